@@ -1,0 +1,1 @@
+"""Lanescope shows why an image or array pipeline is slow."""

@@ -1,0 +1,1 @@
+"""The compiler and the machines that its code runs on."""

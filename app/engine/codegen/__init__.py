@@ -1,0 +1,1 @@
+"""Turns lowered programs into text."""

@@ -1,0 +1,208 @@
+"""Expression nodes, and what each operation means.
+
+Nodes are interned. A node's site is part of its identity, so passes carry locations without
+trying; `plain` is its twin with no sites anywhere, and `a.plain is b.plain` means "same value".
+"""
+
+from __future__ import annotations
+
+import math
+import struct
+import weakref
+from collections.abc import Callable, Container, Iterable, Iterator
+from enum import IntEnum, auto
+from typing import Any
+
+from ..source import Site
+from .types import Type
+
+
+class Op(IntEnum):
+    """Operands have the node's own type unless a comment says otherwise."""
+
+    CONST = auto()  # attr: an int, or the bytes of a double; make with `const`, read with `.value`
+    PARAM = auto()  # attr: Parameter
+
+    # Only in definitions: the first pass replaces these.
+    VAR = auto()  # attr: the name of a Var or an RVar; int32
+    CALL = auto()  # attr: (FuncDef, tuple index); args: int32 coordinates
+    IMAGE = auto()  # attr: Image; args: int32 coordinates
+    SHAPE = auto()  # attr: (Image, "min" | "extent" | "stride", dimension); int32
+    GT = auto()
+    GE = auto()
+    LERP = auto()  # (zero, one, weight): the weight is a float in [0, 1] or a full-range uint
+    MUX = auto()  # (int32 index, *choices): out of range gives the last
+    STRICT = auto()  # float arithmetic below is neither fused nor reassociated
+    LIKELY = auto()  # a hint that changes no value
+    RANDOM = auto()  # uint32, as Halide hashes it; attr: the call's number; args: int32 seeds
+    UNDEF = auto()  # a store of this value is skipped
+
+    CAST = auto()  # ints wrap; float to int truncates; to bool is `!= 0`
+    SATURATE = auto()  # a cast that clamps to the new type's range; NaN gives 0
+    REINTERPRET = auto()  # same bits, other type
+    ADD = auto()  # float ADD, SUB, MUL and DIV have attr True when strict
+    SUB = auto()
+    MUL = auto()
+    DIV = auto()  # ints: Euclidean, x / 0 is 0
+    MOD = auto()  # ints: never negative, x % 0 is 0; floats: a - b * floor(a / b)
+    MIN = auto()
+    MAX = auto()
+    EQ = auto()  # comparisons give bool; their operands share a type
+    NE = auto()
+    LT = auto()
+    LE = auto()
+    AND = auto()  # bitwise, and so logical on bool; both operands are evaluated
+    OR = auto()
+    XOR = auto()
+    NOT = auto()
+    SHL = auto()  # the count has the same width, and a negative one reverses the shift
+    SHR = auto()
+    SELECT = auto()  # (bool, if true, if false): both arms are evaluated
+    ABS = auto()  # of an int: unsigned result
+    ABSD = auto()  # |a - b|; of ints: unsigned result
+    MATH = auto()  # attr: a name in MATH_FUNCTIONS
+    PROMISE = auto()  # (value, low, high): bounds inference may assume low <= value <= high
+    # (bool, result, *values) gives result. attr: the message's parts, None where a value goes.
+    PRINT = auto()  # prints the message when the bool holds
+    REQUIRE = auto()  # fails the run with the message unless the bool holds
+
+    # Only in lowered code.
+    INDEX = auto()  # attr: Variable, a loop's counter; int32
+    LINEAR = auto()  # attr: (constant, coefficients): constant + sum of coefficient * arg; int32
+    LOAD = auto()  # attr: Storage; args: coordinates, or one element index once flattened
+    RAMP = auto()  # (scalar base,); attr: the constant stride
+    BROADCAST = auto()  # (scalar,)
+    VECTOR = auto()  # attr: one integer constant for each lane
+    SHUFFLE = auto()  # attr: lanes to take from the args laid end to end
+    SLIDE = auto()  # (vector, scalar int32 shift): lane i is vector[clamp(i + shift)]
+    REDUCE = auto()  # (vector,); attr: the Op that folds each run of adjacent lanes into one
+
+
+FLOAT_FUNCTIONS = frozenset(
+    {"sqrt", "exp", "log", "pow", "floor", "ceil", "round", "trunc", "atan2"}
+    | {"sin", "cos", "tan", "asin", "acos", "atan"}
+    | {"sinh", "cosh", "tanh", "asinh", "acosh", "atanh"}
+    | {"fast_inverse", "fast_inverse_sqrt"}
+)
+FLOAT_TESTS = frozenset({"is_nan", "is_inf", "is_finite"})
+BIT_COUNTS = frozenset({"popcount", "count_leading_zeros", "count_trailing_zeros"})
+MATH_FUNCTIONS = FLOAT_FUNCTIONS | FLOAT_TESTS | BIT_COUNTS
+
+_NOTHING: frozenset[Any] = frozenset()
+
+
+class Expr:
+    """Make one with `node` or `const`; passes use the simplifying constructors in `build`."""
+
+    __slots__ = (
+        "__weakref__", "args", "attr", "facts", "free", "op", "plain", "reads", "serial", "site",
+        "type",
+    )  # fmt: skip
+
+    op: Op
+    type: Type
+    args: tuple[Expr, ...]
+    attr: Any
+    site: Site | None
+    plain: Expr
+    free: frozenset[Any]  # the Variables and Parameters below
+    reads: frozenset[Any]  # the Storages loaded below
+    facts: Any  # cached by `ranges`
+    serial: int  # order of creation
+
+    @property
+    def value(self) -> Any:
+        """A constant's number."""
+        return struct.unpack("d", self.attr)[0] if self.type.is_float else self.attr
+
+    def __repr__(self) -> str:
+        from .printer import format_expr
+
+        return format_expr(self)
+
+
+_nodes: weakref.WeakValueDictionary[tuple[Any, ...], Expr] = weakref.WeakValueDictionary()
+_serials = iter(range(1 << 62))
+
+
+def node(
+    op: Op, type: Type, args: tuple[Expr, ...] = (), attr: Any = None, site: Site | None = None
+) -> Expr:
+    """The node exactly as given, with no simplification."""
+    key = (op, type, args, attr, site)
+    made = _nodes.get(key)
+    if made is not None:
+        return made
+    made = Expr()
+    made.op, made.type, made.args, made.attr, made.site = key
+    made.facts = None
+    made.serial = next(_serials)
+    plain_args = tuple([arg.plain for arg in args])
+    if site is None and plain_args == args:
+        made.plain = made
+        free = frozenset((attr,)) if op is Op.INDEX or op is Op.PARAM else _NOTHING
+        reads = frozenset((attr,)) if op is Op.LOAD else _NOTHING
+        for arg in args:
+            if not arg.free <= free:
+                free = free | arg.free if free else arg.free
+            if not arg.reads <= reads:
+                reads = reads | arg.reads if reads else arg.reads
+        made.free, made.reads = free, reads
+    else:
+        plain = made.plain = node(op, type, plain_args, attr)
+        made.free, made.reads = plain.free, plain.reads
+    _nodes[key] = made
+    return made
+
+
+def const(type: Type, value: float) -> Expr:
+    """A scalar constant, wrapped or rounded to its type."""
+    if not type.is_float:
+        return node(Op.CONST, type, (), type.wrap(int(value)))
+    return node(Op.CONST, type, (), struct.pack("d", round_to(type, value)))
+
+
+def round_to(type: Type, value: float) -> float:
+    """The nearest value of a float type."""
+    code = {16: "e", 32: "f", 64: "d"}[type.bits]
+    try:
+        return struct.unpack(code, struct.pack(code, float(value)))[0]
+    except OverflowError:
+        return math.inf if value > 0 else -math.inf
+
+
+def postorder(
+    roots: Iterable[Expr],
+    known: Container[Expr] = (),
+    enter: Callable[[Expr], Any] | None = None,
+) -> Iterator[Expr]:
+    """Each node once, operands first, with no recursion.
+
+    Nodes that are `known`, or that `enter` turns down, are left out with all that is below them.
+    """
+    seen: set[Expr] = set()
+    stack = [(root, False) for root in roots]
+    stack.reverse()
+    while stack:
+        current, expanded = stack.pop()
+        if expanded:
+            yield current
+        elif current not in seen and current not in known:
+            seen.add(current)
+            if enter is None or enter(current):
+                stack.append((current, True))
+                for arg in reversed(current.args):
+                    stack.append((arg, False))
+
+
+def rewrite(
+    root: Expr,
+    visit: Callable[[Expr, tuple[Expr, ...]], Expr],
+    done: dict[Expr, Expr] | None = None,
+    enter: Callable[[Expr], Any] | None = None,
+) -> Expr:
+    """Rebuilds bottom up: `visit(node, new operands)`. Share `done` between related roots."""
+    done = {} if done is None else done
+    for current in postorder((root,), done, enter):
+        done[current] = visit(current, tuple([done.get(arg, arg) for arg in current.args]))
+    return done.get(root, root)

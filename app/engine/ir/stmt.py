@@ -1,0 +1,195 @@
+"""Statements. Expressions are pure and shared, so there is no `let`: back ends place each node."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from ..source import Site
+from .expr import Expr
+from .pipeline import Image, LoopKind
+from .types import Type
+
+
+@dataclass(eq=False, slots=True)
+class Variable:
+    """A loop's counter: an identity whose name is only for display. It stays in [low, high]."""
+
+    name: str
+    low: int
+    high: int
+
+
+@dataclass(eq=False, slots=True)
+class Storage:
+    """Memory for one value of a Func, or a caller's buffer.
+
+    Element `c` lies at the sum of `(c[d] - mins[d]) * strides[d]`; a folded dimension takes
+    `c[d] % extents[d]` instead. Only an internal buffer's mins can depend on loops.
+    """
+
+    name: str
+    type: Type
+    func: str | None = None  # None for an input
+    image: Image | None = None  # None for an internal buffer
+    mins: tuple[Expr, ...] = ()
+    extents: tuple[int, ...] = ()
+    strides: tuple[int, ...] = ()
+    folded: frozenset[int] = frozenset()
+    size: int = 0  # elements from index 0 that may be read, padding included
+    memory: str = "Auto"  # the name of a MemoryType
+
+    @property
+    def bytes(self) -> int:
+        return self.size * self.type.bytes
+
+
+class Write(NamedTuple):
+    storage: Storage
+    index: tuple[Expr, ...]  # coordinates, or one element index once flattened
+    value: Expr
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Store:
+    """Evaluates every index and value, then writes them. Vector lanes are written in order."""
+
+    writes: tuple[Write, ...]
+    site: Site
+    stage: int = 0
+    atomic: bool = False
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class For:
+    """Runs `body` for `var` in [min, min + extent); not at all where the extent is below 1."""
+
+    var: Variable
+    min: Expr
+    extent: Expr
+    kind: LoopKind
+    body: Stmt
+    site: Site
+    partition: str = "auto"
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class If:
+    condition: Expr
+    body: Stmt
+    otherwise: Stmt
+    site: Site
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Block:
+    stmts: tuple[Stmt, ...]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Allocate:
+    """`storage` lives while `body` runs. It starts out holding anything."""
+
+    storage: Storage
+    body: Stmt
+    site: Site
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Produce:
+    """Marks the statements that compute one Func, with the producers nested in its loops."""
+
+    func: str
+    body: Stmt
+    site: Site
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Invoke:
+    """Calls the runtime. Each scalar argument travels as 64 bits: floats as a double's."""
+
+    function: str
+    args: tuple[Expr, ...]
+    site: Site
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Fetch:
+    """Asks the cache for the line of a LOAD node, which may lie outside its buffer."""
+
+    load: Expr
+    site: Site
+
+
+Stmt = Store | For | If | Block | Allocate | Produce | Invoke | Fetch
+NOTHING = Block(())
+
+
+def block(stmts: Iterable[Stmt]) -> Stmt:
+    """The statements in sequence, with nested blocks spliced in."""
+    flat: list[Stmt] = []
+    for stmt in stmts:
+        flat.extend(stmt.stmts if isinstance(stmt, Block) else (stmt,))
+    if not flat:
+        return NOTHING
+    return flat[0] if len(flat) == 1 else Block(tuple(flat))
+
+
+def children(stmt: Stmt) -> tuple[Stmt, ...]:
+    if isinstance(stmt, Block):
+        return stmt.stmts
+    if isinstance(stmt, If):
+        return stmt.body, stmt.otherwise
+    return (stmt.body,) if isinstance(stmt, For | Allocate | Produce) else ()
+
+
+def map_children(stmt: Stmt, visit: Callable[[Stmt], Stmt]) -> Stmt:
+    if isinstance(stmt, Block):
+        return block([visit(child) for child in stmt.stmts])
+    if isinstance(stmt, If):
+        return If(stmt.condition, visit(stmt.body), visit(stmt.otherwise), stmt.site)
+    if isinstance(stmt, For | Allocate | Produce):
+        body = visit(stmt.body)
+        if body is NOTHING:
+            return NOTHING
+        return stmt if body is stmt.body else replace(stmt, body=body)
+    return stmt
+
+
+def walk(stmt: Stmt) -> Iterator[Stmt]:
+    """The statement and all inside it, outermost first, in program order."""
+    stack = [stmt]
+    while stack:
+        current = stack.pop()
+        yield current
+        stack.extend(reversed(children(current)))
+
+
+def expressions(stmt: Stmt) -> tuple[Expr, ...]:
+    """The expressions that the statement itself evaluates."""
+    if isinstance(stmt, Store):
+        return tuple(e for write in stmt.writes for e in (*write.index, write.value))
+    if isinstance(stmt, For):
+        return stmt.min, stmt.extent
+    if isinstance(stmt, If):
+        return (stmt.condition,)
+    if isinstance(stmt, Fetch):
+        return (stmt.load,)
+    return stmt.args if isinstance(stmt, Invoke) else ()
+
+
+def map_expressions(stmt: Stmt, visit: Callable[[Expr], Expr]) -> Stmt:
+    """The statement with its own expressions replaced; those of its children stay."""
+    if isinstance(stmt, Store):
+        writes = [Write(w.storage, tuple(map(visit, w.index)), visit(w.value)) for w in stmt.writes]
+        return Store(tuple(writes), stmt.site, stmt.stage, stmt.atomic)
+    if isinstance(stmt, For):
+        return replace(stmt, min=visit(stmt.min), extent=visit(stmt.extent))
+    if isinstance(stmt, If):
+        return replace(stmt, condition=visit(stmt.condition))
+    if isinstance(stmt, Fetch):
+        return Fetch(visit(stmt.load), stmt.site)
+    if isinstance(stmt, Invoke):
+        return replace(stmt, args=tuple(map(visit, stmt.args)))
+    return stmt

@@ -1,0 +1,27 @@
+"""Where in the user's script something came from."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Span(NamedTuple):
+    """A stretch of text. Lines count from 1; columns count characters from 0, end excluded."""
+
+    file: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Site(NamedTuple):
+    """What a node, an instruction or a block is blamed on."""
+
+    span: Span | None  # None for the compiler's own work
+    func: str | None = None  # the Func whose definition or schedule holds the span
+    within: str | None = None  # the Func whose loops run it: differs where `func` is inlined
+    approximate: bool = False  # the span is near the cause, not the cause itself

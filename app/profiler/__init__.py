@@ -1,0 +1,1 @@
+"""Turns runs into recordings, and reads and writes them."""

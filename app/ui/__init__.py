@@ -1,0 +1,1 @@
+"""The window and its views; the only place that imports Qt."""

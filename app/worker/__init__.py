@@ -1,0 +1,1 @@
+"""The process that runs scripts, its client and their messages."""

@@ -1,0 +1,1 @@
+"""The IDE's state without Qt: documents, runs, selection."""

@@ -1,0 +1,1 @@
+"""Examples, machine files, icons and themes."""
