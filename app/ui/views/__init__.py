@@ -1,0 +1,1 @@
+"""Self-contained widgets that show a `Recording`."""
