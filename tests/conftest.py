@@ -1,0 +1,41 @@
+"""Keeps tests off the screen and out of the user's own folders, and turns the verifier on."""
+
+import os
+import shutil
+import tempfile
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Set on import, since test modules load Qt and the compiler while they are collected.
+_HOME = tempfile.mkdtemp(prefix="lanescope-tests-")
+os.environ.update(
+    QT_QPA_PLATFORM="offscreen",
+    LANESCOPE_VERIFY="1",
+    LANESCOPE_CACHE_DIR=os.path.join(_HOME, "code"),
+    XDG_CACHE_HOME=os.path.join(_HOME, "cache"),
+    COLUMNS="120",
+)
+for _name in ("HL_JIT_TARGET", "HL_TARGET", "HL_NUM_THREADS", "LANESCOPE_DEBUG", "FORCE_COLOR"):
+    os.environ.pop(_name, None)
+
+settings.register_profile(
+    "repeatable",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("repeatable")
+
+
+@pytest.fixture(autouse=True)
+def _own_user_folders(monkeypatch):
+    """Each test starts with no settings and no saved state. The caches are shared, for speed."""
+    home = tempfile.mkdtemp(dir=_HOME)
+    for kind in ("config", "data", "state"):
+        monkeypatch.setenv(f"XDG_{kind.upper()}_HOME", os.path.join(home, kind))
+
+
+def pytest_unconfigure():
+    shutil.rmtree(_HOME, ignore_errors=True)
