@@ -1,0 +1,23 @@
+"""What the user asks of a profile."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+# Takes what is being done, and how much of it is done (0 to 1) where that is known.
+Progress = Callable[[str, float | None], None]
+
+
+def no_progress(activity: str, done: float | None) -> None:
+    """Reports to nobody."""
+
+
+@dataclass(frozen=True)
+class Options:
+    target: str = "cpu"  # NAME or NAME:VARIANT
+    runs: int | None = None  # None: until the figure is steady
+    pipeline: str | None = None  # the only one to record; the others run plainly
+    images: bool = True  # keep inputs and outputs for viewing
+    settings: Mapping[str, str] = field(default_factory=dict)  # for one target, such as "caches"
+    progress: Progress = no_progress
