@@ -58,7 +58,7 @@ class Store:
     writes: tuple[Write, ...]
     site: Site
     stage: int = 0
-    atomic: bool = False
+    atomic: bool = False  # other threads may update the same element
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -72,6 +72,7 @@ class For:
     body: Stmt
     site: Site
     partition: str = "auto"
+    is_reduction: bool = False  # its iterations may depend on each other
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -1,0 +1,334 @@
+"""Constructors that simplify scalar expressions as they build them.
+
+int32 arithmetic on coordinates becomes LINEAR. On loaded values it stays as written, since
+multiplying it out would undo the sharing that the user chose.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
+from typing import Any
+
+from ..source import Site
+from .expr import Expr, Op, const, node, rewrite
+from .fold import fold
+from .linear import accumulate, combine, from_terms, greatest_difference, terms_of
+from .ranges import alignment, bounds, may_wrap
+from .stmt import Storage, Variable
+from .types import BOOL, I32, Type
+
+Operand = Expr | int | float
+Args = tuple[Expr, ...]
+Rule = Callable[[Op, Type, Args, Any, Site | None], Expr | None]
+TRUE, FALSE = const(BOOL, 1), const(BOOL, 0)
+ZERO, ONE = const(I32, 0), const(I32, 1)
+
+
+def make(op: Op, type: Type, args: Args, attr: Any = None, site: Site | None = None) -> Expr:
+    if type.lanes == 1 and op is not Op.LOAD:
+        for arg in args:
+            if arg.op is not Op.CONST:
+                break
+        else:
+            folded = fold(op, type, args, attr) if args else None
+            if folded is not None:
+                return folded
+        rule = _RULES.get(op)
+        simpler = rule(op, type, args, attr, site) if rule else None
+        if simpler is not None:
+            return simpler
+    return node(op, type, args, attr, site)
+
+
+def rebuild(e: Expr, args: Args) -> Expr:
+    return e if args == e.args else make(e.op, e.type, args, e.attr, e.site)
+
+
+def substitute(e: Expr, values: Mapping[Any, Expr], done: dict[Expr, Expr] | None = None) -> Expr:
+    """Replaces Variables and Parameters, all at once."""
+
+    def visit(old: Expr, args: Args) -> Expr:
+        return rebuild(old, args) if args else values[old.attr]
+
+    return rewrite(e, visit, done, lambda old: not old.free.isdisjoint(values))
+
+
+def index(var: Variable) -> Expr:
+    return const(I32, var.low) if var.low == var.high else node(Op.INDEX, I32, (), var)
+
+
+def load(storage: Storage, coordinates: Args, site: Site | None = None) -> Expr:
+    return node(Op.LOAD, storage.type, coordinates, storage, site)
+
+
+def as_int(e: Expr) -> int | None:
+    return e.attr if e.op is Op.CONST and not e.type.is_float else None
+
+
+def _binary(op: Op, result: Type | None = None) -> Callable[..., Expr]:
+    def construct(a: Operand, b: Operand, site: Site | None = None) -> Expr:
+        if not isinstance(a, Expr):
+            a = const(b.type if isinstance(b, Expr) else I32, a)
+        if not isinstance(b, Expr):
+            b = const(a.type, b)
+        return make(op, result or a.type, (a, b), None, site)
+
+    return construct
+
+
+add, sub, mul, div, mod = map(_binary, (Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.MOD))
+minimum, maximum, shl, shr = map(_binary, (Op.MIN, Op.MAX, Op.SHL, Op.SHR))
+and_, or_, xor = map(_binary, (Op.AND, Op.OR, Op.XOR))
+eq, ne, lt, le = (_binary(op, BOOL) for op in (Op.EQ, Op.NE, Op.LT, Op.LE))
+
+
+def not_(a: Expr) -> Expr:
+    return make(Op.NOT, a.type, (a,))
+
+
+def select(condition: Expr, a: Expr, b: Expr, site: Site | None = None) -> Expr:
+    return make(Op.SELECT, a.type, (condition, a, b), None, site)
+
+
+def cast(type: Type, a: Expr, site: Site | None = None) -> Expr:
+    return make(Op.CAST, type, (a,), None, site)
+
+
+def clamp(a: Operand, low: Operand, high: Operand, site: Site | None = None) -> Expr:
+    return maximum(minimum(a, high, site), low, site)
+
+
+def all_of(conditions: Iterable[Expr]) -> Expr:
+    return reduce(and_, conditions, TRUE)
+
+
+def operands(op: Op, e: Expr) -> list[Expr]:
+    """The leaves of a tree of one associative operation, left to right."""
+    leaves, stack = [], [e]
+    while stack:
+        current = stack.pop()
+        if current.op is op and len(leaves) + len(stack) < 32:
+            stack.extend(reversed(current.args))
+        else:
+            leaves.append(current)
+    return leaves
+
+
+def _is(e: Expr, value: float) -> bool:
+    return e.op is Op.CONST and e.value == value
+
+
+def _is_index(type: Type, args: Args) -> bool:
+    return type is I32 and not args[0].reads and not args[1].reads
+
+
+def _linear(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr:
+    return combine(*zip(args, attr[1], strict=True), constant=attr[0], site=site)
+
+
+def _add(op: Op, type: Type, args: Args, strict: Any, site: Site | None) -> Expr | None:
+    a, b = args
+    if _is_index(type, args):
+        return combine((a, 1), (b, 1 if op is Op.ADD else -1), site=site)
+    if strict:
+        return None
+    if _is(b, 0):
+        return a
+    return b if op is Op.ADD and _is(a, 0) else None
+
+
+def _mul(op: Op, type: Type, args: Args, strict: Any, site: Site | None) -> Expr | None:
+    a, b = args
+    if a.op is Op.CONST:
+        return make(op, type, (b, a), strict, site)
+    if b.op is not Op.CONST:
+        return None
+    if _is_index(type, args):
+        return combine((a, b.attr), site=site)
+    if _is(b, 1):
+        return a
+    return b if _is(b, 0) and not strict else None
+
+
+def _divide(op: Op, type: Type, args: Args, strict: Any, site: Site | None) -> Expr | None:
+    a, b = args
+    if b.op is not Op.CONST:
+        return None
+    k = b.value
+    if type.is_float:
+        if op is Op.DIV and not strict and type.bits > 16 and 1e-30 < abs(k) < 1e30:
+            return mul(a, 1 / k, site)
+        return None
+    if k == 0:
+        return b
+    if k < 0:
+        if -k > type.highest:
+            return None
+        return mod(a, -k, site) if op is Op.MOD else sub(0, div(a, -k, site), site)
+    if k == 1:
+        return a if op is Op.DIV else const(type, 0)
+    low, high = bounds(a)
+    if low // k == high // k and not a.reads:
+        return const(type, low // k) if op is Op.DIV else sub(a, low // k * k, site)
+    if type is not I32 or may_wrap(a):
+        return None
+    return _divide_index(op, a, k, site)
+
+
+def _divide_index(op: Op, a: Expr, k: int, site: Site | None) -> Expr | None:
+    """Takes multiples of k out of the dividend: (2x + y + 5) / 2 is x + 2 + (y + 1) / 2."""
+    modulus, remainder = alignment(a)
+    if op is Op.MOD and modulus % k == 0:
+        return const(I32, remainder % k)
+    if op is Op.DIV and a.op is Op.DIV and 0 < (as_int(a.args[1]) or 0) * k <= I32.highest:
+        return div(a.args[0], a.args[1].attr * k, site)
+    constant, terms = terms_of(a)
+    whole = {atom: factor // k for atom, factor in terms.items() if factor % k == 0}
+    rest = {atom: factor for atom, factor in terms.items() if factor % k}
+    # Where the rest moves in steps that divide k, a constant below one step changes nothing.
+    kept = constant % k
+    if op is Op.DIV and rest:
+        modulus, remainder = alignment(from_terms(0, rest))
+        kept = max(0, kept - (kept + remainder) % math.gcd(modulus, k))
+    if not whole and kept == constant:
+        return None
+    inner = from_terms(kept, rest, a.site)
+    if may_wrap(inner):
+        return None
+    if op is Op.MOD:
+        return mod(inner, k, site)
+    quotient = div(inner, k, site)
+    return from_terms(constant // k + accumulate(whole, quotient, 1), whole, site)
+
+
+def _extreme(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr | None:
+    a, b = args
+    if a.plain is b.plain:
+        return a
+    if a.op is Op.CONST:  # a NaN gives the second operand, so a clamp always gives a number
+        return make(op, type, (b, a), None, site)
+    if type.is_float:
+        return None
+
+    def beats(first: Expr, second: Expr) -> bool:
+        pair = (first, second) if op is Op.MIN else (second, first)
+        return first.plain is second.plain or greatest_difference(*pair) <= 0
+
+    if beats(a, b):
+        return a
+    if beats(b, a):
+        return b
+    if not _is_index(type, args) or (a.op is not op and b.op is not op):
+        return None
+    kept = operands(op, a)
+    count = len(kept)
+    for candidate in operands(op, b):
+        count += 1
+        if not any(beats(other, candidate) for other in kept):
+            kept = [other for other in kept if not beats(candidate, other)] + [candidate]
+    if len(kept) == count:
+        return None
+    return reduce(lambda left, right: node(op, type, (left, right), None, site), kept)
+
+
+def _compare(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr | None:
+    a, b = args
+    if a.type.is_float:
+        return None
+    high, low = greatest_difference(a, b), -greatest_difference(b, a)
+    if op is Op.LT or op is Op.LE:
+        limit = -1 if op is Op.LT else 0
+        return TRUE if high <= limit else FALSE if low > limit else None
+    if low == high == 0:
+        return TRUE if op is Op.EQ else FALSE
+    if low > 0 or high < 0:
+        return FALSE if op is Op.EQ else TRUE
+    return None
+
+
+def _bitwise(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr | None:
+    a, b = (args[1], args[0]) if args[0].op is Op.CONST else args
+    if a.plain is b.plain and op is not Op.XOR:
+        return a
+    if b.op is not Op.CONST:
+        return None
+    if b.attr == 0:
+        return b if op is Op.AND else a
+    if b.attr == type.wrap(-1) and op is not Op.XOR:
+        return a if op is Op.AND else b
+    if op is Op.AND and _is_index(type, args) and 0 < b.attr < 1 << 30 and not b.attr & b.attr + 1:
+        return mod(a, b.attr + 1, site)
+    return None
+
+
+def _not(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr | None:
+    a = args[0]
+    if a.op is Op.NOT:
+        return a.args[0]
+    if a.op in _OPPOSITE and not a.args[0].type.is_float:
+        return make(_OPPOSITE[a.op], type, a.args[::-1], None, a.site)
+    return None
+
+
+def _shift(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr | None:
+    a, count = args[0], as_int(args[1])
+    if count is None:
+        return None
+    if count == 0:
+        return a
+    if count < 0:
+        reverse = Op.SHL if op is Op.SHR else Op.SHR
+        return make(reverse, type, (a, const(type, min(-count, type.bits))), None, site)
+    if _is_index(type, args) and count < 31:
+        return (mul if op is Op.SHL else div)(a, 1 << count, site)
+    return None
+
+
+def _select(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr | None:
+    condition, a, b = args
+    if condition.op is Op.CONST:
+        return a if condition.attr else b
+    return a if a.plain is b.plain else None
+
+
+def _cast(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr | None:
+    a = args[0]
+    if a.type is type:
+        return a
+    if a.type.is_float or op is Op.REINTERPRET:
+        return None
+    if op is Op.SATURATE:
+        if type.is_float:
+            return None
+        low, high = max(type.lowest, a.type.lowest), min(type.highest, a.type.highest)
+        return cast(type, clamp(a, low, high, site), site)
+    if type.is_bool:
+        return ne(a, 0, site)
+    if a.op is Op.CAST and not a.args[0].type.is_float:
+        narrows_again = not type.is_float and type.bits <= a.type.bits
+        if narrows_again or not may_wrap(a):
+            return cast(type, a.args[0], site)
+    return None
+
+
+def _abs(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr | None:
+    return cast(type, args[0], site) if not type.is_float and bounds(args[0])[0] >= 0 else None
+
+
+_OPPOSITE = {Op.LT: Op.LE, Op.LE: Op.LT, Op.EQ: Op.NE, Op.NE: Op.EQ}
+_RULES: dict[Op, Rule] = {
+    Op.LINEAR: _linear,
+    Op.MUL: _mul,
+    Op.NOT: _not,
+    Op.SELECT: _select,
+    Op.ABS: _abs,
+    **dict.fromkeys((Op.ADD, Op.SUB), _add),
+    **dict.fromkeys((Op.DIV, Op.MOD), _divide),
+    **dict.fromkeys((Op.MIN, Op.MAX), _extreme),
+    **dict.fromkeys(_OPPOSITE, _compare),
+    **dict.fromkeys((Op.AND, Op.OR, Op.XOR), _bitwise),
+    **dict.fromkeys((Op.SHL, Op.SHR), _shift),
+    **dict.fromkeys((Op.CAST, Op.SATURATE, Op.REINTERPRET), _cast),
+}

@@ -1,0 +1,257 @@
+"""Symbolic bounds of an expression while some of its variables range over intervals."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import NamedTuple
+
+from . import build
+from .build import as_int, make, maximum, minimum
+from .expr import Expr, Op, const, postorder
+from .linear import combine
+from .ranges import bounds, may_wrap
+from .stmt import Variable
+from .types import I32
+
+
+class Interval(NamedTuple):
+    """Both ends included; None is unbounded."""
+
+    low: Expr | None
+    high: Expr | None
+
+    @property
+    def is_point(self) -> bool:
+        return self.low is self.high and self.low is not None
+
+
+EVERYTHING = Interval(None, None)
+_RISING = {"floor", "ceil", "round", "trunc", "sqrt", "exp", "log", "atan", "tanh", "sinh", "asinh"}
+_FIXED_RANGE = {"sin": 1.0, "cos": 1.0, "tanh": 1.0, "atan": math.pi / 2, "atan2": math.pi}
+
+
+def _both(join: Callable[[Expr, Expr], Expr], a: Expr | None, b: Expr | None) -> Expr | None:
+    return None if a is None or b is None else join(a, b)
+
+
+def _either(join: Callable[[Expr, Expr], Expr], a: Expr | None, b: Expr | None) -> Expr | None:
+    return b if a is None else a if b is None else join(a, b)
+
+
+def hull(a: Interval, b: Interval) -> Interval:
+    return Interval(_both(minimum, a.low, b.low), _both(maximum, a.high, b.high))
+
+
+def intersection(a: Interval, b: Interval) -> Interval:
+    return Interval(_either(maximum, a.low, b.low), _either(minimum, a.high, b.high))
+
+
+class Scope:
+    """Finds intervals, and remembers them. The ends never load from memory."""
+
+    def __init__(self, variables: Mapping[Variable, Interval]) -> None:
+        self.variables = variables
+        self._known: dict[Expr, Interval] = {}
+
+    def interval(self, root: Expr) -> Interval:
+        known = self._known
+        for e in postorder((root.plain,), known, self._needs_operands):
+            known[e] = self._with_constant_bounds(e, _combine(e, [known[arg] for arg in e.args]))
+        return known[root.plain]
+
+    def _needs_operands(self, e: Expr) -> bool:
+        if e.op is Op.LOAD:
+            self._known[e] = self._with_constant_bounds(e, EVERYTHING)
+        elif not e.reads and e.free.isdisjoint(self.variables):
+            self._known[e] = Interval(e, e)
+        elif e.op is Op.INDEX:
+            self._known[e] = self.variables[e.attr]
+        return e not in self._known
+
+    @staticmethod
+    def _with_constant_bounds(e: Expr, found: Interval) -> Interval:
+        if e.type.is_float or (found.low is not None and found.high is not None):
+            return found
+        low, high = bounds(e)
+        is_narrow = e.type.bits < 32  # the limits of a wider type are no use as bounds
+        return Interval(
+            found.low or (const(e.type, low) if is_narrow or low > I32.lowest // 2 else None),
+            found.high or (const(e.type, high) if is_narrow or high < I32.highest // 2 else None),
+        )
+
+
+def _combine(e: Expr, parts: list[Interval]) -> Interval:
+    op, a = e.op, parts[0]
+    if all(part.is_point for part in parts):
+        point = make(op, e.type, tuple(part.low for part in parts if part.low), e.attr)
+        return Interval(point, point)
+    if op is Op.LINEAR:
+        return _without_overflow(_sum(e, parts))
+    if op is Op.MIN:
+        return Interval(
+            _both(minimum, a.low, parts[1].low), _either(minimum, a.high, parts[1].high)
+        )
+    if op is Op.MAX:
+        return Interval(
+            _either(maximum, a.low, parts[1].low), _both(maximum, a.high, parts[1].high)
+        )
+    if op is Op.PROMISE:
+        return intersection(a, Interval(parts[1].low, parts[2].high))
+    if op is Op.SELECT:
+        condition = a.low
+        if condition is None or not a.is_point:
+            return hull(parts[1], parts[2])
+        ends = zip(parts[1], parts[2], strict=True)
+        return Interval(*(_both(lambda x, y: build.select(condition, x, y), *end) for end in ends))
+    if op is Op.CAST or op is Op.SATURATE:
+        return _cast(e, a)
+    if op is Op.MATH:
+        return _math(e, a)
+    if op is Op.ABS or op is Op.ABSD:
+        return _magnitude(e, parts)
+    if op in (Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.MOD, Op.SHL, Op.SHR, Op.AND):
+        return _arithmetic(e, a, parts[1])
+    return EVERYTHING
+
+
+def _sum(e: Expr, parts: list[Interval]) -> Interval:
+    def end(side: int) -> Expr | None:
+        terms = []
+        for part, factor in zip(parts, e.attr[1], strict=True):
+            chosen = part[side if factor > 0 else 1 - side]
+            if chosen is None:
+                return None
+            terms.append((chosen, factor))
+        if all(term.op is Op.CONST for term, _ in terms):
+            exact = e.attr[0] + sum(term.attr * factor for term, factor in terms)
+            return const(I32, exact) if I32.wrap(exact) == exact else None
+        return combine(*terms, constant=e.attr[0])
+
+    return Interval(end(0), end(1))
+
+
+def _without_overflow(found: Interval) -> Interval:
+    """Ends that hold a Parameter are trusted, as in Halide; they are checked once it is known."""
+    for end in found:
+        if end and may_wrap(end) and all(isinstance(var, Variable) for var in end.free):
+            return EVERYTHING
+    return found
+
+
+def _span(part: Interval) -> tuple[float, float]:
+    """Constant limits of an interval."""
+
+    def limit(end: Expr | None, side: int) -> float:
+        if end is not None and end.op is Op.CONST:
+            return end.value
+        if end is None or end.type.is_float:
+            return math.inf if side else -math.inf
+        return bounds(end)[side]
+
+    return limit(part.low, 0), limit(part.high, 1)
+
+
+def _arithmetic(e: Expr, a: Interval, b: Interval) -> Interval:
+    op, type = e.op, e.type
+    (a_low, a_high), (b_low, b_high) = _span(a), _span(b)
+    zero = const(type, 0)
+
+    def apply(x: Expr | None, y: Expr | None) -> Expr | None:
+        return _both(lambda left, right: make(op, type, (left, right), e.attr), x, y)
+
+    if op is Op.AND:
+        limits = [part.high for part, low in ((a, a_low), (b, b_low)) if low >= 0]
+        return Interval(zero, _either(minimum, limits[0], limits[-1])) if limits else EVERYTHING
+    if op is Op.MOD:
+        if type.is_float:
+            return Interval(zero, b.high) if b_low > 0 else EVERYTHING
+        if b_low < 0 or b.high is None:
+            return EVERYTHING
+        limit = build.sub(maximum(b.high, 1), 1)
+        k = as_int(b.high) if b.is_point else None
+        if k and a.low and a.high and build.div(a.low, k) is build.div(a.high, k):
+            return Interval(apply(a.low, b.high), apply(a.high, b.high))
+        return Interval(zero, _either(minimum, limit, a.high) if a_low >= 0 else limit)
+    if op in (Op.SHL, Op.SHR) and (b_low < 0 or b_high >= type.bits):
+        return EVERYTHING
+    if op is Op.DIV and b_low <= 0 <= b_high and not (type.is_float and b.is_point):
+        if type.is_float or a.low is None or a.high is None:
+            return EVERYTHING
+        if b_low >= 0:
+            return Interval(minimum(a.low, zero), maximum(a.high, zero))
+        largest = int(max(-a_low, a_high))
+        fits = largest <= type.highest
+        return Interval(const(type, -largest), const(type, largest)) if fits else EVERYTHING
+    if not type.is_float and _overflows(e, a_low, a_high, b_low, b_high):
+        return EVERYTHING
+    if op is Op.ADD:
+        return Interval(apply(a.low, b.low), apply(a.high, b.high))
+    if op is Op.SUB:
+        return Interval(apply(a.low, b.high), apply(a.high, b.low))
+    if b.is_point and (b_low >= 0 or b_high <= 0):
+        ends = apply(a.low, b.low), apply(a.high, b.low)
+        return Interval(*ends) if b_low >= 0 else Interval(ends[1], ends[0])
+    corners = [corner for x in a for y in b if (corner := apply(x, y))]
+    if len(corners) < 4:
+        return (
+            Interval(apply(a.low, b.low), None)
+            if op is Op.MUL and min(a_low, b_low) >= 0
+            else EVERYTHING
+        )
+    return Interval(reduce(minimum, corners), reduce(maximum, corners))
+
+
+def _overflows(e: Expr, a: float, b: float, c: float, d: float) -> bool:
+    if math.inf in (-a, b, -c, d):
+        return not (e.type.is_signed and e.type.bits >= 32) and e.op not in (Op.DIV, Op.SHR)
+    if e.op is Op.ADD:
+        results = [a + c, b + d]
+    elif e.op is Op.SUB:
+        results = [a - d, b - c]
+    elif e.op is Op.MUL:
+        results = [a * c, a * d, b * c, b * d]
+    elif e.op is Op.SHL:
+        results = [a * 2**d, b * 2**d]
+    else:
+        results = [-a] if c <= -1 <= d else [a]
+    return min(results) < e.type.lowest or max(results) > e.type.highest
+
+
+def _cast(e: Expr, a: Interval) -> Interval:
+    type, source = e.type, e.args[0].type
+    if not type.is_float and e.op is Op.CAST:
+        low, high = _span(a)
+        # As in Halide, a cast to a wide signed type is assumed to fit, unless it plainly does not.
+        trusted = type.is_signed and type.bits >= 32 and (source.is_float or source.is_signed)
+        outside = low <= type.lowest - 1, high >= type.highest + 1
+        if trusted:
+            ends = zip(a, outside, strict=True)
+            a = Interval(*(None if out and end and not end.free else end for end, out in ends))
+        elif any(outside) or type.is_bool:
+            return EVERYTHING
+    return Interval(*(end and make(e.op, type, (end,)) for end in a))
+
+
+def _math(e: Expr, a: Interval) -> Interval:
+    found = EVERYTHING
+    if e.attr in _RISING:
+        if e.attr in ("sqrt", "log") and _span(a)[0] < 0:
+            a = Interval(_either(maximum, a.low, const(e.type, 0)), a.high)
+        found = Interval(*(end and make(Op.MATH, e.type, (end,), e.attr) for end in a))
+    if e.attr in _FIXED_RANGE:
+        limit = _FIXED_RANGE[e.attr]
+        found = intersection(found, Interval(const(e.type, -limit), const(e.type, limit)))
+    return Interval(const(e.type, 0), found.high) if e.attr == "exp" and not found.low else found
+
+
+def _magnitude(e: Expr, parts: list[Interval]) -> Interval:
+    zero = const(e.args[0].type, 0)
+    a, b = parts[0], parts[1] if e.op is Op.ABSD else Interval(zero, zero)
+
+    def distance(x: Expr, y: Expr) -> Expr:
+        return make(Op.ABSD, e.type, (x, y))
+
+    farthest = _both(maximum, _both(distance, a.low, b.high), _both(distance, a.high, b.low))
+    return Interval(const(e.type, 0), farthest)
