@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
+import importlib.util
 import os
 import shlex
 import sys
+from importlib import resources
 from pathlib import Path
 from typing import Annotated
 
@@ -30,14 +33,30 @@ def command(
             "lanescope: there is no display, so the window cannot open",
             remedy=f"In a terminal, use `{_terminal_command(path)}`.",
         )
-    try:
-        from ..ui.app import main
-    except ImportError as error:
-        raise LanescopeError(
-            f"lanescope: the window cannot be loaded: {error}",
-            remedy="`lanescope doctor` says what is missing and how to install it.",
-        ) from error
+    _check_system_libraries()
+
+    from ..ui.app import main
+
     raise typer.Exit(main(path))
+
+
+def _check_system_libraries() -> None:
+    """Qt aborts the process where its platform plugin lacks a library, so load that first."""
+    package = importlib.util.find_spec("PySide6")
+    if sys.platform != "linux" or package is None or package.origin is None:
+        return
+    default = "wayland" if os.environ.get("WAYLAND_DISPLAY") else "xcb"
+    platform = os.environ.get("QT_QPA_PLATFORM") or default
+    plugin = Path(package.origin).parent / f"Qt/plugins/platforms/libq{platform}.so"
+    try:
+        if plugin.is_file():
+            ctypes.CDLL(str(plugin))
+    except OSError as error:
+        needed = (resources.files("lanescope.resources") / "qt-packages.txt").read_text().split()
+        raise LanescopeError(
+            f"lanescope: the window needs a system library: {error}",
+            remedy=f"On Debian or Ubuntu: sudo apt-get install {' '.join(needed)}",
+        ) from None
 
 
 def _has_display() -> bool:

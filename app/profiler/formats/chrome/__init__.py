@@ -1,0 +1,1 @@
+"""Chrome Trace Event JSON: `export` writes it, and `reader` reads what other tools write."""

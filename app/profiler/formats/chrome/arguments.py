@@ -1,0 +1,118 @@
+"""The events' `args`, as one sparse column for each key."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, repeat
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from .. import limits
+from .interning import Codes, runs
+
+_LONGEST_TEXT = 1000
+
+
+@dataclass
+class Argument:
+    events: np.ndarray  # those that have it
+    values: np.ndarray  # int64 or float64
+    labels: list[str] | None = None  # where given, the values index these
+
+    def numbers(self) -> np.ndarray:
+        """As float64, with NaN for text that is no number."""
+        if self.labels is None:
+            return self.values.astype(float)
+        return np.array([as_number(label) for label in self.labels])[self.values]
+
+    def plain(self, position: int) -> Any:
+        value = self.values[position].item()
+        return value if self.labels is None else self.labels[value]
+
+
+def as_number(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return float("nan")
+
+
+class Arguments:
+    def __init__(self) -> None:
+        self.dropped = 0  # values past the limits
+        self._keys = Codes()
+        self._texts = Codes()
+        self._pieces: dict[int, list[tuple[np.ndarray, np.ndarray, bool]]] = {}
+
+    def add(self, first_event: int, all_args: Sequence[dict[str, Any] | None]) -> None:
+        given = list(filter(None, all_args))
+        if not given:
+            return
+        having = np.flatnonzero(np.fromiter(map(bool, all_args), bool)).astype(np.int32)
+        events = np.repeat(having + first_event, np.fromiter(map(len, given), np.intp))
+        if len(self._keys) < limits.ARGUMENT_KEYS:
+            keys = self._keys.of(chain.from_iterable(given))
+        else:
+            keys = _known_codes(self._keys, chain.from_iterable(given))
+        values = np.fromiter(chain.from_iterable(map(dict.values, given)), object)
+        order = np.argsort(keys, kind="stable")
+        for key, stretch in runs(keys[order]):
+            chosen = order[stretch]
+            if 0 <= key < limits.ARGUMENT_KEYS:
+                self._add_values(key, events[chosen], values[chosen])
+            else:
+                self.dropped += len(chosen)
+
+    def finish(self) -> dict[str, Argument]:
+        names, texts = list(self._keys), list(self._texts)
+        self._texts.clear()
+        return {names[key]: _joined(self._pieces.pop(key), texts) for key in sorted(self._pieces)}
+
+    def _add_values(self, key: int, events: np.ndarray, values: np.ndarray) -> None:
+        items = values.tolist()
+        types = set(map(type, items))
+        if type(None) in types:
+            given = np.array([item is not None for item in items])
+            if given.any():
+                self._add_values(key, events[given], values[given])
+            return
+        pieces = self._pieces.setdefault(key, [])
+        if types <= {int, float}:
+            try:
+                pieces.append((events, values.astype(np.int64 if types == {int} else float), False))
+                return
+            except OverflowError:
+                pass  # as text, a huge number keeps all its digits
+        if types != {str} or max(map(len, items)) > _LONGEST_TEXT:
+            items = list(map(_as_text, items))
+        if len(self._texts) < limits.ARGUMENT_TEXTS:
+            codes = self._texts.of(items)
+        else:
+            codes = _known_codes(self._texts, items)
+            self.dropped += int(np.sum(codes < 0))
+        pieces.append((events[codes >= 0], codes[codes >= 0], True))
+
+
+def _known_codes(codes: Codes, keys: Any) -> np.ndarray:
+    return np.fromiter(map(codes.get, keys, repeat(-1)), np.int32)
+
+
+def _as_text(value: Any) -> str:
+    text = value if type(value) is str else msgspec.json.encode(value).decode()
+    return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "..."
+
+
+def _joined(pieces: list[tuple[np.ndarray, np.ndarray, bool]], texts: list[str]) -> Argument:
+    events = np.concatenate([events for events, _, _ in pieces])
+    if not any(is_text for _, _, is_text in pieces):
+        return Argument(events, np.concatenate([values for _, values, _ in pieces]))
+    labels = Codes()
+    columns = []
+    for _, values, is_text in pieces:
+        distinct, which = np.unique(values, return_inverse=True)
+        as_text = texts.__getitem__ if is_text else str
+        columns.append(labels.of(map(as_text, distinct.tolist()))[which])
+    return Argument(events, np.concatenate(columns), list(labels))

@@ -1,0 +1,95 @@
+"""What imported blocks share: a name, a category and a place in the source."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ....engine.source import Site, Span
+from ...recording import NONE, BlockKind
+from .arguments import Argument, as_number
+from .events import Events
+from .interning import Codes
+
+_PLACE = re.compile(r"^\s*(.+?):(\d{1,9})(?::\d+)?\s*$", re.MULTILINE)
+_UNFINISHED = "the trace does not say when this ended"
+
+
+class Kinds:
+    def __init__(self, events: Events, folder: Path) -> None:
+        self.kinds, self.sites = Codes(), Codes()
+        self._events, self._folder = events, folder
+        self._files: dict[str, str] = {}
+
+    def of(
+        self, head: np.ndarray, unfinished: np.ndarray, arguments: dict[str, Argument]
+    ) -> np.ndarray:
+        """The kind of each block. Here an argument's `events` are the numbers of blocks."""
+        combination = head.astype(np.int64) * 2 + unfinished
+        for argument in arguments.values():
+            distinct, which = np.unique(argument.values, return_inverse=True)
+            if int(combination.max(initial=0)) * (len(distinct) + 1) >= 2**62:
+                combination = np.unique(combination, return_inverse=True)[1]
+            combination *= len(distinct) + 1
+            combination[argument.events] += which + 1
+        _, examples, which = np.unique(combination, return_index=True, return_inverse=True)
+
+        given: list[dict[str, Any]] = [{} for _ in examples]
+        for key, argument in arguments.items():
+            _, kinds, positions = np.intersect1d(examples, argument.events, return_indices=True)
+            for kind, position in zip(kinds.tolist(), positions.tolist(), strict=True):
+                given[kind][key] = argument.plain(position)
+        codes = self.kinds.of(
+            map(self._kind, head[examples].tolist(), unfinished[examples].tolist(), given)
+        )
+        return codes.astype(np.uint16 if len(self.kinds) <= 2**16 else np.uint32)[which]
+
+    def _kind(self, head: int, unfinished: bool, args: dict[str, Any]) -> BlockKind:
+        _, name, category, _ = self._events.heads[head]
+        site = Site(
+            self._span(args),
+            _text(args.get("func")),
+            _text(args.get("within")),
+            args.get("approximate") == "true",
+        )
+        return BlockKind(
+            name or _text(args.get("addr")) or "(unnamed)",
+            category,
+            self.sites[site] if site.span or site.func else NONE,
+            code_line=_place(args.get("code_line")),
+            note=_UNFINISHED if unfinished else _text(args.get("note")) or "",
+        )
+
+    def _span(self, args: dict[str, Any]) -> Span | None:
+        file, line = _text(args.get("file")), _place(args.get("line"))
+        # Ascend's simulator gives a call stack, the innermost frame first.
+        if not (file and line) and (match := _PLACE.search(_text(args.get("code")) or "")):
+            file, line = match[1], int(match[2])
+        if not (file and line):
+            return None
+        column, end_line, end_column = (
+            _place(args.get(key)) for key in ("column", "end_line", "end_column")
+        )
+        return Span(self._located(file), line, column or 0, end_line or line, end_column or 0)
+
+    def _located(self, file: str) -> str:
+        """A relative path that leads nowhere from here may start beside the trace."""
+        if file not in self._files:
+            beside = os.path.join(self._folder, file)
+            moved = not os.path.exists(file) and os.path.isfile(beside)
+            self._files[file] = os.path.abspath(beside) if moved else file
+        return self._files[file]
+
+
+def _text(value: Any) -> str | None:
+    return None if value is None else str(value)
+
+
+def _place(value: Any) -> int | None:
+    number = as_number(value)
+    return int(number) if math.isfinite(number) and 0 <= number < 2**31 else None

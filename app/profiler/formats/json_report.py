@@ -1,0 +1,131 @@
+"""The JSON report: a recording's figures without its blocks. Keys are added, never removed."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...engine.files import PathLike, write_atomically
+from ..recording import NONE, Lane, Recording, Table, Timing
+from ..timeline.index import WAIT
+
+VERSION = 1
+
+Row = dict[str, Any]
+
+
+def json_report(recordings: Sequence[Recording]) -> Row:
+    return {"format": VERSION, "recordings": [summarise(recording) for recording in recordings]}
+
+
+def json_report_text(recordings: Sequence[Recording]) -> str:
+    return json.dumps(json_report(recordings), indent=2) + "\n"
+
+
+def write_json_report(recordings: Sequence[Recording], path: PathLike) -> None:
+    write_atomically(path, json_report_text(recordings))
+
+
+def summarise(recording: Recording) -> Row:
+    """One entry of the report. The terminal report and the CSV files show the same rows."""
+    works = np.array([kind.category != WAIT for kind in recording.kinds], bool)
+    return strict_json(
+        {
+            "name": recording.name,
+            "target": recording.target,
+            "runs": recording.runs,
+            "cycles": recording.cycles,
+            "seconds": _timing(recording.seconds),
+            "funcs": [_located(func, recording) for func in recording.funcs],
+            "kernels": [_located(kernel, recording) for kernel in recording.kernels],
+            "lanes": [_lane(lane, recording, works) for lane in recording.lanes],
+            "findings": [_located(finding, recording) for finding in recording.findings],
+            "lines": _lines(recording),
+            "tables": [_table(table, recording) for table in recording.tables],
+            "timeline": {
+                "unit": recording.unit,
+                "length": recording.length,
+                "detail": recording.detail,
+                "basis": recording.timeline_basis,
+            },
+            "output_digest": recording.output_digest,
+            "facts": recording.facts,
+            "notes": recording.notes,
+        }
+    )
+
+
+def strict_json(value: Any) -> Any:
+    """Plain Python values that every JSON parser accepts: NaN and the infinities become None."""
+    if isinstance(value, dict):
+        return {key: strict_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [strict_json(item) for item in value]
+    if isinstance(value, np.generic):
+        value = value.item()
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _timing(timing: Timing | None) -> Row | None:
+    return None if timing is None else dict(vars(timing))
+
+
+def _place(site: int, recording: Recording) -> Row:
+    span = None if site == NONE else recording.sites[site].span
+    if span is None:
+        return {"file": None, "line": None, "approximate": None}
+    return {"file": span.file, "line": span.line, "approximate": recording.sites[site].approximate}
+
+
+def _located(item: object, recording: Recording) -> Row:
+    row = dict(vars(item))
+    place = _place(row.pop("site"), recording)
+    return row | place
+
+
+def _lane(lane: Lane, recording: Recording, works: np.ndarray) -> Row:
+    busy = _busy_share(lane, recording, works) if lane.busy is None else lane.busy
+    blocks = len(lane.starts) if lane.total_blocks is None else lane.total_blocks
+    return {"name": lane.name, "group": lane.group, "blocks": blocks, "busy": busy}
+
+
+def _busy_share(lane: Lane, recording: Recording, works: np.ndarray) -> float:
+    """How much of the timeline the lane's blocks cover. Overlaps count once, and waits never."""
+    first, last = recording.detail or (0, recording.length)
+    if last <= first:
+        return 0.0
+    working = works[lane.kinds]
+    starts = lane.starts[working].astype(np.int64)
+    ends = np.clip(starts + lane.durations[working], first, last)
+    reach = np.maximum.accumulate(np.concatenate(([first], ends)))
+    gained = reach[1:] - np.maximum(reach[:-1], np.minimum(starts, last))
+    return int(gained.sum()) / (last - first)
+
+
+def _lines(recording: Recording) -> list[Row]:
+    """The estimated share of each source line, the largest first."""
+    if recording.site_shares is None:
+        return []
+    shares: dict[tuple[str, int], float] = {}
+    for site, share in zip(recording.sites, recording.site_shares.tolist(), strict=True):
+        if site.span is not None and share > 0:
+            place = (site.span.file, site.span.line)
+            shares[place] = shares.get(place, 0.0) + share
+    return [
+        {"file": file, "line": line, "share": share, "basis": "estimated"}
+        for (file, line), share in sorted(shares.items(), key=lambda item: -item[1])
+    ]
+
+
+def _table(table: Table, recording: Recording) -> Row:
+    return {
+        "title": table.title,
+        "basis": table.basis,
+        "headers": table.headers,
+        "rows": table.rows,
+        "places": [_place(site, recording) for site in table.sites],
+    }

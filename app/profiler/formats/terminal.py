@@ -1,0 +1,188 @@
+"""The report that a terminal shows for each recording."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Sequence
+from typing import TextIO
+
+from ..recording import Cell, Recording
+from .json_report import Row, summarise
+from .text_tables import Page
+from .units import format_bytes, format_count, format_seconds, format_share, plural
+
+_MOST_FUNCS = 60
+_MOST_ROWS = 24
+_MOST_DETAIL_ROWS = 10
+_MOST_LINES = 5
+
+
+def print_report(recordings: Sequence[Recording], file: TextIO | None = None) -> None:
+    page = Page(file)
+    for index, recording in enumerate(recordings):
+        if index:
+            page.line()
+        summary = summarise(recording)
+        _headline(page, summary)
+        _funcs(page, summary["funcs"])
+        _lines(page, summary["lines"][:_MOST_LINES], recording.sources)
+        _kernels(page, summary["kernels"])
+        _lanes(page, summary["lanes"], recording.timeline_basis)
+        for table in summary["tables"]:
+            _details(page, table)
+        _findings(page, summary["findings"])
+        _small_print(page, recording)
+
+
+def _headline(page: Page, summary: Row) -> None:
+    runs = f", {plural(summary['runs'], 'run')}" if summary["runs"] else ""
+    page.line(f"{summary['name']} on {summary['target']}{runs}", "bold")
+    timeline, timing = summary["timeline"], summary["seconds"]
+    if summary["cycles"] is not None:
+        page.line(f"  {plural(summary['cycles'], 'cycle')} ({timeline['basis']})")
+    if timing is None:
+        if summary["cycles"] is None and timeline["length"]:
+            length = timeline["length"]
+            in_time = timeline["unit"] == "ns"
+            extent = format_seconds(length / 1e9) if in_time else plural(length, "cycle")
+            page.line(f"  timeline of {extent} ({timeline['basis']})")
+        return
+    if timing["basis"] == "simulated":
+        page.line(f"  predicted {format_seconds(timing['median'])} (simulated)")
+    else:
+        figures = [f"median {format_seconds(timing['median'])}"]
+        if timing["interval"]:
+            figures.append("95% interval " + " to ".join(map(format_seconds, timing["interval"])))
+        figures.append(f"min {format_seconds(timing['min'])}")
+        page.line(f"  {', '.join(figures)} ({timing['basis']})")
+    apart = [
+        f"{label} {format_seconds(timing[key])}"
+        for label, key in (("compile", "compile"), ("first run", "first_run"))
+        if timing[key] is not None
+    ]
+    if apart:
+        page.line(f"  {', '.join(apart)}")
+    if timing["noisy"]:
+        page.line("  The machine was noisy: do not trust small differences.", "yellow")
+
+
+def _funcs(page: Page, funcs: list[Row]) -> None:
+    if len(funcs) > _MOST_FUNCS:
+        funcs = sorted(funcs, key=lambda func: -(func["share"] or 0))
+    headers = ["Func", "Time", "Share", "Threads", "Computed", "Needed", "Peak", "Allocs", "Source"]
+    rows = [
+        [
+            func["name"] + (" (inlined)" if func["inlined"] else ""),
+            format_seconds(func["seconds"]),
+            format_share(func["share"]),
+            "" if func["threads"] is None else f"{func['threads']:.1f}",
+            format_count(func["points_computed"]),
+            format_count(func["points_needed"]),
+            format_bytes(func["peak_bytes"]),
+            format_count(func["allocations"]),
+            _source(func),
+        ]
+        for func in funcs
+    ]
+    bases = ", ".join(dict.fromkeys(func["basis"] for func in funcs if func["share"] is not None))
+    title = f"Funcs (time {bases})" if bases else "Funcs"
+    _section(page, title, headers, rows, (0, 8), _MOST_FUNCS)
+
+
+def _lines(page: Page, lines: list[Row], sources: dict[str, str]) -> None:
+    rows = []
+    for line in lines:
+        text = sources.get(line["file"], "").split("\n")[line["line"] - 1 : line["line"]]
+        rows.append([_source(line), format_share(line["share"]), "".join(text).strip()])
+    _section(page, "Hottest lines (estimated)", ["Source", "Share", "Text"], rows, (0, 2))
+
+
+def _kernels(page: Page, kernels: list[Row]) -> None:
+    headers = ["Kernel", "Launches", "Total", "Min", "Max", "Work-group", "Local", "Rate", "Source"]
+    rows = [
+        [
+            kernel["name"],
+            format_count(kernel["launches"]),
+            *(format_seconds(kernel[key]) for key in ("seconds", "min", "max")),
+            "x".join(map(str, kernel["work_group"] or ())),
+            format_bytes(kernel["local_bytes"]),
+            f"{format_bytes(kernel['bytes_per_second'])}/s" if kernel["bytes_per_second"] else "",
+            _source(kernel),
+        ]
+        for kernel in sorted(kernels, key=lambda kernel: -(kernel["seconds"] or 0))
+    ]
+    _section(page, "Kernels", headers, rows, (0, 8))
+
+
+def _lanes(page: Page, lanes: list[Row], basis: str) -> None:
+    grouped = len({lane["group"] for lane in lanes}) > 1
+    rows = [
+        [
+            lane["group"] if grouped else "",
+            lane["name"],
+            format_count(lane["blocks"]),
+            format_share(lane["busy"]),
+        ]
+        for lane in lanes
+    ]
+    _section(page, f"Lanes ({basis})", ["Group", "Lane", "Blocks", "Busy"], rows, (0, 1))
+
+
+def _details(page: Page, table: Row) -> None:
+    cells = table["rows"]
+    text = {index for row in cells for index, cell in enumerate(row) if isinstance(cell, str)}
+    sources = [_source(place) for place in table["places"]] or [""] * len(cells)
+    rows = [[*map(_cell, row), source] for row, source in zip(cells, sources, strict=True)]
+    headers = [*table["headers"], "Source"]
+    title = f"{table['title']} ({table['basis']})"
+    _section(page, title, headers, rows, {*text, len(headers) - 1}, _MOST_DETAIL_ROWS)
+
+
+def _findings(page: Page, findings: list[Row]) -> None:
+    if findings:
+        page.line()
+        page.line("Findings", "bold cyan")
+    for finding in findings:
+        place = f"{_source(finding)}: " if finding["file"] else ""
+        cost = f", about {finding['cost']:.0%} of the run" if finding["cost"] else ""
+        page.line(f"{place}{finding['message']} [{finding['rule']}{cost}]")
+        for text in (finding["evidence"], finding["advice"]):
+            if text:
+                page.line("  " + text.replace("\n", "\n  "), "dim")
+
+
+def _small_print(page: Page, recording: Recording) -> None:
+    if recording.notes or recording.facts:
+        page.line()
+    for note in recording.notes:
+        page.line(f"Note: {note}", "yellow")
+    for name, fact in recording.facts.items():
+        page.line(f"{name}: {fact}", "dim")
+
+
+def _section(
+    page: Page,
+    title: str,
+    headers: list[str],
+    rows: list[list[str]],
+    text: Collection[int],
+    most: int = _MOST_ROWS,
+) -> None:
+    if not rows:
+        return
+    page.line()
+    page.line(title, "bold cyan")
+    page.table(headers, rows[:most], text)
+    if len(rows) > most:
+        page.line(f"and {len(rows) - most:,} more, which --json and --csv include", "dim")
+
+
+def _source(row: Row) -> str:
+    if row["file"] is None:
+        return ""
+    near = "near " if row.get("approximate") else ""
+    return f"{near}{os.path.basename(row['file'])}:{row['line']}"
+
+
+def _cell(cell: Cell) -> str:
+    return cell if isinstance(cell, str) else format_count(cell)
