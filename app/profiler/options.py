@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 # Takes what is being done, and how much of it is done (0 to 1) where that is known.
 Progress = Callable[[str, float | None], None]
+RUNNING = "Running the script"  # the activity during which the script may print
 
 
 def no_progress(activity: str, done: float | None) -> None:

@@ -1,0 +1,67 @@
+"""A lowered program as machine code in this process."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ..codegen.llvm import LlvmModule, emit_llvm
+from ..ir.pipeline import LoopKind, PipelineDef, Scalar, Shape
+from ..ir.program import Program
+from ..ir.stmt import For, walk
+from ..lower import CPU_PASSES, build_program, run_passes
+from . import jit
+from .isa import Isa
+
+ENTRY = "ls_entry"
+
+
+@dataclass(eq=False)
+class Compiled:
+    program: Program  # after all passes
+    scheduled: Program  # before them: scalar, with its loops as the schedule wrote them
+    module: LlvmModule
+    isa: Isa
+    object_code: bytes
+    library: jit.Library
+    entry: int
+    is_parallel: bool
+    compile_seconds: float
+    from_disk: bool  # LLVM's part came from the disk cache
+
+
+def compile_pipeline(
+    pipeline: PipelineDef, shapes: Sequence[Shape], values: Sequence[Scalar], isa: Isa
+) -> Compiled:
+    started = time.perf_counter()
+    scheduled = build_program(pipeline, tuple(shapes), tuple(values))
+    compiled = compile_program(run_passes(scheduled, CPU_PASSES), isa)
+    compiled.scheduled = scheduled
+    compiled.compile_seconds = time.perf_counter() - started
+    return compiled
+
+
+def compile_program(
+    program: Program, isa: Isa, symbols: Mapping[str, int] | None = None
+) -> Compiled:
+    """For a program that has been through the passes. `symbols` serve its own Invokes."""
+    started = time.perf_counter()
+    module = emit_llvm(program, isa.triple, isa.features)
+    object_code, from_disk = jit.compile_object(module.text, isa)
+    library = jit.link(object_code, [ENTRY], symbols)
+    is_parallel = any(
+        isinstance(stmt, For) and stmt.kind is LoopKind.PARALLEL for stmt in walk(program.body)
+    )
+    return Compiled(
+        program=program,
+        scheduled=program,
+        module=module,
+        isa=isa,
+        object_code=object_code,
+        library=library,
+        entry=library[ENTRY],
+        is_parallel=is_parallel,
+        compile_seconds=time.perf_counter() - started,
+        from_disk=from_disk,
+    )

@@ -1,0 +1,86 @@
+"""All that one call of compiled code needs, kept ready for the next."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ..ir.expr import round_to
+from ..ir.pipeline import Scalar
+from ..ir.types import Type
+from .arrays import HostArray
+from .memory import allocate
+from .messages import Listener, is_muted
+from .pool import runtime, thread_count
+from .records import Call
+
+if TYPE_CHECKING:
+    from .compiled import Compiled
+
+_FLOAT_CODES = {16: "<e", 32: "<f", 64: "<d"}
+
+
+def bits_of(type: Type, value: Scalar) -> int:
+    """A Param's word: its bits in its own type, in the low bytes."""
+    if type.is_float:
+        return int.from_bytes(struct.pack(_FLOAT_CODES[type.bits], round_to(type, value)), "little")
+    return int(value) & ((1 << type.bits) - 1)
+
+
+class Frame:
+    """For one thread at a time. It holds addresses, so the caller keeps the arrays alive."""
+
+    def __init__(
+        self,
+        compiled: Compiled,
+        arrays: Sequence[HostArray],
+        values: Sequence[Scalar],
+        threads: int | None = None,
+        arena_of: Frame | None = None,
+    ) -> None:
+        """`arena_of` lends its arena, if that is large enough."""
+        native = runtime()
+        if threads is None:
+            threads = native.start_workers(thread_count()) if compiled.is_parallel else 1
+        self.compiled, self.threads = compiled, threads
+        self.shapes = [array.shape for array in arrays]
+        size = compiled.module.arena_bytes(threads)
+        self.arena = arena_of.arena if arena_of and arena_of.arena.size >= size else allocate(size)
+        self.slots = (ctypes.c_uint64 * (1 + len(arrays) + len(values)))(self.arena.ctypes.data)
+        self._pack_addresses = struct.Struct(f"{len(arrays)}Q").pack_into
+        self.set_arrays(arrays)
+        self.set_values(values)
+
+        self.call = Call(entry=compiled.entry, slots=ctypes.addressof(self.slots), threads=threads)
+        self.call.caller.call = ctypes.addressof(self.call)
+        self._pointer = ctypes.byref(self.call)
+        self._run, self._run_timed = native.run, native.run_timed
+        messages = compiled.program.messages
+        self._listener = Listener(self.call, messages) if messages else None
+
+    def set_arrays(self, arrays: Sequence[HostArray]) -> None:
+        """Of the same shapes as before."""
+        self._pack_addresses(self.slots, 8, *[array.address for array in arrays])
+
+    def set_values(self, values: Sequence[Scalar]) -> None:
+        self.values = list(values)
+        params = zip(self.compiled.program.params, values, strict=True)
+        self.slots[1 + len(self.shapes) :] = [bits_of(p.type, value) for p, value in params]
+
+    def run(self) -> None:
+        if self._listener is None:
+            self._run(self._pointer)
+        else:
+            self.run_timed()
+
+    def run_timed(self, runs: int = 1) -> float:
+        """The seconds that `runs` runs took together, with no Python in them."""
+        if self._listener is None:
+            return self._run_timed(self._pointer, runs) * 1e-9
+        self.call.muted = is_muted()
+        try:
+            return self._run_timed(self._pointer, runs) * 1e-9
+        finally:
+            self._listener.raise_failure()

@@ -1,0 +1,109 @@
+"""From LLVM text to an object, and from an object to code in this process."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import itertools
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
+
+import llvmlite.binding as llvm
+from llvmlite.binding.orcjit import ResourceTracker
+
+from ..errors import CompilerFault
+from . import disk_cache, optimize
+from .isa import Isa, host_isa
+
+Library = ResourceTracker  # `library[name]` is an address, valid while the library is referenced
+
+_library_numbers = itertools.count()
+# Generated code calls these for what has no instruction: libm, and conversions of float16.
+_SUPPORT_LIBRARIES = ("libm.so.6", "libgcc_s.so.1")
+
+
+@cache
+def _initialize() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_asmparser()
+    for option in optimize.LLVM_OPTIONS:
+        llvm.set_option("lanescope", option)
+
+
+def _new_machine(isa: Isa) -> llvm.TargetMachine:
+    _initialize()
+    return llvm.Target.from_triple(isa.triple).create_target_machine(
+        isa.cpu, isa.flags, optimize.CODEGEN_LEVEL, reloc="pic", codemodel="small"
+    )
+
+
+@cache
+def target_machine(isa: Isa) -> llvm.TargetMachine:
+    return _new_machine(isa)
+
+
+@cache
+def _toolchain() -> str:
+    return f"{llvm.llvm_version_info} {Path(optimize.__file__).read_text(encoding='utf-8')}"
+
+
+def compile_object(text: str, isa: Isa) -> tuple[bytes, bool]:
+    """The object for LLVM text, and whether the disk cache had it."""
+    key = disk_cache.key_of(_toolchain(), isa.triple, isa.cpu, isa.flags, text)
+    if cached := disk_cache.fetch(key):
+        return cached, True
+    machine = target_machine(isa)
+    # A context of its own frees the module's constants and debug locations afterwards.
+    with llvm.create_context() as context, _parse(text, context) as module:
+        module.triple, module.data_layout = isa.triple, str(machine.target_data)
+        optimize.optimize(module, machine)
+        object_code = machine.emit_object(module)
+    disk_cache.store(key, object_code)
+    return object_code, False
+
+
+def _parse(text: str, context: llvm.ContextRef) -> llvm.ModuleRef:
+    try:
+        module = llvm.parse_assembly(text, context)
+        module.verify()
+    except RuntimeError as error:
+        raise CompilerFault(f"LLVM refused the generated code: {error}") from None
+    return module
+
+
+@cache
+def _linker() -> llvm.LLJIT:
+    for name in _SUPPORT_LIBRARIES:
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(name, ctypes.RTLD_GLOBAL)
+    return keep_for_ever(llvm.create_lljit_compiler(_new_machine(host_isa()), suppress_errors=True))
+
+
+def keep_for_ever(resource: llvm.ffi.ObjectRef) -> llvm.ffi.ObjectRef:
+    """Spares it even at exit, when threads may still be running its code."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(resource))
+    return resource
+
+
+def link_alone(object_code: bytes, names: Iterable[str], symbols: Mapping[str, int]) -> Library:
+    """Loads an object that needs only `symbols` and the C library, and looks up `names`."""
+    builder = llvm.JITLibraryBuilder().add_object_img(object_code).add_current_process()
+    for name, address in symbols.items():
+        builder.import_symbol(name, address)
+    for name in names:
+        builder.export_symbol(name)
+    try:
+        return builder.link(_linker(), f"lanescope{next(_library_numbers)}")
+    except RuntimeError as error:
+        raise CompilerFault(f"the generated code did not link: {error}") from None
+
+
+def link(
+    object_code: bytes, names: Iterable[str], symbols: Mapping[str, int] | None = None
+) -> Library:
+    """Loads generated code against the runtime, whose functions `symbols` may replace."""
+    from .pool import runtime
+
+    return link_alone(object_code, names, {**runtime().symbols, **(symbols or {})})

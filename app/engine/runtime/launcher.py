@@ -1,0 +1,127 @@
+"""Runs a pipeline, compiling it for each new set of shapes. LLVM loads at the first compile."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from ..ir.pipeline import PipelineDef, Scalar, Shape
+from . import interception, residency
+from .arrays import HostArray
+
+if TYPE_CHECKING:
+    from .compiled import Compiled
+    from .frames import Frame
+
+GPU_FEATURES = frozenset({"opencl", "cuda", "metal", "vulkan", "d3d12compute", "webgpu"})
+PROFILE_FEATURES = frozenset({"profile", "profile_by_timer"})
+MAX_VERSIONS = 32  # of one pipeline's code, kept in memory
+
+
+class Launcher:
+    """One for each unchanged pipeline. Several Python threads may call it at once."""
+
+    def __init__(self, pipeline: PipelineDef, features: frozenset[str] = frozenset()) -> None:
+        """`features` holds the tokens of a Halide target string, such as "host" or "avx2"."""
+        self.pipeline, self.features = pipeline, features
+        self.uses_gpu = bool(features & GPU_FEATURES)
+        self._wants_profile = bool(features & PROFILE_FEATURES)
+        self._has_float_params = any(param.type.is_float for param in pipeline.params)
+        self._versions: list[tuple[list[Shape], Compiled]] = []  # the latest used comes first
+        self._idle: deque[Frame] = deque()  # as many as there have been calls at once
+        self._run_on_gpu: Callable[[Sequence[HostArray], Sequence[Scalar]], None] | None = None
+
+    def run(self, arrays: Sequence[HostArray], values: Sequence[Scalar]) -> None:
+        """The arrays follow `pipeline.images`, and the values `pipeline.params`."""
+        profile = interception.active
+        if profile is None and self._wants_profile and interception.for_profile_feature:
+            profile = interception.for_profile_feature()
+        if profile is None:
+            self.run_plainly(arrays, values)
+        else:
+            profile.take(self, arrays, values)
+
+    def run_plainly(self, arrays: Sequence[HostArray], values: Sequence[Scalar]) -> None:
+        if self.uses_gpu:
+            if self._run_on_gpu is None:
+                from .opencl import make_runner
+
+                self._run_on_gpu = make_runner(self.pipeline, self.features)
+            self._run_on_gpu(arrays, values)
+            return
+        frame = self._frame(arrays, values)
+        try:
+            frame.run()
+        finally:
+            self._idle.append(frame)
+
+    def run_timed(self, arrays: Sequence[HostArray], values: Sequence[Scalar]) -> float:
+        """Runs on the CPU, and returns the seconds spent in generated code."""
+        frame = self._frame(arrays, values)
+        try:
+            return frame.run_timed()
+        finally:
+            self._idle.append(frame)
+
+    def compiled(self, shapes: Sequence[Shape], values: Sequence[Scalar]) -> Compiled:
+        """Checks a call, and gives the CPU code for it."""
+        from ..lower import check_call
+        from .compiled import compile_pipeline
+        from .isa import isa_for
+
+        shapes, versions = list(shapes), self._versions
+        for version in versions:
+            if version[0] == shapes and self._is_baked_for(version[1], values):
+                check_call(self.pipeline, tuple(shapes), tuple(values))
+                break
+        else:
+            isa = isa_for(self.features)
+            version = shapes, compile_pipeline(self.pipeline, shapes, values, isa)
+        others = [other for other in versions if other is not version]
+        self._versions = [version, *others[: MAX_VERSIONS - 1]]
+        return version[1]
+
+    def release_memory(self) -> None:
+        """Frees the arenas. The next call makes a new one."""
+        self._idle.clear()
+
+    def _is_baked_for(self, compiled: Compiled, values: Sequence[Scalar]) -> bool:
+        baked = compiled.program.baked
+        if not baked:
+            return True
+        from .frames import bits_of
+
+        return all(
+            bits_of(param.type, value) == bits_of(param.type, baked[param])
+            for param, value in zip(self.pipeline.params, values, strict=True)
+            if param in baked
+        )
+
+    def _frame(self, arrays: Sequence[HostArray], values: Sequence[Scalar]) -> Frame:
+        """A frame that is ready for this call, and that no other thread has."""
+        if residency.copies.data:  # type: ignore[attr-defined]  # the set itself is slower to test
+            inputs = len(self.pipeline.inputs)
+            residency.before_host_run(arrays[:inputs], arrays[inputs:])
+        try:
+            frame = self._idle.pop()
+        except IndexError:
+            return self._refit(None, arrays, values)
+        if [array.shape for array in arrays] != frame.shapes or list(values) != frame.values:
+            return self._refit(frame, arrays, values)
+        frame.set_arrays(arrays)
+        if self._has_float_params and 0 in values:  # -0.0 equals 0.0
+            frame.set_values(values)
+        return frame
+
+    def _refit(
+        self, frame: Frame | None, arrays: Sequence[HostArray], values: Sequence[Scalar]
+    ) -> Frame:
+        compiled = self.compiled([array.shape for array in arrays], values)
+        if frame is not None and frame.compiled is compiled:
+            frame.set_arrays(arrays)
+            frame.set_values(values)
+            return frame
+        from .frames import Frame
+
+        return Frame(compiled, arrays, values, arena_of=frame)

@@ -1,0 +1,154 @@
+"""Sets up the interpreter for a script, runs it, and puts everything back."""
+
+from __future__ import annotations
+
+import builtins
+import dataclasses
+import importlib
+import linecache
+import os
+import sys
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from importlib.machinery import PathFinder
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ..profiler.options import RUNNING, Options
+from ..profiler.profile import Profile
+from ..profiler.session import Session
+from .failures import explain
+from .sources import Sources
+
+Unsaved = Mapping[str, str] | Mapping[Path, str]  # text that stands in for a file's
+
+
+def profile_script(
+    path: Path | str,
+    options: Options,
+    *,
+    args: Sequence[str] = (),
+    unsaved: Unsaved | None = None,
+    schedule: Path | None = None,
+    generator_args: Sequence[str] = (),
+    live: bool = True,
+) -> Profile:
+    """Profiles each pipeline that the script realises, or else the generators that it defines.
+
+    Raises LanescopeError. A live profile keeps what `Profile.request` needs.
+    """
+    if schedule is not None and options.target == "halide":
+        settings = {**options.settings, "schedule": os.path.abspath(schedule)}
+        options, schedule = dataclasses.replace(options, settings=settings), None
+    session, profile = Session(options), Profile()
+    script = _Script(path, args, unsaved or {})
+    with script.environment(session.target.uses_real_halide):
+        with ExitStack() as stack:
+            stack.enter_context(script.explained())
+            stack.enter_context(session.listening())
+            if schedule is not None:
+                from ..halide.schedule_file import applying
+
+                stack.enter_context(applying(Path(os.path.abspath(schedule)), options.pipeline))
+            options.progress(RUNNING, None)
+            namespace = script.execute()
+            if not session.names and not session.target.uses_real_halide:
+                from ..halide.generator_run import run_generators
+
+                run_generators(namespace, generator_args or args, options.pipeline)
+        session.finish(profile, live)
+    return profile
+
+
+def run_script(
+    path: Path | str,
+    args: Sequence[str] = (),
+    unsaved: Unsaved | None = None,
+    real_halide: bool = False,
+) -> dict[str, Any]:
+    """Runs it with no profile, and returns its globals. Raises LanescopeError."""
+    script = _Script(path, args, unsaved or {})
+    with script.environment(real_halide), script.explained():
+        return script.execute()
+
+
+class _Script:
+    def __init__(self, path: Path | str, args: Sequence[str], unsaved: Unsaved) -> None:
+        self._argv = [os.fspath(path), *args]
+        self._file = os.path.abspath(path)
+        self._sources = Sources(Path(path), unsaved)
+        self._main = ModuleType("__main__")
+        vars(self._main).update(__file__=self._file, __cached__=None, __builtins__=builtins)
+
+    @contextmanager
+    def environment(self, real_halide: bool) -> Iterator[None]:
+        argv, path, main = sys.argv, sys.path[:], sys.modules["__main__"]
+        with ExitStack() as stack:
+            if not real_halide:
+                stack.enter_context(_our_halide())
+            linecache.clearcache()
+            importlib.invalidate_caches()
+            sys.argv, sys.modules["__main__"] = list(self._argv), self._main
+            sys.path.insert(0, self._sources.folder)
+            sys.meta_path.insert(sys.meta_path.index(PathFinder), self._sources)
+            try:
+                yield
+            finally:
+                sys.argv, sys.path[:], sys.modules["__main__"] = argv, path, main
+                if self._sources in sys.meta_path:
+                    sys.meta_path.remove(self._sources)
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            raise explain(error, self._file) from error
+
+    def execute(self) -> dict[str, Any]:
+        code, namespace = self._sources.compile(self._file), vars(self._main)
+        former_threads, streams = set(threading.enumerate()), (sys.stdout, sys.stderr)
+        try:
+            exec(code, namespace)
+        except SystemExit as end:
+            if end.code not in (None, 0):
+                raise
+        finally:
+            sys.stdout, sys.stderr = streams
+        _await_threads(former_threads)
+        return namespace
+
+
+def _await_threads(former: set[threading.Thread]) -> None:
+    """As Python does before it exits. An executor's idle threads would never end."""
+    futures = sys.modules.get("concurrent.futures.thread")
+    while waiting := [
+        thread
+        for thread in threading.enumerate()
+        if not thread.daemon and thread not in former and not _serves_executor(thread, futures)
+    ]:
+        waiting[0].join()
+
+
+def _serves_executor(thread: threading.Thread, futures: ModuleType | None) -> bool:
+    is_manager = type(thread).__module__ == "concurrent.futures.process"
+    return is_manager or thread in getattr(futures, "_threads_queues", ())
+
+
+@contextmanager
+def _our_halide() -> Iterator[None]:
+    from .. import halide
+
+    def take_out() -> dict[str, ModuleType]:
+        names = [name for name in sys.modules if name.partition(".")[0] == "halide"]
+        return {name: sys.modules.pop(name) for name in names}
+
+    former = take_out()
+    sys.modules["halide"] = halide
+    try:
+        yield
+    finally:
+        take_out()
+        sys.modules.update(former)

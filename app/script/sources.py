@@ -1,0 +1,107 @@
+"""Reads a script and its neighbours, and leaves their text in `linecache` as it ran."""
+
+from __future__ import annotations
+
+import importlib.util
+import linecache
+import os
+import re
+from collections.abc import Mapping, Sequence
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
+from types import CodeType
+
+from ..engine.errors import LanescopeError
+from ..engine.files import cannot_read
+from ..engine.source import Span
+
+_CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".h", ".hpp")
+
+
+class Sources(MetaPathFinder):
+    """As a finder, loads the script's neighbours from their text, never from stale bytecode."""
+
+    def __init__(self, script: Path, unsaved: Mapping[str, str] | Mapping[Path, str]) -> None:
+        self.folder = os.path.dirname(os.path.realpath(script))
+        self._unsaved = {os.path.realpath(path): text for path, text in unsaved.items()}
+
+    def compile(self, path: str) -> CodeType:
+        text = self._unsaved.get(os.path.realpath(path))
+        text = _read(path) if text is None else re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+        lines = re.findall(r".*\n|.+", text)  # not `splitlines`: a form feed ends no line
+        linecache.cache[path] = (len(text), None, lines, path)  # with no date, it is never reread
+        if "\0" in text:
+            raise LanescopeError(
+                "this is not Python text: it holds a null byte",
+                _line_span(path, text[: text.index("\0")].count("\n") + 1),
+                "If it is a script, save it as UTF-8.",
+            )
+        return compile(text, path, "exec", dont_inherit=True)
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: object = None
+    ) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path)
+        if spec and spec.origin and type(spec.loader) is SourceFileLoader:
+            real = os.path.realpath(spec.origin)
+            is_near = real.startswith(self.folder + os.sep) and not is_library(real)
+            if is_near or real in self._unsaved:
+                spec.loader = _Loader(name, spec.origin, self)
+        return spec
+
+
+class _Loader(SourceFileLoader):
+    def __init__(self, name: str, path: str, sources: Sources) -> None:
+        super().__init__(name, path)
+        self._sources = sources
+
+    def get_code(self, name: str) -> CodeType:
+        return self._sources.compile(self.path)
+
+
+_OUR_FOLDER = os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep
+_STANDARD_FOLDER = os.path.dirname(os.path.realpath(os.__file__)) + os.sep
+
+
+def is_library(path: str) -> bool:
+    """Whether a file is ours, Python's or an installed package's, rather than the user's."""
+    if path.startswith("<"):
+        return True
+    real = os.path.realpath(path)
+    if real.startswith((_OUR_FOLDER, _STANDARD_FOLDER)):
+        return True
+    return not {"site-packages", "dist-packages"}.isdisjoint(real.split(os.sep))
+
+
+def _line_span(path: str, line: int) -> Span:
+    return Span(path, line, 0, line, 0)
+
+
+def _read(path: str) -> str:
+    if path.endswith(_CPP_SUFFIXES):
+        raise LanescopeError(
+            f"{path}: C++ sources do not open",
+            remedy="Port the pipeline to Halide's Python API, as the manual shows.",
+        )
+    try:
+        data = Path(path).read_bytes()
+    except OSError as error:
+        raise cannot_read(Path(path), error) from None
+    try:
+        return importlib.util.decode_source(data)
+    except (SyntaxError, UnicodeError, LookupError) as error:
+        raise _bad_encoding(path, data, error) from None
+
+
+def _bad_encoding(path: str, data: bytes, error: Exception) -> LanescopeError:
+    remedy = "Save it as UTF-8, or name its encoding on the first line: # coding: latin-1"
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        cause = "the file is in UTF-16, which Python does not run"
+        return LanescopeError(cause, _line_span(path, 1), "Save it as UTF-8.")
+    decoding = error if isinstance(error, UnicodeDecodeError) else error.__context__
+    if not isinstance(decoding, UnicodeDecodeError):
+        return LanescopeError(f"the coding line is wrong: {error}", _line_span(path, 1), remedy)
+    before = data[: max(0, data.find(decoding.object)) + decoding.start]
+    cause = f"the byte 0x{decoding.object[decoding.start]:02x} is not valid {decoding.encoding}"
+    return LanescopeError(cause, _line_span(path, before.count(b"\n") + 1), remedy)
