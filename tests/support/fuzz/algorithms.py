@@ -1,0 +1,362 @@
+"""Random algorithms: inputs, Funcs with their updates, and outputs of awkward sizes."""
+
+from tests.support.fuzz.expressions import (
+    FLOATS,
+    STORED,
+    TYPES,
+    Expressions,
+    Value,
+    halide_type,
+    loaded,
+)
+from tests.support.fuzz.model import Algorithm, Func, Stage
+
+VARS = ["x", "y", "c"]
+COMMON_TYPES = ["uint8", "uint16", "int16", "int32", "float32"]
+# One, primes, and each side of the usual split factors.
+WIDTHS = [1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17, 23, 24, 31, 32, 33, 37, 48, 65]
+HEIGHTS = [1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 12, 13]
+MINIMUMS = [0, 0, 0, 0, 1, -1, 3, -2, -7, -16, 10]
+BOUNDARIES = ["repeat_edge"] * 3 + ["repeat_image", "mirror_image", "mirror_interior", "constant"]
+LAYOUTS = ["dense"] * 5 + ["padded", "padded", "transposed", "flipped"]
+BUDGETS = [([0, 0, 1], [1, 2, 2, 3, 4]), ([0, 1, 1], [1, 1, 2, 2]), ([2, 2, 3], [0, 0, 1])]
+MOST_POINTS = 320  # of an output: the reference evaluator is slow
+REDUCTION_BITS = 5  # an RDom has at most 2 ** 5 points
+
+
+def random_algorithm(rng, types=None):
+    """`types` limits what inputs and Funcs hold; values in between may have others."""
+    return _Writer(rng, types).write()
+
+
+class _Writer:
+    def __init__(self, rng, types):
+        self.rng = rng
+        self.types = rng.choices(types or TYPES + COMMON_TYPES * 2, k=rng.randint(1, 3))
+        self.values = Expressions(rng, self.types * 3 + (types or TYPES), self.leaf)
+        # Either many Funcs to schedule or deep expressions: both at once is slow to compile.
+        self.depths, self.inner_funcs = rng.choice(BUDGETS)
+        self.dimensions = rng.choice([1, 2, 2, 2, 2, 3])
+        self.lines = ['x, y, c = hl.vars("x y c")']
+        self.sources, self.funcs, self.unbound = [], [], []
+        self.params, self.offsets, self.conditions = [], [], []
+        self.domains = 0
+        self.stage = Stage([])  # the one being written
+        self.own_values = []  # how it may refer to its own Func
+
+    def chance(self, probability):
+        return self.rng.random() < probability
+
+    def write(self):
+        rng = self.rng
+        for index in range(rng.randint(0, 2)):
+            self.add_param(f"p{index}")
+        for index in range(rng.randint(1, 2)):
+            self.add_input(f"in{index}")
+        for _ in range(rng.choice(self.inner_funcs)):
+            self.add_func(None)
+        if self.chance(0.15):
+            self.add_func(self.output_region())
+        self.add_func(self.output_region())
+        if self.chance(0.06):
+            self.add_consumer_of_output()
+        outputs = ", ".join(self.output(func) for func in self.funcs if func.region is not None)
+        used = set().union(*(func.calls for func in self.funcs))
+        unbound = [source for source in self.unbound if source.name in used]
+        inputs = ", ".join(f'({s.name}, "{s.types[0]}", {rng.randrange(99)})' for s in unbound)
+        run = f"realize([{outputs}], [{inputs}])"
+        return Algorithm(self.lines, self.funcs, [s.name for s in unbound], self.conditions, run)
+
+    def output_region(self):
+        while True:
+            extents = [self.rng.choice(sizes) for sizes in (WIDTHS, HEIGHTS, HEIGHTS[:4])]
+            points = 1
+            for extent in extents[: self.dimensions]:
+                points *= extent
+            if points <= MOST_POINTS:
+                return [(self.rng.choice(MINIMUMS), e) for e in extents[: self.dimensions]]
+
+    def output(self, func):
+        layout, salt = self.rng.choice(LAYOUTS), self.rng.randrange(99)
+        if layout == "transposed" and len(func.types) > 1:
+            layout = "dense"  # Halide fails on a Tuple output with a free stride
+        elif layout == "transposed":
+            self.lines.append(f"{func.name}.output_buffer().dim(0).set_stride(hl.Expr())")
+        buffers = [f'buffer("{dtype}", {func.region}, {salt}, "{layout}")' for dtype in func.types]
+        return f"({func.name}, {', '.join(buffers)})"
+
+    def add_param(self, name):
+        if self.chance(0.5):
+            self.lines.append(f'{name} = hl.Param(hl.Int(32), "{name}", {self.rng.randint(-2, 3)})')
+            self.offsets.append(name)
+            dtype = "int32"
+        else:
+            dtype = self.rng.choice([t for t in self.types if t != "float16"] or ["int32"])
+            value = self.rng.randint(0, 7)
+            value = value / 2 if dtype in FLOATS else value > 3 if dtype == "bool" else value
+            self.lines.append(f'{name} = hl.Param({halide_type(dtype)}, "{name}", {value})')
+        self.params.append(loaded(f"hl.Expr({name})", dtype))
+        self.conditions.append(f"hl.Expr({name})" if dtype == "bool" else f"{name} > 1")
+
+    def add_input(self, name):
+        rng = self.rng
+        dimensions = self.dimensions if self.chance(0.85) else rng.randint(1, 3)
+        source = Func(name, VARS[:dimensions], [rng.choice(self.types)])
+        self.sources.append(source)
+        if self.chance(0.4):
+            arguments = f'{halide_type(source.types[0])}, {dimensions}, "{name}"'
+            self.lines.append(f"{name} = hl.ImageParam({arguments})")
+            self.unbound.append(source)
+            return
+        sizes = (WIDTHS, HEIGHTS, HEIGHTS[:4])[:dimensions]
+        region = [(rng.choice(MINIMUMS), rng.choice(choices)) for choices in sizes]
+        made = (
+            f'buffer("{source.types[0]}", {region}, {rng.randrange(99)}, "{rng.choice(LAYOUTS)}")'
+        )
+        self.lines.append(f"{name} = {self.boundary(made, source.types[0])})")
+
+    def boundary(self, source, dtype):
+        """The call, less its closing bracket."""
+        kind = self.rng.choice(BOUNDARIES)
+        if kind == "constant":
+            return (
+                f"hl.BoundaryConditions.constant_exterior({source}, {self.values.constant(dtype)}"
+            )
+        return f"hl.BoundaryConditions.{kind}({source}"
+
+    def unused(self):
+        called = set().union(self.stage.calls, *(func.calls for func in self.funcs))
+        return [source for source in self.sources if source.name not in called]
+
+    def leaf(self, depth):
+        roll, variables = self.rng.random(), [*self.stage.vars, *self.stage.rvars]
+        if roll < 0.12 and variables:
+            return Value(f"hl.Expr({self.rng.choice(variables)})", "int32", 12)
+        if roll < 0.18 and self.params:
+            return self.rng.choice(self.params)
+        if roll < 0.4 and self.own_values:
+            return self.rng.choice(self.own_values)
+        return self.load(self.rng.choice(self.sources + self.sources[-2:]))
+
+    def load(self, source, plain=False):
+        self.stage.calls.add(source.name)
+        coordinates = [self.coordinate(arg, plain) for arg in source.args]
+        text = f"{source.name}[{', '.join(coordinates) or '()'}]"
+        index = self.rng.randrange(len(source.types))
+        return loaded(text + (f"[{index}]" if len(source.types) > 1 else ""), source.types[index])
+
+    def coordinate(self, arg, plain):
+        rng, pure, reducing = self.rng, self.stage.vars, list(self.stage.rvars)
+        if not pure and not reducing:
+            return str(rng.randint(-2, 4))
+        other = rng.choice(pure + reducing)
+        if reducing and arg in pure and self.chance(0.55):
+            scale = rng.choice(["", "", "", "2 * ", "3 * "])
+            return f"{scale}{arg} {rng.choice('++-')} {rng.choice(reducing)}"
+        v = arg if arg in pure and self.chance(0.93) else rng.choice(reducing or pure)
+        k, n = rng.choice([-3, -2, -1, -1, 1, 1, 2, 3]), rng.choice([2, 2, 2, 3, 4])
+        roll = rng.random()
+        if roll < 0.4:
+            return v
+        if roll < 0.7 or plain:
+            return f"{v} + {k}".replace("+ -", "- ")
+        if roll < 0.76:
+            return self.data_coordinate(v)
+        forms = [f"{n} * {v}", f"{n} * {v} + {k}", f"{v} // {n}", f"({v} + {k}) // {n}"] * 2
+        forms += [f"{k} - {v}", f"{v} % {n}", str(k), f"{v} + {other}", f"{v} - {other}"]
+        forms += [f"hl.min({v}, {k + 5})", f"hl.max({v}, {k})", f"hl.clamp({v}, {k}, {k + 9})"]
+        forms += [f"{v} // 2 + 2 * ({v} % 2) - 1", f"hl.select({other} < {k}, {v} + 1, {v} - 2)"]
+        forms += [f"{v} >> 1", f"hl.i32(hl.abs({v} - 3))", f"{v} * 3 // 2", f"{v} // -2"]
+        forms += [f"{v} + {name}" for name in self.offsets] * 2
+        return rng.choice(forms)
+
+    def data(self, dtype):
+        return self.values.convert(self.load(self.rng.choice(self.sources), plain=True), dtype)
+
+    def data_coordinate(self, v):
+        roll = self.rng.random()
+        if roll < 0.4:
+            return f"hl.clamp({self.data('int32')}, {self.rng.randint(-3, 0)}, 6)"
+        narrowed = f"hl.i32({self.data('uint8')} {self.rng.choice(['% 5', '>> 6', '& 3', '/ 50'])})"
+        return narrowed if roll < 0.75 else f"{v} + {narrowed}"
+
+    def value(self, dtype):
+        value = self.values.make(dtype, self.rng.choice(self.depths))
+        return self.values.storable(value)
+
+    def add_func(self, region):
+        rng = self.rng
+        own_size = region is None and self.chance(0.15)
+        args = VARS[: rng.randint(0, 3) if own_size else self.dimensions]
+        types = rng.choices(self.types, k=rng.choice([1] * 7 + [2, 2, 3]))
+        func = Func(f"f{len(self.funcs)}", args, types, region=region)
+        self.funcs.append(func)
+        self.lines.append(f'{func.name} = hl.Func("{func.name}")')
+        self.begin(func, Stage(list(args)))
+        values = [self.value(dtype) for dtype in types]
+        if self.chance(0.1):
+            values[0] = self.inline_reduction(types[0])
+        for source in self.unused():
+            if region is not None or self.chance(0.6):
+                term = self.values.convert(self.load(source), types[0])
+                values[0] = self.values.storable(self.values.combine(values[0], "+", term))
+        self.define(func, args, values)
+        for _ in range(rng.choice([0, 0, 0, 0, 1, 1, 2])):
+            self.add_update(func)
+        if region is None:
+            self.sources.append(func)
+
+    def add_consumer_of_output(self):
+        first = self.funcs[-1]
+        func = Func(f"f{len(self.funcs)}", first.args, first.types[:1], region=first.region)
+        self.funcs.append(func)
+        self.lines.append(f'{func.name} = hl.Func("{func.name}")')
+        self.begin(func, Stage(list(func.args), calls={first.name}))
+        earlier = self.at(first, first.args)[0]
+        self.define(func, func.args, [self.values.combine(earlier, "+", self.value(earlier.type))])
+
+    def begin(self, func, stage):
+        self.stage, self.own_values = stage, []
+        func.stages.append(stage)
+
+    def define(self, func, args, values):
+        text = ", ".join(map(str, values))
+        text = f"({text})" if len(values) > 1 else text
+        self.lines.append(f"{func.name}[{', '.join(args) or '()'}] = {text}")
+
+    def at(self, func, args):
+        text = f"{func.name}[{', '.join(args) or '()'}]"
+        if len(func.types) == 1:
+            return [loaded(f"hl.Expr({text})", func.types[0])]
+        return [loaded(f"hl.Expr({text}[{i}])", dtype) for i, dtype in enumerate(func.types)]
+
+    def domain(self, ranges):
+        name = f"r{self.domains}"
+        self.domains += 1
+        self.lines.append(f"{name} = hl.RDom({ranges})")
+        return name, {f"{name}.{'xy'[d]}": extent for d, (_, extent) in enumerate(ranges)}
+
+    def any_domain(self):
+        extents = self.rng.choice([[1], [2], [3], [4], [5], [8], [9], [17], [2, 2], [3, 3], [4, 3]])
+        return self.domain([(self.rng.choice([0, 0, -1, -2, 1]), extent) for extent in extents])
+
+    def term(self, dtype):
+        """A value that depends on the RDom, and is small enough to be summed over it."""
+        if dtype == "bool":
+            moving = Value(f"({self.rng.choice(list(self.stage.rvars))} % 3 == 0)", dtype, 1)
+        else:
+            moving = Value(f"hl.Expr({self.rng.choice(list(self.stage.rvars))})", "int32", 6)
+        value = self.values.combine(self.value(dtype), "+", self.values.convert(moving, dtype))
+        if dtype not in STORED:
+            return value
+        bits, fraction = STORED[dtype]
+        return self.values.limit(value, max(bits - REDUCTION_BITS, 2), fraction)
+
+    def inline_reduction(self, dtype):
+        # A schedule cannot name the Func that this makes, so what it calls must be computed
+        # further out. That holds, since those calls are put down to the enclosing stage.
+        _, self.stage.rvars = self.any_domain()
+        names = ["maximum", "minimum", "argmax", "argmin"]
+        names += {"bool": [], "float16": []}.get(dtype, ["sum"] * 4)
+        name = self.rng.choice(names + ([] if dtype in (*STORED, "bool") else ["product"]))
+        text = f"hl.{name}({self.term(dtype)})"
+        self.stage.rvars = {}
+        if name.startswith("arg"):
+            return self.values.storable(self.values.convert(Value(f"{text}[0]", "int32", 6), dtype))
+        return self.values.storable(loaded(text, dtype))
+
+    def add_update(self, func):
+        forms = [self.reduction, self.reduction, self.pointwise]
+        if func.args:
+            forms += [self.scan, self.scatter, self.line]
+        self.rng.choice(forms)(func)
+
+    def accumulate(self, func, args):
+        """Defines an update that folds terms into `func[args]`."""
+        current = self.at(func, args)
+        self.stage.commutative = self.chance(0.7)
+        values = []
+        for old in current:
+            if self.stage.commutative:
+                forms = {"bool": ["{} | {}", "{} & {}"]}.get(old.type)
+                forms = forms or ["hl.max({}, {})", "hl.min({}, {})"]
+                forms += [] if old.type in ("bool", "float16") else ["{} + {}"] * 4
+                values.append(self.rng.choice(forms).format(old, self.term(old.type)))
+            else:
+                self.own_values = current
+                mixed = self.values.combine(self.term(old.type), "-", old)
+                values.append(self.values.storable(mixed))
+        self.define(func, args, values)
+
+    def restrict(self, domain):
+        if self.chance(0.25):
+            r, other = (
+                self.rng.choice(list(self.stage.rvars)),
+                [*self.stage.vars, *self.stage.rvars],
+            )
+            v = self.rng.choice(other)
+            forms = [f"{r} <= {v} + 1", f"{r} + {v} < 6", f"{r} % 2 == 0", f"{r} * {r} + {v} < 9"]
+            condition = self.rng.choice(forms) if self.chance(0.7) else self.values.condition(0)
+            self.lines.append(f"{domain}.where({condition})")
+
+    def pointwise(self, func):
+        self.begin(func, Stage(list(func.args)))
+        self.own_values = self.at(func, func.args)
+        mixed = [self.values.combine(old, "+", self.value(old.type)) for old in self.own_values]
+        self.define(func, func.args, [self.values.storable(value) for value in mixed])
+
+    def reduction(self, func):
+        domain, rvars = self.any_domain()
+        self.begin(func, Stage(list(func.args), rvars))
+        self.restrict(domain)
+        self.accumulate(func, func.args)
+
+    def axis(self, func):
+        """A dimension for an update to walk, and the coordinates that it may touch there."""
+        d = self.rng.randrange(len(func.args))
+        low, extent = func.region[d] if func.region else (self.rng.randint(-3, 2), 12)
+        extent = self.rng.randint(1, extent) if self.chance(0.5) else extent
+        return d, low, min(extent, 2**REDUCTION_BITS), func.args[:d] + func.args[d + 1 :]
+
+    def scan(self, func):
+        d, low, extent, pure = self.axis(func)
+        if extent == 1:
+            return self.pointwise(func)
+        domain, rvars = self.domain([(low + 1, extent - 1)])
+        self.begin(func, Stage(pure, rvars))
+        self.restrict(domain)
+        here, behind = f"{domain}.x", f"{domain}.x - 1"
+        if self.chance(0.3):
+            here = f"{2 * low + extent - 1} - {domain}.x"
+            behind = f"{here} + 1"
+        args = [*pure[:d], here, *pure[d:]]
+        self.own_values = self.at(func, args)
+        earlier = self.at(func, [*pure[:d], behind, *pure[d:]])
+        mixed = [self.values.combine(old, "+", self.value(old.type)) for old in earlier]
+        return self.define(func, args, [self.values.storable(value) for value in mixed])
+
+    def scatter(self, func):
+        d, low, extent, pure = self.axis(func)
+        domain, rvars = self.any_domain()
+        self.begin(func, Stage(pure, rvars))
+        self.restrict(domain)
+        target = self.data("int32") if self.chance(0.7) else f"{domain}.x * 3"
+        target = self.rng.choice(
+            [f"hl.clamp({target}, {low}, {low + extent - 1})", f"{target} % {extent} + {low}"]
+        )
+        self.accumulate(func, [*pure[:d], target, *pure[d:]])
+
+    def line(self, func):
+        """Overwrites one coordinate, or a range of them."""
+        d, low, extent, pure = self.axis(func)
+        if self.chance(0.35):
+            where, rvars = str(low + extent - 1), {}
+        else:
+            domain, rvars = self.domain([(low, extent)])
+            where = f"{domain}.x"
+        self.begin(func, Stage(pure, rvars, race_free=True))
+        if rvars:
+            self.restrict(domain)
+        args = [*pure[:d], where, *pure[d:]]
+        self.own_values = self.at(func, args)
+        self.define(func, args, [self.value(dtype) for dtype in func.types])

@@ -1,0 +1,134 @@
+"""Runs scripts in processes of their own, so that a crash or a hang is one more result."""
+
+import contextlib
+import functools
+import importlib
+import linecache
+import multiprocessing
+import os
+import re
+import signal
+import sys
+import traceback
+from dataclasses import dataclass, field
+from pathlib import Path
+
+PRELUDE = Path(__file__).with_name("prelude.py")
+CPU_SECONDS = 10
+WALL_SECONDS = 180  # only a deadlock gets this far
+REQUESTS_PER_PROCESS = 400
+
+
+@dataclass
+class Outcome:
+    status: str  # ran, refused (an error for the user), undefined, or broke
+    message: str = ""
+    results: list = field(default_factory=list)
+    regions: dict = field(default_factory=dict)  # what it asked of each unbound input
+
+
+@functools.cache
+def _prelude():
+    return compile(PRELUDE.read_text(), str(PRELUDE), "exec")
+
+
+def run_script(script):
+    """Runs a case in this process, under whichever module `halide` is; gives its namespace."""
+    linecache.cache["case.py"] = (len(script), None, script.splitlines(True), "case.py")
+    namespace = {"__name__": "case"}
+    exec(_prelude(), namespace)
+    exec(compile(script, "case.py", "exec"), namespace)
+    return namespace
+
+
+def _attempt(script, context):
+    try:
+        with context:
+            namespace = run_script(script)
+    except Exception as error:
+        name, text = type(error).__name__, str(error).strip()
+        if name == "Undefined":
+            return Outcome("undefined", text)
+        hidden = text == "Invalid arguments to infer_input_bounds"  # Halide drops the cause
+        if hidden or (name == "HalideError" and "Internal" not in text):
+            return Outcome("refused", text)
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"{Path(frame.filename).name}:{frame.name}"
+        return Outcome("broke", f"{name} in {where}: {text}\n{traceback.format_exc(-6)}")
+    return Outcome("ran", "", namespace["results"], namespace["regions"])
+
+
+def _context(mode):
+    if mode == "reference":
+        from tests.support.reference import evaluating
+
+        return evaluating()
+    if mode is None:
+        return contextlib.nullcontext()
+    import lanescope
+
+    return lanescope.profile(target=mode, runs=1)
+
+
+def _serve(module, environment, pipe):
+    os.environ.update(environment)
+    quiet = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(quiet, 1)
+    sys.modules["halide"] = importlib.import_module(module)
+    os.dup2(quiet, 2)
+    with contextlib.suppress(EOFError, KeyboardInterrupt):
+        while True:
+            script, mode = pipe.recv()
+            signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+            pipe.send(_attempt(script, _context(mode)))
+
+
+class Engine:
+    """`module` stands in for `halide`. The process starts when it is first needed."""
+
+    def __init__(self, module, jit_target="host"):
+        self.module, self.process, self.served = module, None, 0
+        self.environment = {
+            "HL_JIT_TARGET": jit_target,
+            "HL_LLVM_ARGS": "-fast-isel",  # Halide compiles sooner
+            "LANESCOPE_CACHE_DIR": "",
+            "LANESCOPE_VERIFY": os.environ.get("LANESCOPE_VERIFY", "1"),
+            "OPENBLAS_NUM_THREADS": "1",
+        }
+
+    def run(self, script, mode=None):
+        """`mode`: None to run plainly, "reference", or the name of a target to profile on."""
+        if self.served >= REQUESTS_PER_PROCESS:
+            self.close()
+        if self.process is None:
+            context = multiprocessing.get_context("spawn")
+            self.pipe, far = context.Pipe()
+            arguments = (self.module, self.environment, far)
+            self.process = context.Process(target=_serve, args=arguments, daemon=True)
+            self.process.start()
+            far.close()
+        self.served += 1
+        with contextlib.suppress(EOFError, ConnectionError):
+            self.pipe.send((script, mode))
+            if self.pipe.poll(WALL_SECONDS):
+                return self.pipe.recv()
+        self.process.join(5)
+        code = self.process.exitcode
+        self.close()
+        if code is None or code == -signal.SIGPROF:
+            return Outcome("broke", "took too long")
+        return Outcome("broke", f"died of {signal.Signals(-code).name if code < 0 else code}")
+
+    def close(self):
+        if self.process is not None:
+            self.process.kill()
+            self.process.join()
+            self.pipe.close()
+        self.process, self.served = None, 0
+
+
+def kind_of(message):
+    """The first line of a message, less the names and numbers that vary from case to case."""
+    first = re.sub(r"\S+\.py:\d+: ", "", message.partition("\n")[0])
+    first = re.sub(r"\b\w*\d[\w.$]*|\b[xycu][iofn]*\b|[-\"'`]", "", first)
+    return " ".join(first.split())[:70]

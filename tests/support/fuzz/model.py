@@ -1,0 +1,45 @@
+"""What a schedule generator needs to know of a random algorithm."""
+
+from dataclasses import dataclass, field
+
+SCHEDULE_MARK = "# Schedule"
+RUN_MARK = "# Run"
+
+
+@dataclass
+class Stage:
+    vars: list[str]  # the pure variables that it loops over, innermost first
+    rvars: dict[str, int] = field(default_factory=dict)  # such as "r0.x", with its extent
+    calls: set[str] = field(default_factory=set)  # other Funcs, and inputs
+    commutative: bool = False  # and associative: RVars may be reordered, factored or atomic
+    race_free: bool = False  # each iteration touches a point of its own
+
+
+@dataclass
+class Func:
+    name: str  # also the script's variable
+    args: list[str]
+    types: list[str]  # as NumPy names them
+    stages: list[Stage] = field(default_factory=list)
+    region: list[tuple[int, int]] | None = None  # of an output: (min, extent) for each dimension
+
+    @property
+    def calls(self):
+        return set().union(*(stage.calls for stage in self.stages))
+
+
+@dataclass
+class Algorithm:
+    lines: list[str]
+    funcs: list[Func]  # producers before their consumers
+    image_params: list[str]
+    conditions: list[str]  # on Params: what a schedule may specialise on
+    run: str  # the statement that realises it
+
+    def script(self, schedule=()):
+        return "\n".join([*self.lines, SCHEDULE_MARK, *schedule, RUN_MARK, self.run, ""])
+
+
+def unscheduled(script):
+    algorithm, _, rest = script.partition(SCHEDULE_MARK)
+    return f"{algorithm}{SCHEDULE_MARK}\n{rest[rest.index(RUN_MARK) :]}"
