@@ -109,6 +109,7 @@ class FuncStats:
     points_needed: int | None = None
     peak_bytes: int | None = None
     allocations: int | None = None
+    samples: int | None = None  # of all Funcs together: what a sampled share was counted from
 
 
 @dataclass

@@ -40,10 +40,9 @@ class Frame:
         threads: int | None = None,
         arena_of: Frame | None = None,
     ) -> None:
-        """`arena_of` lends its arena, if that is large enough."""
+        """Serial code gets one thread. `arena_of` lends its arena, if that is large enough."""
         native = runtime()
-        if threads is None:
-            threads = native.start_workers(thread_count()) if compiled.is_parallel else 1
+        threads = native.start_workers(threads or thread_count()) if compiled.is_parallel else 1
         self.compiled, self.threads = compiled, threads
         self.shapes = [array.shape for array in arrays]
         size = compiled.module.arena_bytes(threads)

@@ -32,6 +32,18 @@ class Call(NamedTuple):
     def shapes(self) -> tuple[Shape, ...]:
         return tuple([array.shape for array in self.arrays])
 
+    def facts(self) -> dict[str, str]:
+        """Its shapes and Params, for `Recording.facts`."""
+        shapes = (
+            f"{image.name} {array.type}[{', '.join(str(dim.extent) for dim in array.shape)}]"
+            for image, array in zip(self.pipeline.images, self.arrays, strict=True)
+        )
+        params = zip(self.pipeline.params, self.values, strict=True)
+        facts = {"shapes": ", ".join(shapes)}
+        if self.values:
+            facts["params"] = ", ".join(f"{param.name} = {value}" for param, value in params)
+        return facts
+
     def run_plainly(self) -> None:
         """Runs it as if no profile were active."""
         self.launcher.run_plainly(self.arrays, self.values)

@@ -1,0 +1,1 @@
+"""The parts of the `cpu` target: samples, counts and the thread timeline."""

@@ -1,0 +1,124 @@
+"""Compiles the pipeline again with probes, and records a typical run of it."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...engine.ir.stmt import For, Produce, Variable, walk
+from ...engine.lower.counting import Tally, task_tally
+from ...engine.lower.probes import Scope, ScopeKind, insert_probes
+from ...engine.runtime.compiled import compile_program
+from ...engine.runtime.frames import Frame
+from ..replay import Replay
+from .events import EventLogs, ProbedRun
+
+SHORTEST_BLOCK = 3e-6  # seconds: two events then cost about 1% of it
+_FEW = 8  # so few productions or tasks of a thread are timed, however short they are
+_SECONDS, _MOST_RUNS = 0.03, 15
+_LONG_RUN = 0.5  # seconds: such a run needs no warming up, and is made once
+
+
+@dataclass
+class ThreadRecord:
+    scopes: list[Scope]
+    run: ProbedRun  # the one of median length
+    # For each parallel loop: how many threads were at work during the outermost one around it.
+    concurrency: dict[Variable, float]
+    overhead: float | None  # of probed runs over plain ones, taken in turn
+
+    def own_seconds(self) -> np.ndarray:
+        """For each scope, the threads' time that went to it and to no block inside it."""
+        return _own_nanoseconds(self.run, len(self.scopes)) * 1e-9
+
+
+class Probed:
+    """A probed copy of a frame's code, with the same arguments and arena."""
+
+    def __init__(
+        self,
+        plain: Frame,
+        replay: Replay,
+        counts: Counter[Tally],
+        func_seconds: Mapping[str, float],
+    ) -> None:
+        """`func_seconds` is roughly the threads' time in each Func's own loops, in one run."""
+        self._plain, self._replay = plain, replay
+        self._counts, self._func_seconds = counts, func_seconds
+        self._blocks = 0
+        program, self.scopes = insert_probes(plain.compiled.program, self._is_long)
+        compiled = compile_program(program, plain.compiled.isa)
+        call = replay.call
+        frame = Frame(compiled, call.arrays, call.values, plain.threads, arena_of=plain)
+        tasks = sum(number for tally, number in counts.items() if tally.what == "tasks")
+        # A parallel loop has at least one task, and cuts the blocks around it.
+        self._logs = EventLogs(frame, self.scopes, 2 * self._blocks + 16 * tasks + 4096)
+
+    def run(self) -> float:
+        self._replay.reset()
+        return self._logs.run()
+
+    def run_plainly(self) -> float:
+        self._replay.reset()
+        return self._plain.run_timed()
+
+    def record(self, run_seconds: float) -> ThreadRecord:
+        """`run_seconds` is how long a plain run takes."""
+        if run_seconds >= _LONG_RUN:
+            self.run()
+            runs, overhead = [self._logs.read()], None
+        else:
+            runs, ratios, started = [], [], time.perf_counter()
+            while len(runs) < 3 or (
+                len(runs) < _MOST_RUNS and time.perf_counter() - started < _SECONDS
+            ):
+                self.run()  # wakes the threads, which dozed off while the last run was read
+                ratios.append(self._ratio(probed_first=len(runs) % 2 == 0))
+                runs.append(self._logs.read())
+            overhead = statistics.median(ratios) - 1
+        typical = sorted(runs, key=lambda run: run.length)[len(runs) // 2]
+        return ThreadRecord(self.scopes, typical, _concurrency(self.scopes, runs), overhead)
+
+    def _ratio(self, probed_first: bool) -> float:
+        if probed_first:
+            probed, plain = self.run(), self.run_plainly()
+        else:
+            plain, probed = self.run_plainly(), self.run()
+        return probed / max(plain, 1e-9)
+
+    def _is_long(self, stmt: Produce | For) -> bool:
+        if isinstance(stmt, For):
+            func, tally = stmt.site.within, task_tally(stmt)
+        else:
+            func, tally = stmt.func, Tally("productions", stmt.func)
+        inside = {func} | {inner.func for inner in walk(stmt) if isinstance(inner, Produce)}
+        seconds = sum(self._func_seconds.get(name, 0) for name in inside if name)
+        number = self._counts[tally]
+        is_long = number <= _FEW * self._plain.threads or seconds / number >= SHORTEST_BLOCK
+        self._blocks += number if is_long else 0
+        return is_long
+
+
+def _own_nanoseconds(run: ProbedRun, scopes: int) -> np.ndarray:
+    return np.sum([np.bincount(own.scopes, own.durations, scopes) for own in run.own], axis=0)
+
+
+def _concurrency(scopes: list[Scope], runs: list[ProbedRun]) -> dict[Variable, float]:
+    """Below 1 where the pool's own work outweighs the tasks, which their Funcs then pay for."""
+    forks = np.array([scope.fork for scope in scopes])
+    found: dict[int, list[float]] = {}
+    for run in runs:
+        busy = np.bincount(forks, _own_nanoseconds(run, len(scopes)), len(scopes))
+        waited = np.bincount(run.spans[0].scopes, run.spans[0].durations, len(scopes))
+        for fork in np.flatnonzero((busy > 0) & (waited > 0)):
+            found.setdefault(int(fork), []).append(busy[fork] / waited[fork])
+    return {
+        scope.loop.var: statistics.median(found[scope.fork])
+        for scope in scopes
+        if scope.kind in (ScopeKind.TASK, ScopeKind.BATCH) and scope.loop and scope.fork in found
+    }

@@ -1,0 +1,127 @@
+"""Divides a run's time among instructions, lines and Funcs.
+
+Shares are of the time that the caller waits. A sample from a loop that kept four threads at work
+therefore weighs a quarter of one from serial code, or serial Funcs would look cheap.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Container, Mapping
+
+import numpy as np
+
+from ...engine.ir.stmt import For
+from ...engine.runtime.disassembly import Disassembly
+from ...engine.source import Site
+from ..builder import RecordingBuilder
+from ..recording import NONE, FuncStats
+from .probed_runs import ThreadRecord
+from .sampling import Samples
+
+
+class Attribution:
+    """Whom each instruction's samples go to."""
+
+    def __init__(
+        self, code: Disassembly, samples: Samples, funcs: Container[str], fallback: str
+    ) -> None:
+        self.code, self.samples = code, samples
+        self.sites = _owners(code, funcs, Site(None, fallback, fallback))
+
+    def seconds_within(self) -> dict[str, float]:
+        """The threads' time in each Func's own loops in one run, with what is inlined there."""
+        seconds: dict[str, float] = defaultdict(float)
+        for index in np.flatnonzero(self.samples.hits):
+            within = self.sites[index].within or ""
+            seconds[within] += self.samples.hits[index] * self.samples.seconds_each
+        return seconds
+
+    def fill(
+        self,
+        builder: RecordingBuilder,
+        rows: Mapping[str, FuncStats],
+        threads: ThreadRecord,
+        tasks: Mapping[str, For],
+    ) -> None:
+        """`tasks` gives the loop that each task function runs."""
+        at_work = {name: threads.concurrency.get(loop.var, 1.0) for name, loop in tasks.items()}
+        hits = self.samples.hits
+        weights = hits / np.array([at_work.get(i.function, 1.0) for i in self.code.instructions])
+        shares = weights / weights.sum()
+
+        by_site: dict[int, float] = defaultdict(float)
+        by_func: dict[str | None, np.ndarray] = defaultdict(lambda: np.zeros(3))
+        for index in np.flatnonzero(hits):
+            by_site[builder.site(self.sites[index])] += shares[index]
+            by_func[self.sites[index].func] += shares[index], hits[index], weights[index]
+        for name, row in rows.items():
+            row.share, count, weight = by_func[name].tolist()
+            row.samples = int(hits.sum())
+            row.threads = max(1.0, count / weight) if count else None
+
+        listing = builder.recording.listings["assembly"]
+        listing.shares, listing.basis = np.zeros(len(listing.sites), np.float32), "estimated"
+        listing.shares[[one.line - 1 for one in self.code.instructions]] = shares
+        site_shares = np.zeros(len(builder.recording.sites), np.float32)
+        site_shares[list(by_site)] = list(by_site.values())
+        builder.recording.site_shares = site_shares
+
+
+def _owners(code: Disassembly, funcs: Container[str], fallback: Site) -> list[Site]:
+    """An instruction of no Func, such as a spill, goes to the Func in whose code it stands."""
+    owners: list[Site | None] = []
+    for instruction in code.instructions:
+        site = instruction.site
+        if site is not None and site.within in funcs:
+            owners.append(site if site.func in funcs else site._replace(func=site.within))
+        elif site is not None and site.func in funcs:
+            owners.append(site._replace(within=site.func))
+        else:
+            owners.append(None)
+    for order in (range(len(owners)), reversed(range(len(owners)))):
+        function, near = "", None
+        for index in order:
+            if code.instructions[index].function != function:
+                function, near = code.instructions[index].function, None
+            near = owners[index] or near
+            if owners[index] is None and near is not None:
+                owners[index] = Site(None, near.within, near.within)
+    return [owner or fallback for owner in owners]
+
+
+def fill_from_timeline(rows: Mapping[str, FuncStats], threads: ThreadRecord) -> None:
+    """With no samples, a block's Func pays for all that is inlined or merged in it."""
+    waited: dict[str, float] = defaultdict(float)
+    busy: dict[str, float] = defaultdict(float)
+    for scope, seconds in zip(threads.scopes, threads.own_seconds().tolist(), strict=True):
+        if seconds and scope.func in rows:
+            busy[scope.func] += seconds
+            at_work = threads.concurrency.get(scope.loop.var, 1.0) if scope.loop else 1.0
+            waited[scope.func] += seconds / at_work
+    for name, seconds in waited.items():
+        row = rows[name]
+        row.share, row.basis = seconds / sum(waited.values()), "measured"
+        row.threads = max(1.0, busy[name] / seconds)
+
+
+class CodeLines:
+    """Finds the line of assembly that stands for a block: its Func's hottest instruction."""
+
+    def __init__(
+        self, code: Disassembly | None, samples: Samples | None, tasks: Mapping[str, For]
+    ) -> None:
+        self._best: dict[tuple[str | None, object], tuple[tuple[bool, int, bool], int]] = {}
+        for index, one in enumerate(code.instructions if code else ()):
+            if one.site is None or one.site.span is None:
+                continue
+            hits = int(samples.hits[index]) if samples else 0
+            rank = hits > 0 and one.site.func == one.site.within, hits, not one.site.approximate
+            loop = tasks[one.function].var if one.function in tasks else None
+            for key in ((one.site.within, loop), (one.site.within, NONE)):
+                if key not in self._best or rank > self._best[key][0]:
+                    self._best[key] = rank, one.line
+
+    def line(self, func: str, loop: For | None) -> int | None:
+        found = self._best.get((func, loop.var if loop else None)) or self._best.get((func, NONE))
+        return found[1] if found else None

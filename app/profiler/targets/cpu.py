@@ -1,0 +1,180 @@
+"""The `cpu` target: this machine, vectorised and threaded.
+
+The headline time comes from plain runs. Samples come from further runs of the same code, and the
+timeline from runs of a copy with probes, where the samples have shown that they cost little.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections import Counter
+from collections.abc import Hashable
+from typing import Any
+
+from ...engine.ir.printer import format_loop_nest
+from ...engine.ir.program import Program
+from ...engine.lower.counting import Tally
+from ...engine.runtime.compiled import Compiled
+from ...engine.runtime.disassembly import Disassembly, can_disassemble, disassemble
+from ...engine.runtime.frames import Frame
+from ...engine.runtime.pool import thread_count
+from ..builder import RecordingBuilder
+from ..cpu.counts import count_work, fill_counts
+from ..cpu.lanes import add_lanes
+from ..cpu.probed_runs import Probed, ThreadRecord
+from ..cpu.sampling import Samples, take_samples
+from ..cpu.shares import Attribution, CodeLines, fill_from_timeline
+from ..formats.units import format_bytes
+from ..options import Options
+from ..recording import Recording, Timing
+from ..replay import Replay
+from ..timing import Stopwatch
+from .base import Call, Recorder, Target
+
+_SAMPLING_SECONDS = 0.07, 2.0  # half the time of the timed runs, within these limits
+_NOTABLE_OVERHEAD = 0.15
+
+
+class CpuTarget(Target):
+    def __init__(self, variant: str, options: Options) -> None:
+        super().__init__(variant, options)
+        self._keys: dict[Hashable, int] = {}
+        self._by_code: weakref.WeakKeyDictionary[Compiled, int] = weakref.WeakKeyDictionary()
+
+    def identify(self, call: Call) -> Hashable:
+        """By the code and its source, so a pipeline that is built again keeps its recording."""
+        compiled = call.launcher.compiled(call.shapes, call.values)
+        if compiled not in self._by_code:
+            code = hash(compiled.object_code), hash(tuple(compiled.module.sites))
+            key = call.pipeline.name, call.shapes, code
+            self._by_code[compiled] = self._keys.setdefault(key, len(self._keys))
+        return self._by_code[compiled]
+
+    def recorder(self, call: Call) -> Recorder:
+        return CpuRecorder(call, self.options)
+
+
+class CpuRecorder(Recorder):
+    def __init__(self, call: Call, options: Options) -> None:
+        self._options = options
+        self._compiled = call.launcher.compiled(call.shapes, call.values)
+        self._replay = Replay(call)
+        self._threads = thread_count()  # the script may change HL_NUM_THREADS later
+        self._stopwatch = Stopwatch(options)
+
+    def take(self, call: Call) -> None:
+        self._stopwatch.add(call.launcher.run_timed(call.arrays, call.values))
+
+    def finish(self) -> Recording:
+        compiled, replay, call = self._compiled, self._replay, self._replay.call
+        name, progress = call.pipeline.name, self._options.progress
+        builder = RecordingBuilder(name, "cpu")
+        recording = builder.recording
+        call.launcher.release_memory()
+        frame = Frame(compiled, call.arrays, call.values, self._threads)
+        timing = recording.seconds = self._time(frame)
+        recording.runs = self._stopwatch.runs
+        recording.output_digest = replay.digest()
+        if self._options.images:
+            recording.images = replay.images()
+
+        progress(f"Sampling {name}", None)
+        code = self._add_listings(builder)
+        samples = code and take_samples(frame, replay, code, timing.median, _sampling_time(timing))
+        rows = builder.funcs(compiled.program.funcs, "sampled")
+        last = call.pipeline.outputs[-1].name
+        attribution = Attribution(code, samples, rows, last) if code and samples else None
+        func_seconds = attribution.seconds_within() if attribution else {}
+
+        progress(f"Recording the threads of {name}", None)
+        counts = count_work(compiled.scheduled, replay)
+        fill_counts(rows, compiled.scheduled, counts, frame.threads)
+        expected = func_seconds or _seconds_by_stores(counts, timing.median)
+        threads = Probed(frame, replay, counts, expected).record(timing.median)
+        lines = CodeLines(code, samples, compiled.module.tasks)
+        add_lanes(builder, threads, self._threads, func_seconds, lines)
+
+        if attribution:
+            attribution.fill(builder, rows, threads, compiled.module.tasks)
+        else:
+            fill_from_timeline(rows, threads)
+        for row in rows.values():
+            row.seconds = None if row.share is None else row.share * timing.median
+        self._add_small_print(recording, frame, samples, threads)
+        return builder.finish()
+
+    def request(self, what: str, **arguments: Any) -> Any:
+        if what != "func_image":
+            return super().request(what, **arguments)
+        from ..func_image import func_image
+
+        return func_image(self._replay, self._compiled.scheduled, arguments["name"])
+
+    def _time(self, frame: Frame) -> Timing:
+        def run_once() -> float:
+            self._replay.reset()
+            return frame.run_timed()
+
+        run_once()  # not timed: the copies' pages are new
+        self._stopwatch.top_up(run_once, f"Timing {self._compiled.program.name}")
+        return self._stopwatch.timing(self._compiled.compile_seconds)
+
+    def _add_listings(self, builder: RecordingBuilder) -> Disassembly | None:
+        compiled = self._compiled
+        builder.listing("loop nest", "Loop nest", format_loop_nest(compiled.scheduled))
+        builder.listing("llvm", "LLVM IR", compiled.module.listing)
+        if not can_disassemble(compiled.isa.triple):
+            builder.recording.notes.append("Machine code is shown only on Linux for x86-64.")
+            return None
+        code = disassemble(compiled.object_code, compiled.module.sites)
+        builder.listing("assembly", "Assembly", code.text)
+        return code
+
+    def _add_small_print(
+        self, recording: Recording, frame: Frame, samples: Samples | None, threads: ThreadRecord
+    ) -> None:
+        compiled, facts, notes = self._compiled, recording.facts, recording.notes
+        facts |= self._replay.call.facts()
+        facts["threads"] = str(self._threads)
+        facts["code"] = f"for {compiled.isa.cpu}" + ", from the cache" * compiled.from_disk
+        facts["working memory"] = format_bytes(frame.arena.size)
+        facts["timeline"] = "one further run, with probes"
+        if threads.overhead is not None:
+            facts["timeline"] += f", {threads.overhead:+.1%} against plain runs beside it"
+            if threads.overhead > _NOTABLE_OVERHEAD:
+                notes.append(
+                    f"Runs with probes took {threads.overhead:.0%} longer than plain ones."
+                )
+        if samples:
+            facts["samples"] = f"{samples.hits.sum():,} from further runs, by {samples.method}"
+        else:
+            notes.append(
+                "No samples could be taken. Shares come from the timeline, and include the Funcs"
+                " that are inlined or merged in a block."
+            )
+        if recording.runs == 1:
+            notes.append("The time is that of a first run, with cold caches and new memory.")
+        if _prints(compiled.program):
+            notes.append("The pipeline prints. Repeats are silent, and so may be faster.")
+
+
+def _sampling_time(timing: Timing) -> float:
+    shortest, longest = _SAMPLING_SECONDS
+    runs = 1 if timing.samples is None else len(timing.samples)
+    return min(max(timing.median * runs / 2, shortest), longest)
+
+
+def _seconds_by_stores(counts: Counter[Tally], seconds: float) -> dict[str, float]:
+    """A guess that serves only to choose where probes go."""
+    stores: Counter[str] = Counter()
+    for tally, number in counts.items():
+        if tally.what == "stores" and tally.func:
+            stores[tally.func] += number
+    return {func: seconds * number / max(stores.total(), 1) for func, number in stores.items()}
+
+
+def _prints(program: Program) -> bool:
+    return any(message.kind != "error" for message in program.messages)
+
+
+TARGET = CpuTarget
