@@ -35,6 +35,7 @@ from ..ir.stmt import (
 )
 from ..ir.types import I32, I64
 from ..source import Site
+from . import compiling
 
 _INTERNAL = Site(None)
 _REAL_WORK = object()  # among a statement's needs: it holds a store that has to run
@@ -61,7 +62,8 @@ def task_tally(loop: For) -> Tally:
 def plan_counting(program: Program) -> Counting:
     """For a program from `build_program`. What it gives still has to go through the passes."""
     planner = _Planner(program)
-    body = planner.visit(program.body, const(I64, 1), certain=True)
+    with compiling():
+        body = planner.visit(program.body, const(I64, 1), certain=True)
     if not planner.slots:
         return Counting(planner.known, None, [])
     counts = planner.counts

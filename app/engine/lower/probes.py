@@ -24,6 +24,7 @@ from ..ir.program import Program
 from ..ir.stmt import Allocate, For, Invoke, Produce, Stmt, Store, block, map_children, walk
 from ..ir.types import I32
 from ..source import Site
+from . import compiling
 
 _INTERNAL = Site(None)
 
@@ -72,7 +73,8 @@ def insert_probes(
 ) -> tuple[Program, list[Scope]]:
     """`is_long` says whether one production, or one task of a loop, is long enough to time."""
     prober = _Prober(is_long)
-    return replace(program, body=prober.visit(program.body, _Place())), prober.scopes
+    with compiling():
+        return replace(program, body=prober.visit(program.body, _Place())), prober.scopes
 
 
 def _begin(scope: int, value: Expr = build.ZERO) -> Stmt:

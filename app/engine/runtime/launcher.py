@@ -29,7 +29,6 @@ class Launcher:
         self._wants_profile = bool(features & PROFILE_FEATURES)
         self._has_float_params = any(param.type.is_float for param in pipeline.params)
         self._versions: list[tuple[list[Shape], Compiled]] = []  # the latest used comes first
-        self._latest: tuple[list[Shape], list[Scalar], Compiled] | None = None
         self._idle: deque[Frame] = deque()  # as many as there have been calls at once
         self._run_on_gpu: Callable[[Sequence[HostArray], Sequence[Scalar]], None] | None = None
 
@@ -67,25 +66,14 @@ class Launcher:
 
     def compiled(self, shapes: Sequence[Shape], values: Sequence[Scalar]) -> Compiled:
         """Checks a call, and gives the CPU code for it."""
-        shapes, values = list(shapes), list(values)
-        latest = self._latest
-        if latest and latest[0] == shapes and latest[1] == values and 0 not in values:
-            return latest[2]
-        compiled = self._find_or_compile(shapes, values)
-        self._latest = shapes, values, compiled
-        return compiled
-
-    def _find_or_compile(self, shapes: list[Shape], values: list[Scalar]) -> Compiled:
-        from ..lower import check_call
-        from .compiled import compile_pipeline
-        from .isa import isa_for
-
-        versions = self._versions
+        shapes, versions = list(shapes), self._versions
         for version in versions:
             if version[0] == shapes and self._is_baked_for(version[1], values):
-                check_call(self.pipeline, tuple(shapes), tuple(values))
                 break
         else:
+            from .compiled import compile_pipeline
+            from .isa import isa_for
+
             isa = isa_for(self.features)
             version = shapes, compile_pipeline(self.pipeline, shapes, values, isa)
         others = [other for other in versions if other is not version]
