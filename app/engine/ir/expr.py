@@ -34,7 +34,6 @@ class Op(IntEnum):
     MUX = auto()  # (int32 index, *choices): out of range gives the last
     STRICT = auto()  # float arithmetic below is neither fused nor reassociated
     LIKELY = auto()  # a hint that changes no value
-    RANDOM = auto()  # uint32, as Halide hashes it; attr: the call's number; args: int32 seeds
     UNDEF = auto()  # a store of this value is skipped
 
     CAST = auto()  # ints wrap; float to int truncates; to bool is `!= 0`
@@ -45,7 +44,7 @@ class Op(IntEnum):
     MUL = auto()
     DIV = auto()  # ints: Euclidean, x / 0 is 0
     MOD = auto()  # ints: never negative, x % 0 is 0; floats: a - b * floor(a / b)
-    MIN = auto()
+    MIN = auto()  # of floats: the second operand if either is NaN
     MAX = auto()
     EQ = auto()  # comparisons give bool; their operands share a type
     NE = auto()

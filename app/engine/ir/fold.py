@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -74,9 +73,6 @@ def _convert(value: Any, type: Type, saturate: bool) -> Any:
     if type.is_float:
         if isinstance(value, int) and type.bits == 32:  # through a double it would round twice
             return float(np.array(value, "int64" if value < 0 else "uint64").astype("float32"))
-        if saturate and math.isfinite(value):
-            largest = float(np.finfo(repr(type)).max)
-            return max(-largest, min(value, largest))
         return value
     if type.is_bool and not saturate:
         return value != 0

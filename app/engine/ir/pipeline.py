@@ -125,7 +125,7 @@ class Level:
 
     func: FuncDef | None = None
     var: str = ""
-    stage: int | None = None  # None: the last stage that has such a loop
+    stage: int | None = None  # None: each stage that has such a loop
     span: Span | None = field(default=None, compare=False)
 
 
@@ -169,6 +169,8 @@ class Definition:
     prefetches: list[Prefetch] = field(default_factory=list)
     compute_with: Level | None = None  # its `stage` is never None
     atomic: bool = False
+    # Further (args, values) that `scatter` writes. All values are read before any is written.
+    scattered: tuple[tuple[tuple[Expr, ...], tuple[Expr, ...]], ...] = ()
     allow_races: bool = False
 
 

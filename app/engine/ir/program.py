@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from math import prod
 from typing import Literal, NamedTuple
 
 from ..source import Site, Span
@@ -47,9 +48,14 @@ class FuncSummary:
     name: str
     span: Span | None
     inlined: bool
-    points_needed: int  # in the box that the outputs depend on
+    region: tuple[tuple[int, int], ...] | None  # (min, extent) that the outputs depend on
     # For an inlined Func: its evaluations for one point of each (Func, stage) that absorbed it.
     evaluations: dict[tuple[str, int], int] = field(default_factory=dict)
+
+    @property
+    def points_needed(self) -> int:
+        """0 where the Func is unused, or inlined at an index that has no bounds."""
+        return 0 if self.region is None else prod(extent for _, extent in self.region)
 
 
 @dataclass

@@ -1,18 +1,20 @@
-"""Constant bounds and alignment of integer expressions, cached on each node.
+"""Constant bounds and alignment of expressions, cached on each node.
 
 These facts hold whatever the buffers contain, so code may rely on them. An operation that might
-wrap gets its type's whole range.
+wrap gets its type's whole range. A float that might be NaN is unbounded at both ends.
 """
 
 from __future__ import annotations
 
-from math import gcd
+from math import gcd, inf, isfinite, sqrt, trunc
+from typing import Any
 
 from .expr import Expr, Op, postorder
 
-Range = tuple[int, int]
+Range = tuple[Any, Any]  # ints, or floats for a float
 Alignment = tuple[int, int]  # (modulus, remainder); a modulus of 0 means exactly the remainder
 _UNALIGNED = (1, 0)
+_ANY_FLOAT = (-inf, inf)
 
 
 def bounds(e: Expr) -> Range:
@@ -30,8 +32,11 @@ def may_wrap(e: Expr) -> bool:
 
 def _learn(root: Expr) -> tuple[Range, Alignment, bool]:
     for e in postorder((root,), enter=_is_unknown):
+        if e.type.is_float:
+            e.facts = (_float_range(e), _UNALIGNED, False)
+            continue
         whole = (e.type.lowest, e.type.highest)
-        found = None if e.type.is_float else _unwrapped_range(e)
+        found = _unwrapped_range(e)
         if found is None:
             e.facts = (whole, _UNALIGNED, False)
         elif found[0] < whole[0] or found[1] > whole[1]:
@@ -42,9 +47,49 @@ def _learn(root: Expr) -> tuple[Range, Alignment, bool]:
 
 
 def _is_unknown(e: Expr) -> bool:
-    if e.facts is None and (e.op is Op.LOAD or e.type.is_float):
-        e.facts = ((e.type.lowest, e.type.highest), _UNALIGNED, False)
+    if e.facts is None and e.op is Op.LOAD:
+        whole = _ANY_FLOAT if e.type.is_float else (e.type.lowest, e.type.highest)
+        e.facts = (whole, _UNALIGNED, False)
     return e.facts is None
+
+
+def _float_range(e: Expr) -> Range:
+    op = e.op
+    if op is Op.CONST:
+        return (e.value, e.value) if isfinite(e.value) else _ANY_FLOAT
+    if not e.args or e.type.bits == 16:
+        return _ANY_FLOAT
+    (a, b), (c, d) = e.args[0].facts[0], e.args[-1].facts[0]
+    if op is Op.BROADCAST:
+        return a, b
+    if op is Op.MIN or op is Op.MAX:  # a NaN gives the second operand
+        if (c, d) == _ANY_FLOAT:
+            return _ANY_FLOAT
+        return (min(a, c), min(b, d)) if op is Op.MIN else (max(a, c), max(b, d))
+    largest = max(-a, b, -c, d)
+    if largest > 1e18:
+        return _ANY_FLOAT
+    if op is Op.ABS:
+        return max(a, -b, 0.0), largest
+    if op is Op.MATH and e.attr in ("floor", "ceil", "round", "trunc"):
+        return a // 1, -(-b // 1)
+    if op is Op.MATH and e.attr in ("sin", "cos", "tanh"):
+        ends = [-1.0, 1.0]
+    elif op is Op.MATH and e.attr == "sqrt" and a >= 0:
+        ends = [sqrt(a), sqrt(b)]
+    elif op is Op.CAST:
+        ends = [a, b]
+    elif op is Op.ADD or op is Op.SUB:
+        ends = [a + c, b + d] if op is Op.ADD else [a - d, b - c]
+    elif op is Op.MUL:
+        ends = [a * c, a * d, b * c, b * d]
+    elif op is Op.DIV and (c > 1e-18 or d < -1e-18):
+        ends = [a / c, a / d, b / c, b / d]
+    else:
+        return _ANY_FLOAT
+    low, high = min(ends), max(ends)
+    slack = 2.0**-20  # for rounding, fused or not
+    return low - abs(low) * slack, high + abs(high) * slack
 
 
 def _unwrapped_range(e: Expr) -> Range | None:
@@ -55,8 +100,12 @@ def _unwrapped_range(e: Expr) -> Range | None:
         return e.attr.low, e.attr.high
     if op is Op.VECTOR:
         return min(e.attr), max(e.attr)
-    if not e.args or e.args[0].type.is_float:
+    if not e.args:
         return None
+    if e.args[0].type.is_float:
+        low, high = e.args[0].facts[0]
+        converts = op in (Op.CAST, Op.SATURATE) and not e.type.is_bool
+        return (trunc(low), trunc(high)) if converts and isfinite(high - low) else None
     ranges: list[Range] = [arg.facts[0] for arg in e.args]
     low, high = ranges[0]
     if op is Op.LINEAR:

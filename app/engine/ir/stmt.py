@@ -104,6 +104,7 @@ class Produce:
     func: str
     body: Stmt
     site: Site
+    region: tuple[tuple[Expr, Expr], ...] = ()  # (min, extent) as first built; passes leave it
 
 
 @dataclass(frozen=True, eq=False, slots=True)

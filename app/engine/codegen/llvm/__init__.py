@@ -1,0 +1,29 @@
+"""Writes a lowered program as LLVM IR.
+
+The entry point is `void ls_entry(ptr thread, ptr slots)`. `slots` holds 64-bit words: the arena's
+address, each buffer's address, then each Param. The first word of `thread` is that thread's index.
+"""
+
+from __future__ import annotations
+
+from ...ir.limits import compiling
+from ...ir.program import Program
+from .arena import ArenaPlan
+from .functions import Function
+from .text import LlvmModule, ModuleWriter
+
+__all__ = ["LlvmModule", "emit_llvm"]
+
+
+def emit_llvm(program: Program, triple: str, features: frozenset[str]) -> LlvmModule:
+    with compiling():
+        module, arena = ModuleWriter(features), ArenaPlan(program.body)
+        Function(module, arena).emit_entry(program)
+    return LlvmModule(
+        module.text(triple),
+        list(module.sites),
+        module.listing,
+        module.tasks,
+        arena.shared_bytes,
+        arena.thread_bytes,
+    )

@@ -1,0 +1,101 @@
+"""Gives every allocation a fixed place: on the stack, or in an arena that is kept between runs.
+
+Storage outside all parallel loops is shared; the rest exists once for each thread. Buffers whose
+lifetimes do not overlap take turns in one slot, which keeps a long pipeline in the cache.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ...ir.pipeline import LoopKind
+from ...ir.stmt import Allocate, For, Stmt, Storage, Store, children, expressions
+
+_LARGEST_ON_STACK = 4096  # bytes; only storage on the stack can end up in registers
+_STACK_BUDGET = 128 * 1024
+_PAGE, _LINE = 4096, 64
+
+
+@dataclass(eq=False)
+class Slot:
+    per_thread: bool
+    bytes: int
+    free_from: int
+    offset: int = 0
+
+
+@dataclass
+class _Lifetime:
+    allocation: Allocate
+    per_thread: bool
+    depth: int  # of loops
+    first: int | None = None
+    last: int = 0
+
+
+class ArenaPlan:
+    def __init__(self, body: Stmt) -> None:
+        self.slots: dict[Allocate, Slot] = {}  # the others are on the stack
+        self._lifetimes: list[_Lifetime] = []
+        self._open: dict[Storage, _Lifetime] = {}
+        self._clock = 0
+        self._on_stack = 0
+        self._visit(body, 0, False)
+        slots: list[Slot] = []
+        for life in sorted(self._lifetimes, key=lambda life: life.first or 0):
+            size = life.allocation.storage.bytes
+            free = [
+                s
+                for s in slots
+                if s.per_thread == life.per_thread and s.free_from <= (life.first or 0)
+            ]
+            if free:
+                slot = min(free, key=lambda slot: (slot.bytes < size, abs(slot.bytes - size)))
+            else:
+                slots.append(slot := Slot(life.per_thread, 0, 0))
+            slot.bytes, slot.free_from = max(slot.bytes, size), life.last + 1
+            self.slots[life.allocation] = slot
+        self.shared_bytes = _place([slot for slot in slots if not slot.per_thread])
+        self.thread_bytes = _place([slot for slot in slots if slot.per_thread])
+
+    def _visit(self, stmt: Stmt, depth: int, per_thread: bool) -> set[Storage]:
+        """Returns the storage that the statement touches."""
+        self._clock += 1
+        start = self._clock
+        if isinstance(stmt, Allocate):
+            size = stmt.storage.bytes
+            limit = (
+                _STACK_BUDGET if stmt.storage.memory in ("Stack", "Register") else _LARGEST_ON_STACK
+            )
+            if size <= limit and self._on_stack + size <= _STACK_BUDGET:
+                self._on_stack += size
+            else:
+                self._open[stmt.storage] = _Lifetime(stmt, per_thread, depth)
+                self._lifetimes.append(self._open[stmt.storage])
+        is_loop = isinstance(stmt, For)
+        per_thread |= isinstance(stmt, For) and stmt.kind is LoopKind.PARALLEL
+        own = {storage for e in expressions(stmt) for storage in e.reads}
+        if isinstance(stmt, Store):
+            own.update(write.storage for write in stmt.writes)
+        touched = own.union(
+            *[self._visit(child, depth + is_loop, per_thread) for child in children(stmt)]
+        )
+        # What a loop touches lives through all of it, unless it is allocated inside.
+        for storage in touched if is_loop else own:
+            life = self._open.get(storage)
+            if life is not None and life.depth == depth:
+                life.first, life.last = life.first or start, self._clock
+        if isinstance(stmt, Allocate):
+            self._open.pop(stmt.storage, None)
+        return touched
+
+
+def _place(slots: list[Slot]) -> int:
+    """Slots start at different offsets within a page, so that their rows do not collide."""
+    end = 0
+    for slot in slots:
+        slot.offset = end
+        end += slot.bytes + -slot.bytes % _LINE
+        if (end - slot.offset) % _PAGE == 0:
+            end += 5 * _LINE
+    return end + -end % _PAGE

@@ -1,0 +1,247 @@
+"""Emits statements: the entry function, and a task function for each parallel loop."""
+
+from __future__ import annotations
+
+from ...ir.build import add, index
+from ...ir.expr import Expr, Op, node, postorder
+from ...ir.linear import lowest
+from ...ir.pipeline import LoopKind, Parameter
+from ...ir.program import Program
+from ...ir.stmt import (
+    NOTHING,
+    Allocate,
+    Block,
+    Fetch,
+    For,
+    If,
+    Invoke,
+    Produce,
+    Stmt,
+    Storage,
+    Store,
+    Variable,
+    expressions,
+    walk,
+)
+from ...ir.types import F64, I64
+from ...source import Site
+from .arena import ArenaPlan
+from .arithmetic import convert
+from .atomics import emit_atomic
+from .text import ModuleWriter, identifier, spell
+from .values import Values, in_memory
+from .writer import Writer
+
+
+class Function:
+    def __init__(self, module: ModuleWriter, arena: ArenaPlan) -> None:
+        self.module, self.arena = module, arena
+        self.w = Writer(module)
+        self.values = Values(self.w)
+        self._arena_address = ""
+        self._thread_address = ""
+
+    def emit_entry(self, program: Program) -> None:
+        w = self.w
+        self._arena_address = self._word("%slots", 0, "ptr", "arena")
+        for n, storage in enumerate(program.buffers, 1):
+            address = self._word("%slots", n, "ptr", identifier(storage.name))
+            self.values.pointers[storage] = address, self.module.alias_tag(storage)
+        for n, param in enumerate(program.params, 1 + len(program.buffers)):
+            type = in_memory(param.type)
+            value = self._word("%slots", n, spell(type), identifier(param.name))
+            w.known[node(Op.PARAM, param.type, (), param)] = convert(w, type, param.type, value)
+        self._finish("ls_entry", "define void @ls_entry(ptr %thread, ptr %slots)", program.body)
+
+    def _word(self, table: str, position: int, type: str, hint: str) -> str:
+        address = self.w.let(f"getelementptr i64, ptr {table}, i64 {position}")
+        return self.w.let(f"load {type}, ptr {address}", f"_{hint}" if hint[:1].isdigit() else hint)
+
+    def _finish(self, name: str, heading: str, body: Stmt) -> None:
+        self.stmt(body)
+        self.w.aim(None, None)
+        self.w.do("ret void")
+        self.module.add_function(name, heading, self.w.lines)
+
+    def stmt(self, stmt: Stmt) -> None:
+        if isinstance(stmt, Block):
+            for child in stmt.stmts:
+                self.stmt(child)
+            return
+        values = self.values
+        around = values.context
+        within = stmt.func if isinstance(stmt, Produce) else around.within
+        if isinstance(stmt, Store):
+            within = stmt.site.func
+        values.context = stmt.site._replace(within=within or stmt.site.func)
+        if isinstance(stmt, Store):
+            emit_atomic(values, stmt) if stmt.atomic else values.store(stmt.writes)
+        elif isinstance(stmt, For):
+            self._parallel(stmt) if stmt.kind is LoopKind.PARALLEL else self._loop(stmt)
+        elif isinstance(stmt, If):
+            self._branch(stmt)
+        elif isinstance(stmt, Invoke):
+            self._invoke(stmt)
+        elif isinstance(stmt, Fetch):
+            address = values.address(stmt.load.attr, stmt.load.args[0], None)
+            hints = ("i32", "0"), ("i32", "3"), ("i32", "1")  # a read, into all levels, of data
+            self.w.call("void", "llvm.prefetch.p0", ("ptr", address), *hints)
+        else:
+            if isinstance(stmt, Allocate):
+                self._allocate(stmt)
+            self.stmt(stmt.body)
+        values.context = around
+
+    def _here(self) -> None:
+        self.w.aim(None, self.values.context)
+
+    def _allocate(self, allocation: Allocate) -> None:
+        w, storage = self.w, allocation.storage
+        slot, name = self.arena.slots.get(allocation), "_" + identifier(storage.name)
+        if slot is None:
+            address = w.reserve(storage.bytes, name)
+        else:
+            w.aim(None, None)
+            base = self._thread_address if slot.per_thread else self._arena_address
+            address = w.let(f"getelementptr i8, ptr {base}, i64 {slot.offset}", name)
+        w.forget([storage])
+        self.values.pointers[storage] = address, self.module.alias_tag(slot or allocation)
+        w.bind(storage)
+
+    def _loop(self, loop: For) -> None:
+        w, site = self.w, self.values.context
+        first, end = self.values.wide(loop.min), self.values.wide(add(loop.min, loop.extent))
+        name = w.fresh("_" + identifier(loop.var.name))
+        w.forget(_written(loop.body))
+        self._here()
+        if lowest(loop.extent) < 1:
+            runs = w.let(f"icmp slt i64 {first}, {end}")
+            w.do(f"br i1 {runs}, label %{name}.start, label %{name}.end")
+        else:
+            w.do(f"br label %{name}.start")
+        w.do(f"{name}.start:")
+        with w.scope(is_loop=True):
+            w.do(f"br label %{name}.loop")
+            w.do(f"{name}.loop:")
+            w.do(f"%{name} = phi i64 [{first}, %{name}.start], [%{name}.next, %{name}.step]")
+            w.bind(loop.var)
+            w.remember(node(Op.INDEX, loop.min.type, (), loop.var), f"%{name}")
+            self.stmt(loop.body)
+            w.aim(None, site)
+            w.do(f"br label %{name}.step")
+            w.do(f"{name}.step:")
+            w.do(f"%{name}.next = add nsw i64 %{name}, 1")
+            more = w.let(f"icmp ne i64 %{name}.next, {end}")
+            w.do(f"br i1 {more}, label %{name}.loop, label %{name}.end")
+        w.do(f"{name}.end:")
+
+    def _branch(self, branch: If) -> None:
+        w, name = self.w, self.w.fresh("if")
+        condition = self.values.of(branch.condition)
+        self._here()
+        otherwise = "end" if branch.otherwise is NOTHING else "else"
+        with w.scope():
+            w.do(f"br i1 {condition}, label %{name}.then, label %{name}.{otherwise}")
+            self._arm(name, "then", branch.body)
+        if branch.otherwise is not NOTHING:
+            with w.scope():
+                self._arm(name, "else", branch.otherwise)
+        w.do(f"{name}.end:")
+
+    def _arm(self, name: str, arm: str, body: Stmt) -> None:
+        self.w.do(f"{name}.{arm}:")
+        self.stmt(body)
+        self._here()
+        self.w.do(f"br label %{name}.end")
+
+    def _invoke(self, invoke: Invoke) -> None:
+        w, words = self.w, []
+        for arg in invoke.args:
+            value = self.values.of(arg)
+            self._here()
+            if arg.type.is_float:
+                words.append(w.let(f"bitcast double {convert(w, arg.type, F64, value)} to i64"))
+            else:
+                words.append(convert(w, arg.type, I64, value))
+        self._here()
+        w.call("void", invoke.function, ("ptr", "%thread"), *[("i64", word) for word in words])
+        if invoke.function.startswith("ls_device"):  # it may copy into any buffer
+            w.forget(self.values.pointers)
+
+    def _parallel(self, loop: For) -> None:
+        w = self.w
+        first, count = self.values.wide(loop.min), self.values.wide(loop.extent)
+        name = f"task{len(self.module.tasks)}_{identifier(loop.var.name)}"
+        self.module.tasks[name] = loop
+        task = Function(self.module, self.arena)
+        words = [("ptr", self._arena_address)]
+        task._arena_address = task._word("%closure", 0, "ptr", "arena")
+        for subject in _captured(loop):
+            hint = identifier(subject.name)
+            if isinstance(subject, Storage):
+                address, tag = self.values.pointers[subject]
+                task.values.pointers[subject] = task._word("%closure", len(words), "ptr", hint), tag
+                words.append(("ptr", address))
+                continue
+            is_param = isinstance(subject, Parameter)
+            e = (
+                node(Op.PARAM, subject.type, (), subject)
+                if isinstance(subject, Parameter)
+                else index(subject)
+            )
+            type = spell(e.type) if is_param else "i64"
+            task.w.known[e] = task._word("%closure", len(words), type, hint)
+            words.append((type, w.known[e]))
+        self._here()
+        closure = w.reserve(8 * len(words), "closure")
+        for position, (type, value) in enumerate(words):
+            word = w.let(f"getelementptr i64, ptr {closure}, i64 {position}")
+            w.do(f"store {type} {value}, ptr {word}")
+        arguments = (
+            ("ptr", "%thread"),
+            ("ptr", f"@{name}"),
+            ("ptr", closure),
+            ("i64", first),
+            ("i64", count),
+        )
+        w.call("void", "ls_parallel_for", *arguments)
+        w.forget(_written(loop.body))
+        task._emit_task(name, loop, self.values.context)
+
+    def _emit_task(self, name: str, loop: For, context: Site) -> None:
+        w = self.w
+        offset = w.let(f"mul i64 {w.let('load i64, ptr %thread')}, {self.arena.thread_bytes}")
+        threads = w.let(
+            f"getelementptr i8, ptr {self._arena_address}, i64 {self.arena.shared_bytes}"
+        )
+        self._thread_address = w.let(f"getelementptr i8, ptr {threads}, i64 {offset}", "scratch")
+        w.known[node(Op.INDEX, loop.min.type, (), loop.var)] = "%index"
+        self.values.context = context
+        self._finish(
+            name, f"define internal void @{name}(ptr %thread, ptr %closure, i64 %index)", loop.body
+        )
+
+
+def _written(body: Stmt) -> set[Storage]:
+    return {
+        write.storage for stmt in walk(body) if isinstance(stmt, Store) for write in stmt.writes
+    }
+
+
+def _captured(loop: For) -> list[Storage | Variable | Parameter]:
+    """What a task uses from outside, in an order that is the same on every run."""
+    used: dict[Storage | Variable | Parameter, None] = {}
+    own: set[object] = {loop.var}
+
+    def holds_more(e: Expr) -> bool:
+        return not (used.keys() >= e.free and used.keys() >= e.reads)
+
+    for stmt in walk(loop.body):
+        if isinstance(stmt, For | Allocate):
+            own.add(stmt.var if isinstance(stmt, For) else stmt.storage)
+        elif isinstance(stmt, Store):
+            used.update((write.storage, None) for write in stmt.writes)
+        for e in postorder(expressions(stmt), enter=holds_more):
+            if e.op in (Op.INDEX, Op.PARAM, Op.LOAD):
+                used[e.attr] = None
+    return [subject for subject in used if subject not in own]

@@ -1,0 +1,98 @@
+"""Instructions that move values between lanes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...ir.expr import Op
+from ...ir.types import Type
+from .arithmetic import combine
+from .text import mask, spell
+from .writer import Writer
+
+
+def _vector(type: Type, lanes: int) -> str:
+    return f"<{lanes} x {spell(type.scalar)}>"
+
+
+def lane_of(w: Writer, type: Type, vector: str, lane: int) -> str:
+    return (
+        vector if type.lanes == 1 else w.let(f"extractelement {spell(type)} {vector}, i32 {lane}")
+    )
+
+
+def from_scalars(w: Writer, type: Type, scalars: Sequence[str], lanes: int | None = None) -> str:
+    vector, spelled = "poison", _vector(type, lanes or len(scalars))
+    for lane, scalar in enumerate(scalars):
+        vector = w.let(
+            f"insertelement {spelled} {vector}, {spell(type.scalar)} {scalar}, i32 {lane}"
+        )
+    return vector
+
+
+def broadcast(w: Writer, type: Type, scalar: str) -> str:
+    if scalar[0] != "%":
+        return f"splat ({spell(type.scalar)} {scalar})"
+    first, spelled = from_scalars(w, type, [scalar], type.lanes), spell(type)
+    return w.let(
+        f"shufflevector {spelled} {first}, {spelled} poison, <{type.lanes} x i32> zeroinitializer"
+    )
+
+
+def shuffle(w: Writer, types: Sequence[Type], vectors: Sequence[str], lanes: Sequence[int]) -> str:
+    """LLVM shuffles two vectors of one width, so others are padded and joined in pairs first."""
+    type, width = types[0], max(each.lanes for each in types)
+    padded, positions = [], []
+    for n, (each, vector) in enumerate(zip(types, vectors, strict=True)):
+        positions += range(n * width, n * width + each.lanes)
+        if each.lanes == 1:
+            vector = from_scalars(w, type, [vector], width)
+        elif each.lanes < width:
+            taken = [*range(each.lanes), *[-1] * (width - each.lanes)]
+            vector = _pick(w, type, each.lanes, vector, "poison", taken)
+        padded.append(vector)
+    while len(padded) > 2:
+        pairs = zip(padded[::2], [*padded[1::2], "poison"], strict=False)
+        padded = [_pick(w, type, width, a, b, range(2 * width)) for a, b in pairs]
+        width *= 2
+    picked = _pick(w, type, width, padded[0], [*padded, "poison"][1], [positions[n] for n in lanes])
+    return picked if len(lanes) > 1 else w.let(f"extractelement {_vector(type, 1)} {picked}, i32 0")
+
+
+def _pick(w: Writer, type: Type, width: int, a: str, b: str, lanes: Sequence[int]) -> str:
+    spelled = _vector(type, width)
+    return w.let(f"shufflevector {spelled} {a}, {spelled} {b}, {mask(list(lanes))}")
+
+
+def slide(w: Writer, type: Type, vector: str, shift: str) -> str:
+    """Goes through memory, with copies of the end lanes on both sides."""
+    count, spelled, scalar = type.lanes, spell(type), spell(type.scalar)
+    if type.is_bool:
+        bytes = type.with_bits(8)
+        slid = slide(w, bytes, w.let(f"zext {spelled} {vector} to {spell(bytes)}"), shift)
+        return w.let(f"trunc {spell(bytes)} {slid} to {spelled}")
+    key = ("slide", count * type.bytes)
+    scratch = w.known.get(key) or w.known.setdefault(key, w.reserve(3 * count * type.bytes, "edge"))
+    middle = w.let(f"getelementptr {scalar}, ptr {scratch}, i64 {count}")
+    after = w.let(f"getelementptr {scalar}, ptr {middle}, i64 {count}")
+    for lane, address in ((0, scratch), (count - 1, after)):
+        copies = _pick(w, type, count, vector, "poison", [lane] * count)
+        w.do(f"store {spelled} {copies}, ptr {address}, align 1")
+    w.do(f"store {spelled} {vector}, ptr {middle}, align 1")
+    start = w.let(f"getelementptr {scalar}, ptr {middle}, i32 {shift}")
+    return w.let(f"load {spelled}, ptr {start}, align 1")
+
+
+def reduce_lanes(w: Writer, op: Op, type: Type, vector: str) -> str:
+    """Folds all lanes into one, half against half."""
+    spare = []
+    while type.lanes > 1:
+        half = type.lanes // 2
+        if type.lanes % 2:
+            spare.append(lane_of(w, type, vector, type.lanes - 1))
+        low, high = (shuffle(w, [type], [vector], range(n, n + half)) for n in (0, half))
+        type = type.with_lanes(half)
+        vector = combine(w, op, type, low, high)
+    for scalar in spare:
+        vector = combine(w, op, type, vector, scalar)
+    return vector

@@ -1,0 +1,224 @@
+"""Emits expressions, once each, outside every loop that they do not depend on.
+
+Scalar index arithmetic is done in 64 bits, as addresses are.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ...ir.expr import Expr, Op, postorder
+from ...ir.linear import terms_of
+from ...ir.ranges import may_wrap
+from ...ir.stmt import Storage, Write
+from ...ir.types import I32, I64, Type
+from ...source import Site
+from . import lanes
+from .arithmetic import combine, compare, convert, emit_operation
+from .text import literal, spell
+from .writer import Writer
+
+_COMPARISONS = {Op.EQ: "eq", Op.NE: "ne", Op.LT: "lt", Op.LE: "le"}
+_WIDE = (Op.INDEX, Op.LINEAR, Op.MIN, Op.MAX, Op.SELECT)
+
+
+def _is_wide(e: Expr) -> bool:
+    return e.type is I32 and (e.op is Op.LINEAR or (e.op in _WIDE and not e.reads))
+
+
+def in_memory(type: Type) -> Type:
+    return type.with_bits(8) if type.is_bool else type
+
+
+class Values:
+    def __init__(self, writer: Writer) -> None:
+        self.w = writer
+        self.pointers: dict[Storage, tuple[str, str]] = {}  # the address, and its alias tag
+        self.context = Site(None)  # the statement's site, for nodes that have none
+
+    def blame(self, site: Site | None) -> Site:
+        """Adds which Func's loops the work runs in."""
+        context = self.context
+        if site is None or site.func is None:
+            return context if site is None else Site(site.span, context.func, context.within)
+        return Site(site.span, site.func, context.within, site.approximate)
+
+    def of(self, e: Expr) -> str:
+        """The value in its own type."""
+        return self._converted(e, I64, I32) if _is_wide(e) else self._native(e)
+
+    def wide(self, e: Expr) -> str:
+        """An int32 as 64 bits."""
+        return self._native(e) if _is_wide(e) else self._converted(e, I32, I64)
+
+    def _converted(self, e: Expr, source: Type, type: Type) -> str:
+        w, key = self.w, (e.plain, type)
+        value = self._native(e)
+        if value[0] != "%":
+            return value
+        if key not in w.known:
+            self._aim(e)
+            w.remember(key, convert(w, source, type, value), e.reads)
+        return w.known[key]
+
+    def _aim(self, e: Expr) -> None:
+        self.w.aim(None if e.reads else e.free, self.blame(e.site))
+
+    def _native(self, root: Expr) -> str:
+        known = self.w.known
+        if root.op is Op.CONST:
+            return literal(root.type, root.value)
+        if root.plain not in known:
+            for e in postorder((root,), enter=self._needs_operands):
+                if e.plain not in known:
+                    self.w.remember(e.plain, self._emit(e), e.reads)
+        return known[root.plain]
+
+    def _needs_operands(self, e: Expr) -> bool:
+        if e.op is Op.CONST or e.plain in self.w.known:
+            return False
+        if e.op is Op.LOAD:
+            self.w.remember(e.plain, self._load(e), e.reads)
+        return e.op is not Op.LOAD
+
+    def _emit(self, e: Expr) -> str:
+        w, op = self.w, e.op
+        if op is Op.LINEAR:
+            return self._linear(e)
+        in_64_bits = _is_wide(e) or (op in _COMPARISONS and any(map(_is_wide, e.args)))
+        args = [self.wide(a) if in_64_bits and a.type is I32 else self.of(a) for a in e.args]
+        self._aim(e)
+        if in_64_bits:
+            if op is Op.SELECT:
+                return w.let(f"select i1 {args[0]}, i64 {args[1]}, i64 {args[2]}")
+            if op in _COMPARISONS:
+                return compare(w, _COMPARISONS[op], I64, *args)
+            return combine(w, op, I64, *args)
+        if op is Op.BROADCAST:
+            return lanes.broadcast(w, e.type, args[0])
+        if op is Op.RAMP:
+            steps = _vector(e.type, (lane * e.attr for lane in range(e.type.lanes)))
+            return combine(w, Op.ADD, e.type, lanes.broadcast(w, e.type, args[0]), steps)
+        if op is Op.VECTOR:
+            return _vector(e.type, e.attr)
+        if op is Op.SHUFFLE:
+            return lanes.shuffle(w, [arg.type for arg in e.args], args, e.attr)
+        if op is Op.SLIDE:
+            return lanes.slide(w, e.type, *args)
+        if op is Op.REDUCE:
+            return lanes.reduce_lanes(w, e.attr, e.args[0].type, args[0])
+        return emit_operation(w, e, args)
+
+    def _ordered_terms(self, e: Expr) -> tuple[int, list[tuple[Expr, int]]]:
+        """The terms of outer loops come first, so that their sum can leave the inner ones."""
+        constant, terms = terms_of(e)
+        depths = self.w.depths
+
+        def depth(term: tuple[Expr, int]) -> tuple[bool, int]:
+            return bool(term[0].reads), max([depths.get(v, 0) for v in term[0].free], default=0)
+
+        return constant, sorted(terms.items(), key=depth)
+
+    def _sum(self, e: Expr, storage: Storage | None, site: Site | None) -> str:
+        """The terms of an index added to a storage's address, or to nothing."""
+        w = self.w
+        constant, terms = self._ordered_terms(e)
+        total = self.pointers[storage][0] if storage else ""
+        needs: set[object] = {storage}
+        reads: frozenset[Storage] = frozenset()
+        flags = "" if may_wrap(e) else "nsw "
+        step = (
+            f"getelementptr {spell(in_memory(storage.type))}, ptr" if storage else f"add {flags}i64"
+        )
+        for atom, factor in [*terms, *[(None, constant)] * bool(constant)]:
+            value = self.wide(atom) if atom else literal(I64, factor)
+            if atom:
+                needs |= atom.free
+                reads |= atom.reads
+                if factor != 1:
+                    key = (value, factor, flags)
+                    if key not in w.known:
+                        w.aim(None if atom.reads else atom.free, site)
+                        w.remember(key, w.let(f"mul {flags}i64 {value}, {literal(I64, factor)}"))
+                    value = w.known[key]
+            if total:
+                text = f"{step} {total}, {'i64 ' * bool(storage)}{value}"
+                if text not in w.known:
+                    w.aim(None if reads else needs, site)
+                    w.remember(text, w.let(text))
+                value = w.known[text]
+            total = value
+        return total
+
+    def _linear(self, e: Expr) -> str:
+        total = self._sum(e, None, self.blame(e.site))
+        self._aim(e)
+        return convert(self.w, I32, I64, convert(self.w, I64, I32, total)) if may_wrap(e) else total
+
+    def address(self, storage: Storage, at: Expr, site: Site | None) -> str:
+        around, self.context = self.context, self.blame(site)
+        address = self._sum(at, storage, self.context)
+        self.w.aim(None, self.context)
+        self.context = around
+        return address
+
+    def _lane_addresses(self, storage: Storage, at: Expr, site: Site | None) -> list[str]:
+        w, step = self.w, f"getelementptr {spell(in_memory(storage.type))}, ptr"
+        if at.op is Op.RAMP:
+            first = self.address(storage, at.args[0], site)
+            return [w.let(f"{step} {first}, i64 {n * at.attr}") for n in range(at.type.lanes)]
+        base = self.pointers[storage][0]
+        if at.op is Op.ADD and at.args[0].op is Op.BROADCAST and not may_wrap(at):
+            base, at = self.address(storage, at.args[0].args[0], site), at.args[1]
+        if at.op is Op.CAST and at.args[0].type.kind == "uint" and 1 < at.args[0].type.bits < 32:
+            at = at.args[0]
+        indices = self.of(at)
+        w.aim(None, self.blame(site))
+        scalars = [lanes.lane_of(w, at.type, indices, n) for n in range(at.type.lanes)]
+        return [w.let(f"{step} {base}, i64 {convert(w, at.type.scalar, I64, n)}") for n in scalars]
+
+    def _load(self, e: Expr) -> str:
+        w, storage, at, type = self.w, e.attr, e.args[0], in_memory(e.type)
+        tail = f"align {type.bytes}, !tbaa {self.pointers[storage][1]}"
+        if _is_dense(at):
+            address = self.address(storage, _first_lane(at), e.site)
+            value = w.let(f"load {spell(type)}, ptr {address}, {tail}")
+        else:
+            addresses = self._lane_addresses(storage, at, e.site)
+            scalars = [
+                w.let(f"load {spell(type.scalar)}, ptr {each}, {tail}") for each in addresses
+            ]
+            value = lanes.from_scalars(w, type, scalars)
+        return convert(w, type, e.type, value)
+
+    def store(self, writes: tuple[Write, ...]) -> None:
+        w, pending = self.w, []
+        for storage, (at,), value in writes:
+            stored, type = self.of(value), in_memory(value.type)
+            w.aim(None, self.context)
+            stored = convert(w, value.type, type, stored)
+            tail = f"align {type.bytes}, !tbaa {self.pointers[storage][1]}"
+            if _is_dense(at):
+                address = self.address(storage, _first_lane(at), None)
+                pending.append(f"store {spell(type)} {stored}, ptr {address}, {tail}")
+                continue
+            for lane, address in enumerate(self._lane_addresses(storage, at, None)):
+                scalar = lanes.lane_of(w, type, stored, lane)
+                pending.append(f"store {spell(type.scalar)} {scalar}, ptr {address}, {tail}")
+        w.aim(None, self.context)
+        for line in pending:
+            w.do(line)
+        w.forget(write.storage for write in writes)
+
+
+def _is_dense(at: Expr) -> bool:
+    return at.type.lanes == 1 or (at.op is Op.RAMP and at.attr == 1)
+
+
+def _first_lane(at: Expr) -> Expr:
+    return at if at.type.lanes == 1 else at.args[0]
+
+
+def _vector(type: Type, values: Iterable[int]) -> str:
+    scalar = type.scalar
+    return "<" + ", ".join(f"{spell(scalar)} {literal(scalar, value)}" for value in values) + ">"

@@ -1,0 +1,108 @@
+"""Writes one function's instructions, and remembers which values it already holds."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from ...ir.stmt import Storage, Variable
+from ...ir.types import Type
+from ...source import Site
+from .text import Line, ModuleWriter, spell, suffix
+
+
+@dataclass
+class _Scope:
+    is_loop: bool
+    lines: list[Line] = field(default_factory=list)
+    keys: list[Hashable] = field(default_factory=list)
+
+
+class Writer:
+    """A scope's lines join its parent's when it closes, so until then work can move before it."""
+
+    def __init__(self, module: ModuleWriter) -> None:
+        self.module = module
+        self.site: Site | None = None
+        self.known: dict[Hashable, str] = {}
+        self.prologue: list[Line] = []
+        self.depths: dict[object, int] = {}  # the scope that binds each variable and storage
+        self._scopes = [_Scope(False)]
+        self._target = self._scopes[0]
+        self._loaded: dict[Storage, list[Hashable]] = {}
+        self._count = 0
+
+    @property
+    def lines(self) -> list[Line]:
+        return [*self.prologue, *self._scopes[0].lines]
+
+    def fresh(self, hint: str = "") -> str:
+        self._count += 1
+        return f"{hint}.{self._count}" if hint else f"v{self._count}"
+
+    def do(self, text: str) -> None:
+        self._target.lines.append((text, self.site))
+
+    def let(self, text: str, hint: str = "") -> str:
+        name = f"%{self.fresh(hint)}"
+        self._target.lines.append((f"{name} = {text}", self.site))
+        return name
+
+    def reserve(self, size: int, hint: str) -> str:
+        """Stack memory that lasts for the whole function."""
+        name = f"%{self.fresh(hint)}"
+        self.prologue.append((f"{name} = alloca [{size} x i8], align 64", None))
+        return name
+
+    def call(self, result: str, function: str, *args: tuple[str, str], flags: str = "") -> str:
+        types = ", ".join(type for type, _ in args)
+        self.module.declarations.setdefault(function, f"declare {result} @{function}({types})")
+        text = f"call {flags}{result} @{function}({', '.join(map(' '.join, args))})"
+        if result != "void":
+            return self.let(text)
+        self.do(text)
+        return ""
+
+    def intrinsic(self, name: str, type: Type, *operands: str) -> str:
+        spelled = spell(type)
+        return self.call(
+            spelled, f"llvm.{name}.{suffix(type)}", *[(spelled, each) for each in operands]
+        )
+
+    def bind(self, subject: Variable | Storage) -> None:
+        self.depths[subject] = len(self._scopes) - 1
+
+    def remember(self, key: Hashable, value: str, reads: Iterable[Storage] = ()) -> str:
+        self.known[key] = value
+        self._target.keys.append(key)
+        for storage in reads:
+            self._loaded.setdefault(storage, []).append(key)
+        return value
+
+    def forget(self, storages: Iterable[Storage]) -> None:
+        """Drops the values that were loaded from storage which may now have changed."""
+        for storage in storages:
+            for key in self._loaded.pop(storage, ()):
+                self.known.pop(key, None)
+
+    def aim(self, needs: Iterable[object] | None, site: Site | None) -> None:
+        """Sends the next lines outside all loops that `needs` allows; None keeps them here."""
+        self.site = site
+        scopes = self._scopes
+        depth = len(scopes) - 1
+        if needs is not None:
+            outermost = max([self.depths.get(each, 0) for each in needs], default=0)
+            depth = next((d for d in range(outermost, depth) if scopes[d + 1].is_loop), depth)
+        self._target = scopes[depth]
+
+    @contextmanager
+    def scope(self, is_loop: bool = False) -> Iterator[None]:
+        self._scopes.append(_Scope(is_loop))
+        self._target = self._scopes[-1]
+        yield
+        closed = self._scopes.pop()
+        for key in closed.keys:
+            self.known.pop(key, None)
+        self._target = self._scopes[-1]
+        self._target.lines += closed.lines

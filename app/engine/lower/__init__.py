@@ -1,0 +1,136 @@
+"""Lowers a pipeline, for one set of shapes, to loops over vectors."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+
+from ..ir.limits import compiling
+from ..ir.pipeline import Dim, Image, PipelineDef, Scalar, Shape
+from ..ir.program import Program
+from ..ir.stmt import Stmt
+from ..ir.verifier import verify
+from .arguments import Arguments, NeedsValues
+from .cpu_only import refuse_gpu_loops
+from .flatten import flatten
+from .inline import Inliner
+from .interleave import interleave_stores
+from .loop_nests import NestBuilder
+from .model import Box, Func
+from .partition import partition_loops
+from .placement import place_funcs
+from .regions import constant_interval, is_empty, join
+from .summaries import simplified_directives, summarize
+from .trim import trim_loops
+from .unroll import unroll_loops
+from .vectorize import vectorize_loops
+
+Pass = Callable[[Program], Program]
+Region = tuple[tuple[int, int], ...]  # (min, extent) in each dimension
+
+CPU_PASSES: tuple[Pass, ...] = (
+    refuse_gpu_loops,
+    flatten,  # first, as a storage's mins are not rewritten when its loops are copied
+    trim_loops,  # guards become loop bounds, which partitioning can make constant
+    partition_loops,  # before unrolling, while each clamp stands once
+    unroll_loops,  # before vectorizing, so that `x % 2` and the like are settled for each copy
+    vectorize_loops,
+    interleave_stores,
+)
+
+
+def lower(pipeline: PipelineDef, shapes: Sequence[Shape], values: Sequence[Scalar]) -> Program:
+    return run_passes(build_program(pipeline, shapes, values), CPU_PASSES)
+
+
+def run_passes(program: Program, passes: Sequence[Pass]) -> Program:
+    with compiling():
+        for each in passes:
+            program = _verified(each(program), getattr(each, "__name__", "a pass"))
+    return program
+
+
+def check_call(pipeline: PipelineDef, shapes: Sequence[Shape], values: Sequence[Scalar]) -> None:
+    """What must be checked again when a Param changes, though the code stays the same."""
+    arguments = Arguments.of_call(pipeline, shapes, values)
+    arguments.bake(pipeline.params)
+    arguments.check_values(pipeline)
+
+
+def build_program(
+    pipeline: PipelineDef, shapes: Sequence[Shape], values: Sequence[Scalar]
+) -> Program:
+    """Checks the call, and builds scalar loop nests over multi-dimensional storage."""
+    check_call(pipeline, shapes, values)
+    arguments = Arguments.of_call(pipeline, shapes, values)
+    with compiling():
+        arguments.check_constraints()
+        inliner, builder, body = _build_nests(pipeline, arguments)
+        builder.external.check()
+        program = Program(
+            pipeline.name,
+            body,
+            tuple(inliner.buffers[image] for image in pipeline.images),
+            pipeline.params,
+            arguments.baked,
+            summarize(pipeline, builder.funcs, builder.whole),
+            builder.messages,
+            [*builder.remarks, *simplified_directives(pipeline)],
+        )
+        return _verified(program, "building loop nests")
+
+
+def infer_regions(
+    pipeline: PipelineDef,
+    requested: Sequence[Region],
+    shapes: Mapping[Image, Shape],
+    values: Sequence[Scalar],
+) -> dict[Image, Region]:
+    """What each input and output must cover for the outputs' requested regions."""
+    shapes = dict(shapes)
+    for func, region in zip(pipeline.outputs, requested, strict=True):
+        dims, stride = [], 1
+        for first, extent in region:
+            dims.append(Dim(first, extent, stride))
+            stride *= extent
+        shapes.update(dict.fromkeys(func.outputs, tuple(dims)))
+    arguments = Arguments(shapes, dict(zip(pipeline.params, values, strict=True)))
+    arguments.bake(pipeline.params)
+    with compiling():
+        inliner, builder, _ = _build_nests(pipeline, arguments)
+    regions = {}
+    for image, storage in inliner.buffers.items():
+        limits = builder.external.limits.get(storage, ((0, -1),) * image.dimensions)
+        if storage.func is not None:
+            asked = [(dim.min, dim.min + dim.extent - 1) for dim in shapes[image]]
+            touched = builder.external.limits.get(storage, asked)
+            limits = tuple(
+                (min(a[0], b[0]), max(a[1], b[1])) for a, b in zip(asked, touched, strict=True)
+            )
+        regions[image] = tuple((low, high - low + 1) for low, high in limits)
+    return regions
+
+
+def _build_nests(pipeline: PipelineDef, arguments: Arguments) -> tuple[Inliner, NestBuilder, Stmt]:
+    while True:
+        try:
+            inliner = Inliner(pipeline, arguments)
+            funcs = list(inliner.funcs.values())
+            place_funcs(funcs)
+            outputs: dict[Func, Box] = {}
+            for source in pipeline.outputs:
+                func = inliner.funcs[source]
+                for image in source.outputs:
+                    box = tuple(constant_interval(d.min, d.extent) for d in arguments.shapes[image])
+                    if not is_empty(box):
+                        outputs[func] = join(outputs.get(func), box)
+            builder = NestBuilder(funcs, arguments)
+            return inliner, builder, builder.build(outputs)
+        except NeedsValues as needed:
+            arguments.bake(needed.params)
+
+
+def _verified(program: Program, after: str) -> Program:
+    if os.environ.get("LANESCOPE_VERIFY"):
+        verify(program, after)
+    return program

@@ -1,0 +1,115 @@
+"""Gives a Func's storage its constant extents and strides, and folds it where it slides."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..errors import HalideError
+from ..ir.build import ZERO
+from ..ir.linear import highest, lowest
+from ..ir.pipeline import StorageDim
+from ..ir.stmt import Storage
+from .arguments import Arguments
+from .model import Box, Func
+from .regions import ends, extent_of
+from .sliding import Window
+
+LARGEST_ALLOCATION = 2**31 - 1  # bytes
+_LINE = 64  # bytes in a cache line
+_LONG_ROW = 512  # bytes: padding a row this long costs little, and so does a true modulo for each
+
+
+@dataclass
+class Realization:
+    """One Func's storage at one place in the loop nest."""
+
+    func: Func
+    storages: tuple[Storage, ...]
+    window: Window
+    read: Box  # by the consumers in one iteration
+    touched: Box | None = None
+    is_vectorized: bool = False  # some vector loop touches it
+
+
+def lay_out(realization: Realization, arguments: Arguments) -> None:
+    func = realization.func
+    source, rank = func.source, len(func.source.args)
+    touched = realization.touched
+    mins, extents, strides, folded = [ZERO] * rank, [1] * rank, [0] * rank, set()
+    narrowest = min(type.bytes for type in source.types)
+    size = 1
+    for position, dim in enumerate(source.storage if touched else ()):
+        assert touched is not None
+        d = source.args.index(dim.var)
+        extent = max(1, highest(extent_of(touched[d])))
+        fold = _fold_factor(realization, dim, d, position == 0, size * narrowest, arguments)
+        if fold is not None and fold < extent:
+            extent = fold
+            folded.add(d)
+        else:
+            mins[d] = ends(touched[d])[0]
+            if dim.bound is not None:
+                extent = max(extent, _checked_bound(realization, dim, d, arguments))
+        extents[d], strides[d] = extent, size
+        if dim.alignment is not None:
+            extent += -extent % arguments.number(dim.alignment, dim.span)
+        size *= extent
+        if position < rank - 1 and size * narrowest >= _LONG_ROW and dim.alignment is None:
+            size = _padded(size, narrowest)
+    if size * max(type.bytes for type in source.types) > LARGEST_ALLOCATION:
+        level = source.store_at or source.compute_at
+        raise HalideError(
+            f"`{func.name}` would need {' x '.join(f'{n:,}' for n in extents)} elements, and an"
+            f" allocation is limited to {LARGEST_ALLOCATION:,} bytes",
+            (level and level.span) or source.span,
+            "Clamp the indices that it is read at, or compute it at an inner loop.",
+        )
+    for storage in realization.storages:
+        storage.mins, storage.extents, storage.strides = tuple(mins), tuple(extents), tuple(strides)
+        storage.folded, storage.size, storage.memory = frozenset(folded), size, source.memory
+
+
+def _padded(size: int, element_bytes: int) -> int:
+    """Rows start on cache lines, and never a multiple of 1 KiB apart, where they would collide."""
+    line = _LINE // element_bytes
+    size += -size % line
+    return size + line if size * element_bytes % 1024 == 0 else size
+
+
+def _fold_factor(
+    realization: Realization,
+    dim: StorageDim,
+    d: int,
+    is_innermost: bool,
+    slice_bytes: int,
+    arguments: Arguments,
+) -> int | None:
+    window = realization.window
+    live = window.fold[1] if window.fold and window.fold[0] == d else None
+    if dim.fold is not None:
+        asked = arguments.number(dim.fold, dim.span)
+        needed = lowest(extent_of(realization.read[d]))
+        if asked < needed:
+            raise HalideError(
+                f"the fold factor {asked} for `{dim.var}` in `{realization.func.name}` is too"
+                f" small: {needed} values are needed at once",
+                dim.span,
+                f"Fold by {needed} or more.",
+            )
+        return live and max(asked, live)
+    if live is None or (is_innermost and realization.is_vectorized):
+        return None
+    return live if slice_bytes >= _LONG_ROW else 1 << (live - 1).bit_length()
+
+
+def _checked_bound(realization: Realization, dim: StorageDim, d: int, arguments: Arguments) -> int:
+    assert dim.bound is not None
+    bound = arguments.number(dim.bound, dim.span)
+    needed = lowest(extent_of(realization.window.box[d]))
+    if needed > bound:
+        raise HalideError(
+            f"the storage bound {bound} for `{dim.var}` in `{realization.func.name}` is too small:"
+            f" {needed} values are needed",
+            dim.span,
+        )
+    return bound

@@ -1,0 +1,118 @@
+"""Applies a stage's splits and fuses to its box: the extent of each loop, and each coordinate.
+
+Every loop counts from zero, so that indices into a tile's own storage become constants.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from ..errors import HalideError
+from ..ir.build import ONE, TRUE, ZERO, add, div, lt, maximum, minimum, mod, mul, sub
+from ..ir.expr import Expr
+from ..ir.pipeline import OUTERMOST, Fuse, Rename, Split, Tail
+from ..ir.stmt import Variable
+from ..source import Site
+from .arguments import Arguments
+from .model import Stage
+from .regions import Ranges, extent_of
+
+
+class _Range(NamedTuple):
+    first: Expr
+    extent: Expr
+    is_exact: bool = False  # nothing outside it may be computed
+
+
+class Guard(NamedTuple):
+    condition: Expr
+    site: Site
+
+
+class Nest:
+    """The loops of one stage over one box."""
+
+    def __init__(
+        self, stage: Stage, ranges: Ranges, exact: Collection[Variable], arguments: Arguments
+    ) -> None:
+        self.stage = stage
+        self._loops = {OUTERMOST: _Range(ZERO, ONE)}
+        for name, symbol in stage.symbols.items():
+            interval = ranges[symbol]
+            assert interval.low is not None
+            self._loops[name] = _Range(interval.low, extent_of(interval), symbol in exact)
+        self._steps: list[tuple[Split | Fuse | Rename, int, tuple[_Range, ...]]] = []
+        for step in stage.definition.splits:
+            self._apply(step, arguments)
+        self.values: dict[Variable, Expr] = {}
+        self.clipped: dict[Variable, Expr] = {}  # the same wherever the guards hold
+        self.guards: list[Guard] = []
+
+    def extent(self, loop: str) -> Expr:
+        return self._loops[loop].extent
+
+    def _apply(self, step: Split | Fuse | Rename, arguments: Arguments) -> None:
+        loops = self._loops
+        if isinstance(step, Rename):
+            loops[step.new] = loops.pop(step.old)
+            self._steps.append((step, 0, ()))
+        elif isinstance(step, Fuse):
+            inner, outer = loops.pop(step.inner), loops.pop(step.outer)
+            extent = mul(maximum(inner.extent, 0), maximum(outer.extent, 0))
+            loops[step.fused] = _Range(ZERO, extent, inner.is_exact or outer.is_exact)
+            self._steps.append((step, 0, (inner, outer)))
+        else:
+            factor = arguments.number(step.factor, step.span)
+            if factor < 1:
+                cause = f"`{step.old}` is split by {factor}, and a factor must be positive"
+                raise HalideError(cause, step.span)
+            old = loops.pop(step.old)
+            count = div(add(old.extent, factor - 1), factor)
+            loops[step.outer] = _Range(ZERO, count, old.is_exact)
+            loops[step.inner] = _Range(ZERO, add(ZERO, factor), old.is_exact)
+            self._steps.append((step, factor, (old,)))
+
+    def bind(self, counters: Mapping[str, Expr], shared: Mapping[str, Expr]) -> None:
+        """Takes each loop's counter. `shared` gives the extent of loops that others lengthen."""
+        values, clipped = {}, {}
+        for name, loop in self._loops.items():
+            values[name] = clipped[name] = add(loop.first, counters[name])
+            if shared.get(name, loop.extent) is not loop.extent:
+                self.guards.append(Guard(lt(counters[name], loop.extent), self.stage.site))
+                clipped[name] = minimum(values[name], add(loop.first, sub(loop.extent, 1)))
+        for step, factor, olds in reversed(self._steps):
+            for each in (values, clipped):
+                _undo(step, factor, olds, each)
+            if isinstance(step, Split) and _tail(step, olds[0]) is Tail.GUARD:
+                end = add(olds[0].first, olds[0].extent)
+                self.guards.append(
+                    Guard(lt(values[step.old], end), self.stage.func.site(step.span))
+                )
+                clipped[step.old] = minimum(clipped[step.old], sub(end, 1))
+        self.guards = [guard for guard in self.guards if guard.condition is not TRUE]
+        for name, symbol in self.stage.symbols.items():
+            self.values[symbol], self.clipped[symbol] = values[name], clipped[name]
+
+
+def _tail(split: Split, old: _Range) -> Tail:
+    """Predicated and blended tails write the same elements as a guard."""
+    overcomputes = split.tail in (Tail.ROUND_UP, Tail.SHIFT_INWARDS)
+    return split.tail if overcomputes and not old.is_exact else Tail.GUARD
+
+
+def _undo(
+    step: Split | Fuse | Rename, factor: int, olds: tuple[_Range, ...], values: dict[str, Expr]
+) -> None:
+    if isinstance(step, Rename):
+        values[step.old] = values.pop(step.new)
+    elif isinstance(step, Fuse):
+        fused, width = values.pop(step.fused), maximum(olds[0].extent, 1)
+        values[step.inner] = add(olds[0].first, mod(fused, width))
+        values[step.outer] = add(olds[1].first, div(fused, width))
+    else:
+        old, inner = olds[0], values.pop(step.inner)
+        start = add(old.first, mul(values.pop(step.outer), factor))
+        if _tail(step, old) is Tail.SHIFT_INWARDS:
+            start = minimum(start, add(old.first, sub(old.extent, factor)))
+        values[step.old] = add(start, inner)

@@ -1,0 +1,76 @@
+"""Unrolls loops, and gives each vector or unrolled loop a constant extent."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..errors import HalideError
+from ..ir.build import add, as_int, le
+from ..ir.expr import const, postorder
+from ..ir.linear import highest
+from ..ir.pipeline import LoopKind
+from ..ir.program import Program
+from ..ir.specialize import specialize
+from ..ir.stmt import Block, For, If, Stmt, block, children, expressions, map_children, walk
+from ..ir.types import I32
+
+UNROLL_BUDGET = 200_000  # operations after unrolling one loop
+MOST_LANES = 4096
+
+
+def unroll_loops(program: Program) -> Program:
+    _check_size(program.body)
+    return replace(program, body=_unroll(program.body))
+
+
+def _check_size(stmt: Stmt) -> int:
+    size = sum(1 for _ in postorder(expressions(stmt))) + sum(map(_check_size, children(stmt)))
+    if not isinstance(stmt, For):
+        return size
+    count = highest(stmt.extent)
+    if stmt.kind is LoopKind.UNROLLED:
+        size *= max(count, 1)
+        if size > UNROLL_BUDGET:
+            raise HalideError(
+                f"unrolling `{stmt.var.name}` {count:,} times would make {size:,} operations, and"
+                f" the limit is {UNROLL_BUDGET:,}",
+                stmt.site.span,
+                "Unroll by a small factor instead, as in `unroll(x, 4)`.",
+            )
+    elif stmt.kind is LoopKind.VECTORIZED and count > MOST_LANES:
+        raise HalideError(
+            f"vectorizing `{stmt.var.name}` would make {count:,} lanes,"
+            f" and the limit is {MOST_LANES:,}",
+            stmt.site.span,
+            "Vectorize by a small factor instead, as in `vectorize(x, 16)`.",
+        )
+    return size
+
+
+def _unroll(stmt: Stmt) -> Stmt:
+    if not isinstance(stmt, For) or stmt.kind not in (LoopKind.UNROLLED, LoopKind.VECTORIZED):
+        return map_children(stmt, _unroll)
+    count = as_int(stmt.extent)
+    if count is None:
+        most = const(I32, highest(stmt.extent))
+        full = _unroll(specialize(replace(stmt, extent=most), {}))
+        short = _unroll(replace(stmt, kind=LoopKind.SERIAL))
+        return If(le(most, stmt.extent), full, short, stmt.site)
+    if stmt.kind is LoopKind.VECTORIZED and not _yields_to_inner_vector(stmt, count):
+        return replace(stmt, body=_unroll(_without_vectors(stmt.body)))
+    copies = (specialize(stmt.body, {stmt.var: add(stmt.min, n)}) for n in range(count))
+    return block(map(_unroll, copies))
+
+
+def _yields_to_inner_vector(loop: For, count: int) -> bool:
+    """Of two nested vector loops one is unrolled: the outer, unless the inner is very narrow."""
+    inner = [s for s in walk(loop.body) if isinstance(s, For) and s.kind is LoopKind.VECTORIZED]
+    return isinstance(loop.body, For | Block) and any(
+        highest(each.extent) >= min(count, 8) for each in inner
+    )
+
+
+def _without_vectors(stmt: Stmt) -> Stmt:
+    if isinstance(stmt, For) and stmt.kind is LoopKind.VECTORIZED:
+        stmt = replace(stmt, kind=LoopKind.UNROLLED)
+    return map_children(stmt, _without_vectors)
