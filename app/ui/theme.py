@@ -84,7 +84,8 @@ THEMES = {theme.name: theme for theme in (LIGHT, DARK)}
 
 # Okabe and Ito's seven hues stay apart under each common colour blindness.
 _HUES = ("#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#e6d83c", "#0072b2", "#d55e00")
-_TINTS = ((0.0, "#ffffff"), (0.5, "#ffffff"), (0.35, "#000000"))
+_TINTS = ((0.0, "#ffffff"), (0.5, "#ffffff"), (0.28, "#000000"))
+SERIES_LENGTH = len(_HUES) * len(_TINTS)  # then the colours repeat
 
 
 class _Events(QObject):

@@ -1,0 +1,173 @@
+"""Picks a buffer or Func, a plane of it, and what to subtract from it."""
+
+from __future__ import annotations
+
+import numpy as np
+from PySide6.QtCore import Signal
+from PySide6.QtGui import QImage
+from PySide6.QtWidgets import QCheckBox, QComboBox, QSizePolicy, QSpinBox, QWidget
+
+from ....profiler.formats.units import format_count
+from ....profiler.recording import Recording
+from ....workspace.selection import Selection
+from ...widgets import label, tool_button
+from ..base import RecordingView, tool_row
+from ..saving import png_bytes, save_as
+from . import planes
+from .planes import Planes
+
+_BASELINE = "the baseline run"
+
+
+class ImageView(RecordingView):
+    empty_text = "Press F5 to see the pipeline's inputs, outputs and Funcs as images."
+    waits_until_shown = True
+    func_requested = Signal(str)  # answer by adding it to the images and calling `show_image`
+
+    def __init__(self, selection: Selection, parent: QWidget | None = None) -> None:
+        from .picture import Picture  # slow to import
+
+        super().__init__(selection, parent)
+        self.picture = Picture()
+        self.picture.pointed.connect(self._point)
+        self.name, self.minus = _picker("Buffer or Func"), _picker("What to subtract")
+        self.name.activated.connect(self._name_picked)
+        self.minus.activated.connect(self._paint)
+        self.plane = QSpinBox(prefix="Plane ", keyboardTracking=False)
+        self.plane.valueChanged.connect(self._paint)
+        self.stretch = QCheckBox("Stretch", toolTip="The least value is black, the greatest white")
+        self.stretch.toggled.connect(self._paint)
+        self.status, self.readout = label(muted=True), label()
+        self.status.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        fit = tool_button("Fit (F)", self.picture.fit, "fit")
+        export = tool_button("Export as an image", self._export, "export")
+        self._operands: tuple[np.ndarray, ...] = ()
+        self.body.addWidget(
+            tool_row(self.name, self.minus, self.plane, self.stretch, None, fit, export)
+        )
+        self.body.addWidget(self.picture, 1)
+        self.body.addWidget(tool_row(self.status, self.readout, grow=0))
+        self.setFocusProxy(self.picture)
+        selection.baseline_changed.connect(self.refresh)
+        self.refresh()
+
+    def show_image(self, name: str) -> None:
+        if recording := self.selection.recording:
+            self.name.clear()
+            self.name.addItem(name)
+            self.display(recording)
+
+    def show_problem(self, text: str) -> None:
+        """For a Func that was asked for and could not be computed."""
+        self.status.setText(text)
+
+    def restyle(self) -> None:
+        self.refresh()
+
+    def clear(self) -> None:
+        self._operands = ()
+
+    def display(self, recording: Recording) -> None:
+        kept = [name for name, array in recording.images.items() if array.size]
+        funcs = [func.name for func in recording.funcs if _kept_as(func.name, kept) is None]
+        if not kept:
+            self.say("This run kept no images.")
+            return
+        chosen = _kept_as(self.name.currentText(), kept) or kept[0]
+        self.name.clear()
+        self.name.addItems(kept)
+        if funcs:
+            self.name.insertSeparator(len(kept))
+            self.name.addItems(funcs)
+        self.name.setCurrentText(chosen)
+        self._name_picked()
+
+    def _name_picked(self) -> None:
+        recording, name = self.selection.recording, self.name.currentText()
+        if recording is None:
+            return
+        if name not in recording.images:
+            self._operands = ()
+            self.picture.show_pixels(np.zeros((0, 0, 1)), np.zeros((1, 1, 4), np.uint8))
+            self.status.setText(f"Computing {name}…")
+            self.func_requested.emit(name)
+            return
+        image, chosen = Planes(recording.images[name]), self.minus.currentData()
+        self.minus.clear()
+        self.minus.addItem("No difference")
+        for other in self._subtrahends(recording, name):
+            self.minus.addItem(f"Minus {other}", other)
+        self.minus.setCurrentIndex(max(self.minus.findData(chosen), 0))
+        self.minus.setVisible(self.minus.count() > 1)
+        bounds = (-1 if image.is_colour else 0, image.count - 1)
+        if bounds != (self.plane.minimum(), self.plane.maximum()):
+            self.plane.blockSignals(True)
+            self.plane.setRange(*bounds)
+            self.plane.setSpecialValueText("Colour" if image.is_colour else "")
+            self.plane.setValue(bounds[0])
+            self.plane.blockSignals(False)
+        self.plane.setVisible(image.count > 1)
+        self._paint()
+
+    def _subtrahends(self, recording: Recording, name: str) -> dict[str, np.ndarray]:
+        baseline, shape = self.selection.baseline, recording.images[name].shape
+        others = {other: array for other, array in recording.images.items() if other != name}
+        if baseline is not None and baseline is not recording and name in baseline.images:
+            others = {_BASELINE: baseline.images[name]} | others
+        return {other: array for other, array in others.items() if array.shape == shape}
+
+    def _paint(self) -> None:
+        recording, name = self.selection.recording, self.name.currentText()
+        if recording is None or name not in recording.images:
+            return
+        array = recording.images[name]
+        number = None if self.plane.value() < 0 else self.plane.value()
+        values = Planes(array).plane(number)
+        other = self._subtrahends(recording, name).get(self.minus.currentData())
+        self.stretch.setEnabled(other is None)
+        self.readout.clear()
+        if other is not None:
+            self._operands = (values, Planes(other).plane(number))
+            difference = planes.subtract(*self._operands)
+            self.picture.show_pixels(difference, planes.difference_pixels(difference))
+            text = planes.describe_difference(difference)
+            text += " in this plane" * (difference.size < array.size)
+            self.status.setText(text + ". Orange is higher, blue lower." * bool(difference.any()))
+            return
+        self._operands = (values,)
+        low, high = planes.value_range(values)
+        ends = (low, high) if self.stretch.isChecked() else planes.natural_range(values, low, high)
+        self.picture.show_pixels(values, planes.to_pixels(values, *ends))
+        extents = " \N{MULTIPLICATION SIGN} ".join(map(str, array.shape[::-1] or (1,)))
+        spread = f"values {format_count(low)} to {format_count(high)}"
+        self.status.setText(f"{extents}, {array.dtype}, {spread}")
+
+    def _point(self, x: int, y: int) -> None:
+        if x < 0 or not self._operands:
+            self.readout.clear()
+            return
+        texts = (", ".join(map(planes.format_value, values[y, x])) for values in self._operands)
+        self.readout.setText(f"[{x}, {y}] = {' against '.join(texts)}")
+
+    def _export(self) -> None:
+        if self._operands:
+            pixels = self.picture.pixels
+            height, width = pixels.shape[:2]
+            image = QImage(pixels.data, width, height, width * 3, QImage.Format.Format_RGB888)
+            name = f"{self.name.currentText()}.png"
+            save_as(self, "Export as Image", name, lambda: png_bytes(image))
+
+
+def _picker(purpose: str) -> QComboBox:
+    picker = QComboBox(
+        toolTip=purpose, sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToContents
+    )
+    picker.setAccessibleName(purpose)
+    picker.setMinimumWidth(80)
+    picker.setMaximumWidth(240)
+    return picker
+
+
+def _kept_as(name: str, kept: list[str]) -> str | None:
+    """The name of an image that had to be thinned goes on to say so, in brackets."""
+    return next((each for each in kept if each == name or each.startswith(f"{name} (")), None)

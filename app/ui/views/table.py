@@ -1,0 +1,281 @@
+"""A sortable table whose rows lead to the source, with export as CSV."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from PySide6.QtCore import (
+    QAbstractTableModel,
+    QModelIndex,
+    QPersistentModelIndex,
+    QRect,
+    QSize,
+    Qt,
+    Signal,
+)
+from PySide6.QtGui import QColor, QContextMenuEvent, QKeyEvent, QKeySequence, QPainter
+from PySide6.QtWidgets import (
+    QApplication,
+    QFrame,
+    QMenu,
+    QStyle,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QTableView,
+)
+
+from ...profiler.formats.csv_tables import csv_text
+from ...profiler.formats.units import format_count
+from ...profiler.recording import NONE, Cell
+from ...workspace.selection import Selection
+from .. import theme
+from ..widgets import plain_tip
+from .base import add_item, popup_menu, swatch
+from .saving import save_as
+from .text import has_source
+
+Index = QModelIndex | QPersistentModelIndex
+Role = Qt.ItemDataRole
+_BAR_ROLE = Role.UserRole
+_MAX_COLUMN_WIDTH = 420
+
+
+def format_cell(cell: Cell) -> str:
+    return cell if isinstance(cell, str) else format_count(cell)
+
+
+@dataclass(frozen=True)
+class Heading:
+    title: str
+    format: Callable[[Any], str] = format_cell
+    tip: str = ""
+    unit: str = ""  # of the raw figures, for an export
+    bar: bool = False  # the figures are shares, drawn as bars too
+
+
+@dataclass
+class Entry:
+    cells: list[Cell]
+    site: int = NONE
+    colour: QColor | None = None
+    subject: Any = None  # what the row stands for
+    text_colours: dict[int, str] = field(default_factory=dict)  # column to a field of the theme
+
+
+class TableModel(QAbstractTableModel):
+    def __init__(self) -> None:
+        super().__init__()
+        self.headings: list[Heading] = []
+        self.entries: list[Entry] = []
+        self.lit: Callable[[Entry], bool] = lambda entry: False
+        self.numeric: list[bool] = []
+
+    def fill(self, headings: list[Heading], entries: list[Entry]) -> None:
+        self.beginResetModel()
+        self.headings, self.entries = headings, entries
+        self.numeric = [
+            any(isinstance(entry.cells[column], int | float) for entry in entries)
+            for column in range(len(headings))
+        ]
+        self.endResetModel()
+
+    def rowCount(self, parent: Index | None = None) -> int:
+        return len(self.entries)
+
+    def columnCount(self, parent: Index | None = None) -> int:
+        return len(self.headings)
+
+    def text(self, row: int, column: int) -> str:
+        cell = self.entries[row].cells[column]
+        if cell is None or isinstance(cell, str):
+            return cell or ""
+        return self.headings[column].format(cell)
+
+    def data(self, index: Index, role: int = Role.DisplayRole) -> Any:
+        entry, column = self.entries[index.row()], index.column()
+        if role == Role.DisplayRole:
+            return self.text(index.row(), column)
+        if role == Role.TextAlignmentRole:
+            return self._alignment(column)
+        if role == Role.DecorationRole and column == 0 and entry.colour is not None:
+            return swatch(entry.colour)
+        if role == Role.BackgroundRole and self.lit(entry):
+            return QColor(theme.current().linked)
+        if role == Role.ForegroundRole and column in entry.text_colours:
+            return QColor(getattr(theme.current(), entry.text_colours[column]))
+        if role == Role.ToolTipRole and len(text := self.text(index.row(), column)) > 24:
+            return plain_tip(text)
+        if role == _BAR_ROLE and self.headings[column].bar:
+            return entry.cells[column]
+        return None
+
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> Any:
+        if orientation != Qt.Orientation.Horizontal or not 0 <= section < len(self.headings):
+            return None
+        if role == Role.DisplayRole:
+            return self.headings[section].title
+        if role == Role.ToolTipRole:
+            return plain_tip(self.headings[section].tip)
+        return self._alignment(section) if role == Role.TextAlignmentRole else None
+
+    def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
+        if not 0 <= column < len(self.headings):
+            return
+
+        def key(entry: Entry) -> tuple[bool, Any]:
+            cell = entry.cells[column]
+            return (True, cell.casefold()) if isinstance(cell, str) else (False, cell)
+
+        known = [entry for entry in self.entries if entry.cells[column] is not None]
+        unknown = [entry for entry in self.entries if entry.cells[column] is None]
+        known.sort(key=key, reverse=order == Qt.SortOrder.DescendingOrder)
+        self.fill(self.headings, known + unknown)
+
+    def _alignment(self, column: int) -> Qt.AlignmentFlag:
+        side = Qt.AlignmentFlag.AlignRight if self.numeric[column] else Qt.AlignmentFlag.AlignLeft
+        return side | Qt.AlignmentFlag.AlignVCenter
+
+
+class _CellDelegate(QStyledItemDelegate):
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        # The cell is painted whole, then narrower, which gives its text a margin.
+        background = QStyleOptionViewItem(option)
+        self.initStyleOption(background, index)
+        panel = QStyle.PrimitiveElement.PE_PanelItemViewItem
+        option.widget.style().drawPrimitive(panel, background, painter, option.widget)
+        inner = QStyleOptionViewItem(option)
+        inner.rect = option.rect.adjusted(5, 0, -5, 0)
+        inner.state &= ~QStyle.StateFlag.State_HasFocus
+        super().paint(painter, inner, index)
+        share, model = index.data(_BAR_ROLE), index.model()
+        if isinstance(share, int | float) and share > 0 and isinstance(model, TableModel):
+            cell: QRect = option.rect.adjusted(6, 6, -self._room_for_text(option), -6)
+            cell.setWidth(max(1, round(cell.width() * min(share, 1.0))))
+            painter.fillRect(cell, model.entries[index.row()].colour or theme.current().accent)
+
+    def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
+        size = super().sizeHint(option, index)
+        if index.data(_BAR_ROLE) is not None:
+            size.setWidth(self._room_for_text(option) + 70)
+        return size
+
+    def _room_for_text(self, option: QStyleOptionViewItem) -> int:
+        return option.fontMetrics.horizontalAdvance("100.0%") + 14
+
+
+class DataTable(QTableView):
+    chosen = Signal(object)  # the Entry that became current
+    menu_about_to_show = Signal(QMenu, object)  # with the Entry under the pointer
+
+    def __init__(self, selection: Selection) -> None:
+        super().__init__()
+        self.selection = selection
+        self.title = "table"
+        self.rows = TableModel()
+        self.rows.setParent(self)
+        self.setModel(self.rows)
+        self.setItemDelegate(_CellDelegate(self))
+        self.setFrameShape(QFrame.Shape.NoFrame)
+        self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+        self.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
+        self.setAlternatingRowColors(True)
+        self.setShowGrid(False)
+        self._restyle()
+        theme.events().changed.connect(self._restyle)
+        self.setWordWrap(False)
+        self.setTabKeyNavigation(False)
+        self.setIconSize(QSize(10, 10))
+        self.verticalHeader().hide()
+        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 8)
+        header = self.horizontalHeader()
+        header.setHighlightSections(False)
+        header.setResizeContentsPrecision(30)
+        header.setSortIndicator(-1, Qt.SortOrder.DescendingOrder)
+        self.setSortingEnabled(True)
+        self.doubleClicked.connect(self._go_to_source)
+
+    def fill(
+        self, title: str, headings: list[Heading], entries: list[Entry], drop_empty: bool = True
+    ) -> None:
+        """Keeps the user's sort order where the column is still there."""
+        header = self.horizontalHeader()
+        sorted_by = self.rows.headerData(header.sortIndicatorSection(), Qt.Orientation.Horizontal)
+        self.title = title
+        self.rows.fill(headings, entries)
+        titles = [heading.title for heading in headings]
+        column = titles.index(sorted_by) if sorted_by in titles else -1
+        self.sortByColumn(column, header.sortIndicatorOrder())
+        for column in range(len(headings)):
+            unused = all(entry.cells[column] in (None, "") for entry in entries)
+            self.setColumnHidden(column, drop_empty and unused and column > 0)
+            wanted = max(self.sizeHintForColumn(column) + 14, header.sectionSizeHint(column))
+            self.setColumnWidth(column, min(wanted, _MAX_COLUMN_WIDTH))
+        shown = [column for column in range(len(headings)) if not self.isColumnHidden(column)]
+        header.setStretchLastSection(bool(shown) and not self.rows.numeric[shown[-1]])
+
+    def clear(self) -> None:
+        self.rows.fill(self.rows.headings, [])
+
+    def light_up(self, test: Callable[[Entry], bool]) -> None:
+        self.rows.lit = test
+        self.viewport().update()
+
+    def csv(self) -> str:
+        headers = [f"{h.title} ({h.unit})" if h.unit else h.title for h in self.rows.headings]
+        return csv_text(headers, [entry.cells for entry in self.rows.entries])
+
+    def export(self) -> None:
+        save_as(self, "Export as CSV", f"{self.title}.csv", lambda: self.csv().encode())
+
+    def copy(self) -> None:
+        rows = sorted(index.row() for index in self.selectionModel().selectedRows())
+        columns = [c for c in range(len(self.rows.headings)) if not self.isColumnHidden(c)]
+        lines = ("\t".join(self.rows.text(row, column) for column in columns) for row in rows)
+        QApplication.clipboard().setText("\n".join(lines))
+
+    def menu_for(self, index: Index) -> QMenu:
+        menu, recording = popup_menu(self), self.selection.recording
+        if index.isValid():
+            entry = self.rows.entries[index.row()]
+            known = recording is not None and has_source(recording, entry.site)
+            add_item(menu, "Go to Source\tEnter", lambda: self._go_to_source(index), known)
+            self.menu_about_to_show.emit(menu, entry)
+            menu.addSeparator()
+            add_item(menu, "Copy\tCtrl+C", self.copy)
+        add_item(menu, "Export as CSV…", self.export)
+        return menu
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        self.menu_for(self.indexAt(event.pos())).popup(event.globalPos())
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.matches(QKeySequence.StandardKey.Copy):
+            self.copy()
+        elif event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            self._go_to_source(self.currentIndex())
+        else:
+            super().keyPressEvent(event)
+
+    def selectionChanged(self, selected: Any, deselected: Any) -> None:
+        super().selectionChanged(selected, deselected)
+        if indexes := selected.indexes():
+            self.chosen.emit(self.rows.entries[indexes[0].row()])
+
+    def _restyle(self) -> None:
+        look = theme.current()
+        self.setStyleSheet(f"""
+            QHeaderView {{ background: {look.window}; }}
+            QHeaderView::section {{
+                background: {look.window}; color: {look.muted}; padding: 3px 8px; border: none;
+                border-bottom: 1px solid {look.border}; border-right: 1px solid {look.border};
+            }}
+        """)
+
+    def _go_to_source(self, index: Index) -> None:
+        recording = self.selection.recording
+        if index.isValid() and recording is not None:
+            site = self.rows.entries[index.row()].site
+            if has_source(recording, site):
+                self.selection.go_to_source(site)

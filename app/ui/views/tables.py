@@ -1,0 +1,295 @@
+"""The tables of a recording: Funcs, kernels, findings, and those of one target."""
+
+from __future__ import annotations
+
+from html import escape
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QComboBox, QMenu, QSizePolicy, QSplitter, QWidget
+
+from ...profiler.formats.units import format_bytes, format_seconds, format_share
+from ...profiler.recording import NONE, Cell, Finding, FuncStats, KernelStats, Recording
+from ...workspace.selection import Selection
+from .. import theme
+from ..widgets import label, tool_button
+from .base import RecordingView, rich_text_pane, tool_row
+from .linking import funcs_of, sites_of_func, sites_on_line_of
+from .table import DataTable, Entry, Heading
+from .text import code, facts_table, format_place, link, source_excerpt
+
+_WASTEFUL = 2.0  # points computed for each one needed
+
+
+class _TableView(RecordingView):
+    def __init__(self, selection: Selection, parent: QWidget | None = None) -> None:
+        super().__init__(selection, parent)
+        self.table = DataTable(selection)
+        self.table.chosen.connect(self.choose)
+        self.caption = label(muted=True)
+        self.caption.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.export_button = tool_button("Export as CSV", self.table.export, "export")
+        self.setFocusProxy(self.table)
+        self.lay_out()
+        self.refresh()
+
+    def lay_out(self) -> None:
+        self.body.addWidget(self.table, 1)
+        self.body.addWidget(tool_row(self.caption, self.export_button, grow=0))
+
+    def clear(self) -> None:
+        self.table.clear()
+
+    def choose(self, entry: Entry) -> None:
+        if recording := self.selection.recording:
+            self.selection.select(sites_on_line_of(recording, entry.site), self)
+
+    def highlight(self) -> None:
+        recording, sites = self.selection.recording, self.selection.sites
+        if recording is None:
+            return
+        spans = (recording.sites[site].span for site in sites)
+        lines = {span[:2] for span in spans if span}
+
+        def is_lit(entry: Entry) -> bool:
+            span = recording.sites[entry.site].span if entry.site >= 0 else None
+            return span is not None and span[:2] in lines
+
+        self.table.light_up(is_lit)
+
+
+class FuncsView(_TableView):
+    empty_text = "Press F5 to see the time and memory that each Func takes."
+    menu_about_to_show = Signal(QMenu, str, str)  # the Func, and "" for no loop
+
+    def lay_out(self) -> None:
+        super().lay_out()
+        self.table.menu_about_to_show.connect(self._extend_menu)
+
+    def display(self, recording: Recording) -> None:
+        if not recording.funcs:
+            self.say("This run has no Funcs.")
+            return
+        headings = [
+            Heading("Func"),
+            Heading("Share", format_share, "Of the time of one run", bar=True),
+            Heading("Time", format_seconds, "In one run", "seconds"),
+            Heading("Threads", "{:.1f}".format, "How many were at work on it, on average"),
+            Heading("Computed", tip="Points computed in one run"),
+            Heading("Needed", tip="Points that its consumers need"),
+            Heading("Redundancy", "{:.2f}\N{MULTIPLICATION SIGN}".format, "Computed over needed"),
+            Heading("Peak memory", format_bytes, unit="bytes"),
+            Heading("Allocations"),
+            Heading("Inlined"),
+            Heading("Source"),
+        ]
+        colours = theme.func_colours(recording)
+        entries = [_func_entry(recording, func) for func in recording.funcs]
+        for entry in entries:
+            entry.colour = colours[entry.subject]
+        entries.sort(key=lambda entry: -float(entry.cells[1] or 0))
+        self.table.fill(f"{recording.name}-funcs", headings, entries)
+        bases = sorted({func.basis for func in recording.funcs if func.share is not None})
+        timed = f"Time and share are {' or '.join(bases)}." if bases else "No Func was timed."
+        self.caption.setText(f"{timed} Double click a Func to go to its definition.")
+        self.highlight()
+
+    def choose(self, entry: Entry) -> None:
+        if recording := self.selection.recording:
+            self.selection.select(sites_of_func(recording, entry.subject), self)
+
+    def highlight(self) -> None:
+        if recording := self.selection.recording:
+            funcs = funcs_of(recording, self.selection.sites)
+            self.table.light_up(lambda entry: entry.subject in funcs)
+
+    def _extend_menu(self, menu: QMenu, entry: Entry) -> None:
+        self.menu_about_to_show.emit(menu, entry.subject, "")
+
+
+def _func_entry(recording: Recording, func: FuncStats) -> Entry:
+    computed, needed = func.points_computed, func.points_needed
+    redundancy = computed / needed if computed and needed else None
+    cells: list[Cell] = [
+        func.name,
+        func.share,
+        func.seconds,
+        func.threads,
+        computed,
+        needed,
+        redundancy,
+        func.peak_bytes,
+        func.allocations,
+        "inlined" if func.inlined else "",
+        format_place(recording, func.site),
+    ]
+    warned = {6: "warning"} if redundancy and redundancy >= _WASTEFUL else {}
+    return Entry(cells, func.site, None, func.name, {9: "muted", 10: "muted"} | warned)
+
+
+class KernelsView(_TableView):
+    empty_text = "Pick the opencl target and press F5 to see the time that each kernel takes."
+
+    def display(self, recording: Recording) -> None:
+        if not recording.kernels:
+            self.say("This run launched no kernels. The opencl target does.")
+            return
+        headings = [
+            Heading("Kernel"),
+            Heading("Share", format_share, "Of the time of all kernels", bar=True),
+            Heading("Launches"),
+            *(Heading(t, format_seconds, unit="seconds") for t in ("Total", "Mean", "Min", "Max")),
+            Heading("Work-group"),
+            Heading("Local memory", format_bytes, unit="bytes"),
+            Heading("Private memory", format_bytes, unit="bytes"),
+            Heading("Traffic", lambda rate: f"{rate / 1e9:,.1f} GB/s", unit="bytes a second"),
+            Heading("Source"),
+        ]
+        total = sum(kernel.seconds for kernel in recording.kernels)
+        colours = theme.func_colours(recording)
+        entries = []
+        for kernel in sorted(recording.kernels, key=lambda kernel: -kernel.seconds):
+            func = recording.sites[kernel.site].func if kernel.site >= 0 else None
+            cells = _kernel_cells(recording, kernel, total)
+            colour = colours[func or kernel.name]
+            entries.append(Entry(cells, kernel.site, colour, kernel.name, {11: "muted"}))
+        self.table.fill(f"{recording.name}-kernels", headings, entries)
+        rates = [f" {k.capitalize()}: {v}." for k, v in recording.facts.items() if "copy rate" in k]
+        self.caption.setText(f"Times are {recording.timeline_basis}.{''.join(rates)}")
+        self.highlight()
+
+
+def _kernel_cells(recording: Recording, kernel: KernelStats, total: float) -> list[Cell]:
+    return [
+        kernel.name,
+        kernel.seconds / total if total > 0 else None,
+        kernel.launches,
+        kernel.seconds,
+        kernel.seconds / kernel.launches if kernel.launches else None,
+        kernel.min,
+        kernel.max,
+        " \N{MULTIPLICATION SIGN} ".join(map(str, kernel.work_group or ())),
+        kernel.local_bytes,
+        kernel.private_bytes,
+        kernel.bytes_per_second,
+        format_place(recording, kernel.site),
+    ]
+
+
+class FindingsView(_TableView):
+    empty_text = "Press F5 to find out why the pipeline is slow."
+    menu_about_to_show = Signal(QMenu, object)  # with the Finding
+    finding_chosen = Signal(object)  # or None
+
+    def lay_out(self) -> None:
+        self.finding: Finding | None = None
+        self.text = rich_text_pane()
+        self.text.anchorClicked.connect(self._go_to_source)
+        self.table.menu_about_to_show.connect(self._extend_menu)
+        splitter = QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
+        splitter.addWidget(self.table)
+        splitter.addWidget(self.text)
+        splitter.setSizes([600, 400])
+        self.footer = tool_row(self.caption, self.export_button, grow=0)
+        self.body.addWidget(splitter, 1)
+        self.body.addWidget(self.footer)
+
+    def display(self, recording: Recording) -> None:
+        if not recording.findings:
+            self.say("No findings: none of the usual causes of slowness shows in this run.")
+            return
+        headings = [
+            Heading("Source"),
+            Heading("Cost", format_share, "The estimated share of the run", bar=True),
+            Heading("Rule"),
+            Heading("Finding"),
+        ]
+        colours = theme.func_colours(recording)
+        entries = []
+        for finding in sorted(recording.findings, key=lambda finding: -(finding.cost or 0)):
+            func = recording.sites[finding.site].func if finding.site >= 0 else None
+            place = format_place(recording, finding.site)
+            cells: list[Cell] = [place, finding.cost, finding.rule, finding.message]
+            entries.append(Entry(cells, finding.site, colours.get(func or ""), finding))
+        self.table.fill(f"{recording.name}-findings", headings, entries)
+        self.table.setColumnWidth(3, 200)  # it stretches, and the pane beside has all of it
+        self.caption.setText("Costs are estimates. Double click a finding to go to its line.")
+        self._explain(self.table.rows.entries[0].subject)
+        self.highlight()
+
+    def clear(self) -> None:
+        super().clear()
+        self._explain(None)
+
+    def restyle(self) -> None:
+        self._explain(self.finding)
+
+    def choose(self, entry: Entry) -> None:
+        self._explain(entry.subject)
+        self.selection.select([entry.site], self)
+
+    def _explain(self, finding: Finding | None) -> None:
+        self.finding, recording = finding, self.selection.recording
+        self.finding_chosen.emit(finding)
+        if finding is None or recording is None:
+            self.text.clear()
+            return
+        place, excerpt = (
+            format_place(recording, finding.site),
+            source_excerpt(recording, finding.site),
+        )
+        rows = [
+            ("Where", place and f"{link('source', place)}<br>{code(excerpt)}"),
+            ("Evidence", _paragraphs(finding.evidence)),
+            ("Advice", _paragraphs(finding.advice)),
+            ("Cause", "the compiler, not the schedule" if finding.cause == "compiler" else ""),
+        ]
+        self.text.setHtml(f"<p><b>{escape(finding.message)}</b></p>{facts_table(rows, gap=3)}")
+
+    def _go_to_source(self) -> None:
+        if self.finding is not None:
+            self.selection.go_to_source(self.finding.site)
+
+    def _extend_menu(self, menu: QMenu, entry: Entry) -> None:
+        self.menu_about_to_show.emit(menu, entry.subject)
+
+
+def _paragraphs(text: str) -> str:
+    return text and f'<span style="white-space:pre-wrap">{escape(text)}</span>'
+
+
+class TablesView(_TableView):
+    empty_text = "Pick a simulator and press F5 for cycles and misses by Func and by line."
+
+    def lay_out(self) -> None:
+        self.picker = QComboBox(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToContents)
+        self.picker.setAccessibleName("Table")
+        self.picker.currentIndexChanged.connect(self._fill)
+        self.body.addWidget(tool_row(self.picker, self.caption, self.export_button, grow=1))
+        self.body.addWidget(self.table, 1)
+
+    def display(self, recording: Recording) -> None:
+        if not recording.tables:
+            self.say("This target has no tables of its own. The simulators do.")
+            return
+        chosen = self.picker.currentText()
+        self.picker.blockSignals(True)
+        self.picker.clear()
+        self.picker.addItems([table.title for table in recording.tables])
+        self.picker.setCurrentIndex(max(self.picker.findText(chosen), 0))
+        self.picker.blockSignals(False)
+        self._fill()
+
+    def _fill(self) -> None:
+        recording = self.selection.recording
+        if recording is None:
+            return
+        table, colours = recording.tables[self.picker.currentIndex()], theme.func_colours(recording)
+        entries = []
+        for number, row in enumerate(table.rows):
+            site = table.sites[number] if table.sites else NONE
+            func = recording.sites[site].func if site >= 0 else None
+            entries.append(Entry(list(row), site, colours.get(func or "")))
+        headings = [Heading(header) for header in table.headers]
+        self.table.fill(f"{recording.name}-{table.title}", headings, entries)
+        self.caption.setText(f"These figures are {table.basis}.")
+        self.highlight()

@@ -1,0 +1,5 @@
+"""The Parallel Analysis view."""
+
+from .panel import ParallelAnalysis
+
+__all__ = ["ParallelAnalysis"]

@@ -1,0 +1,100 @@
+"""The colour of each kind of block."""
+
+from __future__ import annotations
+
+from enum import Enum
+from pathlib import PurePath
+
+import numpy as np
+from PySide6.QtGui import QColor
+
+from ....profiler.recording import BlockKind, Recording
+from ....profiler.timeline.index import WAIT, is_internal
+from ... import theme
+
+LEVELS = 32  # steps of strength, from idle to fully busy
+
+
+class ColourBy(Enum):
+    FUNC = "Func"
+    LINE = "Line"
+    CATEGORY = "Kind"
+
+
+def func_of(recording: Recording, kind: BlockKind) -> str | None:
+    return recording.sites[kind.site].func if kind.site >= 0 else None
+
+
+class Colouring:
+    """Kinds that look alike share a slot. `lit` picks the kinds that stand out from the rest."""
+
+    def __init__(
+        self,
+        recording: Recording,
+        mode: ColourBy,
+        funcs: dict[str, QColor],
+        lit: np.ndarray | None = None,
+    ) -> None:
+        look = theme.current()
+        self.is_wait = np.array([kind.category == WAIT for kind in recording.kinds], bool)
+        self.names = [_group(recording, kind, mode, funcs) for kind in recording.kinds]
+        self.legend = self._assign(funcs if mode is ColourBy.FUNC else {}, mode)
+        self.legend["Internal"] = self.legend.get("Internal", QColor(look.internal))
+        self.legend["Waiting"] = self.legend.get("Waiting", theme.mix(look.base, look.muted, 0.18))
+
+        rgb = {name: colour.rgb() for name, colour in self.legend.items()}
+        self._own = np.array([rgb[name] for name in self.names], np.int64)
+        dimmed = np.zeros(len(self.names), bool) if lit is None else ~lit
+        keys, slots = np.unique(self._own | dimmed.astype(np.int64) << 32, return_inverse=True)
+        self.slots = slots.astype(np.intp)  # lit ones come first
+        self.fills = [
+            theme.mix(QColor(key & 0xFFFFFF), look.base, 0.78 * (key >> 32))
+            for key in keys.tolist()
+        ]
+        self.inks = [
+            QColor(look.muted) if key >> 32 else theme.text_on(fill)
+            for key, fill in zip(keys.tolist(), self.fills, strict=True)
+        ]
+        self.opaque = np.array([fill.rgb() for fill in self.fills], np.uint32)
+        # One more slot veils a stack of colours with the background, more so where it is less busy.
+        self.veil = len(self.fills)
+        shades = [_shades(fill) for fill in self.fills] + [_shades(QColor(look.base))[::-1]]
+        self.shades = np.concatenate(shades)
+
+    def colour_of(self, kind: int) -> QColor:
+        """Never dimmed."""
+        return QColor(int(self._own[kind]) & 0xFFFFFF)
+
+    def _assign(self, fixed: dict[str, QColor], mode: ColourBy) -> dict[str, QColor]:
+        used = set(self.names)
+        others = used - fixed.keys() - {"Internal", "Waiting"}
+        # By length first, so that line 9 comes before line 10.
+        order = sorted(others, key=lambda name: (len(name) * (mode is ColourBy.LINE), name))
+        first = len(fixed) if len(fixed) + len(others) <= theme.SERIES_LENGTH else 0
+        series = [theme.series_colour(first + n) for n in range(theme.SERIES_LENGTH)]
+        legend = {name: colour for name, colour in fixed.items() if name in used}
+        return legend | {name: series[n % len(series)] for n, name in enumerate(order)}
+
+
+def _group(recording: Recording, kind: BlockKind, mode: ColourBy, funcs: dict[str, QColor]) -> str:
+    if kind.category == WAIT:
+        return "Waiting"
+    if mode is ColourBy.CATEGORY:
+        return kind.category or "other"
+    if mode is ColourBy.LINE:
+        span = recording.sites[kind.site].span if kind.site >= 0 else None
+        return f"{PurePath(span.file).name}:{span.line}" if span else "Internal"
+    if kind.name in funcs and func_of(recording, kind) is None:
+        return kind.name
+    if recording.timeline_basis == "imported":
+        return func_of(recording, kind) or kind.name
+    if is_internal(recording, kind):
+        return "Internal"
+    return func_of(recording, kind) or kind.category or kind.name
+
+
+def _shades(colour: QColor) -> np.ndarray:
+    """Premultiplied ARGB, from clear to opaque."""
+    strength = np.arange(LEVELS + 1) / LEVELS
+    channels = np.outer(strength, (colour.blue(), colour.green(), colour.red(), 255))
+    return channels.round().astype(np.uint32) @ np.array([1, 1 << 8, 1 << 16, 1 << 24], np.uint32)

@@ -1,0 +1,170 @@
+"""What the tool tip and the details pane say."""
+
+from __future__ import annotations
+
+from html import escape
+
+from PySide6.QtCore import QPoint
+
+from ....profiler.formats.units import format_count, format_share, plural
+from ....profiler.recording import Column
+from ....profiler.timeline.index import Block
+from ....profiler.timeline.relations import Relation
+from ..text import (
+    chip,
+    code,
+    facts_table,
+    format_duration,
+    format_place,
+    format_time,
+    link,
+    muted,
+    shorten,
+    source_excerpt,
+)
+from .colours import func_of
+from .frame import Frame
+from .picture import format_counter
+from .state import TimelineState
+
+_ROLES = {"from": "Follows", "to": "Leads to", "inside": "Inside"}
+_KEYS = (
+    ("Zoom", "wheel, W, S"),
+    ("Pan", "A, D, Shift+drag"),
+    ("Measure", "drag"),
+    ("Fit", "F"),
+    ("Source", "double click"),
+    ("Code", "right click, G"),
+)
+
+
+def describe_block(
+    state: TimelineState, block: Block, relations: list[Relation], in_pane: bool
+) -> str:
+    """The pane has links and more room than the tool tip."""
+    recording, index = state.recording, state.index
+    lane, kind, number = recording.lanes[block.lane], index.kind_of(block), state.kind_number(block)
+    start, end = index.extent(block)
+    rows = [
+        ("Duration", f"<b>{format_duration(end - start, recording.unit)}</b>"),
+        ("Start", format_time(start, recording.unit)),
+        ("Lane", escape(shorten(", ".join(filter(None, (lane.name, lane.group))), 60))),
+        ("Func", escape(_func_text(state, block))),
+        ("Kind", escape(kind.category)),
+        *((shorten(name, 30), _column_text(c, block.number)) for name, c in lane.columns.items()),
+    ]
+    if (count := int(index.kind_counts[number])) > 1:
+        mean = format_duration(index.kind_times[number] / count, recording.unit)
+        rows.append(("Similar", f"{plural(count, 'block')}, mean {mean}"))
+
+    place = format_place(recording, kind.site)
+    if place:
+        excerpt = code(shorten(source_excerpt(recording, kind.site), 160 if in_pane else 60))
+        source = link("source", place) if in_pane else escape(place)
+        rows.append(("Source", source + ("<br>" + excerpt) * bool(recording.sources)))
+    elif recording.sites:
+        rows.append(("Source", muted("none: internal")))
+    if target := state.code_of(block):
+        listing, line = recording.listings[target[0]], target[1]
+        title = f"{listing.title}, line {line}"
+        text = " ".join("".join(listing.text.split("\n", line)[line - 1 : line]).split())
+        heading = link("code", title) if in_pane else escape(title)
+        rows.append(("Code", f"{heading}<br>{code(shorten(text, 160 if in_pane else 60))}"))
+    rows += _relation_rows(state, relations, 30 if in_pane else 4, in_pane)
+
+    name = escape(shorten(kind.name, 600 if in_pane else 80))
+    note = f"<p>{muted(shorten(kind.note, 600))}</p>" if kind.note else ""
+    return f"{chip(state.colouring.colour_of(number))}<b>{name}</b>{facts_table(rows)}{note}"
+
+
+def describe_point(state: TimelineState, frame: Frame, point: QPoint) -> str:
+    """For a place on a track where there is no block."""
+    placed = frame.track_at(point.y())
+    if placed is None:
+        return ""
+    track, index, recording = placed.track, state.index, state.recording
+    on_name = point.x() < frame.plot.left()
+    view = frame.viewport
+    start = view.start if on_name else frame.time_at(point.x())
+    end = view.end if on_name else max(frame.time_at(point.x() + 1), start + 1)
+    rows = [] if on_name else [("At", format_time(start, recording.unit, end - start))]
+    if track.kind == "counter":
+        counter = recording.counters[track.number]
+        known = int(counter.times.searchsorted(start, "right"))
+        if known and not on_name:
+            rows.append(("Value", escape(format_counter(counter, counter.values[known - 1]))))
+    elif track.kind == "group":
+        working = sum(index.busy_share(lane, start, end) for lane in track.members)
+        rows.append(("At work", f"{working:.1f} of {plural(len(track.members), 'lane')}"))
+    elif on_name:
+        lane = recording.lanes[track.number]
+        whole = index.busy_share(track.number, 0, index.length)
+        rows += [
+            ("Busy in view", format_share(index.busy_share(track.number, start, end))),
+            ("Busy overall", format_share(whole if lane.busy is None else lane.busy)),
+            ("Blocks", format_count(lane.total_blocks or len(lane.starts))),
+        ]
+    elif recording.detail and not recording.detail[0] <= start < recording.detail[1]:
+        rows.append(("Busy", format_share(index.busy_share(track.number, start, end))))
+    else:
+        return ""
+    return f"<b>{escape(shorten(track.title, 200))}</b>{facts_table(rows)}"
+
+
+def describe_crowd(frame: Frame, block: Block, x: int) -> str:
+    """Says so where the block under the pointer is only one of many in its pixel."""
+    start, end = frame.time_at(x), frame.time_at(x + 1)
+    first, stop = frame.index.lanes[block.lane].starts.searchsorted([start, end])
+    block_start, block_end = frame.index.extent(block)
+    if stop - first < 2 or block_end - block_start > end - start:
+        return ""
+    busy = frame.index.busy_share(block.lane, start, end)
+    return f"<p>{muted(f'One of {stop - first:,} blocks in this pixel, {busy:.0%} busy')}</p>"
+
+
+def describe_nothing(state: TimelineState) -> str:
+    """A legend of the colours that take the most time, and how to get about."""
+    colouring, times = state.colouring, dict[str, float]()
+    for kind, name in enumerate(colouring.names):
+        if state.index.shown[kind] and state.index.kind_counts[kind]:
+            times[name] = times.get(name, 0.0) + state.index.kind_times[kind]
+    names = sorted(times, key=lambda name: -times[name])
+    entries = [chip(colouring.legend[name]) + escape(shorten(name, 32)) for name in names[:14]]
+    if len(names) > len(entries):
+        entries.append(muted(f"and {len(names) - len(entries):,} more"))
+    keys = facts_table((action, muted(keys)) for action, keys in _KEYS)
+    hint = muted("Click a block for its details.")
+    return f"<p style='white-space:pre'>{'<br>'.join(entries)}</p><p>{hint}</p>{keys}"
+
+
+def _func_text(state: TimelineState, block: Block) -> str:
+    kind = state.index.kind_of(block)
+    func = func_of(state.recording, kind)
+    within = state.recording.sites[kind.site].within if func else None
+    return f"{func}, inlined in {within}" if within and within != func else func or ""
+
+
+def _column_text(column: Column, number: int) -> str:
+    value = column.values[number].item()
+    if column.labels:
+        known = 0 <= value < len(column.labels)
+        return escape(shorten(column.labels[int(value)], 200)) if known else ""
+    return format_count(value)
+
+
+def _relation_rows(
+    state: TimelineState, relations: list[Relation], limit: int, in_pane: bool
+) -> list[tuple[str, str]]:
+    rows = []
+    for role, heading in _ROLES.items():
+        blocks = [relation.block for relation in relations if relation.role == role]
+        lines = []
+        for block in blocks[:limit]:
+            name = shorten(state.index.kind_of(block).name, 40)
+            lane = shorten(state.recording.lanes[block.lane].name, 24)
+            label = link(f"block/{block.lane}/{block.number}", name) if in_pane else escape(name)
+            lines.append(label if role == "inside" else f"{label} {muted(f'on {lane}')}")
+        if len(blocks) > limit:
+            lines.append(muted("and more"))
+        rows.append((heading, "<br>".join(lines)))
+    return rows

@@ -1,0 +1,131 @@
+"""Paints what lies over the tracks: outlines, arrows, the critical path and the selected range."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from PySide6.QtCore import QLineF, QPointF, QRect, QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPen
+
+from ....profiler.timeline.index import Block
+from ....profiler.timeline.relations import Blocks, Relation, links_touching
+from ... import theme
+from ..text import format_duration
+from .colours import Colouring
+from .frame import Boxes, Frame
+
+_MOST_ARROWS = 120  # more would hide the blocks
+_MOST_LINKS_SEARCHED = 300_000  # in each frame
+_MOST_PATH_BLOCKS = 1500  # about one for each pixel
+
+
+def paint_links(painter: QPainter, frame: Frame) -> None:
+    """Every arrow in view, once there are few enough to follow."""
+    index, view = frame.index, frame.viewport
+    if not 0 < sum(len(links.to_lane) for links in index.recording.links) <= _MOST_LINKS_SEARCHED:
+        return
+    bounds = np.array([lane.starts.searchsorted([view.start, view.end]) for lane in index.lanes])
+    ends = links_touching(index, np.maximum(bounds[:, 0] - 1, 0), bounds[:, 1], _MOST_ARROWS)
+    if ends is not None:
+        colour = QColor(theme.current().text)
+        colour.setAlpha(110)
+        _arrows(painter, frame, *ends, QPen(colour, 1))
+
+
+def paint_path(painter: QPainter, frame: Frame, path: Blocks, colouring: Colouring) -> None:
+    first, stop = path.starts.searchsorted([frame.viewport.start, frame.viewport.end])
+    first, stop = max(first - 1, 0), stop + 1
+    stride = max(1, math.ceil((stop - first) / _MOST_PATH_BLOCKS))
+    blocks = path[first:stop:stride]
+    boxes = frame.boxes(blocks)
+    painter.setClipRect(frame.plot)
+    metrics = painter.fontMetrics()
+    for kind, box in zip(blocks.kinds.tolist(), _rectangles(boxes), strict=True):
+        if box is not None:
+            colour = colouring.colour_of(kind)
+            painter.fillRect(box, colour)
+            if box.width() > 22 and box.height() >= metrics.height() - 2:
+                text = box.intersected(frame.plot).adjusted(3, 0, -1, 0)
+                name = frame.index.recording.kinds[kind].name
+                painter.setPen(theme.text_on(colour))
+                painter.drawText(text, Qt.AlignmentFlag.AlignVCenter, name)
+    if 1 < len(blocks) <= _MOST_ARROWS * 2:
+        _arrows(painter, frame, blocks[:-1], blocks[1:], QPen(QColor(theme.current().error), 1.4))
+
+
+def paint_focus(
+    painter: QPainter, frame: Frame, block: Block, relations: list[Relation], strong: bool
+) -> None:
+    """Outlines a block and those linked to it, with arrows between them."""
+    recording, colour = frame.index.recording, QColor(theme.current().text)
+    linked = [relation for relation in relations if relation.role != "inside"]
+    blocks = Blocks.of(recording, [block, *(relation.block for relation in linked)])
+    painter.setClipRect(frame.plot)
+    painter.setBrush(Qt.BrushStyle.NoBrush)
+    for number, box in enumerate(_rectangles(frame.boxes(blocks))):
+        if box is not None:
+            width = 2 if strong and number == 0 else 1
+            painter.setPen(QPen(colour, width, j=Qt.PenJoinStyle.MiterJoin))
+            painter.drawRect(QRectF(box).adjusted(-0.5, -0.5, 0.5, 0.5))
+    if linked:
+        others = np.arange(1, len(blocks))
+        leads_here = np.array([relation.role == "from" for relation in linked])
+        tails, heads = blocks[others * leads_here], blocks[others * ~leads_here]
+        _arrows(painter, frame, tails, heads, QPen(colour, 1.5 if strong else 1))
+
+
+def paint_range(painter: QPainter, frame: Frame, start: int, end: int) -> None:
+    plot, look = frame.plot, theme.current()
+    left, right = frame.x_of(start) - 1, frame.x_of(end) - 1
+    if right < plot.left() or left > plot.right():
+        return
+    painter.setClipRect(plot.left(), 0, plot.width(), plot.bottom() + 1)
+    wash = QColor(look.accent)
+    wash.setAlpha(36)
+    painter.fillRect(left, 0, right - left, plot.bottom() + 1, wash)
+    for x in (left, right):
+        painter.fillRect(x, 0, 1, plot.bottom() + 1, look.accent)
+    text = format_duration(end - start, frame.index.recording.unit)
+    width = painter.fontMetrics().horizontalAdvance(text) + 12
+    centre = (max(left, plot.left()) + min(right, plot.right())) // 2
+    x = min(max(centre - width // 2, plot.left()), plot.right() - width)
+    label = QRect(x, 1, width, plot.top() - 3)
+    painter.fillRect(label, look.accent)
+    painter.setPen(theme.text_on(QColor(look.accent)))
+    painter.drawText(label, Qt.AlignmentFlag.AlignCenter, text)
+
+
+def rectangle_of(frame: Frame, block: Block) -> QRect | None:
+    return _rectangles(frame.boxes(Blocks.of(frame.index.recording, [block])))[0]
+
+
+def _rectangles(boxes: Boxes) -> list[QRect | None]:
+    rows = zip(*(column.tolist() for column in boxes), strict=True)
+    return [
+        QRect(left, top, right - left, height) if height else None
+        for left, right, top, height in rows
+    ]
+
+
+def _arrows(painter: QPainter, frame: Frame, tails: Blocks, heads: Blocks, pen: QPen) -> None:
+    source, target = frame.boxes(tails), frame.boxes(heads)
+    # An arrow leaves the end of its block, or earlier where the other has begun by then.
+    from_x = np.clip(target.left, source.left, source.right)
+    from_y, to_y = source.top + source.height / 2, target.top + target.height / 2
+    shown = (source.height > 0) & (target.height > 0)
+    painter.save()
+    painter.setClipRect(frame.plot)
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    columns = (column[shown].tolist() for column in (from_x, from_y, target.left + 1, to_y))
+    lines = [QLineF(*ends) for ends in zip(*columns, strict=True)]
+    painter.setPen(pen)
+    painter.drawLines(lines)
+    painter.setPen(Qt.PenStyle.NoPen)
+    painter.setBrush(pen.color())
+    for line in lines:
+        if line.length() > 6:
+            along = (line.p2() - line.p1()) * (6 / line.length())
+            across, base = QPointF(-along.y(), along.x()) * 0.45, line.p2() - along
+            painter.drawConvexPolygon([line.p2(), base + across, base - across])
+    painter.restore()

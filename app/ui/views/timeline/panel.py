@@ -1,0 +1,189 @@
+"""Puts the parts of the timeline together, and indexes each recording that is shown."""
+
+from __future__ import annotations
+
+import numpy as np
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QProgressBar,
+    QPushButton,
+    QSplitter,
+    QVBoxLayout,
+    QWidget,
+)
+
+from ....profiler.recording import Recording
+from ....profiler.timeline.index import TimelineIndex, build_index, count_blocks
+from ....profiler.timeline.relations import has_critical_path
+from ....profiler.timeline.viewport import Viewport
+from ....workspace.selection import Selection
+from ... import theme
+from ...widgets import label, tool_button
+from ..base import Job, RecordingView, text_field, tool_row
+from .canvas import Canvas
+from .colours import ColourBy
+from .controls import SearchBox, TimeField
+from .detail_bar import DetailBar
+from .details import Details
+from .overview import Overview
+from .state import TimelineState, empty_index
+
+_FIRST_CYCLES = 40  # few enough to read the name of each instruction
+
+
+class ParallelAnalysis(RecordingView):
+    empty_text = "Press F5 to run the script and see what each thread or unit does over time."
+    detail_requested = Signal(object, object)  # the start and end of the blocks to simulate again
+
+    def __init__(self, selection: Selection, parent: QWidget | None = None) -> None:
+        super().__init__(selection, parent)
+        self.state = TimelineState(selection, self)
+        self.canvas = Canvas(self.state)
+        self.overview = Overview(self.canvas)
+        self.details = Details(self.canvas)
+        self.detail_bar = DetailBar(self.state)
+        self.detail_bar.requested.connect(self.detail_requested)
+        self.colour_peers: tuple[Recording, ...] = ()  # whose Funcs must have the same colours
+        self._job = Job(self)
+        self._job.progressed.connect(self._show_progress)
+        self._blocks = 0
+        self.toolbar = self._make_toolbar()
+        self._progress = QProgressBar(maximum=1000, textVisible=False)
+        stop = QPushButton("Stop")
+        stop.clicked.connect(self._stop)
+        self._progress_row = tool_row(label("Indexing blocks"), self._progress, stop)
+        self._progress_row.hide()
+
+        lanes = QWidget()
+        layout = QVBoxLayout(lanes)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(0)
+        for widget in (self.overview, self.canvas, self.detail_bar, self._progress_row):
+            layout.addWidget(widget)
+        splitter = QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
+        splitter.addWidget(lanes)
+        splitter.addWidget(self.details)
+        splitter.setStretchFactor(0, 1)
+        self.body.addWidget(self.toolbar)
+        self.body.addWidget(splitter, 1)
+        self.setFocusProxy(self.canvas)
+        self.refresh()
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether the lanes show the selection's recording. A large one takes a while."""
+        return not self._job.running and self.state.recording is self.selection.recording
+
+    def set_can_request_detail(self, can: bool) -> None:
+        self.detail_bar.set_can_request(can)
+
+    def show_lanes_only(self, title: str) -> None:
+        """For one of two timelines that share a pane."""
+        self.state.title, self.waits_until_shown = title, True
+        # Or the two would differ in width, and so in scale.
+        self.canvas.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
+        for widget in (self.toolbar, self.overview, self.details):
+            widget.hide()
+
+    def display(self, recording: Recording) -> None:
+        if not recording.lanes and not recording.counters:
+            self.say("This run has no timeline. The Summary has its figures and notes.")
+            return
+        old = self.state.recording
+        same_run = old is recording or (
+            (old.name, old.target, old.length)
+            == (recording.name, recording.target, recording.length)
+        )
+        viewport = self.state.viewport if same_run else None
+        self._blocks = count_blocks(recording)
+        steps = build_index(recording, self.hide_internal.isChecked())
+        self._job.start(steps, lambda index: self._indexed(index, viewport))
+        if self._job.running and old is not recording:
+            # The old blocks must go at once: their sites mean something else now.
+            self.state.set_index(empty_index(), Viewport())
+
+    def clear(self) -> None:
+        self._job.cancel()
+        self._progress_row.hide()
+        self.state.set_index(empty_index(), Viewport())
+
+    def highlight(self) -> None:
+        self.state.recolour()
+
+    def restyle(self) -> None:
+        self.state.recolour()
+        self.overview.update()
+
+    def _make_toolbar(self) -> QWidget:
+        state = self.state
+        self.search = SearchBox(self.canvas)
+        self.filter = text_field("filter", "Filter lanes", "Part of a name. Commas part several.")
+        self.filter.textChanged.connect(state.filter_lanes)
+        self.colour_by = QComboBox(toolTip="What the colours stand for")
+        self.colour_by.addItems([f"By {mode.value}" for mode in ColourBy])
+        self.colour_by.currentIndexChanged.connect(self._set_colour_by)
+        self.hide_internal = QCheckBox("Hide Internal", toolTip="Hide blocks with no source line")
+        self.hide_internal.toggled.connect(self.refresh)
+        self.critical_path = QCheckBox("Critical Path")
+        self.critical_path.setToolTip("Highlight the chain of blocks that decides the length")
+        self.critical_path.toggled.connect(state.show_critical_path)
+        self.start_field, self.end_field = TimeField(state, True), TimeField(state, False)
+        self.details_button = tool_button("Details pane", self._toggle_details, "details")
+        self.details_button.setCheckable(True)
+        self.details_button.setChecked(True)
+        return tool_row(
+            self.search,
+            self.filter,
+            self.colour_by,
+            self.hide_internal,
+            self.critical_path,
+            None,
+            label("Start"),
+            self.start_field,
+            label("End"),
+            self.end_field,
+            tool_button("Show the whole run (Home)", state.show_all, "fit"),
+            tool_button("Export as an image", self.canvas.export_image, "export"),
+            self.details_button,
+        )
+
+    def _indexed(self, index: TimelineIndex, viewport: Viewport | None) -> None:
+        self._progress_row.hide()
+        extent = self.state.extent
+        first = Viewport.between(0, extent) if extent else _first_view(index)
+        funcs = theme.func_colours(*self.colour_peers, index.recording)
+        self.state.set_index(index, viewport or first, funcs)
+        has_path = has_critical_path(index.recording)
+        self.critical_path.setVisible(has_path)
+        if has_path and self.critical_path.isChecked():
+            self.state.show_critical_path(True)
+
+    def _show_progress(self, blocks: int) -> None:
+        self._progress.setValue(1000 * blocks // max(self._blocks, 1))
+        if self._blocks > 1_000_000:  # fewer take so short a time that the bar would only flicker
+            self._progress_row.show()
+
+    def _stop(self) -> None:
+        self.say("Indexing was stopped. Open the run again to see its timeline.")
+
+    def _set_colour_by(self, number: int) -> None:
+        self.state.set_colour_by(list(ColourBy)[number])
+
+    def _toggle_details(self) -> None:
+        self.details.setVisible(self.details_button.isChecked())
+
+
+def _first_view(index: TimelineIndex) -> Viewport:
+    """All that is held, unless it is a stream of instructions: that means little from afar."""
+    recording = index.recording
+    start, end = recording.detail or (0, index.length)
+    fullest = max(recording.lanes, key=lambda lane: len(lane.starts), default=None)
+    if recording.unit == "cycles" and fullest is not None and end - start > 10 * _FIRST_CYCLES:
+        middle = len(fullest.starts) // 2
+        durations = fullest.durations[middle : middle + 1000]
+        if len(durations) and np.median(durations) <= 2 and recording.target.startswith("sim"):
+            first = min(int(fullest.starts[middle]), end - _FIRST_CYCLES)
+            return Viewport.between(first, first + _FIRST_CYCLES)
+    return Viewport.between(start, end)

@@ -1,0 +1,119 @@
+"""The order and heights of lanes, groups and counters, as the user has arranged them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ....profiler.timeline.index import TimelineIndex
+
+Key = tuple[str, str, str, int]  # by name, so that an arrangement outlasts a run
+CROWD = 32  # a group of more lanes starts with each folded thin
+PADDING = 2
+
+
+@dataclass
+class Arrangement:
+    pinned: set[Key] = field(default_factory=set)
+    folded: dict[Key, bool] = field(default_factory=dict)  # only what the user has changed
+    filter: str = ""
+
+    def admits(self, *names: str) -> bool:
+        """Commas part alternatives, as in "load, store"."""
+        text = " ".join(names).casefold()
+        choices = [choice.strip() for choice in self.filter.casefold().split(",")]
+        return not any(choices) or any(choice in text for choice in choices if choice)
+
+
+@dataclass
+class Track:
+    kind: Literal["group", "lane", "counter"]
+    key: Key
+    title: str
+    members: tuple[int, ...]  # the group's lanes, or the one lane or counter
+    rows: int = 1
+    foldable: bool = False
+    folded: bool = False
+    thin: bool = False
+    pinned: bool = False
+    height: int = 0
+    row_height: int = 0
+
+    @property
+    def number(self) -> int:
+        return self.members[0]
+
+
+def arrange(index: TimelineIndex, arrangement: Arrangement, room: int, line: int) -> list[Track]:
+    """Pinned tracks come first. Heights adapt to `room`; `line` is that of a line of text."""
+    tracks = _tracks(index, arrangement)
+    tracks.sort(key=lambda track: not track.pinned)
+    thin = [track for track in tracks if track.thin]
+    lanes = [track for track in tracks if track.kind == "lane" and not track.thin]
+    for track in tracks:
+        if track.kind != "lane":
+            has_curve = track.kind == "counter" or len(track.members) > 1
+            track.height = 2 * line + 2 if has_curve else line + 6
+            room -= track.height
+    room -= PADDING * len(lanes)
+    rows = sum(track.rows for track in lanes)
+    row_height = line + 2 if thin else min(max(room // max(rows, 1), line), 2 * line)
+    for track in lanes:
+        track.row_height, track.height = row_height, row_height * track.rows + PADDING
+    for track in thin:
+        share = (room - rows * row_height) // len(thin)
+        track.row_height = track.height = min(max(share, 3), line)
+    return tracks
+
+
+def shown_lanes(index: TimelineIndex, arrangement: Arrangement) -> list[int]:
+    """Those that the filter admits, in a folded group or not."""
+    groups = _lane_tracks(index, arrangement).values()
+    return sorted(track.number for tracks in groups for track in tracks)
+
+
+def group_key(name: str) -> Key:
+    return ("group", name, "", 0)
+
+
+def _tracks(index: TimelineIndex, arrangement: Arrangement) -> list[Track]:
+    tracks = []
+    groups = _lane_tracks(index, arrangement)
+    for name, lanes in groups.items():
+        key, members = group_key(name), tuple(lane.number for lane in lanes)
+        folded = False
+        if name or len(lanes) > 1:
+            title = name or ("Lanes at work" if len(groups) == 1 else "Other lanes")
+            folded, pinned = arrangement.folded.get(key, False), key in arrangement.pinned
+            tracks.append(Track("group", key, title, members, 1, True, folded, pinned=pinned))
+        tracks += [lane for lane in lanes if lane.pinned or not folded]
+    for number, counter in enumerate(index.recording.counters):
+        key = ("counter", "", counter.name, number)
+        pinned = key in arrangement.pinned
+        if len(counter.times) and (pinned or arrangement.admits(counter.name)):
+            tracks.append(Track("counter", key, counter.name, (number,), pinned=pinned))
+    return tracks
+
+
+def _lane_tracks(index: TimelineIndex, arrangement: Arrangement) -> dict[str, list[Track]]:
+    groups: dict[str, list[Track]] = {}
+    seen: Counter[tuple[str, str]] = Counter()
+    for number, indexed in enumerate(index.lanes):
+        group, name = indexed.lane.group, indexed.lane.name
+        key = ("lane", group, name, seen[group, name])
+        seen[group, name] += 1
+        pinned = key in arrangement.pinned
+        if pinned or arrangement.admits(group, name):
+            rows = max(len(indexed.rows), 1)
+            track = Track("lane", key, name, (number,), rows, rows > 1, pinned=pinned)
+            groups.setdefault(group, []).append(track)
+    for tracks in groups.values():
+        crowded = len(tracks) > CROWD
+        for track in tracks:
+            small = crowded and not track.pinned
+            track.foldable |= small
+            track.folded = track.foldable and arrangement.folded.get(track.key, small)
+            track.thin = small and track.folded
+            track.rows = 1 if track.folded else track.rows
+    return groups
