@@ -32,6 +32,19 @@ class Malformed(ValueError):
         return f"{self.where.lstrip('.')}: {self.problem}" if self.where else self.problem
 
 
+class NewerFormat(ValueError):
+    """A file from a later release."""
+
+
+def check_version(document: Any, newest: int) -> None:
+    """Checks the "format" key that every stored document has."""
+    version = document.get("format") if isinstance(document, dict) else None
+    if type(version) is not int or version < 1:
+        raise Malformed("it states no format version")
+    if version > newest:
+        raise NewerFormat(f"it has format {version}, and this release reads up to {newest}")
+
+
 def to_json(value: object, store_array: Callable[[np.ndarray], Any] = np.ndarray.tolist) -> str:
     def plain(item: Any) -> Any:
         if isinstance(item, np.ndarray):
@@ -121,7 +134,10 @@ class _Converters:
 
 
 def _expected(what: str, value: Any) -> Malformed:
-    found = {list: "a list", dict: "an object"}.get(type(value)) or json.dumps(value, default=str)
+    if isinstance(value, list | dict):
+        found = "a list" if isinstance(value, list) else "an object"
+    else:
+        found = json.dumps(value, default=str)
     return Malformed(f"expected {what}, found {found[:40]}")
 
 

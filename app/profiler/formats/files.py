@@ -14,7 +14,7 @@ from typing import BinaryIO
 from ...engine.files import FileError, PathLike, atomic_write, cannot_read
 from ..recording import Recording
 from . import lanes, limits
-from .codec import Malformed
+from .codec import Malformed, NewerFormat
 
 
 def save(recordings: Sequence[Recording], path: PathLike) -> None:
@@ -24,7 +24,7 @@ def save(recordings: Sequence[Recording], path: PathLike) -> None:
 
 
 def load(path: PathLike, progress: Callable[[float], None] | None = None) -> list[Recording]:
-    """Reads a `.lanes` file or Chrome Trace Event JSON. Raises `FileError`.
+    """Reads a `.lanes` file, Chrome Trace Event JSON or a JSON report. Raises `FileError`.
 
     `progress` is called with the share done, from 0 to 1, and may raise to stop the reading.
     """
@@ -72,7 +72,7 @@ def _explained(name: str, kind: str) -> Iterator[None]:
     except limits.TooLarge as error:
         remedy = "If the file is sound, record a shorter stretch."
         raise FileError(f"{name}: {error}", remedy=remedy) from None
-    except lanes.NewerFormat as error:
+    except NewerFormat as error:
         raise FileError(f"{name}: {error}", remedy="Upgrade Lanescope to open it.") from None
     except MemoryError:
         raise FileError(f"{name}: there is not enough memory to open it") from None

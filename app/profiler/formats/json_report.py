@@ -5,17 +5,38 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ...engine.files import PathLike, write_atomically
+from ...engine.source import Site, Span
 from ..recording import NONE, Lane, Recording, Table, Timing
 from ..timeline.index import WAIT
+from .codec import Malformed, check_version, from_plain
+from .validation import validate
 
 VERSION = 1
 
 Row = dict[str, Any]
+
+_READ_BACK = (
+    *("name", "target", "runs", "cycles", "seconds", "funcs", "kernels", "findings"),
+    *("output_digest", "facts", "notes"),
+)
+
+
+@dataclass
+class _Report:
+    recordings: list[Row]
+
+
+@dataclass
+class _Place:
+    file: str | None = None
+    line: int | None = None
+    approximate: bool | None = None
 
 
 def json_report(recordings: Sequence[Recording]) -> Row:
@@ -59,6 +80,16 @@ def summarise(recording: Recording) -> Row:
     )
 
 
+def read_json_report(report: Row) -> list[Recording]:
+    """The figures that a comparison needs. A report holds no blocks and no sources."""
+    check_version(report, VERSION)
+    rows = from_plain(_Report, report).recordings
+    try:
+        return [_recording(row) for row in rows]
+    except Malformed as error:
+        raise error.inside("a recording's ") from None
+
+
 def strict_json(value: Any) -> Any:
     """Plain Python values that every JSON parser accepts: NaN and the infinities become None."""
     if isinstance(value, dict):
@@ -68,6 +99,28 @@ def strict_json(value: Any) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _recording(row: Row) -> Recording:
+    figures = {key: row[key] for key in _READ_BACK if row.get(key) is not None}
+    recording = from_plain(Recording, figures, _numbers)
+    sites: dict[Site, int] = {}
+    for key in ("funcs", "kernels", "findings"):
+        for item, plain in zip(getattr(recording, key), figures.get(key, ()), strict=True):
+            place = from_plain(_Place, plain)
+            item.site = NONE
+            if place.file is not None and place.line is not None:
+                span = Span(place.file, place.line, 0, place.line, 0)
+                site = Site(span, approximate=bool(place.approximate))
+                item.site = sites.setdefault(site, len(sites))
+    recording.sites = list(sites)
+    recording.notes.append("This is a JSON report, which holds no timeline.")
+    validate(recording)
+    return recording
+
+
+def _numbers(value: Any) -> np.ndarray:
+    return np.array(from_plain(list[float], value))
 
 
 def _timing(timing: Timing | None) -> Row | None:

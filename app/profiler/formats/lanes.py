@@ -15,7 +15,7 @@ import numpy as np
 
 from ..recording import Recording
 from . import limits
-from .codec import Malformed, from_plain, to_json
+from .codec import Malformed, check_version, from_plain, to_json
 from .validation import validate
 
 VERSION = 1
@@ -29,10 +29,6 @@ _TYPES = {
 _NARROW_TYPES = [np.iinfo(name) for name in ("uint8", "int8", "uint16", "int16", "uint32", "int32")]
 # Past this many bytes of arrays, inflating them would be most of the wait for the first picture.
 _DEFLATE_BUDGET = 16 * limits.MIB
-
-
-class NewerFormat(ValueError):
-    """A file from a later release."""
 
 
 @dataclass
@@ -136,11 +132,7 @@ class _Members:
             raise limits.too_deep() from None
         except ValueError as error:
             raise Malformed(f"{_MANIFEST} is not JSON: {error}") from None
-        version = manifest.get("format") if isinstance(manifest, dict) else None
-        if type(version) is not int or version < 1:
-            raise Malformed("it states no format version")
-        if version > VERSION:
-            raise NewerFormat(f"it has format {version}, and this release reads up to {VERSION}")
+        check_version(manifest, VERSION)
         return manifest
 
     def array(self, value: Any) -> np.ndarray:

@@ -11,9 +11,10 @@ import msgspec
 import numpy as np
 
 from .. import limits
-from .interning import Codes, runs
+from .interning import Codes, runs, stable_order
 
 _LONGEST_TEXT = 1000
+_ENCODER = msgspec.json.Encoder()
 
 
 @dataclass
@@ -51,14 +52,14 @@ class Arguments:
         given = list(filter(None, all_args))
         if not given:
             return
-        having = np.flatnonzero(np.fromiter(map(bool, all_args), bool)).astype(np.int32)
+        having = np.flatnonzero(np.fromiter(all_args, bool, len(all_args))).astype(np.int32)
         events = np.repeat(having + first_event, np.fromiter(map(len, given), np.intp))
         if len(self._keys) < limits.ARGUMENT_KEYS:
             keys = self._keys.of(chain.from_iterable(given))
         else:
             keys = _known_codes(self._keys, chain.from_iterable(given))
         values = np.fromiter(chain.from_iterable(map(dict.values, given)), object)
-        order = np.argsort(keys, kind="stable")
+        order = stable_order(keys)
         for key, stretch in runs(keys[order]):
             chosen = order[stretch]
             if 0 <= key < limits.ARGUMENT_KEYS:
@@ -86,8 +87,14 @@ class Arguments:
                 return
             except OverflowError:
                 pass  # as text, a huge number keeps all its digits
-        if types != {str} or max(map(len, items)) > _LONGEST_TEXT:
-            items = list(map(_as_text, items))
+        if str not in types:
+            items = _ENCODER.encode_lines(items).decode().split("\n")[:-1]
+        elif types != {str}:
+            items = [
+                item if type(item) is str else _ENCODER.encode(item).decode() for item in items
+            ]
+        if max(map(len, items)) > _LONGEST_TEXT:
+            items = [_shortened(item) for item in items]
         if len(self._texts) < limits.ARGUMENT_TEXTS:
             codes = self._texts.of(items)
         else:
@@ -100,8 +107,7 @@ def _known_codes(codes: Codes, keys: Any) -> np.ndarray:
     return np.fromiter(map(codes.get, keys, repeat(-1)), np.int32)
 
 
-def _as_text(value: Any) -> str:
-    text = value if type(value) is str else msgspec.json.encode(value).decode()
+def _shortened(text: str) -> str:
     return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "..."
 
 

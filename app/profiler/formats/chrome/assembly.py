@@ -14,7 +14,7 @@ from .. import limits
 from .arguments import Argument
 from .events import FLOW, Events
 from .flows import make_links
-from .interning import Codes, runs
+from .interning import Codes, runs, stable_order
 from .kinds import Kinds
 from .layout import KIND_ARGS
 from .slices import Slices
@@ -65,7 +65,7 @@ def _add_blocks(plan: Plan, events: Events, slices: Slices, folder: Path) -> Non
     for column in (slices.closer, slices.event):
         block_of_event[column[order]] = np.arange(len(order), dtype=np.int32)
 
-    shared = KIND_ARGS if plan.own else _FOREIGN_KIND_ARGS
+    shared: tuple[str, ...] = KIND_ARGS if plan.own else _FOREIGN_KIND_ARGS
     if not any(head.name for head in events.heads if head.phase != "M"):
         shared += ("addr",)  # all that tells instructions apart in some of Ascend's traces
     arguments = {
@@ -86,7 +86,7 @@ def _add_blocks(plan: Plan, events: Events, slices: Slices, folder: Path) -> Non
 def _block_order(plan: Plan, slices: Slices) -> tuple[np.ndarray, np.ndarray]:
     """The plan's slices in the order of blocks, and where each lane's begin."""
     lane = plan.lane_of_thread[slices.thread]
-    order = np.argsort(lane, kind="stable")
+    order = stable_order(lane)
     bounds = lane[order].searchsorted(np.arange(len(plan.recording.lanes) + 1))
     for first, end in pairwise(bounds):
         chosen = order[first:end]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import math
 from dataclasses import dataclass
 from decimal import Decimal
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,12 +16,11 @@ from .. import limits
 from .arguments import Argument, Arguments
 from .interning import Codes
 from .stream import TraceStream, parse_leniently
+from .times import MISSING, NO_TIME, find_base, from_floats, read_times
 
-NO_TIME = np.iinfo(np.int64).min
 ASYNC_BEGIN, ASYNC_END, FLOW = ("b", "S"), ("e", "F"), ("s", "t", "f")
 
-_NULL = msgspec.Raw(b"null")
-_FLOATS_ARE_EXACT_BELOW = 1e12  # microseconds, read to the nanosecond
+_WITH_OWN_FIELDS = ("M", "C", *FLOW, *ASYNC_BEGIN, *ASYNC_END)
 
 Scalar = str | int | float | None
 
@@ -32,8 +31,8 @@ class Event(msgspec.Struct, gc=False):
     cat: Scalar = None
     pid: Scalar = None
     tid: Scalar = None
-    ts: msgspec.Raw = _NULL  # as written, since a float would lose nanoseconds
-    dur: msgspec.Raw = _NULL
+    ts: msgspec.Raw = MISSING  # as written, since a float would lose nanoseconds
+    dur: float = math.nan
     args: dict[str, Any] | None = None
     id: Scalar = None
     id2: dict[str, Scalar] | None = None
@@ -48,7 +47,6 @@ class Head(NamedTuple):
     phase: str
     name: str
     category: str
-    encloses: bool  # of a flow's end: it binds to the slice around it, not to the next
 
 
 class Thread(NamedTuple):
@@ -65,6 +63,7 @@ class Events:
     start: np.ndarray  # nanoseconds after `base`, or NO_TIME
     duration: np.ndarray
     identity: np.ndarray  # equal for the events of one flow or one asynchronous slice
+    encloses: np.ndarray  # of a flow's end: it binds to the slice around it, not to the next
     arguments: dict[str, Argument]
     metadata: list[tuple[str, Thread, dict[str, Any]]]
     base: int  # microseconds
@@ -87,87 +86,139 @@ def read_events(stream: TraceStream) -> Events:
     return collector.finish()
 
 
+class _Places:
+    """Numbers the heads and threads of events, which is most of what an event costs.
+
+    Small, plain, nested dictionaries are several times as fast here as one with tuples for keys.
+    """
+
+    def __init__(self) -> None:
+        self.heads, self.threads = Codes(), Codes()
+        self.is_plain = bytearray()  # for each head: its events need no further look
+        self._heads: dict[str, dict[Scalar, dict[Scalar, int]]] = {}
+        self._threads: dict[Scalar, dict[Scalar, int]] = {}
+
+    def heads_of(self, events: list[Event]) -> np.ndarray:
+        heads = self._heads
+        try:
+            codes = [heads[event.ph][event.cat][event.name] for event in events]
+        except KeyError:
+            codes = [self.head(event.ph, event.cat, event.name) for event in events]
+        return np.fromiter(codes, np.int32, len(codes))
+
+    def threads_of(self, events: list[Event]) -> np.ndarray:
+        threads = self._threads
+        try:
+            codes = [threads[event.pid][event.tid] for event in events]
+        except KeyError:
+            codes = [self._thread(event.pid, event.tid) for event in events]
+        return np.fromiter(codes, np.int32, len(codes))
+
+    def head(self, phase: str, category: Scalar, name: Scalar) -> int:
+        names = self._heads.setdefault(phase, {}).setdefault(category, {})
+        if name not in names:
+            names[name] = self.heads[Head(phase, _text(name), _text(category))]
+            if names[name] == len(self.is_plain):
+                self.is_plain.append(phase not in _WITH_OWN_FIELDS)
+        return names[name]
+
+    def _thread(self, pid: Scalar, tid: Scalar) -> int:
+        tids = self._threads.setdefault(pid, {})
+        if tid not in tids:
+            tids[tid] = self.threads[Thread(_text(pid), _text(tid))]  # 7 and "7" are one
+        return tids[tid]
+
+
 class _Collector:
     def __init__(self) -> None:
-        self._heads, self._threads, self._identities = Codes(), Codes(), Codes()
+        self._places = _Places()
+        self._identities: dict[tuple[Scalar, Scalar], dict[Scalar, int]] = {}
         self._arguments = Arguments()
         self._metadata: list[tuple[str, Thread, dict[str, Any]]] = []
-        self._columns: list[list[np.ndarray]] = [[] for _ in range(5)]
+        self._columns: list[list[np.ndarray]] = [[] for _ in range(6)]
         self._count = 0
         self._base: int | None = None
 
     def add(self, events: list[Event]) -> None:
         events += [flow for event in events if event.bind_id is not None for flow in _flows(event)]
-        identities = np.zeros(len(events), np.int32)
-        for index in [index for index, event in enumerate(events) if event.ph not in "XBE"]:
-            event = events[index]
-            if event.ph == "M":
-                thread = Thread(_text(event.pid), _text(event.tid))
-                self._metadata.append((_text(event.name), thread, event.args or {}))
-                event.args, event.ts = None, _NULL
-            elif event.ph == "C" and event.id is not None:
-                event.name = f"{event.name} {event.id}"
-            elif event.ph in FLOW or event.ph in ASYNC_BEGIN or event.ph in ASYNC_END:
-                identities[index] = self._identities[_identity(event)]
-        times = list(map(attrgetter("ts"), events))
+        places, count = self._places, len(events)
+        head, thread = places.heads_of(events), places.threads_of(events)
+        identity, encloses = self._look_closer(events, head)
+        times = [event.ts for event in events]
         if self._base is None:
-            self._base = _base(times)
-        columns = (
-            self._heads.of(map(attrgetter("ph", "name", "cat", "bp"), events)),
-            self._threads.of(map(attrgetter("pid", "tid"), events)),
-            _nanoseconds(times, self._base or 0),
-            _nanoseconds(list(map(attrgetter("dur"), events)), 0),
-            identities,
-        )
+            self._base = find_base(times)
+        start = read_times(times, self._base or 0)
+        duration = from_floats(np.fromiter([event.dur for event in events], float, count))
+        columns = (head, thread, start, duration, identity, encloses)
         for pieces, column in zip(self._columns, columns, strict=True):
             pieces.append(column)
-        self._arguments.add(self._count, list(map(attrgetter("args"), events)))
-        self._count += len(events)
-        limits.check_count("threads", len(self._threads), limits.LANES)
-        limits.check_count("distinct names", len(self._heads), limits.NAMES)
+        self._arguments.add(self._count, [event.args for event in events])
+        self._count += count
+        limits.check_count("threads", len(places.threads), limits.LANES)
+        limits.check_count("distinct names", len(places.heads), limits.NAMES)
 
     def finish(self) -> Events:
         self._identities.clear()
-        head, thread, start, duration, identity = (
+        head, thread, start, duration, identity, encloses = (
             np.concatenate(self._columns.pop(0)) for _ in range(len(self._columns))
         )
-        heads = [Head(ph, _text(name), _text(cat), bp == "e") for ph, name, cat, bp in self._heads]
-        threads = Codes()  # 7 and "7" are one thread
-        thread = threads.of(Thread(_text(pid), _text(tid)) for pid, tid in self._threads)[thread]
-        arguments = self._arguments.finish()
-        skipped = collections.Counter({"argument past the limits": self._arguments.dropped})
         return Events(
-            heads,
-            list(threads),
+            list(self._places.heads),
+            list(self._places.threads),
             head,
             thread,
             start,
             duration,
             identity,
-            arguments,
+            encloses,
+            self._arguments.finish(),
             self._metadata,
             self._base or 0,
-            skipped,
+            collections.Counter({"argument past the limits": self._arguments.dropped}),
         )
 
+    def _look_closer(self, events: list[Event], head: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Handles the phases that have fields of their own."""
+        identity, encloses = np.zeros(len(events), np.int32), np.zeros(len(events), bool)
+        identity_view, encloses_view = identity.data, encloses.data
+        last_space = None
+        identities: dict[Scalar, int] = {}
+        for index in np.flatnonzero(~np.frombuffer(self._places.is_plain, bool)[head]).tolist():
+            event = events[index]
+            if event.ph == "M":
+                thread = Thread(_text(event.pid), _text(event.tid))
+                self._metadata.append((_text(event.name), thread, event.args or {}))
+                event.args, event.ts = None, MISSING
+            elif event.ph != "C":
+                key = _second_id(event) if event.id2 else event.id
+                if type(key) is str and key.isdecimal() and len(key) < 20:
+                    key = int(key)
+                if (space := (event.cat, event.scope)) != last_space:
+                    last_space, identities = space, self._identities.setdefault(space, {})
+                identity_view[index] = identities.setdefault(key, self._count + index + 1)
+                encloses_view[index] = event.bp == "e"
+            elif event.id is not None:
+                head[index] = self._places.head("C", None, f"{event.name} {event.id}")
+        return identity, encloses
 
-_STRICT = msgspec.json.Decoder(list[Event])
-_ONE = msgspec.json.Decoder(Event)
-_NUMBERS = msgspec.json.Decoder(list[float | None], strict=False)  # "12.5" counts as a number
+
+_MANY = msgspec.json.Decoder(list[Event], strict=False)  # "12.5" counts as a number
+_ONE = msgspec.json.Decoder(Event, strict=False)
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 
 
 def _decode(text: bytes) -> list[Event]:
     try:
-        return _STRICT.decode(text)
+        return _MANY.decode(text)
     except (msgspec.DecodeError, UnicodeError):
-        return [_salvage(item) for item in parse_leniently(text)]
+        return [_salvage(item) for item in parse_leniently(text, Decimal)]
 
 
 def _salvage(item: Any) -> Event:
-    """An event with odd arguments keeps its block. One beyond use gets no phase."""
+    """An event with odd arguments or duration keeps its block. One beyond use gets no phase."""
     if isinstance(item, dict):
-        for candidate in (item, item | {"args": None}):
+        item = {key: value for key, value in item.items() if value is not None}
+        for candidate in (item, item | {"args": None}, item | {"args": None, "dur": -1}):
             with contextlib.suppress(msgspec.DecodeError, UnicodeError):
                 return _ONE.decode(_ENCODER.encode(_whole_characters(candidate)))
     return Event()
@@ -189,53 +240,12 @@ def _flows(event: Event) -> list[Event]:
     return [Event(phase, "flow", None, event.pid, event.tid, event.ts, id=event.bind_id, bp="e")]
 
 
-def _identity(event: Event) -> str:
-    identity = event.id
-    if event.id2:
-        local = event.id2.get("local")
-        identity = event.id2.get("global") if local is None else f"{event.pid}/{local}"
-    return f"{identity}/{event.cat}/{event.scope}"
+def _second_id(event: Event) -> Scalar:
+    ids = event.id2 or {}
+    return f"{event.pid}/{ids['local']}" if "local" in ids else ids.get("global")
 
 
 def _text(value: Scalar) -> str:
     if type(value) is float and value.is_integer():
         value = int(value)
     return "" if value is None else str(value)
-
-
-def _base(times: list[msgspec.Raw]) -> int | None:
-    """What to subtract for times to fit in 64 bits: 0, but for a clock that is past 2^62 ns."""
-    for time in times:
-        if (number := _decimal(time)) is not None:
-            return int(number) if abs(number) * 1000 >= limits.TICKS // 2 else 0
-    return None
-
-
-def _nanoseconds(times: list[msgspec.Raw], base: int) -> np.ndarray:
-    text = b"[" + b",".join(times) + b"]"
-    with contextlib.suppress(msgspec.DecodeError):
-        microseconds = np.array(_NUMBERS.decode(text), float)
-        missing = np.isnan(microseconds)
-        microseconds[missing] = 0
-        if not base and np.abs(microseconds).max(initial=0) < _FLOATS_ARE_EXACT_BELOW:
-            return np.where(missing, NO_TIME, np.rint(microseconds * 1000).astype(np.int64))
-    return np.array([_exact_nanoseconds(time, base) for time in times], np.int64)
-
-
-def _exact_nanoseconds(time: msgspec.Raw, base: int) -> int:
-    whole, _, fraction = bytes(time).partition(b".")
-    if len(whole) < 24 and whole.isdigit() and len(fraction) <= 3 and (fraction + b"0").isdigit():
-        nanoseconds = int(whole + fraction.ljust(3, b"0")) - base * 1000
-    elif (number := _decimal(time)) is not None:
-        nanoseconds = round((number - base) * 1000)
-    else:
-        return NO_TIME
-    return nanoseconds if abs(nanoseconds) < limits.TICKS // 2 else NO_TIME
-
-
-def _decimal(time: msgspec.Raw) -> Decimal | None:
-    try:
-        number = Decimal(bytes(time).strip(b'"').decode())
-    except (ArithmeticError, ValueError):
-        return None
-    return number if number.is_finite() and number.adjusted() < 24 else None

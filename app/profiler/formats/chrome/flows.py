@@ -6,7 +6,7 @@ import numpy as np
 
 from ...recording import Lane, Links
 from .events import FLOW, Events
-from .interning import Codes, runs
+from .interning import Codes, runs, stable_order
 
 _START, _STEP, _FINISH = range(3)
 
@@ -17,19 +17,18 @@ def make_links(
     """`flows` picks events; `lane_of` (-1 for none) and `times` hold a value for each of those."""
     phases = [FLOW.index(head.phase) if head.phase in FLOW else -1 for head in events.heads]
     phase = np.array(phases, np.int8)[events.head[flows]]
-    encloses = np.array([head.encloses for head in events.heads], bool)[events.head[flows]]
-    block = _bind(lanes, lane_of, times, (phase == _FINISH) & ~encloses)
+    block = _bind(lanes, lane_of, times, (phase == _FINISH) & ~events.encloses[flows])
     _prefer_stated_blocks(events, flows, lanes, lane_of, times, block)
 
     sources, targets = _steps(events.identity[flows], phase, times)
     bound = (block[sources] >= 0) & (block[targets] >= 0)
     sources, targets = sources[bound], targets[bound]
-    used = len(np.union1d(sources, targets))
+    used = len(sources) + len(targets) - int(np.sum(sources[1:] == targets[:-1]))
     events.skipped["flow event with no partner or no slice"] += len(flows) - used
 
     labels = Codes()
     label = labels.of(head.name for head in events.heads)[events.head[flows[sources]]]
-    order, names = np.argsort(label, kind="stable"), list(labels)
+    order, names = stable_order(label), list(labels)
     links = []
     for code, stretch in runs(label[order]):
         source, target = sources[order[stretch]], targets[order[stretch]]
@@ -55,7 +54,7 @@ def _bind(
     lanes: list[Lane], lane_of: np.ndarray, times: np.ndarray, to_next: np.ndarray
 ) -> np.ndarray:
     block = np.full(len(times), -1, np.int32)
-    order = np.argsort(lane_of, kind="stable")
+    order = stable_order(lane_of)
     for index, stretch in runs(lane_of[order]):
         if index >= 0 and len(lanes[index].starts):
             lane, chosen = lanes[index], order[stretch]

@@ -19,6 +19,13 @@ class Codes(dict[Any, int]):
         return np.fromiter(map(self.__getitem__, keys), np.int32)
 
 
+def stable_order(codes: np.ndarray) -> np.ndarray:
+    """NumPy sorts 16-bit numbers by radix, which is several times as fast."""
+    if len(codes) and int(codes.max()) - int(codes.min()) < 2**16:
+        codes = (codes - codes.min()).astype(np.uint16)
+    return np.argsort(codes, kind="stable")
+
+
 def runs(ascending: np.ndarray) -> Iterator[tuple[int, slice]]:
     """Each distinct value of a sorted array, with the stretch that holds it."""
     if len(ascending):

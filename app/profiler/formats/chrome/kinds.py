@@ -37,7 +37,7 @@ class Kinds:
                 combination = np.unique(combination, return_inverse=True)[1]
             combination *= len(distinct) + 1
             combination[argument.events] += which + 1
-        _, examples, which = np.unique(combination, return_index=True, return_inverse=True)
+        examples, which = _distinct(combination)
 
         given: list[dict[str, Any]] = [{} for _ in examples]
         for key, argument in arguments.items():
@@ -50,7 +50,7 @@ class Kinds:
         return codes.astype(np.uint16 if len(self.kinds) <= 2**16 else np.uint32)[which]
 
     def _kind(self, head: int, unfinished: bool, args: dict[str, Any]) -> BlockKind:
-        _, name, category, _ = self._events.heads[head]
+        _, name, category = self._events.heads[head]
         site = Site(
             self._span(args),
             _text(args.get("func")),
@@ -84,6 +84,15 @@ class Kinds:
             moved = not os.path.exists(file) and os.path.isfile(beside)
             self._files[file] = os.path.abspath(beside) if moved else file
         return self._files[file]
+
+
+def _distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One place of each distinct value, and for each value the number of the one that it is."""
+    if values.max(initial=0) > len(values):
+        return np.unique(values, return_index=True, return_inverse=True)[1:]
+    places = np.full(len(values) + 1, -1, np.int32)  # small values need no sort
+    places[values] = np.arange(len(values), dtype=np.int32)
+    return places[places >= 0], (np.cumsum(places >= 0, dtype=np.int32) - 1)[values]
 
 
 def _text(value: Any) -> str | None:

@@ -15,13 +15,15 @@ import numpy as np
 from ...recording import Recording
 from .. import limits
 from ..codec import Malformed, from_plain
+from ..json_report import read_json_report
 from ..validation import validate
 from .arguments import as_number
 from .assembly import Plan, assemble, empty_lane
-from .events import ASYNC_BEGIN, ASYNC_END, FLOW, NO_TIME, Events, Thread, read_events
+from .events import ASYNC_BEGIN, ASYNC_END, FLOW, Events, Thread, read_events
 from .layout import KEY, VERSION, Layout, RecordingLayout
 from .slices import Slices, make_slices
-from .stream import TraceStream
+from .stream import NoEvents, TraceStream
+from .times import NO_TIME
 from .totals import add_totals
 
 _READING_SHARE = 0.85  # of the whole time, roughly
@@ -42,13 +44,21 @@ def read_trace(
 ) -> list[Recording]:
     """Raises `Malformed` or `TooLarge` for a file that it cannot use."""
     stream = TraceStream(file, lambda done: progress(done * _READING_SHARE))
-    events = read_events(stream)
+    try:
+        events = read_events(stream)
+    except NoEvents:
+        if "recordings" not in stream.envelope:
+            raise
+        return read_json_report(stream.envelope)
     if not any(head.phase for head in events.heads):
         raise Malformed("it holds no trace events")
     _count_unused(events, stream.envelope)
+    progress(_READING_SHARE)
     slices = make_slices(events)
+    progress(_READING_SHARE + 0.05)
     plans = _own_plans(stream.envelope, events, slices) or [_foreign_plan(path, events, slices)]
     recordings = [assemble(plan, events, slices, path.parent) for plan in plans]
+    progress(0.98)
 
     skipped = "; ".join(f"{what}: {count:,}" for what, count in (+events.skipped).most_common())
     notes = []
@@ -87,7 +97,7 @@ def _own_plans(envelope: dict[str, Any], events: Events, slices: Slices) -> list
     """None where the trace is not ours, or another tool has added slices to it."""
     other = envelope.get("otherData")
     try:
-        layout = from_plain(Layout, _floats(other.get(KEY)) if isinstance(other, dict) else None)
+        layout = from_plain(Layout, other.get(KEY) if isinstance(other, dict) else None)
     except Malformed:
         return []
     if layout.format != VERSION:
@@ -99,14 +109,6 @@ def _own_plans(envelope: dict[str, Any], events: Events, slices: Slices) -> list
     for plan in plans:
         placed |= plan.lane_of_thread >= 0
     return plans if placed[slices.thread].all() else []
-
-
-def _floats(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _floats(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_floats(item) for item in value]
-    return float(value) if isinstance(value, Decimal) else value
 
 
 def _own_plan(layout: RecordingLayout, events: Events) -> Plan:

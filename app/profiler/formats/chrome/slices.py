@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .events import ASYNC_BEGIN, ASYNC_END, NO_TIME, Events, Thread
-from .interning import Codes, runs
+from .events import ASYNC_BEGIN, ASYNC_END, Events, Thread
+from .interning import Codes, stable_order
+from .times import NO_TIME
 
 _DEEPEST_SEARCH = 64
 
@@ -52,34 +53,48 @@ def _pairs(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each event that begins a slice, and the one that ends it or -1."""
     chosen = events.having(*begin, *end)
-    chosen = chosen[np.lexsort((events.start[chosen], stack_of[chosen]))]
+    chosen = chosen[stable_order(stack_of[chosen])].astype(np.int32)
+    stacks, times = stack_of[chosen], events.start[chosen]
+    if np.any((times[1:] < times[:-1]) & (stacks[1:] == stacks[:-1])):
+        chosen = chosen[np.lexsort((times, stacks))]
     begins = np.array([head.phase in begin for head in events.heads], bool)[events.head[chosen]]
+
+    # Among the events at one depth, each beginning is followed by its end.
+    depths = np.cumsum(begins * np.int8(2) - 1, dtype=np.int32) + ~begins
+    order = stable_order(depths)
+    openers, closers = order[:-1], order[1:]
+    paired = begins[openers] & ~begins[closers]
+    openers, closers = openers[paired], closers[paired]
+    paired = (depths[openers] == depths[closers]) & (stacks[openers] == stacks[closers])
+    openers, closers = openers[paired], closers[paired]
+    partners = np.full(len(chosen), -1, np.int32)
+    partners[openers] = closers
+
     names = events.names(chosen)
-    partners = np.full(len(chosen), -1)
-    # Memory views give Python integers without a list of them all.
-    begins_view, names_view, partners_view = begins.data, names.data, partners.data
-    for _, stretch in runs(stack_of[chosen]):
-        stack: list[int] = []
-        for index in range(stretch.start, stretch.stop):
-            if begins_view[index]:
-                stack.append(index)
-            elif stack:
-                name = names_view[index]
-                depth = -1
-                if name and name != names_view[stack[-1]]:
-                    depth = _depth_of(name, stack, names_view)
-                partners_view[stack.pop(depth)] = index
+    doubtful = np.unique(stacks[closers[(names[closers] > 0) & (names[closers] != names[openers])]])
+    firsts, ends = stacks.searchsorted(doubtful), stacks.searchsorted(doubtful, "right")
+    for stretch in map(range, firsts.tolist(), ends.tolist()):
+        _pair_by_name(stretch, begins.data, names.data, partners.data)
     partners = partners[begins]
     events.skipped["end with no beginning"] += int(np.sum(~begins) - np.sum(partners >= 0))
     return chosen[begins], np.where(partners < 0, -1, chosen[partners])
 
 
-def _depth_of(name: int, stack: list[int], names: memoryview) -> int:
+def _pair_by_name(
+    stretch: range, begins: memoryview, names: memoryview, partners: memoryview
+) -> None:
     """Events of one instant come in any order, so an end that has a name looks for its own."""
-    for depth in range(2, min(len(stack), _DEEPEST_SEARCH) + 1):
-        if names[stack[-depth]] == name:
-            return -depth
-    return -1
+    stack: list[int] = []
+    for index in stretch:
+        if begins[index]:
+            partners[index] = -1
+            stack.append(index)
+        elif stack:
+            depth = -1
+            if names[index] and names[index] != names[stack[-1]]:
+                below = range(-2, -min(len(stack), _DEEPEST_SEARCH) - 1, -1)
+                depth = next((depth for depth in below if names[stack[depth]] == names[index]), -1)
+            partners[stack.pop(depth)] = index
 
 
 def _async_threads(events: Events, begun: np.ndarray) -> np.ndarray:

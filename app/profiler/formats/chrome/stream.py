@@ -9,7 +9,6 @@ import os
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from decimal import Decimal
 from io import BufferedReader
 from typing import Any, TypeVar
 
@@ -27,6 +26,10 @@ _BETWEEN_OBJECTS = re.compile(rb"\}\s*,\s*\{")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
+
+
+class NoEvents(Malformed):
+    """The file is a sound JSON object, but not a trace. `TraceStream.envelope` holds it."""
 
 
 class TraceStream:
@@ -88,7 +91,8 @@ class TraceStream:
                 "the part before its events", len(self._buffer), limits.ENVELOPE_BYTES
             )
             if not self._fill(len(self._buffer)):
-                raise _no_events(self._parse(self._buffer))
+                self.envelope = self._parse(self._buffer)
+                raise NoEvents('it is JSON with no list called "traceEvents"')
 
     def _finish(self, is_object: bool, closed: bool) -> None:
         if not closed:
@@ -115,7 +119,9 @@ class TraceStream:
         return size > 0
 
     def _advance(self, count: int) -> None:
-        self._line += self._buffer.count(b"\n", 0, count)
+        self._line += int(
+            np.count_nonzero(np.frombuffer(self._buffer, np.uint8, count) == ord("\n"))
+        )
         self._buffer = self._buffer[count:]
 
     def _next_line(self) -> int:
@@ -146,15 +152,9 @@ class TraceStream:
             raise Malformed(f"a number on line {self._line} or later is out of range") from None
 
 
-def parse_leniently(text: bytes) -> Any:
+def parse_leniently(text: bytes, number: Callable[[str], Any] = float) -> Any:
     """Accepts what tools write though JSON forbids it: NaN, raw tabs, text that is not UTF-8."""
-    return json.loads(text.decode(errors="replace"), strict=False, parse_float=Decimal)
-
-
-def _no_events(envelope: dict[str, Any]) -> Malformed:
-    if "recordings" in envelope:
-        return Malformed("it is a JSON report, which holds no timeline; --save writes a profile")
-    return Malformed('it is JSON with no list called "traceEvents"')
+    return json.loads(text.decode(errors="replace"), strict=False, parse_float=number)
 
 
 def _text_chunks(file: BufferedReader, progress: Callable[[float], None]) -> Iterator[bytes]:
@@ -193,7 +193,7 @@ def _unpacked_chunks(file: BufferedReader, progress: Callable[[float], None]) ->
 
 def _check_nesting(text: bytes) -> None:
     # Counting brackets inside strings too is quick, and seldom makes the exact count necessary.
-    steps = _STEPS[np.frombuffer(text.translate(None, _NOT_BRACKETS), np.uint8)]
+    steps = _STEPS.take(np.frombuffer(text.translate(None, _NOT_BRACKETS), np.uint8))
     if np.cumsum(steps, dtype=np.int32).max(initial=0) > limits.NESTING:
         _brackets(text)
 

@@ -39,7 +39,9 @@ def add_totals(recording: Recording) -> None:
             KernelStats(
                 keys[code][0],
                 int(counts[code]),
-                *(float(column[code] / 1e9) for column in (totals, shortest, longest)),
+                float(totals[code] / 1e9),
+                float(shortest[code] / 1e9),
+                float(longest[code] / 1e9),
             )
             for code in ranked
             if keys[code][1].lower() == "kernel"
