@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import math
-import time
 from array import array
 from collections.abc import Callable
 from pathlib import Path
+from time import perf_counter
 
 import numpy as np
 
@@ -83,18 +83,18 @@ class Stopwatch:
         wanted = self._options.runs
         if self.runs >= (wanted or ENOUGH_OWN_CALLS):
             return
-        started, waited = time.perf_counter(), _seconds_waited_for_a_core()
+        started, waited = perf_counter(), _seconds_waited_for_a_core()
         next_look = 0.0
         while self.runs < (wanted or _MOST_RUNS):
             self.add(run_once())
-            elapsed = time.perf_counter() - started
+            elapsed = perf_counter() - started
             if elapsed >= next_look:
                 if wanted is None and self._is_steady(elapsed):
                     break
                 self._options.progress(activity, self.runs / wanted if wanted else None)
                 next_look = elapsed + 0.025
         waited = _seconds_waited_for_a_core() - waited
-        self._was_crowded = waited > _NOISY_WAITING * (time.perf_counter() - started)
+        self._was_crowded = waited > _NOISY_WAITING * (perf_counter() - started)
 
     def timing(self, compile: float | None = None) -> Timing:
         warm = self._warm()

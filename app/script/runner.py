@@ -9,8 +9,8 @@ import linecache
 import os
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -67,11 +67,20 @@ def run_script(
     args: Sequence[str] = (),
     unsaved: Unsaved | None = None,
     real_halide: bool = False,
+    *,
+    around: AbstractContextManager[object] | None = None,
+    then: Callable[[dict[str, Any]], object] | None = None,
 ) -> dict[str, Any]:
-    """Runs it with no profile, and returns its globals. Raises LanescopeError."""
+    """Runs it with no profile, and returns its globals. Raises LanescopeError.
+
+    `around` is held while it runs, and `then` gets the globals, both in the script's environment.
+    """
     script = _Script(path, args, unsaved or {})
-    with script.environment(real_halide), script.explained():
-        return script.execute()
+    with script.environment(real_halide), script.explained(), around or nullcontext():
+        namespace = script.execute()
+        if then is not None:
+            then(namespace)
+    return namespace
 
 
 class _Script:

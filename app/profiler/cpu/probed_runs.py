@@ -78,13 +78,14 @@ class Probed:
                 len(runs) < _MOST_RUNS and time.perf_counter() - started < _SECONDS
             ):
                 self.run()  # wakes the threads, which dozed off while the last run was read
-                ratios.append(self._ratio(probed_first=len(runs) % 2 == 0))
+                ratios.append(self.ratio(probed_first=len(runs) % 2 == 0))
                 runs.append(self._logs.read())
             overhead = statistics.median(ratios) - 1
         typical = sorted(runs, key=lambda run: run.length)[len(runs) // 2]
         return ThreadRecord(self.scopes, typical, _concurrency(self.scopes, runs), overhead)
 
-    def _ratio(self, probed_first: bool) -> float:
+    def ratio(self, probed_first: bool) -> float:
+        """The time of a probed run over that of a plain one beside it."""
         if probed_first:
             probed, plain = self.run(), self.run_plainly()
         else:

@@ -75,6 +75,11 @@ class Target(ABC):
     def __init__(self, variant: str, options: Options) -> None:
         self.variant, self.options = variant, options
 
+    @classmethod
+    def variants(cls) -> list[str]:
+        """What may follow the colon, for a menu."""
+        return []
+
     def attached(self) -> AbstractContextManager[object]:
         """Held while the script runs, for a target that has to patch something."""
         return nullcontext()

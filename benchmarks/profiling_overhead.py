@@ -1,0 +1,90 @@
+"""What recording the thread timeline costs, against plain runs of the same pipeline.
+
+    python benchmarks/profiling_overhead.py [SCRIPT ...]
+
+It measures the last pipeline that each script realises, by default the examples. Probed and plain
+runs alternate, and the figure is the median ratio of neighbouring runs.
+"""
+
+from __future__ import annotations
+
+import argparse
+import statistics
+import sys
+import time
+from pathlib import Path
+
+from lanescope.engine.runtime import interception
+from lanescope.engine.runtime.disassembly import disassemble
+from lanescope.engine.runtime.frames import Frame
+from lanescope.engine.runtime.pool import thread_count
+from lanescope.profiler.cpu.counts import count_work
+from lanescope.profiler.cpu.probed_runs import Probed
+from lanescope.profiler.cpu.sampling import take_samples
+from lanescope.profiler.cpu.shares import Attribution
+from lanescope.profiler.machine import cpu_name
+from lanescope.profiler.replay import Replay
+from lanescope.profiler.targets.base import Call
+from lanescope.script import run_script
+
+EXAMPLES = Path(__file__).parent.parent / "resources" / "examples"
+WORKLOADS = (
+    *("blur", "tile_metric", "sharpen", "corners", "demosaic"),
+    *("pyramid", "equalize", "column_scan", "matmul", "conv_relu"),
+)
+TARGET = 0.02
+
+
+class Catcher:
+    """Keeps a copy of the last call that a script makes."""
+
+    features: frozenset[str] = frozenset()
+
+    def take(self, launcher, arrays, values) -> None:
+        self.replay = Replay(Call(launcher, arrays, values))
+
+
+def measure(script: Path, seconds: float) -> tuple[float, float, int]:
+    """A plain run's seconds, the overhead, and the number of timed blocks."""
+    catcher = Catcher()
+    with interception.intercepting(catcher):
+        run_script(script)
+    replay, call = catcher.replay, catcher.replay.call
+    compiled = call.launcher.compiled(call.shapes, call.values)
+    frame = Frame(compiled, call.arrays, call.values)
+    rough = min(frame.run_timed() for _ in range(3))
+
+    code = disassemble(compiled.object_code, compiled.module.sites)
+    samples = take_samples(frame, replay, code, rough, 0.1)
+    if samples is None:
+        sys.exit("This system allows no sampling, on which the choice of probes rests.")
+    names = [func.name for func in compiled.program.funcs]
+    func_seconds = Attribution(code, samples, names, names[-1]).seconds_within()
+    probed = Probed(frame, replay, count_work(compiled.scheduled, replay), func_seconds)
+    blocks = sum(len(spans.starts) for spans in probed.record(rough).run.spans)
+
+    ratios, deadline = [], time.perf_counter() + seconds
+    while len(ratios) < 10 or time.perf_counter() < deadline:
+        ratios.append(probed.ratio(probed_first=len(ratios) % 2 == 0))
+    return rough, statistics.median(ratios) - 1, blocks
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("scripts", nargs="*", type=Path)
+    parser.add_argument("--seconds", type=float, default=1.5, help="of runs, for each script")
+    arguments = parser.parse_args()
+    print(f"{cpu_name()}, {thread_count()} threads")
+    print(f"{'':24}{'plain, ms':>10}{'scopes':>8}{'overhead':>10}")
+    overheads = []
+    for script in arguments.scripts or [EXAMPLES / f"{name}.py" for name in WORKLOADS]:
+        plain, overhead, blocks = measure(script, arguments.seconds)
+        overheads.append(overhead)
+        print(f"{script.stem:24}{plain * 1e3:10.3f}{blocks:8}{overhead:+10.1%}", flush=True)
+    mean = statistics.mean(overheads)
+    print(f"mean {mean:+.1%}, worst {max(overheads):+.1%}; the target is a mean of {TARGET:.0%}")
+    return 0 if mean <= TARGET else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
