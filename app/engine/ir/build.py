@@ -106,7 +106,8 @@ def all_of(conditions: Iterable[Expr]) -> Expr:
 
 def operands(op: Op, e: Expr) -> list[Expr]:
     """The leaves of a tree of one associative operation, left to right."""
-    leaves, stack = [], [e]
+    leaves: list[Expr] = []
+    stack = [e]
     while stack:
         current = stack.pop()
         if current.op is op and len(leaves) + len(stack) < 32:

@@ -47,7 +47,8 @@ class Storage:
 
 class Write(NamedTuple):
     storage: Storage
-    index: tuple[Expr, ...]  # coordinates, or one element index once flattened
+    # Coordinates, or one element index once flattened.
+    index: tuple[Expr, ...]  # type: ignore[assignment]
     value: Expr
 
 

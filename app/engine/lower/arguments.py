@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ..errors import HalideError
@@ -24,11 +24,18 @@ class NeedsValues(Exception):
 
 
 class Arguments:
-    def __init__(
-        self, shapes: Mapping[Image, Shape], values: Mapping[Parameter, PipelineDef, Scalar]
-    ) -> None:
+    def __init__(self, shapes: Mapping[Image, Shape], values: Mapping[Parameter, Scalar]) -> None:
         self.shapes, self.values = shapes, values
-        self.baked: dict[Parameter, PipelineDef, Scalar] = {}
+        self.baked: dict[Parameter, Scalar] = {}
+
+    @classmethod
+    def of_call(
+        cls, pipeline: PipelineDef, shapes: Sequence[Shape], values: Sequence[Scalar]
+    ) -> Arguments:
+        return cls(
+            dict(zip(pipeline.images, shapes, strict=True)),
+            dict(zip(pipeline.params, values, strict=True)),
+        )
 
     def leaf(self, e: Expr) -> Expr:
         """What a PARAM or SHAPE node stands for."""
@@ -64,6 +71,9 @@ class Arguments:
             raise HalideError(f"`{e}` must be known before the pipeline runs", span)
         return e.value
 
+    def optional(self, e: Expr | None, span: Span | None) -> Any:
+        return None if e is None else self.number(e, span)
+
     def check_constraints(self) -> None:
         for image, shape in self.shapes.items():
             for rule in image.constraints:
@@ -91,7 +101,7 @@ class Arguments:
     def check_values(self, pipeline: PipelineDef) -> None:
         """Param ranges and requirements. Call it with every Param baked."""
         for param, value in self.values.items():
-            low, high = (e and self.number(e, param.span) for e in (param.low, param.high))
+            low, high = (self.optional(e, param.span) for e in (param.low, param.high))
             if (low is not None and value < low) or (high is not None and value > high):
                 limit = f"least {low}" if low is not None and value < low else f"most {high}"
                 cause = f"Parameter {param.name} is {value} but must be at {limit}"

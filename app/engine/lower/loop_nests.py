@@ -73,7 +73,7 @@ class NestBuilder:
             source = realization.func.source
             level = source.store_at or source.compute_at
             for storage in reversed(realization.storages):
-                body = Allocate(storage, body, realization.func.site(level and level.span))
+                body = Allocate(storage, body, realization.func.site(level.span if level else None))
         return body
 
     def _produce(self, funcs: list[Func], regions: Regions, windows: Mapping[Func, Window]) -> Stmt:

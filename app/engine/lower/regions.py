@@ -195,7 +195,7 @@ class Regions:
 
     def _apply_bound(self, func: Func, bound: Bound, low: Expr, high: Expr) -> Interval:
         first, extent, modulus, remainder = (
-            e and self._arguments.number(e, bound.span)
+            self._arguments.optional(e, bound.span)
             for e in (bound.min, bound.extent, bound.modulus, bound.remainder)
         )
         if first is not None or extent is not None:

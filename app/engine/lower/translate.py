@@ -53,7 +53,7 @@ class Translator:
                 result = select(build.eq(args[0], position, site), args[position + 1], result, site)
             return result
         if op is Op.LERP:
-            return self._lerp(*args, site=site)
+            return self._lerp(args[0], args[1], args[2], site)
         if op is Op.PRINT or op is Op.REQUIRE:
             if args[0] is (build.FALSE if op is Op.PRINT else build.TRUE):
                 return args[1]
@@ -61,7 +61,9 @@ class Translator:
         if op in _ROUNDED and e.type.is_float:
             return self._float(op, args[0], args[1], site, bool(e.attr))
         if op is Op.MOD and e.type.is_float:
-            whole = make(Op.MATH, e.type, (self._float(Op.DIV, *args[:2], site),), "floor", site)
+            whole = make(
+                Op.MATH, e.type, (self._float(Op.DIV, args[0], args[1], site),), "floor", site
+            )
             return self._float(Op.SUB, args[0], self._float(Op.MUL, args[1], whole, site), site)
         if op is Op.MATH and e.attr == "pow" and not self.strict:
             return _whole_power(args[0], args[1], site) or make(op, e.type, args, e.attr, site)

@@ -19,12 +19,12 @@ MOST_LANES = 4096
 
 
 def unroll_loops(program: Program) -> Program:
-    _check_size(program.body)
+    check_size(program.body)
     return replace(program, body=_unroll(program.body))
 
 
-def _check_size(stmt: Stmt) -> int:
-    size = sum(1 for _ in postorder(expressions(stmt))) + sum(map(_check_size, children(stmt)))
+def check_size(stmt: Stmt) -> int:
+    size = sum(1 for _ in postorder(expressions(stmt))) + sum(map(check_size, children(stmt)))
     if not isinstance(stmt, For):
         return size
     count = highest(stmt.extent)

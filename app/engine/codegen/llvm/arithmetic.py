@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from ...ir.expr import Expr, Op
 from ...ir.ranges import bounds
 from ...ir.types import BOOL, F32, I32, Type
 from .text import literal, spell, suffix
+from .transcendental import Polynomials
 from .writer import Writer
 
 _PLAIN = {Op.ADD: "add", Op.SUB: "sub", Op.MUL: "mul", Op.AND: "and", Op.OR: "or", Op.XOR: "xor"}
@@ -247,7 +249,13 @@ def _math(w: Writer, e: Expr, *args: str) -> str:
         divisor = w.intrinsic("sqrt", wide, *operands) if name.endswith("sqrt") else operands[0]
         result = w.let(f"fdiv {spell(wide)} {literal(wide, 1)}, {divisor}")
     else:
-        result = _call_libm(w, name + "f" * (wide.bits == 32), wide, operands)
+        libm = partial(_call_libm, w, name + "f" * (wide.bits == 32), wide, operands)
+        # A scalar on coordinates may be a bound, which was folded with libm's value.
+        is_hot = wide.bits == 32 and (type.lanes > 1 or e.reads)
+        if is_hot and name in Polynomials.NAMES:
+            result = getattr(Polynomials(w, wide, libm), name)(*operands)
+        else:
+            result = libm()
     return convert(w, wide, type, result)
 
 

@@ -121,9 +121,12 @@ class Function:
             w.do(f"br label %{name}.start")
         w.do(f"{name}.start:")
         with w.scope(is_loop=True):
+            # What moves out of the loop goes before this block, and may add blocks of its own.
+            w.do(f"br label %{name}.enter")
+            w.do(f"{name}.enter:")
             w.do(f"br label %{name}.loop")
             w.do(f"{name}.loop:")
-            w.do(f"%{name} = phi i64 [{first}, %{name}.start], [%{name}.next, %{name}.step]")
+            w.do(f"%{name} = phi i64 [{first}, %{name}.enter], [%{name}.next, %{name}.step]")
             w.bind(loop.var)
             w.remember(node(Op.INDEX, loop.min.type, (), loop.var), f"%{name}")
             self.stmt(loop.body)

@@ -42,7 +42,8 @@ def broadcast(w: Writer, type: Type, scalar: str) -> str:
 def shuffle(w: Writer, types: Sequence[Type], vectors: Sequence[str], lanes: Sequence[int]) -> str:
     """LLVM shuffles two vectors of one width, so others are padded and joined in pairs first."""
     type, width = types[0], max(each.lanes for each in types)
-    padded, positions = [], []
+    padded: list[str] = []
+    positions: list[int] = []
     for n, (each, vector) in enumerate(zip(types, vectors, strict=True)):
         positions += range(n * width, n * width + each.lanes)
         if each.lanes == 1:
