@@ -1,0 +1,52 @@
+"""Starts the IDE."""
+
+from __future__ import annotations
+
+import gc
+import signal
+import sys
+import traceback
+from pathlib import Path
+from types import TracebackType
+
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QApplication
+
+from ..engine.errors import LanescopeError
+from .threads import Collector
+from .window import MainWindow
+
+
+def open_window(path: Path | None) -> MainWindow:
+    window = MainWindow()
+    window.workspace.recover()
+    if path:
+        window.workspace.open(path)
+    window.show()
+    # Starting the worker any sooner would slow the first picture on a small machine.
+    QTimer.singleShot(50, window, window.workspace.worker.start)
+    return window
+
+
+def main(path: Path | None) -> int:
+    application = QApplication.instance() or QApplication(["lanescope"])
+    application.setApplicationName("Lanescope")
+    Collector(application)  # its ticks also give Python the chance to handle signals
+    window = open_window(path)
+    gc.freeze()  # what is loaded by now stays, and full collections need not look at it
+
+    def report(
+        kind: type[BaseException], error: BaseException, trace: TracebackType | None
+    ) -> None:
+        traceback.print_exception(kind, error, trace)
+        window.workspace.keep_unsaved_text()
+        remedy = "This is a fault in Lanescope. Its details are on the standard error stream."
+        window.workspace.log.error(LanescopeError(f"internal error: {error!r}", remedy=remedy))
+
+    sys.excepthook = report
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda received, _: application.exit(128 + received))
+    try:
+        return application.exec()
+    finally:
+        window.shut_down()

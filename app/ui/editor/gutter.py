@@ -1,0 +1,80 @@
+"""The strip beside the text: each line's share of the time, its number, and any error."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from PySide6.QtCore import QEvent, QRectF, Qt
+from PySide6.QtGui import QColor, QHelpEvent, QMouseEvent, QPainter, QPaintEvent, QTextCursor
+from PySide6.QtWidgets import QWidget
+
+from .. import theme
+from ..widgets import show_tip
+
+if TYPE_CHECKING:
+    from .text_edit import TextEdit
+
+_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+
+
+class Share(NamedTuple):
+    share: float
+    colour: QColor
+    tip: str
+
+
+class Gutter(QWidget):
+    def __init__(self, editor: TextEdit) -> None:
+        super().__init__(editor)
+        self._editor = editor
+        self.shares: dict[int, Share] = {}  # by line, from 1
+
+    def wanted_width(self) -> int:
+        digits = max(len(str(self._editor.blockCount())), 2)
+        return self._share_width() + self._digit_width() * (digits + 2)
+
+    def _digit_width(self) -> int:
+        return self._editor.fontMetrics().horizontalAdvance("0")
+
+    def _share_width(self) -> int:
+        return self._digit_width() * 5 + 4 if self.shares else 0
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        colours, editor = theme.current(), self._editor
+        current, faulty = editor.textCursor().blockNumber() + 1, editor.error_line()
+        with QPainter(self) as painter:
+            painter.fillRect(event.rect(), QColor(colours.base))
+            painter.setFont(editor.font())
+            for block, area in editor.visible_blocks():
+                line = block.blockNumber() + 1
+                row = QRectF(0, area.top(), self.width(), editor.fontMetrics().height())
+                if line == faulty:
+                    painter.fillRect(row, theme.mix(colours.base, colours.error, 0.25))
+                if line in self.shares:
+                    self._paint_share(painter, row, self.shares[line])
+                painter.setPen(QColor(colours.text if line in (current, faulty) else colours.muted))
+                painter.drawText(row.adjusted(0, 0, -self._digit_width(), 0), _RIGHT, str(line))
+
+    def _paint_share(self, painter: QPainter, row: QRectF, share: Share) -> None:
+        colours = theme.current()
+        cell = QRectF(0, row.top() + 1, self._share_width(), row.height() - 1)
+        painter.fillRect(cell, theme.mix(colours.base, share.colour, 0.14))
+        bar = QRectF(cell.left(), cell.top(), max(cell.width() * share.share, 3), cell.height())
+        painter.fillRect(bar, theme.mix(colours.base, share.colour, 0.55))
+        painter.fillRect(QRectF(0, cell.top(), 3, cell.height()), share.colour)
+        painter.setPen(QColor(colours.text))
+        label = f"{share.share:.0%}" if share.share >= 0.01 else "<1%"
+        painter.drawText(cell.adjusted(0, 0, -3, 0), _RIGHT, label)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        cursor = self._editor.cursorForPosition(event.position().toPoint())
+        cursor.select(QTextCursor.SelectionType.LineUnderCursor)
+        self._editor.setTextCursor(cursor)
+        self._editor.setFocus()
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QHelpEvent):
+            share = self.shares.get(self._editor.cursorForPosition(event.pos()).blockNumber() + 1)
+            show_tip(event.globalPos(), share.tip if share else "", self)
+            return True
+        return super().event(event)

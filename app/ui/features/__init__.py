@@ -1,0 +1,28 @@
+"""Each feature is a class that takes the main window and adds its panes and actions to it.
+
+To add one, write its module here and name it below. The order is that of the menus and the tabs.
+"""
+
+from .appearance import Appearance
+from .editing import Editing
+from .files import Files
+from .help import Help
+from .linking import Linking
+from .messages import Messages
+from .navigation import Navigation
+from .results import Results
+from .running import Running
+from .start import Start
+
+FEATURES = (
+    Files,
+    Editing,
+    Running,
+    Navigation,
+    Results,
+    Linking,
+    Messages,
+    Appearance,
+    Help,
+    Start,
+)

@@ -1,0 +1,54 @@
+"""Getting around: the project tree, the history of runs, and the editor's tabs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..panes.project import ProjectTree
+from ..panes.runs import RunList
+
+if TYPE_CHECKING:
+    from ..window import MainWindow
+
+
+class Navigation:
+    def __init__(self, window: MainWindow) -> None:
+        self._window, self._workspace = window, window.workspace
+        window.add_action("View", "Editor", "Ctrl+E", self._focus_editor)
+        window.add_action("View", "Next Tab", "Ctrl+PgDown; Ctrl+Tab", lambda: self._turn(1))
+        window.add_action("View", "Previous Tab", "Ctrl+PgUp", lambda: self._turn(-1))
+        window.menus["View"].addSeparator()
+        window.add_pane("Project", lambda: ProjectTree(self._workspace), "left", "Ctrl+Shift+E")
+        window.add_pane("Runs", self._make_runs, "left", "Ctrl+Shift+R")
+        self._compare = window.add_action(
+            "Run", "&Compare with Previous Run", "F6", self._compare_previous, icon_name="compare"
+        )
+        window.activated.connect(self._workspace.history.refresh)
+
+    def _make_runs(self) -> RunList:
+        runs = RunList(self._workspace)
+        runs.comparison_chosen.connect(lambda: self._window.show_pane("Compare"))
+        return runs
+
+    def _focus_editor(self) -> None:
+        self._window.show_workbench()
+        if page := self._window.editors.page:
+            page.setFocus()
+
+    def _turn(self, step: int) -> None:
+        if count := self._window.editors.count():
+            self._window.editors.setCurrentIndex(
+                (self._window.editors.currentIndex() + step) % count
+            )
+
+    def _compare_previous(self) -> None:
+        workspace, shown = self._workspace, self._workspace.shown_run
+        earlier = [run for run in workspace.history.runs if shown and run.id < shown.id]
+        alike = [
+            run for run in earlier if shown and (run.script, run.name) == (shown.script, shown.name)
+        ]
+        if earlier:
+            workspace.compare_with((alike or earlier)[0])
+            self._window.show_pane("Compare")
+        else:
+            workspace.log.warning("There is no earlier run to compare with.")

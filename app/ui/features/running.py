@@ -1,0 +1,109 @@
+"""Run & Profile, Stop, the target and the run settings, and progress in the status bar."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QComboBox, QProgressBar, QSizePolicy, QWidget
+
+from ...profiler.targets import TARGETS
+from ..settings_dialog import TARGET_TIPS, SettingsDialog
+from ..widgets import label, one_shot, plain_tip
+
+if TYPE_CHECKING:
+    from ..window import MainWindow
+
+
+class Running:
+    def __init__(self, window: MainWindow) -> None:
+        self._window, self._workspace = window, window.workspace
+        workspace, add = self._workspace, partial(window.add_action, "Run")
+        self._run = add("&Run && Profile", "F5", self._run_script, icon_name="run")
+        self._run.setIconText("Run && Profile")
+        self._stop = add("&Stop", "Shift+F5", workspace.tasks.stop_all, icon_name="stop")
+        window.menus["Run"].addSeparator()
+        self._live = add("&Live: Profile on Save", "Ctrl+Shift+L", self._set_live, checked=False)
+        self._live.setIconText("Live")
+        self._settings = add("Run S&ettings…", "Ctrl+,", self.edit_settings, icon_name="settings")
+        self._settings.setIconText("Settings")
+        self._pick = add("Choose &Target", "Ctrl+T", self._drop_targets)
+
+        self.target = QComboBox(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToContents)
+        self.target.setToolTip("\n".join(f"{name}: {tip}" for name, tip in TARGET_TIPS.items()))
+        self.target.currentTextChanged.connect(self._set_target)
+        toolbar = window.toolbar
+        toolbar.addActions([self._run, self._stop])
+        self.end_of_buttons: QAction = toolbar.addSeparator()  # other features insert before these
+        toolbar.addWidget(label("Target ", muted=True))
+        toolbar.addWidget(self.target)
+        self.end_of_pickers: QAction = toolbar.addSeparator()
+        toolbar.addActions([self._settings, self._live])
+        spacer = QWidget()
+        spacer.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
+        toolbar.addWidget(spacer)
+
+        self.activity = label()
+        self.progress = QProgressBar(textVisible=False)
+        self.progress.setFixedSize(140, 8)
+        window.statusBar().addPermanentWidget(self.activity)
+        window.statusBar().addPermanentWidget(self.progress)
+        # An animated bar takes time from the pipeline that is being measured, so it comes late.
+        self._bar_timer = one_shot(window, 700, self.progress.show)
+
+        workspace.settings_changed.connect(self._follow_settings)
+        workspace.tasks.changed.connect(self._follow_tasks)
+        self._follow_settings()
+        self._follow_tasks()
+
+    def edit_settings(self) -> None:
+        if self._workspace.script:
+            SettingsDialog(self._workspace, self._workspace.script, self._window).open()
+
+    def _run_script(self) -> None:
+        if self._workspace.script:
+            self._workspace.runner.run(self._workspace.script)
+
+    def _drop_targets(self) -> None:
+        self.target.showPopup()
+
+    def _set_live(self) -> None:
+        if self._workspace.script:
+            self._workspace.change_settings(self._workspace.script, live=self._live.isChecked())
+
+    def _set_target(self, target: str) -> None:
+        if self._workspace.script:
+            self._workspace.change_settings(self._workspace.script, target=target)
+
+    def _follow_settings(self) -> None:
+        script = self._workspace.script
+        for control in (self._run, self._live, self._settings, self._pick, self.target):
+            control.setEnabled(script is not None)
+        settings = self._workspace.settings_of(script) if script else None
+        self._run.setToolTip(plain_tip(f"Profile {script.name if script else 'the script'} (F5)"))
+        self._live.setChecked(bool(settings and settings.live))
+        target = settings.target if settings else "cpu"
+        self.target.blockSignals(True)
+        for name in (*TARGETS, target):
+            if self.target.findText(name) < 0:
+                self.target.addItem(name)
+        self.target.setCurrentText(target)
+        self.target.blockSignals(False)
+
+    def _follow_tasks(self) -> None:
+        tasks = self._workspace.tasks.active
+        self._stop.setEnabled(bool(tasks))
+        self.activity.setVisible(bool(tasks))
+        if not tasks:
+            self._bar_timer.stop()
+            self.progress.hide()
+            return
+        task = tasks[0]
+        self.activity.setText(
+            f"{task.title}: {task.activity}"[:120] if task.activity else f"{task.title}…"
+        )
+        self.progress.setRange(0, 0 if task.done is None else 100)
+        self.progress.setValue(round(min(max(task.done or 0, 0), 1) * 100))
+        if self.progress.isHidden() and not self._bar_timer.isActive():
+            self._bar_timer.start()

@@ -1,0 +1,73 @@
+"""The files of the project's folder."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt
+from PySide6.QtGui import QPaintEvent
+from PySide6.QtWidgets import QFileSystemModel, QFrame, QTreeView
+
+from ...workspace.workspace import Workspace
+from ..icons import icon
+from ..widgets import paint_advice, plain_tip
+
+_ICONS = {".lanes": "app", ".png": "image", ".jpg": "image", ".jpeg": "image"}
+
+
+class _Files(QFileSystemModel):
+    def data(self, index: QModelIndex | QPersistentModelIndex, role: int = 0) -> Any:
+        if role == Qt.ItemDataRole.DecorationRole:
+            suffix = Path(self.filePath(index)).suffix
+            return icon("folder" if self.isDir(index) else _ICONS.get(suffix, "file"))
+        if role == Qt.ItemDataRole.ToolTipRole:
+            return plain_tip(self.filePath(index))
+        return super().data(index, role)
+
+
+class ProjectTree(QTreeView):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(headerHidden=True, uniformRowHeights=True, indentation=12)
+        self._workspace = workspace
+        self.files = _Files(self)
+        self.files.setOption(QFileSystemModel.Option.DontUseCustomDirectoryIcons)
+        self.setFrameShape(QFrame.Shape.NoFrame)
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.files.rowsInserted.connect(self._hide_clutter)
+        self.activated.connect(self._open)
+        self.clicked.connect(self._open_if_script)
+        workspace.folder_changed.connect(self._follow_folder)
+        workspace.documents.current_changed.connect(self._follow_document)
+        self._follow_folder()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        if self._workspace.folder is None:
+            paint_advice(self.viewport(), "Open a folder with Ctrl+Shift+O to see its files.")
+
+    def _follow_folder(self) -> None:
+        if folder := self._workspace.folder:
+            self.setModel(self.files)
+            self.setRootIndex(self.files.setRootPath(str(folder)))
+            for column in range(1, self.files.columnCount()):
+                self.hideColumn(column)
+            self._follow_document()
+
+    def _follow_document(self) -> None:
+        document, folder = self._workspace.documents.current, self._workspace.folder
+        if document and folder and document.path.is_relative_to(folder):
+            self.setCurrentIndex(self.files.index(str(document.path)))
+
+    def _hide_clutter(self, parent: QModelIndex, first: int, last: int) -> None:
+        for row in range(first, last + 1):
+            if self.files.fileName(self.files.index(row, 0, parent)) == "__pycache__":
+                self.setRowHidden(row, parent, True)
+
+    def _open(self, index: QModelIndex) -> None:
+        if not self.files.isDir(index):
+            self._workspace.open(Path(self.files.filePath(index)))
+
+    def _open_if_script(self, index: QModelIndex) -> None:
+        if self.files.filePath(index).endswith((".py", ".cl")):
+            self._open(index)

@@ -1,0 +1,162 @@
+"""The run settings of one script."""
+
+from __future__ import annotations
+
+import dataclasses
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import (
+    QComboBox,
+    QDialog,
+    QDialogButtonBox,
+    QFileDialog,
+    QFormLayout,
+    QLineEdit,
+    QPlainTextEdit,
+    QSpinBox,
+    QWidget,
+)
+
+from ..engine.errors import LanescopeError
+from ..profiler.targets import TARGETS
+from ..worker.client import Job
+from ..worker.requests import DescribeTarget, TargetChoices
+from ..workspace.run_settings import RunSettings
+from ..workspace.workspace import Workspace
+from .icons import icon
+from .widgets import Banner, label
+
+TARGET_TIPS = {
+    "cpu": "this machine, with a lane for each thread",
+    "sim": "a model of the core, with a lane for each execution unit",
+    "npu": "a simulated accelerator core",
+    "opencl": "a GPU, or any OpenCL device",
+    "halide": "the installed Halide, to compare with",
+}
+
+
+class SettingsDialog(QDialog):
+    def __init__(self, workspace: Workspace, script: Path, parent: QWidget) -> None:
+        super().__init__(parent)
+        self._workspace, self._script = workspace, script
+        self._before = settings = workspace.settings_of(script)
+        self._options = dict(settings.target_options)
+        self._is_open = True
+        self.setWindowTitle(f"Run Settings for {script.name}")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setMinimumWidth(560)
+
+        self.target = QComboBox()
+        for name in TARGETS:
+            self.target.addItem(f"{name}: {TARGET_TIPS.get(name, '')}".rstrip(": "), name)
+        self.target.setCurrentIndex(max(self.target.findData(settings.target_name), 0))
+        self.variant = QComboBox(editable=True)
+        self.options = QLineEdit()
+        self.threads = QSpinBox(maximum=256, specialValueText="One for each core")
+        self.threads.setValue(min(max(settings.threads, 0), 256))
+        self.runs = QSpinBox(maximum=1_000_000, specialValueText="Until the time is steady")
+        self.runs.setValue(min(max(settings.runs, 0), 1_000_000))
+        self.arguments = QLineEdit(settings.arguments, placeholderText="As after `python SCRIPT`")
+        self.pipeline = QLineEdit(settings.pipeline, placeholderText="Every one that it realises")
+        self.generator = QPlainTextEdit(settings.generator_arguments, tabChangesFocus=True)
+        self.generator.setPlaceholderText("NAME=VALUE, one a line, such as\ninput=photo.png")
+        self.generator.setFixedHeight(self.fontMetrics().lineSpacing() * 5)
+        self.environment = QLineEdit(settings.environment, placeholderText="Lanescope's own")
+        browse = self.environment.addAction(
+            icon("folder"), QLineEdit.ActionPosition.TrailingPosition
+        )
+        browse.triggered.connect(self._choose_environment)
+        self.problem = Banner()
+        self._lay_out()
+
+        self._follow_target()
+        self.variant.setCurrentText(settings.target.partition(":")[2])
+        self.target.currentIndexChanged.connect(self._follow_target)
+        self.options.textChanged.connect(self._keep_options)
+
+    def accept(self) -> None:
+        settings = self._entered()
+        try:
+            settings.argument_list()
+            settings.generator_argument_list()
+            settings.target_settings()
+            if settings.environment and not Path(settings.environment).expanduser().exists():
+                raise LanescopeError(f"there is no environment at {settings.environment}")
+        except (LanescopeError, OSError, RuntimeError) as error:
+            self.problem.show_message(str(error), "error")
+            return
+        changes = {
+            k: value for k, value in vars(settings).items() if value != vars(self._before)[k]
+        }
+        self._workspace.change_settings(self._script, **changes)
+        super().accept()
+
+    def done(self, result: int) -> None:
+        self._is_open = False
+        super().done(result)
+
+    def _lay_out(self) -> None:
+        buttons = QDialogButtonBox(
+            QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel
+        )
+        buttons.accepted.connect(self.accept)
+        buttons.rejected.connect(self.reject)
+        self._form = form = QFormLayout(self)
+        form.setContentsMargins(16, 14, 16, 12)
+        form.setHorizontalSpacing(14)
+        form.addRow(label("Measuring", bold=True))
+        form.addRow("&Target", self.target)
+        form.addRow("&Machine or device", self.variant)
+        form.addRow("Target o&ptions", self.options)
+        form.addRow("T&hreads", self.threads)
+        form.addRow("&Runs", self.runs)
+        form.addRow(label("The script", bold=True))
+        form.addRow("&Arguments", self.arguments)
+        form.addRow("Pipe&line", self.pipeline)
+        form.addRow("&Generator's inputs\nand parameters", self.generator)
+        form.addRow("Python &environment", self.environment)
+        form.addRow(self.problem)
+        form.addRow(buttons)
+
+    def _entered(self) -> RunSettings:
+        variant = self.variant.currentText().strip()
+        return dataclasses.replace(
+            self._before,
+            target=self.target.currentData() + (f":{variant}" if variant else ""),
+            target_options={name: text for name, text in self._options.items() if text},
+            threads=self.threads.value(),
+            runs=self.runs.value(),
+            arguments=self.arguments.text(),
+            pipeline=self.pipeline.text().strip(),
+            generator_arguments=self.generator.toPlainText(),
+            environment=self.environment.text().strip(),
+        )
+
+    def _keep_options(self, text: str) -> None:
+        self._options[self.target.currentData()] = text
+
+    def _follow_target(self) -> None:
+        name = self.target.currentData()
+        self.variant.clear()
+        self.variant.setEnabled(bool(TARGETS[name]))
+        self.options.setText(str(self._options.get(name, "")))
+        self.options.setPlaceholderText("NAME=VALUE …")
+        if edit := self.variant.lineEdit():
+            edit.setPlaceholderText("The default")
+
+        def offer(choices: TargetChoices) -> None:
+            if self._is_open and self.target.currentData() == name:
+                entered = self.variant.currentText()
+                self.variant.clear()
+                self.variant.addItems(choices.variants)
+                self.variant.setCurrentText(entered)
+                known = " ".join(f"{option}=…" for option in choices.options)
+                self.options.setPlaceholderText(known or "This target has none")
+
+        self._workspace.worker.submit(Job(DescribeTarget(name), offer))
+
+    def _choose_environment(self) -> None:
+        start = self.environment.text() or str(self._script.parent)
+        if folder := QFileDialog.getExistingDirectory(self, "Python Environment", start):
+            self.environment.setText(folder)

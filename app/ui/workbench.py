@@ -1,0 +1,136 @@
+"""The editor, with the panes docked around it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Literal
+
+from PySide6.QtCore import QByteArray, Qt
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabBar, QTabWidget, QVBoxLayout, QWidget
+
+Side = Literal["left", "right", "bottom"]
+_AREAS = {
+    "left": Qt.DockWidgetArea.LeftDockWidgetArea,
+    "right": Qt.DockWidgetArea.RightDockWidgetArea,
+    "bottom": Qt.DockWidgetArea.BottomDockWidgetArea,
+}
+_SHARES = {"left": 0.155, "right": 0.345, "bottom": 0.46}  # of the window, in the default layout
+_LAYOUT_VERSION = 1
+
+
+class Pane(QDockWidget):
+    """Its content is made when first needed, so a pane that nobody opens costs nothing."""
+
+    def __init__(self, title: str, make: Callable[[], QWidget], side: Side) -> None:
+        super().__init__(title)
+        self.setObjectName(title)
+        self.side, self._make = side, make
+        self.is_in_front = False
+        self._content: QWidget | None = None
+        self._holder = QWidget()
+        self._layout = QVBoxLayout(self._holder)
+        self._layout.setContentsMargins(0, 0, 0, 0)
+        self.setWidget(self._holder)
+        self.visibilityChanged.connect(self._on_visibility)
+
+    @property
+    def content(self) -> QWidget:
+        if self._content is None:
+            self._content = self._make()
+            self._layout.addWidget(self._content)
+        return self._content
+
+    def bring_forward(self) -> None:
+        self.show()
+        self.raise_()
+        self.content.show()
+
+    def _on_visibility(self, visible: bool) -> None:
+        self.is_in_front = visible
+        if self._content or visible:
+            # Qt only moves a covered tab off screen. Hiding it lets its view put work off.
+            self.content.setVisible(visible)
+
+
+class Workbench(QMainWindow):
+    def __init__(self, centre: QWidget) -> None:
+        super().__init__()
+        self.panes: dict[str, Pane] = {}
+        self._is_sized = False
+        self._locked = True
+        self.setWindowFlags(Qt.WindowType.Widget)
+        self.setCentralWidget(centre)
+        self.setDocumentMode(True)
+        self.setDockNestingEnabled(True)
+        self.setTabPosition(Qt.DockWidgetArea.AllDockWidgetAreas, QTabWidget.TabPosition.North)
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
+
+    def add(self, pane: Pane) -> None:
+        self.panes[pane.objectName()] = pane
+        self._dock(pane)
+        self._dress(pane)
+        pane.topLevelChanged.connect(lambda: self._dress(pane))
+
+    def set_locked(self, locked: bool) -> None:
+        """Locked panes have no title bars, which saves room."""
+        self._locked = locked
+        for pane in self.panes.values():
+            self._dress(pane)
+
+    def layout_as_text(self) -> str:
+        """Empty while the layout has never been on screen."""
+        state = self.saveState(_LAYOUT_VERSION).toBase64().toStdString()
+        return state if self._is_sized else ""
+
+    def restore_layout(self, text: str) -> None:
+        state = QByteArray.fromBase64(text.encode(errors="replace"))
+        self._is_sized = self.restoreState(state, _LAYOUT_VERSION)
+
+    def reset_layout(self) -> None:
+        for pane in self.panes.values():
+            pane.setFloating(False)
+            self.removeDockWidget(pane)
+        for pane in self.panes.values():
+            self._dock(pane)
+            pane.show()
+        for side in _AREAS:
+            self._first_on(side).raise_()
+        self._apply_default_sizes()
+
+    def set_bottom_share(self, share: float | None) -> None:
+        """Of the height. None: the usual."""
+        bottom = [pane for pane in self.panes.values() if pane.side == "bottom"]
+        front = next((pane for pane in bottom if pane.is_in_front), bottom[0])
+        height = round(self.height() * (share or _SHARES["bottom"]))
+        self.resizeDocks([front], [height], Qt.Orientation.Vertical)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        if not self._is_sized:
+            self._apply_default_sizes()
+        for bar in self.findChildren(QTabBar, options=Qt.FindChildOption.FindDirectChildrenOnly):
+            bar.setExpanding(False)
+            bar.setDrawBase(False)
+
+    def _first_on(self, side: str) -> Pane:
+        return next(pane for pane in self.panes.values() if pane.side == side)
+
+    def _dock(self, pane: Pane) -> None:
+        self.addDockWidget(_AREAS[pane.side], pane)
+        if (first := self._first_on(pane.side)) is not pane:
+            self.tabifyDockWidget(first, pane)
+            first.raise_()
+
+    def _dress(self, pane: Pane) -> None:
+        if old := pane.titleBarWidget():
+            old.deleteLater()
+        bare = self._locked and not pane.isFloating()
+        pane.setTitleBarWidget(QWidget() if bare else None)  # type: ignore[arg-type]
+
+    def _apply_default_sizes(self) -> None:
+        self._is_sized = True
+        sides = [self._first_on("left"), self._first_on("right")]
+        widths = [round(self.width() * _SHARES[pane.side]) for pane in sides]
+        self.resizeDocks(sides, widths, Qt.Orientation.Horizontal)
+        self.set_bottom_share(None)

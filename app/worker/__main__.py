@@ -1,0 +1,86 @@
+"""The worker process: performs one request after another until its parent goes."""
+
+from __future__ import annotations
+
+import faulthandler
+import fcntl
+import os
+import signal
+import socket
+import sys
+import threading
+import traceback
+
+from ..engine.errors import LanescopeError
+from . import messages
+from .messages import Context, Partial, Progress, Reply, Request
+
+
+def serve(channel: socket.socket) -> None:
+    sending = threading.Lock()
+    own_id = os.getpid()
+
+    def send(parts: list[memoryview]) -> None:
+        with sending:
+            messages.send(channel, parts)
+
+    context = Context(
+        progress=lambda activity, done: send(messages.encode(Progress(activity, done))),
+        publish=lambda value: send(messages.encode(Partial(value))),
+    )
+    while True:
+        reply = _answer(messages.receive(channel), context)
+        if os.getpid() != own_id:  # a script forked, and its child ran to the end too
+            os._exit(0)
+        send(reply)
+        del reply
+
+
+def _answer(request: Request[object], context: Context) -> list[memoryview]:
+    try:
+        return messages.encode(Reply(request.perform(context), None, context.spoiled))
+    except LanescopeError as error:
+        # A subclass might not unpickle, or might pull the compiler into the window.
+        plain = LanescopeError(error.cause, error.span, error.remedy)
+        return messages.encode(Reply(None, plain, context.spoiled))
+    except MemoryError:
+        return messages.encode(Reply(None, LanescopeError("there is not enough memory"), True))
+    except Exception as error:
+        if os.environ.get("LANESCOPE_DEBUG"):
+            traceback.print_exc()
+        fault = LanescopeError(
+            f"internal error: {type(error).__name__}: {error}",
+            remedy="This is a fault in Lanescope. Start it with LANESCOPE_DEBUG=1 to see where.",
+        )
+        return messages.encode(Reply(None, fault, True))
+
+
+def _die_with_parent(lifeline: int) -> None:
+    """Kills this process and all that it started when the parent's end of a pipe closes."""
+    if hasattr(fcntl, "F_SETSIG"):
+        # The kernel sends the signal, so it works even while native code holds the GIL.
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+    def watch() -> None:  # for other systems, and for a parent that went before this point
+        os.read(lifeline, 1)
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=watch, name="lifeline", daemon=True).start()
+
+
+def main() -> None:
+    channel, lifeline, crash_log = descriptors = [int(word) for word in sys.argv[1:]]
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    _die_with_parent(lifeline)
+    faulthandler.enable(crash_log)
+    try:
+        serve(socket.socket(fileno=channel))
+    except (EOFError, ConnectionError):
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

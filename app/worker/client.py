@@ -1,0 +1,180 @@
+"""Keeps a worker warm, queues requests for it, and replaces it when it dies or is stopped."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic
+
+from ..engine.errors import LanescopeError
+from ..engine.source import Span
+from .messages import Partial, Progress, Reply, Request, Result
+from .process import Exit, Output, Process
+
+# Called from any thread; has the function called on the thread that owns the models.
+Post = Callable[[Callable[[], object]], None]
+
+
+class Stopped(LanescopeError):
+    """The user stopped the work."""
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+@dataclass(eq=False)
+class Job(Generic[Result]):
+    """Exactly one of `on_result` and `on_error` is called."""
+
+    request: Request[Result]
+    on_result: Callable[[Result], object] = _ignore
+    on_error: Callable[[LanescopeError], object] = _ignore
+    on_progress: Callable[[str, float | None], object] = _ignore
+    on_partial: Callable[[Any], object] = _ignore
+
+
+class Worker:
+    """All methods and callbacks run on the owner's thread, and none of them waits."""
+
+    def __init__(
+        self,
+        post: Post,
+        on_output: Callable[[str], object] = _ignore,
+        warm_up: Request[Any] | None = None,
+    ) -> None:
+        self._post, self._on_output, self._warm_up = post, on_output, warm_up
+        self._process: Process | None = None
+        self._current: Job[Any] | None = None
+        self._waiting: deque[Job[Any]] = deque()
+        self._closed = False
+
+    @property
+    def process_id(self) -> int | None:
+        return self._process.id if self._process else None
+
+    @property
+    def is_idle(self) -> bool:
+        return self._current is None
+
+    def start(self) -> None:
+        """Starts the process ahead of need."""
+        if self._process is None and self._launch() and self._warm_up:
+            self._waiting.appendleft(Job(self._warm_up))
+        self._advance()
+
+    def submit(self, job: Job[Any]) -> None:
+        self._waiting.append(job)
+        self._advance()
+
+    def submit_when_warm(self, job: Job[Any]) -> None:
+        """For work that can wait: it does not start the process ahead of `start`."""
+        if self._process:
+            self.submit(job)
+        else:
+            self._waiting.append(job)
+
+    def cancel(self, job: Job[Any]) -> None:
+        """Ends a job now, whatever it is doing."""
+        if job is self._current:
+            self._discard_process()
+        elif job in self._waiting:
+            self._waiting.remove(job)
+        else:
+            return
+        job.on_error(Stopped("stopped"))
+        self.start()
+
+    def replace(self) -> None:
+        """Has the next request served by a fresh process. A job in progress starts again."""
+        if self._current:
+            self._waiting.appendleft(self._current)
+        self._discard_process()
+        self.start()
+
+    def close(self) -> None:
+        """Ends the process. No callback follows."""
+        self._closed = True
+        self._waiting.clear()
+        process = self._process
+        self._discard_process()
+        if process:
+            process.wait()
+
+    def _launch(self) -> bool:
+        if self._closed:
+            return False
+        try:
+            self._process = Process(self._deliver)
+        except OSError as error:
+            waiting, self._waiting = self._waiting, deque()
+            for job in waiting:
+                job.on_error(LanescopeError(f"cannot start a worker process: {error.strerror}"))
+        return self._process is not None
+
+    def _advance(self) -> None:
+        if self._current is None and self._waiting and (self._process or self._launch()):
+            assert self._process
+            self._current = self._waiting.popleft()
+            self._process.send(self._current.request)
+
+    def _discard_process(self) -> None:
+        if self._process:
+            self._process.kill()
+        self._process = self._current = None
+
+    def _deliver(self, process: Process, message: object) -> None:
+        self._post(lambda: self._handle(process, message))
+
+    def _handle(self, process: Process, message: object) -> None:
+        if process is not self._process:
+            return
+        job = self._current
+        match message:
+            case Output(text):
+                self._on_output(text)
+            case Progress(activity, done) if job:
+                job.on_progress(activity, done)
+            case Partial(value) if job:
+                job.on_partial(value)
+            case Reply(result, error, spoiled) if job:
+                self._current = None
+                if spoiled:
+                    self._discard_process()
+                try:
+                    job.on_error(error) if error else job.on_result(result)
+                finally:
+                    self.start()
+            case Exit():
+                self._discard_process()
+                if job:
+                    job.on_error(_explain(message))
+                # A worker that cannot even warm up must not be restarted without end.
+                if job and job.request is not self._warm_up:
+                    self.start()
+                self._advance()
+
+
+def _explain(ending: Exit) -> LanescopeError:
+    if ending.status >= 0:
+        return LanescopeError(f"the script ended its process with status {ending.status}")
+    number = -ending.status
+    if number == signal.SIGKILL:
+        return LanescopeError(
+            "the script's process was killed",
+            remedy="The system does this when memory runs out. Try a smaller input.",
+        )
+    cause = f"the script crashed: {(signal.strsignal(number) or f'signal {number}').lower()}"
+    return LanescopeError(cause, _users_frame(ending.frames), "Your text is as it was.")
+
+
+def _users_frame(frames: list[tuple[str, int]]) -> Span | None:
+    libraries = (Path(__file__).parents[1], Path(sys.prefix, "lib"), Path(sys.base_prefix, "lib"))
+    for file, line in frames:
+        if Path(file).is_absolute() and not any(map(Path(file).is_relative_to, libraries)):
+            return Span(file, line, 0, line, 0)
+    return None

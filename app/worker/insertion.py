@@ -1,0 +1,136 @@
+"""Watches a script run, to learn where a directive can be written and what things are called there.
+
+The right place is just after the last statement that changed any Func: that is inside whichever
+branch was taken, and before anything is compiled.
+"""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+_LOOPS = (ast.For, ast.While)
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_JUMPS = (ast.Return, ast.Raise, ast.Break, ast.Continue)
+
+
+class Spot(NamedTuple):
+    """A place where a line can be added."""
+
+    after: ast.stmt
+    names: dict[str, Any]  # what is in scope there
+    revision: int  # the count of edits to Funcs by then
+    code: CodeType
+
+
+class _Position(NamedTuple):
+    statement: ast.stmt  # the smallest one that has its lines to itself
+    loop: ast.stmt | None  # the outermost one around it, within its function
+
+
+@dataclass
+class _Visit:
+    """One call of one of the file's functions."""
+
+    revision: int
+    position: _Position | None = None
+    spots_in_loop: list[Spot] = field(default_factory=list)
+
+
+class SpotFinder:
+    def __init__(self, file: str, text: str, revision: Callable[[], int]) -> None:
+        self._file, self._revision = file, revision
+        self._positions: dict[int, _Position] = {}
+        self._index(ast.parse(text).body, None)
+        self._visits: dict[FrameType, _Visit] = {}
+        self._calls: Counter[CodeType] = Counter()
+        self._spots: list[Spot] = []
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        former = sys.gettrace()
+        sys.settrace(self._on_call)
+        try:
+            yield
+        finally:
+            sys.settrace(former)
+
+    def spots(self) -> list[Spot]:
+        """Latest first. None lies in a function that ran twice: a line there would act twice."""
+        in_open_loops = [spot for visit in self._visits.values() for spot in visit.spots_in_loop]
+        spots = sorted([*self._spots, *in_open_loops], key=lambda spot: -spot.revision)
+        return [spot for spot in spots if self._calls[spot.code] == 1]
+
+    def _index(self, body: list[ast.stmt], loop: ast.stmt | None) -> None:
+        for statement in body:
+            around = loop or (statement if isinstance(statement, _LOOPS) else None)
+            for line in range(statement.lineno, (statement.end_lineno or 0) + 1):
+                self._positions[line] = _Position(statement, around)
+            inner = None if isinstance(statement, _SCOPES) else around
+            for suite in _suites(statement):
+                if suite[0].lineno > statement.lineno:
+                    self._index(suite, inner)
+
+    def _on_call(self, frame: FrameType, event: str, argument: object) -> Any:
+        code = frame.f_code
+        if code.co_filename != self._file or (
+            code.co_name[0] == "<" and code.co_name != "<module>"
+        ):
+            return None
+        self._calls[code] += 1
+        self._visits[frame] = _Visit(self._revision())
+        return self._on_step
+
+    def _on_step(self, frame: FrameType, event: str, argument: object) -> Any:
+        visit = self._visits.get(frame)
+        if visit is None or event not in ("line", "return"):
+            return self._on_step
+        now = self._positions.get(frame.f_lineno) if event == "line" else None
+        before, visit.position = visit.position, now
+        if before and before != now:
+            self._leave(frame, visit, before, now)
+        if event == "return":
+            del self._visits[frame]
+        return self._on_step
+
+    def _leave(
+        self, frame: FrameType, visit: _Visit, left: _Position, now: _Position | None
+    ) -> None:
+        def spot(after: ast.stmt) -> Spot:
+            return Spot(
+                after, {**frame.f_globals, **frame.f_locals}, self._revision(), frame.f_code
+            )
+
+        has_edited, visit.revision = visit.revision != self._revision(), self._revision()
+        ends_function = now is None and frame.f_code.co_name != "<module>"
+        if (has_edited or ends_function) and not isinstance(left.statement, _JUMPS):
+            if left.loop:
+                visit.spots_in_loop = [spot(left.statement)]
+            else:
+                self._spots.append(spot(left.statement))
+        if left.loop and visit.spots_in_loop and (now is None or now.loop is not left.loop):
+            visit.spots_in_loop = []
+            self._spots.append(spot(left.loop))
+
+
+def _suites(statement: ast.stmt) -> list[list[ast.stmt]]:
+    parts = [statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
+    suites = (
+        getattr(part, name, None) for part in parts for name in ("body", "orelse", "finalbody")
+    )
+    return [suite for suite in suites if suite]
+
+
+def with_line_after(text: str, statement: ast.stmt, line: str) -> tuple[str, int]:
+    """The new text, and the number of the new line. It takes the place of a lone `pass`."""
+    lines = text.split("\n")
+    first, last = lines[statement.lineno - 1], statement.end_lineno or statement.lineno
+    start = last - (first.strip() == "pass")
+    lines[start:last] = [first[: len(first) - len(first.lstrip())] + line]
+    return "\n".join(lines), start + 1

@@ -1,0 +1,90 @@
+"""What the window and its worker say to each other, and how it crosses their private socket.
+
+To add a request, subclass `Request` in a module that the window can import, and do the heavy
+imports inside `perform`. Nothing needs registering.
+"""
+
+from __future__ import annotations
+
+import pickle
+import socket
+import struct
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from ..engine.errors import LanescopeError
+
+Result = TypeVar("Result")
+
+
+@dataclass
+class Context:
+    """What a request may use inside the worker."""
+
+    progress: Callable[[str, float | None], None]  # the activity, and the share of it that is done
+    publish: Callable[[object], None]  # hands a partial result to the job's `on_partial`
+    kept: dict[str, Any] = field(default_factory=dict)  # lasts until the worker is replaced
+    spoiled: bool = False  # set it to have the worker replaced after this request
+
+
+class Request(ABC, Generic[Result]):
+    """A piece of work. It and its result must pickle, and unpickle without loading LLVM."""
+
+    @abstractmethod
+    def perform(self, context: Context) -> Result:
+        """Runs in the worker. A `LanescopeError` reaches the user as it is."""
+
+
+class Progress(NamedTuple):
+    activity: str
+    done: float | None
+
+
+class Partial(NamedTuple):
+    value: object
+
+
+class Reply(NamedTuple):
+    result: object
+    error: LanescopeError | None
+    spoiled: bool  # the worker should not be used again
+
+
+_WORD = struct.Struct("<Q")
+
+
+def encode(message: object) -> list[memoryview]:
+    """Arrays stay outside the pickle, so that neither side copies them while holding the GIL."""
+    arrays: list[pickle.PickleBuffer] = []
+    body = pickle.dumps(message, protocol=5, buffer_callback=arrays.append)
+    return [memoryview(body), *(array.raw() for array in arrays)]
+
+
+def send(channel: socket.socket, parts: list[memoryview]) -> None:
+    sizes = [len(parts), *(part.nbytes for part in parts)]
+    channel.sendall(b"".join(_WORD.pack(size) for size in sizes))
+    for part in parts:
+        channel.sendall(part)
+
+
+def receive(channel: socket.socket) -> Any:
+    """Raises `EOFError` where the other side has gone."""
+    (count,) = _WORD.unpack(_read(channel, _WORD.size))
+    sizes = [size for (size,) in _WORD.iter_unpack(_read(channel, count * _WORD.size))]
+    body, *arrays = [_read(channel, size) for size in sizes]
+    return pickle.loads(body, buffers=arrays)
+
+
+def _read(channel: socket.socket, size: int) -> memoryview:
+    whole = np.empty(size, np.uint8).data  # a bytearray would be zeroed under the GIL
+    rest = whole
+    while rest.nbytes:
+        count = channel.recv_into(rest, 0, socket.MSG_WAITALL)
+        if not count:
+            raise EOFError
+        rest = rest[count:]
+    return whole

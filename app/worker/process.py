@@ -1,0 +1,132 @@
+"""One worker process, seen from its parent."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import os
+import re
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from . import messages
+
+_OUTPUT_PAUSE = 0.02  # seconds between reads, which slows a script that prints without end
+_FRAME = re.compile(r'^  File "(.*)", line (\d+) in ', re.MULTILINE)
+
+
+class Output(NamedTuple):
+    """Text from the worker's stdout and stderr, in the order that it was written."""
+
+    text: str
+
+
+class Exit(NamedTuple):
+    status: int  # a signal's number, negated, where one ended it
+    frames: list[tuple[str, int]]  # Python files and lines at a crash, innermost first
+
+
+class Process:
+    """`deliver` is called on another thread with each message, and last with an `Exit`."""
+
+    def __init__(self, deliver: Callable[[Process, object], None]) -> None:
+        self._deliver = deliver
+        self._channel, far_channel = socket.socketpair()
+        self._output, far_output = os.pipe()
+        far_lifeline, self._lifeline = os.pipe()
+        self._crash_log, far_crash_log = os.pipe()
+        passed = (far_channel.detach(), far_lifeline, far_crash_log)
+        try:
+            # -P: a module in the current folder must not run merely because the IDE opened there.
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-m", __package__, *map(str, passed)],
+                stdin=subprocess.DEVNULL,
+                stdout=far_output,
+                stderr=far_output,
+                pass_fds=passed,
+                start_new_session=True,
+                env={**os.environ, "PYTHONIOENCODING": "utf-8:backslashreplace"},
+            )
+        except OSError:
+            self._close_pipes()
+            raise
+        finally:
+            for descriptor in (*passed, far_output):
+                os.close(descriptor)
+        os.set_blocking(self._output, False)
+        os.set_blocking(self._crash_log, False)
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._reader = threading.Thread(target=self._listen, name="worker-reader", daemon=True)
+        self._reader.start()
+
+    @property
+    def id(self) -> int:
+        return self._process.pid
+
+    def send(self, request: object) -> None:
+        """Returns at once, even where the worker is not yet reading."""
+        parts = messages.encode(request)
+
+        def write() -> None:
+            with contextlib.suppress(OSError):  # its death is reported by the reader
+                messages.send(self._channel, parts)
+
+        threading.Thread(target=write, name="worker-writer", daemon=True).start()
+
+    def kill(self) -> None:
+        """Ends the worker and every process that its scripts started."""
+        if self._process.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def wait(self) -> None:
+        self._reader.join(timeout=5)
+
+    def _listen(self) -> None:
+        watched: list[socket.socket | int] = [self._channel, self._output]
+        with contextlib.suppress(EOFError, OSError):
+            # A child of the script may keep the socket open after the worker has died.
+            while self._process.poll() is None:
+                ready, _, _ = select.select(watched, [], [], 0.5)
+                if self._output in ready and not self._forward_output():
+                    watched.remove(self._output)
+                if self._channel in ready:
+                    self._deliver(self, messages.receive(self._channel))
+                elif ready:
+                    time.sleep(_OUTPUT_PAUSE)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(timeout=1)
+        self.kill()
+        self._forward_output()
+        ending = Exit(self._process.wait(), self._crash_frames())
+        self._close_pipes()
+        self._deliver(self, ending)
+
+    def _forward_output(self) -> bool:
+        """Empties the pipe. False once nothing more can come."""
+        try:
+            data = os.read(self._output, 1 << 20)
+        except BlockingIOError:
+            return True
+        if text := self._decoder.decode(data):
+            self._deliver(self, Output(text))
+        return bool(data)
+
+    def _crash_frames(self) -> list[tuple[str, int]]:
+        try:
+            log = os.read(self._crash_log, 1 << 16).decode(errors="replace")
+        except BlockingIOError:
+            return []
+        return [(file, int(line)) for file, line in _FRAME.findall(log)]
+
+    def _close_pipes(self) -> None:
+        self._channel.close()
+        for descriptor in (self._output, self._lifeline, self._crash_log):
+            os.close(descriptor)

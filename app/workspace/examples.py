@@ -1,0 +1,74 @@
+"""The examples, which open as the user's own copies, and the templates for new pipelines."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from .. import resources
+from ..engine.files import cannot_read, write_atomically
+from ..profiler.targets import TARGETS
+from .store import data_folder, make_folder
+
+_RESOURCES = Path(resources.__file__).resolve().parent
+EXAMPLES = _RESOURCES / "examples"
+_FIRST = ("blur", "photo_edges", "photo_zoom", "tile_metric_first_draft")  # good ones to start on
+_SUMMARY = re.compile(r'\s*(?:#.*\n\s*)*"""(.*?)(?:"""|\n\n)', re.DOTALL)
+
+
+class Sample(NamedTuple):
+    path: Path
+    summary: str  # the first paragraph of its docstring
+
+
+def examples() -> list[Sample]:
+    return sorted(_samples(EXAMPLES), key=lambda sample: _rank(sample.path))
+
+
+def _rank(example: Path) -> int:
+    return _FIRST.index(example.stem) if example.stem in _FIRST else len(_FIRST)
+
+
+def templates() -> list[Sample]:
+    return _samples(_RESOURCES / "templates")
+
+
+def copies_folder() -> Path:
+    return (data_folder() / "examples").resolve()
+
+
+def own_copy(example: Path) -> Path:
+    """Copies whatever examples and data the user does not have yet. Raises `FileError`."""
+    for original in EXAMPLES.rglob("*"):
+        copy = copies_folder() / original.relative_to(EXAMPLES)
+        if original.is_file() and "__pycache__" not in original.parts and not copy.exists():
+            make_folder(copy.parent)
+            try:
+                write_atomically(copy, original.read_bytes(), durable=False)
+            except OSError as error:
+                raise cannot_read(original, error) from None
+    return copies_folder() / example.relative_to(EXAMPLES)
+
+
+def original_of(copy: Path) -> Path | None:
+    if not copy.is_relative_to(copies_folder()):
+        return None
+    original = EXAMPLES / copy.relative_to(copies_folder())
+    return original if original.is_file() else None
+
+
+def likely_target(script: Path, text: str) -> str:
+    """For a script that has no settings yet. An example's folder may name its target."""
+    if original_of(script) and script.parent.name in TARGETS:
+        return script.parent.name
+    return "opencl" if re.search(r"^(import|from) pyopencl\b", text, re.MULTILINE) else "cpu"
+
+
+def _samples(folder: Path) -> list[Sample]:
+    samples = []
+    for path in sorted(folder.rglob("*.py"), key=lambda path: (len(path.parts), path)):
+        summary = _SUMMARY.match(path.read_text(encoding="utf-8", errors="replace"))
+        if summary and not path.name.startswith(("_", "test_")):
+            samples.append(Sample(path, " ".join(summary[1].split())))
+    return samples

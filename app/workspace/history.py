@@ -1,0 +1,207 @@
+"""Past runs. Each has files of its own, so two IDEs never write the same one."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..engine.errors import LanescopeError
+from ..engine.files import FileError, atomic_write
+from ..profiler.recording import Recording
+from ..worker.client import Post
+from .events import Event
+from .store import make_folder, read_record, state_folder, typed, update_record, write_record
+
+MOST_RUNS = 200  # a run that has a label is never dropped, and counts towards no limit
+_MOST_BYTES = {".lanes": 1 << 30, ".images": 256 << 20}
+_HELD_IN_MEMORY = 4
+_ABANDONED_AFTER = 3600  # seconds, for the files of a run that was never written in full
+
+
+@dataclass(eq=False)
+class Run:
+    """What the list of runs shows, without the recording itself."""
+
+    id: str  # sorts by time
+    time: float = 0.0
+    script: str = ""
+    name: str = ""
+    target: str = ""
+    schedule: str = ""
+    seconds: float = 0.0  # 0: not known
+    cycles: int = 0
+    label: str = ""
+
+
+class History:
+    """The disk is used on another thread, and `on_error` hears of what went wrong there."""
+
+    def __init__(self, post: Post, on_error: Callable[[LanescopeError], object]) -> None:
+        self.runs: list[Run] = []  # newest first
+        self.changed: Event[[]] = Event()
+        self._post, self._on_error = post, on_error
+        self._folder = state_folder() / "runs"
+        self._held: OrderedDict[Run, Recording] = OrderedDict()
+        self._unwritten: set[Run] = set()
+        self._disk = ThreadPoolExecutor(1, "history")
+        self.refresh()
+
+    def add(self, recording: Recording, script: Path, schedule: str = "") -> Run:
+        run = Run(
+            id=f"{time.time_ns():020d}-{os.urandom(3).hex()}",
+            time=time.time(),
+            script=str(script),
+            name=recording.name,
+            target=recording.target,
+            schedule=schedule,
+            seconds=float(recording.seconds.median) if recording.seconds else 0.0,
+            cycles=int(recording.cycles or 0),
+        )
+        self.runs.insert(0, run)
+        self._unwritten.add(run)
+        self._hold(run, recording)
+        as_recorded = dataclasses.replace(recording, images=dict(recording.images))
+        self._in_background(lambda: self._write(run, as_recorded), lambda _: self._written(run))
+        for old in [each for each in self.runs if not each.label][MOST_RUNS:]:
+            self._forget(old)
+        self.changed.emit()
+        return run
+
+    def fetch(self, run: Run, on_recording: Callable[[Recording], object]) -> None:
+        def arrived(recording: Recording) -> None:
+            self._hold(run, recording)
+            on_recording(recording)
+
+        if run in self._held:
+            arrived(self._held[run])
+        else:
+            self._in_background(lambda: self._read(run), arrived)
+
+    def latest(self, script: Path) -> Run | None:
+        return next((run for run in self.runs if run.script == str(script)), None)
+
+    def set_label(self, run: Run, label: str) -> None:
+        def write() -> None:
+            if (path := self._file(run.id, ".json")).exists():
+                update_record(path, lambda record: record.update(label=label))
+
+        run.label = label
+        self._in_background(write)
+        self.changed.emit()
+
+    def remove(self, run: Run) -> None:
+        self._forget(run)
+        self._in_background(lambda: self._delete(run.id))
+        self.changed.emit()
+
+    def refresh(self) -> None:
+        """Takes in what other IDEs have added or removed."""
+        self._in_background(self._scan, self._merge)
+
+    def close(self) -> None:
+        self._disk.shutdown()
+
+    def _in_background(
+        self, work: Callable[[], Any], then: Callable[[Any], object] = lambda _: None
+    ) -> None:
+        def attempt() -> None:
+            try:
+                result = work()
+            except LanescopeError as error:
+                fault = LanescopeError(f"run history: {error.cause}", remedy=error.remedy)
+                self._post(lambda: self._on_error(fault))
+            else:
+                self._post(lambda: then(result))
+
+        self._disk.submit(attempt)
+
+    def _hold(self, run: Run, recording: Recording) -> None:
+        self._held[run] = recording
+        self._held.move_to_end(run)
+        while len(self._held) > _HELD_IN_MEMORY:
+            self._held.popitem(last=False)
+
+    def _forget(self, run: Run) -> None:
+        self.runs = [each for each in self.runs if each is not run]
+        self._held.pop(run, None)
+        self._unwritten.discard(run)
+
+    def _written(self, run: Run) -> None:
+        self._unwritten.discard(run)
+
+    def _merge(self, found: list[Run]) -> None:
+        known = {run.id: run for run in self.runs}
+        merged = {known.get(run.id, run) for run in found} | self._unwritten
+        if merged != set(self.runs):
+            self.runs = sorted(merged, key=lambda run: run.id, reverse=True)
+            self.changed.emit()
+
+    # What follows runs on the other thread.
+
+    def _file(self, run_id: str, suffix: str) -> Path:
+        return self._folder / (run_id + suffix)
+
+    def _scan(self) -> list[Run]:
+        runs, blank = [], Run("")
+        for path in sorted(self._folder.glob("*.json"), reverse=True):
+            if record := read_record(path):
+                values = {key: typed(record, key, value) for key, value in vars(blank).items()}
+                runs.append(Run(**{**values, "id": path.stem}))
+        return runs
+
+    def _write(self, run: Run, recording: Recording) -> None:
+        from ..profiler.formats import lanes
+
+        make_folder(self._folder)
+        self._prune()
+        with atomic_write(self._file(run.id, ".lanes"), durable=False) as file:
+            lanes.write([dataclasses.replace(recording, images={})], file, compact=True)
+        write_record(self._file(run.id, ".json"), dataclasses.asdict(run))
+        if recording.images:
+            images = Recording(recording.name, recording.target, images=recording.images)
+            with atomic_write(self._file(run.id, ".images"), durable=False) as file:
+                lanes.write([images], file, compact=False)
+
+    def _read(self, run: Run) -> Recording:
+        from ..profiler.formats import load
+
+        recordings = load(self._file(run.id, ".lanes"))
+        if not recordings:
+            raise FileError(f"{self._file(run.id, '.lanes')}: it holds no recording")
+        with contextlib.suppress(FileError, IndexError):  # images are the first thing to be dropped
+            recordings[0].images = load(self._file(run.id, ".images"))[0].images
+        return recordings[0]
+
+    def _prune(self) -> None:
+        """Makes room for one more run."""
+        used = dict.fromkeys(_MOST_BYTES, 0)
+        for age, run in enumerate(run for run in self._scan() if not run.label):
+            for suffix in used:
+                with contextlib.suppress(OSError):
+                    used[suffix] += self._file(run.id, suffix).stat().st_size
+            if age >= MOST_RUNS - 1 or (age and used[".lanes"] > _MOST_BYTES[".lanes"]):
+                self._delete(run.id)
+            elif age and used[".images"] > _MOST_BYTES[".images"]:
+                self._delete(run.id, (".images",))
+        with contextlib.suppress(OSError):
+            names = set(os.listdir(self._folder))
+            for name in names:
+                path = self._folder / name
+                is_stray = (
+                    path.suffix in (".tmp", *_MOST_BYTES) and f"{path.stem}.json" not in names
+                )
+                if is_stray and time.time() - path.stat().st_mtime > _ABANDONED_AFTER:
+                    path.unlink()
+
+    def _delete(self, run_id: str, suffixes: tuple[str, ...] = (".json", *_MOST_BYTES)) -> None:
+        for suffix in suffixes:
+            with contextlib.suppress(OSError):
+                self._file(run_id, suffix).unlink()

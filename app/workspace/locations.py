@@ -1,0 +1,131 @@
+"""Carries places between the text that a profile was recorded with and the text as it is now."""
+
+from __future__ import annotations
+
+import difflib
+from collections import Counter, defaultdict
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..engine.source import Span
+
+if TYPE_CHECKING:
+    from ..profiler.recording import Recording
+
+_LARGEST_DIFF = 1_000_000  # old lines times new lines; beyond it only unique lines are followed
+
+
+class TextMap:
+    """Follows a line only while its code is unchanged: it may move, or be indented anew."""
+
+    def __init__(self, old: str, new: str) -> None:
+        self._old, self._new = old.split("\n"), new.split("\n")
+        pairs = _match([line.strip() for line in self._old], [line.strip() for line in self._new])
+        self._forward = {before + 1: after + 1 for before, after in pairs}
+        self._backward = {after: before for before, after in self._forward.items()}
+
+    def line(self, old_line: int) -> int | None:
+        return self._forward.get(old_line)
+
+    def span(self, old: Span) -> Span | None:
+        """None where any line of it was edited, or another line was put inside it."""
+        first = self.line(old.line)
+        if first is None:
+            return None
+        moved = first - old.line
+        if any(self.line(line) != line + moved for line in range(old.line, old.end_line + 1)):
+            return None
+        column = max(old.column + self._indent_change(old.line), 0)
+        end_column = max(old.end_column + self._indent_change(old.end_line), 0)
+        return Span(old.file, first, column, old.end_line + moved, end_column)
+
+    def old_position(self, line: int, column: int) -> tuple[int, int] | None:
+        old_line = self._backward.get(line)
+        return None if old_line is None else (old_line, column - self._indent_change(old_line))
+
+    def _indent_change(self, old_line: int) -> int:
+        if old_line not in self._forward:
+            return 0
+        return _indent(self._new[self._forward[old_line] - 1]) - _indent(self._old[old_line - 1])
+
+
+@lru_cache(maxsize=8)
+def text_map(old: str, new: str) -> TextMap:
+    return TextMap(old, new)
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _match(old: list[str], new: list[str]) -> list[tuple[int, int]]:
+    shorter = min(len(old), len(new))
+    head = next((i for i in range(shorter) if old[i] != new[i]), shorter)
+    tail = next((i for i in range(shorter - head) if old[~i] != new[~i]), shorter - head)
+    pairs = [(i, i) for i in range(head)]
+    pairs += [(len(old) - i, len(new) - i) for i in range(1, tail + 1)]
+    old_rest, new_rest = old[head : len(old) - tail], new[head : len(new) - tail]
+    if len(old_rest) * len(new_rest) <= _LARGEST_DIFF:
+        for before, after, size in difflib.SequenceMatcher(
+            None, old_rest, new_rest
+        ).get_matching_blocks():
+            pairs += [(head + before + i, head + after + i) for i in range(size)]
+    old_counts, new_counts = Counter(old), Counter(new)
+    # Where a repeated line gained or lost a copy, nobody can say which of them is which.
+    pairs = [
+        (before, after)
+        for before, after in pairs
+        if old_counts[old[before]] == new_counts[old[before]]
+        or _same_neighbours(old, before, new, after)
+    ]
+    places = {line: after for after, line in enumerate(new) if new_counts[line] == 1}
+    unique = [
+        (i, places[line]) for i, line in enumerate(old) if old_counts[line] == 1 and line in places
+    ]
+    return pairs + unique
+
+
+def _same_neighbours(old: list[str], before: int, new: list[str], after: int) -> bool:
+    return old[max(before - 1, 0) : before + 2] == new[max(after - 1, 0) : after + 2]
+
+
+class LineShare(NamedTuple):
+    share: float
+    func: str | None  # the Func that has most of it
+
+
+def line_shares(recording: Recording, file: str) -> dict[int, LineShare]:
+    """Each recorded line's estimated share of the time."""
+    if recording.site_shares is None:
+        return {}
+    by_line: dict[int, dict[str | None, float]] = defaultdict(lambda: defaultdict(float))
+    for site, share in zip(recording.sites, recording.site_shares.tolist(), strict=False):
+        if share > 0 and site.span and site.span.file == file:
+            by_line[site.span.line][site.func] += share
+    return {
+        line: LineShare(sum(funcs.values()), max(funcs, key=funcs.__getitem__))
+        for line, funcs in by_line.items()
+    }
+
+
+def sites_at(
+    recording: Recording, file: str, start: tuple[int, int], end: tuple[int, int]
+) -> list[int]:
+    """The sites of the expression at a cursor, or of all expressions in a selection.
+
+    The parts of an expression count with it. A cursor on no expression stands for its whole line.
+    """
+    spans = {
+        index: ((span.line, span.column), (span.end_line, span.end_column))
+        for index, (span, *_) in enumerate(recording.sites)
+        if span and span.file == file
+    }
+
+    def inside(first: tuple[int, int], last: tuple[int, int]) -> list[int]:
+        return [index for index, (low, high) in spans.items() if first <= low and high <= last]
+
+    if start != end and (selected := inside(start, end)):
+        return selected
+    if around := [(low, high) for low, high in spans.values() if low <= start and end <= high]:
+        return inside(*min(around, key=lambda s: (s[1][0] - s[0][0], s[1][1] - s[0][1])))
+    return [index for index, (low, _) in spans.items() if start[0] <= low[0] <= end[0]]

@@ -1,0 +1,69 @@
+"""How each script is run. It is the user's own state, so a project cannot pick a program to run."""
+
+from __future__ import annotations
+
+import dataclasses
+import shlex
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..engine.errors import LanescopeError
+from .store import key_for, read_record, state_folder, typed, update_record
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    target: str = "cpu"  # NAME or NAME:VARIANT
+    threads: int = 0  # 0: one for each core
+    runs: int = 0  # 0: until the figure is steady
+    arguments: str = ""  # quoted as in a shell
+    generator_arguments: str = ""  # NAME=VALUE, one a line
+    pipeline: str = ""  # "": all of them
+    target_options: dict[str, str] = field(default_factory=dict)  # NAME=VALUE words, by target
+    environment: str = ""
+    schedule: str = ""  # "": as written
+    live: bool = False
+
+    @property
+    def target_name(self) -> str:
+        return self.target.partition(":")[0]
+
+    def argument_list(self) -> tuple[str, ...]:
+        return _split(self.arguments, "the arguments")
+
+    def generator_argument_list(self) -> tuple[str, ...]:
+        lines = [line for line in self.generator_arguments.splitlines() if line.strip()]
+        return tuple("=".join(_pair(line, "generator")) for line in lines)
+
+    def target_settings(self) -> dict[str, str]:
+        words = _split(str(self.target_options.get(self.target_name, "")), "the target options")
+        return dict(_pair(word, "target") for word in words)
+
+
+def load_settings(script: Path, defaults: RunSettings) -> RunSettings:
+    record = read_record(_file_for(script))
+    names = [each.name for each in dataclasses.fields(RunSettings)]
+    return RunSettings(**{name: typed(record, name, getattr(defaults, name)) for name in names})
+
+
+def save_settings(script: Path, changes: dict[str, object]) -> None:
+    """Raises `FileError`."""
+    update_record(_file_for(script), lambda record: record.update(changes, script=str(script)))
+
+
+def _file_for(script: Path) -> Path:
+    return state_folder() / "scripts" / f"{key_for(script)}.json"
+
+
+def _split(text: str, what: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(text))
+    except ValueError as error:
+        raise LanescopeError(f"{what} cannot be read: {str(error).lower()}") from None
+
+
+def _pair(text: str, owner: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals or not name.strip():
+        raise LanescopeError(f"the {owner} option {text.strip()!r} is not of the form NAME=VALUE")
+    return name.strip(), value.strip()

@@ -1,0 +1,209 @@
+"""Run & Profile: from the editor's text and the script's settings to recordings on show."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..engine.errors import LanescopeError
+from ..profiler.recording import Recording
+from ..worker.client import Stopped
+from ..worker.requests import AskProfile, ProfileScript
+from ..worker.scripts import Script
+from .events import Event
+from .history import Run
+from .schedules import schedule_path
+from .tasks import Task
+
+if TYPE_CHECKING:
+    from .workspace import Workspace
+
+_REQUESTS_REMEMBERED = 50
+
+
+class Runner:
+    def __init__(self, workspace: Workspace) -> None:
+        self.started: Event[[Path]] = Event()
+        self.finished: Event[[list[Run]]] = Event()
+        self.failed: Event[[LanescopeError, ProfileScript | None]] = Event()
+        self.texts_of_last_run: Mapping[str, str] = {}
+        self._workspace = workspace
+        self._task: Task | None = None
+        self._made_by: dict[Run, tuple[ProfileScript, int]] = {}
+        self._has_run: set[Path] = set()
+        self._environment = ""
+
+    def describe(self, script: Path, texts: Mapping[Path, str] | None = None) -> Script:
+        """The script as it would run now, with `texts` in place of those files' own."""
+        workspace = self._workspace
+        settings = workspace.settings_of(script)
+        in_editor = {
+            each.path: each.text for each in workspace.documents if each.path.suffix == ".py"
+        }
+        schedule = schedule_path(script, settings.schedule) if settings.schedule else None
+        if schedule and schedule not in in_editor and not schedule.exists():
+            raise LanescopeError(
+                f"{schedule}: the schedule {settings.schedule!r} is gone",
+                remedy="Pick another in the toolbar.",
+            )
+        return Script(
+            path=script,
+            texts={str(path): text for path, text in {**in_editor, **(texts or {})}.items()},
+            arguments=settings.argument_list(),
+            generator_arguments=settings.generator_argument_list(),
+            schedule=schedule,
+            threads=max(settings.threads, 0) or None,
+            environment=settings.environment,
+        )
+
+    def request_for(self, script: Path, texts: Mapping[Path, str] | None = None) -> ProfileScript:
+        settings = self._workspace.settings_of(script)
+        return ProfileScript(
+            self.describe(script, texts),
+            target=settings.target,
+            runs=max(settings.runs, 0) or None,
+            pipeline=settings.pipeline or None,
+            settings=settings.target_settings(),
+        )
+
+    def run(self, script: Path) -> None:
+        """Profiles the text in the editor, in place of any run in progress."""
+        workspace = self._workspace
+        if self._task:
+            workspace.tasks.stop(self._task)
+        try:
+            request = self.request_for(script)
+            self._save_data_files(script)
+        except LanescopeError as error:
+            self._fail(error, None)
+            return
+        if request.script.environment != self._environment:
+            self._environment = request.script.environment
+            workspace.worker.replace()  # the other environment's modules cannot be unloaded
+        self._has_run.add(script)
+        self.texts_of_last_run = request.script.texts
+        self.started.emit(script)
+        workspace.log.note(f"Profiling {script.name} on {request.target}")
+        self._task = workspace.tasks.start(
+            f"Profiling {script.name}",
+            request,
+            lambda recordings: self._finish(request, recordings),
+            lambda error: self._fail(error, request),
+        )
+
+    def has_run(self, script: Path) -> bool:
+        """Whether the user has chosen to run it since the IDE started."""
+        return script in self._has_run
+
+    def record(self, request: ProfileScript, recordings: list[Recording]) -> list[Run]:
+        """Puts a request's recordings in the history."""
+        script, runs = request.script, []
+        for index, recording in enumerate(recordings):
+            schedule = script.schedule.stem if script.schedule else ""
+            runs.append(self._workspace.history.add(recording, script.path, schedule))
+            self._made_by[runs[-1]] = request, index
+        for old in list(self._made_by)[:-_REQUESTS_REMEMBERED]:
+            del self._made_by[old]
+        return runs
+
+    def can_ask(self) -> bool:
+        """Whether the run on show was made here, so that more of it can be had."""
+        return self._workspace.shown_run in self._made_by
+
+    def ask(
+        self,
+        title: str,
+        what: str,
+        then: Callable[[Any], object],
+        on_error: Callable[[LanescopeError], object] | None = None,
+        **arguments: Any,
+    ) -> None:
+        """Gets more of the run on show. `then` is dropped if another is on show by that time."""
+        workspace, run = self._workspace, self._workspace.shown_run
+        if run is None or run not in self._made_by:
+            remedy = "Press F5 to run the script again."
+            error = LanescopeError("A saved profile does not hold that.", remedy=remedy)
+            (on_error or workspace.log.warning)(error)
+            return
+
+        def answered(answer: Any) -> None:
+            if workspace.shown_run is run:
+                then(answer)
+
+        workspace.tasks.start(
+            title, AskProfile(*self._made_by[run], what, arguments), answered, on_error
+        )
+
+    def show_detail(self, start: int, end: int) -> None:
+        """Simulates another stretch of the run on show, block by block."""
+        selection = self._workspace.selection
+
+        def show(detailed: Recording) -> None:
+            whole = selection.recording
+            assert whole
+            selection.show(
+                dataclasses.replace(
+                    whole,
+                    lanes=detailed.lanes,
+                    links=detailed.links,
+                    counters=detailed.counters,
+                    detail=detailed.detail,
+                )
+            )
+
+        self.ask("Simulating the range", "detail", show, start=start, end=end)
+
+    def _save_data_files(self, script: Path) -> None:
+        """A script reads its kernels and tables from the disk, not from the editor."""
+        for document in self._workspace.documents:
+            is_data = document.path.suffix != ".py" and document.path.is_relative_to(script.parent)
+            if is_data and document.is_modified:
+                document.save()
+                self._workspace.log.note(f"Saved {document.path.name}")
+
+    def _finish(self, request: ProfileScript, recordings: list[Recording]) -> None:
+        self._task = None
+        workspace = self._workspace
+        if not recordings:
+            remedy = (
+                "Call realize() on a Func or a Pipeline, or check the pipeline in Run Settings."
+            )
+            cause = f"{request.script.path.name} ran, but realised no pipeline"
+            self._fail(LanescopeError(cause, remedy=remedy), request)
+            return
+        before = workspace.shown_run
+        runs = self.record(request, recordings)
+        for recording in recordings:
+            workspace.log.note(headline(recording))
+        same = [
+            run for run in runs if before and (run.script, run.name) == (before.script, before.name)
+        ]
+        workspace.show_run(max(same or runs, key=lambda run: run.seconds))
+        self.finished.emit(runs)
+
+    def _fail(self, error: LanescopeError, request: ProfileScript | None) -> None:
+        self._task = None
+        if isinstance(error, Stopped):
+            self._workspace.log.note("Stopped")
+            return
+        self._workspace.log.error(error)
+        self.failed.emit(error, request)
+
+
+def headline(recording: Recording) -> str:
+    """One line that gives the time and how it is known."""
+    from ..profiler.formats.units import format_seconds, plural
+
+    timing, parts = recording.seconds, []
+    if recording.cycles is not None:
+        parts.append(plural(recording.cycles, "cycle"))
+    if timing:
+        parts.append(format_seconds(timing.median))
+        many = timing.basis == "measured" and recording.runs > 1
+        parts.append(f"median of {recording.runs:,} runs" if many else timing.basis)
+        parts += ["the machine was noisy"] * timing.noisy
+    else:
+        parts.append(plural(len(recording.lanes), "lane"))
+    return f"{recording.name} on {recording.target}: {', '.join(parts)}"

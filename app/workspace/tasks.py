@@ -1,0 +1,75 @@
+"""Long work in the worker, which the window shows with its progress and can stop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ..engine.errors import LanescopeError
+from ..worker.client import Job, Stopped, Worker
+from ..worker.messages import Request, Result
+from .events import Event
+from .log import Log
+
+
+@dataclass(eq=False)
+class Task:
+    title: str
+    job: Job[Any]
+    activity: str = ""
+    done: float | None = None
+
+
+class Tasks:
+    def __init__(self, worker: Worker, log: Log) -> None:
+        self.active: list[Task] = []  # the first is being worked on
+        self.changed: Event[[]] = Event()
+        self._worker, self._log = worker, log
+
+    def start(
+        self,
+        title: str,
+        request: Request[Result],
+        on_result: Callable[[Result], object],
+        on_error: Callable[[LanescopeError], object] | None = None,
+        on_partial: Callable[[Any], object] | None = None,
+    ) -> Task:
+        """Errors go to the console unless `on_error` takes them. Stop counts as `Stopped`."""
+
+        def end() -> None:
+            self.active.remove(task)
+            self.changed.emit()
+
+        def succeeded(result: Result) -> None:
+            end()
+            on_result(result)
+
+        def failed(error: LanescopeError) -> None:
+            end()
+            if on_error:
+                on_error(error)
+            elif isinstance(error, Stopped):
+                self._log.note(f"{title}: stopped")
+            else:
+                self._log.error(error)
+
+        def progressed(activity: str, done: float | None) -> None:
+            task.activity, task.done = activity, done
+            self.changed.emit()
+
+        job = Job(request, succeeded, failed, progressed)
+        if on_partial:
+            job.on_partial = on_partial
+        task = Task(title, job)
+        self.active.append(task)
+        self.changed.emit()
+        self._worker.submit(job)
+        return task
+
+    def stop(self, task: Task) -> None:
+        self._worker.cancel(task.job)
+
+    def stop_all(self) -> None:
+        for task in reversed(self.active.copy()):
+            self.stop(task)

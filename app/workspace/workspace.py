@@ -1,0 +1,217 @@
+"""All of the IDE's state, wired together."""
+
+from __future__ import annotations
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from ..engine.errors import LanescopeError
+from ..engine.files import FileError
+from ..profiler.recording import Recording
+from ..worker.client import Post, Worker
+from ..worker.requests import LoadFile, WarmUp
+from . import examples, schedules
+from .document import Document
+from .documents import Documents
+from .events import Event
+from .history import History, Run
+from .log import Log
+from .preferences import Preferences
+from .recovery import Recovery
+from .run_settings import RunSettings, load_settings, save_settings
+from .runner import Runner, headline
+from .selection import Selection
+from .tasks import Tasks
+
+_PROFILE_SUFFIXES = (".lanes", ".json", ".gz", ".trace")
+
+
+class Workspace:
+    def __init__(self, post: Post) -> None:
+        self.log = Log()
+        self.preferences = Preferences(self.log.warning)
+        self.documents = Documents()
+        self.selection = Selection()
+        self.history = History(post, self.log.warning)
+        self.worker = Worker(post, self.log.output, WarmUp())
+        self.tasks = Tasks(self.worker, self.log)
+        self.runner = Runner(self)
+
+        self.folder: Path | None = None  # the root of the project tree
+        self.script: Path | None = None  # what F5 runs
+        self.shown_run: Run | None = None
+        self.baseline_run: Run | None = None
+        self.folder_changed: Event[[]] = Event()
+        self.settings_changed: Event[[]] = Event()  # `script`, its settings or its schedules
+        self.file_opened: Event[[Path]] = Event()  # by `open`, even where it already was
+
+        self._recovery = Recovery()
+        self._recovery_works = True
+        self._settings: dict[Path, RunSettings] = {}
+        self._wanted: Run | None = None
+        self.documents.current_changed.connect(self._follow_document)
+        self.history.changed.connect(self._greet_history)
+        self.documents.saved.connect(self._after_save)
+
+    def open(self, path: Path) -> bool:
+        """Opens a folder, a text file or a profile, and runs nothing. Errors go to the log."""
+        try:
+            path = path.resolve()
+            if path.is_relative_to(examples.EXAMPLES):
+                path = examples.own_copy(path)
+            if path.is_dir():
+                self.set_folder(path)
+            elif path.suffix in _PROFILE_SUFFIXES:
+                self._open_profile(path)
+            else:
+                self._open_text(path)
+        except FileError as error:
+            self.log.error(error)
+        except (OSError, RuntimeError) as error:  # a name too long, a loop of links, no permission
+            self.log.error(FileError(f"{path}: cannot open: {getattr(error, 'strerror', error)}"))
+        else:
+            self.preferences.add_recent(path)
+            return True
+        return False
+
+    def users_folder(self) -> Path:
+        """Where new files go unless the user says otherwise."""
+        return (
+            self.folder
+            if self.folder not in (None, examples.copies_folder()) and self.folder
+            else Path.home()
+        )
+
+    def save_as(self, document: Document, path: Path) -> None:
+        """A script takes its settings along. Raises `FileError`."""
+        settings = self.settings_of(document.path)
+        if path.suffix == ".py" and path.resolve() != document.path:
+            self.change_settings(path.resolve(), **{**vars(settings), "schedule": ""})
+        self.documents.save_as(document, path)
+        self.open(path)
+
+    def new_document(self, template: Path) -> Document:
+        """An unsaved script that starts as the template."""
+        folder = self.users_folder()
+        path, number = folder / "pipeline.py", 1
+        while path.exists() or self.documents.find(path):
+            number += 1
+            path = folder / f"pipeline_{number}.py"
+        document = Document(path, None)
+        document.edit(template.read_text(encoding="utf-8"))
+        self.documents.bring_forward(self.documents.add(document))
+        return document
+
+    def set_folder(self, folder: Path) -> None:
+        self.folder = folder
+        self.folder_changed.emit()
+
+    def settings_of(self, script: Path) -> RunSettings:
+        if script not in self._settings:
+            target = examples.likely_target(script, self.documents.text_of(script) or "")
+            self._settings[script] = load_settings(script, RunSettings(target=target))
+        return self._settings[script]
+
+    def change_settings(self, script: Path, **changes: Any) -> None:
+        self._settings[script] = dataclasses.replace(self.settings_of(script), **changes)
+        try:
+            save_settings(script, changes)
+        except FileError as error:
+            self.log.warning(error)
+        self.settings_changed.emit()
+
+    def add_schedule(self, script: Path, name: str, text: str) -> None:
+        """Saves a named schedule, picks it and opens it. Raises `LanescopeError`."""
+        path = schedules.create_schedule(script, name, text)
+        self.change_settings(script, schedule=name)
+        self.documents.open(path)
+
+    def show_run(self, run: Run) -> None:
+        def show(recording: Recording) -> None:
+            if self._wanted is run:
+                self.shown_run = run
+                self.selection.show(recording)
+
+        self._wanted = run
+        self.history.fetch(run, show)
+
+    def compare_with(self, run: Run | None) -> None:
+        def show(recording: Recording) -> None:
+            if self.baseline_run is run:
+                self.selection.compare_with(recording)
+
+        self.baseline_run = run
+        if run:
+            self.history.fetch(run, show)
+        else:
+            self.selection.compare_with(None)
+
+    def recover(self) -> None:
+        """Opens the text that an IDE left unsaved when it died. Call it before opening files."""
+        for document in self._recovery.adopt_orphans():
+            if document.is_modified:
+                self.documents.bring_forward(self.documents.add(document))
+                self.log.warning(f"Recovered unsaved text of {document.path.name}")
+
+    def keep_unsaved_text(self) -> None:
+        try:
+            self._recovery.keep(self.documents)
+        except FileError as error:
+            if self._recovery_works:
+                self.log.warning(f"Unsaved text would not survive a crash: {error}")
+            self._recovery_works = False
+        else:
+            self._recovery_works = True
+
+    def close(self) -> None:
+        """Text that is still unsaved is offered again at the next start."""
+        self.worker.close()
+        self.keep_unsaved_text()
+        self._recovery.close()
+        self.history.close()
+
+    def _open_text(self, path: Path) -> None:
+        self.documents.open(path)
+        if self.folder is None or not path.is_relative_to(self.folder):
+            is_example = examples.original_of(path) is not None
+            self.set_folder(examples.copies_folder() if is_example else path.parent)
+        self.file_opened.emit(path)
+
+    def _open_profile(self, path: Path) -> None:
+        def loaded(recordings: list[Recording]) -> None:
+            if not recordings:
+                self.log.error(LanescopeError(f"{path}: it holds no recording"))
+                return
+            runs = [self.history.add(recording, path) for recording in recordings]
+            self.log.note(f"Opened {path.name}: {headline(recordings[0])}")
+            self.show_run(runs[0])
+            self.file_opened.emit(path)
+
+        self.tasks.start(f"Opening {path.name}", LoadFile(path), loaded)
+
+    def _follow_document(self) -> None:
+        document, script = self.documents.current, self.script
+        if document is None:
+            script = script if any(self.documents) else None
+        elif document.path.suffix == ".py":
+            script = schedules.script_of(document.path) or document.path
+        if script != self.script:
+            self.script = script
+            self.settings_changed.emit()
+            self._show_latest_run()
+
+    def _show_latest_run(self) -> None:
+        """Turning to another script brings its last profile back."""
+        is_shown = self._wanted and self._wanted.script == str(self.script)
+        if self.script and not is_shown and (run := self.history.latest(self.script)):
+            self.show_run(run)
+
+    def _greet_history(self) -> None:
+        if self._wanted is None and not self.tasks.active:
+            self._show_latest_run()
+
+    def _after_save(self, document: Document) -> None:
+        self.keep_unsaved_text()
+        if self.script and self.settings_of(self.script).live:
+            self.runner.run(self.script)
