@@ -291,7 +291,18 @@ def _select(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Exp
     condition, a, b = args
     if condition.op is Op.CONST:
         return a if condition.attr else b
-    return a if a.plain is b.plain else None
+    if a.plain is b.plain:
+        return a
+    if not _is_index(type, args[1:]) or a.free.isdisjoint(b.free) or may_wrap(a) or may_wrap(b):
+        return None
+    # Terms that both arms share move outside, where they can cancel.
+    (a_constant, a_terms), (b_constant, b_terms) = terms_of(a), terms_of(b)
+    shared = {atom: factor for atom, factor in a_terms.items() if b_terms.get(atom) == factor}
+    zeros = dict.fromkeys(shared, 0)
+    arms = from_terms(a_constant, a_terms | zeros), from_terms(b_constant, b_terms | zeros)
+    if not shared or any(map(may_wrap, arms)):
+        return None
+    return from_terms(accumulate(shared, select(condition, *arms, site), 1), shared, site)
 
 
 def _cast(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr | None:

@@ -35,6 +35,7 @@ class Op(IntEnum):
     STRICT = auto()  # float arithmetic below is neither fused nor reassociated
     LIKELY = auto()  # a hint that changes no value
     UNDEF = auto()  # a store of this value is skipped
+    RANDOM = auto()  # a placeholder, which the language replaces by a hash
 
     CAST = auto()  # ints wrap; float to int truncates; to bool is `!= 0`
     SATURATE = auto()  # a cast that clamps to the new type's range; NaN gives 0
