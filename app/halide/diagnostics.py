@@ -1,0 +1,39 @@
+"""Errors and warnings that point at the line of the script that is running."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Iterable
+
+from ..engine.errors import HalideError
+from ..engine.source import Span
+from .locations import calling_span
+
+
+def mistake(cause: str, remedy: str = "", span: Span | None = None) -> HalideError:
+    return HalideError(cause, span or calling_span(), remedy)
+
+
+def not_implemented(what: str, remedy: str = "") -> HalideError:
+    return mistake(
+        f"Lanescope does not implement {what}",
+        f"{remedy} Run the script with `--target halide` to use the installed Halide.".lstrip(),
+    )
+
+
+def warn(message: str, span: Span | None = None) -> None:
+    """Halide prints its compiler's warnings on standard output."""
+    print(f"Warning: {span or calling_span()}: {message}")
+
+
+def warn_in_python(message: str) -> None:
+    """A RuntimeWarning from the script's own line, which its warning filters can match."""
+    file, level = calling_span().file, 1
+    while sys._getframe(level - 1).f_code.co_filename != file:
+        level += 1
+    warnings.warn(message, RuntimeWarning, stacklevel=level)
+
+
+def listed(names: Iterable[object]) -> str:
+    return ", ".join(map(str, names)) or "none"

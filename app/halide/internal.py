@@ -1,0 +1,82 @@
+"""What the rest of Lanescope needs from the language. Scripts cannot rely on any of this."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from ..engine.ir.pipeline import PipelineDef, Scalar
+from ..engine.runtime.arrays import HostArray
+from . import pipeline as pipeline_module
+from .buffer import Buffer
+from .func import Func
+from .function import Directive
+from .graph import producers_first, schedule_keys
+from .pipeline import Pipeline
+from .runnable import Runnable
+from .target import Target
+
+
+class Call(NamedTuple):
+    """The arguments of `Launcher(pipeline).run(arrays, values)`."""
+
+    pipeline: PipelineDef
+    arrays: list[HostArray]  # the inputs, then any outputs that were given
+    values: list[Scalar]
+
+
+def definition_of(source: Runnable, target: Target | None = None) -> PipelineDef:
+    """A copy of a Func's or a Pipeline's present state, which later edits leave alone."""
+    return source._pipeline()._compiled(target, remember=False).snapshot.definition
+
+
+def call_of(source: Runnable, outputs: Sequence[Buffer] = (), target: Target | None = None) -> Call:
+    """What `source.realize(outputs)` would run."""
+    compiled = source._pipeline()._compiled(target, remember=False)
+    inputs = [buffer and buffer._array for buffer in compiled.bound_inputs()]
+    for slot, array in zip(compiled.snapshot.inputs, inputs, strict=True):
+        compiled.check_one(slot, array, "input")
+    arrays = [*filter(None, inputs), *(buffer._held for buffer in outputs)]
+    return Call(compiled.snapshot.definition, arrays, compiled.values())
+
+
+def funcs_by_key(source: Runnable) -> dict[str, Func]:
+    """The `funcs` that a schedule file receives, producers first."""
+    keys = schedule_keys(source._pipeline()._functions)
+    return {key: Func._of(function) for function, key in keys.items()}
+
+
+def keys_by_shown_name(source: Runnable) -> dict[str, str]:
+    """The schedule file's key for each `FuncDef.name`. They differ for unnamed Funcs."""
+    pipeline = source._pipeline()
+    shown = pipeline._compiled(None, remember=False).snapshot.funcs
+    keys = schedule_keys(pipeline._functions)
+    return {copy.name: keys[function] for function, copy in shown.items() if function in keys}
+
+
+def shown_name(source: Runnable) -> str:
+    """The name that the pipeline's recordings have, without compiling it."""
+    return source._pipeline()._functions[0].label
+
+
+def clear_schedule(source: Runnable) -> None:
+    """Undoes all scheduling, `rfactor` and `in_` too. Bounds and constraints on shapes stay."""
+    outputs = source._pipeline()._functions
+    for function in producers_first(outputs):
+        function.clear_schedule()
+
+
+def directives_of(func: Func) -> list[Directive]:
+    """The scheduling calls on a Func and its updates, in order."""
+    return list(func._function.directives)
+
+
+@contextmanager
+def before_compiling(prepare: Callable[[Pipeline], None]) -> Iterator[None]:
+    """Calls `prepare` whenever a pipeline is new or has changed, before it is compiled."""
+    pipeline_module.preparers.append(prepare)
+    try:
+        yield
+    finally:
+        pipeline_module.preparers.remove(prepare)

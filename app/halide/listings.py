@@ -1,0 +1,54 @@
+"""A pipeline as text. Code is made for known shapes, so these first have to choose some."""
+
+from __future__ import annotations
+
+import html
+from os import PathLike
+from pathlib import Path
+
+from ..engine.files import write_atomically
+from ..engine.ir.pipeline import Shape
+from ..engine.ir.program import Program
+from . import estimates
+from .compiled import CompiledPipeline
+from .enums import StmtOutputFormat
+
+
+def _program(compiled: CompiledPipeline) -> tuple[Program, list[Shape]]:
+    """For the shapes of the latest run, or else for typical ones."""
+    from ..engine.lower import build_program
+
+    values = compiled.values()
+    shapes = compiled.last_shapes
+    if shapes is None:
+        values = estimates.typical_values(compiled.snapshot)
+        shapes = estimates.typical_shapes(compiled.snapshot, values)
+    return build_program(compiled.snapshot.definition, tuple(shapes), tuple(values)), shapes
+
+
+def loop_nest(compiled: CompiledPipeline) -> str:
+    from ..engine.ir.printer import format_loop_nest
+
+    return str(format_loop_nest(_program(compiled)[0]))
+
+
+def write_statement(
+    compiled: CompiledPipeline, filename: str | PathLike[str], fmt: StmtOutputFormat, lowered: bool
+) -> None:
+    from ..engine.ir.printer import format_program
+    from ..engine.lower import CPU_PASSES, run_passes
+
+    program, shapes = _program(compiled)
+    if lowered and not compiled.launcher.uses_gpu:
+        program = run_passes(program, CPU_PASSES)
+    lines = [
+        f"// {image.name} is {' x '.join(str(dim.extent) for dim in shape) or 'a scalar'}"
+        for image, shape in zip(compiled.snapshot.definition.images, shapes, strict=True)
+    ]
+    text = "\n".join([*lines, *format_program(program).lines, ""])
+    if fmt is StmtOutputFormat.HTML:
+        head = (
+            f'<!DOCTYPE html>\n<meta charset="utf-8">\n<title>{html.escape(program.name)}</title>'
+        )
+        text = f"{head}\n<pre>\n{html.escape(text)}</pre>\n"
+    write_atomically(Path(filename), text)

@@ -1,0 +1,122 @@
+"""Several output Funcs that are computed by one run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from ..engine.ir.expr import Expr as Node
+from . import edits, nodes
+from .compiled import CompiledPipeline, environment
+from .control import require
+from .diagnostics import mistake, not_implemented
+from .enums import TargetArch
+from .expr import ExprLike, to_node
+from .graph import producers_first
+from .runnable import Runnable
+from .target import Target, get_jit_target_from_environment
+
+if TYPE_CHECKING:
+    from .func import Func
+
+MOST_VARIANTS = 8  # compiled forms that one output keeps, by target and by fellow outputs
+
+# Each is called with a pipeline before it is compiled, and may change its schedule.
+preparers: list[Callable[[Pipeline], None]] = []
+
+
+class Pipeline(Runnable):
+    def __init__(self, outputs: Func | Sequence[Func] = ()) -> None:
+        funcs: Any = outputs if isinstance(outputs, list | tuple) else [outputs]
+        if not all(hasattr(func, "_defined") for func in funcs):
+            raise TypeError("Pipeline() takes a Func or a list of Funcs")
+        self._functions = tuple(func._defined("a pipeline") for func in funcs)
+        for function in self._functions:
+            if self._functions.count(function) > 1:
+                raise mistake(f"{function.label} is listed twice as an output", "List it once.")
+            function.frozen = True
+        self._requirements: tuple[Node, ...] = ()
+        self._latest: CompiledPipeline | None = None
+        self._environment: tuple[Any, ...] | None = None  # None: `_latest` has a chosen target
+        self._chosen: Target | None = None
+
+    def _pipeline(self) -> Pipeline:
+        return self
+
+    def _compiled(self, target: Target | None, remember: bool = True) -> CompiledPipeline:
+        """With no target: the one that was last asked for, or else the environment's."""
+        if target is not None and not isinstance(target, Target):
+            raise TypeError(f"expected a halide.Target, not {type(target).__name__}")
+        if target is not None and target.arch is TargetArch.ArchUnknown:
+            target = None
+        latest = self._latest
+        if latest is not None and (latest.current_at == edits.latest or latest.is_current()):
+            if target is None and self._environment in (None, environment()):
+                return latest
+            if (
+                target is not None
+                and self._chosen is not None
+                and vars(target) == vars(self._chosen)
+            ):
+                return latest
+        compiled = self._compile(target or get_jit_target_from_environment())
+        if remember:
+            self._latest, self._chosen = compiled, target and target._copy()
+            self._environment = environment() if target is None else None
+        return compiled
+
+    def _compile(self, target: Target) -> CompiledPipeline:
+        if not self._functions:
+            raise mistake("this Pipeline has no outputs", "Make it from a Func: hl.Pipeline(f).")
+        for prepare in preparers:
+            prepare(self)
+        variants = self._functions[0].compiled  # shared, as scripts often remake their Pipeline
+        key = self._functions, self._requirements, target._tokens()
+        compiled = variants.pop(key, None)
+        if compiled is None or not compiled.is_current():
+            compiled = CompiledPipeline(self._functions, self._requirements, target)
+        variants[key] = compiled
+        if len(variants) > MOST_VARIANTS:
+            del variants[next(iter(variants))]
+        return compiled
+
+    def defined(self) -> bool:
+        return bool(self._functions)
+
+    def outputs(self) -> list[Func]:
+        from .func import Func
+
+        return [Func._of(function) for function in self._functions]
+
+    def get_func(self, index: int) -> Func:
+        """One of all the Funcs that the outputs depend on, counted from producers to consumers."""
+        from .func import Func
+
+        functions = producers_first(self._functions)
+        if not 0 <= index < len(functions):
+            raise mistake(f"the pipeline has {len(functions)} Funcs, so no Func {index}")
+        return Func._of(functions[index])
+
+    def add_requirement(self, condition: ExprLike, *args: ExprLike | str) -> None:
+        """Makes a run fail, with this message, unless the condition holds."""
+        check = to_node(require(condition, 0, *args))
+        if names := nodes.variables_in([check]):
+            raise mistake(
+                f"the requirement depends on {names[0]}",
+                "It may use only Params and the shapes of buffers. hl.require can check values.",
+            )
+        self._requirements += (check,)
+        self._latest = None
+
+    def invalidate_cache(self) -> None:
+        """Forgets the compiled code. Edits are noticed without this."""
+        self._latest = None
+        for function in self._functions[:1]:
+            function.compiled.clear()
+
+    def apply_autoscheduler(self, *args: Any, **named: Any) -> NoReturn:
+        raise not_implemented("Halide's autoschedulers", "`lanescope tune` finds a schedule.")
+
+    def __repr__(self) -> str:
+        names = ",".join(f"'{function.name}'" for function in self._functions)
+        return f"<halide.Pipeline [{names}]>"
