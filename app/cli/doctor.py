@@ -1,0 +1,110 @@
+"""`lanescope doctor`: devices, drivers, clocks, and how to mend what is missing."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import os
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ..profiler.formats.text_tables import Page
+
+
+def command() -> None:
+    """List the devices, try a build on each, and say how to mend what is missing."""
+    from ..profiler.formats.text_tables import Page
+
+    page = Page()
+    _machine(page)
+    _clocks(page)
+    _halide(page)
+    _opencl(page)
+
+
+def _machine(page: Page) -> None:
+    from ..profiler.machine import machine_facts
+
+    facts = machine_facts()
+    page.line("This machine (targets cpu, sim and npu)", "bold cyan")
+    page.line(f"  {facts['cpu']}, {facts['logical cores']} logical cores, {facts['system']}")
+    page.line(f"  Lanescope {facts['lanescope']}, Python {facts['python']}")
+    try:
+        import llvmlite.binding as llvm
+    except (ImportError, OSError) as error:
+        _problem(
+            page, f"LLVM cannot be loaded: {error}", "Run: pip install --force-reinstall llvmlite"
+        )
+        return
+    features = llvm.get_host_cpu_features()
+    vectors = [name for name in ("sse4.2", "avx2", "avx512f", "neon", "sve") if features.get(name)]
+    version = ".".join(map(str, llvm.llvm_version_info))
+    page.line(f"  LLVM {version} compiles for {llvm.get_host_cpu_name()}: {', '.join(vectors)}")
+
+
+def _clocks(page: Page) -> None:
+    page.line()
+    page.line("Clocks", "bold cyan")
+    reads, began = 10_000, time.perf_counter_ns()
+    for _ in range(reads):
+        time.perf_counter_ns()
+    cost = (time.perf_counter_ns() - began) / reads
+    source = _read("/sys/devices/system/clocksource/clocksource0/current_clocksource")
+    name = source or time.get_clock_info("perf_counter").implementation
+    page.line(f"  The host's clock is {name}, and takes {cost:.0f} ns to read from Python")
+    governor = _read("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor")
+    if governor and governor != "performance":
+        remedy = "For steadier times: sudo cpupower frequency-set -g performance"
+        _problem(page, f"The CPU's frequency follows the {governor} governor.", remedy)
+    if hasattr(os, "getloadavg") and (load := os.getloadavg()[0]) > 0.5 * (os.cpu_count() or 1):
+        _problem(page, f"The load average is {load:.1f}.", "Stop other work before measuring.")
+
+
+def _halide(page: Page) -> None:
+    page.line()
+    page.line("Halide (target halide; optional)", "bold cyan")
+    try:
+        page.line(f"  Halide {importlib.metadata.version('halide')} is installed")
+    except importlib.metadata.PackageNotFoundError:
+        page.line("  Not installed. To compare with it: pip install 'halide==21.*'")
+
+
+def _opencl(page: Page) -> None:
+    from ..engine.runtime.opencl.drivers import examine
+    from ..profiler.formats.units import format_bytes
+
+    page.line()
+    page.line("OpenCL devices (target opencl)", "bold cyan")
+    found = examine()
+    default = next((device for device in found.devices if device.fault is None), None)
+    for number, device in enumerate(found.devices):
+        chosen = ", the default" if device is default else ""
+        page.line(f"  opencl:{number}  {device.name} ({device.kind}{chosen})", "bold")
+        page.line(f"    {device.platform}, driver {device.driver}")
+        page.line(
+            f"    {device.units} compute units, {format_bytes(device.memory_bytes)} of memory,"
+            f" {format_bytes(device.local_bytes)} local, work-groups of up to {device.work_items},"
+            f" clock step {device.clock_step} ns"
+        )
+        if device.fault:
+            _problem(page, f"Trial build FAILED: {device.fault}", device.remedy, "    ")
+        else:
+            lanes = "has" if device.has_multiprocessor_lanes else "has no"
+            page.line(f"    Trial build and run: ok. It {lanes} multiprocessor lanes.", "green")
+    for cause, remedy in found.problems:
+        _problem(page, cause, remedy)
+    if default is None:
+        page.line("  The other targets work without one.")
+
+
+def _problem(page: Page, cause: str, remedy: str, indent: str = "  ") -> None:
+    page.line(indent + cause.replace("\n", "\n  " + indent), "yellow")
+    page.line(f"{indent}  {remedy}")
+
+
+def _read(path: str) -> str:
+    try:
+        return Path(path).read_text().strip()
+    except OSError:
+        return ""

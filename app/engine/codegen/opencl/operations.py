@@ -1,0 +1,372 @@
+"""Each operation of the IR as an expression of OpenCL C.
+
+C differs from Halide in four ways that matter here: it promotes narrow integers, leaves signed
+overflow undefined, rounds division towards zero, and masks the counts of shifts. A float16 is held
+in a `float` that is rounded after each operation, since few devices have `half` arithmetic.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...errors import CompilerFault
+from ...ir.build import as_int
+from ...ir.expr import Expr, Op
+from ...ir.ranges import bounds, may_wrap
+from ...ir.types import F16, F32, F64, I32, U32, Type
+
+# How tightly a piece of C binds.
+ATOM, UNARY, PRODUCT, SUM, SHIFT, COMPARISON, BITS, CHOICE = range(8, 0, -1)
+
+_INTEGERS = {8: "char", 16: "short", 32: "int", 64: "long"}
+_SYMBOLS = {
+    Op.ADD: ("+", SUM), Op.SUB: ("-", SUM), Op.MUL: ("*", PRODUCT), Op.DIV: ("/", PRODUCT),
+    Op.MOD: ("%", PRODUCT), Op.AND: ("&", BITS), Op.OR: ("|", BITS), Op.XOR: ("^", BITS),
+    Op.EQ: ("==", COMPARISON), Op.NE: ("!=", COMPARISON), Op.LT: ("<", COMPARISON),
+    Op.LE: ("<=", COMPARISON), Op.SHL: ("<<", SHIFT), Op.SHR: (">>", SHIFT),
+}  # fmt: skip
+_FUNCTIONS = {
+    "round": "rint",
+    "fast_inverse_sqrt": "rsqrt",
+    "is_nan": "isnan",
+    "is_inf": "isinf",
+    "is_finite": "isfinite",
+}
+
+
+class Code(NamedTuple):
+    text: str
+    binding: int = ATOM
+
+    def within(self, binding: int) -> str:
+        return self.text if self.binding >= binding else f"({self.text})"
+
+
+def value_type(type: Type) -> str:
+    """The C type of a value."""
+    if type.is_bool:
+        return "bool"
+    lanes = str(type.lanes) if type.lanes > 1 else ""
+    if type.is_float:
+        return ("double" if type.bits == 64 else "float") + lanes
+    return ("" if type.is_signed else "u") + _INTEGERS[type.bits] + lanes
+
+
+def memory_type(type: Type) -> str:
+    """The C type of an element of a buffer."""
+    return "uchar" if type.is_bool else "ushort" if type is F16 else value_type(type)
+
+
+def call(function: str, *arguments: Code) -> Code:
+    return Code(f"{function}({', '.join(argument.text for argument in arguments)})")
+
+
+def cast(to: str, code: Code) -> Code:
+    return Code(f"({to}){code.within(UNARY)}", UNARY)
+
+
+def infix(op: Op, a: Code, b: Code) -> Code:
+    symbol, binding = _SYMBOLS[op]
+    # Below a sum, few readers know C's order by heart.
+    left, right = (binding, binding + 1) if binding >= SUM else (PRODUCT, PRODUCT)
+    if binding == COMPARISON:
+        left = right = SUM
+    return Code(f"{a.within(left)} {symbol} {b.within(right)}", binding)
+
+
+def choice(condition: Code, a: Code, b: Code) -> Code:
+    parts = (part.within(COMPARISON) for part in (condition, a, b))
+    return Code("{} ? {} : {}".format(*parts), CHOICE)
+
+
+def constant(type: Type, value: float) -> Code:
+    if type.is_bool:
+        return Code("true" if value else "false")
+    if type.is_float:
+        if not math.isfinite(value):
+            text = "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
+            return Code(f"(double){text}" if type is F64 else text, UNARY)
+        text = repr(value) if type is F64 else f"{np.float32(value)}f"
+        return Code(text, UNARY if text[0] == "-" else ATOM)
+    suffix = ("" if type.is_signed else "u") + "L" * (type.bits == 64) if type.bits >= 32 else ""
+    if type.bits >= 32 and type.is_signed and value == type.lowest:
+        return Code(f"{value + 1}{suffix} - 1", SUM)
+    return Code(f"{value}{suffix}", UNARY if value < 0 else ATOM)
+
+
+class Operations:
+    """Spells operations, and gathers the helper functions that they turn out to need.
+
+    The C type of a narrow integer's code may be `int`, but its value is always in range.
+    """
+
+    def __init__(self) -> None:
+        self.helpers: dict[str, str] = {}
+        self.uses_float64 = self.uses_atomics64 = False
+        self._spellers: dict[Op, Callable[[Expr, Sequence[Code]], Code]] = {
+            **dict.fromkeys((Op.ADD, Op.SUB, Op.MUL), self._arithmetic),
+            **dict.fromkeys((Op.DIV, Op.MOD), self._division),
+            **dict.fromkeys((Op.MIN, Op.MAX), self._extreme),
+            **dict.fromkeys((Op.SHL, Op.SHR), self._shift),
+            **dict.fromkeys((Op.ABS, Op.ABSD), self._magnitude),
+            **dict.fromkeys((Op.CAST, Op.SATURATE), self._conversion),
+            **dict.fromkeys(
+                (Op.EQ, Op.NE, Op.LT, Op.LE, Op.AND, Op.OR, Op.XOR),
+                lambda e, args: infix(e.op, *args),
+            ),
+            Op.CONST: lambda e, args: constant(e.type, e.value),
+            Op.SELECT: lambda e, args: choice(*args),
+            Op.PROMISE: lambda e, args: args[0],
+            Op.NOT: self._not,
+            Op.REINTERPRET: self._reinterpretation,
+            Op.MATH: self._math,
+            Op.LINEAR: self._linear,
+            Op.SHUFFLE: self._shuffle,
+        }
+
+    def spell(self, e: Expr, args: Sequence[Code]) -> Code:
+        if e.op not in self._spellers:
+            raise CompilerFault(f"{e.op.name} reached the OpenCL back end")
+        return self._spellers[e.op](e, args)
+
+    def helper(self, name: str, definition: str, *arguments: Code) -> Code:
+        self.helpers.setdefault(name, definition.replace("NAME", name))
+        return call(name, *arguments)
+
+    def from_memory(self, type: Type, stored: Code) -> Code:
+        if type is F16:
+            return self.helper("ls_from_half", _FROM_HALF, stored)
+        return infix(Op.NE, stored, Code("0")) if type.is_bool else stored
+
+    def to_memory(self, type: Type, value: Code, source: Type = F32) -> Code:
+        if type is not F16:
+            return value
+        kind = value_type(source)
+        return self.helper(f"ls_half_of_{kind}", _TO_HALF.replace("TYPE", kind), value)
+
+    def _rounded(self, type: Type, value: Code, source: Type = F32) -> Code:
+        return self.from_memory(type, self.to_memory(type, value, source)) if type is F16 else value
+
+    def _arithmetic(self, e: Expr, args: Sequence[Code]) -> Code:
+        a, b = args
+        type = e.type
+        if type.is_float:
+            if (
+                e.attr and type is not F16
+            ):  # strict: a call cannot be contracted with its neighbours
+                kind, symbol = value_type(type), _SYMBOLS[e.op][0]
+                name = f"ls_strict_{e.op.name.lower()}_{kind}"
+                return self.helper(name, _STRICT.replace("TYPE", kind).replace("OP", symbol), a, b)
+            return self._rounded(type, infix(e.op, a, b))
+        if type.is_bool:
+            return infix(Op.AND if e.op is Op.MUL else Op.XOR, a, b)
+        if not may_wrap(e) or (type.bits >= 32 and not type.is_signed):
+            return infix(e.op, a, b)
+        if type.bits >= 32 or (e.op is Op.MUL and type.bits == 16):
+            a = cast("ulong" if type.bits == 64 else "uint", a)
+        return cast(value_type(type), infix(e.op, a, b))
+
+    def _linear(self, e: Expr, args: Sequence[Code]) -> Code:
+        offset, factors = e.attr
+        reach = abs(offset) + sum(
+            abs(factor) * max(map(abs, bounds(arg)))
+            for factor, arg in zip(factors, e.args, strict=True)
+        )
+        wraps = reach > I32.highest  # a partial sum may, even where the total does not
+        total: Code | None = None
+        terms: list[tuple[Code | None, int]] = [*zip(args, factors, strict=True), (None, offset)]
+        for atom, factor in sorted(terms, key=lambda term: (term[1] < 0, term[0] is None)):
+            if factor == 0:
+                continue
+            size = constant(U32, U32.wrap(abs(factor))) if wraps else Code(str(abs(factor)))
+            term = size if atom is None else atom
+            if atom is not None and (wraps or abs(factor) != 1):
+                term = cast("uint", atom) if abs(factor) == 1 else infix(Op.MUL, atom, size)
+            if total is None:
+                total = Code(f"-{term.within(ATOM)}", UNARY) if factor < 0 else term
+            else:
+                total = infix(Op.SUB if factor < 0 else Op.ADD, total, term)
+        assert total is not None
+        return cast("int", total) if wraps else total
+
+    def _division(self, e: Expr, args: Sequence[Code]) -> Code:
+        a, b = args
+        type, is_div = e.type, e.op is Op.DIV
+        if type.is_float:
+            quotient = self._rounded(type, infix(Op.DIV, a, b))
+            if is_div:
+                return quotient
+            if type is not F16:
+                kind = value_type(type)
+                return self.helper(f"ls_mod_{kind}", _FLOAT_MOD.replace("TYPE", kind), a, b)
+            whole = self._rounded(type, infix(Op.MUL, b, call("floor", quotient)))
+            return self._rounded(type, infix(Op.SUB, a, whole))
+        k = as_int(e.args[1])
+        if k and k > 0 and not k & k - 1:
+            if is_div:
+                return infix(Op.SHR, a, Code(str(k.bit_length() - 1)))
+            return infix(Op.AND, a, constant(type, k - 1))
+        if bounds(e.args[0])[0] >= 0 and bounds(e.args[1])[0] > 0:
+            return infix(e.op, a, b)
+        kind = value_type(type if type.bits >= 32 else I32)
+        definition = _DIVISIONS[e.op, kind[0] != "u"].replace("TYPE", kind)
+        result = self.helper(f"ls_{e.op.name.lower()}_{kind}", definition, a, b)
+        return result if type.bits >= 32 else cast(value_type(type), result)
+
+    def _extreme(self, e: Expr, args: Sequence[Code]) -> Code:
+        name, type = e.op.name.lower(), e.type
+        if not type.is_float:
+            if type.bits < 32:
+                args = [
+                    a if arg.op is Op.CONST else cast("int", a)
+                    for a, arg in zip(args, e.args, strict=True)
+                ]
+            if type.is_bool:
+                return infix(Op.AND if e.op is Op.MIN else Op.OR, *args)
+            return call(name, *args)
+        if e.args[1].op is Op.CONST and not math.isnan(e.args[1].value):
+            return call(f"f{name}", *args)
+        kind, symbol = value_type(type), "<" if e.op is Op.MIN else ">"
+        definition = _FLOAT_EXTREME.replace("TYPE", kind).replace("OP", symbol)
+        return self.helper(f"ls_{name}_{kind}", definition, *args)
+
+    def _shift(self, e: Expr, args: Sequence[Code]) -> Code:
+        a, count = args
+        type = e.type
+        low, high = bounds(e.args[1])
+        kind = value_type(type if type.bits >= 32 else I32)
+        if low >= 0 and high < type.bits:
+            if e.op is Op.SHR:
+                return infix(Op.SHR, a, count)
+            unsigned = cast(f"u{kind.removeprefix('u')}", a)
+            return cast(value_type(type), infix(Op.SHL, unsigned, count))
+        count = self.helper(f"ls_count_{kind}", _SHIFT_COUNT.replace("TYPE", kind), count)
+        if e.op is Op.SHR:
+            count = Code(f"-{count.text}", UNARY)
+        definition = _SHIFT.replace("UNSIGNED", f"u{kind.removeprefix('u')}").replace("TYPE", kind)
+        return cast(value_type(type), self.helper(f"ls_shift_{kind}", definition, a, count))
+
+    def _not(self, e: Expr, args: Sequence[Code]) -> Code:
+        flipped = Code(("!" if e.type.is_bool else "~") + args[0].within(UNARY), UNARY)
+        return cast(value_type(e.type), flipped) if 1 < e.type.bits < 32 else flipped
+
+    def _magnitude(self, e: Expr, args: Sequence[Code]) -> Code:
+        type = e.args[0].type
+        if type.is_float:
+            value = args[0] if e.op is Op.ABS else self._rounded(type, infix(Op.SUB, *args))
+            return call("fabs", value)
+        if type.bits < 32:
+            value = cast("int", args[0]) if e.op is Op.ABS else infix(Op.SUB, *args)
+            return cast(value_type(e.type), call("abs", value))
+        kind = value_type(type)
+        definition = _DISTANCE.replace("UNSIGNED", value_type(e.type)).replace("TYPE", kind)
+        other = args[1] if e.op is Op.ABSD else Code("0")
+        return self.helper(f"ls_distance_{kind}", definition, args[0], other)
+
+    def _conversion(self, e: Expr, args: Sequence[Code]) -> Code:
+        (a,), source, type = args, e.args[0].type, e.type
+        kind, saturates = value_type(type), e.op is Op.SATURATE
+        if type.is_float:
+            if type is F16 and source is not F64:
+                a, source = cast("float", a), F32
+            if saturates and type.bits < 64:
+                largest = constant(
+                    source if source.is_float else F32, float(np.finfo(repr(type)).max)
+                )
+                wide = value_type(source) if source.is_float else "float"
+                a = self.helper(f"ls_limit_{wide}", _LIMIT.replace("TYPE", wide), a, largest)
+            return self._rounded(type, a, source) if type is F16 else cast(kind, a)
+        if type.is_bool:
+            return infix(Op.LE, Code("1"), a) if saturates else infix(Op.NE, a, Code("0"))
+        if saturates or (source.is_float and type.bits >= 32 and type.is_signed):
+            return call(
+                f"convert_{kind}_sat", cast(memory_type(source), a) if source.bits < 16 else a
+            )
+        if source.is_float and type.bits == 64:
+            return self.helper(
+                f"ls_ulong_of_{value_type(source)}",
+                _TO_ULONG.replace("TYPE", value_type(source)),
+                a,
+            )
+        if source.is_float:
+            a = call("convert_int_sat" if type.bits < 32 else "convert_long_sat", a)
+        return cast(kind, a)
+
+    def _reinterpretation(self, e: Expr, args: Sequence[Code]) -> Code:
+        source = e.args[0].type
+        stored = self.to_memory(source, args[0])
+        exact = cast(memory_type(source), stored) if source.bits < 32 else stored
+        return self.from_memory(e.type, call(f"as_{memory_type(e.type)}", exact))
+
+    def _math(self, e: Expr, args: Sequence[Code]) -> Code:
+        name, type = e.attr, e.args[0].type
+        if not type.is_float:
+            unsigned = value_type(type.with_kind("uint"))
+            bits = cast(unsigned, args[0])
+            if name == "count_trailing_zeros":
+                definition = _TRAILING_ZEROS.replace("TYPE", unsigned)
+                count = self.helper(f"ls_trailing_zeros_{unsigned}", definition, bits)
+            else:
+                count = call("popcount" if name == "popcount" else "clz", bits)
+            return cast(value_type(e.type), count)
+        if name == "fast_inverse":
+            return self._rounded(type, infix(Op.DIV, constant(type, 1.0), args[0]))
+        result = call(_FUNCTIONS.get(name, name), *args)
+        return infix(Op.NE, result, Code("0")) if e.type.is_bool else self._rounded(type, result)
+
+    def _shuffle(self, e: Expr, args: Sequence[Code]) -> Code:
+        """Either one lane of a vector, or a vector of scalars."""
+        if e.type.lanes == 1:
+            return Code(f"{args[0].within(ATOM)}.s{e.attr[0]:x}")
+        return Code(call(f"({value_type(e.type)})", *args).text, UNARY)
+
+
+_FROM_HALF = """float NAME(ushort bits) {
+    union { ushort bits; uchar bytes[2]; } held = {bits};
+    return vload_half(0, (const half *)held.bytes);
+}"""
+_TO_HALF = """ushort NAME(TYPE value) {
+    uchar bytes[2] __attribute__((aligned(2)));
+    vstore_half_rte(value, 0, (half *)bytes);
+    return as_ushort(vload2(0, bytes));
+}"""
+_STRICT = """TYPE NAME(TYPE a, TYPE b) {
+#pragma OPENCL FP_CONTRACT OFF
+    return a OP b;
+}"""
+_FLOAT_MOD = """TYPE NAME(TYPE a, TYPE b) {
+#pragma OPENCL FP_CONTRACT OFF
+    return a - b * floor(a / b);
+}"""
+_FLOAT_EXTREME = "TYPE NAME(TYPE a, TYPE b) { return a OP b ? a : b; }"
+_LIMIT = "TYPE NAME(TYPE a, TYPE most) { return a > most ? most : a < -most ? -most : a; }"
+_TO_ULONG = """ulong NAME(TYPE a) {
+    return a < 0 ? (ulong)convert_long_sat(a) : convert_ulong_sat(a);
+}"""
+_DIVISIONS = {
+    (Op.DIV, False): "TYPE NAME(TYPE a, TYPE b) { return b == 0 ? 0 : a / b; }",
+    (Op.MOD, False): "TYPE NAME(TYPE a, TYPE b) { return b == 0 ? 0 : a % b; }",
+    (Op.DIV, True): """TYPE NAME(TYPE a, TYPE b) {  // the remainder is never negative
+    if (b == 0 || b == -1) return (TYPE)((uTYPE)a * (uTYPE)b);
+    return a / b - (a % b < 0 ? (b < 0 ? -1 : 1) : 0);
+}""",
+    (Op.MOD, True): """TYPE NAME(TYPE a, TYPE b) {  // never negative
+    if (b == 0 || b == -1) return 0;
+    const TYPE rest = a % b;
+    return rest >= 0 ? rest : b < 0 ? rest - b : rest + b;
+}""",
+}
+_SHIFT_COUNT = "int NAME(TYPE n) { return n > 64 ? 64 : n < 0 && n + 64 < 0 ? -64 : (int)n; }"
+_SHIFT = """TYPE NAME(TYPE a, int left) {  // a negative count shifts right
+    const int bits = 8 * sizeof(TYPE);
+    if (left >= 0) return left < bits ? (TYPE)((UNSIGNED)a << left) : 0;
+    return -left < bits ? a >> -left : a >> (bits - 1) >> 1;
+}"""
+_DISTANCE = """UNSIGNED NAME(TYPE a, TYPE b) {
+    return a < b ? (UNSIGNED)b - (UNSIGNED)a : (UNSIGNED)a - (UNSIGNED)b;
+}"""
+_TRAILING_ZEROS = "TYPE NAME(TYPE a) { return popcount((TYPE)(~a & (a - 1))); }"

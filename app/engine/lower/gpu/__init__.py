@@ -1,0 +1,71 @@
+"""Cuts a program into kernels and the host code that launches them."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+from ...ir.limits import compiling
+from ...ir.program import Program
+from ...ir.stmt import Allocate, For, Store, walk
+from ..flatten import flatten
+from ..trim import trim_loops
+from ..unroll import check_size
+from .atomics import gather_in_local_memory, separate_atomics
+from .barriers import insert_barriers
+from .host import DevicePlan, cut_kernels
+from .interior import specialize_interior
+from .kernel import Kernel
+from .limits import DeviceLimits
+from .nesting import check_nesting, count_from_zero, keep_independent_blocks, sink_vector_loops
+from .placement import fit_local_memory, place_allocations
+from .straighten import merge_stores, unroll_loops
+from .threads import fuse_threads, map_blocks, mark_stages, size_group
+from .widen import widen_accesses
+
+
+def plan_for_device(program: Program, limits: DeviceLimits) -> DevicePlan:
+    """`program` is from `build_program`."""
+    names: Counter[str] = Counter()
+
+    def make_kernel(nest: For) -> Kernel:
+        name = _kernel_name(nest)
+        names[name] += 1
+        flat = trim_loops(flatten(replace(program, body=nest))).body
+        if isinstance(flat, For):
+            flat = keep_independent_blocks(flat, program.remarks)
+        body = sink_vector_loops(count_from_zero(flat))
+        check_size(body)
+        kernel = Kernel(name if names[name] == 1 else f"{name}_{names[name]}", nest.site, body)
+        _lower(kernel, limits)
+        return kernel
+
+    with compiling():
+        check_nesting(program.body)
+        return cut_kernels(program, make_kernel)
+
+
+def _lower(kernel: Kernel, limits: DeviceLimits) -> None:
+    size_group(kernel, limits)
+    place_allocations(kernel, limits)  # while the loops still say who shares what
+    fit_local_memory(kernel, limits)  # before barriers, which must see arrays that take turns
+    separate_atomics(kernel, limits)
+    kernel.body = mark_stages(kernel.body, kernel.site)
+    insert_barriers(kernel)
+    map_blocks(kernel)
+    fuse_threads(kernel)
+    gather_in_local_memory(kernel, limits)
+    specialize_interior(kernel)  # before unrolling, while each clamp stands once
+    unroll_loops(kernel)
+    merge_stores(kernel)
+    widen_accesses(kernel)  # last: no other pass knows vectors
+
+
+def _kernel_name(nest: For) -> str:
+    """As Halide has it: `blur_s0` for a first definition, and `blur_s1` for the first update."""
+    inner = {stmt.storage for stmt in walk(nest) if isinstance(stmt, Allocate)}
+    stores = (s for s in walk(nest) if isinstance(s, Store) and s.writes[0].storage not in inner)
+    stage = next((store.stage for store in stores), 0)
+    func = re.sub(r"[^A-Za-z0-9]+", "_", nest.site.func or "").strip("_")
+    return f"{func if func[:1].isalpha() else 'f' + func}_s{stage}"

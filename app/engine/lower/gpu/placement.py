@@ -1,0 +1,125 @@
+"""Gives each allocation inside a kernel its kind of memory.
+
+What the threads of a group compute together is local. What one thread computes is private, and so
+in registers once its loops are unrolled. `store_in` can ask for local or global memory instead.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from math import prod
+
+from ...errors import HalideError
+from ...ir import build
+from ...ir.expr import Expr, Op, rewrite
+from ...ir.pipeline import LoopKind
+from ...ir.stmt import Allocate, For, Stmt, Storage, Store, Write, map_children, map_expressions
+from ...ir.types import I32
+from .kernel import THREAD_KINDS, Kernel, has_loop, padded_bytes
+from .lifetimes import lifetimes, share_slots
+from .limits import DeviceLimits
+
+# Beyond these, private arrays overflow a driver's stacks, and go to global memory.
+_PRIVATE_BYTES = 64 << 10
+_PRIVATE_BYTES_IN_GROUP = 1 << 20
+
+
+def place_allocations(kernel: Kernel, limits: DeviceLimits) -> None:
+    """Lifts every Allocate out of the body. Where several live at once, each gets a slice."""
+
+    def visit(stmt: Stmt, blocks: tuple[For, ...], threads: tuple[For, ...]) -> Stmt:
+        if isinstance(stmt, For) and stmt.kind is LoopKind.GPU_BLOCK:
+            blocks += (stmt,)
+        elif isinstance(stmt, For) and stmt.kind in THREAD_KINDS:
+            threads += (stmt,)
+        if not isinstance(stmt, Allocate):
+            return map_children(stmt, lambda child: visit(child, blocks, threads))
+        storage, body = stmt.storage, visit(stmt.body, blocks, threads)
+        is_shared = storage.memory == "GPUShared" or has_loop(body, *THREAD_KINDS)
+        taken = storage.bytes + sum(other.bytes for other in kernel.private)
+        too_large = taken > _PRIVATE_BYTES or (
+            limits.is_cpu and taken * kernel.work_items > _PRIVATE_BYTES_IN_GROUP
+        )
+        # A group can slice global memory only by the block loops around the allocation.
+        if not has_loop(body, LoopKind.GPU_BLOCK) and (
+            storage.memory == "Heap" or (too_large and not is_shared)
+        ):
+            space, owners = kernel.scratch, blocks + threads
+        elif is_shared or too_large:
+            space, owners = kernel.local, threads
+        else:
+            space, owners = kernel.private, ()
+        sliced, offset = _sliced(stmt, owners)
+        space[sliced] = stmt.site
+        return body if sliced is storage else redirected(body, {storage: (sliced, offset)})
+
+    kernel.body = visit(kernel.body, (), ())
+
+
+def _sliced(allocation: Allocate, owners: tuple[For, ...]) -> tuple[Storage, Expr]:
+    """A storage with room for every iteration of `owners`, and where this one's part starts."""
+    storage = allocation.storage
+    count = prod(loop.var.high + 1 for loop in owners)
+    if count == 1:
+        return storage, build.ZERO
+    stride = padded_bytes(storage) // storage.type.bytes
+    if stride * count > I32.highest:
+        raise HalideError(
+            f"{storage.name} needs {storage.bytes:,} bytes for each of {count:,} threads or blocks",
+            allocation.site.span,
+            "Compute it at an inner loop, where less of it is needed, or at the root.",
+        )
+    number = build.ZERO
+    for loop in owners:
+        number = build.add(build.mul(number, loop.var.high + 1), build.index(loop.var))
+    return replace(storage, size=stride * count), build.mul(number, stride)
+
+
+def redirected(stmt: Stmt, places: dict[Storage, tuple[Storage, Expr]]) -> Stmt:
+    """Moves the accesses of each storage to an offset in another."""
+    done: dict[Expr, Expr] = {}
+
+    def move(e: Expr, args: tuple[Expr, ...]) -> Expr:
+        if e.op is Op.LOAD and e.attr in places:
+            target, offset = places[e.attr]
+            return build.load(target, (build.add(args[0], offset),), e.site)
+        return build.rebuild(e, args)
+
+    def moved(write: Write) -> Write:
+        target, offset = places.get(write.storage, (write.storage, build.ZERO))
+        return Write(target, (build.add(write.index[0], offset),), write.value)
+
+    def visit(current: Stmt) -> Stmt:
+        current = map_expressions(
+            current,
+            lambda root: rewrite(root, move, done, lambda e: not e.reads.isdisjoint(places)),
+        )
+        if isinstance(current, Store):
+            return replace(current, writes=tuple(map(moved, current.writes)))
+        return map_children(current, visit)
+
+    return visit(stmt)
+
+
+def fit_local_memory(kernel: Kernel, limits: DeviceLimits) -> None:
+    """Where local memory is short, arrays that are never alive together take turns in it."""
+    if kernel.local_bytes <= limits.local_bytes:
+        return
+    places: dict[Storage, tuple[Storage, Expr]] = {}
+    local = {}
+    spans = {s: span for s, span in lifetimes(kernel.body).items() if s in kernel.local}
+    for sharers in share_slots(spans, lambda storage: storage.type):
+        largest = max(sharers, key=lambda storage: storage.size)
+        slot = replace(largest, name="_or_".join(storage.name for storage in sharers))
+        local[slot] = kernel.local[largest]
+        places |= {storage: (slot, build.ZERO) for storage in sharers}
+    kernel.body, kernel.local = redirected(kernel.body, places), local
+    if kernel.local_bytes > limits.local_bytes:
+        largest = max(local, key=lambda storage: storage.bytes)
+        parts = ", ".join(f"{storage.name}: {storage.bytes:,}" for storage in local)
+        raise HalideError(
+            f"a work-group of {kernel.site.func} needs {kernel.local_bytes:,} bytes of local memory"
+            f" ({parts}), but {limits.name} has {limits.local_bytes:,}",
+            local[largest].span,
+            f"Use smaller tiles, or compute {largest.func} at a thread loop or at the root.",
+        )

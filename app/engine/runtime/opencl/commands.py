@@ -1,0 +1,117 @@
+"""A log of what the host asked of a device, with times that are read only afterwards."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ...source import Site
+
+Category = Literal["kernel", "copy in", "copy out", "copy", "build", "wait", "compute"]
+_SETTLE_EVERY = 4096  # a driver keeps memory for each event that is still held
+
+
+@dataclass(eq=False, slots=True)
+class Activity:
+    """What many commands share. A "copy" stays on the device; "compute" is the host's own."""
+
+    category: Category
+    name: str
+    site: Site | None = None
+    code_line: int | None = None  # in the OpenCL C
+    note: str = ""
+
+
+@dataclass(eq=False, slots=True)
+class Command:
+    activity: Activity
+    called: int  # `perf_counter_ns` on either side of the host's call
+    returned: int
+    thread: int
+    queue: Any = None  # None for work on the host alone
+    event: Any = None  # until `settle` has read it
+    blocking: bool = False
+    bytes: int = 0
+    times: tuple[int, int, int] | None = None  # queued, start and end, on the device's clock
+
+
+class CommandLog:
+    def __init__(self) -> None:
+        self.commands: list[Command] = []
+        self._settled = 0
+
+    def add(
+        self,
+        activity: Activity,
+        called: int,
+        queue: Any = None,
+        event: Any = None,
+        blocking: bool = False,
+        bytes: int = 0,
+    ) -> None:
+        """Logs a call that has just returned."""
+        returned, thread = time.perf_counter_ns(), threading.get_ident()
+        commands = self.commands
+        commands.append(Command(activity, called, returned, thread, queue, event, blocking, bytes))
+        if len(commands) % _SETTLE_EVERY == 0:
+            self.settle()
+
+    def settle(self, patience: float = 0.0) -> None:
+        """Reads the times of the commands that have ended, and lets their events go.
+
+        It polls for `patience` seconds at most: a command may wait for an event that never comes.
+        """
+        import pyopencl as cl
+
+        info = cl.profiling_info
+        deadline = time.monotonic() + patience
+        index, unfinished = self._settled, None
+        while index < len(self.commands):
+            command = self.commands[index]
+            if (event := command.event) is not None:
+                if event.command_execution_status > cl.command_execution_status.COMPLETE:
+                    if time.monotonic() < deadline:
+                        time.sleep(0.001)
+                        continue
+                    unfinished = index if unfinished is None else unfinished
+                    if not patience:
+                        break
+                else:
+                    command.event = None
+                    read = event.get_profiling_info
+                    try:
+                        command.times = read(info.QUEUED), read(info.START), read(info.END)
+                    except cl.Error:  # it failed, or its queue keeps no times
+                        command.times = None
+            index += 1
+        self._settled = index if unfinished is None else unfinished
+
+
+_current = threading.local()
+
+
+def current_log() -> CommandLog | None:
+    """The log that this thread's pipelines write to, if any."""
+    return getattr(_current, "log", None)
+
+
+@contextmanager
+def logging_to(log: CommandLog | None) -> Iterator[None]:
+    former, _current.log = current_log(), log
+    try:
+        yield
+    finally:
+        _current.log = former
+
+
+@contextmanager
+def logged(activity: Activity) -> Iterator[None]:
+    """Times work on the host, for the current log."""
+    called = time.perf_counter_ns()
+    yield
+    if (log := current_log()) is not None:
+        log.add(activity, called)

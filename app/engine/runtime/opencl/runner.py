@@ -1,0 +1,56 @@
+"""Runs one pipeline on a device, compiling it for each new set of shapes."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from functools import cache
+
+from ...ir.pipeline import PipelineDef, Scalar, Shape
+from ..arrays import HostArray
+from ..launcher import GPU_FEATURES
+from .devices import Device, choose_device
+from .executable import Executable
+
+MAX_VERSIONS = 16
+_API_NAMES = {"cuda": "CUDA", "d3d12compute": "Direct3D 12", "webgpu": "WebGPU"}
+
+
+class Runner:
+    def __init__(
+        self, pipeline: PipelineDef, features: frozenset[str], device: Device | None = None
+    ) -> None:
+        self.pipeline, self.features = pipeline, features
+        self.device = device or choose_device()
+        self._versions: list[tuple[list[Shape], Executable]] = []  # the latest used comes first
+
+    def __call__(self, arrays: Sequence[HostArray], values: Sequence[Scalar]) -> None:
+        if note := self.substitution_note():
+            _say_once(note)
+        self.executable([array.shape for array in arrays], values).run(arrays, values)
+
+    def substitution_note(self) -> str | None:
+        """What to tell a script that asked for another GPU interface."""
+        asked = sorted(self.features & GPU_FEATURES - {"opencl"})
+        if not asked:
+            return None
+        names = " and ".join(_API_NAMES.get(api, api.capitalize()) for api in asked)
+        return f"The script asks for {names}; it runs through OpenCL on {self.device.name}."
+
+    def executable(self, shapes: Sequence[Shape], values: Sequence[Scalar]) -> Executable:
+        shapes, versions = list(shapes), self._versions
+        for version in versions:
+            if version[0] == shapes and version[1].is_baked_for(values):
+                break
+        else:
+            version = shapes, Executable(self.pipeline, shapes, values, self.device, self.features)
+        if versions and versions[0] is not version:
+            versions[0][1].release_memory()
+        others = [other for other in versions if other is not version]
+        self._versions = [version, *others[: MAX_VERSIONS - 1]]
+        return version[1]
+
+
+@cache
+def _say_once(note: str) -> None:
+    print(f"lanescope: {note}", file=sys.stderr)

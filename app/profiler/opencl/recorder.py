@@ -1,0 +1,220 @@
+"""Gathers the recording of one pipeline on an OpenCL device."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...engine.errors import LanescopeError
+from ...engine.ir.printer import format_loop_nest
+from ...engine.ir.program import Text
+from ...engine.lower.gpu.kernel import Kernel
+from ...engine.runtime.opencl.commands import Command, CommandLog, logging_to
+from ...engine.runtime.opencl.executable import Executable
+from ..builder import RecordingBuilder
+from ..options import Options
+from ..recording import Recording
+from ..replay import Replay
+from ..targets.base import Call, Recorder
+from ..timing import Stopwatch
+from .figures import Totals, add_funcs, add_kernels
+from .multiprocessors import DetailRun, Stage
+from .timeline import Timeline
+from .totals import device_facts, device_seconds, time_table
+
+_FIRST_RUNS_SHOWN = 4
+_REPEATS_KEPT = 64  # from which the timeline takes the one with the median time
+
+
+@dataclass(eq=False)
+class _Run:
+    title: str
+    log: CommandLog = field(default_factory=CommandLog)
+    seconds: float = 0.0
+    length: int = 0  # of the log when the run ended; later commands fetch its results
+
+    @property
+    def commands(self) -> list[Command]:
+        return self.log.commands[: self.length]
+
+
+class OpenClRecorder(Recorder):
+    def __init__(
+        self,
+        call: Call,
+        compiled: Callable[[Call], Executable],
+        builds: CommandLog,
+        note: str | None,
+        options: Options,
+    ) -> None:
+        self._compiled, self._builds, self._note, self._options = compiled, builds, note, options
+        self._executable = compiled(call)
+        self._replay = Replay(call)
+        self._stopwatch = Stopwatch(options)
+        self._totals = Totals()
+        self._own: list[_Run] = []  # the script's first calls, and its latest
+        self._repeats: list[_Run] = []
+
+    def take(self, call: Call) -> None:
+        run = _run(self._compiled(call), call, f"Run {self._stopwatch.runs + 1}")
+        self._stopwatch.add(run.seconds)
+        self._totals.add(run.commands)
+        self._own[_FIRST_RUNS_SHOWN:] = [run]
+
+    def finish(self) -> Recording:
+        executable, replay = self._executable, self._replay
+        builder = RecordingBuilder(replay.call.pipeline.name, "opencl")
+        recording = builder.recording
+        self._replayed("Warm-up")  # not timed: it moves the copies of the buffers to the device
+        self._stopwatch.top_up(self._repeat, f"Timing {recording.name}")
+        recording.runs = self._stopwatch.runs
+        recording.seconds = self._stopwatch.timing(executable.compile_seconds)
+        fetch = CommandLog()
+        with logging_to(fetch):
+            recording.output_digest = replay.digest()
+        if self._options.images:
+            recording.images = replay.images()
+
+        self._add_listings(builder)
+        timeline = Timeline(builder)
+        typical = self._add_runs(timeline, fetch)
+        stages = self._add_lanes(builder, timeline)
+        add_kernels(builder, executable, self._totals)
+        add_funcs(builder, executable, self._totals, stages, replay)
+        first = self._builds.commands + self._own[0].log.commands
+        recording.tables.append(time_table(first, "The build and the first run"))
+        if typical is not self._own[0]:
+            recording.tables.append(time_table(typical.commands, "A later run"))
+        self._add_small_print(recording)
+        executable.release_memory()
+        return builder.finish()
+
+    def request(self, what: str, **arguments: Any) -> Any:
+        if what != "func_image":
+            return super().request(what, **arguments)
+        from ..func_image import func_image
+
+        return func_image(self._replay, self._executable.plan.scheduled, arguments["name"])
+
+    def _replayed(self, title: str, detail: DetailRun | None = None) -> _Run:
+        self._replay.reset()
+        return _run(self._executable, self._replay.call, title, detail)
+
+    def _repeat(self) -> float:
+        run = self._replayed(f"Run {self._stopwatch.runs + 1}")
+        self._totals.add(run.commands)
+        self._repeats = [*self._repeats[1 - _REPEATS_KEPT :], run]
+        return run.seconds
+
+    def _add_listings(self, builder: RecordingBuilder) -> None:
+        executable = self._executable
+        builder.listing("loop nest", "Loop nest", format_loop_nest(executable.plan.scheduled))
+        if executable.program is not None:
+            builder.listing("opencl", "OpenCL C", executable.program.module.listing)
+            if ptx := executable.program.ptx:
+                lines = ptx.splitlines()
+                builder.listing("ptx", "PTX", Text(lines, [None] * len(lines)))
+        if executable.host is not None:
+            builder.listing("llvm", "LLVM IR (host)", executable.host.module.listing)
+
+    def _add_runs(self, timeline: Timeline, fetch: CommandLog) -> _Run:
+        """Lays the runs that are shown end to end, and gives the one that stands for the rest."""
+        repeats = sorted(self._repeats, key=lambda run: run.seconds)
+        shown = [*self._own, *repeats[len(repeats) // 2 :][:1]]
+        timeline.append(self._builds.commands, "Build")
+        was_fetched = False
+        for run in shown:
+            run.log.settle()
+            timeline.append(run.commands, run.title)
+            later = run.log.commands[run.length :]
+            timeline.append(later, "The script fetches results")
+            was_fetched |= bool(later) or any(
+                c.activity.category == "copy out" for c in run.commands
+            )
+        if not was_fetched:
+            fetch.settle()
+            timeline.append(fetch.commands, "The profiler fetches results")
+        return shown[-1]
+
+    def _add_lanes(
+        self, builder: RecordingBuilder, timeline: Timeline
+    ) -> dict[Kernel, Counter[Stage]]:
+        executable, recording = self._executable, builder.recording
+        device, detail = executable.device, None
+        if executable.program is not None and not device.runs_ptx:
+            recording.notes.append(
+                f"{device.name} has no multiprocessor lanes: only NVIDIA's driver tells a kernel"
+                " where and when it runs."
+            )
+        elif executable.program is not None:
+            self._options.progress(f"Recording the multiprocessors of {recording.name}", None)
+            try:
+                detail, run = self._run_in_detail()
+            except LanescopeError as error:
+                recording.notes.append(f"There are no multiprocessor lanes: {error.cause}")
+        if detail is None or executable.program is None:
+            timeline.finish()
+            return {}
+        ran = timeline.append(run.commands, run.title)
+        timeline.finish()
+        self._add_detail_cost(recording, detail, run.commands)
+        return detail.add_lanes(builder, ran, executable.program.module)
+
+    def _run_in_detail(self) -> tuple[DetailRun, _Run]:
+        detail = DetailRun(self._executable)
+        plain = self._executable.program.kernels if self._executable.program else []
+        for stamped, shown in zip(detail.program.kernels, plain, strict=True):
+            stamped.activity.code_line = shown.activity.code_line
+            stamped.activity.note = "detail run: with time stamps, and left out of the totals"
+        self._replayed("Warm-up", detail)
+        detail.again()
+        return detail, self._replayed("Detail run", detail)
+
+    def _add_detail_cost(
+        self, recording: Recording, detail: DetailRun, commands: Sequence[Command]
+    ) -> None:
+        stamped = sum(device_seconds(c) for c in commands if c.activity.category == "kernel")
+        plain = sum(kernel.seconds for kernel in self._totals.kernels.values()) / self._totals.runs
+        cost = f"{stamped / plain - 1:+.1%}" if plain else "an unknown amount"
+        recording.facts["detail run"] = f"kernel time {cost} against the timed runs"
+        recording.notes.append(
+            "The multiprocessor lanes come from one further run that is not timed. Its stamps"
+            f" changed the kernels' time by {cost}."
+        )
+        if detail.left_out:
+            recording.notes.append(
+                f"{detail.left_out:,} launches have too many work-groups to show, and are missing"
+                " from the multiprocessor lanes."
+            )
+
+    def _add_small_print(self, recording: Recording) -> None:
+        executable = self._executable
+        recording.facts |= self._replay.call.facts() | device_facts(executable.device.handle)
+        recording.facts["timeline"] = "the build and some of the runs, laid end to end"
+        if self._note:
+            recording.notes.insert(0, self._note)
+        if not executable.plan.kernels:
+            recording.notes.append(
+                "No Func has a GPU schedule, so all of it ran on the host. Try gpu_tile."
+            )
+        if recording.runs == 1:
+            recording.notes.append(
+                "The time is that of a first run, with its copies to the device."
+            )
+        recording.notes += [
+            r.message + "." for r in executable.plan.scheduled.remarks if r.rule.startswith("gpu-")
+        ]
+
+
+def _run(executable: Executable, call: Call, title: str, detail: DetailRun | None = None) -> _Run:
+    run = _Run(title)
+    with logging_to(run.log):
+        started = time.perf_counter()
+        executable.run(call.arrays, call.values, detail)
+        run.seconds = time.perf_counter() - started
+    run.log.settle()
+    run.length = len(run.log.commands)
+    return run
