@@ -60,9 +60,8 @@ def infer_shapes(
 
     pipeline = snapshot.definition
     by_param = dict(zip(pipeline.params, values, strict=True))
-    wanted = dict(zip(pipeline.outputs, requested, strict=True))
     inputs = {image: known[image] for image in pipeline.inputs if image in known}
-    regions = infer_regions(pipeline, wanted, inputs, by_param)
+    regions = infer_regions(pipeline, requested, inputs, values)
     shapes = dict(known)
     for image in (*pipeline.images[len(pipeline.inputs) :], *pipeline.inputs):
         if image not in shapes:
