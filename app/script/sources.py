@@ -85,7 +85,7 @@ def _read(path: str) -> str:
             remedy="Port the pipeline to Halide's Python API, as the manual shows.",
         )
     try:
-        data = Path(path).read_bytes()
+        data = re.sub(rb"\r\n?", b"\n", Path(path).read_bytes())
     except OSError as error:
         raise cannot_read(Path(path), error) from None
     try:

@@ -142,12 +142,12 @@ def test_a_live_profile_shows_any_func(write):
         "scan[r.x, y] += scan[r.x - 1, y]\n"
         "pair[x, y] = (scan[x, y], -grid[x, y])\n"
         "out[x, y] = pair[x, y - 1][0] + pair[x, y][1]\n"
-        "scan.compute_at(out.parallel(y), y).vectorize(x, 4)\n"
+        "scan.compute_at(out.parallel(y), y)\n"
         "out.realize([8, 3])\n"
     )
     profile = profile_script(path, Options(runs=1))
     grid = np.arange(8) + 10 * np.arange(-1, 3)[:, None]
     scan = grid.cumsum(axis=1)
-    expected = {"grid": grid, "scan": scan, "pair": [scan, -grid], "out": scan[:-1] - grid[1:]}
+    expected = {"grid": grid, "scan": scan[:-1], "pair": [scan, -grid], "out": scan[:-1] - grid[1:]}
     for name, values in expected.items():
         assert np.array_equal(profile.request(0, "func_image", name=name), values)

@@ -16,6 +16,7 @@ from typing import Any, Literal, NamedTuple
 
 from ..ir import build
 from ..ir.expr import Expr, const
+from ..ir.limits import compiling
 from ..ir.pipeline import Image, LoopKind
 from ..ir.program import Program
 from ..ir.stmt import (
@@ -35,7 +36,6 @@ from ..ir.stmt import (
 )
 from ..ir.types import I32, I64
 from ..source import Site
-from . import compiling
 
 _INTERNAL = Site(None)
 _REAL_WORK = object()  # among a statement's needs: it holds a store that has to run

@@ -19,12 +19,12 @@ from typing import NamedTuple
 
 from ..ir import build
 from ..ir.expr import Expr, const
+from ..ir.limits import compiling
 from ..ir.pipeline import LoopKind
 from ..ir.program import Program
 from ..ir.stmt import Allocate, For, Invoke, Produce, Stmt, Store, block, map_children, walk
 from ..ir.types import I32
 from ..source import Site
-from . import compiling
 
 _INTERNAL = Site(None)
 

@@ -28,6 +28,9 @@ class Launcher:
         self.uses_gpu = bool(features & GPU_FEATURES)
         self._wants_profile = bool(features & PROFILE_FEATURES)
         self._has_float_params = any(param.type.is_float for param in pipeline.params)
+        self._limits_params = bool(pipeline.requirements) or any(
+            param.low is not None or param.high is not None for param in pipeline.params
+        )
         self._versions: list[tuple[list[Shape], Compiled]] = []  # the latest used comes first
         self._idle: deque[Frame] = deque()  # as many as there have been calls at once
         self._run_on_gpu: Callable[[Sequence[HostArray], Sequence[Scalar]], None] | None = None
@@ -69,6 +72,10 @@ class Launcher:
         shapes, versions = list(shapes), self._versions
         for version in versions:
             if version[0] == shapes and self._is_baked_for(version[1], values):
+                if self._limits_params:
+                    from ..lower import check_call
+
+                    check_call(self.pipeline, shapes, values)
                 break
         else:
             from .compiled import compile_pipeline

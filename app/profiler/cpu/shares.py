@@ -27,7 +27,7 @@ class Attribution:
         self, code: Disassembly, samples: Samples, funcs: Container[str], fallback: str
     ) -> None:
         self.code, self.samples = code, samples
-        self.sites = _owners(code, funcs, Site(None, fallback, fallback))
+        self.sites = owners_of(code, funcs, fallback)
 
     def seconds_within(self) -> dict[str, float]:
         """The threads' time in each Func's own loops in one run, with what is inlined there."""
@@ -68,7 +68,7 @@ class Attribution:
         builder.recording.site_shares = site_shares
 
 
-def _owners(code: Disassembly, funcs: Container[str], fallback: Site) -> list[Site]:
+def owners_of(code: Disassembly, funcs: Container[str], fallback: str) -> list[Site]:
     """An instruction of no Func, such as a spill, goes to the Func in whose code it stands."""
     owners: list[Site | None] = []
     for instruction in code.instructions:
@@ -87,7 +87,7 @@ def _owners(code: Disassembly, funcs: Container[str], fallback: Site) -> list[Si
             near = owners[index] or near
             if owners[index] is None and near is not None:
                 owners[index] = Site(None, near.within, near.within)
-    return [owner or fallback for owner in owners]
+    return [owner or Site(None, fallback, fallback) for owner in owners]
 
 
 def fill_from_timeline(rows: Mapping[str, FuncStats], threads: ThreadRecord) -> None:

@@ -1,4 +1,3 @@
-import gc
 import math
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -6,8 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import lanescope.halide as hl
 import numpy as np
 import pytest
+from lanescope.engine.ir.pipeline import Dim
+from lanescope.engine.ir.types import I32
 from lanescope.engine.runtime import compiled, launcher
+from lanescope.engine.runtime.arrays import HostArray
 from lanescope.engine.runtime.disassembly import disassemble
+from lanescope.halide.internal import definition_of
 
 x, y = hl.Var("x"), hl.Var("y")
 
@@ -92,14 +95,28 @@ def test_prints_from_many_threads_keep_their_own_values(capsys, monkeypatch):
     assert sorted(capsys.readouterr().out.splitlines()) == sorted(expected)
 
 
-def test_no_buffer_is_kept_after_its_call():
+def test_a_param_range_is_checked_at_each_call():
+    gain, f = hl.Param(hl.Int(32), "gain"), hl.Func("f")
+    gain.set_range(0, 10)
+    f[x] = gain
+    for value in (5, 11, 11, 10):
+        gain.set(value)
+        if value > 10:
+            with pytest.raises(hl.HalideError, match="gain is 11"):
+                f.realize([1])
+        else:
+            assert f.realize([1])[0] == value
+
+
+def test_the_launcher_keeps_no_buffer_after_its_call():
     f = hl.Func("f")
     f[x] = x
+    kept = launcher.Launcher(definition_of(f))
     output = np.zeros(8, np.int32)
-    hl.Pipeline(f).compile_to_callable([])(output)
+    kept.run([HostArray(I32, (Dim(0, 8, 1),), output.ctypes.data, output)], [])
+    assert output[7] == 7
     alive = weakref.ref(output)
     del output
-    gc.collect()
     assert alive() is None
 
 
