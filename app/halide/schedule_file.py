@@ -2,34 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ..profiler.schedule_files import ScheduleFile
-from .func import Func
 from .function import Function
-from .graph import producers_first, schedule_keys
+from .graph import producers_first
+from .internal import before_compiling, clear_schedule, funcs_by_key, shown_name
 from .names import DistinctNames
-from .pipeline import Pipeline, preparers
+from .pipeline import Pipeline
 
 
-def clear_schedule(outputs: Sequence[Function]) -> None:
-    """Leaves the algorithm as written, with its bounds and its constraints."""
-    cleared: set[Function] = set()
-    # Undoing an rfactor changes what a Func calls.
-    while fresh := [each for each in producers_first(outputs) if each not in cleared]:
-        for function in fresh:
-            function.clear_schedule()
-        cleared.update(fresh)
-
-
-def funcs_by_name(outputs: Sequence[Function]) -> dict[str, Func]:
+def replace_schedule(pipeline: Pipeline, file: ScheduleFile) -> None:
     """An unnamed Func also answers to its variable, under which a profile shows it."""
-    keys, labels = schedule_keys(outputs), DistinctNames()
-    by_label = {labels.take(function.label): function for function in keys}
-    by_name = {name: function for function, name in keys.items()}
-    return {name: Func._of(function) for name, function in (by_label | by_name).items()}
+    clear_schedule(pipeline)
+    by_key, labels = funcs_by_key(pipeline), DistinctNames()
+    by_label = {labels.take(func._function.label): func for func in by_key.values()}
+    file.apply(shown_name(pipeline), by_label | by_key)
 
 
 @contextmanager
@@ -38,19 +28,14 @@ def applying(path: Path, pipeline_name: str | None = None) -> Iterator[None]:
     file = ScheduleFile(path)
     applied: dict[tuple[Function, ...], int] = {}
 
-    def latest_edit(outputs: Sequence[Function]) -> int:
-        return max(function.revision for function in producers_first(outputs))
+    def latest_edit(pipeline: Pipeline) -> int:
+        return max(function.revision for function in producers_first(pipeline._functions))
 
     def prepare(pipeline: Pipeline) -> None:
-        outputs = pipeline._functions
-        name = outputs[0].label
-        if pipeline_name in (None, name) and applied.get(outputs) != latest_edit(outputs):
-            clear_schedule(outputs)
-            file.apply(name, funcs_by_name(outputs))
-            applied[outputs] = latest_edit(outputs)
+        is_chosen = pipeline_name in (None, shown_name(pipeline))
+        if is_chosen and applied.get(pipeline._functions) != latest_edit(pipeline):
+            replace_schedule(pipeline, file)
+            applied[pipeline._functions] = latest_edit(pipeline)
 
-    preparers.append(prepare)
-    try:
+    with before_compiling(prepare):
         yield
-    finally:
-        preparers.remove(prepare)

@@ -1,0 +1,172 @@
+"""The statements that build a pipeline: declarations, algorithm, schedule and shapes."""
+
+from __future__ import annotations
+
+from ..engine.ir.expr import Op, postorder
+from ..engine.ir.pipeline import OUTERMOST, Definition, FuncDef, Image, Shape
+from .capture import Measured
+from .dialect import BufferSpec, Dialect, Names, Written
+from .expressions import SUM, ExpressionWriter
+from .schedule_text import ScheduleWriter
+
+_FEATURES = {
+    "opencl": "OpenCL",
+    "cuda": "CUDA",
+    "metal": "Metal",
+    "vulkan": "Vulkan",
+    "webgpu": "WebGPU",
+    "d3d12compute": "D3D12Compute",
+    "strict_float": "StrictFloat",
+}
+
+
+class PipelineText:
+    def __init__(self, measured: Measured, dialect: Dialect) -> None:
+        self._measured, self._pipeline, self._dialect = measured, measured.pipeline, dialect
+        self._shapes = dict(zip(self._pipeline.images, measured.shapes, strict=True))
+        self._names = identifiers(measured)
+        self._lines: list[str] = []
+        self._variables: dict[str, list[str]] = {"Var": [], "RVar": []}
+        self._rvars: dict[Definition, dict[str, str]] = {}
+        outputs = {i: s for i, s in self._shapes.items() if i not in self._pipeline.inputs}
+        self._expressions = ExpressionWriter(dialect, self._names, self._lines, outputs)
+
+    def write(self) -> Written:
+        pipeline, dialect, names, lines = self._pipeline, self._dialect, self._names, self._lines
+        self._arguments()
+        for func in pipeline.funcs:
+            lines.append("")
+            self._define(func)
+        lines += ["", f"{dialect.comment} The schedule."]
+        schedule = ScheduleWriter(dialect, names, lines, self._expressions.one, self._loop_name)
+        for func in reversed(pipeline.funcs):
+            schedule.write(func)
+        lines += ["", f"{dialect.comment} The shapes that it was measured under."]
+        for image in pipeline.inputs:
+            self._pin(names[image], self._shapes[image], True)
+        for func in pipeline.outputs:
+            for index, image in enumerate(func.outputs):
+                buffer = "output_buffer()" if len(func.types) == 1 else f"output_buffers()[{index}]"
+                self._pin(f"{names[func]}.{buffer}", self._shapes[image], index == 0)
+        outputs = dialect.listed(names[func] for func in pipeline.outputs)
+        lines += ["", dialect.pipeline(outputs)]
+        self._requirements()
+        features = self._measured.features | ({"strict_float"} if pipeline.strict_float else set())
+        return Written(
+            pipeline.name,
+            [*self._declared_variables(), *lines],
+            [self._buffer(image) for image in pipeline.inputs],
+            [self._buffer(image) for image in pipeline.images[len(pipeline.inputs) :]],
+            [names[param] for param in pipeline.params],
+            [name for token, name in _FEATURES.items() if token in features],
+        )
+
+    def _buffer(self, image: Image) -> BufferSpec:
+        return BufferSpec(self._names[image], image.type, self._shapes[image])
+
+    def _label(self, name: str) -> str:
+        """Halide keeps "." and "$" for its own names."""
+        return self._dialect.string(name.replace(".", "_").replace("$", "_"))
+
+    def _statement(self, text: str) -> None:
+        self._lines.append(text + self._dialect.end)
+
+    def _arguments(self) -> None:
+        dialect, names = self._dialect, self._names
+        for image in self._pipeline.inputs:
+            fields = dialect.type(image.type), image.dimensions, self._label(image.name)
+            self._lines.append(dialect.construct("ImageParam", names[image], *fields))
+        for param, value in zip(self._pipeline.params, self._measured.values, strict=True):
+            number = dialect.scalar(param.type, value)
+            self._lines += dialect.parameter(
+                names[param], param.type, self._label(param.name), number
+            )
+        for param in self._pipeline.params:
+            for end, limit in (("min", param.low), ("max", param.high)):
+                if limit is not None:
+                    self._statement(
+                        f"{names[param]}.set_{end}_value({self._expressions.one(limit)})"
+                    )
+
+    def _loop_name(self, stage: Definition, name: str, reduces: bool) -> str:
+        if name == OUTERMOST:
+            return self._dialect.member("Var", "outermost()")
+        if reduces and name in self._rvars.get(stage, ()):
+            return self._rvars[stage][name]
+        key = "RVar" if reduces else "Var", name
+        if key not in self._names:
+            self._variables[key[0]].append(self._names.give(key, name))
+        return self._names[key]
+
+    def _declared_variables(self) -> list[str]:
+        return [
+            self._dialect.construct(kind, name, self._dialect.string(name))
+            for kind, names in self._variables.items()
+            for name in names
+        ]
+
+    def _define(self, func: FuncDef) -> None:
+        dialect, name, expressions = self._dialect, self._names[func], self._expressions
+        self._lines.append(dialect.construct("Func", name, self._label(func.name)))
+        pure = {arg: self._loop_name(func.stages[0], arg, False) for arg in func.args}
+        for stage in func.stages:
+            expressions.variables = pure
+            expressions.variables = pure | self._domain(stage)
+            writes = [(stage.args, stage.values), *stage.scattered]
+            roots = [root for args, values in writes for root in (*args, *values)]
+            if stage.predicate is not None:
+                domain = self._names["RDom", stage]
+                self._statement(f"{domain}.where({expressions.one(stage.predicate)})")
+            texts, count = expressions.write(roots), len(stage.args) + len(stage.values)
+            parts = [str(text) for text in texts[:count]]
+            if stage.scattered:
+                for index in range(count):
+                    every = [expressions.as_expr(text) for text in texts[index::count]]
+                    name_of = "scatter" if index < len(stage.args) else "gather"
+                    parts[index] = dialect.call(name_of, dialect.listed(every))
+            args, values = parts[: len(stage.args)], parts[len(stage.args) :]
+            used = {expr.attr for expr in postorder(roots) if expr.op is Op.VAR}
+            if stage.rvars and used.isdisjoint(self._rvars[stage]):
+                # Only a mention ties an RDom to an update.
+                rvar, value = self._rvars[stage][stage.rvars[0].name], texts[len(args)]
+                same = expressions.as_expr(value).inside(SUM)
+                values[0] = dialect.call("select", f"{rvar} < 0", same, same)
+            right = values[0] if len(values) == 1 else dialect.tuple(values)
+            self._statement(f"{dialect.index(name, args)} = {right}")
+
+    def _domain(self, stage: Definition) -> dict[str, str]:
+        if not stage.rvars:
+            return {}
+        dialect, name = self._dialect, self._names.give(("RDom", stage), "r")
+        limits = self._expressions.write([e for r in stage.rvars for e in (r.min, r.extent)])
+        pairs = zip(limits[::2], limits[1::2], strict=True)
+        ranges = dialect.listed(dialect.range(low.text, extent.text) for low, extent in pairs)
+        self._lines.append(dialect.construct("RDom", name, ranges, dialect.string(name)))
+        self._rvars[stage] = {
+            rvar.name: f"{name}.{'xyzw'[d]}" if d < 4 else f"{name}[{d}]"
+            for d, rvar in enumerate(stage.rvars)
+        }
+        return self._rvars[stage]
+
+    def _pin(self, image: str, shape: Shape, with_bounds: bool) -> None:
+        """The later buffers of a Tuple follow the bounds of the first."""
+        for d, dim in enumerate(shape):
+            bounds = f".set_bounds({dim.min}, {dim.extent})" if with_bounds else ""
+            self._statement(f"{image}.dim({d}){bounds}.set_stride({dim.stride})")
+
+    def _requirements(self) -> None:
+        for requirement in self._pipeline.requirements:
+            condition, _, *values = self._expressions.write(requirement.args)
+            message = self._expressions.message(requirement.attr, values)
+            self._statement(f"pipeline.add_requirement({', '.join([condition.text, *message])})")
+
+
+def identifiers(measured: Measured) -> Names:
+    """Those of the images also name their data files."""
+    pipeline, names = measured.pipeline, Names()
+    for thing in (*pipeline.inputs, *pipeline.params, *pipeline.funcs):
+        names.give(thing, thing.name)
+    for func in pipeline.outputs:
+        for index, image in enumerate(func.outputs):
+            names.give(image, f"{func.name}_output{index if len(func.outputs) > 1 else ''}")
+    return names

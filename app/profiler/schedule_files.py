@@ -1,0 +1,74 @@
+"""Reads a schedule file, and names Funcs for it. Both our language and real Halide use this."""
+
+from __future__ import annotations
+
+import importlib.util
+import linecache
+import traceback
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from ..engine.errors import LanescopeError
+from ..engine.files import cannot_read
+from ..engine.source import Span
+
+
+def schedule_names(names: Iterable[str]) -> list[str]:
+    """Drops Halide's `$n` suffix, and numbers a name that repeats: `sum`, `sum#2`."""
+    seen: Counter[str] = Counter()
+    numbered = []
+    for full_name in names:
+        name = full_name.partition("$")[0]
+        seen[name] += 1
+        numbered.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
+    return numbered
+
+
+class _Funcs(dict[str, Any]):
+    def __missing__(self, name: str) -> NoReturn:
+        raise KeyError(name, self)
+
+
+class ScheduleFile:
+    """Make it while `import halide` gives the module that the script will use."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = str(path)
+        try:
+            text = importlib.util.decode_source(path.read_bytes())
+        except OSError as error:
+            raise cannot_read(path, error) from None
+        except (SyntaxError, UnicodeError) as error:
+            raise LanescopeError(f"{path}: {error}", remedy="Save it as UTF-8.") from None
+        linecache.cache[self.path] = (len(text), None, text.splitlines(True), self.path)
+        namespace: dict[str, Any] = {"__name__": "schedule", "__file__": self.path}
+        exec(compile(text, self.path, "exec", dont_inherit=True), namespace)
+        if not callable(namespace.get("schedule")):
+            raise LanescopeError(
+                "this is not a schedule file: it has no function called schedule",
+                self._line(1),
+                "Write `def schedule(funcs):`, where funcs maps names to the pipeline's Funcs.",
+            )
+        self._schedule = namespace["schedule"]
+
+    def apply(self, pipeline_name: str, funcs: dict[str, Any]) -> None:
+        offered = _Funcs(funcs)
+        try:
+            self._schedule(offered)
+        except KeyError as error:
+            if not error.args or error.args[-1] is not offered:
+                raise
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [frame.lineno for frame in frames if frame.filename == self.path]
+            raise LanescopeError(
+                f"the pipeline {pipeline_name} has no Func called {error.args[0]!r}",
+                self._line((lines and lines[-1]) or 1),
+                f"Its Funcs are: {', '.join(funcs)}.\n"
+                "If the file is meant for another of the script's pipelines, say so with"
+                " --pipeline NAME.",
+            ) from None
+
+    def _line(self, line: int) -> Span:
+        return Span(self.path, line, 0, line, 0)
