@@ -27,6 +27,7 @@ class Realization:
     storages: tuple[Storage, ...]
     window: Window
     read: Box  # by the consumers in one iteration
+    outer: Realization | None = None  # which this one hides, where a Func follows nested uses
     touched: Box | None = None
     is_vectorized: bool = False  # some vector loop touches it
 

@@ -62,7 +62,7 @@ class NestBuilder:
 
     def _realize(self, func: Func, window: Window, read: Box) -> None:
         storages = tuple(replace(storage) for storage in func.storages)
-        self._live[func] = Realization(func, storages, window, read)
+        self._live[func] = Realization(func, storages, window, read, self._live.get(func))
         self._to_allocate.setdefault(window.depth, []).append(self._live[func])
 
     def _allocate(self, body: Stmt, depth: int) -> Stmt:
@@ -70,6 +70,8 @@ class NestBuilder:
             lay_out(realization, self.arguments)
             if self._live.get(realization.func) is realization:
                 del self._live[realization.func]
+                if realization.outer:
+                    self._live[realization.func] = realization.outer
             source = realization.func.source
             level = source.store_at or source.compute_at
             for storage in reversed(realization.storages):
