@@ -9,6 +9,7 @@ import os
 import re
 import signal
 import sys
+import tempfile
 import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,13 @@ PRELUDE = Path(__file__).with_name("prelude.py")
 CPU_SECONDS = 10
 WALL_SECONDS = 180  # only a deadlock gets this far
 REQUESTS_PER_PROCESS = 400
+# Imported once, so that a new process after a crash costs next to nothing.
+PRELOADED = [
+    "lanescope.halide",
+    "lanescope.engine.lower",
+    "lanescope.engine.codegen.llvm",
+    "lanescope.engine.runtime.compiled",
+]
 
 
 @dataclass
@@ -70,15 +78,15 @@ def _context(mode):
     return lanescope.profile(target=mode, runs=1)
 
 
-def _serve(module, environment, pipe):
+def _serve(module, environment, pipe, log):
     os.environ.update(environment)
-    quiet = os.open(os.devnull, os.O_WRONLY)
-    os.dup2(quiet, 1)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), 2)
     sys.modules["halide"] = importlib.import_module(module)
-    os.dup2(quiet, 2)
     with contextlib.suppress(EOFError, KeyboardInterrupt):
         while True:
             script, mode = pipe.recv()
+            os.ftruncate(2, 0)
             signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
             pipe.send(_attempt(script, _context(mode)))
 
@@ -101,29 +109,38 @@ class Engine:
         if self.served >= REQUESTS_PER_PROCESS:
             self.close()
         if self.process is None:
-            context = multiprocessing.get_context("spawn")
+            context = multiprocessing.get_context(
+                "spawn" if self.module == "halide" else "forkserver"
+            )
+            context.set_forkserver_preload(PRELOADED)
+            self.log = tempfile.NamedTemporaryFile("r", errors="replace")  # noqa: SIM115
             self.pipe, far = context.Pipe()
-            arguments = (self.module, self.environment, far)
+            arguments = (self.module, self.environment, far, self.log.name)
             self.process = context.Process(target=_serve, args=arguments, daemon=True)
             self.process.start()
             far.close()
         self.served += 1
+        if self.module == "halide":  # it fails on some Tuple outputs whose name it has met before
+            script = re.sub(r'(hl\.Func\("\w+)', rf"\1_{self.served}_", script)
         with contextlib.suppress(EOFError, ConnectionError):
             self.pipe.send((script, mode))
             if self.pipe.poll(WALL_SECONDS):
                 return self.pipe.recv()
         self.process.join(5)
-        code = self.process.exitcode
+        code, said = self.process.exitcode, self.log.read()[-2000:]
         self.close()
         if code is None or code == -signal.SIGPROF:
             return Outcome("broke", "took too long")
-        return Outcome("broke", f"died of {signal.Signals(-code).name if code < 0 else code}")
+        cause = signal.Signals(-code).name if code < 0 else code
+        last = said.strip().rpartition("\n")[2]
+        return Outcome("broke", f"died of {cause} {last}\n{said}")
 
     def close(self):
         if self.process is not None:
             self.process.kill()
             self.process.join()
             self.pipe.close()
+            self.log.close()
         self.process, self.served = None, 0
 
 

@@ -26,10 +26,8 @@ STORED = {
 HEADROOM = 2  # bits that updates may add to a stored value
 
 SMOOTH_FUNCTIONS = [
-    *(
-        f"hl.{name}({{a}})"
-        for name in ["sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh"]
-    ),
+    *("hl.sin({a})", "hl.cos({a})", "hl.tan({a})", "hl.asin({a})", "hl.acos({a})", "hl.atan({a})"),
+    *("hl.sinh({a})", "hl.cosh({a})", "hl.tanh({a})", "hl.asinh({a})"),
     *("hl.exp({a})", "hl.log({a} + 2)", "hl.sqrt({a} + 2)", "hl.acosh({a} + 3)"),
     *("hl.atanh({a} / 2)", "hl.pow({a} + 2, {b})", "hl.atan2({a} + 2, {b})", "{a} / ({b} + 2)"),
     "hl.hypot({a}, {b})",

@@ -82,7 +82,11 @@ class Judge:
         if ours.status != "ran":
             verdict = _failure(ours)
         elif wrong := difference(ours.results, expected.results):
-            verdict = Verdict("failed", "wrong result", wrong)
+            pairs = zip(ours.results, expected.results, strict=True)
+            is_close = all(
+                (a == b).all() or (a.dtype.kind == "f" and np.allclose(a, b)) for a, b in pairs
+            )
+            verdict = Verdict("failed", "wrong rounding" if is_close else "wrong result", wrong)
         else:
             verdict = Verdict("passed")
         if suspect is not None and suspect != verdict.kind and "Halide" not in suspect:

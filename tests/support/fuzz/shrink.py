@@ -38,6 +38,11 @@ def shrink(script, still_fails, seconds=60):
         return True
 
     accept(lines[: lines.index(SCHEDULE_MARK) + 1] + lines[lines.index(RUN_MARK) :])
+    for subject in dict.fromkeys(map(_subject, lines[lines.index(SCHEDULE_MARK) :])):
+        start = lines.index(SCHEDULE_MARK)
+        rest = [line for line in lines[start:] if not line.startswith(f"{subject}.")]
+        if len(rest) < len(lines[start:]) and not accept(lines[:start] + rest):
+            accept([*lines[:start], *rest[:-2], f"{subject}.compute_root()", *rest[-2:]])
     before = None
     while before != lines:
         before = list(lines)
@@ -106,8 +111,10 @@ def _operands(node):
 
 def _simpler_expressions(line):
     def parts(node):
-        if isinstance(node, ast.List):
+        if isinstance(node, ast.List) or getattr(node, "col_offset", 0) == 0:
             return []
+        if isinstance(node, ast.Subscript):
+            return [ast.parse("hl.u8(1)", mode="eval").body]
         found = _operands(node)
         found = found + [inner for operand in found for inner in _operands(operand)]
         found = [part for part in found if not isinstance(part, ast.Constant | ast.List)]
