@@ -3,6 +3,7 @@
 
 ROOT=$(cd "$(dirname "$(realpath "${BASH_SOURCE[0]}")")/.." && pwd)
 VENV=$ROOT/.venv
+# shellcheck disable=SC2034
 mapfile -t QT_PACKAGES <"$ROOT/resources/qt-packages.txt"
 
 say() { printf '%s\n' "$@" >&2; }
@@ -95,9 +96,9 @@ make_environment() {
     "$python" -m venv --clear "$folder"
 }
 
-# Installs the checkout into .venv, with an optional extra, unless that is already done.
+# Installs the checkout into .venv, with an extra or none, unless that is already done.
 install_project() {
-    local extra=${1:-} state
+    local extra=$1 state
     local stamp=$VENV/lanescope${extra:+-$extra}.stamp
     state="$ROOT $(cat "$ROOT/pyproject.toml" "$ROOT/constraints.txt" | cksum)"
     if [ -x "$VENV/bin/python" ] && [ -f "$stamp" ] && [ "$(cat "$stamp")" = "$state" ]; then

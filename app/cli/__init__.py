@@ -16,6 +16,7 @@ import pkgutil
 import sys
 from collections.abc import Sequence
 
+from .. import __version__
 from ..engine.errors import LanescopeError
 
 SUCCESS, FAULT, WRONG_CALL, INTERRUPTED = 0, 1, 2, 130
@@ -44,9 +45,7 @@ def _dispatch(arguments: list[str]) -> int:
     names = [info.name for info in pkgutil.iter_modules(__path__) if info.name[0] != "_"]
     first = arguments[0] if arguments else ""
     if first == "--version":
-        from importlib.metadata import version
-
-        print(f"lanescope {version('lanescope')}")
+        print(f"lanescope {__version__}")
         return SUCCESS
     if first in ("-h", "--help"):
         return _invoke(names, "lanescope", arguments)

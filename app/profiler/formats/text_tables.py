@@ -43,7 +43,9 @@ class Page:
             )
         for row in rows:
             table.add_row(*(Text(_shortened(_printable(row[index]))) for index in shown))
-        self._console.print(table)
+        with self._console.capture() as captured:
+            self._console.print(table)
+        self._console.file.writelines(f"{row.rstrip()}\n" for row in captured.get().splitlines())
 
 
 def _printable(text: str) -> str:
