@@ -24,12 +24,13 @@ class RequirementFailed(Exception):
     """The condition of a `require` does not hold."""
 
 
-def evaluate(pipeline, arrays, values=()):
+def evaluate(pipeline, arrays, values=(), outside=None):
     """The outputs, as NumPy arrays with reversed axes. The buffers passed in are left alone.
 
     `arrays` are HostArrays that follow `pipeline.images`; `values` follow `pipeline.params`.
+    `outside(image, point)` may give the values that an input does not hold.
     """
-    evaluator = _Evaluator(pipeline, arrays, values)
+    evaluator = _Evaluator(pipeline, arrays, values, outside)
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(limit + 50 * sum(len(func.stages) for func in pipeline.funcs))
     try:
@@ -39,11 +40,11 @@ def evaluate(pipeline, arrays, values=()):
         sys.setrecursionlimit(limit)
 
 
-def evaluating():
+def evaluating(outside=None):
     """A context in which `realize` runs this evaluator and compiles nothing."""
 
     def run(launcher, arrays, values):
-        results = evaluate(launcher.pipeline, arrays, values)
+        results = evaluate(launcher.pipeline, arrays, values, outside)
         for array, result in zip(arrays[len(launcher.pipeline.inputs) :], results, strict=True):
             array.data[...] = result
 
@@ -73,7 +74,8 @@ def _is_var(expr, name):
 
 
 class _Evaluator:
-    def __init__(self, pipeline, arrays, values):
+    def __init__(self, pipeline, arrays, values, outside):
+        self.outside = outside
         self.arrays = dict(zip(pipeline.images, arrays, strict=True))
         self.params = dict(zip(pipeline.params, values, strict=True))
         self.stages = {}  # FuncDef: for each stage, a function from a point to its values
@@ -144,6 +146,8 @@ class _Evaluator:
         array = self.arrays[image]
         offsets = [at - dim.min for at, dim in zip(point, array.shape, strict=True)]
         if not all(0 <= at < dim.extent for at, dim in zip(offsets, array.shape, strict=True)):
+            if self.outside:
+                return self.outside(image, point)
             raise OutsideInput(f"{image.name}{list(point)}")
         return array.data.item(*reversed(offsets))
 

@@ -40,19 +40,19 @@ def _prelude():
     return compile(PRELUDE.read_text(), str(PRELUDE), "exec")
 
 
-def run_script(script):
+def run_script(script, mode=None):
     """Runs a case in this process, under whichever module `halide` is; gives its namespace."""
     linecache.cache["case.py"] = (len(script), None, script.splitlines(True), "case.py")
     namespace = {"__name__": "case"}
     exec(_prelude(), namespace)
-    exec(compile(script, "case.py", "exec"), namespace)
+    with _context(mode, namespace):
+        exec(compile(script, "case.py", "exec"), namespace)
     return namespace
 
 
-def _attempt(script, context):
+def _attempt(script, mode):
     try:
-        with context:
-            namespace = run_script(script)
+        namespace = run_script(script, mode)
     except Exception as error:
         name, text = type(error).__name__, str(error).strip()
         if name == "Undefined":
@@ -66,11 +66,17 @@ def _attempt(script, context):
     return Outcome("ran", "", namespace["results"], namespace["regions"])
 
 
-def _context(mode):
+def _context(mode, namespace):
     if mode == "reference":
         from tests.support.reference import evaluating
 
-        return evaluating()
+        @functools.cache
+        def outside(image, point):
+            """The compiler may ask for less than is read, where a read changes no result."""
+            region, salt = [(at, 1) for at in point], namespace["salts"][image.name]
+            return namespace["noise"](repr(image.type), region, salt).item()
+
+        return evaluating(outside)
     if mode is None:
         return contextlib.nullcontext()
     import lanescope
@@ -88,7 +94,7 @@ def _serve(module, environment, pipe, log):
             script, mode = pipe.recv()
             os.ftruncate(2, 0)
             signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
-            pipe.send(_attempt(script, _context(mode)))
+            pipe.send(_attempt(script, mode))
 
 
 class Engine:

@@ -10,6 +10,7 @@ CANARY = 0xA5
 fences = []  # for each buffer: all the bytes between its guard pages, and a view of its own
 results = []
 regions = {}
+salts = {}
 
 
 def guarded(shape, dtype, at_end):
@@ -68,6 +69,7 @@ def realize(outputs, inputs=()):
     if inputs:
         pipeline.infer_input_bounds(buffers)
     for image, dtype, salt in inputs:
+        salts[image.name()] = salt
         if image.get().defined():
             dims = [image.get().dim(d) for d in range(image.dimensions())]
             regions[image.name()] = [(dim.min(), dim.extent()) for dim in dims]
