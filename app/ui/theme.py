@@ -83,7 +83,7 @@ DARK = Theme(
 THEMES = {theme.name: theme for theme in (LIGHT, DARK)}
 
 # Okabe and Ito's seven hues stay apart under each common colour blindness.
-_HUES = ("#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#e6d83c", "#0072b2", "#d55e00")
+_HUES = ("#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#f0e442", "#0072b2", "#d55e00")
 _TINTS = ((0.0, "#ffffff"), (0.5, "#ffffff"), (0.28, "#000000"))
 SERIES_LENGTH = len(_HUES) * len(_TINTS)  # then the colours repeat
 
@@ -135,8 +135,9 @@ def mix(first: QColor | str, second: QColor | str, share: float) -> QColor:
 
 def text_on(background: QColor) -> QColor:
     """Black or white, whichever reads better."""
-    light = 0.299 * background.red() + 0.587 * background.green() + 0.114 * background.blue()
-    return QColor("#101216" if light > 125 else "#ffffff")
+    red, green, blue = background.redF(), background.greenF(), background.blueF()
+    luminance = 0.2126 * red**2.2 + 0.7152 * green**2.2 + 0.0722 * blue**2.2
+    return QColor("#000000" if luminance > 0.179 else "#ffffff")
 
 
 def series_colour(index: int) -> QColor:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..recording import BlockKind, Lane, Recording
-from .rows import Packer, Row, RowSample, Union
+from .rows import Packer, Row, RowSample, Union, count_up_to
 from .steps import CHUNK, Steps
 
 WAIT = "wait"  # the category of blocks that do not count as busy
@@ -39,8 +39,7 @@ class LaneIndex:
 
     def started(self, times: np.ndarray) -> np.ndarray:
         """How many blocks start at or before each of some ascending int64 times."""
-        first, last = self.starts.searchsorted(times[[0, -1]], "right")
-        return self.starts[first:last].searchsorted(times, "right") + first
+        return count_up_to(self.starts, times, "right")
 
     def chunks(self, start: int, end: int) -> Iterator[slice]:
         """Slices of the lane that between them hold every block that touches a range."""
@@ -50,11 +49,12 @@ class LaneIndex:
 
     def rows_of(self, blocks: np.ndarray) -> np.ndarray:
         """The row of each block, or -1 for one that is hidden or merged."""
-        found = np.full(len(blocks), -1)
+        order = np.argsort(blocks)
+        blocks, found = blocks[order], np.full(len(blocks), -1)
         for depth, row in enumerate(self.rows):
             if not row.merged:
                 positions = np.minimum(row.rank(blocks), len(row) - 1)
-                found[row.to_lane(positions) == blocks] = depth
+                found[order[row.to_lane(positions) == blocks]] = depth
                 if found.min(initial=0) >= 0:
                     break
         return found
@@ -106,14 +106,17 @@ class TimelineIndex:
         `sample` saves a search where the caller has already sampled the busy row at the edges.
         """
         index, detail = self.lanes[lane], self.recording.detail
-        held = edges if detail is None else np.clip(edges, *detail)
+        if detail is not None and detail[0] <= edges[0] and edges[-1] <= detail[1]:
+            detail = None
         widths = edges[1:] - edges[:-1]
-        worked, working = np.zeros(len(widths)), np.zeros(len(widths))
-        if index.busy:
+        if index.busy is None:
+            worked, working = np.zeros((2, len(widths)))
+        else:
             if sample is None or detail is not None:
+                held = edges if detail is None else np.clip(edges, *detail)
                 sample = index.busy.sample(held, index.started(held))
-            worked += sample.covered[1:] - sample.covered[:-1]
-            working += sample.inside[:-1]
+            worked = sample.covered[1:] - sample.covered[:-1]
+            working = sample.inside[:-1].astype(float)
         if detail is not None:
             overview = index.lane.overview
             if overview is None or not len(overview):
@@ -121,7 +124,7 @@ class TimelineIndex:
             knots = np.linspace(0, self.length, len(overview) + 1)
             totals = np.concatenate(([0.0], np.cumsum(overview, dtype=float))) * knots[1]
             for outside in (np.minimum(edges, detail[0]), np.maximum(edges, detail[1])):
-                worked += np.diff(np.interp(outside, knots, totals))
+                worked = worked + np.diff(np.interp(outside, knots, totals))
             slices = np.clip(knots.searchsorted(edges[:-1], "right") - 1, 0, len(overview) - 1)
             is_held = (edges[:-1] >= detail[0]) & (edges[:-1] < detail[1])
             working = np.where(is_held, working, overview[slices])

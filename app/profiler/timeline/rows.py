@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,21 @@ from .steps import Steps
 
 MAX_ROWS = 128  # deeper blocks are merged into one more row
 _LONG_AGO = np.iinfo(np.int64).min
+
+
+def count_up_to(items: np.ndarray, keys: np.ndarray, side: Literal["left", "right"]) -> np.ndarray:
+    """`items.searchsorted(keys, side)` for ascending keys, quicker where few items lie between."""
+    # Keys of another type would make NumPy convert all the items.
+    keys = keys.astype(items.dtype, copy=False)
+    if len(keys) < 64:
+        return items.searchsorted(keys, side)
+    first, last = items.searchsorted(keys[:: len(keys) - 1], side).tolist()
+    if last - first > len(keys) // 2:
+        return items[first:last].searchsorted(keys, side) + first
+    places = keys.searchsorted(items[first:last], "left" if side == "right" else "right")
+    steps = np.bincount(places, minlength=len(keys))
+    steps[0] += first
+    return steps.cumsum()
 
 
 class RowSample(NamedTuple):
@@ -44,11 +59,10 @@ class Row:
         return positions if self.blocks is None else self.blocks.take(positions).astype(np.intp)
 
     def rank(self, lane_counts: np.ndarray) -> np.ndarray:
-        """How many of the lane's first `lane_counts` blocks are in this row."""
+        """How many of the lane's first `lane_counts` blocks are in this row. They must ascend."""
         if self.blocks is None:
             return lane_counts
-        # Keys of another type would make NumPy convert the whole array.
-        return self.blocks.searchsorted(lane_counts.astype(self.blocks.dtype))
+        return count_up_to(self.blocks, lane_counts, "left")
 
     def sample(self, times: np.ndarray, lane_counts: np.ndarray) -> RowSample:
         """`lane_counts` is the number of the lane's blocks that start at or before each time."""

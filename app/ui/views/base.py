@@ -133,6 +133,7 @@ class Job(QObject):
         steps, done = self._work
         deadline = time.perf_counter() + self.SLICE_SECONDS
         try:
+            self._finished += next(steps)
             while time.perf_counter() < deadline:
                 self._finished += next(steps)
         except StopIteration as end:

@@ -25,7 +25,7 @@ _RULES = {
         r"(?P<comment># .*)",
         _words(
             "keyword",
-            r"produce store atomic for if else prefetch parallel vectorized unrolled serial gpu_\w+",
+            r"produce store atomic for if else prefetch parallel vectorized unrolled gpu_\w+",
         ),
         _words("builtin", r"u?int\d+ b?float\d+ bool"),
     ),

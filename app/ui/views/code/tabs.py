@@ -24,7 +24,7 @@ from .pane import CodePane
 LOOP_NEST = "loop nest"
 _ORDER = (LOOP_NEST, "llvm", "assembly", "opencl", "ptx", "npu")
 _SUFFIXES = {"llvm": "ll", "assembly": "s", "opencl": "cl", "ptx": "ptx"}
-_LOOP = re.compile(r".* (\S+): (?:up to )?[\d,]+ times?$")
+_LOOP = re.compile(r".* (\S+): (?:up to )?[\d,]+ times?:$")
 
 
 class CodeTabs(RecordingView):

@@ -40,7 +40,7 @@ class ImageView(RecordingView):
         self.status, self.readout = label(muted=True), label()
         self.status.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         fit = tool_button("Fit (F)", self.picture.fit, "fit")
-        export = tool_button("Export as an image", self._export, "export")
+        export = tool_button("Export as an image", self.export, "export")
         self._operands: tuple[np.ndarray, ...] = ()
         self.body.addWidget(
             tool_row(self.name, self.minus, self.plane, self.stretch, None, fit, export)
@@ -149,7 +149,7 @@ class ImageView(RecordingView):
         texts = (", ".join(map(planes.format_value, values[y, x])) for values in self._operands)
         self.readout.setText(f"[{x}, {y}] = {' against '.join(texts)}")
 
-    def _export(self) -> None:
+    def export(self) -> None:
         if self._operands:
             pixels = self.picture.pixels
             height, width = pixels.shape[:2]

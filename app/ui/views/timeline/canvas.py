@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -22,7 +23,7 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QAbstractScrollArea, QApplication, QFrame, QMenu, QToolTip
 
-from ....profiler.timeline.index import Block
+from ....profiler.timeline.index import Block, count_blocks
 from ....profiler.timeline.relations import Relation, related_blocks
 from ....profiler.timeline.viewport import Viewport
 from ...widgets import one_shot
@@ -33,11 +34,13 @@ from .describe import describe_block, describe_crowd, describe_point
 from .frame import Frame
 from .picture import NAME_INDENT, Picture
 from .state import TimelineState
+from .strips import DRAFT, FULL, Quality
 from .tracks import Track, arrange, group_key
 
 ZOOM_STEP = 1.35
 _PAN_STEP = 0.12
-_SAMPLES_MOVING, _SAMPLES_AT_REST = 16, 256
+_QUICK_SECONDS = 0.012  # a picture that takes longer is drafted while it moves
+_QUICK_BLOCKS = 200_000
 _TALLEST_EXPORT = 8000
 Key = Qt.Key
 
@@ -48,7 +51,7 @@ class _Drag:
     point: QPoint
     viewport: Viewport
     scroll: int
-    time: int
+    tick: int
     moved: bool = False
 
 
@@ -63,8 +66,8 @@ class Canvas(QAbstractScrollArea):
         self._least_name_width = 0
         self._tracks: list[Track] = []
         self.own_name_width = 120
-        self._picture = QImage()
-        self._stale, self._samples = True, _SAMPLES_MOVING
+        self._picture: QImage | None = None  # in full, kept while only the pointer moves
+        self._is_heavy = False
         self._drag: _Drag | None = None
         self._pointer: QPoint | None = None
         self._hovered: tuple[Block, list[Relation]] | None = None
@@ -154,21 +157,19 @@ class Canvas(QAbstractScrollArea):
     # Painting
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        frame, size, ratio = self.frame(), self.viewport().size(), self.devicePixelRatioF()
-        if self._picture.size() != size * ratio:
-            self._picture, self._stale = _blank_image(size, ratio), True
-        if self._stale:
-            self._paint_picture(self._picture, frame, self._samples)
-            self._stale = False
+        frame = self.frame()
         with QPainter(self.viewport()) as painter:
-            painter.drawImage(0, 0, self._picture)
+            if self._is_heavy and self._rest.isActive():
+                self._paint_picture(painter, frame, DRAFT)
+            else:
+                painter.drawImage(0, 0, self._full_picture(frame))
             if self._hovered and self._hovered[0] != self.state.block:
                 marks.paint_focus(painter, frame, *self._hovered, strong=False)
             self._paint_selection(painter, frame)
 
     def refine(self) -> None:
-        """Paints again with better shares of the colours in crowded places."""
-        self._stale, self._samples = True, _SAMPLES_AT_REST
+        """Replaces a draft with the full picture."""
+        self._rest.stop()
         self.viewport().update()
 
     def image(self) -> QImage:
@@ -176,9 +177,8 @@ class Canvas(QAbstractScrollArea):
         height = self._ruler_height() + sum(track.height for track in self._tracks)
         size = QSize(self.viewport().width(), min(height, _TALLEST_EXPORT))
         image, frame = _blank_image(size, 2.0), self.frame(size)
-        self._paint_picture(image, frame, _SAMPLES_AT_REST)
         with QPainter(image) as painter:
-            painter.setFont(self.font())
+            self._paint_picture(painter, frame, FULL)
             self._paint_selection(painter, frame)
         return image
 
@@ -186,15 +186,24 @@ class Canvas(QAbstractScrollArea):
         name = f"{self.state.recording.name}-timeline.png"
         save_as(self, "Export as Image", name, lambda: png_bytes(self.image()))
 
-    def _paint_picture(self, image: QImage, frame: Frame, samples: int) -> None:
+    def _full_picture(self, frame: Frame) -> QImage:
+        size, ratio = self.viewport().size(), self.devicePixelRatioF()
+        if self._picture is None or self._picture.size() != size * ratio:
+            began = time.perf_counter()
+            self._picture = _blank_image(size, ratio)
+            with QPainter(self._picture) as painter:
+                self._paint_picture(painter, frame, FULL)
+            self._is_heavy = time.perf_counter() - began > _QUICK_SECONDS
+        return self._picture
+
+    def _paint_picture(self, painter: QPainter, frame: Frame, quality: Quality) -> None:
         state = self.state
-        with QPainter(image) as painter:
-            painter.setFont(self.font())
-            Picture(painter, frame, state, samples).paint()
-            if state.path is not None:
-                marks.paint_path(painter, frame, state.path, state.colouring)
-            elif state.all_arrows:
-                marks.paint_links(painter, frame)
+        painter.setFont(self.font())
+        Picture(painter, frame, state, quality).paint()
+        if state.path is not None:
+            marks.paint_path(painter, frame, state.path, state.colouring)
+        elif state.all_arrows:
+            marks.paint_links(painter, frame)
 
     def _paint_selection(self, painter: QPainter, frame: Frame) -> None:
         if self.state.block:
@@ -203,7 +212,8 @@ class Canvas(QAbstractScrollArea):
             marks.paint_range(painter, frame, *self.state.range)
 
     def _redraw(self) -> None:
-        self._stale, self._samples, self._hovered = True, _SAMPLES_MOVING, None
+        self._picture = self._hovered = None
+        self._is_heavy |= count_blocks(self.state.recording) > _QUICK_BLOCKS
         if self._pointer is not None:
             QToolTip.hideText()
         self._rest.start()
@@ -236,8 +246,8 @@ class Canvas(QAbstractScrollArea):
             or event.modifiers() & Qt.KeyboardModifier.ShiftModifier
             or point.y() < frame.plot.top()
         )
-        scroll, time = self.verticalScrollBar().value(), frame.nearest_time(point.x())
-        self._drag = _Drag("pan" if pans else "range", point, self.state.viewport, scroll, time)
+        scroll, tick = self.verticalScrollBar().value(), frame.nearest_time(point.x())
+        self._drag = _Drag("pan" if pans else "range", point, self.state.viewport, scroll, tick)
         if point.x() < frame.plot.left():
             self._drag.mode = "name"
 
@@ -254,7 +264,7 @@ class Canvas(QAbstractScrollArea):
         drag.moved |= moved.manhattanLength() > 4
         if drag.moved and drag.mode == "range":
             QToolTip.hideText()
-            self.state.select_range(drag.time, frame.nearest_time(point.x()))
+            self.state.select_range(drag.tick, frame.nearest_time(point.x()))
         elif drag.moved:
             self.viewport().setCursor(Qt.CursorShape.ClosedHandCursor)
             self.verticalScrollBar().setValue(drag.scroll - moved.y())

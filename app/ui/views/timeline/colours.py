@@ -11,6 +11,7 @@ from PySide6.QtGui import QColor
 from ....profiler.recording import BlockKind, Recording
 from ....profiler.timeline.index import WAIT, is_internal
 from ... import theme
+from .drawing import premultiplied
 
 LEVELS = 32  # steps of strength, from idle to fully busy
 
@@ -52,14 +53,15 @@ class Colouring:
             for key in keys.tolist()
         ]
         self.inks = [
-            QColor(look.muted) if key >> 32 else theme.text_on(fill)
+            look.muted if key >> 32 else theme.text_on(fill).name()
             for key, fill in zip(keys.tolist(), self.fills, strict=True)
         ]
         self.opaque = np.array([fill.rgb() for fill in self.fills], np.uint32)
         # One more slot veils a stack of colours with the background, more so where it is less busy.
         self.veil = len(self.fills)
-        shades = [_shades(fill) for fill in self.fills] + [_shades(QColor(look.base))[::-1]]
-        self.shades = np.concatenate(shades)
+        strengths = np.arange(LEVELS + 1) / LEVELS
+        shades = [premultiplied(fill.name(), strengths) for fill in self.fills]
+        self.shades = np.concatenate([*shades, premultiplied(look.base, 1 - strengths)])
 
     def colour_of(self, kind: int) -> QColor:
         """Never dimmed."""
@@ -91,10 +93,3 @@ def _group(recording: Recording, kind: BlockKind, mode: ColourBy, funcs: dict[st
     if is_internal(recording, kind):
         return "Internal"
     return func_of(recording, kind) or kind.category or kind.name
-
-
-def _shades(colour: QColor) -> np.ndarray:
-    """Premultiplied ARGB, from clear to opaque."""
-    strength = np.arange(LEVELS + 1) / LEVELS
-    channels = np.outer(strength, (colour.blue(), colour.green(), colour.red(), 255))
-    return channels.round().astype(np.uint32) @ np.array([1, 1 << 8, 1 << 16, 1 << 24], np.uint32)

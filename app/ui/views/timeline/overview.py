@@ -11,7 +11,7 @@ from ....profiler.timeline.viewport import Viewport
 from ... import theme
 from ..text import format_duration
 from .canvas import ZOOM_STEP, Canvas
-from .strips import paint_curve
+from .drawing import paint_curve
 
 _STEPS = 600
 _LEAST_WINDOW = 5  # pixels: any less could not be seen or grabbed
@@ -39,7 +39,7 @@ class Overview(QWidget):
         look, area, state = theme.current(), self.area(), self._state
         with QPainter(self) as painter:
             painter.fillRect(area, look.base)
-            paint_curve(painter, area.adjusted(0, 4, 0, 0), self._busy(), QColor(look.muted))
+            paint_curve(painter, area.adjusted(0, 4, 0, 0), self._busy(), look.muted)
             if detail := state.recording.detail:
                 held = self._stretch(*detail)
                 painter.fillRect(held.adjusted(0, area.height() - 4, 0, 0), look.good)

@@ -1,4 +1,4 @@
-"""Paints one row of blocks as an image, at a cost that depends on its pixels, not its blocks.
+"""Paints rows of blocks as images, at a cost that depends on their pixels, not their blocks.
 
 A block wide enough to see is solid. Where blocks share a pixel, its strength is the share of its
 time that they cover. Where many do, their colours are stacked by their shares of that time.
@@ -6,205 +6,227 @@ time that they cover. Where many do, their colours are stacked by their shares o
 
 from __future__ import annotations
 
-from functools import cache, lru_cache
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
-from PySide6.QtCore import QPointF, QRect, Qt
-from PySide6.QtGui import QBrush, QColor, QFont, QFontMetrics, QImage, QPainter, QStaticText
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QBrush, QImage, QPainter
 
 from ....profiler.timeline.index import LaneIndex
 from ....profiler.timeline.rows import Row, RowSample
 from ... import theme
 from .colours import LEVELS, Colouring
+from .drawing import Lettering, as_image
 from .frame import Frame
 
-_WIDE = 5  # pixels from which a block is set off from its neighbours
-_HATCHED = 8
-_LABELLED = 22
-_FAINTEST = 0.3  # the strength of a pixel that holds next to nothing
-_CELL = 8  # pixels that share one stack of colours
+_WIDE = 5  # columns from which a block is set off from its neighbours
+_HATCHED = 8  # pixels
+_FAINTEST = 0.35  # the strength of a pixel that holds next to nothing
+_RUN = 4  # neighbours are sampled together: they share a cache line
+
+
+class Quality(NamedTuple):
+    samples: int  # the blocks read to find a crowded cell's colours
+    crowded_step: int  # pixels to a column, in a lane with more blocks than pixels
+    labelled: int  # the least width of a block that gets its name
+
+
+FULL = Quality(samples=96, crowded_step=1, labelled=22)
+DRAFT = Quality(samples=16, crowded_step=4, labelled=56)  # while a heavy picture moves
+
+
+class Columns:
+    """The plot, cut into columns of `step` pixels."""
+
+    def __init__(self, frame: Frame, step: int) -> None:
+        self.count = max(frame.plot.width() // step, 1)
+        self.pixels = frame.plot.width() / self.count
+        self.ticks = frame.viewport.span / self.count
+        self.edges = frame.viewport.edges(self.count)
+        self.widths = (self.edges[1:] - self.edges[:-1]).astype(float)
+        self.cell = 8 if step == 1 else 4  # columns that share one stack of colours
+
+    def mean(self, shares: np.ndarray) -> float:
+        ticks = self.edges[-1] - self.edges[0]
+        return float(shares @ self.widths / ticks if ticks else shares[0])
+
+
+class Strip(NamedTuple):
+    lane: LaneIndex
+    row: Row | None  # None for all of a folded lane
+    sample: RowSample  # at the edges of the columns
+    top: int
+
+
+def folded_strip(
+    lane: LaneIndex, busy: RowSample, started: np.ndarray, edges: np.ndarray, top: int
+) -> Strip:
+    """When a lane is busy, in the colour of the block that began last or else of the outermost."""
+    block = np.maximum(started - 1, 0)
+    if len(lane.rows) > 1:
+        over = lane.starts.take(block) + lane.lane.durations.take(block) <= edges
+        block = np.where(over & busy.inside, busy.block, block)
+    narrow = np.zeros(len(edges), np.int64)
+    return Strip(lane, None, RowSample(started, block, narrow, busy.inside, busy.covered), top)
 
 
 class StripPainter:
-    """`samples` is how many blocks of a crowded cell are read to find its colours."""
+    """Takes strips of one height together, since NumPy's cost is more by the call than the item."""
 
-    def __init__(self, painter: QPainter, frame: Frame, colouring: Colouring, samples: int) -> None:
-        self._painter, self._frame, self._colouring = painter, frame, colouring
-        self._left, self._width = frame.plot.left(), frame.plot.width()
-        self._per_pixel = frame.viewport.span / self._width
-        self._spread = _spread(samples)
-        self._cells = np.append(np.arange(0, self._width, _CELL), self._width)
-        self._font = painter.font().toString()
-        self._line_height = painter.fontMetrics().height()
-        hatch = theme.mix(theme.current().base, theme.current().muted, 0.55)
-        self._hatch = QBrush(hatch, Qt.BrushStyle.BDiagPattern)
-        self.edges = frame.viewport.edges(self._width)
-        self.widths = self.edges[1:] - self.edges[:-1]
-        self._inverse_widths = 1 / np.maximum(self.widths, 1)
-
-    def row(self, lane: LaneIndex, row: Row, sample: RowSample, top: int, height: int) -> None:
-        starting = sample.started[1:] - sample.started[:-1]
-        running, starts_here = sample.inside[:-1], starting > 0
-        if self.edges[0] == 0 and sample.started[0] > 0:
-            running = np.concatenate(([True], running[1:]))  # it may be an instant at time 0
-        touched = running | starts_here
-        if not touched.any():
-            return
-        wide = (sample.duration >= _WIDE * self._per_pixel) & sample.inside
-        solid = wide[:-1] & ~starts_here
-        if self._per_pixel <= 1:
-            levels = touched * LEVELS
-        else:
-            shares = (sample.covered[1:] - sample.covered[:-1]) * self._inverse_widths
-            levels = _levels(shares, touched)
-            levels[solid] = LEVELS
-        levels[wide[1:] & (starting == 1)] = 0  # a seam before each wide block
-        kinds = lane.lane.kinds.take(sample.block)
-        slots = self._colouring.slots.take(np.where(starts_here, kinds[1:], kinds[:-1]))
-        crowded = self._stack(lane, row, sample.started, top, height)
-        if crowded is not None:
-            slots[crowded & ~solid] = self._colouring.veil
-        self._line(slots, levels, top, height)
-        if solid.any() and not row.merged:
-            self._decorate(solid, kinds, top, height)
-
-    def folded(
-        self, lane: LaneIndex, started: np.ndarray, shares: np.ndarray, top: int, height: int
+    def __init__(
+        self, painter: QPainter, frame: Frame, colouring: Colouring, quality: Quality
     ) -> None:
-        """All of a lane's rows in one: its busy share, in the colour of what began last."""
-        if not lane.rows:
-            return
-        block = np.maximum(started[1:] - 1, 0)
-        if len(lane.rows) > 1:
-            over = lane.starts.take(block) + lane.lane.durations.take(block) <= self.edges[:-1]
-            if over.any():
-                outer = lane.rows[0].to_lane(np.maximum(lane.rows[0].rank(started[1:]) - 1, 0))
-                block = np.where(over, outer, block)
-        slots = self._colouring.slots.take(lane.lane.kinds.take(block))
-        crowded = self._stack(lane, None, started, top, height)
-        if crowded is not None:
-            slots[crowded] = self._colouring.veil
-        self._line(slots, _levels(shares, shares > 0), top, height)
+        self._painter, self._frame = painter, frame
+        self._colouring, self._quality = colouring, quality
 
-    def heat(self, shares: np.ndarray, where: np.ndarray, top: int, height: int) -> None:
-        """A busy share with no blocks to colour it."""
-        colour = QColor(theme.current().accent).rgb() & 0xFFFFFF
-        alpha = (np.clip(shares, 0, 1) * where * 190).astype(np.uint32)
-        pixels = (alpha << 24 | colour)[None, :]
-        self._draw(pixels, self._width, top, height, QImage.Format.Format_ARGB32)
-
-    def _line(self, slots: np.ndarray, levels: np.ndarray, top: int, height: int) -> None:
-        pixels = self._colouring.shades.take(slots * (LEVELS + 1) + levels)
-        self._draw(pixels[None, :], self._width, top, height)
-
-    def _stack(
-        self, lane: LaneIndex, row: Row | None, started: np.ndarray, top: int, height: int
-    ) -> np.ndarray | None:
-        """Paints the colours of the crowded cells, and returns which pixels those are."""
-        if started[-1] - started[0] <= _CELL:
-            return None
-        firsts = started.take(self._cells)
-        counts = firsts[1:] - firsts[:-1]
-        is_crowded = counts > _CELL // 2
-        cells = np.flatnonzero(is_crowded)
-        if not len(cells):
-            return None
-        present = np.bincount(self._colouring.slots.take(lane.kinds)) > 0
-        colours = self._colouring.opaque.take(np.flatnonzero(present))
-        if len(colours) == 1:
-            return None
-        counts = counts.take(cells)
-        spread = self._spread if counts.max() > 16 else _spread(32)
-        blocks = (counts[:, None] * spread).astype(np.intp)
-        blocks += firsts.take(cells)[:, None]
-        if row is not None:
-            blocks = row.to_lane(blocks)
-        weights = np.minimum(lane.lane.durations.take(blocks), _WIDE * self._per_pixel)
-        weights += 1e-3  # a cell may hold nothing but instants
-        colour_of_kind = (np.cumsum(present) - 1).take(self._colouring.slots, mode="clip")
-        bins = colour_of_kind.take(lane.lane.kinds.take(blocks))
-        bins += np.arange(0, len(cells) * len(colours), len(colours))[:, None]
-        totals = np.bincount(bins.ravel(), weights.ravel(), len(cells) * len(colours))
-        totals = totals.reshape(len(cells), len(colours)).cumsum(axis=1)
-        # Rounding up gives the first colours, which are the lit ones, at least one pixel.
-        heights = np.ceil(totals / totals[:, -1:] * height).astype(np.intp)
-        heights[:, 1:] -= heights[:, :-1].copy()
-        columns = np.repeat(np.tile(colours, len(cells)), heights.ravel())
-        pixels = np.zeros((height, len(is_crowded)), np.uint32)
-        pixels[::-1, cells] = columns.reshape(len(cells), height).T
-        self._draw(pixels, len(is_crowded) * _CELL, top, height)
-        return np.repeat(is_crowded, _CELL)[: self._width]
-
-    def _decorate(self, solid: np.ndarray, kinds: np.ndarray, top: int, height: int) -> None:
-        """Hatches the waits, and names each block that has room for it."""
-        bounds = np.flatnonzero(np.diff(solid, prepend=False, append=False))
-        lefts, widths = bounds[::2], bounds[1::2] - bounds[::2]
-        kinds = kinds.take(lefts)
-        waits = self._colouring.is_wait.take(kinds)
-        named = (widths >= _LABELLED) & (height >= self._line_height - 2)
-        painter, colouring, names = (
-            self._painter,
-            self._colouring,
-            self._frame.index.recording.kinds,
+    def paint(self, strips: list[Strip], columns: Columns, height: int) -> None:
+        started, _, durations, inside, covered = map(
+            np.array, zip(*(strip.sample for strip in strips), strict=True)
         )
-        for n in np.flatnonzero(waits & (widths >= _HATCHED)).tolist():
-            painter.fillRect(self._left + int(lefts[n]), top, int(widths[n]), height, self._hatch)
-        y = top + (height - self._line_height) / 2
-        slots, ink = colouring.slots.take(kinds), -1
-        columns = (column[named].tolist() for column in (slots, lefts, widths, kinds))
-        for slot, left, width, kind in sorted(zip(*columns, strict=True)):
-            if slot != ink:
-                painter.setPen(colouring.inks[ink := slot])
-            label = _label(names[kind].name, (width - 4) // 6 * 6, self._font)
-            painter.drawStaticText(QPointF(self._left + left + 3, y), label)
+        kinds = np.array([s.lane.lane.kinds.take(s.sample.block) for s in strips])
+        starting = started[:, 1:] - started[:, :-1]
+        starts_here = starting > 0
+        touched = inside[:, :-1] | starts_here
+        if columns.edges[0] == 0:
+            touched[:, 0] |= started[:, 0] > 0  # it may be an instant at time 0
+        wide = (durations >= int(np.ceil(_WIDE * columns.ticks))) & inside
+        solid = wide[:, :-1] & ~starts_here
+
+        levels = touched * np.uint8(LEVELS)
+        if columns.ticks > 1:
+            worked = (covered[:, 1:] - covered[:, :-1]).astype(np.float32)
+            worked *= ((1 - _FAINTEST) * LEVELS / np.maximum(columns.widths, 1)).astype(np.float32)
+            worked += _FAINTEST * LEVELS + 0.5
+            levels = np.maximum(worked.astype(np.uint8) * touched, levels * solid)
+        levels *= ~(wide[:, 1:] & (starting == 1))  # a seam before each wide block
+        slots = self._colouring.slots.take(np.where(starts_here, kinds[:, 1:], kinds[:, :-1]))
+        if (crowded := self._paint_stacks(strips, started, columns, height)) is not None:
+            np.putmask(slots, crowded & ~solid, self._colouring.veil)
+        slots *= LEVELS + 1
+        slots += levels
+        pixels = self._colouring.shades.take(slots)
+        image = as_image(pixels)
+        for number in np.flatnonzero(touched.any(axis=1)).tolist():
+            self._draw(image, number, 1, columns.pixels, strips[number].top, height)
+        self._decorate(strips, solid, kinds, columns, height)
+
+    def _paint_stacks(
+        self, strips: list[Strip], started: np.ndarray, columns: Columns, height: int
+    ) -> np.ndarray | None:
+        """Paints the colours of the crowded cells, and returns which columns those are."""
+        firsts = started.take(np.append(np.arange(0, columns.count, columns.cell), -1), axis=1)
+        counts = firsts[:, 1:] - firsts[:, :-1]
+        crowded = counts > 4
+        chosen = []
+        for number in np.flatnonzero(crowded.any(axis=1)).tolist():
+            slots = self._colouring.slots.take(strips[number].lane.kinds)
+            if (slots == slots[0]).all():
+                crowded[number] = False
+            else:
+                chosen.append(number)
+        if not chosen:
+            return None
+
+        counts, cells = counts[chosen], counts.shape[1]
+        colours, shares = self._colour_shares(
+            [strips[number] for number in chosen], firsts[chosen, :-1], counts, columns
+        )
+        # Rounding up gives the first colours, which are the lit ones, at least one pixel.
+        shares = shares.cumsum(axis=0)
+        heights = np.ceil(shares / shares[-1] * height).astype(np.intp)
+        heights[1:] = heights[1:] - heights[:-1]
+        fills = crowded[chosen][:, :, None] * colours
+        stacks = np.repeat(fills.ravel(), heights.transpose(1, 2, 0).ravel())
+        pixels = stacks.reshape(len(chosen), cells, height).transpose(0, 2, 1)[:, ::-1].copy()
+        image, scale = as_image(pixels.reshape(-1, cells)), columns.pixels * columns.cell
+        for place, number in enumerate(chosen):
+            self._draw(image, place * height, height, scale, strips[number].top, height)
+        return np.repeat(crowded, columns.cell, axis=1)[:, : columns.count]
+
+    def _colour_shares(
+        self, strips: list[Strip], firsts: np.ndarray, counts: np.ndarray, columns: Columns
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The colours that occur, and their shares of the time as [colour, strip, cell]."""
+        most = int(counts.max())
+        samples = self._quality.samples
+        if most <= samples:
+            offsets = np.broadcast_to(np.arange(most), (*counts.shape, most))
+        else:
+            # Each run of samples comes from its own part of the cell, so none is counted twice.
+            parts = samples // _RUN
+            slack = np.maximum(counts - samples, 0)[:, :, None]
+            skipped = (slack * _spread(parts)).astype(np.intp)
+            offsets = np.repeat(skipped, _RUN, axis=2) + np.arange(samples)
+        positions = firsts[:, :, None] + offsets
+        weights, kinds = np.empty(positions.shape), np.empty(positions.shape, np.intp)
+        for number, strip in enumerate(strips):
+            blocks = positions[number]
+            if strip.row is not None and strip.row.blocks is not None:
+                blocks = strip.row.blocks.take(blocks, mode="clip").astype(np.intp)
+            weights[number] = strip.lane.lane.durations.take(blocks, mode="clip")
+            kinds[number] = strip.lane.lane.kinds.take(blocks, mode="clip")
+        np.clip(weights, 1e-3, max(_WIDE * columns.ticks, 1e-3), out=weights)  # instants count too
+        weights *= offsets < np.maximum(counts, 1)[:, :, None]
+        bins = (self._colouring.slots * counts.size).take(kinds)
+        bins += np.arange(counts.size).reshape(*counts.shape, 1)
+        totals = np.bincount(bins.ravel(), weights.ravel(), self._colouring.veil * counts.size)
+        totals = totals.reshape(-1, *counts.shape)
+        present = np.flatnonzero(totals.any(axis=(1, 2)))
+        shares = totals[present]
+        shares /= shares.sum(axis=0)
+        if most > samples:  # a sample is noisy, so sampled neighbours share theirs
+            both = np.minimum(counts[:, 1:], counts[:, :-1]) > samples
+            flow = (shares[:, :, 1:] - shares[:, :, :-1]) * (both / 3)
+            shares[:, :, :-1] += flow
+            shares[:, :, 1:] -= flow
+        return self._colouring.opaque[present], np.maximum(shares, 0)
+
+    def _decorate(
+        self,
+        strips: list[Strip],
+        solid: np.ndarray,
+        kinds: np.ndarray,
+        columns: Columns,
+        height: int,
+    ) -> None:
+        """Hatches the waits, and names each block that has room for it."""
+        padded = np.zeros((len(strips), columns.count + 2), bool)
+        padded[:, 1:-1] = solid
+        bounds = np.flatnonzero(padded[:, 1:] != padded[:, :-1])
+        if not len(bounds):
+            return
+        rows = bounds[::2] // (columns.count + 1)
+        lefts = (bounds[::2] % (columns.count + 1) * columns.pixels).astype(np.intp)
+        lefts += self._frame.plot.left()
+        widths = ((bounds[1::2] - bounds[::2]) * columns.pixels).astype(np.intp)
+        tops, kinds = np.array([strip.top for strip in strips])[rows], kinds.take(bounds[::2])
+        single = ~np.array([strip.row is None or strip.row.merged for strip in strips])[rows]
+
+        painter, colouring, look = self._painter, self._colouring, theme.current()
+        waits = np.flatnonzero(colouring.is_wait.take(kinds) & (widths >= _HATCHED) & single)
+        hatch = QBrush(theme.mix(look.base, look.muted, 0.55), Qt.BrushStyle.BDiagPattern)
+        for left, top, width in np.array((lefts, tops, widths)).T[waits].tolist():
+            painter.fillRect(left, top, width, height, hatch)
+
+        lettering, names = Lettering(painter), self._frame.index.recording.kinds
+        if height < lettering.height - 2:
+            return
+        tops += (height - lettering.height + 1) // 2
+        table = np.array((lefts + 3, tops, (widths - 4) // 6 * 6, kinds, colouring.slots[kinds]))
+        named = table.T[(widths >= self._quality.labelled) & single].tolist()
+        for left, top, room, kind, slot in named:
+            lettering.draw(left, top, names[kind].name, colouring.inks[slot], room)
 
     def _draw(
-        self,
-        pixels: np.ndarray,
-        width: int,
-        top: int,
-        height: int,
-        form: QImage.Format = QImage.Format.Format_ARGB32_Premultiplied,
+        self, image: QImage, first: int, rows: int, scale: float, top: int, height: int
     ) -> None:
-        image = QImage(pixels.data, pixels.shape[1], pixels.shape[0], form)
-        self._painter.drawImage(QRect(self._left, top, width, height), image)
-
-
-def paint_curve(painter: QPainter, area: QRect, levels: np.ndarray, colour: QColor) -> None:
-    """Fills `area` from below, each column up to its level between 0 and 1."""
-    height = area.height()
-    tops = height - np.ceil(np.clip(levels, 0, 1) * height - 1e-6).astype(np.intp)
-    depth = np.arange(height)[:, None] - np.arange(height + 1)
-    rgb = colour.rgb() & 0xFFFFFF
-    columns = np.select([depth == 0, depth > 0], [255 << 24 | rgb, 90 << 24 | rgb]).astype(
-        np.uint32
-    )
-    pixels = columns.take(tops, axis=1)
-    painter.drawImage(area, QImage(pixels.data, len(tops), height, QImage.Format.Format_ARGB32))
-
-
-def _levels(shares: np.ndarray, touched: np.ndarray) -> np.ndarray:
-    strength = shares * ((1 - _FAINTEST) * LEVELS) + (_FAINTEST * LEVELS + 0.5)
-    return np.minimum(strength.astype(np.intp), LEVELS) * touched
+        target = QRectF(self._frame.plot.left(), top, image.width() * scale, height)
+        self._painter.drawImage(target, image, QRectF(0, first, image.width(), rows))
 
 
 @cache
-def _spread(samples: int) -> np.ndarray:
+def _spread(parts: int) -> np.ndarray:
     """Places between 0 and 1: even, but irregular, so as not to beat with a repeating pattern."""
-    steps = np.arange(samples)
-    return (steps + (steps * steps * 0.6180339887 + 0.5) % 1) / samples
-
-
-@lru_cache(maxsize=8192)
-def _label(name: str, width: int, font_description: str) -> QStaticText:
-    font = QFont()
-    font.fromString(font_description)
-    metrics = QFontMetrics(font)
-    name = " ".join(name[:300].split())
-    text = metrics.elidedText(name, Qt.TextElideMode.ElideRight, width)
-    if len(text) < min(len(name), 5):  # too short to spend room on an ellipsis
-        fitting = (name[:n] for n in range(5, 0, -1))
-        text = next((part for part in fitting if metrics.horizontalAdvance(part) <= width), "")
-    label = QStaticText(text)
-    label.setTextFormat(Qt.TextFormat.PlainText)
-    return label
+    steps = np.arange(parts)
+    return (steps + (steps * steps * 0.6180339887 + 0.5) % 1) / parts

@@ -1,0 +1,117 @@
+"""Quick ways to draw what a frame has hundreds of: short texts, and curves a pixel at a time."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import numpy as np
+from PySide6.QtCore import QPointF, QRect, Qt
+from PySide6.QtGui import QColor, QFont, QFontMetrics, QImage, QPainter, QPen, QPixmap
+
+_LONGEST_TEXT = 300
+
+
+def as_image(pixels: np.ndarray) -> QImage:
+    """Of premultiplied ARGB. The image shares the array's memory."""
+    height, width = pixels.shape
+    return QImage(pixels.data, width, height, QImage.Format.Format_ARGB32_Premultiplied)
+
+
+def premultiplied(colour: str, opacity: np.ndarray) -> np.ndarray:
+    rgb = QColor(colour)
+    channels = opacity[..., None] * (rgb.blue(), rgb.green(), rgb.red(), 255) + 0.5
+    return channels.astype(np.uint8).view(np.uint32)[..., 0]
+
+
+def paint_curve(painter: QPainter, area: QRect, levels: np.ndarray, colour: str) -> None:
+    """Fills `area` from below, each column up to its level between 0 and 1."""
+    height = area.height()
+    filled = np.ceil(levels * height - 1e-6).astype(np.intp)
+    painter.drawImage(area, as_image(_columns(height, colour).take(filled, axis=1, mode="clip")))
+
+
+def paint_heat(painter: QPainter, area: QRect, shares: np.ndarray, colour: str) -> None:
+    """Fills `area`, each column the stronger for its share between 0 and 1."""
+    pixels = _heats(colour).take((shares * 64 + 0.99).astype(np.intp), mode="clip")
+    painter.drawImage(area, as_image(pixels[None, :]))
+
+
+@lru_cache(maxsize=32)
+def _columns(height: int, colour: str) -> np.ndarray:
+    """A column of a curve for each height that it can have."""
+    depth = np.arange(height)[:, None] + np.arange(height + 1) - height
+    return premultiplied(colour, np.select([depth == 0, depth > 0], [1.0, 0.35]))
+
+
+@lru_cache(maxsize=4)
+def _heats(colour: str) -> np.ndarray:
+    return premultiplied(colour, np.linspace(0, 0.75, 65))
+
+
+class Lettering:
+    """Draws plain text in the painter's font. Each text is laid out once, and kept as a picture."""
+
+    def __init__(self, painter: QPainter) -> None:
+        self._draw = painter.drawPixmap
+        self._font, self._ratio = painter.font().toString(), painter.device().devicePixelRatioF()
+        self.height = painter.fontMetrics().height()
+
+    def draw(self, x: int, y: int, text: str, colour: str, room: int, bold: bool = False) -> None:
+        """From its top left corner, shortened to fit `room` pixels."""
+        room = min(room, _width(text, self._font, bold))
+        self._draw(x, y, _picture(text, room, colour, self._font, bold, self._ratio))
+
+    def width(self, text: str) -> int:
+        return _width(text, self._font, False)
+
+    def chevron(self, x: int, y: int, is_open: bool, colour: str) -> None:
+        self._draw(x, y + self.height // 2 - 6, _chevron(is_open, colour, self._ratio))
+
+
+def _font(description: str, bold: bool) -> QFont:
+    font = QFont()
+    font.fromString(description)
+    font.setBold(bold)
+    return font
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text[:_LONGEST_TEXT].split())
+
+
+@lru_cache(maxsize=4096)
+def _width(text: str, font: str, bold: bool) -> int:
+    return QFontMetrics(_font(font, bold)).horizontalAdvance(_one_line(text)) + 1
+
+
+@lru_cache(maxsize=2048)
+def _picture(text: str, room: int, colour: str, font: str, bold: bool, ratio: float) -> QPixmap:
+    metrics, whole = QFontMetrics(_font(font, bold)), _one_line(text)
+    text = metrics.elidedText(whole, Qt.TextElideMode.ElideRight, room)
+    if len(text) < min(len(whole), 6):  # too short to spend room on an ellipsis
+        starts = (whole[:length] for length in range(6, 0, -1))
+        text = next((start for start in starts if metrics.horizontalAdvance(start) <= room), "")
+    picture = _clear_pixmap(max(room, 1), metrics.height(), ratio)
+    with QPainter(picture) as painter:
+        painter.setFont(_font(font, bold))
+        painter.setPen(colour)
+        painter.drawText(0, metrics.ascent(), text)
+    return picture
+
+
+@lru_cache(maxsize=16)
+def _chevron(is_open: bool, colour: str, ratio: float) -> QPixmap:
+    picture = _clear_pixmap(12, 12, ratio)
+    corners = [(2, 4), (6, 8), (10, 4)] if is_open else [(4, 2), (8, 6), (4, 10)]
+    with QPainter(picture) as painter:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(QPen(QColor(colour), 1.3))
+        painter.drawPolyline([QPointF(x, y) for x, y in corners])
+    return picture
+
+
+def _clear_pixmap(width: int, height: int, ratio: float) -> QPixmap:
+    picture = QPixmap(round(width * ratio), round(height * ratio))
+    picture.setDevicePixelRatio(ratio)
+    picture.fill(Qt.GlobalColor.transparent)
+    return picture

@@ -1,0 +1,210 @@
+"""What the timeline's pixels say."""
+
+import numpy as np
+import pytest
+from lanescope.profiler.recording import Counter, Lane
+from lanescope.profiler.timeline.index import Block
+from lanescope.profiler.timeline.viewport import Viewport
+from lanescope.ui import theme
+from lanescope.ui.views.timeline import ParallelAnalysis
+from lanescope.ui.views.timeline.picture import Picture
+from lanescope.ui.views.timeline.strips import DRAFT, FULL
+from PySide6.QtGui import QColor, QImage, QPainter
+
+from tests.support.sample_recordings import full_recording
+from tests.support.timelines import (
+    ACROSS_LOAD,
+    PRODUCE_ACROSS,
+    PRODUCE_BLUR,
+    TASK,
+    blur_run,
+    lane,
+    links,
+    with_lanes,
+)
+
+ACROSS_COLOUR, BLUR_COLOUR, WHITE = (
+    theme.series_colour(0),
+    theme.series_colour(1),
+    QColor("white"),
+)
+qualities = pytest.mark.parametrize("quality", [FULL, DRAFT], ids=["full", "draft"])
+
+
+def painted(view, quality=FULL):
+    image = QImage(view.canvas.viewport().size(), QImage.Format.Format_RGB32)
+    with QPainter(image) as painter:
+        Picture(painter, view.canvas.frame(), view.state, quality).paint()
+    return image
+
+
+def on_screen(view):
+    view.canvas.refine()
+    return view.canvas.viewport().grab().toImage()
+
+
+def colour_of(view, block):
+    box = view.canvas.rectangle_of(block)
+    return on_screen(view).pixelColor(box.right() - 12, box.bottom() - 2)
+
+
+def first_row(view, quality=FULL):
+    """As [y, x, RGB], without the ends of the plot."""
+    image, frame = painted(view, quality), view.canvas.frame()
+    pixels = np.array(image.constBits()).reshape(image.height(), -1, 4)[:, :, 2::-1]
+    placed = frame.track_of(0)
+    rows = slice(placed.rows_top, placed.rows_top + placed.track.row_height - 1)
+    return pixels[rows, frame.plot.left() + 20 : frame.plot.right() - 20].astype(int)
+
+
+def rgb(colour):
+    return np.array(colour.getRgb()[:3])
+
+
+def repeating(pattern, period, count=30_000):
+    """From (start, duration, kind) within one period."""
+    starts, durations, kinds = np.array(pattern).T
+    starts = (starts + period * np.arange(count)[:, None]).ravel()
+    kinds = np.tile(kinds, count).astype(np.uint16)
+    return with_lanes(Lane("crowd", starts, np.tile(durations, count), kinds))
+
+
+def test_blocks_have_their_funcs_colours_in_their_rows(show):
+    view = show(ParallelAnalysis, blur_run())
+    assert colour_of(view, Block(0, 2)) == ACROSS_COLOUR
+    assert colour_of(view, Block(0, 3)) == colour_of(view, Block(0, 1)) == BLUR_COLOUR
+    assert colour_of(view, Block(0, 0)) == QColor(theme.LIGHT.internal)
+    task, nested = view.canvas.rectangle_of(Block(0, 1)), view.canvas.rectangle_of(Block(0, 2))
+    assert task.bottom() < nested.top() and task.left() == nested.left()
+
+
+def test_a_wait_is_hatched(show):
+    view = show(ParallelAnalysis, blur_run())
+    box, image = view.canvas.rectangle_of(Block(0, 4)), on_screen(view)
+    colours = {image.pixel(box.right() - x, box.bottom() - 2) for x in range(5, 25)}
+    assert len(colours) >= 2 and BLUR_COLOUR.rgb() not in colours
+
+
+@qualities
+def test_a_crowd_is_shaded_evenly_by_how_busy_it_is(show, selection, qtbot, quality):
+    view = show(ParallelAnalysis, repeating([(0, 100, TASK)], 100))
+    assert (first_row(view, quality) == rgb(BLUR_COLOUR)).all()  # no gaps that are not there
+    selection.show(repeating([(0, 25, TASK)], 100))
+    qtbot.waitUntil(lambda: view.is_ready)
+    expected = rgb(theme.mix(WHITE, BLUR_COLOUR, 0.35 + 0.65 * 0.25))
+    assert np.abs(first_row(view, quality) - expected).max() < 20
+
+
+@qualities
+def test_a_crowds_colours_are_stacked_by_time_and_not_by_count(show, quality):
+    view = show(ParallelAnalysis, repeating([(0, 25, PRODUCE_ACROSS), (25, 75, PRODUCE_BLUR)], 100))
+    row = first_row(view, quality)
+    shares = (row == rgb(ACROSS_COLOUR)).all(axis=2).mean(axis=0)
+    assert shares == pytest.approx(0.25, abs=0.06)
+
+
+@qualities
+def test_the_shortest_blocks_still_show(show, quality):
+    blocks = [(10**8, 1, TASK), (5 * 10**8, 0, TASK)]
+    view = show(ParallelAnalysis, with_lanes(lane("rare", blocks), length=10**9))
+    red, _, blue = first_row(view, quality)[2].T
+    assert np.count_nonzero(red - blue > 50) == 2
+
+
+def test_selecting_an_expression_lights_up_its_funcs_blocks(show, selection):
+    view = show(ParallelAnalysis, blur_run())
+    selection.select([ACROSS_LOAD])
+    assert colour_of(view, Block(0, 2)) == ACROSS_COLOUR
+    assert colour_of(view, Block(0, 3)).lightness() > BLUR_COLOUR.lightness() + 60
+    selection.select([])
+    assert colour_of(view, Block(0, 3)) == BLUR_COLOUR
+
+
+def test_colours_by_line_and_by_kind(show):
+    view = show(ParallelAnalysis, blur_run())
+    task, across, blur = Block(0, 1), Block(0, 2), Block(0, 3)
+    view.colour_by.setCurrentText("By Line")
+    assert len({colour_of(view, block).rgb() for block in (task, across, blur)}) == 3
+    assert "blur.py:3" in view.details.text.toPlainText()
+    view.colour_by.setCurrentText("By Kind")
+    assert colour_of(view, across) == colour_of(view, blur) != colour_of(view, task)
+
+
+def test_the_critical_path_stands_out(show):
+    recording = blur_run()
+    recording.links.append(links([((0, 2), (1, 2))], "critical path"))
+    view = show(ParallelAnalysis, recording)
+    view.critical_path.click()
+    assert (colour_of(view, Block(0, 2)), colour_of(view, Block(1, 2))) == (
+        ACROSS_COLOUR,
+        BLUR_COLOUR,
+    )
+    assert colour_of(view, Block(0, 3)) != BLUR_COLOUR
+
+
+def test_arrows_join_linked_blocks(show):
+    view = show(ParallelAnalysis, blur_run())
+    tail, head = view.canvas.rectangle_of(Block(0, 2)), view.canvas.rectangle_of(Block(1, 2))
+    x, y = (3 * tail.right() + head.left()) // 4, (3 * tail.center().y() + head.center().y()) // 4
+    with_arrows = on_screen(view).copy(x - 3, y - 3, 7, 7)
+    view.state.show_all_arrows(False)
+    assert on_screen(view).copy(x - 3, y - 3, 7, 7) != with_arrows
+
+
+def curve_heights(view, title):
+    image, frame = painted(view), view.canvas.frame()
+    placed = next(p for p in frame.placed if p.track.title == title)
+    pixels = np.array(image.constBits()).reshape(image.height(), -1, 4).astype(int)
+    track = pixels[placed.top : placed.top + placed.track.height - 1]
+    return (np.ptp(track[:, :, :3], axis=2) > 25).sum(axis=0) / (placed.track.height - 4)
+
+
+def test_the_curve_counts_the_lanes_at_work(show):
+    view = show(ParallelAnalysis, blur_run())
+    heights, frame = curve_heights(view, "Lanes at work"), view.canvas.frame()
+    at = [heights[frame.x_of(time)] for time in (250, 650, 850)]
+    assert at == pytest.approx([0.5, 1, 0.5], abs=0.05)
+
+
+def test_a_counter_keeps_a_peak_narrower_than_a_pixel(show):
+    peak = Counter("Memory", "bytes", np.array([0, 500_000, 500_001]), np.array([1.0, 4, 1]))
+    view = show(ParallelAnalysis, with_lanes(lane("a", [(0, 10**6, TASK)]), counters=[peak]))
+    heights = curve_heights(view, "Memory")[view.canvas.name_width :]
+    assert np.count_nonzero(heights > 0.9) == 1 and np.median(heights) == pytest.approx(
+        0.25, abs=0.05
+    )
+
+
+def test_it_follows_the_theme(show):
+    view = show(ParallelAnalysis, blur_run())
+    theme.apply("dark")
+    try:
+        plot = view.canvas.frame().plot
+        assert on_screen(view).pixelColor(plot.left() + 9, plot.bottom()) == QColor(theme.DARK.base)
+        assert colour_of(view, Block(0, 2)) == ACROSS_COLOUR
+    finally:
+        theme.apply("light")
+
+
+@pytest.mark.parametrize(
+    "recording",
+    [
+        full_recording(),
+        with_lanes(lane("empty", [])),
+        with_lanes(lane("instant", [(0, 0, TASK)])),
+        with_lanes(lane("far", [(0, 1, TASK), (2**61, 3, TASK)])),
+        with_lanes(lane("deep", [(n, 500, n % 5) for n in range(200)])),
+    ],
+    ids=["full", "empty", "instant", "far", "deep"],
+)
+def test_odd_recordings_paint_and_pick_at_any_zoom(show, recording):
+    view = show(ParallelAnalysis, recording, size=(300, 200))
+    state = view.state
+    for span in (state.length, 1000, 4):
+        state.look_at(Viewport.between(max(state.length - span, 0), state.length))
+        assert painted(view, DRAFT).size() == painted(view).size()
+    for number, each in enumerate(recording.lanes):
+        if len(each.starts):
+            view.canvas.reveal(Block(number, 0))
+            assert recording.kinds[each.kinds[0]].name in view.details.text.toPlainText()
+            assert not on_screen(view).isNull()
