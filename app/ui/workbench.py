@@ -19,38 +19,57 @@ _SHARES = {"left": 0.155, "right": 0.345, "bottom": 0.46}  # of the window, in t
 _LAYOUT_VERSION = 1
 
 
-class Pane(QDockWidget):
+class Deferred(QWidget):
     """Its content is made when first needed, so a pane that nobody opens costs nothing."""
 
-    def __init__(self, title: str, make: Callable[[], QWidget], side: Side) -> None:
-        super().__init__(title)
-        self.setObjectName(title)
-        self.side, self._make = side, make
-        self.is_in_front = False
+    def __init__(self, make: Callable[[], QWidget]) -> None:
+        super().__init__()
+        self._make = make
         self._content: QWidget | None = None
-        self._holder = QWidget()
-        self._layout = QVBoxLayout(self._holder)
+        self._layout = QVBoxLayout(self)
         self._layout.setContentsMargins(0, 0, 0, 0)
-        self.setWidget(self._holder)
-        self.visibilityChanged.connect(self._on_visibility)
 
     @property
     def content(self) -> QWidget:
         if self._content is None:
             self._content = self._make()
             self._layout.addWidget(self._content)
+            self.setFocusProxy(self._content)
         return self._content
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        self.content.show()
+
+
+class Pane(QDockWidget):
+    def __init__(self, title: str, make: Callable[[], QWidget], side: Side) -> None:
+        super().__init__(title)
+        self.setObjectName(title)
+        self.side = side
+        self.is_in_front = False
+        self._deferred = Deferred(make)
+        self._deferred.hide()
+        holder = QWidget()
+        layout = QVBoxLayout(holder)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self._deferred)
+        self.setWidget(holder)
+        self.visibilityChanged.connect(self._on_visibility)
+
+    @property
+    def content(self) -> QWidget:
+        return self._deferred.content
 
     def bring_forward(self) -> None:
         self.show()
         self.raise_()
-        self.content.show()
+        self._deferred.show()
 
     def _on_visibility(self, visible: bool) -> None:
         self.is_in_front = visible
-        if self._content or visible:
-            # Qt only moves a covered tab off screen. Hiding it lets its view put work off.
-            self.content.setVisible(visible)
+        # Qt only moves a covered tab off screen. Hiding it lets its view put work off.
+        self._deferred.setVisible(visible)
 
 
 class Workbench(QMainWindow):
@@ -58,6 +77,7 @@ class Workbench(QMainWindow):
         super().__init__()
         self.panes: dict[str, Pane] = {}
         self._is_sized = False
+        self._saved_state = QByteArray()
         self._locked = True
         self.setWindowFlags(Qt.WindowType.Widget)
         self.setCentralWidget(centre)
@@ -84,8 +104,8 @@ class Workbench(QMainWindow):
         return state if self._is_sized else ""
 
     def restore_layout(self, text: str) -> None:
-        state = QByteArray.fromBase64(text.encode(errors="replace"))
-        self._is_sized = self.restoreState(state, _LAYOUT_VERSION)
+        """Takes effect when first shown: only then is there a size to share out."""
+        self._saved_state = QByteArray.fromBase64(text.encode(errors="replace"))
 
     def reset_layout(self) -> None:
         for pane in self.panes.values():
@@ -107,6 +127,9 @@ class Workbench(QMainWindow):
 
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
+        if not self._is_sized:
+            self._is_sized = self.restoreState(self._saved_state, _LAYOUT_VERSION)
+            self._first_on("bottom").raise_()
         if not self._is_sized:
             self._apply_default_sizes()
         for bar in self.findChildren(QTabBar, options=Qt.FindChildOption.FindDirectChildrenOnly):

@@ -47,7 +47,8 @@ class SpotFinder:
     def __init__(self, file: str, text: str, revision: Callable[[], int]) -> None:
         self._file, self._revision = file, revision
         self._positions: dict[int, _Position] = {}
-        self._index(ast.parse(text).body, None)
+        with contextlib.suppress(SyntaxError, ValueError):  # running it reports these
+            self._index(ast.parse(text).body, None)
         self._visits: dict[FrameType, _Visit] = {}
         self._calls: Counter[CodeType] = Counter()
         self._spots: list[Spot] = []
@@ -64,7 +65,7 @@ class SpotFinder:
     def spots(self) -> list[Spot]:
         """Latest first. None lies in a function that ran twice: a line there would act twice."""
         in_open_loops = [spot for visit in self._visits.values() for spot in visit.spots_in_loop]
-        spots = sorted([*self._spots, *in_open_loops], key=lambda spot: -spot.revision)
+        spots = sorted([*self._spots, *in_open_loops], key=lambda spot: spot.revision)[::-1]
         return [spot for spot in spots if self._calls[spot.code] == 1]
 
     def _index(self, body: list[ast.stmt], loop: ast.stmt | None) -> None:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections import Counter, defaultdict
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..engine.source import Span
+from .syntax import Lexer
 
 if TYPE_CHECKING:
     from ..profiler.recording import Recording
@@ -129,3 +131,25 @@ def sites_at(
     if around := [(low, high) for low, high in spans.values() if low <= start and end <= high]:
         return inside(*min(around, key=lambda s: (s[1][0] - s[0][0], s[1][1] - s[0][1])))
     return [index for index, (low, _) in spans.items() if start[0] <= low[0] <= end[0]]
+
+
+def func_at(recording: Recording, file: str, lexer: Lexer, offset: int) -> str | None:
+    """The Func that is named at a cursor, or else the one that its line defines or schedules."""
+    line, column = lexer.position(offset)
+    code = lexer.text[offset - column :].partition("\n")[0]
+    by_word = {func.name: func.name for func in recording.funcs}
+    for func in recording.funcs:  # a Func's variable need not have its name
+        span = recording.sites[func.site].span if func.site >= 0 else None
+        if span and span.file in recording.sources:
+            lines = recording.sources[span.file].split("\n")[span.line - 1 : span.line]
+            if variable := re.match(r"(?:self\.)?(\w+)\[[^]]*\] *[-+*/]?=", "".join(lines).strip()):
+                by_word.setdefault(variable[1], func.name)
+    words = [word for word in re.finditer(r"\w+", code) if word[0] in by_word]
+    if under_cursor := [word for word in words if word.start() <= column <= word.end()]:
+        return by_word[under_cursor[0][0]]
+    recorded = recording.sources.get(file)
+    place = None if recorded is None else text_map(recorded, lexer.text).old_position(line, column)
+    for site in sites_at(recording, file, place, place) if place else ():
+        if recording.sites[site].func in by_word.values():
+            return recording.sites[site].func
+    return by_word[words[0][0]] if words else None

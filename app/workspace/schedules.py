@@ -10,15 +10,6 @@ from ..engine.files import write_atomically
 from .store import make_folder
 
 _SUFFIX = ".schedules"
-EMPTY_SCHEDULE = '''\
-"""Replaces the script's own scheduling. `funcs` maps each name to its Func."""
-
-import halide as hl
-
-
-def schedule(funcs):
-    pass
-'''
 
 
 def schedule_names(script: Path) -> list[str]:

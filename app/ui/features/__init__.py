@@ -12,6 +12,7 @@ from .messages import Messages
 from .navigation import Navigation
 from .results import Results
 from .running import Running
+from .scheduling import Scheduling
 from .start import Start
 
 FEATURES = (
@@ -21,6 +22,7 @@ FEATURES = (
     Navigation,
     Results,
     Linking,
+    Scheduling,
     Messages,
     Appearance,
     Help,

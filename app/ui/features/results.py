@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QMenu, QWidget
 
 from ...workspace.runner import headline
 from ..widgets import label
+from ..workbench import Deferred
 
 if TYPE_CHECKING:
     from ..window import MainWindow
@@ -26,7 +27,8 @@ class Results(QObject):
         self._window, self._workspace = window, window.workspace
         self._selection = window.workspace.selection
         window.add_pane("Code", self._code, "right", "Ctrl+Shift+C")
-        window.add_pane("Image", self._image, "right", "Ctrl+Shift+I")
+        self.image_page = Deferred(self._image)
+        window.add_action("View", "Image", "Ctrl+Shift+I", self._show_image)
         window.add_pane("Parallel Analysis", self._timeline, "bottom", "Alt+1")
         window.add_pane("Summary", self._summary, "bottom", "Alt+2")
         window.add_pane("Funcs", self._funcs, "bottom", "Alt+3")
@@ -52,10 +54,16 @@ class Results(QObject):
         code: Any = self._window.show_pane("Code")
         code.show_line(listing, line)
 
+    def _show_image(self) -> None:
+        code: Any = self._window.show_pane("Code")
+        code.tabs.setCurrentWidget(self.image_page)
+        self.image_page.setFocus()
+
     def _code(self) -> QWidget:
         from ..views.code import CodeTabs
 
         view = CodeTabs(self._selection)
+        view.add_page(self.image_page, "Image")
         view.menu_about_to_show.connect(self.func_menu_about_to_show)
         return view
 

@@ -1,0 +1,141 @@
+"""Runs a script as far as a pipeline's first call, and keeps what is needed to reschedule it."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from .. import halide as hl
+from ..engine.errors import LanescopeError
+from ..engine.ir.pipeline import LoopKind, Scalar
+from ..engine.lower import build_program, lower
+from ..engine.runtime import interception
+from ..engine.runtime.arrays import HostArray
+from ..engine.runtime.launcher import Launcher
+from ..halide import edits, internal
+from ..halide.function import Function
+from ..halide.snapshot import Snapshot
+from ..profiler.options import Options
+from ..profiler.targets import open_target
+from ..script import run_script
+from .insertion import SpotFinder
+from .scripts import Script
+
+_GPU_LOOPS = (LoopKind.GPU_BLOCK, LoopKind.GPU_THREAD, LoopKind.GPU_LANE)
+
+
+class _Reached(BaseException):
+    """Ends the script. It is no `Exception`, so that the script's handlers let it pass."""
+
+
+class Inspection:
+    """Only a pipeline that has a Func called `func` counts. Raises `LanescopeError`."""
+
+    def __init__(self, script: Script, target: str, pipeline: str | None, func: str | None) -> None:
+        self.file = str(script.schedule or script.path)  # where directives belong
+        self.text = script.texts[self.file]
+        self.features = open_target(Options(target)).features
+        self._wanted = pipeline, func
+        self._finder = SpotFinder(self.file, self.text, lambda: edits.latest)
+        self._prepared: list[hl.Pipeline] = []
+        self._is_reached = False
+        self._run(script, pipeline)
+        if not self._is_reached:
+            raise LanescopeError(
+                f"{script.path.name} no longer realises {func or pipeline or 'a pipeline'}",
+                remedy="Press F5 to bring the profile up to date.",
+            )
+
+    def take(
+        self, launcher: Launcher, arrays: Sequence[HostArray], values: Sequence[Scalar]
+    ) -> None:
+        definition, (name, func) = launcher.pipeline, self._wanted
+        if name not in (None, definition.name) or func not in (
+            None,
+            *(f.name for f in definition.funcs),
+        ):
+            launcher.run_plainly(arrays, values)
+            return
+        self.pipeline, self.snapshot = next(
+            (pipeline, compiled.snapshot)
+            for pipeline in reversed(self._prepared)
+            for compiled in pipeline._functions[0].compiled.values()
+            if compiled.launcher is launcher
+            and tuple(compiled.snapshot._outputs) == pipeline._functions
+        )
+        slots = self.snapshot.inputs + self.snapshot.results
+        self._shapes = {slot: array.shape for slot, array in zip(slots, arrays, strict=True)}
+        self._values = dict(zip(self.snapshot.scalars, values, strict=True))
+        self.functions = {copy.name: function for function, copy in self.snapshot.funcs.items()}
+        self.target = self.snapshot._target
+        self.uses_gpu = launcher.uses_gpu
+        self.spots = self._finder.spots()
+        self._is_reached = True
+        raise _Reached
+
+    def accepts(self, line: str, names: dict[str, Any], changed: Function) -> bool:
+        """Whether the language and the compiler take the pipeline with one more directive."""
+        with _restored(changed), contextlib.redirect_stdout(io.StringIO()):
+            try:
+                exec(compile(line, self.file, "exec"), dict(names))
+                self._compile()
+            except LanescopeError:
+                return False
+        return True
+
+    def _compile(self) -> None:
+        snapshot = Snapshot(self.pipeline._functions, self.pipeline._requirements, self.target)
+        shapes = tuple(self._shapes[slot] for slot in snapshot.inputs + snapshot.results)
+        values = tuple(self._values[slot] for slot in snapshot.scalars)
+        stages = [stage for func in snapshot.definition.funcs for stage in func.stages]
+        if not self.uses_gpu and not self.features:
+            lower(snapshot.definition, shapes, values)
+            return
+        program = build_program(snapshot.definition, shapes, values)
+        if any(loop.kind in _GPU_LOOPS for stage in stages for loop in stage.loops):
+            from ..engine.lower.gpu import DeviceLimits, plan_for_device
+
+            plan_for_device(program, DeviceLimits())
+
+    def _run(self, script: Script, pipeline: str | None) -> None:
+        def run_any_generators(namespace: dict[str, Any]) -> None:
+            from ..halide.generator_run import run_generators
+
+            run_generators(namespace, script.generator_arguments or script.arguments, pipeline)
+
+        with (
+            contextlib.suppress(_Reached),
+            contextlib.redirect_stdout(io.StringIO()),
+            interception.intercepting(self),
+        ):
+            around = self._watching(script.schedule, pipeline)
+            run_script(
+                script.path, script.arguments, script.texts, around=around, then=run_any_generators
+            )
+
+    @contextlib.contextmanager
+    def _watching(self, schedule: Path | None, pipeline: str | None) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self._finder.watching())
+            stack.enter_context(internal.before_compiling(self._prepared.append))
+            if schedule:
+                from ..halide.schedule_file import applying
+
+                stack.enter_context(applying(schedule, pipeline))
+            yield
+
+
+@contextlib.contextmanager
+def _restored(function: Function) -> Iterator[None]:
+    """Undoes the loop and placement directives that the block gives a Func."""
+    before = dict(vars(function))
+    function.stages = [stage.copy() for stage in function.stages]
+    function.levels, function.directives = dict(function.levels), list(function.directives)
+    function.directive_spans = dict(function.directive_spans)
+    try:
+        yield
+    finally:
+        vars(function).update(before)
