@@ -73,7 +73,7 @@ class Op(IntEnum):
     RAMP = auto()  # (scalar base,); attr: the constant stride
     BROADCAST = auto()  # (scalar,)
     VECTOR = auto()  # attr: one integer constant for each lane
-    SHUFFLE = auto()  # attr: lanes to take from the args laid end to end
+    SHUFFLE = auto()  # attr: lanes to take from the args laid end to end; -1 is any value
     SLIDE = auto()  # (vector, scalar int32 shift): lane i is vector[clamp(i + shift)]
     REDUCE = auto()  # (vector,); attr: the Op that folds each run of adjacent lanes into one
 

@@ -168,6 +168,7 @@ class Definition:
     specializations: list[Specialization] = field(default_factory=list)  # the first true one runs
     prefetches: list[Prefetch] = field(default_factory=list)
     compute_with: Level | None = None  # its `stage` is never None
+    alignment: dict[str, str] = field(default_factory=dict)  # LoopAlignStrategy names, by loop
     atomic: bool = False
     # Further (args, values) that `scatter` writes. All values are read before any is written.
     scattered: tuple[tuple[tuple[Expr, ...], tuple[Expr, ...]], ...] = ()
@@ -212,6 +213,7 @@ class FuncDef:
     ring_buffer: Expr | None = None
     memoize: bool = False
     trace: frozenset[str] = frozenset()  # of "loads", "stores", "realizations"
+    trace_tags: tuple[str, ...] = ()
     outputs: tuple[Image, ...] = ()  # one for each value, where the Func is an output
     directive_spans: dict[str, Span] = field(default_factory=dict)  # by directive name
 

@@ -99,7 +99,7 @@ def _is_well_typed(e: Expr) -> bool:
         return types == [type.scalar] and type.lanes > 1
     if op is Op.SHUFFLE:
         available = sum(each.lanes for each in types)
-        in_range = len(e.attr) == type.lanes and min(e.attr) >= 0 and max(e.attr) < available
+        in_range = len(e.attr) == type.lanes and min(e.attr) >= -1 and max(e.attr) < available
         return in_range and all(each.scalar is type.scalar for each in types)
     if op is Op.SLIDE:
         return types == [type, I32]

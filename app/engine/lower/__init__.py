@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from ..ir.limits import compiling
 from ..ir.pipeline import Dim, Image, PipelineDef, Scalar, Shape
@@ -16,11 +17,15 @@ from .flatten import flatten
 from .inline import Inliner
 from .interleave import interleave_stores
 from .loop_nests import NestBuilder
+from .machine import Machine
 from .model import Box, Func
 from .partition import partition_loops
 from .placement import place_funcs
 from .regions import constant_interval, is_empty, join
+from .register_blocking import block_registers
+from .shuffle_networks import plan_shuffles
 from .summaries import simplified_directives, summarize
+from .tracing import trace
 from .trim import trim_loops
 from .unroll import unroll_loops
 from .vectorize import vectorize_loops
@@ -37,6 +42,15 @@ CPU_PASSES: tuple[Pass, ...] = (
     vectorize_loops,
     interleave_stores,
 )
+
+
+def machine_passes(features: frozenset[str]) -> tuple[Pass, ...]:
+    """What follows CPU_PASSES once the CPU is known."""
+    machine = Machine(features)
+    return (
+        partial(block_registers, machine=machine),  # while each load is still one node
+        partial(plan_shuffles, machine=machine),
+    )
 
 
 def lower(pipeline: PipelineDef, shapes: Sequence[Shape], values: Sequence[Scalar]) -> Program:
@@ -77,7 +91,7 @@ def build_program(
             builder.messages,
             [*builder.remarks, *simplified_directives(pipeline)],
         )
-        return _verified(program, "building loop nests")
+        return _verified(trace(program, pipeline), "building loop nests")
 
 
 def infer_regions(

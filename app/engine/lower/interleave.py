@@ -1,17 +1,19 @@
-"""Merges k vector stores of stride k into one dense store."""
+"""Merges k vector stores of stride k into one dense store, and transposes wider strides."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from itertools import groupby
 
-from ..ir.build import sub
+from ..ir.build import add
 from ..ir.expr import Expr, Op
 from ..ir.linear import from_terms, terms_of
 from ..ir.program import Program
 from ..ir.stmt import Block, Stmt, Storage, Store, Write, block, map_children
+from ..ir.vectors import ramp, shuffle
 from ..source import Site
-from .vector_loads import ramp, shuffle
+
+_WIDEST_ROW = 16  # bytes
 
 
 def interleave_stores(program: Program) -> Program:
@@ -50,20 +52,33 @@ def _merge(stores: list[Store], site: Site) -> list[Stmt]:
         for offset in sorted(by_offset):
             if offset not in by_offset:
                 continue
-            write = by_offset[offset]
-            start = write.index[0].args[0]
-            if stride == -1:
-                backwards = shuffle([write.value], range(lanes - 1, -1, -1), site)
-                write = Write(storage, (ramp(sub(start, lanes - 1), 1, lanes),), backwards)
-            elif 1 < stride <= len(by_offset) and all(
-                offset + n in by_offset for n in range(stride)
-            ):
-                values = [by_offset.pop(offset + n).value for n in range(stride)]
-                write = Write(
-                    storage, (ramp(start, 1, lanes * stride),), _interleaved(values, site)
-                )
-            merged.append(Store((write,), site))
+            count = next(n for n in range(1, len(by_offset) + 1) if offset + n not in by_offset)
+            if count >= stride > 1:
+                count = stride
+            else:
+                most = min(count, abs(stride), _WIDEST_ROW // storage.type.bytes)
+                count = 1 << most.bit_length() - 1
+            writes = [by_offset.pop(offset + n) for n in range(count)]
+            merged += [Store((write,), site) for write in _denser(writes, stride, lanes, site)]
     return merged
+
+
+def _denser(writes: list[Write], stride: int, lanes: int, site: Site) -> list[Write]:
+    """For vectors that go to adjacent elements."""
+    (storage, (at,), value), count = writes[0], len(writes)
+    start = at.args[0]
+    if stride == -1:
+        backwards = shuffle([value], range(lanes - 1, -1, -1), site)
+        return [Write(storage, (ramp(add(start, 1 - lanes), 1, lanes),), backwards)]
+    if count == 1:
+        return writes
+    woven = _interleaved([write.value for write in writes], site)
+    if count == stride:
+        return [Write(storage, (ramp(start, 1, lanes * count),), woven)]
+    rows = [shuffle([woven], range(n * count, (n + 1) * count), site) for n in range(lanes)]
+    return [
+        Write(storage, (ramp(add(start, n * stride), 1, count),), row) for n, row in enumerate(rows)
+    ]
 
 
 def _interleaved(values: list[Expr], site: Site) -> Expr:

@@ -2,38 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import reduce
 from itertools import pairwise
-from math import gcd
 
 from ..ir.build import add, clamp, index, maximum, minimum, operands, sub, substitute
-from ..ir.expr import Expr, Op, const, node
+from ..ir.expr import Expr, Op, const, node, postorder
 from ..ir.linear import from_terms, greatest_difference, terms_of
-from ..ir.ranges import bounds
 from ..ir.stmt import Storage, Variable
 from ..ir.types import I32
+from ..ir.vectors import dense_load, is_inside, overlapping_loads, shuffle
 from ..source import Site
+from .strided_loads import WIDEST_STRIDE, StridedLoads
 
-_WIDEST_STRIDE = 16  # bytes from one lane to the next; beyond it a gather is as good
 _MOST_RUNS = 4
 Runs = dict[Expr, dict[int, int]]  # for each scalar base, the constant offset of its lanes
-
-
-def ramp(base: Expr, stride: int, lanes: int) -> Expr:
-    return node(Op.RAMP, I32.with_lanes(lanes), (base,), stride)
-
-
-def shuffle(vectors: Sequence[Expr], lanes: Sequence[int], site: Site | None) -> Expr:
-    first = vectors[0]
-    if list(lanes) == list(range(first.type.lanes)):
-        return first
-    return node(Op.SHUFFLE, first.type.with_lanes(len(lanes)), tuple(vectors), tuple(lanes), site)
-
-
-def dense_load(storage: Storage, start: Expr, lanes: int, site: Site | None) -> Expr:
-    at = ramp(start, 1, lanes) if lanes > 1 else start
-    return node(Op.LOAD, storage.type.with_lanes(lanes), (at,), storage, site)
 
 
 class LaneIndices:
@@ -42,6 +25,8 @@ class LaneIndices:
     def __init__(self, var: Variable) -> None:
         self.var, self.lanes = var, var.high + 1
         self._at_lane: list[dict[Expr, Expr]] = [{} for _ in range(self.lanes)]
+        self._runs: dict[Expr, Runs | None] = {}
+        self._strided = StridedLoads()
 
     def split(self, at: Expr) -> tuple[Expr, dict[Expr, int]]:
         """The part that all lanes share, and the terms that vary."""
@@ -51,6 +36,11 @@ class LaneIndices:
 
     def runs(self, at: Expr) -> Runs | None:
         """Groups the lanes into a few runs at constant offsets from each other."""
+        if at.plain not in self._runs:
+            self._runs[at.plain] = self._find_runs(at)
+        return self._runs[at.plain]
+
+    def _find_runs(self, at: Expr) -> Runs | None:
         shared, varying = self.split(at)
         if list(varying) == [index(self.var)]:
             stride = varying[index(self.var)]
@@ -66,18 +56,49 @@ class LaneIndices:
                 return None
         return runs
 
+    def survey(self, roots: Iterable[Expr]) -> None:
+        """Takes note of the strided loads of one straight run of code, so that they can share."""
+        self._strided = StridedLoads()
+        for e in postorder([root.plain for root in roots], enter=lambda e: e.reads):
+            if e.op is Op.LOAD and self.var in e.free:
+                for base, run in (self.runs(e.args[0]) or {}).items():
+                    offsets = list(run.values())
+                    if stride := _stride(offsets):
+                        self._strided.note(e.attr, add(base, min(offsets)), abs(stride))
+
     def load(self, storage: Storage, at: Expr, site: Site | None) -> Expr | None:
         """None where only a gather will do."""
         runs = self.runs(at)
         if runs is None:
             return self._clamped(storage, at, site)
-        parts = [_load_run(storage, base, list(run.values()), site) for base, run in runs.items()]
-        if None in parts:
+        parts: list[Expr] = []
+        order: list[int] = []
+        for base, run in runs.items():
+            for piece in _regular_pieces(run):
+                part = self._load_run(storage, base, list(piece.values()), site)
+                if part is None:
+                    return None
+                parts.append(part)
+                order += piece
+        return shuffle(parts, sorted(range(self.lanes), key=order.__getitem__), site)
+
+    def _load_run(
+        self, storage: Storage, base: Expr, offsets: list[int], site: Site | None
+    ) -> Expr | None:
+        least, count = min(offsets), len(offsets)
+        start, offsets = add(base, least), [offset - least for offset in offsets]
+        span, stride = max(offsets) + 1, abs(_stride(offsets))
+        if stride:
+            loaded = self._strided.load(storage, start, stride, count, site)
+            return loaded and shuffle([loaded], [offset // stride for offset in offsets], site)
+        if span * storage.type.bytes > count * WIDEST_STRIDE:
             return None
-        order = [lane for run in runs.values() for lane in run]
-        return shuffle(
-            [p for p in parts if p], sorted(range(self.lanes), key=order.__getitem__), site
-        )
+        width = 1 << (span - 1).bit_length()
+        if span == count or width == span or is_inside(storage, start, width):
+            return shuffle(
+                [dense_load(storage, start, span if span == count else width, site)], offsets, site
+            )
+        return overlapping_loads(storage, start, offsets, count, site)
 
     def _clamped(self, storage: Storage, at: Expr, site: Site | None) -> Expr | None:
         """An edge vector: loads the nearest window inside the clamp, and slides it into place."""
@@ -106,8 +127,8 @@ class LaneIndices:
         if low is not None:
             start = maximum(start, low)
         fits = low is None or high is None or greatest_difference(low, high) <= 1 - span
-        is_near = span * storage.type.bytes <= self.lanes * _WIDEST_STRIDE
-        if not (span > 1 and fits and is_near and _is_inside(storage, add(shared, start), span)):
+        is_near = span * storage.type.bytes <= self.lanes * WIDEST_STRIDE
+        if not (span > 1 and fits and is_near and is_inside(storage, add(shared, start), span)):
             return None
         window = dense_load(storage, add(shared, start), span, site)
         slid = node(
@@ -116,38 +137,17 @@ class LaneIndices:
         return shuffle([slid], [offset - least for offset in run.values()], site)
 
 
-def _is_inside(storage: Storage, start: Expr, span: int) -> bool:
-    low, high = bounds(start)
-    return low >= 0 and high + span <= storage.size
+def _stride(offsets: list[int]) -> int:
+    """The step between all neighbours, or 0 unless there is one and it skips elements."""
+    steps = {b - a for a, b in pairwise(offsets)}
+    return steps.pop() if len(steps) == 1 and abs(min(steps)) > 1 else 0
 
 
-def _load_run(storage: Storage, base: Expr, offsets: list[int], site: Site | None) -> Expr | None:
-    least = min(offsets)
-    start, offsets = add(base, least), [offset - least for offset in offsets]
-    span, stride = max(offsets) + 1, gcd(*offsets)
-    if span <= len(offsets):
-        return (
-            shuffle([dense_load(storage, start, span, site)], offsets, site)
-            if span & span - 1 == 0 or span == len(offsets)
-            else _overlapping(storage, start, offsets, site)
-        )
-    if span * storage.type.bytes > len(offsets) * _WIDEST_STRIDE:
-        return None
-    if all(b - a == stride for a, b in pairwise(offsets)):
-        # Neighbouring strided loads share a window that starts at a multiple of the stride.
-        phase = terms_of(start)[0] % stride
-        whole = stride * len(offsets)
-        if _is_inside(storage, sub(start, phase), whole):
-            window = dense_load(storage, sub(start, phase), whole, site)
-            return shuffle([window], [offset + phase for offset in offsets], site)
-    return _overlapping(storage, start, offsets, site)
-
-
-def _overlapping(storage: Storage, start: Expr, offsets: list[int], site: Site | None) -> Expr:
-    """Whole vectors from the first element to the last; the final one overlaps its neighbour."""
-    span = max(offsets) + 1
-    width = 1 << (min(span, len(offsets)).bit_length() - 1)
-    firsts = [min(first, span - width) for first in range(0, span, width)]
-    windows = [dense_load(storage, add(start, first), width, site) for first in firsts]
-    lanes = [offset // width * width + offset - firsts[offset // width] for offset in offsets]
-    return shuffle(windows, lanes, site)
+def _regular_pieces(run: dict[int, int]) -> list[dict[int, int]]:
+    """At an edge, a clamp moves the end lanes of a strided load: those are loaded alone."""
+    lanes = list(run.items())
+    if len(lanes) >= 4 and not _stride(list(run.values())):
+        for middle in (lanes[1:], lanes[:-1], lanes[1:-1]):
+            if len(middle) > 2 and _stride([offset for _, offset in middle]):
+                return [dict(middle), *(dict([lane]) for lane in lanes if lane not in middle)]
+    return [run]

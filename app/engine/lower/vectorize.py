@@ -16,6 +16,7 @@ from ..ir.program import Program, Remark
 from ..ir.specialize import specialize
 from ..ir.stmt import (
     Allocate,
+    Block,
     Fetch,
     For,
     If,
@@ -25,14 +26,16 @@ from ..ir.stmt import (
     Store,
     Variable,
     Write,
+    block,
     expressions,
     map_children,
     map_expressions,
     walk,
 )
 from ..ir.types import I32
+from ..ir.vectors import ramp
 from ..source import Site
-from .vector_loads import LaneIndices, ramp
+from .vector_loads import LaneIndices
 
 _ASSOCIATIVE = (Op.ADD, Op.MUL, Op.MIN, Op.MAX, Op.AND, Op.OR, Op.XOR)
 
@@ -104,8 +107,13 @@ class _Vectorizer:
         return widen(body) if wider else body
 
     def stmt(self, stmt: Stmt) -> Stmt:
-        if isinstance(stmt, Store):
-            return self._store(stmt)
+        if isinstance(stmt, Store | Block):
+            stmts = stmt.stmts if isinstance(stmt, Block) else (stmt,)
+            straight = [each for each in stmts if isinstance(each, Store)]
+            self._done.clear()  # a window is safe only beside the loads that vouch for it
+            self.indices.survey(e for store in straight for e in expressions(store))
+            stores: dict[Stmt, Stmt] = {store: self._store(store) for store in straight}
+            return block([stores.get(each) or self.stmt(each) for each in stmts])
         if isinstance(stmt, Invoke):
             raise _StaysSerial("it prints, traces or checks a requirement")
         if isinstance(stmt, Fetch):

@@ -114,15 +114,12 @@ class Function:
         name = w.fresh("_" + identifier(loop.var.name))
         w.forget(_written(loop.body))
         self._here()
-        if lowest(loop.extent) < 1:
-            runs = w.let(f"icmp slt i64 {first}, {end}")
-            w.do(f"br i1 {runs}, label %{name}.start, label %{name}.end")
-        else:
-            w.do(f"br label %{name}.start")
-        w.do(f"{name}.start:")
         with w.scope(is_loop=True):
-            # What moves out of the loop goes before this block, and may add blocks of its own.
-            w.do(f"br label %{name}.enter")
+            if lowest(loop.extent) < 1:
+                runs = w.let(f"icmp slt i64 {first}, {end}")
+                w.do(f"br i1 {runs}, label %{name}.enter, label %{name}.end")
+            else:
+                w.do(f"br label %{name}.enter")
             w.do(f"{name}.enter:")
             w.do(f"br label %{name}.loop")
             w.do(f"{name}.loop:")

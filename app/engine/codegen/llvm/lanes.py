@@ -56,7 +56,14 @@ def shuffle(w: Writer, types: Sequence[Type], vectors: Sequence[str], lanes: Seq
         pairs = zip(padded[::2], [*padded[1::2], "poison"], strict=False)
         padded = [_pick(w, type, width, a, b, range(2 * width)) for a, b in pairs]
         width *= 2
-    picked = _pick(w, type, width, padded[0], [*padded, "poison"][1], [positions[n] for n in lanes])
+    picked = _pick(
+        w,
+        type,
+        width,
+        padded[0],
+        [*padded, "poison"][1],
+        [positions[n] if n >= 0 else n for n in lanes],
+    )
     return picked if len(lanes) > 1 else w.let(f"extractelement {_vector(type, 1)} {picked}, i32 0")
 
 

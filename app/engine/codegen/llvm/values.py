@@ -7,13 +7,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ...ir.expr import Expr, Op, postorder
+from ...ir.build import ZERO, add
+from ...ir.expr import Expr, Op, node, postorder
 from ...ir.linear import terms_of
-from ...ir.ranges import may_wrap
+from ...ir.ranges import bounds, may_wrap
 from ...ir.stmt import Storage, Write
-from ...ir.types import I32, I64, Type
+from ...ir.types import I32, I64, U8, Type
+from ...ir.vectors import dense_load, is_inside, shuffle
 from ...source import Site
-from . import lanes
+from . import lanes, tables
 from .arithmetic import combine, compare, convert, emit_operation
 from .text import literal, spell
 from .writer import Writer
@@ -183,6 +185,8 @@ class Values:
         if _is_dense(at):
             address = self.address(storage, _first_lane(at), e.site)
             value = w.let(f"load {spell(type)}, ptr {address}, {tail}")
+        elif looked_up := self._from_small_table(e):
+            value = looked_up
         else:
             addresses = self._lane_addresses(storage, at, e.site)
             scalars = [
@@ -190,6 +194,31 @@ class Values:
             ]
             value = lanes.from_scalars(w, type, scalars)
         return convert(w, type, e.type, value)
+
+    def _from_small_table(self, e: Expr) -> str | None:
+        w, storage, at = self.w, e.attr, e.args[0]
+        start, type = ZERO, U8.with_lanes(e.type.lanes)
+        if at.op is Op.ADD and at.args[0].op is Op.BROADCAST and not may_wrap(at):
+            start, at = at.args[0].args[0], at.args[1]
+        low, high = bounds(at)
+        start, size = add(start, low), high - low + 1
+        is_small = e.type.bytes == 1 and size <= tables.LARGEST_TABLE and at.op is not Op.RAMP
+        if not (
+            is_small
+            and is_inside(storage, start, size)
+            and tables.byte_shuffle(w.module.features, type.lanes)
+        ):
+            return None
+        rows = []
+        for first in range(0, size, tables.ROW):
+            held = min(tables.ROW, size - first)
+            row = dense_load(storage, add(start, first), held, e.site)
+            row = shuffle([row], [min(n, held - 1) for n in range(tables.ROW)], e.site)
+            rows.append(self.of(node(Op.CAST, U8.with_lanes(tables.ROW), (row,), None, e.site)))
+        indices = self.of(at)
+        w.aim(None, self.blame(e.site))
+        indices = combine(w, Op.SUB, type, convert(w, at.type, type, indices), literal(type, low))
+        return tables.look_up(w, rows, indices, type.lanes)
 
     def store(self, writes: tuple[Write, ...]) -> None:
         w, pending = self.w, []

@@ -1,0 +1,75 @@
+"""Constructors for vector loads and shuffles."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+from ..source import Site
+from .build import add
+from .expr import Expr, Op, node
+from .ranges import bounds
+from .stmt import Storage
+from .types import I32
+
+ANY_LANE = -1  # in a shuffle: nobody reads this lane of the result
+
+
+def ramp(base: Expr, stride: int, lanes: int) -> Expr:
+    return node(Op.RAMP, I32.with_lanes(lanes), (base,), stride)
+
+
+def shuffle(vectors: Sequence[Expr], lanes: Sequence[int], site: Site | None) -> Expr:
+    first = vectors[0]
+    if list(lanes) == list(range(first.type.lanes)):
+        return first
+    return node(Op.SHUFFLE, first.type.with_lanes(len(lanes)), tuple(vectors), tuple(lanes), site)
+
+
+def dense_load(storage: Storage, start: Expr, lanes: int, site: Site | None) -> Expr:
+    at = ramp(start, 1, lanes) if lanes > 1 else start
+    return node(Op.LOAD, storage.type.with_lanes(lanes), (at,), storage, site)
+
+
+def concatenate(vectors: Sequence[Expr], site: Site | None) -> Expr:
+    return shuffle(vectors, range(sum(vector.type.lanes for vector in vectors)), site)
+
+
+def is_dense_load(e: Expr) -> bool:
+    return e.op is Op.LOAD and e.args[0].op is Op.RAMP and e.args[0].attr == 1
+
+
+def is_inside(storage: Storage, start: Expr, span: int) -> bool:
+    low, high = bounds(start)
+    return low >= 0 and high + span <= storage.size
+
+
+def overlapping_loads(
+    storage: Storage, start: Expr, offsets: Sequence[int], lanes: int, site: Site | None
+) -> Expr:
+    """Reads nothing past the last offset: the final vector overlaps its neighbour instead."""
+    span = max(offsets) + 1
+    width = 1 << (min(span, lanes).bit_length() - 1)
+    firsts = [min(first, span - width) for first in range(0, span, width)]
+    windows = [dense_load(storage, add(start, first), width, site) for first in firsts]
+    taken = [n if n == ANY_LANE else n // width * width + n - firsts[n // width] for n in offsets]
+    return shuffle(windows, taken, site)
+
+
+def slice_of(e: Expr, first: int, count: int, site: Site | None) -> Expr:
+    """Adjacent lanes, taken from as near their source as possible."""
+    if is_dense_load(e):
+        return dense_load(e.attr, add(e.args[0].args[0], first), count, e.site)
+    if e.op is not Op.SHUFFLE:
+        return shuffle([e], range(first, first + count), site)
+    wanted = e.attr[first : first + count]
+    read = [lane for lane in wanted if lane != ANY_LANE]
+    ends = accumulate(arg.type.lanes for arg in e.args)
+    for arg, end in zip(e.args, ends, strict=True):
+        start = end - arg.type.lanes
+        if read and start <= min(read) and max(read) < end and max(read) - min(read) < count:
+            width = min(count, arg.type.lanes)
+            start, skipped = min(min(read), end - width), start
+            part = slice_of(arg, start - skipped, width, site)
+            return shuffle([part], [n if n == ANY_LANE else n - start for n in wanted], site)
+    return shuffle(e.args, wanted, site)

@@ -1,0 +1,28 @@
+"""What the passes need to know about a CPU."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..ir.types import Type
+
+
+@dataclass(frozen=True)
+class Machine:
+    features: frozenset[str]  # in LLVM's spelling
+
+    @property
+    def vector_bytes(self) -> int:
+        return 64 if "avx512f" in self.features else 32 if "avx2" in self.features else 16
+
+    @property
+    def vector_registers(self) -> int:
+        return 32 if self.features & {"avx512f", "neon"} else 16
+
+    def registers_for(self, type: Type) -> int:
+        return -(-type.bytes * type.lanes // self.vector_bytes)
+
+    def shuffles_in_blocks(self, type: Type) -> bool:
+        """Whether moving such elements between the 16-byte blocks of a register is slow."""
+        crosses_freely = {1: "avx512vbmi", 2: "avx512bw"}.get(type.bytes, "avx512f")
+        return "ssse3" in self.features and crosses_freely not in self.features
