@@ -10,7 +10,7 @@ from ..codegen.llvm import LlvmModule, emit_llvm
 from ..ir.pipeline import LoopKind, PipelineDef, Scalar, Shape
 from ..ir.program import Program
 from ..ir.stmt import For, walk
-from ..lower import CPU_PASSES, build_program, run_passes
+from ..lower import CPU_PASSES, build_program, machine_passes, run_passes
 from . import jit
 from .isa import Isa
 
@@ -47,6 +47,7 @@ def compile_program(
 ) -> Compiled:
     """For a program that has been through the passes. `symbols` serve its own Invokes."""
     started = time.perf_counter()
+    program = run_passes(program, machine_passes(isa.features))
     module = emit_llvm(program, isa.triple, isa.features)
     object_code, from_disk = jit.compile_object(module.text, isa)
     library = jit.link(object_code, [ENTRY], symbols)
