@@ -5,6 +5,7 @@ The names in `__all__`, and the module `imageio`, are public. The other modules 
 
 # isort: off
 from ..engine.errors import HalideError
+from .approximations import erf, fast_cos, fast_exp, fast_log, fast_pow, fast_sin
 from .arguments import Argument, ArgumentEstimates
 from .buffer import Buffer, BufferDimension
 from .callable import Callable
@@ -22,6 +23,7 @@ from .enums import (
     MemoryType, NameMangling, OutputFileType, Partition, PrefetchBoundStrategy, StmtOutputFormat,
     TailStrategy, TargetArch, TargetFeature, TargetOS, TargetProcessorTune, TypeCode,
 )  # fmt: skip
+from .evaluation import evaluate, evaluate_may_gpu
 from .expr import Expr, Tuple
 from .fixed_point import (
     div_round_to_zero, halving_add, halving_sub, mod_round_to_zero, mul_shift_right,
@@ -31,6 +33,11 @@ from .fixed_point import (
 )  # fmt: skip
 from .func import Func, funcs, lambda_func
 from .func_ref import FuncRef, FuncTupleElementRef
+from .generator_context import GeneratorContext, AutoschedulerParams, active_generator_context
+from .generator_fields import (
+    ArgInfo, GeneratorParam, InputBuffer, InputScalar, OutputBuffer, OutputScalar,
+)  # fmt: skip
+from .generators import Generator, alias, generator, create_callable_from_generator
 from .images import Dimension, ImageParam, OutputImageParam
 from .loop_level import LoopLevel
 from .maths import (
@@ -42,8 +49,9 @@ from .maths import (
 from .parameters import Param, Parameter, user_context_value
 from .pipeline import Pipeline
 from .placement import EvictionKey
-from .randomness import random_float, random_int, random_uint
+from .randomness import random_float, random_int, random_uint, restart
 from .reductions import argmax, argmin, maximum, minimum, product, sum
+from .scatters import gather, scatter
 from .stage import Stage
 from .target import (
     Target, get_host_target, get_jit_target_from_environment, get_target_from_environment,
@@ -52,42 +60,60 @@ from .target import (
 from .target_queries import (
     target_arch_is, target_bits, target_has_feature, target_natural_vector_size, target_os_is,
 )  # fmt: skip
+from .unsupported import (
+    AutoSchedulerResults, Derivative, ExternFuncArgument, Module, compile_standalone_runtime,
+    deserialize_parameters, deserialize_pipeline, install_dir, link_modules, load_plugin, main,
+    propagate_adjoints, serialize_pipeline,
+)  # fmt: skip
 from .variables import (
     RDom, RVar, Range, Var, VarOrRVar, vars, _, _0, _1, _2, _3, _4, _5, _6, _7, _8, _9,
 )  # fmt: skip
 from . import BoundaryConditions
 
 __all__ = [
+    "ArgInfo",
     "ArgInfoDirection",
     "ArgInfoKind",
     "Argument",
     "ArgumentEstimates",
     "ArgumentKind",
+    "AutoSchedulerResults",
+    "AutoschedulerParams",
     "BFloat",
     "Bool",
     "BoundaryConditions",
     "Buffer",
     "BufferDimension",
     "Callable",
+    "Derivative",
     "DeviceAPI",
     "Dimension",
     "EvictionKey",
     "Expr",
+    "ExternFuncArgument",
     "Float",
     "Func",
     "FuncRef",
     "FuncTupleElementRef",
+    "Generator",
+    "GeneratorContext",
+    "GeneratorParam",
     "HalideError",
     "Handle",
     "ImageParam",
+    "InputBuffer",
+    "InputScalar",
     "Int",
     "LinkageType",
     "LoopAlignStrategy",
     "LoopLevel",
     "MemoryType",
+    "Module",
     "NameMangling",
+    "OutputBuffer",
     "OutputFileType",
     "OutputImageParam",
+    "OutputScalar",
     "Param",
     "Parameter",
     "Partition",
@@ -125,6 +151,8 @@ __all__ = [
     "absd",
     "acos",
     "acosh",
+    "active_generator_context",
+    "alias",
     "argmax",
     "argmin",
     "asin",
@@ -135,21 +163,35 @@ __all__ = [
     "cast",
     "ceil",
     "clamp",
+    "compile_standalone_runtime",
     "concat_bits",
     "cos",
     "cosh",
     "count_leading_zeros",
     "count_trailing_zeros",
+    "create_callable_from_generator",
+    "deserialize_parameters",
+    "deserialize_pipeline",
     "div_round_to_zero",
+    "erf",
+    "evaluate",
+    "evaluate_may_gpu",
     "exp",
     "extract_bits",
     "f32",
     "f64",
+    "fast_cos",
+    "fast_exp",
     "fast_inverse",
     "fast_inverse_sqrt",
+    "fast_log",
+    "fast_pow",
+    "fast_sin",
     "floor",
     "fract",
     "funcs",
+    "gather",
+    "generator",
     "get_host_target",
     "get_jit_target_from_environment",
     "get_target_from_environment",
@@ -165,6 +207,7 @@ __all__ = [
     "i32_sat",
     "i64",
     "i64_sat",
+    "install_dir",
     "is_finite",
     "is_inf",
     "is_nan",
@@ -172,8 +215,11 @@ __all__ = [
     "lerp",
     "likely",
     "likely_if_innermost",
+    "link_modules",
+    "load_plugin",
     "log",
     "logical_not",
+    "main",
     "max",
     "maximum",
     "memoize_tag",
@@ -187,11 +233,13 @@ __all__ = [
     "print",
     "print_when",
     "product",
+    "propagate_adjoints",
     "random_float",
     "random_int",
     "random_uint",
     "reinterpret",
     "require",
+    "restart",
     "round",
     "rounding_halving_add",
     "rounding_mul_shift_right",
@@ -200,7 +248,9 @@ __all__ = [
     "saturating_add",
     "saturating_cast",
     "saturating_sub",
+    "scatter",
     "select",
+    "serialize_pipeline",
     "sin",
     "sinh",
     "sqrt",

@@ -36,7 +36,7 @@ class Monoid:
 def find_monoids(function: Function, stage: StageState) -> list[Monoid] | None:
     """One for each value, or None where associativity cannot be shown."""
     matcher = _Matcher(function, stage)
-    if not matcher.reads_only_its_own_point():
+    if stage.scattered or not matcher.reads_only_its_own_point():
         return None
     monoids = matcher.complex_product()
     if monoids is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,6 @@ from .arguments import Argument
 from .buffer import Buffer
 from .compiled import CompiledPipeline
 from .diagnostics import listed, mistake
-from .names import without_suffix
 from .parameters import BufferSlot, ScalarSlot
 
 
@@ -30,7 +30,7 @@ class Callable:
                     "Add it to the list, or pass infer_arguments().",
                 )
         self._slots = [*listed_slots, *snapshot.results]
-        self._names = [without_suffix(slot.name).replace(".", "_") for slot in self._slots]
+        self._names = [re.sub(r"\$\d+", "", slot.name) for slot in self._slots]
 
     def _slot_for(self, argument: Any) -> ScalarSlot | BufferSlot:
         """Halide matches arguments by name, so another object of the same name will do."""

@@ -47,10 +47,10 @@ def _check_target(target: Target) -> None:
 
 class CompiledPipeline:
     def __init__(
-        self, outputs: Sequence[Function], requirements: Sequence[Node], target: Target
+        self, outputs: Sequence[Function], requirements: Sequence[Node], target: Target, name: str
     ) -> None:
         _check_target(target)
-        self.snapshot = snapshot = Snapshot(outputs, requirements, target)
+        self.snapshot = snapshot = Snapshot(outputs, requirements, target, name)
         self.launcher = Launcher(snapshot.definition, target._tokens())
         self.scalars = list(snapshot.scalars)
         self.slots = snapshot.inputs + snapshot.results

@@ -8,7 +8,7 @@ from ..engine.ir.expr import Expr as Node
 from ..engine.ir.expr import Op, const, postorder
 from ..engine.ir.pipeline import StorageDim
 from ..engine.ir.types import Type
-from . import nodes, randomness
+from . import nodes, randomness, scatters
 from .diagnostics import listed, mistake
 from .function import Function, StageState, default_loops
 from .locations import calling_span
@@ -74,6 +74,11 @@ def _define_pure(function: Function, args: tuple[Node, ...], values: tuple[Node,
         raise mistake(
             f"the first definition of {function.label} uses an RDom",
             "Reduce over it with hl.sum or its kin, or use it in an update.",
+        )
+    if any(nodes.is_math(part, scatters.PACKET) for part in parts):
+        raise mistake(
+            f"the first definition of {function.label} uses scatter or gather",
+            "They belong in an update.",
         )
     _check_parts(function, parts, names)
     stage = StageState(args, values, default_loops((), names), calling_span())
@@ -145,6 +150,7 @@ def _define_update(
         plain = dict(zip(domain.names, map(nodes.variable, rvar_names), strict=True))
         stage.map_computed(lambda root: nodes.substitute(root, plain))
     randomness.seed_stage(stage, parts, [*map(nodes.variable, (*pure.values(), *rvar_names))])
+    scatters.unpack(stage, parts)
     stage.loops = default_loops(rvar_names, list(pure.values()))
     stage.ordered = ordered_rvars(function, stage)
     function.add_stage(stage)

@@ -2,69 +2,124 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from ..engine.ir.expr import Expr as Node
-from ..engine.ir.pipeline import FuncDef, Image, Parameter, Scalar, Shape
+from ..engine.ir.expr import Op
+from ..engine.ir.pipeline import FuncDef, Image, Scalar, Shape
 from . import nodes, shapes
-from .parameters import BufferSlot
+from .parameters import BufferSlot, Field, ScalarSlot
 from .snapshot import Snapshot
 
 ASSUMED_EXTENTS = (1024, 1024)  # of the first dimensions, where nothing says otherwise
 ASSUMED_OTHER_EXTENT = 3
+_MOST_SHRINKS = 8
+Partial = list[tuple[int, int] | None]  # a region with some dimensions unknown
 
 
-def _number(value: Node | None) -> int | None:
-    return None if value is None else nodes.constant_int(value)
+def _number(*candidates: Node | None) -> int | None:
+    numbers = (nodes.constant_int(each) for each in candidates if each is not None)
+    return next((number for number in numbers if number is not None), None)
 
 
-def estimated_region(slot: BufferSlot) -> list[tuple[int, int] | None]:
-    """For each dimension, what its constraints or else its estimates say."""
-    region: list[tuple[int, int] | None] = []
-    for d in range(slot.dimensions):
-        low, extent = (
-            _number(slot.estimates.get((d, field))) if fixed is None else fixed
-            for field in ("min", "extent")
-            for fixed in [_number(slot.constraint(d, field))]
-        )
-        region.append(None if extent is None else (low or 0, extent))
-    return region
+def _region(slot: BufferSlot, estimated: bool) -> Partial:
+    """What the constraints say, and also the estimates if those are wanted."""
+
+    def field(dimension: int, name: Field) -> int | None:
+        estimate = slot.estimates.get((dimension, name)) if estimated else None
+        return _number(slot.constraint(dimension, name), estimate)
+
+    pairs = [(field(d, "min"), field(d, "extent")) for d in range(slot.dimensions)]
+    return [None if extent is None else (low or 0, extent) for low, extent in pairs]
 
 
-def typical_values(snapshot: Snapshot) -> list[Scalar]:
-    """A Param's own value where it was given one; otherwise its estimate, or a limit."""
-    values = []
-    for slot in snapshot.scalars:
-        known = (each.value for each in (slot.estimate, slot.low) if each and not each.args)
-        values.append(slot.value or next((value for value in known if value), slot.value))
-    return values
+def typical_value(slot: ScalarSlot) -> Scalar:
+    """The value that it was given; otherwise its estimate, its default or its lower limit."""
+    hints = (slot.estimate, slot.default, slot.low)
+    constants = (each.value for each in hints if each is not None and each.op is Op.CONST)
+    return slot.value or next(constants, slot.value)
 
 
-def _output_region(func: FuncDef, slot: BufferSlot, like: Shape | None) -> shapes.Region:
-    region = estimated_region(slot)
+def _fixed_region(func: FuncDef, slot: BufferSlot) -> Partial:
+    region = _region(slot, estimated=False)
     for bound in func.bounds:
         if (extent := _number(bound.extent)) is not None:
             region[func.args.index(bound.var)] = _number(bound.min) or 0, extent
-    assumed = [(0, extent) for extent in ASSUMED_EXTENTS] + [(0, ASSUMED_OTHER_EXTENT)] * len(
-        region
+    return region
+
+
+def _first_known(*choices: Sequence[tuple[int, int] | None]) -> shapes.Region:
+    """For each dimension of the first choice, the first that knows it."""
+    return tuple(
+        next(filter(None, (choice[d] for choice in choices if d < len(choice))))
+        for d in range(len(choices[0]))
     )
-    if like is not None:
-        assumed[: len(like)] = shapes.region_of(like)
-    return tuple(each or fallback for each, fallback in zip(region, assumed, strict=False))
 
 
 def typical_shapes(
-    snapshot: Snapshot, values: Sequence[Scalar], given: Mapping[Image, Shape] | None = None
+    snapshot: Snapshot,
+    values: Sequence[Scalar],
+    sizes: Mapping[BufferSlot, Sequence[int]] | None = None,
+    assume: Callable[[str], None] = lambda what: None,
 ) -> list[Shape]:
-    """A shape for each buffer of a call. Inputs keep the shapes that they are given or bound to."""
-    pipeline = snapshot.definition
-    by_param: dict[Parameter, Scalar] = dict(zip(pipeline.params, values, strict=True))
-    known = {**shapes.bound_shapes(snapshot), **(given or {})}
+    """A shape for each buffer of a call. `assume` hears of each size that is a mere guess.
+
+    Given sizes come first, then estimates. An output with neither follows the first input.
+    """
+    pipeline, sizes = snapshot.definition, sizes or {}
+    by_param = dict(zip(pipeline.params, values, strict=True))
     slots = {image: slot for slot, image in snapshot.images.items()}
-    requested = [_output_region(func, slots[func.outputs[0]], None) for func in pipeline.outputs]
+    given = {slot: [(0, size) for size in each] for slot, each in sizes.items()}
+    has_input, has_output = (any(s.is_output == kind for s in given) for kind in (False, True))
+    known = shapes.bound_shapes(snapshot)
     for image in pipeline.inputs:
-        region = estimated_region(slots[image])
+        region = given.get(slots[image]) or _region(slots[image], estimated=not has_output)
         if image not in known and None not in region:
-            known[image] = shapes.constrained(image, tuple(filter(None, region)), known, by_param)
+            known[image] = shapes.constrained(image, _first_known(region), known, by_param)
+    largest = max(known.values(), key=lambda shape: (len(shape), shape), default=())
+    like = next((each for slot, each in given.items() if not slot.is_output), None)
+    like = like or list(shapes.region_of(largest))
+
+    requested, free = [], []
+    for func in pipeline.outputs:
+        slot = slots[func.outputs[0]]
+        fixed, estimated = given.get(slot) or _fixed_region(func, slot), _region(slot, True)
+        guess = [(0, extent) for extent in ASSUMED_EXTENTS]
+        guess += [(0, ASSUMED_OTHER_EXTENT)] * slot.dimensions
+        hints = (like, estimated) if has_input else (estimated, like)
+        requested.append(_first_known(fixed, *hints, guess))
+        free.append([not a and (has_input or not b) for a, b in zip(fixed, estimated, strict=True)])
+        if any(free[-1][len(like) :]) and not all(estimated):
+            extents = shapes.describe([extent for _, extent in requested[-1]])
+            assume(f"{func.name} has no estimates, so it is {extents}. Pass {func.name}=SIZES.")
+    requested = _shrunk_to_fit(snapshot, requested, free, known, values)
     inferred = shapes.infer_shapes(snapshot, requested, known, values)
     return [inferred[image] for image in pipeline.images]
+
+
+def _shrunk_to_fit(
+    snapshot: Snapshot,
+    requested: list[shapes.Region],
+    free: list[list[bool]],
+    known: Mapping[Image, Shape],
+    values: Sequence[Scalar],
+) -> list[shapes.Region]:
+    """A stencil with no boundary condition, or a downsampling, gives less than its input."""
+    from ..engine.lower import infer_regions
+
+    for _ in range(_MOST_SHRINKS if known and any(map(any, free)) else 0):
+        needed = infer_regions(snapshot.definition, requested, known, values)
+        changed = [list(region) for region in requested]
+        for image, shape in known.items():
+            for d, (dim, (low, extent)) in enumerate(zip(shape, needed[image], strict=True)):
+                before = max(dim.min - low, 0)
+                after = max(low + extent - dim.min - dim.extent, 0)
+                for region, original, is_free in zip(changed, requested, free, strict=True):
+                    if d < len(region) and is_free[d] and (before or after) and extent > 0:
+                        start, size = original[d]
+                        cuts = [-(-cut * size // extent) for cut in (before, after)]
+                        region[d] = start + cuts[0], max(size - sum(cuts), 1)
+        if changed == [list(region) for region in requested]:
+            break
+        requested = [tuple(region) for region in changed]
+    return requested

@@ -49,7 +49,6 @@ class StageState(Definition):
     ordered: set[str] = field(default_factory=set)  # loops whose iterations depend on each other
     fuse_level: LoopLevel | None = None
     fuse_span: Span | None = None
-    alignment: dict[str, str] = field(default_factory=dict)  # a LoopAlignStrategy for each loop
     skip_associativity_test: bool = False
     scheduled: bool = False
 
@@ -76,10 +75,16 @@ class StageState(Definition):
             yield self.predicate
         yield from self.values
         yield from self.args
+        for args, values in self.scattered:
+            yield from (*values, *args)
 
-    def map_computed(self, change: Callable[[Node], Node]) -> None:
+    def map_computed(self: Definition, change: Callable[[Node], Node]) -> None:
         self.args = tuple(map(change, self.args))
         self.values = tuple(map(change, self.values))
+        self.scattered = tuple(
+            (tuple(map(change, args)), tuple(map(change, values)))
+            for args, values in self.scattered
+        )
         self.predicate = None if self.predicate is None else change(self.predicate)
 
 
@@ -116,6 +121,7 @@ class Function(FuncDef, Editable):
         self.passes_image = False  # it only gives a Buffer or an ImageParam the form of a Func
         self.output_slots: tuple[BufferSlot, ...] = ()
         self.trace_tags: tuple[str, ...] = ()
+        self.requirements: tuple[Node, ...] = ()  # of the generator that made it
         self.directives: list[Directive] = []
         self.pipeline: Pipeline | None = None  # of this Func alone
         self.compiled: dict[object, CompiledPipeline] = {}  # pipelines with this first output

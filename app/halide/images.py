@@ -11,6 +11,7 @@ from .diagnostics import mistake
 from .enums import MemoryType
 from .expr import Expr, ExprLike, wrap
 from .function import Function
+from .names import fresh_name
 from .parameters import BufferSlot, Parameter
 from .variables import RangeLike, Var, to_ranges
 
@@ -160,6 +161,7 @@ class ImageParam(OutputImageParam):
         super().__init__()
         if type is not None:
             slot = self._held = BufferSlot(engine_type(type), dimensions, name)
+            fresh_name("f")  # Halide spends one here, which shifts the names of unnamed Funcs
             self._reader = reader_of(slot, f"{slot.name.replace('.', '_')}_im")
             self._reader.shown_as = f"{slot.label}_im"
 

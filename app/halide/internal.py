@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from ..engine.ir.pipeline import PipelineDef, Scalar
 from ..engine.runtime.arrays import HostArray
+from . import names, randomness
 from . import pipeline as pipeline_module
 from .buffer import Buffer
 from .func import Func
 from .function import Directive
+from .generators import registry
 from .graph import producers_first, schedule_keys
 from .pipeline import Pipeline
 from .runnable import Runnable
@@ -57,7 +59,7 @@ def keys_by_shown_name(source: Runnable) -> dict[str, str]:
 
 def shown_name(source: Runnable) -> str:
     """The name that the pipeline's recordings have, without compiling it."""
-    return source._pipeline()._functions[0].label
+    return source._pipeline()._name or source._pipeline()._functions[0].label
 
 
 def clear_schedule(source: Runnable) -> None:
@@ -65,6 +67,13 @@ def clear_schedule(source: Runnable) -> None:
     outputs = source._pipeline()._functions
     for function in producers_first(outputs):
         function.clear_schedule()
+
+
+def forget_scripts() -> None:
+    """Makes the next script's generated names and random numbers those of a new process."""
+    names.restart()
+    randomness.restart()
+    registry.clear()
 
 
 def directives_of(func: Func) -> list[Directive]:

@@ -12,6 +12,8 @@ from ..engine.ir.program import Program
 from . import estimates
 from .compiled import CompiledPipeline
 from .enums import StmtOutputFormat
+from .loop_nest import LoopNest
+from .shapes import describe
 
 
 def _program(compiled: CompiledPipeline) -> tuple[Program, list[Shape]]:
@@ -21,15 +23,14 @@ def _program(compiled: CompiledPipeline) -> tuple[Program, list[Shape]]:
     values = compiled.values()
     shapes = compiled.last_shapes
     if shapes is None:
-        values = estimates.typical_values(compiled.snapshot)
+        values = list(map(estimates.typical_value, compiled.scalars))
         shapes = estimates.typical_shapes(compiled.snapshot, values)
     return build_program(compiled.snapshot.definition, tuple(shapes), tuple(values)), shapes
 
 
 def loop_nest(compiled: CompiledPipeline) -> str:
-    from ..engine.ir.printer import format_loop_nest
-
-    return str(format_loop_nest(_program(compiled)[0]))
+    body = _program(compiled)[0].body
+    return "\n".join(LoopNest(compiled.snapshot.definition).lines(body))
 
 
 def write_statement(
@@ -42,7 +43,7 @@ def write_statement(
     if lowered and not compiled.launcher.uses_gpu:
         program = run_passes(program, CPU_PASSES)
     lines = [
-        f"// {image.name} is {' x '.join(str(dim.extent) for dim in shape) or 'a scalar'}"
+        f"// {image.name} is {describe([dim.extent for dim in shape])}"
         for image, shape in zip(compiled.snapshot.definition.images, shapes, strict=True)
     ]
     text = "\n".join([*lines, *format_program(program).lines, ""])

@@ -12,6 +12,11 @@ _taken: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
 _LOOKS_GENERATED = re.compile(r".\d+|[^$]*\$\d+")
 
 
+def restart() -> None:
+    _fresh.clear()
+    _taken.clear()
+
+
 def fresh_name(letter: str) -> str:
     """`f0`, `f1` and so on."""
     return f"{letter}{next(_fresh[letter])}"

@@ -25,6 +25,16 @@ MOST_VARIANTS = 8  # compiled forms that one output keeps, by target and by fell
 preparers: list[Callable[[Pipeline], None]] = []
 
 
+def requirement(condition: ExprLike, message: Sequence[ExprLike | str]) -> Node:
+    check = to_node(require(condition, 0, *message))
+    if names := nodes.variables_in([check]):
+        raise mistake(
+            f"the requirement depends on {names[0]}",
+            "It may use only Params and the shapes of buffers. hl.require can check values.",
+        )
+    return check
+
+
 class Pipeline(Runnable):
     def __init__(self, outputs: Func | Sequence[Func] = ()) -> None:
         funcs: Any = outputs if isinstance(outputs, list | tuple) else [outputs]
@@ -36,6 +46,7 @@ class Pipeline(Runnable):
                 raise mistake(f"{function.label} is listed twice as an output", "List it once.")
             function.frozen = True
         self._requirements: tuple[Node, ...] = ()
+        self._name = ""  # empty: that of the first output
         self._latest: CompiledPipeline | None = None
         self._environment: tuple[Any, ...] | None = None  # None: `_latest` has a chosen target
         self._chosen: Target | None = None
@@ -71,10 +82,10 @@ class Pipeline(Runnable):
         for prepare in preparers:
             prepare(self)
         variants = self._functions[0].compiled  # shared, as scripts often remake their Pipeline
-        key = self._functions, self._requirements, target._tokens()
+        key = self._functions, self._requirements, target._tokens(), self._name
         compiled = variants.pop(key, None)
         if compiled is None or not compiled.is_current():
-            compiled = CompiledPipeline(self._functions, self._requirements, target)
+            compiled = CompiledPipeline(self._functions, self._requirements, target, self._name)
         variants[key] = compiled
         if len(variants) > MOST_VARIANTS:
             del variants[next(iter(variants))]
@@ -99,13 +110,7 @@ class Pipeline(Runnable):
 
     def add_requirement(self, condition: ExprLike, *args: ExprLike | str) -> None:
         """Makes a run fail, with this message, unless the condition holds."""
-        check = to_node(require(condition, 0, *args))
-        if names := nodes.variables_in([check]):
-            raise mistake(
-                f"the requirement depends on {names[0]}",
-                "It may use only Params and the shapes of buffers. hl.require can check values.",
-            )
-        self._requirements += (check,)
+        self._requirements += (requirement(condition, args),)
         self._latest = None
 
     def invalidate_cache(self) -> None:

@@ -24,8 +24,8 @@ def ordered_rvars(function: Function, stage: StageState) -> set[str]:
     for rvar in stage.rvars:
         low, extent = nodes.constant_int(rvar.min), nodes.constant_int(rvar.extent)
         limits[rvar.name] = None if low is None or extent is None else (low, low + extent - 1)
-    if not limits:
-        return set()
+    if not limits or stage.scattered:
+        return set(limits)
     parts = postorder(root.plain for root in stage.computed())
     reads = [part.args for part in parts if part.op is Op.CALL and part.attr[0] is function]
     written = [_terms(arg.plain) for arg in stage.args]

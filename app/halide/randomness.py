@@ -23,6 +23,11 @@ _calls = itertools.count()
 _definitions = itertools.count()
 
 
+def restart() -> None:
+    global _calls, _definitions
+    _calls, _definitions = itertools.count(), itertools.count()
+
+
 def _random(type: Type, seed: ExprLike | None) -> Node:
     number = next(_calls)
     seeds = () if seed is None else (to_node(seed),)

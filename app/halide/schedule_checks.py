@@ -57,6 +57,9 @@ def _check_inline(function: Function) -> None:
             raise mistake(f"{name} is inlined, so it has no storage to place", _PLACE_IT, span)
     if not is_substituted:
         return
+    if function.trace - ({"loads"} if function.passes_image else set()):
+        span = function.directive_spans.get(f"trace_{min(function.trace)}")
+        warn(f"{name} is inlined, so there is nothing to trace", span)
     for loop in function.stages[0].loops:
         if loop.kind is not LoopKind.SERIAL:
             raise mistake(

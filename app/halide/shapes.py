@@ -19,6 +19,10 @@ Plan = list[Shape]  # one for each output buffer
 _EXACT_TAILS = (Tail.GUARD, Tail.PREDICATE)
 
 
+def describe(sizes: Sequence[int]) -> str:
+    return "x".join(map(str, sizes)) or "a scalar"
+
+
 def region_of(shape: Shape) -> Region:
     return tuple((dim.min, dim.extent) for dim in shape)
 

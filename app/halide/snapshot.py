@@ -36,7 +36,7 @@ class Snapshot:
     """`definition`, and which of the script's objects each part of it came from."""
 
     def __init__(
-        self, outputs: Sequence[Function], requirements: Sequence[Node], target: Target
+        self, outputs: Sequence[Function], requirements: Sequence[Node], target: Target, name: str
     ) -> None:
         self._outputs, self._target = outputs, target
         self._traced = frozenset(
@@ -57,14 +57,15 @@ class Snapshot:
         for function, copy in self.funcs.items():
             self._fill(function, copy)
         self._consumer = None
-        checks = tuple(map(self._expr, requirements))
+        inherited = [check for function in used for check in function.requirements]
+        checks = tuple(map(self._expr, (*requirements, *inherited)))
         self._fill_arguments()
         self.sources += [*used, *self.images, *self.scalars]
 
         self.inputs = [slot for slot in self.images if slot not in results]
         self.results = results
         self.definition = ir.PipelineDef(
-            name=self.funcs[outputs[0]].name,
+            name=name or self.funcs[outputs[0]].name,
             funcs=tuple(self.funcs.values()),
             outputs=tuple(self.funcs[function] for function in outputs),
             inputs=tuple(self.images[slot] for slot in self.inputs),
@@ -204,9 +205,7 @@ class Snapshot:
         copy = ir.Definition(
             **{each.name: getattr(stage, each.name) for each in fields(ir.Definition)}
         )
-        copy.args = tuple(map(self._expr, stage.args))
-        copy.values = tuple(map(self._expr, stage.values))
-        copy.predicate = self._optional(stage.predicate)
+        StageState.map_computed(copy, self._expr)
         copy.loops = [replace(loop) for loop in stage.loops]
         copy.rvars = tuple(map(self._copied, stage.rvars))
         copy.splits = [self._copied(step) for step in stage.splits]

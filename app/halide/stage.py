@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, overload
 from ..engine.ir.expr import Op, postorder
 from ..engine.ir.pipeline import LoopKind, Prefetch, Specialization
 from . import nodes
-from .diagnostics import listed, mistake, not_implemented
+from .diagnostics import listed, mistake, not_implemented, warn
 from .enums import DeviceAPI, LoopAlignStrategy, Partition, PrefetchBoundStrategy, TailStrategy
 from .expr import ExprLike, to_index, to_node
 from .function import Function, StageState
 from .locations import directive_span
 from .loop_level import LoopLevel
 from .loops import LoopEditor, stage_name
-from .variables import LoopLike, RDom, RVar, Var, VarOrRVar, to_loop
+from .variables import LoopLike, RDom, RVar, Var
 
 if TYPE_CHECKING:
     from .buffer import Buffer
@@ -265,11 +265,11 @@ class Schedulable:
                 f"{editor.name} has specializations, so it cannot be computed with another stage",
                 "Specialize the other stage instead.",
             )
-        if isinstance(align, LoopAlignStrategy):
-            align = [(VarOrRVar(level._place.var), align)]
+        wanted = [align] if isinstance(align, LoopAlignStrategy) else [how for _, how in align]
+        if {LoopAlignStrategy.AlignEnd, LoopAlignStrategy.NoAlign}.intersection(wanted):
+            warn("Lanescope aligns the starts of loops that are computed together", editor.span)
         editor.stage.fuse_level = level
         editor.stage.fuse_span = editor.span
-        editor.stage.alignment = {to_loop(loop).name(): how.name for loop, how in align}
         return self
 
     def prefetch(

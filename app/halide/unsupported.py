@@ -1,0 +1,85 @@
+"""Names of Halide's that exist only to say, at the calling line, that they are not implemented."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+from ..engine.runtime import interception
+from .diagnostics import not_implemented
+
+_AHEAD_OF_TIME = "ahead-of-time output"
+_AUTOSCHEDULERS = "Halide's autoschedulers", "`lanescope tune` finds a schedule."
+
+
+class Module:
+    """Not implemented."""
+
+    def __init__(self, *args: Any, **named: Any) -> None:
+        raise not_implemented(_AHEAD_OF_TIME)
+
+
+class Derivative:
+    """Not implemented."""
+
+    def __init__(self, *args: Any, **named: Any) -> None:
+        raise not_implemented("automatic differentiation")
+
+
+class ExternFuncArgument:
+    """Not implemented."""
+
+    def __init__(self, *args: Any, **named: Any) -> None:
+        raise not_implemented("extern stages")
+
+
+class AutoSchedulerResults:
+    """Not implemented."""
+
+    def __init__(self, *args: Any, **named: Any) -> None:
+        raise not_implemented(*_AUTOSCHEDULERS)
+
+
+def main() -> None:
+    """Halide's command line for generators. While profiling, Lanescope runs them itself."""
+    if interception.active is None:
+        raise not_implemented(_AHEAD_OF_TIME, "`lanescope run` profiles this file's generators.")
+
+
+def compile_standalone_runtime(*args: Any, **named: Any) -> NoReturn:
+    """Not implemented."""
+    raise not_implemented(_AHEAD_OF_TIME)
+
+
+def link_modules(*args: Any, **named: Any) -> NoReturn:
+    """Not implemented."""
+    raise not_implemented(_AHEAD_OF_TIME)
+
+
+def install_dir(*args: Any, **named: Any) -> NoReturn:
+    """Not implemented."""
+    raise not_implemented("Halide's installation of headers and libraries")
+
+
+def load_plugin(*args: Any, **named: Any) -> NoReturn:
+    """Not implemented."""
+    raise not_implemented(*_AUTOSCHEDULERS)
+
+
+def propagate_adjoints(*args: Any, **named: Any) -> NoReturn:
+    """Not implemented."""
+    raise not_implemented("automatic differentiation")
+
+
+def serialize_pipeline(*args: Any, **named: Any) -> NoReturn:
+    """Not implemented."""
+    raise not_implemented("serialisation")
+
+
+def deserialize_pipeline(*args: Any, **named: Any) -> NoReturn:
+    """Not implemented."""
+    raise not_implemented("serialisation")
+
+
+def deserialize_parameters(*args: Any, **named: Any) -> NoReturn:
+    """Not implemented."""
+    raise not_implemented("serialisation")
