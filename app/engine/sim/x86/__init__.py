@@ -1,0 +1,7 @@
+"""A model of an out-of-order x86-64 core, driven by a trace of the code that really runs.
+
+`tracer` runs machine code through `translator`, which logs blocks and addresses. `execution`
+spreads parallel tasks over cores, in a `sandbox`. `uops` turns each block into work for the units
+of a `machine`, and `kernel` times that work. `simulation` drives it all and keeps checkpoints.
+`bounds` and `waits` explain the result.
+"""

@@ -1,0 +1,61 @@
+"""Measures this host with microbenchmarks, and writes what it finds as a machine file."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...machine_files import Figure, parse_file
+from ..forms import Form
+from ..machine import KIND, SECTIONS, Entry, Machine, format_machine
+from ..simulation import Progress
+from .bench import NativeBench
+from .core import measure_core
+from .hierarchy import measure_hierarchy
+from .instructions import FormMeter, measure_families
+from .topology import cpu_description
+
+_FORMS_AT_ONCE = 32
+
+
+def calibrate(stand_in: Machine, progress: Progress) -> str:
+    """What cannot be measured comes from `stand_in`, and is marked as assumed."""
+    figures = {
+        table: {key: Figure(found.value) for key, found in section.items()}
+        for table, section in stand_in.layers.figures.items()
+    }
+    families = {
+        name: {key: Figure(found.value) for key, found in entry.items()}
+        for name, entry in stand_in.families().items()
+    }
+
+    def take(found: dict[str, Figure]) -> None:
+        for name, (value, basis) in found.items():
+            table, key = name.split(".")
+            limits = SECTIONS[table].__dataclass_fields__[key].metadata  # type: ignore[attr-defined]
+            if limits["low"] <= value <= limits["high"]:
+                figures[table][key] = Figure(value, basis)
+
+    def report(start: float, share: float) -> Progress:
+        return lambda what, done: progress(f"Calibrating: {what}", start + share * (done or 0))
+
+    bench = NativeBench()
+    take(measure_core(bench, report(0, 0.3)))
+    take(measure_hierarchy(bench, report(0.3, 0.5)))
+    report(0.8, 0)("instructions", None)
+    description = cpu_description()
+    draft = parse_file(Path("host"), format_machine(description, figures, families, {}), KIND)
+    draft.tables["families"] = {}
+    measured, forms = measure_families(bench, Machine("host", [draft, *stand_in.layers.files]))
+    take({"core.clock_ghz": Figure(round(bench.clock_ghz(), 2), "measured")})
+    return format_machine(description, figures, measured, forms)
+
+
+def measure_forms(host: Machine, forms: Sequence[Form], progress: Progress) -> dict[str, Entry]:
+    meter = FormMeter(NativeBench(host.core.dispatch_width), host)
+    meter.recall_probes()
+    entries: dict[str, Entry] = {}
+    for first in range(0, len(forms), _FORMS_AT_ONCE):
+        progress(f"Measuring {len(forms)} new instruction forms", first / len(forms))
+        entries |= meter.measure(forms[first : first + _FORMS_AT_ONCE])
+    return entries

@@ -1,0 +1,176 @@
+"""Microbenchmarks for the core: widths, the sizes of its queues, branches, loads and stores."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from ...machine_files import Figure
+from ..native import assemble, host_features
+from ..simulation import Progress
+from .bench import NOP, Bench, Loop
+
+_COPIES = 96
+_SIZES = [round(16 * 2 ** (step / 6)) for step in range(35)]  # up to 813
+_LONG_NOP = b"\x66\x0f\x1f\x44\x00\x00"  # as long as a typical vector instruction
+
+
+def measure_core(bench: Bench, progress: Progress) -> dict[str, Figure]:
+    """By the names of their keys, such as `core.window`."""
+    steps = {
+        "widths": widths,
+        "queues": queues,
+        "branches": branches,
+        "the front end": front_end,
+        "loads and stores": loads_and_stores,
+    }
+    found: dict[str, float] = {}
+    for index, (name, step) in enumerate(steps.items()):
+        progress(name, index / len(steps))
+        found |= step(bench)
+    found |= widths(bench, found)  # again, later: everything else leans on them
+    return {name: Figure(value, "measured") for name, value in found.items()}
+
+
+def _each(bench: Bench, texts: dict[str, str]) -> dict[str, float]:
+    """The cycles of each piece of assembly, where `\\i` counts its copies."""
+    numbers = ", ".join(map(str, range(_COPIES)))
+    loops = [Loop(assemble(f".irp i, {numbers}\n{text}\n.endr")) for text in texts.values()]
+    return {name: cycles / _COPIES for name, cycles in zip(texts, bench.cycles(loops), strict=True)}
+
+
+def widths(bench: Bench, earlier: dict[str, float] | None = None) -> dict[str, float]:
+    cycles = _each(
+        bench,
+        {
+            "core.dispatch_width": "nop dword ptr [rax]; nop dword ptr [rax]",
+            "core.integer_units": "cmp r12, r13; cmp r12, r13",
+            "core.vector_units": "vpor ymm0, ymm14, ymm15; vpaddd ymm1, ymm14, ymm15",
+            "load_store.load_ports": r"mov eax, [r14 + 16 * \i]; mov ebx, [r14 + 16 * \i + 8]",
+            "load_store.vector_load_ports": r"vmovaps xmm0, [r14 + 16 * \i];" * 2,
+            "load_store.store_ports": r"mov [r14 + 16 * \i], r12; mov [r14 + 16 * \i + 8], r12",
+            "load_store.vector_store_ports": r"vmovaps [r14 + 16 * \i], xmm0;" * 2,
+        },
+    )
+    found = {
+        name: max(round(2 / time), (earlier or {}).get(name, 1)) for name, time in cycles.items()
+    }
+    integer, vector = int(found["core.integer_units"]), int(found["core.vector_units"])
+    mix = "cmp r12, r13;" * integer + "vpor ymm0, ymm14, ymm15;" * vector
+    together = round((integer + vector) / _each(bench, {"mix": mix})["mix"])
+    # Where the mix fills the dispatch width, any sharing of ports is hidden, and matters little.
+    is_hidden = together >= found["core.dispatch_width"] > integer
+    found["core.shared_units"] = (
+        0 if is_hidden else max(0, min(integer, vector, integer + vector - together))
+    )
+    return found
+
+
+def queues(bench: Bench) -> dict[str, float]:
+    """Two slow chains overlap until the fillers between them no longer fit in some queue."""
+    fillers = {
+        "core.window": "nop dword ptr [rax]",
+        "core.vector_registers": "vpor ymm2, ymm14, ymm15",
+        "core.vector_scheduler": "vpor ymm2, ymm{0}, ymm15",
+        "core.integer_scheduler": "cmp r{1}, r13",
+        "load_store.store_queue": "mov [r14], r12",
+    }
+    links = 12
+
+    def half(filler: str, count: int, chain: int) -> bytes:
+        slow = assemble(f"vsqrtsd xmm{chain}, xmm{chain}, xmm{chain}") * links
+        slow += assemble(f"vmovq r{8 + chain}, xmm{chain}")
+        return slow + assemble(filler.format(chain, 8 + chain)) * count
+
+    found = {}
+    for name, filler in fillers.items():
+        sizes = [size for size in _SIZES if size <= 256 or name == "core.window"]
+        loops = [Loop(half(filler, size, 0) + half(filler, size, 1)) for size in [0, *sizes]]
+        base, *cycles = bench.cycles(loops)
+        if size := _knee(sizes, cycles, 1.5 * base):
+            found[name] = size + (
+                links // 2
+                if name in ("core.window", "core.vector_registers", "core.vector_scheduler")
+                else 0
+            )
+    return found
+
+
+def _knee(sizes: Sequence[int], cycles: Sequence[float], limit: float) -> int | None:
+    """The size beyond which it always takes longer than `limit`."""
+    below = [index for index, time in enumerate(cycles) if time < limit]
+    if not below or below[-1] == len(sizes) - 1:
+        return None
+    return (sizes[below[-1]] + sizes[below[-1] + 1]) // 2
+
+
+def branches(bench: Bench) -> dict[str, float]:
+    # A random bit comes from a generator that outlives the trial, so no predictor can learn it.
+    toss = "imul rax, rbx; add rax, r13; {} ; js 1f; nop; 1: mov [r14 + 4096], rax"
+    seed = assemble("mov rax, [r14 + 4096]; mov rbx, 6364136223846793005")
+    tosses = [Loop(assemble(toss.format(f"test {r}, {r}")) * 4, seed) for r in ("rax", "r13")]
+    trips = [8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512]
+    padding = NOP * 23
+
+    def nest(count: int) -> Loop:
+        inner = padding + assemble("dec ecx") + b"\x75"
+        return Loop(assemble(f"mov ecx, {count}") + inner + bytes([255 - len(inner)]))
+
+    loops = [Loop(b""), *tosses, *map(nest, trips)]
+    taken, random, steady, *nests = bench.cycles(loops)
+    # Half are wrong. Fastest trials are the lucky ones, where it is nearer 45%. The next branch
+    # takes five cycles from issue to its end.
+    penalty = (random - steady / 2) / 4 / 0.45 - 5
+    iteration = (nests[-1] - nests[-2]) / (trips[-1] - trips[-2])
+    extras = [cycles - count * iteration for count, cycles in zip(trips, nests, strict=True)]
+    predicted = [
+        n for n, extra in zip(trips, extras, strict=True) if extra < extras[0] + penalty / 2
+    ]
+    found = {"core.taken_branch": round(2 * taken) / 2, "core.mispredict": round(penalty)}
+    return found | {"core.longest_loop": max(predicted, default=0)}
+
+
+def front_end(bench: Bench) -> dict[str, float]:
+    sizes = [512, 1024, 1536, 2048, 3072, 4096, 5120, 6144, 8192, 12288]
+    cycles = bench.cycles([Loop(_LONG_NOP * size) for size in sizes])
+    each = [time / size for time, size in zip(cycles, sizes, strict=True)]
+    found: dict[str, float] = {"core.decode_width": round(1 / each[-1], 1)}
+    if size := _knee(sizes, each, (min(each) + each[-1]) / 2):
+        found["core.op_cache"] = size
+    return found
+
+
+def loads_and_stores(bench: Bench) -> dict[str, float]:
+    widest, size = ("zmm", 64) if "avx512f" in host_features() else ("ymm", 32)
+    cycles = _each(
+        bench,
+        {
+            "integer": "mov rdx, [r14 + rdx]",
+            "vector": "vmovdqa ymm0, [r14 + 64 + rdx]; vmovd edx, xmm0",
+            "there and back": "vmovd xmm0, edx; vmovd edx, xmm0",
+            "forward": "mov [r14 + rdx + 128], eax; mov eax, [r14 + 4 * rdx + 128]",
+            "stack_forward": "mov [rsp + 8], rax; mov rax, [rsp + 8]",
+            "vector_forward": "vmovaps [r14 + 256], ymm0; vmovaps ymm0, [r14 + 256]",
+            "blocked_forward": "vmovaps [r14 + 256], xmm0; vmovaps ymm0, [r14 + 256]",
+            "split_store": r"vmovups [r14 + 128 * \i + 560], ymm0",
+            "unaligned_store": r"vmovups [r14 + 64 * \i + 516], ymm0",
+            "narrow load": r"vmovaps xmm0, [r14 + 16 * \i]",
+            "wide load": rf"vmovaps {widest}0, [r14 + {size} * \i]",
+            "narrow store": r"vmovaps [r14 + 16 * \i + 512], xmm0",
+            "wide store": rf"vmovaps [r14 + {size} * \i + 512], {widest}0",
+        },
+    )
+    found: dict[str, float] = {
+        "l1.latency": round(cycles["integer"]),
+        "load_store.vector_latency": round(cycles["vector"] - cycles["there and back"] / 2),
+    }
+    rounders: dict[str, Callable[[float], float]] = {
+        "forward": round,
+        "store": lambda t: round(t, 1),
+    }
+    for name, time in cycles.items():
+        if " " not in name and (rounder := rounders.get(name.rpartition("_")[2])):
+            found[f"load_store.{name}"] = rounder(time)
+    for kind in ("load", "store"):
+        is_halved = cycles[f"wide {kind}"] > 1.7 * cycles[f"narrow {kind}"]
+        found[f"load_store.{kind}_bytes"] = size // 2 if is_halved else size
+    return found

@@ -1,0 +1,164 @@
+"""Microbenchmarks for the caches, the prefetchers and memory."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from ...machine_files import Figure
+from ..native import LINE, address_of, assemble, map_memory
+from ..simulation import Progress
+from .bench import Loop, NativeBench
+from .topology import CacheShape, data_caches
+
+_KIB, _MIB = 1 << 10, 1 << 20
+_SMALLEST_MEMORY, _LARGEST_MEMORY = 128 * _MIB, 512 * _MIB
+_USUAL_CACHES = {1: CacheShape(32, 8), 2: CacheShape(512, 8), 3: CacheShape(16384, 16)}
+_STEP = 4 * LINE  # of one iteration of a sweep
+_HOPS = 1024
+_STRIDE = 5 * LINE  # too long to be taken for a stream
+
+_READ = "vmovaps ymm0, [r14 + 32 * \\i]"
+_UPDATE = "vpor ymm0, ymm12, [r14 + 32 * \\i]; vmovaps [r14 + 32 * \\i], ymm0"
+
+
+def measure_hierarchy(bench: NativeBench, progress: Progress) -> dict[str, Figure]:
+    stated = data_caches()
+    shapes = _USUAL_CACHES | stated
+    found = {
+        f"l{level}.{key}": Figure(value, "published" if level in stated else "assumed")
+        for level in (1, 2, 3)
+        for key, value in shapes[level]._asdict().items()
+    }
+    l1, l2, l3 = (shapes[level].kib * _KIB for level in (1, 2, 3))
+    probe = _Probe(bench, min(max(4 * l3, _SMALLEST_MEMORY), _LARGEST_MEMORY))
+    measured: dict[str, float] = {}
+    inside = {
+        "l2": min(4 * l1, l2 // 2),
+        "l3": min(6 * l2, max(l3 // 2, 2 * l2)),
+        "memory": probe.size,
+    }
+    for index, (level, size) in enumerate(inside.items()):
+        progress(level.replace("l", "L"), index / 5)
+        read, update = probe.sweep(_READ, size), probe.sweep(_UPDATE, size)
+        measured[f"{level}.read_rate"] = round(LINE / read, 1)
+        measured[f"{level}.write_rate"] = round(LINE / max(update - read, 0.25), 1)
+        measured[f"{level}.latency"] = round(probe.latency(size))
+
+    progress("cache sizes", 0.6)
+    rates = [measured[f"{level}.read_rate"] for level in inside]
+    # A share of L3 is all that a virtual machine or a busy server may get.
+    usable = probe.capacity(
+        inside["l3"], min(l3, probe.size // 2), LINE / rates[1], LINE / rates[2]
+    )
+    measured["l3.kib"] = usable // _KIB
+    progress("prefetchers", 0.8)
+    latency = measured["memory.latency"]
+    measured["load_store.miss_buffers"] = round(latency / probe.independent_misses())
+    measured["prefetch.strides"] = min(32, round(latency / probe.strided_walk()) - 1)
+    cores = len(os.sched_getaffinity(0))
+    measured["memory.shared_rate"] = round(max(rates[2], probe.shared_rate(cores)), 1)
+    # It must reach as far as the latency, or a stream could not flow at the rate that it does.
+    found["prefetch.l2_lines"] = Figure(min(63, math.ceil(1.2 * latency * rates[2] / LINE)))
+    found["core.cores"] = Figure(cores, "published")
+    return found | {name: Figure(value, "measured") for name, value in measured.items()}
+
+
+class _Probe:
+    """Its figures are cycles for each line, the least of several trials."""
+
+    def __init__(self, bench: NativeBench, size: int) -> None:
+        self._bench, self.size = bench, size
+        mapping = map_memory(size + 2 * _MIB, huge=True)
+        self._words = mapping[-address_of(mapping) % (2 * _MIB) :][:size].view(np.int64)
+        self._words[:] = 1
+        self._address = address_of(self._words)
+        self._random = np.random.default_rng(0)
+
+    def sweep(self, access: str, size: int) -> float:
+        routine = self._bench.routine(_sweep_loop(access), self._address)
+        if size < self.size:
+            trials = [routine.ticks(size // _STEP) for _ in range(min(200, 6 + 64 * _MIB // size))]
+            return self._cycles(min(trials)) / (size // LINE)
+        piece, trials = 4 * _MIB, []  # each is long gone from the caches when its turn comes again
+        for offset in [*range(0, size, piece)] * 2:
+            routine.slots[0] = self._address + offset
+            trials.append(routine.ticks(piece // _STEP))
+        return self._cycles(np.quantile(trials[len(trials) // 2 :], 0.25)) / (piece // LINE)
+
+    def capacity(self, smallest: int, largest: int, hit: float, miss: float) -> int:
+        """The size at which half of a sweep misses."""
+        sizes = np.geomspace(smallest, 1.5 * largest, 9).astype(np.int64) // _MIB * _MIB
+        sizes = np.unique(np.maximum(sizes, _MIB))
+        missed = [(self.sweep(_READ, int(size)) - hit) / max(miss - hit, 1e-3) for size in sizes]
+        rising = np.minimum.accumulate(missed[::-1])[::-1]
+        return min(largest, max(smallest, int(np.interp(0.5, rising, sizes)) // _MIB * _MIB))
+
+    def latency(self, size: int) -> float:
+        if size == self.size:
+            return self._walk([self._scattered(_HOPS) for _ in range(12)])
+        lines = self._random.permutation(size // LINE)
+        routine = self._bench.routine(Loop(assemble("mov r14, [r14]")), self._link(lines))
+        return self._cycles(min(routine.ticks(len(lines)) for _ in range(12))) / len(lines)
+
+    def strided_walk(self) -> float:
+        starts = self._random.integers(0, (self.size - _HOPS * _STRIDE) // LINE, 12)
+        return self._walk([start + np.arange(_HOPS) * _STRIDE // LINE for start in starts])
+
+    def independent_misses(self) -> float:
+        trials = []
+        for _ in range(12):
+            addresses = self._flush(self._scattered(_HOPS))
+            body = assemble("mov rax, [r14]; mov rax, [rax]; add r14, 8")
+            trials.append(self._bench.routine(Loop(body), address_of(addresses)).ticks(_HOPS))
+        return self._cycles(min(trials)) / _HOPS
+
+    def shared_rate(self, cores: int) -> float:
+        """Bytes a cycle, with a thread on each core."""
+        part = self.size // cores // _STEP * _STEP
+        routines = [
+            self._bench.routine(_sweep_loop(_READ), self._address + core * part)
+            for core in range(cores)
+        ]
+        seconds = []
+        with ThreadPoolExecutor(cores) as pool:
+            for _ in range(6):
+                started = time.perf_counter()
+                list(pool.map(lambda routine: routine.ticks(part // _STEP), routines))
+                seconds.append(time.perf_counter() - started)
+        return cores * part / (min(seconds) * 1e9 * self._bench.clock_ghz())
+
+    def _walk(self, paths: list[np.ndarray]) -> float:
+        """Follows pointers through lines that are in no cache."""
+        routine, trials = self._bench.routine(Loop(assemble("mov r14, [r14]"))), []
+        for lines in paths:
+            routine.slots[0] = self._link(lines)
+            self._flush(lines)
+            trials.append(routine.ticks(len(lines)))
+        return self._cycles(min(trials)) / _HOPS
+
+    def _scattered(self, count: int) -> np.ndarray:
+        return self._random.choice(32 * _MIB // LINE, count, replace=False)
+
+    def _link(self, lines: np.ndarray) -> int:
+        """Makes a ring of pointers, and returns the first."""
+        self._words[lines * (LINE // 8)] = self._address + np.roll(lines, -1) * LINE
+        return self._address + int(lines[0]) * LINE
+
+    def _flush(self, lines: np.ndarray) -> np.ndarray:
+        addresses = self._address + lines * LINE
+        body = assemble("mov rax, [r14]; clflush [rax]; add r14, 8")
+        self._bench.routine(Loop(body), address_of(addresses)).ticks(len(lines))
+        self._bench.routine(Loop(assemble("mfence"))).ticks(1)
+        return addresses
+
+    def _cycles(self, ticks: float) -> float:
+        return float(ticks) / self._bench.cycle_ticks()
+
+
+def _sweep_loop(access: str) -> Loop:
+    return Loop(assemble(f".irp i, 0, 1, 2, 3, 4, 5, 6, 7\n{access}\n.endr\nadd r14, {_STEP}"))

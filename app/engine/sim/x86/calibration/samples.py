@@ -1,0 +1,182 @@
+"""Rewrites an instruction's registers, to make copies that are independent or that form a chain."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from iced_x86 import (
+    Code,
+    Decoder,
+    Instruction,
+    InstructionInfoFactory,
+    Mnemonic,
+    OpCodeOperandKind,
+    OpKind,
+    Register,
+    RegisterExt,
+)
+
+from ..accesses import READS, WRITES
+from ..forms import is_vector_register, memory_operand, mnemonic_of, operand_registers
+from ..native import assemble
+from ..translator import encode
+
+# Register numbers; see `bench.Loop`. Probes have their own results, to keep mixes independent.
+_RESULTS = {"general": (3, 5, 6, 7, 8, 9), "vector": tuple(range(10)), "mask": (3, 4, 5, 6)}
+_PROBE_RESULTS = {"general": 10, "vector": 13, "mask": 7}
+_CONSTANTS = {"general": (13, 12, 13, 12), "vector": (14, 15, 14, 15), "mask": (1, 1, 1, 1)}
+_ZEROS, _GATHER_MASK = 12, 11
+_FIRST_OF_SIZE = {2: Register.AX, 4: Register.EAX, 8: Register.RAX}
+_FIRST_OF_SIZE |= {16: Register.XMM0, 32: Register.YMM0, 64: Register.ZMM0}
+_CODE_NAMES = {value: name for name, value in vars(Code).items() if name.isupper()}
+_FIXED = {getattr(OpCodeOperandKind, name) for name in ("AL", "CL", "AX", "DX", "EAX", "RAX")}
+_NOT_ALONE = re.compile(
+    r"cpuid|rd\w+|wr\w+|xgetbv|xchg|xadd|cmpxchg\w*|mfence|pause|[cs][lt][cdi]|vzeroall"
+)
+
+
+def parse(text: str) -> Instruction:
+    return Decoder(64, assemble(text)).decode()
+
+
+def register_file(register: int) -> str:
+    if RegisterExt.is_k(register):
+        return "mask"
+    return "vector" if RegisterExt.is_vector_register(register) else "general"
+
+
+class Sample:
+    def __init__(self, instruction: Instruction) -> None:
+        self.instruction = instruction = _without_accumulator(instruction)
+        info = InstructionInfoFactory().info(instruction)
+        self._registers = operand_registers(instruction)
+        kinds = instruction.op_code().op_kinds()
+        free = [i for i, r in enumerate(self._registers) if r and kinds[i] not in _FIXED]
+        self._written = [i for i in free if info.op_access(i) in WRITES]
+        self._read = [i for i in free if i not in self._written]
+        self._merges = any(info.op_access(i) in READS for i in self._written)
+        used = info.used_registers()
+        self._is_gather = bool(instruction.is_vsib)
+        self.is_vector = any(map(is_vector_register, self._registers))
+        self.loads = sum(access.access in READS for access in info.used_memory())
+        self.stores = sum(access.access in WRITES for access in info.used_memory())
+        name = mnemonic_of(instruction)
+        self._divides = name in ("div", "idiv")
+        self._uses_rax = self._divides or (name in ("mul", "imul") and instruction.op_count == 1)
+        is_plain = all(
+            RegisterExt.is_gpr(u.register) or is_vector_register(u.register) for u in used
+        )
+        is_string = instruction.is_string_instruction or instruction.is_stack_instruction
+        has_flag_chain = instruction.rflags_read and instruction.rflags_modified
+        has_own_memory = memory_operand(instruction) is None or self._registers.count(0) < len(
+            kinds
+        )
+        self.can_run_alone = bool(
+            is_plain
+            and has_own_memory
+            and (self._written or self._read)
+            and not (is_string or has_flag_chain or _NOT_ALONE.fullmatch(name))
+            and not (self.stores and self.loads)
+            and bool(info.used_memory()) <= (memory_operand(instruction) is not None)
+        )
+        # Instructions that go before each copy, to renew what it consumes.
+        self._renewals = ["xor edx, edx"] * self._divides
+        if self._is_gather:
+            mask = f"vpcmpeqd ymm{_GATHER_MASK}, ymm15, ymm15"
+            self._renewals = ["kxnorw k2, k0, k0" if instruction.op_mask else mask]
+        self.extra_slots = len(self._renewals) + self._uses_rax
+
+    def independent(self, number: int) -> bytes:
+        results = {i: self._result(i, number + turn) for turn, i in enumerate(self._written)}
+        fresh = assemble("mov eax, r12d") if self._uses_rax else b""
+        return fresh + self._rewrite(results, offset=64 * (number % 8))
+
+    def as_probe(self) -> bytes:
+        return self._rewrite({i: _PROBE_RESULTS[self._file(i)] for i in self._written})
+
+    def chain(self) -> tuple[bytes, bool] | None:
+        """Two copies, each awaiting the other; and whether a move between files follows each."""
+        if self._uses_rax:
+            return self._rewrite({}) * 2, False
+        if not self._written:
+            return None
+        result = self._written[0]
+        first, second = self._result(result, 0), self._result(result, 1)
+        if self._is_gather or self.instruction.mnemonic == Mnemonic.LEA:
+            pairs = (first, second), (second, first)
+            return b"".join(self._rewrite({result: a}, through=b) for a, b in pairs), False
+        if self._merges:
+            return self._rewrite({result: first}) * 2, False
+        alike = [i for i in self._read if self._file(i) == self._file(result)]
+        others = [i for i in self._read if i not in alike]
+        if (
+            others
+            and {self._file(others[0]), self._file(result)} == {"general", "vector"}
+            and not alike
+        ):
+            back = "vmovd ebx, xmm0" if self._file(result) == "vector" else "vmovd xmm0, ebx"
+            copy = self._rewrite({result: first, others[0]: self._result(others[0], 0)})
+            return (copy + assemble(back)) * 2, True
+        if not alike:
+            return None
+        pairs = (first, second), (second, first)
+        return b"".join(self._rewrite({result: a, alike[0]: b}) for a, b in pairs), False
+
+    @property
+    def chain_setup(self) -> bytes:
+        return (
+            assemble("vpxor xmm0, xmm0, xmm0; vpxor xmm1, xmm1, xmm1") if self._is_gather else b""
+        )
+
+    def _file(self, operand: int) -> str:
+        return register_file(self._registers[operand])
+
+    def _result(self, operand: int, number: int) -> int:
+        choices = _RESULTS[self._file(operand)]
+        return choices[number % len(choices)]
+
+    def _rewrite(
+        self, chosen: Mapping[int, int], offset: int = 0, through: int | None = None
+    ) -> bytes:
+        """`through` is the register that the address depends on."""
+        copy = self.instruction.copy()
+        numbers = {i: _CONSTANTS[self._file(i)][turn] for turn, i in enumerate(self._read)}
+        numbers |= {i: self._result(i, 2) for i in self._written} | dict(chosen)
+        if self._is_gather and not copy.op_mask:
+            numbers[2] = _GATHER_MASK
+        for operand, number in numbers.items():
+            copy.set_op_register(operand, _renumbered(self._registers[operand], number))
+        if copy.op_mask:
+            copy.op_mask = Register.K2 if self._is_gather else Register.K1
+        if copy.mnemonic == Mnemonic.LEA:
+            copy.memory_base = Register.R12 if through is None else Register.RAX + through
+            copy.memory_index = Register.R13 if copy.memory_index else Register.NONE
+            copy.memory_displacement = 8 if copy.memory_displacement else 0
+            copy.memory_displ_size = 1 if copy.memory_displacement else 0
+        elif memory_operand(copy) is not None:
+            index = _ZEROS if through is None else through
+            copy.memory_index = _renumbered(copy.memory_index, index) if self._is_gather else 0
+            copy.memory_base, copy.segment_prefix = Register.R14, Register.NONE
+            copy.memory_index_scale, copy.memory_displ_size = 1, 1
+            copy.memory_displacement = offset + (1024 if self.stores else 0)
+        return b"".join(map(assemble, self._renewals)) + encode(copy)
+
+
+def _renumbered(register: int, number: int) -> int:
+    if RegisterExt.is_k(register):
+        return Register.K0 + number
+    if RegisterExt.size(register) == 1:  # ah to bh stand between bl and spl
+        return Register.AL + number + 4 * (number >= 4)
+    return _FIRST_OF_SIZE[RegisterExt.size(register)] + number
+
+
+def _without_accumulator(instruction: Instruction) -> Instruction:
+    """`add eax, 1000` has a short encoding, in which the register cannot be changed."""
+    if instruction.op_count != 2 or instruction.op0_kind != OpKind.REGISTER:
+        return instruction
+    bits = 8 * RegisterExt.size(instruction.op0_register)
+    name = re.sub(r"_(AL|AX|EAX|RAX)_IMM", f"_RM{bits}_IMM", _CODE_NAMES[instruction.code])
+    general = instruction.copy()
+    general.code = getattr(Code, name, instruction.code)
+    return general

@@ -1,0 +1,111 @@
+"""Finds machines by name. `host` is this one: calibrated once, and extended as new forms appear."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from ...errors import LanescopeError
+from ...files import write_atomically
+from ..machine_files import MachineFile, format_entry, parse_file, read_file, read_files
+from .calibration.topology import cpu_identity
+from .forms import Form
+from .machine import KIND, Entry, Machine
+from .native import host_features, require_x86_host
+from .simulation import Progress, no_progress
+
+HOST = "host"
+STAND_IN = "zen3"  # gives what calibration cannot measure
+_METHOD = 1  # raise it when the microbenchmarks change, so that hosts are measured again
+_unsaved: dict[Path, str] = {}  # where the cache cannot be written, a process still calibrates once
+
+
+def host_path() -> Path:
+    """Apart from the cache of compiled code: turning that off must not change the cycles."""
+    import platformdirs
+
+    identity = hashlib.sha256(f"{_METHOD} {cpu_identity()}".encode()).hexdigest()[:12]
+    return platformdirs.user_cache_path("lanescope") / "machines" / f"host-{identity}.toml"
+
+
+def load_machine(name: str, progress: Progress = no_progress) -> Machine:
+    files = [] if name == HOST else read_files(name, KIND, open_ended=[HOST])
+    if files and files[-1].tables.get("base") != HOST:
+        return Machine(name, files)
+    require_x86_host()
+    if "avx2" not in host_features():
+        remedy = f"Name a machine file instead, as in sim:{STAND_IN}."
+        raise LanescopeError("calibration needs a CPU with AVX2", remedy=remedy)
+    with _locked():
+        host = _read_host() or _calibrate(progress)
+    machine = Machine(name, [*files, host])
+    machine.measure_forms = lambda forms: _measure_forms(forms, progress)
+    return machine
+
+
+def recalibrate(progress: Progress = no_progress) -> Machine:
+    with _locked():
+        _unsaved.clear()
+        with contextlib.suppress(OSError):
+            host_path().unlink()
+    return load_machine(HOST, progress)
+
+
+def _read_host() -> MachineFile | None:
+    path = host_path()
+    if path in _unsaved:
+        return parse_file(path, _unsaved[path], KIND)
+    if not os.path.exists(path):
+        return None
+    try:
+        file = read_file(path, KIND)
+        Machine(HOST, [file])
+    except LanescopeError as error:
+        remedy = f"{error.remedy} To measure it afresh, run `lanescope machine --calibrate`."
+        raise LanescopeError(error.cause, error.span, remedy.strip()) from None
+    return file
+
+
+def _calibrate(progress: Progress) -> MachineFile:
+    from .calibration import calibrate
+
+    return _save(calibrate(Machine(STAND_IN, read_files(STAND_IN, KIND)), progress))
+
+
+def _measure_forms(forms: list[Form], progress: Progress) -> Mapping[str, Entry]:
+    from .calibration import measure_forms
+
+    with _locked():  # another process may have measured some of them meanwhile
+        file = _read_host() or _calibrate(progress)
+        fresh = [form for form in forms if form.name not in file.table("forms")]
+        if fresh:
+            measured = measure_forms(Machine(HOST, [file]), fresh, progress)
+            lines = [format_entry(name, entry) for name, entry in measured.items()]
+            file = _save("\n".join([file.text.rstrip(), *lines, ""]))  # [forms] comes last
+    host = Machine(HOST, [file])
+    return {form.name: host.entry(form) for form in forms}
+
+
+def _save(text: str) -> MachineFile:
+    path = host_path()
+    try:
+        write_atomically(path, text)
+    except LanescopeError:
+        _unsaved[path] = text
+    return parse_file(path, text, KIND)
+
+
+@contextlib.contextmanager
+def _locked() -> Iterator[None]:
+    """Processes that calibrated at once would disturb each other, and then disagree."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            host_path().parent.mkdir(parents=True, exist_ok=True)
+            fcntl.flock(
+                stack.enter_context(open(host_path().with_suffix(".lock"), "w")), fcntl.LOCK_EX
+            )
+        yield

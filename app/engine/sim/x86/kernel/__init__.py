@@ -1,0 +1,1 @@
+"""The timing model, compiled by numba. It allocates nothing and keeps all its state in records."""

@@ -1,0 +1,51 @@
+"""Predicts branches in three ways: by a loop's last trip count, by recent history, and by habit."""
+
+from __future__ import annotations
+
+from ..layout import PREDICTOR, Ending
+from .primitives import (
+    Block,
+    Core,
+    inlined,
+)
+
+_HABIT, _RUN, _TRIPS, _CONFIDENCE = range(4)
+_HISTORY = (1 << 20) - 1
+
+
+@inlined
+def is_mispredicted(core: Core, block: Block, following: int, taken: bool) -> bool:
+    """Also learns from the outcome. `following` is the number of the block that ran next."""
+    branch = core.branch[block.branch & (PREDICTOR - 1)]
+    if block.ending == Ending.INDIRECT.value:
+        wrong = branch[_TRIPS] != following
+        branch[_TRIPS] = following
+        return wrong
+    if block.ending != Ending.BRANCHES.value:
+        return False
+
+    habit = branch[_HABIT] >= 0
+    guess = habit
+    mixed = (core.history + (block.branch << 20)) * 0x2545_F491_4F6C_DD1D >> 32
+    slot, tag = mixed & (PREDICTOR - 1), (mixed >> 12) & 0xFFFF | 1
+    pattern = core.pattern[slot]
+    is_known = pattern >> 2 == tag
+    if branch[_CONFIDENCE] > 0:
+        guess = habit != (branch[_RUN] == branch[_TRIPS] and branch[_TRIPS] <= core.longest_loop)
+    elif is_known:
+        guess = pattern & 2 != 0
+
+    if is_known:
+        core.pattern[slot] = tag << 2 | min(3, max(0, (pattern & 3) + (1 if taken else -1)))
+    elif guess != taken:
+        core.pattern[slot] = tag << 2 | (2 if taken else 1)
+    if taken == habit:
+        branch[_RUN] += 1
+        if branch[_RUN] > branch[_TRIPS]:
+            branch[_CONFIDENCE] = 0
+    else:
+        branch[_CONFIDENCE] = branch[_RUN] == branch[_TRIPS] and branch[_RUN] > 2
+        branch[_TRIPS], branch[_RUN] = branch[_RUN], 0
+    branch[_HABIT] = min(3, max(-4, branch[_HABIT] + (1 if taken else -1)))
+    core.history = (core.history << 1 | taken) & _HISTORY
+    return guess != taken

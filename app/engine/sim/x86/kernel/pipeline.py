@@ -1,0 +1,249 @@
+"""Takes traces through the cores, one operation at a time in program order.
+
+An operation issues when the front end delivers it and the window, the renamer and its scheduler
+have room. It starts in the first cycle in which its operands are ready and one of its units is
+free. Older operations have booked their units already, so they have priority, as in hardware.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+
+from numba import njit
+
+from ..layout import (
+    CYCLE_RING,
+    FINE,
+    NEVER,
+    NO_UNIT,
+    PAUSED,
+    PREDICTOR,
+    QUEUE_FULL,
+    UNIT_RING,
+    WINDOW_RING,
+    Ending,
+    Mode,
+    Shared,
+    Stall,
+    Work,
+)
+from .branches import is_mispredicted
+from .memory import access, store_queue_awaits_a_line, store_queue_opens, warm_access
+from .primitives import (
+    Block,
+    Core,
+    Uop,
+    block_at,
+    core_at,
+    inlined,
+    routine,
+    uop_at,
+    words_at,
+)
+from .units import close_word, hold_unit, record, take_unit
+
+QUANTUM = 256  # cycles that one core may run ahead of the others
+
+_EVENTS = int(Shared.EVENTS)
+
+
+@routine
+def _time_core(core: Core, blocks: int, uops: int, until: int) -> None:
+    shared = words_at(core.shared_at)
+    core.unfinished_turn = 0
+    while core.position < core.words and core.front >> FINE < until:
+        if shared[_EVENTS] >= core.event_limit:
+            core.unfinished_turn = until
+            return
+        words = core.trace_at + 8 * core.position
+        block = block_at(blocks, words_at(words)[0])
+        slot_cost = _fetch(core, blocks, uops, words_at(words)[0])
+        end = 0
+        for number in range(block.first, block.end):
+            end = _time_uop(core, uop_at(uops, number), number, words, slot_cost)
+        core.branch_end = end
+        core.position += block.words
+        core.instructions += block.instructions
+        block.runs += 1
+
+
+@inlined
+def _fetch(core: Core, blocks: int, uops: int, number: int) -> int:
+    """Follows the branch that led to a block. Returns the fine time of one of its issue slots."""
+    block = block_at(blocks, number)
+    if core.previous >= 0:
+        previous = block_at(blocks, core.previous)
+        taken = block.address != previous.following
+        if is_mispredicted(core, previous, number, taken):
+            resumed = core.branch_end + core.mispredict
+            block.front_end_cycles += max(0, resumed - core.retired)
+            uop_at(uops, previous.end - 1).mispredicts += 1
+            core.front, core.stall = max(core.front, resumed << FINE), Stall.MISPREDICT.value
+        if taken and previous.ending != Ending.FALLS_THROUGH.value:
+            if core.next_taken > core.front:
+                core.front, core.stall = core.next_taken, Stall.TAKEN_BRANCH.value
+            core.next_taken = core.front + core.taken_cost
+    core.previous = number
+    if not _decode(core, block, number):
+        return core.slot_cost
+    core.stall = max(core.stall, Stall.DECODER.value * (core.stall == 0))
+    block.front_end_cycles += block.slots * (core.decoded_slot_cost - core.slot_cost) >> FINE
+    return core.decoded_slot_cost
+
+
+@inlined
+def _decode(core: Core, block: Block, number: int) -> bool:
+    """Whether the block has left the op cache, which drops what it has held longest."""
+    if core.decoded - core.decoded_at[number & (PREDICTOR - 1)] <= core.op_cache:
+        return False
+    core.decoded_at[number & (PREDICTOR - 1)] = core.decoded
+    core.decoded += block.slots
+    return True
+
+
+@inlined
+def _time_uop(core: Core, uop: Uop, number: int, words: int, slot_cost: int) -> int:
+    work, ring = uop.work, WINDOW_RING - 1
+    issued, renamed = core.issued + uop.slots, core.renamed + uop.renames
+    core.issued, core.renamed = issued, renamed
+    delivered = core.front >> FINE
+    has_window = core.window_ring[(issued - core.window) & ring]
+    has_register = core.register_ring[(renamed - core.vector_registers) & ring]
+    has_queue = store_queue_opens(core) if work == Work.STORE.value else 0
+    awaits_a_line = has_queue > delivered and store_queue_awaits_a_line(core)
+    allowed = max(max(delivered, has_window), max(has_register, has_queue))
+
+    cycle, queued = core.cycle, core.queued + uop.queue
+    while cycle < allowed or queued & QUEUE_FULL:
+        cycle += 1
+        queued -= core.leaving[cycle & (CYCLE_RING - 1)]
+        core.leaving[cycle & (CYCLE_RING - 1)] = 0
+        if cycle & 63 == 0:
+            close_word(core, (cycle >> 6) - 1)
+    core.cycle, core.queued = cycle, queued
+    core.front = max(core.front, cycle << FINE) + uop.slots * slot_cost
+
+    sources = uop.sources
+    ready = max(core.ready[sources[0]], core.ready[sources[1]])
+    ready = max(max(ready, cycle + 1), max(core.ready[sources[2]], core.ready[sources[3]]))
+    if work == Work.RENAME.value:
+        start, unit = cycle, NO_UNIT
+        end = ready + uop.latency
+        core.uses[NO_UNIT] += 1
+        core.taken[(cycle >> 6) & (UNIT_RING - 1), NO_UNIT] |= 1 << (cycle & 63)
+    else:
+        start, unit = take_unit(core, uop, ready) if uop.busy == 1 else hold_unit(core, uop, ready)
+        core.leaving[min(start, cycle + CYCLE_RING - 1) & (CYCLE_RING - 1)] += uop.queue
+        end = start + uop.latency
+        if work >= Work.LOAD.value:
+            unhindered = 0 if awaits_a_line else end
+            end = access(core, uop, number, words + 8 * uop.word, start)
+            if end > unhindered and (awaits_a_line or core.met_store == 0):
+                uop.memory_cycles += max(0, end - max(unhindered, core.retired))
+    core.ready[uop.results[0]] = core.ready[uop.results[1]] = end
+
+    retired = max(core.retired, end)
+    uop.cycles += retired - core.retired
+    core.retired = core.window_ring[issued & ring] = core.register_ring[renamed & ring] = retired
+    if retired >= core.record_from:
+        if cycle > allowed:
+            core.stall = Stall.SCHEDULER.value
+        elif cycle > delivered:
+            other = Stall.REGISTERS.value if cycle == has_register else Stall.STORE_QUEUE.value
+            core.stall = Stall.WINDOW.value if cycle == has_window else other
+        record(core, uop, number, unit, ready, start, end)
+    core.stall = Stall.NONE.value
+    return end
+
+
+@routine
+def _warm_core(core: Core, blocks: int, uops: int, until: int) -> None:
+    """Trains the caches and the predictor, as if every instruction took half a cycle."""
+    while core.position < core.words and core.front >> FINE < until:
+        words = core.trace_at + 8 * core.position
+        number = words_at(words)[0]
+        block = block_at(blocks, number)
+        if core.previous >= 0:
+            previous = block_at(blocks, core.previous)
+            is_mispredicted(core, previous, number, block.address != previous.following)
+        core.previous = number
+        _decode(core, block, number)
+        for index in range(block.first, block.end):
+            uop = uop_at(uops, index)
+            if uop.work >= Work.LOAD.value:
+                warm_access(core, uop, words + 8 * uop.word)
+        core.position += block.words
+        core.instructions += block.instructions
+        core.front += block.instructions << (FINE - 1)
+    core.retired = core.front >> FINE
+
+
+@routine
+def _advance(cores: int, count: int, blocks: int, uops: int, until: int, mode: int) -> int:
+    while True:
+        earliest, first, second = 0, NEVER, NEVER
+        for number in range(count):
+            core = core_at(cores, number)
+            if core.unfinished_turn:
+                earliest, first, second = number, -1, core.unfinished_turn - QUANTUM
+                break
+            time = (core.front >> FINE) if core.position < core.words else core.retired
+            if not core.idle and time < first:
+                earliest, first, second = number, time, first
+            elif not core.idle:
+                second = min(second, time)
+        core = core_at(cores, earliest)
+        if first >= until or words_at(core.shared_at)[_EVENTS] >= core.event_limit:
+            return PAUSED
+        if core.position >= core.words:
+            return earliest
+        if mode == Mode.WARM.value:
+            _warm_core(core, blocks, uops, second + 16 * QUANTUM)
+        else:
+            _time_core(core, blocks, uops, second + QUANTUM)
+
+
+@routine
+def _drain(core: Core) -> None:
+    first = core.cycle >> 6
+    for word in range(first, min(core.retired >> 6, first + UNIT_RING) + 1):
+        close_word(core, word)
+
+
+@routine
+def _count(core: Core, sizes: int) -> int:
+    trace, position, total = words_at(core.trace_at), 0, 0
+    while position < core.words:
+        words_and_instructions = words_at(sizes + 16 * trace[position])
+        position += words_and_instructions[0]
+        total += words_and_instructions[1]
+    return total
+
+
+def _compile() -> Callable[[int, int, int, int, int, int], int]:
+    # numba checks only this file for changes, but it also keys its cache on a closure's values.
+    here = Path(__file__).parent
+    sources = [*sorted(here.glob("*.py")), here.parent / "layout.py", here.parent / "machine.py"]
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
+    version = int.from_bytes(digest[:7], "little") + 1
+
+    def advance(cores: int, count: int, blocks: int, uops: int, until: int, mode: int) -> int:
+        if mode == Mode.COUNT.value:
+            return _count(core_at(cores, 0), blocks)
+        if mode == Mode.DRAIN.value:
+            for number in range(count):
+                _drain(core_at(cores, number))
+            return version
+        return _advance(cores, count, blocks, uops, until, mode)
+
+    signature = "int64(int64, int64, int64, int64, int64, int64)"
+    try:
+        return njit(signature, cache=True, nogil=True, _nrt=False)(advance)
+    except (RuntimeError, OSError):  # nowhere to keep it
+        return njit(signature, nogil=True, _nrt=False)(advance)
+
+
+# One entry for every `Mode`, so that there is one thing to load.
+advance = _compile()

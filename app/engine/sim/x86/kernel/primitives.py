@@ -1,0 +1,124 @@
+"""How the kernel is compiled, and the machine operations that numba lacks.
+
+Under `njit`, each function is optimised again with everything that it calls, which for this kernel
+takes minutes. `routine` and `inlined` put all functions into the module of the one entry point, so
+LLVM sees them once. Their types come from their annotations.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+from numba import from_dtype, types
+from numba.core import compiler
+from numba.core.typing.templates import ConcreteTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin
+
+from ..layout import BLOCK, CORE, EVENT, UOP
+
+# One record each of the dtypes in `layout`.
+Core: TypeAlias = Any
+Block: TypeAlias = Any
+Uop: TypeAlias = Any
+Event: TypeAlias = Any
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_TYPES = {
+    "int": types.int64,
+    "bool": types.boolean,
+    "None": types.none,
+    "tuple[int, int]": types.UniTuple(types.int64, 2),
+    "Core": from_dtype(CORE),
+    "Block": from_dtype(BLOCK),
+    "Uop": from_dtype(UOP),
+    "Event": from_dtype(EVENT),
+}
+
+
+def routine(function: Function) -> Function:
+    """Lets the kernel call a function."""
+    return _register(function, "noinline")
+
+
+def inlined(function: Function) -> Function:
+    return _register(function, "alwaysinline")
+
+
+def _register(function: Function, attribute: str) -> Function:
+    *arguments, result = (_TYPES[name] for name in inspect.get_annotations(function).values())
+    signature = result(*arguments)
+    template = type(function.__name__, (ConcreteTemplate,), {"key": function, "cases": [signature]})
+    infer_global(function, types.Function(template))
+    descriptors: dict[Any, Any] = {}
+
+    @lower_builtin(function, *arguments)
+    def call(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        library = context.active_code_library
+        if library not in descriptors:
+            flags = compiler.Flags()
+            flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+            flags.no_rewrites, flags.error_model = True, "numpy"
+            where = context.typing_context, context
+            compiled = compiler.compile_extra(
+                *where, function, arguments, result, flags, {}, library
+            )
+            descriptors[library] = compiled.fndesc
+            library.get_function(compiled.fndesc.mangled_name).add_function_attribute(attribute)
+        return context.call_internal_no_propagate(builder, descriptors[library], signature, values)[
+            1
+        ]
+
+    return function
+
+
+def _pointer_maker(element: types.Type) -> Any:
+    pointer = types.CPointer(element)
+
+    @intrinsic
+    def at(typing_context: Any, address: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return builder.inttoptr(values[0], context.get_value_type(pointer))
+
+        return pointer(types.int64), generate
+
+    return at
+
+
+def _record_maker(record: types.Record) -> Any:
+    """Makes `at(address, index)`, which gives one of an array of such records."""
+
+    @intrinsic
+    def at(typing_context: Any, address: Any, index: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            offset = builder.mul(values[1], context.get_constant(types.int64, record.size))
+            return builder.inttoptr(builder.add(values[0], offset), context.get_value_type(record))
+
+        return record(types.int64, types.int64), generate
+
+    return at
+
+
+def _word_operation(generate: Callable[[Any, Any, Any], Any]) -> Any:
+    @intrinsic
+    def operation(typing_context: Any, word: Any) -> Any:
+        def generate_call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return generate(context, builder, values[0])
+
+        return types.int64(types.int64), generate_call
+
+    return operation
+
+
+words_at = _pointer_maker(types.int64)
+halves_at = _pointer_maker(types.int32)
+bytes_at = _pointer_maker(types.uint8)
+core_at = _record_maker(_TYPES["Core"])
+block_at = _record_maker(_TYPES["Block"])
+uop_at = _record_maker(_TYPES["Uop"])
+event_at = _record_maker(_TYPES["Event"])
+count_ones = _word_operation(lambda context, builder, word: builder.ctpop(word))
+trailing_zeros = _word_operation(
+    lambda context, builder, word: builder.cttz(word, context.get_constant(types.boolean, False))
+)

@@ -1,0 +1,189 @@
+"""The records that Python fills and the compiled kernel works on."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+
+import numpy as np
+
+from .machine import MOST_CHOICES, MOST_UNITS
+
+FINE = 16  # fraction bits of a time that is finer than a cycle
+NEVER = 1 << 46
+PAUSED = -1
+
+# Registers as the model numbers them: 16 general ones, 32 vector ones, 8 masks, then these.
+FIRST_VECTOR, FIRST_MASK = 16, 48
+FLAGS, LOADED, COMPUTED, NO_SOURCE, NO_RESULT = range(56, 61)
+SOURCES, RESULTS = 4, 2
+
+# Lengths of rings, each a power of two.
+WINDOW_RING = 1024
+STORE_RING = 256
+STORE_HASH = 512
+UNIT_RING = 256  # words, each of 64 cycles
+CYCLE_RING = 4096
+LINK_RING = 1024
+PREDICTOR = 4096
+STREAM_TABLE = 256
+STRIDE_TABLE = 1024
+OUTSIDE_PAGES = 1024  # the pages beyond the sandbox that are told apart
+OVERVIEW_SLICES = 2048
+NO_UNIT = MOST_UNITS - 1
+
+# A scheduler's fill is half of one word, biased so that its top bit is set when it overflows.
+INTEGER_QUEUE, VECTOR_QUEUE, QUEUE_FULL = 1, 1 << 16, 0x8000_8000
+
+
+class Mode(IntEnum):
+    """What the kernel is asked to do."""
+
+    # Runs the cores, earliest first, and returns one that has got through its trace. Returns PAUSED
+    # at a given cycle or when the log of events is full, which has no effect on what follows.
+    TIME = 0
+    WARM = 1  # the same, but only trains the outer caches and the predictor
+    DRAIN = 2  # completes the overview
+    COUNT = 3  # returns the instructions in a trace, given each block's words and instructions
+
+
+class Work(IntEnum):
+    RENAME = 0  # needs no unit
+    COMPUTE = 1
+    UNPIPELINED = 2
+    LOAD = 3
+    STORE = 4
+    PREFETCH = 5
+
+
+class Ending(IntEnum):
+    """How a block ends."""
+
+    FALLS_THROUGH = 0
+    JUMPS = 1  # always predicted: a direct jump, a call or a return
+    BRANCHES = 2
+    INDIRECT = 3
+
+
+class Source(IntEnum):
+    """What served an access."""
+
+    NONE = 0
+    L1 = 1
+    L2 = 2
+    L3 = 3
+    MEMORY = 4
+    PREFETCHED_L2 = 5
+    PREFETCHED_L3 = 6
+    PREFETCHED_MEMORY = 7
+    IN_FLIGHT = 8
+    FORWARDED = 9
+    BLOCKED = 10
+
+
+class Stall(IntEnum):
+    """What put off an operation's issue."""
+
+    NONE = 0
+    WINDOW = 1
+    REGISTERS = 2
+    SCHEDULER = 3
+    STORE_QUEUE = 4
+    MISPREDICT = 5
+    TAKEN_BRANCH = 6
+    DECODER = 7
+
+
+class Link(IntEnum):
+    """The paths of one core whose bandwidth is limited."""
+
+    L2 = 0
+    L3 = 1
+    MEMORY = 2
+
+
+class Shared(IntEnum):
+    """Offsets in the words that all cores share."""
+
+    EVENTS = 0
+    PAGES = 1  # how many outside pages have been seen; their numbers follow
+    LEFT_L3 = 2 + OUTSIDE_PAGES  # dirty if a line is still to be written to memory
+    LINK = 3 + OUTSIDE_PAGES
+    SIZE = 3 + OUTSIDE_PAGES + LINK_RING + 2
+
+
+def _fields(dtype: str, names: str) -> list[tuple[str, str]]:
+    return [(name, dtype) for name in names.split()]
+
+
+UOP = np.dtype(
+    [
+        ("sources", "u1", SOURCES),
+        ("results", "u1", RESULTS),
+        ("work", "u1"),
+        ("pattern", "u1"),
+        ("units", "u1", MOST_CHOICES),
+        *_fields("i2", "choices latency slots renames word size busy forward elements"),
+        *_fields("i2", "index_size scale"),
+        ("queue", "i4"),
+        # Tallies. Cycles are those by which the operation put off retirement.
+        *_fields("i8", "cycles memory_cycles mispredicts"),
+        ("extra_cost", "i8"),  # fine time on its unit beyond the usual, as for a split access
+        ("fetched", "i8", 3),  # lines that came from L2, from L3 and from memory
+    ],
+    align=True,
+)
+
+BLOCK = np.dtype(
+    [
+        *_fields("i8", "first end words instructions slots ending address following branch"),
+        *_fields("i8", "runs front_end_cycles"),
+    ]
+)
+
+EVENT = np.dtype(
+    [
+        *_fields("i8", "issued ready start end"),
+        ("uop", "i4"),
+        ("producers", "i4", SOURCES + 1),  # events; the last is a store that a load met
+        *_fields("u1", "core unit source stall is_extra"),  # an extra turn of the same operation
+    ],
+    align=True,
+)
+
+# Fields that end in _at hold addresses; those that end in _cost are fine times.
+_SETTINGS = """
+    number cores slot_cost decoded_slot_cost op_cache window vector_registers taken_cost mispredict
+    longest_loop store_queue miss_buffers blocked_forward store_bytes store_cost split_store_cost
+    unaligned_store_cost l1_at l1_sets l1_ways l1_divider l2_at l2_sets l2_ways l3_at l3_sets
+    l3_ways private_bytes l2_latency l3_latency memory_latency shared_cost streams l1_lines
+    l2_lines strides sandbox_at sandbox_bytes huge_line owners_at shared_at overview_at trace_at
+    events_at event_limit record_from
+"""
+_STATE = """
+    position words front cycle retired queued issued renamed instructions previous branch_end
+    next_taken stall decoded history stores committed store_missed misses streams_started source
+    met_store slice_shift idle unfinished_turn
+"""
+CORE = np.dtype(
+    [
+        *_fields("i8", _SETTINGS + _STATE),
+        ("read_cost", "i8", len(Link)),
+        ("write_cost", "i8", len(Link)),
+        ("ready", "i8", 64),
+        ("writer", "i8", 64),
+        ("uses", "i8", MOST_UNITS),
+        ("window_ring", "i8", WINDOW_RING),
+        ("register_ring", "i8", WINDOW_RING),
+        ("taken", "i8", (UNIT_RING, MOST_UNITS)),  # a bit for each cycle of each unit
+        ("leaving", "i4", CYCLE_RING),  # what starts in each cycle, and so leaves the schedulers
+        ("store", "i8", (STORE_RING, 8)),
+        ("newest_store", "i8", STORE_HASH),
+        ("miss_ring", "i8", 64),
+        ("links", "i8", (len(Link), LINK_RING + 2)),
+        ("stream", "i8", (STREAM_TABLE, 8)),
+        ("stride", "i8", (STRIDE_TABLE, 4)),
+        ("branch", "i4", (PREDICTOR, 4)),
+        ("pattern", "i4", PREDICTOR),
+        ("decoded_at", "i8", PREDICTOR),
+    ]
+)

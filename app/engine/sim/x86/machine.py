@@ -1,0 +1,273 @@
+"""What a machine file says about a core, its caches and its instructions."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..machine_files import (
+    Figure,
+    Layers,
+    MachineFile,
+    figure,
+    format_entry,
+    format_header,
+    format_section,
+)
+from .forms import FAMILIES, Form, family_of
+from .native import LINE
+
+KIND = "x86"
+MOST_UNITS = 32
+MOST_CHOICES = 8  # of unit, for one operation
+MOST_CORES = 250
+
+
+@dataclass(frozen=True)
+class Core:
+    clock_ghz: float = figure(0.01, 100, "billions of cycles a second")
+    cores: int = figure(1, MOST_CORES, "cores that take parallel tasks")
+    dispatch_width: int = figure(1, 32, "operations issued in a cycle")
+    op_cache: int = figure(0, 1 << 20, "decoded operations that are kept")
+    decode_width: float = figure(0.25, 32, "operations issued in a cycle from outside the op cache")
+    window: int = figure(2, 1000, "operations in flight")
+    vector_registers: int = figure(2, 1000, "vector results in flight")
+    integer_scheduler: int = figure(2, 1000, "integer and memory operations waiting to start")
+    vector_scheduler: int = figure(2, 1000, "vector operations waiting to start")
+    integer_units: int = figure(1, MOST_CHOICES, "units I0, I1 and so on")
+    vector_units: int = figure(1, MOST_CHOICES, "units V0, V1 and so on")
+    shared_units: int = figure(
+        0, MOST_CHOICES, "vector units that share a port with an integer one"
+    )
+    taken_branch: float = figure(0, 16, "least cycles from one taken branch to the next")
+    mispredict: int = figure(0, 200, "cycles from a wrongly predicted branch to the next issue")
+    longest_loop: int = figure(0, 1 << 20, "most iterations of a loop whose exit is predicted")
+
+
+@dataclass(frozen=True)
+class LoadStore:
+    load_ports: int = figure(1, 6, "loads that start in a cycle")
+    vector_load_ports: int = figure(1, 6, "how many of those may be vector loads")
+    store_ports: int = figure(1, 4, "stores that start in a cycle")
+    vector_store_ports: int = figure(1, 4, "how many of those may be vector stores")
+    load_bytes: int = figure(8, LINE, "what a load port moves in a cycle")
+    store_bytes: int = figure(8, LINE, "what a store port moves in a cycle")
+    vector_latency: int = figure(1, 100, "cycles of a vector load that hits L1")
+    store_queue: int = figure(1, 250, "stores that have not reached the cache")
+    miss_buffers: int = figure(1, 64, "lines on their way to L1")
+    forward: int = figure(0, 100, "cycles from a store to a load of its value")
+    stack_forward: int = figure(0, 100, "the same, for a stack slot")
+    vector_forward: int = figure(0, 100, "the same, for a vector")
+    blocked_forward: int = figure(0, 100, "the same, where the store holds only part of the load")
+    split_store: float = figure(0, 64, "cycles to write a store that crosses a line")
+    unaligned_store: float = figure(
+        0, 64, "the same, where it crosses only a multiple of store_bytes"
+    )
+
+
+@dataclass(frozen=True)
+class FirstCache:
+    kib: int = figure(1, 1 << 12, "size")
+    ways: int = figure(1, 64, "lines in a set")
+    latency: int = figure(1, 100, "cycles of an integer load that hits")
+
+
+@dataclass(frozen=True)
+class OuterCache:
+    kib: int = figure(1, 1 << 20, "size")
+    ways: int = figure(1, 64, "lines in a set")
+    latency: int = figure(1, 2000, "cycles of an integer load that hits")
+    read_rate: float = figure(0.1, 1024, "bytes a cycle that one core can read")
+    write_rate: float = figure(0.1, 1024, "bytes a cycle written back, in turn with the reads")
+
+
+@dataclass(frozen=True)
+class Memory:
+    latency: int = figure(1, 5000, "cycles of a load that misses every cache")
+    read_rate: float = figure(0.1, 1024, "bytes a cycle that one core can read")
+    write_rate: float = figure(0.1, 1024, "bytes a cycle written back, in turn with the reads")
+    shared_rate: float = figure(0.1, 4096, "bytes a cycle that all cores together can move")
+
+
+@dataclass(frozen=True)
+class Prefetch:
+    streams: int = figure(0, 256, "runs of neighbouring lines that are followed at once")
+    l1_lines: int = figure(0, 32, "how far ahead of a stream L1 is filled")
+    l2_lines: int = figure(0, 63, "how far ahead of a stream L2 is filled")
+    strides: int = figure(0, 32, "how many steps ahead of a strided access L1 is filled")
+
+
+@dataclass(frozen=True)
+class Pool:
+    wake: int = figure(0, 10**6, "cycles until another core joins a parallel loop")
+    task: int = figure(0, 10**6, "cycles to claim a task")
+    join: int = figure(0, 10**6, "cycles from the last task to the end of the loop")
+
+
+SECTIONS: dict[str, type] = {
+    "core": Core,
+    "load_store": LoadStore,
+    "l1": FirstCache,
+    "l2": OuterCache,
+    "l3": OuterCache,
+    "memory": Memory,
+    "prefetch": Prefetch,
+    "pool": Pool,
+}
+_TIMING_LIMITS = {"latency": (0, 1000), "uops": (1, 64), "busy": (1, 60), "slots": (1, 250)}
+Entry = dict[str, Figure]
+
+
+class Timing(NamedTuple):
+    latency: int
+    units: tuple[int, ...]  # any one of them serves; none, for work done in renaming
+    uops: int = 1  # turns on those units
+    busy: int = 1  # cycles of each turn: more than one, on an unpipelined unit
+    slots: int = 1  # of the dispatch width
+
+
+class Machine:
+    def __init__(self, name: str, files: Sequence[MachineFile]) -> None:
+        self.name = name
+        self.layers = layers = Layers(files, [*SECTIONS, "families", "forms"])
+        self.core = layers.section("core", Core)
+        self.load_store = layers.section("load_store", LoadStore)
+        self.l1 = layers.section("l1", FirstCache)
+        self.l2 = layers.section("l2", OuterCache)
+        self.l3 = layers.section("l3", OuterCache)
+        self.memory = layers.section("memory", Memory)
+        self.prefetch = layers.section("prefetch", Prefetch)
+        self.pool = layers.section("pool", Pool)
+        self._check_relations()
+        self.unit_names: list[str] = []
+        self.unit_numbers: dict[str, int] = {}  # by the short names that files use
+        self._name_units()
+        self._families = [self._read_entries(file, "families") for file in files]
+        self._forms = [self._read_entries(file, "forms") for file in files]
+        for family in FAMILIES:
+            if not any(family in families for families in self._families):
+                raise files[0].error(["families", family], "is missing")
+        # Set where the last file describes this host: measures forms that it does not list yet.
+        self.measure_forms: Callable[[list[Form]], Mapping[str, Entry]] | None = None
+
+    def units(self, letter: str) -> tuple[int, ...]:
+        return tuple(number for name, number in self.unit_numbers.items() if name[0] == letter)
+
+    def learn(self, forms: Iterable[Form]) -> None:
+        unknown = {
+            f.name: f for f in forms if f.sample is not None and f.name not in self._forms[-1]
+        }
+        if unknown and self.measure_forms:
+            self._forms[-1].update(self.measure_forms(list(unknown.values())))
+
+    def entry(self, form: Form) -> Entry:
+        """A file's own family outranks a form in its base, so that editing a family has effect."""
+        for forms, families in zip(self._forms, self._families, strict=True):
+            if found := forms.get(form.name) or families.get(form.family):
+                return found
+        raise KeyError(form.family)
+
+    def timing(self, form: Form) -> Timing:
+        values = {key: found.value for key, found in self.entry(form).items()}
+        return Timing(**values | {"units": self._parse_units(values["units"])})
+
+    def families(self) -> dict[str, Entry]:
+        return {family: self.entry(Form(family, family)) for family in FAMILIES}
+
+    def to_text(self) -> str:
+        """One file that gives the same machine with no base."""
+        families: dict[str, Entry] = {}
+        forms: dict[str, Entry] = {}
+        for own_forms, own_families in zip(self._forms, self._families, strict=True):
+            hidden = set(families)
+            families = own_families | families
+            forms = {n: e for n, e in own_forms.items() if family_of(n) not in hidden} | forms
+        return format_machine(self.layers.description, self.layers.figures, families, forms)
+
+    def _check_relations(self) -> None:
+        def refuse(table: str, key: str, problem: str) -> None:
+            raise self.layers.file_with(table, key).error([table, key], problem)
+
+        for level in ("l1", "l2", "l3"):
+            cache = getattr(self, level)
+            if cache.kib * 1024 < cache.ways * LINE:
+                refuse(level, "kib", f"is too small for {cache.ways} ways of {LINE}-byte lines")
+        for key in ("load_bytes", "store_bytes"):
+            if getattr(self.load_store, key).bit_count() != 1:
+                refuse("load_store", key, "must be a power of two")
+        if self.core.shared_units > min(self.core.integer_units, self.core.vector_units):
+            refuse("core", "shared_units", "is more than there are integer or vector units")
+
+    def _name_units(self) -> None:
+        core, access = self.core, self.load_store
+        groups = [
+            ("L", "Load", max(access.load_ports, access.vector_load_ports)),
+            ("S", "Store", max(access.store_ports, access.vector_store_ports)),
+            ("I", "Integer", core.integer_units),
+            ("B", "Branch", 1),
+            ("V", "Vector", core.vector_units),
+            ("T", "Vector transfer", 1),
+            ("D", "Divide", 2),
+        ]
+        for letter, title, count in groups:
+            for index in range(count):
+                if letter == "V" and index < core.shared_units:
+                    number = self.unit_numbers[f"I{index}"]
+                    self.unit_names[number] += f" / {title} {index}"
+                else:
+                    number = len(self.unit_names)
+                    self.unit_names.append(f"{title} {index}" if count > 1 else title)
+                self.unit_numbers[f"{letter}{index}"] = number
+        self.unit_names[-2:] = "Integer divide", "Vector divide"
+
+    def _parse_units(self, text: str) -> tuple[int, ...]:
+        """Where a file removes units that its base names, the last one left takes their work."""
+        numbers: list[int] = []
+        for name in text.split():
+            alike = self.units(name[0])
+            numbers += alike if name[1] == "*" else [self.unit_numbers.get(name, alike[-1])]
+        return tuple(dict.fromkeys(numbers))[:MOST_CHOICES]
+
+    def _read_entries(self, file: MachineFile, table: str) -> dict[str, Entry]:
+        if table == "families":
+            file.refuse_unknown([table], FAMILIES)
+        return {name: self._read_entry(file, (table, name)) for name in file.table(table)}
+
+    def _read_entry(self, file: MachineFile, key: tuple[str, str]) -> Entry:
+        file.refuse_unknown(key, ["units", *_TIMING_LIMITS])
+        given = file.table(*key)
+        for needed in ("latency", "units"):
+            if needed not in given:
+                raise file.error([*key, needed], "is missing")
+        entry = {
+            name: file.number([*key, name], *_TIMING_LIMITS[name])
+            if name != "units"
+            else file.figure(*key, name)
+            for name in given
+        }
+        units = entry["units"].value
+        names = units.split() if isinstance(units, str) else [repr(units)]
+        is_base = file is not self.layers.files[0]
+        for name in names:
+            well_formed = re.fullmatch(r"[LSIBVTD][\d*]", name)
+            if not well_formed or not (name in self.unit_numbers or name[1] == "*" or is_base):
+                remedy = f'Name some of "{" ".join(self.unit_numbers)}"; "V*" means all of a kind.'
+                raise file.error([*key, "units"], f"names {name}, which is not a unit", remedy)
+        return entry
+
+
+def format_machine(
+    description: str,
+    figures: Mapping[str, Mapping[str, Figure]],
+    families: Mapping[str, Entry],
+    forms: Mapping[str, Entry],
+) -> str:
+    lines = format_header(KIND, description)
+    for name, schema in SECTIONS.items():
+        lines += format_section(name, figures[name], schema)
+    lines += ["", "# For instructions whose form is not listed below.", "[families]"]
+    lines += [format_entry(name, families[name]) for name in FAMILIES]
+    lines += ["", "[forms]", *(format_entry(name, forms[name]) for name in sorted(forms))]
+    return "\n".join(lines) + "\n"

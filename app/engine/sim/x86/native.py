@@ -1,0 +1,68 @@
+"""Memory that holds machine code, and an assembler for the fixed routines."""
+
+from __future__ import annotations
+
+import mmap
+import platform
+import sys
+from functools import cache
+
+import numpy as np
+
+from ...errors import LanescopeError
+
+PAGE = 4096
+LINE = 64
+
+
+def require_x86_host() -> None:
+    if platform.machine().lower() not in ("x86_64", "amd64") or sys.platform == "win32":
+        raise LanescopeError(
+            "the sim target traces this machine's own code, and needs Linux on x86-64; "
+            f"this is {platform.system()} on {platform.machine()}",
+            remedy="Use the cpu target to measure, or the npu target, which runs on any host.",
+        )
+
+
+@cache
+def host_features() -> frozenset[str]:
+    import llvmlite.binding as llvm
+
+    return frozenset(name for name, on in llvm.get_host_cpu_features().items() if on)
+
+
+def map_memory(size: int, *, executable: bool = False, huge: bool = False) -> np.ndarray:
+    """Zeroed bytes that start a page, and cost nothing until they are touched."""
+    protection = mmap.PROT_READ | mmap.PROT_WRITE | (mmap.PROT_EXEC if executable else 0)
+    try:
+        mapping = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE, prot=protection)
+    except OSError as error:
+        kind = "executable memory" if executable else "memory"
+        cause = f"the simulator cannot get {size / 2**20:.0f} MiB of {kind}: {error.strerror}"
+        raise LanescopeError(cause) from None
+    if huge and hasattr(mmap, "MADV_HUGEPAGE"):
+        try:  # noqa: SIM105
+            mapping.madvise(mmap.MADV_HUGEPAGE)
+        except OSError:  # a kernel without huge pages
+            pass
+    return np.frombuffer(mapping, np.uint8)
+
+
+def address_of(array: np.ndarray) -> int:
+    return int(array.ctypes.data)
+
+
+@cache
+def assemble(text: str) -> bytes:
+    """The bytes of position-independent Intel-syntax assembly. LLVM aborts on a mistake in it."""
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
+    lines = [".intel_syntax noprefix", ".text", *text.splitlines()]
+    quoted = (line.replace("\\", "\\5C") for line in lines)
+    module = llvm.parse_assembly("\n".join(f'module asm "{line}"' for line in quoted))
+    machine = llvm.Target.from_triple("x86_64-unknown-linux-gnu").create_target_machine()
+    sections = llvm.ObjectFileRef.from_data(machine.emit_object(module)).sections()
+    return next(bytes(section.data()) for section in sections if section.is_text())

@@ -1,0 +1,119 @@
+"""A private copy of all the memory of a call, laid out the same way every time.
+
+Traced runs work on the copy. So they can be repeated unseen, and their addresses, taken from the
+start of the sandbox, do not depend on where the system put the caller's arrays.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...errors import LanescopeError
+from .native import LINE, PAGE, address_of, map_memory
+
+HUGE_PAGE = 2 << 20
+STACK_BYTES = 2 << 20
+MOST_BYTES = 30 << 30  # the cache model keeps 29 bits of a line's number
+# Arrays are only promised this alignment. The rest changes from one process to the next.
+KEPT_ALIGNMENT = 16
+_THREAD_RECORD = 2 * LINE
+
+
+class Region(NamedTuple):
+    """A buffer of the caller's: the address that the code is given, and the bytes around it."""
+
+    address: int
+    low: int
+    high: int
+    written: bool
+
+
+class Sandbox:
+    def __init__(
+        self, arena_bytes: int, regions: Sequence[Region], words: Sequence[int], threads: int
+    ) -> None:
+        """The slots that the code gets hold the arena, each region's address, then `words`."""
+        self.threads = threads
+        slot_count = 1 + len(regions) + len(words)
+        self._slots = _THREAD_RECORD * threads
+        self._stacks = _round_up(self._slots + 8 * slot_count, PAGE)
+        spans = _merge_overlaps(regions)
+        sizes = [arena_bytes] + [high - low for low, high in spans]
+        offsets, self.huge_from, self.size = _lay_out(self._stacks + threads * STACK_BYTES, sizes)
+        if self.size > MOST_BYTES:
+            cause = f"the buffers span {self.size / 2**30:.0f} GiB, too much to simulate"
+            raise LanescopeError(cause, remedy="Simulate a smaller size.")
+        mapping = map_memory(self.size + HUGE_PAGE)
+        self.memory = mapping[-address_of(mapping) % HUGE_PAGE :][: self.size]
+        self.base = address_of(self.memory)
+        self.arguments = [self.thread_record(0), self.base + self._slots]
+        self._arena = self.memory[offsets[0] : offsets[0] + arena_bytes]
+
+        placed = list(zip(spans, offsets[1:], strict=True))
+        shifts = [
+            next(offset - low for (low, high), offset in placed if low <= region.low <= high)
+            for region in regions
+        ]
+        self._copies = [
+            self.memory[region.low + shift : region.high + shift]
+            for region, shift in zip(regions, shifts, strict=True)
+        ]
+        for region, copy in zip(regions, self._copies, strict=True):
+            ctypes.memmove(address_of(copy), region.low, copy.size)
+        pairs = zip(regions, self._copies, strict=True)
+        self._pristine = [(copy, copy.copy()) for region, copy in pairs if region.written]
+        self._is_fresh = True
+
+        moved = [self.base + r.address + shift for r, shift in zip(regions, shifts, strict=True)]
+        slots = self.memory[self._slots : self._slots + 8 * slot_count].view(np.uint64)
+        slots[:] = np.array([self.base + offsets[0], *moved, *words], np.uint64)
+        self.memory[: self._slots].view(np.int64)[:: _THREAD_RECORD // 8] = range(threads)
+
+    def reset(self) -> None:
+        if not self._is_fresh:
+            self._arena[:] = 0  # rounded-up loops may look up what nobody wrote
+            for copy, pristine in self._pristine:
+                copy[:] = pristine
+        self._is_fresh = False
+
+    def bytes_of(self, region: int) -> np.ndarray:
+        return self._copies[region]
+
+    def thread_record(self, thread: int) -> int:
+        return self.base + _THREAD_RECORD * thread
+
+    def stack_top(self, thread: int) -> int:
+        return self.base + self._stacks + (thread + 1) * STACK_BYTES
+
+
+def _merge_overlaps(regions: Sequence[Region]) -> list[tuple[int, int]]:
+    """Buffers that share memory must go on sharing it. The order is that of first mention."""
+    spans: list[tuple[int, int, int]] = []
+    for order, region in sorted(enumerate(regions), key=lambda pair: pair[1].low):
+        if spans and region.low < spans[-1][2]:
+            first, low, high = spans[-1]
+            spans[-1] = min(first, order), low, max(high, region.high)
+        else:
+            spans.append((order, region.low, region.high))
+    return [(low - low % KEPT_ALIGNMENT, high) for _, low, high in sorted(spans)]
+
+
+def _lay_out(start: int, sizes: Sequence[int]) -> tuple[list[int], int, int]:
+    """The offset for each size, where the huge pages begin, and where they end."""
+    offsets, ends = [0] * len(sizes), []
+    for page in (PAGE, HUGE_PAGE):
+        start = _round_up(start, page)
+        for index, size in enumerate(sizes):
+            if (size >= HUGE_PAGE // 2) == (page == HUGE_PAGE):
+                offsets[index] = start
+                start = _round_up(start + size + LINE, page)
+        ends.append(start)
+    return offsets, ends[0], ends[1] + PAGE
+
+
+def _round_up(size: int, unit: int) -> int:
+    return size + -size % unit

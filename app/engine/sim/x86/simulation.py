@@ -1,0 +1,263 @@
+"""Simulates a whole call with tallies and checkpoints; any stretch can then be seen in detail."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .chip import Chip, Snapshot
+from .execution import Execution, PoolCosts
+from .layout import EVENT, FINE, NEVER, PAUSED, Mode, Shared
+from .machine import Machine
+from .native import address_of
+from .sandbox import Sandbox
+from .tracer import Tracer
+from .translator import LONGEST_BLOCK
+from .uops import UopTable
+
+Progress = Callable[[str, float | None], None]
+
+DEFAULT_EVENTS = 100_000
+CHECKPOINT_BYTES = 192 << 20
+FIRST_CHECKPOINT_GAP = (
+    1 << 22
+)  # instructions; it doubles whenever the checkpoints outgrow their room
+TIMED_WARM_UP = 500_000  # a run up to this long is warmed by the full model, L1 and all
+LONGEST_WARM_UP = 100_000_000  # instructions, from the end of a longer run
+_EVENTS_IN_A_BLOCK = 100 * LONGEST_BLOCK
+_EVENTS_FOR_EACH_CORE = 4096  # cores run out of step, so each logs some before a window opens
+
+
+def no_progress(activity: str, done: float | None) -> None:
+    """Reports to nobody."""
+
+
+class Window(NamedTuple):
+    """Every operation that starts in [start, end), and a few on either side."""
+
+    start: int
+    end: int
+    events: np.ndarray  # `EVENT` records; each core's are in program order
+
+
+@dataclass
+class Outcome:
+    cycles: int
+    instructions: int
+    tasks: int
+    uops: np.ndarray  # `UOP` records, with their tallies
+    blocks: np.ndarray  # `BLOCK` records, with theirs
+    uses: np.ndarray  # [core, unit]: operations
+    overview: np.ndarray  # [core, slice, unit]: busy cycles
+    slice_cycles: int
+    window: Window
+
+
+class _Checkpoint(NamedTuple):
+    cycle: int  # nothing before it had ended later than this
+    steps: int
+    snapshot: Snapshot
+
+
+class Simulation:
+    def __init__(
+        self,
+        machine: Machine,
+        sandbox: Sandbox,
+        entry: int,
+        progress: Progress = no_progress,
+    ) -> None:
+        """`entry` is the address of `void entry(thread, slots)`. It must stay loaded."""
+        self.machine, self.sandbox, self.progress = machine, sandbox, progress
+        progress("Preparing the simulator", None)
+        from .kernel.pipeline import advance
+
+        self._kernel = advance
+        self.tracer = Tracer()
+        self.table = UopTable(machine)
+        pool = machine.pool
+        costs = PoolCosts(pool.wake, pool.task, pool.join)
+        self._execution = Execution(self.tracer, sandbox, entry, costs)
+        traces = [context.trace_address for context in self._execution.contexts]
+        self._chip = Chip(machine, sandbox, traces)
+        self._cores = {name: self._chip.cores[name] for name in self._chip.cores.dtype.names or ()}
+        self._steps = array("q")  # the core and the cycle of each step so far, to take them again
+        self._checkpoints: list[_Checkpoint] = []
+        self._cycles = 0
+
+    def run(self, *, warm: bool = True, events: int = DEFAULT_EVENTS) -> Outcome:
+        """Call it once. The window holds the whole run if that fits, and else its middle."""
+        instructions, words = self._count()
+        self.table.catch_up(self.tracer.blocks)
+        if warm:
+            self._warm_up(instructions, words)
+        self._restart()
+        window = self._time_all(instructions, events)
+        self._advance(Mode.DRAIN)
+        cores = self._cores
+        overview, slice_cycles = self._common_overview()
+        return Outcome(
+            self._cycles,
+            int(cores["instructions"].sum()),
+            self._execution.tasks_started,
+            self.table.uop_records.copy(),
+            self.table.block_records.copy(),
+            cores["uses"].copy(),
+            overview,
+            slice_cycles,
+            window,
+        )
+
+    def window(self, start: int, end: int, events: int = DEFAULT_EVENTS) -> Window:
+        """Simulates these cycles again. The window ends early if they hold too many operations."""
+        start = min(max(start, 0), self._cycles - 1)
+        checkpoint = next(c for c in reversed(self._checkpoints) if c.cycle < start or not c.cycle)
+        self._execution.restart()
+        for index in range(0, checkpoint.steps, 2):
+            self.progress("Returning to a checkpoint", index / checkpoint.steps)
+            self._execution.step(self._steps[index], self._steps[index + 1])
+        self._execution.idle_cores_may_have_work = False
+        self._chip.restore(checkpoint.snapshot)
+        log = self._open_window(start, events)
+        end = max(end, start + 1)
+        while not self._execution.finished and (core := self._advance(Mode.TIME, end)) != PAUSED:
+            self._refill(core, None)
+            done = (self._cores["retired"][core] - checkpoint.cycle) / (end - checkpoint.cycle)
+            self.progress("Simulating the range", min(1.0, float(done)))
+        window = self._close_window(start, log)
+        return window._replace(end=min(window.end, end))
+
+    def _count(self) -> tuple[int, int]:
+        """Runs the call untimed, which finds its code and its length in instructions and words."""
+        execution, cores = self._execution, self._chip.cores
+        sizes = array("q")
+        instructions = words = 0
+        while not execution.finished:
+            self.progress("Tracing", None)
+            execution.step(0, 0)
+            for block in self.tracer.blocks[len(sizes) // 2 :]:
+                sizes.extend((block.words, len(block.instructions)))
+            self._cores["words"][0] = execution.contexts[0].words
+            words += execution.contexts[0].words
+            instructions += self._kernel(address_of(cores), 1, sizes.buffer_info()[0], 0, 0, _COUNT)
+        return instructions, words
+
+    def _warm_up(self, instructions: int, words: int) -> None:
+        self._restart()
+        mode = Mode.TIME if instructions <= TIMED_WARM_UP else Mode.WARM
+        skipped = words - words * LONGEST_WARM_UP // instructions
+        cores, done = self._cores, 0
+        while not self._execution.finished:
+            core = self._advance(mode)
+            done += int(cores["words"][core])
+            self._refill(core, None)
+            if done < skipped:
+                cores["position"][core] = cores["words"][core]
+                cores["retired"][core] += cores["words"][core]
+                cores["front"][core] = cores["retired"][core] << FINE
+            self.progress("Warming the caches", min(1.0, done / words))
+
+    def _time_all(self, instructions: int, events: int) -> Window:
+        cores = self._cores
+        gap, next_checkpoint = FIRST_CHECKPOINT_GAP, 0
+        opens_at = (instructions - events) // 2 if instructions > events else 0
+        log, window, start = None, None, 0
+        while not self._execution.finished:
+            done = int(cores["instructions"].sum())
+            self.progress("Simulating", min(1.0, done / instructions))
+            if done >= next_checkpoint and log is None:
+                gap *= 1 + self._keep_checkpoint()
+                next_checkpoint = done + gap
+            # A step can be long, so the window opens before the step that would pass its place.
+            if window is None and log is None and done + self._next_step() >= opens_at:
+                start = int(cores["retired"].max()) + 1 if done else 0
+                log = self._open_window(start, events)
+            core = self._advance(Mode.TIME)
+            if core != PAUSED:
+                self._refill(core, self._steps)
+            elif log is not None:
+                window, log = self._close_window(start, log), None
+        self._cycles = int(cores["retired"].max())
+        if window is None:
+            assert log is not None
+            window = self._close_window(start, log)
+        return window
+
+    def _next_step(self) -> int:
+        """A guess at the instructions in the traces that are waiting."""
+        return 2 * int((self._cores["words"] - self._cores["position"]).sum())
+
+    def _keep_checkpoint(self) -> bool:
+        """Returns whether every other one had to go."""
+        snapshot = self._chip.snapshot()
+        cycle = int(self._cores["retired"].max())
+        self._checkpoints.append(_Checkpoint(cycle, len(self._steps), snapshot))
+        size = len(self._checkpoints) * sum(part.nbytes for part in snapshot)
+        if size > CHECKPOINT_BYTES:
+            del self._checkpoints[1::2]
+        return size > CHECKPOINT_BYTES
+
+    def _open_window(self, start: int, events: int) -> np.ndarray:
+        limit = events + _EVENTS_FOR_EACH_CORE * self.sandbox.threads
+        log = np.empty(limit + _EVENTS_IN_A_BLOCK, EVENT)
+        self._chip.record_into(log, limit, start)
+        return log
+
+    def _close_window(self, start: int, log: np.ndarray) -> Window:
+        self._chip.stop_recording()
+        cores = self._cores
+        end = int(cores["retired"].max())
+        if not self._execution.finished:  # what is yet to issue cannot start before this
+            end = min(end, int(cores["front"][cores["idle"] == 0].min()) >> FINE)
+        return Window(min(start, end), end, log[: self._chip.shared[Shared.EVENTS]].copy())
+
+    def _restart(self) -> None:
+        self._execution.restart()
+        self._chip.start_over()
+        self._cores["idle"][1:] = True
+        for name in ("cycles", "memory_cycles", "mispredicts", "extra_cost", "fetched"):
+            self.table.uop_records[name] = 0
+        for name in ("runs", "front_end_cycles"):
+            self.table.block_records[name] = 0
+
+    def _advance(self, mode: Mode, until: int = NEVER) -> int:
+        self.table.catch_up(self.tracer.blocks)
+        tables = address_of(self.table.block_records), address_of(self.table.uop_records)
+        cores = self._chip.cores
+        return self._kernel(address_of(cores), len(cores), *tables, until, int(mode))
+
+    def _refill(self, core: int, steps: array[int] | None) -> None:
+        execution = self._execution
+        self._step(core, steps)
+        if execution.idle_cores_may_have_work:
+            execution.idle_cores_may_have_work = False
+            for idle in np.flatnonzero(self._cores["idle"]).tolist():
+                self._step(idle, steps)
+
+    def _step(self, core: int, steps: array[int] | None) -> None:
+        cores = self._cores
+        now = int(cores["retired"][core])
+        if steps is not None:
+            steps.extend((core, now))
+        earliest = self._execution.step(core, now)
+        cores["position"][core], cores["words"][core] = 0, self._execution.contexts[core].words
+        cores["idle"][core] = earliest is None
+        if earliest:
+            cores["front"][core], cores["retired"][core] = earliest << FINE, earliest
+
+    def _common_overview(self) -> tuple[np.ndarray, int]:
+        """Each core widened its slices as it needed; this gives them all the widest."""
+        shifts = self._cores["slice_shift"]
+        widest = int(shifts.max())
+        common = np.zeros_like(self._chip.overview)
+        for own, merged, shift in zip(self._chip.overview, common, shifts.tolist(), strict=True):
+            np.add.at(merged, np.arange(len(own)) >> (widest - shift), own)
+        slice_cycles = 64 << widest
+        return common[:, : -(-self._cycles // slice_cycles)], slice_cycles
+
+
+_COUNT = int(Mode.COUNT)

@@ -1,0 +1,80 @@
+"""Finds the line of assembly and the source behind each simulated operation."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+from collections import defaultdict
+from collections.abc import Container, Sequence
+
+import numpy as np
+from iced_x86 import FlowControl, Formatter, FormatterSyntax
+
+from ....engine.runtime.compiled import ENTRY
+from ....engine.runtime.disassembly import Disassembly
+from ....engine.runtime.pool import address_of
+from ....engine.sim.x86.loading import CallSimulation
+from ....engine.sim.x86.translator import Block
+from ...cpu.shares import owners_of
+
+LIBRARY = -1
+_GOES_ON = frozenset(
+    {FlowControl.NEXT, FlowControl.CONDITIONAL_BRANCH, FlowControl.CALL, FlowControl.INDIRECT_CALL}
+)
+
+
+class CodeMap:
+    def __init__(
+        self, simulation: CallSimulation, code: Disassembly, funcs: Container[str], fallback: str
+    ) -> None:
+        self.code = code
+        self.owners = owners_of(code, funcs, fallback)  # who pays for each instruction
+        self._uops = simulation.table.uops
+        base = simulation.entry - code.functions[ENTRY].start
+        indices = {base + one.offset: index for index, one in enumerate(code.instructions)}
+        # For each operation, its index in `code.instructions`, or LIBRARY.
+        self.instructions = np.array(
+            [indices.get(uop.traced.instruction.ip, LIBRARY) for uop in self._uops]
+        )
+        # The instructions that call each function of libm or libc, and its own instructions.
+        self.callers: dict[str, list[int]] = defaultdict(list)
+        for index, one in enumerate(code.instructions):
+            is_branch = one.decoded.flow_control != FlowControl.NEXT
+            if one.symbol and one.symbol not in code.functions and is_branch:
+                self.callers[one.symbol].append(index)
+        self._library_functions = {
+            address: name
+            for name in self.callers
+            for address in _reachable(name, simulation.tracer.blocks)
+        }
+        self._formatter = Formatter(FormatterSyntax.INTEL)
+        self._formatter.space_after_operand_separator = True
+        self._formatter.rip_relative_addresses = True
+
+    def library_function(self, uop: int) -> str | None:
+        """None for the linker's own stubs, and for code that only a jump table leads to."""
+        return self._library_functions.get(self._uops[uop].traced.instruction.ip)
+
+    def text(self, uop: int) -> str:
+        index = self.instructions[uop]
+        if index != LIBRARY:
+            return self.code.text.lines[self.code.instructions[index].line - 1].strip()
+        instruction = self._uops[uop].traced.instruction
+        if instruction.near_branch_target:  # which is another address in each process
+            return self._formatter.format_mnemonic(instruction)
+        return self._formatter.format(instruction)
+
+
+def _reachable(function: str, blocks: Sequence[Block]) -> set[int]:
+    """The addresses of the traced instructions that direct branches lead to from a function."""
+    by_address = {block.address: block for block in blocks}
+    pending, found = [], set()
+    with contextlib.suppress(AttributeError):  # one of the runtime's own
+        pending.append(address_of(getattr(ctypes.CDLL(None), function)))
+    while pending:
+        if block := by_address.pop(pending.pop(), None):
+            found |= {traced.instruction.ip for traced in block.instructions}
+            pending.append(block.last.near_branch_target)
+            if block.last.flow_control in _GOES_ON:
+                pending.append(block.last.next_ip)
+    return found

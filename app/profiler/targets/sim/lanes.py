@@ -1,0 +1,135 @@
+"""Turns a window of a simulation into lanes and arrows."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ....engine.sim.x86.layout import NO_UNIT, Work
+from ....engine.sim.x86.simulation import Outcome, Simulation, Window
+from ....engine.sim.x86.uops import Uop
+from ....engine.sim.x86.waits import (
+    SOURCE_LABELS,
+    WAIT_LABELS,
+    critical_path,
+    dependences,
+    longest_waits,
+)
+from ...builder import RecordingBuilder
+from ...recording import Column, Links
+from .code_map import LIBRARY, CodeMap
+
+_CATEGORIES = {Work.LOAD: "load", Work.PREFETCH: "load", Work.STORE: "store", Work.RENAME: "rename"}
+_OUTSIDE = -1
+
+
+def fill_timeline(
+    builder: RecordingBuilder,
+    code: CodeMap,
+    simulation: Simulation,
+    outcome: Outcome,
+    window: Window,
+) -> None:
+    """Replaces the recording's lanes and links. A block lasts while it holds its unit."""
+    recording, events = builder.recording, window.events
+    is_whole = window.start == 0 and window.end >= outcome.cycles
+    recording.lanes, recording.length = [], outcome.cycles
+    recording.detail = None if is_whole else (window.start, window.end)
+    durations = outcome.uops["busy"][events["uop"]].astype(np.int64)
+    durations[(events["is_extra"] != 0) | (events["unit"] == NO_UNIT)] = 1
+    is_shown = (events["start"] + durations > window.start) & (events["start"] < window.end)
+    kinds = _kinds(builder, code, simulation.table.uops, events)
+    columns = {
+        "Issued": Column(events["issued"]),
+        "Operands ready": Column(events["ready"]),
+        "Ended": Column(events["end"]),
+        "Served by": Column(events["source"], tuple(SOURCE_LABELS.values())),
+        "Waited for": Column(longest_waits(events, outcome.uops), WAIT_LABELS),
+    }
+
+    lane_of, block_of = np.full((2, len(events)), _OUTSIDE, np.int32)
+    names = dict(enumerate(simulation.machine.unit_names)) | {NO_UNIT: "No unit"}
+    widths = np.diff(
+        np.arange(outcome.overview.shape[1]) * outcome.slice_cycles, append=outcome.cycles
+    )
+    for core in np.flatnonzero(outcome.uses.any(axis=1)).tolist():
+        on_core = np.flatnonzero(is_shown & (events["core"] == core))
+        for unit, name in names.items():
+            own = on_core[events["unit"][on_core] == unit]
+            own = own[np.lexsort((-durations[own], events["start"][own]))]
+            lane_of[own], block_of[own] = len(recording.lanes), np.arange(len(own))
+            extra = {
+                key: Column(column.values[own], column.labels)
+                for key, column in columns.items()
+                if key != "Served by" or name.startswith(("Load", "Store"))
+            }
+            where = events["start"][own], durations[own], kinds[own]
+            lane = builder.lane(name, *where, f"Core {core}", extra)
+            if not is_whole:
+                busy = outcome.overview[core, :, unit]
+                lane.total_blocks = int(outcome.uses[core, unit])
+                lane.busy = float(busy.sum() / outcome.cycles)
+                lane.overview = _even_slices(busy, widths)
+
+    def links(sources: np.ndarray, targets: np.ndarray, label: str) -> Links:
+        shown = is_shown[sources] & is_shown[targets]
+        sources, targets = sources[shown], targets[shown]
+        return Links(
+            lane_of[sources], block_of[sources], lane_of[targets], block_of[targets], label
+        )
+
+    path = np.array(_path_to_last(events, is_shown, outcome), np.int64)
+    path = path[is_shown[path]]
+    recording.links = [
+        links(*dependences(events), "dependences"),
+        links(path[:-1], path[1:], "critical path"),
+    ]
+
+
+def _path_to_last(events: np.ndarray, is_shown: np.ndarray, outcome: Outcome) -> list[int]:
+    ends = np.where(is_shown & (events["is_extra"] == 0), events["end"], -1)
+    if ends.max(initial=-1) < 0:
+        return []
+    return critical_path(events, outcome.uops, int(ends.argmax()))
+
+
+def _even_slices(busy: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """The model's last slice is short; a lane's overview has slices that are all alike."""
+    edges = np.concatenate([[0], np.cumsum(widths)])
+    even = np.linspace(0, edges[-1], len(edges))
+    total = np.interp(even, edges, np.concatenate([[0], np.cumsum(busy)]))
+    return np.clip(np.diff(total) / np.diff(even), 0, 1).astype(np.float32)
+
+
+def _kinds(
+    builder: RecordingBuilder, code: CodeMap, uops: list[Uop], events: np.ndarray
+) -> np.ndarray:
+    """An operation inside libm or libc is blamed on the call that its core last made."""
+    instructions = code.instructions[events["uop"]]
+    for core in np.unique(events["core"]):
+        mine = np.flatnonzero(events["core"] == core)
+        last_own = np.where(instructions[mine] != LIBRARY, np.arange(len(mine)), 0)
+        instructions[mine] = instructions[mine][np.maximum.accumulate(last_own)]
+    keys = ((instructions + 1) * len(uops) + events["uop"]) * 2 + events["is_extra"]
+    _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
+    kinds = []
+    for first in firsts.tolist():
+        number, index = int(events["uop"][first]), int(instructions[first])
+        uop, site, line = uops[number], None, None
+        note = (
+            "a further turn, for another line or element" if events["is_extra"][first] else uop.note
+        )
+        if index != LIBRARY:
+            one = code.code.instructions[index]
+            site, line = one.site if one.site and one.site.span else code.owners[index], one.line
+        if code.instructions[number] == LIBRARY:
+            note = f"inside {code.library_function(number) or 'a library'}; {note}".removesuffix(
+                "; "
+            )
+            site = site and site._replace(approximate=True)
+        listing = "assembly" if line else None
+        kinds.append(builder.kind(code.text(number), _category(uop), site, listing, line, note))
+    return np.array(kinds, np.int64)[which]
+
+
+def _category(uop: Uop) -> str:
+    return _CATEGORIES.get(uop.work) or ("vector" if uop.is_vector else "scalar")
