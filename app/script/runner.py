@@ -149,11 +149,13 @@ def _serves_executor(thread: threading.Thread, futures: ModuleType | None) -> bo
 @contextmanager
 def _our_halide() -> Iterator[None]:
     from .. import halide
+    from ..halide.internal import forget_scripts
 
     def take_out() -> dict[str, ModuleType]:
         names = [name for name in sys.modules if name.partition(".")[0] == "halide"]
         return {name: sys.modules.pop(name) for name in names}
 
+    forget_scripts()
     former = take_out()
     sys.modules["halide"] = halide
     try:

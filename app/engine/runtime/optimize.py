@@ -5,8 +5,12 @@ from __future__ import annotations
 import llvmlite.binding as llvm
 
 CODEGEN_LEVEL = 2
-# An instruction with no location must not borrow its neighbour's.
-LLVM_OPTIONS = ("--use-unknown-locations=Enable",)
+LLVM_OPTIONS = (
+    # An instruction with no location must not borrow its neighbour's.
+    "--use-unknown-locations=Enable",
+    # A short loop that straddles a 64-byte line can take twice as long.
+    "--x86-experimental-pref-innermost-loop-alignment=6",
+)
 
 
 def optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:

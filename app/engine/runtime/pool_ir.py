@@ -16,7 +16,9 @@ import time
 
 from .records import MAX_PARTS, expand_fields
 
-# Spinning threads yield, so that they give way to whoever shares their core.
+# A waiting thread spins, then yields as it spins, then sleeps. Yielding makes way for one of ours
+# on the same core, but to another process it gives a whole time slice, so short waits avoid it.
+EAGER_SPIN_NS = 30_000
 WORKER_SPIN_NS = 1_000_000
 OWNER_SPIN_NS = 20_000_000
 WAKE_FAN_OUT = 4  # each thread that joins a job wakes this many more
@@ -45,6 +47,16 @@ define internal i64 @nanoseconds() {{
   %whole = mul i64 %seconds, 1000000000
   %sum = add i64 %whole, %fraction
   ret i64 %sum
+}}
+
+define internal void @relax(i64 %waited) {{
+  %eager = icmp slt i64 %waited, {EAGER_SPIN_NS}
+  br i1 %eager, label %done, label %yield
+yield:
+  call i32 @sched_yield()
+  br label %done
+done:
+  ret void
 }}
 """
 
@@ -408,7 +420,7 @@ idle:
   %long = icmp sgt i64 %waited, {OWNER_SPIN_NS}
   br i1 %long, label %nap, label %yield
 yield:
-  call i32 @sched_yield()
+  call void @relax(i64 %waited)
   br label %check
 nap:
   call i32 @usleep(i32 50)
@@ -472,9 +484,9 @@ look:
   %helped = call i1 @help(ptr %thread, i64 0)
   br i1 %helped, label %fresh, label %idle
 idle:
-  call i32 @sched_yield()
   %now = call i64 @nanoseconds()
   %waited = sub i64 %now, %since
+  call void @relax(i64 %waited)
   %tired = icmp sgt i64 %waited, {WORKER_SPIN_NS}
   br i1 %tired, label %doze, label %look
 doze:
