@@ -73,7 +73,7 @@ class MainWindow(QMainWindow):
     ) -> QAction:
         """`shortcut` may list several, parted by "; ". With `scope`, they work only inside it."""
         action = QAction(title, self)
-        action.setShortcuts(QKeySequence.listFromString(shortcut))
+        action.setShortcuts(QKeySequence.listFromString(shortcut) if shortcut else [])
         if icon_name:
             action.setIcon(icon(icon_name))
         if checked is not None:

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import signal
-import sys
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Generic
 
 from ..engine.errors import LanescopeError
 from ..engine.source import Span
 from .messages import Partial, Progress, Reply, Request, Result
 from .process import Exit, Output, Process
+from .scripts import is_users_file
 
 # Called from any thread; has the function called on the thread that owns the models.
 Post = Callable[[Callable[[], object]], None]
@@ -173,8 +172,7 @@ def _explain(ending: Exit) -> LanescopeError:
 
 
 def _users_frame(frames: list[tuple[str, int]]) -> Span | None:
-    libraries = (Path(__file__).parents[1], Path(sys.prefix, "lib"), Path(sys.base_prefix, "lib"))
     for file, line in frames:
-        if Path(file).is_absolute() and not any(map(Path(file).is_relative_to, libraries)):
+        if is_users_file(file):
             return Span(file, line, 0, line, 0)
     return None

@@ -87,7 +87,8 @@ class Inspection:
         return True
 
     def _compile(self) -> None:
-        snapshot = Snapshot(self.pipeline._functions, self.pipeline._requirements, self.target)
+        pipeline, name = self.pipeline, self.snapshot.definition.name
+        snapshot = Snapshot(pipeline._functions, pipeline._requirements, self.target, name)
         shapes = tuple(self._shapes[slot] for slot in snapshot.inputs + snapshot.results)
         values = tuple(self._values[slot] for slot in snapshot.scalars)
         stages = [stage for func in snapshot.definition.funcs for stage in func.stages]

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
-import linecache
 import os
 import site
 import sys
@@ -45,6 +43,8 @@ def is_users_file(file: str) -> bool:
 @contextlib.contextmanager
 def isolated(script: Script, context: Context) -> Iterator[None]:
     """Runs the block in the script's folder, and then undoes what scripts commonly change."""
+    from ..halide.internal import forget_scripts
+
     variables, search_path, modules = dict(os.environ), list(sys.path), set(sys.modules)
     streams, limit = (sys.stdin, sys.stdout, sys.stderr), sys.getrecursionlimit()
     threads = set(threading.enumerate())
@@ -57,8 +57,7 @@ def isolated(script: Script, context: Context) -> Iterator[None]:
             site.addsitedir(folder)
         # A module edited twice in one second would otherwise be read from its stale bytecode.
         sys.dont_write_bytecode = True
-        importlib.invalidate_caches()
-        linecache.clearcache()
+        forget_scripts()
         yield
     finally:
         sys.stdin, sys.stdout, sys.stderr = streams

@@ -39,9 +39,9 @@ def complete(lexer: Lexer, offset: int, vocabulary: Vocabulary) -> Completions:
         nearby = lexer.code(start - _REACH, start) + " " + lexer.code(offset, offset + _REACH)
         names = list({*_NAME.findall(nearby), *keyword.kwlist})
     typed = prefix.lower()
-    matching = [
-        name for name in names if typed in name.lower() and (is_member or name.startswith(prefix))
-    ]
+    matching = [name for name in names if name.lower().startswith(typed)]
+    if is_member and len(typed) > 2:
+        matching = [name for name in names if typed in name.lower()]
     matching.sort(
         key=lambda name: (
             not name.startswith(prefix),
@@ -101,24 +101,22 @@ class _Types:
     def _held_by(self, name: str, before: int, depth: int) -> str:
         first = max(before - _REACH, 0)
         code = self._lexer.code(first, before)
-        imported = re.findall(
-            rf"^\s*import ([\w.]+(?: as )?)?(?<![\w.]){name}\b", self._text[:_REACH], re.M
-        )
-        if imported or name in ("hl", MODULE):
-            is_ours = name == MODULE or not imported or imported[0].endswith(f"{MODULE} as ")
-            return MODULE if is_ours else ""
+        if name == MODULE or re.search(rf"\b{MODULE} as {name}\b", self._text[:_REACH]):
+            return MODULE
         assignments = re.finditer(rf"^[ \t]*(?:\w+, *)*{name}(?:, *\w+)* *= *(.*\S)", code, re.M)
-        for assignment in reversed(list(assignments)):
-            if depth < _DEEPEST and assignment.end() < len(code.rstrip()):
-                scope = self.ending_at(first + assignment.end(), depth + 1)
-                if scope in self._vocabulary:
-                    return scope
-                if re.match(r"(np|numpy)\.|[\d'{]", assignment[1]):
-                    return ""
-                if re.match(r"\w+\.vars\(", assignment[1]):
-                    return "Var"
-            break
-        return "Func"  # what a name that is followed by a dot most often holds
+        last = next(reversed(list(assignments)), None)
+        if last and depth < _DEEPEST:
+            scope = self.ending_at(first + last.end(), depth + 1)
+            if scope in self._vocabulary:
+                return scope
+            if re.search(r"\.(vars|args)\(", last[1]):
+                return "Var"
+            if re.search(r"\b(Func|funcs)\b", last[1]):
+                return "Func"
+            if re.match(r"(np|numpy)\.", last[1]):
+                return ""
+        is_defined_as_func = re.search(rf"\b{name}\[.*\] *\+?=[^=]", code)
+        return "Func" if is_defined_as_func or name == "funcs" else ""
 
 
 def _name_start(text: str, end: int) -> int:

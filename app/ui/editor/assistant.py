@@ -17,6 +17,7 @@ from .text_edit import TextEdit
 
 _ROWS = 8
 _MOVES = (Qt.Key.Key_Up, Qt.Key.Key_Down, Qt.Key.Key_PageUp, Qt.Key.Key_PageDown)
+_MODIFIERS = (Qt.Key.Key_Shift, Qt.Key.Key_Control, Qt.Key.Key_Alt, Qt.Key.Key_AltGr)
 _ACCEPTS = (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Tab)
 
 
@@ -82,7 +83,7 @@ class Assistant(QObject):
             self.dismiss()
         else:
             self._typed = event.text()
-            if key != Qt.Key.Key_Shift:
+            if key not in _MODIFIERS:
                 self._after_key.start()
             return False
         return True

@@ -58,8 +58,10 @@ def test_from_f5_to_source_and_code_on_cpu(ide):
 
 
 def test_from_f5_to_source_and_code_on_sim(ide):
-    ide.open(SMOOTH)
+    path = ide.open(SMOOTH)
     ide.window.feature(Running).target.setCurrentText("sim")
+    assert ide.workspace.settings_of(path).target == "sim"
+    ide.workspace.change_settings(path, target="sim:zen3")  # a named machine needs no calibration
     recording = ide.profile()
     assert recording.unit == "cycles"
 

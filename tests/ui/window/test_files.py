@@ -1,0 +1,138 @@
+import json
+
+from lanescope.engine.errors import LanescopeError
+from lanescope.ui import theme
+from lanescope.ui.features.files import Files
+from lanescope.ui.features.help import CommandList
+from lanescope.ui.features.start import Start
+from lanescope.ui.settings_dialog import SettingsDialog
+from lanescope.workspace.store import state_folder
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QFileDialog, QLabel
+
+
+def test_saving_keeps_bytes_that_qt_would_change(ide):
+    path = ide.open("a = '\u00a0\u2028\t😀'\r\nb = 1\r\n")
+    ide.replace("1", "2\nc = 3")
+    ide.press("Ctrl+S")
+    assert path.read_bytes().decode() == "a = '\u00a0\u2028\t😀'\r\nb = 2\r\nc = 3\r\n"
+
+    ide.open("a = '\u2029'\n", "odd.py")
+    ide.type("x")
+    assert ide.page.document.text == "a = '\u2029'\n"
+
+
+def test_a_change_on_disk_is_noticed(ide):
+    path = ide.open("one\n")
+    path.write_text("two\n")
+    ide.wait(lambda: ide.editor.text == "two\n")
+    ide.type("mine ")
+    path.write_text("three\n")
+    ide.window.feature(Files).check_disk()
+    assert (ide.page.notice.isVisible(), "mine" in ide.editor.text) == (True, True)
+    ide.press("Ctrl+S")
+    assert (path.read_text(), "not saved" in ide.console) == ("three\n", True)
+    ide.page.notice.buttons["Reload"].click()
+    assert (ide.editor.text, ide.page.notice.isVisible()) == ("three\n", False)
+    ide.press("Ctrl+Z")
+    assert "mine" in ide.page.document.text
+
+
+def test_closing_asks_about_unsaved_text(ide, monkeypatch):
+    path = ide.open("one\n")
+    ide.type("x")
+    ide.answer("Cancel")
+    assert not ide.window.close()
+    ide.answer("Don't Save")
+    ide.press("Ctrl+W")
+    assert (ide.page, path.read_text()) == (None, "one\n")
+
+    ide.press("Ctrl+N")
+    text, chosen = ide.editor.text, ide.folder / "mine.py"
+    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(chosen), ""))
+    ide.answer("Save")
+    assert ide.window.close()
+    assert chosen.read_text() == text
+    assert list(state_folder().glob("recovery/*/*")) == []
+
+
+def test_the_project_tree_opens_files_and_bad_ones_give_a_message(ide):
+    (ide.folder / "<b>a&b.py").write_text("x = 1\n")
+    (ide.folder / "data.bin").write_bytes(b"\0\1")
+    ide.workspace.open(ide.folder / "data.bin")
+    assert "not a text file" in ide.window.banner.message.text()
+
+    ide.workspace.open(ide.folder)
+    tree = ide.window.show_pane("Project")
+    index = tree.files.index(str(ide.folder / "<b>a&b.py"))
+    ide.wait(lambda: tree.model().rowCount(tree.rootIndex()) == 2)
+    tree.clicked.emit(tree.files.index(str(ide.folder / "<b>a&b.py")))
+    assert ide.editor.text == "x = 1\n"
+    assert ide.window.editors.tabText(0) == "<b>a&&b.py"
+    assert "&lt;b&gt;a&amp;b.py" in ide.window.editors.tabToolTip(0)
+    assert index.isValid()
+
+    ide.workspace.log.warning(LanescopeError("<b>bold</b>"))
+    showing = [each for each in ide.window.findChildren(QLabel) if "<b>" in each.text()]
+    assert {each.textFormat() for each in showing} == {Qt.TextFormat.PlainText}
+
+
+def test_theme_layout_settings_and_recent_files_are_remembered(start_ide):
+    ide = start_ide()
+    path = ide.open("x = 1\n")
+    ide.press("F1")
+    commands = ide.window.findChild(CommandList)
+    QTest.keyClicks(commands.search, "dark th")
+    QTest.keyClick(commands.search, Qt.Key.Key_Return)
+    assert theme.current() is theme.DARK
+
+    ide.press("Ctrl+,")
+    dialog = ide.window.findChild(SettingsDialog)
+    dialog.threads.setValue(3)
+    dialog.arguments.setText("'open")
+    dialog.accept()
+    assert "no closing quotation" in dialog.problem.message.text()
+    dialog.arguments.setText("'a b' c")
+    dialog.accept()
+    code = ide.window.workbench.panes["Code"]
+    ide.window.workbench.resizeDocks([code], [600], Qt.Orientation.Horizontal)
+    ide.wait(lambda: code.width() == 600)
+    ide.window.close()
+    theme.apply("light")
+
+    later = start_ide()
+    assert theme.current() is theme.DARK
+    later.window.feature(Start).page.links["smooth.py"].click()
+    later.wait(lambda: later.window.workbench.panes["Code"].width() == 600)
+    script = later.workspace.runner.describe(path)
+    assert (script.threads, script.arguments) == (3, ("a b", "c"))
+
+
+def test_no_two_commands_share_a_shortcut(ide):
+    keys = [key.toString() for action in ide.window.commands.values() for key in action.shortcuts()]
+    assert "" not in keys
+    assert len(keys) == len(set(keys)) > 50
+
+
+def test_a_trace_opens_and_exports(ide, monkeypatch):
+    script = ide.folder / "op.py"
+    script.write_text("first\n  second\n")
+    block = {"ph": "X", "name": "a", "ts": 0, "dur": 5, "pid": 1, "tid": 1}
+    block["args"] = {"file": str(script), "line": 2}
+    (ide.folder / "t.json").write_text(json.dumps([block]))
+    ide.workspace.open(ide.folder / "t.json")
+    ide.settle()
+    assert ide.window.windowTitle() == "t.json - Lanescope"
+    ide.workspace.selection.go_to_source(ide.recording.kinds[0].site)
+    assert (ide.selected_text, "Approximate" in ide.page.remarks.message.text()) == ("second", True)
+
+    saved = ide.folder / "t.lanes"
+    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(saved), ""))
+    ide.press("Ctrl+Alt+S")
+    ide.settle()
+    before = ide.recording
+    ide.workspace.open(saved)
+    ide.settle()
+    assert ide.recording is not before
+    assert ide.recording.lanes[0].durations.tolist() == [5000]

@@ -1,0 +1,103 @@
+import os
+import subprocess
+import sys
+import sysconfig
+import venv
+
+import pytest
+from lanescope.worker.client import Job, Worker
+from lanescope.worker.requests import AskProfile, ProfileScript
+from lanescope.worker.scripts import Script
+
+from tests.support.pump import Pump
+
+PIPELINE = """
+import halide as hl
+x = hl.Var()
+ramp, out = hl.Func("ramp"), hl.Func("out")
+ramp[x] = x * 3
+out[x] = ramp[x] + 1
+out.parallel(x).realize([4])
+"""
+
+
+@pytest.fixture(scope="module")
+def perform():
+    """Gives a request's outcome and what it printed. All requests go to one worker."""
+    pump, printed = Pump(), []
+    worker = Worker(pump.post, printed.append)
+
+    def perform(request):
+        printed.clear()
+        outcomes = []
+        worker.submit(Job(request, outcomes.append, outcomes.append))
+        pump.until(lambda: outcomes)
+        return outcomes[0], "".join(printed)
+
+    yield perform
+    worker.close()
+
+
+def profile(path, text, **settings):
+    return ProfileScript(Script(path, {str(path): text}, **settings), runs=1)
+
+
+def test_a_script_leaves_nothing_for_the_next(perform, tmp_path):
+    text = PIPELINE + (
+        "import os, sys, helper\n"
+        "print(helper.N, os.getcwd(), os.environ.get('LEFT'), 'left' in sys.path, out.name())\n"
+        "print(x.name(), os.getpid())\n"
+        "os.environ['LEFT'] = '1'; sys.path.append('left'); os.chdir('/'); sys.stdout = None\n"
+    )
+    outputs = []
+    for number in (1, 2):
+        (tmp_path / "helper.py").write_text(f"N = {number}")
+        outputs.append(perform(profile(tmp_path / "s.py", text))[1].splitlines())
+        assert outputs[-1][0] == f"{number} {tmp_path} None False out"
+    assert outputs[0][1] == outputs[1][1]
+
+
+def test_a_thread_that_a_script_leaves_running_does_not_disturb_later_runs(perform, tmp_path):
+    spins = "import threading\ndef spin():\n  while True: pass\n"
+    spins += "threading.Thread(target=spin, daemon=True).start()\n"
+    names_itself = "import os; print(os.getpid())\n"
+    _, first = perform(profile(tmp_path / "s.py", names_itself + spins))
+    _, second = perform(profile(tmp_path / "s.py", names_itself))
+    assert int(first) != int(second)
+
+
+def test_threads_and_arguments_reach_the_script(perform, tmp_path):
+    text = PIPELINE + "import sys; print(sys.argv[1:])"
+    for threads in (3, 1):
+        request = profile(tmp_path / "s.py", text, threads=threads, arguments=("a b",))
+        [recording], printed = perform(request)
+        assert (len(recording.lanes), printed) == (threads, "['a b']\n")
+
+
+def test_an_earlier_profile_still_answers(perform, tmp_path):
+    first = profile(tmp_path / "s.py", PIPELINE)
+    perform(first)
+    perform(profile(tmp_path / "s.py", PIPELINE.replace("* 3", "* 5")))
+    image, _ = perform(AskProfile(first, 0, "func_image", {"name": "ramp"}))
+    assert image.tolist() == [0, 3, 6, 9]
+
+
+def test_imports_come_from_the_chosen_environment(perform, tmp_path):
+    venv.create(tmp_path / "env", symlinks=True)
+    packages = sysconfig.get_path("purelib", "venv", {"base": tmp_path / "env"})
+    with open(os.path.join(packages, "only_there.py"), "w") as module:
+        module.write("print('found')")
+    script = tmp_path / "s.py"
+    assert "No module named" in str(perform(profile(script, "import only_there"))[0])
+    assert (
+        perform(profile(script, "import only_there", environment=str(tmp_path / "env")))[1]
+        == "found\n"
+    )
+    assert "not a Python environment" in str(
+        perform(profile(script, "", environment=str(tmp_path)))[0]
+    )
+
+
+def test_the_windows_modules_load_neither_the_compiler_nor_opencl():
+    code = "import sys, lanescope.ui.app; print({'llvmlite', 'pyopencl', 'numba'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
