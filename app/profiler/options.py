@@ -22,3 +22,4 @@ class Options:
     images: bool = True  # keep inputs and outputs for viewing
     settings: Mapping[str, str] = field(default_factory=dict)  # for one target, such as "caches"
     progress: Progress = no_progress
+    hurried: bool = False  # someone is watching: settle for a rougher figure, sooner

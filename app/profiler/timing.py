@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 from array import array
 from collections.abc import Callable
-from pathlib import Path
 from time import perf_counter
 
 import numpy as np
 
+from .crowding import Crowding
 from .options import Options
 from .recording import Timing
 
 ENOUGH_OWN_CALLS = 50  # a script that calls this often has chosen its own number of runs
 # After so many seconds of repeats, an interval this close to the median is steady.
 _STEADY = ((0.05, 0.01), (0.12, 0.03), (0.5, 0.05), (1.5, math.inf))
+_STEADY_IN_A_HURRY = ((0.05, 0.03), (0.1, 0.05), (0.15, math.inf))
 _FEWEST_RUNS, _MOST_RUNS = 10, 20_000
 _SLOW_SECONDS, _FEWEST_SLOW_RUNS = 3.0, 4  # after this long, fewer runs will do
 _BATCHES = 12
-_NOISY_INTERVAL, _NOISY_SPREAD, _NOISY_WAITING = 0.05, 0.25, 0.2
+_NOISY_INTERVAL, _NOISY_SPREAD = 0.05, 0.25
 
 
 def median_interval(samples: np.ndarray) -> tuple[float, float] | None:
@@ -56,13 +56,6 @@ def _uncertainty(samples: np.ndarray) -> float:
     return (high - low) / 2 / max(_median(samples), 1e-12)
 
 
-def _seconds_waited_for_a_core() -> float:
-    """By the calling thread so far; 0 where the system does not say."""
-    with contextlib.suppress(OSError, ValueError, IndexError):
-        return int(Path("/proc/thread-self/schedstat").read_text().split()[1]) * 1e-9
-    return 0.0
-
-
 class Stopwatch:
     """Collects the seconds of each timed run. The first counts as a run, but stands apart."""
 
@@ -83,7 +76,7 @@ class Stopwatch:
         wanted = self._options.runs
         if self.runs >= (wanted or ENOUGH_OWN_CALLS):
             return
-        started, waited = perf_counter(), _seconds_waited_for_a_core()
+        crowding, started = Crowding(), perf_counter()
         next_look = 0.0
         while self.runs < (wanted or _MOST_RUNS):
             self.add(run_once())
@@ -93,8 +86,7 @@ class Stopwatch:
                     break
                 self._options.progress(activity, self.runs / wanted if wanted else None)
                 next_look = elapsed + 0.025
-        waited = _seconds_waited_for_a_core() - waited
-        self._was_crowded = waited > _NOISY_WAITING * (perf_counter() - started)
+        self._was_crowded = crowding.is_high()
 
     def timing(self, compile: float | None = None) -> Timing:
         warm = self._warm()
@@ -117,5 +109,6 @@ class Stopwatch:
     def _is_steady(self, elapsed: float) -> bool:
         if self.runs < _FEWEST_RUNS:
             return elapsed >= _SLOW_SECONDS and self.runs >= _FEWEST_SLOW_RUNS
-        allowed = [limit for seconds, limit in _STEADY if elapsed >= seconds]
+        steps = _STEADY_IN_A_HURRY if self._options.hurried else _STEADY
+        allowed = [limit for seconds, limit in steps if elapsed >= seconds]
         return bool(allowed) and _uncertainty(self._warm()) <= allowed[-1]

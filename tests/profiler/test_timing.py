@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from lanescope.profiler import timing
+from lanescope.profiler import crowding, timing
 from lanescope.profiler.options import Options
 
 
@@ -19,7 +19,8 @@ def measure(monkeypatch):
             return seconds
 
         monkeypatch.setattr(timing, "perf_counter", lambda: clock[0])
-        monkeypatch.setattr(timing, "_seconds_waited_for_a_core", lambda: clock[0] * waiting)
+        monkeypatch.setattr(crowding, "perf_counter", lambda: clock[0])
+        monkeypatch.setattr(crowding, "seconds_waited", lambda: {"1": 0, "2": clock[0] * waiting})
         stopwatch = timing.Stopwatch(Options(runs=runs))
         for seconds in own:
             stopwatch.add(seconds)

@@ -47,7 +47,14 @@ def compile_program(
 ) -> Compiled:
     """For a program that has been through the passes. `symbols` serve its own Invokes."""
     started = time.perf_counter()
-    program = run_passes(program, machine_passes(isa.features))
+    compiled = load_program(run_passes(program, machine_passes(isa.features)), isa, symbols)
+    compiled.compile_seconds = time.perf_counter() - started
+    return compiled
+
+
+def load_program(program: Program, isa: Isa, symbols: Mapping[str, int] | None = None) -> Compiled:
+    """Compiles it exactly as it is."""
+    started = time.perf_counter()
     module = emit_llvm(program, isa.triple, isa.features)
     object_code, from_disk = jit.compile_object(module.text, isa)
     library = jit.link(object_code, [ENTRY], symbols)

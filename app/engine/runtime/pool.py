@@ -27,8 +27,11 @@ def thread_count() -> int:
     asked = os.environ.get("HL_NUM_THREADS", "").strip()
     if asked.isdecimal() and int(asked) > 0:
         return min(int(asked), MAX_THREADS)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MAX_THREADS)
+    return min(usable_cores(), MAX_THREADS)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def address_of(function: object) -> int:

@@ -13,7 +13,7 @@ import numpy as np
 from ...engine.ir.stmt import For, Produce, Variable, walk
 from ...engine.lower.counting import Tally, task_tally
 from ...engine.lower.probes import Scope, ScopeKind, insert_probes
-from ...engine.runtime.compiled import compile_program
+from ...engine.runtime.compiled import load_program
 from ...engine.runtime.frames import Frame
 from ..replay import Replay
 from .events import EventLogs, ProbedRun
@@ -52,7 +52,7 @@ class Probed:
         self._counts, self._func_seconds = counts, func_seconds
         self._blocks = 0
         program, self.scopes = insert_probes(plain.compiled.program, self._is_long)
-        compiled = compile_program(program, plain.compiled.isa)
+        compiled = load_program(program, plain.compiled.isa)
         call = replay.call
         frame = Frame(compiled, call.arrays, call.values, plain.threads, arena_of=plain)
         tasks = sum(number for tally, number in counts.items() if tally.what == "tasks")

@@ -17,13 +17,14 @@ from ...engine.lower.counting import Tally
 from ...engine.runtime.compiled import Compiled
 from ...engine.runtime.disassembly import Disassembly, can_disassemble, disassemble
 from ...engine.runtime.frames import Frame
-from ...engine.runtime.pool import thread_count
+from ...engine.runtime.pool import thread_count, usable_cores
 from ..builder import RecordingBuilder
 from ..cpu.counts import count_work, fill_counts
 from ..cpu.lanes import add_lanes
 from ..cpu.probed_runs import Probed, ThreadRecord
 from ..cpu.sampling import Samples, take_samples
 from ..cpu.shares import Attribution, CodeLines, fill_from_timeline
+from ..crowding import Crowding
 from ..formats.units import format_bytes
 from ..options import Options
 from ..recording import Recording, Timing
@@ -80,7 +81,11 @@ class CpuRecorder(Recorder):
 
         progress(f"Sampling {name}", None)
         code = self._add_listings(builder)
+        crowding = Crowding()
         samples = code and take_samples(frame, replay, code, timing.median, _sampling_time(timing))
+        if crowding.is_high():
+            timing.noisy = True
+            recording.notes.append(_why_crowded(frame.threads))
         rows = builder.funcs(compiled.program.funcs, "sampled")
         last = call.pipeline.outputs[-1].name
         attribution = Attribution(code, samples, rows, last) if code and samples else None
@@ -156,6 +161,15 @@ class CpuRecorder(Recorder):
             notes.append("The time is that of a first run, with cold caches and new memory.")
         if _prints(compiled.program):
             notes.append("The pipeline prints. Repeats are silent, and so may be faster.")
+
+
+def _why_crowded(threads: int) -> str:
+    cores = usable_cores()
+    why = f"there are {threads} for {cores} cores" if threads > cores else "other work held them"
+    return (
+        f"Threads had to wait for cores, as {why}. So times are too long, and a gap in a lane may"
+        " not be the schedule's fault."
+    )
 
 
 def _sampling_time(timing: Timing) -> float:
