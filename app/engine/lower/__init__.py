@@ -19,8 +19,10 @@ from .interleave import interleave_stores
 from .loop_nests import NestBuilder
 from .machine import Machine
 from .model import Box, Func
+from .narrow import narrow_arithmetic
 from .partition import partition_loops
 from .placement import place_funcs
+from .reductions import hoist_reductions
 from .regions import constant_interval, is_empty, join
 from .register_blocking import block_registers
 from .shuffle_networks import plan_shuffles
@@ -48,6 +50,8 @@ def machine_passes(features: frozenset[str]) -> tuple[Pass, ...]:
     """What follows CPU_PASSES once the CPU is known."""
     machine = Machine(features)
     return (
+        hoist_reductions,
+        narrow_arithmetic,  # before registers are counted
         partial(block_registers, machine=machine),  # while each load is still one node
         partial(plan_shuffles, machine=machine),
     )

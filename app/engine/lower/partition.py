@@ -3,7 +3,7 @@
 For `in[clamp(16 * x + lane - 1, 0, 99)]`, both ends of the clamp are idle for x in [1, 5], so the
 middle loop loads plain vectors. Each min, max and comparison is taken to go the way that it goes
 in the middle of all its loops, and the steady state is where that holds for every inner iteration.
-Only the steady state is partitioned further, which keeps the code small.
+Edges are partitioned further only where they are small, which keeps the code short.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ _LOOPING = (LoopKind.SERIAL, LoopKind.PARALLEL)
 _DECISIONS = (Op.MIN, Op.MAX, Op.LT, Op.LE, Op.EQ, Op.NE)
 _SHORT_LOOP = 8  # iterations: the loop around one this short is the better one to partition
 _SMALL_BODY = 40  # nodes: only here is a scalar min in each iteration worth a copy of the body
+_SMALL_EDGE = 24  # operations: an edge this small has its own inner loops partitioned
 
 
 def partition_loops(program: Program) -> Program:
@@ -208,10 +209,20 @@ def _split(loop: For, steady: Interval, choices: dict[Expr, Expr]) -> Stmt:
     def part(start: Expr, stop: Expr, settled: dict[Expr, Expr]) -> Stmt:
         if start is stop:
             return NOTHING
-        return specialize(
-            replace(loop, min=start, extent=sub(stop, start), partition="never"), {}, settled
-        )
+        narrowed = replace(loop, min=start, extent=sub(stop, start), partition="never")
+        copy = specialize(narrowed, {}, settled)
+        return _partition(copy) if settled or _size(loop) <= _SMALL_EDGE else copy
 
-    return block(
-        [part(loop.min, first, {}), _partition(part(first, last, choices)), part(last, end, {})]
-    )
+    return block([part(loop.min, first, {}), part(first, last, choices), part(last, end, {})])
+
+
+def _size(loop: For) -> int:
+    """Operations in the loop once it is unrolled."""
+
+    def count(stmt: Stmt) -> int:
+        is_unrolled = isinstance(stmt, For) and stmt.kind is LoopKind.UNROLLED
+        copies = highest(stmt.extent) if isinstance(stmt, For) and is_unrolled else 1
+        own = sum(e.op is not Op.CONST and bool(e.reads) for e in postorder(expressions(stmt)))
+        return own + copies * sum(map(count, children(stmt)))
+
+    return count(loop)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 
 from ...ir.expr import Op
 from ...ir.types import Type
@@ -104,3 +105,10 @@ def reduce_lanes(w: Writer, op: Op, type: Type, vector: str) -> str:
     for scalar in spare:
         vector = combine(w, op, type, vector, scalar)
     return vector
+
+
+def reduce_runs(w: Writer, op: Op, source: Type, type: Type, vector: str) -> str:
+    """Folds each run of adjacent lanes into one."""
+    run = source.lanes // type.lanes
+    phases = [shuffle(w, [source], [vector], range(n, source.lanes, run)) for n in range(run)]
+    return reduce(lambda a, b: combine(w, op, type, a, b), phases)

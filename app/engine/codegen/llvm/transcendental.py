@@ -53,7 +53,8 @@ class Polynomials:
         x = self._select(self._test("ogt", x, 89.0), 89.0, x)
         k, power = self._nearest(self._op("fmul", x, 1 / math.log(2)))
         r = self._less_multiple(x, k, _parts(math.log(2), 2))
-        near_one = self._horner(r, (*_EXP, 1.0, 1.0))
+        tail = self._op("fmul", self._polynomial(r, _EXP), self._op("fmul", r, r))
+        near_one = self._op("fadd", self._op("fadd", tail, r), 1.0)
         # In two steps, since 2^k itself may not be a normal number.
         half = self._bits("ashr", power, 1)
         for step in (half, self._bits("sub", power, half)):
@@ -62,6 +63,10 @@ class Polynomials:
         return near_one
 
     def log(self, x: str) -> str:
+        below = self._select(self._test("oeq", x, 0.0), -math.inf, math.nan)
+        return self._select(self._test("ole", x, 0.0), below, self._log_of_positive(x))
+
+    def _log_of_positive(self, x: str) -> str:
         is_tiny = self._test("olt", x, 2.0**-126)
         bits = self._as_whole(self._select(is_tiny, self._op("fmul", x, 2.0**23), x))
         power = self._bits("ashr", self._bits("sub", bits, 0x3F3504F3), 23)  # from sqrt(1/2)
@@ -69,22 +74,20 @@ class Polynomials:
         f = self._op("fsub", mantissa, 1.0)
         k = self.w.let(f"sitofp {self.whole} {power} to {self.real}")
         k = self._op("fsub", k, self._select(is_tiny, 23.0, 0.0))
-        tail = self._op("fmul", self._horner(f, (*_LOG, -0.5)), self._op("fmul", f, f))
+        tail = self._op("fmul", self._polynomial(f, (*_LOG, -0.5)), self._op("fmul", f, f))
         result = self._op("fadd", tail, f)
         result = self._less_multiple(result, k, [-part for part in _parts(math.log(2), 2)[::-1]])
-        result = self._select(self._test("ueq", x, math.inf), x, result)
-        below = self._select(self._test("oeq", x, 0.0), -math.inf, math.nan)
-        return self._select(self._test("ole", x, 0.0), below, result)
+        return self._select(self._test("ueq", x, math.inf), x, result)
 
     def pow(self, x: str, y: str) -> str:
         magnitude = self._call("fabs", x)
-        result = self.exp(self._op("fmul", self.log(magnitude), y))
-        result = self._select(self._test("oeq", magnitude, 1.0), 1.0, result)
+        logarithm = self._log_of_positive(magnitude)
+        logarithm = self._select(self._test("oeq", x, 0.0), -math.inf, logarithm)
+        result = self.exp(self._op("fmul", logarithm, y))
         half = self._op("fmul", y, 0.5)
-        is_odd = self._test("one", self._call("floor", half), half)
-        signed = self._select(is_odd, self._op("fmul", result, -1.0), result)
-        signed = self._select(self._test("oeq", self._call("floor", y), y), signed, math.nan)
-        result = self._select(self._test("olt", x, 0.0), signed, result)
+        sign = self._select(self._test("one", self._call("floor", half), half), -1.0, 1.0)
+        sign = self._select(self._test("oeq", self._call("floor", y), y), sign, math.nan)
+        result = self._op("fmul", result, self._select(self._test("olt", x, 0.0), sign, 1.0))
         return self._select(self._test("oeq", y, 0.0), 1.0, result)
 
     def sin(self, x: str) -> str:
@@ -182,6 +185,12 @@ class Polynomials:
             x = self._op("fsub", x, self._op("fmul", k, part))
         return x
 
+    def _polynomial(self, x: str, coefficients: Sequence[float]) -> str:
+        """The odd and even powers apart, which halves the chain of dependent steps."""
+        square, rising = self._op("fmul", x, x), coefficients[::-1]
+        even, odd = (self._horner(square, rising[n::2][::-1]) for n in (0, 1))
+        return self._op("fadd", self._op("fmul", odd, x), even)
+
     def _horner(self, x: str, coefficients: Sequence[float]) -> str:
         total = self._number(coefficients[0])
         for coefficient in coefficients[1:]:
@@ -191,4 +200,4 @@ class Polynomials:
     def _odd_series(self, x: str, coefficients: Sequence[float]) -> str:
         square = self._op("fmul", x, x)
         cube = self._op("fmul", square, x)
-        return self._op("fadd", self._op("fmul", self._horner(square, coefficients), cube), x)
+        return self._op("fadd", self._op("fmul", self._polynomial(square, coefficients), cube), x)

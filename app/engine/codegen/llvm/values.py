@@ -107,6 +107,8 @@ class Values:
             return lanes.shuffle(w, [arg.type for arg in e.args], args, e.attr)
         if op is Op.SLIDE:
             return lanes.slide(w, e.type, *args)
+        if op is Op.REDUCE and e.type.lanes > 1:
+            return lanes.reduce_runs(w, e.attr, e.args[0].type, e.type, args[0])
         if op is Op.REDUCE:
             return lanes.reduce_lanes(w, e.attr, e.args[0].type, args[0])
         return emit_operation(w, e, args)
