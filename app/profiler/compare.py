@@ -117,6 +117,8 @@ def estimate_median(timing: Timing) -> Estimate:
         return Estimate(median, median, median)
     noise = _LEAST_NOISE if _noise_is_known(timing) else _UNKNOWN_NOISE
     bounds = [median * (1 - noise), median * (1 + noise), *(timing.interval or ())]
+    if timing.noisy:
+        bounds.append(timing.min)  # a busy machine only ever adds time
     if timing.samples is not None and len(timing.samples):
         # Neighbouring runs share the machine's mood, so they tell less than their number says.
         stretches = np.array_split(timing.samples, min(_STRETCHES, len(timing.samples)))

@@ -113,6 +113,15 @@ def test_compare_fails_only_beyond_the_noise(capsys, factor, flags, status, word
     assert ("the limit is 10%" in shown.err) == bool(status)
 
 
+def test_compare_says_by_how_much_the_outputs_differ(capsys):
+    recording = full_recording()
+    recording.output_digest = "other"
+    recording.images["blur"][1, :2] -= 3
+    formats.save([recording], "new.lanes")
+    assert main(["compare", "old.lanes", "new.lanes"]) == 0
+    assert "blur: 2 of 12 values differ, by up to 3" in capsys.readouterr().out
+
+
 def test_a_json_report_serves_as_a_baseline():
     save_slower(2)
     formats.write_json_report([full_recording()], "old.json")

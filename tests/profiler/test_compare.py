@@ -30,6 +30,13 @@ def test_drift_in_the_course_of_the_runs_counts_as_noise():
     assert (total.relative.value, total.verdict) == (0.5, "same")
 
 
+def test_a_noisy_run_that_was_once_as_fast_proves_nothing():
+    old, new = timed([1.0] * 100), timed([1.0] + [2.0] * 99)
+    assert compare_recordings(old, new).total.verdict == "slower"
+    new.seconds.noisy = True
+    assert compare_recordings(old, new).total.verdict == "same"
+
+
 def test_a_limit_is_passed_only_beyond_the_noise():
     total = compare_recordings(timed([1.0] * 9), timed([1.2] * 9)).total
     assert total.relative == pytest.approx((0.2, 1.188 / 1.01 - 1, 1.212 / 0.99 - 1))

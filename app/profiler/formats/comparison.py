@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+
+import numpy as np
 
 from ..compare import Change, Comparison, Estimate
+from ..differences import subtract
+from ..recording import Recording
 from .text_tables import Page
 from .units import format_count, format_seconds
 
@@ -45,9 +49,12 @@ def print_comparison(comparison: Comparison, page: Page) -> None:
             f"{describe_change(total)}: {describe_verdict(total)}",
             _STYLES.get(total.verdict, ""),
         )
-    if comparison.outputs_match is not None:
-        same = comparison.outputs_match
-        page.line(f"  The outputs {'match' if same else 'differ'}.", "" if same else "yellow")
+    if comparison.outputs_match:
+        page.line("  The outputs match.")
+    elif comparison.outputs_match is not None:
+        page.line("  The outputs differ.", "yellow")
+        for line in _image_differences(old, new):
+            page.line(f"    {line}")
     _changes(page, "Func", comparison.funcs)
     _changes(page, "Kernel, one launch", comparison.kernels)
     before, after = ({finding.rule for finding in side.findings} for side in (old, new))
@@ -56,6 +63,20 @@ def print_comparison(comparison: Comparison, page: Page) -> None:
             page.line(f"{label}: {', '.join(sorted(rules))}")
     for caveat in comparison.caveats:
         page.line(f"Note: {caveat}", "yellow")
+
+
+def _image_differences(old: Recording, new: Recording) -> Iterator[str]:
+    if not (old.images and new.images):
+        yield "To see by how much, record both with --images. Floats may differ in the last bit."
+    for name, image in new.images.items():
+        if name not in old.images:
+            continue
+        if image.shape != old.images[name].shape:
+            yield f"{name}: the shapes differ"
+            continue
+        gaps = np.abs(subtract(np.atleast_1d(image), np.atleast_1d(old.images[name])))
+        if count := np.count_nonzero(gaps):
+            yield f"{name}: {count:,} of {gaps.size:,} values differ, by up to {gaps.max():.3g}"
 
 
 def _changes(page: Page, what: str, changes: list[Change]) -> None:

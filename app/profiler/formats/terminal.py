@@ -12,7 +12,7 @@ from .text_tables import Page
 from .units import format_bytes, format_count, format_seconds, format_share, plural
 
 _MOST_FUNCS = 60
-_MOST_ROWS = 24
+_MOST_ROWS = 40
 _MOST_DETAIL_ROWS = 10
 _MOST_LINES = 5
 

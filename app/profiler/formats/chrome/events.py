@@ -20,7 +20,11 @@ from .times import MISSING, NO_TIME, find_base, from_floats, read_times
 
 ASYNC_BEGIN, ASYNC_END, FLOW = ("b", "S"), ("e", "F"), ("s", "t", "f")
 
-_WITH_OWN_FIELDS = ("M", "C", *FLOW, *ASYNC_BEGIN, *ASYNC_END)
+# The phases that have fields of their own.
+_NAMING, _IDENTIFIED = 1, 2
+_FAMILIES = {"M": _NAMING, "C": _NAMING} | dict.fromkeys(
+    FLOW + ASYNC_BEGIN + ASYNC_END, _IDENTIFIED
+)
 
 Scalar = str | int | float | None
 
@@ -94,7 +98,7 @@ class _Places:
 
     def __init__(self) -> None:
         self.heads, self.threads = Codes(), Codes()
-        self.is_plain = bytearray()  # for each head: its events need no further look
+        self._families = bytearray()  # of each head
         self._heads: dict[str, dict[Scalar, dict[Scalar, int]]] = {}
         self._threads: dict[Scalar, dict[Scalar, int]] = {}
 
@@ -118,9 +122,12 @@ class _Places:
         names = self._heads.setdefault(phase, {}).setdefault(category, {})
         if name not in names:
             names[name] = self.heads[Head(phase, _text(name), _text(category))]
-            if names[name] == len(self.is_plain):
-                self.is_plain.append(phase not in _WITH_OWN_FIELDS)
+            if names[name] == len(self._families):
+                self._families.append(_FAMILIES.get(phase, 0))
         return names[name]
+
+    def having(self, family: int, head: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(np.frombuffer(self._families, np.uint8).take(head) == family)
 
     def _thread(self, pid: Scalar, tid: Scalar) -> int:
         tids = self._threads.setdefault(pid, {})
@@ -132,10 +139,11 @@ class _Places:
 class _Collector:
     def __init__(self) -> None:
         self._places = _Places()
-        self._identities: dict[tuple[Scalar, Scalar], dict[Scalar, int]] = {}
+        self._odd_ids: dict[str, int] = {}
+        self._identified: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
         self._arguments = Arguments()
         self._metadata: list[tuple[str, Thread, dict[str, Any]]] = []
-        self._columns: list[list[np.ndarray]] = [[] for _ in range(6)]
+        self._columns: list[list[np.ndarray]] = [[] for _ in range(4)]
         self._count = 0
         self._base: int | None = None
 
@@ -143,13 +151,14 @@ class _Collector:
         events += [flow for event in events if event.bind_id is not None for flow in _flows(event)]
         places, count = self._places, len(events)
         head, thread = places.heads_of(events), places.threads_of(events)
-        identity, encloses = self._look_closer(events, head)
+        self._take_metadata_and_counters(events, head)
+        self._take_identities(events, head)
         times = [event.ts for event in events]
         if self._base is None:
             self._base = find_base(times)
         start = read_times(times, self._base or 0)
         duration = from_floats(np.fromiter([event.dur for event in events], float, count))
-        columns = (head, thread, start, duration, identity, encloses)
+        columns = (head, thread, start, duration)
         for pieces, column in zip(self._columns, columns, strict=True):
             pieces.append(column)
         self._arguments.add(self._count, [event.args for event in events])
@@ -158,8 +167,8 @@ class _Collector:
         limits.check_count("distinct names", len(places.heads), limits.NAMES)
 
     def finish(self) -> Events:
-        self._identities.clear()
-        head, thread, start, duration, identity, encloses = (
+        self._odd_ids.clear()
+        head, thread, start, duration = (
             np.concatenate(self._columns.pop(0)) for _ in range(len(self._columns))
         )
         return Events(
@@ -169,36 +178,52 @@ class _Collector:
             thread,
             start,
             duration,
-            identity,
-            encloses,
+            *self._identities(head),
             self._arguments.finish(),
             self._metadata,
             self._base or 0,
             collections.Counter({"argument past the limits": self._arguments.dropped}),
         )
 
-    def _look_closer(self, events: list[Event], head: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Handles the phases that have fields of their own."""
-        identity, encloses = np.zeros(len(events), np.int32), np.zeros(len(events), bool)
-        identity_view, encloses_view = identity.data, encloses.data
-        last_space = None
-        identities: dict[Scalar, int] = {}
-        for index in np.flatnonzero(~np.frombuffer(self._places.is_plain, bool)[head]).tolist():
+    def _take_metadata_and_counters(self, events: list[Event], head: np.ndarray) -> None:
+        for index in self._places.having(_NAMING, head).tolist():
             event = events[index]
             if event.ph == "M":
                 thread = Thread(_text(event.pid), _text(event.tid))
                 self._metadata.append((_text(event.name), thread, event.args or {}))
                 event.args, event.ts = None, MISSING
-            elif event.ph != "C":
-                key = _second_id(event) if event.id2 else event.id
-                if type(key) is str and key.isdecimal() and len(key) < 20:
-                    key = int(key)
-                if (space := (event.cat, event.scope)) != last_space:
-                    last_space, identities = space, self._identities.setdefault(space, {})
-                identity_view[index] = identities.setdefault(key, self._count + index + 1)
-                encloses_view[index] = event.bp == "e"
             elif event.id is not None:
                 head[index] = self._places.head("C", None, f"{event.name} {event.id}")
+
+    def _take_identities(self, events: list[Event], head: np.ndarray) -> None:
+        chosen = self._places.having(_IDENTIFIED, head)
+        linked = [events[index] for index in chosen.tolist()]
+        identities = [
+            event.id
+            if type(event.id) is int and 0 <= event.id < 2**63 and event.scope is event.id2 is None
+            else self._identity(event)
+            for event in linked
+        ]
+        encloses = np.array([event.bp == "e" for event in linked], bool)
+        self._identified.append((chosen + self._count, np.array(identities, np.int64), encloses))
+
+    def _identity(self, event: Event) -> int:
+        """A plain number stands for itself, and any other id gets a negative one."""
+        ids = event.id2 or {"global": event.id}
+        text = f"{event.pid}/{ids['local']}" if "local" in ids else _text(ids.get("global"))
+        if event.scope is None and text.isdecimal() and len(text) < 20 and int(text) < 2**63:
+            return int(text)
+        return ~self._odd_ids.setdefault(f"{text}/{event.scope}", len(self._odd_ids))
+
+    def _identities(self, head: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Small numbers, equal where both the id and the category are."""
+        chosen, ids, enclosing = map(np.concatenate, zip(*self._identified, strict=True))
+        categories = Codes().of(each.category for each in self._places.heads)[head[chosen]]
+        order = np.lexsort((ids, categories))
+        identity, encloses = np.zeros(len(head), np.int32), np.zeros(len(head), bool)
+        differs = (np.diff(ids[order]) != 0) | (np.diff(categories[order]) != 0)
+        identity[chosen[order[1:]]] = np.cumsum(differs)
+        encloses[chosen] = enclosing
         return identity, encloses
 
 
@@ -238,11 +263,6 @@ def _flows(event: Event) -> list[Event]:
         return []
     phase = "f" if not event.flow_out else "t" if event.flow_in else "s"
     return [Event(phase, "flow", None, event.pid, event.tid, event.ts, id=event.bind_id, bp="e")]
-
-
-def _second_id(event: Event) -> Scalar:
-    ids = event.id2 or {}
-    return f"{event.pid}/{ids['local']}" if "local" in ids else ids.get("global")
 
 
 def _text(value: Scalar) -> str:
