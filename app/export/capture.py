@@ -76,12 +76,13 @@ def capture(
     schedule: Path | None = None,
     pipeline: str | None = None,
 ) -> Measured:
-    from ..halide.generator_run import run_generators
     from ..halide.schedule_file import applying
     from ..script import run_script
 
     def run_any_generators(namespace: dict[str, object]) -> None:
         if not calls.found:
+            from ..halide.generator_run import run_generators
+
             run_generators(namespace, args, pipeline)
 
     replaced = applying(schedule.absolute(), pipeline) if schedule else contextlib.nullcontext()

@@ -184,8 +184,8 @@ class Cpp(Dialect):
 
     def _table(self, buffers: list[BufferSpec]) -> str:
         rows = [
-            f'Storage("{b.identifier}", {self.type(b.type)}, {self.listed(map(self.listed, b.shape))})'
-            for b in buffers
+            self.call("Storage", f'"{name}"', self.type(kind), self.listed(map(self.listed, shape)))
+            for name, kind, shape in buffers
         ]
         return "".join(f"\n        {row}," for row in rows) + ("\n    " if rows else "")
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.ir.expr import Expr, Op, postorder
+from ..engine.ir.expr import Expr, Op, const, node, postorder, rewrite
 from ..engine.ir.pipeline import Image, Shape
 from ..engine.ir.types import F16, F32, I32, I64, U64, Type
 from .dialect import Dialect, Names
@@ -56,10 +56,12 @@ class ExpressionWriter:
         self._texts: dict[Expr, Text] = {}
 
     def write(self, roots: Sequence[Expr]) -> list[Text]:
+        done: dict[Expr, Expr] = {}
+        roots = [rewrite(root, _tidied, done) for root in roots]
         plain = [root.plain for root in roots]
         order = list(postorder(plain))
         uses = Counter([*plain, *(arg for expr in order for arg in expr.args)])
-        labels = {e.plain: name for e in postorder(roots) if (name := _name_in_script(e))}
+        labels = _names_in_script(roots)
         self._texts = texts = {}
         for expr in order:
             text = self._node(expr)
@@ -70,6 +72,10 @@ class ExpressionWriter:
             texts[expr] = text
             if expr in labels or (uses[expr] > 1 and len(text.text) > _SHORTEST_SHARED):
                 self._name(expr, labels.get(expr, "t"))
+        for root in sorted(plain, key=lambda root: -len(texts[root].text)):
+            is_crowded = sum(len(texts[each].text) for each in plain) > LONGEST + _SHORTEST_SHARED
+            if is_crowded and len(texts[root].text) > _SHORTEST_SHARED:
+                self._name(root, "t")
         return [texts[root] for root in plain]
 
     def one(self, root: Expr) -> Text:
@@ -159,6 +165,10 @@ class ExpressionWriter:
         if op in (Op.SATURATE, Op.REINTERPRET, Op.UNDEF):
             name = "saturating_cast" if op is Op.SATURATE else op.name.lower()
             return dialect.call(name, dialect.type(expr.type), *args)
+        if op is Op.MAX and expr.args[0].op is Op.MIN and expr.type is I32:
+            value, high = (self._texts[arg] for arg in expr.args[0].args)
+            if not args[0].text.isidentifier():
+                return dialect.call("clamp", value, args[1], high)
         if op is Op.SELECT:
             return dialect.call("select", args[0], self.as_expr(args[1]), args[2])
         if op is Op.MUX:
@@ -183,6 +193,23 @@ class ExpressionWriter:
         ]
 
 
+def _tidied(expr: Expr, args: tuple[Expr, ...]) -> Expr:
+    """Drops the arithmetic on constants that boundary conditions and rfactor leave behind."""
+    if expr.type is I32 and expr.op in (Op.ADD, Op.SUB):
+        if args[0].op is Op.CONST and args[1].op is Op.CONST:
+            return const(I32, args[0].attr + args[1].attr * (1 if expr.op is Op.ADD else -1))
+        if args[1].op is Op.CONST and args[1].attr == 0:
+            return args[0]
+    return node(expr.op, expr.type, args, expr.attr, expr.site)
+
+
+def _names_in_script(roots: Sequence[Expr]) -> dict[Expr, str]:
+    """One call may make many nodes at its site; only the last of them is what was assigned."""
+    order = list(postorder(roots))
+    unnamed = {arg for e in order for arg in e.args if arg.site == e.site}.union(roots)
+    return {e.plain: name for e in order if e not in unnamed and (name := _name_in_script(e))}
+
+
 def _name_in_script(expr: Expr) -> str | None:
     """`edge`, where the script says `edge = <this expression>`."""
     span = expr.site and expr.site.span
@@ -191,5 +218,4 @@ def _name_in_script(expr: Expr) -> str | None:
     line = linecache.getline(span.file, span.line)
     assigned = re.fullmatch(r"\s*(\w+) = ", line[: span.column])
     ends_line = line[span.end_column :].partition("#")[0].strip() == ""
-    is_whole = all(arg.site != expr.site for arg in expr.args) or expr.op is not Op.CAST
-    return assigned[1] if assigned and ends_line and is_whole else None
+    return assigned[1] if assigned and ends_line else None

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from ..engine.ir.expr import Op, postorder
-from ..engine.ir.pipeline import OUTERMOST, Definition, FuncDef, Image, Shape
+from ..engine.ir.expr import Op, const, postorder
+from ..engine.ir.pipeline import OUTERMOST, Definition, FuncDef, Image, ReductionVar, Shape
+from ..engine.ir.types import I32
 from .capture import Measured
 from .dialect import BufferSpec, Dialect, Names, Written
 from .expressions import SUM, ExpressionWriter
@@ -18,6 +19,8 @@ _FEATURES = {
     "d3d12compute": "D3D12Compute",
     "strict_float": "StrictFloat",
 }
+# rfactor can leave a predicate with no RDom, but Halide needs one to put it on.
+_SINGLE_POINT = ReductionVar("", const(I32, 0), const(I32, 1))
 
 
 class PipelineText:
@@ -126,25 +129,26 @@ class PipelineText:
                     parts[index] = dialect.call(name_of, dialect.listed(every))
             args, values = parts[: len(stage.args)], parts[len(stage.args) :]
             used = {expr.attr for expr in postorder(roots) if expr.op is Op.VAR}
-            if stage.rvars and used.isdisjoint(self._rvars[stage]):
+            if stage in self._rvars and used.isdisjoint(self._rvars[stage]):
                 # Only a mention ties an RDom to an update.
-                rvar, value = self._rvars[stage][stage.rvars[0].name], texts[len(args)]
+                rvar, value = next(iter(self._rvars[stage].values())), texts[len(args)]
                 same = expressions.as_expr(value).inside(SUM)
                 values[0] = dialect.call("select", f"{rvar} < 0", same, same)
             right = values[0] if len(values) == 1 else dialect.tuple(values)
             self._statement(f"{dialect.index(name, args)} = {right}")
 
     def _domain(self, stage: Definition) -> dict[str, str]:
-        if not stage.rvars:
+        if not stage.rvars and stage.predicate is None:
             return {}
+        rvars = stage.rvars or (_SINGLE_POINT,)
         dialect, name = self._dialect, self._names.give(("RDom", stage), "r")
-        limits = self._expressions.write([e for r in stage.rvars for e in (r.min, r.extent)])
+        limits = self._expressions.write([e for r in rvars for e in (r.min, r.extent)])
         pairs = zip(limits[::2], limits[1::2], strict=True)
         ranges = dialect.listed(dialect.range(low.text, extent.text) for low, extent in pairs)
         self._lines.append(dialect.construct("RDom", name, ranges, dialect.string(name)))
         self._rvars[stage] = {
             rvar.name: f"{name}.{'xyzw'[d]}" if d < 4 else f"{name}[{d}]"
-            for d, rvar in enumerate(stage.rvars)
+            for d, rvar in enumerate(rvars)
         }
         return self._rvars[stage]
 

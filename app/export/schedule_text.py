@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from ..engine.errors import LanescopeError
-from ..engine.ir.expr import Expr
+from ..engine.ir.expr import Expr, Op, postorder
 from ..engine.ir.pipeline import (
     OUTERMOST,
     Bound,
@@ -185,8 +185,9 @@ class ScheduleWriter:
             yield f"ring_buffer({self._expression(func.ring_buffer)})"
         if func.is_async:
             yield f"{self._dialect.asynchronous}()"
-        if func.memoize:
+        if func.memoize and not _reads_an_input(func):  # Halide cannot key its cache on a buffer
             yield "memoize()"
+        yield from (f"add_trace_tag({self._dialect.string(tag)})" for tag in func.trace_tags)
         yield from (f"trace_{what}()" for what in sorted(func.trace))
 
     def _bound(self, var: str, bound: Bound) -> str:
@@ -200,3 +201,16 @@ class ScheduleWriter:
         if name == "bound" and bound.extent is None:
             given.append(self._dialect.call("Expr"))
         return f"{name}({var}, {', '.join(given)})"
+
+
+def _reads_an_input(func: FuncDef) -> bool:
+    seen, pending = {func}, [func]
+    while pending:
+        for stage in pending.pop().stages:
+            for expr in postorder(filter(None, (*stage.args, *stage.values, stage.predicate))):
+                if expr.op is Op.IMAGE:
+                    return True
+                if expr.op is Op.CALL and expr.attr[0] not in seen:
+                    seen.add(expr.attr[0])
+                    pending.append(expr.attr[0])
+    return False

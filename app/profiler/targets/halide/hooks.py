@@ -37,7 +37,7 @@ class Invocation:
     run: Callable[[], Any]  # as the script asked
     outputs: list[Any] | None  # None where Halide allocates them
     compile: Callable[[], float]  # gives the seconds that compiling took
-    # Gives a function that runs the pipeline for a target, into the given buffers or at given sizes.
+    # Gives a function that runs the pipeline for a target, into given buffers or at given sizes.
     bind: Callable[[Any, list[Any]], Callable[[], Any]]
 
 

@@ -147,8 +147,8 @@ class HalideRecorder:
 
     def _add_funcs(self, median: float) -> None:
         builder, totals = self._builder, self._totals
-        names = list(dict.fromkeys([*self._func_names, *totals.rows]))
-        names = [name for name in names if name in totals.rows or name in self._hooks.spans]
+        listed = [n for n in self._func_names if n in totals.rows or n in self._hooks.spans]
+        names = list(dict.fromkeys(listed + [n for n, row in totals.rows.items() if row.samples]))
         samples = sum(row.samples for row in totals.rows.values())
         for name, label in zip(names, schedule_names(map(self._hooks.label, names)), strict=True):
             span, row = self._hooks.spans.get(name), totals.rows.get(name)
