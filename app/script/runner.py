@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import dataclasses
 import importlib
-import linecache
 import os
 import sys
 import threading
@@ -97,7 +96,7 @@ class _Script:
         with ExitStack() as stack:
             if not real_halide:
                 stack.enter_context(_our_halide())
-            linecache.clearcache()
+            stack.enter_context(self._sources.cached())
             importlib.invalidate_caches()
             sys.argv, sys.modules["__main__"] = list(self._argv), self._main
             sys.path.insert(0, self._sources.folder)

@@ -6,7 +6,8 @@ import importlib.util
 import linecache
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
@@ -24,13 +25,28 @@ class Sources(MetaPathFinder):
 
     def __init__(self, script: Path, unsaved: Mapping[str, str] | Mapping[Path, str]) -> None:
         self.folder = os.path.dirname(os.path.realpath(script))
-        self._unsaved = {os.path.realpath(path): text for path, text in unsaved.items()}
+        self._given = {
+            os.path.abspath(path): re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+            for path, text in unsaved.items()
+        }
+        self._unsaved = {os.path.realpath(path): text for path, text in self._given.items()}
+
+    @contextmanager
+    def cached(self) -> Iterator[None]:
+        """Meanwhile `linecache` holds the unsaved text, and nothing from earlier scripts."""
+        linecache.clearcache()
+        for path, text in self._given.items():
+            _remember(path, text)
+        try:
+            yield
+        finally:
+            for path in self._given:
+                linecache.cache.pop(path, None)
 
     def compile(self, path: str) -> CodeType:
         text = self._unsaved.get(os.path.realpath(path))
-        text = _read(path) if text is None else re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
-        lines = re.findall(r".*\n|.+", text)  # not `splitlines`: a form feed ends no line
-        linecache.cache[path] = (len(text), None, lines, path)  # with no date, it is never reread
+        text = _read(path) if text is None else text
+        _remember(path, text)
         if "\0" in text:
             raise LanescopeError(
                 "this is not Python text: it holds a null byte",
@@ -72,6 +88,11 @@ def is_library(path: str) -> bool:
     if real.startswith((_OUR_FOLDER, _STANDARD_FOLDER)):
         return True
     return not {"site-packages", "dist-packages"}.isdisjoint(real.split(os.sep))
+
+
+def _remember(path: str, text: str) -> None:
+    lines = re.findall(r".*\n|.+", text)  # not `splitlines`: a form feed ends no line
+    linecache.cache[path] = (len(text), None, lines, path)  # with no date, it is never reread
 
 
 def _line_span(path: str, line: int) -> Span:

@@ -121,8 +121,9 @@ class _Planner:
             return block([self._add(Tally("productions", stmt.func), times, certain), inner])
         if isinstance(stmt, Allocate):
             tally = Tally("allocations", stmt.storage.func, stmt.storage)
-            kept = replace(stmt, body=inner) if stmt.storage in self._deciding else inner
-            return block([self._add(tally, times, certain), kept])
+            if stmt.storage in self._deciding:
+                inner = replace(stmt, body=inner)
+            return block([self._add(tally, times, certain), inner])
         return inner
 
     def _loop(self, loop: For, times: Expr, certain: bool) -> Stmt:

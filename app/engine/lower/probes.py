@@ -147,6 +147,7 @@ class _Prober:
         site = _definition(loop.body, func, loop.site)
         task = self._add(ScopeKind.BATCH if batched else ScopeKind.TASK, site, inside)
         body = self.visit(loop.body, inside._replace(open=(task,)))
+        middle: list[Stmt]
         if batched:
             middle = [Invoke("ls_batch", (const(I32, 2 * task),), _INTERNAL), loop]
         else:

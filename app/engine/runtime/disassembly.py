@@ -43,7 +43,7 @@ def disassemble(object_code: bytes, sites: Sequence[Site]) -> Disassembly:
     """`sites` is `LlvmModule.sites`."""
     if not object_code.startswith(b"\x7fELF"):
         raise LanescopeError("machine code can be decoded only on Linux")
-    elf = ELFFile(io.BytesIO(object_code))
+    elf: Any = ELFFile(io.BytesIO(object_code))
     if elf["e_machine"] != "EM_X86_64":
         raise LanescopeError("machine code can be decoded only for x86-64")
     code = elf.get_section_by_name(".text").data()
@@ -60,7 +60,7 @@ def disassemble(object_code: bytes, sites: Sequence[Site]) -> Disassembly:
     return writer.result
 
 
-def _relocations(elf: ELFFile, symbols: list[Any]) -> dict[int, str]:
+def _relocations(elf: Any, symbols: list[Any]) -> dict[int, str]:
     """The symbol that belongs at each offset of the code."""
     table = elf.get_section_by_name(".rela.text")
     found = {}
@@ -71,7 +71,7 @@ def _relocations(elf: ELFFile, symbols: list[Any]) -> dict[int, str]:
     return found
 
 
-def _line_table(elf: ELFFile) -> dict[int, int]:
+def _line_table(elf: Any) -> dict[int, int]:
     """The debug line that starts at each offset."""
     if elf.get_section_by_name(".debug_line") is None:
         return {}

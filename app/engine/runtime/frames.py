@@ -7,6 +7,8 @@ import struct
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ..ir.expr import round_to
 from ..ir.pipeline import Scalar
 from ..ir.types import Type
@@ -46,7 +48,8 @@ class Frame:
         self.compiled, self.threads = compiled, threads
         self.shapes = [array.shape for array in arrays]
         size = compiled.module.arena_bytes(threads)
-        self.arena = arena_of.arena if arena_of and arena_of.arena.size >= size else allocate(size)
+        lent = arena_of.arena if arena_of and arena_of.arena.size >= size else None
+        self.arena: np.ndarray = allocate(size) if lent is None else lent
         self.slots = (ctypes.c_uint64 * (1 + len(arrays) + len(values)))(self.arena.ctypes.data)
         self._pack_addresses = struct.Struct(f"{len(arrays)}Q").pack_into
         self.set_arrays(arrays)

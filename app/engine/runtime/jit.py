@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
+from typing import TypeAlias
 
 import llvmlite.binding as llvm
 from llvmlite.binding.orcjit import ResourceTracker
@@ -16,7 +17,8 @@ from ..errors import CompilerFault
 from . import disk_cache, optimize
 from .isa import Isa, host_isa
 
-Library = ResourceTracker  # `library[name]` is an address, valid while the library is referenced
+# `library[name]` is an address, valid while the library is referenced.
+Library: TypeAlias = ResourceTracker
 
 _library_numbers = itertools.count()
 # Generated code calls these for what has no instruction: libm, and conversions of float16.

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
 
-from ...engine.ir.pipeline import Dim
+from ...engine.ir.linear import highest
+from ...engine.ir.pipeline import Dim, LoopKind
 from ...engine.ir.program import Program
-from ...engine.ir.stmt import Allocate, walk
+from ...engine.ir.stmt import Allocate, For, Stmt, Storage, children
 from ...engine.ir.types import I64
 from ...engine.lower import CPU_PASSES, run_passes
 from ...engine.lower.counting import Tally, plan_counting
@@ -52,13 +54,26 @@ def fill_counts(
 
     # A Func may be allocated in several places, one after another; a Tuple's parts live together.
     sizes: dict[str, dict[str, int]] = {}
-    loops = [stmt for stmt in walk(scheduled.body) if is_parallel(stmt)]
-    private = {s.storage for loop in loops for s in walk(loop) if isinstance(s, Allocate)}
+    places = _places(scheduled.body)
     for tally, number in counts.items():
-        if tally.what == "allocations" and number and tally.func in rows:
-            row, parts = rows[tally.func], sizes.setdefault(tally.func, {})
-            row.allocations = (row.allocations or 0) + number
-            storage = tally.which
-            size = storage.bytes * (min(threads, number) if storage in private else 1)
+        if tally.what == "allocations" and number and tally.func and tally.func in rows:
+            storage, row, parts = tally.which, rows[tally.func], sizes.setdefault(tally.func, {})
+            lanes, is_private = places[storage]
+            allocations = math.ceil(number / lanes)
+            size = storage.bytes * lanes * (min(threads, allocations) if is_private else 1)
             parts[storage.name] = max(parts.get(storage.name, 0), size)
+            row.allocations = (row.allocations or 0) + allocations
             row.peak_bytes = sum(parts.values())
+
+
+def _places(body: Stmt) -> dict[Storage, tuple[int, bool]]:
+    """For each buffer: the vector lanes that allocate it together, and if each thread has one."""
+    places, pending = {}, [(body, 1, False)]
+    while pending:
+        stmt, lanes, is_private = pending.pop()
+        if isinstance(stmt, Allocate):
+            places[stmt.storage] = lanes, is_private
+        elif isinstance(stmt, For) and stmt.kind is LoopKind.VECTORIZED:
+            lanes *= max(1, highest(stmt.extent))
+        pending += [(child, lanes, is_private or is_parallel(stmt)) for child in children(stmt)]
+    return places

@@ -15,21 +15,24 @@ from ...engine.lower.counting import Tally, task_tally
 from ...engine.lower.probes import Scope, ScopeKind, insert_probes
 from ...engine.runtime.compiled import load_program
 from ...engine.runtime.frames import Frame
+from ...engine.runtime.pool import usable_cores
 from ..replay import Replay
 from .events import EventLogs, ProbedRun
 
 SHORTEST_BLOCK = 3e-6  # seconds: two events then cost about 1% of it
 _FEW = 8  # so few productions or tasks of a thread are timed, however short they are
 _SECONDS, _MOST_RUNS = 0.03, 15
+_TASKS = ScopeKind.TASK, ScopeKind.BATCH
 _LONG_RUN = 0.5  # seconds: such a run needs no warming up, and is made once
 
 
 @dataclass
 class ThreadRecord:
     scopes: list[Scope]
-    run: ProbedRun  # the one of median length
+    run: ProbedRun  # the one of median length, or on a crowded machine the shortest
     # For each parallel loop: how many threads were at work during the outermost one around it.
     concurrency: dict[Variable, float]
+    widths: dict[Variable, float]  # the same, as it would be with the cores to itself
     overhead: float | None  # of probed runs over plain ones, taken in turn
 
     def own_seconds(self) -> np.ndarray:
@@ -67,7 +70,7 @@ class Probed:
         self._replay.reset()
         return self._plain.run_timed()
 
-    def record(self, run_seconds: float) -> ThreadRecord:
+    def record(self, run_seconds: float, crowded: bool = False) -> ThreadRecord:
         """`run_seconds` is how long a plain run takes."""
         if run_seconds >= _LONG_RUN:
             self.run()
@@ -81,8 +84,13 @@ class Probed:
                 ratios.append(self.ratio(probed_first=len(runs) % 2 == 0))
                 runs.append(self._logs.read())
             overhead = statistics.median(ratios) - 1
-        typical = sorted(runs, key=lambda run: run.length)[len(runs) // 2]
-        return ThreadRecord(self.scopes, typical, _concurrency(self.scopes, runs), overhead)
+        runs.sort(key=lambda run: run.length)
+        scopes, concurrency = self.scopes, _concurrency(self.scopes, runs)
+        if not crowded:
+            return ThreadRecord(scopes, runs[len(runs) // 2], concurrency, concurrency, overhead)
+        # Which threads got a core in these few runs was luck, and must not decide the shares.
+        widths = _widths(scopes, runs[0], min(self._plain.threads, usable_cores()))
+        return ThreadRecord(scopes, runs[0], concurrency, widths, None)
 
     def ratio(self, probed_first: bool) -> float:
         """The time of a probed run over that of a plain one beside it."""
@@ -118,8 +126,28 @@ def _concurrency(scopes: list[Scope], runs: list[ProbedRun]) -> dict[Variable, f
         waited = np.bincount(run.spans[0].scopes, run.spans[0].durations, len(scopes))
         for fork in np.flatnonzero((busy > 0) & (waited > 0)):
             found.setdefault(int(fork), []).append(busy[fork] / waited[fork])
+    return _by_loop(scopes, {fork: statistics.median(ratios) for fork, ratios in found.items()})
+
+
+def _widths(scopes: list[Scope], run: ProbedRun, threads: int) -> dict[Variable, float]:
+    """As many threads as there are tasks to go round."""
+    tasks: Counter[int] = Counter()
+    for spans in run.spans:
+        blocks = np.bincount(spans.scopes, minlength=len(scopes))
+        batched = np.bincount(spans.scopes, spans.values, len(scopes))
+        for index, scope in enumerate(scopes):
+            if scope.kind in _TASKS:
+                tasks[scope.fork] += (blocks if scope.kind is ScopeKind.TASK else batched)[index]
+    starts = np.bincount(run.spans[0].scopes, minlength=len(scopes))
+    widths = {
+        fork: min(threads, n / starts[fork]) for fork, n in tasks.items() if n and starts[fork]
+    }
+    return _by_loop(scopes, widths)
+
+
+def _by_loop(scopes: list[Scope], by_fork: Mapping[int, float]) -> dict[Variable, float]:
     return {
-        scope.loop.var: statistics.median(found[scope.fork])
+        scope.loop.var: float(by_fork[scope.fork])
         for scope in scopes
-        if scope.kind in (ScopeKind.TASK, ScopeKind.BATCH) and scope.loop and scope.fork in found
+        if scope.kind in _TASKS and scope.loop and scope.fork in by_fork
     }

@@ -11,7 +11,7 @@ from collections.abc import Container, Mapping
 
 import numpy as np
 
-from ...engine.ir.stmt import For
+from ...engine.ir.stmt import For, Variable
 from ...engine.runtime.disassembly import Disassembly
 from ...engine.source import Site
 from ..builder import RecordingBuilder
@@ -45,10 +45,10 @@ class Attribution:
         tasks: Mapping[str, For],
     ) -> None:
         """`tasks` gives the loop that each task function runs."""
-        at_work = {name: threads.concurrency.get(loop.var, 1.0) for name, loop in tasks.items()}
         hits = self.samples.hits
-        weights = hits / np.array([at_work.get(i.function, 1.0) for i in self.code.instructions])
-        shares = weights / weights.sum()
+        shares = hits / self._for_each_instruction(threads.widths, tasks)
+        shares /= shares.sum()
+        weights = hits / self._for_each_instruction(threads.concurrency, tasks)
 
         by_site: dict[int, float] = defaultdict(float)
         by_func: dict[str | None, np.ndarray] = defaultdict(lambda: np.zeros(3))
@@ -66,6 +66,12 @@ class Attribution:
         site_shares = np.zeros(len(builder.recording.sites), np.float32)
         site_shares[list(by_site)] = list(by_site.values())
         builder.recording.site_shares = site_shares
+
+    def _for_each_instruction(
+        self, by_loop: Mapping[Variable, float], tasks: Mapping[str, For]
+    ) -> np.ndarray:
+        by_function = {name: by_loop.get(loop.var, 1.0) for name, loop in tasks.items()}
+        return np.array([by_function.get(one.function, 1.0) for one in self.code.instructions])
 
 
 def owners_of(code: Disassembly, funcs: Container[str], fallback: str) -> list[Site]:

@@ -82,8 +82,9 @@ class CpuRecorder(Recorder):
         progress(f"Sampling {name}", None)
         code = self._add_listings(builder)
         crowding = Crowding()
-        samples = code and take_samples(frame, replay, code, timing.median, _sampling_time(timing))
-        if crowding.is_high():
+        seconds = _sampling_time(timing)
+        samples = take_samples(frame, replay, code, timing.median, seconds) if code else None
+        if crowded := crowding.is_high():
             timing.noisy = True
             recording.notes.append(_why_crowded(frame.threads))
         rows = builder.funcs(compiled.program.funcs, "sampled")
@@ -95,7 +96,7 @@ class CpuRecorder(Recorder):
         counts = count_work(compiled.scheduled, replay)
         fill_counts(rows, compiled.scheduled, counts, frame.threads)
         expected = func_seconds or _seconds_by_stores(counts, timing.median)
-        threads = Probed(frame, replay, counts, expected).record(timing.median)
+        threads = Probed(frame, replay, counts, expected).record(timing.median, crowded)
         lines = CodeLines(code, samples, compiled.module.tasks)
         add_lanes(builder, threads, self._threads, func_seconds, lines)
 
@@ -142,7 +143,7 @@ class CpuRecorder(Recorder):
         facts |= self._replay.call.facts()
         facts["threads"] = str(self._threads)
         facts["code"] = f"for {compiled.isa.cpu}" + ", from the cache" * compiled.from_disk
-        facts["working memory"] = format_bytes(frame.arena.size)
+        facts["arena"] = format_bytes(compiled.module.arena_bytes(frame.threads))
         facts["timeline"] = "one further run, with probes"
         if threads.overhead is not None:
             facts["timeline"] += f", {threads.overhead:+.1%} against plain runs beside it"

@@ -74,3 +74,12 @@ def test_each_thread_holds_its_own_scratch_buffer(monkeypatch):
         peaks.append(rows_of(consumer)["producer"].peak_bytes)
     assert 3 * WIDTH * 4 <= peaks[0] < 2 * 3 * WIDTH * 4
     assert peaks[1] == 3 * peaks[0]
+
+
+def test_a_buffer_inside_a_vector_loop_is_allocated_for_all_lanes_at_once():
+    rows = []
+    for lanes in (1, 8):
+        r, f = hl.RDom([(0, 5)]), hl.Func("f")
+        f[x] = hl.sum(x * r.x)
+        rows.append(rows_of(f.vectorize(x, lanes), [64])["sum"])
+    assert [(row.allocations, row.peak_bytes) for row in rows] == [(64, 4), (8, 32)]

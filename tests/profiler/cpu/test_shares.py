@@ -6,7 +6,8 @@ import lanescope
 import lanescope.halide as hl
 import numpy as np
 import pytest
-from lanescope.profiler.cpu import samplers
+from lanescope.profiler.cpu import probed_runs, samplers
+from lanescope.profiler.crowding import Crowding
 
 x, y = hl.Var("x"), hl.Var("y")
 
@@ -101,3 +102,21 @@ def test_with_no_sampler_shares_come_from_the_timeline(monkeypatch):
     assert rows["heavy"].share > rows["total"].share
     assert rows["light"].share is None
     assert any("No samples" in note for note in recording.notes)
+
+
+def test_shares_are_of_the_time_that_the_caller_waits(monkeypatch):
+    """Equal work, of which one half is spread over four threads."""
+    monkeypatch.setenv("HL_NUM_THREADS", "4")
+    monkeypatch.setattr(probed_runs, "usable_cores", lambda: 4)
+    monkeypatch.setattr(Crowding, "is_high", lambda self: True)  # so the machine has no say
+    spread = slow_loop("spread", hl.u32(x + y), 300)
+    serial = slow_loop("serial", spread[x, y], 300)
+    total = hl.Func("total")
+    total[x, y] = serial[x, y]
+    spread.compute_root().parallel(y).update().parallel(y)
+    serial.compute_root()
+    recording, rows = profile_of(total, (32, 16))
+    assert rows["serial"].share == pytest.approx(0.8, abs=0.1)
+    assert rows["serial"].threads == 1
+    assert recording.seconds.noisy
+    assert any("had to wait for cores" in note for note in recording.notes)
