@@ -134,6 +134,7 @@ def add_funcs(
     for row in rows.values():
         row.seconds = sum(time for site, time in seconds.items() if site.func == row.name)
         row.share = row.seconds / whole
+        row.basis = "estimated" if row.inlined else row.basis
     indices = {builder.site(site): time / whole for site, time in seconds.items()}
     recording.site_shares = np.zeros(len(recording.sites), np.float32)
     recording.site_shares[list(indices)] = list(indices.values())

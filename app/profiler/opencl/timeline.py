@@ -85,12 +85,13 @@ class Timeline:
         self._queues: dict[int, tuple[Any, dict[str, _Blocks]]] = {}
         self._arrows: list[tuple[_Blocks, int, _Blocks, int]] = []
         self._kinds: dict[tuple[Activity, str], int] = {}
+        self._titles = _Blocks()
         self.length = 0
 
     def append(self, commands: Sequence[Command], title: str = "") -> dict[Command, Execution]:
         """Adds a stretch at the end, and says where on the timeline the device ran each command.
 
-        With a title, one block on the host's lane spans the stretch.
+        With a title, one block on a lane of titles spans the stretch.
         """
         if not commands:
             return {}
@@ -100,7 +101,7 @@ class Timeline:
         shift = self.length - began
         if title:
             whole = self._builder.kind(title, "run")
-            self._threads[commands[0].thread].add(began + shift, ended + shift, whole)
+            self._titles.add(began + shift, ended + shift, whole)
         moved = {c: Execution(ran.start + shift, ran.end + shift) for c, ran in placed.items()}
         for command in commands:
             self._add(command, shift, moved.get(command))
@@ -133,6 +134,8 @@ class Timeline:
 
     def finish(self) -> None:
         places: dict[int, tuple[int, np.ndarray]] = {}
+        if self._titles.rows:
+            self._lane("Runs", "Host", self._titles, on_device=False)
         for number, blocks in enumerate(self._threads.values()):
             name = f"Host thread {number}" if len(self._threads) > 1 else "Host"
             places[id(blocks)] = self._lane(name, "Host", blocks, on_device=False)

@@ -26,7 +26,7 @@ def emit_opencl(
     stamps: Mapping[Kernel, services.StampPlan] | None = None,
 ) -> OpenClModule:
     """With `stamps`, each work-group records where and when it ran. Only NVIDIA builds that."""
-    operations = Operations()
+    operations = Operations(limits.runs_ptx)
     with compiling():
         functions = [
             KernelWriter(kernel, operations, limits, messages, (stamps or {}).get(kernel)).write()

@@ -20,7 +20,7 @@ from ...ir.ranges import bounds, may_wrap
 from ...ir.types import F16, F32, F64, I32, U32, Type
 
 # How tightly a piece of C binds.
-ATOM, UNARY, PRODUCT, SUM, SHIFT, COMPARISON, BITS, CHOICE = range(8, 0, -1)
+ATOM, UNARY, PRODUCT, SUM, SHIFT, COMPARISON, BITS, BOTH, CHOICE = range(9, 0, -1)
 
 _INTEGERS = {8: "char", 16: "short", 32: "int", 64: "long"}
 _SYMBOLS = {
@@ -90,7 +90,7 @@ def constant(type: Type, value: float) -> Code:
         if not math.isfinite(value):
             text = "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
             return Code(f"(double){text}" if type is F64 else text, UNARY)
-        text = repr(value) if type is F64 else f"{np.float32(value)}f"
+        text = repr(value) if type is F64 else f"{np.float32(value)!s}f"
         return Code(text, UNARY if text[0] == "-" else ATOM)
     suffix = ("" if type.is_signed else "u") + "L" * (type.bits == 64) if type.bits >= 32 else ""
     if type.bits >= 32 and type.is_signed and value == type.lowest:
@@ -104,7 +104,8 @@ class Operations:
     The C type of a narrow integer's code may be `int`, but its value is always in range.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, runs_ptx: bool) -> None:
+        self._runs_ptx = runs_ptx
         self.helpers: dict[str, str] = {}
         self.uses_float64 = self.uses_atomics64 = False
         self._spellers: dict[Op, Callable[[Expr, Sequence[Code]], Code]] = {
@@ -116,7 +117,7 @@ class Operations:
             **dict.fromkeys((Op.CAST, Op.SATURATE), self._conversion),
             **dict.fromkeys(
                 (Op.EQ, Op.NE, Op.LT, Op.LE, Op.AND, Op.OR, Op.XOR),
-                lambda e, args: infix(e.op, *args),
+                self._plain,
             ),
             Op.CONST: lambda e, args: constant(e.type, e.value),
             Op.SELECT: lambda e, args: choice(*args),
@@ -151,17 +152,29 @@ class Operations:
     def _rounded(self, type: Type, value: Code, source: Type = F32) -> Code:
         return self.from_memory(type, self.to_memory(type, value, source)) if type is F16 else value
 
+    def _exact(self, op: Op, type: Type, a: Code, b: Code) -> Code:
+        """One float operation that is never fused with another. NVIDIA ignores the pragma."""
+        if type is F16:
+            return self._rounded(type, infix(op, a, b))
+        kind, name = value_type(type), op.name.lower()
+        definition = _EXACT.replace("OP", _SYMBOLS[op][0])
+        if self._runs_ptx:
+            definition = _EXACT_PTX.replace("OP", f"{name}.rn.f{type.bits}").replace("REG", kind[0])
+        return self.helper(f"ls_exact_{name}_{kind}", definition.replace("TYPE", kind), a, b)
+
+    def _plain(self, e: Expr, args: Sequence[Code]) -> Code:
+        if e.op is Op.AND and e.type.is_bool and not e.reads:
+            sides = (a.text if a.binding == BOTH else a.within(COMPARISON) for a in args)
+            return Code(" && ".join(sides), BOTH)
+        return infix(e.op, *args)
+
     def _arithmetic(self, e: Expr, args: Sequence[Code]) -> Code:
         a, b = args
         type = e.type
         if type.is_float:
-            if (
-                e.attr and type is not F16
-            ):  # strict: a call cannot be contracted with its neighbours
-                kind, symbol = value_type(type), _SYMBOLS[e.op][0]
-                name = f"ls_strict_{e.op.name.lower()}_{kind}"
-                return self.helper(name, _STRICT.replace("TYPE", kind).replace("OP", symbol), a, b)
-            return self._rounded(type, infix(e.op, a, b))
+            return (
+                self._exact(e.op, type, a, b) if e.attr else self._rounded(type, infix(e.op, a, b))
+            )
         if type.is_bool:
             return infix(Op.AND if e.op is Op.MUL else Op.XOR, a, b)
         if not may_wrap(e) or (type.bits >= 32 and not type.is_signed):
@@ -200,11 +213,9 @@ class Operations:
             quotient = self._rounded(type, infix(Op.DIV, a, b))
             if is_div:
                 return quotient
-            if type is not F16:
-                kind = value_type(type)
-                return self.helper(f"ls_mod_{kind}", _FLOAT_MOD.replace("TYPE", kind), a, b)
-            whole = self._rounded(type, infix(Op.MUL, b, call("floor", quotient)))
-            return self._rounded(type, infix(Op.SUB, a, whole))
+            return self._exact(
+                Op.SUB, type, a, self._exact(Op.MUL, type, b, call("floor", quotient))
+            )
         k = as_int(e.args[1])
         if k and k > 0 and not k & k - 1:
             if is_div:
@@ -334,13 +345,13 @@ _TO_HALF = """ushort NAME(TYPE value) {
     vstore_half_rte(value, 0, (half *)bytes);
     return as_ushort(vload2(0, bytes));
 }"""
-_STRICT = """TYPE NAME(TYPE a, TYPE b) {
+_EXACT = """TYPE NAME(TYPE a, TYPE b) {
 #pragma OPENCL FP_CONTRACT OFF
     return a OP b;
 }"""
-_FLOAT_MOD = """TYPE NAME(TYPE a, TYPE b) {
-#pragma OPENCL FP_CONTRACT OFF
-    return a - b * floor(a / b);
+_EXACT_PTX = """TYPE NAME(TYPE a, TYPE b) {
+    asm("OP %0, %0, %1;" : "+REG"(a) : "REG"(b));
+    return a;
 }"""
 _FLOAT_EXTREME = "TYPE NAME(TYPE a, TYPE b) { return a OP b ? a : b; }"
 _LIMIT = "TYPE NAME(TYPE a, TYPE most) { return a > most ? most : a < -most ? -most : a; }"

@@ -23,8 +23,8 @@ from ...source import Site
 from .names import Names
 from .operations import UNARY, Code, Operations, call, infix, memory_type, value_type
 
-_LONGEST = 72
-_LEAVES = (Op.CONST, Op.INDEX, Op.PARAM)
+_LONGEST, _LONGEST_LANE = 64, 20
+_UNNAMED = (Op.CONST, Op.INDEX, Op.PARAM, Op.RAMP)
 
 
 def origin(storage: Storage) -> int:
@@ -43,10 +43,15 @@ class ValueWriter:
         self._known: dict[Expr, Code] = {}  # by plain node, for what is in scope and still true
         self._temporaries = 0
         self._bases: dict[Expr, Expr] = {}
+        self._lanes: set[Expr] = set()  # the scalars that vectors are made of
         roots = [e.plain for stmt in walk(kernel.body) for e in expressions(stmt)]
         self._uses = Counter(roots)
         for e in postorder(roots):
-            self._uses.update(e.args)
+            # An address stands on a line of its own, and a float's remainder spells each twice.
+            is_twice = e.op is Op.RAMP or (e.op is Op.MOD and e.type.is_float)
+            self._uses.update(e.args * (1 + is_twice))
+            if e.op is Op.SHUFFLE and e.type.lanes > 1:
+                self._lanes.update(e.args)
             if e.op is Op.LINEAR and len(e.args) > 1:
                 self._bases[e] = from_terms(0, terms_of(e)[1])
         # Neighbouring addresses share their variable part, and differ by a constant.
@@ -115,12 +120,14 @@ class ValueWriter:
 
     def _needs_name(self, e: Expr, code: Code, blamed: Site, user: Site) -> bool:
         is_lane = e.op is Op.SHUFFLE and e.type.lanes == 1
+        is_register = e.op is Op.LOAD and e.attr in self._kernel.private and not e.args[0].free
         is_offset = e.op is Op.LINEAR and len(code.text) < 16
-        if e.op in _LEAVES or e.op is Op.RAMP or is_lane or is_offset or code.text.isidentifier():
+        if e.op in _UNNAMED or is_lane or is_register or is_offset or code.text.isidentifier():
             return False
         is_wide_load = e.op is Op.LOAD and e.type.lanes > 1
         is_elsewhere = bool(e.reads) and _line_of(blamed) != _line_of(user)
-        is_long = len(code.text) > _LONGEST and e.type.lanes == 1
+        longest = _LONGEST_LANE if e.plain in self._lanes else _LONGEST
+        is_long = len(code.text) > longest and e.type.lanes == 1
         return self._uses[e.plain] > 1 or is_wide_load or is_elsewhere or is_long
 
     def _check_type(self, e: Expr, site: Site) -> None:

@@ -9,13 +9,15 @@ It gives up where a group's index is divided, as after `fuse`.
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
+from itertools import groupby
 
 from ...ir import build
 from ...ir.expr import Expr, Op, postorder
 from ...ir.specialize import specialize
-from ...ir.stmt import If, Variable, expressions, walk
-from .kernel import Kernel
+from ...ir.stmt import Block, If, Stmt, Variable, block, expressions, map_children, walk
+from .kernel import Kernel, accesses, is_for_all
 from .placement import redirected
 
 _Ranges = dict[Variable, tuple[int, int]]
@@ -29,8 +31,7 @@ def specialize_interior(kernel: Kernel) -> None:
         for var, coordinate in kernel.coordinates.items()
         if coordinate.level == "group" and var.high + 1 >= _FEWEST_GROUPS
     ]
-    roots = [e.plain for stmt in walk(kernel.body) for e in expressions(stmt)]
-    tests = [e for e in _tests(roots) if not e.free.isdisjoint(indices)]
+    tests = [e for e in _tests(_roots(kernel.body)) if not e.free.isdisjoint(indices)]
     ranges = {var: (-(-var.high // 4), var.high - -(-var.high // 4)) for var in indices}
     fewest = _count_left(tests, ranges)
     if fewest >= len(_tests(tests)):
@@ -47,7 +48,7 @@ def specialize_interior(kernel: Kernel) -> None:
                 break
 
     inside, narrowed = build.TRUE, {}
-    for var, (low, high) in ranges.items():
+    for var, (low, high) in reversed(ranges.items()):
         if (low, high) != (var.low, var.high):
             narrowed[var] = kernel.coordinate(
                 f"inner_{var.name}", kernel.coordinates[var], low, high
@@ -56,12 +57,36 @@ def specialize_interior(kernel: Kernel) -> None:
             inside = build.all_of([inside, build.le(low, index), build.le(index, high)])
     if not narrowed:
         return
-    # An array stays in registers only if all its indices are constant, which they may be just here.
-    twins = {array: replace(array, name=f"inner_{array.name}") for array in kernel.private}
-    kernel.private |= {twin: kernel.private[array] for array, twin in twins.items()}
-    places = {array: (twin, build.ZERO) for array, twin in twins.items()}
-    inner = redirected(specialize(kernel.body, narrowed), places)
-    kernel.body = If(inside, inner, kernel.body, kernel.site)
+    uses = Counter(access.storage for access in accesses(kernel.body))
+
+    def in_two_versions(stmt: Stmt) -> Stmt:
+        inner = specialize(stmt, narrowed)
+        if len(_tests(_roots(inner))) >= len(_tests(_roots(stmt))):
+            return stmt
+        # An array stays in registers only if all its indices are constant, as they may be just here.
+        places = {}
+        for array, count in Counter(access.storage for access in accesses(stmt)).items():
+            if array in kernel.private and count == uses[array]:
+                twin = replace(array, name=f"inner_{array.name}")
+                kernel.private[twin], places[array] = kernel.private[array], (twin, build.ZERO)
+        return If(inside, redirected(inner, places), stmt, kernel.site)
+
+    def visit(stmt: Stmt) -> Stmt:
+        """Barriers stay outside the test."""
+        parts = []
+        stmts = stmt.stmts if isinstance(stmt, Block) else (stmt,)
+        for is_shared, run in groupby(stmts, lambda part: any(map(is_for_all, walk(part)))):
+            if is_shared:
+                parts += [map_children(part, visit) for part in run]
+            else:
+                parts.append(in_two_versions(block(run)))
+        return block(parts)
+
+    kernel.body = visit(kernel.body)
+
+
+def _roots(stmt: Stmt) -> list[Expr]:
+    return [e.plain for inner in walk(stmt) for e in expressions(inner)]
 
 
 def _tests(roots: list[Expr]) -> list[Expr]:

@@ -122,6 +122,11 @@ def is_barrier(stmt: Stmt) -> bool:
     return isinstance(stmt, Invoke) and stmt.function in (LOCAL_BARRIER, FULL_BARRIER)
 
 
+def is_for_all(stmt: Stmt) -> bool:
+    """Whether every thread of a group has to reach it."""
+    return is_barrier(stmt) or (isinstance(stmt, Invoke) and stmt.function == STAGE)
+
+
 def most_iterations(loop: For) -> int:
     return max(0, min(highest(loop.extent), loop.var.high - loop.var.low + 1))
 

@@ -15,7 +15,7 @@ from dataclasses import replace
 
 from ...errors import HalideError
 from ...ir import build
-from ...ir.expr import Expr, const
+from ...ir.expr import Expr, Op, const
 from ...ir.pipeline import LoopKind
 from ...ir.stmt import (
     NOTHING,
@@ -40,6 +40,7 @@ from .kernel import (
     guarded,
     has_loop,
     is_barrier,
+    is_for_all,
     storages_written,
 )
 from .limits import DeviceLimits
@@ -134,14 +135,14 @@ class _Fuser:
 
     def visit(self, stmt: Stmt, unbound: int, guards: _Guards) -> Stmt:
         """No loop around `stmt` has taken the dimensions below `unbound`."""
-        if stmt is NOTHING or _is_for_all(stmt):
+        if stmt is NOTHING or is_for_all(stmt):
             return stmt
-        if guards and not any(map(_is_for_all, walk(stmt))):
+        if guards and not any(map(is_for_all, walk(stmt))):
             stmt = self.visit(stmt, unbound, ())
-            for condition, site in reversed(guards):
+            for condition, site in reversed(_joined(guards)):
                 stmt = guarded(condition, stmt, site)
             return stmt
-        if not has_loop(stmt, *THREAD_KINDS) and not any(map(_is_for_all, walk(stmt))):
+        if not has_loop(stmt, *THREAD_KINDS) and not any(map(is_for_all, walk(stmt))):
             return guarded(self._is_first(range(unbound)), stmt, self._kernel.site)
         if isinstance(stmt, For) and stmt.kind in THREAD_KINDS:
             dimension = _height(stmt.body, THREAD_KINDS)
@@ -162,11 +163,17 @@ class _Fuser:
         return build.all_of(build.eq(self._ids[d], 0) for d in dimensions)
 
     def _varies(self, control: Expr, stmt: Stmt, guards: _Guards) -> bool:
-        """Whether threads may part ways here, around something that all must reach."""
+        """Whether this test has to move inside, past something that all threads must reach.
+
+        OpenCL allows a barrier in a branch that the whole group takes, but PoCL gets some wrong.
+        """
+        if control.op is Op.CONST or not any(map(is_for_all, walk(stmt))):
+            return False
         coordinates = self._kernel.coordinates
         by_thread = any(v in coordinates and coordinates[v].level == "local" for v in control.free)
-        unsafe = bool(control.reads and guards)  # the load may be valid only under the guards
-        return (by_thread or unsafe) and any(map(_is_for_all, walk(stmt)))
+        if by_thread or (control.reads and guards):  # the load may be valid only under the guards
+            return True
+        return isinstance(stmt, If) and control.reads.isdisjoint(storages_written(stmt))
 
     def _with(self, guards: _Guards, condition: Expr, stmt: For | If) -> _Guards:
         if condition is build.TRUE:
@@ -181,5 +188,12 @@ class _Fuser:
         return (*guards, (condition, stmt.site))
 
 
-def _is_for_all(stmt: Stmt) -> bool:
-    return is_barrier(stmt) or (isinstance(stmt, Invoke) and stmt.function == STAGE)
+def _joined(guards: _Guards) -> list[tuple[Expr, Site]]:
+    """A test that loads stays apart: its load may be valid only once the others have passed."""
+    joined = [guards[0]]
+    for condition, site in guards[1:]:
+        if condition.reads:
+            joined.append((condition, site))
+        else:
+            joined[-1] = build.and_(joined[-1][0], condition), site
+    return joined
