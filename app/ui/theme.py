@@ -10,7 +10,7 @@ from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtGui import QColor, QFont, QFontDatabase, QGuiApplication, QPalette
 from PySide6.QtWidgets import QApplication
 
-from ..profiler.recording import Recording
+from ..profiler.recording import FuncStats, Recording
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ THEMES = {theme.name: theme for theme in (LIGHT, DARK)}
 
 # Okabe and Ito's seven hues stay apart under each common colour blindness.
 _HUES = ("#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#f0e442", "#0072b2", "#d55e00")
-_TINTS = ((0.0, "#ffffff"), (0.5, "#ffffff"), (0.28, "#000000"))
+_TINTS = ((0, "white"), (0.5, "white"), (0.28, "black"), (0.45, "#8a5cf0"), (0.5, "#9aa08c"))
 SERIES_LENGTH = len(_HUES) * len(_TINTS)  # then the colours repeat
 
 
@@ -147,19 +147,22 @@ def series_colour(index: int) -> QColor:
 
 
 def func_colours(*recordings: Recording) -> dict[str, QColor]:
-    """The colour of each Func or kernel. It follows the script's order, not the schedule."""
+    """The colour of each Func or kernel, the first recording's as if it were alone.
+
+    Colours follow the script's order, whatever the schedule. Only where there are more Funcs than
+    hues do the inlined ones, which have no blocks of their own, make way for the others.
+    """
     names = dict.fromkeys(name for recording in recordings for name in _func_names(recording))
     return {name: series_colour(index) for index, name in enumerate(names)}
 
 
 def _func_names(recording: Recording) -> Iterable[str]:
-    def place(name_and_site: tuple[str, int]) -> tuple[bool, str, int, str]:
-        name, site = name_and_site
-        span = recording.sites[site].span if site >= 0 else None
-        return (False, span.file, span.line, name) if span else (True, "", 0, name)
+    def place(func: FuncStats) -> tuple[bool, tuple[str, int], str]:
+        span = recording.sites[func.site].span if func.site >= 0 else None
+        makes_way = func.inlined and len(recording.funcs) > len(_HUES)
+        return makes_way, (span.file, span.line) if span else ("", 0), func.name
 
-    funcs = sorted(((func.name, func.site) for func in recording.funcs), key=place)
-    yield from (name for name, _ in funcs)
+    yield from (func.name for func in sorted(recording.funcs, key=place))
     yield from sorted({site.func for site in recording.sites if site.func})
     yield from sorted(kernel.name for kernel in recording.kernels)
 

@@ -108,10 +108,10 @@ def critical_path(recording: Recording) -> Blocks:
     return blocks[np.argsort(blocks.starts, kind="stable")]
 
 
-def links_touching(
+def links_among(
     index: TimelineIndex, first: np.ndarray, stop: np.ndarray, limit: int
 ) -> tuple[Blocks, Blocks] | None:
-    """Both ends of each link with an end among blocks `first[lane]` to `stop[lane]`.
+    """Both ends of each link that lies wholly among blocks `first[lane]` to `stop[lane]`.
 
     None where there are more than `limit`.
     """
@@ -121,7 +121,7 @@ def links_touching(
             continue
         ends = ((links.from_lane, links.from_block), (links.to_lane, links.to_block))
         tail, head = ((n >= first.take(lanes)) & (n < stop.take(lanes)) for lanes, n in ends)
-        hits = np.flatnonzero(tail | head)
+        hits = np.flatnonzero(tail & head)
         limit -= len(hits)
         if limit < 0:
             return None

@@ -160,7 +160,8 @@ class Packer:
 
     def build(self, lane_starts: np.ndarray) -> Steps[list[Row]]:
         rows = []
-        for source in (*self._rows, self._too_deep):
+        sources: list[_Collector | Union] = [*self._rows, self._too_deep]
+        for source in sources:
             if row := (yield from source.build(lane_starts)):
                 rows.append(row)
         return rows

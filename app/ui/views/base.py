@@ -9,10 +9,14 @@ from typing import Any, TypeVar
 from PySide6.QtCore import QObject, Qt, QTimer, Signal
 from PySide6.QtGui import QColor, QIcon, QPixmap, QShowEvent
 from PySide6.QtWidgets import (
+    QCheckBox,
+    QComboBox,
     QFrame,
     QHBoxLayout,
+    QLabel,
     QLineEdit,
     QMenu,
+    QSizePolicy,
     QStackedLayout,
     QTextBrowser,
     QVBoxLayout,
@@ -25,6 +29,7 @@ from ...workspace.selection import Selection
 from .. import theme
 from ..icons import icon
 from ..widgets import label
+from .late_import import charts_are_loaded
 
 T = TypeVar("T")
 
@@ -34,6 +39,7 @@ class RecordingView(QWidget):
 
     empty_text = "Press F5 to run and profile the script."
     waits_until_shown = False  # set where `display` is costly
+    uses_charts = False  # set where `display` imports pyqtgraph
 
     def __init__(self, selection: Selection, parent: QWidget | None = None) -> None:
         super().__init__(parent)
@@ -43,9 +49,7 @@ class RecordingView(QWidget):
         self.message.setWordWrap(True)
         self.message.setMargin(16)
         content = QWidget()
-        self.body = QVBoxLayout(content)
-        self.body.setContentsMargins(0, 0, 0, 0)
-        self.body.setSpacing(0)
+        self.body = tight_column(content)
         self._pages = QStackedLayout(self)
         self._pages.addWidget(self.message)
         self._pages.addWidget(content)
@@ -73,6 +77,9 @@ class RecordingView(QWidget):
         self._stale = self.waits_until_shown and not self.isVisible()
         if recording is None or self._stale:
             self.say(self.empty_text)
+        elif self.uses_charts and not charts_are_loaded():
+            self.say("Loading…")
+            QTimer.singleShot(30, self, self.refresh)
         else:
             self._pages.setCurrentIndex(1)
             self._displayed = recording
@@ -146,6 +153,29 @@ class Job(QObject):
             self.progressed.emit(self._finished)
 
 
+def check_box(text: str, tip: str, on_toggle: Callable[[bool], object]) -> QCheckBox:
+    box = QCheckBox(text)
+    box.setToolTip(tip)
+    box.toggled.connect(on_toggle)
+    return box
+
+
+def picker(purpose: str) -> QComboBox:
+    box = QComboBox(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToContents)
+    box.setToolTip(purpose)
+    box.setAccessibleName(purpose)
+    box.setMinimumWidth(80)
+    box.setMaximumWidth(260)
+    return box
+
+
+def status_label() -> QLabel:
+    """Quiet text that takes what room is left, and never widens its pane."""
+    status = label(muted=True)
+    status.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+    return status
+
+
 def text_field(icon_name: str, placeholder: str, tip: str) -> QLineEdit:
     field = QLineEdit(placeholderText=placeholder, clearButtonEnabled=True)
     field.addAction(icon(icon_name), QLineEdit.ActionPosition.LeadingPosition)
@@ -154,6 +184,16 @@ def text_field(icon_name: str, placeholder: str, tip: str) -> QLineEdit:
     field.setMinimumWidth(70)
     field.setMaximumWidth(170)
     return field
+
+
+def tight_column(parent: QWidget, *widgets: QWidget) -> QVBoxLayout:
+    """One above the other, with no margins or gaps."""
+    layout = QVBoxLayout(parent)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(0)
+    for widget in widgets:
+        layout.addWidget(widget)
+    return layout
 
 
 def tool_row(*items: QWidget | None, grow: int | None = None) -> QWidget:

@@ -51,7 +51,8 @@ class CompareView(RecordingView):
         self.source_diff, self.loop_diff = CodePane("diff"), CodePane("diff")
         self.verdict = QLabel(textFormat=Qt.TextFormat.RichText, wordWrap=True)
         self.verdict.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        self.together = QCheckBox("Zoom Together", checked=True)
+        self.together = QCheckBox("Zoom Together")
+        self.together.setChecked(True)
         self.together.toggled.connect(self._new_moved)
         self._following = False
         self._lay_out()

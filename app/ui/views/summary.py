@@ -2,33 +2,35 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from html import escape
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QLabel, QSizePolicy, QSplitter, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QLabel, QSizePolicy, QSplitter, QWidget
 
 from ...profiler.formats.units import format_bytes, format_seconds, plural
 from ...profiler.recording import Recording
 from ...workspace.selection import Selection
 from .. import theme
-from .base import RecordingView, rich_text_pane
+from .base import RecordingView, rich_text_pane, tight_column
 from .text import chip, coloured, facts_table, format_duration, muted, shorten
+
+if TYPE_CHECKING:
+    from .charts import Histogram, MemoryChart
 
 _MOST_CURVES = 7
 
 
 class SummaryView(RecordingView):
     empty_text = "Press F5 to see how long the pipeline takes, and how steady that figure is."
-    waits_until_shown = True
+    waits_until_shown = uses_charts = True
 
     def __init__(self, selection: Selection, parent: QWidget | None = None) -> None:
-        from .charts import Histogram, MemoryChart  # slow to import
-
         super().__init__(selection, parent)
         self.text = rich_text_pane()
-        self.histogram, self.memory = Histogram(), MemoryChart()
-        self.histogram_card, self.memory_card = _Card(self.histogram), _Card(self.memory)
+        self.histogram_card, self.memory_card = _Card(), _Card()
         self._splitter = QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
         for widget in (self.text, self.histogram_card, self.memory_card):
             self._splitter.addWidget(widget)
@@ -36,6 +38,20 @@ class SummaryView(RecordingView):
         self.body.addWidget(self._splitter)
         self.setFocusProxy(self.text)
         self.refresh()
+
+    @cached_property
+    def histogram(self) -> Histogram:
+        from .charts import Histogram
+
+        self.histogram_card.column.addWidget(chart := Histogram(), 1)
+        return chart
+
+    @cached_property
+    def memory(self) -> MemoryChart:
+        from .charts import MemoryChart
+
+        self.memory_card.column.addWidget(chart := MemoryChart(), 1)
+        return chart
 
     def restyle(self) -> None:
         self.refresh()
@@ -71,15 +87,11 @@ class SummaryView(RecordingView):
 
 
 class _Card(QWidget):
-    def __init__(self, chart: QWidget) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.title = QLabel(textFormat=Qt.TextFormat.RichText, wordWrap=True, margin=6)
         self.title.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(0)
-        layout.addWidget(self.title)
-        layout.addWidget(chart, 1)
+        self.column = tight_column(self, self.title)
 
 
 def describe_run(recording: Recording) -> str:

@@ -5,14 +5,14 @@ from __future__ import annotations
 from html import escape
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QComboBox, QMenu, QSizePolicy, QSplitter, QWidget
+from PySide6.QtWidgets import QMenu, QSplitter, QWidget
 
 from ...profiler.formats.units import format_bytes, format_seconds, format_share
 from ...profiler.recording import NONE, Cell, Finding, FuncStats, KernelStats, Recording
 from ...workspace.selection import Selection
 from .. import theme
-from ..widgets import label, tool_button
-from .base import RecordingView, rich_text_pane, tool_row
+from ..widgets import tool_button
+from .base import RecordingView, picker, rich_text_pane, status_label, tool_row
 from .linking import funcs_of, sites_of_func, sites_on_line_of
 from .table import DataTable, Entry, Heading
 from .text import code, facts_table, format_place, link, source_excerpt
@@ -25,8 +25,7 @@ class _TableView(RecordingView):
         super().__init__(selection, parent)
         self.table = DataTable(selection)
         self.table.chosen.connect(self.choose)
-        self.caption = label(muted=True)
-        self.caption.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.caption = status_label()
         self.export_button = tool_button("Export as CSV", self.table.export, "export")
         self.setFocusProxy(self.table)
         self.lay_out()
@@ -261,8 +260,7 @@ class TablesView(_TableView):
     empty_text = "Pick a simulator and press F5 for cycles and misses by Func and by line."
 
     def lay_out(self) -> None:
-        self.picker = QComboBox(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToContents)
-        self.picker.setAccessibleName("Table")
+        self.picker = picker("Table")
         self.picker.currentIndexChanged.connect(self._fill)
         self.body.addWidget(tool_row(self.picker, self.caption, self.export_button, grow=1))
         self.body.addWidget(self.table, 1)

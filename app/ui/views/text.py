@@ -102,10 +102,15 @@ def link(target: str, text: str) -> str:
 
 
 def facts_table(rows: Iterable[tuple[str, str]], gap: int = 1) -> str:
-    """Plain names beside values that are already rich text. Empty values are left out."""
+    """Plain names beside values that are already rich text. Empty values are left out.
+
+    A value with no name has the whole width.
+    """
     cells = "".join(
         f'<tr><td style="padding-right:10px; white-space:pre">{muted(name)}</td>'
         f"<td>{value}</td></tr>"
+        if name
+        else f'<tr><td colspan="2" style="padding:0 0 3px 10px">{value}</td></tr>'
         for name, value in rows
         if value
     )

@@ -16,7 +16,7 @@ from lanescope.profiler.timeline.queries import (
 from lanescope.profiler.timeline.relations import (
     Relation,
     critical_path,
-    links_touching,
+    links_among,
     related_blocks,
 )
 from lanescope.profiler.timeline.rows import MAX_ROWS, count_up_to
@@ -186,6 +186,6 @@ def test_the_critical_path_is_in_order_and_apart_from_other_links():
     recording.links.append(links([((0, 3), (1, 2)), ((0, 0), (0, 3))], "critical path"))
     assert critical_path(recording).starts.tolist() == [0, 300, 600]
     index, first, stop = finish(build_index(recording)), np.array([0, 0]), np.array([9, 9])
-    tails, heads = links_touching(index, first, stop, limit=2)
+    tails, heads = links_among(index, first, stop, limit=2)
     assert (tails.starts.tolist(), heads.starts.tolist()) == ([100, 100], [300, 600])
-    assert links_touching(index, first, stop, limit=1) is None
+    assert links_among(index, first, stop, limit=1) is None

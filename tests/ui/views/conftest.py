@@ -33,6 +33,8 @@ def show(qtbot, selection):
         selection.show(recording)
         if recording is not None and hasattr(view, "is_ready"):
             qtbot.waitUntil(lambda: view.is_ready or view.is_empty, timeout=60_000)
+        if recording is not None and view.uses_charts:
+            qtbot.waitUntil(lambda: not view.is_empty, timeout=60_000)
         qtbot.wait(1)
         return view
 

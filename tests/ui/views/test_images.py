@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from lanescope.profiler.differences import subtract
 from lanescope.ui.views.images import ImageView, planes
 from PySide6.QtCore import QPointF
 from PySide6.QtGui import QImage
@@ -87,4 +88,4 @@ def test_values_that_are_not_finite_stand_out_and_leave_the_range_alone():
     ],
 )
 def test_a_difference_is_zero_just_where_values_are_equal(new, old, kind, expected):
-    assert planes.subtract(np.array([new], kind), np.array([old], kind))[0] == expected
+    assert subtract(np.array([new], kind), np.array([old], kind))[0] == expected

@@ -8,14 +8,14 @@ from functools import partial
 import numpy as np
 from PySide6.QtCore import QPoint, Qt, Signal
 from PySide6.QtGui import QColor, QKeyEvent
-from PySide6.QtWidgets import QMenu, QSizePolicy, QTabWidget, QWidget
+from PySide6.QtWidgets import QMenu, QTabWidget, QWidget
 
 from ....profiler.formats.units import format_share, plural
 from ....profiler.recording import Recording
 from ....workspace.selection import Selection
 from ... import theme
-from ...widgets import label, plain_title, tool_button
-from ..base import RecordingView, add_item, popup_menu, text_field, tool_row
+from ...widgets import plain_title, tool_button
+from ..base import RecordingView, add_item, popup_menu, status_label, text_field, tool_row
 from ..linking import linked_sites
 from ..saving import save_as
 from ..text import format_place, has_source
@@ -38,8 +38,7 @@ class CodeTabs(RecordingView):
         self._site_colours: list[QColor | None] = []
         self.tabs = QTabWidget(documentMode=True)
         self.tabs.currentChanged.connect(self._tab_changed)
-        self.status = label(muted=True)
-        self.status.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.status = status_label()
         self.search = text_field("search", "Find", "Enter goes to the next, Shift+Enter back (/)")
         self._hottest = tool_button("Hottest", self.go_to_hottest)
         self._hottest.setToolTip("Go to the line that takes the most time, then the next (H)")
@@ -120,6 +119,8 @@ class CodeTabs(RecordingView):
         if sites:
             places = {format_place(recording, site) for site in sites} - {""}
             origin = f" from {places.pop()}" if len(places) == 1 else " linked"
+            if sites.isdisjoint(pane.listing.sites[lit].tolist()):
+                origin = " of the Func that computes it"
             parts.append(plural(count, "line") + origin if count else "No code here for that")
         if shares is not None and count:
             parts.append(f"{format_share(float(shares[lit].sum()))} of the time")

@@ -32,10 +32,12 @@ class Picture(pg.GraphicsView):
 
     def show_pixels(self, values: np.ndarray, pixels: np.ndarray) -> None:
         """Keeps the zoom where the size is the same."""
-        resized = pixels.shape != self.pixels.shape
+        resized = pixels.shape[:2] != self.pixels.shape[:2]
         self.values, self.pixels = values, pixels
         self.setBackground(theme.current().window)
-        self._item.setImage(pixels, autoLevels=False, levels=None)
+        self._item.setImage(
+            pixels[:, :, 0] if pixels.shape[2] == 1 else pixels, autoLevels=False, levels=None
+        )
         if resized:
             height, width = pixels.shape[:2]
             self.box.setAspectLocked(max(width / height, height / width) <= _MOST_ELONGATED)
@@ -87,6 +89,6 @@ class Picture(pg.GraphicsView):
                 for x in range(max(int(left), 0), min(math.ceil(right), width)):
                     corner = self.mapFromScene(self.box.mapViewToScene(QPointF(x, y)))
                     text = "\n".join(format_value(value, 4) for value in self.values[y, x])
-                    painter.setPen(theme.text_on(QColor(*self.pixels[y, x].tolist())))
+                    painter.setPen(theme.text_on(QColor(*np.resize(self.pixels[y, x], 3).tolist())))
                     box = QRectF(corner.x(), corner.y(), *cell)
                     painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)

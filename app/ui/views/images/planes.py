@@ -10,6 +10,7 @@ import numpy as np
 from ....profiler.formats.units import format_count
 
 NOT_FINITE = (255, 0, 255)
+_STEPS = 100  # shades of a difference in each direction
 _LOWER, _HIGHER = np.array([86, 180, 233]), np.array([230, 159, 0])
 
 
@@ -61,46 +62,35 @@ def natural_range(values: np.ndarray, low: float, high: float) -> tuple[float, f
 
 
 def to_pixels(values: np.ndarray, black: float, white: float) -> np.ndarray:
-    """uint8 RGB from [y, x, channel]."""
+    """uint8 [y, x, channel], grey where the values have one channel and are all finite."""
     values = values[:, :, :3]
     if values.dtype == np.uint8 and (black, white) == (0, 255):
-        return np.ascontiguousarray(np.broadcast_to(values, (*values.shape[:2], 3)))
-    exact = np.float32 if values.dtype.itemsize <= 2 else np.float64
+        return np.ascontiguousarray(values)
+    narrow = values.dtype.itemsize <= 2 or values.dtype == np.float32
     with np.errstate(all="ignore"):
-        scaled = (values.astype(exact) / 2 - black / 2) * (255 / ((white / 2 - black / 2) or 1))
-        levels = np.clip(scaled + 0.5, 0, 255).astype(np.uint8)
-    pixels = np.ascontiguousarray(np.broadcast_to(levels, (*values.shape[:2], 3))).copy()
+        # Halved first, since the distance from black to white may overflow.
+        scaled = np.multiply(values, 0.5, dtype=np.float32 if narrow else np.float64)
+        scaled -= black / 2
+        scaled *= 255 / ((white / 2 - black / 2) or 1)
+        scaled += 0.5
+        pixels = np.ascontiguousarray(np.clip(scaled, 0, 255, out=scaled).astype(np.uint8))
     if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
+        pixels = np.broadcast_to(pixels, (*pixels.shape[:2], 3)).copy()
         pixels[~finite.all(axis=2)] = NOT_FINITE
     return pixels
 
 
-def subtract(new: np.ndarray, old: np.ndarray) -> np.ndarray:
-    """As float64, and zero just where they are equal: integers do not wrap, and NaN equals NaN."""
-    with np.errstate(all="ignore"):
-        difference = new.astype(np.float64) - old
-    if "f" in (new.dtype.kind, old.dtype.kind):
-        difference[(new == old) | (np.isnan(new) & np.isnan(old))] = 0
-    elif new.dtype == old.dtype and new.dtype.itemsize == 8:  # more digits than a float has
-        gap = (np.maximum(new, old) - np.minimum(new, old)).astype(np.uint64)
-        difference = np.where(new >= old, 1.0, -1.0) * gap
-    return difference
-
-
 def difference_pixels(difference: np.ndarray) -> np.ndarray:
     """Black where equal, orange where higher and blue where lower. The least change shows."""
-    pixels = np.zeros((*difference.shape[:2], 3), np.uint8)
-    changed = (difference != 0).any(axis=2)
-    if changed.any():
-        values = difference[changed]
-        finite = np.isfinite(values).all(axis=1)
-        values[~finite] = 0
-        largest = values[np.arange(len(values)), np.abs(values).argmax(axis=1)]
-        strength = 0.35 + 0.65 * np.abs(largest) / (np.abs(largest).max() or 1)
-        colours = np.where(largest[:, None] > 0, _HIGHER, _LOWER) * strength[:, None]
-        colours[~finite] = NOT_FINITE
-        pixels[changed] = colours
-    return pixels
+    highest, lowest = difference.max(axis=2), difference.min(axis=2)
+    largest = np.where(highest >= -lowest, highest, lowest)  # of a pixel's channels
+    with np.errstate(all="ignore"):
+        steps = np.ceil(np.abs(largest) / (max(map(abs, value_range(largest))) or 1) * _STEPS)
+    steps = np.copysign(np.maximum(steps, largest != 0), largest)
+    codes = np.where(np.isfinite(largest), steps + _STEPS, 2 * _STEPS + 1).astype(np.uint8)
+    strengths = np.linspace(0.35, 1, _STEPS)[:, None]
+    colours = [_LOWER * strengths[::-1], [(0, 0, 0)], _HIGHER * strengths, [NOT_FINITE]]
+    return np.concatenate(colours).astype(np.uint8).take(codes, axis=0)
 
 
 def describe_difference(difference: np.ndarray) -> str:

@@ -2,60 +2,71 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+from typing import TYPE_CHECKING
+
 import numpy as np
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QImage
-from PySide6.QtWidgets import QCheckBox, QComboBox, QSizePolicy, QSpinBox, QWidget
+from PySide6.QtWidgets import QSpinBox, QWidget
 
+from ....profiler.differences import subtract
 from ....profiler.formats.units import format_count
 from ....profiler.recording import Recording
 from ....workspace.selection import Selection
 from ...widgets import label, tool_button
-from ..base import RecordingView, tool_row
+from ..base import RecordingView, check_box, picker, status_label, tool_row
 from ..saving import png_bytes, save_as
 from . import planes
 from .planes import Planes
+
+if TYPE_CHECKING:
+    from .picture import Picture
 
 _BASELINE = "the baseline run"
 
 
 class ImageView(RecordingView):
     empty_text = "Press F5 to see the pipeline's inputs, outputs and Funcs as images."
-    waits_until_shown = True
+    waits_until_shown = uses_charts = True
     func_requested = Signal(str)  # answer by adding it to the images and calling `show_image`
 
     def __init__(self, selection: Selection, parent: QWidget | None = None) -> None:
-        from .picture import Picture  # slow to import
-
         super().__init__(selection, parent)
-        self.picture = Picture()
-        self.picture.pointed.connect(self._point)
-        self.name, self.minus = _picker("Buffer or Func"), _picker("What to subtract")
+        self.name, self.minus = picker("Buffer or Func"), picker("What to subtract")
         self.name.activated.connect(self._name_picked)
         self.minus.activated.connect(self._paint)
-        self.plane = QSpinBox(prefix="Plane ", keyboardTracking=False)
+        self.plane = QSpinBox(prefix="Plane ")
+        self.plane.setKeyboardTracking(False)
         self.plane.valueChanged.connect(self._paint)
-        self.stretch = QCheckBox("Stretch", toolTip="The least value is black, the greatest white")
-        self.stretch.toggled.connect(self._paint)
-        self.status, self.readout = label(muted=True), label()
-        self.status.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        fit = tool_button("Fit (F)", self.picture.fit, "fit")
+        self.stretch = check_box(
+            "Stretch", "The least value is black, the greatest white", self._paint
+        )
+        self.status, self.readout = status_label(), label()
+        fit = tool_button("Fit (F)", lambda: self.picture.fit(), "fit")
         export = tool_button("Export as an image", self.export, "export")
         self._operands: tuple[np.ndarray, ...] = ()
         self.body.addWidget(
             tool_row(self.name, self.minus, self.plane, self.stretch, None, fit, export)
         )
-        self.body.addWidget(self.picture, 1)
         self.body.addWidget(tool_row(self.status, self.readout, grow=0))
-        self.setFocusProxy(self.picture)
         selection.baseline_changed.connect(self.refresh)
         self.refresh()
 
+    @cached_property
+    def picture(self) -> Picture:
+        from .picture import Picture
+
+        picture = Picture()
+        picture.pointed.connect(self._point)
+        self.body.insertWidget(1, picture, 1)
+        self.setFocusProxy(picture)
+        return picture
+
     def show_image(self, name: str) -> None:
-        if recording := self.selection.recording:
-            self.name.clear()
-            self.name.addItem(name)
-            self.display(recording)
+        self.name.clear()
+        self.name.addItem(name)
+        self.refresh()
 
     def show_problem(self, text: str) -> None:
         """For a Func that was asked for and could not be computed."""
@@ -116,7 +127,7 @@ class ImageView(RecordingView):
             others = {_BASELINE: baseline.images[name]} | others
         return {other: array for other, array in others.items() if array.shape == shape}
 
-    def _paint(self) -> None:
+    def _paint(self, _: object = None) -> None:
         recording, name = self.selection.recording, self.name.currentText()
         if recording is None or name not in recording.images:
             return
@@ -128,7 +139,7 @@ class ImageView(RecordingView):
         self.readout.clear()
         if other is not None:
             self._operands = (values, Planes(other).plane(number))
-            difference = planes.subtract(*self._operands)
+            difference = subtract(*self._operands)
             self.picture.show_pixels(difference, planes.difference_pixels(difference))
             text = planes.describe_difference(difference)
             text += " in this plane" * (difference.size < array.size)
@@ -153,19 +164,11 @@ class ImageView(RecordingView):
         if self._operands:
             pixels = self.picture.pixels
             height, width = pixels.shape[:2]
-            image = QImage(pixels.data, width, height, width * 3, QImage.Format.Format_RGB888)
+            grey = pixels.shape[2] == 1
+            form = QImage.Format.Format_Grayscale8 if grey else QImage.Format.Format_RGB888
+            image = QImage(pixels.data, width, height, pixels.strides[0], form)
             name = f"{self.name.currentText()}.png"
             save_as(self, "Export as Image", name, lambda: png_bytes(image))
-
-
-def _picker(purpose: str) -> QComboBox:
-    picker = QComboBox(
-        toolTip=purpose, sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToContents
-    )
-    picker.setAccessibleName(purpose)
-    picker.setMinimumWidth(80)
-    picker.setMaximumWidth(240)
-    return picker
 
 
 def _kept_as(name: str, kept: list[str]) -> str | None:

@@ -201,8 +201,8 @@ class Canvas(QAbstractScrollArea):
         painter.setFont(self.font())
         Picture(painter, frame, state, quality).paint()
         if state.path is not None:
-            marks.paint_path(painter, frame, state.path, state.colouring)
-        elif state.all_arrows:
+            marks.paint_path(painter, frame, state.path, state.legend)
+        elif state.shows_all_arrows:
             marks.paint_links(painter, frame)
 
     def _paint_selection(self, painter: QPainter, frame: Frame) -> None:
@@ -340,7 +340,7 @@ class Canvas(QAbstractScrollArea):
         if state.recording.links:
             arrows = menu.addAction("Show All Arrows")
             arrows.setCheckable(True)
-            arrows.setChecked(state.all_arrows)
+            arrows.setChecked(state.shows_all_arrows)
             arrows.toggled.connect(state.show_all_arrows)
         add_item(menu, "Copy as Image", lambda: QApplication.clipboard().setImage(self.image()))
         add_item(menu, "Export as Image…", self.export_image)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from enum import Enum
+from itertools import cycle
 from pathlib import PurePath
 
 import numpy as np
@@ -26,27 +27,38 @@ def func_of(recording: Recording, kind: BlockKind) -> str | None:
     return recording.sites[kind.site].func if kind.site >= 0 else None
 
 
+class Legend:
+    """The names that the colours stand for. Making it reads every kind, so it is kept."""
+
+    def __init__(self, recording: Recording, mode: ColourBy, funcs: dict[str, QColor]) -> None:
+        names = [_group(recording, kind, mode, funcs) for kind in recording.kinds]
+        # By length first, so that line 9 comes before line 10.
+        self.names = sorted(
+            set(names), key=lambda name: (len(name) * (mode is ColourBy.LINE), name)
+        )
+        numbers = {name: number for number, name in enumerate(self.names)}
+        self.entries = np.array([numbers[name] for name in names], np.intp)  # for each kind
+        self.is_wait = np.array([kind.category == WAIT for kind in recording.kinds], bool)
+
+        look, fixed = theme.current(), funcs if mode is ColourBy.FUNC else {}
+        first = len(fixed) if len(fixed) + len(self.names) <= theme.SERIES_LENGTH else 0
+        series = cycle([theme.series_colour(first + n) for n in range(theme.SERIES_LENGTH)])
+        waiting = theme.mix(look.base, look.muted, 0.18)
+        fixed = {"Internal": QColor(look.internal), "Waiting": waiting} | fixed
+        self.colours = [fixed[name] if name in fixed else next(series) for name in self.names]
+        self.rgb = np.array([colour.rgb() for colour in self.colours], np.int64)[self.entries]
+
+    def colour_of(self, kind: int) -> QColor:
+        return self.colours[self.entries[kind]]
+
+
 class Colouring:
     """Kinds that look alike share a slot. `lit` picks the kinds that stand out from the rest."""
 
-    def __init__(
-        self,
-        recording: Recording,
-        mode: ColourBy,
-        funcs: dict[str, QColor],
-        lit: np.ndarray | None = None,
-    ) -> None:
-        look = theme.current()
-        self.is_wait = np.array([kind.category == WAIT for kind in recording.kinds], bool)
-        self.names = [_group(recording, kind, mode, funcs) for kind in recording.kinds]
-        self.legend = self._assign(funcs if mode is ColourBy.FUNC else {}, mode)
-        self.legend["Internal"] = self.legend.get("Internal", QColor(look.internal))
-        self.legend["Waiting"] = self.legend.get("Waiting", theme.mix(look.base, look.muted, 0.18))
-
-        rgb = {name: colour.rgb() for name, colour in self.legend.items()}
-        self._own = np.array([rgb[name] for name in self.names], np.int64)
-        dimmed = np.zeros(len(self.names), bool) if lit is None else ~lit
-        keys, slots = np.unique(self._own | dimmed.astype(np.int64) << 32, return_inverse=True)
+    def __init__(self, legend: Legend, lit: np.ndarray | None = None) -> None:
+        look, self.legend = theme.current(), legend
+        dimmed = np.zeros(len(legend.rgb), bool) if lit is None else ~lit
+        keys, slots = np.unique(legend.rgb | dimmed.astype(np.int64) << 32, return_inverse=True)
         self.slots = slots.astype(np.intp)  # lit ones come first
         self.fills = [
             theme.mix(QColor(key & 0xFFFFFF), look.base, 0.78 * (key >> 32))
@@ -62,20 +74,6 @@ class Colouring:
         strengths = np.arange(LEVELS + 1) / LEVELS
         shades = [premultiplied(fill.name(), strengths) for fill in self.fills]
         self.shades = np.concatenate([*shades, premultiplied(look.base, 1 - strengths)])
-
-    def colour_of(self, kind: int) -> QColor:
-        """Never dimmed."""
-        return QColor(int(self._own[kind]) & 0xFFFFFF)
-
-    def _assign(self, fixed: dict[str, QColor], mode: ColourBy) -> dict[str, QColor]:
-        used = set(self.names)
-        others = used - fixed.keys() - {"Internal", "Waiting"}
-        # By length first, so that line 9 comes before line 10.
-        order = sorted(others, key=lambda name: (len(name) * (mode is ColourBy.LINE), name))
-        first = len(fixed) if len(fixed) + len(others) <= theme.SERIES_LENGTH else 0
-        series = [theme.series_colour(first + n) for n in range(theme.SERIES_LENGTH)]
-        legend = {name: colour for name, colour in fixed.items() if name in used}
-        return legend | {name: series[n % len(series)] for n, name in enumerate(order)}
 
 
 def _group(recording: Recording, kind: BlockKind, mode: ColourBy, funcs: dict[str, QColor]) -> str:

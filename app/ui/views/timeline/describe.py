@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from html import escape
 
+import numpy as np
 from PySide6.QtCore import QPoint
 
 from ....profiler.formats.units import format_count, format_share, plural
@@ -59,22 +60,23 @@ def describe_block(
 
     place = format_place(recording, kind.site)
     if place:
-        excerpt = code(shorten(source_excerpt(recording, kind.site), 160 if in_pane else 60))
-        source = link("source", place) if in_pane else escape(place)
-        rows.append(("Source", source + ("<br>" + excerpt) * bool(recording.sources)))
+        excerpt = shorten(source_excerpt(recording, kind.site), 160 if in_pane else 60)
+        rows.append(("Source", link("source", place) if in_pane else escape(place)))
+        rows.append(("", excerpt and code(excerpt)))
     elif recording.sites:
         rows.append(("Source", muted("none: internal")))
     if target := state.code_of(block):
         listing, line = recording.listings[target[0]], target[1]
         title = f"{listing.title}, line {line}"
         text = " ".join("".join(listing.text.split("\n", line)[line - 1 : line]).split())
-        heading = link("code", title) if in_pane else escape(title)
-        rows.append(("Code", f"{heading}<br>{code(shorten(text, 160 if in_pane else 60))}"))
+        rows.append(("Code", link("code", title) if in_pane else escape(title)))
+        if text not in kind.name:
+            rows.append(("", code(shorten(text, 160 if in_pane else 60))))
     rows += _relation_rows(state, relations, 30 if in_pane else 4, in_pane)
 
     name = escape(shorten(kind.name, 600 if in_pane else 80))
     note = f"<p>{muted(shorten(kind.note, 600))}</p>" if kind.note else ""
-    return f"{chip(state.colouring.colour_of(number))}<b>{name}</b>{facts_table(rows)}{note}"
+    return f"{chip(state.legend.colour_of(number))}<b>{name}</b>{facts_table(rows)}{note}"
 
 
 def describe_point(state: TimelineState, frame: Frame, point: QPoint) -> str:
@@ -124,14 +126,18 @@ def describe_crowd(frame: Frame, block: Block, x: int) -> str:
 
 def describe_nothing(state: TimelineState) -> str:
     """A legend of the colours that take the most time, and how to get about."""
-    colouring, times = state.colouring, dict[str, float]()
-    for kind, name in enumerate(colouring.names):
-        if state.index.shown[kind] and state.index.kind_counts[kind]:
-            times[name] = times.get(name, 0.0) + state.index.kind_times[kind]
-    names = sorted(times, key=lambda name: -times[name])
-    entries = [chip(colouring.legend[name]) + escape(shorten(name, 32)) for name in names[:14]]
-    if len(names) > len(entries):
-        entries.append(muted(f"and {len(names) - len(entries):,} more"))
+    index, legend = state.index, state.legend
+    counts, times = (
+        np.bincount(legend.entries, totals * index.shown, len(legend.names))
+        for totals in (index.kind_counts, index.kind_times)
+    )
+    used = np.flatnonzero(counts)
+    entries = [
+        chip(legend.colours[entry]) + escape(shorten(legend.names[entry], 32))
+        for entry in used[np.argsort(-times[used], kind="stable")][:14]
+    ]
+    if len(used) > len(entries):
+        entries.append(muted(f"and {len(used) - len(entries):,} more"))
     keys = facts_table((action, muted(keys)) for action, keys in _KEYS)
     hint = muted("Click a block for its details.")
     return f"<p style='white-space:pre'>{'<br>'.join(entries)}</p><p>{hint}</p>{keys}"
@@ -166,5 +172,8 @@ def _relation_rows(
             lines.append(label if role == "inside" else f"{label} {muted(f'on {lane}')}")
         if len(blocks) > limit:
             lines.append(muted("and more"))
-        rows.append((heading, "<br>".join(lines)))
+        if lines and in_pane and role != "inside":  # it is narrow
+            rows += [(heading, " "), ("", "<br>".join(lines))]
+        else:
+            rows.append((heading, "<br>".join(lines)))
     return rows

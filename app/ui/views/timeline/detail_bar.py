@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QPushButton, QSizePolicy, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QPushButton, QWidget
 
 from ....profiler.timeline.viewport import Viewport
-from ...widgets import label, one_shot
-from ..base import tool_row
+from ...widgets import one_shot
+from ..base import status_label, tight_column, tool_row
 from ..text import format_time
 from .state import TimelineState
+
+_LEAST_REQUEST = 1000  # ticks: the window held may be a short one at the end of the run
 
 
 class DetailBar(QWidget):
@@ -20,15 +22,12 @@ class DetailBar(QWidget):
         self._state = state
         self._can_request = False
         self._asked_for: Viewport | None = None
-        self.label = label(muted=True)
-        self.label.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.label = status_label()
         self.fetch = QPushButton("Load Blocks Here")
         self.fetch.clicked.connect(self._zoom_in_and_request)
         self.back = QPushButton("Go to Held Blocks")
         self.back.clicked.connect(self._go_back)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(tool_row(self.label, self.fetch, self.back, grow=0))
+        tight_column(self, tool_row(self.label, self.fetch, self.back, grow=0))
         self._pause = one_shot(self, 400, self._request)
         state.moved.connect(self._refresh)
         self.hide()
@@ -57,10 +56,13 @@ class DetailBar(QWidget):
         if self._can_request and view.span <= self._window() and view != self._asked_for:
             self._pause.start()
 
+    def _held_span(self) -> int:
+        start, end = self._state.recording.detail or (0, 0)
+        return max(end - start, _LEAST_REQUEST)
+
     def _window(self) -> float:
         """The widest view that one request can be expected to fill."""
-        start, end = self._state.recording.detail or (0, 0)
-        return max((end - start) * 0.6, 1.0)
+        return self._held_span() * 0.6
 
     def _zoom_in_and_request(self) -> None:
         self._state.zoom(max(self._state.viewport.span / self._window(), 1.0))
@@ -69,9 +71,9 @@ class DetailBar(QWidget):
     def _request(self) -> None:
         view = self._asked_for = self._state.viewport
         self._pause.stop()
-        window = round(self._window() / 0.6)
+        window = self._held_span()
         start = max(view.start - window // 5, 0)
-        self.label.setText("Simulating this part again…")
+        self.label.setText("The simulator has been asked for the blocks here.")
         self.requested.emit(start, min(max(start + window, view.end), self._state.index.length))
 
     def _go_back(self) -> None:

@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 from PySide6.QtCore import QSize, Qt, QUrl
-from PySide6.QtWidgets import QLabel, QStackedWidget, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QLabel, QStackedWidget, QWidget
 
 from ....profiler.formats.units import format_count, format_share, plural
 from ....profiler.timeline.index import Block
 from ....profiler.timeline.queries import RangeStatistics, range_statistics
 from ....profiler.timeline.relations import related_blocks
 from ...widgets import one_shot
-from ..base import Job, rich_text_pane
+from ..base import Job, rich_text_pane, tight_column
 from ..table import DataTable, Entry, Heading
 from ..text import facts_table, format_duration, format_place, format_time
 from .canvas import Canvas
@@ -35,11 +35,7 @@ class Details(QStackedWidget):
         self.table = DataTable(self._state.selection)
         self.table.chosen.connect(self._light_up)
         self._range_page = QWidget()
-        layout = QVBoxLayout(self._range_page)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(0)
-        layout.addWidget(self.range_text)
-        layout.addWidget(self.table)
+        tight_column(self._range_page, self.range_text, self.table)
         self.addWidget(self.text)
         self.addWidget(self._range_page)
         self.setMinimumWidth(160)
@@ -127,7 +123,7 @@ class Details(QStackedWidget):
                 int(statistics.longest[number]),
                 format_place(recording, kind.site),
             ]
-            entries.append(Entry(cells, kind.site, state.colouring.colour_of(number)))
+            entries.append(Entry(cells, kind.site, state.legend.colour_of(number)))
         self.table.fill(f"{recording.name}-range", headings, entries)
         self.table.setColumnWidth(0, min(self.table.columnWidth(0), self.width() * 2 // 5))
 

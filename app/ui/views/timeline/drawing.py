@@ -88,9 +88,12 @@ def _width(text: str, font: str, bold: bool) -> int:
 def _picture(text: str, room: int, colour: str, font: str, bold: bool, ratio: float) -> QPixmap:
     metrics, whole = QFontMetrics(_font(font, bold)), _one_line(text)
     text = metrics.elidedText(whole, Qt.TextElideMode.ElideRight, room)
-    if len(text) < min(len(whole), 6):  # too short to spend room on an ellipsis
-        starts = (whole[:length] for length in range(6, 0, -1))
-        text = next((start for start in starts if metrics.horizontalAdvance(start) <= room), "")
+    word = whole.partition(" ")[0]
+    if text != whole and len(text) <= len(word) + 2 and 2 < len(word) < len(whole):
+        # A whole mnemonic says more than an ellipsis does.
+        text = word if metrics.horizontalAdvance(word) <= room else text
+    if text not in (whole, word) and len(text) < 4:
+        text = ""
     picture = _clear_pixmap(max(room, 1), metrics.height(), ratio)
     with QPainter(picture) as painter:
         painter.setFont(_font(font, bold))

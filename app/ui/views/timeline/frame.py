@@ -124,4 +124,6 @@ class Frame:
                     depths = self.index.lanes[track.number].rows_of(blocks.numbers[here])
                 top[here] = placed.rows_top + depths * track.row_height
                 height[here] = (depths >= 0) * (track.row_height - 1)
+                if not track.pinned and self.scrolling_top > self.plot.top():
+                    top[here[top[here] < self.scrolling_top]] = -track.row_height  # under the pins
         return Boxes(left, np.maximum(right - 1, left + 1), top, height)

@@ -9,11 +9,13 @@ from PySide6.QtCore import QLineF, QPointF, QRect, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen
 
 from ....profiler.timeline.index import Block
-from ....profiler.timeline.relations import Blocks, Relation, links_touching
+from ....profiler.timeline.relations import Blocks, Relation, links_among
 from ... import theme
 from ..text import format_duration
-from .colours import Colouring
+from .colours import Legend
+from .drawing import Lettering
 from .frame import Boxes, Frame
+from .strips import FULL
 
 _MOST_ARROWS = 120  # more would hide the blocks
 _MOST_LINKS_SEARCHED = 300_000  # in each frame
@@ -26,30 +28,32 @@ def paint_links(painter: QPainter, frame: Frame) -> None:
     if not 0 < sum(len(links.to_lane) for links in index.recording.links) <= _MOST_LINKS_SEARCHED:
         return
     bounds = np.array([lane.starts.searchsorted([view.start, view.end]) for lane in index.lanes])
-    ends = links_touching(index, np.maximum(bounds[:, 0] - 1, 0), bounds[:, 1], _MOST_ARROWS)
+    ends = links_among(index, np.maximum(bounds[:, 0] - 1, 0), bounds[:, 1], _MOST_ARROWS)
     if ends is not None:
+        tails, heads = ends
+        in_view = np.minimum(tails.ends, heads.ends) >= view.start
         colour = QColor(theme.current().text)
         colour.setAlpha(110)
-        _arrows(painter, frame, *ends, QPen(colour, 1))
+        _arrows(painter, frame, tails[in_view], heads[in_view], QPen(colour, 1))
 
 
-def paint_path(painter: QPainter, frame: Frame, path: Blocks, colouring: Colouring) -> None:
+def paint_path(painter: QPainter, frame: Frame, path: Blocks, legend: Legend) -> None:
     first, stop = path.starts.searchsorted([frame.viewport.start, frame.viewport.end])
     first, stop = max(first - 1, 0), stop + 1
     stride = max(1, math.ceil((stop - first) / _MOST_PATH_BLOCKS))
     blocks = path[first:stop:stride]
     boxes = frame.boxes(blocks)
     painter.setClipRect(frame.plot)
-    metrics = painter.fontMetrics()
+    lettering = Lettering(painter)
     for kind, box in zip(blocks.kinds.tolist(), _rectangles(boxes), strict=True):
         if box is not None:
-            colour = colouring.colour_of(kind)
+            colour = legend.colour_of(kind)
             painter.fillRect(box, colour)
-            if box.width() > 22 and box.height() >= metrics.height() - 2:
-                text = box.intersected(frame.plot).adjusted(3, 0, -1, 0)
-                name = frame.index.recording.kinds[kind].name
-                painter.setPen(theme.text_on(colour))
-                painter.drawText(text, Qt.AlignmentFlag.AlignVCenter, name)
+            box = box.intersected(frame.plot)
+            if box.width() >= FULL.labelled and box.height() >= lettering.height - 2:
+                name, ink = frame.index.recording.kinds[kind].name, theme.text_on(colour).name()
+                top = box.top() + (box.height() - lettering.height + 1) // 2
+                lettering.draw(box.left() + 2, top, name, ink, box.width() - 2)
     if 1 < len(blocks) <= _MOST_ARROWS * 2:
         _arrows(painter, frame, blocks[:-1], blocks[1:], QPen(QColor(theme.current().error), 1.4))
 

@@ -5,12 +5,9 @@ from __future__ import annotations
 import numpy as np
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import (
-    QCheckBox,
-    QComboBox,
     QProgressBar,
     QPushButton,
     QSplitter,
-    QVBoxLayout,
     QWidget,
 )
 
@@ -21,16 +18,16 @@ from ....profiler.timeline.viewport import Viewport
 from ....workspace.selection import Selection
 from ... import theme
 from ...widgets import label, tool_button
-from ..base import Job, RecordingView, text_field, tool_row
+from ..base import Job, RecordingView, check_box, picker, text_field, tight_column, tool_row
 from .canvas import Canvas
 from .colours import ColourBy
 from .controls import SearchBox, TimeField
 from .detail_bar import DetailBar
 from .details import Details
 from .overview import Overview
-from .state import TimelineState, empty_index
+from .state import TimelineState, empty_index, is_instruction_stream
 
-_FIRST_CYCLES = 40  # few enough to read the name of each instruction
+_FIRST_CYCLES = 18  # few enough to read the name of each instruction
 
 
 class ParallelAnalysis(RecordingView):
@@ -57,11 +54,7 @@ class ParallelAnalysis(RecordingView):
         self._progress_row.hide()
 
         lanes = QWidget()
-        layout = QVBoxLayout(lanes)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(0)
-        for widget in (self.overview, self.canvas, self.detail_bar, self._progress_row):
-            layout.addWidget(widget)
+        tight_column(lanes, self.overview, self.canvas, self.detail_bar, self._progress_row)
         splitter = QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
         splitter.addWidget(lanes)
         splitter.addWidget(self.details)
@@ -113,7 +106,7 @@ class ParallelAnalysis(RecordingView):
         self.state.recolour()
 
     def restyle(self) -> None:
-        self.state.recolour()
+        self.state.set_colour_by(self.state.colour_by)
         self.overview.update()
 
     def _make_toolbar(self) -> QWidget:
@@ -121,14 +114,17 @@ class ParallelAnalysis(RecordingView):
         self.search = SearchBox(self.canvas)
         self.filter = text_field("filter", "Filter lanes", "Part of a name. Commas part several.")
         self.filter.textChanged.connect(state.filter_lanes)
-        self.colour_by = QComboBox(toolTip="What the colours stand for")
+        self.colour_by = picker("What the colours stand for")
         self.colour_by.addItems([f"By {mode.value}" for mode in ColourBy])
         self.colour_by.currentIndexChanged.connect(self._set_colour_by)
-        self.hide_internal = QCheckBox("Hide Internal", toolTip="Hide blocks with no source line")
-        self.hide_internal.toggled.connect(self.refresh)
-        self.critical_path = QCheckBox("Critical Path")
-        self.critical_path.setToolTip("Highlight the chain of blocks that decides the length")
-        self.critical_path.toggled.connect(state.show_critical_path)
+        self.hide_internal = check_box(
+            "Hide Internal", "Hide blocks with no source line", lambda _: self.refresh()
+        )
+        self.critical_path = check_box(
+            "Critical Path",
+            "Highlight the chain of blocks that decides the length",
+            lambda shown: state.show_critical_path(shown),
+        )
         self.start_field, self.end_field = TimeField(state, True), TimeField(state, False)
         self.details_button = tool_button("Details pane", self._toggle_details, "details")
         self.details_button.setCheckable(True)
@@ -158,7 +154,7 @@ class ParallelAnalysis(RecordingView):
         has_path = has_critical_path(index.recording)
         self.critical_path.setVisible(has_path)
         if has_path and self.critical_path.isChecked():
-            self.state.show_critical_path(True)
+            self.state.show_critical_path(True, seek=False)
 
     def _show_progress(self, blocks: int) -> None:
         self._progress.setValue(1000 * blocks // max(self._blocks, 1))
@@ -176,14 +172,22 @@ class ParallelAnalysis(RecordingView):
 
 
 def _first_view(index: TimelineIndex) -> Viewport:
-    """All that is held, unless it is a stream of instructions: that means little from afar."""
+    """All that is held, except where the interesting part would be too small to see."""
     recording = index.recording
     start, end = recording.detail or (0, index.length)
-    fullest = max(recording.lanes, key=lambda lane: len(lane.starts), default=None)
-    if recording.unit == "cycles" and fullest is not None and end - start > 10 * _FIRST_CYCLES:
-        middle = len(fullest.starts) // 2
-        durations = fullest.durations[middle : middle + 1000]
-        if len(durations) and np.median(durations) <= 2 and recording.target.startswith("sim"):
-            first = min(int(fullest.starts[middle]), end - _FIRST_CYCLES)
-            return Viewport.between(first, first + _FIRST_CYCLES)
+    used = [lane for lane in recording.lanes if len(lane.starts)]
+    if is_instruction_stream(recording) and used and end - start > 2 * _FIRST_CYCLES:
+        # Where the first core, the one on screen, is as busy as it is for a typical instruction.
+        starts = max((lane.starts for lane in used if lane.group == used[0].group), key=len)
+        starts = starts[len(starts) // 2 :][:2000]
+        near = starts.searchsorted(starts + _FIRST_CYCLES) - np.arange(len(starts))
+        typical = int(np.argsort(near, kind="stable")[len(near) * 2 // 3])
+        first = max(min(int(starts[typical]), end - _FIRST_CYCLES), start)
+        return Viewport.between(first, first + _FIRST_CYCLES)
+    # Building kernels takes far longer than running them.
+    on_device = np.array([kind.category in ("kernel", "copy") for kind in recording.kinds], bool)
+    lanes = [lane for lane in index.lanes if len(lane.kinds) and on_device[lane.kinds].all()]
+    if lanes and recording.target.startswith("opencl"):
+        first = min(int(lane.starts[0]) for lane in lanes)
+        start = max(start, first - (end - first) // 20)
     return Viewport.between(start, end)

@@ -71,9 +71,10 @@ class Picture:
             x = frame.x_of(time) - 1
             painter.fillRect(x, plot.top(), 1, plot.height(), grid)
             painter.fillRect(x, 4, 1, plot.top() - 4, border)
-            painter.drawText(
-                x + 5, baseline, format_time(time, recording.unit, ticks.step, view.end)
-            )
+            text = format_time(time, recording.unit, ticks.step, view.end)
+            right = x + 5 + painter.fontMetrics().horizontalAdvance(text)
+            if x + 5 >= plot.left() and right <= plot.right():  # part of a number would mislead
+                painter.drawText(x + 5, baseline, text)
         end = frame.x_of(frame.index.length)
         painter.fillRect(end, plot.top(), max(plot.right() + 1 - end, 0), plot.height(), grid)
 

@@ -16,12 +16,16 @@ from ....workspace.selection import Selection
 from ... import theme
 from ..linking import linked_sites
 from ..text import has_source
-from .colours import ColourBy, Colouring
+from .colours import ColourBy, Colouring, Legend
 from .tracks import Arrangement, Track, shown_lanes
 
 
 def empty_index() -> TimelineIndex:
     return finish(build_index(Recording("", "")))
+
+
+def is_instruction_stream(recording: Recording) -> bool:
+    return recording.unit == "cycles" and recording.target.partition(":")[0] == "sim"
 
 
 class TimelineState(QObject):
@@ -38,10 +42,11 @@ class TimelineState(QObject):
         self.arrangement = Arrangement()
         self.colour_by = ColourBy.FUNC
         self.func_colours: dict[str, QColor] = {}
-        self.colouring = Colouring(self.recording, self.colour_by, {})
+        self.legend = Legend(self.recording, self.colour_by, {})
+        self.colouring = Colouring(self.legend)
         self.matches: np.ndarray | None = None  # of the search, for each kind
         self.path: Blocks | None = None  # the critical path, while it is highlighted
-        self.all_arrows = True
+        self.all_arrows: bool | None = None  # None until the user chooses
         self.title = ""  # tells this timeline from another beside it
         self.extent = 0  # the axis runs at least this far, to match another timeline's
         self.block: Block | None = None
@@ -70,6 +75,7 @@ class TimelineState(QObject):
         self.index = index
         self.func_colours = funcs or theme.func_colours(index.recording)
         self.viewport = viewport.within(self.length)
+        self.legend = Legend(self.recording, self.colour_by, self.func_colours)
         self.search(self._query)
         self.arranged.emit()
         self.moved.emit()
@@ -131,6 +137,7 @@ class TimelineState(QObject):
 
     def set_colour_by(self, mode: ColourBy) -> None:
         self.colour_by = mode
+        self.legend = Legend(self.recording, mode, self.func_colours)
         self.recolour()
 
     def search(self, query: str) -> None:
@@ -138,16 +145,26 @@ class TimelineState(QObject):
         self.matches = kinds_matching(self.recording, query) if query.strip() else None
         self.recolour()
 
-    def show_critical_path(self, shown: bool) -> None:
-        self.path = critical_path(self.recording) if shown else None
+    def show_critical_path(self, shown: bool, seek: bool = True) -> None:
+        self.path = path = critical_path(self.recording) if shown else None
+        view = self.viewport
+        if seek and path and not ((path.ends >= view.start) & (path.starts < view.end)).any():
+            nearest = int(np.abs(path.starts - view.start).argmin())
+            self.look_at(view.centred_on(int(path.starts[nearest])))
         self.recolour()
+
+    @property
+    def shows_all_arrows(self) -> bool:
+        """Not at first for instructions, which nearly all depend on others."""
+        chosen = self.all_arrows
+        return not is_instruction_stream(self.recording) if chosen is None else chosen
 
     def show_all_arrows(self, shown: bool) -> None:
         self.all_arrows = shown
         self.recoloured.emit()
 
     def recolour(self) -> None:
-        self.colouring = Colouring(self.recording, self.colour_by, self.func_colours, self._lit())
+        self.colouring = Colouring(self.legend, self._lit())
         self.recoloured.emit()
 
     def _lit(self) -> np.ndarray | None:
@@ -156,7 +173,7 @@ class TimelineState(QObject):
             return np.zeros(len(recording.kinds), bool)  # the path is painted over the rest
         if self.matches is not None:
             return self.matches
-        if selection.origin is self or selection.recording is not recording:
+        if not selection.sites or selection.origin is self or selection.recording is not recording:
             return None
         sites = np.array([kind.site for kind in recording.kinds], np.intp)
         lit = linked_sites(recording, selection.sites, sites, widen=recording.unit != "cycles")

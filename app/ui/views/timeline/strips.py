@@ -173,8 +173,7 @@ class StripPainter:
         totals = np.bincount(bins.ravel(), weights.ravel(), self._colouring.veil * counts.size)
         totals = totals.reshape(-1, *counts.shape)
         present = np.flatnonzero(totals.any(axis=(1, 2)))
-        shares = totals[present]
-        shares /= shares.sum(axis=0)
+        shares = totals[present] / totals[present].sum(axis=0)
         if most > samples:  # a sample is noisy, so sampled neighbours share theirs
             both = np.minimum(counts[:, 1:], counts[:, :-1]) > samples
             flow = (shares[:, :, 1:] - shares[:, :, :-1]) * (both / 3)
@@ -204,7 +203,7 @@ class StripPainter:
         single = ~np.array([strip.row is None or strip.row.merged for strip in strips])[rows]
 
         painter, colouring, look = self._painter, self._colouring, theme.current()
-        waits = np.flatnonzero(colouring.is_wait.take(kinds) & (widths >= _HATCHED) & single)
+        waits = np.flatnonzero(colouring.legend.is_wait.take(kinds) & (widths >= _HATCHED) & single)
         hatch = QBrush(theme.mix(look.base, look.muted, 0.55), Qt.BrushStyle.BDiagPattern)
         for left, top, width in np.array((lefts, tops, widths)).T[waits].tolist():
             painter.fillRect(left, top, width, height, hatch)
@@ -213,7 +212,7 @@ class StripPainter:
         if height < lettering.height - 2:
             return
         tops += (height - lettering.height + 1) // 2
-        table = np.array((lefts + 3, tops, (widths - 4) // 6 * 6, kinds, colouring.slots[kinds]))
+        table = np.array((lefts + 2, tops, (widths - 3) // 3 * 3, kinds, colouring.slots[kinds]))
         named = table.T[(widths >= self._quality.labelled) & single].tolist()
         for left, top, room, kind, slot in named:
             lettering.draw(left, top, names[kind].name, colouring.inks[slot], room)
