@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import importlib.util
 import linecache
 import traceback
 from collections import Counter
 from collections.abc import Iterable
+from importlib.util import decode_source
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -36,13 +36,17 @@ class ScheduleFile:
 
     def __init__(self, path: Path) -> None:
         self.path = str(path)
+        unsaved: Any = linecache.cache.get(self.path, ())  # where the script runner leaves it
         try:
-            text = importlib.util.decode_source(path.read_bytes())
+            is_unsaved = len(unsaved) == 4 and unsaved[1] is None
+            text = "".join(unsaved[2]) if is_unsaved else decode_source(path.read_bytes())
         except OSError as error:
             raise cannot_read(path, error) from None
         except (SyntaxError, UnicodeError) as error:
             raise LanescopeError(f"{path}: {error}", remedy="Save it as UTF-8.") from None
-        linecache.cache[self.path] = (len(text), None, text.splitlines(True), self.path)
+        if not is_unsaved:
+            linecache.checkcache(self.path)
+            linecache.getlines(self.path)  # so a profile keeps the text as it ran
         namespace: dict[str, Any] = {"__name__": "schedule", "__file__": self.path}
         exec(compile(text, self.path, "exec", dont_inherit=True), namespace)
         if not callable(namespace.get("schedule")):

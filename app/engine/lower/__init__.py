@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 
+from ..errors import HalideError
 from ..ir.limits import compiling
-from ..ir.pipeline import Dim, Image, PipelineDef, Scalar, Shape
+from ..ir.pipeline import Dim, FuncDef, Image, PipelineDef, Scalar, Shape
 from ..ir.program import Program
 from ..ir.stmt import Stmt
 from ..ir.verifier import verify
@@ -20,6 +22,7 @@ from .loop_nests import NestBuilder
 from .machine import Machine
 from .model import Box, Func
 from .narrow import narrow_arithmetic
+from .oversized import TooLarge, announce, funcs_to_store
 from .partition import partition_loops
 from .placement import place_funcs
 from .reductions import hoist_reductions
@@ -93,7 +96,11 @@ def build_program(
             arguments.baked,
             summarize(pipeline, builder.funcs, builder.whole),
             builder.messages,
-            [*builder.remarks, *simplified_directives(pipeline)],
+            [
+                *builder.remarks,
+                *announce(pipeline, inliner.at_root),
+                *simplified_directives(pipeline),
+            ],
         )
         return _verified(trace(program, pipeline), "building loop nests")
 
@@ -130,9 +137,21 @@ def infer_regions(
 
 
 def _build_nests(pipeline: PipelineDef, arguments: Arguments) -> tuple[Inliner, NestBuilder, Stmt]:
+    try:
+        return _build_with(pipeline, arguments, frozenset())
+    except TooLarge:
+        if at_root := funcs_to_store(pipeline):
+            with suppress(HalideError):  # the user's own levels may not allow it
+                return _build_with(pipeline, arguments, at_root)
+        raise
+
+
+def _build_with(
+    pipeline: PipelineDef, arguments: Arguments, at_root: frozenset[FuncDef]
+) -> tuple[Inliner, NestBuilder, Stmt]:
     while True:
         try:
-            inliner = Inliner(pipeline, arguments)
+            inliner = Inliner(pipeline, arguments, at_root)
             funcs = list(inliner.funcs.values())
             place_funcs(funcs)
             outputs: dict[Func, Box] = {}

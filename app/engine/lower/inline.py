@@ -10,16 +10,16 @@ from ..ir.build import Args, index, load, operands, substitute
 from ..ir.expr import Expr, Op, const, node, postorder
 from ..ir.intervals import Interval
 from ..ir.linear import combine
-from ..ir.pipeline import Definition, FuncDef, Image, PipelineDef
+from ..ir.pipeline import Definition, FuncDef, Image, Level, PipelineDef
 from ..ir.stmt import Storage, Variable, Write
 from ..ir.types import I32
 from .arguments import Arguments, NeedsValues
 from .model import Buffer, Coordinates, Func, Stage
+from .oversized import INLINE_BUDGET, TooLarge, is_inlined
 from .translate import Translator
 from .undefined import split_undefined
 from .value_ranges import ValueRanges
 
-INLINE_BUDGET = 50_000  # nodes in one definition
 Evaluations = dict[str, set[Coordinates]]
 
 
@@ -43,8 +43,11 @@ class _Progress:
 
 
 class Inliner:
-    def __init__(self, pipeline: PipelineDef, arguments: Arguments) -> None:
-        self.pipeline, self.arguments = pipeline, arguments
+    def __init__(
+        self, pipeline: PipelineDef, arguments: Arguments, at_root: frozenset[FuncDef] = frozenset()
+    ) -> None:
+        """`at_root` are stored there, although their schedule says to inline them."""
+        self.pipeline, self.arguments, self.at_root = pipeline, arguments, at_root
         self.buffers: dict[Image, Storage] = {
             image: arguments.storage(image, None) for image in pipeline.inputs
         }
@@ -57,7 +60,7 @@ class Inliner:
         rank = max(len(func.args) for func in pipeline.funcs)
         self._pure = [_symbol(f"_{d}") for d in range(rank)]
         for source in pipeline.funcs:
-            if source.compute_at is None and len(source.stages) == 1 and not source.outputs:
+            if is_inlined(source) and source not in self.at_root:
                 self._inline(source)
             else:
                 self._keep(source)
@@ -77,7 +80,8 @@ class Inliner:
                 Storage(source.name + f".{n}" * (len(source.types) > 1), type, source.name)
                 for n, type in enumerate(source.types)
             ]
-        func = self.funcs[source] = Func(source, tuple(storages))
+        level = Level() if source in self.at_root else source.compute_at
+        func = self.funcs[source] = Func(source, tuple(storages), level)
         self._owners.update(dict.fromkeys(storages, func))
         for number, definition in enumerate(source.stages):
             func.stages.append(self._stage(func, number, self._specialized(definition)))
@@ -189,7 +193,7 @@ class Inliner:
                 progress.inlined.setdefault(name, set()).update(shifted)
         progress.work += len(done) - before
         if progress.work > INLINE_BUDGET:
-            raise HalideError(
+            raise TooLarge(
                 f"inlining makes the definition of `{progress.source.name}` larger than"
                 f" {INLINE_BUDGET:,} operations",
                 call.site.span if call.site else progress.source.span,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ..ir.expr import Expr
 from ..ir.intervals import Interval
-from ..ir.pipeline import Definition, FuncDef, Loop
+from ..ir.pipeline import Definition, FuncDef, Level, Loop
 from ..ir.stmt import Storage, Variable, Write
 from ..source import Site, Span
 
@@ -20,6 +20,7 @@ class Func:
 
     source: FuncDef
     storages: tuple[Storage, ...]  # an output's buffers; otherwise stand-ins until it is placed
+    compute_at: Level | None = None
     stages: list[Stage] = field(default_factory=list)
     places: set[Place] = field(default_factory=set)  # the loops that it is computed at
     inside: set[Place] = field(default_factory=set)  # those, and all loops around them
@@ -35,7 +36,7 @@ class Func:
     @property
     def follows_its_uses(self) -> bool:
         """It has no compute level, yet updates keep it from being inlined."""
-        return self.source.compute_at is None and not self.is_output
+        return self.compute_at is None and not self.is_output
 
     def site(self, span: Span | None = None) -> Site:
         return Site(span or self.source.span, self.name)

@@ -57,7 +57,7 @@ def depth_of(level: Level, path: Sequence[Place]) -> int | None:
 def _compute_paths(func: Func, uses: list[Path]) -> set[Path]:
     if func.is_output:
         return {()}
-    level = func.source.compute_at
+    level = func.compute_at
     if level is None:
         return set(uses)
     depths = [depth_of(level, path) for path in uses]

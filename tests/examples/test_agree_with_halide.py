@@ -1,0 +1,58 @@
+import contextlib
+import functools
+
+import halide
+import numpy as np
+import pytest
+
+from tests.support.languages import load_example, realized
+from tests.support.reference import evaluating
+
+# As small and as awkward as each CPU schedule allows.
+SIZES = {
+    "blur": (67, 35),
+    "column_scan": (67, 13),
+    "conv_relu": (7, 3),
+    "corners": (37, 43),
+    "demosaic": (70, 34),
+    "equalize": (67, 71),
+    "matmul": (67, 13),
+    "pyramid": (70, 37),
+    "sharpen": (37, 43),
+    "tile_metric": (136, 40),
+    "tile_metric_first_draft": (256, 64),
+}
+
+
+@functools.cache
+def under_halide(name):
+    pipeline, outputs = load_example(name, "halide")["build"]("none", *SIZES[name])
+    if name == "pyramid":  # Halide takes far too long to inline all of it
+        with contextlib.suppress(halide.HalideError):
+            for index in range(100):
+                pipeline.get_func(index).compute_root()
+    return realized(pipeline, outputs)
+
+
+def assert_agrees(name, schedule):
+    example = load_example(name, "lanescope.halide")
+    results = realized(*example["build"](schedule, *SIZES[name]))
+    for ours, theirs in zip(results, under_halide(name), strict=True):
+        assert ours.dtype == theirs.dtype and np.ptp(theirs) > 0
+        if ours.dtype.kind == "f":
+            np.testing.assert_allclose(ours, theirs, 1e-4, 1e-5 * np.abs(theirs).max())
+        else:
+            assert np.abs(ours.astype(int) - theirs).max() <= example.get("TOLERANCE", 0)
+
+
+@pytest.mark.filterwarnings("ignore:inlining would make")
+@pytest.mark.parametrize("schedule", ["cpu", "none"])
+@pytest.mark.parametrize("name", SIZES)
+def test_the_compiler_agrees_with_halide(name, schedule):
+    assert_agrees(name, schedule)
+
+
+@pytest.mark.parametrize("name", ["blur", "column_scan", "equalize", "tile_metric"])
+def test_the_reference_evaluator_agrees_with_halide(name):
+    with evaluating():
+        assert_agrees(name, "none")
