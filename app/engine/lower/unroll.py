@@ -11,7 +11,7 @@ from ..ir.linear import highest
 from ..ir.pipeline import LoopKind
 from ..ir.program import Program
 from ..ir.specialize import specialize
-from ..ir.stmt import Block, For, If, Stmt, block, children, expressions, map_children, walk
+from ..ir.stmt import Block, For, If, Invoke, Stmt, block, children, expressions, map_children, walk
 from ..ir.types import I32
 
 UNROLL_BUDGET = 200_000  # operations after unrolling one loop
@@ -50,6 +50,7 @@ def check_size(stmt: Stmt) -> int:
 def _unroll(stmt: Stmt) -> Stmt:
     if not isinstance(stmt, For) or stmt.kind not in (LoopKind.UNROLLED, LoopKind.VECTORIZED):
         return map_children(stmt, _unroll)
+    stmt = _with_vector_outside(stmt)
     count = as_int(stmt.extent)
     if count is None:
         most = const(I32, highest(stmt.extent))
@@ -60,6 +61,25 @@ def _unroll(stmt: Stmt) -> Stmt:
         return replace(stmt, body=_unroll(_without_vectors(stmt.body)))
     copies = (specialize(stmt.body, {stmt.var: add(stmt.min, n)}) for n in range(count))
     return block(map(_unroll, copies))
+
+
+def _with_vector_outside(loop: For) -> For:
+    """Unrolled copies inside one vector loop can share their loads. Pure lanes are independent."""
+    if loop.kind is not LoopKind.UNROLLED or not isinstance(loop.body, For):
+        return loop
+    inner = _with_vector_outside(loop.body)
+    is_fixed = loop.var not in inner.min.free | inner.extent.free
+    if inner.kind is not LoopKind.VECTORIZED or inner.is_reduction or not is_fixed:
+        return loop
+    if any(
+        isinstance(stmt, For | If | Invoke) for stmt in walk(inner.body) if not _is_unrolled(stmt)
+    ):
+        return loop
+    return replace(inner, body=replace(loop, body=inner.body))
+
+
+def _is_unrolled(stmt: Stmt) -> bool:
+    return isinstance(stmt, For) and stmt.kind is LoopKind.UNROLLED
 
 
 def _yields_to_inner_vector(loop: For, count: int) -> bool:

@@ -1,0 +1,124 @@
+import runpy
+import sys
+from importlib.resources import files
+
+import lanescope.halide as hl
+import numpy as np
+import pytest
+from lanescope.engine.codegen.llvm import emit_llvm
+from lanescope.engine.lower import lower, machine_passes, run_passes
+from lanescope.engine.runtime.isa import Isa
+from lanescope.engine.runtime.jit import compile_object
+from lanescope.halide.internal import call_of
+
+from tests.support.lowering import AVX2, AVX512, lowered, noise, result
+
+x, y = hl.vars("x y")
+X86 = "x86_64-unknown-linux-gnu"
+ELF_MACHINES = {"x86_64": 62, "aarch64": 183}
+
+
+@pytest.mark.parametrize("name", ["blur", "equalize", "pyramid", "demosaic"])
+@pytest.mark.parametrize(
+    "isa",
+    [
+        Isa("aarch64-unknown-linux-gnu", "generic", frozenset({"neon"})),
+        Isa(X86, "x86-64-v4", AVX512),
+    ],
+    ids=["aarch64", "avx512"],
+)
+def test_code_for_other_cpus_verifies_and_compiles(name, isa, monkeypatch):
+    monkeypatch.setitem(sys.modules, "halide", hl)
+    build = runpy.run_path(str(files("lanescope.resources") / "examples" / f"{name}.py"))["build"]
+    call = call_of(*build("cpu", 256, 128))
+    program = lower(call.pipeline, [array.shape for array in call.arrays], call.values)
+    module = emit_llvm(run_passes(program, machine_passes(isa.features)), isa.triple, isa.features)
+    object_code, _ = compile_object(module.text, isa)
+    assert object_code[18] == ELF_MACHINES[isa.triple.partition("-")[0]]
+
+
+def test_each_operation_keeps_its_own_columns_and_its_inlined_func():
+    image = hl.Buffer(noise(64, np.float32))
+    inner, outer = hl.Func("inner"), hl.Func("outer")
+    inner[x] = hl.sqrt(image[x]) + 1
+    outer[x] = inner[x] / image[x]
+    outer.vectorize(x, 8)
+    listing = emit_llvm(lowered(outer, [64]), X86, AVX2).listing
+    with open(__file__, encoding="utf-8") as file:
+        source = file.read().splitlines()
+
+    def blamed(instruction):
+        site = next(s for line, s in zip(*listing, strict=True) if instruction in line)
+        span = site.span
+        return source[span.line - 1][span.column : span.end_column], site.func, site.within
+
+    assert blamed("llvm.sqrt") == ("hl.sqrt(image[x])", "inner", "outer")
+    assert blamed("fdiv") == ("inner[x] / image[x]", "outer", "outer")
+
+
+def test_stages_that_are_done_give_their_memory_to_later_ones():
+    stages = [hl.Func("first")]
+    stages[0][x] = x
+    for _ in range(10):
+        stages[-1].compute_root()
+        stages.append(hl.Func())
+        stages[-1][x] = stages[-2][x] + 1
+    module = emit_llvm(lowered(stages[-1], [100_000]), X86, AVX2)
+    assert 800_000 <= module.arena_bytes(threads=8) < 820_000
+    assert np.array_equal(result(stages[-1], [100_000]), np.arange(100_000) + 10)
+
+
+def applied(function, *arrays, lanes=8):
+    f = hl.Func("f")
+    f[x] = function(*(hl.Buffer(array)[x] for array in arrays))
+    if lanes > 1:
+        f.vectorize(x, lanes)
+    return result(f, [len(arrays[0])])
+
+
+@pytest.mark.parametrize("lanes", [1, 8])
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int32, np.uint32, np.int64])
+def test_division_is_euclidean_and_never_traps(dtype, lanes):
+    limits = np.iinfo(dtype)
+    edges = [limits.min, limits.min + 1, -7, -2, -1, 0, 1, 2, 7, limits.max - 1, limits.max]
+    edges = [n for n in edges if n >= limits.min]
+    a, b = (grid.ravel().astype(dtype) for grid in np.meshgrid(edges, edges))
+    pairs = list(zip(a.tolist(), b.tolist(), strict=True))
+    remainders = [n % abs(d) if d else 0 for n, d in pairs]
+    quotients = [(n - n % abs(d)) // d if d else 0 for n, d in pairs]
+    wrapped = [limits.min if q > limits.max else q for q in quotients]
+    assert applied(lambda n, d: n / d, a, b, lanes=lanes).tolist() == wrapped
+    assert applied(lambda n, d: n % d, a, b, lanes=lanes).tolist() == remainders
+
+
+SPECIAL = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, 1e-42, 88.7, -103.0, 1e30, 5e4]
+
+
+@pytest.mark.parametrize(
+    ("name", "truth", "low", "high"),
+    [
+        ("exp", np.exp, -87, 88),
+        ("log", np.log, 0, 50),
+        ("sin", np.sin, -4000, 4000),
+        ("cos", np.cos, -4000, 4000),
+        ("tanh", np.tanh, -6, 6),
+        ("atan", np.arctan, -9, 9),
+    ],
+)
+def test_polynomials_are_within_four_ulp(name, truth, low, high):
+    values = np.concatenate([np.linspace(low, high, 50_000), SPECIAL]).astype(np.float32)
+    with np.errstate(all="ignore"):
+        expected = truth(values.astype(np.float64)).astype(np.float32)
+        slack = np.maximum(4 * np.spacing(np.abs(expected)), 1e-7 * (name in ("sin", "cos")))
+        got = applied(getattr(hl, name), values)
+        is_close = (np.abs(got - expected) <= slack) | (got == expected)
+    assert np.array_equal(np.isnan(got), np.isnan(expected))
+    assert (is_close | np.isnan(expected)).all()
+
+
+@pytest.mark.parametrize(("name", "truth"), [("pow", np.power), ("atan2", np.arctan2)])
+def test_functions_of_two_numbers_handle_signs_and_zeros(name, truth):
+    edges = [-3.0, -2.0, -1.0, -0.5, 0.0, 0.25, 1.0, 2.0, 7.5]
+    a, b = (grid.ravel().astype(np.float32) for grid in np.meshgrid(edges, edges))
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(applied(getattr(hl, name), a, b), truth(a, b), rtol=3e-6)

@@ -1,0 +1,85 @@
+"""Sliding, folding, partitioning and tails: the shape of the code, and its results."""
+
+import lanescope.halide as hl
+import numpy as np
+import pytest
+from lanescope.engine.ir.expr import Op
+from lanescope.engine.ir.pipeline import LoopKind
+from lanescope.engine.ir.stmt import Allocate, For, If
+
+from tests.support.lowering import lowered, nodes, noise, result, statements
+
+x, y, xi, yi = hl.vars("x y xi yi")
+
+
+def test_a_sliding_window_computes_each_row_once_in_folded_storage(capfd):
+    f, g = hl.Func("f"), hl.Func("g")
+    f[x, y] = hl.print(y) + x
+    g[x, y] = f[x, y - 1] + f[x, y + 1]
+    f.store_root().compute_at(g, y)
+    (allocation,) = statements(lowered(g, [1, 9]), Allocate)
+    assert (allocation.storage.extents, allocation.storage.folded) == ((1, 4), {1})
+    assert result(g, [1, 9]).ravel().tolist() == [2 * row for row in range(9)]
+    assert "".join(capfd.readouterr()).split() == [str(row) for row in range(-1, 10)]
+
+
+def test_a_window_that_cannot_slide_says_why():
+    f, g = hl.Func("f"), hl.Func("g")
+    f[x, y] = x + y
+    g[x, y] = f[x + y, y] + f[x + y, y + 1]
+    f.store_root().compute_at(g, y)
+    (remark,) = lowered(g, [8, 8]).remarks
+    assert remark.rule == "no-sliding"
+    assert "more than one of its dimensions" in remark.message
+
+
+def test_the_steady_state_has_no_clamps():
+    pixels = noise(200, np.uint8)
+    image = hl.BoundaryConditions.repeat_edge(hl.Buffer(pixels))
+    f = hl.Func("f")
+    f[x] = image[x - 2] ^ image[x + 3]
+    f.vectorize(x, 16)
+    steady = max(statements(lowered(f, [200]), For), key=lambda loop: loop.extent.attr)
+    assert steady.extent.attr == 11
+    assert not nodes(steady, Op.MIN) + nodes(steady, Op.MAX) + nodes(steady, Op.SHUFFLE)
+    padded = np.pad(pixels, (2, 3), "edge")
+    assert np.array_equal(result(f, [200]), padded[:-5] ^ padded[5:])
+
+
+def test_partition_never_keeps_one_loop():
+    image = hl.BoundaryConditions.repeat_edge(hl.Buffer(noise(200, np.uint8)))
+    f = hl.Func("f")
+    f[x] = image[x - 2]
+    f.vectorize(x, 16).partition(x, hl.Partition.Never)
+    assert [loop.extent.attr for loop in statements(lowered(f, [200]), For)] == [13]
+
+
+@pytest.mark.parametrize("size", [1, 7, 8, 9, 37])
+def test_a_guarded_tail_becomes_a_narrower_vector(size):
+    f = hl.Func("f")
+    f[x] = x * x
+    f.vectorize(x, 8, hl.TailStrategy.GuardWithIf)
+    assert not statements(lowered(f, [size]), If)
+    assert result(f, [size]).tolist() == [n * n for n in range(size)]
+
+
+def test_a_condition_that_differs_by_lane_keeps_the_loop_serial():
+    values = noise(16, np.int32)
+    r = hl.RDom([(0, 3)])
+    r.where(hl.Buffer(values)[x] > r.x)
+    f = hl.Func("f")
+    f[x] = 0
+    f[x] += r.x + 1
+    f.update().vectorize(x, 8)
+    program = lowered(f, [16])
+    assert [remark.rule for remark in program.remarks] == ["not-vectorized"]
+    assert {loop.kind for loop in statements(program, For)} == {LoopKind.SERIAL}
+    assert np.array_equal(result(f, [16]), sum((values > n) * (n + 1) for n in range(3)))
+
+
+def test_an_unroll_too_large_to_be_meant_is_refused_at_its_line():
+    f = hl.Func("f")
+    f[x] = x
+    f.unroll(x)
+    with pytest.raises(hl.HalideError, match=r"test_loops.py:\d+: unrolling `f.x` 1,000,000 times"):
+        f.realize([1_000_000])

@@ -1,0 +1,146 @@
+"""Each way that lanes can address memory gives NumPy's result, without a gather."""
+
+import lanescope.halide as hl
+import numpy as np
+import pytest
+from lanescope.engine.ir.expr import Op
+from lanescope.engine.ir.stmt import For, Store
+from lanescope.engine.ir.vectors import is_dense_load
+
+from tests.support.lowering import AVX2, AVX512, lowered, nodes, noise, result, statements
+
+x, y, c, xi, yi = hl.vars("x y c xi yi")
+
+
+def gathers(program):
+    return [e for e in nodes(program.body, Op.LOAD) if e.type.lanes > 1 and not is_dense_load(e)]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "stride", "lanes"),
+    [
+        *[(np.uint8, *each) for each in ((2, 32), (3, 32), (4, 8), (8, 16), (16, 16), (5, 6))],
+        *[(np.uint16, *each) for each in ((3, 16), (4, 32), (8, 4))],
+        *[(np.int32, *each) for each in ((2, 16), (4, 8), (8, 8))],
+    ],
+)
+def test_strided_loads_with_clamped_neighbours(dtype, stride, lanes):
+    count = 3 * lanes
+    values = noise(count * stride, dtype)
+    image = hl.BoundaryConditions.repeat_edge(hl.Buffer(values))
+    offsets = range(-1, stride + 1)
+    f = hl.Func("f")
+    f[x] = sum(image[x * stride + n] >> (n + 1) % 7 for n in offsets) // 1
+    f.vectorize(x, lanes)
+    at = np.arange(count) * stride
+    expected = sum(values.take(at + n, mode="clip") >> (n + 1) % 7 for n in offsets)
+    assert not gathers(lowered(f, [count]))
+    assert np.array_equal(result(f, [count]), expected)
+
+
+@pytest.mark.parametrize(
+    "position",
+    [
+        lambda i: 99 - i,
+        lambda i: i // 2,
+        lambda i: (i + 1) // 3,
+        lambda i: i * 3 + 2,
+        lambda i: i ^ 1,
+    ],
+    ids=["reversed", "halved", "thirds", "one phase", "swapped"],
+)
+def test_other_regular_loads(position):
+    values = noise(100, np.uint16)
+    f = hl.Func("f")
+    f[x] = hl.Buffer(values)[hl.clamp(position(x), 0, 99)]
+    f.vectorize(x, 8)
+    assert np.array_equal(result(f, [33]), values[position(np.arange(33))])
+
+
+def test_an_edge_at_an_unknown_place_slides_a_window():
+    values = noise(40, np.int16)
+    shift = hl.Param(hl.Int(32), "shift", 0)
+    f = hl.Func("f")
+    f[x] = hl.Buffer(values)[hl.clamp(x + hl.clamp(shift, -99, 99), 0, 39)]
+    f.vectorize(x, 8)
+    program = lowered(f, [48])
+    assert nodes(program.body, Op.SLIDE)
+    assert not gathers(program)
+    assert not program.baked
+    for amount in (-60, -9, -1, 0, 5, 37, 60):
+        shift.set(amount)
+        assert np.array_equal(result(f, [48]), values.take(np.arange(48) + amount, mode="clip"))
+
+
+@pytest.mark.parametrize(("dtype", "channels"), [(np.uint8, 3), (np.uint8, 6), (np.int32, 4)])
+def test_strided_stores_become_one_dense_store(dtype, channels):
+    planes = noise((channels, 64), dtype)
+    f = hl.Func("f")
+    f[c, x] = hl.Buffer(planes)[x, c]
+    f.bound(c, 0, channels).unroll(c).vectorize(x, 32)
+    (store,) = statements(lowered(f, [channels, 64]), Store)
+    assert store.writes[0].index[0].attr == 1
+    assert np.array_equal(result(f, [channels, 64]), planes.T)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
+@pytest.mark.parametrize("along", [xi, yi], ids=["loads", "stores"])
+def test_a_transpose_moves_whole_rows(dtype, along):
+    values = noise((24, 40), dtype)
+    f = hl.Func("f")
+    f[x, y] = hl.Buffer(values)[y, x]
+    f.tile(x, y, xi, yi, 8, 8).vectorize(along).unroll(yi if along is xi else xi)
+    program = lowered(f, [24, 40])
+    assert not gathers(program)
+    assert {store.writes[0].index[0].attr for store in statements(program, Store)} == {1}
+    assert np.array_equal(result(f, [24, 40]), values.T)
+
+
+@pytest.mark.parametrize("entries", [5, 16, 100, 129, 256])
+def test_a_table_of_bytes(entries):
+    table, at = noise(entries, np.int8), np.arange(320).astype(np.uint8)
+    f = hl.Func("f")
+    f[x] = hl.Buffer(table)[hl.clamp(hl.i32(hl.Buffer(at)[x]) - 3, 0, entries - 1)]
+    f.vectorize(x, 64)
+    assert np.array_equal(result(f, [320]), table.take(at.astype(int) - 3, mode="clip"))
+
+
+def test_a_dot_product_folds_its_lanes_after_the_loop():
+    a, b = noise(200, np.uint8), noise(200, np.int8)
+    r = hl.RDom([(0, 200)])
+    f = hl.Func("f")
+    f[x] = 7
+    f[x] += hl.i32(hl.Buffer(a)[r.x]) * hl.i32(hl.Buffer(b)[r.x])
+    f.update().atomic().vectorize(r.x, 16)
+    (loop,) = statements(lowered(f, [1], AVX2), For)
+    assert [e.type.lanes for e in nodes(loop, Op.REDUCE)] == [8]
+    assert result(f, [1])[0] == 7 + a.astype(int) @ b.astype(int)
+
+
+@pytest.mark.parametrize(("weight", "bits"), [(150, {8, 16}), (180, {8, 32})])
+def test_int32_arithmetic_is_narrowed_only_where_it_fits(weight, bits):
+    a, b = np.full(64, 255, np.uint8), noise(64, np.uint8)
+    f = hl.Func("f")
+    f[x] = hl.u8_sat((weight * hl.i32(hl.Buffer(a)[x]) + 100 * hl.i32(hl.Buffer(b)[x])) >> 8)
+    f.vectorize(x, 32)
+    shifts = nodes(lowered(f, [64], AVX2).body, Op.SHR)
+    assert {8} | {e.type.bits for e in shifts} == bits
+    expected = np.minimum((weight * a.astype(int) + 100 * b.astype(int)) >> 8, 255)
+    assert np.array_equal(result(f, [64]), expected)
+
+
+def product(left, right):
+    k = hl.RDom([(0, left.shape[1])])
+    dot, f = hl.Func("dot"), hl.Func("f")
+    dot[x, y] += hl.Buffer(left)[k.x, y] * hl.Buffer(right)[x, k.x]
+    f[x, y] = dot[x, y]
+    dot.compute_root().update().reorder(x, y, k.x).vectorize(x, 16).unroll(x).unroll(y)
+    return f
+
+
+@pytest.mark.parametrize(("features", "loops"), [(AVX2, 4), (AVX512, 1)])
+def test_accumulators_are_blocked_only_where_they_would_spill(features, loops):
+    left, right = noise((6, 20), np.int32), noise((20, 64), np.int32)
+    program = lowered(product(left, right), [64, 6], features)
+    assert sum(loop.is_reduction for loop in statements(program, For)) == loops
+    assert np.array_equal(result(product(left, right), [64, 6]), left @ right)

@@ -1,0 +1,41 @@
+"""Compiles a Func as `realize` would, and returns what the compiler made of it."""
+
+import lanescope.halide as hl
+import numpy as np
+from lanescope.engine.ir.expr import postorder
+from lanescope.engine.ir.stmt import expressions, walk
+from lanescope.engine.lower import lower, machine_passes, run_passes
+from lanescope.halide.internal import call_of
+
+SSE4 = frozenset({"sse2", "ssse3", "sse4.1"})
+AVX2 = SSE4 | {"avx", "avx2", "fma"}
+AVX512 = AVX2 | {"avx512f", "avx512bw", "avx512vl", "avx512dq", "avx512vbmi"}
+
+
+def lowered(func, sizes, features=None):
+    """With `features`, the passes for that CPU run too."""
+    call = call_of(func, [hl.Buffer(type, sizes) for type in func.types()])
+    program = lower(call.pipeline, [array.shape for array in call.arrays], call.values)
+    return program if features is None else run_passes(program, machine_passes(features))
+
+
+def statements(program, kind):
+    return [stmt for stmt in walk(getattr(program, "body", program)) if isinstance(stmt, kind)]
+
+
+def nodes(stmt, op):
+    roots = [e for each in walk(stmt) for e in expressions(each)]
+    return [e for e in postorder(roots) if e.op is op]
+
+
+def result(func, sizes):
+    output = hl.Buffer(func.type(), sizes)
+    func.realize(output)
+    return np.array(output)
+
+
+def noise(shape, dtype, seed=0):
+    rng = np.random.default_rng(seed)
+    if np.dtype(dtype).kind == "f":
+        return rng.standard_normal(shape).astype(dtype)
+    return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
