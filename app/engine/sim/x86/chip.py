@@ -67,13 +67,13 @@ class Chip:
             self.cores[name] = value
         self._lines &= 0xFFFF_FFF9  # no arrival time, and no longer news from a prefetcher
         self.shared[Shared.LEFT_L3 :] = 0
-        self.overview[:] = 0
+        self.shared[Shared.INSTRUCTIONS] = self.overview[:] = 0
 
     def record_into(self, events: np.ndarray, limit: int, start: int) -> None:
         """Logs every operation that ends at or after cycle `start`, and pauses after `limit`."""
         cores = self.cores
         cores["events_at"], cores["event_limit"] = address_of(events), limit
-        cores["record_from"], cores["writer"] = start, 0
+        cores["record_from"], cores["writer"], cores["instruction_limit"] = start, 0, NEVER
         cores["store"][..., _STORE_EVENT] = 0
         self.shared[Shared.EVENTS] = 0
 
@@ -136,6 +136,7 @@ def _settings(machine: Machine) -> dict[str, int | list[int]]:
         "strides": prefetch.strides,
         "record_from": NEVER,
         "event_limit": NEVER,
+        "instruction_limit": NEVER,
         "previous": -1,
         "decoded": core.op_cache + 1,
     }

@@ -39,7 +39,7 @@ class Mode(IntEnum):
     """What the kernel is asked to do."""
 
     # Runs the cores, earliest first, and returns one that has got through its trace. Returns PAUSED
-    # at a given cycle or when the log of events is full, which has no effect on what follows.
+    # at a given cycle, or at a limit of events or instructions, which has no effect on what follows.
     TIME = 0
     WARM = 1  # the same, but only trains the outer caches and the predictor
     DRAIN = 2  # completes the overview
@@ -105,10 +105,11 @@ class Shared(IntEnum):
     """Offsets in the words that all cores share."""
 
     EVENTS = 0
-    PAGES = 1  # how many outside pages have been seen; their numbers follow
-    LEFT_L3 = 2 + OUTSIDE_PAGES  # dirty if a line is still to be written to memory
-    LINK = 3 + OUTSIDE_PAGES
-    SIZE = 3 + OUTSIDE_PAGES + LINK_RING + 2
+    INSTRUCTIONS = 1
+    PAGES = 2  # how many outside pages have been seen; their numbers follow
+    LEFT_L3 = 3 + OUTSIDE_PAGES  # dirty if a line is still to be written to memory
+    LINK = 4 + OUTSIDE_PAGES
+    SIZE = 4 + OUTSIDE_PAGES + LINK_RING + 2
 
 
 def _fields(dtype: str, names: str) -> list[tuple[str, str]]:
@@ -157,10 +158,10 @@ _SETTINGS = """
     unaligned_store_cost l1_at l1_sets l1_ways l1_divider l2_at l2_sets l2_ways l3_at l3_sets
     l3_ways private_bytes l2_latency l3_latency memory_latency shared_cost streams l1_lines
     l2_lines strides sandbox_at sandbox_bytes huge_line owners_at shared_at overview_at trace_at
-    events_at event_limit record_from
+    events_at event_limit instruction_limit record_from
 """
 _STATE = """
-    position words front cycle retired queued issued renamed instructions previous branch_end
+    position words front cycle retired queued issued renamed previous branch_end
     next_taken stall decoded history stores committed store_missed misses streams_started source
     met_store slice_shift idle unfinished_turn
 """

@@ -28,6 +28,7 @@ FIRST_CHECKPOINT_GAP = (
 )  # instructions; it doubles whenever the checkpoints outgrow their room
 TIMED_WARM_UP = 500_000  # a run up to this long is warmed by the full model, L1 and all
 LONGEST_WARM_UP = 100_000_000  # instructions, from the end of a longer run
+_EVENTS_FOR_AN_INSTRUCTION = 4  # enough for any mix of loads, arithmetic and stores
 _EVENTS_IN_A_BLOCK = 100 * LONGEST_BLOCK
 _EVENTS_FOR_EACH_CORE = 4096  # cores run out of step, so each logs some before a window opens
 
@@ -73,7 +74,7 @@ class Simulation:
     ) -> None:
         """`entry` is the address of `void entry(thread, slots)`. It must stay loaded."""
         self.machine, self.sandbox, self.progress = machine, sandbox, progress
-        progress("Preparing the simulator", None)
+        progress("Loading the simulator, which is compiled on first use", None)
         from .kernel.pipeline import advance
 
         self._kernel = advance
@@ -102,7 +103,7 @@ class Simulation:
         overview, slice_cycles = self._common_overview()
         return Outcome(
             self._cycles,
-            int(cores["instructions"].sum()),
+            int(self._chip.shared[Shared.INSTRUCTIONS]),
             self._execution.tasks_started,
             self.table.uop_records.copy(),
             self.table.block_records.copy(),
@@ -164,32 +165,27 @@ class Simulation:
     def _time_all(self, instructions: int, events: int) -> Window:
         cores = self._cores
         gap, next_checkpoint = FIRST_CHECKPOINT_GAP, 0
-        opens_at = (instructions - events) // 2 if instructions > events else 0
+        if fits := instructions <= events:
+            events = _EVENTS_FOR_AN_INSTRUCTION * instructions
+        cores["instruction_limit"][:] = 0 if fits else (instructions - events) // 2
         log, window, start = None, None, 0
         while not self._execution.finished:
-            done = int(cores["instructions"].sum())
+            done = int(self._chip.shared[Shared.INSTRUCTIONS])
             self.progress("Simulating", min(1.0, done / instructions))
-            if done >= next_checkpoint and log is None:
+            if done >= next_checkpoint:
                 gap *= 1 + self._keep_checkpoint()
                 next_checkpoint = done + gap
-            # A step can be long, so the window opens before the step that would pass its place.
-            if window is None and log is None and done + self._next_step() >= opens_at:
-                start = int(cores["retired"].max()) + 1 if done else 0
-                log = self._open_window(start, events)
             core = self._advance(Mode.TIME)
             if core != PAUSED:
                 self._refill(core, self._steps)
-            elif log is not None:
-                window, log = self._close_window(start, log), None
+            elif log is None:
+                start = 0 if fits else int(cores["retired"].max()) + 1
+                log = self._open_window(start, events)
+            else:
+                window = self._close_window(start, log)
         self._cycles = int(cores["retired"].max())
-        if window is None:
-            assert log is not None
-            window = self._close_window(start, log)
-        return window
-
-    def _next_step(self) -> int:
-        """A guess at the instructions in the traces that are waiting."""
-        return 2 * int((self._cores["words"] - self._cores["position"]).sum())
+        assert log is not None, "the run passes its own middle"
+        return window or self._close_window(start, log)
 
     def _keep_checkpoint(self) -> bool:
         """Returns whether every other one had to go."""

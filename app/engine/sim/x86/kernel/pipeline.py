@@ -46,7 +46,13 @@ from .units import close_word, hold_unit, record, take_unit
 
 QUANTUM = 256  # cycles that one core may run ahead of the others
 
-_EVENTS = int(Shared.EVENTS)
+_EVENTS, _INSTRUCTIONS = int(Shared.EVENTS), int(Shared.INSTRUCTIONS)
+
+
+@inlined
+def _must_pause(core: Core) -> bool:
+    shared = words_at(core.shared_at)
+    return shared[_EVENTS] >= core.event_limit or shared[_INSTRUCTIONS] >= core.instruction_limit
 
 
 @routine
@@ -54,7 +60,7 @@ def _time_core(core: Core, blocks: int, uops: int, until: int) -> None:
     shared = words_at(core.shared_at)
     core.unfinished_turn = 0
     while core.position < core.words and core.front >> FINE < until:
-        if shared[_EVENTS] >= core.event_limit:
+        if _must_pause(core):
             core.unfinished_turn = until
             return
         words = core.trace_at + 8 * core.position
@@ -65,7 +71,7 @@ def _time_core(core: Core, blocks: int, uops: int, until: int) -> None:
             end = _time_uop(core, uop_at(uops, number), number, words, slot_cost)
         core.branch_end = end
         core.position += block.words
-        core.instructions += block.instructions
+        shared[_INSTRUCTIONS] += block.instructions
         block.runs += 1
 
 
@@ -175,7 +181,6 @@ def _warm_core(core: Core, blocks: int, uops: int, until: int) -> None:
             if uop.work >= Work.LOAD.value:
                 warm_access(core, uop, words + 8 * uop.word)
         core.position += block.words
-        core.instructions += block.instructions
         core.front += block.instructions << (FINE - 1)
     core.retired = core.front >> FINE
 
@@ -195,7 +200,7 @@ def _advance(cores: int, count: int, blocks: int, uops: int, until: int, mode: i
             elif not core.idle:
                 second = min(second, time)
         core = core_at(cores, earliest)
-        if first >= until or words_at(core.shared_at)[_EVENTS] >= core.event_limit:
+        if first >= until or _must_pause(core):
             return PAUSED
         if core.position >= core.words:
             return earliest

@@ -1,0 +1,243 @@
+#!/usr/bin/env python3
+"""Compares the simulator's predictions for this host with measured times, on one thread.
+
+    python benchmarks/simulator.py                    # every part
+    python benchmarks/simulator.py loops small full   # some of: loops small full ranks speed scale
+
+Measuring needs a quiet machine, and simulating does not. With `--times FILE`, measured times are
+kept by the hash of the machine code, and `--measure` takes more of them and does nothing else.
+The exit status is 1 where a target is missed.
+"""
+
+from __future__ import annotations
+
+import argparse
+import hashlib
+import itertools
+import json
+import re
+import resource
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import simulator_cases as cases
+from iced_x86 import Formatter, FormatterSyntax
+from lanescope.engine.runtime.frames import Frame
+from lanescope.engine.runtime.launcher import Launcher
+from lanescope.engine.sim.x86.host import HOST, load_machine
+from lanescope.engine.sim.x86.loading import CallSimulation
+from lanescope.engine.sim.x86.simulation import Outcome
+from lanescope.halide.internal import call_of
+
+ROUNDS = 5
+WARMING_RUNS = 12  # L3 takes this many to settle
+ROUND_SECONDS = 0.008
+SHORTEST_TRIAL = 100e-6
+SCHEDULES = 30
+
+
+class Case:
+    def __init__(self, name: str, built: cases.Built) -> None:
+        self.name, self.outputs = name, len(built[1])
+        pipeline, self.arrays, self.values = call_of(*built)
+        shapes = [array.shape for array in self.arrays]
+        self.compiled = Launcher(pipeline).compiled(shapes, self.values)
+        self.key = f"{name} {hashlib.sha256(self.compiled.object_code).hexdigest()[:12]}"
+
+    def measure_round(self) -> float:
+        """The median of some warm runs, in this thread's own time."""
+        frame = Frame(self.compiled, self.arrays, self.values, threads=1)
+        warming = [frame.run_timed()]
+        while len(warming) < WARMING_RUNS and sum(warming) < 2 * ROUND_SECONDS:
+            warming.append(frame.run_timed())
+        batch, times = 1 + int(SHORTEST_TRIAL / min(warming)), []
+        while len(times) < 2 or sum(times) < ROUND_SECONDS:
+            started = time.thread_time()
+            wall = frame.run_timed(batch)
+            times.append(min(wall, time.thread_time() - started))
+        return statistics.median(times) / batch
+
+    def simulate(self) -> tuple[CallSimulation, Outcome]:
+        call = self.compiled, self.arrays, self.values, self.outputs
+        simulation = CallSimulation(load_machine(HOST), *call)
+        return simulation, simulation.run(events=1)
+
+
+class Times:
+    """A case's time is that of its best round, as other work can only slow one down."""
+
+    def __init__(self, path: Path | None, measure_only: bool) -> None:
+        self._path, self._measure_only = path, measure_only
+        self._rounds = json.loads(path.read_text()) if path and path.exists() else {}
+
+    def cycles(self, group: Sequence[Case]) -> list[float] | None:
+        wanted = [case for case in group if self._measure_only or case.key not in self._rounds]
+        for _, case in itertools.product(range(ROUNDS), wanted):
+            self._rounds.setdefault(case.key, []).append(case.measure_round())
+        if self._path and wanted:
+            self._path.write_text(json.dumps(self._rounds))
+        if self._measure_only:
+            return None
+        hertz = load_machine(HOST).core.clock_ghz * 1e9
+        return [min(self._rounds[case.key]) * hertz for case in group]
+
+
+def llvm_mca(simulation: CallSimulation, outcome: Outcome) -> tuple[float | None, int]:
+    """Its cycles for an iteration of the hottest loop, and how often that loop's block ran."""
+    blocks = outcome.blocks
+    hottest = int((blocks["runs"] * blocks["instructions"]).argmax())
+    block, runs = simulation.tracer.blocks[hottest], int(blocks["runs"][hottest])
+    if not shutil.which("llvm-mca") or block.last.near_branch_target != block.address:
+        return None, runs
+    formatter = Formatter(FormatterSyntax.GAS)
+    formatter.rip_relative_addresses = formatter.gas_show_mnemonic_size_suffix = True
+    lines = [formatter.format(traced.instruction) for traced in block.instructions[:-1]]
+    text = "\n".join(["top:", *lines, f"{formatter.format_mnemonic(block.last)} top"])
+    command = ["llvm-mca", "-mcpu=native", "-iterations=1000"]
+    report = subprocess.run(command, input=text, capture_output=True, text=True).stdout
+    total = re.search(r"Total Cycles:\s+(\d+)", report)
+    return (int(total[1]) / 1000 if total else None), runs
+
+
+def judge(errors: dict[str, float], most: float) -> bool:
+    def mean(names: Sequence[str]) -> str:
+        return f"{statistics.fmean(abs(errors[name]) for name in names):.1%}" if names else "-"
+
+    kept_out = [name for name in errors if name in cases.KEPT_OUT]
+    print(f"mean error {mean(list(errors))} (target {most:.0%}); kept out: {mean(kept_out)}")
+    return statistics.fmean(map(abs, errors.values())) <= most
+
+
+def inner_loops(names: Sequence[str], times: Times) -> bool:
+    """Each loop runs at two lengths; the difference leaves out what comes before and after it."""
+    group = [Case(f"{n} x{scale}", cases.inner_loop(n, scale)) for n in names for scale in (1, 2)]
+    if (cycles := times.cycles(group)) is None:
+        return True
+    print(f"\n{'Cycles an iteration':22}{'measured':>9}{'sim':>9}{'error':>8}{'llvm-mca':>10}")
+    errors, peer_errors = {}, []
+    for index, name in enumerate(names):
+        short, long = (case.simulate() for case in group[2 * index : 2 * index + 2])
+        (_, fewer), (peer, more) = llvm_mca(*short), llvm_mca(*long)
+        measured = (cycles[2 * index + 1] - cycles[2 * index]) / (more - fewer)
+        predicted = (long[1].cycles - short[1].cycles) / (more - fewer)
+        errors[name] = predicted / measured - 1
+        beside = f"{peer:10.2f}{peer / measured - 1:+8.1%}" if peer else ""
+        peer_errors += [abs(peer / measured - 1)] if peer else []
+        print(f"{name:22}{measured:9.2f}{predicted:9.2f}{errors[name]:+8.1%}{beside}")
+    if peer_errors:
+        print(
+            f"llvm-mca: mean error {statistics.fmean(peer_errors):.1%} on {len(peer_errors)} loops"
+        )
+    return judge(errors, 0.10)
+
+
+def pipelines(names: Sequence[str], times: Times, small: bool) -> bool:
+    group = [Case(n, cases.workload(n, "cpu", cases.SMALL[n] if small else ())) for n in names]
+    if (cycles := times.cycles(group)) is None:
+        return True
+    title = "In cache" if small else "Full size"
+    print(f"\n{title:14}{'instructions':>14}{'measured':>14}{'sim':>14}{'error':>8}{'M/s':>6}")
+    errors, instructions, seconds = {}, 0, 0.0
+    group[0].simulate()  # loads the kernel
+    for case, measured in zip(group, cycles, strict=True):
+        started = time.process_time()
+        _, outcome = case.simulate()
+        spent = time.process_time() - started
+        instructions, seconds = instructions + outcome.instructions, seconds + spent
+        errors[case.name] = outcome.cycles / measured - 1
+        print(
+            f"{case.name:14}{outcome.instructions:14,}{measured:14,.0f}{outcome.cycles:14,}"
+            f"{errors[case.name]:+8.1%}{outcome.instructions / spent / 1e6:6.0f}"
+        )
+    if small:
+        return judge(errors, 0.15)
+    rate = instructions / seconds / 1e6
+    print(f"{rate:.0f} M instructions a second, with tracing and warming (target 30)")
+    return judge(errors, 0.20) and rate >= 30
+
+
+def kendall_tau(first: Sequence[float], second: Sequence[float]) -> float:
+    pairs = list(itertools.combinations(zip(first, second, strict=True), 2))
+    products = [(a[0] - b[0]) * (a[1] - b[1]) for a, b in pairs]
+    return (sum(p > 0 for p in products) - sum(p < 0 for p in products)) / len(pairs)
+
+
+def ranks(names: Sequence[str], times: Times) -> bool:
+    taus = []
+    for name in names:
+        group = [Case(f"{name} {n}", cases.random_schedule(name, n)) for n in range(SCHEDULES)]
+        if (cycles := times.cycles(group)) is not None:
+            predicted = [case.simulate()[1].cycles for case in group]
+            errors = [abs(p / m - 1) for p, m in zip(predicted, cycles, strict=True)]
+            taus.append(kendall_tau(cycles, predicted))
+            print(
+                f"{SCHEDULES} schedules of {name}: Kendall tau {taus[-1]:.2f} (target 0.8),"
+                f" mean error {statistics.fmean(errors):.1%}, worst {max(errors):.0%},"
+                f" slowest {max(cycles) / min(cycles):.0f}x the fastest"
+            )
+    return all(tau >= 0.8 for tau in taus)
+
+
+def first_timeline() -> bool:
+    """A new process each time, which compiles the pipeline from a warm cache."""
+    command = [sys.executable, "-m", "lanescope", "run", str(cases.EXAMPLES / "blur.py")]
+    seconds = []
+    for _ in range(4):
+        started = time.perf_counter()
+        subprocess.run([*command, "--target", "sim"], check=True, capture_output=True)
+        seconds.append(time.perf_counter() - started)
+    median = statistics.median(seconds[1:])
+    print(f"lanescope run blur.py --target sim: {median:.2f} s (target 3)")
+    return median <= 3
+
+
+def scale() -> bool:
+    """Run it on its own: the peak is that of the whole process."""
+    simulation, outcome = Case("matmul", cases.workload("matmul", "cpu", (1792, 1792))).simulate()
+    started = time.perf_counter()
+    simulation.window(outcome.cycles * 9 // 10, outcome.cycles)
+    zoom = time.perf_counter() - started
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    print(
+        f"{outcome.instructions:,} instructions: peak memory {peak / 1e6:.0f} MB (target 1000);"
+        f" detail near the end in {zoom:.1f} s"
+    )
+    return peak < 1e9 <= outcome.instructions
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("parts", nargs="*")
+    parser.add_argument("--only", help="a regular expression for the names of the cases")
+    parser.add_argument(
+        "--without-kept-out", action="store_true", help="use it to work on the model"
+    )
+    parser.add_argument("--times", type=Path, help="a file that keeps measured times")
+    parser.add_argument("--measure", action="store_true", help="only add to that file")
+    args = parser.parse_args()
+    times = Times(args.times, args.measure)
+
+    def chosen(names: Sequence[str]) -> list[str]:
+        hidden = cases.KEPT_OUT if args.without_kept_out else ()
+        return [name for name in names if name not in hidden and re.search(args.only or "", name)]
+
+    parts = {
+        "scale": scale,
+        "loops": lambda: inner_loops(chosen(cases.INNER_LOOPS), times),
+        "small": lambda: pipelines(chosen(list(cases.SMALL)), times, small=True),
+        "full": lambda: pipelines(chosen(list(cases.SMALL)), times, small=False),
+        "ranks": lambda: ranks(chosen(cases.RANKED), times),
+        "speed": first_timeline,
+    }
+    if unknown := set(args.parts) - set(parts):
+        parser.error(f"there is no part {unknown.pop()}; choose from {', '.join(parts)}")
+    return 0 if all([parts[part]() for part in args.parts or parts]) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

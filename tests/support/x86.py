@@ -1,0 +1,49 @@
+"""Runs small pieces of assembly through the x86 simulator, on a machine with round figures."""
+
+from pathlib import Path
+
+import numpy as np
+from lanescope.engine.sim.machine_files import parse_file, read_files
+from lanescope.engine.sim.x86.calibration.bench import SCRATCH_BYTES, build
+from lanescope.engine.sim.x86.machine import Machine
+from lanescope.engine.sim.x86.native import PAGE, address_of, assemble, map_memory
+from lanescope.engine.sim.x86.sandbox import Sandbox
+from lanescope.engine.sim.x86.simulation import Simulation
+
+PAPER = Path(__file__).parent.parent / "engine" / "sim" / "x86" / "paper.toml"
+
+
+def paper_machine(changes=""):
+    edit = parse_file(Path("changes.toml"), changes, "x86")
+    return Machine("paper", [edit, *read_files(str(PAPER), "x86")])
+
+
+def load(code):
+    """Executable memory that holds assembly text or bytes."""
+    code = assemble(code) if isinstance(code, str) else code
+    memory = map_memory(len(code) + PAGE, executable=True)
+    memory[: len(code)] = np.frombuffer(code, np.uint8)
+    return memory
+
+
+def simulation_of(code, machine, arena=1 << 16, words=(), cores=1, regions=()):
+    """The code is called with rsi at the slots: the arena's address, the regions', then `words`."""
+    memory = load(code)
+    simulation = Simulation(machine, Sandbox(arena, regions, words, cores), address_of(memory))
+    simulation.memory = memory
+    return simulation
+
+
+class SimulatedBench:
+    """Stands in for the host in a calibration, so that the right answers are known."""
+
+    def __init__(self, machine, iterations=12):
+        self.machine, self.iterations = machine, iterations
+
+    def cycles(self, loops):
+        def run(code, iterations):
+            simulation = simulation_of(code, self.machine, SCRATCH_BYTES, [iterations])
+            return simulation.run(events=1).cycles
+
+        n = self.iterations
+        return [(run(code, 3 * n) - run(code, n)) / (2 * n) for code in map(build, loops)]
