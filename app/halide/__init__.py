@@ -49,7 +49,7 @@ from .maths import (
 from .parameters import Param, Parameter, user_context_value
 from .pipeline import Pipeline
 from .placement import EvictionKey
-from .randomness import random_float, random_int, random_uint, restart
+from .randomness import random_float, random_int, random_uint
 from .reductions import argmax, argmin, maximum, minimum, product, sum
 from .scatters import gather, scatter
 from .stage import Stage
@@ -239,7 +239,6 @@ __all__ = [
     "random_uint",
     "reinterpret",
     "require",
-    "restart",
     "round",
     "rounding_halving_add",
     "rounding_mul_shift_right",

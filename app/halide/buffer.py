@@ -19,7 +19,7 @@ from . import host_memory, nodes
 from .datatypes import Type, engine_type, public_type
 from .diagnostics import mistake
 from .enums import DeviceAPI
-from .expr import Expr, ExprLike, Operand, wrap
+from .expr import Expr, ExprLike, Operand, is_sequence, wrap
 from .locations import calling_span
 from .names import fresh_name
 from .parameters import BufferSlot
@@ -50,6 +50,10 @@ def _shape_of(sizes: Sequence[int], order: Sequence[int] | None = None) -> list[
     if sorted(order) != list(range(len(extents))):
         raise mistake(f"the storage order {list(order)} must list each dimension once")
     return list(map(Dim, itertools.repeat(0), extents, host_memory.dense_strides(extents, order)))
+
+
+def _as_list(key: Any) -> Sequence[Any]:
+    return key if is_sequence(key) else (key,)
 
 
 class Buffer:
@@ -247,11 +251,11 @@ class Buffer:
     def __getitem__(self, key: Operand | Sequence[ExprLike]) -> Expr: ...
     def __getitem__(self, key: Any) -> Any:
         """An element for plain integers; an Expr as soon as one coordinate is an Expr."""
-        args = key if isinstance(key, tuple | list) else (key,)
+        args = _as_list(key)
         if not any(isinstance(arg, Operand) for arg in args):
             return self._data().item(self._position(args))
         slot = self._slot
-        coordinates = expand_placeholder(to_coordinates(args, self._name), slot.dimensions)
+        coordinates = expand_placeholder(to_coordinates(args, slot), slot.dimensions)
         if len(coordinates) != slot.dimensions:
             raise mistake(
                 f"{slot.label} has {slot.dimensions} dimensions, but is read with"
@@ -261,7 +265,7 @@ class Buffer:
         return wrap(slot.access(coordinates))
 
     def __setitem__(self, key: int | Sequence[int], value: Scalar) -> None:
-        position = self._position(key if isinstance(key, Sequence) else (key,))
+        position = self._position(_as_list(key))
         self._data(writing=True)[position] = self._element(value)
 
     __iter__: Any = None

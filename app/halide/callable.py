@@ -22,8 +22,9 @@ class Callable:
     def __init__(self, compiled: CompiledPipeline, arguments: Sequence[Any]) -> None:
         self._compiled = compiled
         snapshot = compiled.snapshot
+        self._used: list[ScalarSlot | BufferSlot] = [*snapshot.inputs, *compiled.scalars]
         listed_slots = [self._slot_for(each) for each in arguments]
-        for slot in (*snapshot.inputs, *compiled.scalars):
+        for slot in self._used:
             if slot not in listed_slots and not (isinstance(slot, BufferSlot) and slot.is_embedded):
                 raise mistake(
                     f"the pipeline uses {slot.label}, which is not in the list of arguments",
@@ -36,7 +37,7 @@ class Callable:
         """Halide matches arguments by name, so another object of the same name will do."""
         slot = Argument(argument)._slot
         assert slot is not None
-        used = [*self._compiled.snapshot.inputs, *self._compiled.scalars]
+        used = self._used
         return slot if slot in used else next((s for s in used if s.name == slot.name), slot)
 
     def __call__(self, *args: Any, **named: Any) -> None:

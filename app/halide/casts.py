@@ -21,7 +21,7 @@ def cast(type: Type, value: ExprLike) -> Expr:
 def _convert(type: ir.Type, value: ExprLike) -> Expr:
     """A Python number goes straight to the type, so `f64(0.1)` is exact."""
     if isinstance(value, numbers.Real if type.is_float else numbers.Integral):
-        return wrap(const(type, value))  # type: ignore[arg-type]
+        return wrap(const(type, value))
     return wrap(nodes.cast(type, to_node(value)))
 
 

@@ -70,6 +70,12 @@ class CompiledPipeline:
     def bound_inputs(self) -> list[Buffer | None]:
         return [slot.buffer for slot in self.snapshot.inputs]
 
+    def input_arrays(self) -> list[HostArray]:
+        return [
+            self.check_one(slot, slot.buffer._array if slot.buffer else None, "input")
+            for slot in self.snapshot.inputs
+        ]
+
     def values(self) -> list[Scalar]:
         return [slot.value for slot in self.scalars]
 
@@ -109,7 +115,7 @@ class CompiledPipeline:
         for slot, array in zip(results, arrays, strict=True):
             self.check_one(slot, array, "output")
 
-    def check_one(self, slot: BufferSlot, array: HostArray | None, role: str) -> None:
+    def check_one(self, slot: BufferSlot, array: HostArray | None, role: str) -> HostArray:
         name = f"the {role} {self.snapshot.images[slot].name}"
         if array is None:
             raise mistake(f"{name} has no Buffer", f"Call {slot.label}.set(buffer) first.")
@@ -125,15 +131,13 @@ class CompiledPipeline:
             )
         if role == "output" and array.address and not array.data.flags.writeable:
             raise mistake(f"the Buffer for {name} is read-only", "Pass array.copy() instead.")
+        return array
 
     def plan(self, sizes: tuple[int, ...]) -> shapes.Plan:
         """The outputs to allocate for `realize(sizes)`, with the inputs that are bound now."""
-        arrays = [buffer and buffer._array for buffer in self.bound_inputs()]
         values = self.values()
-        key = sizes, tuple(array and array.shape for array in arrays), tuple(values)
+        key = sizes, tuple(array.shape for array in self.input_arrays()), tuple(values)
         if key not in self._plans:
-            for slot, array in zip(self.snapshot.inputs, arrays, strict=True):
-                self.check_one(slot, array, "input")
             if len(self._plans) >= shapes.MOST_PLANS:
                 self._plans.clear()
             self._plans[key] = shapes.plan_outputs(self.snapshot, sizes, values)

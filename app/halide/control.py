@@ -16,6 +16,7 @@ from .expr import (
     ExprLike,
     Tuple,
     TupleLike,
+    is_sequence,
     to_node,
     to_node_or_text,
     to_nodes,
@@ -26,9 +27,7 @@ from .formatting import format_node
 
 
 def _is_tuple(value: Any) -> bool:
-    return isinstance(value, Tuple | tuple | list) or (
-        hasattr(value, "_as_nodes") and len(value) > 1
-    )
+    return is_sequence(value) or (hasattr(value, "_as_nodes") and len(value) > 1)
 
 
 def _choose(condition: Node, if_true: Node, if_false: Node) -> Node:

@@ -29,7 +29,6 @@ _COMPUTABLE = {
         *(ir.F16, ir.F32, ir.F64, ir.HANDLE),
     )
 }
-_EXACT_INTEGER_BITS = {16: 8, 32: 16, 64: 32}
 
 
 class Type:
@@ -100,9 +99,7 @@ class Type:
         if self._kind == other._kind:
             return self._bits >= other._bits
         if self._kind == "float":
-            if other.is_bfloat():
-                return self._bits > other._bits
-            return other._bits <= _EXACT_INTEGER_BITS.get(self._bits, 0)
+            return self._bits >= 32 and other._bits <= self._bits // 2
         return self.is_int() and other.is_uint() and self._bits > other._bits
 
     def is_max(self, value: int) -> bool:

@@ -9,7 +9,7 @@ from ..engine.ir.expr import Op, const, postorder
 from ..engine.ir.pipeline import StorageDim
 from ..engine.ir.types import Type
 from . import nodes, randomness, scatters
-from .diagnostics import listed, mistake
+from .diagnostics import listed, mistake, warn
 from .function import Function, StageState, default_loops
 from .locations import calling_span
 from .names import fresh_name
@@ -17,15 +17,13 @@ from .races import ordered_rvars
 from .variables import PLACEHOLDER, Domain, RVarName, expand_placeholder, implicit_index
 
 
-def define(
-    function: Function, args: Sequence[Node], values: Sequence[Node], domain: Domain | None = None
-) -> None:
+def define(function: Function, args: Sequence[Node], values: Sequence[Node]) -> None:
     """The pure definition if there is none yet, otherwise an update, over the RDom that it uses."""
     if not values:
         raise mistake(f"{function.label} is defined as an empty Tuple", "Give it a value.")
     args = _with_implicit_vars(function, args, values)
     if function.stages:
-        _define_update(function, args, tuple(values), domain)
+        _define_update(function, args, tuple(values))
     else:
         _define_pure(function, args, tuple(values))
 
@@ -126,16 +124,14 @@ def _check_parts(function: Function, parts: list[Node], pure_vars: Sequence[str]
             part.attr[0].frozen = True
 
 
-def _define_update(
-    function: Function, args: tuple[Node, ...], values: tuple[Node, ...], domain: Domain | None
-) -> None:
+def _define_update(function: Function, args: tuple[Node, ...], values: tuple[Node, ...]) -> None:
     _check_signature(function, args, values)
     pure = {
         position: name
         for position, (arg, name) in enumerate(zip(args, function.args, strict=True))
         if _is_var(arg) and arg.attr == name
     }
-    domain = domain or domain_of((*args, *values), f"this update of {function.label}")
+    domain = domain_of((*args, *values), f"this update of {function.label}")
     stage = StageState(args, values, [], calling_span())
     if domain is not None:
         stage.rvars, stage.predicate = domain.rvars, domain.predicate
@@ -143,6 +139,11 @@ def _define_update(
     parts = list(postorder(stage.computed()))
     _check_parts(function, parts, list(pure.values()))
     _check_self_references(function, parts, pure)
+
+    reads_itself = any(part.op is Op.CALL and part.attr[0] is function for part in parts)
+    is_undefined = any(part.op is Op.UNDEF for part in parts)
+    if len(pure) == len(args) and domain is None and not reads_itself and not is_undefined:
+        warn(f"this update hides all the earlier definitions of {function.label}")
 
     rvar_names = [rvar.name for rvar in stage.rvars]
     if domain is not None:

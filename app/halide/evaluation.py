@@ -16,7 +16,7 @@ def _evaluate(value: TupleLike, target: Target) -> Any:
     if target.has_gpu_feature():
         func.gpu_single_thread()
     with intercepting(None):  # it is not one of the script's pipelines
-        result = func.realize([], target)
+        result: Any = func.realize(sizes=[], target=target)
     return tuple(each[()] for each in result) if isinstance(result, tuple) else result[()]
 
 

@@ -71,7 +71,7 @@ class Operand:
         return wrap(nodes.power(to_node(other), self._as_node()))
 
     def __lshift__(self, other: ExprLike) -> Expr:
-        if _is_int32(other) and other < 0:
+        if isinstance(other, int) and other < 0:
             return operate(Op.SHR, self, -other)
         return operate(Op.SHL, self, other)
 
@@ -79,7 +79,7 @@ class Operand:
         return wrap(nodes.binary(Op.SHL, to_node(other), self._as_node()))
 
     def __rshift__(self, other: ExprLike) -> Expr:
-        if _is_int32(other) and other < 0:
+        if isinstance(other, int) and other < 0:
             return operate(Op.SHL, self, -other)
         return operate(Op.SHR, self, other)
 
@@ -249,12 +249,21 @@ def to_node_or_text(value: Any) -> Node:
     return node(Op.CONST, HANDLE, (), value) if isinstance(value, str) else to_node(value)
 
 
+def is_sequence(value: Any) -> bool:
+    """As in Halide, any class with a length and indexing will do, such as a script's Complex."""
+    if isinstance(value, tuple | list):
+        return True
+    if isinstance(value, Operand | str) or (isinstance(value, np.ndarray) and not value.ndim):
+        return False
+    return hasattr(value, "__len__") and hasattr(value, "__getitem__")
+
+
 def to_nodes(value: Any) -> tuple[Node, ...]:
     """The values of a Tuple, of a sequence or of a call of a Func; otherwise just the one."""
     if isinstance(value, Tuple):
         return value._nodes
-    if isinstance(value, tuple | list):
-        return tuple(map(to_node, value))
+    if is_sequence(value):
+        return tuple(to_node(value[index]) for index in range(len(value)))
     several = getattr(value, "_as_nodes", None)
     return several() if several else (to_node(value),)
 

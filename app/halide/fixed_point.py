@@ -193,8 +193,8 @@ def div_round_to_zero(a: ExprLike, b: ExprLike) -> Expr:
     left, right = _pair("div_round_to_zero", a, b)
     if left.type().is_uint():
         return left / right
-    towards_zero = select(right < 0, _constant(left, -1), 1)
-    return left / right + select((left < 0) & (left % right != 0), towards_zero, 0)
+    was_rounded_away = cast(left.type(), (left < 0) & (left % right != 0))
+    return left / right + select(right < 0, -was_rounded_away, was_rounded_away)
 
 
 def mod_round_to_zero(a: ExprLike, b: ExprLike) -> Expr:

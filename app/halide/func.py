@@ -92,12 +92,12 @@ class Func(Schedulable, Placeable, Runnable):
         return function.pipeline
 
     def __getitem__(self, coordinates: ExprLike | Sequence[ExprLike]) -> FuncRef:
-        return FuncRef(self._function, to_coordinates(coordinates, self._function.name))
+        return FuncRef(self._function, to_coordinates(coordinates, self._function))
 
     def __setitem__(self, coordinates: ExprLike | Sequence[ExprLike], value: TupleLike) -> None:
         function = self._function
-        args = to_coordinates(coordinates, function.name)
-        if isinstance(value, FirstUpdate) and value.ref._function is function:
+        args = to_coordinates(coordinates, function)
+        if isinstance(value, FirstUpdate) and value.updates(function, args):
             operand = to_node(value.operand)
             define_start(function, args, operand, 0 if value.op in (Op.ADD, Op.SUB) else 1)
             value = operate(value.op, self[coordinates], wrap(operand))

@@ -21,6 +21,10 @@ class FirstUpdate(Operand):
     def __init__(self, ref: FuncRef, op: Op, operand: ExprLike) -> None:
         self.ref, self.op, self.operand = ref, op, operand
 
+    def updates(self, function: Function, args: tuple[Node, ...]) -> bool:
+        same_point = [arg.plain for arg in args] == [arg.plain for arg in self.ref._args]
+        return function is self.ref._function and same_point
+
     def _as_node(self) -> Node:
         raise _undefined(self.ref._function, self.ref._site)
 

@@ -48,7 +48,9 @@ def to_types(given: Type | Sequence[Type] | str | None) -> list[Type]:
     """Empty where the types are left open."""
     if isinstance(given, str):
         return [parse_type(each.strip()) for each in given.split(",")]
-    types = [] if given is None else list(given) if isinstance(given, Sequence) else [given]
+    types: list[Any] = (
+        [] if given is None else list(given) if isinstance(given, Sequence) else [given]
+    )
     if not all(isinstance(each, Type) for each in types):
         raise mistake(f"{given!r} is not a Halide type", "Write one such as hl.UInt(8), or None.")
     return [each for each in types if each.bits()]

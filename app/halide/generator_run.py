@@ -71,7 +71,8 @@ def _load(path: Path) -> np.ndarray:
         if path.suffix.lower() == ".npy":
             array = np.load(path, allow_pickle=False)
             return array.astype(array.dtype.newbyteorder("="), copy=False)
-        return imageio.imread(path)
+        is_photo = path.suffix.lower() in (".jpg", ".jpeg")
+        return imageio.imread(path, rotate=True) if is_photo else imageio.imread(path)
     except (OSError, ValueError, EOFError) as error:
         raise HalideError(
             f"{path} cannot be read: {getattr(error, 'strerror', None) or error}",

@@ -15,6 +15,7 @@ import numpy as np
 __all__ = ["copy_to_interleaved", "copy_to_planar", "imread", "imwrite", "is_interleaved"]
 
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_JPEG_SIGNATURE = b"\xff\xd8"
 _PNG_DEPTH_AT, _PNG_COLOUR_AT = 24, 25
 
 
@@ -41,24 +42,27 @@ def copy_to_planar(im: Any) -> Any:
     return np.moveaxis(np.asarray(im), 2, 0).copy() if is_interleaved(im) else im
 
 
-def _is_deep_colour_png(uri: Any) -> bool:
-    if not isinstance(uri, str | os.PathLike) or not os.path.isfile(uri):
-        return False
-    with open(uri, "rb") as file:
+def _surprise(path: str | os.PathLike[str], is_turned: bool) -> str | None:
+    """What imageio, and so Halide, silently leaves out of the picture."""
+    with open(path, "rb") as file:
         head = file.read(_PNG_COLOUR_AT + 1).ljust(_PNG_COLOUR_AT + 1)
-    return (
-        head.startswith(_PNG_SIGNATURE) and head[_PNG_DEPTH_AT] == 16 and head[_PNG_COLOUR_AT] > 0
-    )
+    if head.startswith(_PNG_SIGNATURE) and head[_PNG_DEPTH_AT] == 16 and head[_PNG_COLOUR_AT]:
+        return "has 16-bit colour, of which only 8 bits are read. Use a TIFF or a .npy file."
+    if head.startswith(_JPEG_SIGNATURE) and not is_turned:
+        from PIL import ExifTags, Image
+
+        with Image.open(path) as image:
+            if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+                return "is a rotated photo, and is read as stored. Pass rotate=True to turn it."
+    return None
 
 
 def imread(uri: Any, format: str | None = None, **kwargs: Any) -> np.ndarray:
-    """A grey image as `[y, x]`, and any other as `[channel, y, x]`. A photo is turned upright."""
-    array = np.asarray(imageio.imread(uri, format, **kwargs))  # type: ignore[arg-type]
-    if array.dtype == np.uint8 and _is_deep_colour_png(uri):
-        message = (
-            f"{uri} has 16-bit colour, of which imageio reads 8 bits. Use a TIFF or .npy file."
-        )
-        warnings.warn(message, stacklevel=2)
+    """A grey image as `[y, x]`, and any other as `[channel, y, x]`."""
+    array = np.asarray(imageio.imread(uri, format, **kwargs))
+    is_file = isinstance(uri, str | os.PathLike) and os.path.isfile(uri)
+    if is_file and (surprise := _surprise(uri, "rotate" in kwargs)):
+        warnings.warn(f"{uri} {surprise}", stacklevel=2)
     if array.ndim == 3 and array.shape[2] <= 4:
         array = np.moveaxis(array, 2, 0)
     return np.array(array, array.dtype.newbyteorder("="), order="C")
@@ -73,7 +77,7 @@ def imwrite(uri: Any, im: Any, format: str | None = None, **kwargs: Any) -> None
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[..., 0]
     try:
-        imageio.imwrite(uri, np.ascontiguousarray(array), format, **kwargs)  # type: ignore[call-overload]
+        imageio.imwrite(uri, np.ascontiguousarray(array), format, **kwargs)
     except TypeError as error:
         channels = array.shape[2] if array.ndim == 3 else 1
         raise TypeError(

@@ -168,7 +168,8 @@ class ImageParam(OutputImageParam):
     def _as_func(self) -> Func:
         from .func import Func
 
-        return Func._of(self._slot and self._reader)
+        self.type()  # an undefined one is refused
+        return Func._of(self._reader)
 
     def set(self, buffer: Buffer) -> None:
         if not hasattr(buffer, "_array"):

@@ -36,10 +36,7 @@ def definition_of(source: Runnable, target: Target | None = None) -> PipelineDef
 def call_of(source: Runnable, outputs: Sequence[Buffer] = (), target: Target | None = None) -> Call:
     """What `source.realize(outputs)` would run."""
     compiled = source._pipeline()._compiled(target, remember=False)
-    inputs = [buffer and buffer._array for buffer in compiled.bound_inputs()]
-    for slot, array in zip(compiled.snapshot.inputs, inputs, strict=True):
-        compiled.check_one(slot, array, "input")
-    arrays = [*filter(None, inputs), *(buffer._held for buffer in outputs)]
+    arrays = [*compiled.input_arrays(), *(buffer._held for buffer in outputs)]
     return Call(compiled.snapshot.definition, arrays, compiled.values())
 
 

@@ -22,7 +22,7 @@ class LoopNest:
             yield f"{stmt.writes[0].storage.func}(...) = ..."
         elif isinstance(stmt, Produce):
             yield from _under(f"produce {stmt.func}", self.lines(stmt.body))
-        elif isinstance(stmt, For):
+        elif isinstance(stmt, For) and stmt.extent is not nodes.int32(1):
             yield from _under(f"{stmt.kind.value} {self._loop(stmt)}", self.lines(stmt.body))
         elif isinstance(stmt, Allocate) and self._is_stored_apart(stmt):
             yield from _under(f"store {stmt.storage.func}", self.lines(stmt.body))
@@ -64,7 +64,7 @@ def _under(heading: str, lines: Iterator[str]) -> Iterator[str]:
 
 
 def _describe(stage: Definition, name: str, fixed: dict[str, tuple[int | None, int | None]]) -> str:
-    """The loop's first ancestor and its own name, with its range if the schedule fixes that."""
+    """The loop's ancestors and its own name, with its range if the schedule fixes that."""
     ranges = fixed | {
         each.name: (nodes.constant_int(each.min), nodes.constant_int(each.extent))
         for each in stage.rvars
@@ -73,7 +73,7 @@ def _describe(stage: Definition, name: str, fixed: dict[str, tuple[int | None, i
     for step in stage.splits:
         old = step.inner if isinstance(step, Fuse) else step.old
         low, extent = ranges.pop(old, (None, None))
-        stem = paths.get(old, old.partition("$")[0]).partition(".")[0]
+        stem = paths.get(old, old.partition("$")[0])
         if isinstance(step, Fuse):
             other = ranges.pop(step.outer, (None, None))[1]
             made = {step.fused: (0, extent and other and extent * other)}

@@ -59,7 +59,7 @@ def seed_stage(stage: StageState, parts: Sequence[Node], variables: Sequence[Nod
     def visit(current: Node, args: tuple[Node, ...]) -> Node:
         if not nodes.is_math(current, _RANDOM):
             return nodes.with_args(current, args)
-        return _hashed(current, (*args, tag, *variables))
+        return _hashed(current, (*args, tag, *reversed(variables)))
 
     if any(nodes.is_math(part, _RANDOM) for part in parts):
         stage.map_computed(lambda root: rewrite(root, visit))

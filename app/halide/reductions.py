@@ -46,7 +46,7 @@ class _Reduction:
         function, count = self.function, len(start)
         define(function, self.args, start)
         old = [function.call(self.args, index) for index in range(count)]
-        define(function, self.args, update(*old), self.domain)
+        define(function, self.args, update(*old))
         return [function.call(self.outer_args, index) for index in range(count)]
 
 

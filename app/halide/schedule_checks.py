@@ -58,8 +58,8 @@ def _check_inline(function: Function) -> None:
     if not is_substituted:
         return
     if function.trace - ({"loads"} if function.passes_image else set()):
-        span = function.directive_spans.get(f"trace_{min(function.trace)}")
-        warn(f"{name} is inlined, so there is nothing to trace", span)
+        asked_at = function.directive_spans.get(f"trace_{min(function.trace)}")
+        warn(f"{name} is inlined, so there is nothing to trace", asked_at)
     for loop in function.stages[0].loops:
         if loop.kind is not LoopKind.SERIAL:
             raise mistake(

@@ -5,8 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from ..engine.ir.pipeline import Dim, FuncDef, Image, Parameter, Scalar, Shape, Split, Tail
-from . import host_memory
+from ..engine.ir.pipeline import (
+    OUTERMOST,
+    Dim,
+    FuncDef,
+    Fuse,
+    Image,
+    Parameter,
+    Rename,
+    Scalar,
+    Shape,
+    Tail,
+)
+from . import host_memory, nodes
 from .diagnostics import mistake
 from .snapshot import Snapshot
 
@@ -16,7 +27,6 @@ if TYPE_CHECKING:
 MOST_PLANS = 64
 Region = tuple[tuple[int, int], ...]  # the minimum and the extent of each dimension
 Plan = list[Shape]  # one for each output buffer
-_EXACT_TAILS = (Tail.GUARD, Tail.PREDICATE)
 
 
 def describe(sizes: Sequence[int]) -> str:
@@ -91,18 +101,33 @@ def region_of_sizes(func: FuncDef, sizes: Sequence[int]) -> Region:
     return tuple((0, size) for size in sizes)
 
 
-def _may_overrun(func: FuncDef) -> bool:
-    """Whether an output can need more than was asked for, which takes bounds inference to say."""
+def _stays_within(func: FuncDef, sizes: Sequence[int]) -> bool:
+    """Whether an output plainly needs no more than these sizes. It saves inferring bounds."""
     stage = func.stages[0]
-    rounds = any(isinstance(s, Split) and s.tail not in _EXACT_TAILS for s in stage.splits)
-    return bool(rounds or func.bounds or func.stages[1:] or stage.specializations)
+    if func.bounds or func.stages[1:] or stage.specializations or stage.compute_with:
+        return False
+    extents = {**dict(zip(func.args, sizes, strict=True)), OUTERMOST: 1}
+    for step in stage.splits:
+        if isinstance(step, Fuse):
+            extents[step.fused] = extents[step.inner] * extents[step.outer]
+        elif isinstance(step, Rename):
+            extents[step.new] = extents[step.old]
+        else:
+            extent, factor = extents[step.old], nodes.constant_int(step.factor)
+            if factor is None:
+                return False
+            can_shift = step.tail is Tail.SHIFT_INWARDS and extent >= factor
+            if extent % factor and not can_shift and step.tail is not Tail.GUARD:
+                return False
+            extents[step.inner], extents[step.outer] = factor, -(-extent // factor)
+    return True
 
 
 def plan_outputs(snapshot: Snapshot, sizes: Sequence[int], values: Sequence[Scalar]) -> Plan:
     pipeline, known = snapshot.definition, bound_shapes(snapshot)
     requested = [region_of_sizes(func, sizes) for func in pipeline.outputs]
     images = pipeline.images[len(pipeline.inputs) :]
-    if all(sizes) and (len(requested) > 1 or _may_overrun(pipeline.outputs[0])):
+    if all(sizes) and (len(requested) > 1 or not _stays_within(pipeline.outputs[0], sizes)):
         known = infer_shapes(snapshot, requested, known, values)
     else:
         by_param = dict(zip(pipeline.params, values, strict=True))

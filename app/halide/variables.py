@@ -12,13 +12,15 @@ from ..engine.ir.pipeline import OUTERMOST, ReductionVar
 from ..engine.ir.types import I32
 from . import nodes
 from .diagnostics import mistake
-from .expr import Expr, ExprLike, Operand, to_node, wrap
+from .expr import Expr, ExprLike, Operand, is_sequence, to_node, wrap
 from .locations import calling_span
 from .names import fresh_name
 
 if TYPE_CHECKING:
     from .buffer import Buffer
+    from .function import Function
     from .images import OutputImageParam
+    from .parameters import BufferSlot
 
 PLACEHOLDER = "_"
 _IMPLICIT = re.compile(r"_(\d+)")
@@ -187,7 +189,7 @@ class RDom(Operand):
             region = [(dim.min(), dim.extent()) for dim in dims]
         self._name = name or fresh_name("r")
         if region is not None:
-            ranges = to_ranges(region)  # type: ignore[arg-type]
+            ranges = to_ranges(region)
             self._domain = Domain([self._dimension(d, each) for d, each in enumerate(ranges)])
         self.x, self.y, self.z, self.w = (
             self[d] if d < self.dimensions() else RVar(self._rvar_name(d)) for d in range(4)
@@ -304,12 +306,12 @@ def expand_placeholder(args: Sequence[Node], dimensions: int) -> tuple[Node, ...
     return (*args[: places[0]], *implicit, *args[places[0] + 1 :])
 
 
-def to_coordinates(key: Any, callee: str) -> tuple[Node, ...]:
+def to_coordinates(key: Any, callee: Function | BufferSlot) -> tuple[Node, ...]:
     """What stands between square brackets, as int32 nodes."""
-    args = key if isinstance(key, tuple | list) else (key,)
+    args = key if is_sequence(key) else (key,)
     made = [to_node(arg) for arg in args]
     return tuple(
-        arg if arg.type is I32 else nodes.as_index(arg, f"argument {i + 1} of {callee}")
+        arg if arg.type is I32 else nodes.as_index(arg, f"argument {i + 1} of {callee.label}")
         for i, arg in enumerate(made)
     )
 

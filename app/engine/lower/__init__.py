@@ -120,7 +120,6 @@ def infer_regions(
             stride *= extent
         shapes.update(dict.fromkeys(func.outputs, tuple(dims)))
     arguments = Arguments(shapes, dict(zip(pipeline.params, values, strict=True)))
-    arguments.bake(pipeline.params)
     with compiling():
         inliner, builder, _ = _build_nests(pipeline, arguments)
     regions = {}
