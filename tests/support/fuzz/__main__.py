@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 from tests.support.fuzz.cases import case
-from tests.support.fuzz.judge import Judge
+from tests.support.fuzz.judge import DISAGREEMENT, Judge
 from tests.support.fuzz.shrink import case_in, shrink, stand_alone
 
 
@@ -46,6 +46,7 @@ def main():
     arguments = parse_arguments()
     schedule = pkgutil.resolve_name(arguments.schedules)
     kinds, totals, examples, started = Counter(), Counter(), {}, time.monotonic()
+    reported = None  # the algorithm of the latest failure
     with Judge(arguments.target, arguments.jit_target, arguments.thorough) as judge:
         for name in arguments.replay or map(str, itertools.count(arguments.first)):
             if name.isdigit():
@@ -56,7 +57,9 @@ def main():
             totals[verdict.status] += 1
             kinds[verdict[:2]] += 1
             examples.setdefault(verdict[:2], name)
-            if verdict.status == "failed":
+            is_repeat = verdict.kind == DISAGREEMENT and judge.algorithm == reported
+            if verdict.status == "failed" and not is_repeat:
+                reported = judge.algorithm
                 path = arguments.out / f"{Path(name).stem}.py"
                 is_new = kinds[verdict[:2]] == 1 or arguments.replay
                 save(judge, script, verdict, path, arguments.shrink if is_new else 0)

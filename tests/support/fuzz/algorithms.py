@@ -180,7 +180,9 @@ class _Writer:
         narrowed = f"hl.i32({self.data('uint8')} {self.rng.choice(['% 5', '>> 6', '& 3', '/ 50'])})"
         return narrowed if roll < 0.75 else f"{v} + {narrowed}"
 
-    def value(self, dtype):
+    def value(self, dtype, own=None):
+        """`own` is the element that an update replaces. Only `exchange` reads the others."""
+        self.own_values = [own] if own else self.own_values
         value = self.values.make(dtype, self.rng.choice(self.depths))
         return self.values.storable(value)
 
@@ -259,7 +261,10 @@ class _Writer:
         names = ["maximum", "minimum", "argmax", "argmin"]
         names += {"bool": [], "float16": []}.get(dtype, ["sum"] * 4)
         name = self.rng.choice(names + ([] if dtype in (*STORED, "bool") else ["product"]))
-        text = f"hl.{name}({self.term(dtype)})"
+        term = self.term(dtype)
+        if dtype in ("int32", "int64") and name != "sum":
+            term = f"{term} % 251 - 100"  # Halide 21 gives INT_MIN for `maximum((a + r) >> 6)`
+        text = f"hl.{name}({term})"
         self.stage.rvars = {}
         if name.startswith("arg"):
             return self.values.storable(self.values.convert(Value(f"{text}[0]", "int32", 6), dtype))
@@ -267,6 +272,8 @@ class _Writer:
 
     def add_update(self, func):
         forms = [self.reduction, self.reduction, self.pointwise]
+        if len(func.types) > 1:
+            forms += [self.exchange] * 2
         if func.args:
             forms += [self.scan, self.scatter, self.line]
         self.rng.choice(forms)(func)
@@ -283,7 +290,7 @@ class _Writer:
                 forms += [] if old.type in ("bool", "float16") else ["{} + {}"] * 4
                 values.append(self.rng.choice(forms).format(old, self.term(old.type)))
             else:
-                self.own_values = current
+                self.own_values = [old]
                 mixed = self.values.combine(self.term(old.type), "-", old)
                 values.append(self.values.storable(mixed))
         self.define(func, args, values)
@@ -301,8 +308,8 @@ class _Writer:
 
     def pointwise(self, func):
         self.begin(func, Stage(list(func.args)))
-        self.own_values = self.at(func, func.args)
-        mixed = [self.values.combine(old, "+", self.value(old.type)) for old in self.own_values]
+        current = self.at(func, func.args)
+        mixed = [self.values.combine(old, "+", self.value(old.type, old)) for old in current]
         self.define(func, func.args, [self.values.storable(value) for value in mixed])
 
     def reduction(self, func):
@@ -310,6 +317,20 @@ class _Writer:
         self.begin(func, Stage(list(func.args), rvars))
         self.restrict(domain)
         self.accumulate(func, func.args)
+
+    def exchange(self, func):
+        """Elements of a Tuple that read each other, as in an argmin.
+
+        Halide 21 overlooks such a read under a shift or the like, so there is only a select.
+        """
+        _, rvars = self.any_domain()
+        self.begin(func, Stage(list(func.args), rvars))
+        current = self.at(func, func.args)
+        terms = [self.term(dtype) for dtype in func.types]
+        better = f"{terms[0]} {'!=' if func.types[0] == 'bool' else '<'} {current[0]}"
+        kept = [self.rng.choice([v for v in current if v.type == dtype]) for dtype in func.types]
+        pairs = zip(kept, terms, strict=True)
+        self.define(func, func.args, [f"hl.select({better}, {a}, {b})" for a, b in pairs])
 
     def axis(self, func):
         """A dimension for an update to walk, and the coordinates that it may touch there."""
@@ -330,9 +351,9 @@ class _Writer:
             here = f"{2 * low + extent - 1} - {domain}.x"
             behind = f"{here} + 1"
         args = [*pure[:d], here, *pure[d:]]
-        self.own_values = self.at(func, args)
         earlier = self.at(func, [*pure[:d], behind, *pure[d:]])
-        mixed = [self.values.combine(old, "+", self.value(old.type)) for old in earlier]
+        pairs = zip(earlier, self.at(func, args), strict=True)
+        mixed = [self.values.combine(old, "+", self.value(old.type, own)) for old, own in pairs]
         return self.define(func, args, [self.values.storable(value) for value in mixed])
 
     def scatter(self, func):
@@ -358,5 +379,4 @@ class _Writer:
         if rvars:
             self.restrict(domain)
         args = [*pure[:d], where, *pure[d:]]
-        self.own_values = self.at(func, args)
-        self.define(func, args, [self.value(dtype) for dtype in func.types])
+        self.define(func, args, [self.value(old.type, old) for old in self.at(func, args)])
