@@ -39,7 +39,8 @@ class _Writer:
         self.dimensions = rng.choice([1, 2, 2, 2, 2, 3])
         self.lines = ['x, y, c = hl.vars("x y c")']
         self.sources, self.funcs, self.unbound = [], [], []
-        self.params, self.offsets, self.conditions = [], [], []
+        self.params, self.conditions = [], []
+        self.offsets = {}  # the int32 Params that may move bounds, with their values
         self.domains = 0
         self.stage = Stage([])  # the one being written
         self.own_values = []  # how it may refer to its own Func
@@ -55,9 +56,10 @@ class _Writer:
             self.add_input(f"in{index}")
         for _ in range(rng.choice(self.inner_funcs)):
             self.add_func(None)
+        region = self.output_region()
         if self.chance(0.15):
-            self.add_func(self.output_region())
-        self.add_func(self.output_region())
+            self.add_func(region if self.chance(0.5) else self.output_region())
+        self.add_func(region)
         if self.chance(0.06):
             self.add_consumer_of_output()
         outputs = ", ".join(self.output(func) for func in self.funcs if func.region is not None)
@@ -87,8 +89,8 @@ class _Writer:
 
     def add_param(self, name):
         if self.chance(0.5):
-            self.lines.append(f'{name} = hl.Param(hl.Int(32), "{name}", {self.rng.randint(-2, 3)})')
-            self.offsets.append(name)
+            self.offsets[name] = self.rng.randint(-2, 3)
+            self.lines.append(f'{name} = hl.Param(hl.Int(32), "{name}", {self.offsets[name]})')
             dtype = "int32"
         else:
             dtype = self.rng.choice([t for t in self.types if t != "float16"] or ["int32"])
@@ -160,7 +162,7 @@ class _Writer:
             return v
         if roll < 0.7 or plain:
             return f"{v} + {k}".replace("+ -", "- ")
-        if roll < 0.76:
+        if roll < 0.77:
             return self.data_coordinate(v)
         forms = [f"{n} * {v}", f"{n} * {v} + {k}", f"{v} // {n}", f"({v} + {k}) // {n}"] * 2
         forms += [f"{k} - {v}", f"{v} % {n}", str(k), f"{v} + {other}", f"{v} - {other}"]
@@ -175,7 +177,12 @@ class _Writer:
 
     def data_coordinate(self, v):
         roll = self.rng.random()
-        if roll < 0.4:
+        if roll < 0.15:  # a whole table, or a part of it
+            return f"hl.i32({self.data('uint8')}{self.rng.choice(['', ' >> 2', ' >> 4', ' % 32'])})"
+        if roll < 0.25:
+            scaled = self.rng.choice([f"hl.clamp({self.data('float32')}, -2, 3)", f"hl.f32({v})"])
+            return f"hl.i32({self.rng.choice(['', 'hl.floor'])}({scaled} * 0.75 + 0.5))"
+        if roll < 0.5:
             return f"hl.clamp({self.data('int32')}, {self.rng.randint(-3, 0)}, 6)"
         narrowed = f"hl.i32({self.data('uint8')} {self.rng.choice(['% 5', '>> 6', '& 3', '/ 50'])})"
         return narrowed if roll < 0.75 else f"{v} + {narrowed}"
@@ -207,6 +214,18 @@ class _Writer:
             self.add_update(func)
         if region is None:
             self.sources.append(func)
+            if args and len(types) == 1 and self.chance(0.1):
+                self.add_boundary(func)
+
+    def add_boundary(self, inner):
+        func = Func(f"f{len(self.funcs)}", inner.args, inner.types)
+        ranges = [f"({self.rng.randint(-2, 2)}, {self.rng.choice(HEIGHTS)})" for _ in inner.args]
+        bounded = f"{self.boundary(inner.name, inner.types[0])}, [{', '.join(ranges)}])"
+        self.lines.append(f'{func.name} = hl.Func("{func.name}")')
+        self.begin(func, Stage(list(func.args), calls={inner.name}))
+        self.define(func, func.args, [f"{bounded}[{', '.join(func.args)}]"])
+        self.funcs.append(func)
+        self.sources.append(func)
 
     def add_consumer_of_output(self):
         first = self.funcs[-1]
@@ -235,7 +254,11 @@ class _Writer:
     def domain(self, ranges):
         name = f"r{self.domains}"
         self.domains += 1
-        self.lines.append(f"{name} = hl.RDom({ranges})")
+        written = [f"({low}, {extent})" for low, extent in ranges]
+        if self.offsets and self.chance(0.1):
+            param, value = self.rng.choice(list(self.offsets.items()))
+            written[-1] = f"({ranges[-1][0]}, {param} + {ranges[-1][1] - value})"
+        self.lines.append(f"{name} = hl.RDom([{', '.join(written)}])")
         return name, {f"{name}.{'xy'[d]}": extent for d, (_, extent) in enumerate(ranges)}
 
     def any_domain(self):
@@ -310,7 +333,11 @@ class _Writer:
         self.begin(func, Stage(list(func.args)))
         current = self.at(func, func.args)
         mixed = [self.values.combine(old, "+", self.value(old.type, old)) for old in current]
-        self.define(func, func.args, [self.values.storable(value) for value in mixed])
+        values = [self.values.storable(value) for value in mixed]
+        if len(values) == 1 and self.chance(0.25):
+            undefined = f"hl.undef({halide_type(func.types[0])})"
+            values = [f"hl.select({self.values.condition(0)}, {values[0]}, {undefined})"]
+        self.define(func, func.args, values)
 
     def reduction(self, func):
         domain, rvars = self.any_domain()

@@ -37,7 +37,8 @@ def _excess(ours, theirs):
         for (low, extent), (their_low, their_extent) in zip(
             region, theirs.get(name, ()), strict=False
         ):
-            if low < their_low or low + extent > their_low + their_extent:
+            is_dead = their_extent == 0  # Halide has simplified every read away
+            if not is_dead and (low < their_low or low + extent > their_low + their_extent):
                 return f"{name}: {region}, where Halide needs {theirs[name]}"
     return ""
 

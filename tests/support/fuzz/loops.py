@@ -178,6 +178,29 @@ class Nest:
         if loops and not self.blends:
             self.mark(self.rng.choice(loops + loops[-1:]), "parallel")
 
+    def interleave(self):
+        """Unrolls a short loop inside a vector, as for the channels of a pixel."""
+        pure = [loop for loop in self.loops if not loop.reduces]
+        if not pure:
+            return
+        outer, inner = self.split(self.rng.choice(pure[:2]), self.rng.choice([2, 3, 4]))
+        self.mark(inner, "unroll")
+        self.reorder([inner, *(loop for loop in self.loops if loop is not inner)])
+        along = outer if pure[0] not in self.loops else pure[0]
+        if not along.final:
+            self.mark(self.split(along, self.rng.choice([4, 8, 16]))[1], "vectorize")
+
+    def block(self):
+        """Keeps a tile in registers while the reduction runs, as in a matrix product."""
+        tile = []
+        pure = [loop for loop in self.loops if not loop.reduces]
+        for loop, kind, factors in zip(
+            pure, ("vectorize", "unroll"), (LANES, [2, 4]), strict=False
+        ):
+            tile.append(self.split(loop, self.rng.choice(factors))[1])
+            self.mark(tile[-1], kind)
+        self.reorder([*tile, *(loop for loop in self.loops if loop not in tile)])
+
     def atomic(self):
         if self.stage.commutative and self.stage.rvars and len(self.func.types) == 1:
             self.is_atomic = True

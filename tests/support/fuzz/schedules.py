@@ -131,7 +131,7 @@ class Scheduler:
                 nests += self.specialize(nests[0])
             own = [_sites(func, nest.loops) for nest in nests]
             self.paths[func.name, index] = [a + b for a in around for b in own]
-        if len(func.stages) == len(nests) == 1 and func.region is None:
+        if len(func.stages) == len(nests) == 1:
             self.placed.append((func, site, nests[0]))
 
     def place(self, func, uses):
@@ -190,6 +190,10 @@ class Scheduler:
         self.lines.append(f"{func.name}.{form}")
 
     def shape_loops(self, nest):
+        if self.chance(0.15):
+            self.rng.choice([nest.interleave, nest.block])()
+            self.rng.choice([nest.parallel, nest.partition, nest.atomic])()
+            return
         moves = (
             [nest.split] * 4 + [nest.reorder] * 3 + [nest.tile, nest.fuse, nest.fuse, nest.rename]
         )
@@ -222,12 +226,14 @@ class Scheduler:
         return [branch]
 
     def fuse_with_sibling(self, func, uses):
-        if len(func.stages) > 1 or func.region is not None:
+        if len(func.stages) > 1:
             return False
         for sibling, site, nest in self.placed:
-            fits = sibling.args == func.args and (site is None or site in _shared(uses))
+            fits = sibling.args == func.args and (site is None or (uses and site in _shared(uses)))
+            if func.region is not None or sibling.region is not None:
+                fits = sibling.region == func.region
             shared = [i for i, loop in enumerate(nest.loops) if loop.kind in ("serial", "parallel")]
-            if fits and shared and not self.reaches(sibling, func) and self.chance(0.4):
+            if fits and shared and not self.reaches(sibling, func) and self.chance(0.6):
                 at = self.rng.choice(shared)
                 alignment = f"hl.LoopAlignStrategy.{self.rng.choice(ALIGNMENTS)}"
                 directives = [_at("compute", site), *nest.directives]
@@ -235,7 +241,8 @@ class Scheduler:
                     f"compute_with({sibling.name}, {nest.loops[at].name}, {alignment})"
                 )
                 self.lines += [f"{func.name}.{directive}" for directive in directives]
-                self.paths[func.name, 0] = [_down_to(path, site) for path in uses] if site else [[]]
+                around = [_down_to(path, site) for path in uses] if site else [[]]
+                self.paths[func.name, 0] = [a + _sites(sibling, nest.loops[at:]) for a in around]
                 self.placed.clear()
                 return True
         return False
