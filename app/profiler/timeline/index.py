@@ -13,7 +13,9 @@ from ..recording import BlockKind, Lane, Recording
 from .rows import Packer, Row, RowSample, Union, count_up_to
 from .steps import CHUNK, Steps
 
-WAIT = "wait"  # the category of blocks that do not count as busy
+WAIT = "wait"
+RUN = "run"  # a title over one of several runs that are laid end to end
+NOT_WORK = (WAIT, RUN)  # the categories of blocks that do not count as busy
 
 
 class Block(NamedTuple):
@@ -27,6 +29,7 @@ class LaneIndex:
     starts: np.ndarray  # the lane's, aligned and contiguous as `searchsorted` needs them
     rows: list[Row]  # of the blocks that are shown
     busy: Row | None  # when it works: hidden blocks count, waits do not
+    nests: bool  # no block runs past the end of an outermost one
     reach: np.ndarray  # the latest end up to and including each chunk of blocks
     kinds: np.ndarray  # those that occur in it
 
@@ -90,6 +93,12 @@ class TimelineIndex:
         ends = (int(lane.reach[-1]) for lane in self.lanes if len(lane.reach))
         return max(1, self.recording.length, *ends)
 
+    def is_titles(self, lane: int) -> bool:
+        """Whether a lane only names the runs, and is nothing that works."""
+        index, kinds = self.lanes[lane], self.recording.kinds
+        unworked = index.busy is None and len(index.kinds) > 0
+        return unworked and all(kinds[kind].category == RUN for kind in index.kinds)
+
     def kind_of(self, block: Block) -> BlockKind:
         return self.recording.kinds[self.recording.lanes[block.lane].kinds[block.number]]
 
@@ -146,7 +155,7 @@ def count_blocks(recording: Recording) -> int:
 def build_index(recording: Recording, hide_internal: bool = False) -> Steps[TimelineIndex]:
     kinds = recording.kinds
     shown = np.array([not (hide_internal and is_internal(recording, k)) for k in kinds], bool)
-    works = np.array([kind.category != WAIT for kind in kinds], bool)
+    works = np.array([kind.category not in NOT_WORK for kind in kinds], bool)
     counts, times = np.zeros(len(kinds), np.int64), np.zeros(len(kinds))
     lanes = []
     for lane in recording.lanes:
@@ -176,7 +185,7 @@ def build_index(recording: Recording, hide_internal: bool = False) -> Steps[Time
                 yield 0
             busy = yield from union.build(starts)
         ends = np.maximum.accumulate(np.array(reach, np.int64))
-        lanes.append(LaneIndex(lane, starts, rows, busy, ends, present))
+        lanes.append(LaneIndex(lane, starts, rows, busy, packer.top_row_covers_all, ends, present))
     return TimelineIndex(recording, lanes, shown, counts, times)
 
 

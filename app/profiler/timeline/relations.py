@@ -11,12 +11,13 @@ from ..recording import Links, Recording
 from .index import Block, TimelineIndex
 
 CRITICAL_PATH = "critical path"  # the label of the links that trace it
+WORK_GROUP = "work-group"  # the column that tells which blocks are parts of one
+_NEIGHBOURHOOD = 2048  # blocks on each side in which the other parts are looked for
 
 
 class Relation(NamedTuple):
-    role: Literal["from", "to", "inside"]
+    role: Literal["from", "to", "with", "inside"]
     block: Block
-    label: str = ""
 
 
 @dataclass(frozen=True)
@@ -53,14 +54,12 @@ class Blocks:
 
 
 def related_blocks(index: TimelineIndex, block: Block, limit: int = 200) -> list[Relation]:
-    """What leads to a block, what it leads to, and the block that holds it."""
-    found: dict[tuple[str, Block], Relation] = {}
-    # A link on the critical path often repeats an ordinary one, whose label says more.
-    for links in sorted(index.recording.links, key=lambda links: links.label == CRITICAL_PATH):
-        for relation in _linked(links, block, limit):
-            found.setdefault((relation.role, relation.block), relation)
-    relations = sorted(found.values(), key=lambda r: (r.role, index.extent(r.block)))
-    if parent := _parent(index, block):
+    """What leads to a block, what it leads to, the rest of its work-group, and what holds it."""
+    found = {each for links in index.recording.links for each in _linked(links, block, limit)}
+    relations = sorted(found, key=lambda each: (each.role, index.extent(each.block), each.block))
+    if WORK_GROUP in index.recording.lanes[block.lane].columns:
+        relations += [Relation("with", part) for part in _other_parts(index, block)[:limit]]
+    elif parent := _parent(index, block):
         relations.append(Relation("inside", parent))
     return relations
 
@@ -74,15 +73,27 @@ def _linked(links: Links, block: Block, limit: int) -> list[Relation]:
 
     tails, heads = (links.from_lane, links.from_block), (links.to_lane, links.to_block)
     return [
-        *(Relation("from", other, links.label) for other in others(*heads, *tails)),
-        *(Relation("to", other, links.label) for other in others(*tails, *heads)),
+        *(Relation("from", other) for other in others(*heads, *tails)),
+        *(Relation("to", other) for other in others(*tails, *heads)),
     ]
 
 
+def _other_parts(index: TimelineIndex, block: Block) -> list[Block]:
+    """Each kernel numbers its work-groups afresh, so only an unbroken chain of blocks counts."""
+    lane = index.recording.lanes[block.lane]
+    groups, first = lane.columns[WORK_GROUP].values, max(block.number - _NEIGHBOURHOOD, 0)
+    near = groups[first : block.number + _NEIGHBOURHOOD]
+    parts = first + np.flatnonzero(near == groups[block.number])
+    gaps = lane.starts[parts[1:]] > (lane.starts[parts] + lane.durations[parts])[:-1]
+    chains = np.split(parts, np.flatnonzero(gaps) + 1)
+    chain = next((chain.tolist() for chain in chains if block.number in chain), [])
+    return [Block(block.lane, number) for number in chain if number != block.number]
+
+
 def _parent(index: TimelineIndex, block: Block) -> Block | None:
-    if index.recording.unit == "cycles":
-        return None  # an instruction that happens to span another does not hold it
     lane = index.lanes[block.lane]
+    if index.recording.unit == "cycles" or not lane.nests:
+        return None  # a block that only happens to span another does not hold it
     depth = int(lane.rows_of(np.array([block.number]))[0])
     start, end = index.extent(block)
     above = lane.block_at(depth - 1, start) if depth > 0 else None

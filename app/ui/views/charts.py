@@ -56,7 +56,7 @@ def histogram(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     samples = samples[np.isfinite(samples)]
     low, lower, upper = np.percentile(samples, (0, 25, 75))
     high = min(samples.max(), max(upper + 6 * (upper - lower), low * 1.05))
-    bins = int(np.clip(2 * np.sqrt(len(samples)), 8, 60))
+    bins = int(np.clip(4 * np.sqrt(len(samples)), 10, 60))
     counts, edges = np.histogram(samples, bins, (low, max(high, low * 1.001 + 1e-12)))
     return counts, edges, len(samples) - int(counts.sum())
 
@@ -104,8 +104,7 @@ class MemoryChart(_Chart):
             )
             self.addItem(curve)
             peak = max(peak, values.max())
-        power = 2.0 ** np.floor(np.log2(peak))
-        self.y_axis.setTicks([[(v, format_bytes(v)) for v in (0, power / 2, power)]])
+        self.y_axis.setTicks([[(v, format_bytes(v)) for v in (0, peak / 2, peak)]])
         self.setXRange(0, max(length, 1), padding=0.01)
         self.setYRange(0, peak * 1.1, padding=0)
         return colours

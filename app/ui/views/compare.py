@@ -49,7 +49,7 @@ class CompareView(RecordingView):
         self.table = DataTable(selection)
         self.table.chosen.connect(self._choose)
         self.source_diff, self.loop_diff = CodePane("diff"), CodePane("diff")
-        self.verdict = QLabel(textFormat=Qt.TextFormat.RichText, wordWrap=True)
+        self.verdict = QLabel(textFormat=Qt.TextFormat.RichText, wordWrap=True, margin=2)
         self.verdict.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.together = QCheckBox("Zoom Together")
         self.together.setChecked(True)
@@ -117,7 +117,7 @@ class CompareView(RecordingView):
         entries = []
         for changes, suffix in ((comparison.funcs, ""), (comparison.kernels, ", one launch")):
             for change in changes:
-                if change.old or change.new:
+                if any(side and side.value for side in (change.old, change.new)):
                     cells, site = _cells(change, suffix), sites.get(change.name, NONE)
                     tones = dict.fromkeys((3, 4), _TONES.get(change.verdict, "muted"))
                     entries.append(Entry(cells, site, colours.get(change.name), change.name, tones))

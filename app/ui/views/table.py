@@ -151,18 +151,10 @@ class _CellDelegate(QStyledItemDelegate):
         super().paint(painter, inner, index)
         share, model = index.data(_BAR_ROLE), index.model()
         if isinstance(share, int | float) and share > 0 and isinstance(model, TableModel):
-            cell: QRect = option.rect.adjusted(6, 6, -self._room_for_text(option), -6)
+            text = option.fontMetrics.horizontalAdvance("100.0%") + 14
+            cell: QRect = option.rect.adjusted(6, 6, -text, -6)
             cell.setWidth(max(1, round(cell.width() * min(share, 1.0))))
             painter.fillRect(cell, model.entries[index.row()].colour or theme.current().accent)
-
-    def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
-        size = super().sizeHint(option, index)
-        if index.data(_BAR_ROLE) is not None:
-            size.setWidth(self._room_for_text(option) + 70)
-        return size
-
-    def _room_for_text(self, option: QStyleOptionViewItem) -> int:
-        return option.fontMetrics.horizontalAdvance("100.0%") + 14
 
 
 class DataTable(QTableView):
@@ -191,7 +183,6 @@ class DataTable(QTableView):
         self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 8)
         header = self.horizontalHeader()
         header.setHighlightSections(False)
-        header.setResizeContentsPrecision(30)
         header.setSortIndicator(-1, Qt.SortOrder.DescendingOrder)
         self.setSortingEnabled(True)
         self.doubleClicked.connect(self._go_to_source)
@@ -210,7 +201,7 @@ class DataTable(QTableView):
         for column in range(len(headings)):
             unused = all(entry.cells[column] in (None, "") for entry in entries)
             self.setColumnHidden(column, drop_empty and unused and column > 0)
-            wanted = max(self.sizeHintForColumn(column) + 14, header.sectionSizeHint(column))
+            wanted = max(self._width_of(column), header.sectionSizeHint(column))
             self.setColumnWidth(column, min(wanted, _MAX_COLUMN_WIDTH))
         shown = [column for column in range(len(headings)) if not self.isColumnHidden(column)]
         header.setStretchLastSection(bool(shown) and not self.rows.numeric[shown[-1]])
@@ -262,6 +253,13 @@ class DataTable(QTableView):
         super().selectionChanged(selected, deselected)
         if indexes := selected.indexes():
             self.chosen.emit(self.rows.entries[indexes[0].row()])
+
+    def _width_of(self, column: int) -> int:
+        """Asking Qt would take a call into Python for each role of each cell."""
+        texts = (self.rows.text(row, column) for row in range(min(self.rows.rowCount(), 200)))
+        longest = sorted(texts, key=len)[-4:]
+        width = max((self.fontMetrics().horizontalAdvance(text) for text in longest), default=0)
+        return width + 22 + 16 * (column == 0) + 80 * self.rows.headings[column].bar
 
     def _restyle(self) -> None:
         look = theme.current()

@@ -140,7 +140,7 @@ class KernelsView(_TableView):
             Heading("Work-group"),
             Heading("Local memory", format_bytes, unit="bytes"),
             Heading("Private memory", format_bytes, unit="bytes"),
-            Heading("Traffic", lambda rate: f"{rate / 1e9:,.1f} GB/s", unit="bytes a second"),
+            Heading("Traffic", lambda rate: f"{format_bytes(rate)}/s", unit="bytes a second"),
             Heading("Source"),
         ]
         total = sum(kernel.seconds for kernel in recording.kernels)
@@ -287,7 +287,19 @@ class TablesView(_TableView):
             site = table.sites[number] if table.sites else NONE
             func = recording.sites[site].func if site >= 0 else None
             entries.append(Entry(list(row), site, colours.get(func or "")))
-        headings = [Heading(header) for header in table.headers]
+        headings = [
+            _aligned(header, [row[column] for row in table.rows])
+            for column, header in enumerate(table.headers)
+        ]
         self.table.fill(f"{recording.name}-{table.title}", headings, entries)
         self.caption.setText(f"These figures are {table.basis}.")
         self.highlight()
+
+
+def _aligned(title: str, cells: list[Cell]) -> Heading:
+    """Gives figures that come rounded the same number of decimals, so that they line up."""
+    fractions = [cell for cell in cells if isinstance(cell, float)]
+    for decimals in range(4):
+        if all(round(cell, decimals) == cell for cell in fractions):
+            return Heading(title, f"{{:,.{decimals}f}}".format) if decimals else Heading(title)
+    return Heading(title)

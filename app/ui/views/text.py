@@ -107,7 +107,7 @@ def facts_table(rows: Iterable[tuple[str, str]], gap: int = 1) -> str:
     A value with no name has the whole width.
     """
     cells = "".join(
-        f'<tr><td style="padding-right:10px; white-space:pre">{muted(name)}</td>'
+        f'<tr><td width="1" style="padding-right:10px; white-space:pre">{muted(name)}</td>'
         f"<td>{value}</td></tr>"
         if name
         else f'<tr><td colspan="2" style="padding:0 0 3px 10px">{value}</td></tr>'

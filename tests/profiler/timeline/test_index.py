@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from lanescope.profiler.recording import Column
 from lanescope.profiler.timeline import index as index_module
 from lanescope.profiler.timeline import queries
 from lanescope.profiler.timeline.index import Block, build_index
@@ -173,11 +174,11 @@ def test_a_block_takes_at_most_32_bytes(duration):
 def test_related_blocks_are_the_linked_ones_and_the_parent():
     index = finish(build_index(blur_run()))
     assert related_blocks(index, Block(0, 2)) == [
-        Relation("to", Block(0, 3), "reads"),
-        Relation("to", Block(1, 2), "reads"),
+        Relation("to", Block(0, 3)),
+        Relation("to", Block(1, 2)),
         Relation("inside", Block(0, 1)),
     ]
-    assert related_blocks(index, Block(1, 2))[0] == Relation("from", Block(0, 2), "reads")
+    assert related_blocks(index, Block(1, 2))[0] == Relation("from", Block(0, 2))
     assert related_blocks(index, Block(0, 0)) == []
 
 
@@ -189,3 +190,10 @@ def test_the_critical_path_is_in_order_and_apart_from_other_links():
     tails, heads = links_among(index, first, stop, limit=2)
     assert (tails.starts.tolist(), heads.starts.tolist()) == ([100, 100], [300, 600])
     assert links_among(index, first, stop, limit=1) is None
+
+
+def test_blocks_that_only_overlap_hold_nothing_and_relate_by_work_group():
+    overlapping = lane("SM 0", [(0, 50, TASK), (10, 10, TASK), (20, 60, TASK), (200, 5, TASK)])
+    assert related_blocks(indexed(overlapping), Block(0, 1)) == []
+    overlapping.columns["work-group"] = Column(np.array([0, 1, 1, 1]))
+    assert related_blocks(indexed(overlapping), Block(0, 1)) == [Relation("with", Block(0, 2))]

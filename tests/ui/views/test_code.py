@@ -38,7 +38,7 @@ def test_a_click_selects_the_site_and_a_double_click_goes_to_it(view, qtbot, sel
     pane = view.current_pane
     qtbot.mouseClick(pane.viewport(), Qt.MouseButton.LeftButton, pos=point_on(pane, 4))
     assert selection.sites == {BLUR}
-    assert "70.0% of the time" in view.status.text() and "estimates" in view.status.text()
+    assert "70.0% of the time" in view.status.text() and "estimated" in view.status.text()
     qtbot.mouseDClick(pane.viewport(), Qt.MouseButton.LeftButton, pos=point_on(pane, 4))
     qtbot.mouseDClick(pane.viewport(), Qt.MouseButton.LeftButton, pos=point_on(pane, 2))
     assert requests == [BLUR]

@@ -27,17 +27,17 @@ def test_the_pointer_reads_a_pixel(show, qtbot):
     assert "uint8, values 0 to 235" in view.status.text()
 
 
-def test_the_difference_from_the_baseline(show, selection):
+def test_the_difference_from_the_baseline(show, selection, qtbot):
     old = blur_run()
     old.images["blur"][1, 2] += 3
     view = show(ImageView, blur_run())
     selection.compare_with(old)
     pick(view.minus, "Minus the baseline run")
-    assert view.status.text().startswith("1 of 48 values differ, by up to 3")
+    qtbot.waitUntil(lambda: "1 of 48 values differ, by up to 3 at [2, 1]" in view.status.text())
     assert np.argwhere(view.picture.pixels.any(axis=2)).tolist() == [[1, 2]]
     assert view.picture.values[1, 2, 0] == -3
     selection.compare_with(blur_run())
-    assert view.status.text() == "Identical"
+    qtbot.waitUntil(lambda: view.status.text() == "Identical")
 
 
 def test_an_intermediate_func_is_asked_for(show, qtbot, selection):

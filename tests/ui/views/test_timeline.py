@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from lanescope.profiler.recording import BlockKind
 from lanescope.profiler.timeline.index import Block
 from lanescope.profiler.timeline.viewport import Viewport
 from lanescope.ui.views.base import Job
@@ -278,3 +279,12 @@ def test_export_holds_the_lanes_that_are_scrolled_away(show, save_to, tmp_path):
     assert image.height() > 2 * 30 * view.fontMetrics().height()
     last_lane = image.pixelColor(image.width() - 20, image.height() - 12)
     assert last_lane == view.state.func_colours["blur"]
+
+
+def test_runs_laid_end_to_end_open_on_the_last_and_their_titles_are_not_work(show):
+    titles = lane("Runs", [(0, 9000, 5), (9000, 1000, 5)], "Host")
+    recording = with_lanes(titles, lane("Host", [(9000, 500, TASK)], "Host"))
+    recording.kinds.append(BlockKind("Run", "run"))
+    view = show(ParallelAnalysis, recording)
+    assert 8900 < seen(view)[0] <= 9000
+    assert "At work 0.5 of 1 lane" in plain(view.canvas.tip_at(name_of(view, "Host")))

@@ -208,3 +208,13 @@ def test_odd_recordings_paint_and_pick_at_any_zoom(show, recording):
             view.canvas.reveal(Block(number, 0))
             assert recording.kinds[each.kinds[0]].name in view.details.text.toPlainText()
             assert not on_screen(view).isNull()
+
+
+def test_a_folded_lane_has_the_colour_of_a_block_that_is_running(show):
+    blocks = [(0, 300, PRODUCE_ACROSS), (200, 800, PRODUCE_BLUR), (400, 100, PRODUCE_ACROSS)]
+    view = show(ParallelAnalysis, with_lanes(lane("SM 0", blocks)))
+    view.state.toggle_fold(view.canvas.frame().track_of(0).track)
+    frame, image = view.canvas.frame(), painted(view)
+    y = frame.track_of(0).rows_top + 3
+    colours = [image.pixelColor(frame.x_of(time), y) for time in (100, 350, 450, 700)]
+    assert colours == [ACROSS_COLOUR, BLUR_COLOUR, ACROSS_COLOUR, BLUR_COLOUR]

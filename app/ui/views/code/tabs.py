@@ -11,7 +11,7 @@ from PySide6.QtGui import QColor, QKeyEvent
 from PySide6.QtWidgets import QMenu, QTabWidget, QWidget
 
 from ....profiler.formats.units import format_share, plural
-from ....profiler.recording import Recording
+from ....profiler.recording import Listing, Recording
 from ....workspace.selection import Selection
 from ... import theme
 from ...widgets import plain_title, tool_button
@@ -115,20 +115,7 @@ class CodeTabs(RecordingView):
         lit = linked_sites(recording, sites, pane.listing.sites, widen=pane.language == LOOP_NEST)
         pane.light_up(lit, scroll=self.selection.origin is not pane)
         shares, count = pane.listing.shares, int(lit.sum())
-        parts = []
-        if sites:
-            places = {format_place(recording, site) for site in sites} - {""}
-            origin = f" from {places.pop()}" if len(places) == 1 else " linked"
-            if sites.isdisjoint(pane.listing.sites[lit].tolist()):
-                origin = " of the Func that computes it"
-            parts.append(plural(count, "line") + origin if count else "No code here for that")
-        if shares is not None and count:
-            parts.append(f"{format_share(float(shares[lit].sum()))} of the time")
-        if shares is not None:
-            basis = pane.listing.basis or "estimated"
-            parts.append(f"shares are {'sampled estimates' if basis == 'sampled' else basis}")
-        text = ", ".join(parts) or "Click a line to see its source"
-        self.status.setText(text[0].upper() + text[1:])
+        self.status.setText(_describe_lines(recording, pane.listing, sites, lit))
         self._hottest.setVisible(shares is not None)
         for button in self._steppers:
             button.setVisible(count > 1)
@@ -217,3 +204,22 @@ class CodeTabs(RecordingView):
             pane.select_line(line)
         self._choose(pane, line)
         self.menu_for(pane, line).popup(pane.viewport().mapToGlobal(point))
+
+
+def _describe_lines(
+    recording: Recording, listing: Listing, sites: frozenset[int], lit: np.ndarray
+) -> str:
+    basis = "estimated from samples" if listing.basis == "sampled" else listing.basis or "estimated"
+    if not sites:
+        hint = "Click a line to see its source"
+        return hint if listing.shares is None else f"Shares of the time are {basis}"
+    if not lit.any():
+        return "No line here comes from the selection"
+    places = {format_place(recording, site) for site in sites} - {""}
+    origin = places.pop() if len(places) == 1 else "the selection"
+    if sites.isdisjoint(listing.sites[lit].tolist()):
+        origin = "the Func that computes it"
+    lines = f"{plural(int(lit.sum()), 'line')} from {origin}"
+    if listing.shares is None:
+        return lines
+    return f"{format_share(float(listing.shares[lit].sum()))} of the time ({basis}): {lines}"

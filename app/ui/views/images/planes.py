@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ....profiler.differences import subtract
 from ....profiler.formats.units import format_count
+from ....profiler.timeline.steps import CHUNK, Steps
 
 NOT_FINITE = (255, 0, 255)
 _STEPS = 100  # shades of a difference in each direction
@@ -80,25 +82,53 @@ def to_pixels(values: np.ndarray, black: float, white: float) -> np.ndarray:
     return pixels
 
 
-def difference_pixels(difference: np.ndarray) -> np.ndarray:
-    """Black where equal, orange where higher and blue where lower. The least change shows."""
-    highest, lowest = difference.max(axis=2), difference.min(axis=2)
-    largest = np.where(highest >= -lowest, highest, lowest)  # of a pixel's channels
-    with np.errstate(all="ignore"):
-        steps = np.ceil(np.abs(largest) / (max(map(abs, value_range(largest))) or 1) * _STEPS)
-    steps = np.copysign(np.maximum(steps, largest != 0), largest)
-    codes = np.where(np.isfinite(largest), steps + _STEPS, 2 * _STEPS + 1).astype(np.uint8)
+@dataclass(frozen=True)
+class Difference:
+    values: np.ndarray  # float64 [y, x, channel]
+    pixels: np.ndarray  # black where equal, orange where higher, blue where lower
+    changed: int
+    largest: float  # of the finite ones
+    place: tuple[int, int]  # the x and y of the largest
+
+    def describe(self) -> str:
+        if not self.changed:
+            return "Identical"
+        text = f"{self.changed:,} of {self.values.size:,} values differ"
+        if self.largest:
+            text += f", by up to {format_count(self.largest)} at {list(self.place)}"
+        return text
+
+
+def compare(new: np.ndarray, old: np.ndarray) -> Steps[Difference]:
+    """Of two planes. The least change shows in the pixels."""
+    rows = max(1, CHUNK // new[0].size)
+    bands = [slice(top, top + rows) for top in range(0, len(new), rows)]
+    values, pixels = np.empty(new.shape), np.zeros((*new.shape[:2], 3), np.uint8)
+    changed, largest, place, touched = 0, 0.0, (0, 0), []
+    for band in bands:
+        values[band] = subtract(new[band], old[band])
+        if count := int(np.count_nonzero(values[band])):
+            changed += count
+            touched.append(band)
+            sizes = np.nan_to_num(np.abs(values[band]), posinf=0.0)
+            y, x, channel = np.unravel_index(sizes.argmax(), sizes.shape)
+            if sizes[y, x, channel] > largest:
+                largest, place = float(sizes[y, x, channel]), (int(x), band.start + int(y))
+        yield rows
+    for band in touched:
+        pixels[band] = _difference_pixels(values[band], largest or 1.0)
+        yield rows
+    return Difference(values, pixels, changed, largest, place)
+
+
+def _difference_pixels(values: np.ndarray, scale: float) -> np.ndarray:
+    highest, lowest = values.max(axis=2), values.min(axis=2)
+    widest = np.where(highest >= -lowest, highest, lowest)  # of a pixel's channels
+    steps = np.copysign(np.maximum(np.ceil(np.abs(widest) / scale * _STEPS), widest != 0), widest)
+    codes = np.where(np.isfinite(widest), steps + _STEPS, 2 * _STEPS + 1).astype(np.intp)
     strengths = np.linspace(0.35, 1, _STEPS)[:, None]
     colours = [_LOWER * strengths[::-1], [(0, 0, 0)], _HIGHER * strengths, [NOT_FINITE]]
     return np.concatenate(colours).astype(np.uint8).take(codes, axis=0)
-
-
-def describe_difference(difference: np.ndarray) -> str:
-    changed = np.count_nonzero(difference)
-    if not changed:
-        return "Identical"
-    largest = max(map(abs, value_range(difference)))
-    return f"{changed:,} of {difference.size:,} values differ, by up to {format_count(largest)}"
 
 
 def format_value(value: np.generic, digits: int = 7) -> str:

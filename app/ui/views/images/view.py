@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,12 +10,11 @@ from PySide6.QtCore import Signal
 from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QSpinBox, QWidget
 
-from ....profiler.differences import subtract
 from ....profiler.formats.units import format_count
 from ....profiler.recording import Recording
 from ....workspace.selection import Selection
 from ...widgets import label, tool_button
-from ..base import RecordingView, check_box, picker, status_label, tool_row
+from ..base import Job, RecordingView, check_box, picker, status_label, tool_row
 from ..saving import png_bytes, save_as
 from . import planes
 from .planes import Planes
@@ -45,6 +44,7 @@ class ImageView(RecordingView):
         self.status, self.readout = status_label(), label()
         fit = tool_button("Fit (F)", lambda: self.picture.fit(), "fit")
         export = tool_button("Export as an image", self.export, "export")
+        self._job = Job(self)
         self._operands: tuple[np.ndarray, ...] = ()
         self.body.addWidget(
             tool_row(self.name, self.minus, self.plane, self.stretch, None, fit, export)
@@ -76,13 +76,14 @@ class ImageView(RecordingView):
         self.refresh()
 
     def clear(self) -> None:
+        self._job.cancel()
         self._operands = ()
 
     def display(self, recording: Recording) -> None:
         kept = [name for name, array in recording.images.items() if array.size]
         funcs = [func.name for func in recording.funcs if _kept_as(func.name, kept) is None]
         if not kept:
-            self.say("This run kept no images.")
+            self.say("This profile holds no images. Run its script with F5 to see them.")
             return
         chosen = _kept_as(self.name.currentText(), kept) or kept[0]
         self.name.clear()
@@ -98,7 +99,7 @@ class ImageView(RecordingView):
         if recording is None:
             return
         if name not in recording.images:
-            self._operands = ()
+            self.clear()
             self.picture.show_pixels(np.zeros((0, 0, 1)), np.zeros((1, 1, 4), np.uint8))
             self.status.setText(f"Computing {name}…")
             self.func_requested.emit(name)
@@ -137,13 +138,12 @@ class ImageView(RecordingView):
         other = self._subtrahends(recording, name).get(self.minus.currentData())
         self.stretch.setEnabled(other is None)
         self.readout.clear()
+        self.clear()
         if other is not None:
-            self._operands = (values, Planes(other).plane(number))
-            difference = subtract(*self._operands)
-            self.picture.show_pixels(difference, planes.difference_pixels(difference))
-            text = planes.describe_difference(difference)
-            text += " in this plane" * (difference.size < array.size)
-            self.status.setText(text + ". Orange is higher, blue lower." * bool(difference.any()))
+            operands = (values, Planes(other).plane(number))
+            self.status.setText("Subtracting…")
+            done = partial(self._show_difference, operands, values.size < array.size)
+            self._job.start(planes.compare(*operands), done)
             return
         self._operands = (values,)
         low, high = planes.value_range(values)
@@ -152,6 +152,14 @@ class ImageView(RecordingView):
         extents = " \N{MULTIPLICATION SIGN} ".join(map(str, array.shape[::-1] or (1,)))
         spread = f"values {format_count(low)} to {format_count(high)}"
         self.status.setText(f"{extents}, {array.dtype}, {spread}")
+
+    def _show_difference(
+        self, operands: tuple[np.ndarray, ...], is_part: bool, difference: planes.Difference
+    ) -> None:
+        self._operands = operands
+        self.picture.show_pixels(difference.values, difference.pixels)
+        text = difference.describe() + " in this plane" * is_part
+        self.status.setText(text + ". Orange is higher, blue lower." * bool(difference.changed))
 
     def _point(self, x: int, y: int) -> None:
         if x < 0 or not self._operands:

@@ -28,7 +28,7 @@ from .frame import Frame
 from .picture import format_counter
 from .state import TimelineState
 
-_ROLES = {"from": "Follows", "to": "Leads to", "inside": "Inside"}
+_ROLES = {"from": "Follows", "to": "Leads to", "with": "Same group", "inside": "Inside"}
 _KEYS = (
     ("Zoom", "wheel, W, S"),
     ("Pan", "A, D, Shift+drag"),
@@ -110,6 +110,8 @@ def describe_point(state: TimelineState, frame: Frame, point: QPoint) -> str:
         rows.append(("Busy", format_share(index.busy_share(track.number, start, end))))
     else:
         return ""
+    if on_name and track.foldable:
+        rows.append(("Click", "to unfold" if track.folded else "to fold"))
     return f"<b>{escape(shorten(track.title, 200))}</b>{facts_table(rows)}"
 
 
@@ -169,7 +171,7 @@ def _relation_rows(
             name = shorten(state.index.kind_of(block).name, 40)
             lane = shorten(state.recording.lanes[block.lane].name, 24)
             label = link(f"block/{block.lane}/{block.number}", name) if in_pane else escape(name)
-            lines.append(label if role == "inside" else f"{label} {muted(f'on {lane}')}")
+            lines.append(label if role in ("with", "inside") else f"{label} {muted(f'on {lane}')}")
         if len(blocks) > limit:
             lines.append(muted("and more"))
         if lines and in_pane and role != "inside":  # it is narrow

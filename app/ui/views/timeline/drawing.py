@@ -51,10 +51,13 @@ def _heats(colour: str) -> np.ndarray:
 class Lettering:
     """Draws plain text in the painter's font. Each text is laid out once, and kept as a picture."""
 
-    def __init__(self, painter: QPainter) -> None:
+    def __init__(self, painter: QPainter, small: bool = False) -> None:
+        font = QFont(painter.font())
+        if small and font.pointSizeF() > 0:
+            font.setPointSizeF(font.pointSizeF() * 0.9)
         self._draw = painter.drawPixmap
-        self._font, self._ratio = painter.font().toString(), painter.device().devicePixelRatioF()
-        self.height = painter.fontMetrics().height()
+        self._font, self._ratio = font.toString(), painter.device().devicePixelRatioF()
+        self.height = QFontMetrics(font).height()
 
     def draw(self, x: int, y: int, text: str, colour: str, room: int, bold: bool = False) -> None:
         """From its top left corner, shortened to fit `room` pixels."""

@@ -44,7 +44,7 @@ def paint_path(painter: QPainter, frame: Frame, path: Blocks, legend: Legend) ->
     blocks = path[first:stop:stride]
     boxes = frame.boxes(blocks)
     painter.setClipRect(frame.plot)
-    lettering = Lettering(painter)
+    lettering = Lettering(painter, small=True)
     for kind, box in zip(blocks.kinds.tolist(), _rectangles(boxes), strict=True):
         if box is not None:
             colour = legend.colour_of(kind)
@@ -72,11 +72,12 @@ def paint_focus(
             width = 2 if strong and number == 0 else 1
             painter.setPen(QPen(colour, width, j=Qt.PenJoinStyle.MiterJoin))
             painter.drawRect(QRectF(box).adjusted(-0.5, -0.5, 0.5, 0.5))
-    if linked:
-        others = np.arange(1, len(blocks))
-        leads_here = np.array([relation.role == "from" for relation in linked])
+    roles = np.array([relation.role for relation in linked], str)
+    if len(others := np.flatnonzero(roles != "with") + 1):
+        leads_here = roles[others - 1] == "from"
         tails, heads = blocks[others * leads_here], blocks[others * ~leads_here]
-        _arrows(painter, frame, tails, heads, QPen(colour, 1.5 if strong else 1))
+        colour.setAlpha(210 if strong else 130)
+        _arrows(painter, frame, tails, heads, QPen(colour, 1.3 if strong else 1))
 
 
 def paint_range(painter: QPainter, frame: Frame, start: int, end: int) -> None:
@@ -117,6 +118,8 @@ def _arrows(painter: QPainter, frame: Frame, tails: Blocks, heads: Blocks, pen: 
     # An arrow leaves the end of its block, or earlier where the other has begun by then.
     from_x = np.clip(target.left, source.left, source.right)
     from_y, to_y = source.top + source.height / 2, target.top + target.height / 2
+    level = from_y == to_y  # such an arrow runs along the row's edge, and not through its names
+    from_y, to_y = (np.where(level, source.top - 0.5, y) for y in (from_y, to_y))
     shown = (source.height > 0) & (target.height > 0)
     painter.save()
     painter.setClipRect(frame.plot)

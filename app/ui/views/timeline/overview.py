@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 import numpy as np
 from PySide6.QtCore import QRect, Qt
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QWheelEvent
@@ -99,9 +101,13 @@ class Overview(QWidget):
         if self._levels is None:
             state = self._state
             edges = Viewport.between(0, state.length).edges(_STEPS)
-            shares = (state.index.busy_shares(lane, edges) for lane in state.lanes)
-            working = sum(shares, np.zeros(_STEPS))
-            self._levels = working / max(np.ceil(working.max() - 1e-6), 1)
+            groups: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(_STEPS))
+            for lane in state.lanes:
+                groups[state.recording.lanes[lane].group] += state.index.busy_shares(lane, edges)
+            # Each group counts alike, or a hundred multiprocessors would flatten the host.
+            scaled = (group / max(group.max(), 1) for group in groups.values())
+            working = sum(scaled, np.zeros(_STEPS))
+            self._levels = working / max(working.max(), 1)
         return self._levels
 
     def _stretch(self, start: int, end: int) -> QRect:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import (
     QProgressBar,
     QPushButton,
@@ -46,6 +47,7 @@ class ParallelAnalysis(RecordingView):
         self._job = Job(self)
         self._job.progressed.connect(self._show_progress)
         self._blocks = 0
+        self._details_chosen = False  # until then the pane comes and goes with the room for it
         self.toolbar = self._make_toolbar()
         self._progress = QProgressBar(maximum=1000, textVisible=False)
         stop = QPushButton("Stop")
@@ -74,7 +76,8 @@ class ParallelAnalysis(RecordingView):
 
     def show_lanes_only(self, title: str) -> None:
         """For one of two timelines that share a pane."""
-        self.state.title, self.waits_until_shown = title, True
+        self.state.title = title
+        self.waits_until_shown = self._details_chosen = True
         # Or the two would differ in width, and so in scale.
         self.canvas.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
         for widget in (self.toolbar, self.overview, self.details):
@@ -108,6 +111,13 @@ class ParallelAnalysis(RecordingView):
     def restyle(self) -> None:
         self.state.set_colour_by(self.state.colour_by)
         self.overview.update()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        if not self._details_chosen:
+            has_room = self.width() > 3 * self.details.sizeHint().width()
+            self.details.setVisible(has_room)
+            self.details_button.setChecked(has_room)
 
     def _make_toolbar(self) -> QWidget:
         state = self.state
@@ -168,6 +178,7 @@ class ParallelAnalysis(RecordingView):
         self.state.set_colour_by(list(ColourBy)[number])
 
     def _toggle_details(self) -> None:
+        self._details_chosen = True
         self.details.setVisible(self.details_button.isChecked())
 
 
@@ -184,10 +195,9 @@ def _first_view(index: TimelineIndex) -> Viewport:
         typical = int(np.argsort(near, kind="stable")[len(near) * 2 // 3])
         first = max(min(int(starts[typical]), end - _FIRST_CYCLES), start)
         return Viewport.between(first, first + _FIRST_CYCLES)
-    # Building kernels takes far longer than running them.
-    on_device = np.array([kind.category in ("kernel", "copy") for kind in recording.kinds], bool)
-    lanes = [lane for lane in index.lanes if len(lane.kinds) and on_device[lane.kinds].all()]
-    if lanes and recording.target.startswith("opencl"):
-        first = min(int(lane.starts[0]) for lane in lanes)
-        start = max(start, first - (end - first) // 20)
+    # Building kernels takes far longer than running them, so the last of the runs is shown.
+    for number, lane in enumerate(index.lanes):
+        if index.is_titles(number) and recording.timeline_basis != "imported":
+            last = int(lane.starts[-1])
+            return Viewport.between(last, last + int(lane.lane.durations[-1]), margin=0.02)
     return Viewport.between(start, end)

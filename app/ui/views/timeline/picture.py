@@ -88,7 +88,9 @@ class Picture:
             if placed.track.kind == "lane":
                 columns, strips = self._lane(placed)
                 batches[columns, placed.track.row_height - 1] += strips
-                figures[placed.top] = f"{columns.mean(self._busy[placed.track.number][1]):.0%}"
+                share = columns.mean(self._busy[placed.track.number][1])
+                is_title = self._frame.index.is_titles(placed.track.number)
+                figures[placed.top] = "" if is_title else f"{share:.0%}"
         strip_painter = StripPainter(painter, self._frame, self._state.colouring, self._quality)
         for (columns, height), strips in batches.items():
             if strips:
@@ -135,7 +137,7 @@ class Picture:
     def _group(self, placed: Placed, area: QRect) -> str:
         lanes, fine, coarse = placed.track.members, self._fine, self._coarse
         self._painter.fillRect(area, self._look.stripe)
-        if len(lanes) == 1 and not placed.track.folded:
+        if not lanes or (len(lanes) == 1 and not placed.track.folded):
             return ""
         sums = {columns: np.zeros(columns.count) for columns in (fine, coarse)}
         for lane in lanes:

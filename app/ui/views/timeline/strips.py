@@ -23,6 +23,7 @@ from .frame import Frame
 _WIDE = 5  # columns from which a block is set off from its neighbours
 _HATCHED = 8  # pixels
 _FAINTEST = 0.35  # the strength of a pixel that holds next to nothing
+_RECENT = 6
 _RUN = 4  # neighbours are sampled together: they share a cache line
 
 
@@ -62,11 +63,15 @@ class Strip(NamedTuple):
 def folded_strip(
     lane: LaneIndex, busy: RowSample, started: np.ndarray, edges: np.ndarray, top: int
 ) -> Strip:
-    """When a lane is busy, in the colour of the block that began last or else of the outermost."""
+    """When a lane is busy, in the colour of the running block that began last."""
     block = np.maximum(started - 1, 0)
-    if len(lane.rows) > 1:
-        over = lane.starts.take(block) + lane.lane.durations.take(block) <= edges
-        block = np.where(over & busy.inside, busy.block, block)
+    unsure = np.flatnonzero(busy.inside) if len(lane.rows) > 1 else np.zeros(0, np.intp)
+    if len(unsure):
+        # It is among the last few to begin, or else it is taken to be the outermost.
+        recent = np.maximum(block.take(unsure)[:, None] - np.arange(_RECENT), 0)
+        running = lane.starts.take(recent) + lane.lane.durations.take(recent) > edges[unsure, None]
+        latest = recent[:, 0] - running.argmax(axis=1)
+        block[unsure] = np.where(running.any(axis=1), latest, busy.block.take(unsure))
     narrow = np.zeros(len(edges), np.int64)
     return Strip(lane, None, RowSample(started, block, narrow, busy.inside, busy.covered), top)
 
@@ -208,7 +213,7 @@ class StripPainter:
         for left, top, width in np.array((lefts, tops, widths)).T[waits].tolist():
             painter.fillRect(left, top, width, height, hatch)
 
-        lettering, names = Lettering(painter), self._frame.index.recording.kinds
+        lettering, names = Lettering(painter, small=True), self._frame.index.recording.kinds
         if height < lettering.height - 2:
             return
         tops += (height - lettering.height + 1) // 2

@@ -81,7 +81,8 @@ def _tracks(index: TimelineIndex, arrangement: Arrangement) -> list[Track]:
     tracks = []
     groups = _lane_tracks(index, arrangement)
     for name, lanes in groups.items():
-        key, members = group_key(name), tuple(lane.number for lane in lanes)
+        key = group_key(name)
+        members = tuple(lane.number for lane in lanes if not index.is_titles(lane.number))
         folded = False
         if name or len(lanes) > 1:
             title = name or ("Lanes at work" if len(groups) == 1 else "Other lanes")
