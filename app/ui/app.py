@@ -18,22 +18,24 @@ from .window import MainWindow
 
 
 def open_window(path: Path | None) -> MainWindow:
+    """For a process's one window: it takes over the collection of garbage."""
     window = MainWindow()
+    Collector(window)  # its ticks also give Python the chance to handle signals
     window.workspace.recover()
     if path:
         window.workspace.open(path)
     window.show()
     # Starting the worker any sooner would slow the first picture on a small machine.
     QTimer.singleShot(50, window, window.workspace.worker.start)
+    gc.freeze()  # what is loaded by now stays, and full collections need not look at it
     return window
 
 
 def main(path: Path | None) -> int:
     application = QApplication.instance() or QApplication(["lanescope"])
     application.setApplicationName("Lanescope")
-    Collector(application)  # its ticks also give Python the chance to handle signals
+    gc.disable()  # starting up makes little garbage, and looking for it takes time
     window = open_window(path)
-    gc.freeze()  # what is loaded by now stays, and full collections need not look at it
 
     def report(
         kind: type[BaseException], error: BaseException, trace: TracebackType | None

@@ -30,6 +30,7 @@ _DRAWINGS = {
     + _solid("M10 2h5v3h-5zM3 6.5h6v3H3z", "#e69f00")
     + _solid("M10 6.5h3v3h-3zM1 11h3v3H1z", "#009e73"),
     "run": _solid("M4 2l10 6l-10 6z", _GREEN),
+    "live": _line("M13.5 8a5.5 5.5 0 1 1-1.8-4.1M12.5 1.5v3h-3"),
     "stop": _solid("M3 3h10v10H3z", _RED),
     "tune": _line("M2 4h12M2 8h12M2 12h12M5 2.5v3M11 6.5v3M7 10.5v3"),
     "settings": _line(

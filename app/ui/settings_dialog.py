@@ -36,6 +36,12 @@ TARGET_TIPS = {
 }
 
 
+def _counter(value: int, most: int, at_zero: str) -> QSpinBox:
+    box = QSpinBox(maximum=most, value=min(max(value, 0), most))
+    box.setSpecialValueText(at_zero)
+    return box
+
+
 class SettingsDialog(QDialog):
     def __init__(self, workspace: Workspace, script: Path, parent: QWidget) -> None:
         super().__init__(parent)
@@ -53,10 +59,8 @@ class SettingsDialog(QDialog):
         self.target.setCurrentIndex(max(self.target.findData(settings.target_name), 0))
         self.variant = QComboBox(editable=True)
         self.options = QLineEdit()
-        self.threads = QSpinBox(maximum=256, specialValueText="One for each core")
-        self.threads.setValue(min(max(settings.threads, 0), 256))
-        self.runs = QSpinBox(maximum=1_000_000, specialValueText="Until the time is steady")
-        self.runs.setValue(min(max(settings.runs, 0), 1_000_000))
+        self.threads = _counter(settings.threads, 256, "One for each core")
+        self.runs = _counter(settings.runs, 1_000_000, "Until the time is steady")
         self.arguments = QLineEdit(settings.arguments, placeholderText="As after `python SCRIPT`")
         self.pipeline = QLineEdit(settings.pipeline, placeholderText="Every one that it realises")
         self.generator = QPlainTextEdit(settings.generator_arguments, tabChangesFocus=True)

@@ -9,6 +9,8 @@ def style_sheet() -> str:
     colours = theme.current()
     hover = theme.mix(colours.window, colours.text, 0.08).name()
     handle = theme.mix(colours.base, colours.text, 0.25).name()
+    edge = theme.mix(colours.window, colours.text, 0.28).name()
+    faded = theme.mix(colours.muted, colours.window, 0.2).name()
     tones = {"note": colours.accent, "warning": colours.warning, "error": colours.error}
     banners = "".join(
         f'#banner[tone="{tone}"] {{ background: {theme.mix(colours.base, colour, 0.14).name()};'
@@ -21,6 +23,12 @@ def style_sheet() -> str:
         QMenuBar {{ background: {colours.window}; }}
         QMenuBar::item {{ padding: 3px 8px; background: transparent; }}
         QMenuBar::item:selected {{ background: {hover}; }}
+        QMenu {{ background: {colours.window}; border: 1px solid {edge}; padding: 3px; }}
+        QMenu::item {{ padding: 4px 22px 4px 10px; border-radius: 3px; }}
+        QMenu::item:selected {{ background: {colours.selection}; }}
+        QMenu::item:disabled {{ color: {faded}; background: none; }}
+        QMenu::icon, QMenu::indicator {{ left: 6px; }}
+        QMenu::separator {{ height: 1px; background: {colours.border}; margin: 3px 6px; }}
         #toolbar {{
             background: {colours.window}; border: none; border-bottom: 1px solid {colours.border};
             padding: 1px 6px 3px 6px; spacing: 4px;

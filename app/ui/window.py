@@ -105,7 +105,9 @@ class MainWindow(QMainWindow):
         return pane.content
 
     def show_workbench(self) -> None:
-        self.pages.setCurrentWidget(self.workbench)
+        if self.pages.currentWidget() is not self.workbench:
+            self.pages.setCurrentWidget(self.workbench)
+            (self.editors.page or self.editors).setFocus()
 
     def changeEvent(self, event: QEvent) -> None:
         super().changeEvent(event)

@@ -58,12 +58,14 @@ class ProfileScript(Request[list[Recording]]):
         context.kept.pop("profile", None)
         gc.collect()
         script = self.script
+        context.spoiled |= self.target == "halide"  # it numbers its Funcs on from script to script
         options = Options(
             target=self.target,
             runs=self.runs,
             pipeline=self.pipeline,
             settings=self.settings,
             progress=_sparing(context.progress),
+            hurried=True,
         )
         with isolated(script, context):
             profile = profile_script(

@@ -43,8 +43,6 @@ def is_users_file(file: str) -> bool:
 @contextlib.contextmanager
 def isolated(script: Script, context: Context) -> Iterator[None]:
     """Runs the block in the script's folder, and then undoes what scripts commonly change."""
-    from ..halide.internal import forget_scripts
-
     variables, search_path, modules = dict(os.environ), list(sys.path), set(sys.modules)
     streams, limit = (sys.stdin, sys.stdout, sys.stderr), sys.getrecursionlimit()
     threads = set(threading.enumerate())
@@ -55,9 +53,6 @@ def isolated(script: Script, context: Context) -> Iterator[None]:
             os.environ["HL_NUM_THREADS"] = str(script.threads)
         for folder in package_folders(script.environment) if script.environment else ():
             site.addsitedir(folder)
-        # A module edited twice in one second would otherwise be read from its stale bytecode.
-        sys.dont_write_bytecode = True
-        forget_scripts()
         yield
     finally:
         sys.stdin, sys.stdout, sys.stderr = streams

@@ -27,6 +27,11 @@ class ChangedOnDisk(FileError):
 class Document:
     """`text` always has \\n line ends."""
 
+    encoding: str
+    _content: bytes | None  # what was last read or written
+    _saved_text: str
+    _line_ends: list[str]
+
     def __init__(self, path: Path, content: bytes | None) -> None:
         self.path = path
         self.disk: DiskState = "same"
@@ -113,7 +118,7 @@ class Document:
     def _accept(self, content: bytes | None) -> None:
         self.encoding, raw = _decode(content or b"", self.path)
         self._content = content
-        self._line_ends: list[str] = _LINE_END.findall(raw)
+        self._line_ends = _LINE_END.findall(raw)
         self._saved_text = _LINE_END.sub("\n", raw)
 
     @property

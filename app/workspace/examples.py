@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
+from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import resources
 from ..engine.files import cannot_read, write_atomically
 from ..profiler.targets import TARGETS
 from .store import data_folder, make_folder
 
-_RESOURCES = Path(resources.__file__).resolve().parent
+_RESOURCES = Path(str(files("lanescope.resources"))).resolve()
 EXAMPLES = _RESOURCES / "examples"
 _FIRST = ("blur", "photo_edges", "photo_zoom", "tile_metric_first_draft")  # good ones to start on
 _SUMMARY = re.compile(r'\s*(?:#.*\n\s*)*"""(.*?)(?:"""|\n\n)', re.DOTALL)

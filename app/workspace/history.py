@@ -23,6 +23,7 @@ from .store import make_folder, read_record, state_folder, typed, update_record,
 MOST_RUNS = 200  # a run that has a label is never dropped, and counts towards no limit
 _MOST_BYTES = {".lanes": 1 << 30, ".images": 256 << 20}
 _HELD_IN_MEMORY = 4
+_MOST_BLOCKS_COPIED = 500_000
 _ABANDONED_AFTER = 3600  # seconds, for the files of a run that was never written in full
 
 
@@ -41,6 +42,19 @@ class Run:
     label: str = ""
 
 
+def _describe(recording: Recording, script: Path, schedule: str) -> Run:
+    return Run(
+        id=f"{time.time_ns():020d}-{os.urandom(3).hex()}",
+        time=time.time(),
+        script=str(script),
+        name=recording.name,
+        target=recording.target,
+        schedule=schedule,
+        seconds=float(recording.seconds.median) if recording.seconds else 0.0,
+        cycles=int(recording.cycles or 0),
+    )
+
+
 class History:
     """The disk is used on another thread, and `on_error` hears of what went wrong there."""
 
@@ -50,21 +64,13 @@ class History:
         self._post, self._on_error = post, on_error
         self._folder = state_folder() / "runs"
         self._held: OrderedDict[Run, Recording] = OrderedDict()
+        self._large: dict[Run, Recording] = {}
         self._unwritten: set[Run] = set()
         self._disk = ThreadPoolExecutor(1, "history")
         self.refresh()
 
     def add(self, recording: Recording, script: Path, schedule: str = "") -> Run:
-        run = Run(
-            id=f"{time.time_ns():020d}-{os.urandom(3).hex()}",
-            time=time.time(),
-            script=str(script),
-            name=recording.name,
-            target=recording.target,
-            schedule=schedule,
-            seconds=float(recording.seconds.median) if recording.seconds else 0.0,
-            cycles=int(recording.cycles or 0),
-        )
+        run = _describe(recording, script, schedule)
         self.runs.insert(0, run)
         self._unwritten.add(run)
         self._hold(run, recording)
@@ -75,12 +81,27 @@ class History:
         self.changed.emit()
         return run
 
+    def add_opened(self, recordings: list[Recording], path: Path) -> list[Run]:
+        """A large file is not copied: it is listed until the IDE closes or opens another such."""
+        blocks = sum(len(lane.starts) for recording in recordings for lane in recording.lanes)
+        if blocks <= _MOST_BLOCKS_COPIED:
+            return [self.add(recording, path) for recording in recordings]
+        for old in list(self._large):
+            self._forget(old)
+        self._large = {_describe(recording, path, ""): recording for recording in recordings}
+        self.runs[:0] = reversed(self._large)
+        self._unwritten.update(self._large)
+        self.changed.emit()
+        return list(self._large)
+
     def fetch(self, run: Run, on_recording: Callable[[Recording], object]) -> None:
         def arrived(recording: Recording) -> None:
             self._hold(run, recording)
             on_recording(recording)
 
-        if run in self._held:
+        if run in self._large:
+            on_recording(self._large[run])
+        elif run in self._held:
             arrived(self._held[run])
         else:
             self._in_background(lambda: self._read(run), arrived)
@@ -132,6 +153,7 @@ class History:
     def _forget(self, run: Run) -> None:
         self.runs = [each for each in self.runs if each is not run]
         self._held.pop(run, None)
+        self._large.pop(run, None)
         self._unwritten.discard(run)
 
     def _written(self, run: Run) -> None:

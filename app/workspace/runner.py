@@ -32,7 +32,7 @@ class Runner:
         self._workspace = workspace
         self._task: Task | None = None
         self._made_by: dict[Run, tuple[ProfileScript, int]] = {}
-        self._has_run: set[Path] = set()
+        self._files_used: dict[Path, set[str]] = {}  # for each script that has been run
         self._environment = ""
 
     def describe(self, script: Path, texts: Mapping[Path, str] | None = None) -> Script:
@@ -82,7 +82,7 @@ class Runner:
         if request.script.environment != self._environment:
             self._environment = request.script.environment
             workspace.worker.replace()  # the other environment's modules cannot be unloaded
-        self._has_run.add(script)
+        self._files_used.setdefault(script, set())
         self.texts_of_last_run = request.script.texts
         self.started.emit(script)
         workspace.log.note(f"Profiling {script.name} on {request.target}")
@@ -95,7 +95,11 @@ class Runner:
 
     def has_run(self, script: Path) -> bool:
         """Whether the user has chosen to run it since the IDE started."""
-        return script in self._has_run
+        return script in self._files_used
+
+    def imports(self, script: Path, module: Path) -> bool:
+        """As far as its runs have shown, and unless the module has been run by itself."""
+        return str(module) in self._files_used.get(script, ()) and not self.has_run(module)
 
     def record(self, request: ProfileScript, recordings: list[Recording]) -> list[Run]:
         """Puts a request's recordings in the history."""
@@ -146,6 +150,9 @@ class Runner:
             selection.show(
                 dataclasses.replace(
                     whole,
+                    kinds=detailed.kinds,
+                    sites=detailed.sites,
+                    site_shares=detailed.site_shares,
                     lanes=detailed.lanes,
                     links=detailed.links,
                     counters=detailed.counters,
@@ -177,6 +184,7 @@ class Runner:
         runs = self.record(request, recordings)
         for recording in recordings:
             workspace.log.note(headline(recording))
+            self._files_used[request.script.path].update(recording.sources)
         same = [
             run for run in runs if before and (run.script, run.name) == (before.script, before.name)
         ]
@@ -188,6 +196,8 @@ class Runner:
         if isinstance(error, Stopped):
             self._workspace.log.note("Stopped")
             return
+        if request and error.span:
+            self._files_used[request.script.path].add(error.span.file)
         self._workspace.log.error(error)
         self.failed.emit(error, request)
 

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import ast
 import bisect
 import builtins
 import keyword
 import re
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from ..engine.source import Span
+
 BRACKETS = {"(": ")", "[": "]", "{": "}"}
 _OPENERS = {closer: opener for opener, closer in BRACKETS.items()}
 _BRACKET = re.compile(r"[][(){}]")
 _REACH = 20_000  # characters searched for a matching bracket
+_LONGEST_PARSED = 100_000
 _QUOTED = r""""(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?"""
 _WORD = re.compile(
     r"(?P<number>(?<![\w.])\.?\d(?:[eE][-+]|[\w.])*)|(?P<name>[@#]?[^\W\d]\w*)(?P<call>\()?"
@@ -57,6 +62,20 @@ def language_of(path: Path) -> Language | None:
     if path.suffix in (".py", ".pyi", ".toml"):
         return PYTHON
     return C if path.suffix in (".cl", ".c", ".h", ".cpp", ".cu") else None
+
+
+def syntax_error(text: str) -> tuple[Span | None, str]:
+    """Python's first complaint, if it has one. A text too long to parse in a moment has none."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse(text if len(text) <= _LONGEST_PARSED else "")
+    except SyntaxError as error:
+        if error.lineno:
+            start, end = max((error.offset or 1) - 1, 0), max((error.end_offset or 1) - 1, 0)
+            return Span("", error.lineno, start, error.end_lineno or error.lineno, end), error.msg
+    except (ValueError, RecursionError, MemoryError):
+        pass  # running it explains these
+    return None, ""
 
 
 class Token(NamedTuple):

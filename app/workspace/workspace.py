@@ -183,7 +183,7 @@ class Workspace:
             if not recordings:
                 self.log.error(LanescopeError(f"{path}: it holds no recording"))
                 return
-            runs = [self.history.add(recording, path) for recording in recordings]
+            runs = self.history.add_opened(recordings, path)
             self.log.note(f"Opened {path.name}: {headline(recordings[0])}")
             self.show_run(runs[0])
             self.file_opened.emit(path)
@@ -194,12 +194,16 @@ class Workspace:
         document, script = self.documents.current, self.script
         if document is None:
             script = script if any(self.documents) else None
-        elif document.path.suffix == ".py":
+        elif schedules.script_of(document.path) or self._is_script(document.path):
             script = schedules.script_of(document.path) or document.path
         if script != self.script:
             self.script = script
             self.settings_changed.emit()
             self._show_latest_run()
+
+    def _is_script(self, path: Path) -> bool:
+        """A module that the script imports is none: F5 in it runs that script again."""
+        return path.suffix == ".py" and not (self.script and self.runner.imports(self.script, path))
 
     def _show_latest_run(self) -> None:
         """Turning to another script brings its last profile back."""

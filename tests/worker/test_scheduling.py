@@ -1,10 +1,8 @@
-import sys
 import textwrap
 from pathlib import Path
 
 import pytest
 from lanescope.engine.errors import LanescopeError
-from lanescope.halide import internal
 from lanescope.worker.messages import Context
 from lanescope.worker.requests import ProfileScript
 from lanescope.worker.scheduling import DraftSchedule, FindDirectives
@@ -33,11 +31,8 @@ build(True).realize([8, 4])
 
 
 @pytest.fixture(autouse=True)
-def _undo_what_a_worker_would_keep(monkeypatch, tmp_path):
+def _keep_the_folder(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "dont_write_bytecode", sys.dont_write_bytecode)
-    # Other tests in this process rely on the language's names and generators.
-    monkeypatch.setattr(internal, "forget_scripts", lambda: None)
 
 
 def request(text):

@@ -57,6 +57,7 @@ class TextEdit(QPlainTextEdit):
         self.blockCountChanged.connect(self._place_gutter)
         self.updateRequest.connect(self._update_gutter)
         self.cursorPositionChanged.connect(self._cursor_timer.start)
+        self.selectionChanged.connect(self._cursor_timer.start)
         self.textChanged.connect(self._cursor_timer.start)
         theme.events().changed.connect(self._restyle)
         self._restyle()
@@ -222,7 +223,7 @@ class TextEdit(QPlainTextEdit):
         line = self.textCursor()
         line.clearSelection()
         self.mark("line", [line], QColor(colours.stripe))
-        brackets = self._brackets_at_cursor()
+        brackets = [] if self.textCursor().hasSelection() else self._brackets_at_cursor()
         colour = colours.accent if len(brackets) == 2 else colours.error
         starts = [to_qt(document, *self.lexer.position(place)) for place in brackets]
         cursors = [cursor_between(document, start, start + 1) for start in starts]

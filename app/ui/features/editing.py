@@ -12,10 +12,14 @@ from ...worker.client import Job
 from ...worker.vocabulary import ReadVocabulary, Vocabulary
 from ..editor import commands
 from ..editor.assistant import Assistant
-from ..editor.page import Page
+from ..editor.page import DocumentPage, Page
+from ..editor.positions import from_qt
+from ..widgets import label
 
 if TYPE_CHECKING:
     from ..window import MainWindow
+
+_LINE_ENDS = {"\n": "LF", "\r\n": "CRLF", "\r": "CR"}
 
 
 class Editing:
@@ -24,6 +28,10 @@ class Editing:
         self.vocabulary: Vocabulary = {}
         self._has_asked = False
         self._editors.page_added.connect(self._equip)
+        self._editors.currentChanged.connect(lambda _: self._show_position())
+        self.position = label(muted=True)
+        self.position.setContentsMargins(12, 0, 6, 0)
+        window.statusBar().addPermanentWidget(self.position)
         add, separate = self._add, window.menus["Edit"].addSeparator
         add("&Undo", "Ctrl+Z", lambda page: page.editor.undo())
         add("&Redo", "Ctrl+Shift+Z; Ctrl+Y", lambda page: page.editor.redo())
@@ -70,10 +78,20 @@ class Editing:
 
     def _equip(self, page: Page) -> None:
         Assistant(page.editor, self.vocabulary)
+        page.editor.cursorPositionChanged.connect(self._show_position)
         if not self._has_asked:
             self._has_asked = True
             worker = self._window.workspace.worker
             worker.submit_when_warm(Job(ReadVocabulary(), self.vocabulary.update, self._ask_again))
+
+    def _show_position(self) -> None:
+        page, parts = self._editors.page, []
+        if page:
+            line, column = from_qt(page.editor.document(), page.editor.textCursor().position())
+            parts.append(f"Line {line}, column {column + 1}")
+        if isinstance(page, DocumentPage):
+            parts += [page.document.encoding.upper(), _LINE_ENDS[page.document.line_end]]
+        self.position.setText("    ".join(parts))
 
     def _ask_again(self, _: Exception) -> None:
         self._has_asked = False

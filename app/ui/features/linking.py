@@ -14,6 +14,7 @@ from ...engine.errors import LanescopeError
 from ...engine.source import Span
 from ...worker.requests import ProfileScript
 from ...workspace.locations import TextMap, line_shares, sites_at, text_map
+from ...workspace.syntax import syntax_error
 from .. import theme
 from ..editor.gutter import Share
 from ..editor.page import Page
@@ -33,6 +34,7 @@ class Linking:
         self._selection = selection = window.workspace.selection
         self._after_edit = one_shot(window, 150, self._redraw)
         self._after_move = one_shot(window, 60, self.select_at_cursor)
+        self._after_pause = one_shot(window, 900, self._check_syntax)
         self._error: tuple[LanescopeError, ProfileScript | None] | None = None
 
         window.menus["Edit"].addSeparator()
@@ -46,6 +48,7 @@ class Linking:
         self._editors.currentChanged.connect(lambda _: self._redraw())
         theme.events().changed.connect(self._after_edit.start)
         self._workspace.runner.started.connect(lambda _: self._clear_errors())
+        self._workspace.runner.finished.connect(lambda _: self._reveal_hottest())
         self._workspace.runner.failed.connect(self._show_error)
 
     def go_to(self, span: Span, recorded: str | None) -> Page | None:
@@ -80,6 +83,7 @@ class Linking:
 
     def _watch(self, page: Page) -> None:
         page.editor.textChanged.connect(self._after_edit.start)
+        page.editor.textChanged.connect(self._after_pause.start)
         page.editor.cursorPositionChanged.connect(self._after_move.start)
         page.editor.menu_about_to_show.connect(self._extend_menu)
         page.editor.textChanged.connect(partial(self._clear_edited_error, page))
@@ -97,6 +101,13 @@ class Linking:
         if page := self._editors.page:
             page.editor.set_shares(self._shares_for(page))
             self._mark_sites(page)
+
+    def _reveal_hottest(self) -> None:
+        """Only in a file that the user has not yet moved in."""
+        if page := self._editors.page:
+            editor, shares = page.editor, page.editor.gutter.shares
+            if shares and editor.textCursor().atStart() and not editor.verticalScrollBar().value():
+                editor.reveal_line(max(shares, key=lambda line: shares[line].share))
 
     def _shares_for(self, page: Page) -> dict[int, Share]:
         recording, mapping = self._selection.recording, self._map_for(page)
@@ -167,6 +178,14 @@ class Linking:
         if current is not None and (span := _carry(error.span, self._text_at_error(), current)):
             self._editors.show_file(path).show_error(error, span)
 
+    def _check_syntax(self) -> None:
+        """Underlines what Python cannot read, unless the last run's error is still on show."""
+        page = self._editors.page
+        if page is None or page.path.suffix != ".py":
+            return
+        if page.problem.isHidden() or page.editor.error_line() is None:
+            page.editor.show_error(*syntax_error(page.editor.text))
+
     def _text_at_error(self) -> str | None:
         assert self._error
         error, request = self._error
@@ -184,7 +203,7 @@ class Linking:
 
     def _clear_edited_error(self, page: Page) -> None:
         if page.editor.error_line() == page.editor.textCursor().blockNumber() + 1:
-            page.editor.show_error(None)
+            page.clear_error()
 
 
 def _carry(span: Span, recorded: str | None, current: str) -> Span | None:

@@ -10,7 +10,7 @@ from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QMenu, QWidget
 
 from ...workspace.runner import headline
-from ..widgets import label
+from ..widgets import ElidedLabel
 from ..workbench import Deferred
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Results(QObject):
         window.add_pane("Tables", self._tables, "bottom", "Alt+6")
         window.add_pane("Compare", self._compare, "bottom", "Alt+7")
 
-        self.headline = label()
+        self.headline = ElidedLabel()
         self.headline.setContentsMargins(0, 0, 6, 0)
         window.toolbar.addWidget(self.headline)
         self._selection.recording_changed.connect(self._follow_recording)
@@ -45,7 +45,7 @@ class Results(QObject):
 
     def _follow_recording(self) -> None:
         recording = self._selection.recording
-        self.headline.setText(headline(recording)[:100] if recording else "")
+        self.headline.setText(headline(recording) if recording else "")
         findings = len(recording.findings) if recording else 0
         title = f"Findings ({findings})" if findings else "Findings"
         self._window.workbench.panes["Findings"].setWindowTitle(title)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QComboBox, QProgressBar, QSizePolicy, QWidget
+from PySide6.QtWidgets import QComboBox, QProgressBar
 
 from ...profiler.targets import TARGETS
 from ..settings_dialog import TARGET_TIPS, SettingsDialog
@@ -24,7 +24,13 @@ class Running:
         self._run.setIconText("Run && Profile")
         self._stop = add("&Stop", "Shift+F5", workspace.tasks.stop_all, icon_name="stop")
         window.menus["Run"].addSeparator()
-        self._live = add("&Live: Profile on Save", "Ctrl+Shift+L", self._set_live, checked=False)
+        self._live = add(
+            "&Live: Profile on Save",
+            "Ctrl+Shift+L",
+            self._set_live,
+            icon_name="live",
+            checked=False,
+        )
         self._live.setIconText("Live")
         self._settings = add("Run S&ettings…", "Ctrl+,", self.edit_settings, icon_name="settings")
         self._settings.setIconText("Settings")
@@ -40,15 +46,12 @@ class Running:
         toolbar.addWidget(self.target)
         self.end_of_pickers: QAction = toolbar.addSeparator()
         toolbar.addActions([self._settings, self._live])
-        spacer = QWidget()
-        spacer.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
-        toolbar.addWidget(spacer)
 
         self.activity = label()
         self.progress = QProgressBar(textVisible=False)
         self.progress.setFixedSize(140, 8)
-        window.statusBar().addPermanentWidget(self.activity)
-        window.statusBar().addPermanentWidget(self.progress)
+        window.statusBar().insertPermanentWidget(0, self.activity)
+        window.statusBar().insertPermanentWidget(1, self.progress)
         # An animated bar takes time from the pipeline that is being measured, so it comes late.
         self._bar_timer = one_shot(window, 700, self.progress.show)
 

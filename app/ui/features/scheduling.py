@@ -102,8 +102,9 @@ class Scheduling:
 
     def _fill_picker(self) -> None:
         script = self._workspace.script
-        for control in (self.picker, *self._actions):
-            control.setEnabled(script is not None)
+        self.picker.setEnabled(script is not None)
+        for action in self._actions:
+            action.setEnabled(script is not None)
         chosen = self._workspace.settings_of(script).schedule if script else ""
         names = schedules.schedule_names(script) if script else []
         self.picker.clear()
@@ -227,8 +228,8 @@ class DirectiveMenu(QMenu):
         self.status.setVisible(not self._groups)
 
     def _add_group(self, title: str) -> QMenu:
-        if self._loop:
-            self.insertSection(self.status, title)
+        if self._loop or title == "Compute":
+            self.insertSeparator(self.status)
             return self
         group = QMenu(title, self)
         self.insertMenu(self.status, group)

@@ -89,6 +89,14 @@ def test_brackets_match_across_strings_and_colours_follow_the_theme(ide):
     assert not ide.page.document.text.count("\u2029")
 
 
+def test_a_syntax_error_is_underlined_until_it_is_mended(ide):
+    ide.open("é = 1\nf(é)\n")
+    ide.replace("f(é", "f(é é")
+    ide.wait(lambda: ide.editor.marked_text("error") == ["é é"])
+    ide.replace("é é", "é, é")
+    ide.wait(lambda: ide.editor.marked_text("error") == [])
+
+
 def test_completion_and_signature_help(ide):
     ide.open(SMOOTH)
     ide.window.feature(Editing).vocabulary.update(ReadVocabulary().perform(None))

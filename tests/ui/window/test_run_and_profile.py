@@ -119,6 +119,17 @@ def test_a_failure_gives_a_message_and_leaves_the_rest(ide, fault, message, unde
     assert ide.window.workbench.panes["Parallel Analysis"].is_in_front
 
 
+def test_f5_in_an_imported_module_runs_its_script_with_the_unsaved_text(ide):
+    (ide.folder / "sizes.py").write_text("WIDTH = 256 // 0\n")
+    path = ide.open("from sizes import WIDTH\n" + SMOOTH.replace("[256,", "[WIDTH,"))
+    ide.press("F5")
+    ide.settle()
+    assert (ide.page.path.name, ide.editor.marked_text("error")) == ("sizes.py", ["256 // 0"])
+    ide.replace("// 0", "// 2")
+    assert ide.profile().images["pairs"].shape == (64, 128)
+    assert ide.workspace.script == path
+
+
 def test_stop_ends_a_script_that_prints_for_ever(ide):
     ide.open("while True: print('again')")
     ide.press("F5")

@@ -1,0 +1,206 @@
+"""Times the IDE's window: start-up, F5, stalls of the event loop, and memory over many runs.
+
+    xvfb-run -s "-screen 0 1920x1080x24" python benchmarks/window.py [start] [f5] [stalls] [memory]
+
+It keeps its own saved state and its own cache of compiled code, in a temporary folder.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from lanescope.profiler.machine import machine_facts
+from lanescope.ui.app import open_window
+from lanescope.ui.window import MainWindow
+from lanescope.worker.scripts import resident_bytes
+from lanescope.workspace.examples import EXAMPLES
+from PySide6.QtCore import QEvent, QEventLoop, Qt, QTimer
+from PySide6.QtWidgets import QApplication
+
+# The real command, which says when its window has first been painted.
+LAUNCH = """
+import os, sys
+from lanescope.cli import main
+from lanescope.ui.window import MainWindow
+from PySide6.QtCore import QTimer
+
+def painted(window, event):
+    QTimer.singleShot(0, lambda: (print(flush=True), os._exit(0)))
+
+MainWindow.paintEvent = painted
+main()
+"""
+
+
+class Driver:
+    """The real window on blur, with a timer that notices when the event loop is held up."""
+
+    def __init__(self) -> None:
+        self.window: MainWindow = open_window(EXAMPLES / "blur.py")
+        self.workspace = self.window.workspace
+        self.longest_gap = 0.0
+        self._last_tick = time.perf_counter()
+        self._edits = 0
+        self._timeline: Any = self.window.show_pane("Parallel Analysis")
+        self._ticks = QTimer(interval=10, timerType=Qt.TimerType.PreciseTimer)
+        self._ticks.timeout.connect(self._tick)
+        self._ticks.start()
+        self.wait(lambda: self.workspace.worker.process_id and self.workspace.worker.is_idle)
+
+    def wait(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
+            QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)  # as exec() would
+
+    def pause(self, seconds: float) -> None:
+        end = time.perf_counter() + seconds
+        self.wait(lambda: time.perf_counter() > end)
+
+    def edit(self) -> None:
+        """Changes the algorithm, so that no compiled code can be reused."""
+        self._edits += 1
+        document = self.workspace.documents.current
+        assert document
+        original = (EXAMPLES / "blur.py").read_text()
+        document.replace(original.replace("y]) // 3", f"y] + {self._edits}) // 3"))
+
+    def until_drawn(self, begin: Callable[[], object]) -> float:
+        """The seconds from `begin` until a new recording's timeline has been painted."""
+        before, started = self.workspace.selection.recording, time.perf_counter()
+        begin()
+        self.wait(lambda: not self.workspace.tasks.active)
+        if self.workspace.selection.recording is before:
+            sys.exit("the run failed: try it in the IDE")
+        self.wait(lambda: self._timeline.is_ready)
+        self.window.repaint()
+        return time.perf_counter() - started
+
+    def profile(self) -> float:
+        return self.until_drawn(self.window.commands["Run & Profile"].trigger)
+
+    def _tick(self) -> None:
+        now = time.perf_counter()
+        self.longest_gap, self._last_tick = max(self.longest_gap, now - self._last_tick), now
+
+
+def spread(seconds: list[float]) -> str:
+    return f"median {statistics.median(seconds):.2f} s, {min(seconds):.2f} to {max(seconds):.2f} s"
+
+
+def time_start() -> None:
+    for title, arguments in (("the welcome page", []), ("blur.py", [str(EXAMPLES / "blur.py")])):
+        seconds = []
+        for _ in range(5):
+            started = time.perf_counter()
+            command = [sys.executable, "-c", LAUNCH, *arguments]
+            with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+                assert process.stdout
+                if not process.stdout.readline():
+                    sys.exit("the window did not open")
+                seconds.append(time.perf_counter() - started)
+        print(f"Launch to the first paint of {title} (target 1 s): {spread(seconds)}")
+
+
+def time_f5(driver: Driver) -> None:
+    seconds = []
+    for _ in range(11):
+        driver.edit()
+        driver.pause(0.4)
+        seconds.append(driver.profile())
+    print(f"F5 to a timeline, the session's first: {seconds[0]:.2f} s")
+    print(f"F5 to a timeline, after each of 10 edits (target 0.5 s): {spread(seconds[1:])}")
+
+
+def time_stalls(driver: Driver, folder: Path) -> None:
+    workspace, script = driver.workspace, driver.workspace.script
+    assert script
+    trace, flood = folder / "trace.json", folder / "flood.py"
+    events = [
+        {"ph": "X", "name": f"block {n % 50}", "ts": n, "dur": 7, "pid": 1, "tid": n % 8}
+        for n in range(1_000_000)
+    ]
+    trace.write_text(json.dumps(events))
+    del events
+    flood.write_text("while True: print('a line of output')")
+
+    def profile_on(target: str) -> None:
+        workspace.change_settings(script, target=target)
+        driver.profile()
+        workspace.change_settings(script, target="cpu")
+
+    def print_without_end() -> None:
+        workspace.runner.run(flood)
+        driver.window.show_pane("Console")
+        driver.pause(2)
+        workspace.tasks.stop_all()
+        driver.window.show_pane("Parallel Analysis")
+
+    work: dict[str, Callable[[], object]] = {
+        "running blur on cpu": lambda: profile_on("cpu"),
+        "running blur on sim": lambda: profile_on("sim:zen3"),
+        "loading a trace of 1 M events": lambda: driver.until_drawn(lambda: workspace.open(trace)),
+        "a script prints without end": print_without_end,
+    }
+    for title, do in work.items():
+        driver.pause(0.1)
+        driver.longest_gap = 0
+        do()
+        driver.pause(1)  # the history is written meanwhile
+        print(f"Longest stall while {title} (target 100 ms): {driver.longest_gap * 1e3:.0f} ms")
+
+
+def watch_memory(driver: Driver, runs: int) -> None:
+    assert driver.workspace.script
+    driver.workspace.change_settings(driver.workspace.script, runs=10)
+    print("Resident MB, the highest in each stretch of runs:\n  runs  window  worker")
+    window = worker = 0
+    for number in range(1, runs + 1):
+        driver.edit()
+        driver.profile()
+        window = max(window, resident_bytes(os.getpid()))
+        worker = max(worker, resident_bytes(driver.workspace.worker.process_id or 0))
+        if number % max(runs // 10, 1) == 0:
+            print(f"{number:6} {window / 1e6:7.0f} {worker / 1e6:7.0f}", flush=True)
+            window = worker = 0
+
+
+def main() -> None:
+    parts = ["start", "f5", "stalls", "memory"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=parts, help=f"any of {', '.join(parts)}")
+    parser.add_argument("--runs", type=int, default=500, help="for the memory part")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(parts):
+        parser.error(f"there is no part called {min(unknown)}")
+    print(*machine_facts().values(), sep=", ")
+    application = QApplication(["lanescope"])  # now, or Xvfb would restart between launches
+    with tempfile.TemporaryDirectory() as name:
+        for variable in ("XDG_STATE_HOME", "XDG_DATA_HOME", "LANESCOPE_CACHE_DIR"):
+            os.environ[variable] = f"{name}/{variable}"
+        if "start" in options.parts:
+            time_start()
+        if options.parts == ["start"]:
+            return
+        driver = Driver()
+        if "f5" in options.parts:
+            time_f5(driver)
+        if "stalls" in options.parts:
+            time_stalls(driver, Path(name))
+        if "memory" in options.parts:
+            watch_memory(driver, options.runs)
+        driver.window.shut_down()
+        application.quit()
+
+
+if __name__ == "__main__":
+    main()
