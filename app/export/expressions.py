@@ -62,7 +62,8 @@ class ExpressionWriter:
         order = list(postorder(plain))
         uses = Counter([*plain, *(arg for expr in order for arg in expr.args)])
         labels = _names_in_script(roots)
-        self._texts = texts = {}
+        texts = self._texts
+        texts.clear()
         for expr in order:
             text = self._node(expr)
             for arg in sorted(expr.args, key=lambda arg: -len(texts[arg].text)):

@@ -3,7 +3,15 @@
 from __future__ import annotations
 
 from ..engine.ir.expr import Op, const, postorder
-from ..engine.ir.pipeline import OUTERMOST, Definition, FuncDef, Image, ReductionVar, Shape
+from ..engine.ir.pipeline import (
+    OUTERMOST,
+    Definition,
+    FuncDef,
+    Image,
+    Parameter,
+    ReductionVar,
+    Shape,
+)
 from ..engine.ir.types import I32
 from .capture import Measured
 from .dialect import BufferSpec, Dialect, Names, Written
@@ -168,7 +176,12 @@ class PipelineText:
 def identifiers(measured: Measured) -> Names:
     """Those of the images also name their data files."""
     pipeline, names = measured.pipeline, Names()
-    for thing in (*pipeline.inputs, *pipeline.params, *pipeline.funcs):
+    things: list[Image | Parameter | FuncDef] = [
+        *pipeline.inputs,
+        *pipeline.params,
+        *pipeline.funcs,
+    ]
+    for thing in things:
         names.give(thing, thing.name)
     for func in pipeline.outputs:
         for index, image in enumerate(func.outputs):

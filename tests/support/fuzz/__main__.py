@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 from tests.support.fuzz.cases import case
-from tests.support.fuzz.judge import DISAGREEMENT, Judge
+from tests.support.fuzz.judge import OF_THE_ALGORITHM, Judge
 from tests.support.fuzz.shrink import case_in, shrink, stand_alone
 
 
@@ -57,7 +57,7 @@ def main():
             totals[verdict.status] += 1
             kinds[verdict[:2]] += 1
             examples.setdefault(verdict[:2], name)
-            is_repeat = verdict.kind == DISAGREEMENT and judge.algorithm == reported
+            is_repeat = verdict.kind in OF_THE_ALGORITHM and judge.algorithm == reported
             if verdict.status == "failed" and not is_repeat:
                 reported = judge.algorithm
                 path = arguments.out / f"{Path(name).stem}.py"

@@ -10,6 +10,8 @@ from tests.support.fuzz.model import unscheduled
 
 SAMPLE = 40  # Halide is given one in this many of the schedules that pass
 DISAGREEMENT = "the reference differs from Halide"
+GREEDY_ALGORITHM = "the algorithm needs more input than under Halide"
+OF_THE_ALGORITHM = (DISAGREEMENT, GREEDY_ALGORITHM)
 
 
 class Verdict(NamedTuple):
@@ -93,7 +95,7 @@ class Judge:
         if suspect is not None and suspect != verdict.kind and "Halide" not in suspect:
             return Verdict("skipped", "another kind")
         sampled = self.thorough or zlib.crc32(script.encode()) % SAMPLE == 0
-        if verdict.status == "passed" and (suspect == DISAGREEMENT or not (sampled or suspect)):
+        if verdict.status == "passed" and (suspect in OF_THE_ALGORITHM or not (sampled or suspect)):
             return self.doubt() or verdict
         return self.second_opinion(script, ours, verdict)
 
@@ -107,6 +109,8 @@ class Judge:
             return Verdict("skipped", kind, plain.message)
         if wrong := difference(self.expected.results, plain.results):
             return Verdict("failed", DISAGREEMENT, wrong)
+        if excess := _excess(self.expected.regions, plain.regions):
+            return Verdict("failed", GREEDY_ALGORITHM, excess)
         return None
 
     def second_opinion(self, script, ours, verdict):
