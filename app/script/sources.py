@@ -18,6 +18,7 @@ from ..engine.files import cannot_read
 from ..engine.source import Span
 
 _CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".h", ".hpp")
+_PROFILE_SUFFIXES = (".lanes", ".json", ".json.gz")
 
 
 class Sources(MetaPathFinder):
@@ -104,6 +105,10 @@ def _read(path: str) -> str:
         raise LanescopeError(
             f"{path}: C++ sources do not open",
             remedy="Port the pipeline to Halide's Python API, as the manual shows.",
+        )
+    if path.endswith(_PROFILE_SUFFIXES):
+        raise LanescopeError(
+            f"{path}: this is a profile, not a script", remedy="Open it with `lanescope report`."
         )
     try:
         data = re.sub(rb"\r\n?", b"\n", Path(path).read_bytes())

@@ -65,6 +65,7 @@ def test_a_fault_in_the_script_is_one_short_message(script, capsys):
     [
         ("absent.py", 1, "absent.py"),
         ("blur.cpp", 1, "C++"),
+        ("blur.lanes", 1, "lanescope report"),
         ("blur.py --pipeline sharpen", 1, "Choose from blur"),
         ("blur.py --target gpu", 2, "Choose from cpu"),
         ("blur.py --runs 0", 2, "--runs"),

@@ -107,6 +107,10 @@ class _Prober:
             if is_parallel(stmt):
                 return self._parallel(stmt, place)
             place = place._replace(in_loop=True)
+        if isinstance(stmt, Store) and place.open:
+            scope, func = self.scopes[place.open[-1]], stmt.writes[0].storage.func
+            if func and func != scope.func:  # `compute_with` has fused its loops with this one's
+                scope.merged.setdefault(func, Site(stmt.site.span, func, func))
         return self._inside(stmt, place)
 
     def _inside(self, stmt: Stmt, place: _Place) -> Stmt:

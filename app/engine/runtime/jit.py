@@ -80,7 +80,10 @@ def _linker() -> llvm.LLJIT:
     for name in _SUPPORT_LIBRARIES:
         with contextlib.suppress(OSError):
             ctypes.CDLL(name, ctypes.RTLD_GLOBAL)
-    return keep_for_ever(llvm.create_lljit_compiler(_new_machine(host_isa()), suppress_errors=True))
+    # The older linker maps code and constants apart, and aborts if they land over 2 GiB apart.
+    machine = _new_machine(host_isa())
+    linker = llvm.create_lljit_compiler(machine, use_jit_link=True, suppress_errors=True)
+    return keep_for_ever(linker)
 
 
 def keep_for_ever(resource: llvm.ffi.ObjectRef) -> llvm.ffi.ObjectRef:

@@ -48,6 +48,8 @@ def fill_counts(
         if func.inlined:
             uses = func.evaluations.items()
             row.points_computed = sum(n * counts[Tally("stores", *stage)] for stage, n in uses)
+            # Its box may be mostly gaps, as under a stride or a look-up, or may have no bounds.
+            row.points_needed = min(func.points_needed, row.points_computed) or None
         else:
             row.points_computed = counts[Tally("stores", func.name, 0)]
         row.allocations = row.peak_bytes = 0

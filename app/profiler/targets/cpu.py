@@ -34,6 +34,7 @@ from .base import Call, Recorder, Target
 
 _SAMPLING_SECONDS = 0.07, 2.0  # half the time of the timed runs, within these limits
 _NOTABLE_OVERHEAD = 0.15
+_FEW_SAMPLES = 100
 
 
 class CpuTarget(Target):
@@ -153,6 +154,8 @@ class CpuRecorder(Recorder):
                 )
         if samples:
             facts["samples"] = f"{samples.hits.sum():,} from further runs, by {samples.method}"
+            if samples.hits.sum() < _FEW_SAMPLES:
+                notes.append(f"Shares are rough: they rest on {samples.hits.sum()} samples.")
         else:
             notes.append(
                 "No samples could be taken. Shares come from the timeline, and include the Funcs"

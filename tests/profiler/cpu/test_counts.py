@@ -51,6 +51,13 @@ def test_a_tail_counts_as_it_runs(tail, points):
     assert rows_of(f.vectorize(x, 8, tail), [19])["f"].points_computed == points
 
 
+def test_an_inlined_func_needs_no_more_points_than_it_computes():
+    sparse, f = hl.Func("sparse"), hl.Func("f")
+    sparse[x] = x * x
+    f[x] = sparse[100 * x]
+    assert rows_of(f, [10])["sparse"].points_needed == 10
+
+
 def test_work_that_depends_on_the_data_is_counted():
     values = np.random.default_rng(3).integers(0, 100, 500).astype(np.int32)
     image = hl.Buffer(values)

@@ -98,6 +98,19 @@ def test_short_productions_are_merged_and_say_so(shortest):
     assert "too short to time" in kind.note
 
 
+def test_funcs_with_fused_loops_both_have_blocks():
+    first, second, total = hl.Func("first"), hl.Func("second"), hl.Func("total")
+    first[x, y] = hl.sqrt(hl.f32(x + y))
+    second[x, y] = hl.sqrt(hl.f32(x * y))
+    total[x, y] = first[x, y] + second[x, y]
+    first.compute_root().parallel(y)
+    second.compute_root().parallel(y).compute_with(first, y)
+    recording = record(total, (2000, 12))
+    drawn = [recording.kinds[kind] for lane in recording.lanes for kind in lane.kinds]
+    funcs = [recording.sites[kind.site].func for kind in drawn]
+    assert min(funcs.count("first"), funcs.count("second")) >= 12
+
+
 def test_short_tasks_are_merged_and_counted(shortest):
     shortest(math.inf)
     recording = record(two_stages()[1].parallel(y), (8, 5000))
