@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import builtins
 import dataclasses
-import importlib
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -52,6 +50,7 @@ def profile_script(
 
                 stack.enter_context(applying(Path(os.path.abspath(schedule)), options.pipeline))
             options.progress(RUNNING, None)
+            stack.enter_context(script.importing())
             namespace = script.execute()
             if not session.names and not session.target.uses_real_halide:
                 from ..halide.generator_run import run_generators
@@ -75,7 +74,12 @@ def run_script(
     `around` is held while it runs, and `then` gets the globals, both in the script's environment.
     """
     script = _Script(path, args, unsaved or {})
-    with script.environment(real_halide), script.explained(), around or nullcontext():
+    with (
+        script.environment(real_halide),
+        script.explained(),
+        around or nullcontext(),
+        script.importing(),
+    ):
         namespace = script.execute()
         if then is not None:
             then(namespace)
@@ -92,21 +96,17 @@ class _Script:
 
     @contextmanager
     def environment(self, real_halide: bool) -> Iterator[None]:
-        argv, path, main = sys.argv, sys.path[:], sys.modules["__main__"]
-        with ExitStack() as stack:
-            if not real_halide:
-                stack.enter_context(_our_halide())
-            stack.enter_context(self._sources.cached())
-            importlib.invalidate_caches()
+        argv, main = sys.argv, sys.modules["__main__"]
+        with nullcontext() if real_halide else _our_halide(), self._sources.cached():
             sys.argv, sys.modules["__main__"] = list(self._argv), self._main
-            sys.path.insert(0, self._sources.folder)
-            sys.meta_path.insert(sys.meta_path.index(PathFinder), self._sources)
             try:
                 yield
             finally:
-                sys.argv, sys.path[:], sys.modules["__main__"] = argv, path, main
-                if self._sources in sys.meta_path:
-                    sys.meta_path.remove(self._sources)
+                sys.argv, sys.modules["__main__"] = argv, main
+
+    def importing(self) -> AbstractContextManager[None]:
+        """Narrower than `environment`, so that our own late imports meet no neighbours."""
+        return self._sources.importable()
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -118,15 +118,26 @@ class _Script:
     def execute(self) -> dict[str, Any]:
         code, namespace = self._sources.compile(self._file), vars(self._main)
         former_threads, streams = set(threading.enumerate()), (sys.stdout, sys.stderr)
+        process = os.getpid()
         try:
             exec(code, namespace)
+            _end_if_forked(process, None)
         except SystemExit as end:
+            _end_if_forked(process, end.code)
             if end.code not in (None, 0):
                 raise
         finally:
             sys.stdout, sys.stderr = streams
         _await_threads(former_threads)
         return namespace
+
+
+def _end_if_forked(process: int, status: object) -> None:
+    """A child of the script that runs off its end must not go on to write a report."""
+    if os.getpid() != process:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status if isinstance(status, int) else status is not None)
 
 
 def _await_threads(former: set[threading.Thread]) -> None:

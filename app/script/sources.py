@@ -6,6 +6,7 @@ import importlib.util
 import linecache
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.abc import MetaPathFinder
@@ -26,6 +27,7 @@ class Sources(MetaPathFinder):
 
     def __init__(self, script: Path, unsaved: Mapping[str, str] | Mapping[Path, str]) -> None:
         self.folder = os.path.dirname(os.path.realpath(script))
+        self._stem = script.stem
         self._given = {
             os.path.abspath(path): re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
             for path, text in unsaved.items()
@@ -43,6 +45,28 @@ class Sources(MetaPathFinder):
         finally:
             for path in self._given:
                 linecache.cache.pop(path, None)
+
+    @contextmanager
+    def importable(self) -> Iterator[None]:
+        """Meanwhile the neighbours can be imported, even one named as a module that we use."""
+        path, hidden = sys.path[:], {name: sys.modules.pop(name) for name in self._name_clashes()}
+        importlib.invalidate_caches()
+        sys.path.insert(0, self.folder)
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
+        try:
+            yield
+        finally:
+            sys.path[:] = path
+            sys.modules.update(hidden)
+            if self in sys.meta_path:
+                sys.meta_path.remove(self)
+
+    def _name_clashes(self) -> Iterator[str]:
+        for file in Path(self.folder).glob("*.py"):
+            spec = getattr(sys.modules.get(file.stem), "__spec__", None)
+            is_other = spec is not None and spec.has_location and spec.origin != str(file)
+            if is_other and file.stem not in ("halide", "lanescope", "__main__", self._stem):
+                yield file.stem
 
     def compile(self, path: str) -> CodeType:
         text = self._unsaved.get(os.path.realpath(path))

@@ -1,3 +1,5 @@
+import os
+import statistics
 import sys
 
 import numpy as np
@@ -74,6 +76,20 @@ def test_it_waits_for_the_scripts_threads_but_not_for_idle_executors(write):
         "threading.Timer(0.05, done.append, [1]).start()\n"
     )
     assert run_script(path)["done"] == [1]
+
+
+def test_a_neighbour_may_have_the_name_of_a_module_that_we_use(write):
+    write("def mean(): return 'the neighbour'", "statistics.py")
+    assert run_script(write("import statistics\nx = statistics.mean()"))["x"] == "the neighbour"
+    assert sys.modules["statistics"] is statistics
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_forked_child_ends_with_the_script(write):
+    path = write(
+        "import os, sys\nif not (child := os.fork()): sys.exit(7)\nend = os.waitpid(child, 0)"
+    )
+    assert os.waitstatus_to_exitcode(run_script(path)["end"][1]) == 7
 
 
 def test_unsaved_text_stands_in_for_a_script_and_its_neighbour(write):
