@@ -10,7 +10,7 @@ from typing import NamedTuple
 from . import build
 from .build import as_int, make, maximum, minimum
 from .expr import Expr, Op, const, postorder
-from .linear import combine
+from .linear import combine, terms_of
 from .ranges import bounds, may_wrap
 from .stmt import Variable
 from .types import I32
@@ -58,8 +58,55 @@ class Scope:
     def interval(self, root: Expr) -> Interval:
         known = self._known
         for e in postorder((root.plain,), known, self._needs_operands):
-            known[e] = self._with_constant_bounds(e, _combine(e, [known[arg] for arg in e.args]))
+            known[e] = self._with_constant_bounds(e, self._from_operands(e))
         return known[root.plain]
+
+    def _from_operands(self, e: Expr) -> Interval:
+        parts = [self._known[arg] for arg in e.args]
+        if e.op is Op.SELECT and e.type is I32 and not parts[0].is_point:
+            parts[1] = self._given(e.args[0], e.args[1])
+            parts[2] = self._given(build.not_(e.args[0]), e.args[2])
+        found = _combine(e, parts)
+        if e.op is Op.LINEAR and (cancelled := self._cancelled(e)):
+            return intersection(found, self.interval(cancelled))
+        return found
+
+    def _moving(self, e: Expr) -> dict[Expr, int]:
+        terms = terms_of(e)[1].items()
+        return {atom: factor for atom, factor in terms if not atom.free.isdisjoint(self.variables)}
+
+    def _given(self, condition: Expr, arm: Expr) -> Interval:
+        """Where x > 0 holds, x - 1 is at least 0."""
+        found, moving = self._known[arm], self._moving(arm)
+        for limit in never_positive(condition):
+            for atom, factor in self._moving(limit).items():
+                if atom in moving and moving[atom] % factor == 0:
+                    times = moving[atom] // factor
+                    rest = combine((arm, 1), (limit, -times))
+                    if rest.op is Op.CONST:
+                        side = Interval(None, rest) if times > 0 else Interval(rest, None)
+                        found = intersection(found, side)
+        return found
+
+    def _cancelled(self, e: Expr) -> Expr | None:
+        """The same sum in a form where terms cancel: x - x % 4 is 4 * (x / 4)."""
+        moving = self._moving(e)
+        for atom, factor in moving.items() if len(moving) > 1 and not e.reads else ():
+            k = as_int(atom.args[1]) if atom.op in (Op.DIV, Op.MOD) else None
+            if k and atom.op is Op.MOD:
+                forms = [combine((atom.args[0], factor), (build.div(*atom.args), -k * factor))]
+            elif k and factor % k == 0:
+                times = factor // k
+                forms = [combine((atom.args[0], times), (build.mod(*atom.args), -times))]
+            elif atom.op in (Op.MIN, Op.MAX):
+                forms = [combine((arg, factor)) for arg in atom.args]
+            else:
+                continue
+            forms = [combine((e, 1), (atom, -factor), (form, 1)) for form in forms]
+            if any(len(self._moving(form)) < len(moving) - len(forms) + 1 for form in forms):
+                is_lower = (atom.op is Op.MIN) == (factor > 0)
+                return reduce(minimum if is_lower else maximum, forms)
+        return None
 
     def _needs_operands(self, e: Expr) -> bool:
         if e.op is Op.LOAD:
@@ -80,6 +127,17 @@ class Scope:
             found.low or (const(e.type, low) if is_narrow or low > I32.lowest // 2 else None),
             found.high or (const(e.type, high) if is_narrow or high < I32.highest // 2 else None),
         )
+
+
+def never_positive(condition: Expr) -> list[Expr]:
+    """Expressions that are at most zero wherever the condition holds."""
+    if condition.op is Op.AND:
+        return [limit for part in condition.args for limit in never_positive(part)]
+    if condition.op not in (Op.LT, Op.LE, Op.EQ) or condition.args[0].type is not I32:
+        return []
+    a, b = condition.plain.args
+    limits = [combine((a, 1), (b, -1), constant=int(condition.op is Op.LT))]
+    return [*limits, combine((a, -1), (b, 1))] if condition.op is Op.EQ else limits
 
 
 def _combine(e: Expr, parts: list[Interval]) -> Interval:
@@ -105,6 +163,14 @@ def _combine(e: Expr, parts: list[Interval]) -> Interval:
             return hull(parts[1], parts[2])
         ends = zip(parts[1], parts[2], strict=True)
         return Interval(*(_both(lambda x, y: build.select(condition, x, y), *end) for end in ends))
+    if op is Op.LT or op is Op.LE:
+        return _comparison(op, a, parts[1])
+    if op is Op.NOT:
+        return Interval(*(end and build.not_(end) for end in reversed(a)))
+    if (op is Op.OR or op is Op.XOR) and not e.type.is_bool:
+        limits = [limit for part in parts for limit in _span(part)]
+        if min(limits) >= 0 and max(limits) < math.inf:
+            return Interval(const(e.type, 0), const(e.type, 2 ** int(max(limits)).bit_length() - 1))
     if op is Op.CAST or op is Op.SATURATE:
         return _cast(e, a)
     if op is Op.MATH:
@@ -114,6 +180,15 @@ def _combine(e: Expr, parts: list[Interval]) -> Interval:
     if op in (Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.MOD, Op.SHL, Op.SHR, Op.AND):
         return _arithmetic(e, a, parts[1])
     return EVERYTHING
+
+
+def _comparison(op: Op, a: Interval, b: Interval) -> Interval:
+    (a_low, a_high), (b_low, b_high) = _span(a), _span(b)
+    if a.low is None or a.low.type.is_float:  # a NaN is in no interval
+        return EVERYTHING
+    if a_high < b_low + (op is Op.LE):
+        return Interval(build.TRUE, build.TRUE)
+    return Interval(build.FALSE, build.FALSE) if a_low >= b_high + (op is Op.LE) else EVERYTHING
 
 
 def _sum(e: Expr, parts: list[Interval]) -> Interval:
@@ -254,4 +329,5 @@ def _magnitude(e: Expr, parts: list[Interval]) -> Interval:
         return make(Op.ABSD, e.type, (x, y))
 
     farthest = _both(maximum, _both(distance, a.low, b.high), _both(distance, a.high, b.low))
-    return Interval(const(e.type, 0), farthest)
+    (a_low, a_high), (b_low, b_high) = _span(a), _span(b)
+    return Interval(const(e.type, max(0, a_low - b_high, b_low - a_high)), farthest)

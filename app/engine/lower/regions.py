@@ -13,7 +13,7 @@ from functools import reduce
 from ..errors import HalideError
 from ..ir.build import add, div, maximum, minimum, mul, sub
 from ..ir.expr import Expr, Op, const
-from ..ir.intervals import Interval, Scope, hull, intersection
+from ..ir.intervals import Interval, Scope, hull, intersection, never_positive
 from ..ir.linear import combine, from_terms, greatest_difference, lowest, terms_of
 from ..ir.pipeline import Bound
 from ..ir.ranges import bounds
@@ -60,7 +60,7 @@ class Footprint:
 
     def __init__(self, stage: Stage, ranges: Ranges) -> None:
         self.stage = stage
-        self._limits = [limit for c in stage.conditions for limit in _never_positive(c)]
+        self._limits = [limit for c in stage.conditions for limit in never_positive(c)]
         ranges = dict(ranges)
         for limit in self._limits:
             _narrow(ranges, limit)
@@ -89,15 +89,6 @@ class Footprint:
                         found, Interval(None, rest) if sign > 0 else Interval(rest, None)
                     )
         return found
-
-
-def _never_positive(condition: Expr) -> list[Expr]:
-    """Expressions that are at most zero wherever the condition holds."""
-    if condition.op not in (Op.LT, Op.LE, Op.EQ) or condition.args[0].type is not I32:
-        return []
-    a, b = condition.plain.args
-    limits = [combine((a, 1), (b, -1), constant=int(condition.op is Op.LT))]
-    return [*limits, combine((a, -1), (b, 1))] if condition.op is Op.EQ else limits
 
 
 def _narrow(ranges: Ranges, limit: Expr) -> None:

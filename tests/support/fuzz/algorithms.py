@@ -169,6 +169,9 @@ class _Writer:
         forms += [f"hl.min({v}, {k + 5})", f"hl.max({v}, {k})", f"hl.clamp({v}, {k}, {k + 9})"]
         forms += [f"{v} // 2 + 2 * ({v} % 2) - 1", f"hl.select({other} < {k}, {v} + 1, {v} - 2)"]
         forms += [f"{v} >> 1", f"hl.i32(hl.abs({v} - 3))", f"{v} * 3 // 2", f"{v} // -2"]
+        forms += [f"{v} - {v} % {n}", f"{v} + 1 - {v} // {n} * {n}", f"{v} - hl.min({v}, {k})"]
+        forms += [f"hl.select({v} > {k}, {v} - 1, {k})", f"hl.select({v} < 4, {v}, 7 - {v})"]
+        forms += [f"~hl.Expr({v})", f"hl.max({v}, {other}) - {v}", f"{v} % 8 ^ 3"]
         forms += [f"{v} + {name}" for name in self.offsets] * 2
         return rng.choice(forms)
 

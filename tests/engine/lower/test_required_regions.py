@@ -1,0 +1,51 @@
+"""Bounds must hold every read, and be tight enough for the programs that Halide accepts."""
+
+import lanescope.halide as hl
+import numpy as np
+import pytest
+
+from tests.support.reference import evaluating
+
+x = hl.Var("x")
+INDICES = {
+    "guarded below": (lambda: hl.select(x > 0, x - 1, 0), (0, 6)),
+    "guarded above": (lambda: hl.select((x < 7) & (x > 1), x + 1, 3), (3, 7)),
+    "arm never taken": (lambda: hl.select(x < 100, x, 1000), (0, 7)),
+    "rounded down": (lambda: x - x % 4, (0, 4)),
+    "remainder": (lambda: x - x // 3 * 3, (0, 2)),
+    "excess": (lambda: x - hl.min(x, 3), (0, 4)),
+    "complement": (lambda: ~hl.Expr(x), (-8, -1)),
+    "neighbour": (lambda: x ^ 1, (0, 7)),
+    "distance": (lambda: hl.i32(hl.abs(x - 10)), (3, 10)),
+}
+
+
+@pytest.mark.parametrize("name", INDICES)
+def test_an_index_needs_exactly_what_it_reads(name):
+    index, wanted = INDICES[name]
+    with evaluating():
+        read = np.array(hl.lambda_func(x, index()).realize([8]))
+    assert (read.min(), read.max()) == wanted
+    image = hl.ImageParam(hl.Int(32), 1)
+    hl.lambda_func(x, image[index()]).infer_input_bounds([8])
+    assert (image.get().dim(0).min(), image.get().dim(0).max()) == wanted
+
+
+def halvings(count):
+    level = hl.lambda_func(x, hl.u32(x))
+    for _ in range(count):
+        level = hl.lambda_func(x, level[2 * x] + level[2 * x + 1])
+    return level
+
+
+def test_too_much_inlining_is_stored_instead_and_announced(monkeypatch):
+    monkeypatch.setattr("lanescope.engine.lower.inline.INLINE_BUDGET", 500)
+    with pytest.warns(RuntimeWarning, match="computed at the root"):
+        assert halvings(10).realize([1])[0] == sum(range(1024))
+
+
+def test_inlining_too_large_to_be_meant_is_refused():
+    with pytest.raises(
+        hl.HalideError, match=r"(?s)test_required_regions.py:\d+: inl.*compute_root"
+    ):
+        halvings(40).realize([1])
