@@ -28,6 +28,7 @@ from .placement import place_funcs
 from .reductions import hoist_reductions
 from .regions import constant_interval, is_empty, join
 from .register_blocking import block_registers
+from .short_loops import unroll_short_loops
 from .shuffle_networks import plan_shuffles
 from .summaries import simplified_directives, summarize
 from .tracing import trace
@@ -43,6 +44,7 @@ CPU_PASSES: tuple[Pass, ...] = (
     flatten,  # first, as a storage's mins are not rewritten when its loops are copied
     trim_loops,  # guards become loop bounds, which partitioning can make constant
     partition_loops,  # before unrolling, while each clamp stands once
+    unroll_short_loops,  # once partitioning has made their extents constant
     unroll_loops,  # before vectorizing, so that `x % 2` and the like are settled for each copy
     vectorize_loops,
     interleave_stores,

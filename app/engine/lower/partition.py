@@ -21,12 +21,13 @@ from ..ir.ranges import may_wrap
 from ..ir.specialize import specialize
 from ..ir.stmt import NOTHING, For, If, Stmt, Variable, block, children, expressions, map_children
 from ..ir.types import I32
+from .unroll import check_size
 
 _LOOPING = (LoopKind.SERIAL, LoopKind.PARALLEL)
 _DECISIONS = (Op.MIN, Op.MAX, Op.LT, Op.LE, Op.EQ, Op.NE)
 _SHORT_LOOP = 8  # iterations: the loop around one this short is the better one to partition
 _SMALL_BODY = 40  # nodes: only here is a scalar min in each iteration worth a copy of the body
-_SMALL_EDGE = 24  # operations: an edge this small has its own inner loops partitioned
+_SMALL_EDGE = 64  # operations: an edge this small has its own inner loops partitioned
 
 
 def partition_loops(program: Program) -> Program:
@@ -53,6 +54,7 @@ class _Survey:
     def __init__(self, loop: For) -> None:
         self.var = loop.var
         self.decisions: dict[Expr, _Decision] = {}
+        self.selecting: list[Expr] = []  # the conditions of selects between loaded values
         self.size = 0
         self._seen: dict[tuple[For, ...], set[Expr]] = {}
         self.is_innermost = not self._visit(loop.body, ())
@@ -71,6 +73,8 @@ class _Survey:
         for e in postorder([e.plain for e in expressions(stmt)], seen, self._moves):
             seen.add(e)
             self.size += 1
+            if e.op is Op.SELECT and e.reads:
+                self.selecting.append(e.args[0])
             if e.op in _DECISIONS and e.args[0].type is I32 and not e.reads:
                 decision = self.decisions.setdefault(e, _Decision(inner, False))
                 if len(inner) < len(decision.inner):
@@ -84,6 +88,11 @@ class _Survey:
 
 def _find_steady_state(loop: For) -> tuple[Interval, dict[Expr, Expr]]:
     survey = _Survey(loop)
+    # A condition that all lanes share still costs a branch or a blend at each of its selects.
+    if survey.selecting and _is_long(loop) and check_size(loop) <= _SMALL_EDGE * 2:
+        for e in postorder(survey.selecting):
+            if e.type.is_bool and e in survey.decisions:
+                survey.decisions[e].is_costly = True
     var = loop.var
     always = loop.partition == "always"
     is_cheap_to_copy = survey.is_innermost and survey.size <= _SMALL_BODY
@@ -211,18 +220,6 @@ def _split(loop: For, steady: Interval, choices: dict[Expr, Expr]) -> Stmt:
             return NOTHING
         narrowed = replace(loop, min=start, extent=sub(stop, start), partition="never")
         copy = specialize(narrowed, {}, settled)
-        return _partition(copy) if settled or _size(loop) <= _SMALL_EDGE else copy
+        return _partition(copy) if settled or check_size(loop) <= _SMALL_EDGE else copy
 
     return block([part(loop.min, first, {}), part(first, last, choices), part(last, end, {})])
-
-
-def _size(loop: For) -> int:
-    """Operations in the loop once it is unrolled."""
-
-    def count(stmt: Stmt) -> int:
-        is_unrolled = isinstance(stmt, For) and stmt.kind is LoopKind.UNROLLED
-        copies = highest(stmt.extent) if isinstance(stmt, For) and is_unrolled else 1
-        own = sum(e.op is not Op.CONST and bool(e.reads) for e in postorder(expressions(stmt)))
-        return own + copies * sum(map(count, children(stmt)))
-
-    return count(loop)

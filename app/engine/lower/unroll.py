@@ -24,6 +24,7 @@ def unroll_loops(program: Program) -> Program:
 
 
 def check_size(stmt: Stmt) -> int:
+    """Returns the operations in a statement once it is unrolled, unless they are far too many."""
     size = sum(1 for _ in postorder(expressions(stmt))) + sum(map(check_size, children(stmt)))
     if not isinstance(stmt, For):
         return size

@@ -35,6 +35,7 @@ from ..ir.stmt import (
 from ..ir.types import I32
 from ..ir.vectors import ramp
 from ..source import Site
+from .predicate import as_select
 from .vector_loads import LaneIndices
 
 _ASSOCIATIVE = (Op.ADD, Op.MUL, Op.MIN, Op.MAX, Op.AND, Op.OR, Op.XOR)
@@ -47,11 +48,13 @@ class _StaysSerial(Exception):
 def vectorize_loops(program: Program) -> Program:
     remarks = list(program.remarks)
 
-    def visit(stmt: Stmt) -> Stmt:
+    def visit(stmt: Stmt, is_shared: bool = False) -> Stmt:
+        if isinstance(stmt, For) and stmt.kind is LoopKind.PARALLEL:
+            is_shared |= stmt.is_reduction
         if not isinstance(stmt, For) or stmt.kind is not LoopKind.VECTORIZED:
-            return map_children(stmt, visit)
+            return map_children(stmt, lambda child: visit(child, is_shared))
         try:
-            vectorizer = _Vectorizer(stmt)
+            vectorizer = _Vectorizer(stmt, is_shared)
             body = vectorizer.stmt(vectorizer.body)
             remarks.extend(vectorizer.remarks)
             return body
@@ -65,7 +68,8 @@ def vectorize_loops(program: Program) -> Program:
 
 
 class _Vectorizer:
-    def __init__(self, loop: For) -> None:
+    def __init__(self, loop: For, is_shared: bool = True) -> None:
+        self.is_shared = is_shared  # other threads may own the elements that a condition skips
         self.lanes = as_int(loop.extent) or 0
         self.is_reduction = loop.is_reduction
         self.var, self.body = loop.var, loop.body
@@ -121,6 +125,8 @@ class _Vectorizer:
         if isinstance(stmt, For) and stmt.kind is not LoopKind.SERIAL:
             raise _StaysSerial(f"it holds a {stmt.kind.value} loop")
         if any(self.var in e.free for e in expressions(stmt)):
+            if isinstance(stmt, If) and not self.is_shared and (store := as_select(stmt, self.var)):
+                return self.stmt(store)
             what = "a condition" if isinstance(stmt, If) else "the length of an inner loop"
             raise _StaysSerial(f"{what} differs from lane to lane")
         return map_children(stmt, self.stmt)

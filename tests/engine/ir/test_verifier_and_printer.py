@@ -49,13 +49,13 @@ def test_the_loop_nest_shows_storage_and_trip_counts():
     f[x, y] = x + y
     g[x, y] = f[x, y] + f[x + 1, y]
     f.compute_at(g, y)
-    assert format_loop_nest(lowered(g, [5, 3])).lines == [
+    assert format_loop_nest(lowered(g, [9, 3])).lines == [
         "produce g:",
         "  for g.y: 3 times:",
-        "    store f: int32[6, 1], 24 bytes",
+        "    store f: int32[10, 1], 40 bytes",
         "    produce f:",
-        "      for f.x: 6 times:",
+        "      for f.x: 10 times:",
         "        f[...] = ...",
-        "    for g.x: 5 times:",
+        "    for g.x: 9 times:",
         "      g[...] = ...",
     ]

@@ -63,18 +63,47 @@ def test_a_guarded_tail_becomes_a_narrower_vector(size):
     assert result(f, [size]).tolist() == [n * n for n in range(size)]
 
 
-def test_a_condition_that_differs_by_lane_keeps_the_loop_serial():
-    values = noise(16, np.int32)
+def test_a_condition_that_differs_by_lane_becomes_a_select():
+    values = noise(16, np.int32) % 5
     r = hl.RDom([(0, 3)])
     r.where(hl.Buffer(values)[x] > r.x)
     f = hl.Func("f")
     f[x] = 0
     f[x] += r.x + 1
     f.update().vectorize(x, 8)
+    assert not statements(lowered(f, [16]), If)
+    assert np.array_equal(result(f, [16]), sum((values > n) * (n + 1) for n in range(3)))
+
+
+def test_a_condition_still_protects_its_loads():
+    values = noise(16, np.int32) % 5
+    r = hl.RDom([(0, 3)])
+    r.where(x + r.x < 16)
+    r.where(hl.Buffer(values)[x] > 1)
+    f = hl.Func("f")
+    f[x] = 0
+    f[x] += hl.Buffer(values)[x + r.x]
+    f.update().vectorize(x, 8).never_partition_all()
+    expected = [values[n : n + 3].sum() * (values[n] > 1) for n in range(16)]
+    assert result(f, [16]).tolist() == expected
+
+
+def test_a_vector_loop_that_prints_says_why_it_is_serial():
+    f = hl.Func("f")
+    f[x] = hl.print(x)
+    f.vectorize(x, 8)
     program = lowered(f, [16])
     assert [remark.rule for remark in program.remarks] == ["not-vectorized"]
     assert {loop.kind for loop in statements(program, For)} == {LoopKind.SERIAL}
-    assert np.array_equal(result(f, [16]), sum((values > n) * (n + 1) for n in range(3)))
+
+
+def test_a_small_window_is_unrolled():
+    values = noise(34, np.int32)
+    r = hl.RDom([(0, 3)])
+    f = hl.Func("f")
+    f[x] = hl.maximum(hl.Buffer(values)[x + r.x])
+    assert [loop.var.name for loop in statements(lowered(f, [32]), For)] == ["f.x"]
+    assert result(f, [32]).tolist() == [values[n : n + 3].max() for n in range(32)]
 
 
 def test_an_unroll_too_large_to_be_meant_is_refused_at_its_line():

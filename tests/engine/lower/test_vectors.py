@@ -6,10 +6,18 @@ import pytest
 from lanescope.engine.ir.expr import Op
 from lanescope.engine.ir.stmt import For, Store
 from lanescope.engine.ir.vectors import is_dense_load
+from lanescope.engine.lower import machine_passes
+from lanescope.engine.runtime import compiled
 
-from tests.support.lowering import AVX2, AVX512, lowered, nodes, noise, result, statements
+from tests.support.lowering import AVX2, AVX512, SSE4, lowered, nodes, noise, result, statements
 
 x, y, c, xi, yi = hl.vars("x y c xi yi")
+
+
+@pytest.fixture(params=[SSE4, AVX2, AVX512 - {"avx512vbmi"}], ids=["sse4", "avx2", "avx512"])
+def any_register_width(request, monkeypatch):
+    """Shuffles planned for any CPU are plain IR, so this one can run them."""
+    monkeypatch.setattr(compiled, "machine_passes", lambda _: machine_passes(request.param))
 
 
 def gathers(program):
@@ -30,7 +38,7 @@ def test_strided_loads_with_clamped_neighbours(dtype, stride, lanes):
     image = hl.BoundaryConditions.repeat_edge(hl.Buffer(values))
     offsets = range(-1, stride + 1)
     f = hl.Func("f")
-    f[x] = sum(image[x * stride + n] >> (n + 1) % 7 for n in offsets) // 1
+    f[x] = sum(image[x * stride + n] >> (n + 1) % 7 for n in offsets)
     f.vectorize(x, lanes)
     at = np.arange(count) * stride
     expected = sum(values.take(at + n, mode="clip") >> (n + 1) % 7 for n in offsets)
@@ -57,6 +65,15 @@ def test_other_regular_loads(position):
     assert np.array_equal(result(f, [33]), values[position(np.arange(33))])
 
 
+@pytest.mark.parametrize("stride", [3, 4])
+def test_wide_strided_loads(stride, any_register_width):
+    values = noise((128, stride), np.uint8)
+    f = hl.Func("f")
+    f[x] = hl.Buffer(values)[0, x] - hl.Buffer(values)[2, x]
+    f.vectorize(x, 64)
+    assert np.array_equal(result(f, [128]), values[:, 0] - values[:, 2])
+
+
 def test_an_edge_at_an_unknown_place_slides_a_window():
     values = noise(40, np.int16)
     shift = hl.Param(hl.Int(32), "shift", 0)
@@ -73,11 +90,11 @@ def test_an_edge_at_an_unknown_place_slides_a_window():
 
 
 @pytest.mark.parametrize(("dtype", "channels"), [(np.uint8, 3), (np.uint8, 6), (np.int32, 4)])
-def test_strided_stores_become_one_dense_store(dtype, channels):
+def test_strided_stores_become_one_dense_store(dtype, channels, any_register_width):
     planes = noise((channels, 64), dtype)
     f = hl.Func("f")
     f[c, x] = hl.Buffer(planes)[x, c]
-    f.bound(c, 0, channels).unroll(c).vectorize(x, 32)
+    f.bound(c, 0, channels).unroll(c).vectorize(x, 64)
     (store,) = statements(lowered(f, [channels, 64]), Store)
     assert store.writes[0].index[0].attr == 1
     assert np.array_equal(result(f, [channels, 64]), planes.T)
