@@ -11,6 +11,7 @@ apart. The figure is the median ratio of neighbouring runs.
 from __future__ import annotations
 
 import argparse
+import gc
 import runpy
 import statistics
 import sys
@@ -24,19 +25,25 @@ MERGE_SORT = Path(__file__).parent.parent / "resources" / "examples" / "merge_so
 
 
 def plainly(script: Path) -> float:
+    gc.collect()
     started = time.perf_counter()
-    runpy.run_path(str(script), run_name="__main__")
-    return time.perf_counter() - started
+    kept = runpy.run_path(str(script), run_name="__main__")
+    seconds = time.perf_counter() - started
+    kept.clear()  # not timed: a capture puts off the end of the script's context
+    return seconds
 
 
 def captured(script: Path) -> tuple[float, float]:
+    gc.collect()
     started = time.perf_counter()
     with Capture(Options()) as capture:
-        plainly(script)
+        kept = runpy.run_path(str(script), run_name="__main__")
     ran = time.perf_counter()
     if not capture.recordings():
         raise SystemExit(f"{script} launched nothing")
-    return ran - started, time.perf_counter() - ran
+    seconds = ran - started, time.perf_counter() - ran
+    kept.clear()
+    return seconds
 
 
 def main() -> int:

@@ -44,7 +44,7 @@ class Capture:
         self._hooks.log.settle(_PATIENCE)
         builder = RecordingBuilder(self._name(), "opencl")
         self._add_listings(builder)
-        timeline = Timeline(builder)
+        timeline = Timeline(builder, commands)
         timeline.append(commands)
         timeline.finish()
         self._add_kernels(builder, sent)

@@ -78,6 +78,8 @@ class Hooks:
         for name, facts in _TRANSFERS.items():
             if hasattr(_cl, name):
                 self._replace(name, self._transferring(getattr(_cl, name), *facts))
+        unmap = self._transferring(_cl.MemoryMap.release, "copy in", "unmap", None, None)
+        self._set(_cl.MemoryMap, "release", unmap)
         self._replace("wait_for_events", self._waiting(_cl.wait_for_events, "wait for events"))
         self._set(_cl.Event, "wait", self._waiting(_cl.Event.wait, "wait for an event"))
         self._set(_cl.CommandQueue, "finish", self._waiting(_cl.CommandQueue.finish, "finish"))
@@ -142,7 +144,7 @@ class Hooks:
                 )
                 has_array = array_at is not None and len(given) > array_at
                 size = _size_of(given[array_at or 0]) if has_array else 0
-                queue = self._queue(given[0] if given else named["queue"])
+                queue = self._queue(event.command_queue)
                 self.log.add(activity, called, queue, event, blocking, size)
             return result
 

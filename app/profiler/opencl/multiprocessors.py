@@ -20,7 +20,7 @@ from ...engine.runtime.opencl.executable import Executable
 from ...engine.runtime.opencl.kernels import BuiltKernel, DeviceProgram
 from ...engine.source import Site
 from ..builder import RecordingBuilder
-from ..recording import Column
+from ..recording import Column, Lane
 from .timeline import Execution
 
 MAX_BLOCKS = 3_000_000  # in one detail run; launches that no longer fit are not stamped
@@ -122,17 +122,18 @@ class DetailRun:
             start = found.start + when.start + max(slack, 0) // 2
             parts.append(found._replace(stage=kinds[found.stage], start=start))
         if parts:
-            self._add(builder, Segments(*map(np.concatenate, zip(*parts, strict=True))))
+            running = sum(when.end - when.start for when in launches)
+            self._add(builder, Segments(*map(np.concatenate, zip(*parts, strict=True))), running)
         return spent
 
-    def _add(self, builder: RecordingBuilder, found: Segments) -> None:
+    def _add(self, builder: RecordingBuilder, found: Segments, running: int) -> None:
         count = max(
             self._device.handle.max_compute_units, int(found.multiprocessor.max(initial=0)) + 1
         )
         order = np.argsort(found.multiprocessor, kind="stable")
         ends = np.searchsorted(found.multiprocessor[order], np.arange(1, count))
         for number, rows in enumerate(np.split(order, ends)):
-            builder.lane(
+            lane = builder.lane(
                 f"SM {number}",
                 found.start[rows],
                 found.duration[rows],
@@ -140,6 +141,13 @@ class DetailRun:
                 "Multiprocessors (detail run)",
                 {"work-group": Column(found.group[rows].astype(np.int32))},
             )
+            lane.busy = min(1.0, _covered(lane) / max(running, 1))
+
+
+def _covered(lane: Lane) -> int:
+    """For how long at least one work-group was on the multiprocessor."""
+    ends = np.maximum.accumulate(lane.starts + lane.durations)
+    return int((ends - np.maximum(lane.starts, np.r_[0, ends[:-1]])).sum())
 
 
 def _kind(builder: RecordingBuilder, kernel: Kernel, stage: Stage, module: OpenClModule) -> int:

@@ -28,6 +28,8 @@ from .totals import device_facts, device_seconds, time_table
 _FIRST_RUNS_SHOWN = 4
 _REPEATS_KEPT = 64  # from which the timeline takes the one with the median time
 
+_Stretch = tuple[str, list[Command]]  # of the timeline, with its title
+
 
 @dataclass(eq=False)
 class _Run:
@@ -79,9 +81,10 @@ class OpenClRecorder(Recorder):
             recording.images = replay.images()
 
         self._add_listings(builder)
-        timeline = Timeline(builder)
-        typical = self._add_runs(timeline, fetch)
-        stages = self._add_lanes(builder, timeline)
+        repeats = sorted(self._repeats, key=lambda run: run.seconds)
+        shown = [*self._own, *repeats[len(repeats) // 2 :][:1]]
+        typical = shown[-1]
+        stages = self._add_lanes(builder, self._stretches(shown, fetch))
         add_kernels(builder, executable, self._totals)
         add_funcs(builder, executable, self._totals, stages, replay)
         first = self._builds.commands + self._own[0].log.commands
@@ -120,48 +123,40 @@ class OpenClRecorder(Recorder):
         if executable.host is not None:
             builder.listing("llvm", "LLVM IR (host)", executable.host.module.listing)
 
-    def _add_runs(self, timeline: Timeline, fetch: CommandLog) -> _Run:
-        """Lays the runs that are shown end to end, and gives the one that stands for the rest."""
-        repeats = sorted(self._repeats, key=lambda run: run.seconds)
-        shown = [*self._own, *repeats[len(repeats) // 2 :][:1]]
-        timeline.append(self._builds.commands, "Build")
-        was_fetched = False
+    def _stretches(self, shown: list[_Run], fetch: CommandLog) -> list[_Stretch]:
+        stretches = [("Build", self._builds.commands)]
         for run in shown:
             run.log.settle()
-            timeline.append(run.commands, run.title)
             later = run.log.commands[run.length :]
-            timeline.append(later, "The script fetches results")
-            was_fetched |= bool(later) or any(
-                c.activity.category == "copy out" for c in run.commands
-            )
-        if not was_fetched:
+            stretches += [(run.title, run.commands), ("The script fetches results", later)]
+        if not any(c.activity.category == "copy out" for run in shown for c in run.log.commands):
             fetch.settle()
-            timeline.append(fetch.commands, "The profiler fetches results")
-        return shown[-1]
+            stretches.append(("The profiler fetches results", fetch.commands))
+        return stretches
 
     def _add_lanes(
-        self, builder: RecordingBuilder, timeline: Timeline
+        self, builder: RecordingBuilder, stretches: list[_Stretch]
     ) -> dict[Kernel, Counter[Stage]]:
+        """Lays the stretches end to end, with the detail run last, and gives its stages' times."""
         executable, recording = self._executable, builder.recording
-        device, detail = executable.device, None
-        if executable.program is not None and not device.runs_ptx:
+        device, program, detail = executable.device, executable.program, None
+        if program is not None and not device.runs_ptx:
             recording.notes.append(
                 f"{device.name} has no multiprocessor lanes: only NVIDIA's driver tells a kernel"
                 " where and when it runs."
             )
-        elif executable.program is not None:
+        elif program is not None:
             self._options.progress(f"Recording the multiprocessors of {recording.name}", None)
             try:
                 detail, run = self._run_in_detail()
+                stretches = [*stretches, (run.title, run.commands)]
+                self._add_detail_cost(recording, detail, run.commands)
             except LanescopeError as error:
                 recording.notes.append(f"There are no multiprocessor lanes: {error.cause}")
-        if detail is None or executable.program is None:
-            timeline.finish()
-            return {}
-        ran = timeline.append(run.commands, run.title)
+        timeline = Timeline(builder, [command for _, part in stretches for command in part])
+        ran = [timeline.append(commands, title) for title, commands in stretches]
         timeline.finish()
-        self._add_detail_cost(recording, detail, run.commands)
-        return detail.add_lanes(builder, ran, executable.program.module)
+        return detail.add_lanes(builder, ran[-1], program.module) if detail and program else {}
 
     def _run_in_detail(self) -> tuple[DetailRun, _Run]:
         detail = DetailRun(self._executable)
@@ -182,7 +177,7 @@ class OpenClRecorder(Recorder):
         recording.facts["detail run"] = f"kernel time {cost} against the timed runs"
         recording.notes.append(
             "The multiprocessor lanes come from one further run that is not timed. Its stamps"
-            f" changed the kernels' time by {cost}."
+            f" changed the kernels' time by {cost}. Their busy shares are of that run's kernel time."
         )
         if detail.left_out:
             recording.notes.append(

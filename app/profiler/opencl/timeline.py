@@ -13,6 +13,7 @@ from ...engine.runtime.opencl.commands import Activity, Command
 from ..builder import RecordingBuilder
 from ..recording import Column, Links
 
+_LONGEST_STAMP = 5_000  # nanoseconds into a call, by when a driver has usually stamped it
 _DEVICE_LANES = {
     "copy in": "Copies in",
     "copy out": "Copies out",
@@ -31,8 +32,9 @@ class Execution(NamedTuple):
 def executions(commands: Sequence[Command]) -> dict[Command, Execution]:
     """Moves each device's times to the host's clock.
 
-    A device stamps a command as queued during the host's call, which pins the two clocks together
-    to within the shortest call. Durations stay as the device measured them.
+    A device stamps a command as queued during the host's call, and ends a blocking one before the
+    call returns. That pins the two clocks together, to within the shortest call. Durations stay as
+    the device measured them.
     """
     by_queue: dict[int, list[Command]] = defaultdict(list)
     for command in commands:
@@ -45,19 +47,18 @@ def executions(commands: Sequence[Command]) -> dict[Command, Execution]:
         returned = np.array([command.returned for command in timed], np.int64)
         # Some drivers leave the queued time unset.
         queued = np.where((queued > 0) & (queued <= start), queued, start)
-        begins = np.maximum(start + _offsets(queued, called, returned, start), called)
+        last = np.where([command.blocking for command in timed], end, queued)
+        offsets = _offsets(queued, called - queued, returned - last, start)
+        begins = np.maximum(start + offsets, called)
         for command, begin, length in zip(timed, begins, end - start, strict=True):
             placed[command] = Execution(int(begin), int(begin + max(length, 0)))
     return placed
 
 
-def _offsets(
-    queued: np.ndarray, called: np.ndarray, returned: np.ndarray, at: np.ndarray
-) -> np.ndarray:
+def _offsets(queued: np.ndarray, least: np.ndarray, most: np.ndarray, at: np.ndarray) -> np.ndarray:
     """What to add to the device's times `at`: a constant, unless the clocks drift apart."""
-    least, most = called - queued, returned - queued
     if least.max() <= most.min():
-        return np.full_like(at, least.max())
+        return np.full_like(at, least.max() + min((most.min() - least.max()) // 2, _LONGEST_STAMP))
     order = np.argsort(queued)
     periods = (queued[order] - queued.min()) // 20_000_000
     parts = np.split(order, np.flatnonzero(np.diff(periods)) + 1)
@@ -79,8 +80,9 @@ class _Blocks:
 class Timeline:
     """Collects stretches of commands, one after the other, and then makes their lanes."""
 
-    def __init__(self, builder: RecordingBuilder) -> None:
-        self._builder = builder
+    def __init__(self, builder: RecordingBuilder, commands: Sequence[Command]) -> None:
+        """`commands` are all that will be added: the more, the closer the clocks agree."""
+        self._builder, self._placed = builder, executions(commands)
         self._threads: dict[int, _Blocks] = defaultdict(_Blocks)
         self._queues: dict[int, tuple[Any, dict[str, _Blocks]]] = {}
         self._arrows: list[tuple[_Blocks, int, _Blocks, int]] = []
@@ -95,7 +97,7 @@ class Timeline:
         """
         if not commands:
             return {}
-        placed = executions(commands)
+        placed = {c: self._placed[c] for c in commands if c in self._placed}
         began = min(command.called for command in commands)
         ended = max([c.returned for c in commands] + [ran.end for ran in placed.values()])
         shift = self.length - began

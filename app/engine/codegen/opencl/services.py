@@ -6,11 +6,9 @@ from dataclasses import dataclass, field
 
 from ...ir.stmt import For, If, Invoke, Stmt, children, walk
 from ...ir.types import Type
-from ...lower.gpu.kernel import STAGE, Kernel
+from ...lower.gpu.kernel import MESSAGE, STAGE, Kernel
 from ...source import Site
 from .operations import Code, call, cast
-
-VALUE, MESSAGE = "ls_value", "ls_message"
 
 # The buffer of messages has a log for errors, then one for prints, so that no flood of prints can
 # hide an error. A log's first word holds the number of words taken, and above it whether it

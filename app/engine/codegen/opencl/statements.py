@@ -14,6 +14,7 @@ from ...lower.gpu.atomics import as_reduction, own_load
 from ...lower.gpu.kernel import (
     FULL_BARRIER,
     LOCAL_BARRIER,
+    MESSAGE,
     STAGE,
     Coordinate,
     Kernel,
@@ -46,7 +47,6 @@ class KernelWriter:
         self._kernel, self._limits, self._messages, self._stamps = kernel, limits, messages, stamps
         self._out = ValueWriter(kernel, operations, limits)
         self._operations = operations
-        self._message_values: list[Code] = []
         self._func: str | None = None
 
     def write(self) -> Text:
@@ -163,15 +163,13 @@ class KernelWriter:
         elif invoke.function == STAGE:
             if self._stamps and invoke in self._stamps.marks:
                 self._stamp(self._stamps.marks[invoke])
-        elif invoke.function == services.VALUE:
-            (value,) = invoke.args
-            self._message_values.append(services.as_word(value.type, out.value(value, site, True)))
-        elif invoke.function == services.MESSAGE:
+        elif invoke.function == MESSAGE:
             number = invoke.args[0].attr
-            is_error = self._messages[number].kind == "error"
-            for line in services.message_lines(number, is_error, self._message_values):
+            words = [services.as_word(e.type, out.value(e, site)) for e in invoke.args[1:]]
+            for line in services.message_lines(
+                number, self._messages[number].kind == "error", words
+            ):
                 out.line(line, site)
-            self._message_values = []
         else:
             raise CompilerFault(f"a kernel cannot call {invoke.function}")
 
@@ -184,7 +182,7 @@ class KernelWriter:
         if site.func != self._func:
             self._func = site.func
             out.line("// " + re.sub(r"[^A-Za-z0-9#$.]", "_", site.func or ""), site)
-        if store.atomic:
+        if store.atomic and store.writes[0].storage not in self._kernel.private:
             self._atomic(store.writes[0], site)
         else:
             targets = {write.storage for write in store.writes}

@@ -18,8 +18,15 @@ from .host import DevicePlan, cut_kernels
 from .interior import specialize_interior
 from .kernel import Kernel
 from .limits import DeviceLimits
-from .nesting import check_nesting, count_from_zero, keep_independent_blocks, sink_vector_loops
-from .placement import fit_local_memory, place_allocations
+from .nesting import (
+    check_nesting,
+    count_from_zero,
+    join_messages,
+    keep_independent_blocks,
+    sink_vector_loops,
+)
+from .placement import check_local_memory, place_allocations, share_local_memory
+from .registers import keep_own_elements_in_registers
 from .straighten import merge_stores, unroll_loops
 from .threads import fuse_threads, map_blocks, mark_stages, size_group
 from .widen import widen_accesses
@@ -35,7 +42,7 @@ def plan_for_device(program: Program, limits: DeviceLimits) -> DevicePlan:
         flat = trim_loops(flatten(replace(program, body=nest))).body
         if isinstance(flat, For):
             flat = keep_independent_blocks(flat, program.remarks)
-        body = sink_vector_loops(count_from_zero(flat))
+        body = sink_vector_loops(count_from_zero(join_messages(flat)))
         check_size(body)
         kernel = Kernel(name if names[name] == 1 else f"{name}_{names[name]}", nest.site, body)
         _lower(kernel, limits)
@@ -49,7 +56,7 @@ def plan_for_device(program: Program, limits: DeviceLimits) -> DevicePlan:
 def _lower(kernel: Kernel, limits: DeviceLimits) -> None:
     size_group(kernel, limits)
     place_allocations(kernel, limits)  # while the loops still say who shares what
-    fit_local_memory(kernel, limits)  # before barriers, which must see arrays that take turns
+    share_local_memory(kernel, limits)  # before barriers, which must see arrays that take turns
     separate_atomics(kernel, limits)
     kernel.body = mark_stages(kernel.body, kernel.site)
     insert_barriers(kernel)
@@ -58,6 +65,8 @@ def _lower(kernel: Kernel, limits: DeviceLimits) -> None:
     gather_in_local_memory(kernel, limits)
     specialize_interior(kernel)  # before unrolling, while each clamp stands once
     unroll_loops(kernel)
+    keep_own_elements_in_registers(kernel)  # once unrolling has made indices constant
+    check_local_memory(kernel, limits)
     merge_stores(kernel)
     widen_accesses(kernel)  # last: no other pass knows vectors
 

@@ -63,7 +63,7 @@ def specialize_interior(kernel: Kernel) -> None:
         inner = specialize(stmt, narrowed)
         if len(_tests(_roots(inner))) >= len(_tests(_roots(stmt))):
             return stmt
-        # An array stays in registers only if all its indices are constant, as they may be just here.
+        # An array stays in registers only if all its indices are constant, as they may be here.
         places = {}
         for array, count in Counter(access.storage for access in accesses(stmt)).items():
             if array in kernel.private and count == uses[array]:

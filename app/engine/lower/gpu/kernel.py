@@ -29,6 +29,7 @@ from ...source import Site
 LOCAL_BARRIER = "local_barrier"
 FULL_BARRIER = "full_barrier"  # orders global memory too
 STAGE = "stage"  # from here the work-group computes the site's Func; only a detail run shows it
+MESSAGE = "ls_message"  # in a kernel, its number is followed by its values
 
 THREAD_KINDS = (LoopKind.GPU_THREAD, LoopKind.GPU_LANE)
 

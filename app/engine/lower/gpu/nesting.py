@@ -6,25 +6,31 @@ from dataclasses import replace
 
 from ...errors import HalideError
 from ...ir import build
+from ...ir.expr import Expr
 from ...ir.pipeline import LoopKind
 from ...ir.program import Remark
 from ...ir.specialize import specialize
 from ...ir.stmt import (
     NOTHING,
     Allocate,
+    Block,
     Fetch,
     For,
     If,
+    Invoke,
     Produce,
     Stmt,
     Storage,
     Variable,
+    block,
     children,
     expressions,
     map_children,
     walk,
 )
-from .kernel import THREAD_KINDS, most_iterations, storages_written
+from .kernel import MESSAGE, THREAD_KINDS, most_iterations, storages_written
+
+_VALUE = "ls_value"
 
 
 def check_nesting(stmt: Stmt, blocks: int = 0, threads: int = 0) -> None:
@@ -82,6 +88,23 @@ def keep_independent_blocks(nest: For, remarks: list[Remark]) -> Stmt:
 def _lasting_writes(stmt: Stmt, internal: set[Storage]) -> int:
     writes = [write for inner in walk(stmt) for write in getattr(inner, "writes", ())]
     return sum(write.storage not in internal for write in writes)
+
+
+def join_messages(stmt: Stmt) -> Stmt:
+    """Gives each message its values as arguments, so that no later pass can come between them."""
+    if not isinstance(stmt, Block):
+        return map_children(stmt, join_messages)
+    joined: list[Stmt] = []
+    values: list[Expr] = []
+    for part in stmt.stmts:
+        if isinstance(part, Invoke) and part.function == _VALUE:
+            values += part.args
+        elif isinstance(part, Invoke) and part.function == MESSAGE:
+            joined.append(replace(part, args=(*part.args, *values)))
+            values = []
+        else:
+            joined.append(join_messages(part))
+    return block(joined)
 
 
 def count_from_zero(stmt: Stmt) -> Stmt:

@@ -6,6 +6,7 @@ in registers once its loops are unrolled. `store_in` can ask for local or global
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 
@@ -77,49 +78,67 @@ def _sliced(allocation: Allocate, owners: tuple[For, ...]) -> tuple[Storage, Exp
 
 def redirected(stmt: Stmt, places: dict[Storage, tuple[Storage, Expr]]) -> Stmt:
     """Moves the accesses of each storage to an offset in another."""
+
+    def place(storage: Storage, index: Expr) -> tuple[Storage, Expr]:
+        target, offset = places[storage]
+        return target, build.add(index, offset)
+
+    return with_accesses_moved(stmt, set(places), place)
+
+
+def with_accesses_moved(
+    stmt: Stmt, storages: set[Storage], place: Callable[[Storage, Expr], tuple[Storage, Expr]]
+) -> Stmt:
     done: dict[Expr, Expr] = {}
 
-    def move(e: Expr, args: tuple[Expr, ...]) -> Expr:
-        if e.op is Op.LOAD and e.attr in places:
-            target, offset = places[e.attr]
-            return build.load(target, (build.add(args[0], offset),), e.site)
-        return build.rebuild(e, args)
+    def move_load(e: Expr, args: tuple[Expr, ...]) -> Expr:
+        if e.op is not Op.LOAD or e.attr not in storages:
+            return build.rebuild(e, args)
+        target, index = place(e.attr, args[0])
+        return build.load(target, (index,), e.site)
 
-    def moved(write: Write) -> Write:
-        target, offset = places.get(write.storage, (write.storage, build.ZERO))
-        return Write(target, (build.add(write.index[0], offset),), write.value)
+    def move_loads(root: Expr) -> Expr:
+        return rewrite(root, move_load, done, lambda e: not e.reads.isdisjoint(storages))
+
+    def move_write(write: Write) -> Write:
+        if write.storage not in storages:
+            return write
+        target, index = place(write.storage, write.index[0])
+        return Write(target, (index,), write.value)
 
     def visit(current: Stmt) -> Stmt:
-        current = map_expressions(
-            current,
-            lambda root: rewrite(root, move, done, lambda e: not e.reads.isdisjoint(places)),
-        )
+        current = map_expressions(current, move_loads)
         if isinstance(current, Store):
-            return replace(current, writes=tuple(map(moved, current.writes)))
+            return replace(current, writes=tuple(map(move_write, current.writes)))
         return map_children(current, visit)
 
     return visit(stmt)
 
 
-def fit_local_memory(kernel: Kernel, limits: DeviceLimits) -> None:
+def share_local_memory(kernel: Kernel, limits: DeviceLimits) -> None:
     """Where local memory is short, arrays that are never alive together take turns in it."""
-    if kernel.local_bytes <= limits.local_bytes:
+    arrays = {storage for storage in kernel.local if storage.memory != "Register"}
+    if sum(map(padded_bytes, arrays)) <= limits.local_bytes:
         return
     places: dict[Storage, tuple[Storage, Expr]] = {}
-    local = {}
-    spans = {s: span for s, span in lifetimes(kernel.body).items() if s in kernel.local}
+    spans = {s: span for s, span in lifetimes(kernel.body).items() if s in arrays}
     for sharers in share_slots(spans, lambda storage: storage.type):
-        largest = max(sharers, key=lambda storage: storage.size)
-        slot = replace(largest, name="_or_".join(storage.name for storage in sharers))
-        local[slot] = kernel.local[largest]
+        slot = replace(sharers[0], name="_or_".join(storage.name for storage in sharers))
+        kernel.local[slot] = kernel.local[sharers[0]]
         places |= {storage: (slot, build.ZERO) for storage in sharers}
-    kernel.body, kernel.local = redirected(kernel.body, places), local
+    kernel.local = {
+        storage: site for storage, site in kernel.local.items() if storage not in arrays
+    }
+    kernel.body = redirected(kernel.body, places)
+
+
+def check_local_memory(kernel: Kernel, limits: DeviceLimits) -> None:
     if kernel.local_bytes > limits.local_bytes:
-        largest = max(local, key=lambda storage: storage.bytes)
-        parts = ", ".join(f"{storage.name}: {storage.bytes:,}" for storage in local)
+        largest = max(kernel.local, key=lambda storage: storage.bytes)
+        parts = ", ".join(f"{storage.name}: {storage.bytes:,}" for storage in kernel.local)
         raise HalideError(
             f"a work-group of {kernel.site.func} needs {kernel.local_bytes:,} bytes of local memory"
             f" ({parts}), but {limits.name} has {limits.local_bytes:,}",
-            local[largest].span,
+            kernel.local[largest].span,
             f"Use smaller tiles, or compute {largest.func} at a thread loop or at the root.",
         )

@@ -92,7 +92,6 @@ class DeviceProgram:
         stamps: Any = None,
     ) -> None:
         kernel, queue, remaining = built.kernel, self._device.queue, iter(counters)
-        called = time.perf_counter_ns()
         arguments = [memory[storage] for storage in built.buffers]
         for scalar in built.scalars:
             if isinstance(scalar, Parameter):
@@ -106,6 +105,7 @@ class DeviceProgram:
                 cl.enqueue_fill_buffer(queue, self._log, np.zeros(1, np.uint64), 0, self._log.size)
             for position, argument in enumerate(arguments):
                 built.handle.set_arg(position, argument)
+            called = time.perf_counter_ns()
             try:
                 event = cl.enqueue_nd_range_kernel(queue, built.handle, tuple(size), kernel.group)
             except cl.Error as error:

@@ -1,0 +1,34 @@
+from lanescope.cli import main
+from lanescope.engine.runtime.opencl import drivers
+
+
+def test_it_tries_a_build_on_each_device(capsys):
+    assert main(["doctor"]) == 0
+    printed = capsys.readouterr().out
+    assert "opencl:0" in printed
+    assert "Trial build and run: ok" in printed
+    assert "The host's clock" in printed
+
+
+def test_it_says_how_to_mend_a_broken_or_missing_driver(tmp_path, monkeypatch, capsys):
+    (tmp_path / "gone.icd").write_text("libgone-opencl.so.1\n")
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
+    monkeypatch.delenv("OCL_ICD_FILENAMES", raising=False)
+    assert main(["doctor"]) == 0
+    printed = capsys.readouterr().out
+    assert "gone.icd names a driver that cannot be loaded" in printed
+    assert "apt-get install pocl-opencl-icd" in printed
+    assert "The other targets work" in printed
+
+
+def test_a_device_that_cannot_build_is_not_the_default(monkeypatch, capsys):
+    ask = drivers._ask
+    failure = "\"error: unknown target CPU 'znver5'\"", None
+    monkeypatch.setattr(
+        drivers, "_ask", lambda *asked: failure if asked[0] == "try" else ask(*asked)
+    )
+    assert main(["doctor"]) == 0
+    printed = capsys.readouterr().out
+    assert "Trial build FAILED: error: unknown target CPU" in printed
+    assert "This PoCL is older than the CPU" in printed
+    assert "the default" not in printed

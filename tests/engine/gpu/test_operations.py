@@ -1,0 +1,116 @@
+"""Each operation in OpenCL C, on awkward values, against the reference evaluator."""
+
+import lanescope.halide as hl
+import numpy as np
+import pytest
+
+from tests.support.opencl import assert_right, by_reference, on_device
+
+x, y, xi = hl.vars("x y xi")
+INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+TYPES = [
+    hl.Int(8),
+    hl.UInt(8),
+    hl.Int(16),
+    hl.UInt(16),
+    hl.Int(32),
+    hl.UInt(32),
+    hl.Int(64),
+    hl.UInt(64),
+]
+
+
+def pairs_of(values):
+    """Every value with every other."""
+    buffer = hl.Buffer(values)
+    return buffer[x], buffer[y], [len(values)] * 2
+
+
+def kernel_of(values):
+    f = hl.Func("f")
+    f[x, y] = tuple(values)
+    return f.gpu_blocks(y).gpu_threads(x)
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_integers(dtype):
+    limits = np.iinfo(dtype)
+    values = [0, 1, 2, 3, 7, limits.bits - 1, limits.bits, 100, limits.max - 1, limits.max]
+    values += [-1, -2, -7, -limits.bits, limits.min + 1, limits.min] if limits.min else []
+    a, b, sizes = pairs_of(np.array(values, dtype))
+    results = [a & b, a | b, a ^ b, ~a, a < b, a == b, a >> 3, a // 7, a % 7, a // 8, a % 8]
+    results += [hl.min(a, b), hl.max(a, b), hl.absd(a, b), hl.select(a <= b, a, b), a % b]
+    results += [hl.popcount(a), hl.count_leading_zeros(a), hl.count_trailing_zeros(a)]
+    results += [hl.f32(a), hl.cast(hl.Bool(), a), hl.abs(a) if limits.min else a]
+    results += [convert(type, a) for type in TYPES for convert in (hl.cast, hl.saturating_cast)]
+    if limits.min and limits.bits >= 32:  # these are assumed not to overflow
+        a, b = a % 1000 - 500, b % 41 - 20
+    results += [a + b, a - b, a * b, a // b, (a * b + a) // 3]
+    count = b % (2 * limits.bits - 1) - (limits.bits - 1) if limits.min else b % limits.bits
+    results += [a << count, a >> count]
+    assert_right(kernel_of(results), sizes)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_floats(dtype):
+    values = np.array([0, 0.5, 1.5, 2.5, -0.5, -2.5, 0.1, 3, -7.25, 100.7, 127], dtype)
+    a, b, sizes = pairs_of(values)
+    b = hl.select(b == 0, hl.cast(b.type(), 4), b)
+    results = [hl.strict_float(e) for e in (a * b + a, a - b * b, a / b, a % b, hl.sqrt(hl.abs(a)))]
+    results += [
+        hl.min(a, b),
+        hl.max(a, 1),
+        hl.absd(a, b),
+        a < b,
+        hl.i32(a),
+        hl.i8(a),
+        hl.u64(hl.abs(a)),
+    ]
+    results += [hl.round(a), hl.floor(a), hl.ceil(a), hl.trunc(a)]
+    results += [hl.cast(hl.Float(bits), a) for bits in (16, 32, 64)]
+    results += [hl.saturating_cast(type, a * 3) for type in TYPES]
+    results.append(hl.reinterpret(hl.UInt(a.type().bits()), a))
+    assert_right(kernel_of(results), sizes)
+
+
+def test_infinities_and_nans():
+    a, _, sizes = pairs_of(np.array([np.nan, np.inf, -np.inf, 1e30, -1e30, 1], np.float32))
+    results = [hl.strict_float(test(a)) for test in (hl.is_nan, hl.is_inf, hl.is_finite)]
+    results += [hl.saturating_cast(type, a) for type in TYPES]
+    assert_right(kernel_of(results), sizes)
+
+
+def test_library_functions():
+    a, b, sizes = pairs_of(np.linspace(0.05, 0.95, 7, dtype=np.float32))
+    names = ["exp", "log", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "atanh"]
+    results = [getattr(hl, name)(a) for name in names] + [hl.pow(a, b), hl.atan2(a, b)]
+    f = kernel_of([*results, hl.acosh(a + 1), hl.fast_inverse(a), hl.fast_inverse_sqrt(a)])
+    np.testing.assert_allclose(on_device(f, sizes), by_reference(f, sizes), rtol=1e-5)
+
+
+def test_params_of_every_type():
+    params = [hl.Param(type, f"p{n}", 100 + n) for n, type in enumerate(TYPES)]
+    params[0].set(-5)
+    params += [hl.Param(hl.Bool(), "on", True), hl.Param(hl.Float(32), "half", 0.25)]
+    params += [hl.Param(hl.Float(64), "double", 1.5)]
+    f = kernel_of(hl.select(x < 2, param, hl.cast(param.type(), y)) for param in params)
+    assert_right(f, [4, 2])
+    params[4].set(-77)
+    assert_right(f, [4, 2])
+
+
+def test_atomic_updates_of_every_width():
+    data = hl.Buffer(np.random.default_rng(0).integers(0, 200, 3000, np.int32))
+    r, block, thread = hl.RDom([(0, 3000)]), hl.RVar("block"), hl.RVar("thread")
+    level, sample = hl.clamp(data[r.x] % 7, 0, 6), data[2999 - r.x]
+    tables = []
+    for type in [*TYPES[:2], *TYPES[3:7], hl.Float(32), hl.Float(64)]:
+        for combine in (lambda old, new: old + new, hl.max):
+            table = hl.Func()
+            table[x] = hl.cast(type, 1)
+            table[level] = combine(table[level], hl.cast(type, sample))
+            table.compute_root().update().atomic().gpu_tile(r.x, block, thread, 64)
+            tables.append(table[x])
+    out = hl.Func("out")
+    out[x] = tuple(tables)
+    assert_right(out, [7])
