@@ -38,7 +38,7 @@ def funcs_to_store(pipeline: PipelineDef) -> frozenset[FuncDef]:
         reads = [e for e in postorder(roots) if e.op in (Op.CALL, Op.IMAGE)]
         callees = [e.attr[0] if e.op is Op.CALL else None for e in reads]
         whole, part = (
-            sum(counts.get(callee, 1) if callee else 1 for callee in callees)
+            sum(counts.get(callee, 1) if callee else 1 for callee in callees) or 1
             for counts in (as_written, with_stored)
         )
         if whole > MOST_READS:
