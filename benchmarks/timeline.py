@@ -74,7 +74,7 @@ def resident_bytes() -> int:
 
 
 def load(view: ParallelAnalysis, recording: Recording) -> tuple[float, float]:
-    """The seconds until the lanes are ready, and the longest stall of the event loop meanwhile."""
+    """The seconds until the first picture, and the longest stall of the event loop meanwhile."""
     loop, timer, ticks = QEventLoop(), QTimer(interval=1), [time.perf_counter()]
 
     def tick() -> None:
@@ -86,6 +86,8 @@ def load(view: ParallelAnalysis, recording: Recording) -> tuple[float, float]:
     timer.start()
     view.selection.show(recording)
     loop.exec()
+    view.repaint()
+    ticks.append(time.perf_counter())
     return ticks[-1] - ticks[0], float(np.diff(ticks).max())
 
 
@@ -143,7 +145,7 @@ def main() -> None:
     rows = sum(len(lane.rows) for lane in view.state.index.lanes)
     print(f"{machine_facts().get('cpu')}, Qt platform {application.platformName()}")
     print(f"{blocks:,} blocks in {options.lanes} lanes and {rows} rows, at 1600 x 900")
-    print(f"index: {seconds:.1f} s, longest stall {stall * 1e3:.0f} ms (target {STALL_TARGET_MS})")
+    print(f"first picture: {seconds:.1f} s, stall {stall * 1e3:.0f} ms (target {STALL_TARGET_MS})")
     print(f"bytes a block: {held:.1f} in arrays, {resident:.1f} resident (target {BYTES_TARGET})")
     for name, viewports in (("zoom", zooming), ("pan", panning)):
         times = frame_times(view, viewports(recording.length))

@@ -9,13 +9,14 @@ from lanescope.profiler.recording import (
     Finding,
     FuncStats,
     KernelStats,
-    Lane,
     Links,
     Listing,
     Recording,
     Table,
     Timing,
 )
+
+from tests.support import sample_recordings
 
 SOURCE = """\
 import halide as hl
@@ -29,8 +30,7 @@ TASK, PRODUCE_ACROSS, PRODUCE_BLUR, SET_UP, WAIT = range(5)  # kinds
 
 def lane(name, blocks, group=""):
     """From (start, duration, kind) in any order."""
-    table = np.array(sorted(blocks, key=lambda b: (b[0], -b[1])), np.int64).reshape(-1, 3)
-    return Lane(name, table[:, 0].copy(), table[:, 1].copy(), table[:, 2].astype(np.uint16), group)
+    return sample_recordings.lane(name, sorted(blocks, key=lambda b: (b[0], -b[1])), group)
 
 
 def links(pairs, label=""):

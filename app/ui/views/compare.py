@@ -31,7 +31,7 @@ _MOST_DIFF_LINES = 5000  # difflib takes seconds on more
 class CompareView(RecordingView):
     """The selection's baseline is the old run, and its recording the new one."""
 
-    empty_text = "To compare two runs, right click one in Runs and compare it with the one shown."
+    empty_text = "To compare two runs, click one in the Runs pane and Ctrl+click the other."
     waits_until_shown = True
 
     def __init__(self, selection: Selection, parent: QWidget | None = None) -> None:

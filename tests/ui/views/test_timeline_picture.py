@@ -134,7 +134,10 @@ def test_the_critical_path_stands_out(show):
     recording = blur_run()
     recording.links.append(links([((0, 2), (1, 2))], "critical path"))
     view = show(ParallelAnalysis, recording)
+    view.state.look_at(Viewport.between(0, 50))
     view.critical_path.click()
+    assert view.state.block == Block(0, 2)  # none of it was in sight
+    view.state.show_all()
     assert (colour_of(view, Block(0, 2)), colour_of(view, Block(1, 2))) == (
         ACROSS_COLOUR,
         BLUR_COLOUR,

@@ -83,8 +83,7 @@ class TimeField(QLineEdit):
         self._shown = ""
         self.setAccessibleName("Start" if is_start else "End")
         self.setAlignment(Qt.AlignmentFlag.AlignRight)
-        self.setMinimumWidth(64)
-        self.setMaximumWidth(self.fontMetrics().horizontalAdvance("000.000000 ms") + 12)
+        self.setFixedWidth(80)
         self.editingFinished.connect(self._apply)
         state.moved.connect(self._refresh)
 
@@ -93,6 +92,9 @@ class TimeField(QLineEdit):
         time = view.start if self._is_start else view.end
         self._shown = format_time(time, unit, view.span / 500, view.end)
         self.setText(self._shown)
+        # Wide enough for any time in this run, so that it keeps still as the view moves.
+        longest = format_time(self._state.length, unit)
+        self.setFixedWidth(max(self.fontMetrics().horizontalAdvance(longest) + 14, 70))
 
     def _apply(self) -> None:
         state, view = self._state, self._state.viewport

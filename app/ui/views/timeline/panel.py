@@ -13,7 +13,7 @@ from PySide6.QtWidgets import (
 )
 
 from ....profiler.recording import Recording
-from ....profiler.timeline.index import TimelineIndex, build_index, count_blocks
+from ....profiler.timeline.index import Block, TimelineIndex, build_index, count_blocks
 from ....profiler.timeline.relations import has_critical_path
 from ....profiler.timeline.viewport import Viewport
 from ....workspace.selection import Selection
@@ -133,7 +133,7 @@ class ParallelAnalysis(RecordingView):
         self.critical_path = check_box(
             "Critical Path",
             "Highlight the chain of blocks that decides the length",
-            lambda shown: state.show_critical_path(shown),
+            self._toggle_path,
         )
         self.start_field, self.end_field = TimeField(state, True), TimeField(state, False)
         self.details_button = tool_button("Details pane", self._toggle_details, "details")
@@ -164,7 +164,7 @@ class ParallelAnalysis(RecordingView):
         has_path = has_critical_path(index.recording)
         self.critical_path.setVisible(has_path)
         if has_path and self.critical_path.isChecked():
-            self.state.show_critical_path(True, seek=False)
+            self.state.show_critical_path(True)
 
     def _show_progress(self, blocks: int) -> None:
         self._progress.setValue(1000 * blocks // max(self._blocks, 1))
@@ -176,6 +176,19 @@ class ParallelAnalysis(RecordingView):
 
     def _set_colour_by(self, number: int) -> None:
         self.state.set_colour_by(list(ColourBy)[number])
+
+    def _toggle_path(self, shown: bool) -> None:
+        """Goes to the path, unless some of it is on screen."""
+        self.state.show_critical_path(shown)
+        if not (path := self.state.path):
+            return
+        frame, view = self.canvas.frame(), self.state.viewport
+        lanes = [placed.track.number for placed in frame.visible() if placed.track.kind == "lane"]
+        if not (
+            (path.ends > view.start) & (path.starts < view.end) & np.isin(path.lanes, lanes)
+        ).any():
+            nearest = np.abs(path.starts - view.start).argmin()
+            self.canvas.reveal(Block(int(path.lanes[nearest]), int(path.numbers[nearest])))
 
     def _toggle_details(self) -> None:
         self._details_chosen = True

@@ -16,7 +16,7 @@ from ..text import format_time
 from .drawing import Lettering, paint_curve, paint_heat
 from .frame import Frame, Placed
 from .state import TimelineState
-from .strips import DRAFT, Columns, Quality, Strip, StripPainter, folded_strip
+from .strips import Columns, Quality, Strip, StripPainter, folded_strip
 
 NAME_INDENT = 18
 
@@ -35,7 +35,8 @@ class Picture:
         self._look = theme.current()
         self._rule = theme.mix(self._look.base, self._look.border, 0.7)
         self._lettering = Lettering(painter)
-        self._fine, self._coarse = Columns(frame, 1), Columns(frame, DRAFT.crowded_step)
+        self._fine, self._coarse = Columns(frame, 1), Columns(frame, 4)
+        self._coarsest = Columns(frame, 8)
         self._busy: dict[int, tuple[Columns, np.ndarray]] = {}  # of each lane painted so far
 
     def paint(self) -> None:
@@ -106,9 +107,11 @@ class Picture:
     def _lane(self, placed: Placed) -> tuple[Columns, list[Strip]]:
         track, index, plot = placed.track, self._frame.index, self._frame.plot
         lane, columns = index.lanes[track.number], self._fine
-        if self._quality.crowded_step > 1:
+        if self._quality.coarse:
             first, last = lane.starts.searchsorted(columns.edges[:: columns.count]).tolist()
-            if last - first > columns.count // 2 or track.thin:
+            if last - first > columns.count * 200:  # each step of a search misses the cache
+                columns = self._coarsest
+            elif last - first > columns.count // 2 or track.thin:
                 columns = self._coarse
         edges = columns.edges
         started = lane.started(edges)
@@ -139,14 +142,16 @@ class Picture:
         self._painter.fillRect(area, self._look.stripe)
         if not lanes or (len(lanes) == 1 and not placed.track.folded):
             return ""
-        sums = {columns: np.zeros(columns.count) for columns in (fine, coarse)}
+        sums = {columns: np.zeros(columns.count) for columns in (fine, coarse, self._coarsest)}
         for lane in lanes:
             if lane not in self._busy:
                 self._busy[lane] = (coarse, self._frame.index.busy_shares(lane, coarse.edges))
             columns, shares = self._busy[lane]
             sums[columns] += shares
         mean = sum(columns.mean(total) for columns, total in sums.items())
-        working = sums[fine] + sums[coarse].take(np.arange(fine.count) * coarse.count // fine.count)
+        working = np.zeros(fine.count)
+        for columns, total in sums.items():
+            working += total.take(np.arange(fine.count) * columns.count // fine.count)
         scale = max(np.ceil(working.max() - 1e-6), 1) if len(lanes) > 4 else len(lanes)
         paint_curve(self._painter, area.adjusted(0, 3, 0, -1), working / scale, self._look.accent)
         top, lettering = f"{scale:.0f}", self._lettering

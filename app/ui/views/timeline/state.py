@@ -145,12 +145,8 @@ class TimelineState(QObject):
         self.matches = kinds_matching(self.recording, query) if query.strip() else None
         self.recolour()
 
-    def show_critical_path(self, shown: bool, seek: bool = True) -> None:
-        self.path = path = critical_path(self.recording) if shown else None
-        view = self.viewport
-        if seek and path and not ((path.ends >= view.start) & (path.starts < view.end)).any():
-            nearest = int(np.abs(path.starts - view.start).argmin())
-            self.look_at(view.centred_on(int(path.starts[nearest])))
+    def show_critical_path(self, shown: bool) -> None:
+        self.path = critical_path(self.recording) if shown else None
         self.recolour()
 
     @property

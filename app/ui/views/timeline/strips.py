@@ -29,12 +29,12 @@ _RUN = 4  # neighbours are sampled together: they share a cache line
 
 class Quality(NamedTuple):
     samples: int  # the blocks read to find a crowded cell's colours
-    crowded_step: int  # pixels to a column, in a lane with more blocks than pixels
+    coarse: bool  # a crowded lane has columns of several pixels
     labelled: int  # the least width of a block that gets its name
 
 
-FULL = Quality(samples=96, crowded_step=1, labelled=22)
-DRAFT = Quality(samples=16, crowded_step=4, labelled=56)  # while a heavy picture moves
+FULL = Quality(samples=96, coarse=False, labelled=22)
+DRAFT = Quality(samples=16, coarse=True, labelled=56)  # while a heavy picture moves
 
 
 class Columns:
@@ -46,7 +46,7 @@ class Columns:
         self.ticks = frame.viewport.span / self.count
         self.edges = frame.viewport.edges(self.count)
         self.widths = (self.edges[1:] - self.edges[:-1]).astype(float)
-        self.cell = 8 if step == 1 else 4  # columns that share one stack of colours
+        self.cell = 8 if step == 1 else 16 // step  # columns that share one stack of colours
 
     def mean(self, shares: np.ndarray) -> float:
         ticks = self.edges[-1] - self.edges[0]
