@@ -86,7 +86,7 @@ def _other_parts(index: TimelineIndex, block: Block) -> list[Block]:
     parts = first + np.flatnonzero(near == groups[block.number])
     gaps = lane.starts[parts[1:]] > (lane.starts[parts] + lane.durations[parts])[:-1]
     chains = np.split(parts, np.flatnonzero(gaps) + 1)
-    chain = next((chain.tolist() for chain in chains if block.number in chain), [])
+    chain: list[int] = next((chain.tolist() for chain in chains if block.number in chain), [])
     return [Block(block.lane, number) for number in chain if number != block.number]
 
 
