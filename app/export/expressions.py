@@ -71,7 +71,8 @@ class ExpressionWriter:
                     self._name(arg, "t")
                     text = self._node(expr)
             texts[expr] = text
-            if expr in labels or (uses[expr] > 1 and len(text.text) > _SHORTEST_SHARED):
+            is_shared = uses[expr] > 1 and expr.args and len(text.text) > _SHORTEST_SHARED
+            if is_shared or expr in labels:
                 self._name(expr, labels.get(expr, "t"))
         for root in sorted(plain, key=lambda root: -len(texts[root].text)):
             is_crowded = sum(len(texts[each].text) for each in plain) > LONGEST + _SHORTEST_SHARED
@@ -183,15 +184,25 @@ class ExpressionWriter:
         return dialect.call(expr.attr if op is Op.MATH else _FUNCTIONS[op], *args)
 
     def message(self, parts: Sequence[str | None], values: Sequence[Text]) -> list[str]:
-        """The arguments of a print. Halide puts the spaces and the line's end back."""
-        remaining = iter(values)
-        return [
-            self.as_expr(next(remaining)).text
-            if part is None
-            else self._dialect.string(part.strip())
-            for part in parts
-            if part is None or part.strip()
-        ]
+        """The arguments of a print or a require. Halide puts the spaces and the preamble back."""
+        remaining, dialect, args = iter(values), self._dialect, []
+        for part in parts:
+            if part is None:
+                args.append(self.as_expr(next(remaining)).text)
+            elif words := _without_preamble(part).strip():
+                args.append(dialect.call("Expr", dialect.string(words)))
+        return args
+
+
+def _without_preamble(text: str) -> str:
+    if not text.startswith("Requirement Failed: ("):
+        return text
+    depth = 0
+    for at, character in enumerate(text):
+        depth += (character == "(") - (character == ")")
+        if character == ")" and depth == 0:
+            return text[at + 1 :]
+    return ""
 
 
 def _tidied(expr: Expr, args: tuple[Expr, ...]) -> Expr:

@@ -27,7 +27,7 @@ edge[x, y] = hl.select((step > 9) & hl.logical_not(x == 3), step - (step >> 1), 
 r = hl.RDom([(0, 7), (-1, 2)])
 r.where(r.x != r.y)
 total = hl.Func("max")
-total[x, y] = hl.i64(2**40)
+total[x, y] = hl.require(gain < 2, hl.i64(2**40), "gain (too high):", gain)
 total[x, y] += hl.i64(edge[x - (r.x - 2), y + r.y]) * -3
 out = hl.Func("out")
 scaled = hl.strict_float(hl.f64(hl.f32(edge[x // 2, y]) * gain) * hl.f64(0.1))

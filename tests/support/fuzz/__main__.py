@@ -1,6 +1,7 @@
 """The differential fuzzer: `python -m tests.support.fuzz --cases 10000`. See docs/testing.md."""
 
 import argparse
+import contextlib
 import itertools
 import pkgutil
 import sys
@@ -47,7 +48,8 @@ def main():
     schedule = pkgutil.resolve_name(arguments.schedules)
     kinds, totals, examples, started = Counter(), Counter(), {}, time.monotonic()
     reported = None  # the algorithm of the latest failure
-    with Judge(arguments.target, arguments.jit_target, arguments.thorough) as judge:
+    judge = Judge(arguments.target, arguments.jit_target, arguments.thorough)
+    with judge, contextlib.suppress(KeyboardInterrupt):  # the totals so far still count
         for name in arguments.replay or map(str, itertools.count(arguments.first)):
             if name.isdigit():
                 script = case(int(name), schedule, arguments.types)

@@ -17,6 +17,7 @@ from unittest import mock
 
 import numpy as np
 
+from ....engine.errors import LanescopeError
 from ....engine.source import Span
 
 _SCHEDULING = re.compile(
@@ -107,6 +108,7 @@ class Hooks:
         with contextlib.ExitStack() as stack:
             for kind, name, hook in wrappers:
                 stack.enter_context(mock.patch.object(kind, name, _method(hook, kind, name)))
+            stack.enter_context(mock.patch.object(hl, "main", _generator_main))
             yield
 
     @contextlib.contextmanager
@@ -220,6 +222,14 @@ class Hooks:
 
     def _buffer(self, value: Any) -> Any:
         return value if isinstance(value, self.hl.Buffer) else self.hl.Buffer(value)
+
+
+def _generator_main(*args: Any, **kwargs: Any) -> None:
+    raise LanescopeError(
+        "the halide target profiles the calls that a script makes, and hl.main() makes none",
+        _span_of(sys._getframe(1)),
+        "Write the generator out with `lanescope export --to halide-python`, and run that file.",
+    )
 
 
 def _method(hook: Callable[..., Any], kind: Any, name: str) -> Callable[..., Any]:
