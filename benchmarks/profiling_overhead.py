@@ -44,8 +44,8 @@ class Catcher:
         self.replay = Replay(Call(launcher, arrays, values))
 
 
-def measure(script: Path, seconds: float) -> tuple[float, float, int]:
-    """A plain run's seconds, the overhead, and the number of timed blocks."""
+def measure(script: Path, seconds: float) -> tuple[float, int]:
+    """The overhead, and the number of timed scopes."""
     catcher = Catcher()
     with interception.intercepting(catcher):
         run_script(script)
@@ -66,7 +66,7 @@ def measure(script: Path, seconds: float) -> tuple[float, float, int]:
     ratios, deadline = [], time.perf_counter() + seconds
     while len(ratios) < 10 or time.perf_counter() < deadline:
         ratios.append(probed.ratio(probed_first=len(ratios) % 2 == 0))
-    return rough, statistics.median(ratios) - 1, blocks
+    return statistics.median(ratios) - 1, blocks
 
 
 def main() -> int:
@@ -75,12 +75,12 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=1.5, help="of runs, for each script")
     arguments = parser.parse_args()
     print(f"{cpu_name()}, {thread_count()} threads")
-    print(f"{'':24}{'plain, ms':>10}{'scopes':>8}{'overhead':>10}")
+    print(f"{'':24}{'scopes':>8}{'overhead':>10}")
     overheads = []
     for script in arguments.scripts or [EXAMPLES / f"{name}.py" for name in WORKLOADS]:
-        plain, overhead, blocks = measure(script, arguments.seconds)
+        overhead, blocks = measure(script, arguments.seconds)
         overheads.append(overhead)
-        print(f"{script.stem:24}{plain * 1e3:10.3f}{blocks:8}{overhead:+10.1%}", flush=True)
+        print(f"{script.stem:24}{blocks:8}{overhead:+10.1%}", flush=True)
     mean = statistics.mean(overheads)
     print(f"mean {mean:+.1%}, worst {max(overheads):+.1%}; the target is a mean of {TARGET:.0%}")
     return 0 if mean <= TARGET else 1

@@ -1,5 +1,8 @@
 """`lanescope.profile`: what adds up to a recording, and that repeats leave no trace."""
 
+import re
+from pathlib import Path
+
 import lanescope
 import lanescope.halide as hl
 import numpy as np
@@ -31,6 +34,14 @@ def test_a_loop_of_calls_is_one_recording(tmp_path):
     (loaded,) = lanescope.load(str(tmp_path / "ramp.lanes")).recordings
     assert loaded.funcs == recording.funcs
     assert "f[x] = x * step" in loaded.sources[__file__]
+
+
+def test_the_manuals_example(tmp_path, monkeypatch, capsys):
+    manual = (Path(__file__).parents[2] / "docs" / "profiling.md").read_text(encoding="utf-8")
+    (example,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    exec(example, {})
+    assert capsys.readouterr().out.endswith(" 262144\n")
 
 
 def test_each_pipeline_and_shape_has_its_own_recording():

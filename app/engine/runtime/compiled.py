@@ -12,6 +12,7 @@ from ..ir.program import Program
 from ..ir.stmt import For, walk
 from ..lower import CPU_PASSES, build_program, machine_passes, run_passes
 from . import jit
+from .event_ir import with_inline_events
 from .isa import Isa
 
 ENTRY = "ls_entry"
@@ -56,7 +57,7 @@ def load_program(program: Program, isa: Isa, symbols: Mapping[str, int] | None =
     """Compiles it exactly as it is."""
     started = time.perf_counter()
     module = emit_llvm(program, isa.triple, isa.features)
-    object_code, from_disk = jit.compile_object(module.text, isa)
+    object_code, from_disk = jit.compile_object(with_inline_events(module.text, isa.triple), isa)
     library = jit.link(object_code, [ENTRY], symbols)
     is_parallel = any(
         isinstance(stmt, For) and stmt.kind is LoopKind.PARALLEL for stmt in walk(program.body)

@@ -8,6 +8,7 @@ import threading
 import time
 from ctypes import CFUNCTYPE, PYFUNCTYPE, c_int, c_int64, c_size_t, c_void_p
 
+from ..errors import LanescopeError
 from . import jit, messages
 from .isa import host_isa
 from .pool_ir import runtime_text
@@ -43,6 +44,11 @@ class Runtime:
     """There is one in a process: see `runtime`."""
 
     def __init__(self) -> None:
+        if os.name != "posix":
+            raise LanescopeError(
+                "pipelines run only on systems with POSIX threads",
+                remedy="On Windows, use WSL. Saved profiles open anywhere.",
+            )
         isa = host_isa()
         imports = {name: address_of(getattr(ctypes.pythonapi, name)) for name in _FROM_PYTHON}
         imports["python_value"] = address_of(messages.on_value)
@@ -109,4 +115,5 @@ def _after_fork() -> None:
         _runtime.restart()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import time
 
+from .event_ir import event_text, tick_function
 from .records import MAX_PARTS, expand_fields
 
 # A waiting thread spins, then yields as it spins, then sleeps. Yielding makes way for one of ours
@@ -22,6 +23,7 @@ EAGER_SPIN_NS = 30_000
 WORKER_SPIN_NS = 1_000_000
 OWNER_SPIN_NS = 20_000_000
 WAKE_FAN_OUT = 4  # each thread that joins a job wakes this many more
+_MONOTONIC = getattr(time, "CLOCK_MONOTONIC", 0)
 
 _DECLARATIONS = f"""
 @ls_pool = global [sizeof(Pool) x i8] zeroinitializer, align 128
@@ -34,13 +36,12 @@ declare void @PyThread_release_lock(ptr)
 declare i64 @PyThread_get_thread_native_id()
 declare void @python_value(ptr, i64)
 declare void @python_message(ptr, i64)
-declare i64 @llvm.readcyclecounter()
 declare i64 @llvm.cttz.i64(i64, i1)
 declare i64 @llvm.smin.i64(i64, i64)
 
 define internal i64 @nanoseconds() {{
   %time = alloca [2 x i64]
-  call i32 @clock_gettime(i32 {time.CLOCK_MONOTONIC}, ptr %time)
+  call i32 @clock_gettime(i32 {_MONOTONIC}, ptr %time)
   %fraction.at = getelementptr i64, ptr %time, i64 1
   %seconds = load i64, ptr %time
   %fraction = load i64, ptr %fraction.at
@@ -120,33 +121,6 @@ define void @ls_message(ptr %thread, i64 %index) {
   br i1 %heard, label %tell, label %done
 tell:
   call void @python_message(ptr %thread, i64 %index)
-  br label %done
-done:
-  ret void
-}
-
-; Drops the event where the thread's log is full.
-define void @ls_event(ptr %thread, i64 %code, i64 %value) {
-  %call.at = field Thread.call %thread
-  %call = load ptr, ptr %call.at
-  %logs.at = field Call.logs %call
-  %logs = load ptr, ptr %logs.at
-  %index = load i64, ptr %thread
-  %log = element Log %logs, %index
-  %end.at = field Log.end %log
-  %cursor = load ptr, ptr %log
-  %end = load ptr, ptr %end.at
-  %room = icmp ult ptr %cursor, %end
-  br i1 %room, label %write, label %done
-write:
-  %tick = call i64 TICKS()
-  %high = shl i64 %value, 32
-  %word = or i64 %high, %code
-  %word.at = getelementptr i64, ptr %cursor, i64 1
-  %next = getelementptr i64, ptr %cursor, i64 2
-  store i64 %tick, ptr %cursor
-  store i64 %word, ptr %word.at
-  store ptr %next, ptr %log
   br label %done
 done:
   ret void
@@ -510,6 +484,5 @@ sleep:
 
 
 def runtime_text(triple: str) -> str:
-    """Other CPUs keep their cycle counter from programs, so there a tick is a nanosecond."""
-    ticks = "@llvm.readcyclecounter" if triple.startswith("x86_64") else "@nanoseconds"
-    return expand_fields(_DECLARATIONS + _CALLS + _JOBS).replace("TICKS", ticks)
+    text = expand_fields(_DECLARATIONS + _CALLS + _JOBS).replace("TICKS", tick_function(triple))
+    return text + event_text(triple)

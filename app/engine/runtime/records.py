@@ -45,7 +45,10 @@ class Call(ctypes.Structure):
 
 
 class Log(ctypes.Structure):
-    """Room for events, each two words: the tick, then `value << 32 | code`."""
+    """Room for events, each two words: the tick, then `value << 32 | code`.
+
+    One spare slot lies at `end`.
+    """
 
     _fields_ = (("cursor", c_void_p), ("end", c_void_p), _padding(14))
 

@@ -45,8 +45,8 @@ class EventLogs:
         """`events` is the most that one thread might record."""
         self._frame = frame
         self._room = min(events, max(MAX_EVENTS // frame.threads, 1 << 16))
-        memory = allocate(frame.threads * self._room * _EVENT_BYTES)
-        self._events = memory.view(np.int64).reshape(frame.threads, self._room, 2)
+        memory = allocate(frame.threads * (self._room + 1) * _EVENT_BYTES)
+        self._events = memory.view(np.int64).reshape(frame.threads, self._room + 1, 2)
         self._logs = (Log * frame.threads)()
         frame.call.logs = ctypes.addressof(self._logs)
         self._parents = np.array([scope.parent for scope in scopes])
@@ -57,7 +57,7 @@ class EventLogs:
         """Runs once with empty logs, and returns the seconds."""
         for log, events in zip(self._logs, self._events, strict=True):
             log.cursor = events.ctypes.data
-            log.end = log.cursor + events.nbytes
+            log.end = log.cursor + self._room * _EVENT_BYTES
         self._seconds = self._frame.run_timed()
         return self._seconds
 

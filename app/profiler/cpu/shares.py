@@ -7,10 +7,11 @@ therefore weighs a quarter of one from serial code, or serial Funcs would look c
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 import numpy as np
 
+from ...engine.ir.program import FuncSummary
 from ...engine.ir.stmt import For, Variable
 from ...engine.runtime.disassembly import Disassembly
 from ...engine.source import Site
@@ -109,6 +110,21 @@ def fill_from_timeline(rows: Mapping[str, FuncStats], threads: ThreadRecord) -> 
         row = rows[name]
         row.share, row.basis = seconds / sum(waited.values()), "measured"
         row.threads = max(1.0, busy[name] / seconds)
+
+
+def fill_missing_threads(
+    rows: Mapping[str, FuncStats], funcs: Iterable[FuncSummary], threads: ThreadRecord
+) -> None:
+    """A Func that no sample hit had as many threads as the loops that compute it."""
+    most: dict[str, float] = defaultdict(lambda: 1.0)
+    for scope in threads.scopes:
+        at_work = threads.concurrency.get(scope.loop.var, 1.0) if scope.loop else 1.0
+        for name in (scope.func, *scope.merged):
+            most[name] = max(most[name], at_work)
+    for func in funcs:
+        if rows[func.name].threads is None:
+            hosts = [host for host, _ in func.evaluations] or [func.name]
+            rows[func.name].threads = max(most[host] for host in hosts)
 
 
 class CodeLines:

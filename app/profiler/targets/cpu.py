@@ -23,7 +23,7 @@ from ..cpu.counts import count_work, fill_counts
 from ..cpu.lanes import add_lanes
 from ..cpu.probed_runs import Probed, ThreadRecord
 from ..cpu.sampling import Samples, take_samples
-from ..cpu.shares import Attribution, CodeLines, fill_from_timeline
+from ..cpu.shares import Attribution, CodeLines, fill_from_timeline, fill_missing_threads
 from ..crowding import Crowding
 from ..formats.units import format_bytes
 from ..options import Options
@@ -105,6 +105,7 @@ class CpuRecorder(Recorder):
             attribution.fill(builder, rows, threads, compiled.module.tasks)
         else:
             fill_from_timeline(rows, threads)
+        fill_missing_threads(rows, compiled.program.funcs, threads)
         for row in rows.values():
             row.seconds = None if row.share is None else row.share * timing.median
         self._add_small_print(recording, frame, samples, threads)
