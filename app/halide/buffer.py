@@ -53,7 +53,7 @@ def _shape_of(sizes: Sequence[int], order: Sequence[int] | None = None) -> list[
 
 
 def _as_list(key: Any) -> Sequence[Any]:
-    return key if is_sequence(key) else (key,)
+    return key if type(key) is tuple or is_sequence(key) else (key,)
 
 
 class Buffer:
@@ -234,16 +234,16 @@ class Buffer:
         shape = self._held.shape
         if len(coordinates) != len(shape):
             raise ValueError(f"Incorrect number of dimensions: the Buffer has {len(shape)}")
-        position = []
-        for axis, (coordinate, dim) in enumerate(zip(coordinates, shape, strict=True)):
-            offset = operator.index(coordinate) - dim.min
-            if not 0 <= offset < dim.extent:
+        position: tuple[int, ...] = ()
+        for axis, (low, extent, _) in enumerate(shape):
+            offset = operator.index(coordinates[axis]) - low
+            if not 0 <= offset < extent:
                 raise IndexError(
-                    f"index {coordinate} is out of bounds for axis {axis} with min={dim.min},"
-                    f" extent={dim.extent}"
+                    f"index {coordinates[axis]} is out of bounds for axis {axis} with min={low},"
+                    f" extent={extent}"
                 )
-            position.append(offset)
-        return tuple(position[::-1])
+            position = (offset, *position)
+        return position
 
     @overload
     def __getitem__(self, key: int | Sequence[int]) -> Any: ...
@@ -252,8 +252,12 @@ class Buffer:
     def __getitem__(self, key: Any) -> Any:
         """An element for plain integers; an Expr as soon as one coordinate is an Expr."""
         args = _as_list(key)
-        if not any(isinstance(arg, Operand) for arg in args):
-            return self._data().item(self._position(args))
+        for arg in args:
+            if isinstance(arg, Operand):
+                return self._access(args)
+        return self._data().item(self._position(args))
+
+    def _access(self, args: Sequence[ExprLike]) -> Expr:
         slot = self._slot
         coordinates = expand_placeholder(to_coordinates(args, slot), slot.dimensions)
         if len(coordinates) != slot.dimensions:

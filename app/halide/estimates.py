@@ -48,6 +48,10 @@ def _fixed_region(func: FuncDef, slot: BufferSlot) -> Partial:
     return region
 
 
+def _guess(dimensions: int) -> Partial:
+    return [(0, extent) for extent in (*ASSUMED_EXTENTS, *[ASSUMED_OTHER_EXTENT] * dimensions)]
+
+
 def _first_known(*choices: Sequence[tuple[int, int] | None]) -> shapes.Region:
     """For each dimension of the first choice, the first that knows it."""
     return tuple(
@@ -73,9 +77,9 @@ def typical_shapes(
     has_input, has_output = (any(s.is_output == kind for s in given) for kind in (False, True))
     known = shapes.bound_shapes(snapshot)
     for image in pipeline.inputs:
-        region = given.get(slots[image]) or _region(slots[image], estimated=not has_output)
-        if image not in known and None not in region:
-            known[image] = shapes.constrained(image, _first_known(region), known, by_param)
+        stated = given.get(slots[image]) or _region(slots[image], estimated=not has_output)
+        if image not in known and None not in stated:
+            known[image] = shapes.constrained(image, _first_known(stated), known, by_param)
     largest = max(known.values(), key=lambda shape: (len(shape), shape), default=())
     like = next((each for slot, each in given.items() if not slot.is_output), None)
     like = like or list(shapes.region_of(largest))
@@ -84,16 +88,18 @@ def typical_shapes(
     for func in pipeline.outputs:
         slot = slots[func.outputs[0]]
         fixed, estimated = given.get(slot) or _fixed_region(func, slot), _region(slot, True)
-        guess = [(0, extent) for extent in ASSUMED_EXTENTS]
-        guess += [(0, ASSUMED_OTHER_EXTENT)] * slot.dimensions
         hints = (like, estimated) if has_input else (estimated, like)
-        requested.append(_first_known(fixed, *hints, guess))
+        requested.append(_first_known(fixed, *hints, _guess(slot.dimensions)))
         free.append([not a and (has_input or not b) for a, b in zip(fixed, estimated, strict=True)])
         if any(free[-1][len(like) :]) and not all(estimated):
             extents = shapes.describe([extent for _, extent in requested[-1]])
             assume(f"{func.name} has no estimates, so it is {extents}. Pass {func.name}=SIZES.")
-    requested = _shrunk_to_fit(snapshot, requested, free, known, values)
-    inferred = shapes.infer_shapes(snapshot, requested, known, values)
+    guesses = {}
+    for image in snapshot.measured.intersection(pipeline.inputs).difference(known):
+        region = _first_known(_region(slots[image], False), requested[0], _guess(image.dimensions))
+        guesses[image] = shapes.constrained(image, region, known, by_param)
+    requested = _shrunk_to_fit(snapshot, requested, free, known, guesses, values)
+    inferred = shapes.infer_shapes(snapshot, requested, known, values, guesses)
     return [inferred[image] for image in pipeline.images]
 
 
@@ -102,13 +108,14 @@ def _shrunk_to_fit(
     requested: list[shapes.Region],
     free: list[list[bool]],
     known: Mapping[Image, Shape],
+    guesses: Mapping[Image, Shape],
     values: Sequence[Scalar],
 ) -> list[shapes.Region]:
     """A stencil with no boundary condition, or a downsampling, gives less than its input."""
     from ..engine.lower import infer_regions
 
     for _ in range(_MOST_SHRINKS if known and any(map(any, free)) else 0):
-        needed = infer_regions(snapshot.definition, requested, known, values)
+        needed = infer_regions(snapshot.definition, requested, {**guesses, **known}, values)
         changed = [list(region) for region in requested]
         for image, shape in known.items():
             for d, (dim, (low, extent)) in enumerate(zip(shape, needed[image], strict=True)):

@@ -45,9 +45,11 @@ class _Source:
                 target = current.targets[0]
             elif isinstance(current, ast.AnnAssign | ast.NamedExpr):
                 target = current.target
+            elif isinstance(current, ast.Subscript | ast.BinOp):
+                target = None  # what is assigned is no longer the object that a call made
             elif isinstance(current, ast.Call) and current.end_lineno and current.end_col_offset:
                 end = current.end_lineno, self.column(current.end_lineno, current.end_col_offset)
-                found[end] = current, _variable_name(target)
+                found[end] = current, _variable_name(target) or _wrapped_array(current)
             if isinstance(current, ast.Tuple) and isinstance(target, ast.Tuple | ast.List):
                 pending.extend(zip(current.elts, target.elts, strict=False))
             else:
@@ -61,6 +63,12 @@ def _variable_name(target: ast.expr | None) -> str | None:
     if isinstance(target, ast.Attribute):
         return target.attr
     return target.id if isinstance(target, ast.Name) else None
+
+
+def _wrapped_array(call: ast.Call) -> str | None:
+    """`hl.Buffer(pixels)` that is assigned to nothing goes by the name of its array."""
+    is_buffer = _variable_name(call.func) == "Buffer" and call.args
+    return call.args[0].id if is_buffer and isinstance(call.args[0], ast.Name) else None
 
 
 class _Code:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..engine.ir.expr import Expr as Node
 from ..engine.ir.expr import Op, const, node, postorder, rewrite, round_to
-from ..engine.ir.types import BOOL, F32, F64, I32, Type, type_of
+from ..engine.ir.types import BOOL, F32, HANDLE, I32, U64, Type, type_of
 from .diagnostics import mistake
 from .locations import here
 
@@ -106,7 +107,9 @@ def binary(op: Op, a: Node, b: Node) -> Node:
                 f"a bitwise operator has one signed and one unsigned operand: {a.type}, {b.type}",
                 "Cast one of them so that both are signed or both unsigned.",
             )
-    if a.type is not b.type or a.type.kind == "handle":
+    if op in (Op.EQ, Op.NE) and a.type is b.type is HANDLE:
+        a, b = (make(Op.REINTERPRET, U64, each) for each in (a, b))
+    if a.type is not b.type or a.type is HANDLE:
         a, b = matched(a, b)
     return node(op, BOOL if op in COMPARISONS else a.type, (a, b), None, here())
 
@@ -188,24 +191,40 @@ def value_range(value: Node) -> tuple[int, int]:
     known: dict[Node, tuple[int, int]] = {}
     for current in postorder((value,)):
         type = current.type
-        low, high = type.lowest, type.highest
-        if current.op is Op.CONST and not type.is_float and not is_text(current):
-            low = high = current.value
-        elif current.op is Op.CAST and not current.args[0].type.is_float:
-            low, high = known[current.args[0]]
-        elif current.op in _MONOTONIC and not type.is_float:
-            left, right = (known[arg] for arg in current.args)
-            corners = [_MONOTONIC[current.op](a, b) for a in left for b in right]
-            low, high = min(corners), max(corners)
-        fits = type.lowest <= low and high <= type.highest
-        known[current] = (low, high) if fits else (type.lowest, type.highest)
+        is_exact = all(each.type.kind in ("int", "uint") for each in (current, *current.args))
+        ends = _possible_ends(current, [known[arg] for arg in current.args]) if is_exact else []
+        fits = ends and type.lowest <= min(ends) and max(ends) <= type.highest
+        known[current] = (min(ends), max(ends)) if fits else (type.lowest, type.highest)
     return known[value]
 
 
+def _possible_ends(value: Node, ranges: list[tuple[int, int]]) -> list[int]:
+    """Numbers among which the least and the greatest value lie. None if that is not known."""
+    op = value.op
+    if op is Op.CONST:
+        return [value.value]
+    if op is Op.CAST and not value.type.is_bool:
+        return list(ranges[0])
+    if op is Op.SELECT:
+        return [*ranges[1], *ranges[2]]
+    if op is Op.MOD and ranges[1][0] > 0:
+        return [0, ranges[1][1] - 1]
+    if op is Op.AND:
+        return next(([0, high] for low, high in sorted(ranges, key=max) if low >= 0), [])
+    if op is Op.DIV and ranges[1][0] <= 0:
+        return []
+    if op in (Op.SHL, Op.SHR) and not 0 <= ranges[1][0] <= ranges[1][1] < value.type.bits:
+        return []
+    return [_MONOTONIC[op](a, b) for a in ranges[0] for b in ranges[1]] if op in _MONOTONIC else []
+
+
 _MONOTONIC: dict[Op, Any] = {
-    Op.ADD: int.__add__,
-    Op.SUB: int.__sub__,
-    Op.MUL: int.__mul__,
+    Op.ADD: operator.add,
+    Op.SUB: operator.sub,
+    Op.MUL: operator.mul,
+    Op.DIV: operator.floordiv,
+    Op.SHL: operator.lshift,
+    Op.SHR: operator.rshift,
     Op.MIN: min,
     Op.MAX: max,
 }
@@ -237,10 +256,6 @@ def clamp(value: Node, low: Node, high: Node) -> Node:
 
 def select(condition: Node, if_true: Node, if_false: Node) -> Node:
     return make(Op.SELECT, if_true.type, condition, if_true, if_false)
-
-
-def float_constant(number: float, exact: bool = False) -> Node:
-    return const(F64 if exact else F32, number)
 
 
 def variables_in(roots: Iterable[Node]) -> list[str]:

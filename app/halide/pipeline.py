@@ -124,4 +124,4 @@ class Pipeline(Runnable):
 
     def __repr__(self) -> str:
         names = ",".join(f"'{function.name}'" for function in self._functions)
-        return f"<halide.Pipeline [{names}]>"
+        return f"<halide.Pipeline [{names}]>" if names else "<halide.Pipeline Pipeline()>"

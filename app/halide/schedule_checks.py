@@ -11,11 +11,11 @@ from .loops import stage_name
 from .wrappers import stand_in
 
 _PLACE_IT = "Give it compute_root() or compute_at(), or remove this directive."
-_NEED_STORAGE = {"memoize", "async_", "ring_buffer", "specialize", "compute_with"}
+_NEED_STORAGE = {"memoize", "ring_buffer", "specialize", "compute_with"}
 _POINTLESS_INLINE = {
     "split", "tile", "fuse", "rename", "reorder", "bound", "bound_extent", "align_bounds",
     "align_extent", "align_storage", "bound_storage", "fold_storage", "reorder_storage",
-    "store_in", "prefetch",
+    "store_in", "prefetch", "async_",
 }  # fmt: skip
 
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .buffer import Buffer
 
 MOST_PLANS = 64
+_MOST_ROUNDS = 16
 Region = tuple[tuple[int, int], ...]  # the minimum and the extent of each dimension
 Plan = list[Shape]  # one for each output buffer
 
@@ -68,20 +69,48 @@ def infer_shapes(
     requested: Sequence[Region],
     known: Mapping[Image, Shape],
     values: Sequence[Scalar],
+    guesses: Mapping[Image, Shape] | None = None,
 ) -> dict[Image, Shape]:
-    """`known`, and a shape for every other buffer. Each output Func has a requested region."""
+    """`known`, and a shape for every other buffer. Each output Func has a requested region.
+
+    What is needed of an input can depend on its own shape, as under a boundary condition. Then it
+    starts from its guess, or from nothing, and grows until it covers what it needs.
+    """
     from ..engine.lower import infer_regions
 
     pipeline = snapshot.definition
     by_param = dict(zip(pipeline.params, values, strict=True))
     inputs = {image: known[image] for image in pipeline.inputs if image in known}
-    regions = infer_regions(pipeline, requested, inputs, values)
-    shapes = dict(known)
-    for image in (*pipeline.images[len(pipeline.inputs) :], *pipeline.inputs):
-        if image not in shapes:
-            region = regions.get(image, ((0, 0),) * image.dimensions)
-            shapes[image] = constrained(image, region, shapes, by_param)
-    return shapes
+    growing = [each for each in pipeline.inputs if each in snapshot.measured and each not in known]
+    for image in growing:
+        inputs[image] = (guesses or {}).get(image, (Dim(0, 0, 1),) * image.dimensions)
+    for _ in range(_MOST_ROUNDS):
+        regions = infer_regions(pipeline, requested, inputs, values)
+        shapes = {**known, **inputs}
+        for image in (*pipeline.images[len(pipeline.inputs) :], *pipeline.inputs):
+            if image not in known:
+                region = regions[image]
+                if image in growing:
+                    region = _union(region, region_of(inputs[image]))
+                shapes[image] = constrained(image, region, shapes, by_param)
+        changed = [image for image in growing if shapes[image] != inputs[image]]
+        if not changed:
+            return shapes
+        inputs |= {image: shapes[image] for image in changed}
+    raise mistake(
+        f"the larger {changed[0].name} is, the more of it is needed, so no size is enough",
+        "Check the indices that use its size.",
+        changed[0].span,
+    )
+
+
+def _union(first: Region, second: Region) -> Region:
+    joined = []
+    for pair in zip(first, second, strict=True):
+        filled = [each for each in pair if each[1] > 0] or [pair[1]]
+        low = min(start for start, _ in filled)
+        joined.append((low, max(start + extent for start, extent in filled) - low))
+    return tuple(joined)
 
 
 def bound_shapes(snapshot: Snapshot) -> dict[Image, Shape]:
@@ -159,7 +188,8 @@ def answer_query(
     given = {image: each for image, each in zip(pipeline.images, buffers, strict=True) if each}
     known = {image: each._held.shape for image, each in given.items() if each._held.address}
     outputs = [each._held.shape for each in given.values()][len(pipeline.inputs) :]
-    shapes = infer_shapes(snapshot, requested_by(snapshot, outputs), known, values)
+    guesses = {image: each._held.shape for image, each in given.items()}
+    shapes = infer_shapes(snapshot, requested_by(snapshot, outputs), known, values, guesses)
     for image, buffer in given.items():
         if image not in known:
             buffer._array = host_memory.without_memory(image.type, shapes[image])

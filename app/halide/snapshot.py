@@ -29,6 +29,7 @@ _TRACE_FEATURES = {
     "loads": TargetFeature.TraceLoads,
     "stores": TargetFeature.TraceStores,
     "realizations": TargetFeature.TraceRealizations,
+    "pipeline": TargetFeature.TracePipeline,
 }
 
 
@@ -48,6 +49,7 @@ class Snapshot:
         self.images: dict[BufferSlot, ir.Image] = {}
         self.scalars: dict[ScalarSlot, ir.Parameter] = {}
         self.funcs: dict[Function, ir.FuncDef] = {}
+        self.measured: set[ir.Image] = set()  # whose shapes some expression uses
         self.sources: list[Editable] = []  # an edit to any of these makes the snapshot stale
 
         used = self._declare_funcs()
@@ -155,6 +157,7 @@ class Snapshot:
             attr = self._image(attr)
         elif op is Op.SHAPE:
             attr = self._image(attr[0]), *attr[1:]
+            self.measured.add(attr[0])
         elif op is Op.PARAM and isinstance(attr, TargetQuery):
             return const(current.type, attr.answer(self._target))
         elif op is Op.PARAM:

@@ -189,7 +189,7 @@ class Target:
             return True
         used = self._features if device is None else {_DEVICE_FEATURES.get(device)}
         if not used.isdisjoint((F.Metal, F.D3D12Compute, F.WebGPU)):
-            return F.Metal in used and not type.is_float() and device is None
+            return False
         if F.Vulkan in used:
             return self.has_feature(F.VulkanFloat64 if type.is_float() else F.VulkanInt64)
         return not (F.OpenCL in used and type.is_float()) or self.has_feature(F.CLDoubles)

@@ -178,6 +178,8 @@ class RVar(Operand):
 class RDom(Operand):
     """The box that an update or an inline reduction loops over, first dimension innermost."""
 
+    __array_ufunc__ = None  # or `np.float32(2) * r` would take it for a sequence
+
     def __init__(
         self, region: Sequence[RangeLike] | Buffer | OutputImageParam | None = None, name: str = ""
     ) -> None:

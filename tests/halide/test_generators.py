@@ -108,10 +108,10 @@ class Calls(list):
         self.append((launcher.pipeline.name, arrays, values))
 
 
-def run_file(*args, name=None):
+def run_file(*args, name=None, text=FILE):
     namespace, calls = {"hl": ours}, Calls()
     with intercepting(calls):
-        exec(FILE, namespace)
+        exec(text, namespace)
         assert run_generators(namespace, args, name)
     ((name, arrays, values),) = calls
     return name, *arrays, *values
@@ -122,6 +122,12 @@ def test_a_file_of_generators_runs_on_its_estimates():
     assert (name, gain, edges.data.shape, photo.shape[0]) == ("edges", 2, (3, 10, 20), (-1, 22, 3))
     assert photo.data.std() > 0.1
     assert np.allclose(edges.data, (photo.data[..., 2:] - photo.data[..., :-2]) * 2)
+
+
+def test_an_input_with_a_boundary_condition_is_as_large_as_the_output():
+    text = FILE.replace("g.photo[", "hl.BoundaryConditions.repeat_edge(g.photo)[")
+    _, photo, edges, _ = run_file(text=text)
+    assert photo.data.shape == edges.data.shape == (3, 10, 20)
 
 
 def test_sizes_parameters_and_aliases_can_be_given():

@@ -339,6 +339,30 @@ def inferred_bounds(hl):
     return [(made.dim(d).min(), made.dim(d).extent(), made.dim(d).stride()) for d in range(2)]
 
 
+def inferred_bounds_that_depend_on_themselves(hl):
+    source, x, f = hl.ImageParam(hl.Int(16), 1), hl.Var("x"), hl.Func()
+    f[x] = hl.BoundaryConditions.repeat_edge(source)[x - 1] + source[x + 2]
+    f.infer_input_bounds([10])
+    return source.get().left(), source.get().right()
+
+
+def tuples_of_any_class(hl):
+    class Pair:
+        def __init__(self, *values):
+            self.values = values
+
+        def __len__(self):
+            return 2
+
+        def __getitem__(self, index):
+            return self.values[index]
+
+    x, f, r = hl.Var("x"), hl.Func(), hl.RDom([(1, 3)])
+    f[x] = hl.Tuple(Pair(x, 0.5))
+    f[r.x] = hl.Tuple(Pair(f[r - 1][0] + 5, np.float32(2) * r))
+    return f.realize([4])
+
+
 def bilateral_grid(hl):
     image = hl.BoundaryConditions.repeat_edge(picture(hl, 20, 24, dtype=np.float32))
     x, y, z, c = hl.vars("x y z c")

@@ -63,6 +63,12 @@ def test_expressions_and_directives_have_their_own_columns(script):
     assert loops[LoopKind.VECTORIZED] == "vectorize(\n    x, 8)"
 
 
+def test_a_temporary_buffer_goes_by_its_array():
+    x, f, values = hl.Var("x"), hl.Func(), np.zeros(2)
+    f[x] = hl.Buffer(values)[x]
+    assert [image.name for image in internal.definition_of(f).images] == ["values", "f"]
+
+
 def test_odd_names_compile(script):
     script["größe"].set(hl.Buffer(np.ones((4, 10), np.int32)))
     script["weights"].fill(2)
