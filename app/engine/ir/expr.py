@@ -78,6 +78,10 @@ class Op(IntEnum):
     REDUCE = auto()  # (vector,); attr: the Op that folds each run of adjacent lanes into one
 
 
+# Python 3.11 reaches each member through a descriptor, and passes name them at every node.
+for _member in Op:
+    type.__setattr__(Op, _member.name, _member)
+
 FLOAT_FUNCTIONS = frozenset(
     {"sqrt", "exp", "log", "pow", "floor", "ceil", "round", "trunc", "atan2"}
     | {"sin", "cos", "tan", "asin", "acos", "atan"}

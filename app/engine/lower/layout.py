@@ -26,7 +26,7 @@ class Realization:
     func: Func
     storages: tuple[Storage, ...]
     window: Window
-    read: Box  # by the consumers in one iteration
+    read: Box | None  # by the consumers in one iteration; None where the fold says it all
     outer: Realization | None = None  # which this one hides, where a Func follows nested uses
     touched: Box | None = None
     is_vectorized: bool = False  # some vector loop touches it
@@ -89,7 +89,7 @@ def _fold_factor(
     live = window.fold[1] if window.fold and window.fold[0] == d else None
     if dim.fold is not None:
         asked = arguments.number(dim.fold, dim.span)
-        needed = lowest(extent_of(realization.read[d]))
+        needed = lowest(extent_of(realization.read[d])) if realization.read else live or 1
         if asked < needed:
             raise HalideError(
                 f"the fold factor {asked} for `{dim.var}` in `{realization.func.name}` is too"

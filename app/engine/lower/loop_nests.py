@@ -34,6 +34,7 @@ from .regions import (
 )
 from .sliding import Frame, Window, slide
 from .splits import Nest
+from .warm_up import warm_up
 
 _CONCURRENT = (LoopKind.PARALLEL, LoopKind.GPU_BLOCK, LoopKind.GPU_THREAD, LoopKind.GPU_LANE)
 
@@ -60,7 +61,7 @@ class NestBuilder:
                 self._realize(func, windows[func], self.whole.required[func])
         return self._produce(here, self.whole, windows)
 
-    def _realize(self, func: Func, window: Window, read: Box) -> None:
+    def _realize(self, func: Func, window: Window, read: Box | None) -> None:
         storages = tuple(replace(storage) for storage in func.storages)
         self._live[func] = Realization(func, storages, window, read, self._live.get(func))
         self._to_allocate.setdefault(window.depth, []).append(self._live[func])
@@ -191,7 +192,14 @@ class NestBuilder:
             stored = depth_of(level, path) if level else None
             depth = len(path) if stored is None else stored
             windows[func] = slide(func, regions.required[func], self._frames, depth, self.remarks)
-        if any(window.exact for window in windows.values()):
+        is_sliding = any(window.exact for window in windows.values())
+        if (
+            is_sliding
+            and len(here) > 1
+            and (warm := self._warmed(nests, position, regions, windows))
+        ):
+            return warm
+        if is_sliding:
             # Other producers need to supply only the part that the sliding ones still compute.
             def only_new(func: Func, box: Box) -> Box:
                 window = windows.get(func)
@@ -207,12 +215,38 @@ class NestBuilder:
             self._realize(func, windows[func], regions.required[func])
         return self._produce(here, regions, windows)
 
+    def _readers(self, nests: list[Nest], position: int) -> list[Footprint]:
+        """What the stages that own a loop touch in one iteration of it."""
+        return [
+            Footprint(
+                nest.stage,
+                widened(nest, [self._ahead[p] for p in nest.stage.loops[position + 1 :]]),
+            )
+            for nest in nests
+        ]
+
+    def _warmed(
+        self, nests: list[Nest], position: int, regions: Regions, windows: dict[Func, Window]
+    ) -> Stmt | None:
+        if any(len(stage.loops[0].owners) > 1 for func in windows for stage in func.stages):
+            return None
+        plan = warm_up(windows, regions, self._readers(nests, position), self._frames)
+        if plan is None:
+            return None
+        frame, warmed = plan
+        for func in windows:
+            self._realize(func, warmed[func], None)
+        self._frames.append(frame)
+        body = self._produce(list(windows), regions, warmed)
+        self._frames.pop()
+        site = nests[0].stage.site._replace(approximate=True)
+        return For(frame.var, ZERO, frame.extent, LoopKind.SERIAL, body, site, "never")
+
     def _prefetch(self, nest: Nest, position: int, request: Prefetch) -> Stmt:
-        inner = [self._ahead[place] for place in nest.stage.loops[position + 1 :]]
         place = self._frames[-1].place
         inside = [func for func in self.funcs if place in func.inside]
         regions = self._regions([nest], position, inside)
-        footprints = [Footprint(nest.stage, widened(nest, inner))]
+        footprints = self._readers([nest], position)
         footprints += [
             Footprint(stage, stage_ranges(stage, box)) for stage, box in regions.stages.items()
         ]

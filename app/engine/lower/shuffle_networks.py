@@ -101,7 +101,7 @@ class _Network:
                 sources.append(
                     _Register(concatenate(parts, self.site), range(start, start + block))
                 )
-            if 2 < stride <= block and stride & stride - 1 == 0:
+            if stride <= block and (stride > 2 or block > 4) and stride & stride - 1 == 0:
                 sources = [self._transposed(sources, phase, stride)]
             picked = self._blend(sources, wanted + [ANY_LANE] * (block - lanes))
             results.append(shuffle([picked.value], range(lanes * together), self.site))

@@ -23,6 +23,23 @@ def test_a_sliding_window_computes_each_row_once_in_folded_storage(capfd):
     assert "".join(capfd.readouterr()).split() == [str(row) for row in range(-1, 10)]
 
 
+@pytest.mark.parametrize("scale", [1, 2])
+def test_a_chain_of_windows_keeps_only_the_rows_that_one_step_needs(scale):
+    expected = noise((200, 160), np.int32) >> 16
+    stages = [hl.Buffer(expected.copy())]
+    for n in range(6):
+        step = scale if n == 3 else 1
+        stages.append(hl.Func(f"stage{n}"))
+        stages[-1][x, y] = stages[-2][x, y * step] - stages[-2][x, y * step + 2]
+        expected = (expected[:-2] - expected[2:])[::step]
+    last = stages[-1].split(y, y, yi, 16).parallel(y)
+    for stage in stages[1:-1]:
+        stage.store_at(last, y).compute_at(last, yi).vectorize(x, 8)
+    allocations = statements(lowered(last, [160, 70]), Allocate)
+    assert [each.storage.extents[1] for each in allocations] == [2 + scale] * 2 + [3] * 3
+    assert np.array_equal(result(last, [160, 70]), expected[:70])
+
+
 def test_a_window_that_cannot_slide_says_why():
     f, g = hl.Func("f"), hl.Func("g")
     f[x, y] = x + y
