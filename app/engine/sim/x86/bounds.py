@@ -2,10 +2,10 @@
 
 A cycle belongs to the block that was next to retire. Of a block's cycles:
 
-- those in which retirement awaited a line from beyond L1 are bound by memory;
-- those lost to mispredictions and to decoding are bound by the front end;
-- of the rest, what its busiest units need in any case is bound by one unit, and goes to the
-  operations that use them; if issuing takes longer than that, it is the front end instead;
+- what its busiest units need in any case is bound by one unit, and goes to the operations that use
+  them; if issuing takes longer than that, it is the front end instead;
+- of the rest, those in which retirement awaited a line from beyond L1 are bound by memory;
+- then those lost to mispredictions and to decoding are bound by the front end;
 - what remains is latency that nothing hid, and is bound by dependences.
 """
 
@@ -45,7 +45,6 @@ def tally(machine: Machine, uops: Sequence[Uop], outcome: Outcome) -> np.ndarray
     """A row of `Figure`s for each operation. A miss counts even if a prefetcher saw it coming."""
     records = outcome.uops
     figures = np.zeros((len(records), len(Figure)))
-    figures[:, Figure.MEMORY] = records["memory_cycles"]
     beyond = np.cumsum(records["fetched"][:, ::-1], axis=1)[:, ::-1]
     figures[:, Figure.L1_MISSES : Figure.L3_MISSES + 1] = beyond
     figures[:, Figure.MISPREDICTS] = records["mispredicts"]
@@ -63,23 +62,27 @@ def _divide_block(
     figures[:, Figure.INSTRUCTIONS] = [
         runs * (index == 0 or one is not traced[index - 1]) for index, one in enumerate(traced)
     ]
-    gaps = (records["cycles"] - records["memory_cycles"]).astype(float)
-    left = gaps.sum()
-    if left <= 0:
+    gaps = records["cycles"].astype(float)
+    if gaps.sum() <= 0:
         return
-    lost = min(left, float(block["front_end_cycles"]))
-    figures[:, Figure.FRONT_END] = lost * gaps / left
-    remaining = left - lost
-
     on_units = _on_busiest_units(uops, runs * records["busy"] + records["extra_cost"] / (1 << FINE))
     issuing = runs * np.maximum(records["slots"] / machine.core.dispatch_width, 1e-9)
     if uops[-1].traced.instruction.near_branch_target == block["address"]:
-        issuing *= max(1.0, runs * machine.core.taken_branch / issuing.sum())
+        fetching = machine.core.taken_branch + (block["slots"] - 1) // machine.core.fetch_width
+        issuing *= max(1.0, runs * fetching / issuing.sum())
     is_unit = on_units.sum() >= issuing.sum()
-    needed = on_units if is_unit else issuing
-    bound = min(remaining, needed.sum())
-    figures[:, Figure.UNIT if is_unit else Figure.FRONT_END] += bound * needed / needed.sum()
-    figures[:, Figure.DEPENDENCES] = (remaining - bound) * gaps / left
+    claims = [
+        (Figure.UNIT, on_units) if is_unit else (Figure.FRONT_END, issuing),
+        (Figure.MEMORY, records["memory_cycles"]),
+        (Figure.FRONT_END, block["front_end_cycles"] * gaps / gaps.sum()),
+        (Figure.DEPENDENCES, gaps - records["memory_cycles"] + 1e-9),
+    ]
+    left = gaps.sum()
+    for figure, claim in claims:
+        granted = left if figure == Figure.DEPENDENCES else min(left, claim.sum())
+        if granted > 0:
+            figures[:, figure] += granted * claim / claim.sum()
+            left -= granted
 
 
 def _on_busiest_units(uops: Sequence[Uop], turns: np.ndarray) -> np.ndarray:

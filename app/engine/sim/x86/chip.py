@@ -101,6 +101,9 @@ def _settings(machine: Machine) -> dict[str, int | list[int]]:
     l2, l3, memory = (max(0, level.latency - machine.l1.latency) for level in outer)
     room = core.integer_scheduler * INTEGER_QUEUE + core.vector_scheduler * VECTOR_QUEUE
     return {
+        "units": len(machine.unit_names),
+        "backlog": list(range(MOST_UNITS)),
+        "fetch_divider": -(-(1 << 24) // core.fetch_width),
         "slot_cost": _fine(1 / core.dispatch_width),
         "decoded_slot_cost": _fine(1 / min(core.decode_width, core.dispatch_width)),
         "op_cache": core.op_cache,
@@ -115,6 +118,7 @@ def _settings(machine: Machine) -> dict[str, int | list[int]]:
         "blocked_forward": access.blocked_forward,
         "store_bytes": access.store_bytes,
         "store_cost": _fine(1 / max(access.store_ports, access.vector_store_ports)),
+        "split_load_cost": _fine(access.split_load),
         "split_store_cost": _fine(access.split_store),
         "unaligned_store_cost": _fine(access.unaligned_store),
         "l1_sets": _sets(machine.l1),

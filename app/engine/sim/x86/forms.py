@@ -133,6 +133,15 @@ def form_of(instruction: Instruction) -> Form | None:
     return Form(text, family_of(text), instruction)
 
 
+def domain_of(form: Form) -> str:
+    """ "float" or "integer" for vector arithmetic; empty for what serves both with no delay."""
+    if form.family.startswith("float") or form.family == "convert":
+        return "float"
+    is_vector = form.family in ("vector integer", "vector multiply", "vector shift")
+    is_vector |= form.family.endswith("shuffle")
+    return "integer" if is_vector and not re.match(r"vp?(and|x?or|blend|mov)", form.name) else ""
+
+
 def _with_register(instruction: Instruction, position: int) -> Instruction:
     register = _REGISTER_OR_MEMORY.get(instruction.op_code().op_kind(position))
     if register is None:

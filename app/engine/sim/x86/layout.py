@@ -29,7 +29,7 @@ STREAM_TABLE = 256
 STRIDE_TABLE = 1024
 OUTSIDE_PAGES = 1024  # the pages beyond the sandbox that are told apart
 OVERVIEW_SLICES = 2048
-NO_UNIT = MOST_UNITS - 1
+NO_UNIT = 0
 
 # A scheduler's fill is half of one word, biased so that its top bit is set when it overflows.
 INTEGER_QUEUE, VECTOR_QUEUE, QUEUE_FULL = 1, 1 << 16, 0x8000_8000
@@ -38,7 +38,8 @@ INTEGER_QUEUE, VECTOR_QUEUE, QUEUE_FULL = 1, 1 << 16, 0x8000_8000
 class Mode(IntEnum):
     """What the kernel is asked to do."""
 
-    # Runs the cores, earliest first, and returns one that has got through its trace. Returns PAUSED
+    # Runs the cores, earliest first, and returns one that has got through its trace. Returns
+    # PAUSED
     # at a given cycle, or at a limit of events or instructions, which has no effect on what follows.
     TIME = 0
     WARM = 1  # the same, but only trains the outer caches and the predictor
@@ -123,9 +124,13 @@ UOP = np.dtype(
         ("work", "u1"),
         ("pattern", "u1"),
         ("units", "u1", MOST_CHOICES),
-        *_fields("i2", "choices latency slots renames word size busy forward elements"),
+        *_fields("i2", "choices latency word size busy forward elements"),
         *_fields("i2", "index_size scale"),
         ("queue", "i4"),
+        # On the first operation of an instruction: what all of it needs in order to issue.
+        ("queued", "i4"),
+        *_fields("i2", "slots renames stores"),
+        ("to_access", "i2"),  # how far on in its block the next load or store is
         # Tallies. Cycles are those by which the operation put off retirement.
         *_fields("i8", "cycles memory_cycles mispredicts"),
         ("extra_cost", "i8"),  # fine time on its unit beyond the usual, as for a split access
@@ -153,16 +158,16 @@ EVENT = np.dtype(
 
 # Fields that end in _at hold addresses; those that end in _cost are fine times.
 _SETTINGS = """
-    number cores slot_cost decoded_slot_cost op_cache window vector_registers taken_cost mispredict
+    number cores units fetch_divider slot_cost decoded_slot_cost op_cache window vector_registers taken_cost mispredict
     longest_loop store_queue miss_buffers blocked_forward store_bytes store_cost split_store_cost
-    unaligned_store_cost l1_at l1_sets l1_ways l1_divider l2_at l2_sets l2_ways l3_at l3_sets
+    unaligned_store_cost split_load_cost l1_at l1_sets l1_ways l1_divider l2_at l2_sets l2_ways l3_at l3_sets
     l3_ways private_bytes l2_latency l3_latency memory_latency shared_cost streams l1_lines
     l2_lines strides sandbox_at sandbox_bytes huge_line owners_at shared_at overview_at trace_at
     events_at event_limit instruction_limit record_from
 """
 _STATE = """
     position words front cycle retired queued issued renamed previous branch_end
-    next_taken stall decoded history stores committed store_missed misses streams_started source
+    split_debt next_taken run awaits_a_line stall decoded history stores committed store_missed misses streams_started source
     met_store slice_shift idle unfinished_turn
 """
 CORE = np.dtype(
@@ -175,7 +180,12 @@ CORE = np.dtype(
         ("uses", "i8", MOST_UNITS),
         ("window_ring", "i8", WINDOW_RING),
         ("register_ring", "i8", WINDOW_RING),
-        ("taken", "i8", (UNIT_RING, MOST_UNITS)),  # a bit for each cycle of each unit
+        (
+            "backlog",
+            "i8",
+            MOST_UNITS,
+        ),  # the cycle by which it is worked off, above the unit's number
+        ("taken", "i8", (UNIT_RING, MOST_UNITS, 2)),  # a bit for each start, and for each result
         ("leaving", "i4", CYCLE_RING),  # what starts in each cycle, and so leaves the schedulers
         ("store", "i8", (STORE_RING, 8)),
         ("newest_store", "i8", STORE_HASH),

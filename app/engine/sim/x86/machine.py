@@ -30,17 +30,19 @@ class Core:
     clock_ghz: float = figure(0.01, 100, "billions of cycles a second")
     cores: int = figure(1, MOST_CORES, "cores that take parallel tasks")
     dispatch_width: int = figure(1, 32, "operations issued in a cycle")
+    fetch_width: int = figure(1, 64, "operations fetched in a cycle; a taken branch ends the cycle")
     op_cache: int = figure(0, 1 << 20, "decoded operations that are kept")
     decode_width: float = figure(0.25, 32, "operations issued in a cycle from outside the op cache")
     window: int = figure(2, 1000, "operations in flight")
     vector_registers: int = figure(2, 1000, "vector results in flight")
-    integer_scheduler: int = figure(2, 1000, "integer and memory operations waiting to start")
-    vector_scheduler: int = figure(2, 1000, "vector operations waiting to start")
+    integer_scheduler: int = figure(4, 1000, "integer and memory operations waiting to start")
+    vector_scheduler: int = figure(4, 1000, "vector operations waiting to start")
     integer_units: int = figure(1, MOST_CHOICES, "units I0, I1 and so on")
     vector_units: int = figure(1, MOST_CHOICES, "units V0, V1 and so on")
     shared_units: int = figure(
         0, MOST_CHOICES, "vector units that share a port with an integer one"
     )
+    bypass: int = figure(0, 10, "extra cycles between floating-point and integer vector work")
     taken_branch: float = figure(0, 16, "least cycles from one taken branch to the next")
     mispredict: int = figure(0, 200, "cycles from a wrongly predicted branch to the next issue")
     longest_loop: int = figure(0, 1 << 20, "most iterations of a loop whose exit is predicted")
@@ -52,6 +54,7 @@ class LoadStore:
     vector_load_ports: int = figure(1, 6, "how many of those may be vector loads")
     store_ports: int = figure(1, 4, "stores that start in a cycle")
     vector_store_ports: int = figure(1, 4, "how many of those may be vector stores")
+    stores_need_load_port: int = figure(0, 1, "1 if a store's address takes a load port")
     load_bytes: int = figure(8, LINE, "what a load port moves in a cycle")
     store_bytes: int = figure(8, LINE, "what a store port moves in a cycle")
     vector_latency: int = figure(1, 100, "cycles of a vector load that hits L1")
@@ -61,6 +64,7 @@ class LoadStore:
     stack_forward: int = figure(0, 100, "the same, for a stack slot")
     vector_forward: int = figure(0, 100, "the same, for a vector")
     blocked_forward: int = figure(0, 100, "the same, where the store holds only part of the load")
+    split_load: float = figure(0, 8, "further turns on a port for a load that crosses a line")
     split_store: float = figure(0, 64, "cycles to write a store that crosses a line")
     unaligned_store: float = figure(
         0, 64, "the same, where it crosses only a multiple of store_bytes"
@@ -141,7 +145,7 @@ class Machine:
         self.prefetch = layers.section("prefetch", Prefetch)
         self.pool = layers.section("pool", Pool)
         self._check_relations()
-        self.unit_names: list[str] = []
+        self.unit_names = ["No unit"]
         self.unit_numbers: dict[str, int] = {}  # by the short names that files use
         self._name_units()
         self._families = [self._read_entries(file, "families") for file in files]

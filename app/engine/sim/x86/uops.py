@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +11,15 @@ import numpy as np
 from iced_x86 import FlowControl, OpAccess, OpKind, Register, RegisterExt
 
 from .accesses import READS, WRITES, Access, Pattern
-from .forms import Form, form_of, is_vector_register, memory_operand, mnemonic_of, operand_registers
+from .forms import (
+    Form,
+    domain_of,
+    form_of,
+    is_vector_register,
+    memory_operand,
+    mnemonic_of,
+    operand_registers,
+)
 from .layout import (
     BLOCK,
     COMPUTED,
@@ -23,6 +30,7 @@ from .layout import (
     LOADED,
     NO_RESULT,
     NO_SOURCE,
+    NO_UNIT,
     RESULTS,
     SOURCES,
     UOP,
@@ -56,6 +64,9 @@ class Uop:
     access: Access | None = None
     forward: int = 0
     note: str = ""
+    to_access: int = 0
+    domain: str = ""
+    instruction_uops: Sequence[Uop] = ()  # set on the first of them
 
     @property
     def is_vector(self) -> bool:
@@ -98,14 +109,25 @@ class UopTable:
         return first, len(self.uops), *sizes, ending, block.address, last.next_ip, branch, 0, 0
 
     def _cut_block(self, block: Block, forms: Sequence[Form | None]) -> list[Uop]:
-        cuts = [self._cut(*pair) for pair in zip(block.instructions, forms, strict=True)]
+        # Vector loads leave a port free for the addresses of stores, but integer loads may not.
+        is_tight = bool(self.machine.load_store.stores_need_load_port) and any(
+            access.reads and not _is_vector(traced)
+            for traced in block.instructions
+            for access in traced.accesses
+        )
+        cuts = [self._cut(*pair, is_tight) for pair in zip(block.instructions, forms, strict=True)]
         if block.last.is_jcc_short_or_near and len(cuts) > 1:
             _fuse(cuts[-2], cuts[-1][0])
         uops = [uop for cut in cuts for uop in cut]
-        _prefer_quiet_units(uops)
+        _add_bypass_delays(uops, self.machine.core.bypass)
+        distance = 0
+        for uop in reversed(uops):
+            distance = uop.to_access = 0 if uop.access else distance + 1
+        for cut in cuts:
+            cut[0].instruction_uops = cut
         return uops
 
-    def _cut(self, traced: Traced, form: Form | None) -> list[Uop]:
+    def _cut(self, traced: Traced, form: Form | None, address_takes_port: bool) -> list[Uop]:
         instruction = traced.instruction
         sources, results = _registers(traced)
         timing = None
@@ -130,10 +152,14 @@ class UopTable:
         else:
             computed = [COMPUTED, *results] if stores else results
             uops += _compute(traced, timing, sources, computed, is_vector)
+            uops[-1].domain = domain_of(form) if form else ""
             sources = [COMPUTED] if instruction.flow_control == FlowControl.NEXT else []
+        if stores and not loads and address_takes_port:
+            where, ports = _address_sources(stores[0]), self.machine.units("L")
+            uops.append(Uop(traced, Work.COMPUTE, where, (), ports, 1, note="finds the address"))
         uops += [self._store(traced, access, is_vector, sources) for access in stores]
         if instruction.flow_control != FlowControl.NEXT:  # the kernel looks for it at the end
-            uops.sort(key=lambda uop: uop.access is None)
+            uops.sort(key=lambda uop: timing is not None and uop.units == timing.units)
         uops[0].slots = timing.slots if timing else 1
         return uops
 
@@ -207,14 +233,16 @@ def _fuse(compare: list[Uop], branch: Uop) -> None:
         branch.latency = branch.slots = branch.queue = 0
 
 
-def _prefer_quiet_units(uops: Sequence[Uop]) -> None:
-    """An operation takes the first free unit in its list, so the most wanted ones go last."""
-    demand: Counter[int] = Counter()
-    for uop in uops:
-        for unit in uop.units:
-            demand[unit] += 840 * uop.busy // len(uop.units)
-    for uop in uops:
-        uop.units = sorted(uop.units, key=demand.__getitem__)
+def _add_bypass_delays(uops: Sequence[Uop], cycles: int) -> None:
+    """A result is late if its first reader, maybe in the next iteration, is of the other kind."""
+    first_reader: dict[int, str] = {}
+    for is_second_pass in (False, True):
+        for uop in reversed(uops):
+            readers = {first_reader.pop(result, "") for result in uop.results} - {"", uop.domain}
+            if is_second_pass and uop.domain and readers:
+                uop.latency += cycles
+            if uop.domain:
+                first_reader |= dict.fromkeys(uop.sources, uop.domain)
 
 
 def _number(register: int) -> int | None:
@@ -274,14 +302,19 @@ def _uop_record(uop: Uop) -> tuple[Any, ...]:
         return [*numbers, *[filler] * length][:length]
 
     access = uop.access or Access(0, False, False, 0, 0, 1, 0, 0)
-    renames = any(FIRST_VECTOR <= result < FIRST_MASK for result in uop.results)
+    results = [result for part in uop.instruction_uops for result in part.results]
     return (
         padded(uop.sources, SOURCES, NO_SOURCE),
         padded(uop.results, RESULTS, NO_RESULT),
         uop.work,
         access.pattern,
-        padded(uop.units, MOST_CHOICES, 0),
-        *(len(uop.units), uop.latency, uop.slots, renames, access.word, access.size, uop.busy),
-        *(uop.forward, access.elements, access.index_size, access.scale, uop.queue),
+        padded(uop.units, MOST_CHOICES, uop.units[0] if uop.units else NO_UNIT),
+        *(len(uop.units), uop.latency, access.word, access.size, uop.busy, uop.forward),
+        *(access.elements, access.index_size, access.scale, uop.queue),
+        sum(part.queue for part in uop.instruction_uops),
+        uop.slots,
+        any(FIRST_VECTOR <= result < FIRST_MASK for result in results),
+        any(part.work == Work.STORE for part in uop.instruction_uops),
+        uop.to_access,
         *(0, 0, 0, 0, (0, 0, 0)),
     )

@@ -41,7 +41,8 @@ _OPERAND, _UNIT, _LINE, _STORE = range(len(Stall), len(WAIT_LABELS))
 
 def longest_waits(events: np.ndarray, uops: np.ndarray) -> np.ndarray:
     """For each event, the index in `WAIT_LABELS` of what cost it most cycles."""
-    before = _previous_on_core(events)
+    whole = np.flatnonzero(events["is_extra"] == 0)
+    before = _previous_in_group(whole[np.argsort(events["core"][whole], kind="stable")], events)
     stalled = np.where(before >= 0, events["issued"] - events["issued"][before], 0)
     is_load = (uops["work"][events["uop"]] == Work.LOAD) & (events["is_extra"] == 0)
     late = (events["end"] - events["start"] - uops["latency"][events["uop"]]) * is_load
@@ -124,9 +125,8 @@ def _causes(events: np.ndarray, uops: np.ndarray) -> tuple[list[int], list[tuple
 
 
 def _previous_on_core(events: np.ndarray) -> np.ndarray:
-    """The operation before each in program order, or -1."""
-    whole = np.flatnonzero(events["is_extra"] == 0)
-    return _previous_in_group(whole[np.argsort(events["core"][whole], kind="stable")], events)
+    """The event before each in program order, or -1."""
+    return _previous_in_group(np.argsort(events["core"], kind="stable"), events)
 
 
 def _previous_in_group(order: np.ndarray, events: np.ndarray) -> np.ndarray:

@@ -38,6 +38,8 @@ def fill_timeline(
     durations[(events["is_extra"] != 0) | (events["unit"] == NO_UNIT)] = 1
     is_shown = (events["start"] + durations > window.start) & (events["start"] < window.end)
     kinds = _kinds(builder, code, simulation.table.uops, events)
+    if (shares := recording.site_shares) is not None:  # the kinds may have brought new sites
+        recording.site_shares = np.pad(shares, (0, len(recording.sites) - len(shares)))
     columns = {
         "Issued": Column(events["issued"]),
         "Operands ready": Column(events["ready"]),
@@ -47,13 +49,13 @@ def fill_timeline(
     }
 
     lane_of, block_of = np.full((2, len(events)), _OUTSIDE, np.int32)
-    names = dict(enumerate(simulation.machine.unit_names)) | {NO_UNIT: "No unit"}
+    names = sorted(enumerate(simulation.machine.unit_names), key=lambda pair: pair[0] == NO_UNIT)
     widths = np.diff(
         np.arange(outcome.overview.shape[1]) * outcome.slice_cycles, append=outcome.cycles
     )
     for core in np.flatnonzero(outcome.uses.any(axis=1)).tolist():
         on_core = np.flatnonzero(is_shown & (events["core"] == core))
-        for unit, name in names.items():
+        for unit, name in names:
             own = on_core[events["unit"][on_core] == unit]
             own = own[np.lexsort((-durations[own], events["start"][own]))]
             lane_of[own], block_of[own] = len(recording.lanes), np.arange(len(own))

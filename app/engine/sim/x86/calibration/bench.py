@@ -22,6 +22,7 @@ SHORTEST_BATCH, LONGEST_BATCH = 0.04, 0.6  # seconds
 NOP = b"\x0f\x1f\x00"
 SCRATCH_BYTES = 1 << 17
 
+_QUIET = 0.93  # of the dispatch width
 _CHAIN, _NOPS = 200, 480
 _KEPT = ("rbx", "rbp", "r12", "r13", "r14", "r15")
 Function = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
@@ -113,7 +114,7 @@ class NativeBench:
             best = np.minimum(best, np.where(each > 0, each, np.inf))
             cycle = best[0] / _CHAIN
             rounds += 1
-            undisturbed += _NOPS * cycle / max(each[1], 1) >= 0.93 * self.width
+            undisturbed += _NOPS * cycle / max(each[1], 1) >= _QUIET * self.width
             elapsed = time.perf_counter() - started
             is_enough = undisturbed >= ROUNDS and elapsed >= SHORTEST_BATCH
             if is_enough or (rounds >= ROUNDS and elapsed >= LONGEST_BATCH):
@@ -121,6 +122,13 @@ class NativeBench:
         self._cycle_ticks.append(cycle)
         self.width = max(self.width, round(_NOPS * cycle / best[1]))
         return (best[2:] / cycle).tolist()
+
+    def await_quiet(self) -> None:
+        """Waits a little for a moment in which no sibling thread has part of the core."""
+        until = time.perf_counter() + LONGEST_BATCH / 6
+        while time.perf_counter() < until:
+            if _NOPS * 100 * self.cycle_ticks() / self._nops.ticks(100) >= _QUIET * self.width:
+                return
 
     def cycle_ticks(self) -> float:
         return float(np.median(self._cycle_ticks))

@@ -134,6 +134,11 @@ def front_end(bench: Bench) -> dict[str, float]:
     cycles = bench.cycles([Loop(_LONG_NOP * size) for size in sizes])
     each = [time / size for time, size in zip(cycles, sizes, strict=True)]
     found: dict[str, float] = {"core.decode_width": round(1 / each[-1], 1)}
+    short = range(3, 24)  # with the branch; the first that takes two whole cycles needs two fetches
+    cycles = bench.cycles([Loop(NOP * (size - 1)) for size in short])
+    found["core.fetch_width"] = max(
+        (n for n, t in zip(short, cycles, strict=True) if t < 1.93), default=0
+    )
     if size := _knee(sizes, each, (min(each) + each[-1]) / 2):
         found["core.op_cache"] = size
     return found
@@ -153,6 +158,12 @@ def loads_and_stores(bench: Bench) -> dict[str, float]:
             "blocked_forward": "vmovaps [r14 + 256], xmm0; vmovaps ymm0, [r14 + 256]",
             "split_store": r"vmovups [r14 + 128 * \i + 560], ymm0",
             "unaligned_store": r"vmovups [r14 + 64 * \i + 516], ymm0",
+            "one domain": "vaddps ymm0, ymm0, ymm12; vaddps ymm0, ymm0, ymm12",
+            "two domains": "vaddps ymm0, ymm0, ymm12; vpaddd ymm0, ymm0, ymm12",
+            "only loads": r"mov eax, [r14 + 8 * \i];" * 6,
+            "with stores": r"mov eax, [r14 + 8 * \i];" * 6 + r"mov [r14 + 8 * \i + 2048], r12;" * 2,
+            "some split": ";".join(rf"vmovups ymm0, [r14 + 64 * \i + {n}]" for n in (0, 4, 32, 36)),
+            "none split": ";".join(rf"vmovups ymm0, [r14 + 64 * \i + {n}]" for n in (0, 4, 32, 0)),
             "narrow load": r"vmovaps xmm0, [r14 + 16 * \i]",
             "wide load": rf"vmovaps {widest}0, [r14 + {size} * \i]",
             "narrow store": r"vmovaps [r14 + 16 * \i + 512], xmm0",
@@ -163,6 +174,11 @@ def loads_and_stores(bench: Bench) -> dict[str, float]:
         "l1.latency": round(cycles["integer"]),
         "load_store.vector_latency": round(cycles["vector"] - cycles["there and back"] / 2),
     }
+    found["core.bypass"] = round((cycles["two domains"] - cycles["one domain"] / 2 - 1) / 2)
+    found["load_store.stores_need_load_port"] = int(
+        cycles["with stores"] > 1.2 * cycles["only loads"]
+    )
+    found["load_store.split_load"] = round(4 * (cycles["some split"] / cycles["none split"] - 1), 1)
     rounders: dict[str, Callable[[float], float]] = {
         "forward": round,
         "store": lambda t: round(t, 1),

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import os
+import statistics
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,13 +14,16 @@ import numpy as np
 from ...machine_files import Figure
 from ..native import LINE, address_of, assemble, map_memory
 from ..simulation import Progress
-from .bench import Loop, NativeBench
+from .bench import Loop, NativeBench, Routine
 from .topology import CacheShape, data_caches
 
 _KIB, _MIB = 1 << 10, 1 << 20
 _SMALLEST_MEMORY, _LARGEST_MEMORY = 128 * _MIB, 512 * _MIB
 _USUAL_CACHES = {1: CacheShape(32, 8), 2: CacheShape(512, 8), 3: CacheShape(16384, 16)}
 _STEP = 4 * LINE  # of one iteration of a sweep
+_PIECE = _MIB
+_SHARED_SECONDS = 0.1
+_ROUNDS = 4
 _HOPS = 1024
 _STRIDE = 5 * LINE  # too long to be taken for a stream
 
@@ -42,12 +47,15 @@ def measure_hierarchy(bench: NativeBench, progress: Progress) -> dict[str, Figur
         "l3": min(6 * l2, max(l3 // 2, 2 * l2)),
         "memory": probe.size,
     }
-    for index, (level, size) in enumerate(inside.items()):
-        progress(level.replace("l", "L"), index / 5)
-        read, update = probe.sweep(_READ, size), probe.sweep(_UPDATE, size)
+    # A neighbour can slow the caches for a tenth of a second at a time, so the rounds are spread.
+    rounds = []
+    for index in range(_ROUNDS):
+        progress("caches and memory", 0.6 * index / _ROUNDS)
+        rounds.append([probe.level(size) for size in inside.values()])
+    for level, (read, update, latency) in zip(inside, np.min(rounds, axis=0).tolist(), strict=True):
         measured[f"{level}.read_rate"] = round(LINE / read, 1)
         measured[f"{level}.write_rate"] = round(LINE / max(update - read, 0.25), 1)
-        measured[f"{level}.latency"] = round(probe.latency(size))
+        measured[f"{level}.latency"] = round(latency)
 
     progress("cache sizes", 0.6)
     rates = [measured[f"{level}.read_rate"] for level in inside]
@@ -69,7 +77,7 @@ def measure_hierarchy(bench: NativeBench, progress: Progress) -> dict[str, Figur
 
 
 class _Probe:
-    """Its figures are cycles for each line, the least of several trials."""
+    """Its figures are cycles for each line."""
 
     def __init__(self, bench: NativeBench, size: int) -> None:
         self._bench, self.size = bench, size
@@ -79,16 +87,24 @@ class _Probe:
         self._address = address_of(self._words)
         self._random = np.random.default_rng(0)
 
+    def level(self, size: int) -> tuple[float, float, float]:
+        """To read a line, to read and write it, and to wait for it."""
+        self._bench.await_quiet()
+        return self.sweep(_READ, size), self.sweep(_UPDATE, size), self.latency(size)
+
     def sweep(self, access: str, size: int) -> float:
-        routine = self._bench.routine(_sweep_loop(access), self._address)
-        if size < self.size:
-            trials = [routine.ticks(size // _STEP) for _ in range(min(200, 6 + 64 * _MIB // size))]
-            return self._cycles(min(trials)) / (size // LINE)
-        piece, trials = 4 * _MIB, []  # each is long gone from the caches when its turn comes again
-        for offset in [*range(0, size, piece)] * 2:
+        """L3 takes several passes to settle, and memory only one."""
+        passes = 2 if size == self.size else min(200, 10 + 64 * _MIB // size)
+        routine = self._bench.routine(_sweep_loop(access))
+        return min([self._pass(routine, 0, size) for _ in range(passes)][1:])
+
+    def _pass(self, routine: Routine, start: int, size: int) -> float:
+        """The median of short pieces, few of which another process can interrupt."""
+        piece, trials = min(size, _PIECE), []
+        for offset in range(start, start + size - piece + 1, piece):
             routine.slots[0] = self._address + offset
             trials.append(routine.ticks(piece // _STEP))
-        return self._cycles(np.quantile(trials[len(trials) // 2 :], 0.25)) / (piece // LINE)
+        return self._cycles(statistics.median(trials)) / (piece // LINE)
 
     def capacity(self, smallest: int, largest: int, hit: float, miss: float) -> int:
         """The size at which half of a sweep misses."""
@@ -100,10 +116,15 @@ class _Probe:
 
     def latency(self, size: int) -> float:
         if size == self.size:
-            return self._walk([self._scattered(_HOPS) for _ in range(12)])
+            return self._walk([self._scattered(_HOPS) for _ in range(6)])
         lines = self._random.permutation(size // LINE)
-        routine = self._bench.routine(Loop(assemble("mov r14, [r14]")), self._link(lines))
-        return self._cycles(min(routine.ticks(len(lines)) for _ in range(12))) / len(lines)
+        self._link(lines)
+        routine, trials = self._bench.routine(Loop(assemble("mov r14, [r14]"))), []
+        starts = lines[::_HOPS].tolist()
+        for first in starts * max(3, 60 // len(starts)):
+            routine.slots[0] = self._address + first * LINE
+            trials.append(routine.ticks(_HOPS))
+        return self._cycles(np.quantile(trials[len(starts) :], 0.1)) / _HOPS
 
     def strided_walk(self) -> float:
         starts = self._random.integers(0, (self.size - _HOPS * _STRIDE) // LINE, 12)
@@ -120,17 +141,18 @@ class _Probe:
     def shared_rate(self, cores: int) -> float:
         """Bytes a cycle, with a thread on each core."""
         part = self.size // cores // _STEP * _STEP
-        routines = [
-            self._bench.routine(_sweep_loop(_READ), self._address + core * part)
-            for core in range(cores)
-        ]
-        seconds = []
+        routines = [self._bench.routine(_sweep_loop(_READ)) for _ in range(cores)]
+        barrier = threading.Barrier(cores)
+
+        def rate(core: int) -> float:
+            barrier.wait()
+            until, passes = time.perf_counter() + _SHARED_SECONDS, []
+            while time.perf_counter() < until or not passes:
+                passes.append(LINE / self._pass(routines[core], core * part, part))
+            return statistics.median(passes)
+
         with ThreadPoolExecutor(cores) as pool:
-            for _ in range(6):
-                started = time.perf_counter()
-                list(pool.map(lambda routine: routine.ticks(part // _STEP), routines))
-                seconds.append(time.perf_counter() - started)
-        return cores * part / (min(seconds) * 1e9 * self._bench.clock_ghz())
+            return sum(pool.map(rate, range(cores)))
 
     def _walk(self, paths: list[np.ndarray]) -> float:
         """Follows pointers through lines that are in no cache."""
@@ -142,7 +164,8 @@ class _Probe:
         return self._cycles(min(trials)) / _HOPS
 
     def _scattered(self, count: int) -> np.ndarray:
-        return self._random.choice(32 * _MIB // LINE, count, replace=False)
+        """In few pages, or the walks of the page tables would be measured too."""
+        return self._random.choice(4 * _MIB // LINE, count, replace=False)
 
     def _link(self, lines: np.ndarray) -> int:
         """Makes a ring of pointers, and returns the first."""

@@ -230,7 +230,7 @@ class FormMeter:
         access = machine.load_store
         load_ports = access.vector_load_ports if sample.is_vector else access.load_ports
         store_ports = access.vector_store_ports if sample.is_vector else access.store_ports
-        error = 0.0
+        error = 0.02 if units and sample.loads else 0.0  # loads are slowed by much else
         for mix in trial.mixes:
             work = mix.copies * uops if units else 0
             expected = max(

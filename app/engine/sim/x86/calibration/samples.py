@@ -10,6 +10,7 @@ from iced_x86 import (
     Decoder,
     Instruction,
     InstructionInfoFactory,
+    MemorySizeExt,
     Mnemonic,
     OpCodeOperandKind,
     OpKind,
@@ -61,6 +62,7 @@ class Sample:
         self.is_vector = any(map(is_vector_register, self._registers))
         self.loads = sum(access.access in READS for access in info.used_memory())
         self.stores = sum(access.access in WRITES for access in info.used_memory())
+        self._spacing = max(8, MemorySizeExt.size(instruction.memory_size))  # spares the banks
         name = mnemonic_of(instruction)
         self._divides = name in ("div", "idiv")
         self._uses_rax = self._divides or (name in ("mul", "imul") and instruction.op_count == 1)
@@ -90,7 +92,7 @@ class Sample:
     def independent(self, number: int) -> bytes:
         results = {i: self._result(i, number + turn) for turn, i in enumerate(self._written)}
         fresh = assemble("mov eax, r12d") if self._uses_rax else b""
-        return fresh + self._rewrite(results, offset=64 * (number % 8))
+        return fresh + self._rewrite(results, offset=self._spacing * (number % 16))
 
     def as_probe(self) -> bytes:
         return self._rewrite({i: _PROBE_RESULTS[self._file(i)] for i in self._written})

@@ -248,7 +248,7 @@ def _follow_stream(core: Core, line: int, time: int) -> bool:
     if step * direction < 0:
         return True
     stream[_RUN] += 1
-    while (stream[_NEAR] - line) * direction < min(core.l1_lines, stream[_RUN]):
+    while (stream[_NEAR] - line) * direction < min(core.l1_lines, stream[_RUN] // 4):
         stream[_NEAR] += direction
         prefetch(core, stream[_NEAR], time)
     while (stream[_FAR] - line) * direction < min(core.l2_lines, 2 * stream[_RUN]):

@@ -63,8 +63,14 @@ def _access_slowly(core: Core, uop: Uop, number: int, words: int, start: int) ->
             piece = min(size, 64 - (address & 63))
             if uop.pattern == Pattern.COUNTED.value:
                 turn += 1
-            elif not is_first and (uop.busy == 1 or uop.pattern == Pattern.SCATTERED.value):
+            elif not is_first and uop.pattern == Pattern.SCATTERED.value:
                 turn = take_extra_turn(core, uop, number, start)
+            elif not is_first and uop.work == Work.LOAD.value:
+                turn = start + 1
+                core.split_debt += core.split_load_cost
+                while core.split_debt >= 1 << FINE:
+                    core.split_debt -= 1 << FINE
+                    turn = max(turn, take_extra_turn(core, uop, number, start))
             if uop.work == Work.LOAD.value:
                 done = _load(core, uop, number, address, piece, turn)
             else:
@@ -81,16 +87,24 @@ def _access_slowly(core: Core, uop: Uop, number: int, words: int, start: int) ->
 @inlined
 def warm_access(core: Core, uop: Uop, words: int) -> None:
     dirty = 1 if uop.work == Work.STORE.value else 0
+    if uop.pattern == Pattern.PLAIN.value:
+        _warm_line(core, (model_address(core, words_at(words)[0]) + uop.size - 1) >> 6, dirty)
+        return
     for element in range(_element_count(uop)):
         first, size = _extent(uop, words, element)
         if size > 0:
             address = model_address(core, first)
             for line in range(address >> 6, ((address + size - 1) >> 6) + 1):
-                # Between runs, this table serves to skip the lines that were only just touched.
-                seen = core.newest_store[line & (STORE_HASH - 1)]
-                if seen >> 1 != line or dirty > seen & 1:
-                    core.newest_store[line & (STORE_HASH - 1)] = line << 1 | dirty
-                    warm(core, line, dirty)
+                _warm_line(core, line, dirty)
+
+
+@inlined
+def _warm_line(core: Core, line: int, dirty: int) -> None:
+    # Between runs, this table serves to skip the lines that were only just touched.
+    seen = core.newest_store[line & (STORE_HASH - 1)]
+    if seen >> 1 != line or dirty > seen & 1:
+        core.newest_store[line & (STORE_HASH - 1)] = line << 1 | dirty
+        warm(core, line, dirty)
 
 
 @inlined

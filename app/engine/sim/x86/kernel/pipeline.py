@@ -1,8 +1,8 @@
 """Takes traces through the cores, one operation at a time in program order.
 
 An operation issues when the front end delivers it and the window, the renamer and its scheduler
-have room. It starts in the first cycle in which its operands are ready and one of its units is
-free. Older operations have booked their units already, so they have priority, as in hardware.
+have room. It is bound to one of its units, and starts in the first cycle in which its operands are
+ready and that unit is free. Older operations have booked their units already, so they have priority, as in hardware.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ from ..layout import (
     Ending,
     Mode,
     Shared,
+    Source,
     Stall,
     Work,
 )
@@ -42,7 +43,7 @@ from .primitives import (
     uop_at,
     words_at,
 )
-from .units import close_word, hold_unit, record, take_unit
+from .units import book, close_word, hold_unit, record, take_port, take_unit
 
 QUANTUM = 256  # cycles that one core may run ahead of the others
 
@@ -57,7 +58,6 @@ def _must_pause(core: Core) -> bool:
 
 @routine
 def _time_core(core: Core, blocks: int, uops: int, until: int) -> None:
-    shared = words_at(core.shared_at)
     core.unfinished_turn = 0
     while core.position < core.words and core.front >> FINE < until:
         if _must_pause(core):
@@ -66,12 +66,16 @@ def _time_core(core: Core, blocks: int, uops: int, until: int) -> None:
         words = core.trace_at + 8 * core.position
         block = block_at(blocks, words_at(words)[0])
         slot_cost = _fetch(core, blocks, uops, words_at(words)[0])
-        end = 0
-        for number in range(block.first, block.end):
-            end = _time_uop(core, uop_at(uops, number), number, words, slot_cost)
+        number, last, end = block.first, block.end, 0
+        while number < last:
+            uop = uop_at(uops, number)
+            if uop.slots:
+                _issue(core, uop, slot_cost)
+            end = _execute(core, uop, number, words)
+            number += 1
         core.branch_end = end
         core.position += block.words
-        shared[_INSTRUCTIONS] += block.instructions
+        words_at(core.shared_at)[_INSTRUCTIONS] += block.instructions
         block.runs += 1
 
 
@@ -88,10 +92,12 @@ def _fetch(core: Core, blocks: int, uops: int, number: int) -> int:
             uop_at(uops, previous.end - 1).mispredicts += 1
             core.front, core.stall = max(core.front, resumed << FINE), Stall.MISPREDICT.value
         if taken and previous.ending != Ending.FALLS_THROUGH.value:
-            if core.next_taken > core.front:
-                core.front, core.stall = core.next_taken, Stall.TAKEN_BRANCH.value
-            core.next_taken = core.front + core.taken_cost
+            fetched = core.next_taken + (max(core.run - 1, 0) * core.fetch_divider >> 24 << FINE)
+            if fetched > core.front:
+                core.front, core.stall = fetched, Stall.TAKEN_BRANCH.value
+            core.next_taken, core.run = core.front + core.taken_cost, 0
     core.previous = number
+    core.run += block.slots
     if not _decode(core, block, number):
         return core.slot_cost
     core.stall = max(core.stall, Stall.DECODER.value * (core.stall == 0))
@@ -110,18 +116,19 @@ def _decode(core: Core, block: Block, number: int) -> bool:
 
 
 @inlined
-def _time_uop(core: Core, uop: Uop, number: int, words: int, slot_cost: int) -> int:
-    work, ring = uop.work, WINDOW_RING - 1
-    issued, renamed = core.issued + uop.slots, core.renamed + uop.renames
-    core.issued, core.renamed = issued, renamed
+def _issue(core: Core, uop: Uop, slot_cost: int) -> None:
+    """Moves `core.cycle` on to the issue of the instruction that starts with this operation."""
+    core.issued += uop.slots
+    core.renamed += uop.renames
     delivered = core.front >> FINE
-    has_window = core.window_ring[(issued - core.window) & ring]
-    has_register = core.register_ring[(renamed - core.vector_registers) & ring]
-    has_queue = store_queue_opens(core) if work == Work.STORE.value else 0
-    awaits_a_line = has_queue > delivered and store_queue_awaits_a_line(core)
-    allowed = max(max(delivered, has_window), max(has_register, has_queue))
+    has_window = core.window_ring[(core.issued - core.window) & (WINDOW_RING - 1)]
+    has_register = core.register_ring[(core.renamed - core.vector_registers) & (WINDOW_RING - 1)]
+    allowed = max(delivered, max(has_window, has_register))
+    if uop.stores:
+        core.awaits_a_line = store_queue_opens(core) > allowed and store_queue_awaits_a_line(core)
+        allowed = max(allowed, store_queue_opens(core))
 
-    cycle, queued = core.cycle, core.queued + uop.queue
+    cycle, queued = core.cycle, core.queued + uop.queued
     while cycle < allowed or queued & QUEUE_FULL:
         cycle += 1
         queued -= core.leaving[cycle & (CYCLE_RING - 1)]
@@ -130,37 +137,47 @@ def _time_uop(core: Core, uop: Uop, number: int, words: int, slot_cost: int) -> 
             close_word(core, (cycle >> 6) - 1)
     core.cycle, core.queued = cycle, queued
     core.front = max(core.front, cycle << FINE) + uop.slots * slot_cost
+    if core.record_from != NEVER and cycle > delivered:
+        other = Stall.REGISTERS.value if cycle == has_register else Stall.STORE_QUEUE.value
+        other = Stall.WINDOW.value if cycle == has_window else other
+        core.stall = Stall.SCHEDULER.value if cycle > allowed else other
 
-    sources = uop.sources
+
+@inlined
+def _execute(core: Core, uop: Uop, number: int, words: int) -> int:
+    """Returns the cycle at which the operation ends."""
+    work, cycle, sources = uop.work, core.cycle, uop.sources
     ready = max(core.ready[sources[0]], core.ready[sources[1]])
     ready = max(max(ready, cycle + 1), max(core.ready[sources[2]], core.ready[sources[3]]))
-    if work == Work.RENAME.value:
-        start, unit = cycle, NO_UNIT
-        end = ready + uop.latency
-        core.uses[NO_UNIT] += 1
-        core.taken[(cycle >> 6) & (UNIT_RING - 1), NO_UNIT] |= 1 << (cycle & 63)
-    else:
-        start, unit = take_unit(core, uop, ready) if uop.busy == 1 else hold_unit(core, uop, ready)
-        core.leaving[min(start, cycle + CYCLE_RING - 1) & (CYCLE_RING - 1)] += uop.queue
+    if work == Work.COMPUTE.value:
+        start, unit = take_unit(core, uop, ready)
         end = start + uop.latency
-        if work >= Work.LOAD.value:
-            unhindered = 0 if awaits_a_line else end
-            end = access(core, uop, number, words + 8 * uop.word, start)
-            if end > unhindered and (awaits_a_line or core.met_store == 0):
-                uop.memory_cycles += max(0, end - max(unhindered, core.retired))
+    elif work >= Work.LOAD.value:
+        start, unit = take_port(core, uop, ready) if uop.busy == 1 else hold_unit(core, uop, ready)
+        end = access(core, uop, number, words + 8 * uop.word, start)
+        if work == Work.STORE.value and core.awaits_a_line:
+            uop.memory_cycles += max(0, end - core.retired)
+        elif core.source > Source.L1.value and core.source < Source.FORWARDED.value:
+            uop.memory_cycles += max(0, end - max(start + uop.latency, core.retired))
+    elif work == Work.RENAME.value:
+        start, unit, end = cycle, NO_UNIT, ready + uop.latency
+        book(core, NO_UNIT, cycle)
+        core.uses[NO_UNIT] += 1
+    else:
+        start, unit = hold_unit(core, uop, ready)
+        end = start + uop.latency
+    core.leaving[min(start, cycle + CYCLE_RING - 1) & (CYCLE_RING - 1)] += uop.queue
     core.ready[uop.results[0]] = core.ready[uop.results[1]] = end
 
     retired = max(core.retired, end)
     uop.cycles += retired - core.retired
-    core.retired = core.window_ring[issued & ring] = core.register_ring[renamed & ring] = retired
-    if retired >= core.record_from:
-        if cycle > allowed:
-            core.stall = Stall.SCHEDULER.value
-        elif cycle > delivered:
-            other = Stall.REGISTERS.value if cycle == has_register else Stall.STORE_QUEUE.value
-            core.stall = Stall.WINDOW.value if cycle == has_window else other
-        record(core, uop, number, unit, ready, start, end)
-    core.stall = Stall.NONE.value
+    core.retired = retired
+    core.window_ring[core.issued & (WINDOW_RING - 1)] = retired
+    core.register_ring[core.renamed & (WINDOW_RING - 1)] = retired
+    if core.record_from != NEVER:
+        if retired >= core.record_from:
+            record(core, uop, number, unit, ready, start, end)
+        core.stall = Stall.NONE.value
     return end
 
 
@@ -176,10 +193,11 @@ def _warm_core(core: Core, blocks: int, uops: int, until: int) -> None:
             is_mispredicted(core, previous, number, block.address != previous.following)
         core.previous = number
         _decode(core, block, number)
-        for index in range(block.first, block.end):
+        index = block.first + uop_at(uops, block.first).to_access
+        while index < block.end:
             uop = uop_at(uops, index)
-            if uop.work >= Work.LOAD.value:
-                warm_access(core, uop, words + 8 * uop.word)
+            warm_access(core, uop, words + 8 * uop.word)
+            index += 1 + (uop_at(uops, index + 1).to_access if index + 1 < block.end else 0)
         core.position += block.words
         core.front += block.instructions << (FINE - 1)
     core.retired = core.front >> FINE

@@ -122,3 +122,9 @@ count_ones = _word_operation(lambda context, builder, word: builder.ctpop(word))
 trailing_zeros = _word_operation(
     lambda context, builder, word: builder.cttz(word, context.get_constant(types.boolean, False))
 )
+
+
+@inlined
+def shift_down(word: int, bits: int) -> int:
+    """Fills with zeros, where `>>` would copy the sign."""
+    return types.int64(types.uint64(word) >> types.uint64(bits))

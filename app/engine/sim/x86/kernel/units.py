@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..layout import FINE, OVERVIEW_SLICES, RESULTS, SOURCES, UNIT_RING, Shared
+from ..layout import FINE, NO_UNIT, OVERVIEW_SLICES, RESULTS, SOURCES, UNIT_RING, Shared
 from ..machine import MOST_UNITS
 from .primitives import (
     Core,
@@ -12,65 +12,89 @@ from .primitives import (
     event_at,
     inlined,
     routine,
+    shift_down,
     trailing_zeros,
     words_at,
 )
 
 _EVENTS = int(Shared.EVENTS)
+_STARTS, _RESULTS = range(2)
+
+
+@inlined
+def _bind(core: Core, uop: Uop) -> int:
+    """As in hardware, the unit is chosen at issue: the one with the least backlog."""
+    backlog, units = core.backlog, uop.units
+    least = min(backlog[units[0]], backlog[units[1]])
+    if uop.choices > 2:
+        least = min(least, min(backlog[units[2]], backlog[units[3]]))
+        if uop.choices > 4:
+            least = min(least, min(backlog[units[4]], backlog[units[5]]))
+            least = min(least, min(backlog[units[6]], backlog[units[7]]))
+    unit = least & (MOST_UNITS - 1)
+    backlog[unit] = max(least, core.cycle * MOST_UNITS + unit) + uop.busy * MOST_UNITS
+    return unit
+
+
+@inlined
+def _first_free(core: Core, unit: int, start: int) -> int:
+    while True:
+        free = ~core.taken[(start >> 6) & (UNIT_RING - 1), unit, _STARTS] >> (start & 63)
+        if free != 0:
+            return start + trailing_zeros(free)
+        start = (start | 63) + 1
+
+
+@inlined
+def book(core: Core, unit: int, cycle: int) -> None:
+    core.taken[(cycle >> 6) & (UNIT_RING - 1), unit, _STARTS] |= 1 << (cycle & 63)
+
+
+@inlined
+def take_port(core: Core, uop: Uop, ready: int) -> tuple[int, int]:
+    """Books the first free cycle from `ready` on: (cycle, unit)."""
+    unit = _bind(core, uop)
+    start = _first_free(core, unit, ready)
+    book(core, unit, start)
+    return start, unit
 
 
 @inlined
 def take_unit(core: Core, uop: Uop, ready: int) -> tuple[int, int]:
-    """Books the first cycle from `ready` on in which one of its units is free: (cycle, unit)."""
-    start = ready
+    """The same for arithmetic. A unit delivers one result a cycle, whatever the latencies."""
+    unit, start = _bind(core, uop), ready
     while True:
-        taken = core.taken[(start >> 6) & (UNIT_RING - 1)]
-        all_taken = taken[uop.units[0]]
-        choice = 1
-        while choice < uop.choices:
-            all_taken &= taken[uop.units[choice & 7]]
-            choice += 1
-        free = ~all_taken >> (start & 63)
+        end = start + uop.latency
+        starts = core.taken[(start >> 6) & (UNIT_RING - 1), unit]
+        results = core.taken[(end >> 6) & (UNIT_RING - 1), unit]
+        free = shift_down(~starts[_STARTS], start & 63) & shift_down(~results[_RESULTS], end & 63)
         if free != 0:
-            break
-        start = (start | 63) + 1
-    start += trailing_zeros(free)
-    bit = 1 << (start & 63)
-    choice = 0
-    while taken[uop.units[choice & 7]] & bit:
-        choice += 1
-    unit = uop.units[choice & 7]
-    taken[unit] |= bit
-    core.uses[unit] += 1
-    return start, int(unit)
+            wait = trailing_zeros(free)
+            starts[_STARTS] |= 1 << ((start + wait) & 63)
+            results[_RESULTS] |= 1 << ((end + wait) & 63)
+            return start + wait, unit
+        start += 64 - max(start & 63, end & 63)
 
 
 @routine
 def hold_unit(core: Core, uop: Uop, ready: int) -> tuple[int, int]:
-    """The same, for an operation that keeps its unit for several cycles in a row."""
-    best_start, best_unit = -1, 0
-    wanted = (1 << uop.busy) - 1
-    for choice in range(uop.choices):
-        unit, start = uop.units[choice], ready
-        while True:
-            word, shift = start >> 6, start & 63
-            ahead = core.taken[word & (UNIT_RING - 1), unit] >> shift & ~(-2 << (63 - shift))
-            ahead |= core.taken[(word + 1) & (UNIT_RING - 1), unit] << 1 << (63 - shift)
-            if ahead & wanted == 0:
-                break
-            start += max(1, trailing_zeros(~ahead))
-        if best_start < 0 or start < best_start:
-            best_start, best_unit = start, int(unit)
-    for cycle in range(best_start, best_start + uop.busy):
-        core.taken[(cycle >> 6) & (UNIT_RING - 1), best_unit] |= 1 << (cycle & 63)
-    core.uses[best_unit] += 1
-    return best_start, best_unit
+    """The same for an operation that keeps its unit for several cycles in a row."""
+    unit = _bind(core, uop)
+    start = _first_free(core, unit, ready)
+    cycle = start + 1
+    while cycle < start + uop.busy:
+        free = _first_free(core, unit, cycle)
+        start, cycle = start if free == cycle else free, free + 1
+    for cycle in range(start, start + uop.busy):
+        book(core, unit, cycle)
+    core.uses[unit] -= uop.busy - 1  # `close_word` counts each cycle as one
+    return start, unit
 
 
 @routine
 def take_extra_turn(core: Core, uop: Uop, number: int, ready: int) -> int:
     """For the second half of a split access, or another element of a gather."""
-    start, unit = take_unit(core, uop, ready)
+    start, unit = take_port(core, uop, ready)
     uop.extra_cost += 1 << FINE
     if max(core.retired, start) >= core.record_from:
         event = _new_event(core, number, unit)
@@ -93,9 +117,11 @@ def close_word(core: Core, word: int) -> None:
             overview[index] = overview[pair] + overview[pair + MOST_UNITS] if is_kept else 0
     taken = core.taken[word & (UNIT_RING - 1)]
     row = (word >> core.slice_shift) * MOST_UNITS
-    for unit in range(MOST_UNITS):
-        overview[row + unit] += count_ones(taken[unit])
-        taken[unit] = 0
+    for unit in range(core.units):
+        busy = count_ones(taken[unit, _STARTS])
+        overview[row + unit] += busy
+        core.uses[unit] += busy if unit != NO_UNIT else 0
+        taken[unit, _STARTS] = taken[unit, _RESULTS] = 0
 
 
 @routine
