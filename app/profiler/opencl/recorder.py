@@ -177,7 +177,7 @@ class OpenClRecorder(Recorder):
         recording.facts["detail run"] = f"kernel time {cost} against the timed runs"
         recording.notes.append(
             "The multiprocessor lanes come from one further run that is not timed. Its stamps"
-            f" changed the kernels' time by {cost}. Their busy shares are of that run's kernel time."
+            f" changed the kernels' time by {cost}. Busy shares are of that time."
         )
         if detail.left_out:
             recording.notes.append(

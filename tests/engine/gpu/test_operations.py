@@ -73,16 +73,23 @@ def test_floats(dtype):
     assert_right(kernel_of(results), sizes)
 
 
-def test_infinities_and_nans():
-    a, _, sizes = pairs_of(np.array([np.nan, np.inf, -np.inf, 1e30, -1e30, 1], np.float32))
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_infinities_and_nans(dtype):
+    a, _, sizes = pairs_of(np.array([np.nan, np.inf, -np.inf, 1e30, -1e30, 1], dtype))
     results = [hl.strict_float(test(a)) for test in (hl.is_nan, hl.is_inf, hl.is_finite)]
     results += [hl.saturating_cast(type, a) for type in TYPES]
     assert_right(kernel_of(results), sizes)
 
 
+def test_coordinates_below_zero_divide_downwards():
+    results = [e for k in (2, 3, 8, 21) for e in (-x // k, (y - x) // k, (y * 5 - x) % k)]
+    assert_right(kernel_of(results), [24, 3])
+
+
 def test_library_functions():
     a, b, sizes = pairs_of(np.linspace(0.05, 0.95, 7, dtype=np.float32))
-    names = ["exp", "log", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "atanh"]
+    names = ["exp", "log", "sin", "cos", "tan", "asin", "acos", "atan"]
+    names += ["sinh", "cosh", "tanh", "asinh", "atanh"]
     results = [getattr(hl, name)(a) for name in names] + [hl.pow(a, b), hl.atan2(a, b)]
     f = kernel_of([*results, hl.acosh(a + 1), hl.fast_inverse(a), hl.fast_inverse_sqrt(a)])
     np.testing.assert_allclose(on_device(f, sizes), by_reference(f, sizes), rtol=1e-5)

@@ -1,6 +1,7 @@
 """What the GPU passes make, and what they refuse. No device is needed."""
 
 import re
+from itertools import pairwise
 
 import lanescope.halide as hl
 import numpy as np
@@ -119,7 +120,7 @@ def test_a_local_buffer_that_is_too_large_is_refused_at_its_directive():
 def test_local_arrays_take_turns_only_where_memory_is_short():
     chain = [hl.Func(f"f{n}") for n in range(5)]
     chain[0][x] = x
-    for before, after in zip(chain, chain[1:], strict=False):
+    for before, after in pairwise(chain):
         after[x] = before[x] + before[x + 1]
     chain[-1].gpu_tile(x, xi, 60)
     for func in chain[:-1]:
@@ -156,7 +157,7 @@ def test_a_device_with_no_doubles_says_so():
 def test_buffers_that_only_kernels_see_share_memory():
     chain = [hl.Func(f"f{n}") for n in range(6)]
     chain[0][x] = x
-    for before, after in zip(chain, chain[1:], strict=False):
+    for before, after in pairwise(chain):
         after[x] = before[x] + before[x + 1]
     for func in chain:
         func.compute_root().gpu_tile(x, xi, 8)

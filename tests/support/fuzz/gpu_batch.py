@@ -33,6 +33,8 @@ def verdicts(seeds, deadline=float("inf")):
                 yield seed, "skipped", f"algorithm {expected.status}"
                 continue
             ours = engine.run(script)
+            if ours.message == "took too long":  # a driver's build may; it is cached by now
+                ours = engine.run(script)
             if ours.status != "ran":
                 yield seed, "skipped" if ours.status == "refused" else "failed", ours.message
             elif wrong := difference(ours.results, expected.results):

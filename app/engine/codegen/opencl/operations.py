@@ -18,6 +18,7 @@ from ...ir.build import as_int
 from ...ir.expr import Expr, Op
 from ...ir.ranges import bounds, may_wrap
 from ...ir.types import F16, F32, F64, I32, U32, Type
+from . import helpers
 
 # How tightly a piece of C binds.
 ATOM, UNARY, PRODUCT, SUM, SHIFT, COMPARISON, BITS, BOTH, CHOICE = range(9, 0, -1)
@@ -98,6 +99,15 @@ def constant(type: Type, value: float) -> Code:
     return Code(f"{value}{suffix}", UNARY if value < 0 else ATOM)
 
 
+def _divided(op: Op, type: Type, a: Code, b: Code, k: int | None) -> Code:
+    """Where C agrees with Halide: by a power of two, or with nothing negative or zero."""
+    if k and not k & k - 1:
+        if op is Op.DIV:
+            return infix(Op.SHR, a, Code(str(k.bit_length() - 1)))
+        return infix(Op.AND, a, constant(type, k - 1))
+    return cast("int", infix(op, cast("uint", a), b)) if type is I32 else infix(op, a, b)
+
+
 class Operations:
     """Spells operations, and gathers the helper functions that they turn out to need.
 
@@ -138,16 +148,20 @@ class Operations:
         self.helpers.setdefault(name, definition.replace("NAME", name))
         return call(name, *arguments)
 
+    def coordinate(self, level: str, dimension: int) -> Code:
+        place = Code(f"get_{level}_id({dimension})")
+        return self.helper("ls_int", helpers.OPAQUE, place) if self._runs_ptx else place
+
     def from_memory(self, type: Type, stored: Code) -> Code:
         if type is F16:
-            return self.helper("ls_from_half", _FROM_HALF, stored)
+            return self.helper("ls_from_half", helpers.FROM_HALF, stored)
         return infix(Op.NE, stored, Code("0")) if type.is_bool else stored
 
     def to_memory(self, type: Type, value: Code, source: Type = F32) -> Code:
         if type is not F16:
             return value
         kind = value_type(source)
-        return self.helper(f"ls_half_of_{kind}", _TO_HALF.replace("TYPE", kind), value)
+        return self.helper(f"ls_half_of_{kind}", helpers.TO_HALF.replace("TYPE", kind), value)
 
     def _rounded(self, type: Type, value: Code, source: Type = F32) -> Code:
         return self.from_memory(type, self.to_memory(type, value, source)) if type is F16 else value
@@ -157,9 +171,11 @@ class Operations:
         if type is F16:
             return self._rounded(type, infix(op, a, b))
         kind, name = value_type(type), op.name.lower()
-        definition = _EXACT.replace("OP", _SYMBOLS[op][0])
+        definition = helpers.EXACT.replace("OP", _SYMBOLS[op][0])
         if self._runs_ptx:
-            definition = _EXACT_PTX.replace("OP", f"{name}.rn.f{type.bits}").replace("REG", kind[0])
+            definition = helpers.EXACT_PTX.replace("OP", f"{name}.rn.f{type.bits}").replace(
+                "REG", kind[0]
+            )
         return self.helper(f"ls_exact_{name}_{kind}", definition.replace("TYPE", kind), a, b)
 
     def _plain(self, e: Expr, args: Sequence[Code]) -> Code:
@@ -216,15 +232,17 @@ class Operations:
             return self._exact(
                 Op.SUB, type, a, self._exact(Op.MUL, type, b, call("floor", quotient))
             )
-        k = as_int(e.args[1])
-        if k and k > 0 and not k & k - 1:
-            if is_div:
-                return infix(Op.SHR, a, Code(str(k.bit_length() - 1)))
-            return infix(Op.AND, a, constant(type, k - 1))
-        if bounds(e.args[0])[0] >= 0 and bounds(e.args[1])[0] > 0:
-            return infix(e.op, a, b)
+        k, (low, high) = as_int(e.args[1]), bounds(e.args[0])
+        is_power_of_two = bool(k and k > 0 and not k & k - 1)
+        if k and k > 0 and type is I32 and low < 0 and high - low < I32.highest - k:
+            # Raising the dividend above 0 is cheap, and NVIDIA's assembler gets `-x >> n` wrong.
+            lift = -(low // k)
+            raised = _divided(e.op, I32, infix(Op.ADD, a, Code(str(lift * k))), b, k)
+            return infix(Op.SUB, raised, Code(str(lift))) if is_div else raised
+        if is_power_of_two or (low >= 0 and bounds(e.args[1])[0] > 0):
+            return _divided(e.op, type, a, b, k)
         kind = value_type(type if type.bits >= 32 else I32)
-        definition = _DIVISIONS[e.op, kind[0] != "u"].replace("TYPE", kind)
+        definition = helpers.DIVISIONS[e.op, kind[0] != "u"].replace("TYPE", kind)
         result = self.helper(f"ls_{e.op.name.lower()}_{kind}", definition, a, b)
         return result if type.bits >= 32 else cast(value_type(type), result)
 
@@ -242,7 +260,7 @@ class Operations:
         if e.args[1].op is Op.CONST and not math.isnan(e.args[1].value):
             return call(f"f{name}", *args)
         kind, symbol = value_type(type), "<" if e.op is Op.MIN else ">"
-        definition = _FLOAT_EXTREME.replace("TYPE", kind).replace("OP", symbol)
+        definition = helpers.FLOAT_EXTREME.replace("TYPE", kind).replace("OP", symbol)
         return self.helper(f"ls_{name}_{kind}", definition, *args)
 
     def _shift(self, e: Expr, args: Sequence[Code]) -> Code:
@@ -255,10 +273,12 @@ class Operations:
                 return infix(Op.SHR, a, count)
             unsigned = cast(f"u{kind.removeprefix('u')}", a)
             return cast(value_type(type), infix(Op.SHL, unsigned, count))
-        count = self.helper(f"ls_count_{kind}", _SHIFT_COUNT.replace("TYPE", kind), count)
+        count = self.helper(f"ls_count_{kind}", helpers.SHIFT_COUNT.replace("TYPE", kind), count)
         if e.op is Op.SHR:
             count = Code(f"-{count.text}", UNARY)
-        definition = _SHIFT.replace("UNSIGNED", f"u{kind.removeprefix('u')}").replace("TYPE", kind)
+        definition = helpers.SHIFT.replace("UNSIGNED", f"u{kind.removeprefix('u')}").replace(
+            "TYPE", kind
+        )
         return cast(value_type(type), self.helper(f"ls_shift_{kind}", definition, a, count))
 
     def _not(self, e: Expr, args: Sequence[Code]) -> Code:
@@ -274,7 +294,7 @@ class Operations:
             value = cast("int", args[0]) if e.op is Op.ABS else infix(Op.SUB, *args)
             return cast(value_type(e.type), call("abs", value))
         kind = value_type(type)
-        definition = _DISTANCE.replace("UNSIGNED", value_type(e.type)).replace("TYPE", kind)
+        definition = helpers.DISTANCE.replace("UNSIGNED", value_type(e.type)).replace("TYPE", kind)
         other = args[1] if e.op is Op.ABSD else Code("0")
         return self.helper(f"ls_distance_{kind}", definition, args[0], other)
 
@@ -289,19 +309,21 @@ class Operations:
                     source if source.is_float else F32, float(np.finfo(repr(type)).max)
                 )
                 wide = value_type(source) if source.is_float else "float"
-                a = self.helper(f"ls_limit_{wide}", _LIMIT.replace("TYPE", wide), a, largest)
+                a = self.helper(f"ls_limit_{wide}", helpers.LIMIT.replace("TYPE", wide), a, largest)
             return self._rounded(type, a, source) if type is F16 else cast(kind, a)
         if type.is_bool:
             return infix(Op.LE, Code("1"), a) if saturates else infix(Op.NE, a, Code("0"))
+        spelled = value_type(source)
+        if saturates and source.is_float and 64 in (source.bits, type.bits):
+            definition = helpers.SATURATE.replace("SOURCE", spelled).replace("TYPE", kind)
+            return self.helper(f"ls_saturate_{spelled}_to_{kind}", definition, a)
         if saturates or (source.is_float and type.bits >= 32 and type.is_signed):
             return call(
                 f"convert_{kind}_sat", cast(memory_type(source), a) if source.bits < 16 else a
             )
         if source.is_float and type.bits == 64:
             return self.helper(
-                f"ls_ulong_of_{value_type(source)}",
-                _TO_ULONG.replace("TYPE", value_type(source)),
-                a,
+                f"ls_ulong_of_{spelled}", helpers.TO_ULONG.replace("TYPE", spelled), a
             )
         if source.is_float:
             a = call("convert_int_sat" if type.bits < 32 else "convert_long_sat", a)
@@ -319,7 +341,7 @@ class Operations:
             unsigned = value_type(type.with_kind("uint"))
             bits = cast(unsigned, args[0])
             if name == "count_trailing_zeros":
-                definition = _TRAILING_ZEROS.replace("TYPE", unsigned)
+                definition = helpers.TRAILING_ZEROS.replace("TYPE", unsigned)
                 count = self.helper(f"ls_trailing_zeros_{unsigned}", definition, bits)
             else:
                 count = call("popcount" if name == "popcount" else "clz", bits)
@@ -334,50 +356,3 @@ class Operations:
         if e.type.lanes == 1:
             return Code(f"{args[0].within(ATOM)}.s{e.attr[0]:x}")
         return Code(call(f"({value_type(e.type)})", *args).text, UNARY)
-
-
-_FROM_HALF = """float NAME(ushort bits) {
-    union { ushort bits; uchar bytes[2]; } held = {bits};
-    return vload_half(0, (const half *)held.bytes);
-}"""
-_TO_HALF = """ushort NAME(TYPE value) {
-    uchar bytes[2] __attribute__((aligned(2)));
-    vstore_half_rte(value, 0, (half *)bytes);
-    return as_ushort(vload2(0, bytes));
-}"""
-_EXACT = """TYPE NAME(TYPE a, TYPE b) {
-#pragma OPENCL FP_CONTRACT OFF
-    return a OP b;
-}"""
-_EXACT_PTX = """TYPE NAME(TYPE a, TYPE b) {
-    asm("OP %0, %0, %1;" : "+REG"(a) : "REG"(b));
-    return a;
-}"""
-_FLOAT_EXTREME = "TYPE NAME(TYPE a, TYPE b) { return a OP b ? a : b; }"
-_LIMIT = "TYPE NAME(TYPE a, TYPE most) { return a > most ? most : a < -most ? -most : a; }"
-_TO_ULONG = """ulong NAME(TYPE a) {
-    return a < 0 ? (ulong)convert_long_sat(a) : convert_ulong_sat(a);
-}"""
-_DIVISIONS = {
-    (Op.DIV, False): "TYPE NAME(TYPE a, TYPE b) { return b == 0 ? 0 : a / b; }",
-    (Op.MOD, False): "TYPE NAME(TYPE a, TYPE b) { return b == 0 ? 0 : a % b; }",
-    (Op.DIV, True): """TYPE NAME(TYPE a, TYPE b) {  // the remainder is never negative
-    if (b == 0 || b == -1) return (TYPE)((uTYPE)a * (uTYPE)b);
-    return a / b - (a % b < 0 ? (b < 0 ? -1 : 1) : 0);
-}""",
-    (Op.MOD, True): """TYPE NAME(TYPE a, TYPE b) {  // never negative
-    if (b == 0 || b == -1) return 0;
-    const TYPE rest = a % b;
-    return rest >= 0 ? rest : b < 0 ? rest - b : rest + b;
-}""",
-}
-_SHIFT_COUNT = "int NAME(TYPE n) { return n > 64 ? 64 : n < 0 && n + 64 < 0 ? -64 : (int)n; }"
-_SHIFT = """TYPE NAME(TYPE a, int left) {  // a negative count shifts right
-    const int bits = 8 * sizeof(TYPE);
-    if (left >= 0) return left < bits ? (TYPE)((UNSIGNED)a << left) : 0;
-    return -left < bits ? a >> -left : a >> (bits - 1) >> 1;
-}"""
-_DISTANCE = """UNSIGNED NAME(TYPE a, TYPE b) {
-    return a < b ? (UNSIGNED)b - (UNSIGNED)a : (UNSIGNED)a - (UNSIGNED)b;
-}"""
-_TRAILING_ZEROS = "TYPE NAME(TYPE a) { return popcount((TYPE)(~a & (a - 1))); }"

@@ -114,7 +114,7 @@ class KernelWriter:
                     f"{'thread' if is_thread else 'block'}_{axis}"
                 )
                 site = (is_thread and kernel.group_site) or kernel.site
-                out.line(f"const int {name} = get_{where.level}_id({where.dimension});", site)
+                out.line(f"const int {name} = {self._operations.coordinate(*where).text};", site)
             if var in used:
                 out.names.alias(var, named[where])
 

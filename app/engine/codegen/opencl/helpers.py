@@ -1,0 +1,56 @@
+"""Functions of OpenCL C for the operations that it lacks. Words in capitals are filled in."""
+
+from ...ir.expr import Op
+
+FROM_HALF = """float NAME(ushort bits) {
+    union { ushort bits; uchar bytes[2]; } held = {bits};
+    return vload_half(0, (const half *)held.bytes);
+}"""
+TO_HALF = """ushort NAME(TYPE value) {
+    uchar bytes[2] __attribute__((aligned(2)));
+    vstore_half_rte(value, 0, (half *)bytes);
+    return as_ushort(vload2(0, bytes));
+}"""
+EXACT = """TYPE NAME(TYPE a, TYPE b) {
+#pragma OPENCL FP_CONTRACT OFF
+    return a OP b;
+}"""
+EXACT_PTX = """TYPE NAME(TYPE a, TYPE b) {
+    asm("OP %0, %0, %1;" : "+REG"(a) : "REG"(b));
+    return a;
+}"""
+FLOAT_EXTREME = "TYPE NAME(TYPE a, TYPE b) { return a OP b ? a : b; }"
+LIMIT = "TYPE NAME(TYPE a, TYPE most) { return a > most ? most : a < -most ? -most : a; }"
+SATURATE = """TYPE NAME(SOURCE a) {  // NVIDIA's own conversion does not give 0 for a NaN
+    return isnan(a) ? 0 : convert_TYPE_sat(a);
+}"""
+OPAQUE = """int NAME(int id) {  // else indices become 64-bit shifts, which NVIDIA may get wrong
+    asm("" : "+r"(id));
+    return id;
+}"""
+TO_ULONG = """ulong NAME(TYPE a) {
+    return a < 0 ? (ulong)convert_long_sat(a) : convert_ulong_sat(a);
+}"""
+DIVISIONS = {
+    (Op.DIV, False): "TYPE NAME(TYPE a, TYPE b) { return b == 0 ? 0 : a / b; }",
+    (Op.MOD, False): "TYPE NAME(TYPE a, TYPE b) { return b == 0 ? 0 : a % b; }",
+    (Op.DIV, True): """TYPE NAME(TYPE a, TYPE b) {  // the remainder is never negative
+    if (b == 0 || b == -1) return (TYPE)((uTYPE)a * (uTYPE)b);
+    return a / b - (a % b < 0 ? (b < 0 ? -1 : 1) : 0);
+}""",
+    (Op.MOD, True): """TYPE NAME(TYPE a, TYPE b) {  // never negative
+    if (b == 0 || b == -1) return 0;
+    const TYPE rest = a % b;
+    return rest >= 0 ? rest : b < 0 ? rest - b : rest + b;
+}""",
+}
+SHIFT_COUNT = "int NAME(TYPE n) { return n > 64 ? 64 : n < 0 && n + 64 < 0 ? -64 : (int)n; }"
+SHIFT = """TYPE NAME(TYPE a, int left) {  // a negative count shifts right
+    const int bits = 8 * sizeof(TYPE);
+    if (left >= 0) return left < bits ? (TYPE)((UNSIGNED)a << left) : 0;
+    return -left < bits ? a >> -left : a >> (bits - 1) >> 1;
+}"""
+DISTANCE = """UNSIGNED NAME(TYPE a, TYPE b) {
+    return a < b ? (UNSIGNED)b - (UNSIGNED)a : (UNSIGNED)a - (UNSIGNED)b;
+}"""
+TRAILING_ZEROS = "TYPE NAME(TYPE a) { return popcount((TYPE)(~a & (a - 1))); }"
