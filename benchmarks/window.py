@@ -82,7 +82,7 @@ class Driver:
         if self.workspace.selection.recording is before:
             sys.exit("the run failed: try it in the IDE")
         self.wait(lambda: self._timeline.is_ready)
-        self.window.repaint()
+        QApplication.processEvents()  # which paints it
         return time.perf_counter() - started
 
     def profile(self) -> float:

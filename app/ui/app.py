@@ -13,6 +13,7 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
 from ..engine.errors import LanescopeError
+from .rehearsal import rehearse
 from .threads import Collector
 from .window import MainWindow
 
@@ -27,6 +28,7 @@ def open_window(path: Path | None) -> MainWindow:
     window.show()
     # Starting the worker any sooner would slow the first picture on a small machine.
     QTimer.singleShot(50, window, window.workspace.worker.start)
+    QTimer.singleShot(100, window, lambda: rehearse(window))
     gc.freeze()  # what is loaded by now stays, and full collections need not look at it
     return window
 

@@ -36,6 +36,7 @@ def style_sheet() -> str:
         #toolbar::separator {{ background: {colours.border}; width: 1px; margin: 5px 6px; }}
         QStatusBar {{ background: {colours.window}; border-top: 1px solid {colours.border}; }}
         QStatusBar::item {{ border: none; }}
+        QDialogButtonBox {{ dialogbuttonbox-buttons-have-icons: 0; }}
         QTabWidget::pane {{ border: none; }}
         QTabBar {{ qproperty-drawBase: 0; }}
         QTabBar::tab {{

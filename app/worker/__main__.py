@@ -53,6 +53,9 @@ def _answer(request: Request[object], context: Context) -> list[memoryview]:
             remedy="This is a fault in Lanescope. Start it with LANESCOPE_DEBUG=1 to see where.",
         )
         return messages.encode(Reply(None, fault, True))
+    except BaseException as error:
+        ended = LanescopeError(f"the script was ended by {type(error).__name__}")
+        return messages.encode(Reply(None, ended, True))
 
 
 def _die_with_parent(lifeline: int) -> None:

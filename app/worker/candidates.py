@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from .. import halide as hl
 from ..engine.errors import LanescopeError
@@ -75,14 +75,19 @@ class Scope:
         return f'{self._module}.{"RVar" if like.is_reduction else "Var"}("{name}")'
 
     def _note(self, text: str, value: object) -> None:
-        if isinstance(value, hl.Func):
+        if _is_func(value):
             self.funcs.setdefault(value._function, text)
         elif isinstance(value, hl.Var | hl.RVar):
             self._loops.setdefault(value.name(), text)
 
 
+def _is_func(value: object) -> TypeGuard[hl.Func]:
+    """A generator's declaration of an output is a Func by its class, but stands for none."""
+    return isinstance(value, hl.Func) and hasattr(value, "_function")
+
+
 def _is_named_after(name: str, value: object) -> bool:
-    if isinstance(value, hl.Func):
+    if _is_func(value):
         return value._function.label == name
     return isinstance(value, hl.Var) and value.name() == name
 

@@ -11,7 +11,8 @@ from typing import Any
 from .. import halide as hl
 from ..engine.errors import LanescopeError
 from ..engine.ir.pipeline import LoopKind, Scalar
-from ..engine.lower import build_program, lower
+from ..engine.lower import build_program
+from ..engine.lower.unroll import check_size
 from ..engine.runtime import interception
 from ..engine.runtime.arrays import HostArray
 from ..engine.runtime.launcher import Launcher
@@ -91,11 +92,9 @@ class Inspection:
         snapshot = Snapshot(pipeline._functions, pipeline._requirements, self.target, name)
         shapes = tuple(self._shapes[slot] for slot in snapshot.inputs + snapshot.results)
         values = tuple(self._values[slot] for slot in snapshot.scalars)
-        stages = [stage for func in snapshot.definition.funcs for stage in func.stages]
-        if not self.uses_gpu and not self.features:
-            lower(snapshot.definition, shapes, values)
-            return
         program = build_program(snapshot.definition, shapes, values)
+        check_size(program.body)  # the later passes for the CPU refuse nothing else
+        stages = [stage for func in snapshot.definition.funcs for stage in func.stages]
         if any(loop.kind in _GPU_LOOPS for stage in stages for loop in stage.loops):
             from ..engine.lower.gpu import DeviceLimits, plan_for_device
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 
 from ..engine.errors import LanescopeError
 from ..engine.ir.expr import Expr
@@ -40,7 +41,7 @@ class _Draft:
         self._copies = inspection.snapshot.funcs
         self._keys = schedule_keys(inspection.pipeline._functions)
         self._names = Names()
-        self._variables: dict[object, str] = {}
+        self._variables: dict[tuple[bool, str], str] = {}
         self._funcs = {
             stage: (copy, i)
             for copy in self._copies.values()
@@ -63,7 +64,13 @@ class _Draft:
             f"{self._names[copy]} = funcs[{json.dumps(self._keys[function], ensure_ascii=False)}]"
             for function, copy in self._copies.items()
         ]
-        return [*bindings, *self._variables.values(), *[""] * bool(directives), *directives]
+        directives = _joined(directives)
+        for reduces, name in self._variables:
+            if "." in name:  # no script can name such a loop, so only its own chain mentions it
+                directives = [_shortened(line, self._names[reduces, name]) for line in directives]
+        used = set(re.findall(r"\w+", " ".join(directives)))
+        variables = [line for line in self._variables.values() if line.split()[0] in used]
+        return [*bindings, *variables, *[""] * bool(directives), *directives]
 
     def _loop_name(self, stage: Definition, name: str, reduces: bool) -> str:
         if name == OUTERMOST:
@@ -78,9 +85,22 @@ class _Draft:
             elif name in func.args:
                 value = f"{self._names[func]}.args()[{func.args.index(name)}]"
             else:
-                value = f"hl.{'RVar' if reduces else 'Var'}({json.dumps(name)})"
+                value = f"hl.{'RVar' if reduces else 'Var'}({json.dumps(name.replace('.', '_'))})"
             self._variables[key] = f"{self._names.give(key, name)} = {value}"
         return self._names[key]
+
+
+def _joined(lines: list[str]) -> list[str]:
+    """Keeps a split on one line with the directive that marks its inner loop."""
+    text = "\n".join(lines)
+    parted = r", (\w+)(, [^()]*\))\n[\w.()]+?(\.(?:vectorize|unroll)\(\1\))"
+    return re.sub(parted, r", \1\2\3", text).splitlines()
+
+
+def _shortened(line: str, inner: str) -> str:
+    """Turns a split that `vectorize(x, 8)` or `unroll(x, 2)` made back into that directive."""
+    spelled_out = rf"split\((\w+), \1, {inner}, ([^()]*)\)\.(vectorize|unroll)\({inner}\)"
+    return re.sub(spelled_out, r"\3(\1, \2)", line)
 
 
 def _without_constraints(func: FuncDef) -> FuncDef:

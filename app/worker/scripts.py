@@ -45,7 +45,7 @@ def isolated(script: Script, context: Context) -> Iterator[None]:
     """Runs the block in the script's folder, and then undoes what scripts commonly change."""
     variables, search_path, modules = dict(os.environ), list(sys.path), set(sys.modules)
     streams, limit = (sys.stdin, sys.stdout, sys.stderr), sys.getrecursionlimit()
-    threads = set(threading.enumerate())
+    threads, pipes = set(threading.enumerate()), _output_pipes()
     try:
         with contextlib.suppress(OSError):  # a script that was never saved may have no folder yet
             os.chdir(script.path.parent)
@@ -63,8 +63,15 @@ def isolated(script: Script, context: Context) -> Iterator[None]:
         os.chdir("/")
         left_native_code = _forget_users_modules(modules)
         left_threads = any(not each.daemon or _is_users(each) for each in _new_threads(threads))
-        closed_streams = any(stream.closed for stream in streams[1:])
+        closed_streams = pipes != _output_pipes() or any(each.closed for each in streams[1:])
         context.spoiled |= left_native_code or left_threads or closed_streams or _is_worn(context)
+
+
+def _output_pipes() -> list[int]:
+    try:
+        return [os.fstat(descriptor).st_ino for descriptor in (1, 2)]
+    except OSError:
+        return []
 
 
 def _new_threads(before: set[threading.Thread]) -> list[threading.Thread]:

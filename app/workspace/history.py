@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
+import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable
@@ -22,6 +23,7 @@ from .store import make_folder, read_record, state_folder, typed, update_record,
 
 MOST_RUNS = 200  # a run that has a label is never dropped, and counts towards no limit
 _MOST_BYTES = {".lanes": 1 << 30, ".images": 256 << 20}
+_HEAD_START = 0.15  # seconds
 _HELD_IN_MEMORY = 4
 _MOST_BLOCKS_COPIED = 500_000
 _ABANDONED_AFTER = 3600  # seconds, for the files of a run that was never written in full
@@ -66,6 +68,7 @@ class History:
         self._held: OrderedDict[Run, Recording] = OrderedDict()
         self._large: dict[Run, Recording] = {}
         self._unwritten: set[Run] = set()
+        self._closing = threading.Event()
         self._disk = ThreadPoolExecutor(1, "history")
         self.refresh()
 
@@ -128,6 +131,7 @@ class History:
         self._in_background(self._scan, self._merge)
 
     def close(self) -> None:
+        self._closing.set()
         self._disk.shutdown()
 
     def _in_background(
@@ -182,6 +186,8 @@ class History:
     def _write(self, run: Run, recording: Recording) -> None:
         from ..profiler.formats import lanes
 
+        # Writing competes for the GIL, so let the window draw the run first.
+        self._closing.wait(min(run.time + _HEAD_START - time.time(), _HEAD_START))
         make_folder(self._folder)
         self._prune()
         with atomic_write(self._file(run.id, ".lanes"), durable=False) as file:

@@ -152,6 +152,7 @@ class Workspace:
         for document in self._recovery.adopt_orphans():
             if document.is_modified:
                 self.documents.bring_forward(self.documents.add(document))
+                self._show_folder_of(self.script or document.path)
                 self.log.warning(f"Recovered unsaved text of {document.path.name}")
 
     def keep_unsaved_text(self) -> None:
@@ -173,10 +174,13 @@ class Workspace:
 
     def _open_text(self, path: Path) -> None:
         self.documents.open(path)
+        self._show_folder_of(schedules.script_of(path) or path)
+        self.file_opened.emit(path)
+
+    def _show_folder_of(self, path: Path) -> None:
         if self.folder is None or not path.is_relative_to(self.folder):
             is_example = examples.original_of(path) is not None
             self.set_folder(examples.copies_folder() if is_example else path.parent)
-        self.file_opened.emit(path)
 
     def _open_profile(self, path: Path) -> None:
         def loaded(recordings: list[Recording]) -> None:

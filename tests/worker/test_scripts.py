@@ -66,6 +66,13 @@ def test_a_thread_that_a_script_leaves_running_does_not_disturb_later_runs(perfo
     assert int(first) != int(second)
 
 
+def test_a_script_that_ends_oddly_does_not_silence_the_next(perform, tmp_path):
+    error, printed = perform(profile(tmp_path / "s.py", "raise KeyboardInterrupt"))
+    assert (str(error), printed) == ("the script was ended by KeyboardInterrupt", "")
+    perform(profile(tmp_path / "s.py", "import os; os.close(1)"))
+    assert perform(profile(tmp_path / "s.py", "print('heard')"))[1] == "heard\n"
+
+
 def test_threads_and_arguments_reach_the_script(perform, tmp_path):
     text = PIPELINE + "import sys; print(sys.argv[1:])"
     for threads in (3, 1):

@@ -84,6 +84,7 @@ class Linking:
     def _watch(self, page: Page) -> None:
         page.editor.textChanged.connect(self._after_edit.start)
         page.editor.textChanged.connect(self._after_pause.start)
+        page.editor.cursorPositionChanged.connect(self._after_pause.start)
         page.editor.cursorPositionChanged.connect(self._after_move.start)
         page.editor.menu_about_to_show.connect(self._extend_menu)
         page.editor.textChanged.connect(partial(self._clear_edited_error, page))
@@ -184,7 +185,9 @@ class Linking:
         if page is None or page.path.suffix != ".py":
             return
         if page.problem.isHidden() or page.editor.error_line() is None:
-            page.editor.show_error(*syntax_error(page.editor.text))
+            span, message = syntax_error(page.editor.text)
+            is_being_typed = span and span.line == page.editor.textCursor().blockNumber() + 1
+            page.editor.show_error(None if is_being_typed else span, message)
 
     def _text_at_error(self) -> str | None:
         assert self._error

@@ -92,6 +92,7 @@ def test_brackets_match_across_strings_and_colours_follow_the_theme(ide):
 def test_a_syntax_error_is_underlined_until_it_is_mended(ide):
     ide.open("é = 1\nf(é)\n")
     ide.replace("f(é", "f(é é")
+    ide.press("Up")
     ide.wait(lambda: ide.editor.marked_text("error") == ["é é"])
     ide.replace("é é", "é, é")
     ide.wait(lambda: ide.editor.marked_text("error") == [])

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from lanescope.profiler.formats import validate
 from lanescope.profiler.timeline.index import Block
 from lanescope.ui.features.results import Results
 from lanescope.ui.features.running import Running
@@ -72,6 +73,11 @@ def test_from_f5_to_source_and_code_on_sim(ide):
     title, text = selected_code(ide)
     assert title == "Assembly"
     assert "sqrtps" in text
+
+    ide.window.workbench.panes["Parallel Analysis"].content.detail_requested.emit(100, 300)
+    ide.settle()
+    validate(ide.recording)
+    assert (ide.recording.detail, ide.recording.cycles) == ((100, 300), recording.cycles)
 
 
 def test_one_click_gives_a_timeline_of_the_users_own_copy(ide):

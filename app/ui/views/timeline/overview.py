@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from time import perf_counter
 
 import numpy as np
-from PySide6.QtCore import QRect, Qt
+from PySide6.QtCore import QRect, Qt, QTimer
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QWheelEvent
 from PySide6.QtWidgets import QWidget
 
@@ -16,6 +17,7 @@ from .canvas import ZOOM_STEP, Canvas
 from .drawing import paint_curve
 
 _STEPS = 600
+_SECONDS_A_FRAME = 0.008
 _LEAST_WINDOW = 5  # pixels: any less could not be seen or grabbed
 
 
@@ -23,7 +25,7 @@ class Overview(QWidget):
     def __init__(self, canvas: Canvas) -> None:
         super().__init__()
         self._canvas, self._state = canvas, canvas.state
-        self._levels: np.ndarray | None = None
+        self._forget()
         self._press: tuple[float, Viewport | None] | None = None  # with a viewport, it slides
         self.setFixedHeight(2 * self.fontMetrics().height() + 2)
         self.setAccessibleName("Overview")
@@ -94,21 +96,22 @@ class Overview(QWidget):
         self._state.zoom(ZOOM_STEP ** (event.angleDelta().y() / 120))
 
     def _forget(self) -> None:
-        self._levels = None
+        self._groups: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(_STEPS))
+        self._lanes_to_add = list(self._state.lanes)
         self.update()
 
     def _busy(self) -> np.ndarray:
-        if self._levels is None:
-            state = self._state
-            edges = Viewport.between(0, state.length).edges(_STEPS)
-            groups: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(_STEPS))
-            for lane in state.lanes:
-                groups[state.recording.lanes[lane].group] += state.index.busy_shares(lane, edges)
-            # Each group counts alike, or a hundred multiprocessors would flatten the host.
-            scaled = (group / max(group.max(), 1) for group in groups.values())
-            working = sum(scaled, np.zeros(_STEPS))
-            self._levels = working / max(working.max(), 1)
-        return self._levels
+        """Many lanes are added up over several frames, so that none of them is held up."""
+        state, deadline = self._state, perf_counter() + _SECONDS_A_FRAME
+        while self._lanes_to_add and perf_counter() < deadline:
+            lane, edges = self._lanes_to_add.pop(), Viewport.between(0, state.length).edges(_STEPS)
+            self._groups[state.recording.lanes[lane].group] += state.index.busy_shares(lane, edges)
+        if self._lanes_to_add:
+            QTimer.singleShot(0, self, self.update)
+        # Each group counts alike, or a hundred multiprocessors would flatten the host.
+        scaled = (group / max(group.max(), 1) for group in self._groups.values())
+        working = sum(scaled, np.zeros(_STEPS))
+        return working / max(working.max(), 1)
 
     def _stretch(self, start: int, end: int) -> QRect:
         area = self.area()
