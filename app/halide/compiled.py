@@ -118,7 +118,8 @@ class CompiledPipeline:
     def check_one(self, slot: BufferSlot, array: HostArray | None, role: str) -> HostArray:
         name = f"the {role} {self.snapshot.images[slot].name}"
         if array is None:
-            raise mistake(f"{name} has no Buffer", f"Call {slot.label}.set(buffer) first.")
+            remedy = f"Call {slot.label}.set(buffer) first."
+            raise mistake(f"{name} has no Buffer", "Pass one." if slot.is_output else remedy)
         if array.type is not slot.type:
             raise mistake(
                 f"{name} has type {slot.type}, but its Buffer holds {array.type}",

@@ -73,6 +73,8 @@ class BufferSlot(ir.Image, Editable):
     """An ImageParam, a Buffer that a definition reads, or one value of an output."""
 
     def __init__(self, type: NodeType, dimensions: int, name: str = "") -> None:
+        if dimensions < 0:
+            raise mistake(f"a buffer cannot have {dimensions} dimensions", "Give it 0 or more.")
         super().__init__(name or fresh_name("p"), type, dimensions, span=calling_span())
         self.shown_as = name
         self.buffer: Buffer | None = None

@@ -83,6 +83,8 @@ class Placeable:
         return self._place("hoist_storage_root", "hoist_at", LoopLevel.root())
 
     def store_in(self, memory_type: MemoryType) -> Self:
+        if not isinstance(memory_type, MemoryType):
+            raise TypeError(f"expected a halide.MemoryType, not {type(memory_type).__name__}")
         if memory_type in (MemoryType.LockedCache, MemoryType.VTCM, MemoryType.GPUTexture):
             raise not_implemented(f"storage in {memory_type}")
         self._function.memory = memory_type.name

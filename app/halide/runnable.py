@@ -24,9 +24,12 @@ def _as_buffers(destination: Any) -> Sequence[Buffer] | None:
     """None for a list of sizes."""
     if isinstance(destination, Buffer):
         return (destination,)
-    if isinstance(destination, Sequence) and destination and isinstance(destination[0], Buffer):
-        return destination
-    return None
+    if not isinstance(destination, list | tuple) or not destination:
+        return None
+    for each in destination:
+        if not isinstance(each, Buffer):
+            return None
+    return destination
 
 
 def _as_sizes(destination: Any) -> tuple[int, ...]:

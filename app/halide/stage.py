@@ -253,6 +253,8 @@ class Schedulable:
         if args and isinstance(args[-1], LoopAlignStrategy | list | tuple):
             args, align = args[:-1], args[-1]
         level, *var = _Arguments("compute_with", args, named).bind("stage var", "loop_level")
+        if not hasattr(level, "_stage" if var else "_place"):
+            raise TypeError("compute_with() takes a Func or a Stage and a Var, or a LoopLevel")
         if var:
             level = LoopLevel(level, var[0], level._stage()[0])
         if level._place.function is self._function:
@@ -286,7 +288,8 @@ class Schedulable:
         A prefetch never faults on this hardware, so every strategy gives the same code.
         """
         source, along = named.pop("image", func), named.pop("from", from_)
-        if named or at is None or not isinstance(strategy, PrefetchBoundStrategy):
+        is_source = isinstance(source, Schedulable) or hasattr(source, "_slot")
+        if named or at is None or not is_source or not isinstance(strategy, PrefetchBoundStrategy):
             raise TypeError("prefetch() takes (func, at, from, offset, strategy)")
         editor = self._edit("prefetch")
         target = source._function if isinstance(source, Schedulable) else source._slot
