@@ -65,9 +65,7 @@ class DetailRun:
     def __init__(self, executable: Executable) -> None:
         self._device = executable.device
         self._plans = {kernel: plan_stamps(kernel) for kernel in executable.plan.kernels}
-        self.program = DeviceProgram(
-            executable.plan, self._device, executable.is_strict, self._plans
-        )
+        self.program = DeviceProgram(executable.plan, self._device, self._plans)
         self._launches: list[_Launch] = []
         self._prepared: list[_Launch] = []
         self._blocks = self.left_out = 0

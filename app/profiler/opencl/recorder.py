@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...engine.errors import LanescopeError
@@ -124,14 +124,17 @@ class OpenClRecorder(Recorder):
             builder.listing("llvm", "LLVM IR (host)", executable.host.module.listing)
 
     def _stretches(self, shown: list[_Run], fetch: CommandLog) -> list[_Stretch]:
+        """The window opens on the last stretch that has a title, so that one is a run."""
         stretches = [("Build", self._builds.commands)]
         for run in shown:
             run.log.settle()
-            later = run.log.commands[run.length :]
-            stretches += [(run.title, run.commands), ("The script fetches results", later)]
+            stretches += [(run.title, run.commands), ("", run.log.commands[run.length :])]
         if not any(c.activity.category == "copy out" for run in shown for c in run.log.commands):
             fetch.settle()
-            stretches.append(("The profiler fetches results", fetch.commands))
+            for command in fetch.commands:
+                note = "by the profiler: the script never read this result"
+                command.activity = replace(command.activity, note=note)
+            stretches.append(("", fetch.commands))
         return stretches
 
     def _add_lanes(

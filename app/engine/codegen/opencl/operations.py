@@ -32,6 +32,7 @@ _SYMBOLS = {
 }  # fmt: skip
 _FUNCTIONS = {
     "round": "rint",
+    "fast_inverse": "native_recip",
     "fast_inverse_sqrt": "rsqrt",
     "is_nan": "isnan",
     "is_inf": "isinf",
@@ -144,8 +145,10 @@ class Operations:
             raise CompilerFault(f"{e.op.name} reached the OpenCL back end")
         return self._spellers[e.op](e, args)
 
-    def helper(self, name: str, definition: str, *arguments: Code) -> Code:
-        self.helpers.setdefault(name, definition.replace("NAME", name))
+    def helper(self, name: str, definition: str, *arguments: Code, **words: str) -> Code:
+        for word, text in {"NAME": name, **words}.items():
+            definition = definition.replace(word, text)
+        self.helpers.setdefault(name, definition)
         return call(name, *arguments)
 
     def coordinate(self, level: str, dimension: int) -> Code:
@@ -161,7 +164,7 @@ class Operations:
         if type is not F16:
             return value
         kind = value_type(source)
-        return self.helper(f"ls_half_of_{kind}", helpers.TO_HALF.replace("TYPE", kind), value)
+        return self.helper(f"ls_half_of_{kind}", helpers.TO_HALF, value, TYPE=kind)
 
     def _rounded(self, type: Type, value: Code, source: Type = F32) -> Code:
         return self.from_memory(type, self.to_memory(type, value, source)) if type is F16 else value
@@ -171,12 +174,10 @@ class Operations:
         if type is F16:
             return self._rounded(type, infix(op, a, b))
         kind, name = value_type(type), op.name.lower()
-        definition = helpers.EXACT.replace("OP", _SYMBOLS[op][0])
-        if self._runs_ptx:
-            definition = helpers.EXACT_PTX.replace("OP", f"{name}.rn.f{type.bits}").replace(
-                "REG", kind[0]
-            )
-        return self.helper(f"ls_exact_{name}_{kind}", definition.replace("TYPE", kind), a, b)
+        definition = helpers.EXACT_PTX if self._runs_ptx else helpers.EXACT
+        spelled = f"{name}.rn.f{type.bits}" if self._runs_ptx else _SYMBOLS[op][0]
+        words = {"TYPE": kind, "OP": spelled, "REG": kind[0]}
+        return self.helper(f"ls_exact_{name}_{kind}", definition, a, b, **words)
 
     def _plain(self, e: Expr, args: Sequence[Code]) -> Code:
         if e.op is Op.AND and e.type.is_bool and not e.reads:
@@ -242,8 +243,8 @@ class Operations:
         if is_power_of_two or (low >= 0 and bounds(e.args[1])[0] > 0):
             return _divided(e.op, type, a, b, k)
         kind = value_type(type if type.bits >= 32 else I32)
-        definition = helpers.DIVISIONS[e.op, kind[0] != "u"].replace("TYPE", kind)
-        result = self.helper(f"ls_{e.op.name.lower()}_{kind}", definition, a, b)
+        definition = helpers.DIVISIONS[e.op, kind[0] != "u"]
+        result = self.helper(f"ls_{e.op.name.lower()}_{kind}", definition, a, b, TYPE=kind)
         return result if type.bits >= 32 else cast(value_type(type), result)
 
     def _extreme(self, e: Expr, args: Sequence[Code]) -> Code:
@@ -260,26 +261,25 @@ class Operations:
         if e.args[1].op is Op.CONST and not math.isnan(e.args[1].value):
             return call(f"f{name}", *args)
         kind, symbol = value_type(type), "<" if e.op is Op.MIN else ">"
-        definition = helpers.FLOAT_EXTREME.replace("TYPE", kind).replace("OP", symbol)
-        return self.helper(f"ls_{name}_{kind}", definition, *args)
+        return self.helper(f"ls_{name}_{kind}", helpers.FLOAT_EXTREME, *args, TYPE=kind, OP=symbol)
 
     def _shift(self, e: Expr, args: Sequence[Code]) -> Code:
         a, count = args
         type = e.type
         low, high = bounds(e.args[1])
         kind = value_type(type if type.bits >= 32 else I32)
+        unsigned = f"u{kind.removeprefix('u')}"
         if low >= 0 and high < type.bits:
             if e.op is Op.SHR:
                 return infix(Op.SHR, a, count)
-            unsigned = cast(f"u{kind.removeprefix('u')}", a)
-            return cast(value_type(type), infix(Op.SHL, unsigned, count))
-        count = self.helper(f"ls_count_{kind}", helpers.SHIFT_COUNT.replace("TYPE", kind), count)
+            return cast(value_type(type), infix(Op.SHL, cast(unsigned, a), count))
+        counter = value_type(e.args[1].type if type.bits >= 32 else I32)
+        count = self.helper(f"ls_count_{counter}", helpers.SHIFT_COUNT, count, TYPE=counter)
         if e.op is Op.SHR:
             count = Code(f"-{count.text}", UNARY)
-        definition = helpers.SHIFT.replace("UNSIGNED", f"u{kind.removeprefix('u')}").replace(
-            "TYPE", kind
-        )
-        return cast(value_type(type), self.helper(f"ls_shift_{kind}", definition, a, count))
+        words = {"TYPE": kind, "UNSIGNED": unsigned}
+        shifted = self.helper(f"ls_shift_{kind}", helpers.SHIFT, a, count, **words)
+        return cast(value_type(type), shifted)
 
     def _not(self, e: Expr, args: Sequence[Code]) -> Code:
         flipped = Code(("!" if e.type.is_bool else "~") + args[0].within(UNARY), UNARY)
@@ -294,9 +294,9 @@ class Operations:
             value = cast("int", args[0]) if e.op is Op.ABS else infix(Op.SUB, *args)
             return cast(value_type(e.type), call("abs", value))
         kind = value_type(type)
-        definition = helpers.DISTANCE.replace("UNSIGNED", value_type(e.type)).replace("TYPE", kind)
+        words = {"TYPE": kind, "UNSIGNED": value_type(e.type)}
         other = args[1] if e.op is Op.ABSD else Code("0")
-        return self.helper(f"ls_distance_{kind}", definition, args[0], other)
+        return self.helper(f"ls_distance_{kind}", helpers.DISTANCE, args[0], other, **words)
 
     def _conversion(self, e: Expr, args: Sequence[Code]) -> Code:
         (a,), source, type = args, e.args[0].type, e.type
@@ -309,22 +309,20 @@ class Operations:
                     source if source.is_float else F32, float(np.finfo(repr(type)).max)
                 )
                 wide = value_type(source) if source.is_float else "float"
-                a = self.helper(f"ls_limit_{wide}", helpers.LIMIT.replace("TYPE", wide), a, largest)
+                a = self.helper(f"ls_limit_{wide}", helpers.LIMIT, a, largest, TYPE=wide)
             return self._rounded(type, a, source) if type is F16 else cast(kind, a)
         if type.is_bool:
             return infix(Op.LE, Code("1"), a) if saturates else infix(Op.NE, a, Code("0"))
         spelled = value_type(source)
         if saturates and source.is_float and 64 in (source.bits, type.bits):
-            definition = helpers.SATURATE.replace("SOURCE", spelled).replace("TYPE", kind)
-            return self.helper(f"ls_saturate_{spelled}_to_{kind}", definition, a)
+            name = f"ls_saturate_{spelled}_to_{kind}"
+            return self.helper(name, helpers.SATURATE, a, SOURCE=spelled, TYPE=kind)
         if saturates or (source.is_float and type.bits >= 32 and type.is_signed):
             return call(
                 f"convert_{kind}_sat", cast(memory_type(source), a) if source.bits < 16 else a
             )
         if source.is_float and type.bits == 64:
-            return self.helper(
-                f"ls_ulong_of_{spelled}", helpers.TO_ULONG.replace("TYPE", spelled), a
-            )
+            return self.helper(f"ls_ulong_of_{spelled}", helpers.TO_ULONG, a, TYPE=spelled)
         if source.is_float:
             a = call("convert_int_sat" if type.bits < 32 else "convert_long_sat", a)
         return cast(kind, a)
@@ -341,13 +339,13 @@ class Operations:
             unsigned = value_type(type.with_kind("uint"))
             bits = cast(unsigned, args[0])
             if name == "count_trailing_zeros":
-                definition = helpers.TRAILING_ZEROS.replace("TYPE", unsigned)
-                count = self.helper(f"ls_trailing_zeros_{unsigned}", definition, bits)
+                helper = f"ls_trailing_zeros_{unsigned}"
+                count = self.helper(helper, helpers.TRAILING_ZEROS, bits, TYPE=unsigned)
             else:
                 count = call("popcount" if name == "popcount" else "clz", bits)
             return cast(value_type(e.type), count)
-        if name == "fast_inverse":
-            return self._rounded(type, infix(Op.DIV, constant(type, 1.0), args[0]))
+        if name == "fast_inverse" and type is F64:
+            return infix(Op.DIV, constant(type, 1.0), args[0])
         result = call(_FUNCTIONS.get(name, name), *args)
         return infix(Op.NE, result, Code("0")) if e.type.is_bool else self._rounded(type, result)
 

@@ -71,11 +71,14 @@ class Device:
             runs_ptx=self.runs_ptx,
         )
 
-    def build(self, source: str, strict: bool = False) -> Any:
-        """Raises `cl.Error` with the compiler's log where the build fails."""
+    def build(self, source: str) -> Any:
+        """Raises `cl.Error` with the compiler's log where the build fails.
+
+        Division rounds as on the CPU, or else `floor(9.0 / 3.0)` could be 2.
+        """
         options = ["-w"]
         exact = cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
-        if strict and self.handle.single_fp_config & exact:
+        if self.handle.single_fp_config & exact:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)

@@ -7,12 +7,11 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ...ir.expr import Op, const, postorder
+from ...ir.expr import Op, const
 from ...ir.pipeline import PipelineDef, Scalar, Shape
-from ...ir.stmt import Block, Invoke, Produce, Stmt, expressions, walk
+from ...ir.stmt import Block, Invoke, Produce, Stmt, walk
 from ...lower import CPU_PASSES, build_program, run_passes
 from ...lower.gpu import plan_for_device
-from ...lower.gpu.host import DevicePlan
 from ...source import Site
 from ..arrays import HostArray
 from .commands import Activity, logged
@@ -43,11 +42,10 @@ class Executable:
         with logged(Activity("build", "lower", site)):
             scheduled = build_program(pipeline, tuple(shapes), tuple(values))
             self.plan = plan = plan_for_device(scheduled, device.limits)
-        self.is_strict = "strict_float" in features or _has_strict_arithmetic(pipeline, plan)
         self.program: DeviceProgram | None = None
         if plan.kernels:
             with logged(Activity("build", "build kernels", site, code_line=1)):
-                self.program = DeviceProgram(plan, device, self.is_strict)
+                self.program = DeviceProgram(plan, device)
         self._session = DeviceSession(pipeline, plan, self.program, device, site)
         # A host program that only launches kernels, one after another, needs no machine code.
         self._steps = _straight_steps(plan.host.body)
@@ -124,13 +122,3 @@ def _straight_steps(body: Stmt) -> list[_Step] | None:
             return None
         steps.append((stmt.function, [arg.attr for arg in stmt.args]))
     return steps
-
-
-def _has_strict_arithmetic(pipeline: PipelineDef, plan: DevicePlan) -> bool:
-    """Whether division and square roots must round correctly, which OpenCL does on request."""
-    roots = [e.plain for k in plan.kernels for stmt in walk(k.body) for e in expressions(stmt)]
-    arithmetic = (Op.ADD, Op.SUB, Op.MUL, Op.DIV)
-    return pipeline.strict_float or any(
-        e.type.is_float and (e.op is Op.MOD or (e.op in arithmetic and e.attr))
-        for e in postorder(roots)
-    )

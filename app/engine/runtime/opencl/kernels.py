@@ -45,13 +45,12 @@ class DeviceProgram:
         self,
         plan: DevicePlan,
         device: Device,
-        strict: bool,
         stamps: Mapping[Kernel, services.StampPlan] | None = None,
     ) -> None:
         self._device, self._messages = device, plan.host.messages
         self.module = emit_opencl(plan.kernels, device.limits, self._messages, stamps)
         try:
-            self._program = device.build(str(self.module.listing), strict)
+            self._program = device.build(str(self.module.listing))
         except cl.Error as error:
             raise self._build_failure(str(error), plan) from None
         self.kernels = [
