@@ -126,6 +126,8 @@ def _apply_split(stage: StageState, rvars: dict[str, ReductionVar], step: Split)
     _replace(stage, {step.old: _index(Op.ADD, position, old.min, step)})
     if has_tail:
         inside = _index(Op.LT, offset, old.extent, step)
+        # A bound on the new Var can take it below zero, where the promise would not hold.
+        inside = nodes.binary(Op.AND, inside, _index(Op.LT, nodes.int32(-1), offset, step))
         tests = inside if stage.predicate is None else nodes.binary(Op.AND, inside, stage.predicate)
         stage.predicate = tests
     rvars[step.inner] = ReductionVar(step.inner, zero, step.factor, step.span)

@@ -24,13 +24,14 @@ class RequirementFailed(Exception):
     """The condition of a `require` does not hold."""
 
 
-def evaluate(pipeline, arrays, values=(), outside=None):
+def evaluate(pipeline, arrays, values=(), outside=None, reads=None):
     """The outputs, as NumPy arrays with reversed axes. The buffers passed in are left alone.
 
     `arrays` are HostArrays that follow `pipeline.images`; `values` follow `pipeline.params`.
     `outside(image, point)` may give the values that an input does not hold.
+    The set `reads` gains an (input's name, point) for each read.
     """
-    evaluator = _Evaluator(pipeline, arrays, values, outside)
+    evaluator = _Evaluator(pipeline, arrays, values, outside, set() if reads is None else reads)
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(limit + 50 * sum(len(func.stages) for func in pipeline.funcs))
     try:
@@ -40,11 +41,11 @@ def evaluate(pipeline, arrays, values=(), outside=None):
         sys.setrecursionlimit(limit)
 
 
-def evaluating(outside=None):
+def evaluating(outside=None, reads=None):
     """A context in which `realize` runs this evaluator and compiles nothing."""
 
     def run(launcher, arrays, values):
-        results = evaluate(launcher.pipeline, arrays, values, outside)
+        results = evaluate(launcher.pipeline, arrays, values, outside, reads)
         for array, result in zip(arrays[len(launcher.pipeline.inputs) :], results, strict=True):
             array.data[...] = result
 
@@ -74,8 +75,8 @@ def _is_var(expr, name):
 
 
 class _Evaluator:
-    def __init__(self, pipeline, arrays, values, outside):
-        self.outside = outside
+    def __init__(self, pipeline, arrays, values, outside, reads):
+        self.outside, self.reads = outside, reads
         self.arrays = dict(zip(pipeline.images, arrays, strict=True))
         self.params = dict(zip(pipeline.params, values, strict=True))
         self.stages = {}  # FuncDef: for each stage, a function from a point to its values
@@ -143,6 +144,7 @@ class _Evaluator:
         return value
 
     def read(self, image, point):
+        self.reads.add((image.name, point))
         array = self.arrays[image]
         offsets = [at - dim.min for at, dim in zip(point, array.shape, strict=True)]
         if not all(0 <= at < dim.extent for at, dim in zip(offsets, array.shape, strict=True)):

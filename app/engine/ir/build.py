@@ -329,6 +329,11 @@ def _abs(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr |
     return cast(type, args[0], site) if not type.is_float and bounds(args[0])[0] >= 0 else None
 
 
+def _promise(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr | None:
+    varies = any(a.reads or any(isinstance(var, Variable) for var in a.free) for a in args)
+    return None if varies else args[0]
+
+
 _OPPOSITE = {Op.LT: Op.LE, Op.LE: Op.LT, Op.EQ: Op.NE, Op.NE: Op.EQ}
 _RULES: dict[Op, Rule] = {
     Op.LINEAR: _linear,
@@ -336,6 +341,7 @@ _RULES: dict[Op, Rule] = {
     Op.NOT: _not,
     Op.SELECT: _select,
     Op.ABS: _abs,
+    Op.PROMISE: _promise,
     **dict.fromkeys((Op.ADD, Op.SUB), _add),
     **dict.fromkeys((Op.DIV, Op.MOD), _divide),
     **dict.fromkeys((Op.MIN, Op.MAX), _extreme),

@@ -142,6 +142,8 @@ def never_positive(condition: Expr) -> list[Expr]:
 
 def _combine(e: Expr, parts: list[Interval]) -> Interval:
     op, a = e.op, parts[0]
+    if op is Op.PROMISE and a.is_point:
+        return a
     if all(part.is_point for part in parts):
         point = make(op, e.type, tuple(part.low for part in parts if part.low), e.attr)
         return Interval(point, point)

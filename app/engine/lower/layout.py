@@ -8,6 +8,7 @@ from ..errors import HalideError
 from ..ir.build import ZERO
 from ..ir.linear import highest, lowest
 from ..ir.pipeline import StorageDim
+from ..ir.program import Remark
 from ..ir.stmt import Storage
 from .arguments import Arguments
 from .model import Box, Func
@@ -32,7 +33,7 @@ class Realization:
     is_vectorized: bool = False  # some vector loop touches it
 
 
-def lay_out(realization: Realization, arguments: Arguments) -> None:
+def lay_out(realization: Realization, arguments: Arguments, remarks: list[Remark]) -> None:
     func = realization.func
     source, rank = func.source, len(func.source.args)
     touched = realization.touched
@@ -44,6 +45,9 @@ def lay_out(realization: Realization, arguments: Arguments) -> None:
         d = source.args.index(dim.var)
         extent = max(1, highest(extent_of(touched[d])))
         fold = _fold_factor(realization, dim, d, position == 0, size * narrowest, arguments)
+        if fold is None and dim.fold is not None:
+            message = f"`{func.name}` is not folded, as it does not slide along `{dim.var}`"
+            remarks.append(Remark("no-folding", message, func.site(dim.span)))
         if fold is not None and fold < extent:
             extent = fold
             folded.add(d)
@@ -87,10 +91,11 @@ def _fold_factor(
 ) -> int | None:
     window = realization.window
     live = window.fold[1] if window.fold and window.fold[0] == d else None
-    if dim.fold is not None:
+    if dim.fold is not None and window.box:
         asked = arguments.number(dim.fold, dim.span)
         needed = lowest(extent_of(realization.read[d])) if realization.read else live or 1
-        if asked < needed:
+        moves = live is not None or any(end.free for end in ends(window.box[d]))
+        if moves and asked < needed:
             raise HalideError(
                 f"the fold factor {asked} for `{dim.var}` in `{realization.func.name}` is too"
                 f" small: {needed} values are needed at once",

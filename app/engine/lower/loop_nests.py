@@ -47,6 +47,7 @@ class NestBuilder:
         self.messages: list[Message] = []
         self.remarks: list[Remark] = []
         self._frames: list[Frame] = []
+        self._conditions: list[Expr] = []  # under which the sliding Funcs around here run
         self._ahead: dict[Place, Frame] = {}  # also the inner loops of the stages being built
         self._live: dict[Func, Realization] = {}
         self._to_allocate: dict[int, list[Realization]] = {}
@@ -68,7 +69,7 @@ class NestBuilder:
 
     def _allocate(self, body: Stmt, depth: int) -> Stmt:
         for realization in reversed(self._to_allocate.pop(depth, [])):
-            lay_out(realization, self.arguments)
+            lay_out(realization, self.arguments, self.remarks)
             if self._live.get(realization.func) is realization:
                 del self._live[realization.func]
                 if realization.outer:
@@ -94,11 +95,13 @@ class NestBuilder:
             if not nests:
                 continue
             self._bind(nests)
-            func, body = nests[0].stage.func, self._loops(nests, 0)
+            func = nests[0].stage.func
             window = windows[func]
-            if len(nests) == 1 and window.exact:
-                is_needed = all_of(le(*ends(window.box[d])) for d in window.exact)
-                body = body if is_needed is TRUE else If(is_needed, body, NOTHING, func.site())
+            is_needed = all_of(le(*ends(window.box[d])) for d in window.exact if len(nests) == 1)
+            self._conditions.append(is_needed)
+            body = self._loops(nests, 0)
+            self._conditions.pop()
+            body = body if is_needed is TRUE else If(is_needed, body, NOTHING, func.site())
             last = produced[-1] if produced else None
             if isinstance(last, Produce) and last.func == func.name:
                 produced[-1] = replace(last, body=block([last.body, body]))
@@ -191,7 +194,9 @@ class NestBuilder:
             level = func.source.store_at
             stored = depth_of(level, path) if level else None
             depth = len(path) if stored is None else stored
-            windows[func] = slide(func, regions.required[func], self._frames, depth, self.remarks)
+            windows[func] = slide(
+                func, regions.required[func], self._frames, depth, self._conditions, self.remarks
+            )
         is_sliding = any(window.exact for window in windows.values())
         if (
             is_sliding

@@ -38,9 +38,17 @@ class Window:
 
 
 def slide(
-    func: Func, box: Box, frames: Sequence[Frame], stored: int, remarks: list[Remark]
+    func: Func,
+    box: Box,
+    frames: Sequence[Frame],
+    stored: int,
+    conditions: Sequence[Expr],
+    remarks: list[Remark],
 ) -> Window:
-    """`frames[stored:]` are the loops between the Func's storage and its computation."""
+    """`frames[stored:]` are the loops between the Func's storage and its computation.
+
+    It is computed only in the iterations where all the `conditions` hold.
+    """
     window = Window(box, len(frames))
     moves = [{var for end in ends(interval) for var in end.free} for interval in box]
     between = {frame.var for frame in frames[stored:]}
@@ -59,6 +67,8 @@ def slide(
             reason = "an update scatters or scans along a dimension that moves"
         elif any(frame.var in moves[d] or var in frame.extent.free for frame in inner):
             reason = "an inner loop moves it along the same dimension"
+        elif any(var in condition.free for condition in conditions):
+            reason = "its consumer slides too, and skips some iterations"
         elif slid is None:
             reason = "its region does not always move the same way"
         else:

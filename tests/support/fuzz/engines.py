@@ -33,6 +33,7 @@ class Outcome:
     message: str = ""
     results: list = field(default_factory=list)
     regions: dict = field(default_factory=dict)  # what it asked of each unbound input
+    reads: set = field(default_factory=set)  # by the reference evaluator
 
 
 @functools.cache
@@ -43,7 +44,7 @@ def _prelude():
 def run_script(script, mode=None):
     """Runs a case in this process, under whichever module `halide` is; gives its namespace."""
     linecache.cache["case.py"] = (len(script), None, script.splitlines(True), "case.py")
-    namespace = {"__name__": "case"}
+    namespace = {"__name__": "case", "reads": set()}
     exec(_prelude(), namespace)
     with _context(mode, namespace):
         exec(compile(script, "case.py", "exec"), namespace)
@@ -58,12 +59,13 @@ def _attempt(script, mode):
         if name == "Undefined":
             return Outcome("undefined", text)
         hidden = text == "Invalid arguments to infer_input_bounds"  # Halide drops the cause
-        if hidden or (name == "HalideError" and "Internal" not in text):
+        is_halide_error = any(kind.__name__ == "HalideError" for kind in type(error).__mro__)
+        if hidden or (is_halide_error and "Internal" not in text):
             return Outcome("refused", text)
         frame = traceback.extract_tb(error.__traceback__)[-1]
         where = f"{Path(frame.filename).name}:{frame.name}"
         return Outcome("broke", f"{name} in {where}: {text}\n{traceback.format_exc(-6)}")
-    return Outcome("ran", "", namespace["results"], namespace["regions"])
+    return Outcome("ran", "", namespace["results"], namespace["regions"], namespace["reads"])
 
 
 def _context(mode, namespace):
@@ -76,7 +78,7 @@ def _context(mode, namespace):
             region, salt = [(at, 1) for at in point], namespace["salts"][image.name]
             return namespace["noise"](repr(image.type), region, salt).item()
 
-        return evaluating(outside)
+        return evaluating(outside, namespace["reads"])
     if mode is None:
         return contextlib.nullcontext()
     import lanescope

@@ -33,15 +33,22 @@ def difference(got, wanted):
     return ""
 
 
-def _excess(ours, theirs):
-    """An input of which we ask more than Halide does, so that its users' buffers would not do."""
+def _holds(region, point):
+    return all(low <= at < low + extent for (low, extent), at in zip(region, point, strict=True))
+
+
+def _excess(ours, theirs, reads):
+    """An input of which we ask more than Halide does, so that its users' buffers would not do.
+
+    Halide may also prove that a read changes no result, and drop it. We need not.
+    """
     for name, region in ours.items():
-        for (low, extent), (their_low, their_extent) in zip(
-            region, theirs.get(name, ()), strict=False
-        ):
-            is_dead = their_extent == 0  # Halide has simplified every read away
-            if not is_dead and (low < their_low or low + extent > their_low + their_extent):
-                return f"{name}: {region}, where Halide needs {theirs[name]}"
+        allowed = theirs.get(name)
+        if allowed and all(extent for _, extent in (*region, *allowed)):
+            corners = [low for low, _ in region], [low + extent - 1 for low, extent in region]
+            keeps_reads = all(_holds(allowed, point) for read, point in reads if read == name)
+            if keeps_reads and not all(_holds(allowed, corner) for corner in corners):
+                return f"{name}: {region}, where Halide needs {allowed}"
     return ""
 
 
@@ -109,7 +116,7 @@ class Judge:
             return Verdict("skipped", kind, plain.message)
         if wrong := difference(self.expected.results, plain.results):
             return Verdict("failed", DISAGREEMENT, wrong)
-        if excess := _excess(self.expected.regions, plain.regions):
+        if excess := _excess(self.expected.regions, plain.regions, self.expected.reads):
             return Verdict("failed", GREEDY_ALGORITHM, excess)
         return None
 
@@ -117,7 +124,8 @@ class Judge:
         theirs = self.halide.run(script)
         if theirs.status == "ran" and not difference(theirs.results, self.expected.results):
             self.confirmed = True
-            if verdict.status == "passed" and (excess := _excess(ours.regions, theirs.regions)):
+            excess = _excess(ours.regions, theirs.regions, self.expected.reads)
+            if verdict.status == "passed" and excess:
                 return Verdict("failed", "needs more input than Halide", excess)
             return verdict
         if ours.status == "refused":
