@@ -11,6 +11,7 @@ from ..errors import HalideError
 from ..ir.build import TRUE, ZERO, Args, all_of, index, le, maximum, minimum, rebuild
 from ..ir.expr import Expr, Op, node, rewrite
 from ..ir.intervals import Interval
+from ..ir.linear import lowest
 from ..ir.pipeline import OUTERMOST, LoopKind, Prefetch
 from ..ir.program import Message, Remark
 from ..ir.specialize import counter
@@ -122,7 +123,10 @@ class NestBuilder:
         for place, each in extents.items():
             extent = reduce(maximum, each)
             name = f"{place.owners[0][0].func.name}.{place.loop.name}"
-            self._ahead[place] = Frame(place, counter(name, ZERO, extent), extent)
+            var = counter(name, ZERO, extent)
+            if lowest(extent) < 1:  # as a constant 0, it would seem to touch a point when empty
+                var.high = max(var.high, 1)
+            self._ahead[place] = Frame(place, var, extent)
         for nest in nests:
             names = [loop.name for loop in reversed(nest.stage.definition.loops)]
             frames = dict(zip(names, map(self._ahead.__getitem__, nest.stage.loops), strict=True))

@@ -49,3 +49,13 @@ def test_inlining_too_large_to_be_meant_is_refused():
         hl.HalideError, match=r"(?s)test_required_regions.py:\d+: inl.*compute_root"
     ):
         halvings(40).realize([1])
+
+
+def test_a_loop_that_may_be_empty_needs_no_input_when_it_is():
+    image, r = hl.ImageParam(hl.Int(32), 1), hl.RDom([(1, 17)])
+    r.where(r.x * r.x + r.x < 9)
+    producer, total = hl.lambda_func(x, image[x]), hl.lambda_func(x, x)
+    total[x] += producer[x - r.x]
+    producer.compute_at(total, r.x)
+    total.infer_input_bounds([4])
+    assert image.get().dim(0).max() == 2

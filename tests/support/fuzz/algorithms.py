@@ -171,7 +171,7 @@ class _Writer:
         forms += [f"{v} >> 1", f"hl.i32(hl.abs({v} - 3))", f"{v} * 3 // 2", f"{v} // -2"]
         forms += [f"{v} - {v} % {n}", f"{v} + 1 - {v} // {n} * {n}", f"{v} - hl.min({v}, {k})"]
         forms += [f"hl.select({v} > {k}, {v} - 1, {k})", f"hl.select({v} < 4, {v}, 7 - {v})"]
-        forms += [f"~hl.Expr({v})", f"hl.max({v}, {other}) - {v}", f"{v} % 8 ^ 3"]
+        forms += [f"~hl.Expr({v})", f"hl.max({v}, {other}) - {v}", f"({v} ^ 3) % 8"]
         forms += [f"{v} + {name}" for name in self.offsets] * 2
         return rng.choice(forms)
 
@@ -200,7 +200,7 @@ class _Writer:
         rng = self.rng
         own_size = region is None and self.chance(0.15)
         args = VARS[: rng.randint(0, 3) if own_size else self.dimensions]
-        types = rng.choices(self.types, k=rng.choice([1] * 7 + [2, 2, 3]))
+        types = rng.choices(self.types, k=rng.choice([1] * 12 + [2, 2, 3]))
         func = Func(f"f{len(self.funcs)}", args, types, region=region)
         self.funcs.append(func)
         self.lines.append(f'{func.name} = hl.Func("{func.name}")')
@@ -213,7 +213,7 @@ class _Writer:
                 term = self.values.convert(self.load(source), types[0])
                 values[0] = self.values.storable(self.values.combine(values[0], "+", term))
         self.define(func, args, values)
-        for _ in range(rng.choice([0, 0, 0, 0, 1, 1, 2])):
+        for _ in range(rng.choice([0] * 6 + [1, 1, 1, 2])):
             self.add_update(func)
         if region is None:
             self.sources.append(func)

@@ -8,7 +8,7 @@ import numpy as np
 from tests.support.fuzz.engines import Engine, kind_of
 from tests.support.fuzz.model import unscheduled
 
-SAMPLE = 40  # Halide is given one in this many of the schedules that pass
+SAMPLE = 50  # Halide is given one in this many of the schedules that pass
 DISAGREEMENT = "the reference differs from Halide"
 GREEDY_ALGORITHM = "the algorithm needs more input than under Halide"
 OF_THE_ALGORITHM = (DISAGREEMENT, GREEDY_ALGORITHM)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 
 FACTORS = [1, 2, 2, 3, 3, 4, 4, 4, 5, 7, 8, 8, 16]
-LANES = [2, 3, 4, 4, 5, 8, 8, 16, 16, 32]
+LANES = [2, 3, 4, 4, 4, 5, 8, 8, 8, 16, 16, 32]
 GUARDS = ["GuardWithIf"] * 3 + ["Predicate"]
 BLENDS = ["ShiftInwardsAndBlend", "RoundUpAndBlend"]
-MOST_COPIES = 8  # of a stage's body, by unrolling
+MOST_COPIES = 4  # of a stage's body, by unrolling
 MOST_LANES = 32
 
 

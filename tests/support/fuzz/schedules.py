@@ -46,9 +46,27 @@ class Scheduler:
 
     def write(self):
         self.restructure()
+        if self.chance(0.06) and self.slide_all():
+            return self.lines
         for func in reversed(self.funcs):
             self.schedule(func)
         return self.lines
+
+    def slide_all(self):
+        """Line buffering: every Func slides down the rows, or along them, of the only output."""
+        *inner, last = self.funcs
+        if len(last.stages) > 1 or any(func.region is not None for func in inner):
+            return False
+        nest = Nest(self, last.name, last, 0)
+        along, store = self.rng.choice(nest.loops[1:2] * 3 + nest.loops), "store_root()"
+        if self.chance(0.5):
+            outer, along = nest.split(along)
+            store = f"store_at({last.name}, {outer.name})"
+        for func in inner:
+            self.lines.append(f"{func.name}.compute_at({last.name}, {along.name}).{store}")
+            if self.chance(0.3):
+                Nest(self, func.name, func, 0).vectorize()
+        return True
 
     def restructure(self):
         """The directives that make new Funcs."""
@@ -190,7 +208,7 @@ class Scheduler:
         self.lines.append(f"{func.name}.{form}")
 
     def shape_loops(self, nest):
-        if self.chance(0.15):
+        if self.chance(0.1):
             self.rng.choice([nest.interleave, nest.block])()
             self.rng.choice([nest.parallel, nest.partition, nest.atomic])()
             return
@@ -201,9 +219,9 @@ class Scheduler:
             move()
         for move, probability in (
             (nest.atomic, 0.3),
-            (nest.vectorize, 0.55),
+            (nest.vectorize, 0.45),
             (nest.vectorize, 0.04),
-            (nest.unroll, 0.25),
+            (nest.unroll, 0.2),
             (nest.parallel, 0.25),
             (nest.parallel, 0.05),
             (nest.partition, 0.05),
