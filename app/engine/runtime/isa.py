@@ -58,7 +58,8 @@ _REMEDY = 'Use the target "host", or one that names only what this machine has.'
 @cache
 def host_isa() -> Isa:
     found = llvm.get_host_cpu_features()
-    present = frozenset(name for name, has in found.items() if has)
+    # SSE4a has only the old encoding, and beside AVX code each use costs hundreds of cycles.
+    present = frozenset(name for name, has in found.items() if has) - {"sse4a"}
     triple = llvm.get_process_triple()
     return Isa(triple, llvm.get_host_cpu_name(), present, frozenset(found) - present)
 
