@@ -75,6 +75,7 @@ class Op(IntEnum):
     VECTOR = auto()  # attr: one integer constant for each lane
     SHUFFLE = auto()  # attr: lanes to take from the args laid end to end; -1 is any value
     SLIDE = auto()  # (vector, scalar int32 shift): lane i is vector[clamp(i + shift)]
+    FIXED = auto()  # attr: the name of a fixed-point operation on two vectors of 16-bit ints
     REDUCE = auto()  # (vector,); attr: the Op that folds each run of adjacent lanes into one
 
 
@@ -129,16 +130,29 @@ _nodes: weakref.WeakValueDictionary[tuple[Any, ...], Expr] = weakref.WeakValueDi
 _serials = iter(range(1 << 62))
 
 
+_NAMING_OPS = frozenset((Op.PARAM, Op.VAR, Op.CALL, Op.IMAGE, Op.SHAPE, Op.LOAD))
+
+
+def _identity(attr: Any) -> Any:
+    kind = attr.__class__
+    if kind is tuple:
+        return id(attr[0]), *attr[1:]
+    is_rvar = kind is not str and isinstance(attr, str)
+    return id(attr) if is_rvar or kind.__hash__ is object.__hash__ else attr
+
+
 def node(
     op: Op, type: Type, args: tuple[Expr, ...] = (), attr: Any = None, site: Site | None = None
 ) -> Expr:
     """The node exactly as given, with no simplification."""
-    key = (op, type, args, attr, site)
+    # The table holds its keys, and a Func leads back to its calls. So that a pipeline can be
+    # freed, a key has only the ids of what the node itself keeps alive.
+    key = (op, type, site, _identity(attr) if op in _NAMING_OPS else attr, *map(id, args))
     made = _nodes.get(key)
     if made is not None:
         return made
     made = Expr()
-    made.op, made.type, made.args, made.attr, made.site = key
+    made.op, made.type, made.args, made.attr, made.site = op, type, args, attr, site
     made.facts = None
     made.serial = next(_serials)
     plain_args = tuple([arg.plain for arg in args])
