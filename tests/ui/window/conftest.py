@@ -1,6 +1,7 @@
 import gc
 
 import pytest
+from lanescope.ui import theme
 from PySide6.QtCore import QCoreApplication, QEvent
 
 from tests.support.ide import Ide
@@ -20,6 +21,7 @@ def start_ide(qtbot, tmp_path):
     for ide in started:
         ide.close()
     QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    theme.apply("light")
     gc.collect(0)
     gc.enable()
 

@@ -65,13 +65,11 @@ def test_the_project_tree_opens_files_and_bad_ones_give_a_message(ide):
 
     ide.workspace.open(ide.folder)
     tree = ide.window.show_pane("Project")
-    index = tree.files.index(str(ide.folder / "<b>a&b.py"))
     ide.wait(lambda: tree.model().rowCount(tree.rootIndex()) == 2)
     tree.clicked.emit(tree.files.index(str(ide.folder / "<b>a&b.py")))
     assert ide.editor.text == "x = 1\n"
     assert ide.window.editors.tabText(0) == "<b>a&&b.py"
     assert "&lt;b&gt;a&amp;b.py" in ide.window.editors.tabToolTip(0)
-    assert index.isValid()
 
     ide.workspace.log.warning(LanescopeError("<b>bold</b>"))
     showing = [each for each in ide.window.findChildren(QLabel) if "<b>" in each.text()]

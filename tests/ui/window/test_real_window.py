@@ -68,7 +68,7 @@ def recovered_texts():
     return [read_record(copy).get("text") for copy in state_folder().glob("recovery/*/*.json")]
 
 
-def test_a_run_and_unsaved_text_survive_a_kill(display, tmp_path):
+def test_a_run_and_unsaved_text_survive_a_kill(display, tmp_path, capfd):
     script = tmp_path / "smooth.py"
     script.write_text(SMOOTH)
     command = sys.executable, "-m", "lanescope"
@@ -90,3 +90,4 @@ def test_a_run_and_unsaved_text_survive_a_kill(display, tmp_path):
         xdotool("key", "ctrl+q")
         assert ide.wait(timeout=180) == 0
     assert (script.read_text(), recovered_texts()) == ("# mine\n" + SMOOTH, [])
+    assert "Traceback" not in capfd.readouterr().err
