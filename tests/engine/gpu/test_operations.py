@@ -47,6 +47,7 @@ def test_integers(dtype):
         a, b = a % 1000 - 500, b % 41 - 20
     results += [a + b, a - b, a * b, a // b, (a * b + a) // 3]
     count = b % (2 * limits.bits - 1) - (limits.bits - 1) if limits.min else b % limits.bits
+    results.append(hl.absd(b, hl.cast(a.type(), 0) - a))
     signed = hl.cast(hl.Int(limits.bits), y % 8 - 4)
     results += [a << count, a >> count, a << signed, a >> signed]
     assert_right(kernel_of(results), sizes)

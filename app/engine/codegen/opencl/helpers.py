@@ -24,9 +24,11 @@ LIMIT = "TYPE NAME(TYPE a, TYPE most) { return a > most ? most : a < -most ? -mo
 SATURATE = """TYPE NAME(SOURCE a) {  // NVIDIA's own conversion does not give 0 for a NaN
     return isnan(a) ? 0 : convert_TYPE_sat(a);
 }"""
-OPAQUE = """int NAME(int id) {  // else indices become 64-bit shifts, which NVIDIA may get wrong
-    asm("" : "+r"(id));
-    return id;
+# Keeps a value in 32 bits. NVIDIA's compiler would compute indices from a `size_t` with 64-bit
+# shifts, and negate narrow integers in 16 bits; its assembler gets some of both wrong.
+OPAQUE = """int NAME(int value) {
+    asm("" : "+r"(value));
+    return value;
 }"""
 TO_ULONG = """ulong NAME(TYPE a) {
     return a < 0 ? (ulong)convert_long_sat(a) : convert_ulong_sat(a);

@@ -198,7 +198,10 @@ class Operations:
             return infix(e.op, a, b)
         if type.bits >= 32 or (e.op is Op.MUL and type.bits == 16):
             a = cast("ulong" if type.bits == 64 else "uint", a)
-        return cast(value_type(type), infix(e.op, a, b))
+        result = infix(e.op, a, b)
+        if self._runs_ptx and type.is_signed and type.bits < 32 and e.op is not Op.ADD:
+            result = self.helper("ls_int", helpers.OPAQUE, result)
+        return cast(value_type(type), result)
 
     def _linear(self, e: Expr, args: Sequence[Code]) -> Code:
         offset, factors = e.attr

@@ -15,6 +15,7 @@ from ...errors import LanescopeError
 from ...lower.gpu.limits import DeviceLimits
 
 DEVICE_VARIABLE = "LANESCOPE_OPENCL_DEVICE"
+OPTIONS_VARIABLE = "LANESCOPE_OPENCL_OPTIONS"
 DOCTOR = "Run `lanescope doctor` to see the devices and how to mend a driver."
 
 _TRIAL = "__kernel void trial(__global int *out) { out[get_global_id(0)] = 3 * get_global_id(0); }"
@@ -76,7 +77,7 @@ class Device:
 
         Division rounds as on the CPU, or else `floor(9.0 / 3.0)` could be 2.
         """
-        options = ["-w"]
+        options = ["-w", os.environ.get(OPTIONS_VARIABLE, "")]
         exact = cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         if self.handle.single_fp_config & exact:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
