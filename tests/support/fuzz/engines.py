@@ -1,6 +1,7 @@
 """Runs scripts in processes of their own, so that a crash or a hang is one more result."""
 
 import contextlib
+import faulthandler
 import functools
 import importlib
 import linecache
@@ -11,6 +12,7 @@ import signal
 import sys
 import tempfile
 import traceback
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -90,6 +92,8 @@ def _serve(module, environment, pipe, log):
     os.environ.update(environment)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), 2)
+    warnings.simplefilter("ignore")
+    faulthandler.register(signal.SIGPROF, 2, chain=True)  # says where the time went
     sys.modules["halide"] = importlib.import_module(module)
     with contextlib.suppress(EOFError, KeyboardInterrupt):
         while True:
@@ -135,10 +139,10 @@ class Engine:
             if self.pipe.poll(WALL_SECONDS):
                 return self.pipe.recv()
         self.process.join(5)
-        code, said = self.process.exitcode, self.log.read()[-2000:]
+        code, said = self.process.exitcode, self.log.read()[-4000:]
         self.close()
         if code is None or code == -signal.SIGPROF:
-            return Outcome("broke", "took too long")
+            return Outcome("broke", f"took too long\n{said}")
         cause = signal.Signals(-code).name if code < 0 else code
         last = said.strip().rpartition("\n")[2]
         return Outcome("broke", f"died of {cause} {last}\n{said}")
