@@ -126,7 +126,26 @@ def _is_index(type: Type, args: Args) -> bool:
 
 
 def _linear(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr:
-    return combine(*zip(args, attr[1], strict=True), constant=attr[0], site=site)
+    return rejoined(combine(*zip(args, attr[1], strict=True), constant=attr[0], site=site))
+
+
+def rejoined(e: Expr) -> Expr:
+    """`k * (a / k) + a % k` is `a`: two fused loops that cover dense storage."""
+    if e.op is not Op.LINEAR:
+        return e
+    for atom, factor in zip(e.args, e.attr[1], strict=True):
+        k = as_int(atom.args[1]) if atom.op is Op.MOD and not atom.reads else None
+        if k is not None and k > 0 and any(other.op is Op.DIV for other in e.args):
+            a = atom.args[0]
+            parts = (e, 1), (atom, -factor), (a, factor), (div(a, k, atom.site), -factor * k)
+            joined = combine(*parts, site=e.site)
+            if not may_wrap(a) and _divisions(joined) <= _divisions(e) - 2:
+                return rejoined(joined)
+    return e
+
+
+def _divisions(e: Expr) -> int:
+    return sum(atom.op in (Op.DIV, Op.MOD) for atom in terms_of(e)[1])
 
 
 def _add(op: Op, type: Type, args: Args, strict: Any, site: Site | None) -> Expr | None:

@@ -93,7 +93,7 @@ def _format_node(e: Expr, args: list[str]) -> str:
         return f"{e.attr[0].name}.{e.attr[1]}.{e.attr[2]}"
     if op is Op.CAST:
         return f"{e.type}({listed})"
-    if op is Op.MATH:
+    if op is Op.MATH or op is Op.FIXED:
         return f"{e.attr}({listed})"
     if op is Op.RAMP:
         return f"ramp({listed}, {e.attr}, {e.type.lanes})"

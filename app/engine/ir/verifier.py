@@ -10,7 +10,7 @@ from .types import BOOL, I32
 
 _UNIFORM = {
     **dict.fromkeys((Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.MOD, Op.MIN, Op.MAX), 2),
-    **dict.fromkeys((Op.AND, Op.OR, Op.XOR), 2),
+    **dict.fromkeys((Op.AND, Op.OR, Op.XOR, Op.FIXED), 2),
     Op.NOT: 1,
 }
 

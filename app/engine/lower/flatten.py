@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..ir.build import Args, mod, rebuild
+from ..ir.build import Args, mod, rebuild, rejoined
 from ..ir.expr import Expr, Op, node, rewrite
 from ..ir.linear import combine
 from ..ir.program import Program
@@ -38,4 +38,4 @@ def element_index(storage: Storage, coordinates: Args) -> Expr:
             parts.append((mod(at, extent), stride))
         elif extent != 1:
             parts += [(at, stride), (storage.mins[d], -stride)]
-    return combine(*parts)
+    return rejoined(combine(*parts))

@@ -28,7 +28,7 @@ def check_size(stmt: Stmt) -> int:
     size = sum(1 for _ in postorder(expressions(stmt))) + sum(map(check_size, children(stmt)))
     if not isinstance(stmt, For):
         return size
-    count = highest(stmt.extent)
+    count = _most_iterations(stmt)
     if stmt.kind is LoopKind.UNROLLED:
         size *= max(count, 1)
         if size > UNROLL_BUDGET:
@@ -48,13 +48,18 @@ def check_size(stmt: Stmt) -> int:
     return size
 
 
+def _most_iterations(loop: For) -> int:
+    """At an edge, the extent may have lost the limit that the variable still has."""
+    return min(highest(loop.extent), loop.var.high - loop.var.low + 1)
+
+
 def _unroll(stmt: Stmt) -> Stmt:
     if not isinstance(stmt, For) or stmt.kind not in (LoopKind.UNROLLED, LoopKind.VECTORIZED):
         return map_children(stmt, _unroll)
     stmt = _with_vector_outside(stmt)
     count = as_int(stmt.extent)
     if count is None:
-        most = const(I32, highest(stmt.extent))
+        most = const(I32, _most_iterations(stmt))
         full = _unroll(specialize(replace(stmt, extent=most), {}))
         short = _unroll(replace(stmt, kind=LoopKind.SERIAL))
         return If(le(most, stmt.extent), full, short, stmt.site)
@@ -87,7 +92,7 @@ def _yields_to_inner_vector(loop: For, count: int) -> bool:
     """Of two nested vector loops one is unrolled: the outer, unless the inner is very narrow."""
     inner = [s for s in walk(loop.body) if isinstance(s, For) and s.kind is LoopKind.VECTORIZED]
     return isinstance(loop.body, For | Block) and any(
-        highest(each.extent) >= min(count, 8) for each in inner
+        _most_iterations(each) >= min(count, 8) for each in inner
     )
 
 

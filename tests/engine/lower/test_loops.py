@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from lanescope.engine.ir.expr import Op
 from lanescope.engine.ir.pipeline import LoopKind
-from lanescope.engine.ir.stmt import Allocate, For, If
+from lanescope.engine.ir.stmt import Allocate, For, If, walk
 
 from tests.support.lowering import lowered, nodes, noise, result, statements
 
@@ -61,6 +61,22 @@ def test_the_steady_state_has_no_clamps():
     assert not nodes(steady, Op.MIN) + nodes(steady, Op.MAX) + nodes(steady, Op.SHUFFLE)
     padded = np.pad(pixels, (2, 3), "edge")
     assert np.array_equal(result(f, [200]), padded[:-5] ^ padded[5:])
+
+
+def test_the_inner_tiles_of_a_fused_loop_have_no_edges():
+    pixels = noise((100, 381), np.int32)
+    image = hl.BoundaryConditions.mirror_image(hl.Buffer(pixels))
+    f, tile, guard = hl.Func("f"), hl.Var("tile"), hl.TailStrategy.GuardWithIf
+    f[x, y] = image[x - 2, y]
+    f.tile(x, y, xi, yi, 32, 8, guard).fuse(x, y, tile).parallel(tile).vectorize(xi, 8, guard)
+    program = lowered(f, [381, 100])
+    inner_tiles = statements(program, If)[0].body
+    assert [type(stmt) for stmt in walk(inner_tiles)].count(If) == 0
+    assert not nodes(inner_tiles, Op.SELECT)
+    assert max(e.type.lanes for e in nodes(program.body, Op.LOAD)) == 8
+    assert np.array_equal(
+        result(f, [381, 100]), np.pad(pixels, ((0, 0), (2, 0)), "symmetric")[:, :-2]
+    )
 
 
 def test_partition_never_keeps_one_loop():

@@ -146,6 +146,47 @@ def test_int32_arithmetic_is_narrowed_only_where_it_fits(weight, bits):
     assert np.array_equal(result(f, [64]), expected)
 
 
+@pytest.mark.parametrize("lanes", [8, 32])
+@pytest.mark.parametrize(
+    ("name", "dtype", "formula"),
+    [
+        (
+            "rounding_mul_q15",
+            np.int16,
+            lambda a, b, clip: clip((a * b + 16384) >> 15, -32768, 32767),
+        ),
+        ("mul_high", np.int16, lambda a, b, clip: (a * b) >> 16),
+        ("mul_high", np.uint16, lambda a, b, clip: (a * b) // 65536),
+        ("rounding_halving_add", np.int16, lambda a, b, clip: (a + b + 1) >> 1),
+        ("halving_add", np.uint16, lambda a, b, clip: (a + b) // 2),
+        ("saturating_add", np.int16, lambda a, b, clip: clip(a + b, -32768, 32767)),
+        ("saturating_sub", np.uint16, lambda a, b, clip: clip(a - b, 0, 65535)),
+        (None, np.int16, lambda a, b, clip: clip(a + b, -32768, 30000)),
+        (None, np.int16, lambda a, b, clip: clip(a + b, 0, 65535)),
+    ],
+)
+def test_fixed_point_idioms_take_one_instruction(name, dtype, formula, lanes):
+    limits = np.iinfo(dtype)
+    edges = [limits.min, limits.min + 1, 0, 1, 12345, 32767, limits.max - 1, limits.max]
+    a, b = (grid.ravel().astype(dtype) for grid in np.meshgrid(edges, edges))
+    f = hl.Func("f")
+    f[x] = formula(hl.i64(hl.Buffer(a)[x]), hl.i64(hl.Buffer(b)[x]), hl.clamp)
+    f.vectorize(x, lanes)
+    found = {e.attr for e in nodes(lowered(f, [64], AVX2).body, Op.FIXED)}
+    assert found == {name} - {None}
+    assert np.array_equal(result(f, [64]), formula(a.astype(int), b.astype(int), np.clip))
+
+
+def test_fused_loops_over_dense_storage_give_dense_vectors():
+    pixels = noise((40, 3), np.uint8)
+    f = hl.Func("f")
+    f[c, x] = ~hl.Buffer(pixels)[c, x]
+    f.fuse(c, x, xi).vectorize(xi, 16)
+    program = lowered(f, [3, 40])
+    assert not gathers(program) + nodes(program.body, Op.SHUFFLE) + nodes(program.body, Op.MOD)
+    assert np.array_equal(result(f, [3, 40]), ~pixels)
+
+
 def product(left, right):
     k = hl.RDom([(0, left.shape[1])])
     dot, f = hl.Func("dot"), hl.Func("f")

@@ -103,7 +103,10 @@ def _divide_by_positive(w: Writer, e: Expr, a: str, b: str) -> str:
     type, spelled = e.type, spell(e.type)
     is_negative = bounds(e.args[0])[0] < 0
     sign = w.let(f"ashr {spelled} {a}, {literal(type, type.bits - 1)}") if is_negative else ""
-    dividend = combine(w, Op.XOR, type, a, sign) if sign else a
+    dividend = a
+    if sign:  # once LLVM sees that the top bit is clear, it needs no correction after the multiply
+        dividend = combine(w, Op.XOR, type, a, sign)
+        dividend = combine(w, Op.AND, type, dividend, literal(type, type.highest))
     least, most = bounds(e.args[1])
     largest = max(map(abs, (*bounds(e.args[0]), least, most)))
     if type.lanes > 1 and least != most and largest < 2**52:

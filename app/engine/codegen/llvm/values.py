@@ -17,6 +17,7 @@ from ...ir.vectors import dense_load, is_inside, shuffle
 from ...source import Site
 from . import lanes, tables
 from .arithmetic import combine, compare, convert, emit_operation
+from .fixed_point import emit_fixed_point
 from .text import literal, spell
 from .writer import Writer
 
@@ -105,6 +106,8 @@ class Values:
             return _vector(e.type, e.attr)
         if op is Op.SHUFFLE:
             return lanes.shuffle(w, [arg.type for arg in e.args], args, e.attr)
+        if op is Op.FIXED:
+            return emit_fixed_point(w, e.attr, e.type, *args)
         if op is Op.SLIDE:
             return lanes.slide(w, e.type, *args)
         if op is Op.REDUCE and e.type.lanes > 1:
