@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import prod
 
 from ..errors import HalideError
 from ..ir.build import ZERO
@@ -16,6 +17,7 @@ from .regions import ends, extent_of
 from .sliding import Window
 
 LARGEST_ALLOCATION = 2**31 - 1  # bytes
+_IN_REGISTERS = 2048  # bytes
 _LINE = 64  # bytes in a cache line
 _LONG_ROW = 512  # bytes: padding a row this long costs little, and so does a true modulo for each
 
@@ -31,6 +33,7 @@ class Realization:
     outer: Realization | None = None  # which this one hides, where a Func follows nested uses
     touched: Box | None = None
     is_vectorized: bool = False  # some vector loop touches it
+    updated_along: str | None = None  # the pure variable that an update is vectorized over
 
 
 def lay_out(realization: Realization, arguments: Arguments, remarks: list[Remark]) -> None:
@@ -40,7 +43,7 @@ def lay_out(realization: Realization, arguments: Arguments, remarks: list[Remark
     mins, extents, strides, folded = [ZERO] * rank, [1] * rank, [0] * rank, set()
     narrowest = min(type.bytes for type in source.types)
     size = 1
-    for position, dim in enumerate(source.storage if touched else ()):
+    for position, dim in enumerate(_storage_order(realization)):
         assert touched is not None
         d = source.args.index(dim.var)
         extent = max(1, highest(extent_of(touched[d])))
@@ -72,6 +75,19 @@ def lay_out(realization: Realization, arguments: Arguments, remarks: list[Remark
     for storage in realization.storages:
         storage.mins, storage.extents, storage.strides = tuple(mins), tuple(extents), tuple(strides)
         storage.folded, storage.size, storage.memory = frozenset(folded), size, source.memory
+
+
+def _storage_order(realization: Realization) -> list[StorageDim]:
+    """Accumulators few enough for registers lie along their vectors, whatever the Func's order."""
+    source, touched = realization.func.source, realization.touched
+    if not touched:
+        return []
+    if realization.updated_along is None or realization.window.fold:
+        return source.storage
+    points = prod(highest(extent_of(interval)) for interval in touched)
+    if points * source.types[0].bytes > _IN_REGISTERS:
+        return source.storage
+    return sorted(source.storage, key=lambda dim: dim.var != realization.updated_along)
 
 
 def _padded(size: int, element_bytes: int) -> int:

@@ -308,7 +308,7 @@ class NestBuilder:
     def _note_accesses(self, nest: Nest) -> bool:
         """Adds what the stage touches to each buffer's region. False if it never runs."""
         stage = nest.stage
-        is_vectorized = any(frame.place.loop.kind is LoopKind.VECTORIZED for frame in self._frames)
+        lanes = {f.var for f in self._frames if f.place.loop.kind is LoopKind.VECTORIZED}
         footprints: dict[int, Footprint] = {}
 
         def footprint(depth: int) -> Footprint:
@@ -325,7 +325,11 @@ class NestBuilder:
             if buffer not in self._live:  # only rounded-up iterations read it, so it holds nothing
                 self._realize(buffer, Window((), len(self._frames)), ())
             realization = self._live[buffer]
-            realization.is_vectorized |= is_vectorized
+            realization.is_vectorized |= bool(lanes)
+            if buffer is stage.func and stage.index:
+                along = [d for d, symbol in stage.pure.items() if lanes & nest.values[symbol].free]
+                if len(along) == 1:
+                    realization.updated_along = buffer.source.args[along[0]]
             boxes = touched_by(footprint(realization.window.depth), buffer)
             if not all(map(has_limits, boxes)):
                 boxes = touched_by(footprint(0), buffer)

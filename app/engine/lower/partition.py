@@ -26,30 +26,33 @@ def partition_loops(program: Program) -> Program:
     return replace(program, body=_partition(program.body))
 
 
-def _partition(stmt: Stmt) -> Stmt:
+def _partition(stmt: Stmt, vectors: tuple[For, ...] = ()) -> Stmt:
+    """`vectors` are the vector loops around it."""
     if isinstance(stmt, For) and stmt.kind in LOOPING and stmt.partition != "never":
-        steady = find_steady_state(stmt)
+        steady = find_steady_state(stmt, vectors)
         if steady is not None:
-            return _split(stmt, steady)
-    return map_children(stmt, _partition)
+            return _split(stmt, steady, vectors)
+    if isinstance(stmt, For) and stmt.kind is LoopKind.VECTORIZED:
+        vectors += (stmt,)
+    return map_children(stmt, lambda child: _partition(child, vectors))
 
 
-def _split(loop: For, steady: SteadyState) -> Stmt:
+def _split(loop: For, steady: SteadyState, vectors: tuple[For, ...]) -> Stmt:
     (low, high), end = steady.interval, add(loop.min, loop.extent)
     first = loop.min if low is None else minimum(maximum(low, loop.min), end)
     last = end if high is None else maximum(minimum(add(high, 1), end), first)
     if loop.kind is LoopKind.PARALLEL or steady.conditions:
         at = index(loop.var)
         is_steady = build.all_of([build.le(first, at), build.lt(at, last), *steady.conditions])
-        middle = _partition(specialize(loop.body, {loop.var: at}, steady.choices))
-        return replace(loop, body=If(is_steady, middle, _partition(loop.body), loop.site))
+        middle = _partition(specialize(loop.body, {loop.var: at}, steady.choices), vectors)
+        return replace(loop, body=If(is_steady, middle, _partition(loop.body, vectors), loop.site))
 
     def part(start: Expr, stop: Expr, settled: dict[Expr, Expr]) -> Stmt:
         if start is stop:
             return NOTHING
         narrowed = replace(loop, min=start, extent=sub(stop, start), partition="never")
         copy = specialize(narrowed, {}, settled)
-        return _partition(copy) if settled or check_size(loop) <= _SMALL_EDGE else copy
+        return _partition(copy, vectors) if settled or check_size(loop) <= _SMALL_EDGE else copy
 
     return block(
         [part(loop.min, first, {}), part(first, last, steady.choices), part(last, end, {})]

@@ -38,20 +38,20 @@ class SteadyState:
 
 @dataclass
 class _Decision:
-    inner: tuple[For, ...]  # the loops around it, inside the one being partitioned
+    inner: tuple[For, ...]  # the loops around it that the steady state must hold for in full
     is_costly: bool
 
 
 class _Survey:
     """The decisions in a loop's body that depend on its variable."""
 
-    def __init__(self, loop: For) -> None:
+    def __init__(self, loop: For, vectors: tuple[For, ...]) -> None:
         self.var = loop.var
         self.decisions: dict[Expr, _Decision] = {}
         self.selecting: list[Expr] = []  # the conditions of selects between loaded values
         self.size = 0
         self._seen: dict[tuple[For, ...], set[Expr]] = {}
-        self.is_innermost = not self._visit(loop.body, ())
+        self.is_innermost = not self._visit(loop.body, vectors)
 
     def _visit(self, stmt: Stmt, inner: tuple[For, ...]) -> bool:
         """Returns whether the statement holds a loop that stays one."""
@@ -80,9 +80,9 @@ class _Survey:
         return self.var in e.free
 
 
-def find_steady_state(loop: For) -> SteadyState | None:
-    """None where it would not repay the copies of the loop."""
-    survey, var = _Survey(loop), loop.var
+def find_steady_state(loop: For, vectors: tuple[For, ...]) -> SteadyState | None:
+    """The same for all lanes of the `vectors` around the loop. None unless it repays the copies."""
+    survey, var = _Survey(loop, vectors), loop.var
     if survey.selecting and _is_long(loop) and check_size(loop) <= _SMALL_LOOP:
         for e in postorder(survey.selecting):
             if e.type.is_bool and e in survey.decisions:
@@ -92,11 +92,11 @@ def find_steady_state(loop: For) -> SteadyState | None:
     is_worth_it = always or (is_cheap and var.high - var.low >= _SHORT_LOOP)
     if not is_worth_it and not any(decision.is_costly for decision in survey.decisions.values()):
         return None
-    least = 0.01 if always else 0.5  # of the iterations
     steady, samples = SteadyState(), list(_SAMPLES)
     for e, decision in survey.decisions.items():
-        if not always and any(_is_long(each) and each.var in e.free for each in decision.inner):
-            continue
+        # A long inner loop can cut closer to the edge, so this one must cover nearly everything.
+        inner = [each for each in decision.inner if each.var in e.free and not each.is_reduction]
+        least = 0.01 if always else 0.85 if any(map(_is_long, inner)) else 0.5  # of the iterations
         choice, excess = _usual_way(e)
         worst = excess and _greatest(excess, decision.inner)
         if worst is None:

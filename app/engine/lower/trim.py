@@ -14,7 +14,7 @@ from ..ir.pipeline import LoopKind
 from ..ir.program import Program
 from ..ir.ranges import may_wrap
 from ..ir.specialize import specialize
-from ..ir.stmt import NOTHING, For, If, Stmt, map_children
+from ..ir.stmt import NOTHING, For, If, Stmt, Variable, map_children
 from ..ir.types import I32
 
 _TRIMMED = (LoopKind.SERIAL, LoopKind.UNROLLED, LoopKind.VECTORIZED)
@@ -25,15 +25,19 @@ def trim_loops(program: Program) -> Program:
     return replace(program, body=specialize(_trim(program.body), {}))
 
 
-def _trim(stmt: Stmt) -> Stmt:
-    stmt = map_children(stmt, _trim)
+def _trim(stmt: Stmt, lanes: frozenset[Variable] = frozenset()) -> Stmt:
+    """`lanes` count the vector loops around it, which a bound must not depend on."""
+    within = lanes
+    if isinstance(stmt, For) and stmt.kind is LoopKind.VECTORIZED:
+        within |= {stmt.var}
+    stmt = map_children(stmt, lambda child: _trim(child, within))
     if not isinstance(stmt, For) or stmt.kind not in _TRIMMED:
         return stmt
     outside, inside, body = [], [], stmt.body
     while isinstance(body, If) and body.otherwise is NOTHING and not body.condition.reads:
         if stmt.var not in body.condition.free:
             outside.append(body)
-        elif trimmed := _with_condition(stmt, body.condition):
+        elif not lanes & body.condition.free and (trimmed := _with_condition(stmt, body.condition)):
             stmt = trimmed
         else:
             inside.append(body)

@@ -5,17 +5,31 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..errors import HalideError
-from ..ir.build import add, as_int, le
-from ..ir.expr import const, postorder
-from ..ir.linear import highest
+from ..ir.build import ZERO, add, as_int, div, index, le, mod
+from ..ir.expr import Expr, Op, const, postorder
+from ..ir.linear import highest, terms_of
 from ..ir.pipeline import LoopKind
 from ..ir.program import Program
 from ..ir.specialize import specialize
-from ..ir.stmt import Block, For, If, Invoke, Stmt, block, children, expressions, map_children, walk
+from ..ir.stmt import (
+    Block,
+    For,
+    If,
+    Invoke,
+    Stmt,
+    Store,
+    Variable,
+    block,
+    children,
+    expressions,
+    map_children,
+    walk,
+)
 from ..ir.types import I32
 
 UNROLL_BUDGET = 200_000  # operations after unrolling one loop
 MOST_LANES = 4096
+_MOST_JOINED_LANES = 128
 
 
 def unroll_loops(program: Program) -> Program:
@@ -56,7 +70,7 @@ def _most_iterations(loop: For) -> int:
 def _unroll(stmt: Stmt) -> Stmt:
     if not isinstance(stmt, For) or stmt.kind not in (LoopKind.UNROLLED, LoopKind.VECTORIZED):
         return map_children(stmt, _unroll)
-    stmt = _with_vector_outside(stmt)
+    stmt = _as_one_vector(_with_vector_outside(stmt))
     count = as_int(stmt.extent)
     if count is None:
         most = const(I32, _most_iterations(stmt))
@@ -82,6 +96,39 @@ def _with_vector_outside(loop: For) -> For:
     ):
         return loop
     return replace(inner, body=replace(loop, body=inner.body))
+
+
+def _as_one_vector(loop: For) -> For:
+    """Joins two nested vector loops where together they store densely, as over RGBA pixels."""
+    inner = loop.body
+    if not isinstance(inner, For) or not isinstance(inner.body, Store):
+        return loop
+    rows, width = as_int(loop.extent), as_int(inner.extent)
+    are_plain = all(
+        each.kind is LoopKind.VECTORIZED and not each.is_reduction for each in (loop, inner)
+    )
+    if (
+        not (are_plain and rows and width and rows * width <= _MOST_JOINED_LANES)
+        or loop.var in inner.min.free
+    ):
+        return loop
+    lane = Variable(loop.var.name, 0, rows * width - 1)
+    at = index(lane)
+    store = specialize(
+        inner.body,
+        {loop.var: add(loop.min, div(at, width)), inner.var: add(inner.min, mod(at, width))},
+    )
+    assert isinstance(store, Store)
+
+    def moving(e: Expr) -> dict[Expr, int]:
+        return {atom: factor for atom, factor in terms_of(e)[1].items() if lane in atom.free}
+
+    loads = [e.args[0] for e in postorder(expressions(store)) if e.op is Op.LOAD]
+    if any(moving(w.index[0]) != {at: 1} for w in store.writes) or any(
+        len(moving(e)) > 1 for e in loads
+    ):
+        return loop
+    return replace(loop, var=lane, min=ZERO, extent=const(I32, rows * width), body=store)
 
 
 def _is_unrolled(stmt: Stmt) -> bool:

@@ -130,6 +130,20 @@ def test_a_vector_loop_that_prints_says_why_it_is_serial():
     assert {loop.kind for loop in statements(program, For)} == {LoopKind.SERIAL}
 
 
+@pytest.mark.parametrize("limited", [False, True])
+def test_a_reduction_inside_a_vector_loop_is_cut_alike_for_all_lanes(limited):
+    values = noise(100, np.uint8)
+    r = hl.RDom([(-6, 13)])
+    if limited:
+        r.where(x + r.x >= 0)
+    f = hl.Func("f")
+    f[x] = hl.u8(0)
+    f[x] = hl.max(f[x], hl.BoundaryConditions.repeat_edge(hl.Buffer(values))[x + r.x])
+    f.update().vectorize(x, 8)
+    assert not lowered(f, [96]).remarks
+    assert result(f, [96]).tolist() == [values[max(n - 6, 0) : n + 7].max() for n in range(96)]
+
+
 def test_a_small_window_is_unrolled():
     values = noise(34, np.int32)
     r = hl.RDom([(0, 3)])

@@ -187,6 +187,27 @@ def test_fused_loops_over_dense_storage_give_dense_vectors():
     assert np.array_equal(result(f, [3, 40]), ~pixels)
 
 
+def test_nested_vector_loops_over_pixels_become_one():
+    pixels = noise((16, 4), np.uint8)
+    f = hl.Func("f")
+    f[c, x] = hl.Buffer(pixels)[c, x] & hl.Buffer(pixels)[3, x]
+    f.bound(c, 0, 4).vectorize(c).vectorize(x, 8)
+    assert [e.type.lanes for e in nodes(lowered(f, [4, 16]).body, Op.AND)] == [32]
+    assert np.array_equal(result(f, [4, 16]), pixels & pixels[:, 3:])
+
+
+def test_partial_sums_lie_along_their_vectors():
+    rows = noise((4, 64), np.int32) >> 8
+    r, outer, inner = hl.RDom([(0, 64)]), hl.RVar("outer"), hl.RVar("inner")
+    f = hl.Func("f")
+    f[y] += hl.Buffer(rows)[r.x, y]
+    partial = f.update().split(r.x, outer, inner, 8).rfactor(inner, c)
+    partial.compute_root().update().reorder(c, y, outer).vectorize(c).unroll(y)
+    program = lowered(f, [4])
+    assert not gathers(program) + nodes(program.body, Op.SHUFFLE)
+    assert np.array_equal(result(f, [4]), rows.sum(axis=1))
+
+
 def product(left, right):
     k = hl.RDom([(0, left.shape[1])])
     dot, f = hl.Func("dot"), hl.Func("f")
