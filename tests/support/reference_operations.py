@@ -206,10 +206,10 @@ def _lerp(kind, weight_type):
             if not 0 <= weight <= 1:
                 raise Undefined(f"lerp with a weight of {weight}")
             if kind.bits == 32:
-                return min(int(weight * 2**32), full)
+                return int(weight * full)
             return int(_round(weight_type)(weight * full))
         if weight_type.bits > kind.bits:
-            return weight >> (weight_type.bits - kind.bits)
+            return weight // (weight_type.highest // full)
         return weight * (full // weight_type.highest)
 
     def blend_integers(zero, one, weight):

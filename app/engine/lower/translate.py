@@ -125,5 +125,5 @@ def _fixed_point_weight(weight: Expr, type: Type, site: Site | None) -> Expr:
         scaled = cast(F64, weight, site) if type.bits >= 32 else weight
         return cast(type, mul(scaled, type.highest, site), site)
     if weight.type.bits >= type.bits:
-        return cast(type, shr(weight, weight.type.bits - type.bits, site), site)
+        return cast(type, build.div(weight, weight.type.highest // type.highest, site), site)
     return mul(cast(type, weight, site), type.highest // weight.type.highest, site)
