@@ -287,6 +287,8 @@ def _not(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr |
     a = args[0]
     if a.op is Op.NOT:
         return a.args[0]
+    if type is I32 and not a.reads:
+        return combine((a, -1), constant=-1, site=site)
     if a.op in _OPPOSITE and not a.args[0].type.is_float:
         return make(_OPPOSITE[a.op], type, a.args[::-1], None, a.site)
     return None

@@ -91,6 +91,7 @@ class Scope:
     def _cancelled(self, e: Expr) -> Expr | None:
         """The same sum in a form where terms cancel: x - x % 4 is 4 * (x / 4)."""
         moving = self._moving(e)
+        best, fewest = None, len(moving)
         for atom, factor in moving.items() if len(moving) > 1 and not e.reads else ():
             k = as_int(atom.args[1]) if atom.op in (Op.DIV, Op.MOD) else None
             if k and atom.op is Op.MOD:
@@ -103,10 +104,11 @@ class Scope:
             else:
                 continue
             forms = [combine((e, 1), (atom, -factor), (form, 1)) for form in forms]
-            if any(len(self._moving(form)) < len(moving) - len(forms) + 1 for form in forms):
+            left = min(len(self._moving(form)) for form in forms) + len(forms) - 1
+            if left < fewest:
                 is_lower = (atom.op is Op.MIN) == (factor > 0)
-                return reduce(minimum if is_lower else maximum, forms)
-        return None
+                best, fewest = reduce(minimum if is_lower else maximum, forms), left
+        return best
 
     def _needs_operands(self, e: Expr) -> bool:
         if e.op is Op.LOAD:

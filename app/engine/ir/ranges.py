@@ -127,6 +127,8 @@ def _unwrapped_range(e: Expr) -> Range | None:
     if op is Op.SELECT or op is Op.SHUFFLE:
         arms = ranges[1:] if op is Op.SELECT else ranges
         return min(arm[0] for arm in arms), max(arm[1] for arm in arms)
+    if op is Op.NOT:
+        return e.type.wrap(~high), e.type.wrap(~low)
     if op is Op.ABS:
         return max(low, -high, 0), max(-low, high)
     if op is Op.MATH:

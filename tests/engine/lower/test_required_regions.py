@@ -13,6 +13,7 @@ INDICES = {
     "arm never taken": (lambda: hl.select(x < 100, x, 1000), (0, 7)),
     "rounded down": (lambda: x - x % 4, (0, 4)),
     "remainder": (lambda: x - x // 3 * 3, (0, 2)),
+    "both": (lambda: (x - x % 3) - (x - x % 3) // 2 * 2, (0, 1)),
     "excess": (lambda: x - hl.min(x, 3), (0, 4)),
     "complement": (lambda: ~hl.Expr(x), (-8, -1)),
     "neighbour": (lambda: x ^ 1, (0, 7)),

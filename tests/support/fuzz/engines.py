@@ -18,6 +18,7 @@ from pathlib import Path
 
 PRELUDE = Path(__file__).with_name("prelude.py")
 CPU_SECONDS = 10
+TOO_LONG = "took too long"
 WALL_SECONDS = 180  # only a deadlock gets this far
 REQUESTS_PER_PROCESS = 400
 # Imported once, so that a new process after a crash costs next to nothing.
@@ -142,7 +143,7 @@ class Engine:
         code, said = self.process.exitcode, self.log.read()[-4000:]
         self.close()
         if code is None or code == -signal.SIGPROF:
-            return Outcome("broke", f"took too long\n{said}")
+            return Outcome("broke", f"{TOO_LONG}\n{said}")
         cause = signal.Signals(-code).name if code < 0 else code
         last = said.strip().rpartition("\n")[2]
         return Outcome("broke", f"died of {cause} {last}\n{said}")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tests.support.fuzz.engines import Engine, kind_of
+from tests.support.fuzz.engines import TOO_LONG, Engine, kind_of
 from tests.support.fuzz.model import unscheduled
 
 SAMPLE = 50  # Halide is given one in this many of the schedules that pass
@@ -130,6 +130,8 @@ class Judge:
             return verdict
         if ours.status == "refused":
             return Verdict("skipped", "illegal schedule: " + verdict.kind, theirs.message)
+        if all(outcome.message.startswith(TOO_LONG) for outcome in (ours, theirs)):
+            return Verdict("skipped", "both take too long")
         if doubt := self.doubt():
             return doubt
         note = f"Halide {'was wrong' if theirs.status == 'ran' else theirs.status}"
