@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..engine.errors import LanescopeError
+from ._interrupts import interruptible
 from ._outputs import STANDARD_OUTPUT, Csv, Json, Outputs, Save, Trace
 
 if TYPE_CHECKING:
@@ -73,7 +74,12 @@ def command(
         os.environ["HL_NUM_THREADS"] = str(threads)
     # The script's own output must not end up inside the JSON.
     destination = sys.stderr if json == STANDARD_OUTPUT else sys.stdout
-    with _as_typed(script), _status_line() as progress, contextlib.redirect_stdout(destination):
+    with (
+        interruptible(),
+        _as_typed(script),
+        _status_line() as progress,
+        contextlib.redirect_stdout(destination),
+    ):
         options = Options(target, runs, pipeline, images, chosen, progress)
         profile = profile_script(
             script, options, args=arguments or (), schedule=schedule, live=False

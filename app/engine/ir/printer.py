@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from ..source import Site
 from .expr import Expr, Op, postorder
@@ -39,12 +39,12 @@ def format_expr(e: Expr) -> str:
 
 
 def format_program(program: Program) -> Text:
-    return _text(_lines(program.body, 0, in_full=True))
+    return _text(_lines(program.body, 0, True, {}))
 
 
-def format_loop_nest(program: Program) -> Text:
-    """Loops, allocations and stores, without the values."""
-    return _text(_lines(program.body, 0, in_full=False))
+def format_loop_nest(program: Program, notes: Mapping[Stmt, str] | None = None) -> Text:
+    """Loops, allocations and stores, without the values. A note ends its statement's line."""
+    return _text(_lines(program.body, 0, False, notes or {}))
 
 
 def _text(lines: Iterable[Line]) -> Text:
@@ -108,12 +108,13 @@ def _format_node(e: Expr, args: list[str]) -> str:
     return f"{op.name.lower()}({listed})"
 
 
-def _lines(stmt: Stmt, depth: int, in_full: bool) -> Iterator[Line]:
+def _lines(stmt: Stmt, depth: int, in_full: bool, notes: Mapping[Stmt, str]) -> Iterator[Line]:
+    note = f"  # {notes[stmt]}" if stmt in notes else ""
     if isinstance(stmt, Block):
         for child in stmt.stmts:
-            yield from _lines(child, depth, in_full)
+            yield from _lines(child, depth, in_full, notes)
     elif isinstance(stmt, Store):
-        yield from ((depth, line, stmt.site) for line in _store_lines(stmt, in_full))
+        yield from ((depth, line + note, stmt.site) for line in _store_lines(stmt, in_full))
     elif isinstance(stmt, Invoke):
         yield depth, f"{stmt.function}({', '.join(map(format_expr, stmt.args))})", stmt.site
     elif isinstance(stmt, Fetch):
@@ -124,14 +125,14 @@ def _lines(stmt: Stmt, depth: int, in_full: bool) -> Iterator[Line]:
             f"{n} folded" if d in storage.folded else str(n) for d, n in enumerate(storage.extents)
         ]
         shape = f"{storage.type}[{', '.join(extents)}]"
-        yield depth, f"store {storage.name}: {shape}, {storage.bytes:,} bytes", stmt.site
-        yield from _lines(stmt.body, depth, in_full)
+        yield depth, f"store {storage.name}: {shape}, {storage.bytes:,} bytes{note}", stmt.site
+        yield from _lines(stmt.body, depth, in_full, notes)
     else:
-        yield depth, _heading(stmt, in_full) + ":", stmt.site
-        yield from _lines(stmt.body, depth + 1, in_full)
+        yield depth, f"{_heading(stmt, in_full)}:{note}", stmt.site
+        yield from _lines(stmt.body, depth + 1, in_full, notes)
         if isinstance(stmt, If) and stmt.otherwise is not NOTHING:
             yield depth, "else:", stmt.site
-            yield from _lines(stmt.otherwise, depth + 1, in_full)
+            yield from _lines(stmt.otherwise, depth + 1, in_full, notes)
 
 
 def _heading(stmt: For | If | Produce, in_full: bool) -> str:

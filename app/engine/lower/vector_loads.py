@@ -93,11 +93,12 @@ class LaneIndices:
             return loaded and shuffle([loaded], [offset // stride for offset in offsets], site)
         if span * storage.type.bytes > count * WIDEST_STRIDE:
             return None
-        width = 1 << (span - 1).bit_length()
-        if span == count or width == span or is_inside(storage, start, width):
-            return shuffle(
-                [dense_load(storage, start, span if span == count else width, site)], offsets, site
-            )
+        width = span if span == count else 1 << (span - 1).bit_length()
+        early = terms_of(start)[0] % width  # an aligned window may be one that is loaded anyway
+        for before in (early, 0) if early + span <= width else (0,):
+            if width == span or is_inside(storage, sub(start, before), width):
+                window = dense_load(storage, sub(start, before), width, site)
+                return shuffle([window], [offset + before for offset in offsets], site)
         return overlapping_loads(storage, start, offsets, count, site)
 
     def _clamped(self, storage: Storage, at: Expr, site: Site | None) -> Expr | None:

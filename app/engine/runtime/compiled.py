@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -37,6 +38,9 @@ def compile_pipeline(
 ) -> Compiled:
     started = time.perf_counter()
     scheduled = build_program(pipeline, tuple(shapes), tuple(values))
+    for remark in scheduled.remarks:
+        if remark.rule in ("async_", "memoize") and (span := remark.site.span):
+            warnings.warn_explicit(remark.message, RuntimeWarning, span.file, span.line)
     compiled = compile_program(run_passes(scheduled, CPU_PASSES), isa)
     compiled.scheduled = scheduled
     compiled.compile_seconds = time.perf_counter() - started

@@ -153,6 +153,17 @@ def test_a_small_window_is_unrolled():
     assert result(f, [32]).tolist() == [values[n : n + 3].max() for n in range(32)]
 
 
+@pytest.mark.parametrize("directive", ["async_", "memoize"])
+def test_a_directive_that_changes_nothing_here_warns_at_its_line(directive):
+    f, g = hl.Func("f"), hl.Func("g")
+    f[x] = x
+    g[x] = f[x] + 1
+    getattr(f.compute_root(), directive)()
+    with pytest.warns(RuntimeWarning, match="`f` is computed") as caught:
+        assert result(g, [3]).tolist() == [1, 2, 3]
+    assert caught[0].filename == __file__
+
+
 def test_an_unroll_too_large_to_be_meant_is_refused_at_its_line():
     f = hl.Func("f")
     f[x] = x
