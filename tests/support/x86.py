@@ -1,16 +1,21 @@
 """Runs small pieces of assembly through the x86 simulator, on a machine with round figures."""
 
+import platform
 from pathlib import Path
 
 import numpy as np
+import pytest
 from lanescope.engine.sim.machine_files import parse_file, read_files
 from lanescope.engine.sim.x86.calibration.bench import SCRATCH_BYTES, build
 from lanescope.engine.sim.x86.machine import Machine
-from lanescope.engine.sim.x86.native import PAGE, address_of, assemble, map_memory
+from lanescope.engine.sim.x86.native import PAGE, address_of, assemble, host_features, map_memory
 from lanescope.engine.sim.x86.sandbox import Sandbox
 from lanescope.engine.sim.x86.simulation import Simulation
 
 PAPER = Path(__file__).parent.parent / "engine" / "sim" / "x86" / "paper.toml"
+needs_avx2 = pytest.mark.skipif(
+    platform.machine() != "x86_64" or "avx2" not in host_features(), reason="runs AVX2 code"
+)
 
 
 def paper_machine(changes=""):

@@ -178,7 +178,7 @@ def family_of(form: str) -> str:
         return form
     masked = form.endswith("{k}")
     name, *operands = re.findall(r"[^\s,]+", form.removesuffix("{k}")) or [""]
-    is_vector = [operand[1:] == "mm" or operand == "k" for operand in operands]
+    is_vector = [operand in ("xmm", "ymm", "zmm", "k") for operand in operands]
     in_memory = any(operand[0] == "m" for operand in operands)
     if _COPY.fullmatch(name) and not masked and not {"imm", "r8", "r16"} & set(operands):
         return "move"

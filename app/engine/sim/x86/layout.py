@@ -39,8 +39,7 @@ class Mode(IntEnum):
     """What the kernel is asked to do."""
 
     # Runs the cores, earliest first, and returns one that has got through its trace. Returns
-    # PAUSED
-    # at a given cycle, or at a limit of events or instructions, which has no effect on what follows.
+    # PAUSED at a given cycle or a limit of events or instructions; a pause changes no cycle.
     TIME = 0
     WARM = 1  # the same, but only trains the outer caches and the predictor
     DRAIN = 2  # completes the overview
@@ -108,7 +107,7 @@ class Shared(IntEnum):
     EVENTS = 0
     INSTRUCTIONS = 1
     PAGES = 2  # how many outside pages have been seen; their numbers follow
-    LEFT_L3 = 3 + OUTSIDE_PAGES  # dirty if a line is still to be written to memory
+    LEFT_L3 = 3 + OUTSIDE_PAGES  # dirty lines that are still to be written to memory
     LINK = 4 + OUTSIDE_PAGES
     SIZE = 4 + OUTSIDE_PAGES + LINK_RING + 2
 
@@ -158,17 +157,17 @@ EVENT = np.dtype(
 
 # Fields that end in _at hold addresses; those that end in _cost are fine times.
 _SETTINGS = """
-    number cores units fetch_divider slot_cost decoded_slot_cost op_cache window vector_registers taken_cost mispredict
-    longest_loop store_queue miss_buffers blocked_forward store_bytes store_cost split_store_cost
-    unaligned_store_cost split_load_cost l1_at l1_sets l1_ways l1_divider l2_at l2_sets l2_ways l3_at l3_sets
-    l3_ways private_bytes l2_latency l3_latency memory_latency shared_cost streams l1_lines
-    l2_lines strides sandbox_at sandbox_bytes huge_line owners_at shared_at overview_at trace_at
-    events_at event_limit instruction_limit record_from
+    number cores units fetch_divider slot_cost decoded_slot_cost op_cache window vector_registers
+    taken_cost mispredict longest_loop store_queue miss_buffers blocked_forward store_bytes
+    store_cost split_store_cost unaligned_store_cost split_load_cost l1_at l1_sets l1_ways
+    l1_divider l2_at l2_sets l2_ways l3_at l3_sets l3_ways private_bytes l2_latency l3_latency
+    memory_latency shared_cost streams l1_lines l2_lines strides sandbox_at sandbox_bytes huge_line
+    owners_at shared_at overview_at trace_at events_at event_limit instruction_limit record_from
 """
 _STATE = """
-    position words front cycle retired queued issued renamed previous branch_end
-    split_debt next_taken run awaits_a_line stall decoded history stores committed store_missed misses streams_started source
-    met_store slice_shift idle unfinished_turn
+    position words front cycle retired queued issued renamed previous branch_end split_debt
+    next_taken run awaits_a_line stall decoded history stores committed store_missed misses
+    streams_started evictions source met_store slice_shift idle unfinished_turn
 """
 CORE = np.dtype(
     [

@@ -227,7 +227,7 @@ class Machine:
         self.unit_names[-2:] = "Integer divide", "Vector divide"
 
     def _parse_units(self, text: str) -> tuple[int, ...]:
-        """Where a file removes units that its base names, the last one left takes their work."""
+        """Where a file has fewer units than its timings name, the last one takes their work."""
         numbers: list[int] = []
         for name in text.split():
             alike = self.units(name[0])
@@ -252,11 +252,8 @@ class Machine:
             for name in given
         }
         units = entry["units"].value
-        names = units.split() if isinstance(units, str) else [repr(units)]
-        is_base = file is not self.layers.files[0]
-        for name in names:
-            well_formed = re.fullmatch(r"[LSIBVTD][\d*]", name)
-            if not well_formed or not (name in self.unit_numbers or name[1] == "*" or is_base):
+        for name in units.split() if isinstance(units, str) else [repr(units)]:
+            if not re.fullmatch(r"[LSIBVTD][0-7*]", name):
                 remedy = f'Name some of "{" ".join(self.unit_numbers)}"; "V*" means all of a kind.'
                 raise file.error([*key, "units"], f"names {name}, which is not a unit", remedy)
         return entry

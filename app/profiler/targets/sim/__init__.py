@@ -26,6 +26,9 @@ from ....engine.sim.x86.sandbox import KEPT_ALIGNMENT
 from ....engine.sim.x86.simulation import DEFAULT_EVENTS, Outcome, Window
 from ...builder import RecordingBuilder
 from ...cpu.counts import count_work, fill_counts
+from ...findings.cpu import explain
+from ...findings.cpu.run import CpuRun, code_lines
+from ...findings.limits import model_limits
 from ...formats.units import format_seconds
 from ...options import Options
 from ...recording import Recording, Timing
@@ -116,7 +119,7 @@ class SimRecorder(Recorder):
         machine = self._target.machine()
         is_host = machine.name == HOST
         usual = self._threads if is_host or self._threads_are_set else machine.core.cores
-        cores = min(settings.cores or usual, MOST_CORES)
+        cores = offered = min(settings.cores or usual, MOST_CORES)
         outputs = len(call.arrays) - len(call.pipeline.inputs)
         simulation = self._simulation = CallSimulation(
             machine, compiled, call.arrays, call.values, outputs, cores, self._options.progress
@@ -139,9 +142,19 @@ class SimRecorder(Recorder):
         builder.listing("llvm", "LLVM IR", compiled.module.listing)
         builder.listing("assembly", "Assembly", code.text)
         rows = builder.funcs(compiled.program.funcs, "simulated")
-        fill_counts(rows, compiled.scheduled, count_work(compiled.scheduled, replay), cores)
+        counts = count_work(compiled.scheduled, replay)
+        fill_counts(rows, compiled.scheduled, counts, cores)
         self._code = CodeMap(simulation, code, rows, call.pipeline.outputs[-1].name)
-        fill_summaries(builder, rows, self._code, simulation, outcome)
+        limits = model_limits(machine, compiled.isa, cores if compiled.is_parallel else offered)
+        run = CpuRun(call.pipeline, compiled, counts, rows, seconds, limits)
+        run.dependences = fill_summaries(builder, rows, self._code, simulation, outcome)
+        run.code = code_lines(recording, code, self._code.owners)
+        run.at_work = {
+            loop.site: rows[loop.site.func].threads or cores
+            for loop in compiled.module.tasks.values()
+            if loop.site.func in rows
+        }
+        explain(builder, run)
         self._add_small_print(machine, outcome, measured if is_comparable else None)
         window = outcome.window
         if settings.start is not None or settings.end is not None:

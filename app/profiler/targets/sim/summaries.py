@@ -37,7 +37,8 @@ def fill_summaries(
     code: CodeMap,
     simulation: Simulation,
     outcome: Outcome,
-) -> None:
+) -> dict[str, float]:
+    """Returns, for each stored Func, the part of its cycles that dependences bound."""
     recording = builder.recording
     figures = _by_instruction(code, tally(simulation.machine, simulation.table.uops, outcome))
     cycles = cycles_of(figures)
@@ -75,6 +76,12 @@ def fill_summaries(
         by_line.rows.append([label, *_cells(figures[members].sum(axis=0))])
         by_line.sites.append(sites[hottest])
     recording.tables += [by_func, by_line]
+    return {
+        code.owners[members[0]].within or "": float(
+            figures[members, Figure.DEPENDENCES].sum() / max(cycles[members].sum(), 1)
+        )
+        for members in group(lambda site: site.within)
+    }
 
 
 def _by_instruction(code: CodeMap, by_uop: np.ndarray) -> np.ndarray:

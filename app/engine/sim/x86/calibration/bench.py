@@ -125,7 +125,7 @@ class NativeBench:
 
     def await_quiet(self) -> None:
         """Waits a little for a moment in which no sibling thread has part of the core."""
-        until = time.perf_counter() + LONGEST_BATCH / 6
+        until = time.perf_counter() + SHORTEST_BATCH
         while time.perf_counter() < until:
             if _NOPS * 100 * self.cycle_ticks() / self._nops.ticks(100) >= _QUIET * self.width:
                 return

@@ -23,11 +23,12 @@ _USUAL_CACHES = {1: CacheShape(32, 8), 2: CacheShape(512, 8), 3: CacheShape(1638
 _STEP = 4 * LINE  # of one iteration of a sweep
 _PIECE = _MIB
 _SHARED_SECONDS = 0.1
-_ROUNDS = 4
+_ROUNDS = 12
 _HOPS = 1024
-_STRIDE = 5 * LINE  # too long to be taken for a stream
+_STRIDE = 9 * LINE  # too long to be taken for a stream
 
 _READ = "vmovaps ymm0, [r14 + 32 * \\i]"
+_READ_FOUR = f"vmovaps ymm0, [r14 + 32 * (\\i % 2) + {_PIECE // 4} * (\\i / 2)]"
 _UPDATE = "vpor ymm0, ymm12, [r14 + 32 * \\i]; vmovaps [r14 + 32 * \\i], ymm0"
 
 
@@ -48,30 +49,35 @@ def measure_hierarchy(bench: NativeBench, progress: Progress) -> dict[str, Figur
         "memory": probe.size,
     }
     # A neighbour can slow the caches for a tenth of a second at a time, so the rounds are spread.
-    rounds = []
+    rounds: dict[str, list[tuple[float, float, float]]] = {level: [] for level in inside}
     for index in range(_ROUNDS):
         progress("caches and memory", 0.6 * index / _ROUNDS)
-        rounds.append([probe.level(size) for size in inside.values()])
-    for level, (read, update, latency) in zip(inside, np.min(rounds, axis=0).tolist(), strict=True):
+        for level, size in inside.items():
+            if level != "memory" or index % 4 == 0:
+                rounds[level].append(probe.level(size))
+    for level, trials in rounds.items():
+        read, update, latency = np.min(trials, axis=0).tolist()
         measured[f"{level}.read_rate"] = round(LINE / read, 1)
         measured[f"{level}.write_rate"] = round(LINE / max(update - read, 0.25), 1)
         measured[f"{level}.latency"] = round(latency)
 
     progress("cache sizes", 0.6)
-    rates = [measured[f"{level}.read_rate"] for level in inside]
+    hit, miss = (statistics.median(t[1] for t in rounds[level]) for level in ("l3", "memory"))
     # A share of L3 is all that a virtual machine or a busy server may get.
-    usable = probe.capacity(
-        inside["l3"], min(l3, probe.size // 2), LINE / rates[1], LINE / rates[2]
-    )
+    usable = probe.capacity(inside["l3"], min(l3, probe.size // 2), hit, miss)
     measured["l3.kib"] = usable // _KIB
     progress("prefetchers", 0.8)
     latency = measured["memory.latency"]
     measured["load_store.miss_buffers"] = round(latency / probe.independent_misses())
     measured["prefetch.strides"] = min(32, round(latency / probe.strided_walk()) - 1)
     cores = len(os.sched_getaffinity(0))
-    measured["memory.shared_rate"] = round(max(rates[2], probe.shared_rate(cores)), 1)
-    # It must reach as far as the latency, or a stream could not flow at the rate that it does.
-    found["prefetch.l2_lines"] = Figure(min(63, math.ceil(1.2 * latency * rates[2] / LINE)))
+    measured["memory.shared_rate"] = round(
+        max(measured["memory.read_rate"], probe.shared_rate(cores)), 1
+    )
+    # One stream flows only as fast as it is fetched ahead; several can fill the path to memory.
+    measured["prefetch.l2_lines"] = min(63, round(latency * measured["memory.read_rate"] / LINE))
+    several = min(probe.sweep(_READ_FOUR, probe.size) for _ in range(2))
+    measured["memory.read_rate"] = max(measured["memory.read_rate"], round(LINE / several, 1))
     found["core.cores"] = Figure(cores, "published")
     return found | {name: Figure(value, "measured") for name, value in measured.items()}
 
@@ -107,12 +113,18 @@ class _Probe:
         return self._cycles(statistics.median(trials)) / (piece // LINE)
 
     def capacity(self, smallest: int, largest: int, hit: float, miss: float) -> int:
-        """The size at which half of a sweep misses."""
-        sizes = np.geomspace(smallest, 1.5 * largest, 9).astype(np.int64) // _MIB * _MIB
+        """With the model's random eviction, half of a sweep misses at 2 ln 2 times the capacity."""
+        sizes = np.geomspace(smallest, 2 * largest, 10).astype(np.int64) // _MIB * _MIB
         sizes = np.unique(np.maximum(sizes, _MIB))
-        missed = [(self.sweep(_READ, int(size)) - hit) / max(miss - hit, 1e-3) for size in sizes]
+        routine = self._bench.routine(_sweep_loop(_UPDATE))
+        rounds = [
+            [min(self._pass(routine, 0, size) for _ in range(8)) for size in sizes.tolist()]
+            for _ in range(2)
+        ]
+        missed = (np.min(rounds, axis=0) - hit) / max(miss - hit, 1e-3)
         rising = np.minimum.accumulate(missed[::-1])[::-1]
-        return min(largest, max(smallest, int(np.interp(0.5, rising, sizes)) // _MIB * _MIB))
+        half_missed = float(np.interp(0.5, rising, sizes))
+        return min(largest, max(smallest, int(half_missed / (2 * math.log(2))) // _MIB * _MIB))
 
     def latency(self, size: int) -> float:
         if size == self.size:
@@ -184,4 +196,5 @@ class _Probe:
 
 
 def _sweep_loop(access: str) -> Loop:
-    return Loop(assemble(f".irp i, 0, 1, 2, 3, 4, 5, 6, 7\n{access}\n.endr\nadd r14, {_STEP}"))
+    step = _STEP // 4 if access == _READ_FOUR else _STEP
+    return Loop(assemble(f".irp i, 0, 1, 2, 3, 4, 5, 6, 7\n{access}\n.endr\nadd r14, {step}"))

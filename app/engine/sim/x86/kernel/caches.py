@@ -1,6 +1,6 @@
 """Three levels of write-back cache, with prefetchers and limited bandwidth between the levels.
 
-A set keeps its lines in order of last use. A line is one word: the cycle of its arrival in the
+L1 and L2 keep each set in order of last use. A line is one word: the cycle of its arrival in the
 upper half; below that its number, the level that a prefetch took it from, and a dirty bit.
 """
 
@@ -29,6 +29,7 @@ _DIRTY, _ORIGIN, _NUMBER = 1, 0b110, 0xFFFF_FFF8
 _FROM_L2, _FROM_L3, _FROM_MEMORY = 1, 2, 3
 _LONGEST_FLIGHT = 1 << 16
 _SEVERAL_CORES = 255
+_LONGEST_STREAM_STEP = 512  # bytes; an unrolled loop spreads one stream over several instructions
 _BUCKET_BITS = 4  # a link's time is shared out in buckets of 16 cycles
 _PAGE, _LAST, _DIRECTION, _RUN, _NEAR, _FAR, _STAMP = range(7)  # of a stream
 _ADDRESS, _STEP, _AHEAD = range(3)  # of a stride
@@ -86,8 +87,8 @@ def _touch_slowly(core: Core, uop: Uop, number: int, address: int, time: int, di
         return arrival
     uop.fetched[origin - 1] += 1
     core.source = origin + (Source.L1.value if missed else Source.MEMORY.value)
-    if not _follow_stream(core, line, time):
-        _follow_stride(core, number, address, time)
+    if not _follow_stride(core, number, address, time):
+        _follow_stream(core, line, time)
     return arrival
 
 
@@ -100,7 +101,7 @@ def warm(core: Core, line: int, dirty: int) -> None:
         _note_reader(core, line)
         evicted = _insert(place, core.l2_ways, line << 3)
         _put_in_l3(core, evicted)
-        _take_from_l3(core, physical, line)
+        _use_l3(core, physical, line, 0)
     if dirty > words_at(place)[0] & _DIRTY:
         words_at(place)[0] |= _DIRTY
         if core.cores > 1:
@@ -146,7 +147,7 @@ def _fill_l1(core: Core, line: int, time: int) -> int:
 @routine
 def _fill_l2(core: Core, place: int, physical: int, line: int, time: int) -> int:
     sent = _reserve(core.links[_L3].ctypes.data, time, core.read_cost[_L3])
-    if _take_from_l3(core, physical, line):
+    if _use_l3(core, physical, line, 0):
         arrival, origin = sent + core.l3_latency, _FROM_L3
     else:
         sent = max(sent, _use_memory(core, time, core.read_cost[_MEMORY]))
@@ -162,27 +163,32 @@ def _evict_from_l2(core: Core, evicted: int, time: int) -> None:
     if evicted & _DIRTY:
         _reserve(core.links[_L3].ctypes.data, time, core.write_cost[_L3])
         _put_in_l3(core, evicted)
-    if words_at(core.shared_at)[_LEFT_L3] & _DIRTY:
-        words_at(core.shared_at)[_LEFT_L3] = 0
+    while words_at(core.shared_at)[_LEFT_L3] > 0:
+        words_at(core.shared_at)[_LEFT_L3] -= 1
         _use_memory(core, time, core.write_cost[_MEMORY])
 
 
 @routine
-def _take_from_l3(core: Core, physical: int, line: int) -> bool:
-    place = core.l3_at + 8 * core.l3_ways * (physical % core.l3_sets)
-    if _find(place, core.l3_ways, line):
-        return True
-    words_at(core.shared_at)[_LEFT_L3] |= _insert(place, core.l3_ways, line << 3)
+def _use_l3(core: Core, physical: int, line: int, dirty: int) -> bool:
+    """Whether the line was there. A full set drops any line: real L3s overflow gently."""
+    ways = words_at(core.l3_at + 8 * core.l3_ways * (physical % core.l3_sets))
+    for way in range(core.l3_ways):
+        entry = ways[way]
+        if entry & _NUMBER == line << 3 or entry == 0:
+            ways[way] = entry | line << 3 | dirty
+            return entry != 0
+    core.evictions += 1
+    way = _scramble(core.evictions) * core.l3_ways >> 24
+    words_at(core.shared_at)[_LEFT_L3] += ways[way] & _DIRTY
+    ways[way] = line << 3 | dirty
     return False
 
 
-@routine
+@inlined
 def _put_in_l3(core: Core, evicted: int) -> None:
     if evicted & _DIRTY:
         line = (evicted & _NUMBER) >> 3
-        physical = _physical(core, line)
-        _take_from_l3(core, physical, line)
-        words_at(core.l3_at + 8 * core.l3_ways * (physical % core.l3_sets))[0] |= _DIRTY
+        _use_l3(core, _physical(core, line), line, _DIRTY)
 
 
 @routine
@@ -220,8 +226,8 @@ def _reserve(link_at: int, time: int, cost: int) -> int:
 
 
 @routine
-def _follow_stream(core: Core, line: int, time: int) -> bool:
-    """Fetches ahead of a run of neighbouring lines, further as it goes on. False for a new run."""
+def _follow_stream(core: Core, line: int, time: int) -> None:
+    """Fetches ahead of a run of neighbouring lines, further as it goes on."""
     page = line >> 6
     stream = core.stream[_scramble(page) & (STREAM_TABLE - 1)]
     if stream[_PAGE] != page or core.streams_started - stream[_STAMP] >= core.streams:
@@ -232,21 +238,21 @@ def _follow_stream(core: Core, line: int, time: int) -> bool:
             core.streams_started += 1
             stream[_PAGE], stream[_LAST], stream[_RUN] = page, line, 0
             stream[_STAMP] = core.streams_started
-            return False
+            return
         for field in range(_STAMP):
             stream[field] = before[field]
         stream[_PAGE] = page
     step = line - stream[_LAST]
     stream[_LAST], stream[_STAMP] = line, core.streams_started
-    if step == 0 or abs(step) > 2 + 2 * min(stream[_RUN], 1):
+    if step == 0 or abs(step) > 4:
         stream[_RUN] = 0
-        return False
+        return
     if stream[_RUN] == 0:
         stream[_DIRECTION] = 1 if step > 0 else -1
         stream[_NEAR] = stream[_FAR] = line
     direction = stream[_DIRECTION]
     if step * direction < 0:
-        return True
+        return
     stream[_RUN] += 1
     while (stream[_NEAR] - line) * direction < min(core.l1_lines, stream[_RUN] // 4):
         stream[_NEAR] += direction
@@ -259,22 +265,22 @@ def _follow_stream(core: Core, line: int, time: int) -> bool:
             place = _l2_set(core, physical)
             if not _holds(place, core.l2_ways, ahead):
                 _fill_l2(core, place, physical, ahead, time)
-    return True
 
 
-@routine
-def _follow_stride(core: Core, number: int, address: int, time: int) -> None:
-    """Fetches ahead of an instruction whose misses are evenly spaced."""
+@inlined
+def _follow_stride(core: Core, number: int, address: int, time: int) -> bool:
+    """Fetches ahead of an instruction, if its misses are far apart and evenly spaced."""
     stride = core.stride[number & (STRIDE_TABLE - 1)]
     step = address - stride[_ADDRESS]
     stride[_ADDRESS] = address
-    if step != stride[_STEP]:
+    if step != stride[_STEP] or abs(step) <= _LONGEST_STREAM_STEP or core.strides == 0:
         stride[_STEP], stride[_AHEAD] = step, 0
-        return
+        return False
     ahead = max(stride[_AHEAD] - 1, 0)
     stride[_AHEAD] = min(core.strides, ahead + 2)
     for steps in range(ahead + 1, stride[_AHEAD] + 1):
         prefetch(core, (address + steps * step) >> 6, time)
+    return True
 
 
 @inlined

@@ -138,10 +138,12 @@ def _load(core: Core, uop: Uop, number: int, address: int, size: int, start: int
         if store[_COMMITTED] + uop.forward <= start:
             break
         if store[_LINE] == line and store[_BYTES] & wanted:
+            if wanted & ~store[_BYTES] and store[_COMMITTED] < start:
+                break
             core.met_store = store[_EVENT]
             if wanted & ~store[_BYTES]:
                 core.source = Source.BLOCKED.value
-                written = max(store[_READY] + core.blocked_forward, store[_COMMITTED])
+                written = store[_COMMITTED] + core.blocked_forward - 1
                 return max(start + uop.latency, written)
             core.source = Source.FORWARDED.value
             return max(start + min(uop.latency, uop.forward), store[_READY] + uop.forward)

@@ -1,8 +1,9 @@
 """Takes traces through the cores, one operation at a time in program order.
 
-An operation issues when the front end delivers it and the window, the renamer and its scheduler
-have room. It is bound to one of its units, and starts in the first cycle in which its operands are
-ready and that unit is free. Older operations have booked their units already, so they have priority, as in hardware.
+An instruction issues when the front end delivers it and the window, the renamer and its scheduler
+have room. Each of its operations is bound to a unit, and starts in the first cycle in which its
+operands are ready and that unit is free. Older operations have booked their cycles already, so
+they have priority, as in hardware.
 """
 
 from __future__ import annotations

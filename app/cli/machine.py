@@ -1,0 +1,46 @@
+"""`lanescope machine`: the machine files of the `sim` target."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ._progress import progress_bar
+
+
+def command(
+    name: Annotated[str, typer.Argument(help="host, a machine's name, or a .toml file.")] = "host",
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write it here, to edit.")
+    ] = None,
+    calibrate: Annotated[
+        bool, typer.Option("--calibrate", help="Measure the host afresh.")
+    ] = False,
+    list_all: Annotated[bool, typer.Option("--list", help="Name the machines there are.")] = False,
+) -> None:
+    """Print a machine of the sim target as one TOML file, or calibrate this host."""
+    from ..engine.files import check_writable, write_atomically
+    from ..engine.sim.machine_files import known_machines
+    from ..engine.sim.x86.host import HOST, host_path, load_machine, recalibrate
+    from ..engine.sim.x86.machine import KIND
+
+    if list_all:
+        for known, path in {HOST: host_path(), **known_machines(KIND)}.items():
+            typer.echo(f"{known:12} {path}")
+        return
+    if calibrate and name != HOST:
+        raise typer.BadParameter("only the host can be calibrated", param_hint="--calibrate")
+    if out:
+        check_writable(out)
+    with progress_bar("Calibrating") as advance:
+
+        def progress(activity: str, done: float | None) -> None:
+            advance(done or 0)
+
+        machine = recalibrate(progress) if calibrate else load_machine(name, progress)
+    if out:
+        write_atomically(out, machine.to_text())
+    else:
+        typer.echo(machine.to_text(), nl=False)

@@ -1,0 +1,148 @@
+"""Calibration, against a simulated host whose true figures are known. No test reads a live time."""
+
+import pytest
+from lanescope.engine.errors import LanescopeError
+from lanescope.engine.sim.machine_files import Figure
+from lanescope.engine.sim.x86 import calibration, host
+from lanescope.engine.sim.x86.calibration import bench, core
+from lanescope.engine.sim.x86.calibration.instructions import FormMeter, form_in
+from lanescope.engine.sim.x86.calibration.samples import Sample, parse
+from lanescope.engine.sim.x86.forms import form_of
+
+from tests.support.x86 import PAPER, SimulatedBench, needs_avx2, paper_machine
+
+pytestmark = needs_avx2
+
+
+def values(entry):
+    return {key: found.value for key, found in entry.items()}
+
+
+def test_forms_are_measured_as_they_truly_are():
+    truth = paper_machine("""
+        [forms]
+        "vpminsw ymm, ymm, ymm" = { latency = 2, units = "V0 V3" }
+        "shld r64, r64, imm" = { latency = 4, units = "I0 I1", uops = 2, slots = 3 }
+        "vdivpd ymm, ymm, ymm" = { latency = 19, units = "D1", busy = 9 }
+    """)
+    meter = FormMeter(SimulatedBench(truth, iterations=6), paper_machine())
+    meter.recall_probes()
+    texts = [
+        "vpminsw ymm0, ymm1, [rax]",
+        "shld rax, rcx, 3",
+        "vdivpd ymm0, ymm1, ymm2",
+        "mov eax, ecx",
+    ]
+    assert [values(entry) for entry in meter.measure(list(map(form_in, texts))).values()] == [
+        {"latency": 2, "units": "V0 V3"},
+        {"latency": 4, "units": "I0 I1", "uops": 2, "slots": 3},
+        {"latency": 19, "units": "D1", "busy": 9},
+        {"latency": 0, "units": ""},
+    ]
+
+
+def test_widths_and_shared_ports_are_found():
+    truth = paper_machine(
+        "core = { vector_units = 3, shared_units = 2 }\nload_store.load_ports = 3"
+    )
+    assert core.widths(SimulatedBench(truth, iterations=4)) == {
+        "core.dispatch_width": 8,
+        "core.integer_units": 4,
+        "core.vector_units": 3,
+        "core.shared_units": 2,
+        "load_store.load_ports": 3,
+        "load_store.vector_load_ports": 2,
+        "load_store.store_ports": 1,
+        "load_store.vector_store_ports": 1,
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "family"),
+    [
+        ("vpaddw ymm0, ymm1, [rax]", "vpaddw ymm, ymm, ymm", "vector integer"),
+        (
+            "vfmadd231ps zmm0 {k1}, zmm1, [rax] {1to16}",
+            "vfmadd231ps zmm, zmm, zmm {k}",
+            "float multiply-add",
+        ),
+        ("vpmovzxbw ymm0, [rax]", "vpmovzxbw ymm, m128", "lane shuffle"),
+        ("vbroadcastss ymm0, [rax]", "vbroadcastss ymm, m32", "broadcast load"),
+        ("lea rax, [rbx + 4 * rcx + 8]", "lea r64, [base+index*scale+offset]", "integer"),
+        ("shl rax, 3", "shl r64, imm", "integer shift"),
+        ("lock add [rax], ecx", "atomic", "atomic"),
+        ("kmovw k1, eax", "kmovw k, r32", "integer to vector"),
+    ],
+)
+def test_forms_are_named(text, name, family):
+    assert form_of(parse(text))[:2] == (name, family)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("add eax, 100000", "idiv r9", "div bh", "mul rcx", "mulx rax, rbx, [rcx]", "shl rdx, cl"),
+        *("setl ah", "movsx eax, bh", "vpextrb [rax + rcx], xmm1, 3", "vcvtsi2ss xmm0, xmm1, eax"),
+        *(
+            "vpgatherqd xmm0, [rax + 8 * ymm1], xmm2",
+            "vpmaskmovd [rsp], ymm1, ymm0",
+            "lea eax, [rip + 5]",
+        ),
+        *("blendvps xmm1, xmm2", "vblendvps ymm0, ymm1, [rax], ymm3", "vucomiss xmm0, xmm1"),
+    ],
+)
+def test_odd_instructions_can_be_run_alone(text):
+    sample = Sample(form_in(text).sample)
+    chain, _ = sample.chain() or (b"", False)
+    body = b"".join(map(sample.independent, range(20))) + sample.chain_setup + chain
+    assert sample.can_run_alone
+    assert bench.NativeBench().routine(bench.Loop(body)).ticks(3) > 0
+
+
+@pytest.mark.parametrize(
+    "text", ["cpuid", "vldmxcsr [rax]", "fsqrt", "repne scasb", "adc rax, rcx"]
+)
+def test_others_are_left_to_their_family(text):
+    entry = FormMeter(SimulatedBench(paper_machine()), paper_machine()).measure([form_in(text)])
+    assert {found.basis for found in entry[form_in(text).name].values()} == {"assumed"}
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+
+def test_this_host_calibrates_to_a_valid_file(own_cache, monkeypatch):
+    monkeypatch.setattr(bench, "ROUNDS", 2)
+    monkeypatch.setattr(bench, "LONGEST_BATCH", 0)
+    monkeypatch.setattr(bench, "SHORTEST_BATCH", 0)
+    reports = []
+    machine = host.load_machine("host", lambda activity, done: reports.append(done))
+    assert reports == sorted(reports)
+    assert machine.layers.figures["core"]["clock_ghz"].basis == "measured"
+    assert machine.layers.figures["pool"]["wake"].basis == "assumed"
+    assert host.load_machine("host").to_text() == machine.to_text()
+
+
+def test_the_host_and_each_form_are_measured_once(own_cache, monkeypatch, tmp_path):
+    measured = []
+
+    def measure_forms(machine, forms, progress):
+        measured.extend(form.name for form in forms)
+        return {f.name: {"latency": Figure(7, "measured"), "units": Figure("V1")} for f in forms}
+
+    monkeypatch.setattr(
+        calibration, "calibrate", lambda *_: measured.append("all") or PAPER.read_text()
+    )
+    monkeypatch.setattr(calibration, "measure_forms", measure_forms)
+    (tmp_path / "mine.toml").write_text('base = "host"\nl1.kib = 16')
+    form = form_in("vpavgb ymm0, ymm1, ymm2")
+    for machine in [host.load_machine(name) for name in ("host", str(tmp_path / "mine.toml"))]:
+        machine.learn([form])
+        assert machine.timing(form).latency == 7
+    assert measured == ["all", form.name]
+
+    host.host_path().write_text("[core")
+    with pytest.raises(LanescopeError, match="lanescope machine --calibrate"):
+        host.load_machine("host")
+    assert host.recalibrate().core.window == 256
