@@ -67,13 +67,13 @@ class Scope:
             parts[1] = self._given(e.args[0], e.args[1])
             parts[2] = self._given(build.not_(e.args[0]), e.args[2])
         found = _combine(e, parts)
-        if e.op is Op.LINEAR and (cancelled := self._cancelled(e)):
+        if e.op is Op.LINEAR and (cancelled := self.cancelled(e)):
             return intersection(found, self.interval(cancelled))
         return found
 
     def _moving(self, e: Expr) -> dict[Expr, int]:
         terms = terms_of(e)[1].items()
-        return {atom: factor for atom, factor in terms if not atom.free.isdisjoint(self.variables)}
+        return {a: k for a, k in terms if a.reads or not a.free.isdisjoint(self.variables)}
 
     def _given(self, condition: Expr, arm: Expr) -> Interval:
         """Where x > 0 holds, x - 1 is at least 0."""
@@ -88,11 +88,11 @@ class Scope:
                         found = intersection(found, side)
         return found
 
-    def _cancelled(self, e: Expr) -> Expr | None:
+    def cancelled(self, e: Expr) -> Expr | None:
         """The same sum in a form where terms cancel: x - x % 4 is 4 * (x / 4)."""
         moving = self._moving(e)
         best, fewest = None, len(moving)
-        for atom, factor in moving.items() if len(moving) > 1 and not e.reads else ():
+        for atom, factor in moving.items() if len(moving) > 1 else ():
             k = as_int(atom.args[1]) if atom.op in (Op.DIV, Op.MOD) else None
             if k and atom.op is Op.MOD:
                 forms = [combine((atom.args[0], factor), (build.div(*atom.args), -k * factor))]

@@ -8,7 +8,7 @@ from ..errors import HalideError
 from ..ir import build
 from ..ir.build import Args, index, load, operands, substitute
 from ..ir.expr import Expr, Op, const, node, postorder
-from ..ir.intervals import Interval
+from ..ir.intervals import EVERYTHING, Interval, Scope
 from ..ir.linear import combine
 from ..ir.pipeline import Definition, FuncDef, Image, Level, PipelineDef
 from ..ir.stmt import Storage, Variable, Write
@@ -155,7 +155,7 @@ class Inliner:
         return translator
 
     def _coordinates(self, args: Args, written: Func | None = None) -> Coordinates:
-        at = tuple([_as_index(self._ranges.protect(a)) if a.reads else a.plain for a in args])
+        at = tuple([_as_index(self._ranges.protect(a)) if a.reads else _tidy(a) for a in args])
         if written:
             self._coordinates_are_settled(at, written)
         return at
@@ -207,6 +207,14 @@ class Inliner:
 
 def _symbol(name: str) -> Variable:
     return Variable(name, I32.lowest, I32.highest)
+
+
+def _tidy(e: Expr) -> Expr:
+    """Cancels terms now: once a split replaces x, `x - x / 3 * 3` no longer looks like `x % 3`."""
+    e = e.plain
+    if e.op is not Op.LINEAR or len(e.args) < 2:
+        return e
+    return Scope(dict.fromkeys(e.free, EVERYTHING)).cancelled(e) or e
 
 
 def _as_index(e: Expr) -> Expr:

@@ -60,3 +60,9 @@ def test_a_loop_that_may_be_empty_needs_no_input_when_it_is():
     producer.compute_at(total, r.x)
     total.infer_input_bounds([4])
     assert image.get().dim(0).max() == 2
+
+
+def test_terms_cancel_in_an_index_that_is_loaded():
+    image, loaded = hl.ImageParam(hl.Int(32), 1), hl.i32(hl.Buffer(np.zeros(8, np.uint8))[x])
+    hl.lambda_func(x, image[loaded - loaded // 2 * 2]).infer_input_bounds([8])
+    assert (image.get().dim(0).min(), image.get().dim(0).max()) == (0, 1)

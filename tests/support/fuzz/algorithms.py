@@ -289,7 +289,7 @@ class _Writer:
         name = self.rng.choice(names + ([] if dtype in (*STORED, "bool") else ["product"]))
         term = self.term(dtype)
         if dtype in ("int32", "int64") and name != "sum":
-            term = f"{term} % 251 - 100"  # Halide 21 gives INT_MIN for `maximum((a + r) >> 6)`
+            term = f"{term} % 251"  # Halide 21 overflows as it compares with the type's limit
         text = f"hl.{name}({term})"
         self.stage.rvars = {}
         if name.startswith("arg"):
