@@ -141,7 +141,7 @@ UOP = np.dtype(
 BLOCK = np.dtype(
     [
         *_fields("i8", "first end words instructions slots ending address following branch"),
-        *_fields("i8", "runs front_end_cycles"),
+        *_fields("i8", "is_fused runs front_end_cycles"),
     ]
 )
 

@@ -106,7 +106,9 @@ class UopTable:
         sizes = block.words, len(block.instructions), sum(uop.slots for uop in self.uops[first:])
         ending = _ENDINGS.get(last.flow_control, Ending.JUMPS)
         branch = self._branches.setdefault(last.ip, len(self._branches))
-        return first, len(self.uops), *sizes, ending, block.address, last.next_ip, branch, 0, 0
+        is_fused = last.is_jcc_short_or_near and self.uops[-1].slots == 0
+        addresses = block.address, last.next_ip
+        return first, len(self.uops), *sizes, ending, *addresses, branch, is_fused, 0, 0
 
     def _cut_block(self, block: Block, forms: Sequence[Form | None]) -> list[Uop]:
         # Vector loads leave a port free for the addresses of stores, but integer loads may not.

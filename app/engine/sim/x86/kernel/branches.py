@@ -24,6 +24,10 @@ def is_mispredicted(core: Core, block: Block, following: int, taken: bool) -> bo
     if block.ending != Ending.BRANCHES.value:
         return False
 
+    if taken and branch[_CONFIDENCE] and branch[_HABIT] == 3 and branch[_RUN] < branch[_TRIPS]:
+        branch[_RUN] += 1  # the usual case, made short: a known loop goes round again
+        core.history = (core.history << 1 | 1) & _HISTORY
+        return False
     habit = branch[_HABIT] >= 0
     guess = habit
     mixed = (core.history + (block.branch << 20)) * 0x2545_F491_4F6C_DD1D >> 32

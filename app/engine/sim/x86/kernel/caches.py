@@ -21,6 +21,7 @@ from .primitives import (
     Uop,
     bytes_at,
     inlined,
+    remainder,
     routine,
     words_at,
 )
@@ -74,10 +75,10 @@ def touch(core: Core, uop: Uop, number: int, address: int, time: int, dirty: int
 def _touch_slowly(core: Core, uop: Uop, number: int, address: int, time: int, dirty: int) -> int:
     line = address >> 6
     place = _l1_set(core, line)
-    entry = _find(place, core.l1_ways, line)
-    missed = entry == 0
+    entry = _make_room(place, core.l1_ways, line)
+    missed = not _is_line(entry, line)
     if missed:
-        entry = _fill_l1(core, line, time)
+        entry = _fill_l1(core, line, entry, time)
     origin, arrival = (entry & _ORIGIN) >> 1, _arrival(entry, time)
     if dirty > entry & _DIRTY and core.cores > 1:
         _invalidate_others(core, line)
@@ -97,21 +98,23 @@ def warm(core: Core, line: int, dirty: int) -> None:
     """Leaves the outer caches as an access would, and takes no time."""
     physical = _physical(core, line)
     place = _l2_set(core, physical)
-    if _find(place, core.l2_ways, line) == 0:
+    entry = _make_room(place, core.l2_ways, line)
+    if not _is_line(entry, line):
         _note_reader(core, line)
-        evicted = _insert(place, core.l2_ways, line << 3)
-        _put_in_l3(core, evicted)
+        _put_in_l3(core, entry)
         _use_l3(core, physical, line, 0)
-    if dirty > words_at(place)[0] & _DIRTY:
-        words_at(place)[0] |= _DIRTY
-        if core.cores > 1:
-            _invalidate_others(core, line)
+        entry = line << 3
+    words_at(place)[0] = entry | dirty
+    if dirty > entry & _DIRTY and core.cores > 1:
+        _invalidate_others(core, line)
 
 
 @routine
 def prefetch(core: Core, line: int, time: int) -> None:
-    if 0 < line < _last_line(core) and not _holds(_l1_set(core, line), core.l1_ways, line):
-        _fill_l1(core, line, time)
+    if 0 < line < _last_line(core):
+        place = _l1_set(core, line)
+        if not _holds(place, core.l1_ways, line):
+            words_at(place)[0] = _fill_l1(core, line, _make_room(place, core.l1_ways, line), time)
 
 
 @inlined
@@ -120,32 +123,33 @@ def _last_line(core: Core) -> int:
 
 
 @routine
-def _fill_l1(core: Core, line: int, time: int) -> int:
+def _fill_l1(core: Core, line: int, evicted: int, time: int) -> int:
+    """Returns the line's entry, for the place that `evicted` has left."""
     time = max(time, core.miss_ring[(core.misses - core.miss_buffers) & 63])
     physical = _physical(core, line)
     place = _l2_set(core, physical)
-    entry = _find(place, core.l2_ways, line)
-    if entry == 0:
-        entry = _fill_l2(core, place, physical, line, time)
+    entry = _make_room(place, core.l2_ways, line)
+    if not _is_line(entry, line):
+        entry = _fill_l2(core, physical, line, entry, time)
     words_at(place)[0] = entry & ~_ORIGIN
     sent = _reserve(core.links[_L2].ctypes.data, time, core.read_cost[_L2])
     arrival = max(sent + core.l2_latency, _arrival(entry, time))
     core.miss_ring[core.misses & 63] = arrival
     core.misses += 1
-    entry = arrival << 32 | line << 3 | max(entry & _ORIGIN, _FROM_L2 << 1)
-    evicted = _insert(_l1_set(core, line), core.l1_ways, entry)
     if evicted & _DIRTY:
         _reserve(core.links[_L2].ctypes.data, time, core.write_cost[_L2])
         victim = (evicted & _NUMBER) >> 3
         place = _l2_set(core, _physical(core, victim))
-        if _find(place, core.l2_ways, victim) == 0:
-            _evict_from_l2(core, _insert(place, core.l2_ways, victim << 3), time)
-        words_at(place)[0] |= _DIRTY
-    return entry
+        kept = _make_room(place, core.l2_ways, victim)
+        if not _is_line(kept, victim):
+            _evict_from_l2(core, kept, time)
+            kept = victim << 3
+        words_at(place)[0] = kept | _DIRTY
+    return arrival << 32 | line << 3 | max(entry & _ORIGIN, _FROM_L2 << 1)
 
 
 @routine
-def _fill_l2(core: Core, place: int, physical: int, line: int, time: int) -> int:
+def _fill_l2(core: Core, physical: int, line: int, evicted: int, time: int) -> int:
     sent = _reserve(core.links[_L3].ctypes.data, time, core.read_cost[_L3])
     if _use_l3(core, physical, line, 0):
         arrival, origin = sent + core.l3_latency, _FROM_L3
@@ -153,12 +157,11 @@ def _fill_l2(core: Core, place: int, physical: int, line: int, time: int) -> int
         sent = max(sent, _use_memory(core, time, core.read_cost[_MEMORY]))
         arrival, origin = sent + core.memory_latency, _FROM_MEMORY
     _note_reader(core, line)
-    entry = arrival << 32 | line << 3 | origin << 1
-    _evict_from_l2(core, _insert(place, core.l2_ways, entry), time)
-    return entry
+    _evict_from_l2(core, evicted, time)
+    return arrival << 32 | line << 3 | origin << 1
 
 
-@routine
+@inlined
 def _evict_from_l2(core: Core, evicted: int, time: int) -> None:
     if evicted & _DIRTY:
         _reserve(core.links[_L3].ctypes.data, time, core.write_cost[_L3])
@@ -171,7 +174,7 @@ def _evict_from_l2(core: Core, evicted: int, time: int) -> None:
 @routine
 def _use_l3(core: Core, physical: int, line: int, dirty: int) -> bool:
     """Whether the line was there. A full set drops any line: real L3s overflow gently."""
-    ways = words_at(core.l3_at + 8 * core.l3_ways * (physical % core.l3_sets))
+    ways = words_at(core.l3_at + 8 * core.l3_ways * remainder(physical, core.l3_sets))
     for way in range(core.l3_ways):
         entry = ways[way]
         if entry & _NUMBER == line << 3 or entry == 0:
@@ -191,7 +194,7 @@ def _put_in_l3(core: Core, evicted: int) -> None:
         _use_l3(core, _physical(core, line), line, _DIRTY)
 
 
-@routine
+@inlined
 def _use_memory(core: Core, time: int, cost: int) -> int:
     sent = _reserve(core.links[_MEMORY].ctypes.data, time, cost)
     if core.cores > 1:
@@ -264,7 +267,8 @@ def _follow_stream(core: Core, line: int, time: int) -> None:
             physical = _physical(core, ahead)
             place = _l2_set(core, physical)
             if not _holds(place, core.l2_ways, ahead):
-                _fill_l2(core, place, physical, ahead, time)
+                evicted = _make_room(place, core.l2_ways, ahead)
+                words_at(place)[0] = _fill_l2(core, physical, ahead, evicted, time)
 
 
 @inlined
@@ -312,13 +316,13 @@ def _arrival(entry: int, time: int) -> int:
 
 @inlined
 def _l1_set(core: Core, line: int) -> int:
-    remainder = ((line * core.l1_divider) & ((1 << 46) - 1)) * core.l1_sets >> 46
-    return core.l1_at + 8 * core.l1_ways * remainder
+    index = ((line * core.l1_divider) & ((1 << 46) - 1)) * core.l1_sets >> 46  # line % sets
+    return core.l1_at + 8 * core.l1_ways * index
 
 
 @inlined
 def _l2_set(core: Core, physical: int) -> int:
-    return core.l2_at + 8 * core.l2_ways * (physical % core.l2_sets)
+    return core.l2_at + 8 * core.l2_ways * remainder(physical, core.l2_sets)
 
 
 @inlined
@@ -335,38 +339,33 @@ def _scramble(number: int) -> int:
 
 
 @inlined
-def _find(place: int, count: int, line: int) -> int:
-    """The line's entry, moved to the front of its set; 0 if it is not there."""
+def _is_line(entry: int, line: int) -> bool:
+    return entry & _NUMBER == line << 3
+
+
+@inlined
+def _make_room(place: int, count: int, line: int) -> int:
+    """Frees the front of a set by taking out the line or, if it is not there, the oldest one."""
     ways = words_at(place)
-    for way in range(count):
-        entry = ways[way]
-        if entry & _NUMBER == line << 3:
-            _insert(place, way + 1, entry)
-            return entry
-    return 0
+    entry, way = ways[0], 1
+    while way < count and not _is_line(entry, line):
+        ways[way], entry = entry, ways[way]
+        way += 1
+    return entry
 
 
 @inlined
 def _holds(place: int, count: int, line: int) -> bool:
-    ways = words_at(place)
-    found = False
-    for way in range(count):
-        found |= ways[way] & _NUMBER == line << 3
-    return found
-
-
-@inlined
-def _insert(place: int, count: int, entry: int) -> int:
-    """Returns the entry that falls off the end."""
-    ways = words_at(place)
-    for way in range(count):
-        ways[way], entry = entry, ways[way]
-    return entry
+    way = 0
+    while way < count and not _is_line(words_at(place)[way], line):
+        way += 1
+    return way < count
 
 
 @routine
 def _remove(place: int, count: int, line: int) -> None:
-    if _find(place, count, line):
+    if _holds(place, count, line):
+        _make_room(place, count, line)
         ways = words_at(place)
         for way in range(count - 1):
             ways[way] = ways[way + 1]

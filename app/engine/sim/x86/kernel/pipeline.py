@@ -67,13 +67,17 @@ def _time_core(core: Core, blocks: int, uops: int, until: int) -> None:
         words = core.trace_at + 8 * core.position
         block = block_at(blocks, words_at(words)[0])
         slot_cost = _fetch(core, blocks, uops, words_at(words)[0])
-        number, last, end = block.first, block.end, 0
+        # A fused branch ends with the operation before it, so it matters only to the log.
+        skips_branch = block.is_fused and core.record_from == NEVER
+        number, last, end = block.first, block.end - skips_branch, 0
         while number < last:
             uop = uop_at(uops, number)
             if uop.slots:
                 _issue(core, uop, slot_cost)
             end = _execute(core, uop, number, words)
             number += 1
+        if skips_branch:
+            _use_no_unit(core)
         core.branch_end = end
         core.position += block.words
         words_at(core.shared_at)[_INSTRUCTIONS] += block.instructions
@@ -162,12 +166,11 @@ def _execute(core: Core, uop: Uop, number: int, words: int) -> int:
             uop.memory_cycles += max(0, end - max(start + uop.latency, core.retired))
     elif work == Work.RENAME.value:
         start, unit, end = cycle, NO_UNIT, ready + uop.latency
-        book(core, NO_UNIT, cycle)
-        core.uses[NO_UNIT] += 1
+        _use_no_unit(core)
     else:
         start, unit = hold_unit(core, uop, ready)
         end = start + uop.latency
-    core.leaving[min(start, cycle + CYCLE_RING - 1) & (CYCLE_RING - 1)] += uop.queue
+    core.leaving[start & (CYCLE_RING - 1)] += uop.queue
     core.ready[uop.results[0]] = core.ready[uop.results[1]] = end
 
     retired = max(core.retired, end)
@@ -180,6 +183,12 @@ def _execute(core: Core, uop: Uop, number: int, words: int) -> int:
             record(core, uop, number, unit, ready, start, end)
         core.stall = Stall.NONE.value
     return end
+
+
+@inlined
+def _use_no_unit(core: Core) -> None:
+    book(core, NO_UNIT, core.cycle)
+    core.uses[NO_UNIT] += 1
 
 
 @routine

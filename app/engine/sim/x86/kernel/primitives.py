@@ -128,3 +128,9 @@ trailing_zeros = _word_operation(
 def shift_down(word: int, bits: int) -> int:
     """Fills with zeros, where `>>` would copy the sign."""
     return types.int64(types.uint64(word) >> types.uint64(bits))
+
+
+@inlined
+def remainder(number: int, divisor: int) -> int:
+    """For numbers of 32 bits, with none of the fixing up that `%` needs for negative ones."""
+    return types.int64(types.uint32(number) % types.uint32(divisor))
