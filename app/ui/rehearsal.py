@@ -19,7 +19,12 @@ from ..workspace.selection import Selection
 
 def rehearse(parent: QObject) -> None:
     steps, timer = _steps(), QTimer(parent, interval=30)
-    timer.timeout.connect(lambda: next(steps, None) or timer.stop())
+
+    def advance() -> None:
+        if not next(steps, False):
+            timer.stop()
+
+    timer.timeout.connect(advance)
     timer.start()
 
 
