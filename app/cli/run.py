@@ -76,8 +76,8 @@ def command(
     destination = sys.stderr if json == STANDARD_OUTPUT else sys.stdout
     with (
         interruptible(),
-        _as_typed(script),
-        _status_line() as progress,
+        as_typed(script),
+        status_line() as progress,
         contextlib.redirect_stdout(destination),
     ):
         options = Options(target, runs, pipeline, images, chosen, progress)
@@ -101,7 +101,7 @@ def _parse_settings(settings: list[str]) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def _as_typed(script: Path) -> Iterator[None]:
+def as_typed(script: Path) -> Iterator[None]:
     """Errors name the script, and the files beside it, by the path that the user gave."""
     folder = os.path.join(os.path.dirname(os.path.abspath(script)), "")
     typed = os.path.join(os.path.dirname(script), "")
@@ -114,7 +114,7 @@ def _as_typed(script: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _status_line() -> Iterator[Progress]:
+def status_line() -> Iterator[Progress]:
     """Shows progress on a terminal. It has no thread of its own to disturb the timing."""
     from ..profiler.options import RUNNING, no_progress
 

@@ -94,5 +94,7 @@ class RecordingBuilder:
         for file in dict.fromkeys(site.span.file for site in recording.sites if site.span):
             if file not in recording.sources and (lines := linecache.getlines(file)):
                 recording.sources[file] = "".join(lines)
+        if (shares := recording.site_shares) is not None:  # later sites took no time
+            recording.site_shares = np.pad(shares, (0, len(recording.sites) - len(shares)))
         recording.facts = machine_facts() | recording.facts
         return recording

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from ..engine.source import Site
+from ..engine.source import Site, Span
 
 Basis = Literal["measured", "sampled", "simulated", "estimated", "imported"]
 Cell = str | int | float | None
@@ -127,6 +127,15 @@ class KernelStats:
 
 
 @dataclass
+class Fix:
+    """A change of schedule that may help. Nothing is known of its gain until it is tried."""
+
+    title: str
+    lines: list[str] = field(default_factory=list)  # to add, in the form of `findings/fixes.py`
+    drops: list[Span] = field(default_factory=list)  # directives to take out first
+
+
+@dataclass
 class Finding:
     rule: str
     message: str
@@ -135,6 +144,31 @@ class Finding:
     advice: str = ""
     cost: float | None = None  # estimated share of the run
     cause: Literal["schedule", "compiler"] = "schedule"
+    fixes: list[Fix] = field(default_factory=list)  # alternatives
+
+
+@dataclass
+class Work:
+    """What the pipeline, a Func or a kernel does in one run, against the least time for that."""
+
+    name: str
+    operations: float  # of 32 bits; a multiply-add is two
+    bytes: float
+    seconds: float
+    floor: float  # seconds
+    bound: Literal["memory", "arithmetic"]  # which of the two sets the floor
+    site: int = NONE
+
+
+@dataclass
+class Roofline:
+    operations_per_second: float
+    bytes_per_second: float  # for as much data as the pipeline's inputs and outputs
+    whole: Work  # with nothing computed twice, and only inputs and outputs moved
+    parts: list[Work] = field(default_factory=list)
+    cache_bytes_per_second: float | None = None  # for data that stays in L1
+    basis: Basis = "measured"  # of the rates
+    rough: bool = False  # other work disturbed their measurement
 
 
 @dataclass
@@ -177,3 +211,4 @@ class Recording:
     output_digest: str | None = None  # equal where two runs gave the same outputs
     facts: dict[str, str] = field(default_factory=dict)  # machine, versions, shapes, overheads
     notes: list[str] = field(default_factory=list)  # what the reader must know to trust it
+    roofline: Roofline | None = None

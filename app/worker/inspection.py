@@ -21,6 +21,7 @@ from ..halide.function import Function
 from ..halide.snapshot import Snapshot
 from ..profiler.options import Options
 from ..profiler.targets import open_target
+from ..profiler.targets.base import Call
 from ..script import run_script
 from .insertion import SpotFinder
 from .scripts import Script
@@ -35,11 +36,19 @@ class _Reached(BaseException):
 class Inspection:
     """Only a pipeline that has a Func called `func` counts. Raises `LanescopeError`."""
 
-    def __init__(self, script: Script, target: str, pipeline: str | None, func: str | None) -> None:
+    def __init__(
+        self,
+        script: Script,
+        target: str,
+        pipeline: str | None,
+        func: str | None,
+        shapes: str | None = None,
+    ) -> None:
+        """`shapes` picks one of several calls, by its fact of that name."""
         self.file = str(script.schedule or script.path)  # where directives belong
         self.text = script.texts[self.file]
         self.features = open_target(Options(target)).features
-        self._wanted = pipeline, func
+        self._wanted = pipeline, func, shapes
         self._finder = SpotFinder(self.file, self.text, lambda: edits.latest)
         self._prepared: list[hl.Pipeline] = []
         self._is_reached = False
@@ -53,10 +62,12 @@ class Inspection:
     def take(
         self, launcher: Launcher, arrays: Sequence[HostArray], values: Sequence[Scalar]
     ) -> None:
-        definition, (name, func) = launcher.pipeline, self._wanted
-        if name not in (None, definition.name) or func not in (
-            None,
-            *(f.name for f in definition.funcs),
+        definition, (name, func, shapes) = launcher.pipeline, self._wanted
+        self.call = Call(launcher, list(arrays), list(values))
+        if (
+            name not in (None, definition.name)
+            or func not in (None, *(f.name for f in definition.funcs))
+            or shapes not in (None, self.call.facts()["shapes"])
         ):
             launcher.run_plainly(arrays, values)
             return

@@ -34,6 +34,7 @@ class Script:
     schedule: Path | None = None
     threads: int | None = None
     environment: str = ""  # a Python environment that holds the script's own imports
+    folder: Path | None = None  # where it runs; None: beside the script
 
 
 def is_users_file(file: str) -> bool:
@@ -48,7 +49,7 @@ def isolated(script: Script, context: Context) -> Iterator[None]:
     threads, pipes = set(threading.enumerate()), _output_pipes()
     try:
         with contextlib.suppress(OSError):  # a script that was never saved may have no folder yet
-            os.chdir(script.path.parent)
+            os.chdir(script.folder or script.path.parent)
         if script.threads:
             os.environ["HL_NUM_THREADS"] = str(script.threads)
         for folder in package_folders(script.environment) if script.environment else ():

@@ -12,7 +12,7 @@ import numpy as np
 
 from ...engine.files import PathLike, write_atomically
 from ...engine.source import Site, Span
-from ..recording import NONE, Lane, Recording, Table, Timing
+from ..recording import NONE, Finding, Lane, Recording, Table, Timing
 from ..timeline.index import WAIT
 from .codec import Malformed, check_version, from_plain
 from .validation import validate
@@ -64,7 +64,8 @@ def summarise(recording: Recording) -> Row:
             "funcs": [_located(func, recording) for func in recording.funcs],
             "kernels": [_located(kernel, recording) for kernel in recording.kernels],
             "lanes": [_lane(lane, recording, works) for lane in recording.lanes],
-            "findings": [_located(finding, recording) for finding in recording.findings],
+            "findings": [_finding(finding, recording) for finding in recording.findings],
+            "roofline": _roofline(recording),
             "lines": _lines(recording),
             "tables": [_table(table, recording) for table in recording.tables],
             "timeline": {
@@ -138,6 +139,17 @@ def _located(item: object, recording: Recording) -> Row:
     row = dict(vars(item))
     place = _place(row.pop("site"), recording)
     return row | place
+
+
+def _finding(finding: Finding, recording: Recording) -> Row:
+    return _located(finding, recording) | {"fixes": [{"title": fix.title} for fix in finding.fixes]}
+
+
+def _roofline(recording: Recording) -> Row | None:
+    if (roofline := recording.roofline) is None:
+        return None
+    parts = [_located(part, recording) for part in roofline.parts]
+    return vars(roofline) | {"whole": _located(roofline.whole, recording), "parts": parts}
 
 
 def _lane(lane: Lane, recording: Recording, works: np.ndarray) -> Row:

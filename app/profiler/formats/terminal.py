@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import TextIO
 
 from ..recording import Cell, Recording
+from .explanations import CAUSES, describe_floor
 from .json_report import Row, summarise
 from .text_tables import Page
 from .units import format_bytes, format_count, format_seconds, format_share, plural
@@ -24,6 +25,8 @@ def print_report(recordings: Sequence[Recording], file: TextIO | None = None) ->
             page.line()
         summary = summarise(recording)
         _headline(page, summary)
+        if recording.roofline:
+            page.line(f"  {describe_floor(recording.roofline)}")
         _funcs(page, summary["funcs"])
         _lines(page, summary["lines"][:_MOST_LINES], recording.sources)
         _kernels(page, summary["kernels"])
@@ -146,9 +149,14 @@ def _findings(page: Page, findings: list[Row]) -> None:
         place = f"{_source(finding)}: " if finding["file"] else ""
         cost = f", about {finding['cost']:.0%} of the run" if finding["cost"] else ""
         page.line(f"{place}{finding['message']} [{finding['rule']}{cost}]")
-        for text in (finding["evidence"], finding["advice"]):
+        offer = finding["fixes"] and f"To try a fix: lanescope fix SCRIPT --finding {_key(finding)}"
+        for text in (finding["evidence"], finding["advice"], CAUSES[finding["cause"]], offer):
             if text:
                 page.line("  " + text.replace("\n", "\n  "), "dim")
+
+
+def _key(finding: Row) -> str:
+    return finding["rule"] + f":{finding['line']}" * bool(finding["line"])
 
 
 def _small_print(page: Page, recording: Recording) -> None:

@@ -42,11 +42,13 @@ def _check_sites(recording: Recording) -> None:
         if site.span is not None:
             sound = all(0 <= place < 2**31 for place in site.span[1:])
             _require(sound, f"a place in {site.span.file} is out of range")
+    parts = recording.roofline.parts if recording.roofline else []
     for what, indexes in (
         ("a kind of block", [kind.site for kind in recording.kinds]),
         ("a Func", [func.site for func in recording.funcs]),
         ("a kernel", [kernel.site for kernel in recording.kernels]),
         ("a finding", [finding.site for finding in recording.findings]),
+        ("the roofline", [part.site for part in parts]),
         ("a table", [site for table in recording.tables for site in table.sites]),
     ):
         sound = not indexes or (min(indexes) >= NONE and max(indexes) < count)

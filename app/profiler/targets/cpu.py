@@ -25,6 +25,9 @@ from ..cpu.probed_runs import Probed, ThreadRecord
 from ..cpu.sampling import Samples, take_samples
 from ..cpu.shares import Attribution, CodeLines, fill_from_timeline, fill_missing_threads
 from ..crowding import Crowding
+from ..findings.cpu import explain
+from ..findings.cpu.run import CpuRun, code_lines
+from ..findings.limits import host_limits
 from ..formats.units import format_bytes
 from ..options import Options
 from ..recording import Recording, Timing
@@ -109,6 +112,16 @@ class CpuRecorder(Recorder):
         for row in rows.values():
             row.seconds = None if row.share is None else row.share * timing.median
         self._add_small_print(recording, frame, samples, threads)
+
+        progress(f"Looking for what slows {name}", None)
+        limits = host_limits(compiled.isa, self._threads)
+        run = CpuRun(call.pipeline, compiled, counts, rows, timing.median, limits)
+        if attribution:
+            run.code = code_lines(recording, attribution.code, attribution.sites)
+        if not timing.noisy:
+            loops = (scope.loop for scope in threads.scopes if scope.loop)
+            run.at_work = {loop.site: threads.widths.get(loop.var, frame.threads) for loop in loops}
+        explain(builder, run)
         return builder.finish()
 
     def request(self, what: str, **arguments: Any) -> Any:

@@ -1,0 +1,162 @@
+"""`lanescope fix`: tries the fixes of one finding."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..engine.errors import LanescopeError
+
+if TYPE_CHECKING:
+    from ..profiler.recording import Finding, Recording
+    from ..worker.fixes import Trial
+
+
+def command(
+    script: Annotated[Path, typer.Argument(help="A Halide script.")],
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- SCRIPT_ARGS]", help="For the script.")
+    ] = None,
+    finding: Annotated[
+        str | None,
+        typer.Option(
+            metavar="RULE[:LINE]", help="Which finding. Without it: the costliest that has a fix."
+        ),
+    ] = None,
+    apply: Annotated[
+        bool, typer.Option("--apply", help="Write the best fix into the file, if it helped.")
+    ] = False,
+    target: Annotated[str, typer.Option(metavar="T", help="As for `run`.")] = "cpu",
+    threads: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Sets HL_NUM_THREADS.")
+    ] = None,
+    pipeline: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Look only at this pipeline.")
+    ] = None,
+    schedule: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Use, and fix, this schedule file.")
+    ] = None,
+    halide: Annotated[
+        bool, typer.Option(help="Also measure the best fix under Halide, if it is installed.")
+    ] = True,
+) -> None:
+    """Build a finding's fixes, check their output, and measure them against the script as it is."""
+    from ..profiler.options import Options
+    from ..profiler.targets import split_target
+    from ..worker.fixes import TryFixes
+    from ..worker.fixes.trial import profile_of
+    from ..worker.messages import Context
+    from ..worker.requests import ProfileScript
+    from ..worker.scripts import Script
+    from .run import as_typed, status_line
+
+    try:
+        split_target(target)
+    except LanescopeError as error:
+        raise typer.BadParameter(f"{error.cause}. {error.remedy}", param_hint="--target") from None
+    rule, _, line = (finding or "").partition(":")
+    if line and not line.isdecimal():
+        raise typer.BadParameter(f"{line!r} is not a line number", param_hint="--finding")
+    if threads is not None:
+        os.environ["HL_NUM_THREADS"] = str(threads)
+    path = Path(os.path.abspath(script))
+    file = Path(os.path.abspath(schedule)) if schedule else path
+    source = _Source(file)
+    described = Script(
+        path,
+        {str(file): source.text},
+        tuple(arguments or ()),
+        schedule=file if schedule else None,
+        folder=Path.cwd(),
+    )
+    with as_typed(script), status_line() as progress, contextlib.redirect_stdout(sys.stderr):
+        recordings = profile_of(described, Options(target, None, pipeline, False, {}, progress))
+        chosen = _choose(recordings, rule, int(line or 0))
+        if chosen is not None:
+            recording, shapes = chosen[0], chosen[0].facts.get("shapes")
+            run = ProfileScript(described, target)
+            request = TryFixes(run, recording.name, shapes, chosen[1].fixes, halide)
+            trial = request.perform(Context(progress, lambda _: None))
+    if chosen is None:
+        print("No finding of this run has a fix to try.")
+        return
+    _print(*chosen, trial)
+    if apply and trial.best.here.helps:
+        source.write(trial.best.text or "")
+        print(f"Applied to {schedule or script}.")
+    elif trial.best.here.helps:
+        print("Add --apply to write it into the file.")
+    elif apply:
+        print("Nothing was applied.")
+
+
+class _Source:
+    """A Python file, which keeps its encoding and its line ends."""
+
+    def __init__(self, path: Path) -> None:
+        import io
+        import tokenize
+
+        from ..engine.files import cannot_read
+
+        try:
+            self._path, self._content = path, path.read_bytes()
+            self._encoding = tokenize.detect_encoding(io.BytesIO(self._content).readline)[0]
+            self.text = self._content.decode(self._encoding).replace("\r\n", "\n")
+        except OSError as error:
+            raise cannot_read(path, error) from None
+        except (SyntaxError, UnicodeError) as error:
+            raise LanescopeError(f"{path}: not a Python file: {error}") from None
+
+    def write(self, text: str) -> None:
+        from ..engine.files import write_atomically
+
+        if not self._path.exists() or self._path.read_bytes() != self._content:
+            raise LanescopeError(f"{self._path}: not changed, since another program changed it")
+        ending = "\r\n" if b"\r\n" in self._content else "\n"
+        write_atomically(self._path, text.replace("\n", ending).encode(self._encoding))
+
+
+def _choose(recordings: list[Recording], rule: str, line: int) -> tuple[Recording, Finding] | None:
+    def line_of(recording: Recording, finding: Finding) -> int:
+        span = recording.sites[finding.site].span if finding.site >= 0 else None
+        return span.line if span else 0
+
+    offered = [(r, finding) for r in recordings for finding in r.findings if finding.fixes]
+    offered.sort(
+        key=lambda pair: -(pair[1].cost or 0) * pair[0].seconds.median if pair[0].seconds else 0
+    )
+    for recording, finding in offered:
+        if rule in ("", finding.rule) and line in (0, line_of(recording, finding)):
+            return recording, finding
+    if rule:
+        names = ", ".join(f"{finding.rule}:{line_of(r, finding)}" for r, finding in offered)
+        raise LanescopeError(
+            f"this run has no finding {rule}{f':{line}' * bool(line)} with a fix",
+            remedy=f"Choose from {names}." if names else "",
+        )
+    return None
+
+
+def _print(recording: Recording, finding: Finding, trial: Trial) -> None:
+    from ..profiler.formats.text_tables import Page
+
+    page = Page(None)
+    span = recording.sites[finding.site].span if finding.site >= 0 else None
+    place = f"{os.path.basename(span.file)}:{span.line}: " if span else ""
+    page.line(f"{place}{finding.message} [{finding.rule}]", "bold")
+    for attempt in trial.attempts:
+        page.line()
+        page.line(attempt.title, "bold cyan")
+        for each in (attempt.here, trial.halide if attempt is trial.best else None):
+            if each is not None:
+                style = "green" if each.helps else "yellow"
+                page.line(f"  On {each.where}: {each.verdict} ({each.figures})", style)
+    page.line()
+    for line in trial.diff():
+        page.line(line, {"+": "green", "-": "red"}.get(line[:1], ""))

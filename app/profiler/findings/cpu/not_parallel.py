@@ -1,0 +1,96 @@
+"""Much of the run is on one thread, while others could help."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ....engine.ir.pipeline import LoopKind
+from ....engine.ir.stmt import Allocate, For
+from ...formats.units import format_seconds
+from ...recording import Fix
+from .. import fixes
+from ..leads import Lead
+from ..nests import Nest, shown, trips
+from . import directives
+from .run import CpuRun
+
+RULE = "not-parallel"
+
+_SHORTEST = 50  # times the cost of starting a parallel loop
+_TASKS_A_THREAD = 8
+
+
+def find(run: CpuRun) -> Iterator[Lead]:
+    threads = run.limits.threads
+    by_loop: dict[For, list[Nest]] = {}
+    for nest in run.nests if threads > 1 else ():
+        if nest.loops and not nest.innermost(LoopKind.PARALLEL):
+            by_loop.setdefault(nest.loops[0], []).append(nest)
+    for outermost, nests in by_loop.items():
+        share = run.share_of(nests)
+        host = next((nest for nest in nests if outermost in nest.own_loops), None)
+        if host is None or share * run.seconds < _SHORTEST * run.limits.fork_seconds:
+            continue
+        pure = [loop for loop in directives.free_loops(host) if not loop.is_reduction]
+        loop = next(
+            (each for each in pure if trips(each) >= 2 * threads), pure[0] if pure else None
+        )
+        if loop is not None:
+            advice, offered = f"Make {shown(loop)} parallel.", _parallel(run, host, loop, nests)
+        elif directives.is_plain_reduction(host) and _accumulates(host):
+            advice = f"Give each slice of {shown(outermost)} a partial result, with rfactor."
+            offered = _factored(run, host, outermost)
+        else:
+            continue
+        yield Lead(
+            host.store.site,
+            share * (1 - 1 / min(threads, trips(loop or outermost))),
+            f"`{host.name}` runs on one thread of {threads}",
+            f"{host.title} takes {format_seconds(share * run.seconds)}, {share:.0%} of the run,"
+            " and none of its loops is parallel.",
+            advice,
+            [offered],
+        )
+
+
+def _accumulates(nest: Nest) -> bool:
+    """It reads only the element that it writes, which a scan does not."""
+    write = nest.accesses[-1]
+    return all(a.element is write.element for a in nest.accesses if a.storage.func == nest.name)
+
+
+def _parallel(run: CpuRun, host: Nest, loop: For, nests: list[Nest]) -> Fix:
+    """In strips, so that a window still slides inside each."""
+    var, outside = host.blank(loop), host.own_loops[: host.own_loops.index(loop)]
+    # Whatever is stored outside the loop and computed inside it must now be stored for each task.
+    shared = {
+        nest.name
+        for nest in nests
+        for each in nest.around[: nest.around.index(loop) if loop in nest.around else 0]
+        if isinstance(each, Allocate) and each.storage.func == nest.name != host.name
+    }
+    rows = max(1, trips(loop) // (_TASKS_A_THREAD * run.limits.threads))
+    if rows == 1 and not shared and not outside:
+        return Fix("Run the outer loop in parallel", [f"{host.subject}.parallel({var})"])
+    strip = fixes.new_var("strip")
+    tail = f", {fixes.GUARD}" if trips(loop) % rows else ""
+    line = f"{host.subject}.split({var}, {strip}, {var}, {rows}{tail})"
+    if outside:
+        line += f".reorder({', '.join([*map(host.blank, reversed(outside)), strip])})"
+    lines = [f"{line}.parallel({strip})"]
+    lines += [f"{fixes.func(n)}.store_at({fixes.func(host.name)}, {strip})" for n in sorted(shared)]
+    return Fix("Run the outer loop in parallel", lines)
+
+
+def _factored(run: CpuRun, host: Nest, loop: For) -> Fix:
+    var, piece, part = host.blank(loop), fixes.new_var("piece", True), fixes.new_var("part")
+    size = -(-trips(loop) // (2 * run.limits.threads))
+    partial = fixes.made(f"{host.name}_parts")
+    split = f"{host.subject}.split({var}, {piece}, {var}, {size})"
+    return Fix(
+        "Reduce slices in parallel, with rfactor",
+        [
+            f"{partial} = {split}.rfactor({piece}, {part})",
+            f"{partial}.compute_root().update(0).parallel({part})",
+        ],
+    )

@@ -1,0 +1,68 @@
+"""A hot loop works on one element at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ....engine.ir.pipeline import LoopKind
+from ....engine.ir.stmt import For
+from ...recording import Fix
+from ..leads import Lead
+from ..nests import Nest, shown, trips
+from . import directives
+from .run import CpuRun
+
+RULE = "not-vectorized"
+
+_SHORTEST = 4  # iterations
+_USUAL_GAIN = 4  # memory and tails keep wider vectors from gaining their full width
+
+
+def find(run: CpuRun) -> Iterator[Lead]:
+    refused = {remark.site: remark.message for remark in run.remarks(RULE)}
+    for nest in run.hot_nests:
+        lanes = [loop for loop in nest.loops if loop.kind is LoopKind.VECTORIZED]
+        if any(loop.site not in refused for loop in lanes):
+            continue
+        widest = max((access.storage.type for access in nest.accesses), key=lambda t: t.bytes)
+        cost = run.shares[nest] * (1 - 1 / min(run.lanes_for(widest), _USUAL_GAIN))
+        evidence = (
+            f"{nest.title} takes {run.shares[nest]:.0%} of the run for {round(nest.count):,} "
+            f"points, one at a time. A vector holds {run.lanes_for(widest)} of {widest}."
+        )
+        if lanes:
+            reason = refused[lanes[-1].site].partition(": ")[2]
+            message = f"{shown(lanes[-1])} is marked for vectors, but stays scalar: {reason}"
+            advice = "Vectorize another loop, or turn the condition into a select."
+            yield Lead(lanes[-1].site, cost, message, evidence, advice, cause="compiler")
+        elif chosen := _choose(run, nest):
+            host, loop = chosen
+            line = host.subject + ".atomic()" * loop.is_reduction
+            line += directives.innermost(host, loop) + directives.vectorized(run, host, loop)
+            yield Lead(
+                nest.store.site,
+                cost,
+                f"`{nest.name}` is not vectorized",
+                evidence,
+                f"Vectorize {shown(loop)} of `{host.name}`.",
+                [Fix("Vectorize the dense loop", [line])],
+            )
+
+
+def _choose(run: CpuRun, nest: Nest) -> tuple[Nest, For] | None:
+    """A scatter or a scan has no loop to offer, and so gets no advice."""
+    if (loop := directives.dense_loop(nest)) and trips(loop) >= _SHORTEST:
+        return nest, loop
+    write = nest.accesses[-1]
+    for loop in reversed(directives.free_loops(nest)):
+        strides = {nest.stride(access, loop) for access in nest.accesses}
+        is_dense = strides <= {0, 1, -1} and nest.stride(write, loop) == 0
+        if is_dense and trips(loop) >= 4 * _SHORTEST and directives.is_plain_reduction(nest):
+            return nest, loop
+    # A Func that is computed for one point at a time takes its lanes from its consumer.
+    outer = next((loop for loop in reversed(nest.loops) if loop not in nest.own_loops), None)
+    for host in (each for each in run.nests if outer in each.own_loops):
+        if (loop := directives.dense_loop(host)) and trips(loop) >= _SHORTEST:
+            return host, loop
+    pure = [loop for loop in directives.free_loops(nest) if not loop.is_reduction]
+    return next(((nest, loop) for loop in reversed(pure) if trips(loop) >= _SHORTEST), None)

@@ -1,0 +1,122 @@
+"""A Func is computed several times over."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ....engine.ir.pipeline import FuncDef, LoopKind
+from ....engine.ir.stmt import For, Produce
+from ....engine.source import Site
+from ...recording import Fix
+from .. import fixes
+from ..leads import WORTH_A_LOOK, Lead
+from ..nests import Nest, name_of, trips
+from ..work import operations_of, redundancy
+from . import directives
+from .run import CpuRun
+
+RULE = "recompute"
+
+_NOTABLE = 1.3
+_STORED_COST = 1.0  # operations on a value that a load of the stored result would cost instead
+_STRIP = 32  # rows
+
+
+def find(run: CpuRun) -> Iterator[Lead]:
+    explained = {remark.site.func for remark in run.remarks("no-sliding")}
+    for name, row in run.rows.items():
+        ratio, func = redundancy(row), run.funcs[name]
+        if ratio < _NOTABLE or name in explained:
+            continue
+        if row.inlined:
+            hosts = [nest for nest in run.hot_nests if name in operations_of(nest)]
+            share, offered = _arithmetic_share(run, func, hosts), _stored(run, func, hosts)
+            where = f"It is inlined in {', '.join(dict.fromkeys(f'`{n.name}`' for n in hosts))}"
+            advice, span = "Store it: compute it at a loop of its consumer.", func.span
+        else:
+            own = [nest for nest in run.nests if nest.name == name]
+            share, offered = run.share_of(own), _moved_out(run, func, own)
+            where = "Its consumer's iterations need regions that overlap, or its tails round up"
+            advice = "Compute it further out, or store it further out so that it slides."
+            span = (func.compute_at and func.compute_at.span) or func.span
+        if share >= WORTH_A_LOOK:
+            yield Lead(
+                Site(span, name, name),
+                share * (1 - 1 / ratio),
+                f"`{name}` is computed {ratio:.1f} times over",
+                f"{where}: {row.points_computed:,} points are computed for {row.points_needed:,}"
+                f" needed, in {share:.0%} of the run.",
+                advice,
+                list(offered),
+            )
+
+
+def _arithmetic_share(run: CpuRun, func: FuncDef, hosts: list[Nest]) -> float:
+    """Samples cannot split one loop well, so this divides each host's share by operations."""
+    share = 0.0
+    for host in hosts:
+        operations, width = operations_of(host), sum(type.bytes for type in func.types) / 4
+        summary = next(each for each in run.compiled.scheduled.funcs if each.name == func.name)
+        uses = summary.evaluations.get((host.name, host.store.stage), 0) * host.count
+        moves = sum(host.count * access.storage.type.bytes / 4 for access in host.accesses)
+        saved = operations[func.name] - _STORED_COST * uses * width
+        share += run.shares[host] * max(0, saved) / (sum(operations.values()) + moves)
+    return share
+
+
+def _stored(run: CpuRun, func: FuncDef, hosts: list[Nest]) -> Iterator[Fix]:
+    subject, lanes = fixes.func(func.name), directives.vectorized_anew(run, func)
+    shared = (
+        [loop for loop in hosts[0].loops if all(loop in h.loops for h in hosts)] if hosts else []
+    )
+    if usable := _usable(shared):
+        outer, inner = usable[0], usable[min(1, len(usable) - 1)]
+        if inner is not usable[-1] and inner.kind is LoopKind.SERIAL and len(usable) > 2:
+            place = f".store_at({directives.level(outer, run.nests)})"
+            place += f".compute_at({directives.level(inner, run.nests)})"
+            yield Fix("Keep a sliding window of it", [subject + place + lanes])
+        elif not outer.is_reduction and trips(outer) > _STRIP and len(usable) > 1:
+            yield _in_strips(run, outer, [subject], lanes)
+        place = f".compute_at({directives.level(outer, run.nests)})"
+        yield Fix("Compute it at its consumer's outer loop", [subject + place + lanes])
+    threads = f".parallel({fixes.loop(func.name, 0, func.args[-1])})" if len(func.args) > 1 else ""
+    yield Fix("Compute it at the root", [f"{subject}.compute_root(){lanes}{threads}"])
+
+
+def _moved_out(run: CpuRun, func: FuncDef, own: list[Nest]) -> Iterator[Fix]:
+    if not own:
+        return
+    around, subject = own[0].around, fixes.func(func.name)
+    start = next(n for n, s in enumerate(around) if isinstance(s, Produce) and s.func == func.name)
+    outside = [loop for loop in own[0].loops if loop in around[:start]]
+    usable = _usable(outside)
+    if usable and usable[-1] is outside[-1]:
+        here, above = usable[-1], usable[:-1]
+        if here.kind is LoopKind.PARALLEL and trips(here) > _STRIP:
+            yield _in_strips(run, here, [subject], "")
+        elif here.kind is LoopKind.SERIAL and len(outside) == 1:
+            yield Fix("Keep a sliding window of it", [f"{subject}.store_root()"])
+        elif here.kind is LoopKind.SERIAL and above:
+            place = directives.level(above[-1], run.nests)
+            yield Fix("Keep a sliding window of it", [f"{subject}.store_at({place})"])
+        usable = above
+    if usable:
+        place = directives.level(usable[-1], run.nests)
+        yield Fix("Compute it one loop further out", [f"{subject}.compute_at({place})"])
+    elif outside:
+        yield Fix("Compute it at the root", [f"{subject}.compute_root().store_root()"])
+
+
+def _usable(loops: list[For]) -> list[For]:
+    plain = (loop for loop in loops if loop.kind in (LoopKind.SERIAL, LoopKind.PARALLEL))
+    return [loop for loop in plain if fixes.can_name(name_of(loop))]
+
+
+def _in_strips(run: CpuRun, loop: For, producers: list[str], lanes: str) -> Fix:
+    host = next(nest for nest in run.nests if loop in nest.own_loops)
+    var, strip, owner = host.blank(loop), fixes.new_var("strip"), fixes.func(host.name)
+    line = f"{host.subject}.split({var}, {strip}, {var}, {_STRIP}, {fixes.GUARD})"
+    if loop.kind is LoopKind.PARALLEL:
+        line += f".serial({var})"
+    places = f".store_at({owner}, {strip}).compute_at({owner}, {var}){lanes}"
+    return Fix("Keep a sliding window of it", [line, *(each + places for each in producers)])

@@ -1,0 +1,135 @@
+"""All that the CPU rules may know of a run, and the questions that several of them ask."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from iced_x86 import Instruction
+
+from ....engine.ir.pipeline import FuncDef, PipelineDef
+from ....engine.ir.program import Remark
+from ....engine.ir.types import Type
+from ....engine.lower.counting import Tally
+from ....engine.runtime.compiled import Compiled
+from ....engine.runtime.disassembly import Disassembly
+from ....engine.source import Site, Span
+from ...recording import FuncStats, Recording
+from ..leads import WORTH_A_LOOK
+from ..limits import Limits
+from ..nests import Nest, find_nests
+from ..work import operations_of
+
+
+class Line(NamedTuple):
+    """An instruction of the machine code."""
+
+    decoded: Instruction
+    mnemonic: str
+    site: Site  # whom its time goes to
+    share: float  # of the run
+
+
+@dataclass
+class CpuRun:
+    pipeline: PipelineDef
+    compiled: Compiled
+    counts: Counter[Tally]
+    rows: Mapping[str, FuncStats]
+    seconds: float
+    limits: Limits
+    code: Sequence[Line] = ()
+    # By the site of an outermost parallel loop: threads at work in it, where that can be trusted.
+    at_work: Mapping[Site, float] = field(default_factory=dict)
+    # From a simulation, by stored Func: the part of its cycles that waited on dependences.
+    dependences: Mapping[str, float] | None = None
+
+    @cached_property
+    def funcs(self) -> dict[str, FuncDef]:
+        return {func.name: func for func in self.pipeline.funcs}
+
+    @cached_property
+    def nests(self) -> list[Nest]:
+        return find_nests(self.pipeline, self.compiled.scheduled, self.counts)
+
+    @cached_property
+    def shares_within(self) -> dict[str, float]:
+        """Of each stored Func, with what is inlined in it."""
+        if not self.code:
+            return {name: row.share for name, row in self.rows.items() if row.share}
+        shares: dict[str, float] = defaultdict(float)
+        for line in self.code:
+            shares[line.site.within or ""] += line.share
+        return dict(shares)
+
+    @cached_property
+    def shares(self) -> dict[Nest, float]:
+        """The stages of one Func divide its share by their lines, else by their work."""
+        by_func: dict[str, list[Nest]] = defaultdict(list)
+        for nest in self.nests:
+            by_func[nest.name].append(nest)
+        shares = {}
+        for func, nests in by_func.items():
+            weights = self._weights(func, nests) if len(nests) > 1 else [1.0]
+            whole = self.shares_within.get(func, 0.0) / sum(weights)
+            shares |= {nest: whole * weight for nest, weight in zip(nests, weights, strict=True)}
+        return shares
+
+    @property
+    def hot_nests(self) -> list[Nest]:
+        return [nest for nest in self.nests if self.shares[nest] >= WORTH_A_LOOK]
+
+    def lines(self, within: str, spans: Collection[Span | None] | None = None) -> list[Line]:
+        """The instructions in a Func's loops: all of them, or those blamed on `spans`."""
+        inside = self._code_by_func.get(within, [])
+        return inside if spans is None else [line for line in inside if line.site.span in spans]
+
+    def remarks(self, rule: str) -> Iterator[Remark]:
+        return (each for each in dict.fromkeys(self.compiled.program.remarks) if each.rule == rule)
+
+    def lanes_for(self, type: Type) -> int:
+        return max(2, self.limits.vectors.vector_bytes // type.bytes)
+
+    def share_of(self, nests: Collection[Nest]) -> float:
+        return sum(self.shares[nest] for nest in nests)
+
+    @cached_property
+    def _code_by_func(self) -> dict[str | None, list[Line]]:
+        found = defaultdict(list)
+        for line in self.code:
+            found[line.site.within].append(line)
+        return found
+
+    def _weights(self, func: str, nests: list[Nest]) -> list[float]:
+        work = [
+            sum(operations_of(nest).values()) + nest.count * len(nest.accesses) for nest in nests
+        ]
+        weights = [1e-9 * each / sum(work) for each in work]
+        by_line: dict[int, float] = defaultdict(float)
+        for line in self.lines(func):
+            by_line[line.site.span.line if line.site.span else 0] += line.share
+        for number, share in by_line.items():
+            own = [n for n, nest in enumerate(nests) if _starts_on(nest, number)]
+            own = own or list(range(len(nests)))
+            for n in own:
+                weights[n] += share * work[n] / sum(work[k] for k in own)
+        return weights
+
+
+def _starts_on(nest: Nest, line: int) -> bool:
+    span = nest.definition.span
+    return span is not None and span.line == line
+
+
+def code_lines(recording: Recording, code: Disassembly, owners: Sequence[Site]) -> list[Line]:
+    """Once the assembly listing has its shares."""
+    shares = recording.listings["assembly"].shares
+    assert shares is not None
+    each, texts = shares.tolist(), code.text.lines
+    return [
+        Line(one.decoded, texts[one.line - 1].split()[0], owner, each[one.line - 1])
+        for one, owner in zip(code.instructions, owners, strict=True)
+    ]

@@ -1,0 +1,56 @@
+"""A hot loop has more live values than there are registers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from math import prod
+
+from ....engine.ir.pipeline import LoopKind
+from ...recording import Fix
+from ..leads import Lead
+from ..nests import shown, trips
+from . import directives
+from .instructions import moves_vector, share_of, stack_move
+from .run import CpuRun
+
+RULE = "spills"
+
+_FEWEST = 4  # stack slots
+
+
+def find(run: CpuRun) -> Iterator[Lead]:
+    for name in run.shares_within:
+        nests = [nest for nest in run.hot_nests if nest.name == name]
+        moves = [(line, move) for line in run.lines(name) if (move := stack_move(line))]
+        moves = [(line, move) for line, move in moves if moves_vector(line)]
+        # A slot that is only read here holds a constant, and costs no more than any other load.
+        slots = {slot for _, (slot, is_store) in moves if is_store}
+        slots &= {slot for _, (slot, is_store) in moves if not is_store}
+        if not nests or len(slots) < _FEWEST:
+            continue
+        spills = [line for line, (slot, _) in moves if slot in slots]
+        nest = max(nests, key=run.shares.__getitem__)
+        lanes = nest.innermost(LoopKind.VECTORIZED)
+        unrolled = [loop for loop in nest.loops if loop.kind is LoopKind.UNROLLED]
+        widest = max((access.storage.type for access in nest.accesses), key=lambda t: t.bytes)
+        vectors = run.limits.vectors
+        each = vectors.registers_for(widest.with_lanes(trips(lanes))) if lanes else 1
+        wide = [lanes] if lanes and each > 1 else []
+        asked = sorted(unrolled + wide, key=lambda loop: -(each if loop is lanes else trips(loop)))
+        copies = each * prod(map(trips, unrolled))
+        yield Lead(
+            asked[0].site if asked else nest.store.site,
+            share_of(spills),
+            f"`{name}` needs more than the {vectors.vector_registers} vector registers",
+            f"{len(spills):,} instructions move values to and from {len(slots):,} stack slots."
+            + f" One iteration holds {copies} vectors of each value." * (copies > 1),
+            "Unroll less, or use narrower vectors."
+            if asked
+            else "Store one of the Funcs that are inlined here, so that less is live at once.",
+            [
+                Fix(f"Do not unroll {shown(loop)}", [], directives.directive_spans([loop]))
+                for loop in asked[:2]
+                if loop is not lanes
+            ],
+            "schedule" if asked else "compiler",
+        )

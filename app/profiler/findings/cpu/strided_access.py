@@ -1,0 +1,171 @@
+"""The innermost loop steps over memory: lanes must be picked out, or lines go mostly unused."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ....engine.ir.pipeline import LoopKind
+from ....engine.ir.stmt import For
+from ...formats.units import format_bytes
+from ...recording import Fix
+from .. import fixes
+from ..leads import Lead
+from ..nests import Access, Nest, line_of, name_of, shown, trips
+from ..work import operations_of
+from . import directives
+from .instructions import census, lane_work, share_of
+from .run import CpuRun
+
+RULE = "strided-access"
+
+_LINE = 64  # bytes
+_LONGEST_UNROLL = 16
+
+
+def find(run: CpuRun) -> Iterator[Lead]:
+    for nest in run.hot_nests:
+        if lanes := nest.innermost(LoopKind.VECTORIZED):
+            yield from _across_lanes(run, nest, lanes)
+        elif nest.loops:
+            yield from _across_lines(run, nest, nest.loops[-1])
+
+
+def _strided(nest: Nest, loop: For, least_bytes: int) -> dict[object, list[Access]]:
+    """By their place in the source."""
+    found: dict[object, list[Access]] = {}
+    for access in nest.accesses:
+        stride = 0 if access.is_indirect else abs(nest.stride(access, loop) or 0)
+        if stride > 1 and stride * access.storage.type.bytes >= least_bytes:
+            found.setdefault(access.site.span, []).append(access)
+    return found
+
+
+def _across_lanes(run: CpuRun, nest: Nest, lanes: For) -> Iterator[Lead]:
+    claimed: set[int] = set()
+    part = run.shares[nest] / run.shares_within[nest.name]
+    for accesses in _strided(nest, lanes, 0).values():
+        access = accesses[0]
+        work = [x for x in lane_work(run, nest.name, accesses) if x.decoded.ip not in claimed]
+        claimed |= {line.decoded.ip for line in work}
+        if not work:
+            continue
+        stride, verb = abs(nest.stride(access, lanes) or 0), "store" if access.is_store else "load"
+        cost, dense = share_of(work) * part, _dense_loop(nest, access)
+        yield Lead(
+            access.site,
+            cost,
+            f"Neighbouring lanes {verb} `{access.storage.name}` {stride:,} elements apart",
+            f"In {nest.title}, {census(work)} move lanes into place: {cost:.0%} of the run. The"
+            f" {trips(lanes)} lanes run along {shown(lanes)} ({line_of(lanes.site)}).",
+            f"Let the lanes run along {shown(dense)}, where the elements are neighbours."
+            if dense
+            else "Vectorize along the dimension that is dense in memory, or change the layout.",
+            [*_other_lanes(run, nest, lanes, dense), *_other_layout(run, access, lanes)],
+        )
+
+
+def _across_lines(run: CpuRun, nest: Nest, loop: For) -> Iterator[Lead]:
+    found = _strided(nest, loop, _LINE)
+    for accesses in found.values():
+        access, caches = accesses[0], run.limits.caches
+        step = abs(nest.stride(access, loop) or 0) * access.storage.type.bytes
+        # Rows a power of two apart fall in the same few sets of the cache.
+        if trips(loop) * max(_LINE, min(step & -step, 4096)) <= caches[0]:
+            continue
+        dense = _dense_loop(nest, access)
+        used = access.storage.type.bytes / _LINE
+        cost = (
+            run.shares[nest] * len(accesses) / sum(map(len, found.values())) * _missing(run, nest)
+        )
+        swap = dense and directives.innermost(nest, dense)
+        yield Lead(
+            access.site,
+            cost,
+            f"The innermost loop walks `{access.storage.name}` in steps of {format_bytes(step)}",
+            f"In {nest.title}, each of the {trips(loop):,} iterations of {shown(loop)} touches"
+            f" another cache line and uses {used:.0%} of it. L1 cannot keep them all.",
+            f"Make {shown(dense)} the innermost loop, or tile." if dense else "Tile the loops.",
+            [Fix("Make the dense loop innermost", [nest.subject + swap])] if swap else [],
+        )
+
+
+def _missing(run: CpuRun, nest: Nest) -> float:
+    """The part of a scalar nest's time beyond what it would take with all its data in L1."""
+    limits = run.limits
+    cycle = limits.vectors.vector_bytes * limits.threads / limits.operations()
+    threads = run.rows[nest.name].threads or 1
+    steps = sum(operations_of(nest).values()) + nest.count * len(nest.accesses)
+    return max(0.0, 1 - steps * cycle / 2 / threads / (run.shares[nest] * run.seconds))
+
+
+def _dense_loop(nest: Nest, access: Access) -> For | None:
+    loops = reversed(directives.free_loops(nest))
+    return next((loop for loop in loops if nest.stride(access, loop) in (1, -1)), None)
+
+
+def _other_lanes(run: CpuRun, nest: Nest, lanes: For, dense: For | None) -> Iterator[Fix]:
+    if dense is None:
+        return
+    is_own, along = lanes in nest.own_loops, nest.blank(dense)
+    if not dense.is_reduction:
+        if is_own:
+            line = directives.innermost(nest, dense) + directives.vectorized(run, nest, dense)
+            drops = directives.directive_spans([lanes])
+            yield Fix("Vectorize the dense loop instead", [nest.subject + line], drops)
+        return
+    if directives.is_plain_reduction(nest):
+        if is_own:
+            line = f"{nest.subject}.atomic(){directives.vectorized(run, nest, dense)}"
+            yield Fix("Reduce across the lanes", [line], directives.directive_spans([lanes]))
+        else:
+            yield from _factored(run, nest, lanes, dense)
+    if trips(dense) <= _LONGEST_UNROLL:
+        line = f"{nest.subject}.unroll({along})"
+        yield Fix("Unroll the reduction, so that its loads share whole vectors", [line])
+
+
+def _factored(run: CpuRun, nest: Nest, lanes: For, dense: For) -> Iterator[Fix]:
+    """For a reduction inside its consumer's lanes: keep a partial result for each column."""
+    position = nest.loops.index(lanes)
+    outside = [each for each in nest.around[: nest.around.index(lanes)] if isinstance(each, For)]
+    moving = [d for d, at in enumerate(nest.store.writes[0].index) if lanes.var in at.free]
+    if not (outside and len(moving) == 1 and fixes.can_name(name_of(outside[-1]))):
+        return
+    if nest.definition.splits or nest.loops[position + 1 :] != nest.own_loops:
+        return
+    place, x = directives.level(outside[-1], run.nests), nest.arg(moving[0])
+    along, column = nest.blank(dense), fixes.new_var("col")
+    width = min(run.lanes_for(min(nest.func.types, key=lambda t: t.bytes)) * 2, 64)
+    if trips(dense) > _LONGEST_UNROLL:
+        line = f".compute_at({place}).update({nest.store.stage - 1}).atomic()"
+        line += directives.vectorized(run, nest, dense)
+        yield Fix("Reduce across the lanes", [fixes.func(nest.name) + line])
+        return
+    width = min(width, trips(dense) * trips(lanes))
+    others = [nest.arg(d) for d in range(len(nest.func.args)) if d != moving[0]]
+    rows = [nest.blank(loop) for loop in reversed(nest.own_loops) if loop is not dense]
+    partial, merged = fixes.made(f"{nest.name}_columns"), f"fuse({column}, {x}, {column})"
+    yield Fix(
+        "Reduce each column first, with rfactor",
+        [
+            f"{partial} = {nest.subject}.rfactor({along}, {column})",
+            f"{partial}.compute_at({place}).reorder_storage({', '.join([column, x, *others])})",
+            f"{partial}.reorder({column}, {x}).{merged}.vectorize({column}, {width})",
+            f"{partial}.update(0).reorder({', '.join([column, x, *rows])}).{merged}",
+            f"{partial}.update(0).vectorize({column}, {width})",
+            f"{fixes.func(nest.name)}.compute_at({place}).vectorize({x}, {trips(lanes)})",
+            f"{nest.subject}.vectorize({x}, {trips(lanes)}).unroll({along})",
+        ],
+    )
+
+
+def _other_layout(run: CpuRun, access: Access, lanes: For) -> Iterator[Fix]:
+    moving = [d for d, at in enumerate(access.coordinates) if lanes.var in at.free]
+    func = run.funcs.get(access.storage.func or "")
+    if func and not func.outputs and len(moving) == 1:
+        first = func.args[moving[0]]
+        order = [first, *(dim.var for dim in func.storage if dim.var != first)]
+        if first != func.storage[0].var:
+            names = ", ".join(fixes.loop(func.name, 0, name) for name in order)
+            line = f"{fixes.func(func.name)}.reorder_storage({names})"
+            yield Fix("Store it densely along the lanes", [line])

@@ -1,0 +1,61 @@
+"""A parallel loop's tasks are so short, or it starts so often, that the pool's work shows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ....engine.ir.pipeline import LoopKind
+from ....engine.lower.counting import task_tally
+from ...formats.units import format_seconds, plural
+from ...recording import Fix
+from .. import fixes
+from ..leads import Lead
+from ..nests import name_of, shown, trips
+from . import directives
+from .run import CpuRun
+
+RULE = "tiny-tasks"
+
+_GOOD_TASK = 1000  # times the cost of claiming one
+
+
+def find(run: CpuRun) -> Iterator[Lead]:
+    limits = run.limits
+    loops = {loop: nest for nest in run.nests for loop in nest.own_loops}
+    for loop, host in loops.items():
+        tasks = run.counts[task_tally(loop)] if loop.kind is LoopKind.PARALLEL else 0
+        if not tasks:
+            continue
+        share = run.share_of([nest for nest in run.nests if loop in nest.loops])
+        seconds, starts = share * run.seconds, -(-tasks // trips(loop))
+        claiming = tasks * limits.task_seconds / limits.threads
+        starting = (starts - 1) * limits.fork_seconds * (limits.threads > 1)
+        each, outer = seconds * limits.threads / tasks, directives.free_loops(host)[:1]
+        if starting > claiming:
+            message = f"The parallel loop {shown(loop)} is started {starts:,} times in a run"
+            advice = "Make a loop further out parallel instead."
+            lines = [
+                f"{host.subject}.parallel({host.blank(o)})" for o in outer if not o.is_reduction
+            ]
+            fix = Fix("Move the parallel loop outwards", lines, directives.directive_spans([loop]))
+        else:
+            message = f"The tasks of {shown(loop)} take {format_seconds(each)} each"
+            advice = "Give each task several iterations."
+            size = round(_GOOD_TASK * limits.task_seconds / max(each, limits.task_seconds))
+            size = max(2, min(size, trips(loop) // (4 * limits.threads)))
+            var, task = host.blank(loop), fixes.new_var("task", loop.is_reduction)
+            line = (
+                f"{host.subject}.split({var}, {task}, {var}, {size}, {fixes.GUARD}).serial({var})"
+            )
+            fix = Fix("Make the tasks larger", [line])
+        yield Lead(
+            loop.site,
+            min((claiming + starting) / run.seconds, 0.9 * share),
+            message,
+            f"{plural(tasks, 'task')} of `{host.name}` in {plural(starts, 'start')} share"
+            f" {format_seconds(seconds)}. The pool needs about"
+            f" {format_seconds(limits.task_seconds)} for a task, and"
+            f" {format_seconds(limits.fork_seconds)} for a start.",
+            advice,
+            [fix] if fixes.can_name(name_of(loop)) else [],
+        )

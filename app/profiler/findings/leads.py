@@ -1,0 +1,99 @@
+"""What a rule reports, and how the reports of all rules become a recording's findings."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import pkgutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from types import ModuleType
+from typing import Literal
+
+from ...engine.ir.limits import compiling
+from ...engine.source import Site
+from ..builder import RecordingBuilder
+from ..recording import Finding, Fix, Recording
+
+LEAST_COST = 0.05  # of the run: a finding that costs less is left out
+WORTH_A_LOOK = 0.01  # of the run: several such leads may add up to a finding
+_MOST_FINDINGS = 12
+_MOST_EVIDENCE = 4  # lines
+
+
+@dataclass
+class Lead:
+    """The leads of one rule at one source line add up to one finding."""
+
+    site: Site
+    cost: float  # the share of the run that would go if the cause did
+    message: str
+    evidence: str
+    advice: str
+    fixes: list[Fix] = field(default_factory=list)
+    cause: Literal["schedule", "compiler"] = "schedule"
+
+
+@cache
+def rules_in(package: str) -> tuple[ModuleType, ...]:
+    found = pkgutil.iter_modules(importlib.import_module(package).__path__)
+    modules = (importlib.import_module(f"{package}.{each.name}") for each in found)
+    return tuple(module for module in modules if hasattr(module, "RULE"))
+
+
+def add_findings(builder: RecordingBuilder, rules: Iterable[ModuleType], run: object) -> None:
+    merged: list[tuple[str, Lead]] = []
+    for rule in rules:
+        by_line: dict[object, list[Lead]] = {}
+        with survived(builder.recording, f"The rule {rule.RULE}"):
+            for lead in rule.find(run):
+                line = lead.site.span[:2] if lead.site.span else lead.site
+                by_line.setdefault(line, []).append(lead)
+        merged += [(rule.RULE, _merge(leads)) for leads in by_line.values()]
+    merged.sort(key=lambda named: -named[1].cost)
+    builder.recording.findings += [
+        Finding(
+            name,
+            lead.message,
+            builder.site(lead.site),
+            lead.evidence,
+            lead.advice,
+            round(lead.cost, 4),
+            lead.cause,
+            lead.fixes,
+        )
+        for name, lead in merged[:_MOST_FINDINGS]
+        if lead.cost >= LEAST_COST
+    ]
+
+
+@contextmanager
+def survived(recording: Recording, what: str) -> Iterator[None]:
+    """A fault in the analysis must not cost the user the profile. Under test, it is raised."""
+    try:
+        with compiling():
+            yield
+    except Exception as error:
+        if os.environ.get("LANESCOPE_VERIFY") or os.environ.get("LANESCOPE_DEBUG"):
+            raise
+        recording.notes.append(f"{what} failed, and is missing here: {error!r}")
+
+
+def _merge(leads: list[Lead]) -> Lead:
+    """The costliest speaks for all, and fixes of one title are made together."""
+    leads = sorted(leads, key=lambda lead: -lead.cost)
+    fixes: dict[str, Fix] = {}
+    for fix in (fix for lead in leads for fix in lead.fixes):
+        joint = fixes.setdefault(fix.title, Fix(fix.title))
+        joint.lines += [line for line in fix.lines if line not in joint.lines]
+        joint.drops += [span for span in fix.drops if span not in joint.drops]
+    evidence = list(dict.fromkeys(lead.evidence for lead in leads))
+    if len(evidence) > _MOST_EVIDENCE:
+        evidence[_MOST_EVIDENCE:] = [f"And {len(evidence) - _MOST_EVIDENCE} more like these."]
+    first, cost = leads[0], min(1.0, float(sum(lead.cost for lead in leads)))
+    lines = "\n".join(evidence)
+    return Lead(
+        first.site, cost, first.message, lines, first.advice, [*fixes.values()], first.cause
+    )

@@ -1,0 +1,207 @@
+"""Measures this CPU's arithmetic rate and bandwidth, through the same compiler and thread pool.
+
+Each figure takes some tens of milliseconds. It is kept in the cache of compiled code, unless other
+work disturbed it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import struct
+import time
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from ...engine.ir import build
+from ...engine.ir.expr import Expr, const
+from ...engine.ir.pipeline import Dim, Image, LoopKind
+from ...engine.ir.program import Program
+from ...engine.ir.stmt import Allocate, For, Stmt, Storage, Store, Variable, Write, block
+from ...engine.ir.types import F32, I32
+from ...engine.lower import CPU_PASSES, run_passes
+from ...engine.lower.machine import Machine
+from ...engine.runtime import disk_cache
+from ...engine.runtime.arrays import HostArray
+from ...engine.runtime.compiled import compile_program
+from ...engine.runtime.frames import Frame
+from ...engine.runtime.isa import Isa
+from ...engine.runtime.memory import allocate
+from ...engine.source import Site
+from ..crowding import Crowding
+from ..machine import cpu_name
+
+_INTERNAL = Site(None)
+_CHAINS = 12  # independent multiply-adds: more than latency times units, fewer than the registers
+_STEPS = 100_000
+_STREAMS = 4  # vectors in one step of a pass over memory
+_BYTES_A_RUN = 16 << 20  # for each thread, at least
+_SMALLEST, _LARGEST = 16 << 10, 256 << 20
+_FEWEST_RUNS, _SECONDS = 4, 0.012
+_ROUGH_FOR = 20.0  # seconds, after which a disturbed figure is measured again
+
+_known: dict[str, tuple[float, float]] = {}  # each rate, and until when it holds
+
+
+@cache
+def cache_sizes() -> dict[int, int]:
+    """Bytes of data cache by level, as far as the system says."""
+    sizes = {}
+    for folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
+        with contextlib.suppress(OSError, ValueError):
+            kind, level, size = (
+                (folder / n).read_text().strip() for n in ("type", "level", "size")
+            )
+            if kind != "Instruction" and (kib := int(size.removesuffix("K"))):
+                sizes[int(level)] = kib << 10
+    return sizes
+
+
+class Peaks:
+    def __init__(self, isa: Isa, threads: int, last_cache: int) -> None:
+        self.threads, self.is_rough = threads, False
+        self._isa, self._largest = isa, min(4 * last_cache, _LARGEST)
+        self._lanes = Machine(isa.features).vector_bytes // F32.bytes
+
+    def operations(self) -> float:
+        return self._remembered("arithmetic", self._multiply_add)
+
+    def bandwidth(self, size: float) -> tuple[float, float]:
+        """Of reading and of copying. The size is rounded down, so that few are ever measured."""
+        size = max(min(size, self._largest), _SMALLEST * self.threads)
+        power = 1 << int(math.log2(size))
+        kept = power * 3 // 2 if size >= power * 1.5 else power
+        return (
+            self._remembered(f"read {kept}", lambda: self._read(kept)),
+            self._remembered(f"copy {kept}", lambda: self._copy(kept)),
+        )
+
+    def _remembered(self, what: str, measure: Callable[[], float]) -> float:
+        machine = cpu_name(), self._isa.flags, str(cache_sizes()), str(self.threads)
+        key = disk_cache.key_of("peak 1", what, *machine)
+        rate, until = _known.get(key, (0.0, 0.0))
+        if time.monotonic() > until:
+            if stored := disk_cache.fetch(key):
+                rate, until = struct.unpack("d", stored)[0], math.inf
+            else:
+                self._was_crowded = False
+                rate = max(rate, measure())
+                until = time.monotonic() + _ROUGH_FOR if self._was_crowded else math.inf
+                if not self._was_crowded:
+                    disk_cache.store(key, struct.pack("d", rate))
+            _known[key] = rate, until
+        self.is_rough |= until != math.inf
+        return rate
+
+    def _multiply_add(self) -> float:
+        lanes = self._lanes
+        data = _buffer("data", (_CHAINS + 2) * lanes, self.threads)
+        sums = [_scratch(lanes) for _ in range(_CHAINS)]
+
+        def task(thread: Expr) -> Stmt:
+            def slot(n: int, lane: Expr) -> tuple[Expr, Expr]:
+                return build.add(lane, n * lanes), thread
+
+            def step(n: int, lane: Expr) -> Stmt:
+                factor, term = (build.load(data, slot(_CHAINS + k, lane)) for k in (0, 1))
+                product = build.mul(build.load(sums[n], (lane,)), factor)
+                return _store(sums[n], (lane,), build.add(product, term))
+
+            def each(make: Callable[[int, Expr], Stmt]) -> Stmt:
+                return _vector(lanes, lambda lane: block(make(n, lane) for n in range(_CHAINS)))
+
+            start = each(lambda n, i: _store(sums[n], (i,), build.load(data, slot(n, i))))
+            end = each(lambda n, i: _store(data, slot(n, i), build.load(sums[n], (i,))))
+            body = block([start, _loop(_STEPS, lambda _: each(step)), end])
+            for storage in sums:
+                body = Allocate(storage, body, _INTERNAL)
+            return body
+
+        return 2 * _CHAINS * lanes * _STEPS * self.threads / self._fastest(task, [data])
+
+    def _read(self, size: int) -> float:
+        width, steps, passes = self._plan(size)
+        source = _buffer("source", width * steps, self.threads)
+        result, seen = _buffer("result", width, self.threads), _scratch(width)
+
+        def task(thread: Expr) -> Stmt:
+            def step(first: Expr) -> Stmt:
+                def take(lane: Expr) -> Stmt:
+                    value = build.load(source, (build.add(build.mul(first, width), lane), thread))
+                    return _store(seen, (lane,), build.maximum(build.load(seen, (lane,)), value))
+
+                return _vector(width, take)
+
+            start = _vector(width, lambda i: _store(seen, (i,), const(F32, 0)))
+            end = _vector(width, lambda i: _store(result, (i, thread), build.load(seen, (i,))))
+            middle = _loop(passes, lambda _: _loop(steps, step))
+            return Allocate(seen, block([start, middle, end]), _INTERNAL)
+
+        return passes * source.bytes / self._fastest(task, [source, result])
+
+    def _copy(self, size: int) -> float:
+        width, steps, passes = self._plan(size // 2)
+        source, target = (_buffer(name, width * steps, self.threads) for name in ("from", "to"))
+
+        def task(thread: Expr) -> Stmt:
+            def move(number: Expr, first: Expr, lane: Expr) -> Stmt:
+                at = build.add(build.mul(first, width), lane), thread
+                # Each pass writes other values, so none can be left out or become a memcpy.
+                return _store(
+                    target, at, build.add(build.load(source, at), build.cast(F32, number))
+                )
+
+            return _loop(
+                passes, lambda n: _loop(steps, lambda k: _vector(width, lambda i: move(n, k, i)))
+            )
+
+        return 2 * passes * source.bytes / self._fastest(task, [source, target])
+
+    def _plan(self, size: int) -> tuple[int, int, int]:
+        """Elements in a step, steps in one thread's pass, and passes in a run."""
+        width, own = self._lanes * _STREAMS, size // self.threads
+        return width, max(1, own // (width * F32.bytes)), max(2, _BYTES_A_RUN // own)
+
+    def _fastest(self, task: Callable[[Expr], Stmt], buffers: Sequence[Storage]) -> float:
+        body = _loop(self.threads, task, LoopKind.PARALLEL)
+        program = Program("peak", body, tuple(buffers), (), {}, ())
+        arrays = [_array(storage) for storage in buffers]
+        compiled = compile_program(run_passes(program, CPU_PASSES), self._isa)
+        frame = Frame(compiled, arrays, [], self.threads)
+        crowding, times = Crowding(), []
+        while len(times) < _FEWEST_RUNS or sum(times) < _SECONDS:
+            times.append(frame.run_timed())
+        self._was_crowded = crowding.is_high()
+        return min(times)
+
+
+def _buffer(name: str, length: int, rows: int) -> Storage:
+    image, zeros = Image(name, F32, 2), (build.ZERO, build.ZERO)
+    return Storage(name, F32, name, image, zeros, (length, rows), (1, length), size=length * rows)
+
+
+def _scratch(length: int) -> Storage:
+    return Storage("sum", F32, "sum", None, (build.ZERO,), (length,), (1,), size=length)
+
+
+def _array(storage: Storage) -> HostArray:
+    data = allocate(storage.bytes)[: storage.bytes].view(np.float32)
+    data.fill(0.5)
+    shape = tuple(Dim(0, n, step) for n, step in zip(storage.extents, storage.strides, strict=True))
+    return HostArray(F32, shape, data.ctypes.data, data)
+
+
+def _store(storage: Storage, at: tuple[Expr, ...], value: Expr) -> Stmt:
+    return Store((Write(storage, at, value),), _INTERNAL)
+
+
+def _loop(count: int, body: Callable[[Expr], Stmt], kind: LoopKind = LoopKind.SERIAL) -> Stmt:
+    var = Variable("i", 0, count - 1)
+    return For(var, build.ZERO, const(I32, count), kind, body(build.index(var)), _INTERNAL)
+
+
+def _vector(lanes: int, body: Callable[[Expr], Stmt]) -> Stmt:
+    return _loop(lanes, body, LoopKind.VECTORIZED)

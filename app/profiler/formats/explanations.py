@@ -1,0 +1,39 @@
+"""The words for findings and floors that the terminal and the window share."""
+
+from __future__ import annotations
+
+from ..recording import Roofline, Work
+from .units import format_seconds
+
+CAUSES = {
+    "schedule": "The cause is in the schedule, so it carries over to Halide.",
+    "compiler": "The cause is in Lanescope's compiler, so Halide may not share it.",
+}
+
+
+def format_rate(per_second: float, unit: str) -> str:
+    for prefix, size in (("T", 1e12), ("G", 1e9), ("M", 1e6)):
+        if per_second >= size * 0.9995:
+            return f"{per_second / size:.3g} {prefix}{unit}/s"
+    return f"{per_second:,.0f} {unit}/s"
+
+
+def format_ratio(ratio: float) -> str:
+    digits = 0 if ratio >= 99.5 else 1 if ratio >= 9.95 else 2
+    return f"{ratio:,.{digits}f}\N{MULTIPLICATION SIGN}"
+
+
+def distance(work: Work) -> float | None:
+    """How many times its floor it takes."""
+    return work.seconds / work.floor if work.floor > 0 else None
+
+
+def describe_floor(roofline: Roofline) -> str:
+    whole, times = roofline.whole, distance(roofline.whole)
+    if whole.bound == "memory":
+        rate = format_rate(roofline.bytes_per_second, "B")
+    else:
+        rate = format_rate(roofline.operations_per_second, "op")
+    basis = roofline.basis + " on a busy machine" * roofline.rough
+    far = f"{format_ratio(times)} its" if times else "it has a"
+    return f"{far} floor of {format_seconds(whole.floor)}, set by {whole.bound} at {rate} ({basis})"

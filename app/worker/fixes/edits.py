@@ -1,0 +1,95 @@
+"""Takes directives out of a script's text, and puts lines in."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Sequence
+
+from ...engine.errors import LanescopeError
+from ...engine.source import Span
+
+_REMOVABLE = ("vectorize", "unroll", "parallel")
+
+
+def without_directives(text: str, file: str, spans: Iterable[Span]) -> str:
+    """Each span covers one call in a chain, from the method's name to the closing bracket."""
+    for span in sorted(set(spans), reverse=True):
+        lines = text.split("\n")
+        start = sum(len(line) + 1 for line in lines[: span.line - 1]) + span.column
+        end = sum(len(line) + 1 for line in lines[: span.end_line - 1]) + span.end_column
+        before = text[:start].rstrip()
+        method = text[start:end].partition("(")[0].strip()
+        if span.file != file or method not in _REMOVABLE or not before.endswith("."):
+            raise LanescopeError(f"the directive at {span} has to be taken out by hand")
+        before = before[:-1].rstrip(" \t")
+        text = _without_idle_statement(before + text[end:], before.count("\n") + 1)
+    return text
+
+
+def _without_idle_statement(text: str, line: int) -> str:
+    """What is left of a chain may be a bare `f` or `f.update()`."""
+    lines = text.split("\n")
+    for parent in ast.walk(ast.parse(text)):
+        for suite in (getattr(parent, name, None) for name in ("body", "orelse")):
+            for statement in suite if isinstance(suite, list) else ():
+                is_here = statement.lineno == statement.end_lineno == line
+                if not (is_here and isinstance(statement, ast.Expr) and _is_idle(statement)):
+                    continue
+                if lines[line - 1].strip() == ast.get_source_segment(text, statement):
+                    filler = [_indent(lines[line - 1]) + "pass"] * (suite == [statement])
+                    lines[line - 1 : line] = filler
+                    return "\n".join(lines)
+    return text
+
+
+def _is_idle(statement: ast.Expr) -> bool:
+    calls = (each.func for each in ast.walk(statement) if isinstance(each, ast.Call))
+    return all(isinstance(each, ast.Attribute) and each.attr == "update" for each in calls)
+
+
+def with_lines_after(
+    text: str, statement: ast.stmt, added: Sequence[str], conditions: Sequence[str]
+) -> str:
+    """They take the place of a lone `pass`."""
+    lines = text.split("\n")
+    first, last = lines[statement.lineno - 1], statement.end_lineno or statement.lineno
+    indent = _indent(first)
+    if conditions:
+        step = "\t" if indent.startswith("\t") else "    "
+        added = [f"if {' and '.join(conditions)}:", *(step + line for line in added)]
+    lines[last - (first.strip() == "pass") : last] = [indent + line for line in added]
+    return "\n".join(lines)
+
+
+def conditions_around(text: str, loop: ast.stmt, line: int) -> list[str]:
+    """Those that held at a line inside a loop, and that the loop cannot change.
+
+    A fix goes after the loop, and must still apply only to the branch that was profiled.
+    """
+    changing = {
+        each.id
+        for each in ast.walk(loop)
+        if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)
+    }
+    found = []
+    for branch in (each for each in ast.walk(loop) if isinstance(each, ast.If)):
+        parts = list(ast.walk(branch.test))
+        if any(isinstance(each, ast.Name) and each.id in changing for each in parts):
+            continue
+        test = ast.get_source_segment(text, branch.test) or ""
+        test = ast.unparse(branch.test) if "\n" in test else test
+        is_simple = isinstance(branch.test, ast.Compare | ast.Name | ast.Call | ast.Attribute)
+        test = test if is_simple else f"({test})"
+        if _holds(branch.body, line):
+            found.append(test)
+        elif _holds(branch.orelse, line):
+            found.append(f"not {test}")
+    return found
+
+
+def _holds(suite: list[ast.stmt], line: int) -> bool:
+    return bool(suite) and suite[0].lineno <= line <= (suite[-1].end_lineno or 0)
+
+
+def _indent(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())]
