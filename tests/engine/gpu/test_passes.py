@@ -99,6 +99,19 @@ def test_each_line_of_c_leads_to_the_script():
         assert source in found
 
 
+def test_a_buffer_that_changes_is_never_loaded_in_an_arm_of_a_choice():
+    data, best, r = hl.Buffer(np.zeros((5, 8), np.int8), "data"), hl.Func("best"), hl.RDom([(0, 5)])
+    best[x] = (hl.i8(0), hl.i8(0))
+    stays = data[x, r.x] < best[x][0]
+    best[x] = tuple(hl.select(stays, best[x][n], data[x ^ n, r.x]) for n in range(2))
+    best.update().reorder(x, r.x).split(x, x, xi, 4).reorder(xi, r.x, x).gpu_blocks(x).gpu_threads(
+        xi
+    )
+    choices = [line for line in opencl_c(best, [8]).splitlines() if "?" in line]
+    assert choices
+    assert not any("best_" in line.partition("?")[2] for line in choices)
+
+
 def test_a_group_that_is_too_large_is_refused_at_its_directive():
     across, blur = stencil()
     blur.gpu_tile(x, y, xi, yi, 32, 32)

@@ -17,7 +17,7 @@ from ...ir.program import Text
 from ...ir.ranges import alignment
 from ...ir.stmt import Storage, expressions, walk
 from ...ir.types import F64, I32
-from ...lower.gpu.kernel import Kernel
+from ...lower.gpu.kernel import Kernel, storages_written
 from ...lower.gpu.limits import DeviceLimits
 from ...source import Site
 from .names import Names
@@ -39,6 +39,7 @@ class ValueWriter:
         self.names = Names()
         self.operations = operations
         self._kernel, self._limits = kernel, limits
+        self._changing = storages_written(kernel.body) - kernel.private.keys() - kernel.local.keys()
         self._depth = 1
         self._known: dict[Expr, Code] = {}  # by plain node, for what is in scope and still true
         self._temporaries = 0
@@ -125,6 +126,9 @@ class ValueWriter:
         if e.op in _UNNAMED or is_lane or is_register or is_offset or code.text.isidentifier():
             return False
         is_wide_load = e.op is Op.LOAD and e.type.lanes > 1
+        # In an arm of `?:`, NVIDIA may merge it with a read-only load, and then fetch it too early.
+        if e.op is Op.LOAD and e.attr in self._changing:
+            return True
         is_elsewhere = bool(e.reads) and _line_of(blamed) != _line_of(user)
         longest = _LONGEST_LANE if e.plain in self._lanes else _LONGEST
         is_long = len(code.text) > longest and e.type.lanes == 1
