@@ -85,7 +85,7 @@ class Placeable:
     def store_in(self, memory_type: MemoryType) -> Self:
         if not isinstance(memory_type, MemoryType):
             raise TypeError(f"expected a halide.MemoryType, not {type(memory_type).__name__}")
-        if memory_type in (MemoryType.LockedCache, MemoryType.VTCM, MemoryType.GPUTexture):
+        if memory_type in (MemoryType.LockedCache, MemoryType.GPUTexture):
             raise not_implemented(f"storage in {memory_type}")
         self._function.memory = memory_type.name
         self._record("store_in")

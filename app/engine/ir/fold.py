@@ -28,7 +28,7 @@ _SAME_FOR_ALL_TYPES: dict[Op, Callable[..., Any]] = {
     Op.ABS: abs,
     Op.ABSD: lambda a, b: abs(a - b),
 }
-_NUMPY_NAMES = {
+NUMPY_NAMES = {
     "pow": "power",
     "round": "rint",
     "is_nan": "isnan",
@@ -94,4 +94,4 @@ def _call(name: str, type: Type, values: list[Any]) -> Any:
     with np.errstate(all="ignore"):
         if name == "fast_inverse_sqrt":
             return 1 / np.sqrt(values[0])
-        return getattr(np, _NUMPY_NAMES.get(name, name))(*values)
+        return getattr(np, NUMPY_NAMES.get(name, name))(*values)

@@ -1,0 +1,167 @@
+"""The `npu` target: a simulated accelerator, from which the script also gets its results."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+from ....engine.codegen.npu import compile_kernel
+from ....engine.codegen.npu.isa import Kernel
+from ....engine.codegen.npu.listing import Listing, list_kernel
+from ....engine.errors import LanescopeError
+from ....engine.ir.printer import format_loop_nest
+from ....engine.lower import check_call
+from ....engine.runtime import residency
+from ....engine.runtime.launcher import Launcher
+from ....engine.sim.machine_files import known_machines
+from ....engine.sim.npu.machine import DEFAULT, KIND, MOST_CORES, load_machine
+from ....engine.sim.npu.simulation import DEFAULT_LIMIT, Outcome, simulate
+from ...builder import RecordingBuilder
+from ...options import Options
+from ...recording import Recording, Timing
+from ...replay import Replay, digest_of, keep_images
+from ..base import Call, Recorder, Target
+from .lanes import Timeline
+from .summaries import fill_summaries
+
+NOT_VALIDATED = (
+    "This is a model of a decoupled accelerator core. It has not been validated against silicon:"
+    " compare schedules with it, but expect other cycles from real hardware."
+)
+_DEFAULT_BLOCKS = 500_000
+_KEPT_KERNELS = 32
+
+
+class _Compiled(NamedTuple):
+    launcher: Launcher
+    shapes: object
+    kernel: Kernel
+    listing: Listing
+    seconds: float
+
+
+def _setting(given: Mapping[str, str], key: str, default: int, low: int, high: int) -> int:
+    text = str(given.get(key, default)).replace("_", "").replace(",", "")
+    if not (text.isdecimal() and low <= int(text) <= high):
+        wanted = f"a whole number from {low:,} to {high:,}"
+        raise LanescopeError(f"the setting {key} must be {wanted}, not {given[key]!r}")
+    return int(text)
+
+
+class NpuTarget(Target):
+    known_settings = ("cores", "instructions", "start", "limit")
+
+    def __init__(self, variant: str, options: Options) -> None:
+        super().__init__(variant, options)
+        machine, given = load_machine(variant or DEFAULT), options.settings
+        cores = _setting(given, "cores", machine.core.cores, 1, MOST_CORES)
+        core = dataclasses.replace(machine.core, cores=cores)
+        self.machine = dataclasses.replace(machine, core=core)
+        self.blocks = _setting(given, "instructions", _DEFAULT_BLOCKS, 1, 5_000_000)
+        self.start = _setting(given, "start", 0, 0, 10**13)
+        self.limit = _setting(given, "limit", DEFAULT_LIMIT, 1, 10**10)
+        self._compiled: list[_Compiled] = []
+
+    @classmethod
+    def variants(cls) -> list[str]:
+        return list(known_machines(KIND))
+
+    def identify(self, call: Call) -> Hashable:
+        """By the code and its source, so a pipeline that is built again keeps its recording."""
+        text = self.compiled(call).listing.text
+        return call.pipeline.name, call.shapes, str(text), tuple(text.sites)
+
+    def recorder(self, call: Call) -> Recorder:
+        return NpuRecorder(call, self)
+
+    def compiled(self, call: Call) -> _Compiled:
+        values = dict(zip(call.pipeline.params, call.values, strict=True))
+        for each in self._compiled:
+            baked = each.kernel.scheduled.baked.items()
+            is_same = each.launcher is call.launcher and each.shapes == call.shapes
+            if is_same and all(repr(values[param]) == repr(value) for param, value in baked):
+                check_call(call.pipeline, call.shapes, call.values)
+                return each
+        began = time.perf_counter()
+        kernel = compile_kernel(call.pipeline, call.shapes, call.values, self.machine)
+        seconds = time.perf_counter() - began
+        made = _Compiled(call.launcher, call.shapes, kernel, list_kernel(kernel), seconds)
+        self._compiled = [made, *self._compiled[: _KEPT_KERNELS - 1]]
+        return made
+
+
+class NpuRecorder(Recorder):
+    """Simulates every call, and shows the first."""
+
+    def __init__(self, call: Call, target: NpuTarget) -> None:
+        self._target, self._compiled, self._replay = target, target.compiled(call), Replay(call)
+        self._builder = RecordingBuilder(call.pipeline.name, target.options.target)
+        self._cycles: list[int] = []
+
+    def take(self, call: Call) -> None:
+        target, inputs = self._target, len(call.pipeline.inputs)
+
+        def report(instructions: int) -> None:
+            activity = f"Simulating {call.pipeline.name}: {instructions:,} instructions"
+            target.options.progress(activity, None)
+
+        residency.before_host_run(call.arrays[:inputs], call.arrays[inputs:])
+        kernel = target.compiled(call).kernel
+        outcome = simulate(
+            kernel, call.arrays, call.values, target.machine, limit=target.limit, progress=report
+        )
+        if not self._cycles:
+            self._keep(call, outcome)
+        self._cycles.append(outcome.cycles)
+
+    def _keep(self, call: Call, outcome: Outcome) -> None:
+        self._outcome, recording = outcome, self._builder.recording
+        inputs, names = len(call.pipeline.inputs), [image.name for image in call.pipeline.images]
+        arrays = [*self._replay.call.arrays[:inputs], *call.arrays[inputs:]]
+        named = [(name, array.data) for name, array in zip(names, arrays, strict=True)]
+        recording.output_digest = digest_of(data for _, data in named[inputs:])
+        if self._target.options.images:
+            keep_images(recording.images, named[inputs:] + named[:inputs])
+
+    def finish(self) -> Recording:
+        builder, outcome, machine = self._builder, self._outcome, self._target.machine
+        recording, (_, _, kernel, listing, compile_seconds) = builder.recording, self._compiled
+        seconds = outcome.cycles / (machine.core.clock_ghz * 1e9)
+        recording.runs, recording.cycles = len(self._cycles), outcome.cycles
+        recording.seconds = Timing(seconds, seconds, "simulated", compile=compile_seconds)
+        recording.unit, recording.timeline_basis = "cycles", "simulated"
+        builder.listing("loop nest", "Loop nest", format_loop_nest(kernel.scheduled))
+        builder.listing("npu", "NPU", listing.text)
+        self._timeline = Timeline(builder, kernel, listing, outcome)
+        fill_summaries(builder, kernel, listing, outcome, self._timeline, machine)
+        self._timeline.fill(recording, self._target.start, outcome.cycles, self._target.blocks)
+        recording.facts |= self._replay.call.facts() | {
+            "machine": f"{machine.name}: {machine.description}".removesuffix(": "),
+            "clock": f"{machine.core.clock_ghz:g} GHz",
+            "cores": str(len(outcome.cores)),
+            "instructions": f"{outcome.instructions:,}",
+        }
+        recording.notes.append(NOT_VALIDATED)
+        if len(set(self._cycles)) > 1:
+            recording.notes.append(
+                f"The calls took from {min(self._cycles):,} to {max(self._cycles):,} cycles, as"
+                " their data differed. This is the first."
+            )
+        return builder.finish()
+
+    def request(self, what: str, **arguments: Any) -> Any:
+        if what == "func_image":
+            from ...func_image import func_image
+
+            return func_image(self._replay, self._compiled.kernel.scheduled, arguments["name"])
+        if what != "detail":
+            return super().request(what, **arguments)
+        recording = dataclasses.replace(self._builder.recording)
+        start, end = int(arguments["start"]), int(arguments["end"])
+        self._timeline.fill(recording, start, end, self._target.blocks)
+        return recording
+
+
+TARGET = NpuTarget

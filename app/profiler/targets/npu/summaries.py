@@ -1,0 +1,160 @@
+"""What a simulation adds up to: tables, each Func's and each line's share, and findings."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import numpy as np
+
+from ....engine.codegen.npu.isa import Instruction, Kernel, Memory, Opcode, Unit, View
+from ....engine.codegen.npu.listing import Listing
+from ....engine.codegen.npu.scratchpads import capacity
+from ....engine.sim.npu.machine import Machine
+from ....engine.sim.npu.simulation import Outcome
+from ...builder import RecordingBuilder
+from ...recording import Cell, Finding, Table
+from .lanes import Timeline, scratchpad_use
+
+_SCALAR_ADVICE = (
+    "The vector unit takes a vectorized loop that holds one definition and writes evenly spaced"
+    " elements. For a sum, minimum or maximum, use atomic() and vectorize its RVar."
+)
+
+
+def fill_summaries(
+    builder: RecordingBuilder,
+    kernel: Kernel,
+    listing: Listing,
+    outcome: Outcome,
+    timeline: Timeline,
+    machine: Machine,
+) -> None:
+    recording, count = builder.recording, len(kernel.instructions)
+    busy, runs = np.zeros(count), np.zeros(count, np.int64)
+    for lane in timeline.lanes:
+        working = lane.positions[~lane.waits]
+        busy += np.bincount(working, lane.durations[~lane.waits], count)
+        runs += np.bincount(working, minlength=count)
+    shares = busy / max(busy.sum(), 1)
+    recording.tables = [
+        _units(timeline, outcome),
+        _paths(kernel, outcome, busy, runs),
+        _scratchpads(outcome, machine),
+        _tiles(builder, kernel),
+    ]
+    recording.tables = [table for table in recording.tables if table.rows]
+    _fill_funcs(builder, kernel, shares, runs)
+    _fill_findings(builder, kernel, shares)
+    code = recording.listings["npu"]
+    code.shares, code.basis = np.zeros(len(code.sites), np.float32), "simulated"
+    code.shares[np.array(listing.lines, np.intp) - 1] = shares
+    sites = np.array([builder.site(each.site) for each in kernel.instructions], np.intp)
+    recording.site_shares = np.bincount(sites, shares, len(recording.sites)).astype(np.float32)
+    recording.notes.append("Units overlap, so a share is of all units' busy cycles together.")
+
+
+def _percent(part: float, whole: float) -> float:
+    return round(100 * part / whole, 1) if whole else 0.0
+
+
+def _units(timeline: Timeline, outcome: Outcome) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            f"Core {lane.core} {lane.unit.name}",
+            _percent(lane.busy_cycles, outcome.cycles),
+            lane.busy_cycles,
+            int(lane.durations[lane.waits].sum()),
+            int((~lane.waits).sum()),
+        ]
+        for lane in timeline.lanes
+        if len(lane.starts)
+    ]
+    headers = ["Unit", "Busy %", "Busy cycles", "Waiting cycles", "Instructions"]
+    return Table("Units", "simulated", headers, rows)
+
+
+def _path(instruction: Instruction) -> tuple[str, int] | None:
+    """Between which memories it moves data, and the bytes of an element."""
+    result, reads = instruction.result, instruction.reads
+    if instruction.opcode is Opcode.LOAD and reads[0].buffer.memory is Memory.GM:
+        return "GM to registers", reads[0].buffer.type.bytes
+    if not isinstance(result, View) or instruction.opcode is Opcode.MMAD:
+        return None
+    target = result.buffer
+    if instruction.opcode is Opcode.STORE:
+        return ("registers to GM", target.type.bytes) if target.memory is Memory.GM else None
+    for source in (view.buffer for view in reads if view.buffer.memory is not target.memory):
+        return f"{source.memory.name} to {target.memory.name}", source.type.bytes
+    return None
+
+
+def _paths(kernel: Kernel, outcome: Outcome, busy: np.ndarray, runs: np.ndarray) -> Table:
+    elements = sum((core.elements for core in outcome.cores), Counter[int]())
+    totals: dict[tuple[str, str], np.ndarray] = {}
+    for position, instruction in enumerate(kernel.instructions):
+        if runs[position] and (path := _path(instruction)):
+            moved = (elements[position] or runs[position]) * path[1]
+            total = totals.setdefault((path[0], instruction.unit.name), np.zeros(3, np.int64))
+            total += (moved, runs[position], int(busy[position]))
+    rows: list[list[Cell]] = [
+        [*key, int(moved), int(count), round(float(moved / cycles), 1)]
+        for key, (moved, count, cycles) in totals.items()
+    ]
+    headers = ["Path", "Unit", "Bytes", "Instructions", "Bytes a busy cycle"]
+    return Table("Bytes moved", "simulated", headers, rows)
+
+
+def _scratchpads(outcome: Outcome, machine: Machine) -> Table:
+    peaks: dict[Memory, int] = {}
+    for core in outcome.cores:
+        for memory, (_, used) in scratchpad_use(core).items():
+            peaks[memory] = max(peaks.get(memory, 0), int(used.max()))
+    rows: list[list[Cell]] = [
+        [memory.name, peak, capacity(machine, memory), _percent(peak, capacity(machine, memory))]
+        for memory, peak in peaks.items()
+    ]
+    return Table("Scratchpads", "simulated", ["Memory", "Peak bytes", "Size", "Peak %"], rows)
+
+
+def _tiles(builder: RecordingBuilder, kernel: Kernel) -> Table:
+    tiles = [each for each in kernel.buffers if each.argument is None and not each.is_temporary]
+    rows: list[list[Cell]] = [[b.name, b.memory.name, b.slots, b.bytes] for b in tiles]
+    sites = [builder.site(tile.site) for tile in tiles]
+    return Table("Buffers", "simulated", ["Func", "Memory", "Slots", "Bytes"], rows, sites)
+
+
+def _fill_funcs(
+    builder: RecordingBuilder, kernel: Kernel, shares: np.ndarray, runs: np.ndarray
+) -> None:
+    rows, timing = builder.funcs(kernel.scheduled.funcs, "simulated"), builder.recording.seconds
+    owned: dict[str, float] = dict.fromkeys(rows, 0.0)
+    owner = kernel.scheduled.funcs[-1].name
+    # Flags and address arithmetic count towards the Func that follows them.
+    for instruction, share in zip(kernel.instructions[::-1], shares[::-1].tolist(), strict=True):
+        names = instruction.site.func, instruction.stage and instruction.stage.func, owner
+        owner = next(name for name in names if name in rows)
+        owned[owner] += share
+    for name, row in rows.items():
+        row.share, row.seconds = owned[name], timing and owned[name] * timing.median
+        row.points_needed = row.points_needed or None
+    for instruction, count in zip(kernel.instructions, runs.tolist(), strict=True):
+        if instruction.opcode is Opcode.ALLOC and (name := instruction.detail.site.func) in rows:
+            rows[name].allocations = (rows[name].allocations or 0) + count
+    sizes = {(b.site.func, b.name): b.bytes for b in sorted(kernel.buffers, key=lambda b: b.bytes)}
+    for (name, _), size in sizes.items():
+        if name in rows:
+            rows[name].peak_bytes = (rows[name].peak_bytes or 0) + size
+
+
+def _fill_findings(builder: RecordingBuilder, kernel: Kernel, shares: np.ndarray) -> None:
+    findings = builder.recording.findings
+    for stage, remark in kernel.on_scalar_unit.items():
+        own = [each.stage == stage and each.unit is Unit.SCALAR for each in kernel.instructions]
+        cost = float(shares[own].sum())
+        evidence = f"Its scalar instructions are {cost:.0%} of all busy cycles."
+        site = builder.site(remark.site)
+        findings.append(Finding(remark.rule, remark.message, site, evidence, _SCALAR_ADVICE, cost))
+    findings.sort(key=lambda finding: -(finding.cost or 0))
+    findings += [
+        Finding(each.rule, each.message, builder.site(each.site)) for each in kernel.remarks
+    ]
