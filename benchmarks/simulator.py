@@ -231,7 +231,7 @@ def main() -> int:
         "loops": lambda: inner_loops(chosen(cases.INNER_LOOPS), times),
         "small": lambda: pipelines(chosen(list(cases.SMALL)), times, small=True),
         "full": lambda: pipelines(chosen(list(cases.SMALL)), times, small=False),
-        "ranks": lambda: ranks(chosen(cases.RANKED), times),
+        "ranks": lambda: ranks(chosen(list(cases.RANKED)), times),
         "speed": first_timeline,
     }
     if unknown := set(args.parts) - set(parts):

@@ -33,8 +33,7 @@ SMALL = {
 # No error on these was looked at until the model was finished.
 KEPT_OUT = {"corners", "demosaic", "pyramid", "conv_relu"}
 KEPT_OUT |= {"sobel", "polynomial", "downsample", "blend", "prefix sum", "threshold"}
-RANKED = ("blur", "sharpen", "corners")
-RANKED_SIZE = 768, 512
+RANKED = {"blur": (768, 512), "sharpen": (384, 256), "corners": (384, 256)}
 
 
 def workload(name: str, schedule: str = "cpu", size: tuple[int, ...] = ()) -> Built:
@@ -43,12 +42,12 @@ def workload(name: str, schedule: str = "cpu", size: tuple[int, ...] = ()) -> Bu
 
 def random_schedule(name: str, seed: int) -> Built:
     """Tiles the output; each stage is then inline, at the root, in the tile or slid along it."""
-    pipeline, outputs = workload(name, "none", RANKED_SIZE)
+    pipeline, outputs = workload(name, "none", RANKED[name])
     choose = random.Random(f"{name} {seed}").choice
     *stages, last = (f for key, f in funcs_by_key(pipeline).items() if "repeat_edge" not in key)
     x, y = last.args()[:2]
     xi, yi = hl.vars("xi yi")
-    width = choose([16, 32, 64, 128, 256, 768])
+    width = choose([16, 32, 64, 128, 256, RANKED[name][0]])
     lanes = min(width, choose([1, 4, 8, 8, 16, 16, 32]))
     last.tile(x, y, xi, yi, width, choose([2, 4, 8, 32, 128]))
     if last.dimensions() == 3 and choose([False, True]):

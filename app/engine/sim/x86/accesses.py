@@ -15,7 +15,7 @@ from iced_x86 import (
     RegisterExt,
 )
 
-from .forms import mnemonic_of
+from .forms import RegisterId, mnemonic_of
 
 READS = frozenset(
     {OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
@@ -38,20 +38,20 @@ class Access(NamedTuple):
     word: int  # of its address, from the start of the block's record
     reads: bool
     writes: bool
-    base: int
-    index: int
+    base: RegisterId
+    indexer: RegisterId
     scale: int
     displacement: int
     size: int  # in bytes: of one element, unless the pattern is plain
     pattern: Pattern = Pattern.PLAIN
     elements: int = 1
-    mask: int = Register.NONE
+    mask: RegisterId = Register.NONE
     index_size: int = 0
 
     @property
     def words(self) -> int:
         if self.pattern == Pattern.SCATTERED:
-            return 2 + RegisterExt.size(self.index) // 8
+            return 2 + RegisterExt.size(self.indexer) // 8
         return 1 if self.pattern == Pattern.PLAIN else 2
 
 
@@ -92,10 +92,12 @@ def _with_pattern(instruction: Instruction, access: Access, index_size: int) -> 
     if instruction.is_string_instruction:
         repeats = instruction.has_rep_prefix or instruction.has_repne_prefix
         return access._replace(pattern=Pattern.COUNTED, size=element) if repeats else access
-    mask: int = instruction.op_mask
+    mask = instruction.op_mask
     if index_size:
         data = instruction.op_register(1 if access.writes else 0)
-        count = min(RegisterExt.size(data) // element, RegisterExt.size(access.index) // index_size)
+        count = min(
+            RegisterExt.size(data) // element, RegisterExt.size(access.indexer) // index_size
+        )
         return access._replace(
             pattern=Pattern.SCATTERED,
             elements=count,

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from iced_x86 import (
     FlowControl,
@@ -21,6 +21,8 @@ from iced_x86 import (
     Register,
     RegisterExt,
 )
+
+RegisterId: TypeAlias = Any  # one of `Register`: an int, of a type that the decoder does not export
 
 _MNEMONICS = {value: name.lower() for name, value in vars(Mnemonic).items() if name.isupper()}
 _FIRST_REGISTERS = {
@@ -98,7 +100,7 @@ def mnemonic_of(instruction: Instruction) -> str:
     return _MNEMONICS[instruction.mnemonic]
 
 
-def operand_registers(instruction: Instruction) -> list[int]:
+def operand_registers(instruction: Instruction) -> list[RegisterId]:
     """One for each operand; `Register.NONE` where it is no register."""
     return [
         instruction.op_register(i) if instruction.op_kind(i) == OpKind.REGISTER else Register.NONE
@@ -111,7 +113,7 @@ def memory_operand(instruction: Instruction) -> int | None:
     return kinds.index(OpKind.MEMORY) if OpKind.MEMORY in kinds else None
 
 
-def is_vector_register(register: int) -> bool:
+def is_vector_register(register: RegisterId) -> bool:
     return RegisterExt.is_vector_register(register) or RegisterExt.is_k(register)
 
 

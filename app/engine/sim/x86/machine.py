@@ -175,7 +175,7 @@ class Machine:
 
     def timing(self, form: Form) -> Timing:
         values = {key: found.value for key, found in self.entry(form).items()}
-        return Timing(**values | {"units": self._parse_units(values["units"])})
+        return Timing(units=self._parse_units(values.pop("units")), **values)
 
     def families(self) -> dict[str, Entry]:
         return {family: self.entry(Form(family, family)) for family in FAMILIES}

@@ -11,7 +11,7 @@ import ctypes
 import struct
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from iced_x86 import (
     Code,
@@ -29,6 +29,7 @@ from iced_x86 import (
 
 from ...errors import LanescopeError
 from .accesses import Access, Pattern, find_accesses
+from .forms import RegisterId
 from .native import PAGE
 
 LONGEST_BLOCK = 200  # instructions
@@ -72,7 +73,8 @@ class Block:
 
 def decode_block(number: int, address: int) -> Block:
     """Reads this process's memory up to the first branch."""
-    factory, instructions, words = InstructionInfoFactory(), [], 1
+    factory, words = InstructionInfoFactory(), 1
+    instructions: list[Traced] = []
     code = ctypes.string_at(address, PAGE - address % PAGE)  # the next page may not be mapped
     decoder = Decoder(64, code, ip=address)
     while len(instructions) < LONGEST_BLOCK:
@@ -146,16 +148,18 @@ class Translation:
         if access.pattern == Pattern.SCATTERED:
             offset = 8 * (access.word + 2 - self._block.words)
             place = MemoryOperand(Register.RCX, displ=offset, displ_size=8)
-            self._encode(Instruction.create_mem_reg(_store_code(access.index), place, access.index))
+            self._encode(
+                Instruction.create_mem_reg(_store_code(access.indexer), place, access.indexer)
+            )
         self._load(RCX, Variable.SAVED_RCX)
         self._load(RAX, Variable.SAVED_RAX)
 
     def _address_to_rax(self, access: Access) -> None:
-        has_index = access.index != Register.NONE and access.pattern != Pattern.SCATTERED
+        has_index = access.indexer != Register.NONE and access.pattern != Pattern.SCATTERED
         if access.base == Register.NONE and not has_index:
             self._constant(RAX, access.displacement)
             return
-        index = RegisterExt.number(access.index) if has_index else 4
+        index = RegisterExt.number(access.indexer) if has_index else 4
         has_base = access.base != Register.NONE
         base = RegisterExt.number(access.base) if has_base else 5
         rex = 0x48 | index >> 3 << 1 | base >> 3
@@ -260,7 +264,7 @@ def encode(instruction: Instruction) -> bytes:
     return encoder.take_buffer()
 
 
-def _mask_to_rax(access: Access) -> tuple[Code, Register]:
+def _mask_to_rax(access: Access) -> tuple[Any, RegisterId]:
     if RegisterExt.is_k(access.mask):
         if access.elements > 32:
             return Code.VEX_KMOVQ_R64_KR, Register.RAX
@@ -272,7 +276,7 @@ def _mask_to_rax(access: Access) -> tuple[Code, Register]:
     return Code.VEX_VMOVMSKPS_R32_YMM if wide else Code.VEX_VMOVMSKPS_R32_XMM, Register.EAX
 
 
-def _store_code(vector: int) -> Code:
+def _store_code(vector: RegisterId) -> Any:
     if RegisterExt.is_zmm(vector):
         return Code.EVEX_VMOVUPS_ZMMM512_K1Z_ZMM
     wide = RegisterExt.is_ymm(vector)

@@ -13,6 +13,7 @@ from iced_x86 import FlowControl, OpAccess, OpKind, Register, RegisterExt
 from .accesses import READS, WRITES, Access, Pattern
 from .forms import (
     Form,
+    RegisterId,
     domain_of,
     form_of,
     is_vector_register,
@@ -171,7 +172,7 @@ class UopTable:
         if is_vector:
             latency, forward = figures.vector_latency, figures.vector_forward
         else:
-            on_stack = access.base == Register.RSP and access.index == Register.NONE
+            on_stack = access.base == Register.RSP and access.indexer == Register.NONE
             latency = machine.l1.latency
             forward = figures.stack_forward if on_stack else figures.forward
         work = Work.LOAD if access.reads else Work.PREFETCH
@@ -247,7 +248,7 @@ def _add_bypass_delays(uops: Sequence[Uop], cycles: int) -> None:
                 first_reader |= dict.fromkeys(uop.sources, uop.domain)
 
 
-def _number(register: int) -> int | None:
+def _number(register: RegisterId) -> int | None:
     if RegisterExt.is_gpr(register):
         return RegisterExt.number(RegisterExt.full_register(register))
     if RegisterExt.is_vector_register(register):
@@ -256,7 +257,7 @@ def _number(register: int) -> int | None:
 
 
 def _address_sources(access: Access) -> list[int]:
-    numbers = [_number(register) for register in (access.base, access.index, access.mask)]
+    numbers = [_number(register) for register in (access.base, access.indexer, access.mask)]
     return [number for number in numbers if number is not None]
 
 

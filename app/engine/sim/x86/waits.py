@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from .layout import NO_UNIT, SOURCES, Source, Stall, Work
@@ -54,7 +56,13 @@ def longest_waits(events: np.ndarray, uops: np.ndarray) -> np.ndarray:
         stalled * (events["stall"] != Stall.NONE),
     ]
     met_store = events["source"] >= Source.FORWARDED
-    causes = [Stall.NONE, np.where(met_store, _STORE, _LINE), _UNIT, _OPERAND, events["stall"]]
+    causes: list[Any] = [
+        Stall.NONE,
+        np.where(met_store, _STORE, _LINE),
+        _UNIT,
+        _OPERAND,
+        events["stall"],
+    ]
     return np.choose(np.argmax(delays, axis=0), causes).astype(np.uint8)
 
 
@@ -70,7 +78,8 @@ def critical_path(events: np.ndarray, uops: np.ndarray, last: int) -> list[int]:
     """The events that lead to `last`, each the one whose constraint was met last for the next."""
     executed, issued = _causes(events, uops)
     issue_cycles = events["issued"].tolist()
-    path, index, is_issue = [], last, False
+    path: list[int] = []
+    index, is_issue = last, False
     while index >= 0:
         # Of operations that only follow each other through the front end, keep one a cycle.
         if not is_issue or issue_cycles[index] != issue_cycles[path[-1]]:

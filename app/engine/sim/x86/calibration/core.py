@@ -51,7 +51,7 @@ def widths(bench: Bench, earlier: dict[str, float] | None = None) -> dict[str, f
             "load_store.vector_store_ports": r"vmovaps [r14 + 16 * \i], xmm0;" * 2,
         },
     )
-    found = {
+    found: dict[str, float] = {
         name: max(round(2 / time), (earlier or {}).get(name, 1)) for name, time in cycles.items()
     }
     integer, vector = int(found["core.integer_units"]), int(found["core.vector_units"])
@@ -81,17 +81,14 @@ def queues(bench: Bench) -> dict[str, float]:
         slow += assemble(f"vmovq r{8 + chain}, xmm{chain}")
         return slow + assemble(filler.format(chain, 8 + chain)) * count
 
-    found = {}
+    found: dict[str, float] = {}
     for name, filler in fillers.items():
         sizes = [size for size in _SIZES if size <= 256 or name == "core.window"]
         loops = [Loop(half(filler, size, 0) + half(filler, size, 1)) for size in [0, *sizes]]
         base, *cycles = bench.cycles(loops)
         if size := _knee(sizes, cycles, 1.5 * base):
-            found[name] = size + (
-                links // 2
-                if name in ("core.window", "core.vector_registers", "core.vector_scheduler")
-                else 0
-            )
+            holds_the_chain = name not in ("core.integer_scheduler", "load_store.store_queue")
+            found[name] = size + holds_the_chain * links // 2
     return found
 
 

@@ -158,7 +158,8 @@ class _Probe:
 
         def rate(core: int) -> float:
             barrier.wait()
-            until, passes = time.perf_counter() + _SHARED_SECONDS, []
+            until = time.perf_counter() + _SHARED_SECONDS
+            passes: list[float] = []
             while time.perf_counter() < until or not passes:
                 passes.append(LINE / self._pass(routines[core], core * part, part))
             return statistics.median(passes)

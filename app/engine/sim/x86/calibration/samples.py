@@ -19,7 +19,7 @@ from iced_x86 import (
 )
 
 from ..accesses import READS, WRITES
-from ..forms import is_vector_register, memory_operand, mnemonic_of, operand_registers
+from ..forms import RegisterId, is_vector_register, memory_operand, mnemonic_of, operand_registers
 from ..native import assemble
 from ..translator import encode
 
@@ -41,7 +41,7 @@ def parse(text: str) -> Instruction:
     return Decoder(64, assemble(text)).decode()
 
 
-def register_file(register: int) -> str:
+def register_file(register: RegisterId) -> str:
     if RegisterExt.is_k(register):
         return "mask"
     return "vector" if RegisterExt.is_vector_register(register) else "general"
@@ -152,20 +152,24 @@ class Sample:
         if copy.op_mask:
             copy.op_mask = Register.K2 if self._is_gather else Register.K1
         if copy.mnemonic == Mnemonic.LEA:
-            copy.memory_base = Register.R12 if through is None else Register.RAX + through
+            copy.memory_base = (
+                Register.R12 if through is None else _renumbered(Register.RAX, through)
+            )
             copy.memory_index = Register.R13 if copy.memory_index else Register.NONE
             copy.memory_displacement = 8 if copy.memory_displacement else 0
             copy.memory_displ_size = 1 if copy.memory_displacement else 0
         elif memory_operand(copy) is not None:
             index = _ZEROS if through is None else through
-            copy.memory_index = _renumbered(copy.memory_index, index) if self._is_gather else 0
+            copy.memory_index = (
+                _renumbered(copy.memory_index, index) if self._is_gather else Register.NONE
+            )
             copy.memory_base, copy.segment_prefix = Register.R14, Register.NONE
             copy.memory_index_scale, copy.memory_displ_size = 1, 1
             copy.memory_displacement = offset + (1024 if self.stores else 0)
         return b"".join(map(assemble, self._renewals)) + encode(copy)
 
 
-def _renumbered(register: int, number: int) -> int:
+def _renumbered(register: RegisterId, number: int) -> RegisterId:
     if RegisterExt.is_k(register):
         return Register.K0 + number
     if RegisterExt.size(register) == 1:  # ah to bh stand between bl and spl

@@ -11,6 +11,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from numba import njit
 
@@ -272,10 +273,11 @@ def _compile() -> Callable[[int, int, int, int, int, int], int]:
         return _advance(cores, count, blocks, uops, until, mode)
 
     signature = "int64(int64, int64, int64, int64, int64, int64)"
+    options: dict[str, Any] = {"nogil": True, "_nrt": False}  # no counting of references
     try:
-        return njit(signature, cache=True, nogil=True, _nrt=False)(advance)
+        return njit(signature, cache=True, **options)(advance)
     except (RuntimeError, OSError):  # nowhere to keep it
-        return njit(signature, nogil=True, _nrt=False)(advance)
+        return njit(signature, **options)(advance)
 
 
 # One entry for every `Mode`, so that there is one thing to load.

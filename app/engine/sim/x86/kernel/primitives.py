@@ -35,6 +35,9 @@ _TYPES = {
     "Uop": from_dtype(UOP),
     "Event": from_dtype(EVENT),
 }
+_signed: Any = types.int64
+_unsigned: Any = types.uint64
+_narrow: Any = types.uint32
 
 
 def routine(function: Function) -> Function:
@@ -57,7 +60,7 @@ def _register(function: Function, attribute: str) -> Function:
     def call(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         library = context.active_code_library
         if library not in descriptors:
-            flags = compiler.Flags()
+            flags: Any = compiler.Flags()
             flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
             flags.no_rewrites, flags.error_model = True, "numpy"
             where = context.typing_context, context
@@ -86,7 +89,7 @@ def _pointer_maker(element: types.Type) -> Any:
     return at
 
 
-def _record_maker(record: types.Record) -> Any:
+def _record_maker(record: Any) -> Any:
     """Makes `at(address, index)`, which gives one of an array of such records."""
 
     @intrinsic
@@ -127,10 +130,10 @@ trailing_zeros = _word_operation(
 @inlined
 def shift_down(word: int, bits: int) -> int:
     """Fills with zeros, where `>>` would copy the sign."""
-    return types.int64(types.uint64(word) >> types.uint64(bits))
+    return _signed(_unsigned(word) >> _unsigned(bits))
 
 
 @inlined
 def remainder(number: int, divisor: int) -> int:
     """For numbers of 32 bits, with none of the fixing up that `%` needs for negative ones."""
-    return types.int64(types.uint32(number) % types.uint32(divisor))
+    return _signed(_narrow(number) % _narrow(divisor))
