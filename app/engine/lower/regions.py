@@ -145,13 +145,23 @@ class Regions:
         for func in reversed(self._funcs):
             if func not in self.required:
                 continue
-            box = self.required[func] = self._with_bounds(func, self.required[func])
+            box = self.required[func]
+            if any(bound.modulus for bound in func.source.bounds):
+                box = self._with_own_reads(func, box)  # Halide aligns what the updates read too
+            box = self.required[func] = self._with_bounds(func, box)
             box = self._adjust(func, box) if self._adjust else box
             for stage in reversed(func.stages):
                 self.stages[stage] = box
                 footprint = self.add_reads(stage, stage_ranges(stage, box))
                 if func in stage.reads and not footprint.is_empty:
                     box = join(box, self._bounded(footprint, func))
+
+    def _with_own_reads(self, func: Func, box: Box) -> Box:
+        for stage in reversed(func.stages):
+            footprint = Footprint(stage, stage_ranges(stage, box))
+            if func in stage.reads and not footprint.is_empty:
+                box = join(box, self._bounded(footprint, func))
+        return box
 
     def _bounded(self, footprint: Footprint, producer: Func) -> Box:
         box = footprint.reads(producer)

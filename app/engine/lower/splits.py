@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from ..errors import HalideError
-from ..ir.build import ONE, TRUE, ZERO, add, div, lt, maximum, minimum, mod, mul, sub
+from ..ir.build import ONE, TRUE, ZERO, add, as_int, div, lt, maximum, minimum, mod, mul, sub
 from ..ir.expr import Expr
 from ..ir.pipeline import OUTERMOST, Fuse, Rename, Split, Tail
 from ..ir.stmt import Variable
@@ -81,9 +81,15 @@ class Nest:
             if shared.get(name, loop.extent) is not loop.extent:
                 self.guards.append(Guard(lt(counters[name], loop.extent), self.stage.site))
                 clipped[name] = minimum(values[name], add(loop.first, sub(loop.extent, 1)))
+        overruns = dict.fromkeys(self._loops, 0)
         for step, factor, olds in reversed(self._steps):
             for each in (values, clipped):
                 _undo(step, factor, olds, each)
+            _undo_overrun(step, factor, olds, overruns)
+            if isinstance(step, Fuse) and as_int(olds[0].extent) is None:
+                # Intervals cannot tell that (width * height - 1) / width is below height.
+                last = add(add(olds[1].first, olds[1].extent), overruns[step.outer] - 1)
+                clipped[step.outer] = minimum(clipped[step.outer], last)
             if isinstance(step, Split) and _tail(step, olds[0]) is Tail.GUARD:
                 end = add(olds[0].first, olds[0].extent)
                 self.guards.append(
@@ -116,3 +122,16 @@ def _undo(
         if _tail(step, old) is Tail.SHIFT_INWARDS:
             start = minimum(start, add(old.first, sub(old.extent, factor)))
         values[step.old] = add(start, inner)
+
+
+def _undo_overrun(
+    step: Split | Fuse | Rename, factor: int, olds: tuple[_Range, ...], overruns: dict[str, int]
+) -> None:
+    """Follows how far past its last value each variable may run."""
+    if isinstance(step, Rename):
+        overruns[step.old] = overruns.pop(step.new)
+    elif isinstance(step, Fuse):
+        overruns[step.outer], overruns[step.inner] = overruns.pop(step.fused), 0
+    else:
+        parts = overruns.pop(step.outer) * factor + overruns.pop(step.inner)
+        overruns[step.old] = 0 if _tail(step, olds[0]) is Tail.GUARD else parts + factor - 1

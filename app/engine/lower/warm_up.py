@@ -103,10 +103,10 @@ def _live_rows(
             moments.append((Footprint(stage, stage_ranges(stage, box)), time))
     live = {func: motion.step for func, motion in motions.items()}
     for footprint, now in moments:
-        for func in () if footprint.is_empty else footprint.stage.reads:
-            if isinstance(func, Func) and func in motions:
-                low, high = footprint.reads(func)[motions[func].dimension]
-                _, newest = ends(motions[func].fresh(var, now))
+        for func, motion in () if footprint.is_empty else motions.items():
+            if func in footprint.stage.reads:
+                low, high = footprint.reads(func)[motion.dimension]
+                _, newest = ends(motion.fresh(var, now))
                 if low is None or high is None or greatest_difference(high, newest) > 0:
                     return None
                 live[func] = max(live[func], greatest_difference(newest, low) + 1)

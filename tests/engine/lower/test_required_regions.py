@@ -66,3 +66,12 @@ def test_terms_cancel_in_an_index_that_is_loaded():
     image, loaded = hl.ImageParam(hl.Int(32), 1), hl.i32(hl.Buffer(np.zeros(8, np.uint8))[x])
     hl.lambda_func(x, image[loaded - loaded // 2 * 2]).infer_input_bounds([8])
     assert (image.get().dim(0).min(), image.get().dim(0).max()) == (0, 1)
+
+
+def test_alignment_counts_from_what_an_update_reads():
+    image, r = hl.ImageParam(hl.Int(32), 1), hl.RDom([(-1, 3)])
+    aligned = hl.lambda_func(x, image[x])
+    aligned[r.x] += 1
+    aligned.compute_root().align_extent(x, 8)
+    hl.lambda_func(x, aligned[x]).infer_input_bounds([7])
+    assert (image.get().dim(0).min(), image.get().dim(0).max()) == (-1, 6)
