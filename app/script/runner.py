@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import dataclasses
+import functools
 import os
 import sys
 import threading
@@ -52,7 +53,12 @@ def profile_script(
             options.progress(RUNNING, None)
             stack.enter_context(script.importing())
             namespace = script.execute()
-            if not session.names and not session.target.uses_real_halide:
+            if session.target.uses_real_halide:
+                from .halide_generators import profile_generators
+
+                again = functools.partial(run_script, path, args, unsaved)
+                profile_generators(session.target, again, generator_args or args, options.pipeline)
+            elif not session.names:
                 from ..halide.generator_run import run_generators
 
                 run_generators(namespace, generator_args or args, options.pipeline)

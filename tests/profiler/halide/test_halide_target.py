@@ -2,6 +2,7 @@ import sys
 
 import halide
 import lanescope
+import numpy as np
 import pytest
 from lanescope.cli import main
 from lanescope.profiler.targets.halide import recorder
@@ -95,3 +96,35 @@ def test_without_halide_it_says_how_to_get_it(tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "halide", None)
     assert main(["run", "s.py", "--target", "halide"]) == 1
     assert "pip install" in capsys.readouterr().err
+
+
+GENERATOR = """\
+import halide as hl
+x, y = hl.vars("x y")
+
+@hl.generator(name="brighten")
+class Brighten:
+    twice = hl.GeneratorParam(True)
+    image = hl.InputBuffer(None, 2)
+    spare = hl.InputScalar(hl.Int(32))
+    offset = hl.InputScalar(hl.UInt(8))
+    output = hl.OutputBuffer(hl.UInt(8), 2)
+
+    def generate(g):
+        g.output[x, y] = hl.u8(g.image[x, y]) + g.offset * (2 if g.twice else 1)
+
+hl.main()
+"""
+
+
+def test_a_file_of_generators_gets_the_same_inputs_each_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(recorder, "_SAMPLING_SECONDS", 0)
+    (tmp_path / "g.py").write_text(GENERATOR)
+    pixels = np.arange(12, dtype=np.uint16).reshape(3, 4)
+    np.save("in.npy", pixels)
+    for twice, added in (("false", 5), ("true", 10)):
+        command = "run g.py --target halide --runs 2 --images --save g.lanes -- image=in.npy"
+        assert main([*command.split(), "output=4x3", "offset=5", f"twice={twice}"]) == 0
+        (recording,) = lanescope.load("g.lanes").recordings
+        assert recording.name == "brighten"
+        assert recording.images["output"].tolist() == (pixels + added).tolist()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import threading
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -15,6 +15,7 @@ from ...options import RUNNING, Options
 from ...recording import Recording
 from ...schedule_files import ScheduleFile, schedule_names
 from ..base import Call, Recorder, Target
+from .generators import call_generator, registry
 from .hooks import Hooks, Invocation, listed_funcs
 from .recorder import HalideRecorder
 
@@ -27,7 +28,7 @@ class HalideTarget(Target):
 
     def __init__(self, variant: str, options: Options) -> None:
         super().__init__(variant, options)
-        self._hooks = Hooks(_real_halide(), self._prepare, self._take)
+        self._hooks = Hooks(real_halide(), self._prepare, self._take)
         self._schedule: ScheduleFile | None = None
         self._scheduled: set[tuple[str, ...]] = set()
         self._recorders: dict[Hashable, HalideRecorder] = {}
@@ -54,6 +55,13 @@ class HalideTarget(Target):
                 remedy=f"Choose from {', '.join(self._names)}.",
             )
         return [recorder.finish() for recorder in self._recorders.values()]
+
+    def has_only_generators(self) -> bool:
+        return not self._names and bool(registry(self._hooks.hl))
+
+    def call_generator(self, call: Call, given: Mapping[str, str]) -> None:
+        self._hooks.generator = call.pipeline.name
+        call_generator(self._hooks.hl, call, given)
 
     def _is_chosen(self, pipeline: Any) -> bool:
         name = self._hooks.pipeline_name(pipeline)
@@ -87,7 +95,7 @@ class HalideTarget(Target):
         return recorder.take(call)
 
 
-def _real_halide() -> ModuleType:
+def real_halide() -> ModuleType:
     try:
         module = importlib.import_module("halide")
     except ImportError as error:

@@ -17,10 +17,10 @@ from unittest import mock
 
 import numpy as np
 
-from ....engine.errors import LanescopeError
 from ....engine.source import Span
+from .generators import registry
 
-_SCHEDULING = re.compile(
+SCHEDULING = re.compile(
     r"align_.*|allow_race_conditions|(always_|never_)?partition.*|async_|atomic|bound_storage"
     r"|clone_in|compute_.*|fold_storage|fuse|gpu.*|hexagon|hoist_storage.*|in_|memoize|parallel"
     r"|prefetch|rename|reorder.*|rfactor|ring_buffer|serial|specialize.*|split|store_.*|tile"
@@ -67,6 +67,7 @@ class Hooks:
     ) -> None:
         self.hl, self._prepare, self._take = hl, prepare, take
         self.spans: dict[str, Span] = {}  # of each Func's first definition, by Halide's name
+        self.generator = ""  # the one that is being called, which names its pipeline
         self._realize = hl.Pipeline.realize
         self._compile_to_callable = hl.Pipeline.compile_to_callable
         self._call = hl.Callable.__call__
@@ -86,7 +87,7 @@ class Hooks:
         return name.partition("$")[0]
 
     def pipeline_name(self, pipeline: Any) -> str:
-        return self.label(pipeline.outputs()[0].name())
+        return self.generator or self.label(pipeline.outputs()[0].name())
 
     @contextlib.contextmanager
     def installed(self, ignore_schedules: bool) -> Iterator[None]:
@@ -103,12 +104,13 @@ class Hooks:
             for name in ("compile_jit", "infer_input_bounds", "print_loop_nest"):
                 wrappers.append((kind, name, self._on_lowering))
         for kind in (hl.Func, hl.Stage):
-            names = filter(_SCHEDULING.fullmatch, vars(kind))
+            names = filter(SCHEDULING.fullmatch, vars(kind))
             wrappers += [(kind, name, self._on_directive) for name in names]
         with contextlib.ExitStack() as stack:
             for kind, name, hook in wrappers:
                 stack.enter_context(mock.patch.object(kind, name, _method(hook, kind, name)))
-            stack.enter_context(mock.patch.object(hl, "main", _generator_main))
+            stack.enter_context(mock.patch.object(hl, "main", lambda *args, **kwargs: None))
+            stack.enter_context(mock.patch.dict(registry(hl)))  # a second run defines them again
             yield
 
     @contextlib.contextmanager
@@ -222,14 +224,6 @@ class Hooks:
 
     def _buffer(self, value: Any) -> Any:
         return value if isinstance(value, self.hl.Buffer) else self.hl.Buffer(value)
-
-
-def _generator_main(*args: Any, **kwargs: Any) -> None:
-    raise LanescopeError(
-        "the halide target profiles the calls that a script makes, and hl.main() makes none",
-        _span_of(sys._getframe(1)),
-        "Write the generator out with `lanescope export --to halide-python`, and run that file.",
-    )
 
 
 def _method(hook: Callable[..., Any], kind: Any, name: str) -> Callable[..., Any]:
