@@ -10,10 +10,12 @@ from ..engine.ir.program import Text
 from ..engine.runtime.opencl.commands import Activity, Command
 from ..engine.source import Site
 from .builder import RecordingBuilder
+from .findings.gpu import explain
+from .findings.gpu.run import GpuRun
 from .opencl.hooks import Hooks, SeenKernel
 from .opencl.sources import kernel_line, origins
 from .opencl.timeline import Timeline
-from .opencl.totals import device_facts, kernel_stats, time_table
+from .opencl.totals import device_facts, host_seconds, kernel_stats, time_table
 from .options import Options
 from .recording import Recording, Timing
 
@@ -63,6 +65,10 @@ class Capture:
                 f"{untimed} of {len(sent)} commands have no device times, and are left out of the"
                 " totals: they failed, did not end, or went to a queue made before the profile."
             )
+        # Findings are judged against the time without builds, which happen only once.
+        builds = sum(host_seconds(c) for c in commands if c.activity.category == "build")
+        seconds = max(recording.seconds.median - builds, 1e-9)
+        explain(builder, GpuRun(commands, seconds, sent[0].queue.device.max_compute_units))
         return [builder.finish()]
 
     def _name(self) -> str:

@@ -116,6 +116,11 @@ class Runner:
         """Whether the run on show was made here, so that more of it can be had."""
         return self._workspace.shown_run in self._made_by
 
+    def request_of_shown_run(self) -> ProfileScript | None:
+        """None unless it was made here."""
+        run = self._workspace.shown_run
+        return self._made_by[run][0] if run is not None and run in self._made_by else None
+
     def ask(
         self,
         title: str,

@@ -25,14 +25,19 @@ _TIMES = "\N{MULTIPLICATION SIGN}"
 
 
 def annotate_loop_nest(
-    builder: RecordingBuilder, program: Program, counts: Counter[Tally], memories: Memories = ()
+    builder: RecordingBuilder,
+    program: Program,
+    counts: Counter[Tally],
+    memories: Memories = (),
+    in_groups: Memories = (),
 ) -> None:
+    """`in_groups` holds what is stored inside a GPU's work-groups."""
     rows = {row.name: row for row in builder.recording.funcs}
     notes: dict[Stmt, str] = {}
     for stmt, around in placed(program.body):
         loops = [each for each in around if isinstance(each, For)]
         if isinstance(stmt, Allocate):
-            note = _footprint(stmt, loops, memories)
+            note = _footprint(stmt, loops, in_groups if any(map(_is_block, loops)) else memories)
         elif isinstance(stmt, Produce):
             note = _production(stmt, counts, rows)
         elif isinstance(stmt, Store):
@@ -46,6 +51,10 @@ def annotate_loop_nest(
 
 def cache_levels(caches: Sequence[int]) -> Memories:
     return [(f"L{level + 1}", size) for level, size in enumerate(caches)]
+
+
+def _is_block(loop: For) -> bool:
+    return loop.kind is LoopKind.GPU_BLOCK
 
 
 def _footprint(stmt: Allocate, loops: list[For], memories: Memories) -> str:

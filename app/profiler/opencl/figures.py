@@ -10,15 +10,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyopencl as cl
 
+from ...engine.lower.counting import Tally
 from ...engine.lower.gpu.kernel import Kernel
 from ...engine.runtime.opencl.commands import Command
 from ...engine.runtime.opencl.executable import Executable
 from ...engine.source import Site
 from ..builder import RecordingBuilder
-from ..cpu.counts import count_work, fill_counts
+from ..cpu.counts import fill_counts
 from ..formats.units import format_bytes
 from ..recording import Cell, KernelStats, Table
-from ..replay import Replay
 from .estimates import host_operations_by_site, least_bytes, operations_by_site
 from .multiprocessors import Stage
 from .totals import device_seconds, host_seconds
@@ -103,7 +103,7 @@ def add_funcs(
     executable: Executable,
     totals: Totals,
     stages: Mapping[Kernel, Counter[Stage]],
-    replay: Replay,
+    counts: Counter[Tally],
 ) -> None:
     """A kernel's time is measured, and so is each stage's in a detail run. Within, it is shared
     out by counting operations.
@@ -138,7 +138,7 @@ def add_funcs(
     indices = {builder.site(site): time / whole for site, time in seconds.items()}
     recording.site_shares = np.zeros(len(recording.sites), np.float32)
     recording.site_shares[list(indices)] = list(indices.values())
-    fill_counts(rows, plan.scheduled, count_work(plan.scheduled, replay), threads=1)
+    fill_counts(rows, plan.scheduled, counts, threads=1)
 
 
 def _weights(kernel: Kernel, measured: Counter[Stage] | None) -> dict[Site, float]:

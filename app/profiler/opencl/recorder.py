@@ -15,15 +15,17 @@ from ...engine.lower.gpu.kernel import Kernel
 from ...engine.runtime.opencl.commands import Command, CommandLog, logging_to
 from ...engine.runtime.opencl.executable import Executable
 from ..builder import RecordingBuilder
+from ..cpu.counts import count_work
 from ..options import Options
 from ..recording import Recording
 from ..replay import Replay
 from ..targets.base import Call, Recorder
 from ..timing import Stopwatch
 from .figures import Totals, add_funcs, add_kernels
+from .findings import explain_pipeline
 from .multiprocessors import DetailRun, Stage
 from .timeline import Timeline
-from .totals import device_facts, device_seconds, time_table
+from .totals import device_facts, device_seconds, host_seconds, time_table
 
 _FIRST_RUNS_SHOWN = 4
 _REPEATS_KEPT = 64  # from which the timeline takes the one with the median time
@@ -86,12 +88,18 @@ class OpenClRecorder(Recorder):
         typical = shown[-1]
         stages = self._add_lanes(builder, self._stretches(shown, fetch))
         add_kernels(builder, executable, self._totals)
-        add_funcs(builder, executable, self._totals, stages, replay)
+        counts = count_work(executable.plan.scheduled, replay)
+        add_funcs(builder, executable, self._totals, stages, counts)
         first = self._builds.commands + self._own[0].log.commands
         recording.tables.append(time_table(first, "The build and the first run"))
         if typical is not self._own[0]:
             recording.tables.append(time_table(typical.commands, "A later run"))
         self._add_small_print(recording)
+        # A script's later calls show the copies that it causes, which repeats do not.
+        judged = self._own[-1] if len(self._own) > 1 else typical
+        commands = judged.log.commands if len(self._own) > 1 else judged.commands
+        seconds = judged.seconds + sum(map(host_seconds, commands[judged.length :]))
+        explain_pipeline(builder, replay.call.pipeline, executable, counts, commands, seconds)
         executable.release_memory()
         return builder.finish()
 

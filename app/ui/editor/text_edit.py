@@ -101,6 +101,10 @@ class TextEdit(QPlainTextEdit):
         self.gutter.shares = shares
         self._place_gutter()
 
+    def set_findings(self, tips: dict[int, str]) -> None:
+        self.gutter.findings = tips
+        self._place_gutter()
+
     def mark(self, layer: str, cursors: list[QTextCursor], background: QColor) -> None:
         look = QTextCharFormat()
         look.setBackground(background)

@@ -6,6 +6,7 @@ To add one, write its module here and name it below. The order is that of the me
 from .appearance import Appearance
 from .editing import Editing
 from .files import Files
+from .findings import Findings
 from .help import Help
 from .linking import Linking
 from .messages import Messages
@@ -21,6 +22,7 @@ FEATURES = (
     Running,
     Navigation,
     Results,
+    Findings,
     Linking,
     Scheduling,
     Messages,

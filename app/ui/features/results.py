@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 
 
 class Results(QObject):
-    # Other features add their entries to these context menus.
+    # Other features add their entries to this context menu.
     func_menu_about_to_show = Signal(QMenu, str, str)  # a Func, and one of its loops or ""
-    finding_menu_about_to_show = Signal(QMenu, object)
+    findings_view_made = Signal(QWidget)
 
     def __init__(self, window: MainWindow) -> None:
         super().__init__(window)
@@ -33,6 +33,7 @@ class Results(QObject):
         window.add_pane("Summary", self._summary, "bottom", "Alt+2")
         window.add_pane("Funcs", self._funcs, "bottom", "Alt+3")
         window.add_pane("Findings", self._findings, "bottom", "Alt+4")
+        window.add_pane("Roofline", self._roofline, "bottom", "Alt+9")
         window.add_pane("Kernels", self._kernels, "bottom", "Alt+5")
         window.add_pane("Tables", self._tables, "bottom", "Alt+6")
         window.add_pane("Compare", self._compare, "bottom", "Alt+7")
@@ -46,9 +47,6 @@ class Results(QObject):
     def _follow_recording(self) -> None:
         recording = self._selection.recording
         self.headline.setText(headline(recording) if recording else "")
-        findings = len(recording.findings) if recording else 0
-        title = f"Findings ({findings})" if findings else "Findings"
-        self._window.workbench.panes["Findings"].setWindowTitle(title)
 
     def _show_code(self, listing: str, line: int) -> None:
         code: Any = self._window.show_pane("Code")
@@ -113,11 +111,15 @@ class Results(QObject):
         return view
 
     def _findings(self) -> QWidget:
-        from ..views.tables import FindingsView
+        from ..views.findings import FindingsView
 
-        view = FindingsView(self._selection)
-        view.menu_about_to_show.connect(self.finding_menu_about_to_show)
+        self.findings_view_made.emit(view := FindingsView(self._selection))
         return view
+
+    def _roofline(self) -> QWidget:
+        from ..views.roofline import RooflineView
+
+        return RooflineView(self._selection)
 
     def _kernels(self) -> QWidget:
         from ..views.tables import KernelsView

@@ -10,6 +10,7 @@ import numpy as np
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QLabel, QSizePolicy, QSplitter, QWidget
 
+from ...profiler.formats.explanations import describe_floor
 from ...profiler.formats.units import format_bytes, format_seconds, plural
 from ...profiler.recording import Recording
 from ...workspace.selection import Selection
@@ -113,6 +114,8 @@ def describe_run(recording: Recording) -> str:
             ("95% interval", interval),
             ("Minimum", format_seconds(timing.min)),
         ]
+    if recording.roofline:
+        rows.append(("Distance", escape(describe_floor(recording.roofline))))
     if timing is not None:
         rows += [
             ("First run", format_seconds(timing.first_run)),

@@ -1,26 +1,24 @@
-"""The tables of a recording: Funcs, kernels, findings, and those of one target."""
+"""The tables of a recording: Funcs, kernels, and those of one target."""
 
 from __future__ import annotations
 
-from html import escape
-
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QMenu, QSplitter, QWidget
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QMenu, QWidget
 
 from ...profiler.formats.units import format_bytes, format_seconds, format_share
-from ...profiler.recording import NONE, Cell, Finding, FuncStats, KernelStats, Recording
+from ...profiler.recording import NONE, Cell, FuncStats, KernelStats, Recording
 from ...workspace.selection import Selection
 from .. import theme
 from ..widgets import tool_button
-from .base import RecordingView, picker, rich_text_pane, status_label, tool_row
+from .base import RecordingView, picker, status_label, tool_row
 from .linking import funcs_of, sites_of_func, sites_on_line_of
 from .table import DataTable, Entry, Heading
-from .text import code, facts_table, format_place, link, source_excerpt
+from .text import format_place
 
 _WASTEFUL = 2.0  # points computed for each one needed
 
 
-class _TableView(RecordingView):
+class TableView(RecordingView):
     def __init__(self, selection: Selection, parent: QWidget | None = None) -> None:
         super().__init__(selection, parent)
         self.table = DataTable(selection)
@@ -56,7 +54,7 @@ class _TableView(RecordingView):
         self.table.light_up(is_lit)
 
 
-class FuncsView(_TableView):
+class FuncsView(TableView):
     empty_text = "Press F5 to see the time and memory that each Func takes."
     menu_about_to_show = Signal(QMenu, str, str)  # the Func, and "" for no loop
 
@@ -125,7 +123,7 @@ def _func_entry(recording: Recording, func: FuncStats) -> Entry:
     return Entry(cells, func.site, None, func.name, {9: "muted", 10: "muted"} | warned)
 
 
-class KernelsView(_TableView):
+class KernelsView(TableView):
     empty_text = "Pick the opencl target and press F5 to see the time that each kernel takes."
 
     def display(self, recording: Recording) -> None:
@@ -174,89 +172,7 @@ def _kernel_cells(recording: Recording, kernel: KernelStats, total: float) -> li
     ]
 
 
-class FindingsView(_TableView):
-    empty_text = "Press F5 to find out why the pipeline is slow."
-    menu_about_to_show = Signal(QMenu, object)  # with the Finding
-    finding_chosen = Signal(object)  # or None
-
-    def lay_out(self) -> None:
-        self.finding: Finding | None = None
-        self.text = rich_text_pane()
-        self.text.anchorClicked.connect(self._go_to_source)
-        self.table.menu_about_to_show.connect(self._extend_menu)
-        splitter = QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
-        splitter.addWidget(self.table)
-        splitter.addWidget(self.text)
-        splitter.setSizes([600, 400])
-        self.footer = tool_row(self.caption, self.export_button, grow=0)
-        self.body.addWidget(splitter, 1)
-        self.body.addWidget(self.footer)
-
-    def display(self, recording: Recording) -> None:
-        if not recording.findings:
-            self.say("No findings: none of the usual causes of slowness shows in this run.")
-            return
-        headings = [
-            Heading("Source"),
-            Heading("Cost", format_share, "The estimated share of the run", bar=True),
-            Heading("Rule"),
-            Heading("Finding"),
-        ]
-        colours = theme.func_colours(recording)
-        entries = []
-        for finding in sorted(recording.findings, key=lambda finding: -(finding.cost or 0)):
-            func = recording.sites[finding.site].func if finding.site >= 0 else None
-            place = format_place(recording, finding.site)
-            cells: list[Cell] = [place, finding.cost, finding.rule, finding.message]
-            entries.append(Entry(cells, finding.site, colours.get(func or ""), finding))
-        self.table.fill(f"{recording.name}-findings", headings, entries)
-        self.table.setColumnWidth(3, 200)  # it stretches, and the pane beside has all of it
-        self.caption.setText("Costs are estimates. Double click a finding to go to its line.")
-        self._explain(self.table.rows.entries[0].subject)
-        self.highlight()
-
-    def clear(self) -> None:
-        super().clear()
-        self._explain(None)
-
-    def restyle(self) -> None:
-        self._explain(self.finding)
-
-    def choose(self, entry: Entry) -> None:
-        self._explain(entry.subject)
-        self.selection.select([entry.site], self)
-
-    def _explain(self, finding: Finding | None) -> None:
-        self.finding, recording = finding, self.selection.recording
-        self.finding_chosen.emit(finding)
-        if finding is None or recording is None:
-            self.text.clear()
-            return
-        place, excerpt = (
-            format_place(recording, finding.site),
-            source_excerpt(recording, finding.site),
-        )
-        rows = [
-            ("Where", place and f"{link('source', place)}<br>{code(excerpt)}"),
-            ("Evidence", _paragraphs(finding.evidence)),
-            ("Advice", _paragraphs(finding.advice)),
-            ("Cause", "the compiler, not the schedule" if finding.cause == "compiler" else ""),
-        ]
-        self.text.setHtml(f"<p><b>{escape(finding.message)}</b></p>{facts_table(rows, gap=3)}")
-
-    def _go_to_source(self) -> None:
-        if self.finding is not None:
-            self.selection.go_to_source(self.finding.site)
-
-    def _extend_menu(self, menu: QMenu, entry: Entry) -> None:
-        self.menu_about_to_show.emit(menu, entry.subject)
-
-
-def _paragraphs(text: str) -> str:
-    return text and f'<span style="white-space:pre-wrap">{escape(text)}</span>'
-
-
-class TablesView(_TableView):
+class TablesView(TableView):
     empty_text = "Pick a simulator and press F5 for cycles and misses by Func and by line."
 
     def lay_out(self) -> None:

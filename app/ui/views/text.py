@@ -96,6 +96,12 @@ def code(text: str) -> str:
     return f"<span style=\"font-family:'{theme.code_font().family()}'\">{escape(text)}</span>"
 
 
+def prose(text: str) -> str:
+    """Keeps its line breaks, and sets what stands between backticks as code."""
+    parts = (code(part) if n % 2 else escape(part) for n, part in enumerate(text.split("`")))
+    return "".join(parts).replace("\n", "<br>")
+
+
 def link(target: str, text: str) -> str:
     style = f"color:{theme.current().accent}; text-decoration:none"
     return f'<a href="{target}" style="{style}">{escape(text)}</a>'

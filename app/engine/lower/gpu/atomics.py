@@ -110,7 +110,7 @@ def gather_in_local_memory(kernel: Kernel, limits: DeviceLimits) -> None:
             and _is_dense(storage)
             and storage.size <= _ENTRIES_PER_UPDATE * updates
             and kernel.local_bytes + padded_bytes(storage) <= limits.local_bytes // 2
-            and all(_collides(store, kernel) for store in stores)
+            and all(collides(store, kernel) for store in stores)
         ):
             _gather(kernel, storage, op, next(iter(stores)))
 
@@ -119,7 +119,7 @@ def _is_dense(storage: Storage) -> bool:
     return all(stride >= 0 for stride in storage.strides)
 
 
-def _collides(store: Store, kernel: Kernel) -> bool:
+def collides(store: Store, kernel: Kernel) -> bool:
     """Whether threads of one group may update the same element."""
     index = store.writes[0].index[0]
     coordinates = [kernel.coordinates[var] for var in index.free if var in kernel.coordinates]

@@ -1,0 +1,11 @@
+"""The rules for `opencl`, which read a `GpuRun`."""
+
+from __future__ import annotations
+
+from ...builder import RecordingBuilder
+from ..leads import add_findings, rules_in
+from .run import GpuRun
+
+
+def explain(builder: RecordingBuilder, run: GpuRun) -> None:
+    add_findings(builder, rules_in(__name__), run)

@@ -1,0 +1,40 @@
+"""The device waits between many short kernels."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ....engine.source import Site
+from ...formats.units import format_seconds
+from ...opencl.totals import device_seconds, host_seconds
+from ..leads import Lead
+from .run import GpuRun
+
+RULE = "launch-overhead"
+
+_FEWEST = 4
+_LONGEST_GAP = 10e-6  # seconds beyond the enqueue: a longer one is the host's own work
+
+
+def find(run: GpuRun) -> Iterator[Lead]:
+    launches = [command for command in run.of("kernel") if command.times]
+    if len(launches) < _FEWEST:
+        return
+    busy = sum(map(device_seconds, run.commands)) + sum(map(host_seconds, run.of("compute")))
+    most = sum(map(host_seconds, launches)) + _LONGEST_GAP * len(launches)
+    lost = min(run.seconds - busy, most) * (1 - 1 / len(launches))
+    name, count = Counter(command.activity.name for command in launches).most_common(1)[0]
+    activity = next(command.activity for command in launches if command.activity.name == name)
+    mean = sum(map(device_seconds, launches)) / len(launches)
+    yield Lead(
+        activity.site or Site(None),
+        lost / run.seconds,
+        f"The device waits between {len(launches):,} launches",
+        f"A kernel runs for {format_seconds(mean)} on average, and the gaps add up to"
+        f" {format_seconds(lost)} of {format_seconds(run.seconds)}."
+        + f" {name} is launched {count:,} times."
+        * (count > 1),
+        "Do more in each kernel: compute small Funcs inside their consumers' blocks, and move"
+        " serial loops inside the GPU loops.",
+    )

@@ -1,0 +1,127 @@
+"""Findings in the editor's margin, Try Fix and Apply."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from PySide6.QtWidgets import QMenu
+
+from ...engine.source import Span
+from ...profiler.recording import Finding
+from ...worker.fixes import Trial
+from ...workspace.fixes import Fixes
+from ...workspace.locations import text_map
+from ..editor.page import Page
+from ..widgets import one_shot
+from .results import Results
+
+if TYPE_CHECKING:
+    from ..views.findings import FindingsView
+    from ..window import MainWindow
+
+
+class Findings:
+    def __init__(self, window: MainWindow) -> None:
+        self._window, self._workspace = window, window.workspace
+        self._selection = window.workspace.selection
+        self._view: FindingsView | None = None
+        self.fixes = Fixes(window.workspace)
+        window.feature(Results).findings_view_made.connect(self._adopt)
+        window.menus["Run"].addSeparator()
+        window.add_action("Run", "Try &Fix", "F9", self.try_fix)
+        window.add_action("Run", "Appl&y Fix", "Shift+F9", self.apply)
+
+        self._after_edit = one_shot(window, 150, self._refresh)
+        self._selection.recording_changed.connect(self._refresh)
+        self.fixes.changed.connect(self._update_view)
+        window.editors.page_added.connect(self._watch)
+        window.editors.currentChanged.connect(lambda _: self._refresh())
+
+    def try_fix(self) -> None:
+        finding = self._pane().finding
+        if reason := self.fixes.why_not_try(finding):
+            self._workspace.log.warning(reason)
+        elif finding is not None:
+            self.fixes.start(finding)
+
+    def apply(self) -> None:
+        finding = self._pane().finding
+        trial = self.fixes.trial_of(finding)
+        if reason := self.fixes.why_not_apply(finding):
+            self._workspace.log.warning(reason)
+        elif isinstance(trial, Trial) and (text := trial.best.text) is not None:
+            page = self._window.editors.show_file(trial.path)
+            page.document.replace(text)
+            pairs = enumerate(zip(trial.before.split("\n"), text.split("\n"), strict=False), 1)
+            line = next((n for n, (old, new) in pairs if old != new), text.count("\n") + 1)
+            page.editor.select_span(Span(str(trial.path), line, 0, line, 0))
+            page.setFocus()
+            self._workspace.log.note(f"Applied: {trial.best.title}. Press F5 to profile it.")
+            self._update_view()
+
+    def _pane(self) -> FindingsView:
+        view: Any = self._window.show_pane("Findings")
+        return view
+
+    def _adopt(self, view: FindingsView) -> None:
+        self._view = view
+        view.try_button.clicked.connect(lambda: self.try_fix())
+        view.apply_button.clicked.connect(lambda: self.apply())
+        view.finding_chosen.connect(lambda _: self._update_view())
+        view.menu_about_to_show.connect(self._extend_menu)
+        self._update_view()
+
+    def _extend_menu(self, menu: QMenu, finding: Finding) -> None:
+        def start() -> None:
+            self._pane().show_finding(finding)
+            self.try_fix()
+
+        menu.addAction("Try Fix\tF9", start).setEnabled(not self.fixes.why_not_try(finding))
+
+    def _update_view(self) -> None:
+        if (view := self._view) is None:
+            return
+        view.show_trial(self.fixes.trial_of(view.finding))
+        for button, reason, tip in (
+            (view.try_button, self.fixes.why_not_try, "Build, check and measure its fixes (F9)"),
+            (view.apply_button, self.fixes.why_not_apply, "Write it into the script (Shift+F9)"),
+        ):
+            button.setEnabled(not reason(view.finding))
+            button.setToolTip(reason(view.finding) or tip)
+
+    def _watch(self, page: Page) -> None:
+        page.editor.textChanged.connect(self._after_edit.start)
+        page.editor.gutter.finding_clicked.connect(partial(self._show_finding_on, page))
+
+    def _refresh(self) -> None:
+        recording = self._selection.recording
+        count = len(recording.findings) if recording else 0
+        title = f"Findings ({count})" if count else "Findings"
+        self._window.workbench.panes["Findings"].setWindowTitle(title)
+        if page := self._window.editors.page:
+            tips = {line: "\n".join(map(_tip, found)) for line, found in self._on(page).items()}
+            page.editor.set_findings(tips)
+        self._update_view()
+
+    def _on(self, page: Page) -> dict[int, list[Finding]]:
+        """By the line that each is on now."""
+        recording, found = self._selection.recording, dict[int, list[Finding]]()
+        recorded = recording.sources.get(str(page.path)) if recording else None
+        if recording is None or recorded is None:
+            return found
+        for finding in recording.findings:
+            span = recording.sites[finding.site].span if finding.site >= 0 else None
+            is_here = span is not None and span.file == str(page.path)
+            if span and is_here and (line := text_map(recorded, page.editor.text).line(span.line)):
+                found.setdefault(line, []).append(finding)
+        return found
+
+    def _show_finding_on(self, page: Page, line: int) -> None:
+        if found := self._on(page).get(line):
+            self._pane().show_finding(found[0])
+
+
+def _tip(finding: Finding) -> str:
+    cost = f", about {finding.cost:.0%} of the run" if finding.cost else ""
+    return f"{finding.message.replace('`', '')} ({finding.rule}{cost})"

@@ -1,0 +1,145 @@
+"""A recording's findings: a list, the evidence for the chosen one, and the trial of its fix."""
+
+from __future__ import annotations
+
+from html import escape
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QMenu, QPushButton, QSplitter
+
+from ...profiler.formats.explanations import CAUSES, describe_floor
+from ...profiler.formats.units import format_share
+from ...profiler.recording import Cell, Finding, Recording
+from ...worker.fixes import Measurement, Trial
+from .. import theme
+from .base import rich_text_pane, tool_row
+from .table import Entry, Heading
+from .tables import TableView
+from .text import code, coloured, facts_table, format_place, link, muted, prose, source_excerpt
+
+
+class FindingsView(TableView):
+    empty_text = "Press F5 to find out why the pipeline is slow."
+    menu_about_to_show = Signal(QMenu, object)  # with the Finding
+    finding_chosen = Signal(object)  # or None
+
+    def lay_out(self) -> None:
+        self.finding: Finding | None = None
+        self.text, self.trial_text = rich_text_pane(), rich_text_pane()
+        self.text.anchorClicked.connect(self._go_to_source)
+        self.trial_text.hide()
+        self.table.menu_about_to_show.connect(self._extend_menu)
+        self.try_button, self.apply_button = QPushButton("Try Fix"), QPushButton("Apply")
+        self.try_button.setEnabled(False)
+        self.apply_button.setEnabled(False)
+        self._splitter = QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
+        for widget in (self.table, self.text, self.trial_text):
+            self._splitter.addWidget(widget)
+        self._splitter.setSizes([450, 450, 600])
+        self.footer = tool_row(
+            self.try_button, self.apply_button, self.caption, self.export_button, grow=2
+        )
+        self.body.addWidget(self._splitter, 1)
+        self.body.addWidget(self.footer)
+
+    def display(self, recording: Recording) -> None:
+        if not recording.findings:
+            floor = recording.roofline and f"\nIt takes {describe_floor(recording.roofline)}."
+            self.say(f"No findings: none of the usual causes of slowness shows here.{floor or ''}")
+            return
+        headings = [
+            Heading("Source"),
+            Heading("Cost", format_share, "The estimated share of the run", bar=True),
+            Heading("Rule"),
+            Heading("Finding"),
+        ]
+        colours = theme.func_colours(recording)
+        entries = []
+        for finding in sorted(recording.findings, key=lambda finding: -(finding.cost or 0)):
+            func = recording.sites[finding.site].func if finding.site >= 0 else None
+            place, message = format_place(recording, finding.site), finding.message.replace("`", "")
+            cells: list[Cell] = [place, finding.cost, finding.rule, message]
+            entries.append(Entry(cells, finding.site, colours.get(func or ""), finding))
+        self.table.fill(f"{recording.name}-findings", headings, entries)
+        self.table.setColumnWidth(3, 60)  # it stretches, and the pane beside has all of it
+        self.caption.setText("Costs are estimates. Double click a finding to go to its line.")
+        self.show_finding(self.table.rows.entries[0].subject)
+        self.highlight()
+
+    def clear(self) -> None:
+        super().clear()
+        self._explain(None)
+
+    def restyle(self) -> None:
+        self._explain(self.finding)
+
+    def choose(self, entry: Entry) -> None:
+        self._explain(entry.subject)
+        self.selection.select([entry.site], self)
+
+    def show_finding(self, finding: Finding) -> None:
+        for row, entry in enumerate(self.table.rows.entries):
+            if entry.subject is finding:
+                self.table.blockSignals(True)
+                self.table.selectRow(row)
+                self.table.blockSignals(False)
+        self._explain(finding)
+
+    def show_trial(self, trial: Trial | str | None) -> None:
+        """A string says what is happening, or what went wrong."""
+        self.trial_text.setVisible(trial is not None)
+        if isinstance(trial, Trial):
+            self.trial_text.setHtml(describe_trial(trial))
+        else:
+            self.trial_text.setHtml(muted(trial or ""))
+
+    def _explain(self, finding: Finding | None) -> None:
+        self.finding, recording = finding, self.selection.recording
+        self.finding_chosen.emit(finding)
+        if finding is None or recording is None:
+            self.text.clear()
+            return
+        place = format_place(recording, finding.site)
+        excerpt = source_excerpt(recording, finding.site)
+        rows = [
+            ("Where", place and f"{link('source', place)}<br>{code(excerpt)}"),
+            ("Advice", prose(finding.advice)),
+            ("Evidence", prose(finding.evidence)),
+            ("Cause", escape(CAUSES[finding.cause])),
+        ]
+        self.text.setHtml(f"<p><b>{prose(finding.message)}</b></p>{facts_table(rows, gap=3)}")
+
+    def _go_to_source(self) -> None:
+        if self.finding is not None:
+            self.selection.go_to_source(self.finding.site)
+
+    def _extend_menu(self, menu: QMenu, entry: Entry) -> None:
+        self.menu_about_to_show.emit(menu, entry.subject)
+
+
+def describe_trial(trial: Trial) -> str:
+    rows = [(f"On {trial.best.here.where}", _result(trial.best.here))]
+    if trial.halide is not None:
+        rows.append(("On Halide", _result(trial.halide)))
+    elif not trial.is_complete:
+        rows.append(("On Halide", muted("Measuring…")))
+    rows += [
+        ("Also tried", f"{escape(other.title)}: {_result(other.here, other.here.change is None)}")
+        for other in trial.attempts[1:]
+    ]
+    look = theme.current()
+    colours = {"+": look.good, "-": look.error, "@": look.muted}
+    diff = "\n".join(coloured(line, colours.get(line[:1], look.text)) for line in trial.diff(1)[2:])
+    family = theme.code_font().family()
+    return (
+        f"<p><b>{escape(trial.best.title)}</b></p>{facts_table(rows, gap=2)}"
+        f"<pre style=\"font-family:'{family}'; font-size:small\">{diff}</pre>"
+    )
+
+
+def _result(found: Measurement, in_full: bool = True) -> str:
+    look = theme.current()
+    colour = (
+        look.good if found.helps else look.error if found.outputs == "different" else look.warning
+    )
+    return f"<b>{coloured(found.verdict, colour)}</b>&nbsp; {muted(found.figures) * in_full}"

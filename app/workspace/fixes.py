@@ -1,0 +1,78 @@
+"""The trials of the findings on show, and applying one."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..engine.errors import LanescopeError
+from ..profiler.recording import Finding
+from ..worker.client import Stopped
+from ..worker.fixes import Trial, TryFixes
+from .events import Event
+
+if TYPE_CHECKING:
+    from .workspace import Workspace
+
+
+class Fixes:
+    def __init__(self, workspace: Workspace) -> None:
+        self.changed: Event[[]] = Event()
+        self._workspace = workspace
+        # A string stands for a trial that has no result. Each entry keeps its finding's id alive.
+        self._trials: dict[int, tuple[Finding, Trial | str]] = {}
+        self._running: set[int] = set()
+        workspace.runner.finished.connect(lambda _: self._forget())
+
+    def trial_of(self, finding: Finding | None) -> Trial | str | None:
+        return self._trials.get(id(finding), (None, None))[1]
+
+    def why_not_try(self, finding: Finding | None) -> str:
+        """Empty where it can be tried."""
+        if finding is None or not finding.fixes:
+            return "This finding has no change of schedule to try."
+        if self._workspace.runner.request_of_shown_run() is None:
+            return "Press F5 first: the fixes of a saved profile are never run."
+        return "It is being tried." if id(finding) in self._running else ""
+
+    def why_not_apply(self, finding: Finding | None) -> str:
+        trial = self.trial_of(finding)
+        if not isinstance(trial, Trial):
+            return "Try the fix first."
+        if not trial.can_apply:
+            return "No fix was built that keeps the output."
+        text = self._workspace.documents.text_of(trial.path)
+        if text == trial.best.text:
+            return "It is applied. Press F5 to profile it, or Undo to take it back."
+        if text != trial.before:
+            return f"{trial.path.name} has changed since this run. Press F5, and try again."
+        return ""
+
+    def start(self, finding: Finding) -> None:
+        workspace = self._workspace
+        run, recording = workspace.runner.request_of_shown_run(), workspace.selection.recording
+        assert run and recording
+
+        def show(trial: Trial | str) -> None:
+            self._trials[id(finding)] = finding, trial
+            self.changed.emit()
+
+        def end(trial: Trial | str) -> None:
+            self._running.discard(id(finding))
+            show(trial)
+
+        def fail(error: LanescopeError) -> None:
+            so_far = self.trial_of(finding)
+            if isinstance(so_far, Trial):  # only Halide's figure is missing
+                so_far.is_complete = True
+                end(so_far)
+            else:
+                end("Stopped." if isinstance(error, Stopped) else f"The trial failed: {error}")
+
+        self._running.add(id(finding))
+        show("Building, checking and measuring…")
+        request = TryFixes(run, recording.name, recording.facts.get("shapes"), finding.fixes)
+        workspace.tasks.start("Trying a fix", request, end, fail, show)
+
+    def _forget(self) -> None:
+        self._trials = {key: kept for key, kept in self._trials.items() if key in self._running}
+        self.changed.emit()
