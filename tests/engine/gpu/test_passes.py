@@ -109,7 +109,7 @@ def test_a_buffer_that_changes_is_never_loaded_in_an_arm_of_a_choice():
     )
     choices = [line for line in opencl_c(best, [8]).splitlines() if "?" in line]
     assert choices
-    assert not any("best_" in line.partition("?")[2] for line in choices)
+    assert not any(re.search(r"\?.*best_\d\[", line) for line in choices)
 
 
 def test_a_group_that_is_too_large_is_refused_at_its_directive():
