@@ -18,6 +18,15 @@ from ._outputs import STANDARD_OUTPUT, Csv, Json, Outputs, Save, Trace
 if TYPE_CHECKING:
     from ..profiler.options import Progress
 
+TargetName = Annotated[
+    str,
+    typer.Option(metavar="T", help="cpu, sim[:MACHINE], npu[:MACHINE], opencl[:DEVICE] or halide."),
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="A setting of the target. Repeatable."),
+]
+
 
 def command(
     script: Annotated[Path, typer.Argument(help="A Halide or PyOpenCL script.")],
@@ -28,12 +37,7 @@ def command(
             help="For the script; for a generator, its inputs and parameters as NAME=VALUE.",
         ),
     ] = None,
-    target: Annotated[
-        str,
-        typer.Option(
-            metavar="T", help="cpu, sim[:MACHINE], npu[:MACHINE], opencl[:DEVICE] or halide."
-        ),
-    ] = "cpu",
+    target: TargetName = "cpu",
     runs: Annotated[
         int | None,
         typer.Option(min=1, metavar="N", help="Timed runs. Without it: until steady."),
@@ -47,10 +51,7 @@ def command(
     schedule: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Replace the script's own schedule.")
     ] = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="A setting of the target. Repeatable."),
-    ] = None,
+    settings: Settings = None,
     images: Annotated[
         bool, typer.Option("--images", help="Keep inputs and outputs in the saved profile.")
     ] = False,
@@ -61,14 +62,10 @@ def command(
 ) -> None:
     """Run a script as Python would, and profile each pipeline that it realises."""
     from ..profiler.options import Options
-    from ..profiler.targets import split_target
     from ..script import profile_script
 
-    try:
-        split_target(target)
-    except LanescopeError as error:
-        raise typer.BadParameter(f"{error.cause}. {error.remedy}", param_hint="--target") from None
-    chosen = _parse_settings(settings or [])
+    check_target(target)
+    chosen = parse_settings(settings)
     outputs = Outputs(save, json, trace, csv, source=script)
     if threads is not None:
         os.environ["HL_NUM_THREADS"] = str(threads)
@@ -93,11 +90,20 @@ def command(
     outputs.deliver(profile.recordings)
 
 
-def _parse_settings(settings: list[str]) -> dict[str, str]:
-    for setting in settings:
+def check_target(target: str) -> None:
+    from ..profiler.targets import split_target
+
+    try:
+        split_target(target)
+    except LanescopeError as error:
+        raise typer.BadParameter(f"{error.cause}. {error.remedy}", param_hint="--target") from None
+
+
+def parse_settings(settings: list[str] | None) -> dict[str, str]:
+    for setting in settings or ():
         if "=" not in setting:
             raise typer.BadParameter(f"{setting!r} is not KEY=VALUE", param_hint="--set")
-    return dict(setting.split("=", 1) for setting in settings)
+    return dict(setting.split("=", 1) for setting in settings or ())
 
 
 @contextlib.contextmanager

@@ -103,7 +103,7 @@ class _Script:
     @contextmanager
     def environment(self, real_halide: bool) -> Iterator[None]:
         argv, main = sys.argv, sys.modules["__main__"]
-        with nullcontext() if real_halide else _our_halide(), self._sources.cached():
+        with nullcontext() if real_halide else our_halide(), self._sources.cached():
             sys.argv, sys.modules["__main__"] = list(self._argv), self._main
             try:
                 yield
@@ -163,7 +163,7 @@ def _serves_executor(thread: threading.Thread, futures: ModuleType | None) -> bo
 
 
 @contextmanager
-def _our_halide() -> Iterator[None]:
+def our_halide() -> Iterator[None]:
     from .. import halide
     from ..halide.internal import forget_scripts
 

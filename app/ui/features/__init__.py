@@ -4,6 +4,7 @@ To add one, write its module here and name it below. The order is that of the me
 """
 
 from .appearance import Appearance
+from .cases import OperatorCases
 from .editing import Editing
 from .files import Files
 from .findings import Findings
@@ -25,6 +26,7 @@ FEATURES = (
     Findings,
     Linking,
     Scheduling,
+    OperatorCases,
     Messages,
     Appearance,
     Help,

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from PySide6.QtWidgets import QMenu
+
+from ...workspace.events import Event
 from ..panes.project import ProjectTree
 from ..panes.runs import RunList
 
@@ -14,16 +18,22 @@ if TYPE_CHECKING:
 class Navigation:
     def __init__(self, window: MainWindow) -> None:
         self._window, self._workspace = window, window.workspace
+        self.project_menu_about_to_show: Event[[QMenu, Path]] = Event()
         window.add_action("View", "Editor", "Ctrl+E", self._focus_editor)
         window.add_action("View", "Next Tab", "Ctrl+PgDown; Ctrl+Tab", lambda: self._turn(1))
         window.add_action("View", "Previous Tab", "Ctrl+PgUp", lambda: self._turn(-1))
         window.menus["View"].addSeparator()
-        window.add_pane("Project", lambda: ProjectTree(self._workspace), "left", "Ctrl+Shift+E")
+        window.add_pane("Project", self._make_project, "left", "Ctrl+Shift+E")
         window.add_pane("Runs", self._make_runs, "left", "Ctrl+Shift+R")
         self._compare = window.add_action(
             "Run", "&Compare with Previous Run", "F6", self._compare_previous, icon_name="compare"
         )
         window.activated.connect(self._workspace.history.refresh)
+
+    def _make_project(self) -> ProjectTree:
+        tree = ProjectTree(self._workspace)
+        tree.menu_about_to_show.connect(self.project_menu_about_to_show.emit)
+        return tree
 
     def _make_runs(self) -> RunList:
         runs = RunList(self._workspace)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt
-from PySide6.QtGui import QPaintEvent
-from PySide6.QtWidgets import QFileSystemModel, QFrame, QTreeView
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt, Signal
+from PySide6.QtGui import QContextMenuEvent, QPaintEvent
+from PySide6.QtWidgets import QFileSystemModel, QFrame, QMenu, QTreeView
 
 from ...workspace.workspace import Workspace
 from ..icons import icon
@@ -27,6 +27,8 @@ class _Files(QFileSystemModel):
 
 
 class ProjectTree(QTreeView):
+    menu_about_to_show = Signal(QMenu, object)  # features add their entries for a file or a folder
+
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(headerHidden=True, uniformRowHeights=True, indentation=12)
         self._workspace = workspace
@@ -45,6 +47,19 @@ class ProjectTree(QTreeView):
         super().paintEvent(event)
         if self._workspace.folder is None:
             paint_advice(self.viewport(), "Open a folder with Ctrl+Shift+O to see its files.")
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        by_key = event.reason() == QContextMenuEvent.Reason.Keyboard
+        index = self.currentIndex() if by_key else self.indexAt(event.pos())
+        path = Path(self.files.filePath(index)) if index.isValid() else self._workspace.folder
+        menu = QMenu(self)
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        if path:
+            self.menu_about_to_show.emit(menu, path)
+        if menu.isEmpty():
+            menu.close()
+        else:
+            menu.popup(event.globalPos())
 
     def _follow_folder(self) -> None:
         if folder := self._workspace.folder:

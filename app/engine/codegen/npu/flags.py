@@ -22,7 +22,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .isa import INTERNAL, Buffer, Flag, Instruction, Item, Memory, Opcode, Region, Unit, View
+from .isa import INTERNAL, Buffer, Flag, Instruction, Item, Memory, Opcode, Unit, View
 
 
 class _Space(NamedTuple):
