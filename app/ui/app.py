@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import gc
 import signal
 import sys
@@ -17,9 +19,18 @@ from .rehearsal import rehearse
 from .threads import Collector
 from .window import MainWindow
 
+_MMAP_THRESHOLD = -3  # glibc's option
+
+
+def _return_large_blocks() -> None:
+    """Left to itself, glibc comes to keep freed images in each thread's heap."""
+    with contextlib.suppress(AttributeError, OSError, TypeError):
+        ctypes.CDLL(None).mallopt(_MMAP_THRESHOLD, 2 << 20)
+
 
 def open_window(path: Path | None) -> MainWindow:
     """For a process's one window: it takes over the collection of garbage."""
+    _return_large_blocks()
     window = MainWindow()
     Collector(window)  # its ticks also give Python the chance to handle signals
     window.workspace.recover()
