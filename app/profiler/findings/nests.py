@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
@@ -120,7 +120,10 @@ class Nest:
         return fixes.loop(self.name, 0, self.func.args[dimension])
 
 
-def find_nests(pipeline: PipelineDef, program: Program, counts: Counter[Tally]) -> list[Nest]:
+def find_nests(
+    pipeline: PipelineDef, program: Program, counts: Counter[Tally] | None
+) -> list[Nest]:
+    """With no `counts`, each loop is taken to run its longest."""
     funcs = {func.name: func for func in pipeline.funcs}
     stages: dict[Tally, list[Nest]] = {}
     for stmt, around in placed(program.body):
@@ -130,7 +133,7 @@ def find_nests(pipeline: PipelineDef, program: Program, counts: Counter[Tally]) 
     for tally, copies in stages.items():
         sizes = [prod(map(trips, nest.loops)) for nest in copies]
         for nest, size in zip(copies, sizes, strict=True):
-            nest.count = counts[tally] * size / sum(sizes)
+            nest.count = size if counts is None else counts[tally] * size / sum(sizes)
     return [nest for copies in stages.values() for nest in copies if nest.count]
 
 
@@ -151,6 +154,13 @@ def trips(loop: For) -> int:
 def name_of(loop: For) -> str:
     """As its stage knows it."""
     return loop.var.name.removeprefix(f"{loop.site.func}.")
+
+
+def level(loop: For, nests: Iterable[Nest]) -> str:
+    """The arguments of a `compute_at` for a loop that lies around one of the nests."""
+    owner = loop.site.func or ""
+    stages = (nest.store.stage for nest in nests if nest.name == owner and loop in nest.loops)
+    return f"{fixes.func(owner)}, {fixes.loop(owner, next(stages, 0), name_of(loop))}"
 
 
 def shown(loop: For) -> str:

@@ -9,6 +9,10 @@ from ...engine.errors import LanescopeError
 from ...engine.source import Span
 
 _REMOVABLE = ("vectorize", "unroll", "parallel")
+_LOOP_DIRECTIVES = frozenset(
+    {*_REMOVABLE, "serial", "split", "tile", "fuse", "reorder", "rename", "partition", "bound"}
+    | {"gpu_tile", "gpu_blocks", "gpu_threads", "compute_root"}
+)
 
 
 def without_directives(text: str, file: str, spans: Iterable[Span]) -> str:
@@ -45,6 +49,27 @@ def _without_idle_statement(text: str, line: int) -> str:
 def _is_idle(statement: ast.Expr) -> bool:
     calls = (each.func for each in ast.walk(statement) if isinstance(each, ast.Call))
     return all(isinstance(each, ast.Attribute) and each.attr == "update" for each in calls)
+
+
+def with_realize_apart(text: str) -> str:
+    """Makes two statements of `f.parallel(y).realize()`, so that lines can go between them."""
+    kinds = ast.Expr | ast.Assign | ast.Return
+    statements = [each for each in ast.walk(ast.parse(text)) if isinstance(each, kinds)]
+    lines = text.split("\n")
+    for statement in sorted(statements, key=lambda each: -each.lineno):
+        calls = (each for each in ast.walk(statement) if isinstance(each, ast.Attribute))
+        chain = next((each.value for each in calls if each.attr == "realize"), None)
+        root = chain
+        while isinstance(root, ast.Call) and getattr(root.func, "attr", "") in _LOOP_DIRECTIVES:
+            root = getattr(root.func, "value", None)
+        first, last = statement.lineno - 1, statement.end_lineno
+        whole, indent = "\n".join(lines[first:last]), _indent(lines[first])
+        if chain and chain is not root and isinstance(root, ast.Name):
+            written = ast.get_source_segment(text, chain) or ""
+            if statement.col_offset == len(indent):
+                apart = indent + (ast.unparse(chain) if "\n" in written else written)
+                lines[first:last] = [apart, whole.replace(written, root.id, 1)]
+    return "\n".join(lines)
 
 
 def with_lines_after(

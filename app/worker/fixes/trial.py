@@ -24,7 +24,7 @@ from ..inspection import Inspection
 from ..messages import Context
 from ..scripts import Script, isolated
 from . import Attempt, Measurement, Trial, TryFixes
-from .edits import without_directives
+from .edits import with_realize_apart, without_directives
 from .outputs import compare_outputs, outputs_of, with_data_of
 from .wording import text_with
 
@@ -84,7 +84,10 @@ class _Bench:
         try:
             text = without_directives(self.text, str(self.path), fix.drops)
             if fix.lines:
-                text = text_with(fix.lines, self._inspect(text) if fix.drops else self._inspection)
+                text = with_realize_apart(text)
+                text = text_with(
+                    fix.lines, self._inspection if text == self.text else self._inspect(text)
+                )
             attempt.text = text
             self._measure(text, attempt.here)
         except LanescopeError as error:

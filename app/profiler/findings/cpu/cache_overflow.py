@@ -18,7 +18,7 @@ from .run import CpuRun
 
 RULE = "cache-overflow"
 
-_STRIP = 32  # rows
+_THINNEST, _STRIP = 8, 32  # rows
 
 
 def find(run: CpuRun) -> Iterator[Lead]:
@@ -42,7 +42,7 @@ def find(run: CpuRun) -> Iterator[Lead]:
             f"{format_bytes(moved)} of it are written, and have left the core when"
             f" {', '.join(dict.fromkeys(f'`{nest.name}`' for nest in readers))} reads them back.",
             "Compute it in strips or tiles of its consumer, so that it is used while still near.",
-            list(_in_strips(name, own, readers)),
+            list(_in_strips(name, own, readers, size / room)),
         )
 
 
@@ -70,15 +70,19 @@ def round_trip(run: CpuRun, name: str, size: int) -> tuple[float, float]:
     if share < WORTH_A_LOOK:
         return moved, 0.0
     in_use = size + outer_traffic(run.nests, run.rows).total
-    seconds = run.limits.bandwidth(in_use).seconds_for(Traffic(moved, moved))
-    return moved, min(seconds / run.seconds, share * 0.75)
+    sizes = in_use, run.limits.caches[1] * run.limits.threads / 2
+    far, near = (run.limits.bandwidth(n).seconds_for(Traffic(moved, moved)) for n in sizes)
+    # Arithmetic hides some of the wait: the more, the further the Funcs are from their memory time.
+    exposed = min(1.0, 2 * far / (share * run.seconds))
+    return moved, min((far - near) * exposed / run.seconds, share * 0.75)
 
 
 def _of(nest: Nest, name: str) -> list[Access]:
     return [access for access in nest.accesses if access.storage.func == name]
 
 
-def _in_strips(name: str, own: list[Nest], readers: list[Nest]) -> Iterator[Fix]:
+def _in_strips(name: str, own: list[Nest], readers: list[Nest], excess: float) -> Iterator[Fix]:
+    """`excess` is how many times the buffer would fill L2."""
     tops = {nest.loops[0] if nest.loops else None for nest in readers}
     loop = tops.pop() if len(tops) == 1 else None
     if loop is None or loop.is_reduction or not fixes.can_name(name_of(loop)):
@@ -86,9 +90,10 @@ def _in_strips(name: str, own: list[Nest], readers: list[Nest]) -> Iterator[Fix]
     host = next((nest for nest in readers if loop in nest.own_loops), None)
     owner, lines = fixes.func(loop.site.func or ""), []
     level = fixes.loop(loop.site.func or "", host.store.stage if host else 0, name_of(loop))
-    if host and name_of(loop) in host.func.args and trips(loop) > 4 * _STRIP:
+    if host and name_of(loop) in host.func.args and trips(loop) > _STRIP:
+        rows = max(_THINNEST, min(_STRIP, int(trips(loop) / excess / 4)))
         var, level = level, fixes.new_var("strip")
-        lines.append(f"{host.subject}.split({var}, {level}, {var}, {_STRIP}, {fixes.GUARD})")
+        lines.append(f"{host.subject}.split({var}, {level}, {var}, {rows}, {fixes.GUARD})")
         lines[0] += f".serial({var})" * (loop.kind is LoopKind.PARALLEL)
     lines.append(f"{fixes.func(name)}.compute_at({owner}, {level}).store_at({owner}, {level})")
     for nest in own:

@@ -57,12 +57,5 @@ def vectorized_anew(run: CpuRun, func: FuncDef) -> str:
     return f".vectorize({fixes.loop(func.name, 0, func.args[0])}, {lanes}, {fixes.GUARD})"
 
 
-def level(loop: For, nests: Iterable[Nest]) -> str:
-    """The arguments of a `compute_at` for a loop that lies around one of the nests."""
-    owner = loop.site.func or ""
-    stages = (nest.store.stage for nest in nests if nest.name == owner and loop in nest.loops)
-    return f"{fixes.func(owner)}, {fixes.loop(owner, next(stages, 0), name_of(loop))}"
-
-
 def directive_spans(loops: Iterable[For]) -> list[Span]:
     return list(dict.fromkeys(loop.site.span for loop in loops if loop.site.span))

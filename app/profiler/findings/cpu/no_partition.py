@@ -62,15 +62,16 @@ def find(run: CpuRun) -> Iterator[Lead]:
 
 
 def _clamped_part(run: CpuRun, nest: Nest) -> float:
-    """Of the stage's vectors in the final program, those that still slide or gather a load."""
+    """Of the stage's vectors in the final program, those whose loads are still clamped."""
     clamped = total = 0
     for stmt, around in placed(run.compiled.program.body):
         is_own = isinstance(stmt, Store) and stmt.writes[0].storage.func == nest.name
         if isinstance(stmt, Store) and is_own and stmt.stage == nest.store.stage:
-            times = prod(trips(loop) for loop in around if isinstance(loop, For))
-            indexing = postorder(expressions(stmt), enter=lambda e: e.type.lanes > 1)
+            loops = [loop for loop in around if isinstance(loop, For)]
+            times, inner = prod(map(trips, loops)), {loop.var for loop in loops[-1:]}
+            indexing = postorder(e.args[0] for e in postorder(expressions(stmt)) if e.op is Op.LOAD)
             total += times
             clamped += times * any(
-                e.op is Op.SLIDE or (e.op in _CLAMPS and not e.reads) for e in indexing
+                e.op in _CLAMPS and not e.reads and e.free & inner for e in indexing
             )
     return clamped / total if total else 0.0

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ....engine.ir.stmt import Allocate, For
 from ...recording import Fix
 from .. import fixes
 from ..leads import Lead
 from ..work import redundancy
-from . import directives
 from .run import CpuRun
 
 RULE = "no-sliding"
@@ -18,15 +16,11 @@ RULE = "no-sliding"
 def find(run: CpuRun) -> Iterator[Lead]:
     for remark in {remark.site.func: remark for remark in run.remarks(RULE)}.values():
         name = remark.site.func or ""
-        own = [nest for nest in run.nests if nest.name == name]
-        if not own:
-            continue
-        row, share, around = run.rows[name], run.share_of(own), own[0].around
-        stored = [
-            n for n, s in enumerate(around) if isinstance(s, Allocate) and s.storage.func == name
-        ]
-        outside = [each for each in around[: stored[-1] if stored else 0] if isinstance(each, For)]
-        place = f"compute_at({directives.level(outside[-1], run.nests)})" if outside else ""
+        row, stored = run.rows[name], run.funcs[name].store_at
+        share, place = run.share_of([n for n in run.nests if n.name == name]), "compute_root()"
+        if stored and stored.func:
+            var = fixes.loop(stored.func.name, stored.stage or 0, stored.var)
+            place = f"compute_at({fixes.func(stored.func.name)}, {var})"
         yield Lead(
             remark.site,
             share * (1 - 1 / redundancy(row)),
@@ -37,7 +31,7 @@ def find(run: CpuRun) -> Iterator[Lead]:
             [
                 Fix(
                     "Compute it where it is stored",
-                    [f"{fixes.func(name)}.{place or 'compute_root()'}"],
+                    [f"{fixes.func(name)}.{place}"],
                 )
             ],
         )

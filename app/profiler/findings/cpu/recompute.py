@@ -10,7 +10,7 @@ from ....engine.source import Site
 from ...recording import Fix
 from .. import fixes
 from ..leads import WORTH_A_LOOK, Lead
-from ..nests import Nest, name_of, trips
+from ..nests import Nest, level, name_of, trips
 from ..work import operations_of, redundancy
 from . import directives
 from .run import CpuRun
@@ -72,12 +72,12 @@ def _stored(run: CpuRun, func: FuncDef, hosts: list[Nest]) -> Iterator[Fix]:
     if usable := _usable(shared):
         outer, inner = usable[0], usable[min(1, len(usable) - 1)]
         if inner is not usable[-1] and inner.kind is LoopKind.SERIAL and len(usable) > 2:
-            place = f".store_at({directives.level(outer, run.nests)})"
-            place += f".compute_at({directives.level(inner, run.nests)})"
+            place = f".store_at({level(outer, run.nests)})"
+            place += f".compute_at({level(inner, run.nests)})"
             yield Fix("Keep a sliding window of it", [subject + place + lanes])
         elif not outer.is_reduction and trips(outer) > _STRIP and len(usable) > 1:
             yield _in_strips(run, outer, [subject], lanes)
-        place = f".compute_at({directives.level(outer, run.nests)})"
+        place = f".compute_at({level(outer, run.nests)})"
         yield Fix("Compute it at its consumer's outer loop", [subject + place + lanes])
     threads = f".parallel({fixes.loop(func.name, 0, func.args[-1])})" if len(func.args) > 1 else ""
     yield Fix("Compute it at the root", [f"{subject}.compute_root(){lanes}{threads}"])
@@ -97,11 +97,11 @@ def _moved_out(run: CpuRun, func: FuncDef, own: list[Nest]) -> Iterator[Fix]:
         elif here.kind is LoopKind.SERIAL and len(outside) == 1:
             yield Fix("Keep a sliding window of it", [f"{subject}.store_root()"])
         elif here.kind is LoopKind.SERIAL and above:
-            place = directives.level(above[-1], run.nests)
+            place = level(above[-1], run.nests)
             yield Fix("Keep a sliding window of it", [f"{subject}.store_at({place})"])
         usable = above
     if usable:
-        place = directives.level(usable[-1], run.nests)
+        place = level(usable[-1], run.nests)
         yield Fix("Compute it one loop further out", [f"{subject}.compute_at({place})"])
     elif outside:
         yield Fix("Compute it at the root", [f"{subject}.compute_root().store_root()"])

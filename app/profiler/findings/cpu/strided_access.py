@@ -10,7 +10,7 @@ from ...formats.units import format_bytes
 from ...recording import Fix
 from .. import fixes
 from ..leads import Lead
-from ..nests import Access, Nest, line_of, name_of, shown, trips
+from ..nests import Access, Nest, level, line_of, name_of, shown, trips
 from ..work import operations_of
 from . import directives
 from .instructions import census, lane_work, share_of
@@ -133,7 +133,7 @@ def _factored(run: CpuRun, nest: Nest, lanes: For, dense: For) -> Iterator[Fix]:
         return
     if nest.definition.splits or nest.loops[position + 1 :] != nest.own_loops:
         return
-    place, x = directives.level(outside[-1], run.nests), nest.arg(moving[0])
+    place, x = level(outside[-1], run.nests), nest.arg(moving[0])
     along, column = nest.blank(dense), fixes.new_var("col")
     width = min(run.lanes_for(min(nest.func.types, key=lambda t: t.bytes)) * 2, 64)
     if trips(dense) > _LONGEST_UNROLL:

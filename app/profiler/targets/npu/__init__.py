@@ -135,7 +135,9 @@ class NpuRecorder(Recorder):
         builder.listing("loop nest", "Loop nest", format_loop_nest(kernel.scheduled))
         builder.listing("npu", "NPU", listing.text)
         self._timeline = Timeline(builder, kernel, listing, outcome)
-        fill_summaries(builder, kernel, listing, outcome, self._timeline, machine)
+        fill_summaries(
+            builder, kernel, listing, outcome, self._timeline, machine, self._replay.call.pipeline
+        )
         self._timeline.fill(recording, self._target.start, outcome.cycles, self._target.blocks)
         recording.facts |= self._replay.call.facts() | {
             "machine": f"{machine.name}: {machine.description}".removesuffix(": "),

@@ -6,19 +6,17 @@ from collections import Counter
 
 import numpy as np
 
-from ....engine.codegen.npu.isa import Instruction, Kernel, Memory, Opcode, Unit, View
+from ....engine.codegen.npu.isa import Instruction, Kernel, Memory, Opcode, View
 from ....engine.codegen.npu.listing import Listing
 from ....engine.codegen.npu.scratchpads import capacity
+from ....engine.ir.pipeline import PipelineDef
 from ....engine.sim.npu.machine import Machine
 from ....engine.sim.npu.simulation import Outcome
 from ...builder import RecordingBuilder
+from ...findings.npu import explain
+from ...findings.npu.run import NpuRun
 from ...recording import Cell, Finding, Table
 from .lanes import Timeline, scratchpad_use
-
-_SCALAR_ADVICE = (
-    "The vector unit takes a vectorized loop that holds one definition and writes evenly spaced"
-    " elements. For a sum, minimum or maximum, use atomic() and vectorize its RVar."
-)
 
 
 def fill_summaries(
@@ -28,6 +26,7 @@ def fill_summaries(
     outcome: Outcome,
     timeline: Timeline,
     machine: Machine,
+    pipeline: PipelineDef,
 ) -> None:
     recording, count = builder.recording, len(kernel.instructions)
     busy, runs = np.zeros(count), np.zeros(count, np.int64)
@@ -44,7 +43,11 @@ def fill_summaries(
     ]
     recording.tables = [table for table in recording.tables if table.rows]
     _fill_funcs(builder, kernel, shares, runs)
-    _fill_findings(builder, kernel, shares)
+    elements = sum((core.elements for core in outcome.cores), Counter[int]())
+    run = NpuRun(
+        pipeline, kernel, machine, outcome.cycles, len(outcome.cores), busy, runs, elements
+    )
+    _fill_findings(builder, run)
     code = recording.listings["npu"]
     code.shares, code.basis = np.zeros(len(code.sites), np.float32), "simulated"
     code.shares[np.array(listing.lines, np.intp) - 1] = shares
@@ -146,15 +149,8 @@ def _fill_funcs(
             rows[name].peak_bytes = (rows[name].peak_bytes or 0) + size
 
 
-def _fill_findings(builder: RecordingBuilder, kernel: Kernel, shares: np.ndarray) -> None:
-    findings = builder.recording.findings
-    for stage, remark in kernel.on_scalar_unit.items():
-        own = [each.stage == stage and each.unit is Unit.SCALAR for each in kernel.instructions]
-        cost = float(shares[own].sum())
-        evidence = f"Its scalar instructions are {cost:.0%} of all busy cycles."
-        site = builder.site(remark.site)
-        findings.append(Finding(remark.rule, remark.message, site, evidence, _SCALAR_ADVICE, cost))
-    findings.sort(key=lambda finding: -(finding.cost or 0))
-    findings += [
-        Finding(each.rule, each.message, builder.site(each.site)) for each in kernel.remarks
+def _fill_findings(builder: RecordingBuilder, run: NpuRun) -> None:
+    explain(builder, run)
+    builder.recording.findings += [
+        Finding(each.rule, each.message, builder.site(each.site)) for each in run.kernel.remarks
     ]

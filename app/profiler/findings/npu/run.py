@@ -1,0 +1,51 @@
+"""All that the NPU rules may know of a simulation."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ....engine.codegen.npu.isa import Kernel, Unit
+from ....engine.ir.pipeline import PipelineDef
+from ....engine.ir.stmt import Allocate, For
+from ....engine.sim.npu.machine import Machine
+from ..nests import Nest, find_nests, placed
+
+
+@dataclass
+class NpuRun:
+    pipeline: PipelineDef
+    kernel: Kernel
+    machine: Machine
+    cycles: int
+    cores: int  # that took part
+    # For each of the kernel's instructions, over all cores:
+    busy: np.ndarray  # cycles
+    runs: np.ndarray
+    elements: Counter[int]
+
+    @cached_property
+    def unit_shares(self) -> dict[Unit, float]:
+        """The part of the run for which each unit is busy, on the average core."""
+        shares = dict.fromkeys(Unit, 0.0)
+        for instruction, cycles in zip(self.kernel.instructions, self.busy.tolist(), strict=True):
+            shares[instruction.unit] += self.share(cycles)
+        return shares
+
+    def share(self, busy_cycles: float) -> float:
+        return busy_cycles / max(1, self.cycles * self.cores)
+
+    @cached_property
+    def nests(self) -> list[Nest]:
+        """Their counts are not known."""
+        return find_nests(self.pipeline, self.kernel.scheduled, None)
+
+    def loops_around(self, func: str) -> list[For]:
+        """Those around a Func's storage, outermost first."""
+        for stmt, around in placed(self.kernel.scheduled.body):
+            if isinstance(stmt, Allocate) and stmt.storage.func == func:
+                return [each for each in around if isinstance(each, For)]
+        return []

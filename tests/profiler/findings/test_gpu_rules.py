@@ -1,0 +1,128 @@
+"""The kernels are the compiler's own, and their times are given, so no device is needed."""
+
+import textwrap
+
+import lanescope.halide as hl
+import pytest
+from lanescope.engine.lower import build_program
+from lanescope.engine.lower.gpu import DeviceLimits, plan_for_device
+from lanescope.engine.runtime.opencl.commands import Activity, Command
+from lanescope.engine.source import Site, Span
+from lanescope.halide.internal import call_of
+from lanescope.profiler.builder import RecordingBuilder
+from lanescope.profiler.findings.gpu import explain
+from lanescope.profiler.findings.gpu.run import GpuRun, Launched
+from lanescope.profiler.findings.nests import find_nests
+from lanescope.script import run_script
+
+from tests.support.findings import HERE, PRELUDE, Case
+
+
+def findings_of(run):
+    builder = RecordingBuilder("case", "opencl")
+    explain(builder, run)
+    sites = builder.recording.sites
+    return {each.rule: (each, sites[each.site].span.line) for each in builder.recording.findings}
+
+
+@pytest.fixture
+def compiled(tmp_path):
+    """The rules that fire on a script's marked line. None may fire on another."""
+
+    def find(text, rule, slack=0.9):
+        text = PRELUDE + textwrap.dedent(text)
+        (path := tmp_path / "case.py").write_text(text)
+        names = run_script(path)
+        call = call_of(names["f"], [names["output"]], hl.Target("host-opencl"))
+        program = build_program(call.pipeline, [each.shape for each in call.arrays], call.values)
+        kernels = plan_for_device(program, DeviceLimits()).kernels
+        launched = [Launched(kernel, 1 / len(kernels), slack) for kernel in kernels]
+        run = GpuRun([], 1e-3, 64, launched, find_nests(call.pipeline, program, None))
+        finding, line = findings_of(run).get(rule, (None, 0))
+        assert finding is None or HERE in text.split("\n")[line - 1]
+        return finding
+
+    return find
+
+
+SCALE = """
+image, output = data(512, 512), data(512, 512)
+f[x, y] = image[x, y] * 2  # here
+f.gpu_tile({})
+"""
+DOWN_COLUMNS = SCALE.format("y, x, yi, xi, 32, 8")
+
+
+def test_threads_down_a_column_are_uncoalesced(compiled):
+    finding = compiled(DOWN_COLUMNS, "uncoalesced-access")
+    assert "2 KiB apart" in finding.message
+    assert "touch 32 lines" in finding.evidence
+
+
+def test_threads_along_a_row_are_coalesced(compiled):
+    assert not compiled(SCALE.format("x, y, xi, yi, 8, 32"), "uncoalesced-access")
+
+
+def test_a_kernel_at_its_floor_gets_no_advice(compiled):
+    assert not compiled(DOWN_COLUMNS, "uncoalesced-access", slack=0.02)
+
+
+def test_the_fix_for_columns_runs_on_a_device(compiled, tmp_path):
+    pytest.importorskip("pyopencl")
+    fixes = compiled(DOWN_COLUMNS, "uncoalesced-access").fixes
+    case = Case(tmp_path, DOWN_COLUMNS + "f.realize(output)\n", "opencl")
+    assert [part.bytes for part in case.recording.roofline.parts] == [2 * 512 * 512 * 4]
+    best = case.try_fixes(fixes).best
+    assert "f.reorder(xi, yi)" in best.text
+    assert best.here.outputs == "same"
+
+
+@pytest.mark.parametrize(("tile", "fires"), [(512, True), (64, False)])
+def test_few_work_groups(compiled, tile, fires):
+    text = f"""
+    image, output = data(4096), data(4096)
+    f[x] = image[x] * 2
+    f.gpu_tile(x, xi, {tile // 2})  # here
+    """
+    assert bool(compiled(text, "few-work-groups")) == fires
+
+
+@pytest.mark.parametrize(("type", "fires"), [("float32", True), ("int32", False)])
+def test_atomics_contend_unless_the_compiler_counts_in_local_memory(compiled, type, fires):
+    text = f"""
+    image, output = data(65536, type=np.uint8), data(16, type=np.{type})
+    r, block, thread = hl.RDom([(0, 65536)]), hl.RVar("block"), hl.RVar("thread")
+    f[x] = hl.cast(output.type(), 0)
+    f[hl.i32(image[r.x]) % 16] += 1  # here
+    f.gpu_tile(x, xi, 16).update().atomic().gpu_tile(r.x, block, thread, 256)
+    """
+    assert bool(compiled(text, "contended-atomics")) == fires
+
+
+def commands(category, line, count, microseconds):
+    activity = Activity(category, f"{category} {line}", Site(Span("host.py", line, 0, line, 0)))
+    times = 0, 0, microseconds * 1000
+    return [Command(activity, 0, 3000, 0, "queue", bytes=1 << 20, times=times)] * count
+
+
+def test_short_kernels_lose_time_to_launches():
+    sent = commands("kernel", 3, 1, 2) + commands("kernel", 7, 99, 2)
+    finding, line = findings_of(GpuRun(sent, 1e-3, 64))["launch-overhead"]
+    assert (line, finding.cost) == (7, pytest.approx(0.8, abs=0.01))
+
+
+def test_long_kernels_do_not():
+    assert not findings_of(GpuRun(commands("kernel", 7, 100, 1000), 0.1008, 64))
+
+
+def test_the_hosts_own_work_is_not_blamed_on_launches():
+    assert not findings_of(GpuRun(commands("kernel", 7, 100, 2), 1.0, 64))
+
+
+@pytest.mark.parametrize(("microseconds", "fires"), [(500, True), (20, False)])
+def test_copies(microseconds, fires):
+    sent = commands("copy in", 2, 1, 10) + commands("copy out", 9, 1, microseconds)
+    found = findings_of(GpuRun(sent + commands("kernel", 7, 1, 400), 1e-3, 64))
+    assert {rule: line for rule, (_, line) in found.items()} == (
+        {"copy-overhead": 9} if fires else {}
+    )

@@ -1,0 +1,77 @@
+"""Small scripts for the rules, profiled so that their findings do not depend on any timing."""
+
+import textwrap
+
+import pytest
+from lanescope.engine.runtime.isa import host_isa
+from lanescope.profiler import formats
+from lanescope.profiler.options import Options
+from lanescope.script import profile_script
+from lanescope.worker.fixes import TryFixes
+from lanescope.worker.messages import Context
+from lanescope.worker.requests import ProfileScript
+from lanescope.worker.scripts import Script
+
+HERE = "# here"  # marks the line of the finding
+PRELUDE = """\
+import halide as hl
+import numpy as np
+
+x, y, xi, yi = hl.vars("x y xi yi")
+f, g = hl.Func("f"), hl.Func("g")
+
+
+def data(*shape, type=np.float32):
+    return hl.Buffer(np.random.default_rng(1).integers(0, 100, shape).astype(type), "image").copy()
+
+
+"""
+
+
+class Case:
+    """On a simulated machine from a file, unless `target` says otherwise."""
+
+    def __init__(self, folder, text, target="sim:zen3", **settings):
+        self.path, self.target = folder / "case.py", target
+        self.text = PRELUDE + textwrap.dedent(text)
+        self.settings = {key: str(value) for key, value in settings.items()}
+        if target.startswith("sim"):
+            self.settings = {"cores": "1", "instructions": "1"} | self.settings
+        self.path.write_text(self.text)
+        options = Options(target, 1, images=False, settings=self.settings)
+        (self.recording,) = profile_script(self.path, options).recordings
+        formats.validate(self.recording)
+
+    @property
+    def rules(self):
+        return [finding.rule for finding in self.recording.findings]
+
+    def finding(self, rule):
+        """Checks that the rule fired on the marked line, and says all that it must."""
+        assert rule in self.rules
+        finding = self.recording.findings[self.rules.index(rule)]
+        line = self.recording.sites[finding.site].span.line
+        assert HERE in self.text.split("\n")[line - 1], f"it is on line {line}"
+        assert finding.message and finding.advice and any(map(str.isdigit, finding.evidence))
+        assert 0.05 <= finding.cost <= 1
+        return finding
+
+    def try_fixes(self, fixes, under_halide=False):
+        script = Script(self.path, {str(self.path): self.text}, folder=self.path.parent)
+        run = ProfileScript(script, self.target, 1, settings=self.settings)
+        request = TryFixes(run, self.recording.name, None, fixes, under_halide)
+        return request.perform(Context(lambda *_: None, lambda _: None))
+
+    def gain(self, rule):
+        """Of the rule's best fix. Every fix must build, and keep the output."""
+        trial = self.try_fixes(self.finding(rule).fixes)
+        for attempt in trial.attempts:
+            assert attempt.here.outputs in ("same", "rounding"), (attempt.here.detail, attempt.text)
+        return trial.best.here.gain
+
+
+def use_avx2(monkeypatch):
+    """The same instructions on every host."""
+    if not {"avx2", "fma"} <= host_isa().features:
+        pytest.skip("the simulated machine runs AVX2 code")
+    monkeypatch.setenv("HL_JIT_TARGET", "x86-64-linux-avx2")
