@@ -36,7 +36,7 @@ class Replay:
 
     def __init__(self, call: Call) -> None:
         self._inputs = inputs = len(call.pipeline.inputs)
-        keeps_output = _keeps_old_output(call.pipeline)
+        keeps_output = keeps_old_output(call.pipeline)
         self._restores: list[tuple[np.ndarray, np.ndarray]] = []
         arrays = list(call.arrays)
         for region in _regions(call.arrays):
@@ -118,7 +118,7 @@ def thinned(data: np.ndarray) -> tuple[np.ndarray, int]:
     return data[tuple(every)], step
 
 
-def _keeps_old_output(pipeline: PipelineDef) -> bool:
+def keeps_old_output(pipeline: PipelineDef) -> bool:
     """An `undef` leaves what the output held before, for updates to read."""
     values = [value for func in pipeline.funcs for value in func.stages[0].values]
     return any(node.op is Op.UNDEF for node in postorder(values))

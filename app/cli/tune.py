@@ -1,0 +1,111 @@
+"""`lanescope tune`: searches for a fast schedule, and writes it as a schedule file."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..engine.errors import LanescopeError
+from ..engine.files import check_writable, write_atomically
+from ..profiler.targets import split_target
+
+
+def command(
+    script: Annotated[Path, typer.Argument(help="A Halide script.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The schedule file to write.")],
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- SCRIPT_ARGS]", help="For the script.")
+    ] = None,
+    budget: Annotated[
+        float, typer.Option(metavar="SECONDS", help="Wall time for the whole run.")
+    ] = 60,
+    target: Annotated[
+        str, typer.Option(help="cpu, sim[:MACHINE], npu[:MACHINE], opencl[:DEVICE] or halide.")
+    ] = "cpu",
+    pipeline: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which; by default the first realised.")
+    ] = None,
+    schedule: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Start from this, not the script's own.")
+    ] = None,
+    pin: Annotated[
+        list[str] | None, typer.Option(metavar="FUNC", help="Keep its schedule. Repeatable.")
+    ] = None,
+    trials: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The database; by default beside --out.")
+    ] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Do not resume earlier trials.")] = False,
+    seed: Annotated[int, typer.Option(help="For the search's random choices.")] = 0,
+    max_trials: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="End the search after so many.")
+    ] = None,
+    tolerance: Annotated[
+        float, typer.Option(min=0, help="Relative error allowed in results made from floats.")
+    ] = 1e-4,
+    memory: Annotated[
+        int | None, typer.Option(min=1, metavar="MIB", help="What one trial may allocate.")
+    ] = None,
+    halide: Annotated[
+        bool, typer.Option(help="Also measure the gain under Halide, if it is installed.")
+    ] = True,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run trials on a Dask cluster.")
+    ] = None,
+) -> None:
+    """Search for a fast schedule, and write it as a schedule file."""
+    started = time.monotonic() - _age_of_process()
+    if not (math.isfinite(budget) and budget > 0):
+        raise typer.BadParameter("give a number of seconds above 0", param_hint="--budget")
+    if not math.isfinite(tolerance):
+        raise typer.BadParameter("give a number", param_hint="--tolerance")
+    try:
+        split_target(target)
+    except LanescopeError as error:
+        raise typer.BadParameter(f"{error.cause}. {error.remedy}", param_hint="--target") from None
+    trials = trials or out.with_name(f"{out.stem}.trials.sqlite")
+    if out.resolve() in (script.resolve(), trials.resolve()):
+        raise typer.BadParameter(f"this would overwrite {out}", param_hint="--out")
+    check_writable(out)
+
+    from ..tuner.session import Settings, tune
+    from ..tuner.trials import Job
+    from ._tuning import watching
+
+    job = Job(
+        os.fspath(script),
+        target,
+        tuple(arguments or ()),
+        pipeline,
+        None if schedule is None else os.path.abspath(schedule),
+        tolerance=tolerance,
+        memory_bytes=(memory or 0) << 20,
+    )
+    settings = Settings(budget, trials, tuple(pin or ()), seed, fresh, cluster, halide, max_trials)
+    with watching(started, budget) as listener:
+        result = tune(job, settings, listener, started)
+    notes = "\n".join(result.notes())
+    if not result.is_measured:
+        raise LanescopeError(
+            f"no schedule for {result.pipeline} was measured{result.commonest_failure()}",
+            remedy=f"{notes}\nRun it again with a larger --budget: it resumes from {trials}.",
+        )
+    text = result.file_text()
+    if text is not None:
+        write_atomically(out, text)
+    print(f"{result.pipeline}\n{result.headline()}\n{notes}")
+    print(f"Wrote {out}" if text else f"{out} was not written")
+
+
+def _age_of_process() -> float:
+    """Python's start-up is part of the budget. Called from a longer program, it is unknown."""
+    try:
+        ticks = int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[19])
+        age = time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK")
+    except (OSError, AttributeError, ValueError):
+        return 0
+    return age if 0 < age < 2 else 0

@@ -1,0 +1,219 @@
+"""Outlines an unscheduled pipeline: its Funcs, their sizes, and how they read each other."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from math import lcm, prod
+
+from ...engine.errors import HalideError
+from ...engine.ir.expr import Expr, Op, postorder
+from ...engine.ir.pipeline import Definition, FuncDef, Image, Level, PipelineDef, Scalar, Shape
+from ...engine.lower import build_program
+from ...engine.lower.evaluate import evaluate_constant
+from ...halide.associativity import find_monoids
+from ...halide.function import Function, StageState
+from ...halide.snapshot import Snapshot
+from ..outline import Box, Func, Index, Outline, Read, Stage
+from .indices import Form, Forms
+from .naming import Naming
+
+_FREE = {Op.CONST, Op.PARAM, Op.SHAPE, Op.VAR, Op.CALL, Op.IMAGE, Op.LIKELY, Op.PROMISE, Op.STRICT}
+_COSTS = {Op.DIV: 4, Op.MOD: 4, Op.LERP: 3, Op.MATH: 10, Op.CAST: 0.5}
+_LONGEST_PERIOD = 8
+_MOST_POINTS = 1 << 31  # that one allocation can index
+
+
+class Analysis:
+    def __init__(
+        self, snapshot: Snapshot, shapes: Sequence[Shape], values: Sequence[Scalar], naming: Naming
+    ) -> None:
+        """Takes the snapshot for its own."""
+        self._pipeline = pipeline = snapshot.definition
+        self._snapshot, self._naming = snapshot, naming
+        self._shapes = dict(zip(pipeline.images, shapes, strict=True))
+        self._values = dict(zip(pipeline.params, values, strict=True))
+        self._forms = Forms(self._value_of)
+        self._regions = _regions(pipeline, shapes, values)
+        self._names: dict[FuncDef | Image, str] = {
+            func: naming.funcs[function] for function, func in snapshot.funcs.items()
+        }
+        self._funcs: dict[str, Func] = {}
+        self._escapes: set[str] = set()  # Funcs that read outside an input if evaluated too widely
+
+    def outline(self) -> Outline:
+        for image in self._pipeline.inputs:
+            self._add_input(image)
+        for function, func in self._snapshot.funcs.items():
+            self._add_func(function, func)
+        nodes = list(postorder(e for f in self._pipeline.funcs for e in _expressions(*f.stages)))
+        return Outline(
+            self._pipeline.name,
+            dict(reversed(self._funcs.items())),
+            self._naming.keys,
+            self._naming.variables,
+            self._digest(),
+            any(each.type.is_float for each in nodes),
+        )
+
+    def _value_of(self, e: Expr) -> float:
+        return evaluate_constant(e, self._shapes, self._values) or 0
+
+    def _add_input(self, image: Image) -> None:
+        readers = (
+            function
+            for function in self._naming.funcs
+            if function.passes_image
+            and (read := function.stages[0].values[0]).op is Op.IMAGE
+            and self._snapshot.images.get(read.attr) is image
+        )
+        found = list(readers)
+        reader = found[0] if len(found) == 1 else None
+        name = self._naming.funcs[reader] if reader else self._naming.fresh(image.name)
+        shape = self._shapes[image]
+        self._names[image] = name
+        self._escapes.add(name)
+        self._funcs[name] = Func(
+            name,
+            self._naming.variables[f"{name}.args()"] if reader else ("",) * len(shape),
+            tuple(dim.extent for dim in shape),
+            (image.type.bytes,),
+            (),
+            is_named=reader is not None,
+            is_float=image.type.is_float,
+            strides=tuple(dim.stride for dim in shape),
+        )
+
+    def _add_func(self, function: Function, func: FuncDef) -> None:
+        name, extents = self._names[func], self._regions.get(func.name)
+        stages = tuple(
+            self._stage(function, func, state, definition)
+            for state, definition in zip(function.stages, func.stages, strict=True)
+        )
+        self._funcs[name] = Func(
+            name,
+            tuple(map(self._naming.variable, func.args)),
+            tuple(max(1, extent) for extent in extents or (1,) * len(func.args)),
+            tuple(type.bytes for type in func.types),
+            stages,
+            is_output=bool(func.outputs),
+            is_storable=extents is not None and prod(extents) < _MOST_POINTS,
+            is_total=name not in self._escapes,
+            is_float=any(type.is_float for type in func.types),
+            bounded=frozenset(
+                self._naming.variable(bound.var)
+                for bound in func.bounds
+                if bound.extent is not None and bound.extent.op is Op.CONST
+            ),
+            strides=tuple(d.stride for d in self._shapes[func.outputs[0]]) if func.outputs else (),
+        )
+
+    def _stage(
+        self, function: Function, func: FuncDef, state: StageState, stage: Definition
+    ) -> Stage:
+        variable = self._naming.variable
+        roots = _expressions(stage)
+        values = postorder(roots, enter=lambda e: e.op not in (Op.CALL, Op.IMAGE))
+        monoids = find_monoids(function, state) if stage.rvars else None
+        rvars = {variable(r.name): max(1, int(self._value_of(r.extent))) for r in stage.rvars}
+        reads = self._reads(func, roots)
+        pure = [
+            a for a, e in zip(func.args, stage.args, strict=True) if e.op is Op.VAR and e.attr == a
+        ]
+        return Stage(
+            tuple(map(variable, pure)),
+            reads,
+            sum(_COSTS.get(e.op, 1) for e in values if e.op not in _FREE),
+            rvars,
+            frozenset(map(variable, state.ordered)),
+            # Ties would go to another point if the order changed, as they do in argmin.
+            is_associative=monoids is not None and all(each.commutative for each in monoids),
+            scatters=any(
+                e.op is Op.VAR and variable(e.attr) in rvars for e in postorder(stage.args)
+            ),
+            has_literal_domain=all(r.extent.op is Op.CONST for r in stage.rvars),
+            periods=self._periods(roots, reads),
+        )
+
+    def _reads(self, func: FuncDef, roots: list[Expr]) -> tuple[Read, ...]:
+        groups: dict[tuple[str, tuple[Index, ...]], dict[tuple[Expr, ...], list[Form]]] = {}
+        for e in postorder(roots):
+            if e.op is Op.IMAGE or (e.op is Op.CALL and e.attr[0] is not func):
+                producer = self._names[e.attr if e.op is Op.IMAGE else e.attr[0]]
+                forms = [self._forms[arg] for arg in e.args]
+                if producer in self._escapes and not all(form.is_confined for form in forms):
+                    self._escapes.add(self._names[func])
+                key = producer, tuple(map(self._index, forms))
+                groups.setdefault(key, {})[e.args] = forms
+        reads = []
+        for (producer, indices), calls in groups.items():
+            spreads = [
+                max(form.high for form in along) - min(form.low for form in along)
+                for along in zip(*calls.values(), strict=True)
+            ]
+            spread = (i._replace(spread=s) for i, s in zip(indices, spreads, strict=True))
+            reads.append(Read(producer, tuple(spread), len(calls)))
+        return tuple(reads)
+
+    def _index(self, form: Form) -> Index:
+        terms = sorted((self._naming.variable(var), abs(c)) for var, c in form.terms.items())
+        is_finite = all(abs(number) < _MOST_POINTS for number in (form.low, form.high))
+        return Index(tuple(terms), is_opaque=form.is_opaque or not is_finite)
+
+    def _periods(self, roots: list[Expr], reads: tuple[Read, ...]) -> dict[str, int]:
+        found: list[tuple[str, int]] = []
+        for e in postorder(roots):
+            if e.op in (Op.DIV, Op.MOD, Op.AND, Op.SHR) and not e.type.is_float:
+                form, by = self._forms[e.args[0]], self._forms[e.args[1]]
+                if by.is_constant and 0 < by.low <= _LONGEST_PERIOD and not form.is_opaque:
+                    period = {Op.AND: by.low + 1, Op.SHR: 2**by.low}.get(e.op, by.low)
+                    found += [(self._naming.variable(var), int(period)) for var in form.terms]
+        for read in reads:
+            producer = self._funcs[read.producer]
+            if len(producer.stages) == 1:
+                for arg, index in zip(producer.args, read.indices, strict=True):
+                    period = producer.stages[0].periods.get(arg, 1)
+                    found += [(var, period) for var, c in index.terms if c == 1]
+        periods: dict[str, int] = {}
+        for var, period in found:
+            if 1 < (joint := lcm(periods.get(var, 1), period)) <= _LONGEST_PERIOD:
+                periods[var] = joint
+        return periods
+
+    def _digest(self) -> str:
+        digest = hashlib.sha256(repr([*self._shapes.values(), *self._values.values()]).encode())
+        for func in self._pipeline.funcs:
+            numbers: dict[Expr, int] = {}
+            domains = [e for s in func.stages for r in s.rvars for e in (r.min, r.extent)]
+            for e in postorder([*_expressions(*func.stages), *(e.plain for e in domains)]):
+                numbers[e] = len(numbers)
+                parts = e.attr if isinstance(e.attr, tuple) else (e.attr,)
+                attr = [str(getattr(part, "name", part)) for part in parts]
+                digest.update(f"{e.op.name}{e.type}{attr}{[numbers[a] for a in e.args]}".encode())
+            digest.update(f"{self._names[func]}{func.args}".encode())
+        return digest.hexdigest()[:32]
+
+
+def _expressions(*stages: Definition) -> list[Expr]:
+    return [e.plain for stage in stages for e in StageState.computed(stage)]  # type: ignore[arg-type]
+
+
+def _regions(
+    pipeline: PipelineDef, shapes: Sequence[Shape], values: Sequence[Scalar]
+) -> Mapping[str, Box]:
+    """Storing everything is the quickest to lower, but a Func with no bounds must be inlined."""
+    inner = [func for func in pipeline.funcs if not func.outputs]
+    for stored in (inner, [func for func in inner if len(func.stages) > 1], []):
+        for func in inner:
+            func.compute_at = Level() if func in stored else None
+        try:
+            summaries = build_program(pipeline, shapes, values).funcs
+            break
+        except HalideError:
+            if not stored:
+                raise
+    return {
+        each.name: tuple(extent for _, extent in each.region)
+        for each in summaries
+        if each.region is not None
+    }

@@ -1,0 +1,1 @@
+"""Compiles, checks and times schedules, in processes that can be thrown away."""

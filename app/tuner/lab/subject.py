@@ -1,0 +1,138 @@
+"""The call that is being tuned, caught as the script makes it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from ...engine.errors import LanescopeError
+from ...engine.ir.pipeline import Scalar
+from ...engine.runtime import interception
+from ...engine.runtime.arrays import HostArray
+from ...engine.runtime.launcher import GPU_FEATURES, Launcher
+from ...halide.compiled import CompiledPipeline
+from ...halide.internal import before_compiling, clear_schedule, funcs_by_key
+from ...halide.pipeline import Pipeline
+from ...halide.schedule_file import applying
+from ...halide.snapshot import Snapshot
+from ...profiler.targets.base import Call
+from ...script import run_script
+from ..analysis.algorithm import Analysis
+from ..analysis.naming import Naming
+from ..analysis.transcript import Transcript
+from ..analysis.written import with_written
+from ..outline import Outline
+from ..trials import Job
+
+
+def apply_text(text: str, funcs: dict[str, Any]) -> None:
+    namespace: dict[str, Any] = {}
+    exec(compile(text, "<candidate>", "exec"), namespace)
+    namespace["schedule"](funcs)
+
+
+class Subject:
+    def __init__(
+        self, pipeline: Pipeline, compiled: CompiledPipeline, call: Call, transcript: Transcript
+    ) -> None:
+        self.call = call
+        self._pipeline, self._written, self._transcript = pipeline, compiled.snapshot, transcript
+
+    def outline(self) -> Outline:
+        clear_schedule(self._pipeline)
+        snapshot, naming = self._snapshot(), Naming(self._pipeline._functions)
+        arrays, values = self._arguments(snapshot, self.call)
+        outline = Analysis(snapshot, [array.shape for array in arrays], values, naming).outline()
+        return with_written(outline, self._written, self._transcript, naming)
+
+    def scheduled(self, text: str | None, call: Call) -> Call:
+        """`call`, which is the script's or a copy of it, under another schedule."""
+        if text is None:
+            return call
+        clear_schedule(self._pipeline)
+        apply_text(text, funcs_by_key(self._pipeline))
+        snapshot = self._snapshot()
+        launcher = Launcher(snapshot.definition, call.launcher.features)
+        return Call(launcher, *self._arguments(snapshot, call))
+
+    def _snapshot(self) -> Snapshot:
+        pipeline, target = self._pipeline, self._written._target
+        return Snapshot(pipeline._functions, pipeline._requirements, target, pipeline._name)
+
+    def _arguments(self, snapshot: Snapshot, call: Call) -> tuple[list[HostArray], list[Scalar]]:
+        """A schedule may change the order in which the pipeline takes them."""
+        written = self._written
+        arrays = dict(zip(written.inputs + written.results, call.arrays, strict=True))
+        values = dict(zip(written.scalars, call.values, strict=True))
+        return (
+            [arrays[slot] for slot in snapshot.inputs + snapshot.results],
+            [values.get(slot, slot.value) for slot in snapshot.scalars],
+        )
+
+
+class _Catcher:
+    def __init__(
+        self, job: Job, features: frozenset[str], serve: Callable[[Subject], NoReturn]
+    ) -> None:
+        self.features, self._job, self._serve = features, job, serve
+        self.transcript = Transcript()
+        self.pipelines: list[Pipeline] = []
+        self.names: dict[str, None] = {}
+        self.listening = contextlib.ExitStack()
+
+    def take(
+        self, launcher: Launcher, arrays: Sequence[HostArray], values: Sequence[Scalar]
+    ) -> None:
+        self.names[launcher.pipeline.name] = None
+        if self._job.pipeline not in (None, launcher.pipeline.name):
+            launcher.run_plainly(arrays, values)
+            return
+        pipeline, compiled = next(
+            (pipeline, compiled)
+            for pipeline in reversed(self.pipelines)
+            for key, compiled in pipeline._functions[0].compiled.items()
+            if compiled.launcher is launcher and key[0] == pipeline._functions  # type: ignore[index]
+        )
+        self.listening.close()
+        features = launcher.features - GPU_FEATURES | self.features
+        call = Call(Launcher(launcher.pipeline, features), list(arrays), list(values))
+        self._serve(Subject(pipeline, compiled, call, self.transcript))
+
+
+def catch_call(
+    job: Job, features: frozenset[str], serve: Callable[[Subject], NoReturn]
+) -> NoReturn:
+    """Runs the script as far as the chosen pipeline's first call, which never runs as written."""
+    catcher = _Catcher(job, features, serve)
+
+    def run_any_generators(namespace: dict[str, Any]) -> None:
+        if not catcher.names:
+            from ...halide.generator_run import run_generators
+
+            run_generators(namespace, job.args, job.pipeline)
+
+    @contextlib.contextmanager
+    def listening() -> Iterator[None]:
+        with catcher.listening as stack:
+            stack.enter_context(catcher.transcript.listening())
+            if job.start is not None:
+                stack.enter_context(before_compiling(catcher.transcript.forget))
+                stack.enter_context(applying(Path(job.start), job.pipeline))
+            stack.enter_context(before_compiling(catcher.pipelines.append))
+            yield
+
+    with interception.intercepting(catcher):
+        run_script(job.script, job.args, job.unsaved, around=listening(), then=run_any_generators)
+    raise not_realised(job, list(catcher.names))
+
+
+def not_realised(job: Job, names: list[str]) -> LanescopeError:
+    if names:
+        remedy = f"Choose from {', '.join(names)} with --pipeline."
+        return LanescopeError(f"no pipeline called {job.pipeline!r} was realised", remedy=remedy)
+    return LanescopeError(
+        f"{job.script} realised no pipeline, so there is nothing to tune",
+        remedy="Call realize() on a Func or a Pipeline in it.",
+    )

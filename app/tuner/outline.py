@@ -1,0 +1,114 @@
+"""What the search knows of a pipeline and of the machine, as plain data.
+
+Funcs and variables go by the identifiers that they have in a schedule file.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from math import prod
+from typing import Literal, NamedTuple
+
+from ..engine.ir.pipeline import LoopKind
+
+Box = tuple[int, ...]  # an extent in each dimension
+
+
+class Index(NamedTuple):
+    """A coordinate, roughly: the sum of the terms, plus something between 0 and `spread`."""
+
+    terms: tuple[tuple[str, float], ...]
+    spread: float = 0
+    is_opaque: bool = False  # it may land anywhere; the terms only say what it depends on
+
+
+class Read(NamedTuple):
+    """The calls of one producer that differ only by constant offsets."""
+
+    producer: str
+    indices: tuple[Index, ...]
+    calls: int = 1
+
+
+@dataclass(frozen=True)
+class Stage:
+    pure: tuple[str, ...]  # those of the Func's arguments that it loops over
+    reads: tuple[Read, ...]
+    operations: float  # for one point, without index arithmetic
+    rvars: dict[str, int] = field(default_factory=dict)  # their extents, innermost first
+    ordered: frozenset[str] = frozenset()  # RVars whose iterations depend on each other
+    is_associative: bool = False  # and commutative
+    scatters: bool = False  # where it writes depends on an RVar
+    has_literal_domain: bool = True  # Halide too knows the extents of the RVars as it compiles
+    periods: dict[str, int] = field(default_factory=dict)  # `x % 2` and `x // 2` give x a period
+
+
+@dataclass(frozen=True)
+class Func:
+    name: str
+    args: tuple[str, ...]
+    extents: Box  # of all that the outputs need
+    sizes: tuple[int, ...]  # in bytes, of each value
+    stages: tuple[Stage, ...]  # none for an input
+    is_output: bool = False
+    is_storable: bool = True  # False where it is read at coordinates that have no bounds
+    is_named: bool = True  # a schedule file can reach it, as it cannot reach a plain Buffer
+    is_total: bool = False  # it can be evaluated anywhere without reading outside an input
+    is_float: bool = False
+    bounded: frozenset[str] = frozenset()  # arguments whose extent the script has fixed
+    strides: Box = ()  # of an input or an output
+
+    @property
+    def points(self) -> int:
+        return prod(self.extents)
+
+
+class Statement(NamedTuple):
+    """`result = subject.call().call()` in a schedule file."""
+
+    subject: str
+    calls: tuple[str, ...]
+    result: str = ""
+
+
+class WrittenLoop(NamedTuple):
+    name: str  # empty where a schedule file cannot name it
+    var: str  # the argument or RVar that it stems from
+    extent: int
+    kind: LoopKind
+
+
+@dataclass(frozen=True)
+class WrittenFunc:
+    """What the starting schedule does with one Func."""
+
+    place: tuple[str, str] | Literal["inline", "root"]  # or a Func and its loop
+    slides: bool
+    loops: tuple[tuple[WrittenLoop, ...], ...]  # of each stage, innermost first
+    statements: tuple[Statement, ...]
+    mentions: frozenset[str]  # the other Funcs that those statements depend on
+
+
+@dataclass(frozen=True)
+class Hardware:
+    kind: Literal["cpu", "gpu", "npu"]
+    description: str  # times compare only where this is equal
+    cores: int = 1
+    vector_bytes: int = 32
+    group_size: int = 1024  # the most threads in a GPU's block
+    local_bytes: int = 48 << 10  # of a GPU's block, or of an NPU core's buffer
+    timing: Literal["on the cores", "on a device", "simulated"] = "on the cores"
+
+
+@dataclass(frozen=True)
+class Outline:
+    name: str
+    funcs: dict[str, Func]  # consumers first
+    keys: dict[str, str]  # where `funcs` of a schedule file has each Func
+    variables: dict[str, tuple[str, ...]]  # by the call that lists them, such as "blur.args()"
+    digest: str  # of the algorithm, the shapes and the Params
+    has_floats: bool
+    written: dict[str, WrittenFunc] = field(default_factory=dict)
+    written_statements: tuple[Statement, ...] = ()
+    written_variables: dict[str, str] = field(default_factory=dict)  # how to make each
+    uncopyable: str = ""  # why no schedule file can say what the script's schedule does

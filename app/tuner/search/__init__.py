@@ -1,0 +1,103 @@
+"""Decides which schedule to try next."""
+
+from __future__ import annotations
+
+import bisect
+import math
+import random
+import statistics
+from typing import Protocol
+
+from ..space import Plan, Space
+from ..trials import START, Candidate, Trial
+from .bandit import Bandit
+from .cost_model import CostModel
+from .techniques import TECHNIQUES
+
+GUESS = "guess"
+_GUESSING_SHARE = 0.35  # of the budget, at most
+_PROPOSALS = 6  # that the cost model picks one from
+_BOLDNESS = 1.0  # standard deviations that a prediction is given the benefit of
+_ABSURD = 12  # times the estimated cost of the best, or of the cheapest guess
+_USUAL_CODE = 4000  # operations; compiling time grows with them
+_MOST_TRIES = 300  # for something new, before the space counts as exhausted
+
+
+class Strategy(Protocol):
+    def propose(self, progress: float) -> Candidate | None:
+        """`progress` is the share of the budget that is spent. None if nothing is left to try."""
+
+    def observe(self, trial: Trial) -> None: ...
+
+
+class Search:
+    def __init__(self, space: Space, seed: int) -> None:
+        self._space, self._rng = space, random.Random(seed)
+        self._model, self._bandit = CostModel(), Bandit(TECHNIQUES)
+        self._plans: dict[str | None, Plan] = {}  # all that were proposed, by their text
+        self._scores: list[float] = []
+        self._ranked: list[Plan] = []
+        self._costs: list[float] = []
+        guesses = [space.plan(genes) for genes in space.guesses()]
+        cheapest = min(plan.tally.cost for plan in guesses)
+        self._most_code = max(_USUAL_CODE, 2 * guesses[0].tally.code)
+        self._first = guesses[0]
+        self._guesses = [
+            plan
+            for plan in guesses
+            if plan.tally.cost <= _ABSURD * cheapest and plan.tally.code <= 2 * self._most_code
+        ] or guesses[:1]
+
+    def propose(self, progress: float) -> Candidate | None:
+        while self._guesses and (progress < _GUESSING_SHARE or not self._ranked):
+            plan = self._guesses.pop(0)
+            if plan.text not in self._plans:
+                return self._candidate(GUESS, plan)
+        technique = self._bandit.choose()
+        plans = self._proposals(technique)
+        if not plans:
+            return None
+        mean, deviation = self._model.predict(plans)
+        # A schedule that takes twice as long to compile must promise a little more.
+        effort = [0.03 * math.log1p(plan.tally.code / 200) for plan in plans]
+        return self._candidate(technique, plans[(mean - _BOLDNESS * deviation + effort).argmin()])
+
+    def _proposals(self, technique: str) -> list[Plan]:
+        ranked, rng = self._ranked or [self._first], self._rng
+        best = ranked[0].tally
+        plans: dict[str, Plan] = {}
+        for attempt in range(_MOST_TRIES):
+            if len(plans) == _PROPOSALS or (plans and attempt > 3 * _PROPOSALS):
+                break
+            if attempt < _MOST_TRIES // 10:
+                plan = self._space.plan(TECHNIQUES[technique](ranked, rng))
+            else:  # the neighbourhood is used up
+                parent = rng.choice(ranked)
+                plan = self._space.plan(rng.choice(list(TECHNIQUES.values()))([parent], rng))
+            is_sane = plan.tally.cost <= _ABSURD * best.cost
+            is_small = plan.tally.code <= max(self._most_code, 1.5 * best.code)
+            if plan.text not in self._plans and is_sane and is_small:
+                plans[plan.text] = plan
+        return list(plans.values())
+
+    def _candidate(self, technique: str, plan: Plan) -> Candidate:
+        self._plans[plan.text] = plan
+        return Candidate(technique, plan.text, plan.genes)
+
+    def observe(self, trial: Trial) -> None:
+        """Also for the trials of an earlier run."""
+        candidate = trial.candidate
+        if candidate.technique == START:
+            return
+        plan = self._plans.get(candidate.text) or self._space.plan(candidate.genes)
+        self._plans[candidate.text] = plan
+        self._model.add(plan, trial.score)
+        self._costs.append(trial.outcome.cost)
+        gain = self._scores[0] / trial.score - 1 if self._scores else 0
+        reward = min(1, 0.3 + 10 * gain) if gain > 0 else 0.1 * (gain > -0.03)
+        usual = statistics.median(self._costs[-30:]) or 1
+        self._bandit.reward(candidate.technique, reward, min(trial.outcome.cost / usual, 5))
+        if math.isfinite(trial.score):
+            at = bisect.bisect(self._scores, trial.score)
+            self._scores.insert(at, trial.score)
+            self._ranked.insert(at, plan)

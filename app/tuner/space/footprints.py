@@ -1,0 +1,78 @@
+"""How much of a producer a piece of its consumer needs, and how it walks through memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+
+from ..outline import Box, Func, Read, Stage
+
+Step = tuple[float, ...]  # how far each coordinate moves from one vector lane to the next
+GATHER = 12.0  # the cost of a load whose lanes lie anywhere, against 1 for a dense one
+
+
+def box_read(read: Read, extents: Mapping[str, int], producer: Func) -> Box:
+    """What `read` touches while each variable covers its extent."""
+    box = []
+    for index, whole in zip(read.indices, producer.extents, strict=True):
+        reach = index.spread + sum(c * (extents.get(var, 1) - 1) for var, c in index.terms)
+        size = whole if index.is_opaque else int(reach) + 1
+        box.append(min(size, whole) if producer.is_storable else size)
+    return tuple(box)
+
+
+def union(boxes: Iterable[Box]) -> Box:
+    return tuple(map(max, zip(*boxes, strict=True)))
+
+
+def computed_for(func: Func, box: Box) -> Box:
+    """An update runs over its whole domain, however little of the result is wanted."""
+    return tuple(
+        size if all(arg in stage.pure for stage in func.stages) else whole
+        for arg, size, whole in zip(func.args, box, func.extents, strict=True)
+    )
+
+
+def step_read(read: Read, steps: Mapping[str, float]) -> Step:
+    moves = [sum(c * steps.get(var, 0) for var, c in index.terms) for index in read.indices]
+    return tuple(
+        math.inf if move and index.is_opaque else move
+        for move, index in zip(moves, read.indices, strict=True)
+    )
+
+
+def load_cost(step: Step, strides: Box) -> float:
+    stride = sum(move * abs(size) for move, size in zip(step, strides, strict=True) if move)
+    if stride in (0, 1):
+        return 1 if stride else 0.5
+    return 1 + max(stride, 1) / 2 if stride <= 8 else GATHER
+
+
+def dense_strides(extents: Box, innermost: int = 0) -> Box:
+    strides, stride = [0] * len(extents), 1
+    for d in sorted(range(len(extents)), key=lambda d: d != innermost):
+        strides[d], stride = stride, stride * extents[d]
+    return tuple(strides)
+
+
+class Walks:
+    """Judges a direction by the loads that it leads to, were all pure Funcs inlined."""
+
+    def __init__(self, funcs: Mapping[str, Func]) -> None:
+        self._funcs = funcs
+        self._costs: dict[tuple[str, Step], float] = {}
+
+    def cost(self, stage: Stage, steps: Mapping[str, float]) -> float:
+        reads = [read for read in stage.reads if read.producer in self._funcs]
+        costs = [self._read(read.producer, step_read(read, steps)) for read in reads]
+        return sum(costs) / len(costs) if costs else 1
+
+    def _read(self, name: str, step: Step) -> float:
+        if (name, step) not in self._costs:
+            func = self._funcs[name]
+            if len(func.stages) == 1:
+                cost = self.cost(func.stages[0], dict(zip(func.args, step, strict=True)))
+            else:
+                cost = load_cost(step, func.strides or dense_strides(func.extents))
+            self._costs[name, step] = cost
+        return self._costs[name, step]

@@ -1,0 +1,176 @@
+"""Loops for a GPU. From the inside out: one thread's work, the threads of a block, the blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+
+from ...engine.ir.pipeline import LoopKind
+from ..outline import Func, Hardware
+from .choices import ALL, STYLE, Genes, Value
+from .nests import SMALL, Cutter, Loop, Nest, Shaper, Site, Task, unroll_factors
+
+_THREADS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
+_MOST_COPIES = 256  # of a stage's body in one thread
+_MOST_REGISTER_BYTES = 1024
+_FEW_POINTS = 4096  # a reduction into fewer than these cannot fill a GPU without atomics
+
+
+class GpuShaper(Shaper):
+    levels = ("block", "task", "root")  # registers, local memory, global memory
+
+    def shape(self, task: Task) -> Nest:
+        return _Shaping(task, self.hardware).nest()
+
+    def fits(self, func: Func, points: int, site: Site) -> bool:
+        most = self.hardware.local_bytes // 2 if site.threads else _MOST_REGISTER_BYTES
+        return points * sum(func.sizes) <= most
+
+    def guesses(self, funcs: Sequence[Func]) -> list[Genes]:
+        styles: list[dict[str, Value]] = [
+            {},
+            {"lanes": 1, "stored above": ALL},
+            {"unrolled rows": 4, "redundancy": 3},
+            {"level": "task", "redundancy": 1.5},
+            {"level": "root", "stored above": 12},
+            {"lanes": 2, "threads across": 64, "threads down": 2},
+            {"lanes": 8, "unrolled rows": 8, "threads across": 16, "threads down": 8},
+            {"lanes": 4, "unrolled rows": 8, "threads across": 16, "threads down": 16},
+            {"lanes": 16, "stored above": ALL},
+            {"unrolled rows": 8, "redundancy": 3, "stored above": 1},
+            {"unrolled rows": 2, "stored above": ALL},
+            {"level": "task", "lanes": 1, "threads down": 8, "redundancy": 3},
+            {"level": "task", "unrolled rows": 4, "redundancy": 1.5},
+            {"lanes": 1, "threads across": 128, "threads down": 1},
+        ]
+        if sum(func.is_output for func in funcs) > 1:
+            styles = [each for style in styles for each in ({**style, "together": "block"}, style)]
+        return [{f"{STYLE}/{knob}": value for knob, value in style.items()} for style in styles]
+
+
+class _Shaping:
+    def __init__(self, task: Task, hardware: Hardware) -> None:
+        self._task, self._extents, self._cutter = task, task.extents, Cutter(task)
+        self._room = min(hardware.group_size, 1024)  # for further threads
+        self._copies = 1
+        self._aligned: dict[str, int] = {}
+        self._host_threads = task.path[-1].threads if task.path else ()
+        self._has_threads = not task.path or bool(self._host_threads)
+        self._is_atomic = self._choose_atomic()
+        free = task.free + task.ordered * self._is_atomic
+        self._rvars = [] if self._is_atomic else task.ordered
+        large = [var for var in free if self._extents[var] > SMALL] or free
+        across = ""
+        if large:
+            across = task.choose("vector", large, min(large, key=task.walk_cost))
+        self._free = sorted(free, key=lambda var: (var != across, var not in large))
+        self._spread = [var for var in self._free if var in large][:3]
+
+    def nest(self) -> Nest:
+        task, cutter, free = self._task, self._cutter, self._free
+        for var in free:
+            cutter.cut(var, self._sizes(var))
+        for var in self._rvars:
+            cutter.cut(var, self._reduction(var))
+        order = cutter.at("vector", free) + cutter.at("unroll", free)
+        for var in self._rvars:
+            order += [e for level in ("unroll", "inner", "rest") for e in cutter.at(level, [var])]
+        walks, threads = cutter.at("inner", free), cutter.at("thread", free)
+        order += walks + threads + cutter.at("middle", free)
+        outers = {loop.var: loop for loop in cutter.at("outer", free)}
+        blocks = [outers[var] for var in task.order("outer order", list(outers))]
+        rests = cutter.at("rest", free)
+        if not task.path and not blocks and rests:
+            blocks = [rests.pop()]
+        order += rests
+        unfused = order + blocks
+        while len(blocks) > 3:
+            blocks[2:4] = [cutter.fuse(blocks[2], blocks[3])]
+        for loop in blocks:
+            loop.kind = LoopKind.GPU_BLOCK
+        calls = ["atomic()"] * self._is_atomic + cutter.directives(unfused, order + blocks)
+        if not task.path and not blocks:
+            calls.append("gpu_single_thread()")
+        roles = {
+            "step": cutter.at("inner", self._rvars),
+            "block": walks + threads,
+            "task": blocks if threads else [],
+        }
+        named = {role: loops[0] for role, loops in roles.items() if loops}
+        if self._has_threads and not threads:
+            named = {}
+        return Nest(order + blocks, calls, named, self._aligned)
+
+    def _choose_atomic(self) -> bool:
+        task, func = self._task, self._task.func
+        if task.path or not task.stage.is_associative or len(func.sizes) > 1 or func.sizes[0] != 4:
+            return False
+        points, domain = (
+            prod(self._extents[v] for v in each) for each in (task.free, task.ordered)
+        )
+        is_usual = points < _FEW_POINTS <= domain
+        options = ["no"] + ["yes"] * (domain >= 64)
+        return task.choose("atomic", options, "yes" if is_usual else "no") == "yes"
+
+    def _unroll(self, var: str, extent: int, wanted: int, divides: bool = False) -> int:
+        factors = unroll_factors(extent, _MOST_COPIES // self._copies, divides)
+        factor = self._task.choose(f"unroll {var}", factors, wanted)
+        self._copies *= factor
+        return factor
+
+    def _sizes(self, var: str) -> list[tuple[str, int]]:
+        task, extent = self._task, self._extents[var]
+        if not self._has_threads:
+            return [("inner", self._unroll(var, extent, extent)), ("unroll", 1)]
+        axis = self._spread.index(var) if var in self._spread else None
+        work = self._work(var, axis)
+        if (period := task.stage.periods.get(var, 1)) > 1 and work % period == 0:
+            self._aligned[var] = period
+        is_vector = axis == 0 and work in (2, 4, 8, 16) and var not in task.stage.rvars
+        inside = [("vector" if is_vector else "unroll", 1)]
+        if axis is None:
+            return [("inner" if task.path else "outer", work), *inside]
+        if task.path:
+            # Its threads are its consumer's, which take turns if there is more to do.
+            hosts = self._host_threads
+            threads = min(hosts[axis] if axis < len(hosts) else 1, -(-extent // work))
+            return [("middle", threads * work), ("thread", work), *inside]
+        threads = self._threads(var, axis, extent // work)
+        repeats = 1
+        if self._is_atomic:
+            options = [n for n in (1, 2, 4, 8, 16, 32, 64) if n * threads * work <= extent]
+            repeats = task.choose(f"repeat {var}", options, 16 if axis else 1)
+        sizes = [("outer", repeats * threads * work), ("thread", repeats * work), ("inner", work)]
+        return sizes + inside
+
+    def _work(self, var: str, axis: int | None) -> int:
+        """The points along `var` that one thread computes at once."""
+        task, extent = self._task, self._extents[var]
+        period = task.stage.periods.get(var, 1)
+        is_scan = task.stage.scatters and bool(self._rvars)
+        if extent <= SMALL:
+            wanted = extent
+        elif task.path or is_scan or prod(self._extents.values()) < _FEW_POINTS:
+            wanted = 1
+        elif axis == 0:
+            wanted = task.style("lanes", (1, 2, 4, 8, 16), 4)
+        else:
+            wanted = task.style("unrolled rows", (1, 2, 4, 8), 1) if axis == 1 else 1
+        return self._unroll(var, extent, max(wanted, period if period <= SMALL else 1))
+
+    def _threads(self, var: str, axis: int, extent: int) -> int:
+        task = self._task
+        if axis == 0:
+            wanted = task.style("threads across", (8, 16, 32, 64, 128, 256), 32)
+        else:
+            wanted = task.style("threads down", (1, 2, 4, 8, 16), 4) if axis == 1 else 1
+        most = min(extent, self._room, 64 if axis == 2 else ALL)
+        threads = task.choose(f"threads {var}", [n for n in _THREADS if n <= most], wanted)
+        self._room //= threads
+        return threads
+
+    def _reduction(self, var: str) -> list[tuple[str, int]]:
+        extent = self._extents[var]
+        is_short = extent <= 8 and self._copies * extent <= _MOST_COPIES
+        wanted = extent if is_short else 4 * (var == self._rvars[0]) or 1
+        return [("inner", self._unroll(var, extent, wanted, divides=extent < 64)), ("unroll", 1)]

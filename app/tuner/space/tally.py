@@ -1,0 +1,124 @@
+"""Counts what a schedule makes the machine do. The cost model learns what each count is worth."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from math import prod
+
+from ...engine.ir.pipeline import LoopKind
+from ..outline import Box, Func, Hardware
+from .footprints import Step
+from .nests import Nest, Site
+
+# In rough cycles. They order the candidates until there are measurements.
+_WEIGHTS = {
+    "vector operations": 0.4,
+    "scalar operations": 0.4,
+    "dense loads": 0.5,
+    "scattered loads": 0.5,
+    "stores": 1.0,
+    "iterations": 1.0,
+    "stalls": 1.0,
+    "spills": 1.0,
+    "productions": 15.0,
+    "tasks": 100.0,
+    "bytes in L2": 0.03,
+    "bytes in memory": 0.15,
+}
+_L1_BYTES, _L2_BYTES = 24 << 10, 512 << 10
+_REGISTERS, _LATENCY = 14, 4
+
+
+@dataclass(eq=False)
+class Sink:
+    """A stage that has loops, and so takes in the Funcs that are inlined."""
+
+    nest: Nest
+    path: tuple[Site, ...]  # all its loops and those around them, outermost first
+    iterations: float  # of its unrolled and vectorised block
+    lanes: int
+    copies: int  # of the block along the vector, which share no values
+    threads: float  # that share the work
+
+
+@dataclass
+class Use:
+    """How one block of a sink uses a Func."""
+
+    count: int  # distinct points, or vectors
+    box: Box
+    step: Step
+
+    def merge(self, other: Use) -> None:
+        self.count += other.count
+        self.box = tuple(map(max, self.box, other.box))
+        self.step = tuple(map(max, self.step, other.step))
+
+
+class Tally:
+    def __init__(self, hardware: Hardware) -> None:
+        self._hardware = hardware
+        self.counts = dict.fromkeys(_WEIGHTS, 0.0)
+        self.code = 0.0  # operations in the generated code
+        self.bytes = 0  # allocated at the root
+
+    @property
+    def cost(self) -> float:
+        return 1 + sum(_WEIGHTS[name] * count for name, count in self.counts.items())
+
+    def features(self) -> list[float]:
+        cost = self.cost
+        shares = [_WEIGHTS[name] * count / cost for name, count in self.counts.items()]
+        return [math.log(cost), math.log1p(self.code) / 4, *shares]
+
+    def _registers(self, sink: Sink, size: int) -> float:
+        if self._hardware.kind == "gpu":
+            return sink.lanes
+        return max(1, sink.lanes * size / self._hardware.vector_bytes)
+
+    def _add(self, name: str, sink: Sink, per_block: float) -> None:
+        self.counts[name] += per_block * sink.copies * sink.iterations / sink.threads
+
+    def evaluate(self, func: Func, operations: float, sink: Sink, count: int) -> None:
+        work = operations * count * self._registers(sink, max(2, *func.sizes))
+        self._add("vector operations" if sink.lanes > 1 else "scalar operations", sink, work)
+        self.code += work * sink.copies
+
+    def load(self, func: Func, sink: Sink, count: int, cost: float) -> None:
+        work = count * sum(self._registers(sink, size) for size in func.sizes)
+        is_dense = cost <= 1 or sink.lanes == 1
+        self._add("dense loads" if is_dense else "scattered loads", sink, work * (is_dense or cost))
+        self.code += work * sink.copies * (is_dense or cost)
+
+    def store(self, func: Func, index: int, sink: Sink, count: int) -> None:
+        stage = func.stages[index]
+        registers = count * sum(self._registers(sink, size) for size in func.sizes)
+        serial = [e for e in sink.nest.loops if e.kind is LoopKind.SERIAL and e.extent > 1]
+        self._add("iterations", sink, 1 / sink.copies)
+        self.code += registers * sink.copies
+        if not (serial and serial[0].var in stage.ordered and not stage.scatters):
+            self._add("stores", sink, registers)
+            return
+        unrolled = (e for e in sink.nest.loops if e.kind is LoopKind.UNROLLED)
+        chains = (
+            registers * sink.copies / prod(e.extent for e in unrolled if e.var in stage.ordered)
+        )
+        self._add("stalls", sink, max(0, _LATENCY - chains / 2) * func.is_float / sink.copies)
+        self._add("spills", sink, max(0, chains - _REGISTERS) / 4 / sink.copies)
+
+    def allocate(self, func: Func, held: float, computed: float, runs: int, threads: float) -> None:
+        """`held` points at a time, of `computed` in all, in `runs` productions."""
+        size = sum(func.sizes)
+        self.counts["productions"] += runs / threads
+        if held * size > _L1_BYTES:
+            name = "bytes in L2" if held * size <= _L2_BYTES else "bytes in memory"
+            self.counts[name] += computed * size * (1 + len(func.stages)) / threads
+        if runs == 1 and not func.is_output:
+            self.bytes += int(held * size)
+
+    def threads(self, path: tuple[Site, ...]) -> float:
+        """How many times faster than one thread the loops run."""
+        shared = (LoopKind.PARALLEL, LoopKind.GPU_BLOCK, LoopKind.GPU_THREAD)
+        tasks = prod(site.loop.extent for site in path if site.loop.kind in shared)
+        return tasks / math.ceil(tasks / self._hardware.cores)
