@@ -141,7 +141,7 @@ def pipelines(names: Sequence[str], times: Times, small: bool) -> bool:
     if (cycles := times.cycles(group)) is None:
         return True
     title = "In cache" if small else "Full size"
-    print(f"\n{title:14}{'instructions':>14}{'measured':>14}{'sim':>14}{'error':>8}{'M/s':>6}")
+    print(f"\n{title:24}{'instructions':>14}{'measured':>14}{'sim':>14}{'error':>8}{'M/s':>6}")
     errors, instructions, seconds = {}, 0, 0.0
     group[0].simulate()  # loads the kernel
     for case, measured in zip(group, cycles, strict=True):
@@ -151,7 +151,7 @@ def pipelines(names: Sequence[str], times: Times, small: bool) -> bool:
         instructions, seconds = instructions + outcome.instructions, seconds + spent
         errors[case.name] = outcome.cycles / measured - 1
         print(
-            f"{case.name:14}{outcome.instructions:14,}{measured:14,.0f}{outcome.cycles:14,}"
+            f"{case.name:24}{outcome.instructions:14,}{measured:14,.0f}{outcome.cycles:14,}"
             f"{errors[case.name]:+8.1%}{outcome.instructions / spent / 1e6:6.0f}"
         )
     if small:

@@ -29,14 +29,79 @@ SMALL = {
     "corners": (256, 120),
     "demosaic": (256, 128),
     "pyramid": (160, 96),
+    "tile_metric_first_draft": (256, 128),
+    "transpose": (192, 192),
+    "dilate": (512, 256),
+    "resize": (256, 128),
+    "integral": (256, 128),
+    "to_rgb": (320, 192),
 }
-# No error on these was looked at until the model was finished.
-KEPT_OUT = {"corners", "demosaic", "pyramid", "conv_relu"}
-KEPT_OUT |= {"sobel", "polynomial", "downsample", "blend", "prefix sum", "threshold"}
+# The model has not been changed since these were first simulated. Replace any that you work on.
+KEPT_OUT = {"tile_metric_first_draft", "transpose", "dilate", "resize", "integral", "to_rgb"}
+KEPT_OUT |= {"median", "gamma", "to float", "hash", "distance", "running maximum"}
 RANKED = {"blur": (768, 512), "sharpen": (384, 256), "corners": (384, 256)}
 
 
+def _image(dtype: type, *extents: int) -> Any:
+    return hl.Buffer(np.random.default_rng(2).uniform(0, 255, extents[::-1]).astype(dtype)).copy()
+
+
+def _transpose(x: Any, y: Any, xi: Any, yi: Any, width: int, height: int) -> tuple[Any, list[int]]:
+    turned = hl.Func("turned")
+    turned[x, y] = _image(np.float32, height, width)[y, x]
+    return turned.tile(x, y, xi, yi, 16, 16).vectorize(xi, 8), [width, height]
+
+
+def _dilate(x: Any, y: Any, xi: Any, yi: Any, width: int, height: int) -> tuple[Any, list[int]]:
+    image = _image(np.uint8, width + 64, height + 6)
+    down, dilated = hl.Func("down"), hl.Func("dilated")
+    down[x, y] = hl.max(*(image[x, y + offset] for offset in range(7)))
+    dilated[x, y] = hl.max(*(down[x + offset, y] for offset in range(7)))
+    down.compute_at(dilated, y).vectorize(x, 32)
+    return dilated.vectorize(x, 32), [width, height]
+
+
+def _resize(x: Any, y: Any, xi: Any, yi: Any, width: int, height: int) -> tuple[Any, list[int]]:
+    image = _image(np.float32, width, height)
+    down, resized = hl.Func("down"), hl.Func("resized")
+    row, column = 2 * y // 3, 2 * x // 3
+    down[x, y] = hl.lerp(image[x, row], image[x, row + 1], hl.f32(2 * y % 3) / 3)
+    resized[x, y] = hl.lerp(down[column, y], down[column + 1, y], hl.f32(2 * x % 3) / 3)
+    down.compute_at(resized, y).vectorize(x, 8)
+    return resized.vectorize(x, 8), [width, height]
+
+
+def _integral(x: Any, y: Any, xi: Any, yi: Any, width: int, height: int) -> tuple[Any, list[int]]:
+    across, down, total = hl.RDom([(1, width - 1)]), hl.RDom([(1, height - 1)]), hl.Func("total")
+    total[x, y] = hl.u32(_image(np.uint8, width, height)[x, y])
+    total[across.x, y] += total[across.x - 1, y]
+    total[x, down.x] += total[x, down.x - 1]
+    total.vectorize(x, 16).update(0).unscheduled()
+    total.update(1).reorder(x, down.x).vectorize(x, 16)
+    return total, [width, height]
+
+
+def _to_rgb(x: Any, y: Any, xi: Any, yi: Any, width: int, height: int) -> tuple[Any, list[int]]:
+    luma = hl.i16(_image(np.uint8, width, height)[x, y])
+    chroma = _image(np.uint8, width // 2, height // 2, 2)
+    u, v = (hl.i16(chroma[x // 2, y // 2, plane]) - 128 for plane in range(2))
+    c, rgb = hl.Var("c"), hl.Func("rgb")
+    shifts = [(90 * v) >> 6, (-22 * u - 46 * v) >> 6, (113 * u) >> 6]
+    rgb[x, y, c] = hl.u8_sat(luma + hl.mux(c, shifts))
+    return rgb.bound(c, 0, 3).reorder(c, x, y).unroll(c).vectorize(x, 32), [width, height, 3]
+
+
+OWN_PIPELINES = {
+    function.__name__[1:]: function
+    for function in (_transpose, _dilate, _resize, _integral, _to_rgb)
+}
+
+
 def workload(name: str, schedule: str = "cpu", size: tuple[int, ...] = ()) -> Built:
+    if name in OWN_PIPELINES:
+        width, height = size or (2560, 1440)
+        output, extents = OWN_PIPELINES[name](*hl.vars("x y xi yi"), width, height)
+        return hl.Pipeline(output), [hl.Buffer(output.type(), extents)]
     return runpy.run_path(str(EXAMPLES / f"{name}.py"))["build"](schedule, *size)
 
 
@@ -124,7 +189,7 @@ def inner_loop(name: str, scale: int) -> Built:
     def polynomial(x: Any) -> Any:
         total = f[x]
         for term in range(8):
-            total = total * g[x] + 1 / (term + 2)
+            total = total * g[x] + hl.f32(1 / (term + 2))
         return total
 
     def grey(x: Any) -> Any:
@@ -134,7 +199,21 @@ def inner_loop(name: str, scale: int) -> Built:
     def blend(x: Any) -> Any:
         return hl.lerp(raw[x], other[x], other[x + 8])
 
+    def median(x: Any) -> Any:
+        a, b, c = (raw[x + offset] for offset in range(3))
+        return hl.max(hl.min(a, b), hl.min(hl.max(a, b), c))
+
+    def scramble(x: Any) -> Any:
+        mixed = hl.u32(words[x]) * 40503 + hl.u32(x)
+        return (mixed ^ (mixed >> 15)) * 7919
+
     loops = {
+        "median": lambda: _map(4 * n, 32, median),
+        "gamma": lambda: _map(n, 8, lambda x: hl.u8(hl.pow(f[x] / 256, hl.f32(0.45)) * 255)),
+        "to float": lambda: _map(n, 16, lambda x: hl.f32(raw[x]) * 0.25 - 1),
+        "hash": lambda: _map(n, 1, scramble),
+        "distance": lambda: _map(n, 8, lambda x: hl.sqrt(f[x] * f[x] + g[x] * g[x])),
+        "running maximum": lambda: _scan(n, np.float32, lambda old, new: hl.max(old - 1, new)),
         "16-bit blur": lambda: _map(2 * n, 16, lambda x: sum(words[x + i] for i in range(3)) // 3),
         "float stencil": lambda: _map(n, 8, lambda x: sum(f[x + i] * (i + 0.5) for i in range(5))),
         "matmul tile": lambda: _matmul_tile(128 * scale),
@@ -159,4 +238,5 @@ INNER_LOOPS = (
     *("16-bit blur", "float stencil", "matmul tile", "recursive filter", "scalar RGB to grey"),
     *("vector RGB to grey", "exp, sqrt, divide", "table look-up", "histogram", "integer divide"),
     *("sobel", "polynomial", "downsample", "blend", "prefix sum", "threshold"),
+    *("median", "gamma", "to float", "hash", "distance", "running maximum"),
 )

@@ -20,7 +20,7 @@ from .simulation import Progress, no_progress
 
 HOST = "host"
 STAND_IN = "zen3"  # gives what calibration cannot measure
-_METHOD = 9  # raise it when the microbenchmarks change, so that hosts are measured again
+_METHOD = 11  # raise it when the microbenchmarks change, so that hosts are measured again
 _unsaved: dict[Path, str] = {}  # where the cache cannot be written, a process still calibrates once
 
 

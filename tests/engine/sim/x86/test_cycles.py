@@ -136,6 +136,17 @@ def test_a_prefetched_stream_runs_at_the_memory_bandwidth(body, expected):
     assert found == pytest.approx(expected, rel=0.03)
 
 
+def test_a_stream_is_followed_in_whatever_order_an_iteration_touches_it():
+    body = "".join(f"mov rax, [rdi + {64 * line}];" for line in (4, 0, 3, 1, 5, 2))
+    found = each(f"{body} add rdi, 384", PREFETCHING, 2000, arena=1 << 21, warm=False)
+    assert found == pytest.approx(6 * 64 / 8, rel=0.03)
+
+
+def test_lines_that_a_stride_skips_are_not_fetched():
+    found = each("mov rax, [rdi]; add rdi, 256", PREFETCHING, 2000, arena=1 << 21, warm=False)
+    assert found == pytest.approx(196 / 16, rel=0.03)  # the miss buffers, not 4 lines of bandwidth
+
+
 def test_a_stride_is_prefetched():
     body = "mov rdx, [rdi + rdx]; add rdi, 1088"
     assert each(body, PREFETCHING, arena=1 << 20, warm=False) == pytest.approx(200 / 9, rel=0.1)

@@ -10,6 +10,7 @@ from ..simulation import Progress
 from .bench import NOP, Bench, Loop
 
 _COPIES = 96
+_TAPS = (2, 3, 4, 5)
 _SIZES = [round(16 * 2 ** (step / 6)) for step in range(35)]  # up to 813
 _LONG_NOP = b"\x66\x0f\x1f\x44\x00\x00"  # as long as a typical vector instruction
 
@@ -27,7 +28,9 @@ def measure_core(bench: Bench, progress: Progress) -> dict[str, Figure]:
     for index, (name, step) in enumerate(steps.items()):
         progress(name, index / len(steps))
         found |= step(bench)
-    found |= widths(bench, found)  # again, later: everything else leans on them
+    # Again, later: a sibling thread may have had the core, and everything else leans on these.
+    found |= widths(bench, found)
+    found["core.taken_branch"] = min(found["core.taken_branch"], _taken_branch(bench))
     return {name: Figure(value, "measured") for name, value in found.items()}
 
 
@@ -112,8 +115,8 @@ def branches(bench: Bench) -> dict[str, float]:
         inner = padding + assemble("dec ecx") + b"\x75"
         return Loop(assemble(f"mov ecx, {count}") + inner + bytes([255 - len(inner)]))
 
-    loops = [Loop(b""), *tosses, *map(nest, trips)]
-    taken, random, steady, *nests = bench.cycles(loops)
+    loops = [*tosses, *map(nest, trips)]
+    random, steady, *nests = bench.cycles(loops)
     # Half are wrong. Fastest trials are the lucky ones, where it is nearer 45%. The next branch
     # takes five cycles from issue to its end.
     penalty = (random - steady / 2) / 4 / 0.45 - 5
@@ -122,8 +125,14 @@ def branches(bench: Bench) -> dict[str, float]:
     predicted = [
         n for n, extra in zip(trips, extras, strict=True) if extra < extras[0] + penalty / 2
     ]
-    found = {"core.taken_branch": round(2 * taken) / 2, "core.mispredict": round(penalty)}
+    found = {"core.taken_branch": _taken_branch(bench), "core.mispredict": round(penalty)}
     return found | {"core.longest_loop": max(predicted, default=0)}
+
+
+def _taken_branch(bench: Bench) -> float:
+    """Only whole and half cycles are possible, and noise adds time, so it rounds down."""
+    fastest = min(bench.cycles([Loop(NOP * count) for count in range(3)]))
+    return 0.5 if fastest < 0.9 else float(int(fastest + 0.1))
 
 
 def front_end(bench: Bench) -> dict[str, float]:
@@ -139,6 +148,11 @@ def front_end(bench: Bench) -> dict[str, float]:
     if size := _knee(sizes, each, (min(each) + each[-1]) / 2):
         found["core.op_cache"] = size
     return found
+
+
+def _neighbours(taps: int) -> str:
+    offsets = [half + 4 * tap for half in (0, 32) for tap in range(taps)]
+    return ";".join(rf"vmovups ymm0, [r14 + 64 * \i + {offset}]" for offset in offsets)
 
 
 def loads_and_stores(bench: Bench) -> dict[str, float]:
@@ -159,8 +173,7 @@ def loads_and_stores(bench: Bench) -> dict[str, float]:
             "two domains": "vaddps ymm0, ymm0, ymm12; vpaddd ymm0, ymm0, ymm12",
             "only loads": r"mov eax, [r14 + 8 * \i];" * 6,
             "with stores": r"mov eax, [r14 + 8 * \i];" * 6 + r"mov [r14 + 8 * \i + 2048], r12;" * 2,
-            "some split": ";".join(rf"vmovups ymm0, [r14 + 64 * \i + {n}]" for n in (0, 4, 32, 36)),
-            "none split": ";".join(rf"vmovups ymm0, [r14 + 64 * \i + {n}]" for n in (0, 4, 32, 0)),
+            **{f"{taps} taps": _neighbours(taps) for taps in _TAPS},
             "narrow load": r"vmovaps xmm0, [r14 + 16 * \i]",
             "wide load": rf"vmovaps {widest}0, [r14 + {size} * \i]",
             "narrow store": r"vmovaps [r14 + 16 * \i + 512], xmm0",
@@ -175,7 +188,9 @@ def loads_and_stores(bench: Bench) -> dict[str, float]:
     found["load_store.stores_need_load_port"] = int(
         cycles["with stores"] > 1.2 * cycles["only loads"]
     )
-    found["load_store.split_load"] = round(4 * (cycles["some split"] / cycles["none split"] - 1), 1)
+    # Of a line's loads, all taps but one cross it. How well they pair up depends on their number.
+    turns = [cycles[f"{taps} taps"] / cycles["narrow load"] - 2 * taps for taps in _TAPS]
+    found["load_store.split_load"] = round(sum(turns) / sum(taps - 1 for taps in _TAPS), 1)
     rounders: dict[str, Callable[[float], float]] = {
         "forward": round,
         "store": lambda t: round(t, 1),

@@ -68,8 +68,12 @@ def measure_hierarchy(bench: NativeBench, progress: Progress) -> dict[str, Figur
     measured["l3.kib"] = usable // _KIB
     progress("prefetchers", 0.8)
     latency = measured["memory.latency"]
-    measured["load_store.miss_buffers"] = round(latency / probe.independent_misses())
-    measured["prefetch.strides"] = min(32, round(latency / probe.strided_walk()) - 1)
+    measured["load_store.miss_buffers"] = round(
+        latency / min(probe.independent_misses() for _ in range(3))
+    )
+    measured["prefetch.strides"] = min(
+        32, round(latency / min(probe.strided_walk() for _ in range(4))) - 1
+    )
     cores = len(os.sched_getaffinity(0))
     measured["memory.shared_rate"] = round(
         max(measured["memory.read_rate"], probe.shared_rate(cores)), 1

@@ -30,9 +30,9 @@ _DIRTY, _ORIGIN, _NUMBER = 1, 0b110, 0xFFFF_FFF8
 _FROM_L2, _FROM_L3, _FROM_MEMORY = 1, 2, 3
 _LONGEST_FLIGHT = 1 << 16
 _SEVERAL_CORES = 255
-_LONGEST_STREAM_STEP = 512  # bytes; an unrolled loop spreads one stream over several instructions
+_STREAM_REACH = 8  # lines from the head of a stream within which a miss belongs to it
 _BUCKET_BITS = 4  # a link's time is shared out in buckets of 16 cycles
-_PAGE, _LAST, _DIRECTION, _RUN, _NEAR, _FAR, _STAMP = range(7)  # of a stream
+_PAGE, _FIRST, _LAST, _DIRECTION, _MISSES, _NEAR, _FAR, _STAMP = range(8)  # of a stream
 _ADDRESS, _STEP, _AHEAD = range(3)  # of a stride
 _L2, _L3, _MEMORY = (int(link) for link in Link)
 _PAGES, _LEFT_L3, _SHARED_LINK = int(Shared.PAGES), int(Shared.LEFT_L3), int(Shared.LINK)
@@ -88,8 +88,7 @@ def _touch_slowly(core: Core, uop: Uop, number: int, address: int, time: int, di
         return arrival
     uop.fetched[origin - 1] += 1
     core.source = origin + (Source.L1.value if missed else Source.MEMORY.value)
-    if not _follow_stride(core, number, address, time):
-        _follow_stream(core, line, time)
+    _train_prefetchers(core, number, address, time)
     return arrival
 
 
@@ -228,39 +227,58 @@ def _reserve(link_at: int, time: int, cost: int) -> int:
         bucket += 1
 
 
+@inlined
+def _train_prefetchers(core: Core, number: int, address: int, time: int) -> None:
+    """An unrolled loop gives each instruction a short stride, but together they make a stream."""
+    stride = core.stride[number & (STRIDE_TABLE - 1)]
+    step = address - stride[_ADDRESS]
+    is_steady = step == stride[_STEP] and core.strides > 0
+    ahead = max(stride[_AHEAD] - 1, 0)
+    stride[_ADDRESS], stride[_STEP], stride[_AHEAD] = address, step, 0
+    is_long = is_steady and abs(step) > 64 * _STREAM_REACH
+    if is_long or (not _follow_stream(core, address >> 6, time) and is_steady):
+        stride[_AHEAD] = min(core.strides, ahead + 2)
+        for steps in range(ahead + 1, stride[_AHEAD] + 1):
+            prefetch(core, (address + steps * step) >> 6, time)
+
+
+@inlined
+def _is_in_stream(core: Core, page: int, line: int) -> bool:
+    stream = core.stream[_scramble(page) & (STREAM_TABLE - 1)]
+    is_live = stream[_PAGE] == page and core.streams_started - stream[_STAMP] < core.streams
+    return is_live and abs(line - stream[_LAST]) <= _STREAM_REACH
+
+
 @routine
-def _follow_stream(core: Core, line: int, time: int) -> None:
-    """Fetches ahead of a run of neighbouring lines, further as it goes on."""
+def _follow_stream(core: Core, line: int, time: int) -> bool:
+    """Fetches ahead of misses that, in whatever order, cover a growing run of lines."""
     page = line >> 6
     stream = core.stream[_scramble(page) & (STREAM_TABLE - 1)]
-    if stream[_PAGE] != page or core.streams_started - stream[_STAMP] >= core.streams:
+    if not _is_in_stream(core, page, line):
         neighbour = page - 1 if line & 32 == 0 else page + 1
-        before = core.stream[_scramble(neighbour) & (STREAM_TABLE - 1)]
-        is_live = core.streams_started - before[_STAMP] < core.streams
-        if not (is_live and before[_PAGE] == neighbour and abs(line - before[_LAST]) <= 2):
+        if _is_in_stream(core, neighbour, line):
+            before = core.stream[_scramble(neighbour) & (STREAM_TABLE - 1)]
+            for field in range(_STAMP):
+                stream[field] = before[field]
+        else:
             core.streams_started += 1
-            stream[_PAGE], stream[_LAST], stream[_RUN] = page, line, 0
-            stream[_STAMP] = core.streams_started
-            return
-        for field in range(_STAMP):
-            stream[field] = before[field]
-        stream[_PAGE] = page
-    step = line - stream[_LAST]
-    stream[_LAST], stream[_STAMP] = line, core.streams_started
-    if step == 0 or abs(step) > 4:
-        stream[_RUN] = 0
-        return
-    if stream[_RUN] == 0:
-        stream[_DIRECTION] = 1 if step > 0 else -1
-        stream[_NEAR] = stream[_FAR] = line
-    direction = stream[_DIRECTION]
-    if step * direction < 0:
-        return
-    stream[_RUN] += 1
-    while (stream[_NEAR] - line) * direction < min(core.l1_lines, stream[_RUN] // 4):
+            stream[_FIRST] = stream[_LAST] = line
+            stream[_MISSES] = stream[_DIRECTION] = 0
+    stream[_PAGE], stream[_STAMP] = page, core.streams_started
+    stream[_MISSES] += 1
+    if abs(line - stream[_FIRST]) > abs(stream[_LAST] - stream[_FIRST]):
+        stream[_LAST] = line
+    last = stream[_LAST]
+    run = abs(last - stream[_FIRST])
+    if run == 0 or 3 * stream[_MISSES] < 2 * (run + 1):
+        return False
+    direction = 1 if last > stream[_FIRST] else -1
+    if direction != stream[_DIRECTION]:
+        stream[_DIRECTION], stream[_NEAR], stream[_FAR] = direction, last, last
+    while (stream[_NEAR] - last) * direction < min(core.l1_lines, run // 4):
         stream[_NEAR] += direction
         prefetch(core, stream[_NEAR], time)
-    while (stream[_FAR] - line) * direction < min(core.l2_lines, 2 * stream[_RUN]):
+    while (stream[_FAR] - last) * direction < min(core.l2_lines, 2 * run):
         stream[_FAR] += direction
         ahead = stream[_FAR]
         if 0 < ahead < _last_line(core):
@@ -269,21 +287,6 @@ def _follow_stream(core: Core, line: int, time: int) -> None:
             if not _holds(place, core.l2_ways, ahead):
                 evicted = _make_room(place, core.l2_ways, ahead)
                 words_at(place)[0] = _fill_l2(core, physical, ahead, evicted, time)
-
-
-@inlined
-def _follow_stride(core: Core, number: int, address: int, time: int) -> bool:
-    """Fetches ahead of an instruction, if its misses are far apart and evenly spaced."""
-    stride = core.stride[number & (STRIDE_TABLE - 1)]
-    step = address - stride[_ADDRESS]
-    stride[_ADDRESS] = address
-    if step != stride[_STEP] or abs(step) <= _LONGEST_STREAM_STEP or core.strides == 0:
-        stride[_STEP], stride[_AHEAD] = step, 0
-        return False
-    ahead = max(stride[_AHEAD] - 1, 0)
-    stride[_AHEAD] = min(core.strides, ahead + 2)
-    for steps in range(ahead + 1, stride[_AHEAD] + 1):
-        prefetch(core, (address + steps * step) >> 6, time)
     return True
 
 
