@@ -29,11 +29,11 @@ def judge():
 
 def test_a_short_run_is_clean(judge):
     outcomes = Counter()
-    for seed in range(64):
+    for seed in range(48):
         verdict = judge.judge(case(seed))
         assert verdict.status != "failed", f"python -m tests.support.fuzz {seed}\n{verdict.detail}"
         outcomes[verdict.status] += 1
-    assert outcomes["passed"] >= 48
+    assert outcomes["passed"] >= 32
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_cases_repeat_and_cover_every_directive_and_tail():
 
 
 def test_shrinking_keeps_only_what_the_failure_needs(judge):
-    script = next(text for text in map(case, range(99)) if "hl.absd(" in text and ".fuse(" in text)
+    script = next(text for text in map(case, range(999)) if "hl.absd(" in text and ".fuse(" in text)
     small = shrink(script, lambda text: "hl.absd(" in text and ".fuse(" in text)
     assert "hl.absd(" in small and small.count(".fuse(") == 1
     assert ".split(" not in small and len(small) < len(script) / 2

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 
 from ..errors import HalideError
-from ..ir.build import add, div, maximum, minimum, mul, sub
+from ..ir.build import FALSE, add, as_int, div, maximum, minimum, mul, sub, substitute
 from ..ir.expr import Expr, Op, const
 from ..ir.intervals import Interval, Scope, hull, intersection, never_positive
 from ..ir.linear import combine, from_terms, greatest_difference, lowest, terms_of
@@ -22,6 +22,7 @@ from ..ir.types import I32
 from .arguments import Arguments
 from .model import Box, Buffer, Coordinates, Func, Stage
 
+_MOST_ENDS_TRIED = 16
 Ranges = dict[Variable, Interval]
 Adjust = Callable[[Func, Box], Box]  # narrows a Func's required box to what it computes
 
@@ -64,6 +65,8 @@ class Footprint:
         ranges = dict(ranges)
         for limit in self._limits:
             _narrow(ranges, limit)
+        for condition in stage.conditions:
+            _drop_false_ends(ranges, condition)
         self.is_empty = not stage.writes or is_empty(ranges.values())
         self._scope = Scope(ranges)
 
@@ -100,6 +103,26 @@ def _narrow(ranges: Ranges, limit: Expr) -> None:
                 reach = div(mul(least, -1), abs(factor))
                 allowed = Interval(None, reach) if factor > 0 else Interval(mul(reach, -1), None)
                 ranges[atom.attr] = intersection(ranges[atom.attr], allowed)
+
+
+def _drop_false_ends(ranges: Ranges, condition: Expr) -> None:
+    """Tries a condition on one variable, such as `r % 2 == 0`, at the ends of a constant range."""
+    if len(condition.free) != 1 or condition.reads or not condition.free <= ranges.keys():
+        return
+    (var,) = condition.free
+    low, high = (end and as_int(end) for end in ranges[var])
+    if low is None or high is None:
+        return
+
+    def is_false(value: int) -> bool:
+        return substitute(condition, {var: const(I32, value)}) is FALSE
+
+    for _ in range(_MOST_ENDS_TRIED):
+        steps = (is_false(low), is_false(high)) if low <= high else (False, False)
+        if not any(steps):
+            break
+        low, high = low + steps[0], high - steps[1]
+    ranges[var] = constant_interval(low, high - low + 1)
 
 
 def unbounded_access(footprint: Footprint, buffer: Buffer, box: Box) -> HalideError:

@@ -75,3 +75,11 @@ def test_alignment_counts_from_what_an_update_reads():
     aligned.compute_root().align_extent(x, 8)
     hl.lambda_func(x, aligned[x]).infer_input_bounds([7])
     assert (image.get().dim(0).min(), image.get().dim(0).max()) == (-1, 6)
+
+
+def test_a_predicate_that_fails_at_the_ends_of_a_domain_needs_no_input_there():
+    image, r, total = hl.ImageParam(hl.Int(32), 1), hl.RDom([(1, 7)]), hl.lambda_func(x, x)
+    r.where(r.x % 2 == 0)
+    total[x] += image[r.x]
+    total.infer_input_bounds([4])
+    assert (image.get().dim(0).min(), image.get().dim(0).max()) == (2, 6)

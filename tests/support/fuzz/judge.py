@@ -37,17 +37,23 @@ def _holds(region, point):
     return all(low <= at < low + extent for (low, extent), at in zip(region, point, strict=True))
 
 
-def _excess(ours, theirs, reads):
+def _excess(ours, theirs, reads, may_shift=False):
     """An input of which we ask more than Halide does, so that its users' buffers would not do.
 
-    Halide may also prove that a read changes no result, and drop it. We need not.
+    Halide may also prove that a read changes no result, and drop it. We need not. And where our
+    region is the tighter one, a tail that is shifted inwards can start lower than Halide's.
     """
     for name, region in ours.items():
         allowed = theirs.get(name)
         if allowed and all(extent for _, extent in (*region, *allowed)):
             corners = [low for low, _ in region], [low + extent - 1 for low, extent in region]
             keeps_reads = all(_holds(allowed, point) for read, point in reads if read == name)
-            if keeps_reads and not all(_holds(allowed, corner) for corner in corners):
+            is_larger = any(a > b for (_, a), (_, b) in zip(region, allowed, strict=True))
+            if (
+                keeps_reads
+                and (is_larger or not may_shift)
+                and not all(_holds(allowed, corner) for corner in corners)
+            ):
                 return f"{name}: {region}, where Halide needs {allowed}"
     return ""
 
@@ -124,7 +130,7 @@ class Judge:
         theirs = self.halide.run(script)
         if theirs.status == "ran" and not difference(theirs.results, self.expected.results):
             self.confirmed = True
-            excess = _excess(ours.regions, theirs.regions, self.expected.reads)
+            excess = _excess(ours.regions, theirs.regions, self.expected.reads, may_shift=True)
             if verdict.status == "passed" and excess:
                 return Verdict("failed", "needs more input than Halide", excess)
             return verdict
