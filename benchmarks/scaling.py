@@ -3,7 +3,8 @@
     python benchmarks/scaling.py
 
 Each case runs in a process of its own, whose peak resident size includes the compiler and the
-buffers. Working memory is the pipeline's own storage. Exits with 1 if any figure grows faster.
+buffers. Working memory is the pipeline's own storage. Exits with 1 if any figure grows more
+than a quarter faster, as run time does once a stage outgrows the cache.
 """
 
 from __future__ import annotations
