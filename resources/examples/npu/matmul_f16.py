@@ -25,7 +25,7 @@ def matmul(a, b, tile=128, depth=64):
     dot.update().split(k.x, ko, ki, depth).reorder(x, ki, y, ko)
     for operand in (left_tile, right_tile):
         operand.compute_at(dot, ko).store_in(hl.MemoryType.VTCM)
-        operand.hoist_storage(product, xo).ring_buffer(2).async_()
+        operand.hoist_storage(product, xo).ring_buffer(2)
 
     output = np.empty((a.shape[0], b.shape[1]), np.float16)
     product.realize(hl.Buffer(output))

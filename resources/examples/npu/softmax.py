@@ -30,7 +30,7 @@ def softmax(values, rows_in_tile=4, tiles_in_task=8):
     for stage in (loaded, peak, powers, total, result):
         stage.compute_at(stored, yo).store_in(hl.MemoryType.VTCM)
     for stage in (loaded, result):
-        stage.hoist_storage(stored, task).ring_buffer(2).async_()
+        stage.hoist_storage(stored, task).ring_buffer(2)
     for stage in (powers, result):
         stage.vectorize(x, 64, guard)
     for stage in (peak, total):

@@ -3,7 +3,7 @@ import pytest
 from matmul_f16 import matmul
 
 
-@pytest.mark.parametrize(("m", "k", "n"), [(256, 512, 256), (130, 70, 200), (16, 16, 16)])
+@pytest.mark.parametrize(("m", "k", "n"), [(256, 512, 256), (130, 70, 200), (40, 130, 24)])
 def test_matmul(m, k, n):
     rng = np.random.default_rng(4)
     a, b = rng.random((m, k)).astype(np.float16), rng.random((k, n)).astype(np.float16)

@@ -88,8 +88,8 @@ def _item(item: Item, flag_ids: int) -> _Code:
         return _Code([item], dict.fromkeys(accesses))
     forks = item.head.opcode is Opcode.FORK
     code = _body(item.items, flag_ids, repeats=not forks)
-    if forks:  # both ends wait for every unit, and each core has its own flags
-        code = _Code(code.closed())
+    if forks:  # both ends wait for every unit, and each core must prime its own flags
+        code = _Code(code.closed(), flags=code.flags)
     code.instructions = [item.head, *code.instructions, *([item.tail] if item.tail else [])]
     item.head.partner = code.instructions[-1]
     if item.tail:

@@ -56,7 +56,8 @@ def as_nest(loops: Sequence[For], store: Store) -> Nest:
     }
     for position in reversed(range(len(loops) - 1)):
         outer, inner = loops[position : position + 2]
-        if joined := _rejoin(outer, inner, store):
+        bounding = {v for each in loops[position + 2 :] for v in each.min.free | each.extent.free}
+        if bounding.isdisjoint((outer.var, inner.var)) and (joined := _rejoin(outer, inner, store)):
             loop, store = joined
             loops[position : position + 2] = [loop]
             if inner.var in widths:

@@ -277,6 +277,10 @@ class Lowering:
         try:
             self._commit(nest, plan, loop.site)
         except Overflow:
+            if any(each.opcode is Opcode.GATHER for each in plan):
+                raise Unsuitable(
+                    "what its lanes gather from does not fit beside the rest"
+                ) from None
             if must_fit:
                 raise
             return False
