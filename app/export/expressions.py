@@ -212,6 +212,8 @@ def _tidied(expr: Expr, args: tuple[Expr, ...]) -> Expr:
             return const(I32, args[0].attr + args[1].attr * (1 if expr.op is Op.ADD else -1))
         if args[1].op is Op.CONST and args[1].attr == 0:
             return args[0]
+        if expr.op is Op.ADD and args[1].op is Op.CONST and I32.lowest < args[1].attr < 0:
+            return node(Op.SUB, I32, (args[0], const(I32, -args[1].attr)), None, expr.site)
     return node(expr.op, expr.type, args, expr.attr, expr.site)
 
 
