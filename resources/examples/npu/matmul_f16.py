@@ -34,4 +34,4 @@ def matmul(a, b, tile=128, depth=64):
 
 if __name__ == "__main__":
     rng = np.random.default_rng(4)
-    matmul(rng.random((256, 512)).astype(np.float16), rng.random((512, 256)).astype(np.float16))
+    matmul(rng.random((512, 256)).astype(np.float16), rng.random((256, 256)).astype(np.float16))

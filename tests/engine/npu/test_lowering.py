@@ -170,3 +170,12 @@ def test_flipped_and_strided_buffers():
     f[x, y] = hl.Buffer(values[::-2])[63 - 2 * x, y] + 1
     result, _ = realized(f.vectorize(x, 8), [32, 3])
     np.testing.assert_array_equal(result, values[::-2, ::-2] + 1)
+
+
+def test_a_gather_from_a_flipped_buffer():
+    values, places = RNG.random((6, 8), np.float32), RNG.integers(0, 256, 16, np.uint8)
+    f = hl.Func("f")
+    f[x] = hl.Buffer(values[::-1])[3, hl.i32(hl.Buffer(places)[x] % 6)]
+    result, recording = realized(f.vectorize(x, 16), [16])
+    np.testing.assert_array_equal(result, values[::-1][places % 6, 3])
+    assert blocks(recording, "VECTOR", "v.gather")

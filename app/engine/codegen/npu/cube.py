@@ -15,7 +15,7 @@ from ...ir.linear import combine
 from ...ir.stmt import Storage, Store
 from ...ir.types import F16, F32, I8, I32
 from .emitter import blame
-from .isa import Buffer, Instruction, Memory, Opcode, Product, Unit, View
+from .isa import INTERNAL, Buffer, Instruction, Memory, Opcode, Product, Unit, View
 from .nests import Nest, Unsuitable, affine, is_one_to_one
 from .scratchpads import Scratchpads
 from .vectors import OutOfReach, copy, plan_vectors, shape_of, temporary
@@ -89,7 +89,7 @@ def plan_product(
         target = temporary(name, e.type, memory, axes, used)
         if memory is not Memory.L1 and 2 * target.buffer.bytes <= scratchpads.free(memory):
             target.buffer.slots = 2  # the next operand arrives while the cube works on this one
-            plan.append(Instruction(Opcode.ALLOC, Unit.SCALAR, stage, detail=target.buffer))
+            plan.append(Instruction(Opcode.ALLOC, Unit.SCALAR, INTERNAL, detail=target.buffer))
         plan.append(copy(target, source, shape_of(axes, used), blame(e, stage)))
         return target
 

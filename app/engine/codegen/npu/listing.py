@@ -87,5 +87,5 @@ def _operand(operand: Operand) -> str:
         return f"r{operand.number}"
     if isinstance(operand, Expr):
         return f"{operand.value:.8g}" if operand.type.is_float else str(operand.value)
-    strides = f"; {', '.join(map(str, operand.strides))}" if operand.strides else ""
+    strides = f" by {', '.join(map(str, operand.strides))}" if operand.strides else ""
     return f"{_place(operand.buffer)}[{_operand(operand.offset)}{strides}]"

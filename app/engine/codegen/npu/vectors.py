@@ -14,6 +14,7 @@ from ...ir.build import ONE, ZERO, add, maximum, minimum, sub
 from ...ir.expr import Expr, Op, const, node, postorder
 from ...ir.intervals import Interval, Scope
 from ...ir.linear import combine, from_terms, highest, terms_of
+from ...ir.ranges import bounds
 from ...ir.stmt import Storage, Write, expressions
 from ...ir.types import I32, Type
 from ...source import Site
@@ -248,13 +249,13 @@ class _Planner:
         table = View(buffer, ZERO)
         if buffer.memory is Memory.GM:
             first, count = self._span(e.attr, at)
-            most = min(highest(count), e.attr.size)
+            most = min(highest(count), bounds(count)[1])
             if most * e.type.bytes > _LARGEST_TABLE:
                 raise Unsuitable(
                     f"its lanes may read anywhere in {most * e.type.bytes:,} bytes of"
                     f" `{buffer.name}`, and at most {_LARGEST_TABLE:,} are copied in for a gather"
                 )
-            staged = Buffer(f"{buffer.name}.in", e.type, Memory.UB, max(most, 1), is_temporary=True)
+            staged = Buffer(f"{buffer.name}.in", e.type, Memory.UB, most, is_temporary=True)
             ends = View(staged, ZERO, (1,)), View(buffer, first, (1,))
             self._copies_in.append(copy(*ends, [count], site))
             table = View(staged, combine((first, -1)))
@@ -270,6 +271,6 @@ class _Planner:
         low, high = scope.interval(at)
         if low is None or high is None:
             return first, add(sub(last, first), 1)
-        count = add(sub(high, low), 1)
+        most = min(highest(sub(high, low)), last.attr - first.attr) + 1
         first, last = maximum(low, first), minimum(high, last)
-        return first, minimum(add(sub(last, first), 1), max(highest(count), 1))
+        return first, maximum(minimum(add(sub(last, first), 1), most), 1)

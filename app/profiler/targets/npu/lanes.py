@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....engine.codegen.npu.isa import INTERNAL, Instruction, Kernel, Memory, Opcode, Unit, View
-from ....engine.codegen.npu.listing import Listing, format_instruction, mnemonic
+from ....engine.codegen.npu.listing import Listing, mnemonic
 from ....engine.errors import LanescopeError
 from ....engine.sim.npu.core import Core
 from ....engine.sim.npu.simulation import Outcome
@@ -52,8 +52,7 @@ class Timeline:
         kinds = np.zeros(2 * len(placed), np.uint32)  # stalls count from the end
         for position, (each, line) in enumerate(placed):
             category = "wait" if each.opcode is Opcode.WAIT_FLAG else _CATEGORIES[each.unit]
-            note = format_instruction(each, kernel)
-            kinds[position] = builder.kind(_name(each), category, each.site, "npu", line, note)
+            kinds[position] = builder.kind(_name(each), category, each.site, "npu", line)
         self.lanes: list[Blocks] = []
         waits = np.array(
             [each.opcode is Opcode.WAIT_FLAG for each, _ in placed] + [True] * len(placed)

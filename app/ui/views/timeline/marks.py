@@ -8,7 +8,7 @@ import numpy as np
 from PySide6.QtCore import QLineF, QPointF, QRect, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen
 
-from ....profiler.timeline.index import Block
+from ....profiler.timeline.index import WAIT, Block
 from ....profiler.timeline.relations import Blocks, Relation, links_among
 from ... import theme
 from ..text import format_duration
@@ -116,7 +116,11 @@ def _rectangles(boxes: Boxes) -> list[QRect | None]:
 def _arrows(painter: QPainter, frame: Frame, tails: Blocks, heads: Blocks, pen: QPen) -> None:
     source, target = frame.boxes(tails), frame.boxes(heads)
     # An arrow leaves the end of its block, or earlier where the other has begun by then.
-    from_x = np.clip(target.left, source.left, source.right)
+    # One that releases a wait arrives when it does so.
+    kinds = frame.index.recording.kinds
+    waits = np.array([kinds[kind].category == WAIT for kind in heads.kinds.tolist()], bool)
+    to_x = np.where(waits, np.clip(source.right, target.left + 1, target.right), target.left + 1)
+    from_x = np.clip(to_x - 1, source.left, source.right)
     from_y, to_y = source.top + source.height / 2, target.top + target.height / 2
     level = from_y == to_y  # such an arrow runs along the row's edge, and not through its names
     from_y, to_y = (np.where(level, source.top - 0.5, y) for y in (from_y, to_y))
@@ -124,7 +128,7 @@ def _arrows(painter: QPainter, frame: Frame, tails: Blocks, heads: Blocks, pen: 
     painter.save()
     painter.setClipRect(frame.plot)
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-    columns = (column[shown].tolist() for column in (from_x, from_y, target.left + 1, to_y))
+    columns = (column[shown].tolist() for column in (from_x, from_y, to_x, to_y))
     lines = [QLineF(*ends) for ends in zip(*columns, strict=True)]
     painter.setPen(pen)
     painter.drawLines(lines)
