@@ -16,6 +16,7 @@ from .lab.processes import Deadline, OutOfTime, Worker
 from .trials import Outcome
 
 _HEATS, _ROUNDS = 7, 15
+_LATE = "the budget ran out"
 _ROUND_SECONDS = 0.015
 _LEAST_NOISE = 0.02  # two processes place their memory differently, which no repeat evens out
 _FEWEST_ROUNDS = 5  # for the range of the ratios to hold the true median 9 times in 10
@@ -75,7 +76,7 @@ class _Finals:
             fit = [each for each in rivals if each.failure is None]
             if not fit:
                 failure = rivals[0].failure if rivals else None
-                return Verdict(None, None, None, problem=failure.detail if failure else "no time")
+                return Verdict(None, None, None, problem=failure.detail if failure else _LATE)
             heats = self._rounds(fit, _HEATS, Deadline.after(deadline.left / 2)) if fit[1:] else []
             best = fit[0]
             if heats:
@@ -91,7 +92,7 @@ class _Finals:
         """As many as there is time for, in their order. Those that are left out count as failed."""
         lab, entrants = self._lab, self._entrants
         for entrant in entrants:
-            entrant.failure = Outcome("unfinished", detail="the budget ran out")
+            entrant.failure = Outcome("unfinished", detail=_LATE)
         limit = Deadline.after(self._deadline.left * 0.75)
         group = max(2, lab.compilers)
         with contextlib.suppress(OutOfTime):
@@ -146,7 +147,7 @@ class _Finals:
             return Verdict(None, others[0], others[0], gain=gain, rounds=len(rounds))
         if start is not None and start.status == "slow" and (start.seconds or 0) > seconds:
             return Verdict(winner, seconds, start.seconds, is_start_bound=True, rounds=len(rounds))
-        problem = start.detail if start else "the budget ran out"
+        problem = start.detail if start else _LATE
         return Verdict(winner, seconds, None, rounds=len(rounds), problem=problem)
 
 

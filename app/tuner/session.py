@@ -110,6 +110,10 @@ class _Session:
 
     def run(self) -> Result:
         lab, study = self._set_up()
+        gpu = {"HL_JIT_TARGET": "host-opencl"} if self._job.target.startswith("opencl") else {}
+        halide_lab = None
+        if self._checks_halide:  # its script runs now, so that it is ready when time is short
+            halide_lab = self._local_lab(replace(self._job, target="halide"), **gpu)
         self._listener.activity("Searching")
         with contextlib.suppress(OutOfTime):
             self._search(lab, study)
@@ -131,8 +135,8 @@ class _Session:
             verdict = _from_search(finalists[0], study.start, verdict.problem)
         text = start if verdict.winner is None else texts[verdict.winner]
         under_halide = None
-        if self._checks_halide and verdict.winner is not None:
-            under_halide = self._under_halide(texts[verdict.winner], start)
+        if halide_lab is not None and verdict.winner is not None:
+            under_halide = self._under_halide(halide_lab, texts[verdict.winner], start)
         return Result(
             study.outline.name,
             self._job.target,
@@ -236,7 +240,11 @@ class _Session:
     def _finalists(self, study: _Study) -> list[Trial]:
         recent = study.trials[study.resumed :]
         ranked = sorted(filter(_is_finalist, recent), key=lambda trial: trial.score)
-        return [trial for trial in ranked[:_FINALISTS] if trial.score <= 1.15 * ranked[0].score]
+        close = [trial for trial in ranked[:_FINALISTS] if trial.score <= 1.15 * ranked[0].score]
+        # Scores build on each other, so one bad duel could otherwise bury the true best.
+        quickest = sorted(ranked, key=lambda trial: trial.outcome.seconds or 0)[:2]
+        chosen = {trial.number: trial for trial in (*close[:1], *quickest, *close[1:])}
+        return list(chosen.values())[:_FINALISTS]
 
     def _reserve(self, study: _Study) -> float:
         """The seconds to leave for the finals."""
@@ -248,10 +256,8 @@ class _Session:
     def _halide_share(self, left: float) -> float:
         return 0.4 * left if self._checks_halide else 0
 
-    def _under_halide(self, winner: str, start: str | None) -> Verdict:
+    def _under_halide(self, lab: LocalLab, winner: str, start: str | None) -> Verdict:
         self._listener.activity("Timing under Halide")
-        gpu = {"HL_JIT_TARGET": "host-opencl"} if self._job.target.startswith("opencl") else {}
-        lab = self._local_lab(replace(self._job, target="halide"), **gpu)
         try:
             return run_finals(lab, [winner], start, None, Deadline(self._end))
         except LanescopeError as error:

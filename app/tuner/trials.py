@@ -30,6 +30,7 @@ class Job:
     unsaved: dict[str, str] = field(default_factory=dict)  # text that stands in for a file's
     tolerance: float = 1e-4  # relative, for results that come from floats
     memory_bytes: int = 0  # that a trial may take beyond its buffers; 0 for the default
+    packages: tuple[str, ...] = ()  # folders that hold what the script imports
 
 
 @dataclass(frozen=True)

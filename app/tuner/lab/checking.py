@@ -72,8 +72,7 @@ def _difference(
                 same |= np.isfinite(b) & (gap <= relative * (np.abs(b) + scale / 10))
                 same |= np.isnan(a) & np.isnan(b)
             elif has_floats and tolerance and a.dtype.kind != "b":
-                same = np.maximum(a, b) - 1 <= np.minimum(a, b)
-                same |= a == b
+                same |= np.maximum(a, b) - 1 <= np.minimum(a, b)
         return None if same.all() else start + np.flatnonzero(~same)
 
     starts = range(0, ours.size, _CHUNK)

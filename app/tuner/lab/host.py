@@ -8,6 +8,7 @@ import gc
 import os
 import resource
 import signal
+import site
 import statistics
 import sys
 import time
@@ -32,6 +33,8 @@ def main() -> NoReturn:
     _die_with_parent()
     connection = Connection(int(sys.argv[1]))
     job, as_written, folder = connection.recv()
+    for packages in job.packages:
+        site.addsitedir(packages)
     try:
         engine = engine_for(job.target.partition(":")[0])
         engine.attach(job, as_written, lambda engine: _host(engine, job, folder, connection))
@@ -114,6 +117,10 @@ class _Server:
         return self._engine.run()
 
     def time(self, seconds: float) -> float:
+        with self._engine.steadied():
+            return self._median_time(seconds)
+
+    def _median_time(self, seconds: float) -> float:
         """The median of the runs that fit, without the first, which warms the caches."""
         started, times = time.perf_counter(), [self._engine.run()]
         is_long = times[0] > 4 * seconds

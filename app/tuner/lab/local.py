@@ -27,6 +27,7 @@ _CUT_SHORT = 20  # times the best
 _CLOSE = 1.08  # times the best: it is timed again, in turn with the best
 _STALE_SECONDS = 1.5  # after which the best is timed again, to follow the machine's speed
 _DUEL_ROUNDS = 5
+_MOST_DRIFT = 1.25  # a best that slows by more is having a bad spell of its own
 
 
 class Failed(Exception):
@@ -47,6 +48,7 @@ class _Champion:
     score: float
     seconds: float
     timed_at: float
+    usual: float  # its seconds when it won
 
 
 class LocalLab:
@@ -197,7 +199,9 @@ class LocalLab:
     def _alone(self, worker: Worker) -> None:
         if self.hardware.timing == "on the cores":
             for other in self._workers:
-                other.pause(other is not worker)
+                if other is not worker:
+                    other.pause(True)
+            worker.pause(False)
 
     def first_run(self, worker: Worker, deadline: Deadline, limit: float, slack: float) -> float:
         """Raises Failed. `slack` is for what is not the pipeline, such as an upload."""
@@ -258,21 +262,27 @@ class LocalLab:
         """Scores it against the best so far, timed at nearly the same moment."""
         best = self._champion
         if best is None or not best.worker.is_alive:
-            self._champion = _Champion(worker, seconds, seconds, time.monotonic())
+            self._champion = _Champion(worker, seconds, seconds, time.monotonic(), seconds)
             return Outcome("ok", seconds, seconds)
-        times, ratios = [seconds], []
+        times, ratios, quickest = [seconds], [], float("inf")
         if seconds < _CLOSE * best.seconds or time.monotonic() > best.timed_at + _STALE_SECONDS:
             while self._retime(best, deadline):
                 ratios.append(times[-1] / best.seconds)
-                is_clear = min(ratios) > 1.01 or (len(ratios) > 1 and max(ratios) < 0.8)
+                quickest = min(quickest, best.seconds)
+                is_clear = min(ratios) > 1.01 or (len(ratios) > 2 and max(ratios) < 0.9)
                 if is_clear or len(ratios) == _DUEL_ROUNDS:
                     break
                 times.append(self.time(worker, deadline, seconds))
-        ratio = statistics.median(ratios) if ratios else seconds / best.seconds
-        seconds, score = statistics.median(times), best.score * ratio
+        # A disturbance only adds time, so the challenger must also win at the best of both.
+        ratio = seconds / best.seconds
+        if ratios:
+            ratio = max(statistics.median(ratios), min(times) / quickest)
+        seconds = statistics.median(times)
+        ratio = max(ratio, seconds / (_MOST_DRIFT * best.usual))
+        score = best.score * ratio
         if ratio < 1:
             self._release(best.worker)
-            self._champion = _Champion(worker, score, seconds, time.monotonic())
+            self._champion = _Champion(worker, score, seconds, time.monotonic(), seconds)
         return Outcome("ok", seconds, score)
 
     def _retime(self, best: _Champion, deadline: Deadline) -> bool:

@@ -40,7 +40,7 @@ class Search:
         self._costs: list[float] = []
         guesses = [space.plan(genes) for genes in space.guesses()]
         cheapest = min(plan.tally.cost for plan in guesses)
-        self._most_code = max(_USUAL_CODE, 2 * guesses[0].tally.code)
+        self._most_code = max(_USUAL_CODE, 2 * min(plan.tally.code for plan in guesses))
         self._first = guesses[0]
         self._guesses = [
             plan

@@ -12,11 +12,12 @@ from .cpu import CpuShaper
 from .footprints import Walks
 from .gpu import GpuShaper
 from .nests import Shaper
+from .npu import NpuShaper
 from .pins import imitation, pinned_funcs
 from .planner import Planner
 from .tally import Tally
 
-SHAPERS: dict[str, type[Shaper]] = {"cpu": CpuShaper, "gpu": GpuShaper}
+SHAPERS: dict[str, type[Shaper]] = {"cpu": CpuShaper, "gpu": GpuShaper, "npu": NpuShaper}
 
 
 @dataclass(eq=False)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from math import prod
 
 from ...engine.ir.pipeline import LoopKind
-from ..outline import Func
+from ..outline import Func, Stage
 from .choices import ALL, STYLE, Genes, Value
 from .footprints import GATHER
 from .nests import SMALL, Cutter, Loop, Nest, Shaper, Task, balanced, tile_sizes, unroll_factors
@@ -31,7 +31,17 @@ class CpuShaper(Shaper):
             {"level": "block", "unrolled rows": 4, "lanes": 0.5, "redundancy": 3},
             {"stored above": ALL},
             {"stored above": ALL, "unrolled rows": 2, "lanes": 0.5},
+            {"level": "near row", "stored above": 12, "rows": 8},
+            {"level": "near row", "stored above": 40, "rows": 16},
             {"level": "near row"},
+            {
+                "level": "block",
+                "unrolled rows": 8,
+                "lanes": 0.5,
+                "redundancy": 3,
+                "stored above": 1,
+            },
+            {"rows": 8},
             {"stored above": 1},
             {"stored above": 12, "rows": 64},
             {"stored above": 12, "rows": 128, "redundancy": 1.5, "unrolled rows": 2},
@@ -45,23 +55,31 @@ class CpuShaper(Shaper):
             {"stored above": ALL, "unrolled rows": 8, "lanes": 0.25, "width": 64},
         ]
         early: list[dict[str, Value]] = []
-        if any(stage.rvars and not stage.scatters for stage in stages):
+        if any(map(_reuses_operands, stages)):
             for vectors, rows in ((1, 6), (3, 4), (1, 4), (4, 3), (2, 2)):
                 block: dict[str, Value] = {"vectors": vectors, "unrolled rows": rows}
                 block["lanes"] = 1 if vectors == 1 else 0.5
                 early += [block, {**block, "width": 1, "rows": ALL}]
+        if any(stage.is_associative and not stage.scatters for stage in stages):
             early += [
                 {"partial lanes": "yes"},
                 {"lanes": 0.5},
                 {"partial lanes": "yes", "lanes": 0.5},
             ]
         if any(stage.scatters and stage.ordered for stage in stages):
-            early += [{"width": width, "rows": ALL} for width in (64, 256, 32, 1024)]
             early += [{"partial lanes": "yes"}]
+            early += [{"width": width, "rows": ALL} for width in (64, 256, 32, 1024)]
         styles[1:1] = early
         if sum(func.is_output for func in funcs) > 1:
             styles = [each for style in styles for each in ({**style, "together": "block"}, style)]
         return [{f"{STYLE}/{knob}": value for knob, value in style.items()} for style in styles]
+
+
+def _reuses_operands(stage: Stage) -> bool:
+    """As in a matrix product, where neighbouring sums share what they load."""
+    used = [{var for index in read.indices for var, _ in index.terms} for read in stage.reads]
+    is_sum = bool(stage.rvars) and not stage.scatters
+    return is_sum and any(not each.issuperset(stage.pure) for each in used)
 
 
 class _Shaping:

@@ -8,7 +8,7 @@ from math import prod
 from ...engine.ir.pipeline import LoopKind
 from ..outline import Func, Hardware
 from .choices import ALL, STYLE, Genes, Value
-from .nests import SMALL, Cutter, Loop, Nest, Shaper, Site, Task, unroll_factors
+from .nests import SMALL, Cutter, Nest, Shaper, Site, Task, unroll_factors
 
 _THREADS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
 _MOST_COPIES = 256  # of a stage's body in one thread

@@ -158,6 +158,14 @@ class Shaper(ABC):
         """Whether that much of the Func can be kept at the site."""
         return True
 
+    def keeps_copies(self, chooser: Chooser) -> bool:
+        """Whether a Func that only copies an input is usually stored, as near its use as can be."""
+        return False
+
+    def storage(self, func: Func, path: Sequence[Site], chooser: Chooser) -> list[str]:
+        """The directives on the memory of a Func that is computed there."""
+        return []
+
 
 class Cutter:
     """Splits a stage's variables into loops, and writes the directives that do the same."""

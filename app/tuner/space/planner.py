@@ -142,6 +142,7 @@ class Planner:
         if outer != path and self._choose(f"{func.name}/slide", ("no", "yes"), "yes") == "yes":
             storage = outer
             calls.insert(0, f"store_at({_level(outer)})" if outer else "store_root()")
+        calls += self._shaper.storage(func, path, self._choose)
         self._store(func, path, storage, calls)
 
     def _usual_place(self, func: Func, places: Mapping[str, Path], repeats: float) -> Path | None:
@@ -150,6 +151,11 @@ class Planner:
         has_updates = len(func.stages) > 1
         if not has_updates and func.name not in self._rewriter.wrappers:
             stage = func.stages[0]
+            is_load = not stage.operations and not any(
+                self._funcs[read.producer].stages for read in stage.reads
+            )
+            if is_load and len(places) > 1 and self._shaper.keeps_copies(choose):
+                return max(places.values(), key=len)
             cost = stage.operations + sum(read.calls for read in stage.reads) - 1
             limit = choose(f"{STYLE}/stored above", (1, 4, 12, 40, ALL), 4)
             if (repeats - 1) * cost <= min(limit, 400):

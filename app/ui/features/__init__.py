@@ -16,6 +16,7 @@ from .results import Results
 from .running import Running
 from .scheduling import Scheduling
 from .start import Start
+from .tuning import Tuning
 
 FEATURES = (
     Files,
@@ -26,6 +27,7 @@ FEATURES = (
     Findings,
     Linking,
     Scheduling,
+    Tuning,
     OperatorCases,
     Messages,
     Appearance,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import ClassVar, NoReturn
 
 import numpy as np
@@ -38,6 +39,10 @@ class Engine(ABC):
 
     @abstractmethod
     def run(self) -> float: ...
+
+    def steadied(self) -> AbstractContextManager[object]:
+        """Held during the timed runs, which follow a first one."""
+        return nullcontext()
 
     @abstractmethod
     def outputs(self) -> list[np.ndarray]: ...

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import ClassVar, NoReturn
 
@@ -82,6 +84,20 @@ class CpuEngine(Engine):
     def run(self) -> float:
         self._replay.reset()
         return self._call.launcher.run_timed(self._call.arrays, self._call.values)
+
+    @contextlib.contextmanager
+    def steadied(self) -> Iterator[None]:
+        """Threads that wake together often share a core for longer than a whole timing takes."""
+        cores = sorted(os.sched_getaffinity(0))
+        threads = [0, *pool.runtime().worker_ids(pool.thread_count())]
+        pinned = threads if len(threads) == len(cores) and not self.features else []
+        try:
+            for thread, core in zip(pinned, cores, strict=False):
+                os.sched_setaffinity(thread, {core})
+            yield
+        finally:
+            for thread in pinned:
+                os.sched_setaffinity(thread, cores)
 
     def outputs(self) -> list[np.ndarray]:
         return self._outputs

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ....engine.runtime.opencl.executable import Executable
 
 _SLOWEST_UPLOAD = 5e8  # bytes a second
+_PATTERN = np.full(1, 0x5A, np.uint8)
 _THREADS_PER_UNIT = 1024  # that a GPU needs in flight to hide its latencies
 
 
@@ -87,7 +88,7 @@ class OpenClEngine(CpuEngine):
         self._must_spoil = False
         for array in self._call.arrays[len(self._call.pipeline.inputs) :]:
             if array.device is not None and (buffer := array.device.buffer) is not None:
-                cl.enqueue_fill_buffer(self._device.queue, buffer, np.uint8(0x5A), 0, buffer.size)
+                cl.enqueue_fill_buffer(self._device.queue, buffer, _PATTERN, 0, buffer.size)
 
     def outputs(self) -> list[np.ndarray]:
         for output in self._outputs:

@@ -1,0 +1,40 @@
+"""The Tune button, and the Tuner pane."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ...workspace.tuning import Tuner
+from ..panes.tuner import TunerPane
+from .running import Running
+
+if TYPE_CHECKING:
+    from ..window import MainWindow
+
+PANE = "Tuner"
+
+
+class Tuning:
+    def __init__(self, window: MainWindow) -> None:
+        self._window, self._workspace = window, window.workspace
+        self.tuner = Tuner(window.workspace)
+        self._action = window.add_action("Run", "T&une", "F7", self._start, icon_name="tune")
+        window.toolbar.insertAction(window.feature(Running).end_of_buttons, self._action)
+        window.add_pane(PANE, lambda: self.pane, "bottom", "Alt+8")
+        self._workspace.settings_changed.connect(self._follow)
+        self.tuner.changed.connect(self._follow)
+        self._follow()
+
+    @cached_property
+    def pane(self) -> TunerPane:
+        return TunerPane(self.tuner, self._workspace.selection, self._action)
+
+    def _start(self) -> None:
+        if self._workspace.script:
+            self._window.show_pane(PANE)
+            pins = tuple(self.pane.pins.text().replace(",", " ").split())
+            self.tuner.start(self._workspace.script, self.pane.budget.value(), pins)
+
+    def _follow(self) -> None:
+        self._action.setEnabled(self._workspace.script is not None and not self.tuner.is_running)

@@ -1,0 +1,120 @@
+"""The Tuner pane: the best time so far as a chart, and a leaderboard of schedules."""
+
+from __future__ import annotations
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import (
+    QHBoxLayout,
+    QLineEdit,
+    QPlainTextEdit,
+    QPushButton,
+    QSpinBox,
+    QSplitter,
+    QVBoxLayout,
+    QWidget,
+)
+
+from ...profiler.formats.units import format_seconds
+from ...workspace.selection import Selection
+from ...workspace.tuning import Tuner
+from .. import theme
+from ..views.table import DataTable, Entry, Heading
+from ..widgets import ElidedLabel, label, tool_button
+from .tuning_chart import TuningChart
+
+_MOST_ROWS = 30
+_HEADINGS = [
+    Heading("Trial"),
+    Heading("Time", format_seconds, "As it was measured in the search", "seconds"),
+    Heading("Gain", "{:.2f}x".format, "Over the starting schedule. The result's is the sure one."),
+    Heading("Found by"),
+]
+
+
+class TunerPane(QWidget):
+    def __init__(self, tuner: Tuner, selection: Selection, tune: QAction) -> None:
+        super().__init__()
+        self._tuner = tuner
+        self.budget = QSpinBox(minimum=5, maximum=86_400, value=60, suffix=" s")
+        self.pins = QLineEdit(placeholderText="Funcs to leave as they are")
+        self.pins.setMaximumWidth(200)
+        self.status, self.chart, self.table = ElidedLabel(), TuningChart(), DataTable(selection)
+        self.text = QPlainTextEdit(readOnly=True, lineWrapMode=QPlainTextEdit.LineWrapMode.NoWrap)
+        self.text.setFont(theme.code_font())
+        self.buttons = {name: QPushButton(name) for name in ("Profile", "Diff", "Apply")}
+        self.buttons["Profile"].clicked.connect(lambda: tuner.profile(*self._chosen()[0][::-1]))
+        self.buttons["Apply"].clicked.connect(lambda: tuner.apply(self._chosen()[0][1]))
+        self.buttons["Apply"].setToolTip("Save it as a named schedule, and use that")
+        self.buttons["Diff"].setCheckable(True)
+        self.buttons["Diff"].setToolTip("Against the starting schedule, or between two chosen rows")
+        self.buttons["Diff"].toggled.connect(self._show_chosen)
+        self.table.selectionModel().selectionChanged.connect(self._show_chosen)
+
+        top = QHBoxLayout()
+        top.setContentsMargins(6, 3, 6, 3)
+        top.addWidget(tool_button("Tune", tune.trigger, "tune"))
+        for title, field in (("Budget", self.budget), ("Pin", self.pins)):
+            top.addWidget(label(title, muted=True))
+            top.addWidget(field)
+        top.addWidget(self.status, 1)
+        for button in self.buttons.values():
+            top.addWidget(button)
+        parts = QSplitter(Qt.Orientation.Horizontal)
+        for part in (self.chart, self.table, self.text):
+            parts.addWidget(part)
+        parts.setSizes([3000, 3000, 4000])
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.setSpacing(0)
+        column.addLayout(top)
+        column.addWidget(parts, 1)
+        tuner.changed.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        tuner = self._tuner
+        counted = f" {len(tuner.rows)} trials" if tuner.is_running and tuner.rows else ""
+        self.status.setText(tuner.status + counted)
+        start = tuner.starting_row()
+        self.chart.show_rows(tuner.rows, start)
+        leaders = tuner.leaders()
+        is_timed = start is not None and start.status == "ok"
+        entries = [
+            Entry(
+                [
+                    row.number,
+                    row.seconds,
+                    start.score / row.score if start and is_timed else None,
+                    row.technique,
+                ],
+                subject=(f"trial {row.number}", row.text),
+            )
+            for rank, row in enumerate(leaders)
+            if row.text and (rank < _MOST_ROWS or row is start)
+        ]
+        if tuner.result and tuner.result.text:
+            cells = ["Result", tuner.result.seconds, tuner.result.gain, "the finals"]
+            entries.insert(0, Entry([*cells], subject=("result", tuner.result.text)))
+        chosen = self._chosen()[:1] if tuner.is_running and self.table.hasFocus() else []
+        self.table.fill("leaderboard", _HEADINGS, entries)
+        subjects = [entry.subject for entry in self.table.rows.entries]
+        self.table.selectRow(subjects.index(chosen[0]) if chosen and chosen[0] in subjects else 0)
+        self._show_chosen()
+
+    def _chosen(self) -> list[tuple[str, str]]:
+        """The name and the text of each selected schedule."""
+        rows = sorted({index.row() for index in self.table.selectionModel().selectedIndexes()})
+        return [self.table.rows.entries[row].subject for row in rows]
+
+    def _show_chosen(self) -> None:
+        texts = [text for _, text in self._chosen()[:2]]
+        for button in self.buttons.values():
+            button.setEnabled(bool(texts))
+        if self._tuner.is_running:
+            self.buttons["Profile"].setEnabled(False)  # it would spoil the timings
+        shown = texts[0] if texts else ""
+        if texts and self.buttons["Diff"].isChecked():
+            shown = self._tuner.difference(*texts)
+        if shown != self.text.toPlainText():
+            self.text.setPlainText(shown)

@@ -1,0 +1,57 @@
+"""Small scripts for the tuner's tests."""
+
+HEAD = """\
+import halide as hl
+import numpy as np
+
+rng = np.random.default_rng(0)
+x, y, xi, yi = hl.vars("x y xi yi")
+"""
+
+STENCIL = (
+    HEAD
+    + """
+image = hl.BoundaryConditions.repeat_edge(hl.Buffer(rng.integers(0, 99, (70, 100), np.uint16)))
+across, blur = hl.Func("across"), hl.Func("blur")
+across[x, y] = (image[x - 1, y] + image[x // 2, y] + image[x + 1, y]) // 3
+blur[x, y] = across[x, y - 1] + across[x, y] + across[x, y + 1]
+blur.split(y, y, yi, 10).vectorize(x, 4)
+across.store_at(blur, y).compute_at(blur, yi).vectorize(x, 4)
+blur.realize([100, 70])
+"""
+)
+
+HISTOGRAM = (
+    HEAD
+    + """
+image = hl.Buffer(rng.integers(0, 32, (120, 96), np.uint8))
+r, scan = hl.RDom([(0, 96), (0, 120)]), hl.RDom([(1, 255)])
+counts, ranked = hl.Func("counts"), hl.Func("ranked")
+counts[x] = 0
+counts[hl.i32(image[r.x, r.y])] += 1
+counts[scan.x] += counts[scan.x - 1]
+ranked[x, y] = counts[hl.i32(image[x, y])]
+counts.compute_root().update(0).rfactor(r.y, yi).compute_root().update().parallel(yi)
+ranked.realize([96, 120])
+"""
+)
+
+PRODUCT = (
+    HEAD
+    + """
+left, right = hl.ImageParam(hl.Float(32), 2, "left"), hl.ImageParam(hl.Float(32), 2, "right")
+left.set(hl.Buffer(rng.random((30, 24), np.float32)))
+right.set(hl.Buffer(rng.random((24, 40), np.float32)))
+k = hl.RDom([(0, 24)])
+product, peak = hl.Func("product"), hl.Func("peak")
+product[x, y] = hl.sum(left[k.x, y] * right[x, k.x])
+peak[x, y] = hl.maximum(left[k.x, y] + right[x, k.x])
+hl.Pipeline([product, peak]).realize([40, 30])
+"""
+)
+
+
+def write(folder, text, name="script.py"):
+    path = folder / name
+    path.write_text(text)
+    return path

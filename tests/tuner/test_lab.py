@@ -1,0 +1,144 @@
+"""Schedules from the space are legal and right, and the lab notices those that are not."""
+
+import contextlib
+import random
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from lanescope.tuner.faults import reproducer
+from lanescope.tuner.finals import gain_of, run_finals
+from lanescope.tuner.lab.checking import difference_from, save_reference
+from lanescope.tuner.lab.local import LocalLab
+from lanescope.tuner.lab.processes import Deadline
+from lanescope.tuner.space import Space, written_text
+from lanescope.tuner.trials import Candidate, Job, Trial
+
+from tests.support import tuning
+
+PATIENCE = 300
+
+
+@contextlib.contextmanager
+def opened(folder, text, target="cpu", outline=None, **job):
+    lab = LocalLab(Job(str(tuning.write(folder, text)), target, **job), budget=3000)
+    with contextlib.closing(lab):
+        yield lab, lab.open(Deadline.after(PATIENCE), outline)
+
+
+def attempt(lab, text):
+    deadline = Deadline.after(PATIENCE)
+    lab.submit(Candidate("test", text), deadline)
+    while not (finished := lab.collect(deadline)):
+        assert deadline.left
+    lab.abandon()  # so that nothing is cut short for being slower
+    return finished[0][1]
+
+
+def random_plans(space, count):
+    rng = random.Random(1)
+    plans = (space.plan({}, lambda key, options: rng.choice(options)) for _ in range(10 * count))
+    return [plan for plan in plans if plan.tally.code < 500][:count]
+
+
+def schedule(body):
+    return f"import halide as hl\ndef schedule(funcs):\n    {body}\n"
+
+
+@pytest.mark.parametrize("name", ["STENCIL", "HISTOGRAM", "PRODUCT"])
+def test_random_schedules_and_the_written_one_give_the_reference(tmp_path, name):
+    with opened(tmp_path, getattr(tuning, name)) as (lab, outline):
+        space = Space(outline, lab.hardware)
+        plans = random_plans(space, 8)
+        assert len({plan.text for plan in plans}) == 8
+        for plan in plans:
+            assert space.plan(plan.genes).text == plan.text
+        texts = [written_text(outline), space.plan({}).text, *(plan.text for plan in plans)]
+        for text in texts:
+            outcome = attempt(lab, text)
+            assert outcome.status == "ok", (outcome.detail, text)
+    pytest.importorskip("halide")
+    with opened(tmp_path, getattr(tuning, name), "halide", outline) as (lab, _):
+        for text in texts[:3]:
+            outcome = attempt(lab, text)
+            assert outcome.status == "ok", (outcome.detail, text)
+
+
+def test_the_space_reaches_each_kind_of_directive(tmp_path):
+    text = ""
+    for script in (tuning.STENCIL, tuning.PRODUCT):
+        with opened(tmp_path, script) as (lab, outline):
+            space, rng = Space(outline, lab.hardware), random.Random(0)
+        for _ in range(200):
+            text += space.plan({}, lambda key, options, rng=rng: rng.choice(options)).text
+    wanted = "compute_root compute_at store_at rfactor in_ compute_with reorder_storage atomic fuse"
+    assert [name for name in wanted.split() if f".{name}(" not in text] == []
+
+
+def test_a_wrong_result_is_a_fault_that_its_script_reproduces(tmp_path):
+    wrong = schedule(
+        "f = funcs['counts'].compute_root(); r = f.rvars(1)[0];"
+        " f.update(1).allow_race_conditions().vectorize(r, 8)"
+    )
+    with opened(tmp_path, tuning.HISTOGRAM) as (lab, outline):
+        outcome = attempt(lab, wrong)
+        assert outcome.status == "fault"
+        assert "differs from the reference" in outcome.detail
+        script = reproducer(lab.job, outline, Trial(1, 0, Candidate("test", wrong), outcome))
+    path = tuning.write(tmp_path, script, "fault.py")
+    shown = subprocess.run([sys.executable, path], capture_output=True, text=True)
+    assert "outputs differ" in shown.stdout, shown.stderr
+
+
+def test_the_lab_outlives_a_crash_a_refusal_and_a_hunger_for_memory(tmp_path):
+    with opened(tmp_path, tuning.STENCIL, memory_bytes=1 << 30) as (lab, _):
+        crash = schedule(f"import os; os.kill(os.getpid(), {signal.SIGSEGV.value})")
+        assert attempt(lab, crash).detail == "it was ended by SIGSEGV"
+        assert attempt(lab, schedule("funcs['blur'].parallel(hl.Var('q'))")).status == "refused"
+        assert attempt(lab, schedule("bytearray(8 << 30)")).status == "unfinished"
+        assert attempt(lab, schedule("pass")).status == "ok"
+
+
+def test_an_endless_schedule_is_cut_short(tmp_path):
+    script = tuning.HISTOGRAM.replace("96", "1920").replace("120", "2400")
+    with opened(tmp_path, script) as (lab, _):
+        lab._budget = 0
+        assert attempt(lab, schedule("pass")).status == "slow"
+
+
+def test_a_slower_finalist_leaves_the_starting_schedule_standing(tmp_path):
+    with opened(tmp_path, tuning.STENCIL, "npu") as (lab, outline):
+        fast, slow = written_text(outline), schedule("pass")
+        if attempt(lab, fast).seconds > attempt(lab, slow).seconds:
+            fast, slow = slow, fast
+        assert run_finals(lab, [slow], fast, None, Deadline.after(PATIENCE)).winner is None
+        verdict = run_finals(lab, [slow, fast], slow, None, Deadline.after(PATIENCE))
+    assert verdict.winner == 1
+    assert verdict.gain[0] == verdict.start_seconds / verdict.seconds > 1
+
+
+def test_a_gain_within_the_noise_is_not_sure():
+    assert gain_of([1.3, 0.9, 1.1, 1.2, 0.95, 1.05, 1.15])[1] < 1
+    assert gain_of([1.1])[1] < 1
+    assert gain_of([1.1] * 14 + [0.5])[1] > 1
+
+
+@pytest.mark.parametrize(
+    ("expected", "found", "has_floats", "verdict"),
+    [
+        (np.uint8([0, 255]), np.uint8([1, 254]), True, None),
+        (np.uint8([0, 255]), np.uint8([1, 254]), False, "wrong"),
+        (np.uint8([0, 255]), np.uint8([255, 0]), True, "wrong"),
+        (np.uint8([0, 0]), np.uint8([2, 0]), True, "wrong"),
+        (np.float32([1, np.nan, np.inf]), np.float32([1.00001, np.nan, np.inf]), True, None),
+        (np.float32([1, 2]), np.float32([1, np.nan]), True, "wrong"),
+        (np.float32([1, np.inf]), np.float32([1, 5]), True, "wrong"),
+        (np.float32([1, 2]), np.float32([1, 2.001]), True, "rounding"),
+    ],
+)
+def test_outputs_are_compared_by_their_type(tmp_path, expected, found, has_floats, verdict):
+    save_reference(tmp_path, [expected])
+    difference = difference_from(tmp_path, [found], 1e-4, has_floats)
+    assert (difference and ("rounding" if difference.may_be_rounding else "wrong")) == verdict

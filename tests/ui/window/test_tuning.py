@@ -1,0 +1,35 @@
+from lanescope.ui.features.tuning import Tuning
+
+from tests.support.tuning import STENCIL
+
+
+def test_tune_stop_resume_and_use_a_row(ide):
+    script = ide.open(STENCIL)
+    feature = ide.window.feature(Tuning)
+    tuner, pane = feature.tuner, feature.pane
+    pane.budget.setValue(600)
+    ide.press("F7")
+    ide.wait(lambda: tuner.starting_row() or not tuner.is_running)
+    ide.press("Shift+F5")
+    ide.settle()
+    assert pane.status.text().startswith("Stopped"), ide.console
+    before = list(tuner.rows)
+    assert pane.chart.best[-1][1] == min(row.seconds for row in before)
+
+    tuner.start(script, 600, most=1)
+    ide.settle()
+    assert [row.text for row in tuner.rows[: len(before)]] == [row.text for row in before]
+    assert tuner.result, ide.console
+    assert not pane.grab().isNull()
+
+    found = [entry.cells[3] for entry in pane.table.rows.entries]
+    pane.table.selectRow(next(n for n, by in enumerate(found) if by in ("guess", "resumed")))
+    text = pane.text.toPlainText()
+    pane.buttons["Diff"].click()
+    assert "-    blur.split(y, y, yi, 10).vectorize(x, 4)" in pane.text.toPlainText()
+    pane.buttons["Profile"].click()
+    ide.settle()
+    assert text in ide.recording.sources.values()
+    pane.buttons["Apply"].click()
+    assert (script.with_suffix(".schedules") / "tuned.py").read_text() == text
+    assert ide.workspace.settings_of(script).schedule == "tuned"
