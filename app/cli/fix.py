@@ -85,9 +85,10 @@ def command(
     if chosen is None:
         print("No finding of this run has a fix to try.")
         return
+    if apply and trial.best.here.helps:
+        source.write(trial.best.text or "")  # first, as the reader of a pipe may leave early
     _print(*chosen, trial)
     if apply and trial.best.here.helps:
-        source.write(trial.best.text or "")
         print(f"Applied to {schedule or script}.")
     elif trial.best.here.helps:
         print("Add --apply to write it into the file.")

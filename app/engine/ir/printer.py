@@ -114,7 +114,9 @@ def _lines(stmt: Stmt, depth: int, in_full: bool, notes: Mapping[Stmt, str]) -> 
         for child in stmt.stmts:
             yield from _lines(child, depth, in_full, notes)
     elif isinstance(stmt, Store):
-        yield from ((depth, line + note, stmt.site) for line in _store_lines(stmt, in_full))
+        yield from (
+            (depth, line, stmt.site) for line in _store_lines(stmt, in_full, notes.get(stmt))
+        )
     elif isinstance(stmt, Invoke):
         yield depth, f"{stmt.function}({', '.join(map(format_expr, stmt.args))})", stmt.site
     elif isinstance(stmt, Fetch):
@@ -149,11 +151,11 @@ def _heading(stmt: For | If | Produce, in_full: bool) -> str:
     )
 
 
-def _store_lines(store: Store, in_full: bool) -> Iterator[str]:
+def _store_lines(store: Store, in_full: bool, note: str | None) -> Iterator[str]:
     prefix = "atomic " * store.atomic
     if not in_full:
-        update = f"  # update {store.stage - 1}" if store.stage else ""
-        yield f"{prefix}{store.writes[0].storage.func}[...] = ...{update}"
+        remark = ", ".join(filter(None, [f"update {store.stage - 1}" * bool(store.stage), note]))
+        yield f"{prefix}{store.writes[0].storage.func}[...] = ...{remark and '  # '}{remark}"
         return
     lets, texts = _format_shared(expressions(store))
     yield from (f"let {let}" for let in lets)

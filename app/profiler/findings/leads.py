@@ -20,7 +20,7 @@ from ..recording import Finding, Fix, Recording
 LEAST_COST = 0.05  # of the run: a finding that costs less is left out
 WORTH_A_LOOK = 0.01  # of the run: several such leads may add up to a finding
 _MOST_FINDINGS = 12
-_MOST_EVIDENCE = 4  # lines
+_MOST_EVIDENCE = 5  # lines
 
 
 @dataclass
@@ -83,13 +83,13 @@ def survived(recording: Recording, what: str) -> Iterator[None]:
 
 def _merge(leads: list[Lead]) -> Lead:
     """The costliest speaks for all, and fixes of one title are made together."""
-    leads = sorted(leads, key=lambda lead: -lead.cost)
     fixes: dict[str, Fix] = {}
     for fix in (fix for lead in leads for fix in lead.fixes):
         joint = fixes.setdefault(fix.title, Fix(fix.title))
         joint.lines += [line for line in fix.lines if line not in joint.lines]
         joint.drops += [span for span in fix.drops if span not in joint.drops]
-    evidence = list(dict.fromkeys(lead.evidence for lead in leads))
+    leads = sorted(leads, key=lambda lead: -lead.cost)
+    evidence = list(dict.fromkeys(line for lead in leads for line in lead.evidence.split("\n")))
     if len(evidence) > _MOST_EVIDENCE:
         evidence[_MOST_EVIDENCE:] = [f"And {len(evidence) - _MOST_EVIDENCE} more like these."]
     first, cost = leads[0], min(1.0, float(sum(lead.cost for lead in leads)))

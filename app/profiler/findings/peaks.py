@@ -1,7 +1,7 @@
 """Measures this CPU's arithmetic rate and bandwidth, through the same compiler and thread pool.
 
-Each figure takes some tens of milliseconds. It is kept in the cache of compiled code, unless other
-work disturbed it.
+Each figure takes some tens of milliseconds. Disturbances only ever lower it, so it is measured on
+a few occasions, and the best is kept in the cache of compiled code.
 """
 
 from __future__ import annotations
@@ -41,9 +41,9 @@ _STREAMS = 4  # vectors in one step of a pass over memory
 _BYTES_A_RUN = 16 << 20  # for each thread, at least
 _SMALLEST, _LARGEST = 16 << 10, 256 << 20
 _FEWEST_RUNS, _SECONDS = 4, 0.012
-_ROUGH_FOR = 20.0  # seconds, after which a disturbed figure is measured again
+_TIMES, _APART = 4, 20.0  # undisturbed measurements of a figure, and the seconds between them
 
-_known: dict[str, tuple[float, float]] = {}  # each rate, and until when it holds
+_known: dict[str, tuple[float, int, float]] = {}  # a rate, its measurements, and the next's time
 
 
 @cache
@@ -62,7 +62,7 @@ def cache_sizes() -> dict[int, int]:
 
 class Peaks:
     def __init__(self, isa: Isa, threads: int, last_cache: int) -> None:
-        self.threads, self.is_rough = threads, False
+        self.threads, self.is_rough, self._was_crowded = threads, False, False
         self._isa, self._largest = isa, min(4 * last_cache, _LARGEST)
         self._lanes = Machine(isa.features).vector_bytes // F32.bytes
 
@@ -81,19 +81,18 @@ class Peaks:
 
     def _remembered(self, what: str, measure: Callable[[], float]) -> float:
         machine = cpu_name(), self._isa.flags, str(cache_sizes()), str(self.threads)
-        key = disk_cache.key_of("peak 1", what, *machine)
-        rate, until = _known.get(key, (0.0, 0.0))
+        key = disk_cache.key_of("peak 2", what, *machine)
+        rate, times, until = _known.get(key, (0.0, 0, 0.0))
         if time.monotonic() > until:
             if stored := disk_cache.fetch(key):
-                rate, until = struct.unpack("d", stored)[0], math.inf
-            else:
-                self._was_crowded = False
+                rate, times = max((rate, times), struct.unpack("di", stored), key=lambda p: p[::-1])
+            if times < _TIMES:
                 rate = max(rate, measure())
-                until = time.monotonic() + _ROUGH_FOR if self._was_crowded else math.inf
-                if not self._was_crowded:
-                    disk_cache.store(key, struct.pack("d", rate))
-            _known[key] = rate, until
-        self.is_rough |= until != math.inf
+                times += not self._was_crowded
+                disk_cache.store(key, struct.pack("di", rate, times))
+            until = time.monotonic() + _APART if times < _TIMES else math.inf
+            _known[key] = rate, times, until
+        self.is_rough |= not times
         return rate
 
     def _multiply_add(self) -> float:

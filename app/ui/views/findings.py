@@ -35,7 +35,7 @@ class FindingsView(TableView):
         self._splitter = QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
         for widget in (self.table, self.text, self.trial_text):
             self._splitter.addWidget(widget)
-        self._splitter.setSizes([450, 450, 600])
+        self._splitter.setSizes([400, 480, 620])
         self.footer = tool_row(
             self.try_button, self.apply_button, self.caption, self.export_button, grow=2
         )
@@ -48,9 +48,9 @@ class FindingsView(TableView):
             self.say(f"No findings: none of the usual causes of slowness shows here.{floor or ''}")
             return
         headings = [
-            Heading("Source"),
-            Heading("Cost", format_share, "The estimated share of the run", bar=True),
             Heading("Rule"),
+            Heading("Cost", format_share, "The estimated share of the run", bar=True),
+            Heading("Source"),
             Heading("Finding"),
         ]
         colours = theme.func_colours(recording)
@@ -58,7 +58,7 @@ class FindingsView(TableView):
         for finding in sorted(recording.findings, key=lambda finding: -(finding.cost or 0)):
             func = recording.sites[finding.site].func if finding.site >= 0 else None
             place, message = format_place(recording, finding.site), finding.message.replace("`", "")
-            cells: list[Cell] = [place, finding.cost, finding.rule, message]
+            cells: list[Cell] = [finding.rule, finding.cost, place, message]
             entries.append(Entry(cells, finding.site, colours.get(func or ""), finding))
         self.table.fill(f"{recording.name}-findings", headings, entries)
         self.table.setColumnWidth(3, 60)  # it stretches, and the pane beside has all of it

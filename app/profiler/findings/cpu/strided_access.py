@@ -55,8 +55,8 @@ def _across_lanes(run: CpuRun, nest: Nest, lanes: For) -> Iterator[Lead]:
             access.site,
             cost,
             f"Neighbouring lanes {verb} `{access.storage.name}` {stride:,} elements apart",
-            f"In {nest.title}, {census(work)} move lanes into place: {cost:.0%} of the run. The"
-            f" {trips(lanes)} lanes run along {shown(lanes)} ({line_of(lanes.site)}).",
+            f"The {trips(lanes)} lanes run along {shown(lanes)} ({line_of(lanes.site)}).\n"
+            f"In {nest.title}, {census(work)} move lanes: {cost:.0%} of the run.",
             f"Let the lanes run along {shown(dense)}, where the elements are neighbours."
             if dense
             else "Vectorize along the dimension that is dense in memory, or change the layout.",

@@ -1,0 +1,73 @@
+from lanescope.ui.features.findings import Findings
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtTest import QTest
+
+from tests.support.findings import use_avx2
+
+SCALAR = """\
+import halide as hl
+import numpy as np
+
+image = hl.Buffer(np.ones((32, 128), np.float32))
+x, y = hl.Var("x"), hl.Var("y")
+f = hl.Func("f")
+f[x, y] = hl.sqrt(image[x, y])
+f.realize([128, 32])
+"""
+
+
+def profile(ide, monkeypatch):
+    use_avx2(monkeypatch)
+    path = ide.open(SCALAR, runs=1)
+    ide.workspace.change_settings(path, target="sim:zen3", threads=1)
+    return ide.profile()
+
+
+def test_a_finding_leads_from_the_margin_to_a_fix_that_one_undo_takes_back(ide, monkeypatch):
+    profile(ide, monkeypatch)
+    gutter = ide.editor.gutter
+    assert list(gutter.findings) == [7]
+    ide.editor.go_to_line(7)
+    mark = QPoint(gutter._share_width() + 8, ide.editor.cursorRect().center().y())
+    QTest.mouseClick(gutter, Qt.MouseButton.LeftButton, pos=mark)
+    view = ide.window.workbench.panes["Findings"].content
+    assert view.isVisible()
+    assert view.finding.rule == "not-vectorized"
+    assert not view.apply_button.isEnabled()
+
+    view.try_button.click()
+    ide.settle()
+    assert "faster" in view.trial_text.toPlainText()
+    assert "+f.vectorize(x, 8)" in view.trial_text.toPlainText()
+    assert ide.editor.text == SCALAR
+
+    view.apply_button.click()
+    assert ide.editor.text == SCALAR.replace("f.realize", "f.vectorize(x, 8)\nf.realize")
+    assert not view.apply_button.isEnabled()
+    ide.press("Ctrl+Z")
+    assert ide.editor.text == SCALAR
+
+    ide.replace("import numpy as np", "import numpy as np\n")
+    ide.wait(lambda: list(gutter.findings) == [8])
+    ide.window.commands["Apply Fix"].trigger()
+    assert "has changed since this run" in ide.console
+    assert "vectorize" not in ide.editor.text
+
+
+def test_the_roofline_is_drawn_and_a_saved_profiles_fixes_never_run(ide, monkeypatch, tmp_path):
+    from lanescope.profiler import formats
+
+    formats.save([profile(ide, monkeypatch)], tmp_path / "saved.lanes")
+    before = ide.recording
+    ide.workspace.open(tmp_path / "saved.lanes")
+    ide.wait(lambda: ide.recording is not before)
+    finding = ide.recording.findings[0]
+    assert finding.fixes
+    assert "Press F5 first" in ide.window.feature(Findings).fixes.why_not_try(finding)
+
+    view = ide.window.show_pane("Roofline")
+    ide.wait(lambda: not view.is_empty)
+    view.chart.grab()
+    (part,) = ide.recording.roofline.parts
+    assert view.chart.rect().contains(view.chart.place_of(part).toPoint())
+    assert "its floor of" in view.caption.text()
