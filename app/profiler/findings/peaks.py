@@ -170,7 +170,7 @@ class Peaks:
         arrays = [_array(storage) for storage in buffers]
         compiled = compile_program(run_passes(program, CPU_PASSES), self._isa)
         frame = Frame(compiled, arrays, [], self.threads)
-        crowding, times = Crowding(), []
+        crowding, times = Crowding(), list[float]()
         while len(times) < _FEWEST_RUNS or sum(times) < _SECONDS:
             times.append(frame.run_timed())
         self._was_crowded = crowding.is_high()

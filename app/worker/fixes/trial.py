@@ -143,7 +143,7 @@ def _time_of(recording: Recording) -> Estimate | None:
     timing = recording.seconds
     if timing and timing.basis == "simulated":
         return Estimate(timing.median, timing.median, timing.median)
-    return timing and estimate_median(timing)
+    return estimate_median(timing) if timing else None
 
 
 def estimate_of(times: list[float]) -> Estimate:

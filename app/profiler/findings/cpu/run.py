@@ -71,7 +71,7 @@ class CpuRun:
         by_func: dict[str, list[Nest]] = defaultdict(list)
         for nest in self.nests:
             by_func[nest.name].append(nest)
-        shares = {}
+        shares: dict[Nest, float] = {}
         for func, nests in by_func.items():
             weights = self._weights(func, nests) if len(nests) > 1 else [1.0]
             whole = self.shares_within.get(func, 0.0) / sum(weights)

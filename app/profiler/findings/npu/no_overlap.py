@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ....engine.codegen.npu.isa import Buffer, Opcode, Unit
+from ....engine.codegen.npu.isa import Buffer, Opcode, Unit, View
 from ....engine.ir.pipeline import LoopKind
 from ...recording import Fix
 from .. import fixes
@@ -30,7 +30,7 @@ def find(run: NpuRun) -> Iterator[Lead]:
         view.buffer
         for each in kernel.instructions
         for view in (*each.reads, each.result)
-        if each.unit in _COPYING and hasattr(view, "buffer")
+        if each.unit in _COPYING and isinstance(view, View)
     }
     tiles = [tile for tile in dict.fromkeys(refilled) if tile in copied]
     if not tiles or shares[busiest] > _WELL_HIDDEN:
