@@ -198,7 +198,7 @@ def first_timeline() -> bool:
 
 def scale() -> bool:
     """Run it on its own: the peak is that of the whole process."""
-    simulation, outcome = Case("matmul", cases.workload("matmul", "cpu", (1792, 1792))).simulate()
+    simulation, outcome = Case("matmul", cases.workload("matmul", "cpu", (1664, 1664))).simulate()
     started = time.perf_counter()
     simulation.window(outcome.cycles * 9 // 10, outcome.cycles)
     zoom = time.perf_counter() - started
