@@ -177,7 +177,7 @@ class _Narrower:
         if name is None or may_wrap(total) or not all(arg in self._low for arg in total.args):
             return None
         holder = _holder(*total.args, among=(I16,) if name == "rounding_mul_q15" else (U16, I16))
-        return holder and self._apply(name, holder, total.args, e)
+        return self._apply(name, holder, total.args, e) if holder else None
 
     def _apply(self, name: str, holder: Type, operands: Args, e: Expr) -> Expr:
         type = holder.with_lanes(e.type.lanes)

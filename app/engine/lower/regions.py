@@ -110,7 +110,7 @@ def _drop_false_ends(ranges: Ranges, condition: Expr) -> None:
     if len(condition.free) != 1 or condition.reads or not condition.free <= ranges.keys():
         return
     (var,) = condition.free
-    low, high = (end and as_int(end) for end in ranges[var])
+    low, high = (as_int(end) if end else None for end in ranges[var])
     if low is None or high is None:
         return
 

@@ -2,8 +2,8 @@ import csv
 
 import pytest
 from lanescope.ui import theme
-from lanescope.ui.views.summary import SummaryView
 from lanescope.ui.views.findings import FindingsView
+from lanescope.ui.views.summary import SummaryView
 from lanescope.ui.views.tables import FuncsView, KernelsView, TablesView
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QMessageBox
