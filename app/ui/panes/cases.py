@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from PySide6.QtCore import Qt, Signal
+from functools import partial
+
+from PySide6.QtCore import Qt, Signal, SignalInstance
 from PySide6.QtGui import QColor, QContextMenuEvent, QPaintEvent
 from PySide6.QtWidgets import (
     QFrame,
@@ -48,7 +50,9 @@ class CaseList(QWidget):
         self._cases, self._results = cases, list[CaseResult]()
         self.summary = label(muted=True)
         self.summary.setContentsMargins(8, 4, 8, 4)
-        self.table = _Table(rootIsDecorated=False, uniformRowHeights=True)
+        self.table = _Table()
+        self.table.setRootIsDecorated(False)
+        self.table.setUniformRowHeights(True)
         self.table.setHeaderLabels(_HEADERS)
         self.table.setFrameShape(QFrame.Shape.NoFrame)
         self.table.setTextElideMode(Qt.TextElideMode.ElideLeft)
@@ -91,7 +95,7 @@ class CaseList(QWidget):
             (line, self.line_requested, result and result.span),
             ("Run This Case Again", self.rerun_requested, result),
         ):
-            action = menu.addAction(title, lambda signal=signal: signal.emit(result))
+            action = menu.addAction(title, partial(_emit, signal, result))
             action.setEnabled(bool(is_possible))
         return menu
 
@@ -121,6 +125,10 @@ class CaseList(QWidget):
         if result := self.current:
             wants_line = result.is_fault or not result.profile
             (self.line_requested if wants_line else self.timeline_requested).emit(result)
+
+
+def _emit(signal: SignalInstance, result: CaseResult | None, *_: object) -> None:
+    signal.emit(result)
 
 
 def _row(result: CaseResult) -> QTreeWidgetItem:

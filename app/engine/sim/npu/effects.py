@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,7 +45,7 @@ def _compute(instruction: Instruction) -> Effect:
 def _ramp(instruction: Instruction) -> Effect:
     def ramp(result: np.ndarray, operands: Sequence[Any]) -> None:
         counters = np.indices(result.shape, np.int64, sparse=True)
-        steps = zip(counters, instruction.detail, strict=True)
+        steps: Iterable[tuple[np.ndarray, int]] = zip(counters, instruction.detail, strict=True)
         result[...] = sum((counter * step for counter, step in steps), np.int64(operands[0]))
 
     return ramp

@@ -123,5 +123,5 @@ def _given(buffer: Buffer, array: HostArray) -> Binding:
     if not array.data.size:
         return Binding(buffer, np.zeros(0, dtype))
     low, high = byte_bounds(array.data)
-    elements = np.frombuffer((ctypes.c_char * (high - low)).from_address(low), dtype)
+    elements = np.frombuffer(memoryview((ctypes.c_char * (high - low)).from_address(low)), dtype)
     return Binding(buffer, elements, (array.address - low) // dtype.itemsize)

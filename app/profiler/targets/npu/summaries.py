@@ -138,15 +138,15 @@ def _fill_funcs(
         owner = next(name for name in names if name in rows)
         owned[owner] += share
     for name, row in rows.items():
-        row.share, row.seconds = owned[name], timing and owned[name] * timing.median
+        row.share, row.seconds = owned[name], owned[name] * timing.median if timing else None
         row.points_needed = row.points_needed or None
     for instruction, count in zip(kernel.instructions, runs.tolist(), strict=True):
         if instruction.opcode is Opcode.ALLOC and (name := instruction.detail.site.func) in rows:
             rows[name].allocations = (rows[name].allocations or 0) + count
     sizes = {(b.site.func, b.name): b.bytes for b in sorted(kernel.buffers, key=lambda b: b.bytes)}
-    for (name, _), size in sizes.items():
-        if name in rows:
-            rows[name].peak_bytes = (rows[name].peak_bytes or 0) + size
+    for (func, _), size in sizes.items():
+        if func in rows:
+            rows[func].peak_bytes = (rows[func].peak_bytes or 0) + size
 
 
 def _fill_findings(builder: RecordingBuilder, run: NpuRun) -> None:
