@@ -16,6 +16,7 @@ from .lab.processes import Deadline, OutOfTime, Worker
 from .trials import Outcome
 
 _HEATS, _ROUNDS = 7, 15
+_TIE = 1.01  # among finalists this close, the shortest file wins
 _LATE = "the budget ran out"
 _ROUND_SECONDS = 0.015
 _LEAST_NOISE = 0.02  # two processes place their memory differently, which no repeat evens out
@@ -82,7 +83,8 @@ class _Finals:
             if heats:
                 shares = [[each / statistics.median(heat) for each in heat] for heat in heats]
                 medians = [statistics.median(column) for column in zip(*shares, strict=True)]
-                best = fit[medians.index(min(medians))]
+                tied = [e for e, m in zip(fit, medians, strict=True) if m <= _TIE * min(medians)]
+                best = min(tied, key=lambda each: len(finalists[rivals.index(each)]))
             known = starter.failure if starter else known
             pair = [best, starter] if starter and not starter.failure else [best]
             rounds = self._rounds(pair, _ROUNDS, deadline)

@@ -123,10 +123,12 @@ class _Session:
         self._listener.activity("Timing the finalists")
         start = written_text(study.outline)
         left = self._end - time.monotonic()
-        deadline = Deadline.after(left - self._halide_share(left))
+        deadline = Deadline.after(left - min(self._halide_seconds(study), 0.6 * left))
         texts = [trial.candidate.text or "" for trial in finalists]
         if not finalists:
-            verdict = Verdict(None, *[study.start.seconds if study.start else None] * 2)
+            works = study.start is not None and study.start.status == "ok"
+            seconds = study.start.seconds if study.start and works else None
+            verdict = Verdict(None, seconds, seconds)
         elif isinstance(lab, LocalLab):
             verdict = run_finals(lab, texts, start, study.start, deadline)
         else:
@@ -205,14 +207,16 @@ class _Session:
         submitted = 0
         while deadline.left:
             done = study.trials[study.resumed :]
-            while lab.room > 0 and deadline.left and submitted != settings.most_trials:
+            while lab.room > 0 and deadline.left:
                 progress = (time.monotonic() - self._started) / settings.budget
                 # The start may take for ever, so it waits for a time to be held against.
-                if start and (any(map(_is_finalist, done)) or len(done) >= 4 or submitted >= 16):
-                    candidate, start = start, None
-                else:
+                is_due = any(map(_is_finalist, done)) or len(done) >= 4 or submitted >= 16
+                candidate = None
+                if not (start and is_due) and submitted != settings.most_trials:
                     candidate = queue.pop(0) if queue else strategy.propose(progress)
                     submitted += candidate is not None
+                if candidate is None and (is_due or not lab.is_busy):
+                    candidate, start = start, None
                 if candidate is None:
                     break
                 lab.submit(candidate, deadline)
@@ -243,7 +247,9 @@ class _Session:
         close = [trial for trial in ranked[:_FINALISTS] if trial.score <= 1.15 * ranked[0].score]
         # Scores build on each other, so one bad duel could otherwise bury the true best.
         quickest = sorted(ranked, key=lambda trial: trial.outcome.seconds or 0)[:2]
-        chosen = {trial.number: trial for trial in (*close[:1], *quickest, *close[1:])}
+        as_good = [trial for trial in ranked if trial.score <= 1.03 * ranked[0].score]
+        shortest = sorted(as_good, key=lambda trial: len(trial.candidate.text or ""))[:1]
+        chosen = {each.number: each for each in (*close[:1], *shortest, *quickest, *close[1:])}
         return list(chosen.values())[:_FINALISTS]
 
     def _reserve(self, study: _Study) -> float:
@@ -251,10 +257,12 @@ class _Session:
         finalists = self._finalists(study)
         compiling = sum(trial.outcome.cost for trial in finalists[:3]) if finalists else 1
         timing = 1.6 + (100 * finalists[0].score if finalists else 0)
-        return min(compiling + timing + 2.5 * self._checks_halide, self._settings.budget * 0.3)
+        return min(compiling + timing + self._halide_seconds(study), self._settings.budget * 0.3)
 
-    def _halide_share(self, left: float) -> float:
-        return 0.4 * left if self._checks_halide else 0
+    def _halide_seconds(self, study: _Study) -> float:
+        """Halide takes several times as long as we do to compile the same schedule."""
+        slowest = max((trial.outcome.cost for trial in self._finalists(study)), default=0)
+        return 2 + 5 * slowest if self._checks_halide else 0
 
     def _under_halide(self, lab: LocalLab, winner: str, start: str | None) -> Verdict:
         self._listener.activity("Timing under Halide")

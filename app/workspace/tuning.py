@@ -59,8 +59,8 @@ class Tuner:
         start = self.starting_row()
         name = "starting schedule" if old is None else "other schedule"
         before = old if old is not None else (start and start.text) or ""
-        sides = (each[each.find("import halide") :].splitlines() for each in (before, text))
-        lines = difflib.unified_diff(*sides, name, "this schedule", n=1000, lineterm="")
+        was, now = (each[each.find("import halide") :].splitlines() for each in (before, text))
+        lines = difflib.unified_diff(was, now, name, "this schedule", n=1000, lineterm="")
         return (
             "\n".join(line for line in lines if not line.startswith("@@")) or "They are the same."
         )

@@ -11,7 +11,8 @@ x, y, xi, yi = hl.vars("x y xi yi")
 STENCIL = (
     HEAD
     + """
-image = hl.BoundaryConditions.repeat_edge(hl.Buffer(rng.integers(0, 99, (70, 100), np.uint16)))
+pixels = rng.integers(0, 99, (70, 100), np.uint16)
+image = hl.BoundaryConditions.repeat_edge(hl.Buffer(pixels))
 across, blur = hl.Func("across"), hl.Func("blur")
 across[x, y] = (image[x - 1, y] + image[x // 2, y] + image[x + 1, y]) // 3
 blur[x, y] = across[x, y - 1] + across[x, y] + across[x, y + 1]
@@ -24,7 +25,8 @@ blur.realize([100, 70])
 HISTOGRAM = (
     HEAD
     + """
-image = hl.Buffer(rng.integers(0, 32, (120, 96), np.uint8))
+pixels = rng.integers(0, 32, (120, 96), np.uint8)
+image = hl.Buffer(pixels)
 r, scan = hl.RDom([(0, 96), (0, 120)]), hl.RDom([(1, 255)])
 counts, ranked = hl.Func("counts"), hl.Func("ranked")
 counts[x] = 0
@@ -40,8 +42,9 @@ PRODUCT = (
     HEAD
     + """
 left, right = hl.ImageParam(hl.Float(32), 2, "left"), hl.ImageParam(hl.Float(32), 2, "right")
-left.set(hl.Buffer(rng.random((30, 24), np.float32)))
-right.set(hl.Buffer(rng.random((24, 40), np.float32)))
+a, b = rng.random((30, 24), np.float32), rng.random((24, 40), np.float32)
+left.set(hl.Buffer(a))
+right.set(hl.Buffer(b))
 k = hl.RDom([(0, 24)])
 product, peak = hl.Func("product"), hl.Func("peak")
 product[x, y] = hl.sum(left[k.x, y] * right[x, k.x])

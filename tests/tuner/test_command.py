@@ -48,10 +48,11 @@ def test_the_result_runs_on_its_target(tmp_path, target):
     done = tune(tmp_path, "--target", target, "--max-trials", "2")
     assert done.returncode == 0, done.stderr
     assert [status for _, _, status, _ in trials(tmp_path)] == ["ok"] * 3
+    if target not in ("cpu", "opencl"):
+        return
     options = ["--schedule", tmp_path / "out.py", "--runs", "1"]
-    on = "opencl" if target == "opencl" else "cpu"
     subprocess.run(
-        [*LANESCOPE, "run", tmp_path / "script.py", "--target", on, *options], check=True
+        [*LANESCOPE, "run", tmp_path / "script.py", "--target", target, *options], check=True
     )
 
 

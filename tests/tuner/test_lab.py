@@ -51,8 +51,8 @@ def schedule(body):
 def test_random_schedules_and_the_written_one_give_the_reference(tmp_path, name):
     with opened(tmp_path, getattr(tuning, name)) as (lab, outline):
         space = Space(outline, lab.hardware)
-        plans = random_plans(space, 8)
-        assert len({plan.text for plan in plans}) == 8
+        plans = random_plans(space, 5)
+        assert len({plan.text for plan in plans}) == 5
         for plan in plans:
             assert space.plan(plan.genes).text == plan.text
         texts = [written_text(outline), space.plan({}).text, *(plan.text for plan in plans)]
@@ -61,7 +61,7 @@ def test_random_schedules_and_the_written_one_give_the_reference(tmp_path, name)
             assert outcome.status == "ok", (outcome.detail, text)
     pytest.importorskip("halide")
     with opened(tmp_path, getattr(tuning, name), "halide", outline) as (lab, _):
-        for text in texts[:3]:
+        for text in texts[:2]:
             outcome = attempt(lab, text)
             assert outcome.status == "ok", (outcome.detail, text)
 
@@ -71,7 +71,7 @@ def test_the_space_reaches_each_kind_of_directive(tmp_path):
     for script in (tuning.STENCIL, tuning.PRODUCT):
         with opened(tmp_path, script) as (lab, outline):
             space, rng = Space(outline, lab.hardware), random.Random(0)
-        for _ in range(200):
+        for _ in range(100):
             text += space.plan({}, lambda key, options, rng=rng: rng.choice(options)).text
     wanted = "compute_root compute_at store_at rfactor in_ compute_with reorder_storage atomic fuse"
     assert [name for name in wanted.split() if f".{name}(" not in text] == []

@@ -234,4 +234,8 @@ def _finals(
 
 
 async def _close(token: str) -> None:
-    _thread.submit(lambda: token in _labs and _labs.pop(token).close())
+    def close() -> None:
+        if token in _labs:
+            _labs.pop(token).close()
+
+    _thread.submit(close)

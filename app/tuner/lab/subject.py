@@ -93,7 +93,7 @@ class _Catcher:
             (pipeline, compiled)
             for pipeline in reversed(self.pipelines)
             for key, compiled in pipeline._functions[0].compiled.items()
-            if compiled.launcher is launcher and key[0] == pipeline._functions  # type: ignore[index]
+            if compiled.launcher is launcher and key[0] == pipeline._functions
         )
         self.listening.close()
         features = launcher.features - GPU_FEATURES | self.features

@@ -77,6 +77,7 @@ def _features(plan: Plan) -> np.ndarray:
         if isinstance(value, str):
             hashed[zlib.crc32(f"{key}={value}".encode()) % _BUCKETS] += 1
         else:
-            size = math.log2(min(value, 2 * max((1, *options[:-1]))))  # type: ignore[type-var,operator]
+            largest = 2 * max(float(option) for option in (1, *options[:-1]))  # the last may be ALL
+            size = math.log2(min(value, largest))
             hashed[zlib.crc32(key.encode()) % _BUCKETS] += 0.7 * size
     return np.concatenate([plan.tally.features(), hashed])

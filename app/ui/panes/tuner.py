@@ -38,7 +38,7 @@ class TunerPane(QWidget):
         self._tuner = tuner
         self.budget = QSpinBox(minimum=5, maximum=86_400, value=60, suffix=" s")
         self.pins = QLineEdit(placeholderText="Funcs to leave as they are")
-        self.pins.setMaximumWidth(200)
+        self.pins.setFixedWidth(200)
         self.status, self.chart, self.table = ElidedLabel(), TuningChart(), DataTable(selection)
         self.text = QPlainTextEdit(readOnly=True, lineWrapMode=QPlainTextEdit.LineWrapMode.NoWrap)
         self.text.setFont(theme.code_font())
@@ -53,6 +53,7 @@ class TunerPane(QWidget):
 
         top = QHBoxLayout()
         top.setContentsMargins(6, 3, 6, 3)
+        top.setSpacing(6)
         top.addWidget(tool_button("Tune", tune.trigger, "tune"))
         for title, field in (("Budget", self.budget), ("Pin", self.pins)):
             top.addWidget(label(title, muted=True))
@@ -99,7 +100,8 @@ class TunerPane(QWidget):
         chosen = self._chosen()[:1] if tuner.is_running and self.table.hasFocus() else []
         self.table.fill("leaderboard", _HEADINGS, entries)
         subjects = [entry.subject for entry in self.table.rows.entries]
-        self.table.selectRow(subjects.index(chosen[0]) if chosen and chosen[0] in subjects else 0)
+        at = subjects.index(chosen[0]) if chosen and chosen[0] in subjects else 0
+        self.table.setCurrentIndex(self.table.rows.index(at, 0))
         self._show_chosen()
 
     def _chosen(self) -> list[tuple[str, str]]:

@@ -23,7 +23,8 @@ def test_tune_stop_resume_and_use_a_row(ide):
     assert not pane.grab().isNull()
 
     found = [entry.cells[3] for entry in pane.table.rows.entries]
-    pane.table.selectRow(next(n for n, by in enumerate(found) if by in ("guess", "resumed")))
+    row = next(n for n, by in enumerate(found) if by in ("guess", "resumed"))
+    pane.table.setCurrentIndex(pane.table.rows.index(row, 0))
     text = pane.text.toPlainText()
     pane.buttons["Diff"].click()
     assert "-    blur.split(y, y, yi, 10).vectorize(x, 4)" in pane.text.toPlainText()

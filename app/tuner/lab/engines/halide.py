@@ -30,6 +30,10 @@ class HalideEngine(Engine):
         self._hooks, self._call, self._has_run = hooks, call, has_run
         self._buffers = call.outputs
         self._before = [np.array(buffer) for buffer in call.outputs or ()]
+        if not call.target.has_gpu_feature():  # Halide's runtime compiles once, not in every fork
+            warm_up = hooks.hl.Func("lanescope_warm_up")
+            warm_up[hooks.hl.Var("lanescope_x")] = 0
+            warm_up.compile_jit(call.target)
 
     @classmethod
     def attach(cls, job: Job, as_written: bool, serve: Callable[[Engine], NoReturn]) -> NoReturn:
