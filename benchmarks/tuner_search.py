@@ -56,7 +56,8 @@ class OpenTuner:
             for key, choice in plan.choices.items():
                 knobs.setdefault(key, set()).update(choice.options)
         self._space = space
-        self._knobs = {key: sorted(options) for key, options in knobs.items()}
+        # To OpenTuner, a "/" in a name is a path.
+        self._knobs = {key.replace("/", ":"): sorted(options) for key, options in knobs.items()}
         parameters = manipulator.ConfigurationManipulator()
         for key, options in self._knobs.items():
             if isinstance(options[0], str):
@@ -78,7 +79,8 @@ class OpenTuner:
             if wanted is None:
                 continue
             data = wanted.configuration.data
-            plan = self._space.plan({key: self._knobs[key][int(n)] for key, n in data.items()})
+            genes = {key.replace(":", "/"): self._knobs[key][int(n)] for key, n in data.items()}
+            plan = self._space.plan(genes)
             if plan.text in self._scores:  # a repeat costs it no trial
                 self._manager.report_result(wanted, self._result(time=self._scores[plan.text]))
             elif plan.text in self._waiting:
