@@ -11,7 +11,7 @@ def printed(program, wheel, capfd):
     for hl in (ours, wheel):
         program(hl)
         captured = capfd.readouterr()
-        outputs.append(re.sub(r"\$\d+", "", captured.out + captured.err).strip())
+        outputs.append(re.sub(r"[$_]\d+", "", captured.out + captured.err).strip())
     return outputs
 
 
