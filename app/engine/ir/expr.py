@@ -72,7 +72,6 @@ class Op(IntEnum):
     LOAD = auto()  # attr: Storage; args: coordinates, or one element index once flattened
     RAMP = auto()  # (scalar base,); attr: the constant stride
     BROADCAST = auto()  # (scalar,)
-    VECTOR = auto()  # attr: one integer constant for each lane
     SHUFFLE = auto()  # attr: lanes to take from the args laid end to end; -1 is any value
     SLIDE = auto()  # (vector, scalar int32 shift): lane i is vector[clamp(i + shift)]
     FIXED = auto()  # attr: the name of a fixed-point operation on two vectors of 16-bit ints

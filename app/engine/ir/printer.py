@@ -99,7 +99,7 @@ def _format_node(e: Expr, args: list[str]) -> str:
         return f"ramp({listed}, {e.attr}, {e.type.lanes})"
     if op is Op.BROADCAST:
         return f"x{e.type.lanes}({listed})"
-    if op is Op.VECTOR or op is Op.SHUFFLE:
+    if op is Op.SHUFFLE:
         return f"{op.name.lower()}({', '.join([*args, str(list(e.attr))])})"
     if op is Op.REDUCE:
         return f"reduce_{e.attr.name.lower()}({listed})"

@@ -98,8 +98,6 @@ def _unwrapped_range(e: Expr) -> Range | None:
         return e.attr, e.attr
     if op is Op.INDEX:
         return e.attr.low, e.attr.high
-    if op is Op.VECTOR:
-        return min(e.attr), max(e.attr)
     if not e.args:
         return None
     if e.args[0].type.is_float:

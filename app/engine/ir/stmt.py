@@ -160,6 +160,21 @@ def map_children(stmt: Stmt, visit: Callable[[Stmt], Stmt]) -> Stmt:
     return stmt
 
 
+def serial_nest(stmt: Stmt) -> tuple[list[For], Stmt]:
+    """The serial loops that it starts with, outermost first, and their body."""
+    loops = []
+    while isinstance(stmt, For) and stmt.kind is LoopKind.SERIAL:
+        loops.append(stmt)
+        stmt = stmt.body
+    return loops, stmt
+
+
+def within_loops(loops: list[For], body: Stmt) -> Stmt:
+    for loop in reversed(loops):
+        body = replace(loop, body=body)
+    return body
+
+
 def walk(stmt: Stmt) -> Iterator[Stmt]:
     """The statement and all inside it, outermost first, in program order."""
     stack = [stmt]

@@ -72,8 +72,8 @@ def _is_well_typed(e: Expr) -> bool:
     op, type, types = e.op, e.type, [arg.type for arg in e.args]
     if op in _UNIFORM:
         return types == [type] * _UNIFORM[op]
-    if op in (Op.CONST, Op.PARAM, Op.INDEX, Op.VECTOR):
-        return not types and type.lanes == (len(e.attr) if op is Op.VECTOR else 1)
+    if op in (Op.CONST, Op.PARAM, Op.INDEX):
+        return not types and type.lanes == 1
     if op is Op.LOAD:
         return type.scalar is e.attr.type and _can_index(e.attr, e.args, type.lanes)
     if op is Op.LINEAR:

@@ -7,10 +7,21 @@ from dataclasses import replace
 
 from ..ir.build import ZERO
 from ..ir.expr import Expr, Op, const, node
-from ..ir.pipeline import LoopKind
 from ..ir.program import Program
 from ..ir.ranges import bounds
-from ..ir.stmt import Allocate, Block, For, Stmt, Storage, Store, Write, block, map_children
+from ..ir.stmt import (
+    Allocate,
+    Block,
+    For,
+    Stmt,
+    Storage,
+    Store,
+    Write,
+    block,
+    map_children,
+    serial_nest,
+    within_loops,
+)
 from ..ir.types import I16, I32, Type
 from ..ir.vectors import ramp
 
@@ -20,10 +31,7 @@ def hoist_reductions(program: Program) -> Program:
 
 
 def _visit(stmt: Stmt) -> Stmt:
-    loops, body = [], stmt
-    while isinstance(body, For) and body.kind is LoopKind.SERIAL:
-        loops.append(body)
-        body = body.body
+    loops, body = serial_nest(stmt)
     stores = body.stmts if isinstance(body, Block) else (body,)
     writes = [s.writes[0] for s in stores if isinstance(s, Store) and _is_movable(s, loops)]
     if not loops or len(writes) < len(stores) or len({w.value.op for w in writes}) != 1:
@@ -46,10 +54,7 @@ def _visit(stmt: Stmt) -> Stmt:
         during.append(replace(store, writes=(Write(partial, every, step),), atomic=False))
         after.append(replace(store, writes=(Write(storage, at, result),)))
         partials.append(partial)
-    body = block(during)
-    for loop in reversed(loops):
-        body = replace(loop, body=body)
-    body = block([*before, body, *after])
+    body = block([*before, within_loops(loops, block(during)), *after])
     for partial in partials:
         body = Allocate(partial, body, loops[0].site)
     return body

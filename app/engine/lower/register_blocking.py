@@ -13,10 +13,9 @@ from math import prod
 
 from ..ir.expr import Expr, Op, postorder
 from ..ir.linear import highest, terms_of
-from ..ir.pipeline import LoopKind
 from ..ir.program import Program, Remark
 from ..ir.specialize import specialize
-from ..ir.stmt import Block, For, Stmt, Store, block, map_children
+from ..ir.stmt import Block, For, Stmt, Store, block, map_children, serial_nest, within_loops
 from .machine import Machine
 
 _SPARE_REGISTERS = 3  # for the operands
@@ -27,10 +26,7 @@ def block_registers(program: Program, machine: Machine) -> Program:
     remarks = list(program.remarks)
 
     def visit(stmt: Stmt) -> Stmt:
-        loops, body = [], stmt
-        while isinstance(body, For) and body.kind is LoopKind.SERIAL:
-            loops.append(body)
-            body = body.body
+        loops, body = serial_nest(stmt)
         groups = _groups(loops, body, machine) if loops and isinstance(body, Block) else []
         if len(groups) < 2:
             return map_children(stmt, visit)
@@ -39,16 +35,10 @@ def block_registers(program: Program, machine: Machine) -> Program:
             f" registers, so the loop over `{loops[0].var.name}` runs as {len(groups)} loops"
         )
         remarks.append(Remark("register-blocking", message, groups[0][0].site))
-        return block(_around(loops, block(group)) for group in groups)
+        return block(specialize(within_loops(loops, block(group)), {}) for group in groups)
 
     body = visit(program.body)
     return replace(program, body=body, remarks=list(dict.fromkeys(remarks)))
-
-
-def _around(loops: list[For], body: Stmt) -> Stmt:
-    for loop in reversed(loops):
-        body = replace(loop, body=body)
-    return specialize(body, {})
 
 
 def _groups(loops: list[For], body: Block, machine: Machine) -> list[list[Store]]:

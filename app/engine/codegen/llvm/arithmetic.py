@@ -13,7 +13,7 @@ from .transcendental import Polynomials
 from .writer import Writer
 
 _PLAIN = {Op.ADD: "add", Op.SUB: "sub", Op.MUL: "mul", Op.AND: "and", Op.OR: "or", Op.XOR: "xor"}
-_COMPARISONS = {Op.EQ: "eq", Op.NE: "ne", Op.LT: "lt", Op.LE: "le"}
+COMPARISONS = {Op.EQ: "eq", Op.NE: "ne", Op.LT: "lt", Op.LE: "le"}
 _INTRINSICS = {
     "sqrt": "sqrt",
     "floor": "floor",
@@ -61,7 +61,7 @@ def _binary(w: Writer, e: Expr, a: str, b: str) -> str:
 
 
 def _comparison(w: Writer, e: Expr, a: str, b: str) -> str:
-    return compare(w, _COMPARISONS[e.op], e.args[0].type, a, b)
+    return compare(w, COMPARISONS[e.op], e.args[0].type, a, b)
 
 
 def _choice(w: Writer, e: Expr, condition: str, a: str, b: str) -> str:
@@ -281,7 +281,7 @@ def _call_libm(w: Writer, function: str, type: Type, operands: list[str]) -> str
 
 _EMITTERS: dict[Op, Callable[..., str]] = {
     **dict.fromkeys((*_PLAIN, Op.MIN, Op.MAX), _binary),
-    **dict.fromkeys(_COMPARISONS, _comparison),
+    **dict.fromkeys(COMPARISONS, _comparison),
     **dict.fromkeys((Op.DIV, Op.MOD), _division),
     **dict.fromkeys((Op.SHL, Op.SHR), _shift),
     **dict.fromkeys((Op.ABS, Op.ABSD), _distance),

@@ -16,12 +16,11 @@ from ...ir.types import I32, I64, U8, Type
 from ...ir.vectors import dense_load, is_inside, shuffle
 from ...source import Site
 from . import lanes, tables
-from .arithmetic import combine, compare, convert, emit_operation
+from .arithmetic import COMPARISONS, combine, compare, convert, emit_operation
 from .fixed_point import emit_fixed_point
 from .text import literal, spell
 from .writer import Writer
 
-_COMPARISONS = {Op.EQ: "eq", Op.NE: "ne", Op.LT: "lt", Op.LE: "le"}
 _WIDE = (Op.INDEX, Op.LINEAR, Op.MIN, Op.MAX, Op.SELECT)
 
 
@@ -88,22 +87,20 @@ class Values:
         w, op = self.w, e.op
         if op is Op.LINEAR:
             return self._linear(e)
-        in_64_bits = _is_wide(e) or (op in _COMPARISONS and any(map(_is_wide, e.args)))
+        in_64_bits = _is_wide(e) or (op in COMPARISONS and any(map(_is_wide, e.args)))
         args = [self.wide(a) if in_64_bits and a.type is I32 else self.of(a) for a in e.args]
         self._aim(e)
         if in_64_bits:
             if op is Op.SELECT:
                 return w.let(f"select i1 {args[0]}, i64 {args[1]}, i64 {args[2]}")
-            if op in _COMPARISONS:
-                return compare(w, _COMPARISONS[op], I64, *args)
+            if op in COMPARISONS:
+                return compare(w, COMPARISONS[op], I64, *args)
             return combine(w, op, I64, *args)
         if op is Op.BROADCAST:
             return lanes.broadcast(w, e.type, args[0])
         if op is Op.RAMP:
             steps = _vector(e.type, (lane * e.attr for lane in range(e.type.lanes)))
             return combine(w, Op.ADD, e.type, lanes.broadcast(w, e.type, args[0]), steps)
-        if op is Op.VECTOR:
-            return _vector(e.type, e.attr)
         if op is Op.SHUFFLE:
             return lanes.shuffle(w, [arg.type for arg in e.args], args, e.attr)
         if op is Op.FIXED:
