@@ -12,6 +12,7 @@ from ..engine.source import Site, Span
 Basis = Literal["measured", "sampled", "simulated", "estimated", "imported"]
 Cell = str | int | float | None
 NONE = -1  # in an index column: no site, no line
+INSTANT = "instant"  # the category of a moment that another tool marked: it has no length
 
 
 @dataclass(frozen=True)
