@@ -173,10 +173,8 @@ def convert(w: Writer, source: Type, type: Type, a: str) -> str:
     if type.is_bool:
         return compare(w, "ne", source, a, literal(source, 0))
     single = F32.with_lanes(type.lanes)
-    if any(each.is_float and each.bits == 16 for each in (source, type)) and single not in (
-        source,
-        type,
-    ):
+    is_half = any(each.is_float and each.bits == 16 for each in (source, type))
+    if is_half and single not in (source, type):
         return convert(w, single, type, convert(w, source, single, a))
     if source.is_float and not type.is_float:
         wide = I32.with_lanes(type.lanes) if type.bits < 32 else type
@@ -198,10 +196,8 @@ def _cast(w: Writer, e: Expr, a: str) -> str:
     if type.is_float and source.bits >= 32 and not source.is_float:
         least, most = bounds(e.args[0])
         if I32.lowest <= least and most <= I32.highest:  # only int32 converts in one instruction
-            a, source = (
-                convert(w, source, I32.with_lanes(type.lanes), a),
-                I32.with_lanes(type.lanes),
-            )
+            whole = I32.with_lanes(type.lanes)
+            a, source = convert(w, source, whole, a), whole
     return convert(w, source, type, a)
 
 
@@ -256,7 +252,7 @@ def _math(w: Writer, e: Expr, *args: str) -> str:
         # A scalar on coordinates may be a bound, which was folded with libm's value.
         is_hot = wide.bits == 32 and (type.lanes > 1 or e.reads)
         if is_hot and name in Polynomials.NAMES:
-            result = getattr(Polynomials(w, wide, libm), name)(*operands)
+            result = getattr(Polynomials(w, wide, libm, bounds(e.args[0])), name)(*operands)
         else:
             result = libm()
     return convert(w, wide, type, result)

@@ -11,11 +11,14 @@ import math
 from collections.abc import Callable, Sequence
 
 from ...ir.expr import round_to
+from ...ir.ranges import Range
 from ...ir.types import BOOL, F32, I32, Type
 from .text import literal, spell
 from .writer import Writer
 
 _EXP = (0.00139504862, 0.00836888786, 0.0416662059, 0.166665189, 0.50000001)
+_LN2 = math.log(2)
+_EXP2 = tuple(c * _LN2 ** (6 - n) for n, c in enumerate(_EXP))
 _LOG = (
     -0.0786155766, 0.128837964, -0.131290236, 0.141809119, -0.166245013, 0.20002297, -0.25000812,
     0.333333166,
@@ -27,6 +30,10 @@ _ATAN = (
     0.199941369, -0.33333167,
 )  # fmt: skip
 _LARGEST_ANGLE = 4096.0  # beyond it, multiples of pi's parts are no longer exact
+# Adding 1.5 * 2^23 rounds to a whole number, which the low bits then hold.
+_ROUNDER = 1.5 * 2**23 + 254
+_SMALLEST_NORMAL = 2.0**-126
+_ROOT_OF_HALF = 0x3F3504F3  # as the bits of a float
 Number = str | float
 
 
@@ -44,50 +51,88 @@ class Polynomials:
 
     NAMES = frozenset({"exp", "log", "pow", "sin", "cos", "tanh", "atan", "atan2"})
 
-    def __init__(self, w: Writer, type: Type, libm: Callable[[], str]) -> None:
+    def __init__(self, w: Writer, type: Type, libm: Callable[[], str], span: Range) -> None:
+        """`span` bounds the first operand, which spares the tests for what it cannot be."""
         self.w, self.type, self.libm = w, type, libm
         self.real, self.whole = spell(type), spell(I32.with_lanes(type.lanes))
+        self.low, self.high = span
 
     def exp(self, x: str) -> str:
-        x = self._select(self._test("olt", x, -104.0), -104.0, x)
-        x = self._select(self._test("ogt", x, 89.0), 89.0, x)
-        k, power = self._nearest(self._op("fmul", x, 1 / math.log(2)))
-        r = self._less_multiple(x, k, _parts(math.log(2), 2))
+        return self._exp(x, self.low, self.high)
+
+    def _exp(self, x: str, low: float, high: float) -> str:
+        x = self._clamped(x, -104.0 if low < -104 else None, 89.0 if high > 89 else None)
+        shifted = self._op("fadd", self._op("fmul", x, 1 / _LN2), _ROUNDER)
+        r = self._less_multiple(x, self._op("fsub", shifted, _ROUNDER), _parts(_LN2, 2))
         tail = self._op("fmul", self._polynomial(r, _EXP), self._op("fmul", r, r))
-        near_one = self._op("fadd", self._op("fadd", tail, r), 1.0)
+        near_one = self._op("fadd", tail, self._op("fadd", r, 1.0))
+        return self._scaled(near_one, shifted, is_normal=low > -87 and high < 88)
+
+    def _exp2(self, x: str) -> str:
+        x = self._clamped(x, -151.0, 129.0)
+        shifted = self._op("fadd", x, _ROUNDER)
+        r = self._op("fsub", x, self._op("fsub", shifted, _ROUNDER))
+        tail = self._op("fmul", self._polynomial(r, _EXP2), self._op("fmul", r, r))
+        head = self._op("fadd", self._op("fmul", r, _LN2), 1.0)
+        return self._scaled(self._op("fadd", tail, head), shifted, is_normal=False)
+
+    def _scaled(self, x: str, shifted: str, is_normal: bool) -> str:
+        """x times 2^k, where the low bits of `shifted` hold k + 254."""
+        bits = self._as_whole(shifted)
+        both = self._bits("shl", bits, 23)
+        if is_normal:
+            return self._op("fmul", x, self._as_real(self._bits("sub", both, 127 << 23)))
         # In two steps, since 2^k itself may not be a normal number.
-        half = self._bits("ashr", power, 1)
-        for step in (half, self._bits("sub", power, half)):
-            scale = self._bits("shl", self._bits("add", step, 127), 23)
-            near_one = self._op("fmul", near_one, self._as_real(scale))
-        return near_one
+        half = self._bits("shl", self._bits("lshr", bits, 1), 23)
+        x = self._op("fmul", x, self._as_real(half))
+        return self._op("fmul", x, self._as_real(self._bits("sub", both, half)))
+
+    def _clamped(self, x: str, low: float | None, high: float | None) -> str:
+        """A NaN stays one."""
+        for relation, limit in (("olt", low), ("ogt", high)):
+            if limit is not None:
+                x = self._select(self._test(relation, x, limit), limit, x)
+        return x
 
     def log(self, x: str) -> str:
-        below = self._select(self._test("oeq", x, 0.0), -math.inf, math.nan)
-        return self._select(self._test("ole", x, 0.0), below, self._log_of_positive(x))
+        k, fraction = self._log_parts(x)
+        result = self._less_multiple(fraction, k, [-part for part in _parts(_LN2, 2)[::-1]])
+        result = self._log_at_the_ends(x, result)
+        return self._select(self._test("olt", x, 0.0), math.nan, result) if self.low < 0 else result
 
-    def _log_of_positive(self, x: str) -> str:
-        is_tiny = self._test("olt", x, 2.0**-126)
-        bits = self._as_whole(self._select(is_tiny, self._op("fmul", x, 2.0**23), x))
-        power = self._bits("ashr", self._bits("sub", bits, 0x3F3504F3), 23)  # from sqrt(1/2)
-        mantissa = self._as_real(self._bits("sub", bits, self._bits("shl", power, 23)))
-        f = self._op("fsub", mantissa, 1.0)
-        k = self.w.let(f"sitofp {self.whole} {power} to {self.real}")
-        k = self._op("fsub", k, self._select(is_tiny, 23.0, 0.0))
+    def _log_parts(self, x: str) -> tuple[str, str]:
+        """For x = m * 2^k, with m near 1: k and log m."""
+        is_tiny = self._test("olt", x, _SMALLEST_NORMAL) if self.low < _SMALLEST_NORMAL else None
+        if is_tiny:
+            x = self._select(is_tiny, self._op("fmul", x, 2.0**23), x)
+        bits = self._bits("sub", self._as_whole(x), _ROOT_OF_HALF)
+        mantissa = self._bits("add", self._bits("and", bits, (1 << 23) - 1), _ROOT_OF_HALF)
+        k = self.w.let(f"sitofp {self.whole} {self._bits('ashr', bits, 23)} to {self.real}")
+        if is_tiny:
+            k = self._op("fsub", k, self._select(is_tiny, 23.0, 0.0))
+        f = self._op("fsub", self._as_real(mantissa), 1.0)
         tail = self._op("fmul", self._polynomial(f, (*_LOG, -0.5)), self._op("fmul", f, f))
-        result = self._op("fadd", tail, f)
-        result = self._less_multiple(result, k, [-part for part in _parts(math.log(2), 2)[::-1]])
-        return self._select(self._test("ueq", x, math.inf), x, result)
+        return k, self._op("fadd", tail, f)
+
+    def _log_at_the_ends(self, x: str, result: str) -> str:
+        """Where x is 0, infinite or NaN."""
+        if self.low <= 0:
+            result = self._select(self._test("oeq", x, 0.0), -math.inf, result)
+        if not math.isfinite(self.high - self.low):
+            result = self._select(self._test("ueq", x, math.inf), x, result)
+        return result
 
     def pow(self, x: str, y: str) -> str:
-        magnitude = self._call("fabs", x)
-        logarithm = self._log_of_positive(magnitude)
-        logarithm = self._select(self._test("oeq", x, 0.0), -math.inf, logarithm)
-        result = self.exp(self._op("fmul", logarithm, y))
-        half = self._op("fmul", y, 0.5)
-        sign = self._select(self._test("one", self._call("floor", half), half), -1.0, 1.0)
-        sign = self._select(self._test("oeq", self._call("floor", y), y), sign, math.nan)
-        result = self._op("fmul", result, self._select(self._test("olt", x, 0.0), sign, 1.0))
+        magnitude = self._call("fabs", x) if self.low <= 0 else x
+        k, fraction = self._log_parts(magnitude)
+        k = self._log_at_the_ends(magnitude, k)  # here, where it delays nothing
+        logarithm = self._op("fadd", self._op("fmul", fraction, 1 / _LN2), k)
+        result = self._exp2(self._op("fmul", logarithm, y))
+        if self.low < 0:
+            half = self._op("fmul", y, 0.5)
+            sign = self._select(self._test("one", self._call("floor", half), half), -1.0, 1.0)
+            sign = self._select(self._test("oeq", self._call("floor", y), y), sign, math.nan)
+            result = self._op("fmul", result, self._select(self._test("olt", x, 0.0), sign, 1.0))
         return self._select(self._test("oeq", y, 0.0), 1.0, result)
 
     def sin(self, x: str) -> str:
@@ -121,7 +166,7 @@ class Polynomials:
 
     def tanh(self, x: str) -> str:
         size = self._call("fabs", x)
-        grown = self._op("fadd", self.exp(self._op("fmul", size, 2.0)), 1.0)
+        grown = self._op("fadd", self._exp(self._op("fmul", size, 2.0), 0, math.inf), 1.0)
         far = self._call("copysign", self._op("fsub", 1.0, self._op("fdiv", 2.0, grown)), x)
         return self._select(self._test("olt", size, 0.625), self._odd_series(x, _TANH), far)
 
@@ -174,11 +219,9 @@ class Polynomials:
         return self._as_real(self._bits("xor", self._as_whole(x), sign))
 
     def _nearest(self, x: str) -> tuple[str, str]:
-        """The nearest whole number, as a float and as an int: adding 1.5 * 2^23 rounds to it."""
-        shifted = self._op("fadd", x, 1.5 * 2**23)
-        return self._op("fsub", shifted, 1.5 * 2**23), self._bits(
-            "sub", self._as_whole(shifted), 0x4B400000
-        )
+        """The nearest whole number as a float, and an int whose lowest bit is that number's."""
+        shifted = self._op("fadd", x, _ROUNDER)
+        return self._op("fsub", shifted, _ROUNDER), self._as_whole(shifted)
 
     def _less_multiple(self, x: str, k: str, parts: Sequence[float]) -> str:
         for part in parts:
