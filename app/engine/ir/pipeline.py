@@ -168,6 +168,8 @@ class Definition:
     specializations: list[Specialization] = field(default_factory=list)  # the first true one runs
     prefetches: list[Prefetch] = field(default_factory=list)
     compute_with: Level | None = None  # its `stage` is never None
+    # How each loop lines up with that stage's: a LoopAlignStrategy's name. By default NoAlign.
+    alignments: dict[str, str] = field(default_factory=dict)
     atomic: bool = False
     # Further (args, values) that `scatter` writes. All values are read before any is written.
     scattered: tuple[tuple[tuple[Expr, ...], tuple[Expr, ...]], ...] = ()

@@ -20,6 +20,11 @@ def counter(name: str, first: Expr, extent: Expr) -> Variable:
     return Variable(name, low, max(low, highest(add(first, extent)) - 1))
 
 
+def most_iterations(loop: For) -> int:
+    """At an edge, the extent may have lost the limit that the variable still has."""
+    return max(0, min(highest(loop.extent), loop.var.high - loop.var.low + 1))
+
+
 def specialize(
     stmt: Stmt, values: Mapping[Variable, Expr], choices: Mapping[Expr, Expr] | None = None
 ) -> Stmt:

@@ -11,6 +11,8 @@ from .expr import Expr
 from .pipeline import Image, LoopKind
 from .types import Type
 
+KEPT = "Kept"  # a Storage's memory that holds zeros at first, and lasts from run to run
+
 
 @dataclass(eq=False, slots=True)
 class Variable:
@@ -38,7 +40,7 @@ class Storage:
     strides: tuple[int, ...] = ()
     folded: frozenset[int] = frozenset()
     size: int = 0  # elements from index 0 that may be read, padding included
-    memory: str = "Auto"  # the name of a MemoryType
+    memory: str = "Auto"  # the name of a MemoryType, or KEPT
 
     @property
     def bytes(self) -> int:
@@ -74,6 +76,7 @@ class For:
     site: Site
     partition: str = "auto"
     is_reduction: bool = False  # its iterations may depend on each other
+    is_fork: bool = False  # an If on its counter gives each iteration other work: see `async_`
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -106,6 +109,9 @@ class Produce:
     body: Stmt
     site: Site
     region: tuple[tuple[Expr, Expr], ...] = ()  # (min, extent) as first built; passes leave it
+    is_async: bool = False
+    lead: int = 0  # by how many iterations of the loop around it it may run early
+    is_memoized: bool = False
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -137,6 +143,11 @@ def block(stmts: Iterable[Stmt]) -> Stmt:
     if not flat:
         return NOTHING
     return flat[0] if len(flat) == 1 else Block(tuple(flat))
+
+
+def sequence(stmt: Stmt) -> tuple[Stmt, ...]:
+    """The inverse of `block`."""
+    return stmt.stmts if isinstance(stmt, Block) else (stmt,)
 
 
 def children(stmt: Stmt) -> tuple[Stmt, ...]:
@@ -195,6 +206,14 @@ def expressions(stmt: Stmt) -> tuple[Expr, ...]:
     if isinstance(stmt, Fetch):
         return (stmt.load,)
     return stmt.args if isinstance(stmt, Invoke) else ()
+
+
+def written_in(stmt: Stmt) -> set[Storage]:
+    return {write.storage for s in walk(stmt) if isinstance(s, Store) for write in s.writes}
+
+
+def read_in(stmt: Stmt) -> set[Storage]:
+    return {storage for s in walk(stmt) for e in expressions(s) for storage in e.reads}
 
 
 def map_expressions(stmt: Stmt, visit: Callable[[Expr], Expr]) -> Stmt:

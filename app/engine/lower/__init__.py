@@ -20,8 +20,10 @@ from .inline import Inliner
 from .interleave import interleave_stores
 from .loop_nests import NestBuilder
 from .machine import Machine
+from .memoize import keep_memoized
 from .model import Box, Func
 from .narrow import narrow_arithmetic
+from .overlap import overlap_producers
 from .oversized import TooLarge, announce, funcs_to_store
 from .partition import partition_loops
 from .placement import place_funcs
@@ -30,7 +32,7 @@ from .regions import constant_interval, is_empty, join
 from .register_blocking import block_registers
 from .short_loops import unroll_short_loops
 from .shuffle_networks import plan_shuffles
-from .summaries import simplified_directives, summarize
+from .summaries import summarize
 from .tracing import trace
 from .trim import trim_loops
 from .unroll import unroll_loops
@@ -49,6 +51,13 @@ CPU_PASSES: tuple[Pass, ...] = (
     vectorize_loops,
     interleave_stores,
 )
+# For a whole pipeline on the CPU. Other code, such as a GPU's host part, stays in order.
+PIPELINE_PASSES: tuple[Pass, ...] = (
+    *CPU_PASSES[:2],
+    keep_memoized,  # while the root's statements are still in sequence
+    overlap_producers,  # while each loop's body is as it was built
+    *CPU_PASSES[2:],
+)
 
 
 def machine_passes(features: frozenset[str]) -> tuple[Pass, ...]:
@@ -63,7 +72,7 @@ def machine_passes(features: frozenset[str]) -> tuple[Pass, ...]:
 
 
 def lower(pipeline: PipelineDef, shapes: Sequence[Shape], values: Sequence[Scalar]) -> Program:
-    return run_passes(build_program(pipeline, shapes, values), CPU_PASSES)
+    return run_passes(build_program(pipeline, shapes, values), PIPELINE_PASSES)
 
 
 def run_passes(program: Program, passes: Sequence[Pass]) -> Program:
@@ -98,11 +107,7 @@ def build_program(
             arguments.baked,
             summarize(pipeline, builder.funcs, builder.whole),
             builder.messages,
-            [
-                *builder.remarks,
-                *announce(pipeline, inliner.at_root),
-                *simplified_directives(pipeline),
-            ],
+            [*builder.remarks, *announce(pipeline, inliner.at_root)],
         )
         return _verified(trace(program, pipeline), "building loop nests")
 

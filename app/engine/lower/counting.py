@@ -56,7 +56,7 @@ class Counting:
 
 
 def task_tally(loop: For) -> Tally:
-    return Tally("tasks", loop.site.within, loop.site)
+    return Tally("tasks", loop.site.func, loop.site)
 
 
 def plan_counting(program: Program) -> Counting:
@@ -118,7 +118,9 @@ class _Planner:
             return block([self._add(tally, times, certain), kept])
         inner = block([self.visit(child, times, certain) for child in children(stmt)])
         if isinstance(stmt, Produce):
-            return block([self._add(Tally("productions", stmt.func), times, certain), inner])
+            tallies = [Tally("productions", stmt.func)]
+            tallies += [Tally("tasks", stmt.func, stmt.site)] * stmt.is_async  # as its fork's
+            return block([*(self._add(tally, times, certain) for tally in tallies), inner])
         if isinstance(stmt, Allocate):
             tally = Tally("allocations", stmt.storage.func, stmt.storage)
             if stmt.storage in self._deciding:

@@ -9,7 +9,7 @@ from ..ir.build import add
 from ..ir.expr import Expr, Op
 from ..ir.linear import from_terms, terms_of
 from ..ir.program import Program
-from ..ir.stmt import Block, Stmt, Storage, Store, Write, block, map_children
+from ..ir.stmt import Stmt, Storage, Store, Write, block, map_children, sequence
 from ..ir.vectors import ramp, shuffle
 from ..source import Site
 
@@ -23,7 +23,7 @@ def interleave_stores(program: Program) -> Program:
 def _interleave(stmt: Stmt) -> Stmt:
     stmt = map_children(stmt, _interleave)
     merged: list[Stmt] = []
-    for site, run in groupby(stmt.stmts if isinstance(stmt, Block) else (stmt,), _strided_site):
+    for site, run in groupby(sequence(stmt), _strided_site):
         stmts = list(run)
         stores = [each for each in stmts if isinstance(each, Store)]
         merged += _merge(stores, site) if site else stmts

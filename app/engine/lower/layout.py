@@ -12,13 +12,13 @@ from ..ir.pipeline import StorageDim
 from ..ir.program import Remark
 from ..ir.stmt import Storage
 from .arguments import Arguments
+from .machine import CACHE_LINE
 from .model import Box, Func
 from .regions import ends, extent_of
 from .sliding import Window
 
 LARGEST_ALLOCATION = 2**31 - 1  # bytes
 _IN_REGISTERS = 2048  # bytes
-_LINE = 64  # bytes in a cache line
 _LONG_ROW = 512  # bytes: padding a row this long costs little, and so does a true modulo for each
 
 
@@ -92,7 +92,7 @@ def _storage_order(realization: Realization) -> list[StorageDim]:
 
 def _padded(size: int, element_bytes: int) -> int:
     """Rows start on cache lines, and never a multiple of 1 KiB apart, where they would collide."""
-    line = _LINE // element_bytes
+    line = CACHE_LINE // element_bytes
     size += -size % line
     return size + line if size * element_bytes % 1024 == 0 else size
 

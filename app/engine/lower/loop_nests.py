@@ -8,7 +8,7 @@ from functools import reduce
 from graphlib import CycleError, TopologicalSorter
 
 from ..errors import HalideError
-from ..ir.build import TRUE, ZERO, Args, all_of, index, le, maximum, minimum, rebuild
+from ..ir.build import TRUE, ZERO, Args, add, all_of, index, le, maximum, minimum, rebuild
 from ..ir.expr import Expr, Op, node, rewrite
 from ..ir.intervals import Interval
 from ..ir.linear import lowest
@@ -33,8 +33,9 @@ from .regions import (
     stage_ranges,
     unbounded_access,
 )
+from .run_ahead import plan_leads
 from .sliding import Frame, Window, slide
-from .splits import Nest
+from .splits import Nest, Share, fused_offsets
 from .warm_up import warm_up
 
 _CONCURRENT = (LoopKind.PARALLEL, LoopKind.GPU_BLOCK, LoopKind.GPU_THREAD, LoopKind.GPU_LANE)
@@ -107,33 +108,29 @@ class NestBuilder:
             if isinstance(last, Produce) and last.func == func.name:
                 produced[-1] = replace(last, body=block([last.body, body]))
             else:
-                region = tuple((ends(each)[0], extent_of(each)) for each in window.box)
-                produced.append(Produce(func.name, body, func.site(), region))
+                produced.append(_production(func, body, window))
         body = block(produced)
         return body if self._frames else self._allocate(body, 0)
 
     def _bind(self, nests: list[Nest]) -> None:
         """Gives each loop a counter; stages that are computed together share the outer ones."""
-        extents: dict[Place, list[Expr]] = {}
+        users: dict[Place, dict[Nest, str]] = {}
         for nest in nests:
-            for place, loop in zip(
-                nest.stage.loops, reversed(nest.stage.definition.loops), strict=True
-            ):
-                extents.setdefault(place, []).append(nest.extent(loop.name))
-        for place, each in extents.items():
-            extent = reduce(maximum, each)
-            name = f"{place.owners[0][0].func.name}.{place.loop.name}"
-            var = counter(name, ZERO, extent)
+            loops = reversed(nest.stage.definition.loops)
+            for place, loop in zip(nest.stage.loops, loops, strict=True):
+                users.setdefault(place, {})[nest] = loop.name
+        shares: dict[Nest, dict[str, Share]] = {nest: {} for nest in nests}
+        for place, names in users.items():
+            offsets = fused_offsets(names)
+            extent = reduce(maximum, [add(n.extent(names[n]), offsets[n]) for n in names])
+            var = counter(f"{place.owners[0][0].func.name}.{place.loop.name}", ZERO, extent)
             if lowest(extent) < 1:  # as a constant 0, it would seem to touch a point when empty
                 var.high = max(var.high, 1)
             self._ahead[place] = Frame(place, var, extent)
+            for nest, name in names.items():
+                shares[nest][name] = Share(index(var), extent, offsets[nest])
         for nest in nests:
-            names = [loop.name for loop in reversed(nest.stage.definition.loops)]
-            frames = dict(zip(names, map(self._ahead.__getitem__, nest.stage.loops), strict=True))
-            nest.bind(
-                {name: index(frame.var) for name, frame in frames.items()},
-                {name: frame.extent for name, frame in frames.items()},
-            )
+            nest.bind(shares[nest])
 
     def _loops(self, nests: list[Nest], position: int) -> Stmt:
         """The loop at `position` that these stages share, and all inside it."""
@@ -201,12 +198,10 @@ class NestBuilder:
             windows[func] = slide(
                 func, regions.required[func], self._frames, depth, self._conditions, self.remarks
             )
+        plan_leads(windows, regions, self._frames, self.arguments, self.remarks)
         is_sliding = any(window.exact for window in windows.values())
-        if (
-            is_sliding
-            and len(here) > 1
-            and (warm := self._warmed(nests, position, regions, windows))
-        ):
+        is_chain = is_sliding and len(here) > 1 and not any(w.lead for w in windows.values())
+        if is_chain and (warm := self._warmed(nests, position, regions, windows)):
             return warm
         if is_sliding:
             # Other producers need to supply only the part that the sliding ones still compute.
@@ -338,6 +333,14 @@ class NestBuilder:
                     raise unbounded_access(footprint(0), buffer, box)
                 realization.touched = join(realization.touched, box)
         return True
+
+
+def _production(func: Func, body: Stmt, window: Window) -> Produce:
+    region = tuple((ends(each)[0], extent_of(each)) for each in window.box)
+    source = func.source
+    return Produce(
+        func.name, body, func.site(), region, source.is_async, window.lead, source.memoize
+    )
 
 
 def _slid(stage: Stage, regions: Regions, windows: Mapping[Func, Window]) -> Box:

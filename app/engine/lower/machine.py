@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from ..ir.types import Type
 
+CACHE_LINE, PAGE = 64, 4096  # bytes
+
 
 @dataclass(frozen=True)
 class Machine:

@@ -41,6 +41,9 @@ class Func:
     def site(self, span: Span | None = None) -> Site:
         return Site(span or self.source.span, self.name)
 
+    def directive_site(self, directive: str) -> Site:
+        return self.site(self.source.directive_spans.get(directive))
+
 
 Buffer = Func | Storage  # a Storage here is an input
 

@@ -12,12 +12,11 @@ from ..ir.specialize import counter
 from ..ir.stmt import NOTHING, Fetch, For, Stmt, Storage, block
 from .accesses import has_limits, touched_by
 from .arguments import Arguments
+from .machine import CACHE_LINE
 from .model import Func, Stage
 from .placement import depth_of
 from .regions import Footprint, ends, extent_of, join
 from .sliding import Frame
-
-_LINE = 64  # bytes
 
 
 def prefetch(
@@ -55,7 +54,7 @@ def prefetch(
     box = reduce(join, boxes)
     fetches = []
     for storage in storages:
-        steps = [_LINE // storage.type.bytes if d == 0 else 1 for d in range(len(box))]
+        steps = [CACHE_LINE // storage.type.bytes if d == 0 else 1 for d in range(len(box))]
         counts = [
             div(add(extent_of(each), step - 1), step) for each, step in zip(box, steps, strict=True)
         ]

@@ -22,7 +22,7 @@ from ..ir.expr import Expr, const
 from ..ir.limits import compiling
 from ..ir.pipeline import LoopKind
 from ..ir.program import Program
-from ..ir.stmt import Allocate, For, Invoke, Produce, Stmt, Store, block, map_children, walk
+from ..ir.stmt import Allocate, For, If, Invoke, Produce, Stmt, Store, block, map_children, walk
 from ..ir.types import I32
 from ..source import Site
 
@@ -146,20 +146,28 @@ class _Prober:
             self.scopes[scope].is_cut = True
 
         batched = not self._is_long(loop) and not any(map(is_parallel, walk(loop.body)))
-        func = loop.site.within or place.func
+        func = place.func or loop.site.func or ""
         inside = _Place((), func, loop, place.fork or fork, in_loop=True, in_batch=batched)
-        site = _definition(loop.body, func, loop.site)
-        task = self._add(ScopeKind.BATCH if batched else ScopeKind.TASK, site, inside)
-        body = self.visit(loop.body, inside._replace(open=(task,)))
         middle: list[Stmt]
         if batched:
-            middle = [Invoke("ls_batch", (const(I32, 2 * task),), _INTERNAL), loop]
+            batch = self._add(ScopeKind.BATCH, _definition(loop.body, func, loop.site), inside)
+            self.visit(loop.body, inside._replace(open=(batch,)))
+            middle = [Invoke("ls_batch", (const(I32, 2 * batch),), _INTERNAL), loop]
         else:
-            probed = block([_begin(task, build.index(loop.var)), body, _end(task)])
-            middle = [replace(loop, body=probed)]
+            middle = [replace(loop, body=self._task(loop.body, loop, inside))]
         before = [*map(_end, reversed(place.open)), _begin(fork)]
         after = [_end(fork), *(_begin(scope, self._index(scope)) for scope in place.open)]
         return block([*before, *middle, *after])
+
+    def _task(self, body: Stmt, loop: For, place: _Place) -> Stmt:
+        if loop.is_fork:  # each branch is a task of its own, named for what it ends in
+            if isinstance(body, If) and body.condition.free == {loop.var}:
+                return map_children(body, lambda branch: self._task(branch, loop, place))
+            stores = [stmt for stmt in walk(body) if isinstance(stmt, Store)]
+            place = place._replace(func=(stores and stores[-1].site.func) or place.func)
+        task = self._add(ScopeKind.TASK, _definition(body, place.func, loop.site), place)
+        probed = self.visit(body, place._replace(open=(task,)))
+        return block([_begin(task, build.index(loop.var)), probed, _end(task)])
 
     def _index(self, scope: int) -> Expr:
         kind, loop = self.scopes[scope].kind, self.scopes[scope].loop

@@ -11,7 +11,6 @@ from ..ir.program import Program
 from ..ir.ranges import bounds
 from ..ir.stmt import (
     Allocate,
-    Block,
     For,
     Stmt,
     Storage,
@@ -19,6 +18,7 @@ from ..ir.stmt import (
     Write,
     block,
     map_children,
+    sequence,
     serial_nest,
     within_loops,
 )
@@ -32,7 +32,7 @@ def hoist_reductions(program: Program) -> Program:
 
 def _visit(stmt: Stmt) -> Stmt:
     loops, body = serial_nest(stmt)
-    stores = body.stmts if isinstance(body, Block) else (body,)
+    stores = sequence(body)
     writes = [s.writes[0] for s in stores if isinstance(s, Store) and _is_movable(s, loops)]
     if not loops or len(writes) < len(stores) or len({w.value.op for w in writes}) != 1:
         return map_children(stmt, _visit)

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from ..errors import HalideError
-from ..ir.build import ONE, TRUE, ZERO, add, as_int, div, lt, maximum, minimum, mod, mul, sub
+from ..ir.build import ONE, TRUE, ZERO, add, as_int, div, le, lt, maximum, minimum, mod, mul, sub
 from ..ir.expr import Expr
 from ..ir.pipeline import OUTERMOST, Fuse, Rename, Split, Tail
 from ..ir.stmt import Variable
@@ -28,6 +28,14 @@ class _Range(NamedTuple):
 class Guard(NamedTuple):
     condition: Expr
     site: Site
+
+
+class Share(NamedTuple):
+    """A stage's part in a loop, which `compute_with` may make longer than its own."""
+
+    counter: Expr
+    extent: Expr
+    offset: int  # the iterations before its first
 
 
 class Nest:
@@ -52,6 +60,17 @@ class Nest:
     def extent(self, loop: str) -> Expr:
         return self._loops[loop].extent
 
+    def offset_from(self, other: Nest, loop: str, others: str) -> int:
+        """How many iterations after another stage's loop this one starts, where they are fused."""
+        mine, theirs = self._loops[loop], other._loops[others]
+        how = self.stage.definition.alignments.get(loop, "NoAlign")
+        if how == "AlignStart":
+            return 0
+        gap = (
+            sub(theirs.extent, mine.extent) if how == "AlignEnd" else sub(mine.first, theirs.first)
+        )
+        return as_int(gap) or 0
+
     def _apply(self, step: Split | Fuse | Rename, arguments: Arguments) -> None:
         loops = self._loops
         if isinstance(step, Rename):
@@ -73,14 +92,19 @@ class Nest:
             loops[step.inner] = _Range(ZERO, add(ZERO, factor), old.is_exact)
             self._steps.append((step, factor, (old,)))
 
-    def bind(self, counters: Mapping[str, Expr], shared: Mapping[str, Expr]) -> None:
-        """Takes each loop's counter. `shared` gives the extent of loops that others lengthen."""
+    def bind(self, shares: Mapping[str, Share]) -> None:
+        """Gives each loop its counter."""
         values, clipped = {}, {}
         for name, loop in self._loops.items():
-            values[name] = clipped[name] = add(loop.first, counters[name])
-            if shared.get(name, loop.extent) is not loop.extent:
-                self.guards.append(Guard(lt(counters[name], loop.extent), self.stage.site))
-                clipped[name] = minimum(values[name], add(loop.first, sub(loop.extent, 1)))
+            counter, extent, offset = shares[name]
+            count = sub(counter, offset)
+            values[name] = clipped[name] = add(loop.first, count)
+            if offset:
+                self.guards.append(Guard(le(0, count), self.stage.site))
+                clipped[name] = maximum(clipped[name], loop.first)
+            if extent is not add(loop.extent, offset):
+                self.guards.append(Guard(lt(count, loop.extent), self.stage.site))
+                clipped[name] = minimum(clipped[name], add(loop.first, sub(loop.extent, 1)))
         overruns = dict.fromkeys(self._loops, 0)
         for step, factor, olds in reversed(self._steps):
             for each in (values, clipped):
@@ -99,6 +123,23 @@ class Nest:
         self.guards = [guard for guard in self.guards if guard.condition is not TRUE]
         for name, symbol in self.stage.symbols.items():
             self.values[symbol], self.clipped[symbol] = values[name], clipped[name]
+
+
+def fused_offsets(names: Mapping[Nest, str]) -> dict[Nest, int]:
+    """Where each stage starts in a loop that they share, under the given names."""
+
+    def offset(nest: Nest, seen: tuple[Nest, ...]) -> int:
+        level = nest.stage.definition.compute_with
+        for parent in names if level else ():
+            stage = parent.stage
+            is_parent = level and (stage.func.source, stage.index) == (level.func, level.stage or 0)
+            if is_parent and parent not in seen:
+                own = nest.offset_from(parent, names[nest], names[parent])
+                return own + offset(parent, (*seen, nest))
+        return 0
+
+    offsets = {nest: offset(nest, ()) for nest in names}
+    return {nest: each - min(offsets.values()) for nest, each in offsets.items()}
 
 
 def _tail(split: Split, old: _Range) -> Tail:

@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from ..ir.linear import highest, lowest
 from ..ir.pipeline import PipelineDef
-from ..ir.program import FuncSummary, Remark
-from ..source import Site
+from ..ir.program import FuncSummary
 from .model import Box, Func
 from .regions import Footprint, Regions, ends, extent_of, join, stage_ranges
-
-_RUN_PLAINLY = {
-    "async_": "is computed in order, not on a thread of its own",
-    "memoize": "is computed again on every run",
-}
 
 
 def summarize(
@@ -44,11 +38,3 @@ def _region(box: Box | None) -> tuple[tuple[int, int], ...] | None:
     if box is None or any(None in interval for interval in box):
         return None
     return tuple((lowest(ends(each)[0]), max(0, highest(extent_of(each)))) for each in box)
-
-
-def simplified_directives(pipeline: PipelineDef) -> Iterator[Remark]:
-    for source in pipeline.funcs:
-        for directive, is_used in (("async_", source.is_async), ("memoize", source.memoize)):
-            if is_used:
-                site = Site(source.directive_spans.get(directive, source.span), source.name)
-                yield Remark(directive, f"`{source.name}` {_RUN_PLAINLY[directive]}", site)

@@ -7,10 +7,10 @@ from dataclasses import replace
 from ..errors import HalideError
 from ..ir.build import ZERO, add, as_int, div, index, le, mod
 from ..ir.expr import Expr, Op, const, postorder
-from ..ir.linear import highest, terms_of
+from ..ir.linear import terms_of
 from ..ir.pipeline import LoopKind
 from ..ir.program import Program
-from ..ir.specialize import specialize
+from ..ir.specialize import most_iterations, specialize
 from ..ir.stmt import (
     Block,
     For,
@@ -42,7 +42,7 @@ def check_size(stmt: Stmt) -> int:
     size = sum(1 for _ in postorder(expressions(stmt))) + sum(map(check_size, children(stmt)))
     if not isinstance(stmt, For):
         return size
-    count = _most_iterations(stmt)
+    count = most_iterations(stmt)
     if stmt.kind is LoopKind.UNROLLED:
         size *= max(count, 1)
         if size > UNROLL_BUDGET:
@@ -62,18 +62,13 @@ def check_size(stmt: Stmt) -> int:
     return size
 
 
-def _most_iterations(loop: For) -> int:
-    """At an edge, the extent may have lost the limit that the variable still has."""
-    return min(highest(loop.extent), loop.var.high - loop.var.low + 1)
-
-
 def _unroll(stmt: Stmt) -> Stmt:
     if not isinstance(stmt, For) or stmt.kind not in (LoopKind.UNROLLED, LoopKind.VECTORIZED):
         return map_children(stmt, _unroll)
     stmt = _as_one_vector(_with_vector_outside(stmt))
     count = as_int(stmt.extent)
     if count is None:
-        most = const(I32, _most_iterations(stmt))
+        most = const(I32, most_iterations(stmt))
         full = _unroll(specialize(replace(stmt, extent=most), {}))
         short = _unroll(replace(stmt, kind=LoopKind.SERIAL))
         return If(le(most, stmt.extent), full, short, stmt.site)
@@ -139,7 +134,7 @@ def _yields_to_inner_vector(loop: For, count: int) -> bool:
     """Of two nested vector loops one is unrolled: the outer, unless the inner is very narrow."""
     inner = [s for s in walk(loop.body) if isinstance(s, For) and s.kind is LoopKind.VECTORIZED]
     return isinstance(loop.body, For | Block) and any(
-        _most_iterations(each) >= min(count, 8) for each in inner
+        most_iterations(each) >= min(count, 8) for each in inner
     )
 
 

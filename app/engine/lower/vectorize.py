@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import reduce
 
-from ..ir.build import ZERO, Args, add, as_int, index, make, operands, rebuild
+from ..ir.build import ZERO, Args, add, as_int, index, make, operands
 from ..ir.expr import Expr, Op, const, node, postorder, rewrite
 from ..ir.linear import combine
 from ..ir.pipeline import LoopKind
@@ -29,12 +29,13 @@ from ..ir.stmt import (
     block,
     expressions,
     map_children,
-    map_expressions,
+    sequence,
     walk,
 )
 from ..ir.types import I32
 from ..ir.vectors import ramp
 from ..source import Site
+from .flatten import relocate
 from .predicate import as_select
 from .vector_loads import LaneIndices
 
@@ -88,31 +89,12 @@ class _Vectorizer:
             for s in walk(body)
             if isinstance(s, Allocate)
         }
-        done: dict[Expr, Expr] = {}
-
-        def by_lane(at: Args) -> Args:
-            return (combine((at[0], self.lanes), (index(self.var), 1)),)
-
-        def visit(e: Expr, args: Args) -> Expr:
-            if e.op is Op.LOAD and e.attr in wider:
-                return node(Op.LOAD, e.type, by_lane(args), wider[e.attr], e.site)
-            return rebuild(e, args)
-
-        def widen(stmt: Stmt) -> Stmt:
-            stmt = map_expressions(stmt, lambda e: rewrite(e, visit, done, lambda e: e.reads))
-            if isinstance(stmt, Store) and stmt.writes[0].storage in wider:
-                writes = [Write(wider[s], by_lane(at), value) for s, at, value in stmt.writes]
-                return replace(stmt, writes=tuple(writes))
-            if isinstance(stmt, Allocate):
-                stmt = replace(stmt, storage=wider[stmt.storage])
-            return map_children(stmt, widen)
-
         self.private: set[Storage] = set(wider.values())
-        return widen(body) if wider else body
+        return relocate(body, wider, lambda _, at: combine((at, self.lanes), (index(self.var), 1)))
 
     def stmt(self, stmt: Stmt) -> Stmt:
         if isinstance(stmt, Store | Block):
-            stmts = stmt.stmts if isinstance(stmt, Block) else (stmt,)
+            stmts = sequence(stmt)
             straight = [each for each in stmts if isinstance(each, Store)]
             self._done.clear()  # a window is safe only beside the loads that vouch for it
             self.indices.survey(e for store in straight for e in expressions(store))

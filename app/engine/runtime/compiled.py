@@ -11,12 +11,13 @@ from ..codegen.llvm import LlvmModule, emit_llvm
 from ..ir.pipeline import LoopKind, PipelineDef, Scalar, Shape
 from ..ir.program import Program
 from ..ir.stmt import For, walk
-from ..lower import CPU_PASSES, build_program, machine_passes, run_passes
+from ..lower import PIPELINE_PASSES, build_program, machine_passes, run_passes
 from . import jit
 from .event_ir import with_inline_events
 from .isa import Isa
 
 ENTRY = "ls_entry"
+_UNHEEDED = ("async_", "memoize")  # remarks that a directive has no effect, which no finding shows
 
 
 @dataclass(eq=False)
@@ -38,10 +39,10 @@ def compile_pipeline(
 ) -> Compiled:
     started = time.perf_counter()
     scheduled = build_program(pipeline, tuple(shapes), tuple(values))
-    for remark in scheduled.remarks:
-        if remark.rule in ("async_", "memoize") and (span := remark.site.span):
+    compiled = compile_program(run_passes(scheduled, PIPELINE_PASSES), isa)
+    for remark in compiled.program.remarks:
+        if remark.rule in _UNHEEDED and (span := remark.site.span):
             warnings.warn_explicit(remark.message, RuntimeWarning, span.file, span.line)
-    compiled = compile_program(run_passes(scheduled, CPU_PASSES), isa)
     compiled.scheduled = scheduled
     compiled.compile_seconds = time.perf_counter() - started
     return compiled

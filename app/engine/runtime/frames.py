@@ -48,6 +48,8 @@ class Frame:
         self.compiled, self.threads = compiled, threads
         self.shapes = [array.shape for array in arrays]
         size = compiled.module.arena_bytes(threads)
+        if arena_of and (compiled.module.keeps_results or arena_of.compiled.module.keeps_results):
+            arena_of = None
         lent = arena_of.arena if arena_of and arena_of.arena.size >= size else None
         self.arena: np.ndarray = allocate(size) if lent is None else lent
         self.slots = (ctypes.c_uint64 * (1 + len(arrays) + len(values)))(self.arena.ctypes.data)

@@ -153,15 +153,23 @@ def test_a_small_window_is_unrolled():
     assert result(f, [32]).tolist() == [values[n : n + 3].max() for n in range(32)]
 
 
-@pytest.mark.parametrize("directive", ["async_", "memoize"])
-def test_a_directive_that_changes_nothing_here_warns_at_its_line(directive):
-    f, g = hl.Func("f"), hl.Func("g")
-    f[x] = x
-    g[x] = f[x] + 1
-    getattr(f.compute_root(), directive)()
-    with pytest.warns(RuntimeWarning, match="`f` is computed") as caught:
-        assert result(g, [3]).tolist() == [1, 2, 3]
-    assert caught[0].filename == __file__
+@pytest.mark.parametrize(
+    ("alignment", "order"),
+    [
+        ("Auto", "f0 f1 f2 g2 f3 g3 g4"),
+        ("AlignStart", "f0 g2 f1 g3 f2 g4 f3"),
+        ("AlignEnd", "f0 f1 g2 f2 g3 f3 g4"),
+    ],
+)
+def test_fused_loops_line_up_as_asked(alignment, order, capfd):
+    f, g, out = hl.Func("f"), hl.Func("g"), hl.Func("out")
+    f[x], g[x] = hl.print(x, "f"), hl.print(x, "g")
+    out[x] = f[x] + f[x + 1] + 10 * g[x + 2]
+    f.compute_root()
+    g.compute_root().compute_with(f, x, getattr(hl.LoopAlignStrategy, alignment))
+    assert result(out, [3]).tolist() == [21, 33, 45]
+    lines = "".join(capfd.readouterr()).splitlines()
+    assert ["".join(line.split()[::-1]) for line in lines] == order.split()
 
 
 def test_an_unroll_too_large_to_be_meant_is_refused_at_its_line():

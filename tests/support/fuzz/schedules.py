@@ -166,14 +166,18 @@ class Scheduler:
             if store != site and func.args and self.chance(0.15):
                 along = site.var[0] if site.var[0] in func.args else self.rng.choice(func.args)
                 self.lines.append(f"{name}.fold_storage({along}, {self.rng.choice([8, 12, 32])})")
+        outlives = store != site
         if store and self.chance(0.15):
             hoist = self.rng.choice(_further_out(uses, store))
             level = f"hoist_storage({hoist.func}, {hoist.var})" if hoist else "hoist_storage_root()"
             self.lines.append(f"{name}.{level}")
-            if hoist != store and self.chance(0.3):
+            if hoist != store and self.chance(0.5):
+                outlives = True
                 self.lines.append(f"{name}.ring_buffer(2)")
         self.lay_out(func)
-        if self.chance(0.03) and (site is None or _outside_vectors(uses, site)):
+        if self.chance(0.25 if outlives else 0.06) and (
+            site is None or _outside_vectors(uses, site)
+        ):
             self.lines.append(f"{name}.async_()")
         elif site is None and not self.algorithm.image_params and self.chance(0.08):
             self.lines.append(f"{name}.memoize()")

@@ -26,4 +26,5 @@ def emit_llvm(program: Program, triple: str, features: frozenset[str]) -> LlvmMo
         module.tasks,
         arena.shared_bytes,
         arena.thread_bytes,
+        arena.keeps_results,
     )

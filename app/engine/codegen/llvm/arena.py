@@ -9,11 +9,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ...ir.pipeline import LoopKind
-from ...ir.stmt import Allocate, For, Stmt, Storage, Store, children, expressions
+from ...ir.stmt import KEPT, Allocate, For, Stmt, Storage, Store, children, expressions
+from ...lower.machine import CACHE_LINE, PAGE
 
 _LARGEST_ON_STACK = 4096  # bytes; only storage on the stack can end up in registers
 _STACK_BUDGET = 128 * 1024
-_PAGE, _LINE = 4096, 64
 
 
 @dataclass(eq=False)
@@ -41,6 +41,7 @@ class ArenaPlan:
         self._clock = 0
         self._on_stack = 0
         self._visit(body, 0, False)
+        self.keeps_results = bool(self.slots)
         slots: list[Slot] = []
         for life in sorted(self._lifetimes, key=lambda life: life.first or 0):
             size = life.allocation.storage.bytes
@@ -55,6 +56,7 @@ class ArenaPlan:
                 slots.append(slot := Slot(life.per_thread, 0, 0))
             slot.bytes, slot.free_from = max(slot.bytes, size), life.last + 1
             self.slots[life.allocation] = slot
+        slots += [slot for each, slot in self.slots.items() if each.storage.memory == KEPT]
         self.shared_bytes = _place([slot for slot in slots if not slot.per_thread])
         self.thread_bytes = _place([slot for slot in slots if slot.per_thread])
 
@@ -67,7 +69,9 @@ class ArenaPlan:
             limit = (
                 _STACK_BUDGET if stmt.storage.memory in ("Stack", "Register") else _LARGEST_ON_STACK
             )
-            if size <= limit and self._on_stack + size <= _STACK_BUDGET:
+            if stmt.storage.memory == KEPT:
+                self.slots[stmt] = Slot(False, size, 0)
+            elif size <= limit and self._on_stack + size <= _STACK_BUDGET:
                 self._on_stack += size
             else:
                 self._open[stmt.storage] = _Lifetime(stmt, per_thread, depth)
@@ -95,7 +99,7 @@ def _place(slots: list[Slot]) -> int:
     end = 0
     for slot in slots:
         slot.offset = end
-        end += slot.bytes + -slot.bytes % _LINE
-        if (end - slot.offset) % _PAGE == 0:
-            end += 5 * _LINE
-    return end + -end % _PAGE
+        end += slot.bytes + -slot.bytes % CACHE_LINE
+        if (end - slot.offset) % PAGE == 0:
+            end += 5 * CACHE_LINE
+    return end + -end % PAGE

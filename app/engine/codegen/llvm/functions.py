@@ -22,6 +22,7 @@ from ...ir.stmt import (
     Variable,
     expressions,
     walk,
+    written_in,
 )
 from ...ir.types import F64, I64
 from ...source import Site
@@ -112,7 +113,7 @@ class Function:
         w, site = self.w, self.values.context
         first, end = self.values.wide(loop.min), self.values.wide(add(loop.min, loop.extent))
         name = w.fresh("_" + identifier(loop.var.name))
-        w.forget(_written(loop.body))
+        w.forget(written_in(loop.body))
         self._here()
         with w.scope(is_loop=True):
             if lowest(loop.extent) < 1:
@@ -205,7 +206,7 @@ class Function:
             ("i64", count),
         )
         w.call("void", "ls_parallel_for", *arguments)
-        w.forget(_written(loop.body))
+        w.forget(written_in(loop.body))
         task._emit_task(name, loop, self.values.context)
 
     def _emit_task(self, name: str, loop: For, context: Site) -> None:
@@ -220,12 +221,6 @@ class Function:
         self._finish(
             name, f"define internal void @{name}(ptr %thread, ptr %closure, i64 %index)", loop.body
         )
-
-
-def _written(body: Stmt) -> set[Storage]:
-    return {
-        write.storage for stmt in walk(body) if isinstance(stmt, Store) for write in stmt.writes
-    }
 
 
 def _captured(loop: For) -> list[Storage | Variable | Parameter]:

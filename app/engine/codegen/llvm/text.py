@@ -65,6 +65,7 @@ class LlvmModule:
     tasks: dict[str, For]  # the parallel loop that each task function runs
     shared_bytes: int
     thread_bytes: int
+    keeps_results: bool  # in its arena, from run to run
 
     def arena_bytes(self, threads: int) -> int:
         return self.shared_bytes + threads * self.thread_bytes

@@ -1,0 +1,80 @@
+"""Decides how many iterations ahead of a loop each `async_` producer in it runs.
+
+A producer can run ahead where its storage outlives one iteration: it slides, or has a ring buffer.
+What it reads must then run ahead too. `overlap.py` turns these leads into threads.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from ..ir.build import add, index, substitute
+from ..ir.intervals import Interval, hull
+from ..ir.linear import highest
+from ..ir.pipeline import OUTERMOST, LoopKind
+from ..ir.program import Remark
+from .arguments import Arguments
+from .model import Func
+from .placement import depends, depth_of
+from .regions import Regions, ends, extent_of
+from .sliding import Frame, Window
+
+
+def plan_leads(
+    windows: Mapping[Func, Window],
+    regions: Regions,
+    frames: Sequence[Frame],
+    arguments: Arguments,
+    remarks: list[Remark],
+) -> None:
+    """Sets the lead of each window of the innermost frame, and widens its fold to match."""
+    eager = [func for func in windows if _may_run_ahead(func, frames, arguments)]
+    if not eager:
+        return
+    leads: dict[Func, int] = {}
+    for func in reversed(list(windows)):
+        readers = [lead for reader, lead in leads.items() if depends(reader, func)]
+        leads[func] = max(readers, default=0) + (func in eager)
+    if reason := _obstacle([func for func in windows if leads[func]], windows, frames):
+        func = eager[0]
+        message = f"`{func.name}` does not run ahead of its consumer: {reason}"
+        remarks.append(Remark("async_", message, func.directive_site("async_")))
+        return
+    for func, window in windows.items():
+        window.lead = leads[func]
+        if window.lead and window.fold:
+            readers = [leads.get(each, 0) for each in regions.required if _reads(each, func)]
+            is_read_by_owner = any(func in stage.reads for stage, _ in frames[-1].place.owners)
+            gap = window.lead - min(readers + [0] * is_read_by_owner, default=0)
+            d, var = window.fold[0], frames[-1].var
+            now = regions.required[func][d]
+            later = Interval(*(substitute(end, {var: add(index(var), gap)}) for end in ends(now)))
+            window.fold = d, highest(extent_of(hull(now, later)))
+
+
+def _reads(consumer: Func, producer: Func) -> bool:
+    return consumer is not producer and any(producer in stage.reads for stage in consumer.stages)
+
+
+def _may_run_ahead(func: Func, frames: Sequence[Frame], arguments: Arguments) -> bool:
+    source = func.source
+    if not source.is_async:
+        return False
+    is_ring = source.ring_buffer is not None and arguments.number(source.ring_buffer) > 1
+    level = source.hoist_at if is_ring else source.store_at
+    depth = depth_of(level, [frame.place for frame in frames]) if level else None
+    return depth is not None and depth < len(frames)
+
+
+def _obstacle(
+    ahead: Sequence[Func], windows: Mapping[Func, Window], frames: Sequence[Frame]
+) -> str | None:
+    loop = frames[-1].place.loop
+    if loop.kind is not LoopKind.SERIAL or loop.name == OUTERMOST:
+        return "it is not computed in a serial loop"
+    for func in ahead:
+        if windows[func].depth < len(frames) - 1:
+            return f"`{func.name}` slides over a loop outside `{loop.name}`"
+        if any(len(stage.loops[0].owners) > 1 for stage in func.stages):
+            return f"`{func.name}` shares its loops with another Func"
+    return None
