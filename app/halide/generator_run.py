@@ -16,13 +16,15 @@ import numpy as np
 
 from ..engine.errors import HalideError
 from ..engine.ir.pipeline import Image, Shape
-from . import estimates, host_memory, imageio, shapes
+from . import estimates, host_memory, shapes
 from .buffer import Buffer
 from .compiled import CompiledPipeline
 from .diagnostics import listed
+from .generator_build import is_autoscheduler_param
 from .generator_context import GeneratorContext
-from .generator_fields import GeneratorParam, InputBuffer, InputScalar
-from .generators import Generator, Registration, registry
+from .generator_fields import GeneratorParam, InputBuffer, InputScalar, fields_of
+from .generators import Registration, registry
+from .input_files import InputFile, read_input
 from .parameters import BufferSlot, ScalarSlot
 from .target import get_jit_target_from_environment
 
@@ -44,7 +46,8 @@ def run_generators(namespace: dict[str, Any], args: Sequence[str], name: str | N
     runs = [_Run(key, found[key], given) for key in names]
     known = dict.fromkeys(key for run in runs for key in run.accepted)
     for key in given:
-        if key.removesuffix(".type").removesuffix(".dim") not in known:
+        is_known = key.removesuffix(".type").removesuffix(".dim") in known
+        if not is_known and not is_autoscheduler_param(key):
             raise HalideError(
                 f"{listed(names)} has no input, output or parameter called {key}",
                 None,
@@ -66,41 +69,6 @@ def _parse(args: Sequence[str]) -> dict[str, str]:
     return dict(arg.split("=", 1) for arg in args)
 
 
-def _load(path: Path) -> np.ndarray:
-    try:
-        if path.suffix.lower() == ".npy":
-            array = np.load(path, allow_pickle=False)
-            return array.astype(array.dtype.newbyteorder("="), copy=False)
-        is_photo = path.suffix.lower() in (".jpg", ".jpeg")
-        return imageio.imread(path, rotate=True) if is_photo else imageio.imread(path)
-    except (OSError, ValueError, EOFError) as error:
-        raise HalideError(
-            f"{path} cannot be read: {getattr(error, 'strerror', None) or error}",
-            None,
-            "Name an image, a .npy file, or sizes such as 640x480.",
-        ) from None
-
-
-def _converted(array: np.ndarray, dtype: np.dtype[Any], is_image: bool, name: str) -> np.ndarray:
-    """Pixels keep their brightness, with floats in [0, 1]. Other arrays keep their values."""
-    if array.dtype == dtype:
-        return array
-    if is_image and array.dtype.kind in "ub" and dtype.kind in "uf":
-        white = 1 if array.dtype.kind == "b" else np.iinfo(array.dtype).max
-        fraction = array / white
-        return fraction if dtype.kind == "f" else np.rint(fraction * np.iinfo(dtype).max)
-    with np.errstate(invalid="ignore"):
-        if array.dtype.kind in "biuf" and (
-            dtype.kind == "f" or (array.astype(dtype) == array).all()
-        ):
-            return array
-    raise HalideError(
-        f"the input {name} is {dtype}, which cannot hold the {array.dtype} values of its file",
-        None,
-        f"Save the array as {dtype}.",
-    )
-
-
 def _made_up(shape: Sequence[int], dtype: np.dtype[Any]) -> np.ndarray:
     random = np.random.default_rng(0)
     if dtype.kind == "f":
@@ -113,37 +81,44 @@ def _made_up(shape: Sequence[int], dtype: np.dtype[Any]) -> np.ndarray:
 class _Run:
     def __init__(self, name: str, found: Registration, given: Mapping[str, str]) -> None:
         self.name, self.given = name, given
-        self.files: dict[str, np.ndarray] = {}
-        fields = found.generator._fields
+        self.files: dict[str, InputFile] = {}
+        fields = fields_of(found.generator)
         params = {key for key, field in fields.items() if isinstance(field, GeneratorParam)}
-        chosen = {key: value for key, value in given.items() if key in params}
+        chosen = {
+            key: value
+            for key, value in given.items()
+            if key in params or is_autoscheduler_param(key)
+        }
         with GeneratorContext(get_jit_target_from_environment()):
-            self.generator: Generator = found.generator({**found.params, **chosen})
-        self.generator._configure()
-        self.accepted = [*sorted(params), *self.generator._ports]
+            self.generator = found.generator({**found.params, **chosen})
+        self.build = self.generator._halide_build
+        self.build.configure()
+        self.accepted = [*sorted(params), *self.build.ports]
 
     def _read_files(self) -> None:
         """A file also gives the type and the dimensions that a declaration leaves open."""
-        generator = self.generator
-        for key, port in generator._ports.items():
+        for key, port in self.build.ports.items():
             for suffix in (".type", ".dim"):
                 if key + suffix in self.given:
-                    generator._given[key + suffix] = self.given[key + suffix]
+                    self.build.given[key + suffix] = self.given[key + suffix]
             text = self.given.get(key)
             if isinstance(port, InputBuffer) and text and not _SIZES.fullmatch(text):
-                array = self.files[key] = _load(Path(text))
+                self.files[key] = read_input(Path(text))
+                array = self.files[key].array
                 if not port._types:
-                    generator._given.setdefault(f"{key}.type", Buffer(array).type())
+                    self.build.given.setdefault(f"{key}.type", Buffer(array).type())
                 if port._dimensions is None:
-                    generator._given.setdefault(f"{key}.dim", array.ndim)
+                    self.build.given.setdefault(f"{key}.dim", array.ndim)
 
     def realize(self) -> None:
         self._read_files()
         generator = self.generator
-        pipeline = generator._generate({})
+        pipeline = self.build.generate({})
         pipeline._name = self.name
+        if generator.using_autoscheduler():
+            pipeline.apply_autoscheduler(generator.target(), generator.autoscheduler())
         sizes: dict[BufferSlot, Sequence[int]] = {}
-        for key, port in generator._ports.items():
+        for key, port in self.build.ports.items():
             made = getattr(generator, key)
             if isinstance(port, InputScalar):
                 self._set_scalar(made._slot, self.given.get(key))
@@ -182,7 +157,7 @@ class _Run:
     def _sizes(self, key: str, slot: BufferSlot) -> Sequence[int]:
         text = self.given[key]
         if key in self.files:
-            sizes = self.files[key].shape[::-1]
+            sizes = self.files[key].array.shape[::-1]
         elif _SIZES.fullmatch(text):
             sizes = tuple(map(int, text.split("x")))
         else:
@@ -208,14 +183,14 @@ class _Run:
             buffers.append(Buffer._of(host_memory.allocate(slot.type, shape)))
             data = buffers[-1]._held.data
             if key := files.get(slot):
-                array, is_image = self.files[key], not self.given[key].lower().endswith(".npy")
+                array = self.files[key].array
                 if array.shape != data.shape:
                     raise HalideError(
                         f"{key} must be {shapes.describe(data.shape[::-1])}, but {self.given[key]}"
                         f" is {shapes.describe(array.shape[::-1])}",
                         slot.span,
                     )
-                data[...] = _converted(array, data.dtype, is_image, key)
+                data[...] = self.files[key].converted(data.dtype, key)
             elif not slot.is_output:
                 data[...] = _made_up(data.shape, data.dtype)
         return buffers

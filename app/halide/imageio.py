@@ -11,22 +11,18 @@ from typing import Any
 
 import imageio.v2 as imageio
 import numpy as np
+from lanescope.halide.input_files import is_deep_colour_png, planar, read_deep_colour_png
+from PIL import ExifTags, Image
 
 __all__ = ["copy_to_interleaved", "copy_to_planar", "imread", "imwrite", "is_interleaved"]
 
-_PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _JPEG_SIGNATURE = b"\xff\xd8"
-_PNG_DEPTH_AT, _PNG_COLOUR_AT = 24, 25
 
 
 def is_interleaved(im: Any) -> bool:
-    """Whether an array is `[y, x, channel]`, with the 3 or 4 channels of a pixel side by side."""
+    """Whether an array is `[y, x, channel]`, with up to 4 channels of a pixel side by side."""
     array = np.asarray(im)
-    return (
-        array.ndim == 3
-        and array.shape[2] in (3, 4)
-        and array.strides[1:] == (array.shape[2] * array.itemsize, array.itemsize)
-    )
+    return array.ndim == 3 and 1 <= array.shape[2] <= 4 and array.strides[2] == array.itemsize
 
 
 def copy_to_interleaved(im: Any) -> Any:
@@ -42,30 +38,31 @@ def copy_to_planar(im: Any) -> Any:
     return np.moveaxis(np.asarray(im), 2, 0).copy() if is_interleaved(im) else im
 
 
-def _surprise(path: str | os.PathLike[str], is_turned: bool) -> str | None:
-    """What imageio, and so Halide, silently leaves out of the picture."""
-    with open(path, "rb") as file:
-        head = file.read(_PNG_COLOUR_AT + 1).ljust(_PNG_COLOUR_AT + 1)
-    if head.startswith(_PNG_SIGNATURE) and head[_PNG_DEPTH_AT] == 16 and head[_PNG_COLOUR_AT]:
-        return "has 16-bit colour, of which only 8 bits are read. Use a TIFF or a .npy file."
-    if head.startswith(_JPEG_SIGNATURE) and not is_turned:
-        from PIL import ExifTags, Image
+def imread(
+    uri: Any, format: str | None = None, *, all_bits: bool = False, **kwargs: Any
+) -> np.ndarray:
+    """A grey image as `[y, x]`, and any other as `[channel, y, x]`.
 
-        with Image.open(path) as image:
-            if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-                return "is a rotated photo, and is read as stored. Pass rotate=True to turn it."
-    return None
-
-
-def imread(uri: Any, format: str | None = None, **kwargs: Any) -> np.ndarray:
-    """A grey image as `[y, x]`, and any other as `[channel, y, x]`."""
-    array = np.asarray(imageio.imread(uri, format, **kwargs))
+    The pixels are those that Halide gives, with a warning where that is not the whole picture.
+    `rotate=True` turns a photo upright. `all_bits=True`, which Halide lacks, keeps 16-bit colour.
+    """
     is_file = isinstance(uri, str | os.PathLike) and os.path.isfile(uri)
-    if is_file and (surprise := _surprise(uri, "rotate" in kwargs)):
-        warnings.warn(f"{uri} {surprise}", stacklevel=2)
-    if array.ndim == 3 and array.shape[2] <= 4:
-        array = np.moveaxis(array, 2, 0)
-    return np.array(array, array.dtype.newbyteorder("="), order="C")
+    if is_file and is_deep_colour_png(uri):
+        if all_bits:
+            return planar(read_deep_colour_png(uri, kwargs.get("rotate", False)))
+        warnings.warn(
+            f"{uri} has 16-bit colour, of which 8 bits are read, as in Halide."
+            " Pass all_bits=True to keep them all.",
+            stacklevel=2,
+        )
+    pixels = planar(np.asarray(imageio.imread(uri, format, **kwargs)))
+    if is_file and "rotate" not in kwargs and _is_rotated_photo(uri):
+        warnings.warn(
+            f"{uri} is a rotated photo, and is read as stored, as in Halide."
+            " Pass rotate=True to turn it.",
+            stacklevel=2,
+        )
+    return pixels
 
 
 def imwrite(uri: Any, im: Any, format: str | None = None, **kwargs: Any) -> None:
@@ -84,3 +81,11 @@ def imwrite(uri: Any, im: Any, format: str | None = None, **kwargs: Any) -> None
             f"{uri} cannot hold {channels} channels of {array.dtype} ({error})."
             " Cast the image to uint8, or save it with numpy.save."
         ) from None
+
+
+def _is_rotated_photo(path: str | os.PathLike[str]) -> bool:
+    with open(path, "rb") as file:
+        if file.read(len(_JPEG_SIGNATURE)) != _JPEG_SIGNATURE:
+            return False
+    with Image.open(path) as image:
+        return image.getexif().get(ExifTags.Base.Orientation, 1) != 1

@@ -1,11 +1,11 @@
-import struct
-import zlib
-
+import halide.imageio as real
 import lanescope.halide as hl
 import numpy as np
 import pytest
 from lanescope.halide import imageio
 from PIL import Image
+
+from tests.support.images import write_deep_png
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 6, 9), np.uint8)
 
@@ -46,14 +46,22 @@ def test_a_rotated_photo_is_reported_and_can_be_turned(tmp_path):
     assert read.shape == (3, 32, 16) and read[:, :14].min() > 240 and read[:, 18:].max() < 16
 
 
-def test_lost_precision_is_reported(tmp_path):
-    def chunk(body):
-        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
-
-    header = b"IHDR" + struct.pack(">IIBBBBB", 1, 1, 16, 2, 0, 0, 0)
-    chunks = (header, b"IDAT" + zlib.compress(bytes(range(7))), b"IEND")
-    (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks)))
-    with pytest.warns(UserWarning, match="16-bit colour"):
-        assert imageio.imread(tmp_path / "a.png").ravel().tolist() == [1, 3, 5]
+def test_lost_precision_is_reported_and_can_be_kept(tmp_path):
+    deep = PIXELS[:3].astype(np.uint16) << 8 | PIXELS[1:]
+    write_deep_png(tmp_path / "a.png", deep)
+    with pytest.warns(UserWarning, match="all_bits=True"):
+        assert np.array_equal(imageio.imread(tmp_path / "a.png"), real.imread(tmp_path / "a.png"))
+    assert np.array_equal(imageio.imread(tmp_path / "a.png", all_bits=True), deep)
     with pytest.raises(TypeError, match="3 channels of uint16"):
-        imageio.imwrite(tmp_path / "b.png", PIXELS[:3].astype(np.uint16))
+        imageio.imwrite(tmp_path / "b.png", deep)
+
+
+@pytest.mark.filterwarnings("ignore:Palette")
+@pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGB", "RGBA", "I;16"])
+def test_a_script_gets_the_pixels_that_halide_gives(tmp_path, mode):
+    image = Image.fromarray(imageio.copy_to_interleaved(PIXELS))
+    (image.convert("L") if mode == "I;16" else image).convert(mode).save(tmp_path / "a.png")
+    ours, theirs = imageio.imread(tmp_path / "a.png"), real.imread(tmp_path / "a.png")
+    assert ours.dtype == theirs.dtype and np.array_equal(ours, theirs)
+    packed = np.array(image)[..., : len(mode)]
+    assert np.array_equal(imageio.copy_to_planar(packed), real.copy_to_planar(packed))
