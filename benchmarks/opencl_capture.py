@@ -18,8 +18,8 @@ import sys
 import time
 from pathlib import Path
 
+from lanescope.profiler.opencl.capture import Capture
 from lanescope.profiler.options import Options
-from lanescope.profiler.pyopencl_capture import Capture
 
 MERGE_SORT = Path(__file__).parent.parent / "resources" / "examples" / "merge_sort.py"
 

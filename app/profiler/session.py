@@ -46,7 +46,7 @@ class Session:
         with ExitStack() as stack:
 
             def capture_opencl() -> None:
-                from .pyopencl_capture import Capture
+                from .opencl.capture import Capture
 
                 self._captures.append(stack.enter_context(Capture(self.options)))
 

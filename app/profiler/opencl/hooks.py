@@ -8,7 +8,8 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from types import CodeType
+from itertools import islice
+from types import CodeType, FrameType
 from typing import Any
 
 import pyopencl as cl
@@ -45,6 +46,9 @@ _TRANSFERS: dict[str, tuple[Category, str, int | None, int | None]] = {
     "_enqueue_svm_unmap": ("copy in", "unmap shared memory", None, None),
 }
 
+# A call in the script: the `id` of its code, whose own hash is slow, and the instruction.
+_Place = tuple[int, int]
+
 
 @dataclass(eq=False)
 class SeenProgram:
@@ -61,7 +65,7 @@ class SeenKernel:
     local_bytes: int
     private_bytes: int
     work_groups: set[tuple[int, ...] | None] = field(default_factory=set)
-    activities: dict[tuple[CodeType, int], Activity] = field(default_factory=dict)  # by call site
+    activities: dict[_Place, Activity] = field(default_factory=dict)
 
 
 class Hooks:
@@ -70,7 +74,8 @@ class Hooks:
         self.programs: dict[int, SeenProgram] = {}
         self.kernels: dict[tuple[int, str], SeenKernel] = {}
         self._queues: dict[int, Any] = {}
-        self._activities: dict[tuple[str, CodeType, int], Activity] = {}
+        self._activities: dict[tuple[str, _Place], Activity] = {}
+        self._codes: list[CodeType] = []  # held, so that no other takes the `id` of one
         self._undo: list[tuple[Any, str, Any]] = []
 
     def install(self) -> None:
@@ -110,13 +115,13 @@ class Hooks:
         def launch(queue: Any, kernel: Any, *rest: Any, **named: Any) -> Any:
             called = now()
             event = enqueue(queue, kernel, *rest, **named)
-            if (place := _caller()) is not None:
+            if (frame := _caller()) is not None:
                 seen = kernel.__dict__.get(mark)
                 if seen is None:
                     seen = kernel.__dict__[mark] = self._kernel(kernel, queue)
-                activity = seen.activities.get(place)
+                activity = seen.activities.get(place := (id(frame.f_code), frame.f_lasti))
                 if activity is None:
-                    activity = seen.activities[place] = Activity("kernel", seen.name, _site(*place))
+                    activity = seen.activities[place] = self._called("kernel", seen.name, frame)
                 shape = rest[1] if len(rest) > 1 else named.get("local_work_size")
                 seen.work_groups.add(None if shape is None else tuple(shape))
                 add(activity, called, self._queue(queue), event)
@@ -165,8 +170,8 @@ class Hooks:
         def building(program: Any, *given: Any, **named: Any) -> Any:
             called = time.perf_counter_ns()
             result = build(program, *given, **named)
-            if (place := _caller()) is not None:
-                activity = Activity("build", "build", _site(*place))
+            if (frame := _caller()) is not None:
+                activity = self._called("build", "build", frame)
                 self.log.add(activity, called)
                 self._program(program).builds.append(activity)
             return result
@@ -174,12 +179,17 @@ class Hooks:
         return building
 
     def _activity(self, category: Category, name: str) -> Activity | None:
-        place = _caller()
-        if place is None:
+        frame = _caller()
+        if frame is None:
             return None
-        if (name, *place) not in self._activities:
-            self._activities[name, *place] = Activity(category, name, _site(*place))
-        return self._activities[name, *place]
+        key = name, (id(frame.f_code), frame.f_lasti)
+        if key not in self._activities:
+            self._activities[key] = self._called(category, name, frame)
+        return self._activities[key]
+
+    def _called(self, category: Category, name: str, frame: FrameType) -> Activity:
+        self._codes.append(frame.f_code)
+        return Activity(category, name, _site(frame.f_code, frame.f_lasti))
 
     def _queue(self, queue: Any) -> Any:
         """A handle of our own: the script's stops working after its `with` block."""
@@ -219,13 +229,12 @@ def _is_library(file: str) -> bool:
     return file == __file__ or file.startswith(_LIBRARIES) or "pyopencl invoker" in file
 
 
-def _caller() -> tuple[CodeType, int] | None:
+def _caller() -> FrameType | None:
     """The innermost call outside PyOpenCL; None where it is a pipeline's, which logs its own."""
     frame = sys._getframe(2)
     while _is_library(frame.f_code.co_filename) and frame.f_back is not None:
         frame = frame.f_back
-    code = frame.f_code
-    return None if code.co_filename.startswith(_RUNTIME) else (code, frame.f_lasti)
+    return None if frame.f_code.co_filename.startswith(_RUNTIME) else frame
 
 
 def _scripts_on_stack() -> list[str]:
@@ -241,7 +250,7 @@ def _scripts_on_stack() -> list[str]:
 
 
 def _site(code: CodeType, instruction: int) -> Site:
-    line, end_line, column, end_column = list(code.co_positions())[instruction // 2]
+    line, end_line, column, end_column = next(islice(code.co_positions(), instruction // 2, None))
     line = line or code.co_firstlineno
     return Site(Span(code.co_filename, line, column or 0, end_line or line, end_column or 0))
 

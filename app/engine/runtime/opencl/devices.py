@@ -141,12 +141,6 @@ def all_devices() -> tuple[Device, ...]:
     return tuple(found)
 
 
-def is_own_queue(queue: Any) -> bool:
-    """Whether pipelines, and not the script, use this queue."""
-    known = all_devices() if all_devices.cache_info().currsize else ()
-    return any(vars(device).get("queue") is queue for device in known)
-
-
 def choose_device(wanted: str = "") -> Device:
     """The first working device that `wanted` fits: its number, its kind or part of its name."""
     wanted = wanted or os.environ.get(DEVICE_VARIABLE, "")

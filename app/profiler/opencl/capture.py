@@ -6,18 +6,18 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from ..engine.ir.program import Text
-from ..engine.runtime.opencl.commands import Activity, Command
-from ..engine.source import Site
-from .builder import RecordingBuilder
-from .findings.gpu import explain
-from .findings.gpu.run import GpuRun
-from .opencl.hooks import Hooks, SeenKernel
-from .opencl.sources import kernel_line, origins
-from .opencl.timeline import Timeline
-from .opencl.totals import device_facts, host_seconds, kernel_stats, time_table
-from .options import Options
-from .recording import Recording, Timing
+from ...engine.ir.program import Text
+from ...engine.runtime.opencl.commands import Activity, Command
+from ...engine.source import Site
+from ..builder import RecordingBuilder
+from ..findings.gpu import explain
+from ..findings.gpu.run import GpuRun
+from ..options import Options
+from ..recording import Recording, Timing
+from .hooks import Hooks, SeenKernel
+from .sources import kernel_line, origins
+from .timeline import Timeline
+from .totals import device_facts, host_seconds, kernel_stats, time_table
 
 _PATIENCE = 30.0  # seconds, for commands that the script left running
 
