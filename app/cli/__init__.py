@@ -14,12 +14,13 @@ import io
 import os
 import pkgutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from .. import __version__
 from ..engine.errors import LanescopeError
 
 SUCCESS, FAULT, WRONG_CALL, INTERRUPTED = 0, 1, 2, 130
+_RUN_SCRIPTS = ("run", "test", "fix", "export")  # in their own process, which a script may crash
 
 _HELP = """Shows why an image or array pipeline is slow, and makes it fast.
 
@@ -28,10 +29,19 @@ _HELP = """Shows why an image or array pipeline is slow, and makes it fast.
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Runs one command line and returns its exit status."""
+    """Runs one command line, by default this process's own, and returns its exit status."""
     _tolerate_narrow_encodings()
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments is None and words and words[0] in _RUN_SCRIPTS:
+        from ._supervisor import supervised
+
+        return _status_of(lambda: supervised(lambda: main(words)))
+    return _status_of(lambda: _dispatch(words))
+
+
+def _status_of(command: Callable[[], int]) -> int:
     try:
-        return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        return command()
     except KeyboardInterrupt:
         return INTERRUPTED
     except Exception as error:

@@ -44,12 +44,12 @@ class Outputs:
     json: Path | None = None
     trace: Path | None = None
     csv: Path | None = None
-    source: Path | None = None  # the script or profile, which no output may replace
+    sources: tuple[Path | None, ...] = ()  # what the command reads, which no output may replace
 
     def __post_init__(self) -> None:
         if STANDARD_OUTPUT in (self.save, self.trace, self.csv):
             raise typer.BadParameter("only --json can go to standard output")
-        taken = {os.path.realpath(self.source): "the input"} if self.source else {}
+        taken = {os.path.realpath(source): "the input" for source in self.sources if source}
         for flag, path in (("--save", self.save), ("--json", self.json), ("--trace", self.trace)):
             if path is None or path == STANDARD_OUTPUT:
                 continue

@@ -11,17 +11,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..engine.errors import LanescopeError
+from ._interrupts import interruptible
+from ._options import ScriptArguments, ScriptPath, TargetName, Threads, as_typed, use_threads
+from ._progress import status_line
 
 if TYPE_CHECKING:
     from ..profiler.recording import Finding, Recording
     from ..worker.fixes import Trial
+    from ..workspace.document import Document
 
 
 def command(
-    script: Annotated[Path, typer.Argument(help="A Halide script.")],
-    arguments: Annotated[
-        list[str] | None, typer.Argument(metavar="[-- SCRIPT_ARGS]", help="For the script.")
-    ] = None,
+    script: ScriptPath,
+    arguments: ScriptArguments = None,
     finding: Annotated[
         str | None,
         typer.Option(
@@ -31,10 +33,8 @@ def command(
     apply: Annotated[
         bool, typer.Option("--apply", help="Write the best fix into the file, if it helped.")
     ] = False,
-    target: Annotated[str, typer.Option(metavar="T", help="As for `run`.")] = "cpu",
-    threads: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Sets HL_NUM_THREADS.")
-    ] = None,
+    target: TargetName = "cpu",
+    threads: Threads = None,
     pipeline: Annotated[
         str | None, typer.Option(metavar="NAME", help="Look only at this pipeline.")
     ] = None,
@@ -47,36 +47,33 @@ def command(
 ) -> None:
     """Build a finding's fixes, check their output, and measure them against the script as it is."""
     from ..profiler.options import Options
-    from ..profiler.targets import split_target
     from ..worker.fixes import TryFixes
-    from ..worker.fixes.trial import profile_of
     from ..worker.messages import Context
     from ..worker.requests import ProfileScript
     from ..worker.scripts import Script
-    from .run import as_typed, status_line
+    from ..workspace.document import Document
 
-    try:
-        split_target(target)
-    except LanescopeError as error:
-        raise typer.BadParameter(f"{error.cause}. {error.remedy}", param_hint="--target") from None
     rule, _, line = (finding or "").partition(":")
     if line and not line.isdecimal():
         raise typer.BadParameter(f"{line!r} is not a line number", param_hint="--finding")
-    if threads is not None:
-        os.environ["HL_NUM_THREADS"] = str(threads)
-    path = Path(os.path.abspath(script))
-    file = Path(os.path.abspath(schedule)) if schedule else path
-    source = _Source(file)
+    use_threads(threads)
+    with as_typed(schedule or script):
+        source = Document.open(Path(os.path.abspath(schedule or script)))
     described = Script(
-        path,
-        {str(file): source.text},
+        Path(os.path.abspath(script)),
+        {str(source.path): source.text},
         tuple(arguments or ()),
-        schedule=file if schedule else None,
+        schedule=source.path if schedule else None,
         folder=Path.cwd(),
     )
-    with as_typed(script), status_line() as progress, contextlib.redirect_stdout(sys.stderr):
-        recordings = profile_of(described, Options(target, None, pipeline, False, {}, progress))
-        chosen = _choose(recordings, rule, int(line or 0))
+    with (
+        interruptible(),
+        as_typed(script),
+        status_line() as progress,
+        contextlib.redirect_stdout(sys.stderr),
+    ):
+        options = Options(target, pipeline=pipeline, images=False, progress=progress)
+        chosen = _choose(described.profile(options).recordings, rule, int(line or 0))
         if chosen is not None:
             recording, shapes = chosen[0], chosen[0].facts.get("shapes")
             run = ProfileScript(described, target)
@@ -86,7 +83,7 @@ def command(
         print("No finding of this run has a fix to try.")
         return
     if apply and trial.best.here.helps:
-        source.write(trial.best.text or "")  # first, as the reader of a pipe may leave early
+        _write(source, trial.best.text or "")  # first, as the reader of a pipe may leave early
     _print(*chosen, trial)
     if apply and trial.best.here.helps:
         print(f"Applied to {schedule or script}.")
@@ -96,31 +93,14 @@ def command(
         print("Nothing was applied.")
 
 
-class _Source:
-    """A Python file, which keeps its encoding and its line ends."""
+def _write(source: Document, text: str) -> None:
+    from ..workspace.document import ChangedOnDisk
 
-    def __init__(self, path: Path) -> None:
-        import io
-        import tokenize
-
-        from ..engine.files import cannot_read
-
-        try:
-            self._path, self._content = path, path.read_bytes()
-            self._encoding = tokenize.detect_encoding(io.BytesIO(self._content).readline)[0]
-            self.text = self._content.decode(self._encoding).replace("\r\n", "\n")
-        except OSError as error:
-            raise cannot_read(path, error) from None
-        except (SyntaxError, UnicodeError) as error:
-            raise LanescopeError(f"{path}: not a Python file: {error}") from None
-
-    def write(self, text: str) -> None:
-        from ..engine.files import write_atomically
-
-        if not self._path.exists() or self._path.read_bytes() != self._content:
-            raise LanescopeError(f"{self._path}: not changed, since another program changed it")
-        ending = "\r\n" if b"\r\n" in self._content else "\n"
-        write_atomically(self._path, text.replace("\n", ending).encode(self._encoding))
+    source.edit(text)
+    try:
+        source.save()
+    except ChangedOnDisk as error:
+        raise LanescopeError(error.cause, remedy="Run the command again.") from None
 
 
 def _choose(recordings: list[Recording], rule: str, line: int) -> tuple[Recording, Finding] | None:

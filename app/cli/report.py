@@ -21,7 +21,7 @@ def command(
     """Print or convert a saved profile, or a trace from another tool."""
     from ..profiler import formats
 
-    outputs = Outputs(save, json, trace, csv, source=file)
+    outputs = Outputs(save, json, trace, csv, sources=(file,))
     with progress_bar(f"Reading {file.name}") as progress:
         recordings = formats.load(file, progress)
     outputs.deliver(recordings)

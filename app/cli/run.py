@@ -3,48 +3,35 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from ..engine.errors import LanescopeError
 from ._interrupts import interruptible
+from ._options import (
+    ScriptArguments,
+    Settings,
+    TargetName,
+    Threads,
+    as_typed,
+    parse_settings,
+    use_threads,
+)
 from ._outputs import STANDARD_OUTPUT, Csv, Json, Outputs, Save, Trace
-
-if TYPE_CHECKING:
-    from ..profiler.options import Progress
-
-TargetName = Annotated[
-    str,
-    typer.Option(metavar="T", help="cpu, sim[:MACHINE], npu[:MACHINE], opencl[:DEVICE] or halide."),
-]
-Settings = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="A setting of the target. Repeatable."),
-]
+from ._progress import status_line
 
 
 def command(
     script: Annotated[Path, typer.Argument(help="A Halide or PyOpenCL script.")],
-    arguments: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[-- SCRIPT_ARGS]",
-            help="For the script; for a generator, its inputs and parameters as NAME=VALUE.",
-        ),
-    ] = None,
+    arguments: ScriptArguments = None,
     target: TargetName = "cpu",
     runs: Annotated[
         int | None,
         typer.Option(min=1, metavar="N", help="Timed runs. Without it: until steady."),
     ] = None,
-    threads: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Sets HL_NUM_THREADS.")
-    ] = None,
+    threads: Threads = None,
     pipeline: Annotated[
         str | None, typer.Option(metavar="NAME", help="Profile only this pipeline.")
     ] = None,
@@ -64,11 +51,9 @@ def command(
     from ..profiler.options import Options
     from ..script import profile_script
 
-    check_target(target)
     chosen = parse_settings(settings)
-    outputs = Outputs(save, json, trace, csv, source=script)
-    if threads is not None:
-        os.environ["HL_NUM_THREADS"] = str(threads)
+    outputs = Outputs(save, json, trace, csv, sources=(script, schedule))
+    use_threads(threads)
     # The script's own output must not end up inside the JSON.
     destination = sys.stderr if json == STANDARD_OUTPUT else sys.stdout
     with (
@@ -88,71 +73,3 @@ def command(
             file=sys.stderr,
         )
     outputs.deliver(profile.recordings)
-
-
-def check_target(target: str) -> None:
-    from ..profiler.targets import split_target
-
-    try:
-        split_target(target)
-    except LanescopeError as error:
-        raise typer.BadParameter(f"{error.cause}. {error.remedy}", param_hint="--target") from None
-
-
-def parse_settings(settings: list[str] | None) -> dict[str, str]:
-    for setting in settings or ():
-        if "=" not in setting:
-            raise typer.BadParameter(f"{setting!r} is not KEY=VALUE", param_hint="--set")
-    return dict(setting.split("=", 1) for setting in settings or ())
-
-
-@contextlib.contextmanager
-def as_typed(script: Path) -> Iterator[None]:
-    """Errors name the script, and the files beside it, by the path that the user gave."""
-    folder = os.path.join(os.path.dirname(os.path.abspath(script)), "")
-    typed = os.path.join(os.path.dirname(script), "")
-    try:
-        yield
-    except LanescopeError as error:
-        if folder == os.sep:
-            raise
-        raise LanescopeError(str(error).replace(folder, typed)) from error
-
-
-@contextlib.contextmanager
-def status_line() -> Iterator[Progress]:
-    """Shows progress on a terminal. It has no thread of its own to disturb the timing."""
-    from ..profiler.options import RUNNING, no_progress
-
-    if not sys.stderr.isatty():
-        yield no_progress
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, TextColumn
-    from rich.progress import Progress as Bar
-
-    bar = Bar(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        console=Console(file=sys.stderr),
-        auto_refresh=False,
-        transient=True,
-        redirect_stdout=False,
-        redirect_stderr=False,
-    )
-
-    def show(activity: str, done: float | None) -> None:
-        for task in bar.task_ids:
-            bar.remove_task(task)
-        if activity == RUNNING:
-            bar.live.stop()
-            return
-        task = bar.add_task(activity, total=None if done is None else 1)
-        bar.update(task, completed=done)
-        bar.live.start()
-        bar.refresh()
-
-    try:
-        yield show
-    finally:
-        bar.live.stop()

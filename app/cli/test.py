@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..engine.files import cannot_write
-from .run import Settings, TargetName, check_target, parse_settings
+from ._options import Settings, TargetName, parse_settings
 
 if TYPE_CHECKING:
     from ..profiler.cases import CaseResult
@@ -36,7 +36,6 @@ def command(
     from ..profiler.options import Options
     from ..script.cases import run_cases
 
-    check_target(target)
     options = Options(target, runs, images=False, settings=parse_settings(settings), hurried=True)
     copies = _Copies(out) if out else None
     results = run_cases(path, options, copies.add if copies else _ignore, arguments or ())

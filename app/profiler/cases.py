@@ -90,10 +90,10 @@ def in_order(results: Collection[CaseResult]) -> list[CaseResult]:
 
 def _read(folder: Path) -> Iterator[tuple[Path, CaseResult]]:
     """Passes over what is damaged, or was written by a later release."""
-    from .formats.codec import Malformed, check_version, from_plain
+    from .formats.codec import check_version, from_plain
 
     for record in folder.glob("*.json"):
-        with contextlib.suppress(OSError, ValueError, RecursionError, Malformed):
+        with contextlib.suppress(OSError, ValueError, RecursionError):
             document = json.loads(record.read_bytes())
             check_version(document, FORMAT)
             yield record, from_plain(CaseResult, document.get("case"))

@@ -24,15 +24,11 @@ from .failures import explain
 from .runner import our_halide
 
 Listener = Callable[[CaseResult, Sequence[Recording]], object]
-# pytest-qt would load Qt, and the cache would leave a folder in the user's project.
+# pytest-qt would load Qt, the cache would leave a folder in the user's project, and a crash is
+# explained without a traceback.
 _PYTEST_ARGUMENTS = (
-    "-q",
-    "--capture=sys",
-    "--tb=short",
-    "-p",
-    "no:pytest-qt",
-    "-p",
-    "no:cacheprovider",
+    *("-q", "--capture=sys", "--tb=short"),
+    *("-p", "no:pytest-qt", "-p", "no:cacheprovider", "-p", "no:faulthandler"),
 )
 _LONGEST_MESSAGE = 4000
 

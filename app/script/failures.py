@@ -9,7 +9,7 @@ from types import TracebackType
 
 from ..engine.errors import LanescopeError
 from ..engine.source import Span
-from .sources import is_library
+from ..engine.user_files import is_users_file
 
 _MOST_CALLERS = 6
 
@@ -52,7 +52,7 @@ def _describe(error: BaseException) -> str:
 def _user_places(trace: TracebackType | None, script: str) -> list[Span]:
     """The user's own frames, outermost first."""
     frames = traceback.extract_tb(trace)
-    own = {name for name in {f.filename for f in frames} if name == script or not is_library(name)}
+    own = {name for name in {f.filename for f in frames} if name == script or is_users_file(name)}
     return [_frame_span(frame) for frame in frames if frame.filename in own]
 
 

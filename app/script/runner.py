@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import dataclasses
 import functools
+import linecache
 import os
 import sys
 import threading
@@ -37,6 +38,7 @@ def profile_script(
 
     Raises LanescopeError. A live profile keeps what `Profile.request` needs.
     """
+    schedule_file = schedule
     if schedule is not None and options.target == "halide":
         settings = {**options.settings, "schedule": os.path.abspath(schedule)}
         options, schedule = dataclasses.replace(options, settings=settings), None
@@ -63,6 +65,10 @@ def profile_script(
 
                 run_generators(namespace, generator_args or args, options.pipeline)
         session.finish(profile, live)
+        # A reader needs these texts even where no site lies in them.
+        for file in map(os.path.abspath, filter(None, (path, schedule_file))):
+            for recording in profile.recordings:
+                recording.sources.setdefault(file, "".join(linecache.getlines(file)))
     return profile
 
 

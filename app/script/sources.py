@@ -17,6 +17,7 @@ from types import CodeType
 from ..engine.errors import LanescopeError
 from ..engine.files import cannot_read
 from ..engine.source import Span
+from ..engine.user_files import is_users_file
 
 _CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".h", ".hpp")
 _PROFILE_SUFFIXES = (".lanes", ".json", ".json.gz")
@@ -86,7 +87,7 @@ class Sources(MetaPathFinder):
         spec = PathFinder.find_spec(name, path)
         if spec and spec.origin and type(spec.loader) is SourceFileLoader:
             real = os.path.realpath(spec.origin)
-            is_near = real.startswith(self.folder + os.sep) and not is_library(real)
+            is_near = real.startswith(self.folder + os.sep) and is_users_file(real)
             if is_near or real in self._unsaved:
                 spec.loader = _Loader(name, spec.origin, self)
         return spec
@@ -99,20 +100,6 @@ class _Loader(SourceFileLoader):
 
     def get_code(self, name: str) -> CodeType:
         return self._sources.compile(self.path)
-
-
-_OUR_FOLDER = os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep
-_STANDARD_FOLDER = os.path.dirname(os.path.realpath(os.__file__)) + os.sep
-
-
-def is_library(path: str) -> bool:
-    """Whether a file is ours, Python's or an installed package's, rather than the user's."""
-    if path.startswith("<"):
-        return True
-    real = os.path.realpath(path)
-    if real.startswith((_OUR_FOLDER, _STANDARD_FOLDER)):
-        return True
-    return not {"site-packages", "dist-packages"}.isdisjoint(real.split(os.sep))
 
 
 def _remember(path: str, text: str) -> None:

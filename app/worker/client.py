@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import signal
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic
 
 from ..engine.errors import LanescopeError
-from ..engine.source import Span
+from .crashes import explain_ending
 from .messages import Partial, Progress, Reply, Request, Result
 from .process import Exit, Output, Process
-from .scripts import is_users_file
 
 # Called from any thread; has the function called on the thread that owns the models.
 Post = Callable[[Callable[[], object]], None]
@@ -148,31 +146,11 @@ class Worker:
                     job.on_error(error) if error else job.on_result(result)
                 finally:
                     self.start()
-            case Exit():
+            case Exit(status, crash_log):
                 self._discard_process()
                 if job:
-                    job.on_error(_explain(message))
+                    job.on_error(explain_ending(status, crash_log))
                 # A worker that cannot even warm up must not be restarted without end.
                 if job and job.request is not self._warm_up:
                     self.start()
                 self._advance()
-
-
-def _explain(ending: Exit) -> LanescopeError:
-    if ending.status >= 0:
-        return LanescopeError(f"the script ended its process with status {ending.status}")
-    number = -ending.status
-    if number == signal.SIGKILL:
-        return LanescopeError(
-            "the script's process was killed",
-            remedy="The system does this when memory runs out. Try a smaller input.",
-        )
-    cause = f"the script crashed: {(signal.strsignal(number) or f'signal {number}').lower()}"
-    return LanescopeError(cause, _users_frame(ending.frames), "Your text is as it was.")
-
-
-def _users_frame(frames: list[tuple[str, int]]) -> Span | None:
-    for file, line in frames:
-        if is_users_file(file):
-            return Span(file, line, 0, line, 0)
-    return None

@@ -5,7 +5,6 @@ from __future__ import annotations
 import codecs
 import contextlib
 import os
-import re
 import select
 import signal
 import socket
@@ -19,7 +18,6 @@ from typing import NamedTuple
 from . import messages
 
 _OUTPUT_PAUSE = 0.02  # seconds between reads, which slows a script that prints without end
-_FRAME = re.compile(r'^  File "(.*)", line (\d+) in ', re.MULTILINE)
 
 
 class Output(NamedTuple):
@@ -30,7 +28,7 @@ class Output(NamedTuple):
 
 class Exit(NamedTuple):
     status: int  # a signal's number, negated, where one ended it
-    frames: list[tuple[str, int]]  # Python files and lines at a crash, innermost first
+    crash_log: str
 
 
 class Process:
@@ -105,7 +103,7 @@ class Process:
             self._process.wait(timeout=1)
         self.kill()
         self._forward_output()
-        ending = Exit(self._process.wait(), self._crash_frames())
+        ending = Exit(self._process.wait(), self._read_crash_log())
         self._close_pipes()
         self._deliver(self, ending)
 
@@ -119,12 +117,11 @@ class Process:
             self._deliver(self, Output(text))
         return bool(data)
 
-    def _crash_frames(self) -> list[tuple[str, int]]:
+    def _read_crash_log(self) -> str:
         try:
-            log = os.read(self._crash_log, 1 << 16).decode(errors="replace")
+            return os.read(self._crash_log, 1 << 16).decode(errors="replace")
         except BlockingIOError:
-            return []
-        return [(file, int(line)) for file, line in _FRAME.findall(log)]
+            return ""
 
     def _close_pipes(self) -> None:
         self._channel.close()

@@ -11,16 +11,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING
 
+from ..engine.user_files import is_users_file
 from .environments import package_folders
 from .messages import Context
 
+if TYPE_CHECKING:
+    from ..profiler.options import Options
+    from ..profiler.profile import Profile
+
 _SCRIPTS_PER_WORKER = 100
 _MEMORY_GROWTH = 1 << 30  # bytes over the first script's, after which the worker is replaced
-_OWN_FOLDERS = tuple(
-    os.path.join(folder, "")
-    for folder in (Path(__file__).parents[1], Path(sys.prefix, "lib"), Path(sys.base_prefix, "lib"))
-)
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,18 @@ class Script:
     environment: str = ""  # a Python environment that holds the script's own imports
     folder: Path | None = None  # where it runs; None: beside the script
 
+    def profile(self, options: Options, live: bool = False) -> Profile:
+        from ..script import profile_script
 
-def is_users_file(file: str) -> bool:
-    return os.path.isabs(file) and not file.startswith(_OWN_FOLDERS) and "-packages" not in file
+        return profile_script(
+            self.path,
+            options,
+            args=self.arguments,
+            unsaved=self.texts,
+            schedule=self.schedule,
+            generator_args=self.generator_arguments,
+            live=live,
+        )
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from lanescope.worker.client import Job, Stopped, Worker
 
+from tests.support.processes import is_running
 from tests.support.pump import Pump
 from tests.support.worker_requests import Evaluate
 
@@ -37,13 +38,6 @@ def client(monkeypatch):
     client = Client()
     yield client
     client.worker.close()
-
-
-def is_running(process_id):
-    try:
-        return Path(f"/proc/{process_id}/stat").read_text().rpartition(") ")[2][0] not in "ZX"
-    except OSError:
-        return False
 
 
 def test_one_process_serves_requests_in_order_with_output_first(client):
@@ -87,6 +81,7 @@ def test_a_module_in_the_current_folder_is_not_run(client, tmp_path, monkeypatch
 def test_the_worker_and_its_children_die_with_a_killed_parent():
     parent_code = f"""
 from lanescope.worker.client import Job, Worker
+from tests.support.processes import is_running
 from tests.support.pump import Pump
 from tests.support.worker_requests import Evaluate
 pump = Pump()

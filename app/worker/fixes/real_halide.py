@@ -16,7 +16,7 @@ from ..messages import Context
 from ..scripts import Script, isolated
 from . import Measurement, TryFixes
 from .outputs import compare_outputs
-from .trial import pick, profile_of
+from .trial import pick
 
 _PATIENCE = 120  # seconds
 
@@ -63,7 +63,7 @@ def _serve() -> None:
     answer: Recording | str
     try:
         with isolated(script, Context(lambda *_: None, lambda _: None)):
-            answer = pick(profile_of(script, Options("halide", pipeline=pipeline)), shapes)
+            answer = pick(script.profile(Options("halide", pipeline=pipeline)).recordings, shapes)
     except LanescopeError as error:
         answer = error.cause
     with answers, contextlib.suppress(BrokenPipeError):

@@ -19,7 +19,6 @@ from ...profiler.recording import Fix, Recording, Timing
 from ...profiler.replay import Replay
 from ...profiler.targets import split_target
 from ...profiler.timing import median_interval
-from ...script import profile_script
 from ..inspection import Inspection
 from ..messages import Context
 from ..scripts import Script, isolated
@@ -118,19 +117,7 @@ class _Bench:
         run, script = self._request.run, self.script_with(text)
         options = Options(run.target, run.runs, self._request.pipeline, False, run.settings)
         with isolated(script, self._context), contextlib.redirect_stdout(io.StringIO()):
-            return pick(profile_of(script, options), self._request.shapes)
-
-
-def profile_of(script: Script, options: Options) -> list[Recording]:
-    return profile_script(
-        script.path,
-        options,
-        args=script.arguments,
-        unsaved=script.texts,
-        schedule=script.schedule,
-        generator_args=script.generator_arguments,
-        live=False,
-    ).recordings
+            return pick(script.profile(options).recordings, self._request.shapes)
 
 
 def pick(recordings: list[Recording], shapes: str | None) -> Recording:
@@ -141,8 +128,6 @@ def pick(recordings: list[Recording], shapes: str | None) -> Recording:
 
 def _time_of(recording: Recording) -> Estimate | None:
     timing = recording.seconds
-    if timing and timing.basis == "simulated":
-        return Estimate(timing.median, timing.median, timing.median)
     return estimate_median(timing) if timing else None
 
 
