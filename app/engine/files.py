@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import fcntl
+import glob
 import os
 import stat
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -14,6 +17,7 @@ from .errors import LanescopeError
 
 PathLike = str | os.PathLike[str]
 
+_ABANDONED_SECONDS = 3600
 _WRITE_REMEDIES = {
     errno.ENOSPC: "Free some space, or choose another disk.",
     errno.EDQUOT: "Free some space, or choose another disk.",
@@ -81,8 +85,21 @@ def write_atomically(path: PathLike, content: bytes | str, *, durable: bool = Tr
 
 
 @contextlib.contextmanager
+def locked(folder: PathLike) -> Iterator[None]:
+    """Waits for other processes that hold the folder. Where it cannot be locked, goes on."""
+    with contextlib.ExitStack() as cleanup:
+        with contextlib.suppress(OSError):  # some network disks have no locks
+            descriptor = os.open(folder, os.O_RDONLY)
+            cleanup.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
+@contextlib.contextmanager
 def _replacement(target: Path, durable: bool) -> Iterator[BinaryIO]:
     _refuse_protected(target)
+    if durable:
+        _remove_abandoned_drafts(target)
     draft = target.with_name(f".{target.name[:48]}.{os.urandom(4).hex()}.tmp")
     try:
         with open(draft, "xb") as file:
@@ -99,6 +116,14 @@ def _replacement(target: Path, durable: bool) -> Iterator[BinaryIO]:
         raise
     if durable:
         _sync_folder(target.parent)
+
+
+def _remove_abandoned_drafts(target: Path) -> None:
+    """Those of saves that were killed. A draft in use is written to far more often."""
+    with contextlib.suppress(OSError):
+        for draft in target.parent.glob(f".{glob.escape(target.name[:48])}.{'[0-9a-f]' * 8}.tmp"):
+            if time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS:
+                draft.unlink()
 
 
 def _is_stream(path: PathLike) -> bool:

@@ -29,6 +29,16 @@ def test_a_kill_in_the_middle_leaves_the_old_file(saved):
     assert saved.read_text() == "old"
 
 
+def test_a_later_save_removes_what_a_killed_one_left(saved):
+    in_another_process("with atomic_write(sys.argv[1]): os.kill(os.getpid(), 9)", saved)
+    (draft,) = saved.parent.glob(".*")
+    write_atomically(saved, "new")
+    assert draft.exists()  # it might be another process's save in progress
+    os.utime(draft, (0, 0))
+    write_atomically(saved, "newer")
+    assert os.listdir(saved.parent) == ["saved.txt"]
+
+
 def test_a_disk_that_fills_leaves_the_old_file_and_no_litter(saved):
     code = (
         "resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))\n"
