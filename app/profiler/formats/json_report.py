@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from ...engine.files import PathLike, write_atomically
 from ...engine.source import Site, Span
-from ..recording import NONE, Finding, Lane, Recording, Table, Timing
+from ..recording import INSTANT, NONE, Finding, Lane, Recording, Table, Timing
 from ..timeline.index import WAIT
 from .codec import Malformed, check_version, from_plain
 from .validation import validate
@@ -53,7 +53,6 @@ def write_json_report(recordings: Sequence[Recording], path: PathLike) -> None:
 
 def summarise(recording: Recording) -> Row:
     """One entry of the report. The terminal report and the CSV files show the same rows."""
-    works = np.array([kind.category != WAIT for kind in recording.kinds], bool)
     return strict_json(
         {
             "name": recording.name,
@@ -63,7 +62,7 @@ def summarise(recording: Recording) -> Row:
             "seconds": _timing(recording.seconds),
             "funcs": [_located(func, recording) for func in recording.funcs],
             "kernels": [_located(kernel, recording) for kernel in recording.kernels],
-            "lanes": [_lane(lane, recording, works) for lane in recording.lanes],
+            "lanes": list(_lanes(recording)),
             "findings": [_finding(finding, recording) for finding in recording.findings],
             "roofline": _roofline(recording),
             "lines": _lines(recording),
@@ -152,10 +151,16 @@ def _roofline(recording: Recording) -> Row | None:
     return vars(roofline) | {"whole": _located(roofline.whole, recording), "parts": parts}
 
 
-def _lane(lane: Lane, recording: Recording, works: np.ndarray) -> Row:
-    busy = _busy_share(lane, recording, works) if lane.busy is None else lane.busy
-    blocks = len(lane.starts) if lane.total_blocks is None else lane.total_blocks
-    return {"name": lane.name, "group": lane.group, "blocks": blocks, "busy": busy}
+def _lanes(recording: Recording) -> Iterator[Row]:
+    """An instant is no slice, so it does not count, and nor does a lane of nothing else."""
+    works = np.array([kind.category != WAIT for kind in recording.kinds], bool)
+    is_instant = np.array([kind.category == INSTANT for kind in recording.kinds], bool)
+    for lane in recording.lanes:
+        instants = int(np.count_nonzero(is_instant[lane.kinds]))
+        blocks = len(lane.starts) - instants if lane.total_blocks is None else lane.total_blocks
+        if blocks or not instants:
+            busy = _busy_share(lane, recording, works) if lane.busy is None else lane.busy
+            yield {"name": lane.name, "group": lane.group, "blocks": blocks, "busy": busy}
 
 
 def _busy_share(lane: Lane, recording: Recording, works: np.ndarray) -> float:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from lanescope.engine.files import FileError
 from lanescope.profiler import formats
 from lanescope.profiler.formats import limits
-from lanescope.profiler.formats.chrome import stream
+from lanescope.profiler.formats.chrome import chunks, parts, reader
 from lanescope.profiler.formats.chrome.times import read_times
 
 from tests.support.sample_recordings import arrows, blocks
@@ -61,7 +61,7 @@ WRAPPED = f'{{"meta": {{"traceEvents": [0]}}, "traceEvents": {TEXT}, "after": [{
     ids=lambda content: "",
 )
 def test_every_wrapping_gives_the_same_blocks(opened, monkeypatch, content, chunk):
-    monkeypatch.setattr(stream, "CHUNK", chunk)
+    monkeypatch.setattr(chunks, "CHUNK", chunk)
     assert blocks(opened(content)) == {"Thread 1": [('é "},{" ]\\', 0, 5000), ("b", 2000, 1000)]}
 
 
@@ -241,12 +241,102 @@ def test_what_is_skipped_is_counted_and_the_rest_is_kept(opened):
     recording = opened(
         b'[{"ph":"X","name":"caf\xe9\t","ts":1,"dur":1,"args":{"loss":NaN}},'
         b'{"ph":"X","name":"\\ud83d","ts":2,"dur":1,"args":[]},'
-        b'{"ph":"X","name":"b","ts":"soon"},{"ph":"i","ts":3},{"ph":"?"},{},null]'
+        b'{"ph":"X","name":"b","ts":"soon"},{"ph":"P","ts":3},{"ph":"?"},{},null]'
     )
     assert blocks(recording) == {"Thread": [("caf\ufffd\t", 0, 1000), ("?", 1000, 1000)]}
     (note,) = recording.notes
-    for part in ("5 in all", "no usable time: 1", "instant event: 1", "no event: 2", "phase: 1"):
+    for part in ("5 in all", "no usable time: 1", "sample event: 1", "no event: 2", "phase: 1"):
         assert part in note
+
+
+def test_instants_are_markers_that_survive_an_export_and_are_no_slices(opened, tmp_path):
+    recording = opened(
+        [
+            event("X", "work", 10, 5),
+            event("i", "mine", 12, args={"step": 3}),
+            event("I", "ours", 13, s="p"),
+            event("i", "all", 9, s="g"),
+            event("n", "later", 14, cat="net", id=1),
+        ]
+    )
+    expected = {
+        ("Process 1", "Thread 1"): [("work", "", 1000, 5000), ("mine", "instant", 3000, 0)],
+        ("Process 1", "Events"): [("ours", "instant", 4000, 0)],
+        ("Process 1", "net (async)"): [("later", "instant", 5000, 0)],
+        ("", "Events"): [("all", "instant", 0, 0)],
+    }
+    formats.write_trace([recording], tmp_path / "again.json")
+    for each in (recording, *formats.load(tmp_path / "again.json")):
+        kinds = [(kind.name, kind.category) for kind in each.kinds]
+        assert expected == {
+            (lane.group, lane.name): [
+                (*kinds[kind], start, length)
+                for kind, start, length in zip(lane.kinds, lane.starts, lane.durations, strict=True)
+            ]
+            for lane in each.lanes
+        }
+        assert not each.notes
+        (lane,) = formats.json_report([each])["recordings"][0]["lanes"]
+        assert (lane["name"], lane["blocks"]) == ("Thread 1", 1)
+    phases = [
+        each["ph"] for each in json.loads((tmp_path / "again.json").read_text())["traceEvents"]
+    ]
+    assert (phases.count("X"), phases.count("i")) == (1, 4)
+
+
+def varied_events():
+    """Names, threads, keys and texts that first occur late, and pairs that lie far apart."""
+    yield event("B", "all", 0)
+    for n in range(60):
+        yield event(
+            "X", f"op{n // 7}", 2 * n, 1, n // 9, args={f"k{n // 25}": n, "s": f"t{n // 4}"}
+        )
+        yield event("s", "flow", 2 * n, tid=n // 9, id=f"id{n}")
+        yield event("f", "flow", 2 * n, tid=n // 9, id=f"id{n - 31}", bp="e")
+    yield event("E", "all", 200)
+    yield event("M", "thread_name", 0, args={"name": "main"})
+
+
+@pytest.fixture
+def in_parts(monkeypatch):
+    """Lists what came of each attempt to read in parts."""
+    outcomes = []
+
+    def watched(*arguments):
+        outcomes.append(parts.read_in_parts(*arguments))
+        return outcomes[-1]
+
+    def use(count):
+        monkeypatch.setattr(parts, "SMALLEST_PART", 1)
+        monkeypatch.setattr(parts, "_usable_cores", lambda: count)
+        monkeypatch.setattr(reader, "read_in_parts", watched)
+        return outcomes
+
+    return use
+
+
+@pytest.mark.parametrize(
+    ("wrapping", "count", "is_cut_well"),
+    [
+        ('\ufeff{"traceEvents": [%s], "samples": [1]}', 3, True),
+        ("[%s,\n", 2, True),
+        ('{"traceEvents": [%s], "samples": [' + '{"ts": 1}, ' * 3000 + "{}]}", 2, False),
+    ],
+    ids=["an object", "an open array", "a cut after the events"],
+)
+def test_reading_in_parts_changes_nothing(opened, in_parts, wrapping, count, is_cut_well):
+    text = wrapping % ",\n".join(map(json.dumps, varied_events()))
+    whole = opened(text)
+    assert sum(len(links.from_block) for links in whole.links) == 29
+    outcomes = in_parts(count)
+    assert formats.encode([opened(text)]) == formats.encode([whole])
+    assert [outcome is not None for outcome in outcomes] == [is_cut_well]
+
+
+def test_a_fault_in_a_later_part_is_given_its_line(opened, in_parts):
+    in_parts(2)
+    with pytest.raises(FileError, match="line 41 is not valid JSON"):
+        opened("[" + '{"ph": "X", "ts": 1},\n' * 40 + '{"ph" "X"}]')
 
 
 def test_kernels_are_added_up(opened):
@@ -298,7 +388,7 @@ def test_a_gzip_bomb_is_refused_early(opened):
     [("EVENT_BYTES", 20, "one of its events"), ("LANES", 1, "threads"), ("NAMES", 1, "names")],
 )
 def test_limits_refuse(opened, monkeypatch, limit, value, cause):
-    monkeypatch.setattr(stream, "CHUNK", 8)
+    monkeypatch.setattr(chunks, "CHUNK", 8)
     monkeypatch.setattr(limits, limit, value)
     with pytest.raises(FileError, match=f"{cause}.* the limit of {value}"):
         opened([event("X", "a", 0, 1), event("X", "b", 0, 1, tid=2)])
@@ -313,7 +403,7 @@ def test_arguments_past_the_limits_are_counted(opened, monkeypatch):
 
 
 def test_progress_rises_to_one_and_can_stop_the_reading(opened, monkeypatch):
-    monkeypatch.setattr(stream, "CHUNK", 64)
+    monkeypatch.setattr(chunks, "CHUNK", 64)
     seen = []
     opened(TEXT, seen.append)
     assert len(seen) > 3 and seen == sorted(seen) and seen[-1] == 1

@@ -67,6 +67,20 @@ class Arguments:
             else:
                 self.dropped += len(chosen)
 
+    def extend(self, first_event: int, later: Arguments) -> None:
+        keys = self._keys.of(later._keys).tolist()
+        texts = self._text_codes(list(later._texts))
+        self.dropped += later.dropped
+        for key, pieces in later._pieces.items():
+            for events, values, is_text in pieces:
+                if keys[key] >= limits.ARGUMENT_KEYS:
+                    self.dropped += len(events)
+                elif is_text:
+                    self._add_texts(keys[key], events + first_event, texts[values])
+                else:
+                    piece = events + first_event, values, False
+                    self._pieces.setdefault(keys[key], []).append(piece)
+
     def finish(self) -> dict[str, Argument]:
         names, texts = list(self._keys), list(self._texts)
         self._texts.clear()
@@ -95,12 +109,17 @@ class Arguments:
             ]
         if max(map(len, items)) > _LONGEST_TEXT:
             items = [_shortened(item) for item in items]
-        if len(self._texts) < limits.ARGUMENT_TEXTS:
-            codes = self._texts.of(items)
-        else:
-            codes = _known_codes(self._texts, items)
-            self.dropped += int(np.sum(codes < 0))
-        pieces.append((events[codes >= 0], codes[codes >= 0], True))
+        self._add_texts(key, events, self._text_codes(items))
+
+    def _text_codes(self, texts: list[str]) -> np.ndarray:
+        """-1 for a new text, once there are too many."""
+        is_full = len(self._texts) >= limits.ARGUMENT_TEXTS
+        return _known_codes(self._texts, texts) if is_full else self._texts.of(texts)
+
+    def _add_texts(self, key: int, events: np.ndarray, codes: np.ndarray) -> None:
+        kept = codes >= 0
+        self.dropped += len(codes) - int(np.count_nonzero(kept))
+        self._pieces.setdefault(key, []).append((events[kept], codes[kept], True))
 
 
 def _known_codes(codes: Codes, keys: Any) -> np.ndarray:

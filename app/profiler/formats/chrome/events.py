@@ -13,18 +13,23 @@ import msgspec
 import numpy as np
 
 from .. import limits
+from ..codec import Malformed
 from .arguments import Argument, Arguments
 from .interning import Codes
 from .stream import TraceStream, parse_leniently
 from .times import MISSING, NO_TIME, find_base, from_floats, read_times
 
 ASYNC_BEGIN, ASYNC_END, FLOW = ("b", "S"), ("e", "F"), ("s", "t", "f")
+INSTANTS, ASYNC_INSTANT = ("i", "I", "R"), "n"
+SHARED_LANE = "Events"  # the thread of instants that concern a process, or the whole trace
 
 # The phases that have fields of their own.
-_NAMING, _IDENTIFIED = 1, 2
-_FAMILIES = {"M": _NAMING, "C": _NAMING} | dict.fromkeys(
-    FLOW + ASYNC_BEGIN + ASYNC_END, _IDENTIFIED
-)
+_NAMING, _IDENTIFIED, _SCOPED = 1, 2, 3
+_FAMILIES = {
+    **dict.fromkeys("MC", _NAMING),
+    **dict.fromkeys(FLOW + ASYNC_BEGIN + ASYNC_END, _IDENTIFIED),
+    **dict.fromkeys(INSTANTS, _SCOPED),
+}
 
 Scalar = str | int | float | None
 
@@ -41,6 +46,7 @@ class Event(msgspec.Struct, gc=False):
     id: Scalar = None
     id2: dict[str, Scalar] | None = None
     scope: Scalar = None
+    s: Any = None  # an instant's scope
     bp: Scalar = None
     bind_id: Scalar = None
     flow_in: Any = None
@@ -83,13 +89,6 @@ class Events:
         return Codes({"": 0}).of(head.name for head in self.heads)[self.head[chosen]]
 
 
-def read_events(stream: TraceStream) -> Events:
-    collector = _Collector()
-    for batch in stream.batches(_decode):
-        collector.add(batch)
-    return collector.finish()
-
-
 class _Places:
     """Numbers the heads and threads of events, which is most of what an event costs.
 
@@ -115,7 +114,7 @@ class _Places:
         try:
             codes = [threads[event.pid][event.tid] for event in events]
         except KeyError:
-            codes = [self._thread(event.pid, event.tid) for event in events]
+            codes = [self.thread(event.pid, event.tid) for event in events]
         return np.fromiter(codes, np.int32, len(codes))
 
     def head(self, phase: str, category: Scalar, name: Scalar) -> int:
@@ -129,14 +128,14 @@ class _Places:
     def having(self, family: int, head: np.ndarray) -> np.ndarray:
         return np.flatnonzero(np.frombuffer(self._families, np.uint8).take(head) == family)
 
-    def _thread(self, pid: Scalar, tid: Scalar) -> int:
+    def thread(self, pid: Scalar, tid: Scalar) -> int:
         tids = self._threads.setdefault(pid, {})
         if tid not in tids:
             tids[tid] = self.threads[Thread(_text(pid), _text(tid))]  # 7 and "7" are one
         return tids[tid]
 
 
-class _Collector:
+class Collector:
     def __init__(self) -> None:
         self._places = _Places()
         self._odd_ids: dict[str, int] = {}
@@ -147,12 +146,37 @@ class _Collector:
         self._count = 0
         self._base: int | None = None
 
-    def add(self, events: list[Event]) -> None:
+    def read(self, stream: TraceStream) -> None:
+        for batch in stream.batches(_decode):
+            self._add(batch)
+
+    def extend(self, later: Collector) -> None:
+        """Takes over what another read from the next part of the file. Only `finish` may follow."""
+        if (later._base or 0) != (self._base or 0):
+            raise Malformed("its parts count time from different points")
+        places, odd_ids = self._places, self._odd_ids
+        heads = places.heads.of(later._places.heads)
+        threads = places.threads.of(later._places.threads)
+        head, thread, start, duration = later._columns
+        columns = map(heads.take, head), map(threads.take, thread), start, duration
+        for pieces, more in zip(self._columns, columns, strict=True):
+            pieces.extend(more)
+        odd = np.array([odd_ids.setdefault(text, len(odd_ids)) for text in later._odd_ids], int)
+        for chosen, ids, encloses in later._identified:
+            ids[ids < 0] = ~odd[~ids[ids < 0]]
+            self._identified.append((chosen + self._count, ids, encloses))
+        self._arguments.extend(self._count, later._arguments)
+        self._metadata += later._metadata
+        self._count += later._count
+        self._check_limits()
+
+    def _add(self, events: list[Event]) -> None:
         events += [flow for event in events if event.bind_id is not None for flow in _flows(event)]
         places, count = self._places, len(events)
         head, thread = places.heads_of(events), places.threads_of(events)
         self._take_metadata_and_counters(events, head)
         self._take_identities(events, head)
+        self._take_scopes(events, head, thread)
         times = [event.ts for event in events]
         if self._base is None:
             self._base = find_base(times)
@@ -163,8 +187,11 @@ class _Collector:
             pieces.append(column)
         self._arguments.add(self._count, [event.args for event in events])
         self._count += count
-        limits.check_count("threads", len(places.threads), limits.LANES)
-        limits.check_count("distinct names", len(places.heads), limits.NAMES)
+        self._check_limits()
+
+    def _check_limits(self) -> None:
+        limits.check_count("threads", len(self._places.threads), limits.LANES)
+        limits.check_count("distinct names", len(self._places.heads), limits.NAMES)
 
     def finish(self) -> Events:
         self._odd_ids.clear()
@@ -194,6 +221,13 @@ class _Collector:
                 event.args, event.ts = None, MISSING
             elif event.id is not None:
                 head[index] = self._places.head("C", None, f"{event.name} {event.id}")
+
+    def _take_scopes(self, events: list[Event], head: np.ndarray, thread: np.ndarray) -> None:
+        for index in self._places.having(_SCOPED, head).tolist():
+            event = events[index]
+            if event.s in ("p", "g"):
+                pid = event.pid if event.s == "p" else None
+                thread[index] = self._places.thread(pid, SHARED_LANE)
 
     def _take_identities(self, events: list[Event], head: np.ndarray) -> None:
         chosen = self._places.having(_IDENTIFIED, head)

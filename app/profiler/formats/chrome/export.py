@@ -8,12 +8,12 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from io import BufferedIOBase
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from ....engine.files import PathLike, atomic_write
-from ...recording import NONE, BlockKind, Column, Lane, Recording
+from ...recording import INSTANT, NONE, BlockKind, Column, Lane, Recording
 from ..codec import to_json
 from ..json_report import strict_json
 from .layout import KEY, KIND_ARGS, VERSION, LaneLayout, Layout, RecordingLayout
@@ -32,9 +32,8 @@ def write_trace(recordings: Sequence[Recording], path: PathLike) -> None:
 
 
 def _write(recordings: Sequence[Recording], file: BinaryIO | BufferedIOBase) -> None:
-    identifiers = itertools.count(
-        1
-    )  # one series, since viewers take tid == pid to be a main thread
+    # One series for all, since viewers take tid == pid to be a main thread.
+    identifiers = itertools.count(1)
     exports = [_Export(recording, identifiers) for recording in recordings]
     events = itertools.chain.from_iterable(export.events() for export in exports)
     file.write(b'{"displayTimeUnit":"ns","traceEvents":[')
@@ -45,6 +44,14 @@ def _write(recordings: Sequence[Recording], file: BinaryIO | BufferedIOBase) -> 
     layout = Layout(VERSION, [export.layout for export in exports])
     other = strict_json({KEY: json.loads(to_json(layout))})
     file.write(f'\n],"otherData":{_json(other)}}}\n'.encode())
+
+
+class _KindText(NamedTuple):
+    """The members that all events of one kind share."""
+
+    head: str
+    args: str
+    is_instant: bool
 
 
 class _Export:
@@ -94,19 +101,19 @@ class _Export:
                 yield _metadata("thread_name", lane.pid, tid, name=lane.name)
                 yield _metadata("thread_sort_index", lane.pid, tid, sort_index=tid)
 
-    def _kind_text(self, kind: BlockKind) -> tuple[str, str]:
-        """The members that all events of this kind share: of the event, and of its `args`."""
+    def _kind_text(self, kind: BlockKind) -> _KindText:
         args: dict[str, Any] = {"listing": kind.listing, "code_line": kind.code_line}
         if kind.site != NONE:
             site = self._recording.sites[kind.site]
             args = {"func": site.func, **(site.span._asdict() if site.span else {}), **args}
             args.update(within=site.within, approximate=site.approximate or None)
         args["note"] = kind.note or None
-        event = {"name": kind.name, "cat": kind.category, "ph": "X"}
+        phase = {"ph": "i", "s": "t"} if kind.category == INSTANT else {"ph": "X"}
+        event = {"name": kind.name, "cat": kind.category, **phase}
         given = {key: value for key, value in args.items() if value is not None}
-        return _json(event)[1:-1], _json(strict_json(given))[1:-1]
+        return _KindText(_json(event)[1:-1], _json(strict_json(given))[1:-1], "s" in phase)
 
-    def _blocks(self, index: int, kinds: list[tuple[str, str]]) -> Iterator[str]:
+    def _blocks(self, index: int, kinds: list[_KindText]) -> Iterator[str]:
         lane, layout = self._recording.lanes[index], self.layout.lanes[index]
         tids = np.array(layout.tids)[self._rows[index]]
         for first in range(0, len(lane.starts), _BATCH):
@@ -120,12 +127,13 @@ class _Export:
                 *columns,
                 strict=True,
             ):
-                head, args = kinds[kind]
+                head, args, is_instant = kinds[kind]
+                length = "" if is_instant else f'"dur":{duration},'
                 if figures:
                     args = ",".join(filter(None, (args, *figures)))
                 yield (
                     f'{{{head},"pid":{layout.pid},"tid":{tid},'
-                    f'"ts":{start},"dur":{duration},"args":{{{args}}}}}'
+                    f'"ts":{start},{length}"args":{{{args}}}}}'
                 )
 
     def _flows(self) -> Iterator[str]:

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from ....engine.source import Site, Span
-from ...recording import NONE, BlockKind
+from ...recording import INSTANT, NONE, BlockKind
 from .arguments import Argument, as_number
-from .events import Events
+from .events import ASYNC_INSTANT, INSTANTS, Events
 from .interning import Codes
 
 _PLACE = re.compile(r"^\s*(.+?):(\d{1,9})(?::\d+)?\s*$", re.MULTILINE)
@@ -50,7 +50,10 @@ class Kinds:
         return codes.astype(np.uint16 if len(self.kinds) <= 2**16 else np.uint32)[which]
 
     def _kind(self, head: int, unfinished: bool, args: dict[str, Any]) -> BlockKind:
-        _, name, category = self._events.heads[head]
+        phase, name, category = self._events.heads[head]
+        is_instant = phase in (*INSTANTS, ASYNC_INSTANT)
+        if category == INSTANT and not is_instant:
+            category = f"{INSTANT} (a slice)"
         site = Site(
             self._span(args),
             _text(args.get("func")),
@@ -59,7 +62,7 @@ class Kinds:
         )
         return BlockKind(
             name or _text(args.get("addr")) or "(unnamed)",
-            category,
+            INSTANT if is_instant else category,
             self.sites[site] if site.span or site.func else NONE,
             code_line=_place(args.get("code_line")),
             note=_UNFINISHED if unfinished else _text(args.get("note")) or "",

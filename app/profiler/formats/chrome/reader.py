@@ -19,23 +19,23 @@ from ..json_report import read_json_report
 from ..validation import validate
 from .arguments import as_number
 from .assembly import Plan, assemble, empty_lane
-from .events import ASYNC_BEGIN, ASYNC_END, FLOW, Events, Thread, read_events
+from .chunks import text_chunks
+from .events import ASYNC_BEGIN, ASYNC_END, ASYNC_INSTANT, FLOW, INSTANTS, Collector, Events, Thread
 from .layout import KEY, VERSION, Layout, RecordingLayout
+from .parts import read_in_parts
 from .slices import Slices, make_slices
 from .stream import NoEvents, TraceStream
 from .times import NO_TIME
 from .totals import add_totals
 
 _READING_SHARE = 0.85  # of the whole time, roughly
-_USED_PHASES = ("X", "B", "E", "C", *ASYNC_BEGIN, *ASYNC_END, *FLOW)
+_USED_PHASES = ("X", "B", "E", "C", *ASYNC_BEGIN, *ASYNC_END, *FLOW, *INSTANTS, ASYNC_INSTANT)
 _UNUSED_PHASES = {
     "": "entry that is no event",
-    **dict.fromkeys("iIn", "instant event"),
     **dict.fromkeys("Tp", "asynchronous step"),
     **dict.fromkeys("NOD", "object event"),
     **dict.fromkeys("Vv", "memory dump"),
     "P": "sample event",
-    "R": "mark event",
 }
 
 
@@ -43,13 +43,21 @@ def read_trace(
     file: BufferedReader, path: Path, progress: Callable[[float], None]
 ) -> list[Recording]:
     """Raises `Malformed` or `TooLarge` for a file that it cannot use."""
-    stream = TraceStream(file, lambda done: progress(done * _READING_SHARE))
-    try:
-        events = read_events(stream)
-    except NoEvents:
-        if "recordings" not in stream.envelope:
-            raise
-        return read_json_report(stream.envelope)
+
+    def reading(done: float) -> None:
+        progress(done * _READING_SHARE)
+
+    if in_parts := read_in_parts(file.fileno(), reading):
+        collector, stream = in_parts
+    else:
+        collector, stream = Collector(), TraceStream(text_chunks(file, reading))
+        try:
+            collector.read(stream)
+        except NoEvents:
+            if "recordings" not in stream.envelope:
+                raise
+            return read_json_report(stream.envelope)
+    events = collector.finish()
     if not any(head.phase for head in events.heads):
         raise Malformed("it holds no trace events")
     _count_unused(events, stream.envelope)

@@ -1,4 +1,4 @@
-"""Makes slices of complete events, and of pairs that begin and end one."""
+"""Makes slices of complete events, of pairs that begin and end one, and of instants."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .events import ASYNC_BEGIN, ASYNC_END, Events, Thread
+from .events import ASYNC_BEGIN, ASYNC_END, ASYNC_INSTANT, INSTANTS, Events, Thread
 from .interning import Codes, stable_order
 from .times import NO_TIME
 
@@ -28,7 +28,10 @@ def make_slices(events: Events) -> Slices:
     complete = events.having("X")
     begun, ended = _pairs(events, ("B",), ("E",), events.thread)
     async_begun, async_ended = _pairs(events, ASYNC_BEGIN, ASYNC_END, events.identity)
-    openers, closers = np.concatenate((begun, async_begun)), np.concatenate((ended, async_ended))
+    instants, async_instants = events.having(*INSTANTS), events.having(ASYNC_INSTANT)
+    asynchronous = np.concatenate((async_begun, async_instants))
+    openers = np.concatenate((begun, instants, asynchronous))
+    closers = np.concatenate((ended, instants, async_ended, async_instants))
 
     lengths = np.maximum(events.duration[complete], 0)
     last = max(
@@ -37,7 +40,7 @@ def make_slices(events: Events) -> Slices:
     ends = np.where(closers < 0, last, events.start[closers])
     event = np.concatenate((complete, openers)).astype(np.int32)
     thread = events.thread[event]
-    thread[len(event) - len(async_begun) :] = _async_threads(events, async_begun)
+    thread[len(event) - len(asynchronous) :] = _async_threads(events, asynchronous)
     return Slices(
         event,
         np.concatenate((complete, np.where(closers < 0, openers, closers))).astype(np.int32),

@@ -2,14 +2,9 @@
 
 from __future__ import annotations
 
-import codecs
-import gzip
 import json
-import os
 import re
-import zlib
 from collections.abc import Callable, Iterator
-from io import BufferedReader
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,10 +14,8 @@ from ..codec import Malformed
 
 T = TypeVar("T")
 
-CHUNK = 256 * 1024  # what a chunk decodes to should stay in the processor's cache
-
 _EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
-_BETWEEN_OBJECTS = re.compile(rb"\}\s*,\s*\{")
+BETWEEN_OBJECTS = re.compile(rb"\}\s*,\s*\{")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
@@ -33,10 +26,10 @@ class NoEvents(Malformed):
 
 
 class TraceStream:
-    def __init__(self, file: BufferedReader, progress: Callable[[float], None]) -> None:
+    def __init__(self, chunks: Iterator[bytes]) -> None:
         self.envelope: dict[str, Any] = {}  # the keys beside "traceEvents", once all is read
         self.unterminated = False
-        self._chunks = _text_chunks(file, progress)
+        self._chunks = chunks
         self._buffer = b""
         self._line = 1  # where the buffer starts
 
@@ -44,7 +37,7 @@ class TraceStream:
         """`decode` gets a JSON array of events, and raises `ValueError` if it is not valid."""
         is_object = self._find_events()
         closed = False
-        while not closed and self._fill(max(CHUNK, len(self._buffer))):
+        while not closed and self._fill(len(self._buffer) + 1):
             # A cut inside a string or an event cannot give valid JSON, so a guess is safe.
             cut = self._likely_cut()
             try:
@@ -102,7 +95,7 @@ class TraceStream:
                 raise Malformed("it is cut short before the end of its events")
             self.unterminated = True  # the format allows this, for tools that may crash
             return
-        while self._fill(max(CHUNK, len(self._buffer))):
+        while self._fill(len(self._buffer) + 1):
             limits.check_size("the part after its events", len(self._buffer), limits.ENVELOPE_BYTES)
         rest = self._buffer.lstrip(b",")
         if is_object:
@@ -129,7 +122,7 @@ class TraceStream:
         return self._line + self._buffer.count(b"\n", 0, blanks)
 
     def _likely_cut(self) -> int:
-        matches = list(_BETWEEN_OBJECTS.finditer(self._buffer, max(len(self._buffer) - 4096, 0)))
+        matches = list(BETWEEN_OBJECTS.finditer(self._buffer, max(len(self._buffer) - 4096, 0)))
         return matches[-1].end() - 1 if matches else 0
 
     def _decode(self, decode: Callable[[bytes], T], cut: int) -> T:
@@ -155,40 +148,6 @@ class TraceStream:
 def parse_leniently(text: bytes, number: Callable[[str], Any] = float) -> Any:
     """Accepts what tools write though JSON forbids it: NaN, raw tabs, text that is not UTF-8."""
     return json.loads(text.decode(errors="replace"), strict=False, parse_float=number)
-
-
-def _text_chunks(file: BufferedReader, progress: Callable[[float], None]) -> Iterator[bytes]:
-    """The file as UTF-8 with no byte-order mark, unpacked if it is gzipped."""
-    chunks = _unpacked_chunks(file, progress)
-    first = next(chunks, b"")
-    if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        decoder = codecs.getincrementaldecoder("utf-16")(errors="replace")
-        yield decoder.decode(first).encode()
-        yield from (decoder.decode(chunk).encode() for chunk in chunks)
-    else:
-        yield first.removeprefix(codecs.BOM_UTF8)
-        yield from chunks
-
-
-def _unpacked_chunks(file: BufferedReader, progress: Callable[[float], None]) -> Iterator[bytes]:
-    size = os.fstat(file.fileno()).st_size  # 0 for a pipe
-    source = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-    unpacked = 0
-    while True:
-        try:
-            chunk = source.read(CHUNK)
-        except EOFError:
-            raise Malformed("its gzip data is cut short") from None
-        except (gzip.BadGzipFile, zlib.error) as error:
-            raise Malformed(f"its gzip data is damaged ({error})") from None
-        if not chunk:
-            return
-        unpacked += len(chunk)
-        limits.check_size("its unpacked size", unpacked, limits.FILE_BYTES)
-        if size:
-            limits.check_packing(file.tell(), unpacked)
-            progress(min(file.tell() / size, 1))
-        yield chunk
 
 
 def _check_nesting(text: bytes) -> None:

@@ -1,0 +1,127 @@
+"""Reads a large, plain trace in parts: the first here, and each other in a process of its own.
+
+The cuts are guesses, at a `{` that follows `},`. Each part is given brackets that make it a trace,
+and keeps its last comma, which only the list of events may end in. So a wrong cut spoils a part.
+"""
+
+from __future__ import annotations
+
+import codecs
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from itertools import pairwise
+from typing import NamedTuple
+
+from .. import limits
+from ..codec import Malformed
+from .chunks import CHUNK
+from .events import Collector
+from .stream import BETWEEN_OBJECTS, TraceStream
+
+SMALLEST_PART = 24 * limits.MIB  # takes twice as long to read as a process does to start
+_MOST_PARTS = 4
+
+
+class Reading(NamedTuple):
+    """What has been gathered from a trace, or from a part of one."""
+
+    collector: Collector
+    stream: TraceStream
+
+
+class _Part(NamedTuple):
+    descriptor: int
+    before: bytes
+    start: int
+    end: int
+    after: bytes
+
+    def read(self, progress: Callable[[float], None]) -> Reading:
+        stream, collector = TraceStream(self._chunks(progress)), Collector()
+        collector.read(stream)
+        return Reading(collector, stream)
+
+    def _chunks(self, progress: Callable[[float], None]) -> Iterator[bytes]:
+        yield self.before
+        for place in range(self.start, self.end, CHUNK):
+            progress((place - self.start) / (self.end - self.start))
+            yield os.pread(self.descriptor, min(CHUNK, self.end - place), place)
+        yield self.after
+
+
+def read_in_parts(descriptor: int, progress: Callable[[float], None]) -> Reading | None:
+    """None where it has to be read in one go, which also finds the line of any fault."""
+    parts = _cut(descriptor)
+    if len(parts) < 2:
+        return None
+    try:
+        with ExitStack() as cleanup:
+            helpers = [_start(part, cleanup) for part in parts[1:]]
+            whole = parts[0].read(progress)
+            for helper in helpers:
+                assert helper.stdout is not None
+                collector, envelope, whole.stream.unterminated = pickle.load(helper.stdout)
+                whole.collector.extend(collector)
+                whole.stream.envelope |= envelope
+    except (Malformed, OSError, EOFError, pickle.UnpicklingError):
+        return None
+    return whole
+
+
+def _cut(descriptor: int) -> list[_Part]:
+    size = os.fstat(descriptor).st_size  # 0 for a pipe
+    count = min(_usable_cores(), _MOST_PARTS, size // SMALLEST_PART)
+    if count < 2:
+        return []
+    head = os.pread(descriptor, CHUNK, 0)
+    cuts = [len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0]
+    brackets = {b"[": (b"[", b"]"), b"{": (b'{"traceEvents":[', b"]}")}
+    opener = head[cuts[0] :].lstrip()[:1]
+    if opener not in brackets:
+        return []
+    for place in (size * index // count for index in range(1, count)):
+        found = BETWEEN_OBJECTS.search(os.pread(descriptor, CHUNK, place))
+        if found and place + found.end() - 1 > cuts[-1]:
+            cuts.append(place + found.end() - 1)
+    before, after = brackets[opener]
+    return [
+        _Part(descriptor, before * (start > cuts[0]), start, end, after * (end < size))
+        for start, end in pairwise([*cuts, size])
+    ]
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _start(part: _Part, cleanup: ExitStack) -> subprocess.Popen[bytes]:
+    helper = subprocess.Popen(
+        [sys.executable, "-P", "-c", f"import {__name__} as parts; parts.serve()"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        pass_fds=[part.descriptor],
+    )
+    cleanup.enter_context(helper)
+    cleanup.callback(helper.kill)
+    assert helper.stdin is not None
+    helper.stdin.write(pickle.dumps((os.getpid(), part)))
+    helper.stdin.close()
+    return helper
+
+
+def serve() -> None:
+    """The other process. It answers nothing if its part is at fault."""
+    parent, part = pickle.load(sys.stdin.buffer)
+
+    def end_with_parent(done: float) -> None:
+        if os.getppid() != parent:
+            os._exit(1)
+
+    collector, stream = part.read(end_with_parent)
+    pickle.dump((collector, stream.envelope, stream.unterminated), sys.stdout.buffer, protocol=5)
+    sys.stdout.flush()
