@@ -13,13 +13,13 @@ from numpy.lib.array_utils import byte_bounds
 
 from ..engine.ir.expr import Op, postorder
 from ..engine.ir.pipeline import PipelineDef
+from ..engine.lower.machine import PAGE
 from ..engine.runtime import residency
 from ..engine.runtime.arrays import HostArray
 from .targets.base import Call
 
 MAX_IMAGE_BYTES = 32 << 20  # a larger one is thinned
 MAX_IMAGES_BYTES = 128 << 20  # of one recording; outputs come first
-_PAGE = 4096
 
 
 @dataclass
@@ -41,8 +41,8 @@ class Replay:
         arrays = list(call.arrays)
         for region in _regions(call.arrays):
             size = region.high - region.low
-            block = np.zeros(size + _PAGE, np.uint8)
-            skip = (region.low - block.ctypes.data) % _PAGE
+            block = np.zeros(size + PAGE, np.uint8)
+            skip = (region.low - block.ctypes.data) % PAGE
             memory = block[skip : skip + size]
             is_read = keeps_output or min(region.members) < inputs
             if is_read:

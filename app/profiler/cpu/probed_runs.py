@@ -22,6 +22,8 @@ from .events import EventLogs, ProbedRun
 SHORTEST_BLOCK = 3e-6  # seconds: two events then cost about 1% of it
 _FEW = 8  # so few productions or tasks of a thread are timed, however short they are
 _SECONDS, _MOST_RUNS = 0.03, 15
+_TYPICAL = 0.1  # a run this near to the median may stand for all
+_PROBES_SECONDS = 1e-6  # what they add even to the shortest run
 _TASKS = ScopeKind.TASK, ScopeKind.BATCH
 _LONG_RUN = 0.5  # seconds: such a run needs no warming up, and is made once
 
@@ -29,7 +31,7 @@ _LONG_RUN = 0.5  # seconds: such a run needs no warming up, and is made once
 @dataclass
 class ThreadRecord:
     scopes: list[Scope]
-    run: ProbedRun  # the one of median length, or on a crowded machine the shortest
+    run: ProbedRun  # the nearest to the median of plain runs; on a crowded machine the shortest
     # For each parallel loop: how many threads were at work during the outermost one around it.
     concurrency: dict[Variable, float]
     widths: dict[Variable, float]  # the same, as it would be with the cores to itself
@@ -70,8 +72,10 @@ class Probed:
         self._replay.reset()
         return self._plain.run_timed()
 
-    def record(self, run_seconds: float, crowded: bool = False) -> ThreadRecord:
-        """`run_seconds` is how long a plain run takes."""
+    def record(
+        self, run_seconds: float, crowded: bool = False, patience: float = 0.0
+    ) -> ThreadRecord:
+        """`run_seconds` is the median of plain runs. It tries for `patience` to match that."""
         if run_seconds >= _LONG_RUN:
             self.run()
             runs, overhead = [self._logs.read()], None
@@ -84,13 +88,23 @@ class Probed:
                 ratios.append(self.ratio(probed_first=len(runs) % 2 == 0))
                 runs.append(self._logs.read())
             overhead = statistics.median(ratios) - 1
-        runs.sort(key=lambda run: run.length)
         scopes, concurrency = self.scopes, _concurrency(self.scopes, runs)
         if not crowded:
-            return ThreadRecord(scopes, runs[len(runs) // 2], concurrency, concurrency, overhead)
+            typical = self._typical(runs, run_seconds, patience)
+            return ThreadRecord(scopes, typical, concurrency, concurrency, overhead)
         # Which threads got a core in these few runs was luck, and must not decide the shares.
-        widths = _widths(scopes, runs[0], min(self._plain.threads, usable_cores()))
-        return ThreadRecord(scopes, runs[0], concurrency, widths, None)
+        shortest = min(runs, key=lambda run: run.length)
+        widths = _widths(scopes, shortest, min(self._plain.threads, usable_cores()))
+        return ThreadRecord(scopes, shortest, concurrency, widths, None)
+
+    def _typical(self, runs: list[ProbedRun], median: float, patience: float) -> ProbedRun:
+        """The machine's speed drifts, so the few runs so far may all be unlike the timed ones."""
+        best = min(runs, key=lambda run: abs(run.length * 1e-9 - median))
+        deadline = time.perf_counter() + patience - median
+        while not is_typical(best.length * 1e-9, median) and time.perf_counter() < deadline:
+            if abs(self.run() - median) < abs(best.length * 1e-9 - median):
+                best = self._logs.read()
+        return best
 
     def ratio(self, probed_first: bool) -> float:
         """The time of a probed run over that of a plain one beside it."""
@@ -102,7 +116,7 @@ class Probed:
 
     def _is_long(self, stmt: Produce | For) -> bool:
         if isinstance(stmt, For):
-            func, tally = stmt.site.within, task_tally(stmt)
+            func, tally = stmt.site.func, task_tally(stmt)
         else:
             func, tally = stmt.func, Tally("productions", stmt.func)
         inside = {func} | {inner.func for inner in walk(stmt) if isinstance(inner, Produce)}
@@ -111,6 +125,10 @@ class Probed:
         is_long = number <= _FEW * self._plain.threads or seconds / number >= SHORTEST_BLOCK
         self._blocks += number if is_long else 0
         return is_long
+
+
+def is_typical(seconds: float, median: float) -> bool:
+    return abs(seconds - median) <= max(_TYPICAL * median, _PROBES_SECONDS)
 
 
 def _own_nanoseconds(run: ProbedRun, scopes: int) -> np.ndarray:

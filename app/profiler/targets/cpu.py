@@ -21,14 +21,14 @@ from ...engine.runtime.pool import thread_count, usable_cores
 from ..builder import RecordingBuilder
 from ..cpu.counts import count_work, fill_counts
 from ..cpu.lanes import add_lanes
-from ..cpu.probed_runs import Probed, ThreadRecord
+from ..cpu.probed_runs import Probed, ThreadRecord, is_typical
 from ..cpu.sampling import Samples, take_samples
 from ..cpu.shares import Attribution, CodeLines, fill_from_timeline, fill_missing_threads
 from ..crowding import Crowding
 from ..findings.cpu import explain
 from ..findings.cpu.run import CpuRun, code_lines
 from ..findings.limits import host_limits
-from ..formats.units import format_bytes
+from ..formats.units import format_bytes, format_seconds
 from ..options import Options
 from ..recording import Recording, Timing
 from ..replay import Replay
@@ -36,8 +36,10 @@ from ..timing import Stopwatch
 from .base import Call, Recorder, Target
 
 _SAMPLING_SECONDS = 0.07, 2.0  # half the time of the timed runs, within these limits
+_PATIENCE, _PATIENCE_IN_A_HURRY = 0.2, 0.02  # seconds to look for a typical run for the timeline
 _NOTABLE_OVERHEAD = 0.15
 _FEW_SAMPLES = 100
+_NOTED_REMARKS = ("memoized", "memoize", "async_")  # these change what the times mean
 
 
 class CpuTarget(Target):
@@ -100,7 +102,8 @@ class CpuRecorder(Recorder):
         counts = count_work(compiled.scheduled, replay)
         fill_counts(rows, compiled.scheduled, counts, frame.threads)
         expected = func_seconds or _seconds_by_stores(counts, timing.median)
-        threads = Probed(frame, replay, counts, expected).record(timing.median, crowded)
+        patience = _patience(timing.median * recording.runs, self._options.hurried)
+        threads = Probed(frame, replay, counts, expected).record(timing.median, crowded, patience)
         lines = CodeLines(code, samples, compiled.module.tasks)
         add_lanes(builder, threads, self._threads, func_seconds, lines)
 
@@ -111,7 +114,8 @@ class CpuRecorder(Recorder):
         fill_missing_threads(rows, compiled.program.funcs, threads)
         for row in rows.values():
             row.seconds = None if row.share is None else row.share * timing.median
-        self._add_small_print(recording, frame, samples, threads)
+        self._add_small_print(recording, frame, samples)
+        _describe_timeline(recording, threads, timing.median, crowded)
 
         progress(f"Looking for what slows {name}", None)
         limits = host_limits(compiled.isa, self._threads)
@@ -151,21 +155,12 @@ class CpuRecorder(Recorder):
         builder.listing("assembly", "Assembly", code.text)
         return code
 
-    def _add_small_print(
-        self, recording: Recording, frame: Frame, samples: Samples | None, threads: ThreadRecord
-    ) -> None:
+    def _add_small_print(self, recording: Recording, frame: Frame, samples: Samples | None) -> None:
         compiled, facts, notes = self._compiled, recording.facts, recording.notes
         facts |= self._replay.call.facts()
         facts["threads"] = str(self._threads)
         facts["code"] = f"for {compiled.isa.cpu}" + ", from the cache" * compiled.from_disk
         facts["arena"] = format_bytes(compiled.module.arena_bytes(frame.threads))
-        facts["timeline"] = "one further run, with probes"
-        if threads.overhead is not None:
-            facts["timeline"] += f", {threads.overhead:+.1%} against plain runs beside it"
-            if threads.overhead > _NOTABLE_OVERHEAD:
-                notes.append(
-                    f"Runs with probes took {threads.overhead:.0%} longer than plain ones."
-                )
         if samples:
             facts["samples"] = f"{samples.hits.sum():,} from further runs, by {samples.method}"
             if samples.hits.sum() < _FEW_SAMPLES:
@@ -177,8 +172,33 @@ class CpuRecorder(Recorder):
             )
         if recording.runs == 1:
             notes.append("The time is that of a first run, with cold caches and new memory.")
+        remarks = (each for each in compiled.program.remarks if each.rule in _NOTED_REMARKS)
+        notes += dict.fromkeys(remark.message for remark in remarks)
         if _prints(compiled.program):
             notes.append("The pipeline prints. Repeats are silent, and so may be faster.")
+
+
+def _describe_timeline(
+    recording: Recording, threads: ThreadRecord, median: float, crowded: bool
+) -> None:
+    seconds, overhead = threads.run.length * 1e-9, threads.overhead
+    recording.facts["timeline"] = f"one further run of {format_seconds(seconds)}, with probes"
+    if overhead is not None:
+        recording.facts["timeline"] += f", which cost {overhead:+.1%} against plain runs"
+    if is_typical(seconds, median):
+        return
+    if crowded:
+        why = "it is the least disturbed of a few runs"
+    elif recording.runs == 1:
+        why = "it is a later run"
+    elif overhead is not None and overhead > _NOTABLE_OVERHEAD and seconds > median:
+        why = f"its probes add {overhead:.0%}"
+    else:
+        why = "no later run came nearer"
+    recording.notes.append(
+        f"The timeline shows a run of {format_seconds(seconds)}, against a median of"
+        f" {format_seconds(median)}, as {why}. Trust its proportions more than its lengths."
+    )
 
 
 def _why_crowded(threads: int) -> str:
@@ -194,6 +214,10 @@ def _sampling_time(timing: Timing) -> float:
     shortest, longest = _SAMPLING_SECONDS
     runs = 1 if timing.samples is None else len(timing.samples)
     return min(max(timing.median * runs / 2, shortest), longest)
+
+
+def _patience(timed_seconds: float, hurried: bool) -> float:
+    return min(2 * timed_seconds, _PATIENCE_IN_A_HURRY if hurried else _PATIENCE)
 
 
 def _seconds_by_stores(counts: Counter[Tally], seconds: float) -> dict[str, float]:

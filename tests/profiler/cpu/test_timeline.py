@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import lanescope
@@ -6,6 +7,8 @@ import numpy as np
 import pytest
 from lanescope.profiler import formats
 from lanescope.profiler.cpu import events, probed_runs
+from lanescope.profiler.recording import Timing
+from lanescope.profiler.targets import cpu
 
 x, y, yo, yi = hl.vars("x y yo yi")
 
@@ -117,6 +120,49 @@ def test_short_tasks_are_merged_and_counted(shortest):
     batches = blocks(recording, "outer (tasks merged)", "task")
     assert sum(column(recording, batches, "Tasks")) == 5000
     assert len(batches) <= 3
+
+
+def test_many_long_tasks_of_one_func_are_timed_one_by_one(shortest):
+    shortest(1e-9)
+    assert len(blocks(record(two_stages()[1].parallel(y)), "outer", "task")) == 120
+
+
+@pytest.fixture
+def probed_times(monkeypatch):
+    """Gives a median of 1 ms to plain runs, and these milliseconds to runs with probes."""
+    run = events.EventLogs.run
+
+    def give(times):
+        def timed(logs):
+            run(logs)
+            logs._seconds = next(times) / 1000
+            return logs._seconds
+
+        monkeypatch.setattr(events.EventLogs, "run", timed)
+        monkeypatch.setattr(probed_runs, "_MOST_RUNS", 3)
+        monkeypatch.setattr(cpu.Crowding, "is_high", lambda _: False)
+        monkeypatch.setattr(cpu.CpuRecorder, "_time", lambda *_: Timing(1e-3, 1e-3))
+
+    return give
+
+
+def test_the_timeline_is_the_run_nearest_to_the_median(probed_times):
+    probed_times(iter([9, 0.5, 9, 0.6, 9, 1.04]))
+    recording = record(two_stages()[1], (64, 8))
+    assert recording.length == 1_040_000
+    assert not any("timeline" in note for note in recording.notes)
+
+
+def test_it_waits_for_a_typical_run(probed_times, monkeypatch):
+    probed_times(iter([0.6] * 6 + [2, 0.7, 0.95]))
+    monkeypatch.setattr(cpu, "_patience", lambda *_: math.inf)
+    assert record(two_stages()[1], (64, 8)).length == 950_000
+
+
+def test_a_timeline_that_is_unlike_the_median_says_so(probed_times):
+    probed_times(itertools.repeat(0.6))
+    notes = " ".join(record(two_stages()[1], (64, 8)).notes)
+    assert "a run of 600 µs, against a median of 1.00 ms" in notes
 
 
 def test_waiting_for_a_parallel_loop_is_in_no_block(shortest):
