@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from ...engine.ir.build import as_int, sub, substitute
 from ...engine.ir.expr import Expr, Op, const, postorder
-from ...engine.ir.linear import highest
 from ...engine.ir.pipeline import Definition, FuncDef, LoopKind, PipelineDef
 from ...engine.ir.program import Program
+from ...engine.ir.specialize import most_iterations as trips
 from ...engine.ir.stmt import (
     Allocate,
     For,
@@ -145,10 +145,6 @@ def placed(body: Stmt) -> Iterator[tuple[Stmt, tuple[Stmt, ...]]]:
         yield stmt, around
         inside = (*around, stmt) if isinstance(stmt, For | If | Produce | Allocate) else around
         pending += [(child, inside) for child in reversed(children(stmt))]
-
-
-def trips(loop: For) -> int:
-    return max(0, min(highest(loop.extent), loop.var.high - loop.var.low + 1))
 
 
 def name_of(loop: For) -> str:

@@ -241,6 +241,7 @@ EXAMPLES = {
         """,
         "compute_root()",
         "compute_at(f, y)",
+        1.1,
     ),
     "clamps all along": Example(
         "no-partition",

@@ -29,7 +29,7 @@ def findings_of(run):
 def compiled(tmp_path):
     """The rules that fire on a script's marked line. None may fire on another."""
 
-    def find(text, rule, slack=0.9):
+    def find(text, rule, slack=0.9, sent=()):
         text = PRELUDE + textwrap.dedent(text)
         (path := tmp_path / "case.py").write_text(text)
         names = run_script(path)
@@ -37,12 +37,24 @@ def compiled(tmp_path):
         program = build_program(call.pipeline, [each.shape for each in call.arrays], call.values)
         kernels = plan_for_device(program, DeviceLimits()).kernels
         launched = [Launched(kernel, 1 / len(kernels), slack) for kernel in kernels]
-        run = GpuRun([], 1e-3, 64, launched, find_nests(call.pipeline, program, None))
+        run = GpuRun(sent, 1e-3, 64, launched, find_nests(call.pipeline, program, None))
         finding, line = findings_of(run).get(rule, (None, 0))
-        assert finding is None or HERE in text.split("\n")[line - 1]
+        assert finding is None or sent or HERE in text.split("\n")[line - 1]
         return finding
 
     return find
+
+
+@pytest.fixture
+def fixed(tmp_path):
+    """The script with a finding's fix, which must build and keep the output on a device."""
+
+    def fix(text, finding):
+        best = Case(tmp_path, text + "f.realize(output)\n", "opencl").try_fixes(finding.fixes).best
+        assert best.here.outputs == "same", best.here.detail
+        return best.text.removeprefix(PRELUDE).replace("f.realize(output)", "")
+
+    return fix
 
 
 SCALE = """
@@ -77,26 +89,41 @@ def test_the_fix_for_columns_runs_on_a_device(compiled, tmp_path):
     assert best.here.outputs == "same"
 
 
-@pytest.mark.parametrize(("tile", "fires"), [(512, True), (64, False)])
-def test_few_work_groups(compiled, tile, fires):
-    text = f"""
-    image, output = data(4096), data(4096)
-    f[x] = image[x] * 2
-    f.gpu_tile(x, xi, {tile // 2})  # here
-    """
-    assert bool(compiled(text, "few-work-groups")) == fires
+TILES = """
+image, output = data(4096), data(4096)
+f[x] = image[x] * 2
+f.gpu_tile(x, xi, {})  # here
+"""
 
 
-@pytest.mark.parametrize(("type", "fires"), [("float32", True), ("int32", False)])
-def test_atomics_contend_unless_the_compiler_counts_in_local_memory(compiled, type, fires):
-    text = f"""
-    image, output = data(65536, type=np.uint8), data(16, type=np.{type})
-    r, block, thread = hl.RDom([(0, 65536)]), hl.RVar("block"), hl.RVar("thread")
-    f[x] = hl.cast(output.type(), 0)
-    f[hl.i32(image[r.x]) % 16] += 1  # here
-    f.gpu_tile(x, xi, 16).update().atomic().gpu_tile(r.x, block, thread, 256)
-    """
-    assert bool(compiled(text, "contended-atomics")) == fires
+def test_few_work_groups_and_their_fix(compiled, fixed):
+    finding = compiled(TILES.format(256), "few-work-groups")
+    assert "16 work-groups for 64" in finding.message
+    assert not compiled(fixed(TILES.format(256), finding), "few-work-groups")
+
+
+def test_enough_work_groups(compiled):
+    assert not compiled(TILES.format(32), "few-work-groups")
+
+
+HISTOGRAM = """
+image, output = data(16384, type=np.uint8), data(16, type=np.{})
+r, block, thread = hl.RDom([(0, 16384)]), hl.RVar("block"), hl.RVar("thread")
+f[x] = hl.cast(output.type(), 0)
+f[hl.i32(image[r.x]) % 16] += 1  # here
+f.gpu_tile(x, xi, 16).update().atomic().gpu_tile(r.x, block, thread, 256)
+"""
+
+
+def test_contended_atomics_and_their_fix(compiled, fixed):
+    text = HISTOGRAM.format("float32")
+    finding = compiled(text, "contended-atomics")
+    assert "1,024 each" in finding.evidence
+    assert not compiled(fixed(text, finding), "contended-atomics")
+
+
+def test_atomics_that_the_compiler_counts_in_local_memory_do_not_contend(compiled):
+    assert not compiled(HISTOGRAM.format("int32"), "contended-atomics")
 
 
 def commands(category, line, count, microseconds):
@@ -109,6 +136,30 @@ def test_short_kernels_lose_time_to_launches():
     sent = commands("kernel", 3, 1, 2) + commands("kernel", 7, 99, 2)
     finding, line = findings_of(GpuRun(sent, 1e-3, 64))["launch-overhead"]
     assert (line, finding.cost) == (7, pytest.approx(0.8, abs=0.01))
+
+
+def test_a_serial_loop_around_a_kernel_is_moved_into_it(compiled, fixed):
+    text = textwrap.dedent("""
+    image, output, r = data(8, 64), data(64), hl.RDom([(0, 8)])
+    f[x] += image[x, r.x]
+    f.gpu_tile(x, xi, 32).update().reorder(x, r.x).gpu_tile(x, xi, 32)
+    """)
+    sent = commands("kernel", 7, 99, 2)
+    text = fixed(text, compiled(text, "launch-overhead", sent=sent))
+    assert "reorder(r.x, xi, x)" in text
+    assert not compiled(text, "launch-overhead", sent=sent).fixes
+
+
+def test_a_func_on_the_host_is_moved_to_the_device(compiled, fixed):
+    text = textwrap.dedent("""
+    image, output = data(20, 50), data(20, 50)
+    g[x, y] = image[x, y] + 1
+    f[x, y] = g[x, y] * 2
+    g.compute_root()
+    f.gpu_tile(x, y, xi, yi, 8, 8)
+    """)
+    sent = [*commands("copy in", 2, 1, 500), Command(Activity("compute", "g"), 0, 3000, 0, None)]
+    assert "g.gpu_tile(x, y," in fixed(text, compiled(text, "copy-overhead", sent=sent))
 
 
 def test_long_kernels_do_not():

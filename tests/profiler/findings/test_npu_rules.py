@@ -41,6 +41,7 @@ def test_short_copies(case):
         "npu",
     )
     assert "256 B at a time" in found.finding("small-transfers").message
+    assert found.gain("small-transfers") > 2
 
 
 def test_long_copies(case):

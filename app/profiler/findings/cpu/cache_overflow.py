@@ -14,11 +14,12 @@ from ..leads import WORTH_A_LOOK, Lead
 from ..nests import Access, Nest, name_of, trips
 from ..roofline import outer_traffic
 from ..work import Traffic
+from .directives import STRIP
 from .run import CpuRun
 
 RULE = "cache-overflow"
 
-_THINNEST, _STRIP = 8, 32  # rows
+_THINNEST = 8  # rows
 
 
 def find(run: CpuRun) -> Iterator[Lead]:
@@ -90,8 +91,8 @@ def _in_strips(name: str, own: list[Nest], readers: list[Nest], excess: float) -
     host = next((nest for nest in readers if loop in nest.own_loops), None)
     owner, lines = fixes.func(loop.site.func or ""), []
     level = fixes.loop(loop.site.func or "", host.store.stage if host else 0, name_of(loop))
-    if host and name_of(loop) in host.func.args and trips(loop) > _STRIP:
-        rows = max(_THINNEST, min(_STRIP, int(trips(loop) / excess / 4)))
+    if host and name_of(loop) in host.func.args and trips(loop) > STRIP:
+        rows = max(_THINNEST, min(STRIP, int(trips(loop) / excess / 4)))
         var, level = level, fixes.new_var("strip")
         lines.append(f"{host.subject}.split({var}, {level}, {var}, {rows}, {fixes.GUARD})")
         lines[0] += f".serial({var})" * (loop.kind is LoopKind.PARALLEL)

@@ -8,10 +8,12 @@ from ....engine.ir.expr import Op
 from ....engine.ir.pipeline import FuncDef, LoopKind
 from ....engine.ir.stmt import For
 from ....engine.source import Span
+from ...recording import Fix
 from .. import fixes
 from ..nests import Nest, name_of, trips
 from .run import CpuRun
 
+STRIP = 32  # rows
 _ASSOCIATIVE = (Op.ADD, Op.MUL, Op.MIN, Op.MAX, Op.AND, Op.OR, Op.XOR)
 
 
@@ -19,6 +21,23 @@ def free_loops(nest: Nest) -> list[For]:
     """Its own plain loops that a script can name, outermost first."""
     plain = (loop for loop in nest.own_loops if loop.kind is LoopKind.SERIAL)
     return [loop for loop in plain if fixes.can_name(name_of(loop))]
+
+
+def usable_loops(loops: Iterable[For]) -> list[For]:
+    """Those at which a script can compute or store another Func."""
+    plain = (loop for loop in loops if loop.kind in (LoopKind.SERIAL, LoopKind.PARALLEL))
+    return [loop for loop in plain if fixes.can_name(name_of(loop))]
+
+
+def window_in_strips(run: CpuRun, loop: For, producer: str, lanes: str = "") -> Fix:
+    """Splits a consumer's loop into strips, along each of which the producer slides."""
+    host = next(nest for nest in run.nests if loop in nest.own_loops)
+    var, strip, owner = host.blank(loop), fixes.new_var("strip"), fixes.func(host.name)
+    line = f"{host.subject}.split({var}, {strip}, {var}, {STRIP}, {fixes.GUARD})"
+    if loop.kind is LoopKind.PARALLEL:
+        line += f".serial({var})"
+    places = f".store_at({owner}, {strip}).compute_at({owner}, {var}){lanes}"
+    return Fix("Keep a sliding window of it", [line, producer + places])
 
 
 def dense_loop(nest: Nest) -> For | None:

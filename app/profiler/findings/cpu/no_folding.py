@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ....engine.ir.pipeline import LoopKind
 from ...formats.units import format_bytes
+from ...recording import Fix
+from .. import fixes
 from ..leads import Lead
-from .cache_overflow import buffers, round_trip
+from ..nests import level
+from . import directives
+from .cache_overflow import buffers, round_trip, users
 from .run import CpuRun
 
 RULE = "no-folding"
@@ -26,4 +31,31 @@ def find(run: CpuRun) -> Iterator[Lead]:
                 f" {format_bytes(moved)} are written out and read back.",
                 "A fold needs a window: store the Func outside a serial loop over that Var, and"
                 " compute it inside.",
+                list(_in_a_window(run, name)),
             )
+
+
+def _in_a_window(run: CpuRun, name: str) -> Iterator[Fix]:
+    """Along the loop of its consumer that moves it in the folded dimension."""
+    func, (_, readers) = run.funcs[name], users(run, name)
+    folded = [func.args.index(dim.var) for dim in func.storage if dim.fold is not None]
+    if not (readers and folded):
+        return
+    host = readers[0]
+    reads = (access for access in host.accesses if access.storage.func == name)
+    moving = {var for access in reads for var in access.coordinates[folded[-1]].free}
+    loops = [
+        loop
+        for loop in directives.usable_loops(host.own_loops)
+        if loop.var in moving and all(loop in nest.loops for nest in readers)
+    ]
+    if not loops:
+        return
+    subject, loop = fixes.func(name), loops[-1]
+    if loop.kind is LoopKind.PARALLEL:
+        yield directives.window_in_strips(run, loop, subject)
+        return
+    outside = directives.usable_loops(host.loops[: host.loops.index(loop)])
+    stored = f"store_at({level(outside[-1], run.nests)})" if outside else "store_root()"
+    line = f"{subject}.{stored}.compute_at({level(loop, run.nests)})"
+    yield Fix("Keep a sliding window of it", [line])

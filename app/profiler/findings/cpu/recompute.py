@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ....engine.ir.pipeline import FuncDef, LoopKind
-from ....engine.ir.stmt import For, Produce
+from ....engine.ir.stmt import Produce
 from ....engine.source import Site
 from ...recording import Fix
 from .. import fixes
 from ..leads import WORTH_A_LOOK, Lead
-from ..nests import Nest, level, name_of, trips
+from ..nests import Nest, level, trips
 from ..work import operations_of, redundancy
 from . import directives
 from .run import CpuRun
@@ -19,7 +19,6 @@ RULE = "recompute"
 
 _NOTABLE = 1.3
 _STORED_COST = 1.0  # operations on a value that a load of the stored result would cost instead
-_STRIP = 32  # rows
 
 
 def find(run: CpuRun) -> Iterator[Lead]:
@@ -69,14 +68,14 @@ def _stored(run: CpuRun, func: FuncDef, hosts: list[Nest]) -> Iterator[Fix]:
     shared = (
         [loop for loop in hosts[0].loops if all(loop in h.loops for h in hosts)] if hosts else []
     )
-    if usable := _usable(shared):
+    if usable := directives.usable_loops(shared):
         outer, inner = usable[0], usable[min(1, len(usable) - 1)]
         if inner is not usable[-1] and inner.kind is LoopKind.SERIAL and len(usable) > 2:
             place = f".store_at({level(outer, run.nests)})"
             place += f".compute_at({level(inner, run.nests)})"
             yield Fix("Keep a sliding window of it", [subject + place + lanes])
-        elif not outer.is_reduction and trips(outer) > _STRIP and len(usable) > 1:
-            yield _in_strips(run, outer, [subject], lanes)
+        elif not outer.is_reduction and trips(outer) > directives.STRIP and len(usable) > 1:
+            yield directives.window_in_strips(run, outer, subject, lanes)
         place = f".compute_at({level(outer, run.nests)})"
         yield Fix("Compute it at its consumer's outer loop", [subject + place + lanes])
     threads = f".parallel({fixes.loop(func.name, 0, func.args[-1])})" if len(func.args) > 1 else ""
@@ -89,11 +88,11 @@ def _moved_out(run: CpuRun, func: FuncDef, own: list[Nest]) -> Iterator[Fix]:
     around, subject = own[0].around, fixes.func(func.name)
     start = next(n for n, s in enumerate(around) if isinstance(s, Produce) and s.func == func.name)
     outside = [loop for loop in own[0].loops if loop in around[:start]]
-    usable = _usable(outside)
+    usable = directives.usable_loops(outside)
     if usable and usable[-1] is outside[-1]:
         here, above = usable[-1], usable[:-1]
-        if here.kind is LoopKind.PARALLEL and trips(here) > _STRIP:
-            yield _in_strips(run, here, [subject], "")
+        if here.kind is LoopKind.PARALLEL and trips(here) > directives.STRIP:
+            yield directives.window_in_strips(run, here, subject)
         elif here.kind is LoopKind.SERIAL and len(outside) == 1:
             yield Fix("Keep a sliding window of it", [f"{subject}.store_root()"])
         elif here.kind is LoopKind.SERIAL and above:
@@ -105,18 +104,3 @@ def _moved_out(run: CpuRun, func: FuncDef, own: list[Nest]) -> Iterator[Fix]:
         yield Fix("Compute it one loop further out", [f"{subject}.compute_at({place})"])
     elif outside:
         yield Fix("Compute it at the root", [f"{subject}.compute_root().store_root()"])
-
-
-def _usable(loops: list[For]) -> list[For]:
-    plain = (loop for loop in loops if loop.kind in (LoopKind.SERIAL, LoopKind.PARALLEL))
-    return [loop for loop in plain if fixes.can_name(name_of(loop))]
-
-
-def _in_strips(run: CpuRun, loop: For, producers: list[str], lanes: str) -> Fix:
-    host = next(nest for nest in run.nests if loop in nest.own_loops)
-    var, strip, owner = host.blank(loop), fixes.new_var("strip"), fixes.func(host.name)
-    line = f"{host.subject}.split({var}, {strip}, {var}, {_STRIP}, {fixes.GUARD})"
-    if loop.kind is LoopKind.PARALLEL:
-        line += f".serial({var})"
-    places = f".store_at({owner}, {strip}).compute_at({owner}, {var}){lanes}"
-    return Fix("Keep a sliding window of it", [line, *(each + places for each in producers)])

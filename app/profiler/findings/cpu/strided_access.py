@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ....engine.ir.pipeline import LoopKind
 from ....engine.ir.stmt import For
+from ....engine.lower.machine import CACHE_LINE, PAGE
 from ...formats.units import format_bytes
 from ...recording import Fix
 from .. import fixes
@@ -18,7 +19,6 @@ from .run import CpuRun
 
 RULE = "strided-access"
 
-_LINE = 64  # bytes
 _LONGEST_UNROLL = 16
 
 
@@ -65,15 +65,15 @@ def _across_lanes(run: CpuRun, nest: Nest, lanes: For) -> Iterator[Lead]:
 
 
 def _across_lines(run: CpuRun, nest: Nest, loop: For) -> Iterator[Lead]:
-    found = _strided(nest, loop, _LINE)
+    found = _strided(nest, loop, CACHE_LINE)
     for accesses in found.values():
         access, caches = accesses[0], run.limits.caches
         step = abs(nest.stride(access, loop) or 0) * access.storage.type.bytes
         # Rows a power of two apart fall in the same few sets of the cache.
-        if trips(loop) * max(_LINE, min(step & -step, 4096)) <= caches[0]:
+        if trips(loop) * max(CACHE_LINE, min(step & -step, PAGE)) <= caches[0]:
             continue
         dense = _dense_loop(nest, access)
-        used = access.storage.type.bytes / _LINE
+        used = access.storage.type.bytes / CACHE_LINE
         cost = (
             run.shares[nest] * len(accesses) / sum(map(len, found.values())) * _missing(run, nest)
         )

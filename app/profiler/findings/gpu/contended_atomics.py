@@ -5,9 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from math import prod
 
+from ....engine.ir.pipeline import LoopKind
 from ....engine.lower.gpu.atomics import collides
+from ...recording import Fix
+from .. import fixes
 from ..leads import Lead
-from .run import GpuRun
+from ..nests import name_of
+from .run import GpuRun, Launched, loops_of
 
 RULE = "contended-atomics"
 
@@ -34,4 +38,25 @@ def find(run: GpuRun) -> Iterator[Lead]:
                 f" element{'s' * (size > 1)}: {updates // size:,} each, one after another.",
                 "Give each work-group or work-item a partial result with rfactor, and add those"
                 " up at the end.",
+                list(_partial_results(run, launched, size)),
             )
+
+
+def _partial_results(run: GpuRun, launched: Launched, size: int) -> Iterator[Fix]:
+    """For a table of one dimension at most, whose elements one work-group can hold."""
+    nest = run.main_nest(launched.kernel)
+    if nest is None or len(nest.func.args) > 1 or size > launched.kernel.work_items:
+        return
+    blocks = loops_of(nest, LoopKind.GPU_BLOCK)
+    if len(blocks) != 1 or not (blocks[0].is_reduction and fixes.can_name(name_of(blocks[0]))):
+        return
+    block, part = nest.blank(blocks[0]), fixes.new_var("part")
+    partial = fixes.made(f"{nest.name}_parts")
+    lines = [
+        f"{partial} = {nest.subject}.rfactor({block}, {part})",
+        f"{partial}.compute_root().gpu_blocks({part})",
+    ]
+    if nest.func.args and size > 1:
+        lines[-1] += f".gpu_threads({nest.arg(0)})"
+        lines.append(f"{nest.subject}.reorder({nest.arg(0)}, {block}).gpu_threads({nest.arg(0)})")
+    yield Fix("Give each work-group a partial result, with rfactor", lines)

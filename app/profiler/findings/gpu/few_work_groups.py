@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ....engine.ir.pipeline import LoopKind
 from ...formats.units import plural
+from ...recording import Fix
+from .. import fixes
 from ..leads import Lead
-from .run import GpuRun
+from ..nests import name_of, trips
+from .run import WARP, GpuRun, Launched, loops_of
 
 RULE = "few-work-groups"
 
 _WELL_USED = 0.75
+_MOST_GRID_LOOPS = 3
 
 
 def find(run: GpuRun) -> Iterator[Lead]:
@@ -26,4 +31,21 @@ def find(run: GpuRun) -> Iterator[Lead]:
                 f" {launched.share:.0%} of the run.",
                 "Use smaller tiles, or make another loop a block loop. Split a reduction over"
                 " groups with rfactor or atomic.",
+                list(_smaller_groups(run, launched)),
             )
+
+
+def _smaller_groups(run: GpuRun, launched: Launched) -> Iterator[Fix]:
+    """Part of the outer thread loop becomes a block loop."""
+    if (nest := run.main_nest(launched.kernel)) is None:
+        return
+    threads, blocks = loops_of(nest, LoopKind.GPU_THREAD), loops_of(nest, LoopKind.GPU_BLOCK)
+    if not threads or len(blocks) >= _MOST_GRID_LOOPS or not fixes.can_name(name_of(threads[0])):
+        return
+    loop, wanted = threads[0], -(-2 * run.compute_units // launched.groups)
+    parts = min(wanted, launched.kernel.work_items // WARP, trips(loop))
+    if parts > 1:
+        size = trips(loop) >> parts.bit_length() - 1
+        var, group = nest.blank(loop), fixes.new_var("group", loop.is_reduction)
+        line = f"{nest.subject}.split({var}, {group}, {var}, {size}, {fixes.GUARD})"
+        yield Fix("Make more and smaller work-groups", [f"{line}.gpu_blocks({group})"])

@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from ....engine.ir.pipeline import LoopKind
 from ....engine.source import Site
 from ...formats.units import format_seconds
 from ...opencl.totals import device_seconds, host_seconds
+from ...recording import Fix
+from .. import fixes
 from ..leads import Lead
-from .run import GpuRun
+from ..nests import name_of
+from .run import GpuRun, loops_of
 
 RULE = "launch-overhead"
 
@@ -27,6 +31,7 @@ def find(run: GpuRun) -> Iterator[Lead]:
     name, count = Counter(command.activity.name for command in launches).most_common(1)[0]
     activity = next(command.activity for command in launches if command.activity.name == name)
     mean = sum(map(device_seconds, launches)) / len(launches)
+    lines = list(_loops_moved_in(run))
     yield Lead(
         activity.site or Site(None),
         lost / run.seconds,
@@ -37,4 +42,18 @@ def find(run: GpuRun) -> Iterator[Lead]:
         * (count > 1),
         "Do more in each kernel: compute small Funcs inside their consumers' blocks, and move"
         " serial loops inside the GPU loops.",
+        [Fix("Move the serial loops into the kernel", lines)] if lines else [],
     )
+
+
+def _loops_moved_in(run: GpuRun) -> Iterator[str]:
+    """A serial loop outside the block loops launches the kernel once for each iteration."""
+    for launched in run.kernels:
+        if (nest := run.main_nest(launched.kernel)) is None:
+            continue
+        on_gpu = loops_of(nest, LoopKind.GPU_BLOCK) + loops_of(nest, LoopKind.GPU_THREAD)
+        outside = nest.around[: nest.around.index(on_gpu[0])] if on_gpu else ()
+        on_host = [loop for loop in nest.own_loops if loop in outside]
+        order = [*reversed(on_host), *reversed(on_gpu)]
+        if on_host and all(fixes.can_name(name_of(loop)) for loop in order):
+            yield f"{nest.subject}.reorder({', '.join(map(nest.blank, order))})"

@@ -9,8 +9,6 @@ from functools import cache
 import numpy as np
 import pyopencl as cl
 
-from ....engine.ir.pipeline import LoopKind
-from ....engine.ir.stmt import For, Store, walk
 from ....engine.lower.gpu.kernel import Kernel
 from ....engine.runtime import disk_cache
 from ....engine.runtime.opencl.devices import Device
@@ -19,6 +17,7 @@ from ...recording import NONE, Recording, Roofline
 from ..nests import Nest
 from ..roofline import outer_traffic, work
 from ..work import needed_operations, operations_of
+from .run import nests_of
 
 _CHAINS, _STEPS = 8, 1024
 _MULTIPLY_ADD = """__kernel void peak(__global float *out, float factor) {{
@@ -86,18 +85,8 @@ def gpu_roofline(
     parts = []
     for stats in recording.kernels:
         kernel, launches = by_name[stats.name], stats.launches / max(recording.runs, 1)
-        done = sum(sum(operations_of(nest).values()) for nest in _nests_of(kernel, nests))
+        done = sum(sum(operations_of(nest).values()) for nest in nests_of(kernel, nests))
         moved, least = least_bytes(kernel) * launches, done / rate
         time = stats.seconds / max(recording.runs, 1)
         parts.append(work(stats.name, done, moved, time, (least, moved / bandwidth), stats.site))
     return Roofline(rate, bandwidth, whole, parts)
-
-
-def _nests_of(kernel: Kernel, nests: Sequence[Nest]) -> list[Nest]:
-    stores = {(each.site.span, each.stage) for each in walk(kernel.body) if isinstance(each, Store)}
-
-    def is_inside(nest: Nest) -> bool:
-        loops = (each for each in nest.around if isinstance(each, For))
-        return any(loop.site == kernel.site and loop.kind is LoopKind.GPU_BLOCK for loop in loops)
-
-    return [n for n in nests if is_inside(n) and (n.store.site.span, n.store.stage) in stores]

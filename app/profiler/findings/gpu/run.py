@@ -9,11 +9,14 @@ from typing import NamedTuple
 
 from ....engine.ir.expr import Expr, Op
 from ....engine.ir.linear import highest
-from ....engine.ir.stmt import For, Storage, Store, expressions
+from ....engine.ir.pipeline import LoopKind
+from ....engine.ir.stmt import For, Storage, Store, expressions, walk
 from ....engine.lower.gpu.kernel import Kernel, loads
 from ....engine.runtime.opencl.commands import Command
 from ....engine.source import Site
 from ..nests import Nest, placed, trips
+
+WARP = 32  # work-items that run in step
 
 
 class Touch(NamedTuple):
@@ -53,6 +56,22 @@ class Launched:
                     yield Touch(storage, first.plain, size, site, store, times)
 
 
+def nests_of(kernel: Kernel, nests: Sequence[Nest]) -> list[Nest]:
+    stores = {(each.site.span, each.stage) for each in walk(kernel.body) if isinstance(each, Store)}
+
+    def is_inside(nest: Nest) -> bool:
+        loops = (each for each in nest.around if isinstance(each, For))
+        return any(loop.site == kernel.site and loop.kind is LoopKind.GPU_BLOCK for loop in loops)
+
+    return [n for n in nests if is_inside(n) and (n.store.site.span, n.store.stage) in stores]
+
+
+def loops_of(nest: Nest, kind: LoopKind) -> list[For]:
+    """Its own, outermost first, with those of one iteration."""
+    loops = (each for each in nest.around if isinstance(each, For))
+    return [loop for loop in loops if loop.kind is kind and loop.site.func == nest.name]
+
+
 @dataclass
 class GpuRun:
     commands: Sequence[Command]  # of one typical run, or of a whole PyOpenCL program
@@ -60,6 +79,11 @@ class GpuRun:
     compute_units: int
     kernels: Sequence[Launched] = ()  # only those that our compiler made
     nests: Sequence[Nest] = ()
+
+    def main_nest(self, kernel: Kernel) -> Nest | None:
+        """The stage whose loops are the kernel's grid."""
+        inside = nests_of(kernel, self.nests)
+        return next((nest for nest in inside if nest.name == kernel.site.func), None)
 
     def of(self, *categories: str) -> list[Command]:
         return [command for command in self.commands if command.activity.category in categories]

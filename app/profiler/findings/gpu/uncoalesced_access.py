@@ -13,11 +13,11 @@ from ...recording import Fix
 from .. import fixes
 from ..leads import WORTH_A_LOOK, Lead
 from ..nests import at_middles, name_of
-from .run import GpuRun, Launched, Touch
+from .run import WARP, GpuRun, Launched, Touch
 
 RULE = "uncoalesced-access"
 
-_WARP, _LINE = 32, 128
+_LINE = 128  # bytes in a transaction
 _FEWEST_LINES, _LEAST_WASTE = 8, 4
 
 
@@ -61,7 +61,7 @@ def _offsets(kernel: Kernel, touch: Touch) -> list[int]:
         return []
     width, height = kernel.group[:2]
     places = []
-    for item in range(min(_WARP, kernel.work_items)):
+    for item in range(min(WARP, kernel.work_items)):
         local = item % width, item // width % height, item // (width * height)
         fixed = {
             var: min(max(local[where.dimension], var.low), var.high)

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
-from ....engine.codegen.npu.isa import Unit, View
+from ....engine.codegen.npu.isa import Instruction, Unit, View
+from ....engine.ir.pipeline import LoopKind
 from ...formats.units import format_bytes
+from ...recording import Fix
+from .. import fixes
 from ..leads import Lead
+from ..nests import name_of, trips
 from .run import NpuRun
 
 RULE = "small-transfers"
 
 _MOSTLY_STARTING = 0.6  # of a copy's cycles
 _FEWEST = 8  # copies on a core
+_MOST_JOINED = 16  # tiles: many more might not fit the scratchpad
 
 
 def find(run: NpuRun) -> Iterator[Lead]:
@@ -35,4 +41,21 @@ def find(run: NpuRun) -> Iterator[Lead]:
             f"Each of the {count:,} copies takes {dma.global_start_cycles:,} cycles to start,"
             f" {starting / cycles:.0%} of its time. Moving {format_bytes(even)} takes as long.",
             "Use larger tiles, or copy at a loop further out.",
+            list(_larger_tiles(run, instruction, even / size)),
         )
+
+
+def _larger_tiles(run: NpuRun, copy: Instruction, shortfall: float) -> Iterator[Fix]:
+    """Joins several iterations of the loop that the tile is made at, which keeps its name."""
+    views = (view for view in (*copy.reads, copy.result) if isinstance(view, View))
+    around = (run.loops_around(view.buffer.site.func or "") for view in views)
+    loop = next((loops[-1] for loops in around if loops), None)
+    host = next((nest for nest in run.nests if loop in nest.own_loops), None)
+    if loop is None or host is None or loop.is_reduction or not fixes.can_name(name_of(loop)):
+        return
+    var, tiles = host.blank(loop), fixes.new_var("tiles")
+    most = min(trips(loop) // (run.cores if loop.kind is LoopKind.PARALLEL else 1), _MOST_JOINED)
+    count = min(most, 1 << math.ceil(math.log2(max(2 * shortfall, 2))))
+    if count > 1:
+        line = f"{host.subject}.split({var}, {var}, {tiles}, {count}, {fixes.GUARD})"
+        yield Fix("Make the tiles larger", [line + f".serial({tiles})" * (run.cores > 1)])
