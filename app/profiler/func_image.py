@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,7 @@ from ..engine.ir.pipeline import (
     Level,
     Loop,
     PipelineDef,
+    Scalar,
     StorageDim,
 )
 from ..engine.ir.program import Program
@@ -27,6 +29,7 @@ from ..engine.runtime.launcher import Launcher
 from .replay import Replay
 
 MAX_POINTS = 1 << 27
+Region = tuple[tuple[int, int], ...]  # the minimum and extent of each dimension
 
 
 def func_image(replay: Replay, program: Program, name: str) -> np.ndarray:
@@ -40,12 +43,25 @@ def func_image(replay: Replay, program: Program, name: str) -> np.ndarray:
         call.launcher.run_timed(call.arrays, call.values)
         parts = [call.arrays[call.pipeline.images.index(image)] for image in func.outputs]
     else:
-        parts = _buffers(func, next(each.region for each in program.funcs if each.name == name))
-        Launcher(_alone(call.pipeline, func)).run_plainly([*call.arrays, *parts], call.values)
+        region = next(each.region for each in program.funcs if each.name == name)
+        parts = compute_alone(call.pipeline, func, region, call.arrays, call.values)
     return parts[0].data.copy() if len(parts) == 1 else np.stack([part.data for part in parts])
 
 
-def _buffers(func: FuncDef, region: tuple[tuple[int, int], ...] | None) -> list[HostArray]:
+def compute_alone(
+    pipeline: PipelineDef,
+    func: FuncDef,
+    region: Region | None,
+    arrays: Sequence[HostArray],
+    values: Sequence[Scalar],
+) -> list[HostArray]:
+    """An array for each of the Func's values. `arrays` and `values` are a call's."""
+    parts = _buffers(func, region)
+    Launcher(_alone(pipeline, func)).run_plainly([*arrays, *parts], values)
+    return parts
+
+
+def _buffers(func: FuncDef, region: Region | None) -> list[HostArray]:
     if region is None:
         raise LanescopeError(f"the pipeline needs no bounded region of {func.name}", func.span)
     extents = [extent for _, extent in region]
@@ -74,17 +90,21 @@ def _alone(pipeline: PipelineDef, wanted: FuncDef) -> PipelineDef:
             made.stages = [plain(func, stage) for stage in func.stages]
         return copies[func]
 
+    def copied(roots: tuple[Expr, ...]) -> tuple[Expr, ...]:
+        return tuple(rewrite(e, visit, done) for e in roots)
+
     def plain(func: FuncDef, stage: Definition) -> Definition:
-        args = tuple(rewrite(e, visit, done) for e in stage.args)
+        args = copied(stage.args)
         pure = [v for v, e in zip(func.args, args, strict=True) if e.op is Op.VAR and e.attr == v]
         loops = [Loop(rvar.name, is_reduction=True) for rvar in stage.rvars]
         return Definition(
             args,
-            tuple(rewrite(e, visit, done) for e in stage.values),
+            copied(stage.values),
             [*loops, *map(Loop, [*pure, OUTERMOST])],
             stage.span,
             stage.rvars,
             stage.predicate and rewrite(stage.predicate, visit, done),
+            scattered=tuple((copied(at), copied(values)) for at, values in stage.scattered),
         )
 
     for func in pipeline.funcs[: pipeline.funcs.index(wanted) + 1]:  # in order: no deep recursion
@@ -113,5 +133,6 @@ def _reached(root: FuncDef, ordered: list[FuncDef]) -> list[FuncDef]:
     for func in reversed(ordered):
         for stage in func.stages if func in found else ():
             roots = [*stage.args, *stage.values, *filter(None, [stage.predicate])]
+            roots += [e for at, values in stage.scattered for e in (*at, *values)]
             found.update(e.attr[0] for e in postorder(roots) if e.op is Op.CALL)
     return [func for func in ordered if func in found]

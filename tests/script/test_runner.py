@@ -167,3 +167,19 @@ def test_a_live_profile_shows_any_func(write):
     expected = {"grid": grid, "scan": scan[:-1], "pair": [scan, -grid], "out": scan[:-1] - grid[1:]}
     for name, values in expected.items():
         assert np.array_equal(profile.request(0, "func_image", name=name), values)
+
+
+def test_a_func_with_scattered_updates_is_shown_whole(write):
+    path = write(
+        "import halide as hl\n"
+        "x = hl.Var('x')\n"
+        "extra, table, out = hl.Func('extra'), hl.Func('table'), hl.Func('out')\n"
+        "extra[x] = x + 50\n"
+        "extra.compute_root()\n"
+        "table[x] = x\n"
+        "table[hl.scatter([0, 3])] = hl.gather([table[3], extra[1]])\n"
+        "out[x] = table[x]\n"
+        "out.realize([4])\n"
+    )
+    image = profile_script(path, Options(runs=1)).request(0, "func_image", name="table")
+    assert image.tolist() == [3, 1, 2, 51]
