@@ -1,5 +1,7 @@
 """Each file in regressions/ is a case that once failed, shrunk; its first line says why."""
 
+import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -18,4 +20,10 @@ def test_the_case_gives_the_reference_result(path):
     script = path.read_text()
     with halide_is("lanescope.halide"):
         wanted = run_script(unscheduled(script), "reference")["results"]
-        assert difference(run_script(script)["results"], wanted) == ""
+        ran = run_script(script)
+    assert difference(ran["results"], wanted) == ""
+    for name, allowed in re.findall(r"^# Halide asks (\w+) for (.*)$", script, re.MULTILINE):
+        for (low, extent), (first, count) in zip(
+            ran["regions"][name], ast.literal_eval(allowed), strict=True
+        ):
+            assert first <= low <= low + extent <= first + count

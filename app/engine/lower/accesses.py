@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ..errors import HalideError
 from ..ir.build import ZERO, sub
-from ..ir.intervals import Interval, Scope
+from ..ir.intervals import Interval, Scope, intersection
 from ..ir.ranges import bounds
 from ..ir.stmt import Storage
 from ..ir.types import I32
@@ -25,8 +25,16 @@ def widened(nest: Nest, frames: Sequence[Frame]) -> Ranges:
     own = len(nest.stage.loops)
     scope = _over(frames[-own:])
     ranges = {symbol: scope.interval(value) for symbol, value in nest.clipped.items()}
-    # One loop at a time, as each one's extent may depend on the next.
-    for frame in reversed(frames[:-own]):
+    if outer := frames[:-own]:
+        ranges = _over_each(ranges, outer)
+        for symbol, reach in _over_each(nest.reach, outer).items():
+            ranges[symbol] = intersection(ranges[symbol], reach)
+    return ranges
+
+
+def _over_each(ranges: Ranges, frames: Sequence[Frame]) -> Ranges:
+    """One loop at a time, as each one's extent may depend on the next."""
+    for frame in reversed(frames):
         if any(end and frame.var in end.free for each in ranges.values() for end in each):
             scope = _over([frame])
             ranges = {

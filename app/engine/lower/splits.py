@@ -11,18 +11,26 @@ from typing import NamedTuple
 from ..errors import HalideError
 from ..ir.build import ONE, TRUE, ZERO, add, as_int, div, le, lt, maximum, minimum, mod, mul, sub
 from ..ir.expr import Expr
+from ..ir.intervals import Interval
 from ..ir.pipeline import OUTERMOST, Fuse, Rename, Split, Tail
 from ..ir.stmt import Variable
 from ..source import Site
 from .arguments import Arguments
 from .model import Stage
-from .regions import Ranges, extent_of
+from .regions import Ranges, ends, extent_of
 
 
 class _Range(NamedTuple):
     first: Expr
     extent: Expr
     is_exact: bool = False  # nothing outside it may be computed
+
+
+class _Overrun(NamedTuple):
+    """How far outside its range the tails may take a variable."""
+
+    below: int = 0
+    above: int = 0
 
 
 class Guard(NamedTuple):
@@ -44,7 +52,7 @@ class Nest:
     def __init__(
         self, stage: Stage, ranges: Ranges, exact: Collection[Variable], arguments: Arguments
     ) -> None:
-        self.stage = stage
+        self.stage, self._ranges = stage, ranges
         self._loops = {OUTERMOST: _Range(ZERO, ONE)}
         for name, symbol in stage.symbols.items():
             interval = ranges[symbol]
@@ -56,6 +64,8 @@ class Nest:
         self.values: dict[Variable, Expr] = {}
         self.clipped: dict[Variable, Expr] = {}  # the same wherever the guards hold
         self.guards: list[Guard] = []
+        # The box with room for any tail, where it may say more than `clipped` does.
+        self.reach: Ranges = {}
 
     def extent(self, loop: str) -> Expr:
         return self._loops[loop].extent
@@ -105,15 +115,16 @@ class Nest:
             if extent is not add(loop.extent, offset):
                 self.guards.append(Guard(lt(count, loop.extent), self.stage.site))
                 clipped[name] = minimum(clipped[name], add(loop.first, sub(loop.extent, 1)))
-        overruns = dict.fromkeys(self._loops, 0)
+        overruns, is_blurred = dict.fromkeys(self._loops, _Overrun()), False
         for step, factor, olds in reversed(self._steps):
             for each in (values, clipped):
                 _undo(step, factor, olds, each)
             _undo_overrun(step, factor, olds, overruns)
             if isinstance(step, Fuse) and as_int(olds[0].extent) is None:
                 # Intervals cannot tell that (width * height - 1) / width is below height.
-                last = add(add(olds[1].first, olds[1].extent), overruns[step.outer] - 1)
+                last = add(add(olds[1].first, olds[1].extent), overruns[step.outer].above - 1)
                 clipped[step.outer] = minimum(clipped[step.outer], last)
+                is_blurred = True
             if isinstance(step, Split) and _tail(step, olds[0]) is Tail.GUARD:
                 end = add(olds[0].first, olds[0].extent)
                 self.guards.append(
@@ -123,6 +134,9 @@ class Nest:
         self.guards = [guard for guard in self.guards if guard.condition is not TRUE]
         for name, symbol in self.stage.symbols.items():
             self.values[symbol], self.clipped[symbol] = values[name], clipped[name]
+            if is_blurred:
+                (low, high), (below, above) = ends(self._ranges[symbol]), overruns[name]
+                self.reach[symbol] = Interval(sub(low, below), add(high, above))
 
 
 def fused_offsets(names: Mapping[Nest, str]) -> dict[Nest, int]:
@@ -166,13 +180,21 @@ def _undo(
 
 
 def _undo_overrun(
-    step: Split | Fuse | Rename, factor: int, olds: tuple[_Range, ...], overruns: dict[str, int]
+    step: Split | Fuse | Rename,
+    factor: int,
+    olds: tuple[_Range, ...],
+    overruns: dict[str, _Overrun],
 ) -> None:
-    """Follows how far past its last value each variable may run."""
     if isinstance(step, Rename):
         overruns[step.old] = overruns.pop(step.new)
     elif isinstance(step, Fuse):
-        overruns[step.outer], overruns[step.inner] = overruns.pop(step.fused), 0
+        overruns[step.outer], overruns[step.inner] = overruns.pop(step.fused), _Overrun()
     else:
-        parts = overruns.pop(step.outer) * factor + overruns.pop(step.inner)
-        overruns[step.old] = 0 if _tail(step, olds[0]) is Tail.GUARD else parts + factor - 1
+        outer, inner, tail = (
+            overruns.pop(step.outer),
+            overruns.pop(step.inner),
+            _tail(step, olds[0]),
+        )
+        below = outer.below * factor + inner.below + (factor - 1) * (tail is Tail.SHIFT_INWARDS)
+        above = outer.above * factor + inner.above + factor - 1
+        overruns[step.old] = _Overrun(below, 0 if tail is Tail.GUARD else above)

@@ -111,8 +111,8 @@ class Launcher:
         try:
             frame = self._idle.pop()
         except IndexError:
-            return self._refit(None, arrays, values)
-        if [array.shape for array in arrays] != frame.shapes or list(values) != frame.values:
+            frame = None
+        if not frame or [a.shape for a in arrays] != frame.shapes or list(values) != frame.values:
             return self._refit(frame, arrays, values)
         frame.set_arrays(arrays)
         if self._has_float_params and 0 in values:  # -0.0 equals 0.0
