@@ -51,13 +51,16 @@ install_packages() {
     return 1
 }
 
+# A Python after 3.14 is the last resort: not every pinned package has a build for it.
 find_python() {
-    local name
-    for name in ${PYTHON:-python3 python3.14 python3.13 python3.12 python3.11 python}; do
-        if "$name" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
-            echo "$name"
-            return
-        fi
+    local name newest
+    for newest in 14 99; do
+        for name in ${PYTHON:-python3 python3.14 python3.13 python3.12 python3.11 python}; do
+            if "$name" -c "import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, $newest))" 2>/dev/null; then
+                echo "$name"
+                return
+            fi
+        done
     done
     fail "Lanescope needs Python 3.11 or later. Install it, or name it in the variable PYTHON."
 }

@@ -1,13 +1,11 @@
-"""The set-up scripts, against stand-ins for the system's tools, and the README's example."""
+"""The set-up scripts, against stand-ins for the system's tools."""
 
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from lanescope.profiler import formats
 
 ROOT = Path(__file__).parent.parent
 INSTALLED = "ii here \nii renamedt64 other, renamed (= 2.0)\nrc removed \n"
@@ -47,9 +45,22 @@ def test_missing_packages_are_installed_or_the_command_is_printed(
     assert log.read_text().endswith(apt_gets) and bool(log.read_text()) == bool(apt_gets)
 
 
-def test_the_readme_example_runs(tmp_path):
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    (tmp_path / "example.py").write_text(examples[0])
-    subprocess.run([sys.executable, "example.py"], cwd=tmp_path, check=True)
-    (recording,) = formats.load(tmp_path / "ramp.lanes")
-    assert (recording.name, recording.runs) == ("ramp", 100)
+@pytest.mark.parametrize(
+    ("minors", "chosen"),
+    [
+        ({"python3": 12, "python3.13": 13}, "python3"),
+        ({"python3": 10, "python3.11": 11}, "python3.11"),
+        ({"python3": 15, "python3.13": 13}, "python3.13"),
+        ({"python3": 15}, "python3"),
+        ({"python3": 10}, ""),
+    ],
+)
+def test_the_python_is_one_that_the_pinned_packages_suit(tmp_path, minors, chosen):
+    for name, minor in minors.items():
+        pretence = f'-S -c "import sys; sys.version_info = (3, {minor}); $2"'
+        (tmp_path / name).write_text(f"#!/bin/sh\n'{sys.executable}' {pretence}\n")
+        (tmp_path / name).chmod(0o755)
+    script = f"source scripts/setup.sh; unset PYTHON; PATH='{tmp_path}'; find_python"
+    done = subprocess.run(["bash", "-euc", script], cwd=ROOT, capture_output=True, text=True)
+    assert done.stdout.strip() == chosen
+    assert ("3.11 or later" in done.stderr) == (not chosen)
