@@ -13,6 +13,7 @@ import itertools
 import json
 import os
 import random
+import resource
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,7 @@ from pathlib import Path
 
 import numpy as np
 from lanescope.profiler import formats
+from lanescope.profiler.formats.chrome import parts
 from lanescope.profiler.recording import BlockKind, Lane, Recording
 
 TRACE_SECONDS, TRACE_BYTES, PROFILE_SECONDS = 15, 2 * 10**9, 1
@@ -122,12 +124,14 @@ def open_and_draw(path: Path) -> dict[str, float]:
     seconds = time.perf_counter() - moments[0]
     # ru_maxrss would include what the parent held when it forked.
     peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+    helpers = min(len(os.sched_getaffinity(0)), parts.MOST_PARTS) - 1
+    each_helper = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
     return {
         "blocks": sum(len(lane.starts) for lane in recording.lanes),
         "read": loaded - moments[0],
         "seconds": seconds,
         "silence": float(np.diff([*moments, loaded]).max()),
-        "peak": int(peak) * 1024,
+        "peak": (int(peak) + helpers * each_helper) * 1024,  # as if all peaked at once
     }
 
 

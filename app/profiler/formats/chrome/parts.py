@@ -23,7 +23,7 @@ from .events import Collector
 from .stream import BETWEEN_OBJECTS, TraceStream
 
 SMALLEST_PART = 24 * limits.MIB  # takes twice as long to read as a process does to start
-_MOST_PARTS = 4
+MOST_PARTS = 4
 
 
 class Reading(NamedTuple):
@@ -74,7 +74,7 @@ def read_in_parts(descriptor: int, progress: Callable[[float], None]) -> Reading
 
 def _cut(descriptor: int) -> list[_Part]:
     size = os.fstat(descriptor).st_size  # 0 for a pipe
-    count = min(_usable_cores(), _MOST_PARTS, size // SMALLEST_PART)
+    count = min(_usable_cores(), MOST_PARTS, size // SMALLEST_PART)
     if count < 2:
         return []
     head = os.pread(descriptor, CHUNK, 0)
