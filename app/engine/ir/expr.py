@@ -14,7 +14,7 @@ from enum import IntEnum, auto
 from typing import Any
 
 from ..source import Site
-from .types import Type
+from .types import F32, Type
 
 
 class Op(IntEnum):
@@ -74,8 +74,8 @@ class Op(IntEnum):
     BROADCAST = auto()  # (scalar,)
     SHUFFLE = auto()  # attr: lanes to take from the args laid end to end; -1 is any value
     SLIDE = auto()  # (vector, scalar int32 shift): lane i is vector[clamp(i + shift)]
-    FIXED = auto()  # attr: the name of a fixed-point operation on two vectors of 16-bit ints
-    REDUCE = auto()  # (vector,); attr: the Op that folds each run of adjacent lanes into one
+    FIXED = auto()  # attr: the name of an operation on two vectors: see `llvm/fixed_point.py`
+    REDUCE = auto()  # (vector,); attr: the Op that folds its lanes into a scalar
 
 
 # Python 3.11 reaches each member through a descriptor, and passes name them at every node.
@@ -181,11 +181,19 @@ def const(type: Type, value: float) -> Expr:
 
 def round_to(type: Type, value: float) -> float:
     """The nearest value of a float type."""
+    if type.kind == "bfloat":
+        return struct.unpack("f", struct.pack("I", bfloat_bits(value) << 16))[0]
     code = {16: "e", 32: "f", 64: "d"}[type.bits]
     try:
         return struct.unpack(code, struct.pack(code, float(value)))[0]
     except OverflowError:
         return math.inf if value > 0 else -math.inf
+
+
+def bfloat_bits(value: float) -> int:
+    """The upper half of the nearest float32, rounded to nearest with ties to even."""
+    (bits,) = struct.unpack("I", struct.pack("f", round_to(F32, value)))
+    return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16 & 0xFFFF
 
 
 def postorder(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import Literal
 
-Kind = Literal["int", "uint", "float", "handle"]
+Kind = Literal["int", "uint", "float", "bfloat", "handle"]
 
 
 class Type:
@@ -14,7 +14,7 @@ class Type:
     def __init__(self, kind: Kind, bits: int, lanes: int) -> None:
         self.kind, self.bits, self.lanes = kind, bits, lanes
         self.bytes = (bits + 7) // 8
-        self.is_float = kind == "float"
+        self.is_float = kind in ("float", "bfloat")
         self.is_signed = kind == "int"
         self.is_bool = bits == 1
         # The range of an integer type; meaningless for floats.
@@ -58,4 +58,5 @@ BOOL = type_of("uint", 1)
 I8, I16, I32, I64 = (type_of("int", bits) for bits in (8, 16, 32, 64))
 U8, U16, U32, U64 = (type_of("uint", bits) for bits in (8, 16, 32, 64))
 F16, F32, F64 = (type_of("float", bits) for bits in (16, 32, 64))
+BF16 = type_of("bfloat", 16)  # only in the language, which hands the engine its bits as uint16
 HANDLE = type_of("handle", 64)

@@ -8,9 +8,9 @@ from itertools import accumulate
 from ..source import Site
 from .build import add
 from .expr import Expr, Op, node
-from .ranges import bounds
+from .ranges import bounds, may_wrap
 from .stmt import Storage
-from .types import I32
+from .types import I32, Type
 
 ANY_LANE = -1  # in a shuffle: nobody reads this lane of the result
 
@@ -33,6 +33,26 @@ def dense_load(storage: Storage, start: Expr, lanes: int, site: Site | None) -> 
 
 def concatenate(vectors: Sequence[Expr], site: Site | None) -> Expr:
     return shuffle(vectors, range(sum(vector.type.lanes for vector in vectors)), site)
+
+
+def interleaved(vectors: Sequence[Expr], site: Site | None) -> Expr:
+    count, lanes = len(vectors), vectors[0].type.lanes
+    return shuffle(vectors, [n * lanes + lane for lane in range(lanes) for n in range(count)], site)
+
+
+def converted(scalar: Type, e: Expr) -> Expr:
+    """Each lane cast to another type."""
+    type = scalar.with_lanes(e.type.lanes)
+    return e if e.type is type else node(Op.CAST, type, (e,), None, e.site)
+
+
+def narrowest(e: Expr) -> Expr:
+    """The same integers, before they were widened."""
+    while e.op is Op.CAST and not may_wrap(e) and e.args[0].type.kind in ("int", "uint"):
+        if not 1 < e.args[0].type.bits <= e.type.bits:
+            break
+        e = e.args[0]
+    return e
 
 
 def is_dense_load(e: Expr) -> bool:

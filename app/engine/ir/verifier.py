@@ -10,7 +10,7 @@ from .types import BOOL, I32
 
 _UNIFORM = {
     **dict.fromkeys((Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.MOD, Op.MIN, Op.MAX), 2),
-    **dict.fromkeys((Op.AND, Op.OR, Op.XOR, Op.FIXED), 2),
+    **dict.fromkeys((Op.AND, Op.OR, Op.XOR), 2),
     Op.NOT: 1,
 }
 
@@ -101,6 +101,8 @@ def _is_well_typed(e: Expr) -> bool:
         available = sum(each.lanes for each in types)
         in_range = len(e.attr) == type.lanes and min(e.attr) >= -1 and max(e.attr) < available
         return in_range and all(each.scalar is type.scalar for each in types)
+    if op is Op.FIXED:
+        return types[0] is types[1] and types[0].bits * types[0].lanes == type.bits * type.lanes
     if op is Op.SLIDE:
         return types == [type, I32]
-    return op is Op.REDUCE and types[0].scalar is type.scalar and not types[0].lanes % type.lanes
+    return op is Op.REDUCE and types[0].scalar is type

@@ -15,6 +15,7 @@ from ..ir.stmt import Stmt
 from ..ir.verifier import verify
 from .arguments import Arguments, NeedsValues
 from .cpu_only import refuse_gpu_loops
+from .dot_products import pair_products
 from .flatten import flatten
 from .inline import Inliner
 from .interleave import interleave_stores
@@ -65,6 +66,7 @@ def machine_passes(features: frozenset[str]) -> tuple[Pass, ...]:
     machine = Machine(features)
     return (
         hoist_reductions,
+        partial(pair_products, machine=machine),  # while products are still written in 32 bits
         narrow_arithmetic,  # before registers are counted
         partial(block_registers, machine=machine),  # while each load is still one node
         partial(plan_shuffles, machine=machine),

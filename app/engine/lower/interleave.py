@@ -10,7 +10,7 @@ from ..ir.expr import Expr, Op
 from ..ir.linear import from_terms, terms_of
 from ..ir.program import Program
 from ..ir.stmt import Stmt, Storage, Store, Write, block, map_children, sequence
-from ..ir.vectors import ramp, shuffle
+from ..ir.vectors import interleaved, ramp, shuffle
 from ..source import Site
 
 _WIDEST_ROW = 16  # bytes
@@ -72,15 +72,10 @@ def _denser(writes: list[Write], stride: int, lanes: int, site: Site) -> list[Wr
         return [Write(storage, (ramp(add(start, 1 - lanes), 1, lanes),), backwards)]
     if count == 1:
         return writes
-    woven = _interleaved([write.value for write in writes], site)
+    woven = interleaved([write.value for write in writes], site)
     if count == stride:
         return [Write(storage, (ramp(start, 1, lanes * count),), woven)]
     rows = [shuffle([woven], range(n * count, (n + 1) * count), site) for n in range(lanes)]
     return [
         Write(storage, (ramp(add(start, n * stride), 1, count),), row) for n, row in enumerate(rows)
     ]
-
-
-def _interleaved(values: list[Expr], site: Site) -> Expr:
-    count, lanes = len(values), values[0].type.lanes
-    return shuffle(values, [n * lanes + lane for lane in range(lanes) for n in range(count)], site)

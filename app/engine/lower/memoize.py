@@ -52,7 +52,7 @@ def keep_memoized(program: Program) -> Program:
         allocations.append(body)
         body = body.body
     stmts, remarks = sequence(body), list(program.remarks)
-    flags: dict[Stmt, Storage] = {}  # each says whether its production is up to date
+    flags: dict[Produce, Storage] = {}  # each says whether its production is up to date
     checks: list[Stmt] = []
     for name, production in asked.items():
         sources = _with_producers(production, stmts)
@@ -130,9 +130,9 @@ def _compare_keys(flag: Storage, sources: Stmt, program: Program, site: Site) ->
         yield nest
 
 
-def _skipping(stmts: Sequence[Stmt], flags: dict[Stmt, Storage]) -> list[Stmt]:
+def _skipping(stmts: Sequence[Stmt], flags: dict[Produce, Storage]) -> list[Stmt]:
     """Guards each production that is idle while certain flags are set."""
-    idle_when = {stmt: [flag] for stmt, flag in flags.items()}
+    idle_when: dict[Stmt, list[Storage]] = {stmt: [flag] for stmt, flag in flags.items()}
     result = list(stmts)
     for position, stmt in reversed(list(enumerate(stmts))):
         results = written_in(stmt)

@@ -36,8 +36,7 @@ def narrow_arithmetic(program: Program) -> Program:
 
 
 def _may_hold_vectors(e: Expr) -> bool:
-    """Products that are summed in pairs already have the best instruction."""
-    return e.op is not Op.REDUCE if e.type.lanes > 1 else bool(e.reads)
+    return e.type.lanes > 1 or bool(e.reads)
 
 
 def _is_wide(e: Expr) -> bool:

@@ -73,7 +73,9 @@ class Listener:
             text = format_message(message, self._values.pop(thread, ()))
             if message.kind == "error":
                 raise HalideError(text.rstrip(), message.span)
-            sys.stdout.write(text if text.endswith("\n") else text + "\n")
+            sys.stdout.write(
+                text + "\n" if message.kind == "print" else text.removesuffix("\n") + "\n"
+            )
         except BaseException as error:  # it cannot pass through generated code
             self._error = self._error or error
             self._call.failed = 1

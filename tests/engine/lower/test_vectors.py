@@ -130,7 +130,8 @@ def test_a_dot_product_folds_its_lanes_after_the_loop():
     f[x] += hl.i32(hl.Buffer(a)[r.x]) * hl.i32(hl.Buffer(b)[r.x])
     f.update().atomic().vectorize(r.x, 16)
     (loop,) = statements(lowered(f, [1], AVX2), For)
-    assert [e.type.lanes for e in nodes(loop, Op.REDUCE)] == [8]
+    assert not nodes(loop, Op.REDUCE)
+    assert [e.type.lanes for e in nodes(loop, Op.FIXED)] == [8]
     assert result(f, [1])[0] == 7 + a.astype(int) @ b.astype(int)
 
 

@@ -6,6 +6,8 @@ from tests.support.fuzz.expressions import (
     TYPES,
     Expressions,
     Value,
+    anything,
+    cast_text,
     halide_type,
     loaded,
 )
@@ -270,6 +272,8 @@ class _Writer:
 
     def term(self, dtype):
         """A value that depends on the RDom, and is small enough to be summed over it."""
+        if dtype in ("int32", "uint16", "uint32", "uint64") and self.chance(0.3):
+            return self.short_term(dtype)
         if dtype == "bool":
             moving = Value(f"({self.rng.choice(list(self.stage.rvars))} % 3 == 0)", dtype, 1)
         else:
@@ -279,6 +283,16 @@ class _Writer:
             return value
         bits, fraction = STORED[dtype]
         return self.values.limit(value, max(bits - REDUCTION_BITS, 2), fraction)
+
+    def short_term(self, dtype):
+        """A product or a distance of bytes, which instructions can sum in groups."""
+        rvar = self.rng.choice(list(self.stage.rvars))
+        a, b = f"({self.data('uint8')} + hl.u8({rvar}))", self.data("uint8")
+        if dtype == "int32":
+            return Value(f"(hl.i32({a} >> 4) * (hl.i32({b} >> 4) - 8))", dtype, 7)
+        product = f"({cast_text(dtype, a)} * {cast_text(dtype, b)})"
+        forms = [product, cast_text(dtype, f"hl.absd({a}, {b})"), cast_text(dtype, a)]
+        return anything(self.rng.choice(forms), dtype)
 
     def inline_reduction(self, dtype):
         # A schedule cannot name the Func that this makes, so what it calls must be computed

@@ -4,6 +4,7 @@ Each value carries a bound on its size. So int32 and int64 never overflow, and f
 exact however it is reassociated or fused. What must round is quantised, or is under strict_float.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -290,6 +291,9 @@ class Expressions:
 
     def widened(self, dtype, depth):
         """The same operations as people write them: widen, compute, narrow."""
+        if width(dtype) == 32:
+            products = [self.short_product(dtype) for _ in range(self.rng.randint(2, 3))]
+            return reduce(lambda a, b: self.combine(a, "+", b), products)
         if width(dtype) > 16:
             return self.arithmetic(dtype, depth)
         sign = "uint" if dtype in UNSIGNED and self.rng.random() < 0.6 else "int"
@@ -301,6 +305,12 @@ class Expressions:
             forms.append(f"({a} * {b}) >> {width(dtype)}")
         name = cast_text(dtype, "").removesuffix("()") + self.rng.choice(["", "_sat"])
         return anything(f"{name}({self.rng.choice(forms)})", dtype)
+
+    def short_product(self, dtype):
+        """Of two narrow values, as in an integer filter."""
+        kinds = ["uint8"] if dtype in UNSIGNED else ["uint8", "int8", "int16"]
+        a, b = self.make(self.rng.choice(kinds), 0), self.operand(self.rng.choice(kinds[:2]), 0)
+        return self.combine(self.convert(a, dtype), "*", self.convert(b, dtype))
 
     def rounding(self, dtype, depth):
         (a,) = self.halves(self.make(dtype, depth))

@@ -8,6 +8,7 @@ from functools import partial
 from ...ir.expr import Expr, Op
 from ...ir.ranges import bounds
 from ...ir.types import BOOL, F32, I32, Type
+from .lanes import lane_of, shuffle
 from .text import literal, spell, suffix
 from .transcendental import Polynomials
 from .writer import Writer
@@ -21,6 +22,7 @@ _INTRINSICS = {
     "trunc": "trunc",
     "round": "roundeven",
 }
+_ESTIMATES = {"fast_inverse": "rcp", "fast_inverse_sqrt": "rsqrt"}
 _BIT_COUNTS = {"count_leading_zeros": "ctlz", "count_trailing_zeros": "cttz"}
 
 
@@ -35,6 +37,21 @@ def combine(w: Writer, op: Op, type: Type, a: str, b: str, flags: str = "") -> s
     if not type.is_float:
         return w.intrinsic(("s" if type.is_signed else "u") + op.name.lower(), type, a, b)
     return _select(w, type, compare(w, "lt" if op is Op.MIN else "gt", type, a, b), a, b)
+
+
+def reduce_lanes(w: Writer, op: Op, type: Type, vector: str) -> str:
+    """Folds all lanes into one, half against half."""
+    spare = []
+    while type.lanes > 1:
+        half = type.lanes // 2
+        if type.lanes % 2:
+            spare.append(lane_of(w, type, vector, type.lanes - 1))
+        low, high = (shuffle(w, [type], [vector], range(n, n + half)) for n in (0, half))
+        type = type.with_lanes(half)
+        vector = combine(w, op, type, low, high)
+    for scalar in spare:
+        vector = combine(w, op, type, vector, scalar)
+    return vector
 
 
 def compare(w: Writer, relation: str, type: Type, a: str, b: str) -> str:
@@ -242,20 +259,34 @@ def _math(w: Writer, e: Expr, *args: str) -> str:
         )
     wide = type.with_bits(max(type.bits, 32))
     operands = [convert(w, type, wide, arg) for arg in args]
+    # A scalar on coordinates may be a bound, which was folded with the exact value.
+    is_hot = wide.bits == 32 and (type.lanes > 1 or e.reads)
     if name in _INTRINSICS:
         result = w.intrinsic(_INTRINSICS[name], wide, *operands)
+    elif name in _ESTIMATES and is_hot and "sse2" in w.module.features:
+        result = _estimate(w, _ESTIMATES[name], wide, operands[0])
     elif name.startswith("fast_inverse"):
         divisor = w.intrinsic("sqrt", wide, *operands) if name.endswith("sqrt") else operands[0]
         result = w.let(f"fdiv {spell(wide)} {literal(wide, 1)}, {divisor}")
     else:
         libm = partial(_call_libm, w, name + "f" * (wide.bits == 32), wide, operands)
-        # A scalar on coordinates may be a bound, which was folded with libm's value.
-        is_hot = wide.bits == 32 and (type.lanes > 1 or e.reads)
         if is_hot and name in Polynomials.NAMES:
             result = getattr(Polynomials(w, wide, libm, bounds(e.args[0])), name)(*operands)
         else:
             result = libm()
     return convert(w, wide, type, result)
+
+
+def _estimate(w: Writer, name: str, type: Type, a: str) -> str:
+    """x86's 12-bit estimates, which Halide uses too."""
+    is_wide = "avx" in w.module.features and type.lanes > 4
+    part = F32.with_lanes(8 if is_wide else 4)
+    function = f"llvm.x86.avx.{name}.ps.256" if is_wide else f"llvm.x86.sse.{name}.ps"
+    results = []
+    for first in range(0, type.lanes, part.lanes):
+        taken = [n if n < type.lanes else 0 for n in range(first, first + part.lanes)]
+        results.append(w.call(spell(part), function, (spell(part), shuffle(w, [type], [a], taken))))
+    return shuffle(w, [part] * len(results), results, range(type.lanes))
 
 
 def _call_libm(w: Writer, function: str, type: Type, operands: list[str]) -> str:

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
 
-from ...ir.expr import Op
 from ...ir.types import Type
-from .arithmetic import combine
 from .text import mask, spell
 from .writer import Writer
 
@@ -90,25 +87,3 @@ def slide(w: Writer, type: Type, vector: str, shift: str) -> str:
     w.do(f"store {spelled} {vector}, ptr {middle}, align 1")
     start = w.let(f"getelementptr {scalar}, ptr {middle}, i32 {shift}")
     return w.let(f"load {spelled}, ptr {start}, align 1")
-
-
-def reduce_lanes(w: Writer, op: Op, type: Type, vector: str) -> str:
-    """Folds all lanes into one, half against half."""
-    spare = []
-    while type.lanes > 1:
-        half = type.lanes // 2
-        if type.lanes % 2:
-            spare.append(lane_of(w, type, vector, type.lanes - 1))
-        low, high = (shuffle(w, [type], [vector], range(n, n + half)) for n in (0, half))
-        type = type.with_lanes(half)
-        vector = combine(w, op, type, low, high)
-    for scalar in spare:
-        vector = combine(w, op, type, vector, scalar)
-    return vector
-
-
-def reduce_runs(w: Writer, op: Op, source: Type, type: Type, vector: str) -> str:
-    """Folds each run of adjacent lanes into one."""
-    run = source.lanes // type.lanes
-    phases = [shuffle(w, [source], [vector], range(n, source.lanes, run)) for n in range(run)]
-    return reduce(lambda a, b: combine(w, op, type, a, b), phases)

@@ -16,7 +16,7 @@ from ...ir.types import I32, I64, U8, Type
 from ...ir.vectors import dense_load, is_inside, shuffle
 from ...source import Site
 from . import lanes, tables
-from .arithmetic import COMPARISONS, combine, compare, convert, emit_operation
+from .arithmetic import COMPARISONS, combine, compare, convert, emit_operation, reduce_lanes
 from .fixed_point import emit_fixed_point
 from .text import literal, spell
 from .writer import Writer
@@ -104,13 +104,11 @@ class Values:
         if op is Op.SHUFFLE:
             return lanes.shuffle(w, [arg.type for arg in e.args], args, e.attr)
         if op is Op.FIXED:
-            return emit_fixed_point(w, e.attr, e.type, *args)
+            return emit_fixed_point(w, e.attr, e.args[0].type, e.type, *args)
         if op is Op.SLIDE:
             return lanes.slide(w, e.type, *args)
-        if op is Op.REDUCE and e.type.lanes > 1:
-            return lanes.reduce_runs(w, e.attr, e.args[0].type, e.type, args[0])
         if op is Op.REDUCE:
-            return lanes.reduce_lanes(w, e.attr, e.args[0].type, args[0])
+            return reduce_lanes(w, e.attr, e.args[0].type, args[0])
         return emit_operation(w, e, args)
 
     def _ordered_terms(self, e: Expr) -> tuple[int, list[tuple[Expr, int]]]:

@@ -122,3 +122,29 @@ def test_functions_of_two_numbers_handle_signs_and_zeros(name, truth):
     a, b = (grid.ravel().astype(np.float32) for grid in np.meshgrid(edges, edges))
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(applied(getattr(hl, name), a, b), truth(a, b), rtol=3e-6)
+
+
+@pytest.mark.parametrize("lanes", [1, 3, 8, 20])
+def test_fast_inverses_are_within_twelve_bits(lanes):
+    values = np.geomspace(1e-20, 1e20, 120).astype(np.float32)
+    for function, power in ((hl.fast_inverse, -1), (hl.fast_inverse_sqrt, -0.5)):
+        got = applied(function, values, lanes=lanes)
+        np.testing.assert_allclose(got, values.astype(np.float64) ** power, rtol=1.5 * 2**-12)
+
+
+@pytest.mark.parametrize(
+    ("function", "truth"),
+    [
+        (lambda n: hl.log(hl.f32(n) / 255), lambda n: np.log(n / 255)),
+        (lambda n: hl.log(hl.f32(n) + 2), lambda n: np.log(n + 2)),
+        (lambda n: hl.pow(hl.f32(n) / 255, 0.375), lambda n: (n / 255) ** 0.375),
+        (lambda n: hl.pow(hl.f32(n) + 1, -15.5), lambda n: (n + 1) ** -15.5),
+        (lambda n: hl.exp(hl.f32(n) / -3), lambda n: np.exp(n / -3)),
+        (lambda n: hl.exp(hl.f32(n) / -2), lambda n: np.exp(n / -2)),
+    ],
+)
+def test_polynomials_keep_the_special_cases_that_their_operand_can_reach(function, truth):
+    values = np.arange(256, dtype=np.uint8)
+    with np.errstate(all="ignore"):
+        expected = truth(values.astype(np.float64))
+    np.testing.assert_allclose(applied(function, values), expected, rtol=2e-5, atol=3e-45)
