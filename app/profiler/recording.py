@@ -159,6 +159,7 @@ class Work:
     floor: float  # seconds
     bound: Literal["memory", "arithmetic"]  # which of the two sets the floor
     site: int = NONE
+    beaten: float | None = None  # what the rates gave for the floor, where it took less than that
 
 
 @dataclass

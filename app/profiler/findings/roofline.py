@@ -16,11 +16,17 @@ _LEAST_SHARE = 0.005
 def work(
     name: str, operations: float, size: float, seconds: float, least: tuple[float, float], site: int
 ) -> Work:
-    """`least` holds the seconds that its arithmetic needs, and those that its bytes do."""
+    """`least` holds the seconds that its arithmetic needs, and those that its bytes do.
+
+    They are estimates. A time below them was reached, so the floor can be no higher than that.
+    """
     arithmetic, memory = least
+    found = Work(name, operations, size, seconds, min(max(least), seconds), "memory", site)
     if arithmetic > memory:
-        return Work(name, operations, size, seconds, arithmetic, "arithmetic", site)
-    return Work(name, operations, size, seconds, memory, "memory", site)
+        found.bound = "arithmetic"
+    if seconds < max(least):
+        found.beaten = max(least)
+    return found
 
 
 def points_computed(rows: Mapping[str, FuncStats]) -> dict[str, float]:

@@ -11,6 +11,9 @@ CAUSES = {
 }
 
 
+_WHY_BEATEN = "its data may lie in a nearer cache, or its work overlap with other work"
+
+
 def format_rate(per_second: float, unit: str) -> str:
     for prefix, size in (("T", 1e12), ("G", 1e9), ("M", 1e6)):
         if per_second >= size * 0.9995:
@@ -35,5 +38,11 @@ def describe_floor(roofline: Roofline) -> str:
     else:
         rate = format_rate(roofline.operations_per_second, "op")
     basis = roofline.basis + " on a busy machine" * roofline.rough
+    limit = f"{whole.bound} at {rate} ({basis})"
+    if whole.beaten:
+        return f"less than the {format_seconds(whole.beaten)} that {limit} allows: {_WHY_BEATEN}"
     far = f"{format_ratio(times)} its" if times else "it has a"
-    return f"{far} floor of {format_seconds(whole.floor)}, set by {whole.bound} at {rate} ({basis})"
+    text = f"{far} floor of {format_seconds(whole.floor)}, set by {limit}"
+    if names := ", ".join(part.name for part in roofline.parts if part.beaten):
+        text += f". The floor of {names} is lowered to its time: {_WHY_BEATEN}"
+    return text

@@ -35,7 +35,7 @@ def test_pipelines_near_the_peak_get_no_advice(case, name, sizes):
     assert found.rules == []
     whole = found.recording.roofline.whole
     assert whole.bound == "arithmetic"
-    assert 1 <= whole.seconds / whole.floor < 2
+    assert 1 < whole.seconds / whole.floor < 2
 
 
 @pytest.mark.parametrize("target", ["cpu", "opencl"])

@@ -10,7 +10,10 @@ from lanescope.profiler import formats
 from lanescope.profiler.builder import RecordingBuilder
 from lanescope.profiler.findings import peaks
 from lanescope.profiler.findings.leads import Lead, add_findings
+from lanescope.profiler.findings.roofline import work
+from lanescope.profiler.formats.explanations import describe_floor
 from lanescope.profiler.formats.json_report import summarise
+from lanescope.profiler.recording import Roofline
 
 STENCIL = """
 image = data(70, 200)
@@ -35,6 +38,28 @@ def test_the_floor_counts_needed_work_and_each_func_what_it_did(case):
     )
     assert roofline.whole.floor == pytest.approx(roofline.whole.bytes / roofline.bytes_per_second)
     assert roofline.whole.floor < roofline.whole.seconds
+
+
+def test_a_time_below_the_estimate_lowers_the_floor_and_says_so():
+    slow, quick = (
+        work(name, 1, 1, time, (1e-3, 4e-3), -1) for name, time in (("f", 8e-3), ("g", 3e-3))
+    )
+    assert [(each.floor, each.beaten) for each in (slow, quick)] == [(4e-3, None), (3e-3, 4e-3)]
+    assert "2.00\N{MULTIPLICATION SIGN} its floor" in describe_floor(Roofline(1, 1, slow))
+    assert "floor of g is lowered" in describe_floor(Roofline(1, 1, slow, [slow, quick]))
+    assert describe_floor(Roofline(1, 1, quick)).startswith("less than the 4.00 ms that memory")
+
+
+def test_a_memoized_func_is_noted_and_adds_nothing_to_the_floor(case):
+    text = """
+    g[x] = hl.sqrt(hl.f32(x)) * 3
+    f[x] = g[x] + 1
+    g.compute_root().memoize()
+    f.realize([4096])
+    """
+    recording = case(text, "cpu").recording
+    assert any("`g` is memoized" in note for note in recording.notes)
+    assert recording.roofline.whole.operations == 4096
 
 
 def test_narrow_values_count_as_part_of_an_operation(case):

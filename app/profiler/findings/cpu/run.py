@@ -53,7 +53,10 @@ class CpuRun:
 
     @cached_property
     def nests(self) -> list[Nest]:
-        return find_nests(self.pipeline, self.compiled.scheduled, self.counts)
+        """Those that a timed run goes through, which a memoized Func's are not."""
+        kept = {remark.site.func for remark in self.remarks("memoized")}
+        nests = find_nests(self.pipeline, self.compiled.scheduled, self.counts)
+        return [nest for nest in nests if nest.root not in kept]
 
     @cached_property
     def shares_within(self) -> dict[str, float]:
