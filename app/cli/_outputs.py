@@ -36,6 +36,11 @@ Csv = Annotated[
 STANDARD_OUTPUT = Path("-")
 
 
+def _first_new(path: Path) -> Path:
+    """The outermost part of a path that has yet to be made."""
+    return next((each for each in reversed(path.parents) if not each.exists()), path)
+
+
 @dataclass(frozen=True)
 class Outputs:
     """Make this before the work starts: it refuses a place that cannot be written."""
@@ -57,6 +62,8 @@ class Outputs:
             if owner != flag and not path.is_char_device():
                 raise typer.BadParameter(f"{flag} and {owner} are the same file, {path}")
             check_writable(path)
+        if self.csv is not None:
+            check_writable(_first_new(self.csv / "table.csv"))
         # A script may change the working directory before anything is written.
         for name in ("save", "json", "trace", "csv"):
             if (path := getattr(self, name)) not in (None, STANDARD_OUTPUT):
@@ -79,8 +86,10 @@ class Outputs:
                     write(recordings, path)
             except FileError as error:
                 failures.append(str(error))
-        formats.print_report(recordings, sys.stderr if json_to_terminal else sys.stdout)
-        if json_to_terminal:
-            sys.stdout.write(formats.json_report_text(recordings))
-        if failures:
-            raise FileError("\n".join(failures))
+        try:
+            formats.print_report(recordings, sys.stderr if json_to_terminal else sys.stdout)
+            if json_to_terminal:
+                sys.stdout.write(formats.json_report_text(recordings))
+        finally:  # the reader of a pipe may have left
+            if failures:
+                raise FileError("\n".join(failures))

@@ -1,8 +1,17 @@
-"""Tells the user's own Python files from ours, Python's and those of installed packages."""
+"""The user's own Python files: which those are, and reading them as people save them."""
 
 from __future__ import annotations
 
+import importlib.util
+import linecache
 import os
+import re
+from pathlib import Path
+from types import CodeType
+
+from .errors import LanescopeError
+from .files import cannot_read
+from .source import Span
 
 _OUR_FOLDER = os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep
 _STANDARD_FOLDER = os.path.dirname(os.path.realpath(os.__file__)) + os.sep
@@ -10,9 +19,55 @@ _PACKAGE_FOLDERS = frozenset({"site-packages", "dist-packages"})
 
 
 def is_users_file(path: str) -> bool:
+    """False for ours, Python's and those of installed packages."""
     if not path or path.startswith("<"):
         return False
     real = os.path.realpath(path)
     if real.startswith((_OUR_FOLDER, _STANDARD_FOLDER)):
         return False
     return _PACKAGE_FOLDERS.isdisjoint(real.split(os.sep))
+
+
+def read_python(path: str) -> str:
+    """As Python decodes it, with \\n for line ends."""
+    try:
+        data = re.sub(rb"\r\n?", b"\n", Path(path).read_bytes())
+    except OSError as error:
+        raise cannot_read(Path(path), error) from None
+    try:
+        return importlib.util.decode_source(data)
+    except (SyntaxError, UnicodeError, LookupError) as error:
+        raise _bad_encoding(path, data, error) from None
+
+
+def _bad_encoding(path: str, data: bytes, error: Exception) -> LanescopeError:
+    remedy = "Save it as UTF-8, or name its encoding on the first line: # coding: latin-1"
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        cause = "the file is in UTF-16, which Python does not run"
+        return LanescopeError(cause, _line_span(path, 1), "Save it as UTF-8.")
+    decoding = error if isinstance(error, UnicodeDecodeError) else error.__context__
+    if not isinstance(decoding, UnicodeDecodeError):
+        return LanescopeError(f"the coding line is wrong: {error}", _line_span(path, 1), remedy)
+    before = data[: max(0, data.find(decoding.object)) + decoding.start]
+    cause = f"the byte 0x{decoding.object[decoding.start]:02x} is not valid {decoding.encoding}"
+    return LanescopeError(cause, _line_span(path, before.count(b"\n") + 1), remedy)
+
+
+def compile_python(text: str, path: str) -> CodeType:
+    if "\0" in text:
+        raise LanescopeError(
+            "this is not Python text: it holds a null byte",
+            _line_span(path, text[: text.index("\0")].count("\n") + 1),
+            "If it is a script, save it as UTF-8.",
+        )
+    return compile(text, path, "exec", dont_inherit=True)
+
+
+def remember_python(path: str, text: str) -> None:
+    """Leaves the text in `linecache`, where spans and profiles find it as it ran."""
+    lines = re.findall(r".*\n|.+", text)  # not `splitlines`: a form feed ends no line
+    linecache.cache[path] = (len(text), None, lines, path)  # with no date, it is never reread
+
+
+def _line_span(path: str, line: int) -> Span:
+    return Span(path, line, 0, line, 0)

@@ -6,13 +6,12 @@ import linecache
 import traceback
 from collections import Counter
 from collections.abc import Iterable
-from importlib.util import decode_source
 from pathlib import Path
 from typing import Any, NoReturn
 
 from ..engine.errors import LanescopeError
-from ..engine.files import cannot_read
 from ..engine.source import Span
+from ..engine.user_files import compile_python, read_python
 
 
 def schedule_names(names: Iterable[str]) -> list[str]:
@@ -37,18 +36,13 @@ class ScheduleFile:
     def __init__(self, path: Path) -> None:
         self.path = str(path)
         unsaved: Any = linecache.cache.get(self.path, ())  # where the script runner leaves it
-        try:
-            is_unsaved = len(unsaved) == 4 and unsaved[1] is None
-            text = "".join(unsaved[2]) if is_unsaved else decode_source(path.read_bytes())
-        except OSError as error:
-            raise cannot_read(path, error) from None
-        except (SyntaxError, UnicodeError) as error:
-            raise LanescopeError(f"{path}: {error}", remedy="Save it as UTF-8.") from None
+        is_unsaved = len(unsaved) == 4 and unsaved[1] is None
+        text = "".join(unsaved[2]) if is_unsaved else read_python(self.path)
         if not is_unsaved:
             linecache.checkcache(self.path)
             linecache.getlines(self.path)  # so a profile keeps the text as it ran
         namespace: dict[str, Any] = {"__name__": "schedule", "__file__": self.path}
-        exec(compile(text, self.path, "exec", dont_inherit=True), namespace)
+        exec(compile_python(text, self.path), namespace)
         if not callable(namespace.get("schedule")):
             raise LanescopeError(
                 "this is not a schedule file: it has no function called schedule",

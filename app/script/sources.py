@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import importlib.util
+import importlib
 import linecache
 import os
 import re
@@ -15,9 +15,7 @@ from pathlib import Path
 from types import CodeType
 
 from ..engine.errors import LanescopeError
-from ..engine.files import cannot_read
-from ..engine.source import Span
-from ..engine.user_files import is_users_file
+from ..engine.user_files import compile_python, is_users_file, read_python, remember_python
 
 _CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".h", ".hpp")
 _PROFILE_SUFFIXES = (".lanes", ".json", ".json.gz")
@@ -40,7 +38,7 @@ class Sources(MetaPathFinder):
         """Meanwhile `linecache` holds the unsaved text, and nothing from earlier scripts."""
         linecache.clearcache()
         for path, text in self._given.items():
-            _remember(path, text)
+            remember_python(path, text)
         try:
             yield
         finally:
@@ -72,14 +70,8 @@ class Sources(MetaPathFinder):
     def compile(self, path: str) -> CodeType:
         text = self._unsaved.get(os.path.realpath(path))
         text = _read(path) if text is None else text
-        _remember(path, text)
-        if "\0" in text:
-            raise LanescopeError(
-                "this is not Python text: it holds a null byte",
-                _line_span(path, text[: text.index("\0")].count("\n") + 1),
-                "If it is a script, save it as UTF-8.",
-            )
-        return compile(text, path, "exec", dont_inherit=True)
+        remember_python(path, text)
+        return compile_python(text, path)
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: object = None
@@ -102,15 +94,6 @@ class _Loader(SourceFileLoader):
         return self._sources.compile(self.path)
 
 
-def _remember(path: str, text: str) -> None:
-    lines = re.findall(r".*\n|.+", text)  # not `splitlines`: a form feed ends no line
-    linecache.cache[path] = (len(text), None, lines, path)  # with no date, it is never reread
-
-
-def _line_span(path: str, line: int) -> Span:
-    return Span(path, line, 0, line, 0)
-
-
 def _read(path: str) -> str:
     if path.endswith(_CPP_SUFFIXES):
         raise LanescopeError(
@@ -121,24 +104,4 @@ def _read(path: str) -> str:
         raise LanescopeError(
             f"{path}: this is a profile, not a script", remedy="Open it with `lanescope report`."
         )
-    try:
-        data = re.sub(rb"\r\n?", b"\n", Path(path).read_bytes())
-    except OSError as error:
-        raise cannot_read(Path(path), error) from None
-    try:
-        return importlib.util.decode_source(data)
-    except (SyntaxError, UnicodeError, LookupError) as error:
-        raise _bad_encoding(path, data, error) from None
-
-
-def _bad_encoding(path: str, data: bytes, error: Exception) -> LanescopeError:
-    remedy = "Save it as UTF-8, or name its encoding on the first line: # coding: latin-1"
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        cause = "the file is in UTF-16, which Python does not run"
-        return LanescopeError(cause, _line_span(path, 1), "Save it as UTF-8.")
-    decoding = error if isinstance(error, UnicodeDecodeError) else error.__context__
-    if not isinstance(decoding, UnicodeDecodeError):
-        return LanescopeError(f"the coding line is wrong: {error}", _line_span(path, 1), remedy)
-    before = data[: max(0, data.find(decoding.object)) + decoding.start]
-    cause = f"the byte 0x{decoding.object[decoding.start]:02x} is not valid {decoding.encoding}"
-    return LanescopeError(cause, _line_span(path, before.count(b"\n") + 1), remedy)
+    return read_python(path)

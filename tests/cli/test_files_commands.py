@@ -133,3 +133,9 @@ def test_a_gate_with_nothing_to_compare_does_not_pass(capsys):
     formats.save([], "new.lanes")
     assert main(["compare", "old.lanes", "new.lanes", "--fail-slower", "10"]) == 1
     assert "no timed pipeline in common" in capsys.readouterr().err
+
+
+def test_a_damaged_json_report_is_called_one(capsys):
+    Path("bad.json").write_text('{"format": 1, "recordings": [{"name": 3, "target": "cpu"}]}')
+    assert main(["report", "bad.json"]) == 1
+    assert "as a JSON report: recordings[0].name: expected text" in capsys.readouterr().err

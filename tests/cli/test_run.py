@@ -98,3 +98,21 @@ def test_the_profile_feature_prints_one_report_and_loads_no_qt():
     assert "across" in done.stdout
     assert "Qt: False" in done.stdout
     assert done.stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [(b"\n# caf\xe9\n", "not valid utf-8"), (b"\n\0\n", "null byte")]
+)
+def test_a_schedule_file_that_is_no_text_is_named_with_its_line(script, capsys, content, cause):
+    script.with_name("fast.py").write_bytes(content)
+    assert main(["run", "blur.py", "--schedule", "fast.py"]) == 1
+    message = capsys.readouterr().err
+    assert message.startswith("fast.py:2: ") and cause in message
+
+
+@pytest.mark.parametrize(
+    ("flags", "status"), [("--schedule fast.py --json fast.py", 2), ("--csv blur.py/tables", 1)]
+)
+def test_an_output_that_cannot_be_is_refused_before_the_script_runs(capsys, flags, status):
+    assert main(["run", "blur.py", *flags.split()]) == status
+    assert "arguments" not in capsys.readouterr().out

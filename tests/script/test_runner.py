@@ -98,7 +98,7 @@ def test_unsaved_text_stands_in_for_a_script_and_its_neighbour(write):
     text = SCRIPT.format(coding="latin-1")
     unsaved = {str(stages): text, str(main): "import stages\r\n"}
     (recording,) = profile_script(main, Options(runs=1), unsaved=unsaved).recordings
-    assert recording.sources == {str(stages): text}
+    assert recording.sources == {str(stages): text, str(main): "import stages\n"}
     assert "x * 37" in texts_of(recording)
 
 

@@ -15,6 +15,7 @@ from ...engine.files import FileError, PathLike, atomic_write, cannot_read
 from ..recording import Recording
 from . import lanes, limits
 from .codec import Malformed, NewerFormat
+from .json_report import MalformedReport
 
 
 def save(recordings: Sequence[Recording], path: PathLike) -> None:
@@ -67,6 +68,7 @@ def _explained(name: str, kind: str) -> Iterator[None]:
     try:
         yield
     except Malformed as error:
+        kind = "JSON report" if isinstance(error, MalformedReport) else kind
         remedy = f"If it is a {kind}, it is damaged: copy or record it again."
         raise FileError(f"{name}: cannot be read as a {kind}: {error}", remedy=remedy) from None
     except limits.TooLarge as error:

@@ -27,6 +27,10 @@ _READ_BACK = (
 )
 
 
+class MalformedReport(Malformed):
+    """Found by the reader of traces, which cannot know beforehand that it has a report."""
+
+
 @dataclass
 class _Report:
     recordings: list[Row]
@@ -82,12 +86,17 @@ def summarise(recording: Recording) -> Row:
 
 def read_json_report(report: Row) -> list[Recording]:
     """The figures that a comparison needs. A report holds no blocks and no sources."""
-    check_version(report, VERSION)
-    rows = from_plain(_Report, report).recordings
+    recordings: list[Recording] = []
     try:
-        return [_recording(row) for row in rows]
+        check_version(report, VERSION)
+        for index, row in enumerate(from_plain(_Report, report).recordings):
+            try:
+                recordings.append(_recording(row))
+            except Malformed as error:
+                raise error.inside(f"recordings[{index}]") from None
     except Malformed as error:
-        raise error.inside("a recording's ") from None
+        raise MalformedReport(error.problem, error.where) from None
+    return recordings
 
 
 def strict_json(value: Any) -> Any:
