@@ -4,6 +4,8 @@ import lanescope.halide as hl
 import numpy as np
 import pytest
 
+from tests.support.fuzz.gpu_arithmetic import arithmetic_case
+from tests.support.fuzz.gpu_batch import verdicts
 from tests.support.opencl import assert_right, by_reference, on_device
 
 x, y, xi = hl.vars("x y xi")
@@ -86,6 +88,23 @@ def test_infinities_and_nans(dtype):
 def test_coordinates_below_zero_divide_downwards():
     results = [e for k in (2, 3, 8, 21) for e in (-x // k, (y - x) // k, (y * 5 - x) % k)]
     assert_right(kernel_of(results), [24, 3])
+
+
+def test_a_negation_is_kept_among_three_extremes():
+    a, b, sizes = pairs_of(np.arange(-4, 5, dtype=np.int32))
+    results = [pick(pick(a, -b), x - 3) for pick in (hl.min, hl.max)]
+    results.append(hl.max(hl.select(a > b, a - b, 0), -b, y - 4))
+    assert_right(kernel_of(results), sizes)
+
+
+def test_a_clamp_of_the_counter_of_a_short_loop():
+    rows, f = hl.Buffer(np.arange(32, dtype=np.uint8).reshape(4, 8)), hl.Func("f")
+    f[x, y] = hl.BoundaryConditions.repeat_image(rows)[x, (y + 1) // 3 - 1]
+    assert_right(f.split(x, x, xi, 4).reorder(y, xi, x).gpu_threads(xi).gpu_blocks(x), [8, 17])
+
+
+def test_random_arithmetic_in_a_loop():
+    assert list(verdicts([0], make_case=arithmetic_case)) == [(0, "passed", "")]
 
 
 def test_library_functions():

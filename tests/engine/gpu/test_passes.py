@@ -16,6 +16,7 @@ from lanescope.engine.lower.gpu.limits import DeviceLimits
 from tests.support.opencl import LIKE_NVIDIA, opencl_c, planned, text_at
 
 x, y, xi, yi = hl.vars("x y xi yi")
+NVIDIA = DeviceLimits(runs_ptx=True)
 
 
 def stencil(dtype=np.float32, size=512):
@@ -110,6 +111,55 @@ def test_a_buffer_that_changes_is_never_loaded_in_an_arm_of_a_choice():
     choices = [line for line in opencl_c(best, [8]).splitlines() if "?" in line]
     assert choices
     assert not any(re.search(r"\?.*best_\d\[", line) for line in choices)
+
+
+@pytest.mark.parametrize(
+    ("value", "fences"),
+    [
+        (lambda a, b: hl.min(a, -b), 1),
+        (lambda a, b: hl.max(a * b, a - b), 2),
+        (lambda a, b: hl.select(a > b, a - b, 0), 1),
+        (lambda a, b: hl.clamp(x // 3 - 1, 0, 3) + a, 1),
+        (lambda a, b: -a // b, 1),
+        (lambda a, b: hl.max(hl.min(a, b), a + (b & 255) // 2), 0),
+        (lambda a, b: hl.i32(hl.min(hl.f32(a), -hl.f32(b))), 0),
+    ],
+)
+def test_on_nvidia_what_may_be_a_negation_is_fenced_before_a_choice(value, fences):
+    data, f = hl.Buffer(np.zeros((2, 32), np.int32)), hl.Func("f")
+    f[x] = value(data[x, 0], data[x, 1])
+    body = opencl_c(f.gpu_tile(x, xi, 32), [32], NVIDIA).partition("__kernel")[2]
+    assert body.count("ls_fence") == fences
+    assert "asm" not in opencl_c(f, [32])
+
+
+def test_a_negation_is_followed_through_a_register():
+    data, r = hl.Buffer(np.zeros((40, 32), np.int32)), hl.RDom([(0, 40)])
+    fences = []
+    for sample in (data[x, 0], -data[x, 0]):
+        best, f = hl.Func("best"), hl.Func("f")
+        best[x] = sample
+        best[x] = hl.max(best[x], data[x, r.x])
+        f[x] = best[x]
+        fences.append("ls_fence" in opencl_c(f.gpu_tile(x, xi, 32), [32], NVIDIA))
+    assert fences == [False, True]
+
+
+def test_narrow_integers_are_cut_to_size_only_where_they_may_overflow():
+    data, f = hl.Buffer(np.zeros((2, 32), np.uint8)), hl.Func("f")
+    distance = hl.abs(hl.i16(data[x, 0]) - hl.i16(data[x, 1]))
+    f[x] = (hl.i32(hl.i16(distance + distance // 2)), hl.i32(hl.u8(distance + 1)))
+    body = opencl_c(f.gpu_tile(x, xi, 32), [32]).partition(") {")[2]
+    assert re.findall(r"\bu?(?:char|short)\b", body) == ["uchar"]
+
+
+def test_directives_that_do_nothing_on_a_gpu_say_so():
+    across, blur = stencil()
+    across.compute_root().memoize().gpu_tile(x, y, xi, yi, 8, 8)
+    remarks = planned(blur.gpu_tile(x, y, xi, yi, 8, 8), [512, 512]).scheduled.remarks
+    assert [remark.message for remark in remarks if remark.rule.startswith("gpu-")] == [
+        "memoize has no effect on across in a pipeline for a GPU"
+    ]
 
 
 def test_a_group_that_is_too_large_is_refused_at_its_directive():

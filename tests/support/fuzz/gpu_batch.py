@@ -1,11 +1,13 @@
 """Fuzzes GPU schedules against the reference evaluator alone, in several processes.
 
     python -m tests.support.fuzz.gpu_batch --cases 2000 --jobs 16
+    python -m tests.support.fuzz.gpu_batch --cases 2000 --jobs 16 --arithmetic
 
 It suits a machine with a GPU and no Halide. To shrink a failure, give its seed to the fuzzer.
 """
 
 import argparse
+import os
 import sys
 import time
 from collections import Counter
@@ -13,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.fuzz.cases import SCHEDULES_PER_ALGORITHM, case
 from tests.support.fuzz.engines import Engine, kind_of
+from tests.support.fuzz.gpu_arithmetic import arithmetic_case
 from tests.support.fuzz.gpu_schedules import gpu
 from tests.support.fuzz.judge import difference
 from tests.support.fuzz.model import unscheduled
@@ -21,14 +24,18 @@ from tests.support.fuzz.model import unscheduled
 MORE_TIME = "import signal; signal.setitimer(signal.ITIMER_PROF, 90); "
 
 
-def verdicts(seeds, deadline=float("inf")):
+def schedule_case(seed):
+    return case(seed, gpu)
+
+
+def verdicts(seeds, deadline=float("inf"), make_case=schedule_case):
     """For each seed: passed, skipped or failed, and why."""
     engine, algorithm = Engine("lanescope.halide", "host-opencl"), None
     try:
         for seed in seeds:
             if time.monotonic() > deadline:
                 return
-            script = case(seed, gpu)
+            script = make_case(seed)
             if unscheduled(script) != algorithm:
                 algorithm = unscheduled(script)
                 expected = engine.run(algorithm, "reference")
@@ -52,14 +59,17 @@ def main():
     parser.add_argument("--cases", type=int, default=200, help="how many seeds")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
+    parser.add_argument("--arithmetic", action="store_true", help="integers in serial loops")
     args = parser.parse_args()
+    os.environ["PYTHONFAULTHANDLER"] = "1"  # so that a crash says where it was
+    make_case = arithmetic_case if args.arithmetic else schedule_case
     started, kinds, examples = time.monotonic(), Counter(), {}
 
     def work(job):
         seeds = range(args.first, args.first + args.cases)
         own = [seed for seed in seeds if seed // SCHEDULES_PER_ALGORITHM % args.jobs == job]
         found = []
-        for seed, status, why in verdicts(own, started + args.seconds):
+        for seed, status, why in verdicts(own, started + args.seconds, make_case):
             found.append((seed, status, kind_of(why)))
             if status == "failed":
                 print(f"seed {seed}: {why}", flush=True)

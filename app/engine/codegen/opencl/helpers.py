@@ -30,6 +30,16 @@ OPAQUE = """int NAME(int value) {
     asm("" : "+r"(value));
     return value;
 }"""
+# An instruction that changes nothing, and that NVIDIA's assembler keeps. See `fences.py`.
+FENCE = """TYPE NAME(TYPE value) {  // else NVIDIA's assembler may lose a negation
+    asm("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(value));
+    return value;
+}"""
+# The assembler has no 64-bit minimum; this only keeps the compiler from finding a narrower one.
+WIDE_FENCE = """TYPE NAME(TYPE value) {
+    asm("" : "+l"(value));
+    return value;
+}"""
 TO_ULONG = """ulong NAME(TYPE a) {
     return a < 0 ? (ulong)convert_long_sat(a) : convert_ulong_sat(a);
 }"""

@@ -43,6 +43,7 @@ _FUNCTIONS = {
 class Code(NamedTuple):
     text: str
     binding: int = ATOM
+    is_int: bool = False  # its C type is known to be `int`
 
     def within(self, binding: int) -> str:
         return self.text if self.binding >= binding else f"({self.text})"
@@ -58,6 +59,15 @@ def value_type(type: Type) -> str:
     return ("" if type.is_signed else "u") + _INTEGERS[type.bits] + lanes
 
 
+def variable_type(type: Type) -> str:
+    """The C type of a named value. A narrower one than `int` would cost a mask at each use."""
+    return "int" if _is_narrow(type) else value_type(type)
+
+
+def _is_narrow(type: Type) -> bool:
+    return type.lanes == 1 and not type.is_float and 1 < type.bits < 32
+
+
 def memory_type(type: Type) -> str:
     """The C type of an element of a buffer."""
     return "uchar" if type.is_bool else "ushort" if type is F16 else value_type(type)
@@ -68,7 +78,9 @@ def call(function: str, *arguments: Code) -> Code:
 
 
 def cast(to: str, code: Code) -> Code:
-    return Code(f"({to}){code.within(UNARY)}", UNARY)
+    if to == "int" and code.is_int:
+        return code
+    return Code(f"({to}){code.within(UNARY)}", UNARY, to == "int")
 
 
 def infix(op: Op, a: Code, b: Code) -> Code:
@@ -155,6 +167,12 @@ class Operations:
         place = Code(f"get_{level}_id({dimension})")
         return self.helper("ls_int", helpers.OPAQUE, place) if self._runs_ptx else place
 
+    def fenced(self, type: Type, value: Code) -> Code:
+        kind = variable_type(type)
+        definition = helpers.WIDE_FENCE if type.bits == 64 else helpers.FENCE
+        code = self.helper(f"ls_fence_{kind}", definition, value, TYPE=kind)
+        return code._replace(is_int=kind == "int")
+
     def from_memory(self, type: Type, stored: Code) -> Code:
         if type is F16:
             return self.helper("ls_from_half", helpers.FROM_HALF, stored)
@@ -195,13 +213,17 @@ class Operations:
         if type.is_bool:
             return infix(Op.AND if e.op is Op.MUL else Op.XOR, a, b)
         if not may_wrap(e) or (type.bits >= 32 and not type.is_signed):
-            return infix(e.op, a, b)
+            return infix(e.op, a, b)._replace(is_int=type.bits < 32)
         if type.bits >= 32 or (e.op is Op.MUL and type.bits == 16):
             a = cast("ulong" if type.bits == 64 else "uint", a)
         result = infix(e.op, a, b)
-        if self._runs_ptx and type.is_signed and type.bits < 32 and e.op is not Op.ADD:
-            result = self.helper("ls_int", helpers.OPAQUE, result)
-        return cast(value_type(type), result)
+        return cast(value_type(type), result) if e.op is Op.ADD else self._wrapped(type, result)
+
+    def _wrapped(self, type: Type, value: Code) -> Code:
+        """Casts what may be a negation. NVIDIA does not extend the sign of a narrow one."""
+        if self._runs_ptx and type.is_signed and type.bits < 32:
+            value = self.helper("ls_int", helpers.OPAQUE, value)
+        return cast(value_type(type), value)
 
     def _linear(self, e: Expr, args: Sequence[Code]) -> Code:
         offset, factors = e.attr
@@ -238,7 +260,8 @@ class Operations:
             )
         k, (low, high) = as_int(e.args[1]), bounds(e.args[0])
         is_power_of_two = bool(k and k > 0 and not k & k - 1)
-        if k and k > 0 and type is I32 and low < 0 and high - low < I32.highest - k:
+        is_lifted = type is I32 or (type.bits < 32 and not is_power_of_two)
+        if k and k > 0 and is_lifted and low < 0 and high - low < I32.highest - k:
             # Raising the dividend above 0 is cheap, and NVIDIA's assembler gets `-x >> n` wrong.
             lift = -(low // k)
             raised = _divided(e.op, I32, infix(Op.ADD, a, Code(str(lift * k))), b, k)
@@ -260,7 +283,7 @@ class Operations:
                 ]
             if type.is_bool:
                 return infix(Op.AND if e.op is Op.MIN else Op.OR, *args)
-            return call(name, *args)
+            return call(name, *args)._replace(is_int=type.bits < 32)
         if e.args[1].op is Op.CONST and not math.isnan(e.args[1].value):
             return call(f"f{name}", *args)
         kind, symbol = value_type(type), "<" if e.op is Op.MIN else ">"
@@ -295,7 +318,7 @@ class Operations:
             return call("fabs", value)
         if type.bits < 32:
             value = cast("int", args[0]) if e.op is Op.ABS else infix(Op.SUB, *args)
-            return cast(value_type(e.type), call("abs", value))
+            return cast("int", call("abs", value))
         kind = value_type(type)
         words = {"TYPE": kind, "UNSIGNED": value_type(e.type)}
         other = args[1] if e.op is Op.ABSD else Code("0")
@@ -328,6 +351,10 @@ class Operations:
             return self.helper(f"ls_ulong_of_{spelled}", helpers.TO_ULONG, a, TYPE=spelled)
         if source.is_float:
             a = call("convert_int_sat" if type.bits < 32 else "convert_long_sat", a)
+        elif type.bits < 32 and not may_wrap(e):
+            return cast("int", a) if source.bits > 32 or source is U32 else a
+        elif source.bits <= 32:
+            return self._wrapped(type, a)
         return cast(kind, a)
 
     def _reinterpretation(self, e: Expr, args: Sequence[Code]) -> Code:

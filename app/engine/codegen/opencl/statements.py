@@ -8,7 +8,18 @@ from ...errors import CompilerFault
 from ...ir.expr import Op, postorder
 from ...ir.pipeline import Parameter
 from ...ir.program import Message, Text
-from ...ir.stmt import NOTHING, Block, For, If, Invoke, Stmt, Store, Write, expressions, walk
+from ...ir.stmt import (
+    NOTHING,
+    Block,
+    For,
+    If,
+    Invoke,
+    Stmt,
+    Store,
+    Write,
+    walk,
+    written_in,
+)
 from ...ir.types import F64, I32
 from ...lower.gpu.atomics import as_reduction, own_load
 from ...lower.gpu.kernel import (
@@ -19,7 +30,7 @@ from ...lower.gpu.kernel import (
     Coordinate,
     Kernel,
     padded_bytes,
-    storages_written,
+    roots_of,
 )
 from ...lower.gpu.limits import DeviceLimits
 from ...source import Site
@@ -63,7 +74,7 @@ class KernelWriter:
 
     def _header(self) -> list[str]:
         kernel, names = self._kernel, self._out.names
-        written = storages_written(kernel.body)
+        written = written_in(kernel.body)
         arguments = []
         for storage in kernel.buffers():
             kind = ("" if storage in written else "const ") + memory_type(storage.type)
@@ -103,8 +114,7 @@ class KernelWriter:
                 out.line(
                     f"{out.names.of(storage, storage.name)} += {origin(storage)};", kernel.site
                 )
-        roots = (e.plain for stmt in walk(kernel.body) for e in expressions(stmt))
-        used = {e.attr for e in postorder(roots) if e.op is Op.INDEX}
+        used = {e.attr for e in postorder(roots_of(kernel.body)) if e.op is Op.INDEX}
         named: dict[Coordinate, str] = {}
         for var, where in sorted(kernel.coordinates.items(), key=lambda item: item[1]):
             if var in used and where not in named:
@@ -137,7 +147,7 @@ class KernelWriter:
         out = self._out
         extent = out.value(loop.extent, loop.site, named=True)
         name = out.names.of(loop.var, loop.var.name)
-        out.forget(storages_written(loop))
+        out.forget(written_in(loop))
         out.line(f"for (int {name} = 0; {name} < {extent.within(UNARY)}; {name}++) {{", loop.site)
         with out.scope():
             self._statement(loop.body)
@@ -158,7 +168,7 @@ class KernelWriter:
     def _invoke(self, invoke: Invoke) -> None:
         out, site = self._out, invoke.site
         if invoke.function in _BARRIERS:
-            out.forget(storages_written(self._kernel.body) - self._kernel.private.keys())
+            out.forget(written_in(self._kernel.body) - self._kernel.private.keys())
             out.line(_BARRIERS[invoke.function], site)
         elif invoke.function == STAGE:
             if self._stamps and invoke in self._stamps.marks:

@@ -15,13 +15,14 @@ from ...ir.expr import Expr, Op, node, postorder
 from ...ir.linear import from_terms, terms_of
 from ...ir.program import Text
 from ...ir.ranges import alignment
-from ...ir.stmt import Storage, expressions, walk
+from ...ir.stmt import Storage, written_in
 from ...ir.types import F64, I32
-from ...lower.gpu.kernel import Kernel, storages_written
+from ...lower.gpu.kernel import Kernel, roots_of
 from ...lower.gpu.limits import DeviceLimits
 from ...source import Site
+from .fences import find_fences
 from .names import Names
-from .operations import UNARY, Code, Operations, call, infix, memory_type, value_type
+from .operations import UNARY, Code, Operations, call, infix, memory_type, value_type, variable_type
 
 _LONGEST, _LONGEST_LANE = 64, 20
 _UNNAMED = (Op.CONST, Op.INDEX, Op.PARAM, Op.RAMP)
@@ -39,13 +40,14 @@ class ValueWriter:
         self.names = Names()
         self.operations = operations
         self._kernel, self._limits = kernel, limits
-        self._changing = storages_written(kernel.body) - kernel.private.keys() - kernel.local.keys()
+        self._changing = written_in(kernel.body) - kernel.private.keys() - kernel.local.keys()
+        self._fences = find_fences(kernel) if limits.runs_ptx else set()
         self._depth = 1
         self._known: dict[Expr, Code] = {}  # by plain node, for what is in scope and still true
         self._temporaries = 0
         self._bases: dict[Expr, Expr] = {}
         self._lanes: set[Expr] = set()  # the scalars that vectors are made of
-        roots = [e.plain for stmt in walk(kernel.body) for e in expressions(stmt)]
+        roots = roots_of(kernel.body)
         self._uses = Counter(roots)
         for e in postorder(roots):
             # An address stands on a line of its own, and a float's remainder spells each twice.
@@ -83,7 +85,7 @@ class ValueWriter:
     def name(self, kind: str, code: Code, site: Site | None) -> Code:
         self._temporaries += 1
         self.line(f"const {kind} t{self._temporaries} = {code.text};", site)
-        return Code(f"t{self._temporaries}")
+        return Code(f"t{self._temporaries}", is_int=kind == "int")
 
     def value(self, root: Expr, site: Site, named: bool = False) -> Code:
         """Writes the lines that `root` needs, and gives its code."""
@@ -99,7 +101,7 @@ class ValueWriter:
             args = [self._known.get(arg.plain) or spelled[arg.plain] for arg in self._operands(e)]
             code = spelled[plain] = self._spell(e, args)
             if self._needs_name(e, code, blamed, sites[plain]) or (named and e is root and e.reads):
-                self._known[plain] = self.name(value_type(e.type), code, blamed)
+                self._known[plain] = self.name(variable_type(e.type), code, blamed)
         return self._known.get(root.plain) or spelled[root.plain]
 
     def _unknown(self, roots: Iterable[Expr]) -> Iterator[Expr]:
@@ -152,6 +154,10 @@ class ValueWriter:
             return self._wide_load(e, args[0])
         if (operands := self._operands(e)) is not e.args:
             e = node(Op.LINEAR, I32, operands, (e.attr[0], (1,)))
+        args = [
+            self.operations.fenced(arg.type, code) if (e.plain, arg.plain) in self._fences else code
+            for arg, code in zip(e.args, args, strict=True)
+        ]
         return self.operations.spell(e, args)
 
     def element(self, storage: Storage, index: Code) -> Code:

@@ -7,8 +7,8 @@ from collections import Counter
 from dataclasses import replace
 
 from ...ir.limits import compiling
-from ...ir.program import Program
-from ...ir.stmt import Allocate, For, Store, walk
+from ...ir.program import Program, Remark
+from ...ir.stmt import Allocate, For, Produce, Store, walk
 from ..flatten import flatten
 from ..trim import trim_loops
 from ..unroll import check_size
@@ -50,7 +50,19 @@ def plan_for_device(program: Program, limits: DeviceLimits) -> DevicePlan:
 
     with compiling():
         check_nesting(program.body)
+        program.remarks.extend(_idle_directives(program))
         return cut_kernels(program, make_kernel)
+
+
+def _idle_directives(program: Program) -> list[Remark]:
+    remarks = {}
+    for stmt in walk(program.body):
+        if isinstance(stmt, Produce):
+            for directive, is_asked in (("async_", stmt.is_async), ("memoize", stmt.is_memoized)):
+                if is_asked:
+                    message = f"{directive} has no effect on {stmt.func} in a pipeline for a GPU"
+                    remarks[message] = Remark("gpu-idle-directive", message, stmt.site)
+    return list(remarks.values())
 
 
 def _lower(kernel: Kernel, limits: DeviceLimits) -> None:

@@ -14,7 +14,20 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ...ir.pipeline import LoopKind
-from ...ir.stmt import Block, For, If, Invoke, Stmt, Storage, block, children, map_children, walk
+from ...ir.stmt import (
+    Block,
+    For,
+    If,
+    Invoke,
+    Stmt,
+    Storage,
+    block,
+    children,
+    map_children,
+    read_in,
+    walk,
+    written_in,
+)
 from .kernel import (
     FULL_BARRIER,
     LOCAL_BARRIER,
@@ -23,8 +36,6 @@ from .kernel import (
     accesses,
     has_loop,
     is_barrier,
-    storages_read,
-    storages_written,
 )
 
 
@@ -47,7 +58,7 @@ def insert_barriers(kernel: Kernel) -> None:
 class _Synchronizer:
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
-        self._shared = frozenset(storages_written(kernel.body) - kernel.private.keys())
+        self._shared = frozenset(written_in(kernel.body) - kernel.private.keys())
 
     def visit(self, stmt: Stmt, pending: _Touched) -> tuple[Stmt, _Touched]:
         """`pending` is what has been touched since the last barrier, before and after `stmt`."""
@@ -81,7 +92,7 @@ class _Synchronizer:
         return block([*before, visited]), pending
 
     def _touched(self, stmt: Stmt) -> _Touched:
-        return _Touched(self._shared & storages_read(stmt), self._shared & storages_written(stmt))
+        return _Touched(self._shared & read_in(stmt), self._shared & written_in(stmt))
 
     def _control(self, stmt: Stmt) -> _Touched:
         """What every thread reads to decide a branch or a loop."""

@@ -31,11 +31,13 @@ from ...ir.stmt import (
     block,
     expressions,
     map_children,
+    read_in,
     walk,
+    written_in,
 )
 from ...ir.types import I32
 from ...source import Site
-from .kernel import Kernel, has_loop, storages_read, storages_written
+from .kernel import Kernel, has_loop
 from .lifetimes import lifetimes, share_slots
 
 LAUNCH = "ls_device_launch"  # followed by the number of arguments: kernel, grid, loop counters
@@ -73,7 +75,7 @@ def cut_kernels(program: Program, make_kernel: Callable[[For], Kernel]) -> Devic
         return plan.kernels[expressions(stmt)[0].attr].buffers() if is_launch else []
 
     spans = {s: span for s, span in lifetimes(body, buffers_of).items() if s not in program.buffers}
-    on_host = storages_read(body) | storages_written(body)
+    on_host = read_in(body) | written_in(body)
     buffers = (*program.buffers, *(storage for storage in spans if storage in on_host))
     plan.device_only = share_slots({s: span for s, span in spans.items() if s not in on_host})
     for kernel in plan.kernels:
@@ -99,7 +101,7 @@ def _cut(stmt: Stmt, func: Site, plan: DevicePlan, make_kernel: Callable[[For], 
     if isinstance(stmt, Block | Allocate | Produce):
         return map_children(stmt, lambda child: _cut(child, func, plan, make_kernel))
     if not has_loop(stmt, LoopKind.GPU_BLOCK):
-        return _stage(HostStage(func, storages_read(stmt), storages_written(stmt), stmt), plan)
+        return _stage(HostStage(func, read_in(stmt), written_in(stmt), stmt), plan)
     assert isinstance(stmt, For | If)
     if isinstance(stmt, For) and stmt.kind is not LoopKind.SERIAL:
         if stmt.kind is not LoopKind.UNROLLED:

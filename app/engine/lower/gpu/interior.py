@@ -16,8 +16,8 @@ from itertools import groupby
 from ...ir import build
 from ...ir.expr import Expr, Op, postorder
 from ...ir.specialize import specialize
-from ...ir.stmt import Block, If, Stmt, Variable, block, expressions, map_children, walk
-from .kernel import Kernel, accesses, is_for_all
+from ...ir.stmt import If, Stmt, Variable, block, map_children, sequence, walk
+from .kernel import Kernel, accesses, is_for_all, roots_of
 from .placement import redirected
 
 _Ranges = dict[Variable, tuple[int, int]]
@@ -31,7 +31,7 @@ def specialize_interior(kernel: Kernel) -> None:
         for var, coordinate in kernel.coordinates.items()
         if coordinate.level == "group" and var.high + 1 >= _FEWEST_GROUPS
     ]
-    tests = [e for e in _tests(_roots(kernel.body)) if not e.free.isdisjoint(indices)]
+    tests = [e for e in _tests(roots_of(kernel.body)) if not e.free.isdisjoint(indices)]
     ranges = {var: (-(-var.high // 4), var.high - -(-var.high // 4)) for var in indices}
     fewest = _count_left(tests, ranges)
     if fewest >= len(_tests(tests)):
@@ -61,7 +61,7 @@ def specialize_interior(kernel: Kernel) -> None:
 
     def in_two_versions(stmt: Stmt) -> Stmt:
         inner = specialize(stmt, narrowed)
-        if len(_tests(_roots(inner))) >= len(_tests(_roots(stmt))):
+        if len(_tests(roots_of(inner))) >= len(_tests(roots_of(stmt))):
             return stmt
         # An array stays in registers only if all its indices are constant, as they may be here.
         places = {}
@@ -74,8 +74,9 @@ def specialize_interior(kernel: Kernel) -> None:
     def visit(stmt: Stmt) -> Stmt:
         """Barriers stay outside the test."""
         parts = []
-        stmts = stmt.stmts if isinstance(stmt, Block) else (stmt,)
-        for is_shared, run in groupby(stmts, lambda part: any(map(is_for_all, walk(part)))):
+        for is_shared, run in groupby(
+            sequence(stmt), lambda part: any(map(is_for_all, walk(part)))
+        ):
             if is_shared:
                 parts += [map_children(part, visit) for part in run]
             else:
@@ -83,10 +84,6 @@ def specialize_interior(kernel: Kernel) -> None:
         return block(parts)
 
     kernel.body = visit(kernel.body)
-
-
-def _roots(stmt: Stmt) -> list[Expr]:
-    return [e.plain for inner in walk(stmt) for e in expressions(inner)]
 
 
 def _tests(roots: list[Expr]) -> list[Expr]:

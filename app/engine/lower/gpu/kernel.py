@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 
 from ...ir import build
 from ...ir.expr import Expr, Op, postorder
-from ...ir.linear import highest
 from ...ir.pipeline import LoopKind, Parameter
 from ...ir.stmt import (
     NOTHING,
@@ -73,8 +72,7 @@ class Kernel:
     def scalars(self) -> list[Variable | Parameter]:
         """The Params and the host's loop counters that it uses, in a steady order."""
         bound = {stmt.var for stmt in walk(self.body) if isinstance(stmt, For)}
-        roots = [e.plain for stmt in walk(self.body) for e in expressions(stmt)]
-        leaves = [e.attr for e in postorder(roots) if e.op in (Op.INDEX, Op.PARAM)]
+        leaves = [e.attr for e in postorder(roots_of(self.body)) if e.op in (Op.INDEX, Op.PARAM)]
         return [leaf for leaf in leaves if leaf not in bound and leaf not in self.coordinates]
 
     def coordinate(self, name: str, where: Coordinate, low: int, high: int) -> Expr:
@@ -107,12 +105,9 @@ def loads(roots: Iterable[Expr]) -> list[Expr]:
     return [e for e in postorder(roots, enter=lambda e: e.reads) if e.op is Op.LOAD]
 
 
-def storages_read(stmt: Stmt) -> set[Storage]:
-    return {s for inner in walk(stmt) for e in expressions(inner) for s in e.reads}
-
-
-def storages_written(stmt: Stmt) -> set[Storage]:
-    return {w.storage for inner in walk(stmt) if isinstance(inner, Store) for w in inner.writes}
+def roots_of(stmt: Stmt) -> list[Expr]:
+    """All that it and the statements inside it evaluate, without sites."""
+    return [e.plain for inner in walk(stmt) for e in expressions(inner)]
 
 
 def has_loop(stmt: Stmt, *kinds: LoopKind) -> bool:
@@ -126,10 +121,6 @@ def is_barrier(stmt: Stmt) -> bool:
 def is_for_all(stmt: Stmt) -> bool:
     """Whether every thread of a group has to reach it."""
     return is_barrier(stmt) or (isinstance(stmt, Invoke) and stmt.function == STAGE)
-
-
-def most_iterations(loop: For) -> int:
-    return max(0, min(highest(loop.extent), loop.var.high - loop.var.low + 1))
 
 
 def guarded(condition: Expr, body: Stmt, site: Site) -> Stmt:

@@ -9,7 +9,7 @@ from ...ir import build
 from ...ir.expr import Expr
 from ...ir.pipeline import LoopKind
 from ...ir.program import Remark
-from ...ir.specialize import specialize
+from ...ir.specialize import most_iterations, specialize
 from ...ir.stmt import (
     NOTHING,
     Allocate,
@@ -27,8 +27,9 @@ from ...ir.stmt import (
     expressions,
     map_children,
     walk,
+    written_in,
 )
-from .kernel import MESSAGE, THREAD_KINDS, most_iterations, storages_written
+from .kernel import MESSAGE, THREAD_KINDS
 
 _VALUE = "ls_value"
 
@@ -68,7 +69,7 @@ def keep_independent_blocks(nest: For, remarks: list[Remark]) -> Stmt:
         if isinstance(stmt, For) and stmt.kind is LoopKind.GPU_BLOCK and stmt is not nest:
             own = {inner.storage for inner in walk(stmt) if isinstance(inner, Allocate)}
             if (
-                storages_written(stmt) & internal - own
+                written_in(stmt) & internal - own
                 or _lasting_writes(stmt, internal) != lasting
                 or stmt.min.free & serial
             ):

@@ -6,16 +6,16 @@ in registers once its loops are unrolled. `store_in` can ask for local or global
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 
 from ...errors import HalideError
 from ...ir import build
-from ...ir.expr import Expr, Op, rewrite
+from ...ir.expr import Expr
 from ...ir.pipeline import LoopKind
-from ...ir.stmt import Allocate, For, Stmt, Storage, Store, Write, map_children, map_expressions
+from ...ir.stmt import Allocate, For, Stmt, Storage, map_children
 from ...ir.types import I32
+from ..flatten import relocate
 from .kernel import THREAD_KINDS, Kernel, has_loop, padded_bytes
 from .lifetimes import lifetimes, share_slots
 from .limits import DeviceLimits
@@ -78,41 +78,8 @@ def _sliced(allocation: Allocate, owners: tuple[For, ...]) -> tuple[Storage, Exp
 
 def redirected(stmt: Stmt, places: dict[Storage, tuple[Storage, Expr]]) -> Stmt:
     """Moves the accesses of each storage to an offset in another."""
-
-    def place(storage: Storage, index: Expr) -> tuple[Storage, Expr]:
-        target, offset = places[storage]
-        return target, build.add(index, offset)
-
-    return with_accesses_moved(stmt, set(places), place)
-
-
-def with_accesses_moved(
-    stmt: Stmt, storages: set[Storage], place: Callable[[Storage, Expr], tuple[Storage, Expr]]
-) -> Stmt:
-    done: dict[Expr, Expr] = {}
-
-    def move_load(e: Expr, args: tuple[Expr, ...]) -> Expr:
-        if e.op is not Op.LOAD or e.attr not in storages:
-            return build.rebuild(e, args)
-        target, index = place(e.attr, args[0])
-        return build.load(target, (index,), e.site)
-
-    def move_loads(root: Expr) -> Expr:
-        return rewrite(root, move_load, done, lambda e: not e.reads.isdisjoint(storages))
-
-    def move_write(write: Write) -> Write:
-        if write.storage not in storages:
-            return write
-        target, index = place(write.storage, write.index[0])
-        return Write(target, (index,), write.value)
-
-    def visit(current: Stmt) -> Stmt:
-        current = map_expressions(current, move_loads)
-        if isinstance(current, Store):
-            return replace(current, writes=tuple(map(move_write, current.writes)))
-        return map_children(current, visit)
-
-    return visit(stmt)
+    homes = {storage: target for storage, (target, _) in places.items()}
+    return relocate(stmt, homes, lambda storage, index: build.add(index, places[storage][1]))
 
 
 def share_local_memory(kernel: Kernel, limits: DeviceLimits) -> None:

@@ -14,8 +14,8 @@ from ...ir.expr import Expr, Op, const
 from ...ir.linear import terms_of
 from ...ir.stmt import Storage
 from ...ir.types import I32
+from ..flatten import relocate
 from .kernel import Kernel, accesses
-from .placement import with_accesses_moved
 
 _MOST_REGISTERS = 256
 
@@ -56,7 +56,7 @@ def _move(kernel: Kernel, storage: Storage, offsets: list[int]) -> None:
     registers = replace(storage, size=len(offsets))
     kernel.private[registers] = kernel.local.pop(storage)
 
-    def place(_: Storage, index: Expr) -> tuple[Storage, Expr]:
-        return registers, const(I32, offsets.index(terms_of(index.plain)[0]))
+    def place(_: Storage, index: Expr) -> Expr:
+        return const(I32, offsets.index(terms_of(index.plain)[0]))
 
-    kernel.body = with_accesses_moved(kernel.body, {storage}, place)
+    kernel.body = relocate(kernel.body, {storage: registers}, place)

@@ -31,11 +31,12 @@ from ...ir.stmt import (
     block,
     expressions,
     map_children,
+    sequence,
 )
 from ...ir.types import I32
 from .kernel import Kernel, accesses, guarded
 
-_MOST_COPIES = 16
+_SCAN_COPIES = 64
 _MOST_NODES = 1200  # in the body of a loop that was not asked to be unrolled
 
 
@@ -76,7 +77,7 @@ def _partly_unrolled(loop: For, factor: int) -> Stmt:
 
 def _factor(loop: For, kernel: Kernel) -> int:
     """How often to unroll a loop: enough for wide loads, or to overlap a scan's slow ones."""
-    stores = loop.body.stmts if isinstance(loop.body, Block) else (loop.body,)
+    stores = sequence(loop.body)
     if loop.extent.op is not Op.CONST or not all(isinstance(s, Store) for s in stores):
         return 1
     wanted, counter = 1, build.index(loop.var)
@@ -84,7 +85,7 @@ def _factor(loop: For, kernel: Kernel) -> int:
         if storage in kernel.private or loop.var not in index.free:
             continue
         if store is not None and not store.atomic and storage in store.writes[0].value.reads:
-            wanted = _MOST_COPIES
+            wanted = _SCAN_COPIES
         elif abs(terms_of(index.plain)[1].get(counter, 0)) in (1, 2):
             wanted = max(wanted, 16 // storage.type.bytes)
     nodes = sum(1 for _ in postorder(e.plain for s in stores for e in expressions(s)))

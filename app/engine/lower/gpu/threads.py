@@ -29,6 +29,7 @@ from ...ir.stmt import (
     children,
     map_children,
     walk,
+    written_in,
 )
 from ...ir.types import I32
 from ...source import Site
@@ -41,7 +42,6 @@ from .kernel import (
     has_loop,
     is_barrier,
     is_for_all,
-    storages_written,
 )
 from .limits import DeviceLimits
 
@@ -173,12 +173,12 @@ class _Fuser:
         by_thread = any(v in coordinates and coordinates[v].level == "local" for v in control.free)
         if by_thread or (control.reads and guards):  # the load may be valid only under the guards
             return True
-        return isinstance(stmt, If) and control.reads.isdisjoint(storages_written(stmt))
+        return isinstance(stmt, If) and control.reads.isdisjoint(written_in(stmt))
 
     def _with(self, guards: _Guards, condition: Expr, stmt: For | If) -> _Guards:
         if condition is build.TRUE:
             return guards
-        if condition.reads & storages_written(stmt) and any(map(is_barrier, walk(stmt))):
+        if condition.reads & written_in(stmt) and any(map(is_barrier, walk(stmt))):
             raise HalideError(
                 f"threads of {stmt.site.func} would have to wait for one another under a condition"
                 " that they change themselves",

@@ -17,7 +17,6 @@ from ...ir import build
 from ...ir.expr import Expr, Op, node, rewrite
 from ...ir.ranges import alignment
 from ...ir.stmt import (
-    Block,
     Stmt,
     Storage,
     Store,
@@ -26,9 +25,11 @@ from ...ir.stmt import (
     expressions,
     map_children,
     map_expressions,
+    sequence,
+    written_in,
 )
 from ...ir.types import I32
-from .kernel import Kernel, loads, storages_written
+from .kernel import Kernel, loads
 from .straighten import split_index
 
 _WIDEST_BYTES = 16
@@ -36,12 +37,11 @@ _Piece = tuple[int, int]  # the offset of its first element, and their number
 
 
 def widen_accesses(kernel: Kernel) -> None:
-    constant = set(kernel.buffers()) - storages_written(kernel.body)
+    constant = set(kernel.buffers()) - written_in(kernel.body)
 
     def visit(stmt: Stmt) -> Stmt:
         parts: list[Stmt] = []
-        stmts = stmt.stmts if isinstance(stmt, Block) else (stmt,)
-        for is_plain, run in itertools.groupby(stmts, _is_plain_store):
+        for is_plain, run in itertools.groupby(sequence(stmt), _is_plain_store):
             if is_plain:
                 parts += _widened(list(run), kernel, constant)
             else:
