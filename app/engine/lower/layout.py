@@ -8,7 +8,7 @@ from math import prod
 from ..errors import HalideError
 from ..ir.build import ZERO
 from ..ir.linear import highest, lowest
-from ..ir.pipeline import StorageDim
+from ..ir.pipeline import Split, StorageDim
 from ..ir.program import Remark
 from ..ir.stmt import Storage
 from .arguments import Arguments
@@ -42,7 +42,7 @@ def lay_out(realization: Realization, arguments: Arguments, remarks: list[Remark
     touched = realization.touched
     mins, extents, strides, folded = [ZERO] * rank, [1] * rank, [0] * rank, set()
     narrowest = min(type.bytes for type in source.types)
-    size = 1
+    size, room = 1, [1] * rank  # `room` is the extents, once aligned
     for position, dim in enumerate(_storage_order(realization)):
         assert touched is not None
         d = source.args.index(dim.var)
@@ -62,19 +62,33 @@ def lay_out(realization: Realization, arguments: Arguments, remarks: list[Remark
         if dim.alignment is not None:
             extent += -extent % arguments.number(dim.alignment, dim.span)
         size *= extent
+        room[d] = extent
         if position < rank - 1 and size * narrowest >= _LONG_ROW and dim.alignment is None:
             size = _padded(size, narrowest)
     if size * max(type.bytes for type in source.types) > LARGEST_ALLOCATION:
-        level = source.store_at or source.compute_at
-        raise HalideError(
-            f"`{func.name}` would need {' x '.join(f'{n:,}' for n in extents)} elements, and an"
-            f" allocation is limited to {LARGEST_ALLOCATION:,} bytes",
-            (level and level.span) or source.span,
-            "Clamp the indices that it is read at, or compute it at an inner loop.",
-        )
+        raise _too_large(realization, room, arguments)
     for storage in realization.storages:
         storage.mins, storage.extents, storage.strides = tuple(mins), tuple(extents), tuple(strides)
         storage.folded, storage.size, storage.memory = frozenset(folded), size, source.memory
+
+
+def _too_large(realization: Realization, extents: list[int], arguments: Arguments) -> HalideError:
+    """Blames a directive whose number alone is a large part of an extent, or else the level."""
+    source = realization.func.source
+    numbers = [(e, dim.span) for dim in source.storage for e in (dim.alignment, dim.bound)]
+    numbers += [(e, bound.span) for bound in source.bounds for e in (bound.extent, bound.modulus)]
+    splits = [step for stage in source.stages for step in stage.splits if isinstance(step, Split)]
+    numbers += [(split.factor, split.span) for split in splits]
+    culprits = [span for e, span in numbers if e and 2 * arguments.number(e, span) > max(extents)]
+    level = source.store_at or source.compute_at
+    return HalideError(
+        f"`{source.name}` would need {' x '.join(f'{n:,}' for n in extents)} elements, and an"
+        f" allocation is limited to {LARGEST_ALLOCATION:,} bytes",
+        culprits[0] if culprits else (level and level.span) or source.span,
+        "Use a smaller number here."
+        if culprits
+        else "Clamp the indices that it is read at, or compute it at an inner loop.",
+    )
 
 
 def _storage_order(realization: Realization) -> list[StorageDim]:

@@ -29,6 +29,7 @@ from ..ir.types import I32
 
 UNROLL_BUDGET = 200_000  # operations after unrolling one loop
 MOST_LANES = 4096
+_LANES_AT_ONCE = 64  # a wider operation counts as several
 _MOST_JOINED_LANES = 128
 
 
@@ -45,21 +46,19 @@ def check_size(stmt: Stmt) -> int:
     count = most_iterations(stmt)
     if stmt.kind is LoopKind.UNROLLED:
         size *= max(count, 1)
-        if size > UNROLL_BUDGET:
-            raise HalideError(
-                f"unrolling `{stmt.var.name}` {count:,} times would make {size:,} operations, and"
-                f" the limit is {UNROLL_BUDGET:,}",
-                stmt.site.span,
-                "Unroll by a small factor instead, as in `unroll(x, 4)`.",
-            )
-    elif stmt.kind is LoopKind.VECTORIZED and count > MOST_LANES:
-        raise HalideError(
-            f"vectorizing `{stmt.var.name}` would make {count:,} lanes,"
-            f" and the limit is {MOST_LANES:,}",
-            stmt.site.span,
-            "Vectorize by a small factor instead, as in `vectorize(x, 16)`.",
-        )
-    return size
+        action, example = f"unrolling `{stmt.var.name}` {count:,} times", "unroll(x, 4)"
+    elif stmt.kind is LoopKind.VECTORIZED:
+        size *= max(count if _yields_to_inner_vector(stmt, count) else count // _LANES_AT_ONCE, 1)
+        action, example = f"vectorizing `{stmt.var.name}`", "vectorize(x, 16)"
+    else:
+        return size
+    if stmt.kind is LoopKind.VECTORIZED and count > MOST_LANES:
+        cause = f"{action} would make {count:,} lanes, and the limit is {MOST_LANES:,}"
+    elif size > UNROLL_BUDGET:
+        cause = f"{action} would make {size:,} operations, and the limit is {UNROLL_BUDGET:,}"
+    else:
+        return size
+    raise HalideError(cause, stmt.site.span, f"Use a small factor instead, as in `{example}`.")
 
 
 def _unroll(stmt: Stmt) -> Stmt:

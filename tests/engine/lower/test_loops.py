@@ -1,5 +1,7 @@
 """Sliding, folding, partitioning and tails: the shape of the code, and its results."""
 
+import inspect
+
 import lanescope.halide as hl
 import numpy as np
 import pytest
@@ -178,3 +180,23 @@ def test_an_unroll_too_large_to_be_meant_is_refused_at_its_line():
     f.unroll(x)
     with pytest.raises(hl.HalideError, match=r"test_loops.py:\d+: unrolling `f.x` 1,000,000 times"):
         f.realize([1_000_000])
+
+
+@pytest.mark.parametrize("directive", ["unroll", "vectorize"])
+def test_wide_vectors_count_for_more_operations(directive):
+    f = hl.Func("f")
+    f[x, y] = (x + y) * (x - y)
+    getattr(f.vectorize(x, 4096), directive)(y, 1024)
+    with pytest.raises(hl.HalideError, match="operations, and the limit is 200,000"):
+        f.realize([4096, 1024])
+
+
+def test_an_allocation_too_large_is_blamed_on_the_directive_that_made_it_so():
+    f, g = hl.Func("f"), hl.Func("g")
+    f[x, y] = x + y
+    g[x, y] = f[x, y]
+    f.compute_root()
+    f.align_storage(x, 2**30)
+    line = inspect.currentframe().f_lineno - 1
+    with pytest.raises(hl.HalideError, match=f":{line}: `f` would need 1,073,741,824 x 8 elements"):
+        g.realize([8, 8])
