@@ -9,9 +9,13 @@ import json
 import os
 import random
 import zipfile
+from importlib import resources
 
 import pytest
+from lanescope import LanescopeError
 from lanescope.engine.files import FileError
+from lanescope.engine.sim.npu.machine import load_machine as load_npu
+from lanescope.engine.sim.x86.host import load_machine as load_x86
 from lanescope.profiler import formats
 from lanescope.profiler.compare import compare_recordings
 from lanescope.profiler.formats.comparison import print_comparison
@@ -65,6 +69,14 @@ def damaged_json(text, generator):
                 )
                 holder[key] = json.loads(json.dumps(value))
     return json.dumps(document).encode()
+
+
+def damaged_toml(content, generator):
+    lines = content.decode().split("\n")
+    place = generator.choice([n for n, line in enumerate(lines[:120]) if " = " in line])
+    value = json.dumps(generator.choice(ODD_VALUES)).replace(":", " =").lower().replace("inity", "")
+    lines[place] = f"{lines[place].partition(' = ')[0]} = {value}"
+    return "\n".join(lines).encode()
 
 
 def damaged_manifest(content, generator):
@@ -128,3 +140,19 @@ def test_damage_gives_a_message_or_a_usable_recording(tmp_path, originals, origi
             assert str(error).startswith(f"{path}: ")
         else:
             use(recordings, tmp_path)
+
+
+@pytest.mark.parametrize("damage", [damaged_bytes, damaged_toml])
+@pytest.mark.parametrize(("name", "load"), [("skylake", load_x86), ("npu_standard", load_npu)])
+def test_a_damaged_machine_file_is_read_or_refused_by_name(tmp_path, name, load, damage):
+    original = (resources.files("lanescope.resources") / f"machines/{name}.toml").read_bytes()
+    refusals = 0
+    for seed in range(ROUNDS):
+        print("seed", seed)
+        (path := tmp_path / f"{seed}.toml").write_bytes(damage(original, random.Random(seed)))
+        try:
+            load(str(path))
+        except LanescopeError as error:
+            assert str(error).startswith(f"{path}:")
+            refusals += 1
+    assert refusals
