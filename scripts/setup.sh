@@ -51,11 +51,11 @@ install_packages() {
     return 1
 }
 
-# A Python after 3.14 is the last resort: not every pinned package has a build for it.
+# A Python after 3.13 is the last resort: Halide 21, which the tests need, has no build for it.
 find_python() {
     local name newest
-    for newest in 14 99; do
-        for name in ${PYTHON:-python3 python3.14 python3.13 python3.12 python3.11 python}; do
+    for newest in 13 99; do
+        for name in ${PYTHON:-python3 python3.13 python3.12 python3.11 python python3.14}; do
             if "$name" -c "import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, $newest))" 2>/dev/null; then
                 echo "$name"
                 return
@@ -109,6 +109,10 @@ install_project() {
     fi
     say "Setting up $VENV. The first time takes a minute or two."
     "$VENV/bin/python" -m pip --version >/dev/null 2>&1 || make_environment "$VENV"
+    if [ -n "$extra" ] && "$VENV/bin/python" -c 'import sys; sys.exit(sys.version_info < (3, 14))'; then
+        fail "The tests compare with Halide 21, which has no build for this Python." \
+            "Install Python 3.11, 3.12 or 3.13, delete $VENV, and run this again."
+    fi
     (cd "$ROOT" && pip_in "$VENV" install -c constraints.txt -e ".${extra:+[$extra]}") ||
         fail "The Python packages could not be installed: see pip's message above."
     echo "$state" | tee "$VENV/lanescope.stamp" >"$stamp"

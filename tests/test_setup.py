@@ -50,8 +50,8 @@ def test_missing_packages_are_installed_or_the_command_is_printed(
     [
         ({"python3": 12, "python3.13": 13}, "python3"),
         ({"python3": 10, "python3.11": 11}, "python3.11"),
-        ({"python3": 15, "python3.13": 13}, "python3.13"),
-        ({"python3": 15}, "python3"),
+        ({"python3": 14, "python3.13": 13}, "python3.13"),
+        ({"python3": 14}, "python3"),
         ({"python3": 10}, ""),
     ],
 )
