@@ -202,12 +202,19 @@ def _caveats(old: Recording, new: Recording) -> list[str]:
         before, after = old.facts.get(fact), new.facts.get(fact)
         if before and after and before != after:
             caveats.append(f"Not the same {fact}: {before}, then {after}.")
-    for age, recording in (("old", old), ("new", new)):
+    unknown, noisy = [], []
+    for side, recording in (("the old one", old), ("the new one", new)):
         if recording.cycles is None and not _noise_is_known(recording.seconds):
-            caveats.append(
-                f"The {age} one has too few runs to show its noise, which is taken to be "
-                f"{_UNKNOWN_NOISE:.0%}."
-            )
+            unknown.append(side)
         elif recording.seconds is not None and recording.seconds.noisy:
-            caveats.append(f"The machine was noisy while the {age} one was recorded.")
+            noisy.append(side)
+    if unknown:
+        which = "either" if len(unknown) > 1 else unknown[0]
+        caveats.append(
+            f"There are too few runs to show the noise of {which}, so it is taken to be "
+            f"{_UNKNOWN_NOISE:.0%}."
+        )
+    if noisy:
+        which = "each" if len(noisy) > 1 else noisy[0]
+        caveats.append(f"The machine was noisy while {which} was recorded.")
     return caveats

@@ -50,6 +50,8 @@ class Measurement:
             return f"{format_ratio(self.gain)} faster"
         if self._verdict == "slower" and self.gain <= 1 / LEAST_GAIN:
             return f"It did not help: {format_ratio(1 / self.gain)} slower"
+        if self._verdict == "same" and self.gain >= LEAST_GAIN:
+            return f"Not certain: {format_ratio(self.gain)}, which is within the noise"
         return f"It did not help: {format_ratio(self.gain)}, too near to tell from no change"
 
     @property
