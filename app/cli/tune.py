@@ -12,21 +12,17 @@ import typer
 
 from ..engine.errors import LanescopeError
 from ..engine.files import check_writable, write_atomically
-from ..profiler.targets import split_target
+from ._options import ScriptArguments, ScriptPath, TargetName, as_typed
 
 
 def command(
-    script: Annotated[Path, typer.Argument(help="A Halide script.")],
+    script: ScriptPath,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The schedule file to write.")],
-    arguments: Annotated[
-        list[str] | None, typer.Argument(metavar="[-- SCRIPT_ARGS]", help="For the script.")
-    ] = None,
+    arguments: ScriptArguments = None,
     budget: Annotated[
         float, typer.Option(metavar="SECONDS", help="Wall time for the whole run.")
     ] = 60,
-    target: Annotated[
-        str, typer.Option(help="cpu, sim[:MACHINE], npu[:MACHINE], opencl[:DEVICE] or halide.")
-    ] = "cpu",
+    target: TargetName = "cpu",
     pipeline: Annotated[
         str | None, typer.Option(metavar="NAME", help="Which; by default the first realised.")
     ] = None,
@@ -63,10 +59,6 @@ def command(
         raise typer.BadParameter("give a number of seconds above 0", param_hint="--budget")
     if not math.isfinite(tolerance):
         raise typer.BadParameter("give a number", param_hint="--tolerance")
-    try:
-        split_target(target)
-    except LanescopeError as error:
-        raise typer.BadParameter(f"{error.cause}. {error.remedy}", param_hint="--target") from None
     trials = trials or out.with_name(f"{out.stem}.trials.sqlite")
     if out.resolve() in (script.resolve(), trials.resolve()):
         raise typer.BadParameter(f"this would overwrite {out}", param_hint="--out")
@@ -86,7 +78,7 @@ def command(
         memory_bytes=(memory or 0) << 20,
     )
     settings = Settings(budget, trials, tuple(pin or ()), seed, fresh, cluster, halide, max_trials)
-    with watching(started, budget) as listener:
+    with as_typed(script), watching(started, budget) as listener:
         result = tune(job, settings, listener, started)
     notes = "\n".join(result.notes())
     if not result.is_measured:

@@ -1,4 +1,12 @@
-"""Small scripts for the tuner's tests."""
+"""Small scripts for the tuner's tests, and a lab to try them in."""
+
+import contextlib
+
+from lanescope.tuner.lab.local import LocalLab
+from lanescope.tuner.lab.processes import Deadline
+from lanescope.tuner.trials import Candidate, Job
+
+PATIENCE = 300
 
 HEAD = """\
 import halide as hl
@@ -58,3 +66,19 @@ def write(folder, text, name="script.py"):
     path = folder / name
     path.write_text(text)
     return path
+
+
+@contextlib.contextmanager
+def opened(folder, text, target="cpu", outline=None, **job):
+    lab = LocalLab(Job(str(write(folder, text)), target, **job), budget=3000)
+    with contextlib.closing(lab):
+        yield lab, lab.open(Deadline.after(PATIENCE), outline)
+
+
+def attempt(lab, text):
+    deadline = Deadline.after(PATIENCE)
+    lab.submit(Candidate("test", text), deadline)
+    while not (finished := lab.collect(deadline)):
+        assert deadline.left
+    lab.abandon()  # so that nothing is cut short for being slower
+    return finished[0][1]
