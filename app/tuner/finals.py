@@ -8,17 +8,21 @@ from __future__ import annotations
 
 import contextlib
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from .lab.local import Failed, LocalLab
 from .lab.processes import Deadline, OutOfTime, Worker
-from .trials import Outcome
+from .trials import START, Outcome, Trial
 
-_HEATS, _ROUNDS = 7, 15
+_FINALISTS = 5
+_HEATS, _ROUNDS = 9, 15
+_FAR_SLOWER = 3  # times: then the fewest rounds will do
 _TIE = 1.01  # among finalists this close, the shortest file wins
 _LATE = "the budget ran out"
+_LEFT_OUT = Outcome("unfinished", detail=_LATE)
 _ROUND_SECONDS = 0.015
+_MOST_KEPT_FOR_TIMING = 2.0  # seconds
 _LEAST_NOISE = 0.02  # two processes place their memory differently, which no repeat evens out
 _FEWEST_ROUNDS = 5  # for the range of the ratios to hold the true median 9 times in 10
 
@@ -36,9 +40,31 @@ class Verdict:
 
 @dataclass(eq=False)
 class _Entrant:
-    worker: Worker
+    text: str | None
+    worker: Worker | None  # once it is compiling
     seconds: float = 0
-    failure: Outcome | None = None
+    failure: Outcome | None = _LEFT_OUT
+
+
+def ranked(trials: Sequence[Trial]) -> list[Trial]:
+    """Those that could displace the starting schedule, the best first."""
+    sound = (t for t in trials if t.outcome.status == "ok" and t.candidate.technique != START)
+    return sorted(sound, key=lambda trial: trial.score)
+
+
+def choose_finalists(trials: Sequence[Trial]) -> list[Trial]:
+    ranking = ranked(trials)
+    close = [trial for trial in ranking[:_FINALISTS] if trial.score <= 1.15 * ranking[0].score]
+    # Scores build on each other, so one bad duel could otherwise bury the true best.
+    quickest = sorted(ranking, key=lambda trial: trial.outcome.seconds or 0)[:2]
+    as_good = [trial for trial in ranking if is_as_good(trial, ranking[0])]
+    shortest = sorted(as_good, key=lambda trial: len(trial.candidate.text or ""))[:1]
+    chosen = {each.number: each for each in (*close[:1], *shortest, *quickest, *close[1:])}
+    return list(chosen.values())[:_FINALISTS]
+
+
+def is_as_good(trial: Trial, best: Trial) -> bool:
+    return trial.score <= 1.03 * best.score
 
 
 def run_finals(
@@ -47,70 +73,65 @@ def run_finals(
     start: str | None,
     known: Outcome | None,
     deadline: Deadline,
+    early: Mapping[str | None, Worker] | None = None,
 ) -> Verdict:
-    """`known` is what the search learnt of the starting schedule, if anything."""
+    """`known` is what is known of the starting schedule. `early` are compiles under way."""
     lab.abandon()
-    entrants: list[_Entrant] = []
+    waiting = dict(early or {})
+    rivals = [_Entrant(text, waiting.pop(text, None)) for text in finalists]
+    starter = _Entrant(start, waiting.pop(start, None))
     try:
-        return _Finals(lab, entrants, deadline).run(finalists, start, known)
+        return _Finals(lab, deadline).run(rivals, starter, known)
     finally:
-        for entrant in entrants:
-            entrant.worker.end()
+        for entrant in (*rivals, starter):
+            if entrant.worker is not None:
+                entrant.worker.end()
 
 
 class _Finals:
-    def __init__(self, lab: LocalLab, entrants: list[_Entrant], deadline: Deadline) -> None:
-        self._lab, self._entrants, self._deadline = lab, entrants, deadline
+    def __init__(self, lab: LocalLab, deadline: Deadline) -> None:
+        self._lab, self._deadline = lab, deadline
 
-    def run(self, finalists: Sequence[str], start: str | None, known: Outcome | None) -> Verdict:
-        lab, deadline = self._lab, self._deadline
-        is_out = known is not None and known.status in ("slow", "refused", "fault")
-        texts = [*finalists[:1], *[start] * (not is_out), *finalists[1:]]
-        with contextlib.suppress(OutOfTime):
-            for text in texts:
-                self._entrants.append(_Entrant(lab.worker(deadline, as_written=text is None)))
-        entrants = self._entrants
-        starter = entrants[1] if not is_out and len(entrants) > 1 else None
-        self._compile(texts)
-        rivals = [each for each in entrants if each is not starter]
-        with lab.quiet():
-            fit = [each for each in rivals if each.failure is None]
-            if not fit:
-                failure = rivals[0].failure if rivals else None
-                return Verdict(None, None, None, problem=failure.detail if failure else _LATE)
-            heats = self._rounds(fit, _HEATS, Deadline.after(deadline.left / 2)) if fit[1:] else []
-            best = fit[0]
-            if heats:
-                shares = [[each / statistics.median(heat) for each in heat] for heat in heats]
-                medians = [statistics.median(column) for column in zip(*shares, strict=True)]
-                tied = [e for e, m in zip(fit, medians, strict=True) if m <= _TIE * min(medians)]
-                best = min(tied, key=lambda each: len(finalists[rivals.index(each)]))
-            known = starter.failure if starter else known
-            pair = [best, starter] if starter and not starter.failure else [best]
-            rounds = self._rounds(pair, _ROUNDS, deadline)
-        return self._verdict(rivals.index(best), rounds or [[e.seconds for e in pair]], known)
+    def run(self, rivals: list[_Entrant], starter: _Entrant, known: Outcome | None) -> Verdict:
+        is_out = known is not None and known.status not in ("ok", "inexact")
+        if is_out:
+            starter.failure = known
+        self._compile([rivals[0], *[starter] * (not is_out), *rivals[1:]])
+        fit = [each for each in rivals if each.failure is None]
+        if not fit:
+            failure = rivals[0].failure
+            return Verdict(None, None, None, problem=failure.detail if failure else _LATE)
+        with self._lab.quiet():
+            best = self._best_of(fit)
+            pair = [best] if starter.failure else [best, starter]
+            is_clear = pair[-1].seconds > _FAR_SLOWER * best.seconds
+            rounds = self._rounds(pair, _FEWEST_ROUNDS if is_clear else _ROUNDS, self._deadline)
+        times = rounds or [[each.seconds for each in pair]]
+        return self._verdict(rivals.index(best), times, starter.failure)
 
-    def _compile(self, texts: Sequence[str | None]) -> None:
+    def _best_of(self, fit: list[_Entrant]) -> _Entrant:
+        until = Deadline.after(self._deadline.left / 2)
+        heats = self._rounds(fit, _HEATS, until) if len(fit) > 1 else []
+        if not heats:
+            return fit[0]
+        shares = [[each / statistics.median(heat) for each in heat] for heat in heats]
+        medians = [statistics.median(column) for column in zip(*shares, strict=True)]
+        tied = [e for e, m in zip(fit, medians, strict=True) if m <= _TIE * min(medians)]
+        return min(tied, key=lambda each: len(each.text or ""))
+
+    def _compile(self, entrants: list[_Entrant]) -> None:
         """As many as there is time for, in their order. Those that are left out count as failed."""
-        lab, entrants = self._lab, self._entrants
-        for entrant in entrants:
-            entrant.failure = Outcome("unfinished", detail=_LATE)
-        limit = Deadline.after(self._deadline.left * 0.75)
+        lab, left = self._lab, self._deadline.left
+        limit = Deadline.after(left - min(left / 4, _MOST_KEPT_FOR_TIMING))
         group = max(2, lab.compilers)
         with contextlib.suppress(OutOfTime):
             for first in range(0, len(entrants), group):
-                batch = list(zip(entrants, texts, strict=False))[first : first + group]
-                for entrant, text in batch:
-                    entrant.worker.send("compile", text)
-                slacks = {}
-                for entrant, _ in batch:
-                    with contextlib.suppress(OutOfTime):
-                        limit.wait_for(entrant.worker.connection)
-                        slacks[entrant] = entrant.worker.receive()
-                    if entrant not in slacks:
-                        entrant.worker.end()
-                for entrant, slack in slacks.items():
-                    self._admit(entrant, slack)
+                batch = entrants[first : first + group]
+                for each in batch:
+                    each.worker = each.worker or lab.start_compiling(each.text, self._deadline)
+                answers = [_compiled(each.worker, limit) for each in batch if each.worker]
+                for entrant, answer in zip(batch, answers, strict=True):
+                    self._admit(entrant, answer)
                 if not limit.left:
                     break
 
@@ -119,9 +140,11 @@ class _Finals:
         if isinstance(slack, Outcome):
             entrant.failure = slack
             return
+        assert entrant.worker is not None
+        limit = deadline.left / 3
         try:
             with lab.quiet():
-                entrant.seconds = lab.first_run(entrant.worker, deadline, deadline.left / 3, slack)
+                entrant.seconds = lab.first_run(entrant.worker, deadline, limit, min(slack, limit))
             entrant.failure = None
         except Failed as failure:
             entrant.failure = failure.outcome
@@ -130,9 +153,10 @@ class _Finals:
         rounds: list[list[float]] = []
         with contextlib.suppress(OutOfTime, Failed):
             while len(rounds) < most:
-                if until.left < sum(2 * each.seconds + 2 * _ROUND_SECONDS for each in entrants):
+                if until.left < sum(1.3 * each.seconds + 2 * _ROUND_SECONDS for each in entrants):
                     break
                 for each in entrants[:: -1 if len(rounds) % 2 else 1]:
+                    assert each.worker is not None
                     each.seconds = self._lab.time(
                         each.worker, self._deadline, each.seconds, _ROUND_SECONDS
                     )
@@ -151,6 +175,25 @@ class _Finals:
             return Verdict(winner, seconds, start.seconds, is_start_bound=True, rounds=len(rounds))
         problem = start.detail if start else _LATE
         return Verdict(winner, seconds, None, rounds=len(rounds), problem=problem)
+
+
+def _compiled(worker: Worker, limit: Deadline) -> float | Outcome:
+    try:
+        limit.wait_for(worker.connection)
+    except OutOfTime:
+        worker.end()
+        return Outcome("unfinished", detail=f"it was still compiling when {_LATE}")
+    return worker.receive()
+
+
+def verdict_of_search(best: Trial, start: Outcome | None, problem: str) -> Verdict:
+    """With no finals, only a wide margin in the search displaces the starting schedule."""
+    seconds, old = best.outcome.seconds or 0, start.seconds if start else None
+    problem = f"the finalists were not timed again: {problem}"
+    if old is not None and old < 1.3 * seconds:
+        return Verdict(None, old, old, problem=problem)
+    is_bound = start is not None and start.status == "slow"
+    return Verdict(0, seconds, old, is_bound, problem=problem)
 
 
 def gain_of(ratios: Sequence[float], is_exact: bool = False) -> tuple[float, float, float]:

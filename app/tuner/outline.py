@@ -21,6 +21,11 @@ class Index(NamedTuple):
     spread: float = 0
     is_opaque: bool = False  # it may land anywhere; the terms only say what it depends on
 
+    @property
+    def followed(self) -> list[str]:
+        """The variables that it keeps in step with."""
+        return [var for var, factor in self.terms if factor == 1 and not self.is_opaque]
+
 
 class Read(NamedTuple):
     """The calls of one producer that differ only by constant offsets."""
@@ -28,6 +33,10 @@ class Read(NamedTuple):
     producer: str
     indices: tuple[Index, ...]
     calls: int = 1
+
+    @property
+    def variables(self) -> frozenset[str]:
+        return frozenset(var for index in self.indices for var, _ in index.terms)
 
 
 @dataclass(frozen=True)
@@ -38,9 +47,14 @@ class Stage:
     rvars: dict[str, int] = field(default_factory=dict)  # their extents, innermost first
     ordered: frozenset[str] = frozenset()  # RVars whose iterations depend on each other
     is_associative: bool = False  # and commutative
+    clamps: bool = False  # it holds a coordinate to a fixed range, as a boundary condition does
     scatters: bool = False  # where it writes depends on an RVar
     has_literal_domain: bool = True  # Halide too knows the extents of the RVars as it compiles
     periods: dict[str, int] = field(default_factory=dict)  # `x % 2` and `x // 2` give x a period
+
+    @property
+    def domain(self) -> int:
+        return prod(self.rvars.values())
 
 
 @dataclass(frozen=True)
@@ -61,6 +75,11 @@ class Func:
     @property
     def points(self) -> int:
         return prod(self.extents)
+
+    @property
+    def scanned(self) -> frozenset[str]:
+        """The arguments along which an update runs whole, however little of it is wanted."""
+        return frozenset(arg for stage in self.stages for arg in self.args if arg not in stage.pure)
 
 
 class Statement(NamedTuple):
@@ -98,6 +117,7 @@ class Hardware:
     group_size: int = 1024  # the most threads in a GPU's block
     local_bytes: int = 48 << 10  # of a GPU's block, or of an NPU core's buffer
     timing: Literal["on the cores", "on a device", "simulated"] = "on the cores"
+    vector_registers: int = 16
 
 
 @dataclass(frozen=True)
@@ -111,4 +131,5 @@ class Outline:
     written: dict[str, WrittenFunc] = field(default_factory=dict)
     written_statements: tuple[Statement, ...] = ()
     written_variables: dict[str, str] = field(default_factory=dict)  # how to make each
+    is_written_settled: bool = False  # the statements fix what the script leaves to run time
     uncopyable: str = ""  # why no schedule file can say what the script's schedule does

@@ -20,6 +20,11 @@ _STATUS_WORDS = {
     "fault": "compiler faults",
 }
 
+_SETTLED = (
+    "Where the script's schedule specialises or depends on a Param, the file has only what this"
+    " call takes."
+)
+
 
 @dataclass(frozen=True)
 class Result:
@@ -35,6 +40,7 @@ class Result:
     pinned: tuple[str, ...]
     reproducers: tuple[Path, ...]
     uncopyable: str
+    is_settled: bool  # the text fixes what the script's schedule leaves to run time
 
     @property
     def is_measured(self) -> bool:
@@ -47,7 +53,8 @@ class Result:
     def file_text(self) -> str | None:
         if self.text is None:
             return None
-        about = textwrap.fill(f"{self.headline()} On {self.hardware}.", 96)
+        sentences = [self.headline(), f"On {self.hardware}.", *[_SETTLED] * self.is_settled]
+        about = textwrap.fill(" ".join(sentences), 96)
         title = f"A schedule for {self.pipeline}, tuned for the {self.target} target."
         return with_heading(self.text, f"{title}\n\n{about}")
 
@@ -58,8 +65,10 @@ class Result:
         notes = []
         if self.under_halide is not None:
             notes.append(describe(self.under_halide, "Under Halide", is_final=False))
-        statuses = Counter(trial.outcome.status for trial in self.trials)
-        parts = [f"{statuses[s]} {word}" for s, word in _STATUS_WORDS.items() if statuses[s]]  # type: ignore[index]
+            if self.under_halide.seconds is None:
+                notes.append("`lanescope run --target halide --schedule FILE` times it there.")
+        statuses: Counter[str] = Counter(trial.outcome.status for trial in self.trials)
+        parts = [f"{statuses[s]} {word}" for s, word in _STATUS_WORDS.items() if statuses[s]]
         parts += [f"{self.resumed} from earlier runs"] * bool(self.resumed)
         counts = f" ({', '.join(parts)})" if parts else ""
         notes.append(f"{len(self.trials)} trials{counts} on {self.hardware}.")
@@ -69,6 +78,8 @@ class Result:
             notes.append("Many schedules round differently; --tolerance can admit them.")
         if self.text is None:
             notes.append(f"No schedule file can repeat the script's own: {self.uncopyable}.")
+        if self.is_settled:
+            notes.append(_SETTLED)
         notes += [f"Compiler fault: {path} reproduces it." for path in self.reproducers]
         return notes
 

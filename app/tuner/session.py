@@ -15,7 +15,7 @@ from ..engine.errors import LanescopeError
 from ..engine.files import write_atomically
 from ..profiler.targets import split_target
 from .faults import reproducer
-from .finals import Verdict, run_finals
+from .finals import Verdict, choose_finalists, is_as_good, ranked, run_finals, verdict_of_search
 from .lab.local import LocalLab
 from .lab.processes import Deadline, OutOfTime
 from .outline import Outline
@@ -24,13 +24,14 @@ from .search import Search, Strategy
 from .space import Space, written_text
 from .store import Store
 from .trials import START, Candidate, Job, Outcome, Trial
+from .under_halide import HalideCheck
 
 if TYPE_CHECKING:
     from .lab.cluster import ClusterLab
 
 RESUMED = "resumed"
-_FINALISTS = 5
 _MOST_REPRODUCERS = 3
+_MOST_FOR_FINALS = 0.2  # of the budget
 _CLOSING_SECONDS = 0.3  # to end the processes and write the result
 _STOPPING_SECONDS = 6.0  # for the finals, once the user has stopped the search
 
@@ -71,6 +72,15 @@ class _Study:
     start: Outcome | None = None
     reproducers: list[Path] = field(default_factory=list)
 
+    @property
+    def recent(self) -> list[Trial]:
+        return self.trials[self.resumed :]
+
+    @property
+    def start_text(self) -> str | None:
+        """None to run the script's own directives, where no schedule file does just the same."""
+        return None if self.outline.is_written_settled else written_text(self.outline)
+
 
 def tune(
     job: Job, settings: Settings, listener: Listener | None = None, started: float | None = None
@@ -97,12 +107,7 @@ class _Session:
         self._started = time.monotonic() if started is None else started
         self._end = self._started + settings.budget - min(_CLOSING_SECONDS, settings.budget / 20)
         self._store = stack.enter_context(contextlib.closing(Store(settings.trials)))
-        self._checks_halide = (
-            settings.under_halide
-            and split_target(job.target)[0] in ("cpu", "sim", "opencl")
-            and settings.cluster is None
-            and importlib.util.find_spec("halide") is not None
-        )
+        self._halide: HalideCheck | None = None
 
     def _local_lab(self, job: Job, **environment: str) -> LocalLab:
         lab = LocalLab(job, self._settings.budget, environment)
@@ -110,49 +115,65 @@ class _Session:
 
     def run(self) -> Result:
         lab, study = self._set_up()
-        gpu = {"HL_JIT_TARGET": "host-opencl"} if self._job.target.startswith("opencl") else {}
-        halide_lab = None
-        if self._checks_halide:  # its script runs now, so that it is ready when time is short
-            halide_lab = self._local_lab(replace(self._job, target="halide"), **gpu)
+        if isinstance(lab, LocalLab):
+            self._halide = self._halide_check(lab, study)
         self._listener.activity("Searching")
         with contextlib.suppress(OutOfTime):
             self._search(lab, study)
         if self._listener.should_stop():
             self._end = min(self._end, time.monotonic() + _STOPPING_SECONDS)
-        finalists = self._finalists(study)
         self._listener.activity("Timing the finalists")
-        start = written_text(study.outline)
-        left = self._end - time.monotonic()
-        deadline = Deadline.after(left - min(self._halide_seconds(study), 0.6 * left))
-        texts = [trial.candidate.text or "" for trial in finalists]
-        if not finalists:
-            works = study.start is not None and study.start.status == "ok"
-            seconds = study.start.seconds if study.start and works else None
-            verdict = Verdict(None, seconds, seconds)
-        elif isinstance(lab, LocalLab):
-            verdict = run_finals(lab, texts, start, study.start, deadline)
-        else:
-            verdict = lab.run_finals(texts, start, study.start, deadline)
-        if finalists and verdict.seconds is None:
-            verdict = _from_search(finalists[0], study.start, verdict.problem)
-        text = start if verdict.winner is None else texts[verdict.winner]
+        verdict, winner = self._finals(lab, study)
         under_halide = None
-        if halide_lab is not None and verdict.winner is not None:
-            under_halide = self._under_halide(halide_lab, texts[verdict.winner], start)
+        if self._halide and winner is not None:
+            self._listener.activity("Timing under Halide")
+            under_halide = self._halide.measure(winner, Deadline(self._end))
+        outline = study.outline
         return Result(
-            study.outline.name,
+            outline.name,
             self._job.target,
             lab.hardware.description,
             lab.hardware.timing == "simulated",
-            text,
+            winner or written_text(outline),
             verdict,
             under_halide,
             study.trials,
             study.resumed,
-            tuple(study.outline.keys[name] for name in sorted(study.space.pinned)),
+            tuple(outline.keys[name] for name in sorted(study.space.pinned)),
             tuple(study.reproducers),
-            study.outline.uncopyable,
+            outline.uncopyable,
+            outline.is_written_settled and (winner is None or bool(study.space.pinned)),
         )
+
+    def _halide_check(self, lab: LocalLab, study: _Study) -> HalideCheck | None:
+        target = split_target(self._job.target)[0]
+        is_wanted = self._settings.under_halide and target in ("cpu", "sim", "opencl")
+        if not is_wanted or importlib.util.find_spec("halide") is None:
+            return None
+        gpu = {"HL_JIT_TARGET": "host-opencl"} if target == "opencl" else {}
+        lab.neighbour = self._local_lab(replace(self._job, target="halide"), **gpu)
+        return HalideCheck(lab.neighbour, study.start_text, self._settings.budget)
+
+    def _finals(self, lab: LocalLab | ClusterLab, study: _Study) -> tuple[Verdict, str | None]:
+        """Also gives the winner's text, unless the starting schedule stands."""
+        finalists, start = choose_finalists(study.recent), study.start
+        works = start is not None and start.status == "ok"
+        if not finalists:
+            seconds = start.seconds if start and works else None
+            return Verdict(None, seconds, seconds), None
+        left = self._end - time.monotonic()
+        if self._halide:
+            left -= min(self._halide.reserve(start), max(0.6 * left, left - self._timing(study)))
+            if (known := self._halide.only_choice) and is_as_good(known, finalists[0]):
+                finalists = [known]
+        texts = [trial.candidate.text or "" for trial in finalists]
+        contest = texts, study.start_text, start, Deadline.after(left)
+        verdict = (
+            run_finals(lab, *contest) if isinstance(lab, LocalLab) else lab.run_finals(*contest)
+        )
+        if verdict.seconds is None or (works and verdict.start_seconds is None):
+            verdict = verdict_of_search(finalists[0], start, verdict.problem)
+        return verdict, None if verdict.winner is None else texts[verdict.winner]
 
     def _set_up(self) -> tuple[LocalLab | ClusterLab, _Study]:
         job, settings = self._job, self._settings
@@ -196,21 +217,24 @@ class _Session:
             strategy.observe(trial)
             listener.trial(trial)
         before = study.trials[-1].elapsed if study.trials else 0.0
-        earlier = sorted((t for t in study.trials if _is_finalist(t)), key=lambda t: t.score)
         # Their schedules are made anew from the genes, as a file's text is never run.
         queue = [
             Candidate(RESUMED, study.space.plan(trial.candidate.genes).text, trial.candidate.genes)
-            for trial in earlier[:3]
+            for trial in ranked(study.trials)[:3]
         ]
-        start: Candidate | None = Candidate(START, written_text(study.outline))
+        start: Candidate | None = Candidate(START, study.start_text)
         deadline = Deadline(self._end - self._reserve(study), listener.should_stop)
-        submitted = 0
+        submitted, began = 0, time.monotonic()
         while deadline.left:
-            done = study.trials[study.resumed :]
+            done = study.recent
+            best = next(iter(ranked(done)), None)
+            if self._halide:
+                spent = (time.monotonic() - self._started) / settings.budget
+                self._halide.advance(spent, best, deadline)
             while lab.room > 0 and deadline.left:
-                progress = (time.monotonic() - self._started) / settings.budget
+                progress = (time.monotonic() - began) / max(deadline.at - began, 1e-3)
                 # The start may take for ever, so it waits for a time to be held against.
-                is_due = any(map(_is_finalist, done)) or len(done) >= 4 or submitted >= 16
+                is_due = best is not None or len(done) >= 4 or submitted >= 16
                 candidate = None
                 if not (start and is_due) and submitted != settings.most_trials:
                     candidate = queue.pop(0) if queue else strategy.propose(progress)
@@ -241,50 +265,19 @@ class _Session:
             study.reproducers.append(path)
         self._listener.trial(trial)
 
-    def _finalists(self, study: _Study) -> list[Trial]:
-        recent = study.trials[study.resumed :]
-        ranked = sorted(filter(_is_finalist, recent), key=lambda trial: trial.score)
-        close = [trial for trial in ranked[:_FINALISTS] if trial.score <= 1.15 * ranked[0].score]
-        # Scores build on each other, so one bad duel could otherwise bury the true best.
-        quickest = sorted(ranked, key=lambda trial: trial.outcome.seconds or 0)[:2]
-        as_good = [trial for trial in ranked if trial.score <= 1.03 * ranked[0].score]
-        shortest = sorted(as_good, key=lambda trial: len(trial.candidate.text or ""))[:1]
-        chosen = {each.number: each for each in (*close[:1], *shortest, *quickest, *close[1:])}
-        return list(chosen.values())[:_FINALISTS]
-
     def _reserve(self, study: _Study) -> float:
-        """The seconds to leave for the finals."""
-        finalists = self._finalists(study)
+        """The seconds to leave after the search."""
+        return self._timing(study) + (self._halide.reserve(study.start) if self._halide else 0)
+
+    def _timing(self, study: _Study) -> float:
+        """The seconds that the finals need."""
+        finalists = choose_finalists(study.recent)
         compiling = sum(trial.outcome.cost for trial in finalists[:3]) if finalists else 1
-        timing = 1.6 + (100 * finalists[0].score if finalists else 0)
-        return min(compiling + timing + self._halide_seconds(study), self._settings.budget * 0.3)
-
-    def _halide_seconds(self, study: _Study) -> float:
-        """Halide takes several times as long as we do to compile the same schedule."""
-        slowest = max((trial.outcome.cost for trial in self._finalists(study)), default=0)
-        return 2 + 5 * slowest if self._checks_halide else 0
-
-    def _under_halide(self, lab: LocalLab, winner: str, start: str | None) -> Verdict:
-        self._listener.activity("Timing under Halide")
-        try:
-            return run_finals(lab, [winner], start, None, Deadline(self._end))
-        except LanescopeError as error:
-            return Verdict(None, None, None, problem=error.cause)
-
-
-def _is_finalist(trial: Trial) -> bool:
-    return trial.outcome.status == "ok" and trial.candidate.technique != START
+        timing = 2 + (100 * finalists[0].score if finalists else 0)
+        if study.start and study.start.status == "ok":
+            timing += study.start.cost + 3 * (study.start.seconds or 0)
+        return min(compiling + timing, _MOST_FOR_FINALS * self._settings.budget)
 
 
 def _rescored(trial: Trial) -> Trial:
     return replace(trial, outcome=replace(trial.outcome, score=trial.outcome.seconds))
-
-
-def _from_search(best: Trial, start: Outcome | None, problem: str) -> Verdict:
-    """With no finals, only a wide margin in the search displaces the starting schedule."""
-    seconds, old = best.outcome.seconds or 0, start.seconds if start else None
-    problem = f"the finalists were not timed again: {problem}"
-    if old is not None and old < 1.3 * seconds:
-        return Verdict(None, old, old, problem=problem)
-    is_bound = start is not None and start.status == "slow"
-    return Verdict(0, seconds, old, is_bound, problem=problem)

@@ -1,6 +1,6 @@
 """Schedules from the space are legal and right, and the lab notices those that are not."""
 
-import contextlib
+import itertools
 import random
 import signal
 import subprocess
@@ -11,36 +11,18 @@ import pytest
 from lanescope.tuner.faults import reproducer
 from lanescope.tuner.finals import gain_of, run_finals
 from lanescope.tuner.lab.checking import difference_from, save_reference
-from lanescope.tuner.lab.local import LocalLab
 from lanescope.tuner.lab.processes import Deadline
 from lanescope.tuner.space import Space, written_text
-from lanescope.tuner.trials import Candidate, Job, Trial
+from lanescope.tuner.trials import Candidate, Trial
 
 from tests.support import tuning
-
-PATIENCE = 300
-
-
-@contextlib.contextmanager
-def opened(folder, text, target="cpu", outline=None, **job):
-    lab = LocalLab(Job(str(tuning.write(folder, text)), target, **job), budget=3000)
-    with contextlib.closing(lab):
-        yield lab, lab.open(Deadline.after(PATIENCE), outline)
-
-
-def attempt(lab, text):
-    deadline = Deadline.after(PATIENCE)
-    lab.submit(Candidate("test", text), deadline)
-    while not (finished := lab.collect(deadline)):
-        assert deadline.left
-    lab.abandon()  # so that nothing is cut short for being slower
-    return finished[0][1]
+from tests.support.tuning import PATIENCE, attempt, opened
 
 
 def random_plans(space, count):
     rng = random.Random(1)
-    plans = (space.plan({}, lambda key, options: rng.choice(options)) for _ in range(10 * count))
-    return [plan for plan in plans if plan.tally.code < 500][:count]
+    plans = (space.plan({}, lambda key, options: rng.choice(options)) for _ in range(1000))
+    return list(itertools.islice((plan for plan in plans if plan.tally.code < 500), count))
 
 
 def schedule(body):

@@ -126,8 +126,15 @@ class Analysis:
             sum(_COSTS.get(e.op, 1) for e in values if e.op not in _FREE),
             rvars,
             frozenset(map(variable, state.ordered)),
-            # Ties would go to another point if the order changed, as they do in argmin.
-            is_associative=monoids is not None and all(each.commutative for each in monoids),
+            is_associative=monoids is not None
+            and all(each.commutative for each in monoids)
+            and not _has_follower(func, stage),
+            clamps=any(
+                self._forms[arg].is_confined and self._forms[arg].terms
+                for e in postorder(roots)
+                if e.op in (Op.CALL, Op.IMAGE)
+                for arg in e.args
+            ),
             scatters=any(
                 e.op is Op.VAR and variable(e.attr) in rvars for e in postorder(stage.args)
             ),
@@ -173,7 +180,7 @@ class Analysis:
             if len(producer.stages) == 1:
                 for arg, index in zip(producer.args, read.indices, strict=True):
                     period = producer.stages[0].periods.get(arg, 1)
-                    found += [(var, period) for var, c in index.terms if c == 1]
+                    found += [(var, period) for var in index.followed]
         periods: dict[str, int] = {}
         for var, period in found:
             if 1 < (joint := lcm(periods.get(var, 1), period)) <= _LONGEST_PERIOD:
@@ -196,6 +203,15 @@ class Analysis:
 
 def _expressions(*stages: Definition) -> list[Expr]:
     return [e.plain for stage in stages for e in StageState.computed(stage)]  # type: ignore[arg-type]
+
+
+def _has_follower(func: FuncDef, stage: Definition) -> bool:
+    """As argmin's index follows its value. Halide calls that commutative, but order breaks ties."""
+    return any(
+        e.op is Op.CALL and e.attr[0] is func and e.attr[1] != index
+        for index, value in enumerate(stage.values)
+        for e in postorder([value.plain])
+    )
 
 
 def _regions(

@@ -2,24 +2,40 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
-from ...engine.ir.pipeline import Definition, FuncDef, Fuse, Split
-from ...halide import nodes
+from ...engine.ir.expr import Expr
+from ...engine.ir.pipeline import Definition, FuncDef, Fuse, Scalar, Split
+from ...engine.lower.evaluate import evaluate_constant
 from ...halide.snapshot import Snapshot
+from ...profiler.targets.base import Call
 from ..outline import Outline, WrittenFunc, WrittenLoop
 from .naming import Naming
 from .transcript import Copy, Transcript, Uncopyable
 
+_Evaluate = Callable[[Expr], Scalar | None]
+
 
 def with_written(
-    outline: Outline, scheduled: Snapshot, transcript: Transcript, naming: Naming
+    outline: Outline, scheduled: Snapshot, call: Call, transcript: Transcript, naming: Naming
 ) -> Outline:
+    pipeline = scheduled.definition
+    shapes = dict(zip(pipeline.images, call.shapes, strict=True))
+    values = dict(zip(pipeline.params, call.values, strict=True))
+
+    def evaluate(e: Expr) -> Scalar | None:
+        return evaluate_constant(e, shapes, values)
+
+    def evaluate_written(e: Expr) -> Scalar | None:
+        return evaluate(scheduled._expr(e))
+
     try:
-        copy = Copy(transcript, naming)
+        copy = Copy(transcript, naming, evaluate_written)
     except Uncopyable as reason:
-        copy, outline = Copy(Transcript(), naming), replace(outline, uncopyable=str(reason))
+        copy = Copy(Transcript(), naming, evaluate_written)
+        outline = replace(outline, uncopyable=str(reason))
     names = {func: naming.funcs.get(function, "") for function, func in scheduled.funcs.items()}
     written = {}
     for func, name in names.items():
@@ -31,7 +47,7 @@ def with_written(
             _place(func, names, naming),
             func.store_at not in (None, func.compute_at),
             tuple(
-                _loops(definition, extents | stage.rvars, naming)
+                _loops(_taken(definition, evaluate), extents | stage.rvars, naming, evaluate)
                 for definition, stage in zip(func.stages, known.stages, strict=True)
             ),
             tuple(statement for owner, statement in copy.statements if owner == name),
@@ -42,7 +58,15 @@ def with_written(
         written=written,
         written_statements=tuple(statement for _, statement in copy.statements),
         written_variables=copy.variables,
+        is_written_settled=copy.is_settled,
     )
+
+
+def _taken(stage: Definition, evaluate: _Evaluate) -> Definition:
+    for each in stage.specializations:
+        if each.definition is not None and evaluate(each.condition):
+            return _taken(each.definition, evaluate)
+    return stage
 
 
 def _place(
@@ -56,7 +80,9 @@ def _place(
     return names.get(level.func, ""), naming.variable(level.var)
 
 
-def _loops(stage: Definition, extents: dict[str, int], naming: Naming) -> tuple[WrittenLoop, ...]:
+def _loops(
+    stage: Definition, extents: dict[str, int], naming: Naming, evaluate: _Evaluate
+) -> tuple[WrittenLoop, ...]:
     def origin(name: str) -> tuple[str, int]:
         var = naming.variable(name) if naming.knows(name) else ""
         return (var, extents[var]) if var in extents else ("", 1)
@@ -65,7 +91,7 @@ def _loops(stage: Definition, extents: dict[str, int], naming: Naming) -> tuple[
     for step in stage.splits:
         if isinstance(step, Split):
             var, extent = made.get(step.old) or origin(step.old)
-            factor = nodes.constant_int(step.factor) or 1
+            factor = int(evaluate(step.factor) or 1)
             made[step.inner], made[step.outer] = (var, factor), (var, -(-extent // factor))
         elif isinstance(step, Fuse):
             inner, outer = (made.get(name) or origin(name) for name in (step.inner, step.outer))

@@ -69,6 +69,7 @@ class LocalLab:
         self._compile_times: list[float] = []
         self._has_floats: bool | None = None  # None until there is a reference
         self.hardware = Hardware("cpu", "")
+        self.neighbour: LocalLab | None = None  # whose processes also stand still for a timing
 
     def outline(self, deadline: Deadline) -> Outline | None:
         self._host.wait_until_ready(deadline)
@@ -78,7 +79,7 @@ class LocalLab:
         """Waits for the script, and computes the reference. Halide must be given the outline."""
         outline = outline or self.outline(deadline)
         assert outline is not None
-        worker = self.worker(deadline)
+        worker = self._worker(deadline)
         try:
             self.hardware = self.ask(worker, deadline, "hardware")
             self.ask(worker, deadline, "reference", plain_text(outline))
@@ -102,7 +103,7 @@ class LocalLab:
 
     @property
     def compilers(self) -> int:
-        from ...engine.runtime.pool import usable_cores
+        from ...engine.runtime.pool import usable_cores  # LLVM loads while the script runs
 
         return min(usable_cores() - (self.hardware.timing == "on a device"), _MOST_WORKERS) or 1
 
@@ -115,7 +116,7 @@ class LocalLab:
     def is_busy(self) -> bool:
         return bool(self._compiling)
 
-    def worker(self, deadline: Deadline, as_written: bool = False) -> Worker:
+    def _worker(self, deadline: Deadline, as_written: bool = False) -> Worker:
         host = self._host
         if as_written:
             self._written_host = host = self._written_host or Host(
@@ -137,13 +138,17 @@ class LocalLab:
         """It stands still while the compilers do."""
         return time.monotonic() - self._paused_seconds
 
+    def start_compiling(self, text: str | None, deadline: Deadline) -> Worker:
+        worker = self._worker(deadline, as_written=text is None)
+        worker.compiles += 1
+        worker.send("compile", text)
+        return worker
+
     def submit(self, candidate: Candidate, deadline: Deadline) -> None:
-        worker = self.worker(deadline, as_written=candidate.text is None)
         limit = max(self._budget / 3, 20)
         if len(self._compile_times) >= 4 and candidate.technique != START:
             limit = min(limit, max(self._budget / 30, 6 * statistics.median(self._compile_times)))
-        worker.compiles += 1
-        worker.send("compile", candidate.text)
+        worker = self.start_compiling(candidate.text, deadline)
         self._compiling[worker] = _Compiling(candidate, self._clock(), limit)
 
     def collect(self, deadline: Deadline) -> list[tuple[Candidate, Outcome]]:
@@ -183,7 +188,7 @@ class LocalLab:
         try:
             yield
         finally:
-            for worker in self._workers:
+            for worker in self._all_workers:
                 worker.pause(False)
             if self.hardware.timing == "on the cores":
                 self._paused_seconds += time.monotonic() - started
@@ -196,9 +201,13 @@ class LocalLab:
             raise Failed(answer)
         return answer
 
+    @property
+    def _all_workers(self) -> list[Worker]:
+        return self._workers + (self.neighbour._workers if self.neighbour else [])
+
     def _alone(self, worker: Worker) -> None:
         if self.hardware.timing == "on the cores":
-            for other in self._workers:
+            for other in self._all_workers:
                 if other is not worker:
                     other.pause(True)
             worker.pause(False)

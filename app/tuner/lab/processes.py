@@ -139,6 +139,19 @@ class Worker:
     def is_alive(self) -> bool:
         return not self.connection.closed
 
+    @property
+    def is_working(self) -> bool:
+        """After a request: it has yet to answer."""
+        return self.is_alive and not self.connection.poll()
+
+    @property
+    def cpu_seconds(self) -> float:
+        try:
+            fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
+        except OSError:
+            return 0
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
     def send(self, *request: object) -> None:
         with contextlib.suppress(OSError):  # its death shows in the answer
             self.connection.send(request)

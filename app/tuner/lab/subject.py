@@ -45,7 +45,7 @@ class Subject:
         snapshot, naming = self._snapshot(), Naming(self._pipeline._functions)
         arrays, values = self._arguments(snapshot, self.call)
         outline = Analysis(snapshot, [array.shape for array in arrays], values, naming).outline()
-        return with_written(outline, self._written, self._transcript, naming)
+        return with_written(outline, self._written, self.call, self._transcript, naming)
 
     def scheduled(self, text: str | None, call: Call) -> Call:
         """`call`, which is the script's or a copy of it, under another schedule."""
@@ -65,10 +65,11 @@ class Subject:
         """A schedule may change the order in which the pipeline takes them."""
         written = self._written
         arrays = dict(zip(written.inputs + written.results, call.arrays, strict=True))
-        values = dict(zip(written.scalars, call.values, strict=True))
+        values: dict[object, Scalar] = {slot: slot.value for slot in snapshot.scalars}
+        values |= zip(written.value_keys, call.values, strict=True)
         return (
             [arrays[slot] for slot in snapshot.inputs + snapshot.results],
-            [values.get(slot, slot.value) for slot in snapshot.scalars],
+            [values[key] for key in snapshot.value_keys],
         )
 
 

@@ -12,10 +12,13 @@ from ..space import Plan, Space
 from ..trials import START, Candidate, Trial
 from .bandit import Bandit
 from .cost_model import CostModel
-from .techniques import TECHNIQUES
+from .techniques import TECHNIQUES, pruned
 
-GUESS = "guess"
-_GUESSING_SHARE = 0.35  # of the budget, at most
+GUESS, PRUNING = "guess", "pruning"
+_GUESSING_SHARE = 0.4  # of the search, at most
+_PRUNING_SHARE = 0.1  # at its end
+_AS_GOOD = 1.02  # times the best
+_EXCEPTION_PRICE = 0.002  # of the time: a choice that departs from the style must earn its place
 _PROPOSALS = 6  # that the cost model picks one from
 _BOLDNESS = 1.0  # standard deviations that a prediction is given the benefit of
 _ABSURD = 12  # times the estimated cost of the best, or of the cheapest guess
@@ -25,7 +28,7 @@ _MOST_TRIES = 300  # for something new, before the space counts as exhausted
 
 class Strategy(Protocol):
     def propose(self, progress: float) -> Candidate | None:
-        """`progress` is the share of the budget that is spent. None if nothing is left to try."""
+        """`progress` is the share of the search that is over. None if nothing is left to try."""
 
     def observe(self, trial: Trial) -> None: ...
 
@@ -53,6 +56,8 @@ class Search:
             plan = self._guesses.pop(0)
             if plan.text not in self._plans:
                 return self._candidate(GUESS, plan)
+        if progress > 1 - _PRUNING_SHARE and (plans := self._prunings()):
+            return self._candidate(PRUNING, plans[self._model.predict(plans)[0].argmin()])
         technique = self._bandit.choose()
         plans = self._proposals(technique)
         if not plans:
@@ -80,6 +85,15 @@ class Search:
                 plans[plan.text] = plan
         return list(plans.values())
 
+    def _prunings(self) -> list[Plan]:
+        """Shorter forms of the shortest schedule that is as good as the best."""
+        if not self._ranked:
+            return []
+        as_good = self._ranked[: bisect.bisect(self._scores, _AS_GOOD * self._scores[0])]
+        parent = min(as_good, key=lambda plan: len(plan.text))
+        plans = (self._space.plan(pruned(parent, self._rng)) for _ in range(_PROPOSALS))
+        return [p for p in plans if len(p.text) < len(parent.text) and p.text not in self._plans]
+
     def _candidate(self, technique: str, plan: Plan) -> Candidate:
         self._plans[plan.text] = plan
         return Candidate(technique, plan.text, plan.genes)
@@ -93,11 +107,12 @@ class Search:
         self._plans[candidate.text] = plan
         self._model.add(plan, trial.score)
         self._costs.append(trial.outcome.cost)
-        gain = self._scores[0] / trial.score - 1 if self._scores else 0
+        score = trial.score * (1 + _EXCEPTION_PRICE * len(plan.exceptions))
+        gain = self._scores[0] / score - 1 if self._scores else 0
         reward = min(1, 0.3 + 10 * gain) if gain > 0 else 0.1 * (gain > -0.03)
         usual = statistics.median(self._costs[-30:]) or 1
         self._bandit.reward(candidate.technique, reward, min(trial.outcome.cost / usual, 5))
-        if math.isfinite(trial.score):
-            at = bisect.bisect(self._scores, trial.score)
-            self._scores.insert(at, trial.score)
+        if math.isfinite(score):
+            at = bisect.bisect(self._scores, score)
+            self._scores.insert(at, score)
             self._ranked.insert(at, plan)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import random
 from collections.abc import Callable, Sequence
 
 from ..space import Plan
-from ..space.choices import STYLE, Genes, Value, owner_of
+from ..space.choices import STYLE, Choice, Genes, Value, owner_of
 
 Technique = Callable[[Sequence[Plan], random.Random], Genes]
 # How often a knob is turned, against 1 for the others; by a word of its name.
 _INTEREST = {"place": 3, "lanes": 2, "unroll": 1.5, "subtile": 0.3, "stage": 0.4, "parallel": 0.5}
+_LEAST_ATTENTION = 0.05  # for a Func that seems to cost nothing, as the estimate may be wrong
 
 
 def greedy_mutation(ranked: Sequence[Plan], rng: random.Random) -> Genes:
@@ -26,7 +28,7 @@ def evolution(ranked: Sequence[Plan], rng: random.Random) -> Genes:
     taken: dict[str, bool] = {}
     for key, choice in father.choices.items():
         part = key if by_knob or owner_of(key) == STYLE else owner_of(key)
-        if taken.setdefault(part, rng.random() < 0.4):
+        if taken.setdefault(part, rng.random() < 0.4) and choice != mother.choices.get(key):
             genes[key] = choice.value
     return genes
 
@@ -36,14 +38,26 @@ def local_search(ranked: Sequence[Plan], rng: random.Random) -> Genes:
     parent = ranked[min(int(rng.expovariate(1.5)), len(ranked) - 1)]
     genes = dict(parent.genes)
     sizes = [key for key, choice in parent.choices.items() if not isinstance(choice.value, str)]
-    for key in _some(sizes, rng, rng.choice((1, 1, 2))):
-        options, value = parent.choices[key]
-        at = options.index(value)
-        near = [
-            n for n in (at - 2, at - 1, at - 1, at + 1, at + 1, at + 2) if 0 <= n < len(options)
-        ]
-        genes[key] = options[rng.choice(near)]
+    for key in _some(parent, sizes, rng, rng.choice((1, 1, 2))):
+        genes[key] = _neighbour(parent.choices[key], rng)
     return genes
+
+
+def restyling(ranked: Sequence[Plan], rng: random.Random) -> Genes:
+    """Moves a knob that all Funcs follow, so one trial tells of the whole pipeline."""
+    parent = ranked[min(int(rng.expovariate(1)), len(ranked) - 1)]
+    genes = dict(parent.genes)
+    knobs = [key for key in parent.choices if owner_of(key) == STYLE]
+    for key in _some(parent, knobs, rng, rng.choice((1, 1, 2))):
+        genes[key] = _neighbour(parent.choices[key], rng)
+    return genes
+
+
+def pruned(parent: Plan, rng: random.Random) -> Genes:
+    """Lets some choices go back to their defaults, which mostly shortens the schedule."""
+    share = rng.random()
+    dropped = [key for key in parent.exceptions if rng.random() < share]
+    return {key: value for key, value in parent.genes.items() if key not in dropped}
 
 
 def restructuring(ranked: Sequence[Plan], rng: random.Random) -> Genes:
@@ -51,12 +65,13 @@ def restructuring(ranked: Sequence[Plan], rng: random.Random) -> Genes:
     parent = rng.choice(_diverse(ranked)[:4])
     keys = [k for k in parent.choices if owner_of(k) == STYLE or k.endswith("/place")]
     genes = {key: value for key, value in parent.genes.items() if key in keys or rng.random() < 0.7}
-    for key in _some(keys, rng, rng.choice((1, 2, 2, 3))):
+    for key in _some(parent, keys, rng, rng.choice((1, 2, 2, 3))):
         _turn(parent, genes, key, rng)
     return genes
 
 
 TECHNIQUES: dict[str, Technique] = {
+    "style": restyling,
     "mutation": greedy_mutation,
     "sizes": local_search,
     "evolution": evolution,
@@ -66,7 +81,7 @@ TECHNIQUES: dict[str, Technique] = {
 
 def _mutated(parent: Plan, rng: random.Random, count: int) -> Genes:
     genes = dict(parent.genes)
-    for key in _some(list(parent.choices), rng, count):
+    for key in _some(parent, list(parent.choices), rng, count):
         _turn(parent, genes, key, rng)
     return genes
 
@@ -84,9 +99,20 @@ def _turn(parent: Plan, genes: dict[str, Value], key: str, rng: random.Random) -
                 genes[other] = new
 
 
-def _some(keys: list[str], rng: random.Random, count: int) -> list[str]:
+def _neighbour(choice: Choice, rng: random.Random) -> Value:
+    options, value = choice
+    if isinstance(value, str):
+        return rng.choice([option for option in options if option != value])
+    at = options.index(value)
+    near = [n for n in (at - 2, at - 1, at - 1, at + 1, at + 1, at + 2) if 0 <= n < len(options)]
+    return options[rng.choice(near)]
+
+
+def _some(parent: Plan, keys: list[str], rng: random.Random, count: int) -> list[str]:
+    """Mostly those of the Funcs where the time goes."""
     weights = [
         next((w for word, w in _INTEREST.items() if word in key.partition("/")[2].split()), 1)
+        * (_LEAST_ATTENTION + math.sqrt(parent.shares[key]))
         for key in keys
     ]
     return list(dict.fromkeys(rng.choices(keys, weights, k=count))) if keys else []

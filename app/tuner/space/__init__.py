@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from ..outline import Hardware, Outline, Statement
 from ..schedule_text import schedule_text
-from .choices import STYLE, Choice, Chooser, Genes, Picker
+from .choices import STYLE, Choice, Chooser, Genes, Picker, owner_of
 from .cpu import CpuShaper
-from .footprints import Walks
 from .gpu import GpuShaper
 from .nests import Shaper
 from .npu import NpuShaper
 from .pins import imitation, pinned_funcs
 from .planner import Planner
 from .tally import Tally
+from .walks import Walks
 
 SHAPERS: dict[str, type[Shaper]] = {"cpu": CpuShaper, "gpu": GpuShaper, "npu": NpuShaper}
 
@@ -28,6 +29,20 @@ class Plan:
     choices: dict[str, Choice]
     text: str  # the schedule file
     tally: Tally
+
+    @cached_property
+    def shares(self) -> dict[str, float]:
+        """The part of the estimated cost that each choice bears on."""
+        known = self.tally.shares()
+        return {
+            key: known.get(key.partition(" ")[0], known.get(owner_of(key), 1))
+            for key in self.choices
+        }
+
+    @property
+    def exceptions(self) -> list[str]:
+        """The genes that override its style."""
+        return [key for key in self.genes if owner_of(key) != STYLE]
 
 
 class Space:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 
-from ..outline import Box, Func, Read, Stage
+from ..outline import Box, Func, Read
 
 Step = tuple[float, ...]  # how far each coordinate moves from one vector lane to the next
 GATHER = 12.0  # the cost of a load whose lanes lie anywhere, against 1 for a dense one
@@ -26,9 +26,9 @@ def union(boxes: Iterable[Box]) -> Box:
 
 
 def computed_for(func: Func, box: Box) -> Box:
-    """An update runs over its whole domain, however little of the result is wanted."""
+    scanned = func.scanned
     return tuple(
-        size if all(arg in stage.pure for stage in func.stages) else whole
+        whole if arg in scanned else size
         for arg, size, whole in zip(func.args, box, func.extents, strict=True)
     )
 
@@ -53,26 +53,3 @@ def dense_strides(extents: Box, innermost: int = 0) -> Box:
     for d in sorted(range(len(extents)), key=lambda d: d != innermost):
         strides[d], stride = stride, stride * extents[d]
     return tuple(strides)
-
-
-class Walks:
-    """Judges a direction by the loads that it leads to, were all pure Funcs inlined."""
-
-    def __init__(self, funcs: Mapping[str, Func]) -> None:
-        self._funcs = funcs
-        self._costs: dict[tuple[str, Step], float] = {}
-
-    def cost(self, stage: Stage, steps: Mapping[str, float]) -> float:
-        reads = [read for read in stage.reads if read.producer in self._funcs]
-        costs = [self._read(read.producer, step_read(read, steps)) for read in reads]
-        return sum(costs) / len(costs) if costs else 1
-
-    def _read(self, name: str, step: Step) -> float:
-        if (name, step) not in self._costs:
-            func = self._funcs[name]
-            if len(func.stages) == 1:
-                cost = self.cost(func.stages[0], dict(zip(func.args, step, strict=True)))
-            else:
-                cost = load_cost(step, func.strides or dense_strides(func.extents))
-            self._costs[name, step] = cost
-        return self._costs[name, step]

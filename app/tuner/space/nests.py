@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from math import prod
 
 from ...engine.ir.pipeline import LoopKind
-from ..outline import Func, Hardware, Stage
+from ..outline import Box, Func, Hardware, Stage
 from .choices import ALL, STYLE, Chooser, Genes, V
-from .footprints import Walks, dense_strides, load_cost
+from .footprints import load_cost
+from .walks import Walks
 
 GUARD, ROUND_UP = "hl.TailStrategy.GuardWithIf", "hl.TailStrategy.RoundUp"
 SMALL = 4  # a dimension this short is better unrolled than looped over or vectorised
@@ -57,6 +58,7 @@ class Nest:
     calls: list[str]
     roles: dict[str, Loop] = field(default_factory=dict)
     aligned: dict[str, int] = field(default_factory=dict)  # variables that want align_bounds
+    has_fused_channels: bool = False  # the first argument's loops run over the second too
 
     @property
     def vector(self) -> Loop | None:
@@ -94,6 +96,7 @@ class Task:
     index: int
     extents: dict[str, int]  # of its pure variables where it is computed, and of its RVars
     path: tuple[Site, ...]  # the loops around it, outermost first
+    strides: Box  # of the Func's storage
     variables: Variables
     chooser: Chooser
     walks: Walks
@@ -131,12 +134,11 @@ class Task:
 
     def walk_cost(self, var: str) -> float:
         """Of the loads and the store, with `var` across the lanes."""
-        func, cost = self.func, self.walks.cost(self.stage, {var: 1})
-        if var not in func.args:
-            return cost + 1
-        step = tuple(float(arg == var) for arg in func.args)
-        store = load_cost(step, func.strides or dense_strides(func.extents))
-        return cost + (store if func.is_output else min(store, 2))
+        cost = self.walks.cost(self.stage, {var: 1})
+        return cost + (self.store_cost(var) if var in self.func.args else 1)
+
+    def store_cost(self, var: str) -> float:
+        return load_cost(tuple(float(arg == var) for arg in self.func.args), self.strides)
 
 
 class Shaper(ABC):
@@ -214,8 +216,7 @@ class Cutter:
         extent = task.extents[var]
         if var in task.stage.rvars:
             return ""
-        may_overrun = func.is_total and not func.is_output
-        may_overrun = may_overrun and all(var in stage.pure for stage in func.stages)
+        may_overrun = func.is_total and not func.is_output and var not in func.scanned
         if task.index:
             options = ["", GUARD] if may_overrun else [GUARD]
         else:

@@ -9,6 +9,7 @@ from math import prod
 from ..outline import Func, Hardware, Index, Read, Stage, Statement
 from .choices import STYLE, Chooser
 from .nests import Variables
+from .walks import LONG_SUM
 
 _FEW_POINTS = 64  # a reduction into fewer than these has too little to share among threads
 _LARGE_DOMAIN = 10_000
@@ -115,8 +116,8 @@ class Rewriter:
     def _parts(self, func: Func, index: int, lanes: int) -> int:
         """Partial results for far-apart parts of the domain, to be tasks or private copies."""
         stage = func.stages[index]
-        extent, domain = list(stage.rvars.values())[-1], prod(stage.rvars.values())
-        if domain < _LARGE_DOMAIN:
+        extent = list(stage.rvars.values())[-1]
+        if stage.domain < _LARGE_DOMAIN:
             return 1
         most = min(extent, _MOST_PARTIAL_POINTS // (func.points * lanes), 4096)
         options = [n for n in range(1, most + 1) if extent % n == 0] or [1]
@@ -138,7 +139,8 @@ class Rewriter:
                 if not _is_worth_staging(read, stage):
                     continue
                 key = f"{func.name}/stage {producer.name}"
-                if self._choose(key, ("no", "yes"), "no") == "yes":
+                usual = self._packs() if _is_panel(read, stage) else "no"
+                if self._choose(key, ("no", "yes"), usual) == "yes":
                     name = self._variables.free_name(f"{producer.name}_in_{func.name}")
                     names[producer.name] = name
                     self.wrappers.add(name)
@@ -166,6 +168,16 @@ class Rewriter:
             for stage in func.stages
         )
         return replace(func, stages=tuple(stages))
+
+    def _packs(self) -> str:
+        return self._choose(f"{STYLE}/packed", ("no", "yes"), "no")
+
+
+def _is_panel(read: Read, stage: Stage) -> bool:
+    """As the operand of a matrix product that is loaded in vectors, and serves many rows."""
+    used = read.variables
+    is_summed = stage.domain >= LONG_SUM and bool(used & stage.rvars.keys())
+    return is_summed and not used.issuperset(stage.pure) and stage.pure[0] in used
 
 
 def _is_worth_staging(read: Read, stage: Stage) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 from math import prod
 
@@ -27,19 +28,21 @@ _WEIGHTS = {
     "bytes in memory": 0.15,
 }
 _L1_BYTES, _L2_BYTES = 24 << 10, 512 << 10
-_REGISTERS, _LATENCY = 14, 4
+_SPARE_REGISTERS, _LATENCY = 2, 4
 
 
 @dataclass(eq=False)
 class Sink:
     """A stage that has loops, and so takes in the Funcs that are inlined."""
 
+    stage: tuple[str, int]
     nest: Nest
     path: tuple[Site, ...]  # all its loops and those around them, outermost first
     iterations: float  # of its unrolled and vectorised block
     lanes: int
     copies: int  # of the block along the vector, which share no values
     threads: float  # that share the work
+    cost: float = 0
 
 
 @dataclass
@@ -61,7 +64,7 @@ class Tally:
         self._hardware = hardware
         self.counts = dict.fromkeys(_WEIGHTS, 0.0)
         self.code = 0.0  # operations in the generated code
-        self.bytes = 0  # allocated at the root
+        self._sinks: dict[str, set[Sink]] = defaultdict(set)  # that compute or load each Func
 
     @property
     def cost(self) -> float:
@@ -72,20 +75,34 @@ class Tally:
         shares = [_WEIGHTS[name] * count / cost for name, count in self.counts.items()]
         return [math.log(cost), math.log1p(self.code) / 4, *shares]
 
+    def shares(self) -> dict[str, float]:
+        """Of the cost: what each Func bears on, and as "func/0" what lies in each stage's loops."""
+        costs = {name: math.fsum(s.cost for s in sinks) for name, sinks in self._sinks.items()}
+        inside: dict[str, list[float]] = defaultdict(list)
+        for sink in set().union(*self._sinks.values()):
+            for name, index in {sink.stage}.union(*(site.stages for site in sink.path)):
+                inside[f"{name}/{index}"].append(sink.cost)
+        costs |= {name: math.fsum(parts) for name, parts in inside.items()}
+        return {name: cost / self.cost for name, cost in costs.items()}
+
     def _registers(self, sink: Sink, size: int) -> float:
         if self._hardware.kind == "gpu":
             return sink.lanes
         return max(1, sink.lanes * size / self._hardware.vector_bytes)
 
     def _add(self, name: str, sink: Sink, per_block: float) -> None:
-        self.counts[name] += per_block * sink.copies * sink.iterations / sink.threads
+        count = per_block * sink.copies * sink.iterations / sink.threads
+        self.counts[name] += count
+        sink.cost += _WEIGHTS[name] * count
 
     def evaluate(self, func: Func, operations: float, sink: Sink, count: int) -> None:
+        self._sinks[func.name].add(sink)
         work = operations * count * self._registers(sink, max(2, *func.sizes))
         self._add("vector operations" if sink.lanes > 1 else "scalar operations", sink, work)
         self.code += work * sink.copies
 
     def load(self, func: Func, sink: Sink, count: int, cost: float) -> None:
+        self._sinks[func.name].add(sink)
         work = count * sum(self._registers(sink, size) for size in func.sizes)
         is_dense = cost <= 1 or sink.lanes == 1
         self._add("dense loads" if is_dense else "scattered loads", sink, work * (is_dense or cost))
@@ -105,7 +122,8 @@ class Tally:
             registers * sink.copies / prod(e.extent for e in unrolled if e.var in stage.ordered)
         )
         self._add("stalls", sink, max(0, _LATENCY - chains / 2) * func.is_float / sink.copies)
-        self._add("spills", sink, max(0, chains - _REGISTERS) / 4 / sink.copies)
+        room = self._hardware.vector_registers - _SPARE_REGISTERS
+        self._add("spills", sink, max(0, chains - room) / 4 / sink.copies)
 
     def allocate(self, func: Func, held: float, computed: float, runs: int, threads: float) -> None:
         """`held` points at a time, of `computed` in all, in `runs` productions."""
@@ -114,8 +132,6 @@ class Tally:
         if held * size > _L1_BYTES:
             name = "bytes in L2" if held * size <= _L2_BYTES else "bytes in memory"
             self.counts[name] += computed * size * (1 + len(func.stages)) / threads
-        if runs == 1 and not func.is_output:
-            self.bytes += int(held * size)
 
     def threads(self, path: tuple[Site, ...]) -> float:
         """How many times faster than one thread the loops run."""

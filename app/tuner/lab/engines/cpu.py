@@ -11,6 +11,7 @@ from typing import ClassVar, NoReturn
 
 import numpy as np
 
+from ....engine.lower.machine import Machine
 from ....engine.runtime import pool
 from ....engine.runtime.isa import isa_for
 from ....engine.runtime.launcher import GPU_FEATURES, Launcher
@@ -27,9 +28,10 @@ _SLOWEST_PAGING = 1e9  # bytes a second, when memory is first touched
 
 def cpu_hardware(features: frozenset[str]) -> Hardware:
     isa, threads = isa_for(features), pool.thread_count()
-    width = 64 if "avx512bw" in isa.features else 32 if "avx" in isa.features else 16
+    machine = Machine(isa.features)
     name = f"{cpu_name()} ({isa.cpu}), {threads} thread{'s' * (threads > 1)}"
-    return Hardware("cpu", name, threads, width)
+    registers = machine.vector_registers
+    return Hardware("cpu", name, threads, machine.vector_bytes, vector_registers=registers)
 
 
 class CpuEngine(Engine):

@@ -1,0 +1,76 @@
+"""Measures the gain under the installed Halide, within the same budget.
+
+Halide may take from one to over thirty times as long as we do to compile a schedule. So it
+compiles the starting schedule during the search, and then the best so far, which shows how much
+time to leave for the winner.
+"""
+
+from __future__ import annotations
+
+from ..engine.errors import LanescopeError
+from .finals import Verdict, run_finals
+from .lab.local import LocalLab
+from .lab.processes import Deadline, Worker
+from .trials import Outcome, Trial
+
+# Shares of the budget.
+_START_AT, _REHEARSAL_AT = 0.3, 0.45
+_MOST_FOR_START, _MOST_RESERVED = 0.15, 0.25
+_TIMING_SECONDS = 1.5
+_SAFETY = 2  # the winner may be harder to compile than the schedule that was rehearsed
+
+
+class HalideCheck:
+    def __init__(self, lab: LocalLab, start: str | None, budget: float) -> None:
+        self._lab, self._start, self._budget = lab, start, budget
+        self._workers: dict[str | None, Worker] = {}
+        self._start_failure: Outcome | None = None
+        self._problem = ""  # why the script does not run under Halide
+        self._rehearsed: Trial | None = None
+        self._compile_seconds = 0.0  # of the rehearsal, so far
+
+    def advance(self, spent: float, best: Trial | None, deadline: Deadline) -> None:
+        """Call it often during the search, with the share of the budget that is spent."""
+        if spent > _START_AT:
+            self._begin(self._start, deadline)
+        if spent > _REHEARSAL_AT and best and not self._rehearsed:
+            self._rehearsed = best
+            self._begin(best.candidate.text, deadline)
+        if self._rehearsed and (worker := self._workers.get(self._rehearsed.candidate.text)):
+            self._compile_seconds = worker.cpu_seconds
+        worker, limit = self._workers.get(self._start), _MOST_FOR_START * self._budget
+        if worker and worker.is_working and worker.cpu_seconds > limit:
+            worker.end()
+            detail = f"it was still compiling after {limit:.2g} s"
+            self._start_failure = Outcome("unfinished", detail=detail)
+
+    def _begin(self, text: str | None, deadline: Deadline) -> None:
+        if text not in self._workers and not self._problem:
+            try:
+                self._workers[text] = self._lab.start_compiling(text, deadline)
+            except LanescopeError as error:
+                self._problem = error.cause
+
+    @property
+    def only_choice(self) -> Trial | None:
+        """The rehearsed trial, if there would be no time to compile another like it."""
+        is_slow = self._compile_seconds + _TIMING_SECONDS > _MOST_RESERVED * self._budget
+        return self._rehearsed if is_slow else None
+
+    def reserve(self, start: Outcome | None) -> float:
+        """The seconds to leave for `measure`. `start` is how the starting schedule did for us."""
+        timing = _TIMING_SECONDS + min(5 * (start.seconds or 0), 3) if start else _TIMING_SECONDS
+        compiling = 1 + _SAFETY * self._compile_seconds * (self.only_choice is None)
+        return 0 if self._problem else min(timing + compiling, _MOST_RESERVED * self._budget)
+
+    def measure(self, winner: str, deadline: Deadline) -> Verdict:
+        if self._problem:
+            return Verdict(None, None, None, problem=self._problem)
+        for text in self._workers.keys() - {winner, self._start}:
+            self._workers.pop(text).end()
+        try:
+            return run_finals(
+                self._lab, [winner], self._start, self._start_failure, deadline, self._workers
+            )
+        except LanescopeError as error:
+            return Verdict(None, None, None, problem=error.cause)
