@@ -42,8 +42,8 @@ def command(
 ) -> None:
     """Write a script's pipeline and schedule as Halide Python or C++."""
     from ..export import export_text
-    from ..export.capture import FirstCalls, capture
     from ..export.pipeline_text import identifiers
+    from ..script.first_calls import FirstCalls, capture
 
     if out.resolve() in (script.resolve(), schedule and schedule.resolve()):
         raise typer.BadParameter(f"this would overwrite {out}", param_hint="--out")

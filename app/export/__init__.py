@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .capture import Measured
 from .cpp import Cpp
+from .measured import Measured
 from .pipeline_text import PipelineText
 from .python import Python
 

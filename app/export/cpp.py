@@ -148,6 +148,9 @@ class Cpp(Dialect):
     def tuple(self, items: list[str]) -> str:
         return self.call("Tuple", *items)
 
+    def pair(self, first: str, second: str) -> str:
+        return f"std::make_pair(VarOrRVar({first}), {second})"
+
     def range(self, low: str, extent: str) -> str:
         return f"Range({low}, {extent})"
 

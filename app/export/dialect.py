@@ -132,6 +132,9 @@ class Dialect(ABC):
     def tuple(self, items: list[str]) -> str: ...
 
     @abstractmethod
+    def pair(self, first: str, second: str) -> str: ...
+
+    @abstractmethod
     def range(self, low: str, extent: str) -> str: ...
 
     @abstractmethod

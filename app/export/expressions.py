@@ -130,7 +130,11 @@ class ExpressionWriter:
             left, right = self.as_expr(self._texts[a]), self.as_expr(self._texts[b])
             if expr.type.is_bool and expr.op is not Op.XOR:
                 symbol = dialect.logical_and if expr.op is Op.AND else dialect.logical_or
-        text = f"{left.inside(max(binding, SUM))} {symbol} {right.inside(binding + 1)}"
+        is_bitwise = expr.op in (Op.SHL, Op.SHR, Op.AND, Op.OR, Op.XOR)
+        least = PRODUCT if is_bitwise else SUM  # `a + b >> 1` is right, but reads wrongly
+        text = (
+            f"{left.inside(max(binding, least))} {symbol} {right.inside(max(binding + 1, least))}"
+        )
         return Text(text, binding)
 
     def _node(self, expr: Expr) -> Text:

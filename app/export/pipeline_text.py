@@ -13,9 +13,9 @@ from ..engine.ir.pipeline import (
     Shape,
 )
 from ..engine.ir.types import I32
-from .capture import Measured
 from .dialect import BufferSpec, Dialect, Names, Written
 from .expressions import SUM, ExpressionWriter
+from .measured import Measured
 from .schedule_text import ScheduleWriter
 
 _FEATURES = {
@@ -52,13 +52,7 @@ class PipelineText:
         schedule = ScheduleWriter(dialect, names, lines, self._expressions.one, self._loop_name)
         for func in reversed(pipeline.funcs):
             schedule.write(func)
-        lines += ["", f"{dialect.comment} The shapes that it was measured under."]
-        for image in pipeline.inputs:
-            self._pin(names[image], self._shapes[image], True)
-        for func in pipeline.outputs:
-            for index, image in enumerate(func.outputs):
-                buffer = "output_buffer()" if len(func.types) == 1 else f"output_buffers()[{index}]"
-                self._pin(f"{names[func]}.{buffer}", self._shapes[image], index == 0)
+        self._describe_buffers()
         outputs = dialect.listed(names[func] for func in pipeline.outputs)
         lines += ["", dialect.pipeline(outputs)]
         self._requirements()
@@ -75,9 +69,9 @@ class PipelineText:
     def _buffer(self, image: Image) -> BufferSpec:
         return BufferSpec(self._names[image], image.type, self._shapes[image])
 
-    def _label(self, name: str) -> str:
+    def _label(self, thing: Image | Parameter | FuncDef) -> str:
         """Halide keeps "." and "$" for its own names."""
-        return self._dialect.string(name.replace(".", "_").replace("$", "_"))
+        return self._dialect.string(thing.name.replace(".", "_").replace("$", "_"))
 
     def _statement(self, text: str) -> None:
         self._lines.append(text + self._dialect.end)
@@ -85,13 +79,11 @@ class PipelineText:
     def _arguments(self) -> None:
         dialect, names = self._dialect, self._names
         for image in self._pipeline.inputs:
-            fields = dialect.type(image.type), image.dimensions, self._label(image.name)
+            fields = dialect.type(image.type), image.dimensions, self._label(image)
             self._lines.append(dialect.construct("ImageParam", names[image], *fields))
         for param, value in zip(self._pipeline.params, self._measured.values, strict=True):
             number = dialect.scalar(param.type, value)
-            self._lines += dialect.parameter(
-                names[param], param.type, self._label(param.name), number
-            )
+            self._lines += dialect.parameter(names[param], param.type, self._label(param), number)
         for param in self._pipeline.params:
             for end, limit in (("min", param.low), ("max", param.high)):
                 if limit is not None:
@@ -118,7 +110,7 @@ class PipelineText:
 
     def _define(self, func: FuncDef) -> None:
         dialect, name, expressions = self._dialect, self._names[func], self._expressions
-        self._lines.append(dialect.construct("Func", name, self._label(func.name)))
+        self._lines.append(dialect.construct("Func", name, self._label(func)))
         pure = {arg: self._loop_name(func.stages[0], arg, False) for arg in func.args}
         for stage in func.stages:
             expressions.variables = pure
@@ -133,6 +125,8 @@ class PipelineText:
             if stage.scattered:
                 for index in range(count):
                     every = [expressions.as_expr(text) for text in texts[index::count]]
+                    if index < len(stage.args) and len({each.text for each in every}) == 1:
+                        continue  # a Var must stand alone to be pure
                     name_of = "scatter" if index < len(stage.args) else "gather"
                     parts[index] = dialect.call(name_of, dialect.listed(every))
             args, values = parts[: len(stage.args)], parts[len(stage.args) :]
@@ -159,6 +153,16 @@ class PipelineText:
             for d, rvar in enumerate(rvars)
         }
         return self._rvars[stage]
+
+    def _describe_buffers(self) -> None:
+        pipeline, names = self._pipeline, self._names
+        self._lines += ["", f"{self._dialect.comment} The shapes that it was measured under."]
+        for image in pipeline.inputs:
+            self._pin(names[image], self._shapes[image], True)
+        for func in pipeline.outputs:
+            for index, image in enumerate(func.outputs):
+                buffer = "output_buffer()" if len(func.types) == 1 else f"output_buffers()[{index}]"
+                self._pin(f"{names[func]}.{buffer}", self._shapes[image], index == 0)
 
     def _pin(self, image: str, shape: Shape, with_bounds: bool) -> None:
         """The later buffers of a Tuple follow the bounds of the first."""

@@ -105,8 +105,11 @@ class Python(Dialect):
     def tuple(self, items: list[str]) -> str:
         return f"({', '.join(items)})"
 
+    def pair(self, first: str, second: str) -> str:
+        return f"({first}, {second})"
+
     def range(self, low: str, extent: str) -> str:
-        return f"({low}, {extent})"
+        return self.pair(low, extent)
 
     def scalar(self, kind: Type, value: float) -> str:
         if not kind.is_float:

@@ -138,7 +138,13 @@ class ScheduleWriter:
             where = f"{loop(fetch.at)}, {loop(fetch.along)}, {self._expression(fetch.offset)}"
             yield f"prefetch({self._names[fetch.target]}, {where})"
         if stage.compute_with and stage is base:
-            yield f"compute_with({self._loop_level(stage.compute_with)})"
+            pairs = [
+                self._dialect.pair(loop(each.name), self._dialect.member("LoopAlignStrategy", how))
+                for each in stage.loops
+                if (how := stage.alignments.get(each.name))
+            ]
+            align = f", {self._dialect.listed(pairs)}" if pairs else ""
+            yield f"compute_with({self._loop_level(stage.compute_with)}{align})"
 
     def _level_loop(self, level: Level) -> str:
         assert level.func is not None

@@ -7,6 +7,7 @@ The names in `__all__`, and the module `imageio`, are public. The other modules 
 from ..engine.errors import HalideError
 from .approximations import erf, fast_cos, fast_exp, fast_log, fast_pow, fast_sin
 from .arguments import Argument, ArgumentEstimates
+from .autoschedulers import AutoSchedulerResults, AutoschedulerParams
 from .buffer import Buffer, BufferDimension
 from .callable import Callable
 from .casts import (
@@ -33,12 +34,13 @@ from .fixed_point import (
 )  # fmt: skip
 from .func import Func, funcs, lambda_func
 from .func_ref import FuncRef, FuncTupleElementRef
-from .generator_context import GeneratorContext, AutoschedulerParams, active_generator_context
+from .generator_context import GeneratorContext, active_generator_context
 from .generator_fields import (
     ArgInfo, GeneratorParam, InputBuffer, InputScalar, OutputBuffer, OutputScalar,
 )  # fmt: skip
 from .generators import Generator, alias, generator, create_callable_from_generator
 from .images import Dimension, ImageParam, OutputImageParam
+from .installation import install_dir, load_plugin
 from .loop_level import LoopLevel
 from .maths import (
     abs, absd, acos, acosh, asin, asinh, atan, atan2, atanh, ceil, clamp, cos, cosh,
@@ -61,9 +63,8 @@ from .target_queries import (
     target_arch_is, target_bits, target_has_feature, target_natural_vector_size, target_os_is,
 )  # fmt: skip
 from .unsupported import (
-    AutoSchedulerResults, Derivative, ExternFuncArgument, Module, compile_standalone_runtime,
-    deserialize_parameters, deserialize_pipeline, install_dir, link_modules, load_plugin, main,
-    propagate_adjoints, serialize_pipeline,
+    Derivative, ExternFuncArgument, Module, compile_standalone_runtime, deserialize_parameters,
+    deserialize_pipeline, link_modules, main, propagate_adjoints, serialize_pipeline,
 )  # fmt: skip
 from .variables import (
     RDom, RVar, Range, Var, VarOrRVar, vars, _, _0, _1, _2, _3, _4, _5, _6, _7, _8, _9,

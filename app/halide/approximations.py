@@ -88,8 +88,11 @@ def fast_pow(base: ExprLike, exponent: ExprLike) -> Expr:
     return select(x == 0, 0, fast_exp(fast_log(x) * y))
 
 
-def _sine(x: Expr, half_turns: Expr, offset: float) -> Expr:
-    """The sine of `x + offset * pi`, given the nearest whole number of half turns in that."""
+def _sine(value: ExprLike, offset: float) -> Expr:
+    """The sine of `value + offset * pi`."""
+    x = wrap(nodes.as_float(to_node(value)))
+    turns = x * f32(1 / math.pi)
+    half_turns = round(turns + offset if offset else turns)
     t = x - (half_turns - offset) * f32(math.pi)
     result = _polynomial(_SIN, t * t) * t
     return select((i32(half_turns) & 1) == 0, result, -result)
@@ -97,13 +100,11 @@ def _sine(x: Expr, half_turns: Expr, offset: float) -> Expr:
 
 def fast_sin(value: ExprLike) -> Expr:
     """Within 1e-5 for small angles. The error grows with the angle."""
-    x = _float32("fast_sin", value)
-    return _sine(x, round(x * f32(1 / math.pi)), 0)
+    return _sine(value, 0)
 
 
 def fast_cos(value: ExprLike) -> Expr:
-    x = _float32("fast_cos", value)
-    return _sine(x, round(x * f32(1 / math.pi) + 0.5), 0.5)
+    return _sine(value, 0.5)
 
 
 def erf(value: ExprLike) -> Expr:

@@ -34,7 +34,10 @@ def estimates_of(slot: ScalarSlot | BufferSlot) -> ArgumentEstimates:
 class Argument:
     """A Param, an ImageParam or a Buffer does wherever one is expected."""
 
-    def __init__(self, source: Any = None) -> None:
+    def __init__(
+        self, source: Any = None, *, im: Any = None, param: Any = None, buffer: Any = None
+    ) -> None:
+        source = im or param or buffer or source
         self.name, self.kind, self.dimensions = "", ArgumentKind.InputScalar, 0
         self.type, self.argument_estimates = Type(), ArgumentEstimates()
         self._slot: ScalarSlot | BufferSlot | None = None

@@ -88,22 +88,25 @@ class _Matcher:
         return None
 
     def _operator(self, value: Node, old: Node) -> Op | None:
-        """The operator of a chain such as `old + a - b`, in which `old` appears once."""
+        """The operator of a chain such as `old + a - b`, or `select(c, old + a, old)`."""
         found: set[Op] = set()
-        while value is not old:
+        pending, seen = [value], {old}
+        while pending:
+            value = pending.pop()
+            if value in seen:
+                continue
+            seen.add(value)
             below = [arg for arg in value.args if arg in self.dependent]
             if (comparison := self._keeps_best(value, old)) is not None:
                 found.add(Op.MIN if comparison[0] in (Op.LT, Op.LE) else Op.MAX)
-                break
-            if len(below) != 1:
-                return None
-            if value.op in _CHAINS:
+                continue
+            if value.op in _CHAINS and len(below) == 1:
                 found.add(value.op)
-            elif value.op is Op.SUB and below[0] is value.args[0]:
+            elif value.op is Op.SUB and below == [value.args[0]]:
                 found.add(Op.ADD)
-            else:
+            elif value.op is not Op.SELECT or below != list(value.args[1:]):
                 return None
-            value = below[0]
+            pending += below
         return found.pop() if len(found) == 1 else None
 
     def _is_saturating_sum(self, value: Node, old: Node) -> bool:

@@ -11,19 +11,20 @@ from typing import Any, overload
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from ..engine.ir.expr import round_to
+from ..engine.ir.expr import bfloat_bits, round_to
 from ..engine.ir.pipeline import Dim, Scalar
+from ..engine.ir.types import BF16
 from ..engine.runtime import residency
 from ..engine.runtime.arrays import HostArray
 from . import host_memory, nodes
 from .datatypes import Type, engine_type, public_type
-from .diagnostics import mistake
+from .diagnostics import expect, mistake, warn
 from .enums import DeviceAPI
 from .expr import Expr, ExprLike, Operand, is_sequence, wrap
 from .locations import calling_span
 from .names import fresh_name
 from .parameters import BufferSlot
-from .target import Target
+from .target import Target, get_jit_target_from_environment
 from .variables import expand_placeholder, to_coordinates
 
 
@@ -123,7 +124,7 @@ class Buffer:
 
     @staticmethod
     def make_with_shape_of(src: Buffer, name: str = "") -> Buffer:
-        shape = host_memory.dense_shape(src._held.shape)
+        shape = host_memory.dense_shape(expect(src, Buffer)._held.shape)
         return Buffer._of(host_memory.allocate(src._held.type, shape), name)
 
     @staticmethod
@@ -162,7 +163,7 @@ class Buffer:
         return self._name
 
     def set_name(self, name: str) -> None:
-        if name:
+        if name and expect(name, str):
             self._given_name = self._name = name
 
     def defined(self) -> bool:
@@ -255,7 +256,8 @@ class Buffer:
         for arg in args:
             if isinstance(arg, Operand):
                 return self._access(args)
-        return self._data().item(self._position(args))
+        value = self._data().item(self._position(args))
+        return float(np.uint32(value << 16).view(np.float32)) if self._held.type is BF16 else value
 
     def _access(self, args: Sequence[ExprLike]) -> Expr:
         slot = self._slot
@@ -279,8 +281,10 @@ class Buffer:
         if type.is_bool:
             return bool(value)
         if type.is_float and isinstance(value, numbers.Real):
-            return round_to(type, float(value))
-        if isinstance(value, numbers.Integral | np.bool_) and nodes.holds(type, int(value)):
+            return bfloat_bits(float(value)) if type is BF16 else round_to(type, float(value))
+        if isinstance(value, numbers.Integral | np.bool_ | np.float32) and nodes.holds(
+            type, int(value)
+        ):
             return int(value)
         raise RuntimeError(f"{value!r} is not a value of {type}, which the Buffer holds")
 
@@ -311,6 +315,7 @@ class Buffer:
 
     def copy_from(self, src: Buffer) -> None:
         """Copies the elements whose coordinates both Buffers have."""
+        expect(src, Buffer)
         if src._held.type is not self._held.type or src.dimensions() != self.dimensions():
             raise mistake(
                 f"a {self.dimensions()}-dimensional Buffer of {self.type()} cannot be copied from"
@@ -485,6 +490,11 @@ class Buffer:
         self, device_api: DeviceAPI | Target | None = None, target: Target | None = None
     ) -> int:
         """The copy is made by the first kernel that needs it."""
+        if isinstance(device_api, Target):
+            device_api, target = None, device_api
+        is_for_gpu = device_api not in (DeviceAPI.Host, DeviceAPI["None"])
+        if is_for_gpu and not (target or get_jit_target_from_environment()).has_gpu_feature():
+            warn(f"the target has no GPU, so {self._name} stays on the host")
         self._data()
         return 0
 

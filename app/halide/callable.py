@@ -47,7 +47,11 @@ class Callable:
             _as_buffer(given[slot], slot) if slot in given else slot.buffer
             for slot in compiled.slots
         ]
-        compiled.run(buffers, [slot.checked(given[slot]) for slot in compiled.scalars])
+        try:
+            values = [slot.checked(given[slot]) for slot in compiled.scalars]
+        except TypeError as error:
+            raise mistake(str(error), f"Its arguments are: {listed(self._names)}.") from None
+        compiled.run(buffers, compiled.completed(values, lambda: buffers))
 
     def _in_order(self, args: Sequence[Any], named: dict[str, Any]) -> Sequence[Any]:
         if not named and len(args) == len(self._slots):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..engine.ir.expr import Expr as Node
@@ -13,7 +13,8 @@ from ..engine.runtime.arrays import HostArray
 from ..engine.runtime.launcher import Launcher
 from . import edits, shapes
 from .diagnostics import mistake, not_implemented, warn
-from .enums import TargetFeature, TargetOS
+from .dumps import Dumps
+from .enums import TargetArch, TargetFeature, TargetOS
 from .function import Function
 from .parameters import BufferSlot
 from .snapshot import Snapshot
@@ -23,10 +24,7 @@ if TYPE_CHECKING:
     from .buffer import Buffer
 
 F = TargetFeature
-_UNSUPPORTED_FEATURES = (
-    F.HVX, F.HexagonDma, F.MSAN, F.TSAN, F.ASAN, F.SanitizerCoverage, F.FuzzFloatStores,
-    F.CheckUnsafePromises,
-)  # fmt: skip
+_UNSUPPORTED_FEATURES = (F.MSAN, F.TSAN, F.ASAN, F.SanitizerCoverage, F.FuzzFloatStores)
 
 
 def environment() -> tuple[Any, ...]:
@@ -34,28 +32,34 @@ def environment() -> tuple[Any, ...]:
     return os.environ.get("HL_JIT_TARGET"), interception.active
 
 
-def _check_target(target: Target) -> None:
+def _check_features(target: Target) -> None:
     for feature in _UNSUPPORTED_FEATURES:
         if target.has_feature(feature):
             raise not_implemented(f"the target feature {feature.name}")
-    host = get_host_target()
-    if target.os not in (host.os, TargetOS.OSUnknown) or target.bits != host.bits:
-        raise mistake(f"code for {target} cannot run on {host}", 'Use the target "host".')
     if target.has_feature(F.Debug):
         warn("the Debug feature prints nothing in Lanescope; profile the run to see what it does")
+
+
+def runs_here(target: Target) -> bool:
+    host = get_host_target()
+    is_host = (target.arch, target.bits) == (host.arch, host.bits)
+    is_host = is_host and target.os in (host.os, TargetOS.OSUnknown)
+    has_dsp = target.features_any_of((F.HVX, F.HexagonDma))
+    return target.arch is TargetArch.ArchUnknown or (is_host and not has_dsp)
 
 
 class CompiledPipeline:
     def __init__(
         self, outputs: Sequence[Function], requirements: Sequence[Node], target: Target, name: str
     ) -> None:
-        _check_target(target)
+        _check_features(target)
         self.snapshot = snapshot = Snapshot(outputs, requirements, target, name)
         self.launcher = Launcher(snapshot.definition, target._tokens())
         self.scalars = list(snapshot.scalars)
         self.slots = snapshot.inputs + snapshot.results
         self.last_shapes: list[Any] | None = None
         self._alignments = [slot.host_alignment for slot in self.slots]
+        self._dumps = Dumps(snapshot) or None
         self._checked: list[HostArray | None] | None = None
         self._plans: dict[object, shapes.Plan] = {}
         self._made_at = self.current_at = edits.latest
@@ -77,7 +81,22 @@ class CompiledPipeline:
         ]
 
     def values(self) -> list[Scalar]:
-        return [slot.value for slot in self.scalars]
+        """Of the definition's Params, with the inputs that are bound now."""
+        return self.completed([slot.value for slot in self.scalars], self.bound_inputs)
+
+    def completed(
+        self, values: list[Scalar], inputs: Callable[[], Sequence[Buffer | None]]
+    ) -> list[Scalar]:
+        """The values of the script's Params, then those of the elements that decide the loops."""
+        if not self.snapshot.elements:
+            return values
+        pipeline = self.snapshot.definition
+        pairs = zip(pipeline.images, inputs(), strict=False)
+        arrays = {image: buffer._array for image, buffer in pairs if buffer and buffer._array}
+        known = dict(zip(pipeline.params, values, strict=False))
+        for element in self.snapshot.elements.values():
+            known[element.param] = element.read(arrays, known)
+        return list(known.values())
 
     def run(self, buffers: Sequence[Buffer | None], values: Sequence[Scalar]) -> None:
         """The buffers are the inputs, then the outputs."""
@@ -88,7 +107,11 @@ class CompiledPipeline:
                 shapes.answer_query(self.snapshot, buffers, values)
                 return
             self._checked, self.last_shapes = arrays, [array.shape for array in arrays]
+        if self._dumps:
+            self._dumps.write_producers(arrays, values)
         self.launcher.run(arrays, values)
+        if self._dumps:
+            self._dumps.write_outputs(arrays)
         if self.launcher.uses_gpu or interception.active:
             for buffer in buffers[len(self.snapshot.inputs) :]:
                 if buffer and buffer._is_shared:  # the script can look without telling us

@@ -133,7 +133,7 @@ def unsafe_promise_clamped(value: ExprLike, min: ExprLike, max: ExprLike) -> Exp
 
 
 def memoize_tag(result: ExprLike, *args: ExprLike) -> Expr:
-    """Gives `result`. Memoized values depend on everything that they use, so no tag is needed."""
+    """Gives `result`. A memoized Func is keyed on all that it uses, so it needs no tag."""
     return wrap(to_node(result))
 
 

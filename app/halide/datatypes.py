@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..engine.ir import types as ir
 from ..engine.ir.expr import const
-from .diagnostics import mistake, not_implemented
+from .diagnostics import expect, mistake
 from .enums import TypeCode
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _COMPUTABLE = {
     (type.kind, type.bits): type
     for type in (
         *(ir.BOOL, ir.I8, ir.I16, ir.I32, ir.I64, ir.U8, ir.U16, ir.U32, ir.U64),
-        *(ir.F16, ir.F32, ir.F64, ir.HANDLE),
+        *(ir.BF16, ir.F16, ir.F32, ir.F64, ir.HANDLE),
     )
 }
 
@@ -37,7 +37,7 @@ class Type:
     __slots__ = ("_bits", "_kind", "_lanes")
 
     def __init__(self, code: TypeCode = TypeCode.Handle, bits: int = 0, lanes: int = 0) -> None:
-        self._kind = _KINDS[code]
+        self._kind = _KINDS[expect(code, TypeCode)]
         self._bits, self._lanes = operator.index(bits), operator.index(lanes)
 
     def code(self) -> TypeCode:
@@ -94,6 +94,7 @@ class Type:
 
     def can_represent(self, other: Type) -> bool:
         """Whether every value of `other` is also a value of this type."""
+        expect(other, Type)
         if self._lanes != other._lanes or self.is_handle() or other.is_handle():
             return self == other
         if self._kind == other._kind:
@@ -103,10 +104,10 @@ class Type:
         return self.is_int() and other.is_uint() and self._bits > other._bits
 
     def is_max(self, value: int) -> bool:
-        return not self.is_float() and value == engine_type(self).highest
+        return not self.is_float() and value == engine_type(self.element_of()).highest
 
     def is_min(self, value: int) -> bool:
-        return not self.is_float() and value == engine_type(self).lowest
+        return not self.is_float() and value == engine_type(self.element_of()).lowest
 
     def max(self) -> Expr:
         from .expr import wrap
@@ -172,8 +173,11 @@ def engine_type(type: Type) -> ir.Type:
     """The compiler's twin of a type that values can have."""
     if not isinstance(type, Type):
         raise TypeError(f"expected a halide.Type such as hl.UInt(8), not {type!r}")
-    if type.is_bfloat() or type._lanes > 1:
-        raise not_implemented(f"values of type {type}")
+    if type._lanes > 1:
+        raise mistake(
+            f"{type} is a vector type, which only a schedule can make",
+            f"Write the algorithm with {type.element_of()}, and call vectorize.",
+        )
     found = _COMPUTABLE.get((type._kind, type._bits))  # type: ignore[arg-type]
     if found is None:
         raise mistake(

@@ -5,10 +5,13 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Iterable
+from typing import TypeVar
 
 from ..engine.errors import HalideError
 from ..engine.source import Span
 from .locations import calling_span
+
+T = TypeVar("T")
 
 
 def mistake(cause: str, remedy: str = "", span: Span | None = None) -> HalideError:
@@ -33,6 +36,14 @@ def warn_in_python(message: str) -> None:
     while sys._getframe(level - 1).f_code.co_filename != file:
         level += 1
     warnings.warn(message, RuntimeWarning, stacklevel=level)
+
+
+def expect(value: T, kind: type[T]) -> T:
+    """Halide's bindings refuse an argument of another class, before anything is done with it."""
+    if not isinstance(value, kind):
+        name = kind.__name__ if kind is str else f"halide.{kind.__name__}"
+        raise TypeError(f"expected a {name}, not {type(value).__name__}")
+    return value
 
 
 def listed(names: Iterable[object]) -> str:

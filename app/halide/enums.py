@@ -11,6 +11,12 @@ class _Enum(enum.Enum):
 
     __index__ = __int__
 
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, int) and other == self._value_)
+
+    def __hash__(self) -> int:
+        return hash(self._value_)
+
 
 class TypeCode(_Enum):
     Int = 0

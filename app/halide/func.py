@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from os import PathLike, fspath
 from typing import Any, Self, overload
 
 from ..engine.ir.expr import Op
 from .buffer import Buffer
 from .datatypes import Type, engine_type, public_type
 from .definitions import define, define_start
-from .diagnostics import mistake, not_implemented
+from .diagnostics import expect, mistake, not_implemented
 from .enums import DeviceAPI
 from .expr import Expr, ExprLike, TupleLike, operate, to_node, to_nodes, wrap, wrap_all
 from .func_ref import FirstUpdate, FuncRef
@@ -23,7 +24,7 @@ from .placement import Placeable
 from .runnable import Runnable
 from .stage import Schedulable, Stage
 from .variables import RangeLike, RVar, Var, to_coordinates
-from .wrappers import wrapper_of
+from .wrappers import is_plain_copy, wrapper_of
 
 
 class Func(Schedulable, Placeable, Runnable):
@@ -225,27 +226,43 @@ class Func(Schedulable, Placeable, Runnable):
         return self._trace("realizations")
 
     def add_trace_tag(self, trace_tag: str) -> Self:
-        self._function.trace_tags += (trace_tag,)
+        self._function.trace_tags += (expect(trace_tag, str),)
         self._function.touch()
         return self
 
+    def debug_to_file(self, filename: str | PathLike[str]) -> None:
+        """Writes its values at each run: as TIFF, `.mat` or `.npy`, or else as `.tmp`."""
+        self._function.dump_file = fspath(filename)
+        self._function.directive_spans["debug_to_file"] = directive_span()
+        self._function.touch()
+
     def is_extern(self) -> bool:
-        return False
+        return bool(self._function.copies_to)
 
     def extern_function_name(self) -> str:
-        return ""
+        return "halide_buffer_copy" if self.is_extern() else ""
 
     def define_extern(self, *args: Any, **named: Any) -> None:
         raise not_implemented("extern stages")
 
-    def debug_to_file(self, filename: str) -> None:
-        raise not_implemented("debug_to_file", "Realise the Func and save its Buffer.")
-
     def copy_to_device(self, device_api: DeviceAPI = DeviceAPI.Default_GPU) -> Self:
-        raise not_implemented("copy stages", "Buffers move to and from the device as needed.")
+        """Marks a Func that only copies another. The copy moves when a kernel first needs it."""
+        is_host = expect(device_api, DeviceAPI) in (DeviceAPI.Host, DeviceAPI["None"])
+        directive = "copy_to_host" if is_host else "copy_to_device"
+        function = self._defined(directive)
+        if not is_plain_copy(function) or function.copies_to:
+            raise mistake(
+                f"{directive} needs a Func that only copies one Func or buffer, and is not yet a"
+                f" copy stage. {function.label} is not one",
+                f"Call it on a wrapper, as in {function.label}.in_().{directive}().",
+                directive_span(),
+            )
+        function.copies_to, function.frozen = "host" if is_host else "device", True
+        self._record(directive)
+        return self
 
     def copy_to_host(self) -> Self:
-        return self.copy_to_device()
+        return self.copy_to_device(DeviceAPI.Host)
 
     def __repr__(self) -> str:
         return f"<halide.Func '{self.name()}'>"

@@ -121,6 +121,8 @@ class Function(FuncDef, Editable):
         self.passes_image = False  # it only gives a Buffer or an ImageParam the form of a Func
         self.output_slots: tuple[BufferSlot, ...] = ()
         self.trace_tags: tuple[str, ...] = ()
+        self.dump_file = ""  # of debug_to_file
+        self.copies_to = ""  # "host" or "device", where it is a copy stage
         self.requirements: tuple[Node, ...] = ()  # of the generator that made it
         self.directives: list[Directive] = []
         self.pipeline: Pipeline | None = None  # of this Func alone
@@ -167,7 +169,7 @@ class Function(FuncDef, Editable):
         self.stages = [stage.copy() for stage in self.written]
         self.storage = [StorageDim(name) for name in self.args]
         self.bounds: list[Bound] = [bound for bound in self.bounds if bound.modulus is None]
-        self.levels, self.wrappers = {}, {}
+        self.levels, self.wrappers, self.copies_to = {}, {}, ""
         self.memory, self.is_async, self.ring_buffer, self.memoize = "Auto", False, None, False
         self.directives = [d for d in self.directives if d.name in CONSTRAINING_DIRECTIVES]
         self.directive_spans = {each.name: each.span for each in self.directives}

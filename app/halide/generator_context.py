@@ -2,25 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Self
 
-from .diagnostics import mistake
+from .autoschedulers import AutoschedulerParams
+from .diagnostics import expect, mistake
 from .target import Target
 
 _active: ContextVar[tuple[GeneratorContext, ...]] = ContextVar("generator_contexts", default=())
-
-
-class AutoschedulerParams:
-    """Which autoscheduler a generator should leave its schedule to. No name means none."""
-
-    def __init__(self, name: str = "", extra: Mapping[str, object] | None = None) -> None:
-        self.name = name
-        self.extra = {str(key): str(value) for key, value in (extra or {}).items()}
-
-    def __repr__(self) -> str:
-        return "<halide.AutoschedulerParams>"
 
 
 class GeneratorContext:
@@ -29,7 +18,7 @@ class GeneratorContext:
     def __init__(
         self, target: Target, autoscheduler_params: AutoschedulerParams | None = None
     ) -> None:
-        self._target = target._copy()
+        self._target = expect(target, Target)._copy()
         self._autoscheduler = autoscheduler_params or AutoschedulerParams()
 
     def target(self) -> Target:

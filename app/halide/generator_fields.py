@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from .datatypes import Bool, Float, Handle, Int, Type, UInt
+from .datatypes import BFloat, Bool, Float, Handle, Int, Type, UInt
 from .diagnostics import mistake
 from .enums import ArgInfoDirection, ArgInfoKind
 from .func import Func
@@ -17,7 +17,8 @@ from .images import ImageParam
 from .locations import calling_span
 from .parameters import Param
 
-_TYPE_MAKERS = {"int": Int, "uint": UInt, "float": Float}
+_TYPE_MAKERS = {"int": Int, "uint": UInt, "float": Float, "bfloat": BFloat}
+_PYTHON_TYPES = {bool: Bool(), int: Int(32), float: Float(32), type(None): Type()}
 
 
 class ArgInfo:
@@ -38,7 +39,7 @@ class ArgInfo:
 def parse_type(text: str) -> Type:
     if text in ("bool", "handle"):
         return Bool() if text == "bool" else Handle()
-    found = re.fullmatch(r"(int|uint|float)(\d+)", text)
+    found = re.fullmatch(r"(int|uint|float|bfloat)(\d+)", text)
     if found is None:
         raise mistake(f'"{text}" is not a type', "Write one such as uint8, int32 or float32.")
     return _TYPE_MAKERS[found[1]](int(found[2]))
@@ -51,6 +52,7 @@ def to_types(given: Type | Sequence[Type] | str | None) -> list[Type]:
     types: list[Any] = (
         [] if given is None else list(given) if isinstance(given, Sequence) else [given]
     )
+    types = [_PYTHON_TYPES.get(each, each) if isinstance(each, type) else each for each in types]
     if not all(isinstance(each, Type) for each in types):
         raise mistake(f"{given!r} is not a Halide type", "Write one such as hl.UInt(8), or None.")
     return [each for each in types if each.bits()]
@@ -92,7 +94,13 @@ class Port:
         self._declared_at = calling_span()
 
     def __repr__(self) -> str:
-        return f"<halide.{type(self).__name__}>"
+        return f"<halide.{self.__class__.__name__}>"
+
+    def dimensions(self) -> int:
+        return -1 if self._dimensions is None else self._dimensions
+
+    def type(self) -> Type:
+        return self._types[0] if self._types else Type()
 
 
 class InputBuffer(Port, ImageParam):
@@ -124,3 +132,9 @@ class OutputScalar(OutputBuffer):
 
     def __init__(self, types: Type | Sequence[Type] | None) -> None:
         super().__init__(types, 0)
+
+
+def fields_of(cls: type) -> dict[str, GeneratorParam | Port]:
+    """In the order of their declarations, those of base classes first."""
+    members = {name: each for base in reversed(cls.__mro__) for name, each in vars(base).items()}
+    return {name: each for name, each in members.items() if isinstance(each, GeneratorParam | Port)}

@@ -129,7 +129,8 @@ class _Run:
         chosen = estimates.typical_shapes(compiled.snapshot, compiled.values(), sizes, self._assume)
         images = compiled.snapshot.definition.images
         buffers = self._buffers(compiled, dict(zip(images, chosen, strict=True)))
-        compiled.run(buffers, compiled.values())
+        values = [slot.value for slot in compiled.scalars]
+        compiled.run(buffers, compiled.completed(values, lambda: buffers))
 
     def _assume(self, what: str) -> None:
         print(f"{self.name}: {what}", file=sys.stderr)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from ..engine.ir.pipeline import Dim
-from ..engine.ir.types import BOOL, HANDLE, Kind, Type, type_of
+from ..engine.ir.types import BF16, BOOL, HANDLE, Kind, Type, type_of
 from ..engine.runtime.arrays import HostArray
 from .diagnostics import mistake
 
@@ -20,7 +20,7 @@ _LARGEST_COORDINATE = (1 << 31) - 1
 
 
 def dtype_of(type: Type) -> np.dtype[Any]:
-    return np.dtype("uint64" if type is HANDLE else str(type))
+    return np.dtype({HANDLE: "uint64", BF16: "uint16"}.get(type, str(type)))
 
 
 def _type_of(dtype: np.dtype[Any]) -> Type:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..engine.ir.pipeline import PipelineDef, Scalar
 from ..engine.runtime.arrays import HostArray
-from . import names, randomness
+from . import installation, names, randomness
 from . import pipeline as pipeline_module
 from .buffer import Buffer
 from .func import Func
@@ -71,6 +71,7 @@ def forget_scripts() -> None:
     names.restart()
     randomness.restart()
     registry.clear()
+    installation.plugins.clear()
 
 
 def directives_of(func: Func) -> list[Directive]:

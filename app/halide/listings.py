@@ -23,7 +23,8 @@ def _program(compiled: CompiledPipeline) -> tuple[Program, list[Shape]]:
     values = compiled.values()
     shapes = compiled.last_shapes
     if shapes is None:
-        values = list(map(estimates.typical_value, compiled.scalars))
+        typical = list(map(estimates.typical_value, compiled.scalars))
+        values = compiled.completed(typical, compiled.bound_inputs)
         shapes = estimates.typical_shapes(compiled.snapshot, values)
     return build_program(compiled.snapshot.definition, tuple(shapes), tuple(values)), shapes
 
@@ -34,7 +35,11 @@ def loop_nest(compiled: CompiledPipeline) -> str:
 
 
 def write_statement(
-    compiled: CompiledPipeline, filename: str | PathLike[str], fmt: StmtOutputFormat, lowered: bool
+    compiled: CompiledPipeline,
+    filename: str | PathLike[str],
+    fmt: StmtOutputFormat,
+    lowered: bool,
+    name: str = "",
 ) -> None:
     from ..engine.ir.printer import format_program
     from ..engine.lower import CPU_PASSES, run_passes
@@ -46,10 +51,10 @@ def write_statement(
         f"// {image.name} is {describe([dim.extent for dim in shape])}"
         for image, shape in zip(compiled.snapshot.definition.images, shapes, strict=True)
     ]
+    lines[:0] = [f"// {name}"] if name else []
     text = "\n".join([*lines, *format_program(program).lines, ""])
     if fmt is StmtOutputFormat.HTML:
-        head = (
-            f'<!DOCTYPE html>\n<meta charset="utf-8">\n<title>{html.escape(program.name)}</title>'
-        )
+        title = html.escape(name or program.name)
+        head = f'<!DOCTYPE html>\n<meta charset="utf-8">\n<title>{title}</title>'
         text = f"{head}\n<pre>\n{html.escape(text)}</pre>\n"
     write_atomically(Path(filename), text)

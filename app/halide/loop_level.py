@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from .diagnostics import expect
 from .edits import Editable
 from .function import Function
 from .variables import LoopLike, to_loop
@@ -53,7 +54,7 @@ class LoopLevel:
         return self._place.stage
 
     def set(self, other: LoopLevel) -> None:
-        vars(self._place).update(vars(other._place))
+        vars(self._place).update(vars(expect(other, LoopLevel)._place))
         self._place.touch()
 
     def __repr__(self) -> str:

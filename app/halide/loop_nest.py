@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ..engine.ir.pipeline import Definition, Fuse, PipelineDef, Rename
+from ..engine.ir.pipeline import Definition, Fuse, Level, PipelineDef, Rename
 from ..engine.ir.stmt import Allocate, Block, For, Produce, Stmt, Store, children, walk
 from . import nodes
 
@@ -22,8 +22,11 @@ class LoopNest:
             yield f"{stmt.writes[0].storage.func}(...) = ..."
         elif isinstance(stmt, Produce):
             yield from _under(f"produce {stmt.func}", self.lines(stmt.body))
-        elif isinstance(stmt, For) and stmt.extent is not nodes.int32(1):
-            yield from _under(f"{stmt.kind.value} {self._loop(stmt)}", self.lines(stmt.body))
+        elif isinstance(stmt, For) and not self._is_single(stmt):
+            device = "<Default_GPU>" if stmt.kind.value.startswith("gpu") else ""
+            yield from _under(
+                f"{stmt.kind.value} {self._loop(stmt)}{device}", self.lines(stmt.body)
+            )
         elif isinstance(stmt, Allocate) and self._is_stored_apart(stmt):
             yield from _under(f"store {stmt.storage.func}", self.lines(stmt.body))
         else:
@@ -37,6 +40,14 @@ class LoopNest:
             if isinstance(stmt, Produce) and rest and not self._funcs[stmt.func].outputs:
                 yield from _under(f"consume {stmt.func}", self._sequence(rest))
                 return
+
+    def _is_single(self, loop: For) -> bool:
+        """At the root, one iteration may only be due to the size of the latest run."""
+        if loop.extent is not nodes.int32(1):
+            return False
+        func = self._funcs.get(loop.site.func or "")
+        is_at_root = func is not None and func.compute_at == Level()
+        return not is_at_root or " in [" in self._loop(loop)
 
     def _is_stored_apart(self, allocation: Allocate) -> bool:
         func = self._funcs[allocation.storage.func or ""]

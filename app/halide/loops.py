@@ -11,7 +11,7 @@ from ..engine.ir.pipeline import OUTERMOST, Fuse, Loop, LoopKind, Rename, Split,
 from ..engine.source import Span
 from . import nodes
 from .associativity import find_monoids
-from .diagnostics import listed
+from .diagnostics import expect, listed, warn
 from .enums import TailStrategy
 from .expr import ExprLike, to_index
 from .function import Function, StageState
@@ -19,6 +19,13 @@ from .variables import LoopLike, Var, VarOrRVar, to_loop
 
 _BLENDS = (Tail.ROUND_UP_AND_BLEND, Tail.SHIFT_INWARDS_AND_BLEND)
 _IN_ORDER = (LoopKind.SERIAL, LoopKind.UNROLLED)
+_MOVED_OUTERMOST = f"{OUTERMOST}.moved"
+
+
+def loop_for(stage: StageState, name: str) -> str:
+    """The engine keeps its outermost loop in place, so a directive moves a stand-in instead."""
+    is_moved = name == OUTERMOST and any(loop.name == _MOVED_OUTERMOST for loop in stage.loops)
+    return _MOVED_OUTERMOST if is_moved else name
 
 
 def stage_name(function: Function, index: int) -> str:
@@ -44,8 +51,24 @@ class LoopEditor:
     def _loop_list(self) -> str:
         return f"Its loops, innermost first, are: {listed(self._names()[:-1])}."
 
+    def _resolved(self, var: LoopLike) -> VarOrRVar:
+        loop = to_loop(var)
+        return VarOrRVar(loop_for(self.stage, loop.name()), loop.is_rvar)
+
+    def _movable(self, *vars: LoopLike) -> list[VarOrRVar]:
+        """The loops, with a stand-in for `Var.outermost()`, which is made at its first use."""
+        if any(self._resolved(var).name() == OUTERMOST for var in vars):
+            self._add_unit(_MOVED_OUTERMOST)
+        return [self._resolved(var) for var in vars]
+
+    def _add_unit(self, name: str) -> None:
+        """A loop of one iteration around all the others."""
+        unit = Split(OUTERMOST, OUTERMOST, name, nodes.int32(1), Tail.ROUND_UP, self.span)
+        self.stage.splits.append(unit)
+        self.stage.loops.insert(-1, Loop(name, span=self.span))
+
     def position(self, var: LoopLike) -> int:
-        wanted = to_loop(var)
+        wanted = self._resolved(var)
         if wanted.name() not in self._names():
             raise self.error(f"{self.name} has no loop over {wanted.name()}", self._loop_list())
         position = self._names().index(wanted.name())
@@ -82,7 +105,8 @@ class LoopEditor:
     def split(
         self, old: LoopLike, outer: LoopLike, inner: LoopLike, factor: ExprLike, tail: TailStrategy
     ) -> None:
-        outer, inner, position = to_loop(outer), to_loop(inner), self.position(old)
+        old, outer, inner = self._movable(old, outer, inner)
+        position = self.position(old)
         loop = self.stage.loops[position]
         if outer.name() == inner.name():
             raise self.error(
@@ -93,11 +117,6 @@ class LoopEditor:
             self._check_new(new, [loop])
         size = self._factor(factor, loop)
         chosen = self._tail(loop, size, tail)
-        if loop.name == OUTERMOST and outer.name() != OUTERMOST:
-            raise self.error(
-                "a split of Var.outermost() must leave it outermost",
-                "Pass Var.outermost() as the outer loop too.",
-            )
         self.stage.splits.append(
             Split(loop.name, outer.name(), inner.name(), size, chosen, self.span)
         )
@@ -108,10 +127,14 @@ class LoopEditor:
         self._check_blends()
 
     def split_off(
-        self, var: LoopLike, role: str, factor: ExprLike, tail: TailStrategy
+        self, var: LoopLike, role: str, factor: ExprLike | None, tail: TailStrategy
     ) -> VarOrRVar:
         """Splits a loop for a directive such as `vectorize(x, 8)`, and returns the inner half."""
         old = to_loop(var)
+        if factor is None:
+            if tail is not TailStrategy.Auto:
+                warn(f"{tail} has no effect without a factor to split by", self.span)
+            return old
         name = f"{old.name()}.{role}"
         while name in self._names():
             name += "'"
@@ -134,8 +157,7 @@ class LoopEditor:
         return size if number is None else nodes.int32(number)
 
     def _tail(self, loop: Loop, factor: Node, wanted: TailStrategy) -> Tail:
-        if not isinstance(wanted, TailStrategy):
-            raise TypeError(f"expected a halide.TailStrategy, not {type(wanted).__name__}")
+        expect(wanted, TailStrategy)
         is_inner = loop.name in self._inner_loops()
         if wanted is TailStrategy.Auto:
             if loop.is_reduction or (self.index > 0 and is_inner):
@@ -187,8 +209,9 @@ class LoopEditor:
         return number is not None and shifted.get(name, 0) >= number
 
     def fuse(self, inner: LoopLike, outer: LoopLike, fused: LoopLike) -> None:
-        first, second, new = self.find(inner), self.find(outer), to_loop(fused)
-        if first is second or OUTERMOST in (first.name, second.name):
+        inner, outer, new = self._movable(inner, outer, fused)
+        first, second = self.find(inner), self.find(outer)
+        if first is second:
             raise self.error(
                 f"{first.name} cannot be fused with {second.name}",
                 f"Name two different loops. {self._loop_list()}",
@@ -201,19 +224,21 @@ class LoopEditor:
         self._check_race(first)
 
     def rename(self, old: LoopLike, new: LoopLike) -> None:
-        loop, new = self.find(old), to_loop(new)
+        old, new = self._movable(old, new)
+        loop = self.find(old)
         self._check_new(new, [loop])
         self.stage.splits.append(Rename(loop.name, new.name(), self.span))
         self._inherit_order([loop.name], [new.name()])
         loop.name, loop.span = new.name(), self.span
 
     def reorder(self, vars: Sequence[LoopLike]) -> None:
+        self._movable(*vars[:-1])
         positions = [self.position(var) for var in vars]
         loops = [self.stage.loops[position] for position in positions]
         for loop in loops:
-            if loops.count(loop) > 1 or (loop.name == OUTERMOST and loop is not loops[-1]):
+            if loops.count(loop) > 1:
                 raise self.error(
-                    f"reorder names {loop.name} twice, or in a place that it cannot take",
+                    f"reorder names {loop.name} twice",
                     f"Name each loop once, innermost first. {self._loop_list()}",
                 )
         reordered = list(self.stage.loops)
@@ -249,15 +274,15 @@ class LoopEditor:
         self.reorder([*inners, *outers])
 
     def mark(self, var: LoopLike, kind: LoopKind) -> None:
-        loop = self.find(var)
+        loop = self.find(*self._movable(var))
         marked = replace(loop, kind=kind, span=self.span)
         self._check_race(marked)
         loop.kind, loop.span = kind, self.span
         self._check_blends()
 
     def add_unit_loop(self, name: str, kind: LoopKind) -> None:
-        """A loop of one iteration around all the others, split from the outermost one."""
-        self.split(Var(OUTERMOST), Var(OUTERMOST), Var(name), 1, TailStrategy.RoundUp)
+        self._check_new(VarOrRVar(name), [])
+        self._add_unit(name)
         self.mark(Var(name), kind)
 
     def _is_associative(self) -> bool:

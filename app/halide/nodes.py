@@ -9,7 +9,7 @@ from typing import Any
 
 from ..engine.ir.expr import Expr as Node
 from ..engine.ir.expr import Op, const, node, postorder, rewrite, round_to
-from ..engine.ir.types import BOOL, F32, HANDLE, I32, U64, Type, type_of
+from ..engine.ir.types import BF16, BOOL, F32, HANDLE, I32, U64, Type, type_of
 from .diagnostics import mistake
 from .locations import here
 
@@ -45,6 +45,8 @@ def is_int_literal(value: Node) -> bool:
 
 def cast_advice(type: Type) -> str:
     """How a script spells a cast to the type."""
+    if type is BF16:
+        return "hl.cast(hl.BFloat(16), ...)"
     if type.kind == "handle" or type.is_bool or (type.is_float and type.bits == 16):
         maker = {"handle": "Handle()", "uint": "Bool()", "float": "Float(16)"}[type.kind]
         return f"hl.cast(hl.{maker}, ...)"
@@ -87,6 +89,8 @@ def common_type(a: Type, b: Type) -> Type:
         raise mistake("strings and handles take no part in arithmetic")
     if a.is_float != b.is_float:
         return a if a.is_float else b
+    if a.is_float:
+        return a if a.bits > b.bits else b
     kind = a.kind if a.kind == b.kind else "int"
     return type_of(kind, max(a.bits, b.bits))
 
@@ -144,8 +148,9 @@ def as_float(value: Node) -> Node:
 
 
 def math_call(name: str, *args: Node) -> Node:
-    """The first argument decides the precision; an integer gives float32."""
+    """The first argument decides the precision; an integer or a bfloat gives float32."""
     type = as_float(args[0]).type
+    type = F32 if type is BF16 and name != "round" else type
     return make(Op.MATH, type, *(cast(type, arg) for arg in args), attr=name)
 
 

@@ -14,7 +14,7 @@ from ..engine.ir.types import HANDLE, I32
 from ..engine.ir.types import Type as NodeType
 from . import nodes
 from .datatypes import Type, engine_type, public_type
-from .diagnostics import mistake, not_implemented
+from .diagnostics import expect, mistake, warn
 from .edits import Editable
 from .enums import MemoryType
 from .expr import Expr, ExprLike, Operand, to_index, to_node, wrap
@@ -36,6 +36,14 @@ def optional_node(value: ExprLike | None) -> Node | None:
     return to_node(value)
 
 
+def ordinary_for(memory_type: MemoryType) -> MemoryType:
+    """Textures and Hexagon's locked cache are plain memory here, as on Halide's CPU targets."""
+    if expect(memory_type, MemoryType) not in (MemoryType.GPUTexture, MemoryType.LockedCache):
+        return memory_type
+    warn(f"Lanescope has no {memory_type}, and uses ordinary memory", directive_span())
+    return MemoryType.Auto
+
+
 class ScalarSlot(ir.Parameter, Editable):
     def __init__(self, type: NodeType, name: str = "") -> None:
         super().__init__(name or fresh_name("p"), type, span=calling_span())
@@ -48,8 +56,8 @@ class ScalarSlot(ir.Parameter, Editable):
     def label(self) -> str:
         return (None if self.is_named else assigned_name(self.span)) or self.name
 
-    def checked(self, value: Any) -> ir.Scalar:
-        """The value in the parameter's type. A float may be rounded; nothing else may change."""
+    def checked(self, value: Any, wraps: bool = False) -> ir.Scalar:
+        """The value in its type. A float may be rounded. `wraps` lets the same bits change sign."""
         type = self.type
         if value is None and type is HANDLE:
             return 0
@@ -57,6 +65,8 @@ class ScalarSlot(ir.Parameter, Editable):
             raise TypeError(f"{self.label} takes a number, not {value.__class__.__name__}")
         if type.is_float:
             return round_to(type, float(value))
+        if wraps and isinstance(value, int) and -(1 << type.bits - 1) <= value < 1 << type.bits:
+            value = type.wrap(value)
         if not nodes.holds(type, value):  # type: ignore[arg-type]
             raise mistake(
                 f"{value} does not fit {self.label}, which is {type}",
@@ -271,8 +281,8 @@ class Parameter:
         return self._image.host_alignment
 
     def store_in(self, memory_type: MemoryType) -> None:
-        if memory_type not in (MemoryType.Auto, MemoryType.Heap):
-            raise not_implemented(f"keeping a caller's buffer in {memory_type}")
+        if ordinary_for(memory_type) not in (MemoryType.Auto, MemoryType.Heap):
+            warn(f"{self._image.label} stays in its caller's memory, not in {memory_type}")
         self._image.memory = memory_type
 
     def memory_type(self) -> MemoryType:
@@ -341,7 +351,7 @@ class Param(Operand):
         return Parameter._of(self._slot)
 
     def set(self, value: ir.Scalar) -> None:
-        self._slot.value = self._slot.checked(value)
+        self._slot.value = self._slot.checked(value, wraps=not self._slot.type.is_bool)
 
     def set_estimate(self, value: ir.Scalar) -> None:
         """A typical value, for runs whose arguments are made up."""

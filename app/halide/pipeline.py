@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 from ..engine.ir.expr import Expr as Node
-from . import edits, nodes
-from .compiled import CompiledPipeline, environment
+from . import autoschedulers, edits, nodes
+from .autoschedulers import AutoschedulerParams, AutoSchedulerResults
+from .compiled import CompiledPipeline, environment, runs_here
 from .control import require
-from .diagnostics import mistake, not_implemented
+from .diagnostics import mistake
 from .enums import TargetArch
 from .expr import ExprLike, to_node
 from .graph import producers_first
@@ -70,15 +71,21 @@ class Pipeline(Runnable):
                 and vars(target) == vars(self._chosen)
             ):
                 return latest
-        compiled = self._compile(target or get_jit_target_from_environment())
+        wanted = target or get_jit_target_from_environment()
+        if not runs_here(wanted):
+            raise mistake(f"code for {wanted} cannot run on this machine", 'Use the target "host".')
+        compiled = self._compile(wanted)
         if remember:
             self._latest, self._chosen = compiled, target and target._copy()
             self._environment = environment() if target is None else None
         return compiled
 
-    def _compile(self, target: Target) -> CompiledPipeline:
+    def _check_defined(self) -> None:
         if not self._functions:
             raise mistake("this Pipeline has no outputs", "Make it from a Func: hl.Pipeline(f).")
+
+    def _compile(self, target: Target) -> CompiledPipeline:
+        self._check_defined()
         for prepare in preparers:
             prepare(self)
         variants = self._functions[0].compiled  # shared, as scripts often remake their Pipeline
@@ -119,8 +126,16 @@ class Pipeline(Runnable):
         for function in self._functions[:1]:
             function.compiled.clear()
 
-    def apply_autoscheduler(self, *args: Any, **named: Any) -> NoReturn:
-        raise not_implemented("Halide's autoschedulers", "`lanescope tune` finds a schedule.")
+    def apply_autoscheduler(
+        self, target: Target, autoscheduler_params: AutoschedulerParams
+    ) -> AutoSchedulerResults:
+        """Has one of the installed Halide's autoschedulers find a schedule, and applies it."""
+        if not isinstance(target, Target) or not isinstance(
+            autoscheduler_params, AutoschedulerParams
+        ):
+            raise TypeError("apply_autoscheduler() takes a Target and an AutoschedulerParams")
+        self._check_defined()
+        return autoschedulers.apply(self._functions, target, autoscheduler_params)
 
     def __repr__(self) -> str:
         names = ",".join(f"'{function.name}'" for function in self._functions)

@@ -9,13 +9,13 @@ from ..engine.ir.expr import Expr as Node
 from ..engine.ir.pipeline import Bound, StorageDim
 from ..engine.source import Span
 from . import nodes
-from .diagnostics import listed, mistake, not_implemented
+from .diagnostics import expect, listed, mistake
 from .enums import MemoryType
 from .expr import ExprLike, to_node
 from .function import Function
 from .locations import directive_span
 from .loop_level import LoopLevel
-from .parameters import optional_node
+from .parameters import optional_node, ordinary_for
 from .variables import LoopLike, Var
 
 if TYPE_CHECKING:
@@ -83,11 +83,7 @@ class Placeable:
         return self._place("hoist_storage_root", "hoist_at", LoopLevel.root())
 
     def store_in(self, memory_type: MemoryType) -> Self:
-        if not isinstance(memory_type, MemoryType):
-            raise TypeError(f"expected a halide.MemoryType, not {type(memory_type).__name__}")
-        if memory_type in (MemoryType.LockedCache, MemoryType.GPUTexture):
-            raise not_implemented(f"storage in {memory_type}")
-        self._function.memory = memory_type.name
+        self._function.memory = ordinary_for(memory_type).name
         self._record("store_in")
         return self
 
@@ -105,6 +101,7 @@ class Placeable:
 
     def memoize(self, eviction_key: EvictionKey | None = None) -> Self:
         """Keeps the values between runs, for as long as the Params that they use stay the same."""
+        expect(eviction_key or EvictionKey(), EvictionKey)
         self._function.memoize = True
         self._record("memoize")
         return self

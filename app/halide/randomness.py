@@ -28,6 +28,11 @@ def restart() -> None:
     _calls, _definitions = itertools.count(), itertools.count()
 
 
+def count_definition() -> None:
+    """For a stage that Halide defines anew, which shifts the numbers of all later ones."""
+    next(_definitions)
+
+
 def _random(type: Type, seed: ExprLike | None) -> Node:
     number = next(_calls)
     seeds = () if seed is None else (to_node(seed),)

@@ -18,7 +18,7 @@ from ..engine.ir.expr import Op, node
 from ..engine.ir.pipeline import Fuse, Loop, ReductionVar, Rename, Split
 from ..engine.ir.types import BOOL, I32
 from ..engine.source import Site
-from . import nodes
+from . import nodes, randomness
 from .associativity import Monoid, find_monoids
 from .definitions import define
 from .diagnostics import listed, mistake
@@ -41,6 +41,7 @@ def factor(editor: LoopEditor, pairs: Sequence[Sequence[Any]]) -> Function:
     partial.stages[0].span = partial.written[0].span = editor.span
     partial.storage[: len(function.args)] = [replace(dim) for dim in function.storage]
     partial.add_stage(_partial_stage(flat.copy(), function, partial, kept))
+    randomness.count_definition()
     partial.frozen = True
 
     vars(stage).update(vars(_merge_stage(flat, function, partial, kept, monoids)))

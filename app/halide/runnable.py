@@ -11,8 +11,8 @@ from . import host_memory, listings, shapes
 from .arguments import Argument
 from .buffer import Buffer
 from .callable import Callable
-from .compiled import CompiledPipeline
-from .diagnostics import not_implemented
+from .compiled import CompiledPipeline, runs_here
+from .diagnostics import listed, not_implemented, warn
 from .enums import OutputFileType, StmtOutputFormat
 from .target import Target
 
@@ -55,6 +55,12 @@ def _realize_new(compiled: CompiledPipeline, sizes: tuple[int, ...]) -> list[Buf
     return outputs
 
 
+def _arguments_of(compiled: CompiledPipeline) -> list[Argument]:
+    images = [slot for slot in compiled.snapshot.inputs if not slot.is_embedded]
+    groups: tuple[list[Any], ...] = images, compiled.scalars
+    return [Argument(slot) for each in groups for slot in sorted(each, key=lambda s: s.name)]
+
+
 class Runnable:
     def _pipeline(self) -> Pipeline:
         raise NotImplementedError
@@ -88,10 +94,7 @@ class Runnable:
 
     def infer_arguments(self) -> list[Argument]:
         """The ImageParams, then the Params, each by name."""
-        compiled = self._pipeline()._compiled(None)
-        images = [slot for slot in compiled.snapshot.inputs if not slot.is_embedded]
-        groups: tuple[list[Any], ...] = images, compiled.scalars
-        return [Argument(slot) for each in groups for slot in sorted(each, key=lambda s: s.name)]
+        return _arguments_of(self._pipeline()._compiled(None))
 
     def infer_input_bounds(
         self, dst: Sequence[int] | Buffer | Sequence[Buffer], target: Target | None = None
@@ -124,8 +127,7 @@ class Runnable:
         target: Target | None = None,
     ) -> None:
         """Writes the statement that code is generated from."""
-        compiled = self._pipeline()._compiled(target, remember=False)
-        listings.write_statement(compiled, filename, fmt, lowered=True)
+        listings.write_statement(self._listed(arguments, target), filename, fmt, lowered=True)
 
     def compile_to_conceptual_stmt(
         self,
@@ -135,8 +137,7 @@ class Runnable:
         target: Target | None = None,
     ) -> None:
         """Writes the statement before it is flattened, unrolled and vectorised."""
-        compiled = self._pipeline()._compiled(target, remember=False)
-        listings.write_statement(compiled, filename, fmt, lowered=False)
+        listings.write_statement(self._listed(arguments, target), filename, fmt, lowered=False)
 
     def compile_to(
         self,
@@ -148,10 +149,27 @@ class Runnable:
         """Of Halide's kinds of file, only the statements can be written."""
         if not all("stmt" in kind.name for kind in outputs):
             self._ahead_of_time()
-        compiled = self._pipeline()._compiled(target, remember=False)
+        compiled = self._listed(arguments, target)
         for kind, filename in outputs.items():
             fmt = StmtOutputFormat.HTML if "html" in kind.name else StmtOutputFormat.Text
-            listings.write_statement(compiled, filename, fmt, "conceptual" not in kind.name)
+            listings.write_statement(
+                compiled, filename, fmt, "conceptual" not in kind.name, fn_name
+            )
+
+    def _listed(self, arguments: Sequence[Any], target: Target | None) -> CompiledPipeline:
+        """With no arguments, they are inferred. A statement can be written for any machine."""
+        pipeline = self._pipeline()
+        is_foreign = isinstance(target, Target) and not runs_here(target)
+        compiled = (
+            pipeline._compile(target)
+            if target and is_foreign
+            else pipeline._compiled(target, remember=False)
+        )
+        given = {Argument(each).name for each in arguments}
+        missing = [each.name for each in _arguments_of(compiled) if each.name not in given]
+        if arguments and missing:
+            warn(f"the list of arguments lacks {listed(missing)}, which Halide would refuse")
+        return compiled
 
     def _ahead_of_time(self, *args: Any, **named: Any) -> NoReturn:
         """Not implemented: Lanescope compiles only for the process that it runs in."""

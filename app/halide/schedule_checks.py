@@ -8,18 +8,20 @@ from ..engine.ir.pipeline import LoopKind
 from .diagnostics import listed, mistake, warn
 from .function import Function
 from .loops import stage_name
+from .target import Target
 from .wrappers import stand_in
 
 _PLACE_IT = "Give it compute_root() or compute_at(), or remove this directive."
 _NEED_STORAGE = {"memoize", "ring_buffer", "specialize", "compute_with"}
+_OF_OWN_STORAGE = {"align_storage", "bound_storage", "fold_storage", "reorder_storage", "store_in"}
 _POINTLESS_INLINE = {
     "split", "tile", "fuse", "rename", "reorder", "bound", "bound_extent", "align_bounds",
-    "align_extent", "align_storage", "bound_storage", "fold_storage", "reorder_storage",
-    "store_in", "prefetch", "async_",
+    "align_extent", "prefetch", "async_", *_OF_OWN_STORAGE,
 }  # fmt: skip
 
 
-def check_schedule(function: Function, is_output: bool) -> None:
+def check_schedule(function: Function, is_output: bool, target: Target) -> None:
+    _check_devices(function, target)
     if is_output:
         _check_output(function)
     elif function.is_inline:
@@ -33,6 +35,22 @@ def check_schedule(function: Function, is_output: bool) -> None:
     _warn_of_forgotten_updates(function)
 
 
+def _check_devices(function: Function, target: Target) -> None:
+    for directive in function.directives:
+        if directive.name == "hexagon":
+            raise mistake(
+                f"the schedule of {function.label} needs a Hexagon DSP, but the target has none",
+                "Pick the schedule by `target.has_feature(hl.TargetFeature.HVX)`.",
+                directive.span,
+            )
+        if directive.name == "copy_to_device" and not target.has_gpu_feature():
+            raise mistake(
+                f"{function.label} copies to a GPU, but the target has none",
+                "Use the `opencl` target, or pick the schedule by `target.has_gpu_feature()`.",
+                directive.span,
+            )
+
+
 def _check_output(function: Function) -> None:
     for level, span in function.levels.values():
         if level._place.kind == "loop":
@@ -40,6 +58,13 @@ def _check_output(function: Function) -> None:
                 f"{function.label} is an output, so it is computed and stored at the root",
                 "Remove this directive, or make another Func that copies it the output.",
                 span,
+            )
+    for directive in function.directives:
+        if directive.name in _OF_OWN_STORAGE:
+            warn(
+                f"{directive.name} has no effect on {function.label}, an output, which its caller"
+                " stores",
+                directive.span,
             )
     if function.memoize:
         raise mistake(

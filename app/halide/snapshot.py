@@ -9,14 +9,17 @@ from typing import Any, TypeVar
 from ..engine.ir import pipeline as ir
 from ..engine.ir.expr import Expr as Node
 from ..engine.ir.expr import Op, const, node, rewrite
+from ..engine.ir.types import BF16, BOOL, F32
 from ..engine.source import Span
-from . import nodes
-from .diagnostics import mistake
+from . import bfloat, nodes
+from .diagnostics import mistake, warn
 from .edits import Editable
+from .elements import Element
 from .enums import TargetFeature
 from .function import Function, StageState
 from .graph import producers_first
 from .loop_level import LoopLevel
+from .loops import loop_for
 from .names import DistinctNames
 from .parameters import BufferSlot, ScalarSlot, output_slots
 from .schedule_checks import check_schedule, check_wrappers
@@ -48,6 +51,7 @@ class Snapshot:
         self._done: dict[Node, Node] = {}
         self.images: dict[BufferSlot, ir.Image] = {}
         self.scalars: dict[ScalarSlot, ir.Parameter] = {}
+        self.elements: dict[Node, Element] = {}  # their Params follow the script's own
         self.funcs: dict[Function, ir.FuncDef] = {}
         self.measured: set[ir.Image] = set()  # whose shapes some expression uses
         self.sources: list[Editable] = []  # an edit to any of these makes the snapshot stale
@@ -60,18 +64,20 @@ class Snapshot:
             self._fill(function, copy)
         self._consumer = None
         inherited = [check for function in used for check in function.requirements]
-        checks = tuple(map(self._expr, (*requirements, *inherited)))
+        checks = tuple(map(self._fixed, (*requirements, *inherited)))
         self._fill_arguments()
         self.sources += [*used, *self.images, *self.scalars]
 
         self.inputs = [slot for slot in self.images if slot not in results]
         self.results = results
+        # Stands for each of the definition's Params, also in a later snapshot of the same Funcs.
+        self.value_keys: list[ScalarSlot | Node] = [*self.scalars, *self.elements]
         self.definition = ir.PipelineDef(
             name=name or self.funcs[outputs[0]].name,
             funcs=tuple(self.funcs.values()),
             outputs=tuple(self.funcs[function] for function in outputs),
             inputs=tuple(self.images[slot] for slot in self.inputs),
-            params=tuple(self.scalars.values()),
+            params=(*self.scalars.values(), *(each.param for each in self.elements.values())),
             requirements=checks,
             strict_float=target.has_feature(TargetFeature.StrictFloat),
         )
@@ -92,10 +98,14 @@ class Snapshot:
         names = DistinctNames()
         shown = {each: names.take(each.label) for each in dict.fromkeys(written + used)}
         for function in used:
-            check_schedule(function, function in self._outputs)
+            check_schedule(function, function in self._outputs, self._target)
             if not self._is_transparent(function):
                 self.funcs[function] = ir.FuncDef(
-                    shown[function], function.args, function.types, [], []
+                    shown[function],
+                    function.args,
+                    tuple(map(bfloat.stored, function.types)),
+                    [],
+                    [],
                 )
         return list(shown)
 
@@ -117,13 +127,17 @@ class Snapshot:
     def _image(self, slot: BufferSlot, name: str = "") -> ir.Image:
         if slot not in self.images:
             name = self._argument_names.take(name or slot.label)
-            self.images[slot] = ir.Image(name, slot.type, slot.dimensions, span=slot.span)
+            self.images[slot] = ir.Image(
+                name, bfloat.stored(slot.type), slot.dimensions, span=slot.span
+            )
         return self.images[slot]
 
     def _scalar(self, slot: ScalarSlot) -> ir.Parameter:
         if slot not in self.scalars:
             name = self._argument_names.take(slot.label)
-            self.scalars[slot] = ir.Parameter(name, slot.type, span=slot.span)
+            self.scalars[slot] = ir.Parameter(
+                name, F32 if slot.type is BF16 else slot.type, span=slot.span
+            )
         return self.scalars[slot]
 
     def _fill_arguments(self) -> None:
@@ -137,13 +151,34 @@ class Snapshot:
             for scalar, param in list(self.scalars.items()):
                 if scalar not in filled:
                     filled.add(scalar)
-                    param.low, param.high = map(self._optional, (scalar.low, scalar.high))
+                    limits = (
+                        end and nodes.cast(param.type, end) for end in (scalar.low, scalar.high)
+                    )
+                    param.low, param.high = map(self._optional, limits)
 
     def _expr(self, root: Node) -> Node:
         return rewrite(root, self._visit, self._done)
 
     def _optional(self, root: Node | None) -> Node | None:
-        return None if root is None else self._expr(root)
+        return None if root is None else self._fixed(root)
+
+    def _fixed(self, root: Node) -> Node:
+        """An expression whose value must be known before the run."""
+        return rewrite(root, self._visit_fixed)
+
+    def _visit_fixed(self, current: Node, args: tuple[Node, ...]) -> Node:
+        read = current
+        while read.op is Op.CALL and read.attr[0].passes_image:
+            read = read.attr[0].stages[0].values[0]
+        if read.op is not Op.IMAGE:
+            return self._visit(current, args)
+        image = self._image(read.attr)
+        key = current.plain
+        if key not in self.elements:
+            name = self._argument_names.take(f"{image.name} element")
+            param = ir.Parameter(name, image.type, span=current.site and current.site.span)
+            self.elements[key] = Element(param, image, args)
+        return node(Op.PARAM, image.type, (), self.elements[key].param)
 
     def _visit(self, current: Node, args: tuple[Node, ...]) -> Node:
         op, attr = current.op, current.attr
@@ -161,10 +196,15 @@ class Snapshot:
         elif op is Op.PARAM and isinstance(attr, TargetQuery):
             return const(current.type, attr.answer(self._target))
         elif op is Op.PARAM:
-            attr = self._scalar(attr)
+            value = node(op, self._scalar(attr).type, args, self._scalar(attr), current.site)
+            return bfloat.narrowed(value, current.site) if current.type is BF16 else value
+        elif op is Op.PROMISE and self._target.has_feature(TargetFeature.CheckUnsafePromises):
+            return _checked_promise(nodes.with_args(current, args))
+        elif bfloat.is_involved(current):
+            return bfloat.lowered(current, args)
         else:
             return nodes.with_args(current, args)
-        return node(op, current.type, args, attr, current.site)
+        return node(op, bfloat.stored(current.type), args, attr, current.site)
 
     def _read_instead_of(
         self, callee: Function, consumer: Function | None
@@ -187,7 +227,7 @@ class Snapshot:
     def _copied(self, original: T) -> T:
         """A small record of the compiler's, with its expressions copied."""
         record: Any = original
-        changes = {k: self._expr(v) for k, v in vars(record).items() if isinstance(v, Node)}
+        changes = {k: self._fixed(v) for k, v in vars(record).items() if isinstance(v, Node)}
         return replace(record, **changes)
 
     def _fill(self, function: Function, copy: ir.FuncDef) -> None:
@@ -234,6 +274,8 @@ class Snapshot:
                 original.span,
             )
         is_func = isinstance(source, Function)
+        if is_func and source.is_inline and not source.passes_image:
+            warn(f"{source.label} is inlined, so there is nothing to prefetch", original.span)
         target = self._read_instead_of(source, self._consumer) if is_func else self._image(source)
         return replace(self._copied(original), target=target)
 
@@ -250,4 +292,17 @@ class Snapshot:
         if owner is None:  # the compiler answers with the places that are legal
             stage = ir.Definition((), (), [], place.function.created_at)
             owner = ir.FuncDef(place.function.label, (), (), [stage], [])
-        return ir.Level(owner, place.var, None if place.stage < 0 else place.stage, span)
+        var = place.var
+        for stage in place.function.stages:
+            var = loop_for(stage, var)
+        return ir.Level(owner, var, None if place.stage < 0 else place.stage, span)
+
+
+def _checked_promise(promise: Node) -> Node:
+    """Fails the run where the value is outside its limits. It is clamped, so nothing faults."""
+    (value, low, high), type, site = promise.args, promise.type, promise.site
+    clamped = node(Op.MAX, type, (node(Op.MIN, type, (value, high), None, site), low), None, site)
+    holds = node(Op.EQ, BOOL, (value, clamped), None, site)
+    message = ("unsafe_promise_clamped is broken: ", None, " is not in [", None, ", ", None, "]")
+    checked = node(Op.REQUIRE, type, (holds, clamped, value, low, high), message, site)
+    return node(Op.PROMISE, type, (checked, low, high), None, site)

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, overload
 from ..engine.ir.expr import Op, postorder
 from ..engine.ir.pipeline import LoopKind, Prefetch, Specialization
 from . import nodes
-from .diagnostics import listed, mistake, not_implemented, warn
+from .diagnostics import expect, listed, mistake
 from .enums import DeviceAPI, LoopAlignStrategy, Partition, PrefetchBoundStrategy, TailStrategy
 from .expr import ExprLike, to_index, to_node
 from .function import Function, StageState
 from .locations import directive_span
 from .loop_level import LoopLevel
 from .loops import LoopEditor, stage_name
-from .variables import LoopLike, RDom, RVar, Var
+from .variables import LoopLike, RDom, RVar, Var, to_loop
 
 if TYPE_CHECKING:
     from .buffer import Buffer
@@ -57,8 +57,12 @@ class _Arguments:
 
 
 def _check_device(device: DeviceAPI) -> None:
-    if device in (DeviceAPI.Hexagon, DeviceAPI.Host, DeviceAPI["None"]):
-        raise not_implemented(f"GPU loops on {device}")
+    if expect(device, DeviceAPI) in (DeviceAPI.Hexagon, DeviceAPI.Host, DeviceAPI["None"]):
+        raise mistake(
+            f"{device} is not a GPU, so it has no blocks or threads",
+            "Leave the DeviceAPI out.",
+            directive_span(),
+        )
 
 
 def _in_groups(values: list[Any], size: int) -> list[list[Any]]:
@@ -151,8 +155,7 @@ class Schedulable:
     ) -> Self:
         """Spreads the loop over threads, `task_size` iterations at a time."""
         editor = self._edit("parallel")
-        if task_size is not None:
-            editor.split_off(var, "task", task_size, tail)
+        editor.split_off(var, "task", task_size, tail)
         editor.mark(var, LoopKind.PARALLEL)
         return self
 
@@ -161,7 +164,7 @@ class Schedulable:
     ) -> Self:
         """Computes `factor` iterations, or the whole loop, as the lanes of one vector."""
         editor = self._edit("vectorize")
-        inner = var if factor is None else editor.split_off(var, "lane", factor, tail)
+        inner = editor.split_off(var, "lane", factor, tail)
         editor.mark(inner, LoopKind.VECTORIZED)
         return self
 
@@ -170,13 +173,13 @@ class Schedulable:
     ) -> Self:
         """Repeats the body for `factor` iterations, or for the whole loop."""
         editor = self._edit("unroll")
-        inner = var if factor is None else editor.split_off(var, "copy", factor, tail)
+        inner = editor.split_off(var, "copy", factor, tail)
         editor.mark(inner, LoopKind.UNROLLED)
         return self
 
     def partition(self, var: LoopLike, partition_policy: Partition) -> Self:
         """Says whether the loop is cut into edges and a steady state without boundary tests."""
-        self._edit("partition").find(var).partition = _POLICIES[partition_policy]
+        self._edit("partition").find(var).partition = _POLICIES[expect(partition_policy, Partition)]
         return self
 
     def _partition(self, directive: str, vars: Sequence[LoopLike] | None, how: Partition) -> Self:
@@ -213,11 +216,11 @@ class Schedulable:
         editor = self._edit("specialize")
         test = nodes.require_bool("the condition of specialize", to_node(condition))
         for part in postorder((test,)):
-            if part.op is Op.VAR or part.op is Op.CALL:
+            if part.op is Op.VAR or (part.op is Op.CALL and not part.attr[0].passes_image):
                 cause = part.attr if part.op is Op.VAR else part.attr[0].label
                 raise editor.error(
                     f"the condition of specialize depends on {cause}",
-                    "It may use only Params and the shapes of buffers.",
+                    "It may use only Params, and the shapes and single elements of buffers.",
                 )
         for each in editor.stage.specializations:
             if each.condition.plain is test.plain and isinstance(each.definition, StageState):
@@ -232,7 +235,7 @@ class Schedulable:
         """Makes it an error to run this stage when none of its specializations applies."""
         editor = self._edit("specialize_fail")
         _check_not_closed(editor)
-        if not message:
+        if not expect(message, str):
             raise editor.error("specialize_fail needs a message", "Say what is not supported.")
         editor.stage.specializations.append(
             Specialization(to_node(True), None, message, editor.span)
@@ -267,9 +270,13 @@ class Schedulable:
                 f"{editor.name} has specializations, so it cannot be computed with another stage",
                 "Specialize the other stage instead.",
             )
-        wanted = [align] if isinstance(align, LoopAlignStrategy) else [how for _, how in align]
-        if {LoopAlignStrategy.AlignEnd, LoopAlignStrategy.NoAlign}.intersection(wanted):
-            warn("Lanescope aligns the starts of loops that are computed together", editor.span)
+        if isinstance(align, LoopAlignStrategy):
+            wanted = {loop.name: align for loop in editor.stage.loops[:-1]}
+        else:
+            wanted = {to_loop(loop).name(): how for loop, how in align}
+        editor.stage.alignments = {
+            name: how.name for name, how in wanted.items() if how is not LoopAlignStrategy.Auto
+        }
         editor.stage.fuse_level = level
         editor.stage.fuse_span = editor.span
         return self
@@ -361,7 +368,11 @@ class Schedulable:
         return self
 
     def hexagon(self, x: LoopLike | None = None) -> Self:
-        raise not_implemented("offloading to Hexagon")
+        """As in Halide, a pipeline that uses it compiles only for a target with a Hexagon DSP."""
+        editor = self._edit("hexagon")
+        if x is not None:
+            editor.find(x)
+        return self
 
 
 def _map_to_gpu(editor: LoopEditor, blocks: list[LoopLike], threads: list[LoopLike]) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 
 from ..engine.runtime.interception import target_features
 from .datatypes import Type
-from .diagnostics import mistake
+from .diagnostics import expect, mistake
 from .enums import DeviceAPI, TargetArch, TargetFeature, TargetOS, TargetProcessorTune
 
 F = TargetFeature
@@ -78,11 +78,12 @@ class Target:
         bits: int = 0,
         *more: TargetProcessorTune | Sequence[TargetFeature],
     ) -> None:
-        self.os = TargetOS.OSUnknown if isinstance(os, str) else os
+        self.os = TargetOS.OSUnknown if isinstance(os, str) else expect(os, TargetOS)
         self.arch, self.bits = arch, bits
         self.processor_tune = TargetProcessorTune.TuneGeneric
         self._features: set[TargetFeature] = set()
         self._is_host = False
+        self._vector_bits = 0  # of scalable vectors
         for each in more:
             if isinstance(each, TargetProcessorTune):
                 self.processor_tune = each
@@ -116,18 +117,21 @@ class Target:
                 given[field] = tables[field][token]
             elif token in _FEATURES:
                 self._features.add(_FEATURES[token])
+            elif re.fullmatch(r"vector_bits_\d+", token):
+                self._vector_bits = int(token.rpartition("_")[2])
             elif token == "trace_all":
                 self._features |= {F.TraceLoads, F.TraceStores, F.TraceRealizations}
             else:
                 return f'"{token}" is unknown'
         vars(self).update(given)
-        if not self._is_host and not {"arch", "bits", "os"} <= set(given):
+        lacks_bits = "arch" in given and "bits" not in given
+        if lacks_bits or self.arch is TargetArch.ArchUnknown or not (self.bits and self.os.value):
             return "it lacks the architecture, the bits or the operating system"
         return None
 
     @staticmethod
     def validate_target_string(name: str) -> bool:
-        return Target()._parse(name) is None
+        return bool(name) and Target()._parse(name) is None
 
     def _copy(self) -> Target:
         made = Target()
@@ -141,7 +145,7 @@ class Target:
         return tokens | {"host"} if is_whole_host else tokens
 
     def has_feature(self, feature: TargetFeature) -> bool:
-        return feature in self._features
+        return expect(feature, TargetFeature) in self._features
 
     def features_any_of(self, features: Iterable[TargetFeature]) -> bool:
         return not self._features.isdisjoint(features)
@@ -150,8 +154,7 @@ class Target:
         return self._features.issuperset(features)
 
     def set_feature(self, f: TargetFeature, value: bool = True) -> None:
-        if not isinstance(f, TargetFeature):
-            raise TypeError(f"expected a halide.TargetFeature, not {type(f).__name__}")
+        expect(f, TargetFeature)
         if value and f is not F.FeatureEnd:
             self._features.add(f)
         else:
@@ -181,8 +184,8 @@ class Target:
         return (1 << (63 if self.has_large_buffers() else 31)) - 1
 
     def supported(self) -> bool:
-        """Whether Lanescope can compile for it."""
-        return self.arch in (TargetArch.ArchUnknown, _host().arch) and not self.has_feature(F.HVX)
+        """As Halide answers, which has every back end. Pipelines here run only on the host."""
+        return True
 
     def supports_type(self, type: Type, device: DeviceAPI | None = None) -> bool:
         if type.bits() != 64:
@@ -195,7 +198,7 @@ class Target:
         return not (F.OpenCL in used and type.is_float()) or self.has_feature(F.CLDoubles)
 
     def supports_device_api(self, device: DeviceAPI) -> bool:
-        if device is DeviceAPI.Default_GPU:
+        if expect(device, DeviceAPI) is DeviceAPI.Default_GPU:
             return self.has_gpu_feature()
         return device not in _DEVICE_FEATURES or self.has_feature(_DEVICE_FEATURES[device])
 
@@ -213,14 +216,19 @@ class Target:
             elif self.has_feature(F.AVX2) or (self.has_feature(F.AVX) and type.is_float()):
                 width = 32
         elif self.arch is TargetArch.Hexagon:
+            if not self.has_feature(F.HVX):
+                raise mistake("this Hexagon target has no vectors", 'Add the feature "hvx".')
             width = 128
-        return width // type.bytes()
+        elif self.features_any_of((F.SVE, F.SVE2, F.RVV)):
+            width = self._vector_bits // 8 or width
+        return width // expect(type, Type).bytes()
 
     def to_string(self) -> str:
         parts = [_name_in(_ARCHES, self.arch), str(self.bits), _name_in(_SYSTEMS, self.os)]
         if self.processor_tune is not TargetProcessorTune.TuneGeneric:
             parts.append(_name_in(_TUNES, self.processor_tune))
         parts += sorted(name for name, each in _FEATURES.items() if each in self._features)
+        parts += [f"vector_bits_{self._vector_bits}"] if self._vector_bits else []
         text = "-".join(parts)
         return text.replace("trace_loads-trace_realizations-trace_stores", "trace_all")
 

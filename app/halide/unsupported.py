@@ -8,7 +8,6 @@ from ..engine.runtime import interception
 from .diagnostics import not_implemented
 
 _AHEAD_OF_TIME = "ahead-of-time output"
-_AUTOSCHEDULERS = "Halide's autoschedulers", "`lanescope tune` finds a schedule."
 
 
 class Module:
@@ -32,13 +31,6 @@ class ExternFuncArgument:
         raise not_implemented("extern stages")
 
 
-class AutoSchedulerResults:
-    """Not implemented."""
-
-    def __init__(self, *args: Any, **named: Any) -> None:
-        raise not_implemented(*_AUTOSCHEDULERS)
-
-
 def main() -> None:
     """Halide's command line for generators. While profiling, Lanescope runs them itself."""
     if interception.active is None:
@@ -53,16 +45,6 @@ def compile_standalone_runtime(*args: Any, **named: Any) -> NoReturn:
 def link_modules(*args: Any, **named: Any) -> NoReturn:
     """Not implemented."""
     raise not_implemented(_AHEAD_OF_TIME)
-
-
-def install_dir(*args: Any, **named: Any) -> NoReturn:
-    """Not implemented."""
-    raise not_implemented("Halide's installation of headers and libraries")
-
-
-def load_plugin(*args: Any, **named: Any) -> NoReturn:
-    """Not implemented."""
-    raise not_implemented(*_AUTOSCHEDULERS)
 
 
 def propagate_adjoints(*args: Any, **named: Any) -> NoReturn:

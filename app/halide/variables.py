@@ -142,8 +142,10 @@ class RVar(Operand):
             only = name._only_rvar()
             self._name: str = only._name
             self._domain = only._domain
-        else:
+        elif name is None or isinstance(name, str):
             self._name = fresh_name("r") if name is None else name
+        else:
+            raise TypeError(f"an RVar's name is a str, not {type(name).__name__}")
 
     @classmethod
     def _of(cls, domain: Domain, index: int) -> RVar:
@@ -181,8 +183,14 @@ class RDom(Operand):
     __array_ufunc__ = None  # or `np.float32(2) * r` would take it for a sequence
 
     def __init__(
-        self, region: Sequence[RangeLike] | Buffer | OutputImageParam | None = None, name: str = ""
+        self,
+        region: Sequence[RangeLike] | Buffer | OutputImageParam | None = None,
+        name: str = "",
+        *,
+        buffer: Buffer | None = None,
+        image_param: OutputImageParam | None = None,
     ) -> None:
+        region = buffer or image_param or region
         self._domain: Domain | None = None
         if region is not None and hasattr(region, "dim"):
             image: Any = region
@@ -264,7 +272,7 @@ class RDom(Operand):
     def __repr__(self) -> str:
         lines = "".join(f"  {rvar._text()}\n" for rvar in self)
         predicate = self._domain.predicate if self._domain else None
-        where = "" if predicate is None else f" where (\n  {wrap(predicate)._text()})"
+        where = "" if predicate is None else f" where ({wrap(predicate)._text()})"
         return f"<halide.RDom RDom(\n{lines}){where}>"
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from ..engine.ir.expr import Op
 from .definitions import define
 from .diagnostics import listed, mistake
 from .function import Function, redirect_calls
@@ -44,6 +45,14 @@ def wrapper_of(function: Function, consumers: Sequence[Function | None], clone: 
     made.frozen = function.frozen = True
     function.wrappers.update(dict.fromkeys(consumers, made))
     return made
+
+
+def is_plain_copy(function: Function) -> bool:
+    """Whether it is one read of a Func or a buffer, at its own coordinates."""
+    if len(function.stages) > 1 or len(function.types) > 1:
+        return False
+    value = function.stages[0].values[0].plain
+    return value.op in (Op.CALL, Op.IMAGE) and value.args == function.pure_args()
 
 
 def _copy(original: Function, clone: Function) -> None:

@@ -29,12 +29,19 @@ r.where(r.x != r.y)
 total = hl.Func("max")
 total[x, y] = hl.require(gain < 2, hl.i64(2**40), "gain (too high):", gain)
 total[x, y] += hl.i64(edge[x - (r.x - 2), y + r.y]) * -3
+total[hl.scatter([0, 1]), y] = total[hl.gather([1, 0]), y]
+near, far = hl.funcs("near far")
+near[x, y], far[x, y] = x * y, hl.cast(hl.BFloat(16), x * 37 - y)
+near.compute_root()
+far.compute_root().compute_with(near, x, [(y, hl.LoopAlignStrategy.AlignEnd)])
 out = hl.Func("out")
 scaled = hl.strict_float(hl.f64(hl.f32(edge[x // 2, y]) * gain) * hl.f64(0.1))
-out[x, y] = (total[x, y] % 1000, scaled, hl.argmax(edge[x + r.x, y])[0])
+whole = total[x, y] % 1000 + near[x, y + 1] + hl.i64(far[x + 2, y])
+out[x, y] = (whole, scaled, hl.argmax(edge[x + r.x, y])[0])
 ro, ri = hl.RVar("ro"), hl.RVar("ri")
 partial = total.compute_root().update().split(r.x, ro, ri, 3).rfactor(ro, u)
 partial.compute_at(total, y).update().reorder(x, ri).unroll(ri)
+total.update(1).unscheduled()
 out.split(x, x, xi, 4, hl.TailStrategy.GuardWithIf).specialize(gain > 0.5).vectorize(xi)
 edge.compute_root().reorder_storage(y, x).parallel(y)
 np.savez("wanted", *map(np.array, out.realize([19, 5])))
@@ -67,6 +74,7 @@ def test_the_python_gives_our_results_under_halide(capsys):
     assert_outputs_are_ours()
     text = Path("exported.py").read_text()
     assert "step = hl.absd(" in text and ".specialize(" in text and ".parallel(class_2)" in text
+    assert "(class_2, hl.LoopAlignStrategy.AlignEnd)" in text
     assert ".dim(1).set_bounds(1, 9).set_stride(-21)" in text
 
 

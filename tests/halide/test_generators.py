@@ -66,6 +66,32 @@ def test_compile_to_callable(same_as_halide):
     same_as_halide(program)
 
 
+def test_python_types_and_a_class_with_members_of_its_own(same_as_halide):
+    def program(hl):
+        @hl.generator(name=f"ramp{next(_numbers)}")
+        class Ramp:
+            step = hl.GeneratorParam(1)
+            start = hl.InputScalar(float)
+            is_on = hl.InputScalar(bool)
+            ramp = hl.OutputBuffer(int, 1)
+
+            def __init__(self):
+                super().__init__()
+                self._context = hl.Var("x")
+
+            def _generate(self):
+                return hl.i32(self.start) + self._context * self.step + self.using_autoscheduler()
+
+            def generate(self):
+                self.ramp[self._context] = hl.select(self.is_on, self._generate(), 0)
+
+        params = {"step": 3, "autoscheduler": "Adams2019"}
+        with hl.GeneratorContext(hl.get_host_target()):
+            return Ramp.call(2.5, True, generator_params=params).realize([3])
+
+    same_as_halide(program)
+
+
 def test_mistakes():
     blend = blend_generator(ours)
     with pytest.raises(ours.HalideError, match="no active GeneratorContext"):
@@ -105,6 +131,7 @@ class Calls(list):
 
     def take(self, launcher, arrays, values):
         launcher.run_plainly(arrays, values)
+        self.pipeline = launcher.pipeline
         self.append((launcher.pipeline.name, arrays, values))
 
 
@@ -133,6 +160,20 @@ def test_an_input_with_a_boundary_condition_is_as_large_as_the_output():
 def test_sizes_parameters_and_aliases_can_be_given():
     name, photo, edges, gain = run_file("edges=7x5x3", "gain=0", name="wide")
     assert (name, gain, edges.data.shape, photo.data.shape) == ("wide", 0, (3, 5, 7), (3, 5, 11))
+
+
+def test_an_autoscheduler_can_be_named():
+    text = FILE.replace(
+        "        g.gain.set",
+        "        g.photo.set_estimates([(-1, 22), (0, 10), (0, 3)])\n        g.gain.set",
+    )
+    namespace, calls = {"hl": ours}, Calls()
+    with intercepting(calls):
+        exec(text, namespace)
+        run_generators(namespace, ["autoscheduler=Li2018", "autoscheduler.parallelism=2"], None)
+    ((_, (photo, edges), _),) = calls
+    assert calls.pipeline.outputs[0].stages[0].splits
+    assert np.allclose(edges.data, (photo.data[..., 2:] - photo.data[..., :-2]) * 2)
 
 
 def test_inputs_can_come_from_files(tmp_path):

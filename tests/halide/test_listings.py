@@ -29,6 +29,25 @@ def test_trace(wheel, capfd):
     assert found == expected
 
 
+def test_a_vector_is_traced_as_one_event(wheel, capfd):
+    def program(hl):
+        x, y, odd = hl.Var("x"), hl.Var("y"), hl.Func("odd")
+        odd[x, y] = (x + y) % 2
+        odd.trace_stores().vectorize(x, 4, hl.TailStrategy.GuardWithIf).realize([6, 1])
+
+    found, expected = printed(program, wheel, capfd)
+    assert "Store odd.0(<0, 1, 2, 3>, <0, 0, 0, 0>) = <0, 1, 0, 1>\nStore odd.0(4, 0) = 0" in found
+    assert found == expected
+
+
+def test_the_loop_nest_keeps_a_loop_that_the_last_run_made_single(capsys):
+    x, f = ours.Var("x"), ours.Func("f")
+    f[x] = x
+    f.realize([1])
+    f.print_loop_nest()
+    assert "for x:" in capsys.readouterr().out
+
+
 def test_print(wheel, capfd):
     def program(hl):
         x, f = hl.Var("x"), hl.Func("f")
@@ -67,3 +86,6 @@ def test_statements_say_which_shapes_they_are_for(tmp_path):
     text, page = (tmp_path / "f.stmt").read_text(), (tmp_path / "f.html").read_text()
     assert "// f< is 40" in text and "ramp(" in text
     assert "// f&lt; is 40" in page and "vectorized" in page
+    files = {ours.OutputFileType.stmt: str(tmp_path / "arm.stmt")}
+    f.compile_to(files, [source], "tripled", ours.Target("arm-64-linux"))
+    assert "tripled" in (tmp_path / "arm.stmt").read_text()

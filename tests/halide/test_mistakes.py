@@ -80,6 +80,15 @@ MISTAKES = [
     ("h[x] = hl.require(x < 2, x, 'too far:', x)\nh.realize([3])", "too far: 2"),
     ("p = hl.Pipeline(g); p.add_requirement(gain > 0, 'no gain')\np.realize([1, 1])", "no gain"),
     ("hl.Target('host-avx3')", '"avx3" is unknown'),
+    ("f.compute_root().hexagon()\ng.realize([8, 8])", "needs a Hexagon DSP"),
+    ("g.gpu_blocks(x, hl.DeviceAPI.Host)", "is not a GPU"),
+    ("g.copy_to_host()", "only copies one Func"),
+    ("f.in_().copy_to_device()\ng.realize([8, 8])", "copies to a GPU, but the target has none"),
+    ("g.realize([8, 8], hl.Target('arm-64-linux'))", "cannot run on this machine"),
+    ("g.specialize(source[8, 0] > 0); source.set(image)\ng.realize([8, 8])", r"at \[8, 0\]"),
+    ("h[x] = (x, x); h.debug_to_file('h.tmp')\nh.realize([8])", "one value in up to 4"),
+    ("hl.load_plugin('autoschedule_nobody')", "no plugin called"),
+    ("hl.cast(hl.Int(32, 4), x)", "vector type"),
     ("hl.Func('a.b')", "cannot name a Func"),
 ]
 
@@ -106,6 +115,12 @@ def test_mistake(text, message, tmp_path):
         ("hl.abs(image[x, y])", "no-op"),
         ("counts[x] = 3", "hides all the earlier definitions of counts"),
         ("f.split(x, x, xi, 2); g.compile_jit()", "split has no effect on f"),
+        ("f.debug_to_file('f.tmp'); g.compile_jit()", "nothing to write"),
+        ("g.prefetch(f, y, y); g.compile_jit()", "nothing to prefetch"),
+        ("g.reorder_storage(y, x); g.compile_jit()", "no effect on g, an output"),
+        ("g.vectorize(x, tail=hl.TailStrategy.RoundUp)", "no effect without a factor"),
+        ("f.store_in(hl.MemoryType.GPUTexture)", "uses ordinary memory"),
+        ("image.copy_to_device(hl.get_host_target())", "stays on the host"),
         ("f.trace_stores(); g.compile_jit()", "nothing to trace"),
         ("h[x] = 0; h[0] = 1; h.parallel(x).compile_jit()", "h.update(0).unscheduled()"),
     ],
@@ -115,6 +130,32 @@ def test_warning(text, message, tmp_path, capsys):
     printed = capsys.readouterr().out
     assert printed.startswith(f"Warning: {tmp_path / 'script.py'}:{PRELUDE.count(chr(10)) + 1}: ")
     assert message in printed
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "f.memoize(3)",
+        "f.gpu_single_thread(x)",
+        "f.partition(x, True)",
+        "source.store_in('Heap')",
+        "image.copy_from(np.zeros((8, 8)))",
+        "hl.get_host_target().has_feature('avx2')",
+        "hl.RVar(r.x)",
+    ],
+)
+def test_an_argument_of_the_wrong_class_is_a_type_error(text, tmp_path):
+    with pytest.raises(TypeError, match=r"expected a|is a str"):
+        run(tmp_path, text)
+
+
+def test_promises_are_checked_where_the_target_asks():
+    x, f = hl.Var("x"), hl.Func("f")
+    f[x] = hl.Buffer(np.arange(4))[hl.unsafe_promise_clamped(x, 0, 3)]
+    target = hl.Target("host-check_unsafe_promises")
+    assert f.realize([4], target)[3] == 3
+    with pytest.raises(hl.HalideError, match=r"4 is not in \[0, 3\]"):
+        f.realize([5], target)
 
 
 @pytest.mark.parametrize(

@@ -467,6 +467,72 @@ def late_loop_level(hl):
     return g.realize([4, 4])
 
 
+def the_outermost_loop_moves(hl):
+    x, y, a, b = hl.vars("x y a b")
+    outermost, results = hl.Var.outermost(), []
+    for arrange in (
+        lambda g: g.split(outermost, a, outermost, 1).parallel(a),
+        lambda g: g.reorder(outermost, x, y),
+    ):
+        f, g = hl.funcs("f g")
+        f[x, y] = x * y
+        g[x, y] = f[x, y] + f[x + 1, y]
+        arrange(g)
+        f.compute_at(g, outermost)
+        results.append(g.realize([3, 2]))
+    h = hl.Func("h")
+    h[x, y] = x - y
+    return results, h.fuse(y, outermost, b).realize([3, 2])
+
+
+def loops_that_depend_on_elements(hl):
+    counts, flags = hl.Buffer(np.array([9, 2], np.int32)).copy(), hl.ImageParam(hl.UInt(8), 1)
+    x, f, r = hl.Var("x"), hl.Func("f"), hl.RDom([(0, counts[hl.Expr(1)])])
+    f[x] = hl.sum(r + x)
+    f.specialize(flags[1] > 0).vectorize(x, 2)
+    f.specialize_fail("the flag is off")
+    on, off = np.array([0, 1], np.uint8), np.array([1, 0], np.uint8)
+    flags.set(hl.Buffer(on))
+    first, second, run = f.realize([4]), np.zeros(4, np.int32), f.compile_to_callable([flags])
+    run(on, second)
+    with pytest.raises(hl.HalideError, match="the flag is off"):
+        run(off, second)
+    return first, second
+
+
+def conditional_count_in_parallel(hl):
+    image, r, u = picture(hl, 6, 10), hl.RDom([(0, 10), (0, 6)]), hl.Var("u")
+    bright = hl.Func("bright")
+    bright[()] = 0
+    bright[()] = hl.select(image[r.x, r.y] > 128, bright[()] + 1, bright[()])
+    bright.update().rfactor(r.y, u).compute_root().update().parallel(u)
+    return bright.realize()
+
+
+def copy_stages(hl):
+    x, y = hl.vars("x y")
+    source, f = hl.ImageParam(hl.UInt(8), 2), hl.Func("f")
+    source.set(picture(hl, 3, 4))
+    f[x, y] = source[x, y] + hl.Param(hl.UInt(8), -1)
+    copy = source.in_().copy_to_host().compute_at(f, y)
+    return f.realize([4, 3]), copy.is_extern(), copy.extern_function_name()
+
+
+def brain_floats(hl):
+    x, stored, out = hl.Var("x"), hl.Func("stored"), hl.Func("out")
+    stored[x] = hl.cast(hl.BFloat(16), picture(hl, 16, dtype=np.float32)[x] * 600 - 300)
+    value = hl.Expr(stored.compute_root()[x])
+    out[x] = (
+        hl.reinterpret(hl.UInt(16), value),
+        hl.f32(value * value),
+        hl.f32(hl.max(hl.abs(value), hl.cast(hl.BFloat(16), 100.3))),
+        hl.sqrt(hl.abs(value)),
+        hl.i32(hl.cast(hl.BFloat(16), x + 255)),  # ties go to the even neighbour
+        hl.select(value < 7, hl.u8_sat(-value), 0),
+    )
+    return out.vectorize(x, 8).realize([16])
+
+
 PROGRAMS = [
     each
     for each in list(globals().values())

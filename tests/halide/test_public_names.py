@@ -38,6 +38,7 @@ def test_classes_have_halides_members(wheel):
     instances |= {
         "VarOrRVar": hl.VarOrRVar(hl.Var()),
         "AutoschedulerParams": hl.AutoschedulerParams(),
+        "AutoSchedulerResults": hl.AutoSchedulerResults(),
     }
     for name in set(hl.__all__) - set(unsupported):
         theirs, ours = getattr(wheel, name), instances.get(name, getattr(hl, name))
@@ -47,6 +48,30 @@ def test_classes_have_halides_members(wheel):
         elif inspect.isclass(theirs) or inspect.ismodule(theirs):
             missing[name] = public(theirs) - public(ours)
     assert {name: absent for name, absent in missing.items() if absent} == {}
+
+
+def keywords_in(function):
+    """Of each overload that pybind11 lists in a docstring."""
+    signatures = re.findall(r"^(?:\d+\. )?\w+\((.*)\) -> ", function.__doc__ or "", re.MULTILINE)
+    names = {name for each in signatures for name in re.findall(r"(?:^|, )(\w+): ", each)}
+    return {name for name in names if not re.fullmatch(r"self|arg\d+", name)}
+
+
+def test_halides_keywords_are_accepted(wheel):
+    pairs = {name: (getattr(wheel, name), getattr(hl, name)) for name in hl.__all__}
+    for name, (theirs, ours) in list(pairs.items()):
+        if inspect.isclass(theirs) and not hasattr(theirs, "__members__"):
+            shared = (public(theirs) | {"__init__"}) & set(dir(ours))
+            pairs |= {f"{name}.{m}": (getattr(theirs, m), getattr(ours, m)) for m in shared}
+    checked, missing = 0, {}
+    for name, (theirs, ours) in pairs.items():
+        if inspect.isfunction(ours) and not inspect.getfullargspec(ours).varkw:
+            wanted = keywords_in(theirs)
+            checked += len(wanted)
+            if absent := wanted - set(inspect.signature(ours).parameters):
+                missing[name] = absent
+    assert checked > 200
+    assert missing == {"Parameter.set_scalar": {"value_type"}}  # its value has no Python class
 
 
 def everything_callable():
@@ -64,7 +89,7 @@ def test_the_table_lists_exactly_what_refuses_to_run(capsys):
         if not callable(function):
             continue
         try:
-            function(*["file"] * (name == ".debug_to_file"))
+            function()
         except hl.HalideError as error:
             if "does not implement" in error.cause:
                 assert error.span.file == __file__ and "--target halide" in error.remedy
@@ -91,6 +116,13 @@ def test_targets_read_as_halides(text, wheel):
         ]
 
     assert answers(hl) == answers(wheel)
+
+
+def test_the_same_target_strings_are_valid(wheel):
+    texts = ["", "host-x86", "opencl", "arch_unknown-0-os_unknown", "arm-64-linux-vector_bits_256"]
+    answers = [[module.Target.validate_target_string(t) for t in texts] for module in (hl, wheel)]
+    assert answers[0] == answers[1] == [False, False, False, False, True]
+    assert hl.TypeCode.UInt == 1 and hl.Target("arm-32-android").supported()
 
 
 def test_every_feature_is_spelled_as_halides(wheel):

@@ -43,6 +43,12 @@ def test_a_run_can_be_compared_with_ours(tmp_path, capsys):
     assert recording.seconds.compile > recording.seconds.min > 0
     heavy = next(func for func in recording.funcs if func.name == "heavy")
     assert heavy.share > 0.5 and recording.sites[heavy.site].span.line == 5
+    (kind,), listing = recording.kinds, recording.listings["loop nest"]
+    lines = listing.text.splitlines()
+    assert kind.listing == "loop nest"
+    assert lines[kind.code_line - 1].strip().startswith("produce f")
+    stores = [site for site, line in zip(listing.sites, lines, strict=True) if "] = " in line]
+    assert {recording.sites[site].span.line for site in stores} == {5, 8}
     capsys.readouterr()
     assert main(["compare", "halide.lanes", "cpu.lanes"]) == 0
     assert "The outputs match" in capsys.readouterr().out

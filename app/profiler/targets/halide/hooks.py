@@ -22,7 +22,7 @@ from .generators import registry
 
 SCHEDULING = re.compile(
     r"align_.*|allow_race_conditions|(always_|never_)?partition.*|async_|atomic|bound_storage"
-    r"|clone_in|compute_.*|fold_storage|fuse|gpu.*|hexagon|hoist_storage.*|in_|memoize|parallel"
+    r"|clone_in|compute_.*|copy_to_.*|fold_storage|fuse|gpu.*|hexagon|hoist_storage.*|in_|memoize|parallel"
     r"|prefetch|rename|reorder.*|rfactor|ring_buffer|serial|specialize.*|split|store_.*|tile"
     r"|unroll|unscheduled|vectorize"
 )
@@ -103,6 +103,7 @@ class Hooks:
             wrappers.append((kind, "compile_to_callable", self._on_compile_to_callable))
             for name in ("compile_jit", "infer_input_bounds", "print_loop_nest"):
                 wrappers.append((kind, name, self._on_lowering))
+        wrappers.append((hl.Pipeline, "apply_autoscheduler", self._on_autoschedule))
         for kind in (hl.Func, hl.Stage):
             names = filter(SCHEDULING.fullmatch, vars(kind))
             wrappers += [(kind, name, self._on_directive) for name in names]
@@ -138,6 +139,12 @@ class Hooks:
             return _Ignored() if original.__name__ == "rfactor" else subject
         self._edits[subject.name().partition(".")[0]] += 1
         return original(subject, *args, **kwargs)
+
+    def _on_autoschedule(self, original: Any, pipeline: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._ignores_schedules:
+            return self.hl.AutoSchedulerResults()
+        self._edits.update(func.name() for func in pipeline.outputs())
+        return original(pipeline, *args, **kwargs)
 
     def _pipeline(self, subject: Any) -> Any:
         pipeline = subject if isinstance(subject, self.hl.Pipeline) else self.hl.Pipeline(subject)

@@ -20,7 +20,9 @@ from ...schedule_files import schedule_names
 from ...timing import Stopwatch
 from .hooks import Hooks, Invocation, as_list, listed_funcs
 from .report import Totals
+from .statement import blamed, statement_of
 
+_LISTING = "loop nest"
 _ENOUGH_SAMPLES = 400
 _SAMPLING_SECONDS = 1.0
 _SAMPLE_INTERVAL = 1e-3  # of Halide's profiler
@@ -109,6 +111,7 @@ class HalideRecorder:
         self._builder = RecordingBuilder(hooks.pipeline_name(call.pipeline), "halide")
         self._func_names = [func.name() for func in listed_funcs(hooks.hl, call.pipeline)]
         self._site = Site(hooks.spans.get(call.pipeline.outputs()[0].name()))
+        self._statement = statement_of(hooks.hl, call.pipeline, call.target)
         recording = self._builder.recording
         recording.output_digest = digest_of(results)
         names = [
@@ -140,19 +143,28 @@ class HalideRecorder:
         timing = recording.seconds = stopwatch.timing(self._compile_seconds)
         assert timing.samples is not None
         durations = np.round(timing.samples * 1e9).astype(np.int64)
-        kind = builder.kind(recording.name, "task", self._site, note="runs are laid end to end")
+        sites = self._add_funcs(timing.median)
+        text = blamed(self._statement, sites)
+        builder.listing(_LISTING, "Halide's statement", text)
+        line = next((number for number, site in enumerate(text.sites, 1) if site), 1)
+        kind = builder.kind(
+            recording.name, "task", self._site, _LISTING, line, "runs are laid end to end"
+        )
         builder.lane("Runs", np.cumsum(durations) - durations, durations, [kind] * len(durations))
-        self._add_funcs(timing.median)
         return builder.finish()
 
-    def _add_funcs(self, median: float) -> None:
+    def _add_funcs(self, median: float) -> dict[str, Site]:
+        """Gives the site of each, by Halide's name."""
+        sites = {}
         builder, totals = self._builder, self._totals
         listed = [n for n in self._func_names if n in totals.rows or n in self._hooks.spans]
         names = list(dict.fromkeys(listed + [n for n, row in totals.rows.items() if row.samples]))
         samples = sum(row.samples for row in totals.rows.values())
         for name, label in zip(names, schedule_names(map(self._hooks.label, names)), strict=True):
             span, row = self._hooks.spans.get(name), totals.rows.get(name)
-            stats = FuncStats(label, builder.site(span and Site(span, label, label)), row is None)
+            if span is not None:
+                sites[name] = Site(span, label, label)
+            stats = FuncStats(label, builder.site(sites.get(name)), row is None)
             if row is not None:
                 stats.peak_bytes, stats.allocations = row.peak_bytes, row.allocations
                 stats.threads = row.thread_samples / row.samples if row.samples else None
@@ -169,6 +181,7 @@ class HalideRecorder:
                 "Halide's profiler samples once a millisecond and starts afresh with each run, so"
                 " for a run this short its shares are rough."
             )
+        return sites
 
 
 def _await_device(call: Invocation, outputs: list[Any]) -> None:

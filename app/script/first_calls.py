@@ -4,28 +4,18 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..engine.errors import LanescopeError
-from ..engine.ir.pipeline import PipelineDef, Scalar, Shape
+from ..engine.ir.pipeline import Scalar
 from ..engine.runtime import interception, residency
 from ..engine.runtime.arrays import HostArray
+from ..export.measured import Measured
+from .runner import run_script
 
 if TYPE_CHECKING:
     from ..engine.runtime.launcher import Launcher
-
-
-@dataclass(frozen=True)
-class Measured:
-    """A pipeline's first call. `shapes` follow `pipeline.images`, `values` its Params."""
-
-    pipeline: PipelineDef
-    shapes: tuple[Shape, ...]
-    values: tuple[Scalar, ...]
-    features: frozenset[str] = frozenset()  # of its Halide target
-    inputs: tuple[bytes, ...] = ()  # dense, with dimension 0 innermost
 
 
 class FirstCalls:
@@ -77,7 +67,6 @@ def capture(
     pipeline: str | None = None,
 ) -> Measured:
     from ..halide.schedule_file import applying
-    from ..script import run_script
 
     def run_any_generators(namespace: dict[str, object]) -> None:
         if not calls.found:
