@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import faulthandler
 import os
 import signal
@@ -11,11 +10,11 @@ import sys
 from collections.abc import Callable
 
 from ..engine.errors import LanescopeError
+from ..engine.lifetime import die_with_parent
 from . import INTERRUPTED
 
 _PASSED_ON = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM")
 _FROM_THE_TERMINAL = 0x80  # SI_KERNEL: the child got this one too
-_PR_SET_PDEATHSIG = 1
 _FINISHED = "\nfinished\n"
 
 
@@ -31,7 +30,7 @@ def supervised(command: Callable[[], int]) -> int:
     if (child := os.fork()) == 0:
         os.close(log)
         signal.pthread_sigmask(signal.SIG_SETMASK, former_mask)
-        _die_with(parent)
+        die_with_parent(parent)
         faulthandler.enable(far_log)
         status = command()
         if status == INTERRUPTED:  # a signal to the whole group comes twice
@@ -50,12 +49,6 @@ def supervised(command: Callable[[], int]) -> int:
     if status == INTERRUPTED or (status >= 0 and _FINISHED in crash_log):
         return status
     raise _explained(status, crash_log)
-
-
-def _die_with(parent: int) -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != parent:
-        os._exit(1)
 
 
 def _wait_for(child: int, passed_on: set[signal.Signals]) -> tuple[int, set[int]]:

@@ -9,6 +9,7 @@ import subprocess
 import sys
 
 from ...engine.errors import LanescopeError
+from ...engine.lifetime import die_with_parent
 from ...profiler.compare import Change, estimate_median
 from ...profiler.options import Options
 from ...profiler.recording import Recording
@@ -39,7 +40,7 @@ def measure_under_halide(request: TryFixes, old: Script, new: Script) -> Measure
 
 
 def _profile_apart(request: TryFixes, script: Script) -> Recording:
-    question = pickle.dumps((script, request.pipeline, request.shapes))
+    question = pickle.dumps((os.getpid(), script, request.pipeline, request.shapes))
     command = [sys.executable, "-P", "-m", __name__]
     try:
         done = subprocess.run(
@@ -57,7 +58,8 @@ def _profile_apart(request: TryFixes, script: Script) -> Recording:
 
 
 def _serve() -> None:
-    script, pipeline, shapes = pickle.load(sys.stdin.buffer)
+    parent, script, pipeline, shapes = pickle.load(sys.stdin.buffer)
+    die_with_parent(parent)
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # the script's prints
     answer: Recording | str

@@ -16,6 +16,7 @@ from contextlib import ExitStack
 from itertools import pairwise
 from typing import NamedTuple
 
+from ....engine.lifetime import die_with_parent
 from .. import limits
 from ..codec import Malformed
 from .chunks import CHUNK
@@ -117,11 +118,7 @@ def _start(part: _Part, cleanup: ExitStack) -> subprocess.Popen[bytes]:
 def serve() -> None:
     """The other process. It answers nothing if its part is at fault."""
     parent, part = pickle.load(sys.stdin.buffer)
-
-    def end_with_parent(done: float) -> None:
-        if os.getppid() != parent:
-            os._exit(1)
-
-    collector, stream = part.read(end_with_parent)
+    die_with_parent(parent)
+    collector, stream = part.read(lambda done: None)
     pickle.dump((collector, stream.envelope, stream.unterminated), sys.stdout.buffer, protocol=5)
     sys.stdout.flush()
