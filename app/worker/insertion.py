@@ -10,7 +10,7 @@ import ast
 import contextlib
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
@@ -128,10 +128,49 @@ def _suites(statement: ast.stmt) -> list[list[ast.stmt]]:
     return [suite for suite in suites if suite]
 
 
-def with_line_after(text: str, statement: ast.stmt, line: str) -> tuple[str, int]:
-    """The new text, and the number of the new line. It takes the place of a lone `pass`."""
+def with_lines_after(
+    text: str, statement: ast.stmt, added: Sequence[str], conditions: Sequence[str]
+) -> tuple[str, int]:
+    """The new text, and the number of its last new line. They take the place of a lone `pass`."""
     lines = text.split("\n")
     first, last = lines[statement.lineno - 1], statement.end_lineno or statement.lineno
-    start = last - (first.strip() == "pass")
-    lines[start:last] = [first[: len(first) - len(first.lstrip())] + line]
-    return "\n".join(lines), start + 1
+    indent, start = indent_of(first), last - (first.strip() == "pass")
+    if conditions:
+        step = "\t" if indent.startswith("\t") else "    "
+        added = [f"if {' and '.join(conditions)}:", *(step + line for line in added)]
+    lines[start:last] = [indent + line for line in added]
+    return "\n".join(lines), start + len(added)
+
+
+def conditions_around(text: str, loop: ast.stmt, line: int) -> list[str]:
+    """Those that held at a line inside a loop, and that the loop cannot change.
+
+    A directive goes after the loop, and must still apply only to the branch that was profiled.
+    """
+    changing = {
+        each.id
+        for each in ast.walk(loop)
+        if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)
+    }
+    found = []
+    for branch in (each for each in ast.walk(loop) if isinstance(each, ast.If)):
+        parts = list(ast.walk(branch.test))
+        if any(isinstance(each, ast.Name) and each.id in changing for each in parts):
+            continue
+        test = ast.get_source_segment(text, branch.test) or ""
+        test = ast.unparse(branch.test) if "\n" in test else test
+        is_simple = isinstance(branch.test, ast.Compare | ast.Name | ast.Call | ast.Attribute)
+        test = test if is_simple else f"({test})"
+        if _holds(branch.body, line):
+            found.append(test)
+        elif _holds(branch.orelse, line):
+            found.append(f"not {test}")
+    return found
+
+
+def _holds(suite: list[ast.stmt], line: int) -> bool:
+    return bool(suite) and suite[0].lineno <= line <= (suite[-1].end_lineno or 0)
+
+
+def indent_of(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())]

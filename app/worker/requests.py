@@ -1,12 +1,9 @@
-"""The basic requests: warm up, profile a script, ask for more of a profile, open a file."""
+"""The basic requests: profile a script, ask for more of a profile, open a file."""
 
 from __future__ import annotations
 
-import contextlib
 import gc
 import importlib
-import io
-import linecache
 import time
 import uuid
 from collections.abc import Callable
@@ -19,27 +16,6 @@ from .messages import Context, Request
 from .scripts import Script, isolated
 
 _PROGRESS_INTERVAL = 0.05  # seconds; each report wakes the window, which disturbs the timing
-_WARM_UP_SCRIPT = """\
-import halide as hl
-import numpy.random
-
-x, y = hl.Var("x"), hl.Var("y")
-ramp = hl.Func("ramp")
-ramp[x, y] = x + y
-ramp.vectorize(x, 8).parallel(y).realize([64, 8])
-"""
-
-
-class WarmUp(Request[None]):
-    """Loads the compiler and the profiler by using them once."""
-
-    def perform(self, context: Context) -> None:
-        path = Path("/warm_up.py")
-        with contextlib.redirect_stdout(io.StringIO()):
-            ProfileScript(Script(path, {str(path): _WARM_UP_SCRIPT}), runs=1).perform(context)
-        context.kept.clear()
-        gc.collect()
-        gc.freeze()
 
 
 @dataclass(frozen=True)
@@ -53,7 +29,6 @@ class ProfileScript(Request[list[Recording]]):
 
     def perform(self, context: Context) -> list[Recording]:
         from ..profiler.options import Options
-        from ..script import profile_script
 
         context.kept.pop("profile", None)
         gc.collect()
@@ -68,19 +43,7 @@ class ProfileScript(Request[list[Recording]]):
             hurried=True,
         )
         with isolated(script, context):
-            profile = profile_script(
-                script.path,
-                options,
-                args=script.arguments,
-                unsaved=script.texts,
-                schedule=script.schedule,
-                generator_args=script.generator_arguments,
-            )
-            # Comparing two runs needs these texts even where no site lies in them.
-            for path in map(str, filter(None, (script.path, script.schedule))):
-                text = script.texts.get(path) or "".join(linecache.getlines(path))
-                for recording in profile.recordings:
-                    recording.sources.setdefault(path, text)
+            profile = script.profile(options, live=True)
         context.kept["profile"] = self.token, profile
         return list(profile.recordings)
 

@@ -8,7 +8,8 @@ from lanescope.engine.source import Span
 from lanescope.profiler.compare import Change, Estimate
 from lanescope.profiler.recording import Fix
 from lanescope.worker.fixes import Measurement
-from lanescope.worker.fixes.edits import conditions_around, with_realize_apart, without_directives
+from lanescope.worker.fixes.edits import with_realize_apart, without_directives
+from lanescope.worker.insertion import conditions_around
 from lanescope.worker.fixes.outputs import compare_outputs
 
 from tests.support.findings import Case
@@ -72,7 +73,8 @@ def test_outputs_are_the_same_rounded_or_different():
     ("new", "verdict", "helps"),
     [
         ((5, 4, 6), "2.00. faster", True),
-        ((9, 8, 10), "did not help.*too near", False),
+        ((9, 8, 10), "Not certain: 1.11.*within the noise", False),
+        ((9.9, 9, 11), "did not help.*too near", False),
         ((20, 19, 21), "did not help: 2.00. slower", False),
     ],
 )

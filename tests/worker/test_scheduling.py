@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from lanescope.engine.errors import LanescopeError
+from lanescope.engine.source import Span
 from lanescope.worker.messages import Context
 from lanescope.worker.requests import ProfileScript
 from lanescope.worker.scheduling import DraftSchedule, FindDirectives
@@ -35,12 +36,12 @@ def _keep_the_folder(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
-def request(text):
-    return ProfileScript(Script(PATH, {str(PATH): HEAD + textwrap.dedent(text)}))
+def request(text, target="cpu"):
+    return ProfileScript(Script(PATH, {str(PATH): HEAD + textwrap.dedent(text)}), target)
 
 
-def offered(text, func, loop=""):
-    run, context, start, found = request(text), Context(print, print), 0, {}
+def offered(text, func, loop="", target="cpu"):
+    run, context, start, found = request(text, target), Context(print, print), 0, {}
     while start is not None:
         legal, start = FindDirectives(run, func, loop, start).perform(context)
         found.update({directive.line: directive for directive in legal})
@@ -61,7 +62,7 @@ def test_only_legal_directives_are_offered_in_the_scripts_own_names():
 
 def test_an_inlined_func_is_offered_places_and_no_loops():
     lines = offered(SCAN, "ramp")
-    assert {directive.group for directive in lines.values()} == {"Compute"}
+    assert {directive.group for directive in lines.values()} == {"", "Copy or clone"}
     assert "ramp.compute_at(total, x)" in lines
     assert "ramp.compute_at(total, r.x)" not in lines, "the update does not use it"
     assert "ramp.compute_at(out, x)" not in lines, "its consumer is computed further out"
@@ -95,9 +96,102 @@ def test_a_func_of_a_helper_that_runs_twice_is_reached_through_the_pipeline_or_n
         offered(text, "one")
 
 
+SUM = """
+ramp = hl.Func("ramp")
+ramp[x, y] = x + y
+r = hl.RDom([(0, 64), (0, 4)])
+total = hl.Func("total")
+total[y] = 0
+total[y] += ramp[r.x, y + r.y]
+"""
+STENCIL = """
+ramp, out = hl.Func("ramp"), hl.Func("out")
+ramp[x, y] = x + y
+out[x, y] = ramp[x, y] + ramp[x, y + 5]
+"""
+
+
+def test_a_reduction_is_offered_the_ways_round_its_order():
+    lines = offered(SUM + "total.realize([8])", "total")
+    assert "total.update(0).atomic().parallel(r.y)" in lines
+    assert any(line.startswith("total.update(0).rfactor(r.y, ") for line in lines)
+    assert not any("rfactor" in line or "atomic" in line for line in offered(SCAN, "scan"))
+
+
+def test_a_fold_is_offered_only_where_it_holds_the_window():
+    text = STENCIL + "ramp.store_root().compute_at(out, y)\nout.realize([32, 32])"
+    folds = [line for line in offered(text, "ramp") if "fold_storage(y" in line]
+    assert folds == ["ramp.fold_storage(y, 8)", "ramp.fold_storage(y, 16)"]
+
+
+def test_the_target_decides_what_is_offered():
+    text = STENCIL + "ramp.compute_at(out, y)\nout.realize([{}, 2])"
+    tile = "ramp.store_in(hl.MemoryType.VTCM)"
+    lines = offered(text.format(64), "ramp", target="npu")
+    assert {tile, "ramp.hoist_storage_root().ring_buffer(2).async_()"} <= lines.keys()
+    assert tile not in offered(text.format(64), "ramp")
+    assert tile not in offered(text.format(20_000), "ramp", target="npu"), "it would not fit"
+
+
+def test_a_func_is_found_by_the_line_that_defines_it():
+    assert "ramp.compute_root()" in offered(SCAN, Span(str(PATH), 6, 0, 6, 0))
+    with pytest.raises(LanescopeError, match="line 5 defines no Func"):
+        offered(SCAN, Span(str(PATH), 5, 0, 5, 0))
+
+
+def drafted(text):
+    """The schedule's directives, and its caveats. It checks itself against the script's loops."""
+    draft = DraftSchedule(request(text)).perform(Context(print, print))
+    body = draft.text.partition("def schedule(funcs):\n")[2]
+    return textwrap.dedent(body).strip().split("\n\n"), draft.caveats
+
+
 def test_a_new_schedule_starts_as_the_present_one():
-    text, problem = DraftSchedule(request(SCAN)).perform(Context(print, print))
-    assert (text.splitlines()[-1], problem) == ("    scan.compute_at(out, y)", "")
-    wrapped = SCAN.replace("if fast:", "if ramp.in_():")
-    text, problem = DraftSchedule(request(wrapped)).perform(Context(print, print))
-    assert (text.splitlines()[-1], problem) == ("    pass", "ramp uses in_, which cannot be copied")
+    (_, directives), caveats = drafted(SCAN)
+    assert (directives, caveats) == ("scan.compute_at(out, y)", [])
+
+
+def test_a_new_schedule_has_the_funcs_that_directives_make():
+    text = """
+    u, outer = hl.Var(), hl.RVar("outer")
+    part = total.update().split(r.x, outer, r.x, 16).rfactor(outer, u)
+    part.compute_root().update().parallel(u)
+    ramp.in_(part).compute_at(part, u).vectorize(x, 4, hl.TailStrategy.GuardWithIf)
+    total.bound(y, 0, 8).realize([8])
+    """
+    (_, directives), caveats = drafted(SUM + textwrap.dedent(text))
+    assert caveats == []
+    assert directives.splitlines() == [
+        "total_intm = total.update(0).split(rx, outer, rx, 16).rfactor(outer, u)",
+        "total_intm.compute_root()",
+        "total_intm.update(0).parallel(u)",
+        "ramp_in_total_intm = ramp.in_(total_intm)",
+        "ramp_in_total_intm.compute_at(total_intm, u).vectorize(x, 4, hl.TailStrategy.GuardWithIf)",
+    ]
+
+
+def test_a_new_schedule_keeps_specializations_on_what_it_can_name():
+    text = """
+    wide = hl.Param(hl.Bool(), "wide", True)
+    out.specialize(wide & (out.output_buffer().width() > 8)).vectorize(x, 8)
+    out.realize([32, 32])
+    """
+    (bindings, directives), caveats = drafted(STENCIL + textwrap.dedent(text))
+    assert caveats == []
+    assert "from __main__ import wide" in bindings
+    assert directives.endswith("out_buffer.dim(0).extent() > 8))\nout_case.vectorize(x, 8)")
+
+
+def test_a_param_out_of_reach_is_taken_at_its_value_with_a_caveat():
+    text = """
+    def schedule():
+        mode = hl.Param(hl.Int(32), "mode", 2)
+        out.specialize(mode == 1).unroll(x, 2)
+        out.specialize(mode == 2).vectorize(x, 8)
+    schedule()
+    out.realize([32, 32])
+    """
+    (_, directives), caveats = drafted(STENCIL + textwrap.dedent(text))
+    assert len(caveats) == 2
+    assert "unroll" not in directives
+    assert directives.endswith("specialize(hl.cast(hl.Bool(), 1))\nout_case.vectorize(x, 8)")

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from ...engine.errors import LanescopeError
 from ...engine.source import Span
+from ..insertion import indent_of
 
 _REMOVABLE = ("vectorize", "unroll", "parallel")
 _LOOP_DIRECTIVES = frozenset(
@@ -40,7 +41,7 @@ def _without_idle_statement(text: str, line: int) -> str:
                 if not (is_here and isinstance(statement, ast.Expr) and _is_idle(statement)):
                     continue
                 if lines[line - 1].strip() == ast.get_source_segment(text, statement):
-                    filler = [_indent(lines[line - 1]) + "pass"] * (suite == [statement])
+                    filler = [indent_of(lines[line - 1]) + "pass"] * (suite == [statement])
                     lines[line - 1 : line] = filler
                     return "\n".join(lines)
     return text
@@ -63,58 +64,10 @@ def with_realize_apart(text: str) -> str:
         while isinstance(root, ast.Call) and getattr(root.func, "attr", "") in _LOOP_DIRECTIVES:
             root = getattr(root.func, "value", None)
         first, last = statement.lineno - 1, statement.end_lineno
-        whole, indent = "\n".join(lines[first:last]), _indent(lines[first])
+        whole, indent = "\n".join(lines[first:last]), indent_of(lines[first])
         if chain and chain is not root and isinstance(root, ast.Name):
             written = ast.get_source_segment(text, chain) or ""
             if statement.col_offset == len(indent):
                 apart = indent + (ast.unparse(chain) if "\n" in written else written)
                 lines[first:last] = [apart, whole.replace(written, root.id, 1)]
     return "\n".join(lines)
-
-
-def with_lines_after(
-    text: str, statement: ast.stmt, added: Sequence[str], conditions: Sequence[str]
-) -> str:
-    """They take the place of a lone `pass`."""
-    lines = text.split("\n")
-    first, last = lines[statement.lineno - 1], statement.end_lineno or statement.lineno
-    indent = _indent(first)
-    if conditions:
-        step = "\t" if indent.startswith("\t") else "    "
-        added = [f"if {' and '.join(conditions)}:", *(step + line for line in added)]
-    lines[last - (first.strip() == "pass") : last] = [indent + line for line in added]
-    return "\n".join(lines)
-
-
-def conditions_around(text: str, loop: ast.stmt, line: int) -> list[str]:
-    """Those that held at a line inside a loop, and that the loop cannot change.
-
-    A fix goes after the loop, and must still apply only to the branch that was profiled.
-    """
-    changing = {
-        each.id
-        for each in ast.walk(loop)
-        if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)
-    }
-    found = []
-    for branch in (each for each in ast.walk(loop) if isinstance(each, ast.If)):
-        parts = list(ast.walk(branch.test))
-        if any(isinstance(each, ast.Name) and each.id in changing for each in parts):
-            continue
-        test = ast.get_source_segment(text, branch.test) or ""
-        test = ast.unparse(branch.test) if "\n" in test else test
-        is_simple = isinstance(branch.test, ast.Compare | ast.Name | ast.Call | ast.Attribute)
-        test = test if is_simple else f"({test})"
-        if _holds(branch.body, line):
-            found.append(test)
-        elif _holds(branch.orelse, line):
-            found.append(f"not {test}")
-    return found
-
-
-def _holds(suite: list[ast.stmt], line: int) -> bool:
-    return bool(suite) and suite[0].lineno <= line <= (suite[-1].end_lineno or 0)
-
-
-def _indent(line: str) -> str:
-    return line[: len(line) - len(line.lstrip())]

@@ -5,15 +5,13 @@ from __future__ import annotations
 import keyword
 import re
 
-from ... import halide as hl
 from ...engine.errors import LanescopeError
 from ...engine.ir.pipeline import Loop
 from ...halide.function import Function
 from ...halide.graph import producers_first
 from ...profiler.findings.fixes import BLANK
-from ..candidates import Scope
 from ..inspection import Inspection
-from .edits import conditions_around, with_lines_after
+from ..scope import Scope
 
 
 def text_with(lines: list[str], inspection: Inspection) -> str:
@@ -38,12 +36,7 @@ def text_with(lines: list[str], inspection: Inspection) -> str:
         except LanescopeError as error:
             problem = error
             continue
-        after = scope.spot.after
-        spans = [each.span for function in functions for each in function.directives]
-        inside = [span.line for span in spans if span and span.file == inspection.file]
-        inside = [line for line in inside if after.lineno < line <= (after.end_lineno or 0)]
-        conditions = conditions_around(inspection.text, after, max(inside)) if inside else []
-        return with_lines_after(inspection.text, after, added, conditions)
+        return scope.text_with(added, functions)[0]
     raise problem
 
 
@@ -52,7 +45,7 @@ class _Writer:
         self._scope, self._inspection = scope, inspection
         self._declarations: list[str] = []
         self._made: dict[str, str] = {}
-        self._module = next((name for name, value in scope.spot.names.items() if value is hl), "")
+        self._module = scope.module
         stages = [stage for each in inspection.functions.values() for stage in each.stages]
         self._taken = {
             *scope.spot.names,
