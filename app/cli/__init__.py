@@ -32,7 +32,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command line, by default this process's own, and returns its exit status."""
     _tolerate_narrow_encodings()
     words = list(sys.argv[1:] if arguments is None else arguments)
-    if arguments is None and words and words[0] in _RUN_SCRIPTS:
+    # A program that calls this with words of its own must not be forked.
+    is_the_command = arguments is None and words == sys.orig_argv[-len(words) :]
+    if is_the_command and words[0] in _RUN_SCRIPTS:
         from ._supervisor import supervised
 
         return _status_of(lambda: supervised(lambda: main(words)))
