@@ -14,11 +14,13 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 from lanescope.engine.source import Site, Span
+from lanescope.profiler import formats
 from lanescope.profiler.machine import machine_facts
 from lanescope.profiler.recording import BlockKind, Lane, Recording
 from lanescope.profiler.timeline.viewport import Viewport
 from lanescope.ui import theme
 from lanescope.ui.views.timeline import ParallelAnalysis
+from lanescope.worker.scripts import resident_bytes
 from lanescope.workspace.selection import Selection
 from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtWidgets import QApplication
@@ -68,11 +70,6 @@ def make_recording(blocks: int, lanes: int, shapes: list[str]) -> Recording:
     return recording
 
 
-def resident_bytes() -> int:
-    with open("/proc/self/statm") as status:
-        return int(status.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-
-
 def load(view: ParallelAnalysis, recording: Recording) -> tuple[float, float]:
     """The seconds until the first picture, and the longest stall of the event loop meanwhile."""
     loop, timer, ticks = QEventLoop(), QTimer(interval=1), [time.perf_counter()]
@@ -91,18 +88,18 @@ def load(view: ParallelAnalysis, recording: Recording) -> tuple[float, float]:
     return ticks[-1] - ticks[0], float(np.diff(ticks).max())
 
 
-def zooming(length: int) -> Iterator[Viewport]:
+def zooming(whole: Viewport) -> Iterator[Viewport]:
     """From the whole run down to single blocks, and out again, at three places."""
     for place in (0.2, 0.5, 0.85):
-        views = [Viewport.between(0, length)]
+        views = [whole]
         while views[-1].span > 5000:
             views.append(views[-1].zoomed(1.35, place))
         yield from views + views[::-1]
 
 
-def panning(length: int) -> Iterator[Viewport]:
+def panning(whole: Viewport) -> Iterator[Viewport]:
     """Sideways at each scale, a power of three apart."""
-    view = Viewport.between(0, length).zoomed(6, 0.0)
+    view = whole.zoomed(6, 0.0)
     while view.span > 5000:
         yield from (view.panned(0.12 * step) for step in range(24))
         view = view.panned(2).zoomed(3)
@@ -126,6 +123,7 @@ def main() -> None:
     parser.add_argument(
         "--shapes", default="flat,nested,flat,overlapping", help="of the lanes, in turn"
     )
+    parser.add_argument("--profile", metavar="FILE", help="a saved one, in place of random blocks")
     parser.add_argument("--screenshot", metavar="FILE.png")
     options = parser.parse_args()
 
@@ -135,27 +133,31 @@ def main() -> None:
     view.resize(1600, 900)
     view.show()
     application.processEvents()
-    before = resident_bytes()
-    recording = make_recording(options.blocks, options.lanes, options.shapes.split(","))
+    before = resident_bytes(os.getpid())
+    if options.profile:
+        recording = max(formats.load(options.profile), key=lambda each: len(each.lanes))
+    else:
+        recording = make_recording(options.blocks, options.lanes, options.shapes.split(","))
     blocks = sum(len(lane.starts) for lane in recording.lanes)
     seconds, stall = load(view, recording)
     held = sum(lane.nbytes for lane in view.state.index.lanes) / blocks
-    resident = (resident_bytes() - before) / blocks
+    resident = (resident_bytes(os.getpid()) - before) / blocks
 
     rows = sum(len(lane.rows) for lane in view.state.index.lanes)
     print(f"{machine_facts().get('cpu')}, Qt platform {application.platformName()}")
-    print(f"{blocks:,} blocks in {options.lanes} lanes and {rows} rows, at 1600 x 900")
+    print(f"{blocks:,} blocks in {len(recording.lanes)} lanes and {rows} rows, at 1600 x 900")
     print(f"first picture: {seconds:.1f} s, stall {stall * 1e3:.0f} ms (target {STALL_TARGET_MS})")
     print(f"bytes a block: {held:.1f} in arrays, {resident:.1f} resident (target {BYTES_TARGET})")
+    whole = view.state.viewport  # as the view opens: on a GPU, the last run
     for name, viewports in (("zoom", zooming), ("pan", panning)):
-        times = frame_times(view, viewports(recording.length))
+        times = frame_times(view, viewports(whole))
         median, high = np.percentile(times, (50, 95))
         print(
             f"{name}, {len(times)} frames: median {median:.1f} ms, 95th percentile {high:.1f} ms,"
             f" worst {times.max():.1f} ms (target {FRAME_TARGET_MS})"
         )
 
-    view.state.show_all()
+    view.state.look_at(whole)
     application.processEvents()
     start = time.perf_counter()
     view.canvas.refine()

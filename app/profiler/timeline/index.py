@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..recording import BlockKind, Lane, Recording
+from ..recording import INSTANT, BlockKind, Lane, Recording
 from .rows import Packer, Row, RowSample, Union, count_up_to
 from .steps import CHUNK, Steps
 
 WAIT = "wait"
 RUN = "run"  # a title over one of several runs that are laid end to end
-NOT_WORK = (WAIT, RUN)  # the categories of blocks that do not count as busy
+NOT_WORK = (WAIT, RUN, INSTANT)  # the categories of blocks that do not count as busy
 
 
 class Block(NamedTuple):
@@ -32,6 +32,7 @@ class LaneIndex:
     nests: bool  # no block runs past the end of an outermost one
     reach: np.ndarray  # the latest end up to and including each chunk of blocks
     kinds: np.ndarray  # those that occur in it
+    instants: int  # how many of its blocks only mark a moment
 
     @property
     def nbytes(self) -> int:
@@ -85,6 +86,7 @@ class TimelineIndex:
     recording: Recording
     lanes: list[LaneIndex]
     shown: np.ndarray  # bool for each kind
+    is_instant: np.ndarray  # likewise
     kind_counts: np.ndarray
     kind_times: np.ndarray
 
@@ -94,10 +96,15 @@ class TimelineIndex:
         return max(1, self.recording.length, *ends)
 
     def is_titles(self, lane: int) -> bool:
-        """Whether a lane only names the runs, and is nothing that works."""
+        """Whether a lane only names the runs."""
         index, kinds = self.lanes[lane], self.recording.kinds
         unworked = index.busy is None and len(index.kinds) > 0
         return unworked and all(kinds[kind].category == RUN for kind in index.kinds)
+
+    def can_work(self, lane: int) -> bool:
+        """False for one that holds only titles or instants, and so is never busy or idle."""
+        index = self.lanes[lane]
+        return not (self.is_titles(lane) or 0 < index.instants == len(index.starts))
 
     def kind_of(self, block: Block) -> BlockKind:
         return self.recording.kinds[self.recording.lanes[block.lane].kinds[block.number]]
@@ -156,6 +163,7 @@ def build_index(recording: Recording, hide_internal: bool = False) -> Steps[Time
     kinds = recording.kinds
     shown = np.array([not (hide_internal and is_internal(recording, k)) for k in kinds], bool)
     works = np.array([kind.category not in NOT_WORK for kind in kinds], bool)
+    is_instant = np.array([kind.category == INSTANT for kind in kinds], bool)
     counts, times = np.zeros(len(kinds), np.int64), np.zeros(len(kinds))
     lanes = []
     for lane in recording.lanes:
@@ -185,8 +193,9 @@ def build_index(recording: Recording, hide_internal: bool = False) -> Steps[Time
                 yield 0
             busy = yield from union.build(starts)
         ends = np.maximum.accumulate(np.array(reach, np.int64))
-        lanes.append(LaneIndex(lane, starts, rows, busy, packer.top_row_covers_all, ends, present))
-    return TimelineIndex(recording, lanes, shown, counts, times)
+        nests, instants = packer.top_row_covers_all, int(lane_counts[is_instant].sum())
+        lanes.append(LaneIndex(lane, starts, rows, busy, nests, ends, present, instants))
+    return TimelineIndex(recording, lanes, shown, is_instant, counts, times)
 
 
 def _chunks(lane: Lane) -> Iterator[slice]:

@@ -11,6 +11,7 @@ import numpy as np
 from .steps import Steps
 
 MAX_ROWS = 128  # deeper blocks are merged into one more row
+_RECENT = 6
 _LONG_AGO = np.iinfo(np.int64).min
 
 
@@ -74,6 +75,25 @@ class Row:
         left = np.maximum(self.lane_starts.take(block) + duration - times, 0)
         np.minimum(left, duration, out=left)
         return RowSample(started, block, duration, left > 0, through - left)
+
+
+def latest_running(
+    starts: np.ndarray,
+    durations: np.ndarray,
+    times: np.ndarray,
+    started: np.ndarray,
+    busy: RowSample,
+) -> np.ndarray:
+    """At each time, the running block of a lane that began last. `busy` samples its busy row."""
+    block = np.maximum(started - 1, 0)
+    unsure = np.flatnonzero(busy.inside & (starts.take(block) + durations.take(block) <= times))
+    if len(unsure):
+        # It is among the last few to begin, or else it is taken to be the outermost.
+        recent = np.maximum(block.take(unsure)[:, None] - np.arange(_RECENT), 0)
+        running = starts.take(recent) + durations.take(recent) > times[unsure, None]
+        latest = recent[:, 0] - running.argmax(axis=1)
+        block[unsure] = np.where(running.any(axis=1), latest, busy.block.take(unsure))
+    return block
 
 
 class _Collector:

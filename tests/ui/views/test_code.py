@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from lanescope.profiler.recording import Listing
 from lanescope.ui import theme
-from lanescope.ui.views.base import Job
+from lanescope.ui.jobs import SteppedJob
 from lanescope.ui.views.code import CodeTabs
 from lanescope.ui.views.code.syntax import tokens
 from PySide6.QtCore import Qt
@@ -80,7 +80,7 @@ def test_the_menu_of_a_loop_names_its_func_and_variable(view, qtbot):
 
 
 def test_a_long_listing_can_be_entered_before_it_has_all_come_in(show, qtbot, monkeypatch):
-    monkeypatch.setattr(Job, "SLICE_SECONDS", 0)
+    monkeypatch.setattr(SteppedJob, "SLICE_SECONDS", 0)
     text = "\n".join(f"  op{n} \u2028" if n == 5 else f"  op{n}" for n in range(1, 9001))
     listing = Listing("Assembly", text, np.full(9000, BLUR, np.int32))
     view = show(CodeTabs, with_lanes(listings={"assembly": listing}))

@@ -46,7 +46,7 @@ def test_an_intermediate_func_is_asked_for(show, qtbot, selection):
         pick(view.name, "across")
     assert request.args == ["across"]
     selection.recording.images["across"] = np.full((5, 7, 6, 9), 1.5, np.float32)
-    view.show_image("across")
+    view.refresh()
     assert view.picture.values.shape == (6, 9, 1) and view.plane.maximum() == 34
 
 

@@ -7,7 +7,7 @@ import pytest
 from lanescope.profiler.recording import BlockKind
 from lanescope.profiler.timeline.index import Block
 from lanescope.profiler.timeline.viewport import Viewport
-from lanescope.ui.views.base import Job
+from lanescope.ui.jobs import SteppedJob
 from lanescope.ui.views.text import format_time, parse_time
 from lanescope.ui.views.timeline import ParallelAnalysis
 from PySide6.QtCore import QPoint, QPointF, Qt, QUrl
@@ -262,7 +262,7 @@ def test_zooming_outside_the_detail_asks_for_more_once(show, qtbot, selection):
 
 
 def test_a_large_run_is_indexed_between_events(view, qtbot, selection, monkeypatch):
-    monkeypatch.setattr(Job, "SLICE_SECONDS", 0)
+    monkeypatch.setattr(SteppedJob, "SLICE_SECONDS", 0)
     view.state.select_block(FIRST_ACROSS)
     selection.show(with_lanes(lane("other", [(0, 5, TASK)])))
     assert not view.is_ready and view.state.block is None and titles(view) == []

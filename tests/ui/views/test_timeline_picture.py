@@ -2,17 +2,19 @@
 
 import numpy as np
 import pytest
-from lanescope.profiler.recording import Counter, Lane
+from lanescope.profiler.recording import INSTANT, BlockKind, Counter, Lane
 from lanescope.profiler.timeline.index import Block
 from lanescope.profiler.timeline.viewport import Viewport
 from lanescope.ui import theme
 from lanescope.ui.views.timeline import ParallelAnalysis
 from lanescope.ui.views.timeline.picture import Picture
 from lanescope.ui.views.timeline.strips import DRAFT, FULL
+from PySide6.QtCore import QPoint
 from PySide6.QtGui import QColor, QImage, QPainter
 
 from tests.support.sample_recordings import full_recording
 from tests.support.timelines import (
+    ACROSS,
     ACROSS_LOAD,
     PRODUCE_ACROSS,
     PRODUCE_BLUR,
@@ -221,3 +223,19 @@ def test_a_folded_lane_has_the_colour_of_a_block_that_is_running(show):
     y = frame.track_of(0).rows_top + 3
     colours = [image.pixelColor(frame.x_of(time), y) for time in (100, 350, 450, 700)]
     assert colours == [ACROSS_COLOUR, BLUR_COLOUR, ACROSS_COLOUR, BLUR_COLOUR]
+
+
+@qualities
+def test_an_instant_is_a_marker_that_can_be_picked_and_is_not_work(show, quality):
+    recording = with_lanes(lane("Events", [(0, 0, 5), (500, 0, 5), (1000, 0, 5)]))
+    recording.kinds.append(BlockKind("vsync", INSTANT, ACROSS))
+    view = show(ParallelAnalysis, recording)
+    frame, image = view.canvas.frame(), painted(view, quality)
+    y = frame.track_of(0).rows_top + 11
+    for time, side in ((0, 2), (500, -2), (500, 2), (1000, -3)):
+        assert image.pixelColor(frame.x_of(time) + side, y) == ACROSS_COLOUR
+    assert image.pixelColor(frame.x_of(500) + 8, y) == WHITE
+    assert frame.block_at(QPoint(frame.x_of(500) + 4, y)) == Block(0, 1)
+    tip = view.canvas.tip_at(QPoint(frame.x_of(500), y))
+    assert ("3 events" in tip, "Duration" in tip) == (True, False)
+    assert not view.state.index.can_work(0)

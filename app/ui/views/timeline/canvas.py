@@ -26,8 +26,8 @@ from PySide6.QtWidgets import QAbstractScrollArea, QApplication, QFrame, QMenu, 
 from ....profiler.timeline.index import Block, count_blocks
 from ....profiler.timeline.relations import Relation, related_blocks
 from ....profiler.timeline.viewport import Viewport
+from ...controls import add_item, popup_menu
 from ...widgets import one_shot
-from ..base import add_item, popup_menu
 from ..saving import png_bytes, save_as
 from . import marks
 from .describe import describe_block, describe_crowd, describe_point
@@ -202,7 +202,7 @@ class Canvas(QAbstractScrollArea):
         Picture(painter, frame, state, quality).paint()
         if state.path is not None:
             marks.paint_path(painter, frame, state.path, state.legend)
-        elif state.shows_all_arrows:
+        elif state.shows_all_arrows and not quality.coarse:
             marks.paint_links(painter, frame)
 
     def _paint_selection(self, painter: QPainter, frame: Frame) -> None:

@@ -14,6 +14,7 @@ from ....profiler.timeline.index import WAIT, is_internal
 from ... import theme
 from .drawing import premultiplied
 
+WAITING = "Waiting"
 LEVELS = 32  # steps of strength, from idle to fully busy
 
 
@@ -44,7 +45,7 @@ class Legend:
         first = len(fixed) if len(fixed) + len(self.names) <= theme.SERIES_LENGTH else 0
         series = cycle([theme.series_colour(first + n) for n in range(theme.SERIES_LENGTH)])
         waiting = theme.mix(look.base, look.muted, 0.18)
-        fixed = {"Internal": QColor(look.internal), "Waiting": waiting} | fixed
+        fixed = {"Internal": QColor(look.internal), WAITING: waiting} | fixed
         self.colours = [fixed[name] if name in fixed else next(series) for name in self.names]
         self.rgb = np.array([colour.rgb() for colour in self.colours], np.int64)[self.entries]
 
@@ -78,7 +79,7 @@ class Colouring:
 
 def _group(recording: Recording, kind: BlockKind, mode: ColourBy, funcs: dict[str, QColor]) -> str:
     if kind.category == WAIT:
-        return "Waiting"
+        return WAITING
     if mode is ColourBy.CATEGORY:
         return kind.category or "other"
     if mode is ColourBy.LINE:

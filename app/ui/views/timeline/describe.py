@@ -23,7 +23,7 @@ from ..text import (
     shorten,
     source_excerpt,
 )
-from .colours import func_of
+from .colours import WAITING, func_of
 from .frame import Frame
 from .picture import format_counter
 from .state import TimelineState
@@ -46,9 +46,10 @@ def describe_block(
     recording, index = state.recording, state.index
     lane, kind, number = recording.lanes[block.lane], index.kind_of(block), state.kind_number(block)
     start, end = index.extent(block)
+    is_instant, duration = index.is_instant[number], format_duration(end - start, recording.unit)
     rows = [
-        ("Duration", f"<b>{format_duration(end - start, recording.unit)}</b>"),
-        ("Start", format_time(start, recording.unit)),
+        ("Duration", "" if is_instant else f"<b>{duration}</b>"),
+        ("At" if is_instant else "Start", format_time(start, recording.unit)),
         ("Lane", escape(shorten(", ".join(filter(None, (lane.name, lane.group))), 60))),
         ("Func", escape(_func_text(state, block))),
         ("Kind", escape(kind.category)),
@@ -56,7 +57,8 @@ def describe_block(
     ]
     if (count := int(index.kind_counts[number])) > 1:
         mean = format_duration(index.kind_times[number] / count, recording.unit)
-        rows.append(("Similar", f"{plural(count, 'block')}, mean {mean}"))
+        similar = plural(count, "event") if is_instant else f"{plural(count, 'block')}, mean {mean}"
+        rows.append(("Similar", similar))
 
     place = format_place(recording, kind.site)
     if place:
@@ -101,10 +103,12 @@ def describe_point(state: TimelineState, frame: Frame, point: QPoint) -> str:
     elif on_name:
         lane = recording.lanes[track.number]
         whole = index.busy_share(track.number, 0, index.length)
+        instants = index.lanes[track.number].instants
         rows += [
             ("Busy in view", format_share(index.busy_share(track.number, start, end))),
             ("Busy overall", format_share(whole if lane.busy is None else lane.busy)),
-            ("Blocks", format_count(lane.total_blocks or len(lane.starts))),
+            ("Blocks", format_count((lane.total_blocks or len(lane.starts)) - instants)),
+            ("Instants", format_count(instants) if instants else ""),
         ]
     elif recording.detail and not recording.detail[0] <= start < recording.detail[1]:
         rows.append(("Busy", format_share(index.busy_share(track.number, start, end))))
@@ -135,7 +139,8 @@ def describe_nothing(state: TimelineState) -> str:
     )
     used = np.flatnonzero(counts)
     entries = [
-        chip(legend.colours[entry]) + escape(shorten(legend.names[entry], 32))
+        (muted("▨ ") if legend.names[entry] == WAITING else chip(legend.colours[entry]))
+        + escape(shorten(legend.names[entry], 32))
         for entry in used[np.argsort(-times[used], kind="stable")][:14]
     ]
     if len(used) > len(entries):

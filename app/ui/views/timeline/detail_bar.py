@@ -6,8 +6,8 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QPushButton, QWidget
 
 from ....profiler.timeline.viewport import Viewport
+from ...controls import status_label, tight_column, tool_row
 from ...widgets import one_shot
-from ..base import status_label, tight_column, tool_row
 from ..text import format_time
 from .state import TimelineState
 

@@ -12,8 +12,9 @@ from ....profiler.formats.units import format_count, format_share, plural
 from ....profiler.timeline.index import Block
 from ....profiler.timeline.queries import RangeStatistics, range_statistics
 from ....profiler.timeline.relations import related_blocks
+from ...controls import rich_text_pane, tight_column
+from ...jobs import SteppedJob
 from ...widgets import one_shot
-from ..base import Job, rich_text_pane, tight_column
 from ..table import DataTable, Entry, Heading
 from ..text import facts_table, format_duration, format_place, format_time
 from .canvas import Canvas
@@ -39,7 +40,7 @@ class Details(QStackedWidget):
         self.addWidget(self.text)
         self.addWidget(self._range_page)
         self.setMinimumWidth(160)
-        self._job = Job(self)
+        self._job = SteppedJob(self)
         # A drag changes the range with every move of the mouse, far oftener than it can be read.
         self._pause = one_shot(self, 60, self._count)
         self._state.picked.connect(self._refresh)
@@ -101,7 +102,11 @@ class Details(QStackedWidget):
         state, recording = self._state, self._state.recording
         if state.range is None:
             return
-        self._describe_range(*state.range, format_count(int(statistics.counts.sum())))
+        instants = int(statistics.counts[state.index.is_instant].sum())
+        blocks = format_count(int(statistics.counts.sum()) - instants)
+        self._describe_range(
+            *state.range, blocks + f", and {plural(instants, 'instant')}" * bool(instants)
+        )
         duration = partial(format_duration, unit=recording.unit)
         headings = [
             Heading("Block"),

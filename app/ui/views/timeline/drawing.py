@@ -8,6 +8,7 @@ import numpy as np
 from PySide6.QtCore import QPointF, QRect, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetrics, QImage, QPainter, QPen, QPixmap
 
+MARKER_WIDTH = 11
 _LONGEST_TEXT = 300
 
 
@@ -113,6 +114,20 @@ def _chevron(is_open: bool, colour: str, ratio: float) -> QPixmap:
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.setPen(QPen(QColor(colour), 1.3))
         painter.drawPolyline([QPointF(x, y) for x, y in corners])
+    return picture
+
+
+@lru_cache(maxsize=256)
+def marker(fill: int, outline: str, height: int, ratio: float) -> QPixmap:
+    """An arrowhead that points up at an instant. It is `MARKER_WIDTH` wide."""
+    picture, middle = _clear_pixmap(MARKER_WIDTH, height, ratio), MARKER_WIDTH / 2
+    foot = min(height, 16) - 0.5
+    corners = [(middle, 0.5), (MARKER_WIDTH - 0.5, foot), (middle, foot * 0.75), (0.5, foot)]
+    with QPainter(picture) as painter:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(QPen(QColor(outline), 0.8))
+        painter.setBrush(QColor(fill))
+        painter.drawPolygon([QPointF(x, y) for x, y in corners])
     return picture
 
 

@@ -12,6 +12,7 @@ from PySide6.QtCore import QPoint, QRect
 from ....profiler.timeline.index import Block, TimelineIndex
 from ....profiler.timeline.relations import Blocks
 from ....profiler.timeline.viewport import Viewport
+from .drawing import MARKER_WIDTH
 from .tracks import PADDING, Track
 
 _PICK_PIXELS = 2  # how near the pointer must be to a block too narrow to hit
@@ -62,8 +63,14 @@ class Frame:
         return max(placed.top, least), min(placed.top + placed.track.height, self.plot.bottom() + 1)
 
     def visible(self) -> list[Placed]:
-        clips = ((placed, *self.clip_of(placed)) for placed in self.placed)
-        return [placed for placed, top, bottom in clips if top < bottom]
+        top, bottom = self.plot.top(), self.plot.bottom()
+        return [
+            placed
+            for placed in self.placed
+            if placed.top <= bottom
+            and placed.top + placed.track.height
+            > (top if placed.track.pinned else self.scrolling_top)
+        ]
 
     def position_at(self, x: float) -> float:
         return (x - self.plot.left()) / self.plot.width()
@@ -99,10 +106,13 @@ class Frame:
         depth = min(max((point.y() - placed.rows_top) // track.row_height, 0), track.rows - 1)
         depths = range(len(lane.rows))[::-1] if track.folded else range(len(lane.rows))[depth:][:1]
         time = self.time_at(point.x())
-        for tolerance in (0, math.ceil(_PICK_PIXELS * self.viewport.span / self.plot.width())):
+        for pixels in (0, _PICK_PIXELS, MARKER_WIDTH / 2):
+            tolerance = math.ceil(pixels * self.viewport.span / self.plot.width())
             for depth in depths:
                 number = lane.block_at(depth, time, tolerance)
-                if number is not None:
+                if number is None:
+                    continue
+                if pixels <= _PICK_PIXELS or self.index.is_instant[lane.lane.kinds[number]]:
                     return Block(track.number, number)
         return None
 
@@ -112,6 +122,8 @@ class Frame:
             return np.clip(x, -20_000, 20_000).astype(np.intp) + self.plot.left()
 
         left, right = pixels(blocks.starts), pixels(blocks.ends)
+        spread = self.index.is_instant[blocks.kinds] * (MARKER_WIDTH // 2 + 1)
+        left, right = left - spread, right + spread + 2 * (spread > 0)
         top, height = np.zeros((2, len(blocks)), np.intp)
         wanted = set(blocks.lanes.tolist())
         for placed in self.placed:

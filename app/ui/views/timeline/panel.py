@@ -18,13 +18,15 @@ from ....profiler.timeline.relations import has_critical_path
 from ....profiler.timeline.viewport import Viewport
 from ....workspace.selection import Selection
 from ... import theme
+from ...controls import check_box, picker, text_field, tight_column, tool_row
+from ...jobs import SteppedJob
 from ...widgets import label, tool_button
-from ..base import Job, RecordingView, check_box, picker, text_field, tight_column, tool_row
+from ..base import RecordingView
 from .canvas import Canvas
 from .colours import ColourBy
-from .controls import SearchBox, TimeField
 from .detail_bar import DetailBar
 from .details import Details
+from .fields import SearchBox, TimeField
 from .overview import Overview
 from .state import TimelineState, empty_index, is_instruction_stream
 
@@ -44,7 +46,7 @@ class ParallelAnalysis(RecordingView):
         self.detail_bar = DetailBar(self.state)
         self.detail_bar.requested.connect(self.detail_requested)
         self.colour_peers: tuple[Recording, ...] = ()  # whose Funcs must have the same colours
-        self._job = Job(self)
+        self._job = SteppedJob(self)
         self._job.progressed.connect(self._show_progress)
         self._blocks = 0
         self._details_chosen = False  # until then the pane comes and goes with the room for it
@@ -213,4 +215,10 @@ def _first_view(index: TimelineIndex) -> Viewport:
         if index.is_titles(number) and recording.timeline_basis != "imported":
             last = int(lane.starts[-1])
             return Viewport.between(last, last + int(lane.lane.durations[-1]), margin=0.02)
+    if recording.kernels and recording.timeline_basis != "imported":
+        is_kernel = np.array([kind.category == "kernel" for kind in recording.kinds], bool)
+        launches = (lane.starts[is_kernel[lane.kinds]][:1] for lane in used)
+        first = min((int(times[0]) for times in launches if len(times)), default=start)
+        if first - start > (end - start) / 2:
+            return Viewport.between(first, end, margin=0.02)
     return Viewport.between(start, end)

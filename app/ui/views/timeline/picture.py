@@ -10,6 +10,7 @@ from PySide6.QtGui import QColor, QPainter
 
 from ....profiler.formats.units import format_bytes, format_count
 from ....profiler.recording import Counter
+from ....profiler.timeline.rows import RowSample
 from ... import theme
 from ...icons import icon
 from ..text import format_time
@@ -17,8 +18,12 @@ from .drawing import Lettering, paint_curve, paint_heat
 from .frame import Frame, Placed
 from .state import TimelineState
 from .strips import Columns, Quality, Strip, StripPainter, folded_strip
+from .tracks import CROWD
 
 NAME_INDENT = 18
+# The pixels of a draft's column, and the least blocks a pixel for them. In a long lane, each step
+# of the search for a column's edge misses the cache.
+_DRAFT_COLUMNS = ((16, 100), (8, 10), (4, 0.25), (1, 0))
 
 
 def format_counter(counter: Counter, value: float) -> str:
@@ -35,9 +40,10 @@ class Picture:
         self._look = theme.current()
         self._rule = theme.mix(self._look.base, self._look.border, 0.7)
         self._lettering = Lettering(painter)
-        self._fine, self._coarse = Columns(frame, 1), Columns(frame, 4)
-        self._coarsest = Columns(frame, 8)
+        self._columns = {step: Columns(frame, step) for step in (1, 4, 8, 16)}  # by their pixels
+        self._fine = self._columns[1]
         self._busy: dict[int, tuple[Columns, np.ndarray]] = {}  # of each lane painted so far
+        self._bundled: dict[int, RowSample] = {}  # folded, at the columns in `_busy`
 
     def paint(self) -> None:
         painter, frame, plot = self._painter, self._frame, self._frame.plot
@@ -46,6 +52,9 @@ class Picture:
         painter.fillRect(0, 0, plot.left(), plot.bottom() + 1, window)
         painter.fillRect(plot.left(), 0, plot.width(), plot.top(), window)
         self._ruler()
+        for track in (placed.track for placed in frame.placed):
+            if track.kind == "group" and len(track.members) > CROWD:
+                self._sample_crowd(track.members)
         visible = frame.visible()
         fixed = [placed for placed in visible if placed.track.pinned]
         self._tracks([placed for placed in visible if not placed.track.pinned], frame.scrolling_top)
@@ -89,9 +98,6 @@ class Picture:
             if placed.track.kind == "lane":
                 columns, strips = self._lane(placed)
                 batches[columns, placed.track.row_height - 1] += strips
-                share = columns.mean(self._busy[placed.track.number][1])
-                is_title = self._frame.index.is_titles(placed.track.number)
-                figures[placed.top] = "" if is_title else f"{share:.0%}"
         strip_painter = StripPainter(painter, self._frame, self._state.colouring, self._quality)
         for (columns, height), strips in batches.items():
             if strips:
@@ -104,15 +110,32 @@ class Picture:
         painter.setClipRect(0, top, plot.right() + 1, plot.bottom() + 1 - top)
         self._names(tracks, figures)
 
+    def _sample_crowd(self, members: tuple[int, ...]) -> None:
+        if (found := self._state.bundle_of(members)) is None:
+            return
+        numbers, bundle = found
+        columns = self._columns[8 if self._quality.coarse else 1]
+        started, blocks, inside, covered = bundle.sample(columns.edges, not self._quality.coarse)
+        shares, widths = inside[:, :-1].astype(float), columns.widths
+        np.divide(covered[:, 1:] - covered[:, :-1], widths, out=shares, where=widths > 0)
+        narrow = np.zeros(len(columns.edges), np.int64)
+        for number, row, *parts in zip(
+            numbers, shares, started, blocks, inside, covered, strict=True
+        ):
+            self._busy[number] = columns, row
+            self._bundled[number] = RowSample(parts[0], parts[1], narrow, parts[2], parts[3])
+
     def _lane(self, placed: Placed) -> tuple[Columns, list[Strip]]:
         track, index, plot = placed.track, self._frame.index, self._frame.plot
         lane, columns = index.lanes[track.number], self._fine
+        if track.thin and track.number in self._bundled:
+            strip = Strip(lane, None, self._bundled[track.number], placed.rows_top)
+            return self._busy[track.number][0], [strip] * bool(lane.rows)
         if self._quality.coarse:
             first, last = lane.starts.searchsorted(columns.edges[:: columns.count]).tolist()
-            if last - first > columns.count * 200:  # each step of a search misses the cache
-                columns = self._coarsest
-            elif last - first > columns.count // 2 or track.thin:
-                columns = self._coarse
+            density = (last - first) / columns.count
+            step = next(step for step, least in _DRAFT_COLUMNS if density >= least)
+            columns = self._columns[max(step, 4) if track.thin else step]
         edges = columns.edges
         started = lane.started(edges)
         busy = lane.busy.sample(edges, started) if lane.busy else None
@@ -138,16 +161,16 @@ class Picture:
         return columns, strips
 
     def _group(self, placed: Placed, area: QRect) -> str:
-        lanes, fine, coarse = placed.track.members, self._fine, self._coarse
+        lanes, fine, coarse = placed.track.members, self._fine, self._columns[4]
         self._painter.fillRect(area, self._look.stripe)
         if not lanes or (len(lanes) == 1 and not placed.track.folded):
             return ""
-        sums = {columns: np.zeros(columns.count) for columns in (fine, coarse, self._coarsest)}
+        sums: dict[Columns, np.ndarray] = {}
         for lane in lanes:
             if lane not in self._busy:
                 self._busy[lane] = (coarse, self._frame.index.busy_shares(lane, coarse.edges))
             columns, shares = self._busy[lane]
-            sums[columns] += shares
+            sums[columns] = sums.get(columns, 0) + shares
         mean = sum(columns.mean(total) for columns, total in sums.items())
         working = np.zeros(fine.count)
         for columns, total in sums.items():
@@ -180,13 +203,14 @@ class Picture:
     def _names(self, tracks: list[Placed], figures: dict[int, str]) -> None:
         line, free_from = self._lettering.height, 0
         for placed in tracks:
-            track, figure = placed.track, figures[placed.top]
+            track = placed.track
             bottom = placed.top + track.height
             if track.thin:  # there is room to name only some
                 if placed.top >= free_from:
-                    self._name(placed, placed.top - 2, figure)
+                    self._name(placed, placed.top - 2, self._share_text(track.number))
                     free_from = placed.top + line
                 continue
+            figure = self._share_text(track.number) if track.kind == "lane" else figures[placed.top]
             self._painter.fillRect(0, bottom - 1, self._frame.plot.right() + 1, 1, self._rule)
             if track.kind != "lane" and track.height > 2 * line:
                 self._name(placed, placed.top + 1, "")
@@ -197,6 +221,10 @@ class Picture:
                 height = track.row_height or track.height - 2
                 top = min(self._frame.clip_of(placed)[0], bottom - height - 2)
                 self._name(placed, top + 1 + (height - line) // 2, figure)
+
+    def _share_text(self, lane: int) -> str:
+        columns, shares = self._busy[lane]
+        return f"{columns.mean(shares):.0%}" if self._frame.index.can_work(lane) else ""
 
     def _name(self, placed: Placed, top: int, figure: str) -> None:
         track, lettering, look = placed.track, self._lettering, self._look

@@ -7,6 +7,7 @@ from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QColor
 
 from ....profiler.recording import Recording
+from ....profiler.timeline.bundle import Bundle
 from ....profiler.timeline.index import Block, TimelineIndex, build_index
 from ....profiler.timeline.queries import kinds_matching
 from ....profiler.timeline.relations import Blocks, critical_path
@@ -18,6 +19,8 @@ from ..linking import linked_sites
 from ..text import has_source
 from .colours import ColourBy, Colouring, Legend
 from .tracks import Arrangement, Track, shown_lanes
+
+_BUNDLES_KEPT = 8
 
 
 def empty_index() -> TimelineIndex:
@@ -52,6 +55,7 @@ class TimelineState(QObject):
         self.block: Block | None = None
         self.range: tuple[int, int] | None = None
         self._query = ""
+        self._bundles: dict[tuple[int, ...], tuple[list[int], Bundle] | None] = {}
 
     @property
     def recording(self) -> Recording:
@@ -72,7 +76,7 @@ class TimelineState(QObject):
             self.block = self.range = self.path = None
         elif self.block and not index.shown[self.kind_number(self.block)]:
             self.block = None
-        self.index = index
+        self.index, self._bundles = index, {}
         self.func_colours = funcs or theme.func_colours(index.recording)
         self.viewport = viewport.within(self.length)
         self.legend = Legend(self.recording, self.colour_by, self.func_colours)
@@ -80,6 +84,17 @@ class TimelineState(QObject):
         self.arranged.emit()
         self.moved.emit()
         self.picked.emit()
+
+    def bundle_of(self, members: tuple[int, ...]) -> tuple[list[int], Bundle] | None:
+        """Those of a group's lanes that have work, joined. None where they are too large."""
+        if members not in self._bundles:
+            numbers = [number for number in members if self.index.lanes[number].busy]
+            lanes, length = [self.index.lanes[number] for number in numbers], self.index.length
+            fits = lanes and self.recording.detail is None and Bundle.can_hold(lanes, length)
+            if len(self._bundles) > _BUNDLES_KEPT:  # each filter makes other groups
+                self._bundles.clear()
+            self._bundles[members] = (numbers, Bundle(lanes, length)) if fits else None
+        return self._bundles[members]
 
     def kind_number(self, block: Block) -> int:
         return int(self.recording.lanes[block.lane].kinds[block.number])

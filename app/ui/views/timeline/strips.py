@@ -14,15 +14,16 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QBrush, QImage, QPainter
 
 from ....profiler.timeline.index import LaneIndex
-from ....profiler.timeline.rows import Row, RowSample
+from ....profiler.timeline.rows import Row, RowSample, latest_running
 from ... import theme
 from .colours import LEVELS, Colouring
-from .drawing import Lettering, as_image
+from .drawing import MARKER_WIDTH, Lettering, as_image, marker
 from .frame import Frame
 
 _WIDE = 5  # columns from which a block is set off from its neighbours
-_HATCHED = 8  # pixels
+_HATCHED, _SERIES = 8, 70  # the least pixels for hatching, and for the name of a series
 _FAINTEST = 0.35  # the strength of a pixel that holds next to nothing
+_LOWEST_DRAFT_STACK = 8  # pixels
 _RECENT = 6
 _RUN = 4  # neighbours are sampled together: they share a cache line
 
@@ -34,7 +35,7 @@ class Quality(NamedTuple):
 
 
 FULL = Quality(samples=96, coarse=False, labelled=22)
-DRAFT = Quality(samples=16, coarse=True, labelled=56)  # while a heavy picture moves
+DRAFT = Quality(samples=8, coarse=True, labelled=56)  # while a heavy picture moves
 
 
 class Columns:
@@ -64,14 +65,7 @@ def folded_strip(
     lane: LaneIndex, busy: RowSample, started: np.ndarray, edges: np.ndarray, top: int
 ) -> Strip:
     """When a lane is busy, in the colour of the running block that began last."""
-    block = np.maximum(started - 1, 0)
-    unsure = np.flatnonzero(busy.inside) if len(lane.rows) > 1 else np.zeros(0, np.intp)
-    if len(unsure):
-        # It is among the last few to begin, or else it is taken to be the outermost.
-        recent = np.maximum(block.take(unsure)[:, None] - np.arange(_RECENT), 0)
-        running = lane.starts.take(recent) + lane.lane.durations.take(recent) > edges[unsure, None]
-        latest = recent[:, 0] - running.argmax(axis=1)
-        block[unsure] = np.where(running.any(axis=1), latest, busy.block.take(unsure))
+    block = latest_running(lane.starts, lane.lane.durations, edges, started, busy)
     narrow = np.zeros(len(edges), np.int64)
     return Strip(lane, None, RowSample(started, block, narrow, busy.inside, busy.covered), top)
 
@@ -106,7 +100,9 @@ class StripPainter:
             levels = np.maximum(worked.astype(np.uint8) * touched, levels * solid)
         levels *= ~(wide[:, 1:] & (starting == 1))  # a seam before each wide block
         slots = self._colouring.slots.take(np.where(starts_here, kinds[:, 1:], kinds[:, :-1]))
-        if (crowded := self._paint_stacks(strips, started, columns, height)) is not None:
+        is_stacked = height >= _LOWEST_DRAFT_STACK or not self._quality.coarse
+        crowded = self._paint_stacks(strips, started, columns, height) if is_stacked else None
+        if crowded is not None:
             np.putmask(slots, crowded & ~solid, self._colouring.veil)
         slots *= LEVELS + 1
         slots += levels
@@ -115,6 +111,66 @@ class StripPainter:
         for number in np.flatnonzero(touched.any(axis=1)).tolist():
             self._draw(image, number, 1, columns.pixels, strips[number].top, height)
         self._decorate(strips, solid, kinds, columns, height)
+        if not self._quality.coarse:
+            self._name_series(strips, touched & ~solid, kinds, columns, height)
+        if any(strip.lane.instants for strip in strips):
+            self._mark_instants(strips, started, columns, height)
+
+    def _name_series(
+        self,
+        strips: list[Strip],
+        narrow: np.ndarray,
+        kinds: np.ndarray,
+        columns: Columns,
+        height: int,
+    ) -> None:
+        """Names each unbroken series of blocks of one kind that are too narrow for their names."""
+        lettering, colouring = Lettering(self._painter, small=True), self._colouring
+        if height < lettering.height - 2:
+            return
+        names = self._frame.index.recording.kinds
+        going = np.zeros((len(strips), columns.count + 2), bool)
+        going[:, 1:-1] = narrow & (kinds[:, 1:] == kinds[:, :-1])
+        bounds = np.flatnonzero(going[:, 1:] != going[:, :-1]).reshape(-1, 2)
+        for first, stop in bounds[bounds[:, 1] - bounds[:, 0] >= _SERIES].tolist():
+            number, left = divmod(first, columns.count + 1)
+            strip, width, kind = strips[number], stop - first, int(kinds[number, left])
+            low, high = strip.sample.started[[left, left + width]].tolist()
+            if strip.row is None or strip.row.merged or not 0 < high - low <= width:
+                continue
+            if (strip.lane.lane.kinds.take(strip.row.to_lane(np.arange(low, high))) == kind).all():
+                busy = np.diff(strip.sample.covered[[left, left + width]])[0] / (
+                    width * columns.ticks
+                )
+                ink = colouring.inks[colouring.slots[kind]] if busy > 0.8 else theme.current().text
+                text = f"{names[kind].name} \N{MULTIPLICATION SIGN} {high - low:,}"
+                top = strip.top + (height - lettering.height + 1) // 2
+                lettering.draw(self._frame.plot.left() + left + 3, top, text, ink, width - 4)
+
+    def _mark_instants(
+        self, strips: list[Strip], started: np.ndarray, columns: Columns, height: int
+    ) -> None:
+        """One marker for each stretch of its own width, so that a crowd of them costs no more."""
+        frame, colouring = self._frame, self._colouring
+        ratio, outline = self._painter.device().devicePixelRatioF(), theme.current().muted
+        for strip, counts in zip(strips, started, strict=True):
+            lane = strip.lane
+            if not lane.instants:
+                continue
+            positions = _some_between(max(int(counts[0]) - _RECENT, 0), counts)
+            blocks = strip.row.to_lane(positions) if strip.row else positions
+            kinds = lane.lane.kinds.take(blocks)
+            wanted = (frame.index.is_instant & frame.index.shown).take(kinds)
+            places = frame.viewport.positions_of(lane.starts.take(blocks[wanted]))
+            xs = np.ceil(places * frame.plot.width() - 1e-6).clip(-99, None).astype(np.intp)
+            xs = np.minimum(xs, frame.plot.width() - 1)  # one at the very end keeps its tip
+            slots = colouring.slots.take(kinds[wanted])
+            by_slot = np.argsort(slots, kind="stable")  # of those that collide, a lit one shows
+            _, firsts = np.unique(xs[by_slot] // (MARKER_WIDTH // 2), return_index=True)
+            for x, slot in np.array((xs, slots)).T[by_slot[firsts]].tolist():
+                picture = marker(colouring.fills[slot].rgb(), outline, height, ratio)
+                left = frame.plot.left() + x - MARKER_WIDTH // 2
+                self._painter.drawPixmap(left, strip.top, picture)
 
     def _paint_stacks(
         self, strips: list[Strip], started: np.ndarray, columns: Columns, height: int
@@ -135,7 +191,7 @@ class StripPainter:
 
         counts, cells = counts[chosen], counts.shape[1]
         colours, shares = self._colour_shares(
-            [strips[number] for number in chosen], firsts[chosen, :-1], counts, columns
+            [strips[number] for number in chosen], firsts[chosen, :-1], counts, columns, height
         )
         # Rounding up gives the first colours, which are the lit ones, at least one pixel.
         shares = shares.cumsum(axis=0)
@@ -150,11 +206,16 @@ class StripPainter:
         return np.repeat(crowded, columns.cell, axis=1)[:, : columns.count]
 
     def _colour_shares(
-        self, strips: list[Strip], firsts: np.ndarray, counts: np.ndarray, columns: Columns
+        self,
+        strips: list[Strip],
+        firsts: np.ndarray,
+        counts: np.ndarray,
+        columns: Columns,
+        height: int,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The colours that occur, and their shares of the time as [colour, strip, cell]."""
         most = int(counts.max())
-        samples = self._quality.samples
+        samples = min(self._quality.samples, _RUN * height)  # a thin row can show little
         if most <= samples:
             offsets = np.broadcast_to(np.arange(most), (*counts.shape, most))
         else:
@@ -227,6 +288,13 @@ class StripPainter:
     ) -> None:
         target = QRectF(self._frame.plot.left(), top, image.width() * scale, height)
         self._painter.drawImage(target, image, QRectF(0, first, image.width(), rows))
+
+
+def _some_between(first: int, counts: np.ndarray) -> np.ndarray:
+    """The positions from `first` up to the last of some ascending counts, or a few before each."""
+    if counts[-1] - first <= _RECENT * len(counts):
+        return np.arange(first, counts[-1])
+    return np.unique(np.maximum(counts[:, None] - np.arange(1, _RECENT), first))
 
 
 @cache

@@ -82,9 +82,9 @@ def _tracks(index: TimelineIndex, arrangement: Arrangement) -> list[Track]:
     groups = _lane_tracks(index, arrangement)
     for name, lanes in groups.items():
         key = group_key(name)
-        members = tuple(lane.number for lane in lanes if not index.is_titles(lane.number))
+        members = tuple(lane.number for lane in lanes if index.can_work(lane.number))
         folded = False
-        if name or len(lanes) > 1:
+        if len(lanes) > 1 or name not in ("", lanes[0].title):
             title = name or ("Lanes at work" if len(groups) == 1 else "Other lanes")
             folded, pinned = arrangement.folded.get(key, False), key in arrangement.pinned
             tracks.append(Track("group", key, title, members, 1, True, folded, pinned=pinned))

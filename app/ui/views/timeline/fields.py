@@ -1,4 +1,4 @@
-"""The controls above the lanes that need more than one line of logic."""
+"""The fields above the lanes: search, and the two ends of the range on screen."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from ....profiler.formats.units import plural
 from ....profiler.timeline.index import Block
 from ....profiler.timeline.queries import count_matches, find_block
 from ....profiler.timeline.viewport import Viewport
+from ...controls import text_field
+from ...jobs import SteppedJob
 from ...widgets import label, tool_button
-from ..base import Job, text_field
 from ..text import format_time, parse_time, time_suffix
 from .canvas import Canvas
 from .state import TimelineState
@@ -21,7 +22,7 @@ class SearchBox(QWidget):
     def __init__(self, canvas: Canvas) -> None:
         super().__init__()
         self._canvas, self._state = canvas, canvas.state
-        self._job = Job(self)
+        self._job = SteppedJob(self)
         tip = "A name, Func, kind or file:line (/). Enter goes to the next, Shift+Enter back."
         self.field = text_field("search", "Find blocks", tip)
         self.count = label(muted=True)
