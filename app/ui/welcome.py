@@ -50,6 +50,10 @@ class Card(QPushButton):
         with QPainter(self) as painter:
             icon("run").paint(painter, QRect(area.right() - 14, area.top(), 14, line))
             painter.setPen(QColor(colours.muted))
+            if self.sample.target != "cpu":
+                painter.drawText(
+                    area.adjusted(0, 0, -20, 0), Qt.AlignmentFlag.AlignRight, self.sample.target
+                )
             summary = QRect(area.left(), area.top() + line + 4, area.width(), line * 3)
             room = int(area.width() * 2.6)
             text = self.fontMetrics().elidedText(
@@ -151,7 +155,7 @@ class WelcomePage(QScrollArea):
             names = "\n".join(map(str, last))
             link("Where you left off", "next", names, partial(self.paths_chosen.emit, last))
         heading("New pipeline")
-        for path, summary in examples.templates():
+        for path, summary, _ in examples.templates():
             name = path.stem.partition("_")[2].replace("_", " ").capitalize()
             link(name, "new", summary, partial(self.template_chosen.emit, path))
         heading("Recent")

@@ -7,10 +7,11 @@ from typing import TypeVar
 
 from PySide6.QtCore import QByteArray, QEvent, QSize, Qt, Signal
 from PySide6.QtGui import QAction, QCloseEvent, QKeySequence
-from PySide6.QtWidgets import QMainWindow, QStackedWidget, QToolBar, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QMainWindow, QStackedWidget, QToolBar, QWidget
 
 from ..workspace.workspace import Workspace
 from . import theme
+from .controls import tight_column
 from .editor.tabs import EditorTabs
 from .features import FEATURES
 from .icons import icon
@@ -24,6 +25,7 @@ Feature = TypeVar("Feature")
 
 class MainWindow(QMainWindow):
     activated = Signal()  # the user came back from another program
+    closing = Signal()  # before the layout is saved
 
     def __init__(self) -> None:
         super().__init__()
@@ -125,6 +127,7 @@ class MainWindow(QMainWindow):
         if self._is_closed:
             return
         self._is_closed = True
+        self.closing.emit()
         preferences = self.workspace.preferences
         preferences.set(geometry=self.saveGeometry().toBase64().toStdString())
         if layout := self.workbench.layout_as_text():
@@ -140,11 +143,7 @@ class MainWindow(QMainWindow):
         self.addToolBar(self.toolbar)
         self.statusBar().setSizeGripEnabled(False)
         centre = QWidget()
-        column = QVBoxLayout(centre)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(0)
-        column.addWidget(self.banner)
-        column.addWidget(self.pages, 1)
+        tight_column(centre, self.banner).addWidget(self.pages, 1)
         self.setCentralWidget(centre)
 
     def _restore_layout(self) -> None:

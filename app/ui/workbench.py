@@ -7,7 +7,9 @@ from typing import Literal
 
 from PySide6.QtCore import QByteArray, Qt
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabBar, QTabWidget, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabBar, QTabWidget, QWidget
+
+from .controls import tight_column
 
 Side = Literal["left", "right", "bottom"]
 _AREAS = {
@@ -26,8 +28,7 @@ class Deferred(QWidget):
         super().__init__()
         self._make = make
         self._content: QWidget | None = None
-        self._layout = QVBoxLayout(self)
-        self._layout.setContentsMargins(0, 0, 0, 0)
+        self._layout = tight_column(self)
 
     @property
     def content(self) -> QWidget:
@@ -51,9 +52,7 @@ class Pane(QDockWidget):
         self._deferred = Deferred(make)
         self._deferred.hide()
         holder = QWidget()
-        layout = QVBoxLayout(holder)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self._deferred)
+        tight_column(holder, self._deferred)
         self.setWidget(holder)
         self.visibilityChanged.connect(self._on_visibility)
 

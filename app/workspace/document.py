@@ -6,7 +6,6 @@ import codecs
 import difflib
 import io
 import re
-import tokenize
 from collections import Counter
 from pathlib import Path
 from typing import Literal
@@ -16,6 +15,7 @@ from .events import Event
 
 LARGEST_FILE = 8 << 20
 _LINE_END = re.compile(r"\r\n|\r|\n")
+_CODING = re.compile(r"[ \t\f]*#.*?coding[:=][ \t]*([-\w.]+)", re.ASCII)  # of PEP 263
 
 DiskState = Literal["same", "changed", "deleted"]
 
@@ -172,12 +172,14 @@ def read_bytes(path: Path) -> bytes | None:
 
 def _declared_encoding(content: bytes, otherwise: str) -> str:
     for line in io.BytesIO(content).readlines(4096)[:2]:
-        if declared := tokenize.cookie_re.match(line.decode("latin-1")):
+        if declared := _CODING.match(line.decode("latin-1")):
             try:
                 "".encode(declared[1])
                 return codecs.lookup(declared[1]).name
             except LookupError:
                 break
+        if line.strip() and not line.lstrip().startswith(b"#"):
+            break  # after a line of code, Python ignores the declaration
     return otherwise
 
 

@@ -13,6 +13,7 @@ from .store import data_folder, make_folder
 
 _RESOURCES = Path(str(files("lanescope.resources"))).resolve()
 EXAMPLES = _RESOURCES / "examples"
+SAMPLE_PHOTO = EXAMPLES / "images" / "coffee.jpg"
 _FIRST = ("blur", "photo_edges", "photo_zoom", "tile_metric_first_draft")  # good ones to start on
 _SUMMARY = re.compile(r'\s*(?:#.*\n\s*)*"""(.*?)(?:"""|\n\n)', re.DOTALL)
 
@@ -20,6 +21,7 @@ _SUMMARY = re.compile(r'\s*(?:#.*\n\s*)*"""(.*?)(?:"""|\n\n)', re.DOTALL)
 class Sample(NamedTuple):
     path: Path
     summary: str  # the first paragraph of its docstring
+    target: str  # that it starts on
 
 
 def examples() -> list[Sample]:
@@ -60,7 +62,8 @@ def original_of(copy: Path) -> Path | None:
 
 def likely_target(script: Path, text: str) -> str:
     """For a script that has no settings yet. An example's folder may name its target."""
-    if original_of(script) and script.parent.name in TARGETS:
+    is_example = script.is_relative_to(EXAMPLES) or original_of(script)
+    if is_example and script.parent.name in TARGETS:
         return script.parent.name
     return "opencl" if re.search(r"^(import|from) pyopencl\b", text, re.MULTILINE) else "cpu"
 
@@ -68,7 +71,9 @@ def likely_target(script: Path, text: str) -> str:
 def _samples(folder: Path) -> list[Sample]:
     samples = []
     for path in sorted(folder.rglob("*.py"), key=lambda path: (len(path.parts), path)):
-        summary = _SUMMARY.match(path.read_text(encoding="utf-8", errors="replace"))
+        text = path.read_text(encoding="utf-8", errors="replace")
+        summary = _SUMMARY.match(text)
         if summary and not path.name.startswith(("_", "test_")):
-            samples.append(Sample(path, " ".join(summary[1].split())))
+            words = summary[1].replace("`", "").split()
+            samples.append(Sample(path, " ".join(words), likely_target(path, text)))
     return samples

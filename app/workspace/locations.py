@@ -60,10 +60,24 @@ def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
-def _match(old: list[str], new: list[str]) -> list[tuple[int, int]]:
+def common_ends(old: list[str], new: list[str]) -> tuple[int, int]:
+    """How many lines the two start with in common, and how many more they end with."""
     shorter = min(len(old), len(new))
     head = next((i for i in range(shorter) if old[i] != new[i]), shorter)
-    tail = next((i for i in range(shorter - head) if old[~i] != new[~i]), shorter - head)
+    return head, next((i for i in range(shorter - head) if old[~i] != new[~i]), shorter - head)
+
+
+def changed_lines(file: str, old: str, new: str) -> Span:
+    """In `new`, from the first line that differs to the last."""
+    lines = new.split("\n")
+    head, tail = common_ends(old.split("\n"), lines)
+    first = min(head + 1, len(lines))
+    last = max(len(lines) - tail, first)
+    return Span(file, first, _indent(lines[first - 1]), last, len(lines[last - 1]))
+
+
+def _match(old: list[str], new: list[str]) -> list[tuple[int, int]]:
+    head, tail = common_ends(old, new)
     pairs = [(i, i) for i in range(head)]
     pairs += [(len(old) - i, len(new) - i) for i in range(1, tail + 1)]
     old_rest, new_rest = old[head : len(old) - tail], new[head : len(new) - tail]
@@ -98,10 +112,15 @@ class LineShare(NamedTuple):
 
 def line_shares(recording: Recording, file: str) -> dict[int, LineShare]:
     """Each recorded line's estimated share of the time."""
-    if recording.site_shares is None:
-        return {}
+    if recording.site_shares is not None:
+        shares = recording.site_shares.tolist()
+    else:  # a kernel's own line stands for all of it
+        shares, total = [0.0] * len(recording.sites), sum(k.seconds for k in recording.kernels)
+        for kernel in recording.kernels:
+            if kernel.site >= 0 and total > 0:
+                shares[kernel.site] += kernel.seconds / total
     by_line: dict[int, dict[str | None, float]] = defaultdict(lambda: defaultdict(float))
-    for site, share in zip(recording.sites, recording.site_shares.tolist(), strict=False):
+    for site, share in zip(recording.sites, shares, strict=False):
         if share > 0 and site.span and site.span.file == file:
             by_line[site.span.line][site.func] += share
     return {
@@ -153,3 +172,38 @@ def func_at(recording: Recording, file: str, lexer: Lexer, offset: int) -> str |
         if recording.sites[site].func in by_word.values():
             return recording.sites[site].func
     return by_word[words[0][0]] if words else None
+
+
+class WrittenFunc(NamedTuple):
+    word: str
+    func: str | Span  # its name, or the line of its first definition
+    is_under_cursor: bool
+
+
+def func_in_text(file: str, lexer: Lexer, offset: int) -> WrittenFunc | None:
+    """As `func_at`, but going by the text alone, so that it needs no run."""
+    column = lexer.position(offset)[1]
+    end = offset + len(lexer.text[offset:].partition("\n")[0])
+    before = lexer.code(0, end)
+    words = list(re.finditer(r"[^\W\d]\w*", before[offset - column :]))
+    for word in sorted(words, key=lambda word: not word.start() <= column <= word.end()):
+        func: str | Span | None = _first_definition(file, lexer, before, word[0])
+        if func is None and re.search(rf"""\bfuncs\[["']{word[0]}["']\]""", lexer.text):
+            func = word[0]
+        if func is not None:
+            return WrittenFunc(word[0], func, word.start() <= column <= word.end())
+    return None
+
+
+def _first_definition(file: str, lexer: Lexer, before: str, variable: str) -> Span | None:
+    """Of the Func that a variable was last given, in the code `before` the cursor."""
+    made = list(re.finditer(rf"\b{variable}\b[\w, .]*=.*\b(Func|funcs)\(", before))
+    if not made and f"self.{variable}[" not in lexer.text:  # a generator's output is not assigned
+        return None
+    start = made[-1].end() if made else 0
+    defines = re.compile(rf"^[ \t]*(?:self\.)?{variable}\[[^]]*\] *[-+*/]?=(?!=)", re.MULTILINE)
+    found = defines.search(lexer.code(0, len(lexer.text)), start)
+    if found is None:
+        return None
+    line = lexer.position(found.start())[0]
+    return Span(file, line, 0, line, 0)

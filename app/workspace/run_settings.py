@@ -23,6 +23,7 @@ class RunSettings:
     environment: str = ""
     schedule: str = ""  # "": as written
     live: bool = False
+    picture: str = ""  # what the Image tab gives the inputs: see `pictures.py`
 
     @property
     def target_name(self) -> str:

@@ -35,22 +35,23 @@ class Runner:
         self._files_used: dict[Path, set[str]] = {}  # for each script that has been run
         self._environment = ""
 
-    def describe(self, script: Path, texts: Mapping[Path, str] | None = None) -> Script:
-        """The script as it would run now, with `texts` in place of those files' own."""
+    def describe(self, script: Path) -> Script:
+        """The script as it would run now."""
         workspace = self._workspace
         settings = workspace.settings_of(script)
-        in_editor = {
-            each.path: each.text for each in workspace.documents if each.path.suffix == ".py"
-        }
+        texts = {each.path: each.text for each in workspace.documents if each.path.suffix == ".py"}
         schedule = schedule_path(script, settings.schedule) if settings.schedule else None
-        if schedule and schedule not in in_editor and not schedule.exists():
+        if schedule and schedule not in texts and not schedule.exists():
             raise LanescopeError(
                 f"{schedule}: the schedule {settings.schedule!r} is gone",
                 remedy="Pick another in the toolbar.",
             )
+        for path in filter(None, (script, schedule)):  # directives and fixes are written into these
+            if (text := workspace.documents.text_of(path)) is not None:
+                texts[path] = text
         return Script(
             path=script,
-            texts={str(path): text for path, text in {**in_editor, **(texts or {})}.items()},
+            texts={str(path): text for path, text in texts.items()},
             arguments=settings.argument_list(),
             generator_arguments=settings.generator_argument_list(),
             schedule=schedule,
@@ -58,15 +59,21 @@ class Runner:
             environment=settings.environment,
         )
 
-    def request_for(self, script: Path, texts: Mapping[Path, str] | None = None) -> ProfileScript:
+    def request_for(self, script: Path) -> ProfileScript:
         settings = self._workspace.settings_of(script)
         return ProfileScript(
-            self.describe(script, texts),
+            self.describe(script),
             target=settings.target,
             runs=max(settings.runs, 0) or None,
             pipeline=settings.pipeline or None,
             settings=settings.target_settings(),
         )
+
+    def request_to_inspect(self, script: Path) -> ProfileScript:
+        """For the pipeline on show, where the script has several."""
+        request, run = self.request_for(script), self._workspace.shown_run
+        shown = run.name if run and run.script == str(script) else None
+        return dataclasses.replace(request, pipeline=request.pipeline or shown)
 
     def run(self, script: Path) -> None:
         """Profiles the text in the editor, in place of any run in progress."""
@@ -186,14 +193,16 @@ class Runner:
             self._fail(LanescopeError(cause, remedy=remedy), request)
             return
         before = workspace.shown_run
-        runs = self.record(request, recordings)
-        for recording in recordings:
-            workspace.log.note(headline(recording))
-            self._files_used[request.script.path].update(recording.sources)
+        runs = workspace.batch = self.record(request, recordings)
         same = [
             run for run in runs if before and (run.script, run.name) == (before.script, before.name)
         ]
-        workspace.show_run(max(same or runs, key=lambda run: run.seconds))
+        shown = max(same or runs, key=lambda run: run.seconds)
+        # The one on show comes last, so that the status bar speaks of it.
+        for _, recording in sorted(zip(runs, recordings, strict=True), key=lambda p: p[0] is shown):
+            workspace.log.note(headline(recording))
+            self._files_used[request.script.path].update(recording.sources)
+        workspace.show_run(shown)
         self.finished.emit(runs)
 
     def _fail(self, error: LanescopeError, request: ProfileScript | None) -> None:

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import platformdirs
 
-from ..engine.files import FileError, cannot_read, cannot_write, write_atomically
+from ..engine.files import FileError, cannot_read, cannot_write, locked, write_atomically
 
 FORMAT = 1
 Record = dict[str, Any]
@@ -59,7 +58,7 @@ def update_record(path: Path, change: Callable[[Record], object]) -> Record:
     A damaged file is kept beside the new one. Raises `FileError`.
     """
     make_folder(path.parent)
-    with _locked(path.parent):
+    with locked(path.parent):
         record = _read(path)
         if record is None:
             with contextlib.suppress(OSError):
@@ -91,13 +90,3 @@ def _read(path: Path) -> Record | None:
     if record["format"] > FORMAT:
         raise FileError(f"{path}: a later Lanescope wrote this, so it is left as it is")
     return record
-
-
-@contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    with contextlib.ExitStack() as cleanup:
-        with contextlib.suppress(OSError):  # some network disks have no locks
-            descriptor = os.open(folder, os.O_RDONLY)
-            cleanup.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield

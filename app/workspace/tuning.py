@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import difflib
 import itertools
+import uuid
 from pathlib import Path
 
 from ..engine.errors import LanescopeError
@@ -71,9 +72,7 @@ class Tuner:
         workspace, script = self._workspace, self.request.script
         path = schedules.schedule_path(script.path, name)
         script = dataclasses.replace(script, schedule=path, texts={**script.texts, str(path): text})
-        request = ProfileScript(
-            script, self.request.target, self.request.runs, self.request.pipeline
-        )
+        request = dataclasses.replace(self.request, script=script, token=uuid.uuid4().hex)
 
         def show(recordings: list[Recording]) -> None:
             for run in workspace.runner.record(request, recordings)[:1]:

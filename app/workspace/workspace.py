@@ -10,7 +10,8 @@ from ..engine.errors import LanescopeError
 from ..engine.files import FileError
 from ..profiler.recording import Recording
 from ..worker.client import Post, Worker
-from ..worker.requests import LoadFile, WarmUp
+from ..worker.requests import LoadFile
+from ..worker.warm_up import WarmUp
 from . import examples, schedules
 from .document import Document
 from .documents import Documents
@@ -42,9 +43,11 @@ class Workspace:
         self.script: Path | None = None  # what F5 runs
         self.shown_run: Run | None = None
         self.baseline_run: Run | None = None
+        self.batch: list[Run] = []  # those that the last script or file gave, one for each pipeline
         self.folder_changed: Event[[]] = Event()
         self.settings_changed: Event[[]] = Event()  # `script`, its settings or its schedules
         self.file_opened: Event[[Path]] = Event()  # by `open`, even where it already was
+        self.profile_opened: Event[[]] = Event()  # after `file_opened`, with its run on show
 
         self._recovery = Recovery()
         self._recovery_works = True
@@ -187,10 +190,13 @@ class Workspace:
             if not recordings:
                 self.log.error(LanescopeError(f"{path}: it holds no recording"))
                 return
-            runs = self.history.add_opened(recordings, path)
+            runs = self.batch = self.history.add_opened(recordings, path)
+            if self.folder is None:
+                self.set_folder(path.parent)
             self.log.note(f"Opened {path.name}: {headline(recordings[0])}")
             self.show_run(runs[0])
             self.file_opened.emit(path)
+            self.profile_opened.emit()
 
         self.tasks.start(f"Opening {path.name}", LoadFile(path), loaded)
 
@@ -211,9 +217,20 @@ class Workspace:
 
     def _show_latest_run(self) -> None:
         """Turning to another script brings its last profile back."""
-        is_shown = self._wanted and self._wanted.script == str(self.script)
-        if self.script and not is_shown and (run := self.history.latest(self.script)):
+        if (
+            self.script
+            and not self._is_shown(self.script)
+            and (run := self.history.latest(self.script))
+        ):
             self.show_run(run)
+
+    def _is_shown(self, script: Path) -> bool:
+        """An opened profile stays on show when it leads to the script that it was recorded from."""
+        wanted, recording = self._wanted, self.selection.recording
+        if wanted is None or wanted.script == str(script):
+            return wanted is not None
+        is_opened = wanted is self.shown_run and wanted.script.endswith(_PROFILE_SUFFIXES)
+        return is_opened and recording is not None and str(script) in recording.sources
 
     def _greet_history(self) -> None:
         if self._wanted is None and not self.tasks.active:

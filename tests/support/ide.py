@@ -2,6 +2,8 @@
 
 import textwrap
 
+import numpy as np
+from lanescope.profiler.timeline.index import Block
 from lanescope.ui.features.messages import Messages
 from lanescope.ui.window import MainWindow
 from PySide6.QtCore import Qt, QTimer
@@ -59,6 +61,10 @@ class Ide:
     def selected_text(self):
         return self.editor.textCursor().selectedText()
 
+    def marked(self, layer):
+        """The texts that the editor marks as "error", "linked", "found" or "brackets"."""
+        return [cursor.selectedText() for cursor, _ in self.editor._marks[layer]]
+
     def wait(self, condition):
         self.qtbot.waitUntil(lambda: bool(condition()), timeout=PATIENCE)
 
@@ -106,6 +112,26 @@ class Ide:
         reason = QContextMenuEvent.Reason.Mouse
         QApplication.sendEvent(widget, QContextMenuEvent(reason, point, widget.mapToGlobal(point)))
         return QApplication.activePopupWidget()
+
+    def right_click_block(self, wanted):
+        """Opens the menu of the longest block whose kind is wanted."""
+        timeline = self.window.workbench.panes["Parallel Analysis"].content
+        self.wait(lambda: timeline.is_ready)
+        fits = np.array([bool(wanted(kind)) for kind in self.recording.kinds])
+        _, lane, index = max(
+            (int(lane.durations[index]), number, int(index))
+            for number, lane in enumerate(self.recording.lanes)
+            for index in np.flatnonzero(fits[lane.kinds])
+        )
+        timeline.canvas.reveal(Block(lane, index))
+        centre = timeline.canvas.rectangle_of(Block(lane, index)).center()
+        return self.right_click(timeline.canvas.viewport(), centre)
+
+    def selected_code(self):
+        code = self.window.workbench.panes["Code"].content
+        return code.tabs.tabText(
+            code.tabs.currentIndex()
+        ), code.current_pane.textCursor().selectedText()
 
     def choose(self, menu, title):
         action = next(each for each in menu.actions() if each.text().startswith(title))

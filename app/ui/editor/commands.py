@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from PySide6.QtGui import QTextBlock, QTextCursor
 from PySide6.QtWidgets import QPlainTextEdit
 
+from ...workspace.locations import common_ends
 from .positions import cursor_between, units
 
 INDENT_WIDTH = 4
@@ -114,10 +115,7 @@ def go_home(editor: QPlainTextEdit, select: bool) -> None:
 def change_text(editor: QPlainTextEdit, old: str, new: str) -> None:
     """Replaces only the part that differs, so the cursor and the scroll position stay."""
     old_lines, new_lines = old.splitlines(keepends=True), new.splitlines(keepends=True)
-    shorter = min(len(old_lines), len(new_lines))
-    head = next((i for i in range(shorter) if old_lines[i] != new_lines[i]), shorter)
-    rest = shorter - head
-    tail = next((i for i in range(rest) if old_lines[~i] != new_lines[~i]), rest)
+    head, tail = common_ends(old_lines, new_lines)
     start = units("".join(old_lines[:head]))
     end = units("".join(old_lines[: len(old_lines) - tail]))
     with one_step(editor):

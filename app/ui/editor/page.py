@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent
-from PySide6.QtWidgets import QVBoxLayout, QWidget
+from PySide6.QtWidgets import QWidget
 
 from ...engine.errors import LanescopeError
 from ...engine.files import FileError
@@ -14,6 +14,7 @@ from ...engine.source import Span
 from ...workspace.document import Document
 from ...workspace.syntax import language_of
 from ...workspace.workspace import Workspace
+from ..controls import tight_column
 from ..widgets import Banner
 from . import commands
 from .find_bar import FindBar
@@ -30,11 +31,8 @@ class Page(QWidget):
         self.remarks = Banner()  # about the place that was jumped to; goes when the cursor moves
         self.editor.cursorPositionChanged.connect(self.remarks.hide)
         self.find_bar = FindBar(self.editor)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(0)
-        for widget in (self.notice, self.editor, self.remarks, self.problem, self.find_bar):
-            column.addWidget(widget, int(widget is self.editor))
+        parts = self.notice, self.editor, self.remarks, self.problem, self.find_bar
+        tight_column(self, *parts).setStretchFactor(self.editor, 1)
         self.setFocusProxy(self.editor)
 
     @property

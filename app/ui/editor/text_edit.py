@@ -23,6 +23,7 @@ from PySide6.QtWidgets import QFrame, QMenu, QPlainTextEdit, QTextEdit
 from ...engine.source import Span
 from ...workspace.syntax import Language, Lexer
 from .. import theme
+from ..controls import popup_menu
 from ..widgets import one_shot, show_tip
 from . import commands
 from .gutter import Gutter, Share
@@ -111,9 +112,6 @@ class TextEdit(QPlainTextEdit):
         look.setProperty(QTextFormat.Property.FullWidthSelection, layer == "line")
         self._set_marks(layer, [(cursor, look) for cursor in cursors])
 
-    def marked_text(self, layer: str) -> list[str]:
-        return [cursor.selectedText() for cursor, _ in self._marks[layer]]
-
     def show_error(self, span: Span | None, message: str = "") -> None:
         look = QTextCharFormat()
         look.setUnderlineStyle(QTextCharFormat.UnderlineStyle.WaveUnderline)
@@ -162,8 +160,7 @@ class TextEdit(QPlainTextEdit):
         by_mouse = event.reason() == QContextMenuEvent.Reason.Mouse
         if by_mouse and not cursor.selectionStart() <= clicked.position() <= cursor.selectionEnd():
             self.setTextCursor(clicked)
-        menu = QMenu(self)
-        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        menu = popup_menu(self)
         self.menu_about_to_show.emit(menu)
         menu.addSeparator()
         standard = self.createStandardContextMenu()

@@ -5,6 +5,7 @@ To add one, write its module here and name it below. The order is that of the me
 
 from .appearance import Appearance
 from .cases import OperatorCases
+from .directives import DirectiveMenus
 from .editing import Editing
 from .files import Files
 from .findings import Findings
@@ -12,9 +13,10 @@ from .help import Help
 from .linking import Linking
 from .messages import Messages
 from .navigation import Navigation
+from .pictures import Images
 from .results import Results
 from .running import Running
-from .scheduling import Scheduling
+from .schedules import NamedSchedules
 from .start import Start
 from .tuning import Tuning
 
@@ -24,9 +26,11 @@ FEATURES = (
     Running,
     Navigation,
     Results,
+    Images,
     Findings,
     Linking,
-    Scheduling,
+    NamedSchedules,
+    DirectiveMenus,
     Tuning,
     OperatorCases,
     Messages,

@@ -29,6 +29,10 @@ class Appearance:
         self._lock = add("&Lock Panes", "Ctrl+Shift+K", self._set_locked, checked=locked)
         add("&Reset Layout", "Ctrl+Shift+F12", self._reset_layout)
         window.workbench.set_locked(locked)
+        window.closing.connect(self._take_room_back)  # or the next start would remember it
+        self._is_enlarged_for_trace = False
+        window.workspace.profile_opened.connect(self._make_room_for_trace)
+        window.editors.page_added.connect(lambda _: self._take_room_back())
         window.editors.page_added.connect(lambda page: page.editor.set_zoom(self._zoom))
 
     @property
@@ -47,7 +51,18 @@ class Appearance:
             for page in self._window.editors.pages():
                 page.editor.set_zoom(zoom)
 
+    def _make_room_for_trace(self) -> None:
+        """With no source to show, the timeline gets the editor's room until there is some."""
+        if not self._window.editors.count() and not self._enlarge.isChecked():
+            self._enlarge.trigger()
+            self._is_enlarged_for_trace = True
+
+    def _take_room_back(self) -> None:
+        if self._is_enlarged_for_trace:
+            self._enlarge.trigger()
+
     def _set_enlarged(self) -> None:
+        self._is_enlarged_for_trace = False
         self._window.workbench.set_bottom_share(0.8 if self._enlarge.isChecked() else None)
 
     def _set_locked(self) -> None:
@@ -56,4 +71,5 @@ class Appearance:
 
     def _reset_layout(self) -> None:
         self._enlarge.setChecked(False)
+        self._is_enlarged_for_trace = False
         self._window.workbench.reset_layout()

@@ -123,7 +123,7 @@ class Files(QObject):
             ),
             add("Save A&ll", "Ctrl+Alt+Shift+S", self._save_all),
         ]
-        self._restore = add("Restore the Example's Text", "", self._restore_example)
+        self._restore = add("Restore the Example's Text", "Ctrl+Alt+R", self._restore_example)
         menu.addSeparator()
         self._need_recording = [
             add(title, keys, partial(self._export, suffix, writer))

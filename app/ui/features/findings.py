@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from PySide6.QtWidgets import QMenu
 
-from ...engine.source import Span
 from ...profiler.recording import Finding
 from ...worker.fixes import Trial
 from ...workspace.fixes import Fixes
-from ...workspace.locations import text_map
+from ...workspace.locations import changed_lines, text_map
 from ..editor.page import Page
 from ..widgets import one_shot
 from .results import Results
@@ -53,9 +52,7 @@ class Findings:
         elif isinstance(trial, Trial) and (text := trial.best.text) is not None:
             page = self._window.editors.show_file(trial.path)
             page.document.replace(text)
-            pairs = enumerate(zip(trial.before.split("\n"), text.split("\n"), strict=False), 1)
-            line = next((n for n, (old, new) in pairs if old != new), text.count("\n") + 1)
-            page.editor.select_span(Span(str(trial.path), line, 0, line, 0))
+            page.editor.select_span(changed_lines(str(trial.path), trial.before, text))
             page.setFocus()
             self._workspace.log.note(f"Applied: {trial.best.title}. Press F5 to profile it.")
             self._update_view()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from PySide6.QtCore import QTimer
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QMenu
 
@@ -50,6 +51,7 @@ class Linking:
         self._workspace.runner.started.connect(lambda _: self._clear_errors())
         self._workspace.runner.finished.connect(lambda _: self._reveal_hottest())
         self._workspace.runner.failed.connect(self._show_error)
+        self._workspace.profile_opened.connect(self._show_recorded_source)
 
     def go_to(self, span: Span, recorded: str | None) -> Page | None:
         """Selects a span of the text `recorded`: in its file if still there, else in a copy."""
@@ -110,6 +112,20 @@ class Linking:
             if shares and editor.textCursor().atStart() and not editor.verticalScrollBar().value():
                 editor.reveal_line(max(shares, key=lambda line: shares[line].share))
 
+    def _show_recorded_source(self) -> None:
+        """A profile opens with its source in the editor, at its costliest expression."""
+        recording = self._selection.recording
+        assert recording
+        shares = recording.site_shares
+        order = range(len(recording.sites)) if shares is None else np.argsort(-shares).tolist()
+        spans = (recording.sites[site].span for site in order)
+        if span := next((each for each in spans if each and each.file in recording.sources), None):
+            path, recorded = Path(span.file), recording.sources[span.file]
+            is_same = self._workspace.documents.text_of(path) == recorded
+            editors = self._editors
+            page = editors.show_file(path) if is_same else editors.show_recorded(path, recorded)
+            QTimer.singleShot(0, page, lambda: page.editor.reveal_line(span.line))  # once laid out
+
     def _shares_for(self, page: Page) -> dict[int, Share]:
         recording, mapping = self._selection.recording, self._map_for(page)
         if recording is None or mapping is None:
@@ -119,6 +135,8 @@ class Linking:
             if share >= 0.001 and (line := mapping.line(old_line)):
                 colour = colours.get(func or "", QColor(theme.current().internal))
                 tip = f"An estimated {share:.1%} of {recording.name}'s time on {recording.target}"
+                if recording.site_shares is None:
+                    tip = f"This kernel takes {share:.1%} of the time of all kernels"
                 shares[line] = Share(share, colour, tip)
         return shares
 

@@ -53,12 +53,14 @@ class Navigation:
 
     def _compare_previous(self) -> None:
         workspace, shown = self._workspace, self._workspace.shown_run
-        earlier = [run for run in workspace.history.runs if shown and run.id < shown.id]
-        alike = [
-            run for run in earlier if shown and (run.script, run.name) == (shown.script, shown.name)
-        ]
-        if earlier:
-            workspace.compare_with((alike or earlier)[0])
+        if shown is None:
+            workspace.log.warning("There is no run to compare. Press F5 to make one.")
+            return
+        earlier = [run for run in workspace.history.runs if run.id < shown.id]
+        alike = [run for run in earlier if (run.script, run.name) == (shown.script, shown.name)]
+        beside = [run for run in workspace.batch if shown in workspace.batch and run is not shown]
+        if others := alike or beside or earlier:
+            workspace.compare_with(others[0])
             self._window.show_pane("Compare")
         else:
             workspace.log.warning("There is no earlier run to compare with.")

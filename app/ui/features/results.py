@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QMenu, QWidget
 
 from ...workspace.runner import headline
+from ..controls import picker
 from ..widgets import ElidedLabel
-from ..workbench import Deferred
 
 if TYPE_CHECKING:
     from ..window import MainWindow
@@ -20,6 +18,7 @@ if TYPE_CHECKING:
 class Results(QObject):
     # Other features add their entries to this context menu.
     func_menu_about_to_show = Signal(QMenu, str, str)  # a Func, and one of its loops or ""
+    code_view_made = Signal(QWidget)
     findings_view_made = Signal(QWidget)
 
     def __init__(self, window: MainWindow) -> None:
@@ -27,8 +26,6 @@ class Results(QObject):
         self._window, self._workspace = window, window.workspace
         self._selection = window.workspace.selection
         window.add_pane("Code", self._code, "right", "Ctrl+Shift+C")
-        self.image_page = Deferred(self._image)
-        window.add_action("View", "Image", "Ctrl+Shift+I", self._show_image)
         window.add_pane("Parallel Analysis", self._timeline, "bottom", "Alt+1")
         window.add_pane("Summary", self._summary, "bottom", "Alt+2")
         window.add_pane("Funcs", self._funcs, "bottom", "Alt+3")
@@ -41,50 +38,45 @@ class Results(QObject):
         self.headline = ElidedLabel()
         self.headline.setContentsMargins(0, 0, 6, 0)
         window.toolbar.addWidget(self.headline)
+        self.pipelines = picker("The script ran several pipelines. This one is on show (Ctrl+P).")
+        self.pipelines.activated.connect(self._show_pipeline)
+        self._pipelines_item = window.toolbar.addWidget(self.pipelines)
+        self._pipelines_item.setVisible(False)
+        self._next = window.add_action("Run", "Show the Next &Pipeline", "Ctrl+P", self._show_next)
+        self._next.setEnabled(False)
         self._selection.recording_changed.connect(self._follow_recording)
         self._selection.code_requested.connect(self._show_code)
 
     def _follow_recording(self) -> None:
         recording = self._selection.recording
         self.headline.setText(headline(recording) if recording else "")
+        batch, shown = self._workspace.batch, self._workspace.shown_run
+        has_several = len(batch) > 1 and shown in batch
+        self._pipelines_item.setVisible(has_several)
+        self._next.setEnabled(has_several)
+        self.pipelines.clear()
+        if shown and has_several:
+            self.pipelines.addItems(
+                [f"{n} of {len(batch)}: {r.name}" for n, r in enumerate(batch, 1)]
+            )
+            self.pipelines.setCurrentIndex(batch.index(shown))
+
+    def _show_pipeline(self, number: int) -> None:
+        self._workspace.show_run(self._workspace.batch[number])
+
+    def _show_next(self) -> None:
+        self._show_pipeline((self.pipelines.currentIndex() + 1) % self.pipelines.count())
 
     def _show_code(self, listing: str, line: int) -> None:
         code: Any = self._window.show_pane("Code")
         code.show_line(listing, line)
 
-    def _show_image(self) -> None:
-        code: Any = self._window.show_pane("Code")
-        code.tabs.setCurrentWidget(self.image_page)
-        self.image_page.setFocus()
-
     def _code(self) -> QWidget:
         from ..views.code import CodeTabs
 
         view = CodeTabs(self._selection)
-        view.add_page(self.image_page, "Image")
+        self.code_view_made.emit(view)
         view.menu_about_to_show.connect(self.func_menu_about_to_show)
-        return view
-
-    def _image(self) -> QWidget:
-        from ..views.images import ImageView
-
-        view = ImageView(self._selection)
-
-        def show(name: str, image: np.ndarray) -> None:
-            assert self._selection.recording
-            self._selection.recording.images[name] = image
-            view.show_image(name)
-
-        def fetch(name: str) -> None:
-            self._workspace.runner.ask(
-                f"Computing {name}",
-                "func_image",
-                partial(show, name),
-                lambda error: view.show_problem(str(error)),
-                name=name,
-            )
-
-        view.func_requested.connect(fetch)
         return view
 
     def _timeline(self) -> QWidget:

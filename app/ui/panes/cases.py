@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from PySide6.QtCore import Qt, Signal, SignalInstance
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QColor, QContextMenuEvent, QPaintEvent
 from PySide6.QtWidgets import (
     QFrame,
@@ -13,13 +13,13 @@ from PySide6.QtWidgets import (
     QPlainTextEdit,
     QTreeWidget,
     QTreeWidgetItem,
-    QVBoxLayout,
     QWidget,
 )
 
 from ...profiler.cases import CaseResult
 from ...workspace.cases import Cases, tally
 from .. import theme
+from ..controls import add_item, popup_menu, tight_column
 from ..widgets import label, paint_advice, plain_tip
 
 _HEADERS = ("Case", "Result", "Target", "Cycles", "Time")
@@ -63,11 +63,7 @@ class CaseList(QWidget):
         self.message = QPlainTextEdit(readOnly=True)
         self.message.setFont(theme.code_font())
         self.message.setMaximumHeight(self.message.fontMetrics().height() * 7)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(0)
-        for widget in (self.summary, self.table, self.message):
-            column.addWidget(widget)
+        tight_column(self, self.summary, self.table, self.message)
         self.setFocusProxy(self.table)
 
         self.table.currentItemChanged.connect(self._explain)
@@ -87,16 +83,14 @@ class CaseList(QWidget):
             self.table.setCurrentItem(item)
 
     def menu(self) -> QMenu:
-        menu, result = QMenu(self), self.current
-        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        menu, result = popup_menu(self), self.current
         line = "Go to Failure" if result and result.is_fault else "Go to Test"
         for title, signal, is_possible in (
             ("View Profiling Result", self.timeline_requested, result and result.profile),
             (line, self.line_requested, result and result.span),
             ("Run This Case Again", self.rerun_requested, result),
         ):
-            action = menu.addAction(title, partial(_emit, signal, result))
-            action.setEnabled(bool(is_possible))
+            add_item(menu, title, partial(signal.emit, result), bool(is_possible))
         return menu
 
     def _reload(self) -> None:
@@ -125,10 +119,6 @@ class CaseList(QWidget):
         if result := self.current:
             wants_line = result.is_fault or not result.profile
             (self.line_requested if wants_line else self.timeline_requested).emit(result)
-
-
-def _emit(signal: SignalInstance, result: CaseResult | None, *_: object) -> None:
-    signal.emit(result)
 
 
 def _row(result: CaseResult) -> QTreeWidgetItem:

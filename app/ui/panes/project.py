@@ -7,9 +7,10 @@ from typing import Any
 
 from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt, Signal
 from PySide6.QtGui import QContextMenuEvent, QPaintEvent
-from PySide6.QtWidgets import QFileSystemModel, QFrame, QMenu, QTreeView
+from PySide6.QtWidgets import QApplication, QFileSystemModel, QFrame, QMenu, QTreeView
 
 from ...workspace.workspace import Workspace
+from ..controls import add_item, popup_menu
 from ..icons import icon
 from ..widgets import paint_advice, plain_tip
 
@@ -52,13 +53,11 @@ class ProjectTree(QTreeView):
         by_key = event.reason() == QContextMenuEvent.Reason.Keyboard
         index = self.currentIndex() if by_key else self.indexAt(event.pos())
         path = Path(self.files.filePath(index)) if index.isValid() else self._workspace.folder
-        menu = QMenu(self)
-        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         if path:
+            menu = popup_menu(self)
             self.menu_about_to_show.emit(menu, path)
-        if menu.isEmpty():
-            menu.close()
-        else:
+            menu.addSeparator()
+            add_item(menu, "Copy Path", lambda: QApplication.clipboard().setText(str(path)))
             menu.popup(event.globalPos())
 
     def _follow_folder(self) -> None:

@@ -12,7 +12,6 @@ from PySide6.QtWidgets import (
     QFrame,
     QInputDialog,
     QListView,
-    QMenu,
     QStyle,
     QStyledItemDelegate,
     QStyleOptionViewItem,
@@ -21,6 +20,7 @@ from PySide6.QtWidgets import (
 from ...workspace.history import Run
 from ...workspace.workspace import Workspace
 from .. import theme
+from ..controls import popup_menu
 from ..widgets import paint_advice, plain_tip
 
 Index = QModelIndex | QPersistentModelIndex
@@ -131,8 +131,7 @@ class RunList(QListView):
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         if not (runs := self.chosen()):
             return
-        workspace, menu = self._workspace, QMenu(self)
-        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        workspace, menu = self._workspace, popup_menu(self)
         if runs[0] is workspace.baseline_run:
             menu.addAction("Stop Using as Baseline", lambda: workspace.compare_with(None))
         else:

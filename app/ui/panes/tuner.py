@@ -5,13 +5,11 @@ from __future__ import annotations
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import (
-    QHBoxLayout,
     QLineEdit,
     QPlainTextEdit,
     QPushButton,
     QSpinBox,
     QSplitter,
-    QVBoxLayout,
     QWidget,
 )
 
@@ -19,6 +17,7 @@ from ...profiler.formats.units import format_seconds
 from ...workspace.selection import Selection
 from ...workspace.tuning import Tuner
 from .. import theme
+from ..controls import tight_column, tool_row
 from ..views.table import DataTable, Entry, Heading
 from ..widgets import ElidedLabel, label, tool_button
 from .tuning_chart import TuningChart
@@ -51,25 +50,17 @@ class TunerPane(QWidget):
         self.buttons["Diff"].toggled.connect(self._show_chosen)
         self.table.selectionModel().selectionChanged.connect(self._show_chosen)
 
-        top = QHBoxLayout()
-        top.setContentsMargins(6, 3, 6, 3)
-        top.setSpacing(6)
-        top.addWidget(tool_button("Tune", tune.trigger, "tune"))
-        for title, field in (("Budget", self.budget), ("Pin", self.pins)):
-            top.addWidget(label(title, muted=True))
-            top.addWidget(field)
-        top.addWidget(self.status, 1)
-        for button in self.buttons.values():
-            top.addWidget(button)
+        top = tool_row(
+            tool_button("Tune", tune.trigger, "tune"),
+            *(label("Budget", muted=True), self.budget, label("Pin", muted=True), self.pins),
+            self.status,
+            *self.buttons.values(),
+        )
         parts = QSplitter(Qt.Orientation.Horizontal)
         for part in (self.chart, self.table, self.text):
             parts.addWidget(part)
         parts.setSizes([3000, 3000, 4000])
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(0)
-        column.addLayout(top)
-        column.addWidget(parts, 1)
+        tight_column(self, top).addWidget(parts, 1)
         tuner.changed.connect(self._refresh)
         self._refresh()
 

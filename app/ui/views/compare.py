@@ -15,8 +15,9 @@ from ...profiler.formats.units import format_seconds, plural
 from ...profiler.recording import NONE, Cell, Recording
 from ...workspace.selection import Selection
 from .. import theme
+from ..controls import tool_row
 from ..widgets import tool_button
-from .base import RecordingView, tool_row
+from .base import RecordingView
 from .code import CodePane, CodeTabs
 from .code.tabs import LOOP_NEST
 from .linking import sites_of_func

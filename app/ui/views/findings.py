@@ -12,7 +12,7 @@ from ...profiler.formats.units import format_share
 from ...profiler.recording import Cell, Finding, Recording
 from ...worker.fixes import Measurement, Trial
 from .. import theme
-from .base import rich_text_pane, tool_row
+from ..controls import rich_text_pane, tool_row
 from .table import Entry, Heading
 from .tables import TableView
 from .text import code, coloured, facts_table, format_place, link, muted, prose, source_excerpt
@@ -61,7 +61,9 @@ class FindingsView(TableView):
             cells: list[Cell] = [finding.rule, finding.cost, place, message]
             entries.append(Entry(cells, finding.site, colours.get(func or ""), finding))
         self.table.fill(f"{recording.name}-findings", headings, entries)
-        self.table.setColumnWidth(3, 60)  # it stretches, and the pane beside has all of it
+        # The pane beside has both of these in full.
+        self.table.hideColumn(2)
+        self.table.setColumnWidth(3, 60)
         self.caption.setText("Costs are estimates. Double click a finding to go to its line.")
         self.show_finding(self.table.rows.entries[0].subject)
         self.highlight()

@@ -12,8 +12,8 @@ from ...profiler.formats.explanations import describe_floor, distance, format_ra
 from ...profiler.formats.units import format_bytes, format_seconds
 from ...profiler.recording import Cell, Recording, Roofline, Work
 from .. import theme
+from ..controls import tool_row
 from ..widgets import show_tip
-from .base import tool_row
 from .table import Entry, Heading
 from .tables import TableView
 

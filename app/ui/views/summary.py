@@ -15,7 +15,8 @@ from ...profiler.formats.units import format_bytes, format_seconds, plural
 from ...profiler.recording import Recording
 from ...workspace.selection import Selection
 from .. import theme
-from .base import RecordingView, rich_text_pane, tight_column
+from ..controls import rich_text_pane, tight_column
+from .base import RecordingView
 from .text import chip, coloured, facts_table, format_duration, muted, shorten
 
 if TYPE_CHECKING:

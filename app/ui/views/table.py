@@ -31,8 +31,8 @@ from ...profiler.formats.units import format_count
 from ...profiler.recording import NONE, Cell
 from ...workspace.selection import Selection
 from .. import theme
+from ..controls import add_item, popup_menu, swatch
 from ..widgets import plain_tip
-from .base import add_item, popup_menu, swatch
 from .saving import save_as
 from .text import has_source
 

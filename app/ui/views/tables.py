@@ -9,8 +9,9 @@ from ...profiler.formats.units import format_bytes, format_seconds, format_share
 from ...profiler.recording import NONE, Cell, FuncStats, KernelStats, Recording
 from ...workspace.selection import Selection
 from .. import theme
+from ..controls import picker, status_label, tool_row
 from ..widgets import tool_button
-from .base import RecordingView, picker, status_label, tool_row
+from .base import RecordingView
 from .linking import funcs_of, sites_of_func, sites_on_line_of
 from .table import DataTable, Entry, Heading
 from .text import format_place

@@ -62,7 +62,7 @@ def test_find_replace_and_go_to_line(ide):
     assert ide.editor.text == "# 😀 Root\naoo = aoo\nf(a\\1)\n"
     ide.press("Esc")
     assert bar.isHidden()
-    assert ide.editor.marked_text("found") == []
+    assert ide.marked("found") == []
 
     ide.on_dialog(lambda dialog: (dialog.setIntValue(3), dialog.accept()))
     ide.press("Ctrl+G")
@@ -73,7 +73,7 @@ def test_brackets_match_across_strings_and_colours_follow_the_theme(ide):
     ide.open('"""é\nif"""\nif f("😀)", [1]): pass')
     ide.select("f(")
     ide.press("Ctrl+M")
-    ide.wait(lambda: ide.editor.marked_text("brackets") == [")", "("])
+    ide.wait(lambda: ide.marked("brackets") == [")", "("])
     ide.type("!")
     assert ide.editor.text.endswith("[1]!): pass")
 
@@ -93,9 +93,9 @@ def test_a_syntax_error_is_underlined_until_it_is_mended(ide):
     ide.open("é = 1\nf(é)\n")
     ide.replace("f(é", "f(é é")
     ide.press("Up")
-    ide.wait(lambda: ide.editor.marked_text("error") == ["é é"])
+    ide.wait(lambda: ide.marked("error") == ["é é"])
     ide.replace("é é", "é, é")
-    ide.wait(lambda: ide.editor.marked_text("error") == [])
+    ide.wait(lambda: ide.marked("error") == [])
 
 
 def test_completion_and_signature_help(ide):

@@ -1,15 +1,19 @@
 import json
 
 from lanescope.engine.errors import LanescopeError
+from lanescope.profiler.formats import save
 from lanescope.ui import theme
 from lanescope.ui.features.files import Files
 from lanescope.ui.features.help import CommandList
 from lanescope.ui.features.start import Start
 from lanescope.ui.settings_dialog import SettingsDialog
+from lanescope.ui.views.base import RecordingView
 from lanescope.workspace.store import state_folder
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QFileDialog, QLabel
+
+from tests.support.ide import SMOOTH
 
 
 def test_saving_keeps_bytes_that_qt_would_change(ide):
@@ -107,7 +111,9 @@ def test_theme_layout_settings_and_recent_files_are_remembered(start_ide):
     assert (script.threads, script.arguments) == (3, ("a b", "c"))
 
 
-def test_no_two_commands_share_a_shortcut(ide):
+def test_every_command_has_a_shortcut_of_its_own(ide):
+    without = [name for name, action in ide.window.commands.items() if not action.shortcuts()]
+    assert without == ["About Lanescope"]
     keys = [key.toString() for action in ide.window.commands.values() for key in action.shortcuts()]
     assert "" not in keys
     assert len(keys) == len(set(keys)) > 50
@@ -122,8 +128,11 @@ def test_a_trace_opens_and_exports(ide, monkeypatch):
     ide.workspace.open(ide.folder / "t.json")
     ide.settle()
     assert ide.window.windowTitle() == "t.json - Lanescope"
+    enlarged = ide.window.commands["Enlarge the Bottom Pane"]
+    assert enlarged.isChecked(), "there is no source to show"
     ide.workspace.selection.go_to_source(ide.recording.kinds[0].site)
     assert (ide.selected_text, "Approximate" in ide.page.remarks.message.text()) == ("second", True)
+    assert not enlarged.isChecked()
 
     saved = ide.folder / "t.lanes"
     monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(saved), ""))
@@ -134,3 +143,36 @@ def test_a_trace_opens_and_exports(ide, monkeypatch):
     ide.settle()
     assert ide.recording is not before
     assert ide.recording.lanes[0].durations.tolist() == [5000]
+
+
+def test_a_profile_opens_with_its_source_and_stays_on_show(start_ide):
+    ide = start_ide()
+    path, saved = ide.open(SMOOTH), ide.folder / "old.lanes"
+    save([ide.profile()], saved)
+    ide.replace(".parallel(y)", "")
+    ide.profile()  # the script's latest run is now another
+    ide.press("Ctrl+Z")
+    ide.window.close()
+
+    later = start_ide()
+    later.workspace.open(saved)
+    later.settle()
+    later.wait(lambda: len(later.workspace.history.runs) == 3)
+    assert (later.page.path, later.workspace.shown_run.script) == (path, str(saved))
+    assert later.window.workbench.panes["Code"].width() > later.window.width() / 4
+
+    later.press("Ctrl+W")
+    path.unlink()
+    later.workspace.open(saved)
+    later.settle()
+    assert (later.page.title, later.editor.text) == ("smooth.py (as recorded)", SMOOTH)
+
+
+def test_every_empty_pane_says_what_to_do(ide):
+    ide.open("x = 1\n")
+    views = [ide.window.show_pane(title) for title in ide.window.workbench.panes]
+    views = [view for view in views if isinstance(view, RecordingView)]
+    assert len(views) == 9
+    for view in views:
+        assert view.is_empty
+        assert "F5" in view.message.text() or "click" in view.message.text()

@@ -1,6 +1,7 @@
+import pytest
+
 from tests.support.ide import SMOOTH
 from tests.support.languages import EXAMPLES
-from tests.ui.window.test_run_and_profile import right_click_block, selected_code
 
 
 def is_kernel(kind):
@@ -13,10 +14,10 @@ def test_from_f5_to_the_directive_and_the_kernel(ide):
     path = ide.open(f"{algorithm}{schedule}\npairs.realize([256, 64])\n")
     ide.workspace.change_settings(path, target="opencl")
     ide.profile()
-    ide.choose(right_click_block(ide, is_kernel), "Go to Source")
+    ide.choose(ide.right_click_block(is_kernel), "Go to Source")
     assert "gpu_tile(x, y" in ide.selected_text
-    ide.choose(right_click_block(ide, is_kernel), "Go to Generated Code")
-    title, text = selected_code(ide)
+    ide.choose(ide.right_click_block(is_kernel), "Go to Generated Code")
+    title, text = ide.selected_code()
     assert title == "OpenCL C"
     assert text.startswith("void pairs_s0(")
 
@@ -26,11 +27,13 @@ def test_f5_on_a_plain_program_twice(ide):
     ide.open((EXAMPLES / "merge_sort.py").read_text(), "merge_sort.py")
     for _ in range(2):
         assert [kernel.launches for kernel in ide.profile().kernels].count(378) == 1
+    ide.workspace.selection.go_to_source(ide.recording.kernels[0].site)
+    assert sum(each.share for each in ide.editor.gutter.shares.values()) == pytest.approx(1)
 
     def is_step(kind):
         return is_kernel(kind) and kind.name == "merge_step"
 
-    ide.choose(right_click_block(ide, is_step), "Go to Source")
+    ide.choose(ide.right_click_block(is_step), "Go to Source")
     assert ide.selected_text.startswith("merge_step(queue,")
-    ide.choose(right_click_block(ide, is_step), "Go to Generated Code")
-    assert selected_code(ide)[1].startswith("__kernel void merge_step(")
+    ide.choose(ide.right_click_block(is_step), "Go to Generated Code")
+    assert ide.selected_code()[1].startswith("__kernel void merge_step(")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from lanescope.profiler.formats import validate
-from lanescope.profiler.timeline.index import Block
+from lanescope.ui.features.pictures import Images
 from lanescope.ui.features.results import Results
 from lanescope.ui.features.running import Running
 from lanescope.ui.features.start import Start
@@ -10,28 +10,6 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
 from tests.support.ide import SMOOTH
-
-
-def right_click_block(ide, wanted):
-    """Opens the menu of the longest block whose kind is wanted."""
-    timeline = ide.window.workbench.panes["Parallel Analysis"].content
-    ide.wait(lambda: timeline.is_ready)
-    fits = np.array([bool(wanted(kind)) for kind in ide.recording.kinds])
-    _, lane, index = max(
-        (int(lane.durations[index]), number, int(index))
-        for number, lane in enumerate(ide.recording.lanes)
-        for index in np.flatnonzero(fits[lane.kinds])
-    )
-    timeline.canvas.reveal(Block(lane, index))
-    centre = timeline.canvas.rectangle_of(Block(lane, index)).center()
-    return ide.right_click(timeline.canvas.viewport(), centre)
-
-
-def selected_code(ide):
-    code = ide.window.workbench.panes["Code"].content
-    return code.tabs.tabText(
-        code.tabs.currentIndex()
-    ), code.current_pane.textCursor().selectedText()
 
 
 def test_from_f5_to_source_and_code_on_cpu(ide):
@@ -43,12 +21,12 @@ def test_from_f5_to_source_and_code_on_cpu(ide):
     def produces_root(kind):
         return kind.category == "produce" and recording.sites[kind.site].func == "root"
 
-    ide.choose(right_click_block(ide, produces_root), "Go to Source")
+    ide.choose(ide.right_click_block(produces_root), "Go to Source")
     assert ide.selected_text == "root[x, y]"
     assert ide.editor.textCursor().blockNumber() + 1 == 7
 
-    ide.choose(right_click_block(ide, produces_root), "Go to Generated Code")
-    title, text = selected_code(ide)
+    ide.choose(ide.right_click_block(produces_root), "Go to Generated Code")
+    title, text = ide.selected_code()
     kind = next(filter(produces_root, recording.kinds))
     listing = recording.listings[kind.listing]
     assert (title, text.strip()) == (
@@ -66,11 +44,11 @@ def test_from_f5_to_source_and_code_on_sim(ide):
     recording = ide.profile()
     assert recording.unit == "cycles"
 
-    ide.choose(right_click_block(ide, lambda kind: "sqrtps" in kind.name), "Go to Source")
+    ide.choose(ide.right_click_block(lambda kind: "sqrtps" in kind.name), "Go to Source")
     assert ide.selected_text == "hl.sqrt(pixels[x, y])"
 
-    ide.choose(right_click_block(ide, lambda kind: "sqrtps" in kind.name), "Go to Generated Code")
-    title, text = selected_code(ide)
+    ide.choose(ide.right_click_block(lambda kind: "sqrtps" in kind.name), "Go to Generated Code")
+    title, text = ide.selected_code()
     assert title == "Assembly"
     assert "sqrtps" in text
 
@@ -115,13 +93,13 @@ def test_a_failure_gives_a_message_and_leaves_the_rest(ide, fault, message, unde
     ide.settle()
     assert f"before\n{path}:12: " in ide.console
     assert message in ide.page.problem.message.text()
-    assert ide.editor.marked_text("error")[0].endswith(underlined)
+    assert ide.marked("error")[0].endswith(underlined)
     assert (ide.editor.text, path.read_text(), ide.recording) == (text, SMOOTH, recording)
     assert ide.window.workbench.panes["Console"].is_in_front
 
     ide.press("Ctrl+Z")
     ide.profile()
-    assert ide.editor.marked_text("error") == []
+    assert ide.marked("error") == []
     assert ide.window.workbench.panes["Parallel Analysis"].is_in_front
 
 
@@ -130,7 +108,7 @@ def test_f5_in_an_imported_module_runs_its_script_with_the_unsaved_text(ide):
     path = ide.open("from sizes import WIDTH\n" + SMOOTH.replace("[256,", "[WIDTH,"))
     ide.press("F5")
     ide.settle()
-    assert (ide.page.path.name, ide.editor.marked_text("error")) == ("sizes.py", ["256 // 0"])
+    assert (ide.page.path.name, ide.marked("error")) == ("sizes.py", ["256 // 0"])
     ide.replace("// 0", "// 2")
     assert ide.profile().images["pairs"].shape == (64, 128)
     assert ide.workspace.script == path
@@ -153,10 +131,10 @@ def test_source_and_profile_link_both_ways_and_never_to_a_stale_line(ide):
     recording = ide.profile()
     selection = ide.workspace.selection
     ide.select("sqrt")
-    ide.wait(lambda: "hl.sqrt(pixels[x, y])" in ide.editor.marked_text("linked"))
+    ide.wait(lambda: "hl.sqrt(pixels[x, y])" in ide.marked("linked"))
     assert {recording.sites[site].span.line for site in selection.sites} == {7}
     ide.press("F12")
-    assert selected_code(ide)[0] == "Assembly"
+    assert ide.selected_code()[0] == "Assembly"
     site = max(selection.sites, key=lambda s: recording.sites[s].span.end_column)
 
     # Shares come from sampling, so give the line a known one.
@@ -191,7 +169,7 @@ def test_runs_compare_last_and_give_any_func_as_an_image(start_ide):
     path = ide.open(SMOOTH)
     first = ide.profile()
     ide.press("Ctrl+Shift+I")
-    ide.window.feature(Results).image_page.content.func_requested.emit("root")
+    ide.window.feature(Images).page.content.func_requested.emit("root")
     ide.settle()
     assert first.images["root"][1, 31] == 17
 
@@ -217,3 +195,16 @@ def test_runs_compare_last_and_give_any_func_as_an_image(start_ide):
     QTest.mouseClick(runs.viewport(), Qt.MouseButton.LeftButton, control, older)
     later.wait(lambda: later.workspace.selection.baseline)
     assert later.workspace.selection.baseline.seconds.median == first.seconds.median
+
+
+def test_a_script_with_two_pipelines_offers_both_and_compares_them(ide):
+    ide.open(SMOOTH + "root.compute_root().realize([256, 64])\n")
+    first = ide.profile()
+    picker = ide.window.feature(Results).pipelines
+    assert (picker.isVisible(), picker.count()) == (True, 2)
+    assert picker.currentText().endswith(first.name)
+    assert ide.window.statusBar().currentMessage().startswith(first.name)
+    ide.press("Ctrl+P")
+    assert {first.name, ide.recording.name} == {"pairs", "root"}
+    ide.press("F6")
+    assert ide.workspace.selection.baseline is first

@@ -1,4 +1,6 @@
-from lanescope.ui.features.scheduling import DirectiveMenu, Scheduling
+from lanescope.ui.features.directives import DirectiveMenu
+from lanescope.ui.features.schedules import NamedSchedules
+from PySide6.QtWidgets import QApplication
 
 from tests.support.ide import SMOOTH
 
@@ -27,7 +29,7 @@ def test_a_directive_is_written_into_the_script_or_the_named_schedule(ide):
     assert ide.editor.text == SMOOTH.replace("pairs.realize", "root.compute_root()\npairs.realize")
     ide.press("Ctrl+Z")
 
-    scheduling = ide.window.feature(Scheduling)
+    scheduling = ide.window.feature(NamedSchedules)
     scheduling.create("mine")
     ide.settle()
     assert ide.page.path == path.with_suffix(".schedules") / "mine.py"
@@ -48,3 +50,21 @@ def test_a_directive_is_written_into_the_script_or_the_named_schedule(ide):
     scheduling.picker.activated.emit(0)
     assert ide.page.path == path
     assert "parallel" in ide.profile().listings["loop nest"].text
+
+
+def test_before_any_run_it_takes_a_click_to_run_the_script_for_its_directives(ide):
+    witness = ide.folder / "ran"
+    ide.open(f"open({str(witness)!r}, 'w').close()\n" + SMOOTH.replace('Func("root")', "Func()"))
+    ide.select("root[x + 1")
+    ide.press("Left")
+    menu = ide.right_click(ide.editor.viewport(), ide.editor.cursorRect().center())
+    assert menu.findChild(DirectiveMenu) is None, "hovering over it would run the script"
+    entry = next(each for each in menu.actions() if each.text().startswith("Schedule root"))
+    assert not witness.exists()
+    entry.trigger()
+    offered = directives(ide, QApplication.activePopupWidget())
+    ide.choose(
+        offered["root.store_in(hl.MemoryType.Stack)"].parent(), "root.store_in(hl.MemoryType.St"
+    )
+    assert ide.selected_text == "root.store_in(hl.MemoryType.Stack)"
+    assert ide.recording is None

@@ -23,7 +23,7 @@ from PySide6.QtWidgets import QFrame, QPlainTextEdit, QWidget
 from ....profiler.recording import NONE, Listing
 from ....profiler.timeline.steps import Steps
 from ... import theme
-from ..base import Job
+from ...jobs import SteppedJob
 from .syntax import tokens
 
 _LINES_A_STEP = 1500
@@ -66,7 +66,7 @@ class CodePane(QPlainTextEdit):
         self._colours: list[QColor | None] = []  # for each site
         self._look = 0  # counts changes of theme; a block coloured since holds the same number
         self._quiet = False
-        self._job = Job(self)
+        self._job = SteppedJob(self)
         self._gutter = _Margin(self, self._paint_gutter, self._press_gutter)
         self._map = _Margin(self, self._paint_map, self._press_map)
         self.setReadOnly(True)

@@ -14,8 +14,9 @@ from ....profiler.formats.units import format_share, plural
 from ....profiler.recording import Listing, Recording
 from ....workspace.selection import Selection
 from ... import theme
+from ...controls import add_item, popup_menu, status_label, text_field, tool_row
 from ...widgets import plain_title, tool_button
-from ..base import RecordingView, add_item, popup_menu, status_label, text_field, tool_row
+from ..base import RecordingView
 from ..linking import linked_sites
 from ..saving import save_as
 from ..text import format_place, has_source

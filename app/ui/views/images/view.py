@@ -13,8 +13,10 @@ from PySide6.QtWidgets import QSpinBox, QWidget
 from ....profiler.formats.units import format_count
 from ....profiler.recording import Recording
 from ....workspace.selection import Selection
+from ...controls import check_box, picker, status_label, tool_row
+from ...jobs import SteppedJob
 from ...widgets import label, tool_button
-from ..base import Job, RecordingView, check_box, picker, status_label, tool_row
+from ..base import RecordingView
 from ..saving import png_bytes, save_as
 from . import planes
 from .planes import Planes
@@ -28,11 +30,14 @@ _BASELINE = "the baseline run"
 class ImageView(RecordingView):
     empty_text = "Press F5 to see the pipeline's inputs, outputs and Funcs as images."
     waits_until_shown = uses_charts = True
-    func_requested = Signal(str)  # answer by adding it to the images and calling `show_image`
+    func_requested = Signal(str)  # answer by adding it to the images and calling `refresh`
 
     def __init__(self, selection: Selection, parent: QWidget | None = None) -> None:
         super().__init__(selection, parent)
         self.name, self.minus = picker("Buffer or Func"), picker("What to subtract")
+        self.source = picker("What the inputs hold here. The timed run has the script's own.")
+        self.source.hide()
+        self.stand_ins: dict[str, np.ndarray] | None = None  # shown in place of the run's images
         self.name.activated.connect(self._name_picked)
         self.minus.activated.connect(self._paint)
         self.plane = QSpinBox(prefix="Plane ")
@@ -44,10 +49,12 @@ class ImageView(RecordingView):
         self.status, self.readout = status_label(), label()
         fit = tool_button("Fit (F)", lambda: self.picture.fit(), "fit")
         export = tool_button("Export as an image", self.export, "export")
-        self._job = Job(self)
+        self._job = SteppedJob(self)
         self._operands: tuple[np.ndarray, ...] = ()
         self.body.addWidget(
-            tool_row(self.name, self.minus, self.plane, self.stretch, None, fit, export)
+            tool_row(
+                self.name, self.source, self.minus, self.plane, self.stretch, None, fit, export
+            )
         )
         self.body.addWidget(tool_row(self.status, self.readout, grow=0))
         selection.baseline_changed.connect(self.refresh)
@@ -62,11 +69,6 @@ class ImageView(RecordingView):
         self.body.insertWidget(1, picture, 1)
         self.setFocusProxy(picture)
         return picture
-
-    def show_image(self, name: str) -> None:
-        self.name.clear()
-        self.name.addItem(name)
-        self.refresh()
 
     def show_problem(self, text: str) -> None:
         """For a Func that was asked for and could not be computed."""
@@ -85,7 +87,8 @@ class ImageView(RecordingView):
         if not kept:
             self.say("This profile holds no images. Run its script with F5 to see them.")
             return
-        chosen = _kept_as(self.name.currentText(), kept) or kept[0]
+        former = self.name.currentText()
+        chosen = _kept_as(former, kept) or (former if former in funcs else kept[0])
         self.name.clear()
         self.name.addItems(kept)
         if funcs:
@@ -98,13 +101,13 @@ class ImageView(RecordingView):
         recording, name = self.selection.recording, self.name.currentText()
         if recording is None:
             return
-        if name not in recording.images:
+        if name not in self._images(recording):
             self.clear()
             self.picture.show_pixels(np.zeros((0, 0, 1)), np.zeros((1, 1, 4), np.uint8))
             self.status.setText(f"Computing {name}…")
             self.func_requested.emit(name)
             return
-        image, chosen = Planes(recording.images[name]), self.minus.currentData()
+        image, chosen = Planes(self._images(recording)[name]), self.minus.currentData()
         self.minus.clear()
         self.minus.addItem("No difference")
         for other in self._subtrahends(recording, name):
@@ -121,18 +124,23 @@ class ImageView(RecordingView):
         self.plane.setVisible(image.count > 1)
         self._paint()
 
+    def _images(self, recording: Recording) -> dict[str, np.ndarray]:
+        return recording.images if self.stand_ins is None else self.stand_ins
+
     def _subtrahends(self, recording: Recording, name: str) -> dict[str, np.ndarray]:
-        baseline, shape = self.selection.baseline, recording.images[name].shape
-        others = {other: array for other, array in recording.images.items() if other != name}
-        if baseline is not None and baseline is not recording and name in baseline.images:
+        images = self._images(recording)
+        baseline, shape = self.selection.baseline, images[name].shape
+        others = {other: array for other, array in images.items() if other != name}
+        is_comparable = baseline is not recording and self.stand_ins is None
+        if baseline is not None and is_comparable and name in baseline.images:
             others = {_BASELINE: baseline.images[name]} | others
         return {other: array for other, array in others.items() if array.shape == shape}
 
     def _paint(self, _: object = None) -> None:
         recording, name = self.selection.recording, self.name.currentText()
-        if recording is None or name not in recording.images:
+        if recording is None or name not in self._images(recording):
             return
-        array = recording.images[name]
+        array = self._images(recording)[name]
         number = None if self.plane.value() < 0 else self.plane.value()
         values = Planes(array).plane(number)
         other = self._subtrahends(recording, name).get(self.minus.currentData())
@@ -151,7 +159,8 @@ class ImageView(RecordingView):
         self.picture.show_pixels(values, planes.to_pixels(values, *ends))
         extents = " \N{MULTIPLICATION SIGN} ".join(map(str, array.shape[::-1] or (1,)))
         spread = f"values {format_count(low)} to {format_count(high)}"
-        self.status.setText(f"{extents}, {array.dtype}, {spread}")
+        origin = "" if self.stand_ins is None else "Recomputed from the picture: "
+        self.status.setText(f"{origin}{extents}, {array.dtype}, {spread}")
 
     def _show_difference(
         self, operands: tuple[np.ndarray, ...], is_part: bool, difference: planes.Difference

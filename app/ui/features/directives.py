@@ -1,0 +1,190 @@
+"""The menu of the legal directives for a Func or a loop, which writes the chosen one as text."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtGui import QCursor
+from PySide6.QtWidgets import QMenu, QWidget
+from shiboken6 import isValid
+
+from ...engine.errors import LanescopeError
+from ...engine.source import Span
+from ...worker.requests import ProfileScript
+from ...worker.scheduling import Directive, Directives, FindDirectives
+from ...workspace.locations import func_at, func_in_text
+from ...workspace.workspace import Workspace
+from ..controls import add_item
+from ..widgets import plain_title
+from .results import Results
+
+if TYPE_CHECKING:
+    from ..window import MainWindow
+
+
+class Subject(NamedTuple):
+    """What a menu schedules."""
+
+    name: str
+    func: str | Span  # as `FindDirectives` takes it
+    loop: str = ""
+
+    @property
+    def title(self) -> str:
+        return plain_title(f"Schedule Loop {self.loop}" if self.loop else f"Schedule {self.name}")
+
+
+class DirectiveMenus:
+    def __init__(self, window: MainWindow) -> None:
+        self._window, self._workspace = window, window.workspace
+        self._allowed: set[Path] = set()  # scripts that the user has had run for a menu
+        action = window.add_action("Run", "&Add a Directive…", "Ctrl+.", self._offer_at_cursor)
+        action.setEnabled(False)
+        self._workspace.settings_changed.connect(
+            lambda: action.setEnabled(self._workspace.script is not None)
+        )
+        window.feature(Results).func_menu_about_to_show.connect(self._extend_view_menu)
+        window.editors.page_added.connect(
+            lambda page: page.editor.menu_about_to_show.connect(self._extend_editor_menu)
+        )
+
+    def _is_run_shown(self) -> bool:
+        run = self._workspace.shown_run
+        return run is not None and run.script == str(self._workspace.script)
+
+    def _subject_at_cursor(self) -> Subject | None:
+        page, recording = self._window.editors.page, self._workspace.selection.recording
+        if page is None or self._workspace.script is None:
+            return None
+        place = str(page.path), page.editor.lexer, page.editor.cursor_offset()
+        written = func_in_text(*place)
+        recorded = func_at(recording, *place) if recording and self._is_run_shown() else None
+        if written and (written.is_under_cursor or not recorded):
+            return Subject(written.word, written.func)
+        return Subject(recorded, recorded) if recorded else None
+
+    def _extend_editor_menu(self, menu: QMenu) -> None:
+        if subject := self._subject_at_cursor():
+            self._add_to(menu, subject)
+
+    def _extend_view_menu(self, menu: QMenu, func: str, loop: str) -> None:
+        for each in dict.fromkeys((loop, "")) if self._is_run_shown() else ():
+            self._add_to(menu, Subject(func, func, each))
+
+    def _add_to(self, menu: QMenu, subject: Subject) -> None:
+        """Finding the directives runs the script. The first time, that takes a click."""
+        script = self._workspace.script
+        assert script
+        if script in self._allowed or self._workspace.runner.has_run(script):
+            menu.addMenu(DirectiveMenu(self._workspace, subject, self._write, menu))
+        else:
+            title = f"{subject.title} (Runs the Script)…"
+            add_item(menu, title, lambda: self._pop_up(subject, QCursor.pos()))
+
+    def _offer_at_cursor(self) -> None:
+        page, subject = self._window.editors.page, self._subject_at_cursor()
+        if page is None or subject is None:
+            self._workspace.log.warning("Put the cursor on a Func to add a directive.")
+            return
+        corner = page.editor.cursorRect().bottomLeft()
+        self._pop_up(subject, page.editor.viewport().mapToGlobal(corner))
+
+    def _pop_up(self, subject: Subject, place: QPoint) -> None:
+        assert self._workspace.script
+        self._allowed.add(self._workspace.script)
+        menu = DirectiveMenu(self._workspace, subject, self._write, self._window)
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        menu.popup(place)
+
+    def _write(self, request: ProfileScript, directive: Directive) -> None:
+        path = request.script.schedule or request.script.path
+        if self._workspace.documents.text_of(path) != request.script.texts[str(path)]:
+            self._workspace.log.warning(f"{path.name} changed meanwhile. Open the menu again.")
+            return
+        page = self._window.editors.show_file(path)
+        page.document.replace(directive.text)
+        page.editor.select_span(Span(str(path), directive.line_number, 0, directive.line_number, 0))
+        page.setFocus()
+
+
+class DirectiveMenu(QMenu):
+    """Fills as the worker compiles each candidate and finds it legal."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        subject: Subject,
+        on_chosen: Callable[[ProfileScript, Directive], None],
+        parent: QWidget,
+    ) -> None:
+        super().__init__(subject.title, parent)
+        self._workspace, self._subject, self._on_chosen = workspace, subject, on_chosen
+        self._groups: dict[str, QMenu] = {}
+        self._has_started = False
+        self.is_complete = False
+        self._end_of_own = self.addSeparator()
+        self.status = self.addAction("Checking what is legal…")
+        self.status.setEnabled(False)
+        self.aboutToShow.connect(self._start)
+
+    def _start(self) -> None:
+        script = self._workspace.script
+        if script and not self._has_started:
+            self._has_started = True
+            try:
+                self._ask(self._workspace.runner.request_to_inspect(script), 0)
+            except LanescopeError as error:
+                self._fail(error)
+
+    def _ask(self, run: ProfileScript, start: int) -> None:
+        request = FindDirectives(run, self._subject.func, self._subject.loop, start)
+        self._workspace.tasks.start(
+            "Checking directives", request, partial(self._take, run), self._fail
+        )
+
+    def _take(self, run: ProfileScript, found: Directives) -> None:
+        if not isValid(self):
+            return
+        for directive in found.legal:
+            menu = self._group(directive.group)
+            chosen = partial(self._on_chosen, run, directive)
+            action = menu.addAction(plain_title(directive.line), chosen)
+            if menu is self:
+                self.insertAction(self._end_of_own, action)
+        if found.resume_at is not None:
+            self._ask(run, found.resume_at)
+        else:
+            self.is_complete = True
+            self.status.setText("No directive that is offered here would be legal")
+            self.status.setVisible(not self._groups)
+        for menu in {self, *self._groups.values()}:
+            _keep_on_screen(menu)
+
+    def _group(self, title: str) -> QMenu:
+        if title not in self._groups:
+            self._groups[title] = QMenu(plain_title(title), self) if title else self
+            if title:
+                self.insertMenu(self.status, self._groups[title])
+        return self._groups[title]
+
+    def _fail(self, error: LanescopeError) -> None:
+        if isValid(self):
+            self.is_complete = True
+            place = f"Line {error.span.line}: " if error.span else ""
+            self.status.setText(plain_title(f"{place}{error.cause}".partition("\n")[0][:120]))
+            if error.remedy:
+                self.addAction(plain_title(error.remedy.partition("\n")[0][:120])).setEnabled(False)
+            _keep_on_screen(self)
+
+
+def _keep_on_screen(menu: QMenu) -> None:
+    """Qt places a menu once, and lets one that grows run off the screen."""
+    if menu.isVisible():
+        room = menu.screen().availableGeometry()
+        x = min(menu.x(), room.right() + 1 - menu.width())
+        y = min(menu.y(), room.bottom() + 1 - menu.height())
+        menu.move(max(x, room.left()), max(y, room.top()))
