@@ -54,6 +54,26 @@ def test_a_run_can_be_compared_with_ours(tmp_path, capsys):
     assert "The outputs match" in capsys.readouterr().out
 
 
+def test_a_run_uses_the_target_that_was_compiled_for():
+    x, f = halide.Var("x"), halide.Func("chosen")
+    f[x] = halide.target_has_feature(halide.TargetFeature.StrictFloat)
+    with lanescope.profile(target="halide", runs=2) as profile:
+        f.compile_jit(halide.Target("host-strict_float"))
+        assert f.realize([1])[0]
+    (recording,) = profile.recordings
+    assert "strict_float" in recording.facts["halide target"]
+    assert recording.seconds.compile > recording.seconds.min
+
+
+def test_a_callable_has_shares_and_prints_only_for_its_own_calls(capfd):
+    x, r, f = halide.Var("x"), halide.RDom([(0, 20000)]), halide.Func("called")
+    f[x] = halide.print_when(x == 0, halide.sum(x / (r + 1)), "tick")
+    with lanescope.profile(target="halide", runs=3) as profile:
+        f.compile_to_callable([])(np.zeros(64, np.int32))
+    assert capfd.readouterr().out == "0 tick\n"
+    assert sum(func.share or 0 for func in profile.recordings[0].funcs) == pytest.approx(1)
+
+
 def test_the_script_sees_only_its_own_calls(capsys):
     x, counter = halide.Var("x"), halide.Func("counter")
     counter[x] = halide.undef(halide.Int(32))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ....engine.runtime.arrays import HostArray
@@ -22,12 +23,14 @@ def call_generator(hl: Any, call: Call, given: Mapping[str, str]) -> None:
     buffers = [_wrapped(hl, array) for array in call.arrays]
     known: dict[str, Any] = {i.name: b for i, b in zip(pipeline.inputs, buffers, strict=False)}
     known |= {param.name: value for param, value in zip(pipeline.params, call.values, strict=True)}
-    with hl.GeneratorContext(hl.get_jit_target_from_environment()):
+    settings = {key.partition(".")[2]: text for key, text in given.items() if _is_setting(key)}
+    autoscheduler = hl.AutoschedulerParams(settings.pop("", ""), settings)
+    with hl.GeneratorContext(hl.get_jit_target_from_environment(), autoscheduler):
         fields = {key for key in given if isinstance(getattr(kind, key, None), hl.GeneratorParam)}
         params: dict[str, Any] = {
             key: _TRUTH.get(text.lower(), text)
             for key, text in given.items()
-            if key in fields or "." in key
+            if key in fields or key.endswith((".type", ".dim"))
         }
         for name, buffer in known.items():
             if isinstance(port := getattr(kind, name, None), hl.InputBuffer):
@@ -37,10 +40,22 @@ def call_generator(hl: Any, call: Call, given: Mapping[str, str]) -> None:
                 if dimensions < 0:
                     params[f"{name}.dim"] = buffer.dimensions()
         generator = kind(params)
-        function = generator.compile_to_callable()
+        made = generator._build_pipeline()
+    if generator.using_autoscheduler():
+        name = generator.autoscheduler().name.lower()
+        for plugin in Path(hl.install_dir()).glob(f"lib*/libautoschedule_{name}.so"):
+            hl.load_plugin(str(plugin))
+        made.apply_autoscheduler(generator.target(), generator.autoscheduler())
     ports = [port for port in generator._get_arginfos() if port.dir == hl.ArgInfoDirection.Input]
+    function = made.compile_to_callable(
+        [getattr(generator, port.name) for port in ports], generator.target()
+    )
     inputs = [known[port.name] if port.name in known else _unused(hl, port) for port in ports]
     function(*inputs, *buffers[len(pipeline.inputs) :])
+
+
+def _is_setting(key: str) -> bool:
+    return key.partition(".")[0] == "autoscheduler"
 
 
 def _wrapped(hl: Any, array: HostArray) -> Any:

@@ -75,6 +75,7 @@ class Hooks:
         self._edits: Counter[str] = Counter()  # by Func: a change starts a new recording
         self._members: dict[tuple[str, ...], list[str]] = {}  # a pipeline's Funcs and inputs
         self._bound: dict[str, Hashable] = {}  # the shape of each ImageParam's buffer
+        self._compiled: dict[Hashable, tuple[Any, float]] = {}  # the latest target, and its seconds
         self._callables: dict[int, tuple[Any, Any, list[Any], Any, float]] = {}
 
     def label(self, name: str) -> str:
@@ -101,7 +102,8 @@ class Hooks:
         for kind in (hl.Func, hl.Pipeline):
             wrappers.append((kind, "realize", self._on_realize))
             wrappers.append((kind, "compile_to_callable", self._on_compile_to_callable))
-            for name in ("compile_jit", "infer_input_bounds", "print_loop_nest"):
+            wrappers.append((kind, "compile_jit", self._on_compile_jit))
+            for name in ("infer_input_bounds", "print_loop_nest"):
                 wrappers.append((kind, name, self._on_lowering))
         wrappers.append((hl.Pipeline, "apply_autoscheduler", self._on_autoschedule))
         for kind in (hl.Func, hl.Stage):
@@ -155,9 +157,24 @@ class Hooks:
         self._pipeline(subject)
         return original(subject, *args, **kwargs)
 
-    def _target(self, given: Any) -> Any:
+    def _on_compile_jit(self, original: Any, subject: Any, target: Any = None) -> None:
+        self._pipeline(subject)
+        target = self._target(target)
+        started = time.perf_counter()
+        original(subject, target)
+        former, _ = self._compiled.get(self._cache_key(subject), (None, 0))
+        if former is None or former != target:  # else Halide had the code already
+            self._compiled[self._cache_key(subject)] = target, time.perf_counter() - started
+
+    def _cache_key(self, subject: Any) -> Hashable:
+        """A Func keeps its code until its own schedule changes, and a Pipeline for good."""
+        if isinstance(subject, self.hl.Func):
+            return subject.name(), self._edits[subject.name()]
+        return subject
+
+    def _target(self, given: Any, latest: Any = None) -> Any:
         if given is None or given.arch == self.hl.TargetArch.ArchUnknown:
-            return self.hl.get_jit_target_from_environment()
+            return latest or self.hl.get_jit_target_from_environment()
         return given
 
     def _state(self, pipeline: Any) -> Hashable:
@@ -172,16 +189,16 @@ class Hooks:
         if not subject.defined():
             return original(subject, *args, **kwargs)
         pipeline = self._pipeline(subject)
-        target = self._target(args[1] if len(args) > 1 else kwargs.get("target"))
+        latest, _ = self._compiled.get(self._cache_key(subject), (None, 0))
+        target = self._target(args[1] if len(args) > 1 else kwargs.get("target"), latest)
         given = as_list(args[0] if args else kwargs.get("dst", kwargs.get("sizes", [])))
         outputs = given if given and not any(hasattr(g, "__int__") for g in given) else None
         if outputs:
             outputs = [self._buffer(output) for output in outputs]
 
         def compile() -> float:
-            started = time.perf_counter()
             subject.compile_jit(target)
-            return time.perf_counter() - started
+            return self._compiled[self._cache_key(subject)][1]
 
         def bind(other: Any, buffers: list[Any]) -> Callable[[], Any]:
             if other is target:

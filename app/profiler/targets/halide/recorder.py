@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import importlib.metadata
-import io
 import time
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +18,7 @@ from ...replay import digest_of, keep_images
 from ...schedule_files import schedule_names
 from ...timing import Stopwatch
 from .hooks import Hooks, Invocation, as_list, listed_funcs
+from .output import captured
 from .report import Totals
 from .statement import blamed, statement_of
 
@@ -56,7 +56,7 @@ class HalideRecorder:
         after = [_on_host(buffer).copy() for buffer in outputs]
         self._describe(call, after)
         try:
-            with contextlib.redirect_stdout(io.StringIO()):  # where the pipeline's prints go
+            with captured():
                 self._repeat(call, outputs, before, after)
         finally:
             _overwrite(outputs, after)
@@ -99,7 +99,7 @@ class HalideRecorder:
         self._options.progress("Sampling with Halide's profiler", None)
         spent = 0.0
         while spent < _SAMPLING_SECONDS and self._totals.samples < _ENOUGH_SAMPLES:
-            with contextlib.redirect_stdout(io.StringIO()) as report:
+            with captured() as report:
                 seconds = timed(profiled)
             spent += seconds if self._totals.runs else 0  # the first one compiles
             self._totals.add(report.getvalue())

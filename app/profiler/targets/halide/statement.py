@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import io
 import re
 import tempfile
 from collections.abc import Mapping
@@ -12,6 +10,7 @@ from typing import Any
 
 from ....engine.ir.program import Text
 from ....engine.source import Site
+from .output import captured
 
 _PRODUCE = re.compile(r"( *)produce (.+) \{")
 
@@ -19,7 +18,7 @@ _PRODUCE = re.compile(r"( *)produce (.+) \{")
 def statement_of(hl: Any, pipeline: Any, target: Any) -> str:
     """The form whose parallel loops and kernels are still in place."""
     twin = hl.Pipeline(pipeline.outputs())  # so the script's compiled code stays
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+    with tempfile.TemporaryDirectory() as folder, captured():  # it warns again
         path = Path(folder, "statement")
         arguments = twin.infer_arguments()
         twin.compile_to_conceptual_stmt(str(path), arguments, hl.StmtOutputFormat.Text, target)
