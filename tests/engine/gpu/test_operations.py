@@ -97,6 +97,15 @@ def test_a_negation_is_kept_among_three_extremes():
     assert_right(kernel_of(results), sizes)
 
 
+def test_a_magnitude_is_compared_with_the_counter_of_a_short_loop():
+    data, r, f = hl.Buffer(np.arange(8, dtype=np.uint8)), hl.RDom([(0, 34)]), hl.Func("f")
+    r.where(hl.i32(hl.abs(6 - hl.i32(data[x]))) != 6 - r.x * 3)
+    f[x] = 0
+    f[x] += r.x + 1
+    f.update().gpu_tile(x, xi, 8)
+    assert_right(f, [8])
+
+
 def test_a_clamp_of_the_counter_of_a_short_loop():
     rows, f = hl.Buffer(np.arange(32, dtype=np.uint8).reshape(4, 8)), hl.Func("f")
     f[x, y] = hl.BoundaryConditions.repeat_image(rows)[x, (y + 1) // 3 - 1]

@@ -149,7 +149,7 @@ def test_narrow_integers_are_cut_to_size_only_where_they_may_overflow():
     data, f = hl.Buffer(np.zeros((2, 32), np.uint8)), hl.Func("f")
     distance = hl.abs(hl.i16(data[x, 0]) - hl.i16(data[x, 1]))
     f[x] = (hl.i32(hl.i16(distance + distance // 2)), hl.i32(hl.u8(distance + 1)))
-    body = opencl_c(f.gpu_tile(x, xi, 32), [32]).partition(") {")[2]
+    body = opencl_c(f.gpu_tile(x, xi, 32), [32]).partition("// f")[2]
     assert re.findall(r"\bu?(?:char|short)\b", body) == ["uchar"]
 
 

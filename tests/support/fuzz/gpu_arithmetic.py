@@ -33,7 +33,7 @@ def arithmetic_case(seed):
             olds = [f"hl.Expr({name}[x, y]{f'[{n}]' * (count > 1)})" for n in range(count)]
             lines.append(f"r{number} = hl.RDom([(0, {steps})])")
             if rng.random() < 0.3:
-                lines.append(f"r{number}.where({writer.expression(1, 0.5)} != {writer.value()})")
+                lines.append(f"r{number}.where({writer.test()})")
             lines.append(f"{name}[x, y] = ({', '.join(starts)})")
             values = [writer.update(old, value) for old, value in zip(olds, values, strict=True)]
             schedule.append(f"{name}.update().gpu_threads(x).gpu_blocks(y)")
@@ -52,6 +52,11 @@ class _Writer:
 
     def value(self):
         return self.expression(self.rng.randint(2, 4), self.rng.choice([0, 0.3, 0.6]))
+
+    def test(self):
+        """A thread's own value against one that moves with the counter."""
+        relation = self.rng.choice(["!=", "<", ">="])
+        return f"{self.expression(self.rng.randint(1, 2), 1)} {relation} {self.expression(1, 0)}"
 
     def update(self, old, value):
         k = self.rng.randint(1, 9)

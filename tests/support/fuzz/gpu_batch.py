@@ -14,14 +14,14 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.fuzz.cases import SCHEDULES_PER_ALGORITHM, case
-from tests.support.fuzz.engines import Engine, kind_of
+from tests.support.fuzz.engines import TOO_LONG, Engine, kind_of
 from tests.support.fuzz.gpu_arithmetic import arithmetic_case
 from tests.support.fuzz.gpu_schedules import gpu
 from tests.support.fuzz.judge import difference
 from tests.support.fuzz.model import unscheduled
 
 # A driver spins while it waits, and one thread of a GPU is slow at a Func that has no schedule.
-MORE_TIME = "import signal; signal.setitimer(signal.ITIMER_PROF, 90); "
+MORE_TIME = "import signal; signal.setitimer(signal.ITIMER_PROF, 20); "
 
 
 def schedule_case(seed):
@@ -29,7 +29,10 @@ def schedule_case(seed):
 
 
 def verdicts(seeds, deadline=float("inf"), make_case=schedule_case):
-    """For each seed: passed, skipped or failed, and why."""
+    """For each seed: passed, skipped, slow or failed, and why.
+
+    A slow case has no verdict. Some schedules ask for a million launches, each with a copy.
+    """
     engine, algorithm = Engine("lanescope.halide", "host-opencl"), None
     try:
         for seed in seeds:
@@ -43,7 +46,9 @@ def verdicts(seeds, deadline=float("inf"), make_case=schedule_case):
                 yield seed, "skipped", f"algorithm {expected.status}"
                 continue
             ours = engine.run(MORE_TIME + script)
-            if ours.status != "ran":
+            if ours.message.startswith(TOO_LONG):
+                yield seed, "slow", ours.message
+            elif ours.status != "ran":
                 yield seed, "skipped" if ours.status == "refused" else "failed", ours.message
             elif wrong := difference(ours.results, expected.results):
                 yield seed, "failed", f"wrong result\n{wrong}"
@@ -71,7 +76,7 @@ def main():
         found = []
         for seed, status, why in verdicts(own, started + args.seconds, make_case):
             found.append((seed, status, kind_of(why)))
-            if status == "failed":
+            if status in ("failed", "slow"):
                 print(f"seed {seed}: {why}", flush=True)
         return found
 

@@ -7,7 +7,8 @@ It merges a negation into the instruction that uses it, and for some of them the
 
 A difference or a product may turn into a negation once constants are known, and a choice may turn
 into a minimum. So a value that could be one passes through a fence on its way to a minimum, a
-maximum, a choice or a signed division. That costs an instruction, which loads and sums are spared.
+maximum, a choice, or a signed division or shift. That costs an instruction, which loads and sums
+are spared.
 """
 
 from __future__ import annotations
@@ -38,7 +39,7 @@ def _is_fragile(e: Expr) -> bool:
         return bounds(e.args[0])[0] < 0
     if e.op in (Op.SHL, Op.SHR):  # a count that may be out of range is clamped
         low, high = bounds(e.args[1])
-        return low < 0 or high >= e.type.bits
+        return low < 0 or high >= e.type.bits or (e.op is Op.SHR and bounds(e.args[0])[0] < 0)
     return e.op in _CHOICES
 
 
@@ -78,8 +79,8 @@ def _possible_negations(kernel: Kernel, integers: list[Expr]) -> set[Expr]:
 def _may_negate(e: Expr, negations: set[Expr]) -> bool:
     if e.op in _CHOICES:  # its operands have been fenced
         return False
-    if e.op in (Op.ABS, Op.ABSD):  # narrow ones end in an instruction of their own
-        return e.type.bits >= 32
+    if e.op in (Op.ABS, Op.ABSD):  # below 64 bits, it is one instruction
+        return e.type.bits == 64
     if e.op is Op.DIV and e.args[1].op is Op.CONST and not _is_fragile(e):  # it ends in a shift
         return e.args[0] in negations
     if e.op is Op.ADD and any(arg.op is Op.CONST for arg in e.args):  # it may be negative, or wrap

@@ -65,4 +65,8 @@ SHIFT = """TYPE NAME(TYPE a, int left) {  // a negative count shifts right
 DISTANCE = """UNSIGNED NAME(TYPE a, TYPE b) {
     return a < b ? (UNSIGNED)b - (UNSIGNED)a : (UNSIGNED)a - (UNSIGNED)b;
 }"""
+DISTANCE_PTX = """uint NAME(TYPE a, TYPE b) {  // NVIDIA's assembler may take -abs(a) to be positive
+    asm("sad.SIGN32 %0, %0, %1, 0;" : "+r"(a) : "r"(b));
+    return a;
+}"""
 TRAILING_ZEROS = "TYPE NAME(TYPE a) { return popcount((TYPE)(~a & (a - 1))); }"

@@ -316,13 +316,14 @@ class Operations:
         if type.is_float:
             value = args[0] if e.op is Op.ABS else self._rounded(type, infix(Op.SUB, *args))
             return call("fabs", value)
-        if type.bits < 32:
-            value = cast("int", args[0]) if e.op is Op.ABS else infix(Op.SUB, *args)
-            return cast("int", call("abs", value))
-        kind = value_type(type)
-        words = {"TYPE": kind, "UNSIGNED": value_type(e.type)}
+        kind = value_type(type if type.bits >= 32 else I32)
         other = args[1] if e.op is Op.ABSD else Code("0")
-        return self.helper(f"ls_distance_{kind}", helpers.DISTANCE, args[0], other, **words)
+        if self._runs_ptx and type.bits <= 32:
+            definition, words = helpers.DISTANCE_PTX, {"SIGN": "u" if type is U32 else "s"}
+        else:
+            definition, words = helpers.DISTANCE, {"UNSIGNED": f"u{kind.removeprefix('u')}"}
+        result = self.helper(f"ls_distance_{kind}", definition, args[0], other, TYPE=kind, **words)
+        return result if type.bits >= 32 else cast("int", result)
 
     def _conversion(self, e: Expr, args: Sequence[Code]) -> Code:
         (a,), source, type = args, e.args[0].type, e.type
