@@ -3,6 +3,7 @@
 
     python benchmarks/gpu_kernels.py              # needs an NVIDIA GPU, halide and torch
     python benchmarks/gpu_kernels.py --alone      # Lanescope only, on any OpenCL device
+    python benchmarks/gpu_kernels.py benchmarks/gpu_pipelines/*.py
 
 Each engine lives in a process of its own, and they take turns on the device. A figure is the
 median, over the runs, of the sum of a run's kernels: from OpenCL's events for Lanescope, and from
@@ -73,8 +74,11 @@ def serve(engine: str, folder: Path, pipe: Connection) -> None:
         importlib.import_module("torch").zeros(1, device="cuda")
     sys.modules["halide"] = importlib.import_module("lanescope.halide" if is_ours else "halide")
     while request := pipe.recv():
-        name, size = request
-        workload = runpy.run_path(str(EXAMPLES / f"{name}.py"))
+        path, shrink = request
+        workload = runpy.run_path(str(path))
+        size = [
+            extent // shrink for extent in SIZES.get(path.stem, workload["build"].__defaults__[1:])
+        ]
         pipeline, outputs = workload["build"]("gpu", *size)
         if engine == "pinned":
             pin_output_shapes(pipeline, outputs)
@@ -98,8 +102,9 @@ def serve(engine: str, folder: Path, pipe: Connection) -> None:
 def compare(
     name: str, pipes: dict[str, Connection], folder: Path, shrink: int
 ) -> tuple[bool, float]:
+    path = EXAMPLES / f"{name}.py" if name in SIZES else Path(name)
     for pipe in pipes.values():
-        pipe.send((name, [extent // shrink for extent in SIZES[name]]))
+        pipe.send((path, shrink))
     tolerance = max(pipe.recv() for pipe in pipes.values())
     totals, kernels = {}, {}
     for engine, pipe in pipes.items():
@@ -107,7 +112,7 @@ def compare(
         seconds = pipe.recv()
         totals[engine] = float(np.median(seconds.sum(axis=1))) * 1e6
         kernels[engine] = " ".join(f"{each * 1e6:.0f}" for each in np.median(seconds, axis=0))
-    row, same, ratio = f"{name:12} {totals['lanescope']:8.1f} us", True, 1.0
+    row, same, ratio = f"{path.stem:16} {totals['lanescope']:8.1f} us", True, 1.0
     if len(pipes) > 1:
         ours, theirs = (np.load(folder / f"{engine}.npz") for engine in ("lanescope", "written"))
         same = all(agree(ours[key], theirs[key], tolerance) for key in theirs)
@@ -122,7 +127,9 @@ def compare(
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("names", nargs="*", default=list(SIZES), help="workloads; by default all")
+    parser.add_argument(
+        "names", nargs="*", default=list(SIZES), help="or files; by default the ten"
+    )
     parser.add_argument("--alone", action="store_true", help="leave Halide out")
     parser.add_argument("--shrink", type=int, default=1, help="divide each side by this")
     parser.add_argument("--mean", type=float, default=1.1, help="least geometric mean ratio")
