@@ -272,7 +272,8 @@ class _Session:
     def _timing(self, study: _Study) -> float:
         """The seconds that the finals need."""
         finalists = choose_finalists(study.recent)
-        compiling = sum(trial.outcome.cost for trial in finalists[:3]) if finalists else 1
+        # They compile side by side, and their machine code is in the cache.
+        compiling = sum(trial.outcome.cost for trial in finalists) / 3 if finalists else 1
         timing = 2 + (100 * finalists[0].score if finalists else 0)
         if study.start and study.start.status == "ok":
             timing += study.start.cost + 3 * (study.start.seconds or 0)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import gc
 import os
 import resource
@@ -20,17 +19,17 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ...engine.errors import CompilerFault, LanescopeError
+from ...engine.lifetime import die_with_parent
 from ...engine.runtime.messages import muted
 from ..trials import Job, Outcome
 from .checking import Difference, difference_from, save_reference
 from .engines import Engine, engine_for
 
-_PR_SET_PDEATHSIG = 1
 _FEWEST_RUNS, _MOST_RUNS = 3, 200
 
 
 def main() -> NoReturn:
-    _die_with_parent()
+    die_with_parent(int(sys.argv[2]))
     connection = Connection(int(sys.argv[1]))
     job, as_written, folder = connection.recv()
     for packages in job.packages:
@@ -41,12 +40,6 @@ def main() -> NoReturn:
     except LanescopeError as error:
         connection.send(error)
     sys.exit(1)
-
-
-def _die_with_parent() -> None:
-    """Even while stopped, or in an endless loop."""
-    with contextlib.suppress(AttributeError):
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def _host(engine: Engine, job: Job, folder: Path, connection: Connection) -> NoReturn:
@@ -62,12 +55,13 @@ def _host(engine: Engine, job: Job, folder: Path, connection: Connection) -> NoR
                 connection.send(os.waitstatus_to_exitcode(os.waitpid(ended, 0)[1]))
                 continue
             handle = recv_handle(connection)
+            parent = os.getpid() if engine.can_fork() else os.getppid()
             child = os.fork() if engine.can_fork() else os.getpid()
             if child:
                 connection.send(child)
             if child in (0, os.getpid()):
                 connection.close()
-                _Server(engine, job, folder, Connection(handle)).serve()
+                _Server(engine, job, folder, Connection(handle)).serve(parent)
             os.close(handle)
     os._exit(0)
 
@@ -78,9 +72,9 @@ class _Server:
     def __init__(self, engine: Engine, job: Job, folder: Path, connection: Connection) -> None:
         self._engine, self._job, self._folder, self._connection = engine, job, folder, connection
 
-    def serve(self) -> NoReturn:
+    def serve(self, parent: int) -> NoReturn:
         try:
-            _die_with_parent()
+            die_with_parent(parent)
             self._confine()
             with muted():
                 while True:

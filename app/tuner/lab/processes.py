@@ -65,7 +65,14 @@ class Host:
     def _launch(self) -> None:
         self._connection, far = Pipe()
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.host", str(far.fileno())],
+            [
+                sys.executable,
+                "-P",
+                "-m",
+                f"{__package__}.host",
+                str(far.fileno()),
+                str(os.getpid()),
+            ],
             stdin=subprocess.DEVNULL,
             stdout=2,
             pass_fds=[far.fileno()],

@@ -306,7 +306,8 @@ class _Shaping:
     def _usual_steps(self, var: str, extent: int) -> int:
         """How far a reduction is unrolled."""
         task = self._task
-        steps = task.style("steps", (1, 2, 4, ALL), 1)
+        is_blocked = self._product is not None and self._vector != var and extent >= 32
+        steps = task.style("steps", (1, 2, 4, ALL), 4 if is_blocked else 1)
         if steps == ALL:
             return extent if self._copies * extent <= _MOST_COPIES else 1
         if var != task.ordered[0]:
@@ -319,7 +320,7 @@ class _Shaping:
         loops = {loop.var: loop for loop in self._cutter.at(level, self._free)}
         usual = list(loops)
         has_choice = level == "inner" and self._partner in loops and self._vector in loops
-        if has_choice and task.style("sum walk", ("across", "down"), "across") == "down":
+        if has_choice and task.style("sum walk", ("down", "across"), "down") == "down":
             usual.sort(key=lambda var: var != self._partner)
         return [loops[var] for var in task.order(f"{level} order", usual)]
 

@@ -76,10 +76,11 @@ def _for_products(hardware: Hardware) -> Iterator[Style]:
     """The number of vectors settles that of the rows, so that the registers are full."""
     usual = hardware.vector_registers // 8
     panels: Style = {"width": 1, "rows": ALL}
-    yield {"sum walk": "down", "rows": 64}
+    yield {"sum walk": "across"}
     yield panels
     yield {**panels, "packed": "yes", "sum vectors": usual}
-    yield {"steps": 2, "sum registers": 0.85}
+    yield {"steps": 1, "rows": 64}
+    yield {"sum registers": 0.85}
     yield {"sums": "root"}
     for vectors in (3, 4, 2, 1):
         yield {"sum vectors": vectors}
