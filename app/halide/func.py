@@ -237,7 +237,7 @@ class Func(Schedulable, Placeable, Runnable):
         self._function.touch()
 
     def is_extern(self) -> bool:
-        return bool(self._function.copies_to)
+        return self._function.is_copy_stage
 
     def extern_function_name(self) -> str:
         return "halide_buffer_copy" if self.is_extern() else ""
@@ -250,14 +250,14 @@ class Func(Schedulable, Placeable, Runnable):
         is_host = expect(device_api, DeviceAPI) in (DeviceAPI.Host, DeviceAPI["None"])
         directive = "copy_to_host" if is_host else "copy_to_device"
         function = self._defined(directive)
-        if not is_plain_copy(function) or function.copies_to:
+        if not is_plain_copy(function) or function.is_copy_stage:
             raise mistake(
                 f"{directive} needs a Func that only copies one Func or buffer, and is not yet a"
                 f" copy stage. {function.label} is not one",
                 f"Call it on a wrapper, as in {function.label}.in_().{directive}().",
                 directive_span(),
             )
-        function.copies_to, function.frozen = "host" if is_host else "device", True
+        function.is_copy_stage = function.frozen = True
         self._record(directive)
         return self
 

@@ -122,7 +122,7 @@ class Function(FuncDef, Editable):
         self.output_slots: tuple[BufferSlot, ...] = ()
         self.trace_tags: tuple[str, ...] = ()
         self.dump_file = ""  # of debug_to_file
-        self.copies_to = ""  # "host" or "device", where it is a copy stage
+        self.is_copy_stage = False
         self.requirements: tuple[Node, ...] = ()  # of the generator that made it
         self.directives: list[Directive] = []
         self.pipeline: Pipeline | None = None  # of this Func alone
@@ -169,7 +169,7 @@ class Function(FuncDef, Editable):
         self.stages = [stage.copy() for stage in self.written]
         self.storage = [StorageDim(name) for name in self.args]
         self.bounds: list[Bound] = [bound for bound in self.bounds if bound.modulus is None]
-        self.levels, self.wrappers, self.copies_to = {}, {}, ""
+        self.levels, self.wrappers, self.is_copy_stage = {}, {}, False
         self.memory, self.is_async, self.ring_buffer, self.memoize = "Auto", False, None, False
         self.directives = [d for d in self.directives if d.name in CONSTRAINING_DIRECTIVES]
         self.directive_spans = {each.name: each.span for each in self.directives}

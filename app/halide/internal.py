@@ -12,7 +12,6 @@ from . import installation, names, randomness
 from . import pipeline as pipeline_module
 from .buffer import Buffer
 from .func import Func
-from .function import Directive
 from .generators import registry
 from .graph import producers_first, schedule_keys
 from .pipeline import Pipeline
@@ -46,14 +45,6 @@ def funcs_by_key(source: Runnable) -> dict[str, Func]:
     return {key: Func._of(function) for function, key in keys.items()}
 
 
-def keys_by_shown_name(source: Runnable) -> dict[str, str]:
-    """The schedule file's key for each `FuncDef.name`. They differ for unnamed Funcs."""
-    pipeline = source._pipeline()
-    shown = pipeline._compiled(None, remember=False).snapshot.funcs
-    keys = schedule_keys(pipeline._functions)
-    return {copy.name: keys[function] for function, copy in shown.items() if function in keys}
-
-
 def shown_name(source: Runnable) -> str:
     """The name that the pipeline's recordings have, without compiling it."""
     return source._pipeline()._name or source._pipeline()._functions[0].label
@@ -72,11 +63,6 @@ def forget_scripts() -> None:
     randomness.restart()
     registry.clear()
     installation.plugins.clear()
-
-
-def directives_of(func: Func) -> list[Directive]:
-    """The scheduling calls on a Func and its updates, in order."""
-    return list(func._function.directives)
 
 
 @contextmanager

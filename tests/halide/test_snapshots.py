@@ -43,9 +43,7 @@ def test_unnamed_things_are_shown_under_their_variables(script):
     assert [func.name for func in pipeline.funcs] == names
     assert [image.name for image in pipeline.inputs] == ["größe", "weights"]
     assert [param.name for param in pipeline.params] == ["gain"]
-    keys = internal.keys_by_shown_name(script["out"])
-    assert keys["stages#2"] == script["stages"][1].name()
-    assert internal.funcs_by_key(script["out"])[keys["stages"]].name() == script["stages"][0].name()
+    assert internal.funcs_by_key(script["out"]).keys() >= {each.name() for each in script["stages"]}
 
 
 def test_expressions_and_directives_have_their_own_columns(script):
@@ -123,7 +121,7 @@ def test_clearing_a_schedule_keeps_the_algorithm_and_its_constraints():
     total[x] += g[r.x + r.y] + x
     total.bound(x, 0, 2).align_bounds(x, 2).update().rfactor(r.y, u).compute_root()
     f.in_(g).compute_root()
-    assert [each.name for each in internal.directives_of(total)] == [
+    assert [each.name for each in total._function.directives] == [
         "bound",
         "align_bounds",
         "rfactor",
