@@ -107,7 +107,7 @@ def gather_in_local_memory(kernel: Kernel, limits: DeviceLimits) -> None:
         if (
             storage.type.bits == 32
             and not is_read_elsewhere
-            and _is_dense(storage)
+            and _runs_forwards(storage)
             and storage.size <= _ENTRIES_PER_UPDATE * updates
             and kernel.local_bytes + padded_bytes(storage) <= limits.local_bytes // 2
             and all(collides(store, kernel) for store in stores)
@@ -115,7 +115,7 @@ def gather_in_local_memory(kernel: Kernel, limits: DeviceLimits) -> None:
             _gather(kernel, storage, op, next(iter(stores)))
 
 
-def _is_dense(storage: Storage) -> bool:
+def _runs_forwards(storage: Storage) -> bool:
     return all(stride >= 0 for stride in storage.strides)
 
 

@@ -16,10 +16,10 @@ from ...codegen.opencl import emit_opencl, services
 from ...errors import HalideError
 from ...ir.pipeline import Parameter, Scalar
 from ...ir.program import Message
-from ...ir.stmt import Storage
+from ...ir.stmt import Storage, written_in
 from ...ir.types import Type
 from ...lower.gpu.host import DevicePlan
-from ...lower.gpu.kernel import Kernel, storages_written
+from ...lower.gpu.kernel import Kernel
 from ...lower.gpu.threads import group_too_large
 from ..messages import format_message, is_muted
 from .buffers import allocate, explained
@@ -33,7 +33,7 @@ class BuiltKernel:
     def __init__(self, kernel: Kernel, handle: Any, code_line: int) -> None:
         self.kernel, self.handle = kernel, handle
         self.buffers, self.scalars = kernel.buffers(), kernel.scalars()
-        self.written = storages_written(kernel.body)
+        self.written = written_in(kernel.body)
         self.sends_messages = services.sends_messages(kernel)
         self.activity = Activity("kernel", kernel.name, kernel.site, code_line)
 
