@@ -330,6 +330,8 @@ def _cast(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr 
     a = args[0]
     if a.type is type:
         return a
+    if op is Op.REINTERPRET and {type.kind, a.type.kind} == {"int", "uint"}:
+        return cast(type, a, site)
     if a.type.is_float or op is Op.REINTERPRET:
         return None
     if op is Op.SATURATE:

@@ -28,6 +28,7 @@ class Interval(NamedTuple):
 
 
 EVERYTHING = Interval(None, None)
+_EFFECTS = (Op.PRINT, Op.REQUIRE)
 _RISING = {"floor", "ceil", "round", "trunc", "sqrt", "exp", "log", "atan", "tanh", "sinh", "asinh"}
 _FIXED_RANGE = {"sin": 1.0, "cos": 1.0, "tanh": 1.0, "atan": math.pi / 2, "atan2": math.pi}
 
@@ -113,7 +114,7 @@ class Scope:
     def _needs_operands(self, e: Expr) -> bool:
         if e.op is Op.LOAD:
             self._known[e] = self._with_constant_bounds(e, EVERYTHING)
-        elif not e.reads and e.free.isdisjoint(self.variables):
+        elif not e.reads and e.free.isdisjoint(self.variables) and e.op not in _EFFECTS:
             self._known[e] = Interval(e, e)
         elif e.op is Op.INDEX:
             self._known[e] = self.variables[e.attr]
@@ -146,6 +147,8 @@ def _combine(e: Expr, parts: list[Interval]) -> Interval:
     op, a = e.op, parts[0]
     if op is Op.PROMISE and a.is_point:
         return a
+    if op in _EFFECTS:
+        return parts[1]
     if all(part.is_point for part in parts):
         point = make(op, e.type, tuple(part.low for part in parts if part.low), e.attr)
         return Interval(point, point)

@@ -115,7 +115,9 @@ class Nest:
             if extent is not add(loop.extent, offset):
                 self.guards.append(Guard(lt(count, loop.extent), self.stage.site))
                 clipped[name] = minimum(clipped[name], add(loop.first, sub(loop.extent, 1)))
-        overruns, is_blurred = dict.fromkeys(self._loops, _Overrun()), False
+        overruns = dict.fromkeys(self._loops, _Overrun())
+        # Intervals lose track of a varying extent that the steps use more than once.
+        is_blurred = any(as_int(old.extent) is None for *_, olds in self._steps for old in olds)
         for step, factor, olds in reversed(self._steps):
             for each in (values, clipped):
                 _undo(step, factor, olds, each)
@@ -124,7 +126,6 @@ class Nest:
                 # Intervals cannot tell that (width * height - 1) / width is below height.
                 last = add(add(olds[1].first, olds[1].extent), overruns[step.outer].above - 1)
                 clipped[step.outer] = minimum(clipped[step.outer], last)
-                is_blurred = True
             if isinstance(step, Split) and _tail(step, olds[0]) is Tail.GUARD:
                 end = add(olds[0].first, olds[0].extent)
                 self.guards.append(

@@ -200,3 +200,20 @@ def test_an_allocation_too_large_is_blamed_on_the_directive_that_made_it_so():
     line = inspect.currentframe().f_lineno - 1
     with pytest.raises(hl.HalideError, match=f":{line}: `f` would need 1,073,741,824 x 8 elements"):
         g.realize([8, 8])
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        lambda: hl.print(x + 1),
+        lambda: x + hl.print(hl.Expr(1)),
+        lambda: hl.require(x < 9, x + 1, "too far"),
+        lambda: hl.i32(hl.reinterpret(hl.UInt(32), x)) + 1,
+    ],
+)
+def test_an_index_keeps_its_bounds_through_what_does_not_change_it(index):
+    f, g = hl.Func("f"), hl.Func("g")
+    f[x] = hl.Buffer(np.arange(4))[x]
+    g[x] = f[index()]
+    f.compute_root()
+    assert result(g, [3]).tolist() == [1, 2, 3]

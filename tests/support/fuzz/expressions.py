@@ -150,7 +150,8 @@ class Expressions:
             if value.bits + value.fraction > room:
                 value = self.limit(value, min(room - 2, 30), 2)
             return value._replace(text=cast_text(dtype, value), type=dtype)
-        if value.type != "bool" and self.rng.random() < 0.3:
+        confuses_halide = value.type == "float16" and width(dtype) >= 32
+        if value.type != "bool" and self.rng.random() < 0.3 and not confuses_halide:
             text = f"hl.saturating_cast({halide_type(dtype)}, {value})"
             return Value(text, dtype, min(value.bits, anything("", dtype).bits))
         if value.type in FLOATS:

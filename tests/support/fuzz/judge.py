@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tests.support.fuzz.engines import TOO_LONG, Engine, kind_of
-from tests.support.fuzz.model import unscheduled
+from tests.support.fuzz.model import unscheduled, without_rounding
 
 SAMPLE = 50  # Halide is given one in this many of the schedules that pass
 DISAGREEMENT = "the reference differs from Halide"
@@ -37,23 +37,17 @@ def _holds(region, point):
     return all(low <= at < low + extent for (low, extent), at in zip(region, point, strict=True))
 
 
-def _excess(ours, theirs, reads, may_shift=False):
+def _excess(ours, theirs, reads):
     """An input of which we ask more than Halide does, so that its users' buffers would not do.
 
-    Halide may also prove that a read changes no result, and drop it. We need not. And where our
-    region is the tighter one, a tail that is shifted inwards can start lower than Halide's.
+    Halide may also prove that a read changes no result, and drop it. We need not.
     """
     for name, region in ours.items():
         allowed = theirs.get(name)
         if allowed and all(extent for _, extent in (*region, *allowed)):
             corners = [low for low, _ in region], [low + extent - 1 for low, extent in region]
             keeps_reads = all(_holds(allowed, point) for read, point in reads if read == name)
-            is_larger = any(a > b for (_, a), (_, b) in zip(region, allowed, strict=True))
-            if (
-                keeps_reads
-                and (is_larger or not may_shift)
-                and not all(_holds(allowed, corner) for corner in corners)
-            ):
+            if keeps_reads and not all(_holds(allowed, corner) for corner in corners):
                 return f"{name}: {region}, where Halide needs {allowed}"
     return ""
 
@@ -130,10 +124,12 @@ class Judge:
         theirs = self.halide.run(script)
         if theirs.status == "ran" and not difference(theirs.results, self.expected.results):
             self.confirmed = True
-            excess = _excess(ours.regions, theirs.regions, self.expected.reads, may_shift=True)
-            if verdict.status == "passed" and excess:
-                return Verdict("failed", "needs more input than Halide", excess)
-            return verdict
+            excess = _excess(ours.regions, theirs.regions, self.expected.reads)
+            return (
+                self.greed(script, theirs, excess)
+                if verdict.status == "passed" and excess
+                else verdict
+            )
         if ours.status == "refused":
             return Verdict("skipped", "illegal schedule: " + verdict.kind, theirs.message)
         if all(outcome.message.startswith(TOO_LONG) for outcome in (ours, theirs)):
@@ -144,6 +140,18 @@ class Judge:
         if verdict.status == "passed":
             return Verdict("passed", f"{note} {kind_of(theirs.message)}".strip(), theirs.message)
         return verdict._replace(detail=f"{verdict.detail}\n{note} too. {theirs.message}")
+
+    def greed(self, script, theirs, excess):
+        """Rounding that starts from a tighter bound than Halide's can end outside Halide's region.
+
+        That is a known difference, but only if the excess goes away with the rounding.
+        """
+        exact = self.ours.run(without_rounding(script), self.target)
+        if exact.status == "ran" and not _excess(
+            exact.regions, theirs.regions, self.expected.reads
+        ):
+            return Verdict("passed", "rounds to other bounds than Halide", excess)
+        return Verdict("failed", "needs more input than Halide", excess)
 
 
 def _failure(outcome, prefix=""):

@@ -1,5 +1,6 @@
 """What a schedule generator needs to know of a random algorithm."""
 
+import re
 from dataclasses import dataclass, field
 
 SCHEDULE_MARK = "# Schedule"
@@ -43,3 +44,9 @@ class Algorithm:
 def unscheduled(script):
     algorithm, _, rest = script.partition(SCHEDULE_MARK)
     return f"{algorithm}{SCHEDULE_MARK}\n{rest[rest.index(RUN_MARK) :]}"
+
+
+def without_rounding(script):
+    """With guards for tails, and no directive that makes a region larger."""
+    script = re.sub(r"TailStrategy\.\w+", "TailStrategy.GuardWithIf", script)
+    return re.sub(r"(?m)^.*\.(bound|bound_extent|align_bounds|align_extent)\(.*\n", "", script)
