@@ -5,12 +5,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from iced_x86 import EncodingKind, OpKind, RegisterExt
+from lanescope.engine.lower.machine import PAGE
 from lanescope.engine.sim.machine_files import parse_file, read_files
 from lanescope.engine.sim.x86.calibration.bench import SCRATCH_BYTES, build
+from lanescope.engine.sim.x86.forms import mnemonic_of
 from lanescope.engine.sim.x86.machine import Machine
-from lanescope.engine.sim.x86.native import PAGE, address_of, assemble, host_features, map_memory
+from lanescope.engine.sim.x86.native import address_of, assemble, host_features, map_memory
 from lanescope.engine.sim.x86.sandbox import Sandbox
 from lanescope.engine.sim.x86.simulation import Simulation
+from lanescope.engine.sim.x86.translator import Translation
 
 PAPER = Path(__file__).parent.parent / "engine" / "sim" / "x86" / "paper.toml"
 needs_avx2 = pytest.mark.skipif(
@@ -39,11 +43,40 @@ def simulation_of(code, machine, arena=1 << 16, words=(), cores=1, regions=()):
     return simulation
 
 
+def _is_avx512(instruction):
+    return instruction.encoding == EncodingKind.EVEX or mnemonic_of(instruction)[0] == "k"
+
+
+def skip_avx512(monkeypatch):
+    """Any host can then trace and time such code, if no branch or address depends on it."""
+    copy, encode = Translation._copy, Translation._encode
+
+    def copy_others(self, traced):
+        if not _is_avx512(traced.instruction):
+            copy(self, traced)
+
+    def log_full_masks(self, instruction):
+        if not _is_avx512(instruction):
+            encode(self, instruction)
+        elif instruction.op0_kind == OpKind.REGISTER:
+            self.code += assemble("mov rax, -1")
+        else:  # and indices of zero
+            for word in range(RegisterExt.size(instruction.op1_register) // 8):
+                offset = instruction.memory_displacement % 2**64 - 2**64 + 8 * word
+                self.code += assemble(f"mov qword ptr [rcx + {offset}], 0")
+
+    monkeypatch.setattr(Translation, "_copy", copy_others)
+    monkeypatch.setattr(Translation, "_encode", log_full_masks)
+
+
 class SimulatedBench:
     """Stands in for the host in a calibration, so that the right answers are known."""
 
-    def __init__(self, machine, iterations=12):
-        self.machine, self.iterations = machine, iterations
+    def __init__(self, machine, iterations=12, has_wide=False):
+        self.machine, self.iterations, self.has_wide = machine, iterations, has_wide
+
+    def faults(self, loops):
+        return [False] * len(loops)
 
     def cycles(self, loops):
         def run(code, iterations):

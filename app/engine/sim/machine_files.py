@@ -31,6 +31,7 @@ from ..source import Span
 FORMAT = 1
 BASES = ("measured", "published", "assumed")
 _HEADER_KEYS = ("format", "kind", "base", "description")
+_LONGEST_FILE = 1 << 20
 Section = TypeVar("Section")
 
 
@@ -43,9 +44,14 @@ class Figure(NamedTuple):
     basis: str = "assumed"
 
 
-def figure(low: float, high: float, meaning: str) -> Any:
-    """A dataclass field for a number in this range. Annotate it `int` or `float`."""
-    return dataclasses.field(metadata={"low": low, "high": high, "meaning": meaning})
+def figure(low: float, high: float, meaning: str, *, absent: float | None = None) -> Any:
+    """A dataclass field for a number in this range. Annotate it `int` or `float`.
+
+    A key that the first files of this format lacked needs `absent`: the value that leaves their
+    machines as they were.
+    """
+    limits = {"low": low, "high": high, "meaning": meaning, "absent": absent}
+    return dataclasses.field(metadata=limits)
 
 
 @dataclass
@@ -113,6 +119,7 @@ class Layers:
     def __init__(self, files: Sequence[MachineFile], tables: Collection[str]) -> None:
         self.files = list(files)
         self.figures: dict[str, dict[str, Figure]] = {}  # all that `section` has read
+        self.absent: list[str] = []  # the keys among them that no file gives
         for file in files:
             file.refuse_unknown((), [*_HEADER_KEYS, *tables])
 
@@ -127,10 +134,14 @@ class Layers:
         figures = self.figures[name] = {}
         for key, field in fields.items():
             file, limits = self.file_with(name, key), field.metadata
-            if key not in file.table(name):
+            if key in file.table(name):
+                whole = field.type in (int, "int")
+                figures[key] = file.number([name, key], limits["low"], limits["high"], whole)
+            elif limits["absent"] is not None:
+                figures[key] = Figure(limits["absent"])
+                self.absent.append(f"{name}.{key}")
+            else:
                 raise file.error([name, key], "is missing", f"It gives {limits['meaning']}.")
-            whole = field.type in (int, "int")
-            figures[key] = file.number([name, key], limits["low"], limits["high"], whole)
         return schema(**{key: found.value for key, found in figures.items()})
 
     def file_with(self, table: str, key: str) -> MachineFile:
@@ -150,7 +161,10 @@ def known_machines(kind: str) -> dict[str, Path]:
     pattern = re.compile(r"""^\s*kind\s*=\s*["'](\w+)""", re.MULTILINE)
     found = {}
     for path in [*sorted(shipped.glob("*.toml")), *sorted(user_folder().glob("*.toml"))]:
-        stated = pattern.search(_read_text(path))
+        try:
+            stated = pattern.search(_read_text(path))
+        except LanescopeError:  # that is said when it is used, and must not hide the others
+            stated = None
         if stated is None or stated[1] == kind:
             found[path.stem] = path
     return found
@@ -231,6 +245,10 @@ def _quote_key(key: str) -> str:
 
 def _read_text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig", errors="replace")
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            text = file.read(_LONGEST_FILE + 1)
     except OSError as error:
         raise cannot_read(path, error) from None
+    if len(text) > _LONGEST_FILE:
+        raise MachineError(f"{path}: it holds over 1 MiB, so it is not a machine file")
+    return text

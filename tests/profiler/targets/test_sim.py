@@ -182,7 +182,7 @@ def test_the_traced_run_computes_what_the_native_one_does(name, size, monkeypatc
     simulation.run()
     launcher.run(arrays, values)
     assert arrays[-1].data.any()
-    assert simulation.sandbox.bytes_of(len(arrays) - 1).tobytes() == arrays[-1].data.tobytes()
+    assert simulation.sandbox.copies[-1].tobytes() == arrays[-1].data.tobytes()
 
 
 def test_another_process_gives_the_same_cycles(tmp_path):

@@ -109,7 +109,7 @@ def _with_pattern(instruction: Instruction, access: Access, index_size: int) -> 
         mask = instruction.op1_register
     elif not (access.writes or name.startswith(("vmovup", "vmovap", "vmovdq", "vmovs"))):
         return access  # elsewhere a mask need not line up with the elements in memory
-    if mask == Register.NONE:
+    if mask == Register.NONE or "compress" in name:  # which packs what the mask picks
         return access
     elements = access.size // element
     return access._replace(pattern=Pattern.MASKED, size=element, elements=elements, mask=mask)

@@ -7,23 +7,26 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...lower.machine import CACHE_LINE
 from .layout import (
     CORE,
     FINE,
+    GROUP,
     INTEGER_QUEUE,
     NEVER,
-    OUTSIDE_PAGES,
     OVERVIEW_SLICES,
     QUEUE_FULL,
+    SANDBOX_START,
     VECTOR_QUEUE,
+    Queued,
     Shared,
 )
 from .machine import MOST_UNITS, FirstCache, Machine, OuterCache
-from .native import LINE, PAGE, address_of
+from .native import address_of, map_memory
 from .sandbox import Sandbox
 
 _LEARNED = ("branch", "pattern", "history", "decoded", "decoded_at")
-_STORE_EVENT = 5
+_SHARED_WORDS = Shared.SIZE + -Shared.SIZE % GROUP
 
 
 class Snapshot(NamedTuple):
@@ -34,13 +37,13 @@ class Snapshot(NamedTuple):
 class Chip:
     def __init__(self, machine: Machine, sandbox: Sandbox, traces: list[int]) -> None:
         count = sandbox.threads
-        l1, l2, l3 = (_sets(c) * c.ways for c in (machine.l1, machine.l2, machine.l3))
-        first_line = (OUTSIDE_PAGES + 512) * PAGE // LINE
-        owners = (first_line + sandbox.size // LINE) // 8 + 2 if count > 1 else 0
-        lines = count * (l1 + l2) + l3
-        self._words = np.zeros(Shared.SIZE + lines + owners, np.int64)
+        l1, l2, l3 = (_sets(c) * _set_bytes(machine, c) // 8 for c in _caches(machine))
+        last_line = (SANDBOX_START + sandbox.size) // CACHE_LINE
+        owners = last_line // 8 + 2 if count > 1 else 0
+        size = _SHARED_WORDS + count * (l1 + l2) + l3 + owners
+        self._words = map_memory(8 * size, huge=True).view(np.int64)
         self.shared = self._words[: Shared.SIZE]
-        self._lines = self._words[Shared.SIZE : Shared.SIZE + lines]
+        self._private = self._words[_SHARED_WORDS:][: count * (l1 + l2)]
         self.overview = np.zeros((count, OVERVIEW_SLICES, MOST_UNITS), np.int64)
 
         blank = self._blank = np.zeros(count, CORE)
@@ -49,14 +52,18 @@ class Chip:
         numbers = blank["number"] = np.arange(count)
         blank["cores"], blank["trace_at"] = count, traces
         blank["private_bytes"] = 8 * (l1 + l2)
-        blank["l1_at"] = address_of(self._lines) + 8 * (l1 + l2) * numbers
+        blank["l1_at"] = address_of(self._private) + 8 * (l1 + l2) * numbers
         blank["l2_at"] = blank["l1_at"] + 8 * l1
-        blank["l3_at"] = address_of(self._lines) + 8 * (l1 + l2) * count
-        blank["owners_at"] = address_of(self._lines) + 8 * lines
+        blank["l3_at"] = address_of(self._private) + self._private.nbytes
+        blank["owners_at"] = blank["l3_at"] + 8 * l3
         blank["shared_at"] = address_of(self.shared)
         blank["overview_at"] = address_of(self.overview) + self.overview.strides[0] * numbers
         blank["sandbox_at"], blank["sandbox_bytes"] = sandbox.base, sandbox.size
-        blank["huge_line"] = first_line + sandbox.huge_from // LINE
+        blank["huge_line"] = (SANDBOX_START + sandbox.huge_from) // CACHE_LINE
+        blank["last_line"] = last_line
+        for level, cache in enumerate(_caches(machine), 1):
+            blank[f"l{level}_sets"], blank[f"l{level}_ways"] = _sets(cache), cache.ways
+            blank[f"l{level}_set_bytes"] = _set_bytes(machine, cache)
         self.cores = blank.copy()
 
     def start_over(self) -> None:
@@ -65,7 +72,7 @@ class Chip:
         self.cores[:] = self._blank
         for name, value in learned.items():
             self.cores[name] = value
-        self._lines &= 0xFFFF_FFF9  # no arrival time, and no longer news from a prefetcher
+        self._private &= 0xFFFF_FFF9  # no arrival time, and no longer news from a prefetcher
         self.shared[Shared.LEFT_L3 :] = 0
         self.shared[Shared.INSTRUCTIONS] = self.overview[:] = 0
 
@@ -74,7 +81,7 @@ class Chip:
         cores = self.cores
         cores["events_at"], cores["event_limit"] = address_of(events), limit
         cores["record_from"], cores["writer"], cores["instruction_limit"] = start, 0, NEVER
-        cores["store"][..., _STORE_EVENT] = 0
+        cores["store"][..., Queued.EVENT] = 0
         self.shared[Shared.EVENTS] = 0
 
     def stop_recording(self) -> None:
@@ -88,7 +95,15 @@ class Chip:
 
 
 def _sets(cache: FirstCache | OuterCache) -> int:
-    return cache.kib * 1024 // LINE // cache.ways
+    return cache.kib * 1024 // CACHE_LINE // cache.ways
+
+
+def _caches(machine: Machine) -> tuple[FirstCache | OuterCache, ...]:
+    return machine.l1, machine.l2, machine.l3
+
+
+def _set_bytes(machine: Machine, cache: FirstCache | OuterCache) -> int:
+    return (cache.ways + -cache.ways % GROUP) * (4 if cache is machine.l3 else 8)
 
 
 def _fine(cycles: float) -> int:
@@ -99,6 +114,8 @@ def _settings(machine: Machine) -> dict[str, int | list[int]]:
     core, access, prefetch = machine.core, machine.load_store, machine.prefetch
     outer = machine.l2, machine.l3, machine.memory
     l2, l3, memory = (max(0, level.latency - machine.l1.latency) for level in outer)
+    reads = [_fine(CACHE_LINE / level.read_rate) for level in outer]
+    writes = [_fine(CACHE_LINE / level.write_rate) for level in outer]
     room = core.integer_scheduler * INTEGER_QUEUE + core.vector_scheduler * VECTOR_QUEUE
     return {
         "units": len(machine.unit_names),
@@ -108,7 +125,6 @@ def _settings(machine: Machine) -> dict[str, int | list[int]]:
         "decoded_slot_cost": _fine(1 / min(core.decode_width, core.dispatch_width)),
         "op_cache": core.op_cache,
         "window": core.window,
-        "vector_registers": core.vector_registers,
         "queued": QUEUE_FULL - room - INTEGER_QUEUE - VECTOR_QUEUE,
         "taken_cost": _fine(core.taken_branch),
         "mispredict": core.mispredict,
@@ -118,26 +134,24 @@ def _settings(machine: Machine) -> dict[str, int | list[int]]:
         "blocked_forward": access.blocked_forward,
         "store_bytes": access.store_bytes,
         "store_cost": _fine(1 / max(access.store_ports, access.vector_store_ports)),
-        "split_load_cost": _fine(access.split_load),
-        "split_store_cost": _fine(access.split_store),
+        "lone_store_cost": _fine(access.lone_store),
+        "fill_cost": _fine(access.fill_turns),
         "unaligned_store_cost": _fine(access.unaligned_store),
-        "l1_sets": _sets(machine.l1),
-        "l1_ways": machine.l1.ways,
-        "l1_divider": -(-(1 << 46) // _sets(machine.l1)),
-        "l2_sets": _sets(machine.l2),
-        "l2_ways": machine.l2.ways,
-        "l3_sets": _sets(machine.l3),
-        "l3_ways": machine.l3.ways,
         "l2_latency": l2,
         "l3_latency": l3,
         "memory_latency": memory,
-        "read_cost": [_fine(LINE / level.read_rate) for level in outer],
-        "write_cost": [_fine(LINE / level.write_rate) for level in outer],
-        "shared_cost": _fine(LINE / machine.memory.shared_rate),
+        "l2_read_cost": reads[0],
+        "l3_read_cost": reads[1],
+        "memory_read_cost": max(reads[1:]),
+        "l2_write_cost": writes[0],
+        "l3_write_cost": writes[1],
+        "memory_write_cost": max(1, writes[2] - writes[1]),  # the line has paid its way to L3
+        "shared_cost": _fine(CACHE_LINE / machine.memory.shared_rate),
         "streams": prefetch.streams,
         "l1_lines": prefetch.l1_lines,
         "l2_lines": prefetch.l2_lines,
         "strides": prefetch.strides,
+        "neighbour": prefetch.neighbour,
         "record_from": NEVER,
         "event_limit": NEVER,
         "instruction_limit": NEVER,

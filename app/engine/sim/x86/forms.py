@@ -58,8 +58,8 @@ _VECTOR_FAMILIES = {
     "float multiply-add": r"fn?m(add|sub)\w+",
     "float multiply": r"(mul|rcp|rsqrt|scalef|dp)\w+",
     "float add": r"h?(add|sub|addsub)[ps][sdh]",
-    "float compare": r"(min|max|cmp)[ps][sdh]",
-    "convert": r"cvt\w+|round\w+|rndscale\w+|getexp\w+|getmant\w+",
+    "float compare": r"(min|max|range|cmp|fpclass)[ps][sdh]",
+    "convert": r"cvt\w+|round\w+|rndscale\w+|reduce\w+|getexp\w+|getmant\w+",
     "vector multiply": r"pmul\w+|pmadd\w+|pdp\w+|psadbw",
     "vector shift": r"ps[lr][la]v?[wdq]|pro[lr]v?[dq]",
     "lane shuffle": r"perm(?!il)\w+|(insert|extract|shuf)[fi]\d\w+|p?broadcast\w+|pmov\w+"
@@ -84,9 +84,11 @@ _ONLY_MOVES_DATA = re.compile(
     r"v?mov([au]p[sd]|dq[au]\d*|nt\w+|s[sdh]|[dqw])|v?lddqu|mov|mov[sz]xd?|kmov\w|push|pop|leave"
     r"|prefetch\w*|(movs|stos)[bwdq]"
 )
+_VECTOR_LOAD = re.compile(r"vmov([au]p[sd]|dq[au]\d+|s[sdh])")
 _NO_WORK = re.compile(r"nop|endbr64|vzeroupper|reservednop|[sl]fence")
 # These time differently from a load followed by their register form.
 _OWN_MEMORY_FORM = re.compile(r"\w*(mov|broadcast|insert|insr|extr|cvt|compress|expand)\w*")
+_BITWISE = re.compile(r"vp?(and|x?or|ternlog|blend|mov)")
 _BROADCAST_LOAD = re.compile(r"vp?broadcast(s[sd]|[dq]|[fi]\d\w+)|v?mov(ddup|s[hl]dup)")
 
 
@@ -117,6 +119,11 @@ def is_vector_register(register: RegisterId) -> bool:
     return RegisterExt.is_vector_register(register) or RegisterExt.is_k(register)
 
 
+def is_wide(instruction: Instruction) -> bool:
+    """Whether it works on a 512-bit register."""
+    return any(map(RegisterExt.is_zmm, [*operand_registers(instruction), instruction.memory_index]))
+
+
 def form_of(instruction: Instruction) -> Form | None:
     """None for an instruction with no arithmetic: a plain load or store, or a nop."""
     name, position = mnemonic_of(instruction), memory_operand(instruction)
@@ -126,6 +133,8 @@ def form_of(instruction: Instruction) -> Form | None:
         return Form("atomic", "atomic")
     only_moves = position is not None or instruction.is_stack_instruction
     only_moves |= instruction.is_string_instruction
+    if instruction.op_mask and position == 1 and _VECTOR_LOAD.fullmatch(name):
+        only_moves = False  # a vector unit applies the mask
     if _NO_WORK.fullmatch(name) or (only_moves and _ONLY_MOVES_DATA.fullmatch(name)):
         return None
     if position is not None and (name.startswith("cmov") or not _OWN_MEMORY_FORM.fullmatch(name)):
@@ -136,12 +145,12 @@ def form_of(instruction: Instruction) -> Form | None:
 
 
 def domain_of(form: Form) -> str:
-    """ "float" or "integer" for vector arithmetic; empty for what serves both with no delay."""
+    """For vector arithmetic, "float" or "integer"; empty for what serves both with no delay."""
     if form.family.startswith("float") or form.family == "convert":
         return "float"
     is_vector = form.family in ("vector integer", "vector multiply", "vector shift")
     is_vector |= form.family.endswith("shuffle")
-    return "integer" if is_vector and not re.match(r"vp?(and|x?or|blend|mov)", form.name) else ""
+    return "integer" if is_vector and not _BITWISE.match(form.name) else ""
 
 
 def _with_register(instruction: Instruction, position: int) -> Instruction:

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from ...errors import LanescopeError
-from ...files import write_atomically
+from ...files import locked, write_atomically
+from ...runtime.pool import thread_count
 from ..machine_files import MachineFile, format_entry, parse_file, read_file, read_files
-from .calibration.topology import cpu_identity
+from .calibration.topology import cpu_identity, cpu_vendor, physical_cores
 from .forms import Form
-from .machine import KIND, Entry, Machine
+from .machine import KIND, MOST_CORES, Entry, Machine
 from .native import host_features, require_x86_host
 from .simulation import Progress, no_progress
 
 HOST = "host"
-STAND_IN = "zen3"  # gives what calibration cannot measure
-_METHOD = 11  # raise it when the microbenchmarks change, so that hosts are measured again
+_STAND_INS = {"GenuineIntel": "skylake"}  # by vendor; it gives what calibration cannot measure
+_USUAL_STAND_IN = "zen3"
+_METHOD = 11  # part of the file's name: raising it would hide the calibration that a user has
 _unsaved: dict[Path, str] = {}  # where the cache cannot be written, a process still calibrates once
 
 
@@ -38,13 +39,24 @@ def load_machine(name: str, progress: Progress = no_progress) -> Machine:
         return Machine(name, files)
     require_x86_host()
     if "avx2" not in host_features():
-        remedy = f"Name a machine file instead, as in sim:{STAND_IN}."
+        remedy = f"Name a machine file instead, as in sim:{_USUAL_STAND_IN}."
         raise LanescopeError("calibration needs a CPU with AVX2", remedy=remedy)
     with _locked():
         host = _read_host() or _calibrate(progress)
     machine = Machine(name, [*files, host])
     machine.measure_forms = lambda forms: _measure_forms(forms, progress)
     return machine
+
+
+def threads_are_set() -> bool:
+    return bool(os.environ.get("HL_NUM_THREADS"))
+
+
+def usual_cores(machine: Machine) -> int:
+    """How many to simulate. The model has no hyperthreads, so on the host it leaves them idle."""
+    if threads_are_set():
+        return min(thread_count(), MOST_CORES)
+    return min(physical_cores(), MOST_CORES) if machine.name == HOST else machine.core.cores
 
 
 def recalibrate(progress: Progress = no_progress) -> Machine:
@@ -73,7 +85,8 @@ def _read_host() -> MachineFile | None:
 def _calibrate(progress: Progress) -> MachineFile:
     from .calibration import calibrate
 
-    return _save(calibrate(Machine(STAND_IN, read_files(STAND_IN, KIND)), progress))
+    name = _STAND_INS.get(cpu_vendor(), _USUAL_STAND_IN)
+    return _save(calibrate(Machine(name, read_files(name, KIND)), progress))
 
 
 def _measure_forms(forms: list[Form], progress: Progress) -> Mapping[str, Entry]:
@@ -99,13 +112,8 @@ def _save(text: str) -> MachineFile:
     return parse_file(path, text, KIND)
 
 
-@contextlib.contextmanager
-def _locked() -> Iterator[None]:
+def _locked() -> contextlib.AbstractContextManager[None]:
     """Processes that calibrated at once would disturb each other, and then disagree."""
-    with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError):
-            host_path().parent.mkdir(parents=True, exist_ok=True)
-            fcntl.flock(
-                stack.enter_context(open(host_path().with_suffix(".lock"), "w")), fcntl.LOCK_EX
-            )
-        yield
+    with contextlib.suppress(OSError):
+        host_path().parent.mkdir(parents=True, exist_ok=True)
+    return locked(host_path().parent)

@@ -28,8 +28,10 @@ PREDICTOR = 4096
 STREAM_TABLE = 256
 STRIDE_TABLE = 1024
 OUTSIDE_PAGES = 1024  # the pages beyond the sandbox that are told apart
+SANDBOX_START = (OUTSIDE_PAGES + 512) << 12  # in the model's addresses, which begin with those
 OVERVIEW_SLICES = 2048
 NO_UNIT = 0
+GROUP = 8  # ways of a cache that are searched at once; a set is padded to whole groups
 
 # A scheduler's fill is half of one word, biased so that its top bit is set when it overflows.
 INTEGER_QUEUE, VECTOR_QUEUE, QUEUE_FULL = 1, 1 << 16, 0x8000_8000
@@ -93,12 +95,23 @@ class Stall(IntEnum):
     DECODER = 7
 
 
+class Queued(IntEnum):
+    """The words of a store in the queue."""
+
+    LINE = 0
+    BYTES = 1  # a bit for each
+    READY = 2
+    COMMITTED = 3
+    OLDER = 4  # the store before it with the same hash
+    EVENT = 5
+    MISSED = 6
+
+
 class Link(IntEnum):
     """The paths of one core whose bandwidth is limited."""
 
     L2 = 0
-    L3 = 1
-    MEMORY = 2
+    OUTER = 1  # lines from L3 and from memory wait in the same queue
 
 
 class Shared(IntEnum):
@@ -120,16 +133,18 @@ UOP = np.dtype(
     [
         ("sources", "u1", SOURCES),
         ("results", "u1", RESULTS),
+        ("address_sources", "u1", 2),  # of a store
         ("work", "u1"),
         ("pattern", "u1"),
         ("units", "u1", MOST_CHOICES),
         *_fields("i2", "choices latency word size busy forward elements"),
         *_fields("i2", "index_size scale"),
-        ("queue", "i4"),
+        ("may_collide", "i2"),  # its unit also has work of another latency
+        *_fields("i4", "number queue split_cost"),
         # On the first operation of an instruction: what all of it needs in order to issue.
         ("queued", "i4"),
-        *_fields("i2", "slots renames stores"),
-        ("to_access", "i2"),  # how far on in its block the next load or store is
+        *_fields("i2", "slots stores"),
+        ("to_moving", "i4"),  # bytes to the record of the next access whose address changes
         # Tallies. Cycles are those by which the operation put off retirement.
         *_fields("i8", "cycles memory_cycles mispredicts"),
         ("extra_cost", "i8"),  # fine time on its unit beyond the usual, as for a split access
@@ -141,7 +156,7 @@ UOP = np.dtype(
 BLOCK = np.dtype(
     [
         *_fields("i8", "first end words instructions slots ending address following branch"),
-        *_fields("i8", "is_fused runs front_end_cycles"),
+        *_fields("i8", "is_fused window first_moving runs front_end_cycles"),
     ]
 )
 
@@ -157,38 +172,34 @@ EVENT = np.dtype(
 
 # Fields that end in _at hold addresses; those that end in _cost are fine times.
 _SETTINGS = """
-    number cores units fetch_divider slot_cost decoded_slot_cost op_cache window vector_registers
-    taken_cost mispredict longest_loop store_queue miss_buffers blocked_forward store_bytes
-    store_cost split_store_cost unaligned_store_cost split_load_cost l1_at l1_sets l1_ways
-    l1_divider l2_at l2_sets l2_ways l3_at l3_sets l3_ways private_bytes l2_latency l3_latency
-    memory_latency shared_cost streams l1_lines l2_lines strides sandbox_at sandbox_bytes huge_line
+    number cores units fetch_divider slot_cost decoded_slot_cost op_cache window taken_cost
+    mispredict longest_loop store_queue miss_buffers blocked_forward store_bytes store_cost
+    lone_store_cost fill_cost unaligned_store_cost
+    l1_at l1_sets l1_ways l1_set_bytes l2_at l2_sets l2_ways l2_set_bytes
+    l3_at l3_sets l3_ways l3_set_bytes private_bytes l2_latency l3_latency memory_latency
+    l2_read_cost l2_write_cost l3_read_cost l3_write_cost memory_read_cost memory_write_cost
+    shared_cost streams l1_lines l2_lines strides neighbour
+    sandbox_at sandbox_bytes last_line huge_line
     owners_at shared_at overview_at trace_at events_at event_limit instruction_limit record_from
 """
 _STATE = """
-    position words front cycle retired queued issued renamed previous branch_end split_debt
-    next_taken run awaits_a_line stall decoded history stores committed store_missed misses
+    position words front cycle retired queued issued previous branch_end port_debt
+    next_taken run awaits_a_line stall decoded history stores committed store_missed next_buffer
     streams_started evictions source met_store slice_shift idle unfinished_turn
 """
 CORE = np.dtype(
     [
         *_fields("i8", _SETTINGS + _STATE),
-        ("read_cost", "i8", len(Link)),
-        ("write_cost", "i8", len(Link)),
         ("ready", "i8", 64),
         ("writer", "i8", 64),
         ("uses", "i8", MOST_UNITS),
         ("window_ring", "i8", WINDOW_RING),
-        ("register_ring", "i8", WINDOW_RING),
-        (
-            "backlog",
-            "i8",
-            MOST_UNITS,
-        ),  # the cycle by which it is worked off, above the unit's number
+        ("backlog", "i8", MOST_UNITS),  # the cycle at which it is gone, above the unit's number
         ("taken", "i8", (UNIT_RING, MOST_UNITS, 2)),  # a bit for each start, and for each result
         ("leaving", "i4", CYCLE_RING),  # what starts in each cycle, and so leaves the schedulers
         ("store", "i8", (STORE_RING, 8)),
         ("newest_store", "i8", STORE_HASH),
-        ("miss_ring", "i8", 64),
+        ("miss_buffer", "i8", 64),  # the cycle from which each is free
         ("links", "i8", (len(Link), LINK_RING + 2)),
         ("stream", "i8", (STREAM_TABLE, 8)),
         ("stride", "i8", (STRIDE_TABLE, 4)),

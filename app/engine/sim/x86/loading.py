@@ -43,4 +43,5 @@ class CallSimulation(Simulation):
         words = [bits_of(param.type, value) for param, value in params]
         threads = cores if compiled.is_parallel else 1
         sandbox = Sandbox(compiled.module.arena_bytes(threads), regions, words, threads)
+        self.keeps_results = any(each.rule == "memoized" for each in compiled.program.remarks)
         super().__init__(machine, sandbox, self.entry, progress)

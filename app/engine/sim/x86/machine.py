@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ...lower.machine import CACHE_LINE
 from ..machine_files import (
     Figure,
     Layers,
@@ -17,7 +18,6 @@ from ..machine_files import (
     format_section,
 )
 from .forms import FAMILIES, Form, family_of
-from .native import LINE
 
 KIND = "x86"
 MOST_UNITS = 32
@@ -42,6 +42,9 @@ class Core:
     shared_units: int = figure(
         0, MOST_CHOICES, "vector units that share a port with an integer one"
     )
+    indexed_slots: int = figure(
+        0, 1, "1 if AVX arithmetic on memory at base + index takes a further slot", absent=0
+    )
     bypass: int = figure(0, 10, "extra cycles between floating-point and integer vector work")
     taken_branch: float = figure(0, 16, "least cycles from one taken branch to the next")
     mispredict: int = figure(0, 200, "cycles from a wrongly predicted branch to the next issue")
@@ -55,8 +58,8 @@ class LoadStore:
     store_ports: int = figure(1, 4, "stores that start in a cycle")
     vector_store_ports: int = figure(1, 4, "how many of those may be vector stores")
     stores_need_load_port: int = figure(0, 1, "1 if a store's address takes a load port")
-    load_bytes: int = figure(8, LINE, "what a load port moves in a cycle")
-    store_bytes: int = figure(8, LINE, "what a store port moves in a cycle")
+    load_bytes: int = figure(8, CACHE_LINE, "what a load port moves in a cycle")
+    store_bytes: int = figure(8, CACHE_LINE, "what a store port moves in a cycle")
     vector_latency: int = figure(1, 100, "cycles of a vector load that hits L1")
     store_queue: int = figure(1, 250, "stores that have not reached the cache")
     miss_buffers: int = figure(1, 64, "lines on their way to L1")
@@ -69,6 +72,22 @@ class LoadStore:
     unaligned_store: float = figure(
         0, 64, "the same, where it crosses only a multiple of store_bytes"
     )
+    lone_store: float = figure(
+        0, 64, "least cycles to write a store to another line than the last one's", absent=0
+    )
+    fill_turns: float = figure(0, 8, "turns on a load port that a line takes to enter L1", absent=0)
+
+
+@dataclass(frozen=True)
+class Wide:
+    """What differs for vectors of 512 bits."""
+
+    closed_unit: int = figure(
+        -1, MOST_CHOICES - 1, "the vector unit that is shut while they run, or -1", absent=-1
+    )
+    load_ports: int = figure(0, 6, "ports that load them; 0 if as for other vectors", absent=0)
+    split_load: float = figure(0, 8, "as in load_store; 0 if the same", absent=0)
+    split_store: float = figure(0, 64, "as in load_store; 0 if the same", absent=0)
 
 
 @dataclass(frozen=True)
@@ -101,6 +120,9 @@ class Prefetch:
     l1_lines: int = figure(0, 32, "how far ahead of a stream L1 is filled")
     l2_lines: int = figure(0, 63, "how far ahead of a stream L2 is filled")
     strides: int = figure(0, 32, "how many steps ahead of a strided access L1 is filled")
+    neighbour: int = figure(
+        0, 2, "a lone miss also fetches: 1 the rest of its 128 bytes, 2 the next line", absent=0
+    )
 
 
 @dataclass(frozen=True)
@@ -113,6 +135,7 @@ class Pool:
 SECTIONS: dict[str, type] = {
     "core": Core,
     "load_store": LoadStore,
+    "wide": Wide,
     "l1": FirstCache,
     "l2": OuterCache,
     "l3": OuterCache,
@@ -138,6 +161,7 @@ class Machine:
         self.layers = layers = Layers(files, [*SECTIONS, "families", "forms"])
         self.core = layers.section("core", Core)
         self.load_store = layers.section("load_store", LoadStore)
+        self.wide = layers.section("wide", Wide)
         self.l1 = layers.section("l1", FirstCache)
         self.l2 = layers.section("l2", OuterCache)
         self.l3 = layers.section("l3", OuterCache)
@@ -148,6 +172,7 @@ class Machine:
         self.unit_names = ["No unit"]
         self.unit_numbers: dict[str, int] = {}  # by the short names that files use
         self._name_units()
+        self.closed_unit = self.unit_numbers.get(f"V{self.wide.closed_unit}")
         self._families = [self._read_entries(file, "families") for file in files]
         self._forms = [self._read_entries(file, "forms") for file in files]
         for family in FAMILIES:
@@ -158,6 +183,10 @@ class Machine:
 
     def units(self, letter: str) -> tuple[int, ...]:
         return tuple(number for name, number in self.unit_numbers.items() if name[0] == letter)
+
+    def beside_wide(self, units: Sequence[int]) -> tuple[int, ...]:
+        """Those of these units that do vector work while 512-bit instructions are in flight."""
+        return tuple(unit for unit in units if unit != self.closed_unit) or tuple(units)
 
     def learn(self, forms: Iterable[Form]) -> None:
         unknown = {
@@ -175,7 +204,7 @@ class Machine:
 
     def timing(self, form: Form) -> Timing:
         values = {key: found.value for key, found in self.entry(form).items()}
-        return Timing(units=self._parse_units(values.pop("units")), **values)
+        return Timing(units=self.parse_units(values.pop("units")), **values)
 
     def families(self) -> dict[str, Entry]:
         return {family: self.entry(Form(family, family)) for family in FAMILIES}
@@ -196,8 +225,10 @@ class Machine:
 
         for level in ("l1", "l2", "l3"):
             cache = getattr(self, level)
-            if cache.kib * 1024 < cache.ways * LINE:
-                refuse(level, "kib", f"is too small for {cache.ways} ways of {LINE}-byte lines")
+            if cache.kib * 1024 < cache.ways * CACHE_LINE:
+                refuse(
+                    level, "kib", f"is too small for {cache.ways} ways of {CACHE_LINE}-byte lines"
+                )
         for key in ("load_bytes", "store_bytes"):
             if getattr(self.load_store, key).bit_count() != 1:
                 refuse("load_store", key, "must be a power of two")
@@ -226,7 +257,7 @@ class Machine:
                 self.unit_numbers[f"{letter}{index}"] = number
         self.unit_names[-2:] = "Integer divide", "Vector divide"
 
-    def _parse_units(self, text: str) -> tuple[int, ...]:
+    def parse_units(self, text: str) -> tuple[int, ...]:
         """Where a file has fewer units than its timings name, the last one takes their work."""
         numbers: list[int] = []
         for name in text.split():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import mmap
 import platform
 import sys
@@ -10,9 +11,6 @@ from functools import cache
 import numpy as np
 
 from ...errors import LanescopeError
-
-PAGE = 4096
-LINE = 64
 
 
 def require_x86_host() -> None:
@@ -41,10 +39,8 @@ def map_memory(size: int, *, executable: bool = False, huge: bool = False) -> np
         cause = f"the simulator cannot get {size / 2**20:.0f} MiB of {kind}: {error.strerror}"
         raise LanescopeError(cause) from None
     if huge and hasattr(mmap, "MADV_HUGEPAGE"):
-        try:  # noqa: SIM105
+        with contextlib.suppress(OSError):  # a kernel without huge pages
             mapping.madvise(mmap.MADV_HUGEPAGE)
-        except OSError:  # a kernel without huge pages
-            pass
     return np.frombuffer(mapping, np.uint8)
 
 

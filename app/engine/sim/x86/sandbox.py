@@ -13,14 +13,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import LanescopeError
-from .native import LINE, PAGE, address_of, map_memory
+from ...lower.machine import CACHE_LINE, PAGE
+from .native import address_of, map_memory
 
 HUGE_PAGE = 2 << 20
 STACK_BYTES = 2 << 20
 MOST_BYTES = 30 << 30  # the cache model keeps 29 bits of a line's number
 # Arrays are only promised this alignment. The rest changes from one process to the next.
 KEPT_ALIGNMENT = 16
-_THREAD_RECORD = 2 * LINE
+_THREAD_RECORD = 2 * CACHE_LINE
 
 
 class Region(NamedTuple):
@@ -47,7 +48,7 @@ class Sandbox:
         if self.size > MOST_BYTES:
             cause = f"the buffers span {self.size / 2**30:.0f} GiB, too much to simulate"
             raise LanescopeError(cause, remedy="Simulate a smaller size.")
-        mapping = map_memory(self.size + HUGE_PAGE)
+        mapping = map_memory(self.size + HUGE_PAGE, huge=self.size > 4 * HUGE_PAGE)
         self.memory = mapping[-address_of(mapping) % HUGE_PAGE :][: self.size]
         self.base = address_of(self.memory)
         self.arguments = [self.thread_record(0), self.base + self._slots]
@@ -58,14 +59,15 @@ class Sandbox:
             next(offset - low for (low, high), offset in placed if low <= region.low <= high)
             for region in regions
         ]
-        self._copies = [
+        self.copies = [
             self.memory[region.low + shift : region.high + shift]
             for region, shift in zip(regions, shifts, strict=True)
         ]
-        for region, copy in zip(regions, self._copies, strict=True):
+        for region, copy in zip(regions, self.copies, strict=True):
             ctypes.memmove(address_of(copy), region.low, copy.size)
-        pairs = zip(regions, self._copies, strict=True)
+        pairs = zip(regions, self.copies, strict=True)
         self._pristine = [(copy, copy.copy()) for region, copy in pairs if region.written]
+        self._kept: np.ndarray | int = 0
         self._is_fresh = True
 
         moved = [self.base + r.address + shift for r, shift in zip(regions, shifts, strict=True)]
@@ -73,15 +75,16 @@ class Sandbox:
         slots[:] = np.array([self.base + offsets[0], *moved, *words], np.uint64)
         self.memory[: self._slots].view(np.int64)[:: _THREAD_RECORD // 8] = range(threads)
 
+    def keep_arena(self) -> None:
+        """Later runs start from what the arena holds now, as a memoized Func needs."""
+        self._kept = self._arena.copy()
+
     def reset(self) -> None:
         if not self._is_fresh:
-            self._arena[:] = 0  # rounded-up loops may look up what nobody wrote
+            self._arena[:] = self._kept  # rounded-up loops may look up what nobody wrote
             for copy, pristine in self._pristine:
                 copy[:] = pristine
         self._is_fresh = False
-
-    def bytes_of(self, region: int) -> np.ndarray:
-        return self._copies[region]
 
     def thread_record(self, thread: int) -> int:
         return self.base + _THREAD_RECORD * thread
@@ -110,7 +113,7 @@ def _lay_out(start: int, sizes: Sequence[int]) -> tuple[list[int], int, int]:
         for index, size in enumerate(sizes):
             if (size >= HUGE_PAGE // 2) == (page == HUGE_PAGE):
                 offsets[index] = start
-                start = _round_up(start + size + LINE, page)
+                start = _round_up(start + size + CACHE_LINE, page)
         ends.append(start)
     return offsets, ends[0], ends[1] + PAGE
 

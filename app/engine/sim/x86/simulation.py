@@ -15,17 +15,15 @@ from .layout import EVENT, FINE, NEVER, PAUSED, Mode, Shared
 from .machine import Machine
 from .native import address_of
 from .sandbox import Sandbox
+from .table import UopTable
 from .tracer import Tracer
 from .translator import LONGEST_BLOCK
-from .uops import UopTable
 
 Progress = Callable[[str, float | None], None]
 
 DEFAULT_EVENTS = 100_000
 CHECKPOINT_BYTES = 192 << 20
-FIRST_CHECKPOINT_GAP = (
-    1 << 22
-)  # instructions; it doubles whenever the checkpoints outgrow their room
+FIRST_CHECKPOINT_GAP = 1 << 22  # instructions; it doubles when the checkpoints outgrow their room
 TIMED_WARM_UP = 500_000  # a run up to this long is warmed by the full model, L1 and all
 LONGEST_WARM_UP = 100_000_000  # instructions, from the end of a longer run
 _EVENTS_FOR_AN_INSTRUCTION = 4  # enough for any mix of loads, arithmetic and stores
@@ -65,6 +63,8 @@ class _Checkpoint(NamedTuple):
 
 
 class Simulation:
+    keeps_results = False  # whether a repeat finds results in the arena, and so does less
+
     def __init__(
         self,
         machine: Machine,
@@ -93,6 +93,10 @@ class Simulation:
     def run(self, *, warm: bool = True, events: int = DEFAULT_EVENTS) -> Outcome:
         """Call it once. The window holds the whole run if that fits, and else its middle."""
         instructions, words = self._count()
+        if warm and self.keeps_results:
+            self.sandbox.keep_arena()
+            self._execution.restart()
+            instructions, words = self._count()
         self.table.catch_up(self.tracer.blocks)
         if warm:
             self._warm_up(instructions, words)
@@ -144,7 +148,8 @@ class Simulation:
                 sizes.extend((block.words, len(block.instructions)))
             self._cores["words"][0] = execution.contexts[0].words
             words += execution.contexts[0].words
-            instructions += self._kernel(address_of(cores), 1, sizes.buffer_info()[0], 0, 0, _COUNT)
+            table = sizes.buffer_info()[0]
+            instructions += self._kernel(address_of(cores), 1, table, 0, 0, int(Mode.COUNT))
         return instructions, words
 
     def _warm_up(self, instructions: int, words: int) -> None:
@@ -254,6 +259,3 @@ class Simulation:
             np.add.at(merged, np.arange(len(own)) >> (widest - shift), own)
         slice_cycles = 64 << widest
         return common[:, : -(-self._cycles // slice_cycles)], slice_cycles
-
-
-_COUNT = int(Mode.COUNT)

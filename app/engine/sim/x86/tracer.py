@@ -14,7 +14,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from ...errors import LanescopeError
-from .native import PAGE, address_of, assemble, host_features, map_memory
+from ...lower.machine import PAGE
+from .native import address_of, assemble, host_features, map_memory
 from .translator import CHUNK_WORDS, MOST_WORDS, Block, Translation, Variable, decode_block
 
 REGISTERS = "rax rcx rdx rbx rsp rbp rsi rdi r8 r9 r10 r11 r12 r13 r14 r15".split()  # noqa: SIM905

@@ -28,9 +28,9 @@ from iced_x86 import (
 )
 
 from ...errors import LanescopeError
+from ...lower.machine import PAGE
 from .accesses import Access, Pattern, find_accesses
 from .forms import RegisterId
-from .native import PAGE
 
 LONGEST_BLOCK = 200  # instructions
 MOST_WORDS = 1 + LONGEST_BLOCK * 10  # in one block's record

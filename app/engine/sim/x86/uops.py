@@ -3,52 +3,29 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
-import numpy as np
-from iced_x86 import FlowControl, OpAccess, OpKind, Register, RegisterExt
+from iced_x86 import EncodingKind, FlowControl, Register
 
-from .accesses import READS, WRITES, Access, Pattern
+from ...lower.machine import CACHE_LINE
+from .accesses import Access, Pattern
+from .dataflow import address_sources, dataflow_of
 from .forms import (
     Form,
-    RegisterId,
     domain_of,
-    form_of,
     is_vector_register,
+    is_wide,
     memory_operand,
     mnemonic_of,
     operand_registers,
 )
-from .layout import (
-    BLOCK,
-    COMPUTED,
-    FIRST_MASK,
-    FIRST_VECTOR,
-    FLAGS,
-    INTEGER_QUEUE,
-    LOADED,
-    NO_RESULT,
-    NO_SOURCE,
-    NO_UNIT,
-    RESULTS,
-    SOURCES,
-    UOP,
-    VECTOR_QUEUE,
-    Ending,
-    Work,
-)
-from .machine import MOST_CHOICES, Machine, Timing
+from .layout import COMPUTED, INTEGER_QUEUE, LOADED, VECTOR_QUEUE, Work
+from .machine import Machine, Timing
 from .translator import Block, Traced
 
-_RSP = 4
 _FUSES_WITH_BRANCH = re.compile(r"cmp|test|add|sub|inc|dec|and")
-_ENDINGS = {
-    FlowControl.NEXT: Ending.FALLS_THROUGH,
-    FlowControl.CONDITIONAL_BRANCH: Ending.BRANCHES,
-    FlowControl.INDIRECT_BRANCH: Ending.INDIRECT,
-}
 
 
 @dataclass(slots=True)
@@ -64,8 +41,9 @@ class Uop:
     queue: int = 0
     access: Access | None = None
     forward: int = 0
+    split: float = 0  # what crossing a line costs: a load's further turns, or a store's cycles
     note: str = ""
-    to_access: int = 0
+    may_collide: bool = False
     domain: str = ""
     instruction_uops: Sequence[Uop] = ()  # set on the first of them
 
@@ -73,45 +51,19 @@ class Uop:
     def is_vector(self) -> bool:
         return _is_vector(self.traced)
 
+    @property
+    def is_moving(self) -> bool:
+        """Whether it is an access, and neither of a constant nor of a stack slot."""
+        access = self.access
+        return bool(access and (access.indexer or access.base not in (Register.NONE, Register.RSP)))
 
-@dataclass
-class UopTable:
-    """The operations of every block met so far, as objects and as the kernel's records."""
 
-    machine: Machine
-    uops: list[Uop] = field(default_factory=list)
-    forms: dict[str, Form] = field(default_factory=dict)
-    uop_records: np.ndarray = field(default_factory=lambda: np.zeros(0, UOP))
-    block_records: np.ndarray = field(default_factory=lambda: np.zeros(0, BLOCK))
-    _branches: dict[int, int] = field(default_factory=dict)
-    _timings: dict[str, Timing] = field(default_factory=dict)
+class Cutter:
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self._timings: dict[str, Timing] = {}
 
-    def catch_up(self, blocks: Sequence[Block]) -> None:
-        fresh = blocks[len(self.block_records) :]
-        if not fresh:
-            return
-        forms = [[form_of(traced.instruction) for traced in block.instructions] for block in fresh]
-        self.forms |= {form.name: form for row in forms for form in row if form}
-        self.machine.learn(self.forms.values())
-        known, rows = len(self.uops), []
-        for block, row in zip(fresh, forms, strict=True):
-            first = len(self.uops)
-            self.uops += self._cut_block(block, row)
-            rows.append(self._block_record(block, first))
-        records = np.array([_uop_record(uop) for uop in self.uops[known:]], UOP)
-        self.uop_records = np.concatenate([self.uop_records, records], dtype=UOP)
-        self.block_records = np.concatenate([self.block_records, np.array(rows, BLOCK)])
-
-    def _block_record(self, block: Block, first: int) -> tuple[int, ...]:
-        last = block.last
-        sizes = block.words, len(block.instructions), sum(uop.slots for uop in self.uops[first:])
-        ending = _ENDINGS.get(last.flow_control, Ending.JUMPS)
-        branch = self._branches.setdefault(last.ip, len(self._branches))
-        is_fused = last.is_jcc_short_or_near and self.uops[-1].slots == 0
-        addresses = block.address, last.next_ip
-        return first, len(self.uops), *sizes, ending, *addresses, branch, is_fused, 0, 0
-
-    def _cut_block(self, block: Block, forms: Sequence[Form | None]) -> list[Uop]:
+    def cut_block(self, block: Block, forms: Sequence[Form | None]) -> list[Uop]:
         # Vector loads leave a port free for the addresses of stores, but integer loads may not.
         is_tight = bool(self.machine.load_store.stores_need_load_port) and any(
             access.reads and not _is_vector(traced)
@@ -122,23 +74,24 @@ class UopTable:
         if block.last.is_jcc_short_or_near and len(cuts) > 1:
             _fuse(cuts[-2], cuts[-1][0])
         uops = [uop for cut in cuts for uop in cut]
+        if any(is_wide(traced.instruction) for traced in block.instructions):
+            for uop in uops:
+                uop.units = self.machine.beside_wide(uop.units) if uop.is_vector else uop.units
         _add_bypass_delays(uops, self.machine.core.bypass)
-        distance = 0
-        for uop in reversed(uops):
-            distance = uop.to_access = 0 if uop.access else distance + 1
+        _mark_collisions(uops)
         for cut in cuts:
             cut[0].instruction_uops = cut
         return uops
 
     def _cut(self, traced: Traced, form: Form | None, address_takes_port: bool) -> list[Uop]:
         instruction = traced.instruction
-        sources, results = _registers(traced)
+        sources, results, is_zeroing = dataflow_of(traced)
         timing = None
         if form is not None:
             timing = self._timings.get(form.name) or self.machine.timing(form)
             self._timings[form.name] = timing
         is_vector = _is_vector(traced)
-        if _is_zeroing(traced, sources):
+        if is_zeroing:
             return [Uop(traced, Work.RENAME, (), results, slots=1, note="zeroed in renaming")]
 
         loads = [a for a in traced.accesses if a.reads or not a.writes]
@@ -158,12 +111,14 @@ class UopTable:
             uops[-1].domain = domain_of(form) if form else ""
             sources = [COMPUTED] if instruction.flow_control == FlowControl.NEXT else []
         if stores and not loads and address_takes_port:
-            where, ports = _address_sources(stores[0]), self.machine.units("L")
+            where, ports = address_sources(stores[0]), self.machine.units("L")
             uops.append(Uop(traced, Work.COMPUTE, where, (), ports, 1, note="finds the address"))
         uops += [self._store(traced, access, is_vector, sources) for access in stores]
         if instruction.flow_control != FlowControl.NEXT:  # the kernel looks for it at the end
             uops.sort(key=lambda uop: timing is not None and uop.units == timing.units)
         uops[0].slots = timing.slots if timing else 1
+        if loads and form and _is_indexed_arithmetic(traced, form):
+            uops[0].slots += self.machine.core.indexed_slots
         return uops
 
     def _load(self, traced: Traced, access: Access, is_vector: bool) -> Uop:
@@ -175,24 +130,42 @@ class UopTable:
             on_stack = access.base == Register.RSP and access.indexer == Register.NONE
             latency = machine.l1.latency
             forward = figures.stack_forward if on_stack else figures.forward
+        split = figures.split_load
+        if _is_whole_line(access):
+            ports = min(ports, machine.wide.load_ports or ports)
+            split = machine.wide.split_load or split
         work = Work.LOAD if access.reads else Work.PREFETCH
-        uop = Uop(traced, work, _address_sources(access), [LOADED], machine.units("L")[:ports])
+        uop = Uop(traced, work, address_sources(access), [LOADED], machine.units("L")[:ports])
         uop.latency, uop.forward, uop.access, uop.queue = latency, forward, access, INTEGER_QUEUE
-        uop.busy = _turns(access, figures.load_bytes)
+        uop.busy, uop.split = _turns(access, figures.load_bytes), split
         return uop
 
     def _store(self, traced: Traced, access: Access, is_vector: bool, data: Sequence[int]) -> Uop:
         figures = self.machine.load_store
         ports = figures.vector_store_ports if is_vector else figures.store_ports
-        sources = list(dict.fromkeys([*data, *_address_sources(access)]))
+        sources = list(dict.fromkeys([*data, *address_sources(access)]))
         uop = Uop(traced, Work.STORE, sources, (), self.machine.units("S")[:ports], 1)
         uop.access, uop.queue = access, VECTOR_QUEUE if is_vector else INTEGER_QUEUE
         uop.busy = _turns(access, figures.store_bytes)
+        uop.split = (
+            _is_whole_line(access) and self.machine.wide.split_store
+        ) or figures.split_store
         return uop
 
 
 def _is_vector(traced: Traced) -> bool:
     return any(map(is_vector_register, operand_registers(traced.instruction)))
+
+
+def _is_whole_line(access: Access) -> bool:
+    return access.pattern != Pattern.SCATTERED and access.size * access.elements == CACHE_LINE
+
+
+def _is_indexed_arithmetic(traced: Traced, form: Form) -> bool:
+    """A form that names its memory operand was measured with it, slots and all."""
+    instruction = traced.instruction
+    is_indexed = instruction.encoding != EncodingKind.LEGACY and instruction.memory_index
+    return bool(is_indexed and form.sample is not None and memory_operand(form.sample) is None)
 
 
 def _turns(access: Access, port_bytes: int) -> int:
@@ -224,16 +197,13 @@ def _compute(
 def _fuse(compare: list[Uop], branch: Uop) -> None:
     """A compare and the branch after it run as one operation, on a unit that takes branches."""
     last = compare[-1]
-    if last.work == Work.COMPUTE and _FUSES_WITH_BRANCH.fullmatch(
-        mnemonic_of(last.traced.instruction)
-    ):
-        last.units = branch.units
-        branch.work, branch.units, branch.note = (
-            Work.RENAME,
-            (),
-            "fused with the instruction before it",
-        )
+    can_fuse = _FUSES_WITH_BRANCH.fullmatch(mnemonic_of(last.traced.instruction))
+    if can_fuse and last.work in (Work.COMPUTE, Work.RENAME):
+        last.work, last.units, last.queue, last.note = Work.COMPUTE, branch.units, branch.queue, ""
+        last.latency = max(last.latency, 1)
+        branch.work, branch.units = Work.RENAME, ()
         branch.latency = branch.slots = branch.queue = 0
+        branch.note = "fused with the instruction before it"
 
 
 def _add_bypass_delays(uops: Sequence[Uop], cycles: int) -> None:
@@ -248,76 +218,12 @@ def _add_bypass_delays(uops: Sequence[Uop], cycles: int) -> None:
                 first_reader |= dict.fromkeys(uop.sources, uop.domain)
 
 
-def _number(register: RegisterId) -> int | None:
-    if RegisterExt.is_gpr(register):
-        return RegisterExt.number(RegisterExt.full_register(register))
-    if RegisterExt.is_vector_register(register):
-        return FIRST_VECTOR + RegisterExt.number(register)
-    return FIRST_MASK + RegisterExt.number(register) if RegisterExt.is_k(register) else None
-
-
-def _address_sources(access: Access) -> list[int]:
-    numbers = [_number(register) for register in (access.base, access.indexer, access.mask)]
-    return [number for number in numbers if number is not None]
-
-
-def _registers(traced: Traced) -> tuple[list[int], list[int]]:
-    """The registers that it reads as data, and those that it writes."""
-    instruction = traced.instruction
-    if mnemonic_of(instruction) == "vzeroupper":
-        return [], []
-    reads: list[int] = []
-    results: list[int] = []
-    for used in traced.info.used_registers():
-        number = _number(used.register)
-        if number is None or (number == _RSP and instruction.is_stack_instruction):
-            continue  # the stack engine follows rsp
-        is_partial = RegisterExt.is_gpr(used.register) and RegisterExt.size(used.register) < 4
-        if used.access in READS or used.access == OpAccess.COND_WRITE or is_partial:
-            reads.append(number)
-        if used.access in WRITES:
-            results.append(number)
-    if traced.accesses and memory_operand(instruction) is not None:
-        for register in (instruction.memory_base, instruction.memory_index):
-            if (number := _number(register)) in reads:
-                reads.remove(number)
-    if instruction.rflags_read:
-        reads.append(FLAGS)
-    if instruction.rflags_modified:
-        results.append(FLAGS)
-    return list(dict.fromkeys(reads)), list(dict.fromkeys(results))
-
-
-def _is_zeroing(traced: Traced, sources: Sequence[int]) -> bool:
-    """The decoder reports no sources for `xor a, a` and its like."""
-    instruction = traced.instruction
-    return (
-        not sources
-        and not traced.accesses
-        and instruction.op_count > 1
-        and instruction.op1_kind == OpKind.REGISTER
-        and any(part in mnemonic_of(instruction) for part in ("xor", "sub"))
-    )
-
-
-def _uop_record(uop: Uop) -> tuple[Any, ...]:
-    def padded(numbers: Sequence[int], length: int, filler: int) -> list[int]:
-        return [*numbers, *[filler] * length][:length]
-
-    access = uop.access or Access(0, False, False, 0, 0, 1, 0, 0)
-    results = [result for part in uop.instruction_uops for result in part.results]
-    return (
-        padded(uop.sources, SOURCES, NO_SOURCE),
-        padded(uop.results, RESULTS, NO_RESULT),
-        uop.work,
-        access.pattern,
-        padded(uop.units, MOST_CHOICES, uop.units[0] if uop.units else NO_UNIT),
-        *(len(uop.units), uop.latency, access.word, access.size, uop.busy, uop.forward),
-        *(access.elements, access.index_size, access.scale, uop.queue),
-        sum(part.queue for part in uop.instruction_uops),
-        uop.slots,
-        any(FIRST_VECTOR <= result < FIRST_MASK for result in results),
-        any(part.work == Work.STORE for part in uop.instruction_uops),
-        uop.to_access,
-        *(0, 0, 0, 0, (0, 0, 0)),
-    )
+def _mark_collisions(uops: Sequence[Uop]) -> None:
+    """Only work of different latencies can want to deliver two results in one cycle."""
+    computing = [uop for uop in uops if uop.work == Work.COMPUTE]
+    latencies = defaultdict(set)
+    for uop in computing:
+        for unit in uop.units:
+            latencies[unit].add(uop.latency)
+    for uop in computing:
+        uop.may_collide = any(len(latencies[unit]) > 1 for unit in uop.units)

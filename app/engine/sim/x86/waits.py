@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -74,25 +75,32 @@ def dependences(events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return producers[consumers, which], consumers
 
 
-def critical_path(events: np.ndarray, uops: np.ndarray, last: int) -> list[int]:
-    """The events that lead to `last`, each the one whose constraint was met last for the next."""
+def critical_paths(events: np.ndarray, uops: np.ndarray, lasts: Iterable[int]) -> list[list[int]]:
+    """The events that lead to each of `lasts`: each is the one that held the next up longest."""
     executed, issued = _causes(events, uops)
     issue_cycles = events["issued"].tolist()
-    path: list[int] = []
-    index, is_issue = last, False
-    while index >= 0:
-        # Of operations that only follow each other through the front end, keep one a cycle.
-        if not is_issue or issue_cycles[index] != issue_cycles[path[-1]]:
-            path.append(index)
-        if not is_issue and executed[index] >= 0:
-            index = executed[index]
-        else:
-            index, is_issue = issued[index]
-    return path[::-1]
+
+    def back_from(index: int) -> list[int]:
+        path: list[int] = []
+        is_issue = False
+        while index >= 0:
+            # Of operations that only follow each other through the front end, keep one a cycle.
+            if not is_issue or issue_cycles[index] != issue_cycles[path[-1]]:
+                path.append(index)
+            if not is_issue and executed[index] >= 0:
+                index = executed[index]
+            else:
+                index, is_issue = issued[index]
+        return path
+
+    return [back_from(last)[::-1] for last in lasts]
 
 
 def _causes(events: np.ndarray, uops: np.ndarray) -> tuple[list[int], list[tuple[int, bool]]]:
-    """What put off each event's start, if anything did; and its issue, and if by its own issue."""
+    """For each event, the one that put off its start, or -1; and the one that put off its issue.
+
+    The second comes with whether it did so by its own issue, rather than by its start or end.
+    """
     own = np.arange(len(events))
     producers = events["producers"]
     ends = np.where(producers[:, :SOURCES] >= 0, events["end"][producers[:, :SOURCES]], -1)

@@ -7,21 +7,23 @@ stands beside the prediction. The simulation is of a copy of the first call.
 from __future__ import annotations
 
 import dataclasses
-import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from ....engine.errors import LanescopeError
 from ....engine.ir.printer import format_loop_nest
+from ....engine.lower.machine import CACHE_LINE
 from ....engine.runtime.disassembly import disassemble
 from ....engine.runtime.frames import Frame
 from ....engine.runtime.pool import thread_count
 from ....engine.sim.machine_files import known_machines
-from ....engine.sim.x86.host import HOST, load_machine
+from ....engine.sim.x86.calibration.topology import physical_cores
+from ....engine.sim.x86.host import HOST, load_machine, threads_are_set, usual_cores
 from ....engine.sim.x86.loading import CallSimulation
 from ....engine.sim.x86.machine import KIND, MOST_CORES, Machine
-from ....engine.sim.x86.native import LINE, require_x86_host
+from ....engine.sim.x86.native import require_x86_host
 from ....engine.sim.x86.sandbox import KEPT_ALIGNMENT
 from ....engine.sim.x86.simulation import DEFAULT_EVENTS, Outcome, Window
 from ...builder import RecordingBuilder
@@ -36,11 +38,10 @@ from ...replay import Replay
 from ...timing import Stopwatch
 from ..base import Call, Recorder
 from ..cpu import CpuTarget
+from ..settings import LATEST_CYCLE, MOST_BLOCKS, whole_number
 from .code_map import CodeMap
 from .lanes import fill_timeline
 from .summaries import fill_summaries
-
-_MOST_EVENTS = 5_000_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,21 +54,13 @@ class Settings:
 
     @classmethod
     def parse(cls, given: Mapping[str, str]) -> Settings:
-        def number(key: str, low: int, high: int) -> int | None:
-            if key not in given:
-                return None
-            text = str(given[key]).replace("_", "").replace(",", "")
-            if not (text.isdecimal() and low <= int(text) <= high):
-                wanted = f"a whole number from {low:,} to {high:,}"
-                raise LanescopeError(f"the setting {key} must be {wanted}, not {given[key]!r}")
-            return int(text)
-
+        number = partial(whole_number, given)
         caches = given.get("caches", "warm")
         if caches not in ("warm", "cold"):
             raise LanescopeError(f"the setting caches must be warm or cold, not {caches!r}")
-        start = number("start", 0, 10**13)
-        end = number("end", (start or 0) + 1, 10**13)
-        events = number("instructions", 1, _MOST_EVENTS) or DEFAULT_EVENTS
+        start = number("start", 0, LATEST_CYCLE)
+        end = number("end", (start or 0) + 1, LATEST_CYCLE)
+        events = number("instructions", 1, MOST_BLOCKS) or DEFAULT_EVENTS
         return cls(number("cores", 1, MOST_CORES), caches == "warm", events, start, end)
 
 
@@ -104,7 +97,7 @@ class SimRecorder(Recorder):
         self._replay = Replay(call)
         self._addresses = [array.address for array in call.arrays]
         self._threads = thread_count()
-        self._threads_are_set = "HL_NUM_THREADS" in os.environ
+        self._threads_are_set = threads_are_set()
         self._stopwatch = Stopwatch(self._options)
         self._builder = RecordingBuilder(call.pipeline.name, self._options.target)
 
@@ -118,7 +111,7 @@ class SimRecorder(Recorder):
         call.launcher.release_memory()
         machine = self._target.machine()
         is_host = machine.name == HOST
-        usual = self._threads if is_host or self._threads_are_set else machine.core.cores
+        usual = self._threads if self._threads_are_set else usual_cores(machine)
         cores = offered = min(settings.cores or usual, MOST_CORES)
         outputs = len(call.arrays) - len(call.pipeline.inputs)
         simulation = self._simulation = CallSimulation(
@@ -226,12 +219,32 @@ class SimRecorder(Recorder):
                 + f" The machine was noisy: its fastest run took {format_seconds(measured.min)}."
                 * measured.noisy
             )
+        notes += self._caveats(machine)
         pairs = zip(call.pipeline.images, self._addresses, strict=True)
-        if moved := [image.name for image, address in pairs if address % LINE >= KEPT_ALIGNMENT]:
+        if moved := [
+            image.name for image, address in pairs if address % CACHE_LINE >= KEPT_ALIGNMENT
+        ]:
             notes.append(
                 f"The model starts each buffer on a cache line, so that cycles repeat. That is not"
                 f" where {', '.join(moved)} started, so real loads may cross more lines."
             )
+
+    def _caveats(self, machine: Machine) -> Iterator[str]:
+        if self._settings.warm and self._simulation.keeps_results:
+            remarks = self._compiled.program.remarks
+            yield from (remark.message for remark in remarks if remark.rule == "memoized")
+        if machine.name != HOST:
+            return
+        if machine.layers.absent:
+            yield (
+                "An earlier version calibrated this host, and measured less."
+                " For closer predictions, run `lanescope machine --calibrate`."
+            )
+        threads, cores = self._simulation.sandbox.threads, physical_cores()
+        if threads > cores:
+            yield f"The model gives each of {threads} threads a core, but this host has {cores}."
+        elif self._compiled.is_parallel and threads == cores < self._threads:
+            yield "The model has no hyperthreads, so it was run and timed with one thread a core."
 
 
 TARGET = SimTarget

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import numpy as np
 
 from ....engine.sim.x86.layout import NO_UNIT, Work
@@ -10,12 +12,13 @@ from ....engine.sim.x86.uops import Uop
 from ....engine.sim.x86.waits import (
     SOURCE_LABELS,
     WAIT_LABELS,
-    critical_path,
+    critical_paths,
     dependences,
     longest_waits,
 )
 from ...builder import RecordingBuilder
 from ...recording import Column, Links
+from ...timeline.relations import CRITICAL_PATH
 from .code_map import LIBRARY, CodeMap
 
 _CATEGORIES = {Work.LOAD: "load", Work.PREFETCH: "load", Work.STORE: "store", Work.RENAME: "rename"}
@@ -79,19 +82,20 @@ def fill_timeline(
             lane_of[sources], block_of[sources], lane_of[targets], block_of[targets], label
         )
 
-    path = np.array(_path_to_last(events, is_shown, outcome), np.int64)
-    path = path[is_shown[path]]
     recording.links = [
         links(*dependences(events), "dependences"),
-        links(path[:-1], path[1:], "critical path"),
+        links(*_critical_steps(events, is_shown, outcome), CRITICAL_PATH),
     ]
 
 
-def _path_to_last(events: np.ndarray, is_shown: np.ndarray, outcome: Outcome) -> list[int]:
-    ends = np.where(is_shown & (events["is_extra"] == 0), events["end"], -1)
-    if ends.max(initial=-1) < 0:
-        return []
-    return critical_path(events, outcome.uops, int(ends.argmax()))
+def _critical_steps(events: np.ndarray, is_shown: np.ndarray, outcome: Outcome) -> np.ndarray:
+    """The events that each step leaves and reaches. Every core has a path, to its last event."""
+    whole = np.flatnonzero(is_shown & (events["is_extra"] == 0))
+    in_order = whole[np.argsort(events["end"][whole], kind="stable")]
+    lasts = dict(zip(events["core"][in_order].tolist(), in_order.tolist(), strict=True))
+    paths = critical_paths(events, outcome.uops, lasts.values()) if lasts else []
+    steps = [step for path in paths for step in pairwise(filter(is_shown.__getitem__, path))]
+    return np.array(steps, np.int64).reshape(-1, 2).T
 
 
 def _even_slices(busy: np.ndarray, widths: np.ndarray) -> np.ndarray:

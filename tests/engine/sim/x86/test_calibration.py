@@ -6,7 +6,7 @@ from lanescope.engine.sim.machine_files import Figure
 from lanescope.engine.sim.x86 import calibration, host
 from lanescope.engine.sim.x86.calibration import bench, core
 from lanescope.engine.sim.x86.calibration.instructions import FormMeter, form_in
-from lanescope.engine.sim.x86.calibration.samples import Sample, parse
+from lanescope.engine.sim.x86.calibration.samples import Chain, Sample, parse
 from lanescope.engine.sim.x86.forms import form_of
 
 from tests.support.x86 import PAPER, SimulatedBench, needs_avx2, paper_machine
@@ -81,7 +81,15 @@ def test_forms_are_named(text, name, family):
 @pytest.mark.parametrize(
     "text",
     [
-        *("add eax, 100000", "idiv r9", "div bh", "mul rcx", "mulx rax, rbx, [rcx]", "shl rdx, cl"),
+        *(
+            "add eax, 100000",
+            "idiv r9",
+            "idiv cl",
+            "div bh",
+            "mul rcx",
+            "mulx rax, rbx, [rcx]",
+            "shl rdx, cl",
+        ),
         *("setl ah", "movsx eax, bh", "vpextrb [rax + rcx], xmm1, 3", "vcvtsi2ss xmm0, xmm1, eax"),
         *(
             "vpgatherqd xmm0, [rax + 8 * ymm1], xmm2",
@@ -93,8 +101,8 @@ def test_forms_are_named(text, name, family):
 )
 def test_odd_instructions_can_be_run_alone(text):
     sample = Sample(form_in(text).sample)
-    chain, _ = sample.chain() or (b"", False)
-    body = b"".join(map(sample.independent, range(20))) + sample.chain_setup + chain
+    chain = sample.chain() or Chain(b"")
+    body = b"".join(map(sample.independent, range(20))) + chain.setup + chain.code * 16
     assert sample.can_run_alone
     assert bench.NativeBench().routine(bench.Loop(body)).ticks(3) > 0
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from lanescope.engine.sim.x86.bounds import Figure, cycles_of, tally
 from lanescope.engine.sim.x86.layout import Source, Work
-from lanescope.engine.sim.x86.waits import WAIT_LABELS, critical_path, dependences, longest_waits
+from lanescope.engine.sim.x86.waits import WAIT_LABELS, critical_paths, dependences, longest_waits
 
 from tests.support.x86 import needs_avx2, paper_machine, simulation_of
 
@@ -230,7 +230,7 @@ def test_a_load_is_linked_to_the_store_that_feeds_it():
 def test_the_critical_path_follows_the_slow_chain():
     simulation, outcome = run("imul rax, rax; add rcx, 1; vmovups ymm0, [rdi + 48]", 100)
     events = outcome.window.events
-    path = critical_path(events, outcome.uops, int(np.argmax(events["end"])))
+    (path,) = critical_paths(events, outcome.uops, [int(np.argmax(events["end"]))])
     names = [
         str(simulation.table.uops[n].traced.instruction).split()[0] for n in events["uop"][path]
     ]

@@ -46,7 +46,9 @@ def calibrate(stand_in: Machine, progress: Progress) -> str:
     description = cpu_description()
     draft = parse_file(Path("host"), format_machine(description, figures, families, {}), KIND)
     draft.tables["families"] = {}
-    measured, forms = measure_families(bench, Machine("host", [draft, *stand_in.layers.files]))
+    machine = Machine("host", [draft, *stand_in.layers.files])
+    measured, forms, closed_unit = measure_families(bench, machine)
+    take({"wide.closed_unit": Figure(closed_unit, "measured" if bench.has_wide else "assumed")})
     take({"core.clock_ghz": Figure(round(bench.clock_ghz(), 2), "measured")})
     return format_machine(description, figures, measured, forms)
 

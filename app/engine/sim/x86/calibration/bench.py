@@ -10,11 +10,14 @@ import ctypes
 import struct
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..native import PAGE, address_of, assemble, host_features, map_memory
+from ....lower.machine import PAGE
+from ..native import address_of, assemble, host_features, map_memory
+from .rehearsal import crashes
 
 TRIAL_TICKS = 6000
 ROUNDS = 24
@@ -23,6 +26,7 @@ NOP = b"\x0f\x1f\x00"
 SCRATCH_BYTES = 1 << 17
 
 _QUIET = 0.93  # of the dispatch width
+_REHEARSED = 64  # iterations
 _CHAIN, _NOPS = 200, 480
 _KEPT = ("rbx", "rbp", "r12", "r13", "r14", "r15")
 Function = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
@@ -39,8 +43,17 @@ class Loop(NamedTuple):
 
 
 class Bench(Protocol):
+    has_wide: bool  # whether it can run AVX-512
+
     def cycles(self, loops: Sequence[Loop]) -> list[float]:
         """For one iteration of each."""
+
+    def faults(self, loops: Sequence[Loop]) -> list[bool]:
+        """Whether each would crash the process that ran it."""
+
+
+def has_avx512() -> bool:
+    return "avx512bw" in host_features()
 
 
 def build(loop: Loop) -> bytes:
@@ -54,7 +67,7 @@ def build(loop: Loop) -> bytes:
         mov eax, 0x3F800001; vmovd xmm15, eax
         {"; ".join(f"vpbroadcastd ymm{n}, xmm15" for n in range(16))}
         vpxor xmm12, xmm12, xmm12
-        {masks if "avx512bw" in host_features() else ""}
+        {masks if has_avx512() else ""}
         lfence; rdtsc; mov [rsp + 120], eax; mov [rsp + 124], edx; lfence
         mov r12d, 100; mov r13d, 3; mov eax, r12d; mov ecx, r13d; xor edx, edx
     """
@@ -89,7 +102,7 @@ class Routine:
 class NativeBench:
     def __init__(self, width: int = 0) -> None:
         """Given the dispatch width, it can tell when a sibling thread has part of the core."""
-        self.width = width
+        self.width, self.has_wide = width, has_avx512()
         self._scratch = map_memory(SCRATCH_BYTES)
         self._empty = self.routine(Loop(b""))
         self._chain = self.routine(Loop(assemble("add rax, r13") * _CHAIN))
@@ -122,6 +135,10 @@ class NativeBench:
         self._cycle_ticks.append(cycle)
         self.width = max(self.width, round(_NOPS * cycle / best[1]))
         return (best[2:] / cycle).tolist()
+
+    def faults(self, loops: Sequence[Loop]) -> list[bool]:
+        self._scratch[:] = 0
+        return crashes([partial(self.routine(loop).ticks, _REHEARSED) for loop in loops])
 
     def await_quiet(self) -> None:
         """Waits a little for a moment in which no sibling thread has part of the core."""

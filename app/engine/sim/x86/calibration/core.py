@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 
 from ...machine_files import Figure
-from ..native import assemble, host_features
+from ..native import assemble
 from ..simulation import Progress
 from .bench import NOP, Bench, Loop
 
@@ -23,6 +24,7 @@ def measure_core(bench: Bench, progress: Progress) -> dict[str, Figure]:
         "branches": branches,
         "the front end": front_end,
         "loads and stores": loads_and_stores,
+        "512-bit vectors": wide_accesses,
     }
     found: dict[str, float] = {}
     for index, (name, step) in enumerate(steps.items()):
@@ -46,6 +48,7 @@ def widths(bench: Bench, earlier: dict[str, float] | None = None) -> dict[str, f
         bench,
         {
             "core.dispatch_width": "nop dword ptr [rax]; nop dword ptr [rax]",
+            "no nops": "xor eax, eax; mov ebx, [r14]; vpor xmm0, xmm1, xmm2; cmp r12, r13",
             "core.integer_units": "cmp r12, r13; cmp r12, r13",
             "core.vector_units": "vpor ymm0, ymm14, ymm15; vpaddd ymm1, ymm14, ymm15",
             "load_store.load_ports": r"mov eax, [r14 + 16 * \i]; mov ebx, [r14 + 16 * \i + 8]",
@@ -54,6 +57,9 @@ def widths(bench: Bench, earlier: dict[str, float] | None = None) -> dict[str, f
             "load_store.vector_store_ports": r"vmovaps [r14 + 16 * \i], xmm0;" * 2,
         },
     )
+    working = cycles.pop("no nops") / 2
+    if cycles["core.dispatch_width"] < 0.6 * working:  # two nops share a slot
+        cycles["core.dispatch_width"] *= 2
     found: dict[str, float] = {
         name: max(round(2 / time), (earlier or {}).get(name, 1)) for name, time in cycles.items()
     }
@@ -77,7 +83,7 @@ def queues(bench: Bench) -> dict[str, float]:
         "core.integer_scheduler": "cmp r{1}, r13",
         "load_store.store_queue": "mov [r14], r12",
     }
-    links = 12
+    links = 16  # long enough that issuing the fillers takes less time than the chain
 
     def half(filler: str, count: int, chain: int) -> bytes:
         slow = assemble(f"vsqrtsd xmm{chain}, xmm{chain}, xmm{chain}") * links
@@ -86,7 +92,8 @@ def queues(bench: Bench) -> dict[str, float]:
 
     found: dict[str, float] = {}
     for name, filler in fillers.items():
-        sizes = [size for size in _SIZES if size <= 256 or name == "core.window"]
+        largest = {"core.window": _SIZES[-1], "core.vector_registers": 460}.get(name, 256)
+        sizes = [size for size in _SIZES if size <= largest]
         loops = [Loop(half(filler, size, 0) + half(filler, size, 1)) for size in [0, *sizes]]
         base, *cycles = bench.cycles(loops)
         if size := _knee(sizes, cycles, 1.5 * base):
@@ -122,9 +129,8 @@ def branches(bench: Bench) -> dict[str, float]:
     penalty = (random - steady / 2) / 4 / 0.45 - 5
     iteration = (nests[-1] - nests[-2]) / (trips[-1] - trips[-2])
     extras = [cycles - count * iteration for count, cycles in zip(trips, nests, strict=True)]
-    predicted = [
-        n for n, extra in zip(trips, extras, strict=True) if extra < extras[0] + penalty / 2
-    ]
+    # The slope's error grows with the count, so nothing beyond the first miss is believed.
+    predicted = trips[: len([*takewhile(lambda extra: extra < extras[0] + penalty / 2, extras)])]
     found = {"core.taken_branch": _taken_branch(bench), "core.mispredict": round(penalty)}
     return found | {"core.longest_loop": max(predicted, default=0)}
 
@@ -147,16 +153,27 @@ def front_end(bench: Bench) -> dict[str, float]:
     )
     if size := _knee(sizes, each, (min(each) + each[-1]) / 2):
         found["core.op_cache"] = size
+    nops = "nop dword ptr [rax];" * 3
+    adding = {a: f"{nops} vpaddd ymm0, ymm1, [{a}]" for a in ("r14", "r14 + rdx")}
+    plain, indexed = _each(bench, adding).values()
+    found["core.indexed_slots"] = int(indexed > 1.15 * plain)  # five slots against four
     return found
 
 
-def _neighbours(taps: int) -> str:
-    offsets = [half + 4 * tap for half in (0, 32) for tap in range(taps)]
-    return ";".join(rf"vmovups ymm0, [r14 + 64 * \i + {offset}]" for offset in offsets)
+def _neighbours(taps: int, size: int = 32) -> str:
+    """A stencil's loads for one line. All taps but one cross into the next line once."""
+    offsets = [part + 4 * tap for part in range(0, 64, size) for tap in range(taps)]
+    register = "zmm0" if size == 64 else "ymm0"
+    return ";".join(rf"vmovups {register}, [r14 + 64 * \i + {offset}]" for offset in offsets)
+
+
+def _split_turns(cycles: dict[str, float], turn: float, turns_in_a_tap: float) -> float:
+    """How well split loads pair up depends on their number, so it takes the mean."""
+    extra = [cycles[f"{taps} taps"] / turn - turns_in_a_tap * taps for taps in _TAPS]
+    return round(sum(extra) / sum(taps - 1 for taps in _TAPS), 1)
 
 
 def loads_and_stores(bench: Bench) -> dict[str, float]:
-    widest, size = ("zmm", 64) if "avx512f" in host_features() else ("ymm", 32)
     cycles = _each(
         bench,
         {
@@ -169,15 +186,16 @@ def loads_and_stores(bench: Bench) -> dict[str, float]:
             "blocked_forward": "vmovaps [r14 + 256], xmm0; vmovaps ymm0, [r14 + 256]",
             "split_store": r"vmovups [r14 + 128 * \i + 560], ymm0",
             "unaligned_store": r"vmovups [r14 + 64 * \i + 516], ymm0",
+            "lone_store": r"mov [r14 + 64 * \i + 512], r12",
             "one domain": "vaddps ymm0, ymm0, ymm12; vaddps ymm0, ymm0, ymm12",
             "two domains": "vaddps ymm0, ymm0, ymm12; vpaddd ymm0, ymm0, ymm12",
             "only loads": r"mov eax, [r14 + 8 * \i];" * 6,
             "with stores": r"mov eax, [r14 + 8 * \i];" * 6 + r"mov [r14 + 8 * \i + 2048], r12;" * 2,
             **{f"{taps} taps": _neighbours(taps) for taps in _TAPS},
             "narrow load": r"vmovaps xmm0, [r14 + 16 * \i]",
-            "wide load": rf"vmovaps {widest}0, [r14 + {size} * \i]",
+            "wide load": r"vmovaps ymm0, [r14 + 32 * \i]",
             "narrow store": r"vmovaps [r14 + 16 * \i + 512], xmm0",
-            "wide store": rf"vmovaps [r14 + {size} * \i + 512], {widest}0",
+            "wide store": r"vmovaps [r14 + 32 * \i + 512], ymm0",
         },
     )
     found: dict[str, float] = {
@@ -188,9 +206,7 @@ def loads_and_stores(bench: Bench) -> dict[str, float]:
     found["load_store.stores_need_load_port"] = int(
         cycles["with stores"] > 1.2 * cycles["only loads"]
     )
-    # Of a line's loads, all taps but one cross it. How well they pair up depends on their number.
-    turns = [cycles[f"{taps} taps"] / cycles["narrow load"] - 2 * taps for taps in _TAPS]
-    found["load_store.split_load"] = round(sum(turns) / sum(taps - 1 for taps in _TAPS), 1)
+    found["load_store.split_load"] = _split_turns(cycles, cycles["narrow load"], 2)
     rounders: dict[str, Callable[[float], float]] = {
         "forward": round,
         "store": lambda t: round(t, 1),
@@ -200,5 +216,34 @@ def loads_and_stores(bench: Bench) -> dict[str, float]:
             found[f"load_store.{name}"] = rounder(time)
     for kind in ("load", "store"):
         is_halved = cycles[f"wide {kind}"] > 1.7 * cycles[f"narrow {kind}"]
-        found[f"load_store.{kind}_bytes"] = size // 2 if is_halved else size
+        found[f"load_store.{kind}_bytes"] = 16 if is_halved else 32
     return found
+
+
+def wide_accesses(bench: Bench) -> dict[str, float]:
+    """In a batch of their own, as a core may need a while to wake its upper lanes."""
+    if not bench.has_wide:
+        return {}
+    cycles = _each(
+        bench,
+        {
+            "narrow load": r"vmovaps xmm0, [r14 + 16 * \i]",
+            "wide load": r"vmovaps zmm0, [r14 + 64 * \i]",
+            "narrow store": r"vmovaps [r14 + 16 * \i + 512], xmm0",
+            "wide store": r"vmovaps [r14 + 64 * \i + 512], zmm0",
+            "split store": r"vmovups [r14 + 64 * \i + 516], zmm0",
+            **{f"{taps} taps": _neighbours(taps, 64) for taps in _TAPS},
+        },
+    )
+    turns = {
+        kind: 2 if cycles[f"wide {kind}"] > 1.7 * cycles[f"narrow {kind}"] else 1
+        for kind in ("load", "store")
+    }
+    turn = cycles["wide load"] / turns["load"]
+    return {
+        "load_store.load_bytes": 64 // turns["load"],
+        "load_store.store_bytes": 64 // turns["store"],
+        "wide.load_ports": round(1 / turn),
+        "wide.split_load": max(0.1, _split_turns(cycles, turn, turns["load"])),
+        "wide.split_store": round(cycles["split store"], 1),
+    }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from iced_x86 import (
     Code,
@@ -19,7 +20,14 @@ from iced_x86 import (
 )
 
 from ..accesses import READS, WRITES
-from ..forms import RegisterId, is_vector_register, memory_operand, mnemonic_of, operand_registers
+from ..forms import (
+    RegisterId,
+    is_vector_register,
+    is_wide,
+    memory_operand,
+    mnemonic_of,
+    operand_registers,
+)
 from ..native import assemble
 from ..translator import encode
 
@@ -35,6 +43,30 @@ _FIXED = {getattr(OpCodeOperandKind, name) for name in ("AL", "CL", "AX", "DX", 
 _NOT_ALONE = re.compile(
     r"cpuid|rd\w+|wr\w+|xgetbv|xchg|xadd|cmpxchg\w*|mfence|pause|[cs][lt][cdi]|vzeroall"
 )
+
+
+# From a result's register file back to its source's, which closes a chain between the two.
+_BRIDGES = {
+    ("vector", "general"): "vmovd ebx, xmm0",
+    ("general", "vector"): "vmovd xmm0, ebx",
+    ("mask", "general"): "kmovw ebx, k3",
+    ("general", "mask"): "kmovw k3, ebx",
+    ("mask", "vector"): "vpmovm2d xmm0, k3",
+}
+
+
+class Chain(NamedTuple):
+    """Two copies, each awaiting the other."""
+
+    code: bytes
+    setup: bytes = b""
+    bridge: tuple[str, str] | None = None  # a key of `_BRIDGES`, if such a move follows each
+
+
+def round_trip(bridge: tuple[str, str]) -> bytes | None:
+    """The bridge and its reverse. None for the one that has none; it takes a cycle."""
+    back = _BRIDGES.get((bridge[1], bridge[0]))
+    return assemble(f"{_BRIDGES[bridge]}; {back}") if back else None
 
 
 def parse(text: str) -> Instruction:
@@ -60,6 +92,7 @@ class Sample:
         used = info.used_registers()
         self._is_gather = bool(instruction.is_vsib)
         self.is_vector = any(map(is_vector_register, self._registers))
+        self.is_wide = is_wide(instruction)
         self.loads = sum(access.access in READS for access in info.used_memory())
         self.stores = sum(access.access in WRITES for access in info.used_memory())
         self._spacing = max(8, MemorySizeExt.size(instruction.memory_size))  # spares the banks
@@ -83,7 +116,10 @@ class Sample:
             and bool(info.used_memory()) <= (memory_operand(instruction) is not None)
         )
         # Instructions that go before each copy, to renew what it consumes.
-        self._renewals = ["xor edx, edx"] * self._divides
+        self._renewals = []
+        if self._divides:  # a remainder left in the dividend's upper half overflows the quotient
+            is_byte = RegisterExt.size(self._registers[0]) == 1
+            self._renewals = ["movzx eax, al" if is_byte else "xor edx, edx"]
         if self._is_gather:
             mask = f"vpcmpeqd ymm{_GATHER_MASK}, ymm15, ymm15"
             self._renewals = ["kxnorw k2, k0, k0" if instruction.op_mask else mask]
@@ -97,39 +133,29 @@ class Sample:
     def as_probe(self) -> bytes:
         return self._rewrite({i: _PROBE_RESULTS[self._file(i)] for i in self._written})
 
-    def chain(self) -> tuple[bytes, bool] | None:
-        """Two copies, each awaiting the other; and whether a move between files follows each."""
+    def chain(self) -> Chain | None:
+        """None where no result can be led back to an operand."""
         if self._uses_rax:
-            return self._rewrite({}) * 2, False
+            return Chain(self._rewrite({}) * 2)
         if not self._written:
             return None
         result = self._written[0]
         first, second = self._result(result, 0), self._result(result, 1)
-        if self._is_gather or self.instruction.mnemonic == Mnemonic.LEA:
-            pairs = (first, second), (second, first)
-            return b"".join(self._rewrite({result: a}, through=b) for a, b in pairs), False
-        if self._merges:
-            return self._rewrite({result: first}) * 2, False
-        alike = [i for i in self._read if self._file(i) == self._file(result)]
-        others = [i for i in self._read if i not in alike]
-        if (
-            others
-            and {self._file(others[0]), self._file(result)} == {"general", "vector"}
-            and not alike
-        ):
-            back = "vmovd ebx, xmm0" if self._file(result) == "vector" else "vmovd xmm0, ebx"
-            copy = self._rewrite({result: first, others[0]: self._result(others[0], 0)})
-            return (copy + assemble(back)) * 2, True
-        if not alike:
-            return None
         pairs = (first, second), (second, first)
-        return b"".join(self._rewrite({result: a, alike[0]: b}) for a, b in pairs), False
-
-    @property
-    def chain_setup(self) -> bytes:
-        return (
-            assemble("vpxor xmm0, xmm0, xmm0; vpxor xmm1, xmm1, xmm1") if self._is_gather else b""
-        )
+        if self._is_gather or self.instruction.mnemonic == Mnemonic.LEA:
+            zeroing = assemble("vpxor xmm0, xmm0, xmm0; vpxor xmm1, xmm1, xmm1")
+            return Chain(b"".join(self._rewrite({result: a}, through=b) for a, b in pairs), zeroing)
+        alike = [i for i in self._read if self._file(i) == self._file(result)]
+        # Under a mask, the old value is only blended in at the end.
+        if self._merges and not (alike and self.instruction.op_mask):
+            return Chain(self._rewrite({result: first}) * 2)
+        if alike:
+            return Chain(b"".join(self._rewrite({result: a, alike[0]: b}) for a, b in pairs))
+        for source in self._read:
+            if (bridge := (self._file(result), self._file(source))) in _BRIDGES:
+                copy = self._rewrite({result: first, source: self._result(source, 0)})
+                return Chain((copy + assemble(_BRIDGES[bridge])) * 2, bridge=bridge)
+        return None
 
     def _file(self, operand: int) -> str:
         return register_file(self._registers[operand])

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
+
+_CPUS = Path("/sys/devices/system/cpu")
 
 
 class CacheShape(NamedTuple):
@@ -27,16 +30,31 @@ def cpu_identity() -> str:
     return " ".join(_cpu_info().get(key, "") for key in keys)
 
 
+def cpu_vendor() -> str:
+    return _cpu_info().get("vendor_id", "")
+
+
 def cpu_description() -> str:
     info = _cpu_info()
     name = info.get("model name", "An x86-64 CPU")
     return f"{name}, family {info.get('cpu family', '?')}, model {info.get('model', '?')}"
 
 
+def physical_cores() -> int:
+    """Of those that this process may use. The hyperthreads of a core count as one."""
+
+    def siblings(cpu: int) -> str:
+        with contextlib.suppress(OSError):
+            return (_CPUS / f"cpu{cpu}/topology/thread_siblings_list").read_text()
+        return str(cpu)
+
+    return len({siblings(cpu) for cpu in os.sched_getaffinity(0)})
+
+
 def data_caches() -> dict[int, CacheShape]:
     """By level. Some systems say nothing."""
     found = {}
-    for folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
+    for folder in (_CPUS / "cpu0/cache").glob("index*"):
         with contextlib.suppress(OSError, ValueError):
             kind, level, size, ways = (
                 (folder / name).read_text().strip()

@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 from ..layout import PREDICTOR, Ending
-from .primitives import (
-    Block,
-    Core,
-    inlined,
-)
+from .primitives import Block, Core, inlined, wrapping_product
 
 _HABIT, _RUN, _TRIPS, _CONFIDENCE = range(4)
 _HISTORY = (1 << 20) - 1
@@ -30,7 +26,7 @@ def is_mispredicted(core: Core, block: Block, following: int, taken: bool) -> bo
         return False
     habit = branch[_HABIT] >= 0
     guess = habit
-    mixed = (core.history + (block.branch << 20)) * 0x2545_F491_4F6C_DD1D >> 32
+    mixed = wrapping_product(core.history + (block.branch << 20), 0x2545_F491_4F6C_DD1D) >> 32
     slot, tag = mixed & (PREDICTOR - 1), (mixed >> 12) & 0xFFFF | 1
     pattern = core.pattern[slot]
     is_known = pattern >> 2 == tag

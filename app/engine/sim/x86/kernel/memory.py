@@ -3,20 +3,14 @@
 from __future__ import annotations
 
 from ..accesses import Pattern
-from ..layout import FINE, STORE_HASH, STORE_RING, Shared, Source, Work
-from .caches import model_address, prefetch, touch, warm
-from .primitives import (
-    Core,
-    Uop,
-    halves_at,
-    inlined,
-    routine,
-    trailing_zeros,
-    words_at,
-)
+from ..layout import FINE, STORE_HASH, STORE_RING, Queued, Shared, Source, Work
+from .caches import arrival_of, fill_l1, invalidate_others, prefetch_to_l1, warm
+from .prefetchers import train_prefetchers
+from .primitives import Core, Uop, halves_at, inlined, routine, trailing_zeros, words_at
+from .sets import DIRTY, NUMBER, ORIGIN, find, is_line, l1_set, model_address, put_first
 from .units import take_extra_turn
 
-_LINE, _BYTES, _READY, _COMMITTED, _OLDER, _EVENT, _MISSED = range(7)  # of a queued store
+_LINE, _BYTES, _READY, _COMMITTED, _OLDER, _EVENT, _MISSED = map(int, Queued)
 _EVENTS = int(Shared.EVENTS)
 
 
@@ -32,51 +26,81 @@ def store_queue_awaits_a_line(core: Core) -> bool:
 
 
 @inlined
-def access(core: Core, uop: Uop, number: int, words: int, start: int) -> int:
-    """Performs the access whose words are at `words`, and returns the cycle at which it ends."""
-    core.met_store = 0
+def load(core: Core, uop: Uop, words: int, start: int) -> int:
+    """Performs the load whose words are at `words`, and returns the cycle at which it ends."""
+    if uop.pattern != Pattern.PLAIN.value:
+        return _access_in_parts(core, uop, words, start)
+    address = model_address(core, words_at(words)[0])
+    if (address & 63) + uop.size > 64:
+        return _load_split(core, uop, address, uop.size, start)
+    return _load(core, uop, address, uop.size, start)
+
+
+@inlined
+def store(core: Core, uop: Uop, words: int, start: int) -> int:
+    """The same for a store."""
     address = model_address(core, words_at(words)[0])
     if uop.pattern != Pattern.PLAIN.value or (address & 63) + uop.size > 64:
-        return _access_slowly(core, uop, number, words, start)
-    if uop.work == Work.LOAD.value:
-        return _load(core, uop, number, address, uop.size, start)
-    if uop.work == Work.STORE.value:
-        within = (address & (core.store_bytes - 1)) + uop.size <= core.store_bytes * uop.busy
-        cost = core.store_cost if within else core.unaligned_store_cost
-        _store(core, uop, number, address, uop.size, start, cost)
-    else:
-        core.source = Source.NONE.value
-        prefetch(core, address >> 6, start)
+        return _access_in_parts(core, uop, words, start)
+    within = (address & (core.store_bytes - 1)) + uop.size <= core.store_bytes * uop.busy
+    cost = core.store_cost if within else core.unaligned_store_cost
+    _store(core, uop, address, uop.size, start, cost)
     return start + 1
 
 
 @routine
-def _access_slowly(core: Core, uop: Uop, number: int, words: int, start: int) -> int:
+def prefetch(core: Core, words: int, start: int) -> None:
+    core.source = Source.NONE.value
+    prefetch_to_l1(core, model_address(core, words_at(words)[0]) >> 6, start)
+
+
+@routine
+def _load_split(core: Core, uop: Uop, address: int, size: int, start: int) -> int:
+    head = 64 - (address & 63)
+    end = _load(core, uop, address, head, start)
+    source, turn = core.source, max(start + 1, _take_turns(core, uop, uop.split_cost, start))
+    tail_end = _load(core, uop, address + head, min(size - head, 64), turn)
+    # The second half always starts later, so it is blamed only where it waited longer.
+    if tail_end - turn <= end - start:
+        core.source = source
+    return max(end, tail_end)
+
+
+@inlined
+def _take_turns(core: Core, uop: Uop, turns: int, ready: int) -> int:
+    """Parts of a turn add up until they make a whole one. Returns the cycle of the last."""
+    last = ready
+    core.port_debt += turns
+    while core.port_debt >= 1 << FINE:
+        core.port_debt -= 1 << FINE
+        last = max(last, take_extra_turn(core, uop, ready))
+    return last
+
+
+@routine
+def _access_in_parts(core: Core, uop: Uop, words: int, start: int) -> int:
     end, source, turn = start + uop.latency, Source.NONE.value, start
-    is_first = True
+    is_first, is_counted = True, uop.pattern == Pattern.COUNTED.value
     for element in range(_element_count(uop)):
         first, size = _extent(uop, words, element)
         address, cost = model_address(core, first), core.store_cost
-        if (address & 63) + size > 64 and uop.pattern != Pattern.COUNTED.value:
-            cost = core.split_store_cost // 2
+        is_split = (address & 63) + size > 64 and not is_counted
+        if is_split:
+            cost = uop.split_cost // 2
         while size > 0:
             piece = min(size, 64 - (address & 63))
-            if uop.pattern == Pattern.COUNTED.value:
+            if is_counted:
                 turn += 1
             elif not is_first and uop.pattern == Pattern.SCATTERED.value:
-                turn = take_extra_turn(core, uop, number, start)
-            elif not is_first and uop.work == Work.LOAD.value:
-                turn = start + 1
-                core.split_debt += core.split_load_cost
-                while core.split_debt >= 1 << FINE:
-                    core.split_debt -= 1 << FINE
-                    turn = max(turn, take_extra_turn(core, uop, number, start))
-            if uop.work == Work.LOAD.value:
-                done = _load(core, uop, number, address, piece, turn)
-            else:
+                turn = take_extra_turn(core, uop, start)
+            if uop.work == Work.STORE.value:
                 turn = max(turn, store_queue_opens(core))
-                _store(core, uop, number, address, piece, turn, cost)
+                _store(core, uop, address, piece, turn, cost)
                 done = turn + 1
+            elif is_split:
+                done, piece = _load_split(core, uop, address, size, turn), size
+            else:
+                done = _load(core, uop, address, piece, turn)
             if done > end or is_first:
                 end, source = max(end, done), core.source
             address, size, is_first = address + piece, size - piece, False
@@ -90,6 +114,11 @@ def warm_access(core: Core, uop: Uop, words: int) -> None:
     if uop.pattern == Pattern.PLAIN.value:
         _warm_line(core, (model_address(core, words_at(words)[0]) + uop.size - 1) >> 6, dirty)
         return
+    _warm_parts(core, uop, words, dirty)
+
+
+@routine
+def _warm_parts(core: Core, uop: Uop, words: int, dirty: int) -> None:
     for element in range(_element_count(uop)):
         first, size = _extent(uop, words, element)
         if size > 0:
@@ -130,35 +159,40 @@ def _extent(uop: Uop, words: int, element: int) -> tuple[int, int]:
 
 
 @inlined
-def _load(core: Core, uop: Uop, number: int, address: int, size: int, start: int) -> int:
-    line, wanted = address >> 6, _byte_mask(address, size)
+def _load(core: Core, uop: Uop, address: int, size: int, start: int) -> int:
+    line = address >> 6
     index = core.newest_store[line & (STORE_HASH - 1)]
     while index > max(0, core.stores - core.store_queue):
-        store = core.store[index & (STORE_RING - 1)]
-        if store[_COMMITTED] + uop.forward <= start:
+        queued = core.store[index & (STORE_RING - 1)]
+        if queued[_COMMITTED] + uop.forward <= start:
             break
-        if store[_LINE] == line and store[_BYTES] & wanted:
-            if wanted & ~store[_BYTES] and store[_COMMITTED] < start:
+        wanted = _byte_mask(address, size)
+        if queued[_LINE] == line and queued[_BYTES] & wanted:
+            if wanted & ~queued[_BYTES] and queued[_COMMITTED] < start:
                 break
-            core.met_store = store[_EVENT]
-            if wanted & ~store[_BYTES]:
+            core.met_store = queued[_EVENT]
+            if wanted & ~queued[_BYTES]:
                 core.source = Source.BLOCKED.value
-                written = store[_COMMITTED] + core.blocked_forward - 1
+                written = queued[_COMMITTED] + core.blocked_forward - 1
                 return max(start + uop.latency, written)
             core.source = Source.FORWARDED.value
-            return max(start + min(uop.latency, uop.forward), store[_READY] + uop.forward)
-        index = store[_OLDER]
-    return touch(core, uop, number, address, start, 0) + uop.latency
+            return max(start + min(uop.latency, uop.forward), queued[_READY] + uop.forward)
+        index = queued[_OLDER]
+    return _touch(core, uop, address, start, 0) + uop.latency
 
 
 @inlined
-def _store(
-    core: Core, uop: Uop, number: int, address: int, size: int, start: int, cost: int
-) -> None:
-    """Stores reach the cache in order, once they have retired and their line has come."""
+def _store(core: Core, uop: Uop, address: int, size: int, start: int, cost: int) -> None:
+    """Stores reach the cache in order, once they have retired and their line has come.
+
+    The line is asked for as soon as the address is known.
+    """
     line = address >> 6
-    arrival = touch(core, uop, number, address, start, 1)
+    addressed = max(core.ready[uop.address_sources[0]], core.ready[uop.address_sources[1]])
+    arrival = _touch(core, uop, address, min(start, max(addressed, core.cycle + 1)), 1)
     retired = max(core.retired, start + 1)
+    if line != core.store[core.stores & (STORE_RING - 1), _LINE]:  # it cannot pair with the last
+        core.committed += max(0, core.lone_store_cost - cost)
     if arrival << FINE > core.committed and arrival > retired:
         core.store_missed = 1
     elif retired << FINE > core.committed:
@@ -166,12 +200,48 @@ def _store(
     core.committed = max(core.committed, max(retired, arrival) << FINE) + cost
     core.stores += 1
     uop.extra_cost += max(0, cost - (1 << FINE))
-    store = core.store[core.stores & (STORE_RING - 1)]
-    store[_LINE], store[_BYTES] = line, _byte_mask(address, size)
-    store[_READY], store[_COMMITTED] = start, core.committed >> FINE
-    store[_OLDER], store[_MISSED] = core.newest_store[line & (STORE_HASH - 1)], core.store_missed
-    store[_EVENT] = words_at(core.shared_at)[_EVENTS] + 1 if retired >= core.record_from else 0
+    queued = core.store[core.stores & (STORE_RING - 1)]
+    queued[_LINE], queued[_BYTES] = line, _byte_mask(address, size)
+    queued[_READY], queued[_COMMITTED] = start, core.committed >> FINE
+    queued[_OLDER], queued[_MISSED] = core.newest_store[line & (STORE_HASH - 1)], core.store_missed
+    queued[_EVENT] = words_at(core.shared_at)[_EVENTS] + 1 if retired >= core.record_from else 0
     core.newest_store[line & (STORE_HASH - 1)] = core.stores
+
+
+@inlined
+def _touch(core: Core, uop: Uop, address: int, time: int, dirty: int) -> int:
+    """The cycle at which the address's line is in L1. Sets `core.source`."""
+    line = address >> 6
+    place = l1_set(core, line)
+    entry = words_at(place)[0]
+    if entry & (NUMBER | ORIGIN | dirty) != line << 3 | dirty:
+        return _search_l1(core, uop, place, address, time, dirty)
+    arrival = arrival_of(entry, time)
+    core.source = Source.IN_FLIGHT.value if arrival > time else Source.L1.value
+    return arrival
+
+
+@routine
+def _search_l1(core: Core, uop: Uop, place: int, address: int, time: int, dirty: int) -> int:
+    line = address >> 6
+    way = find(place, core.l1_ways, line)
+    entry = words_at(place)[way]
+    missed = not is_line(entry, line)
+    if missed:
+        entry = fill_l1(core, line, entry, time)
+    origin, arrival = (entry & ORIGIN) >> 1, arrival_of(entry, time)
+    if dirty > entry & DIRTY and core.cores > 1:
+        invalidate_others(core, line)
+    put_first(place, core.l1_ways, way, entry & ~ORIGIN | dirty)
+    if origin == 0:
+        core.source = Source.IN_FLIGHT.value if arrival > time else Source.L1.value
+        return arrival
+    uop.fetched[origin - 1] += 1
+    if core.fill_cost and not dirty:
+        _take_turns(core, uop, core.fill_cost, time)
+    core.source = origin + (Source.L1.value if missed else Source.MEMORY.value)
+    train_prefetchers(core, uop.number, address, time, origin > 1)
+    return arrival
 
 
 @inlined

@@ -19,11 +19,13 @@ from ..layout import (
     CYCLE_RING,
     FINE,
     NEVER,
+    NO_SOURCE,
     NO_UNIT,
     PAUSED,
     PREDICTOR,
     QUEUE_FULL,
     UNIT_RING,
+    UOP,
     WINDOW_RING,
     Ending,
     Mode,
@@ -33,7 +35,7 @@ from ..layout import (
     Work,
 )
 from .branches import is_mispredicted
-from .memory import access, store_queue_awaits_a_line, store_queue_opens, warm_access
+from .memory import load, prefetch, store, store_queue_awaits_a_line, store_queue_opens, warm_access
 from .primitives import (
     Block,
     Core,
@@ -50,6 +52,8 @@ from .units import book, close_word, hold_unit, record, take_port, take_unit
 QUANTUM = 256  # cycles that one core may run ahead of the others
 
 _EVENTS, _INSTRUCTIONS = int(Shared.EVENTS), int(Shared.INSTRUCTIONS)
+_UOP_BYTES = UOP.itemsize
+_RUNS_TO_LEARN = 2048  # after these, warming skips a block's branch, constants and stack slots
 
 
 @inlined
@@ -68,21 +72,38 @@ def _time_core(core: Core, blocks: int, uops: int, until: int) -> None:
         words = core.trace_at + 8 * core.position
         block = block_at(blocks, words_at(words)[0])
         slot_cost = _fetch(core, blocks, uops, words_at(words)[0])
-        # A fused branch ends with the operation before it, so it matters only to the log.
-        skips_branch = block.is_fused and core.record_from == NEVER
-        number, last, end = block.first, block.end - skips_branch, 0
-        while number < last:
-            uop = uop_at(uops, number)
-            if uop.slots:
-                _issue(core, uop, slot_cost)
-            end = _execute(core, uop, number, words)
-            number += 1
-        if skips_branch:
-            _use_no_unit(core)
-        core.branch_end = end
+        if core.record_from == NEVER:
+            _run_block(core, block, uops, words, slot_cost, False)
+        else:
+            _record_block(core, block, uops, words, slot_cost)
         core.position += block.words
         words_at(core.shared_at)[_INSTRUCTIONS] += block.instructions
         block.runs += 1
+
+
+@routine
+def _record_block(core: Core, block: Block, uops: int, words: int, slot_cost: int) -> None:
+    _run_block(core, block, uops, words, slot_cost, True)
+
+
+@inlined
+def _run_block(core: Core, block: Block, uops: int, words: int, slot_cost: int, logs: bool) -> None:
+    # A fused branch ends with the operation before it, so it matters only to the log.
+    skips_branch = block.is_fused != 0 and not logs
+    at, last, end = (
+        uops + _UOP_BYTES * block.first,
+        uops + _UOP_BYTES * (block.end - skips_branch),
+        0,
+    )
+    while at < last:
+        uop = uop_at(at, 0)
+        if uop.slots:
+            _issue(core, uop, block.window, slot_cost, logs)
+        end = _execute(core, uop, words, logs)
+        at += _UOP_BYTES
+    if skips_branch:
+        _use_no_unit(core)
+    core.branch_end = end
 
 
 @inlined
@@ -122,67 +143,85 @@ def _decode(core: Core, block: Block, number: int) -> bool:
 
 
 @inlined
-def _issue(core: Core, uop: Uop, slot_cost: int) -> None:
+def _issue(core: Core, uop: Uop, window: int, slot_cost: int, logs: bool) -> None:
     """Moves `core.cycle` on to the issue of the instruction that starts with this operation."""
-    core.issued += uop.slots
-    core.renamed += uop.renames
-    delivered = core.front >> FINE
-    has_window = core.window_ring[(core.issued - core.window) & (WINDOW_RING - 1)]
-    has_register = core.register_ring[(core.renamed - core.vector_registers) & (WINDOW_RING - 1)]
-    allowed = max(delivered, max(has_window, has_register))
+    issued, front = core.issued, core.front
+    core.window_ring[issued & (WINDOW_RING - 1)] = core.retired
+    core.issued = issued = issued + uop.slots
+    delivered, has_window = front >> FINE, core.window_ring[(issued - window) & (WINDOW_RING - 1)]
+    allowed = max(delivered, has_window)
     if uop.stores:
         core.awaits_a_line = store_queue_opens(core) > allowed and store_queue_awaits_a_line(core)
         allowed = max(allowed, store_queue_opens(core))
 
     cycle, queued = core.cycle, core.queued + uop.queued
-    while cycle < allowed or queued & QUEUE_FULL:
-        cycle += 1
-        queued -= core.leaving[cycle & (CYCLE_RING - 1)]
-        core.leaving[cycle & (CYCLE_RING - 1)] = 0
-        if cycle & 63 == 0:
-            close_word(core, (cycle >> 6) - 1)
-    core.cycle, core.queued = cycle, queued
-    core.front = max(core.front, cycle << FINE) + uop.slots * slot_cost
-    if core.record_from != NEVER and cycle > delivered:
-        other = Stall.REGISTERS.value if cycle == has_register else Stall.STORE_QUEUE.value
-        other = Stall.WINDOW.value if cycle == has_window else other
+    if cycle < allowed or queued & QUEUE_FULL:
+        while True:
+            cycle += 1
+            queued -= core.leaving[cycle & (CYCLE_RING - 1)]
+            core.leaving[cycle & (CYCLE_RING - 1)] = 0
+            if cycle & 63 == 0:
+                close_word(core, (cycle >> 6) - 1)
+            if cycle >= allowed and not queued & QUEUE_FULL:
+                break
+        core.cycle, front = cycle, max(front, cycle << FINE)
+    core.queued, core.front = queued, front + uop.slots * slot_cost
+    if logs and cycle > delivered:
+        full = Stall.WINDOW.value if window == core.window else Stall.REGISTERS.value
+        other = full if cycle == has_window else Stall.STORE_QUEUE.value
         core.stall = Stall.SCHEDULER.value if cycle > allowed else other
 
 
 @inlined
-def _execute(core: Core, uop: Uop, number: int, words: int) -> int:
+def _execute(core: Core, uop: Uop, words: int, logs: bool) -> int:
     """Returns the cycle at which the operation ends."""
     work, cycle, sources = uop.work, core.cycle, uop.sources
-    ready = max(core.ready[sources[0]], core.ready[sources[1]])
-    ready = max(max(ready, cycle + 1), max(core.ready[sources[2]], core.ready[sources[3]]))
+    ready = max(max(core.ready[sources[0]], core.ready[sources[1]]), cycle + 1)
+    if sources[2] != NO_SOURCE:
+        ready = max(ready, max(core.ready[sources[2]], core.ready[sources[3]]))
+    if logs:
+        core.met_store = 0
     if work == Work.COMPUTE.value:
-        start, unit = take_unit(core, uop, ready)
+        start, unit = (
+            take_unit(core, uop, ready) if uop.may_collide else take_port(core, uop, ready)
+        )
         end = start + uop.latency
-    elif work >= Work.LOAD.value:
-        start, unit = take_port(core, uop, ready) if uop.busy == 1 else hold_unit(core, uop, ready)
-        end = access(core, uop, number, words + 8 * uop.word, start)
-        if work == Work.STORE.value and core.awaits_a_line:
-            uop.memory_cycles += max(0, end - core.retired)
-        elif core.source > Source.L1.value and core.source < Source.FORWARDED.value:
-            uop.memory_cycles += max(0, end - max(start + uop.latency, core.retired))
     elif work == Work.RENAME.value:
         start, unit, end = cycle, NO_UNIT, ready + uop.latency
         _use_no_unit(core)
     else:
-        start, unit = hold_unit(core, uop, ready)
-        end = start + uop.latency
+        start, unit = take_port(core, uop, ready) if uop.busy == 1 else hold_unit(core, uop, ready)
+        end = _finish(core, uop, words + 8 * uop.word, start)
     core.leaving[start & (CYCLE_RING - 1)] += uop.queue
     core.ready[uop.results[0]] = core.ready[uop.results[1]] = end
 
     retired = max(core.retired, end)
     uop.cycles += retired - core.retired
     core.retired = retired
-    core.window_ring[core.issued & (WINDOW_RING - 1)] = retired
-    core.register_ring[core.renamed & (WINDOW_RING - 1)] = retired
-    if core.record_from != NEVER:
+    if logs:
         if retired >= core.record_from:
-            record(core, uop, number, unit, ready, start, end)
+            record(core, uop, unit, ready, start, end)
         core.stall = Stall.NONE.value
+    return end
+
+
+@inlined
+def _finish(core: Core, uop: Uop, words: int, start: int) -> int:
+    """The end of an access or of unpipelined work. Notes any wait of retirement for a line."""
+    end = usual = start + uop.latency
+    if uop.work == Work.LOAD.value:
+        end = load(core, uop, words, start)
+        if Source.L1.value < core.source < Source.FORWARDED.value:
+            uop.memory_cycles += max(0, end - max(usual, core.retired))
+    elif uop.work == Work.STORE.value:
+        end = store(core, uop, words, start)
+        if core.awaits_a_line:
+            uop.memory_cycles += max(0, end - core.retired)
+        elif Source.L1.value < core.source:
+            uop.memory_cycles += max(0, end - max(usual, core.retired))
+    elif uop.work == Work.PREFETCH.value:
+        prefetch(core, words, start)
+        end = start + 1
     return end
 
 
@@ -195,23 +234,40 @@ def _use_no_unit(core: Core) -> None:
 @routine
 def _warm_core(core: Core, blocks: int, uops: int, until: int) -> None:
     """Trains the caches and the predictor, as if every instruction took half a cycle."""
-    while core.position < core.words and core.front >> FINE < until:
-        words = core.trace_at + 8 * core.position
+    words, end, front = (
+        core.trace_at + 8 * core.position,
+        core.trace_at + 8 * core.words,
+        core.front,
+    )
+    while words < end and front >> FINE < until:
         number = words_at(words)[0]
         block = block_at(blocks, number)
-        if core.previous >= 0:
-            previous = block_at(blocks, core.previous)
-            is_mispredicted(core, previous, number, block.address != previous.following)
+        if block.runs < _RUNS_TO_LEARN:
+            _warm_fully(core, blocks, uops, number, words)
+        else:
+            at, last = uops + _UOP_BYTES * block.first_moving, uops + _UOP_BYTES * block.end
+            while at < last:
+                uop = uop_at(at, 0)
+                warm_access(core, uop, words + 8 * uop.word)
+                at += uop.to_moving
         core.previous = number
-        _decode(core, block, number)
-        index = block.first + uop_at(uops, block.first).to_access
-        while index < block.end:
-            uop = uop_at(uops, index)
+        words += 8 * block.words
+        front += block.instructions << (FINE - 1)
+    core.position, core.front, core.retired = (words - core.trace_at) >> 3, front, front >> FINE
+
+
+@routine
+def _warm_fully(core: Core, blocks: int, uops: int, number: int, words: int) -> None:
+    block = block_at(blocks, number)
+    block.runs += 1
+    if core.previous >= 0:
+        previous = block_at(blocks, core.previous)
+        is_mispredicted(core, previous, number, block.address != previous.following)
+    _decode(core, block, number)
+    for index in range(block.first, block.end):
+        uop = uop_at(uops, index)
+        if uop.size:
             warm_access(core, uop, words + 8 * uop.word)
-            index += 1 + (uop_at(uops, index + 1).to_access if index + 1 < block.end else 0)
-        core.position += block.words
-        core.front += block.instructions << (FINE - 1)
-    core.retired = core.front >> FINE
 
 
 @routine

@@ -11,12 +11,13 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
+from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import compiler
 from numba.core.typing.templates import ConcreteTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin
 
-from ..layout import BLOCK, CORE, EVENT, UOP
+from ..layout import BLOCK, CORE, EVENT, GROUP, UOP
 
 # One record each of the dtypes in `layout`.
 Core: TypeAlias = Any
@@ -35,6 +36,7 @@ _TYPES = {
     "Uop": from_dtype(UOP),
     "Event": from_dtype(EVENT),
 }
+_INDEX = ir.IntType(32)
 _signed: Any = types.int64
 _unsigned: Any = types.uint64
 _narrow: Any = types.uint32
@@ -114,6 +116,60 @@ def _word_operation(generate: Callable[[Any, Any, Any], Any]) -> Any:
     return operation
 
 
+@intrinsic
+def wrapping_product(typing_context: Any, first: Any, second: Any) -> Any:
+    """Where `*` overflows, LLVM may give another result in each place that inlines it."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.mul(*values)
+
+    return types.int64(types.int64, types.int64), generate
+
+
+def _lanes(builder: Any, word: Any, vector: Any) -> Any:
+    """A word, cut to the size of a lane, in every lane."""
+    one = builder.insert_element(vector(None), builder.trunc(word, vector.element), _INDEX(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(_INDEX, GROUP)(None))
+
+
+def _matcher(bits: int) -> Any:
+    """Makes `matches(address, mask, wanted)`: a bit for each of a group's entries that does."""
+    vector = ir.VectorType(ir.IntType(bits), GROUP)
+
+    @intrinsic
+    def matches(typing_context: Any, address: Any, mask: Any, wanted: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            entries = builder.load(builder.inttoptr(values[0], vector.as_pointer()), align=4)
+            masked = builder.and_(entries, _lanes(builder, values[1], vector))
+            equal = builder.icmp_signed("==", masked, _lanes(builder, values[2], vector))
+            return builder.zext(builder.bitcast(equal, ir.IntType(GROUP)), ir.IntType(64))
+
+        return types.int64(types.int64, types.int64, types.int64), generate
+
+    return matches
+
+
+@intrinsic
+def push_words(typing_context: Any, address: Any, word: Any, last: Any) -> Any:
+    """Puts a word at the front of a group, and moves those before position `last` back by one."""
+    vector = ir.VectorType(ir.IntType(64), GROUP)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = builder.inttoptr(values[0], vector.as_pointer())
+        old, order = builder.load(pointer, align=8), [GROUP, *range(GROUP - 1)]
+        moved = builder.shuffle_vector(
+            old, _lanes(builder, values[1], vector), ir.VectorType(_INDEX, GROUP)(order)
+        )
+        stays = builder.icmp_signed(
+            ">", vector([*range(GROUP)]), _lanes(builder, values[2], vector)
+        )
+        builder.store(builder.select(stays, old, moved), pointer, align=8)
+        return context.get_dummy_value()
+
+    return types.none(types.int64, types.int64, types.int64), generate
+
+
+matching_words, matching_halves = _matcher(64), _matcher(32)
 words_at = _pointer_maker(types.int64)
 halves_at = _pointer_maker(types.int32)
 bytes_at = _pointer_maker(types.uint8)

@@ -53,10 +53,14 @@ def book(core: Core, unit: int, cycle: int) -> None:
 @inlined
 def take_port(core: Core, uop: Uop, ready: int) -> tuple[int, int]:
     """Books the first free cycle from `ready` on: (cycle, unit)."""
-    unit = _bind(core, uop)
-    start = _first_free(core, unit, ready)
-    book(core, unit, start)
-    return start, unit
+    unit, start = _bind(core, uop), ready
+    while True:
+        starts = core.taken[(start >> 6) & (UNIT_RING - 1), unit]
+        free = ~starts[_STARTS] & -1 << (start & 63)
+        if free != 0:
+            starts[_STARTS] |= free & -free
+            return start & -64 | trailing_zeros(free), unit
+        start = (start | 63) + 1
 
 
 @inlined
@@ -91,18 +95,23 @@ def hold_unit(core: Core, uop: Uop, ready: int) -> tuple[int, int]:
     return start, unit
 
 
-@routine
-def take_extra_turn(core: Core, uop: Uop, number: int, ready: int) -> int:
+@inlined
+def take_extra_turn(core: Core, uop: Uop, ready: int) -> int:
     """For the second half of a split access, or another element of a gather."""
     start, unit = take_port(core, uop, ready)
     uop.extra_cost += 1 << FINE
     if max(core.retired, start) >= core.record_from:
-        event = _new_event(core, number, unit)
-        event.issued, event.ready, event.start, event.end = core.cycle, ready, start, start + 1
-        event.is_extra, event.source, event.stall = 1, 0, 0
-        for source in range(SOURCES + 1):
-            event.producers[source] = -1
+        _record_extra_turn(core, uop, unit, ready, start)
     return start
+
+
+@routine
+def _record_extra_turn(core: Core, uop: Uop, unit: int, ready: int, start: int) -> None:
+    event = _new_event(core, uop, unit)
+    event.issued, event.ready, event.start, event.end = core.cycle, ready, start, start + 1
+    event.is_extra, event.source, event.stall = 1, 0, 0
+    for source in range(SOURCES + 1):
+        event.producers[source] = -1
 
 
 @routine
@@ -125,9 +134,9 @@ def close_word(core: Core, word: int) -> None:
 
 
 @routine
-def record(core: Core, uop: Uop, number: int, unit: int, ready: int, start: int, end: int) -> None:
+def record(core: Core, uop: Uop, unit: int, ready: int, start: int, end: int) -> None:
     index = words_at(core.shared_at)[_EVENTS]
-    event = _new_event(core, number, unit)
+    event = _new_event(core, uop, unit)
     event.issued, event.ready, event.start, event.end = core.cycle, ready, start, end
     event.is_extra, event.stall = 0, core.stall
     event.source = core.source if uop.size else 0
@@ -139,9 +148,9 @@ def record(core: Core, uop: Uop, number: int, unit: int, ready: int, start: int,
 
 
 @inlined
-def _new_event(core: Core, number: int, unit: int) -> Event:
+def _new_event(core: Core, uop: Uop, unit: int) -> Event:
     shared = words_at(core.shared_at)
     event = event_at(core.events_at, shared[_EVENTS])
     shared[_EVENTS] += 1
-    event.uop, event.core, event.unit = number, core.number, unit
+    event.uop, event.core, event.unit = uop.number, core.number, unit
     return event

@@ -1,0 +1,74 @@
+"""Learns from the misses of L1, and fetches ahead of streams and of strides."""
+
+from __future__ import annotations
+
+from ..layout import STREAM_TABLE, STRIDE_TABLE
+from .caches import prefetch_to_l1, prefetch_to_l2
+from .primitives import Core, inlined, routine
+from .sets import scramble
+
+_STREAM_REACH = 8  # lines from the head of a stream within which a miss belongs to it
+_PAGE, _FIRST, _LAST, _DIRECTION, _MISSES, _NEAR, _FAR, _STAMP = range(8)  # of a stream
+_ADDRESS, _STEP, _AHEAD = range(3)  # of a stride
+
+
+@routine
+def train_prefetchers(core: Core, number: int, address: int, time: int, missed_l2: bool) -> None:
+    """An unrolled loop gives each instruction a short stride, but together they make a stream."""
+    stride = core.stride[number & (STRIDE_TABLE - 1)]
+    step = address - stride[_ADDRESS]
+    is_steady = step == stride[_STEP] and core.strides > 0
+    ahead = max(stride[_AHEAD] - 1, 0)
+    stride[_ADDRESS], stride[_STEP], stride[_AHEAD] = address, step, 0
+    is_long = is_steady and abs(step) > 64 * _STREAM_REACH
+    line = address >> 6
+    if not is_long and _follow_stream(core, line, time):
+        return
+    if missed_l2 and core.neighbour:
+        prefetch_to_l2(core, line ^ 1 if core.neighbour == 1 else line + 1, time)
+    if is_steady:
+        stride[_AHEAD] = min(core.strides, ahead + 2)
+        for steps in range(ahead + 1, stride[_AHEAD] + 1):
+            prefetch_to_l1(core, (address + steps * step) >> 6, time)
+
+
+@inlined
+def _is_in_stream(core: Core, page: int, line: int) -> bool:
+    stream = core.stream[scramble(page) & (STREAM_TABLE - 1)]
+    is_live = stream[_PAGE] == page and core.streams_started - stream[_STAMP] < core.streams
+    return is_live and abs(line - stream[_LAST]) <= _STREAM_REACH
+
+
+@inlined
+def _follow_stream(core: Core, line: int, time: int) -> bool:
+    """Fetches ahead of misses that, in whatever order, cover a growing run of lines."""
+    page = line >> 6
+    stream = core.stream[scramble(page) & (STREAM_TABLE - 1)]
+    if not _is_in_stream(core, page, line):
+        neighbour = page - 1 if line & 32 == 0 else page + 1
+        if _is_in_stream(core, neighbour, line):
+            before = core.stream[scramble(neighbour) & (STREAM_TABLE - 1)]
+            for field in range(_STAMP):
+                stream[field] = before[field]
+        else:
+            core.streams_started += 1
+            stream[_FIRST] = stream[_LAST] = line
+            stream[_MISSES] = stream[_DIRECTION] = 0
+    stream[_PAGE], stream[_STAMP] = page, core.streams_started
+    stream[_MISSES] += 1
+    if abs(line - stream[_FIRST]) > abs(stream[_LAST] - stream[_FIRST]):
+        stream[_LAST] = line
+    last = stream[_LAST]
+    run = abs(last - stream[_FIRST])
+    if run == 0 or 3 * stream[_MISSES] < 2 * (run + 1):
+        return False
+    direction = 1 if last > stream[_FIRST] else -1
+    if direction != stream[_DIRECTION]:
+        stream[_DIRECTION], stream[_NEAR], stream[_FAR] = direction, last, last
+    while (stream[_NEAR] - last) * direction < min(core.l1_lines, run // 4):
+        stream[_NEAR] += direction
+        prefetch_to_l1(core, stream[_NEAR], time)
+    while (stream[_FAR] - last) * direction < min(core.l2_lines, 2 * run):
+        stream[_FAR] += direction
+        prefetch_to_l2(core, stream[_FAR], time)
+    return True
