@@ -16,7 +16,7 @@ from .recording import Timing
 ENOUGH_OWN_CALLS = 50  # a script that calls this often has chosen its own number of runs
 # After so many seconds of repeats, an interval this close to the median is steady.
 _STEADY = ((0.05, 0.01), (0.12, 0.03), (0.5, 0.05), (1.5, math.inf))
-_STEADY_IN_A_HURRY = ((0.05, 0.03), (0.1, 0.05), (0.15, math.inf))
+_STEADY_IN_A_HURRY = ((0.04, 0.03), (0.07, math.inf))
 _FEWEST_RUNS, _MOST_RUNS = 10, 20_000
 _SLOW_SECONDS, _FEWEST_SLOW_RUNS = 3.0, 4  # after this long, fewer runs will do
 _BATCHES = 12

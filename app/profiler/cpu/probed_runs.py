@@ -21,7 +21,7 @@ from .events import EventLogs, ProbedRun
 
 SHORTEST_BLOCK = 3e-6  # seconds: two events then cost about 1% of it
 _FEW = 8  # so few productions or tasks of a thread are timed, however short they are
-_SECONDS, _MOST_RUNS = 0.03, 15
+_SECONDS, _SECONDS_IN_A_HURRY, _MOST_RUNS = 0.03, 0.012, 15
 _TYPICAL = 0.1  # a run this near to the median may stand for all
 _PROBES_SECONDS = 1e-6  # what they add even to the shortest run
 _TASKS = ScopeKind.TASK, ScopeKind.BATCH
@@ -73,7 +73,11 @@ class Probed:
         return self._plain.run_timed()
 
     def record(
-        self, run_seconds: float, crowded: bool = False, patience: float = 0.0
+        self,
+        run_seconds: float,
+        crowded: bool = False,
+        patience: float = 0.0,
+        hurried: bool = False,
     ) -> ThreadRecord:
         """`run_seconds` is the median of plain runs. It tries for `patience` to match that."""
         if run_seconds >= _LONG_RUN:
@@ -81,9 +85,8 @@ class Probed:
             runs, overhead = [self._logs.read()], None
         else:
             runs, ratios, started = [], [], time.perf_counter()
-            while len(runs) < 3 or (
-                len(runs) < _MOST_RUNS and time.perf_counter() - started < _SECONDS
-            ):
+            deadline = started + (_SECONDS_IN_A_HURRY if hurried else _SECONDS)
+            while len(runs) < 3 or (len(runs) < _MOST_RUNS and time.perf_counter() < deadline):
                 self.run()  # wakes the threads, which dozed off while the last run was read
                 ratios.append(self.ratio(probed_first=len(runs) % 2 == 0))
                 runs.append(self._logs.read())

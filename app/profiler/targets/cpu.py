@@ -35,8 +35,9 @@ from ..replay import Replay
 from ..timing import Stopwatch
 from .base import Call, Recorder, Target
 
-_SAMPLING_SECONDS = 0.07, 2.0  # half the time of the timed runs, within these limits
-_PATIENCE, _PATIENCE_IN_A_HURRY = 0.2, 0.02  # seconds to look for a typical run for the timeline
+# Sampling takes half the time of the timed runs, within these limits.
+_LEAST_SAMPLING, _LEAST_SAMPLING_IN_A_HURRY, _MOST_SAMPLING = 0.07, 0.04, 2.0
+_PATIENCE, _PATIENCE_IN_A_HURRY = 0.2, 0.01  # seconds to look for a typical run for the timeline
 _NOTABLE_OVERHEAD = 0.15
 _FEW_SAMPLES = 100
 _NOTED_REMARKS = ("memoized", "memoize", "async_")  # these change what the times mean
@@ -74,7 +75,7 @@ class CpuRecorder(Recorder):
 
     def finish(self) -> Recording:
         compiled, replay, call = self._compiled, self._replay, self._replay.call
-        name, progress = call.pipeline.name, self._options.progress
+        name, progress, hurried = call.pipeline.name, self._options.progress, self._options.hurried
         builder = RecordingBuilder(name, "cpu")
         recording = builder.recording
         call.launcher.release_memory()
@@ -88,7 +89,7 @@ class CpuRecorder(Recorder):
         progress(f"Sampling {name}", None)
         code = self._add_listings(builder)
         crowding = Crowding()
-        seconds = _sampling_time(timing)
+        seconds = _sampling_time(timing, hurried)
         samples = take_samples(frame, replay, code, timing.median, seconds) if code else None
         if crowded := crowding.is_high():
             timing.noisy = True
@@ -102,8 +103,9 @@ class CpuRecorder(Recorder):
         counts = count_work(compiled.scheduled, replay)
         fill_counts(rows, compiled.scheduled, counts, frame.threads)
         expected = func_seconds or _seconds_by_stores(counts, timing.median)
-        patience = _patience(timing.median * recording.runs, self._options.hurried)
-        threads = Probed(frame, replay, counts, expected).record(timing.median, crowded, patience)
+        patience = _patience(timing.median * recording.runs, hurried)
+        probed = Probed(frame, replay, counts, expected)
+        threads = probed.record(timing.median, crowded, patience, hurried)
         lines = CodeLines(code, samples, compiled.module.tasks)
         add_lanes(builder, threads, self._threads, func_seconds, lines)
 
@@ -210,10 +212,10 @@ def _why_crowded(threads: int) -> str:
     )
 
 
-def _sampling_time(timing: Timing) -> float:
-    shortest, longest = _SAMPLING_SECONDS
+def _sampling_time(timing: Timing, hurried: bool) -> float:
+    least = _LEAST_SAMPLING_IN_A_HURRY if hurried else _LEAST_SAMPLING
     runs = 1 if timing.samples is None else len(timing.samples)
-    return min(max(timing.median * runs / 2, shortest), longest)
+    return min(max(timing.median * runs / 2, least), _MOST_SAMPLING)
 
 
 def _patience(timed_seconds: float, hurried: bool) -> float:
