@@ -97,6 +97,17 @@ def test_a_negation_is_kept_among_three_extremes():
     assert_right(kernel_of(results), sizes)
 
 
+def test_a_clamp_is_compared_with_its_own_limit():
+    a, b, sizes = pairs_of(np.arange(-4, 5, dtype=np.int32))
+    clamped = hl.clamp(a, 0, 2)
+    results = [
+        hl.select(clamped == 2, b, 9) + clamped,
+        hl.max(a, b, 0) == a,
+        -hl.i32(hl.abs(a)) < -2,
+    ]
+    assert_right(kernel_of(results), sizes)
+
+
 def test_a_magnitude_is_compared_with_the_counter_of_a_short_loop():
     data, r, f = hl.Buffer(np.arange(8, dtype=np.uint8)), hl.RDom([(0, 34)]), hl.Func("f")
     r.where(hl.i32(hl.abs(6 - hl.i32(data[x]))) != 6 - r.x * 3)

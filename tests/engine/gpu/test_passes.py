@@ -121,11 +121,13 @@ def test_a_buffer_that_changes_is_never_loaded_in_an_arm_of_a_choice():
         (lambda a, b: hl.select(a > b, a - b, 0), 1),
         (lambda a, b: hl.clamp(x // 3 - 1, 0, 3) + a, 1),
         (lambda a, b: -a // b, 1),
-        (lambda a, b: hl.max(hl.min(a, b), a + (b & 255) // 2), 0),
+        (lambda a, b: hl.min(a + b, 3), 1),
+        (lambda a, b: hl.i32(hl.clamp(a, 0, 2) == 2), 1),
+        (lambda a, b: hl.max(hl.min(a, b), (a & 255) + (b & 255) // 2), 0),
         (lambda a, b: hl.i32(hl.min(hl.f32(a), -hl.f32(b))), 0),
     ],
 )
-def test_on_nvidia_what_may_be_a_negation_is_fenced_before_a_choice(value, fences):
+def test_on_nvidia_negations_and_clamps_are_fenced(value, fences):
     data, f = hl.Buffer(np.zeros((2, 32), np.int32)), hl.Func("f")
     f[x] = value(data[x, 0], data[x, 1])
     body = opencl_c(f.gpu_tile(x, xi, 32), [32], NVIDIA).partition("__kernel")[2]

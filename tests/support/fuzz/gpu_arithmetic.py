@@ -84,6 +84,8 @@ class _Writer:
         wide = rng.choice(["hl.u32", "hl.i64", "hl.u64"])
         p, q, sign = f"{narrow}({a})", f"{narrow}({b})", rng.choice("+-")
         difference = rng.choice([f"{a} - {k}", f"{k} - {a}", f"{a} - {b}", f"-{a}", f"{a} + {k}"])
+        relation = rng.choice(["==", "!=", "<", ">="])
+        clamp = rng.choice([f"hl.clamp({a}, 0, {k})", f"hl.max({extreme}({a}, {b}), 0)"])
         forms = [
             f"({difference})",
             f"({a} {rng.choice('+&|^')} {b})",
@@ -100,6 +102,7 @@ class _Writer:
             f"hl.select({a} {rng.choice('<>')} {b}, {rng.choice([f'{a} - {b}', f'-{a}', a])}, 0)",
             f"hl.i32({narrow}({extreme}({extreme}({wide}({k}) - {wide}({a}), {wide}({b})), {k})))",
             f"(({difference}) {rng.choice(['//', '%'])} {b})",
+            f"hl.select({clamp} {relation} {rng.choice([k, 0, a, b])}, {b}, {k})",
             f"(({difference}) >> ({b} % 9))",
             f"(({difference}) * ({b} % 5 - 2) + {self.leaf(varying)})",
             f"hl.i32(hl.f32(hl.i32({narrow}({difference}))) * 0.5)",

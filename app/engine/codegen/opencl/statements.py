@@ -145,7 +145,7 @@ class KernelWriter:
 
     def _loop(self, loop: For) -> None:
         out = self._out
-        extent = out.value(loop.extent, loop.site, named=True)
+        extent = out.limit(loop.extent, loop.site)
         name = out.names.of(loop.var, loop.var.name)
         out.forget(written_in(loop))
         out.line(f"for (int {name} = 0; {name} < {extent.within(UNARY)}; {name}++) {{", loop.site)

@@ -20,7 +20,7 @@ from ...ir.types import F64, I32
 from ...lower.gpu.kernel import Kernel, roots_of
 from ...lower.gpu.limits import DeviceLimits
 from ...source import Site
-from .fences import find_fences
+from .fences import Fences
 from .names import Names
 from .operations import UNARY, Code, Operations, call, infix, memory_type, value_type, variable_type
 
@@ -41,7 +41,7 @@ class ValueWriter:
         self.operations = operations
         self._kernel, self._limits = kernel, limits
         self._changing = written_in(kernel.body) - kernel.private.keys() - kernel.local.keys()
-        self._fences = find_fences(kernel) if limits.runs_ptx else set()
+        self._fences = Fences(kernel) if limits.runs_ptx else None
         self._depth = 1
         self._known: dict[Expr, Code] = {}  # by plain node, for what is in scope and still true
         self._temporaries = 0
@@ -104,6 +104,13 @@ class ValueWriter:
                 self._known[plain] = self.name(variable_type(e.type), code, blamed)
         return self._known.get(root.plain) or spelled[root.plain]
 
+    def limit(self, extent: Expr, site: Site) -> Code:
+        """As `value`, for what a loop's counter is compared with."""
+        code = self.value(extent, site, named=True)
+        if self._fences and self._fences.before_comparing(extent):
+            return self.name("int", self.operations.fenced(I32, code), site)
+        return code
+
     def _unknown(self, roots: Iterable[Expr]) -> Iterator[Expr]:
         """As `postorder`, but a node stands for all its twins from other sites."""
         seen: set[Expr] = set()
@@ -154,10 +161,9 @@ class ValueWriter:
             return self._wide_load(e, args[0])
         if (operands := self._operands(e)) is not e.args:
             e = node(Op.LINEAR, I32, operands, (e.attr[0], (1,)))
-        args = [
-            self.operations.fenced(arg.type, code) if (e.plain, arg.plain) in self._fences else code
-            for arg, code in zip(e.args, args, strict=True)
-        ]
+        for position, arg in enumerate(e.args):
+            if self._fences and self._fences.between(arg, e):
+                args[position] = self.operations.fenced(arg.type, args[position])
         return self.operations.spell(e, args)
 
     def element(self, storage: Storage, index: Code) -> Code:
