@@ -21,12 +21,14 @@ from typing import Any
 
 from lanescope.profiler.machine import machine_facts
 from lanescope.ui.app import open_window
+from lanescope.ui.features.tuning import Tuning
 from lanescope.ui.window import MainWindow
 from lanescope.worker.scripts import resident_bytes
 from lanescope.workspace.examples import EXAMPLES
 from PySide6.QtCore import QEvent, QEventLoop, Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
+TUNING_SECONDS = 20
 # The real command, which says when its window has first been painted.
 LAUNCH = """
 import os, sys
@@ -145,9 +147,18 @@ def time_stalls(driver: Driver, folder: Path) -> None:
         workspace.tasks.stop_all()
         driver.window.show_pane("Parallel Analysis")
 
+    def tune() -> None:
+        driver.window.feature(Tuning).pane.budget.setValue(TUNING_SECONDS)
+        driver.window.commands["Tune"].trigger()
+        driver.wait(lambda: not workspace.tasks.active)
+        if not driver.window.feature(Tuning).tuner.rows:
+            sys.exit("tuning failed: try it in the IDE")
+        driver.window.show_pane("Parallel Analysis")
+
     work: dict[str, Callable[[], object]] = {
         "running blur on cpu": lambda: profile_on("cpu"),
         "running blur on sim": lambda: profile_on("sim:zen3"),
+        f"tuning blur for {TUNING_SECONDS} s": tune,
         "loading a trace of 1 M events": lambda: driver.until_drawn(lambda: workspace.open(trace)),
         "a script prints without end": print_without_end,
     }

@@ -38,7 +38,7 @@ def open_window(path: Path | None) -> MainWindow:
         window.workspace.open(path)
     window.show()
     # Starting the worker any sooner would slow the first picture on a small machine.
-    QTimer.singleShot(50, window, window.workspace.worker.start)
+    QTimer.singleShot(50, window, window.workspace.start_worker)
     QTimer.singleShot(100, window, lambda: rehearse(window))
     gc.freeze()  # what is loaded by now stays, and full collections need not look at it
     return window

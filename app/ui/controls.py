@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor, QIcon, QPixmap
+from PySide6.QtGui import QColor, QIcon, QPalette, QPixmap
 from PySide6.QtWidgets import (
     QCheckBox,
     QComboBox,
@@ -14,14 +14,13 @@ from PySide6.QtWidgets import (
     QLabel,
     QLineEdit,
     QMenu,
-    QSizePolicy,
     QTextBrowser,
     QVBoxLayout,
     QWidget,
 )
 
 from .icons import icon
-from .widgets import label
+from .widgets import ElidedLabel
 
 
 def check_box(text: str, tip: str, on_toggle: Callable[[bool], object]) -> QCheckBox:
@@ -42,8 +41,8 @@ def picker(purpose: str) -> QComboBox:
 
 def status_label() -> QLabel:
     """Quiet text that takes what room is left, and never widens its pane."""
-    status = label(muted=True)
-    status.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+    status = ElidedLabel(Qt.AlignmentFlag.AlignLeft)
+    status.setForegroundRole(QPalette.ColorRole.PlaceholderText)
     return status
 
 

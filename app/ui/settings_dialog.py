@@ -61,7 +61,7 @@ class SettingsDialog(QDialog):
         self.options = QLineEdit()
         self.threads = _counter(settings.threads, 256, "One for each core")
         self.runs = _counter(settings.runs, 1_000_000, "Until the time is steady")
-        self.arguments = QLineEdit(settings.arguments, placeholderText="As after `python SCRIPT`")
+        self.arguments = QLineEdit(settings.arguments, placeholderText="As on a command line")
         self.pipeline = QLineEdit(settings.pipeline, placeholderText="Every one that it realises")
         self.generator = QPlainTextEdit(settings.generator_arguments, tabChangesFocus=True)
         self.generator.setPlaceholderText("NAME=VALUE, one a line, such as\ninput=photo.png")
@@ -102,7 +102,7 @@ class SettingsDialog(QDialog):
 
     def _lay_out(self) -> None:
         buttons = QDialogButtonBox(
-            QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel
+            QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel, self
         )
         buttons.accepted.connect(self.accept)
         buttons.rejected.connect(self.reject)

@@ -92,10 +92,11 @@ def ask(parent: QWidget, question: str, detail: str, *choices: str) -> str | Non
 
 
 class ElidedLabel(QLabel):
-    """Takes the room that is left in a row, and sets its text at the right of it."""
+    """Takes the room that is left in a row. Its tip has the whole of a text that does not fit."""
 
-    def __init__(self) -> None:
+    def __init__(self, side: Qt.AlignmentFlag = Qt.AlignmentFlag.AlignRight) -> None:
         super().__init__(textFormat=Qt.TextFormat.PlainText)
+        self.setAlignment(side | Qt.AlignmentFlag.AlignVCenter)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
 
     def sizeHint(self) -> QSize:
@@ -107,10 +108,9 @@ class ElidedLabel(QLabel):
     def paintEvent(self, event: QPaintEvent) -> None:
         area = self.contentsRect()
         text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, area.width())
+        self.setToolTip(plain_tip(self.text()) if text != self.text() else "")
         with QPainter(self) as painter:
-            painter.drawText(
-                area, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter, text
-            )
+            painter.drawText(area, self.alignment(), text)
 
 
 class Banner(QFrame):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal
 
-from PySide6.QtCore import QByteArray, Qt
-from PySide6.QtGui import QShowEvent
+from PySide6.QtCore import QByteArray, QSize, Qt, Signal
+from PySide6.QtGui import QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabBar, QTabWidget, QWidget
 
 from .controls import tight_column
@@ -44,6 +44,8 @@ class Deferred(QWidget):
 
 
 class Pane(QDockWidget):
+    resized = Signal()
+
     def __init__(self, title: str, make: Callable[[], QWidget], side: Side) -> None:
         super().__init__(title)
         self.setObjectName(title)
@@ -65,6 +67,10 @@ class Pane(QDockWidget):
         self.raise_()
         self._deferred.show()
 
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self.resized.emit()
+
     def _on_visibility(self, visible: bool) -> None:
         self.is_in_front = visible
         # Qt only moves a covered tab off screen. Hiding it lets its view put work off.
@@ -78,6 +84,8 @@ class Workbench(QMainWindow):
         self._is_sized = False
         self._saved_state = QByteArray()
         self._locked = True
+        self._shares: dict[Pane, tuple[Qt.Orientation, float]] = {}  # of the width or the height
+        self._settled_size = QSize()
         self.setWindowFlags(Qt.WindowType.Widget)
         self.setCentralWidget(centre)
         self.setDocumentMode(True)
@@ -90,6 +98,8 @@ class Workbench(QMainWindow):
         self._dock(pane)
         self._dress(pane)
         pane.topLevelChanged.connect(lambda: self._dress(pane))
+        for signal in (pane.resized, pane.visibilityChanged):
+            signal.connect(lambda *_: self._note_share(pane))
 
     def set_locked(self, locked: bool) -> None:
         """Locked panes have no title bars, which saves room."""
@@ -115,7 +125,9 @@ class Workbench(QMainWindow):
             pane.show()
         for side in _AREAS:
             self._first_on(side).raise_()
-        self._apply_default_sizes()
+        self._is_sized, self._saved_state = False, QByteArray()
+        if self.isVisible():  # or else it has no true size yet
+            self._apply_default_sizes()
 
     def set_bottom_share(self, share: float | None) -> None:
         """Of the height. None: the usual."""
@@ -134,6 +146,23 @@ class Workbench(QMainWindow):
         for bar in self.findChildren(QTabBar, options=Qt.FindChildOption.FindDirectChildrenOnly):
             bar.setExpanding(False)
             bar.setDrawBase(False)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        """Keeps the panes' proportions, where Qt would give all new room to the editor."""
+        super().resizeEvent(event)
+        for pane, (way, share) in list(self._shares.items()):
+            if pane.is_in_front and not pane.isFloating():
+                self.resizeDocks([pane], [round(share * _extent(self, way))], way)
+        if layout := self.layout():
+            layout.activate()
+        self._settled_size = self.size()
+
+    def _note_share(self, pane: Pane) -> None:
+        """Unless the pane only gives way to a change in the window's size."""
+        if self._is_sized and self.size() == self._settled_size:
+            is_beside = self.dockWidgetArea(pane) in (_AREAS["left"], _AREAS["right"])
+            way = Qt.Orientation.Horizontal if is_beside else Qt.Orientation.Vertical
+            self._shares[pane] = way, _extent(pane, way) / _extent(self, way)
 
     def _first_on(self, side: str) -> Pane:
         return next(pane for pane in self.panes.values() if pane.side == side)
@@ -156,3 +185,7 @@ class Workbench(QMainWindow):
         widths = [round(self.width() * _SHARES[pane.side]) for pane in sides]
         self.resizeDocks(sides, widths, Qt.Orientation.Horizontal)
         self.set_bottom_share(None)
+
+
+def _extent(widget: QWidget, way: Qt.Orientation) -> int:
+    return max(widget.width() if way == Qt.Orientation.Horizontal else widget.height(), 1)

@@ -46,7 +46,7 @@ def complete(lexer: Lexer, offset: int, vocabulary: Vocabulary) -> Completions:
         key=lambda name: (
             not name.startswith(prefix),
             not name.lower().startswith(typed),
-            name[0] == "_",
+            name.startswith(("_", "compile_")),  # seldom wanted, and in the way of `compute_`
             name.lower(),
         )
     )

@@ -63,6 +63,7 @@ class History:
     def __init__(self, post: Post, on_error: Callable[[LanescopeError], object]) -> None:
         self.runs: list[Run] = []  # newest first
         self.changed: Event[[]] = Event()
+        self.found: Event[[]] = Event()  # after `changed`, for runs that were on the disk
         self._post, self._on_error = post, on_error
         self._folder = state_folder() / "runs"
         self._held: OrderedDict[Run, Recording] = OrderedDict()
@@ -169,6 +170,7 @@ class History:
         if merged != set(self.runs):
             self.runs = sorted(merged, key=lambda run: run.id, reverse=True)
             self.changed.emit()
+            self.found.emit()
 
     # What follows runs on the other thread.
 

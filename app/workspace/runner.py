@@ -229,5 +229,7 @@ def headline(recording: Recording) -> str:
         parts.append(f"median of {recording.runs:,} runs" if many else timing.basis)
         parts += ["the machine was noisy"] * timing.noisy
     else:
+        parts += [format_seconds(recording.length * 1e-9)] * (recording.unit == "ns")
         parts.append(plural(len(recording.lanes), "lane"))
-    return f"{recording.name} on {recording.target}: {', '.join(parts)}"
+    where = ", imported" if recording.timeline_basis == "imported" else f" on {recording.target}"
+    return f"{recording.name}{where}: {', '.join(parts)}"

@@ -9,9 +9,9 @@ from typing import Any
 from ..engine.errors import LanescopeError
 from ..engine.files import FileError
 from ..profiler.recording import Recording
-from ..worker.client import Post, Worker
+from ..worker.client import Job, Post, Worker
 from ..worker.requests import LoadFile
-from ..worker.warm_up import WarmUp
+from ..worker.warm_up import USUAL_SIZES, MeasureBandwidth, WarmUp
 from . import examples, schedules
 from .document import Document
 from .documents import Documents
@@ -21,7 +21,7 @@ from .log import Log
 from .preferences import Preferences
 from .recovery import Recovery
 from .run_settings import RunSettings, load_settings, save_settings
-from .runner import Runner, headline
+from .runner import Runner
 from .selection import Selection
 from .tasks import Tasks
 
@@ -54,7 +54,7 @@ class Workspace:
         self._settings: dict[Path, RunSettings] = {}
         self._wanted: Run | None = None
         self.documents.current_changed.connect(self._follow_document)
-        self.history.changed.connect(self._greet_history)
+        self.history.found.connect(self._greet_history)
         self.documents.saved.connect(self._after_save)
 
     def open(self, path: Path) -> bool:
@@ -77,6 +77,17 @@ class Workspace:
             self.preferences.add_recent(path)
             return True
         return False
+
+    def start_worker(self) -> None:
+        """Ahead of need. Until the user has work for it, it measures the machine."""
+        sizes = list(USUAL_SIZES)
+
+        def measure_next(_: None = None) -> None:
+            if sizes and not self.tasks.active:
+                self.worker.submit(Job(MeasureBandwidth(sizes.pop()), measure_next))
+
+        self.worker.start()
+        measure_next()
 
     def users_folder(self) -> Path:
         """Where new files go unless the user says otherwise."""
@@ -193,7 +204,7 @@ class Workspace:
             runs = self.batch = self.history.add_opened(recordings, path)
             if self.folder is None:
                 self.set_folder(path.parent)
-            self.log.note(f"Opened {path.name}: {headline(recordings[0])}")
+            self.log.note(f"Opened {path.name}")
             self.show_run(runs[0])
             self.file_opened.emit(path)
             self.profile_opened.emit()

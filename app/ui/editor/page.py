@@ -67,7 +67,7 @@ class RecordedPage(Page):
         super().__init__(path, text)
         self.editor.setReadOnly(True)
         self.notice.show_message(
-            "This is the text that the profile was recorded with. The file has changed or is gone.",
+            "Read only: this is the text that the profile was recorded with.",
             "note",
         )
 

@@ -14,6 +14,7 @@ from PySide6.QtWidgets import QMenu
 from ...engine.errors import LanescopeError
 from ...engine.source import Span
 from ...worker.requests import ProfileScript
+from ...workspace.examples import EXAMPLES
 from ...workspace.locations import TextMap, line_shares, sites_at, text_map
 from ...workspace.syntax import syntax_error
 from .. import theme
@@ -56,7 +57,7 @@ class Linking:
     def go_to(self, span: Span, recorded: str | None) -> Page | None:
         """Selects a span of the text `recorded`: in its file if still there, else in a copy."""
         path = Path(span.file)
-        current = self._workspace.documents.text_of(path)
+        current = self._editable_text(path)
         page: Page
         if current is not None and (place := _carry(span, recorded, current)):
             page = self._editors.show_file(path)
@@ -82,6 +83,10 @@ class Linking:
         end = mapping.old_position(*from_qt(document, cursor.selectionEnd()))
         sites = sites_at(recording, str(page.path), start, end) if start and end else []
         self._selection.select(sites, origin=self)
+
+    def _editable_text(self, path: Path) -> str | None:
+        """None for an installed example, which only ever opens as a copy."""
+        return None if path.is_relative_to(EXAMPLES) else self._workspace.documents.text_of(path)
 
     def _watch(self, page: Page) -> None:
         page.editor.textChanged.connect(self._after_edit.start)
@@ -121,7 +126,7 @@ class Linking:
         spans = (recording.sites[site].span for site in order)
         if span := next((each for each in spans if each and each.file in recording.sources), None):
             path, recorded = Path(span.file), recording.sources[span.file]
-            is_same = self._workspace.documents.text_of(path) == recorded
+            is_same = self._editable_text(path) == recorded
             editors = self._editors
             page = editors.show_file(path) if is_same else editors.show_recorded(path, recorded)
             QTimer.singleShot(0, page, lambda: page.editor.reveal_line(span.line))  # once laid out

@@ -56,6 +56,7 @@ class Running:
         self._bar_timer = one_shot(window, 700, self.progress.show)
 
         workspace.settings_changed.connect(self._follow_settings)
+        workspace.profile_opened.connect(self._follow_settings)
         workspace.tasks.changed.connect(self._follow_tasks)
         self._follow_settings()
         self._follow_tasks()
@@ -86,7 +87,9 @@ class Running:
         settings = self._workspace.settings_of(script) if script else None
         self._run.setToolTip(plain_tip(f"Profile {script.name if script else 'the script'} (F5)"))
         self._live.setChecked(bool(settings and settings.live))
-        target = settings.target if settings else "cpu"
+        shown = self._workspace.shown_run
+        target = shown.target if shown and shown.target.partition(":")[0] in TARGETS else "cpu"
+        target = settings.target if settings else target
         self.target.blockSignals(True)
         for name in (*TARGETS, target):
             if self.target.findText(name) < 0:

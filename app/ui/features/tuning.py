@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ...workspace.tuning import Tuner
-from ..panes.tuner import TunerPane
 from .running import Running
 
 if TYPE_CHECKING:
+    from ..panes.tuner import TunerPane
     from ..window import MainWindow
 
 PANE = "Tuner"
@@ -28,6 +28,8 @@ class Tuning:
 
     @cached_property
     def pane(self) -> TunerPane:
+        from ..panes.tuner import TunerPane
+
         return TunerPane(self.tuner, self._workspace.selection, self._action)
 
     def _start(self) -> None:

@@ -6,20 +6,20 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import (
     QLineEdit,
-    QPlainTextEdit,
     QPushButton,
     QSpinBox,
     QSplitter,
+    QToolButton,
     QWidget,
 )
 
 from ...profiler.formats.units import format_seconds
 from ...workspace.selection import Selection
 from ...workspace.tuning import Tuner
-from .. import theme
 from ..controls import tight_column, tool_row
+from ..views.code import CodePane
 from ..views.table import DataTable, Entry, Heading
-from ..widgets import ElidedLabel, label, tool_button
+from ..widgets import ElidedLabel, label
 from .tuning_chart import TuningChart
 
 _MOST_ROWS = 30
@@ -39,8 +39,8 @@ class TunerPane(QWidget):
         self.pins = QLineEdit(placeholderText="Funcs to leave as they are")
         self.pins.setFixedWidth(200)
         self.status, self.chart, self.table = ElidedLabel(), TuningChart(), DataTable(selection)
-        self.text = QPlainTextEdit(readOnly=True, lineWrapMode=QPlainTextEdit.LineWrapMode.NoWrap)
-        self.text.setFont(theme.code_font())
+        self.text = CodePane("python")
+        self.text.setLineWrapMode(CodePane.LineWrapMode.WidgetWidth)
         self.buttons = {name: QPushButton(name) for name in ("Profile", "Diff", "Apply")}
         self.buttons["Profile"].clicked.connect(lambda: tuner.profile(*self._chosen()[0][::-1]))
         self.buttons["Apply"].clicked.connect(lambda: tuner.apply(self._chosen()[0][1]))
@@ -50,8 +50,11 @@ class TunerPane(QWidget):
         self.buttons["Diff"].toggled.connect(self._show_chosen)
         self.table.selectionModel().selectionChanged.connect(self._show_chosen)
 
+        start = QToolButton(autoRaise=True)
+        start.setDefaultAction(tune)
+        start.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         top = tool_row(
-            tool_button("Tune", tune.trigger, "tune"),
+            start,
             *(label("Budget", muted=True), self.budget, label("Pin", muted=True), self.pins),
             self.status,
             *self.buttons.values(),
@@ -107,7 +110,8 @@ class TunerPane(QWidget):
         if self._tuner.is_running:
             self.buttons["Profile"].setEnabled(False)  # it would spoil the timings
         shown = texts[0] if texts else ""
-        if texts and self.buttons["Diff"].isChecked():
+        if is_diff := bool(texts and self.buttons["Diff"].isChecked()):
             shown = self._tuner.difference(*texts)
-        if shown != self.text.toPlainText():
-            self.text.setPlainText(shown)
+        if shown != self.text.listing.text:
+            self.text.language = "diff" if is_diff else "python"
+            self.text.set_text(shown)

@@ -2,8 +2,9 @@ import pytest
 from lanescope.profiler.timeline.index import Block
 from lanescope.profiler.timeline.viewport import Viewport
 from lanescope.ui.views.compare import CompareView, diff_sources
+from lanescope.ui.views.timeline.strips import Columns
 
-from tests.support.timelines import SOURCE, blur_run
+from tests.support.timelines import SOURCE, TASK, blur_run, lane, with_lanes
 
 
 @pytest.fixture
@@ -58,3 +59,12 @@ def test_a_script_that_was_renamed_is_still_paired():
     assert [line for line in diff_sources(old, new).splitlines() if line[0] in "+-"] == [
         "+across.compute_root()"
     ]
+
+
+def test_the_shorter_run_is_not_idle_after_its_end(show, selection):
+    selection.compare_with(with_lanes(lane("Thread 0", [(0, 1000, TASK)])))
+    view = show(CompareView, with_lanes(lane("Thread 0", [(0, 400, TASK)])))
+    frame = view.new_timeline.canvas.frame()
+    columns = Columns(frame, 1)
+    assert frame.viewport.end == 1000
+    assert columns.mean(frame.index.busy_shares(0, columns.edges)) == pytest.approx(1)

@@ -176,3 +176,13 @@ def test_every_empty_pane_says_what_to_do(ide):
     for view in views:
         assert view.is_empty
         assert "F5" in view.message.text() or "click" in view.message.text()
+
+
+def test_the_panes_keep_their_proportions_as_the_window_changes(ide):
+    ide.press("Ctrl+Shift+F12")  # on the welcome page, where the panes have no size yet
+    ide.open("x = 1\n")
+    code = ide.window.workbench.panes["Code"]
+    for width in (1366, 2400, 1100, 1366):
+        ide.window.resize(width, 768)
+        ide.wait(lambda width=width: ide.window.workbench.width() == width)
+        ide.wait(lambda width=width: abs(code.width() / width - 0.345) < 0.01)

@@ -25,9 +25,9 @@ def test_tune_stop_resume_and_use_a_row(ide):
     found = [entry.cells[3] for entry in pane.table.rows.entries]
     row = next(n for n, by in enumerate(found) if by in ("guess", "resumed"))
     pane.table.setCurrentIndex(pane.table.rows.index(row, 0))
-    text = pane.text.toPlainText()
+    text = pane.text.listing.text
     pane.buttons["Diff"].click()
-    assert "-    blur.split(y, y, yi, 10).vectorize(x, 4)" in pane.text.toPlainText()
+    assert "-    blur.split(y, y, yi, 10).vectorize(x, 4)" in pane.text.listing.text
     pane.buttons["Profile"].click()
     ide.settle()
     assert text in ide.recording.sources.values()

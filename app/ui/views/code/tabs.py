@@ -85,6 +85,9 @@ class CodeTabs(RecordingView):
         self._choose(pane, line)
 
     def display(self, recording: Recording) -> None:
+        if not recording.listings and recording.timeline_basis == "imported":
+            self.say("A trace from another tool holds no generated code.")
+            return
         if not recording.listings and self.tabs.count() == len(self.panes):
             self.say("This run has no generated code.")
             return
@@ -102,9 +105,11 @@ class CodeTabs(RecordingView):
             self.tabs.setTabText(self.tabs.indexOf(self.panes[key]), title)
         self.tabs.setCurrentIndex(0 if current is None else max(self.tabs.indexOf(current), 0))
         self.tabs.blockSignals(False)
+        self.tabs.show()
         self._tab_changed()
 
     def clear(self) -> None:
+        self.tabs.hide()  # or a page of another kind would show for a moment, and load
         self.tabs.blockSignals(True)
         self._drop_panes(keep=[])
         self.tabs.blockSignals(False)

@@ -29,7 +29,7 @@ _BASELINE = "the baseline run"
 
 class ImageView(RecordingView):
     empty_text = "Press F5 to see the pipeline's inputs, outputs and Funcs as images."
-    waits_until_shown = uses_charts = True
+    waits_until_shown = True
     func_requested = Signal(str)  # answer by adding it to the images and calling `refresh`
 
     def __init__(self, selection: Selection, parent: QWidget | None = None) -> None:
@@ -51,14 +51,14 @@ class ImageView(RecordingView):
         export = tool_button("Export as an image", self.export, "export")
         self._job = SteppedJob(self)
         self._operands: tuple[np.ndarray, ...] = ()
-        self.body.addWidget(
-            tool_row(
-                self.name, self.source, self.minus, self.plane, self.stretch, None, fit, export
-            )
-        )
-        self.body.addWidget(tool_row(self.status, self.readout, grow=0))
+        self.body.addWidget(tool_row(self.name, self.source, self.minus, self.plane, None))
+        self.body.addWidget(tool_row(self.status, self.readout, self.stretch, fit, export, grow=0))
         selection.baseline_changed.connect(self.refresh)
         self.refresh()
+
+    @property
+    def uses_charts(self) -> bool:  # type: ignore[override]
+        return bool(self.selection.recording and self.selection.recording.images)
 
     @cached_property
     def picture(self) -> Picture:
@@ -159,7 +159,7 @@ class ImageView(RecordingView):
         self.picture.show_pixels(values, planes.to_pixels(values, *ends))
         extents = " \N{MULTIPLICATION SIGN} ".join(map(str, array.shape[::-1] or (1,)))
         spread = f"values {format_count(low)} to {format_count(high)}"
-        origin = "" if self.stand_ins is None else "Recomputed from the picture: "
+        origin = "" if self.stand_ins is None else "Recomputed: "
         self.status.setText(f"{origin}{extents}, {array.dtype}, {spread}")
 
     def _show_difference(

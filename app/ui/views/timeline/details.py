@@ -89,7 +89,7 @@ class Details(QStackedWidget):
         detail = state.recording.detail
         if detail and (start < detail[0] or end > detail[1]):
             blocks += ", of those held"
-        times = (format_time(time, unit, (end - start) / 1000) for time in (start, end))
+        times = (format_time(time, unit, (end - start) / 1000, end) for time in (start, end))
         rows = [
             ("Range", f"<b>{format_duration(end - start, unit)}</b>"),
             ("From", " to ".join(times)),

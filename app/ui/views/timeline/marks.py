@@ -17,6 +17,7 @@ from .drawing import Lettering
 from .frame import Boxes, Frame
 from .strips import FULL
 
+_THIN = 8  # pixels
 _MOST_ARROWS = 120  # more would hide the blocks
 _MOST_LINKS_SEARCHED = 300_000  # in each frame
 _MOST_PATH_BLOCKS = 1500  # about one for each pixel
@@ -71,7 +72,8 @@ def paint_focus(
         if box is not None:
             width = 2 if strong and number == 0 else 1
             painter.setPen(QPen(colour, width, j=Qt.PenJoinStyle.MiterJoin))
-            painter.drawRect(QRectF(box).adjusted(-0.5, -0.5, 0.5, 0.5))
+            margin = 2.5 if width == 2 and box.height() < _THIN else 0.5  # or it would be covered
+            painter.drawRect(QRectF(box).adjusted(-margin, -margin, margin, margin))
     roles = np.array([relation.role for relation in linked], str)
     if len(others := np.flatnonzero(roles != "with") + 1):
         leads_here = roles[others - 1] == "from"

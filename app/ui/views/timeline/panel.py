@@ -78,7 +78,7 @@ class ParallelAnalysis(RecordingView):
 
     def show_lanes_only(self, title: str) -> None:
         """For one of two timelines that share a pane."""
-        self.state.title = title
+        self.state.title, self.state.arrangement.is_compact = title, True
         self.waits_until_shown = self._details_chosen = True
         # Or the two would differ in width, and so in scale.
         self.canvas.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)

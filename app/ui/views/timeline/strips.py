@@ -42,6 +42,7 @@ class Columns:
     """The plot, cut into columns of `step` pixels."""
 
     def __init__(self, frame: Frame, step: int) -> None:
+        self._length = frame.index.length
         self.count = max(frame.plot.width() // step, 1)
         self.pixels = frame.plot.width() / self.count
         self.ticks = frame.viewport.span / self.count
@@ -50,7 +51,8 @@ class Columns:
         self.cell = 8 if step == 1 else 16 // step  # columns that share one stack of colours
 
     def mean(self, shares: np.ndarray) -> float:
-        ticks = self.edges[-1] - self.edges[0]
+        """Over as much as the run lasts: beside a longer one, the axis goes on after its end."""
+        ticks = max(min(self.edges[-1], self._length) - self.edges[0], 0)
         return float(shares @ self.widths / ticks if ticks else shares[0])
 
 

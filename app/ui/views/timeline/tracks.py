@@ -18,6 +18,7 @@ class Arrangement:
     pinned: set[Key] = field(default_factory=set)
     folded: dict[Key, bool] = field(default_factory=dict)  # only what the user has changed
     filter: str = ""
+    is_compact: bool = False  # where room is short, it leaves out what says least
 
     def admits(self, *names: str) -> bool:
         """Commas part alternatives, as in "load, store"."""
@@ -48,6 +49,8 @@ class Track:
 def arrange(index: TimelineIndex, arrangement: Arrangement, room: int, line: int) -> list[Track]:
     """Pinned tracks come first. Heights adapt to `room`; `line` is that of a line of text."""
     tracks = _tracks(index, arrangement)
+    if arrangement.is_compact and _least_height(tracks, line) > room:
+        tracks = _essential(index, tracks)
     tracks.sort(key=lambda track: not track.pinned)
     thin = [track for track in tracks if track.thin]
     lanes = [track for track in tracks if track.kind == "lane" and not track.thin]
@@ -75,6 +78,22 @@ def shown_lanes(index: TimelineIndex, arrangement: Arrangement) -> list[int]:
 
 def group_key(name: str) -> Key:
     return ("group", name, "", 0)
+
+
+def _least_height(tracks: list[Track], line: int) -> int:
+    return sum((track.rows if track.kind == "lane" else 2) * line + PADDING for track in tracks)
+
+
+def _essential(index: TimelineIndex, tracks: list[Track]) -> list[Track]:
+    """Without empty lanes, and without the heading of a sole group."""
+    is_sole = sum(track.kind == "group" for track in tracks) == 1
+
+    def says_little(track: Track) -> bool:
+        if track.kind == "group":
+            return is_sole and not track.folded
+        return track.kind == "lane" and not len(index.lanes[track.number].starts)
+
+    return [track for track in tracks if track.pinned or not says_little(track)]
 
 
 def _tracks(index: TimelineIndex, arrangement: Arrangement) -> list[Track]:
