@@ -54,6 +54,11 @@ SURROUNDINGS = {
         "stored.split(x, xo, x, 64)",
         "assert stored.realize([256])[200] == 400",
     ),
+    "language.md": (
+        "import halide as hl\n"
+        "u, blur = hl.Var('u'), hl.Func('blur')\nblur[u] = u * 3\nblur.set_estimate(u, 0, 4096)",
+        "assert 'vectorize' in results.schedule_source",
+    ),
     "testing.md": (
         "import halide as hl, tests.support.reference\n"
         "x, y = hl.vars('x y')\nfunc = hl.Func()\nfunc[x, y] = x * y",
