@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -93,7 +94,7 @@ def pair_recordings(
     if len(old) == len(new) == 1:
         return [(old[0], new[0])]
     keys: tuple[Callable[[Recording], object], ...] = (
-        lambda recording: (recording.name, recording.target, recording.facts.get("shapes")),
+        lambda recording: (recording.name, recording.target, _shapes(recording)),
         lambda recording: recording.name,
     )
     unmatched = list(range(len(old)))
@@ -124,6 +125,11 @@ def estimate_median(timing: Timing) -> Estimate:
         stretches = np.array_split(timing.samples, min(_STRETCHES, len(timing.samples)))
         bounds += [float(np.median(stretch)) for stretch in stretches]
     return Estimate(median, min(bounds), max(bounds))
+
+
+def _shapes(recording: Recording) -> str:
+    """The buffers' types and extents, without their names."""
+    return re.sub(r"(^|\], )[^\[]* (?=\w+\[)", r"\1", recording.facts.get("shapes", ""))
 
 
 def _noise_is_known(timing: Timing | None) -> bool:
@@ -200,7 +206,8 @@ def _caveats(old: Recording, new: Recording) -> list[str]:
         caveats.append(f"The targets differ: {old.target}, then {new.target}.")
     for fact in ("cpu", "device", "machine", "threads", "shapes"):
         before, after = old.facts.get(fact), new.facts.get(fact)
-        if before and after and before != after:
+        same = _shapes(old) == _shapes(new) if fact == "shapes" else before == after
+        if before and after and not same:
             caveats.append(f"Not the same {fact}: {before}, then {after}.")
     unknown, noisy = [], []
     for side, recording in (("the old one", old), ("the new one", new)):

@@ -87,3 +87,13 @@ def test_pipelines_pair_by_name_and_shapes():
     new = made(("a", "other"), ("a", "small"), ("c", ""))
     expected = [(old[1], new[0]), (old[0], new[1]), (None, new[2]), (old[2], None)]
     assert pair_recordings(old, new) == expected
+
+
+@pytest.mark.parametrize(
+    ("shapes", "differ"),
+    [("b uint8[4, 2], my sum int32[4]", False), ("a uint8[4, 3], f int32[4]", True)],
+)
+def test_a_buffers_name_is_no_part_of_its_shape(shapes, differ):
+    old = Recording("f", "npu", cycles=1, facts={"shapes": "a uint8[4, 2], f int32[4]"})
+    new = Recording("f", "npu", cycles=1, facts={"shapes": shapes})
+    assert bool(compare_recordings(old, new).caveats) == differ
