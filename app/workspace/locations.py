@@ -113,16 +113,16 @@ class LineShare(NamedTuple):
 def line_shares(recording: Recording, file: str) -> dict[int, LineShare]:
     """Each recorded line's estimated share of the time."""
     if recording.site_shares is not None:
-        shares = recording.site_shares.tolist()
+        costs = zip(recording.sites, recording.site_shares.tolist(), strict=False)
+        parts = [(site.span, site.func, share) for site, share in costs]
     else:  # a kernel's own line stands for all of it
-        shares, total = [0.0] * len(recording.sites), sum(k.seconds for k in recording.kernels)
-        for kernel in recording.kernels:
-            if kernel.site >= 0 and total > 0:
-                shares[kernel.site] += kernel.seconds / total
+        total = sum(kernel.seconds for kernel in recording.kernels) or 1
+        placed = [(recording.sites[k.site], k) for k in recording.kernels if k.site >= 0]
+        parts = [(site.span, site.func or k.name, k.seconds / total) for site, k in placed]
     by_line: dict[int, dict[str | None, float]] = defaultdict(lambda: defaultdict(float))
-    for site, share in zip(recording.sites, shares, strict=False):
-        if share > 0 and site.span and site.span.file == file:
-            by_line[site.span.line][site.func] += share
+    for span, func, share in parts:
+        if share > 0 and span and span.file == file:
+            by_line[span.line][func] += share
     return {
         line: LineShare(sum(funcs.values()), max(funcs, key=funcs.__getitem__))
         for line, funcs in by_line.items()

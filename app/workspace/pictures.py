@@ -70,7 +70,8 @@ class Pictures:
         if run is not None and self.can_choose:
             # Only an example is run again unasked: another script may have side effects.
             is_example = examples.original_of(run.script.path) is not None
-            usual = SAMPLE if is_example and len(inputs) == 1 and is_noise(inputs[0]) else OWN
+            times_noise = len(inputs) == 1 and is_noise(inputs[0])
+            usual = SAMPLE if is_example and times_noise and run.target != "halide" else OWN
             self.choice = workspace.settings_of(run.script.path).picture or usual
         self.images = recording.images if recording and self.choice == OWN else {}
         self.changed.emit()

@@ -1,9 +1,11 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from lanescope.engine.source import Site, Span
 from lanescope.profiler.recording import Recording
-from lanescope.workspace.locations import TextMap, line_shares, sites_at
+from lanescope.workspace.locations import TextMap, func_in_text, line_shares, sites_at
+from lanescope.workspace.syntax import PYTHON, Lexer
 
 TEXT = "a = 1\nf[x] = g[x] + 2\nf.parallel(x)\n"
 CALL = Span("s.py", 2, 7, 2, 11)
@@ -54,3 +56,20 @@ def test_a_cursor_selects_the_smallest_expression_with_its_parts():
     assert sites_at(recording, "s.py", (1, 0), (1, 0)) == []
     recording.site_shares = np.float32([0.25, 0.125, 0, 0.5, 0.125])
     assert line_shares(recording, "s.py") == {2: (0.375, "f")}
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("f = hl.Func()\nf[x] = 0\nf[r] += 1\n|f.parallel(x)", ("f", 2)),
+        ("f = hl.Func()\nf[x] = 0\nf = hl.Func()\nf[x] = 1\n|f.parallel(x)", ("f", 4)),
+        ("f, g = hl.Func(), hl.Func()\nf[x] = 0\ng[x] = |f[x]", ("f", 2)),
+        ("f, g = hl.Func(), hl.Func()\nf[x] = 0\ng[x] = f[x] + |1", ("g", 3)),
+        ("def generate(self):\n    self.|out[x] = x", ("out", 2)),
+        ('a, b = funcs["a"], funcs["b"]\n|b.compute_root()', ("b", "b")),
+        ("table = np.zeros(4)\n|table[0] = 1", None),
+    ],
+)
+def test_a_func_is_found_in_text_that_has_never_run(text, found):
+    written = func_in_text("f.py", Lexer(text.replace("|", ""), PYTHON), text.index("|"))
+    assert (written and (written.word, getattr(written.func, "line", written.func))) == found

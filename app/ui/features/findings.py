@@ -12,7 +12,7 @@ from ...worker.fixes import Trial
 from ...workspace.fixes import Fixes
 from ...workspace.locations import changed_lines, text_map
 from ..editor.page import Page
-from ..widgets import one_shot
+from ..widgets import one_shot, plain_tip
 from .results import Results
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ class Findings:
             (view.apply_button, self.fixes.why_not_apply, "Write it into the script (Shift+F9)"),
         ):
             button.setEnabled(not reason(view.finding))
-            button.setToolTip(reason(view.finding) or tip)
+            button.setToolTip(plain_tip(reason(view.finding) or tip))
 
     def _watch(self, page: Page) -> None:
         page.editor.textChanged.connect(self._after_edit.start)

@@ -62,6 +62,7 @@ class Results(QObject):
             self.pipelines.setCurrentIndex(batch.index(shown))
 
     def _show_pipeline(self, number: int) -> None:
+        self._window.statusBar().clearMessage()  # it speaks of the other
         self._workspace.show_run(self._workspace.batch[number])
 
     def _show_next(self) -> None:

@@ -201,7 +201,8 @@ def test_a_script_with_two_pipelines_offers_both_and_compares_them(ide):
     ide.open(SMOOTH + "root.compute_root().realize([256, 64])\n")
     first = ide.profile()
     picker = ide.window.feature(Results).pipelines
-    assert (picker.isVisible(), picker.count()) == (True, 2)
+    ide.wait(picker.isVisible)
+    assert picker.count() == 2
     assert picker.currentText().endswith(first.name)
     assert ide.window.statusBar().currentMessage().startswith(first.name)
     ide.press("Ctrl+P")
