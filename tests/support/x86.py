@@ -22,9 +22,9 @@ needs_avx2 = pytest.mark.skipif(
 )
 
 
-def paper_machine(changes=""):
+def paper_machine(changes="", base=PAPER):
     edit = parse_file(Path("changes.toml"), changes, "x86")
-    return Machine("paper", [edit, *read_files(str(PAPER), "x86")])
+    return Machine("paper", [edit, *read_files(str(base), "x86")])
 
 
 def load(code):
@@ -41,6 +41,24 @@ def simulation_of(code, machine, arena=1 << 16, words=(), cores=1, regions=()):
     simulation = Simulation(machine, Sandbox(arena, regions, words, cores), address_of(memory))
     simulation.memory = memory
     return simulation
+
+
+def run_loop(body, iterations, machine, setup="", arena=1 << 16, warm=True):
+    """rdi points at zeroed memory."""
+    text = f"""
+        mov rdi, [rsi]; mov r8, [rsi + 8]; xor edx, edx; {setup}
+        top: {body}
+        dec r8; jnz top
+        vzeroupper; ret
+    """
+    simulation = simulation_of(text, machine, arena, [iterations])
+    return simulation, simulation.run(warm=warm)
+
+
+def cycles_an_iteration(body, machine, iterations=240, **options):
+    """The difference of two runs leaves out the start and the end."""
+    short, long = (run_loop(body, n * iterations, machine, **options)[1].cycles for n in (1, 2))
+    return (long - short) / iterations
 
 
 def _is_avx512(instruction):

@@ -184,7 +184,8 @@ _SETTINGS = """
 """
 _STATE = """
     position words front cycle retired queued issued previous branch_end port_debt
-    next_taken run awaits_a_line stall decoded history stores committed store_missed next_buffer
+    next_taken run awaits_a_line stall decoded history stores committed next_line
+    store_missed next_buffer
     streams_started evictions source met_store slice_shift idle unfinished_turn
 """
 CORE = np.dtype(

@@ -73,7 +73,7 @@ class LoadStore:
         0, 64, "the same, where it crosses only a multiple of store_bytes"
     )
     lone_store: float = figure(
-        0, 64, "least cycles to write a store to another line than the last one's", absent=0
+        0, 64, "cycles of a store, where each goes to another line than the last", absent=0
     )
     fill_turns: float = figure(0, 8, "turns on a load port that a line takes to enter L1", absent=0)
 

@@ -6,28 +6,18 @@ from lanescope.engine.sim.x86.bounds import Figure, cycles_of, tally
 from lanescope.engine.sim.x86.layout import Source, Work
 from lanescope.engine.sim.x86.waits import WAIT_LABELS, critical_paths, dependences, longest_waits
 
-from tests.support.x86 import needs_avx2, paper_machine, simulation_of
+from tests.support.x86 import cycles_an_iteration, needs_avx2, paper_machine, run_loop
 
 pytestmark = needs_avx2
 PREFETCHING = "[prefetch]\nstreams = 8\nl2_lines = 40\nstrides = 8"
 
 
-def run(body, iterations, changes="", setup="", arena=1 << 16, warm=True):
-    """rdi points at zeroed memory."""
-    text = f"""
-        mov rdi, [rsi]; mov r8, [rsi + 8]; xor edx, edx; {setup}
-        top: {body}
-        dec r8; jnz top
-        vzeroupper; ret
-    """
-    simulation = simulation_of(text, paper_machine(changes), arena, [iterations])
-    return simulation, simulation.run(warm=warm)
+def run(body, iterations, changes="", **options):
+    return run_loop(body, iterations, paper_machine(changes), **options)
 
 
 def each(body, changes="", iterations=240, **options):
-    """Cycles an iteration: the difference of two runs leaves out the start and the end."""
-    short, long = (run(body, n, changes, **options)[1].cycles for n in (iterations, 2 * iterations))
-    return (long - short) / iterations
+    return cycles_an_iteration(body, paper_machine(changes), iterations, **options)
 
 
 def totals(simulation, outcome):

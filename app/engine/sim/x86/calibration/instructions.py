@@ -154,7 +154,9 @@ class FormMeter:
         form, sample, machine = trial.form, trial.sample, self._machine
         latency = self.assumed(form)["latency"]
         if trial.latency is not None:
-            loading = machine.load_store.vector_latency if form.family == "gather" else 0
+            access, loading = machine.load_store, 0
+            if form.family == "gather":  # whose chain goes through its loads
+                loading = access.vector_latency + (sample.loads - 1) // access.vector_load_ports
             latency = Figure(min(1000, max(0, round(trial.latency) - loading)), "measured")
 
         found: dict[str, int | str]

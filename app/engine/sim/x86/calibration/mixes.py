@@ -123,7 +123,7 @@ class Trial:
         sample, access = self.sample, machine.load_store
         load_ports = access.vector_load_ports if sample.is_vector else access.load_ports
         store_ports = access.vector_store_ports if sample.is_vector else access.store_ports
-        if sample.is_wide:
+        if sample.is_wide and sample.loads == 1:
             load_ports = machine.wide.load_ports or load_ports
         error = 0.02 if units and sample.loads else 0.0  # loads are slowed by much else
         for mix in self.mixes:

@@ -19,7 +19,7 @@ from iced_x86 import (
     RegisterExt,
 )
 
-from ..accesses import READS, WRITES
+from ..accesses import READS, WRITES, Pattern, find_accesses
 from ..forms import (
     RegisterId,
     is_vector_register,
@@ -93,8 +93,12 @@ class Sample:
         self._is_gather = bool(instruction.is_vsib)
         self.is_vector = any(map(is_vector_register, self._registers))
         self.is_wide = is_wide(instruction)
-        self.loads = sum(access.access in READS for access in info.used_memory())
-        self.stores = sum(access.access in WRITES for access in info.used_memory())
+        parts = [
+            (access, access.elements if access.pattern == Pattern.SCATTERED else 1)
+            for access in find_accesses(instruction, info, 0)
+        ]
+        self.loads = sum(count for access, count in parts if access.reads)
+        self.stores = sum(count for access, count in parts if access.writes)
         self._spacing = max(8, MemorySizeExt.size(instruction.memory_size))  # spares the banks
         name = mnemonic_of(instruction)
         self._divides = name in ("div", "idiv")

@@ -191,13 +191,16 @@ def _store(core: Core, uop: Uop, address: int, size: int, start: int, cost: int)
     addressed = max(core.ready[uop.address_sources[0]], core.ready[uop.address_sources[1]])
     arrival = _touch(core, uop, address, min(start, max(addressed, core.cycle + 1)), 1)
     retired = max(core.retired, start + 1)
-    if line != core.store[core.stores & (STORE_RING - 1), _LINE]:  # it cannot pair with the last
-        core.committed += max(0, core.lone_store_cost - cost)
+    is_new_line = line != core.store[core.stores & (STORE_RING - 1), _LINE]
+    turn = max(core.committed, core.next_line) if is_new_line else core.committed
     if arrival << FINE > core.committed and arrival > retired:
         core.store_missed = 1
     elif retired << FINE > core.committed:
         core.store_missed = 0
-    core.committed = max(core.committed, max(retired, arrival) << FINE) + cost
+    turn = max(turn, max(retired, arrival) << FINE)
+    core.committed = turn + cost
+    if is_new_line:
+        core.next_line = turn + core.lone_store_cost
     core.stores += 1
     uop.extra_cost += max(0, cost - (1 << FINE))
     queued = core.store[core.stores & (STORE_RING - 1)]
