@@ -1,3 +1,5 @@
+import math
+
 import lanescope
 import lanescope.halide as hl
 import numpy as np
@@ -97,3 +99,35 @@ def test_an_endless_simulation_is_cut_short():
     f[x] = x * x
     with pytest.raises(lanescope.LanescopeError, match=r"more than 10 .*\n`f` runs on the scalar"):
         realized(f, [100_000], limit=10)
+
+
+def doubling(rows):
+    """Each row of 4,096 floats is one task: 16 KiB in, and as much out."""
+    x, y, f = hl.Var("x"), hl.Var("y"), hl.Func("f")
+    f[x, y] = hl.Buffer(np.ones((rows, 4096), np.float32))[x, y] * 3
+    return f.vectorize(x, 64).parallel(y), [4096, rows]
+
+
+@pytest.mark.parametrize(("rows", "rate"), [(1, 32), (2, 24), (8, 12)])
+def test_the_cores_at_work_share_global_memory(tmp_path, rows, rate):
+    path = tmp_path / "narrow.toml"
+    path.write_text('base = "npu_standard"\ndma.global_shared_bytes = 48')
+    _, recording = realized(*doubling(rows), f"npu:{path}")
+    for unit in ("MTE2", "MTE3"):
+        assert set(durations(recording, unit, "copy")) == {100 + math.ceil(16384 / rate)}
+
+
+def test_the_floor_is_the_time_of_the_slower_direction():
+    _, recording = realized(*doubling(8))
+    whole = recording.roofline.whole
+    assert (whole.operations, whole.bytes, whole.bound) == (8 * 4096, 16 * 16384, "memory")
+    assert whole.floor == pytest.approx(8 * 16384 / (4 * 32) / 1.8e9)
+
+
+def test_points_that_tiles_compute_twice_are_counted():
+    x, xi, inner, outer = hl.Var("x"), hl.Var("xi"), hl.Func("inner"), hl.Func("outer")
+    inner[x] = x * 2
+    outer[x] = inner[x] + inner[x + 8]
+    inner.compute_at(outer.split(x, x, xi, 64).vectorize(xi), x).vectorize(x, 8)
+    funcs = {func.name: func for func in realized(outer, [256])[1].funcs}
+    assert (funcs["inner"].points_computed, funcs["inner"].points_needed) == (4 * 72, 264)

@@ -20,7 +20,8 @@ from ...source import Site
 from .flags import place_flags
 from .isa import Kernel
 from .nests import with_vector_inside
-from .statements import Lowering, cube_homes
+from .statements import Lowering
+from .tiles import cube_homes
 from .vectors import OutOfReach
 
 

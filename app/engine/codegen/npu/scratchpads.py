@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from ...errors import HalideError
 from ...sim.npu.machine import Machine
 from ...source import Site
-from .isa import Buffer, Instruction, Memory, Unit, View
+from .isa import ALIGNMENT, Buffer, Instruction, Memory, Unit, View
 
 
 class Overflow(HalideError):
@@ -32,7 +32,7 @@ class Scratchpads:
 
     def size(self, memory: Memory) -> int:
         size = capacity(self._machine, memory)
-        return size - size % 32
+        return size - size % ALIGNMENT
 
     def used(self, memory: Memory) -> int:
         return sum(buffer.bytes for buffer in self._tiles[memory])

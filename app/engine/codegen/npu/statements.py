@@ -1,8 +1,8 @@
-"""Walks the loop nests: places each Func's tile, and gives each nest to the unit that suits it."""
+"""Walks the loop nests, and gives each to the unit that suits it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
@@ -22,32 +22,22 @@ from ...ir.stmt import (
     Store,
     children,
     expressions,
+    read_in,
     walk,
+    written_in,
 )
 from ...ir.types import I32
 from ...sim.npu.machine import Machine
 from ...source import Site
-from .cube import factors_of, plan_product
+from .cube import plan_product
 from .emitter import Emitter
 from .isa import INTERNAL, Buffer, Instruction, Memory, Opcode, Unit, View
 from .nests import Nest, Unsuitable, as_nest, perfect_nest
 from .scratchpads import Overflow, Scratchpads
+from .tiles import Tiles
 from .vectors import OutOfReach, plan_copy, plan_vectors
 
-SCRATCHPAD = "VTCM"  # the MemoryType that insists on a scratchpad
-_SHARE_FOR_TILES = 0.75  # of a scratchpad, beyond which a tile that does not insist stays out
 _MOST_UNROLLED = 2000  # operations
-
-
-def cube_homes(body: Stmt) -> dict[Storage, Memory]:
-    """Where tiles would best lie for the cube."""
-    homes = {}
-    for stmt in walk(body):
-        factors = factors_of(stmt) if isinstance(stmt, Store) else None
-        if factors and factors.has_cube_types:
-            homes[factors.left.attr] = homes[factors.right.attr] = Memory.L1
-            homes[factors.sum.attr] = Memory.L0C
-    return homes
 
 
 class Lowering:
@@ -61,8 +51,8 @@ class Lowering:
         homes: Mapping[Storage, Memory],
         machine: Machine,
     ) -> None:
-        self._funcs, self._slots, self._homes, self._machine = funcs, slots, homes, machine
-        self._scratchpads = Scratchpads(machine)
+        self._machine, self._scratchpads = machine, Scratchpads(machine)
+        self._tiles = Tiles(funcs, slots, homes, self._scratchpads, self._remark)
         self.emitter = Emitter(program.params, self._for_scalar_unit)
         self.placed = {
             storage: Buffer(storage.name, storage.type, Memory.GM, storage.size, argument=position)
@@ -134,55 +124,13 @@ class Lowering:
             self.placed[storage] = outer
 
     def _tile(self, allocation: Allocate) -> Buffer:
-        storage, scratchpads = allocation.storage, self._scratchpads
-        insists = storage.memory == SCRATCHPAD
-        outside = self._buffer_for(allocation, Memory.GM)
-        outside.slots, outside.is_private = 1, self._is_forked
-        if storage.memory == "Heap" or not (insists or self._loops):
-            return outside
-        if self._is_shared(storage, allocation.body):
-            if insists:
-                message = f"`{storage.name}` is in global memory, as several cores use it"
-                self._remark("not-in-scratchpad", message, outside.site)
-            return outside
-        tile = self._buffer_for(allocation, self._homes.get(storage, Memory.UB))
-        inner = [
-            self._buffer_for(each, tile.memory)
-            for each in self._insisting(allocation.body)
-            if self._homes.get(each.storage, Memory.UB) is tile.memory
-        ]
-        needed = scratchpads.used(tile.memory) + tile.bytes + sum(each.bytes for each in inner)
-        if insists:
-            if tile.bytes > scratchpads.free(tile.memory):
-                raise scratchpads.overflow(tile.memory, [tile, *inner], tile.site)
-            return tile
-        share = _SHARE_FOR_TILES if tile.memory is Memory.UB else 1
-        if needed <= scratchpads.size(tile.memory) * share:
-            return tile
-        message = (
-            f"`{storage.name}` is in global memory, as its {tile.bytes:,} bytes would leave too"
-            f" little of {tile.memory.value}"
-        )
-        self._remark("not-in-scratchpad", message, tile.site)
-        return outside
-
-    def _buffer_for(self, allocation: Allocate, memory: Memory) -> Buffer:
-        storage, site = allocation.storage, allocation.site
-        assert storage.func is not None
-        site = site._replace(
-            span=self._funcs[storage.func].directive_spans.get("store_in", site.span)
-        )
-        slots = self._slots.get(storage.func, 1)
-        return Buffer(storage.name, storage.type, memory, storage.size, site, slots=slots)
-
-    @staticmethod
-    def _insisting(body: Stmt) -> list[Allocate]:
-        allocations = [stmt for stmt in walk(body) if isinstance(stmt, Allocate)]
-        return [each for each in allocations if each.storage.memory == SCRATCHPAD]
+        is_shared = self._is_shared(allocation.storage, allocation.body)
+        tile = self._tiles.local(allocation, in_loop=self._loops > 0, is_shared=is_shared)
+        return tile or self._tiles.in_global_memory(allocation, is_private=self._is_forked)
 
     def _is_shared(self, storage: Storage, body: Stmt) -> bool:
         return any(
-            storage in _storages(stmt)
+            storage in read_in(stmt) | written_in(stmt)
             for stmt in walk(body)
             if isinstance(stmt, For) and self._forks(stmt)
         )
@@ -198,9 +146,9 @@ class Lowering:
 
     def _loop(self, loop: For) -> None:
         if self._forks(loop):
-            fork, join = (Instruction(op, Unit.FLOWCTRL, loop.site) for op in _FORK_AND_JOIN)
+            fork = Instruction(Opcode.FORK, Unit.FLOWCTRL, loop.site)
             self._is_forked = True
-            with self.emitter.region(fork, join):
+            with self.emitter.region(fork, replace(fork, opcode=Opcode.JOIN)):
                 self._repeat(loop, is_shared=True)
             self._is_forked = False
             return
@@ -320,18 +268,6 @@ class Lowering:
         for buffer, offset, value in writes:
             target = View(buffer, offset)
             emitter.emit(Instruction(Opcode.STORE, Unit.SCALAR, stage, target, (value,)))
-
-
-_FORK_AND_JOIN = Opcode.FORK, Opcode.JOIN
-
-
-def _storages(body: Stmt) -> Collection[Storage]:
-    found: set[Storage] = set()
-    for stmt in walk(body):
-        found.update(*(e.reads for e in expressions(stmt)))
-        if isinstance(stmt, Store):
-            found.update(write.storage for write in stmt.writes)
-    return found
 
 
 def _is_small(body: Stmt, count: int) -> bool:

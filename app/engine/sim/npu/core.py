@@ -91,6 +91,7 @@ class Core:
         self.number, self.bindings = number, bindings
         self.registers: list[Any] = []
         self.clock = 0  # of the instruction stream
+        self.sharing = 1  # how many cores now divide global memory's rates between them
         self.tracks = [Track() for _ in Unit]
         self.arrows = array("q")  # fours: the unit and block of a set_flag, and of its wait_flag
         self.lifetimes: list[Lifetime] = []

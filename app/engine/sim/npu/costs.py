@@ -21,9 +21,12 @@ def scalar_cycles(instruction: Instruction, machine: Machine) -> int:
     return figures.slow_cycles if _is_slow(instruction) else 1
 
 
-def queued_cycles(instruction: Instruction, shape: Sequence[int], machine: Machine) -> int:
+def queued_cycles(
+    instruction: Instruction, shape: Sequence[int], machine: Machine, sharing: int
+) -> int:
+    """`sharing` is the number of cores at work."""
     if instruction.opcode is Opcode.COPY:
-        return _copy_cycles(instruction, shape, machine)
+        return _copy_cycles(instruction, shape, machine, sharing)
     if instruction.opcode is Opcode.MMAD:
         return _cube_cycles(instruction, shape, machine)
     return _vector_cycles(instruction, shape, machine)
@@ -45,17 +48,20 @@ def _is_slow(instruction: Instruction) -> bool:
     return divisor.value.bit_count() != 1  # a power of two is a shift or a mask
 
 
-def _copy_cycles(instruction: Instruction, shape: Sequence[int], machine: Machine) -> int:
+def _copy_cycles(
+    instruction: Instruction, shape: Sequence[int], machine: Machine, sharing: int
+) -> int:
     (source,), target, dma = instruction.reads, instruction.result, machine.dma
     assert isinstance(target, View)
+    inward, outward = dma.global_rates(sharing)
     rates = {
-        Memory.GM: dma.global_out_bytes,
+        Memory.GM: outward,
         Memory.L1: dma.ub_to_l1_bytes,
         Memory.L0A: dma.l1_to_l0a_bytes,
         Memory.L0B: dma.l1_to_l0b_bytes,
     }
     is_inward = source.buffer.memory is Memory.GM
-    rate = dma.global_in_bytes if is_inward else rates[target.buffer.memory]
+    rate = inward if is_inward else rates[target.buffer.memory]
     if not is_inward and target.buffer.memory is not Memory.GM:
         return max(1, dma.local_start_cycles + ceil(prod(shape) * source.buffer.type.bytes / rate))
     run = 1  # elements that lie side by side in global memory

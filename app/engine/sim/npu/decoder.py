@@ -101,18 +101,14 @@ class Decoder:
         return multiply_add
 
     def _param(self, instruction: Instruction) -> Step:
-        result, type = (
-            self._slot(instruction.result),
-            self._kernel.scheduled.params[instruction.detail].type,
-        )
+        result = self._slot(instruction.result)
+        type = self._kernel.scheduled.params[instruction.detail].type
         value = to_register(type, self._values[instruction.detail])
         return lambda core: core.registers.__setitem__(result, value)
 
     def _load(self, instruction: Instruction) -> Step:
-        result, (buffer, offset) = (
-            self._slot(instruction.result),
-            self._place(instruction.operands[0]),
-        )
+        result = self._slot(instruction.result)
+        buffer, offset = self._place(instruction.operands[0])
         position, is_float = self._positions[instruction], instruction.reads[0].buffer.type.is_float
 
         def load(core: Core) -> None:
@@ -123,10 +119,8 @@ class Decoder:
         return load
 
     def _store(self, instruction: Instruction) -> Step:
-        value, (buffer, offset) = (
-            self._slot(instruction.operands[0]),
-            self._place(instruction.result),
-        )
+        value = self._slot(instruction.operands[0])
+        buffer, offset = self._place(instruction.result)
         position = self._positions[instruction]
 
         def store(core: Core) -> None:
@@ -159,15 +153,16 @@ class Decoder:
         return alloc
 
     def _loop(self, instruction: Instruction) -> Step:
-        counter, (first, end) = (
-            self._slot(instruction.result),
-            map(self._slot, instruction.operands),
-        )
+        counter = self._slot(instruction.result)
+        first, end = map(self._slot, instruction.operands)
         after, is_shared = self.after_partner(instruction), instruction.detail
+        cores = self._machine.core.cores
 
         def loop(core: Core) -> int | None:
             registers = core.registers
             registers[counter] = registers[first] + core.number * is_shared
+            if is_shared:
+                core.sharing = max(1, min(cores, registers[end] - registers[first]))
             return None if registers[counter] < registers[end] else after
 
         return loop
@@ -201,8 +196,8 @@ class Decoder:
         ]
 
         @cache
-        def cycles(shape: tuple[int, ...]) -> int:
-            return queued_cycles(instruction, shape, self._machine)
+        def cycles(shape: tuple[int, ...], sharing: int) -> int:
+            return queued_cycles(instruction, shape, self._machine, sharing)
 
         def hand_out(core: Core) -> None:
             registers, bindings = core.registers, core.bindings
@@ -222,9 +217,8 @@ class Decoder:
                 core.begin_lifetime(bindings[buffer])
             written = bindings[buffer].touch(registers[offset], target.strides, shape)
             core.elements[position] += prod(shape)
-            core.hand_out(
-                Work(position, instruction, cycles(shape), effect, written, read, operands)
-            )
+            held = cycles(shape, core.sharing)
+            core.hand_out(Work(position, instruction, held, effect, written, read, operands))
 
         return hand_out
 

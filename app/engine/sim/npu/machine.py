@@ -61,9 +61,17 @@ class DmaFigures:
     local_start_cycles: int = figure(0, 1e6, "the cycles to start a copy inside the core")
     global_in_bytes: float = figure(0.01, 1e6, "the bytes a cycle from global memory")
     global_out_bytes: float = figure(0.01, 1e6, "the bytes a cycle to global memory")
+    global_shared_bytes: float = figure(
+        0.01, 1e9, "the bytes a cycle, each way, for all cores together", absent=1e9
+    )
     ub_to_l1_bytes: float = figure(0.01, 1e6, "the bytes a cycle from the unified buffer to L1")
     l1_to_l0a_bytes: float = figure(0.01, 1e6, "the bytes a cycle from L1 to L0A")
     l1_to_l0b_bytes: float = figure(0.01, 1e6, "the bytes a cycle from L1 to L0B")
+
+    def global_rates(self, cores: int) -> tuple[float, float]:
+        """The bytes a cycle in and out for each of so many cores, which get equal shares."""
+        share = self.global_shared_bytes / cores
+        return min(self.global_in_bytes, share), min(self.global_out_bytes, share)
 
 
 @dataclass(frozen=True)

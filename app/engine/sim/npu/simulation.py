@@ -124,7 +124,7 @@ class _Chip:
             )
 
     def _fork(self, position: int, join: int, first: Core) -> int:
-        """Cores share nothing until they join, so one can be simulated after another."""
+        """Cores do not meet until they join, so one can be simulated after another."""
         cycles = self._machine.core.fork_cycles
         first.stall_until(first.drain(), position)
         start, registers = first.clock, list(first.registers)
@@ -136,7 +136,7 @@ class _Chip:
         for core in self._cores:
             core.stall_until(end, join)
             core.tracks[Unit.FLOWCTRL].add(end, cycles, join)
-            core.clock += cycles
+            core.clock, core.sharing = end + cycles, 1
         return join + 1
 
     def _describe(self, position: int) -> str:

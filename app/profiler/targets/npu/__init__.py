@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import time
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from ....engine.codegen.npu import compile_kernel
 from ....engine.codegen.npu.isa import Kernel
 from ....engine.codegen.npu.listing import Listing, list_kernel
-from ....engine.errors import LanescopeError
 from ....engine.ir.printer import format_loop_nest
 from ....engine.lower import check_call
 from ....engine.runtime import residency
@@ -23,6 +22,7 @@ from ...options import Options
 from ...recording import Recording, Timing
 from ...replay import Replay, digest_of, keep_images
 from ..base import Call, Recorder, Target
+from ..settings import LATEST_CYCLE, MOST_BLOCKS, whole_number
 from .lanes import Timeline
 from .summaries import fill_summaries
 
@@ -42,26 +42,18 @@ class _Compiled(NamedTuple):
     seconds: float
 
 
-def _setting(given: Mapping[str, str], key: str, default: int, low: int, high: int) -> int:
-    text = str(given.get(key, default)).replace("_", "").replace(",", "")
-    if not (text.isdecimal() and low <= int(text) <= high):
-        wanted = f"a whole number from {low:,} to {high:,}"
-        raise LanescopeError(f"the setting {key} must be {wanted}, not {given[key]!r}")
-    return int(text)
-
-
 class NpuTarget(Target):
     known_settings = ("cores", "instructions", "start", "limit")
 
     def __init__(self, variant: str, options: Options) -> None:
         super().__init__(variant, options)
         machine, given = load_machine(variant or DEFAULT), options.settings
-        cores = _setting(given, "cores", machine.core.cores, 1, MOST_CORES)
+        cores = whole_number(given, "cores", 1, MOST_CORES) or machine.core.cores
         core = dataclasses.replace(machine.core, cores=cores)
         self.machine = dataclasses.replace(machine, core=core)
-        self.blocks = _setting(given, "instructions", _DEFAULT_BLOCKS, 1, 5_000_000)
-        self.start = _setting(given, "start", 0, 0, 10**13)
-        self.limit = _setting(given, "limit", DEFAULT_LIMIT, 1, 10**10)
+        self.blocks = whole_number(given, "instructions", 1, MOST_BLOCKS) or _DEFAULT_BLOCKS
+        self.start = whole_number(given, "start", 0, LATEST_CYCLE) or 0
+        self.limit = whole_number(given, "limit", 1, 10**10) or DEFAULT_LIMIT
         self._compiled: list[_Compiled] = []
 
     @classmethod
@@ -135,9 +127,7 @@ class NpuRecorder(Recorder):
         builder.listing("loop nest", "Loop nest", format_loop_nest(kernel.scheduled))
         builder.listing("npu", "NPU", listing.text)
         self._timeline = Timeline(builder, kernel, listing, outcome)
-        fill_summaries(
-            builder, kernel, listing, outcome, self._timeline, machine, self._replay.call.pipeline
-        )
+        fill_summaries(builder, kernel, listing, outcome, self._timeline, machine, self._replay)
         self._timeline.fill(recording, self._target.start, outcome.cycles, self._target.blocks)
         recording.facts |= self._replay.call.facts() | {
             "machine": f"{machine.name}: {machine.description}".removesuffix(": "),

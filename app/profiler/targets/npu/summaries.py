@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 
 import numpy as np
 
 from ....engine.codegen.npu.isa import Instruction, Kernel, Memory, Opcode, View
 from ....engine.codegen.npu.listing import Listing
 from ....engine.codegen.npu.scratchpads import capacity
-from ....engine.ir.pipeline import PipelineDef
 from ....engine.sim.npu.machine import Machine
 from ....engine.sim.npu.simulation import Outcome
 from ...builder import RecordingBuilder
+from ...cpu.counts import count_work, fill_counts
+from ...findings.nests import find_nests
 from ...findings.npu import explain
 from ...findings.npu.run import NpuRun
-from ...recording import Cell, Finding, Table
+from ...recording import Cell, Finding, FuncStats, Table
+from ...replay import Replay
 from .lanes import Timeline, scratchpad_use
+from .roofline import npu_roofline
 
 
 def fill_summaries(
@@ -26,7 +30,7 @@ def fill_summaries(
     outcome: Outcome,
     timeline: Timeline,
     machine: Machine,
-    pipeline: PipelineDef,
+    replay: Replay,
 ) -> None:
     recording, count = builder.recording, len(kernel.instructions)
     busy, runs = np.zeros(count), np.zeros(count, np.int64)
@@ -35,18 +39,21 @@ def fill_summaries(
         busy += np.bincount(working, lane.durations[~lane.waits], count)
         runs += np.bincount(working, minlength=count)
     shares = busy / max(busy.sum(), 1)
-    recording.tables = [
+    elements = sum((core.elements for core in outcome.cores), Counter[int]())
+    pipeline, cores = replay.call.pipeline, len(outcome.cores)
+    run = NpuRun(pipeline, kernel, machine, outcome.cycles, cores, busy, runs, elements)
+    tables = [
         _units(timeline, outcome),
-        _paths(kernel, outcome, busy, runs),
+        _paths(run),
         _scratchpads(outcome, machine),
         _tiles(builder, kernel),
     ]
-    recording.tables = [table for table in recording.tables if table.rows]
-    _fill_funcs(builder, kernel, shares, runs)
-    elements = sum((core.elements for core in outcome.cores), Counter[int]())
-    run = NpuRun(
-        pipeline, kernel, machine, outcome.cycles, len(outcome.cores), busy, runs, elements
-    )
+    recording.tables = [table for table in tables if table.rows]
+    rows = builder.funcs(kernel.scheduled.funcs, "simulated")
+    counts = count_work(kernel.scheduled, replay)
+    fill_counts(rows, kernel.scheduled, counts, cores)
+    _fill_funcs(rows, run, shares)
+    recording.roofline = npu_roofline(run, find_nests(pipeline, kernel.scheduled, counts), rows)
     _fill_findings(builder, run)
     code = recording.listings["npu"]
     code.shares, code.basis = np.zeros(len(code.sites), np.float32), "simulated"
@@ -91,8 +98,8 @@ def _path(instruction: Instruction) -> tuple[str, int] | None:
     return None
 
 
-def _paths(kernel: Kernel, outcome: Outcome, busy: np.ndarray, runs: np.ndarray) -> Table:
-    elements = sum((core.elements for core in outcome.cores), Counter[int]())
+def _paths(run: NpuRun) -> Table:
+    kernel, busy, runs, elements = run.kernel, run.busy, run.runs, run.elements
     totals: dict[tuple[str, str], np.ndarray] = {}
     for position, instruction in enumerate(kernel.instructions):
         if runs[position] and (path := _path(instruction)):
@@ -126,10 +133,8 @@ def _tiles(builder: RecordingBuilder, kernel: Kernel) -> Table:
     return Table("Buffers", "simulated", ["Func", "Memory", "Slots", "Bytes"], rows, sites)
 
 
-def _fill_funcs(
-    builder: RecordingBuilder, kernel: Kernel, shares: np.ndarray, runs: np.ndarray
-) -> None:
-    rows, timing = builder.funcs(kernel.scheduled.funcs, "simulated"), builder.recording.seconds
+def _fill_funcs(rows: Mapping[str, FuncStats], run: NpuRun, shares: np.ndarray) -> None:
+    kernel, seconds = run.kernel, run.cycles / (run.machine.core.clock_ghz * 1e9)
     owned: dict[str, float] = dict.fromkeys(rows, 0.0)
     owner = kernel.scheduled.funcs[-1].name
     # Flags and address arithmetic count towards the Func that follows them.
@@ -138,9 +143,10 @@ def _fill_funcs(
         owner = next(name for name in names if name in rows)
         owned[owner] += share
     for name, row in rows.items():
-        row.share, row.seconds = owned[name], owned[name] * timing.median if timing else None
+        row.share, row.seconds = owned[name], owned[name] * seconds
         row.points_needed = row.points_needed or None
-    for instruction, count in zip(kernel.instructions, runs.tolist(), strict=True):
+        row.allocations = row.peak_bytes = None  # those of a CPU do not apply
+    for instruction, count in zip(kernel.instructions, run.runs.tolist(), strict=True):
         if instruction.opcode is Opcode.ALLOC and (name := instruction.detail.site.func) in rows:
             rows[name].allocations = (rows[name].allocations or 0) + count
     sizes = {(b.site.func, b.name): b.bytes for b in sorted(kernel.buffers, key=lambda b: b.bytes)}
