@@ -71,12 +71,19 @@ def lowest(e: Expr) -> int:
 def greatest_difference(a: Expr, b: Expr) -> int:
     """An upper bound of a - b, as integers that do not wrap."""
     apart = bounds(a)[1] - bounds(b)[0]
-    if a.type is not I32 or a.free.isdisjoint(b.free) or may_wrap(a) or may_wrap(b):
+    if a.type is not I32 or may_wrap(a) or may_wrap(b):
+        return apart
+    if a.free.isdisjoint(b.free) and not (_is_a_width(a) or _is_a_width(b)):
         return apart
     terms: Terms = {}
     constant = accumulate(terms, a.plain, 1) + accumulate(terms, b.plain, -1)
     live = frozenset([term for term in terms.items() if term[1]])
     return min(apart, constant + _highest_of(live)) if live else constant
+
+
+def _is_a_width(e: Expr) -> bool:
+    """Such as max(a, b) - min(a, b), whose terms say little by themselves."""
+    return e.op is Op.LINEAR and sum(atom.op in _CHOICES for atom in e.args) > 1
 
 
 @lru_cache(maxsize=4096)

@@ -126,8 +126,9 @@ def _lines(stmt: Stmt, depth: int, in_full: bool, notes: Mapping[Stmt, str]) -> 
         extents = [
             f"{n} folded" if d in storage.folded else str(n) for d, n in enumerate(storage.extents)
         ]
+        size = f"{storage.bytes:,} byte{'s' * (storage.bytes != 1)}"
         shape = f"{storage.type}[{', '.join(extents)}]"
-        yield depth, f"store {storage.name}: {shape}, {storage.bytes:,} bytes{note}", stmt.site
+        yield depth, f"store {storage.name}: {shape}, {size}{note}", stmt.site
         yield from _lines(stmt.body, depth, in_full, notes)
     else:
         yield depth, f"{_heading(stmt, in_full)}:{note}", stmt.site

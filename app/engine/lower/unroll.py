@@ -29,6 +29,7 @@ from ..ir.types import I32
 
 UNROLL_BUDGET = 200_000  # operations after unrolling one loop
 MOST_LANES = 4096
+MOST_NESTED_LANES = 1 << 17  # of vector loops within each other
 _LANES_AT_ONCE = 64  # a wider operation counts as several
 _MOST_JOINED_LANES = 128
 
@@ -54,11 +55,20 @@ def check_size(stmt: Stmt) -> int:
         return size
     if stmt.kind is LoopKind.VECTORIZED and count > MOST_LANES:
         cause = f"{action} would make {count:,} lanes, and the limit is {MOST_LANES:,}"
+    elif stmt.kind is LoopKind.VECTORIZED and (lanes := _nested_lanes(stmt)) > MOST_NESTED_LANES:
+        cause = f"{action} would nest {lanes:,} lanes, and the limit is {MOST_NESTED_LANES:,}"
     elif size > UNROLL_BUDGET:
         cause = f"{action} would make {size:,} operations, and the limit is {UNROLL_BUDGET:,}"
     else:
         return size
     raise HalideError(cause, stmt.site.span, f"Use a small factor instead, as in `{example}`.")
+
+
+def _nested_lanes(stmt: Stmt) -> int:
+    inside = max(map(_nested_lanes, children(stmt)), default=1)
+    if isinstance(stmt, For) and stmt.kind is LoopKind.VECTORIZED:
+        return inside * most_iterations(stmt)
+    return inside
 
 
 def _unroll(stmt: Stmt) -> Stmt:

@@ -182,12 +182,14 @@ def test_an_unroll_too_large_to_be_meant_is_refused_at_its_line():
         f.realize([1_000_000])
 
 
-@pytest.mark.parametrize("directive", ["unroll", "vectorize"])
-def test_wide_vectors_count_for_more_operations(directive):
+@pytest.mark.parametrize(
+    ("directive", "limit"), [("unroll", "operations.* 200,000"), ("vectorize", "lanes.* 131,072")]
+)
+def test_a_wide_vector_cannot_be_repeated_many_times(directive, limit):
     f = hl.Func("f")
     f[x, y] = (x + y) * (x - y)
     getattr(f.vectorize(x, 4096), directive)(y, 1024)
-    with pytest.raises(hl.HalideError, match="operations, and the limit is 200,000"):
+    with pytest.raises(hl.HalideError, match=limit):
         f.realize([4096, 1024])
 
 
