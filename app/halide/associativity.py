@@ -30,7 +30,6 @@ class Monoid:
 
     identity: Node
     combine: Combine
-    commutative: bool = True
 
 
 def find_monoids(function: Function, stage: StageState) -> list[Monoid] | None:

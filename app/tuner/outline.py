@@ -53,6 +53,10 @@ class Stage:
     periods: dict[str, int] = field(default_factory=dict)  # `x % 2` and `x // 2` give x a period
 
     @property
+    def is_scan(self) -> bool:
+        return self.scatters and not self.is_associative
+
+    @property
     def domain(self) -> int:
         return prod(self.rvars.values())
 

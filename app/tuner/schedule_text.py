@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import ast
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from ..profiler.targets.halide.hooks import SCHEDULING
 from .outline import Outline, Statement
 
 _WIDTH = 96
 _IDENTIFIER = re.compile(r"(?<![.\w])[A-Za-z_]\w*")
+_HEAD = "import halide as hl\n\n\ndef schedule(funcs):\n"
+_STATEMENTS = (ast.Assign, ast.Expr, ast.Pass)
+_VALUES = (ast.Subscript, ast.keyword, ast.Constant, ast.Tuple, ast.List, ast.Load, ast.Store)
+_NOT_DIRECTIVES = {"args", "rvars", "update", "Var", "RVar"}
 
 
 def schedule_text(
@@ -36,7 +42,32 @@ def schedule_text(
     head = [*_assignments(funcs), *unpackings, *_assignments(made)]
     lines = [*head, "", *body] if body else ["pass"]
     indented = "".join(f"    {line}".rstrip() + "\n" for line in lines)
-    return f"import halide as hl\n\n\ndef schedule(funcs):\n{indented}"
+    return _HEAD + indented
+
+
+def only_schedules(text: str) -> bool:
+    """Whether text from a file that anyone may have written does nothing but call directives."""
+    try:
+        module = ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError):
+        return False
+    if not text.startswith(_HEAD) or len(module.body) != 2:
+        return False
+    statements = module.body[1].body if isinstance(module.body[1], ast.FunctionDef) else []
+    return all(_is_harmless(node) for statement in statements for node in ast.walk(statement))
+
+
+def _is_harmless(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        name = node.func.attr if isinstance(node.func, ast.Attribute) else ""
+        return name in _NOT_DIRECTIVES or bool(SCHEDULING.fullmatch(name))
+    if isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
+        return False
+    if isinstance(node, ast.Attribute):
+        return not node.attr.startswith("_")
+    if isinstance(node, ast.Name):
+        return not node.id.startswith("__")
+    return isinstance(node, _STATEMENTS + _VALUES)
 
 
 def with_heading(text: str, heading: str) -> str:

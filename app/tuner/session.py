@@ -20,6 +20,7 @@ from .lab.local import LocalLab
 from .lab.processes import Deadline, OutOfTime
 from .outline import Outline
 from .results import Result
+from .schedule_text import only_schedules
 from .search import Search, Strategy
 from .space import Space, written_text
 from .store import Store
@@ -217,11 +218,7 @@ class _Session:
             strategy.observe(trial)
             listener.trial(trial)
         before = study.trials[-1].elapsed if study.trials else 0.0
-        # Their schedules are made anew from the genes, as a file's text is never run.
-        queue = [
-            Candidate(RESUMED, study.space.plan(trial.candidate.genes).text, trial.candidate.genes)
-            for trial in ranked(study.trials)[:3]
-        ]
+        queue = [_resumed(trial, study.space) for trial in ranked(study.trials)[:3]]
         start: Candidate | None = Candidate(START, study.start_text)
         deadline = Deadline(self._end - self._reserve(study), listener.should_stop)
         submitted, began = 0, time.monotonic()
@@ -278,6 +275,12 @@ class _Session:
         if study.start and study.start.status == "ok":
             timing += study.start.cost + 3 * (study.start.seconds or 0)
         return min(compiling + timing, _MOST_FOR_FINALS * self._settings.budget)
+
+
+def _resumed(trial: Trial, space: Space) -> Candidate:
+    """As it was stored, since another version may make something else of the same genes."""
+    text, genes = trial.candidate.text or "", trial.candidate.genes
+    return Candidate(RESUMED, text if only_schedules(text) else space.plan(genes).text, genes)
 
 
 def _rescored(trial: Trial) -> Trial:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from lanescope.engine.errors import LanescopeError
+from lanescope.tuner.schedule_text import only_schedules
 from lanescope.tuner.store import Store
 
 from tests.support import tuning
@@ -108,12 +109,28 @@ def test_trials_of_format_1_still_open(tmp_path):
         assert store.trials(1) == [first, *others, first]
     assert (first.number, first.candidate.technique, first.outcome.status) == (1, "guess", "ok")
     assert "def schedule(funcs):" in first.candidate.text
+    assert all(only_schedules(t.candidate.text) for t in others if t.candidate.genes)
     assert any(trial.candidate.genes for trial in others)
 
     with contextlib.closing(sqlite3.connect(path)) as database:
         database.execute("PRAGMA user_version = 2")
     with pytest.raises(LanescopeError, match="has format 2"):
         Store(path)
+
+
+def test_a_resumed_schedule_is_run_as_stored_only_if_it_does_nothing_else(tmp_path):
+    tune(tmp_path, "--max-trials", "2")
+    head = "import halide as hl\n\n\ndef schedule(funcs):\n"
+    older = head + '    blur = funcs["blur"]\n    x, _ = blur.args()\n    blur.unroll(x, 5)\n'
+    other = head + f"    open({str(tmp_path / 'touched')!r}, 'w')\n"
+    with contextlib.closing(sqlite3.connect(tmp_path / "out.trials.sqlite")) as base, base:
+        rows = base.execute("SELECT number FROM trials WHERE technique != 'start'").fetchall()
+        for text, (number,) in zip((older, other), rows, strict=True):
+            base.execute("UPDATE trials SET schedule = ? WHERE number = ?", (text, number))
+    assert tune(tmp_path, "--max-trials", "2").returncode == 0
+    resumed = [text for _, technique, _, text in trials(tmp_path) if technique == "resumed"]
+    assert older in resumed
+    assert not (tmp_path / "touched").exists()
 
 
 def test_another_file_is_not_taken_for_trials(tmp_path):

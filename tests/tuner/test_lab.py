@@ -1,19 +1,23 @@
 """Schedules from the space are legal and right, and the lab notices those that are not."""
 
+import contextlib
 import itertools
 import random
 import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
 from lanescope.tuner.faults import reproducer
 from lanescope.tuner.finals import gain_of, run_finals
 from lanescope.tuner.lab.checking import difference_from, save_reference
+from lanescope.tuner.lab.local import LocalLab
 from lanescope.tuner.lab.processes import Deadline
 from lanescope.tuner.space import Space, written_text
-from lanescope.tuner.trials import Candidate, Trial
+from lanescope.tuner.trials import Candidate, Job, Outcome, Trial
+from lanescope.tuner.under_halide import HalideCheck
 
 from tests.support import tuning
 from tests.support.tuning import PATIENCE, attempt, opened
@@ -100,6 +104,26 @@ def test_a_slower_finalist_leaves_the_starting_schedule_standing(tmp_path):
         verdict = run_finals(lab, [slow, fast], slow, None, Deadline.after(PATIENCE))
     assert verdict.winner == 1
     assert verdict.gain[0] == verdict.start_seconds / verdict.seconds > 1
+
+
+@pytest.mark.parametrize("start", ["pass", "while True: pass"])
+def test_halide_compiles_during_the_search_and_never_waits_for_an_endless_start(tmp_path, start):
+    pytest.importorskip("halide")
+    winner, is_endless = schedule("funcs['blur'].compute_root()"), start != "pass"
+    best = Trial(1, 0, Candidate("test", winner), Outcome("ok", 1, 1))
+    job = Job(str(tuning.write(tmp_path, tuning.STENCIL)), "halide")
+    with contextlib.closing(LocalLab(job, PATIENCE)) as lab:
+        check = HalideCheck(lab, schedule(start), budget=1 if is_endless else PATIENCE)
+        deadline = Deadline.after(PATIENCE)
+        check.advance(0.5, best, deadline)
+        assert len(lab._workers) == 2
+        while any(worker.is_working for worker in lab._workers) and deadline.left:
+            time.sleep(0.02)
+            check.advance(0.5, best, deadline)
+        verdict = check.measure(winner, deadline)
+        assert len(lab._workers) == 2  # nothing was compiled again
+    assert (verdict.gain is None, "still compiling" in verdict.problem) == (is_endless,) * 2
+    assert verdict.seconds > 0
 
 
 def test_a_gain_within_the_noise_is_not_sure():

@@ -63,7 +63,7 @@ def directives(outline, hardware, func, genes=None):
 def test_a_product_fills_the_machines_registers(mixed, hardware, lanes):
     text = directives(mixed[1], hardware, "product")
     assert f"xv, {lanes})" in text
-    assert "yu, 6)" in text
+    assert re.search(r"unroll\(yi?, 6\)|yu, 6\)", text)
 
 
 def test_operands_that_lie_along_the_sum_are_summed_across_the_lanes(mixed):
@@ -104,4 +104,5 @@ def test_a_specialised_schedule_is_copied_as_the_call_takes_it(tmp_path):
             assert "    blur.split(y, y, yi, 10).vectorize(x, 8)\n" in text
             assert attempt(lab, text).status == "ok"
     assert outline.is_written_settled
+    assert outline.digest == "bf66575a87ee9375bcd0f5b3db82018f"  # stored trials are found by it
     assert "compute_at(hl.LoopLevel(blur, yi))" in written_text(outline)

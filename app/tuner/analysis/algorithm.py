@@ -126,9 +126,7 @@ class Analysis:
             sum(_COSTS.get(e.op, 1) for e in values if e.op not in _FREE),
             rvars,
             frozenset(map(variable, state.ordered)),
-            is_associative=monoids is not None
-            and all(each.commutative for each in monoids)
-            and not _has_follower(func, stage),
+            is_associative=monoids is not None and not _has_follower(func, stage),
             clamps=any(
                 self._forms[arg].is_confined and self._forms[arg].terms
                 for e in postorder(roots)

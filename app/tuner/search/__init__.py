@@ -105,6 +105,8 @@ class Search:
             return
         plan = self._plans.get(candidate.text) or self._space.plan(candidate.genes)
         self._plans[candidate.text] = plan
+        if plan.text != candidate.text:  # another version made it, and the time is not this plan's
+            return
         self._model.add(plan, trial.score)
         self._costs.append(trial.outcome.cost)
         score = trial.score * (1 + _EXCEPTION_PRICE * len(plan.exceptions))

@@ -55,7 +55,7 @@ def _for_updates(funcs: Sequence[Func], hardware: Hardware) -> Iterator[Style]:
         yield from _for_products(hardware)
     if any(stage.scatters and stage.is_associative for stage in stages):
         yield {"partial lanes": "yes"}
-    if any(stage.scatters and stage.ordered and not stage.is_associative for stage in stages):
+    if any(stage.is_scan and stage.ordered for stage in stages):
         yield {"sums": "task"}
         for width in (256, 32, 128):
             yield {"columns": width}
@@ -79,7 +79,7 @@ def _for_products(hardware: Hardware) -> Iterator[Style]:
     yield {"sum walk": "across"}
     yield panels
     yield {**panels, "packed": "yes", "sum vectors": usual}
-    yield {"steps": 1, "rows": 64}
+    yield {"steps": 1, "rows": 32, "width": ALL}
     yield {"sum registers": 0.85}
     yield {"sums": "root"}
     for vectors in (3, 4, 2, 1):

@@ -18,9 +18,10 @@ INLINE, ROOT = "inline", "root"
 MOST_REDUNDANCY = 40
 _MOST_REPEATED = 400  # operations for a point, that inlining may add in any style
 _CACHE_BYTES = 1 << 20  # more is dearer to store and load again
+_DEAREST_LOAD = 4
 _SUM_LEVELS = ("block", "task", ROOT)
 _SLIDING_ROLES = {"row", "plane"}
-_USUAL_ROLES = {"block", "tile", "task", *_SLIDING_ROLES}
+_USUAL_ROLES = {"block", "channel", "tile", "task", *_SLIDING_ROLES}
 
 
 class Places:
@@ -70,21 +71,24 @@ class Places:
         if not path or len(func.stages) > 1 or _SLIDING_ROLES.isdisjoint(path[-1].roles):
             return path
         outer = path[:-1]
-        while outer and (not outer[-1].loop.name or outer[-1].loop.level == "rest"):
+        while outer and (not outer[-1].loop.name or outer[-1].loop.level in ("rest", "unroll")):
             outer = outer[:-1]
         is_serial = all(site.loop.kind is LoopKind.SERIAL for site in path[len(outer) :])
         saves = self._redundancy(func, outer) < 0.95 * self._redundancy(func, path)
         return outer if is_serial and saves else path
 
-    def is_usually_inlined(self, func: Func, repeats: float, otherwise: Path) -> bool:
-        """`repeats` is how often each point would then be evaluated."""
+    def is_usually_inlined(self, func: Func, repeats: float, load: float, otherwise: Path) -> bool:
+        """`repeats` is how often each point would then be evaluated, and `load` what each of its
+        loads would cost."""
         if len(func.stages) > 1:
             return False
         stage = func.stages[0]
         is_edge = stage.clamps and not stage.operations and repeats > 2
         if is_edge and self._style("edges", ("inlined", "stored")) == "stored":
             return False
-        cost = stage.operations + sum(read.calls for read in stage.reads) - 1
+        cost = stage.operations + min(load, _DEAREST_LOAD) * (
+            sum(read.calls for read in stage.reads) - 1
+        )
         for read in stage.reads:  # an inline reduction is part of the Func that holds it
             if len(self.readers[read.producer]) == 1 and read.calls == 1:
                 updates = self._funcs[read.producer].stages[1:]

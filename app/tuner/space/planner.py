@@ -93,7 +93,8 @@ class Planner:
             usual = ROOT
         else:
             path = self._places.usual(func, places, len(uses))
-            is_inlined = can_inline and self._places.is_usually_inlined(func, repeats, path)
+            load = max(1, *(self._walks.load(func.name, use.step) for use in uses.values()))
+            is_inlined = can_inline and self._places.is_usually_inlined(func, repeats, load, path)
             usual = INLINE if is_inlined else names[path[-1:]]
         key = f"{func.name}/place"
         if (wanted := self._choose.genes.get(key)) in places:
@@ -163,7 +164,7 @@ class Planner:
             own = nest.calls if index else calls + nest.calls
             is_untouched = index and not own and (func.name, index) not in self._rewriter.factored
             self._say(func, index, ["unscheduled()"] if is_untouched else own)
-            self._add_sink(func, index, nest, path)
+            self._add_sink(func, index, nest, box, path)
         runs = path[-1].runs if path else 1
         self.tally.allocate(
             func, prod(held), prod(box) * runs, runs, self._sinks[func.name].threads
@@ -214,7 +215,9 @@ class Planner:
         for sink, use in self._uses[func.name].items():
             self.tally.load(func, sink, use.count, load_cost(use.step, strides))
 
-    def _add_sink(self, func: Func, index: int, nest: Nest, path: Path, shared: Path = ()) -> None:
+    def _add_sink(
+        self, func: Func, index: int, nest: Nest, box: Box, path: Path, shared: Path = ()
+    ) -> None:
         """`shared` are the outermost of its loops, where they are another output's too."""
         stage, runs = func.stages[index], path[-1].runs if path else 1
         threads = tuple(loop.extent for loop in nest.loops if loop.kind is LoopKind.GPU_THREAD)
@@ -224,12 +227,7 @@ class Planner:
                 shared[depth].stages.add((func.name, index))
                 path += (shared[depth],)
                 continue
-            cover = dict.fromkeys((*stage.pure, *stage.rvars), 1)
-            for inner in nest.loops[: len(nest.loops) - depth - 1]:
-                cover[inner.var] = cover.get(inner.var, 1) * inner.extent
-            if nest.has_fused_channels:
-                channel, x = func.args[:2]
-                cover |= {x: -(-cover[channel] // func.extents[0]), channel: func.extents[0]}
+            cover = _cover(func, index, nest, box, len(nest.loops) - depth - 1)
             roles = [role for role, named in nest.roles.items() if named is loop]
             of_block = threads if loop.kind is LoopKind.GPU_BLOCK else ()
             path += (Site(func.name, {(func.name, index)}, loop, cover, runs, roles, of_block),)
@@ -268,7 +266,7 @@ class Planner:
             if role != "no":
                 level = sink.path[: sink.path.index(sites[role]) + 1]
                 self._say(func, 0, [*sink.nest.calls, f"compute_with({_level(level)})"])
-                self._add_sink(func, 0, replace(sink.nest), (), level)
+                self._add_sink(func, 0, replace(sink.nest), func.extents, (), level)
                 return
         self._store(func, (), (), [])
         if not is_alone and leader is None:
@@ -293,13 +291,27 @@ class Planner:
             around = next(iter(self._uses[func.name])).path
             depths = [n for n, s in enumerate(around, 1) if (s.func, s.loop.name) == written.place]
             path = around[: depths[-1]] if depths else ()
+        box = self._places.box(func, path)
         for index in range(len(func.stages)):
-            box = dict(zip(func.args, self._places.box(func, path), strict=True))
-            self._add_sink(func, index, pinned_nest(func, index, written, box), path)
+            nest = pinned_nest(func, index, written, dict(zip(func.args, box, strict=True)))
+            self._add_sink(func, index, nest, box, path)
 
     def _say(self, func: Func, index: int, calls: list[str]) -> None:
         subject = f"{func.name}.update({index - 1})" if index else func.name
         self.statements.append(Statement(subject, tuple(calls)))
+
+
+def _cover(func: Func, index: int, nest: Nest, box: Box, count: int) -> dict[str, int]:
+    """How much of each variable the `count` innermost loops run over."""
+    stage = func.stages[index]
+    cover = dict.fromkeys((*stage.pure, *stage.rvars), 1)
+    for loop in nest.loops[:count]:
+        cover[loop.var] = cover.get(loop.var, 1) * loop.extent
+    if nest.has_fused_channels:
+        channel, x = func.args[:2]
+        cover |= {x: -(-cover[channel] // box[0]), channel: box[0]}
+    whole = dict(zip(func.args, box, strict=True)) | stage.rvars
+    return {var: min(size, whole.get(var, size)) for var, size in cover.items()}
 
 
 def _level(path: Path) -> str:

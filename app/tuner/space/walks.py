@@ -52,7 +52,7 @@ class Walks:
     def cost(self, stage: Stage, steps: Mapping[str, float]) -> float:
         """Of the average load in a walk by these steps, were all pure Funcs inlined."""
         reads = [read for read in stage.reads if read.producer in self._funcs]
-        costs = [self._load(read.producer, step_read(read, steps)) for read in reads]
+        costs = [self.load(read.producer, step_read(read, steps)) for read in reads]
         return sum(costs) / len(costs) if costs else 1
 
     def work(self, name: str) -> float:
@@ -75,7 +75,10 @@ class Walks:
         reads = func.stages[0].reads
         return any([index.terms for index in read.indices[:2]] == exchanged for read in reads)
 
-    def _load(self, name: str, step: Step) -> float:
+    def load(self, name: str, step: Step) -> float:
+        """What a load of the Func costs, or the average of its own if it is pure."""
+        if name not in self._funcs:
+            return 1
         if (name, step) not in self._costs:
             func = self._funcs[name]
             if len(func.stages) == 1:

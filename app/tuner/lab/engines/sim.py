@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 
-from ....engine.runtime.pool import thread_count
-from ....engine.sim.x86.host import HOST, load_machine
+from ....engine.sim.x86.host import HOST, load_machine, usual_cores
 from ....engine.sim.x86.loading import CallSimulation
-from ....engine.sim.x86.machine import MOST_CORES
 from ....engine.sim.x86.native import require_x86_host
 from ...outline import Hardware
 from ..subject import Subject
@@ -20,8 +17,7 @@ class SimEngine(CpuEngine):
         require_x86_host()
         super().__init__(subject, variant)
         self._machine = machine = load_machine(variant or HOST)
-        is_as_host = machine.name == HOST or "HL_NUM_THREADS" in os.environ
-        self._cores = min(thread_count() if is_as_host else machine.core.cores, MOST_CORES)
+        self._cores = usual_cores(machine)
         self._seconds = 0.0
 
     def hardware(self) -> Hardware:
