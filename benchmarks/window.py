@@ -1,8 +1,9 @@
 """Times the IDE's window: start-up, F5, stalls of the event loop, and memory over many runs.
 
-    xvfb-run -s "-screen 0 1920x1080x24" python benchmarks/window.py [start] [f5] [stalls] [memory]
+    xvfb-run -s "-screen 0 1920x1080x24" python benchmarks/window.py [PART...]
 
-It keeps its own saved state and its own cache of compiled code, in a temporary folder.
+The parts are start, f5, stalls, tuning and memory. It keeps its own saved state and its own cache of
+compiled code, in a temporary folder.
 """
 
 from __future__ import annotations
@@ -57,7 +58,9 @@ class Driver:
         self._ticks = QTimer(interval=10, timerType=Qt.TimerType.PreciseTimer)
         self._ticks.timeout.connect(self._tick)
         self._ticks.start()
-        self.wait(lambda: self.workspace.worker.process_id and self.workspace.worker.is_idle)
+        began, worker = time.perf_counter(), self.workspace.worker
+        self.wait(lambda: worker.process_id and worker.is_idle)
+        print(f"The worker was idle {time.perf_counter() - began:.1f} s after the window opened")
 
     def wait(self, condition: Callable[[], object]) -> None:
         while not condition():
@@ -147,27 +150,37 @@ def time_stalls(driver: Driver, folder: Path) -> None:
         workspace.tasks.stop_all()
         driver.window.show_pane("Parallel Analysis")
 
-    def tune() -> None:
-        driver.window.feature(Tuning).pane.budget.setValue(TUNING_SECONDS)
-        driver.window.commands["Tune"].trigger()
-        driver.wait(lambda: not workspace.tasks.active)
-        if not driver.window.feature(Tuning).tuner.rows:
-            sys.exit("tuning failed: try it in the IDE")
-        driver.window.show_pane("Parallel Analysis")
-
     work: dict[str, Callable[[], object]] = {
         "running blur on cpu": lambda: profile_on("cpu"),
         "running blur on sim": lambda: profile_on("sim:zen3"),
-        f"tuning blur for {TUNING_SECONDS} s": tune,
         "loading a trace of 1 M events": lambda: driver.until_drawn(lambda: workspace.open(trace)),
         "a script prints without end": print_without_end,
     }
     for title, do in work.items():
-        driver.pause(0.1)
-        driver.longest_gap = 0
-        do()
-        driver.pause(1)  # the history is written meanwhile
-        print(f"Longest stall while {title} (target 100 ms): {driver.longest_gap * 1e3:.0f} ms")
+        report_stall(driver, title, do)
+
+
+def time_tuning(driver: Driver) -> None:
+    tuning = driver.window.feature(Tuning)
+
+    def tune() -> None:
+        tuning.pane.budget.setValue(TUNING_SECONDS)
+        driver.window.commands["Tune"].trigger()
+        driver.wait(lambda: not driver.workspace.tasks.active)
+
+    report_stall(driver, f"tuning blur for {TUNING_SECONDS} s", tune)
+    if not tuning.tuner.rows:
+        sys.exit("tuning failed: try it in the IDE")
+    print(f"It made {len(tuning.tuner.rows)} trials.")
+    driver.window.show_pane("Parallel Analysis")
+
+
+def report_stall(driver: Driver, title: str, do: Callable[[], object]) -> None:
+    driver.pause(0.1)
+    driver.longest_gap = 0
+    do()
+    driver.pause(1)  # the history is written meanwhile
+    print(f"Longest stall while {title} (target 100 ms): {driver.longest_gap * 1e3:.0f} ms")
 
 
 def watch_memory(driver: Driver, runs: int) -> None:
@@ -186,7 +199,7 @@ def watch_memory(driver: Driver, runs: int) -> None:
 
 
 def main() -> None:
-    parts = ["start", "f5", "stalls", "memory"]
+    parts = ["start", "f5", "stalls", "tuning", "memory"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts, help=f"any of {', '.join(parts)}")
     parser.add_argument("--runs", type=int, default=500, help="for the memory part")
@@ -207,6 +220,8 @@ def main() -> None:
             time_f5(driver)
         if "stalls" in options.parts:
             time_stalls(driver, Path(name))
+        if "tuning" in options.parts:
+            time_tuning(driver)
         if "memory" in options.parts:
             watch_memory(driver, options.runs)
         driver.window.shut_down()

@@ -95,7 +95,8 @@ class _Draft:
         for said in self._transcript.calls:
             with contextlib.suppress(_Foreign):
                 self._write(said)
-        return [*self._bindings.values(), *[""] * bool(self._body), *self._body]
+        bindings = sorted(self._bindings.values(), key=lambda line: not line.startswith("from "))
+        return [*bindings, *[""] * bool(self._body), *self._body]
 
     def _write(self, said: Said) -> None:
         if said.name in CONSTRAINING_DIRECTIVES and said.function in self._keys:

@@ -82,6 +82,24 @@ def to_pixels(values: np.ndarray, black: float, white: float) -> np.ndarray:
     return pixels
 
 
+def render(values: np.ndarray, stretch: bool) -> Steps[tuple[np.ndarray, float, float]]:
+    """A plane's pixels, and its least and greatest value."""
+    low, high = value_range(values)
+    ends = (low, high) if stretch else natural_range(values, low, high)
+    parts = []
+    for band in _bands(values):
+        yield 0
+        parts.append(to_pixels(values[band], *ends))
+    channels = max(part.shape[2] for part in parts)  # one with a NaN has colour
+    whole = [np.broadcast_to(part, (*part.shape[:2], channels)) for part in parts]
+    return np.ascontiguousarray(np.concatenate(whole)), low, high
+
+
+def _bands(values: np.ndarray) -> list[slice]:
+    rows = max(1, CHUNK // values[0].size)
+    return [slice(top, top + rows) for top in range(0, len(values), rows)]
+
+
 @dataclass(frozen=True)
 class Difference:
     values: np.ndarray  # float64 [y, x, channel]
@@ -101,11 +119,9 @@ class Difference:
 
 def compare(new: np.ndarray, old: np.ndarray) -> Steps[Difference]:
     """Of two planes. The least change shows in the pixels."""
-    rows = max(1, CHUNK // new[0].size)
-    bands = [slice(top, top + rows) for top in range(0, len(new), rows)]
     values, pixels = np.empty(new.shape), np.zeros((*new.shape[:2], 3), np.uint8)
     changed, largest, place, touched = 0, 0.0, (0, 0), []
-    for band in bands:
+    for band in _bands(new):
         values[band] = subtract(new[band], old[band])
         if count := int(np.count_nonzero(values[band])):
             changed += count
@@ -114,10 +130,10 @@ def compare(new: np.ndarray, old: np.ndarray) -> Steps[Difference]:
             y, x, channel = np.unravel_index(sizes.argmax(), sizes.shape)
             if sizes[y, x, channel] > largest:
                 largest, place = float(sizes[y, x, channel]), (int(x), band.start + int(y))
-        yield rows
+        yield 0
     for band in touched:
         pixels[band] = _difference_pixels(values[band], largest or 1.0)
-        yield rows
+        yield 0
     return Difference(values, pixels, changed, largest, place)
 
 

@@ -153,10 +153,15 @@ class ImageView(RecordingView):
             done = partial(self._show_difference, operands, values.size < array.size)
             self._job.start(planes.compare(*operands), done)
             return
-        self._operands = (values,)
-        low, high = planes.value_range(values)
-        ends = (low, high) if self.stretch.isChecked() else planes.natural_range(values, low, high)
-        self.picture.show_pixels(values, planes.to_pixels(values, *ends))
+        self.status.setText("Drawing…")
+        done = partial(self._show_plane, array, values)
+        self._job.start(planes.render(values, self.stretch.isChecked()), done)
+
+    def _show_plane(
+        self, array: np.ndarray, values: np.ndarray, rendered: tuple[np.ndarray, float, float]
+    ) -> None:
+        self._operands, (pixels, low, high) = (values,), rendered
+        self.picture.show_pixels(values, pixels)
         extents = " \N{MULTIPLICATION SIGN} ".join(map(str, array.shape[::-1] or (1,)))
         spread = f"values {format_count(low)} to {format_count(high)}"
         origin = "" if self.stand_ins is None else "Recomputed: "
