@@ -108,7 +108,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("workloads", nargs="+", type=Path)
     parser.add_argument("--budget", type=float, default=60, help="seconds for each run")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     args = parser.parse_args()
     strategies = [Search, RandomSampling] + [OpenTuner] * bool(
         importlib.util.find_spec("opentuner")
@@ -117,7 +117,7 @@ def main() -> int:
     has_won = True
     for workload in args.workloads:
         times = {strategy: [] for strategy in strategies}
-        for seed in range(args.seeds):
+        for seed in args.seeds:
             for strategy in strategies:
                 times[strategy].append(best_time(workload, strategy, args.budget, seed))
         medians = [statistics.median(each) for each in times.values()]

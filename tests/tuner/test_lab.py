@@ -15,6 +15,7 @@ from lanescope.tuner.finals import gain_of, run_finals
 from lanescope.tuner.lab.checking import difference_from, save_reference
 from lanescope.tuner.lab.local import LocalLab
 from lanescope.tuner.lab.processes import Deadline
+from lanescope.tuner.outline import Hardware
 from lanescope.tuner.space import Space, written_text
 from lanescope.tuner.trials import Candidate, Job, Outcome, Trial
 from lanescope.tuner.under_halide import HalideCheck
@@ -36,7 +37,7 @@ def schedule(body):
 @pytest.mark.parametrize("name", ["STENCIL", "HISTOGRAM", "PRODUCT"])
 def test_random_schedules_and_the_written_one_give_the_reference(tmp_path, name):
     with opened(tmp_path, getattr(tuning, name)) as (lab, outline):
-        space = Space(outline, lab.hardware)
+        space = Space(outline, Hardware("cpu", "", 2))  # the same plans on every machine
         plans = random_plans(space, 5)
         assert len({plan.text for plan in plans}) == 5
         for plan in plans:

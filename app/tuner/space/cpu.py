@@ -38,8 +38,9 @@ def _fuses_channels(task: Task) -> bool:
     if len(func.args) < 2 or task.stage.pure[:2] != func.args[:2] or task.is_rewritten:
         return False
     channel, x = func.args[:2]
-    count = task.extents[channel]
-    if not (1 < count <= SMALL < task.extents[x] and task.strides[:2] == (1, count)):
+    count = func.extents[0]
+    is_interleaved = task.extents[channel] == count and task.strides[:2] == (1, count)
+    if not (is_interleaved and 1 < count <= SMALL < task.extents[x]):
         return False
     is_alike = Reuse.SAME not in task.walks.reuse(func.name, channel)
     usual = "apart"
