@@ -59,8 +59,8 @@ class HalideCheck:
 
     def reserve(self, start: Outcome | None) -> float:
         """The seconds to leave for `measure`. `start` is how the starting schedule did for us."""
-        timing = _TIMING_SECONDS + min(5 * (start.seconds or 0), 3) if start else _TIMING_SECONDS
-        compiling = 1 + _SAFETY * self._compile_seconds * (self.only_choice is None)
+        timing = _TIMING_SECONDS + min(4 * (start.seconds or 0), 2) if start else _TIMING_SECONDS
+        compiling = 0.5 + _SAFETY * self._compile_seconds * (self.only_choice is None)
         return 0 if self._problem else min(timing + compiling, _MOST_RESERVED * self._budget)
 
     def measure(self, winner: str, deadline: Deadline) -> Verdict:
