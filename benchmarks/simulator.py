@@ -1,8 +1,10 @@
 #!/usr/bin/env python3
-"""Compares the simulator's predictions for this host with measured times, on one thread.
+"""Compares the simulator's predictions for this host with measured times.
 
-    python benchmarks/simulator.py                    # every part
-    python benchmarks/simulator.py loops small full   # some of: loops small full ranks speed scale
+    python benchmarks/simulator.py              # every part
+    python benchmarks/simulator.py loops full   # of: loops small full threads ranks speed scale
+
+All parts but `threads` are of one thread.
 
 Measuring needs a quiet machine, and simulating does not. With `--times FILE`, measured times are
 kept by the hash of the machine code, and `--measure` takes more of them and does nothing else.
@@ -38,20 +40,19 @@ ROUNDS = 5
 WARMING_RUNS = 12  # L3 takes this many to settle
 ROUND_SECONDS = 0.008
 SHORTEST_TRIAL = 100e-6
-SCHEDULES = 30
 
 
 class Case:
-    def __init__(self, name: str, built: cases.Built) -> None:
-        self.name, self.outputs = name, len(built[1])
+    def __init__(self, name: str, built: cases.Built, threads: int = 1) -> None:
+        self.name, self.outputs, self.threads = name, len(built[1]), threads
         pipeline, self.arrays, self.values = call_of(*built)
         shapes = [array.shape for array in self.arrays]
         self.compiled = Launcher(pipeline).compiled(shapes, self.values)
-        self.key = f"{name} {hashlib.sha256(self.compiled.object_code).hexdigest()[:12]}"
+        self.key = f"{name} {threads} {hashlib.sha256(self.compiled.object_code).hexdigest()[:12]}"
 
     def measure_round(self) -> float:
-        """The median of some warm runs, in this thread's own time."""
-        frame = Frame(self.compiled, self.arrays, self.values, threads=1)
+        """The median of some warm runs. A lone thread's are in its own time."""
+        frame = Frame(self.compiled, self.arrays, self.values, self.threads)
         warming = [frame.run_timed()]
         while len(warming) < WARMING_RUNS and sum(warming) < 2 * ROUND_SECONDS:
             warming.append(frame.run_timed())
@@ -59,11 +60,11 @@ class Case:
         while len(times) < 2 or sum(times) < ROUND_SECONDS:
             started = time.thread_time()
             wall = frame.run_timed(batch)
-            times.append(min(wall, time.thread_time() - started))
+            times.append(wall if self.threads > 1 else min(wall, time.thread_time() - started))
         return statistics.median(times) / batch
 
     def simulate(self) -> tuple[CallSimulation, Outcome]:
-        call = self.compiled, self.arrays, self.values, self.outputs
+        call = self.compiled, self.arrays, self.values, self.outputs, self.threads
         simulation = CallSimulation(load_machine(HOST), *call)
         return simulation, simulation.run(events=1)
 
@@ -104,13 +105,17 @@ def llvm_mca(simulation: CallSimulation, outcome: Outcome) -> tuple[float | None
     return (int(total[1]) / 1000 if total else None), runs
 
 
-def judge(errors: dict[str, float], most: float) -> bool:
+def judge(errors: dict[str, float], most: float | None) -> bool:
     def mean(names: Sequence[str]) -> str:
         return f"{statistics.fmean(abs(errors[name]) for name in names):.1%}" if names else "-"
 
     kept_out = [name for name in errors if name in cases.KEPT_OUT]
-    print(f"mean error {mean(list(errors))} (target {most:.0%}); kept out: {mean(kept_out)}")
-    return statistics.fmean(map(abs, errors.values())) <= most
+    target = f" (target {most:.0%})" if most else ""
+    worst = max(errors.values(), key=abs)
+    print(
+        f"mean error {mean(list(errors))}{target}; kept out: {mean(kept_out)}; worst {worst:+.0%}"
+    )
+    return most is None or statistics.fmean(map(abs, errors.values())) <= most
 
 
 def inner_loops(names: Sequence[str], times: Times) -> bool:
@@ -136,11 +141,13 @@ def inner_loops(names: Sequence[str], times: Times) -> bool:
     return judge(errors, 0.10)
 
 
-def pipelines(names: Sequence[str], times: Times, small: bool) -> bool:
-    group = [Case(n, cases.workload(n, "cpu", cases.SMALL[n] if small else ())) for n in names]
+def pipelines(names: Sequence[str], times: Times, small: bool, threads: int = 1) -> bool:
+    sizes = {name: cases.SMALL[name] if small else () for name in names}
+    group = [Case(name, cases.workload(name, "cpu", sizes[name]), threads) for name in names]
+    group = [case for case in group if threads == 1 or case.compiled.is_parallel]
     if (cycles := times.cycles(group)) is None:
         return True
-    title = "In cache" if small else "Full size"
+    title = ("In cache" if small else "Full size") + f", {threads} threads" * (threads > 1)
     print(f"\n{title:24}{'instructions':>14}{'measured':>14}{'sim':>14}{'error':>8}{'M/s':>6}")
     errors, instructions, seconds = {}, 0, 0.0
     group[0].simulate()  # loads the kernel
@@ -154,6 +161,8 @@ def pipelines(names: Sequence[str], times: Times, small: bool) -> bool:
             f"{case.name:24}{outcome.instructions:14,}{measured:14,.0f}{outcome.cycles:14,}"
             f"{errors[case.name]:+8.1%}{outcome.instructions / spent / 1e6:6.0f}"
         )
+    if threads > 1:
+        return judge(errors, None)
     if small:
         return judge(errors, 0.15)
     rate = instructions / seconds / 1e6
@@ -167,16 +176,16 @@ def kendall_tau(first: Sequence[float], second: Sequence[float]) -> float:
     return (sum(p > 0 for p in products) - sum(p < 0 for p in products)) / len(pairs)
 
 
-def ranks(names: Sequence[str], times: Times) -> bool:
+def ranks(names: Sequence[str], seeds: range, times: Times) -> bool:
     taus = []
     for name in names:
-        group = [Case(f"{name} {n}", cases.random_schedule(name, n)) for n in range(SCHEDULES)]
+        group = [Case(f"{name} {n}", cases.random_schedule(name, n)) for n in seeds]
         if (cycles := times.cycles(group)) is not None:
             predicted = [case.simulate()[1].cycles for case in group]
             errors = [abs(p / m - 1) for p, m in zip(predicted, cycles, strict=True)]
             taus.append(kendall_tau(cycles, predicted))
             print(
-                f"{SCHEDULES} schedules of {name}: Kendall tau {taus[-1]:.2f} (target 0.8),"
+                f"{len(seeds)} schedules of {name}: Kendall tau {taus[-1]:.2f} (target 0.8),"
                 f" mean error {statistics.fmean(errors):.1%}, worst {max(errors):.0%},"
                 f" slowest {max(cycles) / min(cycles):.0f}x the fastest"
             )
@@ -226,12 +235,16 @@ def main() -> int:
         hidden = cases.KEPT_OUT if args.without_kept_out else ()
         return [name for name in names if name not in hidden and re.search(args.only or "", name)]
 
+    seeds = range(len(cases.KEPT_OUT_SEEDS)) if args.without_kept_out else cases.KEPT_OUT_SEEDS
     parts = {
         "scale": scale,
         "loops": lambda: inner_loops(chosen(cases.INNER_LOOPS), times),
         "small": lambda: pipelines(chosen(list(cases.SMALL)), times, small=True),
         "full": lambda: pipelines(chosen(list(cases.SMALL)), times, small=False),
-        "ranks": lambda: ranks(chosen(list(cases.RANKED)), times),
+        "threads": lambda: all(
+            pipelines(chosen(list(cases.SMALL)), times, small, threads=2) for small in (True, False)
+        ),
+        "ranks": lambda: ranks(chosen(list(cases.RANKED)), seeds, times),
         "speed": first_timeline,
     }
     if unknown := set(args.parts) - set(parts):

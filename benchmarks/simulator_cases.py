@@ -36,9 +36,12 @@ SMALL = {
     "integral": (256, 128),
     "to_rgb": (320, 192),
 }
-# The model has not been changed since these were first simulated. Replace any that you work on.
-KEPT_OUT = {"tile_metric_first_draft", "transpose", "dilate", "resize", "integral", "to_rgb"}
+MORE = sorted((Path(__file__).parent / "pipelines").glob("*.py"))
+SMALL |= {f"pipelines/{path.stem}": (256, 128) for path in MORE}
+# No prediction for these has been used to change the model. Replace any that you work on.
+KEPT_OUT = {name for name in SMALL if name.startswith("pipelines/")}
 KEPT_OUT |= {"median", "gamma", "to float", "hash", "distance", "running maximum"}
+KEPT_OUT_SEEDS = range(100, 130)  # of random schedules; work on the model with those below 100
 RANKED = {"blur": (768, 512), "sharpen": (384, 256), "corners": (384, 256)}
 
 
@@ -102,7 +105,8 @@ def workload(name: str, schedule: str = "cpu", size: tuple[int, ...] = ()) -> Bu
         width, height = size or (2560, 1440)
         output, extents = OWN_PIPELINES[name](*hl.vars("x y xi yi"), width, height)
         return hl.Pipeline(output), [hl.Buffer(output.type(), extents)]
-    return runpy.run_path(str(EXAMPLES / f"{name}.py"))["build"](schedule, *size)
+    folder = Path(__file__).parent if name.startswith("pipelines/") else EXAMPLES
+    return runpy.run_path(str(folder / f"{name}.py"))["build"](schedule, *size)
 
 
 def random_schedule(name: str, seed: int) -> Built:

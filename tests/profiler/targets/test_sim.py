@@ -103,6 +103,31 @@ def test_arrows_run_from_producers_to_later_consumers():
     assert on_path[-1] == recording.cycles
 
 
+def test_every_core_has_a_critical_path_across_the_kept_range():
+    _, recording, _ = profile_of(two_stages(True), [2048, 64], instructions="5000", cores="2")
+    (path,) = [links for links in recording.links if links.label == "critical path"]
+    starts = {"Core 0": [], "Core 1": []}
+    for source, target, block in zip(path.from_lane, path.to_lane, path.to_block, strict=True):
+        lane = recording.lanes[target]
+        assert recording.lanes[source].group == lane.group
+        starts[lane.group].append(lane.starts[block])
+    for own in starts.values():
+        assert np.diff(np.sort([*recording.detail, *own])).max() < 200
+
+
+def test_a_warm_repeat_reuses_a_memoized_func():
+    def divides(caches):
+        x, table, out = hl.Var("x"), hl.Func("table"), hl.Func("out")
+        table[x] = hl.sqrt(hl.f32(x))
+        out[x] = table[x] + 1
+        table.compute_root().vectorize(x, 8).memoize()
+        recording = profile_of(out, [4096], caches=caches)[1]
+        (lane,) = [lane for lane in recording.lanes if lane.name == "Vector divide"]
+        return len(lane.starts), any("memoized" in note for note in recording.notes)
+
+    assert (divides("cold"), divides("warm")) == ((4096 // 8, False), (0, True))
+
+
 def test_a_long_run_keeps_a_window_and_gives_others_on_request(tmp_path):
     profile, first, _ = profile_of(two_stages(True), [2048, 64], instructions="5000", cores="2")
     assert {lane.group for lane in first.lanes} == {"Core 0", "Core 1"}
@@ -167,7 +192,9 @@ def test_on_the_host_a_measured_time_stands_beside_the_prediction(monkeypatch, t
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(calibration, "calibrate", lambda *_: PAPER.read_text())
     monkeypatch.setattr(calibration, "measure_forms", lambda *_: {})
-    assert "prediction error" in profile_of(two_stages(), [64, 2], "sim")[1].facts
+    recording = profile_of(two_stages(), [64, 2], "sim")[1]
+    assert "prediction error" in recording.facts
+    assert any("An earlier version calibrated" in note for note in recording.notes)
     assert "prediction error" not in profile_of(two_stages(), [64, 2])[1].facts
 
 

@@ -140,18 +140,18 @@ def _fill_funcs(rows: Mapping[str, FuncStats], run: NpuRun, shares: np.ndarray) 
     # Flags and address arithmetic count towards the Func that follows them.
     for instruction, share in zip(kernel.instructions[::-1], shares[::-1].tolist(), strict=True):
         names = instruction.site.func, instruction.stage and instruction.stage.func, owner
-        owner = next(name for name in names if name in rows)
+        owner = next(name for name in names if name and name in rows)
         owned[owner] += share
     for name, row in rows.items():
         row.share, row.seconds = owned[name], owned[name] * seconds
         row.points_needed = row.points_needed or None
         row.allocations = row.peak_bytes = None  # those of a CPU do not apply
     for instruction, count in zip(kernel.instructions, run.runs.tolist(), strict=True):
-        if instruction.opcode is Opcode.ALLOC and (name := instruction.detail.site.func) in rows:
-            rows[name].allocations = (rows[name].allocations or 0) + count
+        if instruction.opcode is Opcode.ALLOC and (own := rows.get(instruction.detail.site.func)):
+            own.allocations = (own.allocations or 0) + count
     sizes = {(b.site.func, b.name): b.bytes for b in sorted(kernel.buffers, key=lambda b: b.bytes)}
     for (func, _), size in sizes.items():
-        if func in rows:
+        if func is not None and func in rows:
             rows[func].peak_bytes = (rows[func].peak_bytes or 0) + size
 
 

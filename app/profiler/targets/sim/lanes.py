@@ -88,14 +88,17 @@ def fill_timeline(
     ]
 
 
-def _critical_steps(events: np.ndarray, is_shown: np.ndarray, outcome: Outcome) -> np.ndarray:
+def _critical_steps(
+    events: np.ndarray, is_shown: np.ndarray, outcome: Outcome
+) -> tuple[np.ndarray, np.ndarray]:
     """The events that each step leaves and reaches. Every core has a path, to its last event."""
     whole = np.flatnonzero(is_shown & (events["is_extra"] == 0))
     in_order = whole[np.argsort(events["end"][whole], kind="stable")]
     lasts = dict(zip(events["core"][in_order].tolist(), in_order.tolist(), strict=True))
     paths = critical_paths(events, outcome.uops, lasts.values()) if lasts else []
     steps = [step for path in paths for step in pairwise(filter(is_shown.__getitem__, path))]
-    return np.array(steps, np.int64).reshape(-1, 2).T
+    sources, targets = np.array(steps, np.int64).reshape(-1, 2).T
+    return sources, targets
 
 
 def _even_slices(busy: np.ndarray, widths: np.ndarray) -> np.ndarray:

@@ -4,10 +4,11 @@ import pytest
 from lanescope.engine.errors import LanescopeError
 from lanescope.engine.sim.machine_files import Figure
 from lanescope.engine.sim.x86 import calibration, host
-from lanescope.engine.sim.x86.calibration import bench, core
+from lanescope.engine.sim.x86.calibration import bench, core, topology
 from lanescope.engine.sim.x86.calibration.instructions import FormMeter, form_in
 from lanescope.engine.sim.x86.calibration.samples import Chain, Sample, parse
 from lanescope.engine.sim.x86.forms import form_of
+from lanescope.engine.sim.x86.native import assemble, host_features
 
 from tests.support.x86 import PAPER, SimulatedBench, needs_avx2, paper_machine
 
@@ -113,6 +114,29 @@ def test_odd_instructions_can_be_run_alone(text):
 def test_others_are_left_to_their_family(text):
     entry = FormMeter(SimulatedBench(paper_machine()), paper_machine()).measure([form_in(text)])
     assert {found.basis for found in entry[form_in(text).name].values()} == {"assumed"}
+
+
+def test_a_microbenchmark_that_would_crash_is_found_out():
+    texts = "nop", "ud2", "add rax, 1", "xor ecx, ecx; div ecx", "mov rax, [0]"
+    loops = [bench.Loop(assemble(text)) for text in texts]
+    assert bench.NativeBench().faults(loops) == [False, True, False, True, True]
+
+
+def test_a_form_that_this_cpu_cannot_run_is_assumed():
+    form = form_in("vprotd xmm0, xmm1, 3")  # XOP, which died with AMD's Bulldozer family
+    if "xop" in host_features():
+        pytest.skip("this CPU has it")
+    entry = FormMeter(bench.NativeBench(), paper_machine()).measure([form])[form.name]
+    assert entry == {"latency": Figure(1), "units": Figure("V0 V1 V2 V3")}
+
+
+def test_hyperthreads_count_as_one_core(tmp_path, monkeypatch):
+    for cpu, siblings in enumerate(["0,2", "1,3", "0,2", "1,3"]):
+        (tmp_path / f"cpu{cpu}/topology").mkdir(parents=True)
+        (tmp_path / f"cpu{cpu}/topology/thread_siblings_list").write_text(siblings)
+    monkeypatch.setattr(topology, "_CPUS", tmp_path)
+    monkeypatch.setattr(topology.os, "sched_getaffinity", lambda _: {0, 1, 2, 7})
+    assert topology.physical_cores() == 3
 
 
 @pytest.fixture

@@ -30,6 +30,7 @@ def ring(lines, stride=4096):
 
 
 MULTIPLIES = "vmulps ymm0, ymm1, ymm2;" * 8
+STORES = "".join(f"mov [rdi + {n} * {{0}}], rax;" for n in range(4))
 CASES = {
     "a dependent chain": ("imul rax, rax;" * 4, 4 * 3),
     "a chain through two kinds of unit": (
@@ -81,6 +82,11 @@ def test_cycles_an_iteration(name):
         ("nop;" * 8, "core.fetch_width = 8", 2),
         ("nop;" * 23, "core.op_cache = 16", 24 / 2),
         (ring(8), "l1 = { kib = 16, ways = 4 }", 8 * 14),
+        (ring(12), "l1 = { kib = 48, ways = 12 }", 12 * 4),
+        (ring(13), "l1 = { kib = 48, ways = 12 }", 13 * 14),
+        (ring(9), "l1 = { kib = 24, ways = 8 }", 9 * 4),  # 48 sets
+        (STORES.format(8), "load_store = { store_ports = 2, lone_store = 1 }", 4 / 2),
+        (STORES.format(64), "load_store = { store_ports = 2, lone_store = 1 }", 4),
         (MULTIPLIES, 'families."float multiply" = { latency = 4, units = "V*" }', 2),
         ("vaddps ymm0, ymm0, ymm1; vpaddd ymm0, ymm0, ymm1", "core.bypass = 1", 3 + 1 + 2),
         ("vmovaps ymm0, [rdi];" * 4, "load_store.load_bytes = 16", 4 * 2 / 2),
@@ -97,9 +103,60 @@ def test_the_window_limits_how_many_misses_overlap():
     assert each(body, "core.window = 64", warm=False) == pytest.approx(201 / 2, abs=1)
 
 
+def test_so_do_the_vector_registers():
+    # 32 vector results to each miss.
+    body = "vmovaps ymm0, [rdi]; add rdi, 64;" + "vpor ymm1, ymm2, ymm3;" * 31
+    assert each(body, "core.vector_registers = 64", warm=False) == pytest.approx(203 / 2, abs=2)
+
+
 def test_miss_buffers_limit_them_too():
     body = "mov rax, [rdi]; add rdi, 64"
     assert each(body, "load_store.miss_buffers = 4", warm=False) == pytest.approx(196 / 4, abs=0.1)
+
+
+def test_a_slow_miss_holds_only_its_own_buffer():
+    # Nine hits in L2 for each line from memory. Three buffers hold 9 x 10 + 196 cycles of them.
+    hits = "".join(f"mov rax, [rsi + {4096 * n}];" for n in range(9))
+    body, setup = f"{hits} mov rax, [rdi + 65536]; add rdi, 64", "mov rsi, rdi"
+    found = each(body, "load_store.miss_buffers = 3", setup=setup, arena=1 << 17, warm=False)
+    assert found == pytest.approx((9 * 10 + 196) / 3, rel=0.05)
+
+
+def test_a_store_asks_for_its_line_before_its_data_has_come():
+    simulation, outcome = run(
+        "mov rax, [rdi]; mov [rdi + 4096], rax; mov rcx, [rdi + 4104]", 1, warm=False
+    )
+    events = outcome.window.events
+    texts = [str(simulation.table.uops[n].traced.instruction) for n in events["uop"]]
+    loaded, beside_the_store = (
+        events["end"][texts.index(t)] for t in ("mov rax,[rdi]", "mov rcx,[rdi+1008h]")
+    )
+    assert beside_the_store - loaded <= 64 / 8 + 1  # one more transfer, and no more latency
+
+
+@pytest.mark.parametrize(
+    ("neighbour", "first", "misses"), [(0, 0, 2), (1, 0, 1), (1, 64, 2), (2, 64, 1)]
+)
+def test_a_miss_may_bring_a_neighbouring_line(neighbour, first, misses):
+    body = f"mov rdx, [rdi + rdx + {first}]; mov rdx, [rdi + rdx + {first + 64}]; add rdi, 4096"
+    found = each(body, f"prefetch.neighbour = {neighbour}", arena=1 << 21, warm=False)
+    assert found == 200 * misses + 14 * (2 - misses)
+
+
+def test_a_line_that_enters_l1_may_take_turns_from_loads():
+    body = "mov rax, [rdi];" * 16 + "add rdi, 64"
+    options = {"iterations": 1024, "arena": 1 << 18}
+    found = [each(body, f"load_store.fill_turns = {turns}", **options) for turns in (0, 2)]
+    assert found == pytest.approx([16 / 2, 18 / 2], rel=0.01)
+
+
+def test_what_fits_l3_is_still_there_after_a_quick_warm_up():
+    # Warming, prefetching and loading must all agree on a line's set, here one of 19 x 1,024.
+    body = "mov rax, [rdi]; add [rdi + 0x200000], rax; add rdi, 32"
+    _, outcome = run(body, 1 << 17, PREFETCHING + "\n[l3]\nkib = 19456", arena=7 << 20)
+    _, from_l3, from_memory = outcome.uops["fetched"].sum(axis=0)
+    assert from_l3 > 1 << 16
+    assert from_memory == 0
 
 
 @pytest.mark.parametrize(("kib", "latency"), [(16, 4), (64, 14), (1024, 50)])

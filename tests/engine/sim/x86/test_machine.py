@@ -37,6 +37,21 @@ def test_the_sample_of_format_1_reads_with_each_figure_and_its_basis():
     assert timing(machine, "vpmullw zmm, zmm, zmm {k}").latency == 4  # its family's
 
 
+def test_keys_that_the_sample_lacks_leave_its_machine_as_it_was():
+    machine = load_machine(str(PAPER))
+    assert "wide.closed_unit" in machine.layers.absent
+    assert machine.beside_wide(machine.units("V")) == machine.units("V")
+    assert (machine.prefetch.neighbour, machine.load_store.fill_turns) == (0, 0)
+
+
+def test_an_endless_file_is_refused_and_hides_no_other():
+    user_folder().mkdir(parents=True)
+    (user_folder() / "huge.toml").write_text("# comment\n" * 200_000)
+    with pytest.raises(LanescopeError, match=r"huge\.toml: it holds over 1 MiB"):
+        load_machine("huge")
+    assert load_machine("zen3").core.dispatch_width == 6
+
+
 @pytest.mark.parametrize("name", known_machines("x86"))
 def test_a_shipped_machine_is_the_same_once_written_out(name, tmp_path):
     assert main(["machine", name, "--out", str(tmp_path / "copy.toml")]) == 0

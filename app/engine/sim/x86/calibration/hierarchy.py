@@ -145,11 +145,13 @@ class _Probe:
         sizes = np.unique(np.maximum(sizes, _MIB))
         routine = self._sweeper(_PIECE, 1, writes=True)
         hit, miss = (self.sweep(size, 1, writes=True) for size in (smallest, self.size))
-        rounds = [
-            [min(self._pass(routine, 0, size) for _ in range(8)) for size in sizes.tolist()]
-            for _ in range(2)
-        ]
-        missed = (np.min(rounds, axis=0) - hit) / max(miss - hit, 1e-3)
+
+        def settled(size: int) -> float:
+            """Neighbours take their share all the time, so a lucky pass would say too much."""
+            return statistics.median([self._pass(routine, 0, size) for _ in range(8)][3:])
+
+        rounds = [[settled(size) for size in sizes.tolist()] for _ in range(2)]
+        missed = (np.mean(rounds, axis=0) - hit) / max(miss - hit, 1e-3)
         rising = np.minimum.accumulate(missed[::-1])[::-1]
         half_missed = float(np.interp(0.5, rising, sizes))
         return min(largest, max(smallest, int(half_missed / (2 * math.log(2))) // _MIB * _MIB))

@@ -36,6 +36,7 @@ _TYPES = {
     "Uop": from_dtype(UOP),
     "Event": from_dtype(EVENT),
 }
+_intrinsic: Any = intrinsic  # its declared type does not drop the first argument
 _INDEX = ir.IntType(32)
 _signed: Any = types.int64
 _unsigned: Any = types.uint64
@@ -81,7 +82,7 @@ def _register(function: Function, attribute: str) -> Function:
 def _pointer_maker(element: types.Type) -> Any:
     pointer = types.CPointer(element)
 
-    @intrinsic
+    @_intrinsic
     def at(typing_context: Any, address: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             return builder.inttoptr(values[0], context.get_value_type(pointer))
@@ -94,7 +95,7 @@ def _pointer_maker(element: types.Type) -> Any:
 def _record_maker(record: Any) -> Any:
     """Makes `at(address, index)`, which gives one of an array of such records."""
 
-    @intrinsic
+    @_intrinsic
     def at(typing_context: Any, address: Any, index: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             offset = builder.mul(values[1], context.get_constant(types.int64, record.size))
@@ -106,7 +107,7 @@ def _record_maker(record: Any) -> Any:
 
 
 def _word_operation(generate: Callable[[Any, Any, Any], Any]) -> Any:
-    @intrinsic
+    @_intrinsic
     def operation(typing_context: Any, word: Any) -> Any:
         def generate_call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             return generate(context, builder, values[0])
@@ -116,7 +117,7 @@ def _word_operation(generate: Callable[[Any, Any, Any], Any]) -> Any:
     return operation
 
 
-@intrinsic
+@_intrinsic
 def wrapping_product(typing_context: Any, first: Any, second: Any) -> Any:
     """Where `*` overflows, LLVM may give another result in each place that inlines it."""
 
@@ -136,7 +137,7 @@ def _matcher(bits: int) -> Any:
     """Makes `matches(address, mask, wanted)`: a bit for each of a group's entries that does."""
     vector = ir.VectorType(ir.IntType(bits), GROUP)
 
-    @intrinsic
+    @_intrinsic
     def matches(typing_context: Any, address: Any, mask: Any, wanted: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             entries = builder.load(builder.inttoptr(values[0], vector.as_pointer()), align=4)
@@ -149,7 +150,7 @@ def _matcher(bits: int) -> Any:
     return matches
 
 
-@intrinsic
+@_intrinsic
 def push_words(typing_context: Any, address: Any, word: Any, last: Any) -> Any:
     """Puts a word at the front of a group, and moves those before position `last` back by one."""
     vector = ir.VectorType(ir.IntType(64), GROUP)
