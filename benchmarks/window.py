@@ -2,8 +2,8 @@
 
     xvfb-run -s "-screen 0 1920x1080x24" python benchmarks/window.py [PART...]
 
-The parts are start, f5, stalls, tuning and memory. It keeps its own saved state and its own cache of
-compiled code, in a temporary folder.
+The parts are start, f5, stalls, tuning and memory. It keeps its own saved state and its own cache
+of compiled code, in a temporary folder.
 """
 
 from __future__ import annotations

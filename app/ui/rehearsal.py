@@ -6,6 +6,7 @@ the moment that the first profile arrives.
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Iterator
 
 import numpy as np
@@ -29,6 +30,8 @@ def rehearse(parent: QObject) -> None:
 
 
 def _steps() -> Iterator[bool]:
+    importlib.import_module("...profiler.formats", __name__)
+    yield True
     from .views.code import CodeTabs
 
     yield True

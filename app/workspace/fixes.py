@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from ..engine.errors import LanescopeError
 from ..profiler.recording import Finding
 from ..worker.client import Stopped
-from ..worker.fixes import Trial, TryFixes
 from .events import Event
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # the trials' module is slow to import, and the window starts without it
+    from ..worker.fixes import Trial
     from .workspace import Workspace
 
 
@@ -26,6 +26,10 @@ class Fixes:
     def trial_of(self, finding: Finding | None) -> Trial | str | None:
         return self._trials.get(id(finding), (None, None))[1]
 
+    def result_of(self, finding: Finding | None) -> Trial | None:
+        trial = self.trial_of(finding)
+        return None if isinstance(trial, str) else trial
+
     def why_not_try(self, finding: Finding | None) -> str:
         """Empty where it can be tried."""
         if finding is None or not finding.fixes:
@@ -35,8 +39,8 @@ class Fixes:
         return "It is being tried." if id(finding) in self._running else ""
 
     def why_not_apply(self, finding: Finding | None) -> str:
-        trial = self.trial_of(finding)
-        if not isinstance(trial, Trial):
+        trial = self.result_of(finding)
+        if trial is None:
             return "Try the fix first."
         if not trial.can_apply:
             return "No fix was built that keeps the output."
@@ -48,6 +52,8 @@ class Fixes:
         return ""
 
     def start(self, finding: Finding) -> None:
+        from ..worker.fixes import TryFixes
+
         workspace = self._workspace
         run, recording = workspace.runner.request_of_shown_run(), workspace.selection.recording
         assert run and recording
@@ -61,8 +67,7 @@ class Fixes:
             show(trial)
 
         def fail(error: LanescopeError) -> None:
-            so_far = self.trial_of(finding)
-            if isinstance(so_far, Trial):  # only Halide's figure is missing
+            if so_far := self.result_of(finding):  # only Halide's figure is missing
                 so_far.is_complete = True
                 end(so_far)
             else:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from PySide6.QtWidgets import QMenu
 
 from ...profiler.recording import Finding
-from ...worker.fixes import Trial
 from ...workspace.fixes import Fixes
 from ...workspace.locations import changed_lines, text_map
 from ..editor.page import Page
@@ -46,10 +45,10 @@ class Findings:
 
     def apply(self) -> None:
         finding = self._pane().finding
-        trial = self.fixes.trial_of(finding)
+        trial = self.fixes.result_of(finding)
         if reason := self.fixes.why_not_apply(finding):
             self._workspace.log.warning(reason)
-        elif isinstance(trial, Trial) and (text := trial.best.text) is not None:
+        elif trial and (text := trial.best.text) is not None:
             page = self._window.editors.show_file(trial.path)
             page.document.replace(text)
             page.editor.select_span(changed_lines(str(trial.path), trial.before, text))
