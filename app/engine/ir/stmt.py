@@ -110,7 +110,8 @@ class Produce:
     site: Site
     region: tuple[tuple[Expr, Expr], ...] = ()  # (min, extent) as first built; passes leave it
     is_async: bool = False
-    lead: int = 0  # by how many iterations of the loop around it it may run early
+    lead: int = 0  # by how many batches of the loop around it it may run early
+    batch: int = 1  # iterations
     is_memoized: bool = False
 
 

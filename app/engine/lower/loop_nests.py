@@ -337,9 +337,15 @@ class NestBuilder:
 
 def _production(func: Func, body: Stmt, window: Window) -> Produce:
     region = tuple((ends(each)[0], extent_of(each)) for each in window.box)
-    source = func.source
     return Produce(
-        func.name, body, func.site(), region, source.is_async, window.lead, source.memoize
+        func.name,
+        body,
+        func.site(),
+        region,
+        is_async=func.source.is_async,
+        lead=window.lead,
+        batch=window.batch,
+        is_memoized=func.source.memoize,
     )
 
 

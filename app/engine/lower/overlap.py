@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ..ir.build import ZERO, add, eq, index, maximum, minimum, mod, mul, sub
+from ..ir.build import ZERO, add, div, eq, index, maximum, minimum, mod, mul, sub
 from ..ir.expr import Expr, const
 from ..ir.pipeline import LoopKind
 from ..ir.program import Program
@@ -116,28 +116,30 @@ def _pipelined(loop: For) -> Stmt | None:
     leads = sorted({_lead(part) for part in parts})
     if len(leads) < 2 or loop.kind is not LoopKind.SERIAL:
         return None
+    cause = next(part for part in parts if _is_async(part) and _lead(part))
+    assert isinstance(cause, Produce)
     groups = {lead: block(part for part in parts if _lead(part) == lead) for lead in leads}
     touched = {lead: read_in(group) | written_in(group) for lead, group in groups.items()}
     rings: dict[Storage, tuple[Storage, Expr]] = {}
     for storage in (each.storage for each in around if isinstance(each, Allocate)):
         users = [lead for lead in leads if storage in touched[lead]]
         if len(users) > 1:
-            rings[storage] = _ring(storage, users[-1] - users[0] + 1, loop.var)
+            rings[storage] = _ring(storage, (users[-1] - users[0] + 1) * cause.batch, loop.var)
     if any(ring.bytes > LARGEST_ALLOCATION for ring, _ in rings.values()):
         return None
 
-    steps = add(loop.extent, leads[-1])
-    step = counter(loop.var.name, loop.min, steps)
+    steps = add(div(add(loop.extent, cause.batch - 1), cause.batch), leads[-1])
+    step = counter(loop.var.name, ZERO, steps)
     tasks = []
     for lead, group in groups.items():
         group = _visit(_on_rings(group, rings))
         for wrapper in reversed(around):
             if isinstance(wrapper, If) or wrapper.storage in touched[lead] - rings.keys():
                 group = replace(wrapper, body=group)
-        tasks.append(_one_iteration(replace(loop, body=group), add(index(step), lead - leads[-1])))
-    cause = next(part for part in parts if _is_async(part) and _lead(part))
+        start = add(loop.min, mul(add(index(step), lead - leads[-1]), cause.batch))
+        tasks.append(_part(replace(loop, body=group), start, cause.batch))
     result: Stmt = replace(
-        loop, var=step, extent=steps, body=_fork(tasks, cause), partition="never"
+        loop, var=step, min=ZERO, extent=steps, body=_fork(tasks, cause), partition="never"
     )
     for wrapper in around:
         if isinstance(wrapper, Allocate) and wrapper.storage in rings:
@@ -159,7 +161,7 @@ def _on_rings(stmt: Stmt, rings: Mapping[Storage, tuple[Storage, Expr]]) -> Stmt
     )
 
 
-def _one_iteration(loop: For, which: Expr) -> Stmt:
-    """Still a loop, so that its counter keeps its range. It is empty past either end."""
-    first, end = maximum(which, loop.min), minimum(add(which, 1), add(loop.min, loop.extent))
+def _part(loop: For, start: Expr, count: int) -> Stmt:
+    """Some of its iterations; none past either end."""
+    first, end = maximum(start, loop.min), minimum(add(start, count), add(loop.min, loop.extent))
     return specialize(replace(loop, min=first, extent=sub(end, first)), {})

@@ -1,4 +1,4 @@
-"""Decides how many iterations ahead of a loop each `async_` producer in it runs.
+"""Decides how far ahead of a loop each `async_` producer in it runs.
 
 A producer can run ahead where its storage outlives one iteration: it slides, or has a ring buffer.
 What it reads must then run ahead too. `overlap.py` turns these leads into threads.
@@ -6,6 +6,7 @@ What it reads must then run ahead too. `overlap.py` turns these leads into threa
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 
 from ..ir.build import add, index, substitute
@@ -18,6 +19,10 @@ from .model import Func
 from .placement import depends, depth_of
 from .regions import Regions, ends, extent_of
 from .sliding import Frame, Window
+
+# Threads meet after each batch of iterations. Large ones meet less often, and overlap less.
+_LARGEST_BATCH = 8
+_FEWEST_BATCHES = 4
 
 
 def plan_leads(
@@ -40,16 +45,36 @@ def plan_leads(
         message = f"`{func.name}` does not run ahead of its consumer: {reason}"
         remarks.append(Remark("async_", message, func.directive_site("async_")))
         return
-    for func, window in windows.items():
-        window.lead = leads[func]
-        if window.lead and window.fold:
-            readers = [leads.get(each, 0) for each in regions.required if _reads(each, func)]
-            is_read_by_owner = any(func in stage.reads for stage, _ in frames[-1].place.owners)
-            gap = window.lead - min(readers + [0] * is_read_by_owner, default=0)
-            d, var = window.fold[0], frames[-1].var
-            now = regions.required[func][d]
-            later = Interval(*(substitute(end, {var: add(index(var), gap)}) for end in ends(now)))
-            window.fold = d, highest(extent_of(hull(now, later)))
+    gaps = {}
+    for func in (each for each in windows if leads[each]):
+        readers = [leads.get(each, 0) for each in regions.required if _reads(each, func)]
+        readers += [0 for stage, _ in frames[-1].place.owners if func in stage.reads]
+        gaps[func] = leads[func] - min(readers, default=0)
+
+    def held(func: Func, batch: int) -> int:
+        """The rows of a fold, or else the slots of a ring, that are in use at once."""
+        iterations, fold = (gaps[func] + 1) * batch, windows[func].fold
+        if fold is None:
+            return iterations
+        now, var = regions.required[func][fold[0]], frames[-1].var
+        later = [substitute(end, {var: add(index(var), iterations - 1)}) for end in ends(now)]
+        return highest(extent_of(hull(now, Interval(*later))))
+
+    batch = max(1, min(_LARGEST_BATCH, highest(frames[-1].extent) // _FEWEST_BATCHES))
+    while batch > 1 and any(held(f, batch) > _room(f, windows[f], arguments) for f in gaps):
+        batch -= 1
+    for func in gaps:
+        window = windows[func]
+        window.fold = window.fold and (window.fold[0], held(func, batch))
+        window.lead, window.batch = leads[func], batch
+
+
+def _room(func: Func, window: Window, arguments: Arguments) -> float:
+    """What the schedule's own fold or ring allows."""
+    source, size = func.source, func.source.ring_buffer
+    if window.fold:
+        size = next(dim.fold for dim in source.storage if dim.var == source.args[window.fold[0]])
+    return math.inf if size is None else arguments.number(size)
 
 
 def _reads(consumer: Func, producer: Func) -> bool:

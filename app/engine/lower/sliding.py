@@ -35,7 +35,8 @@ class Window:
     depth: int  # how many loops lie around its storage
     exact: set[int] = field(default_factory=set)  # dimensions where a tail would hit live values
     fold: tuple[int, int] | None = None  # a dimension, and how much of it is ever live
-    lead: int = 0  # by how many iterations it may be computed early
+    lead: int = 0  # by how many batches it may be computed early
+    batch: int = 1  # iterations
 
 
 def slide(

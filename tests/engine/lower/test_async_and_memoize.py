@@ -64,15 +64,16 @@ def test_a_chain_of_sliding_producers_runs_as_a_pipeline(step, rows):
     assert np.array_equal(result(out, [160, rows]), expected)
 
 
-def test_a_ring_buffer_holds_the_tile_that_is_read_and_the_one_that_is_written():
+@pytest.mark.parametrize("slots", [2, 6])
+def test_a_ring_buffer_holds_the_tiles_that_are_read_and_those_that_are_written(slots):
     tile, out = hl.Func("tile"), hl.Func("out")
     tile[x] = x
     tile[x] *= 3
     out[x] = tile[x] + 1
     out.split(x, xo, xi, 32, hl.TailStrategy.GuardWithIf)
-    tile.compute_at(out, xo).hoist_storage_root().ring_buffer(2).async_()
+    tile.compute_at(out, xo).hoist_storage_root().ring_buffer(slots).async_()
     program = lowered(out, [1000])
-    assert [each.storage.size for each in statements(program, Allocate)] == [64]
+    assert [each.storage.size for each in statements(program, Allocate)] == [32 * slots]
     assert produced(forks(program)[0]) == ["tile"]
     assert result(out, [1000]).tolist() == list(range(1, 3001, 3))
 
