@@ -3,8 +3,9 @@
     python benchmarks/scaling.py
 
 Each case runs in a process of its own, whose peak resident size includes the compiler and the
-buffers. Working memory is the pipeline's own storage. Exits with 1 if any figure grows more
-than a quarter faster, as run time does once a stage outgrows the cache.
+buffers. Working memory is the pipeline's own storage. Pixels grow twice: from stages that fit in
+the cache to stages that do not, and again from there. A plain copy of the image shows what the
+machine alone makes of each step. Exits with 1 if any figure grows more than a quarter faster.
 """
 
 from __future__ import annotations
@@ -14,6 +15,8 @@ import os
 import resource
 import sys
 import time
+import timeit
+from itertools import pairwise
 
 import lanescope.halide as hl
 import numpy as np
@@ -68,23 +71,32 @@ def measure(schedule: str, stages: int, height: int) -> dict[str, float]:
     }
 
 
+def copy_seconds(height: int) -> float:
+    source, target = np.ones((2, height, WIDTH), np.float32)
+    return min(timeit.repeat(lambda: np.copyto(target, source), number=1, repeat=12))
+
+
 def main() -> int:
     os.environ["LANESCOPE_CACHE_DIR"] = ""
-    cases = {
-        "base": (BASE_STAGES, BASE_HEIGHT),
-        f"{FACTOR}x pixels": (BASE_STAGES, BASE_HEIGHT * FACTOR),
-        f"{FACTOR}x stages": (BASE_STAGES * FACTOR, BASE_HEIGHT),
+    heights = [BASE_HEIGHT * FACTOR**n for n in range(3)]
+    cases = {  # the stages, the height, and the case that it is compared with
+        "base": (BASE_STAGES, heights[0], "base"),
+        "pixels": (BASE_STAGES, heights[1], "base"),
+        "pixels again": (BASE_STAGES, heights[2], "pixels"),
+        "stages": (BASE_STAGES * FACTOR, heights[0], "base"),
     }
     is_met = True
     for schedule in ("root", "sliding"):
-        rows = []
-        for name, size in cases.items():
+        rows = {}
+        for name, (stages, height, smaller) in cases.items():
             with multiprocessing.get_context("spawn").Pool(1) as pool:
-                rows.append(pool.apply(measure, (schedule, *size)))
-            ratios = {key: value / rows[0][key] for key, value in rows[-1].items()}
+                row = rows[name] = pool.apply(measure, (schedule, stages, height))
+            ratios = {key: value / rows[smaller][key] for key, value in row.items()}
             is_met &= max(ratios.values()) <= FACTOR * SLACK
-            figures = [f"{key} {rows[-1][key]:6.2f} ({ratios[key]:4.1f}x)" for key in ratios]
-            print(f"{schedule:8}{name:11}", *figures, sep="  ")
+            figures = [f"{key} {row[key]:7.2f} ({ratios[key]:4.1f}x)" for key in ratios]
+            print(f"{schedule:8}{name:13}", *figures, sep="  ")
+    steps = [f"{b / a:.1f}x" for a, b in pairwise(map(copy_seconds, heights))]
+    print("a plain copy:", ", then ".join(steps))
     return 0 if is_met else 1
 
 
