@@ -16,7 +16,8 @@ from .lab.processes import Deadline, OutOfTime, Worker
 from .trials import START, Outcome, Trial
 
 _FINALISTS = 5
-_HEATS, _ROUNDS = 9, 15
+_HEATS, _ROUNDS = (5, 16), 15  # the first heats are for all, the others for those still close
+_CLOSE = 1.1
 _FAR_SLOWER = 3  # times: then the fewest rounds will do
 _TIE = 1.01  # among finalists this close, the shortest file wins
 _LATE = "the budget ran out"
@@ -110,14 +111,19 @@ class _Finals:
         return self._verdict(rivals.index(best), times, starter.failure)
 
     def _best_of(self, fit: list[_Entrant]) -> _Entrant:
-        until = Deadline.after(self._deadline.left / 2)
-        heats = self._rounds(fit, _HEATS, until) if len(fit) > 1 else []
-        if not heats:
-            return fit[0]
-        shares = [[each / statistics.median(heat) for each in heat] for heat in heats]
-        medians = [statistics.median(column) for column in zip(*shares, strict=True)]
-        tied = [e for e, m in zip(fit, medians, strict=True) if m <= _TIE * min(medians)]
-        return min(tied, key=lambda each: len(each.text or ""))
+        until = Deadline.after(self._deadline.left * 0.6)
+        times: dict[_Entrant, list[float]] = {each: [] for each in fit}
+        for count, margin in zip(_HEATS, (_CLOSE, _TIE), strict=True):
+            for heat in self._rounds(fit, count, until) if len(fit) > 1 else ():
+                for each, seconds in zip(fit, heat, strict=True):
+                    times[each].append(seconds)
+            if not times[fit[0]]:
+                return fit[0]
+            heats = zip(*(times[each] for each in fit), strict=True)
+            shares = [[each / statistics.median(heat) for each in heat] for heat in heats]
+            medians = [statistics.median(column) for column in zip(*shares, strict=True)]
+            fit = [e for e, m in zip(fit, medians, strict=True) if m <= margin * min(medians)]
+        return min(fit, key=lambda each: len(each.text or ""))
 
     def _compile(self, entrants: list[_Entrant]) -> None:
         """As many as there is time for, in their order. Those that are left out count as failed."""

@@ -271,7 +271,7 @@ class _Session:
         finalists = choose_finalists(study.recent)
         # They compile side by side, and their machine code is in the cache.
         compiling = sum(trial.outcome.cost for trial in finalists) / 3 if finalists else 1
-        timing = 2 + (100 * finalists[0].score if finalists else 0)
+        timing = 2.5 + (300 * finalists[0].score if finalists else 0)
         if study.start and study.start.status == "ok":
             timing += study.start.cost + 3 * (study.start.seconds or 0)
         return min(compiling + timing, _MOST_FOR_FINALS * self._settings.budget)

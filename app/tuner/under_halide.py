@@ -54,7 +54,7 @@ class HalideCheck:
     @property
     def only_choice(self) -> Trial | None:
         """The rehearsed trial, if there would be no time to compile another like it."""
-        is_slow = self._compile_seconds + _TIMING_SECONDS > _MOST_RESERVED * self._budget
+        is_slow = _SAFETY * self._compile_seconds + _TIMING_SECONDS > _MOST_RESERVED * self._budget
         return self._rehearsed if is_slow else None
 
     def reserve(self, start: Outcome | None) -> float:
