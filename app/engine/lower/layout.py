@@ -124,8 +124,7 @@ def _fold_factor(
     if dim.fold is not None and window.box:
         asked = arguments.number(dim.fold, dim.span)
         needed = lowest(extent_of(realization.read[d])) if realization.read else live or 1
-        moves = live is not None or any(end.free for end in ends(window.box[d]))
-        if moves and asked < needed:
+        if d in window.moving and asked < needed:
             raise HalideError(
                 f"the fold factor {asked} for `{dim.var}` in `{realization.func.name}` is too"
                 f" small: {needed} values are needed at once",

@@ -7,6 +7,7 @@ import halide as hl
 import numpy as np
 
 CANARY = 0xA5
+LARGEST_INPUT = 1 << 24  # elements; more would use up a case's time before it ran
 fences = []  # for each buffer: all the bytes between its guard pages, and a view of its own
 results = []
 regions = {}
@@ -73,6 +74,8 @@ def realize(outputs, inputs=()):
         if image.get().defined():
             dims = [image.get().dim(d) for d in range(image.dimensions())]
             regions[image.name()] = [(dim.min(), dim.extent()) for dim in dims]
+            if np.prod([float(dim.extent()) for dim in dims]) > LARGEST_INPUT:
+                raise hl.HalideError("an input is too large to fill")
             image.set(buffer(dtype, regions[image.name()], salt))
     pipeline.realize(buffers)
     results.extend(np.array(made) for made in buffers)
