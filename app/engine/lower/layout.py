@@ -121,17 +121,17 @@ def _fold_factor(
 ) -> int | None:
     window = realization.window
     live = window.fold[1] if window.fold and window.fold[0] == d else None
-    if dim.fold is not None and window.box:
+    if dim.fold is not None and live is not None:
         asked = arguments.number(dim.fold, dim.span)
-        needed = lowest(extent_of(realization.read[d])) if realization.read else live or 1
-        if d in window.moving and asked < needed:
+        needed = lowest(extent_of(realization.read[d])) if realization.read else live
+        if asked < needed:
             raise HalideError(
                 f"the fold factor {asked} for `{dim.var}` in `{realization.func.name}` is too"
                 f" small: {needed} values are needed at once",
                 dim.span,
                 f"Fold by {needed} or more.",
             )
-        return live and max(asked, live)
+        return max(asked, live)
     if live is None or (is_innermost and realization.is_vectorized):
         return None
     return live if slice_bytes >= _LONG_ROW else 1 << (live - 1).bit_length()

@@ -35,7 +35,6 @@ class Window:
     depth: int  # how many loops lie around its storage
     exact: set[int] = field(default_factory=set)  # dimensions where a tail would hit live values
     fold: tuple[int, int] | None = None  # a dimension, and how much of it is ever live
-    moving: set[int] = field(default_factory=set)  # with the loops inside its storage
     lead: int = 0  # by how many batches it may be computed early
     batch: int = 1  # iterations
 
@@ -56,7 +55,7 @@ def slide(
     moves = [{var for end in ends(interval) for var in end.free} for interval in box]
     between = {frame.var for frame in frames[stored:]}
     varying = {d for d, variables in enumerate(moves) if variables & between}
-    window.moving, reasons = varying, []
+    reasons = []
     for depth in reversed(range(stored, len(frames))):
         var, inner = frames[depth].var, frames[depth + 1 :]
         moving = [d for d in varying if var in moves[d]]
