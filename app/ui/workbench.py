@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal
 
-from PySide6.QtCore import QByteArray, QSize, Qt, Signal
-from PySide6.QtGui import QResizeEvent, QShowEvent
+from PySide6.QtCore import QByteArray, QSize, Qt, QTimer, Signal
+from PySide6.QtGui import QPaintEvent, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabBar, QTabWidget, QWidget
 
 from .controls import tight_column
@@ -40,6 +40,16 @@ class Deferred(QWidget):
 
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
+        handle = self.window().windowHandle()
+        if self._content or (handle and handle.isExposed()):
+            self._fill()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        """As the IDE starts, the window and the editor come up first."""
+        if self._content is None:
+            QTimer.singleShot(1, self, self._fill)
+
+    def _fill(self) -> None:
         self.content.show()
 
 

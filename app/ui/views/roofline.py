@@ -40,7 +40,7 @@ class RooflineView(TableView):
 
     def display(self, recording: Recording) -> None:
         if (roofline := recording.roofline) is None:
-            self.say("This run has no roofline. Pipelines on cpu, sim and opencl have one.")
+            self.say("This run has no roofline. Pipelines on cpu, sim, npu and opencl have one.")
             return
         headings = [
             Heading("Kernel" if recording.kernels else "Func"),

@@ -56,7 +56,12 @@ def paint_path(painter: QPainter, frame: Frame, path: Blocks, legend: Legend) ->
                 top = box.top() + (box.height() - lettering.height + 1) // 2
                 lettering.draw(box.left() + 2, top, name, ink, box.width() - 2)
     if 1 < len(blocks) <= _MOST_ARROWS * 2:
-        _arrows(painter, frame, blocks[:-1], blocks[1:], QPen(QColor(theme.current().error), 1.4))
+        # Each core has a chain of its own.
+        groups = np.array([frame.index.recording.lanes[lane].group for lane in blocks.lanes])
+        pen = QPen(QColor(theme.current().error), 1.4)
+        for group in set(groups.tolist()):
+            chain = blocks[groups == group]
+            _arrows(painter, frame, chain[:-1], chain[1:], pen)
 
 
 def paint_focus(
