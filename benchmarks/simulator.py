@@ -14,6 +14,7 @@ The exit status is 1 where a target is missed.
 from __future__ import annotations
 
 import argparse
+import functools
 import hashlib
 import itertools
 import json
@@ -33,6 +34,7 @@ from lanescope.engine.runtime.frames import Frame
 from lanescope.engine.runtime.launcher import Launcher
 from lanescope.engine.sim.x86.host import HOST, load_machine
 from lanescope.engine.sim.x86.loading import CallSimulation
+from lanescope.engine.sim.x86.machine import Machine
 from lanescope.engine.sim.x86.simulation import Outcome
 from lanescope.halide.internal import call_of
 
@@ -40,6 +42,11 @@ ROUNDS = 5
 WARMING_RUNS = 12  # L3 takes this many to settle
 ROUND_SECONDS = 0.008
 SHORTEST_TRIAL = 100e-6
+
+
+@functools.cache
+def host() -> Machine:
+    return load_machine(HOST)
 
 
 class Case:
@@ -65,7 +72,7 @@ class Case:
 
     def simulate(self) -> tuple[CallSimulation, Outcome]:
         call = self.compiled, self.arrays, self.values, self.outputs, self.threads
-        simulation = CallSimulation(load_machine(HOST), *call)
+        simulation = CallSimulation(host(), *call)
         return simulation, simulation.run(events=1)
 
 
@@ -84,7 +91,7 @@ class Times:
             self._path.write_text(json.dumps(self._rounds))
         if self._measure_only:
             return None
-        hertz = load_machine(HOST).core.clock_ghz * 1e9
+        hertz = host().core.clock_ghz * 1e9
         return [min(self._rounds[case.key]) * hertz for case in group]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import NamedTuple
 
 from iced_x86 import OpAccess, OpKind, RegisterExt
@@ -62,6 +63,7 @@ def _may_zero(traced: Traced) -> bool:
     )
 
 
+@cache
 def _number(register: RegisterId) -> int | None:
     if RegisterExt.is_gpr(register):
         return RegisterExt.number(RegisterExt.full_register(register))

@@ -12,6 +12,7 @@ from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 from iced_x86 import (
+    EncodingKind,
     FlowControl,
     Instruction,
     MemorySizeExt,
@@ -115,12 +116,15 @@ def memory_operand(instruction: Instruction) -> int | None:
     return kinds.index(OpKind.MEMORY) if OpKind.MEMORY in kinds else None
 
 
+@cache
 def is_vector_register(register: RegisterId) -> bool:
     return RegisterExt.is_vector_register(register) or RegisterExt.is_k(register)
 
 
 def is_wide(instruction: Instruction) -> bool:
     """Whether it works on a 512-bit register."""
+    if instruction.encoding != EncodingKind.EVEX:
+        return False
     return any(map(RegisterExt.is_zmm, [*operand_registers(instruction), instruction.memory_index]))
 
 
@@ -144,13 +148,15 @@ def form_of(instruction: Instruction) -> Form | None:
     return Form(text, family_of(text), instruction)
 
 
-def domain_of(form: Form) -> str:
+@cache
+def domain_of(form: str) -> str:
     """For vector arithmetic, "float" or "integer"; empty for what serves both with no delay."""
-    if form.family.startswith("float") or form.family == "convert":
+    family = family_of(form)
+    if family.startswith("float") or family == "convert":
         return "float"
-    is_vector = form.family in ("vector integer", "vector multiply", "vector shift")
-    is_vector |= form.family.endswith("shuffle")
-    return "integer" if is_vector and not _BITWISE.match(form.name) else ""
+    is_vector = family in ("vector integer", "vector multiply", "vector shift")
+    is_vector |= family.endswith("shuffle")
+    return "integer" if is_vector and not _BITWISE.match(form) else ""
 
 
 def _with_register(instruction: Instruction, position: int) -> Instruction:

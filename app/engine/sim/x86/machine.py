@@ -171,6 +171,7 @@ class Machine:
         self._check_relations()
         self.unit_names = ["No unit"]
         self.unit_numbers: dict[str, int] = {}  # by the short names that files use
+        self._by_letter: dict[str, tuple[int, ...]] = {}
         self._name_units()
         self.closed_unit = self.unit_numbers.get(f"V{self.wide.closed_unit}")
         self._families = [self._read_entries(file, "families") for file in files]
@@ -182,7 +183,7 @@ class Machine:
         self.measure_forms: Callable[[list[Form]], Mapping[str, Entry]] | None = None
 
     def units(self, letter: str) -> tuple[int, ...]:
-        return tuple(number for name, number in self.unit_numbers.items() if name[0] == letter)
+        return self._by_letter.get(letter, ())
 
     def beside_wide(self, units: Sequence[int]) -> tuple[int, ...]:
         """Those of these units that do vector work while 512-bit instructions are in flight."""
@@ -255,6 +256,7 @@ class Machine:
                     number = len(self.unit_names)
                     self.unit_names.append(f"{title} {index}" if count > 1 else title)
                 self.unit_numbers[f"{letter}{index}"] = number
+                self._by_letter[letter] = (*self.units(letter), number)
         self.unit_names[-2:] = "Integer divide", "Vector divide"
 
     def parse_units(self, text: str) -> tuple[int, ...]:

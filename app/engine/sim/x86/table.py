@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ from .layout import (
     Work,
 )
 from .machine import MOST_CHOICES, Machine
-from .translator import Block
+from .translator import Block, Traced
 from .uops import Cutter, Uop
 
 _ENDINGS = {
@@ -42,13 +42,14 @@ class UopTable:
         self.uops: list[Uop] = []
         self.forms: dict[str, Form] = {}
         self.uop_records, self.block_records = np.zeros(0, UOP), np.zeros(0, BLOCK)
+        self._forms_by_code: dict[bytes, Form | None] = {}
         self._branches: dict[int, int] = {}  # numbers, by address
 
     def catch_up(self, blocks: Sequence[Block]) -> None:
         fresh = blocks[len(self.block_records) :]
         if not fresh:
             return
-        forms = [[form_of(traced.instruction) for traced in block.instructions] for block in fresh]
+        forms = [[self._form_of(traced) for traced in block.instructions] for block in fresh]
         self.forms |= {form.name: form for row in forms for form in row if form}
         self._machine.learn(self.forms.values())
         block_rows, uop_rows = [], []
@@ -64,6 +65,12 @@ class UopTable:
             self.uops += uops
         self.uop_records = _extended(self.uop_records, uop_rows)
         self.block_records = _extended(self.block_records, block_rows)
+
+    def _form_of(self, traced: Traced) -> Form | None:
+        """Unrolled code says the same things many times."""
+        if traced.code not in self._forms_by_code:
+            self._forms_by_code[traced.code] = form_of(traced.instruction)
+        return self._forms_by_code[traced.code]
 
     def _block_fields(self, block: Block, uops: Sequence[Uop], first: int) -> dict[str, Any]:
         last, core = block.last, self._machine.core
@@ -120,8 +127,8 @@ def _padded(numbers: Sequence[int], length: int, filler: int) -> list[int]:
     return [*numbers, *[filler] * length][:length]
 
 
-def _extended(records: np.ndarray, rows: Sequence[Mapping[str, Any]]) -> np.ndarray:
+def _extended(records: np.ndarray, rows: Sequence[dict[str, Any]]) -> np.ndarray:
     """Fields that a row leaves out are zero."""
-    names = records.dtype.names or ()
-    fresh = np.array([tuple([row.get(name, 0) for name in names]) for row in rows], records.dtype)
+    zeros = dict.fromkeys(records.dtype.names or (), 0)
+    fresh = np.array([tuple((zeros | row).values()) for row in rows], records.dtype)
     return np.concatenate([records, fresh], dtype=records.dtype)

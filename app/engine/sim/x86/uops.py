@@ -108,7 +108,7 @@ class Cutter:
         else:
             computed = [COMPUTED, *results] if stores else results
             uops += _compute(traced, timing, sources, computed, is_vector)
-            uops[-1].domain = domain_of(form) if form else ""
+            uops[-1].domain = domain_of(form.name) if form else ""
             sources = [COMPUTED] if instruction.flow_control == FlowControl.NEXT else []
         if stores and not loads and address_takes_port:
             where, ports = address_sources(stores[0]), self.machine.units("L")

@@ -199,6 +199,13 @@ def test_a_stride_is_prefetched():
     assert each(body, PREFETCHING, arena=1 << 20, warm=False) == pytest.approx(200 / 9, rel=0.1)
 
 
+def test_a_stride_over_l2_is_not_fetched_so_far_ahead_that_it_is_lost():
+    # Every step falls in one set of L1. Each line crosses from L2 once, in 64 / 8 cycles.
+    body = "mov rax, [rdi + rdx]; add edx, 4096; and edx, 0x1FFFF"
+    changes = "prefetch.strides = 16\nl2.read_rate = 8\nl2.ways = 32"
+    assert each(body, changes, iterations=640, arena=1 << 18) == pytest.approx(8, rel=0.1)
+
+
 def test_a_prefetch_instruction_hides_the_miss():
     body = "prefetcht0 [rdi + 4096]; mov rdx, [rdi + rdx]; imul rdx, rdx; add rdi, 64"
     changes = "load_store.miss_buffers = 64\nmemory.read_rate = 64\nl3.read_rate = 64"

@@ -65,20 +65,22 @@ def _must_pause(core: Core) -> bool:
 @routine
 def _time_core(core: Core, blocks: int, uops: int, until: int) -> None:
     core.unfinished_turn = 0
-    while core.position < core.words and core.front >> FINE < until:
-        if _must_pause(core):
+    words, end = core.trace_at + 8 * core.position, core.trace_at + 8 * core.words
+    shared, logs = words_at(core.shared_at), core.record_from != NEVER
+    while words < end and core.front >> FINE < until:
+        if shared[_INSTRUCTIONS] >= core.instruction_limit or (logs and _must_pause(core)):
             core.unfinished_turn = until
-            return
-        words = core.trace_at + 8 * core.position
+            break
         block = block_at(blocks, words_at(words)[0])
         slot_cost = _fetch(core, blocks, uops, words_at(words)[0])
-        if core.record_from == NEVER:
-            _run_block(core, block, uops, words, slot_cost, False)
-        else:
-            _record_block(core, block, uops, words, slot_cost)
-        core.position += block.words
-        words_at(core.shared_at)[_INSTRUCTIONS] += block.instructions
+        shared[_INSTRUCTIONS] += block.instructions
         block.runs += 1
+        if logs:
+            _record_block(core, block, uops, words, slot_cost)
+        else:
+            _run_block(core, block, uops, words, slot_cost, False)
+        words += 8 * block.words
+    core.position = (words - core.trace_at) >> 3
 
 
 @routine

@@ -8,6 +8,7 @@ from .primitives import Core, inlined, routine
 from .sets import scramble
 
 _STREAM_REACH = 8  # lines from the head of a stream within which a miss belongs to it
+_LEAD_OVER_L2 = 2  # steps; more would gain nothing, and push lines out of L1 before their use
 _PAGE, _FIRST, _LAST, _DIRECTION, _MISSES, _NEAR, _FAR, _STAMP = range(8)  # of a stream
 _ADDRESS, _STEP, _AHEAD = range(3)  # of a stride
 
@@ -27,7 +28,8 @@ def train_prefetchers(core: Core, number: int, address: int, time: int, missed_l
     if missed_l2 and core.neighbour:
         prefetch_to_l2(core, line ^ 1 if core.neighbour == 1 else line + 1, time)
     if is_steady:
-        stride[_AHEAD] = min(core.strides, ahead + 2)
+        wanted = ahead + 2 if missed_l2 else max(ahead, _LEAD_OVER_L2)
+        stride[_AHEAD] = min(core.strides, wanted)
         for steps in range(ahead + 1, stride[_AHEAD] + 1):
             prefetch_to_l1(core, (address + steps * step) >> 6, time)
 
