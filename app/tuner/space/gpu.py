@@ -172,5 +172,7 @@ class _Shaping:
     def _reduction(self, var: str) -> list[tuple[str, int]]:
         extent = self._extents[var]
         is_short = extent <= 8 and self._copies * extent <= _MOST_COPIES
-        wanted = extent if is_short else 4 * (var == self._rvars[0]) or 1
+        # A scan is left whole: the back end unrolls it further, and with no test for the tail.
+        is_stepped = var == self._rvars[0] and not self._task.stage.scatters
+        wanted = extent if is_short else 4 if is_stepped else 1
         return [("inner", self._unroll(var, extent, wanted, divides=extent < 64)), ("unroll", 1)]
