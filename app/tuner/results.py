@@ -106,7 +106,9 @@ def describe(verdict: Verdict, basis: str, is_final: bool = True) -> str:
 
 def _ratio(gain: tuple[float, float, float]) -> str:
     median, low, high = gain
-    return f"{median:.2f}x" + (f" ({low:.2f} to {high:.2f})" if low < high else "")
+    digits = 2 if median < 10 else 1 if median < 100 else 0
+    spread = f" ({low:.{digits}f} to {high:.{digits}f})" if low < high else ""
+    return f"{median:.{digits}f}x{spread}"
 
 
 def _first_line(text: str) -> str:

@@ -34,6 +34,20 @@ def cpu_hardware(features: frozenset[str]) -> Hardware:
     return Hardware("cpu", name, threads, machine.vector_bytes, vector_registers=registers)
 
 
+@contextlib.contextmanager
+def a_core_each(threads: list[int]) -> Iterator[None]:
+    """Threads that wake together often share a core for longer than a whole timing takes."""
+    cores = sorted(os.sched_getaffinity(0))
+    pinned = threads if len(threads) == len(cores) else []
+    try:
+        for thread, core in zip(pinned, cores, strict=False):
+            os.sched_setaffinity(thread, {core})
+        yield
+    finally:
+        for thread in pinned:
+            os.sched_setaffinity(thread, cores)
+
+
 class CpuEngine(Engine):
     features: ClassVar[frozenset[str]] = frozenset()  # added to the script's target
 
@@ -87,19 +101,9 @@ class CpuEngine(Engine):
         self._replay.reset()
         return self._call.launcher.run_timed(self._call.arrays, self._call.values)
 
-    @contextlib.contextmanager
-    def steadied(self) -> Iterator[None]:
-        """Threads that wake together often share a core for longer than a whole timing takes."""
-        cores = sorted(os.sched_getaffinity(0))
-        threads = [0, *pool.runtime().worker_ids(pool.thread_count())]
-        pinned = threads if len(threads) == len(cores) and not self.features else []
-        try:
-            for thread, core in zip(pinned, cores, strict=False):
-                os.sched_setaffinity(thread, {core})
-            yield
-        finally:
-            for thread in pinned:
-                os.sched_setaffinity(thread, cores)
+    def steadied(self) -> contextlib.AbstractContextManager[None]:
+        workers = pool.runtime().worker_ids(pool.thread_count())
+        return a_core_each([] if self.features else [0, *workers])
 
     def outputs(self) -> list[np.ndarray]:
         return self._outputs

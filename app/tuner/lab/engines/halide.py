@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +22,7 @@ from ...outline import Hardware
 from ...trials import Job
 from ..subject import apply_text, not_realised
 from .base import Engine
-from .cpu import cpu_hardware
+from .cpu import a_core_each, cpu_hardware
 
 
 class HalideEngine(Engine):
@@ -100,6 +102,11 @@ class HalideEngine(Engine):
             return time.perf_counter() - started
         except self._hooks.hl.HalideError as error:
             raise LanescopeError(str(error).strip()) from None
+
+    def steadied(self) -> AbstractContextManager[None]:
+        """The first run has started Halide's pool, and a fork has no other threads."""
+        is_on_host = not self._call.target.has_gpu_feature()
+        return a_core_each(sorted(map(int, os.listdir("/proc/self/task"))) if is_on_host else [])
 
     @cached_property
     def _updates_in_place(self) -> bool:
