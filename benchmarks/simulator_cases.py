@@ -36,8 +36,9 @@ SMALL = {
     "integral": (256, 128),
     "to_rgb": (320, 192),
 }
-MORE = sorted((Path(__file__).parent / "pipelines").glob("*.py"))
-SMALL |= {f"pipelines/{path.stem}": (256, 128) for path in MORE}
+MORE = """bilateral blend convolve gaussian grey int_matmul integral median resize softmax tone
+    transpose"""
+SMALL |= {f"pipelines/{name}": (256, 128) for name in MORE.split()}
 # No prediction for these has been used to change the model. Replace any that you work on.
 KEPT_OUT = {name for name in SMALL if name.startswith("pipelines/")} - {"pipelines/transpose"}
 KEPT_OUT |= {"median", "gamma", "to float", "hash", "distance", "running maximum"}

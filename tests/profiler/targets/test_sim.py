@@ -83,6 +83,7 @@ def test_summaries_find_the_func_and_what_bounds_it():
         top = dict(zip(table.headers, table.rows[0], strict=True))
         assert "hl.sqrt" in text_of(recording, table.sites[0])
         assert top["One unit %"] > 90
+        assert all((row[3] or 0) <= 2 * 8 for row in table.rows)  # instructions a cycle
         assert sum(row[1] for row in table.rows) == pytest.approx(recording.cycles, abs=5)
 
 

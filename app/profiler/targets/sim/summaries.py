@@ -56,6 +56,7 @@ def fill_summaries(
             groups[key(code.owners[index])].append(index)
         return sorted(groups.values(), key=lambda members: -cycles[members].sum())
 
+    width = simulation.machine.core.dispatch_width
     for row in rows.values():
         row.share = row.seconds = 0.0
     by_func = Table("Cycles by Func", "simulated", ["Func", *HEADERS], [])
@@ -65,7 +66,7 @@ def fill_summaries(
         row.seconds = row.share * outcome.cycles / (simulation.machine.core.clock_ghz * 1e9)
         if row.share:
             row.threads = max(1.0, float(cycles[members].sum() / waited[members].sum()))
-        by_func.rows.append([row.name, *_cells(figures[members].sum(axis=0))])
+        by_func.rows.append([row.name, *_cells(figures[members].sum(axis=0), width)])
         by_func.sites.append(row.site)
 
     by_line = Table("Cycles by line", "simulated", ["Line", *HEADERS], [])
@@ -73,7 +74,7 @@ def fill_summaries(
         hottest = max(members, key=cycles.__getitem__)
         span = code.owners[hottest].span
         label = f"{Path(span.file).name}:{span.line}" if span else "(internal)"
-        by_line.rows.append([label, *_cells(figures[members].sum(axis=0))])
+        by_line.rows.append([label, *_cells(figures[members].sum(axis=0), width)])
         by_line.sites.append(sites[hottest])
     recording.tables += [by_func, by_line]
     return {
@@ -109,10 +110,12 @@ def _waited(code: CodeMap, cycles: np.ndarray, length: int) -> np.ndarray:
     return np.where(is_serial, cycles, cycles * weight)
 
 
-def _cells(figures: np.ndarray) -> list[Cell]:
+def _cells(figures: np.ndarray, width: int) -> list[Cell]:
     cycles, instructions = float(cycles_of(figures)), float(figures[Figure.INSTRUCTIONS])
     counts = [round(count) for count in figures[Figure.L1_MISSES :].tolist()]
     if round(cycles) == 0:
         return [0, round(instructions), None, *counts, None, None, None, None]
     bound = [round(100 * part / cycles, 1) for part in figures[: Figure.INSTRUCTIONS].tolist()]
-    return [round(cycles), round(instructions), round(instructions / cycles, 2), *counts, *bound]
+    # Work that hides behind other work has no rate of its own. A fused pair takes one slot.
+    rate = round(instructions / cycles, 2) if instructions <= 2 * width * cycles else None
+    return [round(cycles), round(instructions), rate, *counts, *bound]

@@ -53,7 +53,6 @@ CPUS = {
 WORKLOADS = "blur sharpen matmul equalize column_scan tile_metric conv_relu corners demosaic"
 SCRIPTS = [EXAMPLES / f"{name}.py" for name in [*WORKLOADS.split(), "pyramid"]]
 SCRIPTS += sorted((Path(__file__).parents[4] / "benchmarks" / "pipelines").glob("*.py"))
-SIZES = {"conv_relu": (20, 8), "matmul": (128, 96)}
 
 # What each reads and writes, and the bytes of its access. `z` is a vector, and `m` marks a mask.
 BY_HAND = {
@@ -94,15 +93,11 @@ def server(changes=""):
     return paper_machine(changes, SERVER)
 
 
-def emitted(script, cpu, size=None):
-    built = runpy.run_path(str(script))["build"]("cpu", *size or SIZES.get(script.stem, (256, 128)))
+def emitted(script, cpu):
+    built = runpy.run_path(str(script))["build"]("cpu")
     pipeline, arrays, values = call_of(*built)
     isa = Isa(host_isa().triple, cpu, frozenset(CPUS[cpu].split()))
-    return (
-        compile_pipeline(pipeline, [array.shape for array in arrays], values, isa),
-        arrays,
-        values,
-    )
+    return compile_pipeline(pipeline, [array.shape for array in arrays], values, isa)
 
 
 def block_of(instruction, code=None):
@@ -191,7 +186,7 @@ def check_emitted(compiled):
 )
 def test_what_the_compiler_emits_can_be_traced_and_measured(index, script, monkeypatch):
     monkeypatch.setitem(sys.modules, "halide", hl)
-    forms = check_emitted(emitted(script, list(CPUS)[index % len(CPUS)])[0])
+    forms = check_emitted(emitted(script, list(CPUS)[index % len(CPUS)]))
     assert forms
     for form in forms.values():
         check_microbenchmarks(form)

@@ -104,7 +104,8 @@ class Trial:
         sample = self.sample
         if sample.loads + sample.stores or (self.latency is not None and self.latency < 0.5):
             yield frozenset(), 1
-        choices = [unit for unit in machine.units(self.letter) if unit != closed]
+        alike = machine.units(self.letter)
+        choices = [unit for unit in alike if unit != closed] or list(alike)
         # More operations than issue slots is believed only where one unit could not be so slow,
         # or where the units may take a 512-bit vector in two halves.
         halves = 2 if sample.is_wide and closed is None else 1
