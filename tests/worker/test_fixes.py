@@ -9,8 +9,8 @@ from lanescope.profiler.compare import Change, Estimate
 from lanescope.profiler.recording import Fix
 from lanescope.worker.fixes import Measurement
 from lanescope.worker.fixes.edits import with_realize_apart, without_directives
-from lanescope.worker.insertion import conditions_around
 from lanescope.worker.fixes.outputs import compare_outputs
+from lanescope.worker.insertion import conditions_around
 
 from tests.support.findings import Case
 
