@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import prod
 
 from ..errors import HalideError
-from ..ir.build import ZERO
+from ..ir.build import ZERO, as_int
 from ..ir.linear import highest, lowest
 from ..ir.pipeline import Split, StorageDim
 from ..ir.program import Remark
@@ -123,8 +123,8 @@ def _fold_factor(
     live = window.fold[1] if window.fold and window.fold[0] == d else None
     if dim.fold is not None and live is not None:
         asked = arguments.number(dim.fold, dim.span)
-        needed = lowest(extent_of(realization.read[d])) if realization.read else live
-        if asked < needed:
+        needed = as_int(extent_of(realization.read[d])) if realization.read else live
+        if needed is not None and asked < needed:  # a window whose size varies gets more room
             raise HalideError(
                 f"the fold factor {asked} for `{dim.var}` in `{realization.func.name}` is too"
                 f" small: {needed} values are needed at once",

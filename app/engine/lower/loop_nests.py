@@ -178,7 +178,8 @@ class NestBuilder:
     def _regions(
         self, nests: list[Nest], position: int, funcs: list[Func], adjust: Adjust | None = None
     ) -> Regions:
-        regions = Regions(funcs, self.arguments, self.whole, adjust)
+        is_confined = any(nest.has_ragged_fuse for nest in nests)
+        regions = Regions(funcs, self.arguments, self.whole, adjust, is_confined)
         for nest in nests:
             inner = [self._ahead[place] for place in nest.stage.loops[position + 1 :]]
             regions.add_reads(nest.stage, widened(nest, inner))

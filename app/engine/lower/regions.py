@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 
 from ..errors import HalideError
-from ..ir.build import FALSE, add, as_int, div, maximum, minimum, mul, sub, substitute
+from ..ir.build import FALSE, add, as_int, clamp, div, maximum, minimum, mul, sub, substitute
 from ..ir.expr import Expr, Op, const
 from ..ir.intervals import Interval, Scope, hull, intersection, never_positive
 from ..ir.linear import combine, from_terms, greatest_difference, lowest, terms_of
@@ -146,8 +146,13 @@ class Regions:
         arguments: Arguments,
         whole: Regions | None,
         adjust: Adjust | None = None,
+        is_confined: bool = False,
     ) -> None:
-        """`funcs` are those computed inside, producers first. `whole` is the root's answer."""
+        """`funcs` are those computed inside, producers first. `whole` is the root's answer.
+
+        `is_confined` clamps each box to the root's, for loops that intervals cannot follow.
+        """
+        self._is_confined = is_confined
         self._funcs, self._arguments, self._whole, self._adjust = funcs, arguments, whole, adjust
         self._members = set(funcs)
         self.required: dict[Func, Box] = {}
@@ -190,7 +195,8 @@ class Regions:
         box = footprint.reads(producer)
         whole = self._whole.stages.get(producer.stages[0]) if self._whole else None
         if whole is not None:
-            return tuple(map(_within, box, whole))
+            box = tuple(map(_within, box, whole))
+            return tuple(map(_clamped, box, whole)) if self._is_confined else box
         if any(None in interval for interval in box):
             explicit = [self._explicit(producer, name) for name in producer.source.args]
             box = tuple(
@@ -262,3 +268,7 @@ def _within(found: Interval, whole: Interval) -> Interval:
         return maximum(minimum(end, high), low) if most - least > I32.highest else end
 
     return Interval(limited(found.low, low), limited(found.high, high))
+
+
+def _clamped(found: Interval, whole: Interval) -> Interval:
+    return Interval(*(clamp(end, *ends(whole)) for end in ends(found)))

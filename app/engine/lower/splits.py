@@ -67,6 +67,11 @@ class Nest:
         # The box with room for any tail, where it may say more than `clipped` does.
         self.reach: Ranges = {}
 
+    @property
+    def has_ragged_fuse(self) -> bool:
+        steps = [olds for step, _, olds in self._steps if isinstance(step, Fuse)]
+        return any(as_int(old.extent) is None for olds in steps for old in olds)
+
     def extent(self, loop: str) -> Expr:
         return self._loops[loop].extent
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tests.support.fuzz.engines import TOO_LONG, Engine, kind_of
-from tests.support.fuzz.model import unscheduled, without_rounding
+from tests.support.fuzz.model import all_at_root, unscheduled, without_rounding
 
 SAMPLE = 50  # Halide is given one in this many of the schedules that pass
 DISAGREEMENT = "the reference differs from Halide"
@@ -115,6 +115,9 @@ class Judge:
             kind = f"Halide {plain.status} on the algorithm: {kind_of(plain.message)}"
             return Verdict("skipped", kind, plain.message)
         if wrong := difference(self.expected.results, plain.results):
+            stored = self.halide.run(all_at_root(self.algorithm))
+            if stored.status == "ran" and not difference(self.expected.results, stored.results):
+                return Verdict("skipped", "Halide's own result depends on inlining", wrong)
             return Verdict("failed", DISAGREEMENT, wrong)
         if excess := _excess(self.expected.regions, plain.regions, self.expected.reads):
             return Verdict("failed", GREEDY_ALGORITHM, excess)

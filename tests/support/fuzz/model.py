@@ -50,3 +50,8 @@ def without_rounding(script):
     """With guards for tails, and no directive that makes a region larger."""
     script = re.sub(r"TailStrategy\.\w+", "TailStrategy.GuardWithIf", script)
     return re.sub(r"(?m)^.*\.(bound|bound_extent|align_bounds|align_extent)\(.*\n", "", script)
+
+
+def all_at_root(algorithm):
+    names = re.findall(r"(?m)^(\w+) = hl\.Func\(", algorithm)
+    return algorithm.replace("# Run", "".join(f"{n}.compute_root()\n" for n in names) + "# Run")
