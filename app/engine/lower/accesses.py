@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from ..errors import HalideError
 from ..ir.build import ZERO, sub
-from ..ir.intervals import Interval, Scope, intersection
-from ..ir.ranges import bounds
+from ..ir.intervals import Interval, Scope, intersection, never_positive
+from ..ir.ranges import bounds, may_wrap
 from ..ir.stmt import Storage
 from ..ir.types import I32
 from ..source import Span
 from .arguments import NeedsValues
 from .model import Box, Buffer, Func
-from .regions import Footprint, Ranges, ends, is_empty, unbounded_access
+from .regions import Footprint, Ranges, ends, is_empty, narrow, unbounded_access
 from .sliding import Frame
 from .splits import Nest
 
@@ -23,20 +23,33 @@ Limits = tuple[tuple[int, int], ...]  # the lowest and highest coordinate in eac
 def widened(nest: Nest, frames: Sequence[Frame]) -> Ranges:
     """The ranges of a stage's variables over the given loops, which end with its innermost."""
     own = len(nest.stage.loops)
-    scope = _over(frames[-own:])
+    scope = Scope(_counters(frames[-own:]))
     ranges = {symbol: scope.interval(value) for symbol, value in nest.clipped.items()}
-    if outer := frames[:-own]:
+    if outer := _counters(frames[:-own]):
         ranges = _over_each(ranges, outer)
         for symbol, reach in _over_each(nest.reach, outer).items():
             ranges[symbol] = intersection(ranges[symbol], reach)
     return ranges
 
 
-def _over_each(ranges: Ranges, frames: Sequence[Frame]) -> Ranges:
+def where_it_runs(nest: Nest, frames: Sequence[Frame]) -> Ranges:
+    """Like `widened`, less the iterations of outer loops in which the predicate cannot hold."""
+    own, ranges = len(nest.stage.loops), widened(nest, frames)
+    conditions = [c for c in nest.stage.conditions if not c.reads]
+    if not conditions or len(frames) <= own:
+        return ranges
+    inside, loops = widened(nest, frames[-own:]), _counters(frames[:-own])
+    for limit in (limit for c in conditions for limit in never_positive(c)):
+        if (least := Scope(inside).interval(limit).low) and not may_wrap(least):
+            narrow(loops, least)
+    return {s: intersection(ranges[s], each) for s, each in _over_each(inside, loops).items()}
+
+
+def _over_each(ranges: Ranges, loops: Ranges) -> Ranges:
     """One loop at a time, as each one's extent may depend on the next."""
-    for frame in reversed(frames):
-        if any(end and frame.var in end.free for each in ranges.values() for end in each):
-            scope = _over([frame])
+    for var, counted in reversed(loops.items()):
+        if any(end and var in end.free for each in ranges.values() for end in each):
+            scope = Scope({var: counted})
             ranges = {
                 symbol: Interval(
                     low and scope.interval(low).low, high and scope.interval(high).high
@@ -46,8 +59,8 @@ def _over_each(ranges: Ranges, frames: Sequence[Frame]) -> Ranges:
     return ranges
 
 
-def _over(frames: Sequence[Frame]) -> Scope:
-    return Scope({frame.var: Interval(ZERO, sub(frame.extent, 1)) for frame in frames})
+def _counters(frames: Sequence[Frame]) -> Ranges:
+    return {frame.var: Interval(ZERO, sub(frame.extent, 1)) for frame in frames}
 
 
 def touched_by(footprint: Footprint, buffer: Buffer) -> list[Box]:

@@ -16,7 +16,7 @@ from ..ir.pipeline import OUTERMOST, LoopKind, Prefetch
 from ..ir.program import Message, Remark
 from ..ir.specialize import counter
 from ..ir.stmt import NOTHING, Allocate, For, If, Produce, Stmt, Storage, Store, Write, block
-from .accesses import ExternalAccesses, has_limits, touched_by, widened
+from .accesses import ExternalAccesses, has_limits, touched_by, where_it_runs, widened
 from .arguments import Arguments
 from .effects import take_effect
 from .layout import Realization, lay_out
@@ -314,9 +314,11 @@ class NestBuilder:
 
         if footprint(0).is_empty:
             return False
+        running = Footprint(stage, where_it_runs(nest, self._frames)) if stage.conditions else None
         for buffer in dict.fromkeys([stage.func, *stage.reads]):
             if not isinstance(buffer, Func) or buffer.is_output:
-                self.external.add(footprint(0), buffer)
+                if not (running and running.is_empty):
+                    self.external.add(running or footprint(0), buffer)
                 continue
             if buffer not in self._live:  # only rounded-up iterations read it, so it holds nothing
                 self._realize(buffer, Window((), len(self._frames)), ())

@@ -64,7 +64,7 @@ class Footprint:
         self._limits = [limit for c in stage.conditions for limit in never_positive(c)]
         ranges = dict(ranges)
         for limit in self._limits:
-            _narrow(ranges, limit)
+            narrow(ranges, limit)
         for condition in stage.conditions:
             _drop_false_ends(ranges, condition)
         self.is_empty = not stage.writes or is_empty(ranges.values())
@@ -94,7 +94,8 @@ class Footprint:
         return found
 
 
-def _narrow(ranges: Ranges, limit: Expr) -> None:
+def narrow(ranges: Ranges, limit: Expr) -> None:
+    """Cuts each range to where `limit` can be at most zero."""
     constant, terms = terms_of(limit)
     for atom, factor in terms.items():
         if atom.op is Op.INDEX:
