@@ -7,21 +7,9 @@ import pytest
 
 from tests.support.languages import load_example, realized
 from tests.support.reference import evaluating
+from tests.support.workloads import WORKLOAD_SIZES
 
-# As small and as awkward as each CPU schedule allows.
-SIZES = {
-    "blur": (67, 35),
-    "column_scan": (67, 13),
-    "conv_relu": (7, 3),
-    "corners": (37, 43),
-    "demosaic": (70, 34),
-    "equalize": (67, 71),
-    "matmul": (67, 13),
-    "pyramid": (70, 37),
-    "sharpen": (37, 43),
-    "tile_metric": (136, 40),
-    "tile_metric_first_draft": (256, 64),
-}
+SIZES = WORKLOAD_SIZES | {"tile_metric_first_draft": (256, 64)}
 
 
 @functools.cache

@@ -11,19 +11,9 @@ from tests.support.fuzz.model import unscheduled
 from tests.support.fuzz.npu_schedules import npu
 from tests.support.languages import load_example, realized
 from tests.support.reference import evaluating
+from tests.support.workloads import WORKLOAD_SIZES
 
-SIZES = {
-    "blur": (67, 35),
-    "column_scan": (67, 13),
-    "conv_relu": (6, 1),
-    "corners": (37, 43),
-    "demosaic": (70, 34),
-    "equalize": (67, 71),
-    "matmul": (67, 13),
-    "pyramid": (70, 37),
-    "sharpen": (37, 43),
-    "tile_metric": (136, 40),
-}
+SIZES = WORKLOAD_SIZES | {"conv_relu": (6, 1)}
 
 
 @pytest.mark.parametrize("name", SIZES)
