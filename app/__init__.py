@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .engine.errors import LanescopeError
+from .base.errors import LanescopeError
 from .engine.runtime import interception as _interception
 
 __all__ = ["LanescopeError", "__version__", "load", "profile"]

@@ -15,9 +15,9 @@ from pathlib import Path
 
 from lanescope.profiler.formats.explanations import distance, format_rate, format_ratio
 from lanescope.profiler.formats.units import format_seconds
-from lanescope.profiler.machine import cpu_name
 from lanescope.profiler.options import Options
-from lanescope.script import profile_script
+from lanescope.profiler.recording.machine import cpu_name
+from lanescope.programs.python import profile_script
 
 WORKLOADS = (
     *("blur", "column_scan", "conv_relu", "corners", "demosaic"),

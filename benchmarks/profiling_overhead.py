@@ -22,10 +22,10 @@ from lanescope.profiler.cpu.counts import count_work
 from lanescope.profiler.cpu.probed_runs import Probed
 from lanescope.profiler.cpu.sampling import take_samples
 from lanescope.profiler.cpu.shares import Attribution
-from lanescope.profiler.machine import cpu_name
+from lanescope.profiler.recording.machine import cpu_name
 from lanescope.profiler.replay import Replay
 from lanescope.profiler.targets.base import Call
-from lanescope.script import run_script
+from lanescope.programs.python import run_script
 
 EXAMPLES = Path(__file__).parent.parent / "resources" / "examples"
 WORKLOADS = (

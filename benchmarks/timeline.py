@@ -13,11 +13,11 @@ import time
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from lanescope.engine.source import Site, Span
+from lanescope.base.source import Site, Span
 from lanescope.profiler import formats
-from lanescope.profiler.machine import machine_facts
 from lanescope.profiler.recording import BlockKind, Lane, Recording
-from lanescope.profiler.timeline.viewport import Viewport
+from lanescope.profiler.recording.machine import machine_facts
+from lanescope.profiler.recording.timeline.viewport import Viewport
 from lanescope.ui import theme
 from lanescope.ui.views.timeline import ParallelAnalysis
 from lanescope.worker.scripts import resident_bytes

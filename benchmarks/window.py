@@ -20,7 +20,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from lanescope.profiler.machine import machine_facts
+from lanescope.profiler.recording.machine import machine_facts
 from lanescope.ui.app import open_window
 from lanescope.ui.features.tuning import Tuning
 from lanescope.ui.window import MainWindow

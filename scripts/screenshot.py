@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 from lanescope.profiler.recording import Recording
-from lanescope.profiler.timeline.index import Block
+from lanescope.profiler.recording.timeline.index import Block
 from lanescope.ui.app import open_window
 from lanescope.ui.window import MainWindow
 from lanescope.workspace.examples import EXAMPLES

@@ -13,7 +13,7 @@ from lanescope import cli
 from lanescope.engine.sim.npu.machine import load_machine as load_npu
 from lanescope.profiler import formats
 from lanescope.profiler.findings import cpu as cpu_rules
-from lanescope.script import run_script
+from lanescope.programs.python import run_script
 
 from tests.support.findings import Case, use_avx2
 

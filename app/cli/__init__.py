@@ -17,7 +17,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from .. import __version__
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
 
 SUCCESS, FAULT, WRONG_CALL, INTERRUPTED = 0, 1, 2, 130
 _RUN_SCRIPTS = ("run", "test", "fix", "export")  # in their own process, which a script may crash

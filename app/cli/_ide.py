@@ -13,8 +13,8 @@ from typing import Annotated
 
 import typer
 
-from ..engine.errors import LanescopeError
-from ..engine.files import cannot_read
+from ..base.errors import LanescopeError
+from ..base.files import cannot_read
 
 
 def command(

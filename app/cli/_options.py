@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
 from ..profiler.targets import split_target
 
 

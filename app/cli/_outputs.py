@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..engine.files import FileError, check_writable
+from ..base.files import FileError, check_writable
 
 if TYPE_CHECKING:
     from ..profiler.recording import Recording

@@ -9,8 +9,8 @@ import signal
 import sys
 from collections.abc import Callable
 
-from ..engine.errors import LanescopeError
-from ..engine.lifetime import die_with_parent
+from ..base.errors import LanescopeError
+from ..base.lifetime import die_with_parent
 from . import INTERRUPTED
 
 _PASSED_ON = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM")

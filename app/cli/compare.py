@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
 from ._progress import progress_bar
 
 if TYPE_CHECKING:
-    from ..profiler.compare import Comparison
     from ..profiler.recording import Recording
+    from ..profiler.recording.compare import Comparison
 
 
 def command(
@@ -29,9 +29,9 @@ def command(
     ] = None,
 ) -> None:
     """Print what changed between two profiles."""
-    from ..profiler.compare import compare_recordings, pair_recordings
     from ..profiler.formats.comparison import print_comparison
     from ..profiler.formats.text_tables import Page
+    from ..profiler.recording.compare import compare_recordings, pair_recordings
 
     if fail_slower is not None and not math.isfinite(fail_slower):
         raise typer.BadParameter("--fail-slower takes a number")

@@ -24,7 +24,7 @@ def command() -> None:
 
 
 def _machine(page: Page) -> None:
-    from ..profiler.machine import machine_facts
+    from ..profiler.recording.machine import machine_facts
 
     facts = machine_facts()
     page.line("This machine (targets cpu, sim and npu)", "bold cyan")

@@ -10,8 +10,8 @@ from typing import Annotated
 
 import typer
 
-from ..engine.errors import LanescopeError
-from ..engine.files import check_writable, write_atomically
+from ..base.errors import LanescopeError
+from ..base.files import check_writable, write_atomically
 
 
 class Language(StrEnum):
@@ -43,7 +43,7 @@ def command(
     """Write a script's pipeline and schedule as Halide Python or C++."""
     from ..export import export_text
     from ..export.pipeline_text import identifiers
-    from ..script.first_calls import FirstCalls, capture
+    from ..programs.python.first_calls import FirstCalls, capture
 
     if out.resolve() in (script.resolve(), schedule and schedule.resolve()):
         raise typer.BadParameter(f"this would overwrite {out}", param_hint="--out")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
 from ._interrupts import interruptible
 from ._options import ScriptArguments, ScriptPath, TargetName, Threads, as_typed, use_threads
 from ._progress import status_line

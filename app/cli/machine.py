@@ -21,7 +21,7 @@ def command(
     list_all: Annotated[bool, typer.Option("--list", help="Name the machines there are.")] = False,
 ) -> None:
     """Print a machine of the sim target as one TOML file, or calibrate this host."""
-    from ..engine.files import check_writable, write_atomically
+    from ..base.files import check_writable, write_atomically
     from ..engine.sim.machine_files import known_machines
     from ..engine.sim.x86.host import HOST, host_path, load_machine, recalibrate
     from ..engine.sim.x86.machine import KIND

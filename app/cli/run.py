@@ -49,7 +49,7 @@ def command(
 ) -> None:
     """Run a script as Python would, and profile each pipeline that it realises."""
     from ..profiler.options import Options
-    from ..script import profile_script
+    from ..programs.python import profile_script
 
     chosen = parse_settings(settings)
     outputs = Outputs(save, json, trace, csv, sources=(script, schedule))

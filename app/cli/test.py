@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..engine.files import cannot_write
+from ..base.files import cannot_write
 from ._options import Settings, TargetName, parse_settings
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def command(
 ) -> None:
     """Run operator test cases under pytest, and keep a profile of each."""
     from ..profiler.options import Options
-    from ..script.cases import run_cases
+    from ..programs.python.cases import run_cases
 
     options = Options(target, runs, images=False, settings=parse_settings(settings), hurried=True)
     copies = _Copies(out) if out else None

@@ -10,8 +10,8 @@ from typing import Annotated
 
 import typer
 
-from ..engine.errors import LanescopeError
-from ..engine.files import check_writable, write_atomically
+from ..base.errors import LanescopeError
+from ..base.files import check_writable, write_atomically
 from ._options import ScriptArguments, ScriptPath, TargetName, as_typed
 
 

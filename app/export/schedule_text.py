@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
 from ..engine.ir.expr import Expr, Op, postorder
 from ..engine.ir.pipeline import (
     OUTERMOST,

@@ -4,69 +4,69 @@ The names in `__all__`, and the module `imageio`, are public. The other modules 
 """
 
 # isort: off
-from ..engine.errors import HalideError
-from .approximations import erf, fast_cos, fast_exp, fast_log, fast_pow, fast_sin
-from .arguments import Argument, ArgumentEstimates
-from .autoschedulers import AutoSchedulerResults, AutoschedulerParams
-from .buffer import Buffer, BufferDimension
-from .callable import Callable
-from .casts import (
-    cast, concat_bits, extract_bits, f32, f64, i16, i16_sat, i32, i32_sat, i64, i64_sat, i8,
-    i8_sat, reinterpret, saturating_cast, u16, u16_sat, u32, u32_sat, u64, u64_sat, u8, u8_sat,
+from ..base.errors import HalideError
+from .expressions.approximations import erf, fast_cos, fast_exp, fast_log, fast_pow, fast_sin
+from .buffers.arguments import Argument, ArgumentEstimates
+from .pipelines.autoschedulers import AutoSchedulerResults, AutoschedulerParams
+from .buffers.buffer import Buffer, BufferDimension
+from .pipelines.callable import Callable
+from .expressions.casts import (
+    cast, concat_bits, extract_bits, f32, f64, i16, i16_sat, i32, i32_sat, i64, i64_sat, i8, i8_sat,
+    reinterpret, saturating_cast, u16, u16_sat, u32, u32_sat, u64, u64_sat, u8, u8_sat,
 )  # fmt: skip
-from .control import (
-    likely, likely_if_innermost, memoize_tag, mux, print, print_when, require, select,
-    strict_float, undef, unsafe_promise_clamped,
+from .expressions.control import (
+    likely, likely_if_innermost, memoize_tag, mux, print, print_when, require, select, strict_float,
+    undef, unsafe_promise_clamped,
 )  # fmt: skip
-from .datatypes import BFloat, Bool, Float, Handle, Int, Type, UInt
-from .enums import (
+from .expressions.datatypes import BFloat, Bool, Float, Handle, Int, Type, UInt
+from .expressions.enums import (
     ArgInfoDirection, ArgInfoKind, ArgumentKind, DeviceAPI, LinkageType, LoopAlignStrategy,
     MemoryType, NameMangling, OutputFileType, Partition, PrefetchBoundStrategy, StmtOutputFormat,
     TailStrategy, TargetArch, TargetFeature, TargetOS, TargetProcessorTune, TypeCode,
 )  # fmt: skip
 from .evaluation import evaluate, evaluate_may_gpu
-from .expr import Expr, Tuple
-from .fixed_point import (
+from .expressions.expr import Expr, Tuple
+from .expressions.fixed_point import (
     div_round_to_zero, halving_add, halving_sub, mod_round_to_zero, mul_shift_right,
     rounding_halving_add, rounding_mul_shift_right, rounding_shift_left, rounding_shift_right,
-    saturating_add, saturating_sub, widen_right_add, widen_right_mul, widen_right_sub,
-    widening_add, widening_mul, widening_shift_left, widening_shift_right, widening_sub,
+    saturating_add, saturating_sub, widen_right_add, widen_right_mul, widen_right_sub, widening_add,
+    widening_mul, widening_shift_left, widening_shift_right, widening_sub,
 )  # fmt: skip
 from .func import Func, funcs, lambda_func
-from .func_ref import FuncRef, FuncTupleElementRef
-from .generator_context import GeneratorContext, active_generator_context
-from .generator_fields import (
+from .funcs.func_ref import FuncRef, FuncTupleElementRef
+from .generators.context import GeneratorContext, active_generator_context
+from .generators.fields import (
     ArgInfo, GeneratorParam, InputBuffer, InputScalar, OutputBuffer, OutputScalar,
 )  # fmt: skip
-from .generators import Generator, alias, generator, create_callable_from_generator
+from .generators.generator import Generator, alias, generator, create_callable_from_generator
 from .images import Dimension, ImageParam, OutputImageParam
 from .installation import install_dir, load_plugin
-from .loop_level import LoopLevel
-from .maths import (
+from .scheduling.loop_level import LoopLevel
+from .expressions.maths import (
     abs, absd, acos, acosh, asin, asinh, atan, atan2, atanh, ceil, clamp, cos, cosh,
     count_leading_zeros, count_trailing_zeros, exp, fast_inverse, fast_inverse_sqrt, floor, fract,
     hypot, is_finite, is_inf, is_nan, lerp, log, logical_not, max, min, popcount, pow, round, sin,
     sinh, sqrt, tan, tanh, trunc,
 )  # fmt: skip
-from .parameters import Param, Parameter, user_context_value
-from .pipeline import Pipeline
-from .placement import EvictionKey
-from .randomness import random_float, random_int, random_uint
-from .reductions import argmax, argmin, maximum, minimum, product, sum
-from .scatters import gather, scatter
-from .stage import Stage
-from .target import (
+from .buffers.parameters import Param, Parameter, user_context_value
+from .pipelines.pipeline import Pipeline
+from .scheduling.placement import EvictionKey
+from .funcs.randomness import random_float, random_int, random_uint
+from .funcs.reductions import argmax, argmin, maximum, minimum, product, sum
+from .funcs.scatters import gather, scatter
+from .scheduling.stage import Stage
+from .expressions.target import (
     Target, get_host_target, get_jit_target_from_environment, get_target_from_environment,
     host_supports_target_device, target_feature_for_device_api,
 )  # fmt: skip
-from .target_queries import (
+from .expressions.target_queries import (
     target_arch_is, target_bits, target_has_feature, target_natural_vector_size, target_os_is,
 )  # fmt: skip
 from .unsupported import (
     Derivative, ExternFuncArgument, Module, compile_standalone_runtime, deserialize_parameters,
     deserialize_pipeline, link_modules, main, propagate_adjoints, serialize_pipeline,
 )  # fmt: skip
-from .variables import (
+from .expressions.variables import (
     RDom, RVar, Range, Var, VarOrRVar, vars, _, _0, _1, _2, _3, _4, _5, _6, _7, _8, _9,
 )  # fmt: skip
 from . import BoundaryConditions

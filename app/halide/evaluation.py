@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from ..engine.runtime.interception import intercepting
-from .expr import TupleLike
+from .expressions.expr import TupleLike
+from .expressions.target import Target, get_host_target, get_jit_target_from_environment
 from .func import Func
-from .target import Target, get_host_target, get_jit_target_from_environment
 
 
 def _evaluate(value: TupleLike, target: Target) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 
 import imageio.v2 as imageio
 import numpy as np
-from lanescope.halide.input_files import is_deep_colour_png, planar, read_deep_colour_png
+from lanescope.halide.buffers.input_files import is_deep_colour_png, planar, read_deep_colour_png
 from PIL import ExifTags, Image
 
 __all__ = ["copy_to_interleaved", "copy_to_planar", "imread", "imwrite", "is_interleaved"]

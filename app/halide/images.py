@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from .datatypes import Type, engine_type, public_type
-from .definitions import define
-from .diagnostics import mistake
-from .enums import MemoryType
-from .expr import Expr, ExprLike, wrap
-from .function import Function
-from .names import fresh_name
-from .parameters import BufferSlot, Parameter
-from .variables import RangeLike, Var, to_ranges
+from .buffers.parameters import BufferSlot, Parameter
+from .expressions.datatypes import Type, engine_type, public_type
+from .expressions.diagnostics import mistake
+from .expressions.enums import MemoryType
+from .expressions.expr import Expr, ExprLike, wrap
+from .expressions.names import fresh_name
+from .expressions.variables import RangeLike, Var, to_ranges
+from .funcs.definitions import define
+from .funcs.function import Function
 
 if TYPE_CHECKING:
-    from .buffer import Buffer
+    from .buffers.buffer import Buffer
     from .func import Func
 
 

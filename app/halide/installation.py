@@ -12,7 +12,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
-from .diagnostics import mistake
+from .expressions.diagnostics import mistake
 
 plugins: list[str] = []  # that the script has asked for
 

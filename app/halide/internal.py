@@ -8,15 +8,17 @@ from typing import NamedTuple
 
 from ..engine.ir.pipeline import PipelineDef, Scalar
 from ..engine.runtime.arrays import HostArray
-from . import installation, names, randomness
-from . import pipeline as pipeline_module
-from .buffer import Buffer
+from . import installation
+from .buffers.buffer import Buffer
+from .expressions import names
+from .expressions.target import Target
 from .func import Func
-from .generators import registry
-from .graph import producers_first, schedule_keys
-from .pipeline import Pipeline
-from .runnable import Runnable
-from .target import Target
+from .funcs import randomness
+from .funcs.graph import producers_first, schedule_keys
+from .generators.generator import registry
+from .pipelines import pipeline as pipeline_module
+from .pipelines.pipeline import Pipeline
+from .pipelines.runnable import Runnable
 
 
 class Call(NamedTuple):

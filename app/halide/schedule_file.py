@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..profiler.schedule_files import ScheduleFile
-from .function import Function
-from .graph import producers_first
+from .expressions.names import DistinctNames
+from .funcs.function import Function
+from .funcs.graph import producers_first
 from .internal import before_compiling, clear_schedule, funcs_by_key, shown_name
-from .names import DistinctNames
-from .pipeline import Pipeline
+from .pipelines.pipeline import Pipeline
 
 
 def replace_schedule(pipeline: Pipeline, file: ScheduleFile) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NoReturn
 
 from ..engine.runtime import interception
-from .diagnostics import not_implemented
+from .expressions.diagnostics import not_implemented
 
 _AHEAD_OF_TIME = "ahead-of-time output"
 

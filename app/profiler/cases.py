@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ..engine.files import cannot_write, write_atomically
-from ..engine.source import Span
+from ..base.files import cannot_write, write_atomically
+from ..base.source import Span
 from .recording import Recording
 
 FORMAT = 1

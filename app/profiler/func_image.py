@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
 from ..engine.ir.expr import Expr, Op, node, postorder, rewrite
 from ..engine.ir.pipeline import (
     OUTERMOST,

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
 from .recording import Recording
 
 if TYPE_CHECKING:

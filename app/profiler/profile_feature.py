@@ -7,7 +7,7 @@ import os
 import sys
 from functools import cache
 
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
 from .options import Options
 from .profile import Profile
 from .session import Session

@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ..engine.errors import LanescopeError
-from ..engine.source import Span
-from ..engine.user_files import compile_python, read_python
+from ..base.errors import LanescopeError
+from ..base.source import Span
+from ..base.user_files import compile_python, read_python
 
 
 def schedule_names(names: Iterable[str]) -> list[str]:

@@ -8,12 +8,12 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
+from ..base.import_watch import on_import
 from ..engine.ir.pipeline import PipelineDef, Scalar
 from ..engine.runtime import interception
 from ..engine.runtime.arrays import HostArray
 from ..engine.runtime.messages import muted
-from .import_watch import on_import
 from .options import RUNNING, Options
 from .profile import Profile
 from .recording import Recording

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..engine.errors import LanescopeError
-from ..engine.files import write_atomically
+from ..base.errors import LanescopeError
+from ..base.files import write_atomically
 from ..profiler.targets import split_target
 from .faults import reproducer
 from .finals import Verdict, choose_finalists, is_as_good, ranked, run_finals, verdict_of_search

@@ -8,7 +8,7 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
 from .trials import Candidate, Outcome, Trial
 
 APPLICATION_ID = int.from_bytes(b"LsTn")

@@ -7,7 +7,7 @@ time to leave for the winner.
 
 from __future__ import annotations
 
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
 from .finals import Verdict, run_finals
 from .lab.local import LocalLab
 from .lab.processes import Deadline, Worker

@@ -14,7 +14,7 @@ from types import TracebackType
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
 from .rehearsal import rehearse
 from .threads import Collector
 from .window import MainWindow

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from ..profiler.timeline.steps import Steps
+from ..profiler.recording.timeline.steps import Steps
 
 T = TypeVar("T")
 

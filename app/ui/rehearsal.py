@@ -13,7 +13,7 @@ import numpy as np
 from PySide6.QtCore import QObject, QTimer
 from PySide6.QtWidgets import QWidget
 
-from ..engine.source import Site, Span
+from ..base.source import Site, Span
 from ..profiler.recording import BlockKind, Counter, Lane, Listing, Recording
 from ..workspace.selection import Selection
 

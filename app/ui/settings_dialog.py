@@ -18,7 +18,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
 from ..profiler.targets import TARGETS
 from ..worker.client import Job
 from ..worker.requests import DescribeTarget, TargetChoices

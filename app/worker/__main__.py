@@ -11,7 +11,7 @@ import sys
 import threading
 import traceback
 
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
 from . import messages
 from .messages import Context, Partial, Progress, Reply, Request
 

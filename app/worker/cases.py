@@ -21,7 +21,7 @@ class RunCases(Request[list[CaseResult]]):
 
     def perform(self, context: Context) -> list[CaseResult]:
         from ..profiler.options import Options
-        from ..script.cases import run_cases
+        from ..programs.python.cases import run_cases
 
         context.spoiled = True  # pytest and its plugins leave their state in the process
         options = Options(

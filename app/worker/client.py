@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic
 
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
 from .crashes import explain_ending
 from .messages import Partial, Progress, Reply, Request, Result
 from .process import Exit, Output, Process

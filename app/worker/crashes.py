@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 import signal
 
-from ..engine.errors import LanescopeError
-from ..engine.source import Span
-from ..engine.user_files import is_users_file
+from ..base.errors import LanescopeError
+from ..base.source import Span
+from ..base.user_files import is_users_file
 
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in ', re.MULTILINE)
 _ESCAPE = re.compile(r"\\(?:x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8})")

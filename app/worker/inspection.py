@@ -10,24 +10,25 @@ from pathlib import Path
 from typing import Any
 
 from .. import halide as hl
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
+from ..base.source import Span
 from ..engine.ir.expr import Expr
 from ..engine.ir.pipeline import FuncDef, LoopKind, Scalar
 from ..engine.ir.program import Program
 from ..engine.lower import build_program
-from ..engine.lower.evaluate import evaluate_constant
-from ..engine.lower.unroll import check_size
+from ..engine.lower.loops.unroll import check_size
+from ..engine.lower.model.evaluate import evaluate_constant
 from ..engine.runtime import interception
 from ..engine.runtime.arrays import HostArray
 from ..engine.runtime.launcher import Launcher
-from ..engine.source import Span
-from ..halide import edits, internal
-from ..halide.function import Function
-from ..halide.snapshot import Snapshot
+from ..halide import internal
+from ..halide.expressions import edits
+from ..halide.funcs.function import Function
+from ..halide.pipelines.snapshot import Snapshot
 from ..profiler.options import Options
 from ..profiler.targets import open_target
 from ..profiler.targets.base import Call
-from ..script import run_script
+from ..programs.python import run_script
 from .insertion import SpotFinder
 from .scripts import Script
 
@@ -142,7 +143,7 @@ class Inspection:
 
     def _run(self, script: Script, pipeline: str | None) -> None:
         def run_any_generators(namespace: dict[str, Any]) -> None:
-            from ..halide.generator_run import run_generators
+            from ..halide.generators.run import run_generators
 
             run_generators(namespace, script.generator_arguments or script.arguments, pipeline)
 

@@ -16,7 +16,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
 
 Result = TypeVar("Result")
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
 from .messages import Context, Request
 from .requests import ProfileScript
 from .scripts import isolated

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeGuard
 
 from .. import halide as hl
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
 from ..engine.ir.pipeline import Loop
-from ..halide.function import Function, StageState
-from ..halide.graph import producers_first
+from ..halide.funcs.function import Function, StageState
+from ..halide.funcs.graph import producers_first
 from .insertion import Spot, conditions_around, with_lines_after
 from .inspection import Inspection
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from ..engine.user_files import is_users_file
+from ..base.user_files import is_users_file
 from .environments import package_folders
 from .messages import Context
 
@@ -39,7 +39,7 @@ class Script:
     folder: Path | None = None  # where it runs; None: beside the script
 
     def profile(self, options: Options, live: bool = False) -> Profile:
-        from ..script import profile_script
+        from ..programs.python import profile_script
 
         return profile_script(
             self.path,

@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
 from ..profiler.cases import CaseResult, in_order, kept_results
 from ..profiler.recording import Recording
 from ..worker.cases import RunCases

@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Literal
 
-from ..engine.files import FileError, cannot_read, write_atomically
+from ..base.files import FileError, cannot_read, write_atomically
 from .events import Event
 
 LARGEST_FILE = 8 << 20

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..engine.files import FileError
+from ..base.files import FileError
 from .document import Document
 from .events import Event
 

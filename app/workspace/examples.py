@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
-from ..engine.files import cannot_read, write_atomically
+from ..base.files import cannot_read, write_atomically
 from ..profiler.targets import TARGETS
 from .store import data_folder, make_folder
 

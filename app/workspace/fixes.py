@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
 from ..profiler.recording import Finding
 from ..worker.client import Stopped
 from .events import Event

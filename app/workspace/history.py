@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..engine.errors import LanescopeError
-from ..engine.files import FileError, atomic_write
+from ..base.errors import LanescopeError
+from ..base.files import FileError, atomic_write
 from ..profiler.recording import Recording
 from ..worker.client import Post
 from .events import Event

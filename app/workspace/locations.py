@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..engine.source import Span
+from ..base.source import Span
 from .syntax import Lexer
 
 if TYPE_CHECKING:

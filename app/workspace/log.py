@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from ..engine.errors import LanescopeError
-from ..engine.source import Span
+from ..base.errors import LanescopeError
+from ..base.source import Span
 from .events import Event
 
 

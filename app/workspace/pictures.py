@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
 from ..profiler.recording import Recording
 from ..worker.pictures import ImagesFromPicture, as_picture
 from . import examples

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from pathlib import Path
 
-from ..engine.files import FileError
+from ..base.files import FileError
 from .store import Record, Value, read_record, state_folder, typed, update_record
 
 _RECENT_LIMIT = 12

@@ -14,7 +14,7 @@ import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..engine.files import FileError, cannot_write
+from ..base.files import FileError, cannot_write
 from .document import Document
 from .store import key_for, make_folder, read_record, state_folder, write_record
 

@@ -7,7 +7,7 @@ import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
 from .store import key_for, read_record, state_folder, typed, update_record
 
 

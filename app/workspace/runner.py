@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
 from ..profiler.recording import Recording
 from ..worker.client import Stopped
 from ..worker.requests import AskProfile, ProfileScript

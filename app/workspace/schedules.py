@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from ..engine.errors import LanescopeError
-from ..engine.files import write_atomically
+from ..base.errors import LanescopeError
+from ..base.files import write_atomically
 from .store import make_folder
 
 _SUFFIX = ".schedules"

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import platformdirs
 
-from ..engine.files import FileError, cannot_read, cannot_write, locked, write_atomically
+from ..base.files import FileError, cannot_read, cannot_write, locked, write_atomically
 
 FORMAT = 1
 Record = dict[str, Any]

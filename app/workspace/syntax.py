@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from ..engine.source import Span
+from ..base.source import Span
 
 BRACKETS = {"(": ")", "[": "]", "{": "}"}
 _OPENERS = {closer: opener for opener, closer in BRACKETS.items()}

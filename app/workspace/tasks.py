@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
 from ..worker.client import Job, Stopped, Worker
 from ..worker.messages import Request, Result
 from .events import Event

@@ -8,7 +8,7 @@ import itertools
 import uuid
 from pathlib import Path
 
-from ..engine.errors import LanescopeError
+from ..base.errors import LanescopeError
 from ..profiler.recording import Recording
 from ..worker.client import Stopped
 from ..worker.requests import ProfileScript

@@ -6,8 +6,8 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from ..engine.errors import LanescopeError
-from ..engine.files import FileError
+from ..base.errors import LanescopeError
+from ..base.files import FileError
 from ..profiler.recording import Recording
 from ..worker.client import Job, Post, Worker
 from ..worker.requests import LoadFile

@@ -6,7 +6,7 @@ import pytest
 from lanescope.engine.ir.pipeline import LoopKind
 from lanescope.halide import installation
 from lanescope.halide.internal import definition_of
-from lanescope.halide.schedule_source import apply_source
+from lanescope.halide.pipelines.schedule_source import apply_source
 
 SIZES = [(0, 64), (0, 64)]
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from lanescope.engine.runtime.interception import intercepting
 from lanescope.halide import imageio
-from lanescope.halide.generator_run import run_generators
+from lanescope.halide.generators.run import run_generators
 
 _numbers = itertools.count()
 

@@ -4,7 +4,7 @@ import imageio.v2 as imageio
 import numpy as np
 import pytest
 from lanescope import LanescopeError
-from lanescope.halide.input_files import read_input
+from lanescope.halide.buffers.input_files import read_input
 from PIL import ExifTags, Image
 
 from tests.support.images import write_deep_png

@@ -6,7 +6,7 @@ import pytest
 from lanescope.engine.runtime.isa import host_isa
 from lanescope.profiler import formats
 from lanescope.profiler.options import Options
-from lanescope.script import profile_script
+from lanescope.programs.python import profile_script
 from lanescope.worker.fixes import TryFixes
 from lanescope.worker.messages import Context
 from lanescope.worker.requests import ProfileScript

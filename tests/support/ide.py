@@ -3,7 +3,7 @@
 import textwrap
 
 import numpy as np
-from lanescope.profiler.timeline.index import Block
+from lanescope.profiler.recording.timeline.index import Block
 from lanescope.ui.features.messages import Messages
 from lanescope.ui.window import MainWindow
 from PySide6.QtCore import Qt, QTimer

@@ -3,7 +3,7 @@
 import dataclasses
 
 import numpy as np
-from lanescope.engine.source import Site, Span
+from lanescope.base.source import Site, Span
 from lanescope.profiler.recording import (
     BlockKind,
     Column,

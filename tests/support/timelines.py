@@ -1,7 +1,7 @@
 """Small recordings, written out by hand, for tests of the timeline and the views."""
 
 import numpy as np
-from lanescope.engine.source import Site, Span
+from lanescope.base.source import Site, Span
 from lanescope.profiler.recording import (
     BlockKind,
     Column,

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from lanescope.engine.errors import LanescopeError
+from lanescope.base.errors import LanescopeError
 from lanescope.tuner.schedule_text import only_schedules
 from lanescope.tuner.store import Store
 

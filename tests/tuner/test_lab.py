@@ -67,7 +67,8 @@ def test_the_space_reaches_each_kind_of_directive(tmp_path):
 def test_a_wrong_result_is_a_fault_that_its_script_reproduces(tmp_path):
     # As a miscompilation would, this starts the counts at 1.
     wrong = schedule(
-        "from lanescope.halide.expr import to_node; counts = funcs['counts'].compute_root();"
+        "from lanescope.halide.expressions.expr import to_node;"
+        " counts = funcs['counts'].compute_root();"
         " counts._function.stages[0].values = (to_node(1),)"
     )
     with opened(tmp_path, tuning.HISTOGRAM) as (lab, outline):

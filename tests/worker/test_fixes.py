@@ -3,10 +3,10 @@ import re
 
 import numpy as np
 import pytest
-from lanescope.engine.errors import LanescopeError
-from lanescope.engine.source import Span
-from lanescope.profiler.compare import Change, Estimate
+from lanescope.base.errors import LanescopeError
+from lanescope.base.source import Span
 from lanescope.profiler.recording import Fix
+from lanescope.profiler.recording.compare import Change, Estimate
 from lanescope.worker.fixes import Measurement
 from lanescope.worker.fixes.edits import with_realize_apart, without_directives
 from lanescope.worker.fixes.outputs import compare_outputs

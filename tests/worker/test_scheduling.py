@@ -2,8 +2,8 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from lanescope.engine.errors import LanescopeError
-from lanescope.engine.source import Span
+from lanescope.base.errors import LanescopeError
+from lanescope.base.source import Span
 from lanescope.worker.messages import Context
 from lanescope.worker.requests import ProfileScript
 from lanescope.worker.scheduling import DraftSchedule, FindDirectives

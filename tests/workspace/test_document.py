@@ -2,7 +2,7 @@ import errno
 import os
 
 import pytest
-from lanescope.engine.files import FileError
+from lanescope.base.files import FileError
 from lanescope.workspace.document import ChangedOnDisk, Document
 
 

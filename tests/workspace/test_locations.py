@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from lanescope.engine.source import Site, Span
+from lanescope.base.source import Site, Span
 from lanescope.profiler.recording import Recording
 from lanescope.workspace.locations import TextMap, func_in_text, line_shares, sites_at
 from lanescope.workspace.syntax import PYTHON, Lexer

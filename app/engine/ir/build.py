@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from typing import Any
 
-from ..source import Site
+from ...base.source import Site
 from .expr import Expr, Op, const, node, rewrite
 from .fold import fold
 from .linear import accumulate, combine, from_terms, greatest_difference, terms_of

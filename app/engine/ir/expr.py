@@ -13,7 +13,7 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from enum import IntEnum, auto
 from typing import Any
 
-from ..source import Site
+from ...base.source import Site
 from .types import F32, Type
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from math import gcd
 
-from ..source import Site
+from ...base.source import Site
 from .expr import Expr, Op, const, node
 from .ranges import alignment, bounds, may_wrap
 from .types import I32

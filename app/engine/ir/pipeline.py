@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Literal, NamedTuple
 
-from ..source import Span
+from ...base.source import Span
 from .expr import Expr
 from .types import Type
 

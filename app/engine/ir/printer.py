@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
-from ..source import Site
+from ...base.source import Site
 from .expr import Expr, Op, postorder
 from .linear import highest
 from .program import Program, Text

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Literal, NamedTuple
 
-from ..source import Site, Span
+from ...base.source import Site, Span
 from .pipeline import Parameter, Scalar
 from .stmt import Stmt, Storage
 from .types import Type

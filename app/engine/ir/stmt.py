@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ..source import Site
+from ...base.source import Site
 from .expr import Expr
 from .pipeline import Image, LoopKind
 from .types import Type

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import accumulate
 
-from ..source import Site
+from ...base.source import Site
 from .build import add
 from .expr import Expr, Op, node
 from .ranges import bounds, may_wrap

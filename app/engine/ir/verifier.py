@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..errors import CompilerFault
+from ...base.errors import CompilerFault
 from .expr import FLOAT_TESTS, MATH_FUNCTIONS, Expr, Op, postorder
 from .program import Program
 from .stmt import Allocate, For, If, Stmt, Storage, Store, children, expressions

@@ -7,37 +7,37 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
-from ..errors import HalideError
+from ...base.errors import HalideError
 from ..ir.limits import compiling
 from ..ir.pipeline import Dim, FuncDef, Image, PipelineDef, Scalar, Shape
 from ..ir.program import Program
 from ..ir.stmt import Stmt
 from ..ir.verifier import verify
-from .arguments import Arguments, NeedsValues
-from .cpu_only import refuse_gpu_loops
-from .dot_products import pair_products
-from .flatten import flatten
-from .inline import Inliner
-from .interleave import interleave_stores
-from .loop_nests import NestBuilder
+from .instrument.tracing import trace
+from .loops.flatten import flatten
+from .loops.memoize import keep_memoized
+from .loops.overlap import overlap_producers
+from .loops.partition import partition_loops
+from .loops.short_loops import unroll_short_loops
+from .loops.trim import trim_loops
+from .loops.unroll import unroll_loops
 from .machine import Machine
-from .memoize import keep_memoized
-from .model import Box, Func
-from .narrow import narrow_arithmetic
-from .overlap import overlap_producers
-from .oversized import TooLarge, announce, funcs_to_store
-from .partition import partition_loops
-from .placement import place_funcs
-from .reductions import hoist_reductions
-from .regions import constant_interval, is_empty, join
-from .register_blocking import block_registers
-from .short_loops import unroll_short_loops
-from .shuffle_networks import plan_shuffles
-from .summaries import summarize
-from .tracing import trace
-from .trim import trim_loops
-from .unroll import unroll_loops
-from .vectorize import vectorize_loops
+from .model.arguments import Arguments, NeedsValues
+from .model.cpu_only import refuse_gpu_loops
+from .model.funcs import Box, Func
+from .model.inline import Inliner
+from .model.oversized import TooLarge, announce, funcs_to_store
+from .nests.loop_nests import NestBuilder
+from .nests.placement import place_funcs
+from .nests.regions import constant_interval, is_empty, join
+from .nests.summaries import summarize
+from .vectors.dot_products import pair_products
+from .vectors.interleave import interleave_stores
+from .vectors.narrow import narrow_arithmetic
+from .vectors.reductions import hoist_reductions
+from .vectors.register_blocking import block_registers
+from .vectors.shuffle_networks import plan_shuffles
+from .vectors.vectorize import vectorize_loops
 
 Pass = Callable[[Program], Program]
 Region = tuple[tuple[int, int], ...]  # (min, extent) in each dimension

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import iced_x86 as iced
 from elftools.elf.elffile import ELFFile
 
-from ..errors import LanescopeError
+from ...base.errors import LanescopeError
+from ...base.source import Site
 from ..ir.program import Text
-from ..source import Site
 
 _JUMPS = (iced.FlowControl.CONDITIONAL_BRANCH, iced.FlowControl.UNCONDITIONAL_BRANCH)
 

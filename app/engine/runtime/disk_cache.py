@@ -8,8 +8,8 @@ import os
 import re
 from pathlib import Path
 
-from ..errors import LanescopeError
-from ..files import write_atomically
+from ...base.errors import LanescopeError
+from ...base.files import write_atomically
 
 MAX_BYTES = 256 << 20
 _SHARDS = 16  # by a key's first hex digit; each is trimmed alone, so a write lists few files

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
-from ..errors import HalideError
+from ...base.errors import HalideError
 
 
 class Isa(NamedTuple):

@@ -13,7 +13,7 @@ from typing import TypeAlias
 import llvmlite.binding as llvm
 from llvmlite.binding.orcjit import ResourceTracker
 
-from ..errors import CompilerFault
+from ...base.errors import CompilerFault
 from . import disk_cache, optimize
 from .isa import Isa, host_isa
 

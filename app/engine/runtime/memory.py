@@ -7,7 +7,7 @@ import mmap
 
 import numpy as np
 
-from ..errors import LanescopeError
+from ...base.errors import LanescopeError
 
 _HUGE_PAGE = 2 << 20
 

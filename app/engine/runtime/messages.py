@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from ctypes import CFUNCTYPE, addressof, c_int64, c_uint64, c_void_p
 
-from ..errors import HalideError
+from ...base.errors import HalideError
 from ..ir.program import Message
 from ..ir.types import Type
 from .records import Call, Thread

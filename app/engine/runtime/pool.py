@@ -8,7 +8,7 @@ import threading
 import time
 from ctypes import CFUNCTYPE, PYFUNCTYPE, c_int, c_int64, c_size_t, c_void_p
 
-from ..errors import LanescopeError
+from ...base.errors import LanescopeError
 from . import jit, messages
 from .isa import host_isa
 from .pool_ir import runtime_text

@@ -24,9 +24,9 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from ..errors import LanescopeError
-from ..files import cannot_read
-from ..source import Span
+from ...base.errors import LanescopeError
+from ...base.files import cannot_read
+from ...base.source import Span
 
 FORMAT = 1
 BASES = ("measured", "published", "assumed")

@@ -14,8 +14,8 @@ from ...engine.ir.program import Program
 from ...engine.ir.stmt import Allocate, For, Stmt, Storage, children
 from ...engine.ir.types import I64
 from ...engine.lower import CPU_PASSES, run_passes
-from ...engine.lower.counting import Tally, plan_counting
-from ...engine.lower.probes import is_parallel
+from ...engine.lower.instrument.counting import Tally, plan_counting
+from ...engine.lower.instrument.probes import is_parallel
 from ...engine.runtime.arrays import HostArray
 from ...engine.runtime.compiled import compile_program
 from ...engine.runtime.frames import Frame

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...engine.lower.probes import Scope, ScopeKind
+from ...engine.lower.instrument.probes import Scope, ScopeKind
 from ...engine.runtime.frames import Frame
 from ...engine.runtime.memory import allocate
 from ...engine.runtime.records import Log

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...engine.ir.stmt import For, Produce, Variable, walk
-from ...engine.lower.counting import Tally, task_tally
-from ...engine.lower.probes import Scope, ScopeKind, insert_probes
+from ...engine.lower.instrument.counting import Tally, task_tally
+from ...engine.lower.instrument.probes import Scope, ScopeKind, insert_probes
 from ...engine.runtime.compiled import load_program
 from ...engine.runtime.frames import Frame
 from ...engine.runtime.pool import usable_cores

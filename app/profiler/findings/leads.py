@@ -12,10 +12,10 @@ from functools import cache
 from types import ModuleType
 from typing import Literal
 
+from ...base.source import Site
 from ...engine.ir.limits import compiling
-from ...engine.source import Site
-from ..builder import RecordingBuilder
 from ..recording import Finding, Fix, Recording
+from ..recording.builder import RecordingBuilder
 
 LEAST_COST = 0.05  # of the run: a finding that costs less is left out
 WORTH_A_LOOK = 0.01  # of the run: several such leads may add up to a finding

@@ -10,6 +10,7 @@ from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
+from ...base.source import Site
 from ...engine.ir.build import as_int, sub, substitute
 from ...engine.ir.expr import Expr, Op, const, postorder
 from ...engine.ir.pipeline import Definition, FuncDef, LoopKind, PipelineDef
@@ -28,9 +29,8 @@ from ...engine.ir.stmt import (
     expressions,
 )
 from ...engine.ir.types import I32
-from ...engine.lower.counting import Tally
-from ...engine.lower.flatten import element_index
-from ...engine.source import Site
+from ...engine.lower.instrument.counting import Tally
+from ...engine.lower.loops.flatten import element_index
 from . import fixes
 
 

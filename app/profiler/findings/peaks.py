@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...base.source import Site
 from ...engine.ir import build
 from ...engine.ir.expr import Expr, const
 from ...engine.ir.pipeline import Dim, Image, LoopKind
@@ -30,9 +31,8 @@ from ...engine.runtime.compiled import compile_program
 from ...engine.runtime.frames import Frame
 from ...engine.runtime.isa import Isa
 from ...engine.runtime.memory import allocate
-from ...engine.source import Site
 from ..crowding import Crowding
-from ..machine import cpu_name
+from ..recording.machine import cpu_name
 
 _INTERNAL = Site(None)
 _CHAINS = 12  # independent multiply-adds: more than latency times units, fewer than the registers

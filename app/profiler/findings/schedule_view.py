@@ -11,10 +11,10 @@ from ...engine.ir.pipeline import LoopKind
 from ...engine.ir.printer import format_loop_nest
 from ...engine.ir.program import Program
 from ...engine.ir.stmt import Allocate, For, Produce, Stmt, Store
-from ...engine.lower.counting import Tally
-from ..builder import RecordingBuilder
+from ...engine.lower.instrument.counting import Tally
 from ..formats.units import format_bytes, plural
 from ..recording import FuncStats
+from ..recording.builder import RecordingBuilder
 from .nests import placed, trips
 from .work import redundancy
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ..compare import Change, Comparison, Estimate
 from ..differences import subtract
 from ..recording import Recording
+from ..recording.compare import Change, Comparison, Estimate
 from .text_tables import Page
 from .units import format_count, format_seconds
 

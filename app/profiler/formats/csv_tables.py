@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...engine.files import PathLike, cannot_write, write_atomically
+from ...base.files import PathLike, cannot_write, write_atomically
 from ..recording import Recording
 from .json_report import Row, summarise
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from ...engine.files import FileError, PathLike, atomic_write, cannot_read
+from ...base.files import FileError, PathLike, atomic_write, cannot_read
 from ..recording import Recording
 from . import lanes, limits
 from .codec import Malformed, NewerFormat

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.files import PathLike, write_atomically
-from ...engine.source import Site, Span
+from ...base.files import PathLike, write_atomically
+from ...base.source import Site, Span
 from ..recording import INSTANT, NONE, Finding, Lane, Recording, Table, Timing
-from ..timeline.index import WAIT
+from ..recording.timeline.index import WAIT
 from .codec import Malformed, check_version, from_plain
 from .validation import validate
 

@@ -6,14 +6,14 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+from ...base.source import Site
 from ...engine.ir.program import Text
 from ...engine.runtime.opencl.commands import Activity, Command
-from ...engine.source import Site
-from ..builder import RecordingBuilder
 from ..findings.gpu import explain
 from ..findings.gpu.run import GpuRun
 from ..options import Options
 from ..recording import Recording, Timing
+from ..recording.builder import RecordingBuilder
 from .hooks import Hooks, SeenKernel
 from .sources import kernel_line, origins
 from .timeline import Timeline

@@ -10,15 +10,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyopencl as cl
 
-from ...engine.lower.counting import Tally
+from ...base.source import Site
 from ...engine.lower.gpu.kernel import Kernel
+from ...engine.lower.instrument.counting import Tally
 from ...engine.runtime.opencl.commands import Command
 from ...engine.runtime.opencl.executable import Executable
-from ...engine.source import Site
-from ..builder import RecordingBuilder
 from ..cpu.counts import fill_counts
 from ..formats.units import format_bytes
 from ..recording import Cell, KernelStats, Table
+from ..recording.builder import RecordingBuilder
 from .estimates import host_operations_by_site, least_bytes, operations_by_site
 from .multiprocessors import Stage
 from .totals import device_seconds, host_seconds

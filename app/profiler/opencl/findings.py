@@ -6,16 +6,16 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ...engine.ir.pipeline import PipelineDef
-from ...engine.lower.counting import Tally
+from ...engine.lower.instrument.counting import Tally
 from ...engine.runtime.opencl.commands import Command
 from ...engine.runtime.opencl.executable import Executable
-from ..builder import RecordingBuilder
 from ..findings.gpu import explain
 from ..findings.gpu.roofline import gpu_roofline
 from ..findings.gpu.run import GpuRun, Launched
 from ..findings.leads import survived
 from ..findings.nests import find_nests
 from ..findings.schedule_view import annotate_loop_nest
+from ..recording.builder import RecordingBuilder
 from .totals import device_seconds
 
 

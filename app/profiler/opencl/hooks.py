@@ -16,8 +16,8 @@ import pyopencl as cl
 import pytools
 from pyopencl import _cl
 
+from ...base.source import Site, Span
 from ...engine.runtime.opencl.commands import Activity, Category, CommandLog
-from ...engine.source import Site, Span
 
 _LIBRARIES = tuple(os.path.dirname(str(m.__file__)) + os.sep for m in (cl, pytools))
 _RUNTIME = os.path.dirname(str(sys.modules[CommandLog.__module__].__file__)) + os.sep

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
+from ...base.source import Site
 from ...engine.codegen.opencl import OpenClModule
 from ...engine.codegen.opencl.services import END, plan_stamps
 from ...engine.lower.gpu.kernel import Kernel
@@ -18,9 +19,8 @@ from ...engine.runtime.opencl.buffers import allocate
 from ...engine.runtime.opencl.commands import Command
 from ...engine.runtime.opencl.executable import Executable
 from ...engine.runtime.opencl.kernels import BuiltKernel, DeviceProgram
-from ...engine.source import Site
-from ..builder import RecordingBuilder
 from ..recording import Column, Lane
+from ..recording.builder import RecordingBuilder
 from .timeline import Execution
 
 MAX_BLOCKS = 3_000_000  # in one detail run; launches that no longer fit are not stamped

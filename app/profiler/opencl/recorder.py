@@ -8,16 +8,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...engine.errors import LanescopeError
+from ...base.errors import LanescopeError
 from ...engine.ir.printer import format_loop_nest
 from ...engine.ir.program import Text
 from ...engine.lower.gpu.kernel import Kernel
 from ...engine.runtime.opencl.commands import Command, CommandLog, logging_to
 from ...engine.runtime.opencl.executable import Executable
-from ..builder import RecordingBuilder
 from ..cpu.counts import count_work
 from ..options import Options
 from ..recording import Recording
+from ..recording.builder import RecordingBuilder
 from ..replay import Replay
 from ..targets.base import Call, Recorder
 from ..timing import Stopwatch

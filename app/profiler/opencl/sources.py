@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ...engine.source import Span
+from ...base.source import Span
 
 _SUFFIXES = (".cl", ".ocl", ".opencl", ".clh", ".c", ".h", ".py")
 _MOST_FILES, _MOST_BYTES = 400, 2 << 20

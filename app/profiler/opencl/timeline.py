@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...engine.runtime.opencl.commands import Activity, Command
-from ..builder import RecordingBuilder
 from ..recording import Column, Links
+from ..recording.builder import RecordingBuilder
 
 _LONGEST_STAMP = 5_000  # nanoseconds into a call, by when a driver has usually stamped it
 _DEVICE_LANES = {

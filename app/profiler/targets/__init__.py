@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
-from ...engine.errors import LanescopeError
+from ...base.errors import LanescopeError
 
 if TYPE_CHECKING:
     from ..options import Options

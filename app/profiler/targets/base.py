@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from ...engine.errors import LanescopeError
+from ...base.errors import LanescopeError
 from ...engine.ir.pipeline import PipelineDef, Scalar, Shape
 from ...engine.runtime.arrays import HostArray
 from ..options import Options

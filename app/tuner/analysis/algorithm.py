@@ -6,14 +6,14 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from math import lcm, prod
 
-from ...engine.errors import HalideError
+from ...base.errors import HalideError
 from ...engine.ir.expr import Expr, Op, postorder
 from ...engine.ir.pipeline import Definition, FuncDef, Image, Level, PipelineDef, Scalar, Shape
 from ...engine.lower import build_program
-from ...engine.lower.evaluate import evaluate_constant
-from ...halide.associativity import find_monoids
-from ...halide.function import Function, StageState
-from ...halide.snapshot import Snapshot
+from ...engine.lower.model.evaluate import evaluate_constant
+from ...halide.funcs.associativity import find_monoids
+from ...halide.funcs.function import Function, StageState
+from ...halide.pipelines.snapshot import Snapshot
 from ..outline import Box, Func, Index, Outline, Read, Stage
 from .indices import Form, Forms
 from .naming import Naming

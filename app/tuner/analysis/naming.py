@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 
 from ...export.dialect import Names
-from ...halide.function import Function
-from ...halide.graph import schedule_keys
+from ...halide.funcs.function import Function
+from ...halide.funcs.graph import schedule_keys
 
 _GENERATED = re.compile(r"v\d+|_\d+")
 _AXES = "xyzw"

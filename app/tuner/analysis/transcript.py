@@ -12,11 +12,11 @@ from unittest import mock
 from ... import halide as hl
 from ...engine.ir.expr import Expr
 from ...engine.ir.pipeline import OUTERMOST, Scalar
-from ...halide import nodes
-from ...halide.expr import to_node
-from ...halide.function import Function, StageState
-from ...halide.graph import producers_first
-from ...halide.variables import VarOrRVar, to_loop
+from ...halide.expressions import nodes
+from ...halide.expressions.expr import to_node
+from ...halide.expressions.variables import VarOrRVar, to_loop
+from ...halide.funcs.function import Function, StageState
+from ...halide.funcs.graph import producers_first
 from ...profiler.targets.halide.hooks import SCHEDULING
 from ..outline import Statement
 from .naming import Naming

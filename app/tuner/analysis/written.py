@@ -8,8 +8,8 @@ from typing import Literal
 
 from ...engine.ir.expr import Expr
 from ...engine.ir.pipeline import Definition, FuncDef, Fuse, Scalar, Split
-from ...engine.lower.evaluate import evaluate_constant
-from ...halide.snapshot import Snapshot
+from ...engine.lower.model.evaluate import evaluate_constant
+from ...halide.pipelines.snapshot import Snapshot
 from ...profiler.targets.base import Call
 from ..outline import Outline, WrittenFunc, WrittenLoop
 from .naming import Naming

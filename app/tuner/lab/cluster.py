@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ...engine.errors import LanescopeError
+from ...base.errors import LanescopeError
 from ..finals import Verdict, run_finals
 from ..outline import Hardware, Outline
 from ..trials import Candidate, Job, Outcome

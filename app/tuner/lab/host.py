@@ -18,8 +18,8 @@ from multiprocessing.reduction import recv_handle
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ...engine.errors import CompilerFault, LanescopeError
-from ...engine.lifetime import die_with_parent
+from ...base.errors import CompilerFault, LanescopeError
+from ...base.lifetime import die_with_parent
 from ...engine.runtime.messages import muted
 from ..trials import Job, Outcome
 from .checking import Difference, difference_from, save_reference

@@ -12,7 +12,7 @@ from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
 
-from ...engine.errors import LanescopeError
+from ...base.errors import LanescopeError
 from ..outline import Hardware, Outline
 from ..space import plain_text
 from ..trials import START, Candidate, Job, Outcome

@@ -14,7 +14,7 @@ from multiprocessing.reduction import send_handle
 from pathlib import Path
 from typing import Any
 
-from ...engine.errors import LanescopeError
+from ...base.errors import LanescopeError
 from ..outline import Outline
 from ..trials import Job, Outcome
 

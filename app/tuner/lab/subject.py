@@ -7,18 +7,18 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ...engine.errors import LanescopeError
+from ...base.errors import LanescopeError
 from ...engine.ir.pipeline import Scalar
 from ...engine.runtime import interception
 from ...engine.runtime.arrays import HostArray
 from ...engine.runtime.launcher import GPU_FEATURES, Launcher
-from ...halide.compiled import CompiledPipeline
 from ...halide.internal import before_compiling, clear_schedule, funcs_by_key
-from ...halide.pipeline import Pipeline
+from ...halide.pipelines.compiled import CompiledPipeline
+from ...halide.pipelines.pipeline import Pipeline
+from ...halide.pipelines.snapshot import Snapshot
 from ...halide.schedule_file import applying
-from ...halide.snapshot import Snapshot
 from ...profiler.targets.base import Call
-from ...script import run_script
+from ...programs.python import run_script
 from ..analysis.algorithm import Analysis
 from ..analysis.naming import Naming
 from ..analysis.transcript import Transcript
@@ -110,7 +110,7 @@ def catch_call(
 
     def run_any_generators(namespace: dict[str, Any]) -> None:
         if not catcher.names:
-            from ...halide.generator_run import run_generators
+            from ...halide.generators.run import run_generators
 
             run_generators(namespace, job.args, job.pipeline)
 

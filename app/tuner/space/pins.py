@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from math import prod
 
-from ...engine.errors import LanescopeError
+from ...base.errors import LanescopeError
 from ...engine.ir.pipeline import LoopKind
 from ..outline import Func, Outline, WrittenFunc, WrittenLoop
 from .choices import ALL, Genes, Value

@@ -8,9 +8,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QWidget
 
-from ...engine.errors import LanescopeError
-from ...engine.files import FileError
-from ...engine.source import Span
+from ...base.errors import LanescopeError
+from ...base.files import FileError
+from ...base.source import Span
 from ...workspace.document import Document
 from ...workspace.syntax import language_of
 from ...workspace.workspace import Workspace

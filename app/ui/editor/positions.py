@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from PySide6.QtGui import QTextCursor, QTextDocument
 
-from ...engine.source import Span
+from ...base.source import Span
 
 
 def units(text: str) -> int:

@@ -20,7 +20,7 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QFrame, QMenu, QPlainTextEdit, QTextEdit
 
-from ...engine.source import Span
+from ...base.source import Span
 from ...workspace.syntax import Language, Lexer
 from .. import theme
 from ..controls import popup_menu

@@ -12,8 +12,8 @@ from PySide6.QtGui import QCursor
 from PySide6.QtWidgets import QMenu, QWidget
 from shiboken6 import isValid
 
-from ...engine.errors import LanescopeError
-from ...engine.source import Span
+from ...base.errors import LanescopeError
+from ...base.source import Span
 from ...worker.requests import ProfileScript
 from ...worker.scheduling import Directive, Directives, FindDirectives
 from ...workspace.locations import func_at, func_in_text

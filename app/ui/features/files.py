@@ -10,7 +10,7 @@ from PySide6.QtCore import QEvent, QObject, QTimer
 from PySide6.QtGui import QDropEvent
 from PySide6.QtWidgets import QFileDialog
 
-from ...engine.files import FileError
+from ...base.files import FileError
 from ...worker.requests import ExportRecording
 from ...workspace import examples
 from ...workspace.document import Document

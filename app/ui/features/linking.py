@@ -11,8 +11,8 @@ from PySide6.QtCore import QTimer
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QMenu
 
-from ...engine.errors import LanescopeError
-from ...engine.source import Span
+from ...base.errors import LanescopeError
+from ...base.source import Span
 from ...worker.requests import ProfileScript
 from ...workspace.examples import EXAMPLES
 from ...workspace.locations import TextMap, line_shares, sites_at, text_map

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ...engine.source import Span
+from ...base.source import Span
 from ...workspace.log import Entry
 from ..panes.console import Console
 from ..workbench import Pane

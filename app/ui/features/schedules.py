@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QComboBox, QInputDialog
 
-from ...engine.errors import LanescopeError
+from ...base.errors import LanescopeError
 from ...worker.scheduling import Draft, DraftSchedule
 from ...workspace import schedules
 from ..widgets import label

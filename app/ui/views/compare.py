@@ -9,10 +9,10 @@ from pathlib import PurePath
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QLabel, QSizePolicy, QSplitter, QTabWidget, QWidget
 
-from ...profiler.compare import Change, Comparison, compare_recordings
 from ...profiler.formats.comparison import describe_change, describe_verdict
 from ...profiler.formats.units import format_seconds, plural
 from ...profiler.recording import NONE, Cell, Recording
+from ...profiler.recording.compare import Change, Comparison, compare_recordings
 from ...workspace.selection import Selection
 from .. import theme
 from ..controls import tool_row

@@ -10,8 +10,8 @@ from PySide6.QtCore import QBuffer, Qt
 from PySide6.QtGui import QImage, QImageWriter
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
-from ...engine.errors import LanescopeError
-from ...engine.files import write_atomically
+from ...base.errors import LanescopeError
+from ...base.files import write_atomically
 
 
 def save_as(parent: QWidget, title: str, name: str, content: Callable[[], bytes]) -> None:

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from ...profiler.compare import Change
 from ...profiler.formats.explanations import format_ratio
 from ...profiler.formats.units import format_seconds
 from ...profiler.recording import Fix
+from ...profiler.recording.compare import Change
 from ..messages import Context, Request
 from ..requests import ProfileScript
 

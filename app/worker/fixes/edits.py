@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 
-from ...engine.errors import LanescopeError
-from ...engine.source import Span
+from ...base.errors import LanescopeError
+from ...base.source import Span
 from ..insertion import indent_of
 
 _REMOVABLE = ("vectorize", "unroll", "parallel")

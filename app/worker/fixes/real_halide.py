@@ -8,11 +8,11 @@ import pickle
 import subprocess
 import sys
 
-from ...engine.errors import LanescopeError
-from ...engine.lifetime import die_with_parent
-from ...profiler.compare import Change, estimate_median
+from ...base.errors import LanescopeError
+from ...base.lifetime import die_with_parent
 from ...profiler.options import Options
 from ...profiler.recording import Recording
+from ...profiler.recording.compare import Change, estimate_median
 from ..messages import Context
 from ..scripts import Script, isolated
 from . import Measurement, TryFixes

@@ -10,12 +10,12 @@ import time
 
 import numpy as np
 
-from ...engine.errors import LanescopeError
+from ...base.errors import LanescopeError
 from ...engine.runtime.messages import muted
-from ...profiler.compare import Change, Estimate, estimate_median
 from ...profiler.crowding import Crowding
 from ...profiler.options import Options
 from ...profiler.recording import Fix, Recording, Timing
+from ...profiler.recording.compare import Change, Estimate, estimate_median
 from ...profiler.replay import Replay
 from ...profiler.targets import split_target
 from ...profiler.timing import median_interval

@@ -5,10 +5,10 @@ from __future__ import annotations
 import keyword
 import re
 
-from ...engine.errors import LanescopeError
+from ...base.errors import LanescopeError
 from ...engine.ir.pipeline import Loop
-from ...halide.function import Function
-from ...halide.graph import producers_first
+from ...halide.funcs.function import Function
+from ...halide.funcs.graph import producers_first
 from ...profiler.findings.fixes import BLANK
 from ..inspection import Inspection
 from ..scope import Scope

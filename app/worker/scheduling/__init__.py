@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...engine.source import Span
+from ...base.source import Span
 from ..messages import Context, Request
 from ..requests import ProfileScript
 from ..scripts import isolated

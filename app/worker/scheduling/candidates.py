@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...engine.ir.pipeline import LoopKind
-from ...halide.function import Function, StageState
-from ...halide.graph import producers_first
+from ...halide.funcs.function import Function, StageState
+from ...halide.funcs.graph import producers_first
 from ..inspection import Inspection
 from ..scope import Scope
 from .loop_directives import StageOffers, vector_lanes

@@ -11,17 +11,17 @@ import re
 from typing import Any
 
 from ... import halide as hl
-from ...engine.errors import LanescopeError
+from ...base.errors import LanescopeError
 from ...engine.ir.expr import Op, postorder
 from ...engine.ir.printer import format_loop_nest
 from ...export.dialect import Names
 from ...export.expressions import ExpressionWriter
 from ...export.python import Python
 from ...halide import internal
-from ...halide.expr import to_node
-from ...halide.function import CONSTRAINING_DIRECTIVES, Function
-from ...halide.graph import schedule_keys
-from ...halide.variables import to_loop
+from ...halide.expressions.expr import to_node
+from ...halide.expressions.variables import to_loop
+from ...halide.funcs.function import CONSTRAINING_DIRECTIVES, Function
+from ...halide.funcs.graph import schedule_keys
 from ..inspection import Inspection
 from .transcript import Said, Transcript
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...engine.ir.pipeline import Loop, LoopKind, Split
-from ...halide import nodes
-from ...halide.datatypes import public_type
-from ...halide.function import Function
+from ...halide.expressions import nodes
+from ...halide.expressions.datatypes import public_type
+from ...halide.funcs.function import Function
 from ..inspection import Inspection
 from ..scope import Scope
 

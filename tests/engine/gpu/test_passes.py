@@ -6,9 +6,9 @@ from itertools import pairwise
 import lanescope.halide as hl
 import numpy as np
 import pytest
+from lanescope.base.errors import HalideError
 from lanescope.engine.codegen.opencl import emit_opencl
 from lanescope.engine.codegen.opencl.names import Names
-from lanescope.engine.errors import HalideError
 from lanescope.engine.ir.stmt import For, If, walk
 from lanescope.engine.lower.gpu.kernel import is_barrier
 from lanescope.engine.lower.gpu.limits import DeviceLimits

@@ -3,7 +3,7 @@
 import lanescope.halide as hl
 import numpy as np
 import pytest
-from lanescope.engine.errors import HalideError
+from lanescope.base.errors import HalideError
 
 from tests.support.fuzz.gpu_batch import verdicts
 from tests.support.languages import halide_is, load_example

@@ -1,6 +1,7 @@
 import lanescope.halide as hl
 import pytest
-from lanescope.engine.errors import CompilerFault
+from lanescope.base.errors import CompilerFault
+from lanescope.base.source import Site, Span
 from lanescope.engine.ir.build import ZERO, index
 from lanescope.engine.ir.expr import Op, const, node
 from lanescope.engine.ir.printer import format_expr, format_loop_nest
@@ -8,7 +9,6 @@ from lanescope.engine.ir.program import Program
 from lanescope.engine.ir.stmt import Storage, Store, Variable, Write
 from lanescope.engine.ir.types import F32, I32
 from lanescope.engine.ir.verifier import verify
-from lanescope.engine.source import Site, Span
 
 from tests.support.lowering import lowered
 

@@ -40,7 +40,7 @@ def halvings(count):
 
 
 def test_too_much_inlining_is_stored_instead_and_announced(monkeypatch):
-    monkeypatch.setattr("lanescope.engine.lower.inline.INLINE_BUDGET", 500)
+    monkeypatch.setattr("lanescope.engine.lower.model.inline.INLINE_BUDGET", 500)
     with pytest.warns(RuntimeWarning, match="computed at the root"):
         assert halvings(10).realize([1])[0] == sum(range(1024))
 

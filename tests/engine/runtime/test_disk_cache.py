@@ -2,7 +2,7 @@ import ctypes
 import os
 
 import pytest
-from lanescope.engine.errors import CompilerFault
+from lanescope.base.errors import CompilerFault
 from lanescope.engine.runtime import disk_cache, jit
 from lanescope.engine.runtime.isa import host_isa
 

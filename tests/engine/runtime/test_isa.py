@@ -1,5 +1,5 @@
 import pytest
-from lanescope.engine.errors import HalideError
+from lanescope.base.errors import HalideError
 from lanescope.engine.runtime.isa import Isa, restrict
 
 AVX2 = "sse sse2 sse3 ssse3 sse4.1 sse4.2 popcnt avx avx2 fma f16c bmi bmi2 lzcnt"

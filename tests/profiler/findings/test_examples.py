@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from lanescope.profiler.options import Options
-from lanescope.script import profile_script, run_script
+from lanescope.programs.python import profile_script, run_script
 from lanescope.workspace.examples import EXAMPLES
 
 TUTORIAL = Path(__file__).parents[3] / "docs" / "tutorial.md"

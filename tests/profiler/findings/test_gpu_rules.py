@@ -4,16 +4,16 @@ import textwrap
 
 import lanescope.halide as hl
 import pytest
+from lanescope.base.source import Site, Span
 from lanescope.engine.lower import build_program
 from lanescope.engine.lower.gpu import DeviceLimits, plan_for_device
 from lanescope.engine.runtime.opencl.commands import Activity, Command
-from lanescope.engine.source import Site, Span
 from lanescope.halide.internal import call_of
-from lanescope.profiler.builder import RecordingBuilder
 from lanescope.profiler.findings.gpu import explain
 from lanescope.profiler.findings.gpu.run import GpuRun, Launched
 from lanescope.profiler.findings.nests import find_nests
-from lanescope.script import run_script
+from lanescope.profiler.recording.builder import RecordingBuilder
+from lanescope.programs.python import run_script
 
 from tests.support.findings import HERE, PRELUDE, Case
 

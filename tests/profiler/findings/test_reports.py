@@ -4,16 +4,16 @@ import io
 from types import SimpleNamespace
 
 import pytest
+from lanescope.base.source import Site, Span
 from lanescope.engine.runtime.isa import host_isa
-from lanescope.engine.source import Site, Span
 from lanescope.profiler import formats
-from lanescope.profiler.builder import RecordingBuilder
 from lanescope.profiler.findings import peaks
 from lanescope.profiler.findings.leads import Lead, add_findings
 from lanescope.profiler.findings.roofline import work
 from lanescope.profiler.formats.explanations import describe_floor
 from lanescope.profiler.formats.json_report import summarise
 from lanescope.profiler.recording import Roofline
+from lanescope.profiler.recording.builder import RecordingBuilder
 
 STENCIL = """
 image = data(70, 200)

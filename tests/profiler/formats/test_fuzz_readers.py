@@ -13,15 +13,15 @@ from importlib import resources
 
 import pytest
 from lanescope import LanescopeError
-from lanescope.engine.files import FileError
+from lanescope.base.files import FileError
 from lanescope.engine.sim.npu.machine import load_machine as load_npu
 from lanescope.engine.sim.x86.host import load_machine as load_x86
 from lanescope.profiler import formats
-from lanescope.profiler.compare import compare_recordings
 from lanescope.profiler.formats.comparison import print_comparison
 from lanescope.profiler.formats.text_tables import Page
-from lanescope.profiler.timeline.index import build_index
-from lanescope.profiler.timeline.steps import finish
+from lanescope.profiler.recording.compare import compare_recordings
+from lanescope.profiler.recording.timeline.index import build_index
+from lanescope.profiler.recording.timeline.steps import finish
 
 from tests.support.sample_recordings import full_recording
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
-from lanescope.engine.files import FileError
+from lanescope.base.files import FileError
 from lanescope.profiler import formats
 from lanescope.profiler.formats import lanes, limits
 from lanescope.profiler.formats.codec import Malformed, from_plain, to_json

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from lanescope.engine.files import FileError
+from lanescope.base.files import FileError
 from lanescope.profiler import formats
 from lanescope.profiler.formats import limits
 from lanescope.profiler.formats.chrome import chunks, parts, reader

@@ -10,7 +10,7 @@ import lanescope
 import lanescope.halide as hl
 import numpy as np
 import pytest
-from lanescope.engine.errors import LanescopeError
+from lanescope.base.errors import LanescopeError
 from lanescope.engine.runtime.launcher import Launcher
 from lanescope.engine.sim.x86 import calibration
 from lanescope.engine.sim.x86.loading import CallSimulation

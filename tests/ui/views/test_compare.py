@@ -1,6 +1,6 @@
 import pytest
-from lanescope.profiler.timeline.index import Block
-from lanescope.profiler.timeline.viewport import Viewport
+from lanescope.profiler.recording.timeline.index import Block
+from lanescope.profiler.recording.timeline.viewport import Viewport
 from lanescope.ui.views.compare import CompareView, diff_sources
 from lanescope.ui.views.timeline.strips import Columns
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from lanescope.profiler.recording import BlockKind
-from lanescope.profiler.timeline.index import Block
-from lanescope.profiler.timeline.viewport import Viewport
+from lanescope.profiler.recording.timeline.index import Block
+from lanescope.profiler.recording.timeline.viewport import Viewport
 from lanescope.ui.jobs import SteppedJob
 from lanescope.ui.views.text import format_time, parse_time
 from lanescope.ui.views.timeline import ParallelAnalysis

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from lanescope.profiler.recording import INSTANT, BlockKind, Counter, Lane
-from lanescope.profiler.timeline.index import Block
-from lanescope.profiler.timeline.viewport import Viewport
+from lanescope.profiler.recording.timeline.index import Block
+from lanescope.profiler.recording.timeline.viewport import Viewport
 from lanescope.ui import theme
 from lanescope.ui.views.timeline import ParallelAnalysis
 from lanescope.ui.views.timeline.picture import Picture

@@ -1,5 +1,5 @@
 import pytest
-from lanescope.engine.source import Span
+from lanescope.base.source import Span
 from lanescope.ui import theme
 from lanescope.ui.editor.assistant import Assistant
 from lanescope.ui.features.editing import Editing

@@ -1,6 +1,6 @@
 import json
 
-from lanescope.engine.errors import LanescopeError
+from lanescope.base.errors import LanescopeError
 from lanescope.profiler.formats import save
 from lanescope.ui import theme
 from lanescope.ui.features.files import Files

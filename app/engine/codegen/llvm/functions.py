@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ....base.source import Site
 from ...ir.build import add, index
 from ...ir.expr import Expr, Op, node, postorder
 from ...ir.linear import lowest
@@ -25,7 +26,6 @@ from ...ir.stmt import (
     written_in,
 )
 from ...ir.types import F64, I64
-from ...source import Site
 from .arena import ArenaPlan
 from .arithmetic import convert
 from .atomics import emit_atomic

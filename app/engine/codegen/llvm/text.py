@@ -6,10 +6,10 @@ import re
 import struct
 from dataclasses import dataclass, field
 
+from ....base.source import Site
 from ...ir.program import Text
 from ...ir.stmt import For
 from ...ir.types import Type
-from ...source import Site
 
 Line = tuple[str, Site | None]
 _FLOATS = {16: "half", 32: "float", 64: "double"}

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from ....base.source import Site
 from ...ir.build import ZERO, add
 from ...ir.expr import Expr, Op, node, postorder
 from ...ir.linear import terms_of
@@ -14,7 +15,6 @@ from ...ir.ranges import bounds, may_wrap
 from ...ir.stmt import Storage, Write
 from ...ir.types import I32, I64, U8, Type
 from ...ir.vectors import dense_load, is_inside, shuffle
-from ...source import Site
 from . import lanes, tables
 from .arithmetic import COMPARISONS, combine, compare, convert, emit_operation, reduce_lanes
 from .fixed_point import emit_fixed_point

@@ -6,9 +6,9 @@ from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from ....base.source import Site
 from ...ir.stmt import Storage, Variable
 from ...ir.types import Type
-from ...source import Site
 from .text import Line, ModuleWriter, spell, suffix
 
 

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ...errors import HalideError
+from ....base.errors import HalideError
+from ....base.source import Site
 from ...ir.limits import compiling
 from ...ir.pipeline import FuncDef, PipelineDef, Scalar, Shape
 from ...ir.program import Program, Remark
 from ...ir.stmt import Allocate, For, Stmt, map_children, walk
 from ...lower import build_program, run_passes
-from ...lower.cpu_only import refuse_gpu_loops
-from ...lower.evaluate import evaluate_constant
-from ...lower.flatten import flatten
-from ...lower.trim import trim_loops
+from ...lower.loops.flatten import flatten
+from ...lower.loops.trim import trim_loops
+from ...lower.model.cpu_only import refuse_gpu_loops
+from ...lower.model.evaluate import evaluate_constant
 from ...sim.npu.machine import Machine
-from ...source import Site
 from .flags import place_flags
 from .isa import Kernel
 from .nests import with_vector_inside

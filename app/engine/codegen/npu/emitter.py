@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from ....base.source import Site
 from ...ir.expr import Expr, Op, postorder
 from ...ir.pipeline import Parameter
 from ...ir.stmt import Storage, Variable
 from ...ir.types import Type
-from ...source import Site
 from .isa import (
     INTERNAL,
     Buffer,

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from typing import Any, NamedTuple
 
+from ....base.source import Site
 from ...ir.expr import Expr, Op
 from ...ir.program import Program, Remark
 from ...ir.types import Type
-from ...source import Site
 
 ALIGNMENT = 32  # bytes, of every buffer in a scratchpad
 INTERNAL = Site(None)

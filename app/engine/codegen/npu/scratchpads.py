@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from ...errors import HalideError
+from ....base.errors import HalideError
+from ....base.source import Site
 from ...sim.npu.machine import Machine
-from ...source import Site
 from .isa import ALIGNMENT, Buffer, Instruction, Memory, Unit, View
 
 

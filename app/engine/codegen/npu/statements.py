@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
+from ....base.source import Site
 from ...ir.build import TRUE, ZERO, add, all_of, as_int, lt, not_
 from ...ir.expr import Expr, postorder
 from ...ir.pipeline import FuncDef, LoopKind
@@ -28,7 +29,6 @@ from ...ir.stmt import (
 )
 from ...ir.types import I32
 from ...sim.npu.machine import Machine
-from ...source import Site
 from .cube import plan_product
 from .emitter import Emitter
 from .isa import INTERNAL, Buffer, Instruction, Memory, Opcode, Unit, View

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from ....base.source import Site
 from ...ir.pipeline import FuncDef
 from ...ir.stmt import Allocate, Stmt, Storage, Store, walk
-from ...source import Site
 from .cube import factors_of
 from .isa import Buffer, Memory
 from .scratchpads import Scratchpads

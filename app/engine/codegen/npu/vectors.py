@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 
+from ....base.source import Site
 from ...ir.build import ONE, ZERO, add, maximum, minimum, sub
 from ...ir.expr import Expr, Op, const, node, postorder
 from ...ir.intervals import Interval, Scope
@@ -17,7 +18,6 @@ from ...ir.linear import combine, from_terms, highest, terms_of
 from ...ir.ranges import bounds
 from ...ir.stmt import Storage, Write, expressions
 from ...ir.types import I32, Type
-from ...source import Site
 from .emitter import blame
 from .isa import PATHS, Buffer, Instruction, Memory, Opcode, Operand, Operation, Unit, View
 from .nests import Axis, Nest, Unsuitable, affine, dense_strides, is_one_to_one

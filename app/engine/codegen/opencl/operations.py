@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...errors import CompilerFault
+from ....base.errors import CompilerFault
 from ...ir.build import as_int
 from ...ir.expr import Expr, Op
 from ...ir.ranges import bounds, may_wrap

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from ....base.source import Site
 from ...ir.stmt import For, If, Invoke, Stmt, children, walk
 from ...ir.types import Type
 from ...lower.gpu.kernel import MESSAGE, STAGE, Kernel
-from ...source import Site
 from .operations import Code, call, cast
 
 # The buffer of messages has a log for errors, then one for prints, so that no flood of prints can

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from ...errors import CompilerFault
+from ....base.errors import CompilerFault
+from ....base.source import Site
 from ...ir.expr import Op, postorder
 from ...ir.pipeline import Parameter
 from ...ir.program import Message, Text
@@ -33,7 +34,6 @@ from ...lower.gpu.kernel import (
     roots_of,
 )
 from ...lower.gpu.limits import DeviceLimits
-from ...source import Site
 from . import services
 from .operations import UNARY, Code, Operations, call, cast, memory_type, value_type
 from .values import ValueWriter, is_aligned, origin, word_type

@@ -10,7 +10,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
 
-from ...errors import HalideError
+from ....base.errors import HalideError
+from ....base.source import Site
 from ...ir.expr import Expr, Op, node, postorder
 from ...ir.linear import from_terms, terms_of
 from ...ir.program import Text
@@ -19,7 +20,6 @@ from ...ir.stmt import Storage, written_in
 from ...ir.types import F64, I32
 from ...lower.gpu.kernel import Kernel, roots_of
 from ...lower.gpu.limits import DeviceLimits
-from ...source import Site
 from .fences import Fences
 from .names import Names
 from .operations import UNARY, Code, Operations, call, infix, memory_type, value_type, variable_type

@@ -9,9 +9,9 @@ from dataclasses import replace
 from ...ir.limits import compiling
 from ...ir.program import Program, Remark
 from ...ir.stmt import Allocate, For, Produce, Store, walk
-from ..flatten import flatten
-from ..trim import trim_loops
-from ..unroll import check_size
+from ..loops.flatten import flatten
+from ..loops.trim import trim_loops
+from ..loops.unroll import check_size
 from .atomics import gather_in_local_memory, separate_atomics
 from .barriers import insert_barriers
 from .host import DevicePlan, cut_kernels

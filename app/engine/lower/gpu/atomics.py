@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from ...errors import HalideError
+from ....base.errors import HalideError
 from ...ir import build
 from ...ir.expr import Expr, Op, const
 from ...ir.pipeline import LoopKind

@@ -14,6 +14,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from ....base.source import Site
 from ...ir import build
 from ...ir.expr import const
 from ...ir.pipeline import LoopKind
@@ -36,7 +37,6 @@ from ...ir.stmt import (
     written_in,
 )
 from ...ir.types import I32
-from ...source import Site
 from .kernel import Kernel, has_loop
 from .lifetimes import lifetimes, share_slots
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Literal, NamedTuple
 
+from ....base.source import Site
 from ...ir import build
 from ...ir.expr import Expr, Op, postorder
 from ...ir.pipeline import LoopKind, Parameter
@@ -22,7 +23,6 @@ from ...ir.stmt import (
     expressions,
     walk,
 )
-from ...source import Site
 
 # Invokes that only kernels hold.
 LOCAL_BARRIER = "local_barrier"

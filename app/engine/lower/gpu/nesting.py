@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ...errors import HalideError
+from ....base.errors import HalideError
 from ...ir import build
 from ...ir.expr import Expr
 from ...ir.pipeline import LoopKind

@@ -9,13 +9,13 @@ from __future__ import annotations
 from dataclasses import replace
 from math import prod
 
-from ...errors import HalideError
+from ....base.errors import HalideError
 from ...ir import build
 from ...ir.expr import Expr
 from ...ir.pipeline import LoopKind
 from ...ir.stmt import Allocate, For, Stmt, Storage, map_children
 from ...ir.types import I32
-from ..flatten import relocate
+from ..loops.flatten import relocate
 from .kernel import THREAD_KINDS, Kernel, has_loop, padded_bytes
 from .lifetimes import lifetimes, share_slots
 from .limits import DeviceLimits

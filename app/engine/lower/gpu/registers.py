@@ -14,7 +14,7 @@ from ...ir.expr import Expr, Op, const
 from ...ir.linear import terms_of
 from ...ir.stmt import Storage
 from ...ir.types import I32
-from ..flatten import relocate
+from ..loops.flatten import relocate
 from .kernel import Kernel, accesses
 
 _MOST_REGISTERS = 256

@@ -13,7 +13,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ...errors import HalideError
+from ....base.errors import HalideError
+from ....base.source import Site
 from ...ir import build
 from ...ir.expr import Expr, Op, const
 from ...ir.pipeline import LoopKind
@@ -32,7 +33,6 @@ from ...ir.stmt import (
     written_in,
 )
 from ...ir.types import I32
-from ...source import Site
 from .kernel import (
     STAGE,
     THREAD_KINDS,

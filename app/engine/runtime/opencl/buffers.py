@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import numpy as np
 import pyopencl as cl
 
-from ...source import Site
+from ....base.source import Site
 from ..arrays import HostArray
 from ..residency import DeviceCopy
 from .commands import Activity, CommandLog, current_log

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ...source import Site
+from ....base.source import Site
 
 Category = Literal["kernel", "copy in", "copy out", "copy", "build", "wait", "compute"]
 _SETTLE_EVERY = 4096  # a driver keeps memory for each event that is still held

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from ...errors import LanescopeError
+from ....base.errors import LanescopeError
 from ...lower.gpu.limits import DeviceLimits
 
 DEVICE_VARIABLE = "LANESCOPE_OPENCL_DEVICE"

@@ -7,12 +7,12 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ....base.source import Site
 from ...ir.expr import Op, const
 from ...ir.pipeline import PipelineDef, Scalar, Shape
 from ...ir.stmt import Block, Invoke, Produce, Stmt, walk
 from ...lower import CPU_PASSES, build_program, run_passes
 from ...lower.gpu import plan_for_device
-from ...source import Site
 from ..arrays import HostArray
 from .commands import Activity, logged
 from .devices import Device

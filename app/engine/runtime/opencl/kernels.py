@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from ....base.errors import HalideError
 from ...codegen.opencl import emit_opencl, services
-from ...errors import HalideError
 from ...ir.pipeline import Parameter, Scalar
 from ...ir.program import Message
 from ...ir.stmt import Storage, written_in

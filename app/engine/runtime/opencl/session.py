@@ -9,12 +9,12 @@ from typing import Any, Protocol
 
 from numpy.lib.array_utils import byte_bounds
 
+from ....base.source import Site
 from ...ir.expr import Op, postorder
 from ...ir.pipeline import Parameter, PipelineDef, Scalar
 from ...ir.stmt import Storage
 from ...lower.gpu.host import ENTER, FRESH, LEAVE, DevicePlan
 from ...lower.gpu.kernel import padded_bytes
-from ...source import Site
 from .. import memory, residency
 from ..arrays import HostArray
 from .buffers import Mirror, allocate, explained, no_room, sized

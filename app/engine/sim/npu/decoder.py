@@ -10,8 +10,8 @@ from math import prod
 from operator import mul
 from typing import Any
 
+from ....base.errors import HalideError
 from ...codegen.npu.isa import Instruction, Kernel, Opcode, Operand, Register, Unit, View
-from ...errors import HalideError
 from ...ir.pipeline import Scalar
 from ...ir.types import I32, Type
 from ...runtime.messages import format_message, is_muted

@@ -8,12 +8,12 @@ from functools import partial
 
 import numpy as np
 
+from ....base.errors import LanescopeError
+from ....base.source import Span
 from ...codegen.npu.isa import Instruction, Kernel, Opcode, Unit
 from ...codegen.npu.listing import format_instruction, list_kernel
-from ...errors import LanescopeError
 from ...ir.pipeline import Scalar
 from ...runtime.arrays import HostArray
-from ...source import Span
 from .core import Core, Deadlock, Fault, Race
 from .decoder import Decoder, Step
 from .machine import Machine

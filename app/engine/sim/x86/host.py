@@ -8,8 +8,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from ...errors import LanescopeError
-from ...files import locked, write_atomically
+from ....base.errors import LanescopeError
+from ....base.files import locked, write_atomically
 from ...runtime.pool import thread_count
 from ..machine_files import MachineFile, format_entry, parse_file, read_file, read_files
 from .calibration.topology import cpu_identity, cpu_vendor, physical_cores

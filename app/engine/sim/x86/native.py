@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 
-from ...errors import LanescopeError
+from ....base.errors import LanescopeError
 
 
 def require_x86_host() -> None:

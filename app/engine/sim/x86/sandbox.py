@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...errors import LanescopeError
+from ....base.errors import LanescopeError
 from ...lower.machine import CACHE_LINE, PAGE
 from .native import address_of, map_memory
 

@@ -13,7 +13,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from ...errors import LanescopeError
+from ....base.errors import LanescopeError
 from ...lower.machine import PAGE
 from .native import address_of, assemble, host_features, map_memory
 from .translator import CHUNK_WORDS, MOST_WORDS, Block, Translation, Variable, decode_block

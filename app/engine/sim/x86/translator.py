@@ -27,7 +27,7 @@ from iced_x86 import (
     RegisterExt,
 )
 
-from ...errors import LanescopeError
+from ....base.errors import LanescopeError
 from ...lower.machine import PAGE
 from .accesses import Access, Pattern, find_accesses
 from .forms import RegisterId

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ....base.source import Site
 from ....engine.ir.pipeline import LoopKind
 from ....engine.ir.stmt import Storage
-from ....engine.source import Site
 from ...formats.units import format_bytes
 from ...recording import Fix
 from .. import fixes

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from ....base.source import Span
 from ....engine.ir.expr import Op
 from ....engine.ir.pipeline import FuncDef, LoopKind
 from ....engine.ir.stmt import For
-from ....engine.source import Span
 from ...recording import Fix
 from .. import fixes
 from ..nests import Nest, name_of, trips

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 from iced_x86 import MemorySizeExt, OpKind, Register, RegisterExt
 
+from ....base.source import Span
 from ....engine.ir.expr import Op, postorder
-from ....engine.source import Span
 from ..nests import Access
 from .run import CpuRun, Line
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ....base.source import Site
 from ....engine.ir.pipeline import FuncDef, LoopKind
 from ....engine.ir.stmt import Produce
-from ....engine.source import Site
 from ...recording import Fix
 from .. import fixes
 from ..leads import WORTH_A_LOOK, Lead

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from iced_x86 import Instruction
 
+from ....base.source import Site, Span
 from ....engine.ir.pipeline import FuncDef, PipelineDef
 from ....engine.ir.program import Remark
 from ....engine.ir.types import Type
-from ....engine.lower.counting import Tally
+from ....engine.lower.instrument.counting import Tally
 from ....engine.runtime.compiled import Compiled
 from ....engine.runtime.disassembly import Disassembly
-from ....engine.source import Site, Span
 from ...recording import FuncStats, Recording
 from ..leads import WORTH_A_LOOK
 from ..limits import Limits

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ....engine.ir.pipeline import LoopKind
-from ....engine.lower.counting import task_tally
+from ....engine.lower.instrument.counting import task_tally
 from ...formats.units import format_seconds, plural
 from ...recording import Fix
 from .. import fixes

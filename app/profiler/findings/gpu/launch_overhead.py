@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from ....base.source import Site
 from ....engine.ir.pipeline import LoopKind
-from ....engine.source import Site
 from ...formats.units import format_seconds
 from ...opencl.totals import device_seconds, host_seconds
 from ...recording import Fix

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
 
+from ....base.source import Site
 from ....engine.ir.expr import Expr, Op
 from ....engine.ir.linear import highest
 from ....engine.ir.pipeline import LoopKind
 from ....engine.ir.stmt import For, Storage, Store, expressions, walk
 from ....engine.lower.gpu.kernel import Kernel, loads
 from ....engine.runtime.opencl.commands import Command
-from ....engine.source import Site
 from ..nests import Nest, placed, trips
 
 WARP = 32  # work-items that run in step

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...builder import RecordingBuilder
+from ...recording.builder import RecordingBuilder
 from ..leads import add_findings, rules_in
 from .run import NpuRun
 

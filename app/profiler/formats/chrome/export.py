@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from ....engine.files import PathLike, atomic_write
+from ....base.files import PathLike, atomic_write
 from ...recording import INSTANT, NONE, BlockKind, Column, Lane, Recording
 from ..codec import to_json
 from ..json_report import strict_json

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ....engine.source import Site, Span
+from ....base.source import Site, Span
 from ...recording import INSTANT, NONE, BlockKind
 from .arguments import Argument, as_number
 from .events import ASYNC_INSTANT, INSTANTS, Events

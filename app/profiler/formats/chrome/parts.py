@@ -16,7 +16,7 @@ from contextlib import ExitStack
 from itertools import pairwise
 from typing import NamedTuple
 
-from ....engine.lifetime import die_with_parent
+from ....base.lifetime import die_with_parent
 from .. import limits
 from ..codec import Malformed
 from .chunks import CHUNK

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ....engine.errors import LanescopeError
+from ....base.errors import LanescopeError
 from ...options import RUNNING, Options
 from ...recording import Recording
 from ...schedule_files import ScheduleFile, schedule_names

@@ -17,7 +17,7 @@ from unittest import mock
 
 import numpy as np
 
-from ....engine.source import Span
+from ....base.source import Span
 from .generators import registry
 
 SCHEDULING = re.compile(

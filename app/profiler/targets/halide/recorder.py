@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ....engine.source import Site
-from ...builder import RecordingBuilder
+from ....base.source import Site
 from ...options import Options
 from ...recording import FuncStats, Recording
+from ...recording.builder import RecordingBuilder
 from ...replay import digest_of, keep_images
 from ...schedule_files import schedule_names
 from ...timing import Stopwatch

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ....base.source import Site
 from ....engine.ir.program import Text
-from ....engine.source import Site
 from .output import captured
 
 _PRODUCE = re.compile(r"( *)produce (.+) \{")

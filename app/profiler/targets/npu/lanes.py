@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....base.errors import LanescopeError
 from ....engine.codegen.npu.isa import INTERNAL, Instruction, Kernel, Memory, Opcode, Unit, View
 from ....engine.codegen.npu.listing import Listing, mnemonic
-from ....engine.errors import LanescopeError
 from ....engine.sim.npu.core import Core
 from ....engine.sim.npu.simulation import Outcome
-from ...builder import RecordingBuilder
 from ...recording import Counter, Lane, Links, Recording
+from ...recording.builder import RecordingBuilder
 
 _OVERVIEW_SLICES = 1024
 _MOST_COUNTER_STEPS = 50_000

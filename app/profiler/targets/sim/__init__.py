@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from ....engine.errors import LanescopeError
+from ....base.errors import LanescopeError
 from ....engine.ir.printer import format_loop_nest
 from ....engine.lower.machine import CACHE_LINE
 from ....engine.runtime.disassembly import disassemble
@@ -26,7 +26,6 @@ from ....engine.sim.x86.machine import KIND, MOST_CORES, Machine
 from ....engine.sim.x86.native import require_x86_host
 from ....engine.sim.x86.sandbox import KEPT_ALIGNMENT
 from ....engine.sim.x86.simulation import DEFAULT_EVENTS, Outcome, Window
-from ...builder import RecordingBuilder
 from ...cpu.counts import count_work, fill_counts
 from ...findings.cpu import explain
 from ...findings.cpu.run import CpuRun, code_lines
@@ -34,6 +33,7 @@ from ...findings.limits import model_limits
 from ...formats.units import format_seconds
 from ...options import Options
 from ...recording import Recording, Timing
+from ...recording.builder import RecordingBuilder
 from ...replay import Replay
 from ...timing import Stopwatch
 from ..base import Call, Recorder

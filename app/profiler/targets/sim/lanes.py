@@ -16,9 +16,9 @@ from ....engine.sim.x86.waits import (
     dependences,
     longest_waits,
 )
-from ...builder import RecordingBuilder
 from ...recording import Column, Links
-from ...timeline.relations import CRITICAL_PATH
+from ...recording.builder import RecordingBuilder
+from ...recording.timeline.relations import CRITICAL_PATH
 from .code_map import LIBRARY, CodeMap
 
 _CATEGORIES = {Work.LOAD: "load", Work.PREFETCH: "load", Work.STORE: "store", Work.RENAME: "rename"}

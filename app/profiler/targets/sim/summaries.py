@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+from ....base.source import Site
 from ....engine.runtime.compiled import ENTRY
 from ....engine.sim.x86.bounds import Figure, cycles_of, tally
 from ....engine.sim.x86.simulation import Outcome, Simulation
-from ....engine.source import Site
-from ...builder import RecordingBuilder
 from ...recording import Cell, FuncStats, Table
+from ...recording.builder import RecordingBuilder
 from .code_map import LIBRARY, CodeMap
 
 HEADERS = [

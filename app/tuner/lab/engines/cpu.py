@@ -15,7 +15,7 @@ from ....engine.lower.machine import Machine
 from ....engine.runtime import pool
 from ....engine.runtime.isa import isa_for
 from ....engine.runtime.launcher import GPU_FEATURES, Launcher
-from ....profiler.machine import cpu_name
+from ....profiler.recording.machine import cpu_name
 from ....profiler.replay import Replay, keeps_old_output
 from ....profiler.targets.base import Call
 from ...outline import Hardware, Outline

@@ -13,11 +13,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ....engine.errors import LanescopeError
+from ....base.errors import LanescopeError
 from ....profiler.schedule_files import ScheduleFile, schedule_names
 from ....profiler.targets.halide import real_halide
 from ....profiler.targets.halide.hooks import Hooks, Invocation, as_list, listed_funcs
-from ....script import run_script
+from ....programs.python import run_script
 from ...outline import Hardware
 from ...trials import Job
 from ..subject import apply_text, not_realised

@@ -21,7 +21,7 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QFrame, QPlainTextEdit, QWidget
 
 from ....profiler.recording import NONE, Listing
-from ....profiler.timeline.steps import Steps
+from ....profiler.recording.timeline.steps import Steps
 from ... import theme
 from ...jobs import SteppedJob
 from .syntax import tokens

@@ -9,7 +9,7 @@ import numpy as np
 
 from ....profiler.differences import subtract
 from ....profiler.formats.units import format_count
-from ....profiler.timeline.steps import CHUNK, Steps
+from ....profiler.recording.timeline.steps import CHUNK, Steps
 
 NOT_FINITE = (255, 0, 255)
 _STEPS = 100  # shades of a difference in each direction

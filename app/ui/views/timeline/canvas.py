@@ -23,9 +23,9 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QAbstractScrollArea, QApplication, QFrame, QMenu, QToolTip
 
-from ....profiler.timeline.index import Block, count_blocks
-from ....profiler.timeline.relations import Relation, related_blocks
-from ....profiler.timeline.viewport import Viewport
+from ....profiler.recording.timeline.index import Block, count_blocks
+from ....profiler.recording.timeline.relations import Relation, related_blocks
+from ....profiler.recording.timeline.viewport import Viewport
 from ...controls import add_item, popup_menu
 from ...widgets import one_shot
 from ..saving import png_bytes, save_as

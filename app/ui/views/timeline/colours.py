@@ -10,7 +10,7 @@ import numpy as np
 from PySide6.QtGui import QColor
 
 from ....profiler.recording import BlockKind, Recording
-from ....profiler.timeline.index import WAIT, is_internal
+from ....profiler.recording.timeline.index import WAIT, is_internal
 from ... import theme
 from .drawing import premultiplied
 

@@ -9,8 +9,8 @@ from PySide6.QtCore import QPoint
 
 from ....profiler.formats.units import format_count, format_share, plural
 from ....profiler.recording import Column
-from ....profiler.timeline.index import Block
-from ....profiler.timeline.relations import Relation
+from ....profiler.recording.timeline.index import Block
+from ....profiler.recording.timeline.relations import Relation
 from ..text import (
     chip,
     code,

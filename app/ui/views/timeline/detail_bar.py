@@ -5,7 +5,7 @@ from __future__ import annotations
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QPushButton, QWidget
 
-from ....profiler.timeline.viewport import Viewport
+from ....profiler.recording.timeline.viewport import Viewport
 from ...controls import status_label, tight_column, tool_row
 from ...widgets import one_shot
 from ..text import format_time

@@ -9,9 +9,9 @@ from PySide6.QtCore import QSize, Qt, QUrl
 from PySide6.QtWidgets import QLabel, QStackedWidget, QWidget
 
 from ....profiler.formats.units import format_count, format_share, plural
-from ....profiler.timeline.index import Block
-from ....profiler.timeline.queries import RangeStatistics, range_statistics
-from ....profiler.timeline.relations import related_blocks
+from ....profiler.recording.timeline.index import Block
+from ....profiler.recording.timeline.queries import RangeStatistics, range_statistics
+from ....profiler.recording.timeline.relations import related_blocks
 from ...controls import rich_text_pane, tight_column
 from ...jobs import SteppedJob
 from ...widgets import one_shot

@@ -7,9 +7,9 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QHBoxLayout, QLineEdit, QSizePolicy, QToolTip, QWidget
 
 from ....profiler.formats.units import plural
-from ....profiler.timeline.index import Block
-from ....profiler.timeline.queries import count_matches, find_block
-from ....profiler.timeline.viewport import Viewport
+from ....profiler.recording.timeline.index import Block
+from ....profiler.recording.timeline.queries import count_matches, find_block
+from ....profiler.recording.timeline.viewport import Viewport
 from ...controls import text_field
 from ...jobs import SteppedJob
 from ...widgets import label, tool_button

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from PySide6.QtCore import QPoint, QRect
 
-from ....profiler.timeline.index import Block, TimelineIndex
-from ....profiler.timeline.relations import Blocks
-from ....profiler.timeline.viewport import Viewport
+from ....profiler.recording.timeline.index import Block, TimelineIndex
+from ....profiler.recording.timeline.relations import Blocks
+from ....profiler.recording.timeline.viewport import Viewport
 from .drawing import MARKER_WIDTH
 from .tracks import PADDING, Track
 

@@ -8,8 +8,8 @@ import numpy as np
 from PySide6.QtCore import QLineF, QPointF, QRect, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen
 
-from ....profiler.timeline.index import WAIT, Block
-from ....profiler.timeline.relations import Blocks, Relation, links_among
+from ....profiler.recording.timeline.index import WAIT, Block
+from ....profiler.recording.timeline.relations import Blocks, Relation, links_among
 from ... import theme
 from ..text import format_duration
 from .colours import Legend

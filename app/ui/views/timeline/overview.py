@@ -10,7 +10,7 @@ from PySide6.QtCore import QRect, Qt, QTimer
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QWheelEvent
 from PySide6.QtWidgets import QWidget
 
-from ....profiler.timeline.viewport import Viewport
+from ....profiler.recording.timeline.viewport import Viewport
 from ... import theme
 from ..text import format_duration
 from .canvas import ZOOM_STEP, Canvas

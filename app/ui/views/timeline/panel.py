@@ -13,9 +13,9 @@ from PySide6.QtWidgets import (
 )
 
 from ....profiler.recording import Recording
-from ....profiler.timeline.index import Block, TimelineIndex, build_index, count_blocks
-from ....profiler.timeline.relations import has_critical_path
-from ....profiler.timeline.viewport import Viewport
+from ....profiler.recording.timeline.index import Block, TimelineIndex, build_index, count_blocks
+from ....profiler.recording.timeline.relations import has_critical_path
+from ....profiler.recording.timeline.viewport import Viewport
 from ....workspace.selection import Selection
 from ... import theme
 from ...controls import check_box, picker, text_field, tight_column, tool_row

@@ -10,7 +10,7 @@ from PySide6.QtGui import QColor, QPainter
 
 from ....profiler.formats.units import format_bytes, format_count
 from ....profiler.recording import Counter
-from ....profiler.timeline.rows import RowSample
+from ....profiler.recording.timeline.rows import RowSample
 from ... import theme
 from ...icons import icon
 from ..text import format_time

@@ -7,12 +7,12 @@ from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QColor
 
 from ....profiler.recording import Recording
-from ....profiler.timeline.bundle import Bundle
-from ....profiler.timeline.index import Block, TimelineIndex, build_index
-from ....profiler.timeline.queries import kinds_matching
-from ....profiler.timeline.relations import Blocks, critical_path
-from ....profiler.timeline.steps import finish
-from ....profiler.timeline.viewport import Viewport
+from ....profiler.recording.timeline.bundle import Bundle
+from ....profiler.recording.timeline.index import Block, TimelineIndex, build_index
+from ....profiler.recording.timeline.queries import kinds_matching
+from ....profiler.recording.timeline.relations import Blocks, critical_path
+from ....profiler.recording.timeline.steps import finish
+from ....profiler.recording.timeline.viewport import Viewport
 from ....workspace.selection import Selection
 from ... import theme
 from ..linking import linked_sites

@@ -13,8 +13,8 @@ import numpy as np
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QBrush, QImage, QPainter
 
-from ....profiler.timeline.index import LaneIndex
-from ....profiler.timeline.rows import Row, RowSample, latest_running
+from ....profiler.recording.timeline.index import LaneIndex
+from ....profiler.recording.timeline.rows import Row, RowSample, latest_running
 from ... import theme
 from .colours import LEVELS, Colouring
 from .drawing import MARKER_WIDTH, Lettering, as_image, marker

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ....profiler.timeline.index import TimelineIndex
+from ....profiler.recording.timeline.index import TimelineIndex
 
 Key = tuple[str, str, str, int]  # by name, so that an arrangement outlasts a run
 CROWD = 32  # a group of more lanes starts with each folded thin

@@ -1,7 +1,7 @@
 """Calibration, against a simulated host whose true figures are known. No test reads a live time."""
 
 import pytest
-from lanescope.engine.errors import LanescopeError
+from lanescope.base.errors import LanescopeError
 from lanescope.engine.sim.machine_files import Figure
 from lanescope.engine.sim.x86 import calibration, host
 from lanescope.engine.sim.x86.calibration import bench, core, topology

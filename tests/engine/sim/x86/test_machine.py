@@ -1,8 +1,8 @@
 """Machine files: what they may say, and the message for each mistake."""
 
 import pytest
+from lanescope.base.errors import LanescopeError
 from lanescope.cli import main
-from lanescope.engine.errors import LanescopeError
 from lanescope.engine.sim.machine_files import known_machines, user_folder
 from lanescope.engine.sim.x86 import native
 from lanescope.engine.sim.x86.forms import Form, family_of

@@ -1,0 +1,1 @@
+"""What every layer may use: errors, source spans, files and child processes."""

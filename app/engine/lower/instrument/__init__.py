@@ -1,0 +1,1 @@
+"""Passes that let a run be observed."""

@@ -1,0 +1,131 @@
+"""The shapes and Param values that a pipeline is compiled for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from ....base.errors import HalideError
+from ....base.source import Span
+from ...ir.expr import Expr, Op, const, postorder
+from ...ir.pipeline import Image, Parameter, PipelineDef, Scalar, Shape
+from ...ir.stmt import Storage
+from ...ir.types import I32
+from .translate import Translator
+
+LARGEST_BUFFER = 2**31 - 1  # elements, so that an index fits in 32 bits
+
+
+class NeedsValues(Exception):
+    """Lowering must start again with these Params as constants, since bounds depend on them."""
+
+    def __init__(self, params: Iterable[Any]) -> None:
+        self.params = {param for param in params if isinstance(param, Parameter)}
+
+
+class Arguments:
+    def __init__(self, shapes: Mapping[Image, Shape], values: Mapping[Parameter, Scalar]) -> None:
+        self.shapes, self.values = shapes, values
+        self.baked: dict[Parameter, Scalar] = {}
+
+    @classmethod
+    def of_call(
+        cls, pipeline: PipelineDef, shapes: Sequence[Shape], values: Sequence[Scalar]
+    ) -> Arguments:
+        return cls(
+            dict(zip(pipeline.images, shapes, strict=True)),
+            dict(zip(pipeline.params, values, strict=True)),
+        )
+
+    def leaf(self, e: Expr) -> Expr:
+        """What a PARAM or SHAPE node stands for."""
+        if e.op is Op.PARAM:
+            return const(e.type, self.baked[e.attr]) if e.attr in self.baked else e.plain
+        if e.op is not Op.SHAPE:
+            raise HalideError(
+                "this value must be known before the pipeline runs, yet it uses a Var or a Func",
+                e.site.span if e.site else None,
+                "Build it from constants, Params and buffer sizes.",
+            )
+        image, field, dimension = e.attr
+        if image not in self.shapes:
+            raise HalideError(
+                f"the size of `{image.name}` is used, but no buffer is bound to it",
+                e.site.span if e.site else image.span,
+                f"Call `{image.name}.set(buffer)` first.",
+            )
+        return const(I32, getattr(self.shapes[image][dimension], field))
+
+    def bake(self, params: Iterable[Parameter]) -> None:
+        self.baked.update({param: self.values[param] for param in params})
+
+    def translate(self, e: Expr) -> Expr:
+        return Translator(lambda leaf, _: self.leaf(leaf)).translate(e)
+
+    def number(self, e: Expr, span: Span | None = None) -> Any:
+        """The value of an expression over shapes and Params; it bakes those Params in."""
+        if e.op is not Op.CONST:
+            self.bake(e.free)
+            e = self.translate(e)
+        if e.op is not Op.CONST:
+            raise HalideError(f"`{e}` must be known before the pipeline runs", span)
+        return e.value
+
+    def optional(self, e: Expr | None, span: Span | None) -> Any:
+        return None if e is None else self.number(e, span)
+
+    def check_constraints(self) -> None:
+        for image, shape in self.shapes.items():
+            for rule in image.constraints:
+                if any(
+                    e.op is Op.SHAPE and e.attr[0] not in self.shapes
+                    for e in postorder((rule.value,))
+                ):
+                    continue
+                actual = getattr(shape[rule.dimension], rule.field)
+                expected = self.number(rule.value, rule.span)
+                if actual == expected:
+                    continue
+                remedy = "Pass a buffer of that shape, or change the constraint."
+                if rule.field == "stride" and rule.dimension == 0:
+                    remedy = (
+                        "Pass a dense copy, or allow any stride with `.dim(0).set_stride(None)`."
+                    )
+                raise HalideError(
+                    f"Constraint violated: {image.name}.{rule.field}.{rule.dimension} is {actual},"
+                    f" and must be {expected}",
+                    rule.span or image.span,
+                    remedy,
+                )
+
+    def check_values(self, pipeline: PipelineDef) -> None:
+        """Param ranges and requirements. Call it with every Param baked."""
+        for param, value in self.values.items():
+            low, high = (self.optional(e, param.span) for e in (param.low, param.high))
+            if (low is not None and value < low) or (high is not None and value > high):
+                limit = f"least {low}" if low is not None and value < low else f"most {high}"
+                cause = f"Parameter {param.name} is {value} but must be at {limit}"
+                raise HalideError(cause, param.span)
+        for e in postorder(map(self.translate, pipeline.requirements)):
+            if e.op is Op.REQUIRE:  # one that holds has been simplified away
+                parts, span = e.attr
+                values = iter(str(self.number(arg, span)) for arg in e.args[2:])
+                raise HalideError("".join(next(values) if p is None else p for p in parts), span)
+
+    def storage(self, image: Image, func: str | None) -> Storage:
+        storage = Storage(image.name, image.type, func, image)
+        shape = self.shapes.get(image)
+        if shape is not None:
+            storage.mins = tuple(const(I32, dim.min) for dim in shape)
+            storage.extents = tuple(dim.extent for dim in shape)
+            storage.strides = tuple(dim.stride for dim in shape)
+            reaches = [(dim.extent - 1) * dim.stride for dim in shape]
+            if 0 not in storage.extents:
+                storage.size = 1 + sum(max(reach, 0) for reach in reaches)
+            if sum(map(abs, reaches)) >= LARGEST_BUFFER:
+                raise HalideError(
+                    f"`{image.name}` spans more than {LARGEST_BUFFER:,} elements",
+                    image.span,
+                    "Process it in parts.",
+                )
+        return storage

@@ -1,0 +1,1 @@
+"""Builds the loop nests: where each Func is computed, over which region, in what storage."""

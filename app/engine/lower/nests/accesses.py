@@ -1,0 +1,150 @@
+"""Gathers what the loops really touch, and checks it against the caller's buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ....base.errors import HalideError
+from ....base.source import Span
+from ...ir.build import ZERO, sub
+from ...ir.intervals import Interval, Scope, intersection, never_positive
+from ...ir.ranges import bounds, may_wrap
+from ...ir.stmt import Storage
+from ...ir.types import I32
+from ..model.arguments import NeedsValues
+from ..model.funcs import Box, Buffer, Func
+from .regions import Footprint, Ranges, ends, is_empty, narrow, unbounded_access
+from .sliding import Frame
+from .splits import Nest
+
+Limits = tuple[tuple[int, int], ...]  # the lowest and highest coordinate in each dimension
+
+
+def widened(nest: Nest, frames: Sequence[Frame]) -> Ranges:
+    """The ranges of a stage's variables over the given loops, which end with its innermost."""
+    own = len(nest.stage.loops)
+    scope = Scope(_counters(frames[-own:]))
+    ranges = {symbol: scope.interval(value) for symbol, value in nest.clipped.items()}
+    if outer := _counters(frames[:-own]):
+        ranges = _over_each(ranges, outer)
+        for symbol, reach in _over_each(nest.reach, outer).items():
+            ranges[symbol] = intersection(ranges[symbol], reach)
+    return ranges
+
+
+def where_it_runs(nest: Nest, frames: Sequence[Frame]) -> Ranges:
+    """Like `widened`, less the iterations of outer loops in which the predicate cannot hold."""
+    own, ranges = len(nest.stage.loops), widened(nest, frames)
+    conditions = [c for c in nest.stage.conditions if not c.reads]
+    if not conditions or len(frames) <= own:
+        return ranges
+    inside, loops = widened(nest, frames[-own:]), _counters(frames[:-own])
+    for limit in (limit for c in conditions for limit in never_positive(c)):
+        if (least := Scope(inside).interval(limit).low) and not may_wrap(least):
+            narrow(loops, least)
+    return {s: intersection(ranges[s], each) for s, each in _over_each(inside, loops).items()}
+
+
+def _over_each(ranges: Ranges, loops: Ranges) -> Ranges:
+    """One loop at a time, as each one's extent may depend on the next."""
+    for var, counted in reversed(loops.items()):
+        if any(end and var in end.free for each in ranges.values() for end in each):
+            scope = Scope({var: counted})
+            ranges = {
+                symbol: Interval(
+                    low and scope.interval(low).low, high and scope.interval(high).high
+                )
+                for symbol, (low, high) in ranges.items()
+            }
+    return ranges
+
+
+def _counters(frames: Sequence[Frame]) -> Ranges:
+    return {frame.var: Interval(ZERO, sub(frame.extent, 1)) for frame in frames}
+
+
+def touched_by(footprint: Footprint, buffer: Buffer) -> list[Box]:
+    boxes = [footprint.reads(buffer)] if buffer in footprint.stage.reads else []
+    if buffer is footprint.stage.func:
+        boxes.append(footprint.writes())
+    return [box for box in boxes if not is_empty(box)]
+
+
+def has_limits(box: Box) -> bool:
+    return all(
+        end and bounds(end)[1] - bounds(end)[0] <= I32.highest for each in box for end in each
+    )
+
+
+class ExternalAccesses:
+    """The regions of the inputs and outputs that are touched."""
+
+    def __init__(self) -> None:
+        self.limits: dict[Storage, Limits] = {}
+        self._culprits: dict[Storage, Span | None] = {}
+
+    def add(self, footprint: Footprint, buffer: Buffer) -> None:
+        for box in touched_by(footprint, buffer):
+            if any(None in interval for interval in box):
+                _try_with_values(footprint, buffer)
+                raise unbounded_access(footprint, buffer, box)
+            found = _limits(box)
+            for storage in buffer.storages if isinstance(buffer, Func) else (buffer,):
+                pairs = zip(self.limits.get(storage, found), found, strict=True)
+                self.limits[storage] = tuple((min(a[0], b[0]), max(a[1], b[1])) for a, b in pairs)
+                if not _covers(storage, found):
+                    _try_with_values(footprint, buffer)
+                    self._culprits.setdefault(storage, _culprit(footprint, buffer, storage))
+
+    def check(self) -> None:
+        for storage, span in self._culprits.items():
+            needed, held = (
+                " x ".join(f"[{low}, {high}]" for low, high in limits)
+                for limits in (self.limits[storage], _own_limits(storage))
+            )
+            if storage.func is None:
+                role, remedy = (
+                    "Input",
+                    "Add a boundary condition, pass a larger input, or realize a smaller region.",
+                )
+            else:
+                role, remedy = (
+                    "Output",
+                    "Pass a larger buffer, or split with `hl.TailStrategy.GuardWithIf`.",
+                )
+            cause = f"{role} buffer `{storage.name}` is accessed over {needed}, but holds {held}"
+            raise HalideError(cause, span, remedy)
+
+
+def _try_with_values(footprint: Footprint, buffer: Buffer) -> None:
+    stage = footprint.stage
+    used = [at for e in stage.reads.get(buffer, ()) for at in e.args] + stage.conditions
+    needed = NeedsValues(var for e in used for var in e.free)
+    if needed.params:
+        raise needed
+
+
+def _limits(box: Box) -> Limits:
+    return tuple((bounds(low)[0], bounds(high)[1]) for low, high in map(ends, box))
+
+
+def _own_limits(storage: Storage) -> Limits:
+    dims = zip(storage.mins, storage.extents, strict=True)
+    return tuple((first.attr, first.attr + extent - 1) for first, extent in dims)
+
+
+def _covers(storage: Storage, limits: Limits) -> bool:
+    own = _own_limits(storage)
+    return len(own) == len(limits) and all(
+        first <= low and high <= last
+        for (first, last), (low, high) in zip(own, limits, strict=True)
+    )
+
+
+def _culprit(footprint: Footprint, buffer: Buffer, storage: Storage) -> Span | None:
+    stage = footprint.stage
+    for e in stage.reads.get(buffer, ()):
+        if e.site and not _covers(storage, _limits(footprint.cover([e.args]))):
+            return e.site.span
+    splits = stage.definition.splits if buffer is stage.func else []
+    return (splits[0].span if splits else None) or stage.site.span

@@ -1,0 +1,117 @@
+"""Fills a chain of sliding windows a row at a time, rather than all in the first iteration.
+
+In a chain of n stencils the first stage needs about 2n rows to start with, but only three at once.
+So the first iteration runs the producers' steady step several times, as if the loop had begun
+earlier, and each Func's storage folds to what one step keeps alive.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from ...ir.build import ONE, ZERO, add, eq, index, maximum, select, sub, substitute
+from ...ir.expr import Expr, const
+from ...ir.intervals import Interval
+from ...ir.linear import greatest_difference, highest, terms_of
+from ...ir.pipeline import Loop
+from ...ir.stmt import Variable
+from ...ir.types import I32
+from ..model.funcs import Box, Func, Place
+from .regions import Footprint, Regions, ends, stage_ranges
+from .sliding import Frame, Window
+
+_WORTHWHILE = 0.75  # of the rows that the windows would otherwise hold
+
+
+class _Motion(NamedTuple):
+    """How a Func's region follows the loop."""
+
+    dimension: int
+    start: Expr  # its lowest coordinate in the first iteration
+    last: Expr  # its highest in each
+    step: int
+
+    def fresh(self, var: Variable, time: Expr) -> Interval:
+        last = substitute(self.last, {var: time})
+        return Interval(add(last, 1 - self.step), last)
+
+
+def warm_up(
+    windows: Mapping[Func, Window],
+    regions: Regions,
+    readers: Sequence[Footprint],
+    frames: Sequence[Frame],
+) -> tuple[Frame, dict[Func, Window]] | None:
+    """A loop to put around the producers, and their windows in it. `readers` own the level."""
+    var = frames[-1].var
+    motions: dict[Func, _Motion] = {}
+    for func, box in regions.required.items():
+        motion = _motion(func, box, windows.get(func), frames)
+        if motion is None:
+            return None
+        motions[func] = motion
+    steps = max(
+        -(-highest(add(sub(substitute(each.last, {var: ZERO}), each.start), 1)) // each.step)
+        for each in motions.values()
+    )
+    live = _live_rows(motions, regions, readers, var, steps) if steps > 1 else None
+    held = sum(window.fold[1] for window in windows.values() if window.fold)
+    if live is None or sum(live.values()) > _WORTHWHILE * held:
+        return None
+    stage = readers[0].stage
+    place = Place([(stage, Loop("warm_up"))])
+    extent = select(eq(index(var), 0), const(I32, steps), ONE)
+    frame = Frame(place, Variable(f"{stage.func.name}.warm_up", 0, steps - 1), extent)
+    time = add(index(var), sub(add(index(frame.var), 1), extent))
+    warmed = {}
+    for func, motion in motions.items():
+        low, high = ends(motion.fresh(var, time))
+        box = _with(windows[func].box, motion, Interval(maximum(low, motion.start), high))
+        warmed[func] = replace(windows[func], box=box, fold=(motion.dimension, live[func]))
+    return frame, warmed
+
+
+def _motion(func: Func, box: Box, window: Window | None, frames: Sequence[Frame]) -> _Motion | None:
+    """None unless the Func slides by whole rows, at a constant pace, over the innermost loop."""
+    if window is None or window.fold is None or window.depth != len(frames) - 1:
+        return None
+    d, var = window.fold[0], frames[-1].var
+    low, high = ends(box[d])
+    terms = terms_of(high)[1]
+    step = terms.pop(index(var), 0)
+    is_row = func.source.args[d] != func.source.storage[0].var
+    if step <= 0 or not is_row or any(var in atom.free for atom in terms):
+        return None
+    return _Motion(d, substitute(low, {var: ZERO}), high, step)
+
+
+def _live_rows(
+    motions: Mapping[Func, _Motion],
+    regions: Regions,
+    readers: Sequence[Footprint],
+    var: Variable,
+    steps: int,
+) -> dict[Func, int] | None:
+    """None if, before the loop's true start, a consumer could run ahead of its producer."""
+    time = index(Variable("time", 1 - steps, var.high))
+    moments = [(footprint, index(var)) for footprint in readers]
+    for func, motion in motions.items():
+        for stage in func.stages:
+            box = _with(regions.stages[stage], motion, motion.fresh(var, time))
+            moments.append((Footprint(stage, stage_ranges(stage, box)), time))
+    live = {func: motion.step for func, motion in motions.items()}
+    for footprint, now in moments:
+        for func, motion in () if footprint.is_empty else motions.items():
+            if func in footprint.stage.reads:
+                low, high = footprint.reads(func)[motion.dimension]
+                _, newest = ends(motion.fresh(var, now))
+                if low is None or high is None or greatest_difference(high, newest) > 0:
+                    return None
+                live[func] = max(live[func], greatest_difference(newest, low) + 1)
+    return live
+
+
+def _with(box: Box, motion: _Motion, interval: Interval) -> Box:
+    return tuple(interval if d == motion.dimension else each for d, each in enumerate(box))

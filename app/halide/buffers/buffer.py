@@ -1,0 +1,508 @@
+"""Arrays in memory, which share it with NumPy in both directions."""
+
+from __future__ import annotations
+
+import itertools
+import numbers
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, overload
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from ...engine.ir.expr import bfloat_bits, round_to
+from ...engine.ir.pipeline import Dim, Scalar
+from ...engine.ir.types import BF16
+from ...engine.runtime import residency
+from ...engine.runtime.arrays import HostArray
+from ..expressions import nodes
+from ..expressions.datatypes import Type, engine_type, public_type
+from ..expressions.diagnostics import expect, mistake, warn
+from ..expressions.enums import DeviceAPI
+from ..expressions.expr import Expr, ExprLike, Operand, is_sequence, wrap
+from ..expressions.locations import calling_span
+from ..expressions.names import fresh_name
+from ..expressions.target import Target, get_jit_target_from_environment
+from ..expressions.variables import expand_placeholder, to_coordinates
+from . import host_memory
+from .parameters import BufferSlot
+
+
+class BufferDimension:
+    def __init__(self, dim: Dim) -> None:
+        self._dim = dim
+
+    def min(self) -> int:
+        return self._dim.min
+
+    def extent(self) -> int:
+        return self._dim.extent
+
+    def stride(self) -> int:
+        return self._dim.stride
+
+    def max(self) -> int:
+        return self._dim.min + self._dim.extent - 1
+
+
+def _shape_of(sizes: Sequence[int], order: Sequence[int] | None = None) -> list[Dim]:
+    extents = [operator.index(size) for size in sizes]
+    order = range(len(extents)) if order is None else order
+    if sorted(order) != list(range(len(extents))):
+        raise mistake(f"the storage order {list(order)} must list each dimension once")
+    return list(map(Dim, itertools.repeat(0), extents, host_memory.dense_strides(extents, order)))
+
+
+def _as_list(key: Any) -> Sequence[Any]:
+    return key if type(key) is tuple or is_sequence(key) else (key,)
+
+
+class Buffer:
+    """`Buffer(array)` shares the array's memory, and `buffer[x, y]` is `array[y, x]`."""
+
+    @overload
+    def __init__(self) -> None: ...
+    @overload
+    def __init__(self, buffer: Any, name: str = "", reverse_axes: bool = True) -> None: ...
+    @overload
+    def __init__(self, type: Type, sizes: Sequence[int], name: str = "") -> None: ...
+    @overload
+    def __init__(
+        self, type: Type, sizes: Sequence[int], storage_order: Sequence[int], name: str = ""
+    ) -> None: ...
+    def __init__(self, *args: Any, **named: Any) -> None:
+        self._start(None, "")
+        if "type" in named or (args and isinstance(args[0], Type)):
+            self._allocate(*args, **named)
+        elif args or named:
+            self._share(*args, **named)
+
+    def _start(self, array: HostArray | None, name: str) -> None:
+        self._array = array
+        self._given_name, self._name = name, name or fresh_name("b")
+        self._span = calling_span()
+        self._embedded: BufferSlot | None = None
+        self._is_shared = False  # the script holds an array of the same memory
+        self._host_dirty = False
+
+    def _allocate(
+        self, type: Type, sizes: Sequence[int], storage_order: Any = None, name: str = ""
+    ) -> None:
+        if isinstance(storage_order, str):
+            storage_order, name = None, storage_order
+        self._array = host_memory.allocate(engine_type(type), _shape_of(sizes, storage_order))
+        self.set_name(name)
+
+    def _share(self, buffer: Any, name: str = "", reverse_axes: bool = True) -> None:
+        self._array = host_memory.share(buffer, reverse_axes)
+        self._is_shared = self._host_dirty = True
+        self.set_name(name)
+
+    @staticmethod
+    def _of(array: HostArray, name: str = "") -> Buffer:
+        made = object.__new__(Buffer)
+        made._start(array, name)
+        return made
+
+    @staticmethod
+    def _sharing(array: Any) -> Buffer:
+        """For the length of one call, so it takes no name and looks up no location."""
+        made = object.__new__(Buffer)
+        made._array, made._is_shared = host_memory.share(array), True
+        return made
+
+    @staticmethod
+    def make_scalar(type: Type, name: str = "") -> Buffer:
+        return Buffer(type, [], name)
+
+    @staticmethod
+    def make_interleaved(
+        type: Type, width: int, height: int, channels: int, name: str = ""
+    ) -> Buffer:
+        """Indexed as [x, y, c], with the channels of a pixel next to each other."""
+        return Buffer(type, [width, height, channels], [2, 0, 1], name)
+
+    @staticmethod
+    def make_with_shape_of(src: Buffer, name: str = "") -> Buffer:
+        shape = host_memory.dense_shape(expect(src, Buffer)._held.shape)
+        return Buffer._of(host_memory.allocate(src._held.type, shape), name)
+
+    @staticmethod
+    def make_bounds_query(type: Type, sizes: Sequence[int], name: str = "") -> Buffer:
+        """A Buffer with no memory. A call with one fills in the shape that it needs."""
+        return Buffer._of(host_memory.without_memory(engine_type(type), _shape_of(sizes)), name)
+
+    @property
+    def _held(self) -> HostArray:
+        if self._array is None:
+            raise mistake("this Buffer is undefined", "Give it a type and sizes, or an array.")
+        return self._array
+
+    def _data(self, writing: bool = False) -> np.ndarray:
+        array = self._held
+        if not array.address:
+            raise mistake(f"the Buffer {self._name} has no memory", "Call allocate() first.")
+        if writing:
+            residency.before_host_write(array.data)
+            self._host_dirty = True
+        else:
+            residency.before_host_read(array.data)
+        return array.data
+
+    @property
+    def _slot(self) -> BufferSlot:
+        """How definitions refer to this Buffer."""
+        slot, array = self._embedded, self._held
+        if slot is None or slot.dimensions != len(array.shape):
+            slot = self._embedded = BufferSlot(array.type, len(array.shape), self._name)
+            slot.shown_as, slot.span, slot.constraints = self._given_name, self._span, []
+            slot.buffer, slot.is_embedded = self, True
+        return slot
+
+    def name(self) -> str:
+        return self._name
+
+    def set_name(self, name: str) -> None:
+        if name and expect(name, str):
+            self._given_name = self._name = name
+
+    def defined(self) -> bool:
+        return self._array is not None
+
+    def same_as(self, other: Buffer) -> bool:
+        return self is other
+
+    def type(self) -> Type:
+        return public_type(self._held.type)
+
+    def dimensions(self) -> int:
+        return len(self._held.shape)
+
+    def _axis(self, dimension: int, extra: int = 0) -> int:
+        """NumPy's number for a dimension."""
+        count = self.dimensions() + extra
+        if not 0 <= dimension < count:
+            raise IndexError(f"the Buffer has {self.dimensions()} dimensions, so no {dimension}")
+        return count - 1 - dimension
+
+    def dim(self, dimension: int) -> BufferDimension:
+        self._axis(dimension)
+        return BufferDimension(self._held.shape[dimension])
+
+    def _dim_or_unit(self, dimension: int) -> BufferDimension:
+        return (
+            self.dim(dimension) if dimension < self.dimensions() else BufferDimension(Dim(0, 1, 0))
+        )
+
+    def width(self) -> int:
+        return self._dim_or_unit(0).extent()
+
+    def height(self) -> int:
+        return self._dim_or_unit(1).extent()
+
+    def channels(self) -> int:
+        return self._dim_or_unit(2).extent()
+
+    def left(self) -> int:
+        return self._dim_or_unit(0).min()
+
+    def right(self) -> int:
+        return self._dim_or_unit(0).max()
+
+    def top(self) -> int:
+        return self._dim_or_unit(1).min()
+
+    def bottom(self) -> int:
+        return self._dim_or_unit(1).max()
+
+    def number_of_elements(self) -> int:
+        return self._held.data.size
+
+    def size_in_bytes(self) -> int:
+        """From the first byte to the last, gaps included."""
+        return host_memory.span_in_elements(self._held.shape) * self._held.type.bytes
+
+    def contains(self, coords: Sequence[int]) -> bool:
+        self._check_at_most(coords)
+        pairs = zip(coords, self._held.shape, strict=False)
+        return all(0 <= coordinate - dim.min < dim.extent for coordinate, dim in pairs)
+
+    def _check_at_most(self, values: Sequence[Any]) -> None:
+        if len(values) > self.dimensions():
+            raise ValueError(f"Too many arguments: the Buffer has {self.dimensions()} dimensions")
+
+    def _position(self, coordinates: Sequence[Any]) -> tuple[int, ...]:
+        shape = self._held.shape
+        if len(coordinates) != len(shape):
+            raise ValueError(f"Incorrect number of dimensions: the Buffer has {len(shape)}")
+        position: tuple[int, ...] = ()
+        for axis, (low, extent, _) in enumerate(shape):
+            offset = operator.index(coordinates[axis]) - low
+            if not 0 <= offset < extent:
+                raise IndexError(
+                    f"index {coordinates[axis]} is out of bounds for axis {axis} with min={low},"
+                    f" extent={extent}"
+                )
+            position = (offset, *position)
+        return position
+
+    @overload
+    def __getitem__(self, key: int | Sequence[int]) -> Any: ...
+    @overload
+    def __getitem__(self, key: Operand | Sequence[ExprLike]) -> Expr: ...
+    def __getitem__(self, key: Any) -> Any:
+        """An element for plain integers; an Expr as soon as one coordinate is an Expr."""
+        args = _as_list(key)
+        for arg in args:
+            if isinstance(arg, Operand):
+                return self._access(args)
+        value = self._data().item(self._position(args))
+        return float(np.uint32(value << 16).view(np.float32)) if self._held.type is BF16 else value
+
+    def _access(self, args: Sequence[ExprLike]) -> Expr:
+        slot = self._slot
+        coordinates = expand_placeholder(to_coordinates(args, slot), slot.dimensions)
+        if len(coordinates) != slot.dimensions:
+            raise mistake(
+                f"{slot.label} has {slot.dimensions} dimensions, but is read with"
+                f" {len(coordinates)} coordinates",
+                "Give one coordinate for each dimension, x first.",
+            )
+        return wrap(slot.access(coordinates))
+
+    def __setitem__(self, key: int | Sequence[int], value: Scalar) -> None:
+        position = self._position(_as_list(key))
+        self._data(writing=True)[position] = self._element(value)
+
+    __iter__: Any = None
+
+    def _element(self, value: Any) -> Any:
+        type = self._held.type
+        if type.is_bool:
+            return bool(value)
+        if type.is_float and isinstance(value, numbers.Real):
+            return bfloat_bits(float(value)) if type is BF16 else round_to(type, float(value))
+        if isinstance(value, numbers.Integral | np.bool_ | np.float32) and nodes.holds(
+            type, int(value)
+        ):
+            return int(value)
+        raise RuntimeError(f"{value!r} is not a value of {type}, which the Buffer holds")
+
+    def fill(self, value: Scalar) -> None:
+        self._data(writing=True).fill(self._element(value))
+
+    def all_equal(self, value: Scalar) -> bool:
+        return bool((self._data() == self._element(value)).all())
+
+    def for_each_element(self, f: Callable[[list[int]], object]) -> None:
+        """Calls `f` with the coordinates of each element, x fastest."""
+        ranges = [range(dim.min, dim.min + dim.extent) for dim in reversed(self._held.shape)]
+        for coordinates in itertools.product(*ranges):
+            f(list(coordinates[::-1]))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        data = self._data(writing=not copy).view()
+        return np.array(data, dtype, copy=copy)
+
+    def __buffer__(self, flags: int) -> memoryview:
+        return self.__array__().data
+
+    def copy(self) -> Buffer:
+        """New memory with the same elements, coordinates and order of dimensions."""
+        made = Buffer.make_with_shape_of(self)
+        made._data(writing=True)[...] = self._data()
+        return made
+
+    def copy_from(self, src: Buffer) -> None:
+        """Copies the elements whose coordinates both Buffers have."""
+        expect(src, Buffer)
+        if src._held.type is not self._held.type or src.dimensions() != self.dimensions():
+            raise mistake(
+                f"a {self.dimensions()}-dimensional Buffer of {self.type()} cannot be copied from"
+                f" a {src.dimensions()}-dimensional one of {src.type()}"
+            )
+        common = []
+        for a, b in zip(self._held.shape, src._held.shape, strict=True):
+            low = max(a.min, b.min)
+            common.append((low, min(a.min + a.extent, b.min + b.extent) - low))
+        if all(extent > 0 for _, extent in common):
+            self._data(writing=True)[self._window(common)] = src._data()[src._window(common)]
+
+    def allocate(self) -> None:
+        self._array = host_memory.allocate(self._held.type, self._held.shape)
+        self._is_shared = False
+
+    def deallocate(self) -> None:
+        self._array = host_memory.without_memory(self._held.type, self._held.shape)
+
+    def _mins(self) -> list[int]:
+        return [dim.min for dim in self._held.shape]
+
+    def _view(self, data: np.ndarray, mins: Sequence[int]) -> Buffer:
+        made = Buffer._of(
+            host_memory.describe(self._held.type, data, mins, self._held.address != 0)
+        )
+        made._is_shared, made._host_dirty = self._is_shared, self._host_dirty
+        return made
+
+    def _window(self, rect: Sequence[tuple[int, int]]) -> tuple[Any, ...]:
+        slices = []
+        for dimension, (low, extent) in enumerate(rect):
+            dim = self._held.shape[dimension]
+            if extent < 0 or low < dim.min or low + extent > dim.min + dim.extent:
+                raise mistake(
+                    f"[{low}, {low + extent - 1}] is outside dimension {dimension} of the Buffer,"
+                    f" which covers [{dim.min}, {dim.min + dim.extent - 1}]",
+                    "A crop or a slice must lie inside the Buffer.",
+                )
+            slices.append(slice(low - dim.min, low - dim.min + extent))
+        return (..., *reversed(slices))
+
+    def cropped(
+        self,
+        dimension: int | Sequence[tuple[int, int]] = (),
+        min: int = 0,
+        extent: int = 0,
+        *,
+        rect: Sequence[tuple[int, int]] = (),
+    ) -> Buffer:
+        """A view of one range of a dimension, or of a (min, extent) for each. Coordinates stay."""
+        box = [(dim.min, dim.extent) for dim in self._held.shape]
+        if isinstance(dimension, Sequence):
+            self._check_at_most(dimension or rect)
+            box[: len(dimension or rect)] = dimension or rect
+        else:
+            self._axis(dimension)
+            box[dimension] = min, extent
+        return self._view(self._held.data[self._window(box)], [low for low, _ in box])
+
+    def sliced(self, dimension: int, pos: int | None = None) -> Buffer:
+        """A view with one dimension fewer, fixed at `pos`."""
+        mins = self._mins()
+        first = mins[dimension]
+        layer = self.cropped(dimension, first if pos is None else pos, 1)
+        del mins[dimension]
+        return self._view(layer._held.data.squeeze(self._axis(dimension)), mins)
+
+    def embedded(self, dimension: int, pos: int = 0) -> Buffer:
+        """A view with one dimension more, which has the single coordinate `pos`."""
+        data, mins, axis = self._held.data, self._mins(), self._axis(dimension, extra=1)
+        extents, strides = list(data.shape), list(data.strides)
+        strides.insert(axis, strides[0] * extents[0] if extents else data.itemsize)
+        extents.insert(axis, 1)
+        mins.insert(dimension, pos)
+        return self._view(as_strided(data, extents, strides), mins)
+
+    def translated(
+        self, dimension: int | Sequence[int] = (), dx: int = 0, *, delta: Sequence[int] = ()
+    ) -> Buffer:
+        """A view whose coordinates are shifted, in one dimension or by a list."""
+        if isinstance(dimension, Sequence):
+            self._check_at_most(dimension or delta)
+            shifts = dict(enumerate(dimension or delta))
+        else:
+            self._axis(dimension)
+            shifts = {dimension: dx}
+        mins = [low + shifts.get(d, 0) for d, low in enumerate(self._mins())]
+        return self._view(self._held.data, mins)
+
+    def transposed(
+        self, d1: int | Sequence[int] = (), d2: int = 0, *, order: Sequence[int] = ()
+    ) -> Buffer:
+        """A view with two dimensions swapped, or in which dimension i has moved to `order[i]`."""
+        sources = list(range(self.dimensions()))
+        if not isinstance(d1, Sequence):
+            sources[d1], sources[d2] = d2, d1
+        elif sorted(d1 or order) == sources:
+            sources.sort(key=(d1 or order).__getitem__)
+        else:
+            raise mistake(f"the order {list(d1 or order)} must list each dimension once")
+        data = self._held.data.transpose([self._axis(source) for source in reversed(sources)])
+        return self._view(data, [self._held.shape[source].min for source in sources])
+
+    def reverse_axes(self) -> Buffer:
+        return self._view(self._held.data.T, self._mins()[::-1])
+
+    def crop(self, *args: Any, **named: Any) -> None:
+        """As `cropped`, in place."""
+        self._array = self.cropped(*args, **named)._array
+
+    def slice(self, dimension: int, pos: int | None = None) -> None:
+        self._array = self.sliced(dimension, pos)._array
+
+    def embed(self, dimension: int, pos: int = 0) -> None:
+        self._array = self.embedded(dimension, pos)._array
+
+    def add_dimension(self) -> None:
+        self.embed(self.dimensions())
+
+    def translate(self, *args: Any, **named: Any) -> None:
+        """As `translated`, in place."""
+        self._array = self.translated(*args, **named)._array
+
+    def transpose(self, *args: Any, **named: Any) -> None:
+        """As `transposed`, in place."""
+        self._array = self.transposed(*args, **named)._array
+
+    def set_min(self, mins: Sequence[int]) -> None:
+        """Gives the first element these coordinates."""
+        self._check_at_most(mins)
+        self.translate([new - old for new, old in zip(mins, self._mins(), strict=False)])
+
+    def host_dirty(self) -> bool:
+        return self._host_dirty and not self.device_dirty()
+
+    def set_host_dirty(self, dirty: bool = True) -> None:
+        self._host_dirty = dirty
+        if dirty:
+            residency.after_host_write(self._held.data)
+
+    def device_dirty(self) -> bool:
+        return residency.is_device_newer(self._held.data)
+
+    def set_device_dirty(self, dirty: bool = True) -> None:
+        """Only pipelines write to a device, so this can only give up what they wrote."""
+        if not dirty and self.device_dirty():
+            residency.after_host_write(self._held.data)
+
+    def has_device_allocation(self) -> bool:
+        return residency.is_on_device(self._held.data)
+
+    def copy_to_host(self) -> int:
+        residency.before_host_read(self._held.data)
+        return 0
+
+    def device_sync(self) -> int:
+        """A call returns only once its kernels have ended, so there is nothing to wait for."""
+        return 0
+
+    def device_free(self) -> int:
+        residency.release(self._held.data)
+        return 0
+
+    def device_deallocate(self) -> None:
+        self.device_free()
+
+    def device_detach_native(self) -> int:
+        return self.device_free()
+
+    def copy_to_device(
+        self, device_api: DeviceAPI | Target | None = None, target: Target | None = None
+    ) -> int:
+        """The copy is made by the first kernel that needs it."""
+        if isinstance(device_api, Target):
+            device_api, target = None, device_api
+        is_for_gpu = device_api not in (DeviceAPI.Host, DeviceAPI["None"])
+        if is_for_gpu and not (target or get_jit_target_from_environment()).has_gpu_feature():
+            warn(f"the target has no GPU, so {self._name} stays on the host")
+        self._data()
+        return 0
+
+    device_malloc = copy_to_device
+
+    def __repr__(self) -> str:
+        if self._array is None:
+            return "<undefined halide.Buffer>"
+        dims = ",".join(f"[{dim.min},{dim.extent},{dim.stride}]" for dim in self._array.shape)
+        return f"<halide.Buffer of type {self.type()} shape:[{dims}]>"

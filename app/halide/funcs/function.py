@@ -1,0 +1,187 @@
+"""What the language knows about one Func. A snapshot turns it into the compiler's FuncDef."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from ...base.source import Span
+from ...engine.ir.expr import Expr as Node
+from ...engine.ir.expr import Op, node, postorder, rewrite
+from ...engine.ir.pipeline import (
+    OUTERMOST,
+    Bound,
+    Definition,
+    FuncDef,
+    Loop,
+    Specialization,
+    StorageDim,
+)
+from ...engine.ir.types import Type
+from ..expressions import nodes
+from ..expressions.diagnostics import mistake
+from ..expressions.edits import Editable
+from ..expressions.locations import assigned_name, calling_span
+from ..expressions.names import fresh_name, unique_name, without_suffix
+
+if TYPE_CHECKING:
+    from ..buffers.parameters import BufferSlot
+    from ..pipelines.compiled import CompiledPipeline
+    from ..pipelines.pipeline import Pipeline
+    from ..scheduling.loop_level import LoopLevel
+
+CONSTRAINING_DIRECTIVES = ("bound", "bound_extent")
+
+
+class Directive(NamedTuple):
+    """One call of a scheduling method."""
+
+    name: str
+    stage: int | None  # None where it applies to the whole Func
+    span: Span
+
+
+@dataclass(eq=False)
+class StageState(Definition):
+    """A Definition while it is being scheduled."""
+
+    ordered: set[str] = field(default_factory=set)  # loops whose iterations depend on each other
+    fuse_level: LoopLevel | None = None
+    fuse_span: Span | None = None
+    skip_associativity_test: bool = False
+    scheduled: bool = False
+
+    def copy(self) -> StageState:
+        return replace(
+            self,
+            loops=[replace(loop) for loop in self.loops],
+            splits=list(self.splits),
+            specializations=[_copy_specialization(each) for each in self.specializations],
+            prefetches=list(self.prefetches),
+            ordered=set(self.ordered),
+        )
+
+    def variants(self) -> Iterator[StageState]:
+        """This stage and its specializations, at any depth."""
+        yield self
+        for each in self.specializations:
+            if isinstance(each.definition, StageState):
+                yield from each.definition.variants()
+
+    def computed(self) -> Iterator[Node]:
+        """The expressions that each point evaluates."""
+        if self.predicate is not None:
+            yield self.predicate
+        yield from self.values
+        yield from self.args
+        for args, values in self.scattered:
+            yield from (*values, *args)
+
+    def map_computed(self: Definition, change: Callable[[Node], Node]) -> None:
+        self.args = tuple(map(change, self.args))
+        self.values = tuple(map(change, self.values))
+        self.scattered = tuple(
+            (tuple(map(change, args)), tuple(map(change, values)))
+            for args, values in self.scattered
+        )
+        self.predicate = None if self.predicate is None else change(self.predicate)
+
+
+def _copy_specialization(original: Specialization) -> Specialization:
+    stage = original.definition
+    return replace(original, definition=stage.copy()) if isinstance(stage, StageState) else original
+
+
+def default_loops(rvars: Sequence[str], pure_vars: Sequence[str]) -> list[Loop]:
+    loops = [Loop(name, is_reduction=True) for name in rvars]
+    return loops + [Loop(name) for name in (*pure_vars, OUTERMOST)]
+
+
+class Function(FuncDef, Editable):
+    """`name` is what `Func.name()` gives. Unnamed Funcs are shown under `label`."""
+
+    stages: list[StageState]  # type: ignore[assignment]
+
+    def __init__(self, name: str | None = None) -> None:
+        if name is not None and "." in name:
+            raise mistake(
+                f'"{name}" cannot name a Func: Halide keeps the "." for its own names',
+                "Use an underscore instead.",
+            )
+        super().__init__(unique_name(name) if name else fresh_name("f"), (), (), [], [])
+        self.shown_as = without_suffix(name) or name if name else ""
+        self.created_at = calling_span()
+        self.required_types: tuple[Type, ...] | None = None
+        self.required_dimensions: int | None = None
+        self.frozen = False
+        self.written: list[StageState] = []  # the stages as they were before any scheduling
+        self.levels: dict[str, tuple[LoopLevel, Span]] = {}  # "compute_at", "store_at", "hoist_at"
+        self.wrappers: dict[Function | None, Function] = {}  # by consumer; None for all of them
+        self.passes_image = False  # it only gives a Buffer or an ImageParam the form of a Func
+        self.output_slots: tuple[BufferSlot, ...] = ()
+        self.trace_tags: tuple[str, ...] = ()
+        self.dump_file = ""  # of debug_to_file
+        self.is_copy_stage = False
+        self.requirements: tuple[Node, ...] = ()  # of the generator that made it
+        self.directives: list[Directive] = []
+        self.pipeline: Pipeline | None = None  # of this Func alone
+        self.compiled: dict[object, CompiledPipeline] = {}  # pipelines with this first output
+
+    def __repr__(self) -> str:
+        return f"<Function {self.name}>"
+
+    @property
+    def label(self) -> str:
+        return self.shown_as or assigned_name(self.created_at) or self.name
+
+    @property
+    def is_inline(self) -> bool:
+        return "compute_at" not in self.levels or self.levels["compute_at"][0]._is_inlined
+
+    def call(self, args: tuple[Node, ...], index: int = 0) -> Node:
+        types = self.types or self.required_types
+        assert types
+        return nodes.make(Op.CALL, types[index], *args, attr=(self, index))
+
+    def pure_args(self) -> tuple[Node, ...]:
+        return tuple(map(nodes.variable, self.args))
+
+    def callees(self) -> list[Function]:
+        """The other Funcs that it calls itself, in order of first appearance."""
+        variants = (variant for stage in self.stages for variant in stage.variants())
+        roots = (root.plain for variant in variants for root in variant.computed())
+        calls = (each.attr[0] for each in postorder(roots) if each.op is Op.CALL)
+        return [callee for callee in dict.fromkeys(calls) if callee is not self]
+
+    def add_stage(self, stage: StageState) -> None:
+        self.stages.append(stage)
+        self.written.append(stage.copy())
+        self.touch()
+
+    def record(self, directive: str, stage: int | None, span: Span) -> None:
+        self.directives.append(Directive(directive, stage, span))
+        self.directive_spans[directive] = span
+        self.touch()
+
+    def clear_schedule(self) -> None:
+        """Back to the algorithm as written. `bound`, `bound_extent` and tracing stay."""
+        self.stages = [stage.copy() for stage in self.written]
+        self.storage = [StorageDim(name) for name in self.args]
+        self.bounds: list[Bound] = [bound for bound in self.bounds if bound.modulus is None]
+        self.levels, self.wrappers, self.is_copy_stage = {}, {}, False
+        self.memory, self.is_async, self.ring_buffer, self.memoize = "Auto", False, None, False
+        self.directives = [d for d in self.directives if d.name in CONSTRAINING_DIRECTIVES]
+        self.directive_spans = {each.name: each.span for each in self.directives}
+        self.touch()
+
+
+def redirect_calls(root: Node, old: Function, new: Function, more: tuple[Node, ...] = ()) -> Node:
+    """Calls of `old` become calls of `new`, with `more` arguments at the end."""
+
+    def visit(current: Node, args: tuple[Node, ...]) -> Node:
+        if current.op is Op.CALL and current.attr[0] is old:
+            return node(Op.CALL, current.type, args + more, (new, current.attr[1]), current.site)
+        return nodes.with_args(current, args)
+
+    return rewrite(root, visit)

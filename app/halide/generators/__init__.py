@@ -1,0 +1,1 @@
+"""Generators: classes that build a pipeline from declared inputs, outputs and parameters."""

@@ -1,0 +1,1 @@
+"""Pipelines: copying them for the compiler, and running them."""

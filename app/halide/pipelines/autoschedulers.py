@@ -1,0 +1,115 @@
+"""`apply_autoscheduler`: exports the pipeline, and applies the schedule that Halide finds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from ...engine.ir.pipeline import Dim, FuncDef, Image, Parameter, Scalar
+from .. import installation
+from ..buffers.parameters import BufferSlot
+from ..expressions import nodes
+from ..expressions.names import without_suffix
+from ..expressions.target import Target
+from ..funcs.function import Function
+from ..funcs.graph import producers_first
+from .snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from ..func import Func
+
+Estimate = list[tuple[int, int] | None]  # the (min, extent) of each dimension that has one
+
+
+class AutoschedulerParams:
+    """Names an autoscheduler and its settings. No name means none."""
+
+    def __init__(
+        self,
+        name: str = "",
+        extra: Mapping[str, object] | None = None,
+        *,
+        target: str = "",
+        autoscheduler_params: Mapping[str, object] | None = None,
+    ) -> None:
+        """`target` and `autoscheduler_params` are Halide's keywords for the first two."""
+        self.name = name or target
+        self.extra = {str(k): str(v) for k, v in (extra or autoscheduler_params or {}).items()}
+
+    def __repr__(self) -> str:
+        return "<halide.AutoschedulerParams>"
+
+
+class AutoSchedulerResults:
+    """`schedule_source` is the schedule that was applied, in C++."""
+
+    def __init__(self) -> None:
+        self.target, self.autoscheduler_params = Target(), AutoschedulerParams()
+        self.schedule_source = ""
+        self.featurization: list[int] = []
+
+    def __repr__(self) -> str:
+        return "<halide.AutoSchedulerResults>"
+
+
+def apply(
+    outputs: Sequence[Function], target: Target, params: AutoschedulerParams
+) -> AutoSchedulerResults:
+    from ...export.estimated import EstimatedText
+    from ...export.measured import Measured
+    from .schedule_source import apply_source
+
+    snapshot = Snapshot(outputs, (), target, "")
+    slots = (*snapshot.inputs, *snapshot.results)
+    shapes = [tuple(Dim(*(each or (0, 1)), 1) for each in _estimate(slot)) for slot in slots]
+    values = [slot.value for slot in snapshot.scalars] + [0] * len(snapshot.elements)
+    call = Measured(snapshot.definition, tuple(shapes), tuple(values))
+    text = EstimatedText(call, _regions(snapshot), _scalars(snapshot))
+    program = "\n".join(text.write().body)
+    answer = installation.autoschedule(program, str(target), params.name, params.extra)
+    ours, meanings = _funcs(snapshot, outputs), text.funcs()
+    funcs = {name: ours[meanings[without_suffix(name)]] for name in answer["funcs"]}
+    apply_source(answer["source"], funcs, text.variables())
+    results = AutoSchedulerResults()
+    results.target, results.autoscheduler_params = target._copy(), params
+    results.schedule_source, results.featurization = answer["source"], list(answer["features"])
+    return results
+
+
+def _estimate(slot: BufferSlot) -> Estimate:
+    if slot.is_embedded and slot.buffer:
+        return [(dim.min, dim.extent) for dim in slot.buffer._held.shape]
+    given = {key: nodes.constant_int(value) for key, value in slot.estimates.items()}
+    pairs = [(given.get((d, "min")), given.get((d, "extent"))) for d in range(slot.dimensions)]
+    return [None if low is None or extent is None else (low, extent) for low, extent in pairs]
+
+
+def _regions(snapshot: Snapshot) -> dict[Image | FuncDef, Estimate]:
+    regions: dict[Image | FuncDef, Estimate] = {
+        snapshot.images[slot]: _estimate(slot) for slot in snapshot.inputs
+    }
+    for function, copy in snapshot.funcs.items():
+        if function.output_slots:
+            regions[copy] = _estimate(function.output_slots[0])
+    return regions
+
+
+def _scalars(snapshot: Snapshot) -> dict[Parameter, Scalar]:
+    estimated = ((param, slot.estimate) for slot, param in snapshot.scalars.items())
+    return {param: estimate.value for param, estimate in estimated if estimate is not None}
+
+
+def _funcs(snapshot: Snapshot, outputs: Sequence[Function]) -> dict[Image | FuncDef, Func]:
+    """Halide sees each input through a Func. Ours has one only for an ImageParam."""
+    from ..func import Func
+    from ..images import reader_of
+
+    readers = {
+        function.stages[0].values[0].attr: function
+        for function in producers_first(outputs)
+        if function.passes_image
+    }
+    found: dict[Image | FuncDef, Function] = {copy: each for each, copy in snapshot.funcs.items()}
+    for slot in snapshot.inputs:
+        found[snapshot.images[slot]] = readers.get(slot) or reader_of(slot, "input")
+    return {thing: Func._of(function) for thing, function in found.items()}

@@ -1,0 +1,196 @@
+"""Chooses shapes for the buffers that a caller leaves open."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from ...engine.ir.pipeline import (
+    OUTERMOST,
+    Dim,
+    FuncDef,
+    Fuse,
+    Image,
+    Parameter,
+    Rename,
+    Scalar,
+    Shape,
+    Tail,
+)
+from ..buffers import host_memory
+from ..expressions import nodes
+from ..expressions.diagnostics import mistake
+from .snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from ..buffers.buffer import Buffer
+
+MOST_PLANS = 64
+_MOST_ROUNDS = 16
+Region = tuple[tuple[int, int], ...]  # the minimum and the extent of each dimension
+Plan = list[Shape]  # one for each output buffer
+
+
+def describe(sizes: Sequence[int]) -> str:
+    return "x".join(map(str, sizes)) or "a scalar"
+
+
+def region_of(shape: Shape) -> Region:
+    return tuple((dim.min, dim.extent) for dim in shape)
+
+
+def constrained(
+    image: Image, region: Region, known: Mapping[Image, Shape], values: dict[Parameter, Scalar]
+) -> Shape:
+    """A shape that covers the region, and is dense except where the constraints say otherwise."""
+    from ...engine.lower.model.evaluate import evaluate_constant
+
+    extents = [extent for _, extent in region]
+    strides = host_memory.dense_strides(extents, range(len(region)))
+    proposed = tuple(Dim(*bounds, stride) for bounds, stride in zip(region, strides, strict=True))
+    for _ in range(2):  # a stride may be given in terms of an extent that is itself constrained
+        shapes = {**known, image: proposed}
+        wanted = {
+            (each.dimension, each.field): int(value)
+            for each in image.constraints
+            if (value := evaluate_constant(each.value, shapes, values)) is not None
+        }
+        dims, stride = [], 1
+        for d, (low, extent) in enumerate(region):
+            start = wanted.get((d, "min"), low)
+            size = wanted.get((d, "extent"), max(low + extent - start, 0))
+            dims.append(Dim(start, size, wanted.get((d, "stride"), stride)))
+            stride = abs(dims[-1].stride) * size
+        proposed = tuple(dims)
+    return proposed
+
+
+def infer_shapes(
+    snapshot: Snapshot,
+    requested: Sequence[Region],
+    known: Mapping[Image, Shape],
+    values: Sequence[Scalar],
+    guesses: Mapping[Image, Shape] | None = None,
+) -> dict[Image, Shape]:
+    """`known`, and a shape for every other buffer. Each output Func has a requested region.
+
+    What is needed of an input can depend on its own shape, as under a boundary condition. Then it
+    starts from its guess, or from nothing, and grows until it covers what it needs.
+    """
+    from ...engine.lower import infer_regions
+
+    pipeline = snapshot.definition
+    by_param = dict(zip(pipeline.params, values, strict=True))
+    inputs = {image: known[image] for image in pipeline.inputs if image in known}
+    growing = [each for each in pipeline.inputs if each in snapshot.measured and each not in known]
+    for image in growing:
+        inputs[image] = (guesses or {}).get(image, (Dim(0, 0, 1),) * image.dimensions)
+    for _ in range(_MOST_ROUNDS):
+        regions = infer_regions(pipeline, requested, inputs, values)
+        shapes = {**known, **inputs}
+        for image in (*pipeline.images[len(pipeline.inputs) :], *pipeline.inputs):
+            if image not in known:
+                region = regions[image]
+                if image in growing:
+                    region = _union(region, region_of(inputs[image]))
+                shapes[image] = constrained(image, region, shapes, by_param)
+        changed = [image for image in growing if shapes[image] != inputs[image]]
+        if not changed:
+            return shapes
+        inputs |= {image: shapes[image] for image in changed}
+    raise mistake(
+        f"the larger {changed[0].name} is, the more of it is needed, so no size is enough",
+        "Check the indices that use its size.",
+        changed[0].span,
+    )
+
+
+def _union(first: Region, second: Region) -> Region:
+    joined = []
+    for pair in zip(first, second, strict=True):
+        filled = [each for each in pair if each[1] > 0] or [pair[1]]
+        low = min(start for start, _ in filled)
+        joined.append((low, max(start + extent for start, extent in filled) - low))
+    return tuple(joined)
+
+
+def bound_shapes(snapshot: Snapshot) -> dict[Image, Shape]:
+    return {
+        snapshot.images[slot]: slot.buffer._held.shape for slot in snapshot.inputs if slot.buffer
+    }
+
+
+def region_of_sizes(func: FuncDef, sizes: Sequence[int]) -> Region:
+    if len(sizes) != len(func.args):
+        raise mistake(
+            f"{func.name} has {len(func.args)} dimensions, but was given {len(sizes)} sizes",
+            "Pass a list with one size for each dimension, x first.",
+        )
+    if any(size < 0 for size in sizes):
+        raise mistake(f"the sizes {list(sizes)} are negative", "Sizes must be 0 or more.")
+    return tuple((0, size) for size in sizes)
+
+
+def _stays_within(func: FuncDef, sizes: Sequence[int]) -> bool:
+    """Whether an output plainly needs no more than these sizes. It saves inferring bounds."""
+    stage = func.stages[0]
+    if func.bounds or func.stages[1:] or stage.specializations or stage.compute_with:
+        return False
+    extents = {**dict(zip(func.args, sizes, strict=True)), OUTERMOST: 1}
+    for step in stage.splits:
+        if isinstance(step, Fuse):
+            extents[step.fused] = extents[step.inner] * extents[step.outer]
+        elif isinstance(step, Rename):
+            extents[step.new] = extents[step.old]
+        else:
+            extent, factor = extents[step.old], nodes.constant_int(step.factor)
+            if factor is None:
+                return False
+            can_shift = step.tail is Tail.SHIFT_INWARDS and extent >= factor
+            if extent % factor and not can_shift and step.tail is not Tail.GUARD:
+                return False
+            extents[step.inner], extents[step.outer] = factor, -(-extent // factor)
+    return True
+
+
+def plan_outputs(snapshot: Snapshot, sizes: Sequence[int], values: Sequence[Scalar]) -> Plan:
+    pipeline, known = snapshot.definition, bound_shapes(snapshot)
+    requested = [region_of_sizes(func, sizes) for func in pipeline.outputs]
+    images = pipeline.images[len(pipeline.inputs) :]
+    if all(sizes) and (len(requested) > 1 or not _stays_within(pipeline.outputs[0], sizes)):
+        known = infer_shapes(snapshot, requested, known, values)
+    else:
+        by_param = dict(zip(pipeline.params, values, strict=True))
+        for image in images:
+            known[image] = constrained(image, requested[0], known, by_param)
+    for image in images:
+        for d, (dim, size) in enumerate(zip(known[image], sizes, strict=True)):
+            if size and (dim.min > 0 or dim.min + dim.extent < size):
+                raise mistake(
+                    f"dimension {d} of {image.name} is fixed to [{dim.min},"
+                    f" {dim.min + dim.extent - 1}], but [0, {size - 1}] was asked for",
+                    "Realise that range, or change the bound or the constraint.",
+                )
+    return [known[image] for image in images]
+
+
+def requested_by(snapshot: Snapshot, outputs: Sequence[Shape]) -> list[Region]:
+    """The region of each output Func, from the shapes of all their buffers."""
+    pipeline = snapshot.definition
+    shapes = dict(zip(pipeline.images[len(pipeline.inputs) :], outputs, strict=True))
+    return [region_of(shapes[func.outputs[0]]) for func in pipeline.outputs]
+
+
+def answer_query(
+    snapshot: Snapshot, buffers: Sequence[Buffer | None], values: Sequence[Scalar]
+) -> None:
+    """Gives each buffer that has no memory the shape that the call would need. Nothing runs."""
+    pipeline = snapshot.definition
+    given = {image: each for image, each in zip(pipeline.images, buffers, strict=True) if each}
+    known = {image: each._held.shape for image, each in given.items() if each._held.address}
+    outputs = [each._held.shape for each in given.values()][len(pipeline.inputs) :]
+    guesses = {image: each._held.shape for image, each in given.items()}
+    shapes = infer_shapes(snapshot, requested_by(snapshot, outputs), known, values, guesses)
+    for image, buffer in given.items():
+        if image not in known:
+            buffer._array = host_memory.without_memory(image.type, shapes[image])

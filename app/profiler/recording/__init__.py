@@ -1,0 +1,216 @@
+"""What every target and every importer yields: plain data, with blocks in NumPy columns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from ...base.source import Site, Span
+
+Basis = Literal["measured", "sampled", "simulated", "estimated", "imported"]
+Cell = str | int | float | None
+NONE = -1  # in an index column: no site, no line
+INSTANT = "instant"  # the category of a moment that another tool marked: it has no length
+
+
+@dataclass(frozen=True)
+class BlockKind:
+    """What the blocks of one kind share. A kind with no source line counts as internal."""
+
+    name: str
+    category: str = ""  # task, produce, load, store, vector, kernel, copy, wait, ...
+    site: int = NONE  # index into `Recording.sites`
+    listing: str | None = None  # key into `Recording.listings`
+    code_line: int | None = None  # in that listing, from 1
+    note: str = ""  # shown on hover, such as "merged: too short to time"
+
+
+@dataclass
+class Column:
+    """One more figure for each block of a lane, shown on hover."""
+
+    values: np.ndarray
+    labels: tuple[str, ...] = ()  # where given, the values index these
+
+
+@dataclass
+class Lane:
+    """Blocks sorted by start, the longer first on a tie. They may nest or overlap."""
+
+    name: str
+    starts: np.ndarray  # int64, in `Recording.unit`
+    durations: np.ndarray  # int64
+    kinds: np.ndarray  # unsigned, indexes `Recording.kinds`
+    group: str = ""  # a process, a core or a device
+    columns: dict[str, Column] = field(default_factory=dict)
+    # Where only `Recording.detail` is held block by block, these describe the whole run.
+    total_blocks: int | None = None
+    busy: float | None = None
+    overview: np.ndarray | None = None  # float32: the busy share of equal slices of the run
+
+
+@dataclass
+class Links:
+    """Arrows between blocks: from a producer to its consumer, or an enqueue to its kernel."""
+
+    from_lane: np.ndarray
+    from_block: np.ndarray
+    to_lane: np.ndarray
+    to_block: np.ndarray
+    label: str = ""
+
+
+@dataclass
+class Counter:
+    """A step curve over the timeline."""
+
+    name: str
+    unit: str
+    times: np.ndarray  # int64
+    values: np.ndarray  # float64
+
+
+@dataclass
+class Listing:
+    """Generated code. Keys in use: "loop nest", "llvm", "assembly", "opencl", "ptx", "npu"."""
+
+    title: str
+    text: str
+    sites: np.ndarray  # int32 for each line, into `Recording.sites`
+    shares: np.ndarray | None = None  # float32 for each line: its share of the time
+    basis: Basis | None = None  # of the shares
+
+
+@dataclass
+class Timing:
+    """Seconds, from runs with no instrumentation."""
+
+    median: float
+    min: float
+    basis: Basis = "measured"
+    interval: tuple[float, float] | None = None  # 95% confidence of the median
+    samples: np.ndarray | None = None  # float64, one for each timed run
+    compile: float | None = None
+    first_run: float | None = None
+    noisy: bool = False
+
+
+@dataclass
+class FuncStats:
+    name: str
+    site: int = NONE  # its first definition
+    inlined: bool = False
+    share: float | None = None
+    seconds: float | None = None
+    basis: Basis = "sampled"
+    threads: float | None = None
+    points_computed: int | None = None
+    points_needed: int | None = None
+    peak_bytes: int | None = None
+    allocations: int | None = None
+    samples: int | None = None  # of all Funcs together: what a sampled share was counted from
+
+
+@dataclass
+class KernelStats:
+    name: str
+    launches: int
+    seconds: float  # of all launches
+    min: float
+    max: float
+    site: int = NONE
+    work_group: tuple[int, ...] | None = None
+    local_bytes: int | None = None
+    private_bytes: int | None = None
+    bytes_per_second: float | None = None
+
+
+@dataclass
+class Fix:
+    """A change of schedule that may help. Nothing is known of its gain until it is tried."""
+
+    title: str
+    lines: list[str] = field(default_factory=list)  # to add, in the form of `findings/fixes.py`
+    drops: list[Span] = field(default_factory=list)  # directives to take out first
+
+
+@dataclass
+class Finding:
+    rule: str
+    message: str
+    site: int = NONE
+    evidence: str = ""
+    advice: str = ""
+    cost: float | None = None  # estimated share of the run
+    cause: Literal["schedule", "compiler"] = "schedule"
+    fixes: list[Fix] = field(default_factory=list)  # alternatives
+
+
+@dataclass
+class Work:
+    """What the pipeline, a Func or a kernel does in one run, against the least time for that."""
+
+    name: str
+    operations: float  # of 32 bits; a multiply-add is two
+    bytes: float
+    seconds: float
+    floor: float  # seconds
+    bound: Literal["memory", "arithmetic"]  # which of the two sets the floor
+    site: int = NONE
+    beaten: float | None = None  # what the rates gave for the floor, where it took less than that
+
+
+@dataclass
+class Roofline:
+    operations_per_second: float
+    bytes_per_second: float  # for as much data as the pipeline's inputs and outputs
+    whole: Work  # with nothing computed twice, and only inputs and outputs moved
+    parts: list[Work] = field(default_factory=list)
+    cache_bytes_per_second: float | None = None  # for data that stays in L1
+    basis: Basis = "measured"  # of the rates
+    rough: bool = False  # other work disturbed their measurement
+
+
+@dataclass
+class Table:
+    """Figures that only one target has, such as misses by line or bytes by path."""
+
+    title: str
+    basis: Basis
+    headers: list[str]
+    rows: list[list[Cell]]
+    sites: list[int] = field(default_factory=list)  # one for each row, or none
+
+
+@dataclass
+class Recording:
+    """One pipeline at one set of shapes on one target, or one trace from another tool."""
+
+    name: str
+    target: str
+    runs: int = 0
+    seconds: Timing | None = None
+    cycles: int | None = None
+    unit: Literal["ns", "cycles"] = "ns"
+    length: int = 0  # the timeline runs from 0 to here
+    detail: tuple[int, int] | None = None  # the range held block by block; None: all of it
+    timeline_basis: Basis = "measured"
+    lanes: list[Lane] = field(default_factory=list)
+    kinds: list[BlockKind] = field(default_factory=list)
+    links: list[Links] = field(default_factory=list)
+    counters: list[Counter] = field(default_factory=list)
+    sites: list[Site] = field(default_factory=list)
+    site_shares: np.ndarray | None = None  # float32 for each site: an estimate of its time
+    sources: dict[str, str] = field(default_factory=dict)  # path to text as it ran, with \n
+    listings: dict[str, Listing] = field(default_factory=dict)
+    funcs: list[FuncStats] = field(default_factory=list)
+    kernels: list[KernelStats] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    images: dict[str, np.ndarray] = field(default_factory=dict)  # buffers kept for viewing
+    output_digest: str | None = None  # equal where two runs gave the same outputs
+    facts: dict[str, str] = field(default_factory=dict)  # machine, versions, shapes, overheads
+    notes: list[str] = field(default_factory=list)  # what the reader must know to trust it
+    roofline: Roofline | None = None

@@ -1,0 +1,77 @@
+"""The `opencl` target: a GPU, or any other OpenCL device.
+
+Times come from the events of plain runs. On NVIDIA devices one further run, of kernels that take
+time stamps, gives a lane for each multiprocessor.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+from ...options import Options
+from ..base import Call, Recorder, Target
+
+if TYPE_CHECKING:
+    from ....engine.runtime.launcher import Launcher
+    from ....engine.runtime.opencl.commands import CommandLog
+    from ....engine.runtime.opencl.executable import Executable
+    from ....engine.runtime.opencl.runner import Runner
+
+
+class OpenClTarget(Target):
+    """OpenCL loads with the first pipeline, so a plain PyOpenCL program starts as it does alone."""
+
+    features = frozenset({"opencl"})
+
+    def __init__(self, variant: str, options: Options) -> None:
+        super().__init__(variant, options)
+        self._runners: weakref.WeakKeyDictionary[Launcher, Runner] = weakref.WeakKeyDictionary()
+        self._known: weakref.WeakKeyDictionary[Executable, tuple[int, CommandLog]]
+        self._known = weakref.WeakKeyDictionary()
+        self._keys: dict[Hashable, int] = {}
+        if variant:
+            from ....engine.runtime.opencl.devices import choose_device
+
+            choose_device(variant)
+
+    @classmethod
+    def variants(cls) -> list[str]:
+        from ....engine.runtime.opencl.devices import all_devices
+
+        names = [device.name for device in all_devices()]
+        return [name if names.count(name) == 1 else str(n) for n, name in enumerate(names)]
+
+    def identify(self, call: Call) -> Hashable:
+        """By the code and its source, so a pipeline that is built again keeps its recording."""
+        return self._known[self.executable(call)][0]
+
+    def recorder(self, call: Call) -> Recorder:
+        from ...opencl.recorder import OpenClRecorder
+
+        builds = self._known[self.executable(call)][1]
+        note = self._runners[call.launcher].substitution_note()
+        return OpenClRecorder(call, self.executable, builds, note, self.options)
+
+    def executable(self, call: Call) -> Executable:
+        from ....engine.ir.printer import format_program
+        from ....engine.runtime.opencl.commands import CommandLog, logging_to
+        from ....engine.runtime.opencl.devices import choose_device
+        from ....engine.runtime.opencl.runner import Runner
+
+        launcher = call.launcher
+        if launcher not in self._runners:
+            device = choose_device(self.variant)
+            self._runners[launcher] = Runner(launcher.pipeline, launcher.features, device)
+        builds = CommandLog()
+        with logging_to(builds):
+            executable = self._runners[launcher].executable(call.shapes, call.values)
+        if executable not in self._known:
+            code = format_program(executable.plan.scheduled)
+            key = call.pipeline.name, call.shapes, hash(tuple(code.lines)), hash(tuple(code.sites))
+            self._known[executable] = self._keys.setdefault(key, len(self._keys)), builds
+        return executable
+
+
+TARGET = OpenClTarget
