@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 
 from ..base.errors import LanescopeError
-from ..base.lifetime import die_with_parent
+from ..base.processes import die_with_parent
 from . import INTERRUPTED
 
 _PASSED_ON = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM")

@@ -23,12 +23,21 @@ def test_it_says_how_to_mend_a_broken_or_missing_driver(tmp_path, monkeypatch, c
 
 def test_a_device_that_cannot_build_is_not_the_default(monkeypatch, capsys):
     ask = drivers._ask
-    failure = "\"error: unknown target CPU 'znver5'\"", None
+    failure = "error: unknown target CPU 'znver5'", None
     monkeypatch.setattr(
-        drivers, "_ask", lambda *asked: failure if asked[0] == "try" else ask(*asked)
+        drivers, "_ask", lambda *asked: failure if asked[0] is drivers._try_device else ask(*asked)
     )
     assert main(["doctor"]) == 0
     printed = capsys.readouterr().out
     assert "Trial build FAILED: error: unknown target CPU" in printed
     assert "This PoCL is older than the CPU" in printed
     assert "the default" not in printed
+
+
+def test_it_runs_no_file_of_the_current_folder(tmp_path, monkeypatch, capsys):
+    for name in ("random", "json", "pickle", "pyopencl"):
+        (tmp_path / f"{name}.py").write_text("open('RAN', 'w')\n")
+    monkeypatch.chdir(tmp_path)
+    assert main(["doctor"]) == 0
+    assert "Trial build and run: ok" in capsys.readouterr().out
+    assert not (tmp_path / "RAN").exists()

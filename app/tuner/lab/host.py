@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ...base.errors import CompilerFault, LanescopeError
-from ...base.lifetime import die_with_parent
+from ...base.processes import die_with_parent
 from ...engine.runtime.messages import muted
 from ..trials import Job, Outcome
 from .checking import Difference, difference_from, save_reference

@@ -9,7 +9,7 @@ import subprocess
 import sys
 
 from ...base.errors import LanescopeError
-from ...base.lifetime import die_with_parent
+from ...base.processes import die_with_parent
 from ...profiler.options import Options
 from ...profiler.recording import Recording
 from ...profiler.recording.compare import Change, estimate_median

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-import json
+import ctypes
 import os
-import subprocess
-import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
-_PATIENCE = 120  # seconds; a first build on a busy machine is slow
+from ....base.errors import LanescopeError
+from ....base.processes import call_in_child
+
+T = TypeVar("T")
+
+_TIMEOUT = 120  # seconds; a first build on a busy machine is slow
 _SYSTEM_VENDORS = "/etc/OpenCL/vendors"
 _POCL = "sudo apt-get install pocl-opencl-icd"
 # By PCI vendor: the name, a word in the name of its platform, and where its driver comes from.
@@ -45,14 +50,13 @@ class Examination:
 
 def examine() -> Examination:
     found = Examination()
-    listed, fault = _ask("list")
+    listed, fault = _ask(_list_devices)
     if fault:
         remedy = "Reinstall PyOpenCL, or remove the driver that crashes from " + _SYSTEM_VENDORS
         found.problems.append((f"OpenCL could not be started: {fault}", remedy + "."))
-    for number, facts in enumerate(json.loads(listed or "[]")):
-        device = DeviceReport(**facts)
-        answer, fault = _ask("try", str(number))
-        device.fault = fault or json.loads(answer)
+    for number, device in enumerate(listed or []):
+        build_fault, crash = _ask(_try_device, number)
+        device.fault = crash or build_fault
         device.remedy = _remedy(device.fault) if device.fault else ""
         found.devices.append(device)
     found.problems += _broken_entries() + _unserved_cards(found.devices)
@@ -79,7 +83,7 @@ def _broken_entries() -> list[tuple[str, str]]:
         cause = f"OCL_ICD_VENDORS is {chosen}, which holds no .icd file."
         problems.append((cause, f"Unset it, or set it to {_SYSTEM_VENDORS}."))
     for entry in entries:
-        _, fault = _ask("load", str(entry))
+        _, fault = _ask(_load_driver, entry)
         if fault:
             cause = f"{entry} names a driver that cannot be loaded: {fault}"
             problems.append((cause, "Reinstall that driver, or delete the file."))
@@ -103,47 +107,42 @@ def _unserved_cards(devices: list[DeviceReport]) -> list[tuple[str, str]]:
     ]
 
 
-def _ask(*arguments: str) -> tuple[str, str | None]:
-    """The last line that `_answer` prints in a new process, or why there is none."""
-    command = [sys.executable, "-m", __name__, *arguments]
+def _ask(question: Callable[..., T], *arguments: object) -> tuple[T | None, str | None]:
+    """The answer from a new process, or why there is none."""
     try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=_PATIENCE)
-    except subprocess.TimeoutExpired:
-        return "", f"no answer in {_PATIENCE} s"
-    if done.returncode < 0:
-        return "", f"the driver crashed with signal {-done.returncode}"
-    if done.returncode:
-        return "", (done.stderr.strip().splitlines() or ["it ended without a word"])[-1]
-    return done.stdout.splitlines()[-1], None
+        return call_in_child(question, *arguments, name="the driver", timeout=_TIMEOUT), None
+    except LanescopeError as error:
+        return None, error.cause
 
 
-def _answer(question: str, subject: str = "") -> object:
-    if question == "load":
-        import ctypes
+def _load_driver(entry: Path) -> None:
+    try:
+        ctypes.CDLL(entry.read_text().strip(), os.RTLD_LAZY)
+    except OSError as error:
+        raise LanescopeError(str(error)) from None
 
-        return bool(ctypes.CDLL(Path(subject).read_text().strip(), os.RTLD_LAZY))
-    from .devices import all_devices
 
-    if question == "try":
-        return all_devices()[int(subject)].fault
+def _try_device(number: int) -> str | None:
+    from .devices import all_devices  # loads the drivers, which only a child may do
+
+    return all_devices()[number].fault
+
+
+def _list_devices() -> list[DeviceReport]:
+    from .devices import all_devices  # as above
+
     return [
-        vars(
-            DeviceReport(
-                device.name,
-                device.kind,
-                device.platform,
-                device.driver,
-                device.handle.max_compute_units,
-                device.handle.global_mem_size,
-                device.handle.local_mem_size,
-                device.handle.max_work_group_size,
-                device.handle.profiling_timer_resolution,
-                device.runs_ptx,
-            )
+        DeviceReport(
+            device.name,
+            device.kind,
+            device.platform,
+            device.driver,
+            device.handle.max_compute_units,
+            device.handle.global_mem_size,
+            device.handle.local_mem_size,
+            device.handle.max_work_group_size,
+            device.handle.profiling_timer_resolution,
+            device.runs_ptx,
         )
         for device in all_devices()
     ]
-
-
-if __name__ == "__main__":
-    print("\n" + json.dumps(_answer(*sys.argv[1:])))

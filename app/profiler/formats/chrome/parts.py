@@ -8,15 +8,12 @@ from __future__ import annotations
 
 import codecs
 import os
-import pickle
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from itertools import pairwise
 from typing import NamedTuple
 
-from ....base.lifetime import die_with_parent
+from ....base.processes import ChildCall, ChildFailed
 from .. import limits
 from ..codec import Malformed
 from .chunks import CHUNK
@@ -61,14 +58,18 @@ def read_in_parts(descriptor: int, progress: Callable[[float], None]) -> Reading
         return None
     try:
         with ExitStack() as cleanup:
-            helpers = [_start(part, cleanup) for part in parts[1:]]
+            calls = [
+                cleanup.enter_context(
+                    ChildCall(_read_part, part, name="a trace's reader", pass_fds=[descriptor])
+                )
+                for part in parts[1:]
+            ]
             whole = parts[0].read(progress)
-            for helper in helpers:
-                assert helper.stdout is not None
-                collector, envelope, whole.stream.unterminated = pickle.load(helper.stdout)
+            for call in calls:
+                collector, envelope, whole.stream.unterminated = call.result()
                 whole.collector.extend(collector)
                 whole.stream.envelope |= envelope
-    except (Malformed, OSError, EOFError, pickle.UnpicklingError):
+    except (Malformed, OSError, ChildFailed):
         return None
     return whole
 
@@ -99,26 +100,6 @@ def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _start(part: _Part, cleanup: ExitStack) -> subprocess.Popen[bytes]:
-    helper = subprocess.Popen(
-        [sys.executable, "-P", "-c", f"import {__name__} as parts; parts.serve()"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        pass_fds=[part.descriptor],
-    )
-    cleanup.enter_context(helper)
-    cleanup.callback(helper.kill)
-    assert helper.stdin is not None
-    helper.stdin.write(pickle.dumps((os.getpid(), part)))
-    helper.stdin.close()
-    return helper
-
-
-def serve() -> None:
-    """The other process. It answers nothing if its part is at fault."""
-    parent, part = pickle.load(sys.stdin.buffer)
-    die_with_parent(parent)
+def _read_part(part: _Part) -> tuple[Collector, dict[str, object], bool]:
     collector, stream = part.read(lambda done: None)
-    pickle.dump((collector, stream.envelope, stream.unterminated), sys.stdout.buffer, protocol=5)
-    sys.stdout.flush()
+    return collector, stream.envelope, stream.unterminated
