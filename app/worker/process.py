@@ -6,16 +6,15 @@ import codecs
 import contextlib
 import os
 import select
-import signal
 import socket
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from . import messages
+from ..base.processes import PythonChild
+from . import messages, server
 
 _OUTPUT_PAUSE = 0.02  # seconds between reads, which slows a script that prints without end
 
@@ -38,19 +37,16 @@ class Process:
         self._deliver = deliver
         self._channel, far_channel = socket.socketpair()
         self._output, far_output = os.pipe()
-        far_lifeline, self._lifeline = os.pipe()
         self._crash_log, far_crash_log = os.pipe()
-        passed = (far_channel.detach(), far_lifeline, far_crash_log)
+        passed = (far_channel.detach(), far_crash_log)
         try:
-            # -P: a module in the current folder must not run merely because the IDE opened there.
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-m", __package__, *map(str, passed)],
-                stdin=subprocess.DEVNULL,
+            self._process = PythonChild(
+                server.main,
+                *passed,
                 stdout=far_output,
                 stderr=far_output,
                 pass_fds=passed,
-                start_new_session=True,
-                env={**os.environ, "PYTHONIOENCODING": "utf-8:backslashreplace"},
+                env={"PYTHONIOENCODING": "utf-8:backslashreplace"},
             )
         except OSError:
             self._close_pipes()
@@ -80,9 +76,7 @@ class Process:
 
     def kill(self) -> None:
         """Ends the worker and every process that its scripts started."""
-        if self._process.returncode is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.kill()
 
     def wait(self) -> None:
         self._reader.join(timeout=5)
@@ -103,7 +97,7 @@ class Process:
             self._process.wait(timeout=1)
         self.kill()
         self._forward_output()
-        ending = Exit(self._process.wait(), self._read_crash_log())
+        ending = Exit(self._process.close(), self._read_crash_log())
         self._close_pipes()
         self._deliver(self, ending)
 
@@ -125,5 +119,5 @@ class Process:
 
     def _close_pipes(self) -> None:
         self._channel.close()
-        for descriptor in (self._output, self._lifeline, self._crash_log):
+        for descriptor in (self._output, self._crash_log):
             os.close(descriptor)

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import faulthandler
-import fcntl
 import os
-import signal
 import socket
-import sys
 import threading
 import traceback
 
@@ -58,32 +55,11 @@ def _answer(request: Request[object], context: Context) -> list[memoryview]:
         return messages.encode(Reply(None, ended, True))
 
 
-def _die_with_parent(lifeline: int) -> None:
-    """Kills this process and all that it started when the parent's end of a pipe closes."""
-    if hasattr(fcntl, "F_SETSIG"):
-        # The kernel sends the signal, so it works even while native code holds the GIL.
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-
-    def watch() -> None:  # for other systems, and for a parent that went before this point
-        os.read(lifeline, 1)
-        os.killpg(0, signal.SIGKILL)
-
-    threading.Thread(target=watch, name="lifeline", daemon=True).start()
-
-
-def main() -> None:
-    channel, lifeline, crash_log = descriptors = [int(word) for word in sys.argv[1:]]
-    for descriptor in descriptors:
+def main(channel: int, crash_log: int) -> None:
+    for descriptor in (channel, crash_log):
         os.set_inheritable(descriptor, False)
-    _die_with_parent(lifeline)
     faulthandler.enable(crash_log)
     try:
         serve(socket.socket(fileno=channel))
     except (EOFError, ConnectionError):
         os._exit(0)
-
-
-if __name__ == "__main__":
-    main()
