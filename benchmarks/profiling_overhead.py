@@ -18,10 +18,10 @@ from lanescope.engine.runtime import interception
 from lanescope.engine.runtime.disassembly import disassemble
 from lanescope.engine.runtime.frames import Frame
 from lanescope.engine.runtime.pool import thread_count
-from lanescope.profiler.cpu.counts import count_work
-from lanescope.profiler.cpu.probed_runs import Probed
-from lanescope.profiler.cpu.sampling import take_samples
-from lanescope.profiler.cpu.shares import Attribution
+from lanescope.profiler.recorders.counts import count_work
+from lanescope.profiler.recorders.threads.probed_runs import Probed
+from lanescope.profiler.recorders.threads.sampling import take_samples
+from lanescope.profiler.recorders.threads.shares import Attribution
 from lanescope.profiler.recording.machine import cpu_name
 from lanescope.profiler.replay import Replay
 from lanescope.profiler.targets.base import Call

@@ -15,8 +15,8 @@ from ...engine.lower.gpu.kernel import Kernel
 from ...engine.lower.instrument.counting import Tally
 from ...engine.runtime.opencl.commands import Command
 from ...engine.runtime.opencl.executable import Executable
-from ..cpu.counts import fill_counts
 from ..formats.units import format_bytes
+from ..recorders.counts import fill_counts
 from ..recording import Cell, KernelStats, Table
 from ..recording.builder import RecordingBuilder
 from .estimates import host_operations_by_site, least_bytes, operations_by_site

@@ -14,8 +14,8 @@ from ...engine.ir.program import Text
 from ...engine.lower.gpu.kernel import Kernel
 from ...engine.runtime.opencl.commands import Command, CommandLog, logging_to
 from ...engine.runtime.opencl.executable import Executable
-from ..cpu.counts import count_work
 from ..options import Options
+from ..recorders.counts import count_work
 from ..recording import Recording
 from ..recording.builder import RecordingBuilder
 from ..replay import Replay

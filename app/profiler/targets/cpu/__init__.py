@@ -18,17 +18,22 @@ from ....engine.runtime.compiled import Compiled
 from ....engine.runtime.disassembly import Disassembly, can_disassemble, disassemble
 from ....engine.runtime.frames import Frame
 from ....engine.runtime.pool import thread_count, usable_cores
-from ...cpu.counts import count_work, fill_counts
-from ...cpu.lanes import add_lanes
-from ...cpu.probed_runs import Probed, ThreadRecord, is_typical
-from ...cpu.sampling import Samples, take_samples
-from ...cpu.shares import Attribution, CodeLines, fill_from_timeline, fill_missing_threads
 from ...crowding import Crowding
 from ...findings.cpu import explain
 from ...findings.cpu.run import CpuRun, code_lines
 from ...findings.limits import host_limits
 from ...formats.units import format_bytes, format_seconds
 from ...options import Options
+from ...recorders.counts import count_work, fill_counts
+from ...recorders.threads.lanes import add_lanes
+from ...recorders.threads.probed_runs import Probed, ThreadRecord, is_typical
+from ...recorders.threads.sampling import Samples, take_samples
+from ...recorders.threads.shares import (
+    Attribution,
+    CodeLines,
+    fill_from_timeline,
+    fill_missing_threads,
+)
 from ...recording import Recording, Timing
 from ...recording.builder import RecordingBuilder
 from ...replay import Replay

@@ -12,10 +12,10 @@ from ....engine.codegen.npu.listing import Listing
 from ....engine.codegen.npu.scratchpads import capacity
 from ....engine.sim.npu.machine import Machine
 from ....engine.sim.npu.simulation import Outcome
-from ...cpu.counts import count_work, fill_counts
 from ...findings.nests import find_nests
 from ...findings.npu import explain
 from ...findings.npu.run import NpuRun
+from ...recorders.counts import count_work, fill_counts
 from ...recording import Cell, Finding, FuncStats, Table
 from ...recording.builder import RecordingBuilder
 from ...replay import Replay

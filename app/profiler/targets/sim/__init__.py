@@ -26,12 +26,15 @@ from ....engine.sim.x86.machine import KIND, MOST_CORES, Machine
 from ....engine.sim.x86.native import require_x86_host
 from ....engine.sim.x86.sandbox import KEPT_ALIGNMENT
 from ....engine.sim.x86.simulation import DEFAULT_EVENTS, Outcome, Window
-from ...cpu.counts import count_work, fill_counts
 from ...findings.cpu import explain
 from ...findings.cpu.run import CpuRun, code_lines
 from ...findings.limits import model_limits
 from ...formats.units import format_seconds
 from ...options import Options
+from ...recorders.counts import count_work, fill_counts
+from ...recorders.simulation.code_map import CodeMap
+from ...recorders.simulation.lanes import fill_timeline
+from ...recorders.simulation.summaries import fill_summaries
 from ...recording import Recording, Timing
 from ...recording.builder import RecordingBuilder
 from ...replay import Replay
@@ -39,9 +42,6 @@ from ...timing import Stopwatch
 from ..base import Call, Recorder
 from ..cpu import CpuTarget
 from ..settings import LATEST_CYCLE, MOST_BLOCKS, whole_number
-from .code_map import CodeMap
-from .lanes import fill_timeline
-from .summaries import fill_summaries
 
 
 @dataclasses.dataclass(frozen=True)

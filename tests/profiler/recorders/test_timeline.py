@@ -6,7 +6,7 @@ import lanescope.halide as hl
 import numpy as np
 import pytest
 from lanescope.profiler import formats
-from lanescope.profiler.cpu import events, probed_runs
+from lanescope.profiler.recorders.threads import events, probed_runs
 from lanescope.profiler.recording import Timing
 from lanescope.profiler.targets import cpu
 

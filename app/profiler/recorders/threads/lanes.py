@@ -7,10 +7,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ...base.source import Site
-from ...engine.lower.instrument.probes import Scope, ScopeKind
-from ..recording import Column, Counter
-from ..recording.builder import RecordingBuilder
+from ....base.source import Site
+from ....engine.lower.instrument.probes import Scope, ScopeKind
+from ...recording import Column, Counter
+from ...recording.builder import RecordingBuilder
 from .events import Spans
 from .probed_runs import ThreadRecord
 from .shares import CodeLines

@@ -20,8 +20,8 @@ from functools import cache
 
 import numpy as np
 
-from ...engine.runtime import jit
-from ...engine.runtime.isa import host_isa
+from ....engine.runtime import jit
+from ....engine.runtime.isa import host_isa
 
 STACK_WORDS = 32
 _PERF_EVENT_OPEN, _TIMER_CREATE, _TIMER_SETTIME, _TIMER_DELETE = 298, 222, 223, 226

@@ -11,12 +11,12 @@ from collections.abc import Container, Iterable, Mapping
 
 import numpy as np
 
-from ...base.source import Site
-from ...engine.ir.program import FuncSummary
-from ...engine.ir.stmt import For, Variable
-from ...engine.runtime.disassembly import Disassembly
-from ..recording import NONE, FuncStats
-from ..recording.builder import RecordingBuilder
+from ....base.source import Site
+from ....engine.ir.program import FuncSummary
+from ....engine.ir.stmt import For, Variable
+from ....engine.runtime.disassembly import Disassembly
+from ...recording import NONE, FuncStats
+from ...recording.builder import RecordingBuilder
 from .probed_runs import ThreadRecord
 from .sampling import Samples
 

@@ -15,7 +15,7 @@ from ....engine.runtime.disassembly import Disassembly
 from ....engine.runtime.pool import address_of
 from ....engine.sim.x86.loading import CallSimulation
 from ....engine.sim.x86.translator import Block
-from ...cpu.shares import owners_of
+from ..threads.shares import owners_of
 
 LIBRARY = -1
 _GOES_ON = frozenset(

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...engine.ir.stmt import For, Produce, Variable, walk
-from ...engine.lower.instrument.counting import Tally, task_tally
-from ...engine.lower.instrument.probes import Scope, ScopeKind, insert_probes
-from ...engine.runtime.compiled import load_program
-from ...engine.runtime.frames import Frame
-from ...engine.runtime.pool import usable_cores
-from ..replay import Replay
+from ....engine.ir.stmt import For, Produce, Variable, walk
+from ....engine.lower.instrument.counting import Tally, task_tally
+from ....engine.lower.instrument.probes import Scope, ScopeKind, insert_probes
+from ....engine.runtime.compiled import load_program
+from ....engine.runtime.frames import Frame
+from ....engine.runtime.pool import usable_cores
+from ...replay import Replay
 from .events import EventLogs, ProbedRun
 
 SHORTEST_BLOCK = 3e-6  # seconds: two events then cost about 1% of it

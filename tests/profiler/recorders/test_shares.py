@@ -6,8 +6,8 @@ import lanescope
 import lanescope.halide as hl
 import numpy as np
 import pytest
-from lanescope.profiler.cpu import probed_runs, samplers
 from lanescope.profiler.crowding import Crowding
+from lanescope.profiler.recorders.threads import probed_runs, samplers
 
 x, y = hl.Var("x"), hl.Var("y")
 

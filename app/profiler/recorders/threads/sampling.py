@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import iced_x86 as iced
 import numpy as np
 
-from ...engine.runtime.compiled import ENTRY
-from ...engine.runtime.disassembly import Disassembly, Instruction
-from ...engine.runtime.frames import Frame
-from ...engine.runtime.pool import runtime
-from ..replay import Replay
+from ....engine.runtime.compiled import ENTRY
+from ....engine.runtime.disassembly import Disassembly, Instruction
+from ....engine.runtime.frames import Frame
+from ....engine.runtime.pool import runtime
+from ...replay import Replay
 from .samplers import sampling
 
 _SHORTEST_PERIOD_NS = 127_000  # not round, so that it keeps step with nothing

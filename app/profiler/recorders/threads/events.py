@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...engine.lower.instrument.probes import Scope, ScopeKind
-from ...engine.runtime.frames import Frame
-from ...engine.runtime.memory import allocate
-from ...engine.runtime.records import Log
+from ....engine.lower.instrument.probes import Scope, ScopeKind
+from ....engine.runtime.frames import Frame
+from ....engine.runtime.memory import allocate
+from ....engine.runtime.records import Log
 
 MAX_EVENTS = 1 << 22  # in one run, over all threads
 _EVENT_BYTES = 16

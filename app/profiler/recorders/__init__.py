@@ -1,0 +1,1 @@
+"""Recorders that several targets share."""

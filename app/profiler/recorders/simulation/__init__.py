@@ -1,0 +1,1 @@
+"""The recorder of the x86 simulator."""
