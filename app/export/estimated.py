@@ -27,14 +27,6 @@ class EstimatedText(PipelineText):
         inputs = {f"{self._names[image]}_im": image for image in self._pipeline.inputs}
         return {**inputs, **{self._names[func]: func for func in self._pipeline.funcs}}
 
-    def variables(self) -> dict[str, tuple[str, bool]]:
-        """After `write`: our name for each of Halide's variables, and whether it is an RVar."""
-        pure = (name for func in self._pipeline.funcs for name in func.args)
-        found = {self._names["Var", name]: (name, False) for name in pure}
-        for rvars in self._rvars.values():
-            found |= {text.replace(".", "$"): (name, True) for name, text in rvars.items()}
-        return found
-
     def _label(self, thing: Image | Parameter | FuncDef) -> str:
         return self._dialect.string(self._names[thing])
 

@@ -6,13 +6,13 @@ import linecache
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..engine.ir.expr import Expr, Op, const, node, postorder, rewrite
-from ..engine.ir.pipeline import Image, Shape
+from ..engine.ir.pipeline import Image
 from ..engine.ir.types import F16, F32, I32, I64, U64, Type
 from .dialect import Dialect, Names
 
@@ -49,9 +49,10 @@ class ExpressionWriter:
     """Appends to `lines` the statements that name the parts of an expression."""
 
     def __init__(
-        self, dialect: Dialect, names: Names, lines: list[str], outputs: dict[Image, Shape]
+        self, dialect: Dialect, names: Names, lines: list[str], buffer_name: Callable[[Image], str]
     ) -> None:
-        self._dialect, self._names, self._lines, self._outputs = dialect, names, lines, outputs
+        self._dialect, self._names, self._lines = dialect, names, lines
+        self._buffer_name = buffer_name
         self.variables: dict[str, str] = {}  # how the current stage writes each Var and RVar
         self._texts: dict[Expr, Text] = {}
 
@@ -156,9 +157,7 @@ class ExpressionWriter:
             return Text(call + (f"[{index}]" if len(func.types) > 1 else ""), ATOM, False)
         if op is Op.SHAPE:
             image, field, d = expr.attr
-            if image in self._outputs:
-                return self.as_expr(self._constant(I32, getattr(self._outputs[image][d], field)))
-            return Text(f"{names[image]}.dim({d}).{field}()")
+            return Text(f"{self._buffer_name(image)}.dim({d}).{field}()")
         if op is Op.CAST:
             return self._cast(expr.type, args[0])
         if op is Op.NOT:

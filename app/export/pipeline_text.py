@@ -10,7 +10,6 @@ from ..engine.ir.pipeline import (
     Image,
     Parameter,
     ReductionVar,
-    Shape,
 )
 from ..engine.ir.types import I32
 from .dialect import BufferSpec, Dialect, Names, Written
@@ -39,8 +38,8 @@ class PipelineText:
         self._lines: list[str] = []
         self._variables: dict[str, list[str]] = {"Var": [], "RVar": []}
         self._rvars: dict[Definition, dict[str, str]] = {}
-        outputs = {i: s for i, s in self._shapes.items() if i not in self._pipeline.inputs}
-        self._expressions = ExpressionWriter(dialect, self._names, self._lines, outputs)
+        self._declared: set[FuncDef] = set()
+        self._expressions = ExpressionWriter(dialect, self._names, self._lines, self._buffer_name)
 
     def write(self) -> Written:
         pipeline, dialect, names, lines = self._pipeline, self._dialect, self._names, self._lines
@@ -65,6 +64,33 @@ class PipelineText:
             [names[param] for param in pipeline.params],
             [name for token, name in _FEATURES.items() if token in features],
         )
+
+    def variables(self) -> dict[str, tuple[str, bool]]:
+        """After `write`: our name for each of Halide's variables, and whether it is an RVar."""
+        found = {
+            self._names[kind, name]: (name, kind == "RVar")
+            for kind, names in self._variables.items()
+            for name in names
+        }
+        for rvars in self._rvars.values():
+            found |= {text.replace(".", "$"): (name, True) for name, text in rvars.items()}
+        return found
+
+    def _buffer_name(self, image: Image) -> str:
+        """An output has a buffer before it is defined only if it is declared with its types."""
+        if image in self._pipeline.inputs:
+            return self._names[image]
+        func, dialect = next(f for f in self._pipeline.outputs if image in f.outputs), self._dialect
+        self._declare(func, dialect.listed(map(dialect.type, func.types)), len(func.args))
+        index = func.outputs.index(image)
+        buffer = "output_buffer()" if len(func.types) == 1 else f"output_buffers()[{index}]"
+        return f"{self._names[func]}.{buffer}"
+
+    def _declare(self, func: FuncDef, *signature: object) -> None:
+        if func not in self._declared:
+            self._declared.add(func)
+            name, label = self._names[func], self._label(func)
+            self._lines.append(self._dialect.construct("Func", name, *signature, label))
 
     def _buffer(self, image: Image) -> BufferSpec:
         return BufferSpec(self._names[image], image.type, self._shapes[image])
@@ -98,19 +124,19 @@ class PipelineText:
             return self._rvars[stage][name]
         key = "RVar" if reduces else "Var", name
         if key not in self._names:
-            self._variables[key[0]].append(self._names.give(key, name))
-        return self._names[key]
+            self._variables[key[0]].append(name)
+        return self._names.give(key, name)
 
     def _declared_variables(self) -> list[str]:
+        dialect, names = self._dialect, self._names
         return [
-            self._dialect.construct(kind, name, self._dialect.string(name))
-            for kind, names in self._variables.items()
-            for name in names
+            dialect.construct(kind, names[kind, name], dialect.string(names[kind, name]))
+            for kind, declared in self._variables.items()
+            for name in declared
         ]
 
     def _define(self, func: FuncDef) -> None:
         dialect, name, expressions = self._dialect, self._names[func], self._expressions
-        self._lines.append(dialect.construct("Func", name, self._label(func)))
         pure = {arg: self._loop_name(func.stages[0], arg, False) for arg in func.args}
         for stage in func.stages:
             expressions.variables = pure
@@ -137,6 +163,7 @@ class PipelineText:
                 same = expressions.as_expr(value).inside(SUM)
                 values[0] = dialect.call("select", f"{rvar} < 0", same, same)
             right = values[0] if len(values) == 1 else dialect.tuple(values)
+            self._declare(func)
             self._statement(f"{dialect.index(name, args)} = {right}")
 
     def _domain(self, stage: Definition) -> dict[str, str]:
@@ -155,20 +182,15 @@ class PipelineText:
         return self._rvars[stage]
 
     def _describe_buffers(self) -> None:
-        pipeline, names = self._pipeline, self._names
         self._lines += ["", f"{self._dialect.comment} The shapes that it was measured under."]
-        for image in pipeline.inputs:
-            self._pin(names[image], self._shapes[image], True)
-        for func in pipeline.outputs:
-            for index, image in enumerate(func.outputs):
-                buffer = "output_buffer()" if len(func.types) == 1 else f"output_buffers()[{index}]"
-                self._pin(f"{names[func]}.{buffer}", self._shapes[image], index == 0)
+        later = {image for func in self._pipeline.outputs for image in func.outputs[1:]}
+        for image in self._pipeline.images:
+            self._pin(image, with_bounds=image not in later)  # a Tuple's follow its first's
 
-    def _pin(self, image: str, shape: Shape, with_bounds: bool) -> None:
-        """The later buffers of a Tuple follow the bounds of the first."""
-        for d, dim in enumerate(shape):
+    def _pin(self, image: Image, with_bounds: bool) -> None:
+        for d, dim in enumerate(self._shapes[image]):
             bounds = f".set_bounds({dim.min}, {dim.extent})" if with_bounds else ""
-            self._statement(f"{image}.dim({d}){bounds}.set_stride({dim.stride})")
+            self._statement(f"{self._buffer_name(image)}.dim({d}){bounds}.set_stride({dim.stride})")
 
     def _requirements(self) -> None:
         for requirement in self._pipeline.requirements:

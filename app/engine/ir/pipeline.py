@@ -56,6 +56,8 @@ class Image:
     dimensions: int
     constraints: list[Constraint] = field(default_factory=list)  # with the default stride of 1
     span: Span | None = None
+    host_alignment: int = 1  # bytes
+    is_embedded: bool = False  # a Buffer that definitions read, rather than an ImageParam
 
 
 class Tail(Enum):

@@ -127,8 +127,9 @@ class Snapshot:
     def _image(self, slot: BufferSlot, name: str = "") -> ir.Image:
         if slot not in self.images:
             name = self._argument_names.take(name or slot.label)
+            type = bfloat.stored(slot.type)
             self.images[slot] = ir.Image(
-                name, bfloat.stored(slot.type), slot.dimensions, span=slot.span
+                name, type, slot.dimensions, [], slot.span, slot.host_alignment, slot.is_embedded
             )
         return self.images[slot]
 

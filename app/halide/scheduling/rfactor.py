@@ -128,6 +128,7 @@ def _apply_split(stage: StageState, rvars: dict[str, ReductionVar], step: Split)
     _replace(stage, {step.old: _index(Op.ADD, position, old.min, step)})
     if has_tail:
         inside = _index(Op.LT, offset, old.extent, step)
+        inside = node(Op.LIKELY, BOOL, (inside,), None, inside.site)  # so Halide peels the tail
         # A bound on the new Var can take it below zero, where the promise would not hold.
         inside = nodes.binary(Op.AND, inside, _index(Op.LT, nodes.int32(-1), offset, step))
         tests = inside if stage.predicate is None else nodes.binary(Op.AND, inside, stage.predicate)

@@ -1,0 +1,38 @@
+"""A pipeline with the program's own constraints in place of its shapes: the code that it ships."""
+
+from __future__ import annotations
+
+import re
+
+from ..engine.ir.pipeline import FuncDef, Image, Parameter
+from .measured import Measured
+from .pipeline_text import PipelineText
+from .python import Python
+
+
+class UnpinnedText(PipelineText):
+    def __init__(self, call: Measured) -> None:
+        super().__init__(call, Python())
+
+    def identifier(self, func: FuncDef) -> str:
+        return self._names[func]
+
+    def _label(self, thing: Image | Parameter | FuncDef) -> str:
+        """Halide orders Funcs by name, so they keep theirs. It numbers those that repeat."""
+        is_func = isinstance(thing, FuncDef)
+        name = re.sub(r"\W", "_", thing.name.partition("#")[0], flags=re.ASCII)
+        return self._dialect.string(name if is_func else self._names[thing])
+
+    def _describe_buffers(self) -> None:
+        for image in self._pipeline.images:
+            buffer = self._buffer_name(image)
+            if image.is_embedded:
+                self._pin(image, with_bounds=True)
+                continue
+            if image.dimensions:
+                self._statement(f"{buffer}.dim(0).set_stride(hl.Expr())")
+            for each in image.constraints:
+                value = self._expressions.as_expr(self._expressions.one(each.value))
+                self._statement(f"{buffer}.dim({each.dimension}).set_{each.field}({value})")
+            if image.host_alignment > image.type.bytes:
+                self._statement(f"{buffer}.set_host_alignment({image.host_alignment})")
