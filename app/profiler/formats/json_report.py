@@ -6,7 +6,7 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,7 +15,11 @@ from ...base.source import Site, Span
 from ..recording import INSTANT, NONE, Finding, Lane, Recording, Table, Timing
 from ..recording.timeline.index import WAIT
 from .codec import Malformed, check_version, from_plain
+from .migrations import unstated_compiler
 from .validation import validate
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
 
 VERSION = 1
 
@@ -23,8 +27,9 @@ Row = dict[str, Any]
 
 _READ_BACK = (
     *("name", "target", "runs", "cycles", "seconds", "funcs", "kernels", "findings"),
-    *("output_digest", "facts", "notes"),
+    *("output_digest", "facts", "notes", "under_halide"),
 )
+_LOCATED = ("funcs", "kernels", "findings")
 
 
 class MalformedReport(Malformed):
@@ -61,6 +66,7 @@ def summarise(recording: Recording) -> Row:
         {
             "name": recording.name,
             "target": recording.target,
+            "compiler": recording.compiler,
             "runs": recording.runs,
             "cycles": recording.cycles,
             "seconds": _timing(recording.seconds),
@@ -68,6 +74,7 @@ def summarise(recording: Recording) -> Row:
             "kernels": [_located(kernel, recording) for kernel in recording.kernels],
             "lanes": list(_lanes(recording)),
             "findings": [_finding(finding, recording) for finding in recording.findings],
+            "under_halide": _under_halide(recording),
             "roofline": _roofline(recording),
             "lines": _lines(recording),
             "tables": [_table(table, recording) for table in recording.tables],
@@ -112,10 +119,15 @@ def strict_json(value: Any) -> Any:
 
 def _recording(row: Row) -> Recording:
     figures = {key: row[key] for key in _READ_BACK if row.get(key) is not None}
-    recording = from_plain(Recording, figures, _numbers)
+    recording = from_plain(Recording, figures | {"compiler": row.get("compiler")}, _numbers)
+    if "compiler" not in row:
+        recording.compiler = unstated_compiler(recording)
+    located = [(getattr(recording, key), figures.get(key, ())) for key in _LOCATED]
+    if recording.under_halide:
+        located.append((recording.under_halide.findings, row["under_halide"].get("findings", ())))
     sites: dict[Site, int] = {}
-    for key in ("funcs", "kernels", "findings"):
-        for item, plain in zip(getattr(recording, key), figures.get(key, ()), strict=True):
+    for items, rows in located:
+        for item, plain in zip(items, rows, strict=True):
             place = from_plain(_Place, plain)
             item.site = NONE
             if place.file is not None and place.line is not None:
@@ -128,12 +140,17 @@ def _recording(row: Row) -> Recording:
     return recording
 
 
-def _numbers(value: Any) -> np.ndarray:
+def _numbers(value: object) -> np.ndarray:
     return np.array(from_plain(list[float], value))
 
 
+def _fields(item: DataclassInstance) -> Row:
+    """Not `vars`, which lacks a default that a file left out."""
+    return {name: getattr(item, name) for name in item.__dataclass_fields__}
+
+
 def _timing(timing: Timing | None) -> Row | None:
-    return None if timing is None else dict(vars(timing))
+    return None if timing is None else _fields(timing)
 
 
 def _place(site: int, recording: Recording) -> Row:
@@ -143,8 +160,8 @@ def _place(site: int, recording: Recording) -> Row:
     return {"file": span.file, "line": span.line, "approximate": recording.sites[site].approximate}
 
 
-def _located(item: object, recording: Recording) -> Row:
-    row = dict(vars(item))
+def _located(item: DataclassInstance, recording: Recording) -> Row:
+    row = _fields(item)
     place = _place(row.pop("site"), recording)
     return row | place
 
@@ -153,11 +170,18 @@ def _finding(finding: Finding, recording: Recording) -> Row:
     return _located(finding, recording) | {"fixes": [{"title": fix.title} for fix in finding.fixes]}
 
 
+def _under_halide(recording: Recording) -> Row | None:
+    if (under := recording.under_halide) is None:
+        return None
+    findings = [_finding(finding, recording) for finding in under.findings]
+    return {"seconds": _timing(under.seconds), "findings": findings}
+
+
 def _roofline(recording: Recording) -> Row | None:
     if (roofline := recording.roofline) is None:
         return None
     parts = [_located(part, recording) for part in roofline.parts]
-    return vars(roofline) | {"whole": _located(roofline.whole, recording), "parts": parts}
+    return _fields(roofline) | {"whole": _located(roofline.whole, recording), "parts": parts}
 
 
 def _lanes(recording: Recording) -> Iterator[Row]:

@@ -15,7 +15,8 @@ import numpy as np
 
 from ..recording import Recording
 from . import limits
-from .codec import Malformed, check_version, from_plain, to_json
+from .codec import Malformed, check_version, from_plain, parse_integer, to_json
+from .migrations import unstated_compiler
 from .validation import validate
 
 VERSION = 1
@@ -78,8 +79,11 @@ def read(file: BinaryIO, progress: Callable[[float], None]) -> list[Recording]:
         raise Malformed("it is cut short, or the index at its end is broken") from None
     with archive:
         members = _Members(archive, progress)
-        manifest = from_plain(_Manifest, members.manifest(), members.array)
-    for recording in manifest.recordings:
+        stated = members.manifest()
+        manifest = from_plain(_Manifest, stated, members.array)
+    for recording, keys in zip(manifest.recordings, stated["recordings"], strict=True):
+        if "compiler" not in keys:
+            recording.compiler = unstated_compiler(recording)
         validate(recording)
     return manifest.recordings
 
@@ -120,14 +124,14 @@ class _Members:
         self._done = self._allocated = 0
         limits.check_size("its unpacked size", self._total, limits.FILE_BYTES)
 
-    def manifest(self) -> Any:
+    def manifest(self) -> dict[str, Any]:
         if _MANIFEST not in self._archive.NameToInfo:
             raise Malformed(f"it is a ZIP archive with no {_MANIFEST}")
         size = self._archive.getinfo(_MANIFEST).file_size
         limits.check_size("its manifest", size, limits.MANIFEST_BYTES)
         text = self._read(_MANIFEST, size)
         try:
-            manifest = json.loads(text)
+            manifest = json.loads(text, parse_int=parse_integer)
         except RecursionError:
             raise limits.too_deep() from None
         except ValueError as error:
@@ -135,7 +139,7 @@ class _Members:
         check_version(manifest, VERSION)
         return manifest
 
-    def array(self, value: Any) -> np.ndarray:
+    def array(self, value: object) -> np.ndarray:
         layout = _array_layout(value)
         count = math.prod(layout.shape)
         stored_type = np.dtype(layout.stored_as).newbyteorder("<")
@@ -167,7 +171,7 @@ class _Members:
         return content
 
 
-def _array_layout(value: Any) -> _Array:
+def _array_layout(value: object) -> _Array:
     layout = from_plain(_Array, value)
     if not {layout.type, layout.stored_as} <= _TYPES:
         raise Malformed("an array has an unknown type")

@@ -17,8 +17,9 @@ def validate(recording: Recording) -> None:
     _require(recording.runs >= 0, "the number of runs is negative")
     if recording.detail is not None:
         _require(recording.detail[0] <= recording.detail[1], "the detailed range is reversed")
-    if recording.seconds is not None and recording.seconds.samples is not None:
-        _check_column(recording.seconds.samples, None, _NUMERIC, "the runs' times")
+    for timing in (recording.seconds, recording.under_halide and recording.under_halide.seconds):
+        if timing and timing.samples is not None:
+            _check_column(timing.samples, None, _NUMERIC, "the runs' times")
     _check_sites(recording)
     _check_listings(recording)
     for lane in recording.lanes:
@@ -43,11 +44,12 @@ def _check_sites(recording: Recording) -> None:
             sound = all(0 <= place < 2**31 for place in site.span[1:])
             _require(sound, f"a place in {site.span.file} is out of range")
     parts = recording.roofline.parts if recording.roofline else []
+    under_halide = recording.under_halide.findings if recording.under_halide else []
     for what, indexes in (
         ("a kind of block", [kind.site for kind in recording.kinds]),
         ("a Func", [func.site for func in recording.funcs]),
         ("a kernel", [kernel.site for kernel in recording.kernels]),
-        ("a finding", [finding.site for finding in recording.findings]),
+        ("a finding", [finding.site for finding in recording.findings + under_halide]),
         ("the roofline", [part.site for part in parts]),
         ("a table", [site for table in recording.tables for site in table.sites]),
     ):

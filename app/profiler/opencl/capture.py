@@ -45,6 +45,7 @@ class Capture:
         self._hooks.flush()
         self._hooks.log.settle(_PATIENCE)
         builder = RecordingBuilder(self._name(), "opencl")
+        builder.recording.compiler = None
         self._add_listings(builder)
         timeline = Timeline(builder, commands)
         timeline.append(commands)

@@ -10,6 +10,7 @@ import numpy as np
 from ...base.source import Site, Span
 
 Basis = Literal["measured", "sampled", "simulated", "estimated", "imported"]
+Compiler = Literal["lanescope", "halide"]
 Cell = str | int | float | None
 NONE = -1  # in an index column: no site, no line
 INSTANT = "instant"  # the category of a moment that another tool marked: it has no length
@@ -185,6 +186,14 @@ class Table:
 
 
 @dataclass
+class UnderHalide:
+    """Halide's own code of the same call, measured beside a run of ours."""
+
+    seconds: Timing | None = None
+    findings: list[Finding] = field(default_factory=list)  # their sites are the recording's
+
+
+@dataclass
 class Recording:
     """One pipeline at one set of shapes on one target, or one trace from another tool."""
 
@@ -214,3 +223,5 @@ class Recording:
     facts: dict[str, str] = field(default_factory=dict)  # machine, versions, shapes, overheads
     notes: list[str] = field(default_factory=list)  # what the reader must know to trust it
     roofline: Roofline | None = None
+    compiler: Compiler | None = "lanescope"  # None for an OpenCL program or another tool's trace
+    under_halide: UnderHalide | None = None

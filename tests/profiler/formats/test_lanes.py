@@ -1,7 +1,7 @@
 import io
 import json
 import zipfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,17 +13,17 @@ from lanescope.base.files import FileError
 from lanescope.profiler import formats
 from lanescope.profiler.formats import lanes, limits
 from lanescope.profiler.formats.codec import Malformed, from_plain, to_json
-from lanescope.profiler.recording import Recording
+from lanescope.profiler.recording import Finding, Recording, Table, Timing, UnderHalide
 
 from tests.support.sample_recordings import blocks, full_recording, plain
 
 SAMPLES = Path(__file__).parent / "samples"
 
 
-def rewritten(folder, change):
+def rewritten(folder, change, recording=None):
     """The sample with its manifest changed, in an archive that is itself sound."""
     path = folder / "changed.lanes"
-    source = zipfile.ZipFile(io.BytesIO(formats.encode([full_recording()])))
+    source = zipfile.ZipFile(io.BytesIO(formats.encode([recording or full_recording()])))
     with zipfile.ZipFile(path, "w") as archive:
         manifest = json.loads(source.read("lanescope.json"))
         archive.writestr("lanescope.json", change(manifest) or json.dumps(manifest))
@@ -159,3 +159,62 @@ def test_the_codec_takes_any_dataclass():
     assert repr(from_plain(Node, json.loads(to_json(tree)))) == repr(tree)
     with pytest.raises(Malformed, match=r"children\[0\]: 'value' is missing"):
         from_plain(Node, {"value": 1, "children": [{}]})
+
+
+def test_numbers_and_text_that_strict_json_lacks_survive(tmp_path):
+    rows = [[float("inf"), 2.0, 2, np.float64(0.5), np.str_("a"), "caf\udce9"]]
+    table = Table("t", "measured", list("abcdef"), rows)
+    recording = Recording("r", "cpu", 3.0, sources={"caf\udce9.py": ""}, tables=[table])
+    (back,) = formats.decode(formats.encode([recording]))
+    assert repr((back.runs, back.sources)) == repr((3, recording.sources))
+    assert repr(back.tables[0].rows) == repr([[float("inf"), 2.0, 2, 0.5, "a", "caf\udce9"]])
+
+
+@pytest.mark.parametrize("runs", [2**64, 1e30, 2.5, True])
+def test_a_whole_number_has_64_bits(tmp_path, runs):
+    with pytest.raises(FileError, match="runs: expected a 64-bit whole number"):
+        formats.load(rewritten(tmp_path, lambda manifest: first(manifest).update(runs=runs)))
+
+
+PYOPENCL_NOTE = (
+    "The program ran once. Its time runs from its first OpenCL call to its last command."
+)
+
+
+@pytest.mark.parametrize("write", [formats.save, formats.write_json_report, formats.write_trace])
+@pytest.mark.parametrize(
+    ("target", "notes", "compiler"),
+    [
+        ("sim:zen3", [], "lanescope"),
+        ("opencl", [], "lanescope"),
+        ("opencl", [PYOPENCL_NOTE], None),
+        ("halide", [], "halide"),
+        ("trace", [], None),
+    ],
+)
+def test_the_compiler_is_known_where_a_file_does_not_state_it(
+    tmp_path, write, target, notes, compiler
+):
+    def read(recording, hide_compiler):
+        write([recording], path := tmp_path / "file")
+        if hide_compiler and write is formats.save:
+            path = rewritten(tmp_path, lambda m: first(m).__delitem__("compiler"), recording)
+        elif hide_compiler:
+            path.write_text(path.read_text().replace('"compiler"', '"unknown"'))
+        return formats.load(path)[0].compiler
+
+    recording = replace(full_recording(), target=target, notes=notes, compiler="halide")
+    assert read(recording, hide_compiler=False) == "halide"
+    assert read(recording, hide_compiler=True) == compiler
+
+
+@pytest.mark.parametrize("write", [formats.save, formats.write_json_report])
+def test_figures_under_halide_are_kept(tmp_path, write):
+    recording = full_recording()
+    assert formats.json_report([recording])["recordings"][0]["under_halide"] is None
+    finding = Finding("scalar", "It is not vectorised.", recording.funcs[1].site)
+    recording.under_halide = UnderHalide(Timing(0.004, 0.003), [finding])
+    write([recording], tmp_path / "file")
+    under = formats.json_report(formats.load(tmp_path / "file"))["recordings"][0]["under_halide"]
+    assert under["seconds"]["median"] == 0.004
+    assert [(row["rule"], row["line"]) for row in under["findings"]] == [("scalar", 2)]

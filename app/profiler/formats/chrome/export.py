@@ -73,6 +73,7 @@ class _Export:
             cycles=recording.cycles,
             facts=recording.facts,
             notes=recording.notes,
+            compiler=recording.compiler,
         )
         for lane, rows in zip(recording.lanes, self._rows, strict=True):
             tids = [next(identifiers) for _ in range(rows.max(initial=0) + 1)]

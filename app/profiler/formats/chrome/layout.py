@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ...recording import Basis
+from ...recording import Basis, Compiler
 
 VERSION = 1
 KEY = "lanescope"
@@ -40,6 +40,7 @@ class RecordingLayout:
     cycles: int | None = None
     facts: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    compiler: Literal[Compiler, "unstated"] | None = "unstated"
 
 
 @dataclass

@@ -16,6 +16,7 @@ from ...recording import Recording
 from .. import limits
 from ..codec import Malformed, from_plain
 from ..json_report import read_json_report
+from ..migrations import unstated_compiler
 from ..validation import validate
 from .arguments import as_number
 from .assembly import Plan, assemble, empty_lane
@@ -131,6 +132,8 @@ def _own_plan(layout: RecordingLayout, events: Events) -> Plan:
         facts=layout.facts,
         notes=layout.notes,
     )
+    stated = layout.compiler
+    recording.compiler = unstated_compiler(recording) if stated == "unstated" else stated
     lane_numbers = {}
     for number, lane in enumerate(layout.lanes):
         recording.lanes.append(empty_lane(lane.name, lane.group))
@@ -148,7 +151,7 @@ def _foreign_plan(path: Path, events: Events, slices: Slices) -> Plan:
     lane_of_thread[shown] = np.arange(len(shown))
 
     title = re.sub(r"(\.json)?(\.gz)?$", "", path.name, count=1)
-    recording = Recording(title or path.name, "trace", timeline_basis="imported")
+    recording = Recording(title or path.name, "trace", timeline_basis="imported", compiler=None)
     for thread in (events.threads[code] for code in shown):
         recording.lanes.append(empty_lane(names.thread(thread), names.processes[thread.pid]))
 

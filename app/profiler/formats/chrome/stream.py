@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .. import limits
-from ..codec import Malformed
+from ..codec import Malformed, parse_integer
 
 T = TypeVar("T")
 
@@ -132,7 +132,7 @@ class TraceStream:
     def _parse(self, text: bytes, decode: Callable[[bytes], Any] | None = None) -> Any:
         _check_nesting(text)
         try:
-            return (decode or parse_leniently)(text)
+            return (decode or _parse_envelope)(text)
         except RecursionError:
             raise limits.too_deep() from None
         except json.JSONDecodeError as error:
@@ -145,9 +145,13 @@ class TraceStream:
             raise Malformed(f"a number on line {self._line} or later is out of range") from None
 
 
-def parse_leniently(text: bytes, number: Callable[[str], Any] = float) -> Any:
+def parse_leniently(text: bytes, number: Callable[[str], object]) -> Any:
     """Accepts what tools write though JSON forbids it: NaN, raw tabs, text that is not UTF-8."""
     return json.loads(text.decode(errors="replace"), strict=False, parse_float=number)
+
+
+def _parse_envelope(text: bytes) -> object:
+    return json.loads(text.decode(errors="replace"), strict=False, parse_int=parse_integer)
 
 
 def _check_nesting(text: bytes) -> None:

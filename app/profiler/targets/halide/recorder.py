@@ -109,6 +109,7 @@ class HalideRecorder:
     def _describe(self, call: Invocation, results: list[np.ndarray]) -> None:
         hooks = self._hooks
         self._builder = RecordingBuilder(hooks.pipeline_name(call.pipeline), "halide")
+        self._builder.recording.compiler = "halide"
         self._func_names = [func.name() for func in listed_funcs(hooks.hl, call.pipeline)]
         self._site = Site(hooks.spans.get(call.pipeline.outputs()[0].name()))
         self._statement = statement_of(hooks.hl, call.pipeline, call.target)
