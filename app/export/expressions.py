@@ -146,17 +146,17 @@ class ExpressionWriter:
         if op is Op.CONST:
             return self._constant(expr.type, expr.value)
         if op is Op.VAR:
-            return Text(self.variables[expr.attr], ATOM, False)
+            return Text(self.variables[expr.name], ATOM, False)
         if op is Op.PARAM:
-            return Text(names[expr.attr], ATOM, False)
+            return Text(names[expr.param], ATOM, False)
         if op is Op.IMAGE:
-            return Text(dialect.index(names[expr.attr], [arg.text for arg in args]))
+            return Text(dialect.index(names[expr.image], [arg.text for arg in args]))
         if op is Op.CALL:
-            func, index = expr.attr
+            func, index = expr.callee
             call = dialect.index(names[func], [arg.text for arg in args])
             return Text(call + (f"[{index}]" if len(func.types) > 1 else ""), ATOM, False)
         if op is Op.SHAPE:
-            image, field, d = expr.attr
+            image, field, d = expr.shape
             return Text(f"{self._buffer_name(image)}.dim({d}).{field}()")
         if op is Op.CAST:
             return self._cast(expr.type, args[0])
@@ -179,12 +179,12 @@ class ExpressionWriter:
         if op is Op.MUX:
             return dialect.call("mux", args[0], dialect.listed([self.as_expr(args[1]), *args[2:]]))
         if op is Op.REQUIRE:
-            return dialect.call("require", *args[:2], *self.message(expr.attr, args[2:]))
+            return dialect.call("require", *args[:2], *self.message(expr.message.parts, args[2:]))
         if op is Op.PRINT:
-            return dialect.call("print_when", args[0], *self.message(expr.attr, args[2:]))
+            return dialect.call("print_when", args[0], *self.message(expr.message.parts, args[2:]))
         if all(arg.op is Op.CONST for arg in expr.args):
             args = [self.as_expr(args[0]), *args[1:]]
-        return dialect.call(expr.attr if op is Op.MATH else _FUNCTIONS[op], *args)
+        return dialect.call(expr.name if op is Op.MATH else _FUNCTIONS[op], *args)
 
     def message(self, parts: Sequence[str | None], values: Sequence[Text]) -> list[str]:
         """The arguments of a print or a require. Halide puts the spaces and the preamble back."""
@@ -212,12 +212,12 @@ def _tidied(expr: Expr, args: tuple[Expr, ...]) -> Expr:
     """Drops the arithmetic on constants that boundary conditions and rfactor leave behind."""
     if expr.type is I32 and expr.op in (Op.ADD, Op.SUB):
         if args[0].op is Op.CONST and args[1].op is Op.CONST:
-            return const(I32, args[0].attr + args[1].attr * (1 if expr.op is Op.ADD else -1))
-        if args[1].op is Op.CONST and args[1].attr == 0:
+            return const(I32, args[0].integer + args[1].integer * (1 if expr.op is Op.ADD else -1))
+        if args[1].op is Op.CONST and args[1].integer == 0:
             return args[0]
-        if expr.op is Op.ADD and args[1].op is Op.CONST and I32.lowest < args[1].attr < 0:
-            return node(Op.SUB, I32, (args[0], const(I32, -args[1].attr)), None, expr.site)
-    return node(expr.op, expr.type, args, expr.attr, expr.site)
+        if expr.op is Op.ADD and args[1].op is Op.CONST and I32.lowest < args[1].integer < 0:
+            return node(Op.SUB, I32, (args[0], const(I32, -args[1].integer)), None, expr.site)
+    return node(expr.op, expr.type, args, expr.payload, expr.site)
 
 
 def _names_in_script(roots: Sequence[Expr]) -> dict[Expr, str]:

@@ -156,7 +156,7 @@ class PipelineText:
                     name_of = "scatter" if index < len(stage.args) else "gather"
                     parts[index] = dialect.call(name_of, dialect.listed(every))
             args, values = parts[: len(stage.args)], parts[len(stage.args) :]
-            used = {expr.attr for expr in postorder(roots) if expr.op is Op.VAR}
+            used = {expr.name for expr in postorder(roots) if expr.op is Op.VAR}
             if stage in self._rvars and used.isdisjoint(self._rvars[stage]):
                 # Only a mention ties an RDom to an update.
                 rvar, value = next(iter(self._rvars[stage].values())), texts[len(args)]
@@ -195,7 +195,7 @@ class PipelineText:
     def _requirements(self) -> None:
         for requirement in self._pipeline.requirements:
             condition, _, *values = self._expressions.write(requirement.args)
-            message = self._expressions.message(requirement.attr, values)
+            message = self._expressions.message(requirement.message.parts, values)
             self._statement(f"pipeline.add_requirement({', '.join([condition.text, *message])})")
 
 

@@ -94,7 +94,9 @@ class ScheduleWriter:
     def _loops(self, func: FuncDef, base: Definition, stage: Definition) -> Iterator[str]:
         """Replays the splits on the default nest, then orders and marks the loops."""
         reduces = {rvar.name for rvar in stage.rvars}
-        pure = [name for name, arg in zip(func.args, stage.args, strict=True) if arg.attr == name]
+        pure = [
+            name for name, arg in zip(func.args, stage.args, strict=True) if arg.payload == name
+        ]
         order = [*(rvar.name for rvar in stage.rvars), *pure, OUTERMOST]
 
         def loop(name: str) -> str:
@@ -216,7 +218,7 @@ def _reads_an_input(func: FuncDef) -> bool:
             for expr in postorder(filter(None, (*stage.args, *stage.values, stage.predicate))):
                 if expr.op is Op.IMAGE:
                     return True
-                if expr.op is Op.CALL and expr.attr[0] not in seen:
-                    seen.add(expr.attr[0])
-                    pending.append(expr.attr[0])
+                if expr.op is Op.CALL and expr.callee.func not in seen:
+                    seen.add(expr.callee.func)
+                    pending.append(expr.callee.func)
     return False

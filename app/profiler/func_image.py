@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..base.errors import LanescopeError
-from ..engine.ir.expr import Expr, Op, node, postorder, rewrite
+from ..engine.ir.expr import Callee, Expr, Op, node, postorder, rewrite
 from ..engine.ir.pipeline import (
     OUTERMOST,
     Definition,
@@ -79,8 +79,10 @@ def _alone(pipeline: PipelineDef, wanted: FuncDef) -> PipelineDef:
     done: dict[Expr, Expr] = {}
 
     def visit(old: Expr, args: tuple[Expr, ...]) -> Expr:
-        attr = (copy(old.attr[0]), old.attr[1]) if old.op is Op.CALL else old.attr
-        return node(old.op, old.type, args, attr, old.site)
+        payload = (
+            Callee(copy(old.callee.func), old.callee.element) if old.op is Op.CALL else old.payload
+        )
+        return node(old.op, old.type, args, payload, old.site)
 
     def copy(func: FuncDef) -> FuncDef:
         if func not in copies:
@@ -95,7 +97,7 @@ def _alone(pipeline: PipelineDef, wanted: FuncDef) -> PipelineDef:
 
     def plain(func: FuncDef, stage: Definition) -> Definition:
         args = copied(stage.args)
-        pure = [v for v, e in zip(func.args, args, strict=True) if e.op is Op.VAR and e.attr == v]
+        pure = [v for v, e in zip(func.args, args, strict=True) if e.op is Op.VAR and e.name == v]
         loops = [Loop(rvar.name, is_reduction=True) for rvar in stage.rvars]
         return Definition(
             args,
@@ -113,7 +115,9 @@ def _alone(pipeline: PipelineDef, wanted: FuncDef) -> PipelineDef:
     view.compute_at = Level()
     view.outputs = tuple(Image(view.name, type, len(view.args)) for type in view.types)
     point = tuple(node(Op.VAR, I32, (), var) for var in view.args)
-    values = tuple(node(Op.CALL, t, point, (copies[wanted], i)) for i, t in enumerate(view.types))
+    values = tuple(
+        node(Op.CALL, t, point, Callee(copies[wanted], i)) for i, t in enumerate(view.types)
+    )
     view.stages = [Definition(point, values, [*map(Loop, [*view.args, OUTERMOST])], wanted.span)]
     return replace(
         pipeline,
@@ -134,5 +138,5 @@ def _reached(root: FuncDef, ordered: list[FuncDef]) -> list[FuncDef]:
         for stage in func.stages if func in found else ():
             roots = [*stage.args, *stage.values, *filter(None, [stage.predicate])]
             roots += [e for at, values in stage.scattered for e in (*at, *values)]
-            found.update(e.attr[0] for e in postorder(roots) if e.op is Op.CALL)
+            found.update(e.callee.func for e in postorder(roots) if e.op is Op.CALL)
     return [func for func in ordered if func in found]

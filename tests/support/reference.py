@@ -71,7 +71,7 @@ def _operands_first(roots):
 
 
 def _is_var(expr, name):
-    return expr.op is Op.VAR and expr.attr == name
+    return expr.op is Op.VAR and expr.name == name
 
 
 class _Evaluator:
@@ -99,7 +99,7 @@ class _Evaluator:
         order = _operands_first(roots)
         place = {expr: index for index, expr in enumerate(order)}
         steps = [
-            (expr.attr, None)
+            (expr.name, None)
             if expr.op is Op.VAR
             else (self.meaning(expr), [place[arg] for arg in expr.args])
             for expr in order
@@ -121,15 +121,15 @@ class _Evaluator:
     def meaning(self, expr):
         """A function from the values of a node's operands to its own."""
         if expr.op is Op.CALL:
-            func, index = expr.attr
+            func, index = expr.callee
             return lambda *point: self.call(func, index, point)
         if expr.op is Op.IMAGE:
-            return lambda *point: self.read(expr.attr, point)
+            return lambda *point: self.read(expr.image, point)
         if expr.op is Op.SHAPE:
-            image, field, dimension = expr.attr
+            image, field, dimension = expr.shape
             return lambda: getattr(self.arrays[image].shape[dimension], field)
         if expr.op is Op.PARAM:
-            value = np.dtype(repr(expr.type)).type(self.params[expr.attr]).item()
+            value = np.dtype(repr(expr.type)).type(self.params[expr.param]).item()
             return lambda: value
         if expr.op is Op.SELECT:
             return _select

@@ -29,7 +29,7 @@ def operation(expr):
     if op is Op.REINTERPRET:
         return lambda a: _numpy(source)(a).view(_numpy(kind)).item()
     if op is Op.MATH:
-        return _math(expr.attr, source)
+        return _math(expr.name, source)
     if op is Op.LERP:
         return _lerp(kind, expr.args[2].type)
     return _float_operation(op, kind) if kind.is_float else _integer_operation(op, kind)

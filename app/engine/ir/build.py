@@ -12,7 +12,7 @@ from functools import reduce
 from typing import Any
 
 from ...base.source import Site
-from .expr import Expr, Op, const, node, rewrite
+from .expr import Expr, Linear, Op, Payload, const, node, rewrite
 from .fold import fold
 from .linear import accumulate, combine, from_terms, greatest_difference, terms_of
 from .ranges import alignment, bounds, may_wrap
@@ -21,36 +21,36 @@ from .types import BOOL, I32, Type
 
 Operand = Expr | int | float
 Args = tuple[Expr, ...]
-Rule = Callable[[Op, Type, Args, Any, Site | None], Expr | None]
+Rule = Callable[[Op, Type, Args, Payload, Site | None], Expr | None]
 TRUE, FALSE = const(BOOL, 1), const(BOOL, 0)
 ZERO, ONE = const(I32, 0), const(I32, 1)
 
 
-def make(op: Op, type: Type, args: Args, attr: Any = None, site: Site | None = None) -> Expr:
+def make(op: Op, type: Type, args: Args, payload: Payload = None, site: Site | None = None) -> Expr:
     if type.lanes == 1 and op is not Op.LOAD:
         for arg in args:
             if arg.op is not Op.CONST:
                 break
         else:
-            folded = fold(op, type, args, attr) if args else None
+            folded = fold(op, type, args, payload) if args else None
             if folded is not None:
                 return folded
         rule = _RULES.get(op)
-        simpler = rule(op, type, args, attr, site) if rule else None
+        simpler = rule(op, type, args, payload, site) if rule else None
         if simpler is not None:
             return simpler
-    return node(op, type, args, attr, site)
+    return node(op, type, args, payload, site)
 
 
 def rebuild(e: Expr, args: Args) -> Expr:
-    return e if args == e.args else make(e.op, e.type, args, e.attr, e.site)
+    return e if args == e.args else make(e.op, e.type, args, e.payload, e.site)
 
 
 def substitute(e: Expr, values: Mapping[Any, Expr], done: dict[Expr, Expr] | None = None) -> Expr:
     """Replaces Variables and Parameters, all at once."""
 
     def visit(old: Expr, args: Args) -> Expr:
-        return rebuild(old, args) if args else values[old.attr]
+        return rebuild(old, args) if args else values[old.symbol]
 
     return rewrite(e, visit, done, lambda old: not old.free.isdisjoint(values))
 
@@ -64,7 +64,7 @@ def load(storage: Storage, coordinates: Args, site: Site | None = None) -> Expr:
 
 
 def as_int(e: Expr) -> int | None:
-    return e.attr if e.op is Op.CONST and not e.type.is_float else None
+    return e.integer if e.op is Op.CONST and not e.type.is_float else None
 
 
 def _binary(op: Op, result: Type | None = None) -> Callable[..., Expr]:
@@ -125,15 +125,18 @@ def _is_index(type: Type, args: Args) -> bool:
     return type is I32 and not args[0].reads and not args[1].reads
 
 
-def _linear(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr:
-    return rejoined(combine(*zip(args, attr[1], strict=True), constant=attr[0], site=site))
+def _linear(op: Op, type: Type, args: Args, payload: Payload, site: Site | None) -> Expr:
+    assert isinstance(payload, Linear)
+    return rejoined(
+        combine(*zip(args, payload.factors, strict=True), constant=payload.constant, site=site)
+    )
 
 
 def rejoined(e: Expr) -> Expr:
     """`k * (a / k) + a % k` is `a`: two fused loops that cover dense storage."""
     if e.op is not Op.LINEAR:
         return e
-    for atom, factor in zip(e.args, e.attr[1], strict=True):
+    for atom, factor in zip(e.args, e.linear.factors, strict=True):
         k = as_int(atom.args[1]) if atom.op is Op.MOD and not atom.reads else None
         if k is not None and k > 0 and any(other.op is Op.DIV for other in e.args):
             a = atom.args[0]
@@ -148,7 +151,7 @@ def _divisions(e: Expr) -> int:
     return sum(atom.op in (Op.DIV, Op.MOD) for atom in terms_of(e)[1])
 
 
-def _add(op: Op, type: Type, args: Args, strict: Any, site: Site | None) -> Expr | None:
+def _add(op: Op, type: Type, args: Args, strict: Payload, site: Site | None) -> Expr | None:
     a, b = args
     if _is_index(type, args):
         return combine((a, 1), (b, 1 if op is Op.ADD else -1), site=site)
@@ -159,20 +162,20 @@ def _add(op: Op, type: Type, args: Args, strict: Any, site: Site | None) -> Expr
     return b if op is Op.ADD and _is(a, 0) else None
 
 
-def _mul(op: Op, type: Type, args: Args, strict: Any, site: Site | None) -> Expr | None:
+def _mul(op: Op, type: Type, args: Args, strict: Payload, site: Site | None) -> Expr | None:
     a, b = args
     if a.op is Op.CONST:
         return make(op, type, (b, a), strict, site)
     if b.op is not Op.CONST:
         return None
     if _is_index(type, args):
-        return combine((a, b.attr), site=site)
+        return combine((a, b.integer), site=site)
     if _is(b, 1):
         return a
     return b if _is(b, 0) and not strict else None
 
 
-def _divide(op: Op, type: Type, args: Args, strict: Any, site: Site | None) -> Expr | None:
+def _divide(op: Op, type: Type, args: Args, strict: Payload, site: Site | None) -> Expr | None:
     a, b = args
     if b.op is not Op.CONST:
         return None
@@ -203,7 +206,7 @@ def _divide_index(op: Op, a: Expr, k: int, site: Site | None) -> Expr | None:
     if op is Op.MOD and modulus % k == 0:
         return const(I32, remainder % k)
     if op is Op.DIV and a.op is Op.DIV and 0 < (as_int(a.args[1]) or 0) * k <= I32.highest:
-        return div(a.args[0], a.args[1].attr * k, site)
+        return div(a.args[0], a.args[1].integer * k, site)
     constant, terms = terms_of(a)
     whole = {atom: factor // k for atom, factor in terms.items() if factor % k == 0}
     rest = {atom: factor for atom, factor in terms.items() if factor % k}
@@ -223,7 +226,7 @@ def _divide_index(op: Op, a: Expr, k: int, site: Site | None) -> Expr | None:
     return from_terms(constant // k + accumulate(whole, quotient, 1), whole, site)
 
 
-def _extreme(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr | None:
+def _extreme(op: Op, type: Type, args: Args, payload: Payload, site: Site | None) -> Expr | None:
     a, b = args
     if a.plain is b.plain:
         return a
@@ -253,7 +256,7 @@ def _extreme(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Ex
     return reduce(lambda left, right: node(op, type, (left, right), None, site), kept)
 
 
-def _compare(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr | None:
+def _compare(op: Op, type: Type, args: Args, payload: Payload, site: Site | None) -> Expr | None:
     a, b = args
     if a.type.is_float:
         return None
@@ -268,22 +271,23 @@ def _compare(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Ex
     return None
 
 
-def _bitwise(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr | None:
+def _bitwise(op: Op, type: Type, args: Args, payload: Payload, site: Site | None) -> Expr | None:
     a, b = (args[1], args[0]) if args[0].op is Op.CONST else args
     if a.plain is b.plain and op is not Op.XOR:
         return a
     if b.op is not Op.CONST:
         return None
-    if b.attr == 0:
+    if b.integer == 0:
         return b if op is Op.AND else a
-    if b.attr == type.wrap(-1) and op is not Op.XOR:
+    if b.integer == type.wrap(-1) and op is not Op.XOR:
         return a if op is Op.AND else b
-    if op is Op.AND and _is_index(type, args) and 0 < b.attr < 1 << 30 and not b.attr & b.attr + 1:
-        return mod(a, b.attr + 1, site)
+    mask = b.integer
+    if op is Op.AND and _is_index(type, args) and 0 < mask < 1 << 30 and not mask & mask + 1:
+        return mod(a, mask + 1, site)
     return None
 
 
-def _not(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr | None:
+def _not(op: Op, type: Type, args: Args, payload: Payload, site: Site | None) -> Expr | None:
     a = args[0]
     if a.op is Op.NOT:
         return a.args[0]
@@ -294,7 +298,7 @@ def _not(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr |
     return None
 
 
-def _shift(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr | None:
+def _shift(op: Op, type: Type, args: Args, payload: Payload, site: Site | None) -> Expr | None:
     a, count = args[0], as_int(args[1])
     if count is None:
         return None
@@ -308,10 +312,10 @@ def _shift(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr
     return None
 
 
-def _select(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr | None:
+def _select(op: Op, type: Type, args: Args, payload: Payload, site: Site | None) -> Expr | None:
     condition, a, b = args
     if condition.op is Op.CONST:
-        return a if condition.attr else b
+        return a if condition.integer else b
     if a.plain is b.plain:
         return a
     if not _is_index(type, args[1:]) or a.free.isdisjoint(b.free) or may_wrap(a) or may_wrap(b):
@@ -326,7 +330,7 @@ def _select(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Exp
     return from_terms(accumulate(shared, select(condition, *arms, site), 1), shared, site)
 
 
-def _cast(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr | None:
+def _cast(op: Op, type: Type, args: Args, payload: Payload, site: Site | None) -> Expr | None:
     a = args[0]
     if a.type is type:
         return a
@@ -348,11 +352,11 @@ def _cast(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr 
     return None
 
 
-def _abs(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr | None:
+def _abs(op: Op, type: Type, args: Args, payload: Payload, site: Site | None) -> Expr | None:
     return cast(type, args[0], site) if not type.is_float and bounds(args[0])[0] >= 0 else None
 
 
-def _promise(op: Op, type: Type, args: Args, attr: Any, site: Site | None) -> Expr | None:
+def _promise(op: Op, type: Type, args: Args, payload: Payload, site: Site | None) -> Expr | None:
     varies = any(a.reads or any(isinstance(var, Variable) for var in a.free) for a in args)
     return None if varies else args[0]
 

@@ -11,23 +11,31 @@ import struct
 import weakref
 from collections.abc import Callable, Container, Iterable, Iterator
 from enum import IntEnum, auto
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
-from ...base.source import Site
+from ...base.source import Site, Span
 from .types import F32, Type
+
+if TYPE_CHECKING:
+    from .pipeline import FuncDef, Image, Parameter
+    from .ranges import Facts
+    from .stmt import Storage, Variable
 
 
 class Op(IntEnum):
-    """Operands have the node's own type unless a comment says otherwise."""
+    """Operands have the node's own type unless a comment says otherwise.
 
-    CONST = auto()  # attr: an int, or the bytes of a double; make with `const`, read with `.value`
-    PARAM = auto()  # attr: Parameter
+    `Expr` says which payload each operation has.
+    """
+
+    CONST = auto()  # make one with `const`
+    PARAM = auto()
 
     # Only in definitions: the first pass replaces these.
-    VAR = auto()  # attr: the name of a Var or an RVar; int32
-    CALL = auto()  # attr: (FuncDef, tuple index); args: int32 coordinates
-    IMAGE = auto()  # attr: Image; args: int32 coordinates
-    SHAPE = auto()  # attr: (Image, "min" | "extent" | "stride", dimension); int32
+    VAR = auto()  # a Var or an RVar; int32
+    CALL = auto()  # args: int32 coordinates
+    IMAGE = auto()  # args: int32 coordinates
+    SHAPE = auto()  # int32
     GT = auto()
     GE = auto()
     LERP = auto()  # (zero, one, weight): the weight is a float in [0, 1] or a full-range uint
@@ -40,7 +48,7 @@ class Op(IntEnum):
     CAST = auto()  # ints wrap; float to int truncates; to bool is `!= 0`
     SATURATE = auto()  # a cast that clamps to the new type's range; NaN gives 0
     REINTERPRET = auto()  # same bits, other type
-    ADD = auto()  # float ADD, SUB, MUL and DIV have attr True when strict
+    ADD = auto()
     SUB = auto()
     MUL = auto()
     DIV = auto()  # ints: Euclidean, x / 0 is 0
@@ -60,22 +68,22 @@ class Op(IntEnum):
     SELECT = auto()  # (bool, if true, if false): both arms are evaluated
     ABS = auto()  # of an int: unsigned result
     ABSD = auto()  # |a - b|; of ints: unsigned result
-    MATH = auto()  # attr: a name in MATH_FUNCTIONS
+    MATH = auto()  # one of MATH_FUNCTIONS
     PROMISE = auto()  # (value, low, high): bounds inference may assume low <= value <= high
-    # (bool, result, *values) gives result. attr: the message's parts, None where a value goes.
+    # (bool, result, *values) gives result.
     PRINT = auto()  # prints the message when the bool holds
     REQUIRE = auto()  # fails the run with the message unless the bool holds
 
     # Only in lowered code.
-    INDEX = auto()  # attr: Variable, a loop's counter; int32
-    LINEAR = auto()  # attr: (constant, coefficients): constant + sum of coefficient * arg; int32
-    LOAD = auto()  # attr: Storage; args: coordinates, or one element index once flattened
-    RAMP = auto()  # (scalar base,); attr: the constant stride
+    INDEX = auto()  # a loop's counter; int32
+    LINEAR = auto()  # a constant plus each arg times its factor; int32
+    LOAD = auto()  # args: coordinates, or one element index once flattened
+    RAMP = auto()  # (scalar base,)
     BROADCAST = auto()  # (scalar,)
-    SHUFFLE = auto()  # attr: lanes to take from the args laid end to end; -1 is any value
+    SHUFFLE = auto()  # takes vector lanes from the args laid end to end
     SLIDE = auto()  # (vector, scalar int32 shift): lane i is vector[clamp(i + shift)]
-    FIXED = auto()  # attr: the name of an operation on two vectors: see `llvm/fixed_point.py`
-    REDUCE = auto()  # (vector,); attr: the Op that folds its lanes into a scalar
+    FIXED = auto()  # an operation on two vectors: see `llvm/fixed_point.py`
+    REDUCE = auto()  # (vector,): folds its lanes into a scalar
 
 
 # Python 3.11 reaches each member through a descriptor, and passes name them at every node.
@@ -95,29 +103,76 @@ MATH_FUNCTIONS = FLOAT_FUNCTIONS | FLOAT_TESTS | BIT_COUNTS
 _NOTHING: frozenset[Any] = frozenset()
 
 
+class Callee(NamedTuple):
+    func: FuncDef
+    element: int  # of its Tuple
+
+
+class ShapeField(NamedTuple):
+    image: Image
+    field: Literal["min", "extent", "stride"]
+    dimension: int
+
+
+class Linear(NamedTuple):
+    constant: int
+    factors: tuple[int, ...]  # one for each arg
+
+
+class Format(NamedTuple):
+    parts: tuple[str | None, ...]  # None where a value goes
+    span: Span | None = None  # set by lowering, since a plain node has no site
+
+
+Symbol: TypeAlias = "Variable | Parameter"
+Payload: TypeAlias = """(
+    int | bytes | str | Symbol | Image | Storage | Callee | ShapeField | Linear | Format
+    | tuple[int, ...] | None
+)"""
+
+
 class Expr:
     """Make one with `node` or `const`; passes use the simplifying constructors in `build`."""
 
     __slots__ = (
-        "__weakref__", "args", "attr", "facts", "free", "op", "plain", "reads", "serial", "site",
-        "type",
+        "__weakref__", "args", "facts", "free", "op", "payload", "plain", "reads", "serial",
+        "site", "type",
     )  # fmt: skip
 
     op: Op
     type: Type
     args: tuple[Expr, ...]
-    attr: Any
+    payload: Payload  # for copying a node; to read it, use its name below
     site: Site | None
     plain: Expr
-    free: frozenset[Any]  # the Variables and Parameters below
-    reads: frozenset[Any]  # the Storages loaded below
-    facts: Any  # cached by `ranges`
+    free: frozenset[Symbol]  # those below
+    reads: frozenset[Storage]  # those loaded below
+    facts: Facts  # cached by `ranges`, which alone reads it; None until then
     serial: int  # order of creation
+
+    # The payload, by operation. Each name is valid only for the operations beside it.
+    integer: int  # CONST of a type that is not a float, whose payload is a double's bytes
+    text: str  # CONST, in the language's messages
+    param: Parameter  # PARAM
+    var: Variable  # INDEX
+    symbol: Symbol  # PARAM, INDEX
+    name: str  # VAR, MATH, FIXED
+    callee: Callee  # CALL
+    image: Image  # IMAGE
+    shape: ShapeField  # SHAPE
+    strict: bool | None  # ADD, SUB, MUL, DIV: True where floats are neither fused nor reordered
+    message: Format  # PRINT, REQUIRE
+    linear: Linear  # LINEAR
+    storage: Storage  # LOAD
+    stride: int  # RAMP
+    picks: tuple[int, ...]  # SHUFFLE: the source of each vector lane; -1 is any value
+    reducer: Op  # REDUCE
 
     @property
     def value(self) -> Any:
         """A constant's number."""
-        return struct.unpack("d", self.attr)[0] if self.type.is_float else self.attr
+        bits = self.payload
+        return struct.unpack("d", bits)[0] if isinstance(bits, bytes) else bits
 
     def __repr__(self) -> str:
         from .printer import format_expr
@@ -125,40 +180,48 @@ class Expr:
         return format_expr(self)
 
 
-_nodes: weakref.WeakValueDictionary[tuple[Any, ...], Expr] = weakref.WeakValueDictionary()
+# The names share the payload's slot. A property would cost a call at every node of every pass.
+for _name in Expr.__annotations__.keys() - Expr.__slots__:
+    setattr(Expr, _name, Expr.__dict__["payload"])
+
+_nodes: weakref.WeakValueDictionary[tuple[object, ...], Expr] = weakref.WeakValueDictionary()
 _serials = iter(range(1 << 62))
 
 
 _NAMING_OPS = frozenset((Op.PARAM, Op.VAR, Op.CALL, Op.IMAGE, Op.SHAPE, Op.LOAD))
 
 
-def _identity(attr: Any) -> Any:
-    kind = attr.__class__
-    if kind is tuple:
-        return id(attr[0]), *attr[1:]
-    is_rvar = kind is not str and isinstance(attr, str)
-    return id(attr) if is_rvar or kind.__hash__ is object.__hash__ else attr
+def _identity(payload: Payload) -> object:
+    kind = payload.__class__
+    if isinstance(payload, tuple):
+        return id(payload[0]), *payload[1:]
+    is_rvar = kind is not str and isinstance(payload, str)
+    return id(payload) if is_rvar or kind.__hash__ is object.__hash__ else payload
 
 
 def node(
-    op: Op, type: Type, args: tuple[Expr, ...] = (), attr: Any = None, site: Site | None = None
+    op: Op,
+    type: Type,
+    args: tuple[Expr, ...] = (),
+    payload: Payload = None,
+    site: Site | None = None,
 ) -> Expr:
     """The node exactly as given, with no simplification."""
     # The table holds its keys, and a Func leads back to its calls. So that a pipeline can be
     # freed, a key has only the ids of what the node itself keeps alive.
-    key = (op, type, site, _identity(attr) if op in _NAMING_OPS else attr, *map(id, args))
+    key = (op, type, site, _identity(payload) if op in _NAMING_OPS else payload, *map(id, args))
     made = _nodes.get(key)
     if made is not None:
         return made
     made = Expr()
-    made.op, made.type, made.args, made.attr, made.site = op, type, args, attr, site
-    made.facts = None
+    made.op, made.type, made.args, made.payload, made.site = op, type, args, payload, site
+    made.facts = None  # type: ignore[assignment]
     made.serial = next(_serials)
     plain_args = tuple([arg.plain for arg in args])
     if site is None and plain_args == args:
         made.plain = made
-        free = frozenset((attr,)) if op is Op.INDEX or op is Op.PARAM else _NOTHING
-        reads = frozenset((attr,)) if op is Op.LOAD else _NOTHING
+        free = frozenset((made.symbol,)) if op is Op.INDEX or op is Op.PARAM else _NOTHING
+        reads = frozenset((made.storage,)) if op is Op.LOAD else _NOTHING
         for arg in args:
             if not arg.free <= free:
                 free = free | arg.free if free else arg.free
@@ -166,7 +229,7 @@ def node(
                 reads = reads | arg.reads if reads else arg.reads
         made.free, made.reads = free, reads
     else:
-        plain = made.plain = node(op, type, plain_args, attr)
+        plain = made.plain = node(op, type, plain_args, payload)
         made.free, made.reads = plain.free, plain.reads
     _nodes[key] = made
     return made
@@ -199,7 +262,7 @@ def bfloat_bits(value: float) -> int:
 def postorder(
     roots: Iterable[Expr],
     known: Container[Expr] = (),
-    enter: Callable[[Expr], Any] | None = None,
+    enter: Callable[[Expr], object] | None = None,
 ) -> Iterator[Expr]:
     """Each node once, operands first, with no recursion.
 
@@ -224,7 +287,7 @@ def rewrite(
     root: Expr,
     visit: Callable[[Expr, tuple[Expr, ...]], Expr],
     done: dict[Expr, Expr] | None = None,
-    enter: Callable[[Expr], Any] | None = None,
+    enter: Callable[[Expr], object] | None = None,
 ) -> Expr:
     """Rebuilds bottom up: `visit(node, new operands)`. Share `done` between related roots."""
     done = {} if done is None else done

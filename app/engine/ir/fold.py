@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .expr import Expr, Op, const, round_to
+from .expr import Expr, Op, Payload, const, round_to
 from .types import Type
 
 _SAME_FOR_ALL_TYPES: dict[Op, Callable[..., Any]] = {
@@ -38,7 +38,7 @@ NUMPY_NAMES = {
 } | {f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
 
 
-def fold(op: Op, type: Type, args: tuple[Expr, ...], attr: Any) -> Expr | None:
+def fold(op: Op, type: Type, args: tuple[Expr, ...], payload: Payload) -> Expr | None:
     """The constant result, or None for an operation that cannot be folded."""
     values = [arg.value for arg in args]
     if op in _SAME_FOR_ALL_TYPES:
@@ -54,7 +54,7 @@ def fold(op: Op, type: Type, args: tuple[Expr, ...], attr: Any) -> Expr | None:
         value = np.array(values[0], repr(args[0].type)).view(repr(type)).item()
         return None if value != value else const(type, value)  # a NaN's bits would not survive
     if op is Op.MATH:
-        return const(type, _call(attr, args[0].type, values))
+        return const(type, _call(str(payload), args[0].type, values))
     return None
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from . import build
 from .build import as_int, make, maximum, minimum
-from .expr import Expr, Op, const, postorder
+from .expr import Expr, Op, Symbol, const, postorder
 from .linear import combine, terms_of
 from .ranges import bounds, may_wrap
 from .stmt import Variable
@@ -52,7 +52,7 @@ def intersection(a: Interval, b: Interval) -> Interval:
 class Scope:
     """Finds intervals, and remembers them. The ends never load from memory."""
 
-    def __init__(self, variables: Mapping[Variable, Interval]) -> None:
+    def __init__(self, variables: Mapping[Variable, Interval] | Mapping[Symbol, Interval]) -> None:
         self.variables = variables
         self._known: dict[Expr, Interval] = {}
 
@@ -117,7 +117,7 @@ class Scope:
         elif not e.reads and e.free.isdisjoint(self.variables) and e.op not in _EFFECTS:
             self._known[e] = Interval(e, e)
         elif e.op is Op.INDEX:
-            self._known[e] = self.variables[e.attr]
+            self._known[e] = self.variables[e.var]
         return e not in self._known
 
     @staticmethod
@@ -150,7 +150,7 @@ def _combine(e: Expr, parts: list[Interval]) -> Interval:
     if op in _EFFECTS:
         return parts[1]
     if all(part.is_point for part in parts):
-        point = make(op, e.type, tuple(part.low for part in parts if part.low), e.attr)
+        point = make(op, e.type, tuple(part.low for part in parts if part.low), e.payload)
         return Interval(point, point)
     if op is Op.LINEAR:
         return _without_overflow(_sum(e, parts))
@@ -201,15 +201,15 @@ def _comparison(op: Op, a: Interval, b: Interval) -> Interval:
 def _sum(e: Expr, parts: list[Interval]) -> Interval:
     def end(side: int) -> Expr | None:
         terms = []
-        for part, factor in zip(parts, e.attr[1], strict=True):
+        for part, factor in zip(parts, e.linear.factors, strict=True):
             chosen = part[side if factor > 0 else 1 - side]
             if chosen is None:
                 return None
             terms.append((chosen, factor))
         if all(term.op is Op.CONST for term, _ in terms):
-            exact = e.attr[0] + sum(term.attr * factor for term, factor in terms)
+            exact = e.linear.constant + sum(term.integer * factor for term, factor in terms)
             return const(I32, exact) if I32.wrap(exact) == exact else None
-        return combine(*terms, constant=e.attr[0])
+        return combine(*terms, constant=e.linear.constant)
 
     return Interval(end(0), end(1))
 
@@ -241,7 +241,7 @@ def _arithmetic(e: Expr, a: Interval, b: Interval) -> Interval:
     zero = const(type, 0)
 
     def apply(x: Expr | None, y: Expr | None) -> Expr | None:
-        return _both(lambda left, right: make(op, type, (left, right), e.attr), x, y)
+        return _both(lambda left, right: make(op, type, (left, right), e.payload), x, y)
 
     if op is Op.AND:
         limits = [part.high for part, low in ((a, a_low), (b, b_low)) if low >= 0]
@@ -318,14 +318,14 @@ def _cast(e: Expr, a: Interval) -> Interval:
 
 def _math(e: Expr, a: Interval) -> Interval:
     found = EVERYTHING
-    if e.attr in _RISING:
-        if e.attr in ("sqrt", "log") and _span(a)[0] < 0:
+    if e.name in _RISING:
+        if e.name in ("sqrt", "log") and _span(a)[0] < 0:
             a = Interval(_either(maximum, a.low, const(e.type, 0)), a.high)
-        found = Interval(*(end and make(Op.MATH, e.type, (end,), e.attr) for end in a))
-    if e.attr in _FIXED_RANGE:
-        limit = _FIXED_RANGE[e.attr]
+        found = Interval(*(end and make(Op.MATH, e.type, (end,), e.name) for end in a))
+    if e.name in _FIXED_RANGE:
+        limit = _FIXED_RANGE[e.name]
         found = intersection(found, Interval(const(e.type, -limit), const(e.type, limit)))
-    return Interval(const(e.type, 0), found.high) if e.attr == "exp" and not found.low else found
+    return Interval(const(e.type, 0), found.high) if e.name == "exp" and not found.low else found
 
 
 def _magnitude(e: Expr, parts: list[Interval]) -> Interval:

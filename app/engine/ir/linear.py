@@ -6,7 +6,7 @@ from functools import lru_cache
 from math import gcd
 
 from ...base.source import Site
-from .expr import Expr, Op, const, node
+from .expr import Expr, Linear, Op, const, node
 from .ranges import alignment, bounds, may_wrap
 from .types import I32
 
@@ -23,13 +23,13 @@ def terms_of(e: Expr) -> tuple[int, Terms]:
 def accumulate(terms: Terms, e: Expr, scale: int) -> int:
     """Adds the atoms of `scale * e` to `terms`, and returns its constant."""
     if e.op is Op.CONST:
-        return e.attr * scale
+        return e.integer * scale
     if e.op is not Op.LINEAR:
         terms[e] = terms.get(e, 0) + scale
         return 0
-    for atom, factor in zip(e.args, e.attr[1], strict=True):
+    for atom, factor in zip(e.args, e.linear.factors, strict=True):
         terms[atom] = terms.get(atom, 0) + factor * scale
-    return e.attr[0] * scale
+    return e.linear.constant * scale
 
 
 def from_terms(constant: int, terms: Terms, site: Site | None = None) -> Expr:
@@ -41,7 +41,7 @@ def from_terms(constant: int, terms: Terms, site: Site | None = None) -> Expr:
     elif constant == 0 and terms[atoms[0]] == 1:
         return atoms[0]
     factors = tuple([terms[atom] for atom in atoms])
-    return node(Op.LINEAR, I32, tuple(atoms), (constant, factors), site)
+    return node(Op.LINEAR, I32, tuple(atoms), Linear(constant, factors), site)
 
 
 def _age(atom: Expr) -> int:
@@ -101,7 +101,7 @@ def _search(terms: Terms, budget: list[int]) -> int:
     factor = terms.pop(atom)
     if atom.op is Op.DIV:
         # k * (a / k) is a, less a remainder.
-        a, k = atom.args[0], atom.args[1].attr
+        a, k = atom.args[0], atom.args[1].integer
         modulus, remainder = alignment(a)
         step = gcd(modulus, k)
         lost = remainder % step + (0 if factor > 0 else k - step)
@@ -124,7 +124,7 @@ def _atom_to_open(terms: Terms) -> Expr | None:
     best, best_rank = None, (-1, -1)
     for atom, factor in terms.items():
         if atom.op is Op.DIV:
-            if atom.args[1].op is not Op.CONST or atom.args[1].attr <= 0:
+            if atom.args[1].op is not Op.CONST or atom.args[1].integer <= 0:
                 continue
             rank = 2 if _holds_choice(atom) else 0
         elif atom.op in _CHOICES:

@@ -76,33 +76,35 @@ def _format_node(e: Expr, args: list[str]) -> str:
             return str(e.value)
         return f"{e.value:.8g}f" if e.type is F32 else f"{e.type}({e.value})"
     if op is Op.VAR:
-        return e.attr
+        return e.name
     if op is Op.INDEX or op is Op.PARAM:
-        return e.attr.name
+        return e.symbol.name
     if op in _INFIX:
         return f"({args[0]} {_INFIX[op]} {args[1]})"
     if op is Op.LINEAR:
-        factors = zip(args, e.attr[1], strict=True)
+        factors = zip(args, e.linear.factors, strict=True)
         terms = [f"{atom}*{factor}" if factor != 1 else atom for atom, factor in factors]
-        return f"({' + '.join(terms + [str(e.attr[0])] * bool(e.attr[0]))})".replace("+ -", "- ")
+        terms += [str(e.linear.constant)] * bool(e.linear.constant)
+        return f"({' + '.join(terms)})".replace("+ -", "- ")
     if op is Op.LOAD or op is Op.IMAGE:
-        return f"{e.attr.name}[{listed}]"
+        return f"{(e.storage if op is Op.LOAD else e.image).name}[{listed}]"
     if op is Op.CALL:
-        return f"{e.attr[0].name}[{listed}]" + f"[{e.attr[1]}]" * (len(e.attr[0].types) > 1)
+        func, element = e.callee
+        return f"{func.name}[{listed}]" + f"[{element}]" * (len(func.types) > 1)
     if op is Op.SHAPE:
-        return f"{e.attr[0].name}.{e.attr[1]}.{e.attr[2]}"
+        return f"{e.shape.image.name}.{e.shape.field}.{e.shape.dimension}"
     if op is Op.CAST:
         return f"{e.type}({listed})"
     if op is Op.MATH or op is Op.FIXED:
-        return f"{e.attr}({listed})"
+        return f"{e.name}({listed})"
     if op is Op.RAMP:
-        return f"ramp({listed}, {e.attr}, {e.type.lanes})"
+        return f"ramp({listed}, {e.stride}, {e.type.lanes})"
     if op is Op.BROADCAST:
         return f"x{e.type.lanes}({listed})"
     if op is Op.SHUFFLE:
-        return f"{op.name.lower()}({', '.join([*args, str(list(e.attr))])})"
+        return f"{op.name.lower()}({', '.join([*args, str(list(e.picks))])})"
     if op is Op.REDUCE:
-        return f"reduce_{e.attr.name.lower()}({listed})"
+        return f"reduce_{e.reducer.name.lower()}({listed})"
     if op is Op.SATURATE or op is Op.REINTERPRET:
         return f"{op.name.lower()}<{e.type}>({listed})"
     return f"{op.name.lower()}({listed})"
@@ -120,7 +122,7 @@ def _lines(stmt: Stmt, depth: int, in_full: bool, notes: Mapping[Stmt, str]) -> 
     elif isinstance(stmt, Invoke):
         yield depth, f"{stmt.function}({', '.join(map(format_expr, stmt.args))})", stmt.site
     elif isinstance(stmt, Fetch):
-        yield depth, f"prefetch {stmt.load if in_full else stmt.load.attr.name}", stmt.site
+        yield depth, f"prefetch {stmt.load if in_full else stmt.load.storage.name}", stmt.site
     elif isinstance(stmt, Allocate):
         storage = stmt.storage
         extents = [

@@ -13,6 +13,7 @@ from .expr import Expr, Op, postorder
 
 Range = tuple[Any, Any]  # ints, or floats for a float
 Alignment = tuple[int, int]  # (modulus, remainder); a modulus of 0 means exactly the remainder
+Facts = tuple[Range, Alignment, bool]  # and whether it may wrap
 _UNALIGNED = (1, 0)
 _ANY_FLOAT = (-inf, inf)
 
@@ -30,7 +31,7 @@ def may_wrap(e: Expr) -> bool:
     return (e.plain.facts or _learn(e.plain))[2]
 
 
-def _learn(root: Expr) -> tuple[Range, Alignment, bool]:
+def _learn(root: Expr) -> Facts:
     for e in postorder((root,), enter=_is_unknown):
         if e.type.is_float:
             e.facts = (_float_range(e), _UNALIGNED, False)
@@ -71,11 +72,11 @@ def _float_range(e: Expr) -> Range:
         return _ANY_FLOAT
     if op is Op.ABS:
         return max(a, -b, 0.0), largest
-    if op is Op.MATH and e.attr in ("floor", "ceil", "round", "trunc"):
+    if op is Op.MATH and e.name in ("floor", "ceil", "round", "trunc"):
         return a // 1, -(-b // 1)
-    if op is Op.MATH and e.attr in ("sin", "cos", "tanh"):
+    if op is Op.MATH and e.name in ("sin", "cos", "tanh"):
         ends = [-1.0, 1.0]
-    elif op is Op.MATH and e.attr == "sqrt" and a >= 0:
+    elif op is Op.MATH and e.name == "sqrt" and a >= 0:
         ends = [sqrt(a), sqrt(b)]
     elif op is Op.CAST:
         ends = [a, b]
@@ -95,9 +96,9 @@ def _float_range(e: Expr) -> Range:
 def _unwrapped_range(e: Expr) -> Range | None:
     op = e.op
     if op is Op.CONST:
-        return e.attr, e.attr
+        return e.integer, e.integer
     if op is Op.INDEX:
-        return e.attr.low, e.attr.high
+        return e.var.low, e.var.high
     if not e.args:
         return None
     if e.args[0].type.is_float:
@@ -107,8 +108,8 @@ def _unwrapped_range(e: Expr) -> Range | None:
     ranges: list[Range] = [arg.facts[0] for arg in e.args]
     low, high = ranges[0]
     if op is Op.LINEAR:
-        low = high = e.attr[0]
-        for factor, (a, b) in zip(e.attr[1], ranges, strict=True):
+        low = high = e.linear.constant
+        for factor, (a, b) in zip(e.linear.factors, ranges, strict=True):
             low += factor * (a if factor > 0 else b)
             high += factor * (b if factor > 0 else a)
         return low, high
@@ -120,7 +121,7 @@ def _unwrapped_range(e: Expr) -> Range | None:
         lowest, highest = e.type.lowest, e.type.highest
         return max(lowest, min(low, highest)), max(lowest, min(high, highest))
     if op is Op.RAMP:
-        reach = e.attr * (e.type.lanes - 1)
+        reach = e.stride * (e.type.lanes - 1)
         return low + min(reach, 0), high + max(reach, 0)
     if op is Op.SELECT or op is Op.SHUFFLE:
         arms = ranges[1:] if op is Op.SELECT else ranges
@@ -173,8 +174,8 @@ def _binary_range(e: Expr, a: int, b: int, c: int, d: int) -> Range | None:
 
 def _alignment(e: Expr) -> Alignment:
     if e.op is Op.LINEAR:
-        modulus, remainder = 0, e.attr[0]
-        for factor, arg in zip(e.attr[1], e.args, strict=True):
+        modulus, remainder = 0, e.linear.constant
+        for factor, arg in zip(e.linear.factors, e.args, strict=True):
             modulus = gcd(modulus, factor * arg.facts[1][0])
             remainder += factor * arg.facts[1][1]
     elif e.op in (Op.MIN, Op.MAX, Op.SELECT):

@@ -49,7 +49,7 @@ class _Copier:
 
     def _visit(self, e: Expr, args: tuple[Expr, ...]) -> Expr:
         if e.op is Op.INDEX:
-            return self.values[e.attr]
+            return self.values[e.var]
         chosen = self.choices.get(e.plain)
         if chosen is None:
             return rebuild(e, args)
@@ -61,7 +61,7 @@ class _Copier:
         if isinstance(stmt, If):
             condition = self.expr(stmt.condition)
             if condition.op is Op.CONST:
-                return self.copy(stmt.body if condition.attr else stmt.otherwise)
+                return self.copy(stmt.body if condition.integer else stmt.otherwise)
             body, otherwise = self.copy(stmt.body), self.copy(stmt.otherwise)
             is_empty = body is NOTHING and otherwise is NOTHING
             return NOTHING if is_empty else If(condition, body, otherwise, stmt.site)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...base.source import Site
 from .expr import Expr
-from .pipeline import Image, LoopKind
+from .pipeline import Image, LoopKind, Parameter
 from .types import Type
 
 KEPT = "Kept"  # a Storage's memory that holds zeros at first, and lasts from run to run
@@ -134,6 +134,14 @@ class Fetch:
 
 Stmt = Store | For | If | Block | Allocate | Produce | Invoke | Fetch
 NOTHING = Block(())
+
+
+def variables_in(e: Expr) -> list[Variable]:
+    return [symbol for symbol in e.free if isinstance(symbol, Variable)]
+
+
+def params_in(e: Expr) -> list[Parameter]:
+    return [symbol for symbol in e.free if isinstance(symbol, Parameter)]
 
 
 def block(stmts: Iterable[Stmt]) -> Stmt:

@@ -56,7 +56,7 @@ def narrowest(e: Expr) -> Expr:
 
 
 def is_dense_load(e: Expr) -> bool:
-    return e.op is Op.LOAD and e.args[0].op is Op.RAMP and e.args[0].attr == 1
+    return e.op is Op.LOAD and e.args[0].op is Op.RAMP and e.args[0].stride == 1
 
 
 def is_inside(storage: Storage, start: Expr, span: int) -> bool:
@@ -79,10 +79,10 @@ def overlapping_loads(
 def slice_of(e: Expr, first: int, count: int, site: Site | None) -> Expr:
     """Adjacent lanes, taken from as near their source as possible."""
     if is_dense_load(e):
-        return dense_load(e.attr, add(e.args[0].args[0], first), count, e.site)
+        return dense_load(e.storage, add(e.args[0].args[0], first), count, e.site)
     if e.op is not Op.SHUFFLE:
         return shuffle([e], range(first, first + count), site)
-    wanted = e.attr[first : first + count]
+    wanted = e.picks[first : first + count]
     read = [lane for lane in wanted if lane != ANY_LANE]
     ends = accumulate(arg.type.lanes for arg in e.args)
     for arg, end in zip(e.args, ends, strict=True):

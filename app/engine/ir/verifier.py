@@ -75,9 +75,9 @@ def _is_well_typed(e: Expr) -> bool:
     if op in (Op.CONST, Op.PARAM, Op.INDEX):
         return not types and type.lanes == 1
     if op is Op.LOAD:
-        return type.scalar is e.attr.type and _can_index(e.attr, e.args, type.lanes)
+        return type.scalar is e.storage.type and _can_index(e.storage, e.args, type.lanes)
     if op is Op.LINEAR:
-        return type is I32 and types == [I32] * len(e.attr[1])
+        return type is I32 and types == [I32] * len(e.linear.factors)
     if op in (Op.EQ, Op.NE, Op.LT, Op.LE):
         return types[0] is types[1] and type is BOOL.with_lanes(types[0].lanes)
     if op is Op.SELECT:
@@ -93,13 +93,13 @@ def _is_well_typed(e: Expr) -> bool:
             types[0] if type.is_float else types[0].with_kind("uint")
         )
     if op is Op.MATH:
-        result = BOOL.with_lanes(types[0].lanes) if e.attr in FLOAT_TESTS else types[0]
-        return e.attr in MATH_FUNCTIONS and type is result and types[0] is types[-1]
+        result = BOOL.with_lanes(types[0].lanes) if e.name in FLOAT_TESTS else types[0]
+        return e.name in MATH_FUNCTIONS and type is result and types[0] is types[-1]
     if op in (Op.RAMP, Op.BROADCAST):
         return types == [type.scalar] and type.lanes > 1
     if op is Op.SHUFFLE:
         available = sum(each.lanes for each in types)
-        in_range = len(e.attr) == type.lanes and min(e.attr) >= -1 and max(e.attr) < available
+        in_range = len(e.picks) == type.lanes and min(e.picks) >= -1 and max(e.picks) < available
         return in_range and all(each.scalar is type.scalar for each in types)
     if op is Op.FIXED:
         return types[0] is types[1] and types[0].bits * types[0].lanes == type.bits * type.lanes

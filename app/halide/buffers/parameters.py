@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import numbers
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
 import numpy as np
 
 from ...engine.ir import pipeline as ir
 from ...engine.ir.expr import Expr as Node
-from ...engine.ir.expr import Op, const, node, round_to
+from ...engine.ir.expr import Op, ShapeField, const, node, round_to
 from ...engine.ir.types import HANDLE, I32
 from ...engine.ir.types import Type as NodeType
 from ..expressions import nodes
@@ -108,7 +108,7 @@ class BufferSlot(ir.Image, Editable):
 
     def shape_field(self, dimension: int, field: Field) -> Node:
         self.check_dimension(dimension)
-        return node(Op.SHAPE, I32, (), (self, field, dimension))
+        return node(Op.SHAPE, I32, (), ShapeField(self, field, dimension))
 
     def constraint(self, dimension: int, field: Field) -> Node | None:
         self.check_dimension(dimension)
@@ -139,7 +139,7 @@ class BufferSlot(ir.Image, Editable):
         self.buffer = None if array is None else buffer
 
     def access(self, coordinates: tuple[Node, ...]) -> Node:
-        return nodes.make(Op.IMAGE, self.type, *coordinates, attr=self)
+        return nodes.make(Op.IMAGE, self.type, *coordinates, payload=self)
 
 
 def output_slots(function: Function) -> tuple[BufferSlot, ...]:
@@ -156,6 +156,11 @@ def output_slots(function: Function) -> tuple[BufferSlot, ...]:
                 constraint.span = slot.span
             function.output_slots += (slot,)
     return function.output_slots
+
+
+def slot_of(read: Node) -> BufferSlot:
+    """The buffer that an IMAGE or SHAPE node of the language names."""
+    return cast(BufferSlot, read.image if read.op is Op.IMAGE else read.shape.image)
 
 
 class Parameter:

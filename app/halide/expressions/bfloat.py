@@ -20,22 +20,22 @@ def is_involved(value: Node) -> bool:
 
 def lowered(original: Node, args: tuple[Node, ...]) -> Node:
     """`args` are its operands, already lowered. Each operation rounds its result."""
-    op, type, attr, site = original.op, original.type, original.attr, original.site
+    op, type, payload, site = original.op, original.type, original.payload, original.site
     if op is Op.CONST:
         return const(U16, bfloat_bits(original.value))
     if op is Op.REINTERPRET and args[0].type is stored(type):
         return args[0]
     if op is Op.REINTERPRET or (op in _ONLY_MOVE and type is BF16):
-        return node(op, stored(type), args, attr, site)
+        return node(op, stored(type), args, payload, site)
     wide = tuple(
         _widened(new, site) if old.type is BF16 else new
         for old, new in zip(original.args, args, strict=True)
     )
     if op in (Op.PRINT, Op.REQUIRE):
-        return node(op, stored(type), (*args[:2], *wide[2:]), attr, site)
+        return node(op, stored(type), (*args[:2], *wide[2:]), payload, site)
     computed = F32 if type is BF16 else type
     is_same = op in (Op.CAST, Op.SATURATE) and wide[0].type is computed
-    result = wide[0] if is_same else node(op, computed, wide, attr, site)
+    result = wide[0] if is_same else node(op, computed, wide, payload, site)
     return narrowed(result, site) if type is BF16 else result
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, overload
 
 from ...engine.ir.expr import Expr as Node
-from ...engine.ir.expr import Op, const
+from ...engine.ir.expr import Format, Op, const
 from ...engine.ir.types import BOOL, I32
 from . import nodes
 from .datatypes import Type, engine_type
@@ -140,15 +140,15 @@ def memoize_tag(result: ExprLike, *args: ExprLike) -> Expr:
 def _message(op: Op, condition: Node, result: Node, words: Sequence[Node], lead: str = "") -> Expr:
     parts: list[str | None] = [lead]
     for position, word in enumerate(words):
-        text = (" " if position else "") + (word.attr if nodes.is_text(word) else "")
+        text = (" " if position else "") + (word.text if nodes.is_text(word) else "")
         if parts[-1] is None:
             parts.append("")
         parts[-1] = f"{parts[-1]}{text}"
         if not nodes.is_text(word):
             parts.append(None)
     values = [word for word in words if not nodes.is_text(word)]
-    attr = tuple(part for part in parts if part != "")
-    return wrap(nodes.make(op, result.type, condition, result, *values, attr=attr))
+    message = Format(tuple(part for part in parts if part != ""))
+    return wrap(nodes.make(op, result.type, condition, result, *values, payload=message))
 
 
 def print_when(condition: ExprLike, *args: ExprLike | str) -> Expr:

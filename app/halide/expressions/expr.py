@@ -223,7 +223,7 @@ def _literal(value: Any) -> Node | None:
     if not isinstance(value, numbers.Real):
         return None
     rounded = const(F32, float(value))
-    if struct.pack("d", float(value)) != rounded.attr:
+    if struct.pack("d", float(value)) != rounded.payload:
         warn_in_python(
             f"The floating-point value {float(value):.17f} will be interpreted as a float32 by"
             " Halide and lose precision; add an explicit `f32()` or `f64()` cast to avoid this"

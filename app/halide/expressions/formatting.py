@@ -41,20 +41,22 @@ def _is_infix(value: Node) -> bool:
 
 
 def _format(current: Node, texts: dict[Node, str]) -> str:
-    op, type, attr = current.op, current.type, current.attr
+    op, type = current.op, current.type
     prefix = "" if type is I32 else f"({_type_name(type)})"
     if op is Op.CONST:
-        if isinstance(attr, str):
-            return json.dumps(attr, ensure_ascii=False)
+        if isinstance(current.payload, str):
+            return json.dumps(current.text, ensure_ascii=False)
         return (
-            f"{current.value:f}{_FLOAT_SUFFIXES[type.bits]}" if type.is_float else f"{prefix}{attr}"
+            f"{current.value:f}{_FLOAT_SUFFIXES[type.bits]}"
+            if type.is_float
+            else f"{prefix}{current.integer}"
         )
     if op is Op.VAR:
-        return str(attr)
+        return str(current.name)
     if op is Op.PARAM:
-        return prefix + attr.name
+        return prefix + current.param.name
     if op is Op.SHAPE:
-        return f"{attr[0].name}.{attr[1]}.{attr[2]}"
+        return f"{current.shape.image.name}.{current.shape.field}.{current.shape.dimension}"
     if _is_infix(current):
         return f"({(_INFIX | _LOGICAL)[op].join(texts[arg] for arg in current.args)})"
     if op is Op.NOT and type.is_bool:
@@ -64,14 +66,14 @@ def _format(current: Node, texts: dict[Node, str]) -> str:
 
 
 def _callee(current: Node, prefix: str) -> str:
-    op, attr = current.op, current.attr
+    op = current.op
     if op is Op.CAST:
         return _type_name(current.type)
     if op is Op.REINTERPRET:
         return f"reinterpret<{current.type}>"
     if op is Op.CALL or op is Op.IMAGE:
-        return prefix + (attr[0] if op is Op.CALL else attr).name
+        return prefix + (current.callee.func if op is Op.CALL else current.image).name
     if op is Op.MATH:
-        has_width = attr in FLOAT_FUNCTIONS | FLOAT_TESTS and attr != "round"
-        return prefix + attr + (f"_f{current.args[0].type.bits}" if has_width else "")
+        has_width = current.name in FLOAT_FUNCTIONS | FLOAT_TESTS and current.name != "round"
+        return prefix + current.name + (f"_f{current.args[0].type.bits}" if has_width else "")
     return _UNTYPED.get(op) or prefix + _INTRINSICS.get(op, op.name.lower())

@@ -124,13 +124,13 @@ def _test(name: str, value: ExprLike) -> Expr:
     operand = to_node(value)
     if not operand.type.is_float:
         raise mistake(f"{name} takes a float, not {operand.type}", "Integers are always finite.")
-    return wrap(nodes.make(Op.MATH, BOOL, operand, attr=name))
+    return wrap(nodes.make(Op.MATH, BOOL, operand, payload=name))
 
 
 def _count(name: str, value: ExprLike) -> Expr:
     operand = to_node(value)
     nodes.require_integer(name, operand)
-    return wrap(nodes.make(Op.MATH, operand.type, operand, attr=name))
+    return wrap(nodes.make(Op.MATH, operand.type, operand, payload=name))
 
 
 def _estimate(name: str, value: ExprLike) -> Expr:

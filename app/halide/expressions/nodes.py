@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...engine.ir.expr import Expr as Node
-from ...engine.ir.expr import Op, const, node, postorder, rewrite, round_to
+from ...engine.ir.expr import Op, Payload, const, node, postorder, rewrite, round_to
 from ...engine.ir.types import BF16, BOOL, F32, HANDLE, I32, U64, Type, type_of
 from .diagnostics import mistake
 from .locations import here
@@ -18,8 +18,8 @@ BITWISE = frozenset({Op.AND, Op.OR, Op.XOR})
 _CAST_NAMES = {"int": "i", "uint": "u", "float": "f"}
 
 
-def make(op: Op, type: Type, *args: Node, attr: Any = None) -> Node:
-    return node(op, type, args, attr, here())
+def make(op: Op, type: Type, *args: Node, payload: Payload = None) -> Node:
+    return node(op, type, args, payload, here())
 
 
 def variable(name: str) -> Node:
@@ -32,11 +32,11 @@ def int32(value: int) -> Node:
 
 def is_text(value: Node) -> bool:
     """A string, which only a message can hold."""
-    return value.op is Op.CONST and isinstance(value.attr, str)
+    return value.op is Op.CONST and isinstance(value.payload, str)
 
 
 def is_math(value: Node, name: str) -> bool:
-    return value.op is Op.MATH and value.attr == name
+    return value.op is Op.MATH and value.name == name
 
 
 def is_int_literal(value: Node) -> bool:
@@ -151,7 +151,7 @@ def math_call(name: str, *args: Node) -> Node:
     """The first argument decides the precision; an integer or a bfloat gives float32."""
     type = as_float(args[0]).type
     type = F32 if type is BF16 and name != "round" else type
-    return make(Op.MATH, type, *(cast(type, arg) for arg in args), attr=name)
+    return make(Op.MATH, type, *(cast(type, arg) for arg in args), payload=name)
 
 
 def power(base: Node, exponent: Node) -> Node:
@@ -265,13 +265,13 @@ def select(condition: Node, if_true: Node, if_false: Node) -> Node:
 
 def variables_in(roots: Iterable[Node]) -> list[str]:
     """The names of the Vars and RVars, in order of first appearance."""
-    return [each.attr for each in postorder(root.plain for root in roots) if each.op is Op.VAR]
+    return [each.name for each in postorder(root.plain for root in roots) if each.op is Op.VAR]
 
 
 def with_args(original: Node, args: tuple[Node, ...]) -> Node:
     if args == original.args:
         return original
-    return node(original.op, original.type, args, original.attr, original.site)
+    return node(original.op, original.type, args, original.payload, original.site)
 
 
 def substitute(root: Node, replacements: Mapping[Any, Node]) -> Node:
@@ -279,7 +279,7 @@ def substitute(root: Node, replacements: Mapping[Any, Node]) -> Node:
 
     def visit(current: Node, args: tuple[Node, ...]) -> Node:
         if current.op is Op.VAR:
-            return replacements.get(current.attr, current)
+            return replacements.get(current.name, current)
         return with_args(current, args)
 
     return rewrite(root, visit)

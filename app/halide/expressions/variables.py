@@ -212,7 +212,7 @@ class RDom(Operand):
         limits = to_node(bounds.min), to_node(bounds.extent)
         for part in postorder(limits):
             if part.op is Op.VAR or part.op is Op.CALL:
-                cause = part.attr if part.op is Op.VAR else f"the Func {part.attr[0].name}"
+                cause = part.name if part.op is Op.VAR else f"the Func {part.callee.func.name}"
                 raise mistake(
                     f"the bounds of dimension {dimension} of this RDom depend on {cause}",
                     "Give it fixed bounds that are large enough, and narrow them with `where`.",
@@ -307,7 +307,7 @@ def to_loop(var: Any) -> VarOrRVar:
 
 def expand_placeholder(args: Sequence[Node], dimensions: int) -> tuple[Node, ...]:
     """Replaces `hl._` by as many implicit variables as bring the arguments to `dimensions`."""
-    places = [i for i, arg in enumerate(args) if arg.op is Op.VAR and arg.attr == PLACEHOLDER]
+    places = [i for i, arg in enumerate(args) if arg.op is Op.VAR and arg.name == PLACEHOLDER]
     if not places:
         return tuple(args)
     if len(places) > 1:

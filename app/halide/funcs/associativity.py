@@ -61,7 +61,7 @@ class _Matcher:
         self.dependent: set[Node] = set()
         self.reads: list[Node] = []
         for part in postorder(root.plain for root in stage.computed()):
-            if part.op is Op.CALL and part.attr[0] is function:
+            if part.op is Op.CALL and part.callee.func is function:
                 self.reads.append(part)
                 self.dependent.add(part)
             elif any(arg in self.dependent for arg in part.args):

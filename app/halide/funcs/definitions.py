@@ -20,7 +20,7 @@ from ..expressions.variables import (
     implicit_index,
 )
 from . import randomness, scatters
-from .function import Function, StageState, default_loops
+from .function import Function, StageState, called, default_loops
 from .races import ordered_rvars
 
 
@@ -39,19 +39,19 @@ def define_start(function: Function, args: Sequence[Node], operand: Node, start:
     """`f[x] += e` on an undefined Func starts it at 0, and `*=` at 1."""
     names: list[str] = []
     for arg in _with_implicit_vars(function, args, (operand,)):
-        names.append(arg.attr if _is_var(arg) and arg.attr not in names else fresh_name("v"))
+        names.append(arg.name if _is_var(arg) and arg.name not in names else fresh_name("v"))
     type = function.required_types[0] if function.required_types else operand.type
     _define_pure(function, tuple(map(nodes.variable, names)), (const(type, start),))
 
 
 def _is_var(arg: Node) -> bool:
-    return arg.op is Op.VAR and not isinstance(arg.attr, RVarName)
+    return arg.op is Op.VAR and not isinstance(arg.name, RVarName)
 
 
 def _with_implicit_vars(
     function: Function, args: Sequence[Node], values: Sequence[Node]
 ) -> tuple[Node, ...]:
-    if not any(_is_var(arg) and arg.attr == PLACEHOLDER for arg in args):
+    if not any(_is_var(arg) and arg.name == PLACEHOLDER for arg in args):
         return tuple(args)
     if function.stages:
         return expand_placeholder(args, len(function.args))
@@ -60,22 +60,22 @@ def _with_implicit_vars(
 
 
 def _define_pure(function: Function, args: tuple[Node, ...], values: tuple[Node, ...]) -> None:
-    names = tuple(arg.attr for arg in args if arg.op is Op.VAR)
+    names = tuple(arg.name for arg in args if arg.op is Op.VAR)
     for position, arg in enumerate(args):
         if not _is_var(arg):
             raise mistake(
                 f"argument {position + 1} in the first definition of {function.label} is not a Var",
                 "Define the Func everywhere first, as in `f[x] = 0`, and then update it.",
             )
-        if names.count(arg.attr) > 1:
+        if names.count(arg.name) > 1:
             raise mistake(
-                f"{arg.attr} appears twice on the left of the first definition of {function.label}",
+                f"{arg.name} appears twice on the left of the first definition of {function.label}",
                 "Use a different Var for each dimension.",
             )
     types = tuple(value.type for value in values)
     _check_requirements(function, types, len(args))
     parts = list(postorder(values))
-    if any(part.op is Op.VAR and isinstance(part.attr, RVarName) for part in parts):
+    if any(part.op is Op.VAR and isinstance(part.name, RVarName) for part in parts):
         raise mistake(
             f"the first definition of {function.label} uses an RDom",
             "Reduce over it with hl.sum or its kin, or use it in an update.",
@@ -116,19 +116,19 @@ def _check_parts(function: Function, parts: list[Node], pure_vars: Sequence[str]
                 f"the definition of {function.label} uses a string as a value",
                 "Strings belong in hl.print, after the value that it returns.",
             )
-        if _is_var(part) and part.attr not in pure_vars:
+        if _is_var(part) and part.name not in pure_vars:
             remedy = f"The Vars in scope are: {listed(pure_vars)}."
-            if implicit_index(part.attr) >= 0:
+            if implicit_index(part.name) >= 0:
                 remedy = "The right-hand side has implicit variables: put hl._ on the left too."
             elif function.stages:
                 remedy += (
                     " In an update, a Var must stand alone in the position that it has in the"
                     f" first definition, {function.label}[{listed(function.args)}]."
                 )
-            raise mistake(f'undefined variable "{part.attr}" in {function.label}', remedy)
+            raise mistake(f'undefined variable "{part.name}" in {function.label}', remedy)
     for part in parts:
-        if part.op is Op.CALL and part.attr[0] is not function:
-            part.attr[0].frozen = True
+        if part.op is Op.CALL and part.callee.func is not function:
+            called(part).frozen = True
 
 
 def _define_update(function: Function, args: tuple[Node, ...], values: tuple[Node, ...]) -> None:
@@ -136,7 +136,7 @@ def _define_update(function: Function, args: tuple[Node, ...], values: tuple[Nod
     pure = {
         position: name
         for position, (arg, name) in enumerate(zip(args, function.args, strict=True))
-        if _is_var(arg) and arg.attr == name
+        if _is_var(arg) and arg.name == name
     }
     domain = domain_of((*args, *values), f"this update of {function.label}")
     stage = StageState(args, values, [], calling_span())
@@ -147,7 +147,7 @@ def _define_update(function: Function, args: tuple[Node, ...], values: tuple[Nod
     _check_parts(function, parts, list(pure.values()))
     _check_self_references(function, parts, pure)
 
-    reads_itself = any(part.op is Op.CALL and part.attr[0] is function for part in parts)
+    reads_itself = any(part.op is Op.CALL and part.callee.func is function for part in parts)
     is_undefined = any(part.op is Op.UNDEF for part in parts)
     if len(pure) == len(args) and domain is None and not reads_itself and not is_undefined:
         warn(f"this update hides all the earlier definitions of {function.label}")
@@ -206,9 +206,9 @@ def _check_signature(function: Function, args: tuple[Node, ...], values: tuple[N
 
 def _check_self_references(function: Function, parts: list[Node], pure: dict[int, str]) -> None:
     for part in parts:
-        if part.op is Op.CALL and part.attr[0] is function:
+        if part.op is Op.CALL and part.callee.func is function:
             for position, name in pure.items():
-                if not (_is_var(part.args[position]) and part.args[position].attr == name):
+                if not (_is_var(part.args[position]) and part.args[position].name == name):
                     raise mistake(
                         f"this update of {function.label} has the Var {name} as argument"
                         f" {position + 1}, so it may read {function.label} only at {name} there",

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...base.source import Site
+from ...engine.ir.expr import Callee, Op, node
 from ...engine.ir.expr import Expr as Node
-from ...engine.ir.expr import Op, node
 from ..expressions.diagnostics import listed, mistake
 from ..expressions.expr import Expr, ExprLike, Operand
 from ..expressions.locations import here
@@ -56,7 +56,7 @@ class FuncRef(Operand):
             raise _undefined(function, self._site)
         args = self._args if len(self._args) == len(function.args) else self._checked_args()
         return tuple(
-            node(Op.CALL, type, args, (function, index), self._site)
+            node(Op.CALL, type, args, Callee(function, index), self._site)
             for index, type in enumerate(function.types)
         )
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from ...base.source import Span
+from ...engine.ir.expr import Callee, Op, node, postorder, rewrite
 from ...engine.ir.expr import Expr as Node
-from ...engine.ir.expr import Op, node, postorder, rewrite
 from ...engine.ir.pipeline import (
     OUTERMOST,
     Bound,
@@ -32,6 +32,11 @@ if TYPE_CHECKING:
     from ..scheduling.loop_level import LoopLevel
 
 CONSTRAINING_DIRECTIVES = ("bound", "bound_extent")
+
+
+def called(call: Node) -> Function:
+    """The Func that a CALL node of the language names."""
+    return cast("Function", call.callee.func)
 
 
 class Directive(NamedTuple):
@@ -142,7 +147,7 @@ class Function(FuncDef, Editable):
     def call(self, args: tuple[Node, ...], index: int = 0) -> Node:
         types = self.types or self.required_types
         assert types
-        return nodes.make(Op.CALL, types[index], *args, attr=(self, index))
+        return nodes.make(Op.CALL, types[index], *args, payload=Callee(self, index))
 
     def pure_args(self) -> tuple[Node, ...]:
         return tuple(map(nodes.variable, self.args))
@@ -151,7 +156,7 @@ class Function(FuncDef, Editable):
         """The other Funcs that it calls itself, in order of first appearance."""
         variants = (variant for stage in self.stages for variant in stage.variants())
         roots = (root.plain for variant in variants for root in variant.computed())
-        calls = (each.attr[0] for each in postorder(roots) if each.op is Op.CALL)
+        calls = (called(each) for each in postorder(roots) if each.op is Op.CALL)
         return [callee for callee in dict.fromkeys(calls) if callee is not self]
 
     def add_stage(self, stage: StageState) -> None:
@@ -180,8 +185,14 @@ def redirect_calls(root: Node, old: Function, new: Function, more: tuple[Node, .
     """Calls of `old` become calls of `new`, with `more` arguments at the end."""
 
     def visit(current: Node, args: tuple[Node, ...]) -> Node:
-        if current.op is Op.CALL and current.attr[0] is old:
-            return node(Op.CALL, current.type, args + more, (new, current.attr[1]), current.site)
+        if current.op is Op.CALL and current.callee.func is old:
+            return node(
+                Op.CALL,
+                current.type,
+                args + more,
+                Callee(new, current.callee.element),
+                current.site,
+            )
         return nodes.with_args(current, args)
 
     return rewrite(root, visit)

@@ -27,7 +27,7 @@ def ordered_rvars(function: Function, stage: StageState) -> set[str]:
     if not limits or stage.scattered:
         return set(limits)
     parts = postorder(root.plain for root in stage.computed())
-    reads = [part.args for part in parts if part.op is Op.CALL and part.attr[0] is function]
+    reads = [part.args for part in parts if part.op is Op.CALL and part.callee.func is function]
     written = [_terms(arg.plain) for arg in stage.args]
     ordered: set[str] = set()
     for access in (stage.args, *reads):
@@ -59,10 +59,10 @@ def _split(terms: Terms, limits: Limits) -> tuple[dict[str, int], Terms] | None:
     """The RVars' coefficients, and the rest, if the rest is the same for all their values."""
     coefficients, rest = {}, {}
     for part, scale in terms.items():
-        if part is not None and part.op is Op.VAR and part.attr in limits:
-            coefficients[part.attr] = scale
+        if part is not None and part.op is Op.VAR and part.name in limits:
+            coefficients[part.name] = scale
         elif part is not None and any(
-            each.op is Op.CALL or (each.op is Op.VAR and each.attr in limits)
+            each.op is Op.CALL or (each.op is Op.VAR and each.name in limits)
             for each in postorder((part,))
         ):
             return None

@@ -41,7 +41,7 @@ def _random(type: Type, seed: ExprLike | None) -> Node:
             f"the seed of a random number must be int32, but is {seeds[0].type}",
             "Cast it with hl.i32(...).",
         )
-    return nodes.make(Op.MATH, type, *seeds, const(I32, number), attr=_RANDOM)
+    return nodes.make(Op.MATH, type, *seeds, const(I32, number), payload=_RANDOM)
 
 
 def random_float(seed: ExprLike | None = None) -> Expr:

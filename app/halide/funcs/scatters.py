@@ -23,7 +23,7 @@ def gather(values: Sequence[ExprLike]) -> Expr:
             f" {listed(element.type for element in elements)}",
             "Cast them to one type.",
         )
-    return wrap(nodes.make(Op.MATH, elements[0].type, *elements, attr=PACKET))
+    return wrap(nodes.make(Op.MATH, elements[0].type, *elements, payload=PACKET))
 
 
 def scatter(values: Sequence[ExprLike]) -> Expr:

@@ -105,7 +105,7 @@ def _funcs(snapshot: Snapshot, outputs: Sequence[Function]) -> dict[Image | Func
     from ..images import reader_of
 
     readers = {
-        function.stages[0].values[0].attr: function
+        function.stages[0].values[0].image: function
         for function in producers_first(outputs)
         if function.passes_image
     }

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from ...base.source import Span
 from ...engine.ir import pipeline as ir
+from ...engine.ir.expr import Callee, Format, Op, const, node, rewrite
 from ...engine.ir.expr import Expr as Node
-from ...engine.ir.expr import Op, const, node, rewrite
 from ...engine.ir.types import BF16, BOOL, F32
-from ..buffers.parameters import BufferSlot, ScalarSlot, output_slots
+from ..buffers.parameters import BufferSlot, ScalarSlot, output_slots, slot_of
 from ..expressions import bfloat, nodes
 from ..expressions.diagnostics import mistake, warn
 from ..expressions.edits import Editable
@@ -19,7 +19,7 @@ from ..expressions.enums import TargetFeature
 from ..expressions.names import DistinctNames
 from ..expressions.target import Target
 from ..expressions.target_queries import TargetQuery
-from ..funcs.function import Function, StageState
+from ..funcs.function import Function, StageState, called
 from ..funcs.graph import producers_first
 from ..funcs.wrappers import stand_in
 from ..scheduling.loop_level import LoopLevel
@@ -169,11 +169,11 @@ class Snapshot:
 
     def _visit_fixed(self, current: Node, args: tuple[Node, ...]) -> Node:
         read = current
-        while read.op is Op.CALL and read.attr[0].passes_image:
-            read = read.attr[0].stages[0].values[0]
+        while read.op is Op.CALL and called(read).passes_image:
+            read = called(read).stages[0].values[0]
         if read.op is not Op.IMAGE:
             return self._visit(current, args)
-        image = self._image(read.attr)
+        image = self._image(slot_of(read))
         key = current.plain
         if key not in self.elements:
             name = self._argument_names.take(f"{image.name} element")
@@ -182,22 +182,23 @@ class Snapshot:
         return node(Op.PARAM, image.type, (), self.elements[key].param)
 
     def _visit(self, current: Node, args: tuple[Node, ...]) -> Node:
-        op, attr = current.op, current.attr
+        op, payload = current.op, current.payload
         if op is Op.CALL:
-            callee = self._read_instead_of(attr[0], self._consumer)
+            callee = self._read_instead_of(called(current), self._consumer)
             if isinstance(callee, ir.Image):
-                op, attr = Op.IMAGE, callee
+                op, payload = Op.IMAGE, callee
             else:
-                attr = callee, attr[1]
+                payload = Callee(callee, current.callee.element)
         elif op is Op.IMAGE:
-            attr = self._image(attr)
+            payload = self._image(slot_of(current))
         elif op is Op.SHAPE:
-            attr = self._image(attr[0]), *attr[1:]
-            self.measured.add(attr[0])
-        elif op is Op.PARAM and isinstance(attr, TargetQuery):
-            return const(current.type, attr.answer(self._target))
+            payload = current.shape._replace(image=self._image(slot_of(current)))
+            self.measured.add(payload.image)
+        elif op is Op.PARAM and isinstance(payload, TargetQuery):
+            return const(current.type, payload.answer(self._target))
         elif op is Op.PARAM:
-            value = node(op, self._scalar(attr).type, args, self._scalar(attr), current.site)
+            param = self._scalar(cast(ScalarSlot, current.param))
+            value = node(op, param.type, args, param, current.site)
             return bfloat.narrowed(value, current.site) if current.type is BF16 else value
         elif op is Op.PROMISE and self._target.has_feature(TargetFeature.CheckUnsafePromises):
             return _checked_promise(nodes.with_args(current, args))
@@ -205,7 +206,7 @@ class Snapshot:
             return bfloat.lowered(current, args)
         else:
             return nodes.with_args(current, args)
-        return node(op, bfloat.stored(current.type), args, attr, current.site)
+        return node(op, bfloat.stored(current.type), args, payload, current.site)
 
     def _read_instead_of(
         self, callee: Function, consumer: Function | None
@@ -217,8 +218,8 @@ class Snapshot:
         if callee.passes_image:
             read = callee.stages[0].values[0]
             if read.op is Op.IMAGE:
-                return self._image(read.attr)
-            return self._read_instead_of(read.attr[0], callee)
+                return self._image(slot_of(read))
+            return self._read_instead_of(called(read), callee)
         raise mistake(
             f"a schedule, a constraint or a requirement depends on the Func {callee.label}",
             "These may use only Params and the shapes of buffers.",
@@ -305,5 +306,5 @@ def _checked_promise(promise: Node) -> Node:
     clamped = node(Op.MAX, type, (node(Op.MIN, type, (value, high), None, site), low), None, site)
     holds = node(Op.EQ, BOOL, (value, clamped), None, site)
     message = ("unsafe_promise_clamped is broken: ", None, " is not in [", None, ", ", None, "]")
-    checked = node(Op.REQUIRE, type, (holds, clamped, value, low, high), message, site)
+    checked = node(Op.REQUIRE, type, (holds, clamped, value, low, high), Format(message), site)
     return node(Op.PROMISE, type, (checked, low, high), None, site)

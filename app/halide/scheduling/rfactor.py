@@ -185,7 +185,7 @@ def _merge_stage(
     monoids: list[Monoid],
 ) -> StageState:
     args = function.pure_args()
-    scattered = [var.attr for var, arg in zip(args, stage.args, strict=True) if arg is not var]
+    scattered = [var.name for var, arg in zip(args, stage.args, strict=True) if arg is not var]
     old = [function.call(args, i) for i in range(len(monoids))]
     at_rvars = args + tuple(map(nodes.variable, kept))
     new = [partial.call(at_rvars, i) for i in range(len(monoids))]

@@ -19,7 +19,7 @@ from ..expressions.enums import (
 from ..expressions.expr import ExprLike, to_index, to_node
 from ..expressions.locations import directive_span
 from ..expressions.variables import LoopLike, RDom, RVar, Var, to_loop
-from ..funcs.function import Function, StageState
+from ..funcs.function import Function, StageState, called
 from .loop_level import LoopLevel
 from .loops import LoopEditor, stage_name
 
@@ -222,8 +222,8 @@ class Schedulable:
         editor = self._edit("specialize")
         test = nodes.require_bool("the condition of specialize", to_node(condition))
         for part in postorder((test,)):
-            if part.op is Op.VAR or (part.op is Op.CALL and not part.attr[0].passes_image):
-                cause = part.attr if part.op is Op.VAR else part.attr[0].label
+            if part.op is Op.VAR or (part.op is Op.CALL and not called(part).passes_image):
+                cause = part.name if part.op is Op.VAR else called(part).label
                 raise editor.error(
                     f"the condition of specialize depends on {cause}",
                     "It may use only Params, and the shapes and single elements of buffers.",

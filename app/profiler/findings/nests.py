@@ -96,7 +96,7 @@ class Nest:
         nodes = postorder(expressions(self.store), enter=lambda e: e.reads)
         loads = {e.plain: e for e in nodes if e.op is Op.LOAD}.values()
         site = self.store.site
-        found = [Access(e.attr, e.args, _located(e.site, site), False) for e in loads]
+        found = [Access(e.storage, e.args, _located(e.site, site), False) for e in loads]
         return found + [Access(w.storage, w.index, site, True) for w in self.store.writes]
 
     def stride(self, access: Access, loop: For) -> int | None:

@@ -40,7 +40,7 @@ def operations_of(nest: Nest) -> dict[str, float]:
             continue
         width = widths[e.plain] = _width(e, widths)
         if e.op not in _FREE:
-            is_long = e.op is Op.MATH and e.type.is_float and e.attr not in _ONE_INSTRUCTION
+            is_long = e.op is Op.MATH and e.type.is_float and e.name not in _ONE_INSTRUCTION
             each = len(e.args) - 1 if e.op is Op.LINEAR else _POLYNOMIAL if is_long else 1
             invariant = (loop for loop in nest.own_loops if loop.var not in e.free)
             times = nest.count / (1 if e.reads & own else prod(map(trips, invariant)))

@@ -60,7 +60,7 @@ def least_bytes(kernel: Kernel) -> int:
 
 def _tested(stmt: Stmt) -> list[tuple[Storage, Expr, None]]:
     found = postorder(expressions(stmt))
-    return [(e.attr, e.args[0], None) for e in found if e.op is Op.LOAD]
+    return [(e.storage, e.args[0], None) for e in found if e.op is Op.LOAD]
 
 
 def operations_by_site(kernel: Kernel) -> dict[str | None, Counter[Site]]:
@@ -80,7 +80,7 @@ def costs_of(store: Store, in_registers: frozenset[Storage] = frozenset()) -> Co
     costs: Counter[Site] = Counter()
     costs[store.site] = sum(1 if w.storage in in_registers else _STORE_COST for w in store.writes)
     for e in {e.plain: e for e in postorder(expressions(store))}.values():
-        if e.op not in _FREE and not (e.op is Op.LOAD and e.attr in in_registers):
+        if e.op not in _FREE and not (e.op is Op.LOAD and e.storage in in_registers):
             costs[e.site if e.site and e.site.func else store.site] += _COSTS.get(e.op, 1)
     return costs
 

@@ -11,6 +11,7 @@ from ...engine.ir.expr import Expr, Op, postorder
 from ...engine.ir.pipeline import Definition, FuncDef, Image, Level, PipelineDef, Scalar, Shape
 from ...engine.lower import build_program
 from ...engine.lower.model.evaluate import evaluate_constant
+from ...halide.buffers.parameters import slot_of
 from ...halide.funcs.associativity import find_monoids
 from ...halide.funcs.function import Function, StageState
 from ...halide.pipelines.snapshot import Snapshot
@@ -65,7 +66,7 @@ class Analysis:
             for function in self._naming.funcs
             if function.passes_image
             and (read := function.stages[0].values[0]).op is Op.IMAGE
-            and self._snapshot.images.get(read.attr) is image
+            and self._snapshot.images.get(slot_of(read)) is image
         )
         found = list(readers)
         reader = found[0] if len(found) == 1 else None
@@ -118,7 +119,7 @@ class Analysis:
         rvars = {variable(r.name): max(1, int(self._value_of(r.extent))) for r in stage.rvars}
         reads = self._reads(func, roots)
         pure = [
-            a for a, e in zip(func.args, stage.args, strict=True) if e.op is Op.VAR and e.attr == a
+            a for a, e in zip(func.args, stage.args, strict=True) if e.op is Op.VAR and e.name == a
         ]
         return Stage(
             tuple(map(variable, pure)),
@@ -134,7 +135,7 @@ class Analysis:
                 for arg in e.args
             ),
             scatters=any(
-                e.op is Op.VAR and variable(e.attr) in rvars for e in postorder(stage.args)
+                e.op is Op.VAR and variable(e.name) in rvars for e in postorder(stage.args)
             ),
             has_literal_domain=all(r.extent.op is Op.CONST for r in stage.rvars),
             periods=self._periods(roots, reads),
@@ -143,8 +144,8 @@ class Analysis:
     def _reads(self, func: FuncDef, roots: list[Expr]) -> tuple[Read, ...]:
         groups: dict[tuple[str, tuple[Index, ...]], dict[tuple[Expr, ...], list[Form]]] = {}
         for e in postorder(roots):
-            if e.op is Op.IMAGE or (e.op is Op.CALL and e.attr[0] is not func):
-                producer = self._names[e.attr if e.op is Op.IMAGE else e.attr[0]]
+            if e.op is Op.IMAGE or (e.op is Op.CALL and e.callee.func is not func):
+                producer = self._names[e.image if e.op is Op.IMAGE else e.callee.func]
                 forms = [self._forms[arg] for arg in e.args]
                 if producer in self._escapes and not all(form.is_confined for form in forms):
                     self._escapes.add(self._names[func])
@@ -192,9 +193,10 @@ class Analysis:
             domains = [e for s in func.stages for r in s.rvars for e in (r.min, r.extent)]
             for e in postorder([*_expressions(*func.stages), *(e.plain for e in domains)]):
                 numbers[e] = len(numbers)
-                parts = e.attr if isinstance(e.attr, tuple) else (e.attr,)
-                attr = [str(getattr(part, "name", part)) for part in parts]
-                digest.update(f"{e.op.name}{e.type}{attr}{[numbers[a] for a in e.args]}".encode())
+                held = e.message.parts if e.op in (Op.PRINT, Op.REQUIRE) else e.payload
+                parts = held if isinstance(held, tuple) else (held,)
+                names = [str(getattr(part, "name", part)) for part in parts]
+                digest.update(f"{e.op.name}{e.type}{names}{[numbers[a] for a in e.args]}".encode())
             digest.update(f"{self._names[func]}{func.args}".encode())
         return digest.hexdigest()[:32]
 
@@ -206,7 +208,7 @@ def _expressions(*stages: Definition) -> list[Expr]:
 def _has_follower(func: FuncDef, stage: Definition) -> bool:
     """As argmin's index follows its value. Halide calls that commutative, but order breaks ties."""
     return any(
-        e.op is Op.CALL and e.attr[0] is func and e.attr[1] != index
+        e.op is Op.CALL and e.callee.func is func and e.callee.element != index
         for index, value in enumerate(stage.values)
         for e in postorder([value.plain])
     )

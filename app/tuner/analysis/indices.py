@@ -44,8 +44,8 @@ class Forms:
             value = e.value if e.op is Op.CONST else self._value_of(e)
             return Form({}, value, value)
         if e.op is Op.VAR:
-            return Form({str(e.attr): 1})
-        if e.op in _TRANSPARENT or (e.op is Op.MATH and e.attr in _ROUNDINGS):
+            return Form({str(e.name): 1})
+        if e.op in _TRANSPARENT or (e.op is Op.MATH and e.name in _ROUNDINGS):
             return args[0]
         if e.op in (Op.ADD, Op.SUB):
             return _sum(args[0], _scaled(args[1], 1 if e.op is Op.ADD else -1))

@@ -213,7 +213,7 @@ class _Draft:
         try:
             for part in postorder([to_node(value)]):
                 if part.op in (Op.PARAM, Op.SHAPE):
-                    self._argument(part.attr if part.op is Op.PARAM else part.attr[0])
+                    self._argument(part.param if part.op is Op.PARAM else part.shape.image)
         except _Foreign:
             return False
         return True

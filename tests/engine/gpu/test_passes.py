@@ -32,7 +32,7 @@ def test_a_func_at_the_block_is_local_and_sets_the_size_of_the_group():
     across.compute_at(blur.gpu_tile(x, y, xi, yi, 16, 8), x).gpu_threads(x, y)
     (kernel,) = planned(blur, [512, 512]).kernels
     assert kernel.group == (16, 10, 1)
-    assert [groups.attr for groups in kernel.grid] == [32, 64, 1]
+    assert [groups.integer for groups in kernel.grid] == [32, 64, 1]
     assert [(storage.name, storage.size) for storage in kernel.local] == [("across", 160)]
     assert sum(map(is_barrier, walk(kernel.body))) == 1
 

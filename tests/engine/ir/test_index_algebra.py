@@ -73,9 +73,9 @@ def value_at(root, point):
     for e in postorder([root]):
         args = [values[arg] for arg in e.args]
         if e.op is Op.LINEAR:
-            values[e] = e.attr[0] + sum(map(operator.mul, e.attr[1], args))
+            values[e] = e.linear.constant + sum(map(operator.mul, e.linear.factors, args))
         else:
-            values[e] = by_op[e.op](*args) if args else point.get(e.attr, e.attr)
+            values[e] = by_op[e.op](*args) if args else point.get(e.payload, e.payload)
     return values[root]
 
 

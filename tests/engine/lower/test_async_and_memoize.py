@@ -58,7 +58,7 @@ def test_a_chain_of_sliding_producers_runs_as_a_pipeline(step, rows):
         func.store_root().compute_at(out, y).vectorize(x, 8).async_()
     if rows > 2:
         (fork,) = forks(lowered(out, [160, rows]))
-        assert fork.extent.attr == 3
+        assert fork.extent.integer == 3
     at = 250 + step * np.arange(rows)
     expected = values[at - 1] + values[at + 1] - 2 * values[at + 3] + values[at] + 1
     assert np.array_equal(result(out, [160, rows]), expected)

@@ -21,7 +21,7 @@ def extreme(count, dtype, seed):
 
 
 def fixed(func, size):
-    return [e.attr for e in nodes(lowered(func, [size], AVX2).body, Op.FIXED)]
+    return [e.name for e in nodes(lowered(func, [size], AVX2).body, Op.FIXED)]
 
 
 def filter_of(signal, taps, lanes):

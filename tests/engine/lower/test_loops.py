@@ -58,8 +58,8 @@ def test_the_steady_state_has_no_clamps():
     f = hl.Func("f")
     f[x] = image[x - 2] ^ image[x + 3]
     f.vectorize(x, 16)
-    steady = max(statements(lowered(f, [200]), For), key=lambda loop: loop.extent.attr)
-    assert steady.extent.attr == 11
+    steady = max(statements(lowered(f, [200]), For), key=lambda loop: loop.extent.integer)
+    assert steady.extent.integer == 11
     assert not nodes(steady, Op.MIN) + nodes(steady, Op.MAX) + nodes(steady, Op.SHUFFLE)
     padded = np.pad(pixels, (2, 3), "edge")
     assert np.array_equal(result(f, [200]), padded[:-5] ^ padded[5:])
@@ -86,7 +86,7 @@ def test_partition_never_keeps_one_loop():
     f = hl.Func("f")
     f[x] = image[x - 2]
     f.vectorize(x, 16).partition(x, hl.Partition.Never)
-    assert [loop.extent.attr for loop in statements(lowered(f, [200]), For)] == [13]
+    assert [loop.extent.integer for loop in statements(lowered(f, [200]), For)] == [13]
 
 
 @pytest.mark.parametrize("size", [1, 7, 8, 9, 37])

@@ -96,7 +96,7 @@ def test_strided_stores_become_one_dense_store(dtype, channels, any_register_wid
     f[c, x] = hl.Buffer(planes)[x, c]
     f.bound(c, 0, channels).unroll(c).vectorize(x, 64)
     (store,) = statements(lowered(f, [channels, 64]), Store)
-    assert store.writes[0].index[0].attr == 1
+    assert store.writes[0].index[0].stride == 1
     assert np.array_equal(result(f, [channels, 64]), planes.T)
 
 
@@ -109,7 +109,7 @@ def test_a_transpose_moves_whole_rows(dtype, along):
     f.tile(x, y, xi, yi, 8, 8).vectorize(along).unroll(yi if along is xi else xi)
     program = lowered(f, [24, 40])
     assert not gathers(program)
-    assert {store.writes[0].index[0].attr for store in statements(program, Store)} == {1}
+    assert {store.writes[0].index[0].stride for store in statements(program, Store)} == {1}
     assert np.array_equal(result(f, [24, 40]), values.T)
 
 
@@ -173,7 +173,7 @@ def test_fixed_point_idioms_take_one_instruction(name, dtype, formula, lanes):
     f = hl.Func("f")
     f[x] = formula(hl.i64(hl.Buffer(a)[x]), hl.i64(hl.Buffer(b)[x]), hl.clamp)
     f.vectorize(x, lanes)
-    found = {e.attr for e in nodes(lowered(f, [64], AVX2).body, Op.FIXED)}
+    found = {e.name for e in nodes(lowered(f, [64], AVX2).body, Op.FIXED)}
     assert found == {name} - {None}
     assert np.array_equal(result(f, [64]), formula(a.astype(int), b.astype(int), np.clip))
 

@@ -70,7 +70,7 @@ def _select(w: Writer, type: Type, condition: str, a: str, b: str) -> str:
 
 def _float_flags(e: Expr) -> str:
     """Arithmetic on coordinates alone is never fused: bounds inference must get the same value."""
-    return "contract nsz " if e.type.is_float and e.reads and not e.attr else ""
+    return "contract nsz " if e.type.is_float and e.reads and not e.strict else ""
 
 
 def _binary(w: Writer, e: Expr, a: str, b: str) -> str:
@@ -244,7 +244,7 @@ def _reinterpret(w: Writer, e: Expr, a: str) -> str:
 
 
 def _math(w: Writer, e: Expr, *args: str) -> str:
-    name, type = e.attr, e.args[0].type
+    name, type = e.name, e.args[0].type
     if name == "popcount":
         return w.intrinsic("ctpop", type, *args)
     if name in _BIT_COUNTS:

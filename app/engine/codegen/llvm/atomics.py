@@ -22,7 +22,7 @@ def emit_atomic(values: Values, store: Store) -> None:
     own = [
         e
         for e in postorder([value.plain])
-        if e.op is Op.LOAD and e.attr is storage and e.args == (at.plain,)
+        if e.op is Op.LOAD and e.storage is storage and e.args == (at.plain,)
     ]
     if not own:
         values.store(store.writes)

@@ -84,7 +84,7 @@ class Function:
         elif isinstance(stmt, Invoke):
             self._invoke(stmt)
         elif isinstance(stmt, Fetch):
-            address = values.address(stmt.load.attr, stmt.load.args[0], None)
+            address = values.address(stmt.load.storage, stmt.load.args[0], None)
             hints = ("i32", "0"), ("i32", "3"), ("i32", "1")  # a read, into all levels, of data
             self.w.call("void", "llvm.prefetch.p0", ("ptr", address), *hints)
         else:
@@ -238,5 +238,5 @@ def _captured(loop: For) -> list[Storage | Variable | Parameter]:
             used.update((write.storage, None) for write in stmt.writes)
         for e in postorder(expressions(stmt), enter=holds_more):
             if e.op in (Op.INDEX, Op.PARAM, Op.LOAD):
-                used[e.attr] = None
+                used[e.storage if e.op is Op.LOAD else e.symbol] = None
     return [subject for subject in used if subject not in own]

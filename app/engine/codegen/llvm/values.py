@@ -99,16 +99,16 @@ class Values:
         if op is Op.BROADCAST:
             return lanes.broadcast(w, e.type, args[0])
         if op is Op.RAMP:
-            steps = _vector(e.type, (lane * e.attr for lane in range(e.type.lanes)))
+            steps = _vector(e.type, (lane * e.stride for lane in range(e.type.lanes)))
             return combine(w, Op.ADD, e.type, lanes.broadcast(w, e.type, args[0]), steps)
         if op is Op.SHUFFLE:
-            return lanes.shuffle(w, [arg.type for arg in e.args], args, e.attr)
+            return lanes.shuffle(w, [arg.type for arg in e.args], args, e.picks)
         if op is Op.FIXED:
-            return emit_fixed_point(w, e.attr, e.args[0].type, e.type, *args)
+            return emit_fixed_point(w, e.name, e.args[0].type, e.type, *args)
         if op is Op.SLIDE:
             return lanes.slide(w, e.type, *args)
         if op is Op.REDUCE:
-            return reduce_lanes(w, e.attr, e.args[0].type, args[0])
+            return reduce_lanes(w, e.reducer, e.args[0].type, args[0])
         return emit_operation(w, e, args)
 
     def _ordered_terms(self, e: Expr) -> tuple[int, list[tuple[Expr, int]]]:
@@ -168,7 +168,7 @@ class Values:
         w, step = self.w, f"getelementptr {spell(in_memory(storage.type))}, ptr"
         if at.op is Op.RAMP:
             first = self.address(storage, at.args[0], site)
-            return [w.let(f"{step} {first}, i64 {n * at.attr}") for n in range(at.type.lanes)]
+            return [w.let(f"{step} {first}, i64 {n * at.stride}") for n in range(at.type.lanes)]
         base = self.pointers[storage][0]
         if at.op is Op.ADD and at.args[0].op is Op.BROADCAST and not may_wrap(at):
             base, at = self.address(storage, at.args[0].args[0], site), at.args[1]
@@ -180,7 +180,7 @@ class Values:
         return [w.let(f"{step} {base}, i64 {convert(w, at.type.scalar, I64, n)}") for n in scalars]
 
     def _load(self, e: Expr) -> str:
-        w, storage, at, type = self.w, e.attr, e.args[0], in_memory(e.type)
+        w, storage, at, type = self.w, e.storage, e.args[0], in_memory(e.type)
         tail = f"align {type.bytes}, !tbaa {self.pointers[storage][1]}"
         if _is_dense(at):
             address = self.address(storage, _first_lane(at), e.site)
@@ -196,7 +196,7 @@ class Values:
         return convert(w, type, e.type, value)
 
     def _from_small_table(self, e: Expr) -> str | None:
-        w, storage, at = self.w, e.attr, e.args[0]
+        w, storage, at = self.w, e.storage, e.args[0]
         start, type = ZERO, U8.with_lanes(e.type.lanes)
         if at.op is Op.ADD and at.args[0].op is Op.BROADCAST and not may_wrap(at):
             start, at = at.args[0].args[0], at.args[1]
@@ -241,7 +241,7 @@ class Values:
 
 
 def _is_dense(at: Expr) -> bool:
-    return at.type.lanes == 1 or (at.op is Op.RAMP and at.attr == 1)
+    return at.type.lanes == 1 or (at.op is Op.RAMP and at.stride == 1)
 
 
 def _first_lane(at: Expr) -> Expr:

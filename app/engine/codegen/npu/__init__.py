@@ -10,7 +10,7 @@ from ....base.source import Site
 from ...ir.limits import compiling
 from ...ir.pipeline import FuncDef, PipelineDef, Scalar, Shape
 from ...ir.program import Program, Remark
-from ...ir.stmt import Allocate, For, Stmt, map_children, walk
+from ...ir.stmt import Allocate, For, Stmt, map_children, params_in, walk
 from ...lower import build_program, run_passes
 from ...lower.loops.flatten import flatten
 from ...lower.loops.trim import trim_loops
@@ -88,7 +88,7 @@ def _ring_sizes(
             if size is None or size < 1:
                 cause = f"the ring buffer of `{func.name}` needs a fixed size of at least 1"
                 raise HalideError(cause, func.directive_spans.get("ring_buffer"))
-            program.baked.update({param: given[param] for param in func.ring_buffer.free})
+            program.baked.update({param: given[param] for param in params_in(func.ring_buffer)})
             sizes[func.name] = int(size)
     return sizes
 

@@ -40,10 +40,10 @@ class Factors(NamedTuple):
 def factors_of(store: Store) -> Factors | None:
     write = store.writes[0]
     value = write.value
-    if len(store.writes) > 1 or value.op is not Op.ADD or value.attr:
+    if len(store.writes) > 1 or value.op is not Op.ADD or value.strict:
         return None
     for old, product in (value.args, value.args[::-1]):
-        is_old = old.op is Op.LOAD and old.attr is write.storage
+        is_old = old.op is Op.LOAD and old.storage is write.storage
         if is_old and old.args[0].plain is write.index[0].plain and product.op is Op.MUL:
             left, right = (e.args[0] if e.op is Op.CAST else e for e in product.args)
             are_loads = left.op is Op.LOAD and right.op is Op.LOAD
@@ -76,7 +76,7 @@ def plan_product(
     def view_of(e: Expr) -> View:
         place = affine(e.args[0], axes)
         assert place is not None
-        return View(buffers[e.attr], *place)
+        return View(buffers[e.storage], *place)
 
     total, stage = view_of(factors.sum), nest.store.site
     if not is_one_to_one(axes, total.strides):
@@ -85,7 +85,7 @@ def plan_product(
 
     def staged(source: View, memory: Memory, e: Expr) -> View:
         used = tuple(map(bool, source.strides))
-        name = f"{buffers[e.attr].name}.{memory.name.lower()}"
+        name = f"{buffers[e.storage].name}.{memory.name.lower()}"
         target = temporary(name, e.type, memory, axes, used)
         if memory is not Memory.L1 and 2 * target.buffer.bytes <= scratchpads.free(memory):
             target.buffer.slots = 2  # the next operand arrives while the cube works on this one

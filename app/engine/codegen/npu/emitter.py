@@ -109,7 +109,7 @@ class Emitter:
         if e.op is Op.CONST:
             return e.plain
         if e.op is Op.INDEX:
-            return self._counters[e.attr][0]
+            return self._counters[e.var][0]
         return (self._loaded if e.reads else self._known).get(e.plain)
 
     def _found(self, e: Expr) -> Value:
@@ -120,7 +120,7 @@ class Emitter:
     def _load(self, e: Expr) -> bool:
         """Handles a load apart from its index, which is address arithmetic. Never enters it."""
         if self._find(e) is None:
-            source = View(self._reach(e.attr), e.args[0])
+            source = View(self._reach(e.storage), e.args[0])
             site, result = blame(e, self._stage or INTERNAL), self.register(e.type)
             self.emit(Instruction(Opcode.LOAD, Unit.SCALAR, site, result, (source,)))
             self._loaded[e.plain] = result
@@ -131,9 +131,9 @@ class Emitter:
         operands, result = tuple(map(self._found, e.args)), self.register(e.type)
         made = Instruction(Opcode.COMPUTE, Unit.SCALAR, site, result, operands, stage=self._stage)
         if e.op is Op.PARAM:
-            made.opcode, made.detail = Opcode.PARAM, self._params.index(e.attr)
+            made.opcode, made.detail = Opcode.PARAM, self._params.index(e.param)
         elif e.op is Op.LINEAR:
-            made.opcode, made.detail = Opcode.MULTIPLY_ADD, e.attr
+            made.opcode, made.detail = Opcode.MULTIPLY_ADD, e.linear
         else:
             made.detail = Operation.of(e)
         if e.reads:

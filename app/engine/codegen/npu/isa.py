@@ -80,7 +80,7 @@ class Operation(NamedTuple):
 
     @classmethod
     def of(cls, e: Expr) -> Operation:
-        return cls(e.op, e.type, e.args[0].type, e.attr if e.op is Op.MATH else None)
+        return cls(e.op, e.type, e.args[0].type, e.name if e.op is Op.MATH else None)
 
     @property
     def name(self) -> str:

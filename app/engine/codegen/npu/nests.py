@@ -89,7 +89,7 @@ def _rejoin(outer: For, inner: For, store: Store) -> tuple[For, Store] | None:
     if start is None or inner.min is not ZERO or outer.is_reduction != inner.is_reduction:
         return None
     limits = operands(Op.MIN, inner.extent.plain)
-    factors = [limit.attr for limit in limits if limit.op is Op.CONST]
+    factors = [limit.integer for limit in limits if limit.op is Op.CONST]
     ends = [add(start, limit) for limit in limits if limit.op is not Op.CONST]
     if len(factors) != 1 or any(outer.var in end.free for end in ends):
         return None
@@ -141,14 +141,14 @@ def affine(e: Expr, axes: Sequence[Axis]) -> tuple[Expr, tuple[int, ...]] | None
         if part.free.isdisjoint(steps):
             fixed.append((part, scale))
         elif part.op is Op.INDEX:
-            steps[part.attr] += scale
+            steps[part.var] += scale
         elif part.op is Op.LINEAR:
-            constant += part.attr[0] * scale
-            pending += [(a, scale * f) for a, f in zip(part.args, part.attr[1], strict=True)]
+            constant += part.linear.constant * scale
+            pending += [(a, scale * f) for a, f in zip(part.args, part.linear.factors, strict=True)]
         elif part.op in (Op.ADD, Op.SUB):
             pending += [(part.args[0], scale), (part.args[1], scale * (-1) ** (part.op is Op.SUB))]
         elif part.op is Op.MUL and part.args[1].op is Op.CONST:
-            pending.append((part.args[0], scale * part.args[1].attr))
+            pending.append((part.args[0], scale * part.args[1].integer))
         else:
             return None
     return combine(*fixed, constant=constant), tuple(steps.values())

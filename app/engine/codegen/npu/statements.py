@@ -105,7 +105,7 @@ class Lowering:
             return
         values, self._said = tuple(self._said), []
         self.emitter.begin_statement(call.site)
-        message = call.args[0].attr
+        message = call.args[0].integer
         self.emitter.emit(Instruction(Opcode.SAY, Unit.SCALAR, call.site, None, values, message))
 
     def _allocate(self, allocation: Allocate) -> None:

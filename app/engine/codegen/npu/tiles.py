@@ -22,8 +22,8 @@ def cube_homes(body: Stmt) -> dict[Storage, Memory]:
     for stmt in walk(body):
         factors = factors_of(stmt) if isinstance(stmt, Store) else None
         if factors and factors.has_cube_types:
-            homes[factors.left.attr] = homes[factors.right.attr] = Memory.L1
-            homes[factors.sum.attr] = Memory.L0C
+            homes[factors.left.storage] = homes[factors.right.storage] = Memory.L1
+            homes[factors.sum.storage] = Memory.L0C
     return homes
 
 

@@ -52,14 +52,14 @@ def plan_copy(nest: Nest, buffers: Mapping[Storage, Buffer]) -> list[Instruction
     """A nest that only moves a tile to or from global memory needs no `vectorize`."""
     axes, store = nest.axes, nest.store
     (write, *others), plan = store.writes, []
-    if others or write.value.op is not Op.LOAD or write.value.attr is write.storage:
+    if others or write.value.op is not Op.LOAD or write.value.storage is write.storage:
         return None
     to, origin = affine(write.index[0], axes), affine(write.value.args[0], axes)
     if to is None or origin is None or 0 in to[1] or not is_one_to_one(axes, to[1]):
         return None
     if write.storage in to[0].reads | origin[0].reads:
         return None
-    target, source = View(buffers[write.storage], *to), View(buffers[write.value.attr], *origin)
+    target, source = View(buffers[write.storage], *to), View(buffers[write.value.storage], *origin)
     memories, everywhere = (source.buffer.memory, target.buffer.memory), (True,) * len(axes)
     shape = shape_of(axes, everywhere)
     if memories in ((Memory.GM, Memory.GM), (Memory.L0C, Memory.GM)):
@@ -131,7 +131,7 @@ class _Planner:
         written = {storage for storage, _ in places}
         loads = [e for e in postorder(expressions(self._store)) if e.op is Op.LOAD]
         if len(places) > len(written) or any(
-            e.attr in written and (e.attr, e.args[0].plain) not in places for e in loads
+            e.storage in written and (e.storage, e.args[0].plain) not in places for e in loads
         ):
             raise Unsuitable("each step reads what an earlier one wrote")
 
@@ -142,7 +142,7 @@ class _Planner:
         rest = [arg for arg in value.args if arg.plain is not old.plain]
         if target.strides[-1]:
             raise Unsuitable("its reduction is not vectorized")
-        is_simple = not others and value.op in _REDUCIBLE and len(rest) == 1 and not value.attr
+        is_simple = not others and value.op in _REDUCIBLE and len(rest) == 1 and not value.strict
         if not is_simple or write.storage in rest[0].reads | write.index[0].reads:
             raise Unsuitable("it is not a plain sum, product, minimum or maximum of one value")
         kept, site = tuple(map(bool, target.strides)), blame(value, self._store.site)
@@ -230,7 +230,7 @@ class _Planner:
         return reduce(lambda a, b: node(Op.ADD, I32, (a, b), None, e.site), parts)
 
     def _load(self, e: Expr) -> View:
-        buffer, site = self._buffer(e.attr), blame(e, self._store.site)
+        buffer, site = self._buffer(e.storage), blame(e, self._store.site)
         found = affine(e.args[0], self._axes)
         if found is None:
             return self._gather(e, buffer, site)
@@ -248,7 +248,7 @@ class _Planner:
             raise Unsuitable(f"its rows of `{buffer.name}` are not evenly spaced")
         table = View(buffer, ZERO)
         if buffer.memory is Memory.GM:
-            first, count = self._span(e.attr, at)
+            first, count = self._span(e.storage, at)
             most = min(highest(count), bounds(count)[1])
             if most * e.type.bytes > _LARGEST_TABLE:
                 raise Unsuitable(
@@ -271,6 +271,6 @@ class _Planner:
         low, high = scope.interval(at)
         if low is None or high is None:
             return first, add(sub(last, first), 1)
-        most = min(highest(sub(high, low)), last.attr - first.attr) + 1
+        most = min(highest(sub(high, low)), last.integer - first.integer) + 1
         first, last = maximum(low, first), minimum(high, last)
         return first, maximum(minimum(add(sub(last, first), 1), most), 1)

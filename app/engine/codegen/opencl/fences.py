@@ -56,7 +56,7 @@ class Fences:
         while True:
             found: set[Expr] = set()
             for e in self._integers:
-                if e.attr in holders if e.op is Op.LOAD else is_one(e, found):
+                if e.storage in holders if e.op is Op.LOAD else is_one(e, found):
                     found.add(e)
             written = {write.storage for write in self._writes if write.value.plain in found}
             if written == holders:
@@ -65,7 +65,7 @@ class Fences:
 
     def _may_negate(self, e: Expr, negations: set[Expr]) -> bool:
         if e.op is Op.INDEX:  # a loop may be turned round
-            return e.attr not in self._kernel.coordinates
+            return e.var not in self._kernel.coordinates
         if e.op in _CHOICES:  # its operands have been fenced
             return False
         if e.op in (Op.ABS, Op.ABSD):  # below 64 bits, it is one instruction

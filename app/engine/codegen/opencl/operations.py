@@ -208,7 +208,9 @@ class Operations:
         type = e.type
         if type.is_float:
             return (
-                self._exact(e.op, type, a, b) if e.attr else self._rounded(type, infix(e.op, a, b))
+                self._exact(e.op, type, a, b)
+                if e.strict
+                else self._rounded(type, infix(e.op, a, b))
             )
         if type.is_bool:
             return infix(Op.AND if e.op is Op.MUL else Op.XOR, a, b)
@@ -226,7 +228,7 @@ class Operations:
         return cast(value_type(type), value)
 
     def _linear(self, e: Expr, args: Sequence[Code]) -> Code:
-        offset, factors = e.attr
+        offset, factors = e.linear
         reach = abs(offset) + sum(
             abs(factor) * max(map(abs, bounds(arg)))
             for factor, arg in zip(factors, e.args, strict=True)
@@ -365,7 +367,7 @@ class Operations:
         return self.from_memory(e.type, call(f"as_{memory_type(e.type)}", exact))
 
     def _math(self, e: Expr, args: Sequence[Code]) -> Code:
-        name, type = e.attr, e.args[0].type
+        name, type = e.name, e.args[0].type
         if not type.is_float:
             unsigned = value_type(type.with_kind("uint"))
             bits = cast(unsigned, args[0])
@@ -383,5 +385,5 @@ class Operations:
     def _shuffle(self, e: Expr, args: Sequence[Code]) -> Code:
         """Either one lane of a vector, or a vector of scalars."""
         if e.type.lanes == 1:
-            return Code(f"{args[0].within(ATOM)}.s{e.attr[0]:x}")
+            return Code(f"{args[0].within(ATOM)}.s{e.picks[0]:x}")
         return Code(call(f"({value_type(e.type)})", *args).text, UNARY)

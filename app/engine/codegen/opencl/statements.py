@@ -114,7 +114,7 @@ class KernelWriter:
                 out.line(
                     f"{out.names.of(storage, storage.name)} += {origin(storage)};", kernel.site
                 )
-        used = {e.attr for e in postorder(roots_of(kernel.body)) if e.op is Op.INDEX}
+        used = {e.var for e in postorder(roots_of(kernel.body)) if e.op is Op.INDEX}
         named: dict[Coordinate, str] = {}
         for var, where in sorted(kernel.coordinates.items(), key=lambda item: item[1]):
             if var in used and where not in named:
@@ -174,7 +174,7 @@ class KernelWriter:
             if self._stamps and invoke in self._stamps.marks:
                 self._stamp(self._stamps.marks[invoke])
         elif invoke.function == MESSAGE:
-            number = invoke.args[0].attr
+            number = invoke.args[0].integer
             words = [services.as_word(e.type, out.value(e, site)) for e in invoke.args[1:]]
             for line in services.message_lines(
                 number, self._messages[number].kind == "error", words

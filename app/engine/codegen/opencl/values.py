@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 from ....base.errors import HalideError
 from ....base.source import Site
-from ...ir.expr import Expr, Op, node, postorder
+from ...ir.expr import Expr, Linear, Op, node, postorder
 from ...ir.linear import from_terms, terms_of
 from ...ir.program import Text
 from ...ir.ranges import alignment
@@ -130,13 +130,13 @@ class ValueWriter:
 
     def _needs_name(self, e: Expr, code: Code, blamed: Site, user: Site) -> bool:
         is_lane = e.op is Op.SHUFFLE and e.type.lanes == 1
-        is_register = e.op is Op.LOAD and e.attr in self._kernel.private and not e.args[0].free
+        is_register = e.op is Op.LOAD and e.storage in self._kernel.private and not e.args[0].free
         is_offset = e.op is Op.LINEAR and len(code.text) < 16
         if e.op in _UNNAMED or is_lane or is_register or is_offset or code.text.isidentifier():
             return False
         is_wide_load = e.op is Op.LOAD and e.type.lanes > 1
         # In an arm of `?:`, NVIDIA may merge it with a read-only load, and then fetch it too early.
-        if e.op is Op.LOAD and e.attr in self._changing:
+        if e.op is Op.LOAD and e.storage in self._changing:
             return True
         is_elsewhere = bool(e.reads) and _line_of(blamed) != _line_of(user)
         longest = _LONGEST_LANE if e.plain in self._lanes else _LONGEST
@@ -152,15 +152,15 @@ class ValueWriter:
 
     def _spell(self, e: Expr, args: list[Code]) -> Code:
         if e.op is Op.INDEX or e.op is Op.PARAM:
-            return self.operations.from_memory(e.type, Code(self.names.of(e.attr, e.attr.name)))
+            return self.operations.from_memory(e.type, Code(self.names.of(e.param, e.param.name)))
         if e.op is Op.RAMP:
             return args[0]
         if e.op is Op.LOAD and e.type.lanes == 1:
-            return self.operations.from_memory(e.type, self.element(e.attr, args[0]))
+            return self.operations.from_memory(e.type, self.element(e.storage, args[0]))
         if e.op is Op.LOAD:
             return self._wide_load(e, args[0])
         if (operands := self._operands(e)) is not e.args:
-            e = node(Op.LINEAR, I32, operands, (e.attr[0], (1,)))
+            e = node(Op.LINEAR, I32, operands, Linear(e.linear.constant, (1,)))
         for position, arg in enumerate(e.args):
             if self._fences and self._fences.between(arg, e):
                 args[position] = self.operations.fenced(arg.type, args[position])
@@ -177,7 +177,7 @@ class ValueWriter:
         return "__local" if storage in self._kernel.local else "__global"
 
     def _wide_load(self, e: Expr, index: Code) -> Code:
-        storage, address = e.attr, self.address(e.attr, index)
+        storage, address = e.storage, self.address(e.storage, index)
         if not is_aligned(storage, e.args[0]):
             return call(f"vload{e.type.lanes}", Code("0"), address)
         word = word_type(storage, e.type.lanes)

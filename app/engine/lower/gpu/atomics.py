@@ -56,7 +56,7 @@ def as_reduction(write: Write) -> tuple[Op, Expr] | None:
         return None
     operand = rest[0]
     for leaf in rest[1:]:
-        operand = build.make(op, value.type, (operand, leaf), value.attr, value.site)
+        operand = build.make(op, value.type, (operand, leaf), value.payload, value.site)
     return None if write.storage in operand.reads else (op, operand)
 
 
@@ -86,7 +86,7 @@ def separate_atomics(kernel: Kernel, limits: DeviceLimits) -> None:
 
 
 def _all_reads(store: Store) -> set[Storage]:
-    return {load.attr for load in loads(write.value for write in store.writes)}
+    return {load.storage for load in loads(write.value for write in store.writes)}
 
 
 def gather_in_local_memory(kernel: Kernel, limits: DeviceLimits) -> None:
@@ -99,7 +99,7 @@ def gather_in_local_memory(kernel: Kernel, limits: DeviceLimits) -> None:
         if len(ops) != 1 or (op := ops.pop()) is None or storage.type.is_float:
             continue
         is_read_elsewhere = any(
-            storage in (load.attr for load in loads(expressions(stmt)))
+            storage in (load.storage for load in loads(expressions(stmt)))
             for stmt in walk(kernel.body)
             if stmt not in stores
         )

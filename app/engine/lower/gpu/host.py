@@ -72,7 +72,7 @@ def cut_kernels(program: Program, make_kernel: Callable[[For], Kernel]) -> Devic
 
     def buffers_of(stmt: Stmt) -> list[Storage]:
         is_launch = isinstance(stmt, Invoke) and stmt.function.startswith(LAUNCH)
-        return plan.kernels[expressions(stmt)[0].attr].buffers() if is_launch else []
+        return plan.kernels[expressions(stmt)[0].integer].buffers() if is_launch else []
 
     spans = {s: span for s, span in lifetimes(body, buffers_of).items() if s not in program.buffers}
     on_host = read_in(body) | written_in(body)

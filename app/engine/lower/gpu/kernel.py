@@ -72,7 +72,7 @@ class Kernel:
     def scalars(self) -> list[Variable | Parameter]:
         """The Params and the host's loop counters that it uses, in a steady order."""
         bound = {stmt.var for stmt in walk(self.body) if isinstance(stmt, For)}
-        leaves = [e.attr for e in postorder(roots_of(self.body)) if e.op in (Op.INDEX, Op.PARAM)]
+        leaves = [e.symbol for e in postorder(roots_of(self.body)) if e.op in (Op.INDEX, Op.PARAM)]
         return [leaf for leaf in leaves if leaf not in bound and leaf not in self.coordinates]
 
     def coordinate(self, name: str, where: Coordinate, low: int, high: int) -> Expr:
@@ -96,7 +96,7 @@ def accesses(stmt: Stmt) -> Iterator[Access]:
     """Every load and write in flattened code."""
     for inner in walk(stmt):
         for load in loads(expressions(inner)):
-            yield Access(load.attr, load.args[0], None)
+            yield Access(load.storage, load.args[0], None)
         if isinstance(inner, Store):
             yield from (Access(w.storage, w.index[0], inner) for w in inner.writes)
 

@@ -37,11 +37,11 @@ def _own_offsets(kernel: Kernel, indices: set[Expr]) -> list[int] | None:
         offset, terms = terms_of(index)
         step = [0, 0, 0]
         for atom, factor in terms.items():
-            where = kernel.coordinates.get(atom.attr) if atom.op is Op.INDEX else None
+            where = kernel.coordinates.get(atom.var) if atom.op is Op.INDEX else None
             if where is None or where.level != "local":
                 return None
             step[where.dimension] += factor
-            reach[where.dimension] = max(reach[where.dimension], atom.attr.high + 1)
+            reach[where.dimension] = max(reach[where.dimension], atom.var.high + 1)
         offsets.add(offset)
         steps.add(tuple(step))
     if len(steps) != 1 or len(offsets) > _MOST_REGISTERS:

@@ -68,7 +68,7 @@ def _copies(loop: For, first: Expr, count: int) -> Stmt:
 
 
 def _partly_unrolled(loop: For, factor: int) -> Stmt:
-    rounds, rest = divmod(loop.extent.attr, factor)
+    rounds, rest = divmod(loop.extent.integer, factor)
     var = Variable(loop.var.name, 0, rounds - 1)
     body = _copies(loop, build.mul(build.index(var), factor), factor)
     main = replace(loop, var=var, extent=const(I32, rounds), body=body) if rounds > 1 else body
@@ -91,7 +91,7 @@ def _factor(loop: For, kernel: Kernel) -> int:
     nodes = sum(1 for _ in postorder(e.plain for s in stores for e in expressions(s)))
     while wanted > 1 and wanted * nodes > _MOST_NODES:
         wanted //= 2
-    return min(wanted, loop.extent.attr)
+    return min(wanted, loop.extent.integer)
 
 
 def merge_stores(kernel: Kernel) -> None:
@@ -150,12 +150,12 @@ class _Batch:
         return True
 
     def _forward(self, e: Expr, args: tuple[Expr, ...]) -> Expr:
-        if e.op is Op.LOAD and e.attr in self._bases:
+        if e.op is Op.LOAD and e.storage in self._bases:
             base, offset = split_index(args[0])
-            if base is not self._bases[e.attr]:
+            if base is not self._bases[e.storage]:
                 raise _Uncertain
-            if (e.attr, offset) in self._writes:
-                return self._writes[e.attr, offset].value
+            if (e.storage, offset) in self._writes:
+                return self._writes[e.storage, offset].value
         return build.rebuild(e, args)
 
     def flush(self) -> Stmt:

@@ -64,9 +64,9 @@ def _can_widen(storage: Storage, kernel: Kernel) -> bool:
 def _widened(run: list[Stmt], kernel: Kernel, constant: set[Storage]) -> Iterator[Stmt]:
     offsets: dict[tuple[Storage, Expr], set[int]] = defaultdict(set)
     for load in loads(e.plain for store in run for e in expressions(store)):
-        if _can_widen(load.attr, kernel) and not load.args[0].reads:
+        if _can_widen(load.storage, kernel) and not load.args[0].reads:
             base, offset = split_index(load.args[0])
-            offsets[load.attr, base].add(offset)
+            offsets[load.storage, base].add(offset)
     pieces = {
         (storage, base, offset): (first, count)
         for (storage, base), wanted in offsets.items()
@@ -78,12 +78,12 @@ def _widened(run: list[Stmt], kernel: Kernel, constant: set[Storage]) -> Iterato
     def widen(e: Expr, args: tuple[Expr, ...]) -> Expr:
         if e.op is Op.LOAD and not e.args[0].reads:
             base, offset = split_index(args[0])
-            if (e.attr, base, offset) in pieces:
-                first, count = pieces[e.attr, base, offset]
+            if (e.storage, base, offset) in pieces:
+                first, count = pieces[e.storage, base, offset]
                 ramp = _ramp(build.add(args[0], first - offset), count)
-                vector = node(Op.LOAD, e.type.with_lanes(count), (ramp,), e.attr, e.site)
+                vector = node(Op.LOAD, e.type.with_lanes(count), (ramp,), e.storage, e.site)
                 return node(Op.SHUFFLE, e.type, (vector,), (offset - first,), e.site)
-        return node(e.op, e.type, args, e.attr, e.site)
+        return node(e.op, e.type, args, e.payload, e.site)
 
     done: dict[Expr, Expr] = {}
     for store in run:

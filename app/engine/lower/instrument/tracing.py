@@ -44,7 +44,7 @@ def _image_read_by(func: FuncDef) -> Image | None:
     """Tracing an input's loads is asked of the Func that stands for it."""
     value = func.stages[0].values[0]
     is_reader = value.op is Op.IMAGE and len(func.stages) == 1 and func.compute_at is None
-    return value.attr if is_reader and all(arg.op is Op.VAR for arg in value.args) else None
+    return value.image if is_reader and all(arg.op is Op.VAR for arg in value.args) else None
 
 
 def _constants(pairs: Iterable[tuple[int, int]]) -> Region:
@@ -188,7 +188,7 @@ class _Tracer:
     def _accesses(self, stmt: Store | If, loop: For | None = None) -> Iterator[Stmt]:
         """These go before the statement, whose store could change the values."""
         for load in postorder(root.plain for root in expressions(stmt)):
-            if load.op is Op.LOAD and (name := self._traced_name(load.attr, "loads")):
+            if load.op is Op.LOAD and (name := self._traced_name(load.storage, "loads")):
                 yield self._event(f"Load {name}", load.args, load, stmt.site, loop)
         for write in stmt.writes if isinstance(stmt, Store) else ():
             if name := self._traced_name(write.storage, "stores"):

@@ -17,7 +17,7 @@ def flatten(program: Program) -> Program:
 
     def visit(e: Expr, args: Args) -> Expr:
         if e.op is Op.LOAD:
-            return node(Op.LOAD, e.type, (element_index(e.attr, args),), e.attr, e.site)
+            return node(Op.LOAD, e.type, (element_index(e.storage, args),), e.storage, e.site)
         return rebuild(e, args)
 
     def flat(stmt: Stmt) -> Stmt:
@@ -49,8 +49,8 @@ def relocate(
     done: dict[Expr, Expr] = {}
 
     def visit(e: Expr, args: Args) -> Expr:
-        if e.op is Op.LOAD and e.attr in homes:
-            return node(Op.LOAD, e.type, (new_index(e.attr, args[0]),), homes[e.attr], e.site)
+        if e.op is Op.LOAD and e.storage in homes:
+            return node(Op.LOAD, e.type, (new_index(e.storage, args[0]),), homes[e.storage], e.site)
         return rebuild(e, args)
 
     def moved_write(write: Write) -> Write:

@@ -9,7 +9,7 @@ from ....base.errors import HalideError
 from ....base.source import Span
 from ...ir.expr import Expr, Op, const, postorder
 from ...ir.pipeline import Image, Parameter, PipelineDef, Scalar, Shape
-from ...ir.stmt import Storage
+from ...ir.stmt import Storage, params_in
 from ...ir.types import I32
 from .translate import Translator
 
@@ -40,14 +40,14 @@ class Arguments:
     def leaf(self, e: Expr) -> Expr:
         """What a PARAM or SHAPE node stands for."""
         if e.op is Op.PARAM:
-            return const(e.type, self.baked[e.attr]) if e.attr in self.baked else e.plain
+            return const(e.type, self.baked[e.param]) if e.param in self.baked else e.plain
         if e.op is not Op.SHAPE:
             raise HalideError(
                 "this value must be known before the pipeline runs, yet it uses a Var or a Func",
                 e.site.span if e.site else None,
                 "Build it from constants, Params and buffer sizes.",
             )
-        image, field, dimension = e.attr
+        image, field, dimension = e.shape
         if image not in self.shapes:
             raise HalideError(
                 f"the size of `{image.name}` is used, but no buffer is bound to it",
@@ -65,7 +65,7 @@ class Arguments:
     def number(self, e: Expr, span: Span | None = None) -> Any:
         """The value of an expression over shapes and Params; it bakes those Params in."""
         if e.op is not Op.CONST:
-            self.bake(e.free)
+            self.bake(params_in(e))
             e = self.translate(e)
         if e.op is not Op.CONST:
             raise HalideError(f"`{e}` must be known before the pipeline runs", span)
@@ -78,7 +78,7 @@ class Arguments:
         for image, shape in self.shapes.items():
             for rule in image.constraints:
                 if any(
-                    e.op is Op.SHAPE and e.attr[0] not in self.shapes
+                    e.op is Op.SHAPE and e.shape.image not in self.shapes
                     for e in postorder((rule.value,))
                 ):
                     continue
@@ -108,7 +108,7 @@ class Arguments:
                 raise HalideError(cause, param.span)
         for e in postorder(map(self.translate, pipeline.requirements)):
             if e.op is Op.REQUIRE:  # one that holds has been simplified away
-                parts, span = e.attr
+                parts, span = e.message
                 values = iter(str(self.number(arg, span)) for arg in e.args[2:])
                 raise HalideError("".join(next(values) if p is None else p for p in parts), span)
 

@@ -101,7 +101,7 @@ class Inliner:
         pure = {
             d: self._pure[d]
             for d, arg in enumerate(definition.args)
-            if arg.op is Op.VAR and arg.attr == source.args[d]
+            if arg.op is Op.VAR and arg.name == source.args[d]
         }
         progress = _Progress(source, {source.args[d]: symbol for d, symbol in pure.items()})
         domain = {}
@@ -128,22 +128,22 @@ class Inliner:
         roots = [*conditions, *(e for write in writes for e in (*write.index, write.value))]
         for e in postorder(roots, enter=lambda e: e.reads):
             if e.op is Op.LOAD:
-                self._coordinates_are_settled(e.args, self._owners[e.attr])
-                stage.reads.setdefault(self._owners[e.attr], []).append(e)
+                self._coordinates_are_settled(e.args, self._owners[e.storage])
+                stage.reads.setdefault(self._owners[e.storage], []).append(e)
         return stage
 
     def _translator(self, progress: _Progress) -> Translator:
         def resolve(e: Expr, args: Args) -> Expr:
             if e.op is Op.VAR:
-                return index(progress.symbols[e.attr])
+                return index(progress.symbols[e.name])
             if e.op is Op.IMAGE:
-                storage = self.buffers[e.attr]
+                storage = self.buffers[e.image]
             elif e.op is not Op.CALL:
                 return self.arguments.leaf(e)
-            elif e.attr[0] in self._bodies:
+            elif e.callee.func in self._bodies:
                 return self._expand(e, self._coordinates(args), progress, translator)
             else:
-                storage = self.funcs[e.attr[0]].storages[e.attr[1]]
+                storage = self.funcs[e.callee.func].storages[e.callee.element]
             return load(storage, self._coordinates(args), translator.site(e))
 
         translator = Translator(resolve, progress.source.name, self.pipeline.strict_float)
@@ -165,7 +165,7 @@ class Inliner:
         if isinstance(buffer, Func):
             for coordinate in at:
                 params = [
-                    e.attr
+                    e.param
                     for e in postorder(
                         (coordinate,), enter=lambda e: e.free and e.op is not Op.LOAD
                     )
@@ -177,11 +177,11 @@ class Inliner:
     def _expand(
         self, call: Expr, at: Coordinates, progress: _Progress, translator: Translator
     ) -> Expr:
-        callee, body = call.attr[0], self._bodies[call.attr[0]]
+        callee, body = call.callee.func, self._bodies[call.callee.func]
         moved = {s: e for s, e in zip(self._pure, at, strict=False) if e is not index(s)}
         done = progress.copies.setdefault(at, {})
         before = len(done)
-        value = substitute(body.values[call.attr[1]], moved, done)
+        value = substitute(body.values[call.callee.element], moved, done)
         if at not in progress.inlined.setdefault(callee.name, set()):
             progress.inlined[callee.name].add(at)
             for name, points in body.inlined.items():
@@ -201,7 +201,7 @@ class Inliner:
             )
         if value.op is Op.LOAD and value.site and value.site.span == callee.span:
             # A boundary condition has no text of its own: the caller's index is the better place.
-            return node(Op.LOAD, value.type, value.args, value.attr, translator.site(call))
+            return node(Op.LOAD, value.type, value.args, value.storage, translator.site(call))
         return value
 
 
@@ -226,7 +226,7 @@ def _as_index(e: Expr) -> Expr:
             (_as_index(e.args[0]), 1), (_as_index(e.args[1]), 1 if e.op is Op.ADD else -1)
         )
     if e.op is Op.MUL and e.args[1].op is Op.CONST:
-        return combine((_as_index(e.args[0]), e.args[1].attr))
+        return combine((_as_index(e.args[0]), e.args[1].integer))
     return e
 
 

@@ -36,7 +36,7 @@ def funcs_to_store(pipeline: PipelineDef) -> frozenset[FuncDef]:
     for func in pipeline.funcs:
         roots = [value.plain for stage in func.stages for value in stage.values]
         reads = [e for e in postorder(roots) if e.op in (Op.CALL, Op.IMAGE)]
-        callees = [e.attr[0] if e.op is Op.CALL else None for e in reads]
+        callees = [e.callee.func if e.op is Op.CALL else None for e in reads]
         whole, part = (
             sum(counts.get(callee, 1) if callee else 1 for callee in callees) or 1
             for counts in (as_written, with_stored)

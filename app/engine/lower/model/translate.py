@@ -7,7 +7,7 @@ from collections.abc import Callable
 from ....base.source import Site
 from ...ir import build
 from ...ir.build import Args, add, cast, make, mul, select, shr, sub, xor
-from ...ir.expr import Expr, Op, const, node, rewrite
+from ...ir.expr import Expr, Format, Op, const, node, rewrite
 from ...ir.types import F64, Type
 
 _NAMED = (Op.VAR, Op.PARAM, Op.SHAPE, Op.CALL, Op.IMAGE)
@@ -57,17 +57,17 @@ class Translator:
         if op is Op.PRINT or op is Op.REQUIRE:
             if args[0] is (build.FALSE if op is Op.PRINT else build.TRUE):
                 return args[1]
-            return node(op, e.type, args, (e.attr, site and site.span), site)
+            return node(op, e.type, args, Format(e.message.parts, site and site.span), site)
         if op in _ROUNDED and e.type.is_float:
-            return self._float(op, args[0], args[1], site, bool(e.attr))
+            return self._float(op, args[0], args[1], site, e.strict is True)
         if op is Op.MOD and e.type.is_float:
             whole = make(
                 Op.MATH, e.type, (self._float(Op.DIV, args[0], args[1], site),), "floor", site
             )
             return self._float(Op.SUB, args[0], self._float(Op.MUL, args[1], whole, site), site)
-        if op is Op.MATH and e.attr == "pow" and not self.strict:
-            return _whole_power(args[0], args[1], site) or make(op, e.type, args, e.attr, site)
-        return make(op, e.type, args, e.attr, site)
+        if op is Op.MATH and e.name == "pow" and not self.strict:
+            return _whole_power(args[0], args[1], site) or make(op, e.type, args, e.payload, site)
+        return make(op, e.type, args, e.payload, site)
 
     def _float(self, op: Op, a: Expr, b: Expr, site: Site | None, strict: bool = False) -> Expr:
         return make(op, a.type, (a, b), (strict or self.strict) or None, site)

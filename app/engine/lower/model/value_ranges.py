@@ -37,7 +37,7 @@ class ValueRanges:
 
     def _enter(self, e: Expr) -> bool:
         if e.op is Op.LOAD:  # its own coordinates were protected when it was made
-            self._protected[e] = _clamp(e, self._ranges.get(e.attr, EVERYTHING))
+            self._protected[e] = _clamp(e, self._ranges.get(e.storage, EVERYTHING))
             return False
         return bool(e.reads)
 

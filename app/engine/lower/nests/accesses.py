@@ -130,7 +130,7 @@ def _limits(box: Box) -> Limits:
 
 def _own_limits(storage: Storage) -> Limits:
     dims = zip(storage.mins, storage.extents, strict=True)
-    return tuple((first.attr, first.attr + extent - 1) for first, extent in dims)
+    return tuple((first.integer, first.integer + extent - 1) for first, extent in dims)
 
 
 def _covers(storage: Storage, limits: Limits) -> bool:

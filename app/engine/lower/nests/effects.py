@@ -22,7 +22,7 @@ def say(messages: list[Message], message: Message, values: Iterable[Expr], site:
 
 def take_effect(e: Expr, args: Args, messages: list[Message], fallback: Site) -> Stmt:
     """The statement for a PRINT or REQUIRE node whose operands are now `args`."""
-    (parts, span), values, site = e.attr, args[2:], e.site or fallback
+    (parts, span), values, site = e.message, args[2:], e.site or fallback
     types = iter(value.type for value in values)
     text = tuple(next(types) if part is None else part for part in parts)
     message = Message("print" if e.op is Op.PRINT else "error", text, span)

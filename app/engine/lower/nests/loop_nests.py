@@ -272,9 +272,9 @@ class NestBuilder:
 
         def visit(e: Expr, args: Args) -> Expr:
             if e.op is Op.INDEX:
-                return nest.values[e.attr]
+                return nest.values[e.var]
             if e.op is Op.LOAD:
-                return node(Op.LOAD, e.type, args, placed.get(e.attr, e.attr), e.site)
+                return node(Op.LOAD, e.type, args, placed.get(e.storage, e.storage), e.site)
             if e.op is Op.PRINT or e.op is Op.REQUIRE:
                 effects.append(take_effect(e, args, self.messages, stage.site))
                 return args[1]

@@ -17,7 +17,7 @@ from ...ir.intervals import Interval, Scope, hull, intersection, never_positive
 from ...ir.linear import combine, from_terms, greatest_difference, lowest, terms_of
 from ...ir.pipeline import Bound
 from ...ir.ranges import bounds
-from ...ir.stmt import Variable
+from ...ir.stmt import Variable, variables_in
 from ...ir.types import I32
 from ..model.arguments import Arguments
 from ..model.funcs import Box, Buffer, Coordinates, Func, Stage
@@ -103,14 +103,14 @@ def narrow(ranges: Ranges, limit: Expr) -> None:
             if least is not None and all(isinstance(var, Variable) for var in least.free):
                 reach = div(mul(least, -1), abs(factor))
                 allowed = Interval(None, reach) if factor > 0 else Interval(mul(reach, -1), None)
-                ranges[atom.attr] = intersection(ranges[atom.attr], allowed)
+                ranges[atom.var] = intersection(ranges[atom.var], allowed)
 
 
 def _drop_false_ends(ranges: Ranges, condition: Expr) -> None:
     """Tries a condition on one variable, such as `r % 2 == 0`, at the ends of a constant range."""
     if len(condition.free) != 1 or condition.reads or not condition.free <= ranges.keys():
         return
-    (var,) = condition.free
+    (var,) = variables_in(condition)
     low, high = (as_int(end) if end else None for end in ranges[var])
     if low is None or high is None:
         return

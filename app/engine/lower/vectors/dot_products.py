@@ -87,7 +87,7 @@ def _accumulations(stmt: Stmt) -> list[_Accumulation]:
             or value.type.is_float
             or at.op is not Op.RAMP
             or at.reads
-            or not at.attr
+            or not at.stride
         ):
             return []
         terms = operands(Op.ADD, value)
@@ -124,7 +124,7 @@ def _has_a_product_to_spare(loop: For) -> bool:
 
 
 def _in_twos(loop: For) -> Stmt:
-    pairs, odd = divmod(loop.extent.attr, 2)
+    pairs, odd = divmod(loop.extent.integer, 2)
     var = Variable(loop.var.name, 0, pairs - 1)
     first = add(loop.min, mul(index(var), 2))
     both = block(specialize(loop.body, {loop.var: add(first, n)}) for n in (0, 1))
@@ -159,7 +159,7 @@ def _with_pairs(store: Store) -> Stmt:
             yield from terms(arg) if arg.op is Op.ADD and arg in partial else [done.get(arg, arg)]
 
     def visit(e: Expr, args: Args) -> Expr:
-        same = e if args == e.args else node(e.op, e.type, args, e.attr, e.site)
+        same = e if args == e.args else node(e.op, e.type, args, e.payload, e.site)
         low, high = bounds(e)
         is_total = e.op is Op.ADD and e in wide and e not in partial and high - low > U16.highest
         return (_paired(list(terms(e)), e) if is_total else None) or same

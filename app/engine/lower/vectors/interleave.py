@@ -34,7 +34,11 @@ def _strided_site(stmt: Stmt) -> Site | None:
     """Only a pure definition's stores may be reordered: they read nothing that they write."""
     if isinstance(stmt, Store) and stmt.stage == 0:
         at = stmt.writes[0].index[0]
-        if at.op is Op.RAMP and at.attr != 1 and all(w.index[0].op is Op.RAMP for w in stmt.writes):
+        if (
+            at.op is Op.RAMP
+            and at.stride != 1
+            and all(w.index[0].op is Op.RAMP for w in stmt.writes)
+        ):
             return stmt.site
     return None
 
@@ -45,7 +49,7 @@ def _merge(stores: list[Store], site: Site) -> list[Stmt]:
         for write in store.writes:
             at = write.index[0]
             offset, terms = terms_of(at.args[0].plain)
-            key = write.storage, from_terms(0, terms), at.attr, at.type.lanes
+            key = write.storage, from_terms(0, terms), at.stride, at.type.lanes
             rows.setdefault(key, {})[offset] = write
     merged: list[Stmt] = []
     for (storage, _, stride, lanes), by_offset in rows.items():

@@ -55,7 +55,7 @@ def _cast(type: Type, e: Expr, like: Expr) -> Expr:
 
 
 def _constant(e: Expr) -> int | None:
-    return e.args[0].attr if e.op is Op.BROADCAST and e.args[0].op is Op.CONST else None
+    return e.args[0].integer if e.op is Op.BROADCAST and e.args[0].op is Op.CONST else None
 
 
 def _splat(type: Type, value: int) -> Expr:
@@ -71,7 +71,7 @@ class _Narrower:
         return rewrite(root, self._visit, self._done, _may_hold_vectors)
 
     def _visit(self, e: Expr, args: Args) -> Expr:
-        same = e if args == e.args else node(e.op, e.type, args, e.attr, e.site)
+        same = e if args == e.args else node(e.op, e.type, args, e.payload, e.site)
         if e.type.lanes == 1:
             return same
         if not _is_wide(e):

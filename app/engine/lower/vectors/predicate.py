@@ -24,7 +24,9 @@ def as_select(branch: If, lane: Variable) -> Store | None:
     if branch.otherwise is not NOTHING or not isinstance(body, Store) or body.atomic:
         return None
     loads = [e for e in postorder([*conditions[1:], *expressions(body)]) if e.op is Op.LOAD]
-    accesses = [(e.attr, e.args[0]) for e in loads] + [(w.storage, w.index[0]) for w in body.writes]
+    accesses = [(e.storage, e.args[0]) for e in loads] + [
+        (w.storage, w.index[0]) for w in body.writes
+    ]
     if not all(is_inside(storage, at, 1) for storage, at in accesses):
         return None
     for write in body.writes:  # each lane must own its element

@@ -79,7 +79,7 @@ def _chains(loops: list[For], stores: list[Store]) -> list[list[Store]]:
         is_alike = (
             storage is stores[0].writes[0].storage and value.type is stores[0].writes[0].value.type
         )
-        is_dense = at.op is Op.RAMP and at.attr == 1
+        is_dense = at.op is Op.RAMP and at.stride == 1
         if (
             len(store.writes) > 1
             or store.atomic

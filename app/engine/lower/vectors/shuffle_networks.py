@@ -32,7 +32,7 @@ def plan_shuffles(program: Program, machine: Machine) -> Program:
 
     def visit(e: Expr, args: Args) -> Expr:
         if args != e.args:
-            e = node(e.op, e.type, args, e.attr, e.site)
+            e = node(e.op, e.type, args, e.payload, e.site)
         if e.op is not Op.SHUFFLE or e.type.is_bool or not machine.shuffles_in_blocks(e.type):
             return e
         return _Network(e, machine.vector_bytes // _BLOCK).build() or e
@@ -54,13 +54,13 @@ class _Network:
     def build(self) -> Expr | None:
         e, first = self.e, self.e.args[0].type.lanes
         count, stride = len(e.args), first // e.type.lanes
-        if count == 1 and stride > 1 and e.attr == tuple(range(e.attr[0], first, stride)):
+        if count == 1 and stride > 1 and e.picks == tuple(range(e.picks[0], first, stride)):
             lanes = e.type.lanes
-            fits = first % self.block == 0 and lanes & lanes - 1 == 0 and e.attr[0] < stride
-            return self._deinterleave(e.attr[0], stride) if fits and first > self.block else None
+            fits = first % self.block == 0 and lanes & lanes - 1 == 0 and e.picks[0] < stride
+            return self._deinterleave(e.picks[0], stride) if fits and first > self.block else None
         interleaved = tuple(n * first + lane for lane in range(first) for n in range(count))
         is_regular = all(arg.type.lanes == first for arg in e.args) and first % self.block == 0
-        return self._interleave() if count > 1 and is_regular and e.attr == interleaved else None
+        return self._interleave() if count > 1 and is_regular and e.picks == interleaved else None
 
     def _pick(self, sources: Sequence[_Register], wanted: Sequence[int]) -> _Register:
         """One shuffle, the same in each block. Elements that no source holds are left open."""

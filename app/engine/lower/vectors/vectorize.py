@@ -129,7 +129,7 @@ class _Vectorizer:
         at = store.writes[0].index[0]
         written = {write.storage for write in store.writes}
         roots = [e.plain for e in expressions(store)]
-        reads = [e for e in postorder(roots) if e.op is Op.LOAD and e.attr in written]
+        reads = [e for e in postorder(roots) if e.op is Op.LOAD and e.storage in written]
         if not reads:
             return len(store.writes) == len(written)
         is_ramp = list(self.indices.split(at)[1]) == [index(self.var)]
@@ -148,12 +148,12 @@ class _Vectorizer:
         own = [
             p
             for p in parts
-            if p.op is Op.LOAD and p.attr is storage and p.args[0].plain is at[0].plain
+            if p.op is Op.LOAD and p.storage is storage and p.args[0].plain is at[0].plain
         ]
         rest = [p for p in parts if p not in own]
         if (
             len(own) != 1
-            or value.attr
+            or value.strict
             or any(s.func == storage.func for p in rest for s in p.reads)
         ):
             raise _StaysSerial(
@@ -175,14 +175,14 @@ class _Vectorizer:
         if self.var not in e.free:
             return False
         if e.op is Op.LOAD:
-            loaded = self.indices.load(e.attr, e.args[0], e.site)
+            loaded = self.indices.load(e.storage, e.args[0], e.site)
             if loaded is not None:
                 self._done[e] = loaded
                 if loaded.op is Op.SHUFFLE:
                     self._note_stride(e)
                 return False
             if not self._note_stride(e):
-                message = f"each lane loads `{e.attr.name}` from an address of its own"
+                message = f"each lane loads `{e.storage.name}` from an address of its own"
                 self.remarks.append(Remark("gather", message, e.site or Site(None)))
         return True
 
@@ -190,7 +190,7 @@ class _Vectorizer:
         varying = self.indices.split(load.args[0])[1]
         stride = varying.get(index(self.var), 0) if len(varying) == 1 else 0
         if abs(stride) > 1:
-            message = f"neighbouring lanes load `{load.attr.name}` {stride} elements apart"
+            message = f"neighbouring lanes load `{load.storage.name}` {stride} elements apart"
             self.remarks.append(Remark("strided-access", message, load.site or Site(None)))
         return abs(stride) > 1
 
@@ -203,7 +203,7 @@ class _Vectorizer:
         wide = [
             arg if keeps_scalar and not n else self._broadcast(arg) for n, arg in enumerate(args)
         ]
-        return node(e.op, e.type.with_lanes(self.lanes), tuple(wide), e.attr, e.site)
+        return node(e.op, e.type.with_lanes(self.lanes), tuple(wide), e.payload, e.site)
 
     def _linear(self, e: Expr) -> Expr:
         shared, varying = self.indices.split(e)

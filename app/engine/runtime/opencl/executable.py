@@ -120,5 +120,5 @@ def _straight_steps(body: Stmt) -> list[_Step] | None:
             return None
         if any(arg.op is not Op.CONST for arg in stmt.args):
             return None
-        steps.append((stmt.function, [arg.attr for arg in stmt.args]))
+        steps.append((stmt.function, [arg.integer for arg in stmt.args]))
     return steps

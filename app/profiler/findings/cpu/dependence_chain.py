@@ -67,10 +67,12 @@ def _chain(nest: Nest, loop: For) -> tuple[float, int]:
         steps += e.op not in (Op.CAST, Op.REINTERPRET)
         if e.op is Op.LOAD:
             # Where the loop moves on and reads only the element that it writes, nothing is carried.
-            is_same = e.attr in writes and e.args == tuple(at.plain for at in writes[e.attr].index)
-            if e.attr in writes and (step == 0) == is_same:
+            is_same = e.storage in writes and e.args == tuple(
+                at.plain for at in writes[e.storage].index
+            )
+            if e.storage in writes and (step == 0) == is_same:
                 cycles[e] = 0
-            steps -= e.attr in writes
+            steps -= e.storage in writes
         elif waits := [cycles[arg] for arg in e.args if arg in cycles]:
             if e.type.is_float:
                 is_fused = e.op is Op.ADD and any(a.op is Op.MUL and a in cycles for a in e.args)

@@ -47,7 +47,7 @@ class Launched:
                 continue
             times = prod(trips(loop) for loop in around if isinstance(loop, For))
             found: list[tuple[Storage, Expr, Site | None, Store | None]]
-            found = [(e.attr, e.args[0], e.site, None) for e in loads(expressions(stmt))]
+            found = [(e.storage, e.args[0], e.site, None) for e in loads(expressions(stmt))]
             found += [(write.storage, write.index[0], stmt.site, stmt) for write in stmt.writes]
             for storage, at, site, store in found:
                 if storage in buffers:
