@@ -8,11 +8,11 @@ import os
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from ..base.errors import LanescopeError
 from ..base.files import FileError, atomic_write
@@ -21,7 +21,11 @@ from ..worker.client import Post
 from .events import Event
 from .store import make_folder, read_record, state_folder, typed, update_record, write_record
 
-MOST_RUNS = 200  # a run that has a label is never dropped, and counts towards no limit
+T = TypeVar("T")
+
+# A batch counts as one run, and opened files have limits of their own, so that neither pushes out
+# the rest. A run that has a label is never dropped, and counts towards no limit.
+MOST_RUNS = 200
 _MOST_BYTES = {".lanes": 1 << 30, ".images": 256 << 20}
 _HEAD_START = 0.15  # seconds
 _HELD_IN_MEMORY = 4
@@ -42,9 +46,11 @@ class Run:
     seconds: float = 0.0  # 0: not known
     cycles: int = 0
     label: str = ""
+    batch: str = ""  # the first run's id, where one script or file gave several
+    is_opened: bool = False  # a copy of what is in another file
 
 
-def _describe(recording: Recording, script: Path, schedule: str) -> Run:
+def _describe(recording: Recording, script: Path, schedule: str, beside: Run | None) -> Run:
     return Run(
         id=f"{time.time_ns():020d}-{os.urandom(3).hex()}",
         time=time.time(),
@@ -54,7 +60,16 @@ def _describe(recording: Recording, script: Path, schedule: str) -> Run:
         schedule=schedule,
         seconds=float(recording.seconds.median) if recording.seconds else 0.0,
         cycles=int(recording.cycles or 0),
+        batch=beside.batch or beside.id if beside else "",
     )
+
+
+def _ages(runs: list[Run], is_opened: bool) -> Iterator[tuple[Run, int]]:
+    """The runs of one kind that may be dropped, each with the number of newer batches."""
+    batches: dict[str, int] = {}
+    for run in runs:
+        if not run.label and run.is_opened == is_opened:
+            yield run, batches.setdefault(run.batch or run.id, len(batches))
 
 
 class History:
@@ -67,44 +82,51 @@ class History:
         self._post, self._on_error = post, on_error
         self._folder = state_folder() / "runs"
         self._held: OrderedDict[Run, Recording] = OrderedDict()
-        self._large: dict[Run, Recording] = {}
-        self._unwritten: set[Run] = set()
+        self._unwritten: dict[Run, Recording] = {}
+        self._large: list[Run] = []  # of a file that is not copied
         self._closing = threading.Event()
         self._disk = ThreadPoolExecutor(1, "history")
         self.refresh()
 
-    def add(self, recording: Recording, script: Path, schedule: str = "") -> Run:
-        run = _describe(recording, script, schedule)
-        self.runs.insert(0, run)
-        self._unwritten.add(run)
-        self._hold(run, recording)
-        as_recorded = dataclasses.replace(recording, images=dict(recording.images))
-        self._in_background(lambda: self._write(run, as_recorded), lambda _: self._written(run))
-        for old in [each for each in self.runs if not each.label][MOST_RUNS:]:
-            self._forget(old)
+    def add(
+        self, recording: Recording, script: Path, schedule: str = "", beside: Run | None = None
+    ) -> Run:
+        """`beside` is an earlier run of the same batch."""
+        run = _describe(recording, script, schedule, beside)
+        self._list(run, recording)
+        self._store(run)
         self.changed.emit()
         return run
 
     def add_opened(self, recordings: list[Recording], path: Path) -> list[Run]:
         """A large file is not copied: it is listed until the IDE closes or opens another such."""
+        runs: list[Run] = []
+        for recording in recordings:
+            runs.append(_describe(recording, path, "", runs[0] if runs else None))
+            runs[-1].is_opened = True
+            self._list(runs[-1], recording)
         blocks = sum(len(lane.starts) for recording in recordings for lane in recording.lanes)
         if blocks <= _MOST_BLOCKS_COPIED:
-            return [self.add(recording, path) for recording in recordings]
-        for old in list(self._large):
-            self._forget(old)
-        self._large = {_describe(recording, path, ""): recording for recording in recordings}
-        self.runs[:0] = reversed(self._large)
-        self._unwritten.update(self._large)
+            for run in runs:
+                self._store(run)
+        else:
+            for old in list(self._large):
+                self._forget(old)
+            self._large = list(runs)
         self.changed.emit()
-        return list(self._large)
+        return runs
 
     def fetch(self, run: Run, on_recording: Callable[[Recording], object]) -> None:
+        """Answers at once for a run that has just been added."""
+
         def arrived(recording: Recording) -> None:
             self._hold(run, recording)
             on_recording(recording)
 
         if run in self._large:
-            on_recording(self._large[run])
+            on_recording(self._unwritten[run])
+        elif run in self._unwritten:
+            arrived(self._unwritten[run])
         elif run in self._held:
             arrived(self._held[run])
         else:
@@ -119,6 +141,9 @@ class History:
                 update_record(path, lambda record: record.update(label=label))
 
         run.label = label
+        if label and run in self._large:
+            self._large.remove(run)
+            self._store(run)
         self._in_background(write)
         self.changed.emit()
 
@@ -136,7 +161,7 @@ class History:
         self._disk.shutdown()
 
     def _in_background(
-        self, work: Callable[[], Any], then: Callable[[Any], object] = lambda _: None
+        self, work: Callable[[], T], then: Callable[[T], object] = lambda _: None
     ) -> None:
         def attempt() -> None:
             try:
@@ -149,6 +174,22 @@ class History:
 
         self._disk.submit(attempt)
 
+    def _list(self, run: Run, recording: Recording) -> None:
+        self.runs.insert(0, run)
+        self._unwritten[run] = recording
+        if not run.batch:
+            for old, age in list(_ages(self.runs, run.is_opened)):
+                if age >= MOST_RUNS:
+                    self._forget(old)
+
+    def _store(self, run: Run) -> None:
+        recording = self._unwritten[run]
+        self._hold(run, recording)
+        as_recorded = dataclasses.replace(recording, images=dict(recording.images))
+        self._in_background(
+            lambda: self._write(run, as_recorded), lambda _: self._unwritten.pop(run, None)
+        )
+
     def _hold(self, run: Run, recording: Recording) -> None:
         self._held[run] = recording
         self._held.move_to_end(run)
@@ -158,15 +199,12 @@ class History:
     def _forget(self, run: Run) -> None:
         self.runs = [each for each in self.runs if each is not run]
         self._held.pop(run, None)
-        self._large.pop(run, None)
-        self._unwritten.discard(run)
-
-    def _written(self, run: Run) -> None:
-        self._unwritten.discard(run)
+        self._large = [each for each in self._large if each is not run]
+        self._unwritten.pop(run, None)
 
     def _merge(self, found: list[Run]) -> None:
         known = {run.id: run for run in self.runs}
-        merged = {known.get(run.id, run) for run in found} | self._unwritten
+        merged = {known.get(run.id, run) for run in found} | self._unwritten.keys()
         if merged != set(self.runs):
             self.runs = sorted(merged, key=lambda run: run.id, reverse=True)
             self.changed.emit()
@@ -190,8 +228,9 @@ class History:
 
         # Writing competes for the GIL, so let the window draw the run first.
         self._closing.wait(min(run.time + _HEAD_START - time.time(), _HEAD_START))
-        make_folder(self._folder)
-        self._prune()
+        make_folder(self._folder, 0o700)  # it holds the images of inputs
+        if not run.batch:
+            self._prune(run.is_opened)
         with atomic_write(self._file(run.id, ".lanes"), durable=False) as file:
             lanes.write([dataclasses.replace(recording, images={})], file, compact=True)
         write_record(self._file(run.id, ".json"), dataclasses.asdict(run))
@@ -210,10 +249,10 @@ class History:
             recordings[0].images = load(self._file(run.id, ".images"))[0].images
         return recordings[0]
 
-    def _prune(self) -> None:
-        """Makes room for one more run."""
+    def _prune(self, is_opened: bool) -> None:
+        """Makes room for one more batch of that kind."""
         used = dict.fromkeys(_MOST_BYTES, 0)
-        for age, run in enumerate(run for run in self._scan() if not run.label):
+        for run, age in _ages(self._scan(), is_opened):
             for suffix in used:
                 with contextlib.suppress(OSError):
                     used[suffix] += self._file(run.id, suffix).stat().st_size

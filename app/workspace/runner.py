@@ -113,9 +113,10 @@ class Runner:
         script, runs = request.script, []
         for index, recording in enumerate(recordings):
             schedule = script.schedule.stem if script.schedule else ""
-            runs.append(self._workspace.history.add(recording, script.path, schedule))
+            first = runs[0] if runs else None
+            runs.append(self._workspace.history.add(recording, script.path, schedule, first))
             self._made_by[runs[-1]] = request, index
-        for old in list(self._made_by)[:-_REQUESTS_REMEMBERED]:
+        for old in list(self._made_by)[: -max(_REQUESTS_REMEMBERED, len(runs))]:
             del self._made_by[old]
         return runs
 

@@ -130,6 +130,38 @@ def test_history_lasts_and_drops_only_old_runs_without_a_label(monkeypatch):
     assert len(list((state_folder() / "runs").iterdir())) == 4 * 3
 
 
+def test_neither_opened_files_nor_a_script_of_many_pipelines_push_out_the_history(monkeypatch):
+    monkeypatch.setattr(history_module, "MOST_RUNS", 3)
+    pump = Pump()
+    history = History(pump.post, pytest.fail)
+    for name in ("first", "second"):
+        history.add(recording(name), SCRIPT)
+    beside = None
+    for _ in range(5):
+        beside = history.add(recording("batch"), SCRIPT, beside=beside)
+    for number in range(4):
+        history.add_opened([recording(f"file {number}")] * 4, Path("many.lanes"))
+    history.close()
+
+    opened = [f"file {number}" for number in (3, 2, 1) for _ in range(4)]
+    expected = [*opened, *["batch"] * 5, "second", "first"]
+    assert [run.name for run in reopened(pump).runs] == expected
+    assert [run.name for run in history.runs] == expected
+
+
+def test_a_large_file_is_copied_once_it_has_a_name(monkeypatch):
+    monkeypatch.setattr(history_module, "_MOST_BLOCKS_COPIED", -1)
+    pump = Pump()
+    history = History(pump.post, pytest.fail)
+    named, _ = history.add_opened([recording("named"), recording()], Path("large.lanes"))
+    history.set_label(named, "for good")
+    history.add_opened([recording()], Path("another.lanes"))
+    history.close()
+    later = reopened(pump)
+    assert [run.label for run in later.runs] == ["for good"]
+    assert fetch(pump, later, later.runs[0]).name == "named"
+
+
 def test_a_run_that_cannot_be_written_is_still_shown():
     state_folder().parent.mkdir(parents=True)
     state_folder().write_text("a file in the way")

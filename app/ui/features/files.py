@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -50,8 +51,8 @@ class Files(QObject):
         window.activated.connect(self.check_disk)
 
         documents.current_changed.connect(self._update_actions)
-        self._workspace.selection.recording_changed.connect(self._update_actions)
-        self._update_actions()
+        self._workspace.selection.recording_changed.connect(self._follow_recording)
+        self._follow_recording()
 
     def choose_file(self) -> None:
         names, _ = QFileDialog.getOpenFileNames(self._window, "Open", self._folder(), _OPENABLE)
@@ -129,9 +130,18 @@ class Files(QObject):
             add(title, keys, partial(self._export, suffix, writer))
             for title, keys, suffix, writer in _EXPORTS
         ]
+        self._with_images = add("Include &Images in the Saved Profile", "Ctrl+Alt+I", lambda: None)
+        self._with_images.setCheckable(True)
+        menu.insertAction(self._need_recording[1], self._with_images)
         menu.addSeparator()
         add("&Close Tab", "Ctrl+W", lambda: self.close_page(window.editors.page))
         add("&Quit", "Ctrl+Q", window.close)
+
+    def _follow_recording(self) -> None:
+        recording = self._workspace.selection.recording
+        self._with_images.setChecked(False)  # consent is for one run's pixels
+        self._with_images.setEnabled(bool(recording and recording.images))
+        self._update_actions()
 
     def _update_actions(self) -> None:
         document = self._documents.current
@@ -176,10 +186,16 @@ class Files(QObject):
         assert recording
         suggestion = workspace.users_folder() / (recording.name.replace("/", "_") + suffix)
         name, _ = QFileDialog.getSaveFileName(self._window, "Save", str(suggestion))
-        if name:
-            request = ExportRecording(recording, Path(name), writer)
-            title = f"Writing {request.path.name}"
-            workspace.tasks.start(title, request, lambda _: workspace.log.note(f"Wrote {name}"))
+        if not name:
+            return
+        note = f"Wrote {name}"
+        if writer == "save" and recording.images:
+            note += ", with its images" if self._with_images.isChecked() else ", without its images"
+        if not (writer == "save" and self._with_images.isChecked()):
+            recording = replace(recording, images={})
+        request = ExportRecording(recording, Path(name), writer)
+        title = f"Writing {request.path.name}"
+        workspace.tasks.start(title, request, lambda _: workspace.log.note(note))
 
     def _settle(self, documents: list[Document]) -> bool:
         """Has the user save or give up their changes. False if they would rather not close."""

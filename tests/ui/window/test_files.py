@@ -1,7 +1,9 @@
 import json
 
+import pytest
 from lanescope.base.errors import LanescopeError
-from lanescope.profiler.formats import save
+from lanescope.profiler.formats import load, save
+from lanescope.profiler.recording import Recording
 from lanescope.ui import theme
 from lanescope.ui.features.files import Files
 from lanescope.ui.features.help import CommandList
@@ -143,6 +145,43 @@ def test_a_trace_opens_and_exports(ide, monkeypatch):
     ide.settle()
     assert ide.recording is not before
     assert ide.recording.lanes[0].durations.tolist() == [5000]
+
+
+PRIVATE_PHOTO = """\
+import halide as hl, numpy as np
+pixels = np.frombuffer(b"PRIVATE PIXELS! " * 256, np.uint8).reshape(64, 64).copy()
+photo = hl.Buffer(pixels, "photo")
+x, y, f = hl.Var("x"), hl.Var("y"), hl.Func("f")
+f[x, y] = photo[x, y] // 2
+f.realize([64, 64])
+"""
+
+
+def test_pixels_are_saved_only_when_the_box_is_ticked(ide, monkeypatch):
+    def saved_images():
+        ide.press("Ctrl+Alt+S")
+        ide.settle()
+        return load(saved)[0].images
+
+    saved = ide.folder / "photo.lanes"
+    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(saved), ""))
+    ide.open(PRIVATE_PHOTO)
+    ide.profile()
+    assert saved_images() == {}
+    ide.press("Ctrl+Alt+I")
+    assert saved_images()["photo"].tobytes().startswith(b"PRIVATE PIXELS!")
+    ide.profile()
+    assert saved_images() == {}
+
+
+@pytest.mark.parametrize("count", [5, 200])
+def test_a_profile_of_many_recordings_opens_at_its_first(ide, count):
+    save([Recording(f"size {n}", "cpu") for n in range(count)], ide.folder / "many.lanes")
+    shown = []
+    ide.workspace.profile_opened.connect(lambda: shown.append(ide.recording.name))
+    ide.workspace.open(ide.folder / "many.lanes")
+    ide.settle()
+    assert (shown, len(ide.workspace.batch)) == (["size 0"], count)
 
 
 def test_a_profile_opens_with_its_source_and_stays_on_show(start_ide):
