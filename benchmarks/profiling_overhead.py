@@ -18,13 +18,13 @@ from lanescope.engine.runtime import interception
 from lanescope.engine.runtime.disassembly import disassemble
 from lanescope.engine.runtime.frames import Frame
 from lanescope.engine.runtime.pool import thread_count
+from lanescope.profiler.calls import Call
 from lanescope.profiler.recorders.counts import count_work
 from lanescope.profiler.recorders.threads.probed_runs import Probed
 from lanescope.profiler.recorders.threads.sampling import take_samples
 from lanescope.profiler.recorders.threads.shares import Attribution
 from lanescope.profiler.recording.machine import cpu_name
 from lanescope.profiler.replay import Replay
-from lanescope.profiler.targets.base import Call
 from lanescope.programs.python import run_script
 
 EXAMPLES = Path(__file__).parent.parent / "resources" / "examples"

@@ -2,67 +2,58 @@
 
 from __future__ import annotations
 
-import ctypes
 import hashlib
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
-from ..engine.ir.expr import Op, postorder
-from ..engine.ir.pipeline import PipelineDef
-from ..engine.lower.machine import PAGE
 from ..engine.runtime import residency
 from ..engine.runtime.arrays import HostArray
-from .targets.base import Call
+from .calls import Call
+from .memory import blocks_of, piece
 
 MAX_IMAGE_BYTES = 32 << 20  # a larger one is thinned
 MAX_IMAGES_BYTES = 128 << 20  # of one recording; outputs come first
 
 
-@dataclass
-class _Region:
-    """The addresses [low, high), and the buffers that lie in them."""
-
-    low: int
-    high: int
-    members: list[int]
-
-
 class Replay:
-    """Make it before the call runs. Buffers keep their strides, alignment and overlaps."""
+    """Make it from a kept call, or before the call runs. It takes memory only once it is used.
+
+    The buffers that a run writes are its own. It shares the other inputs with the kept call.
+    """
 
     def __init__(self, call: Call) -> None:
-        self._inputs = inputs = len(call.pipeline.inputs)
-        keeps_output = keeps_old_output(call.pipeline)
-        self._restores: list[tuple[np.ndarray, np.ndarray]] = []
-        arrays = list(call.arrays)
-        for region in _regions(call.arrays):
-            size = region.high - region.low
-            block = np.zeros(size + PAGE, np.uint8)
-            skip = (region.low - block.ctypes.data) % PAGE
-            memory = block[skip : skip + size]
-            is_read = keeps_output or min(region.members) < inputs
-            if is_read:
-                for index in region.members:
-                    residency.before_host_read(call.arrays[index].data)
-                ctypes.memmove(memory.ctypes.data, region.low, size)
-                if max(region.members) >= inputs:
-                    self._restores.append((memory, memory.copy()))
-            for index in region.members:
-                arrays[index] = _moved(call.arrays[index], memory, region.low)
-        self.call = Call(call.launcher, arrays, list(call.values))
+        self.kept = call.kept()
+        self._inputs = len(call.signature.inputs)
+
+    @property
+    def call(self) -> Call:
+        return self._copy[0]
+
+    @cached_property
+    def _copy(self) -> tuple[Call, list[tuple[np.ndarray, np.ndarray]]]:
+        """The call, and each part of it that a run overwrites, with what that held."""
+        originals, parts = self.kept.arrays, self.kept.parts()
+        arrays, restores = list(originals), []
+        for block in blocks_of(originals):
+            if max(block.views) >= self._inputs:
+                for index, array in block.allocate().items():
+                    arrays[index] = array
+                    if (part := parts[index]) is not None:
+                        restores.append((piece(array, part), piece(originals[index], part)))
+                        np.copyto(*restores[-1])
+        return self.kept.with_arrays(arrays), restores
 
     @property
     def needs_reset(self) -> bool:
         """Whether a run changes what the next one reads."""
-        return bool(self._restores)
+        return bool(self._copy[1])
 
     def reset(self) -> None:
         """Puts back what a run updates in place. Call it before each run."""
-        for memory, original in self._restores:
+        for memory, original in self._copy[1]:
             residency.before_host_write(memory)
             np.copyto(memory, original)
 
@@ -72,7 +63,7 @@ class Replay:
 
     def images(self) -> dict[str, np.ndarray]:
         """Copies of the outputs as the last run left them, and of the inputs. Then it resets."""
-        names = [image.name for image in self.call.pipeline.images]
+        names = self.kept.signature.inputs + self.kept.signature.outputs
         arrays, inputs = self.call.arrays, self._inputs
         kept: dict[str, np.ndarray] = {}
         keep_images(kept, zip(names[inputs:], self._fetched(arrays[inputs:]), strict=True))
@@ -116,28 +107,3 @@ def thinned(data: np.ndarray) -> tuple[np.ndarray, int]:
     step = math.ceil((data.nbytes / MAX_IMAGE_BYTES) ** (1 / len(longest)))
     every = [slice(None, None, step if axis in longest else 1) for axis in range(data.ndim)]
     return data[tuple(every)], step
-
-
-def keeps_old_output(pipeline: PipelineDef) -> bool:
-    """An `undef` leaves what the output held before, for updates to read."""
-    values = [value for func in pipeline.funcs for value in func.stages[0].values]
-    return any(node.op is Op.UNDEF for node in postorder(values))
-
-
-def _regions(arrays: Iterable[HostArray]) -> list[_Region]:
-    bounds = [(*byte_bounds(a.data), index) for index, a in enumerate(arrays) if a.data.size]
-    regions: list[_Region] = []
-    for low, high, index in sorted(bounds):
-        if regions and low < regions[-1].high:
-            regions[-1].high = max(high, regions[-1].high)
-            regions[-1].members.append(index)
-        else:
-            regions.append(_Region(low, high, [index]))
-    return regions
-
-
-def _moved(array: HostArray, memory: np.ndarray, low: int) -> HostArray:
-    """The same buffer in `memory`, which stands for the addresses from `low` on."""
-    old = array.data
-    data = np.ndarray(old.shape, old.dtype, memory, old.ctypes.data - low, old.strides)
-    return HostArray(array.type, array.shape, array.address - low + memory.ctypes.data, data)

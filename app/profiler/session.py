@@ -14,11 +14,12 @@ from ..engine.ir.pipeline import PipelineDef, Scalar
 from ..engine.runtime import interception
 from ..engine.runtime.arrays import HostArray
 from ..engine.runtime.messages import muted
+from .calls import Call
 from .options import RUNNING, Options
 from .profile import Profile
 from .recording import Recording
 from .targets import open_target, split_target
-from .targets.base import Call, Recorder, Target
+from .targets.base import Recorder, Target
 
 if TYPE_CHECKING:
     from ..engine.runtime.launcher import Launcher

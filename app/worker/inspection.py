@@ -25,9 +25,9 @@ from ..halide import internal
 from ..halide.expressions import edits
 from ..halide.funcs.function import Function
 from ..halide.pipelines.snapshot import Snapshot
+from ..profiler.calls import Call
 from ..profiler.options import Options
 from ..profiler.targets import open_target
-from ..profiler.targets.base import Call
 from ..programs.python import run_script
 from .insertion import SpotFinder
 from .scripts import Script

@@ -14,8 +14,8 @@ from .requests import ProfileScript
 from .scripts import isolated
 
 if TYPE_CHECKING:
+    from ..profiler.calls import Call
     from ..profiler.replay import Replay
-    from ..profiler.targets.base import Call
 
 _LEAST_SIDE, _MOST_CHANNELS = 16, 4
 
@@ -64,9 +64,10 @@ def as_picture(array: np.ndarray) -> np.ndarray | None:
 
 
 def _on_picture(call: Call, path: Path) -> Replay:
+    from ..profiler.memory import private_copies
     from ..profiler.replay import Replay
 
-    changed = Replay(call).call
+    changed = call.with_arrays(private_copies(call.arrays))
     for array in changed.arrays[: len(call.pipeline.inputs)]:
         if (view := as_picture(array.data)) is not None:
             _paint(view, path)

@@ -22,9 +22,14 @@ MAX_VERSIONS = 32  # of one pipeline's code, kept in memory
 class Launcher:
     """One for each unchanged pipeline. Several Python threads may call it at once."""
 
-    def __init__(self, pipeline: PipelineDef, features: frozenset[str] = frozenset()) -> None:
-        """`features` holds the tokens of a Halide target string, such as "host" or "avx2"."""
-        self.pipeline, self.features = pipeline, features
+    def __init__(
+        self, pipeline: PipelineDef, features: frozenset[str] = frozenset(), origin: object = None
+    ) -> None:
+        """`features` holds the tokens of a Halide target string, such as "host" or "avx2".
+
+        `origin` is what the language compiled, for whoever takes the calls.
+        """
+        self.pipeline, self.features, self.origin = pipeline, features, origin
         self.uses_gpu = bool(features & GPU_FEATURES)
         self._wants_profile = bool(features & PROFILE_FEATURES)
         self._has_float_params = any(param.type.is_float for param in pipeline.params)

@@ -5,21 +5,37 @@ from __future__ import annotations
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 _fresh: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
 _taken: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
+_reached: dict[str, int] = {}
 _LOOKS_GENERATED = re.compile(r".\d+|[^$]*\$\d+")
 
 
 def restart() -> None:
     _fresh.clear()
+    _reached.clear()
     _taken.clear()
 
 
 def fresh_name(letter: str) -> str:
     """`f0`, `f1` and so on."""
-    return f"{letter}{next(_fresh[letter])}"
+    number = next(_fresh[letter])
+    _reached[letter] = number + 1
+    return f"{letter}{number}"
+
+
+def taken() -> dict[str, int]:
+    """How many fresh names of each letter have been given."""
+    return dict(_reached)
+
+
+def skip_past(given: Mapping[str, int]) -> None:
+    """For a pipeline from another process: a new Var must not take the name of one of its own."""
+    for letter, count in given.items():
+        if _reached.get(letter, 0) < count:
+            _fresh[letter], _reached[letter] = itertools.count(count), count
 
 
 def unique_name(wanted: str) -> str:

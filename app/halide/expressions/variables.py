@@ -120,6 +120,9 @@ class RVarName(str):
         made.domain = domain
         return made
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return RVarName, (str(self), self.domain)
+
     def __eq__(self, other: object) -> bool:
         return self is other
 

@@ -19,6 +19,7 @@ from ..expressions.target import Target, get_host_target
 from ..funcs.function import Function
 from . import shapes
 from .dumps import Dumps
+from .origin import Origin
 from .snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -55,7 +56,10 @@ class CompiledPipeline:
     ) -> None:
         _check_features(target)
         self.snapshot = snapshot = Snapshot(outputs, requirements, target, name)
-        self.launcher = Launcher(snapshot.definition, target._tokens())
+        origin = Origin(snapshot, requirements)
+        if interception.active is not None:  # a script may edit Funcs before it calls a Callable
+            origin.freeze()
+        self.launcher = Launcher(snapshot.definition, target._tokens(), origin)
         self.scalars = list(snapshot.scalars)
         self.slots = snapshot.inputs + snapshot.results
         self.last_shapes: list[Any] | None = None

@@ -14,12 +14,13 @@ from ...engine.ir.program import Text
 from ...engine.lower.gpu.kernel import Kernel
 from ...engine.runtime.opencl.commands import Command, CommandLog, logging_to
 from ...engine.runtime.opencl.executable import Executable
+from ..calls import Call
 from ..options import Options
 from ..recorders.counts import count_work
 from ..recording import Recording
 from ..recording.builder import RecordingBuilder
 from ..replay import Replay
-from ..targets.base import Call, Recorder
+from ..targets.base import Recorder
 from ..timing import Stopwatch
 from .figures import Totals, add_funcs, add_kernels
 from .findings import explain_pipeline

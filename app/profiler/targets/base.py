@@ -3,50 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from ...base.errors import LanescopeError
-from ...engine.ir.pipeline import PipelineDef, Scalar, Shape
-from ...engine.runtime.arrays import HostArray
+from ..calls import Call
 from ..options import Options
 from ..recording import Recording
 
 if TYPE_CHECKING:
-    from ...engine.runtime.launcher import Launcher
-
-
-class Call(NamedTuple):
-    """One `realize`. The arrays follow `pipeline.images`, the values `pipeline.params`."""
-
-    launcher: Launcher
-    arrays: Sequence[HostArray]
-    values: Sequence[Scalar]
-
-    @property
-    def pipeline(self) -> PipelineDef:
-        return self.launcher.pipeline
-
-    @property
-    def shapes(self) -> tuple[Shape, ...]:
-        return tuple([array.shape for array in self.arrays])
-
-    def facts(self) -> dict[str, str]:
-        """Its shapes and Params, for `Recording.facts`."""
-        shapes = (
-            f"{image.name} {array.type}[{', '.join(str(dim.extent) for dim in array.shape)}]"
-            for image, array in zip(self.pipeline.images, self.arrays, strict=True)
-        )
-        params = zip(self.pipeline.params, self.values, strict=True)
-        facts = {"shapes": ", ".join(shapes)}
-        if self.values:
-            facts["params"] = ", ".join(f"{param.name} = {value}" for param, value in params)
-        return facts
-
-    def run_plainly(self) -> None:
-        """Runs it as if no profile were active."""
-        self.launcher.run_plainly(self.arrays, self.values)
+    pass
 
 
 class Recorder(ABC):

@@ -11,7 +11,8 @@ from ...engine.ir.pipeline import Scalar
 from ...engine.runtime import interception
 from ...engine.runtime.arrays import HostArray
 from ...halide.generators.run import run_generators
-from ...profiler.targets.base import Call, Target
+from ...profiler.calls import Call
+from ...profiler.targets.base import Target
 from ...profiler.targets.halide import HalideTarget
 
 if TYPE_CHECKING:

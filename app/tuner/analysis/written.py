@@ -10,7 +10,7 @@ from ...engine.ir.expr import Expr
 from ...engine.ir.pipeline import Definition, FuncDef, Fuse, Scalar, Split
 from ...engine.lower.model.evaluate import evaluate_constant
 from ...halide.pipelines.snapshot import Snapshot
-from ...profiler.targets.base import Call
+from ...profiler.calls import Call
 from ..outline import Outline, WrittenFunc, WrittenLoop
 from .naming import Naming
 from .transcript import Copy, Transcript, Uncopyable

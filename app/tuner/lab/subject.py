@@ -17,7 +17,7 @@ from ...halide.pipelines.compiled import CompiledPipeline
 from ...halide.pipelines.pipeline import Pipeline
 from ...halide.pipelines.snapshot import Snapshot
 from ...halide.schedule_file import applying
-from ...profiler.targets.base import Call
+from ...profiler.calls import Call
 from ...programs.python import run_script
 from ..analysis.algorithm import Analysis
 from ..analysis.naming import Naming

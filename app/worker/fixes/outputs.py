@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from ...engine.runtime import residency
+from ...profiler.calls import Call
 from ...profiler.replay import Replay
-from ...profiler.targets.base import Call
 from . import Outputs
 
 _ROUNDING = {2: 2e-2, 4: 1e-4, 8: 1e-10}  # of the largest value, by bytes in a float

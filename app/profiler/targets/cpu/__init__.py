@@ -18,6 +18,7 @@ from ....engine.runtime.compiled import Compiled
 from ....engine.runtime.disassembly import Disassembly, can_disassemble, disassemble
 from ....engine.runtime.frames import Frame
 from ....engine.runtime.pool import thread_count, usable_cores
+from ...calls import Call
 from ...crowding import Crowding
 from ...findings.cpu import explain
 from ...findings.cpu.run import CpuRun, code_lines
@@ -38,7 +39,7 @@ from ...recording import Recording, Timing
 from ...recording.builder import RecordingBuilder
 from ...replay import Replay
 from ...timing import Stopwatch
-from ..base import Call, Recorder, Target
+from ..base import Recorder, Target
 
 # Sampling takes half the time of the timed runs, within these limits.
 _LEAST_SAMPLING, _LEAST_SAMPLING_IN_A_HURRY, _MOST_SAMPLING = 0.07, 0.04, 2.0

@@ -11,10 +11,11 @@ from types import ModuleType
 from typing import Any
 
 from ....base.errors import LanescopeError
+from ...calls import Call
 from ...options import RUNNING, Options
 from ...recording import Recording
 from ...schedule_files import ScheduleFile, schedule_names
-from ..base import Call, Recorder, Target
+from ..base import Recorder, Target
 from .generators import call_generator, registry
 from .hooks import Hooks, Invocation, listed_funcs
 from .recorder import HalideRecorder

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ....engine.runtime.arrays import HostArray
-from ..base import Call
+from ...calls import Call
 
 _TRUTH = {"true": True, "false": False}
 

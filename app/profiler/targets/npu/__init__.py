@@ -17,11 +17,12 @@ from ....engine.runtime.launcher import Launcher
 from ....engine.sim.machine_files import known_machines
 from ....engine.sim.npu.machine import DEFAULT, KIND, MOST_CORES, load_machine
 from ....engine.sim.npu.simulation import DEFAULT_LIMIT, Outcome, simulate
+from ...calls import Call
 from ...options import Options
 from ...recording import Recording, Timing
 from ...recording.builder import RecordingBuilder
 from ...replay import Replay, digest_of, keep_images
-from ..base import Call, Recorder, Target
+from ..base import Recorder, Target
 from ..settings import LATEST_CYCLE, MOST_BLOCKS, whole_number
 from .lanes import Timeline
 from .summaries import fill_summaries

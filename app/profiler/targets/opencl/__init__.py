@@ -10,8 +10,9 @@ import weakref
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
+from ...calls import Call
 from ...options import Options
-from ..base import Call, Recorder, Target
+from ..base import Recorder, Target
 
 if TYPE_CHECKING:
     from ....engine.runtime.launcher import Launcher

@@ -26,6 +26,7 @@ from ....engine.sim.x86.machine import KIND, MOST_CORES, Machine
 from ....engine.sim.x86.native import require_x86_host
 from ....engine.sim.x86.sandbox import KEPT_ALIGNMENT
 from ....engine.sim.x86.simulation import DEFAULT_EVENTS, Outcome, Window
+from ...calls import Call
 from ...findings.cpu import explain
 from ...findings.cpu.run import CpuRun, code_lines
 from ...findings.limits import model_limits
@@ -39,7 +40,7 @@ from ...recording import Recording, Timing
 from ...recording.builder import RecordingBuilder
 from ...replay import Replay
 from ...timing import Stopwatch
-from ..base import Call, Recorder
+from ..base import Recorder
 from ..cpu import CpuTarget
 from ..settings import LATEST_CYCLE, MOST_BLOCKS, whole_number
 

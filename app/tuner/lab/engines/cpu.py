@@ -15,9 +15,9 @@ from ....engine.lower.machine import Machine
 from ....engine.runtime import pool
 from ....engine.runtime.isa import isa_for
 from ....engine.runtime.launcher import GPU_FEATURES, Launcher
+from ....profiler.calls import Call, keeps_old_output
 from ....profiler.recording.machine import cpu_name
-from ....profiler.replay import Replay, keeps_old_output
-from ....profiler.targets.base import Call
+from ....profiler.replay import Replay
 from ...outline import Hardware, Outline
 from ...trials import Job
 from ..subject import Subject, catch_call

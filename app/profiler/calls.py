@@ -1,0 +1,252 @@
+"""One run of a pipeline, which can be rescheduled and run again with no program alive."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..base.errors import LanescopeError
+from ..engine.ir import pickling
+from ..engine.ir.expr import Op, postorder
+from ..engine.ir.pipeline import PipelineDef, Scalar, Shape
+from ..engine.ir.types import Type
+from ..engine.lower import infer_regions
+from ..engine.runtime.arrays import HostArray
+from ..engine.runtime.launcher import Launcher
+from ..halide.internal import clear_schedule
+from ..halide.pipelines.origin import Draft, Origin
+from ..halide.pipelines.pipeline import Pipeline
+from ..halide.schedule_file import replace_schedule
+from .memory import KeptBuffers, Part
+from .schedule_files import ScheduleFile
+
+if TYPE_CHECKING:
+    from ..libhalide.recipes import Recipe
+
+
+class Signature(NamedTuple):
+    """The names of a pipeline and of its arguments."""
+
+    name: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    params: tuple[str, ...]
+
+
+class Call:
+    """`arrays` are the inputs, then the outputs. Each method that changes it gives a new Call.
+
+    While the program makes it, the arrays are the program's own. `kept()` gives one that outlives
+    them, which is run through a `Replay`.
+    """
+
+    recipe: Recipe | None = None  # how Halide itself had the pipeline, if the program used Halide
+    refusal: str | None = None  # why our compiler cannot take it; then it has no `pipeline`
+    buffers: KeptBuffers | None = None  # None while the arrays are someone else's
+
+    def __init__(
+        self, launcher: Launcher, arrays: Sequence[HostArray], values: Sequence[Scalar]
+    ) -> None:
+        self._launcher: Launcher | None = launcher
+        self._arrays, self.values, self.features = arrays, values, launcher.features
+        self.shapes: tuple[Shape, ...] = tuple([array.shape for array in arrays])
+        self._order: Sequence[int] = ()  # each array's place in `buffers`
+
+    @classmethod
+    def refused(
+        cls,
+        refusal: str,
+        signature: Signature,
+        recipe: Recipe,
+        arrays: Sequence[HostArray],
+        values: Sequence[Scalar],
+    ) -> Call:
+        """A call that only Halide's own compiler can run."""
+        call = object.__new__(cls)
+        call._launcher, call._signature, call._order = None, signature, ()
+        call.refusal, call.recipe, call.features = refusal, recipe, _tokens(recipe.target)
+        call._arrays, call.values, call.shapes = arrays, values, tuple(a.shape for a in arrays)
+        return call
+
+    @property
+    def launcher(self) -> Launcher:
+        if self._launcher is None:
+            raise LanescopeError(
+                f"Lanescope's compiler cannot take {self.name}: {self.refusal}",
+                remedy="It still runs under Halide's own compiler.",
+            )
+        return self._launcher
+
+    @property
+    def pipeline(self) -> PipelineDef:
+        return self.launcher.pipeline
+
+    @property
+    def name(self) -> str:
+        return self._launcher.pipeline.name if self._launcher else self._signature.name
+
+    @property
+    def signature(self) -> Signature:
+        if self._launcher is None:
+            return self._signature
+        pipeline = self.pipeline
+        images, inputs = tuple(image.name for image in pipeline.images), len(pipeline.inputs)
+        params = tuple(param.name for param in pipeline.params)
+        return Signature(pipeline.name, images[:inputs], images[inputs:], params)
+
+    @property
+    def arrays(self) -> Sequence[HostArray]:
+        if self.buffers is None:
+            return self._arrays
+        kept = self.buffers.arrays
+        return [kept[index] for index in self._order]
+
+    @property
+    def types(self) -> list[Type]:
+        if self.buffers is None:
+            return [array.type for array in self._arrays]
+        return [self.buffers.types[index] for index in self._order]
+
+    @property
+    def layout(self) -> tuple[tuple[tuple[int, int], ...], ...]:
+        """The extents and strides of its buffers: the shapes, wherever they lie."""
+        return tuple([tuple([dim[1:] for dim in shape]) for shape in self.shapes])
+
+    def facts(self) -> dict[str, str]:
+        """Its shapes and Params, for `Recording.facts`."""
+        names = self.signature
+        buffers = zip(names.inputs + names.outputs, self.types, self.shapes, strict=True)
+        shapes = (
+            f"{name} {type}[{', '.join(str(dim.extent) for dim in shape)}]"
+            for name, type, shape in buffers
+        )
+        facts = {"shapes": ", ".join(shapes)}
+        if self.values:
+            params = zip(names.params, self.values, strict=True)
+            facts["params"] = ", ".join(f"{name} = {value}" for name, value in params)
+        return facts
+
+    def run_plainly(self) -> None:
+        """Runs it on its arrays, as if no profile were active."""
+        self.launcher.run_plainly(self.arrays, self.values)
+
+    def kept(self) -> Call:
+        """With private copies of what it reads. Call this before it runs."""
+        if self.buffers is not None:
+            return self
+        if self._launcher and isinstance(self._launcher.origin, Origin):
+            self._launcher.origin.freeze()
+        call = copy.copy(self)
+        call.buffers = KeptBuffers(self._arrays, self._parts_read())
+        call._arrays, call._order, call.values = (), range(len(self.shapes)), list(self.values)
+        return call
+
+    def with_arrays(
+        self, arrays: Sequence[HostArray], values: Sequence[Scalar] | None = None
+    ) -> Call:
+        """The same pipeline on other buffers, of any shapes."""
+        call = copy.copy(self)
+        call.buffers, call._arrays, call._order = None, arrays, ()
+        call.shapes = tuple([array.shape for array in arrays])
+        call.values = list(self.values if values is None else values)
+        return call
+
+    def with_features(self, features: frozenset[str]) -> Call:
+        """For other tokens of a Halide target, such as "opencl"."""
+        call = copy.copy(self)
+        call.features = features
+        if self._launcher is not None:
+            call._launcher = Launcher(self.pipeline, features, self._launcher.origin)
+        return call
+
+    def with_recipe(self, recipe: Recipe) -> Call:
+        call = copy.copy(self)
+        call.recipe = recipe
+        return call
+
+    def draft(self) -> Draft:
+        """A private copy of the pipeline in the language's own objects, to read or to edit."""
+        origin = self.launcher.origin
+        if not isinstance(origin, Origin):
+            raise LanescopeError(f"{self.name} was not built in the language, so has no schedule")
+        return origin.thaw()
+
+    def rescheduled(self, schedule: Path | ScheduleFile | None) -> Call:
+        """Under that schedule in place of its own. None: under no schedule."""
+        if schedule is None:
+            return self.edited(clear_schedule)
+        file = ScheduleFile(schedule) if isinstance(schedule, Path) else schedule
+        return self.edited(lambda pipeline: replace_schedule(pipeline, file))
+
+    def edited(self, edit: Callable[[Pipeline], object]) -> Call:
+        """After `edit` has changed the schedule of a copy of the pipeline."""
+        draft = self.draft()
+        edit(draft.pipeline)
+        rebuilt = draft.rebuilt(self.values)
+        call = copy.copy(self)
+        call._launcher = Launcher(rebuilt.definition, self.features, rebuilt.origin)
+        call.recipe, call.values = None, rebuilt.values
+        call.shapes = tuple(self.shapes[index] for index in rebuilt.buffers)
+        if self.buffers is None:
+            call._arrays = [self._arrays[index] for index in rebuilt.buffers]
+        else:
+            call._order = [self._order[index] for index in rebuilt.buffers]
+        return call
+
+    def parts(self) -> list[Part]:
+        """For each array, the part of its data that a run reads."""
+        if self.buffers is None:
+            return self._parts_read()
+        return [self.buffers.parts[index] for index in self._order]
+
+    def _parts_read(self) -> list[Part]:
+        whole: list[Part] = [tuple(slice(0, d.extent) for d in s[::-1]) for s in self.shapes]
+        if self._launcher is None:
+            return whole
+        pipeline, inputs = self.pipeline, len(self.pipeline.inputs)
+        if not keeps_old_output(pipeline):
+            whole[inputs:] = [None] * (len(whole) - inputs)
+        if not inputs:
+            return whole
+        shapes = dict(zip(pipeline.images, self.shapes, strict=True))
+        asked = [tuple(dim[:2] for dim in shapes[func.outputs[0]]) for func in pipeline.outputs]
+        with contextlib.suppress(LanescopeError):  # the run itself will say what is wrong
+            regions = infer_regions(pipeline, asked, shapes, self.values)
+            whole[:inputs] = [_part(shapes[image], regions[image]) for image in pipeline.inputs]
+        return whole
+
+    def __copy__(self) -> Call:
+        call = object.__new__(Call)
+        vars(call).update(vars(self))
+        return call
+
+    def __getstate__(self) -> dict[str, object]:
+        state, launcher = dict(vars(self.kept())), self._launcher
+        state["_launcher"] = launcher and (pickling.dumps(launcher.pipeline), launcher.origin)
+        return state
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        if isinstance(packed := state["_launcher"], tuple):
+            self._launcher = Launcher(pickling.loads(packed[0]), self.features, packed[1])
+
+
+def keeps_old_output(pipeline: PipelineDef) -> bool:
+    """An `undef` leaves what the output held before, for updates to read."""
+    values = [value for func in pipeline.funcs for value in func.stages[0].values]
+    return any(node.op is Op.UNDEF for node in postorder(values))
+
+
+def _part(shape: Shape, region: Sequence[tuple[int, int]]) -> Part:
+    part = [
+        slice(max(low - dim.min, 0), min(low + extent - dim.min, dim.extent))
+        for dim, (low, extent) in zip(shape, region, strict=True)
+    ]
+    return tuple(reversed(part)) if all(each.start < each.stop for each in part) else None
+
+
+def _tokens(target: str) -> frozenset[str]:
+    return frozenset(target.split("-"))
