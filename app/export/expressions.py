@@ -182,6 +182,8 @@ class ExpressionWriter:
             return dialect.call("require", *args[:2], *self.message(expr.message.parts, args[2:]))
         if op is Op.PRINT:
             return dialect.call("print_when", args[0], *self.message(expr.message.parts, args[2:]))
+        if op is Op.INTRINSIC:
+            return dialect.call(expr.name, *map(self.as_expr, args))
         if all(arg.op is Op.CONST for arg in expr.args):
             args = [self.as_expr(args[0]), *args[1:]]
         return dialect.call(expr.name if op is Op.MATH else _FUNCTIONS[op], *args)
@@ -209,7 +211,11 @@ def _without_preamble(text: str) -> str:
 
 
 def _tidied(expr: Expr, args: tuple[Expr, ...]) -> Expr:
-    """Drops the arithmetic on constants that boundary conditions and rfactor leave behind."""
+    """Drops our spelling of an intrinsic, and the arithmetic on constants that boundary
+    conditions and rfactor leave behind.
+    """
+    if expr.op is Op.INTRINSIC:
+        args = args[1:]
     if expr.type is I32 and expr.op in (Op.ADD, Op.SUB):
         if args[0].op is Op.CONST and args[1].op is Op.CONST:
             return const(I32, args[0].integer + args[1].integer * (1 if expr.op is Op.ADD else -1))

@@ -104,7 +104,7 @@ def mirror_interior(f: Source, bounds: Bounds = None) -> Func:
     def inside(x: Expr, low: Expr, extent: Expr) -> Expr:
         last = extent - 1
         folded = last - i32(abs((x - low) % (2 * last) - last)) + low
-        return _outside_only(x, low, extent, clamp(folded, low, low + last))
+        return _outside_only(x, low, extent, folded)
 
     return _remapped("mirror_interior", f, bounds, inside)
 

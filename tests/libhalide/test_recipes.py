@@ -61,3 +61,53 @@ def test_only_what_the_program_constrained_is_pinned(tmp_path):
     pixels, output = np.arange(96, dtype=np.uint8).reshape(2, 48)[:, ::2], np.zeros((2, 24), "i")
     built.pipeline.compile_to_callable(built.arguments)(pixels, 3, output)
     assert output.tolist() == (pixels[:, ::-1].astype(int) * 3).tolist()
+
+
+FORMS = [
+    *(
+        f"hl.{name}(a, b)"
+        for name in [
+            "saturating_add",
+            "saturating_sub",
+            "halving_add",
+            "halving_sub",
+            "rounding_halving_add",
+            "widening_add",
+            "widening_sub",
+            "widening_mul",
+            "div_round_to_zero",
+            "mod_round_to_zero",
+        ]
+    ),
+    *(f"hl.{name}(a, 3)" for name in ("rounding_shift_right", "widening_shift_left")),
+    *(f"hl.{name}(a, b, 15)" for name in ("mul_shift_right", "rounding_mul_shift_right")),
+    *(f"hl.{name}(hl.f32(a))" for name in ("fast_exp", "fast_log", "fast_sin", "erf", "exp")),
+    *(
+        f"hl.BoundaryConditions.{name}[x - 2] + a"
+        for name in (
+            "repeat_edge(image)",
+            "repeat_image(image)",
+            "mirror_image(image)",
+            "mirror_interior(image)",
+            "constant_exterior(image, 7)",
+        )
+    ),
+    "hl.fast_pow(hl.f32(a), 1.5)",
+    "hl.select(x < 3, b, hl.likely_if_innermost(a))",
+    "hl.absd(hl.f32(a), hl.f32(b)) + hl.lerp(a, b, hl.u8(x)) + hl.mux(x % 3, [a, b, a])",
+    "hl.sum(image[x + r]) + hl.maximum(image[x - r]) + hl.argmin(image[r])[0]",
+]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_halide_gets_its_own_functions_by_name(form, tmp_path):
+    def pipeline(hl):
+        x, image, f = hl.Var("x"), hl.ImageParam(hl.Int(16), 1, "image"), hl.Func("f")
+        image.set(hl.Buffer(hl.Int(16), [8]))
+        names = {"a": image[x], "b": image[x + 1], "r": hl.RDom([(0, 5)]), "image": image}
+        f[x] = hl.f32(eval(form, {"hl": hl, "x": x, **names}))
+        return hl.Pipeline(f.vectorize(x, 16)), [hl.Buffer(hl.Float(32), [16])]
+
+    built, (direct, _) = rebuilt(*pipeline(ours)), pipeline(halide)
+    wanted = operations(direct, direct.infer_arguments(), tmp_path)
+    assert operations(built.pipeline, built.arguments, tmp_path) == wanted

@@ -57,6 +57,7 @@ _EXACT = {
     Op.MUX: lambda index, *choices: choices[index if 0 <= index < len(choices) else -1],
     Op.STRICT: lambda value: value,
     Op.LIKELY: lambda value: value,
+    Op.INTRINSIC: lambda value, *operands: value,
     Op.PRINT: lambda condition, result, *values: result,
     Op.PROMISE: _promise,
     Op.UNDEF: lambda: SKIP,

@@ -42,6 +42,7 @@ class Op(IntEnum):
     MUX = auto()  # (int32 index, *choices): out of range gives the last
     STRICT = auto()  # float arithmetic below is neither fused nor reassociated
     LIKELY = auto()  # a hint that changes no value
+    INTRINSIC = auto()  # (value, *operands): value, which is Halide's function `name` of the rest
     UNDEF = auto()  # a store of this value is skipped
     RANDOM = auto()  # a placeholder, which the language replaces by a hash
 
@@ -156,7 +157,7 @@ class Expr:
     param: Parameter  # PARAM
     var: Variable  # INDEX
     symbol: Symbol  # PARAM, INDEX
-    name: str  # VAR, MATH, FIXED
+    name: str  # VAR, MATH, INTRINSIC, FIXED
     callee: Callee  # CALL
     image: Image  # IMAGE
     shape: ShapeField  # SHAPE

@@ -12,6 +12,7 @@ from .control import select
 from .datatypes import Float, Int
 from .diagnostics import mistake
 from .expr import Expr, ExprLike, to_node, wrap
+from .intrinsics import intrinsic
 from .maths import abs, clamp, floor, min, pow, round
 
 # Minimax fits, highest power first.
@@ -63,6 +64,7 @@ def _polynomial(coefficients: Sequence[float], t: Expr) -> Expr:
     return total
 
 
+@intrinsic
 def fast_exp(value: ExprLike) -> Expr:
     """Good to about five digits, for results that neither overflow nor underflow."""
     x = _float32("fast_exp", value)
@@ -72,6 +74,7 @@ def fast_exp(value: ExprLike) -> Expr:
     return (_polynomial(_EXP, rest) * rest + 1) * scale
 
 
+@intrinsic
 def fast_log(value: ExprLike) -> Expr:
     """Good to about six digits, for positive values."""
     bits = reinterpret(Int(32), _float32("fast_log", value))
@@ -80,6 +83,7 @@ def fast_log(value: ExprLike) -> Expr:
     return _polynomial(_LOG, t) * t + f32(twos) * f32(math.log(2))
 
 
+@intrinsic
 def fast_pow(base: ExprLike, exponent: ExprLike) -> Expr:
     """For a base that is not negative."""
     if nodes.is_int_literal(to_node(exponent)):
@@ -98,15 +102,18 @@ def _sine(value: ExprLike, offset: float) -> Expr:
     return select((i32(half_turns) & 1) == 0, result, -result)
 
 
+@intrinsic
 def fast_sin(value: ExprLike) -> Expr:
     """Within 1e-5 for small angles. The error grows with the angle."""
     return _sine(value, 0)
 
 
+@intrinsic
 def fast_cos(value: ExprLike) -> Expr:
     return _sine(value, 0.5)
 
 
+@intrinsic
 def erf(value: ExprLike) -> Expr:
     """The error function, good to the last three bits."""
     x = _float32("erf", value)

@@ -23,7 +23,7 @@ def lowered(original: Node, args: tuple[Node, ...]) -> Node:
     op, type, payload, site = original.op, original.type, original.payload, original.site
     if op is Op.CONST:
         return const(U16, bfloat_bits(original.value))
-    if op is Op.REINTERPRET and args[0].type is stored(type):
+    if op is Op.INTRINSIC or (op is Op.REINTERPRET and args[0].type is stored(type)):
         return args[0]
     if op is Op.REINTERPRET or (op in _ONLY_MOVE and type is BF16):
         return node(op, stored(type), args, payload, site)

@@ -24,6 +24,7 @@ from .expr import (
     wrap_all,
 )
 from .formatting import format_node
+from .intrinsics import intrinsic
 
 
 def _is_tuple(value: Any) -> bool:
@@ -105,6 +106,7 @@ def likely(value: ExprLike) -> Expr:
     return wrap(nodes.make(Op.LIKELY, marked.type, marked))
 
 
+@intrinsic
 def likely_if_innermost(value: ExprLike) -> Expr:
     return likely(value)
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable
+
 from ...engine.ir.expr import Expr as Node
 from ...engine.ir.expr import Op, const
 from ...engine.ir.types import Type
@@ -11,6 +14,7 @@ from .control import select
 from .datatypes import Int, UInt, engine_type, public_type
 from .diagnostics import mistake
 from .expr import Expr, ExprLike, to_node, wrap
+from .intrinsics import intrinsic, marked
 from .maths import max, min
 
 
@@ -44,11 +48,13 @@ def _with_count(a: ExprLike, count: ExprLike) -> tuple[Expr, Expr]:
     return _same_width(a, count)
 
 
+@intrinsic
 def widening_add(a: ExprLike, b: ExprLike) -> Expr:
     left, right = nodes.matched(to_node(a), to_node(b))
     return _widened(wrap(left)) + _widened(wrap(right))
 
 
+@intrinsic
 def widening_sub(a: ExprLike, b: ExprLike) -> Expr:
     """Of unsigned integers, the result is signed."""
     left, right = nodes.matched(to_node(a), to_node(b))
@@ -57,6 +63,7 @@ def widening_sub(a: ExprLike, b: ExprLike) -> Expr:
     return cast(result, wrap(left)) - cast(result, wrap(right))
 
 
+@intrinsic
 def widening_mul(a: ExprLike, b: ExprLike) -> Expr:
     left, right = _same_width(a, b)
     if left.type().is_float() != right.type().is_float():
@@ -66,12 +73,12 @@ def widening_mul(a: ExprLike, b: ExprLike) -> Expr:
 
 def widening_shift_left(a: ExprLike, b: ExprLike) -> Expr:
     value, count = _with_count(a, b)
-    return _widened(value) << count
+    return marked("widening_shift_left", _widened(value) << count, value, count)
 
 
 def widening_shift_right(a: ExprLike, b: ExprLike) -> Expr:
     value, count = _with_count(a, b)
-    return _widened(value) >> count
+    return marked("widening_shift_right", _widened(value) >> count, value, count)
 
 
 def _widen_right(op: Op, a: ExprLike, b: ExprLike) -> Expr:
@@ -85,14 +92,17 @@ def _widen_right(op: Op, a: ExprLike, b: ExprLike) -> Expr:
     return wrap(nodes.binary(op, left, nodes.cast(left.type, right)))
 
 
+@intrinsic
 def widen_right_add(a: ExprLike, b: ExprLike) -> Expr:
     return _widen_right(Op.ADD, a, b)
 
 
+@intrinsic
 def widen_right_sub(a: ExprLike, b: ExprLike) -> Expr:
     return _widen_right(Op.SUB, a, b)
 
 
+@intrinsic
 def widen_right_mul(a: ExprLike, b: ExprLike) -> Expr:
     return _widen_right(Op.MUL, a, b)
 
@@ -101,6 +111,7 @@ def saturating_add_node(a: Node, b: Node) -> Node:
     return to_node(saturating_add(wrap(a), wrap(b)))
 
 
+@intrinsic
 def saturating_add(a: ExprLike, b: ExprLike) -> Expr:
     left, right = _pair("saturating_add", a, b)
     type, zero = left.type(), _constant(left, 0)
@@ -112,6 +123,7 @@ def saturating_add(a: ExprLike, b: ExprLike) -> Expr:
     return max(min(left, room_above), type.min() - min(right, zero)) + right
 
 
+@intrinsic
 def saturating_sub(a: ExprLike, b: ExprLike) -> Expr:
     left, right = _pair("saturating_sub", a, b)
     type, zero = left.type(), _constant(left, 0)
@@ -126,12 +138,14 @@ def _constant(like: Expr, number: int) -> Expr:
     return wrap(const(engine_type(like.type()), number))
 
 
+@intrinsic
 def halving_add(a: ExprLike, b: ExprLike) -> Expr:
     """`(a + b) / 2`, without overflow."""
     left, right = _pair("halving_add", a, b)
     return (left & right) + ((left ^ right) >> 1)
 
 
+@intrinsic
 def rounding_halving_add(a: ExprLike, b: ExprLike) -> Expr:
     """`(a + b + 1) / 2`, without overflow."""
     left, right = _pair("rounding_halving_add", a, b)
@@ -140,6 +154,7 @@ def rounding_halving_add(a: ExprLike, b: ExprLike) -> Expr:
     return (left | right) - ((left ^ right) >> 1)
 
 
+@intrinsic
 def halving_sub(a: ExprLike, b: ExprLike) -> Expr:
     """`(a - b) / 2`, without overflow."""
     left, right = _pair("halving_sub", a, b)
@@ -159,35 +174,38 @@ def _signed(count: Expr) -> Expr:
 def rounding_shift_right(a: ExprLike, b: ExprLike) -> Expr:
     """Rounds to nearest, with ties upwards, and without overflow."""
     value, count = _with_count(a, b)
-    return _rounding_shift(value, _signed(count))
+    return marked("rounding_shift_right", _rounding_shift(value, _signed(count)), value, count)
 
 
 def rounding_shift_left(a: ExprLike, b: ExprLike) -> Expr:
     """Rounds only where the count is negative."""
     value, count = _with_count(a, b)
-    return value << count if count.type().is_uint() else _rounding_shift(value, -count)
+    shifted = value << count if count.type().is_uint() else _rounding_shift(value, -count)
+    return marked("rounding_shift_left", shifted, value, count)
 
 
-def _product_and_count(a: ExprLike, b: ExprLike, q: ExprLike) -> tuple[Expr, Expr, Expr]:
+def _shifted_product(
+    name: str, shift: Callable[[Expr, Expr], Expr], a: ExprLike, b: ExprLike, q: ExprLike
+) -> Expr:
     left, right = _pair("a multiplying shift", a, b)
     count = cast(UInt(left.type().bits()), q) if isinstance(q, int) else Expr(q)
     if not count.type().is_uint():
         raise mistake(f"the shift is {count.type()}", "Make it unsigned, or a Python int.")
     product = widening_mul(left, right)
-    return left, product, cast(UInt(product.type().bits()), count)
+    shifted = shift(product, cast(UInt(product.type().bits()), count))
+    return marked(name, saturating_cast(left.type(), shifted), left, right, count)
 
 
 def mul_shift_right(a: ExprLike, b: ExprLike, q: ExprLike) -> Expr:
     """`(a * b) >> q` of the full product, saturated."""
-    left, product, count = _product_and_count(a, b, q)
-    return saturating_cast(left.type(), product >> count)
+    return _shifted_product("mul_shift_right", operator.rshift, a, b, q)
 
 
 def rounding_mul_shift_right(a: ExprLike, b: ExprLike, q: ExprLike) -> Expr:
-    left, product, count = _product_and_count(a, b, q)
-    return saturating_cast(left.type(), rounding_shift_right(product, count))
+    return _shifted_product("rounding_mul_shift_right", rounding_shift_right, a, b, q)
 
 
+@intrinsic
 def div_round_to_zero(a: ExprLike, b: ExprLike) -> Expr:
     """Division as in C."""
     left, right = _pair("div_round_to_zero", a, b)
@@ -197,6 +215,7 @@ def div_round_to_zero(a: ExprLike, b: ExprLike) -> Expr:
     return left / right + select(right < 0, -was_rounded_away, was_rounded_away)
 
 
+@intrinsic
 def mod_round_to_zero(a: ExprLike, b: ExprLike) -> Expr:
     """The remainder as in C: it has the sign of `a`."""
     left, right = _pair("mod_round_to_zero", a, b)

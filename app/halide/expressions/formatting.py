@@ -61,7 +61,8 @@ def _format(current: Node, texts: dict[Node, str]) -> str:
         return f"({(_INFIX | _LOGICAL)[op].join(texts[arg] for arg in current.args)})"
     if op is Op.NOT and type.is_bool:
         return f"!{texts[current.args[0]]}"
-    args = [texts[arg][1:-1] if _is_infix(arg) else texts[arg] for arg in current.args]
+    operands = current.args[op is Op.INTRINSIC :]
+    args = [texts[arg][1:-1] if _is_infix(arg) else texts[arg] for arg in operands]
     return f"{_callee(current, prefix)}({', '.join(args)})"
 
 
@@ -73,7 +74,7 @@ def _callee(current: Node, prefix: str) -> str:
         return f"reinterpret<{current.type}>"
     if op is Op.CALL or op is Op.IMAGE:
         return prefix + (current.callee.func if op is Op.CALL else current.image).name
-    if op is Op.MATH:
+    if op is Op.MATH or op is Op.INTRINSIC:
         has_width = current.name in FLOAT_FUNCTIONS | FLOAT_TESTS and current.name != "round"
         return prefix + current.name + (f"_f{current.args[0].type.bits}" if has_width else "")
     return _UNTYPED.get(op) or prefix + _INTRINSICS.get(op, op.name.lower())

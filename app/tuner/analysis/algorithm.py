@@ -19,7 +19,18 @@ from ..outline import Box, Func, Index, Outline, Read, Stage
 from .indices import Form, Forms
 from .naming import Naming
 
-_FREE = {Op.CONST, Op.PARAM, Op.SHAPE, Op.VAR, Op.CALL, Op.IMAGE, Op.LIKELY, Op.PROMISE, Op.STRICT}
+_FREE = {
+    Op.CONST,
+    Op.PARAM,
+    Op.SHAPE,
+    Op.VAR,
+    Op.CALL,
+    Op.IMAGE,
+    Op.LIKELY,
+    Op.INTRINSIC,
+    Op.PROMISE,
+    Op.STRICT,
+}
 _COSTS = {Op.DIV: 4, Op.MOD: 4, Op.LERP: 3, Op.MATH: 10, Op.CAST: 0.5}
 _LONGEST_PERIOD = 8
 _MOST_POINTS = 1 << 31  # that one allocation can index

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...engine.ir.expr import Expr, Op, postorder
 
-_TRANSPARENT = (Op.CAST, Op.SATURATE, Op.LIKELY, Op.PROMISE, Op.STRICT)
+_TRANSPARENT = (Op.CAST, Op.SATURATE, Op.LIKELY, Op.INTRINSIC, Op.PROMISE, Op.STRICT)
 _ROUNDINGS = ("floor", "ceil", "round", "trunc")
 
 

@@ -43,7 +43,7 @@ class Translator:
             return e.plain
         if op in _NAMED:
             return self.resolve(e, args)
-        if op is Op.STRICT or op is Op.LIKELY:
+        if op is Op.STRICT or op is Op.LIKELY or op is Op.INTRINSIC:
             return args[0]
         if op is Op.GT or op is Op.GE:
             return make(Op.LT if op is Op.GT else Op.LE, e.type, args[::-1], None, site)
