@@ -15,16 +15,16 @@ import time
 from pathlib import Path
 
 from lanescope.engine.runtime import interception
-from lanescope.engine.runtime.disassembly import disassemble
-from lanescope.engine.runtime.frames import Frame
 from lanescope.engine.runtime.pool import thread_count
 from lanescope.profiler.calls import Call
+from lanescope.profiler.options import Options
 from lanescope.profiler.recorders.counts import count_work
 from lanescope.profiler.recorders.threads.probed_runs import Probed
 from lanescope.profiler.recorders.threads.sampling import take_samples
 from lanescope.profiler.recorders.threads.shares import Attribution
 from lanescope.profiler.recording.machine import cpu_name
 from lanescope.profiler.replay import Replay
+from lanescope.profiler.targets.cpu import CpuTarget
 from lanescope.programs.python import run_script
 
 EXAMPLES = Path(__file__).parent.parent / "resources" / "examples"
@@ -49,18 +49,17 @@ def measure(script: Path, seconds: float) -> tuple[float, int]:
     catcher = Catcher()
     with interception.intercepting(catcher):
         run_script(script)
-    replay, call = catcher.replay, catcher.replay.call
-    compiled = call.launcher.compiled(call.shapes, call.values)
-    frame = Frame(compiled, call.arrays, call.values)
-    rough = min(frame.run_timed() for _ in range(3))
+    replay = catcher.replay
+    executable = CpuTarget("", Options()).compile(replay.call)
+    rough, code = min(executable.run() for _ in range(3)), executable.code
 
-    code = disassemble(compiled.object_code, compiled.module.sites)
-    samples = take_samples(frame, replay, code, rough, 0.1)
+    samples = take_samples(executable, replay, code, rough, 0.1) if code else None
     if samples is None:
         sys.exit("This system allows no sampling, on which the choice of probes rests.")
-    names = [func.name for func in compiled.program.funcs]
+    names = [func.name for func in executable.funcs]
     func_seconds = Attribution(code, samples, names, names[-1]).seconds_within()
-    probed = Probed(frame, replay, count_work(compiled.scheduled, replay), func_seconds)
+    counts = count_work(executable.lowered.scheduled, replay)
+    probed = Probed(executable, executable.probed(counts, func_seconds), replay)
     blocks = sum(len(spans.starts) for spans in probed.record(rough).run.spans)
 
     ratios, deadline = [], time.perf_counter() + seconds

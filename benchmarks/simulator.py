@@ -33,7 +33,7 @@ from iced_x86 import Formatter, FormatterSyntax
 from lanescope.engine.runtime.frames import Frame
 from lanescope.engine.runtime.launcher import Launcher
 from lanescope.engine.sim.x86.host import HOST, load_machine
-from lanescope.engine.sim.x86.loading import CallSimulation
+from lanescope.engine.sim.x86.loading import CallSimulation, load_compiled
 from lanescope.engine.sim.x86.machine import Machine
 from lanescope.engine.sim.x86.simulation import Outcome
 from lanescope.halide.internal import call_of
@@ -72,7 +72,7 @@ class Case:
 
     def simulate(self) -> tuple[CallSimulation, Outcome]:
         call = self.compiled, self.arrays, self.values, self.outputs, self.threads
-        simulation = CallSimulation(host(), *call)
+        simulation = CallSimulation(host(), load_compiled(*call))
         return simulation, simulation.run(events=1)
 
 

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from ..base.errors import LanescopeError
-from ..profiler.targets import split_target
+from ..profiler.target_table import split_target
 
 
 def check_target(target: str) -> str:

@@ -105,6 +105,10 @@ class Call:
         return [kept[index] for index in self._order]
 
     @property
+    def outputs(self) -> Sequence[HostArray]:
+        return self.arrays[len(self.signature.inputs) :]
+
+    @property
     def types(self) -> list[Type]:
         if self.buffers is None:
             return [array.type for array in self._arrays]

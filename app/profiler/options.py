@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from .target_table import DEFAULT_TARGET
+
 # Takes what is being done, and how much of it is done (0 to 1) where that is known.
 Progress = Callable[[str, float | None], None]
 RUNNING = "Running the script"  # the activity during which the script may print
@@ -16,7 +18,7 @@ def no_progress(activity: str, done: float | None) -> None:
 
 @dataclass(frozen=True)
 class Options:
-    target: str = "cpu"  # NAME or NAME:VARIANT
+    target: str = DEFAULT_TARGET  # NAME or NAME:VARIANT
     runs: int | None = None  # None: until the figure is steady
     pipeline: str | None = None  # the only one to record; the others run plainly
     images: bool = True  # keep inputs and outputs for viewing

@@ -12,7 +12,7 @@ from .recording import Recording
 
 if TYPE_CHECKING:
     from ..engine.ir.pipeline import PipelineDef
-    from .targets.base import Recorder
+    from .recorders import Recorder
 
 
 class Profile:

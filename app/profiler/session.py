@@ -17,9 +17,11 @@ from ..engine.runtime.messages import muted
 from .calls import Call
 from .options import RUNNING, Options
 from .profile import Profile
+from .recorders import Recorder
 from .recording import Recording
-from .targets import open_target, split_target
-from .targets.base import Recorder, Target
+from .target_table import DEFAULT_TARGET, GPU_TARGET, traits_of
+from .targets import open_target
+from .targets.base import Target
 
 if TYPE_CHECKING:
     from ..engine.runtime.launcher import Launcher
@@ -113,10 +115,10 @@ class Session:
 
     def _target_for(self, launcher: Launcher) -> Target:
         """A call that asks for a GPU runs on one, even under the default target."""
-        if not launcher.uses_gpu or split_target(self.options.target)[0] != "cpu":
+        if not launcher.uses_gpu or traits_of(self.options.target).name != DEFAULT_TARGET:
             return self.target
         if self._gpu_target is None:
-            options = dataclasses.replace(self.options, target="opencl", settings={})
+            options = dataclasses.replace(self.options, target=GPU_TARGET, settings={})
             self._gpu_target = open_target(options)
         return self._gpu_target
 

@@ -113,18 +113,6 @@ class WrittenFunc:
 
 
 @dataclass(frozen=True)
-class Hardware:
-    kind: Literal["cpu", "gpu", "npu"]
-    description: str  # times compare only where this is equal
-    cores: int = 1
-    vector_bytes: int = 32
-    group_size: int = 1024  # the most threads in a GPU's block
-    local_bytes: int = 48 << 10  # of a GPU's block, or of an NPU core's buffer
-    timing: Literal["on the cores", "on a device", "simulated"] = "on the cores"
-    vector_registers: int = 16
-
-
-@dataclass(frozen=True)
 class Outline:
     name: str
     funcs: dict[str, Func]  # consumers first

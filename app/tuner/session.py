@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from ..base.errors import LanescopeError
 from ..base.files import write_atomically
-from ..profiler.targets import split_target
+from ..profiler.target_table import split_target
 from .faults import reproducer
 from .finals import Verdict, choose_finalists, is_as_good, ranked, run_finals, verdict_of_search
 from .lab.local import LocalLab

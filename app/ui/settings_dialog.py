@@ -19,7 +19,7 @@ from PySide6.QtWidgets import (
 )
 
 from ..base.errors import LanescopeError
-from ..profiler.targets import TARGETS
+from ..profiler.target_table import TARGETS
 from ..worker.client import Job
 from ..worker.requests import DescribeTarget, TargetChoices
 from ..workspace.run_settings import RunSettings

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..base.files import cannot_read, write_atomically
-from ..profiler.targets import TARGETS
+from ..profiler.target_table import TARGETS
 from .store import data_folder, make_folder
 
 _RESOURCES = Path(str(files("lanescope.resources"))).resolve()

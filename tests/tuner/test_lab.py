@@ -10,12 +10,12 @@ import time
 
 import numpy as np
 import pytest
+from lanescope.profiler.executable import Hardware
 from lanescope.tuner.faults import reproducer
 from lanescope.tuner.finals import gain_of, run_finals
 from lanescope.tuner.lab.checking import difference_from, save_reference
 from lanescope.tuner.lab.local import LocalLab
 from lanescope.tuner.lab.processes import Deadline
-from lanescope.tuner.outline import Hardware
 from lanescope.tuner.space import Space, written_text
 from lanescope.tuner.trials import Candidate, Job, Outcome, Trial
 from lanescope.tuner.under_halide import HalideCheck

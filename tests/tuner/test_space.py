@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 import pytest
-from lanescope.tuner.outline import Hardware
+from lanescope.profiler.executable import Hardware
 from lanescope.tuner.space import Space, written_text
 
 from tests.support import tuning

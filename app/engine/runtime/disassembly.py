@@ -1,37 +1,52 @@
-"""Decodes the x86-64 object that runs, and finds the Site of each instruction."""
+"""Decodes an x86-64 object from any compiler, and finds the place of each instruction."""
 
 from __future__ import annotations
 
 import bisect
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import iced_x86 as iced
+from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
+from elftools.elf.relocation import RelocationSection
+from elftools.elf.sections import Symbol, SymbolTableSection
 
 from ...base.errors import LanescopeError
 from ...base.source import Site
 from ..ir.program import Text
+from .compiled import Compiled
 
 _JUMPS = (iced.FlowControl.CONDITIONAL_BRANCH, iced.FlowControl.UNCONDITIONAL_BRANCH)
 
 
+class Place(NamedTuple):
+    site: Site | None = None
+    loop: str | None = None  # the innermost around it, where the compiler says
+
+
+# Gives the place of each of a function's instructions.
+Locate = Callable[[str, Sequence[iced.Instruction]], Sequence[Place]]
+
+
 class Instruction(NamedTuple):
     decoded: iced.Instruction  # its `ip` is `offset`
-    offset: int  # in the object's code section
+    offset: int  # in the object's code sections, laid end to end
     function: str
     site: Site | None
     line: int  # in `Disassembly.text`, from 1
     symbol: str | None  # what the linker fills in: a callee, a task or a constant
     is_jump_target: bool
+    loop: str | None
 
 
 @dataclass
 class Disassembly:
     instructions: list[Instruction]  # by offset
-    functions: dict[str, range]  # their offsets; `library[name]` less the start gives the base
+    sections: dict[str, range]  # their offsets
+    functions: dict[str, range]
     text: Text
 
 
@@ -39,87 +54,117 @@ def can_disassemble(triple: str) -> bool:
     return triple.startswith("x86_64") and "linux" in triple
 
 
-def disassemble(object_code: bytes, sites: Sequence[Site]) -> Disassembly:
-    """`sites` is `LlvmModule.sites`."""
+def disassemble(object_code: bytes, locate: Locate | None = None) -> Disassembly:
+    elf = _open(object_code)
+    code, sections, starts = bytearray(), {}, {}
+    for number, section in enumerate(elf.iter_sections()):
+        if section["sh_flags"] & SH_FLAGS.SHF_EXECINSTR and section["sh_size"]:
+            starts[number] = len(code)
+            code += section.data()
+            sections[section.name] = range(starts[number], len(code))
+    tables = (each for each in elf.iter_sections() if isinstance(each, SymbolTableSection))
+    symbols = [symbol for table in tables for symbol in table.iter_symbols()]
+    found = sorted(
+        (starts[symbol["st_shndx"]] + symbol["st_value"], symbol["st_size"], symbol.name)
+        for symbol in symbols
+        if symbol["st_info"]["type"] == "STT_FUNC" and symbol["st_shndx"] in starts
+    )
+    functions = {name: range(start, start + size) for start, size, name in found if size}
+    result = Disassembly([], sections, functions, Text([], []))
+    writer = _Writer(result, dict(_relocations(elf, symbols, starts, functions)))
+    for name, span in functions.items():
+        decoded = list(iced.Decoder(64, code[span.start : span.stop], ip=span.start))
+        places = locate(name, decoded) if locate else [Place()] * len(decoded)
+        writer.add_function(name, decoded, places)
+    return result
+
+
+def disassemble_compiled(compiled: Compiled) -> Disassembly:
+    """Our compiler writes the number of each Site as a debug line."""
+    lines, sites = _line_table(_open(compiled.object_code)), compiled.module.sites
+
+    def locate(function: str, decoded: Sequence[iced.Instruction]) -> list[Place]:
+        places, place = [], Place()
+        for one in decoded:
+            if (line := lines.get(one.ip)) is not None:
+                place = Place(sites[line - 1] if 0 < line <= len(sites) else None)
+            places.append(place)
+        return places
+
+    return disassemble(compiled.object_code, locate)
+
+
+def _open(object_code: bytes) -> ELFFile:
     if not object_code.startswith(b"\x7fELF"):
         raise LanescopeError("machine code can be decoded only on Linux")
-    elf: Any = ELFFile(io.BytesIO(object_code))
+    elf = ELFFile(io.BytesIO(object_code))
     if elf["e_machine"] != "EM_X86_64":
         raise LanescopeError("machine code can be decoded only for x86-64")
-    code = elf.get_section_by_name(".text").data()
-    symbols = list(elf.get_section_by_name(".symtab").iter_symbols())
-    functions = {
-        symbol.name: range(symbol["st_value"], symbol["st_value"] + symbol["st_size"])
-        for symbol in sorted(symbols, key=lambda symbol: symbol["st_value"])
-        if symbol["st_info"]["type"] == "STT_FUNC" and symbol["st_size"]
-    }
-    writer = _Writer(functions, _relocations(elf, symbols), _line_table(elf), sites)
-    for name, span in functions.items():
-        decoder = iced.Decoder(64, code[span.start : span.stop], ip=span.start)
-        writer.add_function(name, list(decoder))
-    return writer.result
+    return elf
 
 
-def _relocations(elf: Any, symbols: list[Any]) -> dict[int, str]:
+def _relocations(
+    elf: ELFFile, symbols: list[Symbol], starts: dict[int, int], functions: dict[str, range]
+) -> Iterator[tuple[int, str]]:
     """The symbol that belongs at each offset of the code."""
-    table = elf.get_section_by_name(".rela.text")
-    found = {}
-    for entry in table.iter_relocations() if table else ():
-        symbol = symbols[entry["r_info_sym"]]
-        name = symbol.name or elf.get_section(symbol["st_shndx"]).name
-        found[entry["r_offset"]] = name
-    return found
+    by_start = {span.start: name for name, span in functions.items()}
+    for table in elf.iter_sections():
+        if not isinstance(table, RelocationSection) or table["sh_info"] not in starts:
+            continue
+        for entry in table.iter_relocations():
+            symbol = symbols[entry["r_info_sym"]]
+            name, section = symbol.name, symbol["st_shndx"]
+            if not name and section in starts:  # a local function, counted from the field's end
+                name = by_start.get(starts[section] + entry["r_addend"] + 4, "")
+            yield (
+                starts[table["sh_info"]] + entry["r_offset"],
+                name or elf.get_section(section).name,
+            )
 
 
-def _line_table(elf: Any) -> dict[int, int]:
-    """The debug line that starts at each offset."""
+def _line_table(elf: ELFFile) -> dict[int, int]:
+    """The debug line that starts at each offset, in an object with one code section."""
     if elf.get_section_by_name(".debug_line") is None:
         return {}
     debug = elf.get_dwarf_info()
     starts = {}
     for unit in debug.iter_CUs():
-        for entry in debug.line_program_for_CU(unit).get_entries():
+        program = debug.line_program_for_CU(unit)
+        for entry in program.get_entries() if program else ():
             if entry.state is not None and not entry.state.end_sequence:
                 starts[entry.state.address] = entry.state.line
     return starts
 
 
 class _Writer:
-    def __init__(
-        self,
-        functions: dict[str, range],
-        relocations: dict[int, str],
-        lines: dict[int, int],
-        sites: Sequence[Site],
-    ) -> None:
-        self.result = Disassembly([], functions, Text([], []))
-        self._starts = {span.start: name for name, span in functions.items()}
+    def __init__(self, result: Disassembly, relocations: dict[int, str]) -> None:
+        self.result = result
+        self._starts = {span.start: name for name, span in result.functions.items()}
         self._relocations, self._relocated = relocations, sorted(relocations)
-        self._lines, self._sites = lines, sites
         self._labels: dict[int, str] = {}
         self._formatter = formatter = iced.Formatter(iced.FormatterSyntax.INTEL)
         formatter.hex_prefix, formatter.hex_suffix = "0x", ""
         formatter.uppercase_hex = formatter.show_branch_size = False
         formatter.space_after_operand_separator = formatter.rip_relative_addresses = True
 
-    def add_function(self, name: str, decoded: list[iced.Instruction]) -> None:
-        targets = {one.near_branch_target for one in decoded if one.flow_control in _JUMPS}
+    def add_function(
+        self, name: str, decoded: list[iced.Instruction], places: Sequence[Place]
+    ) -> None:
+        jumps = (one for one in decoded if one.flow_control in _JUMPS and not self._symbol(one))
+        targets = {one.near_branch_target for one in jumps}
         for target in sorted(targets - self._labels.keys()):
             self._labels[target] = f".L{len(self._labels) + 1}"
         text = self.result.text
         if text.lines:
             self._add_line("", None)
         self._add_line(f"{name}:", None)
-        site = None
-        for one in decoded:
-            if (line := self._lines.get(one.ip)) is not None:
-                site = self._sites[line - 1] if 0 < line <= len(self._sites) else None
-            if one.ip in targets:
+        for one, (site, loop) in zip(decoded, places, strict=True):
+            if is_target := one.ip in targets:
                 self._add_line(f"{self._labels[one.ip]}:", None)
             symbol = self._symbol(one)
             self._add_line(f"    {self._format(one, symbol)}", site)
             self.result.instructions.append(
-                Instruction(one, one.ip, name, site, len(text.lines), symbol, one.ip in targets)
+                Instruction(one, one.ip, name, site, len(text.lines), symbol, is_target, loop)
             )
 
     def _add_line(self, line: str, site: Site | None) -> None:

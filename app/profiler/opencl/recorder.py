@@ -16,11 +16,11 @@ from ...engine.runtime.opencl.commands import Command, CommandLog, logging_to
 from ...engine.runtime.opencl.executable import Executable
 from ..calls import Call
 from ..options import Options
+from ..recorders import Recorder
 from ..recorders.counts import count_work
 from ..recording import Recording
 from ..recording.builder import RecordingBuilder
 from ..replay import Replay
-from ..targets.base import Recorder
 from ..timing import Stopwatch
 from .figures import Totals, add_funcs, add_kernels
 from .findings import explain_pipeline

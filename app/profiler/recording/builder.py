@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ...base.source import Site
 from ...engine.ir.program import FuncSummary, Text
+from ..target_table import find_traits
 from . import NONE, Basis, BlockKind, Column, FuncStats, Lane, Listing, Recording
 from .machine import machine_facts
 
@@ -19,6 +20,8 @@ class RecordingBuilder:
 
     def __init__(self, name: str, target: str) -> None:
         self.recording = Recording(name, target)
+        if traits := find_traits(target):
+            self.recording.compiler = traits.compiler
         self._sites: dict[Site, int] = {}
         self._kinds: dict[BlockKind, int] = {}
 

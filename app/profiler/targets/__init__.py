@@ -1,29 +1,15 @@
-"""The targets. Each is a module here, imported on first use, whose `TARGET` is its class."""
+"""The targets, with a folder each. `target_table.py` lists them."""
 
 from __future__ import annotations
 
 import importlib
-from typing import TYPE_CHECKING
 
-from ...base.errors import LanescopeError
-
-if TYPE_CHECKING:
-    from ..options import Options
-    from .base import Target
-
-# A target's name, and what may follow it after a colon.
-TARGETS = {"cpu": "", "sim": "MACHINE", "npu": "MACHINE", "opencl": "DEVICE", "halide": ""}
-
-
-def split_target(target: str) -> tuple[str, str]:
-    """The name and the variant of `NAME[:VARIANT]`."""
-    name, _, variant = target.partition(":")
-    if name not in TARGETS or (variant and not TARGETS[name]):
-        known = ", ".join(f"{n}[:{v}]" if v else n for n, v in TARGETS.items())
-        raise LanescopeError(f"there is no target {target!r}", remedy=f"Choose from {known}.")
-    return name, variant
+from ..options import Options
+from ..target_table import split_target, traits_of
+from .base import Target
 
 
 def open_target(options: Options) -> Target:
-    name, variant = split_target(options.target)
-    return importlib.import_module(f"{__name__}.{name}").TARGET(variant, options)
+    """Its folder is imported only now, so that no run waits for another target's libraries."""
+    module = importlib.import_module(f"{__name__}.{traits_of(options.target).module}")
+    return module.TARGET(split_target(options.target)[1], options)

@@ -20,6 +20,7 @@ from ...profiler.options import Options, Progress, no_progress
 from ...profiler.profile import Profile
 from ...profiler.recording import Recording
 from ...profiler.session import Session
+from ...profiler.target_table import traits_of
 from .failures import explain
 from .runner import our_halide
 
@@ -44,7 +45,8 @@ def run_cases(
     file = path.partition("::")[0]
     if not os.path.exists(file):
         raise LanescopeError(f"{file}: there is no such file or folder")
-    uses_real_halide = Session(options).target.uses_real_halide  # also checks the options
+    Session(options)  # checks the options
+    uses_real_halide = traits_of(options.target).compiler == "halide"
     plugin = _Profiling(
         options, on_result, progress, is_selective=bool(pytest_arguments) or file != path
     )

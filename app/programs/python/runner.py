@@ -18,6 +18,7 @@ from typing import Any
 from ...profiler.options import RUNNING, Options
 from ...profiler.profile import Profile
 from ...profiler.session import Session
+from ...profiler.target_table import traits_of
 from .failures import explain
 from .sources import Sources
 
@@ -39,12 +40,13 @@ def profile_script(
     Raises LanescopeError. A live profile keeps what `Profile.request` needs.
     """
     schedule_file = schedule
-    if schedule is not None and options.target == "halide":
+    under_halide = traits_of(options.target).compiler == "halide"
+    if schedule is not None and under_halide:
         settings = {**options.settings, "schedule": os.path.abspath(schedule)}
         options, schedule = dataclasses.replace(options, settings=settings), None
     session, profile = Session(options), Profile()
     script = _Script(path, args, unsaved or {})
-    with script.environment(session.target.uses_real_halide):
+    with script.environment(under_halide):
         with ExitStack() as stack:
             stack.enter_context(script.explained())
             stack.enter_context(session.listening())
@@ -55,7 +57,7 @@ def profile_script(
             options.progress(RUNNING, None)
             stack.enter_context(script.importing())
             namespace = script.execute()
-            if session.target.uses_real_halide:
+            if under_halide:
                 from .halide_generators import profile_generators
 
                 again = functools.partial(run_script, path, args, unsaved)

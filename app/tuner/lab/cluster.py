@@ -17,8 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from ...base.errors import LanescopeError
+from ...profiler.executable import Hardware
 from ..finals import Verdict, run_finals
-from ..outline import Hardware, Outline
+from ..outline import Outline
 from ..trials import Candidate, Job, Outcome
 from .local import LocalLab
 from .processes import Deadline, OutOfTime

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from ...base.errors import LanescopeError
-from ..outline import Hardware, Outline
+from ...profiler.executable import Hardware
+from ..outline import Outline
 from ..space import plain_text
 from ..trials import START, Candidate, Job, Outcome
 from .checking import Difference

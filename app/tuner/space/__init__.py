@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..outline import Hardware, Outline, Statement
+from ...profiler.executable import Hardware
+from ..outline import Outline, Statement
 from ..schedule_text import schedule_text
 from .choices import STYLE, Choice, Chooser, Genes, Picker, owner_of
 from .cpu import CpuShaper

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...engine.ir.pipeline import LoopKind
-from ..outline import Func, Hardware
+from ...profiler.executable import Hardware
+from ..outline import Func
 from .choices import ALL, Genes
 from .cpu_defaults import MOST_COPIES, Defaults, vector_costs
 from .cpu_guesses import cpu_guesses

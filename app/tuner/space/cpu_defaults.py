@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from math import prod
 
-from ..outline import Hardware
+from ...profiler.executable import Hardware
 from .choices import ALL
 from .footprints import GATHER
 from .nests import SMALL, Loop, Task, unroll_factors

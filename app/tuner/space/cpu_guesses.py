@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ..outline import Func, Hardware
+from ...profiler.executable import Hardware
+from ..outline import Func
 from .choices import ALL, STYLE, Genes, Value
 from .walks import LONG_SUM, Walks
 

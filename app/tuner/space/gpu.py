@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from math import prod
 
 from ...engine.ir.pipeline import LoopKind
-from ..outline import Func, Hardware
+from ...profiler.executable import Hardware
+from ..outline import Func
 from .choices import ALL, STYLE, Genes, Value
 from .nests import SMALL, Cutter, Nest, Shaper, Site, Task, unroll_factors
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from math import prod
 
 from ...engine.ir.pipeline import LoopKind
-from ..outline import Box, Func, Hardware, Stage
+from ...profiler.executable import Hardware
+from ..outline import Box, Func, Stage
 from .choices import ALL, STYLE, Chooser, Genes, V
 from .footprints import load_cost
 from .walks import Walks

@@ -6,7 +6,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from math import prod
 
-from ..outline import Func, Hardware, Index, Read, Stage, Statement
+from ...profiler.executable import Hardware
+from ..outline import Func, Index, Read, Stage, Statement
 from .choices import STYLE, Chooser
 from .nests import Variables
 from .walks import LONG_SUM

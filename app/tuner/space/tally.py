@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from math import prod
 
 from ...engine.ir.pipeline import LoopKind
-from ..outline import Box, Func, Hardware
+from ...profiler.executable import Hardware
+from ..outline import Box, Func
 from .footprints import Step
 from .nests import Nest, Site
 

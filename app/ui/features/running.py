@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QComboBox, QProgressBar
 
-from ...profiler.targets import TARGETS
+from ...profiler.target_table import TARGETS
 from ..settings_dialog import TARGET_TIPS, SettingsDialog
 from ..widgets import label, one_shot, plain_tip
 

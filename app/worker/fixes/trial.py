@@ -17,7 +17,7 @@ from ...profiler.options import Options
 from ...profiler.recording import Fix, Recording, Timing
 from ...profiler.recording.compare import Change, Estimate, estimate_median
 from ...profiler.replay import Replay
-from ...profiler.targets import split_target
+from ...profiler.target_table import split_target
 from ...profiler.timing import median_interval
 from ..inspection import Inspection
 from ..messages import Context

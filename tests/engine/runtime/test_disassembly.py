@@ -5,7 +5,7 @@ import lanescope.halide as hl
 import pytest
 from iced_x86 import Decoder
 from lanescope.engine.runtime.compiled import ENTRY
-from lanescope.engine.runtime.disassembly import disassemble
+from lanescope.engine.runtime.disassembly import disassemble_compiled
 from lanescope.engine.runtime.launcher import Launcher
 from lanescope.halide.internal import call_of
 
@@ -22,7 +22,7 @@ def compiled():
 
 @pytest.fixture(scope="module")
 def code(compiled):
-    return disassemble(compiled.object_code, compiled.module.sites)
+    return disassemble_compiled(compiled)
 
 
 def test_an_instruction_leads_to_its_expression(code):

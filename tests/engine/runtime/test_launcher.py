@@ -9,7 +9,7 @@ from lanescope.engine.ir.pipeline import Dim
 from lanescope.engine.ir.types import I32
 from lanescope.engine.runtime import compiled, launcher
 from lanescope.engine.runtime.arrays import HostArray
-from lanescope.engine.runtime.disassembly import disassemble
+from lanescope.engine.runtime.disassembly import disassemble_compiled
 from lanescope.halide.internal import definition_of
 
 x, y = hl.Var("x"), hl.Var("y")
@@ -126,6 +126,6 @@ def test_a_lower_instruction_set_is_honoured(compiles, level):
     f[x] = hl.f32(hl.cast(hl.Float(16), hl.floor(hl.f32(x) * 1.5)))
     result = f.vectorize(x, 16).realize([64], hl.Target(level))
     assert np.array_equal(result, np.floor(np.arange(64) * 1.5))
-    text = str(disassemble(compiles[0].object_code, compiles[0].module.sites).text)
+    text = str(disassemble_compiled(compiles[0]).text)
     assert "xmm" in text
     assert "\n    v" not in text

@@ -6,9 +6,9 @@ import lanescope.halide as hl
 import numpy as np
 import pytest
 from lanescope.profiler import formats
-from lanescope.profiler.recorders.threads import events, probed_runs
+from lanescope.profiler.recorders import events, threads
+from lanescope.profiler.recorders.threads import probed_runs
 from lanescope.profiler.recording import Timing
-from lanescope.profiler.targets import cpu
 
 x, y, yo, yi = hl.vars("x y yo yi")
 
@@ -21,7 +21,7 @@ def _three_threads(monkeypatch):
 @pytest.fixture
 def shortest(monkeypatch):
     """Decides what is too short to time, in place of the machine's speed."""
-    return lambda seconds: monkeypatch.setattr(probed_runs, "SHORTEST_BLOCK", seconds)
+    return lambda seconds: monkeypatch.setattr(events, "SHORTEST_BLOCK", seconds)
 
 
 def two_stages():
@@ -140,8 +140,8 @@ def probed_times(monkeypatch):
 
         monkeypatch.setattr(events.EventLogs, "run", timed)
         monkeypatch.setattr(probed_runs, "_MOST_RUNS", 3)
-        monkeypatch.setattr(cpu.Crowding, "is_high", lambda _: False)
-        monkeypatch.setattr(cpu.CpuRecorder, "_time", lambda *_: Timing(1e-3, 1e-3))
+        monkeypatch.setattr(threads.Crowding, "is_high", lambda _: False)
+        monkeypatch.setattr(threads.ThreadRecorder, "_time", lambda *_: Timing(1e-3, 1e-3))
 
     return give
 
@@ -155,7 +155,7 @@ def test_the_timeline_is_the_run_nearest_to_the_median(probed_times):
 
 def test_it_waits_for_a_typical_run(probed_times, monkeypatch):
     probed_times(iter([0.6] * 6 + [2, 0.7, 0.95]))
-    monkeypatch.setattr(cpu, "_patience", lambda *_: math.inf)
+    monkeypatch.setattr(threads, "_patience", lambda *_: math.inf)
     assert record(two_stages()[1], (64, 8)).length == 950_000
 
 

@@ -13,7 +13,7 @@ import pytest
 from lanescope.base.errors import LanescopeError
 from lanescope.engine.runtime.launcher import Launcher
 from lanescope.engine.sim.x86 import calibration
-from lanescope.engine.sim.x86.loading import CallSimulation
+from lanescope.engine.sim.x86.loading import CallSimulation, load_compiled
 from lanescope.halide.internal import call_of
 from lanescope.profiler.options import Options
 from lanescope.profiler.profile import Profile
@@ -206,7 +206,7 @@ def test_the_traced_run_computes_what_the_native_one_does(name, size, monkeypatc
     pipeline, arrays, values = call_of(*built)
     launcher = Launcher(pipeline)
     compiled = launcher.compiled([array.shape for array in arrays], values)
-    simulation = CallSimulation(paper_machine(), compiled, arrays, values, outputs=1, cores=3)
+    simulation = CallSimulation(paper_machine(), load_compiled(compiled, arrays, values, 1, 3))
     simulation.run()
     launcher.run(arrays, values)
     assert arrays[-1].data.any()

@@ -23,7 +23,19 @@ from ...ir.expr import Expr, const
 from ...ir.limits import compiling
 from ...ir.pipeline import LoopKind
 from ...ir.program import Program
-from ...ir.stmt import Allocate, For, If, Invoke, Produce, Stmt, Store, block, map_children, walk
+from ...ir.stmt import (
+    Allocate,
+    For,
+    If,
+    Invoke,
+    Produce,
+    Stmt,
+    Store,
+    Variable,
+    block,
+    map_children,
+    walk,
+)
 from ...ir.types import I32
 
 _INTERNAL = Site(None)
@@ -38,6 +50,11 @@ class ScopeKind(Enum):
     MEMORY = auto()  # the life of a buffer that is outside all loops
 
 
+class ParallelLoop(NamedTuple):
+    var: Variable | str  # its counter, or the name that another compiler gives that
+    site: Site
+
+
 @dataclass
 class Scope:
     """An event's code is twice its scope's index, plus one at the end."""
@@ -46,12 +63,13 @@ class Scope:
     func: str = ""
     site: Site = _INTERNAL
     parent: int = 0  # the scope that is open around it on the same thread
-    loop: For | None = None  # the innermost parallel loop around it, or a fork's own
+    loop: ParallelLoop | None = None  # the innermost parallel loop around it, or a fork's own
     fork: int = 0  # the outermost fork around it, if any
     merged: dict[str, Site] = field(default_factory=dict)  # Funcs produced in it with no events
     bytes: int = 0  # the most that it holds at once, apart from the scopes inside it
     is_cut: bool = False  # by a parallel loop, into several blocks
     cuts: tuple[int, ...] = ()  # for a fork: the scopes that are closed around it
+    note: str = ""  # shown on its blocks
 
 
 class _Place(NamedTuple):
@@ -118,7 +136,8 @@ class _Prober:
 
     def _add(self, kind: ScopeKind, site: Site, place: _Place) -> int:
         parent = place.open[-1] if place.open else 0
-        self.scopes.append(Scope(kind, place.func, site, parent, place.loop, place.fork))
+        loop = ParallelLoop(place.loop.var, place.loop.site) if place.loop else None
+        self.scopes.append(Scope(kind, place.func, site, parent, loop, place.fork))
         return len(self.scopes) - 1
 
     def _produce(self, stmt: Produce, place: _Place) -> Stmt:
@@ -171,4 +190,6 @@ class _Prober:
 
     def _index(self, scope: int) -> Expr:
         kind, loop = self.scopes[scope].kind, self.scopes[scope].loop
-        return build.index(loop.var) if loop and kind is ScopeKind.TASK else build.ZERO
+        if kind is ScopeKind.TASK and loop and isinstance(loop.var, Variable):
+            return build.index(loop.var)
+        return build.ZERO

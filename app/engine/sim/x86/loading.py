@@ -1,8 +1,9 @@
-"""Sets up the simulation of a call of compiled code."""
+"""Loads an object for the simulator, with a private copy of a call's memory."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from numpy.lib.array_utils import byte_bounds
 
@@ -12,36 +13,70 @@ from ...runtime.arrays import HostArray
 from ...runtime.compiled import ENTRY, Compiled
 from ...runtime.frames import bits_of
 from ...runtime.pool import runtime
-from .execution import IGNORED_CALL, PARALLEL_FOR
+from .execution import IGNORED_CALL, PARALLEL_FOR, Execution
 from .machine import Machine
 from .sandbox import Region, Sandbox
-from .simulation import Progress, Simulation, no_progress
+from .simulation import ExecutionFactory, Progress, Simulation, no_progress
+
+
+@dataclass(frozen=True)
+class LoadedCall:
+    entry: int  # the address of `void entry(thread, slots)`
+    sandbox: Sandbox
+    addresses: Mapping[str, int]  # of the pipeline's functions: one or more in each section
+    libraries: tuple[jit.Library, ...]  # keep the code loaded
+    # A note for each Func whose results a repeat finds in the scratch memory.
+    kept_results: tuple[str, ...] = ()
+    execution: ExecutionFactory = Execution  # stands in for the code's thread pool
 
 
 class CallSimulation(Simulation):
-    """Works on a copy of the arrays as they are now. The last `outputs` of them are written."""
-
     def __init__(
-        self,
-        machine: Machine,
-        compiled: Compiled,
-        arrays: Sequence[HostArray],
-        values: Sequence[Scalar],
-        outputs: int,
-        cores: int = 1,
-        progress: Progress = no_progress,
+        self, machine: Machine, loaded: LoadedCall, progress: Progress = no_progress
     ) -> None:
-        # The same object that runs natively, with the runtime's part left to `Execution`.
-        symbols = dict.fromkeys(runtime().symbols, IGNORED_CALL) | {"ls_parallel_for": PARALLEL_FOR}
-        self._library = jit.link(compiled.object_code, [ENTRY], symbols)
-        self.entry = self._library[ENTRY]
-        regions = [
-            Region(array.address, *byte_bounds(array.data), index >= len(arrays) - outputs)
-            for index, array in enumerate(arrays)
-        ]
-        params = zip(compiled.program.params, values, strict=True)
-        words = [bits_of(param.type, value) for param, value in params]
-        threads = cores if compiled.is_parallel else 1
-        sandbox = Sandbox(compiled.module.arena_bytes(threads), regions, words, threads)
-        self.keeps_results = any(each.rule == "memoized" for each in compiled.program.remarks)
-        super().__init__(machine, sandbox, self.entry, progress)
+        self.loaded, self.keeps_results = loaded, bool(loaded.kept_results)
+        super().__init__(machine, loaded.sandbox, loaded.entry, progress, loaded.execution)
+
+
+def load_call(
+    object_code: bytes,
+    entry: str,
+    exports: Iterable[str],
+    symbols: Mapping[str, int],
+    arrays: Sequence[HostArray],
+    outputs: int,
+    words: Sequence[int],
+    scratch_bytes: int,
+    threads: int,
+) -> LoadedCall:
+    """Copies the arrays as they are now. The last `outputs` of them are written.
+
+    The entry's slots hold the address of the scratch memory, that of each array, then `words`.
+    `symbols` gives what the object imports; a parallel loop goes to `execution.PARALLEL_FOR`.
+    """
+    names = list(dict.fromkeys([entry, *exports]))
+    library = jit.link_alone(object_code, names, symbols)
+    regions = [
+        Region(array.address, *byte_bounds(array.data), index >= len(arrays) - outputs)
+        for index, array in enumerate(arrays)
+    ]
+    sandbox = Sandbox(scratch_bytes, regions, words, threads)
+    return LoadedCall(library[entry], sandbox, {name: library[name] for name in names}, (library,))
+
+
+def load_compiled(
+    compiled: Compiled,
+    arrays: Sequence[HostArray],
+    values: Sequence[Scalar],
+    outputs: int,
+    cores: int = 1,
+) -> LoadedCall:
+    """Our compiler's object, the same that runs natively, with the pool left to `Execution`."""
+    symbols = dict.fromkeys(runtime().symbols, IGNORED_CALL) | {"ls_parallel_for": PARALLEL_FOR}
+    params = zip(compiled.program.params, values, strict=True)
+    words = [bits_of(param.type, value) for param, value in params]
+    threads = cores if compiled.is_parallel else 1
+    memory = arrays, outputs, words, compiled.module.arena_bytes(threads), threads
+    loaded = load_call(compiled.object_code, ENTRY, (), symbols, *memory)
+    kept = tuple(each.message for each in compiled.program.remarks if each.rule == "memoized")
+    return replace(loaded, kept_results=kept)

@@ -20,6 +20,7 @@ from .tracer import Tracer
 from .translator import LONGEST_BLOCK
 
 Progress = Callable[[str, float | None], None]
+ExecutionFactory = Callable[[Tracer, Sandbox, int, PoolCosts], Execution]
 
 DEFAULT_EVENTS = 100_000
 CHECKPOINT_BYTES = 192 << 20
@@ -71,6 +72,7 @@ class Simulation:
         sandbox: Sandbox,
         entry: int,
         progress: Progress = no_progress,
+        execution: ExecutionFactory = Execution,
     ) -> None:
         """`entry` is the address of `void entry(thread, slots)`. It must stay loaded."""
         self.machine, self.sandbox, self.progress = machine, sandbox, progress
@@ -82,7 +84,7 @@ class Simulation:
         self.table = UopTable(machine)
         pool = machine.pool
         costs = PoolCosts(pool.wake, pool.task, pool.join)
-        self._execution = Execution(self.tracer, sandbox, entry, costs)
+        self._execution = execution(self.tracer, sandbox, entry, costs)
         traces = [context.trace_address for context in self._execution.contexts]
         self._chip = Chip(machine, sandbox, traces)
         self._cores = {name: self._chip.cores[name] for name in self._chip.cores.dtype.names or ()}

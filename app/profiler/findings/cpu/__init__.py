@@ -12,7 +12,7 @@ from .run import CpuRun
 def explain(builder: RecordingBuilder, run: CpuRun) -> None:
     recording, limits = builder.recording, run.limits
     with survived(recording, "The schedule view"):
-        annotate_loop_nest(builder, run.compiled.scheduled, run.counts, cache_levels(limits.caches))
+        annotate_loop_nest(builder, run.scheduled, run.counts, cache_levels(limits.caches))
     with survived(recording, "The roofline"):
         recording.roofline = cpu_roofline(
             recording.name, run.seconds, run.nests, run.rows, run.shares_within, limits

@@ -64,7 +64,7 @@ def find(run: CpuRun) -> Iterator[Lead]:
 def _clamped_part(run: CpuRun, nest: Nest) -> float:
     """Of the stage's vectors in the final program, those whose loads are still clamped."""
     clamped = total = 0
-    for stmt, around in placed(run.compiled.program.body):
+    for stmt, around in placed(run.program.body):
         is_own = isinstance(stmt, Store) and stmt.writes[0].storage.func == nest.name
         if isinstance(stmt, Store) and is_own and stmt.stage == nest.store.stage:
             loops = [loop for loop in around if isinstance(loop, For)]

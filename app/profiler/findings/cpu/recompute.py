@@ -55,7 +55,7 @@ def _arithmetic_share(run: CpuRun, func: FuncDef, hosts: list[Nest]) -> float:
     share = 0.0
     for host in hosts:
         operations, width = operations_of(host), sum(type.bytes for type in func.types) / 4
-        summary = next(each for each in run.compiled.scheduled.funcs if each.name == func.name)
+        summary = next(each for each in run.scheduled.funcs if each.name == func.name)
         uses = summary.evaluations.get((host.name, host.store.stage), 0) * host.count
         moves = sum(host.count * access.storage.type.bytes / 4 for access in host.accesses)
         saved = operations[func.name] - _STORED_COST * uses * width

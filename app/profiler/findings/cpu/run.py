@@ -12,10 +12,9 @@ from iced_x86 import Instruction
 
 from ....base.source import Site, Span
 from ....engine.ir.pipeline import FuncDef, PipelineDef
-from ....engine.ir.program import Remark
+from ....engine.ir.program import Program, Remark
 from ....engine.ir.types import Type
 from ....engine.lower.instrument.counting import Tally
-from ....engine.runtime.compiled import Compiled
 from ....engine.runtime.disassembly import Disassembly
 from ...recording import FuncStats, Recording
 from ..leads import WORTH_A_LOOK
@@ -33,10 +32,10 @@ class Line(NamedTuple):
     share: float  # of the run
 
 
-@dataclass
-class CpuRun:
-    pipeline: PipelineDef
-    compiled: Compiled
+@dataclass(kw_only=True)
+class Evidence:
+    """What a recorder has measured."""
+
     counts: Counter[Tally]
     rows: Mapping[str, FuncStats]
     seconds: float
@@ -47,6 +46,13 @@ class CpuRun:
     # From a simulation, by stored Func: the part of its cycles that waited on dependences.
     dependences: Mapping[str, float] | None = None
 
+
+@dataclass
+class CpuRun(Evidence):
+    pipeline: PipelineDef
+    scheduled: Program  # scalar, with its loops as the schedule wrote them
+    program: Program  # after all passes
+
     @cached_property
     def funcs(self) -> dict[str, FuncDef]:
         return {func.name: func for func in self.pipeline.funcs}
@@ -55,7 +61,7 @@ class CpuRun:
     def nests(self) -> list[Nest]:
         """Those that a timed run goes through, which a memoized Func's are not."""
         kept = {remark.site.func for remark in self.remarks("memoized")}
-        nests = find_nests(self.pipeline, self.compiled.scheduled, self.counts)
+        nests = find_nests(self.pipeline, self.scheduled, self.counts)
         return [nest for nest in nests if nest.root not in kept]
 
     @cached_property
@@ -91,7 +97,7 @@ class CpuRun:
         return inside if spans is None else [line for line in inside if line.site.span in spans]
 
     def remarks(self, rule: str) -> Iterator[Remark]:
-        return (each for each in dict.fromkeys(self.compiled.program.remarks) if each.rule == rule)
+        return (each for each in dict.fromkeys(self.program.remarks) if each.rule == rule)
 
     def lanes_for(self, type: Type) -> int:
         return max(2, self.limits.vectors.vector_bytes // type.bytes)

@@ -10,14 +10,11 @@ from collections.abc import Container, Sequence
 import numpy as np
 from iced_x86 import FlowControl, Formatter, FormatterSyntax
 
-from ....engine.runtime.compiled import ENTRY
-from ....engine.runtime.disassembly import Disassembly
 from ....engine.runtime.pool import address_of
 from ....engine.sim.x86.loading import CallSimulation
 from ....engine.sim.x86.translator import Block
-from ..threads.shares import owners_of
+from ..code_image import ELSEWHERE, CodeImage
 
-LIBRARY = -1
 _GOES_ON = frozenset(
     {FlowControl.NEXT, FlowControl.CONDITIONAL_BRANCH, FlowControl.CALL, FlowControl.INDIRECT_CALL}
 )
@@ -25,22 +22,20 @@ _GOES_ON = frozenset(
 
 class CodeMap:
     def __init__(
-        self, simulation: CallSimulation, code: Disassembly, funcs: Container[str], fallback: str
+        self, simulation: CallSimulation, code: CodeImage, funcs: Container[str], fallback: str
     ) -> None:
         self.code = code
-        self.owners = owners_of(code, funcs, fallback)  # who pays for each instruction
+        self.owners = code.owners(funcs, fallback)  # who pays for each instruction
         self._uops = simulation.table.uops
-        base = simulation.entry - code.functions[ENTRY].start
-        indices = {base + one.offset: index for index, one in enumerate(code.instructions)}
-        # For each operation, its index in `code.instructions`, or LIBRARY.
-        self.instructions = np.array(
-            [indices.get(uop.traced.instruction.ip, LIBRARY) for uop in self._uops]
+        # For each operation, its index in `code.instructions`, or ELSEWHERE.
+        self.instructions = code.index_at(
+            np.array([uop.traced.instruction.ip for uop in self._uops])
         )
         # The instructions that call each function of libm or libc, and its own instructions.
         self.callers: dict[str, list[int]] = defaultdict(list)
         for index, one in enumerate(code.instructions):
             is_branch = one.decoded.flow_control != FlowControl.NEXT
-            if one.symbol and one.symbol not in code.functions and is_branch:
+            if one.symbol and one.symbol not in code.assembly.functions and is_branch:
                 self.callers[one.symbol].append(index)
         self._library_functions = {
             address: name
@@ -57,8 +52,8 @@ class CodeMap:
 
     def text(self, uop: int) -> str:
         index = self.instructions[uop]
-        if index != LIBRARY:
-            return self.code.text.lines[self.code.instructions[index].line - 1].strip()
+        if index != ELSEWHERE:
+            return self.code.assembly.text.lines[self.code.instructions[index].line - 1].strip()
         instruction = self._uops[uop].traced.instruction
         if instruction.near_branch_target:  # which is another address in each process
             return self._formatter.format_mnemonic(instruction)

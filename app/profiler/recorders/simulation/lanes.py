@@ -19,7 +19,8 @@ from ....engine.sim.x86.waits import (
 from ...recording import Column, Links
 from ...recording.builder import RecordingBuilder
 from ...recording.timeline.relations import CRITICAL_PATH
-from .code_map import LIBRARY, CodeMap
+from ..code_image import ELSEWHERE
+from .code_map import CodeMap
 
 _CATEGORIES = {Work.LOAD: "load", Work.PREFETCH: "load", Work.STORE: "store", Work.RENAME: "rename"}
 _OUTSIDE = -1
@@ -116,7 +117,7 @@ def _kinds(
     instructions = code.instructions[events["uop"]]
     for core in np.unique(events["core"]):
         mine = np.flatnonzero(events["core"] == core)
-        last_own = np.where(instructions[mine] != LIBRARY, np.arange(len(mine)), 0)
+        last_own = np.where(instructions[mine] != ELSEWHERE, np.arange(len(mine)), 0)
         instructions[mine] = instructions[mine][np.maximum.accumulate(last_own)]
     keys = ((instructions + 1) * len(uops) + events["uop"]) * 2 + events["is_extra"]
     _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
@@ -127,10 +128,10 @@ def _kinds(
         note = (
             "a further turn, for another line or element" if events["is_extra"][first] else uop.note
         )
-        if index != LIBRARY:
+        if index != ELSEWHERE:
             one = code.code.instructions[index]
             site, line = one.site if one.site and one.site.span else code.owners[index], one.line
-        if code.instructions[number] == LIBRARY:
+        if code.instructions[number] == ELSEWHERE:
             note = f"inside {code.library_function(number) or 'a library'}; {note}".removesuffix(
                 "; "
             )

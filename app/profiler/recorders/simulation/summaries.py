@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from ....base.source import Site
-from ....engine.runtime.compiled import ENTRY
 from ....engine.sim.x86.bounds import Figure, cycles_of, tally
 from ....engine.sim.x86.simulation import Outcome, Simulation
 from ...recording import Cell, FuncStats, Table
 from ...recording.builder import RecordingBuilder
-from .code_map import LIBRARY, CodeMap
+from ..code_image import ELSEWHERE
+from .code_map import CodeMap
 
 HEADERS = [
     "Cycles",
@@ -88,7 +88,7 @@ def fill_summaries(
 def _by_instruction(code: CodeMap, by_uop: np.ndarray) -> np.ndarray:
     """Work inside libm or libc goes to the calls, in proportion to how often each was made."""
     figures = np.zeros((len(code.code.instructions), len(Figure)))
-    is_own = code.instructions != LIBRARY
+    is_own = code.instructions != ELSEWHERE
     np.add.at(figures, code.instructions[is_own], by_uop[is_own])
     inside: dict[str | None, np.ndarray] = defaultdict(lambda: np.zeros(len(Figure)))
     for uop in np.flatnonzero(~is_own).tolist():
@@ -104,7 +104,7 @@ def _by_instruction(code: CodeMap, by_uop: np.ndarray) -> np.ndarray:
 
 def _waited(code: CodeMap, cycles: np.ndarray, length: int) -> np.ndarray:
     """As on `cpu`, shares are of the caller's wait: tasks divide what serial code leaves of it."""
-    is_serial = np.array([one.function == ENTRY for one in code.code.instructions])
+    is_serial = np.array([one.function not in code.code.tasks for one in code.code.instructions])
     in_tasks = cycles[~is_serial].sum()
     weight = min(1.0, max(0.0, length - cycles[is_serial].sum()) / in_tasks) if in_tasks else 1.0
     return np.where(is_serial, cycles, cycles * weight)

@@ -1,1 +1,190 @@
-"""The parts of the `cpu` target: samples, counts and the thread timeline."""
+"""The recorder of code that runs on this machine's threads.
+
+The headline time comes from plain runs. Samples come from further runs of the same code, and the
+timeline from runs of a copy with probes, where the samples have shown that they cost little.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+from ....engine.lower.instrument.counting import Tally
+from ....engine.runtime.pool import thread_count, usable_cores
+from ...calls import Call
+from ...crowding import Crowding
+from ...findings.cpu.run import Evidence, code_lines
+from ...findings.limits import host_limits
+from ...formats.units import format_seconds
+from ...recording import Recording, Timing
+from ...recording.builder import RecordingBuilder
+from ...replay import Replay
+from ...timing import Stopwatch
+from .. import Recorder
+from ..native import NativeCompiler
+from .lanes import add_lanes
+from .probed_runs import Probed, ThreadRecord, is_typical
+from .sampling import Samples, take_samples
+from .shares import Attribution, CodeLines, fill_from_timeline, fill_missing_threads
+
+# Sampling takes half the time of the timed runs, within these limits.
+_LEAST_SAMPLING, _LEAST_SAMPLING_IN_A_HURRY, _MOST_SAMPLING = 0.07, 0.04, 2.0
+_PATIENCE, _PATIENCE_IN_A_HURRY = 0.2, 0.01  # seconds to look for a typical run for the timeline
+_NOTABLE_OVERHEAD = 0.15
+_FEW_SAMPLES = 100
+
+
+class ThreadRecorder(Recorder):
+    def __init__(self, call: Call, target: NativeCompiler) -> None:
+        self._target, self._options = target, target.options
+        self._replay = Replay(call)
+        self._threads = thread_count()  # the script may change HL_NUM_THREADS later
+        self._stopwatch = Stopwatch(self._options)
+
+    def take(self, call: Call) -> None:
+        if (seconds := self._target.serve(call)) is not None:
+            self._stopwatch.add(seconds)
+
+    def finish(self) -> Recording:
+        replay, name = self._replay, self._replay.kept.name
+        progress, hurried = self._options.progress, self._options.hurried
+        builder = RecordingBuilder(name, self._options.target)
+        recording = builder.recording
+        executable = self._executable = self._target.compile(replay.call, self._threads)
+        timing = recording.seconds = self._time()
+        recording.runs = self._stopwatch.runs
+        recording.output_digest = replay.digest()
+        if self._options.images:
+            recording.images = replay.images()
+
+        progress(f"Sampling {name}", None)
+        executable.add_listings(builder)
+        code, funcs = executable.code, executable.funcs
+        crowding = Crowding()
+        seconds = _sampling_time(timing, hurried)
+        samples = take_samples(executable, replay, code, timing.median, seconds) if code else None
+        if crowded := crowding.is_high():
+            timing.noisy = True
+            recording.notes.append(_why_crowded(executable.threads))
+        rows = builder.funcs(funcs, "sampled")
+        last = funcs[-1].name
+        attribution = Attribution(code, samples, rows, last) if code and samples else None
+        func_seconds = attribution.seconds_within() if attribution else {}
+
+        progress(f"Recording the threads of {name}", None)
+        counts = executable.count(rows, replay, executable.threads)
+        expected = func_seconds or _seconds_by_stores(counts, timing.median)
+        patience = _patience(timing.median * recording.runs, hurried)
+        probed = Probed(executable, executable.probed(counts, expected), replay)
+        threads = probed.record(timing.median, crowded, patience, hurried)
+        lines = CodeLines(code, samples)
+        add_lanes(builder, threads, self._threads, func_seconds, lines)
+
+        if attribution:
+            attribution.fill(builder, rows, threads)
+        else:
+            fill_from_timeline(rows, threads)
+        fill_missing_threads(rows, funcs, threads)
+        for row in rows.values():
+            row.seconds = None if row.share is None else row.share * timing.median
+        self._add_small_print(recording, samples)
+        _describe_timeline(recording, threads, timing.median, crowded)
+
+        progress(f"Looking for what slows {name}", None)
+        limits = host_limits(executable.isa, self._threads)
+        evidence = Evidence(counts=counts, rows=rows, seconds=timing.median, limits=limits)
+        if attribution:
+            evidence.code = code_lines(recording, attribution.code.assembly, attribution.sites)
+        if not timing.noisy:
+            loops = (scope.loop for scope in threads.scopes if scope.loop)
+            evidence.at_work = {
+                loop.site: threads.widths.get(loop.var, executable.threads) for loop in loops
+            }
+        executable.explain(builder, evidence)
+        executable.release()
+        return builder.finish()
+
+    def request(self, what: str, **arguments: Any) -> Any:
+        if what != "func_image":
+            return super().request(what, **arguments)
+        return self._executable.func_image(self._replay, arguments["name"])
+
+    def _time(self) -> Timing:
+        def run_once() -> float:
+            self._replay.reset()
+            return self._executable.run()
+
+        first = run_once()  # not timed beside the script's own: the copies' pages are new
+        if not self._stopwatch.runs:
+            self._stopwatch.add(first)
+        self._stopwatch.top_up(run_once, f"Timing {self._replay.kept.name}")
+        return self._stopwatch.timing(self._executable.compile_seconds)
+
+    def _add_small_print(self, recording: Recording, samples: Samples | None) -> None:
+        facts, notes = recording.facts, recording.notes
+        facts |= self._replay.call.facts()
+        facts["threads"] = str(self._threads)
+        facts |= self._executable.facts()
+        if samples:
+            facts["samples"] = f"{samples.hits.sum():,} from further runs, by {samples.method}"
+            if samples.hits.sum() < _FEW_SAMPLES:
+                notes.append(f"Shares are rough: they rest on {samples.hits.sum()} samples.")
+        else:
+            notes.append(
+                "No samples could be taken. Shares come from the timeline, and include the Funcs"
+                " that are inlined or merged in a block."
+            )
+        if recording.runs == 1:
+            notes.append("The time is that of a first run, with cold caches and new memory.")
+        notes += self._executable.notes()
+
+
+def _describe_timeline(
+    recording: Recording, threads: ThreadRecord, median: float, crowded: bool
+) -> None:
+    seconds, overhead = threads.run.length * 1e-9, threads.overhead
+    recording.facts["timeline"] = f"one further run of {format_seconds(seconds)}, with probes"
+    if overhead is not None:
+        recording.facts["timeline"] += f", which cost {overhead:+.1%} against plain runs"
+    if is_typical(seconds, median):
+        return
+    if crowded:
+        why = "it is the least disturbed of a few runs"
+    elif recording.runs == 1:
+        why = "it is a later run"
+    elif overhead is not None and overhead > _NOTABLE_OVERHEAD and seconds > median:
+        why = f"its probes add {overhead:.0%}"
+    else:
+        why = "no later run came nearer"
+    recording.notes.append(
+        f"The timeline shows a run of {format_seconds(seconds)}, against a median of"
+        f" {format_seconds(median)}, as {why}. Trust its proportions more than its lengths."
+    )
+
+
+def _why_crowded(threads: int) -> str:
+    cores = usable_cores()
+    why = f"there are {threads} for {cores} cores" if threads > cores else "other work held them"
+    return (
+        f"Threads had to wait for cores, as {why}. So times are too long, and a gap in a lane may"
+        " not be the schedule's fault."
+    )
+
+
+def _sampling_time(timing: Timing, hurried: bool) -> float:
+    least = _LEAST_SAMPLING_IN_A_HURRY if hurried else _LEAST_SAMPLING
+    runs = 1 if timing.samples is None else len(timing.samples)
+    return min(max(timing.median * runs / 2, least), _MOST_SAMPLING)
+
+
+def _patience(timed_seconds: float, hurried: bool) -> float:
+    return min(2 * timed_seconds, _PATIENCE_IN_A_HURRY if hurried else _PATIENCE)
+
+
+def _seconds_by_stores(counts: Counter[Tally], seconds: float) -> dict[str, float]:
+    """A guess that serves only to choose where probes go."""
+    stores: Counter[str] = Counter()
+    for tally, number in counts.items():
+        if tally.what == "stores" and tally.func:
+            stores[tally.func] += number
+    return {func: seconds * number / max(stores.total(), 1) for func, number in stores.items()}

@@ -11,7 +11,7 @@ from ....base.source import Site
 from ....engine.lower.instrument.probes import Scope, ScopeKind
 from ...recording import Column, Counter
 from ...recording.builder import RecordingBuilder
-from .events import Spans
+from ..events import Spans
 from .probed_runs import ThreadRecord
 from .shares import CodeLines
 
@@ -97,7 +97,7 @@ class _Drawer:
     def _scope_kind(self, scope: Scope) -> int:
         if scope.kind not in _CATEGORIES:
             return -1
-        name, notes = scope.func, []
+        name, notes = scope.func, [scope.note] if scope.note else []
         if scope.kind is ScopeKind.BATCH:
             name = f"{name} (tasks merged)"
             notes.append("merged: its tasks are too short to time one by one")

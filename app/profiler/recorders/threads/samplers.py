@@ -50,11 +50,11 @@ class Sampler(ABC):
     def __init__(
         self, cleanup: ExitStack, threads: Sequence[int], period: int, room: int, stacks: bool
     ) -> None:
-        """Samples each thread every `period` ns, `room` times at most. Raises OSError."""
+        """Samples each thread every `period` ns, with `room` for a drain's. Raises OSError."""
 
     @abstractmethod
-    def samples(self) -> np.ndarray:
-        """All so far, as uint64."""
+    def drain(self) -> np.ndarray:
+        """Those since the last drain, as uint64. Their room is then free again."""
 
 
 class PerfSampler(Sampler):
@@ -64,7 +64,7 @@ class PerfSampler(Sampler):
     _SOFTWARE, _CPU_CLOCK, _ATTRIBUTES_SIZE, _CLOSE_ON_EXEC = 1, 0, 96, 8
     _WITH_ADDRESS, _WITH_STACK = 1, 1 << 13
     _USER_CODE_ONLY = 1 << 5 | 1 << 6
-    _HEAD_OFFSET, _SAMPLE_RECORD = 1024, 9
+    _HEAD_OFFSET, _TAIL_OFFSET, _SAMPLE_RECORD = 1024, 1032, 9
 
     def __init__(
         self, cleanup: ExitStack, threads: Sequence[int], period: int, room: int, stacks: bool
@@ -81,15 +81,16 @@ class PerfSampler(Sampler):
         for thread in threads:
             event = _system_call(_PERF_EVENT_OPEN, attributes, thread, -1, -1, self._CLOSE_ON_EXEC)
             cleanup.callback(os.close, event)
-            # Nothing is ever consumed, so the kernel stops at the end rather than wrap around.
             ring = mmap.mmap(event, (1 + pages) * mmap.PAGESIZE)
             self._rings.append(cleanup.enter_context(ring))
 
-    def samples(self) -> np.ndarray:
+    def drain(self) -> np.ndarray:
         rows = []
         for ring in self._rings:
-            (head,) = struct.unpack_from("Q", ring, self._HEAD_OFFSET)
-            data, offset = ring[mmap.PAGESIZE : mmap.PAGESIZE + head], 0
+            head, tail = struct.unpack_from("QQ", ring, self._HEAD_OFFSET)
+            first = mmap.PAGESIZE + tail % (len(ring) - mmap.PAGESIZE)
+            data, offset = (ring[first:] + ring[mmap.PAGESIZE : first])[: head - tail], 0
+            struct.pack_into("Q", ring, self._TAIL_OFFSET, head)
             while offset + 8 <= len(data):
                 kind, _, size = struct.unpack_from("IHH", data, offset)
                 if kind == self._SAMPLE_RECORD:
@@ -127,7 +128,7 @@ done:
   ret void
 }}
 """
-_SIGNAL_ROWS = 1 << 15
+_SIGNAL_ROWS = 1 << 17  # for all threads together; only those that are used take memory
 
 
 @cache
@@ -165,8 +166,10 @@ class SignalSampler(Sampler):
             cleanup.callback(_system_call, _TIMER_DELETE, timer)
             _system_call(_TIMER_SETTIME, timer, 0, struct.pack("qq", *divmod(period, 10**9)) * 2, 0)
 
-    def samples(self) -> np.ndarray:
-        return self._rows[: self._state[2]].copy()
+    def drain(self) -> np.ndarray:
+        rows = self._rows[: self._state[2]].copy()
+        self._state[2] = 0
+        return rows
 
 
 SAMPLERS: tuple[type[Sampler], ...] = (PerfSampler, SignalSampler)

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from dataclasses import dataclass
 
 import iced_x86 as iced
 import numpy as np
 
-from ....engine.runtime.compiled import ENTRY
-from ....engine.runtime.disassembly import Disassembly, Instruction
-from ....engine.runtime.frames import Frame
-from ....engine.runtime.pool import runtime
 from ...replay import Replay
+from ..code_image import ELSEWHERE, CodeImage
+from ..native import NativeExecutable
 from .samplers import sampling
 
 _SHORTEST_PERIOD_NS = 127_000  # not round, so that it keeps step with nothing
@@ -29,49 +26,45 @@ class Samples:
 
 
 def take_samples(
-    frame: Frame, replay: Replay, code: Disassembly, run_seconds: float, seconds: float
+    executable: NativeExecutable,
+    replay: Replay,
+    code: CodeImage,
+    run_seconds: float,
+    seconds: float,
 ) -> Samples | None:
     """Samples whole runs for about `seconds`. None where the system allows no sampling."""
     runs = max(1, round(seconds / max(run_seconds, 2e-8)))
     seconds = max(seconds, run_seconds)
-    for_a_thread = max(_WANTED_SAMPLES // frame.threads, _FEWEST_FOR_A_THREAD)
+    for_a_thread = max(_WANTED_SAMPLES // executable.threads, _FEWEST_FOR_A_THREAD)
     period = max(_SHORTEST_PERIOD_NS, int(seconds * 1e9 / for_a_thread))
-    threads = [threading.get_native_id(), *runtime().worker_ids(frame.threads)]
-    finder = _Finder(code, frame.compiled.entry - code.functions[ENTRY].start)
+    finder = _Finder(code)
     room = int(seconds * 1e9 / period) * 2 + _FEWEST_SAMPLES
-    with sampling(threads, period, room, finder.calls_libraries) as sampler:
+    with sampling(executable.thread_ids(), period, room, finder.calls_libraries) as sampler:
         if sampler is None:
             return None
-        done = 0
+        done, hits = 0, np.zeros(len(code.instructions), np.int64)
         for _ in range(_ROUNDS):
-            done += _run(frame, replay, runs, seconds)
-            hits = finder.hits(sampler.samples())
+            done += _run(executable, replay, runs, seconds)
+            hits += finder.hits(sampler.drain())
             if hits.sum() >= _FEWEST_SAMPLES:
                 break
         return Samples(hits, period * 1e-9 / done, sampler.method) if hits.any() else None
 
 
-def _run(frame: Frame, replay: Replay, runs: int, seconds: float) -> int:
+def _run(executable: NativeExecutable, replay: Replay, runs: int, seconds: float) -> int:
     """Returns how many runs it made, as their time is known only roughly."""
     step = 1 if replay.needs_reset else max(1, runs // 16)
     done, deadline = 0, time.perf_counter() + seconds
     while not done or time.perf_counter() + seconds / runs / 2 < deadline:
         replay.reset()
-        frame.run_timed(step)
+        executable.run(step)
         done += step
     return done
 
 
-def _is_library_call(instruction: Instruction, code: Disassembly) -> bool:
-    name = instruction.symbol or ""
-    return name not in code.functions and not name.startswith("ls_")
-
-
 class _Finder:
-    def __init__(self, code: Disassembly, base: int) -> None:
-        instructions = code.instructions
-        self._starts = np.array([base + one.offset for one in instructions], np.uint64)
-        self._end = base + instructions[-1].decoded.next_ip
+    def __init__(self, code: CodeImage) -> None:
+        self._code, instructions = code, code.instructions
         # An interrupt is taken after the instruction that held the core up, so blame the one
         # before, wherever there is only one way to get here.
         self._blamed = np.arange(len(instructions))
@@ -81,7 +74,7 @@ class _Finder:
         calling = (iced.FlowControl.CALL, iced.FlowControl.INDIRECT_CALL)
         # By return address: the call of a library, or -1 for the runtime, which no Func pays for.
         self._calls = {
-            base + one.decoded.next_ip: index if _is_library_call(one, code) else -1
+            int(code.addresses[index]) + one.decoded.len: index if code.calls_library(one) else -1
             for index, one in enumerate(instructions)
             if one.decoded.flow_control in calling
         }
@@ -89,9 +82,9 @@ class _Finder:
 
     def hits(self, samples: np.ndarray) -> np.ndarray:
         addresses = samples[:, 0]
-        inside = (addresses >= self._starts[0]) & (addresses < self._end)
-        found = np.searchsorted(self._starts, addresses[inside], side="right") - 1
-        hits = np.bincount(self._blamed[found], minlength=len(self._starts))
+        found = self._code.index_at(addresses)
+        inside = found != ELSEWHERE
+        hits = np.bincount(self._blamed[found[inside]], minlength=len(self._blamed))
         if self.calls_libraries:
             for stack in samples[~inside & _in_libraries(addresses), 1:].tolist():
                 caller = next((self._calls[word] for word in stack if word in self._calls), -1)

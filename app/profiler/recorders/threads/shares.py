@@ -7,16 +7,15 @@ therefore weighs a quarter of one from serial code, or serial Funcs would look c
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Hashable, Iterable, Mapping
 
 import numpy as np
 
-from ....base.source import Site
 from ....engine.ir.program import FuncSummary
-from ....engine.ir.stmt import For, Variable
-from ....engine.runtime.disassembly import Disassembly
+from ....engine.lower.instrument.probes import ParallelLoop
 from ...recording import NONE, FuncStats
 from ...recording.builder import RecordingBuilder
+from ..code_image import CodeImage
 from .probed_runs import ThreadRecord
 from .sampling import Samples
 
@@ -25,10 +24,10 @@ class Attribution:
     """Whom each instruction's samples go to."""
 
     def __init__(
-        self, code: Disassembly, samples: Samples, funcs: Container[str], fallback: str
+        self, code: CodeImage, samples: Samples, funcs: Container[str], fallback: str
     ) -> None:
         self.code, self.samples = code, samples
-        self.sites = owners_of(code, funcs, fallback)
+        self.sites = code.owners(funcs, fallback)
 
     def seconds_within(self) -> dict[str, float]:
         """The threads' time in each Func's own loops in one run, with what is inlined there."""
@@ -43,13 +42,11 @@ class Attribution:
         builder: RecordingBuilder,
         rows: Mapping[str, FuncStats],
         threads: ThreadRecord,
-        tasks: Mapping[str, For],
     ) -> None:
-        """`tasks` gives the loop that each task function runs."""
         hits = self.samples.hits
-        shares = hits / self._for_each_instruction(threads.widths, tasks)
+        shares = hits / self._for_each_instruction(threads.widths)
         shares /= shares.sum()
-        weights = hits / self._for_each_instruction(threads.concurrency, tasks)
+        weights = hits / self._for_each_instruction(threads.concurrency)
 
         by_site: dict[int, float] = defaultdict(float)
         by_func: dict[str | None, np.ndarray] = defaultdict(lambda: np.zeros(3))
@@ -68,33 +65,10 @@ class Attribution:
         site_shares[list(by_site)] = list(by_site.values())
         builder.recording.site_shares = site_shares
 
-    def _for_each_instruction(
-        self, by_loop: Mapping[Variable, float], tasks: Mapping[str, For]
-    ) -> np.ndarray:
+    def _for_each_instruction(self, by_loop: Mapping[Hashable, float]) -> np.ndarray:
+        tasks = self.code.tasks
         by_function = {name: by_loop.get(loop.var, 1.0) for name, loop in tasks.items()}
         return np.array([by_function.get(one.function, 1.0) for one in self.code.instructions])
-
-
-def owners_of(code: Disassembly, funcs: Container[str], fallback: str) -> list[Site]:
-    """An instruction of no Func, such as a spill, goes to the Func in whose code it stands."""
-    owners: list[Site | None] = []
-    for instruction in code.instructions:
-        site = instruction.site
-        if site is not None and site.within in funcs:
-            owners.append(site if site.func in funcs else site._replace(func=site.within))
-        elif site is not None and site.func in funcs:
-            owners.append(site._replace(within=site.func))
-        else:
-            owners.append(None)
-    for order in (range(len(owners)), reversed(range(len(owners)))):
-        function, near = "", None
-        for index in order:
-            if code.instructions[index].function != function:
-                function, near = code.instructions[index].function, None
-            near = owners[index] or near
-            if owners[index] is None and near is not None:
-                owners[index] = Site(None, near.within, near.within)
-    return [owner or Site(None, fallback, fallback) for owner in owners]
 
 
 def fill_from_timeline(rows: Mapping[str, FuncStats], threads: ThreadRecord) -> None:
@@ -130,9 +104,8 @@ def fill_missing_threads(
 class CodeLines:
     """Finds the line of assembly that stands for a block: its Func's hottest instruction."""
 
-    def __init__(
-        self, code: Disassembly | None, samples: Samples | None, tasks: Mapping[str, For]
-    ) -> None:
+    def __init__(self, code: CodeImage | None, samples: Samples | None) -> None:
+        tasks = code.tasks if code else {}
         self._best: dict[tuple[str | None, object], tuple[tuple[bool, int, bool], int]] = {}
         for index, one in enumerate(code.instructions if code else ()):
             if one.site is None or one.site.span is None:
@@ -144,6 +117,6 @@ class CodeLines:
                 if key not in self._best or rank > self._best[key][0]:
                     self._best[key] = rank, one.line
 
-    def line(self, func: str, loop: For | None) -> int | None:
+    def line(self, func: str, loop: ParallelLoop | None) -> int | None:
         found = self._best.get((func, loop.var if loop else None)) or self._best.get((func, NONE))
         return found[1] if found else None

@@ -12,10 +12,12 @@ from typing import Any
 
 from ....base.errors import LanescopeError
 from ...calls import Call
+from ...executable import Executable, Hardware
 from ...options import RUNNING, Options
+from ...recorders import Recorder
 from ...recording import Recording
 from ...schedule_files import ScheduleFile, schedule_names
-from ..base import Recorder, Target
+from ..base import Target
 from .generators import call_generator, registry
 from .hooks import Hooks, Invocation, listed_funcs
 from .recorder import HalideRecorder
@@ -24,7 +26,6 @@ MAX_RECORDINGS = 200
 
 
 class HalideTarget(Target):
-    uses_real_halide = True
     known_settings = ("schedule",)
 
     def __init__(self, variant: str, options: Options) -> None:
@@ -43,8 +44,17 @@ class HalideTarget(Target):
         with self._hooks.installed(ignore_schedules=self._schedule is not None):
             yield
 
+    def compile(self, call: Call) -> Executable:
+        raise self._not_halides(call)
+
+    def hardware(self, call: Call) -> Hardware:
+        raise self._not_halides(call)
+
     def recorder(self, call: Call) -> Recorder:
-        raise LanescopeError(
+        raise self._not_halides(call)
+
+    def _not_halides(self, call: Call) -> LanescopeError:
+        return LanescopeError(
             f"{call.pipeline.name} was made with lanescope.halide, which Halide cannot run",
             remedy="On the halide target, make pipelines with `import halide as hl`.",
         )

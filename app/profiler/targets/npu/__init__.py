@@ -18,12 +18,14 @@ from ....engine.sim.machine_files import known_machines
 from ....engine.sim.npu.machine import DEFAULT, KIND, MOST_CORES, load_machine
 from ....engine.sim.npu.simulation import DEFAULT_LIMIT, Outcome, simulate
 from ...calls import Call
+from ...executable import Executable, Hardware
 from ...options import Options
+from ...recorders import Recorder
 from ...recording import Recording, Timing
 from ...recording.builder import RecordingBuilder
 from ...replay import Replay, digest_of, keep_images
-from ..base import Recorder, Target
-from ..settings import LATEST_CYCLE, MOST_BLOCKS, whole_number
+from ...settings import LATEST_CYCLE, MOST_BLOCKS, whole_number
+from ..base import Target
 from .lanes import Timeline
 from .summaries import fill_summaries
 
@@ -69,6 +71,20 @@ class NpuTarget(Target):
     def recorder(self, call: Call) -> Recorder:
         return NpuRecorder(call, self)
 
+    def compile(self, call: Call) -> Executable:
+        return NpuExecutable(call, self)
+
+    def hardware(self, call: Call) -> Hardware:
+        machine = self.machine
+        return Hardware(
+            "npu",
+            f"a model of {machine.name}, {machine.core.cores} cores",
+            machine.core.cores,
+            machine.vector.step_bytes,
+            local_bytes=machine.buffers.ub,
+            timing="simulated",
+        )
+
     def compiled(self, call: Call) -> _Compiled:
         values = dict(zip(call.pipeline.params, call.values, strict=True))
         for each in self._compiled:
@@ -85,6 +101,27 @@ class NpuTarget(Target):
         return made
 
 
+class NpuExecutable(Executable):
+    def __init__(self, call: Call, target: NpuTarget) -> None:
+        compiled = target.compiled(call)
+        super().__init__(call, compiled.seconds)
+        self._target, self._kernel = target, compiled.kernel
+
+    def simulate(self) -> Outcome:
+        """Which also computes the outputs."""
+        call, target = self.call, self._target
+
+        def report(instructions: int) -> None:
+            target.options.progress(f"Simulating {call.name}: {instructions:,} instructions", None)
+
+        residency.before_host_run(call.arrays[: len(call.pipeline.inputs)], call.outputs)
+        arguments = call.arrays, call.values, target.machine
+        return simulate(self._kernel, *arguments, limit=target.limit, progress=report)
+
+    def run(self) -> float:
+        return self.simulate().cycles / (self._target.machine.core.clock_ghz * 1e9)
+
+
 class NpuRecorder(Recorder):
     """Simulates every call, and shows the first."""
 
@@ -94,17 +131,7 @@ class NpuRecorder(Recorder):
         self._cycles: list[int] = []
 
     def take(self, call: Call) -> None:
-        target, inputs = self._target, len(call.pipeline.inputs)
-
-        def report(instructions: int) -> None:
-            activity = f"Simulating {call.pipeline.name}: {instructions:,} instructions"
-            target.options.progress(activity, None)
-
-        residency.before_host_run(call.arrays[:inputs], call.arrays[inputs:])
-        kernel = target.compiled(call).kernel
-        outcome = simulate(
-            kernel, call.arrays, call.values, target.machine, limit=target.limit, progress=report
-        )
+        outcome = NpuExecutable(call, self._target).simulate()
         if not self._cycles:
             self._keep(call, outcome)
         self._cycles.append(outcome.cycles)

@@ -11,13 +11,15 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 from ...calls import Call
+from ...executable import Executable, Hardware
 from ...options import Options
-from ..base import Recorder, Target
+from ...recorders import Recorder
+from ..base import Target
 
 if TYPE_CHECKING:
     from ....engine.runtime.launcher import Launcher
     from ....engine.runtime.opencl.commands import CommandLog
-    from ....engine.runtime.opencl.executable import Executable
+    from ....engine.runtime.opencl.executable import Executable as DevicePipeline
     from ....engine.runtime.opencl.runner import Runner
 
 
@@ -29,7 +31,7 @@ class OpenClTarget(Target):
     def __init__(self, variant: str, options: Options) -> None:
         super().__init__(variant, options)
         self._runners: weakref.WeakKeyDictionary[Launcher, Runner] = weakref.WeakKeyDictionary()
-        self._known: weakref.WeakKeyDictionary[Executable, tuple[int, CommandLog]]
+        self._known: weakref.WeakKeyDictionary[DevicePipeline, tuple[int, CommandLog]]
         self._known = weakref.WeakKeyDictionary()
         self._keys: dict[Hashable, int] = {}
         if variant:
@@ -46,16 +48,27 @@ class OpenClTarget(Target):
 
     def identify(self, call: Call) -> Hashable:
         """By the code and its source, so a pipeline that is built again keeps its recording."""
-        return self._known[self.executable(call)][0]
+        return self._known[self._built(call)][0]
 
     def recorder(self, call: Call) -> Recorder:
         from ...opencl.recorder import OpenClRecorder
 
-        builds = self._known[self.executable(call)][1]
+        builds = self._known[self._built(call)][1]
         note = self._runners[call.launcher].substitution_note()
-        return OpenClRecorder(call, self.executable, builds, note, self.options)
+        return OpenClRecorder(call, self._built, builds, note, self.options)
 
-    def executable(self, call: Call) -> Executable:
+    def compile(self, call: Call) -> Executable:
+        from .executable import OpenClExecutable
+
+        return OpenClExecutable(call, self._built(call))
+
+    def hardware(self, call: Call) -> Hardware:
+        from ....engine.runtime.opencl.devices import choose_device
+        from .executable import hardware_of
+
+        return hardware_of(choose_device(self.variant))
+
+    def _built(self, call: Call) -> DevicePipeline:
         from ....engine.ir.printer import format_program
         from ....engine.runtime.opencl.commands import CommandLog, logging_to
         from ....engine.runtime.opencl.devices import choose_device

@@ -9,7 +9,8 @@ from typing import ClassVar, NoReturn
 
 import numpy as np
 
-from ...outline import Hardware, Outline
+from ....profiler.executable import Hardware
+from ...outline import Outline
 from ...trials import Job
 
 

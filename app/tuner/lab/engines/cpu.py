@@ -16,9 +16,10 @@ from ....engine.runtime import pool
 from ....engine.runtime.isa import isa_for
 from ....engine.runtime.launcher import GPU_FEATURES, Launcher
 from ....profiler.calls import Call, keeps_old_output
+from ....profiler.executable import Hardware
 from ....profiler.recording.machine import cpu_name
 from ....profiler.replay import Replay
-from ...outline import Hardware, Outline
+from ...outline import Outline
 from ...trials import Job
 from ..subject import Subject, catch_call
 from .base import Engine, spoil

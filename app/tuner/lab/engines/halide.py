@@ -14,11 +14,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ....base.errors import LanescopeError
+from ....profiler.executable import Hardware
 from ....profiler.schedule_files import ScheduleFile, schedule_names
 from ....profiler.targets.halide import real_halide
 from ....profiler.targets.halide.hooks import Hooks, Invocation, as_list, listed_funcs
 from ....programs.python import run_script
-from ...outline import Hardware
 from ...trials import Job
 from ..subject import apply_text, not_realised
 from .base import Engine

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ....engine.codegen.npu import compile_kernel
 from ....engine.sim.npu.machine import DEFAULT, load_machine
 from ....engine.sim.npu.simulation import simulate
-from ...outline import Hardware
+from ....profiler.executable import Hardware
 from ..subject import Subject
 from .cpu import CpuEngine
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ....engine.runtime import residency
-from ...outline import Hardware
+from ....profiler.executable import Hardware
 from .cpu import CpuEngine
 
 if TYPE_CHECKING:

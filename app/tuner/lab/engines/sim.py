@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ....engine.sim.x86.host import HOST, load_machine, usual_cores
-from ....engine.sim.x86.loading import CallSimulation
+from ....engine.sim.x86.loading import CallSimulation, load_compiled
 from ....engine.sim.x86.native import require_x86_host
-from ...outline import Hardware
+from ....profiler.executable import Hardware
 from ..subject import Subject
 from .cpu import CpuEngine
 
@@ -32,11 +32,13 @@ class SimEngine(CpuEngine):
         self._replay.reset()
         simulation = CallSimulation(
             self._machine,
-            call.launcher.compiled(call.shapes, call.values),
-            call.arrays,
-            call.values,
-            len(self._outputs),
-            self._cores,
+            load_compiled(
+                call.launcher.compiled(call.shapes, call.values),
+                call.arrays,
+                call.values,
+                len(self._outputs),
+                self._cores,
+            ),
         )
         self._seconds = simulation.run(events=1).cycles / (self._machine.core.clock_ghz * 1e9)
         super().run()

@@ -8,7 +8,7 @@ import lanescope.halide as hl
 import pytest
 from iced_x86 import Decoder, InstructionInfoFactory, MemorySizeExt, OpKind, Register, RegisterExt
 from lanescope.engine.runtime.compiled import compile_pipeline
-from lanescope.engine.runtime.disassembly import disassemble
+from lanescope.engine.runtime.disassembly import disassemble_compiled
 from lanescope.engine.runtime.isa import Isa, host_isa
 from lanescope.engine.sim.x86.accesses import WRITES, Pattern, find_accesses
 from lanescope.engine.sim.x86.calibration import core
@@ -158,7 +158,7 @@ def check_microbenchmarks(form):
 def check_emitted(compiled):
     """Returns the forms of its vector instructions."""
     forms, seen = {}, set()
-    for line in disassemble(compiled.object_code, compiled.module.sites).instructions:
+    for line in disassemble_compiled(compiled).instructions:
         one = line.decoded
         kinds = tuple(one.op_kind(n) for n in range(one.op_count))
         key = one.code, kinds, bool(one.op_mask), one.is_broadcast, one.memory_displ_size

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ...base.errors import LanescopeError
+from ..base.errors import LanescopeError
 
 LATEST_CYCLE = 10**13
 MOST_BLOCKS = 5_000_000  # that a simulated timeline holds at once

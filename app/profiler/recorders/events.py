@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ....engine.lower.instrument.probes import Scope, ScopeKind
-from ....engine.runtime.frames import Frame
-from ....engine.runtime.memory import allocate
-from ....engine.runtime.records import Log
+from ...engine.lower.instrument.probes import Scope, ScopeKind
+from ...engine.runtime import records
+from ...engine.runtime.memory import allocate
 
 MAX_EVENTS = 1 << 22  # in one run, over all threads
+SHORTEST_BLOCK = 3e-6  # seconds: two events then cost about 1% of it
+_FEW = 8  # so few productions or tasks of a thread are timed, however short they are
 _EVENT_BYTES = 16
+
+
+def is_worth_timing(blocks: int, seconds: float, threads: int) -> bool:
+    """Whether so many productions or tasks, which take `seconds` together, get events."""
+    return blocks <= _FEW * threads or seconds / blocks >= SHORTEST_BLOCK
 
 
 class Spans(NamedTuple):
@@ -38,17 +44,34 @@ class ProbedRun:
     own: list[Spans]  # for each thread: the stretches in which a block was the innermost
 
 
-class EventLogs:
-    """Gives a frame of probed code its logs."""
+class Probes(Protocol):
+    """Runs an executable's code, or a copy of it, with events at the ends of its scopes."""
 
-    def __init__(self, frame: Frame, scopes: Sequence[Scope], events: int) -> None:
+    scopes: list[Scope]
+
+    def run(self) -> float: ...
+
+    def read(self) -> ProbedRun: ...
+
+
+class EventLogs:
+    """The probes of code that logs with `ls_event`."""
+
+    def __init__(
+        self,
+        call: records.Call,
+        threads: int,
+        run_timed: Callable[[], float],
+        scopes: Sequence[Scope],
+        events: int,
+    ) -> None:
         """`events` is the most that one thread might record."""
-        self._frame = frame
-        self._room = min(events, max(MAX_EVENTS // frame.threads, 1 << 16))
-        memory = allocate(frame.threads * (self._room + 1) * _EVENT_BYTES)
-        self._events = memory.view(np.int64).reshape(frame.threads, self._room + 1, 2)
-        self._logs = (Log * frame.threads)()
-        frame.call.logs = ctypes.addressof(self._logs)
+        self.scopes, self._call, self._run_timed = list(scopes), call, run_timed
+        self._room = min(events, max(MAX_EVENTS // threads, 1 << 16))
+        memory = allocate(threads * (self._room + 1) * _EVENT_BYTES)
+        self._events = memory.view(np.int64).reshape(threads, self._room + 1, 2)
+        self._logs = (records.Log * threads)()
+        call.logs = ctypes.addressof(self._logs)
         self._parents = np.array([scope.parent for scope in scopes])
         self._is_memory = np.array([scope.kind is ScopeKind.MEMORY for scope in scopes])
         self._is_fork = np.array([scope.kind is ScopeKind.FORK for scope in scopes])
@@ -58,12 +81,12 @@ class EventLogs:
         for log, events in zip(self._logs, self._events, strict=True):
             log.cursor = events.ctypes.data
             log.end = log.cursor + self._room * _EVENT_BYTES
-        self._seconds = self._frame.run_timed()
+        self._seconds = self._run_timed()
         return self._seconds
 
     def read(self) -> ProbedRun:
         """The last run."""
-        call, length = self._frame.call, max(1, round(self._seconds * 1e9))
+        call, length = self._call, max(1, round(self._seconds * 1e9))
         scale = length / max(1, call.last_tick - call.first_tick)
         run = ProbedRun(length, length, [], [])
         threads = []

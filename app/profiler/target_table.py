@@ -1,0 +1,78 @@
+"""The targets' names and traits. Outside a target's own folder, code asks for traits."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from ..base.errors import LanescopeError
+
+Compiler = Literal["lanescope", "halide"]
+Processor = Literal["cpu", "gpu", "npu"]
+
+
+class Traits(NamedTuple):
+    name: str
+    module: str  # under `targets/`; its `TARGET` is the class
+    summary: str
+    compiler: Compiler = "lanescope"
+    runs_on: Processor = "cpu"
+    is_simulated: bool = False
+    variant: str = ""  # what may follow the name after a colon
+
+
+_ROWS = (
+    Traits("cpu", "cpu", "this machine, with a lane for each thread"),
+    Traits(
+        "sim",
+        "sim",
+        "a model of the core, with a lane for each execution unit",
+        is_simulated=True,
+        variant="MACHINE",
+    ),
+    Traits(
+        "npu",
+        "npu",
+        "a simulated accelerator core",
+        runs_on="npu",
+        is_simulated=True,
+        variant="MACHINE",
+    ),
+    Traits("opencl", "opencl", "a GPU, or any OpenCL device", runs_on="gpu", variant="DEVICE"),
+    Traits("halide", "halide", "the installed Halide, to compare with", compiler="halide"),
+)
+TARGETS = {row.name: row for row in _ROWS}
+DEFAULT_TARGET, GPU_TARGET, HALIDE_TARGET = "cpu", "opencl", "halide"
+
+
+def find_traits(target: str) -> Traits | None:
+    """None for what is no target, such as the tool that wrote an imported trace."""
+    for name in sorted(TARGETS, key=len, reverse=True):
+        if target.removesuffix(":") == name or (
+            TARGETS[name].variant and target.startswith(f"{name}:")
+        ):
+            return TARGETS[name]
+    return None
+
+
+def traits_of(target: str) -> Traits:
+    """`target` is `NAME[:VARIANT]`, and a name may itself hold a colon."""
+    if traits := find_traits(target):
+        return traits
+    known = ", ".join(f"{row.name}[:{row.variant}]" if row.variant else row.name for row in _ROWS)
+    raise LanescopeError(f"there is no target {target!r}", remedy=f"Choose from {known}.")
+
+
+def split_target(target: str) -> tuple[str, str]:
+    """The name and the variant."""
+    name = traits_of(target).name
+    return name, target[len(name) + 1 :]
+
+
+def with_compiler(target: str, compiler: Compiler) -> str | None:
+    """The target that runs that compiler's code in the same place, if there is one."""
+    own, variant = traits_of(target), split_target(target)[1]
+    wanted = compiler, own.runs_on, own.is_simulated
+    for row in (own, *_ROWS):
+        if (row.compiler, row.runs_on, row.is_simulated) == wanted:
+            return f"{row.name}:{variant}" if variant and row.variant else row.name
+    return None
