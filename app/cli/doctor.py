@@ -24,11 +24,14 @@ def command() -> None:
 
 
 def _machine(page: Page) -> None:
+    from ..base.cores import usable_cores
+    from ..profiler.formats.units import plural
     from ..profiler.recording.machine import machine_facts
 
     facts = machine_facts()
     page.line("This machine (targets cpu, sim and npu)", "bold cyan")
     page.line(f"  {facts['cpu']}, {facts['logical cores']} logical cores, {facts['system']}")
+    page.line(f"  This process may use {plural(usable_cores(), 'core')}")
     page.line(f"  Lanescope {facts['lanescope']}, Python {facts['python']}")
     try:
         import llvmlite.binding as llvm
@@ -71,6 +74,7 @@ def _halide(page: Page) -> None:
 
 
 def _opencl(page: Page) -> None:
+    from ..engine.runtime.opencl.commands import describe_unit
     from ..engine.runtime.opencl.drivers import examine
     from ..profiler.formats.units import format_bytes
 
@@ -92,6 +96,9 @@ def _opencl(page: Page) -> None:
         else:
             lanes = "has" if device.has_multiprocessor_lanes else "has no"
             page.line(f"    Trial build and run: ok. It {lanes} multiprocessor lanes.", "green")
+            page.line(f"    {describe_unit(device.event_unit)}")
+            if device.timer_step:
+                page.line(f"    The clock that kernels read steps by {device.timer_step:,} ns.")
     for cause, remedy in found.problems:
         _problem(page, cause, remedy)
     if default is None:

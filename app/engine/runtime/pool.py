@@ -8,6 +8,7 @@ import threading
 import time
 from ctypes import CFUNCTYPE, PYFUNCTYPE, c_int, c_int64, c_size_t, c_void_p
 
+from ...base.cores import usable_cores
 from ...base.errors import LanescopeError
 from . import jit, messages
 from .isa import host_isa
@@ -29,10 +30,6 @@ def thread_count() -> int:
     if asked.isdecimal() and int(asked) > 0:
         return min(int(asked), MAX_THREADS)
     return min(usable_cores(), MAX_THREADS)
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def address_of(function: object) -> int:

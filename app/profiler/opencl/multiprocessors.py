@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
+from ...base.errors import LanescopeError
 from ...base.source import Site
 from ...engine.codegen.opencl import OpenClModule
 from ...engine.codegen.opencl.services import END, plan_stamps
@@ -24,6 +25,7 @@ from ..recording.builder import RecordingBuilder
 from .timeline import Execution
 
 MAX_BLOCKS = 3_000_000  # in one detail run; launches that no longer fit are not stamped
+_FEWEST_STEPS = 10  # of the device's timer in a launch, for its stages to be told apart
 Stage = tuple[Site, ...]  # the Funcs of one part of a work-group's work
 
 
@@ -66,6 +68,8 @@ class DetailRun:
         self._device = executable.device
         self._plans = {kernel: plan_stamps(kernel) for kernel in executable.plan.kernels}
         self.program = DeviceProgram(executable.plan, self._device, self._plans)
+        if self._device.timer_step is None:
+            raise LanescopeError("the clock that kernels read does not advance")
         self._launches: list[_Launch] = []
         self._prepared: list[_Launch] = []
         self._blocks = self.left_out = 0
@@ -104,12 +108,15 @@ class DetailRun:
         stamped = {built.activity for built in self.program.kernels}
         launches = sorted(when for command, when in ran.items() if command.activity in stamped)
         spent: dict[Kernel, Counter[Stage]] = {}
-        parts = []
+        parts, step = [], self._device.timer_step or 1
+        too_short: dict[Kernel, None] = {}
         for launch, when in zip(self._launches, launches, strict=True):
             kernel, plan = launch.built.kernel, self._plans[launch.built.kernel]
             words = np.empty((launch.groups, plan.words), np.uint64)
             cl.enqueue_copy(self._device.queue, words, launch.buffer)
             found = decode_stamps(words)
+            if when.end - when.start < _FEWEST_STEPS * step:
+                too_short[kernel] = None
             totals = np.bincount(found.stage, found.duration, len(plan.stages))
             spent.setdefault(kernel, Counter()).update(
                 dict(zip(plan.stages, totals.tolist(), strict=True))
@@ -122,7 +129,13 @@ class DetailRun:
         if parts:
             running = sum(when.end - when.start for when in launches)
             self._add(builder, Segments(*map(np.concatenate, zip(*parts, strict=True))), running)
-        return spent
+        builder.recording.facts["multiprocessor clock step"] = f"{step:,} ns"
+        if any(len(part.duration) and np.median(part.duration) < 2 * step for part in parts):
+            builder.recording.notes.append(
+                f"The multiprocessors' clock steps by {step:,} ns, so their shortest blocks are"
+                " rounded to that. A kernel of a few steps is shared out by counting operations."
+            )
+        return {kernel: times for kernel, times in spent.items() if kernel not in too_short}
 
     def _add(self, builder: RecordingBuilder, found: Segments, running: int) -> None:
         count = max(

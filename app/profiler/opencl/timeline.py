@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine.runtime.opencl.commands import Activity, Command
+from ...engine.runtime.opencl.clocks import event_unit
+from ...engine.runtime.opencl.commands import Activity, Command, describe_unit
 from ..recording import Column, Links
 from ..recording.builder import RecordingBuilder
 
@@ -148,6 +149,8 @@ class Timeline:
                     blocks = lanes.setdefault(category, _Blocks())
                     group = queue.device.name.strip() + suffix
                     places[id(blocks)] = self._lane(name + suffix, group, blocks, on_device=True)
+        units = dict.fromkeys(event_unit(queue) for queue, _ in self._queues.values())
+        self._builder.recording.notes += [describe_unit(unit) for unit in units if unit != 1]
         arrows = []
         for host, call, device, block in self._arrows:
             (from_lane, from_rank), (to_lane, to_rank) = places[id(host)], places[id(device)]

@@ -53,6 +53,22 @@ def test_a_working_gpu_is_preferred_and_a_driver_counts_once(monkeypatch):
         choose_device("fpga")
 
 
+def test_a_discrete_gpu_beats_an_integrated_one_with_more_compute_units(monkeypatch):
+    listed = []
+    for name, vendor, units, is_integrated in [
+        ("Iris Xe", 0x8086, 96, True),
+        ("Arc A380", 0x8086, 128, False),
+        ("GeForce", 0x10DE, 36, False),
+        ("Radeon 8060S", 0x1002, 40, True),
+    ]:
+        listed.append(platform(name, "GPU"))
+        facts = {"vendor_id": vendor, "max_compute_units": units, "max_clock_frequency": 1500}
+        vars(listed[-1].get_devices()[0]).update(facts, host_unified_memory=is_integrated)
+    monkeypatch.setattr(devices.cl, "get_platforms", lambda: listed)
+    ranked = [device.platform for device in devices.all_devices.__wrapped__()]
+    assert ranked == ["GeForce", "Arc A380", "Radeon 8060S", "Iris Xe"]
+
+
 def test_a_build_failure_gives_the_drivers_words_and_the_scripts_line(monkeypatch):
     monkeypatch.setitem(operations._FUNCTIONS, "tanh", "$no such function")
     f = hl.Func("f")

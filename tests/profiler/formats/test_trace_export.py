@@ -2,11 +2,12 @@ import dataclasses
 import itertools
 import json
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from lanescope.profiler import formats
-from lanescope.profiler.recording import BlockKind, Recording
+from lanescope.profiler.recording import BlockKind, Links, Recording
 
 from tests.support.sample_recordings import SCRIPT, blocks, full_recording, lane, plain
 
@@ -56,6 +57,37 @@ def test_it_opens_again_with_the_same_blocks(tmp_path, name):
     assert (copy.sites[kind.site], kind.code_line) == (timed.sites[1], 3)
     assert kind.note == "merged: too short to time"
     assert copy.lanes[0].columns["bytes"].values.tolist() == [64, 128, 2**40, 0]
+
+
+SPANS = st.lists(st.tuples(st.integers(0, 8), st.integers(0, 4)), min_size=1, max_size=4)
+
+
+@given(rows=st.lists(SPANS, min_size=2, max_size=2))
+def test_every_flow_runs_forwards_inside_its_blocks_and_opens_again(tmp_path_factory, rows):
+    rows = [sorted(spans, key=lambda span: (span[0], -span[1])) for spans in rows]
+    places = [(row, block) for row in (0, 1) for block in range(len(rows[row]))]
+    pairs = list(itertools.permutations(places, 2))
+    original = Recording(
+        "r",
+        "npu",
+        unit="cycles",
+        kinds=[BlockKind("k")],
+        lanes=[lane(str(row), [(*span, 0) for span in rows[row]]) for row in (0, 1)],
+        links=[Links(*np.array([(*a, *b) for a, b in pairs], np.int32).T, "flags")],
+    )
+    folder = tmp_path_factory.mktemp("flows")
+    flows = [event for event in exported([original], folder) if event["ph"] in "sf"]
+    for pair, start, finish in zip(pairs, flows[::2], flows[1::2], strict=True):
+        assert (start["ph"], finish["ph"]) == ("s", "f")
+        assert start["ts"] <= finish["ts"]
+        ends = pair if start["cat"] == "link" else pair[::-1]
+        for (row, block), event in zip(ends, (start, finish), strict=True):
+            begins, length = rows[row][block]
+            assert event["ts"] in range(begins, begins + max(length, 1))
+    (back,) = formats.load(folder / "trace.json")[0].links
+    sources = zip(back.from_lane, back.from_block, strict=True)
+    targets = zip(back.to_lane, back.to_block, strict=True)
+    assert (back.label, sorted(zip(sources, targets, strict=True))) == ("flags", pairs)
 
 
 def test_slices_that_another_tool_added_are_not_lost(tmp_path):

@@ -308,7 +308,7 @@ def in_parts(monkeypatch):
 
     def use(count):
         monkeypatch.setattr(parts, "SMALLEST_PART", 1)
-        monkeypatch.setattr(parts, "_usable_cores", lambda: count)
+        monkeypatch.setattr(parts, "usable_cores", lambda: count)
         monkeypatch.setattr(reader, "read_in_parts", watched)
         return outcomes
 

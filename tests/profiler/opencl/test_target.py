@@ -123,6 +123,7 @@ def stamping(monkeypatch):
     helpers = re.sub(r"asm volatile.*", lambda _: next(portable), services.STAMP_HELPERS)
     monkeypatch.setattr(services, "STAMP_HELPERS", helpers)
     monkeypatch.setattr(device, "runs_ptx", True)
+    monkeypatch.setitem(vars(device), "timer_step", 1)
     monkeypatch.setattr(DeviceProgram, "ptx", None)
 
 
@@ -141,6 +142,17 @@ def test_a_detail_run_splits_each_work_group_by_func(stamping):
     assert recording.sites[recording.listings["opencl"].sites[kind.code_line - 1]].func == "across"
     assert recording.kernels[0].launches == 10
     assert "%" in recording.facts["detail run"]
+
+
+@pytest.mark.parametrize(("step", "words"), [(10**12, "rounded to that"), (None, "not advance")])
+def test_a_coarse_clock_does_not_share_a_kernel_out(stamping, monkeypatch, step, words):
+    monkeypatch.setitem(vars(choose_device("cpu")), "timer_step", step)
+    recording = profiled(pipeline(), "opencl:cpu")
+    assert any(words in note for note in recording.notes)
+    monkeypatch.setattr(choose_device("cpu"), "runs_ptx", False)
+    counted = profiled(pipeline(), "opencl:cpu")
+    shares = [[func.share for func in each.funcs] for each in (recording, counted)]
+    assert shares[0] == pytest.approx(shares[1])
 
 
 def test_launches_beyond_the_cap_are_said_to_be_missing(stamping, monkeypatch):

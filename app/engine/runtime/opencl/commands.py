@@ -36,7 +36,7 @@ class Command:
     event: Any = None  # until `settle` has read it
     blocking: bool = False
     bytes: int = 0
-    times: tuple[int, int, int] | None = None  # queued, start and end, on the device's clock
+    times: tuple[int, int, int] | None = None  # queued, start and end: the device's nanoseconds
 
 
 class CommandLog:
@@ -65,7 +65,9 @@ class CommandLog:
 
         It polls for `patience` seconds at most: a command may wait for an event that never comes.
         """
-        import pyopencl as cl
+        import pyopencl as cl  # loading the drivers is slow, and most runs need none
+
+        from .clocks import event_unit
 
         info = cl.profiling_info
         deadline = time.monotonic() + patience
@@ -84,11 +86,29 @@ class CommandLog:
                     command.event = None
                     read = event.get_profiling_info
                     try:
-                        command.times = read(info.QUEUED), read(info.START), read(info.END)
+                        times = read(info.QUEUED), read(info.START), read(info.END)
+                        command.times = _in_nanoseconds(times, event_unit(command.queue))
                     except cl.Error:  # it failed, or its queue keeps no times
                         command.times = None
             index += 1
         self._settled = index if unfinished is None else unfinished
+
+
+def describe_unit(unit: float | None) -> str:
+    """What `clocks.event_unit` found."""
+    if unit is None:
+        return "The device's event times could not be confirmed by the host's clock."
+    if unit == 1:
+        return "The device's event times agree with the host's clock."
+    return f"The device's event times count units of {unit:.4g} ns, and are converted."
+
+
+def _in_nanoseconds(times: tuple[int, int, int], unit: float | None) -> tuple[int, int, int]:
+    if unit is None or unit == 1:
+        return times
+    numerator, denominator = unit.as_integer_ratio()  # a float would round times this large
+    queued, start, end = (each * numerator // denominator for each in times)
+    return queued, start, end
 
 
 _current = threading.local()

@@ -13,10 +13,15 @@ import pyopencl as cl
 
 from ....base.errors import LanescopeError
 from ...lower.gpu.limits import DeviceLimits
+from .clocks import event_seconds, timer_step
 
 DEVICE_VARIABLE = "LANESCOPE_OPENCL_DEVICE"
 OPTIONS_VARIABLE = "LANESCOPE_OPENCL_OPTIONS"
 DOCTOR = "Run `lanescope doctor` to see the devices and how to mend a driver."
+
+# Float operations that one compute unit starts in a cycle, by vendor: NVIDIA, AMD and Intel.
+_UNIT_WIDTHS = {0x10DE: 128, 0x1002: 64, 0x8086: 8}
+_USUAL_UNIT_WIDTH = 32
 
 _TRIAL = "__kernel void trial(__global int *out) { out[get_global_id(0)] = 3 * get_global_id(0); }"
 _COPY = """__kernel void copy(__global const uint4 *restrict from, __global uint4 *restrict to) {
@@ -116,12 +121,21 @@ class Device:
             ]
             events += [cl.enqueue_copy(self.queue, target, source) for _ in range(2)]
             self.queue.finish()
-        return 2e9 * size / max(1, min(event.profile.end - event.profile.start for event in events))
+        return 2 * size / min(map(event_seconds, events))
+
+    @cached_property
+    def timer_step(self) -> int | None:
+        """Of the clock that kernels can read, in nanoseconds. None where there is none."""
+        try:
+            with self.lock:
+                return timer_step(self.queue) if self.runs_ptx else None
+        except cl.Error:
+            return None
 
 
 @cache
 def all_devices() -> tuple[Device, ...]:
-    """GPUs first, the largest at the front. A driver that is installed twice counts once."""
+    """The likely fastest first. A driver that is installed twice counts once."""
     try:
         platforms = cl.get_platforms()
     except cl.Error:
@@ -137,8 +151,21 @@ def all_devices() -> tuple[Device, ...]:
         if driver not in drivers:
             drivers.add(driver)
             found += devices
-    found.sort(key=lambda d: (not d.is_gpu, d.is_cpu, -d.handle.max_compute_units))
-    return tuple(found)
+    return tuple(sorted(found, key=_rank))
+
+
+def _rank(device: Device) -> tuple[bool, bool, bool, int]:
+    """GPUs first, discrete before integrated, and then by arithmetic a second."""
+
+    def stated(name: str) -> int:
+        try:
+            return getattr(device.handle, name, 0)
+        except cl.Error:
+            return 0
+
+    width = _UNIT_WIDTHS.get(stated("vendor_id"), _USUAL_UNIT_WIDTH) if device.is_gpu else 1
+    rate = stated("max_compute_units") * width * (stated("max_clock_frequency") or 1000)
+    return not device.is_gpu, device.is_cpu, bool(stated("host_unified_memory")), -rate
 
 
 def choose_device(wanted: str = "") -> Device:

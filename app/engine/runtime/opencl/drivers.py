@@ -39,6 +39,8 @@ class DeviceReport:
     clock_step: int  # nanoseconds
     has_multiprocessor_lanes: bool
     fault: str | None = None
+    event_unit: float | None = None  # nanoseconds, by the host's clock
+    timer_step: int | None = None  # nanoseconds, of the clock that kernels read
     remedy: str = ""
 
 
@@ -57,6 +59,8 @@ def examine() -> Examination:
     for number, device in enumerate(listed or []):
         build_fault, crash = _ask(_try_device, number)
         device.fault = crash or build_fault
+        if not device.fault:
+            device.event_unit, device.timer_step = _ask(_check_clocks, number)[0] or (None, None)
         device.remedy = _remedy(device.fault) if device.fault else ""
         found.devices.append(device)
     found.problems += _broken_entries() + _unserved_cards(found.devices)
@@ -126,6 +130,14 @@ def _try_device(number: int) -> str | None:
     from .devices import all_devices  # loads the drivers, which only a child may do
 
     return all_devices()[number].fault
+
+
+def _check_clocks(number: int) -> tuple[float | None, int | None]:
+    from .clocks import event_unit  # as above
+    from .devices import all_devices
+
+    device = all_devices()[number]
+    return event_unit(device.queue), device.timer_step
 
 
 def _list_devices() -> list[DeviceReport]:

@@ -37,10 +37,7 @@ def load_machine(name: str, progress: Progress = no_progress) -> Machine:
     files = [] if name == HOST else read_files(name, KIND, open_ended=[HOST])
     if files and files[-1].tables.get("base") != HOST:
         return Machine(name, files)
-    require_x86_host()
-    if "avx2" not in host_features():
-        remedy = f"Name a machine file instead, as in sim:{_USUAL_STAND_IN}."
-        raise LanescopeError("calibration needs a CPU with AVX2", remedy=remedy)
+    _require_avx2()
     with _locked():
         host = _read_host() or _calibrate(progress)
     machine = Machine(name, [*files, host])
@@ -60,11 +57,18 @@ def usual_cores(machine: Machine) -> int:
 
 
 def recalibrate(progress: Progress = no_progress) -> Machine:
+    """The previous calibration stays until the new one is complete."""
+    _require_avx2()
     with _locked():
-        _unsaved.clear()
-        with contextlib.suppress(OSError):
-            host_path().unlink()
+        _calibrate(progress)
     return load_machine(HOST, progress)
+
+
+def _require_avx2() -> None:
+    require_x86_host()
+    if "avx2" not in host_features():
+        remedy = f"Name a machine file instead, as in sim:{_USUAL_STAND_IN}."
+        raise LanescopeError("calibration needs a CPU with AVX2", remedy=remedy)
 
 
 def _read_host() -> MachineFile | None:
@@ -107,6 +111,7 @@ def _save(text: str) -> MachineFile:
     path = host_path()
     try:
         write_atomically(path, text)
+        _unsaved.pop(path, None)
     except LanescopeError:
         _unsaved[path] = text
     return parse_file(path, text, KIND)

@@ -11,6 +11,7 @@ import pyopencl as cl
 
 from ....engine.lower.gpu.kernel import Kernel
 from ....engine.runtime import disk_cache
+from ....engine.runtime.opencl.clocks import event_seconds
 from ....engine.runtime.opencl.devices import Device
 from ...opencl.estimates import least_bytes
 from ...recording import NONE, Recording, Roofline
@@ -39,7 +40,7 @@ _MULTIPLY_ADD = """__kernel void peak(__global float *out, float factor) {{
 def arithmetic_rate(device: Device) -> float:
     """Float operations a second, by the best of a few launches."""
     units = device.handle.max_compute_units
-    key = disk_cache.key_of("device peak 1", device.name, device.driver, str(units))
+    key = disk_cache.key_of("device peak 2", device.name, device.driver, str(units))
     if stored := disk_cache.fetch(key):
         return struct.unpack("d", stored)[0]
     width = max(1, min(device.handle.native_vector_width_float, 16)) if device.is_cpu else 1
@@ -61,8 +62,7 @@ def arithmetic_rate(device: Device) -> float:
             cl.enqueue_nd_range_kernel(device.queue, kernel, (items,), None) for _ in range(6)
         ]
         device.queue.finish()
-    nanoseconds = max(1, min(event.profile.end - event.profile.start for event in events))
-    rate = 2e9 * items * width * _CHAINS * _STEPS / nanoseconds
+    rate = 2 * items * width * _CHAINS * _STEPS / min(map(event_seconds, events))
     if not device.is_cpu:  # other work may hold a CPU's cores
         disk_cache.store(key, struct.pack("d", rate))
     return rate

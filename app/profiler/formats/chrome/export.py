@@ -16,7 +16,16 @@ from ....base.files import PathLike, atomic_write
 from ...recording import INSTANT, NONE, BlockKind, Column, Lane, Recording
 from ..codec import to_json
 from ..json_report import strict_json
-from .layout import KEY, KIND_ARGS, VERSION, LaneLayout, Layout, RecordingLayout
+from .layout import (
+    KEY,
+    KIND_ARGS,
+    LINK,
+    REVERSED_LINK,
+    VERSION,
+    LaneLayout,
+    Layout,
+    RecordingLayout,
+)
 
 _BATCH = 20_000
 
@@ -138,22 +147,38 @@ class _Export:
                 )
 
     def _flows(self) -> Iterator[str]:
+        """Viewers drop a flow that ends before it starts, so each must run forwards in time."""
         for links in self._recording.links:
-            head = f'"name":{_json(links.label or "link")},"cat":"link"'
-            sources = self._anchors(links.from_lane, links.from_block)
-            targets = self._anchors(links.to_lane, links.to_block)
-            for source, target in zip(sources, targets, strict=True):
-                flow = next(self._identifiers)
-                yield f'{{{head},"ph":"s","id":{flow},{source}}}'
-                yield f'{{{head},"ph":"f","bp":"e","id":{flow},{target}}}'
+            name = _json(links.label or "link")
+            leaves, _ = self._spans(links.from_lane, links.from_block)
+            start, end = self._spans(links.to_lane, links.to_block)
+            # A wait begins before what ends it. An operation may even be over before its input is.
+            is_reversed = (start < leaves) & (end <= leaves)
+            arrives = np.where(is_reversed, start, np.maximum(start, leaves))
+            sources = self._anchors(links.from_lane, links.from_block, leaves)
+            targets = self._anchors(links.to_lane, links.to_block, arrives)
+            for source, target, reverse in zip(sources, targets, is_reversed.tolist(), strict=True):
+                first, second = (target, source) if reverse else (source, target)
+                category, flow = REVERSED_LINK if reverse else LINK, next(self._identifiers)
+                head = f'"name":{name},"cat":"{category}","id":{flow}'
+                yield f'{{{head},"ph":"s",{first}}}'
+                yield f'{{{head},"ph":"f","bp":"e",{second}}}'
 
-    def _anchors(self, lanes: np.ndarray, blocks: np.ndarray) -> list[str]:
+    def _spans(self, lanes: np.ndarray, blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        starts, ends = np.zeros((2, len(lanes)), np.int64)
+        for index in np.unique(lanes).tolist():
+            lane, where = self._recording.lanes[index], lanes == index
+            starts[where] = lane.starts[blocks[where]]
+            ends[where] = starts[where] + lane.durations[blocks[where]]
+        return starts, ends
+
+    def _anchors(self, lanes: np.ndarray, blocks: np.ndarray, ticks: np.ndarray) -> list[str]:
         """A flow binds to the innermost block at its time. `block` settles which one we meant."""
         anchors = [""] * len(lanes)
         for index in np.unique(lanes).tolist():
             where = np.flatnonzero(lanes == index)
             layout, chosen = self.layout.lanes[index], blocks[where]
-            times = self._times(self._recording.lanes[index].starts[chosen])
+            times = self._times(ticks[where])
             rows = self._rows[index][chosen].tolist()
             for place, block, time, row in zip(where, chosen.tolist(), times, rows, strict=True):
                 anchors[place] = (

@@ -7,6 +7,7 @@ import numpy as np
 from ...recording import Lane, Links
 from .events import FLOW, Events
 from .interning import Codes, runs, stable_order
+from .layout import REVERSED_LINK
 
 _START, _STEP, _FINISH = range(3)
 
@@ -25,6 +26,10 @@ def make_links(
     sources, targets = sources[bound], targets[bound]
     used = len(sources) + len(targets) - int(np.sum(sources[1:] == targets[:-1]))
     events.skipped["flow event with no partner or no slice"] += len(flows) - used
+
+    reverses = np.array([head.category == REVERSED_LINK for head in events.heads], bool)
+    swap = reverses[events.head[flows[sources]]]
+    sources, targets = np.where(swap, targets, sources), np.where(swap, sources, targets)
 
     labels = Codes()
     label = labels.of(head.name for head in events.heads)[events.head[flows[sources]]]
@@ -98,7 +103,7 @@ def _prefer_stated_blocks(
     times: np.ndarray,
     block: np.ndarray,
 ) -> None:
-    """Our own flows say which block they mean, where several start at the same time."""
+    """Our own flows say which block they mean, where several hold their time."""
     stated = events.arguments.get("block")
     if stated is None or stated.values.dtype != np.int64 or not lanes:
         return
@@ -108,5 +113,7 @@ def _prefer_stated_blocks(
     exists = (homes >= 0) & (numbers >= 0) & (numbers < sizes[homes])
     chosen, numbers, homes = chosen[exists], numbers[exists], homes[exists]
     starts = np.concatenate([lane.starts for lane in lanes])
-    fits = starts[(np.cumsum(sizes) - sizes)[homes] + numbers] == times[chosen]
+    durations = np.concatenate([lane.durations for lane in lanes])
+    place = (np.cumsum(sizes) - sizes)[homes] + numbers
+    fits = (starts[place] <= times[chosen]) & (times[chosen] <= starts[place] + durations[place])
     block[chosen[fits]] = numbers[fits]

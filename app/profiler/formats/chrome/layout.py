@@ -9,6 +9,7 @@ from ...recording import Basis, Compiler
 
 VERSION = 1
 KEY = "lanescope"
+LINK, REVERSED_LINK = "link", "reversed link"  # the categories of flows
 
 # The `args` that describe a block's kind. Any other is a figure of the block itself.
 KIND_ARGS = (

@@ -13,6 +13,7 @@ from contextlib import ExitStack
 from itertools import pairwise
 from typing import NamedTuple
 
+from ....base.cores import usable_cores
 from ....base.processes import ChildCall, ChildFailed
 from .. import limits
 from ..codec import Malformed
@@ -76,7 +77,7 @@ def read_in_parts(descriptor: int, progress: Callable[[float], None]) -> Reading
 
 def _cut(descriptor: int) -> list[_Part]:
     size = os.fstat(descriptor).st_size  # 0 for a pipe
-    count = min(_usable_cores(), MOST_PARTS, size // SMALLEST_PART)
+    count = min(usable_cores(), MOST_PARTS, size // SMALLEST_PART)
     if count < 2:
         return []
     head = os.pread(descriptor, CHUNK, 0)
@@ -94,10 +95,6 @@ def _cut(descriptor: int) -> list[_Part]:
         _Part(descriptor, before * (start > cuts[0]), start, end, after * (end < size))
         for start, end in pairwise([*cuts, size])
     ]
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _read_part(part: _Part) -> tuple[Collector, dict[str, object], bool]:

@@ -1,5 +1,7 @@
 """Calibration, against a simulated host whose true figures are known. No test reads a live time."""
 
+import os
+
 import pytest
 from lanescope.base.errors import LanescopeError
 from lanescope.engine.sim.machine_files import Figure
@@ -136,7 +138,22 @@ def test_hyperthreads_count_as_one_core(tmp_path, monkeypatch):
         (tmp_path / f"cpu{cpu}/topology/thread_siblings_list").write_text(siblings)
     monkeypatch.setattr(topology, "_CPUS", tmp_path)
     monkeypatch.setattr(topology.os, "sched_getaffinity", lambda _: {0, 1, 2, 7})
+    monkeypatch.setattr(topology, "usable_cores", lambda: 4)
     assert topology.physical_cores() == 3
+    monkeypatch.setattr(topology, "usable_cores", lambda: 2)  # a quota
+    assert topology.physical_cores() == 2
+
+
+def test_a_hybrid_cpu_is_calibrated_on_a_performance_core(tmp_path, monkeypatch):
+    for cpu, (khz, l1) in enumerate([(3_800_000, "32K"), (5_200_000, "48K"), (3_800_000, "32K")]):
+        cache = {"type": "Data", "level": 1, "size": l1, "ways_of_associativity": 8}
+        files = {f"cache/index0/{name}": value for name, value in cache.items()}
+        for name, value in (files | {"cpufreq/cpuinfo_max_freq": khz}).items():
+            (tmp_path / f"cpu{cpu}" / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / f"cpu{cpu}" / name).write_text(f"{value}\n")
+    monkeypatch.setattr(topology, "_CPUS", tmp_path)
+    monkeypatch.setattr(topology.os, "sched_getaffinity", lambda _: {0, 1, 2})
+    assert (topology.fastest_cpu(), topology.data_caches()[1].kib) == (1, 48)
 
 
 @pytest.fixture
@@ -148,12 +165,31 @@ def test_this_host_calibrates_to_a_valid_file(own_cache, monkeypatch):
     monkeypatch.setattr(bench, "ROUNDS", 2)
     monkeypatch.setattr(bench, "LONGEST_BATCH", 0)
     monkeypatch.setattr(bench, "SHORTEST_BATCH", 0)
-    reports = []
-    machine = host.load_machine("host", lambda activity, done: reports.append(done))
+    reports, used, allowed = [], set(), os.sched_getaffinity(0)
+    cores = topology.physical_cores()
+
+    def report(activity, done):
+        reports.append(done)
+        used.update(os.sched_getaffinity(0))
+
+    machine = host.load_machine("host", report)
+    assert (len(used), os.sched_getaffinity(0), machine.core.cores) == (1, allowed, cores)
     assert reports == sorted(reports)
     assert machine.layers.figures["core"]["clock_ghz"].basis == "measured"
     assert machine.layers.figures["pool"]["wake"].basis == "assumed"
     assert host.load_machine("host").to_text() == machine.to_text()
+
+
+def test_a_calibration_that_is_stopped_leaves_the_previous_one(own_cache):
+    host.host_path().parent.mkdir(parents=True)
+    host.host_path().write_text(PAPER.read_text())
+
+    def stop(activity, done):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        host.recalibrate(stop)
+    assert host.host_path().read_text() == PAPER.read_text()
 
 
 def test_the_host_and_each_form_are_measured_once(own_cache, monkeypatch, tmp_path):

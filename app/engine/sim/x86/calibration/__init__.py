@@ -13,13 +13,19 @@ from .bench import NativeBench
 from .core import measure_core
 from .hierarchy import measure_hierarchy
 from .instructions import FormMeter, measure_families
-from .topology import cpu_description
+from .topology import cpu_description, fastest_cpu, one_cpu_of_each_core, pinned_to
 
 _FORMS_AT_ONCE = 32
 
 
 def calibrate(stand_in: Machine, progress: Progress) -> str:
     """What cannot be measured comes from `stand_in`, and is marked as assumed."""
+    cpus = one_cpu_of_each_core()
+    with pinned_to(fastest_cpu()):
+        return _calibrate(stand_in, cpus, progress)
+
+
+def _calibrate(stand_in: Machine, cpus: list[int], progress: Progress) -> str:
     figures = {
         table: {key: Figure(found.value) for key, found in section.items()}
         for table, section in stand_in.layers.figures.items()
@@ -41,7 +47,7 @@ def calibrate(stand_in: Machine, progress: Progress) -> str:
 
     bench = NativeBench()
     take(measure_core(bench, report(0, 0.3)))
-    take(measure_hierarchy(bench, report(0.3, 0.5)))
+    take(measure_hierarchy(bench, cpus, report(0.3, 0.5)))
     report(0.8, 0)("instructions", None)
     description = cpu_description()
     draft = parse_file(Path("host"), format_machine(description, figures, families, {}), KIND)
@@ -54,10 +60,11 @@ def calibrate(stand_in: Machine, progress: Progress) -> str:
 
 
 def measure_forms(host: Machine, forms: Sequence[Form], progress: Progress) -> dict[str, Entry]:
-    meter = FormMeter(NativeBench(host.core.dispatch_width), host)
-    meter.recall_probes()
     entries: dict[str, Entry] = {}
-    for first in range(0, len(forms), _FORMS_AT_ONCE):
-        progress(f"Measuring {len(forms)} new instruction forms", first / len(forms))
-        entries |= meter.measure(forms[first : first + _FORMS_AT_ONCE])
+    with pinned_to(fastest_cpu()):
+        meter = FormMeter(NativeBench(host.core.dispatch_width), host)
+        meter.recall_probes()
+        for first in range(0, len(forms), _FORMS_AT_ONCE):
+            progress(f"Measuring {len(forms)} new instruction forms", first / len(forms))
+            entries |= meter.measure(forms[first : first + _FORMS_AT_ONCE])
     return entries

@@ -16,7 +16,7 @@ from ...machine_files import Figure
 from ..native import address_of, assemble, map_memory
 from ..simulation import Progress
 from .bench import Loop, NativeBench, Routine
-from .topology import CacheShape, data_caches, physical_cores
+from .topology import CacheShape, data_caches, pinned_to
 
 _KIB, _MIB = 1 << 10, 1 << 20
 _SMALLEST_MEMORY, _LARGEST_MEMORY = 128 * _MIB, 512 * _MIB
@@ -33,7 +33,8 @@ _HOPS = 1024
 _STRIDE = 9 * CACHE_LINE  # too long to be taken for a stream
 
 
-def measure_hierarchy(bench: NativeBench, progress: Progress) -> dict[str, Figure]:
+def measure_hierarchy(bench: NativeBench, cpus: list[int], progress: Progress) -> dict[str, Figure]:
+    """`cpus` has one for each core that shares the memory."""
     stated = data_caches()
     shapes = _USUAL_CACHES | stated
     found = {
@@ -77,13 +78,12 @@ def measure_hierarchy(bench: NativeBench, progress: Progress) -> dict[str, Figur
         32, round(latency / min(probe.strided_walk() for _ in range(4))) - 1
     )
     measured["prefetch.neighbour"] = probe.neighbour_fetched(latency)
-    cores = physical_cores()
     measured["memory.shared_rate"] = round(
-        max(measured["memory.read_rate"], probe.shared_rate(cores)), 1
+        max(measured["memory.read_rate"], probe.shared_rate(cpus)), 1
     )
     one_stream = min(probe.sweep(probe.size, 1, writes=False) for _ in range(2))
     measured["prefetch.l2_lines"] = min(63, round(latency / one_stream))
-    found["core.cores"] = Figure(cores, "published")
+    found["core.cores"] = Figure(len(cpus), "published")
     return found | {name: Figure(value, "measured") for name, value in measured.items()}
 
 
@@ -192,8 +192,9 @@ class _Probe:
             trials.append(self._bench.routine(Loop(body), address_of(addresses)).ticks(_HOPS))
         return self._cycles(min(trials)) / _HOPS
 
-    def shared_rate(self, cores: int) -> float:
+    def shared_rate(self, cpus: list[int]) -> float:
         """Bytes a cycle, with a thread on each core."""
+        cores = len(cpus)
         part = self.size // cores // _STEP * _STEP
         routines = [
             self._sweeper(min(part, _PIECE), _STREAMS["memory"], writes=False) for _ in range(cores)
@@ -201,11 +202,12 @@ class _Probe:
         barrier = threading.Barrier(cores)
 
         def rate(core: int) -> float:
-            barrier.wait()
-            until = time.perf_counter() + _SHARED_SECONDS
             passes: list[float] = []
-            while time.perf_counter() < until or not passes:
-                passes.append(CACHE_LINE / self._pass(routines[core], core * part, part))
+            with pinned_to(cpus[core]):
+                barrier.wait()
+                until = time.perf_counter() + _SHARED_SECONDS
+                while time.perf_counter() < until or not passes:
+                    passes.append(CACHE_LINE / self._pass(routines[core], core * part, part))
             return statistics.median(passes)
 
         with ThreadPoolExecutor(cores) as pool:

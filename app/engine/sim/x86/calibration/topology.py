@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import os
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
+
+from .....base.cores import usable_cores
 
 _CPUS = Path("/sys/devices/system/cpu")
 
@@ -42,19 +46,51 @@ def cpu_description() -> str:
 
 def physical_cores() -> int:
     """Of those that this process may use. The hyperthreads of a core count as one."""
+    return len(one_cpu_of_each_core())
 
-    def siblings(cpu: int) -> str:
+
+def one_cpu_of_each_core() -> list[int]:
+    """The fastest first, and no more than this process may keep busy."""
+    cores: dict[str, int] = {}
+    for cpu in sorted(sorted(os.sched_getaffinity(0)), key=_speed, reverse=True):
+        cores.setdefault(_stated(cpu, "topology/thread_siblings_list") or str(cpu), cpu)
+    return list(cores.values())[: usable_cores()]
+
+
+def fastest_cpu() -> int:
+    """On a hybrid CPU, a performance core. Among equals the current one, which is likely free."""
+    current = ctypes.CDLL(None).sched_getcpu()
+    return max(sorted(os.sched_getaffinity(0)), key=lambda cpu: (_speed(cpu), cpu == current))
+
+
+@contextlib.contextmanager
+def pinned_to(cpu: int) -> Iterator[None]:
+    """Keeps the calling thread there, so that all its figures are of one kind of core."""
+    allowed = os.sched_getaffinity(0)
+    with contextlib.suppress(OSError):  # some sandboxes forbid it
+        os.sched_setaffinity(0, {cpu})
+    try:
+        yield
+    finally:
         with contextlib.suppress(OSError):
-            return (_CPUS / f"cpu{cpu}/topology/thread_siblings_list").read_text()
-        return str(cpu)
+            os.sched_setaffinity(0, allowed)
 
-    return len({siblings(cpu) for cpu in os.sched_getaffinity(0)})
+
+def _speed(cpu: int) -> list[int]:
+    stated = (_stated(cpu, name) for name in ("cpu_capacity", "cpufreq/cpuinfo_max_freq"))
+    return [int(text) if text.isdecimal() else 0 for text in stated]
+
+
+def _stated(cpu: int, name: str) -> str:
+    with contextlib.suppress(OSError):
+        return (_CPUS / f"cpu{cpu}" / name).read_text().strip()
+    return ""
 
 
 def data_caches() -> dict[int, CacheShape]:
-    """By level. Some systems say nothing."""
+    """Of the fastest core, by level. Some systems say nothing."""
     found = {}
-    for folder in (_CPUS / "cpu0/cache").glob("index*"):
+    for folder in (_CPUS / f"cpu{fastest_cpu()}/cache").glob("index*"):
         with contextlib.suppress(OSError, ValueError):
             kind, level, size, ways = (
                 (folder / name).read_text().strip()
