@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from .base.errors import LanescopeError
 from .engine.runtime import interception as _interception
+from .profiler.target_table import DEFAULT_TARGET
 
 __all__ = ["LanescopeError", "__version__", "load", "profile"]
 __version__ = "0.1.0"
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def profile(
-    target: str = "cpu",
+    target: str = DEFAULT_TARGET,
     *,
     runs: int | None = None,
     pipeline: str | None = None,

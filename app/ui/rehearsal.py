@@ -15,6 +15,7 @@ from PySide6.QtWidgets import QWidget
 
 from ..base.source import Site, Span
 from ..profiler.recording import BlockKind, Counter, Lane, Listing, Recording
+from ..profiler.target_table import DEFAULT_TARGET
 from ..workspace.selection import Selection
 
 
@@ -53,7 +54,7 @@ def _recording() -> Recording:
     times, zeros = np.array([0, 5]), np.zeros(2, np.uint8)
     return Recording(
         "f",
-        "cpu",
+        DEFAULT_TARGET,
         length=10,
         lanes=[Lane(name, times, times + 4, zeros) for name in "ab"],
         kinds=[BlockKind("f", site=0)],

@@ -27,14 +27,6 @@ from ..workspace.workspace import Workspace
 from .icons import icon
 from .widgets import Banner, label
 
-TARGET_TIPS = {
-    "cpu": "this machine, with a lane for each thread",
-    "sim": "a model of the core, with a lane for each execution unit",
-    "npu": "a simulated accelerator core",
-    "opencl": "a GPU, or any OpenCL device",
-    "halide": "the installed Halide, to compare with",
-}
-
 
 def _counter(value: int, most: int, at_zero: str) -> QSpinBox:
     box = QSpinBox(maximum=most, value=min(max(value, 0), most))
@@ -54,8 +46,8 @@ class SettingsDialog(QDialog):
         self.setMinimumWidth(560)
 
         self.target = QComboBox()
-        for name in TARGETS:
-            self.target.addItem(f"{name}: {TARGET_TIPS.get(name, '')}".rstrip(": "), name)
+        for name, traits in TARGETS.items():
+            self.target.addItem(f"{name}: {traits.summary}", name)
         self.target.setCurrentIndex(max(self.target.findData(settings.target_name), 0))
         self.variant = QComboBox(editable=True)
         self.options = QLineEdit()
@@ -75,7 +67,7 @@ class SettingsDialog(QDialog):
         self._lay_out()
 
         self._follow_target()
-        self.variant.setCurrentText(settings.target.partition(":")[2])
+        self.variant.setCurrentText(settings.target[len(settings.target_name) + 1 :])
         self.target.currentIndexChanged.connect(self._follow_target)
         self.options.textChanged.connect(self._keep_options)
 
@@ -143,7 +135,7 @@ class SettingsDialog(QDialog):
     def _follow_target(self) -> None:
         name = self.target.currentData()
         self.variant.clear()
-        self.variant.setEnabled(bool(TARGETS[name]))
+        self.variant.setEnabled(bool(TARGETS[name].variant))
         self.options.setText(str(self._options.get(name, "")))
         self.options.setPlaceholderText("NAME=VALUE …")
         if edit := self.variant.lineEdit():

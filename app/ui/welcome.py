@@ -19,6 +19,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from ..profiler.target_table import DEFAULT_TARGET
 from ..workspace import examples
 from ..workspace.preferences import Preferences
 from . import theme
@@ -50,7 +51,7 @@ class Card(QPushButton):
         with QPainter(self) as painter:
             icon("run").paint(painter, QRect(area.right() - 14, area.top(), 14, line))
             painter.setPen(QColor(colours.muted))
-            if self.sample.target != "cpu":
+            if self.sample.target != DEFAULT_TARGET:
                 painter.drawText(
                     area.adjusted(0, 0, -20, 0), Qt.AlignmentFlag.AlignRight, self.sample.target
                 )

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..base.files import cannot_read, write_atomically
-from ..profiler.target_table import TARGETS
+from ..profiler.target_table import DEFAULT_TARGET, GPU_TARGET, TARGETS
 from .store import data_folder, make_folder
 
 _RESOURCES = Path(str(files("lanescope.resources"))).resolve()
@@ -65,7 +65,8 @@ def likely_target(script: Path, text: str) -> str:
     is_example = script.is_relative_to(EXAMPLES) or original_of(script)
     if is_example and script.parent.name in TARGETS:
         return script.parent.name
-    return "opencl" if re.search(r"^(import|from) pyopencl\b", text, re.MULTILINE) else "cpu"
+    uses_opencl = re.search(r"^(import|from) pyopencl\b", text, re.MULTILINE)
+    return GPU_TARGET if uses_opencl else DEFAULT_TARGET
 
 
 def _samples(folder: Path) -> list[Sample]:

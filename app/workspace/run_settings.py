@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..base.errors import LanescopeError
+from ..profiler.target_table import DEFAULT_TARGET, find_traits
 from .store import key_for, read_record, state_folder, typed, update_record
 
 
 @dataclass(frozen=True)
 class RunSettings:
-    target: str = "cpu"  # NAME or NAME:VARIANT
+    target: str = DEFAULT_TARGET  # NAME or NAME:VARIANT
     threads: int = 0  # 0: one for each core
     runs: int = 0  # 0: until the figure is steady
     arguments: str = ""  # quoted as in a shell
@@ -27,7 +28,8 @@ class RunSettings:
 
     @property
     def target_name(self) -> str:
-        return self.target.partition(":")[0]
+        traits = find_traits(self.target)
+        return traits.name if traits else self.target
 
     def argument_list(self) -> tuple[str, ...]:
         return _split(self.arguments, "the arguments")

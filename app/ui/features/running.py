@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QComboBox, QProgressBar
 
-from ...profiler.target_table import TARGETS
-from ..settings_dialog import TARGET_TIPS, SettingsDialog
+from ...profiler.target_table import DEFAULT_TARGET, TARGETS, find_traits
+from ..settings_dialog import SettingsDialog
 from ..widgets import label, one_shot, plain_tip
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Running:
         self._pick = add("Choose &Target", "Ctrl+T", self._drop_targets)
 
         self.target = QComboBox(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToContents)
-        self.target.setToolTip("\n".join(f"{name}: {tip}" for name, tip in TARGET_TIPS.items()))
+        self.target.setToolTip("\n".join(f"{row.name}: {row.summary}" for row in TARGETS.values()))
         self.target.currentTextChanged.connect(self._set_target)
         toolbar = window.toolbar
         toolbar.addActions([self._run, self._stop])
@@ -88,7 +88,7 @@ class Running:
         self._run.setToolTip(plain_tip(f"Profile {script.name if script else 'the script'} (F5)"))
         self._live.setChecked(bool(settings and settings.live))
         shown = self._workspace.shown_run
-        target = shown.target if shown and shown.target.partition(":")[0] in TARGETS else "cpu"
+        target = shown.target if shown and find_traits(shown.target) else DEFAULT_TARGET
         target = settings.target if settings else target
         self.target.blockSignals(True)
         for name in (*TARGETS, target):

@@ -13,6 +13,7 @@ from ....profiler.recording.timeline.queries import kinds_matching
 from ....profiler.recording.timeline.relations import Blocks, critical_path
 from ....profiler.recording.timeline.steps import finish
 from ....profiler.recording.timeline.viewport import Viewport
+from ....profiler.target_table import find_traits
 from ....workspace.selection import Selection
 from ... import theme
 from ..linking import linked_sites
@@ -28,7 +29,8 @@ def empty_index() -> TimelineIndex:
 
 
 def is_instruction_stream(recording: Recording) -> bool:
-    return recording.unit == "cycles" and recording.target.partition(":")[0] == "sim"
+    traits = find_traits(recording.target)
+    return recording.unit == "cycles" and traits is not None and traits.runs_on == "cpu"
 
 
 class TimelineState(QObject):
