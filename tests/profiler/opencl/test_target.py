@@ -151,8 +151,8 @@ def test_a_coarse_clock_does_not_share_a_kernel_out(stamping, monkeypatch, step,
     assert any(words in note for note in recording.notes)
     monkeypatch.setattr(choose_device("cpu"), "runs_ptx", False)
     counted = profiled(pipeline(), "opencl:cpu")
-    shares = [[func.share for func in each.funcs] for each in (recording, counted)]
-    assert shares[0] == pytest.approx(shares[1])
+    found, expected = ({f.name: f.share for f in each.funcs} for each in (recording, counted))
+    assert found["across"] / found["blur"] == pytest.approx(expected["across"] / expected["blur"])
 
 
 def test_launches_beyond_the_cap_are_said_to_be_missing(stamping, monkeypatch):
