@@ -1,6 +1,7 @@
 """Keeps tests off the screen and out of the user's own folders, and turns the verifier on."""
 
 import os
+import re
 import shutil
 import tempfile
 
@@ -35,6 +36,28 @@ def _own_user_folders(monkeypatch):
     home = tempfile.mkdtemp(dir=_HOME)
     for kind in ("config", "data", "state"):
         monkeypatch.setenv(f"XDG_{kind.upper()}_HOME", os.path.join(home, kind))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--update-golden", action="store_true", help="rewrite the golden texts")
+
+
+@pytest.fixture
+def golden(request):
+    """`golden(text)` compares it with golden/TEST_FILE/TEST_NAME.txt, beside the test."""
+    name = re.sub(r"\W+", "-", request.node.name.removeprefix("test_")).strip("-")
+    path = request.path.parent / "golden" / request.path.stem.removeprefix("test_") / f"{name}.txt"
+
+    def compare(text):
+        text = str(text).rstrip("\n") + "\n"
+        if request.config.getoption("--update-golden"):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, encoding="utf-8")
+        if not path.exists():
+            pytest.fail(f"{path} is missing. Write it with --update-golden, and read it.")
+        assert text == path.read_text(encoding="utf-8"), "if intended, run with --update-golden"
+
+    return compare
 
 
 def pytest_unconfigure():
