@@ -1,0 +1,160 @@
+"""The C++ compiler, and the Halide that a program is built against."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from ...base.errors import LanescopeError
+from ...base.files import PathLike
+from ...base.processes import Child
+from ...halide.installation import install_dir
+
+HALIDE_VERSION = 21  # the shim uses Halide's internal interfaces
+ROOT_VARIABLES = ("HALIDE_ROOT", "Halide_ROOT")
+INSTALL_COMPILER = "sudo apt install g++"
+_LIBRARY_FOLDERS = ("lib64", "lib", "lib/*-linux-gnu", "bin", "src")
+_TOOL_FOLDERS = ("share/tools", "share/Halide/tools", "tools", "../tools")
+_USE_THE_EXTRA = (
+    f"Set HALIDE_ROOT to a shared build of Halide {HALIDE_VERSION}. The `halide` extra has one:"
+    " `HALIDE_ROOT=$(python -c 'import halide; print(halide.install_dir())')`."
+)
+
+
+class Finished(NamedTuple):
+    status: int
+    output: str
+
+
+class Compiler(NamedTuple):
+    command: tuple[str, ...]
+    version: str
+
+    def run(self, arguments: Sequence[PathLike]) -> Finished:
+        return run([*self.command, *arguments])
+
+    def start(self, arguments: Sequence[PathLike]) -> Child:
+        return _start([*self.command, *arguments])
+
+    def has_library(self, name: str) -> bool:
+        return _has_library(self, name)
+
+
+class HalideBuild(NamedTuple):
+    """A shared build of Halide of the right version."""
+
+    include: Path
+    library: Path
+    tools: tuple[Path, ...]  # the folders of halide_image_io.h and its kin
+
+    @property
+    def identity(self) -> str:
+        found = [(path, path.stat()) for path in (self.include / "Halide.h", self.library)]
+        return repr([(str(path), each.st_size, each.st_mtime_ns) for path, each in found])
+
+    @property
+    def compile_flags(self) -> list[str]:
+        return [word for each in (self.include, *self.tools) for word in ("-isystem", str(each))]
+
+    @property
+    def link_flags(self) -> list[str]:
+        return [str(self.library), "-Xlinker", "-rpath", "-Xlinker", str(self.library.parent)]
+
+    def plugin(self, autoscheduler: str) -> Path | None:
+        path = self.library.with_name(f"libautoschedule_{autoscheduler.lower()}.so")
+        return path if path.is_file() else None
+
+
+def _start(command: Sequence[PathLike]) -> Child:
+    # Its messages are parsed, so they must be in English.
+    english = {"LC_ALL": "C.UTF-8", "LANGUAGE": "C"}
+    return Child(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=english)
+
+
+def run(command: Sequence[PathLike]) -> Finished:
+    return finish(_start(command))
+
+
+def finish(child: Child) -> Finished:
+    with child:
+        output = child.communicate()[0]
+        return Finished(child.returncode, output.decode(errors="replace"))
+
+
+def find_compiler() -> Compiler:
+    """The one that CXX names, or else the system's."""
+    if chosen := shlex.split(os.environ.get("CXX", "")):
+        if not (path := shutil.which(chosen[0])):
+            raise LanescopeError(
+                f"CXX names the C++ compiler {chosen[0]}, which is not installed",
+                remedy=f"Unset CXX, or install a compiler: `{INSTALL_COMPILER}`.",
+            )
+        return _identified((os.path.abspath(path), *chosen[1:]))
+    if not (path := next(filter(None, map(shutil.which, ("g++", "c++", "clang++"))), None)):
+        raise LanescopeError(
+            "C++ programs need a C++ compiler, and there is none",
+            remedy=f"Install one with `{INSTALL_COMPILER}`, or name yours in CXX.",
+        )
+    return _identified((path,))
+
+
+@lru_cache
+def _identified(command: tuple[str, ...]) -> Compiler:
+    status, output = run([*command, "--version"])
+    if status:
+        raise LanescopeError(f"the C++ compiler {shlex.join(command)} does not run: {output}")
+    return Compiler(command, output.partition("\n")[0])
+
+
+@lru_cache
+def _has_library(compiler: Compiler, name: str) -> bool:
+    return os.path.isabs(compiler.run([f"-print-file-name=lib{name}.so"]).output.strip())
+
+
+def find_halide(include_folders: Iterable[Path] = ()) -> HalideBuild:
+    """The one that HALIDE_ROOT names, that the program's flags name, or else the extra's."""
+    for variable in ROOT_VARIABLES:
+        if root := os.environ.get(variable):
+            include = Path(os.path.abspath(root), "include")
+            if not (include / "Halide.h").is_file():
+                raise LanescopeError(
+                    f"{variable} is {root}, but there is no {include / 'Halide.h'}",
+                    remedy=_USE_THE_EXTRA,
+                )
+            return _checked(include)
+    for folder in include_folders:
+        if (folder / "Halide.h").is_file():
+            return _checked(folder)
+    return _checked(Path(install_dir(), "include"))
+
+
+def _checked(include: Path) -> HalideBuild:
+    root = include.parent
+    header = (include / "Halide.h").read_bytes()
+    stated = re.search(rb"#define HALIDE_VERSION_MAJOR (\d+)", header)
+    if not stated or int(stated[1]) != HALIDE_VERSION:
+        found = f"version {int(stated[1])}" if stated else "older than version 17"
+        raise LanescopeError(
+            f"the Halide in {root} is {found}, and C++ programs open only with {HALIDE_VERSION}",
+            remedy=_USE_THE_EXTRA,
+        )
+
+    def libraries(name: str) -> list[Path]:
+        return [path for folder in _LIBRARY_FOLDERS for path in root.glob(f"{folder}/{name}")]
+
+    if not (shared := libraries("libHalide.so")):
+        has = "only a static library" if libraries("libHalide.a") else "no libHalide.so"
+        raise LanescopeError(
+            f"the Halide in {root} has {has}, and Lanescope can only observe a shared one",
+            remedy=_USE_THE_EXTRA,
+        )
+    folders = (Path(os.path.normpath(root / each)) for each in _TOOL_FOLDERS)
+    tools = tuple(each for each in folders if (each / "halide_image_io.h").is_file())
+    return HalideBuild(include, shared[0], tools)
