@@ -1,0 +1,165 @@
+"""Hands each `realize`, and each call of a Callable, that Halide runs to a profile."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType
+from typing import NamedTuple
+
+from ....base.errors import LanescopeError
+from ....engine.runtime.arrays import HostArray
+from ....halide.buffers import host_memory
+from ....libhalide.recipes import HalideObject
+from ....profiler.session import Session
+from .arrays import element_type, host_array, shape_of
+from .mirror import Lost, Mirror
+from .patching import Attached, Hook, Patches
+from .schedules import Replacer
+from .versions import Version, as_buffer, compile_twin
+
+_LOWERING = re.compile(r"infer_input_bounds|print_loop_nest|compile_to.*")
+
+
+class _Callable(NamedTuple):
+    version: Version
+    inputs: list[str]  # the names of its arguments, before the outputs
+
+
+class Watcher:
+    def __init__(
+        self, hl: ModuleType, mirror: Mirror, session: Session, replacer: Replacer | None
+    ) -> None:
+        self._hl, self._mirror, self._session, self._replacer = hl, mirror, session, replacer
+        self._versions: Attached[Version] = Attached()  # by Func or Pipeline
+        self._callables: Attached[_Callable] = Attached()
+        self._lock = threading.RLock()
+
+    def install(self, patches: Patches) -> None:
+        hl = self._hl
+        for kind in (hl.Func, hl.Pipeline):
+            special = {"compile_to_callable": self._on_compile_to_callable}
+            for name in filter(_LOWERING.fullmatch, list(vars(kind))):
+                patches.around(kind, name, special.get(name, self._on_lowering))
+            patches.around(kind, "realize", self._on_realize)
+            patches.around(kind, "compile_jit", self._on_compile_jit)
+        patches.around(hl.Callable, "__call__", self._on_call)
+
+    def version(self, subject: HalideObject, target: HalideObject | None) -> Version:
+        """With no target: the one that Halide last compiled it for, or else the environment's."""
+        hl, mirror = self._hl, self._mirror
+        with self._lock:
+            if self._replacer:
+                self._replacer.prepare(subject)
+            former = self._versions.get(subject)
+            if target is None or target.arch == hl.TargetArch.ArchUnknown:
+                is_kept = former and not mirror.is_edited(subject, former.edits)
+                target = former.target if former and is_kept else hl.get_jit_target_from_environment()
+            if former and former.target == target and former.edits == mirror.edits:
+                return former
+            twin = compile_twin(mirror, subject, target.to_string())
+            if former and former.twin is twin and not isinstance(twin, Lost):
+                former.edits = mirror.edits
+                return former
+            pipeline = subject if isinstance(subject, hl.Pipeline) else hl.Pipeline(subject)
+            version = Version(hl, mirror, pipeline, target, twin)
+            self._versions.set(subject, version)
+            return version
+
+    def note_callable(self, made: HalideObject, version: Version, inputs: list[str]) -> None:
+        self._callables.set(made, _Callable(version, inputs))
+
+    def _on_lowering(self, original: Hook, subject: HalideObject, /, *args: object, **named: object) -> object:
+        if self._replacer and subject.defined():
+            self._replacer.prepare(subject)
+        return original(subject, *args, **named)
+
+    def _on_compile_jit(self, original: Hook, subject: HalideObject, target: HalideObject = None) -> None:
+        if subject.defined():
+            target = self.version(subject, target or self._hl.get_jit_target_from_environment()).target
+        original(subject, *[target] * (target is not None))
+
+    def _on_compile_to_callable(
+        self, original: Hook, subject: HalideObject, arguments: Sequence[HalideObject], target: HalideObject = None
+    ) -> object:
+        hl = self._hl
+        target = target or hl.get_jit_target_from_environment()
+        if self._replacer and subject.defined():
+            self._replacer.prepare(subject)
+        made = original(subject, arguments, target)
+        former = self._versions.get(subject)  # a Callable leaves the target of `realize` alone
+        self._versions.discard(subject)
+        version = self.version(subject, target)
+        self._versions.discard(subject)
+        if former:
+            self._versions.set(subject, former)
+        names = [each.name if isinstance(each, hl.Argument) else each.name() for each in arguments]
+        self.note_callable(made, version, names)
+        return made
+
+    def _on_realize(self, original: Hook, subject: HalideObject, /, *args: HalideObject, **named: HalideObject) -> object:
+        def run() -> object:
+            return original(subject, *args, **named)
+
+        if not subject.defined():
+            return run()
+        version = self.version(subject, args[1] if len(args) > 1 else named.get("target"))
+        subject.compile_jit(version.target)  # so that the first run's time is that of a run
+        given = args[0] if args else named.get("dst", named.get("sizes", []))
+        given = list(given) if isinstance(given, list | tuple) else [given]
+        if all(hasattr(each, "__int__") and not getattr(each, "ndim", 0) for each in given):
+            return self._observe(version, lambda: self._planned(original, subject, version, given), {}, run)
+        return self._observe(version, lambda: self._arrays(given), {}, run, given)
+
+    def _on_call(self, original: Hook, function: HalideObject, /, *args: HalideObject, **named: HalideObject) -> object:
+        def run() -> object:
+            return original(function, *args, **named)
+
+        known = self._callables.get(function)
+        if known is None:
+            return run()
+        names = [*known.inputs, *(each.name() for each in known.version.outputs)]
+        given = dict(zip(names, args, strict=False))
+        given |= {n: named[key] for n in names if (key := re.sub(r"\$\d+", "", n)) in named}
+        outputs = [given[name] for name in names[len(known.inputs) :] if name in given]
+        return self._observe(known.version, lambda: self._arrays(outputs), given, run, outputs)
+
+    def _arrays(self, outputs: Sequence[HalideObject]) -> list[HostArray]:
+        return [host_array(as_buffer(self._hl, each)) for each in outputs]
+
+    def _planned(
+        self, realize: Hook, subject: HalideObject, version: Version, sizes: list[int]
+    ) -> list[HostArray]:
+        """Stand-ins for the outputs that Halide is about to allocate, which a split can enlarge."""
+        hl = self._hl
+        queries = [hl.Buffer.make_bounds_query(each.type(), sizes, "q") for each in version.outputs]
+        if not version.target.has_feature(hl.TargetFeature.NoBoundsQuery):
+            realize(subject, queries, version.target)
+        return [host_memory.allocate(element_type(each), shape_of(each)) for each in queries]
+
+    def _observe(
+        self,
+        version: Version,
+        outputs: Callable[[], list[HostArray]],
+        given: Mapping[str, HalideObject],
+        run: Callable[[], object],
+        buffers: Sequence[HalideObject] = (),
+    ) -> object:
+        call = None
+        # A call with wrong arguments is for Halide to refuse, in its own words.
+        with contextlib.suppress(self._hl.HalideError, LanescopeError, TypeError, ValueError):
+            call = version.call(outputs(), given)
+        if call is None:
+            return run()
+        results = []
+
+        def run_to_its_end() -> None:
+            results.append(run())
+            for buffer in buffers if version.target.has_gpu_feature() else ():
+                if isinstance(buffer, self._hl.Buffer):
+                    buffer.device_sync()
+
+        self._session.observe(call, run_to_its_end)
+        return results[0]

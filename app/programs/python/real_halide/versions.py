@@ -1,0 +1,117 @@
+"""One of Halide's pipelines as it stood when it was compiled, from which its Calls are made."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from types import ModuleType
+
+from .... import halide as ours
+from ....base.errors import LanescopeError
+from ....engine.ir.pipeline import Scalar
+from ....engine.runtime.arrays import HostArray
+from ....halide.pipelines.compiled import CompiledPipeline
+from ....libhalide.recipes import HalideObject
+from ....libhalide.serializing import serialized
+from ....profiler.calls import Call, Signature
+from .arrays import host_array
+from .mirror import Lost, Mirror
+
+
+def compile_twin(mirror: Mirror, subject: HalideObject, target: str) -> CompiledPipeline | Lost:
+    """The same object for as long as the pipeline is unchanged."""
+    twin = mirror.pipeline_of(subject)
+    try:
+        return twin if isinstance(twin, Lost) else twin._compile(ours.Target(target))
+    except (LanescopeError, ValueError) as error:
+        return Lost.through(error)
+
+
+class Version:
+    def __init__(
+        self,
+        hl: ModuleType,
+        mirror: Mirror,
+        pipeline: HalideObject,
+        target: HalideObject,
+        twin: CompiledPipeline | Lost,
+    ) -> None:
+        self._hl, self.target, self.twin, self.edits = hl, target, twin, mirror.edits
+        self.outputs = [each for func in pipeline.outputs() for each in func.output_buffers()]
+        self._embedded: dict[str, HalideObject] = {}
+        self._evaluate = functools.lru_cache(256)(self._evaluated)
+        if not isinstance(twin, Lost):
+            try:
+                self._serialize_with(twin, mirror, pipeline)
+                return
+            except KeyError as error:
+                self.twin = Lost(f"our language and Halide differ on whether it uses {error}")
+        self._embedded = {}
+        self._recipe, self._parameters = serialized(hl, pipeline, target.to_string(), None, {})
+
+    def _serialize_with(self, twin: CompiledPipeline, mirror: Mirror, pipeline: object) -> None:
+        order = []
+        for slot in (*twin.snapshot.inputs, *twin.scalars):
+            if getattr(slot, "is_embedded", False):
+                buffer = mirror.originals[slot.buffer]
+                self._embedded[buffer.name()] = buffer
+                order.append(buffer.name())
+            else:
+                order.append(mirror.originals[slot])
+        target = self.target.to_string()
+        recipe, self._parameters = serialized(self._hl, pipeline, target, order, self._embedded)
+        names = mirror.halide_names(pipeline, twin.snapshot.funcs)
+        funcs = tuple((name, twin.snapshot.funcs[function].name) for function, name in names.items())
+        loops = mirror.loops_of(twin.snapshot.definition)
+        self._recipe = dataclasses.replace(recipe, funcs=funcs, loops=loops)
+
+    @property
+    def name(self) -> str:
+        if isinstance(self.twin, Lost):
+            return self.outputs[0].name().partition(".")[0].partition("$")[0]
+        return self.twin.snapshot.definition.name
+
+    def call(self, outputs: Sequence[HostArray], given: Mapping[str, HalideObject]) -> Call | None:
+        """`given` are a Callable's arguments; the rest are as the script has set them.
+        None where nothing will be computed: for a bounds query, or with an input unbound.
+        """
+        inputs = self._recipe.inputs
+        buffers = [self._buffer(each.name, given) for each in inputs if each.dimensions is not None]
+        if not all(buffer.defined() for buffer in buffers):
+            return None
+        for buffer in buffers:
+            buffer.copy_to_host()
+        arrays = [*map(host_array, buffers), *outputs]
+        if not all(array.address for array in arrays) or len(outputs) != len(self.outputs):
+            return None
+        scalars = [each.name for each in inputs if each.dimensions is None]
+        twin = self.twin
+        if isinstance(twin, Lost):
+            values = [given[name] if name in given else self._value(name) for name in scalars]
+            names = [each.name for each in inputs if each.dimensions is not None]
+            results = [each.name().partition("$")[0] for each in self.outputs]
+            signature = Signature(self.name, (*names,), (*results,), (*scalars,))
+            return Call.refused(twin.reason, signature, self._recipe, arrays, values)
+        slots = zip(scalars, twin.scalars, strict=True)
+        values = [slot.checked(given[name]) if name in given else slot.value for name, slot in slots]
+        twin.check(arrays)
+        values = twin.completed(values, lambda: [*map(ours.Buffer._of, arrays)])
+        return Call(twin.launcher, arrays, values).with_recipe(self._recipe)
+
+    def _buffer(self, name: str, given: Mapping[str, HalideObject]) -> HalideObject:
+        if name in given:
+            return as_buffer(self._hl, given[name])
+        return self._embedded.get(name) or self._parameters[name].buffer()
+
+    def _value(self, name: str) -> Scalar:
+        return self._evaluate(name, repr(self._parameters[name].scalar_expr()))
+
+    def _evaluated(self, name: str, _printed: str) -> Scalar:
+        """`Parameter.scalar()` works only for bools, and evaluating compiles."""
+        parameter = self._parameters[name]
+        return 0 if parameter.type().is_handle() else self._hl.evaluate(parameter.scalar_expr())
+
+
+def as_buffer(hl: ModuleType, value: HalideObject) -> HalideObject:
+    return value if isinstance(value, hl.Buffer) else hl.Buffer(value)
