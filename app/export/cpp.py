@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from string import Template
 
-import numpy as np
-
-from ..engine.ir.types import F32, Type
+from ..engine.ir.types import Type
+from ..schedule.syntax import CppSyntax
 from .dialect import BufferSpec, Dialect, Written
 
 _PROGRAM = Template("""\
@@ -126,21 +124,11 @@ int main(int argc, char **argv) {
 """)
 
 
-class Cpp(Dialect):
-    prefix, scope, brackets, braces, end, comment = "", "::", "()", "{}", ";", "//"
-    integer_division, logical_and, logical_or = "/", "&&", "||"
-    true, asynchronous = "true", "async"
-
-    def construct(self, kind: str, name: str, *args: object) -> str:
-        return f"{kind} {name}({', '.join(map(str, args))});"
-
-    def assign(self, kind: str, name: str, value: str) -> str:
-        return f"{kind} {name} = {value};"
-
+class Cpp(CppSyntax, Dialect):
     def parameter(self, name: str, kind: Type, label: str, value: str) -> list[str]:
         if kind.kind == "handle":
             return [self.construct("Param<void *>", name, label, "nullptr")]
-        return [self.construct(f"Param<{_scalar_type(kind)}>", name, label, value)]
+        return [self.construct(f"Param<{self.scalar_type(kind)}>", name, label, value)]
 
     def pipeline(self, outputs: str) -> str:
         return self.construct("Pipeline", "pipeline", f"std::vector<Func>{outputs}")
@@ -148,31 +136,8 @@ class Cpp(Dialect):
     def tuple(self, items: list[str]) -> str:
         return self.call("Tuple", *items)
 
-    def pair(self, first: str, second: str) -> str:
-        return f"std::make_pair(VarOrRVar({first}), {second})"
-
     def range(self, low: str, extent: str) -> str:
         return f"Range({low}, {extent})"
-
-    def scalar(self, kind: Type, value: float) -> str:
-        if kind.is_bool:
-            return "true" if value else "false"
-        if not kind.is_float:
-            if abs(value) < 2**31:
-                return str(value)
-            return f"{_scalar_type(kind)}({int(value) % 2**64}ULL)"
-        if not math.isfinite(value):
-            name = "quiet_NaN" if math.isnan(value) else "infinity"
-            return f"{'-' * (value < 0)}std::numeric_limits<{_scalar_type(kind)}>::{name}()"
-        return f"{np.float32(value)!s}f" if kind is F32 else f"{_scalar_type(kind)}({float(value)})"
-
-    def call(self, function: str, *args: object) -> str:
-        if function == "f64" and str(args[0]).lstrip("-").startswith(("double(", "std::")):
-            function = "Expr"  # a double does not convert by itself
-        return super().call(function, *args)
-
-    def logical_not(self, operand: str) -> str:
-        return f"!{operand}"
 
     def program(self, written: Written) -> str:
         return _PROGRAM.substitute(
@@ -191,9 +156,3 @@ class Cpp(Dialect):
             for name, kind, shape in buffers
         ]
         return "".join(f"\n        {row}," for row in rows) + ("\n    " if rows else "")
-
-
-def _scalar_type(kind: Type) -> str:
-    if kind.is_float:
-        return {16: "float16_t", 32: "float", 64: "double"}[kind.bits]
-    return "bool" if kind.is_bool else f"{kind}_t"

@@ -14,7 +14,8 @@ import numpy as np
 from ..engine.ir.expr import Expr, Op, const, node, postorder, rewrite
 from ..engine.ir.pipeline import Image
 from ..engine.ir.types import F16, F32, I32, I64, U64, Type
-from .dialect import Dialect, Names
+from ..schedule.names import Names
+from .dialect import Dialect
 
 LONGEST = 72  # characters of an expression, before its parts get names
 _SHORTEST_SHARED = 16

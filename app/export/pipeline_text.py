@@ -12,10 +12,13 @@ from ..engine.ir.pipeline import (
     ReductionVar,
 )
 from ..engine.ir.types import I32
-from .dialect import BufferSpec, Dialect, Names, Written
+from ..schedule.directive import BufferArg, FuncArg, LoopArg, ParamArg
+from ..schedule.names import Named, Names, Naming
+from ..schedule.printer import print_directives
+from .dialect import BufferSpec, Dialect, Written
 from .expressions import SUM, ExpressionWriter
 from .measured import Measured
-from .schedule_text import ScheduleWriter
+from .schedule_text import directives_of
 
 _FEATURES = {
     "opencl": "OpenCL",
@@ -48,9 +51,10 @@ class PipelineText:
             lines.append("")
             self._define(func)
         lines += ["", f"{dialect.comment} The schedule."]
-        schedule = ScheduleWriter(dialect, names, lines, self._expressions.one, self._loop_name)
-        for func in reversed(pipeline.funcs):
-            schedule.write(func)
+        known: dict[Named, str] = {FuncArg(func.name): names[func] for func in pipeline.funcs}
+        known |= {ParamArg(param.name): names[param] for param in pipeline.params}
+        known |= {BufferArg(image.name): self._buffer_name(image) for image in pipeline.images}
+        lines += print_directives(directives_of(pipeline), _Naming(self, known))
         self._describe_buffers()
         outputs = dialect.listed(names[func] for func in pipeline.outputs)
         lines += ["", dialect.pipeline(outputs)]
@@ -197,6 +201,20 @@ class PipelineText:
             condition, _, *values = self._expressions.write(requirement.args)
             message = self._expressions.message(requirement.message.parts, values)
             self._statement(f"pipeline.add_requirement({', '.join([condition.text, *message])})")
+
+
+class _Naming(Naming):
+    """Each stage has an RDom of its own here, so an RVar's text depends on its stage."""
+
+    def __init__(self, text: PipelineText, known: dict[Named, str]) -> None:
+        super().__init__(text._dialect, known)
+        self._text, self._funcs = text, {func.name: func for func in text._pipeline.funcs}
+
+    def loop(self, loop: LoopArg, func: str, stage: int) -> str:
+        stages = self._funcs[func].stages
+        owners = (each for each in stages[::-1] if any(r.name == loop.name for r in each.rvars))
+        owner = stages[stage] if stage >= 0 else next(owners, stages[-1])
+        return self._text._loop_name(owner, loop.name, loop.is_reduction)
 
 
 def identifiers(measured: Measured) -> Names:

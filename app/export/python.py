@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from string import Template
 
-import numpy as np
-
-from ..engine.ir.types import F32, Type
+from ..engine.ir.types import Type
+from ..schedule.syntax import PythonSyntax
 from .dialect import BufferSpec, Dialect, Written
 
 _PROGRAM = Template('''\
@@ -84,17 +82,7 @@ if __name__ == "__main__":
 ''')
 
 
-class Python(Dialect):
-    prefix, scope, brackets, braces, end, comment = "hl.", ".", "[]", "[]", "", "#"
-    integer_division, logical_and, logical_or = "//", "&", "|"
-    true, asynchronous = "True", "async_"
-
-    def construct(self, kind: str, name: str, *args: object) -> str:
-        return f"{name} = {self.call(kind, *args)}"
-
-    def assign(self, kind: str, name: str, value: str) -> str:
-        return f"{name} = {value}"
-
+class Python(PythonSyntax, Dialect):
     def parameter(self, name: str, kind: Type, label: str, value: str) -> list[str]:
         given = () if kind.kind == "handle" else (value,)
         return [self.construct("Param", name, self.type(kind), label, *given)]
@@ -105,21 +93,8 @@ class Python(Dialect):
     def tuple(self, items: list[str]) -> str:
         return f"({', '.join(items)})"
 
-    def pair(self, first: str, second: str) -> str:
-        return f"({first}, {second})"
-
     def range(self, low: str, extent: str) -> str:
         return self.pair(low, extent)
-
-    def scalar(self, kind: Type, value: float) -> str:
-        if not kind.is_float:
-            return repr(bool(value) if kind.is_bool else int(value))
-        if not math.isfinite(value):
-            return f'float("{value}")'
-        return str(np.float32(value)) if kind is F32 else repr(float(value))
-
-    def logical_not(self, operand: str) -> str:
-        return self.call("logical_not", operand)
 
     def program(self, written: Written) -> str:
         return _PROGRAM.substitute(

@@ -197,8 +197,9 @@ class Func(Schedulable, Placeable, Runnable):
         group = consumers if isinstance(consumers, list | tuple) else [consumers]
         if not all(isinstance(each, Func) or (each is None and not clone) for each in group):
             raise TypeError(f"{directive}() takes a Func or a list of Funcs")
-        made = wrapper_of(self._function, [each and each._function for each in group], clone)
-        self._record(directive)
+        functions = [each and each._function for each in group]
+        made = wrapper_of(self._function, functions, clone)
+        self._record(directive, *functions, made=made)
         return Func._of(made)
 
     def in_(self, f: Func | Sequence[Func] | None = None, *, fs: Sequence[Func] = ()) -> Func:
@@ -258,7 +259,7 @@ class Func(Schedulable, Placeable, Runnable):
                 directive_span(),
             )
         function.is_copy_stage = function.frozen = True
-        self._record(directive)
+        self._record(directive, None if is_host else device_api)
         return self
 
     def copy_to_host(self) -> Self:

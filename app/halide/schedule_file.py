@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..profiler.schedule_files import ScheduleFile
+from ..schedule.files import ScheduleFile
 from .expressions.names import DistinctNames
 from .funcs.function import Function
 from .funcs.graph import producers_first

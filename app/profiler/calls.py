@@ -19,9 +19,11 @@ from ..engine.runtime.launcher import Launcher
 from ..halide.internal import clear_schedule
 from ..halide.pipelines.origin import Draft, Origin
 from ..halide.pipelines.pipeline import Pipeline
+from ..halide.recorded import replay, schedule_of, signatures_of
 from ..halide.schedule_file import replace_schedule
+from ..schedule.directive import Directive, FuncSignature
+from ..schedule.files import ScheduleFile
 from .memory import KeptBuffers, Part
-from .schedule_files import ScheduleFile
 
 if TYPE_CHECKING:
     from ..libhalide.recipes import Recipe
@@ -178,10 +180,24 @@ class Call:
             raise LanescopeError(f"{self.name} was not built in the language, so has no schedule")
         return origin.thaw()
 
-    def rescheduled(self, schedule: Path | ScheduleFile | None) -> Call:
+    @property
+    def schedule(self) -> tuple[Directive, ...]:
+        """What the program called, in its order."""
+        return schedule_of(self.draft().rebuilt(self.values).snapshot)
+
+    @property
+    def funcs(self) -> dict[str, FuncSignature]:
+        """The algorithm's Funcs, by the keys that a schedule knows them by."""
+        return signatures_of(self.draft().pipeline._functions)
+
+    def rescheduled(self, schedule: Sequence[Directive] | Path | ScheduleFile | None) -> Call:
         """Under that schedule in place of its own. None: under no schedule."""
         if schedule is None:
             return self.edited(clear_schedule)
+        if isinstance(schedule, Sequence):
+            draft = self.draft()
+            replay(schedule, draft.rebuilt(self.values).snapshot)
+            return self._from(draft)
         file = ScheduleFile(schedule) if isinstance(schedule, Path) else schedule
         return self.edited(lambda pipeline: replace_schedule(pipeline, file))
 
@@ -189,6 +205,9 @@ class Call:
         """After `edit` has changed the schedule of a copy of the pipeline."""
         draft = self.draft()
         edit(draft.pipeline)
+        return self._from(draft)
+
+    def _from(self, draft: Draft) -> Call:
         rebuilt = draft.rebuilt(self.values)
         call = copy.copy(self)
         call._launcher = Launcher(rebuilt.definition, self.features, rebuilt.origin)

@@ -89,14 +89,14 @@ class Inspection:
             for pipeline in reversed(self._prepared)
             for compiled in pipeline._functions[0].compiled.values()
             if compiled.launcher is launcher
-            and tuple(compiled.snapshot._outputs) == pipeline._functions
+            and tuple(compiled.snapshot.outputs) == pipeline._functions
         )
         slots = self.snapshot.inputs + self.snapshot.results
         self._shapes = {slot: array.shape for slot, array in zip(slots, arrays, strict=True)}
         self._values = dict(zip(self.snapshot.value_keys, values, strict=True))
         self.functions = {copy.name: function for function, copy in self.snapshot.funcs.items()}
         self.function = self.functions[named[0]]  # the one that `func` means
-        self.target = self.snapshot._target
+        self.target = self.snapshot.target
         self.uses_gpu = launcher.uses_gpu
         self.spots = self._finder.spots()
         self._is_reached = True

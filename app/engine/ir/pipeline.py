@@ -219,6 +219,7 @@ class FuncDef:
     trace_tags: tuple[str, ...] = ()
     outputs: tuple[Image, ...] = ()  # one for each value, where the Func is an output
     directive_spans: dict[str, Span] = field(default_factory=dict)  # by directive name
+    key: str = ""  # what directives and schedule files call it
 
     @property
     def span(self) -> Span | None:

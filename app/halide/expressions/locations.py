@@ -6,6 +6,9 @@ import ast
 import linecache
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 from types import CodeType
 
@@ -109,10 +112,23 @@ class _Code:
 
 _codes: dict[int, _Code] = {}
 _sources: dict[str, _Source] = {}
+_attributed: ContextVar[Span | None] = ContextVar("attributed", default=None)
+
+
+@contextmanager
+def attributed_to(span: Span | None) -> Iterator[None]:
+    """Meanwhile, calls into the language count as written there, whoever makes them."""
+    token = _attributed.set(span)
+    try:
+        yield
+    finally:
+        _attributed.reset(token)
 
 
 def here() -> Site:
     """The expression of the script that is being evaluated."""
+    if span := _attributed.get():
+        return Site(span)
     frame = sys._getframe(1)
     while True:
         code = _codes.get(id(frame.f_code))

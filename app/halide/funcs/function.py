@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum
+from numbers import Number
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from ...base.source import Span
@@ -19,11 +21,16 @@ from ...engine.ir.pipeline import (
     StorageDim,
 )
 from ...engine.ir.types import Type
+from ...schedule.directive import EnumArg, LoopArg
+from ...schedule.registry import REPLACED
 from ..expressions import nodes
 from ..expressions.diagnostics import mistake
 from ..expressions.edits import Editable
+from ..expressions.enums import DeviceAPI, LoopAlignStrategy, PrefetchBoundStrategy, TailStrategy
+from ..expressions.expr import Operand, to_node
 from ..expressions.locations import assigned_name, calling_span
 from ..expressions.names import fresh_name, unique_name, without_suffix
+from ..expressions.variables import RDom, RVar, Var, VarOrRVar, to_loop
 
 if TYPE_CHECKING:
     from ..buffers.parameters import BufferSlot
@@ -31,7 +38,13 @@ if TYPE_CHECKING:
     from ..pipelines.pipeline import Pipeline
     from ..scheduling.loop_level import LoopLevel
 
-CONSTRAINING_DIRECTIVES = ("bound", "bound_extent")
+_DEFAULTS = (
+    None,
+    TailStrategy.Auto,
+    DeviceAPI.Default_GPU,
+    LoopAlignStrategy.Auto,
+    PrefetchBoundStrategy.GuardWithIf,
+)
 
 
 def called(call: Node) -> Function:
@@ -39,12 +52,16 @@ def called(call: Node) -> Function:
     return cast("Function", call.callee.func)
 
 
-class Directive(NamedTuple):
-    """One call of a scheduling method."""
+class DirectiveCall(NamedTuple):
+    """A call that succeeded, which still names Funcs, levels and Params by reference."""
 
     name: str
-    stage: int | None  # None where it applies to the whole Func
     span: Span
+    args: tuple[object, ...]
+    stage: int = 0
+    conditions: tuple[Node, ...] = ()  # of the specializations that it lies in
+    made: Function | None = None
+    order: int = 0  # among the calls on all Funcs
 
 
 @dataclass(eq=False)
@@ -56,6 +73,7 @@ class StageState(Definition):
     fuse_span: Span | None = None
     skip_associativity_test: bool = False
     scheduled: bool = False
+    conditions: tuple[Node, ...] = ()  # under which this specialization runs, outermost first
 
     def copy(self) -> StageState:
         return replace(
@@ -129,7 +147,7 @@ class Function(FuncDef, Editable):
         self.dump_file = ""  # of debug_to_file
         self.is_copy_stage = False
         self.requirements: tuple[Node, ...] = ()  # of the generator that made it
-        self.directives: list[Directive] = []
+        self.directives: list[DirectiveCall] = []
         self.pipeline: Pipeline | None = None  # of this Func alone
         self.compiled: dict[object, CompiledPipeline] = {}  # pipelines with this first output
 
@@ -152,9 +170,10 @@ class Function(FuncDef, Editable):
     def pure_args(self) -> tuple[Node, ...]:
         return tuple(map(nodes.variable, self.args))
 
-    def callees(self) -> list[Function]:
+    def callees(self, as_written: bool = False) -> list[Function]:
         """The other Funcs that it calls itself, in order of first appearance."""
-        variants = (variant for stage in self.stages for variant in stage.variants())
+        stages = self.written if as_written else self.stages
+        variants = (variant for stage in stages for variant in stage.variants())
         roots = (root.plain for variant in variants for root in variant.computed())
         calls = (called(each) for each in postorder(roots) if each.op is Op.CALL)
         return [callee for callee in dict.fromkeys(calls) if callee is not self]
@@ -164,10 +183,14 @@ class Function(FuncDef, Editable):
         self.written.append(stage.copy())
         self.touch()
 
-    def record(self, directive: str, stage: int | None, span: Span) -> None:
-        self.directives.append(Directive(directive, stage, span))
-        self.directive_spans[directive] = span
+    def record(self, call: DirectiveCall) -> None:
+        """Arguments at the end that say nothing, such as `TailStrategy.Auto`, are left out."""
+        args = list(call.args)
+        while args and any(args[-1] is default for default in _DEFAULTS):
+            args.pop()
         self.touch()
+        self.directives.append(call._replace(args=tuple(map(_kept, args)), order=self.revision))
+        self.directive_spans[call.name] = call.span
 
     def clear_schedule(self) -> None:
         """Back to the algorithm as written. `bound`, `bound_extent` and tracing stay."""
@@ -176,9 +199,23 @@ class Function(FuncDef, Editable):
         self.bounds: list[Bound] = [bound for bound in self.bounds if bound.modulus is None]
         self.levels, self.wrappers, self.is_copy_stage = {}, {}, False
         self.memory, self.is_async, self.ring_buffer, self.memoize = "Auto", False, None, False
-        self.directives = [d for d in self.directives if d.name in CONSTRAINING_DIRECTIVES]
+        self.directives = [d for d in self.directives if d.name not in REPLACED]
         self.directive_spans = {each.name: each.span for each in self.directives}
         self.touch()
+
+
+def _kept(argument: object) -> object:
+    """In a form that the program cannot go on to change."""
+    match argument:
+        case list() | tuple():
+            return tuple(map(_kept, argument))
+        case Enum():
+            return EnumArg(type(argument).__name__, argument.name)
+        case Var() | RVar() | RDom() | VarOrRVar():
+            return LoopArg(to_loop(argument).name(), to_loop(argument).is_rvar)
+        case Operand() | Number() if not isinstance(argument, bool):
+            return to_node(argument)
+    return argument
 
 
 def redirect_calls(root: Node, old: Function, new: Function, more: tuple[Node, ...] = ()) -> Node:

@@ -28,7 +28,18 @@ def producers_first(
     return order
 
 
+def algorithm_of(outputs: Sequence[Function]) -> list[Function]:
+    """The Funcs that are there before any scheduling, producers first."""
+    return producers_first(outputs, lambda function: function.callees(as_written=True))
+
+
 def schedule_keys(outputs: Sequence[Function]) -> dict[Function, str]:
-    """The names under which a schedule file finds the Funcs."""
-    names = DistinctNames()
-    return {each: names.take(without_suffix(each.name)) for each in producers_first(outputs)}
+    """The names under which a schedule finds the algorithm's Funcs, then those that it makes."""
+    names, functions = DistinctNames(), algorithm_of(outputs)
+    keys = {each: names.take(without_suffix(each.name)) for each in functions}
+    for function in functions:  # which grows, as a wrapper may be wrapped
+        for call in function.directives:
+            if call.made and call.made not in keys:
+                keys[call.made] = names.take(call.made.label)
+                functions.append(call.made)
+    return keys

@@ -10,7 +10,7 @@ from ...engine.ir import pickling
 from ...engine.ir.expr import Expr as Node
 from ...engine.ir.pipeline import PipelineDef, Scalar
 from ..buffers.parameters import BufferSlot, ScalarSlot
-from ..expressions import names
+from ..expressions import edits, names
 from ..expressions.edits import Editable
 from ..expressions.target import Target
 from ..expressions.target_queries import TargetQuery
@@ -29,6 +29,7 @@ class _Parts(NamedTuple):
     buffers: list[BufferSlot]  # in the order of a call's arrays
     values: list[ScalarSlot | Node]  # in the order of its values
     names_taken: dict[str, int]
+    latest_edit: int
 
 
 class Rebuilt(NamedTuple):
@@ -49,13 +50,14 @@ class Origin:
 
     def __init__(self, snapshot: Snapshot, requirements: Sequence[Node]) -> None:
         self._state: _Parts | bytes = _Parts(
-            tuple(snapshot._outputs),
+            tuple(snapshot.outputs),
             tuple(requirements),
-            snapshot._target._copy(),
+            snapshot.target._copy(),
             snapshot.definition.name,
             snapshot.inputs + snapshot.results,
             snapshot.value_keys,
             names.taken(),
+            edits.latest,
         )
 
     def freeze(self) -> bytes:
@@ -79,6 +81,7 @@ class Draft:
         from .pipeline import Pipeline  # which compiles, and so imports this module
 
         names.skip_past(parts.names_taken)
+        edits.latest = max(edits.latest, parts.latest_edit)  # it also orders the directives
         self._parts, self.target = parts, parts.target
         self.pipeline: Pipeline = Pipeline()
         self.pipeline._functions, self.pipeline._requirements = parts.outputs, parts.requirements

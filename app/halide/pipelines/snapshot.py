@@ -20,7 +20,7 @@ from ..expressions.names import DistinctNames
 from ..expressions.target import Target
 from ..expressions.target_queries import TargetQuery
 from ..funcs.function import Function, StageState, called
-from ..funcs.graph import producers_first
+from ..funcs.graph import producers_first, schedule_keys
 from ..funcs.wrappers import stand_in
 from ..scheduling.loop_level import LoopLevel
 from ..scheduling.loops import loop_for
@@ -42,7 +42,7 @@ class Snapshot:
     def __init__(
         self, outputs: Sequence[Function], requirements: Sequence[Node], target: Target, name: str
     ) -> None:
-        self._outputs, self._target = outputs, target
+        self.outputs, self.target = outputs, target
         self._traced = frozenset(
             what for what, feature in _TRACE_FEATURES.items() if target.has_feature(feature)
         )
@@ -90,15 +90,15 @@ class Snapshot:
                 callees[function] = function.callees()
             return callees[function]
 
-        written = producers_first(self._outputs, called_by)
+        written = producers_first(self.outputs, called_by)
         used = producers_first(
-            self._outputs, lambda each: [stand_in(callee, each) for callee in called_by(each)]
+            self.outputs, lambda each: [stand_in(callee, each) for callee in called_by(each)]
         )
         check_wrappers(used, callees)
-        names = DistinctNames()
+        names, keys = DistinctNames(), schedule_keys(self.outputs)
         shown = {each: names.take(each.label) for each in dict.fromkeys(written + used)}
         for function in used:
-            check_schedule(function, function in self._outputs, self._target)
+            check_schedule(function, function in self.outputs, self.target)
             if not self._is_transparent(function):
                 self.funcs[function] = ir.FuncDef(
                     shown[function],
@@ -106,6 +106,7 @@ class Snapshot:
                     tuple(map(bfloat.stored, function.types)),
                     [],
                     [],
+                    key=keys.get(function, ""),
                 )
         return list(shown)
 
@@ -115,7 +116,7 @@ class Snapshot:
             function.passes_image
             and len(function.stages) == 1
             and function.is_inline
-            and not (function.trace or "loads" in self._traced or function in self._outputs)
+            and not (function.trace or "loads" in self._traced or function in self.outputs)
         )
 
     def _declare_outputs(self, function: Function) -> None:
@@ -195,12 +196,12 @@ class Snapshot:
             payload = current.shape._replace(image=self._image(slot_of(current)))
             self.measured.add(payload.image)
         elif op is Op.PARAM and isinstance(payload, TargetQuery):
-            return const(current.type, payload.answer(self._target))
+            return const(current.type, payload.answer(self.target))
         elif op is Op.PARAM:
             param = self._scalar(cast(ScalarSlot, current.param))
             value = node(op, param.type, args, param, current.site)
             return bfloat.narrowed(value, current.site) if current.type is BF16 else value
-        elif op is Op.PROMISE and self._target.has_feature(TargetFeature.CheckUnsafePromises):
+        elif op is Op.PROMISE and self.target.has_feature(TargetFeature.CheckUnsafePromises):
             return _checked_promise(nodes.with_args(current, args))
         elif bfloat.is_involved(current):
             return bfloat.lowered(current, args)
@@ -239,7 +240,7 @@ class Snapshot:
         copy.bounds = [self._copied(bound) for bound in function.bounds]
         for field, (level, span) in function.levels.items():
             setattr(copy, field, self._level(level, span))
-        if function in self._outputs and copy.compute_at is None:
+        if function in self.outputs and copy.compute_at is None:
             copy.compute_at = ir.Level()
         copy.memory, copy.is_async = function.memory, function.is_async
         copy.ring_buffer, copy.memoize = self._optional(function.ring_buffer), function.memoize

@@ -17,7 +17,7 @@ class _Place(Editable):
     def __init__(self) -> None:
         self.kind = "undefined"  # or "inlined", "root", "loop"
         self.function: Function | None = None
-        self.var = ""
+        self.var, self.is_reduction = "", False
         self.stage = -1
 
 
@@ -33,6 +33,7 @@ class LoopLevel:
                 raise TypeError("a loop level is a Func and one of its Vars, as in (f, x)")
             place.kind, place.function = "loop", func._function
             place.var, place.stage = to_loop(var).name(), stage_index
+            place.is_reduction = to_loop(var).is_rvar
 
     @staticmethod
     def root() -> LoopLevel:

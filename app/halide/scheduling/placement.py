@@ -15,7 +15,7 @@ from ..expressions.enums import MemoryType
 from ..expressions.expr import ExprLike, to_node
 from ..expressions.locations import directive_span
 from ..expressions.variables import LoopLike, Var
-from ..funcs.function import Function
+from ..funcs.function import DirectiveCall, Function
 from .loop_level import LoopLevel
 
 if TYPE_CHECKING:
@@ -36,18 +36,24 @@ def _level(f: Func | LoopLevel | None, var: LoopLike | None, named: dict[str, An
     return f if isinstance(f, LoopLevel) else LoopLevel(f, var)
 
 
+def _limits(bound: Bound) -> list[object]:
+    ends = bound.min, bound.extent, bound.modulus, bound.remainder
+    return [bound.var, *(end and end.plain for end in ends)]
+
+
 class Placeable:
     """Every directive returns its receiver, so that they chain."""
 
     _function: Function
 
-    def _record(self, directive: str) -> Span:
+    def _record(self, directive: str, *args: object, made: Function | None = None) -> Span:
         span = directive_span()
-        self._function.record(directive, None, span)
+        self._function.record(DirectiveCall(directive, span, args, made=made))
         return span
 
     def _place(self, directive: str, field: str, level: LoopLevel) -> Self:
-        self._function.levels[field] = level, self._record(directive)
+        args = () if directive.endswith(("_root", "_inline")) else (level,)
+        self._function.levels[field] = level, self._record(directive, *args)
         return self
 
     def compute_at(
@@ -84,7 +90,7 @@ class Placeable:
 
     def store_in(self, memory_type: MemoryType) -> Self:
         self._function.memory = ordinary_for(memory_type).name
-        self._record("store_in")
+        self._record("store_in", memory_type)
         return self
 
     def async_(self) -> Self:
@@ -96,7 +102,7 @@ class Placeable:
     def ring_buffer(self, extent: ExprLike) -> Self:
         """Gives hoisted storage that many copies, which iterations take in turn."""
         self._function.ring_buffer = self._size(extent, "the extent of ring_buffer")
-        self._record("ring_buffer")
+        self._record("ring_buffer", extent)
         return self
 
     def memoize(self, eviction_key: EvictionKey | None = None) -> Self:
@@ -138,16 +144,19 @@ class Placeable:
             raise mistake(f"{what} is {number}", "It must be 1 or more.", directive_span())
         return size
 
-    def _bound(self, directive: str, var: Var, **fields: Node | None) -> Self:
-        name = self._pure_var(var, directive)
-        self._function.bounds.append(Bound(name, span=self._record(directive), **fields))
+    def _bound(self, directive: str, var: Var, **fields: Node) -> Self:
+        bound = Bound(self._pure_var(var, directive), span=directive_span(), **fields)
+        # A bound outlives its schedule, which may then be applied again.
+        if not any(_limits(each) == _limits(bound) for each in self._function.bounds):
+            self._function.bounds.append(bound)
+            self._record(directive, var, *fields.values())
         return self
 
     def bound(self, var: Var, min: ExprLike | None, extent: ExprLike) -> Self:
         """Computes exactly this range. A run that needs more is an error."""
-        low = None
-        if min is not None and optional_node(min) is not None:
-            low = self._fixed(min, "the minimum of bound")
+        if min is None or optional_node(min) is None:
+            return self.bound_extent(var, extent)
+        low = self._fixed(min, "the minimum of bound")
         return self._bound("bound", var, min=low, extent=self._fixed(extent, "the extent of bound"))
 
     def bound_extent(self, var: Var, extent: ExprLike) -> Self:
@@ -163,28 +172,28 @@ class Placeable:
         step = self._size(modulus, "the modulus of align_extent")
         return self._bound("align_extent", var, modulus=step)
 
-    def _storage_dim(self, directive: str, var: Var) -> StorageDim:
+    def _storage_dim(self, directive: str, var: Var, *args: object) -> StorageDim:
         name = self._pure_var(var, directive)
         found = next(dim for dim in self._function.storage if dim.var == name)
-        found.span = self._record(directive)
+        found.span = self._record(directive, var, *args)
         return found
 
     def align_storage(self, dim: Var, alignment: ExprLike) -> Self:
         """Pads the dimension to a multiple of `alignment` elements."""
         size = self._size(alignment, "the alignment of align_storage")
-        self._storage_dim("align_storage", dim).alignment = size
+        self._storage_dim("align_storage", dim, size).alignment = size
         return self
 
     def bound_storage(self, dim: Var, bound: ExprLike) -> Self:
         """Allocates this many elements along the dimension, whatever is computed."""
         size = self._size(bound, "the extent of bound_storage")
-        self._storage_dim("bound_storage", dim).bound = size
+        self._storage_dim("bound_storage", dim, size).bound = size
         return self
 
     def fold_storage(self, dim: Var, extent: ExprLike, fold_forward: bool = True) -> Self:
         """Stores the dimension in a circular buffer. The direction is worked out from the loop."""
         size = self._size(extent, "the extent of fold_storage")
-        self._storage_dim("fold_storage", dim).fold = size
+        self._storage_dim("fold_storage", dim, size, None if fold_forward else False).fold = size
         return self
 
     def reorder_storage(self, *args: Var | Sequence[Var], dims: Sequence[Var] = ()) -> Self:
@@ -202,5 +211,5 @@ class Placeable:
         self._function.storage = [
             by_name[next(in_order)] if dim.var in names else dim for dim in self._function.storage
         ]
-        self._record("reorder_storage")
+        self._record("reorder_storage", *vars, *dims)
         return self

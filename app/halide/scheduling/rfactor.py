@@ -170,6 +170,7 @@ def _partial_stage(
     ]
     stage.ordered = ordered_rvars(partial, stage)
     stage.specializations, stage.fuse_level, stage.scheduled = [], None, False
+    stage.conditions = ()
     stage.prefetches = [
         replace(each, at=kept.get(each.at, each.at), along=kept.get(each.along, each.along))
         for each in stage.prefetches

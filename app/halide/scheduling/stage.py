@@ -19,7 +19,7 @@ from ..expressions.enums import (
 from ..expressions.expr import ExprLike, to_index, to_node
 from ..expressions.locations import directive_span
 from ..expressions.variables import LoopLike, RDom, RVar, Var, to_loop
-from ..funcs.function import Function, StageState, called
+from ..funcs.function import DirectiveCall, Function, StageState, called
 from .loop_level import LoopLevel
 from .loops import LoopEditor, stage_name
 
@@ -44,7 +44,8 @@ class _Arguments:
     def __init__(self, directive: str, args: Sequence[Any], named: dict[str, Any]) -> None:
         self.directive, self.named = directive, dict(named)
         self.tail = self._option(args, "tail", AUTO)
-        _check_device(self._option(args, "device_api", ANY_GPU))
+        self.device = self._option(args, "device_api", ANY_GPU)
+        _check_device(self.device)
         self.rest = [arg for arg in args if not isinstance(arg, TailStrategy | DeviceAPI)]
 
     def _option(self, args: Sequence[Any], name: str, default: Any) -> Any:
@@ -71,6 +72,10 @@ def _check_device(device: DeviceAPI) -> None:
         )
 
 
+def _split_by(factor: ExprLike | None, tail: TailStrategy) -> tuple[object, ...]:
+    return () if factor is None else (factor, tail)
+
+
 def _in_groups(values: list[Any], size: int) -> list[list[Any]]:
     return [values[start : start + size] for start in range(0, len(values), size)]
 
@@ -83,12 +88,18 @@ class Schedulable:
     def _stage(self) -> tuple[int, StageState]:
         raise NotImplementedError
 
-    def _edit(self, directive: str) -> LoopEditor:
+    def _edit(self) -> LoopEditor:
         index, stage = self._stage()
-        span = directive_span()
-        self._function.record(directive, index, span)
+        self._function.touch()
         stage.scheduled = True
-        return LoopEditor(self._function, index, stage, span)
+        return LoopEditor(self._function, index, stage, directive_span())
+
+    def _called(self, directive: str, *args: object, made: Function | None = None) -> Self:
+        """Records a directive that has succeeded, with its arguments in Halide's order."""
+        index, stage = self._stage()
+        call = DirectiveCall(directive, directive_span(), args, index, stage.conditions, made)
+        self._function.record(call)
+        return self
 
     def split(
         self,
@@ -99,23 +110,23 @@ class Schedulable:
         tail: TailStrategy = AUTO,
     ) -> Self:
         """Replaces a loop by two, of which the inner has `factor` iterations."""
-        self._edit("split").split(old, outer, inner, factor, tail)
-        return self
+        self._edit().split(old, outer, inner, factor, tail)
+        return self._called("split", old, outer, inner, factor, tail)
 
     def fuse(self, inner: LoopLike, outer: LoopLike, fused: LoopLike) -> Self:
         """Replaces two loops by one over their product."""
-        self._edit("fuse").fuse(inner, outer, fused)
-        return self
+        self._edit().fuse(inner, outer, fused)
+        return self._called("fuse", inner, outer, fused)
 
     def rename(self, old_name: LoopLike, new_name: LoopLike) -> Self:
-        self._edit("rename").rename(old_name, new_name)
-        return self
+        self._edit().rename(old_name, new_name)
+        return self._called("rename", old_name, new_name)
 
     def reorder(self, *args: LoopLike | Sequence[LoopLike], vars: Sequence[LoopLike] = ()) -> Self:
         """Nests the loops in this order, innermost first."""
         loops: Any = args[0] if len(args) == 1 and isinstance(args[0], list | tuple) else args
-        self._edit("reorder").reorder([*loops, *vars])
-        return self
+        self._edit().reorder([*loops, *vars])
+        return self._called("reorder", *loops, *vars) if len(loops) + len(vars) > 1 else self
 
     @overload
     def tile(
@@ -149,50 +160,50 @@ class Schedulable:
         groups = _in_groups(values, 2) if len(values) > 4 else values
         if not all(isinstance(group, list | tuple) for group in groups):
             raise TypeError("tile() takes (x, y, xi, yi, xfactor, yfactor), or lists of each")
-        self._edit("tile").tile(groups[0], groups[-3], groups[-2], groups[-1], given.tail)
-        return self
+        self._edit().tile(groups[0], groups[-3], groups[-2], groups[-1], given.tail)
+        return self._called("tile", *values, given.tail)
 
     def serial(self, var: LoopLike) -> Self:
-        self._edit("serial").mark(var, LoopKind.SERIAL)
-        return self
+        self._edit().mark(var, LoopKind.SERIAL)
+        return self._called("serial", var)
 
     def parallel(
         self, var: LoopLike, task_size: ExprLike | None = None, tail: TailStrategy = AUTO
     ) -> Self:
         """Spreads the loop over threads, `task_size` iterations at a time."""
-        editor = self._edit("parallel")
+        editor = self._edit()
         editor.split_off(var, "task", task_size, tail)
         editor.mark(var, LoopKind.PARALLEL)
-        return self
+        return self._called("parallel", var, *_split_by(task_size, tail))
 
     def vectorize(
         self, var: LoopLike, factor: ExprLike | None = None, tail: TailStrategy = AUTO
     ) -> Self:
         """Computes `factor` iterations, or the whole loop, as the lanes of one vector."""
-        editor = self._edit("vectorize")
+        editor = self._edit()
         inner = editor.split_off(var, "lane", factor, tail)
         editor.mark(inner, LoopKind.VECTORIZED)
-        return self
+        return self._called("vectorize", var, *_split_by(factor, tail))
 
     def unroll(
         self, var: LoopLike, factor: ExprLike | None = None, tail: TailStrategy = AUTO
     ) -> Self:
         """Repeats the body for `factor` iterations, or for the whole loop."""
-        editor = self._edit("unroll")
+        editor = self._edit()
         inner = editor.split_off(var, "copy", factor, tail)
         editor.mark(inner, LoopKind.UNROLLED)
-        return self
+        return self._called("unroll", var, *_split_by(factor, tail))
 
     def partition(self, var: LoopLike, partition_policy: Partition) -> Self:
         """Says whether the loop is cut into edges and a steady state without boundary tests."""
-        self._edit("partition").find(var).partition = _POLICIES[expect(partition_policy, Partition)]
-        return self
+        self._edit().find(var).partition = _POLICIES[expect(partition_policy, Partition)]
+        return self._called("partition", var, partition_policy)
 
     def _partition(self, directive: str, vars: Sequence[LoopLike] | None, how: Partition) -> Self:
-        editor = self._edit(directive)
+        editor = self._edit()
         for loop in editor.stage.loops[:-1] if vars is None else map(editor.find, vars):
             loop.partition = _POLICIES[how]
-        return self
+        return self._called(directive, vars)
 
     def never_partition(self, vars: Sequence[LoopLike]) -> Self:
         return self._partition("never_partition", vars, Partition.Never)
@@ -208,18 +219,18 @@ class Schedulable:
 
     def allow_race_conditions(self) -> Self:
         """Lets RVars run in parallel although their points may collide."""
-        self._edit("allow_race_conditions").stage.allow_races = True
-        return self
+        self._edit().stage.allow_races = True
+        return self._called("allow_race_conditions")
 
     def atomic(self, override_associativity_test: bool = False) -> Self:
         """Makes each update indivisible, so that its RVars may run in parallel or as vectors."""
-        stage = self._edit("atomic").stage
+        stage = self._edit().stage
         stage.atomic, stage.skip_associativity_test = True, override_associativity_test
-        return self
+        return self._called("atomic", bool(override_associativity_test) or None)
 
     def specialize(self, condition: ExprLike) -> Stage:
         """A copy of this stage's schedule so far, which runs when the condition holds."""
-        editor = self._edit("specialize")
+        editor = self._edit()
         test = nodes.require_bool("the condition of specialize", to_node(condition))
         for part in postorder((test,)):
             if part.op is Op.VAR or (part.op is Op.CALL and not called(part).passes_image):
@@ -233,19 +244,21 @@ class Schedulable:
                 return Stage(self._function, editor.index, each.definition)
         _check_not_closed(editor)
         variant = editor.stage.copy()
-        variant.specializations = []
+        variant.specializations, variant.conditions = [], (*variant.conditions, test)
         editor.stage.specializations.append(Specialization(test, variant, "", editor.span))
+        self._called("specialize", test)
         return Stage(self._function, editor.index, variant)
 
     def specialize_fail(self, message: str) -> None:
         """Makes it an error to run this stage when none of its specializations applies."""
-        editor = self._edit("specialize_fail")
+        editor = self._edit()
         _check_not_closed(editor)
         if not expect(message, str):
             raise editor.error("specialize_fail needs a message", "Say what is not supported.")
         editor.stage.specializations.append(
             Specialization(to_node(True), None, message, editor.span)
         )
+        self._called("specialize_fail", message)
 
     @overload
     def compute_with(
@@ -257,7 +270,7 @@ class Schedulable:
     ) -> Self: ...
     def compute_with(self, *args: Any, **named: Any) -> Self:
         """Shares this stage's outer loops, down to `var`, with those of another stage."""
-        editor = self._edit("compute_with")
+        editor = self._edit()
         align = named.pop("align", LoopAlignStrategy.Auto)
         if args and isinstance(args[-1], LoopAlignStrategy | list | tuple):
             args, align = args[:-1], args[-1]
@@ -285,7 +298,7 @@ class Schedulable:
         }
         editor.stage.fuse_level = level
         editor.stage.fuse_span = editor.span
-        return self
+        return self._called("compute_with", level, align)
 
     def prefetch(
         self,
@@ -304,7 +317,7 @@ class Schedulable:
         is_source = isinstance(source, Schedulable) or hasattr(source, "_slot")
         if named or at is None or not is_source or not isinstance(strategy, PrefetchBoundStrategy):
             raise TypeError("prefetch() takes (func, at, from, offset, strategy)")
-        editor = self._edit("prefetch")
+        editor = self._edit()
         target = source._function if isinstance(source, Schedulable) else source._slot
         if editor.position(along) < editor.position(at):
             raise editor.error(
@@ -315,39 +328,39 @@ class Schedulable:
         editor.stage.prefetches.append(
             Prefetch(target, editor.find(at).name, editor.find(along).name, distance, editor.span)
         )
-        return self
+        return self._called("prefetch", target, at, along, distance, strategy)
 
-    def _mark_all(self, directive: str, loops: Sequence[LoopLike], kind: LoopKind) -> Self:
-        editor = self._edit(directive)
+    def _mark_all(self, given: _Arguments, kind: LoopKind, *forms: str) -> Self:
+        loops = given.bind(*forms)
+        editor = self._edit()
         for loop in loops:
             editor.mark(loop, kind)
-        return self
+        return self._called(given.directive, *loops, given.device)
 
     def gpu_blocks(self, *args: LoopLike | DeviceAPI, **named: LoopLike | DeviceAPI) -> Self:
         """Makes up to three loops, innermost first, the grid of a GPU kernel."""
         forms = ("block_x", "block_x block_y", "block_x block_y block_z")
-        loops = _Arguments("gpu_blocks", args, named).bind(*forms)
-        return self._mark_all("gpu_blocks", loops, LoopKind.GPU_BLOCK)
+        return self._mark_all(_Arguments("gpu_blocks", args, named), LoopKind.GPU_BLOCK, *forms)
 
     def gpu_threads(self, *args: LoopLike | DeviceAPI, **named: LoopLike | DeviceAPI) -> Self:
         """Makes up to three loops, innermost first, the threads of a block."""
         forms = ("thread_x", "thread_x thread_y", "thread_x thread_y thread_z")
-        loops = _Arguments("gpu_threads", args, named).bind(*forms)
-        return self._mark_all("gpu_threads", loops, LoopKind.GPU_THREAD)
+        return self._mark_all(_Arguments("gpu_threads", args, named), LoopKind.GPU_THREAD, *forms)
 
     def gpu_lanes(self, thread_x: LoopLike, device_api: DeviceAPI = ANY_GPU) -> Self:
-        _check_device(device_api)
-        return self._mark_all("gpu_lanes", [thread_x], LoopKind.GPU_LANE)
+        given = _Arguments("gpu_lanes", [thread_x], {"device_api": device_api})
+        return self._mark_all(given, LoopKind.GPU_LANE, "thread_x")
 
     def gpu(self, *args: LoopLike | DeviceAPI, **named: LoopLike | DeviceAPI) -> Self:
         """`gpu_blocks` of the first half of the loops, and `gpu_threads` of the second."""
-        loops = _Arguments("gpu", args, named).bind(
+        given = _Arguments("gpu", args, named)
+        loops = given.bind(
             "block_x thread_x",
             "block_x block_y thread_x thread_y",
             "block_x block_y block_z thread_x thread_y thread_z",
         )
-        _map_to_gpu(self._edit("gpu"), *_in_groups(loops, len(loops) // 2))
-        return self
+        _map_to_gpu(self._edit(), *_in_groups(loops, len(loops) // 2))
+        return self._called("gpu", *loops, given.device)
 
     def gpu_tile(self, *args: Any, **named: Any) -> Self:
         """Tiles up to three loops: `(x, y, [bx, by,] tx, ty, x_size, y_size, tail)`."""
@@ -360,25 +373,25 @@ class Schedulable:
         ]
         values = given.bind(*forms)
         groups = _in_groups(values, len(values) // (4 if len(values) in (4, 8, 12) else 3))
-        editor = self._edit("gpu_tile")
+        editor = self._edit()
         editor.tile(groups[0], groups[-3], groups[-2], groups[-1], given.tail)
         _map_to_gpu(editor, groups[-3], groups[-2])
-        return self
+        return self._called("gpu_tile", *values, given.tail, given.device)
 
     def gpu_single_thread(self, device_api: DeviceAPI = ANY_GPU) -> Self:
         """Runs the whole stage on one thread of the GPU."""
         _check_device(device_api)
-        editor = self._edit("gpu_single_thread")
+        editor = self._edit()
         editor.add_unit_loop("single_thread", LoopKind.GPU_THREAD)
         editor.add_unit_loop("single_block", LoopKind.GPU_BLOCK)
-        return self
+        return self._called("gpu_single_thread", device_api)
 
     def hexagon(self, x: LoopLike | None = None) -> Self:
         """As in Halide, a pipeline that uses it compiles only for a target with a Hexagon DSP."""
-        editor = self._edit("hexagon")
+        editor = self._edit()
         if x is not None:
             editor.find(x)
-        return self
+        return self._called("hexagon", x)
 
 
 def _map_to_gpu(editor: LoopEditor, blocks: list[LoopLike], threads: list[LoopLike]) -> None:
@@ -419,7 +432,8 @@ class Stage(Schedulable):
         """Says that the default schedule is meant, which silences a warning."""
         if self._state.scheduled:
             raise mistake(f"{self.name()} is called unscheduled, but has a schedule")
-        self._edit("unscheduled")
+        self._edit()
+        self._called("unscheduled")
 
     @overload
     def rfactor(self, r: RVar | RDom, v: Var) -> Func: ...
@@ -432,4 +446,6 @@ class Stage(Schedulable):
 
         values = _Arguments("rfactor", args, named).bind("r v", "preserved")
         pairs = [values] if len(values) == 2 else values[0]
-        return Func._of(factor(self._edit("rfactor"), pairs))
+        made = factor(self._edit(), pairs)
+        self._called("rfactor", *(pairs[0] if len(pairs) == 1 else [pairs]), made=made)
+        return Func._of(made)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from ...export.dialect import Names
 from ...halide.funcs.function import Function
 from ...halide.funcs.graph import schedule_keys
+from ...schedule.names import Names
 
 _GENERATED = re.compile(r"v\d+|_\d+")
 _AXES = "xyzw"

@@ -58,7 +58,7 @@ class Subject:
         return Call(launcher, *self._arguments(snapshot, call))
 
     def _snapshot(self) -> Snapshot:
-        pipeline, target = self._pipeline, self._written._target
+        pipeline, target = self._pipeline, self._written.target
         return Snapshot(pipeline._functions, pipeline._requirements, target, pipeline._name)
 
     def _arguments(self, snapshot: Snapshot, call: Call) -> tuple[list[HostArray], list[Scalar]]:

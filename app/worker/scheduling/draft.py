@@ -14,14 +14,15 @@ from ... import halide as hl
 from ...base.errors import LanescopeError
 from ...engine.ir.expr import Op, postorder
 from ...engine.ir.printer import format_loop_nest
-from ...export.dialect import Names
 from ...export.expressions import ExpressionWriter
 from ...export.python import Python
 from ...halide import internal
 from ...halide.expressions.expr import to_node
 from ...halide.expressions.variables import to_loop
-from ...halide.funcs.function import CONSTRAINING_DIRECTIVES, Function
+from ...halide.funcs.function import Function
 from ...halide.funcs.graph import schedule_keys
+from ...schedule.names import Names
+from ...schedule.registry import REPLACED
 from ..inspection import Inspection
 from .transcript import Said, Transcript
 
@@ -99,7 +100,7 @@ class _Draft:
         return [*bindings, *[""] * bool(self._body), *self._body]
 
     def _write(self, said: Said) -> None:
-        if said.name in CONSTRAINING_DIRECTIVES and said.function in self._keys:
+        if said.name not in REPLACED and said.function in self._keys:
             return  # it stays in force
         made = _identity(said.result) if said.name in _MAKING else None
         if said.name in _MAKING and (made is None or made in self._names or made in self._keys):

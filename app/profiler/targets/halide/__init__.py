@@ -11,12 +11,12 @@ from types import ModuleType
 from typing import Any
 
 from ....base.errors import LanescopeError
+from ....schedule.files import ScheduleFile, schedule_names
 from ...calls import Call
 from ...executable import Executable, Hardware
 from ...options import RUNNING, Options
 from ...recorders import Recorder
 from ...recording import Recording
-from ...schedule_files import ScheduleFile, schedule_names
 from ..base import Target
 from .generators import call_generator, registry
 from .hooks import Hooks, Invocation, listed_funcs

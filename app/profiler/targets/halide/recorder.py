@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from ....base.source import Site
+from ....schedule.files import schedule_names
 from ...options import Options
 from ...recording import FuncStats, Recording
 from ...recording.builder import RecordingBuilder
 from ...replay import digest_of, keep_images
-from ...schedule_files import schedule_names
 from ...timing import Stopwatch
 from .hooks import Hooks, Invocation, as_list, listed_funcs
 from .output import captured

@@ -15,10 +15,10 @@ import numpy as np
 
 from ....base.errors import LanescopeError
 from ....profiler.executable import Hardware
-from ....profiler.schedule_files import ScheduleFile, schedule_names
 from ....profiler.targets.halide import real_halide
 from ....profiler.targets.halide.hooks import Hooks, Invocation, as_list, listed_funcs
 from ....programs.python import run_script
+from ....schedule.files import ScheduleFile, schedule_names
 from ...trials import Job
 from ..subject import apply_text, not_realised
 from .base import Engine

@@ -1,4 +1,4 @@
-"""Reads a schedule file, and names Funcs for it. Both our language and real Halide use this."""
+"""Runs a schedule file on Funcs: ours, or those of Halide's own Python module."""
 
 from __future__ import annotations
 

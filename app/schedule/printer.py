@@ -1,0 +1,145 @@
+"""Writes directives as Halide's Python or C++."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from ..engine.ir.types import BOOL, F32, I32, I64, type_of
+from .directive import (
+    OPERATORS,
+    Argument,
+    BufferArg,
+    Directive,
+    EnumArg,
+    ExprArg,
+    FuncArg,
+    LevelArg,
+    LoopArg,
+    ParamArg,
+    ShapeArg,
+    TypeArg,
+)
+from .names import Naming
+from .registry import DIRECTIVES
+
+WIDTH = 96
+_ARITHMETIC = {"add": 1, "sub": 1, "mul": 2, "floordiv": 2, "truediv": 2, "mod": 2}
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+
+
+def print_directives(
+    directives: Iterable[Directive], naming: Naming, width: int = WIDTH
+) -> list[str]:
+    """One statement a line. Directives on one subject chain, as far as the line has room."""
+    syntax = naming.syntax
+    lines: list[str] = []
+    chained = ""  # what the last line stands for, while it can take another call
+    for directive in directives:
+        printer, returns = _Printer(directive, naming), DIRECTIVES[directive.name].returns
+        subject, call = printer.subject(), printer.call()
+        lead = syntax.assign("Func", naming.made(directive.makes), "") if directive.makes else ""
+        lead = lead.removesuffix(syntax.end)
+        if subject != chained or len(lead + lines[-1] + call) > width:
+            lines.append(subject)
+        lines[-1] = lead + lines[-1] + call
+        chained = {"subject": subject, "branch": subject + call}.get(returns, "")
+    return [line + syntax.end for line in lines]
+
+
+class _Printer:
+    def __init__(self, directive: Directive, naming: Naming) -> None:
+        self._directive, self._naming, self._syntax = directive, naming, naming.syntax
+        self._is_on_dimension = DIRECTIVES[directive.name].subject == "dimension"
+
+    def subject(self) -> str:
+        directive = self._directive
+        if self._is_on_dimension:
+            return "{}.dim({})".format(*map(self._text, directive.args[:2]))
+        # Halide gives the same branch each time that it is asked for one condition.
+        branches = (f".specialize({self._text(condition)})" for condition in directive.branch)
+        return self._text(FuncArg(directive.func, directive.stage)) + "".join(branches)
+
+    def call(self) -> str:
+        directive = self._directive
+        args = directive.args[2:] if self._is_on_dimension else directive.args
+        if len(args) > 1 and isinstance(args[0], FuncArg) and directive.name != "prefetch":
+            owner = args[0]  # the loop of a level is that Func's
+            stage = owner.stage if directive.name == "compute_with" else -1
+            texts = [self._text(owner), self._loop_of(args[1], owner.key, stage)]
+            texts += map(self._text, args[2:])
+        else:
+            texts = list(map(self._text, args))
+        return f".{self._syntax.method(directive.name)}({', '.join(texts)})"
+
+    def _loop_of(self, loop: Argument | None, func: str, stage: int) -> str:
+        assert isinstance(loop, LoopArg)
+        return self._naming.loop(loop, func, stage)
+
+    def _text(self, value: Argument) -> str:
+        naming, syntax = self._naming, self._syntax
+        match value:
+            case bool() | int() | float():
+                kind = {bool: BOOL, int: I32 if abs(value) < 2**31 else I64, float: F32}
+                return syntax.scalar(kind[type(value)], value)
+            case str():
+                return syntax.string(value)
+            case tuple():
+                return syntax.listed(
+                    syntax.pair(*map(self._text, item))
+                    if isinstance(item, tuple)
+                    else self._text(item)
+                    for item in value
+                )
+            case LoopArg():
+                return naming.loop(value, self._directive.func, self._directive.stage)
+            case FuncArg(key, stage):
+                return naming.func(key) + (f".update({stage - 1})" if stage else "")
+            case LevelArg(func, loop, stage, is_inlined):
+                if func is None:
+                    return syntax.member("LoopLevel", "inlined()" if is_inlined else "root()")
+                place = self._text(func), self._loop_of(loop, func.key, stage)
+                return syntax.call("LoopLevel", *place, *[stage] * (stage >= 0))
+            case EnumArg(enum, member):
+                return syntax.member(enum, member)
+            case TypeArg():
+                return syntax.type(type_of(value.kind, value.bits))
+            case BufferArg(key, int(index)) if value not in naming.known:
+                return f"{naming.func(key)}.output_buffers()[{index}]"
+            case ParamArg() | BufferArg():
+                return naming.argument(value)
+            case ShapeArg(buffer, dimension, field):
+                return f"{self._text(buffer)}.dim({dimension}).{field}()"
+            case ExprArg(operation, operands):
+                return self._expression(operation, operands)
+
+    def _expression(self, operation: str, operands: Sequence[Argument]) -> str:
+        syntax = self._syntax
+        if operation == "read":
+            return syntax.index(self._text(operands[0]), list(map(self._text, operands[1:])))
+        if operation == "logical_not":
+            operand = operands[0]
+            if not isinstance(operand, ExprArg):  # C++ would take `!param` for its own
+                operand = ExprArg("Expr", (operand,))
+            return syntax.logical_not(self._operand(operand, 3))
+        if operation not in OPERATORS:
+            return syntax.call(operation, *map(self._text, operands))
+        symbol = syntax.integer_division if operation == "floordiv" else OPERATORS[operation]
+        if operation in ("and_", "or_") and any(map(_is_test, operands)):
+            symbol = syntax.logical_and if operation == "and_" else syntax.logical_or
+        # The two languages rank only arithmetic alike, so all else gets brackets.
+        rank = _ARITHMETIC.get(operation, 1 if operation in _COMPARISONS else 3)
+        left, right = operands
+        right_rank = rank + (operation in _ARITHMETIC)
+        return f"{self._operand(left, rank)} {symbol} {self._operand(right, right_rank)}"
+
+    def _operand(self, value: Argument, least_rank: int) -> str:
+        is_operator = isinstance(value, ExprArg) and value.operation in OPERATORS
+        is_loose = isinstance(value, ExprArg) and _ARITHMETIC.get(value.operation, 0) < least_rank
+        return f"({self._text(value)})" if is_operator and is_loose else self._text(value)
+
+
+def _is_test(value: Argument) -> bool:
+    if not isinstance(value, ExprArg):
+        return False
+    is_logical = value.operation in ("and_", "or_") and any(map(_is_test, value.operands))
+    return is_logical or value.operation in (*_COMPARISONS, "logical_not")
