@@ -15,8 +15,8 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
 from ..base.errors import LanescopeError
-from .rehearsal import rehearse
-from .threads import Collector
+from .preloading import preload_views
+from .threads import GarbageCollector
 from .window import MainWindow
 
 _MMAP_THRESHOLD = -3  # glibc's option
@@ -32,14 +32,14 @@ def open_window(path: Path | None) -> MainWindow:
     """For a process's one window: it takes over the collection of garbage."""
     _return_large_blocks()
     window = MainWindow()
-    Collector(window)  # its ticks also give Python the chance to handle signals
+    GarbageCollector(window)  # its ticks also give Python the chance to handle signals
     window.workspace.recover()
     if path:
         window.workspace.open(path)
     window.show()
     # Starting the worker any sooner would slow the first picture on a small machine.
     QTimer.singleShot(50, window, window.workspace.start_worker)
-    QTimer.singleShot(100, window, lambda: rehearse(window))
+    QTimer.singleShot(100, window, lambda: preload_views(window))
     gc.freeze()  # what is loaded by now stays, and full collections need not look at it
     return window
 

@@ -31,7 +31,7 @@ class Mailbox(QObject):
             function()
 
 
-class Collector(QTimer):
+class GarbageCollector(QTimer):
     """Collects cycles here, since freeing a widget on another thread would crash."""
 
     def __init__(self, parent: QObject) -> None:

@@ -31,7 +31,7 @@ _CARD_WIDTH = 230
 
 
 class Card(QPushButton):
-    def __init__(self, sample: examples.Sample) -> None:
+    def __init__(self, sample: examples.Example) -> None:
         super().__init__()
         self.sample = sample
         self.setObjectName("card")

@@ -18,13 +18,13 @@ _FIRST = ("blur", "photo_edges", "photo_zoom", "tile_metric_first_draft")  # goo
 _SUMMARY = re.compile(r'\s*(?:#.*\n\s*)*"""(.*?)(?:"""|\n\n)', re.DOTALL)
 
 
-class Sample(NamedTuple):
+class Example(NamedTuple):
     path: Path
     summary: str  # the first paragraph of its docstring
     target: str  # that it starts on
 
 
-def examples() -> list[Sample]:
+def examples() -> list[Example]:
     return sorted(_samples(EXAMPLES), key=lambda sample: _rank(sample.path))
 
 
@@ -32,7 +32,7 @@ def _rank(example: Path) -> int:
     return _FIRST.index(example.stem) if example.stem in _FIRST else len(_FIRST)
 
 
-def templates() -> list[Sample]:
+def templates() -> list[Example]:
     return _samples(_RESOURCES / "templates")
 
 
@@ -69,12 +69,12 @@ def likely_target(script: Path, text: str) -> str:
     return GPU_TARGET if uses_opencl else DEFAULT_TARGET
 
 
-def _samples(folder: Path) -> list[Sample]:
+def _samples(folder: Path) -> list[Example]:
     samples = []
     for path in sorted(folder.rglob("*.py"), key=lambda path: (len(path.parts), path)):
         text = path.read_text(encoding="utf-8", errors="replace")
         summary = _SUMMARY.match(text)
         if summary and not path.name.startswith(("_", "test_")):
             words = summary[1].replace("`", "").split()
-            samples.append(Sample(path, " ".join(words), likely_target(path, text)))
+            samples.append(Example(path, " ".join(words), likely_target(path, text)))
     return samples

@@ -224,7 +224,7 @@ class History:
         return runs
 
     def _write(self, run: Run, recording: Recording) -> None:
-        from ..profiler.formats import lanes
+        from ..profiler.formats import lanes  # the window opens sooner without it
 
         # Writing competes for the GIL, so let the window draw the run first.
         self._closing.wait(min(run.time + _HEAD_START - time.time(), _HEAD_START))
@@ -240,7 +240,7 @@ class History:
                 lanes.write([images], file, compact=False)
 
     def _read(self, run: Run) -> Recording:
-        from ..profiler.formats import load
+        from ..profiler.formats import load  # the window opens sooner without it
 
         recordings = load(self._file(run.id, ".lanes"))
         if not recordings:

@@ -174,13 +174,13 @@ def func_at(recording: Recording, file: str, lexer: Lexer, offset: int) -> str |
     return by_word[words[0][0]] if words else None
 
 
-class WrittenFunc(NamedTuple):
+class FuncMention(NamedTuple):
     word: str
     func: str | Span  # its name, or the line of its first definition
     is_under_cursor: bool
 
 
-def func_in_text(file: str, lexer: Lexer, offset: int) -> WrittenFunc | None:
+def func_in_text(file: str, lexer: Lexer, offset: int) -> FuncMention | None:
     """As `func_at`, but going by the text alone, so that it needs no run."""
     column = lexer.position(offset)[1]
     end = offset + len(lexer.text[offset:].partition("\n")[0])
@@ -191,7 +191,7 @@ def func_in_text(file: str, lexer: Lexer, offset: int) -> WrittenFunc | None:
         if func is None and re.search(rf"""\bfuncs\[["']{word[0]}["']\]""", lexer.text):
             func = word[0]
         if func is not None:
-            return WrittenFunc(word[0], func, word.start() <= column <= word.end())
+            return FuncMention(word[0], func, word.start() <= column <= word.end())
     return None
 
 

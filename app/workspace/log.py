@@ -9,26 +9,26 @@ from ..base.source import Span
 from .events import Event
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
     kind: Literal["output", "note", "warning", "error"]  # output is the script's, and not in lines
     text: str
     span: Span | None = None
 
 
-class Log:
+class ConsoleLog:
     def __init__(self) -> None:
-        self.written: Event[[Entry]] = Event()
+        self.written: Event[[LogEntry]] = Event()
 
     def output(self, text: str) -> None:
-        self.written.emit(Entry("output", text))
+        self.written.emit(LogEntry("output", text))
 
     def note(self, text: str) -> None:
-        self.written.emit(Entry("note", text))
+        self.written.emit(LogEntry("note", text))
 
     def warning(self, problem: LanescopeError | str) -> None:
         """Something that failed without getting in the user's way."""
-        self.written.emit(Entry("warning", str(problem)))
+        self.written.emit(LogEntry("warning", str(problem)))
 
     def error(self, error: LanescopeError) -> None:
         """What the user asked for did not happen."""
-        self.written.emit(Entry("error", str(error), error.span))
+        self.written.emit(LogEntry("error", str(error), error.span))

@@ -110,7 +110,8 @@ class Runner:
 
     def record(self, request: ProfileScript, recordings: list[Recording]) -> list[Run]:
         """Puts a request's recordings in the history."""
-        script, runs = request.script, []
+        script = request.script
+        runs: list[Run] = []
         for index, recording in enumerate(recordings):
             schedule = script.schedule.stem if script.schedule else ""
             first = runs[0] if runs else None

@@ -27,14 +27,14 @@ _WORD = re.compile(
 
 
 @dataclass(frozen=True)
-class Language:
+class Syntax:
     comment: str  # what starts a line comment
     opaque: re.Pattern[str]  # comments and strings
     keywords: frozenset[str] = frozenset()
     builtins: frozenset[str] = frozenset()
 
 
-PYTHON = Language(
+PYTHON = Syntax(
     "#",
     re.compile(
         r"#[^\n]*|\"\"\"(?:\\.|[^\\])*?(?:\"\"\"|\\?\Z)|'''(?:\\.|[^\\])*?(?:'''|\\?\Z)|" + _QUOTED,
@@ -50,7 +50,7 @@ _C_KEYWORDS = """
     #pragma #undef
 """
 _C_TYPES = "bool char double float half int long short size_t uchar uint ulong unsigned ushort void"
-C = Language(
+C = Syntax(
     "//",
     re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)|" + _QUOTED, re.DOTALL),
     frozenset(_C_KEYWORDS.split()),
@@ -58,7 +58,7 @@ C = Language(
 )
 
 
-def language_of(path: Path) -> Language | None:
+def language_of(path: Path) -> Syntax | None:
     if path.suffix in (".py", ".pyi", ".toml"):
         return PYTHON
     return C if path.suffix in (".cl", ".c", ".h", ".cpp", ".cu") else None
@@ -87,7 +87,7 @@ class Token(NamedTuple):
 class Lexer:
     """Reads one version of a text, and only as far as it is asked about."""
 
-    def __init__(self, text: str, language: Language | None) -> None:
+    def __init__(self, text: str, language: Syntax | None) -> None:
         self.text, self._language = text, language
         self._matches = language.opaque.finditer(text) if language else iter(())
         self._opaque: list[Token] = []

@@ -10,7 +10,7 @@ from ..base.errors import LanescopeError
 from ..worker.client import Job, Stopped, Worker
 from ..worker.messages import Request, Result
 from .events import Event
-from .log import Log
+from .log import ConsoleLog
 
 
 @dataclass(eq=False)
@@ -22,7 +22,7 @@ class Task:
 
 
 class Tasks:
-    def __init__(self, worker: Worker, log: Log) -> None:
+    def __init__(self, worker: Worker, log: ConsoleLog) -> None:
         self.active: list[Task] = []  # the first is being worked on
         self.changed: Event[[]] = Event()
         self._worker, self._log = worker, log

@@ -17,7 +17,7 @@ from .document import Document
 from .documents import Documents
 from .events import Event
 from .history import History, Run
-from .log import Log
+from .log import ConsoleLog
 from .preferences import Preferences
 from .recovery import Recovery
 from .run_settings import RunSettings, load_settings, save_settings
@@ -30,7 +30,7 @@ _PROFILE_SUFFIXES = (".lanes", ".json", ".gz", ".trace")
 
 class Workspace:
     def __init__(self, post: Post) -> None:
-        self.log = Log()
+        self.log = ConsoleLog()
         self.preferences = Preferences(self.log.warning)
         self.documents = Documents()
         self.selection = Selection()
@@ -54,7 +54,7 @@ class Workspace:
         self._settings: dict[Path, RunSettings] = {}
         self._wanted: Run | None = None
         self.documents.current_changed.connect(self._follow_document)
-        self.history.found.connect(self._greet_history)
+        self.history.found.connect(self._show_stored_run)
         self.documents.saved.connect(self._after_save)
 
     def open(self, path: Path) -> bool:
@@ -243,7 +243,7 @@ class Workspace:
         is_opened = wanted is self.shown_run and wanted.script.endswith(_PROFILE_SUFFIXES)
         return is_opened and recording is not None and str(script) in recording.sources
 
-    def _greet_history(self) -> None:
+    def _show_stored_run(self) -> None:
         if self._wanted is None and not self.tasks.active:
             self._show_latest_run()
 

@@ -42,7 +42,7 @@ def load(path: PathLike, progress: Callable[[float], None] | None = None) -> lis
                 if is_profile:
                     return _read_profile(file, report)
 
-                from .chrome.reader import read_trace
+                from .chrome.reader import read_trace  # slow to load, and seldom needed
 
                 return read_trace(file, Path(name), report)
     except OSError as error:
@@ -71,7 +71,7 @@ def _explained(name: str, kind: str) -> Iterator[None]:
         kind = "JSON report" if isinstance(error, MalformedReport) else kind
         remedy = f"If it is a {kind}, it is damaged: copy or record it again."
         raise FileError(f"{name}: cannot be read as a {kind}: {error}", remedy=remedy) from None
-    except limits.TooLarge as error:
+    except limits.FileTooLarge as error:
         remedy = "If the file is sound, record a shorter stretch."
         raise FileError(f"{name}: {error}", remedy=remedy) from None
     except NewerFormat as error:

@@ -72,7 +72,7 @@ def write(recordings: Sequence[Recording], file: BinaryIO, *, compact: bool) -> 
 
 
 def read(file: BinaryIO, progress: Callable[[float], None]) -> list[Recording]:
-    """Raises `Malformed`, `TooLarge` or `NewerFormat` for a file that it cannot use."""
+    """Raises `Malformed`, `FileTooLarge` or `NewerFormat` for a file that it cannot use."""
     try:
         archive = zipfile.ZipFile(file)
     except (zipfile.BadZipFile, NotImplementedError, ValueError, EOFError):

@@ -23,25 +23,25 @@ ARGUMENT_TEXTS = 1_000_000  # distinct values that are not numbers
 ARGUMENT_CELLS = 50_000_000  # blocks times the keys that occur in their lane
 
 
-class TooLarge(ValueError):
+class FileTooLarge(ValueError):
     """A file that may be sound, but is past a limit."""
 
 
 def check_size(what: str, size: int, limit: int) -> None:
     if size > limit:
-        raise TooLarge(f"{what} is over the limit of {format_bytes(limit)}")
+        raise FileTooLarge(f"{what} is over the limit of {format_bytes(limit)}")
 
 
 def check_count(what: str, count: int, limit: int) -> None:
     if count > limit:
-        raise TooLarge(f"it has more {what} than the limit of {limit:,}")
+        raise FileTooLarge(f"it has more {what} than the limit of {limit:,}")
 
 
-def too_deep() -> TooLarge:
-    return TooLarge(f"its JSON is nested deeper than the limit of {NESTING} levels")
+def too_deep() -> FileTooLarge:
+    return FileTooLarge(f"its JSON is nested deeper than the limit of {NESTING} levels")
 
 
 def check_packing(packed: int, unpacked: int) -> None:
     """Stops a gzip bomb early. A small file may be as repetitive as it likes."""
     if unpacked > max(packed * PACKING_RATIO, 64 * MIB):
-        raise TooLarge(f"it unpacks to over the limit of {PACKING_RATIO} times its size")
+        raise FileTooLarge(f"it unpacks to over the limit of {PACKING_RATIO} times its size")

@@ -34,7 +34,7 @@ def print_report(recordings: Sequence[Recording], file: TextIO | None = None) ->
         for table in summary["tables"]:
             _details(page, table)
         _findings(page, summary["findings"])
-        _small_print(page, recording)
+        _facts_and_notes(page, recording)
 
 
 def _headline(page: Page, summary: Row) -> None:
@@ -159,7 +159,7 @@ def _key(finding: Row) -> str:
     return finding["rule"] + f":{finding['line']}" * bool(finding["line"])
 
 
-def _small_print(page: Page, recording: Recording) -> None:
+def _facts_and_notes(page: Page, recording: Recording) -> None:
     if recording.notes or recording.facts:
         page.line()
     for note in recording.notes:

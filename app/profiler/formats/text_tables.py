@@ -16,7 +16,7 @@ class Page:
     """Styled on a terminal. In a log nothing is wrapped, so that each row can be searched for."""
 
     def __init__(self, file: TextIO | None = None) -> None:
-        from rich.console import Console
+        from rich.console import Console  # slow to load, and the window never needs it
 
         file = file or sys.stdout
         self._console = Console(file=file, width=None if file.isatty() else 10_000)

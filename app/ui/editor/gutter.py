@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
 
-class Share(NamedTuple):
+class GutterShare(NamedTuple):
     share: float
     colour: QColor
     tip: str
@@ -30,7 +30,7 @@ class Gutter(QWidget):
     def __init__(self, editor: TextEdit) -> None:
         super().__init__(editor)
         self._editor = editor
-        self.shares: dict[int, Share] = {}  # by line, from 1
+        self.shares: dict[int, GutterShare] = {}  # by line, from 1
         self.findings: dict[int, str] = {}  # what their marks say on hover
 
     def wanted_width(self) -> int:
@@ -68,7 +68,7 @@ class Gutter(QWidget):
                 painter.setPen(QColor(colours.text if line in (current, faulty) else colours.muted))
                 painter.drawText(row.adjusted(0, 0, -self._digit_width(), 0), _RIGHT, str(line))
 
-    def _paint_share(self, painter: QPainter, row: QRectF, share: Share) -> None:
+    def _paint_share(self, painter: QPainter, row: QRectF, share: GutterShare) -> None:
         colours = theme.current()
         cell = QRectF(0, row.top() + 1, self._share_width(), row.height() - 1)
         painter.fillRect(cell, theme.mix(colours.base, share.colour, 0.14))

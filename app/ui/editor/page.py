@@ -21,7 +21,7 @@ from .find_bar import FindBar
 from .text_edit import TextEdit
 
 
-class Page(QWidget):
+class EditorPage(QWidget):
     def __init__(self, path: Path, text: str) -> None:
         super().__init__()
         self.path = path
@@ -60,7 +60,7 @@ class Page(QWidget):
         self.problem.hide()
 
 
-class RecordedPage(Page):
+class RecordedPage(EditorPage):
     """A file's text as it was when a profile was recorded."""
 
     def __init__(self, path: Path, text: str) -> None:
@@ -76,7 +76,7 @@ class RecordedPage(Page):
         return f"{self.path.name} (as recorded)"
 
 
-class DocumentPage(Page):
+class DocumentPage(EditorPage):
     def __init__(self, document: Document, workspace: Workspace) -> None:
         super().__init__(document.path, document.text)
         self.document, self._workspace = document, workspace

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QTabBar, QTabWidget
 from ...workspace.document import Document
 from ...workspace.workspace import Workspace
 from ..widgets import paint_advice, plain_tip, plain_title, tool_button
-from .page import DocumentPage, Page, RecordedPage
+from .page import DocumentPage, EditorPage, RecordedPage
 
 
 class EditorTabs(QTabWidget):
@@ -30,13 +30,13 @@ class EditorTabs(QTabWidget):
         self.currentChanged.connect(self._lead_documents)
 
     @property
-    def page(self) -> Page | None:
+    def page(self) -> EditorPage | None:
         page = self.currentWidget()
-        return page if isinstance(page, Page) else None
+        return page if isinstance(page, EditorPage) else None
 
-    def pages(self) -> list[Page]:
+    def pages(self) -> list[EditorPage]:
         widgets = map(self.widget, range(self.count()))
-        return [widget for widget in widgets if isinstance(widget, Page)]
+        return [widget for widget in widgets if isinstance(widget, EditorPage)]
 
     def page_of(self, document: Document) -> DocumentPage:
         pages = (page for page in self.pages() if isinstance(page, DocumentPage))
@@ -48,7 +48,7 @@ class EditorTabs(QTabWidget):
         self.setCurrentWidget(page)
         return page
 
-    def show_recorded(self, path: Path, text: str) -> Page:
+    def show_recorded(self, path: Path, text: str) -> EditorPage:
         for page in self.pages():
             if isinstance(page, RecordedPage) and page.path == path:
                 if page.editor.text == text:
@@ -60,7 +60,7 @@ class EditorTabs(QTabWidget):
         self.setCurrentWidget(page)
         return page
 
-    def remove(self, page: Page) -> None:
+    def remove(self, page: EditorPage) -> None:
         self.removeTab(self.indexOf(page))
         page.deleteLater()
 
@@ -74,7 +74,7 @@ class EditorTabs(QTabWidget):
         self._add(DocumentPage(document, self._workspace))
         document.status_changed.connect(self._retitle)
 
-    def _add(self, page: Page) -> None:
+    def _add(self, page: EditorPage) -> None:
         index = self.addTab(page, "")
         button = tool_button("Close (Ctrl+W)", lambda: self.close_requested.emit(page), "close")
         button.setFixedSize(16, 16)

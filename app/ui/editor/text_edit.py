@@ -21,12 +21,12 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QFrame, QMenu, QPlainTextEdit, QTextEdit
 
 from ...base.source import Span
-from ...workspace.syntax import Language, Lexer
+from ...workspace.syntax import Lexer, Syntax
 from .. import theme
 from ..controls import popup_menu
 from ..widgets import one_shot, show_tip
 from . import commands
-from .gutter import Gutter, Share
+from .gutter import Gutter, GutterShare
 from .positions import cursor_between, cursor_for, from_qt, to_qt, units
 
 _LONGEST_COLOURED_LINE = 2000
@@ -37,7 +37,7 @@ Mark = tuple[QTextCursor, QTextCharFormat]
 class TextEdit(QPlainTextEdit):
     menu_about_to_show = Signal(QMenu)
 
-    def __init__(self, text: str, language: Language | None) -> None:
+    def __init__(self, text: str, language: Syntax | None) -> None:
         super().__init__()
         self.language = language
         self.gutter = Gutter(self)
@@ -98,7 +98,7 @@ class TextEdit(QPlainTextEdit):
         self._zoom = points
         self._restyle()
 
-    def set_shares(self, shares: dict[int, Share]) -> None:
+    def set_shares(self, shares: dict[int, GutterShare]) -> None:
         self.gutter.shares = shares
         self._place_gutter()
 

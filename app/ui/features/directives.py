@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from ..window import MainWindow
 
 
-class Subject(NamedTuple):
+class MenuSubject(NamedTuple):
     """What a menu schedules."""
 
     name: str
@@ -56,7 +56,7 @@ class DirectiveMenus:
         run = self._workspace.shown_run
         return run is not None and run.script == str(self._workspace.script)
 
-    def _subject_at_cursor(self) -> Subject | None:
+    def _subject_at_cursor(self) -> MenuSubject | None:
         page, recording = self._window.editors.page, self._workspace.selection.recording
         if page is None or self._workspace.script is None:
             return None
@@ -64,8 +64,8 @@ class DirectiveMenus:
         written = func_in_text(*place)
         recorded = func_at(recording, *place) if recording and self._is_run_shown() else None
         if written and (written.is_under_cursor or not recorded):
-            return Subject(written.word, written.func)
-        return Subject(recorded, recorded) if recorded else None
+            return MenuSubject(written.word, written.func)
+        return MenuSubject(recorded, recorded) if recorded else None
 
     def _extend_editor_menu(self, menu: QMenu) -> None:
         if subject := self._subject_at_cursor():
@@ -73,9 +73,9 @@ class DirectiveMenus:
 
     def _extend_view_menu(self, menu: QMenu, func: str, loop: str) -> None:
         for each in dict.fromkeys((loop, "")) if self._is_run_shown() else ():
-            self._add_to(menu, Subject(func, func, each))
+            self._add_to(menu, MenuSubject(func, func, each))
 
-    def _add_to(self, menu: QMenu, subject: Subject) -> None:
+    def _add_to(self, menu: QMenu, subject: MenuSubject) -> None:
         """Finding the directives runs the script. The first time, that takes a click."""
         script = self._workspace.script
         assert script
@@ -93,7 +93,7 @@ class DirectiveMenus:
         corner = page.editor.cursorRect().bottomLeft()
         self._pop_up(subject, page.editor.viewport().mapToGlobal(corner))
 
-    def _pop_up(self, subject: Subject, place: QPoint) -> None:
+    def _pop_up(self, subject: MenuSubject, place: QPoint) -> None:
         assert self._workspace.script
         self._allowed.add(self._workspace.script)
         menu = DirectiveMenu(self._workspace, subject, self._write, self._window)
@@ -117,7 +117,7 @@ class DirectiveMenu(QMenu):
     def __init__(
         self,
         workspace: Workspace,
-        subject: Subject,
+        subject: MenuSubject,
         on_chosen: Callable[[ProfileScript, Directive], None],
         parent: QWidget,
     ) -> None:

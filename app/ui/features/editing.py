@@ -12,7 +12,7 @@ from ...worker.client import Job
 from ...worker.vocabulary import ReadVocabulary, Vocabulary
 from ..editor import commands
 from ..editor.assistant import Assistant
-from ..editor.page import DocumentPage, Page
+from ..editor.page import DocumentPage, EditorPage
 from ..editor.positions import from_qt
 from ..widgets import label
 
@@ -66,17 +66,17 @@ class Editing:
         add("Move Line Down", "Alt+Down", lambda page: commands.move_lines(page.editor, down=True))
 
     def _add(
-        self, title: str, keys: str, act: Callable[[Page], object], writes: bool = True
+        self, title: str, keys: str, act: Callable[[EditorPage], object], writes: bool = True
     ) -> None:
         on_trigger = partial(self._act_on_page, act, writes)
         self._window.add_action("Edit", title, keys, on_trigger, scope=self._editors)
 
-    def _act_on_page(self, act: Callable[[Page], object], writes: bool) -> None:
+    def _act_on_page(self, act: Callable[[EditorPage], object], writes: bool) -> None:
         page = self._editors.page
         if page and not (writes and page.editor.isReadOnly()):
             act(page)
 
-    def _equip(self, page: Page) -> None:
+    def _equip(self, page: EditorPage) -> None:
         Assistant(page.editor, self.vocabulary)
         page.editor.cursorPositionChanged.connect(self._show_position)
         if not self._has_asked:
@@ -96,15 +96,15 @@ class Editing:
     def _ask_again(self, _: Exception) -> None:
         self._has_asked = False
 
-    def _complete(self, page: Page) -> None:
+    def _complete(self, page: EditorPage) -> None:
         if assistant := page.editor.findChild(Assistant):
             assistant.complete()
 
-    def _toggle_comment(self, page: Page) -> None:
+    def _toggle_comment(self, page: EditorPage) -> None:
         language = page.editor.language
         commands.toggle_comment(page.editor, language.comment if language else "#")
 
-    def _go_to_line(self, page: Page) -> None:
+    def _go_to_line(self, page: EditorPage) -> None:
         here, last = page.editor.textCursor().blockNumber() + 1, page.editor.blockCount()
         line, accepted = QInputDialog.getInt(
             page, "Go to Line", f"Line (1 to {last})", here, 1, last

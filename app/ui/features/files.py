@@ -15,7 +15,7 @@ from ...base.files import FileError
 from ...worker.requests import ExportRecording
 from ...workspace import examples
 from ...workspace.document import Document
-from ..editor.page import DocumentPage, Page
+from ..editor.page import DocumentPage, EditorPage
 from ..widgets import ask, one_shot, plain_title
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Files(QObject):
         self._stamps: dict[Path, object] = {}
         self._add_actions()
         window.editors.close_requested.connect(self.close_page)
-        window.close_guards.append(self._settle_all)
+        window.close_guards.append(self._confirm_quitting)
         window.setAcceptDrops(True)
         window.installEventFilter(self)
 
@@ -82,9 +82,9 @@ class Files(QObject):
             return False
         return True
 
-    def close_page(self, page: Page | None) -> None:
+    def close_page(self, page: EditorPage | None) -> None:
         if isinstance(page, DocumentPage):
-            if self._settle([page.document]):
+            if self._confirm_closing([page.document]):
                 self._documents.close(page.document)
         elif page:
             self._window.editors.remove(page)
@@ -197,7 +197,7 @@ class Files(QObject):
         title = f"Writing {request.path.name}"
         workspace.tasks.start(title, request, lambda _: workspace.log.note(note))
 
-    def _settle(self, documents: list[Document]) -> bool:
+    def _confirm_closing(self, documents: list[Document]) -> bool:
         """Has the user save or give up their changes. False if they would rather not close."""
         if not (modified := [document for document in documents if document.is_modified]):
             return True
@@ -205,8 +205,8 @@ class Files(QObject):
         choice = ask(self._window, question, "They are lost otherwise.", "Save", "Don't Save")
         return all(map(self.save, modified)) if choice == "Save" else choice is not None
 
-    def _settle_all(self) -> bool:
-        if not self._settle(list(self._documents)):
+    def _confirm_quitting(self) -> bool:
+        if not self._confirm_closing(list(self._documents)):
             return False
         current = self._documents.current
         in_order = sorted(self._documents, key=lambda document: document is current)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 from PySide6.QtWidgets import QMenu
 
 from ...profiler.recording import Finding
 from ...workspace.fixes import Fixes
 from ...workspace.locations import changed_lines, text_map
-from ..editor.page import Page
+from ..editor.page import EditorPage
 from ..widgets import one_shot, plain_tip
 from .results import Results
 
@@ -57,7 +57,7 @@ class Findings:
             self._update_view()
 
     def _pane(self) -> FindingsView:
-        view: Any = self._window.show_pane("Findings")
+        view = cast("FindingsView", self._window.show_pane("Findings"))
         return view
 
     def _adopt(self, view: FindingsView) -> None:
@@ -86,7 +86,7 @@ class Findings:
             button.setEnabled(not reason(view.finding))
             button.setToolTip(plain_tip(reason(view.finding) or tip))
 
-    def _watch(self, page: Page) -> None:
+    def _watch(self, page: EditorPage) -> None:
         page.editor.textChanged.connect(self._after_edit.start)
         page.editor.gutter.finding_clicked.connect(partial(self._show_finding_on, page))
 
@@ -100,7 +100,7 @@ class Findings:
             page.editor.set_findings(tips)
         self._update_view()
 
-    def _on(self, page: Page) -> dict[int, list[Finding]]:
+    def _on(self, page: EditorPage) -> dict[int, list[Finding]]:
         """By the line that each is on now."""
         recording, found = self._selection.recording, dict[int, list[Finding]]()
         recorded = recording.sources.get(str(page.path)) if recording else None
@@ -113,7 +113,7 @@ class Findings:
                 found.setdefault(line, []).append(finding)
         return found
 
-    def _show_finding_on(self, page: Page, line: int) -> None:
+    def _show_finding_on(self, page: EditorPage, line: int) -> None:
         if found := self._on(page).get(line):
             self._pane().show_finding(found[0])
 

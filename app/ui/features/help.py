@@ -17,6 +17,8 @@ from PySide6.QtWidgets import (
     QVBoxLayout,
 )
 
+from ... import __version__
+
 if TYPE_CHECKING:
     from ..window import MainWindow
 
@@ -33,11 +35,7 @@ class Help:
         CommandList(self._window).open()
 
     def _about(self) -> None:
-        from importlib.metadata import version
-
-        text = (
-            f"Lanescope {version('lanescope')}\n\nShows why a pipeline is slow, and makes it fast."
-        )
+        text = f"Lanescope {__version__}\n\nShows why a pipeline is slow, and makes it fast."
         QMessageBox.about(self._window, "About Lanescope", text)
 
 

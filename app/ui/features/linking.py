@@ -18,8 +18,8 @@ from ...workspace.examples import EXAMPLES
 from ...workspace.locations import TextMap, line_shares, sites_at, text_map
 from ...workspace.syntax import syntax_error
 from .. import theme
-from ..editor.gutter import Share
-from ..editor.page import Page
+from ..editor.gutter import GutterShare
+from ..editor.page import EditorPage
 from ..editor.positions import cursor_for, from_qt
 from ..widgets import one_shot
 
@@ -54,11 +54,11 @@ class Linking:
         self._workspace.runner.failed.connect(self._show_error)
         self._workspace.profile_opened.connect(self._show_recorded_source)
 
-    def go_to(self, span: Span, recorded: str | None) -> Page | None:
+    def go_to(self, span: Span, recorded: str | None) -> EditorPage | None:
         """Selects a span of the text `recorded`: in its file if still there, else in a copy."""
         path = Path(span.file)
         current = self._editable_text(path)
-        page: Page
+        page: EditorPage
         if current is not None and (place := _carry(span, recorded, current)):
             page = self._editors.show_file(path)
         elif recorded is not None:
@@ -88,7 +88,7 @@ class Linking:
         """None for an installed example, which only ever opens as a copy."""
         return None if path.is_relative_to(EXAMPLES) else self._workspace.documents.text_of(path)
 
-    def _watch(self, page: Page) -> None:
+    def _watch(self, page: EditorPage) -> None:
         page.editor.textChanged.connect(self._after_edit.start)
         page.editor.textChanged.connect(self._after_pause.start)
         page.editor.cursorPositionChanged.connect(self._after_pause.start)
@@ -100,7 +100,7 @@ class Linking:
         if self._selection.recording:
             menu.addAction(self._to_code)
 
-    def _map_for(self, page: Page) -> TextMap | None:
+    def _map_for(self, page: EditorPage) -> TextMap | None:
         recording = self._selection.recording
         recorded = recording.sources.get(str(page.path)) if recording else None
         return None if recorded is None else text_map(recorded, page.editor.text)
@@ -131,7 +131,7 @@ class Linking:
             page = editors.show_file(path) if is_same else editors.show_recorded(path, recorded)
             QTimer.singleShot(0, page, lambda: page.editor.reveal_line(span.line))  # once laid out
 
-    def _shares_for(self, page: Page) -> dict[int, Share]:
+    def _shares_for(self, page: EditorPage) -> dict[int, GutterShare]:
         recording, mapping = self._selection.recording, self._map_for(page)
         if recording is None or mapping is None:
             return {}
@@ -142,10 +142,10 @@ class Linking:
                 tip = f"An estimated {share:.1%} of {recording.name}'s time on {recording.target}"
                 if recording.site_shares is None:
                     tip = f"This kernel takes {share:.1%} of the time of all kernels"
-                shares[line] = Share(share, colour, tip)
+                shares[line] = GutterShare(share, colour, tip)
         return shares
 
-    def _mark_sites(self, page: Page) -> list[Span]:
+    def _mark_sites(self, page: EditorPage) -> list[Span]:
         recording, mapping, spans = self._selection.recording, self._map_for(page), []
         if recording and mapping:
             recorded = {recording.sites[site].span for site in self._selection.sites}
@@ -227,7 +227,7 @@ class Linking:
         for page in self._editors.pages():
             page.clear_error()
 
-    def _clear_edited_error(self, page: Page) -> None:
+    def _clear_edited_error(self, page: EditorPage) -> None:
         if page.editor.error_line() == page.editor.textCursor().blockNumber() + 1:
             page.clear_error()
 

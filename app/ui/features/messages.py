@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ...base.source import Span
-from ...workspace.log import Entry
+from ...workspace.log import LogEntry
 from ..panes.console import Console
 from ..workbench import Pane
 from .linking import Linking
@@ -27,7 +27,7 @@ class Messages:
         workspace.runner.started.connect(lambda _: window.banner.hide())
         workspace.runner.finished.connect(lambda _: self._uncover())
 
-    def _announce(self, entry: Entry) -> None:
+    def _announce(self, entry: LogEntry) -> None:
         window = self._window
         if entry.kind == "output":
             return

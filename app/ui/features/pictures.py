@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QFileDialog, QWidget
 
@@ -32,12 +32,11 @@ class Images:
         code.add_page(self.page, "Image")
 
     def _show(self) -> None:
-        code: Any = self._window.show_pane("Code")
-        code.tabs.setCurrentWidget(self.page)
+        self._window.feature(Results).show_code().tabs.setCurrentWidget(self.page)
         self.page.setFocus()
 
     def _make_view(self) -> QWidget:
-        from ..views.images import ImageView
+        from ..views.images import ImageView  # the window opens sooner without it
 
         view = ImageView(self._window.workspace.selection)
         view.func_requested.connect(partial(self._fetch, view))

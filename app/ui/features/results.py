@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QMenu, QWidget
@@ -12,6 +12,7 @@ from ..controls import picker
 from ..widgets import ElidedLabel
 
 if TYPE_CHECKING:
+    from ..views.code import CodeTabs
     from ..window import MainWindow
 
 
@@ -68,9 +69,11 @@ class Results(QObject):
     def _show_next(self) -> None:
         self._show_pipeline((self.pipelines.currentIndex() + 1) % self.pipelines.count())
 
+    def show_code(self) -> CodeTabs:
+        return cast("CodeTabs", self._window.show_pane("Code"))
+
     def _show_code(self, listing: str, line: int) -> None:
-        code: Any = self._window.show_pane("Code")
-        code.show_line(listing, line)
+        self.show_code().show_line(listing, line)
 
     def _code(self) -> QWidget:
         from ..views.code import CodeTabs

@@ -28,7 +28,7 @@ class Tuning:
 
     @cached_property
     def pane(self) -> TunerPane:
-        from ..panes.tuner import TunerPane
+        from ..panes.tuner import TunerPane  # the window opens sooner without it
 
         return TunerPane(self.tuner, self._workspace.selection, self._action)
 

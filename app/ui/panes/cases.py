@@ -122,7 +122,7 @@ class CaseList(QWidget):
 
 
 def _row(result: CaseResult) -> QTreeWidgetItem:
-    from ...profiler.formats.units import format_count, format_seconds
+    from ...profiler.formats.units import format_count, format_seconds  # for a quick start
 
     figures = format_count(result.cycles), format_seconds(result.seconds)
     item = QTreeWidgetItem([result.title, result.status, result.target, *figures])

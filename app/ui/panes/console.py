@@ -9,7 +9,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QColor, QContextMenuEvent, QMouseEvent, QTextCharFormat, QTextCursor
 from PySide6.QtWidgets import QFrame, QPlainTextEdit
 
-from ...workspace.log import Entry, Log
+from ...workspace.log import ConsoleLog, LogEntry
 from .. import theme
 from ..widgets import one_shot
 
@@ -25,13 +25,13 @@ _KIND = QTextCharFormat.Property.UserProperty
 class Console(QPlainTextEdit):
     place_clicked = Signal(str, int)  # a file and a line
 
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: ConsoleLog) -> None:
         super().__init__(readOnly=True, maximumBlockCount=_LINES_KEPT, undoRedoEnabled=False)
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.setFont(theme.code_font())
         self.setMouseTracking(True)
         self.setPlaceholderText("What a script prints, and any error, appears here. F5 runs it.")
-        self._pending: deque[Entry] = deque(maxlen=_LINES_AT_ONCE)
+        self._pending: deque[LogEntry] = deque(maxlen=_LINES_AT_ONCE)
         self._left_out = 0
         self._timer = one_shot(self, 60, self.flush)
         log.written.connect(self._take)
@@ -40,7 +40,7 @@ class Console(QPlainTextEdit):
     def flush(self) -> None:
         bar = self.verticalScrollBar()
         at_end = bar.value() >= bar.maximum() - 1
-        skipped = [Entry("note", f"… {self._left_out:,} lines left out")] * bool(self._left_out)
+        skipped = [LogEntry("note", f"… {self._left_out:,} lines left out")] * bool(self._left_out)
         cursor = QTextCursor(self.document())
         cursor.movePosition(QTextCursor.MoveOperation.End)
         cursor.beginEditBlock()
@@ -83,13 +83,13 @@ class Console(QPlainTextEdit):
             return None
         return match[1] or match[3], min(int(match[2] or match[4]), 1 << 30)
 
-    def _take(self, entry: Entry) -> None:
+    def _take(self, entry: LogEntry) -> None:
         if entry.kind != "output":
             entries = [entry._replace(text=entry.text[: 20 * _LONGEST_LINE])]
         else:
             lines = _ESCAPE.sub("", entry.text).splitlines(keepends=True)
             self._left_out += max(len(lines) - _LINES_AT_ONCE, 0)
-            entries = [Entry("output", _shortened(line)) for line in lines[-_LINES_AT_ONCE:]]
+            entries = [LogEntry("output", _shortened(line)) for line in lines[-_LINES_AT_ONCE:]]
         self._left_out += max(len(self._pending) + len(entries) - _LINES_AT_ONCE, 0)
         self._pending.extend(entries)
         if not self._timer.isActive():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt, Signal
 from PySide6.QtGui import QContextMenuEvent, QPaintEvent
@@ -18,7 +17,7 @@ _ICONS = {".lanes": "app", ".png": "image", ".jpg": "image", ".jpeg": "image"}
 
 
 class _Files(QFileSystemModel):
-    def data(self, index: QModelIndex | QPersistentModelIndex, role: int = 0) -> Any:
+    def data(self, index: QModelIndex | QPersistentModelIndex, role: int = 0) -> object:
         if role == Qt.ItemDataRole.DecorationRole:
             suffix = Path(self.filePath(index)).suffix
             return icon("folder" if self.isDir(index) else _ICONS.get(suffix, "file"))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from pathlib import Path
-from typing import Any
 
 from PySide6.QtCore import QAbstractListModel, QModelIndex, QPersistentModelIndex, QSize, Qt, Signal
 from PySide6.QtGui import QColor, QContextMenuEvent, QKeyEvent, QPainter, QPaintEvent
@@ -28,7 +27,7 @@ _TOP = QModelIndex()
 
 
 def _figure(run: Run) -> str:
-    from ...profiler.formats.units import format_seconds
+    from ...profiler.formats.units import format_seconds  # not needed for the first picture
 
     return format_seconds(run.seconds or None)
 
@@ -49,7 +48,7 @@ class _Model(QAbstractListModel):
     def rowCount(self, parent: Index = _TOP) -> int:
         return 0 if parent.isValid() else len(self.runs)
 
-    def data(self, index: Index, role: int = 0) -> Any:
+    def data(self, index: Index, role: int = 0) -> object:
         run = self.runs[index.row()]
         if role == Qt.ItemDataRole.DisplayRole:
             return run.label or run.name
@@ -105,7 +104,7 @@ class RunList(QListView):
         self.setItemDelegate(self._rows)
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.setSelectionMode(QListView.SelectionMode.ExtendedSelection)
-        self.selectionModel().selectionChanged.connect(self._lead)
+        self.selectionModel().selectionChanged.connect(self._show_chosen)
         workspace.history.changed.connect(self._reload)
         workspace.selection.recording_changed.connect(self._follow)
         workspace.selection.baseline_changed.connect(self.viewport().update)
@@ -170,7 +169,7 @@ class RunList(QListView):
             )
             self._is_following = False
 
-    def _lead(self) -> None:
+    def _show_chosen(self) -> None:
         runs = self.chosen()
         if self._is_following or len(runs) not in (1, 2):
             return

@@ -18,7 +18,7 @@ from ...workspace.selection import Selection
 from ...workspace.tuning import Tuner
 from ..controls import tight_column, tool_row
 from ..views.code import CodePane
-from ..views.table import DataTable, Entry, Heading
+from ..views.table import DataTable, Heading, TableEntry
 from ..widgets import ElidedLabel, label
 from .tuning_chart import TuningChart
 
@@ -76,7 +76,7 @@ class TunerPane(QWidget):
         leaders = tuner.leaders()
         is_timed = start is not None and start.status == "ok"
         entries = [
-            Entry(
+            TableEntry(
                 [
                     row.number,
                     row.seconds,
@@ -90,7 +90,7 @@ class TunerPane(QWidget):
         ]
         if tuner.result and tuner.result.text:
             cells = ["Result", tuner.result.seconds, tuner.result.gain, "the finals"]
-            entries.insert(0, Entry([*cells], subject=("result", tuner.result.text)))
+            entries.insert(0, TableEntry([*cells], subject=("result", tuner.result.text)))
         chosen = self._chosen()[:1] if tuner.is_running and self.table.hasFocus() else []
         self.table.fill("leaderboard", _HEADINGS, entries)
         subjects = [entry.subject for entry in self.table.rows.entries]
@@ -108,7 +108,7 @@ class TunerPane(QWidget):
         for button in self.buttons.values():
             button.setEnabled(bool(texts))
         if self._tuner.is_running:
-            self.buttons["Profile"].setEnabled(False)  # it would spoil the timings
+            self.buttons["Profile"].setEnabled(False)  # it would disturb the timings
         shown = texts[0] if texts else ""
         if is_diff := bool(texts and self.buttons["Diff"].isChecked()):
             shown = self._tuner.difference(*texts)

@@ -21,7 +21,7 @@ from .base import RecordingView
 from .code import CodePane, CodeTabs
 from .code.tabs import LOOP_NEST
 from .linking import sites_of_func
-from .table import DataTable, Entry, Heading
+from .table import DataTable, Heading, TableEntry
 from .text import coloured, muted
 from .timeline import ParallelAnalysis
 
@@ -121,7 +121,9 @@ class CompareView(RecordingView):
                 if any(side and side.value for side in (change.old, change.new)):
                     cells, site = _cells(change, suffix), sites.get(change.name, NONE)
                     tones = dict.fromkeys((3, 4), _TONES.get(change.verdict, "muted"))
-                    entries.append(Entry(cells, site, colours.get(change.name), change.name, tones))
+                    entries.append(
+                        TableEntry(cells, site, colours.get(change.name), change.name, tones)
+                    )
         headings = [
             Heading("Func or kernel" if comparison.kernels else "Func"),
             Heading("Old", format_seconds, unit="seconds"),
@@ -132,7 +134,7 @@ class CompareView(RecordingView):
         ]
         self.table.fill(f"{new.name}-changes", headings, entries)
 
-    def _choose(self, entry: Entry) -> None:
+    def _choose(self, entry: TableEntry) -> None:
         for selection in (self.selection, self._old):
             if selection.recording is not None:
                 selection.select(sites_of_func(selection.recording, entry.subject), self)

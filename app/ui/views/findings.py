@@ -13,7 +13,7 @@ from ...profiler.recording import Cell, Finding, Recording
 from ...worker.fixes import Measurement, Trial
 from .. import theme
 from ..controls import rich_text_pane, tool_row
-from .table import Entry, Heading
+from .table import Heading, TableEntry
 from .tables import TableView
 from .text import code, coloured, facts_table, format_place, link, muted, prose, source_excerpt
 
@@ -59,7 +59,7 @@ class FindingsView(TableView):
             func = recording.sites[finding.site].func if finding.site >= 0 else None
             place, message = format_place(recording, finding.site), finding.message.replace("`", "")
             cells: list[Cell] = [finding.rule, finding.cost, place, message]
-            entries.append(Entry(cells, finding.site, colours.get(func or ""), finding))
+            entries.append(TableEntry(cells, finding.site, colours.get(func or ""), finding))
         self.table.fill(f"{recording.name}-findings", headings, entries)
         # The pane beside has both of these in full.
         self.table.hideColumn(2)
@@ -75,7 +75,7 @@ class FindingsView(TableView):
     def restyle(self) -> None:
         self._explain(self.finding)
 
-    def choose(self, entry: Entry) -> None:
+    def choose(self, entry: TableEntry) -> None:
         self._explain(entry.subject)
         self.selection.select([entry.site], self)
 
@@ -115,7 +115,7 @@ class FindingsView(TableView):
         if self.finding is not None:
             self.selection.go_to_source(self.finding.site)
 
-    def _extend_menu(self, menu: QMenu, entry: Entry) -> None:
+    def _extend_menu(self, menu: QMenu, entry: TableEntry) -> None:
         self.menu_about_to_show.emit(menu, entry.subject)
 
 

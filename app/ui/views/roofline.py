@@ -14,7 +14,7 @@ from ...profiler.recording import Cell, Recording, Roofline, Work
 from .. import theme
 from ..controls import tool_row
 from ..widgets import show_tip
-from .table import Entry, Heading
+from .table import Heading, TableEntry
 from .tables import TableView
 
 _LEFT, _TOP, _RIGHT, _BOTTOM = 78, 10, 14, 24  # margins
@@ -27,7 +27,7 @@ class RooflineView(TableView):
 
     def lay_out(self) -> None:
         self.chart = RooflineChart()
-        self.chart.picked.connect(lambda part: self.choose(Entry([], part.site)))
+        self.chart.picked.connect(lambda part: self.choose(TableEntry([], part.site)))
         splitter = QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
         splitter.addWidget(self.chart)
         splitter.addWidget(self.table)
@@ -59,7 +59,7 @@ class RooflineView(TableView):
             rate = part.operations / part.seconds if part.seconds > 0 else None
             cells: list[Cell] = [name, part.seconds, part.floor, distance(part), part.bound]
             colour = by_func.get(func or "", plain)
-            entries.append(Entry([*cells, rate, round(part.bytes)], part.site, colour, part))
+            entries.append(TableEntry([*cells, rate, round(part.bytes)], part.site, colour, part))
             points.append((name, part, colour))
         self.table.fill(f"{recording.name}-roofline", headings, entries)
         self.chart.show_points(roofline, points)

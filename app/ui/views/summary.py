@@ -43,14 +43,14 @@ class SummaryView(RecordingView):
 
     @cached_property
     def histogram(self) -> Histogram:
-        from .charts import Histogram
+        from .charts import Histogram  # pyqtgraph is slow to load
 
         self.histogram_card.column.addWidget(chart := Histogram(), 1)
         return chart
 
     @cached_property
     def memory(self) -> MemoryChart:
-        from .charts import MemoryChart
+        from .charts import MemoryChart  # pyqtgraph is slow to load
 
         self.memory_card.column.addWidget(chart := MemoryChart(), 1)
         return chart

@@ -8,6 +8,7 @@ from typing import Any
 
 from PySide6.QtCore import (
     QAbstractTableModel,
+    QItemSelection,
     QModelIndex,
     QPersistentModelIndex,
     QRect,
@@ -56,7 +57,7 @@ class Heading:
 
 
 @dataclass
-class Entry:
+class TableEntry:
     cells: list[Cell]
     site: int = NONE
     colour: QColor | None = None
@@ -68,11 +69,11 @@ class TableModel(QAbstractTableModel):
     def __init__(self) -> None:
         super().__init__()
         self.headings: list[Heading] = []
-        self.entries: list[Entry] = []
-        self.lit: Callable[[Entry], bool] = lambda entry: False
+        self.entries: list[TableEntry] = []
+        self.lit: Callable[[TableEntry], bool] = lambda entry: False
         self.numeric: list[bool] = []
 
-    def fill(self, headings: list[Heading], entries: list[Entry]) -> None:
+    def fill(self, headings: list[Heading], entries: list[TableEntry]) -> None:
         self.beginResetModel()
         self.headings, self.entries = headings, entries
         self.numeric = [
@@ -93,7 +94,7 @@ class TableModel(QAbstractTableModel):
             return cell or ""
         return self.headings[column].format(cell)
 
-    def data(self, index: Index, role: int = Role.DisplayRole) -> Any:
+    def data(self, index: Index, role: int = Role.DisplayRole) -> object:
         entry, column = self.entries[index.row()], index.column()
         if role == Role.DisplayRole:
             return self.text(index.row(), column)
@@ -111,7 +112,7 @@ class TableModel(QAbstractTableModel):
             return entry.cells[column]
         return None
 
-    def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> Any:
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> object:
         if orientation != Qt.Orientation.Horizontal or not 0 <= section < len(self.headings):
             return None
         if role == Role.DisplayRole:
@@ -124,9 +125,9 @@ class TableModel(QAbstractTableModel):
         if not 0 <= column < len(self.headings):
             return
 
-        def key(entry: Entry) -> tuple[bool, Any]:
+        def key(entry: TableEntry) -> tuple[bool, str | float]:
             cell = entry.cells[column]
-            return (True, cell.casefold()) if isinstance(cell, str) else (False, cell)
+            return (True, cell.casefold()) if isinstance(cell, str) else (False, cell or 0)
 
         known = [entry for entry in self.entries if entry.cells[column] is not None]
         unknown = [entry for entry in self.entries if entry.cells[column] is None]
@@ -188,7 +189,11 @@ class DataTable(QTableView):
         self.doubleClicked.connect(self._go_to_source)
 
     def fill(
-        self, title: str, headings: list[Heading], entries: list[Entry], drop_empty: bool = True
+        self,
+        title: str,
+        headings: list[Heading],
+        entries: list[TableEntry],
+        drop_empty: bool = True,
     ) -> None:
         """Keeps the user's sort order where the column is still there."""
         header = self.horizontalHeader()
@@ -209,7 +214,7 @@ class DataTable(QTableView):
     def clear(self) -> None:
         self.rows.fill(self.rows.headings, [])
 
-    def light_up(self, test: Callable[[Entry], bool]) -> None:
+    def light_up(self, test: Callable[[TableEntry], bool]) -> None:
         self.rows.lit = test
         self.viewport().update()
 
@@ -249,7 +254,7 @@ class DataTable(QTableView):
         else:
             super().keyPressEvent(event)
 
-    def selectionChanged(self, selected: Any, deselected: Any) -> None:
+    def selectionChanged(self, selected: QItemSelection, deselected: QItemSelection) -> None:
         super().selectionChanged(selected, deselected)
         if indexes := selected.indexes():
             self.chosen.emit(self.rows.entries[indexes[0].row()])

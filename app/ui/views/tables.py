@@ -13,7 +13,7 @@ from ..controls import picker, status_label, tool_row
 from ..widgets import tool_button
 from .base import RecordingView
 from .linking import funcs_of, sites_of_func, sites_on_line_of
-from .table import DataTable, Entry, Heading
+from .table import DataTable, Heading, TableEntry
 from .text import format_place
 
 _WASTEFUL = 2.0  # points computed for each one needed
@@ -37,7 +37,7 @@ class TableView(RecordingView):
     def clear(self) -> None:
         self.table.clear()
 
-    def choose(self, entry: Entry) -> None:
+    def choose(self, entry: TableEntry) -> None:
         if recording := self.selection.recording:
             self.selection.select(sites_on_line_of(recording, entry.site), self)
 
@@ -48,7 +48,7 @@ class TableView(RecordingView):
         spans = (recording.sites[site].span for site in sites)
         lines = {span[:2] for span in spans if span}
 
-        def is_lit(entry: Entry) -> bool:
+        def is_lit(entry: TableEntry) -> bool:
             span = recording.sites[entry.site].span if entry.site >= 0 else None
             return span is not None and span[:2] in lines
 
@@ -91,7 +91,7 @@ class FuncsView(TableView):
         self.caption.setText(f"{timed} Double click a Func to go to its definition.")
         self.highlight()
 
-    def choose(self, entry: Entry) -> None:
+    def choose(self, entry: TableEntry) -> None:
         if recording := self.selection.recording:
             self.selection.select(sites_of_func(recording, entry.subject), self)
 
@@ -100,11 +100,11 @@ class FuncsView(TableView):
             funcs = funcs_of(recording, self.selection.sites)
             self.table.light_up(lambda entry: entry.subject in funcs)
 
-    def _extend_menu(self, menu: QMenu, entry: Entry) -> None:
+    def _extend_menu(self, menu: QMenu, entry: TableEntry) -> None:
         self.menu_about_to_show.emit(menu, entry.subject, "")
 
 
-def _func_entry(recording: Recording, func: FuncStats) -> Entry:
+def _func_entry(recording: Recording, func: FuncStats) -> TableEntry:
     computed, needed = func.points_computed, func.points_needed
     redundancy = computed / needed if computed and needed else None
     cells: list[Cell] = [
@@ -121,7 +121,7 @@ def _func_entry(recording: Recording, func: FuncStats) -> Entry:
         format_place(recording, func.site),
     ]
     warned = {6: "warning"} if redundancy and redundancy >= _WASTEFUL else {}
-    return Entry(cells, func.site, None, func.name, {9: "muted", 10: "muted"} | warned)
+    return TableEntry(cells, func.site, None, func.name, {9: "muted", 10: "muted"} | warned)
 
 
 class KernelsView(TableView):
@@ -149,7 +149,7 @@ class KernelsView(TableView):
             func = recording.sites[kernel.site].func if kernel.site >= 0 else None
             cells = _kernel_cells(recording, kernel, total)
             colour = colours[func or kernel.name]
-            entries.append(Entry(cells, kernel.site, colour, kernel.name, {11: "muted"}))
+            entries.append(TableEntry(cells, kernel.site, colour, kernel.name, {11: "muted"}))
         self.table.fill(f"{recording.name}-kernels", headings, entries)
         rates = [f" {k.capitalize()}: {v}." for k, v in recording.facts.items() if "copy rate" in k]
         self.caption.setText(f"Times are {recording.timeline_basis}.{''.join(rates)}")
@@ -203,7 +203,7 @@ class TablesView(TableView):
         for number, row in enumerate(table.rows):
             site = table.sites[number] if table.sites else NONE
             func = recording.sites[site].func if site >= 0 else None
-            entries.append(Entry(list(row), site, colours.get(func or "")))
+            entries.append(TableEntry(list(row), site, colours.get(func or "")))
         headings = [
             _aligned(header, [row[column] for row in table.rows])
             for column, header in enumerate(table.headers)

@@ -7,7 +7,7 @@ from lanescope.profiler.recording.timeline.index import Block
 from lanescope.profiler.recording.timeline.viewport import Viewport
 from lanescope.ui import theme
 from lanescope.ui.views.timeline import ParallelAnalysis
-from lanescope.ui.views.timeline.picture import Picture
+from lanescope.ui.views.timeline.picture import TimelinePainter
 from lanescope.ui.views.timeline.strips import DRAFT, FULL
 from PySide6.QtCore import QPoint
 from PySide6.QtGui import QColor, QImage, QPainter
@@ -36,7 +36,7 @@ qualities = pytest.mark.parametrize("quality", [FULL, DRAFT], ids=["full", "draf
 def painted(view, quality=FULL):
     image = QImage(view.canvas.viewport().size(), QImage.Format.Format_RGB32)
     with QPainter(image) as painter:
-        Picture(painter, view.canvas.frame(), view.state, quality).paint()
+        TimelinePainter(painter, view.canvas.frame(), view.state, quality).paint()
     return image
 
 

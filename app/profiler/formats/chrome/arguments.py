@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -18,7 +17,7 @@ _ENCODER = msgspec.json.Encoder()
 
 
 @dataclass
-class Argument:
+class ArgumentColumn:
     events: np.ndarray  # those that have it
     values: np.ndarray  # int64 or float64
     labels: list[str] | None = None  # where given, the values index these
@@ -29,26 +28,26 @@ class Argument:
             return self.values.astype(float)
         return np.array([as_number(label) for label in self.labels])[self.values]
 
-    def plain(self, position: int) -> Any:
+    def plain(self, position: int) -> object:
         value = self.values[position].item()
         return value if self.labels is None else self.labels[value]
 
 
-def as_number(value: Any) -> float:
+def as_number(value: object) -> float:
     try:
-        return float(value)
-    except (TypeError, ValueError, OverflowError):
+        return float(value) if isinstance(value, str | int | float) else float("nan")
+    except (ValueError, OverflowError):
         return float("nan")
 
 
-class Arguments:
+class ArgumentCollector:
     def __init__(self) -> None:
         self.dropped = 0  # values past the limits
         self._keys = Codes()
         self._texts = Codes()
         self._pieces: dict[int, list[tuple[np.ndarray, np.ndarray, bool]]] = {}
 
-    def add(self, first_event: int, all_args: Sequence[dict[str, Any] | None]) -> None:
+    def add(self, first_event: int, all_args: Sequence[dict[str, object] | None]) -> None:
         given = list(filter(None, all_args))
         if not given:
             return
@@ -67,7 +66,7 @@ class Arguments:
             else:
                 self.dropped += len(chosen)
 
-    def extend(self, first_event: int, later: Arguments) -> None:
+    def extend(self, first_event: int, later: ArgumentCollector) -> None:
         keys = self._keys.of(later._keys).tolist()
         texts = self._text_codes(list(later._texts))
         self.dropped += later.dropped
@@ -81,7 +80,7 @@ class Arguments:
                     piece = events + first_event, values, False
                     self._pieces.setdefault(keys[key], []).append(piece)
 
-    def finish(self) -> dict[str, Argument]:
+    def finish(self) -> dict[str, ArgumentColumn]:
         names, texts = list(self._keys), list(self._texts)
         self._texts.clear()
         return {names[key]: _joined(self._pieces.pop(key), texts) for key in sorted(self._pieces)}
@@ -122,7 +121,7 @@ class Arguments:
         self._pieces.setdefault(key, []).append((events[kept], codes[kept], True))
 
 
-def _known_codes(codes: Codes, keys: Any) -> np.ndarray:
+def _known_codes(codes: Codes, keys: Iterable[str]) -> np.ndarray:
     return np.fromiter(map(codes.get, keys, repeat(-1)), np.int32)
 
 
@@ -130,14 +129,14 @@ def _shortened(text: str) -> str:
     return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "..."
 
 
-def _joined(pieces: list[tuple[np.ndarray, np.ndarray, bool]], texts: list[str]) -> Argument:
+def _joined(pieces: list[tuple[np.ndarray, np.ndarray, bool]], texts: list[str]) -> ArgumentColumn:
     events = np.concatenate([events for events, _, _ in pieces])
     if not any(is_text for _, _, is_text in pieces):
-        return Argument(events, np.concatenate([values for _, values, _ in pieces]))
+        return ArgumentColumn(events, np.concatenate([values for _, values, _ in pieces]))
     labels = Codes()
     columns = []
     for _, values, is_text in pieces:
         distinct, which = np.unique(values, return_inverse=True)
         as_text = texts.__getitem__ if is_text else str
         columns.append(labels.of(map(as_text, distinct.tolist()))[which])
-    return Argument(events, np.concatenate(columns), list(labels))
+    return ArgumentColumn(events, np.concatenate(columns), list(labels))

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...recording import Column, Counter, Lane, Recording
 from .. import limits
-from .arguments import Argument
+from .arguments import ArgumentColumn
 from .events import FLOW, Events
 from .flows import make_links
 from .interning import Codes, runs, stable_order
@@ -23,7 +23,7 @@ _FOREIGN_KIND_ARGS = ("func", "file", "line", "code")
 
 
 @dataclass
-class Plan:
+class RecordingPlan:
     """A recording whose lanes are named but empty, and which events go into it."""
 
     recording: Recording
@@ -40,7 +40,7 @@ def empty_lane(name: str, group: str) -> Lane:
     return Lane(name, np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.uint16), group)
 
 
-def assemble(plan: Plan, events: Events, slices: Slices, folder: Path) -> Recording:
+def assemble(plan: RecordingPlan, events: Events, slices: Slices, folder: Path) -> Recording:
     recording = plan.recording
     _add_blocks(plan, events, slices, folder)
     in_plan = np.array([thread.pid in plan.processes for thread in events.threads], bool)
@@ -57,7 +57,7 @@ def assemble(plan: Plan, events: Events, slices: Slices, folder: Path) -> Record
     return recording
 
 
-def _add_blocks(plan: Plan, events: Events, slices: Slices, folder: Path) -> None:
+def _add_blocks(plan: RecordingPlan, events: Events, slices: Slices, folder: Path) -> None:
     """Blocks are numbered through all lanes, lane after lane."""
     lanes = plan.recording.lanes
     order, bounds = _block_order(plan, slices)
@@ -83,7 +83,7 @@ def _add_blocks(plan: Plan, events: Events, slices: Slices, folder: Path) -> Non
     _add_columns(lanes, bounds, events, block_of_event, KIND_ARGS if plan.own else ())
 
 
-def _block_order(plan: Plan, slices: Slices) -> tuple[np.ndarray, np.ndarray]:
+def _block_order(plan: RecordingPlan, slices: Slices) -> tuple[np.ndarray, np.ndarray]:
     """The plan's slices in the order of blocks, and where each lane's begin."""
     lane = plan.lane_of_thread[slices.thread]
     order = stable_order(lane)
@@ -96,13 +96,13 @@ def _block_order(plan: Plan, slices: Slices) -> tuple[np.ndarray, np.ndarray]:
     return order[bounds[0] :], bounds - bounds[0]
 
 
-def _by_block(argument: Argument, block_of_event: np.ndarray) -> Argument:
+def _by_block(argument: ArgumentColumn, block_of_event: np.ndarray) -> ArgumentColumn:
     """With blocks in place of events. Where a beginning and its end both have it, the end wins."""
     blocks = block_of_event[argument.events]
     kept = np.flatnonzero(blocks >= 0)
     kept = kept[np.argsort(blocks[kept], kind="stable")]
     kept = kept[np.diff(blocks[kept], append=-1) != 0]
-    return Argument(blocks[kept], argument.values[kept], argument.labels)
+    return ArgumentColumn(blocks[kept], argument.values[kept], argument.labels)
 
 
 def _add_columns(
@@ -143,7 +143,7 @@ def _column(size: int, blocks: np.ndarray, values: np.ndarray, labels: list[str]
     return Column(codes, texts)
 
 
-def _counters(plan: Plan, events: Events, samples: np.ndarray) -> list[Counter]:
+def _counters(plan: RecordingPlan, events: Events, samples: np.ndarray) -> list[Counter]:
     """A curve for each process, name and argument."""
     if not len(samples):
         return []

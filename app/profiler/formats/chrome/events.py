@@ -7,14 +7,14 @@ import contextlib
 import math
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from .. import limits
 from ..codec import Malformed
-from .arguments import Argument, Arguments
+from .arguments import ArgumentCollector, ArgumentColumn
 from .interning import Codes
 from .stream import TraceStream, parse_leniently
 from .times import MISSING, NO_TIME, find_base, from_floats, read_times
@@ -34,7 +34,7 @@ _FAMILIES = {
 Scalar = str | int | float | None
 
 
-class Event(msgspec.Struct, gc=False):
+class TraceEvent(msgspec.Struct, gc=False):
     ph: str = ""
     name: Scalar = None
     cat: Scalar = None
@@ -42,15 +42,15 @@ class Event(msgspec.Struct, gc=False):
     tid: Scalar = None
     ts: msgspec.Raw = MISSING  # as written, since a float would lose nanoseconds
     dur: float = math.nan
-    args: dict[str, Any] | None = None
+    args: dict[str, object] | None = None
     id: Scalar = None
     id2: dict[str, Scalar] | None = None
     scope: Scalar = None
-    s: Any = None  # an instant's scope
+    s: object = None  # an instant's scope
     bp: Scalar = None
     bind_id: Scalar = None
-    flow_in: Any = None
-    flow_out: Any = None
+    flow_in: object = None
+    flow_out: object = None
 
 
 class Head(NamedTuple):
@@ -59,7 +59,7 @@ class Head(NamedTuple):
     category: str
 
 
-class Thread(NamedTuple):
+class TraceThread(NamedTuple):
     pid: str
     tid: str
 
@@ -67,15 +67,15 @@ class Thread(NamedTuple):
 @dataclass
 class Events:
     heads: list[Head]
-    threads: list[Thread]
+    threads: list[TraceThread]
     head: np.ndarray  # for each event, into `heads`
     thread: np.ndarray
     start: np.ndarray  # nanoseconds after `base`, or NO_TIME
     duration: np.ndarray
     identity: np.ndarray  # equal for the events of one flow or one asynchronous slice
     encloses: np.ndarray  # of a flow's end: it binds to the slice around it, not to the next
-    arguments: dict[str, Argument]
-    metadata: list[tuple[str, Thread, dict[str, Any]]]
+    arguments: dict[str, ArgumentColumn]
+    metadata: list[tuple[str, TraceThread, dict[str, object]]]
     base: int  # microseconds
     skipped: collections.Counter[str]
 
@@ -101,7 +101,7 @@ class _Places:
         self._heads: dict[str, dict[Scalar, dict[Scalar, int]]] = {}
         self._threads: dict[Scalar, dict[Scalar, int]] = {}
 
-    def heads_of(self, events: list[Event]) -> np.ndarray:
+    def heads_of(self, events: list[TraceEvent]) -> np.ndarray:
         heads = self._heads
         try:
             codes = [heads[event.ph][event.cat][event.name] for event in events]
@@ -109,7 +109,7 @@ class _Places:
             codes = [self.head(event.ph, event.cat, event.name) for event in events]
         return np.fromiter(codes, np.int32, len(codes))
 
-    def threads_of(self, events: list[Event]) -> np.ndarray:
+    def threads_of(self, events: list[TraceEvent]) -> np.ndarray:
         threads = self._threads
         try:
             codes = [threads[event.pid][event.tid] for event in events]
@@ -131,17 +131,17 @@ class _Places:
     def thread(self, pid: Scalar, tid: Scalar) -> int:
         tids = self._threads.setdefault(pid, {})
         if tid not in tids:
-            tids[tid] = self.threads[Thread(_text(pid), _text(tid))]  # 7 and "7" are one
+            tids[tid] = self.threads[TraceThread(_text(pid), _text(tid))]  # 7 and "7" are one
         return tids[tid]
 
 
-class Collector:
+class EventCollector:
     def __init__(self) -> None:
         self._places = _Places()
         self._odd_ids: dict[str, int] = {}
         self._identified: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
-        self._arguments = Arguments()
-        self._metadata: list[tuple[str, Thread, dict[str, Any]]] = []
+        self._arguments = ArgumentCollector()
+        self._metadata: list[tuple[str, TraceThread, dict[str, object]]] = []
         self._columns: list[list[np.ndarray]] = [[] for _ in range(4)]
         self._count = 0
         self._base: int | None = None
@@ -150,7 +150,7 @@ class Collector:
         for batch in stream.batches(_decode):
             self._add(batch)
 
-    def extend(self, later: Collector) -> None:
+    def extend(self, later: EventCollector) -> None:
         """Takes over what another read from the next part of the file. Only `finish` may follow."""
         if (later._base or 0) != (self._base or 0):
             raise Malformed("its parts count time from different points")
@@ -170,7 +170,7 @@ class Collector:
         self._count += later._count
         self._check_limits()
 
-    def _add(self, events: list[Event]) -> None:
+    def _add(self, events: list[TraceEvent]) -> None:
         events += [flow for event in events if event.bind_id is not None for flow in _flows(event)]
         places, count = self._places, len(events)
         head, thread = places.heads_of(events), places.threads_of(events)
@@ -212,24 +212,24 @@ class Collector:
             collections.Counter({"argument past the limits": self._arguments.dropped}),
         )
 
-    def _take_metadata_and_counters(self, events: list[Event], head: np.ndarray) -> None:
+    def _take_metadata_and_counters(self, events: list[TraceEvent], head: np.ndarray) -> None:
         for index in self._places.having(_NAMING, head).tolist():
             event = events[index]
             if event.ph == "M":
-                thread = Thread(_text(event.pid), _text(event.tid))
+                thread = TraceThread(_text(event.pid), _text(event.tid))
                 self._metadata.append((_text(event.name), thread, event.args or {}))
                 event.args, event.ts = None, MISSING
             elif event.id is not None:
                 head[index] = self._places.head("C", None, f"{event.name} {event.id}")
 
-    def _take_scopes(self, events: list[Event], head: np.ndarray, thread: np.ndarray) -> None:
+    def _take_scopes(self, events: list[TraceEvent], head: np.ndarray, thread: np.ndarray) -> None:
         for index in self._places.having(_SCOPED, head).tolist():
             event = events[index]
             if event.s in ("p", "g"):
                 pid = event.pid if event.s == "p" else None
                 thread[index] = self._places.thread(pid, SHARED_LANE)
 
-    def _take_identities(self, events: list[Event], head: np.ndarray) -> None:
+    def _take_identities(self, events: list[TraceEvent], head: np.ndarray) -> None:
         chosen = self._places.having(_IDENTIFIED, head)
         linked = [events[index] for index in chosen.tolist()]
         identities = [
@@ -241,7 +241,7 @@ class Collector:
         encloses = np.array([event.bp == "e" for event in linked], bool)
         self._identified.append((chosen + self._count, np.array(identities, np.int64), encloses))
 
-    def _identity(self, event: Event) -> int:
+    def _identity(self, event: TraceEvent) -> int:
         """A plain number stands for itself, and any other id gets a negative one."""
         ids = event.id2 or {"global": event.id}
         text = f"{event.pid}/{ids['local']}" if "local" in ids else _text(ids.get("global"))
@@ -261,29 +261,29 @@ class Collector:
         return identity, encloses
 
 
-_MANY = msgspec.json.Decoder(list[Event], strict=False)  # "12.5" counts as a number
-_ONE = msgspec.json.Decoder(Event, strict=False)
+_MANY = msgspec.json.Decoder(list[TraceEvent], strict=False)  # "12.5" counts as a number
+_ONE = msgspec.json.Decoder(TraceEvent, strict=False)
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 
 
-def _decode(text: bytes) -> list[Event]:
+def _decode(text: bytes) -> list[TraceEvent]:
     try:
         return _MANY.decode(text)
     except (msgspec.DecodeError, UnicodeError):
         return [_salvage(item) for item in parse_leniently(text, Decimal)]
 
 
-def _salvage(item: Any) -> Event:
+def _salvage(item: object) -> TraceEvent:
     """An event with odd arguments or duration keeps its block. One beyond use gets no phase."""
     if isinstance(item, dict):
         item = {key: value for key, value in item.items() if value is not None}
         for candidate in (item, item | {"args": None}, item | {"args": None, "dur": -1}):
             with contextlib.suppress(msgspec.DecodeError, UnicodeError):
                 return _ONE.decode(_ENCODER.encode(_whole_characters(candidate)))
-    return Event()
+    return TraceEvent()
 
 
-def _whole_characters(event: dict[str, Any]) -> dict[str, Any]:
+def _whole_characters(event: dict[str, object]) -> dict[str, object]:
     """Mends names that a tool cut in the middle of a surrogate pair."""
     return {
         key: value.encode(errors="replace").decode() if type(value) is str else value
@@ -291,12 +291,14 @@ def _whole_characters(event: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _flows(event: Event) -> list[Event]:
+def _flows(event: TraceEvent) -> list[TraceEvent]:
     """A slice may carry its own flow, in place of separate flow events."""
     if not (event.flow_in or event.flow_out):
         return []
     phase = "f" if not event.flow_out else "t" if event.flow_in else "s"
-    return [Event(phase, "flow", None, event.pid, event.tid, event.ts, id=event.bind_id, bp="e")]
+    return [
+        TraceEvent(phase, "flow", None, event.pid, event.tid, event.ts, id=event.bind_id, bp="e")
+    ]
 
 
 def _text(value: Scalar) -> str:

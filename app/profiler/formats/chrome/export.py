@@ -8,7 +8,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from io import BufferedIOBase
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -112,7 +112,7 @@ class _Export:
                 yield _metadata("thread_sort_index", lane.pid, tid, sort_index=tid)
 
     def _kind_text(self, kind: BlockKind) -> _KindText:
-        args: dict[str, Any] = {"listing": kind.listing, "code_line": kind.code_line}
+        args: dict[str, object] = {"listing": kind.listing, "code_line": kind.code_line}
         if kind.site != NONE:
             site = self._recording.sites[kind.site]
             args = {"func": site.func, **(site.span._asdict() if site.span else {}), **args}

@@ -6,13 +6,12 @@ import math
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ....base.source import Site, Span
 from ...recording import INSTANT, NONE, BlockKind
-from .arguments import Argument, as_number
+from .arguments import ArgumentColumn, as_number
 from .events import ASYNC_INSTANT, INSTANTS, Events
 from .interning import Codes
 
@@ -27,7 +26,7 @@ class Kinds:
         self._files: dict[str, str] = {}
 
     def of(
-        self, head: np.ndarray, unfinished: np.ndarray, arguments: dict[str, Argument]
+        self, head: np.ndarray, unfinished: np.ndarray, arguments: dict[str, ArgumentColumn]
     ) -> np.ndarray:
         """The kind of each block. Here an argument's `events` are the numbers of blocks."""
         combination = head.astype(np.int64) * 2 + unfinished
@@ -39,7 +38,7 @@ class Kinds:
             combination[argument.events] += which + 1
         examples, which = _distinct(combination)
 
-        given: list[dict[str, Any]] = [{} for _ in examples]
+        given: list[dict[str, object]] = [{} for _ in examples]
         for key, argument in arguments.items():
             _, kinds, positions = np.intersect1d(examples, argument.events, return_indices=True)
             for kind, position in zip(kinds.tolist(), positions.tolist(), strict=True):
@@ -49,7 +48,7 @@ class Kinds:
         )
         return codes.astype(np.uint16 if len(self.kinds) <= 2**16 else np.uint32)[which]
 
-    def _kind(self, head: int, unfinished: bool, args: dict[str, Any]) -> BlockKind:
+    def _kind(self, head: int, unfinished: bool, args: dict[str, object]) -> BlockKind:
         phase, name, category = self._events.heads[head]
         is_instant = phase in (*INSTANTS, ASYNC_INSTANT)
         if category == INSTANT and not is_instant:
@@ -68,7 +67,7 @@ class Kinds:
             note=_UNFINISHED if unfinished else _text(args.get("note")) or "",
         )
 
-    def _span(self, args: dict[str, Any]) -> Span | None:
+    def _span(self, args: dict[str, object]) -> Span | None:
         file, line = _text(args.get("file")), _place(args.get("line"))
         # Ascend's simulator gives a call stack, the innermost frame first.
         if not (file and line) and (match := _PLACE.search(_text(args.get("code")) or "")):
@@ -98,10 +97,10 @@ def _distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return places[places >= 0], (np.cumsum(places >= 0, dtype=np.int32) - 1)[values]
 
 
-def _text(value: Any) -> str | None:
+def _text(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def _place(value: Any) -> int | None:
+def _place(value: object) -> int | None:
     number = as_number(value)
     return int(number) if math.isfinite(number) and 0 <= number < 2**31 else None

@@ -1,7 +1,7 @@
 """Reads a large, plain trace in parts: the first here, and each other in a process of its own.
 
 The cuts are guesses, at a `{` that follows `},`. Each part is given brackets that make it a trace,
-and keeps its last comma, which only the list of events may end in. So a wrong cut spoils a part.
+and keeps its last comma, which only the list of events may end in. So a wrong cut is no JSON.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from ....base.processes import ChildCall, ChildFailed
 from .. import limits
 from ..codec import Malformed
 from .chunks import CHUNK
-from .events import Collector
+from .events import EventCollector
 from .stream import BETWEEN_OBJECTS, TraceStream
 
 SMALLEST_PART = 24 * limits.MIB  # takes twice as long to read as a process does to start
@@ -28,7 +28,7 @@ MOST_PARTS = 4
 class Reading(NamedTuple):
     """What has been gathered from a trace, or from a part of one."""
 
-    collector: Collector
+    collector: EventCollector
     stream: TraceStream
 
 
@@ -40,7 +40,7 @@ class _Part(NamedTuple):
     after: bytes
 
     def read(self, progress: Callable[[float], None]) -> Reading:
-        stream, collector = TraceStream(self._chunks(progress)), Collector()
+        stream, collector = TraceStream(self._chunks(progress)), EventCollector()
         collector.read(stream)
         return Reading(collector, stream)
 
@@ -97,6 +97,6 @@ def _cut(descriptor: int) -> list[_Part]:
     ]
 
 
-def _read_part(part: _Part) -> tuple[Collector, dict[str, object], bool]:
+def _read_part(part: _Part) -> tuple[EventCollector, dict[str, object], bool]:
     collector, stream = part.read(lambda done: None)
     return collector, stream.envelope, stream.unterminated

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from decimal import Decimal
 from io import BufferedReader
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -19,9 +18,18 @@ from ..json_report import read_json_report
 from ..migrations import unstated_compiler
 from ..validation import validate
 from .arguments import as_number
-from .assembly import Plan, assemble, empty_lane
+from .assembly import RecordingPlan, assemble, empty_lane
 from .chunks import text_chunks
-from .events import ASYNC_BEGIN, ASYNC_END, ASYNC_INSTANT, FLOW, INSTANTS, Collector, Events, Thread
+from .events import (
+    ASYNC_BEGIN,
+    ASYNC_END,
+    ASYNC_INSTANT,
+    FLOW,
+    INSTANTS,
+    EventCollector,
+    Events,
+    TraceThread,
+)
 from .layout import KEY, VERSION, Layout, RecordingLayout
 from .parts import read_in_parts
 from .slices import Slices, make_slices
@@ -43,7 +51,7 @@ _UNUSED_PHASES = {
 def read_trace(
     file: BufferedReader, path: Path, progress: Callable[[float], None]
 ) -> list[Recording]:
-    """Raises `Malformed` or `TooLarge` for a file that it cannot use."""
+    """Raises `Malformed` or `FileTooLarge` for a file that it cannot use."""
 
     def reading(done: float) -> None:
         progress(done * _READING_SHARE)
@@ -51,7 +59,7 @@ def read_trace(
     if in_parts := read_in_parts(file.fileno(), reading):
         collector, stream = in_parts
     else:
-        collector, stream = Collector(), TraceStream(text_chunks(file, reading))
+        collector, stream = EventCollector(), TraceStream(text_chunks(file, reading))
         try:
             collector.read(stream)
         except NoEvents:
@@ -88,7 +96,7 @@ def read_trace(
     return recordings
 
 
-def _count_unused(events: Events, envelope: dict[str, Any]) -> None:
+def _count_unused(events: Events, envelope: dict[str, object]) -> None:
     totals = np.bincount(events.head, minlength=len(events.heads)).tolist()
     timeless = np.bincount(events.head[events.start == NO_TIME], minlength=len(events.heads))
     for head, total, without_time in zip(events.heads, totals, timeless.tolist(), strict=True):
@@ -102,7 +110,7 @@ def _count_unused(events: Events, envelope: dict[str, Any]) -> None:
         events.skipped["embedded system trace"] += 1
 
 
-def _own_plans(envelope: dict[str, Any], events: Events, slices: Slices) -> list[Plan]:
+def _own_plans(envelope: dict[str, object], events: Events, slices: Slices) -> list[RecordingPlan]:
     """None where the trace is not ours, or another tool has added slices to it."""
     other = envelope.get("otherData")
     try:
@@ -120,7 +128,7 @@ def _own_plans(envelope: dict[str, Any], events: Events, slices: Slices) -> list
     return plans if placed[slices.thread].all() else []
 
 
-def _own_plan(layout: RecordingLayout, events: Events) -> Plan:
+def _own_plan(layout: RecordingLayout, events: Events) -> RecordingPlan:
     recording = Recording(
         layout.name,
         layout.target,
@@ -138,12 +146,12 @@ def _own_plan(layout: RecordingLayout, events: Events) -> Plan:
     for number, lane in enumerate(layout.lanes):
         recording.lanes.append(empty_lane(lane.name, lane.group))
         recording.lanes[-1].total_blocks, recording.lanes[-1].busy = lane.total_blocks, lane.busy
-        lane_numbers.update({Thread(str(lane.pid), str(tid)): number for tid in lane.tids})
+        lane_numbers.update({TraceThread(str(lane.pid), str(tid)): number for tid in lane.tids})
     lane_of_thread = np.array([lane_numbers.get(thread, -1) for thread in events.threads], np.int32)
-    return Plan(recording, lane_of_thread, {str(pid): "" for pid in layout.pids}, own=True)
+    return RecordingPlan(recording, lane_of_thread, {str(pid): "" for pid in layout.pids}, own=True)
 
 
-def _foreign_plan(path: Path, events: Events, slices: Slices) -> Plan:
+def _foreign_plan(path: Path, events: Events, slices: Slices) -> RecordingPlan:
     names = _Names(events)
     shown = np.flatnonzero(np.bincount(slices.thread, minlength=len(events.threads))).tolist()
     shown.sort(key=lambda code: names.rank(events.threads[code]))
@@ -163,17 +171,19 @@ def _foreign_plan(path: Path, events: Events, slices: Slices) -> Plan:
     prefixes = {
         pid: f"{name}: " if len(counting) > 1 else "" for pid, name in names.processes.items()
     }
-    return Plan(recording, lane_of_thread, prefixes, origin)
+    return RecordingPlan(recording, lane_of_thread, prefixes, origin)
 
 
 class _Names:
     """What the metadata events say of processes and threads."""
 
     def __init__(self, events: Events) -> None:
-        self._said: dict[tuple[str, str | Thread], Any] = {}
+        self._metadata: dict[tuple[str, str | TraceThread], object] = {}
         for what, thread, args in events.metadata:
             owner = thread.pid if what.startswith("process") else thread
-            self._said[what, owner] = args.get("name", args.get("sort_index", args.get("labels")))
+            self._metadata[what, owner] = args.get(
+                "name", args.get("sort_index", args.get("labels"))
+            )
         self.processes = {thread.pid: self._process(thread.pid) for thread in events.threads}
         # Lanes fold together by their group's name, so two processes must not share one.
         holders: dict[str, list[str]] = {}
@@ -183,23 +193,23 @@ class _Names:
             if len(pids) > 1:
                 self.processes.update({pid: f"{name} [{pid}]" for pid in pids})
 
-    def thread(self, thread: Thread) -> str:
-        name = str(self._said.get(("thread_name", thread)) or "").strip()
+    def thread(self, thread: TraceThread) -> str:
+        name = str(self._metadata.get(("thread_name", thread)) or "").strip()
         return name or _numbered("Thread", thread.tid) or "Thread"
 
-    def rank(self, thread: Thread) -> tuple[Any, ...]:
+    def rank(self, thread: TraceThread) -> tuple[float, float, str, float, float]:
         """Sort indexes decide. Then numbers go by value, and names by first appearance."""
         return (
-            _finite(self._said.get(("process_sort_index", thread.pid)), 0),
+            _finite(self._metadata.get(("process_sort_index", thread.pid)), 0),
             _finite(thread.pid, math.inf),
             thread.pid,
-            _finite(self._said.get(("thread_sort_index", thread)), 0),
+            _finite(self._metadata.get(("thread_sort_index", thread)), 0),
             _finite(thread.tid, math.inf),
         )
 
     def _process(self, pid: str) -> str:
-        name = self._said.get(("process_name", pid)) or _numbered("Process", pid)
-        label = self._said.get(("process_labels", pid))
+        name = self._metadata.get(("process_name", pid)) or _numbered("Process", pid)
+        label = self._metadata.get(("process_labels", pid))
         return f"{name} ({label})" if label else str(name)
 
 
@@ -207,6 +217,6 @@ def _numbered(noun: str, identifier: str) -> str:
     return f"{noun} {identifier}" if identifier.lstrip("-").isdigit() else identifier
 
 
-def _finite(value: Any, otherwise: float) -> float:
+def _finite(value: object, otherwise: float) -> float:
     number = as_number(value)
     return number if math.isfinite(number) else otherwise

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .events import ASYNC_BEGIN, ASYNC_END, ASYNC_INSTANT, INSTANTS, Events, Thread
+from .events import ASYNC_BEGIN, ASYNC_END, ASYNC_INSTANT, INSTANTS, Events, TraceThread
 from .interning import Codes, stable_order
 from .times import NO_TIME
 
@@ -104,7 +104,7 @@ def _async_threads(events: Events, begun: np.ndarray) -> np.ndarray:
     threads = Codes({thread: code for code, thread in enumerate(events.threads)})
     homes = zip(events.thread[begun].tolist(), events.head[begun].tolist(), strict=True)
     codes = threads.of(
-        Thread(events.threads[thread].pid, f"{events.heads[head].category} (async)".lstrip())
+        TraceThread(events.threads[thread].pid, f"{events.heads[head].category} (async)".lstrip())
         for thread, head in homes
     )
     events.threads = list(threads)

@@ -15,7 +15,7 @@ from .planes import format_value
 _MOST_ELONGATED = 40  # a thinner picture is stretched, or it would be a hairline
 
 
-class Picture(pg.GraphicsView):
+class ImageCanvas(pg.GraphicsView):
     pointed = Signal(int, int)  # x and y; negative off the picture
 
     def __init__(self) -> None:

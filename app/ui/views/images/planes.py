@@ -101,7 +101,7 @@ def _bands(values: np.ndarray) -> list[slice]:
 
 
 @dataclass(frozen=True)
-class Difference:
+class ImageDifference:
     values: np.ndarray  # float64 [y, x, channel]
     pixels: np.ndarray  # black where equal, orange where higher, blue where lower
     changed: int
@@ -117,7 +117,7 @@ class Difference:
         return text
 
 
-def compare(new: np.ndarray, old: np.ndarray) -> Steps[Difference]:
+def compare(new: np.ndarray, old: np.ndarray) -> Steps[ImageDifference]:
     """Of two planes. The least change shows in the pixels."""
     values, pixels = np.empty(new.shape), np.zeros((*new.shape[:2], 3), np.uint8)
     changed, largest, place, touched = 0, 0.0, (0, 0), []
@@ -134,7 +134,7 @@ def compare(new: np.ndarray, old: np.ndarray) -> Steps[Difference]:
     for band in touched:
         pixels[band] = _difference_pixels(values[band], largest or 1.0)
         yield 0
-    return Difference(values, pixels, changed, largest, place)
+    return ImageDifference(values, pixels, changed, largest, place)
 
 
 def _difference_pixels(values: np.ndarray, scale: float) -> np.ndarray:

@@ -22,7 +22,7 @@ from . import planes
 from .planes import Planes
 
 if TYPE_CHECKING:
-    from .picture import Picture
+    from .picture import ImageCanvas
 
 _BASELINE = "the baseline run"
 
@@ -61,10 +61,10 @@ class ImageView(RecordingView):
         return bool(self.selection.recording and self.selection.recording.images)
 
     @cached_property
-    def picture(self) -> Picture:
-        from .picture import Picture
+    def picture(self) -> ImageCanvas:
+        from .picture import ImageCanvas  # pyqtgraph is slow to load
 
-        picture = Picture()
+        picture = ImageCanvas()
         picture.pointed.connect(self._point)
         self.body.insertWidget(1, picture, 1)
         self.setFocusProxy(picture)
@@ -168,7 +168,7 @@ class ImageView(RecordingView):
         self.status.setText(f"{origin}{extents}, {array.dtype}, {spread}")
 
     def _show_difference(
-        self, operands: tuple[np.ndarray, ...], is_part: bool, difference: planes.Difference
+        self, operands: tuple[np.ndarray, ...], is_part: bool, difference: planes.ImageDifference
     ) -> None:
         self._operands = operands
         self.picture.show_pixels(difference.values, difference.pixels)

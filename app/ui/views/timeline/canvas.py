@@ -31,11 +31,11 @@ from ...widgets import one_shot
 from ..saving import png_bytes, save_as
 from . import marks
 from .describe import describe_block, describe_crowd, describe_point
-from .frame import Frame
-from .picture import NAME_INDENT, Picture
+from .frame import TimelineFrame
+from .picture import NAME_INDENT, TimelinePainter
 from .state import TimelineState
 from .strips import DRAFT, FULL, Quality
-from .tracks import Track, arrange, group_key
+from .tracks import TimelineTrack, arrange, group_key
 
 ZOOM_STEP = 1.35
 _PAN_STEP = 0.12
@@ -64,7 +64,7 @@ class Canvas(QAbstractScrollArea):
         super().__init__()
         self.state = state
         self._least_name_width = 0
-        self._tracks: list[Track] = []
+        self._tracks: list[TimelineTrack] = []
         self.own_name_width = 120
         self._picture: QImage | None = None  # in full, kept while only the pointer moves
         self._is_heavy = False
@@ -97,13 +97,15 @@ class Canvas(QAbstractScrollArea):
             self._least_name_width = width
             self._redraw()
 
-    def frame(self, size: QSize | None = None) -> Frame:
+    def frame(self, size: QSize | None = None) -> TimelineFrame:
         """`size` is for a picture other than the one on screen, and starts at the first lane."""
         scroll = self.verticalScrollBar().value() if size is None else 0
         size = size or self.viewport().size()
         left, top = self.name_width, self._ruler_height()
         plot = QRect(left, top, max(size.width() - left, 1), max(size.height() - top, 1))
-        return Frame.lay_out(self.state.index, self.state.viewport, plot, self._tracks, scroll)
+        return TimelineFrame.lay_out(
+            self.state.index, self.state.viewport, plot, self._tracks, scroll
+        )
 
     def rectangle_of(self, block: Block) -> QRect:
         """Where a block lies in the viewport widget, cut to the plot. Empty if out of sight."""
@@ -186,7 +188,7 @@ class Canvas(QAbstractScrollArea):
         name = f"{self.state.recording.name}-timeline.png"
         save_as(self, "Export as Image", name, lambda: png_bytes(self.image()))
 
-    def _full_picture(self, frame: Frame) -> QImage:
+    def _full_picture(self, frame: TimelineFrame) -> QImage:
         size, ratio = self.viewport().size(), self.devicePixelRatioF()
         if self._picture is None or self._picture.size() != size * ratio:
             began = time.perf_counter()
@@ -196,16 +198,16 @@ class Canvas(QAbstractScrollArea):
             self._is_heavy = time.perf_counter() - began > _QUICK_SECONDS
         return self._picture
 
-    def _paint_picture(self, painter: QPainter, frame: Frame, quality: Quality) -> None:
+    def _paint_picture(self, painter: QPainter, frame: TimelineFrame, quality: Quality) -> None:
         state = self.state
         painter.setFont(self.font())
-        Picture(painter, frame, state, quality).paint()
+        TimelinePainter(painter, frame, state, quality).paint()
         if state.path is not None:
             marks.paint_path(painter, frame, state.path, state.legend)
         elif state.shows_all_arrows and not quality.coarse:
             marks.paint_links(painter, frame)
 
-    def _paint_selection(self, painter: QPainter, frame: Frame) -> None:
+    def _paint_selection(self, painter: QPainter, frame: TimelineFrame) -> None:
         if self.state.block:
             marks.paint_focus(painter, frame, self.state.block, self._relations, strong=True)
         if self.state.range:

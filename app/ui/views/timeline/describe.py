@@ -24,7 +24,7 @@ from ..text import (
     source_excerpt,
 )
 from .colours import WAITING, func_of
-from .frame import Frame
+from .frame import TimelineFrame
 from .picture import format_counter
 from .state import TimelineState
 
@@ -81,7 +81,7 @@ def describe_block(
     return f"{chip(state.legend.colour_of(number))}<b>{name}</b>{facts_table(rows)}{note}"
 
 
-def describe_point(state: TimelineState, frame: Frame, point: QPoint) -> str:
+def describe_point(state: TimelineState, frame: TimelineFrame, point: QPoint) -> str:
     """For a place on a track where there is no block."""
     placed = frame.track_at(point.y())
     if placed is None:
@@ -119,7 +119,7 @@ def describe_point(state: TimelineState, frame: Frame, point: QPoint) -> str:
     return f"<b>{escape(shorten(track.title, 200))}</b>{facts_table(rows)}"
 
 
-def describe_crowd(frame: Frame, block: Block, x: int) -> str:
+def describe_crowd(frame: TimelineFrame, block: Block, x: int) -> str:
     """Says so where the block under the pointer is only one of many in its pixel."""
     start, end = frame.time_at(x), frame.time_at(x + 1)
     first, stop = frame.index.lanes[block.lane].starts.searchsorted([start, end])

@@ -15,7 +15,7 @@ from ....profiler.recording.timeline.relations import related_blocks
 from ...controls import rich_text_pane, tight_column
 from ...jobs import SteppedJob
 from ...widgets import one_shot
-from ..table import DataTable, Entry, Heading
+from ..table import DataTable, Heading, TableEntry
 from ..text import facts_table, format_duration, format_place, format_time
 from .canvas import Canvas
 from .describe import describe_block, describe_nothing
@@ -128,11 +128,11 @@ class Details(QStackedWidget):
                 int(statistics.longest[number]),
                 format_place(recording, kind.site),
             ]
-            entries.append(Entry(cells, kind.site, state.legend.colour_of(number)))
+            entries.append(TableEntry(cells, kind.site, state.legend.colour_of(number)))
         self.table.fill(f"{recording.name}-range", headings, entries)
         self.table.setColumnWidth(0, min(self.table.columnWidth(0), self.width() * 2 // 5))
 
-    def _light_up(self, entry: Entry) -> None:
+    def _light_up(self, entry: TableEntry) -> None:
         self._state.selection.select([entry.site], self.table)
 
     def _follow(self, url: QUrl) -> None:

@@ -13,13 +13,13 @@ from ....profiler.recording.timeline.index import Block, TimelineIndex
 from ....profiler.recording.timeline.relations import Blocks
 from ....profiler.recording.timeline.viewport import Viewport
 from .drawing import MARKER_WIDTH
-from .tracks import PADDING, Track
+from .tracks import PADDING, TimelineTrack
 
 _PICK_PIXELS = 2  # how near the pointer must be to a block too narrow to hit
 
 
 class Placed(NamedTuple):
-    track: Track
+    track: TimelineTrack
     top: int
 
     @property
@@ -37,7 +37,7 @@ class Boxes(NamedTuple):
 
 
 @dataclass
-class Frame:
+class TimelineFrame:
     index: TimelineIndex
     viewport: Viewport
     plot: QRect  # right of the names and below the ruler
@@ -46,8 +46,13 @@ class Frame:
 
     @classmethod
     def lay_out(
-        cls, index: TimelineIndex, viewport: Viewport, plot: QRect, tracks: list[Track], scroll: int
-    ) -> Frame:
+        cls,
+        index: TimelineIndex,
+        viewport: Viewport,
+        plot: QRect,
+        tracks: list[TimelineTrack],
+        scroll: int,
+    ) -> TimelineFrame:
         pinned = sum(track.height for track in tracks if track.pinned)
         if pinned > plot.height() * 0.7:
             pinned = 0  # they would leave no room for the rest, so they scroll too

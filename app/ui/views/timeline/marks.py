@@ -14,7 +14,7 @@ from ... import theme
 from ..text import format_duration
 from .colours import Legend
 from .drawing import Lettering
-from .frame import Boxes, Frame
+from .frame import Boxes, TimelineFrame
 from .strips import FULL
 
 _THIN = 8  # pixels
@@ -23,7 +23,7 @@ _MOST_LINKS_SEARCHED = 300_000  # in each frame
 _MOST_PATH_BLOCKS = 1500  # about one for each pixel
 
 
-def paint_links(painter: QPainter, frame: Frame) -> None:
+def paint_links(painter: QPainter, frame: TimelineFrame) -> None:
     """Every arrow in view, once there are few enough to follow."""
     index, view = frame.index, frame.viewport
     if not 0 < sum(len(links.to_lane) for links in index.recording.links) <= _MOST_LINKS_SEARCHED:
@@ -38,7 +38,7 @@ def paint_links(painter: QPainter, frame: Frame) -> None:
         _arrows(painter, frame, tails[in_view], heads[in_view], QPen(colour, 1))
 
 
-def paint_path(painter: QPainter, frame: Frame, path: Blocks, legend: Legend) -> None:
+def paint_path(painter: QPainter, frame: TimelineFrame, path: Blocks, legend: Legend) -> None:
     first, stop = path.starts.searchsorted([frame.viewport.start, frame.viewport.end])
     first, stop = max(first - 1, 0), stop + 1
     stride = max(1, math.ceil((stop - first) / _MOST_PATH_BLOCKS))
@@ -65,7 +65,7 @@ def paint_path(painter: QPainter, frame: Frame, path: Blocks, legend: Legend) ->
 
 
 def paint_focus(
-    painter: QPainter, frame: Frame, block: Block, relations: list[Relation], strong: bool
+    painter: QPainter, frame: TimelineFrame, block: Block, relations: list[Relation], strong: bool
 ) -> None:
     """Outlines a block and those linked to it, with arrows between them."""
     recording, colour = frame.index.recording, QColor(theme.current().text)
@@ -87,7 +87,7 @@ def paint_focus(
         _arrows(painter, frame, tails, heads, QPen(colour, 1.3 if strong else 1))
 
 
-def paint_range(painter: QPainter, frame: Frame, start: int, end: int) -> None:
+def paint_range(painter: QPainter, frame: TimelineFrame, start: int, end: int) -> None:
     plot, look = frame.plot, theme.current()
     left, right = frame.x_of(start) - 1, frame.x_of(end) - 1
     if right < plot.left() or left > plot.right():
@@ -108,7 +108,7 @@ def paint_range(painter: QPainter, frame: Frame, start: int, end: int) -> None:
     painter.drawText(label, Qt.AlignmentFlag.AlignCenter, text)
 
 
-def rectangle_of(frame: Frame, block: Block) -> QRect | None:
+def rectangle_of(frame: TimelineFrame, block: Block) -> QRect | None:
     return _rectangles(frame.boxes(Blocks.of(frame.index.recording, [block])))[0]
 
 
@@ -120,7 +120,9 @@ def _rectangles(boxes: Boxes) -> list[QRect | None]:
     ]
 
 
-def _arrows(painter: QPainter, frame: Frame, tails: Blocks, heads: Blocks, pen: QPen) -> None:
+def _arrows(
+    painter: QPainter, frame: TimelineFrame, tails: Blocks, heads: Blocks, pen: QPen
+) -> None:
     source, target = frame.boxes(tails), frame.boxes(heads)
     # An arrow leaves the end of its block, or earlier where the other has begun by then.
     # One that releases a wait arrives when it does so.

@@ -15,7 +15,7 @@ from ... import theme
 from ...icons import icon
 from ..text import format_time
 from .drawing import Lettering, paint_curve, paint_heat
-from .frame import Frame, Placed
+from .frame import Placed, TimelineFrame
 from .state import TimelineState
 from .strips import Columns, Quality, Strip, StripPainter, folded_strip
 from .tracks import CROWD
@@ -32,9 +32,9 @@ def format_counter(counter: Counter, value: float) -> str:
     return f"{format_count(value)} {counter.unit}".strip()
 
 
-class Picture:
+class TimelinePainter:
     def __init__(
-        self, painter: QPainter, frame: Frame, state: TimelineState, quality: Quality
+        self, painter: QPainter, frame: TimelineFrame, state: TimelineState, quality: Quality
     ) -> None:
         self._painter, self._frame, self._state, self._quality = painter, frame, state, quality
         self._look = theme.current()

@@ -19,7 +19,7 @@ from ... import theme
 from ..linking import linked_sites
 from ..text import has_source
 from .colours import ColourBy, Colouring, Legend
-from .tracks import Arrangement, Track, shown_lanes
+from .tracks import Arrangement, TimelineTrack, shown_lanes
 
 _BUNDLES_KEPT = 8
 
@@ -137,12 +137,12 @@ class TimelineState(QObject):
             view = view.centred_on(start)
         self.look_at(view)
 
-    def toggle_fold(self, track: Track) -> None:
+    def toggle_fold(self, track: TimelineTrack) -> None:
         if track.foldable:
             self.arrangement.folded[track.key] = not track.folded
             self.arranged.emit()
 
-    def toggle_pin(self, track: Track) -> None:
+    def toggle_pin(self, track: TimelineTrack) -> None:
         self.arrangement.pinned ^= {track.key}
         self.arranged.emit()
 

@@ -18,7 +18,7 @@ from ....profiler.recording.timeline.rows import Row, RowSample, latest_running
 from ... import theme
 from .colours import LEVELS, Colouring
 from .drawing import MARKER_WIDTH, Lettering, as_image, marker
-from .frame import Frame
+from .frame import TimelineFrame
 
 _WIDE = 5  # columns from which a block is set off from its neighbours
 _HATCHED, _SERIES = 8, 70  # the least pixels for hatching, and for the name of a series
@@ -41,7 +41,7 @@ DRAFT = Quality(samples=8, coarse=True, labelled=56)  # while a heavy picture mo
 class Columns:
     """The plot, cut into columns of `step` pixels."""
 
-    def __init__(self, frame: Frame, step: int) -> None:
+    def __init__(self, frame: TimelineFrame, step: int) -> None:
         self._length = frame.index.length
         self.count = max(frame.plot.width() // step, 1)
         self.pixels = frame.plot.width() / self.count
@@ -76,7 +76,7 @@ class StripPainter:
     """Takes strips of one height together, since NumPy's cost is more by the call than the item."""
 
     def __init__(
-        self, painter: QPainter, frame: Frame, colouring: Colouring, quality: Quality
+        self, painter: QPainter, frame: TimelineFrame, colouring: Colouring, quality: Quality
     ) -> None:
         self._painter, self._frame = painter, frame
         self._colouring, self._quality = colouring, quality

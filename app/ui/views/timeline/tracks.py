@@ -28,7 +28,7 @@ class Arrangement:
 
 
 @dataclass
-class Track:
+class TimelineTrack:
     kind: Literal["group", "lane", "counter"]
     key: Key
     title: str
@@ -46,7 +46,9 @@ class Track:
         return self.members[0]
 
 
-def arrange(index: TimelineIndex, arrangement: Arrangement, room: int, line: int) -> list[Track]:
+def arrange(
+    index: TimelineIndex, arrangement: Arrangement, room: int, line: int
+) -> list[TimelineTrack]:
     """Pinned tracks come first. Heights adapt to `room`; `line` is that of a line of text."""
     tracks = _tracks(index, arrangement)
     if arrangement.is_compact and _least_height(tracks, line) > room:
@@ -80,15 +82,15 @@ def group_key(name: str) -> Key:
     return ("group", name, "", 0)
 
 
-def _least_height(tracks: list[Track], line: int) -> int:
+def _least_height(tracks: list[TimelineTrack], line: int) -> int:
     return sum((track.rows if track.kind == "lane" else 2) * line + PADDING for track in tracks)
 
 
-def _essential(index: TimelineIndex, tracks: list[Track]) -> list[Track]:
+def _essential(index: TimelineIndex, tracks: list[TimelineTrack]) -> list[TimelineTrack]:
     """Without empty lanes, and without the heading of a sole group."""
     is_sole = sum(track.kind == "group" for track in tracks) == 1
 
-    def says_little(track: Track) -> bool:
+    def says_little(track: TimelineTrack) -> bool:
         if track.kind == "group":
             return is_sole and not track.folded
         return track.kind == "lane" and not len(index.lanes[track.number].starts)
@@ -96,7 +98,7 @@ def _essential(index: TimelineIndex, tracks: list[Track]) -> list[Track]:
     return [track for track in tracks if track.pinned or not says_little(track)]
 
 
-def _tracks(index: TimelineIndex, arrangement: Arrangement) -> list[Track]:
+def _tracks(index: TimelineIndex, arrangement: Arrangement) -> list[TimelineTrack]:
     tracks = []
     groups = _lane_tracks(index, arrangement)
     for name, lanes in groups.items():
@@ -106,18 +108,20 @@ def _tracks(index: TimelineIndex, arrangement: Arrangement) -> list[Track]:
         if len(lanes) > 1 or name not in ("", lanes[0].title):
             title = name or ("Lanes at work" if len(groups) == 1 else "Other lanes")
             folded, pinned = arrangement.folded.get(key, False), key in arrangement.pinned
-            tracks.append(Track("group", key, title, members, 1, True, folded, pinned=pinned))
+            tracks.append(
+                TimelineTrack("group", key, title, members, 1, True, folded, pinned=pinned)
+            )
         tracks += [lane for lane in lanes if lane.pinned or not folded]
     for number, counter in enumerate(index.recording.counters):
         key = ("counter", "", counter.name, number)
         pinned = key in arrangement.pinned
         if len(counter.times) and (pinned or arrangement.admits(counter.name)):
-            tracks.append(Track("counter", key, counter.name, (number,), pinned=pinned))
+            tracks.append(TimelineTrack("counter", key, counter.name, (number,), pinned=pinned))
     return tracks
 
 
-def _lane_tracks(index: TimelineIndex, arrangement: Arrangement) -> dict[str, list[Track]]:
-    groups: dict[str, list[Track]] = {}
+def _lane_tracks(index: TimelineIndex, arrangement: Arrangement) -> dict[str, list[TimelineTrack]]:
+    groups: dict[str, list[TimelineTrack]] = {}
     seen: Counter[tuple[str, str]] = Counter()
     for number, indexed in enumerate(index.lanes):
         group, name = indexed.lane.group, indexed.lane.name
@@ -126,7 +130,7 @@ def _lane_tracks(index: TimelineIndex, arrangement: Arrangement) -> dict[str, li
         pinned = key in arrangement.pinned
         if pinned or arrangement.admits(group, name):
             rows = max(len(indexed.rows), 1)
-            track = Track("lane", key, name, (number,), rows, rows > 1, pinned=pinned)
+            track = TimelineTrack("lane", key, name, (number,), rows, rows > 1, pinned=pinned)
             groups.setdefault(group, []).append(track)
     for tracks in groups.values():
         crowded = len(tracks) > CROWD

@@ -19,7 +19,7 @@ from ..profiler.target_table import DEFAULT_TARGET
 from ..workspace.selection import Selection
 
 
-def rehearse(parent: QObject) -> None:
+def preload_views(parent: QObject) -> None:
     steps, timer = _steps(), QTimer(parent, interval=30)
 
     def advance() -> None:
