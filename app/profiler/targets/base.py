@@ -12,6 +12,7 @@ from ..executable import Executable, Hardware
 from ..options import Options
 from ..recorders import Recorder
 from ..recording import Recording
+from ..target_table import traits_of
 
 
 class Target(ABC):
@@ -22,6 +23,7 @@ class Target(ABC):
 
     def __init__(self, variant: str, options: Options) -> None:
         self.variant, self.options = variant, options
+        self.traits = traits_of(options.target)
 
     @classmethod
     def variants(cls) -> list[str]:
