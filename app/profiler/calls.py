@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from .. import halide
 from ..base.errors import LanescopeError
 from ..engine.ir import pickling
 from ..engine.ir.expr import Op, postorder
@@ -190,16 +191,17 @@ class Call:
         """The algorithm's Funcs, by the keys that a schedule knows them by."""
         return signatures_of(self.draft().pipeline._functions)
 
-    def rescheduled(self, schedule: Sequence[Directive] | Path | ScheduleFile | None) -> Call:
-        """Under that schedule in place of its own. None: under no schedule."""
+    def rescheduled(self, schedule: Sequence[Directive] | Path | str | ScheduleFile | None) -> Call:
+        """Under that schedule in place of its own. A str is a file's text, and None no schedule."""
         if schedule is None:
             return self.edited(clear_schedule)
+        if isinstance(schedule, Path | str):
+            schedule = ScheduleFile(schedule, halide)
         if isinstance(schedule, Sequence):
             draft = self.draft()
             replay(schedule, draft.rebuilt(self.values).snapshot)
             return self._from(draft)
-        file = ScheduleFile(schedule) if isinstance(schedule, Path) else schedule
-        return self.edited(lambda pipeline: replace_schedule(pipeline, file))
+        return self.edited(lambda pipeline: replace_schedule(pipeline, schedule))
 
     def edited(self, edit: Callable[[Pipeline], object]) -> Call:
         """After `edit` has changed the schedule of a copy of the pipeline."""

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import builtins
 import linecache
 import traceback
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NoReturn
 
 from ..base.errors import LanescopeError
@@ -30,18 +33,28 @@ class _Funcs(dict[str, Any]):
         raise KeyError(name, self)
 
 
-class ScheduleFile:
-    """Make it while `import halide` gives the module that the script will use."""
+def _read(path: str) -> str:
+    entry = linecache.cache.get(path, ())  # where the script runner leaves unsaved text
+    if len(entry) == 4 and entry[1] is None:
+        return "".join(entry[2])
+    linecache.checkcache(path)
+    linecache.getlines(path)  # so a profile keeps the text as it ran
+    return read_python(path)
 
-    def __init__(self, path: Path) -> None:
-        self.path = str(path)
-        unsaved: Any = linecache.cache.get(self.path, ())  # where the script runner leaves it
-        is_unsaved = len(unsaved) == 4 and unsaved[1] is None
-        text = "".join(unsaved[2]) if is_unsaved else read_python(self.path)
-        if not is_unsaved:
-            linecache.checkcache(self.path)
-            linecache.getlines(self.path)  # so a profile keeps the text as it ran
+
+def _import(hl: ModuleType, name: str, *args: Any, **named: Any) -> ModuleType:
+    return hl if name == "halide" else builtins.__import__(name, *args, **named)
+
+
+class ScheduleFile:
+    """From a path or a text. Its `import halide` gives `hl`, or else what it gives a script."""
+
+    def __init__(self, source: Path | str, hl: ModuleType | None = None) -> None:
+        self.path = str(source) if isinstance(source, Path) else "<schedule>"
+        text = _read(self.path) if isinstance(source, Path) else source
         namespace: dict[str, Any] = {"__name__": "schedule", "__file__": self.path}
+        if hl is not None:
+            namespace["__builtins__"] = {**vars(builtins), "__import__": partial(_import, hl)}
         exec(compile_python(text, self.path), namespace)
         if not callable(namespace.get("schedule")):
             raise LanescopeError(

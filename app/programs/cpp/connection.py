@@ -80,7 +80,9 @@ class Connection:
         """
         if not view.size:
             return
-        axes = sorted((abs(step), count) for step, count in zip(view.strides, view.shape, strict=True))
+        axes = sorted(
+            (abs(step), count) for step, count in zip(view.strides, view.shape, strict=True)
+        )
         length = view.itemsize
         while axes and axes[0][0] <= max(length, _SHORTEST_STRETCH):
             step, count = axes.pop(0)

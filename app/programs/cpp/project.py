@@ -19,7 +19,19 @@ HEADER_SUFFIXES = (".h", ".hpp", ".hh", ".hxx")
 FOLDER_FLAGS = ("-I", "-isystem", "-iquote", "-idirafter")
 _DATABASES = ("", "build*/", "cmake-build-*/", "build/*/", "out/build/*/")
 _PATH_FLAGS = (*FOLDER_FLAGS, "-include", "-L")
-_WITH_VALUE = (*_PATH_FLAGS, "-D", "-U", "-l", "-Xlinker", "-Xclang", "-o", "-MF", "-MT", "-MQ", "-x")
+_WITH_VALUE = (
+    *_PATH_FLAGS,
+    "-D",
+    "-U",
+    "-l",
+    "-Xlinker",
+    "-Xclang",
+    "-o",
+    "-MF",
+    "-MT",
+    "-MQ",
+    "-x",
+)
 _LINK_FLAGS = ("-l", "-L", "-Wl,", "-Xlinker")
 _LIBRARY = re.compile(r".*\.(a|o|so(\.\d+)*)")
 # Lanescope chooses how to optimise and link, and what debug information to write.

@@ -56,7 +56,9 @@ class Watcher:
             former = self._versions.get(subject)
             if target is None or target.arch == hl.TargetArch.ArchUnknown:
                 is_kept = former and not mirror.is_edited(subject, former.edits)
-                target = former.target if former and is_kept else hl.get_jit_target_from_environment()
+                target = (
+                    former.target if former and is_kept else hl.get_jit_target_from_environment()
+                )
             if former and former.target == target and former.edits == mirror.edits:
                 return former
             twin = compile_twin(mirror, subject, target.to_string())
@@ -71,18 +73,28 @@ class Watcher:
     def note_callable(self, made: HalideObject, version: Version, inputs: list[str]) -> None:
         self._callables.set(made, _Callable(version, inputs))
 
-    def _on_lowering(self, original: Hook, subject: HalideObject, /, *args: object, **named: object) -> object:
+    def _on_lowering(
+        self, original: Hook, subject: HalideObject, /, *args: object, **named: object
+    ) -> object:
         if self._replacer and subject.defined():
             self._replacer.prepare(subject)
         return original(subject, *args, **named)
 
-    def _on_compile_jit(self, original: Hook, subject: HalideObject, target: HalideObject = None) -> None:
+    def _on_compile_jit(
+        self, original: Hook, subject: HalideObject, target: HalideObject = None
+    ) -> None:
         if subject.defined():
-            target = self.version(subject, target or self._hl.get_jit_target_from_environment()).target
+            target = self.version(
+                subject, target or self._hl.get_jit_target_from_environment()
+            ).target
         original(subject, *[target] * (target is not None))
 
     def _on_compile_to_callable(
-        self, original: Hook, subject: HalideObject, arguments: Sequence[HalideObject], target: HalideObject = None
+        self,
+        original: Hook,
+        subject: HalideObject,
+        arguments: Sequence[HalideObject],
+        target: HalideObject = None,
     ) -> object:
         hl = self._hl
         target = target or hl.get_jit_target_from_environment()
@@ -99,7 +111,9 @@ class Watcher:
         self.note_callable(made, version, names)
         return made
 
-    def _on_realize(self, original: Hook, subject: HalideObject, /, *args: HalideObject, **named: HalideObject) -> object:
+    def _on_realize(
+        self, original: Hook, subject: HalideObject, /, *args: HalideObject, **named: HalideObject
+    ) -> object:
         def run() -> object:
             return original(subject, *args, **named)
 
@@ -110,10 +124,14 @@ class Watcher:
         given = args[0] if args else named.get("dst", named.get("sizes", []))
         given = list(given) if isinstance(given, list | tuple) else [given]
         if all(hasattr(each, "__int__") and not getattr(each, "ndim", 0) for each in given):
-            return self._observe(version, lambda: self._planned(original, subject, version, given), {}, run)
+            return self._observe(
+                version, lambda: self._planned(original, subject, version, given), {}, run
+            )
         return self._observe(version, lambda: self._arrays(given), {}, run, given)
 
-    def _on_call(self, original: Hook, function: HalideObject, /, *args: HalideObject, **named: HalideObject) -> object:
+    def _on_call(
+        self, original: Hook, function: HalideObject, /, *args: HalideObject, **named: HalideObject
+    ) -> object:
         def run() -> object:
             return original(function, *args, **named)
 

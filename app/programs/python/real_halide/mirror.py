@@ -18,15 +18,15 @@ from typing import NamedTuple
 from .... import halide as ours
 from ....base.errors import LanescopeError
 from ....base.source import Span
+from ....engine.ir.pipeline import PipelineDef
 from ....halide.expressions.locations import calling_span
 from ....halide.funcs.function import Function
 from ....halide.funcs.graph import producers_first
 from ....halide.pipelines.schedule_source import apply_source
-from ....engine.ir.pipeline import PipelineDef
+from ....libhalide.recipes import HalideObject
 from ....libhalide.serializing import listed_funcs
 from ....schedule.registry import DIRECTIVES
 from .arrays import host_array, our_type
-from ....libhalide.recipes import HalideObject
 from .patching import Attached, Hook, Patches
 
 _CLASSES = """
@@ -85,7 +85,9 @@ class Mirror:
                     patches.around(kind, name, partial(self._on_call, kind.__name__, name))
         for module, owner in ((hl, ""), (hl.BoundaryConditions, "BoundaryConditions")):
             for name, member in list(vars(module).items()):
-                if type(member) is type(hl.select) and not name.startswith(("_", "create_", "main")):
+                if type(member) is type(hl.select) and not name.startswith(
+                    ("_", "create_", "main")
+                ):
                     patches.around(module, name, partial(self._on_function, owner, name))
         patches.around(hl.Buffer, "__getitem__", partial(self._on_call, "Buffer", "__getitem__"))
         for name in ("__init__", "copy"):
@@ -105,7 +107,9 @@ class Mirror:
         """Whether Halide has dropped the code of a Func since `edits` had that value."""
         return (self._edited.get(subject) or 0) > since
 
-    def halide_names(self, pipeline: HalideObject, twins: Iterable[Function]) -> dict[Function, str]:
+    def halide_names(
+        self, pipeline: HalideObject, twins: Iterable[Function]
+    ) -> dict[Function, str]:
         """The script never sees the Funcs that `sum` and the like make. Both sides number those
         in the order of their making, but need not start from the same number.
         """
@@ -129,7 +133,9 @@ class Mirror:
         used |= {rvar.name for stage in stages for rvar in stage.rvars}
         return tuple((self.loops[name], name) for name in sorted(used & self.loops.keys()))
 
-    def _on_new_buffer(self, original: Hook, buffer: object, *args: object, **named: object) -> object:
+    def _on_new_buffer(
+        self, original: Hook, buffer: object, *args: object, **named: object
+    ) -> object:
         made = original(buffer, *args, **named)
         self._buffer_spans.set(buffer if made is None else made, calling_span())
         return made
@@ -146,7 +152,9 @@ class Mirror:
         self, owner: str, name: str, original: Hook, /, *args: HalideObject, **named: object
     ) -> object:
         result = original(*args, **named)
-        is_edit = name.startswith(_CHANGES) or (owner in ("Func", "Stage") and name != "__getitem__")
+        is_edit = name.startswith(_CHANGES) or (
+            owner in ("Func", "Stage") and name != "__getitem__"
+        )
         if name == "__init__":
             self.pair(args[0], self._repeat("", owner, args[1:], named))
         elif name == "get_func":
@@ -267,7 +275,9 @@ class Mirror:
         """Takes the schedule that Halide found, since another search might find another."""
         try:
             funcs = self._funcs_of(pipeline)
-            variables = {self.loops.get(name, name): (name, is_rvar) for name, is_rvar in _loops(funcs)}
+            variables = {
+                self.loops.get(name, name): (name, is_rvar) for name, is_rvar in _loops(funcs)
+            }
             with warnings.catch_warnings(action="ignore"):
                 apply_source(source, funcs, variables)
         except (_NoTwin, LanescopeError) as error:
@@ -295,5 +305,3 @@ def _is_static(owner: str, name: str) -> bool:
 
 def _has_slot(twin: HalideObject) -> bool:
     return getattr(twin, "_held", True) is not None
-
-

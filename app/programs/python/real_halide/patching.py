@@ -44,7 +44,9 @@ class Patches(contextlib.ExitStack):
         if isinstance(held, property):
             self.replace(owner, name, property(patched, held.fset))
         else:
-            self.replace(owner, name, staticmethod(patched) if isinstance(held, staticmethod) else patched)
+            self.replace(
+                owner, name, staticmethod(patched) if isinstance(held, staticmethod) else patched
+            )
 
     def before(self, owner: object, name: str, hook: Hook) -> None:
         """For a hook that decides whether a method is called at all, and so comes first."""

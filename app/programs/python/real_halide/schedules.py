@@ -24,7 +24,9 @@ class _Ignored:
 class Replacer:
     """Halide cannot clear a schedule, so it is never told of the script's own."""
 
-    def __init__(self, hl: ModuleType, mirror: Mirror, file: ScheduleFile, only: str | None) -> None:
+    def __init__(
+        self, hl: ModuleType, mirror: Mirror, file: ScheduleFile, only: str | None
+    ) -> None:
         self._hl, self._mirror, self._file, self._only = hl, mirror, file, only
         self._scheduled: set[tuple[str, ...]] = set()
         self._is_applying = False
@@ -63,7 +65,9 @@ class Replacer:
         finally:
             self._is_applying = False
 
-    def _on_directive(self, original: Hook, subject: HalideObject, /, *args: object, **named: object) -> object:
+    def _on_directive(
+        self, original: Hook, subject: HalideObject, /, *args: object, **named: object
+    ) -> object:
         if self._is_applying:
             return original(subject, *args, **named)
         if original.__name__ == "apply_autoscheduler":

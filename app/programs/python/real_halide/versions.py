@@ -62,7 +62,9 @@ class Version:
         target = self.target.to_string()
         recipe, self._parameters = serialized(self._hl, pipeline, target, order, self._embedded)
         names = mirror.halide_names(pipeline, twin.snapshot.funcs)
-        funcs = tuple((name, twin.snapshot.funcs[function].name) for function, name in names.items())
+        funcs = tuple(
+            (name, twin.snapshot.funcs[function].name) for function, name in names.items()
+        )
         loops = mirror.loops_of(twin.snapshot.definition)
         self._recipe = dataclasses.replace(recipe, funcs=funcs, loops=loops)
 
@@ -94,7 +96,9 @@ class Version:
             signature = Signature(self.name, (*names,), (*results,), (*scalars,))
             return Call.refused(twin.reason, signature, self._recipe, arrays, values)
         slots = zip(scalars, twin.scalars, strict=True)
-        values = [slot.checked(given[name]) if name in given else slot.value for name, slot in slots]
+        values = [
+            slot.checked(given[name]) if name in given else slot.value for name, slot in slots
+        ]
         twin.check(arrays)
         values = twin.completed(values, lambda: [*map(ours.Buffer._of, arrays)])
         return Call(twin.launcher, arrays, values).with_recipe(self._recipe)
