@@ -104,6 +104,21 @@ def typical_shapes(
     return [inferred[image] for image in pipeline.images]
 
 
+def stated_shapes(
+    slots: Sequence[BufferSlot], sizes: Mapping[BufferSlot, Sequence[int]]
+) -> list[Shape]:
+    """With no bounds inference. A buffer that nothing describes is like the first that is."""
+    stated: list[Partial] = [
+        [(0, size) for size in sizes[slot]] if slot in sizes else _region(slot, estimated=True)
+        for slot in slots
+    ]
+    like = next((region for region in stated if region and None not in region), [])
+    return [
+        shapes.constrained(slot, _first_known(region, like, _guess(slot.dimensions)), {}, {})
+        for slot, region in zip(slots, stated, strict=True)
+    ]
+
+
 def _shrunk_to_fit(
     snapshot: Snapshot,
     requested: list[shapes.Region],
