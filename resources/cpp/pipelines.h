@@ -31,6 +31,12 @@ Json describe_func(const Function &func) {
         Json definition = written == history.as_written.end() ? json(stage) : written->second;
         stages.push_back(array(step.number, step.site, definition, loops));
     }
+    if (Expr copied = func.extern_definition_proxy_expr(); !count && copied.defined() && !history.definitions.empty()) {
+        vector<Expr> args;  // copy_to_device has replaced the definition
+        for (const string &name : func.args()) args.push_back(Var(name));
+        Definition stage(args, {copied}, ReductionDomain(), true);
+        stages.push_back(array(history.definitions[0].number, history.definitions[0].site, json(stage), array()));
+    }
     for (const LoopLevel &level : history.levels) {
         levels.push_back(array(level.func_name(), level.var_name(), level.is_rvar(), level.get_stage_index()));
     }
@@ -102,7 +108,11 @@ struct BuffersToParameters : IRGraphMutator {
 
 vector<uint8_t> serialized(const vector<Function> &outputs, const vector<Stmt> &requirements) {
     vector<uint8_t> bytes;
-    serialize_pipeline(Pipeline(vector<Func>(outputs.begin(), outputs.end()), requirements), bytes);
+    try {
+        serialize_pipeline(Pipeline(vector<Func>(outputs.begin(), outputs.end()), requirements), bytes);
+    } catch (const Halide::Error &) {  // as in a Halide that is built without its serialiser
+        bytes.clear();
+    }
     return bytes;
 }
 
@@ -140,6 +150,7 @@ struct InputSettings {
             holder.name(), holder.name(), types, {}, -1, {}, FuncSchedule(),
             Definition({}, values, ReductionDomain(), true), {}, "", {}, {}, "",
             NameMangling::Default, DeviceAPI::Host, Expr(), false, false, false, {}, false, false);
+        holder.create_output_buffers(types, 0);
         return serialized({holder}, {});
     }
 };

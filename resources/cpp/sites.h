@@ -104,7 +104,7 @@ Expr noted(Expr made) {
     return made;
 }
 
-FuncRef noted(FuncRef made) {
+void note(const FuncRef &made) {
     if (!is_lowering) {
         Site site = here();
         const void *func = made.func.get_contents().get();
@@ -112,7 +112,6 @@ FuncRef noted(FuncRef made) {
         sites().of_references[made.args.data()] = {func, site};
         sites().of_latest_reference[func] = site;
     }
-    return made;
 }
 
 // `f(x, y)` becomes an Expr only where it is used, which may be far from where it is written.
@@ -179,12 +178,16 @@ Expr IRMutator::mutate(const Expr &expr) {
 
 FuncRef Func::operator()(vector<Var> args) const {
     ORIGINAL(FuncRef(const Func *, vector<Var>));
-    return noted(original(this, std::move(args)));
+    FuncRef made = original(this, std::move(args));
+    note(made);
+    return made;
 }
 
 FuncRef Func::operator()(vector<Expr> args) const {
     ORIGINAL(FuncRef(const Func *, vector<Expr>));
-    return noted(original(this, std::move(args)));
+    FuncRef made = original(this, std::move(args));
+    note(made);
+    return made;
 }
 
 FuncRef::operator Expr() const {

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from ...base.cores import usable_cores
 from ...engine.runtime import disk_cache
-from ...engine.runtime.pool import usable_cores
 from ...profiler.options import Progress
 from .diagnostics import CompileError, compile_error, link_error, undefined_symbols
 from .prebuilt import HIDDEN_INLINES, prebuilt

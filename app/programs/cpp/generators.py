@@ -1,0 +1,127 @@
+"""Chooses which of a C++ file's Generators to build, and with what, as is done for Python's."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ... import halide as hl
+from ...base.errors import HalideError
+from ...halide.expressions.diagnostics import listed
+from ...halide.generators.arguments import GeneratorArguments, check_names
+from ...halide.generators.build import is_autoscheduler_param
+from .expressions import type_of
+from .messages import GeneratorDump, GeneratorParamDump, PortDump
+from .toolchain import HalideBuild
+
+_OF_PORTS = re.compile(r"(.*)\.(type|dim|size)")
+_TYPE_CALL = re.compile(r"(?:Halide::)?(Int|UInt|Float|BFloat)\((\d+)\)")
+
+
+class GeneratorSetting(NamedTuple):
+    """Something that NAME=VALUE can set."""
+
+    name: str
+    kind: str  # "parameter", "input" or "output"
+    type: str  # such as "int32", "bool", "string", "enum" or "uint8 buffer of 2 dimensions"
+    default: str  # of a parameter
+    choices: tuple[str, ...] = ()  # of an enum
+
+
+class Order(NamedTuple):
+    """One Generator to build."""
+
+    words: list[str]  # for the shim
+    arguments: GeneratorArguments
+
+
+def settings_of(generator: GeneratorDump) -> list[GeneratorSetting]:
+    return [*map(_param_setting, generator.params), *map(_port_setting, generator.ports)]
+
+
+def _param_setting(param: GeneratorParamDump) -> GeneratorSetting:
+    default, choices = param.default, tuple(re.findall(r'"(.*)"\},', param.declarations))
+    type = re.sub(r"_t$|^std::|^Halide::", "", param.c_type)
+    if choices:
+        type, default = "enum", default.rpartition("::")[2]
+    elif found := _TYPE_CALL.fullmatch(default):
+        default = found[1].lower() + found[2]
+    elif type == "float":
+        default = default.removesuffix("f").removesuffix(".")
+    elif type == "string":
+        default = default[1:-1]
+    elif type == "LoopLevel":
+        default = next((each for each in ("root", "inlined") if each in default), "")
+    return GeneratorSetting(param.name, "parameter", type, default, choices)
+
+
+def _port_setting(port: PortDump) -> GeneratorSetting:
+    type = ", ".join(str(type_of(each)) for each in port.types)
+    if not port.is_scalar:
+        dimensions = "" if port.dimensions is None else f" of {port.dimensions} dimensions"
+        type = f"{type} buffer{dimensions}".lstrip()
+    return GeneratorSetting(port.name, "input" if port.is_input else "output", type, "")
+
+
+def orders_for(
+    generators: Sequence[GeneratorDump],
+    given: Mapping[str, str],
+    name: str | None,
+    target: str,
+    halide: HalideBuild,
+) -> list[Order]:
+    """For the named Generator, or else for each that is not an alias."""
+    if name is not None and name not in (names := [each.name for each in generators]):
+        raise HalideError(f"there is no generator called {name}", None, f"Try: {listed(names)}.")
+    chosen = [each for each in generators if each.name == name or not (name or each.is_alias)]
+    plugin = ""
+    if autoscheduler := given.get("autoscheduler"):
+        if not (plugin := str(halide.plugin(autoscheduler) or "")):
+            known = "Halide has Adams2019, Anderson2021, Li2018 and Mullapudi2016."
+            raise HalideError(f"there is no autoscheduler called {autoscheduler}", None, known)
+    orders = []
+    for generator in chosen:
+        arguments = GeneratorArguments(generator.name, given)
+        params = _types_of_files(generator, arguments) | _params_of(generator, given)
+        words = [word for pair in params.items() for word in pair]
+        orders.append(
+            Order([generator.name, given.get("target", target), plugin, *words], arguments)
+        )
+    return orders
+
+
+def check_arguments(
+    generators: Sequence[GeneratorDump], built: Mapping[str, Sequence[str]], given: Sequence[str]
+) -> None:
+    """`built` has the ports of each that was built, with those that `configure` added."""
+    declared = (
+        each
+        for generator in generators
+        if generator.name in built
+        for each in settings_of(generator)
+    )
+    accepted = [*(each.name for each in declared), *(p for ports in built.values() for p in ports)]
+    check_names((key for key in given if key != "target"), list(built), accepted)
+
+
+def _params_of(generator: GeneratorDump, given: Mapping[str, str]) -> dict[str, str]:
+    params, ports = ({each.name for each in own} for own in (generator.params, generator.ports))
+
+    def is_its_own(key: str) -> bool:
+        of_port = _OF_PORTS.fullmatch(key)
+        return key in params or is_autoscheduler_param(key) or bool(of_port and of_port[1] in ports)
+
+    return {key: value for key, value in given.items() if is_its_own(key)}
+
+
+def _types_of_files(generator: GeneratorDump, arguments: GeneratorArguments) -> dict[str, str]:
+    """A file also gives the type and the dimensions that a declaration leaves open."""
+    found = {}
+    for port in generator.ports:
+        if port.is_input and not port.is_scalar and (file := arguments.read_file(port.name)):
+            if not port.types:
+                found[f"{port.name}.type"] = str(hl.Buffer(file.array).type())
+            if port.dimensions is None:
+                found[f"{port.name}.dim"] = str(file.array.ndim)
+    return found

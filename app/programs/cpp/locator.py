@@ -1,0 +1,98 @@
+"""Turns the shim's sites into places in the user's C++."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from ...base.source import Span
+from .declarations import Declaration, declarations
+from .line_table import LineTable
+from .messages import Sites
+from .spans import expression_at, method_at
+from .texts import Texts
+from .tokens import Code
+
+
+class Place(NamedTuple):
+    code: Code
+    index: int  # of a token
+
+
+class Declared(NamedTuple):
+    code: Code
+    declaration: Declaration
+
+    @property
+    def span(self) -> Span:
+        return self.code.span(self.declaration.tokens[0], self.declaration.tokens[-1])
+
+
+class Locator:
+    def __init__(self, executable: Path, files: Collection[Path], texts: Texts, main: Path) -> None:
+        self._executable, self._files, self._texts = executable, files, texts
+        self._stacks: list[list[int]] = []
+        self._places: dict[int, Place | None] = {}
+        self._spans: dict[tuple[int, str], Span | None] = {}
+        self._codes: dict[Path, Code] = {}
+        self._declared: dict[Code, list[Declared]] = {}
+        self.unnamed: dict[str, int] = {}  # the site at which Halide made up each name
+        self.start = Span(str(main), 1, 0, 1, 0)  # stands in where no line is known
+
+    @cached_property
+    def _lines(self) -> LineTable:
+        return LineTable(self._executable, self._files)
+
+    def add(self, sites: Sites) -> None:
+        self._stacks += sites.stacks
+        self.unnamed.update(sites.unnamed)
+
+    def place(self, site: int) -> Place | None:
+        """In the innermost frame that is the user's own."""
+        if site not in self._places:
+            frames = self._stacks[site] if site >= 0 else []
+            self._places[site] = None
+            if point := next(filter(None, map(self._lines.point_at, frames)), None):
+                code = self._code(point.file)
+                before = code.line(point.line).encode()[: point.byte].decode(errors="ignore")
+                index = code.index_at(point.line, len(before))
+                self._places[site] = None if index is None else Place(code, index)
+        return self._places[site]
+
+    def expression(self, site: int, operator: str = "") -> Span | None:
+        if (site, operator) not in self._spans:
+            place = self.place(site)
+            found = place and place.code.span(*expression_at(*place, operator))
+            self._spans[site, operator] = found
+        return self._spans[site, operator]
+
+    def directive(self, site: int) -> Span | None:
+        place = self.place(site)
+        call = place and method_at(*place)
+        return place.code.span(*call) if place and call else self.expression(site)
+
+    def declared_in(self, code: Code) -> list[Declared]:
+        if code not in self._declared:
+            self._declared[code] = [Declared(code, each) for each in declarations(code)]
+        return self._declared[code]
+
+    def named(
+        self, name: str, types: Collection[str], near: Place | None = None
+    ) -> Declared | None:
+        """The declaration that gives its object this name."""
+        codes = [near.code] if near else map(self._code, sorted(self._files))
+        found = [
+            each
+            for code in codes
+            for each in self.declared_in(code)
+            if each.declaration.given_name == name and each.declaration.type in types
+        ]
+        in_scope = [each for each in found if near and near.index in each.declaration.scope]
+        return (in_scope or found or [None])[-1 if in_scope else 0]
+
+    def _code(self, file: Path) -> Code:
+        if file not in self._codes:
+            self._codes[file] = Code(str(file), self._texts.text(file))
+        return self._codes[file]
