@@ -204,3 +204,14 @@ def test_types_answer_as_halides(wheel):
 def test_an_expr_has_no_truth_value():
     with pytest.raises(ValueError, match=r"hl\.select"):
         bool(ours.Var("x") > 0)
+
+
+def test_a_cast_to_bool_keeps_the_lowest_bit(same_as_halide):
+    def program(hl):
+        x, f = hl.Var("x"), hl.Func()
+        whole = hl.Buffer(np.array([0, 1, 2, 3, -1, -2, 128, 255], np.int32))
+        values = (whole[x], hl.u8(whole[x]), hl.f32(x % 4) * 0.5, hl.Expr(1) + 1, x)
+        f[x] = tuple(hl.u8(hl.cast(hl.Bool(), value)) for value in values)
+        return f.vectorize(x, 4).realize([8])
+
+    same_as_halide(program)

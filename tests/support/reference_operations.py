@@ -105,8 +105,6 @@ def _truncate(value, kind):
 
 
 def _cast(source, kind):
-    if kind.is_bool:
-        return lambda a: a != 0
     if kind.is_float and source.is_float:
         return _round(kind)
     if kind.is_float:  # not by way of a double, which would round a 64-bit integer twice

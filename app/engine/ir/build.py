@@ -336,6 +336,8 @@ def _cast(op: Op, type: Type, args: Args, payload: Payload, site: Site | None) -
         return a
     if op is Op.REINTERPRET and {type.kind, a.type.kind} == {"int", "uint"}:
         return cast(type, a, site)
+    if op is Op.CAST and type.is_bool:
+        return ne(and_(cast(I32, a, site) if a.type.is_float else a, 1, site), 0, site)
     if a.type.is_float or op is Op.REINTERPRET:
         return None
     if op is Op.SATURATE:
@@ -343,8 +345,6 @@ def _cast(op: Op, type: Type, args: Args, payload: Payload, site: Site | None) -
             return None
         low, high = max(type.lowest, a.type.lowest), min(type.highest, a.type.highest)
         return cast(type, clamp(a, low, high, site), site)
-    if type.is_bool:
-        return ne(a, 0, site)
     if a.op is Op.CAST and not a.args[0].type.is_float:
         narrows_again = not type.is_float and type.bits <= a.type.bits
         if narrows_again or not may_wrap(a):

@@ -46,7 +46,7 @@ class Op(IntEnum):
     UNDEF = auto()  # a store of this value is skipped
     RANDOM = auto()  # a placeholder, which the language replaces by a hash
 
-    CAST = auto()  # ints wrap; float to int truncates; to bool is `!= 0`
+    CAST = auto()  # ints wrap, so a bool keeps the lowest bit; float to int truncates
     SATURATE = auto()  # a cast that clamps to the new type's range; NaN gives 0
     REINTERPRET = auto()  # same bits, other type
     ADD = auto()

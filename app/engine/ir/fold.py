@@ -74,8 +74,6 @@ def _convert(value: Any, type: Type, saturate: bool) -> Any:
         if isinstance(value, int) and type.bits == 32:  # through a double it would round twice
             return float(np.array(value, "int64" if value < 0 else "uint64").astype("float32"))
         return value
-    if type.is_bool and not saturate:
-        return value != 0
     if value != value:
         return 0
     if saturate or (isinstance(value, float) and not -(2.0**31) <= value < 2.0**31):
