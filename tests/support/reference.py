@@ -172,7 +172,10 @@ class _Evaluator:
         names = [rvar.name for rvar in update.rvars]
         domain = [self.formula((rvar.min, rvar.extent)) for rvar in update.rvars]
         allowed = self.formula(() if update.predicate is None else (update.predicate,))
-        target, compute = self.formula(update.args), self.formula(update.values)
+        stores = [
+            (self.formula(args), self.formula(values))
+            for args, values in ((update.args, update.values), *update.scattered)
+        ]
         slices = {}
 
         def run(variables):
@@ -186,8 +189,9 @@ class _Evaluator:
             ranges = [range(low, low + extent) for low, extent in (limits({}) for limits in domain)]
             for step in _points(ranges):
                 variables.update(zip(names, step, strict=True))
-                if all(allowed(variables)):
-                    point, values = target(variables), compute(variables)
+                if not all(allowed(variables)):
+                    continue
+                for point, values in [(at(variables), value(variables)) for at, value in stores]:
                     written[point] = _merged(values, current(point)) if SKIP in values else values
             self.updating[func] = outer
             return written

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ...engine.ir.expr import Expr as Node
-from ...engine.ir.expr import Op, const, postorder
+from ...engine.ir.expr import Op, const, postorder, rewrite
 from ...engine.ir.types import Type
 from ..expressions import nodes
 from ..expressions.fixed_point import saturating_add_node
@@ -20,6 +20,8 @@ from .function import Function, StageState
 
 Combine = Callable[[Sequence[Node], Sequence[Node]], Node]  # (old values, new values)
 _CHAINS = (Op.ADD, Op.MUL, Op.MIN, Op.MAX, Op.AND, Op.OR, Op.XOR)
+_UNCHANGED = Op.CALL  # a chain that so far is only the old value
+_HINTS = (Op.INTRINSIC, Op.LIKELY, Op.STRICT)
 _MIRRORED = {Op.LT: Op.GT, Op.GT: Op.LT, Op.LE: Op.GE, Op.GE: Op.LE}
 _NEGATED = {Op.LT: Op.GE, Op.GT: Op.LE, Op.LE: Op.GT, Op.GE: Op.LT}
 
@@ -30,6 +32,8 @@ class Monoid:
 
     identity: Node
     combine: Combine
+    # Where ties go to the newer value, even a partial result that saw no point would win one.
+    identity_can_win: bool = False
 
 
 def find_monoids(function: Function, stage: StageState) -> list[Monoid] | None:
@@ -44,6 +48,27 @@ def find_monoids(function: Function, stage: StageState) -> list[Monoid] | None:
     return None if None in found else [monoid for monoid in found if monoid]
 
 
+def is_order_free(function: Function, stage: StageState) -> bool:
+    """Whether the update's points may be visited in any order."""
+    matcher = _Matcher(function, stage)
+    rvars = {rvar.name for rvar in stage.rvars}
+    if not (matcher.reads or stage.scattered) and rvars.isdisjoint(
+        nodes.variables_in(stage.values)
+    ):
+        return True  # every point stores the same value
+    return find_monoids(function, stage) is not None
+
+
+def _bare(root: Node) -> Node:
+    """Without locations, and without hints that change no value."""
+
+    def visit(part: Node, args: tuple[Node, ...]) -> Node:
+        is_hint = part.op in _HINTS and not (part.op is Op.STRICT and part.type.is_float)
+        return args[0] if is_hint else nodes.with_args(part, args)
+
+    return rewrite(root.plain, visit)
+
+
 def identity_of(op: Op, type: Type) -> Node:
     if op is Op.MIN:
         return const(type, math.inf if type.is_float else type.highest)
@@ -52,15 +77,25 @@ def identity_of(op: Op, type: Type) -> Node:
     return const(type, {Op.MUL: 1, Op.AND: -1}.get(op, 0))
 
 
+def _comparison(condition: Node) -> tuple[Op, Node, Node] | None:
+    """An order and its two sides. `a == min(a, b)` is `a <= b`."""
+    if condition.op in _MIRRORED:
+        return condition.op, condition.args[0], condition.args[1]
+    for a, best in (condition.args, condition.args[::-1]) if condition.op is Op.EQ else ():
+        if best.op in (Op.MIN, Op.MAX) and a in best.args:
+            return Op.LE if best.op is Op.MIN else Op.GE, a, best.args[best.args[0] is a]
+    return None
+
+
 class _Matcher:
     def __init__(self, function: Function, stage: StageState) -> None:
         self.stage = stage
-        self.values = [value.plain for value in stage.values]
-        args = tuple(arg.plain for arg in stage.args)
+        self.values = [_bare(value) for value in stage.values]
+        args = tuple(map(_bare, stage.args))
         self.old = [function.call(args, i).plain for i in range(len(self.values))]
         self.dependent: set[Node] = set()
         self.reads: list[Node] = []
-        for part in postorder(root.plain for root in stage.computed()):
+        for part in postorder(map(_bare, stage.computed())):
             if part.op is Op.CALL and part.callee.func is function:
                 self.reads.append(part)
                 self.dependent.add(part)
@@ -70,11 +105,13 @@ class _Matcher:
     def reads_only_its_own_point(self) -> bool:
         guards = (*self.stage.args, *filter(None, [self.stage.predicate]))
         return all(read in self.old for read in self.reads) and not any(
-            guard.plain in self.dependent for guard in guards
+            _bare(guard) in self.dependent for guard in guards
         )
 
     def fold(self, index: int) -> Monoid | None:
         value = self.values[index]
+        if value is self.old[index]:
+            return Monoid(const(value.type, 0), lambda a, b: a[index])
         op = self._operator(value, self.old[index])
         if op is not None:
             return Monoid(
@@ -88,44 +125,66 @@ class _Matcher:
 
     def _operator(self, value: Node, old: Node) -> Op | None:
         """The operator of a chain such as `old + a - b`, or `select(c, old + a, old)`."""
-        found: set[Op] = set()
-        pending, seen = [value], {old}
-        while pending:
-            value = pending.pop()
-            if value in seen:
-                continue
-            seen.add(value)
-            below = [arg for arg in value.args if arg in self.dependent]
-            if (comparison := self._keeps_best(value, old)) is not None:
-                found.add(Op.MIN if comparison[0] in (Op.LT, Op.LE) else Op.MAX)
-                continue
-            if value.op in _CHAINS and len(below) == 1:
-                found.add(value.op)
-            elif value.op is Op.SUB and below == [value.args[0]]:
-                found.add(Op.ADD)
-            elif value.op is not Op.SELECT or below != list(value.args[1:]):
+        found: dict[Node, Op | None] = {old: _UNCHANGED}
+        for part in postorder((value,), (old,), self.dependent.__contains__):
+            found[part] = self._link(part, old, [found[a] for a in part.args if a in found])
+        return found[value] if found.get(value) in _CHAINS else None
+
+    def _link(self, part: Node, old: Node, below: list[Op | None]) -> Op | None:
+        """The chain's operator after one more operation. SUB: a sum in which `old` is negated."""
+        if (comparison := self._keeps_best(part, old)) is not None:
+            return Op.MIN if comparison[0] in (Op.LT, Op.LE) else Op.MAX
+        op, operators = part.op, set(below) - {_UNCHANGED}
+        if op is Op.SELECT and part.args[0] not in self.dependent:
+            if len(below) == 1:  # `select(c, True, old)` is `old | c`
+                arm = next(arg for arg in part.args[1:] if arg not in self.dependent)
+                if not (arm.type.is_bool and arm.op is Op.CONST):
+                    return None
+                operators.add(Op.OR if arm.value else Op.AND)
+            elif Op.SUB in operators:
                 return None
-            pending += below
-        return found.pop() if len(found) == 1 else None
+        elif op in (Op.ADD, Op.SUB) and len(below) == 2:  # `old - a * old` is `old * (1 - a)`
+            operators.add(Op.MUL)
+        elif op in (Op.ADD, Op.SUB) and operators <= {Op.ADD, Op.SUB}:
+            negates = op is Op.SUB and part.args[1] in self.dependent
+            return Op.SUB if (Op.SUB in operators) != negates else Op.ADD
+        elif op in _CHAINS and len(below) == 1:
+            operators.add(op)
+        else:
+            return None
+        return operators.pop() if len(operators) == 1 else None
 
     def _is_saturating_sum(self, value: Node, old: Node) -> bool:
         if value.type.kind != "uint":
             return False
-        candidates = (part for part in postorder((value,)) if part not in self.dependent)
-        for term in candidates:
-            if term.type is value.type and value in (
-                saturating_add_node(old, term).plain,
-                saturating_add_node(term, old).plain,
-            ):
-                return True
-        return False
+        return self._is_narrowed_sum(value, old) or any(
+            value in (_bare(saturating_add_node(old, term)), _bare(saturating_add_node(term, old)))
+            for term in postorder((value,))
+            if term.type is value.type and term not in self.dependent
+        )
+
+    def _is_narrowed_sum(self, value: Node, old: Node) -> bool:
+        """`old` plus a term that is never negative, in a wider type, cut to its own type."""
+        if value.op not in (Op.CAST, Op.SATURATE):
+            return False
+        total = value.args[0]
+        if total.op is Op.MIN and (limit := const(total.type, value.type.highest)) in total.args:
+            total = total.args[total.args[0] is limit]
+        elif value.op is Op.CAST:
+            return False
+        wide = nodes.cast(total.type, old).plain
+        if total.op is not Op.ADD or total.type.is_float or wide not in total.args:
+            return False
+        term = total.args[total.args[0] is wide]
+        low, high = nodes.value_range(term)
+        fits = high + value.type.highest <= total.type.highest
+        return term not in self.dependent and low >= 0 and fits
 
     def _choice(self, value: Node, old: Node) -> tuple[Op, Node, Node, Node] | None:
         """Reads a select as "`new` if `challenger OP holder`, else `old`"."""
-        if value.op is not Op.SELECT or value.args[0].op not in _MIRRORED:
+        if value.op is not Op.SELECT or not (comparison := _comparison(value.args[0])):
             return None
-        condition, new, otherwise = value.args
-        op, (challenger, holder) = condition.op, condition.args
+        (op, challenger, holder), (_, new, otherwise) = comparison, value.args
         if new is old:
             op, new, otherwise = _NEGATED[op], otherwise, new
         if challenger in self.old:
@@ -149,13 +208,13 @@ class _Matcher:
         leader = self.old.index(holder)
         best = self.values[leader]
         wanted = Op.MIN if op in (Op.LT, Op.LE) else Op.MAX
-        if self._operator(best, holder) is not wanted or challenger not in best.args:
+        if self._operator(best, holder) is not wanted or not {challenger, holder} <= {*best.args}:
             return None
 
         def combine(a: Sequence[Node], b: Sequence[Node]) -> Node:
             return nodes.select(nodes.binary(op, b[leader], a[leader]), b[index], a[index])
 
-        return Monoid(const(self.values[index].type, 0), combine)
+        return Monoid(const(self.values[index].type, 0), combine, op in (Op.LE, Op.GE))
 
     def complex_product(self) -> list[Monoid] | None:
         if [value.op for value in self.values] != [Op.SUB, Op.ADD]:

@@ -14,7 +14,7 @@ from ..expressions.diagnostics import expect, listed, warn
 from ..expressions.enums import TailStrategy
 from ..expressions.expr import ExprLike, to_index
 from ..expressions.variables import LoopLike, Var, VarOrRVar, to_loop
-from ..funcs.associativity import find_monoids
+from ..funcs.associativity import is_order_free
 from ..funcs.function import Function, StageState
 
 _BLENDS = (Tail.ROUND_UP_AND_BLEND, Tail.SHIFT_INWARDS_AND_BLEND)
@@ -286,7 +286,7 @@ class LoopEditor:
         self.mark(Var(name), kind)
 
     def _is_associative(self) -> bool:
-        return find_monoids(self.function, self.stage) is not None
+        return is_order_free(self.function, self.stage)
 
     def _check_race(self, loop: Loop) -> None:
         stage = self.stage

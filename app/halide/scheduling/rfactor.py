@@ -5,6 +5,7 @@
                                               f[x] += f_intm[x, r.y]
 
 Splits and fuses of RVars are first written into the expressions, so that each loop is a plain RVar.
+Where a partial result that saw no point could win a tie, it has one more value: whether it saw any.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...base.source import Site
+from ...engine.ir.build import FALSE, TRUE
 from ...engine.ir.expr import Expr as Node
 from ...engine.ir.expr import Op, node
 from ...engine.ir.pipeline import Fuse, Loop, ReductionVar, Rename, Split
@@ -38,7 +40,11 @@ def factor(editor: LoopEditor, pairs: Sequence[Sequence[Any]]) -> Function:
     partial = Function(f"{function.name}_intm")
     partial.shown_as = f"{function.label}_intm"
     new_vars = tuple(map(nodes.variable, kept.values()))
-    define(partial, function.pure_args() + new_vars, [monoid.identity for monoid in monoids])
+    identities = [monoid.identity for monoid in monoids]
+    is_flagged = any(monoid.identity_can_win for monoid in monoids) and _may_be_empty(
+        flat, function
+    )
+    define(partial, function.pure_args() + new_vars, identities + [FALSE] * is_flagged)
     partial.stages[0].span = partial.written[0].span = editor.span
     partial.storage[: len(function.args)] = [replace(dim) for dim in function.storage]
     partial.add_stage(_partial_stage(flat.copy(), function, partial, kept))
@@ -64,6 +70,12 @@ def _checked_monoids(editor: LoopEditor) -> list[Monoid]:
             " not read the Func, or as argmin and argmax are written.",
         )
     return monoids
+
+
+def _may_be_empty(stage: StageState, function: Function) -> bool:
+    """Whether some partial result might see no point."""
+    extents = (nodes.constant_int(rvar.extent) or 0 for rvar in stage.rvars)
+    return stage.predicate is not None or stage.args != function.pure_args() or min(extents) < 1
 
 
 def _kept_loops(editor: LoopEditor, pairs: Sequence[Sequence[Any]]) -> dict[str, str]:
@@ -163,6 +175,8 @@ def _partial_stage(
     extra = tuple(new_vars.values())
     stage.map_computed(lambda root: redirect_calls(root, function, partial, extra))
     stage.args += extra
+    if len(partial.types) > len(function.types):
+        stage.values += (nodes.binary(Op.OR, partial.call(stage.args, len(function.types)), TRUE),)
     stage.rvars = tuple(rvar for rvar in stage.rvars if rvar.name not in kept)
     stage.loops = [
         replace(loop, name=kept[loop.name], is_reduction=False) if loop.name in kept else loop
@@ -190,7 +204,8 @@ def _merge_stage(
     old = [function.call(args, i) for i in range(len(monoids))]
     at_rvars = args + tuple(map(nodes.variable, kept))
     new = [partial.call(at_rvars, i) for i in range(len(monoids))]
-    stage.args, stage.predicate = args, None
+    is_flagged = len(partial.types) > len(function.types)
+    stage.args, stage.predicate = args, partial.call(at_rvars, len(monoids)) if is_flagged else None
     stage.values = tuple(monoid.combine(old, new) for monoid in monoids)
     stage.rvars = tuple(rvar for rvar in stage.rvars if rvar.name in kept)
     remaining: list[Loop] = [
