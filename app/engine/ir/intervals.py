@@ -322,6 +322,8 @@ def _math(e: Expr, a: Interval) -> Interval:
         if e.name in ("sqrt", "log") and _span(a)[0] < 0:
             a = Interval(_either(maximum, a.low, const(e.type, 0)), a.high)
         found = Interval(*(end and make(Op.MATH, e.type, (end,), e.name) for end in a))
+    if e.name == "count_leading_zeros" and _span(a)[0] >= 0:
+        found = Interval(*(end and make(Op.MATH, e.type, (end,), e.name) for end in reversed(a)))
     if e.name in _FIXED_RANGE:
         limit = _FIXED_RANGE[e.name]
         found = intersection(found, Interval(const(e.type, -limit), const(e.type, limit)))

@@ -30,6 +30,7 @@ from .model.oversized import TooLarge, announce, funcs_to_store
 from .nests.loop_nests import NestBuilder
 from .nests.placement import place_funcs
 from .nests.regions import constant_interval, is_empty, join
+from .nests.skipping import skip_unused
 from .nests.summaries import summarize
 from .vectors.dot_products import pair_products
 from .vectors.interleave import interleave_stores
@@ -103,7 +104,7 @@ def build_program(
         builder.external.check()
         program = Program(
             pipeline.name,
-            body,
+            skip_unused(body, builder.promised),  # before tracing, which uses every load
             tuple(inliner.buffers[image] for image in pipeline.images),
             pipeline.params,
             arguments.baked,

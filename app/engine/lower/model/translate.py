@@ -8,10 +8,12 @@ from ....base.source import Site
 from ...ir import build
 from ...ir.build import Args, add, cast, make, mul, select, shr, sub, xor
 from ...ir.expr import Expr, Format, Op, const, node, rewrite
-from ...ir.types import F64, Type
+from ...ir.types import F64, I32, I64, U32, Type
 
 _NAMED = (Op.VAR, Op.PARAM, Op.SHAPE, Op.CALL, Op.IMAGE)
 _ROUNDED = (Op.ADD, Op.SUB, Op.MUL, Op.DIV)
+_AVERAGES = ("halving_add", "rounding_halving_add", "halving_sub")
+_ROUNDING_SHIFTS = ("rounding_shift_right", "rounding_shift_left")
 
 
 class Translator:
@@ -43,6 +45,8 @@ class Translator:
             return e.plain
         if op in _NAMED:
             return self.resolve(e, args)
+        if op is Op.INTRINSIC and (exact := _plain_form(e.name, *args)):
+            return make(Op.PROMISE, e.type, (args[0], exact, exact), None, site)
         if op is Op.STRICT or op is Op.LIKELY or op is Op.INTRINSIC:
             return args[0]
         if op is Op.GT or op is Op.GE:
@@ -89,6 +93,22 @@ class Translator:
         rest = self._float(Op.SUB, const(type, 1), fraction, site)
         parts = self._float(Op.MUL, zero, rest, site), self._float(Op.MUL, one, fraction, site)
         return self._float(Op.ADD, *parts, site)
+
+
+def _plain_form(name: str, value: Expr, *operands: Expr) -> Expr | None:
+    """An average or a rounding shift as if nothing could overflow, for bounds inference alone.
+
+    The forms that do avoid overflow use each operand twice, which intervals cannot follow.
+    """
+    if value.type.bits == 64 or name not in _AVERAGES + _ROUNDING_SHIFTS:
+        return None
+    a, b = (cast(I64 if value.type is U32 else I32, each) for each in operands)
+    if name in _AVERAGES:
+        total = sub(a, b) if name == "halving_sub" else add(add(a, b), name != "halving_add")
+        return cast(value.type, shr(total, 1))
+    count = (build.as_int(b) or 0) * (1 if name == "rounding_shift_right" else -1)
+    fits = 0 < count < min(value.type.bits, 31)
+    return cast(value.type, shr(add(a, 1 << count - 1), count)) if fits else None
 
 
 def _whole_power(base: Expr, exponent: Expr, site: Site | None) -> Expr | None:

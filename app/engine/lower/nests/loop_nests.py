@@ -35,7 +35,7 @@ from .regions import (
 )
 from .run_ahead import plan_leads
 from .sliding import Frame, Window, slide
-from .splits import Nest, Share, fused_offsets
+from .splits import Guard, Nest, Share, fused_offsets
 from .warm_up import warm_up
 
 _CONCURRENT = (LoopKind.PARALLEL, LoopKind.GPU_BLOCK, LoopKind.GPU_THREAD, LoopKind.GPU_LANE)
@@ -48,8 +48,9 @@ class NestBuilder:
         self.external = ExternalAccesses()
         self.messages: list[Message] = []
         self.remarks: list[Remark] = []
+        self.promised: set[Storage] = set()  # read under `unsafe_promise_clamped`
         self._frames: list[Frame] = []
-        self._conditions: list[Expr] = []  # under which the sliding Funcs around here run
+        self._conditions: list[Expr] = []  # which skip iterations that a window would count on
         self._ahead: dict[Place, Frame] = {}  # also the inner loops of the stages being built
         self._live: dict[Func, Realization] = {}
         self._to_allocate: dict[int, list[Realization]] = {}
@@ -143,7 +144,11 @@ class NestBuilder:
             inner = {self._ahead[place].var for place in nests[0].stage.loops[position + 1 :]}
             guards = [g for g in nests[0].guards if g.condition.free.isdisjoint(inner)]
             nests[0].guards = [g for g in nests[0].guards if g not in guards]
+        frames, conditions = self._frames, self._conditions
+        self._frames = [_entered(each, guards) for each in frames]
+        self._conditions = conditions + [guard.condition for guard in guards if guard.is_ragged]
         body = self._allocate(self._level(nests, position), depth + 1)
+        self._frames, self._conditions = frames, conditions
         for guard in guards:
             body = If(guard.condition, body, NOTHING, guard.site)
         self._frames.pop()
@@ -278,7 +283,11 @@ class NestBuilder:
             if e.op is Op.PRINT or e.op is Op.REQUIRE:
                 effects.append(take_effect(e, args, self.messages, stage.site))
                 return args[1]
-            return args[0] if e.op is Op.PROMISE else rebuild(e, args)
+            if e.op is Op.PROMISE:
+                if e.args[1] is not e.args[2]:  # else it holds whatever was loaded
+                    self.promised |= args[0].reads
+                return args[0]
+            return rebuild(e, args)
 
         def here(e: Expr) -> Expr:
             return rewrite(e, visit, done)
@@ -336,6 +345,12 @@ class NestBuilder:
                     raise unbounded_access(footprint(0), buffer, box)
                 realization.touched = join(realization.touched, box)
         return True
+
+
+def _entered(frame: Frame, guards: Sequence[Guard]) -> Frame:
+    """The loop as it looks inside guards that may skip its first iterations."""
+    starts = [guard.start for guard in guards if frame.var in guard.condition.free]
+    return frame._replace(start=max([frame.start, *starts]))
 
 
 def _production(func: Func, body: Stmt, window: Window) -> Produce:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...ir.build import add, eq, index, maximum, minimum, select, sub, substitute
+from ...ir.build import add, eq, index, le, maximum, minimum, select, sub, substitute
 from ...ir.expr import Expr
 from ...ir.intervals import Interval
 from ...ir.linear import greatest_difference, highest
@@ -27,6 +27,7 @@ class Frame(NamedTuple):
     place: Place
     var: Variable
     extent: Expr
+    start: int = 0  # the first iteration that gets this far
 
 
 @dataclass
@@ -62,7 +63,7 @@ def slide(
         if not moving:
             continue
         d = moving[0]
-        slid = _slide_interval(box[d], var)
+        slid = _slide_interval(box[d], var, frames[depth].start)
         if len(moving) > 1:
             reason = "more than one of its dimensions moves with that loop"
         elif any(each not in stage.pure for each in varying for stage in func.stages):
@@ -70,7 +71,7 @@ def slide(
         elif any(frame.var in moves[d] or var in frame.extent.free for frame in inner):
             reason = "an inner loop moves it along the same dimension"
         elif any(var in condition.free for condition in conditions):
-            reason = "its consumer slides too, and skips some iterations"
+            reason = "its consumer skips some iterations"
         elif slid is None:
             reason = "its region does not always move the same way"
         else:
@@ -85,11 +86,11 @@ def slide(
     return window
 
 
-def _slide_interval(interval: Interval, var: Variable) -> Interval | None:
+def _slide_interval(interval: Interval, var: Variable, start: int) -> Interval | None:
     low, high = ends(interval)
     after = {var: add(index(var), 1)}
     steps = [(end, substitute(end, after)) for end in (low, high)]
-    is_first = eq(index(var), 0)
+    is_first = le(index(var), start) if start else eq(index(var), 0)
     if all(greatest_difference(now, then) <= 0 for now, then in steps):
         fresh = maximum(add(_previous(high, var), 1), low)
         return Interval(select(is_first, low, fresh), high)

@@ -36,6 +36,9 @@ class _Overrun(NamedTuple):
 class Guard(NamedTuple):
     condition: Expr
     site: Site
+    # Of a loop that `compute_with` makes longer than the stage's own:
+    start: int = 0  # the iterations that it skips first
+    is_ragged: bool = False  # those that it skips last vary with the outer loops
 
 
 class Share(NamedTuple):
@@ -115,10 +118,11 @@ class Nest:
             count = sub(counter, offset)
             values[name] = clipped[name] = add(loop.first, count)
             if offset:
-                self.guards.append(Guard(le(0, count), self.stage.site))
+                self.guards.append(Guard(le(0, count), self.stage.site, start=offset))
                 clipped[name] = maximum(clipped[name], loop.first)
             if extent is not add(loop.extent, offset):
-                self.guards.append(Guard(lt(count, loop.extent), self.stage.site))
+                is_ragged = as_int(loop.extent) is None
+                self.guards.append(Guard(lt(count, loop.extent), self.stage.site, 0, is_ragged))
                 clipped[name] = minimum(clipped[name], add(loop.first, sub(loop.extent, 1)))
         overruns = dict.fromkeys(self._loops, _Overrun())
         # Intervals lose track of a varying extent that the steps use more than once.
