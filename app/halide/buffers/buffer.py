@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import numbers
 import operator
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, overload
 
 import numpy as np
@@ -23,6 +24,7 @@ from ..expressions.enums import DeviceAPI
 from ..expressions.expr import Expr, ExprLike, Operand, is_sequence, wrap
 from ..expressions.locations import calling_span
 from ..expressions.names import fresh_name
+from ..expressions.protocols import NotCopyable
 from ..expressions.target import Target, get_jit_target_from_environment
 from ..expressions.variables import expand_placeholder, to_coordinates
 from . import host_memory
@@ -58,8 +60,11 @@ def _as_list(key: Any) -> Sequence[Any]:
     return key if type(key) is tuple or is_sequence(key) else (key,)
 
 
-class Buffer:
-    """`Buffer(array)` shares the array's memory, and `buffer[x, y]` is `array[y, x]`."""
+class Buffer(NotCopyable):
+    """`Buffer(array)` shares the array's memory, and `buffer[x, y]` is `array[y, x]`.
+
+    As in Halide, iterating one of a single dimension gives its elements from coordinate 0 upwards.
+    """
 
     @overload
     def __init__(self) -> None: ...
@@ -92,12 +97,14 @@ class Buffer:
         if isinstance(storage_order, str):
             storage_order, name = None, storage_order
         self._array = host_memory.allocate(engine_type(type), _shape_of(sizes, storage_order))
-        self.set_name(name)
+        if name:
+            self.set_name(name)
 
     def _share(self, buffer: Any, name: str = "", reverse_axes: bool = True) -> None:
         self._array = host_memory.share(buffer, reverse_axes)
         self._is_shared = self._host_dirty = True
-        self.set_name(name)
+        if name:
+            self.set_name(name)
 
     @staticmethod
     def _of(array: HostArray, name: str = "") -> Buffer:
@@ -164,8 +171,7 @@ class Buffer:
         return self._name
 
     def set_name(self, name: str) -> None:
-        if name and expect(name, str):
-            self._given_name = self._name = name
+        self._given_name, self._name = expect(name, str), name or fresh_name("b")
 
     def defined(self) -> bool:
         return self._array is not None
@@ -275,11 +281,9 @@ class Buffer:
         position = self._position(_as_list(key))
         self._data(writing=True)[position] = self._element(value)
 
-    __iter__: Any = None
-
     def _element(self, value: Any) -> Any:
         type = self._held.type
-        if type.is_bool:
+        if type.is_bool and not isinstance(value, str):
             return bool(value)
         if type.is_float and isinstance(value, numbers.Real):
             return bfloat_bits(float(value)) if type is BF16 else round_to(type, float(value))
@@ -307,6 +311,15 @@ class Buffer:
 
     def __buffer__(self, flags: int) -> memoryview:
         return self.__array__().data
+
+    def __bytes__(self) -> bytes:
+        return self._data().tobytes()
+
+    if sys.version_info < (3, 12):  # which ignores __buffer__
+
+        def __index__(self) -> int:
+            """`bytearray` asks this first, and would otherwise take each element for a byte."""
+            raise ValueError("a Buffer is not a number. For its bytes, use bytes(buffer)")
 
     def copy(self) -> Buffer:
         """New memory with the same elements, coordinates and order of dimensions."""
@@ -369,9 +382,10 @@ class Buffer:
     ) -> Buffer:
         """A view of one range of a dimension, or of a (min, extent) for each. Coordinates stay."""
         box = [(dim.min, dim.extent) for dim in self._held.shape]
-        if isinstance(dimension, Sequence):
-            self._check_at_most(dimension or rect)
-            box[: len(dimension or rect)] = dimension or rect
+        if isinstance(dimension, Iterable):
+            rect = [*dimension, *rect]
+            self._check_at_most(rect)
+            box[: len(rect)] = rect
         else:
             self._axis(dimension)
             box[dimension] = min, extent
@@ -398,9 +412,10 @@ class Buffer:
         self, dimension: int | Sequence[int] = (), dx: int = 0, *, delta: Sequence[int] = ()
     ) -> Buffer:
         """A view whose coordinates are shifted, in one dimension or by a list."""
-        if isinstance(dimension, Sequence):
-            self._check_at_most(dimension or delta)
-            shifts = dict(enumerate(dimension or delta))
+        if isinstance(dimension, Iterable):
+            delta = [*dimension, *delta]
+            self._check_at_most(delta)
+            shifts = dict(enumerate(delta))
         else:
             self._axis(dimension)
             shifts = {dimension: dx}
@@ -412,12 +427,12 @@ class Buffer:
     ) -> Buffer:
         """A view with two dimensions swapped, or in which dimension i has moved to `order[i]`."""
         sources = list(range(self.dimensions()))
-        if not isinstance(d1, Sequence):
+        if not isinstance(d1, Iterable):
             sources[d1], sources[d2] = d2, d1
-        elif sorted(d1 or order) == sources:
-            sources.sort(key=(d1 or order).__getitem__)
-        else:
-            raise mistake(f"the order {list(d1 or order)} must list each dimension once")
+        elif order := [*d1, *order]:
+            if sorted(order) != sources:
+                raise mistake(f"the order {order} must list each dimension once")
+            sources.sort(key=order.__getitem__)
         data = self._held.data.transpose([self._axis(source) for source in reversed(sources)])
         return self._view(data, [self._held.shape[source].min for source in sources])
 

@@ -34,7 +34,7 @@ _COMPUTABLE = {
 class Type:
     """A type of value. Make one with `Int`, `UInt`, `Float`, `Bool` or `Handle`."""
 
-    __slots__ = ("_bits", "_kind", "_lanes")
+    __slots__ = ("__weakref__", "_bits", "_kind", "_lanes")
 
     def __init__(self, code: TypeCode = TypeCode.Handle, bits: int = 0, lanes: int = 0) -> None:
         self._kind = _KINDS[expect(code, TypeCode)]

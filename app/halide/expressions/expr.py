@@ -15,11 +15,12 @@ from ...engine.ir.types import BOOL, F32, HANDLE, I32, I64
 from . import nodes
 from .datatypes import Type, public_type
 from .diagnostics import mistake, warn_in_python
+from .protocols import NotCopyable
 
 ExprLike: TypeAlias = Union["Operand", int, float, np.number[Any], np.bool_]
 
 
-class Operand:
+class Operand(NotCopyable):
     """Anything that can stand in an expression: an Expr, a Var, a Param, a call of a Func."""
 
     __slots__ = ()
@@ -175,7 +176,7 @@ class Expr(Operand):
         return f"<halide.Expr of type {type}: {self._text()}>"
 
 
-class Tuple:
+class Tuple(NotCopyable):
     """Several Exprs. A plain Python tuple does wherever one is expected."""
 
     def __init__(self, values: TupleLike) -> None:
@@ -214,6 +215,8 @@ def _is_int32(value: Any) -> Any:
 
 
 def _literal(value: Any) -> Node | None:
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value[()]
     if isinstance(value, bool | np.bool_):
         return const(BOOL, int(value))
     if isinstance(value, numbers.Integral):
@@ -273,6 +276,8 @@ def to_index(value: Any, what: str) -> Node:
 
 
 def operate(op: Op, left: Any, right: Any) -> Any:
+    if isinstance(right, np.ndarray) and not right.ndim:
+        right = right[()]
     if _is_int32(right):
         a = left._as_node()
         return wrap(nodes.binary(op, a, nodes.literal_beside(a, int(right))))

@@ -7,7 +7,7 @@ import platform
 import re
 import struct
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from ...engine.runtime.interception import target_features
 from .datatypes import Type
 from .diagnostics import expect, mistake
 from .enums import DeviceAPI, TargetArch, TargetFeature, TargetOS, TargetProcessorTune
+from .protocols import NotCopyable
 
 F = TargetFeature
 
@@ -53,6 +54,11 @@ _DEVICE_FEATURES = {
     DeviceAPI.Hexagon: F.HVX,
 }
 _GPU_FEATURES = (F.CUDA, F.OpenCL, F.Metal, F.D3D12Compute, F.Vulkan, F.WebGPU)
+_VULKAN_NARROW_TYPES = {  # by whether the type is a float, and its bits
+    (False, 8): F.VulkanInt8,
+    (False, 16): F.VulkanInt16,
+    (True, 16): F.VulkanFloat16,
+}
 _FULL_AVX512 = (
     F.AVX512_Skylake,
     F.AVX512_Cannonlake,
@@ -66,7 +72,7 @@ def _name_in(table: dict[str, Any], value: Any) -> str:
     return next(name for name, each in table.items() if each is value)
 
 
-class Target:
+class Target(NotCopyable):
     """Make one from a string such as "host-opencl", or from an OS, an architecture and bits."""
 
     __hash__ = None  # type: ignore[assignment]
@@ -133,10 +139,15 @@ class Target:
     def validate_target_string(name: str) -> bool:
         return bool(name) and Target()._parse(name) is None
 
-    def _copy(self) -> Target:
+    @staticmethod
+    def _of(fields: Mapping[str, object]) -> Target:
         made = Target()
-        vars(made).update(vars(self), _features=set(self._features))
+        vars(made).update(fields)
+        made._features = set(made._features)
         return made
+
+    def _copy(self) -> Target:
+        return Target._of(vars(self))
 
     def _tokens(self) -> frozenset[str]:
         """What the engine is told. "host" lets it use all that this CPU has."""
@@ -188,9 +199,11 @@ class Target:
         return True
 
     def supports_type(self, type: Type, device: DeviceAPI | None = None) -> bool:
+        is_default = device in (None, DeviceAPI.Default_GPU)
+        used = self._features if is_default else {_DEVICE_FEATURES.get(device or DeviceAPI.Host)}
         if type.bits() != 64:
-            return True
-        used = self._features if device is None else {_DEVICE_FEATURES.get(device)}
+            needed = _VULKAN_NARROW_TYPES.get((type.is_float(), type.bits()))
+            return device is None or F.Vulkan not in used or needed in (None, *self._features)
         if not used.isdisjoint((F.Metal, F.D3D12Compute, F.WebGPU)):
             return False
         if F.Vulkan in used:
@@ -213,12 +226,18 @@ class Target:
             partial = self.features_any_of((F.AVX512, F.AVX512_KNL))
             if self.features_any_of(_FULL_AVX512) or (partial and type.is_float()):
                 width = 64
-            elif self.has_feature(F.AVX2) or (self.has_feature(F.AVX) and type.is_float()):
+            elif (
+                partial or self.has_feature(F.AVX2) or (self.has_feature(F.AVX) and type.is_float())
+            ):
                 width = 32
         elif self.arch is TargetArch.Hexagon:
             if not self.has_feature(F.HVX):
                 raise mistake("this Hexagon target has no vectors", 'Add the feature "hvx".')
+            if type.is_float():
+                return 1
             width = 128
+        elif self.arch is TargetArch.WebAssembly and not self.has_feature(F.WasmSimd128):
+            return 1
         elif self.features_any_of((F.SVE, F.SVE2, F.RVV)):
             width = self._vector_bits // 8 or width
         return width // expect(type, Type).bytes()

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class _Parts(NamedTuple):
     outputs: tuple[Function, ...]
     requirements: tuple[Node, ...]
-    target: Target
+    target: dict[str, object]  # its fields, as a Target does not pickle
     name: str
     buffers: list[BufferSlot]  # in the order of a call's arrays
     values: list[ScalarSlot | Node]  # in the order of its values
@@ -52,7 +52,7 @@ class Origin:
         self._state: _Parts | bytes = _Parts(
             tuple(snapshot.outputs),
             tuple(requirements),
-            snapshot.target._copy(),
+            vars(snapshot.target._copy()),
             snapshot.definition.name,
             snapshot.inputs + snapshot.results,
             snapshot.value_keys,
@@ -63,7 +63,9 @@ class Origin:
     def freeze(self) -> bytes:
         state = self._state
         if isinstance(state, _Parts):
-            state = self._state = pickling.dumps(state, partial(_state_of, state.target))
+            state = self._state = pickling.dumps(
+                state, partial(_state_of, Target._of(state.target))
+            )
         return state
 
     def __getstate__(self) -> dict[str, bytes]:
@@ -82,7 +84,7 @@ class Draft:
 
         names.skip_past(parts.names_taken)
         edits.latest = max(edits.latest, parts.latest_edit)  # it also orders the directives
-        self._parts, self.target = parts, parts.target
+        self._parts, self.target = parts, Target._of(parts.target)
         self.pipeline: Pipeline = Pipeline()
         self.pipeline._functions, self.pipeline._requirements = parts.outputs, parts.requirements
         self.pipeline._name = parts.name
@@ -90,7 +92,7 @@ class Draft:
     def rebuilt(self, values: Sequence[Scalar]) -> Rebuilt:
         """As it is now, for the call that had `values`. Do not edit it afterwards."""
         parts = self._parts
-        snapshot = Snapshot(parts.outputs, parts.requirements, parts.target, parts.name)
+        snapshot = Snapshot(parts.outputs, parts.requirements, self.target, parts.name)
         known: dict[object, Scalar] = {slot: slot.value for slot in snapshot.scalars}
         known |= zip(parts.values, values, strict=True)
         return Rebuilt(

@@ -100,17 +100,25 @@ class Runnable:
     def infer_input_bounds(
         self, dst: Sequence[int] | Buffer | Sequence[Buffer], target: Target | None = None
     ) -> None:
-        """Gives each ImageParam that has no Buffer a new one, of the region that `dst` needs."""
+        """Gives each ImageParam that has no Buffer a new one, of the region that `dst` needs.
+
+        An output that has no memory, from `Buffer.make_bounds_query`, takes the shape it needs.
+        """
         compiled = self._pipeline()._compiled(target)
         snapshot, outputs = compiled.snapshot, _as_buffers(dst)
+        given = {snapshot.images[slot]: slot.buffer for slot in snapshot.inputs if slot.buffer}
+        is_all_bound = len(given) == len(snapshot.inputs)
         if outputs is None:
             funcs = snapshot.definition.outputs
             requested = [shapes.region_of_sizes(func, _as_sizes(dst)) for func in funcs]
         else:
             compiled.check_outputs([buffer._array for buffer in outputs])
             requested = shapes.requested_by(snapshot, [each._held.shape for each in outputs])
-        known = shapes.bound_shapes(snapshot)
-        inferred = shapes.infer_shapes(snapshot, requested, known, compiled.values())
+            pairs = zip(snapshot.results, outputs, strict=True)
+            given |= {snapshot.images[slot]: each for slot, each in pairs if not each._held.address}
+        if is_all_bound:
+            return
+        inferred = shapes.answer(snapshot, requested, given, compiled.values())
         for slot in snapshot.inputs:
             if slot.buffer is None:
                 shape = inferred[snapshot.images[slot]]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
+from ...base.errors import HalideError
 from ...engine.ir.pipeline import (
     OUTERMOST,
     Dim,
@@ -18,12 +18,10 @@ from ...engine.ir.pipeline import (
     Tail,
 )
 from ..buffers import host_memory
+from ..buffers.buffer import Buffer
 from ..expressions import nodes
 from ..expressions.diagnostics import mistake
 from .snapshot import Snapshot
-
-if TYPE_CHECKING:
-    from ..buffers.buffer import Buffer
 
 MOST_PLANS = 64
 _MOST_ROUNDS = 16
@@ -39,16 +37,21 @@ def region_of(shape: Shape) -> Region:
     return tuple((dim.min, dim.extent) for dim in shape)
 
 
+def _dense(region: Region) -> Shape:
+    strides = host_memory.dense_strides([extent for _, extent in region], range(len(region)))
+    return tuple(Dim(*bounds, stride) for bounds, stride in zip(region, strides, strict=True))
+
+
 def constrained(
     image: Image, region: Region, known: Mapping[Image, Shape], values: dict[Parameter, Scalar]
 ) -> Shape:
     """A shape that covers the region, and is dense except where the constraints say otherwise."""
     from ...engine.lower.model.evaluate import evaluate_constant
 
-    extents = [extent for _, extent in region]
-    strides = host_memory.dense_strides(extents, range(len(region)))
-    proposed = tuple(Dim(*bounds, stride) for bounds, stride in zip(region, strides, strict=True))
-    for _ in range(2):  # a stride may be given in terms of an extent that is itself constrained
+    proposed, before = _dense(region), None
+    for _ in range(_MOST_ROUNDS):  # a field may be given in terms of another that is constrained
+        if proposed == before:
+            break
         shapes = {**known, image: proposed}
         wanted = {
             (each.dimension, each.field): int(value)
@@ -61,7 +64,7 @@ def constrained(
             size = wanted.get((d, "extent"), max(low + extent - start, 0))
             dims.append(Dim(start, size, wanted.get((d, "stride"), stride)))
             stride = abs(dims[-1].stride) * size
-        proposed = tuple(dims)
+        proposed, before = tuple(dims), proposed
     return proposed
 
 
@@ -75,33 +78,55 @@ def infer_shapes(
     """`known`, and a shape for every other buffer. Each output Func has a requested region.
 
     What is needed of an input can depend on its own shape, as under a boundary condition. Then it
-    starts from its guess, or from nothing, and grows until it covers what it needs.
+    starts from its guess, or from nothing, and grows until it covers what it needs. An output that
+    its schedule or its constraints make larger is computed in full, and so needs more input.
     """
     from ...engine.lower import infer_regions
 
     pipeline = snapshot.definition
     by_param = dict(zip(pipeline.params, values, strict=True))
     inputs = {image: known[image] for image in pipeline.inputs if image in known}
+    has_all_inputs = len(inputs) == len(pipeline.inputs)
     growing = [each for each in pipeline.inputs if each in snapshot.measured and each not in known]
     for image in growing:
         inputs[image] = (guesses or {}).get(image, (Dim(0, 0, 1),) * image.dimensions)
+    results = [func.outputs[0] for func in pipeline.outputs]
+    asked = dict(zip(results, requested, strict=True))
     for _ in range(_MOST_ROUNDS):
-        regions = infer_regions(pipeline, requested, inputs, values)
-        shapes = {**known, **inputs}
-        for image in (*pipeline.images[len(pipeline.inputs) :], *pipeline.inputs):
-            if image not in known:
-                region = regions[image]
-                if image in growing:
-                    region = _union(region, region_of(inputs[image]))
-                shapes[image] = constrained(image, region, shapes, by_param)
+        regions = infer_regions(pipeline, list(asked.values()), inputs, values)
+        regions |= {image: _union(regions[image], region_of(inputs[image])) for image in growing}
+        shapes = _settled(regions, known, by_param)
         changed = [image for image in growing if shapes[image] != inputs[image]]
+        inputs |= {image: shapes[image] for image in changed}
+        for image in (each for each in results if each not in known):
+            wider = _union(asked[image], region_of(shapes[image]))
+            if wider != asked[image] and not (has_all_inputs and wider == regions[image]):
+                asked[image] = wider
+                changed.append(image)
         if not changed:
             return shapes
-        inputs |= {image: shapes[image] for image in changed}
-    raise mistake(
-        f"the larger {changed[0].name} is, the more of it is needed, so no size is enough",
-        "Check the indices that use its size.",
-        changed[0].span,
+    raise _never_enough(changed[0])
+
+
+def _settled(
+    regions: Mapping[Image, Region], known: Mapping[Image, Shape], values: dict[Parameter, Scalar]
+) -> dict[Image, Shape]:
+    """Shapes that meet all constraints at once, although one may be given in terms of another."""
+    shapes = {image: _dense(region) for image, region in regions.items()} | dict(known)
+    for _ in range(_MOST_ROUNDS):
+        before = dict(shapes)
+        for image in (each for each in regions if each not in known):
+            shapes[image] = constrained(image, regions[image], shapes, values)
+        if shapes == before:
+            return shapes
+    raise _never_enough(next(image for image in shapes if shapes[image] != before[image]))
+
+
+def _never_enough(image: Image) -> HalideError:
+    return mistake(
+        f"the larger {image.name} is, the more of it is needed, so no size is enough",
+        "Check the indices and constraints that use its size, and any split that rounds it up.",
+        image.span,
     )
 
 
@@ -187,10 +212,21 @@ def answer_query(
     """Gives each buffer that has no memory the shape that the call would need. Nothing runs."""
     pipeline = snapshot.definition
     given = {image: each for image, each in zip(pipeline.images, buffers, strict=True) if each}
-    known = {image: each._held.shape for image, each in given.items() if each._held.address}
     outputs = [each._held.shape for each in given.values()][len(pipeline.inputs) :]
+    answer(snapshot, requested_by(snapshot, outputs), given, values)
+
+
+def answer(
+    snapshot: Snapshot,
+    requested: Sequence[Region],
+    given: Mapping[Image, Buffer],
+    values: Sequence[Scalar],
+) -> dict[Image, Shape]:
+    """A shape for every buffer. Those given that have no memory take theirs."""
     guesses = {image: each._held.shape for image, each in given.items()}
-    shapes = infer_shapes(snapshot, requested_by(snapshot, outputs), known, values, guesses)
+    known = {image: guesses[image] for image, each in given.items() if each._held.address}
+    shapes = infer_shapes(snapshot, requested, known, values, guesses)
     for image, buffer in given.items():
         if image not in known:
             buffer._array = host_memory.without_memory(image.type, shapes[image])
+    return shapes
