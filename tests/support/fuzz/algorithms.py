@@ -81,6 +81,8 @@ class _Writer:
                 return [(self.rng.choice(MINIMUMS), e) for e in extents[: self.dimensions]]
 
     def output(self, func):
+        if func.in_place:
+            return f"({func.name}, {func.name}_buffer)"
         layout, salt = self.rng.choice(LAYOUTS), self.rng.randrange(99)
         if layout == "transposed" and len(func.types) > 1:
             layout = "dense"  # Halide fails on a Tuple output with a free stride
@@ -175,6 +177,8 @@ class _Writer:
         forms += [f"hl.select({v} > {k}, {v} - 1, {k})", f"hl.select({v} < 4, {v}, 7 - {v})"]
         forms += [f"~hl.Expr({v})", f"hl.max({v}, {other}) - {v}", f"({v} ^ 3) % 8"]
         forms += [f"{v} + {name}" for name in self.offsets] * 2
+        forms += [f"hl.halving_add({v}, {v} + {k})", f"hl.rounding_halving_add({v}, {other})"]
+        forms += [f"hl.halving_sub({v}, {k})", f"hl.rounding_shift_right({v}, {n - 1})"]
         return rng.choice(forms)
 
     def data(self, dtype):
@@ -187,6 +191,10 @@ class _Writer:
         if roll < 0.25:
             scaled = self.rng.choice([f"hl.clamp({self.data('float32')}, -2, 3)", f"hl.f32({v})"])
             return f"hl.i32({self.rng.choice(['', 'hl.floor'])}({scaled} * 0.75 + 0.5))"
+        if roll < 0.32:
+            a, b = (f"{self.data('uint8')} % {n}" for n in (7, 12))
+            forms = [f"halving_add({a}, {b})", f"rounding_halving_add({a}, {b})"]
+            return f"hl.i32(hl.{self.rng.choice([*forms, f'rounding_shift_right({b}, 2)'])})"
         if roll < 0.5:
             return f"hl.clamp({self.data('int32')}, {self.rng.randint(-3, 0)}, 6)"
         narrowed = f"hl.i32({self.data('uint8')} {self.rng.choice(['% 5', '>> 6', '& 3', '/ 50'])})"
@@ -213,7 +221,10 @@ class _Writer:
         for source in self.unused():
             if region is not None or self.chance(0.6):
                 term = self.values.convert(self.load(source), types[0])
+                term = self.optional(term) if self.chance(0.25) else term
                 values[0] = self.values.storable(self.values.combine(values[0], "+", term))
+        if region is not None and len(types) == 1 and self.chance(0.12):
+            values[0] = self.values.storable(self.overwrite_input(func, values[0]))
         self.define(func, args, values)
         for _ in range(rng.choice([0] * 6 + [1, 1, 1, 2])):
             self.add_update(func)
@@ -221,6 +232,34 @@ class _Writer:
             self.sources.append(func)
             if args and len(types) == 1 and self.chance(0.1):
                 self.add_boundary(func)
+
+    def optional(self, value):
+        """Under a condition that a whole run, row or tile may share, so a producer is skipped."""
+        k, last = self.rng.randint(-1, 9), self.stage.vars[-1:]
+        conditions = self.conditions * 2 + [f"{v} < {k}" for v in self.stage.vars]
+        conditions += [f"{v} % 3 == 0" for v in last] + [f"({v} > 1) & ({v} < {k})" for v in last]
+        source = self.rng.choice(self.sources)
+        if len(source.types) == 1 and self.chance(0.25):
+            at = [f"{arg} // 4" if arg in last else "0" for arg in source.args]
+            self.stage.calls.add(source.name)
+            element = loaded(f"{source.name}[{', '.join(at) or '()'}]", source.types[0])
+            conditions = [cast_text("bool", self.values.convert(element, "bool"))]
+        arms = [value._replace(text=cast_text(value.type, value)), self.values.constant(value.type)]
+        self.rng.shuffle(arms)
+        condition = self.rng.choice(conditions or [cast_text("bool", 1)])
+        return self.values.either(f"hl.select({condition}, {{}}, {{}})", *arms)
+
+    def overwrite_input(self, func, value):
+        """The output's buffer is an input too: read at its own point, or copied at the root."""
+        func.in_place, dtype, name = True, func.types[0], f"{func.name}_buffer"
+        layout, salt = self.rng.choice(["dense", "padded", "flipped"]), self.rng.randrange(99)
+        self.lines.append(f'{name} = buffer("{dtype}", {func.region}, {salt}, "{layout}")')
+        old = loaded(f"{name}[{', '.join(func.args)}]", dtype)
+        if self.chance(0.3):
+            copy = Func(f"{func.name}_before", func.args, func.types)
+            self.lines.append(f"{copy.name} = {self.boundary(name, dtype)}).compute_root()")
+            old = self.values.combine(old, "+", self.load(copy, plain=True))
+        return self.values.combine(value, "+", old)
 
     def add_boundary(self, inner):
         func = Func(f"f{len(self.funcs)}", inner.args, inner.types)
@@ -314,8 +353,10 @@ class _Writer:
         forms = [self.reduction, self.reduction, self.pointwise]
         if len(func.types) > 1:
             forms += [self.exchange] * 2
+        if len(func.types) > 1 and func.types[0] != "bool":
+            forms += [self.best] * 3
         if func.args:
-            forms += [self.scan, self.scatter, self.line]
+            forms += [self.scan, self.scatter, self.line, self.disjoint, self.mark]
         self.rng.choice(forms)(func)
 
     def accumulate(self, func, args):
@@ -328,6 +369,10 @@ class _Writer:
                 forms = {"bool": ["{} | {}", "{} & {}"]}.get(old.type)
                 forms = forms or ["hl.max({}, {})", "hl.min({}, {})"]
                 forms += [] if old.type in ("bool", "float16") else ["{} + {}"] * 4
+                if old.type in ("uint8", "uint16", "uint32"):
+                    one = cast_text(old.type, self.rng.choice([1, 100]))
+                    forms += ["hl.saturating_add({}, {})", f"hl.saturating_add({{}}, {one})"] * 2
+                    forms += ["{1} - (3 - {0})", "{0} - {0} * {1}"]
                 values.append(self.rng.choice(forms).format(old, self.term(old.type)))
             else:
                 self.own_values = [old]
@@ -375,6 +420,48 @@ class _Writer:
         kept = [self.rng.choice([v for v in current if v.type == dtype]) for dtype in func.types]
         pairs = zip(kept, terms, strict=True)
         self.define(func, func.args, [f"hl.select({better}, {a}, {b})" for a, b in pairs])
+
+    def best(self, func):
+        """An argmin or argmax, rich in ties with the type's limit."""
+        domain, rvars = self.any_domain()
+        self.begin(func, Stage(list(func.args), rvars, picks_best=True))
+        self.restrict(domain)
+        (old, *others), dtype = self.at(func, func.args), func.types[0]
+        name, symbol = self.rng.choice([("min", "<"), ("max", ">")])
+        term = self.term(dtype)
+        if dtype not in STORED:
+            limit = f"{halide_type(dtype)}.{'max' if name == 'min' else 'min'}()"
+            self.define(func, func.args, [limit, *others])
+            func.stages.insert(-1, Stage(list(func.args)))
+            term = f"hl.select({term} % 8 == 1, {term}, {limit})"
+        better = f"{term} {symbol}{self.rng.choice(['', '=', '='])} {old}"
+        followers = [f"hl.select({better}, {self.term(v.type)}, {v})" for v in others]
+        self.define(func, func.args, [f"hl.{name}({old}, {term})", *followers])
+
+    def disjoint(self, func):
+        """Iterations that touch different points, although the index does not plainly say so."""
+        d, low, extent, pure = self.axis(func)
+        if extent < 2:
+            return self.pointwise(func)
+        domain, rvars = self.domain([(1, extent // 2)])
+        self.begin(func, Stage(pure, rvars, race_free=True))
+        r = f"{domain}.x"
+        written, read = self.rng.choice(
+            [(r, "0"), (f"({r} << 1) - 1", f"({r} << 1) - 2"), (f"hl.max({r}, 1)", "0")]
+        )
+        args = [*pure[:d], f"{written} + {low}", *pure[d:]]
+        others = self.at(func, [*pure[:d], f"{read} + {low}", *pure[d:]])
+        sums = map(self.values.combine, self.at(func, args), "+" * 3, others)
+        return self.define(func, args, [self.values.storable(value) for value in sums])
+
+    def mark(self, func):
+        """Stores constants at points that may repeat."""
+        d, low, extent, pure = self.axis(func)
+        domain, rvars = self.any_domain()
+        self.begin(func, Stage(pure, rvars, any_order=True))
+        where = f"({self.rng.choice([self.data('int32'), ' + '.join(rvars)])} + {domain}.x)"
+        args = [*pure[:d], f"{where} % {extent} + {low}", *pure[d:]]
+        self.define(func, args, [self.values.constant(dtype) for dtype in func.types])
 
     def axis(self, func):
         """A dimension for an update to walk, and the coordinates that it may touch there."""

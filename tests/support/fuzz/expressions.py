@@ -143,6 +143,8 @@ class Expressions:
     def convert(self, value, dtype):
         if value.type == dtype:
             return value
+        if dtype == "bool" and value.type not in FLOATS and self.rng.random() < 0.4:
+            return anything(cast_text(dtype, value), dtype)
         if dtype == "bool":
             return anything(f"({value} > {self.constant(value.type)})", dtype)
         if dtype in FLOATS:
@@ -214,6 +216,8 @@ class Expressions:
 
     def condition(self, depth):
         roll = self.rng.random()
+        if roll > 0.92:
+            return self.make("bool", 0)
         if depth > 0 and roll < 0.3:
             symbol = self.rng.choice(["&", "|", "^", "==", "!="])
             text = f"({self.condition(depth - 1)} {symbol} {self.condition(depth - 1)})"

@@ -61,6 +61,8 @@ class Nest:
         if loop.reduces:
             return self.rng.choice([*GUARDS, "Auto"])
         tails = list(GUARDS)
+        if self.func.in_place and not self.is_update:
+            return self.rng.choice(tails)
         divides = loop.extent is not None and loop.extent % factor == 0
         fits = loop.extent is not None and loop.extent >= factor
         if (divides or self.may_overrun) and not (self.is_update and loop.inner):
@@ -131,7 +133,7 @@ class Nest:
         if len(self.loops) < 2:
             return
         order = order or self.rng.sample(self.loops, len(self.loops))
-        if not (self.stage.commutative or self.stage.race_free):
+        if not (self.stage.commutative or self.stage.race_free or self.stage.any_order):
             kept = iter([loop for loop in self.loops if loop.reduces])
             order = [next(kept) if loop.reduces else loop for loop in order]
         self.loops = order
@@ -202,7 +204,8 @@ class Nest:
         self.reorder([*tile, *(loop for loop in self.loops if loop not in tile)])
 
     def atomic(self):
-        if self.stage.commutative and self.stage.rvars and len(self.func.types) == 1:
+        is_order_free = self.stage.commutative or self.stage.any_order
+        if is_order_free and self.stage.rvars and len(self.func.types) == 1:
             self.is_atomic = True
             self.say("atomic()")
 

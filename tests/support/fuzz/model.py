@@ -14,6 +14,8 @@ class Stage:
     calls: set[str] = field(default_factory=set)  # other Funcs, and inputs
     commutative: bool = False  # and associative: RVars may be reordered, factored or atomic
     race_free: bool = False  # each iteration touches a point of its own
+    any_order: bool = False  # every iteration stores the same value: reorder or atomic, no rfactor
+    picks_best: bool = False  # as argmin does; rfactor may keep its outermost loop, for ties' sake
 
 
 @dataclass
@@ -23,6 +25,7 @@ class Func:
     types: list[str]  # as NumPy names them
     stages: list[Stage] = field(default_factory=list)
     region: list[tuple[int, int]] | None = None  # of an output: (min, extent) for each dimension
+    in_place: bool = False  # an output that overwrites an input, so no point may be computed twice
 
     @property
     def calls(self):

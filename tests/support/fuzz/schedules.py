@@ -5,6 +5,7 @@ subclass `Scheduler`, and override `shape_loops` and `place`.
 """
 
 import copy
+import itertools
 from typing import NamedTuple
 
 from tests.support.fuzz.loops import Nest
@@ -48,6 +49,8 @@ class Scheduler:
         self.restructure()
         if self.chance(0.06) and self.slide_all():
             return self.lines
+        if self.chance(0.3) and self.slide_in_fused_loop():
+            return self.lines
         for func in reversed(self.funcs):
             self.schedule(func)
         return self.lines
@@ -68,11 +71,42 @@ class Scheduler:
                 Nest(self, func.name, func, 0).vectorize()
         return True
 
+    def slide_in_fused_loop(self):
+        """A producer slides inside a Func that shares its outermost loop with another."""
+        inner = [func for func in self.funcs if func.region is None]
+        plain = [func for func in inner if len(func.stages) == 1 and func.args]
+        triples = [
+            (producer, func, sibling)
+            for func, sibling in itertools.permutations(plain, 2)
+            if func.args == sibling.args
+            and not (self.reaches(func, sibling) or self.reaches(sibling, func))
+            for producer in inner
+            if [user for user in self.funcs if producer.name in user.calls] == [func]
+        ]
+        if not triples:
+            return False
+        producer, *pair = self.rng.choice(triples)
+        self.lines += [f"{func.name}.compute_root()" for func in inner if func is not producer]
+        nest = Nest(self, pair[0].name, pair[0], 0)
+        if len(nest.loops) == 1:
+            self.variable("xi")
+            self.lines += [f"{func.name}.split(x, x, xi, 2)" for func in pair]
+        elif self.chance(0.5):
+            nest.split(nest.loops[0])
+        at = self.rng.choice(nest.loops).name if len(nest.loops) > 1 else "xi"
+        first, second = self.rng.sample(pair, 2)
+        alignment = f"hl.LoopAlignStrategy.{self.rng.choice(ALIGNMENTS)}"
+        self.lines.append(
+            f"{first.name}.compute_with({second.name}, {first.args[-1]}, {alignment})"
+        )
+        self.lines.append(f"{producer.name}.compute_at({nest.target}, {at}).store_root()")
+        return True
+
     def restructure(self):
         """The directives that make new Funcs."""
         for func in list(self.funcs):
             for index, stage in enumerate(func.stages):
-                if stage.commutative and stage.rvars and self.chance(0.3):
+                if stage.rvars and self.chance(0.3 * stage.commutative + 0.6 * stage.picks_best):
                     self.factor(func, index)
         if self.chance(0.15):
             self.wrap()
@@ -83,14 +117,14 @@ class Scheduler:
         if self.chance(0.7):
             nest.split(nest.pick(lambda loop: loop.reduces), reuse_name=False)
         rvars = {loop.name: loop.extent for loop in nest.loops if loop.reduces}
-        kept = self.rng.choice(list(rvars))
+        kept = list(rvars)[-1] if stage.picks_best else self.rng.choice(list(rvars))
         name, var = f"{func.name}_part{index}", self.variable(f"u{index}")
         self.lines.append(f"{name} = {target}.rfactor({kept}, {var})")
         lifted = {rvar: extent for rvar, extent in rvars.items() if rvar != kept}
-        update = Stage([*stage.vars, var], lifted, stage.calls, commutative=True)
+        update = Stage([*stage.vars, var], lifted, stage.calls, stage.commutative)
         partial = Func(name, [*func.args, var], func.types, [Stage([*func.args, var]), update])
         self.funcs.insert(self.funcs.index(func), partial)
-        func.stages[index] = Stage(list(func.args), {kept: rvars[kept]}, {name}, commutative=True)
+        func.stages[index] = Stage(list(func.args), {kept: rvars[kept]}, {name}, stage.commutative)
 
     def wrap(self):
         pairs = [
@@ -248,7 +282,7 @@ class Scheduler:
         return [branch]
 
     def fuse_with_sibling(self, func, uses):
-        if len(func.stages) > 1:
+        if len(func.stages) > 1 or func.in_place:
             return False
         for sibling, site, nest in self.placed:
             fits = sibling.args == func.args and (site is None or (uses and site in _shared(uses)))
@@ -264,7 +298,8 @@ class Scheduler:
                 )
                 self.lines += [f"{func.name}.{directive}" for directive in directives]
                 around = [_down_to(path, site) for path in uses] if site else [[]]
-                self.paths[func.name, 0] = [a + _sites(sibling, nest.loops[at:]) for a in around]
+                own = _sites(sibling, nest.loops[at:]) + _sites(func, nest.loops[:at])
+                self.paths[func.name, 0] = [a + own for a in around]
                 self.placed.clear()
                 return True
         return False
