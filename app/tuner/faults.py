@@ -33,7 +33,8 @@ FAULTY = """\\
 
 
 def lanescope(*arguments):
-    return subprocess.run([sys.executable, "-m", "lanescope", *map(str, arguments)]).returncode
+    command = [sys.executable, "-P", "-m", "lanescope", *map(str, arguments)]
+    return subprocess.run(command).returncode
 
 
 def profile(folder, name, target, schedule):

@@ -57,7 +57,7 @@ def style_sheet() -> str:
         QScrollBar::add-line, QScrollBar::sub-line {{ width: 0; height: 0; }}
         QScrollBar::add-page, QScrollBar::sub-page {{ background: none; }}
         QAbstractScrollArea::corner {{ background: {colours.base}; border: none; }}
-        QCheckBox::indicator:unchecked {{
+        QCheckBox::indicator:unchecked, QMenu::indicator:non-exclusive:unchecked {{
             width: 12px; height: 12px; border: 1px solid {colours.muted}; border-radius: 2px;
             background: {colours.base};
         }}

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+from ...base.cores import usable_cores
 from ...engine.lower.machine import Machine as Vectors
 from ..recording import Basis
 from .work import Traffic
@@ -46,7 +47,6 @@ class Limits:
 
 def host_limits(isa: Isa, threads: int) -> Limits:
     """Each rate is measured when it is first asked for."""
-    from ...engine.runtime.pool import usable_cores
     from .peaks import Peaks
 
     peaks = Peaks(isa, min(threads, usable_cores()), host_caches()[2])

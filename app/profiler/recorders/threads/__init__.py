@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
+from ....base.cores import usable_cores
 from ....engine.lower.instrument.counting import Tally
-from ....engine.runtime.pool import thread_count, usable_cores
+from ....engine.runtime.pool import thread_count
 from ...calls import Call
 from ...crowding import Crowding
 from ...findings.cpu.run import Evidence, code_lines

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ....base.cores import usable_cores
 from ....engine.lower.instrument.probes import Scope, ScopeKind
-from ....engine.runtime.pool import usable_cores
 from ...replay import Replay
 from ..events import ProbedRun, Probes
 from ..native import NativeExecutable
