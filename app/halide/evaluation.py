@@ -2,29 +2,30 @@
 
 from __future__ import annotations
 
-from typing import Any
-
+from ..engine.ir.pipeline import Scalar
 from ..engine.runtime.interception import intercepting
 from .expressions.expr import TupleLike
 from .expressions.target import Target, get_host_target, get_jit_target_from_environment
 from .func import Func
 
+Evaluated = Scalar | tuple[Scalar, ...]
 
-def _evaluate(value: TupleLike, target: Target) -> Any:
+
+def _evaluate(value: TupleLike, target: Target) -> Evaluated:
     func = Func("evaluate")
     func[()] = value
     if target.has_gpu_feature():
         func.gpu_single_thread()
     with intercepting(None):  # it is not one of the script's pipelines
-        result: Any = func.realize(sizes=[], target=target)
+        result = func.realize(sizes=[], target=target)
     return tuple(each[()] for each in result) if isinstance(result, tuple) else result[()]
 
 
-def evaluate(expr: TupleLike) -> Any:
+def evaluate(expr: TupleLike) -> Evaluated:
     """The Python number for an Expr that has no Vars, or a tuple of them for a Tuple."""
     return _evaluate(expr, get_host_target())
 
 
-def evaluate_may_gpu(expr: TupleLike) -> Any:
+def evaluate_may_gpu(expr: TupleLike) -> Evaluated:
     """As `evaluate`, on the GPU if the environment's target has one."""
     return _evaluate(expr, get_jit_target_from_environment())

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from os import PathLike, fspath
-from typing import Any, Self, overload
+from typing import Any, Self, TypeVar, overload
 
 from ..engine.ir.expr import Op
 from .buffers.buffer import Buffer
-from .buffers.parameters import output_slots
 from .expressions.datatypes import Type, engine_type, public_type
 from .expressions.diagnostics import expect, mistake, not_implemented
 from .expressions.enums import DeviceAPI
@@ -18,13 +17,15 @@ from .expressions.names import fresh_name
 from .expressions.variables import RangeLike, RVar, Var, to_coordinates
 from .funcs.definitions import define, define_start
 from .funcs.func_ref import FirstUpdate, FuncRef
-from .funcs.function import Function, StageState
+from .funcs.function import Function, StageState, output_slots
 from .funcs.wrappers import is_plain_copy, wrapper_of
 from .images import Dimension, ImageParam, OutputImageParam, reader_of
 from .pipelines.pipeline import Pipeline
 from .pipelines.runnable import Runnable
 from .scheduling.placement import Placeable
 from .scheduling.stage import Schedulable, Stage
+
+T = TypeVar("T")
 
 
 class Func(Schedulable, Placeable, Runnable):
@@ -88,7 +89,7 @@ class Func(Schedulable, Placeable, Runnable):
 
     def _pipeline(self) -> Pipeline:
         function = self._function
-        if function.pipeline is None:
+        if not isinstance(function.pipeline, Pipeline):
             function.pipeline = Pipeline(self)
         return function.pipeline
 
@@ -104,7 +105,7 @@ class Func(Schedulable, Placeable, Runnable):
             value = operate(value.op, self[coordinates], wrap(operand))
         define(function, args, to_nodes(value))
 
-    __iter__: Any = None
+    __iter__ = None
 
     def name(self) -> str:
         return self._function.name
@@ -130,7 +131,7 @@ class Func(Schedulable, Placeable, Runnable):
         """How many values it holds at each point."""
         return len(self.types())
 
-    def _only(self, values: Sequence[Any], plural: str) -> Any:
+    def _only(self, values: Sequence[T], plural: str) -> T:
         if len(values) > 1:
             raise mistake(f"{self._function.label} holds a Tuple", f"Call {plural}() instead.")
         return values[0]
@@ -193,11 +194,13 @@ class Func(Schedulable, Placeable, Runnable):
             buffer.set_estimates(estimates)
         return self
 
-    def _wrapped(self, directive: str, consumers: Any, clone: bool) -> Func:
+    def _wrapped(
+        self, directive: str, consumers: Func | Sequence[Func] | None, clone: bool
+    ) -> Func:
         group = consumers if isinstance(consumers, list | tuple) else [consumers]
         if not all(isinstance(each, Func) or (each is None and not clone) for each in group):
             raise TypeError(f"{directive}() takes a Func or a list of Funcs")
-        functions = [each and each._function for each in group]
+        functions = [each._function if isinstance(each, Func) else None for each in group]
         made = wrapper_of(self._function, functions, clone)
         self._record(directive, *functions, made=made)
         return Func._of(made)
@@ -243,7 +246,7 @@ class Func(Schedulable, Placeable, Runnable):
     def extern_function_name(self) -> str:
         return "halide_buffer_copy" if self.is_extern() else ""
 
-    def define_extern(self, *args: Any, **named: Any) -> None:
+    def define_extern(self, *args: object, **named: object) -> None:
         raise not_implemented("extern stages")
 
     def copy_to_device(self, device_api: DeviceAPI = DeviceAPI.Default_GPU) -> Self:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
-from .buffers.parameters import BufferSlot, Parameter
+from .buffers.parameters import Parameter
+from .buffers.slots import BufferSlot
 from .expressions.datatypes import Type, engine_type, public_type
 from .expressions.diagnostics import mistake
 from .expressions.enums import MemoryType
@@ -185,7 +186,7 @@ class ImageParam(OutputImageParam):
     def __getitem__(self, coordinates: ExprLike | Sequence[ExprLike]) -> Expr:
         return Expr(self._as_func()[coordinates])
 
-    __iter__: Any = None
+    __iter__ = None
 
     def in_(self, consumers: Func | Sequence[Func] | None = None) -> Func:
         """A copy of the input that can be scheduled, as `Func.in_` gives."""

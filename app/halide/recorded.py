@@ -24,7 +24,7 @@ from ..schedule.directive import (
     Value,
 )
 from ..schedule.expressions import argument_of, constant
-from .buffers.parameters import BufferSlot, ScalarSlot
+from .buffers.slots import BufferSlot, ScalarSlot
 from .expressions.expr import Expr, ExprLike, to_node, wrap
 from .expressions.locations import attributed_to
 from .expressions.target_queries import TargetQuery

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from ..engine.runtime import interception
 from .expressions.diagnostics import not_implemented
@@ -13,21 +13,21 @@ _AHEAD_OF_TIME = "ahead-of-time output"
 class Module:
     """Not implemented."""
 
-    def __init__(self, *args: Any, **named: Any) -> None:
+    def __init__(self, *args: object, **named: object) -> None:
         raise not_implemented(_AHEAD_OF_TIME)
 
 
 class Derivative:
     """Not implemented."""
 
-    def __init__(self, *args: Any, **named: Any) -> None:
+    def __init__(self, *args: object, **named: object) -> None:
         raise not_implemented("automatic differentiation")
 
 
 class ExternFuncArgument:
     """Not implemented."""
 
-    def __init__(self, *args: Any, **named: Any) -> None:
+    def __init__(self, *args: object, **named: object) -> None:
         raise not_implemented("extern stages")
 
 
@@ -37,31 +37,31 @@ def main() -> None:
         raise not_implemented(_AHEAD_OF_TIME, "`lanescope run` profiles this file's generators.")
 
 
-def compile_standalone_runtime(*args: Any, **named: Any) -> NoReturn:
+def compile_standalone_runtime(*args: object, **named: object) -> NoReturn:
     """Not implemented."""
     raise not_implemented(_AHEAD_OF_TIME)
 
 
-def link_modules(*args: Any, **named: Any) -> NoReturn:
+def link_modules(*args: object, **named: object) -> NoReturn:
     """Not implemented."""
     raise not_implemented(_AHEAD_OF_TIME)
 
 
-def propagate_adjoints(*args: Any, **named: Any) -> NoReturn:
+def propagate_adjoints(*args: object, **named: object) -> NoReturn:
     """Not implemented."""
     raise not_implemented("automatic differentiation")
 
 
-def serialize_pipeline(*args: Any, **named: Any) -> NoReturn:
+def serialize_pipeline(*args: object, **named: object) -> NoReturn:
     """Not implemented."""
     raise not_implemented("serialisation")
 
 
-def deserialize_pipeline(*args: Any, **named: Any) -> NoReturn:
+def deserialize_pipeline(*args: object, **named: object) -> NoReturn:
     """Not implemented."""
     raise not_implemented("serialisation")
 
 
-def deserialize_parameters(*args: Any, **named: Any) -> NoReturn:
+def deserialize_parameters(*args: object, **named: object) -> NoReturn:
     """Not implemented."""
     raise not_implemented("serialisation")

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ..expressions.datatypes import Type, public_type
 from ..expressions.enums import ArgumentKind
 from ..expressions.expr import Expr, wrap
 from ..expressions.variables import Range
-from .parameters import BufferSlot, ScalarSlot
+from .slots import BufferSlot, ScalarSlot
 
 
 class ArgumentEstimates:
@@ -35,7 +33,12 @@ class Argument:
     """A Param, an ImageParam or a Buffer does wherever one is expected."""
 
     def __init__(
-        self, source: Any = None, *, im: Any = None, param: Any = None, buffer: Any = None
+        self,
+        source: object = None,
+        *,
+        im: object = None,
+        param: object = None,
+        buffer: object = None,
     ) -> None:
         source = im or param or buffer or source
         self.name, self.kind, self.dimensions = "", ArgumentKind.InputScalar, 0

@@ -28,7 +28,7 @@ from ..expressions.protocols import NotCopyable
 from ..expressions.target import Target, get_jit_target_from_environment
 from ..expressions.variables import expand_placeholder, to_coordinates
 from . import host_memory
-from .parameters import BufferSlot
+from .slots import BufferSlot
 
 
 class BufferDimension:

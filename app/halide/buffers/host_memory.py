@@ -19,11 +19,11 @@ _KINDS: dict[str, Kind] = {"i": "int", "u": "uint", "f": "float"}
 _LARGEST_COORDINATE = (1 << 31) - 1
 
 
-def dtype_of(type: Type) -> np.dtype[Any]:
+def dtype_of(type: Type) -> np.dtype[np.generic]:
     return np.dtype({HANDLE: "uint64", BF16: "uint16"}.get(type, str(type)))
 
 
-def _type_of(dtype: np.dtype[Any]) -> Type:
+def _type_of(dtype: np.dtype[np.generic]) -> Type:
     if dtype.kind == "b":
         return BOOL
     if dtype.kind not in _KINDS or dtype.itemsize > 8:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, overload
+from typing import overload
 
 from ...engine.ir.expr import Expr as Node
 from ...engine.ir.expr import Format, Op, const
@@ -27,8 +27,8 @@ from .formatting import format_node
 from .intrinsics import intrinsic
 
 
-def _is_tuple(value: Any) -> bool:
-    return is_sequence(value) or (hasattr(value, "_as_nodes") and len(value) > 1)
+def _is_tuple(value: object) -> bool:
+    return is_sequence(value) or (hasattr(value, "_as_nodes") and len(to_nodes(value)) > 1)
 
 
 def _choose(condition: Node, if_true: Node, if_false: Node) -> Node:
@@ -51,7 +51,7 @@ def _choose(condition: Node, if_true: Node, if_false: Node) -> Node:
 def select(*args: ExprLike) -> Expr: ...  # type: ignore[overload-overlap]
 @overload
 def select(*args: TupleLike) -> tuple[Expr, ...]: ...
-def select(*args: Any) -> Any:
+def select(*args: TupleLike) -> Expr | tuple[Expr, ...]:
     """`select(c1, v1, c2, v2, ..., otherwise)`. Every value is evaluated, so it guards no read."""
     if len(args) < 3 or len(args) % 2 == 0:
         raise ValueError("select() must have an odd number of arguments, and at least 3")
@@ -88,7 +88,7 @@ def _mux(index: Node, choices: Sequence[Node]) -> Node:
 def mux(index: ExprLike, values: Sequence[ExprLike] | Tuple | ExprLike) -> Expr: ...
 @overload
 def mux(index: ExprLike, values: Sequence[Tuple | Sequence[ExprLike]]) -> Tuple: ...
-def mux(index: ExprLike, values: Any) -> Any:
+def mux(index: ExprLike, values: object) -> Expr | Tuple:
     """`values[index]`, or the last value where the index is out of range."""
     if isinstance(values, list | tuple) and not values:
         raise mistake("mux was given no values", "Pass at least one.")

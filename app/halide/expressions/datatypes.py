@@ -110,16 +110,15 @@ class Type:
         return not self.is_float() and value == engine_type(self.element_of()).lowest
 
     def max(self) -> Expr:
-        from .expr import wrap
-
-        type = engine_type(self)
-        return wrap(const(type, math.inf if type.is_float else type.highest))
+        return self._limit(math.inf, engine_type(self).highest)
 
     def min(self) -> Expr:
-        from .expr import wrap
+        return self._limit(-math.inf, engine_type(self).lowest)
 
-        type = engine_type(self)
-        return wrap(const(type, -math.inf if type.is_float else type.lowest))
+    def _limit(self, of_float: float, of_integer: int) -> Expr:
+        from .expr import wrap  # an Expr has a Type, so that module imports this one
+
+        return wrap(const(engine_type(self), of_float if self.is_float() else of_integer))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Type) and str(self) == str(other)

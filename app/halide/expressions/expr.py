@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 import struct
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeAlias, Union
+from typing import Any, TypeAlias, TypeGuard, Union
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ...engine.ir.types import BOOL, F32, HANDLE, I32, I64
 from . import nodes
 from .datatypes import Type, public_type
 from .diagnostics import mistake, warn_in_python
+from .formatting import format_node
 from .protocols import NotCopyable
 
 ExprLike: TypeAlias = Union["Operand", int, float, np.number[Any], np.bool_]
@@ -165,8 +166,6 @@ class Expr(Operand):
         )
 
     def _text(self) -> str:
-        from .formatting import format_node
-
         return "(undefined)" if self._node is None else format_node(self._node)
 
     def __repr__(self) -> str:
@@ -210,11 +209,11 @@ def wrap_all(values: Iterable[Node]) -> tuple[Expr, ...]:
     return tuple(map(wrap, values))
 
 
-def _is_int32(value: Any) -> Any:
-    return isinstance(value, int | np.integer | np.bool_) and -(1 << 31) <= value < 1 << 31
+def _is_int32(value: object) -> bool:
+    return isinstance(value, int | np.integer | np.bool_) and -(1 << 31) <= int(value) < 1 << 31
 
 
-def _literal(value: Any) -> Node | None:
+def _literal(value: object) -> Node | None:
     if isinstance(value, np.ndarray) and not value.ndim:
         value = value[()]
     if isinstance(value, bool | np.bool_):
@@ -235,7 +234,7 @@ def _literal(value: Any) -> Node | None:
     return rounded
 
 
-def to_node(value: Any) -> Node:
+def to_node(value: object) -> Node:
     if isinstance(value, Operand):
         return value._as_node()
     made = _literal(value)
@@ -248,11 +247,11 @@ def to_expr(value: ExprLike) -> Expr:
     return wrap(to_node(value))
 
 
-def to_node_or_text(value: Any) -> Node:
+def to_node_or_text(value: object) -> Node:
     return node(Op.CONST, HANDLE, (), value) if isinstance(value, str) else to_node(value)
 
 
-def is_sequence(value: Any) -> bool:
+def is_sequence(value: object) -> TypeGuard[Sequence[object]]:
     """As in Halide, any class with a length and indexing will do, such as a script's Complex."""
     if isinstance(value, tuple | list):
         return True
@@ -261,7 +260,7 @@ def is_sequence(value: Any) -> bool:
     return hasattr(value, "__len__") and hasattr(value, "__getitem__")
 
 
-def to_nodes(value: Any) -> tuple[Node, ...]:
+def to_nodes(value: object) -> tuple[Node, ...]:
     """The values of a Tuple, of a sequence or of a call of a Func; otherwise just the one."""
     if isinstance(value, Tuple):
         return value._nodes
@@ -271,7 +270,7 @@ def to_nodes(value: Any) -> tuple[Node, ...]:
     return several() if several else (to_node(value),)
 
 
-def to_index(value: Any, what: str) -> Node:
+def to_index(value: object, what: str) -> Node:
     return nodes.as_index(to_node(value), what)
 
 
@@ -292,7 +291,7 @@ def operate(op: Op, left: Any, right: Any) -> Any:
 _OPERANDS = (Operand, numbers.Real)
 
 
-def _floored(quotient: Any) -> Any:
-    if quotient is not NotImplemented and quotient._node.type.is_float:
-        return wrap(nodes.math_call("floor", quotient._node))
+def _floored(quotient: Expr) -> Expr:
+    if quotient is not NotImplemented and quotient._as_node().type.is_float:
+        return wrap(nodes.math_call("floor", quotient._as_node()))
     return quotient

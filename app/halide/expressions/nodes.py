@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
 
 from ...engine.ir.expr import Expr as Node
 from ...engine.ir.expr import Op, Payload, const, node, postorder, rewrite, round_to
@@ -223,7 +222,7 @@ def _possible_ends(value: Node, ranges: list[tuple[int, int]]) -> list[int]:
     return [_MONOTONIC[op](a, b) for a in ranges[0] for b in ranges[1]] if op in _MONOTONIC else []
 
 
-_MONOTONIC: dict[Op, Any] = {
+_MONOTONIC: dict[Op, Callable[[int, int], int]] = {
     Op.ADD: operator.add,
     Op.SUB: operator.sub,
     Op.MUL: operator.mul,
@@ -274,7 +273,7 @@ def with_args(original: Node, args: tuple[Node, ...]) -> Node:
     return node(original.op, original.type, args, original.payload, original.site)
 
 
-def substitute(root: Node, replacements: Mapping[Any, Node]) -> Node:
+def substitute(root: Node, replacements: Mapping[str, Node]) -> Node:
     """Replaces variables, by name."""
 
     def visit(current: Node, args: tuple[Node, ...]) -> Node:

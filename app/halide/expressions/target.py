@@ -10,7 +10,6 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from ...engine.runtime.interception import target_features
 from .datatypes import Type
@@ -68,7 +67,7 @@ _FULL_AVX512 = (
 )
 
 
-def _name_in(table: dict[str, Any], value: Any) -> str:
+def _name_in(table: Mapping[str, object], value: object) -> str:
     return next(name for name, each in table.items() if each is value)
 
 
@@ -108,8 +107,8 @@ class Target(NotCopyable):
         if tokens[0] == "host":
             vars(self).update(vars(get_host_target()))
             tokens = tokens[1:]
-        given: dict[str, Any] = {}
-        tables: dict[str, dict[str, Any]] = {
+        given: dict[str, object] = {}
+        tables: dict[str, Mapping[str, object]] = {
             "arch": _ARCHES,
             "os": _SYSTEMS,
             "bits": {"0": 0, "32": 32, "64": 64},
@@ -338,7 +337,7 @@ def host_supports_target_device(target: Target) -> bool:
         return True
     if not target.has_feature(F.OpenCL):
         return False
-    import pyopencl
+    import pyopencl  # slow to load, and seldom needed
 
     try:
         return any(each.get_devices() for each in pyopencl.get_platforms())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TypeAlias
 
 from ...engine.ir.expr import Expr as Node
 from ...engine.ir.expr import Op, postorder
@@ -15,12 +15,7 @@ from .diagnostics import mistake
 from .expr import Expr, ExprLike, Operand, is_sequence, to_node, wrap
 from .locations import calling_span
 from .names import fresh_name
-
-if TYPE_CHECKING:
-    from ..buffers.buffer import Buffer
-    from ..buffers.parameters import BufferSlot
-    from ..funcs.function import Function
-    from ..images import OutputImageParam
+from .protocols import Labelled, Shaped
 
 PLACEHOLDER = "_"
 _IMPLICIT = re.compile(r"_(\d+)")
@@ -187,18 +182,17 @@ class RDom(Operand):
 
     def __init__(
         self,
-        region: Sequence[RangeLike] | Buffer | OutputImageParam | None = None,
+        region: Sequence[RangeLike] | Shaped | None = None,
         name: str = "",
         *,
-        buffer: Buffer | None = None,
-        image_param: OutputImageParam | None = None,
+        buffer: Shaped | None = None,
+        image_param: Shaped | None = None,
     ) -> None:
         region = buffer or image_param or region
         self._domain: Domain | None = None
-        if region is not None and hasattr(region, "dim"):
-            image: Any = region
-            name = image.name()
-            dims = map(image.dim, range(image.dimensions()))
+        if isinstance(region, Shaped):
+            name = region.name()
+            dims = map(region.dim, range(region.dimensions()))
             region = [(dim.min(), dim.extent()) for dim in dims]
         self._name = name or fresh_name("r")
         if region is not None:
@@ -302,7 +296,7 @@ class VarOrRVar:
 LoopLike: TypeAlias = Var | RVar | RDom | VarOrRVar
 
 
-def to_loop(var: Any) -> VarOrRVar:
+def to_loop(var: LoopLike | str) -> VarOrRVar:
     if isinstance(var, str):
         raise TypeError(f"expected a Var or an RVar, not the string {var!r}")
     return VarOrRVar(var)
@@ -319,7 +313,7 @@ def expand_placeholder(args: Sequence[Node], dimensions: int) -> tuple[Node, ...
     return (*args[: places[0]], *implicit, *args[places[0] + 1 :])
 
 
-def to_coordinates(key: Any, callee: Function | BufferSlot) -> tuple[Node, ...]:
+def to_coordinates(key: object, callee: Labelled) -> tuple[Node, ...]:
     """What stands between square brackets, as int32 nodes."""
     args = key if is_sequence(key) else (key,)
     made = [to_node(arg) for arg in args]

@@ -155,7 +155,9 @@ def _define_update(function: Function, args: tuple[Node, ...], values: tuple[Nod
     rvar_names = [rvar.name for rvar in stage.rvars]
     if domain is not None:
         domain.frozen = True
-        plain = dict(zip(domain.names, map(nodes.variable, rvar_names), strict=True))
+        plain: dict[str, Node] = dict(
+            zip(domain.names, map(nodes.variable, rvar_names), strict=True)
+        )
         stage.map_computed(lambda root: nodes.substitute(root, plain))
     randomness.seed_stage(stage, parts, [*map(nodes.variable, (*pure.values(), *rvar_names))])
     scatters.unpack(stage, parts)

@@ -23,6 +23,7 @@ from ...engine.ir.pipeline import (
 from ...engine.ir.types import Type
 from ...schedule.directive import EnumArg, LoopArg
 from ...schedule.registry import REPLACED
+from ..buffers.slots import BufferSlot
 from ..expressions import nodes
 from ..expressions.diagnostics import mistake
 from ..expressions.edits import Editable
@@ -33,10 +34,7 @@ from ..expressions.names import fresh_name, unique_name, without_suffix
 from ..expressions.variables import RDom, RVar, Var, VarOrRVar, to_loop
 
 if TYPE_CHECKING:
-    from ..buffers.parameters import BufferSlot
-    from ..pipelines.compiled import CompiledPipeline
-    from ..pipelines.pipeline import Pipeline
-    from ..scheduling.loop_level import LoopLevel
+    from .loop_level import LoopLevel
 
 _DEFAULTS = (
     None,
@@ -148,8 +146,9 @@ class Function(FuncDef, Editable):
         self.is_copy_stage = False
         self.requirements: tuple[Node, ...] = ()  # of the generator that made it
         self.directives: list[DirectiveCall] = []
-        self.pipeline: Pipeline | None = None  # of this Func alone
-        self.compiled: dict[object, CompiledPipeline] = {}  # pipelines with this first output
+        # Kept for the layers above, which alone know their classes:
+        self.pipeline: object = None  # of this Func alone
+        self.compiled: dict[object, object] = {}  # pipelines with this first output
 
     def __repr__(self) -> str:
         return f"<Function {self.name}>"
@@ -216,6 +215,22 @@ def _kept(argument: object) -> object:
         case Operand() | Number() if not isinstance(argument, bool):
             return to_node(argument)
     return argument
+
+
+def output_slots(function: Function) -> tuple[BufferSlot, ...]:
+    """The buffers that a Func is realised into, one for each value."""
+    if not function.output_slots:
+        types = function.types or function.required_types or ()
+        dimensions = len(function.args) if function.stages else function.required_dimensions or 0
+        for index, type in enumerate(types):
+            suffix = f".{index}" if len(types) > 1 else ""
+            slot = BufferSlot(type, dimensions, function.name + suffix)
+            slot.shown_as, slot.is_output = function.label + suffix, True
+            slot.span = function.stages[0].span if function.stages else function.created_at
+            for constraint in slot.constraints:
+                constraint.span = slot.span
+            function.output_slots += (slot,)
+    return function.output_slots
 
 
 def redirect_calls(root: Node, old: Function, new: Function, more: tuple[Node, ...] = ()) -> Node:

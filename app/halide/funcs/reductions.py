@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, overload
+from typing import overload
 
 from ...engine.ir.expr import Expr as Node
 from ...engine.ir.expr import Op, const
@@ -19,18 +19,18 @@ from .function import Function
 class _Reduction:
     """The term's free variables become the arguments of the new Func."""
 
-    def __init__(self, kind: str, args: Sequence[Any], named: dict[str, Any]) -> None:
+    def __init__(self, kind: str, args: Sequence[object], named: dict[str, object]) -> None:
         rdom = named.pop("rdom", None)
         given = list(args)
         name = given.pop() if given and isinstance(given[-1], str) else named.pop("name", kind)
         given += [named.pop("expr")] if "expr" in named else []
         if len(given) == 2 and isinstance(given[0], RDom):
             rdom = given.pop(0)
-        if len(given) != 1 or named:
+        if len(given) != 1 or named or not isinstance(rdom, RDom | None):
             raise TypeError(f"{kind}() takes ([rdom,] expr, name)")
         term = to_node(given[0])
         self.domain = _domain(kind, rdom, term)
-        self.function = Function(name)
+        self.function = Function(str(name))
         free = [each for each in nodes.variables_in([term]) if each not in self.domain.names]
         if self.domain.predicate is not None:
             used = nodes.variables_in([self.domain.predicate])
@@ -64,14 +64,16 @@ def _domain(kind: str, rdom: RDom | None, term: Node) -> Domain:
     return domain
 
 
-def _fold(kind: str, op: Op, args: Sequence[Any], named: dict[str, Any]) -> Expr:
+def _fold(kind: str, op: Op, args: Sequence[object], named: dict[str, object]) -> Expr:
     reduction = _Reduction(kind, args, named)
     term = reduction.term
     start = identity_of(op, term.type)
     return wrap(reduction.finish([start], lambda old: [nodes.binary(op, old, term)])[0])
 
 
-def _search(kind: str, op: Op, args: Sequence[Any], named: dict[str, Any]) -> tuple[Expr, ...]:
+def _search(
+    kind: str, op: Op, args: Sequence[object], named: dict[str, object]
+) -> tuple[Expr, ...]:
     reduction = _Reduction(kind, args, named)
     term, rvars = reduction.term, reduction.rvars
     worst = identity_of(Op.MIN if op is Op.LT else Op.MAX, term.type)
@@ -88,7 +90,7 @@ def _search(kind: str, op: Op, args: Sequence[Any], named: dict[str, Any]) -> tu
 def sum(expr: ExprLike, name: str = "sum") -> Expr: ...
 @overload
 def sum(rdom: RDom, expr: ExprLike, name: str = "sum") -> Expr: ...
-def sum(*args: Any, **named: Any) -> Expr:
+def sum(*args: object, **named: object) -> Expr:
     """Adds up over the RDom, in the type of the expression: a sum of uint8 wraps."""
     return _fold("sum", Op.ADD, args, named)
 
@@ -97,7 +99,7 @@ def sum(*args: Any, **named: Any) -> Expr:
 def product(expr: ExprLike, name: str = "product") -> Expr: ...
 @overload
 def product(rdom: RDom, expr: ExprLike, name: str = "product") -> Expr: ...
-def product(*args: Any, **named: Any) -> Expr:
+def product(*args: object, **named: object) -> Expr:
     """Multiplies over the RDom, in the type of the expression."""
     return _fold("product", Op.MUL, args, named)
 
@@ -106,7 +108,7 @@ def product(*args: Any, **named: Any) -> Expr:
 def minimum(expr: ExprLike, name: str = "minimum") -> Expr: ...
 @overload
 def minimum(rdom: RDom, expr: ExprLike, name: str = "minimum") -> Expr: ...
-def minimum(*args: Any, **named: Any) -> Expr:
+def minimum(*args: object, **named: object) -> Expr:
     """The least value over the RDom."""
     return _fold("minimum", Op.MIN, args, named)
 
@@ -115,7 +117,7 @@ def minimum(*args: Any, **named: Any) -> Expr:
 def maximum(expr: ExprLike, name: str = "maximum") -> Expr: ...
 @overload
 def maximum(rdom: RDom, expr: ExprLike, name: str = "maximum") -> Expr: ...
-def maximum(*args: Any, **named: Any) -> Expr:
+def maximum(*args: object, **named: object) -> Expr:
     """The greatest value over the RDom."""
     return _fold("maximum", Op.MAX, args, named)
 
@@ -124,7 +126,7 @@ def maximum(*args: Any, **named: Any) -> Expr:
 def argmin(expr: ExprLike, name: str = "argmin") -> tuple[Expr, ...]: ...
 @overload
 def argmin(rdom: RDom, expr: ExprLike, name: str = "argmin") -> tuple[Expr, ...]: ...
-def argmin(*args: Any, **named: Any) -> tuple[Expr, ...]:
+def argmin(*args: object, **named: object) -> tuple[Expr, ...]:
     """The coordinates of the first least value over the RDom, and then that value."""
     return _search("argmin", Op.LT, args, named)
 
@@ -133,6 +135,6 @@ def argmin(*args: Any, **named: Any) -> tuple[Expr, ...]:
 def argmax(expr: ExprLike, name: str = "argmax") -> tuple[Expr, ...]: ...
 @overload
 def argmax(rdom: RDom, expr: ExprLike, name: str = "argmax") -> tuple[Expr, ...]: ...
-def argmax(*args: Any, **named: Any) -> tuple[Expr, ...]:
+def argmax(*args: object, **named: object) -> tuple[Expr, ...]:
     """The coordinates of the first greatest value over the RDom, and then that value."""
     return _search("argmax", Op.GT, args, named)

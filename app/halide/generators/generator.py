@@ -23,7 +23,7 @@ C = TypeVar("C", bound=type)
 
 class Registration(NamedTuple):
     generator: type[Generator]
-    params: Mapping[str, Any]  # those that an alias sets
+    params: Mapping[str, object]  # those that an alias sets
     module: dict[str, Any]  # the globals of the run of the script that made it
 
 
@@ -35,10 +35,10 @@ class Generator:
 
     _halide_name: ClassVar[str] = ""
 
-    def __init__(self, generator_params: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, generator_params: Mapping[str, object] | None = None) -> None:
         self._halide_build = Build(self, self._halide_name, generator_params or {})
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         build = vars(self).get("_halide_build")
         if build and name in build.settled:
             advice = f". Define an output as g.{name}[x, y] = ..." if name in build.ports else ""
@@ -107,7 +107,7 @@ class Generator:
         return pipeline.compile_to_callable(inputs, self.target())
 
 
-def _register(name: str, made: type[Generator], params: Mapping[str, Any]) -> None:
+def _register(name: str, made: type[Generator], params: Mapping[str, object]) -> None:
     module = sys._getframe(2).f_globals
     earlier = registry.get(name)
     # A script that is run again, or a function that is called again, defines its classes anew.
@@ -134,7 +134,7 @@ def generator(name: str = "") -> collections.abc.Callable[[type], Any]:
     return decorate
 
 
-def alias(**kwargs: Mapping[str, Any]) -> collections.abc.Callable[[C], C]:
+def alias(**kwargs: Mapping[str, object]) -> collections.abc.Callable[[C], C]:
     """Gives a generator more names, each with its own values for some parameters."""
 
     def decorate(cls: C) -> C:
@@ -150,7 +150,7 @@ def alias(**kwargs: Mapping[str, Any]) -> collections.abc.Callable[[C], C]:
 def create_callable_from_generator(
     context: GeneratorContext | Target | None = None,
     name: str = "",
-    generator_params: Mapping[str, Any] | None = None,
+    generator_params: Mapping[str, object] | None = None,
     *,
     target: Target | None = None,
 ) -> Callable:

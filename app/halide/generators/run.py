@@ -7,7 +7,7 @@ from typing import Any
 
 from ...base.errors import HalideError
 from ..buffers.buffer import Buffer
-from ..buffers.parameters import BufferSlot, ScalarSlot
+from ..buffers.slots import BufferSlot, ScalarSlot
 from ..expressions.diagnostics import listed
 from ..expressions.target import get_jit_target_from_environment
 from .arguments import GeneratorArguments, check_names, parse_arguments

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...engine.ir.pipeline import Dim, FuncDef, Image, Parameter, Scalar
 from .. import installation
-from ..buffers.parameters import BufferSlot
+from ..buffers.slots import BufferSlot
 from ..expressions import nodes
 from ..expressions.names import without_suffix
 from ..expressions.target import Target

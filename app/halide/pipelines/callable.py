@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from ..buffers.arguments import Argument
 from ..buffers.buffer import Buffer
-from ..buffers.parameters import BufferSlot, ScalarSlot
+from ..buffers.slots import BufferSlot, ScalarSlot
 from ..expressions.diagnostics import listed, mistake
 from .compiled import CompiledPipeline
 
@@ -19,7 +18,7 @@ class Callable:
     A buffer is a Buffer or a NumPy array. Later changes to the pipeline do not affect it.
     """
 
-    def __init__(self, compiled: CompiledPipeline, arguments: Sequence[Any]) -> None:
+    def __init__(self, compiled: CompiledPipeline, arguments: Sequence[object]) -> None:
         self._compiled = compiled
         snapshot = compiled.snapshot
         self._used: list[ScalarSlot | BufferSlot] = [*snapshot.inputs, *compiled.scalars]
@@ -33,14 +32,14 @@ class Callable:
         self._slots = [*listed_slots, *snapshot.results]
         self._names = [re.sub(r"\$\d+", "", slot.name) for slot in self._slots]
 
-    def _slot_for(self, argument: Any) -> ScalarSlot | BufferSlot:
+    def _slot_for(self, argument: object) -> ScalarSlot | BufferSlot:
         """Halide matches arguments by name, so another object of the same name will do."""
         slot = Argument(argument)._slot
         assert slot is not None
         used = self._used
         return slot if slot in used else next((s for s in used if s.name == slot.name), slot)
 
-    def __call__(self, *args: Any, **named: Any) -> None:
+    def __call__(self, *args: object, **named: object) -> None:
         given = dict(zip(self._slots, self._in_order(args, named), strict=True))
         compiled = self._compiled
         buffers = [
@@ -53,7 +52,7 @@ class Callable:
             raise mistake(str(error), f"Its arguments are: {listed(self._names)}.") from None
         compiled.run(buffers, compiled.completed(values, lambda: buffers))
 
-    def _in_order(self, args: Sequence[Any], named: dict[str, Any]) -> Sequence[Any]:
+    def _in_order(self, args: Sequence[object], named: dict[str, object]) -> Sequence[object]:
         if not named and len(args) == len(self._slots):
             return args
         remedy = f"Its arguments are: {listed(self._names)}."
@@ -68,7 +67,7 @@ class Callable:
         return [*args, *(named[name] for name in remaining)]
 
 
-def _as_buffer(value: Any, slot: BufferSlot) -> Buffer:
+def _as_buffer(value: object, slot: BufferSlot) -> Buffer:
     if isinstance(value, Buffer):
         return value
     try:

@@ -11,7 +11,7 @@ from ...engine.ir.pipeline import Scalar
 from ...engine.runtime import interception, residency
 from ...engine.runtime.arrays import HostArray
 from ...engine.runtime.launcher import Launcher
-from ..buffers.parameters import BufferSlot
+from ..buffers.slots import BufferSlot
 from ..expressions import edits
 from ..expressions.diagnostics import mistake, not_implemented, warn
 from ..expressions.enums import TargetArch, TargetFeature, TargetOS

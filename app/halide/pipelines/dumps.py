@@ -13,12 +13,14 @@ import numpy as np
 
 from ...base.files import FileError, write_atomically
 from ...engine.ir.pipeline import Scalar
+from ...engine.lower import build_program
 from ...engine.runtime import messages, residency
 from ...engine.runtime.arrays import HostArray
 from ..buffers import host_memory
 from ..expressions.diagnostics import mistake, warn
 from ..funcs.function import Function
 from . import dump_formats
+from .single_func import compute_alone
 from .snapshot import Snapshot
 
 
@@ -36,9 +38,6 @@ class Dumps:
 
     def write_producers(self, arrays: Sequence[HostArray], values: Sequence[Scalar]) -> None:
         """Call it before the run, which may overwrite an input."""
-        from ...engine.lower import build_program
-        from ...profiler.func_image import compute_alone
-
         program = build_program(self._pipeline, [array.shape for array in arrays], values)
         regions = {each.name: each.region for each in program.funcs}
         for func, filename in self._files.items():

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ...engine.ir.expr import Expr as Node
 from ...engine.ir.pipeline import Image, Parameter, Scalar
+from ...engine.lower.model.evaluate import evaluate_constant
 from ...engine.runtime import residency
 from ...engine.runtime.arrays import HostArray
 from ..expressions.diagnostics import mistake
@@ -22,8 +23,6 @@ class Element(NamedTuple):
 
     def read(self, arrays: Mapping[Image, HostArray], values: Mapping[Parameter, Scalar]) -> Scalar:
         """Zero while the input has no memory."""
-        from ...engine.lower.model.evaluate import evaluate_constant
-
         shapes = {image: array.shape for image, array in arrays.items()}
         point = [evaluate_constant(each, shapes, values) for each in self.coordinates]
         array = arrays.get(self.image)

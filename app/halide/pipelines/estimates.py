@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from ...engine.ir.expr import Expr as Node
 from ...engine.ir.expr import Op
 from ...engine.ir.pipeline import FuncDef, Image, Scalar, Shape
-from ..buffers.parameters import BufferSlot, Field, ScalarSlot
+from ...engine.lower import infer_regions
+from ..buffers.slots import BufferSlot, Field, ScalarSlot
 from ..expressions import nodes
 from . import shapes
 from .snapshot import Snapshot
@@ -128,8 +129,6 @@ def _shrunk_to_fit(
     values: Sequence[Scalar],
 ) -> list[shapes.Region]:
     """A stencil with no boundary condition, or a downsampling, gives less than its input."""
-    from ...engine.lower import infer_regions
-
     for _ in range(_MOST_SHRINKS if known and any(map(any, free)) else 0):
         needed = infer_regions(snapshot.definition, requested, {**guesses, **known}, values)
         changed = [list(region) for region in requested]

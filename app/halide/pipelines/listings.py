@@ -8,7 +8,9 @@ from pathlib import Path
 
 from ...base.files import write_atomically
 from ...engine.ir.pipeline import Shape
+from ...engine.ir.printer import format_program
 from ...engine.ir.program import Program
+from ...engine.lower import CPU_PASSES, build_program, run_passes
 from ..expressions.enums import StmtOutputFormat
 from . import estimates
 from .compiled import CompiledPipeline
@@ -18,8 +20,6 @@ from .shapes import describe
 
 def _program(compiled: CompiledPipeline) -> tuple[Program, list[Shape]]:
     """For the shapes of the latest run, or else for typical ones."""
-    from ...engine.lower import build_program
-
     values = compiled.values()
     shapes = compiled.last_shapes
     if shapes is None:
@@ -41,9 +41,6 @@ def write_statement(
     lowered: bool,
     name: str = "",
 ) -> None:
-    from ...engine.ir.printer import format_program
-    from ...engine.lower import CPU_PASSES, run_passes
-
     program, shapes = _program(compiled)
     if lowered and not compiled.launcher.uses_gpu:
         program = run_passes(program, CPU_PASSES)

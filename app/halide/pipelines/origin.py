@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ...engine.ir import pickling
 from ...engine.ir.expr import Expr as Node
 from ...engine.ir.pipeline import PipelineDef, Scalar
-from ..buffers.parameters import BufferSlot, ScalarSlot
+from ..buffers.slots import BufferSlot, ScalarSlot
 from ..expressions import edits, names
 from ..expressions.edits import Editable
 from ..expressions.target import Target

@@ -92,7 +92,7 @@ class Pipeline(Runnable):
         variants = self._functions[0].compiled  # shared, as scripts often remake their Pipeline
         key = self._functions, self._requirements, target._tokens(), self._name
         compiled = variants.pop(key, None)
-        if compiled is None or not compiled.is_current():
+        if not isinstance(compiled, CompiledPipeline) or not compiled.is_current():
             compiled = CompiledPipeline(self._functions, self._requirements, target, self._name)
         variants[key] = compiled
         if len(variants) > MOST_VARIANTS:

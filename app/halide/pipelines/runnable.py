@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, overload
 from ..buffers import host_memory
 from ..buffers.arguments import Argument
 from ..buffers.buffer import Buffer
+from ..buffers.slots import BufferSlot, ScalarSlot
 from ..expressions.diagnostics import listed, not_implemented, warn
 from ..expressions.enums import OutputFileType, StmtOutputFormat
 from ..expressions.target import Target
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from .pipeline import Pipeline
 
 
-def _as_buffers(destination: Any) -> Sequence[Buffer] | None:
+def _as_buffers(destination: object) -> Sequence[Buffer] | None:
     """None for a list of sizes."""
     if isinstance(destination, Buffer):
         return (destination,)
@@ -58,7 +59,7 @@ def _realize_new(compiled: CompiledPipeline, sizes: tuple[int, ...]) -> list[Buf
 
 def _arguments_of(compiled: CompiledPipeline) -> list[Argument]:
     images = [slot for slot in compiled.snapshot.inputs if not slot.is_embedded]
-    groups: tuple[list[Any], ...] = images, compiled.scalars
+    groups: tuple[Sequence[BufferSlot | ScalarSlot], ...] = images, compiled.scalars
     return [Argument(slot) for each in groups for slot in sorted(each, key=lambda s: s.name)]
 
 
@@ -89,7 +90,7 @@ class Runnable:
         self._pipeline()._compiled(target)
 
     def compile_to_callable(
-        self, arguments: Sequence[Any], target: Target | None = None
+        self, arguments: Sequence[object], target: Target | None = None
     ) -> Callable:
         return Callable(self._pipeline()._compiled(target, remember=False), arguments)
 
@@ -131,7 +132,7 @@ class Runnable:
     def compile_to_lowered_stmt(
         self,
         filename: str | PathLike[str],
-        arguments: Sequence[Any] = (),
+        arguments: Sequence[object] = (),
         fmt: StmtOutputFormat = StmtOutputFormat.Text,
         target: Target | None = None,
     ) -> None:
@@ -141,7 +142,7 @@ class Runnable:
     def compile_to_conceptual_stmt(
         self,
         filename: str | PathLike[str],
-        arguments: Sequence[Any] = (),
+        arguments: Sequence[object] = (),
         fmt: StmtOutputFormat = StmtOutputFormat.Text,
         target: Target | None = None,
     ) -> None:
@@ -151,7 +152,7 @@ class Runnable:
     def compile_to(
         self,
         outputs: dict[OutputFileType, str],
-        arguments: Sequence[Any] = (),
+        arguments: Sequence[object] = (),
         fn_name: str = "",
         target: Target | None = None,
     ) -> None:
@@ -165,7 +166,7 @@ class Runnable:
                 compiled, filename, fmt, "conceptual" not in kind.name, fn_name
             )
 
-    def _listed(self, arguments: Sequence[Any], target: Target | None) -> CompiledPipeline:
+    def _listed(self, arguments: Sequence[object], target: Target | None) -> CompiledPipeline:
         """With no arguments, they are inferred. A statement can be written for any machine."""
         pipeline = self._pipeline()
         is_foreign = isinstance(target, Target) and not runs_here(target)
@@ -180,7 +181,7 @@ class Runnable:
             warn(f"the list of arguments lacks {listed(missing)}, which Halide would refuse")
         return compiled
 
-    def _ahead_of_time(self, *args: Any, **named: Any) -> NoReturn:
+    def _ahead_of_time(self, *args: object, **named: object) -> NoReturn:
         """Not implemented: Lanescope compiles only for the process that it runs in."""
         raise not_implemented("ahead-of-time output")
 

@@ -17,6 +17,8 @@ from ...engine.ir.pipeline import (
     Shape,
     Tail,
 )
+from ...engine.lower import infer_regions
+from ...engine.lower.model.evaluate import evaluate_constant
 from ..buffers import host_memory
 from ..buffers.buffer import Buffer
 from ..expressions import nodes
@@ -46,8 +48,6 @@ def constrained(
     image: Image, region: Region, known: Mapping[Image, Shape], values: dict[Parameter, Scalar]
 ) -> Shape:
     """A shape that covers the region, and is dense except where the constraints say otherwise."""
-    from ...engine.lower.model.evaluate import evaluate_constant
-
     proposed, before = _dense(region), None
     for _ in range(_MOST_ROUNDS):  # a field may be given in terms of another that is constrained
         if proposed == before:
@@ -81,8 +81,6 @@ def infer_shapes(
     starts from its guess, or from nothing, and grows until it covers what it needs. An output that
     its schedule or its constraints make larger is computed in full, and so needs more input.
     """
-    from ...engine.lower import infer_regions
-
     pipeline = snapshot.definition
     by_param = dict(zip(pipeline.params, values, strict=True))
     inputs = {image: known[image] for image in pipeline.inputs if image in known}

@@ -11,7 +11,7 @@ from ...engine.ir import pipeline as ir
 from ...engine.ir.expr import Callee, Format, Op, const, node, rewrite
 from ...engine.ir.expr import Expr as Node
 from ...engine.ir.types import BF16, BOOL, F32
-from ..buffers.parameters import BufferSlot, ScalarSlot, output_slots, slot_of
+from ..buffers.slots import BufferSlot, ScalarSlot, slot_of
 from ..expressions import bfloat, nodes
 from ..expressions.diagnostics import mistake, warn
 from ..expressions.edits import Editable
@@ -19,7 +19,7 @@ from ..expressions.enums import TargetFeature
 from ..expressions.names import DistinctNames
 from ..expressions.target import Target
 from ..expressions.target_queries import TargetQuery
-from ..funcs.function import Function, StageState, called
+from ..funcs.function import Function, StageState, called, output_slots
 from ..funcs.graph import producers_first, schedule_keys
 from ..funcs.wrappers import stand_in
 from ..scheduling.loop_level import LoopLevel

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ..expressions.diagnostics import expect
 from ..expressions.edits import Editable
 from ..expressions.variables import LoopLike, to_loop
 from ..funcs.function import Function
 
-if TYPE_CHECKING:
-    from ..func import Func
+
+class FuncLike(Protocol):
+    """A `Func`, whose own folder lies above this one."""
+
+    _function: Function
 
 
 class _Place(Editable):
@@ -25,7 +28,7 @@ class LoopLevel:
     """A loop of a Func, the root, or inlined. `set` also moves the Funcs already placed here."""
 
     def __init__(
-        self, func: Func | None = None, var: LoopLike | None = None, stage_index: int = -1
+        self, func: FuncLike | None = None, var: LoopLike | None = None, stage_index: int = -1
     ) -> None:
         self._place = place = _Place()
         if func is not None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from ...base.source import Span
 from ...engine.ir.expr import Expr as Node
 from ...engine.ir.pipeline import Bound, StorageDim
-from ..buffers.parameters import optional_node, ordinary_for
+from ..buffers.slots import optional_node, ordinary_for
 from ..expressions import nodes
 from ..expressions.diagnostics import expect, listed, mistake
 from ..expressions.enums import MemoryType

@@ -12,7 +12,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from ...base.source import Site
 from ...engine.ir.build import FALSE, TRUE
@@ -22,7 +21,7 @@ from ...engine.ir.pipeline import Fuse, Loop, ReductionVar, Rename, Split
 from ...engine.ir.types import BOOL, I32
 from ..expressions import nodes
 from ..expressions.diagnostics import listed, mistake
-from ..expressions.variables import Var, to_loop
+from ..expressions.variables import LoopLike, Var, to_loop
 from ..funcs import randomness
 from ..funcs.associativity import Monoid, find_monoids
 from ..funcs.definitions import define
@@ -31,7 +30,7 @@ from ..funcs.races import ordered_rvars
 from .loops import LoopEditor
 
 
-def factor(editor: LoopEditor, pairs: Sequence[Sequence[Any]]) -> Function:
+def factor(editor: LoopEditor, pairs: Sequence[Sequence[LoopLike]]) -> Function:
     function, stage = editor.function, editor.stage
     monoids = _checked_monoids(editor)
     kept = _kept_loops(editor, pairs)
@@ -78,7 +77,7 @@ def _may_be_empty(stage: StageState, function: Function) -> bool:
     return stage.predicate is not None or stage.args != function.pure_args() or min(extents) < 1
 
 
-def _kept_loops(editor: LoopEditor, pairs: Sequence[Sequence[Any]]) -> dict[str, str]:
+def _kept_loops(editor: LoopEditor, pairs: Sequence[Sequence[LoopLike]]) -> dict[str, str]:
     """The Var that takes the place of each RVar, innermost loop first."""
     taken = {loop.name for loop in editor.stage.loops} | set(editor.function.args)
     kept: dict[str, str] = {}

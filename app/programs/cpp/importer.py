@@ -11,14 +11,14 @@ from ...base.source import Span
 from ...engine.ir.expr import Expr as Node
 from ...engine.ir.expr import Op, node
 from ...engine.ir.pipeline import OUTERMOST, Constraint, Loop, LoopKind
-from ...halide.buffers.parameters import BufferSlot, ScalarSlot, output_slots
+from ...halide.buffers.slots import BufferSlot, ScalarSlot
 from ...halide.expressions import nodes
 from ...halide.expressions.diagnostics import mistake
 from ...halide.expressions.expr import wrap
 from ...halide.expressions.locations import attributed_to
 from ...halide.expressions.variables import implicit_index
 from ...halide.funcs.definitions import define
-from ...halide.funcs.function import Function, called
+from ...halide.funcs.function import Function, called, output_slots
 from ...halide.funcs.wrappers import is_plain_copy
 from . import messages as m
 from .expressions import Expressions, type_of

@@ -16,7 +16,7 @@ from ...base.errors import HalideError, LanescopeError
 from ...engine.ir.pipeline import Scalar
 from ...engine.ir.types import BF16, Type
 from ...engine.runtime.arrays import HostArray
-from ...halide.buffers.parameters import BufferSlot, ScalarSlot
+from ...halide.buffers.slots import BufferSlot, ScalarSlot
 from ...halide.expressions.locations import attributed_to
 from ...halide.generators.arguments import GeneratorArguments
 from ...halide.pipelines.compiled import CompiledPipeline, runs_here

@@ -11,7 +11,7 @@ from ...engine.ir.expr import Expr, Op, postorder
 from ...engine.ir.pipeline import Definition, FuncDef, Image, Level, PipelineDef, Scalar, Shape
 from ...engine.lower import build_program
 from ...engine.lower.model.evaluate import evaluate_constant
-from ...halide.buffers.parameters import slot_of
+from ...halide.buffers.slots import slot_of
 from ...halide.funcs.associativity import find_monoids
 from ...halide.funcs.function import Function, StageState
 from ...halide.pipelines.snapshot import Snapshot
