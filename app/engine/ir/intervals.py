@@ -12,7 +12,7 @@ from .build import as_int, make, maximum, minimum
 from .expr import Expr, Op, Symbol, const, postorder
 from .linear import combine, terms_of
 from .ranges import bounds, may_wrap
-from .stmt import Variable
+from .stmt import Variable, has_known_ranges
 from .types import I32
 
 
@@ -217,7 +217,7 @@ def _sum(e: Expr, parts: list[Interval]) -> Interval:
 def _without_overflow(found: Interval) -> Interval:
     """Ends that hold a Parameter are trusted, as in Halide; they are checked once it is known."""
     for end in found:
-        if end and may_wrap(end) and all(isinstance(var, Variable) for var in end.free):
+        if end and may_wrap(end) and has_known_ranges(end):
             return EVERYTHING
     return found
 

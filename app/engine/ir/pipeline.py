@@ -23,6 +23,12 @@ class Dim(NamedTuple):
     stride: int  # in elements
 
 
+class PlacedDim(Dim):
+    """Equal to its Dim. It hints that the script chose this min, and may choose another."""
+
+    __slots__ = ()
+
+
 Shape = tuple[Dim, ...]
 
 

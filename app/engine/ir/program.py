@@ -7,6 +7,7 @@ from math import prod
 from typing import Literal, NamedTuple
 
 from ...base.source import Site, Span
+from .expr import Expr
 from .pipeline import Parameter, Scalar
 from .stmt import Stmt, Storage
 from .types import Type
@@ -63,8 +64,9 @@ class Program:
     name: str
     body: Stmt
     buffers: tuple[Storage, ...]  # the caller's, in the order of `PipelineDef.images`
-    params: tuple[Parameter, ...]  # all of `PipelineDef.params`, in order
+    params: tuple[Parameter, ...]  # all of `PipelineDef.params` in order, then the Shifts
     baked: dict[Parameter, Scalar]  # the code is right only for these values
     funcs: tuple[FuncSummary, ...]
     messages: list[Message] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
+    conditions: tuple[Expr, ...] = ()  # over `params`: a call must meet them to run this code

@@ -10,6 +10,7 @@ from math import gcd, inf, isfinite, sqrt, trunc
 from typing import Any
 
 from .expr import Expr, Op, postorder
+from .stmt import Shift
 
 Range = tuple[Any, Any]  # ints, or floats for a float
 Alignment = tuple[int, int]  # (modulus, remainder); a modulus of 0 means exactly the remainder
@@ -100,7 +101,8 @@ def _unwrapped_range(e: Expr) -> Range | None:
     if op is Op.INDEX:
         return e.var.low, e.var.high
     if not e.args:
-        return None
+        shift = e.payload
+        return (shift.least, shift.most) if isinstance(shift, Shift) else None
     if e.args[0].type.is_float:
         low, high = e.args[0].facts[0]
         converts = op in (Op.CAST, Op.SATURATE) and not e.type.is_bool

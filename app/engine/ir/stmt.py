@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ...base.source import Site
-from .expr import Expr
+from .expr import Expr, Symbol, const
 from .pipeline import Image, LoopKind, Parameter
 from .types import Type
 
@@ -23,12 +23,28 @@ class Variable:
     high: int
 
 
+class BufferMin(NamedTuple):
+    buffer: int  # in `PipelineDef.images`
+    dimension: int
+
+
+@dataclass(eq=False, kw_only=True)
+class Shift(Parameter):
+    """An int32 argument that only moves coordinates. The code is right in [least, most]."""
+
+    source: BufferMin | Expr  # the Expr is over the pipeline's own Params
+    least: int
+    most: int
+    usual: int  # in the call that the code was made for
+
+
 @dataclass(eq=False, slots=True)
 class Storage:
     """Memory for one value of a Func, or a caller's buffer.
 
     Element `c` lies at the sum of `(c[d] - mins[d]) * strides[d]`; a folded dimension takes
-    `c[d] % extents[d]` instead. Only an internal buffer's mins can depend on loops.
+    `c[d] % extents[d]` instead. Only an internal buffer's mins can depend on loops; any
+    buffer's can depend on Shifts.
     """
 
     name: str
@@ -142,6 +158,16 @@ def variables_in(e: Expr) -> list[Variable]:
 
 def params_in(e: Expr) -> list[Parameter]:
     return [symbol for symbol in e.free if isinstance(symbol, Parameter)]
+
+
+def has_known_ranges(e: Expr) -> bool:
+    """Whether it is free of the user's Params, which may hold anything."""
+    return all(isinstance(symbol, Variable | Shift) for symbol in e.free)
+
+
+def usual_values(e: Expr) -> dict[Symbol, Expr]:
+    """For a guess at what it comes to: its Shifts as in the first call."""
+    return {each: const(each.type, each.usual) for each in e.free if isinstance(each, Shift)}
 
 
 def block(stmts: Iterable[Stmt]) -> Stmt:

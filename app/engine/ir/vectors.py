@@ -8,8 +8,9 @@ from itertools import accumulate
 from ...base.source import Site
 from .build import add
 from .expr import Expr, Op, node
+from .linear import highest, lowest
 from .ranges import bounds, may_wrap
-from .stmt import Storage
+from .stmt import Storage, usual_values
 from .types import I32, Type
 
 ANY_LANE = -1  # in a shuffle: nobody reads this lane of the result
@@ -60,7 +61,8 @@ def is_dense_load(e: Expr) -> bool:
 
 
 def is_inside(storage: Storage, start: Expr, span: int) -> bool:
-    low, high = bounds(start)
+    # A clamp at a buffer's moving edge cancels against its min, which `bounds` cannot see.
+    low, high = (lowest(start), highest(start)) if usual_values(start) else bounds(start)
     return low >= 0 and high + span <= storage.size
 
 

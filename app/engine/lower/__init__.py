@@ -29,7 +29,7 @@ from .model.inline import Inliner
 from .model.oversized import TooLarge, announce, funcs_to_store
 from .nests.loop_nests import NestBuilder
 from .nests.placement import place_funcs
-from .nests.regions import constant_interval, is_empty, join
+from .nests.regions import interval_from, is_empty, join
 from .nests.skipping import skip_unused
 from .nests.summaries import summarize
 from .vectors.dot_products import pair_products
@@ -97,7 +97,13 @@ def build_program(
 ) -> Program:
     """Checks the call, and builds scalar loop nests over multi-dimensional storage."""
     check_call(pipeline, shapes, values)
-    arguments = Arguments.of_call(pipeline, shapes, values)
+    return build_with_regions(pipeline, Arguments.of_call(pipeline, shapes, values))[0]
+
+
+def build_with_regions(
+    pipeline: PipelineDef, arguments: Arguments
+) -> tuple[Program, dict[Image, Region]]:
+    """Also gives what the program touches of each buffer."""
     with compiling():
         arguments.check_constraints()
         inliner, builder, body = _build_nests(pipeline, arguments)
@@ -106,13 +112,15 @@ def build_program(
             pipeline.name,
             skip_unused(body, builder.promised),  # before tracing, which uses every load
             tuple(inliner.buffers[image] for image in pipeline.images),
-            pipeline.params,
+            (*pipeline.params, *arguments.shifts),
             arguments.baked,
             summarize(pipeline, builder.funcs, builder.whole),
             builder.messages,
             [*builder.remarks, *announce(pipeline, inliner.at_root)],
+            tuple(arguments.conditions),
         )
-        return _verified(trace(program, pipeline), "building loop nests")
+        program = _verified(trace(program, pipeline), "building loop nests")
+    return program, _regions(inliner, builder, arguments.shapes)
 
 
 def infer_regions(
@@ -132,6 +140,12 @@ def infer_regions(
     arguments = Arguments(shapes, dict(zip(pipeline.params, values, strict=True)))
     with compiling():
         inliner, builder, _ = _build_nests(pipeline, arguments)
+    return _regions(inliner, builder, shapes)
+
+
+def _regions(
+    inliner: Inliner, builder: NestBuilder, shapes: Mapping[Image, Shape]
+) -> dict[Image, Region]:
     regions = {}
     for image, storage in inliner.buffers.items():
         limits = builder.external.limits.get(storage, ((0, -1),) * image.dimensions)
@@ -167,13 +181,14 @@ def _build_with(
             for source in pipeline.outputs:
                 func = inliner.funcs[source]
                 for image in source.outputs:
-                    box = tuple(constant_interval(d.min, d.extent) for d in arguments.shapes[image])
+                    storage = inliner.buffers[image]
+                    box = tuple(map(interval_from, storage.mins, storage.extents))
                     if not is_empty(box):
                         outputs[func] = join(outputs.get(func), box)
             builder = NestBuilder(funcs, arguments)
             return inliner, builder, builder.build(outputs)
         except NeedsValues as needed:
-            arguments.bake(needed.params)
+            arguments.settle(needed.params)
 
 
 def _verified(program: Program, after: str) -> Program:

@@ -11,10 +11,12 @@ from ..codegen.llvm import LlvmModule, emit_llvm
 from ..ir.pipeline import LoopKind, PipelineDef, Scalar, Shape
 from ..ir.program import Program
 from ..ir.stmt import For, walk
-from ..lower import PIPELINE_PASSES, build_program, machine_passes, run_passes
+from ..lower import PIPELINE_PASSES, machine_passes, run_passes
+from ..lower.shifting import Changes, build_movable
 from . import jit
 from .event_ir import with_inline_events
-from .isa import Isa
+from .isa import Isa, isa_for
+from .versions import Versions
 
 ENTRY = "ls_entry"
 _UNHEEDED = ("async_", "memoize")  # remarks that a directive has no effect, which no finding shows
@@ -34,12 +36,25 @@ class Compiled:
     from_disk: bool  # LLVM's part came from the disk cache
 
 
+def cpu_versions(pipeline: PipelineDef, features: frozenset[str], most: int) -> Versions[Compiled]:
+    def compile(shapes: Sequence[Shape], values: Sequence[Scalar], changes: Changes) -> Compiled:
+        return compile_pipeline(pipeline, shapes, values, isa_for(features), changes)
+
+    return Versions(pipeline, most, compile)
+
+
 def compile_pipeline(
-    pipeline: PipelineDef, shapes: Sequence[Shape], values: Sequence[Scalar], isa: Isa
+    pipeline: PipelineDef,
+    shapes: Sequence[Shape],
+    values: Sequence[Scalar],
+    isa: Isa,
+    changes: Changes = frozenset(),
 ) -> Compiled:
     started = time.perf_counter()
-    scheduled = build_program(pipeline, tuple(shapes), tuple(values))
-    compiled = compile_program(run_passes(scheduled, PIPELINE_PASSES), isa)
+    scheduled, program = build_movable(
+        pipeline, shapes, values, changes, lambda each: run_passes(each, PIPELINE_PASSES)
+    )
+    compiled = compile_program(program, isa)
     for remark in compiled.program.remarks:
         if remark.rule in _UNHEEDED and (span := remark.site.span):
             warnings.warn_explicit(remark.message, RuntimeWarning, span.file, span.line)

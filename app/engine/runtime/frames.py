@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..ir.expr import round_to
-from ..ir.pipeline import Scalar
+from ..ir.pipeline import Scalar, Shape
+from ..ir.program import Program
+from ..ir.shifts import with_shifts
 from ..ir.types import Type
 from .arrays import HostArray
 from .memory import allocate
@@ -31,6 +33,11 @@ def bits_of(type: Type, value: Scalar) -> int:
     return int(value) & ((1 << type.bits) - 1)
 
 
+def words_of(program: Program, shapes: Sequence[Shape], values: Sequence[Scalar]) -> list[int]:
+    """What follows the buffers' addresses in the entry's slots."""
+    return [bits_of(p.type, value) for p, value in with_shifts(program, shapes, values).items()]
+
+
 class Frame:
     """For one thread at a time. It holds addresses, so the caller keeps the arrays alive."""
 
@@ -46,16 +53,16 @@ class Frame:
         native = runtime()
         threads = native.start_workers(threads or thread_count()) if compiled.is_parallel else 1
         self.compiled, self.threads = compiled, threads
-        self.shapes = [array.shape for array in arrays]
         size = compiled.module.arena_bytes(threads)
         if arena_of and (compiled.module.keeps_results or arena_of.compiled.module.keeps_results):
             arena_of = None
         lent = arena_of.arena if arena_of and arena_of.arena.size >= size else None
         self.arena: np.ndarray = allocate(size) if lent is None else lent
-        self.slots = (ctypes.c_uint64 * (1 + len(arrays) + len(values)))(self.arena.ctypes.data)
+        self.slots = (ctypes.c_uint64 * (1 + len(arrays) + len(compiled.program.params)))(
+            self.arena.ctypes.data
+        )
         self._pack_addresses = struct.Struct(f"{len(arrays)}Q").pack_into
-        self.set_arrays(arrays)
-        self.set_values(values)
+        self.set_call(arrays, values)
 
         self.call = Call(entry=compiled.entry, slots=ctypes.addressof(self.slots), threads=threads)
         self.call.caller.call = ctypes.addressof(self.call)
@@ -68,10 +75,11 @@ class Frame:
         """Of the same shapes as before."""
         self._pack_addresses(self.slots, 8, *[array.address for array in arrays])
 
-    def set_values(self, values: Sequence[Scalar]) -> None:
-        self.values = list(values)
-        params = zip(self.compiled.program.params, values, strict=True)
-        self.slots[1 + len(self.shapes) :] = [bits_of(p.type, value) for p, value in params]
+    def set_call(self, arrays: Sequence[HostArray], values: Sequence[Scalar]) -> None:
+        """Any call that the code is right for."""
+        self.shapes, self.values = [array.shape for array in arrays], list(values)
+        self.set_arrays(arrays)
+        self.slots[1 + len(arrays) :] = [*words_of(self.compiled.program, self.shapes, values)]
 
     def run(self) -> None:
         if self._listener is None:

@@ -1,9 +1,10 @@
-"""Runs a pipeline, compiling it for each new set of shapes. LLVM loads at the first compile."""
+"""Runs a pipeline, compiling it for each new set of sizes. LLVM loads at the first compile."""
 
 from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..ir.pipeline import PipelineDef, Scalar, Shape
@@ -13,6 +14,7 @@ from .arrays import HostArray
 if TYPE_CHECKING:
     from .compiled import Compiled
     from .frames import Frame
+    from .versions import Versions
 
 GPU_FEATURES = frozenset({"opencl", "cuda", "metal", "vulkan", "d3d12compute", "webgpu"})
 PROFILE_FEATURES = frozenset({"profile", "profile_by_timer"})
@@ -33,10 +35,6 @@ class Launcher:
         self.uses_gpu = bool(features & GPU_FEATURES)
         self._wants_profile = bool(features & PROFILE_FEATURES)
         self._has_float_params = any(param.type.is_float for param in pipeline.params)
-        self._limits_params = bool(pipeline.requirements) or any(
-            param.low is not None or param.high is not None for param in pipeline.params
-        )
-        self._versions: list[tuple[list[Shape], Compiled]] = []  # the latest used comes first
         self._idle: deque[Frame] = deque()  # as many as there have been calls at once
         self._run_on_gpu: Callable[[Sequence[HostArray], Sequence[Scalar]], None] | None = None
 
@@ -74,39 +72,17 @@ class Launcher:
 
     def compiled(self, shapes: Sequence[Shape], values: Sequence[Scalar]) -> Compiled:
         """Checks a call, and gives the CPU code for it."""
-        shapes, versions = list(shapes), self._versions
-        for version in versions:
-            if version[0] == shapes and self._is_baked_for(version[1], values):
-                if self._limits_params:
-                    from ..lower import check_call
-
-                    check_call(self.pipeline, shapes, values)
-                break
-        else:
-            from .compiled import compile_pipeline
-            from .isa import isa_for
-
-            isa = isa_for(self.features)
-            version = shapes, compile_pipeline(self.pipeline, shapes, values, isa)
-        others = [other for other in versions if other is not version]
-        self._versions = [version, *others[: MAX_VERSIONS - 1]]
-        return version[1]
+        return self._versions.get(shapes, values)
 
     def release_memory(self) -> None:
         """Frees the arenas. The next call makes a new one."""
         self._idle.clear()
 
-    def _is_baked_for(self, compiled: Compiled, values: Sequence[Scalar]) -> bool:
-        baked = compiled.program.baked
-        if not baked:
-            return True
-        from .frames import bits_of
+    @cached_property
+    def _versions(self) -> Versions[Compiled]:
+        from .compiled import cpu_versions  # which loads the compiler and LLVM
 
-        return all(
-            bits_of(param.type, value) == bits_of(param.type, baked[param])
-            for param, value in zip(self.pipeline.params, values, strict=True)
-            if param in baked
-        )
+        return cpu_versions(self.pipeline, self.features, MAX_VERSIONS)
 
     def _frame(self, arrays: Sequence[HostArray], values: Sequence[Scalar]) -> Frame:
         """A frame that is ready for this call, and that no other thread has."""
@@ -121,7 +97,7 @@ class Launcher:
             return self._refit(frame, arrays, values)
         frame.set_arrays(arrays)
         if self._has_float_params and 0 in values:  # -0.0 equals 0.0
-            frame.set_values(values)
+            frame.set_call(arrays, values)
         return frame
 
     def _refit(
@@ -129,8 +105,7 @@ class Launcher:
     ) -> Frame:
         compiled = self.compiled([array.shape for array in arrays], values)
         if frame is not None and frame.compiled is compiled:
-            frame.set_arrays(arrays)
-            frame.set_values(values)
+            frame.set_call(arrays, values)
             return frame
         from .frames import Frame
 

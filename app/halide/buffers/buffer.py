@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from ...engine.ir.expr import bfloat_bits, round_to
-from ...engine.ir.pipeline import Dim, Scalar
+from ...engine.ir.pipeline import PlacedDim, Dim, Scalar
 from ...engine.ir.types import BF16
 from ...engine.runtime import residency
 from ...engine.runtime.arrays import HostArray
@@ -352,10 +352,11 @@ class Buffer(NotCopyable):
     def _mins(self) -> list[int]:
         return [dim.min for dim in self._held.shape]
 
-    def _view(self, data: np.ndarray, mins: Sequence[int]) -> Buffer:
-        made = Buffer._of(
-            host_memory.describe(self._held.type, data, mins, self._held.address != 0)
-        )
+    def _view(self, data: np.ndarray, mins: Sequence[int], is_placed: bool = False) -> Buffer:
+        array = host_memory.describe(self._held.type, data, mins, self._held.address != 0)
+        if is_placed or any(isinstance(dim, PlacedDim) for dim in self._held.shape):
+            array.shape = tuple(PlacedDim(*dim) for dim in array.shape)
+        made = Buffer._of(array)
         made._is_shared, made._host_dirty = self._is_shared, self._host_dirty
         return made
 
@@ -389,7 +390,9 @@ class Buffer(NotCopyable):
         else:
             self._axis(dimension)
             box[dimension] = min, extent
-        return self._view(self._held.data[self._window(box)], [low for low, _ in box])
+        data = self._held.data[self._window(box)]
+        is_tile = 2 * data.size <= self._held.data.size  # a larger part is only trimmed
+        return self._view(data, [low for low, _ in box], is_placed=is_tile)
 
     def sliced(self, dimension: int, pos: int | None = None) -> Buffer:
         """A view with one dimension fewer, fixed at `pos`."""
@@ -420,7 +423,7 @@ class Buffer(NotCopyable):
             self._axis(dimension)
             shifts = {dimension: dx}
         mins = [low + shifts.get(d, 0) for d, low in enumerate(self._mins())]
-        return self._view(self._held.data, mins)
+        return self._view(self._held.data, mins, is_placed=True)
 
     def transposed(
         self, d1: int | Sequence[int] = (), d2: int = 0, *, order: Sequence[int] = ()

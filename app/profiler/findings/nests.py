@@ -27,6 +27,7 @@ from ...engine.ir.stmt import (
     Variable,
     children,
     expressions,
+    usual_values,
 )
 from ...engine.ir.types import I32
 from ...engine.lower.instrument.counting import Tally
@@ -174,7 +175,7 @@ def at_middles(e: Expr, fixed: Mapping[Variable, int]) -> Expr:
     """With the counters that are not `fixed` at the middle of their ranges."""
     counters = (var for var in e.free if isinstance(var, Variable))
     values = {var: const(I32, fixed.get(var, (var.low + var.high) // 2)) for var in counters}
-    return substitute(e, values)
+    return substitute(e, usual_values(e) | values)
 
 
 def steps_of(e: Expr, var: Variable) -> list[int | None]:

@@ -7,25 +7,12 @@ import numpy as np
 import pytest
 from lanescope.engine.ir.pipeline import Dim
 from lanescope.engine.ir.types import I32
-from lanescope.engine.runtime import compiled, launcher
+from lanescope.engine.runtime import launcher
 from lanescope.engine.runtime.arrays import HostArray
 from lanescope.engine.runtime.disassembly import disassemble_compiled
 from lanescope.halide.internal import definition_of
 
 x, y = hl.Var("x"), hl.Var("y")
-
-
-@pytest.fixture
-def compiles(monkeypatch):
-    made = []
-    compile_pipeline = compiled.compile_pipeline
-
-    def spy(*arguments):
-        made.append(compile_pipeline(*arguments))
-        return made[-1]
-
-    monkeypatch.setattr(compiled, "compile_pipeline", spy)
-    return made
 
 
 def test_only_a_param_that_changes_bounds_recompiles(compiles):

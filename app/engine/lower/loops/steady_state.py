@@ -16,7 +16,7 @@ from ...ir.intervals import EVERYTHING, Interval, Scope, intersection
 from ...ir.linear import combine, from_terms, highest, terms_of
 from ...ir.pipeline import LoopKind
 from ...ir.ranges import may_wrap
-from ...ir.stmt import For, If, Stmt, Variable, children, expressions, variables_in
+from ...ir.stmt import For, If, Stmt, Variable, children, expressions, usual_values, variables_in
 from ...ir.types import I32
 from .unroll import check_size
 
@@ -137,8 +137,8 @@ def _greatest(e: Expr, loops: tuple[For, ...]) -> Expr | None:
 
 def _sample(e: Expr, fraction: float) -> int | None:
     """The value with each loop that far along."""
-    variables = [var for var in e.free if isinstance(var, Variable)]
-    at = {v: const(I32, v.low + int((v.high - v.low) * fraction)) for v in variables}
+    at = usual_values(e)
+    at |= {v: const(I32, v.low + int((v.high - v.low) * fraction)) for v in variables_in(e)}
     return as_int(substitute(e, at))
 
 
@@ -169,7 +169,7 @@ def _usual_way(e: Expr) -> tuple[Expr, Expr | None]:
         return lower if e.op is Op.MIN else upper, sub(lower, upper)
     if e.op is Op.EQ or e.op is Op.NE:
         if typical == 0:
-            if e.free and max(v.high - v.low for v in variables_in(e)) > 1:
+            if any(v.high - v.low > 1 for v in variables_in(e)):
                 return e, None
             typical = 1
         return const(e.type, e.op is Op.NE), add(mul(gap, 1 if typical < 0 else -1), 1)

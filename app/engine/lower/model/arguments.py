@@ -7,9 +7,9 @@ from typing import Any
 
 from ....base.errors import HalideError
 from ....base.source import Span
-from ...ir.expr import Expr, Op, const, postorder
+from ...ir.expr import Expr, Op, Symbol, const, postorder
 from ...ir.pipeline import Image, Parameter, PipelineDef, Scalar, Shape
-from ...ir.stmt import Storage, params_in
+from ...ir.stmt import Shift, Storage, params_in, usual_values
 from ...ir.types import I32
 from .translate import Translator
 
@@ -17,16 +17,27 @@ LARGEST_BUFFER = 2**31 - 1  # elements, so that an index fits in 32 bits
 
 
 class NeedsValues(Exception):
-    """Lowering must start again with these Params as constants, since bounds depend on them."""
+    """Lowering must start again with these Params settled, since bounds depend on them."""
 
-    def __init__(self, params: Iterable[Any]) -> None:
+    def __init__(self, params: Iterable[Symbol]) -> None:
         self.params = {param for param in params if isinstance(param, Parameter)}
 
 
 class Arguments:
+    """Each shape is a constant, and so is each Param that bounds depend on."""
+
     def __init__(self, shapes: Mapping[Image, Shape], values: Mapping[Parameter, Scalar]) -> None:
         self.shapes, self.values = shapes, values
         self.baked: dict[Parameter, Scalar] = {}
+        self.has_params_in_indices = False  # some of `baked` might be Shifts instead
+
+    @property
+    def shifts(self) -> list[Shift]:
+        return []
+
+    @property
+    def conditions(self) -> list[Expr]:
+        return []
 
     @classmethod
     def of_call(
@@ -54,7 +65,38 @@ class Arguments:
                 e.site.span if e.site else image.span,
                 f"Call `{image.name}.set(buffer)` first.",
             )
+        return self.field(image, field, dimension)
+
+    def field(self, image: Image, field: str, dimension: int) -> Expr:
+        if field == "min":
+            return self.first(image, dimension)
         return const(I32, getattr(self.shapes[image][dimension], field))
+
+    def first(self, image: Image, dimension: int) -> Expr:
+        return const(I32, self.shapes[image][dimension].min)
+
+    def position(self, e: Expr, span: Span | None) -> Expr:
+        """Where a reduction starts."""
+        self.has_params_in_indices |= bool(e.free)
+        return const(I32, self.number(e, span))
+
+    def shifted(self, coordinate: Expr) -> Expr:
+        """With a Shift in place of each part that only Params decide."""
+        return coordinate
+
+    def require(self, conditions: Iterable[Expr]) -> bool:
+        """Whether they hold for this call, and will be checked for each later one."""
+        return False
+
+    def require_or_fix(self, conditions: Sequence[Expr]) -> None:
+        shifts = [shift for each in conditions for shift in usual_values(each)]
+        if shifts and not self.require(conditions):
+            raise NeedsValues(shifts)
+
+    def settle(self, params: Iterable[Parameter]) -> None:
+        """Answers `NeedsValues`."""
+        self.has_params_in_indices = True
+        self.bake(params)
 
     def bake(self, params: Iterable[Parameter]) -> None:
         self.baked.update({param: self.values[param] for param in params})
@@ -67,6 +109,8 @@ class Arguments:
         if e.op is not Op.CONST:
             self.bake(params_in(e))
             e = self.translate(e)
+        if shifts := usual_values(e):
+            raise NeedsValues(shifts)
         if e.op is not Op.CONST:
             raise HalideError(f"`{e}` must be known before the pipeline runs", span)
         return e.value
@@ -116,7 +160,7 @@ class Arguments:
         storage = Storage(image.name, image.type, func, image)
         shape = self.shapes.get(image)
         if shape is not None:
-            storage.mins = tuple(const(I32, dim.min) for dim in shape)
+            storage.mins = tuple(self.first(image, d) for d in range(len(shape)))
             storage.extents = tuple(dim.extent for dim in shape)
             storage.strides = tuple(dim.stride for dim in shape)
             reaches = [(dim.extent - 1) * dim.stride for dim in shape]

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from ....base.errors import HalideError
 from ...ir import build
 from ...ir.build import Args, index, load, operands, substitute
-from ...ir.expr import Expr, Op, const, node, postorder
+from ...ir.expr import Expr, Op, node, postorder
 from ...ir.intervals import EVERYTHING, Interval, Scope
 from ...ir.linear import combine
 from ...ir.pipeline import Definition, FuncDef, Image, Level, PipelineDef
-from ...ir.stmt import Storage, Variable, Write
+from ...ir.stmt import Shift, Storage, Variable, Write
 from ...ir.types import I32
 from .arguments import Arguments, NeedsValues
 from .funcs import Buffer, Coordinates, Func, Stage
@@ -106,9 +106,10 @@ class Inliner:
         progress = _Progress(source, {source.args[d]: symbol for d, symbol in pure.items()})
         domain = {}
         for rvar in definition.rvars:
-            first, count = (self.arguments.number(e, rvar.span) for e in (rvar.min, rvar.extent))
+            count = self.arguments.number(rvar.extent, rvar.span)
+            first = self.arguments.position(rvar.min, rvar.span)
             symbol = progress.symbols[rvar.name] = _symbol(rvar.name)
-            domain[symbol] = Interval(const(I32, first), const(I32, first + max(count, 0) - 1))
+            domain[symbol] = Interval(first, build.add(first, max(count, 0) - 1))
         translate = self._translator(progress).translate
         predicate = translate(definition.predicate) if definition.predicate else build.TRUE
         writes = []
@@ -155,13 +156,14 @@ class Inliner:
         return translator
 
     def _coordinates(self, args: Args, written: Func | None = None) -> Coordinates:
-        at = tuple([_as_index(self._ranges.protect(a)) if a.reads else _tidy(a) for a in args])
+        at = tuple(map(self.arguments.shifted, args))
+        at = tuple([_as_index(self._ranges.protect(a)) if a.reads else _tidy(a) for a in at])
         if written:
             self._coordinates_are_settled(at, written)
         return at
 
     def _coordinates_are_settled(self, at: Coordinates, buffer: Buffer) -> None:
-        """A Func's bounds may not depend on Params. An input's may, while they stay inside it."""
+        """A Func's bounds may depend on no Params but Shifts. An input's may, inside it."""
         if isinstance(buffer, Func):
             for coordinate in at:
                 params = [
@@ -169,7 +171,7 @@ class Inliner:
                     for e in postorder(
                         (coordinate,), enter=lambda e: e.free and e.op is not Op.LOAD
                     )
-                    if e.op is Op.PARAM
+                    if e.op is Op.PARAM and not isinstance(e.param, Shift)
                 ]
                 if params:
                     raise NeedsValues(params)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ....base.errors import HalideError
 from ....base.source import Span
-from ...ir.build import ZERO, sub
+from ...ir.build import ZERO, add, le, sub
+from ...ir.expr import Expr
 from ...ir.intervals import Interval, Scope, intersection, never_positive
 from ...ir.ranges import bounds, may_wrap
 from ...ir.stmt import Storage
 from ...ir.types import I32
-from ..model.arguments import NeedsValues
+from ..model.arguments import Arguments, NeedsValues
 from ..model.funcs import Box, Buffer, Func
 from .regions import Footprint, Ranges, ends, is_empty, narrow, unbounded_access
 from .sliding import Frame
@@ -79,7 +80,8 @@ def has_limits(box: Box) -> bool:
 class ExternalAccesses:
     """The regions of the inputs and outputs that are touched."""
 
-    def __init__(self) -> None:
+    def __init__(self, arguments: Arguments) -> None:
+        self._arguments = arguments
         self.limits: dict[Storage, Limits] = {}
         self._culprits: dict[Storage, Span | None] = {}
 
@@ -92,7 +94,9 @@ class ExternalAccesses:
             for storage in buffer.storages if isinstance(buffer, Func) else (buffer,):
                 pairs = zip(self.limits.get(storage, found), found, strict=True)
                 self.limits[storage] = tuple((min(a[0], b[0]), max(a[1], b[1])) for a, b in pairs)
-                if not _covers(storage, found):
+                if not _covers(storage, found) and not self._arguments.require(
+                    _inside(storage, box)
+                ):
                     _try_with_values(footprint, buffer)
                     self._culprits.setdefault(storage, _culprit(footprint, buffer, storage))
 
@@ -130,7 +134,13 @@ def _limits(box: Box) -> Limits:
 
 def _own_limits(storage: Storage) -> Limits:
     dims = zip(storage.mins, storage.extents, strict=True)
-    return tuple((first.integer, first.integer + extent - 1) for first, extent in dims)
+    return tuple((bounds(first)[1], bounds(first)[0] + extent - 1) for first, extent in dims)
+
+
+def _inside(storage: Storage, box: Box) -> Iterator[Expr]:
+    for first, extent, interval in zip(storage.mins, storage.extents, box, strict=True):
+        low, high = ends(interval)
+        yield from (le(first, low), le(high, add(first, extent - 1)))
 
 
 def _covers(storage: Storage, limits: Limits) -> bool:

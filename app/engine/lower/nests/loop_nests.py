@@ -45,7 +45,7 @@ class NestBuilder:
     def __init__(self, funcs: Sequence[Func], arguments: Arguments) -> None:
         self.funcs, self.arguments = funcs, arguments
         self.whole = Regions(funcs, arguments, None)
-        self.external = ExternalAccesses()
+        self.external = ExternalAccesses(arguments)
         self.messages: list[Message] = []
         self.remarks: list[Remark] = []
         self.promised: set[Storage] = set()  # read under `unsafe_promise_clamped`

@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 
 from ....base.errors import HalideError
-from ...ir.build import FALSE, add, as_int, clamp, div, maximum, minimum, mul, sub, substitute
+from ...ir.build import FALSE, add, as_int, clamp, div, le, maximum, minimum, mul, sub, substitute
 from ...ir.expr import Expr, Op, const
 from ...ir.intervals import Interval, Scope, hull, intersection, never_positive
 from ...ir.linear import combine, from_terms, greatest_difference, lowest, terms_of
 from ...ir.pipeline import Bound
 from ...ir.ranges import bounds
-from ...ir.stmt import Variable, variables_in
+from ...ir.stmt import Variable, has_known_ranges, variables_in
 from ...ir.types import I32
 from ..model.arguments import Arguments
 from ..model.funcs import Box, Buffer, Coordinates, Func, Stage
@@ -35,6 +35,10 @@ def ends(interval: Interval) -> tuple[Expr, Expr]:
 def extent_of(interval: Interval) -> Expr:
     low, high = ends(interval)
     return combine((high, 1), (low, -1), constant=1)
+
+
+def interval_from(first: Expr, extent: int) -> Interval:
+    return Interval(first, add(first, extent - 1))
 
 
 def constant_interval(first: int, extent: int) -> Interval:
@@ -100,7 +104,7 @@ def narrow(ranges: Ranges, limit: Expr) -> None:
     for atom, factor in terms.items():
         if atom.op is Op.INDEX:
             least = Scope(ranges).interval(from_terms(constant, terms | {atom: 0})).low
-            if least is not None and all(isinstance(var, Variable) for var in least.free):
+            if least is not None and has_known_ranges(least):
                 reach = div(mul(least, -1), abs(factor))
                 allowed = Interval(None, reach) if factor > 0 else Interval(mul(reach, -1), None)
                 ranges[atom.var] = intersection(ranges[atom.var], allowed)
@@ -244,6 +248,8 @@ class Regions:
                     bound.span,
                     "Widen the bound, or ask for less.",
                 )
+            if is_final or (is_fixed and self._whole is None):
+                self._arguments.require_or_fix([le(start, low), le(high, end)])
             low, high = start, (maximum(end, high) if first is None else end)
         if modulus is not None and remainder is None:
             high = add(low, sub(mul(div(add(sub(high, low), modulus), modulus), modulus), 1))

@@ -8,11 +8,12 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ....base.source import Site
-from ...ir.expr import Op, const
+from ...ir.expr import Op
 from ...ir.pipeline import PipelineDef, Scalar, Shape
 from ...ir.stmt import Block, Invoke, Produce, Stmt, walk
-from ...lower import CPU_PASSES, build_program, run_passes
+from ...lower import CPU_PASSES, run_passes
 from ...lower.gpu import plan_for_device
+from ...lower.shifting import Changes, build_movable
 from ..arrays import HostArray
 from .commands import Activity, logged
 from .devices import Device
@@ -35,13 +36,16 @@ class Executable:
         values: Sequence[Scalar],
         device: Device,
         features: frozenset[str],
+        changes: Changes = frozenset(),
     ) -> None:
         started = time.perf_counter()
         self.device = device
         site = Site(pipeline.outputs[0].span, pipeline.outputs[0].name)
         with logged(Activity("build", "lower", site)):
-            scheduled = build_program(pipeline, tuple(shapes), tuple(values))
-            self.plan = plan = plan_for_device(scheduled, device.limits)
+            self.scheduled, plan = build_movable(
+                pipeline, shapes, values, changes, lambda each: plan_for_device(each, device.limits)
+            )
+        self.plan = plan
         self.program: DeviceProgram | None = None
         if plan.kernels:
             with logged(Activity("build", "build kernels", site, code_line=1)):
@@ -66,14 +70,6 @@ class Executable:
                 self._run_host(self.host, with_internal, values)
             for name, arguments in self._steps or ():
                 self._session.serve(name, arguments)
-
-    def is_baked_for(self, values: Sequence[Scalar]) -> bool:
-        baked = self.plan.scheduled.baked
-        return all(
-            const(param.type, value) is const(param.type, baked[param])
-            for param, value in zip(self.plan.scheduled.params, values, strict=True)
-            if param in baked
-        )
 
     def release_memory(self) -> None:
         """The next run allocates it again."""
@@ -102,8 +98,7 @@ class Executable:
 
         if self._frame is None:
             self._frame = Frame(host, arrays, values)
-        self._frame.set_arrays(arrays)
-        self._frame.set_values(values)
+        self._frame.set_call(arrays, values)
         self._frame.run()
 
 

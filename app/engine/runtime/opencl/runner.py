@@ -1,4 +1,4 @@
-"""Runs one pipeline on a device, compiling it for each new set of shapes."""
+"""Runs one pipeline on a device, compiling it for each new set of sizes."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from functools import cache
 
 from ...ir.pipeline import PipelineDef, Scalar, Shape
+from ...lower.shifting import Changes
 from ..arrays import HostArray
 from ..launcher import GPU_FEATURES
+from ..versions import Versions
 from .devices import Device, choose_device
 from .executable import Executable
 
@@ -22,7 +24,7 @@ class Runner:
     ) -> None:
         self.pipeline, self.features = pipeline, features
         self.device = device or choose_device()
-        self._versions: list[tuple[list[Shape], Executable]] = []  # the latest used comes first
+        self._versions = Versions(pipeline, MAX_VERSIONS, self._compile)
 
     def __call__(self, arrays: Sequence[HostArray], values: Sequence[Scalar]) -> None:
         if note := self.substitution_note():
@@ -38,17 +40,15 @@ class Runner:
         return f"The script asks for {names}; it runs through OpenCL on {self.device.name}."
 
     def executable(self, shapes: Sequence[Shape], values: Sequence[Scalar]) -> Executable:
-        shapes, versions = list(shapes), self._versions
-        for version in versions:
-            if version[0] == shapes and version[1].is_baked_for(values):
-                break
-        else:
-            version = shapes, Executable(self.pipeline, shapes, values, self.device, self.features)
-        if versions and versions[0] is not version:
-            versions[0][1].release_memory()
-        others = [other for other in versions if other is not version]
-        self._versions = [version, *others[: MAX_VERSIONS - 1]]
-        return version[1]
+        former, found = self._versions.latest, self._versions.get(shapes, values)
+        if former and former is not found:
+            former.release_memory()
+        return found
+
+    def _compile(
+        self, shapes: Sequence[Shape], values: Sequence[Scalar], changes: Changes
+    ) -> Executable:
+        return Executable(self.pipeline, shapes, values, self.device, self.features, changes)
 
 
 @cache

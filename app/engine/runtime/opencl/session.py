@@ -12,6 +12,7 @@ from numpy.lib.array_utils import byte_bounds
 from ....base.source import Site
 from ...ir.expr import Op, postorder
 from ...ir.pipeline import Parameter, PipelineDef, Scalar
+from ...ir.shifts import with_shifts
 from ...ir.stmt import Storage
 from ...lower.gpu.host import ENTER, FRESH, LEAVE, DevicePlan
 from ...lower.gpu.kernel import padded_bytes
@@ -67,7 +68,7 @@ class DeviceSession:
         """Gives the arrays for the host code: the caller's, and those shared with kernels."""
         everything = [*arrays, *self._allocate()]
         self._arrays = dict(zip(self._plan.host.buffers, everything, strict=True))
-        self._values = dict(zip(self._plan.host.params, values, strict=True))
+        self._values = with_shifts(self._plan.host, [array.shape for array in arrays], values)
         self._detail, self._failure = detail, None
         try:
             self._bind(arrays)

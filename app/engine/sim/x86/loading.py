@@ -11,7 +11,7 @@ from ...ir.pipeline import Scalar
 from ...runtime import jit
 from ...runtime.arrays import HostArray
 from ...runtime.compiled import ENTRY, Compiled
-from ...runtime.frames import bits_of
+from ...runtime.frames import words_of
 from ...runtime.pool import runtime
 from .execution import IGNORED_CALL, PARALLEL_FOR, Execution
 from .machine import Machine
@@ -73,8 +73,7 @@ def load_compiled(
 ) -> LoadedCall:
     """Our compiler's object, the same that runs natively, with the pool left to `Execution`."""
     symbols = dict.fromkeys(runtime().symbols, IGNORED_CALL) | {"ls_parallel_for": PARALLEL_FOR}
-    params = zip(compiled.program.params, values, strict=True)
-    words = [bits_of(param.type, value) for param, value in params]
+    words = words_of(compiled.program, [array.shape for array in arrays], values)
     threads = cores if compiled.is_parallel else 1
     memory = arrays, outputs, words, compiled.module.arena_bytes(threads), threads
     loaded = load_call(compiled.object_code, ENTRY, (), symbols, *memory)

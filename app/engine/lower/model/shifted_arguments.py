@@ -1,0 +1,171 @@
+"""Arguments that leave positions open: buffers' mins, and Params that only shift an index."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+
+from ....base.source import Span
+from ...ir.build import TRUE, Args, eq, rebuild
+from ...ir.expr import Expr, Op, const, node, rewrite
+from ...ir.pipeline import Image, Parameter, PipelineDef, Scalar, Shape
+from ...ir.shifts import all_hold, value_of
+from ...ir.stmt import BufferMin, Shift, params_in
+from ...ir.types import I32
+from .arguments import Arguments, NeedsValues
+
+# How far a Shift may go from its first value. The less, the larger the factors that cannot wrap.
+_FAR, _NEAR = 1 << 22, 1 << 12
+_FARTHEST = 1 << 30
+_SCALING = (Op.MUL, Op.DIV, Op.MOD, Op.SHL, Op.SHR)
+Source = BufferMin | Expr
+
+
+class ShiftedArguments(Arguments):
+    """Lowering starts with all that may move, and `settle` takes back what it cannot follow."""
+
+    def __init__(
+        self,
+        pipeline: PipelineDef,
+        shapes: Sequence[Shape],
+        values: Sequence[Scalar],
+        movable: Collection[BufferMin],
+        changed: Collection[Parameter],
+    ) -> None:
+        """`changed` are the Params that had another value in an earlier call."""
+        given = Arguments.of_call(pipeline, shapes, values)
+        super().__init__(given.shapes, given.values)
+        self._pipeline, self._call_shapes = pipeline, shapes
+        self._movable, self._changed = movable, changed
+        self._reach = max([_FAR, *(dim.extent for shape in shapes for dim in shape)])
+        self._shifting: set[Parameter] = set()
+        self._ranges: dict[Source, tuple[int, int]] = {}
+        self._shifts: dict[Source, Shift] = {}
+        self._conditions: dict[Expr, None] = {}
+
+    @property
+    def shifts(self) -> list[Shift]:
+        return list(self._shifts.values())
+
+    @property
+    def conditions(self) -> list[Expr]:
+        return list(self._conditions)
+
+    def first(self, image: Image, dimension: int) -> Expr:
+        source = BufferMin(self._pipeline.images.index(image), dimension)
+        if source not in self._movable:
+            return super().first(image, dimension)
+        own = self._shift(source, f"{image.name}.min.{dimension}")
+        # Outputs that start together are taken to move together, so that their regions join.
+        for other in self._pipeline.images[len(self._pipeline.inputs) : source.buffer]:
+            dims = self.shapes[other][dimension : dimension + 1]
+            if dims and dims[0].min == self.shapes[image][dimension].min:
+                shared = self.first(other, dimension)
+                if shared.free and own.free:
+                    self.require_or_fix([eq(own, shared)])
+                    return shared
+        return own
+
+    def position(self, e: Expr, span: Span | None) -> Expr:
+        self._shifting.update(params_in(e))
+        return self.shifted(self.translate(e))
+
+    def shifted(self, coordinate: Expr) -> Expr:
+        done: dict[Expr, Expr] = {}
+
+        def enter(e: Expr) -> bool:
+            if self._is_offset(e) and e.type is I32:
+                done[e] = self._shift(e.plain, str(e))
+            return e.op is not Op.LOAD and bool(e.free) and not self._is_offset(e)
+
+        def visit(e: Expr, args: Args) -> Expr:
+            if e.op not in (Op.LINEAR, Op.ADD, Op.SUB):
+                # A factor, or the limit of a clamp, gives better code as a constant.
+                used = {p for arg in e.args if self._is_offset(arg) for p in params_in(arg)}
+                if fixed := used if e.op in _SCALING else used.difference(self._changed):
+                    self.bake(fixed)
+                    raise NeedsValues(())
+            return rebuild(e, args)
+
+        return rewrite(coordinate, visit, done, enter) if self._shifting else coordinate
+
+    def require(self, conditions: Iterable[Expr]) -> bool:
+        open_ones = [each.plain for each in conditions if each is not TRUE]
+        others = {p for each in open_ones for p in params_in(each) if not isinstance(p, Shift)}
+        # A float has no Shift. It stays a Param, which will do for the index of an input.
+        if not all(param.type.is_float and param in self._shifting for param in others):
+            return False
+        if not all_hold(open_ones, self._first_values()):
+            return False
+        self._conditions.update(dict.fromkeys(open_ones))
+        return True
+
+    def check_constraints(self) -> None:
+        """For a call that is known to meet them."""
+        for image in self.shapes:
+            for rule in image.constraints:
+                self.bake(params_in(rule.value))
+                actual = self.field(image, rule.field, rule.dimension)
+                expected = self.translate(rule.value)
+                if bool(actual.free) != bool(expected.free):
+                    raise NeedsValues(actual.free | expected.free)
+                self.require_or_fix([eq(actual, expected)])
+
+    def settle(self, params: Iterable[Parameter]) -> None:
+        """A Param first becomes a Shift. A Shift first gets a shorter range. Then it is fixed."""
+        params = set(params)
+        shifts = {param for param in params if isinstance(param, Shift)}
+        if others := params - shifts:
+            self.bake(() if others - self._shifting else others)
+            self._shifting |= others
+        else:
+            for shift in shifts:
+                reach = _NEAR if shift.most - shift.least > 2 * _NEAR else 0
+                self._narrow(shift, shift.usual - reach, shift.usual + reach)
+        self._shifts, self._conditions = {}, {}
+
+    def tighten(self) -> None:
+        """Cuts each range to where the buffers hold what is accessed. It proves more loads safe."""
+        for shift in self.shifts:
+            limits = [c for c in self._conditions if c.free == {shift} and c.op is Op.LE]
+            ends = (_last_valid(shift, end, limits) for end in (shift.least, shift.most))
+            self._narrow(shift, *ends)
+        self.settle(())
+
+    def _narrow(self, shift: Shift, least: int, most: int) -> None:
+        least, most = self._ranges[shift.source] = max(least, shift.least), min(most, shift.most)
+        if least == most and isinstance(shift.source, Expr):
+            self.bake(params_in(shift.source))
+
+    def _is_offset(self, e: Expr) -> bool:
+        return bool(e.free) and not e.reads and e.free <= self._shifting
+
+    def _first_values(self) -> dict[Parameter, Scalar]:
+        return {**self.values, **{shift: shift.usual for shift in self._shifts.values()}}
+
+    def _shift(self, source: Source, name: str) -> Expr:
+        if source not in self._shifts:
+            usual = value_of(source, self._call_shapes, self.values)
+            if usual is None or abs(usual) > _FARTHEST:
+                if isinstance(source, Expr):
+                    self.bake(params_in(source))
+                    raise NeedsValues(())
+                return const(I32, self._call_shapes[source.buffer][source.dimension].min)
+            reach = min(self._reach, _FARTHEST // 2)
+            least, most = self._ranges.get(source, (usual - reach, usual + reach))
+            if least == most:
+                return const(I32, usual)
+            self._shifts[source] = Shift(
+                name, I32, source=source, least=least, most=most, usual=usual
+            )
+        return node(Op.PARAM, I32, (), self._shifts[source])
+
+
+def _last_valid(shift: Shift, end: int, limits: Sequence[Expr]) -> int:
+    """By bisection, from its usual value towards `end`."""
+    if all_hold(limits, {shift: end}):
+        return end
+    valid = shift.usual
+    while abs(end - valid) > 1:
+        middle = (valid + end) // 2
+        valid, end = (middle, end) if all_hold(limits, {shift: middle}) else (valid, middle)
+    return valid
