@@ -19,6 +19,7 @@ COMMON_TYPES = ["uint8", "uint16", "int16", "int32", "float32"]
 WIDTHS = [1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17, 23, 24, 31, 32, 33, 37, 48, 65]
 HEIGHTS = [1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 12, 13]
 MINIMUMS = [0, 0, 0, 0, 1, -1, 3, -2, -7, -16, 10]
+MOVES = [0, 1, -1, 2, -3, 8, 13, -40]
 BOUNDARIES = ["repeat_edge"] * 3 + ["repeat_image", "mirror_image", "mirror_interior", "constant"]
 LAYOUTS = ["dense"] * 5 + ["padded", "padded", "transposed", "flipped"]
 BUDGETS = [([0, 0, 1], [1, 2, 2, 3, 4]), ([0, 1, 1], [1, 1, 2, 2]), ([2, 2, 3], [0, 0, 1])]
@@ -68,8 +69,16 @@ class _Writer:
         used = set().union(*(func.calls for func in self.funcs))
         unbound = [source for source in self.unbound if source.name in used]
         inputs = ", ".join(f'({s.name}, "{s.types[0]}", {rng.randrange(99)})' for s in unbound)
-        run = f"realize([{outputs}], [{inputs}])"
+        run = f"realize([{outputs}], [{inputs}]{self.earlier_call()})"
         return Algorithm(self.lines, self.funcs, [s.name for s in unbound], self.conditions, run)
+
+    def earlier_call(self):
+        if not self.chance(0.3):
+            return ""
+        moves = [self.rng.choice(MOVES) for _ in range(self.dimensions)]
+        offsets = self.offsets.items()
+        params = ", ".join(f"({p}, {value}, {self.rng.choice(MOVES)})" for p, value in offsets)
+        return f", earlier=({moves}, [{params}])"
 
     def output_region(self):
         while True:

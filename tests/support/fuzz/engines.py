@@ -75,6 +75,8 @@ def _context(mode, namespace):
     if mode == "reference":
         from tests.support.reference import evaluating
 
+        namespace["reuses_code"] = False
+
         @functools.cache
         def outside(image, point):
             """The compiler may ask for less than is read, where a read changes no result."""

@@ -1,5 +1,6 @@
 """A case from the differential fuzzer. It runs under Halide, and under `lanescope run`."""
 
+import contextlib
 import ctypes
 import mmap
 
@@ -12,6 +13,8 @@ fences = []  # for each buffer: all the bytes between its guard pages, and a vie
 results = []
 regions = {}
 salts = {}
+twins = {}  # by a Buffer's id: makes another like it
+reuses_code = "lanescope" in hl.__name__  # Halide's code is the same for every position
 
 
 def guarded(shape, dtype, at_end):
@@ -58,15 +61,41 @@ def buffer(dtype, region, salt=0, layout="dense"):
     array[...] = noise(dtype, region, salt)
     fences.append((room, array))
     wrapped = hl.Buffer(array.view(np.ulonglong) if dtype == "uint64" else array)
-    if region:
+    if any(low for low, _ in region):
         wrapped.set_min([low for low, _ in region])
+    twins[id(wrapped)] = lambda: buffer(dtype, region, salt, layout)
     return wrapped
 
 
-def realize(outputs, inputs=()):
-    """Gives each unbound input exactly the region that the compiler asks for, and runs."""
+def realize(outputs, inputs=(), earlier=None):
+    """`earlier` says how far the outputs and some Params were off in a call before this one."""
     pipeline = hl.Pipeline([func for func, *_ in outputs])
     buffers = [made for _, *own in outputs for made in own]
+    if earlier and reuses_code:
+        run_elsewhere(pipeline, buffers, inputs, *earlier)
+    run(pipeline, buffers, inputs)
+    results.extend(np.array(made) for made in buffers)
+    for room, array in fences:
+        array.view(f"u{array.itemsize}")[...] = int.from_bytes([CANARY] * array.itemsize)
+        assert (room == CANARY).all(), "memory beside a buffer was written"
+
+
+def run_elsewhere(pipeline, buffers, inputs, moves, params):
+    """Leaves code that was made for another position, for the real call to use if it can."""
+    moved = [twins[id(made)]().translated(moves) for made in buffers]
+    for param, value, step in params:
+        param.set(value + step)
+    with contextlib.suppress(hl.HalideError):
+        run(pipeline, moved, inputs)
+    for param, value, _ in params:
+        param.set(value)
+    for image, *_ in inputs:
+        image.reset()
+    regions.clear()
+
+
+def run(pipeline, buffers, inputs):
+    """Gives each unbound input exactly the region that the compiler asks for."""
     if inputs:
         pipeline.infer_input_bounds(buffers)
     for image, dtype, salt in inputs:
@@ -78,7 +107,3 @@ def realize(outputs, inputs=()):
                 raise hl.HalideError("an input is too large to fill")
             image.set(buffer(dtype, regions[image.name()], salt))
     pipeline.realize(buffers)
-    results.extend(np.array(made) for made in buffers)
-    for room, array in fences:
-        array.view(f"u{array.itemsize}")[...] = int.from_bytes([CANARY] * array.itemsize)
-        assert (room == CANARY).all(), "memory beside a buffer was written"
