@@ -10,8 +10,8 @@ name that will be looked up in Halide's module is checked here.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeAlias
 
 from msgspec import Struct
@@ -128,6 +128,15 @@ class Directive:
         """Each part of its conditions and arguments, at any depth."""
         return parts_of((*self.branch, *self.args))
 
+    def mapped(self, change: Callable[[Value], Value]) -> Directive:
+        """With each argument changed, and each item of one that is a list."""
+
+        def item(old: Value | tuple[Value, Value]) -> Value | tuple[Value, Value]:
+            return (change(old[0]), change(old[1])) if isinstance(old, tuple) else change(old)
+
+        args = (tuple(map(item, a)) if isinstance(a, tuple) else change(a) for a in self.args)
+        return replace(self, args=tuple(args))
+
 
 class FuncSignature(NamedTuple):
     """What a Func of the algorithm offers to a schedule."""
@@ -138,18 +147,18 @@ class FuncSignature(NamedTuple):
 
 
 def parts_of(arguments: Iterable[Argument | None]) -> Iterator[Value]:
+    """Each before its own parts."""
     for argument in arguments:
         if isinstance(argument, tuple):
             yield from parts_of(argument)
         elif argument is not None:
             yield argument
-        match argument:
-            case ExprArg(_, operands):
-                yield from parts_of(operands)
-            case LevelArg(func, loop):
-                yield from parts_of((func, loop))
-            case ShapeArg(buffer):
-                yield buffer
+            if type(argument) is ExprArg:
+                yield from parts_of(argument.operands)
+            elif type(argument) is LevelArg:
+                yield from parts_of((argument.func, argument.loop))
+            elif type(argument) is ShapeArg:
+                yield argument.buffer
 
 
 def _require(is_known: bool, name: str, what: str) -> None:

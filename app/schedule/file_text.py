@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..engine.ir.pipeline import OUTERMOST
 from .directive import BufferArg, Directive, FuncArg, FuncSignature, LoopArg
 from .names import Named, Names, Naming, variable_label
 from .printer import WIDTH, print_directives
+from .registry import DIRECTIVES, ENUMS
 from .syntax import PYTHON
 
-HEAD = "import halide as hl\n\n\ndef schedule(funcs):\n"
+_HEAD = "import halide as hl\n\n\ndef schedule(funcs):\n"
+_METHODS = {
+    *DIRECTIVES, "args", "rvars", "update", "Var", "RVar", "outermost", "LoopLevel", "root",
+    "inlined", "output_buffers", "dim", "min", "extent", "stride", "logical_not",
+}  # fmt: skip
+_PLAIN = (
+    ast.Assign, ast.Expr, ast.Pass, ast.keyword, ast.Constant, ast.Tuple, ast.List, ast.Load,
+    ast.Store, ast.Compare, ast.cmpop, ast.BinOp, ast.BitAnd, ast.BitOr, ast.Mod,
+)  # fmt: skip
 
 
 def schedule_file_text(
@@ -22,9 +32,7 @@ def schedule_file_text(
     """A file reaches no Param or input, unless `preamble` gets it and `outside` says as what."""
     outside = outside or {}
     names = Names(["funcs", "schedule", *outside.values()])
-    funcs = {
-        key: names.fresh(_func_label(each.label)) for key, each in reversed(signatures.items())
-    }
+    funcs = {key: names.fresh(func_label(each.label)) for key, each in reversed(signatures.items())}
     values = [value for directive in directives for value in directive.values()]
     used = {directive.func for directive in directives}
     used |= {value.key for value in values if isinstance(value, FuncArg)}
@@ -55,7 +63,34 @@ def schedule_file_text(
     head = [*preamble, *_assignments(fetched), *unpackings, *_assignments(made)]
     body = print_directives(directives, Naming(PYTHON, known, ["funcs", "schedule"]))
     lines = [*head, "", *body] if body else ["pass"]
-    return HEAD + "".join(f"    {line}".rstrip() + "\n" for line in lines)
+    return _HEAD + "".join(f"    {line}".rstrip() + "\n" for line in lines)
+
+
+def only_schedules(text: str) -> bool:
+    """Whether text from a file that anyone may have written does nothing but call directives."""
+    try:
+        module = ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError):
+        return False
+    if not text.startswith(_HEAD) or len(module.body) != 2:
+        return False
+    statements = module.body[1].body if isinstance(module.body[1], ast.FunctionDef) else []
+    return all(_is_harmless(node) for statement in statements for node in ast.walk(statement))
+
+
+def _is_harmless(node: ast.AST) -> bool:
+    match node:
+        case ast.Call(func=method):
+            return isinstance(method, ast.Attribute) and method.attr in _METHODS
+        case ast.Attribute(value=ast.Attribute(attr=enum), attr=member, ctx=ast.Load()):
+            return enum in (*ENUMS, "Var", "LoopLevel") and not member.startswith("_")
+        case ast.Attribute(attr=name, ctx=ast.Load()):
+            return name in _METHODS or name in ENUMS
+        case ast.Subscript(ctx=ast.Load()):
+            return True
+        case ast.Name(id=name):
+            return not name.startswith("__")
+    return isinstance(node, _PLAIN)
 
 
 def with_heading(text: str, heading: str) -> str:
@@ -63,7 +98,8 @@ def with_heading(text: str, heading: str) -> str:
     return f'"""{safe}\n"""\n\n{text}'
 
 
-def _func_label(label: str) -> str:
+def func_label(label: str) -> str:
+    """One that hides none of Python's own names."""
     return f"{label}_func" if label in ("sum", "lambda") else label
 
 

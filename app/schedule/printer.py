@@ -35,8 +35,8 @@ def print_directives(
     lines: list[str] = []
     chained = ""  # what the last line stands for, while it can take another call
     for directive in directives:
-        printer, returns = _Printer(directive, naming), DIRECTIVES[directive.name].returns
-        subject, call = printer.subject(), printer.call()
+        subject, call = call_text(directive, naming)
+        returns = DIRECTIVES[directive.name].returns
         lead = syntax.assign("Func", naming.made(directive.makes), "") if directive.makes else ""
         lead = lead.removesuffix(syntax.end)
         if subject != chained or len(lead + lines[-1] + call) > width:
@@ -44,6 +44,12 @@ def print_directives(
         lines[-1] = lead + lines[-1] + call
         chained = {"subject": subject, "branch": subject + call}.get(returns, "")
     return [line + syntax.end for line in lines]
+
+
+def call_text(directive: Directive, naming: Naming) -> tuple[str, str]:
+    """Such as `blur.update(0)` and `.parallel(y)`."""
+    printer = _Printer(directive, naming)
+    return printer.subject(), printer.call()
 
 
 class _Printer:
@@ -78,6 +84,8 @@ class _Printer:
     def _text(self, value: Argument) -> str:
         naming, syntax = self._naming, self._syntax
         match value:
+            case LoopArg():
+                return naming.loop(value, self._directive.func, self._directive.stage)
             case bool() | int() | float():
                 kind = {bool: BOOL, int: I32 if abs(value) < 2**31 else I64, float: F32}
                 return syntax.scalar(kind[type(value)], value)
@@ -90,8 +98,6 @@ class _Printer:
                     else self._text(item)
                     for item in value
                 )
-            case LoopArg():
-                return naming.loop(value, self._directive.func, self._directive.stage)
             case FuncArg(key, stage):
                 return naming.func(key) + (f".update({stage - 1})" if stage else "")
             case LevelArg(func, loop, stage, is_inlined):

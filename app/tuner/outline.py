@@ -1,6 +1,7 @@
 """What the search knows of a pipeline and of the machine, as plain data.
 
-Funcs and variables go by the identifiers that they have in a schedule file.
+Funcs and variables go by the identifiers that they have in a schedule file. A directive names
+its variables so too, and its Funcs by their keys.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from math import prod
 from typing import Literal, NamedTuple
 
 from ..engine.ir.pipeline import LoopKind
+from ..schedule.directive import Directive, FuncSignature
 
 Box = tuple[int, ...]  # an extent in each dimension
 
@@ -50,6 +52,7 @@ class Stage:
     clamps: bool = False  # it holds a coordinate to a fixed range, as a boundary condition does
     scatters: bool = False  # where it writes depends on an RVar
     has_literal_domain: bool = True  # Halide too knows the extents of the RVars as it compiles
+    may_overrun: frozenset[str] = frozenset()  # the arguments along which a tail needs no guard
     periods: dict[str, int] = field(default_factory=dict)  # `x % 2` and `x // 2` give x a period
 
     @property
@@ -64,14 +67,14 @@ class Stage:
 @dataclass(frozen=True)
 class Func:
     name: str
+    key: str  # empty for a plain Buffer, which a schedule file cannot reach
     args: tuple[str, ...]
     extents: Box  # of all that the outputs need
     sizes: tuple[int, ...]  # in bytes, of each value
     stages: tuple[Stage, ...]  # none for an input
     is_output: bool = False
     is_storable: bool = True  # False where it is read at coordinates that have no bounds
-    is_named: bool = True  # a schedule file can reach it, as it cannot reach a plain Buffer
-    is_total: bool = False  # it can be evaluated anywhere without reading outside an input
+    is_computed_first: bool = False  # at the root, as the output is written over what it reads
     is_float: bool = False
     bounded: frozenset[str] = frozenset()  # arguments whose extent the script has fixed
     strides: Box = ()  # of an input or an output
@@ -86,19 +89,12 @@ class Func:
         return frozenset(arg for stage in self.stages for arg in self.args if arg not in stage.pure)
 
 
-class Statement(NamedTuple):
-    """`result = subject.call().call()` in a schedule file."""
-
-    subject: str
-    calls: tuple[str, ...]
-    result: str = ""
-
-
 class WrittenLoop(NamedTuple):
     name: str  # empty where a schedule file cannot name it
     var: str  # the argument or RVar that it stems from
     extent: int
     kind: LoopKind
+    is_reduction: bool
 
 
 @dataclass(frozen=True)
@@ -108,20 +104,22 @@ class WrittenFunc:
     place: tuple[str, str] | Literal["inline", "root"]  # or a Func and its loop
     slides: bool
     loops: tuple[tuple[WrittenLoop, ...], ...]  # of each stage, innermost first
-    statements: tuple[Statement, ...]
-    mentions: frozenset[str]  # the other Funcs that those statements depend on
+    directives: tuple[Directive, ...]  # with those of the Funcs that they make
+    mentions: frozenset[str]  # the other Funcs that those directives depend on
 
 
 @dataclass(frozen=True)
 class Outline:
     name: str
     funcs: dict[str, Func]  # consumers first
-    keys: dict[str, str]  # where `funcs` of a schedule file has each Func
-    variables: dict[str, tuple[str, ...]]  # by the call that lists them, such as "blur.args()"
+    signatures: dict[str, FuncSignature]  # by key
     digest: str  # of the algorithm, the shapes and the Params
     has_floats: bool
     written: dict[str, WrittenFunc] = field(default_factory=dict)
-    written_statements: tuple[Statement, ...] = ()
-    written_variables: dict[str, str] = field(default_factory=dict)  # how to make each
-    is_written_settled: bool = False  # the statements fix what the script leaves to run time
+    written_directives: tuple[Directive, ...] = ()
+    is_written_settled: bool = False  # the directives fix what the script leaves to run time
     uncopyable: str = ""  # why no schedule file can say what the script's schedule does
+
+    @property
+    def keys(self) -> dict[str, str]:
+        return {signature.label: key for key, signature in self.signatures.items()}

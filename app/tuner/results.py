@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..profiler.formats.units import format_seconds
+from ..schedule.file_text import with_heading
 from .finals import Verdict
-from .schedule_text import with_heading
 from .trials import Trial
 
 _STATUS_WORDS = {

@@ -14,15 +14,16 @@ from typing import TYPE_CHECKING
 from ..base.errors import LanescopeError
 from ..base.files import write_atomically
 from ..profiler.target_table import split_target
+from ..schedule.file_text import only_schedules
 from .faults import reproducer
 from .finals import Verdict, choose_finalists, is_as_good, ranked, run_finals, verdict_of_search
 from .lab.local import LocalLab
 from .lab.processes import Deadline, OutOfTime
 from .outline import Outline
 from .results import Result
-from .schedule_text import only_schedules
 from .search import Search, Strategy
 from .space import Space, written_text
+from .space.pins import pin_identity
 from .store import Store
 from .trials import START, Candidate, Job, Outcome, Trial
 from .under_halide import HalideCheck
@@ -201,7 +202,7 @@ class _Session:
                 remedy="Give a larger budget, or tune at a smaller size.",
             ) from None
         space = Space(outline, lab.hardware, settings.pins)
-        pinned = [outline.written[name].statements for name in sorted(space.pinned)]
+        pinned = pin_identity(outline, space.pinned)
         identity = outline.digest, job.target, lab.hardware.description, job.tolerance, pinned
         key = hashlib.sha256(repr((*identity, sorted(space.pinned))).encode()).hexdigest()[:32]
         description = lab.hardware.description

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from lanescope.base.errors import LanescopeError
-from lanescope.tuner.schedule_text import only_schedules
+from lanescope.schedule.file_text import only_schedules
 from lanescope.tuner.store import Store
 
 from tests.support import tuning

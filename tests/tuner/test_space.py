@@ -10,6 +10,7 @@ from lanescope.tuner.space import Space, written_text
 from tests.support import tuning
 from tests.support.tuning import attempt, opened
 
+GUARD = "hl.TailStrategy.GuardWithIf"
 AVX2 = Hardware("cpu", "", 2)
 AVX512 = Hardware("cpu", "", 32, vector_bytes=64, vector_registers=32)
 
@@ -62,12 +63,12 @@ def directives(outline, hardware, func, genes=None):
 @pytest.mark.parametrize(("hardware", "lanes"), [(AVX2, 16), (AVX512, 64)])
 def test_a_product_fills_the_machines_registers(mixed, hardware, lanes):
     text = directives(mixed[1], hardware, "product")
-    assert f"xv, {lanes})" in text
-    assert re.search(r"unroll\(yi?, 6\)|yu, 6\)", text)
+    assert f"xv, {lanes}, {GUARD})" in text
+    assert re.search(r"unroll\(yi?, 6\)|yu, 6\b", text)
 
 
 def test_operands_that_lie_along_the_sum_are_summed_across_the_lanes(mixed):
-    assert "xv, 4)" in directives(mixed[1], AVX2, "dots")
+    assert f"xv, 4, {GUARD})" in directives(mixed[1], AVX2, "dots")
     assert (
         len(re.findall(r"sum_func\w*\.update\(0\)\.atomic", Space(mixed[1], AVX2).plan({}).text))
         == 1
@@ -101,8 +102,9 @@ def test_a_specialised_schedule_is_copied_as_the_call_takes_it(tmp_path):
     with opened(tmp_path, SPECIALISED) as (lab, outline):
         pinned = Space(outline, lab.hardware, ["blur"]).plan({}).text
         for text in (written_text(outline), pinned):
-            assert "    blur.split(y, y, yi, 10).vectorize(x, 8)\n" in text
+            assert f"blur.split(y, y, yi, 10, {GUARD})" in text
+            assert re.findall(r"blur\.vectorize.*", text) == [f"blur.vectorize(x, 8, {GUARD})"]
             assert attempt(lab, text).status == "ok"
     assert outline.is_written_settled
     assert outline.digest == "bf66575a87ee9375bcd0f5b3db82018f"  # stored trials are found by it
-    assert "compute_at(hl.LoopLevel(blur, yi))" in written_text(outline)
+    assert "compute_at(blur, yi)" in written_text(outline)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from math import lcm, prod
 
 from ...base.errors import HalideError
@@ -13,11 +13,13 @@ from ...engine.lower import build_program
 from ...engine.lower.model.evaluate import evaluate_constant
 from ...halide.buffers.slots import slot_of
 from ...halide.funcs.associativity import find_monoids
-from ...halide.funcs.function import Function, StageState
+from ...halide.funcs.function import Function
 from ...halide.pipelines.snapshot import Snapshot
+from ...schedule.tails import Tails, expressions_of
 from ..outline import Box, Func, Index, Outline, Read, Stage
+from .identifiers import Identifiers
+from .in_place import computed_first
 from .indices import Form, Forms
-from .naming import Naming
 
 _FREE = {
     Op.CONST,
@@ -38,32 +40,38 @@ _MOST_POINTS = 1 << 31  # that one allocation can index
 
 class Analysis:
     def __init__(
-        self, snapshot: Snapshot, shapes: Sequence[Shape], values: Sequence[Scalar], naming: Naming
+        self,
+        snapshot: Snapshot,
+        shapes: Sequence[Shape],
+        values: Sequence[Scalar],
+        identifiers: Identifiers,
     ) -> None:
         """Takes the snapshot for its own."""
         self._pipeline = pipeline = snapshot.definition
-        self._snapshot, self._naming = snapshot, naming
+        self._snapshot, self._identifiers = snapshot, identifiers
         self._shapes = dict(zip(pipeline.images, shapes, strict=True))
         self._values = dict(zip(pipeline.params, values, strict=True))
         self._forms = Forms(self._value_of)
         self._regions = _regions(pipeline, shapes, values)
         self._names: dict[FuncDef | Image, str] = {
-            func: naming.funcs[function] for function, func in snapshot.funcs.items()
+            func: identifiers.funcs[function] for function, func in snapshot.funcs.items()
         }
         self._funcs: dict[str, Func] = {}
-        self._escapes: set[str] = set()  # Funcs that read outside an input if evaluated too widely
+        self._tails = Tails(pipeline)
 
-    def outline(self) -> Outline:
+    def outline(self, overwritten: Collection[str]) -> Outline:
+        """`overwritten` names the inputs that share memory with an output."""
+        inputs = [image for image in self._pipeline.inputs if image.name in overwritten]
+        first = computed_first(self._pipeline, inputs)
         for image in self._pipeline.inputs:
             self._add_input(image)
         for function, func in self._snapshot.funcs.items():
-            self._add_func(function, func)
+            self._add_func(function, func, func in first)
         nodes = list(postorder(e for f in self._pipeline.funcs for e in _expressions(*f.stages)))
         return Outline(
             self._pipeline.name,
             dict(reversed(self._funcs.items())),
-            self._naming.keys,
-            self._naming.variables,
+            self._identifiers.signatures,
             self._digest(),
             any(each.type.is_float for each in nodes),
         )
@@ -74,56 +82,55 @@ class Analysis:
     def _add_input(self, image: Image) -> None:
         readers = (
             function
-            for function in self._naming.funcs
+            for function in self._identifiers.funcs
             if function.passes_image
             and (read := function.stages[0].values[0]).op is Op.IMAGE
             and self._snapshot.images.get(slot_of(read)) is image
         )
         found = list(readers)
         reader = found[0] if len(found) == 1 else None
-        name = self._naming.funcs[reader] if reader else self._naming.fresh(image.name)
+        name = (
+            self._identifiers.funcs[reader] if reader else self._identifiers.names.fresh(image.name)
+        )
         shape = self._shapes[image]
         self._names[image] = name
-        self._escapes.add(name)
+        key = self._identifiers.keys[reader] if reader else ""
         self._funcs[name] = Func(
             name,
-            self._naming.variables[f"{name}.args()"] if reader else ("",) * len(shape),
+            key,
+            self._identifiers.signatures[key].args if key else ("",) * len(shape),
             tuple(dim.extent for dim in shape),
             (image.type.bytes,),
             (),
-            is_named=reader is not None,
             is_float=image.type.is_float,
             strides=tuple(dim.stride for dim in shape),
         )
 
-    def _add_func(self, function: Function, func: FuncDef) -> None:
+    def _add_func(self, function: Function, func: FuncDef, is_computed_first: bool) -> None:
         name, extents = self._names[func], self._regions.get(func.name)
-        stages = tuple(
-            self._stage(function, func, state, definition)
-            for state, definition in zip(function.stages, func.stages, strict=True)
-        )
+        stages = tuple(self._stage(function, func, index) for index in range(len(func.stages)))
         self._funcs[name] = Func(
             name,
-            tuple(map(self._naming.variable, func.args)),
+            func.key,
+            tuple(map(self._identifiers.variable, func.args)),
             tuple(max(1, extent) for extent in extents or (1,) * len(func.args)),
             tuple(type.bytes for type in func.types),
             stages,
             is_output=bool(func.outputs),
             is_storable=extents is not None and prod(extents) < _MOST_POINTS,
-            is_total=name not in self._escapes,
+            is_computed_first=is_computed_first,
             is_float=any(type.is_float for type in func.types),
             bounded=frozenset(
-                self._naming.variable(bound.var)
+                self._identifiers.variable(bound.var)
                 for bound in func.bounds
                 if bound.extent is not None and bound.extent.op is Op.CONST
             ),
             strides=tuple(d.stride for d in self._shapes[func.outputs[0]]) if func.outputs else (),
         )
 
-    def _stage(
-        self, function: Function, func: FuncDef, state: StageState, stage: Definition
-    ) -> Stage:
-        variable = self._naming.variable
+    def _stage(self, function: Function, func: FuncDef, index: int) -> Stage:
+        state, stage = function.stages[index], func.stages[index]
+        variable = self._identifiers.variable
         roots = _expressions(stage)
         values = postorder(roots, enter=lambda e: e.op not in (Op.CALL, Op.IMAGE))
         monoids = find_monoids(function, state) if stage.rvars else None
@@ -149,6 +156,7 @@ class Analysis:
                 e.op is Op.VAR and variable(e.name) in rvars for e in postorder(stage.args)
             ),
             has_literal_domain=all(r.extent.op is Op.CONST for r in stage.rvars),
+            may_overrun=frozenset(map(variable, self._tails.may_overrun(func, index))),
             periods=self._periods(roots, reads),
         )
 
@@ -158,8 +166,6 @@ class Analysis:
             if e.op is Op.IMAGE or (e.op is Op.CALL and e.callee.func is not func):
                 producer = self._names[e.image if e.op is Op.IMAGE else e.callee.func]
                 forms = [self._forms[arg] for arg in e.args]
-                if producer in self._escapes and not all(form.is_confined for form in forms):
-                    self._escapes.add(self._names[func])
                 key = producer, tuple(map(self._index, forms))
                 groups.setdefault(key, {})[e.args] = forms
         reads = []
@@ -173,7 +179,7 @@ class Analysis:
         return tuple(reads)
 
     def _index(self, form: Form) -> Index:
-        terms = sorted((self._naming.variable(var), abs(c)) for var, c in form.terms.items())
+        terms = sorted((self._identifiers.variable(var), abs(c)) for var, c in form.terms.items())
         is_finite = all(abs(number) < _MOST_POINTS for number in (form.low, form.high))
         return Index(tuple(terms), is_opaque=form.is_opaque or not is_finite)
 
@@ -184,7 +190,7 @@ class Analysis:
                 form, by = self._forms[e.args[0]], self._forms[e.args[1]]
                 if by.is_constant and 0 < by.low <= _LONGEST_PERIOD and not form.is_opaque:
                     period = {Op.AND: by.low + 1, Op.SHR: 2**by.low}.get(e.op, by.low)
-                    found += [(self._naming.variable(var), int(period)) for var in form.terms]
+                    found += [(self._identifiers.variable(var), int(period)) for var in form.terms]
         for read in reads:
             producer = self._funcs[read.producer]
             if len(producer.stages) == 1:
@@ -213,7 +219,7 @@ class Analysis:
 
 
 def _expressions(*stages: Definition) -> list[Expr]:
-    return [e.plain for stage in stages for e in StageState.computed(stage)]  # type: ignore[arg-type]
+    return [e for stage in stages for e in expressions_of(stage)]
 
 
 def _has_follower(func: FuncDef, stage: Definition) -> bool:

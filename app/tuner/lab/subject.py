@@ -19,10 +19,7 @@ from ...halide.pipelines.snapshot import Snapshot
 from ...halide.schedule_file import applying
 from ...profiler.calls import Call
 from ...programs.python import run_script
-from ..analysis.algorithm import Analysis
-from ..analysis.naming import Naming
-from ..analysis.transcript import Transcript
-from ..analysis.written import with_written
+from ..analysis import outline_of
 from ..outline import Outline
 from ..trials import Job
 
@@ -34,18 +31,12 @@ def apply_text(text: str, funcs: dict[str, Any]) -> None:
 
 
 class Subject:
-    def __init__(
-        self, pipeline: Pipeline, compiled: CompiledPipeline, call: Call, transcript: Transcript
-    ) -> None:
+    def __init__(self, pipeline: Pipeline, compiled: CompiledPipeline, call: Call) -> None:
         self.call = call
-        self._pipeline, self._written, self._transcript = pipeline, compiled.snapshot, transcript
+        self._pipeline, self._written = pipeline, compiled.snapshot
 
     def outline(self) -> Outline:
-        clear_schedule(self._pipeline)
-        snapshot, naming = self._snapshot(), Naming(self._pipeline._functions)
-        arrays, values = self._arguments(snapshot, self.call)
-        outline = Analysis(snapshot, [array.shape for array in arrays], values, naming).outline()
-        return with_written(outline, self._written, self.call, self._transcript, naming)
+        return outline_of(self.call)
 
     def scheduled(self, text: str | None, call: Call) -> Call:
         """`call`, which is the script's or a copy of it, under another schedule."""
@@ -78,7 +69,6 @@ class _Catcher:
         self, job: Job, features: frozenset[str], serve: Callable[[Subject], NoReturn]
     ) -> None:
         self.features, self._job, self._serve = features, job, serve
-        self.transcript = Transcript()
         self.pipelines: list[Pipeline] = []
         self.names: dict[str, None] = {}
         self.listening = contextlib.ExitStack()
@@ -98,8 +88,8 @@ class _Catcher:
         )
         self.listening.close()
         features = launcher.features - GPU_FEATURES | self.features
-        call = Call(Launcher(launcher.pipeline, features), list(arrays), list(values))
-        self._serve(Subject(pipeline, compiled, call, self.transcript))
+        call = Call(launcher, list(arrays), list(values)).with_features(features)
+        self._serve(Subject(pipeline, compiled, call))
 
 
 def catch_call(
@@ -117,9 +107,7 @@ def catch_call(
     @contextlib.contextmanager
     def listening() -> Iterator[None]:
         with catcher.listening as stack:
-            stack.enter_context(catcher.transcript.listening())
             if job.start is not None:
-                stack.enter_context(before_compiling(catcher.transcript.forget))
                 stack.enter_context(applying(Path(job.start), job.pipeline))
             stack.enter_context(before_compiling(catcher.pipelines.append))
             yield

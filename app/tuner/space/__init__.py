@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ...profiler.executable import Hardware
-from ..outline import Outline, Statement
-from ..schedule_text import schedule_text
+from ...schedule.directive import Directive, LoopArg
+from ...schedule.file_text import schedule_file_text
+from ..outline import Outline
 from .choices import STYLE, Choice, Chooser, Genes, Picker, owner_of
 from .cpu import CpuShaper
 from .gpu import GpuShaper
@@ -57,8 +58,7 @@ class Space:
         chooser = Chooser(genes, pick)
         planner = Planner(self.outline, self._shaper, self._walks, self.pinned, chooser)
         planner.plan()
-        variables = {**planner.variables.made, **self.outline.written_variables}
-        text = schedule_text(self.outline, planner.statements, variables)
+        text = schedule_file_text(planner.directives, self.outline.signatures)
         kept = {
             key: value
             for key, value in chooser.genes.items()
@@ -68,7 +68,7 @@ class Space:
 
     def guesses(self) -> list[Genes]:
         guesses = self._shaper.guesses(list(self.outline.funcs.values()))
-        if self.outline.written_statements:
+        if self.outline.written_directives:
             guesses.insert(1, imitation(self.outline))
         return guesses
 
@@ -77,7 +77,7 @@ def written_text(outline: Outline) -> str | None:
     """The starting schedule as a schedule file, if one can say it."""
     if outline.uncopyable:
         return None
-    return schedule_text(outline, outline.written_statements, outline.written_variables)
+    return schedule_file_text(outline.written_directives, outline.signatures)
 
 
 def plain_text(outline: Outline) -> str:
@@ -85,20 +85,23 @@ def plain_text(outline: Outline) -> str:
 
     Threads and, in a long reduction, a walk along rows only keep it from taking minutes.
     """
-    statements = []
+    directives = []
     for func in outline.funcs.values():
         is_copy = len(func.stages) == 1 and sum(read.calls for read in func.stages[0].reads) <= 1
         is_copy = is_copy and not func.stages[0].operations and not func.is_output
-        if not func.stages or not func.is_storable or is_copy:
+        if not func.stages or not func.is_storable or (is_copy and not func.is_computed_first):
             continue
         sizes = dict(zip(func.args, func.extents, strict=True))
         for index, stage in enumerate(func.stages):
-            calls = ["compute_root()"] * (index == 0 and not func.is_output)
+            calls: list[tuple[str, list[str]]] = []
+            if index == 0 and not func.is_output:
+                calls.append(("compute_root", []))
             large = [var for var in stage.pure if sizes[var] >= 16]
             if len(large) > 1 and stage.rvars:
-                order = [large[0], *stage.rvars, *(v for v in stage.pure if v != large[0])]
-                calls.append(f"reorder({', '.join(order)})")
-            calls += [f"parallel({var})" for var in large[-1:]]
-            subject = f"{func.name}.update({index - 1})" if index else func.name
-            statements.append(Statement(subject, tuple(calls or ["unscheduled()"] * bool(index))))
-    return schedule_text(outline, statements, {})
+                others = [var for var in stage.pure if var != large[0]]
+                calls.append(("reorder", [large[0], *stage.rvars, *others]))
+            calls += [("parallel", [var]) for var in large[-1:]]
+            for name, variables in calls or [("unscheduled", [])] * bool(index):
+                loops = tuple(LoopArg(var, var in stage.rvars) for var in variables)
+                directives.append(Directive(name, func.key, index, loops))
+    return schedule_file_text(directives, outline.signatures)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ...engine.ir.pipeline import LoopKind
 from ...profiler.executable import Hardware
+from ...schedule.directive import LoopArg
 from ..outline import Func
 from .choices import ALL, Genes
 from .cpu_defaults import MOST_COPIES, Defaults, vector_costs
@@ -25,7 +26,7 @@ class CpuShaper(Shaper):
             return _Shaping(task, self.hardware).nest()
         channel, x = task.func.args[:2]
         nest = _Shaping(_as_one_row(task), self.hardware, channel).nest()
-        nest.calls.insert(0, f"fuse({channel}, {x}, {channel})")
+        nest.directives.insert(0, task.directive("fuse", *map(LoopArg, (channel, x, channel))))
         nest.has_fused_channels = True
         return nest
 
@@ -56,8 +57,12 @@ def _as_one_row(task: Task) -> Task:
     channel, x = func.args[:2]
     extents[channel] *= extents.pop(x)
     stages = list(func.stages)
-    stages[task.index] = replace(task.stage, pure=(channel, *task.stage.pure[2:]), periods={})
-    func = replace(func, stages=tuple(stages), bounded=func.bounded - {channel}, is_total=False)
+    free = task.stage.may_overrun - {channel}
+    if x in free:  # the tail of the row runs on into further pixels
+        free |= {channel}
+    pure = channel, *task.stage.pure[2:]
+    stages[task.index] = replace(task.stage, pure=pure, may_overrun=free, periods={})
+    func = replace(func, stages=tuple(stages), bounded=func.bounded - {channel})
     return replace(task, func=func, extents=extents)
 
 
@@ -92,10 +97,10 @@ class _Shaping:
         order = block + self._with_reductions(rows, rvars) + cutter.at("middle", rvars) + tiles
         order += [loop for loop in cutter.at("rest", self._free) if loop not in block]
         loops = order + self._parallel(outers)
-        calls = ["atomic()"] * (self._vector in rvars)
-        calls += cutter.directives(order + outers, loops)
+        directives = [task.directive("atomic")] * (self._vector in rvars)
+        directives += cutter.directives(order + outers, loops)
         serial = [loop for loop in loops if loop.level in ("inner", "middle", "outer")]
-        return Nest(loops, calls, roles_of(serial, rvars, self._usual.inside), self._aligned)
+        return Nest(loops, directives, roles_of(serial, rvars, self._usual.inside), self._aligned)
 
     def _with_rests(self, block: list[Loop]) -> list[Loop]:
         """A loop of one iteration may stand anywhere, and beside its own it needs no `reorder`."""

@@ -89,9 +89,10 @@ class _Shaping:
             blocks[2:4] = [cutter.fuse(blocks[2], blocks[3])]
         for loop in blocks:
             loop.kind = LoopKind.GPU_BLOCK
-        calls = ["atomic()"] * self._is_atomic + cutter.directives(unfused, order + blocks)
+        directives = [task.directive("atomic")] * self._is_atomic
+        directives += cutter.directives(unfused, order + blocks)
         if not task.path and not blocks:
-            calls.append("gpu_single_thread()")
+            directives.append(task.directive("gpu_single_thread"))
         roles = {
             "step": cutter.at("inner", self._rvars),
             "block": walks + threads,
@@ -100,7 +101,7 @@ class _Shaping:
         named = {role: loops[0] for role, loops in roles.items() if loops}
         if self._has_threads and not threads:
             named = {}
-        return Nest(order + blocks, calls, named, self._aligned)
+        return Nest(order + blocks, directives, named, self._aligned)
 
     def _choose_atomic(self) -> bool:
         task, func = self._task, self._task.func

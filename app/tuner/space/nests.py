@@ -10,17 +10,20 @@ from math import prod
 
 from ...engine.ir.pipeline import LoopKind
 from ...profiler.executable import Hardware
+from ...schedule.directive import Argument, Directive, FuncArg, LoopArg
+from ...schedule.registry import MARKS
+from ...schedule.tails import GUARD, ROUND_UP
 from ..outline import Box, Func, Stage
 from .choices import ALL, STYLE, Chooser, Genes, V
 from .footprints import load_cost
 from .walks import Walks
 
-GUARD, ROUND_UP = "hl.TailStrategy.GuardWithIf", "hl.TailStrategy.RoundUp"
 SMALL = 4  # a dimension this short is better unrolled than looped over or vectorised
-_MARKS = {
-    LoopKind.VECTORIZED: "vectorize",
-    LoopKind.UNROLLED: "unroll",
-    LoopKind.PARALLEL: "parallel",
+_SPLITTING = (LoopKind.VECTORIZED, LoopKind.UNROLLED, LoopKind.PARALLEL)  # marks with a factor
+_TAILS: dict[str, tuple[Argument, ...]] = {
+    "Auto": (),  # a shift in a pure stage, and rounding up in an update
+    "RoundUp": (ROUND_UP,),
+    "GuardWithIf": (GUARD,),
 }
 _LEVEL_KINDS = {
     "unroll": LoopKind.UNROLLED,
@@ -38,13 +41,18 @@ class Loop:
     level: str  # "outer", "rest" (one iteration, left by a split), or one of _SUFFIXES
     extent: int
     kind: LoopKind = LoopKind.SERIAL
+    is_reduction: bool = False
+
+    @property
+    def arg(self) -> LoopArg:
+        return LoopArg(self.name, self.is_reduction)
 
 
 @dataclass(eq=False)
 class Site:
     """The inside of a loop."""
 
-    func: str
+    func: Func
     stages: set[tuple[str, int]]  # whose loop it is: several, after compute_with
     loop: Loop
     cover: dict[str, int]  # of each variable, in one iteration
@@ -52,11 +60,16 @@ class Site:
     roles: list[str] = field(default_factory=list)  # such as "task", "row" or "block"
     threads: tuple[int, ...] = ()  # of the GPU block that it is, along each dimension
 
+    @property
+    def level(self) -> tuple[FuncArg, LoopArg]:
+        """The arguments of a `compute_at` here."""
+        return FuncArg(self.func.key), self.loop.arg
+
 
 @dataclass(eq=False)
 class Nest:
     loops: list[Loop]  # innermost first
-    calls: list[str]
+    directives: list[Directive]
     roles: dict[str, Loop] = field(default_factory=dict)
     aligned: dict[str, int] = field(default_factory=dict)  # variables that want align_bounds
     has_fused_channels: bool = False  # the first argument's loops run over the second too
@@ -70,11 +83,11 @@ class Nest:
 
 
 class Variables:
-    """Makes the Vars of one schedule."""
+    """Names the Vars and the Funcs that one schedule makes."""
 
     def __init__(self, taken: Iterable[str]) -> None:
         self._taken = set(taken)
-        self.made: dict[str, str] = {}
+        self._is_rvar: dict[str, bool] = {}
 
     def free_name(self, wanted: str) -> str:
         while wanted in self._taken:
@@ -82,9 +95,8 @@ class Variables:
         return wanted
 
     def make(self, wanted: str, is_rvar: bool = False) -> str:
-        name, kind = self.free_name(wanted), "RVar" if is_rvar else "Var"
-        text = f'hl.{kind}("{name}")'
-        if self.made.setdefault(name, text) != text:
+        name = self.free_name(wanted)
+        if self._is_rvar.setdefault(name, is_rvar) != is_rvar:
             return self.make(name + "_", is_rvar)
         return name
 
@@ -116,6 +128,9 @@ class Task:
     @property
     def ordered(self) -> list[str]:
         return [var for var in self.stage.rvars if var in self.stage.ordered]
+
+    def directive(self, name: str, *args: Argument) -> Directive:
+        return Directive(name, self.func.key, self.index, args)
 
     def choose(self, knob: str, options: Iterable[V], default: V) -> V:
         where = "in" if self.path else "root"
@@ -165,7 +180,7 @@ class Shaper(ABC):
         """Whether a Func that only copies an input is usually stored, as near its use as can be."""
         return False
 
-    def storage(self, func: Func, path: Sequence[Site], chooser: Chooser) -> list[str]:
+    def storage(self, func: Func, path: Sequence[Site], chooser: Chooser) -> list[Directive]:
         """The directives on the memory of a Func that is computed there."""
         return []
 
@@ -175,8 +190,8 @@ class Cutter:
 
     def __init__(self, task: Task) -> None:
         self._task = task
-        self._splits: dict[Loop, tuple[Loop, int, str]] = {}  # by inner loop: outer, factor, tail
-        self._fuses: list[str] = []
+        self._splits: dict[Loop, tuple[Loop, tuple[Argument, ...]]] = {}  # outer; factor and tail
+        self._fuses: list[Directive] = []
         self._natural: dict[str, list[Loop]] = {}
         self.loops: list[Loop] = []
 
@@ -189,9 +204,8 @@ class Cutter:
             if size < covered:
                 levels.append((level, -(-covered // size), size))
             covered = size if size < covered or not levels else covered
-        is_known = var in task.func.bounded or (
-            var in task.stage.rvars and task.stage.has_literal_domain
-        )
+        is_rvar = var in task.stage.rvars
+        is_known = var in task.func.bounded or (is_rvar and task.stage.has_literal_domain)
         if not levels:
             levels = [("rest", 1, 1)]
         elif levels[0][0] in _LEVEL_KINDS:
@@ -200,32 +214,27 @@ class Cutter:
                 levels.insert(0, ("rest", 1, whole))
         made: list[Loop] = []
         for n, (level, count, _) in enumerate(levels):
-            name = (
-                task.variables.make(var + _SUFFIXES[level], var in task.stage.rvars) if n else var
-            )
-            loop = Loop(name, var, level, count, _LEVEL_KINDS.get(level, LoopKind.SERIAL))
+            name = task.variables.make(var + _SUFFIXES[level], is_rvar) if n else var
+            loop = Loop(name, var, level, count, _LEVEL_KINDS.get(level, LoopKind.SERIAL), is_rvar)
             if n:
-                factor = levels[n - 1][2]
-                self._splits[loop] = made[-1], factor, self._tail(var, factor) if n == 1 else ""
+                factor, whole = levels[n - 1][2], levels[n - 2][2] if n > 1 else None
+                self._splits[loop] = made[-1], (factor, *_TAILS[self._tail(var, factor, whole)])
             made.append(loop)
         self._natural[var] = made[::-1]
         self.loops += made
 
-    def _tail(self, var: str, factor: int) -> str:
-        """Empty for Halide's own choice: a shift in a pure stage, and rounding up in an update."""
-        task, func = self._task, self._task.func
+    def _tail(self, var: str, factor: int, whole: int | None) -> str:
+        """`whole` is the extent of the loop to be split, where an earlier split has fixed it."""
+        task = self._task
+        if var in task.stage.rvars or (whole and whole % factor == 0):
+            return "Auto"
+        if var not in task.stage.may_overrun:
+            return "GuardWithIf"
         extent = task.extents[var]
-        if var in task.stage.rvars:
-            return ""
-        may_overrun = func.is_total and not func.is_output and var not in func.scanned
-        if task.index:
-            options = ["", GUARD] if may_overrun else [GUARD]
-        else:
-            options = [""] * (factor <= extent) + [ROUND_UP] * may_overrun + [GUARD]
-        if extent % factor == 0:
+        options = ["Auto"] if task.index else ["Auto"] * (factor <= extent) + ["RoundUp"]
+        if whole or extent % factor == 0:
             return options[0]
-        names = [option.rpartition(".")[2] or "Auto" for option in options]
-        return options[names.index(task.choose(f"tail {var}", names, names[0]))]
+        return task.choose(f"tail {var}", [*options, "GuardWithIf"], options[0])
 
     def at(self, level: str, variables: Iterable[str]) -> list[Loop]:
         return [
@@ -235,13 +244,14 @@ class Cutter:
     def fuse(self, inner: Loop, outer: Loop) -> Loop:
         is_rvar = bool({inner.var, outer.var} & self._task.stage.rvars.keys())
         name = self._task.variables.make("rtask" if is_rvar else "task", is_rvar)
-        self._fuses.append(f"fuse({inner.name}, {outer.name}, {name})")
-        return Loop(name, inner.var, "outer", inner.extent * outer.extent)
+        fused = Loop(name, inner.var, "outer", inner.extent * outer.extent, is_reduction=is_rvar)
+        self._fuses.append(self._task.directive("fuse", inner.arg, outer.arg, fused.arg))
+        return fused
 
-    def directives(self, order: Sequence[Loop], marked: Sequence[Loop]) -> list[str]:
+    def directives(self, order: Sequence[Loop], marked: Sequence[Loop]) -> list[Directive]:
         """`order` has the loops before any fuse, and `marked` after; both innermost first."""
         task = self._task
-        outers = {outer for outer, _, _ in self._splits.values()}
+        outers = {outer for outer, _ in self._splits.values()}
         # `vectorize(x, 8)` says in one call what would take a split and a name.
         short = {
             loop: split
@@ -249,11 +259,11 @@ class Cutter:
             if (split := self._splits.get(loop))
             and split[0] is after
             and loop not in outers
-            and loop.kind in _MARKS
+            and loop.kind in _SPLITTING
         }
-        calls = [
-            f"split({outer.name}, {outer.name}, {inner.name}, {factor}{tail and ', ' + tail})"
-            for inner, (outer, factor, tail) in self._splits.items()
+        directives = [
+            task.directive("split", outer.arg, outer.arg, inner.arg, *rest)
+            for inner, (outer, rest) in self._splits.items()
             if inner not in short
         ]
         natural = [
@@ -265,21 +275,18 @@ class Cutter:
         while before and before[-1] is wanted[-1] and not task.is_rewritten:
             before.pop(), wanted.pop()
         if len(wanted) > 1:
-            calls.append(f"reorder({', '.join(loop.name for loop in wanted)})")
-        calls += self._fuses
+            directives.append(task.directive("reorder", *(loop.arg for loop in wanted)))
+        directives += self._fuses
         for loop in marked:
             if loop in short:
-                outer, factor, tail = short[loop]
-                calls.append(f"{_MARKS[loop.kind]}({outer.name}, {factor}{tail and ', ' + tail})")
-            elif loop.kind in _MARKS:
-                calls.append(f"{_MARKS[loop.kind]}({loop.name})")
-        for kind, call in (
-            (LoopKind.GPU_THREAD, "gpu_threads"),
-            (LoopKind.GPU_BLOCK, "gpu_blocks"),
-        ):
-            if names := [loop.name for loop in marked if loop.kind is kind]:
-                calls.append(f"{call}({', '.join(names)})")
-        return calls
+                outer, rest = short[loop]
+                directives.append(task.directive(MARKS[loop.kind], outer.arg, *rest))
+            elif loop.kind in _SPLITTING:
+                directives.append(task.directive(MARKS[loop.kind], loop.arg))
+        for kind in (LoopKind.GPU_THREAD, LoopKind.GPU_BLOCK):
+            if loops := [loop.arg for loop in marked if loop.kind is kind]:
+                directives.append(task.directive(MARKS[kind], *loops))
+        return directives
 
 
 def tile_sizes(extent: int, unit: int) -> list[int]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from math import prod
 
 from ...engine.ir.pipeline import LoopKind
+from ...schedule.directive import Directive, EnumArg
 from ..outline import Func
 from .choices import ALL, STYLE, Chooser, Genes, Value
 from .nests import Cutter, Nest, Shaper, Site, Task, balanced, tile_sizes
@@ -20,17 +21,19 @@ class NpuShaper(Shaper):
     def keeps_copies(self, chooser: Chooser) -> bool:
         return chooser(f"{STYLE}/copies", ("kept", "inlined"), "kept") == "kept"
 
-    def storage(self, func: Func, path: Sequence[Site], chooser: Chooser) -> list[str]:
+    def storage(self, func: Func, path: Sequence[Site], chooser: Chooser) -> list[Directive]:
         if not path:
             return []
-        calls = ["store_in(hl.MemoryType.VTCM)"]
+        directives = [Directive("store_in", func.key, 0, (EnumArg("MemoryType", "VTCM"),))]
         if len(path) > 1 and path[-1].loop.kind is LoopKind.SERIAL and len(func.stages) == 1:
             usual = chooser(f"{STYLE}/buffers", (1, 2, 3), 2) if _is_copy(func) else 1
             if (buffers := chooser(f"{func.name}/buffers", (1, 2, 3), usual)) > 1:
-                outer = path[-2]
-                calls += [f"hoist_storage({outer.func}, {outer.loop.name})"]
-                calls += [f"ring_buffer({buffers})", "async_()"]
-        return calls
+                directives += [
+                    Directive("hoist_storage", func.key, 0, path[-2].level),
+                    Directive("ring_buffer", func.key, 0, (buffers,)),
+                    Directive("async_", func.key),
+                ]
+        return directives
 
     def guesses(self, funcs: Sequence[Func]) -> list[Genes]:
         shapes = [
@@ -78,9 +81,10 @@ class NpuShaper(Shaper):
         tasks = cutter.at("outer", free)
         for loop in tasks:
             loop.kind = LoopKind.PARALLEL
-        calls = ["atomic()"] * (vector in reducible) + cutter.directives(*[order + tasks] * 2)
+        directives = [task.directive("atomic")] * (vector in reducible)
+        directives += cutter.directives(*[order + tasks] * 2)
         named = {"step": chunked, "tile": tiles + tasks}
-        return Nest(order + tasks, calls, {role: e[0] for role, e in named.items() if e})
+        return Nest(order + tasks, directives, {role: e[0] for role, e in named.items() if e})
 
     def _tiles(self, task: Task, var: str, free: list[str], unit: int) -> list[tuple[str, int]]:
         extent = task.extents[var]

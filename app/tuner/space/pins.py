@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from math import prod
+from typing import NamedTuple
 
 from ...base.errors import LanescopeError
 from ...engine.ir.pipeline import LoopKind
+from ...schedule.directive import FuncArg, LoopArg
+from ...schedule.names import Named, Naming
+from ...schedule.printer import call_text
+from ...schedule.syntax import PYTHON
 from ..outline import Func, Outline, WrittenFunc, WrittenLoop
 from .choices import ALL, Genes, Value
 from .cpu import roles_of
@@ -44,6 +49,31 @@ def pinned_funcs(outline: Outline, asked: Iterable[str]) -> frozenset[str]:
     return frozenset(pinned)
 
 
+class Statement(NamedTuple):
+    """The trials file finds a study by a hash of the `repr` of these, so it must not change."""
+
+    subject: str
+    calls: tuple[str, ...]
+    result: str
+
+
+def pin_identity(outline: Outline, pinned: Iterable[str]) -> list[tuple[Statement, ...]]:
+    """What the pinned Funcs keep."""
+    values = (value for each in outline.written_directives for value in each.values())
+    known: dict[Named, str] = {each: each.name for each in values if isinstance(each, LoopArg)}
+    known |= {FuncArg(key): name for name, key in outline.keys.items()}
+    naming, owners = Naming(PYTHON, known), {key: name for name, key in outline.keys.items()}
+    chains: list[tuple[str, Statement]] = []
+    for each in outline.written_directives:
+        subject, call = call_text(each, naming)
+        calls: tuple[str, ...] = (call.removeprefix("."),)
+        if chains and chains[-1][1].subject == subject and not chains[-1][1].result:
+            calls = chains.pop()[1].calls + calls
+        owners[each.makes] = owner = owners[each.func]
+        chains.append((owner, Statement(subject, calls, each.makes and naming.made(each.makes))))
+    return [tuple(chain for owner, chain in chains if owner == name) for name in sorted(pinned)]
+
+
 def _between(outline: Outline, producer: str, host: str) -> set[str]:
     reads = {
         func.name: {read.producer for stage in func.stages for read in stage.reads}
@@ -66,17 +96,15 @@ def pinned_nest(func: Func, index: int, written: WrittenFunc, box: Mapping[str, 
         if loops:
             loops[-1].extent = -(-extent // prod(loop.extent for loop in loops[:-1]))
     is_obscure = any(not loop.var and loop.level != "outer" for loop in nest.loops)
-    if is_obscure or any(statement.result for statement in written.statements):
+    if is_obscure or any(each.makes for each in written.directives):
         nest.roles = {}  # rfactor or in_ has moved its reads, or its loops cannot be followed
     return nest
 
 
 def _nest_of(written: tuple[WrittenLoop, ...], ordered: frozenset[str]) -> Nest:
     loops = [
-        Loop(
-            each.name, each.var, "outer" if each.kind in _OUTER else "inner", each.extent, each.kind
-        )
-        for each in written
+        Loop(name, var, "outer" if kind in _OUTER else "inner", extent, kind, is_reduction)
+        for name, var, extent, kind, is_reduction in written
     ]
     vectors = [n for n, loop in enumerate(loops) if loop.kind is LoopKind.VECTORIZED]
     outside = loops[vectors[-1] + 1 :] if vectors else loops

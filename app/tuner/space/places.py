@@ -52,6 +52,8 @@ class Places:
 
     def legal(self, func: Func, uses: Iterable[Path]) -> dict[str, Path]:
         """By name, from the outside in. "near" ones belong to the closest consumer."""
+        if func.is_computed_first:
+            return {ROOT: ()}
         common, *others = uses
         for path in others:
             shared = [a is b for a, b in zip(common, path, strict=False)]
@@ -59,7 +61,7 @@ class Places:
         places: dict[str, Path] = {ROOT: ()}
         for depth, site in enumerate(common, 1):
             is_far = site.stages & common[0].stages
-            if site.roles and (is_far or site.func == common[-1].func):
+            if site.roles and (is_far or site.func is common[-1].func):
                 path = common[:depth]
                 is_sane = self._redundancy(func, self.storage(func, path)) <= MOST_REDUNDANCY
                 if is_sane and self._shaper.fits(func, prod(self.box(func, path)), site):

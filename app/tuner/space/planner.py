@@ -11,7 +11,8 @@ from dataclasses import replace
 from math import prod
 
 from ...engine.ir.pipeline import LoopKind
-from ..outline import Box, Func, Outline, Read, Statement
+from ...schedule.directive import Argument, Directive, LoopArg
+from ..outline import Box, Func, Outline, Read
 from .choices import STYLE, Chooser
 from .footprints import box_read, dense_strides, load_cost, step_read
 from .nests import SMALL, Nest, Shaper, Site, Task, Variables, unroll_factors
@@ -35,12 +36,14 @@ class Planner:
     ) -> None:
         self._outline, self._shaper, self._walks = outline, shaper, walks
         self._pinned, self._choose = pinned, chooser
-        own = (name for names in outline.variables.values() for name in names)
-        self.variables = Variables([*outline.keys, *outline.funcs, *own])
+        taken = [*outline.signatures, *outline.funcs]
+        for label, args, rvars in outline.signatures.values():
+            taken += [label, *args, *(name for names in rvars for name in names)]
+        self._variables = Variables(taken)
         self.tally = Tally(shaper.hardware)
-        self._rewriter = Rewriter(chooser, self.variables, shaper.hardware, pinned)
+        self._rewriter = Rewriter(chooser, self._variables, shaper.hardware, pinned)
         self._funcs = self._rewriter.rewrite(outline.funcs)
-        self.statements = list(self._rewriter.statements)
+        self.directives = list(self._rewriter.directives)
         self._places = Places(self._funcs, shaper, chooser)
         self._uses: dict[str, dict[Sink, Use]] = defaultdict(dict)
         self._sinks: dict[str, Sink] = {}  # of each Func's last stage
@@ -65,13 +68,13 @@ class Planner:
             self._inline(func)
             return
         path = storage = places[place]
-        calls = [f"compute_at({_level(path)})" if path else "compute_root()"]
         outer = self._places.storage(func, path)
         if outer != path and self._choose(f"{func.name}/slide", ("no", "yes"), "yes") == "yes":
             storage = outer
-            calls.insert(0, f"store_at({_level(outer)})" if outer else "store_root()")
-        calls += self._shaper.storage(func, path, self._choose)
-        self._store(func, path, storage, calls)
+            self._add(func, 0, "store_at" if outer else "store_root", *_level(outer))
+        self._add(func, 0, "compute_at" if path else "compute_root", *_level(path))
+        self.directives += self._shaper.storage(func, path, self._choose)
+        self._store(func, path, storage)
 
     def _choose_place(self, func: Func, places: Mapping[str, Path]) -> str:
         uses = self._uses[func.name]
@@ -80,7 +83,7 @@ class Planner:
         is_wrapper = func.name in self._rewriter.wrappers
         can_inline = (
             max(use.count for use in uses.values()) <= _MOST_INLINED
-            and not is_wrapper
+            and not (is_wrapper or func.is_computed_first)
             and not any(name == func.name for name, _ in self._rewriter.factored)
             and (len(func.stages) == 1 or repeats <= MOST_REDUNDANCY)
             and not func.scanned
@@ -121,7 +124,7 @@ class Planner:
                 factors = unroll_factors(extent, 16, divides=True)
                 unrolled = self._choose(f"{func.name}/{index} inline unroll", factors, 1)
                 if unrolled > 1:
-                    self._say(func, index, [f"unroll({var}, {unrolled})"])
+                    self._add(func, index, "unroll", LoopArg(var, True), unrolled)
             domain = stage.domain
             for sink, use in self._uses[func.name].items():
                 self.tally.evaluate(func, stage.operations * domain, sink, use.count)
@@ -146,7 +149,7 @@ class Planner:
             if producer.is_storable and not any(index.is_opaque for index in read.indices):
                 known.count = min(known.count, prod(known.box))  # equal calls are shared
 
-    def _store(self, func: Func, path: Path, storage: Path, calls: list[str]) -> None:
+    def _store(self, func: Func, path: Path, storage: Path) -> None:
         box, held = self._places.box(func, path), self._places.box(func, storage)
         if storage != path:
             later = max(1, path[-1].runs // (storage[-1].runs if storage else 1) - 1)
@@ -154,16 +157,16 @@ class Planner:
                 max(1, (h - b) // later) if h > b else b for b, h in zip(box, held, strict=True)
             )
             box, held = fresh, box
-        strides = func.strides or self._lay_out(func, held, calls)
+        strides = func.strides or self._lay_out(func, held)
         nests = [self._shape(func, index, box, path, strides) for index in range(len(func.stages))]
-        if func.is_total and not func.is_output and len(func.stages) == 1 and storage == path:
+        if len(func.stages) == 1 and storage == path:
             for var, period in nests[0].aligned.items():
-                if var not in func.bounded:
-                    calls.append(f"align_bounds({var}, {period})")
+                if var in func.stages[0].may_overrun:
+                    self._add(func, 0, "align_bounds", LoopArg(var), period)
         for index, nest in enumerate(nests):
-            own = nest.calls if index else calls + nest.calls
-            is_untouched = index and not own and (func.name, index) not in self._rewriter.factored
-            self._say(func, index, ["unscheduled()"] if is_untouched else own)
+            self.directives += nest.directives
+            if index and not nest.directives and (func.name, index) not in self._rewriter.factored:
+                self._add(func, index, "unscheduled")
             self._add_sink(func, index, nest, box, path)
         runs = path[-1].runs if path else 1
         self.tally.allocate(
@@ -175,11 +178,11 @@ class Planner:
         stage, sizes = func.stages[index], dict(zip(func.args, box, strict=True))
         extents = {var: sizes[var] for var in stage.pure} | stage.rvars
         is_rewritten = (func.name, index) in self._rewriter.factored
-        shared = self.variables, self._choose, self._walks
+        shared = self._variables, self._choose, self._walks
         task = Task(func, index, extents, path, strides, *shared, is_rewritten)
         return self._shaper.shape(task)
 
-    def _lay_out(self, func: Func, box: Box, calls: list[str]) -> Box:
+    def _lay_out(self, func: Func, box: Box) -> Box:
         """Chooses the dimension that is innermost in memory. Returns the strides."""
         options = [arg for arg, size in zip(func.args, box, strict=True) if size > 1]
         if not options:
@@ -208,7 +211,7 @@ class Planner:
         first = self._choose(f"{func.name}/innermost in memory", options, usual)
         if first != options[0]:
             order = sorted(func.args, key=lambda arg: arg != first)
-            calls.append(f"reorder_storage({', '.join(order)})")
+            self._add(func, 0, "reorder_storage", *map(LoopArg, order))
         return dense_strides(box, func.args.index(first))
 
     def _count_loads(self, func: Func, strides: Box) -> None:
@@ -230,7 +233,7 @@ class Planner:
             cover = _cover(func, index, nest, box, len(nest.loops) - depth - 1)
             roles = [role for role, named in nest.roles.items() if named is loop]
             of_block = threads if loop.kind is LoopKind.GPU_BLOCK else ()
-            path += (Site(func.name, {(func.name, index)}, loop, cover, runs, roles, of_block),)
+            path += (Site(func, {(func.name, index)}, loop, cover, runs, roles, of_block),)
             if loop.kind is LoopKind.PARALLEL:
                 self.tally.counts["tasks"] += loop.extent
 
@@ -265,10 +268,11 @@ class Planner:
             role = self._choose(f"{func.name}/together", ["no", *sites], usual)
             if role != "no":
                 level = sink.path[: sink.path.index(sites[role]) + 1]
-                self._say(func, 0, [*sink.nest.calls, f"compute_with({_level(level)})"])
+                self.directives += (replace(each, func=func.key) for each in sink.nest.directives)
+                self._add(func, 0, "compute_with", *_level(level))
                 self._add_sink(func, 0, replace(sink.nest), func.extents, (), level)
                 return
-        self._store(func, (), (), [])
+        self._store(func, (), ())
         if not is_alone and leader is None:
             self._leader = func
 
@@ -282,23 +286,24 @@ class Planner:
 
     def _keep(self, func: Func) -> None:
         written = self._outline.written[func.name]
-        self.statements += written.statements
+        self.directives += written.directives
         if written.place == INLINE:
             self._inline(func)
             return
         path: Path = ()
         if isinstance(written.place, tuple):
             around = next(iter(self._uses[func.name])).path
-            depths = [n for n, s in enumerate(around, 1) if (s.func, s.loop.name) == written.place]
+            depths = [
+                n for n, s in enumerate(around, 1) if (s.func.name, s.loop.name) == written.place
+            ]
             path = around[: depths[-1]] if depths else ()
         box = self._places.box(func, path)
         for index in range(len(func.stages)):
             nest = pinned_nest(func, index, written, dict(zip(func.args, box, strict=True)))
             self._add_sink(func, index, nest, box, path)
 
-    def _say(self, func: Func, index: int, calls: list[str]) -> None:
-        subject = f"{func.name}.update({index - 1})" if index else func.name
-        self.statements.append(Statement(subject, tuple(calls)))
+    def _add(self, func: Func, index: int, name: str, *args: Argument) -> None:
+        self.directives.append(Directive(name, func.key, index, args))
 
 
 def _cover(func: Func, index: int, nest: Nest, box: Box, count: int) -> dict[str, int]:
@@ -314,8 +319,8 @@ def _cover(func: Func, index: int, nest: Nest, box: Box, count: int) -> dict[str
     return {var: min(size, whole.get(var, size)) for var, size in cover.items()}
 
 
-def _level(path: Path) -> str:
-    return f"{path[-1].func}, {path[-1].loop.name}"
+def _level(path: Path) -> tuple[Argument, ...]:
+    return path[-1].level if path else ()
 
 
 def _shape_of(func: Func) -> tuple[object, ...]:

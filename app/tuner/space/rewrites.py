@@ -7,7 +7,8 @@ from dataclasses import replace
 from math import prod
 
 from ...profiler.executable import Hardware
-from ..outline import Func, Index, Read, Stage, Statement
+from ...schedule.directive import Argument, Directive, FuncArg, LoopArg
+from ..outline import Func, Index, Read, Stage
 from .choices import STYLE, Chooser
 from .nests import Variables
 from .walks import LONG_SUM
@@ -23,7 +24,7 @@ class Rewriter:
     ) -> None:
         self._choose, self._variables = chooser, variables
         self._hardware, self._pinned = hardware, pinned
-        self.statements: list[Statement] = []
+        self.directives: list[Directive] = []
         self.factored: set[tuple[str, int]] = set()  # the stages that rfactor made or changed
         self.wrappers: set[str] = set()
 
@@ -50,7 +51,6 @@ class Rewriter:
         if lanes == parts == 1:
             return func
 
-        calls: list[str] = []
         kept: dict[str, tuple[str, int]] = {}  # by RVar: the Var that replaces it, and its extent
         rvars: dict[str, int] = {}
         terms: dict[str, list[tuple[str, int]]] = {}
@@ -66,15 +66,15 @@ class Rewriter:
                 continue
             outer, inner = (self._variables.make(var + end, True) for end in ("_out", "_in"))
             factor = count if is_lanes else extent // count
-            calls.append(f"split({var}, {outer}, {inner}, {factor})")
+            loops = (LoopArg(name, True) for name in (var, outer, inner))
+            self.directives.append(Directive("split", func.key, index, (*loops, factor)))
             kept[inner if is_lanes else outer] = new, count
             rvars[outer if is_lanes else inner] = extent // count
             terms[var] = [(new, 1), (outer, factor)] if is_lanes else [(inner, 1), (new, factor)]
-        pairs = [f"{rvar}, {var}" for rvar, (var, _) in kept.items()]
-        calls.append(f"rfactor({pairs[0] if len(pairs) == 1 else f'[({pairs[0]}), ({pairs[1]})]'})")
-
+        pairs = tuple((LoopArg(rvar, True), LoopArg(var)) for rvar, (var, _) in kept.items())
+        args: tuple[Argument, ...] = pairs[0] if len(pairs) == 1 else (pairs,)
         name = self._variables.free_name(f"{func.name}_partial{index if index > 1 else ''}")
-        self.statements.append(Statement(f"{func.name}.update({index - 1})", tuple(calls), name))
+        self.directives.append(Directive("rfactor", func.key, index, args, makes=name))
         self.factored |= {(func.name, index), (name, 1)}
         new_args = tuple(var for var, _ in kept.values())
         update = replace(
@@ -88,10 +88,11 @@ class Rewriter:
         added.append(
             Func(
                 name,
+                name,
                 func.args + new_args,
                 func.extents + tuple(count for _, count in kept.values()),
                 func.sizes,
-                (Stage(func.args + new_args, (), 0), update),
+                (Stage(func.args + new_args, (), 0, may_overrun=frozenset(update.pure)), update),
                 is_float=func.is_float,
             )
         )
@@ -103,6 +104,7 @@ class Rewriter:
             frozenset(kept),
             is_associative=True,
             has_literal_domain=stage.has_literal_domain,
+            may_overrun=stage.may_overrun,
         )
         return replace(func, stages=(*func.stages[:index], merge, *func.stages[index + 1 :]))
 
@@ -134,7 +136,7 @@ class Rewriter:
         for stage in func.stages:
             for read in stage.reads:
                 producer = funcs[read.producer]
-                is_reachable = producer.is_named and producer.is_storable and producer.args
+                is_reachable = producer.key and producer.is_storable and producer.args
                 if not is_reachable or producer.name in self._pinned or producer.name in names:
                     continue
                 if not _is_worth_staging(read, stage):
@@ -145,12 +147,17 @@ class Rewriter:
                     name = self._variables.free_name(f"{producer.name}_in_{func.name}")
                     names[producer.name] = name
                     self.wrappers.add(name)
-                    self.statements.append(Statement(producer.name, (f"in_({func.name})",), name))
-                    copy = Stage(producer.args, (Read(producer.name, _identity(producer.args)),), 0)
+                    consumer = (FuncArg(func.key),)
+                    self.directives.append(Directive("in_", producer.key, 0, consumer, makes=name))
+                    free = producer.stages[-1].may_overrun if producer.stages else frozenset()
+                    reads = (Read(producer.name, _identity(producer.args)),)
+                    copy = Stage(producer.args, reads, 0, may_overrun=free)
                     added.append(
                         replace(
                             producer,
                             name=name,
+                            key=name,
+                            is_computed_first=False,
                             stages=(copy,),
                             is_output=False,
                             bounded=frozenset(),
