@@ -6,8 +6,10 @@ import importlib.util
 import linecache
 import os
 import re
+import sys
+import threading
 from pathlib import Path
-from types import CodeType
+from types import CodeType, ModuleType
 
 from .errors import LanescopeError
 from .files import cannot_read
@@ -26,6 +28,23 @@ def is_users_file(path: str) -> bool:
     if real.startswith((_OUR_FOLDER, _STANDARD_FOLDER)):
         return False
     return _PACKAGE_FOLDERS.isdisjoint(real.split(os.sep))
+
+
+def file_of(module: object) -> str:
+    """Without waking a module that loads lazily."""
+    if not isinstance(module, ModuleType):
+        return ""
+    names = object.__getattribute__(module, "__dict__")
+    spec = names.get("__spec__")
+    folders = getattr(getattr(spec, "submodule_search_locations", None), "_path", ())
+    return names.get("__file__") or next(iter(folders), "")
+
+
+def runs_users_code(thread: threading.Thread) -> bool:
+    frame = sys._current_frames().get(thread.ident or 0)
+    while frame and not is_users_file(frame.f_code.co_filename):
+        frame = frame.f_back
+    return frame is not None
 
 
 def read_python(path: str) -> str:

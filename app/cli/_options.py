@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,7 @@ import typer
 
 from ..base.errors import LanescopeError
 from ..profiler.target_table import split_target
+from ..programs import Program
 
 
 def check_target(target: str) -> str:
@@ -38,6 +40,9 @@ TargetName = Annotated[
         help="cpu, sim[:MACHINE], npu[:MACHINE], opencl[:DEVICE] or halide.",
     ),
 ]
+Module = Annotated[
+    str | None, typer.Option("-m", metavar="MODULE", help="Run a module, as python -m does.")
+]
 Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="Sets HL_NUM_THREADS.")]
 Settings = Annotated[
     list[str] | None,
@@ -50,6 +55,25 @@ def use_threads(threads: int | None) -> None:
         os.environ["HL_NUM_THREADS"] = str(threads)
 
 
+def program_from(
+    script: str | Path | None,
+    module: str | None,
+    arguments: list[str] | None,
+    schedule: Path | None,
+    threads: int | None = None,
+) -> Program:
+    """With a module, what was taken for the script is its first argument."""
+    if module is None:
+        if script is None:
+            raise typer.BadParameter("name a script, or a module with -m", param_hint="SCRIPT")
+        return Program.from_here(script, arguments, schedule, threads)
+    from ..programs.python.script import module_path  # slow to load
+
+    words = [*([] if script is None else [str(script)]), *(arguments or ())]
+    program = Program.from_here(module_path(module), words, schedule, threads)
+    return dataclasses.replace(program, module=module)
+
+
 def parse_settings(settings: list[str] | None) -> dict[str, str]:
     for setting in settings or ():
         if "=" not in setting:
@@ -58,8 +82,10 @@ def parse_settings(settings: list[str] | None) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def as_typed(script: Path) -> Iterator[None]:
+def as_typed(script: Path | Program) -> Iterator[None]:
     """Errors name the script, and the files beside it, by the path that the user gave."""
+    if isinstance(script, Program):
+        script = Path(script.typed_as)
     folder = os.path.join(os.path.dirname(os.path.abspath(script)), "")
     typed = os.path.join(os.path.dirname(script), "")
     try:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -34,6 +35,20 @@ Csv = Annotated[
 ]
 
 STANDARD_OUTPUT = Path("-")
+
+
+@contextlib.contextmanager
+def prints_to_standard_error() -> Iterator[None]:
+    """Also those of a program's native code and child processes."""
+    with contextlib.ExitStack() as stack:
+        sys.stdout.flush()
+        with contextlib.suppress(OSError):  # either may be closed
+            stack.callback(os.close, former := os.dup(1))
+            os.dup2(2, 1)
+            stack.callback(os.dup2, former, 1)
+            stack.callback(sys.stdout.flush)  # a program can reach it as `sys.__stdout__`
+        stack.enter_context(contextlib.redirect_stdout(sys.stderr))
+        yield
 
 
 def _first_new(path: Path) -> Path:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +10,11 @@ import typer
 
 from ..base.errors import LanescopeError
 from ..base.files import check_writable, write_atomically
+from ..profiler.target_table import DEFAULT_TARGET, GPU_TARGET
+from ..programs import Program
+from ._interrupts import interruptible
+from ._options import as_typed
+from ._outputs import prints_to_standard_error
 
 
 class Language(StrEnum):
@@ -42,22 +45,36 @@ def command(
 ) -> None:
     """Write a script's pipeline and schedule as Halide Python or C++."""
     from ..export import export_text
+    from ..export.measured import Measured
     from ..export.pipeline_text import identifiers
-    from ..programs.python.first_calls import FirstCalls, capture
+    from ..profiler.options import Options
+    from ..programs import run_program
 
+    program = Program.from_here(script, arguments, schedule)
     if out.resolve() in (script.resolve(), schedule and schedule.resolve()):
         raise typer.BadParameter(f"this would overwrite {out}", param_hint="--out")
     check_writable(out)
-    calls = FirstCalls(frozenset({"opencl"} if gpu else ()), keep_inputs=data is not None)
-    with contextlib.redirect_stdout(sys.stderr):
-        measured = capture(script, calls, arguments or (), schedule, pipeline)
-    write_atomically(out, export_text(measured, to.value))
-    if data is not None:
-        try:
-            data.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise LanescopeError(f"cannot make the folder {data}: {error.strerror}") from None
-        names = identifiers(measured)
-        for image, content in zip(measured.pipeline.inputs, measured.inputs, strict=True):
-            write_atomically(data / f"{names[image]}.raw", content)
-    print(f"Wrote {measured.pipeline.name} to {out}")
+    with as_typed(program):
+        with interruptible() as can_stop, prints_to_standard_error():
+            target = GPU_TARGET if gpu else DEFAULT_TARGET
+            options = Options(target, pipeline=pipeline, can_stop=can_stop)
+            capture = run_program(program, options, timed=False)
+        call = capture.calls_of(pipeline)[0]
+        if pipeline is None and len(capture.names) > 1:
+            raise LanescopeError(
+                f"{script} realises several pipelines",
+                remedy=f"Choose from {', '.join(capture.names)} with --pipeline.",
+            )
+        measured = Measured(call.pipeline, call.shapes, tuple(call.values), call.features)
+        with capture.surroundings():
+            text, names = export_text(measured, to.value), identifiers(measured)
+        write_atomically(out, text)
+        if data is not None:
+            try:
+                data.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise LanescopeError(f"cannot make the folder {data}: {error.strerror}") from None
+            for image, array in zip(call.pipeline.inputs, call.arrays, strict=False):
+                write_atomically(data / f"{names[image]}.raw", array.data.tobytes())
+        print(f"Wrote {call.name} to {out}")
+        capture.check()

@@ -47,10 +47,10 @@ def command(
 ) -> None:
     """Build a finding's fixes, check their output, and measure them against the script as it is."""
     from ..profiler.options import Options
+    from ..programs import Program, run_program
     from ..worker.fixes import TryFixes
     from ..worker.messages import Context
     from ..worker.requests import ProfileScript
-    from ..worker.scripts import Script
     from ..workspace.document import Document
 
     rule, _, line = (finding or "").partition(":")
@@ -59,7 +59,7 @@ def command(
     use_threads(threads)
     with as_typed(schedule or script):
         source = Document.open(Path(os.path.abspath(schedule or script)))
-    described = Script(
+    described = Program(
         Path(os.path.abspath(script)),
         {str(source.path): source.text},
         tuple(arguments or ()),
@@ -73,7 +73,7 @@ def command(
         contextlib.redirect_stdout(sys.stderr),
     ):
         options = Options(target, pipeline=pipeline, images=False, progress=progress)
-        chosen = _choose(described.profile(options).recordings, rule, int(line or 0))
+        chosen = _choose(run_program(described, options).profile().recordings, rule, int(line or 0))
         if chosen is not None:
             recording, shapes = chosen[0], chosen[0].facts.get("shapes")
             run = ProfileScript(described, target)

@@ -9,24 +9,29 @@ from typing import Annotated
 
 import typer
 
+from ..profiler.target_table import DEFAULT_TARGET
 from ._interrupts import interruptible
 from ._options import (
+    Module,
     ScriptArguments,
     Settings,
     TargetName,
     Threads,
     as_typed,
     parse_settings,
-    use_threads,
+    program_from,
 )
-from ._outputs import STANDARD_OUTPUT, Csv, Json, Outputs, Save, Trace
+from ._outputs import STANDARD_OUTPUT, Csv, Json, Outputs, Save, Trace, prints_to_standard_error
 from ._progress import status_line
 
 
 def command(
-    script: Annotated[Path, typer.Argument(help="A Halide or PyOpenCL script.")],
+    script: Annotated[
+        str | None, typer.Argument(help="A Halide or PyOpenCL script.", show_default=False)
+    ] = None,
     arguments: ScriptArguments = None,
-    target: TargetName = "cpu",
+    module: Module = None,
+    target: TargetName = DEFAULT_TARGET,
     runs: Annotated[
         int | None,
         typer.Option(min=1, metavar="N", help="Timed runs. Without it: until steady."),
@@ -49,27 +54,26 @@ def command(
 ) -> None:
     """Run a script as Python would, and profile each pipeline that it realises."""
     from ..profiler.options import Options
-    from ..programs.python import profile_script
+    from ..programs import run_program
 
     chosen = parse_settings(settings)
-    outputs = Outputs(save, json, trace, csv, sources=(script, schedule))
-    use_threads(threads)
+    program = program_from(script, module, arguments, schedule, threads)
+    outputs = Outputs(save, json, trace, csv, sources=(program.path, schedule))
     # The script's own output must not end up inside the JSON.
-    destination = sys.stderr if json == STANDARD_OUTPUT else sys.stdout
-    with (
-        interruptible(),
-        as_typed(script),
-        status_line() as progress,
-        contextlib.redirect_stdout(destination),
-    ):
-        options = Options(target, runs, pipeline, images, chosen, progress)
-        profile = profile_script(
-            script, options, args=arguments or (), schedule=schedule, live=False
-        )
-    if not profile.recordings:
-        print(
-            f"{script} realised no pipeline, so there is nothing to profile.\n"
-            "Call realize() on a Func or a Pipeline in it.",
-            file=sys.stderr,
-        )
-    outputs.deliver(profile.recordings)
+    diverted = prints_to_standard_error() if json == STANDARD_OUTPUT else contextlib.nullcontext()
+    with as_typed(program):
+        with interruptible() as can_stop, status_line() as progress, diverted:
+            options = Options(target, runs, pipeline, images, chosen, progress, can_stop=can_stop)
+            capture = run_program(program, options)
+            profile = capture.profile()
+        if not profile.recordings:
+            print(
+                f"{program.name} realised no pipeline, so there is nothing to profile.",
+                *capture.notes or ["Call realize() on a Func or a Pipeline in it."],
+                sep="\n",
+                file=sys.stderr,
+            )
+        outputs.deliver(profile.recordings)
+        capture.check()
+    if capture.was_stopped:
+        raise KeyboardInterrupt

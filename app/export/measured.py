@@ -15,4 +15,3 @@ class Measured:
     shapes: tuple[Shape, ...]
     values: tuple[Scalar, ...]
     features: frozenset[str] = frozenset()  # of its Halide target
-    inputs: tuple[bytes, ...] = ()  # dense, with dimension 0 innermost

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -24,7 +25,7 @@ from ..halide.recorded import replay, schedule_of, signatures_of
 from ..halide.schedule_file import replace_schedule
 from ..schedule.directive import Directive, FuncSignature
 from ..schedule.files import ScheduleFile
-from .memory import KeptBuffers, Part
+from .memory import KeptBuffers, Part, blocks_of
 
 if TYPE_CHECKING:
     from ..libhalide.recipes import Recipe
@@ -121,6 +122,18 @@ class Call:
     def layout(self) -> tuple[tuple[tuple[int, int], ...], ...]:
         """The extents and strides of its buffers: the shapes, wherever they lie."""
         return tuple([tuple([dim[1:] for dim in shape]) for shape in self.shapes])
+
+    @property
+    def size(self) -> int:
+        """The bytes of all its buffers."""
+        extents = (math.prod(dim.extent for dim in shape) for shape in self.shapes)
+        return sum(type.bytes * count for type, count in zip(self.types, extents, strict=True))
+
+    @property
+    def is_in_place(self) -> bool:
+        """Whether an output may share memory with another buffer."""
+        inputs = len(self.signature.inputs)
+        return any(len(b.views) > 1 and max(b.views) >= inputs for b in blocks_of(self.arrays))
 
     def facts(self) -> dict[str, str]:
         """Its shapes and Params, for `Recording.facts`."""

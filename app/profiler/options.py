@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .target_table import DEFAULT_TARGET
 
@@ -16,6 +16,10 @@ def no_progress(activity: str, done: float | None) -> None:
     """Reports to nobody."""
 
 
+def _unheeded(is_worth_it: bool) -> None:
+    """Tells nobody."""
+
+
 @dataclass(frozen=True)
 class Options:
     target: str = DEFAULT_TARGET  # NAME or NAME:VARIANT
@@ -25,3 +29,9 @@ class Options:
     settings: Mapping[str, str] = field(default_factory=dict)  # for one target, such as "caches"
     progress: Progress = no_progress
     hurried: bool = False  # someone is watching: settle for a rougher figure, sooner
+    # Told whether interrupting the program now would leave something to show.
+    can_stop: Callable[[bool], None] = _unheeded
+
+    def quiet(self) -> Options:
+        """Without its callbacks, so that it pickles."""
+        return replace(self, progress=no_progress, can_stop=_unheeded)

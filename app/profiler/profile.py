@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ from ..base.errors import LanescopeError
 from .recording import Recording
 
 if TYPE_CHECKING:
-    from ..engine.ir.pipeline import PipelineDef
+    from .calls import Call
     from .recorders import Recorder
 
 
@@ -21,8 +21,8 @@ class Profile:
     def __init__(self, recordings: Iterable[Recording] = ()) -> None:
         self.recordings = list(recordings)
         # For each recording, what made it; None unless the profile is still live.
-        self.pipelines: list[PipelineDef | None] = [None] * len(self.recordings)
-        self._recorders: list[Recorder | None] = [None] * len(self.recordings)
+        self.calls: list[Call | None] = [None] * len(self.recordings)
+        self._recorders: list[Callable[[], Recorder] | None] = [None] * len(self.recordings)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a `.lanes` file, whole or not at all."""
@@ -33,11 +33,11 @@ class Profile:
     def add(
         self,
         recording: Recording,
-        recorder: Recorder | None = None,
-        pipeline: PipelineDef | None = None,
+        call: Call | None = None,
+        recorder: Callable[[], Recorder] | None = None,
     ) -> None:
         self.recordings.append(recording)
-        self.pipelines.append(pipeline)
+        self.calls.append(call)
         self._recorders.append(recorder)
 
     def request(self, index: int, what: str, **arguments: Any) -> Any:
@@ -48,7 +48,7 @@ class Profile:
         if recorder is None:
             raise LanescopeError("this recording is not live", remedy="Run the script again.")
         with muted():
-            return recorder.request(what, **arguments)
+            return recorder().request(what, **arguments)
 
     def __repr__(self) -> str:
         return f"<Profile of {', '.join(r.name for r in self.recordings) or 'nothing'}>"

@@ -1,121 +1,234 @@
-"""A profile while it is being made: hands each call to the recorder that it belongs to."""
+"""A profile while it is being made: keeps a program's calls, and times them on the target."""
 
 from __future__ import annotations
 
 import dataclasses
+import os
 import threading
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..base.errors import LanescopeError
 from ..base.import_watch import on_import
-from ..engine.ir.pipeline import PipelineDef, Scalar
+from ..engine.ir.pipeline import Scalar
 from ..engine.runtime import interception
 from ..engine.runtime.arrays import HostArray
+from ..engine.runtime.launcher import GPU_FEATURES, Launcher
 from ..engine.runtime.messages import muted
+from . import mailbox, memory
+from .call_log import MAX_RECORDINGS, CallLog, Entry
 from .calls import Call
+from .formats.units import plural
 from .options import RUNNING, Options
 from .profile import Profile
 from .recorders import Recorder
 from .recording import Recording
+from .replay import Replay
+from .stand_in import StandIns
 from .target_table import DEFAULT_TARGET, GPU_TARGET, traits_of
 from .targets import open_target
 from .targets.base import Target
 
 if TYPE_CHECKING:
-    from ..engine.runtime.launcher import Launcher
-
-MAX_RECORDINGS = 200
+    from .opencl.capture import Capture
 
 
 class Session:
-    def __init__(self, options: Options) -> None:
-        self.options = options
+    """Unless it is `timed`, it only keeps the calls, and a slow one runs under a stand-in."""
+
+    def __init__(self, options: Options, timed: bool = True) -> None:
+        self.options, self.timed = options, timed
         self.target = open_target(options)
         self.features = self.target.features
         self.names: dict[str, None] = {}  # of all pipelines that were called, in order
+        self.notes: list[str] = []  # on what could not be recorded
+        self.mailbox = mailbox.new_mailbox()
         self._check_options()
+        self._log = CallLog(MAX_RECORDINGS)
         self._gpu_target: Target | None = None
-        self._recorders: dict[Hashable, tuple[Recorder, PipelineDef]] = {}
-        self._first_call = threading.RLock()
-        self._captures: list[Any] = []
+        self._stand_ins = StandIns()
+        self._lock = threading.RLock()
+        self._process = os.getpid()
+        self._in_child: mailbox.ChildSession | None = None
         self._adopted: list[Recording] = []
-        self._unrecorded_calls = 0
+
+    @property
+    def calls(self) -> list[Call]:
+        """One kept call of each kind, in the program's order."""
+        return [entry.call for entry in self._log.entries if entry.call]
+
+    @property
+    def has_results(self) -> bool:
+        return bool(self.calls or self._adopted) or self.mailbox.exists()
 
     @contextmanager
     def listening(self) -> Iterator[None]:
         """Takes the calls of pipelines, and of PyOpenCL, that are made meanwhile."""
-        with ExitStack() as stack:
+        captures: list[Capture] = []
+        try:
+            with ExitStack() as stack:
 
-            def capture_opencl() -> None:
-                from .opencl.capture import Capture
+                def capture_opencl() -> None:
+                    from .opencl.capture import Capture  # slow to load
 
-                self._captures.append(stack.enter_context(Capture(self.options)))
+                    captures.append(stack.enter_context(Capture(self.options)))
 
-            stack.enter_context(on_import("pyopencl", capture_opencl))
-            stack.enter_context(self.target.attached())
-            stack.enter_context(interception.intercepting(self))
-            yield
+                if self.timed:
+                    stack.enter_context(on_import("pyopencl", capture_opencl))
+                stack.enter_context(self.target.attached())
+                stack.enter_context(interception.intercepting(self))
+                yield
+        finally:
+            if os.getpid() == self._process:
+                self._receive_from_children()
+                for capture in captures:
+                    self.adopt(capture.recordings())
 
     def take(
         self, launcher: Launcher, arrays: Sequence[HostArray], values: Sequence[Scalar]
     ) -> None:
-        call, name = Call(launcher, arrays, values), launcher.pipeline.name
-        self.names[name] = None
-        if self.options.pipeline not in (None, name):
-            call.run_plainly()
+        self.observe(Call(launcher, arrays, values))
+
+    def observe(self, call: Call, run: Callable[[], object] | None = None) -> None:
+        """A call that is about to run: by `run`, or else as the target runs it."""
+        if os.getpid() != self._process:
+            self._forked().observe(call, run)
             return
-        target = self._target_for(launcher)
-        key = target, target.identify(call)
-        if key not in self._recorders:
-            with self._first_call:
-                if key not in self._recorders:
-                    self._take_first(key, target, call)
-                    return
-        self._recorders[key][0].take(call)
+        if not self._is_chosen(call):
+            (run or call.run_plainly)()
+            return
+        with self._lock:
+            entry = self._log.count(call)
+            if self._log.wants(entry):
+                self._run_first(entry, call, run)
+                return
+        try:
+            self._run(entry, call, run)
+        except LanescopeError:
+            with self._lock:
+                self._log.forget(entry)
+            raise
+
+    def add(self, call: Call, count: int = 1) -> Entry | None:
+        """Calls that have run elsewhere. The arrays hold what they did before the first."""
+        if not self._is_chosen(call):
+            return None
+        with self._lock:
+            entry = self._log.count(call, count)
+            if self._log.wants(entry):
+                self._log.keep(entry, call)
+        return entry
 
     def adopt(self, recordings: Sequence[Recording]) -> None:
-        """Includes what a profile inside this one recorded."""
+        """Includes recordings that were made elsewhere, as by a profile inside this one."""
         self._adopted += recordings
 
     def finish(self, profile: Profile, live: bool = False) -> None:
         """Makes the further runs and fills `profile`. A live one can give more later."""
-        others = self.target.other_recordings()
-        for capture in self._captures:
-            others += capture.recordings()
-        recorders, self._recorders = list(self._recorders.values()), {}
+        others, room = self.target.other_recordings() + self._adopted, memory.BUDGET
         with interception.intercepting(None), muted():
-            while recorders:
-                recorder, pipeline = recorders.pop(0)
-                profile.add(recorder.finish(), *((recorder, pipeline) if live else ()))
-        for recording in others + self._adopted:
+            for entry in self._log.to_record():
+                room -= self._add_to(profile, entry, live, has_room=room > 0)
+        for recording in others:
             profile.add(recording)
-        if self._unrecorded_calls:
-            profile.recordings[0].notes.append(
-                f"A profile holds {MAX_RECORDINGS} recordings, so {self._unrecorded_calls:,} later"
+        if left_out := self._log.left_out():
+            self.notes.append(
+                f"A profile holds {MAX_RECORDINGS} recordings, so {left_out:,} later"
                 " calls of other pipelines or shapes were left out. Pick one pipeline by name."
             )
-        if self.options.pipeline is not None and self.names and not profile.recordings:
-            raise LanescopeError(
-                f"no pipeline called {self.options.pipeline!r} was realised",
-                remedy=f"Choose from {', '.join(self.names)}.",
+        for recording in profile.recordings[:1]:
+            recording.notes += self.notes
+        if (name := self.options.pipeline) and self.names and not profile.recordings:
+            raise no_such_pipeline(name, self.names)
+
+    def _add_to(self, profile: Profile, entry: Entry, live: bool, has_room: bool) -> int:
+        """Gives the bytes that its recorder holds. Without room, that is made again on demand."""
+        assert entry.call
+        recorder, recording = self._record(entry)
+        if not live:
+            profile.add(recording)
+        elif has_room:
+            profile.add(recording, entry.call, lambda: recorder)
+        else:
+            profile.add(recording, entry.call, self._reviver(entry))
+        return entry.call.size
+
+    def _reviver(self, entry: Entry) -> Callable[[], Recorder]:
+        return lambda: self._record(entry)[0]
+
+    def _is_chosen(self, call: Call) -> bool:
+        self.names[name := call.name] = None
+        return self.options.pipeline in (None, name)
+
+    def _run_first(self, entry: Entry, call: Call, run: Callable[[], object] | None) -> None:
+        try:
+            kept = self._log.keep(entry, call)
+            if self.timed and run is None:
+                entry.recorder = self._target_for(call).recorder(kept)
+            self.options.progress(RUNNING, None)
+            self._run(entry, call, run)
+        except BaseException:
+            if self.timed:  # a call that fails is not worth a recording
+                self._log.forget(entry)
+            raise
+        self.options.progress(RUNNING, None)
+        self.options.can_stop(True)
+
+    def _run(self, entry: Entry, call: Call, run: Callable[[], object] | None) -> None:
+        if run is not None:
+            run()
+        elif recorder := entry.recorder:
+            recorder.take(call)
+        elif self.timed:
+            call.run_plainly()
+        else:
+            self._stand_ins.for_call(call).run_plainly()
+
+    def _record(self, entry: Entry) -> tuple[Recorder, Recording]:
+        call, recorder, entry.recorder = entry.call, entry.recorder, None
+        assert call
+        was_timed = recorder is not None
+        if recorder is None:
+            if self.features - call.features:
+                call = call.with_features(call.features | self.features)
+            recorder = self._target_for(call).recorder(call)
+            recorder.take(Replay(call).call)
+        recording = recorder.finish()
+        if not was_timed:
+            recording.facts["calls"] = f"{entry.count:,} by the program, of which the first is run"
+        if entry.is_from_child:
+            recording.notes.append(
+                "Child processes made some or all of these calls. Those were not timed there:"
+                " the figures are of runs in one process, with the machine to itself."
+            )
+        if entry.family.is_many:
+            entry.family.summarise(recording)
+        return recorder, recording
+
+    def _forked(self) -> mailbox.ChildSession:
+        if self._in_child is None or self._in_child.process != os.getpid():
+            pipeline = self.options.pipeline
+            self._in_child = mailbox.ChildSession(self.mailbox, self.features, pipeline)
+        return self._in_child
+
+    def _receive_from_children(self) -> None:
+        unkept = 0
+        for call, count in mailbox.receive(self.mailbox):
+            if call is None:
+                unkept += count
+            elif entry := self.add(call, count):
+                entry.is_from_child = True
+        if unkept:
+            self.notes.append(
+                f"Child processes made {plural(unkept, 'more call')} at other shapes, which were"
+                " left out."
             )
 
-    def _take_first(self, key: Hashable, target: Target, call: Call) -> None:
-        if len(self._recorders) >= MAX_RECORDINGS:
-            self._unrecorded_calls += 1
-            call.run_plainly()
-            return
-        recorder = target.recorder(call)
-        self.options.progress(RUNNING, None)
-        recorder.take(call)  # a call that fails is not worth a recording
-        self.options.progress(RUNNING, None)
-        self._recorders[key] = recorder, call.pipeline
-
-    def _target_for(self, launcher: Launcher) -> Target:
+    def _target_for(self, call: Call) -> Target:
         """A call that asks for a GPU runs on one, even under the default target."""
-        if not launcher.uses_gpu or traits_of(self.options.target).name != DEFAULT_TARGET:
+        is_default = traits_of(self.options.target).name == DEFAULT_TARGET
+        if not is_default or not call.features & GPU_FEATURES:
             return self.target
         if self._gpu_target is None:
             options = dataclasses.replace(self.options, target=GPU_TARGET, settings={})
@@ -132,3 +245,17 @@ class Session:
                     f"the target {self.options.target} has no setting {name!r}",
                     remedy=f"It has {', '.join(known)}." if known else "It has no settings.",
                 )
+
+
+def profile_calls(calls: Iterable[Call], options: Options, live: bool = False) -> Profile:
+    """Profiles captured calls on any target."""
+    session, profile = Session(options), Profile()
+    for call in calls:
+        session.add(call)
+    session.finish(profile, live)
+    return profile
+
+
+def no_such_pipeline(name: str, names: Iterable[str]) -> LanescopeError:
+    remedy = f"Choose from {', '.join(names)} with --pipeline."
+    return LanescopeError(f"no pipeline called {name!r} was realised", remedy=remedy)

@@ -1,1 +1,36 @@
-"""Runs a user's program once, and captures the calls of its pipelines."""
+"""Runs a user's program once, to its end. All else works on the calls that it made.
+
+A kind of program is a folder here whose `run.py` has `run(program, session)`. That gives the
+session the program's calls, and raises `LanescopeError` if the program fails. The window imports
+this package, so the profiler is imported on first use.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+from .program import Program
+
+if TYPE_CHECKING:
+    from ..profiler.options import Options
+    from .capture import Capture
+
+__all__ = ["Program", "kind_of", "run_program"]
+
+_KINDS: dict[str, str] = {}  # by the suffix of the first file
+
+
+def kind_of(program: Program) -> str:
+    return _KINDS.get(program.path.suffix.lower(), "python")
+
+
+def run_program(program: Program, options: Options, timed: bool = True) -> Capture:
+    """A program that fails or is stopped keeps the calls that it had made: see `Capture.check`.
+
+    Unless it is `timed`, calls are only kept, and a slow one runs under another schedule.
+    """
+    from .capture import capture
+
+    kind = importlib.import_module(f"{__name__}.{kind_of(program)}.run")
+    return capture(program, options, timed, kind.run)

@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ..profiler.cases import CaseResult
+from ..programs import Program
 from .messages import Context, Request
-from .scripts import Script, isolated
 
 
 @dataclass(frozen=True)
 class RunCases(Request[list[CaseResult]]):
     """Publishes each result as it comes."""
 
-    script: Script  # its path is the test file, or a file in the folder that holds them
+    script: Program  # its path is the test file, or a file in the folder that holds them
     selection: str  # a folder, a file or FILE::CASE
     target: str
     runs: int | None = None
@@ -23,15 +23,14 @@ class RunCases(Request[list[CaseResult]]):
         from ..profiler.options import Options
         from ..programs.python.cases import run_cases
 
-        context.spoiled = True  # pytest and its plugins leave their state in the process
+        context.needs_restart = True  # pytest and its plugins leave their state in the process
         options = Options(
             self.target, self.runs, images=False, settings=self.settings, hurried=True
         )
-        with isolated(self.script, context):
-            return run_cases(
-                self.selection,
-                options,
-                lambda result, _: context.publish(result),
-                (),
-                context.progress,
-            )
+        return run_cases(
+            self.selection,
+            options,
+            lambda result, _: context.publish(result),
+            progress=context.progress,
+            program=self.script,
+        )

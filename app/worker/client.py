@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic
+from typing import Any, BinaryIO, Generic
 
 from ..base.errors import LanescopeError
 from .crashes import explain_ending
-from .messages import Partial, Progress, Reply, Request, Result
+from .messages import CanStop, Partial, Progress, Reply, Request, Result
 from .process import Exit, Output, Process
 
 # Called from any thread; has the function called on the thread that owns the models.
@@ -48,7 +49,8 @@ class Worker:
         self._process: Process | None = None
         self._current: Job[Any] | None = None
         self._waiting: deque[Job[Any]] = deque()
-        self._closed = False
+        self._closed = self._can_interrupt = False
+        self._handover: BinaryIO | None = None
 
     @property
     def process_id(self) -> int | None:
@@ -86,6 +88,14 @@ class Worker:
         job.on_error(Stopped("stopped"))
         self.start()
 
+    def interrupt(self, job: Job[Any]) -> bool:
+        """Ends the job's program so that the job goes on with its calls. False if it cannot."""
+        if job is not self._current or not self._can_interrupt or not self._process:
+            return False
+        self._can_interrupt = False
+        self._process.interrupt()
+        return True
+
     def replace(self) -> None:
         """Has the next request served by a fresh process. A job in progress starts again."""
         if self._current:
@@ -101,12 +111,15 @@ class Worker:
         self._discard_process()
         if process:
             process.wait()
+        if self._handover:
+            self._handover.close()
 
     def _launch(self) -> bool:
         if self._closed:
             return False
         try:
-            self._process = Process(self._deliver)
+            self._handover = self._handover or tempfile.TemporaryFile()  # noqa: SIM115
+            self._process = Process(self._deliver, self._handover.fileno())
         except OSError as error:
             waiting, self._waiting = self._waiting, deque()
             for job in waiting:
@@ -123,6 +136,7 @@ class Worker:
         if self._process:
             self._process.kill()
         self._process = self._current = None
+        self._can_interrupt = False
 
     def _deliver(self, process: Process, message: object) -> None:
         self._post(lambda: self._handle(process, message))
@@ -138,9 +152,11 @@ class Worker:
                 job.on_progress(activity, done)
             case Partial(value) if job:
                 job.on_partial(value)
-            case Reply(result, error, spoiled) if job:
+            case CanStop(keeps_calls):
+                self._can_interrupt = keeps_calls
+            case Reply(result, error, needs_restart) if job:
                 self._current = None
-                if spoiled:
+                if needs_restart:
                     self._discard_process()
                 try:
                     job.on_error(error) if error else job.on_result(result)

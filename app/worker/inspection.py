@@ -14,7 +14,7 @@ from ..base.errors import LanescopeError
 from ..base.source import Span
 from ..engine.ir.expr import Expr
 from ..engine.ir.pipeline import FuncDef, LoopKind, Scalar
-from ..engine.ir.program import Program
+from ..engine.ir.program import Program as Lowered
 from ..engine.lower import build_program
 from ..engine.lower.loops.unroll import check_size
 from ..engine.lower.model.evaluate import evaluate_constant
@@ -28,9 +28,9 @@ from ..halide.pipelines.snapshot import Snapshot
 from ..profiler.calls import Call
 from ..profiler.options import Options
 from ..profiler.targets import open_target
+from ..programs import Program
 from ..programs.python import run_script
 from .insertion import SpotFinder
-from .scripts import Script
 
 _GPU_LOOPS = (LoopKind.GPU_BLOCK, LoopKind.GPU_THREAD, LoopKind.GPU_LANE)
 
@@ -44,7 +44,7 @@ class Inspection:
 
     def __init__(
         self,
-        script: Script,
+        script: Program,
         target: str,
         pipeline: str | None,
         func: str | Span | None,
@@ -121,7 +121,7 @@ class Inspection:
                 return False
         return True
 
-    def lower(self) -> Program:
+    def lower(self) -> Lowered:
         """The pipeline as it is now, as far as its target could refuse it."""
         pipeline, name = self.pipeline, self.snapshot.definition.name
         snapshot = Snapshot(pipeline._functions, pipeline._requirements, self.target, name)
@@ -141,7 +141,7 @@ class Inspection:
             plan_for_device(program, DeviceLimits())
         return program
 
-    def _run(self, script: Script, pipeline: str | None) -> None:
+    def _run(self, script: Program, pipeline: str | None) -> None:
         def run_any_generators(namespace: dict[str, Any]) -> None:
             from ..halide.generators.run import run_generators
 

@@ -17,6 +17,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from ..base.errors import LanescopeError
+from .captures import Captures
 
 Result = TypeVar("Result")
 
@@ -27,8 +28,10 @@ class Context:
 
     progress: Callable[[str, float | None], None]  # the activity, and the share of it that is done
     publish: Callable[[object], None]  # hands a partial result to the job's `on_partial`
+    can_stop: Callable[[bool], None] = lambda _: None  # whether Stop would keep what is captured
+    captures: Captures = field(default_factory=Captures)
     kept: dict[str, Any] = field(default_factory=dict)  # lasts until the worker is replaced
-    spoiled: bool = False  # set it to have the worker replaced after this request
+    needs_restart: bool = False  # set it to have the worker replaced after this request
 
 
 class Request(ABC, Generic[Result]):
@@ -48,10 +51,16 @@ class Partial(NamedTuple):
     value: object
 
 
+class CanStop(NamedTuple):
+    """Whether an interrupt would now end the program and keep its calls."""
+
+    keeps_calls: bool
+
+
 class Reply(NamedTuple):
     result: object
     error: LanescopeError | None
-    spoiled: bool  # the worker should not be used again
+    needs_restart: bool  # the worker should not be used again
 
 
 _WORD = struct.Struct("<Q")

@@ -11,7 +11,6 @@ import numpy as np
 from ..base.errors import LanescopeError
 from .messages import Context, Request
 from .requests import ProfileScript
-from .scripts import isolated
 
 if TYPE_CHECKING:
     from ..profiler.calls import Call
@@ -31,15 +30,17 @@ class ImagesFromPicture(Request[dict[str, np.ndarray]]):
     name: str
 
     def perform(self, context: Context) -> dict[str, np.ndarray]:
+        from ..engine.lower import build_program
         from ..engine.runtime.messages import muted
         from ..profiler.func_image import func_image
-        from .inspection import Inspection
 
-        run, key = self.run, (self.run.token, self.pipeline, self.shapes, self.picture)
-        with isolated(run.script, context), muted():
+        key = self.run.token, self.pipeline, self.shapes, self.picture
+        capture = self.run.held(context).capture
+        with capture.surroundings(), muted():
             if context.kept.get("picture", (None,))[0] != key:
-                found = Inspection(run.script, run.target, self.pipeline, None, self.shapes)
-                context.kept["picture"] = key, _on_picture(found.call, self.picture), found.lower()
+                call = capture.call_for(self.pipeline, self.shapes)
+                program = build_program(call.pipeline, call.shapes, tuple(call.values))
+                context.kept["picture"] = key, _on_picture(call, self.picture), program
             _, replay, program = context.kept["picture"]
             if any(
                 func.name == self.name and not func.outputs for func in replay.call.pipeline.funcs

@@ -6,6 +6,7 @@ import codecs
 import contextlib
 import os
 import select
+import signal
 import socket
 import subprocess
 import threading
@@ -33,12 +34,12 @@ class Exit(NamedTuple):
 class Process:
     """`deliver` is called on another thread with each message, and last with an `Exit`."""
 
-    def __init__(self, deliver: Callable[[Process, object], None]) -> None:
+    def __init__(self, deliver: Callable[[Process, object], None], handover: int) -> None:
         self._deliver = deliver
         self._channel, far_channel = socket.socketpair()
         self._output, far_output = os.pipe()
         self._crash_log, far_crash_log = os.pipe()
-        passed = (far_channel.detach(), far_crash_log)
+        passed = (far_channel.detach(), far_crash_log, os.dup(handover))
         try:
             self._process = PythonChild(
                 server.main,
@@ -73,6 +74,11 @@ class Process:
                 messages.send(self._channel, parts)
 
         threading.Thread(target=write, name="worker-writer", daemon=True).start()
+
+    def interrupt(self) -> None:
+        """As Ctrl+C would in a terminal."""
+        with contextlib.suppress(OSError):
+            os.killpg(self.id, signal.SIGINT)
 
     def kill(self) -> None:
         """Ends the worker and every process that its scripts started."""

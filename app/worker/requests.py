@@ -4,53 +4,97 @@ from __future__ import annotations
 
 import gc
 import importlib
+import sys
 import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ..base.errors import LanescopeError
+from ..profiler.options import Options
 from ..profiler.recording import Recording
+from ..profiler.target_table import DEFAULT_TARGET, traits_of
+from ..programs import Program, run_program
+from .captures import HeldRun
 from .messages import Context, Request
-from .scripts import Script, isolated
+from .wear import watching_for_wear
+
+if TYPE_CHECKING:
+    from ..programs.capture import Capture
 
 _PROGRESS_INTERVAL = 0.05  # seconds; each report wakes the window, which disturbs the timing
 
 
 @dataclass(frozen=True)
 class ProfileScript(Request[list[Recording]]):
-    script: Script
-    target: str = "cpu"
+    script: Program
+    target: str = DEFAULT_TARGET
     runs: int | None = None
     pipeline: str | None = None
     settings: dict[str, str] = field(default_factory=dict)
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def perform(self, context: Context) -> list[Recording]:
-        from ..profiler.options import Options
+        """Publishes the error of a program that failed after it had made calls."""
+        with watching_for_wear(context):
+            capture = self._run(context, timed=True)
+            profile = capture.profile(live=True)
+        context.captures.add(self.token, HeldRun(capture, profile.calls))
+        for index in range(len(profile.recordings)):
+            context.captures.live[self.token, index] = profile, index
+        if capture.failure:
+            context.publish(LanescopeError(*capture.failure.args))
+        return list(profile.recordings)
 
-        context.kept.pop("profile", None)
+    def capture(self, context: Context) -> Capture:
+        """This run's, or the latest of the same program. Only without one does the program run."""
+        runs, options = context.captures.all(), self._options(context)
+        alike = (
+            token
+            for token, (capture, _) in reversed(runs.items())
+            if capture.serves(options) and capture.is_of(self.script)
+        )
+        token = self.token if self.token in runs else next(alike, None)
+        if token is None:
+            print(f"Running {self.script.name} once, to capture its calls.", file=sys.stderr)
+            with watching_for_wear(context):
+                token, held = self.token, HeldRun(self._run(context, timed=False), [])
+            context.captures.add(token, held)
+        context.captures.hand_over(token)  # Stop ends the worker
+        return context.captures.all()[token].capture
+
+    def held(self, context: Context) -> HeldRun:
+        """For more of a run on show, which never runs its program again."""
+        if held := context.captures.all().get(self.token):
+            return held
+        raise LanescopeError(
+            "the data of this run is no longer held", remedy="Press F5 to run the script again."
+        )
+
+    def _run(self, context: Context, timed: bool) -> Capture:
+        context.captures.make_room()
         gc.collect()
-        script = self.script
-        context.spoiled |= self.target == "halide"  # it numbers its Funcs on from script to script
-        options = Options(
+        # Halide numbers its Funcs on from script to script.
+        context.needs_restart |= traits_of(self.target).compiler == "halide"
+        return run_program(self.script, self._options(context), timed)
+
+    def _options(self, context: Context) -> Options:
+        return Options(
             target=self.target,
             runs=self.runs,
             pipeline=self.pipeline,
             settings=self.settings,
             progress=_sparing(context.progress),
             hurried=True,
+            can_stop=context.can_stop,
         )
-        with isolated(script, context):
-            profile = script.profile(options, live=True)
-        context.kept["profile"] = self.token, profile
-        return list(profile.recordings)
 
 
 @dataclass(frozen=True)
 class AskProfile(Request[Any]):
-    """More of one recording, such as a Func's image. Profiles again if the worker has moved on."""
+    """More of one recording, such as a Func's image. An earlier run's call is profiled again."""
 
     run: ProfileScript
     index: int
@@ -58,11 +102,18 @@ class AskProfile(Request[Any]):
     arguments: dict[str, Any]
 
     def perform(self, context: Context) -> Any:
-        if context.kept.get("profile", (None,))[0] != self.run.token:
-            self.run.perform(context)
-        _, profile = context.kept["profile"]
-        with isolated(self.run.script, context):
-            return profile.request(self.index, self.what, **self.arguments)
+        from ..profiler.session import profile_calls
+
+        key, live = (self.run.token, self.index), context.captures.live
+        capture, recorded = self.run.held(context)
+        with capture.surroundings():
+            if key not in live:
+                if (call := recorded[self.index]) is None:
+                    raise LanescopeError("this recording is not of a pipeline's call")
+                live.clear()
+                live[key] = profile_calls([call], capture.options, live=True), 0
+            profile, index = live[key]
+            return profile.request(index, self.what, **self.arguments)
 
 
 class TargetChoices(NamedTuple):

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from .environments import package_folders
 from .messages import Context, Request
 from .requests import ProfileScript
 from .scripts import isolated
@@ -47,6 +46,7 @@ class Tune(Request[Tuned]):
     most_trials: int | None = None
 
     def perform(self, context: Context) -> Tuned:
+        from ..programs.python.environments import package_folders
         from ..tuner.session import Listener, Settings, tune
         from ..tuner.trials import Job, Trial
 
@@ -78,7 +78,7 @@ class Tune(Request[Tuned]):
         job = Job(
             str(script.path),
             self.run.target,
-            script.arguments or script.generator_arguments,
+            script.for_generators,
             self.run.pipeline,
             None if script.schedule is None else str(script.schedule),
             script.texts,

@@ -8,9 +8,9 @@ import io
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..programs import Program
 from .messages import Context, Request
 from .requests import ProfileScript
-from .scripts import Script
 
 # Of a pipeline's inputs and outputs together: from a small image to a large photograph.
 USUAL_SIZES = tuple(halves << power for power in range(19, 25) for halves in (2, 3))
@@ -36,8 +36,9 @@ class WarmUp(Request[None]):
     def perform(self, context: Context) -> None:
         path = Path("/warm_up.py")
         with contextlib.redirect_stdout(io.StringIO()):
-            ProfileScript(Script(path, {str(path): _SCRIPT}), runs=1).perform(context)
-        context.kept.clear()
+            apart = Context(context.progress, context.publish)  # leaves what was handed over
+            ProfileScript(Program(path, {str(path): _SCRIPT}), runs=1).perform(apart)
+        del apart
         gc.collect()
         gc.freeze()
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from ..base.errors import LanescopeError
 from ..profiler.cases import CaseResult, in_order, kept_results
 from ..profiler.recording import Recording
+from ..programs import Program
 from ..worker.cases import RunCases
 from ..worker.requests import LoadFile
-from ..worker.scripts import Script
 from .events import Event
 from .history import Run
 from .tasks import Task
@@ -62,7 +62,7 @@ class Cases:
         if case is None:
             self.list_results(path)
         threads = max(settings.threads, 0) or None
-        script = Script(inside, threads=threads, environment=settings.environment)
+        script = Program(inside, threads=threads, environment=settings.environment)
         selection = f"{path}::{case.name}" if case and case.name else str(path)
         request = RunCases(script, selection, target, max(settings.runs, 0) or None, given)
         workspace.log.note(f"Testing {path.name} on {target}")

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from ..base.errors import LanescopeError
 from ..profiler.recording import Recording
+from ..programs import Program
 from ..worker.client import Stopped
 from ..worker.requests import AskProfile, ProfileScript
-from ..worker.scripts import Script
 from .events import Event
 from .history import Run
 from .schedules import schedule_path
@@ -35,7 +35,7 @@ class Runner:
         self._files_used: dict[Path, set[str]] = {}  # for each script that has been run
         self._environment = ""
 
-    def describe(self, script: Path) -> Script:
+    def describe(self, script: Path) -> Program:
         """The script as it would run now."""
         workspace = self._workspace
         settings = workspace.settings_of(script)
@@ -49,7 +49,7 @@ class Runner:
         for path in filter(None, (script, schedule)):  # directives and fixes are written into these
             if (text := workspace.documents.text_of(path)) is not None:
                 texts[path] = text
-        return Script(
+        return Program(
             path=script,
             texts={str(path): text for path, text in texts.items()},
             arguments=settings.argument_list(),
@@ -93,11 +93,19 @@ class Runner:
         self.texts_of_last_run = request.script.texts
         self.started.emit(script)
         workspace.log.note(f"Profiling {script.name} on {request.target}")
+        late_errors: list[LanescopeError] = []  # which came after calls that were profiled
+
+        def finish(recordings: list[Recording]) -> None:
+            self._finish(request, recordings)
+            for error in late_errors:
+                self._fail(error, request)
+
         self._task = workspace.tasks.start(
             f"Profiling {script.name}",
             request,
-            lambda recordings: self._finish(request, recordings),
+            finish,
             lambda error: self._fail(error, request),
+            late_errors.append,
         )
 
     def has_run(self, script: Path) -> bool:

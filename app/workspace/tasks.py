@@ -71,5 +71,9 @@ class Tasks:
         self._worker.cancel(task.job)
 
     def stop_all(self) -> None:
+        """A program that has made calls is only interrupted, and its task goes on with those."""
         for task in reversed(self.active.copy()):
-            self.stop(task)
+            if self._worker.interrupt(task.job):
+                self._log.note("Stopping the program. Stop again to discard its calls too.")
+            else:
+                self.stop(task)

@@ -6,11 +6,11 @@ import pytest
 from lanescope.engine.runtime.isa import host_isa
 from lanescope.profiler import formats
 from lanescope.profiler.options import Options
+from lanescope.programs import Program
 from lanescope.programs.python import profile_script
 from lanescope.worker.fixes import TryFixes
 from lanescope.worker.messages import Context
 from lanescope.worker.requests import ProfileScript
-from lanescope.worker.scripts import Script
 
 HERE = "# here"  # marks the line of the finding
 PRELUDE = """\
@@ -57,7 +57,7 @@ class Case:
         return finding
 
     def try_fixes(self, fixes, under_halide=False):
-        script = Script(self.path, {str(self.path): self.text}, folder=self.path.parent)
+        script = Program(self.path, {str(self.path): self.text}, folder=self.path.parent)
         run = ProfileScript(script, self.target, 1, settings=self.settings)
         request = TryFixes(run, self.recording.name, None, fixes, under_halide)
         return request.perform(Context(lambda *_: None, lambda _: None))

@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 from lanescope.base.errors import LanescopeError
 from lanescope.base.source import Span
+from lanescope.programs import Program
 from lanescope.worker.messages import Context
 from lanescope.worker.requests import ProfileScript
 from lanescope.worker.scheduling import DraftSchedule, FindDirectives
-from lanescope.worker.scripts import Script
 
 PATH = Path("/nowhere/script.py")
 HEAD = "import halide as hl\nx, y = hl.Var(), hl.Var('y')\n"
@@ -37,7 +37,7 @@ def _keep_the_folder(monkeypatch, tmp_path):
 
 
 def request(text, target="cpu"):
-    return ProfileScript(Script(PATH, {str(PATH): HEAD + textwrap.dedent(text)}), target)
+    return ProfileScript(Program(PATH, {str(PATH): HEAD + textwrap.dedent(text)}), target)
 
 
 def offered(text, func, loop="", target="cpu"):

@@ -5,9 +5,9 @@ import sysconfig
 import venv
 
 import pytest
+from lanescope.programs import Program
 from lanescope.worker.client import Job, Worker
 from lanescope.worker.requests import AskProfile, ProfileScript
-from lanescope.worker.scripts import Script
 
 from tests.support.pump import Pump
 
@@ -39,7 +39,7 @@ def perform():
 
 
 def profile(path, text, **settings):
-    return ProfileScript(Script(path, {str(path): text}, **settings), runs=1)
+    return ProfileScript(Program(path, {str(path): text}, **settings), runs=1)
 
 
 def test_a_script_leaves_nothing_for_the_next(perform, tmp_path):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
 from contextlib import AbstractContextManager, nullcontext
 from typing import ClassVar
 
@@ -33,10 +32,6 @@ class Target(ABC):
     def attached(self) -> AbstractContextManager[object]:
         """Held while the script runs, for a target that has to patch something."""
         return nullcontext()
-
-    def identify(self, call: Call) -> Hashable:
-        """Calls with equal keys add up to one recording."""
-        return call.launcher, call.shapes
 
     @abstractmethod
     def compile(self, call: Call) -> Executable: ...

@@ -21,8 +21,10 @@ from ...profiler.profile import Profile
 from ...profiler.recording import Recording
 from ...profiler.session import Session
 from ...profiler.target_table import traits_of
+from ..capture import process_state
+from ..program import Program
 from .failures import explain
-from .runner import our_halide
+from .script import Script, our_halide
 
 Listener = Callable[[CaseResult, Sequence[Recording]], object]
 # pytest-qt would load Qt, the cache would leave a folder in the user's project, and a crash is
@@ -40,8 +42,13 @@ def run_cases(
     on_result: Listener,
     pytest_arguments: Sequence[str] = (),
     progress: Progress = no_progress,
+    program: Program | None = None,
 ) -> list[CaseResult]:
-    """`path` is a folder, a file or FILE::CASE. Raises LanescopeError where nothing could run."""
+    """`path` is a folder, a file or FILE::CASE. Raises LanescopeError where nothing could run.
+
+    `program` gives the working folder, the threads and the Python environment.
+    """
+    program = program or Program.from_here(path)
     file = path.partition("::")[0]
     if not os.path.exists(file):
         raise LanescopeError(f"{file}: there is no such file or folder")
@@ -54,7 +61,11 @@ def run_cases(
     # Bytecode is checked by the second, which would miss a quick edit.
     former, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
-        with nullcontext() if uses_real_halide else our_halide():
+        with (
+            process_state(program),
+            Script(program).environment(),
+            nullcontext() if uses_real_halide else our_halide(),
+        ):
             arguments = [*_PYTEST_ARGUMENTS, "--continue-on-collection-errors", *pytest_arguments]
             status = pytest.main([*arguments, os.path.join(".", path)], [plugin])
     finally:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ...engine.ir.pipeline import Scalar
@@ -14,6 +14,8 @@ from ...halide.generators.run import run_generators
 from ...profiler.calls import Call
 from ...profiler.targets.base import Target
 from ...profiler.targets.halide import HalideTarget
+from ..program import Program
+from .runner import run_script
 
 if TYPE_CHECKING:
     from ...engine.runtime.launcher import Launcher
@@ -33,15 +35,18 @@ class _Rehearsal:
         self.calls.append(Call(launcher, arrays, values))
 
 
-def profile_generators(
-    target: Target, run_again: Callable[..., object], args: Sequence[str], name: str | None
-) -> None:
-    """`run_again` is `run_script` for the file: our language reads its estimates and inputs."""
+def profile_generators(target: Target, program: Program, name: str | None) -> None:
+    """Our language reads the file's estimates and inputs."""
     if not isinstance(target, HalideTarget) or not target.has_only_generators():
         return
-    rehearsal = _Rehearsal()
+    rehearsal, args = _Rehearsal(), program.for_generators
     with interception.intercepting(rehearsal), contextlib.redirect_stdout(io.StringIO()):
-        run_again(then=lambda namespace: run_generators(namespace, args, name))
+        run_script(
+            program.path,
+            program.arguments,
+            program.texts,
+            then=lambda namespace: run_generators(namespace, args, name),
+        )
     given = dict(arg.split("=", 1) for arg in args)
     for call in rehearsal.calls:
         target.call_generator(call, given)

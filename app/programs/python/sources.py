@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import linecache
 import os
 import re
 import sys
@@ -24,26 +23,18 @@ _PROFILE_SUFFIXES = (".lanes", ".json", ".json.gz")
 class Sources(MetaPathFinder):
     """As a finder, loads the script's neighbours from their text, never from stale bytecode."""
 
-    def __init__(self, script: Path, unsaved: Mapping[str, str] | Mapping[Path, str]) -> None:
-        self.folder = os.path.dirname(os.path.realpath(script))
-        self._stem = script.stem
+    def __init__(self, folder: str, stem: str, unsaved: Mapping[str, str]) -> None:
+        """`folder` comes first on the path, and `stem` is the script's own name."""
+        self.folder, self._stem = folder, stem
         self._given = {
             os.path.abspath(path): re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
             for path, text in unsaved.items()
         }
         self._unsaved = {os.path.realpath(path): text for path, text in self._given.items()}
 
-    @contextmanager
-    def cached(self) -> Iterator[None]:
-        """Meanwhile `linecache` holds the unsaved text, and nothing from earlier scripts."""
-        linecache.clearcache()
+    def remember_unsaved(self) -> None:
         for path, text in self._given.items():
             remember_python(path, text)
-        try:
-            yield
-        finally:
-            for path in self._given:
-                linecache.cache.pop(path, None)
 
     @contextmanager
     def importable(self) -> Iterator[None]:

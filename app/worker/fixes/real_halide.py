@@ -13,8 +13,9 @@ from ...base.processes import die_with_parent
 from ...profiler.options import Options
 from ...profiler.recording import Recording
 from ...profiler.recording.compare import Change, estimate_median
+from ...programs import Program, run_program
 from ..messages import Context
-from ..scripts import Script, isolated
+from ..scripts import isolated
 from . import Measurement, TryFixes
 from .outputs import compare_outputs
 from .trial import pick
@@ -22,7 +23,7 @@ from .trial import pick
 _PATIENCE = 120  # seconds
 
 
-def measure_under_halide(request: TryFixes, old: Script, new: Script) -> Measurement:
+def measure_under_halide(request: TryFixes, old: Program, new: Program) -> Measurement:
     try:
         before, after = (_profile_apart(request, script) for script in (old, new))
         assert before.seconds and after.seconds
@@ -39,7 +40,7 @@ def measure_under_halide(request: TryFixes, old: Script, new: Script) -> Measure
     return Measurement("Halide", change, "different")
 
 
-def _profile_apart(request: TryFixes, script: Script) -> Recording:
+def _profile_apart(request: TryFixes, script: Program) -> Recording:
     question = pickle.dumps((os.getpid(), script, request.pipeline, request.shapes))
     command = [sys.executable, "-P", "-m", __name__]
     try:
@@ -65,7 +66,10 @@ def _serve() -> None:
     answer: Recording | str
     try:
         with isolated(script, Context(lambda *_: None, lambda _: None)):
-            answer = pick(script.profile(Options("halide", pipeline=pipeline)).recordings, shapes)
+            answer = pick(
+                run_program(script, Options("halide", pipeline=pipeline)).profile().recordings,
+                shapes,
+            )
     except LanescopeError as error:
         answer = error.cause
     with answers, contextlib.suppress(BrokenPipeError):

@@ -19,9 +19,10 @@ from ...profiler.recording.compare import Change, Estimate, estimate_median
 from ...profiler.replay import Replay
 from ...profiler.target_table import split_target
 from ...profiler.timing import median_interval
+from ...programs import Program, run_program
 from ..inspection import Inspection
 from ..messages import Context
-from ..scripts import Script, isolated
+from ..scripts import isolated
 from . import Attempt, Measurement, Trial, TryFixes
 from .edits import with_realize_apart, without_directives
 from .outputs import compare_outputs, outputs_of, with_data_of
@@ -75,7 +76,7 @@ class _Bench:
         with isolated(self._script, context), muted():
             self._outputs = outputs_of(self._replay)
 
-    def script_with(self, text: str) -> Script:
+    def script_with(self, text: str) -> Program:
         return dataclasses.replace(self._script, texts={**self._script.texts, str(self.path): text})
 
     def attempt(self, fix: Fix) -> Attempt:
@@ -117,7 +118,7 @@ class _Bench:
         run, script = self._request.run, self.script_with(text)
         options = Options(run.target, run.runs, self._request.pipeline, False, run.settings)
         with isolated(script, self._context), contextlib.redirect_stdout(io.StringIO()):
-            return pick(script.profile(options).recordings, self._request.shapes)
+            return pick(run_program(script, options).profile().recordings, self._request.shapes)
 
 
 def pick(recordings: list[Recording], shapes: str | None) -> Recording:

@@ -5,8 +5,7 @@ import shutil
 
 import pytest
 from lanescope.profiler.options import Options
-from lanescope.worker.messages import Context
-from lanescope.worker.scripts import Script, isolated
+from lanescope.programs import Program, run_program
 
 STAGES = """\
 import halide as hl
@@ -38,8 +37,7 @@ def test_a_profile_needs_nothing_of_its_machine(ide, monkeypatch, target, name, 
     (server / "stages.py").write_text(STAGES)
     (server / "main.py").write_text("from stages import roots\nroots.realize([512])\n")
     saved = ide.folder / "moved.lanes"
-    with isolated(script := Script(server / "main.py"), Context(print, print)):
-        script.profile(Options(target, 2)).save(saved)
+    run_program(Program(server / "main.py"), Options(target, 2)).profile().save(saved)
     shutil.rmtree(server)
     ide.workspace.open(saved)
     ide.settle()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import time
-from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from ....engine.codegen.npu import compile_kernel
@@ -62,11 +61,6 @@ class NpuTarget(Target):
     @classmethod
     def variants(cls) -> list[str]:
         return list(known_machines(KIND))
-
-    def identify(self, call: Call) -> Hashable:
-        """By the code and its source, so a pipeline that is built again keeps its recording."""
-        text = self.compiled(call).listing.text
-        return call.pipeline.name, call.shapes, str(text), tuple(text.sites)
 
     def recorder(self, call: Call) -> Recorder:
         return NpuRecorder(call, self)

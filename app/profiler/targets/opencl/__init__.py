@@ -7,7 +7,6 @@ time stamps, gives a lane for each multiprocessor.
 from __future__ import annotations
 
 import weakref
-from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 from ...calls import Call
@@ -31,9 +30,8 @@ class OpenClTarget(Target):
     def __init__(self, variant: str, options: Options) -> None:
         super().__init__(variant, options)
         self._runners: weakref.WeakKeyDictionary[Launcher, Runner] = weakref.WeakKeyDictionary()
-        self._known: weakref.WeakKeyDictionary[DevicePipeline, tuple[int, CommandLog]]
+        self._known: weakref.WeakKeyDictionary[DevicePipeline, CommandLog]
         self._known = weakref.WeakKeyDictionary()
-        self._keys: dict[Hashable, int] = {}
         if variant:
             from ....engine.runtime.opencl.devices import choose_device
 
@@ -46,14 +44,10 @@ class OpenClTarget(Target):
         names = [device.name for device in all_devices()]
         return [name if names.count(name) == 1 else str(n) for n, name in enumerate(names)]
 
-    def identify(self, call: Call) -> Hashable:
-        """By the code and its source, so a pipeline that is built again keeps its recording."""
-        return self._known[self._built(call)][0]
-
     def recorder(self, call: Call) -> Recorder:
         from ...opencl.recorder import OpenClRecorder
 
-        builds = self._known[self._built(call)][1]
+        builds = self._known[self._built(call)]
         note = self._runners[call.launcher].substitution_note()
         return OpenClRecorder(call, self._built, builds, note, self.options)
 
@@ -69,7 +63,6 @@ class OpenClTarget(Target):
         return hardware_of(choose_device(self.variant))
 
     def _built(self, call: Call) -> DevicePipeline:
-        from ....engine.ir.printer import format_program
         from ....engine.runtime.opencl.commands import CommandLog, logging_to
         from ....engine.runtime.opencl.devices import choose_device
         from ....engine.runtime.opencl.runner import Runner
@@ -81,10 +74,7 @@ class OpenClTarget(Target):
         builds = CommandLog()
         with logging_to(builds):
             executable = self._runners[launcher].executable(call.shapes, call.values)
-        if executable not in self._known:
-            code = format_program(executable.plan.scheduled)
-            key = call.pipeline.name, call.shapes, hash(tuple(code.lines)), hash(tuple(code.sites))
-            self._known[executable] = self._keys.setdefault(key, len(self._keys)), builds
+        self._known.setdefault(executable, builds)
         return executable
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import ClassVar
@@ -41,9 +40,6 @@ class SimTarget(Target):
 
     def attached(self) -> AbstractContextManager[object]:
         return self._native.attached()
-
-    def identify(self, call: Call) -> Hashable:
-        return self._native.identify(call)
 
     def recorder(self, call: Call) -> Recorder:
         return SimulationRecorder(call, self._native, self.machine, self._settings)

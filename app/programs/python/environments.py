@@ -8,7 +8,7 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from ..base.errors import LanescopeError
+from ...base.errors import LanescopeError
 
 _QUESTION = (
     "import json, site, sys; print(json.dumps([sys.version_info[:2], site.getsitepackages()]))"
