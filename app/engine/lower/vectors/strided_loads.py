@@ -21,17 +21,19 @@ WIDEST_STRIDE = 16  # bytes from one lane to the next, up to which one load repa
 
 class StridedLoads:
     def __init__(self) -> None:
-        self._offsets: dict[tuple[Storage, Expr, int], set[int]] = {}
+        # The offset and the number of lanes of each load, by buffer, base and stride.
+        self._loads: dict[tuple[Storage, Expr, int], set[tuple[int, int]]] = {}
 
-    def note(self, storage: Storage, start: Expr, stride: int) -> None:
+    def note(self, storage: Storage, start: Expr, stride: int, count: int) -> None:
         offset, terms = terms_of(start.plain)
-        self._offsets.setdefault((storage, from_terms(0, terms), stride), set()).add(offset)
+        self._loads.setdefault((storage, from_terms(0, terms), stride), set()).add((offset, count))
 
     def load(
         self, storage: Storage, start: Expr, stride: int, count: int, site: Site | None
     ) -> Expr | None:
         offset, terms = terms_of(start.plain)
-        neighbours = self._offsets.get((storage, from_terms(0, terms), stride), set())
+        noted = self._loads.get((storage, from_terms(0, terms), stride), set())
+        neighbours = {n for n, lanes in noted if lanes >= count}  # fewer may stop at an edge
         if stride * storage.type.bytes > WIDEST_STRIDE:
             return _from_rows(storage, start, stride, count, {n - offset for n in neighbours}, site)
         phase = offset % stride

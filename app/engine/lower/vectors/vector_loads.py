@@ -64,7 +64,9 @@ class LaneIndices:
                 for base, run in (self.runs(e.args[0]) or {}).items():
                     offsets = list(run.values())
                     if stride := _stride(offsets):
-                        self._strided.note(e.storage, add(base, min(offsets)), abs(stride))
+                        self._strided.note(
+                            e.storage, add(base, min(offsets)), abs(stride), len(run)
+                        )
 
     def load(self, storage: Storage, at: Expr, site: Site | None) -> Expr | None:
         """None where only a gather will do."""
