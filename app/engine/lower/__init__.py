@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 from ...base.errors import HalideError
-from ..ir.limits import compiling
+from ..ir.compiling import compiling
 from ..ir.pipeline import Dim, FuncDef, Image, PipelineDef, Scalar, Shape
 from ..ir.program import Program
 from ..ir.stmt import Stmt

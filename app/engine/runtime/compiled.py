@@ -16,6 +16,7 @@ from ..lower.shifting import Changes, build_movable
 from . import jit
 from .event_ir import with_inline_events
 from .isa import Isa, isa_for
+from .pool import link
 from .versions import Versions
 
 ENTRY = "ls_entry"
@@ -78,7 +79,7 @@ def load_program(program: Program, isa: Isa, symbols: Mapping[str, int] | None =
     started = time.perf_counter()
     module = emit_llvm(program, isa.triple, isa.features)
     object_code, from_disk = jit.compile_object(with_inline_events(module.text, isa.triple), isa)
-    library = jit.link(object_code, [ENTRY], symbols)
+    library = link(object_code, [ENTRY], symbols)
     is_parallel = any(
         isinstance(stmt, For) and stmt.kind is LoopKind.PARALLEL for stmt in walk(program.body)
     )

@@ -14,6 +14,7 @@ import llvmlite.binding as llvm
 from llvmlite.binding.orcjit import ResourceTracker
 
 from ...base.errors import CompilerFault
+from ..ir.compiling import compiling, hold_across_forks
 from . import disk_cache, optimize
 from .isa import Isa, host_isa
 
@@ -23,6 +24,8 @@ Library: TypeAlias = ResourceTracker
 _library_numbers = itertools.count()
 # Generated code calls these for what has no instruction: libm, and conversions of float16.
 _SUPPORT_LIBRARIES = ("libm.so.6", "libgcc_s.so.1")
+# Any thread may take it, when the collector frees one of LLVM's objects.
+hold_across_forks(llvm.ffi.lib._lock)
 
 
 @cache
@@ -51,6 +54,7 @@ def _toolchain() -> str:
     return f"{llvm.llvm_version_info} {Path(optimize.__file__).read_text(encoding='utf-8')}"
 
 
+@compiling()
 def compile_object(text: str, isa: Isa) -> tuple[bytes, bool]:
     """The object for LLVM text, and whether the disk cache had it."""
     key = disk_cache.key_of(_toolchain(), isa.triple, isa.cpu, isa.flags, text)
@@ -92,6 +96,7 @@ def keep_for_ever(resource: llvm.ffi.ObjectRef) -> llvm.ffi.ObjectRef:
     return resource
 
 
+@compiling()
 def link_alone(object_code: bytes, names: Iterable[str], symbols: Mapping[str, int]) -> Library:
     """Loads an object that needs only `symbols` and the C library, and looks up `names`."""
     builder = llvm.JITLibraryBuilder().add_object_img(object_code).add_current_process()
@@ -103,12 +108,3 @@ def link_alone(object_code: bytes, names: Iterable[str], symbols: Mapping[str, i
         return builder.link(_linker(), f"lanescope{next(_library_numbers)}")
     except RuntimeError as error:
         raise CompilerFault(f"the generated code did not link: {error}") from None
-
-
-def link(
-    object_code: bytes, names: Iterable[str], symbols: Mapping[str, int] | None = None
-) -> Library:
-    """Loads generated code against the runtime, whose functions `symbols` may replace."""
-    from .pool import runtime
-
-    return link_alone(object_code, names, {**runtime().symbols, **(symbols or {})})

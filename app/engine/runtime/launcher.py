@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..ir.pipeline import PipelineDef, Scalar, Shape
 from . import interception, residency
 from .arrays import HostArray
+from .opencl import GPU_FEATURES
 
 if TYPE_CHECKING:
     from .compiled import Compiled
     from .frames import Frame
     from .versions import Versions
 
-GPU_FEATURES = frozenset({"opencl", "cuda", "metal", "vulkan", "d3d12compute", "webgpu"})
 PROFILE_FEATURES = frozenset({"profile", "profile_by_timer"})
 MAX_VERSIONS = 32  # of one pipeline's code, kept in memory
 
@@ -35,6 +34,7 @@ class Launcher:
         self.uses_gpu = bool(features & GPU_FEATURES)
         self._wants_profile = bool(features & PROFILE_FEATURES)
         self._has_float_params = any(param.type.is_float for param in pipeline.params)
+        self._versions: Versions[Compiled] | None = None
         self._idle: deque[Frame] = deque()  # as many as there have been calls at once
         self._run_on_gpu: Callable[[Sequence[HostArray], Sequence[Scalar]], None] | None = None
 
@@ -51,9 +51,9 @@ class Launcher:
     def run_plainly(self, arrays: Sequence[HostArray], values: Sequence[Scalar]) -> None:
         if self.uses_gpu:
             if self._run_on_gpu is None:
-                from .opencl import make_runner
+                from .opencl.runner import Runner  # PyOpenCL is slow to load
 
-                self._run_on_gpu = make_runner(self.pipeline, self.features)
+                self._run_on_gpu = Runner(self.pipeline, self.features)
             self._run_on_gpu(arrays, values)
             return
         frame = self._frame(arrays, values)
@@ -72,17 +72,15 @@ class Launcher:
 
     def compiled(self, shapes: Sequence[Shape], values: Sequence[Scalar]) -> Compiled:
         """Checks a call, and gives the CPU code for it."""
+        if self._versions is None:
+            from .compiled import cpu_versions  # the compiler and LLVM are slow to load
+
+            self._versions = cpu_versions(self.pipeline, self.features, MAX_VERSIONS)
         return self._versions.get(shapes, values)
 
     def release_memory(self) -> None:
         """Frees the arenas. The next call makes a new one."""
         self._idle.clear()
-
-    @cached_property
-    def _versions(self) -> Versions[Compiled]:
-        from .compiled import cpu_versions  # which loads the compiler and LLVM
-
-        return cpu_versions(self.pipeline, self.features, MAX_VERSIONS)
 
     def _frame(self, arrays: Sequence[HostArray], values: Sequence[Scalar]) -> Frame:
         """A frame that is ready for this call, and that no other thread has."""
@@ -107,6 +105,6 @@ class Launcher:
         if frame is not None and frame.compiled is compiled:
             frame.set_call(arrays, values)
             return frame
-        from .frames import Frame
+        from .frames import Frame  # which loads LLVM
 
         return Frame(compiled, arrays, values, arena_of=frame)

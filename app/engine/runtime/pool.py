@@ -6,10 +6,12 @@ import ctypes
 import os
 import threading
 import time
+from collections.abc import Iterable, Mapping
 from ctypes import CFUNCTYPE, PYFUNCTYPE, c_int, c_int64, c_size_t, c_void_p
 
 from ...base.cores import usable_cores
 from ...base.errors import LanescopeError
+from ..ir.compiling import compiling
 from . import jit, messages
 from .isa import host_isa
 from .pool_ir import runtime_text
@@ -99,10 +101,17 @@ _runtime: Runtime | None = None
 
 def runtime() -> Runtime:
     global _runtime
-    with _lock:
-        if _runtime is None:
-            _runtime = Runtime()
-        return _runtime
+    if _runtime is None:
+        with compiling():
+            _runtime = _runtime or Runtime()
+    return _runtime
+
+
+def link(
+    object_code: bytes, names: Iterable[str], symbols: Mapping[str, int] | None = None
+) -> jit.Library:
+    """Loads generated code against the runtime, whose functions `symbols` may replace."""
+    return jit.link_alone(object_code, names, {**runtime().symbols, **(symbols or {})})
 
 
 def _after_fork() -> None:

@@ -123,3 +123,8 @@ def release(data: np.ndarray) -> None:
         copy.free()
         copy.host_is_newer = True
         copies.discard(copy)
+
+
+def save_all() -> None:
+    for copy in list(_unsaved):
+        copy.save()

@@ -9,11 +9,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cached_property
 from types import CodeType
 
 import numpy
 
+from ...base.lazy import lazy
 from ...base.source import Site, Span
 
 # NumPy calls our operators on behalf of the script, as in `weights[i] * f[x]`.
@@ -35,7 +35,7 @@ class _Source:
             return offset
         return len(self.lines[line - 1].encode(errors="replace")[:offset].decode(errors="ignore"))
 
-    @cached_property
+    @lazy
     def calls(self) -> dict[tuple[int, int], tuple[ast.Call, str | None]]:
         """Each call by where it ends, with the variable that receives its result."""
         try:
@@ -84,11 +84,11 @@ class _Code:
         self.is_library = code.co_filename.startswith(_LIBRARY_FOLDERS)
         self.sites: dict[int, Site] = {}
 
-    @cached_property
+    @lazy
     def positions(self) -> list[tuple[int | None, int | None, int | None, int | None]]:
         return list(self.code.co_positions())
 
-    @cached_property
+    @lazy
     def source(self) -> _Source:
         file = self.code.co_filename
         linecache.checkcache(file)

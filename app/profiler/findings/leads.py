@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Literal
 
 from ...base.source import Site
-from ...engine.ir.limits import compiling
+from ...engine.ir.compiling import compiling
 from ..recording import Finding, Fix, Recording
 from ..recording.builder import RecordingBuilder
 

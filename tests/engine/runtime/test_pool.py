@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from lanescope.engine.runtime import jit
 from lanescope.engine.runtime.isa import host_isa
-from lanescope.engine.runtime.pool import runtime, thread_count
+from lanescope.engine.runtime.pool import link, runtime, thread_count
 from lanescope.engine.runtime.records import MAX_JOBS, MAX_THREADS, Call
 
 # slots: [visits, scratch, width, depth, faults]. Each task opens a loop of `width` below itself,
@@ -67,7 +67,7 @@ define void @ls_entry(ptr %thread, ptr %slots) {
 
 @pytest.fixture(scope="module")
 def tree():
-    library = jit.link(jit.compile_object(TREE, host_isa())[0], ["ls_entry"])
+    library = link(jit.compile_object(TREE, host_isa())[0], ["ls_entry"])
 
     def run(width, depth, threads, runs=1):
         """Whether each leaf ran once a run, with scratch intact, on the allowed threads only."""

@@ -6,7 +6,7 @@ address, each buffer's address, then each Param. The first word of `thread` is t
 
 from __future__ import annotations
 
-from ...ir.limits import compiling
+from ...ir.compiling import compiling
 from ...ir.program import Program
 from .arena import ArenaPlan
 from .functions import Function

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ....base.errors import HalideError
 from ....base.source import Site
-from ...ir.limits import compiling
+from ...ir.compiling import compiling
 from ...ir.pipeline import FuncDef, PipelineDef, Scalar, Shape
 from ...ir.program import Program, Remark
 from ...ir.stmt import Allocate, For, Stmt, map_children, params_in, walk

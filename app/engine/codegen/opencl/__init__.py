@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ...ir.limits import compiling
+from ...ir.compiling import compiling
 from ...ir.program import Message, Text
 from ...lower.gpu.kernel import Kernel
 from ...lower.gpu.limits import DeviceLimits

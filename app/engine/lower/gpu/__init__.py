@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 
-from ...ir.limits import compiling
+from ...ir.compiling import compiling
 from ...ir.program import Program, Remark
 from ...ir.stmt import Allocate, For, Produce, Store, walk
 from ..loops.flatten import flatten

@@ -16,8 +16,8 @@ from typing import Any, Literal, NamedTuple
 
 from ....base.source import Site
 from ...ir import build
+from ...ir.compiling import compiling
 from ...ir.expr import Expr, const
-from ...ir.limits import compiling
 from ...ir.pipeline import Image, LoopKind
 from ...ir.program import Program
 from ...ir.stmt import (

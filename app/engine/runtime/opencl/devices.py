@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import warnings
+from contextlib import ExitStack
 from functools import cache, cached_property
 from typing import Any
 
@@ -13,6 +14,7 @@ import pyopencl as cl
 
 from ....base.errors import LanescopeError
 from ...lower.gpu.limits import DeviceLimits
+from .. import residency
 from .clocks import event_seconds, timer_step
 
 DEVICE_VARIABLE = "LANESCOPE_OPENCL_DEVICE"
@@ -31,6 +33,18 @@ _COPY = """__kernel void copy(__global const uint4 *restrict from, __global uint
 
 class DeviceError(LanescopeError):
     """An OpenCL device or its driver is missing, or failed."""
+
+
+_opened_by: int | None = None  # the process that loaded the drivers
+
+
+def require_own_drivers() -> None:
+    """A forked child has the drivers' locks but not their threads, and would wait for ever."""
+    if _opened_by not in (None, os.getpid()):
+        raise DeviceError(
+            "OpenCL cannot be used in a process that was forked after its parent had used it",
+            remedy='Start the children with `multiprocessing.get_context("spawn")`.',
+        )
 
 
 class Device:
@@ -136,6 +150,8 @@ class Device:
 @cache
 def all_devices() -> tuple[Device, ...]:
     """The likely fastest first. A driver that is installed twice counts once."""
+    global _opened_by
+    _opened_by = os.getpid()
     try:
         platforms = cl.get_platforms()
     except cl.Error:
@@ -171,6 +187,7 @@ def _rank(device: Device) -> tuple[bool, bool, bool, int]:
 def choose_device(wanted: str = "") -> Device:
     """The first working device that `wanted` fits: its number, its kind or part of its name."""
     wanted = wanted or os.environ.get(DEVICE_VARIABLE, "")
+    require_own_drivers()
     devices = all_devices()
     if not devices:
         raise DeviceError("no OpenCL device was found", remedy=DOCTOR)
@@ -193,3 +210,15 @@ def _fits(device: Device, number: int, wanted: str) -> bool:
         return wanted == device.kind.lower()
     names = f"{device.name} {device.platform} {device.handle.platform.version}"
     return wanted in names.lower()
+
+
+def _before_fork() -> None:
+    """The child cannot reach a device, so it needs the results on the host."""
+    if _opened_by == os.getpid():
+        with ExitStack() as between_runs:
+            for device in all_devices():
+                between_runs.enter_context(device.lock)
+            residency.save_all()
+
+
+os.register_at_fork(before=_before_fork)

@@ -9,9 +9,9 @@ from functools import cache
 from ...ir.pipeline import PipelineDef, Scalar, Shape
 from ...lower.shifting import Changes
 from ..arrays import HostArray
-from ..launcher import GPU_FEATURES
 from ..versions import Versions
-from .devices import Device, choose_device
+from . import GPU_FEATURES
+from .devices import Device, choose_device, require_own_drivers
 from .executable import Executable
 
 MAX_VERSIONS = 16
@@ -27,6 +27,7 @@ class Runner:
         self._versions = Versions(pipeline, MAX_VERSIONS, self._compile)
 
     def __call__(self, arrays: Sequence[HostArray], values: Sequence[Scalar]) -> None:
+        require_own_drivers()
         if note := self.substitution_note():
             _say_once(note)
         self.executable([array.shape for array in arrays], values).run(arrays, values)

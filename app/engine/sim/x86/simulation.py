@@ -77,7 +77,7 @@ class Simulation:
         """`entry` is the address of `void entry(thread, slots)`. It must stay loaded."""
         self.machine, self.sandbox, self.progress = machine, sandbox, progress
         progress("Loading the simulator, which is compiled on first use", None)
-        from .kernel.pipeline import advance
+        from .kernel.pipeline import advance  # numba is slow to load
 
         self._kernel = advance
         self.tracer = Tracer()
