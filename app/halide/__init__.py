@@ -40,7 +40,7 @@ from .generators.fields import (
 )  # fmt: skip
 from .generators.generator import Generator, alias, generator, create_callable_from_generator
 from .images import Dimension, ImageParam, OutputImageParam
-from .installation import install_dir, load_plugin
+from .pipelines.plugins import install_dir, load_plugin
 from .scheduling.loop_level import LoopLevel
 from .expressions.maths import (
     abs, absd, acos, acosh, asin, asinh, atan, atan2, atanh, ceil, clamp, cos, cosh,

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from ..engine.ir.pipeline import PipelineDef, Scalar
 from ..engine.runtime.arrays import HostArray
-from . import installation
 from .buffers.buffer import Buffer
 from .expressions import names
 from .expressions.target import Target
@@ -17,6 +16,7 @@ from .funcs import randomness
 from .funcs.graph import producers_first, schedule_keys
 from .generators.generator import registry
 from .pipelines import pipeline as pipeline_module
+from .pipelines import plugins
 from .pipelines.pipeline import Pipeline
 from .pipelines.runnable import Runnable
 
@@ -64,7 +64,7 @@ def forget_scripts() -> None:
     names.restart()
     randomness.restart()
     registry.clear()
-    installation.plugins.clear()
+    plugins.loaded.clear()
 
 
 @contextmanager

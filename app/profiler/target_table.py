@@ -38,7 +38,15 @@ _ROWS = (
         variant="MACHINE",
     ),
     Traits("opencl", "opencl", "a GPU, or any OpenCL device", runs_on="gpu", variant="DEVICE"),
-    Traits("halide", "halide", "the installed Halide, to compare with", compiler="halide"),
+    Traits("halide", "halide", "Halide's own code, with a lane for each thread", compiler="halide"),
+    Traits(
+        "halide:sim",
+        "halide.sim",
+        "Halide's own code on a model of the core",
+        compiler="halide",
+        is_simulated=True,
+        variant="MACHINE",
+    ),
 )
 TARGETS = {row.name: row for row in _ROWS}
 DEFAULT_TARGET, GPU_TARGET, HALIDE_TARGET = "cpu", "opencl", "halide"

@@ -4,7 +4,7 @@ import lanescope.halide as hl
 import numpy as np
 import pytest
 from lanescope.engine.ir.pipeline import LoopKind
-from lanescope.halide import installation
+from lanescope.libhalide import installation
 from lanescope.halide.internal import definition_of
 from lanescope.halide.pipelines.schedule_source import apply_source
 

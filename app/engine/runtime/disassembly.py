@@ -56,6 +56,49 @@ def can_disassemble(triple: str) -> bool:
 
 def disassemble(object_code: bytes, locate: Locate | None = None) -> Disassembly:
     elf = _open(object_code)
+    layout = _lay_out(elf)
+    result = Disassembly([], layout.sections, layout.functions, Text([], []))
+    writer = _Writer(result, dict(_relocations(elf, layout)))
+    for name, decoded in layout.decode():
+        places = locate(name, decoded) if locate else [Place()] * len(decoded)
+        writer.add_function(name, decoded, places)
+    return result
+
+
+def disassemble_compiled(compiled: Compiled) -> Disassembly:
+    """Our compiler writes the number of each Site as a debug line."""
+    lines, sites = debug_lines(compiled.object_code), compiled.module.sites
+
+    def locate(function: str, decoded: Sequence[iced.Instruction]) -> list[Place]:
+        return [Place(sites[n - 1] if 0 < n <= len(sites) else None) for _, n in lines[function]]
+
+    return disassemble(compiled.object_code, locate)
+
+
+def debug_lines(object_code: bytes) -> dict[str, list[tuple[iced.Instruction, int]]]:
+    """Each function's instructions with their lines, or 0, in an object with one code section."""
+    elf = _open(object_code)
+    starts = _line_table(elf)
+    functions: dict[str, list[tuple[iced.Instruction, int]]] = {}
+    for name, decoded in _lay_out(elf).decode():
+        line = 0
+        functions[name] = [(one, line := starts.get(one.ip, line)) for one in decoded]
+    return functions
+
+
+class _Layout(NamedTuple):
+    code: bytes  # the code sections, end to end
+    starts: dict[int, int]  # by a section's number
+    sections: dict[str, range]
+    functions: dict[str, range]
+    symbols: list[Symbol]
+
+    def decode(self) -> Iterator[tuple[str, list[iced.Instruction]]]:
+        for name, span in self.functions.items():
+            yield name, list(iced.Decoder(64, self.code[span.start : span.stop], ip=span.start))
+
+
+def _lay_out(elf: ELFFile) -> _Layout:
     code, sections, starts = bytearray(), {}, {}
     for number, section in enumerate(elf.iter_sections()):
         if section["sh_flags"] & SH_FLAGS.SHF_EXECINSTR and section["sh_size"]:
@@ -70,28 +113,7 @@ def disassemble(object_code: bytes, locate: Locate | None = None) -> Disassembly
         if symbol["st_info"]["type"] == "STT_FUNC" and symbol["st_shndx"] in starts
     )
     functions = {name: range(start, start + size) for start, size, name in found if size}
-    result = Disassembly([], sections, functions, Text([], []))
-    writer = _Writer(result, dict(_relocations(elf, symbols, starts, functions)))
-    for name, span in functions.items():
-        decoded = list(iced.Decoder(64, code[span.start : span.stop], ip=span.start))
-        places = locate(name, decoded) if locate else [Place()] * len(decoded)
-        writer.add_function(name, decoded, places)
-    return result
-
-
-def disassemble_compiled(compiled: Compiled) -> Disassembly:
-    """Our compiler writes the number of each Site as a debug line."""
-    lines, sites = _line_table(_open(compiled.object_code)), compiled.module.sites
-
-    def locate(function: str, decoded: Sequence[iced.Instruction]) -> list[Place]:
-        places, place = [], Place()
-        for one in decoded:
-            if (line := lines.get(one.ip)) is not None:
-                place = Place(sites[line - 1] if 0 < line <= len(sites) else None)
-            places.append(place)
-        return places
-
-    return disassemble(compiled.object_code, locate)
+    return _Layout(bytes(code), starts, sections, functions, symbols)
 
 
 def _open(object_code: bytes) -> ELFFile:
@@ -103,11 +125,10 @@ def _open(object_code: bytes) -> ELFFile:
     return elf
 
 
-def _relocations(
-    elf: ELFFile, symbols: list[Symbol], starts: dict[int, int], functions: dict[str, range]
-) -> Iterator[tuple[int, str]]:
+def _relocations(elf: ELFFile, layout: _Layout) -> Iterator[tuple[int, str]]:
     """The symbol that belongs at each offset of the code."""
-    by_start = {span.start: name for name, span in functions.items()}
+    symbols, starts = layout.symbols, layout.starts
+    by_start = {span.start: name for name, span in layout.functions.items()}
     for table in elf.iter_sections():
         if not isinstance(table, RelocationSection) or table["sh_info"] not in starts:
             continue

@@ -37,16 +37,16 @@ def _initialize() -> None:
         llvm.set_option("lanescope", option)
 
 
-def _new_machine(isa: Isa) -> llvm.TargetMachine:
+def new_machine(isa: Isa, level: int = optimize.CODEGEN_LEVEL) -> llvm.TargetMachine:
     _initialize()
     return llvm.Target.from_triple(isa.triple).create_target_machine(
-        isa.cpu, isa.flags, optimize.CODEGEN_LEVEL, reloc="pic", codemodel="small"
+        isa.cpu, isa.flags, level, reloc="pic", codemodel="small"
     )
 
 
 @cache
 def target_machine(isa: Isa) -> llvm.TargetMachine:
-    return _new_machine(isa)
+    return new_machine(isa)
 
 
 @cache
@@ -85,7 +85,7 @@ def _linker() -> llvm.LLJIT:
         with contextlib.suppress(OSError):
             ctypes.CDLL(name, ctypes.RTLD_GLOBAL)
     # The older linker maps code and constants apart, and aborts if they land over 2 GiB apart.
-    machine = _new_machine(host_isa())
+    machine = new_machine(host_isa())
     linker = llvm.create_lljit_compiler(machine, use_jit_link=True, suppress_errors=True)
     return keep_for_ever(linker)
 
@@ -97,9 +97,17 @@ def keep_for_ever(resource: llvm.ffi.ObjectRef) -> llvm.ffi.ObjectRef:
 
 
 @compiling()
-def link_alone(object_code: bytes, names: Iterable[str], symbols: Mapping[str, int]) -> Library:
-    """Loads an object that needs only `symbols` and the C library, and looks up `names`."""
-    builder = llvm.JITLibraryBuilder().add_object_img(object_code).add_current_process()
+def link_alone(
+    object_code: bytes,
+    names: Iterable[str],
+    symbols: Mapping[str, int],
+    libraries: Iterable[Library] = (),
+) -> Library:
+    """Loads an object that needs only `symbols`, `libraries` and libc, and looks up `names`."""
+    builder = llvm.JITLibraryBuilder().add_object_img(object_code)
+    for library in libraries:
+        builder.add_jit_library(library.name)
+    builder.add_current_process()
     for name, address in symbols.items():
         builder.import_symbol(name, address)
     for name in names:

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from ...base.errors import LanescopeError
 from ...engine.ir.pipeline import Dim, FuncDef, Image, Parameter, Scalar
-from .. import installation
+from ...libhalide.installation import require_halide
 from ..buffers.slots import BufferSlot
 from ..expressions import nodes
+from ..expressions.diagnostics import mistake
 from ..expressions.names import without_suffix
 from ..expressions.target import Target
 from ..funcs.function import Function
 from ..funcs.graph import producers_first
+from . import plugins
 from .snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -57,6 +60,7 @@ def apply(
 ) -> AutoSchedulerResults:
     from ...export.estimated import EstimatedText
     from ...export.measured import Measured
+    from ...libhalide.autoschedule import autoschedule
     from .schedule_source import apply_source
 
     snapshot = Snapshot(outputs, (), target, "")
@@ -66,13 +70,22 @@ def apply(
     call = Measured(snapshot.definition, tuple(shapes), tuple(values))
     text = EstimatedText(call, _regions(snapshot), _scalars(snapshot))
     program = "\n".join(text.write().body)
-    answer = installation.autoschedule(program, str(target), params.name, params.extra)
+    plugins.install_dir()
+    require_halide()
+    settings = tuple(params.extra.items())
+    try:
+        answer = autoschedule(program, str(target), params.name, settings, tuple(plugins.loaded))
+    except LanescopeError as error:
+        raise mistake(
+            f"Halide's autoscheduler {params.name} failed: {' '.join(error.cause.split())}",
+            "It needs a pipeline with no schedule, and estimates for each input and output.",
+        ) from None
     ours, meanings = _funcs(snapshot, outputs), text.funcs()
-    funcs = {name: ours[meanings[without_suffix(name)]] for name in answer["funcs"]}
-    apply_source(answer["source"], funcs, text.variables())
+    funcs = {name: ours[meanings[without_suffix(name)]] for name in answer.funcs}
+    apply_source(answer.source, funcs, text.variables())
     results = AutoSchedulerResults()
     results.target, results.autoscheduler_params = target._copy(), params
-    results.schedule_source, results.featurization = answer["source"], list(answer["features"])
+    results.schedule_source, results.featurization = answer.source, list(answer.features)
     return results
 
 

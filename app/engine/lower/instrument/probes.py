@@ -70,6 +70,7 @@ class Scope:
     is_cut: bool = False  # by a parallel loop, into several blocks
     cuts: tuple[int, ...] = ()  # for a fork: the scopes that are closed around it
     note: str = ""  # shown on its blocks
+    merged_because: str = "too short to time one by one"
 
 
 class _Place(NamedTuple):

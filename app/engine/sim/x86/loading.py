@@ -38,6 +38,14 @@ class CallSimulation(Simulation):
         super().__init__(machine, loaded.sandbox, loaded.entry, progress, loaded.execution)
 
 
+def regions_of(arrays: Sequence[HostArray], outputs: int) -> list[Region]:
+    """The last `outputs` of the arrays are written."""
+    return [
+        Region(array.address, *byte_bounds(array.data), index >= len(arrays) - outputs)
+        for index, array in enumerate(arrays)
+    ]
+
+
 def load_call(
     object_code: bytes,
     entry: str,
@@ -56,11 +64,7 @@ def load_call(
     """
     names = list(dict.fromkeys([entry, *exports]))
     library = jit.link_alone(object_code, names, symbols)
-    regions = [
-        Region(array.address, *byte_bounds(array.data), index >= len(arrays) - outputs)
-        for index, array in enumerate(arrays)
-    ]
-    sandbox = Sandbox(scratch_bytes, regions, words, threads)
+    sandbox = Sandbox(scratch_bytes, regions_of(arrays, outputs), words, threads)
     return LoadedCall(library[entry], sandbox, {name: library[name] for name in names}, (library,))
 
 

@@ -35,15 +35,25 @@ class Region(NamedTuple):
 
 class Sandbox:
     def __init__(
-        self, arena_bytes: int, regions: Sequence[Region], words: Sequence[int], threads: int
+        self,
+        arena_bytes: int,
+        regions: Sequence[Region],
+        words: Sequence[int],
+        threads: int,
+        heap_bytes: int = 0,
     ) -> None:
-        """The slots that the code gets hold the arena, each region's address, then `words`."""
+        """The slots that the code gets hold the arena, each region's address, then `words`.
+
+        The heap is for code that allocates as it runs. `reset` leaves it alone.
+        """
         self.threads = threads
         slot_count = 1 + len(regions) + len(words)
         self._slots = _THREAD_RECORD * threads
         self._stacks = _round_up(self._slots + 8 * slot_count, PAGE)
         spans = _merge_overlaps(regions)
-        sizes = [arena_bytes] + [high - low for low, high in spans]
+        sizes = (
+            [arena_bytes] + [high - low for low, high in spans] + [heap_bytes] * bool(heap_bytes)
+        )
         offsets, self.huge_from, self.size = _lay_out(self._stacks + threads * STACK_BYTES, sizes)
         if self.size > MOST_BYTES:
             cause = f"the buffers span {self.size / 2**30:.0f} GiB, too much to simulate"
@@ -52,9 +62,10 @@ class Sandbox:
         self.memory = mapping[-address_of(mapping) % HUGE_PAGE :][: self.size]
         self.base = address_of(self.memory)
         self.arguments = [self.thread_record(0), self.base + self._slots]
-        self._arena = self.memory[offsets[0] : offsets[0] + arena_bytes]
+        self.arena = self.memory[offsets[0] : offsets[0] + arena_bytes]
+        self.heap = self.memory[offsets[-1] : offsets[-1] + heap_bytes]
 
-        placed = list(zip(spans, offsets[1:], strict=True))
+        placed = list(zip(spans, offsets[1:], strict=False))
         shifts = [
             next(offset - low for (low, high), offset in placed if low <= region.low <= high)
             for region in regions
@@ -68,20 +79,21 @@ class Sandbox:
         pairs = zip(regions, self.copies, strict=True)
         self._pristine = [(copy, copy.copy()) for region, copy in pairs if region.written]
         self._kept: np.ndarray | int = 0
-        self._is_fresh = True
+        self._is_fresh, self.keeps_arena = True, False
 
         moved = [self.base + r.address + shift for r, shift in zip(regions, shifts, strict=True)]
+        self.addresses = moved  # of the regions' copies
         slots = self.memory[self._slots : self._slots + 8 * slot_count].view(np.uint64)
         slots[:] = np.array([self.base + offsets[0], *moved, *words], np.uint64)
         self.memory[: self._slots].view(np.int64)[:: _THREAD_RECORD // 8] = range(threads)
 
     def keep_arena(self) -> None:
         """Later runs start from what the arena holds now, as a memoized Func needs."""
-        self._kept = self._arena.copy()
+        self._kept, self.keeps_arena = self.arena.copy(), True
 
     def reset(self) -> None:
         if not self._is_fresh:
-            self._arena[:] = self._kept  # rounded-up loops may look up what nobody wrote
+            self.arena[:] = self._kept  # rounded-up loops may look up what nobody wrote
             for copy, pristine in self._pristine:
                 copy[:] = pristine
         self._is_fresh = False

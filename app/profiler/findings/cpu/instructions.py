@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from iced_x86 import MemorySizeExt, OpKind, Register, RegisterExt
 
@@ -41,14 +41,20 @@ def moves_vector(line: Line) -> bool:
     )
 
 
-def lane_work(run: CpuRun, within: str, accesses: Iterable[Access]) -> list[Line]:
+def lane_work(run: CpuRun, within: str, accesses: Sequence[Access]) -> list[Line]:
     """The instructions that address the accesses' lanes, and move them into place."""
     spans: set[Span | None] = set()
     for access in accesses:
         spans.add(access.site.span)
         indexing = postorder(access.coordinates, enter=lambda e: e.op is not Op.LOAD)
         spans |= {e.site.span for e in indexing if e.site and e.site.span and not e.reads}
-    return [line for line in run.lines(within, spans) if not is_whole_vector_access(line)]
+    buffers = {access.storage.func or access.storage.name for access in accesses}
+    return [
+        line
+        for line in run.lines(within)
+        if (line.site.span in spans if line.buffer is None else line.buffer in buffers)
+        and not is_whole_vector_access(line)
+    ]
 
 
 def share_of(lines: Iterable[Line]) -> float:

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from math import prod
 
-from ....engine.ir.expr import Op, postorder
+from ....engine.ir.expr import postorder
 from ....engine.ir.pipeline import LoopKind
-from ....engine.ir.stmt import For, Store, expressions
 from ...recording import Fix
 from .. import fixes
 from ..leads import Lead
-from ..nests import Nest, name_of, placed, shown, trips
+from ..nests import name_of, shown, trips
 from .instructions import census, lane_work, share_of
-from .run import CpuRun
+from .run import CLAMPS, CpuRun
 
 RULE = "no-partition"
 
-_CLAMPS = (Op.MIN, Op.MAX)
 _MOSTLY = 0.5
 
 
@@ -29,10 +26,10 @@ def find(run: CpuRun) -> Iterator[Lead]:
             access
             for access in nest.accesses
             if not access.is_indirect
-            and any(e.op in _CLAMPS and lanes.var in e.free for e in postorder(access.coordinates))
+            and any(e.op in CLAMPS and lanes.var in e.free for e in postorder(access.coordinates))
             and nest.stride(access, lanes) == 1
         ]
-        part = _clamped_part(run, nest) if clamped else 0
+        part = run.clamped_part(nest) if clamped else 0
         work = lane_work(run, nest.name, clamped) if part > _MOSTLY else []
         moving = {var for access in clamped for var in access.coordinates[0].free}
         outer = [loop for loop in nest.loops if loop.var in moving and loop is not lanes]
@@ -59,19 +56,3 @@ def find(run: CpuRun) -> Iterator[Lead]:
             [Fix("Partition the loop", [line])] if fixes.can_name(name_of(loop)) else [],
             "compiler" if "compiler" in reason else "schedule",
         )
-
-
-def _clamped_part(run: CpuRun, nest: Nest) -> float:
-    """Of the stage's vectors in the final program, those whose loads are still clamped."""
-    clamped = total = 0
-    for stmt, around in placed(run.program.body):
-        is_own = isinstance(stmt, Store) and stmt.writes[0].storage.func == nest.name
-        if isinstance(stmt, Store) and is_own and stmt.stage == nest.store.stage:
-            loops = [loop for loop in around if isinstance(loop, For)]
-            times, inner = prod(map(trips, loops)), {loop.var for loop in loops[-1:]}
-            indexing = postorder(e.args[0] for e in postorder(expressions(stmt)) if e.op is Op.LOAD)
-            total += times
-            clamped += times * any(
-                e.op in _CLAMPS and not e.reads and e.free & inner for e in indexing
-            )
-    return clamped / total if total else 0.0

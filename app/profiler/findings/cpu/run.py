@@ -6,21 +6,26 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import prod
 from typing import NamedTuple
 
 from iced_x86 import Instruction
 
 from ....base.source import Site, Span
+from ....engine.ir.expr import Op, postorder
 from ....engine.ir.pipeline import FuncDef, PipelineDef
 from ....engine.ir.program import Program, Remark
+from ....engine.ir.stmt import For, Store, expressions
 from ....engine.ir.types import Type
 from ....engine.lower.instrument.counting import Tally
 from ....engine.runtime.disassembly import Disassembly
 from ...recording import FuncStats, Recording
 from ..leads import WORTH_A_LOOK
 from ..limits import Limits
-from ..nests import Nest, find_nests
+from ..nests import Nest, find_nests, placed, trips
 from ..work import operations_of
+
+CLAMPS = (Op.MIN, Op.MAX)
 
 
 class Line(NamedTuple):
@@ -30,6 +35,8 @@ class Line(NamedTuple):
     mnemonic: str
     site: Site  # whom its time goes to
     share: float  # of the run
+    # Where sites are too coarse to tell: the Func or input that it accesses or addresses, or "".
+    buffer: str | None = None
 
 
 @dataclass(kw_only=True)
@@ -98,6 +105,23 @@ class CpuRun(Evidence):
 
     def remarks(self, rule: str) -> Iterator[Remark]:
         return (each for each in dict.fromkeys(self.program.remarks) if each.rule == rule)
+
+    def clamped_part(self, nest: Nest) -> float:
+        """Of the stage's vectors in the final program, those whose loads are still clamped."""
+        clamped = total = 0
+        for stmt, around in placed(self.program.body):
+            is_own = isinstance(stmt, Store) and stmt.writes[0].storage.func == nest.name
+            if isinstance(stmt, Store) and is_own and stmt.stage == nest.store.stage:
+                loops = [loop for loop in around if isinstance(loop, For)]
+                times, inner = prod(map(trips, loops)), {loop.var for loop in loops[-1:]}
+                indexing = postorder(
+                    e.args[0] for e in postorder(expressions(stmt)) if e.op is Op.LOAD
+                )
+                total += times
+                clamped += times * any(
+                    e.op in CLAMPS and not e.reads and e.free & inner for e in indexing
+                )
+        return clamped / total if total else 0.0
 
     def lanes_for(self, type: Type) -> int:
         return max(2, self.limits.vectors.vector_bytes // type.bytes)

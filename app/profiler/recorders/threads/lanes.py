@@ -18,8 +18,8 @@ from .shares import CodeLines
 _SHORTEST_PIECE_NS = 250  # of a block that is cut up; anything shorter is mostly the probes
 _CATEGORIES = {ScopeKind.PRODUCE: "produce", ScopeKind.TASK: "task", ScopeKind.BATCH: "task"}
 _MERGED_NOTE = (
-    "merged: too short to time one by one. The length is estimated from samples, and the real"
-    " productions are spread over the block around it."
+    "merged: {}. The length is estimated from samples, and the real productions are spread over"
+    " the block around it."
 )
 
 
@@ -102,13 +102,14 @@ class _Drawer:
             name = f"{name} (tasks merged)"
             notes.append("merged: its tasks are too short to time one by one")
         if scope.merged:
-            notes.append(f"also produces {', '.join(scope.merged)}, too briefly to time")
+            notes.append(f"also produces {', '.join(scope.merged)}: {scope.merged_because}")
         if scope.is_cut:
             notes.append("the part outside its parallel loops")
         return self._kind(name, _CATEGORIES[scope.kind], scope, scope.site, "; ".join(notes))
 
     def _merged_kind(self, scope: Scope, func: str, site: Site) -> int:
-        return self._kind(f"{func} (merged)", "produce", scope, site, _MERGED_NOTE)
+        note = _MERGED_NOTE.format(scope.merged_because)
+        return self._kind(f"{func} (merged)", "produce", scope, site, note)
 
     def _kind(self, name: str, category: str, scope: Scope, site: Site, note: str) -> int:
         line = self._lines.line(site.within or "", scope.loop)

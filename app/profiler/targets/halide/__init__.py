@@ -1,125 +1,108 @@
-"""The `halide` target: the script runs under the installed Halide, timed as on any other target."""
+"""The `halide` target: the machine code that the installed Halide makes, on this machine."""
 
 from __future__ import annotations
 
 import contextlib
-import importlib
-import threading
-from collections.abc import Hashable, Iterator, Mapping
-from pathlib import Path
-from types import ModuleType
-from typing import Any
+import weakref
+from dataclasses import replace
 
 from ....base.errors import LanescopeError
-from ....schedule.files import ScheduleFile, schedule_names
+from ....engine.runtime import residency
+from ....engine.runtime.launcher import GPU_FEATURES, Launcher
+from ....libhalide.compiler import CompiledPipeline, compile_recipe, jit_target
+from ....libhalide.installation import require_halide
+from ....libhalide.jit import JitJob
+from ....libhalide.process import warm_up
+from ....libhalide.runtime import halide_runtime
 from ...calls import Call
-from ...executable import Executable, Hardware
-from ...options import RUNNING, Options
+from ...executable import Hardware
+from ...formats.units import format_seconds
+from ...options import Options
 from ...recorders import Recorder
-from ...recording import Recording
-from ..base import Target
-from .generators import call_generator, registry
-from .hooks import Hooks, Invocation, listed_funcs
-from .recorder import HalideRecorder
+from ..native import NativeTarget
+from .attached import HookedScripts
+from .executable import HalideExecutable, recipe_of
+from .gpu import GpuRecorder
 
-MAX_RECORDINGS = 200
+_JIT_SECONDS = 0.3
+_JIT_DIFFERS = (
+    "Every view is of the object file that Halide compiles ahead of time. Its JIT compiles the same"
+    " statement, but a hot loop may differ there by a few instructions"
+)
 
 
-class HalideTarget(Target):
-    known_settings = ("schedule",)
-
+class HalideTarget(HookedScripts, NativeTarget):
     def __init__(self, variant: str, options: Options) -> None:
+        require_halide()
         super().__init__(variant, options)
-        self._hooks = Hooks(real_halide(), self._prepare, self._take)
-        self._schedule: ScheduleFile | None = None
-        self._scheduled: set[tuple[str, ...]] = set()
-        self._recorders: dict[Hashable, HalideRecorder] = {}
-        self._names: dict[str, None] = {}
-        self._lock = threading.RLock()
+        self._served: weakref.WeakKeyDictionary[Launcher, CompiledPipeline]
+        self._served = weakref.WeakKeyDictionary()
 
-    @contextlib.contextmanager
-    def attached(self) -> Iterator[None]:
-        if path := self.options.settings.get("schedule"):
-            self._schedule = ScheduleFile(Path(path))
-        with self._hooks.installed(ignore_schedules=self._schedule is not None):
-            yield
+    def warm_up(self) -> list[int]:
+        process = warm_up()
+        halide_runtime(jit_target())
+        return [process]
 
-    def compile(self, call: Call) -> Executable:
-        raise self._not_halides(call)
+    def compile(self, call: Call, threads: int | None = None) -> HalideExecutable:
+        """Recorders give `threads`. Only for them does Halide also print what it does."""
+        recipe = recipe_of(call)
+        if threads is None:
+            return HalideExecutable(call, compile_recipe(recipe))
+        self.options.progress(f"Compiling {call.name} with Halide", None)
+        uses_jit = call.recipe is None or "jit" in call.recipe.target.split("-")
+        is_timed = uses_jit and not (self.options.hurried or self.traits.is_simulated)
+        with contextlib.ExitStack() as stack:
+            if is_timed:  # it compiles meanwhile
+                jit = stack.enter_context(JitJob(recipe, call.arrays, call.values, _JIT_SECONDS))
+            executable = HalideExecutable(call, compile_recipe(recipe, listings=True), threads)
+            if (
+                is_timed
+                and executable.code
+                and not executable.compiled.calls("halide_debug_to_file")
+            ):
+                self.options.progress(f"Timing {call.name} under Halide's JIT", None)
+                _add_jit_time(executable, jit)
+            elif uses_jit:
+                executable.further_notes.append(
+                    f"{_JIT_DIFFERS}. `lanescope run --target halide` times both."
+                )
+        return executable
 
-    def hardware(self, call: Call) -> Hardware:
-        raise self._not_halides(call)
+    def serve(self, call: Call) -> float | None:
+        """A call with a recipe has run under Halide itself, and is only being recorded."""
+        if call.recipe is not None:
+            return None
+        if call.launcher not in self._served:
+            self.options.progress(f"Compiling {call.name} with Halide", None)
+            self._served[call.launcher] = compile_recipe(recipe_of(call), listings=True)
+        inputs = len(call.signature.inputs)
+        residency.before_host_run(call.arrays[:inputs], call.arrays[inputs:])
+        return HalideExecutable(call, self._served[call.launcher]).run()
 
     def recorder(self, call: Call) -> Recorder:
-        raise self._not_halides(call)
+        return GpuRecorder(call, self) if _uses_gpu(call) else super().recorder(call)
 
-    def _not_halides(self, call: Call) -> LanescopeError:
-        return LanescopeError(
-            f"{call.pipeline.name} was made with lanescope.halide, which Halide cannot run",
-            remedy="On the halide target, make pipelines with `import halide as hl`.",
-        )
-
-    def other_recordings(self) -> list[Recording]:
-        if self.options.pipeline is not None and self._names and not self._recorders:
-            raise LanescopeError(
-                f"no pipeline called {self.options.pipeline!r} was realised",
-                remedy=f"Choose from {', '.join(self._names)}.",
-            )
-        return [recorder.finish() for recorder in self._recorders.values()]
-
-    def has_only_generators(self) -> bool:
-        return not self._names and bool(registry(self._hooks.hl))
-
-    def call_generator(self, call: Call, given: Mapping[str, str]) -> None:
-        self._hooks.generator = call.pipeline.name
-        call_generator(self._hooks.hl, call, given)
-
-    def _is_chosen(self, pipeline: Any) -> bool:
-        name = self._hooks.pipeline_name(pipeline)
-        self._names[name] = None
-        return self.options.pipeline in (None, name)
-
-    def _prepare(self, pipeline: Any) -> None:
-        """Applies the schedule file, before Halide first compiles the pipeline."""
-        outputs = tuple(func.name() for func in pipeline.outputs())
-        if self._schedule is None or outputs in self._scheduled or not self._is_chosen(pipeline):
-            return
-        self._scheduled.add(outputs)
-        funcs = listed_funcs(self._hooks.hl, pipeline)
-        names = schedule_names(func.name() for func in funcs)
-        labels = schedule_names(self._hooks.label(func.name()) for func in funcs)
-        named = dict(zip(labels + names, funcs + funcs, strict=True))
-        with self._hooks.obeying_schedules():
-            self._schedule.apply(self._hooks.pipeline_name(pipeline), named)
-
-    def _take(self, call: Invocation) -> Any:
-        with self._lock:
-            recorder = self._recorders.get(call.key)
-            if recorder is None:
-                if not self._is_chosen(call.pipeline) or len(self._recorders) >= MAX_RECORDINGS:
-                    return call.run()
-                recorder = HalideRecorder(self._hooks, self.options)
-                result = recorder.take_first(call)
-                self._recorders[call.key] = recorder
-                self.options.progress(RUNNING, None)
-                return result
-        return recorder.take(call)
+    def hardware(self, call: Call) -> Hardware:
+        host = super().hardware(call)
+        host = replace(host, description=f"Halide {require_halide()} on {host.description}")
+        return replace(host, kind="gpu", timing="on a device") if _uses_gpu(call) else host
 
 
-def real_halide() -> ModuleType:
+def _uses_gpu(call: Call) -> bool:
+    features = call.recipe.target.split("-") if call.recipe else call.features
+    return not GPU_FEATURES.isdisjoint(features)
+
+
+def _add_jit_time(executable: HalideExecutable, jit: JitJob) -> None:
     try:
-        module = importlib.import_module("halide")
-    except ImportError as error:
-        raise LanescopeError(
-            f"the halide target needs Halide itself, which does not load: {error}",
-            remedy="Install it with: pip install 'halide==21.*'",
-        ) from None
-    if module.__name__ != "halide":
-        raise LanescopeError(
-            f"the halide target needs Halide itself, but `halide` stands for {module.__name__}",
-            remedy='Leave sys.modules["halide"] alone when you use this target.',
+        seconds = format_seconds(jit.finish().median)
+    except LanescopeError as error:
+        executable.further_notes.append(f"{_JIT_DIFFERS}. It could not be timed: {error.cause}")
+    else:
+        executable.further_facts["time under the JIT"] = seconds
+        executable.further_notes.append(
+            f"{_JIT_DIFFERS}. Under the JIT a call takes {seconds}, with Halide's Python binding."
         )
-    return module
 
 
 TARGET = HalideTarget

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 _TOTAL = re.compile(r"total time: ([\d.e+-]+) ms\s+samples: (\d+)")
 _ROW = re.compile(r"^\s+(.+?):\s+[\d.e+-]+ms\s+\(\s*([\d.]+)%\)(.*)$", re.MULTILINE)
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_HEADING = re.compile(r"^\s*\[(.*?) :.*$", re.MULTILINE)
+_COPIES = "buffer copies "
 _FIGURE = re.compile(r"(threads|peak|num|stack):\s*([\d.]+)")
 
 
@@ -17,12 +21,22 @@ class Row:
     peak_bytes: int = 0
     allocations: int = 0  # on the heap, in one run
 
+    def add(self, samples: float, rest: str) -> None:
+        figures = {key: float(value) for key, value in _FIGURE.findall(rest)}
+        self.samples += samples
+        self.thread_samples += samples * figures.get("threads", 1)
+        memory = figures.get("peak", 0) + figures.get("stack", 0)
+        self.peak_bytes = max(self.peak_bytes, int(memory))
+        self.allocations = max(self.allocations, int(figures.get("num", 0)))
+
 
 @dataclass
 class Totals:
     runs: int = 0
     samples: int = 0
     rows: dict[str, Row] = field(default_factory=dict)  # Funcs, and Halide's own overheads
+    # The samples of copies, by buffer and direction.
+    copies: dict[tuple[str, str], float] = field(default_factory=lambda: defaultdict(float))
 
     def add(self, report: str) -> None:
         total = _TOTAL.search(report)
@@ -31,12 +45,12 @@ class Totals:
         samples = int(total[2])
         self.runs += 1
         self.samples += samples
-        for name, percent, rest in _ROW.findall(report, total.end()):
-            row = self.rows.setdefault(name, Row())
-            figures = {key: float(value) for key, value in _FIGURE.findall(rest)}
-            own = samples * float(percent) / 100
-            row.samples += own
-            row.thread_samples += own * figures.get("threads", 1)
-            memory = figures.get("peak", 0) + figures.get("stack", 0)
-            row.peak_bytes = max(row.peak_bytes, int(memory))
-            row.allocations = max(row.allocations, int(figures.get("num", 0)))
+        # With a GPU, the rows come in sections, and each heading has the sum of its rows.
+        parts = ["funcs", *_HEADING.split(_COLOUR.sub("", report[total.end() :]))]
+        for heading, section in zip(parts[::2], parts[1::2], strict=True):
+            for name, percent, rest in _ROW.findall(section):
+                own = samples * float(percent) / 100
+                if heading.startswith(_COPIES):
+                    self.copies[name, heading.removeprefix(_COPIES)] += own
+                else:
+                    self.rows.setdefault(name, Row()).add(own, rest)

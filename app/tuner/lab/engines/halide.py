@@ -15,7 +15,7 @@ import numpy as np
 
 from ....base.errors import LanescopeError
 from ....profiler.executable import Hardware
-from ....profiler.targets.halide import real_halide
+from ....profiler.targets.halide.attached import real_halide
 from ....profiler.targets.halide.hooks import Hooks, Invocation, as_list, listed_funcs
 from ....programs.python import run_script
 from ....schedule.files import ScheduleFile, schedule_names

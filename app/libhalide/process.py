@@ -1,0 +1,177 @@
+"""Runs functions where real Halide is loaded: in forks of a child process that stays warm.
+
+Halide aborts on some mistakes, numbers repeated names through the life of a process, and reads its
+settings once. So each job gets a new fork, and the warm process itself never uses Halide.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import importlib
+import os
+import pickle
+import re
+import resource
+import signal
+import socket
+import sys
+import tempfile
+import threading
+import traceback
+from collections.abc import Callable
+from types import ModuleType
+from typing import IO, Generic, NoReturn, Self, TypeVar
+
+from ..base.errors import HalideError, LanescopeError
+from ..base.processes import ChildFailed, PythonChild, describe_exit
+from .installation import install_dir, require_halide
+
+T = TypeVar("T")
+_OUTPUT_KEPT = 1 << 12  # bytes, from the end
+_lock = threading.Lock()
+_server: _Server | None = None
+
+
+class HalideJob(Generic[T]):
+    """`function(hl, *arguments)`, begun at once. Leaving its `with` block ends it.
+
+    The function, its arguments and its result must pickle. It has this process's environment and
+    folder, and what it prints goes to `printed`.
+    """
+
+    def __init__(self, function: Callable[..., T], *arguments: object) -> None:
+        require_halide()
+        self._line, far = socket.socketpair()
+        self._exchange, self._output = tempfile.TemporaryFile(), tempfile.TemporaryFile()  # noqa: SIM115
+        with far:
+            pickle.dump((dict(os.environ), os.getcwd(), function, arguments), self._exchange, 5)
+            self._exchange.seek(0)
+            _submit([far.fileno(), self._exchange.fileno(), self._output.fileno()])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for each in (self._line, self._exchange, self._output):
+            each.close()
+
+    def result(self) -> T:
+        """An error of Halide's is raised as a HalideError, and a crash as ChildFailed."""
+        status = int(self._line.recv(16) or -signal.SIGKILL)
+        if status:
+            raise _failure(status, self._output)
+        self._exchange.seek(0)
+        value, error = pickle.load(self._exchange)
+        if error:
+            raise error
+        return value
+
+    def printed(self) -> str:
+        self._output.seek(0)
+        return self._output.read().decode(errors="replace")
+
+
+def in_halide(function: Callable[..., T], *arguments: object) -> T:
+    with HalideJob(function, *arguments) as job:
+        return job.result()
+
+
+def warm_up() -> int:
+    """Starts the warm process, which later forks of this one share. Its group holds every job."""
+    require_halide()
+    return _submit([])
+
+
+class _Server:
+    def __init__(self) -> None:
+        self.requests, far = socket.socketpair(type=socket.SOCK_DGRAM)
+        with far:
+            folder = str(install_dir().parent)
+            self.child = PythonChild(_serve, far.fileno(), folder, pass_fds=[far.fileno()])
+
+
+def _submit(descriptors: list[int]) -> int:
+    global _server
+    with _lock:
+        _server = _server or _Server()
+        try:
+            socket.send_fds(_server.requests, [b"."], descriptors)
+        except ConnectionError:  # it was killed, or belonged to a parent that has ended
+            _server = _Server()
+            socket.send_fds(_server.requests, [b"."], descriptors)
+        return _server.child.pid
+
+
+def _failure(status: int, output: IO[bytes]) -> ChildFailed:
+    output.seek(max(0, output.seek(0, os.SEEK_END) - _OUTPUT_KEPT))
+    text = output.read().decode(errors="replace").strip()
+    last_line = text.rpartition("\n")[2].strip()
+    failure = ChildFailed(f"Halide {describe_exit(status)}" + f": {last_line}" * bool(last_line))
+    failure.status, failure.output = status, text
+    return failure
+
+
+def _serve(descriptor: int, folder: str) -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for the forks
+    sys.path.append(folder)
+    hl: ModuleType | ImportError
+    try:
+        hl = importlib.import_module("halide")
+    except ImportError as error:
+        hl = error
+    importlib.import_module(f"{__package__}.recipes")  # once, and not in each fork
+    requests = socket.socket(fileno=descriptor)
+    while True:
+        _, descriptors, _, _ = socket.recv_fds(requests, 1, 3)
+        if descriptors and os.fork() == 0:
+            requests.close()
+            _supervise(hl, *descriptors)
+        for each in descriptors:
+            os.close(each)
+
+
+def _supervise(hl: ModuleType | ImportError, line: int, exchange: int, output: int) -> NoReturn:
+    """Reports how the job ended. SIGIO ends the job as soon as its asker closes the line."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    if job := os.fork():
+        with contextlib.suppress(ConnectionError):
+            os.write(line, b"%d" % os.waitstatus_to_exitcode(os.waitpid(job, 0)[1]))
+        os._exit(0)
+    try:
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        fcntl.fcntl(line, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(line, fcntl.F_SETFL, os.O_ASYNC)
+        os.write(line, b"")  # fails if it has closed already
+        _answer(hl, exchange)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
+
+
+def _answer(hl: ModuleType | ImportError, descriptor: int) -> None:
+    with open(descriptor, "r+b") as exchange:
+        environment, folder, function, arguments = pickle.load(exchange)
+        os.environ.clear()
+        os.environ.update(environment)
+        os.chdir(folder)
+        answer: tuple[object, LanescopeError | None]
+        if isinstance(hl, ImportError):
+            answer = None, HalideError(f"Halide is installed, but does not load: {hl}")
+        else:
+            try:
+                answer = function(hl, *arguments), None
+            except LanescopeError as error:
+                answer = None, error
+            except hl.HalideError as error:
+                answer = None, HalideError(plain_message(str(error)))
+        exchange.seek(0)
+        pickle.dump(answer, exchange, 5)
+
+
+def plain_message(message: str) -> str:
+    """One of Halide's messages, without its heading."""
+    return re.sub(r"^\s*(User e|E)rror( triggered at \S+)?:?\s*", "", message).strip()

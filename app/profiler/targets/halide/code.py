@@ -1,0 +1,108 @@
+"""All that is known of Halide's code for one call without running it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import iced_x86 as iced
+
+from ....base.errors import LanescopeError
+from ....base.lazy import lazy
+from ....engine.ir.compiling import compiling
+from ....engine.ir.program import FuncSummary, Program, Text
+from ....engine.lower import build_program
+from ....engine.runtime.disassembly import Disassembly, Place, disassemble
+from ....libhalide.attribution import Attribution
+from ....libhalide.attribution.llvm_ir import Origin
+from ....libhalide.compiler import CompiledPipeline
+from ....libhalide.counting import Count, count_lines
+from ....libhalide.statement import Node, Statement
+from ...calls import Call
+from ...findings.nests import find_nests
+from .sites import Sites
+
+
+class HalideCode:
+    def __init__(self, call: Call, compiled: CompiledPipeline) -> None:
+        """`compiled` has its listings."""
+        assert compiled.listings
+        self.call, self.compiled, self._listings = call, compiled, compiled.listings
+        self.statement = Statement(compiled.listings.statement)
+        self.origins: dict[int, Origin] = {}  # by offset, once there is an `assembly`
+        self._placed: dict[Origin, Place] = {}
+        # Our own loops for the same schedule, which the rules read, or why there are none.
+        self.scheduled: Program | None = None
+        self.refusal = call.refusal
+        try:
+            if self.refusal is None:
+                self.scheduled = build_program(call.pipeline, call.shapes, tuple(call.values))
+        except LanescopeError as error:
+            self.refusal = error.cause
+
+    @lazy
+    def sites(self) -> Sites:
+        with compiling():
+            nests = find_nests(self.call.pipeline, self.scheduled, None) if self.scheduled else []
+            return Sites(self.call, self.compiled, nests)
+
+    @lazy
+    def counts(self) -> dict[Node, Count]:
+        return count_lines(self.statement, self.compiled, self.call.shapes, self.call.values)
+
+    @lazy
+    def funcs(self) -> list[FuncSummary]:
+        """Producers first."""
+        lines = [node for node in self.statement.root.walk() if node.kind in ("store", "produce")]
+        stored = list(dict.fromkeys(self.sites.func(n.func) for n in reversed(lines) if n.func))
+        if self.compiled.uses_gpu:  # the kernels have left the statement
+            stored += map(self.sites.func, Statement(self._listings.conceptual_statement).produced)
+        if self.scheduled:
+            known = list(self.scheduled.funcs)
+        elif self.call.refusal is None:
+            known = [FuncSummary(f.name, f.span, True, None) for f in self.call.pipeline.funcs]
+        else:
+            known = []
+        names = {func.name for func in known}
+        others = [
+            FuncSummary(name, None, False, None)
+            for name in dict.fromkeys(stored)
+            if name not in names
+        ]
+        return [*others[::-1], *(replace(f, inlined=f.name not in stored) for f in known)]
+
+    @lazy
+    def assembly(self) -> Disassembly:
+        def locate(function: str, decoded: Sequence[iced.Instruction]) -> list[Place]:
+            origins = self._attribution.origins(function, decoded)
+            self.origins |= {one.ip: o for one, o in zip(decoded, origins, strict=True) if o}
+            return [self._place(origin) if origin else Place() for origin in origins]
+
+        return disassemble(self.compiled.object_code, locate)
+
+    def statement_text(self) -> Text:
+        """The form whose parallel loops and kernels are still in place."""
+        return self.sites.listing(Statement(self._listings.conceptual_statement))
+
+    def listings(self) -> dict[str, tuple[str, Text]]:
+        ir, text = self._attribution.ir, Text([], [])
+        for indices in ir.functions.values():
+            for index in (*indices, indices.stop):
+                origin = ir.origins.get(index)
+                text.lines.append(ir.lines[index])
+                text.sites.append(origin and self._place(origin).site)
+        return {
+            "loop nest": ("Halide's statement", self.statement_text()),
+            "llvm": ("LLVM IR", text),
+        }
+
+    @lazy
+    def _attribution(self) -> Attribution:
+        return Attribution(self._listings.llvm_output, self.statement)
+
+    def _place(self, origin: Origin) -> Place:
+        if origin not in self._placed:
+            self._placed[origin] = Place(
+                self.sites.of_instruction(origin), self.sites.loop(origin.node)
+            )
+        return self._placed[origin]
