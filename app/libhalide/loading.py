@@ -99,7 +99,7 @@ class PipelineFrame:
         self.call = Call(entry=_adapter()["enter"], slots=ctypes.addressof(self.slots))
         if compiled.uses_gpu:
             sync = self.runtime.library["halide_device_sync"]
-            self.slots[2:] = sync, ctypes.addressof(self._outputs[-1])
+            self.slots[2:] = [sync, ctypes.addressof(self._outputs[-1])]
             weakref.finalize(self, _free_on_device, self.runtime, self._buffers).atexit = False
             for buffer in self._buffers:
                 buffer.flags = HOST_DIRTY

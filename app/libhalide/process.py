@@ -25,12 +25,14 @@ from typing import IO, Generic, NoReturn, Self, TypeVar
 
 from ..base.errors import HalideError, LanescopeError
 from ..base.processes import ChildFailed, PythonChild, describe_exit
+from ..engine.ir.compiling import hold_across_forks
 from .installation import install_dir, require_halide
 
 T = TypeVar("T")
 _OUTPUT_KEPT = 1 << 12  # bytes, from the end
 _lock = threading.Lock()
 _server: _Server | None = None
+hold_across_forks(_lock)
 
 
 class HalideJob(Generic[T]):

@@ -10,6 +10,7 @@ import re
 
 import llvmlite.binding as llvm
 
+from ...engine.ir.compiling import compiling
 from ...engine.runtime import disk_cache, jit
 from ...engine.runtime.isa import Isa
 from .llvm_ir import LlvmIr
@@ -42,6 +43,7 @@ def with_debug_lines(ir: LlvmIr) -> str:
     return "\n".join(lines + added)
 
 
+@compiling()
 def compile_twin(ir: LlvmIr) -> bytes:
     """With the passes that Halide runs."""
     text = with_debug_lines(ir)

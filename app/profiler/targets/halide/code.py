@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import iced_x86 as iced
 
 from ....base.errors import LanescopeError
-from ....base.lazy import lazy
 from ....engine.ir.compiling import compiling
 from ....engine.ir.program import FuncSummary, Program, Text
 from ....engine.lower import build_program
@@ -40,17 +40,17 @@ class HalideCode:
         except LanescopeError as error:
             self.refusal = error.cause
 
-    @lazy
+    @cached_property
     def sites(self) -> Sites:
         with compiling():
             nests = find_nests(self.call.pipeline, self.scheduled, None) if self.scheduled else []
             return Sites(self.call, self.compiled, nests)
 
-    @lazy
+    @cached_property
     def counts(self) -> dict[Node, Count]:
         return count_lines(self.statement, self.compiled, self.call.shapes, self.call.values)
 
-    @lazy
+    @cached_property
     def funcs(self) -> list[FuncSummary]:
         """Producers first."""
         lines = [node for node in self.statement.root.walk() if node.kind in ("store", "produce")]
@@ -71,7 +71,7 @@ class HalideCode:
         ]
         return [*others[::-1], *(replace(f, inlined=f.name not in stored) for f in known)]
 
-    @lazy
+    @cached_property
     def assembly(self) -> Disassembly:
         def locate(function: str, decoded: Sequence[iced.Instruction]) -> list[Place]:
             origins = self._attribution.origins(function, decoded)
@@ -96,7 +96,7 @@ class HalideCode:
             "llvm": ("LLVM IR", text),
         }
 
-    @lazy
+    @cached_property
     def _attribution(self) -> Attribution:
         return Attribution(self._listings.llvm_output, self.statement)
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ....base.lazy import lazy
 from ....engine.ir.program import FuncSummary, Text
 from ....engine.lower.instrument.counting import Tally
 from ....engine.runtime.disassembly import can_disassemble
@@ -56,13 +56,13 @@ class HalideExecutable(NativeExecutable):
         self.further_facts: dict[str, str] = {}
         self.further_notes: list[str] = []
 
-    @lazy
+    @cached_property
     def frame(self) -> PipelineFrame:
         compiled, call = self.compiled, self.call
         library = link_pipeline(compiled)
         return PipelineFrame(compiled, library, call.arrays, call.values, self.threads)
 
-    @lazy
+    @cached_property
     def analysis(self) -> HalideCode:
         compiled = self.compiled
         if compiled.listings is None:
@@ -90,16 +90,16 @@ class HalideExecutable(NativeExecutable):
     @property
     def lowered(self) -> Lowered | None:
         scheduled = self.analysis.scheduled
-        return scheduled and Lowered(scheduled, scheduled)
+        return Lowered(scheduled, scheduled) if scheduled else None
 
-    @lazy
+    @cached_property
     def code(self) -> CodeImage | None:
         if not can_disassemble(self.isa.triple):
             return None
         loaded = {name: self.frame.library[name] for name in (ARGV, *self.compiled.functions)}
         return CodeImage(self.analysis.assembly, loaded, self._scopes.loops, _POOL)
 
-    @lazy
+    @cached_property
     def _scopes(self) -> TaskScopes:
         return TaskScopes(self.analysis.statement, self.analysis.sites, self.analysis.counts)
 

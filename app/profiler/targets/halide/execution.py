@@ -55,7 +55,7 @@ class _Fiber:
     stack: int
     job: _Job | None
     awaits: int = 0  # tasks
-    registers: np.ndarray | None = None  # while it waits
+    registers: np.ndarray = field(default_factory=lambda: np.zeros(0))  # while it waits
     ready: int = 0  # the cycle at which the last of those ended
 
 
@@ -123,12 +123,9 @@ class HalideExecution(Execution):
             jobs = []
             for task in _read(_TASK, words[2], _int32(words[1])):
                 function, closure, _, acquires, count, first, extent, _, is_serial = task
-                where = _indices(first, extent), fiber, core, now
-                jobs.append(
-                    _Job(
-                        function, closure, *where, True, _read(_ACQUIRE, acquires, count), is_serial
-                    )
-                )
+                job = _Job(function, closure, _indices(first, extent), fiber, core, now, True)
+                job.semaphores, job.is_serial = _read(_ACQUIRE, acquires, count), bool(is_serial)
+                jobs.append(job)
             self._fork(core, fiber, jobs[::-1])  # the first is taken first
         elif stop in (SEMAPHORE_INIT, SEMAPHORE_RELEASE):
             held = self._semaphores[words[0]][0] if stop == SEMAPHORE_RELEASE else 0

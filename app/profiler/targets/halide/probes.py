@@ -155,14 +155,14 @@ class TaskProbes(EventLogs):
             record.index, record.call = index, ctypes.addressof(frame.call)
         rows = [(library[name], *(2 * n for n in row)) for name, row in scopes.table.items()]
         self._table = np.array(rows, np.uint64)
-        (ctypes.c_uint64 * 6).from_address(self._probes["state"])[:] = (
+        (ctypes.c_uint64 * 6).from_address(self._probes["state"])[:] = [
             library[ARGV],
             2 * scopes.first,
             threads,
             self._ids.ctypes.data,
             ctypes.addressof(self._records),
             self._table.ctypes.data,
-        )
+        ]
         super().__init__(frame.call, threads, frame.run_timed, scopes.scopes, MAX_EVENTS)
 
     def run(self) -> float:
@@ -170,6 +170,6 @@ class TaskProbes(EventLogs):
         return super().run()
 
     def read(self) -> ProbedRun:
-        run, used = super().read(), max(1, np.count_nonzero(self._ids))
+        run, used = super().read(), max(1, int(np.count_nonzero(self._ids)))
         del run.spans[used:], run.own[used:]
         return run

@@ -50,13 +50,13 @@ class Sites:
     def loop(self, node: Node) -> str | None:
         """The innermost loop around a line, such as `blur.yi`."""
         loop = node.loop
-        return loop and f"{self.func(loop.func or '')}.{self._var(loop)}"
+        return f"{self.func(loop.func or '')}.{self._var(loop)}" if loop else None
 
     def definition(self, node: Node) -> Site | None:
         if node.func is None:
             return None
         stage, name = self._stage(node), self.func(node.func)
-        return Site(stage and stage.span, name, name, not node.is_stage_certain)
+        return Site(stage.span if stage else None, name, name, not node.is_stage_certain)
 
     def directive(self, loop: Node) -> Site | None:
         """The last that made or marked the loop. With none, it is its stage's definition."""
