@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .base.errors import LanescopeError
-from .engine.runtime import interception as _interception
+from .engine import interception as _interception
 from .profiler.target_table import DEFAULT_TARGET
 
 __all__ = ["LanescopeError", "__version__", "load", "profile"]

@@ -14,7 +14,7 @@ import sys
 import time
 from pathlib import Path
 
-from lanescope.engine.runtime import interception
+from lanescope.engine import interception
 from lanescope.engine.runtime.pool import thread_count
 from lanescope.profiler.calls import Call
 from lanescope.profiler.options import Options

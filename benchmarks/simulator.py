@@ -30,11 +30,11 @@ from pathlib import Path
 
 import simulator_cases as cases
 from iced_x86 import Formatter, FormatterSyntax
+from lanescope.engine.launcher import Launcher
 from lanescope.engine.runtime.frames import Frame
-from lanescope.engine.runtime.launcher import Launcher
-from lanescope.engine.sim.x86.host import HOST, load_machine
+from lanescope.engine.sim.x86.calibration.host import HOST, load_machine
 from lanescope.engine.sim.x86.loading import CallSimulation, load_compiled
-from lanescope.engine.sim.x86.machine import Machine
+from lanescope.engine.sim.x86.model.machine import Machine
 from lanescope.engine.sim.x86.simulation import Outcome
 from lanescope.halide.internal import call_of
 

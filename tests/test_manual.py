@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 import typer
 from lanescope import cli
-from lanescope.engine.sim.npu.machine import load_machine as load_npu
+from lanescope.engine.machines.npu import load_machine as load_npu
 from lanescope.profiler import formats
 from lanescope.profiler.findings import cpu as cpu_rules
 from lanescope.programs.python import run_script

@@ -22,9 +22,9 @@ def command(
 ) -> None:
     """Print a machine of the sim target as one TOML file, or calibrate this host."""
     from ..base.files import check_writable, write_atomically
-    from ..engine.sim.machine_files import known_machines
-    from ..engine.sim.x86.host import HOST, host_path, load_machine, recalibrate
-    from ..engine.sim.x86.machine import KIND
+    from ..engine.machines.files import known_machines
+    from ..engine.sim.x86.calibration.host import HOST, host_path, load_machine, recalibrate
+    from ..engine.sim.x86.model.machine import KIND
 
     if list_all:
         for known, path in {HOST: host_path(), **known_machines(KIND)}.items():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NoReturn
 
-from ..engine.runtime import interception
+from ..engine import interception
 from .expressions.diagnostics import not_implemented
 
 _AHEAD_OF_TIME = "ahead-of-time output"

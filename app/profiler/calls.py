@@ -15,9 +15,9 @@ from ..engine.ir import pickling
 from ..engine.ir.expr import Op, postorder
 from ..engine.ir.pipeline import PipelineDef, Scalar, Shape
 from ..engine.ir.types import Type
+from ..engine.launcher import Launcher
 from ..engine.lower import infer_regions
 from ..engine.runtime.arrays import HostArray
-from ..engine.runtime.launcher import Launcher
 from ..halide.internal import clear_schedule
 from ..halide.pipelines.origin import Draft, Origin
 from ..halide.pipelines.pipeline import Pipeline

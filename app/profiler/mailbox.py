@@ -17,9 +17,9 @@ from pathlib import Path
 
 from ..base.files import write_atomically
 from ..engine.ir.pipeline import Scalar
+from ..engine.launcher import Launcher
 from ..engine.runtime.arrays import HostArray
 from ..engine.runtime.disk_cache import cache_folder
-from ..engine.runtime.launcher import Launcher
 from .call_log import MAX_RECORDINGS, CallLog, Entry
 from .calls import Call
 from .identity import identity_of

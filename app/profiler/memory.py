@@ -19,7 +19,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from ..engine.ir.pipeline import Shape
 from ..engine.ir.types import Type
-from ..engine.lower.machine import PAGE
+from ..engine.machines.cpu import PAGE
 from ..engine.runtime import residency
 from ..engine.runtime.arrays import HostArray
 from ..engine.runtime.disk_cache import cache_folder

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING
 
 from ..base.errors import LanescopeError
 from ..base.import_watch import on_import
+from ..engine import interception
 from ..engine.ir.pipeline import Scalar
-from ..engine.runtime import interception
+from ..engine.launcher import Launcher
 from ..engine.runtime.arrays import HostArray
-from ..engine.runtime.launcher import GPU_FEATURES, Launcher
 from ..engine.runtime.messages import muted
+from ..engine.runtime.opencl import GPU_FEATURES
 from . import mailbox, memory
 from .call_log import MAX_RECORDINGS, CallLog, Entry
 from .calls import Call

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from ..base.errors import LanescopeError
 from ..engine.ir.expr import Expr, Op, postorder
 from ..engine.ir.pipeline import FuncDef, PipelineDef
-from ..engine.runtime.launcher import GPU_FEATURES, Launcher
+from ..engine.launcher import Launcher
+from ..engine.runtime.opencl import GPU_FEATURES
 from ..halide.internal import clear_schedule, funcs_by_key
 from .calls import Call
 from .identity import Identity, identity_of

@@ -12,15 +12,15 @@ from typing import Any
 from .. import halide as hl
 from ..base.errors import LanescopeError
 from ..base.source import Span
+from ..engine import interception
 from ..engine.ir.expr import Expr
 from ..engine.ir.pipeline import FuncDef, LoopKind, Scalar
 from ..engine.ir.program import Program as Lowered
+from ..engine.launcher import Launcher
 from ..engine.lower import build_program
 from ..engine.lower.loops.unroll import check_size
 from ..engine.lower.model.evaluate import evaluate_constant
-from ..engine.runtime import interception
 from ..engine.runtime.arrays import HostArray
-from ..engine.runtime.launcher import Launcher
 from ..halide import internal
 from ..halide.expressions import edits
 from ..halide.funcs.function import Function

@@ -3,7 +3,7 @@ import itertools
 import lanescope.halide as ours
 import numpy as np
 import pytest
-from lanescope.engine.runtime.interception import intercepting
+from lanescope.engine.interception import intercepting
 from lanescope.halide import imageio
 from lanescope.halide.generators.run import run_generators
 

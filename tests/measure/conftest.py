@@ -1,5 +1,5 @@
 import pytest
-from lanescope.engine.runtime import interception
+from lanescope.engine import interception
 from lanescope.profiler.calls import Call
 
 

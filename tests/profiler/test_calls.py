@@ -9,8 +9,8 @@ import lanescope.halide as hl
 import numpy as np
 import pytest
 from lanescope.base.processes import call_in_child
+from lanescope.engine import interception
 from lanescope.engine.ir import pickling
-from lanescope.engine.runtime import interception
 from lanescope.halide.internal import funcs_by_key
 from lanescope.profiler import memory
 from lanescope.profiler.calls import Call

@@ -6,7 +6,7 @@ import lanescope
 import lanescope.halide as hl
 import numpy as np
 from lanescope.engine.codegen.npu import compile_kernel
-from lanescope.engine.sim.npu.machine import load_machine
+from lanescope.engine.machines.npu import load_machine
 from lanescope.engine.sim.npu.simulation import simulate
 from lanescope.halide.internal import call_of
 from lanescope.profiler import formats

@@ -49,7 +49,7 @@ def evaluating(outside=None, reads=None):
         for array, result in zip(arrays[len(launcher.pipeline.inputs) :], results, strict=True):
             array.data[...] = result
 
-    return mock.patch("lanescope.engine.runtime.launcher.Launcher.run", run)
+    return mock.patch("lanescope.engine.launcher.Launcher.run", run)
 
 
 def _points(ranges):

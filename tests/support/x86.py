@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from iced_x86 import EncodingKind, OpKind, RegisterExt
-from lanescope.engine.lower.machine import PAGE
-from lanescope.engine.sim.machine_files import parse_file, read_files
+from lanescope.engine.machines.cpu import PAGE
+from lanescope.engine.machines.files import parse_file, read_files
 from lanescope.engine.sim.x86.calibration.bench import SCRATCH_BYTES, build
-from lanescope.engine.sim.x86.forms import mnemonic_of
-from lanescope.engine.sim.x86.machine import Machine
+from lanescope.engine.sim.x86.model.forms import mnemonic_of
+from lanescope.engine.sim.x86.model.machine import Machine
 from lanescope.engine.sim.x86.native import address_of, assemble, host_features, map_memory
 from lanescope.engine.sim.x86.sandbox import Sandbox
 from lanescope.engine.sim.x86.simulation import Simulation

@@ -176,7 +176,7 @@ class Expr:
         return struct.unpack("d", bits)[0] if isinstance(bits, bytes) else bits
 
     def __repr__(self) -> str:
-        from .printer import format_expr
+        from .printer import format_expr  # which imports this module
 
         return format_expr(self)
 

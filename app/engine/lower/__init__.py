@@ -13,6 +13,7 @@ from ..ir.pipeline import Dim, FuncDef, Image, PipelineDef, Scalar, Shape
 from ..ir.program import Program
 from ..ir.stmt import Stmt
 from ..ir.verifier import verify
+from ..machines.cpu import CpuFeatures
 from .instrument.tracing import trace
 from .loops.flatten import flatten
 from .loops.memoize import keep_memoized
@@ -21,7 +22,6 @@ from .loops.partition import partition_loops
 from .loops.short_loops import unroll_short_loops
 from .loops.trim import trim_loops
 from .loops.unroll import unroll_loops
-from .machine import Machine
 from .model.arguments import Arguments, NeedsValues
 from .model.cpu_only import refuse_gpu_loops
 from .model.funcs import Box, Func
@@ -64,7 +64,7 @@ PIPELINE_PASSES: tuple[Pass, ...] = (
 
 def machine_passes(features: frozenset[str]) -> tuple[Pass, ...]:
     """What follows CPU_PASSES once the CPU is known."""
-    machine = Machine(features)
+    machine = CpuFeatures(features)
     return (
         hoist_reductions,
         partial(pair_products, machine=machine),  # while products are still written in 32 bits

@@ -8,6 +8,8 @@ import os
 import re
 from pathlib import Path
 
+import platformdirs
+
 from ...base.errors import LanescopeError
 from ...base.files import write_atomically
 
@@ -22,8 +24,6 @@ def cache_folder() -> Path | None:
     chosen = os.environ.get("LANESCOPE_CACHE_DIR")
     if chosen is not None:
         return Path(os.path.expanduser(chosen)) if chosen else None
-    import platformdirs
-
     return platformdirs.user_cache_path("lanescope")
 
 

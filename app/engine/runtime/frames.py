@@ -16,9 +16,9 @@ from ..ir.shifts import with_shifts
 from ..ir.types import Type
 from .arrays import HostArray
 from .memory import allocate
-from .messages import Listener, is_muted
+from .messages import MessageListener, is_muted
 from .pool import runtime, thread_count
-from .records import Call
+from .records import CallRecord
 
 if TYPE_CHECKING:
     from .compiled import Compiled
@@ -64,12 +64,14 @@ class Frame:
         self._pack_addresses = struct.Struct(f"{len(arrays)}Q").pack_into
         self.set_call(arrays, values)
 
-        self.call = Call(entry=compiled.entry, slots=ctypes.addressof(self.slots), threads=threads)
+        self.call = CallRecord(
+            entry=compiled.entry, slots=ctypes.addressof(self.slots), threads=threads
+        )
         self.call.caller.call = ctypes.addressof(self.call)
         self._pointer = ctypes.byref(self.call)
         self._run, self._run_timed = native.run, native.run_timed
         messages = compiled.program.messages
-        self._listener = Listener(self.call, messages) if messages else None
+        self._listener = MessageListener(self.call, messages) if messages else None
 
     def set_arrays(self, arrays: Sequence[HostArray]) -> None:
         """Of the same shapes as before."""

@@ -13,7 +13,7 @@ from ctypes import CFUNCTYPE, addressof, c_int64, c_uint64, c_void_p
 from ...base.errors import HalideError
 from ..ir.program import Message
 from ..ir.types import Type
-from .records import Call, Thread
+from .records import CallRecord, Thread
 
 
 def format_message(message: Message, values: Sequence[int]) -> str:
@@ -55,10 +55,10 @@ def is_muted() -> bool:
     return _muting.on
 
 
-class Listener:
-    """Hears the messages of one Call record, from any of its threads."""
+class MessageListener:
+    """Hears the messages of one CallRecord, from any of its threads."""
 
-    def __init__(self, call: Call, messages: Sequence[Message]) -> None:
+    def __init__(self, call: CallRecord, messages: Sequence[Message]) -> None:
         self._call, self._messages = call, messages
         self._values: dict[int, list[int]] = {}  # by thread
         self._error: BaseException | None = None
@@ -89,7 +89,7 @@ class Listener:
             raise error
 
 
-_listeners: weakref.WeakValueDictionary[int, Listener] = weakref.WeakValueDictionary()
+_listeners: weakref.WeakValueDictionary[int, MessageListener] = weakref.WeakValueDictionary()
 
 
 @CFUNCTYPE(None, c_void_p, c_uint64)

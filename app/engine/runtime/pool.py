@@ -15,7 +15,7 @@ from ..ir.compiling import compiling
 from . import jit, messages
 from .isa import host_isa
 from .pool_ir import runtime_text
-from .records import MAX_THREADS, Pool
+from .records import MAX_THREADS, PoolRecord
 
 STACK_BYTES = 16 << 20
 _FOR_GENERATED_CODE = ("ls_parallel_for", "ls_value", "ls_message", "ls_event", "ls_batch")
@@ -58,7 +58,7 @@ class Runtime:
         self.symbols: dict[str, int] = {name: library[name] for name in _FOR_GENERATED_CODE}
         self.run = CFUNCTYPE(None, c_void_p)(library["ls_run"])
         self.run_timed = CFUNCTYPE(c_int64, c_void_p, c_int64)(library["ls_run_timed"])
-        self._pool = Pool.from_address(library["ls_pool"])
+        self._pool = PoolRecord.from_address(library["ls_pool"])
         self._threads = 1  # the caller is thread 0
 
     def start_workers(self, threads: int) -> int:
@@ -91,7 +91,7 @@ class Runtime:
     def restart(self) -> None:
         """A forked child inherits the pool's state but none of its threads."""
         threads, self._threads = self._threads, 1
-        ctypes.memset(ctypes.byref(self._pool), 0, ctypes.sizeof(Pool))
+        ctypes.memset(ctypes.byref(self._pool), 0, ctypes.sizeof(PoolRecord))
         self.start_workers(threads)
 
 

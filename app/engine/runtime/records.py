@@ -21,7 +21,7 @@ class Thread(ctypes.Structure):
         ("index", c_int64),
         ("call", c_void_p),  # the Call that it is working for
         ("lineage", c_int64),  # a bit for each job that encloses the running task
-        ("batch", c_int64),  # for its next parallel loop: see Job.batch
+        ("batch", c_int64),  # for its next parallel loop: see JobRecord.batch
         ("native_id", c_int64),
         _padding(3),
         ("asleep", c_int64),
@@ -30,7 +30,7 @@ class Thread(ctypes.Structure):
     )
 
 
-class Call(ctypes.Structure):
+class CallRecord(ctypes.Structure):
     _fields_ = (
         ("caller", Thread),  # index 0
         ("entry", c_void_p),
@@ -59,7 +59,7 @@ class Part(ctypes.Structure):
     _fields_ = (("next", c_int64), ("end", c_int64), _padding(6))
 
 
-class Job(ctypes.Structure):
+class JobRecord(ctypes.Structure):
     _fields_ = (
         ("task", c_void_p),
         ("closure", c_void_p),
@@ -73,7 +73,7 @@ class Job(ctypes.Structure):
     )
 
 
-class Pool(ctypes.Structure):
+class PoolRecord(ctypes.Structure):
     _fields_ = (
         ("open", c_int64),  # a bit for each job that may have tasks left
         _padding(7),
@@ -82,11 +82,14 @@ class Pool(ctypes.Structure):
         ("sleepers", c_int64),
         _padding(23),
         ("workers", Thread * MAX_THREADS),  # 0 is unused
-        ("jobs", Job * MAX_JOBS),
+        ("jobs", JobRecord * MAX_JOBS),
     )
 
 
-_RECORDS = {record.__name__: record for record in (Thread, Call, Log, Part, Job, Pool)}
+_RECORDS = {
+    record.__name__.removesuffix("Record"): record
+    for record in (Thread, CallRecord, Log, Part, JobRecord, PoolRecord)
+}
 
 
 def expand_fields(text: str) -> str:

@@ -13,12 +13,12 @@ from ..lower import check_call
 from ..lower.shifting import Changes
 
 
-class Code(Protocol):
+class _Lowered(Protocol):
     @property
     def scheduled(self) -> Program: ...
 
 
-T = TypeVar("T", bound=Code)
+T = TypeVar("T", bound=_Lowered)
 
 
 class _Version(NamedTuple, Generic[T]):

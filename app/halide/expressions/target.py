@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from ...engine.runtime.interception import target_features
+from ...engine.interception import target_features
 from .datatypes import Type
 from .diagnostics import expect, mistake
 from .enums import DeviceAPI, TargetArch, TargetFeature, TargetOS, TargetProcessorTune

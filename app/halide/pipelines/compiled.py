@@ -6,11 +6,12 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ...engine import interception
 from ...engine.ir.expr import Expr as Node
 from ...engine.ir.pipeline import Scalar
-from ...engine.runtime import interception, residency
+from ...engine.launcher import Launcher
+from ...engine.runtime import residency
 from ...engine.runtime.arrays import HostArray
-from ...engine.runtime.launcher import Launcher
 from ..buffers.slots import BufferSlot
 from ..expressions import edits
 from ..expressions.diagnostics import mistake, not_implemented, warn

@@ -23,8 +23,8 @@ from ...engine.ir.pipeline import (
     StorageDim,
 )
 from ...engine.ir.types import I32
+from ...engine.launcher import Launcher
 from ...engine.runtime.arrays import HostArray
-from ...engine.runtime.launcher import Launcher
 
 MAX_POINTS = 1 << 27
 Region = tuple[tuple[int, int], ...]  # the minimum and extent of each dimension

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...base.cores import usable_cores
-from ...engine.lower.machine import Machine as Vectors
+from ...engine.machines.cpu import CpuFeatures as Vectors
 from ..recording import Basis
 from .work import Traffic
 
 if TYPE_CHECKING:
     from ...engine.runtime.isa import Isa
-    from ...engine.sim.x86.machine import Machine
+    from ...engine.sim.x86.model.machine import Machine
 
 _USUAL_CACHES = 32 << 10, 1 << 20, 16 << 20  # where the system does not say
 # The pool's own work: to claim and enter a task, and to start and end a parallel loop.

@@ -24,7 +24,7 @@ from ...engine.ir.program import Program
 from ...engine.ir.stmt import Allocate, For, Stmt, Storage, Store, Variable, Write, block
 from ...engine.ir.types import F32, I32
 from ...engine.lower import CPU_PASSES, run_passes
-from ...engine.lower.machine import Machine
+from ...engine.machines.cpu import CpuFeatures
 from ...engine.runtime import disk_cache
 from ...engine.runtime.arrays import HostArray
 from ...engine.runtime.compiled import compile_program
@@ -64,7 +64,7 @@ class Peaks:
     def __init__(self, isa: Isa, threads: int, last_cache: int) -> None:
         self.threads, self.is_rough, self._was_crowded = threads, False, False
         self._isa, self._largest = isa, min(4 * last_cache, _LARGEST)
-        self._lanes = Machine(isa.features).vector_bytes // F32.bytes
+        self._lanes = CpuFeatures(isa.features).vector_bytes // F32.bytes
 
     def operations(self) -> float:
         return self._remembered("arithmetic", self._multiply_add)

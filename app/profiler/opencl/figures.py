@@ -14,7 +14,7 @@ from ...base.source import Site
 from ...engine.lower.gpu.kernel import Kernel
 from ...engine.lower.instrument.counting import Tally
 from ...engine.runtime.opencl.commands import Command
-from ...engine.runtime.opencl.executable import Executable
+from ...engine.runtime.opencl.executable import DevicePipeline
 from ..formats.units import format_bytes
 from ..recorders.counts import fill_counts
 from ..recording import Cell, KernelStats, Table
@@ -46,7 +46,7 @@ class Totals:
                 stats.min, stats.max = min(stats.min, seconds), max(stats.max, seconds)
 
 
-def add_kernels(builder: RecordingBuilder, executable: Executable, totals: Totals) -> None:
+def add_kernels(builder: RecordingBuilder, executable: DevicePipeline, totals: Totals) -> None:
     if executable.program is None:
         return
     device, recording = executable.device, builder.recording
@@ -100,7 +100,7 @@ def add_kernels(builder: RecordingBuilder, executable: Executable, totals: Total
 
 def add_funcs(
     builder: RecordingBuilder,
-    executable: Executable,
+    executable: DevicePipeline,
     totals: Totals,
     stages: Mapping[Kernel, Counter[Stage]],
     counts: Counter[Tally],

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ...engine.ir.pipeline import PipelineDef
 from ...engine.lower.instrument.counting import Tally
 from ...engine.runtime.opencl.commands import Command
-from ...engine.runtime.opencl.executable import Executable
+from ...engine.runtime.opencl.executable import DevicePipeline
 from ..findings.gpu import explain
 from ..findings.gpu.roofline import gpu_roofline
 from ..findings.gpu.run import GpuRun, Launched
@@ -22,7 +22,7 @@ from .totals import device_seconds
 def explain_pipeline(
     builder: RecordingBuilder,
     pipeline: PipelineDef,
-    executable: Executable,
+    executable: DevicePipeline,
     counts: Counter[Tally],
     commands: Sequence[Command],
     seconds: float,

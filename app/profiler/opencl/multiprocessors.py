@@ -18,7 +18,7 @@ from ...engine.codegen.opencl.services import END, plan_stamps
 from ...engine.lower.gpu.kernel import Kernel
 from ...engine.runtime.opencl.buffers import allocate
 from ...engine.runtime.opencl.commands import Command
-from ...engine.runtime.opencl.executable import Executable
+from ...engine.runtime.opencl.executable import DevicePipeline
 from ...engine.runtime.opencl.kernels import BuiltKernel, DeviceProgram
 from ..recording import Column, Lane
 from ..recording.builder import RecordingBuilder
@@ -64,7 +64,7 @@ class _Launch:
 
 
 class DetailRun:
-    def __init__(self, executable: Executable) -> None:
+    def __init__(self, executable: DevicePipeline) -> None:
         self._device = executable.device
         self._plans = {kernel: plan_stamps(kernel) for kernel in executable.plan.kernels}
         self.program = DeviceProgram(executable.plan, self._device, self._plans)

@@ -13,7 +13,7 @@ from ...engine.ir.printer import format_loop_nest
 from ...engine.ir.program import Text
 from ...engine.lower.gpu.kernel import Kernel
 from ...engine.runtime.opencl.commands import Command, CommandLog, logging_to
-from ...engine.runtime.opencl.executable import Executable
+from ...engine.runtime.opencl.executable import DevicePipeline
 from ..calls import Call
 from ..options import Options
 from ..recorders import Recorder
@@ -50,7 +50,7 @@ class OpenClRecorder(Recorder):
     def __init__(
         self,
         call: Call,
-        compiled: Callable[[Call], Executable],
+        compiled: Callable[[Call], DevicePipeline],
         builds: CommandLog,
         note: str | None,
         options: Options,
@@ -216,7 +216,9 @@ class OpenClRecorder(Recorder):
         ]
 
 
-def _run(executable: Executable, call: Call, title: str, detail: DetailRun | None = None) -> _Run:
+def _run(
+    executable: DevicePipeline, call: Call, title: str, detail: DetailRun | None = None
+) -> _Run:
     run = _Run(title)
     with logging_to(run.log):
         started = time.perf_counter()

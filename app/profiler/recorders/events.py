@@ -59,7 +59,7 @@ class EventLogs:
 
     def __init__(
         self,
-        call: records.Call,
+        call: records.CallRecord,
         threads: int,
         run_timed: Callable[[], float],
         scopes: Sequence[Scope],

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 
-from ...engine.lower.machine import Machine
+from ...engine.machines.cpu import CpuFeatures
 from ...engine.runtime.isa import isa_for
 from ...engine.runtime.pool import thread_count
 from ..calls import Call
@@ -30,7 +30,7 @@ class NativeTarget(Target):
 
     def hardware(self, call: Call) -> Hardware:
         isa, threads = isa_for(call.features), thread_count()
-        machine = Machine(isa.features)
+        machine = CpuFeatures(isa.features)
         name = f"{cpu_name()} ({isa.cpu}), {threads} thread{'s' * (threads > 1)}"
         registers = machine.vector_registers
         return Hardware("cpu", name, threads, machine.vector_bytes, vector_registers=registers)

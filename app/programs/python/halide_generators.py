@@ -7,8 +7,8 @@ import io
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ...engine import interception
 from ...engine.ir.pipeline import Scalar
-from ...engine.runtime import interception
 from ...engine.runtime.arrays import HostArray
 from ...halide.generators.run import run_generators
 from ...profiler.calls import Call
@@ -18,7 +18,7 @@ from ..program import Program
 from .runner import run_script
 
 if TYPE_CHECKING:
-    from ...engine.runtime.launcher import Launcher
+    from ...engine.launcher import Launcher
 
 
 class _Rehearsal:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from ...engine.runtime import interception
+from ...engine import interception
 from ...halide.generators.run import run_generators
 from ...halide.internal import forget_scripts
 from ...halide.schedule_file import applying

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ...base.errors import LanescopeError
+from ...engine import interception
 from ...engine.ir.pipeline import Scalar
-from ...engine.runtime import interception
+from ...engine.launcher import Launcher
 from ...engine.runtime.arrays import HostArray
-from ...engine.runtime.launcher import GPU_FEATURES, Launcher
+from ...engine.runtime.opencl import GPU_FEATURES
 from ...halide.internal import before_compiling, clear_schedule, funcs_by_key
 from ...halide.pipelines.compiled import CompiledPipeline
 from ...halide.pipelines.pipeline import Pipeline

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from lanescope.base.errors import HalideError
 from lanescope.engine.codegen.opencl import emit_opencl
-from lanescope.engine.codegen.opencl.names import Names
+from lanescope.engine.codegen.opencl.names import CNames
 from lanescope.engine.ir.stmt import For, If, walk
 from lanescope.engine.lower.gpu.kernel import is_barrier
 from lanescope.engine.lower.gpu.limits import DeviceLimits
@@ -234,7 +234,7 @@ def test_buffers_that_only_kernels_see_share_memory():
 
 
 def test_names_avoid_the_languages_own_and_each_other():
-    names = Names()
+    names = CNames()
     wanted = ["half", "min", "2d", "t1", "NAN", "size_t", "é", "a.b", "a_b", "a_b_2", "blur"]
     given = [names.fresh(name) for name in wanted]
     assert len(set(given)) == len(given)

@@ -4,9 +4,9 @@ import linecache
 import lanescope.halide as hl
 import pytest
 from iced_x86 import Decoder
+from lanescope.engine.launcher import Launcher
 from lanescope.engine.runtime.compiled import ENTRY
 from lanescope.engine.runtime.disassembly import disassemble_compiled
-from lanescope.engine.runtime.launcher import Launcher
 from lanescope.halide.internal import call_of
 
 

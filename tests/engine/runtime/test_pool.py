@@ -10,7 +10,7 @@ import pytest
 from lanescope.engine.runtime import jit
 from lanescope.engine.runtime.isa import host_isa
 from lanescope.engine.runtime.pool import link, runtime, thread_count
-from lanescope.engine.runtime.records import MAX_JOBS, MAX_THREADS, Call
+from lanescope.engine.runtime.records import MAX_JOBS, MAX_THREADS, CallRecord
 
 # slots: [visits, scratch, width, depth, faults]. Each task opens a loop of `width` below itself,
 # down to `depth`, and checks that nobody touched its thread's scratch word meanwhile.
@@ -75,7 +75,7 @@ def tree():
         scratch = np.zeros((MAX_THREADS, 8), np.int64)
         slots = (ctypes.c_int64 * 5)(visits.ctypes.data, scratch.ctypes.data, width, depth, 0)
         assert runtime().start_workers(threads) == threads
-        call = Call(entry=library["ls_entry"], slots=ctypes.addressof(slots), threads=threads)
+        call = CallRecord(entry=library["ls_entry"], slots=ctypes.addressof(slots), threads=threads)
         call.caller.call = ctypes.addressof(call)
         runtime().run_timed(ctypes.byref(call), runs)
         complete = (visits[:-1] == runs).all() and visits[-1] == 0

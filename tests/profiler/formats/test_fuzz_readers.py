@@ -14,8 +14,8 @@ from importlib import resources
 import pytest
 from lanescope import LanescopeError
 from lanescope.base.files import FileError
-from lanescope.engine.sim.npu.machine import load_machine as load_npu
-from lanescope.engine.sim.x86.host import load_machine as load_x86
+from lanescope.engine.machines.npu import load_machine as load_npu
+from lanescope.engine.sim.x86.calibration.host import load_machine as load_x86
 from lanescope.profiler import formats
 from lanescope.profiler.formats.comparison import print_comparison
 from lanescope.profiler.formats.text_tables import Page

@@ -11,7 +11,7 @@ import lanescope.halide as hl
 import numpy as np
 import pytest
 from lanescope.base.errors import LanescopeError
-from lanescope.engine.runtime.launcher import Launcher
+from lanescope.engine.launcher import Launcher
 from lanescope.engine.sim.x86 import calibration
 from lanescope.engine.sim.x86.loading import CallSimulation, load_compiled
 from lanescope.halide.internal import call_of

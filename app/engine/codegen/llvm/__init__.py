@@ -9,7 +9,7 @@ from __future__ import annotations
 from ...ir.compiling import compiling
 from ...ir.program import Program
 from .arena import ArenaPlan
-from .functions import Function
+from .functions import LlvmFunction
 from .text import LlvmModule, ModuleWriter
 
 __all__ = ["LlvmModule", "emit_llvm"]
@@ -18,7 +18,7 @@ __all__ = ["LlvmModule", "emit_llvm"]
 def emit_llvm(program: Program, triple: str, features: frozenset[str]) -> LlvmModule:
     with compiling():
         module, arena = ModuleWriter(features), ArenaPlan(program.body)
-        Function(module, arena).emit_entry(program)
+        LlvmFunction(module, arena).emit_entry(program)
     return LlvmModule(
         module.text(triple),
         list(module.sites),

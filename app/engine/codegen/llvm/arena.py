@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from ...ir.pipeline import LoopKind
 from ...ir.stmt import KEPT, Allocate, For, Stmt, Storage, Store, children, expressions
-from ...lower.machine import CACHE_LINE, PAGE
+from ...machines.cpu import CACHE_LINE, PAGE
 
 _LARGEST_ON_STACK = 4096  # bytes; only storage on the stack can end up in registers
 _STACK_BUDGET = 128 * 1024

@@ -34,7 +34,7 @@ from .values import Values, in_memory
 from .writer import Writer
 
 
-class Function:
+class LlvmFunction:
     def __init__(self, module: ModuleWriter, arena: ArenaPlan) -> None:
         self.module, self.arena = module, arena
         self.w = Writer(module)
@@ -174,7 +174,7 @@ class Function:
         first, count = self.values.wide(loop.min), self.values.wide(loop.extent)
         name = f"task{len(self.module.tasks)}_{identifier(loop.var.name)}"
         self.module.tasks[name] = loop
-        task = Function(self.module, self.arena)
+        task = LlvmFunction(self.module, self.arena)
         words = [("ptr", self._arena_address)]
         task._arena_address = task._word("%closure", 0, "ptr", "arena")
         for subject in _captured(loop):

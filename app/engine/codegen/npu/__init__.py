@@ -16,9 +16,9 @@ from ...lower.loops.flatten import flatten
 from ...lower.loops.trim import trim_loops
 from ...lower.model.cpu_only import refuse_gpu_loops
 from ...lower.model.evaluate import evaluate_constant
-from ...sim.npu.machine import Machine
+from ...machines.npu import NpuMachine
 from .flags import place_flags
-from .isa import Kernel
+from .isa import NpuKernel
 from .nests import with_vector_inside
 from .statements import Lowering
 from .tiles import cube_homes
@@ -26,8 +26,8 @@ from .vectors import OutOfReach
 
 
 def compile_kernel(
-    pipeline: PipelineDef, shapes: Sequence[Shape], values: Sequence[Scalar], machine: Machine
-) -> Kernel:
+    pipeline: PipelineDef, shapes: Sequence[Shape], values: Sequence[Scalar], machine: NpuMachine
+) -> NpuKernel:
     scheduled = build_program(pipeline, shapes, values)
     funcs = {func.name: func for func in pipeline.funcs}
     _pack_tiles(scheduled, funcs)
@@ -50,7 +50,7 @@ def compile_kernel(
         *lowering.missed_cube(),
     ]
     registers = lowering.emitter.registers
-    return Kernel(
+    return NpuKernel(
         scheduled, instructions, lowering.buffers, registers, remarks, lowering.on_scalar_unit
     )
 

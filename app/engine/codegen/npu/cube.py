@@ -15,8 +15,8 @@ from ...ir.linear import combine
 from ...ir.stmt import Storage, Store
 from ...ir.types import F16, F32, I8, I32
 from .emitter import blame
-from .isa import INTERNAL, Buffer, Instruction, Memory, Opcode, Product, Unit, View
-from .nests import Nest, Unsuitable, affine, is_one_to_one
+from .isa import INTERNAL, MatrixProduct, MemorySpace, NpuBuffer, NpuInstruction, Opcode, Unit, View
+from .nests import Unsuitable, VectorLoops, affine, is_one_to_one
 from .scratchpads import Scratchpads
 from .vectors import OutOfReach, copy, plan_vectors, shape_of, temporary
 
@@ -53,8 +53,8 @@ def factors_of(store: Store) -> Factors | None:
 
 
 def plan_product(
-    nest: Nest, buffers: Mapping[Storage, Buffer], scratchpads: Scratchpads
-) -> list[Instruction] | None:
+    nest: VectorLoops, buffers: Mapping[Storage, NpuBuffer], scratchpads: Scratchpads
+) -> list[NpuInstruction] | None:
     """None where the nest is no matrix product. Raises `Unsuitable` where its types are wrong."""
     factors = factors_of(nest.store)
     if factors is None:
@@ -81,42 +81,50 @@ def plan_product(
     total, stage = view_of(factors.sum), nest.store.site
     if not is_one_to_one(axes, total.strides):
         return None
-    plan: list[Instruction] = []
+    plan: list[NpuInstruction] = []
 
-    def staged(source: View, memory: Memory, e: Expr) -> View:
+    def staged(source: View, memory: MemorySpace, e: Expr) -> View:
         used = tuple(map(bool, source.strides))
         name = f"{buffers[e.storage].name}.{memory.name.lower()}"
         target = temporary(name, e.type, memory, axes, used)
-        if memory is not Memory.L1 and 2 * target.buffer.bytes <= scratchpads.free(memory):
+        if memory is not MemorySpace.L1 and 2 * target.buffer.bytes <= scratchpads.free(memory):
             target.buffer.slots = 2  # the next operand arrives while the cube works on this one
-            plan.append(Instruction(Opcode.ALLOC, Unit.SCALAR, INTERNAL, detail=target.buffer))
+            plan.append(NpuInstruction(Opcode.ALLOC, Unit.SCALAR, INTERNAL, detail=target.buffer))
         plan.append(copy(target, source, shape_of(axes, used), blame(e, stage)))
         return target
 
     operands = []
-    for e, memory in ((factors.left, Memory.L0A), (factors.right, Memory.L0B)):
+    for e, memory in ((factors.left, MemorySpace.L0A), (factors.right, MemorySpace.L0B)):
         source = view_of(e)
-        if source.buffer.memory is Memory.L0C:
+        if source.buffer.memory is MemorySpace.L0C:
             raise OutOfReach(source.buffer)
-        if source.buffer.memory is not Memory.L1:
-            source = staged(source, Memory.L1, e)
+        if source.buffer.memory is not MemorySpace.L1:
+            source = staged(source, MemorySpace.L1, e)
         operands.append(staged(source, memory, e))
 
-    is_resident = total.buffer.memory is Memory.L0C
+    is_resident = total.buffer.memory is MemorySpace.L0C
     kept = tuple(map(bool, total.strides))
     name = f"{total.buffer.name}.l0c"
-    result = total if is_resident else temporary(name, factors.sum.type, Memory.L0C, axes, kept)
-    detail = Product(len(rows), len(columns), accumulates=is_resident)
+    result = (
+        total if is_resident else temporary(name, factors.sum.type, MemorySpace.L0C, axes, kept)
+    )
+    detail = MatrixProduct(len(rows), len(columns), accumulates=is_resident)
     site, shape = blame(factors.product, stage), tuple(axis.extent for axis in axes)
-    plan.append(Instruction(Opcode.MMAD, Unit.CUBE, site, result, tuple(operands), detail, shape))
+    plan.append(
+        NpuInstruction(Opcode.MMAD, Unit.CUBE, site, result, tuple(operands), detail, shape)
+    )
     if is_resident:
         return plan
     return plan + _add_to_sum(replace(nest, axes=axes), factors, result, total, buffers)
 
 
 def _add_to_sum(
-    nest: Nest, factors: Factors, part: View, total: View, buffers: Mapping[Storage, Buffer]
-) -> list[Instruction]:
+    nest: VectorLoops,
+    factors: Factors,
+    part: View,
+    total: View,
+    buffers: Mapping[Storage, NpuBuffer],
+) -> list[NpuInstruction]:
     """The vector unit adds the product to a sum that lives outside L0C."""
     steps = [(a, s) for a, s in zip(nest.axes, part.strides, strict=True) if s]
     storage = Storage(part.buffer.name, part.buffer.type)
@@ -126,5 +134,5 @@ def _add_to_sum(
     strides = dict(zip(nest.axes, total.strides, strict=True))
     *outer, last = sorted((axis for axis, _ in steps), key=lambda axis: -abs(strides[axis]))
     axes = (*(replace(axis, width=0) for axis in outer), replace(last, width=last.most))
-    adding = Nest(axes, replace(nest.store, writes=(write._replace(value=value),)))
+    adding = VectorLoops(axes, replace(nest.store, writes=(write._replace(value=value),)))
     return plan_vectors(adding, {**buffers, storage: part.buffer})

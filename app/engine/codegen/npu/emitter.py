@@ -13,13 +13,13 @@ from ...ir.stmt import Storage, Variable
 from ...ir.types import Type
 from .isa import (
     INTERNAL,
-    Buffer,
-    Instruction,
     Item,
+    LoopRegion,
+    NpuBuffer,
+    NpuInstruction,
     Opcode,
     Operand,
     Operation,
-    Region,
     Register,
     Unit,
     Value,
@@ -39,7 +39,9 @@ def blame(e: Expr, stage: Site) -> Site:
 
 
 class Emitter:
-    def __init__(self, params: tuple[Parameter, ...], reach: Callable[[Storage], Buffer]) -> None:
+    def __init__(
+        self, params: tuple[Parameter, ...], reach: Callable[[Storage], NpuBuffer]
+    ) -> None:
         """`reach` gives the buffer in which the scalar unit finds a storage."""
         self._params, self._reach = params, reach
         self._scopes = [_Scope()]
@@ -63,7 +65,7 @@ class Emitter:
 
     @contextmanager
     def region(
-        self, head: Instruction, tail: Instruction | None = None, var: Variable | None = None
+        self, head: NpuInstruction, tail: NpuInstruction | None = None, var: Variable | None = None
     ) -> Iterator[None]:
         if var is not None:
             assert isinstance(head.result, Register)
@@ -74,9 +76,9 @@ class Emitter:
         for e in scope.known:
             del self._known[e]
         if scope.items:
-            self.items.append(Region(head, scope.items, tail))
+            self.items.append(LoopRegion(head, scope.items, tail))
 
-    def emit(self, instruction: Instruction) -> None:
+    def emit(self, instruction: NpuInstruction) -> None:
         """Adds an instruction whose scalar operands may still be expressions."""
         site = instruction.site
 
@@ -122,14 +124,16 @@ class Emitter:
         if self._find(e) is None:
             source = View(self._reach(e.storage), e.args[0])
             site, result = blame(e, self._stage or INTERNAL), self.register(e.type)
-            self.emit(Instruction(Opcode.LOAD, Unit.SCALAR, site, result, (source,)))
+            self.emit(NpuInstruction(Opcode.LOAD, Unit.SCALAR, site, result, (source,)))
             self._loaded[e.plain] = result
         return False
 
     def _compute(self, e: Expr, stage: Site) -> None:
         site = blame(e, stage) if stage.span else INTERNAL
         operands, result = tuple(map(self._found, e.args)), self.register(e.type)
-        made = Instruction(Opcode.COMPUTE, Unit.SCALAR, site, result, operands, stage=self._stage)
+        made = NpuInstruction(
+            Opcode.COMPUTE, Unit.SCALAR, site, result, operands, stage=self._stage
+        )
         if e.op is Op.PARAM:
             made.opcode, made.detail = Opcode.PARAM, self._params.index(e.param)
         elif e.op is Op.LINEAR:

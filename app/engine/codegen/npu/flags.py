@@ -22,25 +22,25 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .isa import INTERNAL, Buffer, Flag, Instruction, Item, Memory, Opcode, Unit, View
+from .isa import INTERNAL, Flag, Item, MemorySpace, NpuBuffer, NpuInstruction, Opcode, Unit, View
 
 
 class _Space(NamedTuple):
     """Buffers that are alike in all this need not be told apart."""
 
-    memory: Memory
+    memory: MemorySpace
     low: int
     high: int
-    identity: Buffer | None
+    identity: NpuBuffer | None
 
     @classmethod
-    def of(cls, buffer: Buffer) -> _Space:
-        is_distinct = buffer.memory is Memory.GM or buffer.slots > 1
+    def of(cls, buffer: NpuBuffer) -> _Space:
+        is_distinct = buffer.memory is MemorySpace.GM or buffer.slots > 1
         end = buffer.address + buffer.bytes
         return cls(buffer.memory, buffer.address, end, buffer if is_distinct else None)
 
     def overlaps(self, other: _Space) -> bool:
-        if self.memory is Memory.GM:
+        if self.memory is MemorySpace.GM:
             return self.identity is other.identity
         return self.memory is other.memory and self.low < other.high and other.low < self.high
 
@@ -59,29 +59,29 @@ class _Dependence(NamedTuple):
 
 @dataclass
 class _Code:
-    instructions: list[Instruction]
+    instructions: list[NpuInstruction]
     accesses: dict[_Access, None] = field(default_factory=dict)
     flags: set[Flag] = field(default_factory=set)
     primed: list[Flag] = field(default_factory=list)  # to set before it, and wait for after it
 
-    def closed(self) -> list[Instruction]:
+    def closed(self) -> list[NpuInstruction]:
         return [*map(_set, self.primed), *self.instructions, *map(_wait, self.primed)]
 
 
-def place_flags(items: list[Item], flag_ids: int) -> list[Instruction]:
+def place_flags(items: list[Item], flag_ids: int) -> list[NpuInstruction]:
     return _body(items, flag_ids, repeats=False).closed()
 
 
-def _set(flag: Flag) -> Instruction:
-    return Instruction(Opcode.SET_FLAG, flag.source, INTERNAL, detail=flag)
+def _set(flag: Flag) -> NpuInstruction:
+    return NpuInstruction(Opcode.SET_FLAG, flag.source, INTERNAL, detail=flag)
 
 
-def _wait(flag: Flag) -> Instruction:
-    return Instruction(Opcode.WAIT_FLAG, flag.target, INTERNAL, detail=flag)
+def _wait(flag: Flag) -> NpuInstruction:
+    return NpuInstruction(Opcode.WAIT_FLAG, flag.target, INTERNAL, detail=flag)
 
 
 def _item(item: Item, flag_ids: int) -> _Code:
-    if isinstance(item, Instruction):
+    if isinstance(item, NpuInstruction):
         accesses = [_Access(_Space.of(view.buffer), item.unit, False) for view in item.reads]
         if isinstance(item.result, View):
             accesses.append(_Access(_Space.of(item.result.buffer), item.unit, True))
@@ -110,10 +110,10 @@ def _body(items: list[Item], flag_ids: int, repeats: bool) -> _Code:
     rings = {
         item.detail
         for item in items
-        if isinstance(item, Instruction) and item.opcode is Opcode.ALLOC
+        if isinstance(item, NpuInstruction) and item.opcode is Opcode.ALLOC
     }
-    before: dict[int, list[Instruction]] = defaultdict(list)
-    after: dict[int, list[Instruction]] = defaultdict(list)
+    before: dict[int, list[NpuInstruction]] = defaultdict(list)
+    after: dict[int, list[NpuInstruction]] = defaultdict(list)
     for (source, target), found in _dependences(parts, rings, repeats).items():
         spare = Flag(source, target, flag_ids - 1)
         by_distance: dict[int, Flag] = {}
@@ -137,7 +137,7 @@ def _body(items: list[Item], flag_ids: int, repeats: bool) -> _Code:
 
 
 def _dependences(
-    parts: list[_Code], rings: set[Buffer], repeats: bool
+    parts: list[_Code], rings: set[NpuBuffer], repeats: bool
 ) -> dict[tuple[Unit, Unit], list[_Dependence]]:
     """For each access, the latest ones of other units that it conflicts with."""
     spaces = list(dict.fromkeys(access.space for part in parts for access in part.accesses))

@@ -27,7 +27,7 @@ class Unit(IntEnum):
     MTE3 = 6
 
 
-class Memory(Enum):
+class MemorySpace(Enum):
     GM = "global memory"
     UB = "the unified buffer"
     L1 = "L1"
@@ -37,12 +37,12 @@ class Memory(Enum):
 
 
 PATHS = {
-    (Memory.GM, Memory.UB): Unit.MTE2,
-    (Memory.GM, Memory.L1): Unit.MTE2,
-    (Memory.L1, Memory.L0A): Unit.MTE1,
-    (Memory.L1, Memory.L0B): Unit.MTE1,
-    (Memory.UB, Memory.GM): Unit.MTE3,
-    (Memory.UB, Memory.L1): Unit.MTE3,
+    (MemorySpace.GM, MemorySpace.UB): Unit.MTE2,
+    (MemorySpace.GM, MemorySpace.L1): Unit.MTE2,
+    (MemorySpace.L1, MemorySpace.L0A): Unit.MTE1,
+    (MemorySpace.L1, MemorySpace.L0B): Unit.MTE1,
+    (MemorySpace.UB, MemorySpace.GM): Unit.MTE3,
+    (MemorySpace.UB, MemorySpace.L1): Unit.MTE3,
 }
 
 
@@ -92,7 +92,7 @@ class Operation(NamedTuple):
         return self.op in (Op.DIV, Op.MOD, Op.MATH) and self.function not in quick
 
 
-class Product(NamedTuple):
+class MatrixProduct(NamedTuple):
     """The shape lists the dimensions of the rows, then of the columns, then of the sum."""
 
     rows: int
@@ -107,10 +107,10 @@ class Flag(NamedTuple):
 
 
 @dataclass(eq=False)
-class Buffer:
+class NpuBuffer:
     name: str
     type: Type
-    memory: Memory
+    memory: MemorySpace
     size: int  # elements of one slot
     site: Site = INTERNAL
     address: int = 0  # in a scratchpad
@@ -141,7 +141,7 @@ Value = Register | Expr  # a finished kernel holds only constant Exprs
 class View:
     """Element (i, j, ...) of an instruction's shape is at offset + i * strides[0] + ..."""
 
-    buffer: Buffer
+    buffer: NpuBuffer
     offset: Value
     strides: tuple[int, ...] = ()
 
@@ -150,7 +150,7 @@ Operand = Value | View
 
 
 @dataclass(eq=False)
-class Instruction:
+class NpuInstruction:
     opcode: Opcode
     unit: Unit
     site: Site
@@ -159,7 +159,7 @@ class Instruction:
     detail: Any = None
     shape: tuple[Value, ...] = ()  # outermost first
     width: int = 0  # of a vector instruction: the lanes in one repeat of its last dimension
-    partner: Instruction | None = None  # a jump goes to just after this one
+    partner: NpuInstruction | None = None  # a jump goes to just after this one
     stage: Site | None = None  # of the definition that it helps to compute
 
     @property
@@ -168,22 +168,22 @@ class Instruction:
 
 
 @dataclass(eq=False)
-class Region:
+class LoopRegion:
     """While compiling: a body that may run any number of times, and the jumps around it."""
 
-    head: Instruction
+    head: NpuInstruction
     items: list[Item]
-    tail: Instruction | None = None
+    tail: NpuInstruction | None = None
 
 
-Item = Instruction | Region
+Item = NpuInstruction | LoopRegion
 
 
 @dataclass
-class Kernel:
+class NpuKernel:
     scheduled: Program  # as `build_program` made it
-    instructions: list[Instruction]
-    buffers: list[Buffer]
+    instructions: list[NpuInstruction]
+    buffers: list[NpuBuffer]
     registers: int
     remarks: list[Remark] = field(default_factory=list)
     # The definitions that are left to the scalar unit, and why.

@@ -6,21 +6,21 @@ from typing import NamedTuple
 
 from ...ir.expr import Expr
 from ...ir.program import Text
-from .isa import Buffer, Instruction, Kernel, Memory, Opcode, Operand, Register, View
+from .isa import MemorySpace, NpuBuffer, NpuInstruction, NpuKernel, Opcode, Operand, Register, View
 
 
-class Listing(NamedTuple):
+class NpuListing(NamedTuple):
     text: Text
     lines: list[int]  # of each instruction, from 1
 
 
-def list_kernel(kernel: Kernel) -> Listing:
+def list_kernel(kernel: NpuKernel) -> NpuListing:
     text, lines = Text([], []), []
     for buffer in kernel.buffers:
         if buffer.argument is None and not buffer.is_temporary:
             text.lines.append(f"; {_declaration(buffer)}")
             text.sites.append(buffer.site)
-    ends: list[Instruction | None] = []  # the last instruction of each open region
+    ends: list[NpuInstruction | None] = []  # the last instruction of each open region
     for instruction in kernel.instructions:
         closes = instruction.opcode in (Opcode.END_LOOP, Opcode.JOIN)
         indent = "  " * (len(ends) - closes)
@@ -32,17 +32,17 @@ def list_kernel(kernel: Kernel) -> Listing:
             ends.append(instruction.partner)
         while ends and ends[-1] is instruction:
             ends.pop()
-    return Listing(text, lines)
+    return NpuListing(text, lines)
 
 
-def mnemonic(instruction: Instruction) -> str:
+def mnemonic(instruction: NpuInstruction) -> str:
     opcode, detail = instruction.opcode, instruction.detail
     if opcode in (Opcode.COMPUTE, Opcode.VECTOR, Opcode.REDUCE):
         return f"{opcode.value}.{detail.name}"
     return opcode.value
 
 
-def format_instruction(instruction: Instruction, kernel: Kernel) -> str:
+def format_instruction(instruction: NpuInstruction, kernel: NpuKernel) -> str:
     opcode, detail, name = instruction.opcode, instruction.detail, mnemonic(instruction)
     operands = [_operand(each) for each in instruction.operands]
     result = _operand(instruction.result) if instruction.result else ""
@@ -72,13 +72,13 @@ def format_instruction(instruction: Instruction, kernel: Kernel) -> str:
     return f"{name} {type}{f'<{shape}>' if shape else ''} {result} {arrow} {', '.join(operands)}"
 
 
-def _declaration(buffer: Buffer) -> str:
+def _declaration(buffer: NpuBuffer) -> str:
     slots = f"{buffer.slots} x " * (buffer.slots > 1)
-    where = "" if buffer.memory is Memory.GM else f" at {buffer.address:#x}"
+    where = "" if buffer.memory is MemorySpace.GM else f" at {buffer.address:#x}"
     return f"{_place(buffer)}: {buffer.type}, {slots}{buffer.slot_bytes:,} bytes{where}"
 
 
-def _place(buffer: Buffer) -> str:
+def _place(buffer: NpuBuffer) -> str:
     return f"{buffer.memory.name.lower()}:{buffer.name}"
 
 

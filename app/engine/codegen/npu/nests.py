@@ -34,7 +34,7 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Nest:
+class VectorLoops:
     axes: tuple[Axis, ...]  # outermost first
     store: Store
 
@@ -48,7 +48,7 @@ def perfect_nest(loop: For) -> tuple[list[For], Store] | None:
     return (loops, stmt) if isinstance(stmt, Store) else None
 
 
-def as_nest(loops: Sequence[For], store: Store) -> Nest:
+def as_nest(loops: Sequence[For], store: Store) -> VectorLoops:
     """Raises `Unsuitable` unless the loops cover a box."""
     loops = list(loops)
     widths = {
@@ -73,7 +73,7 @@ def as_nest(loops: Sequence[For], store: Store) -> Nest:
         var.high = max(1, min(var.high, loop.var.high - loop.var.low))  # 0 would be a constant
         values[loop.var] = add(loop.min, index(var))
         axes.append(Axis(var, loop.extent, loop.is_reduction, widths.get(loop.var, 0)))
-    return Nest(tuple(axes), _substituted(store, values))
+    return VectorLoops(tuple(axes), _substituted(store, values))
 
 
 def _substituted(store: Store, values: dict[Variable, Expr]) -> Store:

@@ -11,45 +11,45 @@ from contextlib import contextmanager
 
 from ....base.errors import HalideError
 from ....base.source import Site
-from ...sim.npu.machine import Machine
-from .isa import ALIGNMENT, Buffer, Instruction, Memory, Unit, View
+from ...machines.npu import NpuMachine
+from .isa import ALIGNMENT, MemorySpace, NpuBuffer, NpuInstruction, Unit, View
 
 
 class Overflow(HalideError):
     """The buffers that must be in a scratchpad at once are larger than it is."""
 
 
-def capacity(machine: Machine, memory: Memory) -> int:
+def capacity(machine: NpuMachine, memory: MemorySpace) -> int:
     return getattr(machine.buffers, memory.name.lower())
 
 
 class Scratchpads:
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: NpuMachine) -> None:
         self._machine = machine
-        self._tiles: dict[Memory, list[Buffer]] = {memory: [] for memory in Memory}
+        self._tiles: dict[MemorySpace, list[NpuBuffer]] = {memory: [] for memory in MemorySpace}
         # Statements take different staging space while there is some, so that they can overlap.
-        self._next_staged = dict.fromkeys(Memory, 0)
+        self._next_staged = dict.fromkeys(MemorySpace, 0)
 
-    def size(self, memory: Memory) -> int:
+    def size(self, memory: MemorySpace) -> int:
         size = capacity(self._machine, memory)
         return size - size % ALIGNMENT
 
-    def used(self, memory: Memory) -> int:
+    def used(self, memory: MemorySpace) -> int:
         return sum(buffer.bytes for buffer in self._tiles[memory])
 
-    def free(self, memory: Memory) -> int:
+    def free(self, memory: MemorySpace) -> int:
         return self.size(memory) - self.used(memory)
 
     @contextmanager
-    def holding(self, tile: Buffer) -> Iterator[None]:
+    def holding(self, tile: NpuBuffer) -> Iterator[None]:
         tile.address = self.used(tile.memory)
         self._tiles[tile.memory].append(tile)
         yield
         self._tiles[tile.memory].pop()
 
-    def place(self, plan: Sequence[Instruction], site: Site) -> list[Buffer]:
+    def place(self, plan: Sequence[NpuInstruction], site: Site) -> list[NpuBuffer]:
         """Gives addresses to a statement's temporaries, and returns them. Raises `Overflow`."""
-        users: dict[Buffer, list[int]] = {}
+        users: dict[NpuBuffer, list[int]] = {}
         for position, instruction in enumerate(plan):
             for view in (instruction.result, *instruction.operands):
                 if isinstance(view, View) and view.buffer.is_temporary:
@@ -59,7 +59,7 @@ class Scratchpads:
             for buffer, positions in users.items()
             if all(plan[position].unit is Unit.VECTOR for position in positions)
         }
-        top = {Memory.UB: self._pack_from_top(own)}
+        top = {MemorySpace.UB: self._pack_from_top(own)}
         memories = dict.fromkeys(buffer.memory for buffer in users)
         staged = {m: [b for b in users if b.memory is m and b not in own] for m in memories}
         for memory, buffers in staged.items():
@@ -76,7 +76,7 @@ class Scratchpads:
                 address = self._next_staged[memory] = address + buffer.bytes
         return list(users)
 
-    def _pack_from_top(self, users: dict[Buffer, list[int]]) -> int:
+    def _pack_from_top(self, users: dict[NpuBuffer, list[int]]) -> int:
         """First fit, in the order of their first use. Returns the bytes that they span."""
         live: list[tuple[int, int, int]] = []  # depth from the top, its end, last use
         span = 0
@@ -88,12 +88,12 @@ class Scratchpads:
                     break
                 depth = end
             live.append((depth, depth + buffer.bytes, positions[-1]))
-            buffer.address = self.size(Memory.UB) - depth - buffer.bytes
+            buffer.address = self.size(MemorySpace.UB) - depth - buffer.bytes
             span = max(span, depth + buffer.bytes)
         return span
 
     def overflow(
-        self, memory: Memory, more: Sequence[Buffer], site: Site, temporaries: int = 0
+        self, memory: MemorySpace, more: Sequence[NpuBuffer], site: Site, temporaries: int = 0
     ) -> Overflow:
         buffers = [*self._tiles[memory], *more]
         lines = [

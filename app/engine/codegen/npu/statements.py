@@ -28,11 +28,11 @@ from ...ir.stmt import (
     written_in,
 )
 from ...ir.types import I32
-from ...sim.npu.machine import Machine
+from ...machines.npu import NpuMachine
 from .cube import plan_product
 from .emitter import Emitter
-from .isa import INTERNAL, Buffer, Instruction, Memory, Opcode, Unit, View
-from .nests import Nest, Unsuitable, as_nest, perfect_nest
+from .isa import INTERNAL, MemorySpace, NpuBuffer, NpuInstruction, Opcode, Unit, View
+from .nests import Unsuitable, VectorLoops, as_nest, perfect_nest
 from .scratchpads import Overflow, Scratchpads
 from .tiles import Tiles
 from .vectors import OutOfReach, plan_copy, plan_vectors
@@ -48,14 +48,16 @@ class Lowering:
         program: Program,
         funcs: Mapping[str, FuncDef],
         slots: Mapping[str, int],
-        homes: Mapping[Storage, Memory],
-        machine: Machine,
+        homes: Mapping[Storage, MemorySpace],
+        machine: NpuMachine,
     ) -> None:
         self._machine, self._scratchpads = machine, Scratchpads(machine)
         self._tiles = Tiles(funcs, slots, homes, self._scratchpads, self._remark)
         self.emitter = Emitter(program.params, self._for_scalar_unit)
         self.placed = {
-            storage: Buffer(storage.name, storage.type, Memory.GM, storage.size, argument=position)
+            storage: NpuBuffer(
+                storage.name, storage.type, MemorySpace.GM, storage.size, argument=position
+            )
             for position, storage in enumerate(program.buffers)
         }
         self.buffers = list(self.placed.values())
@@ -96,7 +98,7 @@ class Lowering:
             return
         self.emitter.begin_statement(None)
         test = self.emitter.value(condition, site if condition.reads else INTERNAL)
-        with self.emitter.region(Instruction(Opcode.IF, Unit.FLOWCTRL, site, operands=(test,))):
+        with self.emitter.region(NpuInstruction(Opcode.IF, Unit.FLOWCTRL, site, operands=(test,))):
             yield
 
     def _say(self, call: Invoke) -> None:
@@ -106,7 +108,7 @@ class Lowering:
         values, self._said = tuple(self._said), []
         self.emitter.begin_statement(call.site)
         message = call.args[0].integer
-        self.emitter.emit(Instruction(Opcode.SAY, Unit.SCALAR, call.site, None, values, message))
+        self.emitter.emit(NpuInstruction(Opcode.SAY, Unit.SCALAR, call.site, None, values, message))
 
     def _allocate(self, allocation: Allocate) -> None:
         tile = self._tile(allocation)
@@ -114,16 +116,16 @@ class Lowering:
         self.placed[storage] = tile
         self.buffers.append(tile)
         with ExitStack() as stack:
-            if tile.memory is not Memory.GM:
+            if tile.memory is not MemorySpace.GM:
                 stack.enter_context(self._scratchpads.holding(tile))
                 self.emitter.items.append(
-                    Instruction(Opcode.ALLOC, Unit.SCALAR, INTERNAL, detail=tile)
+                    NpuInstruction(Opcode.ALLOC, Unit.SCALAR, INTERNAL, detail=tile)
                 )
             self._lower(allocation.body)
         if outer:
             self.placed[storage] = outer
 
-    def _tile(self, allocation: Allocate) -> Buffer:
+    def _tile(self, allocation: Allocate) -> NpuBuffer:
         is_shared = self._is_shared(allocation.storage, allocation.body)
         tile = self._tiles.local(allocation, in_loop=self._loops > 0, is_shared=is_shared)
         return tile or self._tiles.in_global_memory(allocation, is_private=self._is_forked)
@@ -146,7 +148,7 @@ class Lowering:
 
     def _loop(self, loop: For) -> None:
         if self._forks(loop):
-            fork = Instruction(Opcode.FORK, Unit.FLOWCTRL, loop.site)
+            fork = NpuInstruction(Opcode.FORK, Unit.FLOWCTRL, loop.site)
             self._is_forked = True
             with self.emitter.region(fork, replace(fork, opcode=Opcode.JOIN)):
                 self._repeat(loop, is_shared=True)
@@ -169,7 +171,7 @@ class Lowering:
         emitter.begin_statement(None)
         bounds = emitter.value(loop.min), emitter.value(add(loop.min, loop.extent))
         counter = emitter.register(I32)
-        head = Instruction(Opcode.LOOP, Unit.FLOWCTRL, loop.site, counter, bounds, is_shared)
+        head = NpuInstruction(Opcode.LOOP, Unit.FLOWCTRL, loop.site, counter, bounds, is_shared)
         self._loops += 1
         with emitter.region(head, replace(head, opcode=Opcode.END_LOOP), loop.var):
             self._lower(loop.body)
@@ -196,7 +198,7 @@ class Lowering:
                 self._why_scalar = str(reason), loop.site
             return False
 
-    def _on_cube(self, nest: Nest) -> bool:
+    def _on_cube(self, nest: VectorLoops) -> bool:
         stage = nest.store.site
         try:
             plan = plan_product(nest, self.placed, self._scratchpads)
@@ -214,8 +216,8 @@ class Lowering:
 
     def _try(
         self,
-        nest: Nest,
-        planner: Callable[[Nest, Mapping[Storage, Buffer]], list[Instruction] | None],
+        nest: VectorLoops,
+        planner: Callable[[VectorLoops, Mapping[Storage, NpuBuffer]], list[NpuInstruction] | None],
         loop: For,
         must_fit: bool,
     ) -> bool:
@@ -234,7 +236,7 @@ class Lowering:
             return False
         return True
 
-    def _commit(self, nest: Nest, plan: list[Instruction], site: Site) -> None:
+    def _commit(self, nest: VectorLoops, plan: list[NpuInstruction], site: Site) -> None:
         self.buffers += self._scratchpads.place(plan, site)
         with self._only_if(all_of(lt(ZERO, axis.extent) for axis in nest.axes), INTERNAL):
             self.emitter.begin_statement(nest.store.site)
@@ -247,9 +249,9 @@ class Lowering:
             for site, reason in self._why_no_cube.items()
         ]
 
-    def _for_scalar_unit(self, storage: Storage) -> Buffer:
+    def _for_scalar_unit(self, storage: Storage) -> NpuBuffer:
         buffer = self.placed[storage]
-        if buffer.memory not in (Memory.GM, Memory.UB):
+        if buffer.memory not in (MemorySpace.GM, MemorySpace.UB):
             raise OutOfReach(buffer)
         return buffer
 
@@ -267,7 +269,7 @@ class Lowering:
         ]
         for buffer, offset, value in writes:
             target = View(buffer, offset)
-            emitter.emit(Instruction(Opcode.STORE, Unit.SCALAR, stage, target, (value,)))
+            emitter.emit(NpuInstruction(Opcode.STORE, Unit.SCALAR, stage, target, (value,)))
 
 
 def _is_small(body: Stmt, count: int) -> bool:

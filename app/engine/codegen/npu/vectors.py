@@ -19,8 +19,18 @@ from ...ir.ranges import bounds
 from ...ir.stmt import Storage, Write, expressions
 from ...ir.types import I32, Type
 from .emitter import blame
-from .isa import PATHS, Buffer, Instruction, Memory, Opcode, Operand, Operation, Unit, View
-from .nests import Axis, Nest, Unsuitable, affine, dense_strides, is_one_to_one
+from .isa import (
+    PATHS,
+    MemorySpace,
+    NpuBuffer,
+    NpuInstruction,
+    Opcode,
+    Operand,
+    Operation,
+    Unit,
+    View,
+)
+from .nests import Axis, Unsuitable, VectorLoops, affine, dense_strides, is_one_to_one
 
 _REDUCIBLE = (Op.ADD, Op.MUL, Op.MIN, Op.MAX, Op.AND, Op.OR)
 _LARGEST_TABLE = 32 << 10  # bytes of global memory that are copied in for one gather
@@ -30,25 +40,27 @@ Used = tuple[bool, ...]  # for each axis
 class OutOfReach(Exception):
     """A unit needs a Func's tile, but it was placed in one of the cube's buffers."""
 
-    def __init__(self, buffer: Buffer) -> None:
+    def __init__(self, buffer: NpuBuffer) -> None:
         self.buffer = buffer
 
 
-def copy(target: View, source: View, shape: Sequence[Expr], site: Site) -> Instruction:
+def copy(target: View, source: View, shape: Sequence[Expr], site: Site) -> NpuInstruction:
     unit = PATHS[source.buffer.memory, target.buffer.memory]
-    return Instruction(Opcode.COPY, unit, site, target, (source,), shape=tuple(shape))
+    return NpuInstruction(Opcode.COPY, unit, site, target, (source,), shape=tuple(shape))
 
 
-def temporary(name: str, type: Type, memory: Memory, axes: Sequence[Axis], used: Used) -> View:
+def temporary(name: str, type: Type, memory: MemorySpace, axes: Sequence[Axis], used: Used) -> View:
     strides, size = dense_strides(axes, used)
-    return View(Buffer(name, type, memory, size, is_temporary=True), ZERO, strides)
+    return View(NpuBuffer(name, type, memory, size, is_temporary=True), ZERO, strides)
 
 
 def shape_of(axes: Sequence[Axis], used: Used) -> tuple[Expr, ...]:
     return tuple(axis.extent if each else ONE for axis, each in zip(axes, used, strict=True))
 
 
-def plan_copy(nest: Nest, buffers: Mapping[Storage, Buffer]) -> list[Instruction] | None:
+def plan_copy(
+    nest: VectorLoops, buffers: Mapping[Storage, NpuBuffer]
+) -> list[NpuInstruction] | None:
     """A nest that only moves a tile to or from global memory needs no `vectorize`."""
     axes, store = nest.axes, nest.store
     (write, *others), plan = store.writes, []
@@ -62,38 +74,38 @@ def plan_copy(nest: Nest, buffers: Mapping[Storage, Buffer]) -> list[Instruction
     target, source = View(buffers[write.storage], *to), View(buffers[write.value.storage], *origin)
     memories, everywhere = (source.buffer.memory, target.buffer.memory), (True,) * len(axes)
     shape = shape_of(axes, everywhere)
-    if memories in ((Memory.GM, Memory.GM), (Memory.L0C, Memory.GM)):
+    if memories in ((MemorySpace.GM, MemorySpace.GM), (MemorySpace.L0C, MemorySpace.GM)):
         name = f"{target.buffer.name}.out"
-        staged = temporary(name, write.storage.type, Memory.UB, axes, everywhere)
+        staged = temporary(name, write.storage.type, MemorySpace.UB, axes, everywhere)
         site = blame(write.value, store.site)
-        if source.buffer.memory is Memory.GM:
+        if source.buffer.memory is MemorySpace.GM:
             plan.append(copy(staged, source, shape, site))
         else:
-            move = Instruction(Opcode.MOVE, Unit.VECTOR, site, staged, (source,), shape=shape)
+            move = NpuInstruction(Opcode.MOVE, Unit.VECTOR, site, staged, (source,), shape=shape)
             plan.append(replace(move, width=axes[-1].most))
         return [*plan, copy(target, staged, shape, store.site)]
     if memories not in PATHS:
         return None
-    site = store.site if source.buffer.memory is Memory.UB else blame(write.value, store.site)
+    site = store.site if source.buffer.memory is MemorySpace.UB else blame(write.value, store.site)
     return [copy(target, source, shape, site)]
 
 
-def plan_vectors(nest: Nest, buffers: Mapping[Storage, Buffer]) -> list[Instruction]:
+def plan_vectors(nest: VectorLoops, buffers: Mapping[Storage, NpuBuffer]) -> list[NpuInstruction]:
     """Raises `Unsuitable`."""
     axes = sorted(nest.axes, key=lambda axis: bool(axis.width))
     return _Planner(replace(nest, axes=tuple(axes)), buffers).plan()
 
 
 class _Planner:
-    def __init__(self, nest: Nest, buffers: Mapping[Storage, Buffer]) -> None:
+    def __init__(self, nest: VectorLoops, buffers: Mapping[Storage, NpuBuffer]) -> None:
         self._axes, self._store, self._buffers = nest.axes, nest.store, buffers
         self._variables = {axis.var for axis in nest.axes}
-        self._copies_in: list[Instruction] = []
-        self._steps: list[Instruction] = []
+        self._copies_in: list[NpuInstruction] = []
+        self._steps: list[NpuInstruction] = []
         self._known: dict[Expr, Operand] = {}
         self._temporaries = 0
 
-    def plan(self) -> list[Instruction]:
+    def plan(self) -> list[NpuInstruction]:
         store = self._store
         targets = [self._target(write) for write in store.writes]
         if any(0 in target.strides for target in targets):
@@ -111,9 +123,9 @@ class _Planner:
             raise Unsuitable("where it writes depends on what it writes")
         return plan
 
-    def _buffer(self, storage: Storage) -> Buffer:
+    def _buffer(self, storage: Storage) -> NpuBuffer:
         buffer = self._buffers[storage]
-        if buffer.memory is Memory.L1:
+        if buffer.memory is MemorySpace.L1:
             raise OutOfReach(buffer)
         return buffer
 
@@ -159,14 +171,14 @@ class _Planner:
         used = tuple(map(bool, target.strides))
         if isinstance(value, View) and value.buffer.is_temporary:
             is_whole = tuple(map(bool, value.strides)) == used
-            if is_whole and value.buffer.memory is Memory.UB:
+            if is_whole and value.buffer.memory is MemorySpace.UB:
                 return value
         return self._step(Opcode.MOVE, target.buffer.type, used, self._store.site, (value,))
 
     def _write(self, target: View, value: Operand) -> None:
         site, used = self._store.site, tuple(map(bool, target.strides))
         shape = shape_of(self._axes, used)
-        if target.buffer.memory is Memory.GM:
+        if target.buffer.memory is MemorySpace.GM:
             staged = self._in_temporary(value, target)
             staged.buffer.name = f"{target.buffer.name}.out"
             self._steps.append(copy(target, staged, shape, site))
@@ -189,11 +201,11 @@ class _Planner:
         operands: tuple[Operand, ...],
         detail: object = None,
     ) -> View:
-        result = temporary(f"t{self._temporaries}", type, Memory.UB, self._axes, used)
+        result = temporary(f"t{self._temporaries}", type, MemorySpace.UB, self._axes, used)
         self._temporaries += 1
         shape, width = shape_of(self._axes, used), self._axes[-1].width
         self._steps.append(
-            Instruction(opcode, Unit.VECTOR, site, result, operands, detail, shape, width)
+            NpuInstruction(opcode, Unit.VECTOR, site, result, operands, detail, shape, width)
         )
         return result
 
@@ -203,7 +215,7 @@ class _Planner:
         return self._known[e.plain]
 
     def _evaluate(self, e: Expr) -> Operand:
-        is_global = all(self._buffers[storage].memory is Memory.GM for storage in e.reads)
+        is_global = all(self._buffers[storage].memory is MemorySpace.GM for storage in e.reads)
         if is_global and self._variables.isdisjoint(e.free):
             return e
         if e.op is Op.LOAD:
@@ -235,19 +247,19 @@ class _Planner:
         if found is None:
             return self._gather(e, buffer, site)
         source = View(buffer, *found)
-        if buffer.memory is not Memory.GM:
+        if buffer.memory is not MemorySpace.GM:
             return source
         used = tuple(map(bool, source.strides))
-        staged = temporary(f"{buffer.name}.in", e.type, Memory.UB, self._axes, used)
+        staged = temporary(f"{buffer.name}.in", e.type, MemorySpace.UB, self._axes, used)
         self._copies_in.append(copy(staged, source, shape_of(self._axes, used), site))
         return staged
 
-    def _gather(self, e: Expr, buffer: Buffer, site: Site) -> View:
+    def _gather(self, e: Expr, buffer: NpuBuffer, site: Site) -> View:
         at = e.args[0]
         if affine(at, self._axes[-1:]):  # with fewer loops, this is a plain load
             raise Unsuitable(f"its rows of `{buffer.name}` are not evenly spaced")
         table = View(buffer, ZERO)
-        if buffer.memory is Memory.GM:
+        if buffer.memory is MemorySpace.GM:
             first, count = self._span(e.storage, at)
             most = min(highest(count), bounds(count)[1])
             if most * e.type.bytes > _LARGEST_TABLE:
@@ -255,7 +267,7 @@ class _Planner:
                     f"its lanes may read anywhere in {most * e.type.bytes:,} bytes of"
                     f" `{buffer.name}`, and at most {_LARGEST_TABLE:,} are copied in for a gather"
                 )
-            staged = Buffer(f"{buffer.name}.in", e.type, Memory.UB, most, is_temporary=True)
+            staged = NpuBuffer(f"{buffer.name}.in", e.type, MemorySpace.UB, most, is_temporary=True)
             ends = View(staged, ZERO, (1,)), View(buffer, first, (1,))
             self._copies_in.append(copy(*ends, [count], site))
             table = View(staged, combine((first, -1)))

@@ -18,7 +18,7 @@ _RESERVED = re.compile(
 )
 
 
-class Names:
+class CNames:
     """One name for each thing, and one thing for each name."""
 
     def __init__(self) -> None:

@@ -40,7 +40,7 @@ _FUNCTIONS = {
 }
 
 
-class Code(NamedTuple):
+class CText(NamedTuple):
     text: str
     binding: int = ATOM
     is_int: bool = False  # its C type is known to be `int`
@@ -73,50 +73,50 @@ def memory_type(type: Type) -> str:
     return "uchar" if type.is_bool else "ushort" if type is F16 else value_type(type)
 
 
-def call(function: str, *arguments: Code) -> Code:
-    return Code(f"{function}({', '.join(argument.text for argument in arguments)})")
+def call(function: str, *arguments: CText) -> CText:
+    return CText(f"{function}({', '.join(argument.text for argument in arguments)})")
 
 
-def cast(to: str, code: Code) -> Code:
+def cast(to: str, code: CText) -> CText:
     if to == "int" and code.is_int:
         return code
-    return Code(f"({to}){code.within(UNARY)}", UNARY, to == "int")
+    return CText(f"({to}){code.within(UNARY)}", UNARY, to == "int")
 
 
-def infix(op: Op, a: Code, b: Code) -> Code:
+def infix(op: Op, a: CText, b: CText) -> CText:
     symbol, binding = _SYMBOLS[op]
     # Below a sum, few readers know C's order by heart.
     left, right = (binding, binding + 1) if binding >= SUM else (PRODUCT, PRODUCT)
     if binding == COMPARISON:
         left = right = SUM
-    return Code(f"{a.within(left)} {symbol} {b.within(right)}", binding)
+    return CText(f"{a.within(left)} {symbol} {b.within(right)}", binding)
 
 
-def choice(condition: Code, a: Code, b: Code) -> Code:
+def choice(condition: CText, a: CText, b: CText) -> CText:
     parts = (part.within(COMPARISON) for part in (condition, a, b))
-    return Code("{} ? {} : {}".format(*parts), CHOICE)
+    return CText("{} ? {} : {}".format(*parts), CHOICE)
 
 
-def constant(type: Type, value: float) -> Code:
+def constant(type: Type, value: float) -> CText:
     if type.is_bool:
-        return Code("true" if value else "false")
+        return CText("true" if value else "false")
     if type.is_float:
         if not math.isfinite(value):
             text = "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
-            return Code(f"(double){text}" if type is F64 else text, UNARY)
+            return CText(f"(double){text}" if type is F64 else text, UNARY)
         text = repr(value) if type is F64 else f"{np.float32(value)!s}f"
-        return Code(text, UNARY if text[0] == "-" else ATOM)
+        return CText(text, UNARY if text[0] == "-" else ATOM)
     suffix = ("" if type.is_signed else "u") + "L" * (type.bits == 64) if type.bits >= 32 else ""
     if type.bits >= 32 and type.is_signed and value == type.lowest:
-        return Code(f"{value + 1}{suffix} - 1", SUM)
-    return Code(f"{value}{suffix}", UNARY if value < 0 else ATOM)
+        return CText(f"{value + 1}{suffix} - 1", SUM)
+    return CText(f"{value}{suffix}", UNARY if value < 0 else ATOM)
 
 
-def _divided(op: Op, type: Type, a: Code, b: Code, k: int | None) -> Code:
+def _divided(op: Op, type: Type, a: CText, b: CText, k: int | None) -> CText:
     """Where C agrees with Halide: by a power of two, or with nothing negative or zero."""
     if k and not k & k - 1:
         if op is Op.DIV:
-            return infix(Op.SHR, a, Code(str(k.bit_length() - 1)))
+            return infix(Op.SHR, a, CText(str(k.bit_length() - 1)))
         return infix(Op.AND, a, constant(type, k - 1))
     return cast("int", infix(op, cast("uint", a), b)) if type is I32 else infix(op, a, b)
 
@@ -131,7 +131,7 @@ class Operations:
         self._runs_ptx = runs_ptx
         self.helpers: dict[str, str] = {}
         self.uses_float64 = self.uses_atomics64 = False
-        self._spellers: dict[Op, Callable[[Expr, Sequence[Code]], Code]] = {
+        self._spellers: dict[Op, Callable[[Expr, Sequence[CText]], CText]] = {
             **dict.fromkeys((Op.ADD, Op.SUB, Op.MUL), self._arithmetic),
             **dict.fromkeys((Op.DIV, Op.MOD), self._division),
             **dict.fromkeys((Op.MIN, Op.MAX), self._extreme),
@@ -152,42 +152,42 @@ class Operations:
             Op.SHUFFLE: self._shuffle,
         }
 
-    def spell(self, e: Expr, args: Sequence[Code]) -> Code:
+    def spell(self, e: Expr, args: Sequence[CText]) -> CText:
         if e.op not in self._spellers:
             raise CompilerFault(f"{e.op.name} reached the OpenCL back end")
         return self._spellers[e.op](e, args)
 
-    def helper(self, name: str, definition: str, *arguments: Code, **words: str) -> Code:
+    def helper(self, name: str, definition: str, *arguments: CText, **words: str) -> CText:
         for word, text in {"NAME": name, **words}.items():
             definition = definition.replace(word, text)
         self.helpers.setdefault(name, definition)
         return call(name, *arguments)
 
-    def coordinate(self, level: str, dimension: int) -> Code:
-        place = Code(f"get_{level}_id({dimension})")
+    def coordinate(self, level: str, dimension: int) -> CText:
+        place = CText(f"get_{level}_id({dimension})")
         return self.helper("ls_int", helpers.OPAQUE, place) if self._runs_ptx else place
 
-    def fenced(self, type: Type, value: Code) -> Code:
+    def fenced(self, type: Type, value: CText) -> CText:
         kind = variable_type(type)
         definition = helpers.WIDE_FENCE if type.bits == 64 else helpers.FENCE
         code = self.helper(f"ls_fence_{kind}", definition, value, TYPE=kind)
         return code._replace(is_int=kind == "int")
 
-    def from_memory(self, type: Type, stored: Code) -> Code:
+    def from_memory(self, type: Type, stored: CText) -> CText:
         if type is F16:
             return self.helper("ls_from_half", helpers.FROM_HALF, stored)
-        return infix(Op.NE, stored, Code("0")) if type.is_bool else stored
+        return infix(Op.NE, stored, CText("0")) if type.is_bool else stored
 
-    def to_memory(self, type: Type, value: Code, source: Type = F32) -> Code:
+    def to_memory(self, type: Type, value: CText, source: Type = F32) -> CText:
         if type is not F16:
             return value
         kind = value_type(source)
         return self.helper(f"ls_half_of_{kind}", helpers.TO_HALF, value, TYPE=kind)
 
-    def _rounded(self, type: Type, value: Code, source: Type = F32) -> Code:
+    def _rounded(self, type: Type, value: CText, source: Type = F32) -> CText:
         return self.from_memory(type, self.to_memory(type, value, source)) if type is F16 else value
 
-    def _exact(self, op: Op, type: Type, a: Code, b: Code) -> Code:
+    def _exact(self, op: Op, type: Type, a: CText, b: CText) -> CText:
         """One float operation that is never fused with another. NVIDIA ignores the pragma."""
         if type is F16:
             return self._rounded(type, infix(op, a, b))
@@ -197,13 +197,13 @@ class Operations:
         words = {"TYPE": kind, "OP": spelled, "REG": kind[0]}
         return self.helper(f"ls_exact_{name}_{kind}", definition, a, b, **words)
 
-    def _plain(self, e: Expr, args: Sequence[Code]) -> Code:
+    def _plain(self, e: Expr, args: Sequence[CText]) -> CText:
         if e.op is Op.AND and e.type.is_bool and not e.reads:
             sides = (a.text if a.binding == BOTH else a.within(COMPARISON) for a in args)
-            return Code(" && ".join(sides), BOTH)
+            return CText(" && ".join(sides), BOTH)
         return infix(e.op, *args)
 
-    def _arithmetic(self, e: Expr, args: Sequence[Code]) -> Code:
+    def _arithmetic(self, e: Expr, args: Sequence[CText]) -> CText:
         a, b = args
         type = e.type
         if type.is_float:
@@ -221,36 +221,36 @@ class Operations:
         result = infix(e.op, a, b)
         return cast(value_type(type), result) if e.op is Op.ADD else self._wrapped(type, result)
 
-    def _wrapped(self, type: Type, value: Code) -> Code:
+    def _wrapped(self, type: Type, value: CText) -> CText:
         """Casts what may be a negation. NVIDIA does not extend the sign of a narrow one."""
         if self._runs_ptx and type.is_signed and type.bits < 32:
             value = self.helper("ls_int", helpers.OPAQUE, value)
         return cast(value_type(type), value)
 
-    def _linear(self, e: Expr, args: Sequence[Code]) -> Code:
+    def _linear(self, e: Expr, args: Sequence[CText]) -> CText:
         offset, factors = e.linear
         reach = abs(offset) + sum(
             abs(factor) * max(map(abs, bounds(arg)))
             for factor, arg in zip(factors, e.args, strict=True)
         )
         wraps = reach > I32.highest  # a partial sum may, even where the total does not
-        total: Code | None = None
-        terms: list[tuple[Code | None, int]] = [*zip(args, factors, strict=True), (None, offset)]
+        total: CText | None = None
+        terms: list[tuple[CText | None, int]] = [*zip(args, factors, strict=True), (None, offset)]
         for atom, factor in sorted(terms, key=lambda term: (term[1] < 0, term[0] is None)):
             if factor == 0:
                 continue
-            size = constant(U32, U32.wrap(abs(factor))) if wraps else Code(str(abs(factor)))
+            size = constant(U32, U32.wrap(abs(factor))) if wraps else CText(str(abs(factor)))
             term = size if atom is None else atom
             if atom is not None and (wraps or abs(factor) != 1):
                 term = cast("uint", atom) if abs(factor) == 1 else infix(Op.MUL, atom, size)
             if total is None:
-                total = Code(f"-{term.within(ATOM)}", UNARY) if factor < 0 else term
+                total = CText(f"-{term.within(ATOM)}", UNARY) if factor < 0 else term
             else:
                 total = infix(Op.SUB if factor < 0 else Op.ADD, total, term)
         assert total is not None
         return cast("int", total) if wraps else total
 
-    def _division(self, e: Expr, args: Sequence[Code]) -> Code:
+    def _division(self, e: Expr, args: Sequence[CText]) -> CText:
         a, b = args
         type, is_div = e.type, e.op is Op.DIV
         if type.is_float:
@@ -266,8 +266,8 @@ class Operations:
         if k and k > 0 and is_lifted and low < 0 and high - low < I32.highest - k:
             # Raising the dividend above 0 is cheap, and NVIDIA's assembler gets `-x >> n` wrong.
             lift = -(low // k)
-            raised = _divided(e.op, I32, infix(Op.ADD, a, Code(str(lift * k))), b, k)
-            return infix(Op.SUB, raised, Code(str(lift))) if is_div else raised
+            raised = _divided(e.op, I32, infix(Op.ADD, a, CText(str(lift * k))), b, k)
+            return infix(Op.SUB, raised, CText(str(lift))) if is_div else raised
         if is_power_of_two or (low >= 0 and bounds(e.args[1])[0] > 0):
             return _divided(e.op, type, a, b, k)
         kind = value_type(type if type.bits >= 32 else I32)
@@ -275,7 +275,7 @@ class Operations:
         result = self.helper(f"ls_{e.op.name.lower()}_{kind}", definition, a, b, TYPE=kind)
         return result if type.bits >= 32 else cast(value_type(type), result)
 
-    def _extreme(self, e: Expr, args: Sequence[Code]) -> Code:
+    def _extreme(self, e: Expr, args: Sequence[CText]) -> CText:
         name, type = e.op.name.lower(), e.type
         if not type.is_float:
             if type.bits < 32:
@@ -291,7 +291,7 @@ class Operations:
         kind, symbol = value_type(type), "<" if e.op is Op.MIN else ">"
         return self.helper(f"ls_{name}_{kind}", helpers.FLOAT_EXTREME, *args, TYPE=kind, OP=symbol)
 
-    def _shift(self, e: Expr, args: Sequence[Code]) -> Code:
+    def _shift(self, e: Expr, args: Sequence[CText]) -> CText:
         a, count = args
         type = e.type
         low, high = bounds(e.args[1])
@@ -304,22 +304,22 @@ class Operations:
         counter = value_type(e.args[1].type if type.bits >= 32 else I32)
         count = self.helper(f"ls_count_{counter}", helpers.SHIFT_COUNT, count, TYPE=counter)
         if e.op is Op.SHR:
-            count = Code(f"-{count.text}", UNARY)
+            count = CText(f"-{count.text}", UNARY)
         words = {"TYPE": kind, "UNSIGNED": unsigned}
         shifted = self.helper(f"ls_shift_{kind}", helpers.SHIFT, a, count, **words)
         return cast(value_type(type), shifted)
 
-    def _not(self, e: Expr, args: Sequence[Code]) -> Code:
-        flipped = Code(("!" if e.type.is_bool else "~") + args[0].within(UNARY), UNARY)
+    def _not(self, e: Expr, args: Sequence[CText]) -> CText:
+        flipped = CText(("!" if e.type.is_bool else "~") + args[0].within(UNARY), UNARY)
         return cast(value_type(e.type), flipped) if 1 < e.type.bits < 32 else flipped
 
-    def _magnitude(self, e: Expr, args: Sequence[Code]) -> Code:
+    def _magnitude(self, e: Expr, args: Sequence[CText]) -> CText:
         type = e.args[0].type
         if type.is_float:
             value = args[0] if e.op is Op.ABS else self._rounded(type, infix(Op.SUB, *args))
             return call("fabs", value)
         kind = value_type(type if type.bits >= 32 else I32)
-        other = args[1] if e.op is Op.ABSD else Code("0")
+        other = args[1] if e.op is Op.ABSD else CText("0")
         if self._runs_ptx and type.bits <= 32:
             definition, words = helpers.DISTANCE_PTX, {"SIGN": "u" if type is U32 else "s"}
         else:
@@ -327,7 +327,7 @@ class Operations:
         result = self.helper(f"ls_distance_{kind}", definition, args[0], other, TYPE=kind, **words)
         return result if type.bits >= 32 else cast("int", result)
 
-    def _conversion(self, e: Expr, args: Sequence[Code]) -> Code:
+    def _conversion(self, e: Expr, args: Sequence[CText]) -> CText:
         (a,), source, type = args, e.args[0].type, e.type
         kind, saturates = value_type(type), e.op is Op.SATURATE
         if type.is_float:
@@ -341,7 +341,7 @@ class Operations:
                 a = self.helper(f"ls_limit_{wide}", helpers.LIMIT, a, largest, TYPE=wide)
             return self._rounded(type, a, source) if type is F16 else cast(kind, a)
         if type.is_bool:
-            return infix(Op.LE, Code("1"), a) if saturates else infix(Op.NE, a, Code("0"))
+            return infix(Op.LE, CText("1"), a) if saturates else infix(Op.NE, a, CText("0"))
         spelled = value_type(source)
         if saturates and source.is_float and 64 in (source.bits, type.bits):
             name = f"ls_saturate_{spelled}_to_{kind}"
@@ -360,13 +360,13 @@ class Operations:
             return self._wrapped(type, a)
         return cast(kind, a)
 
-    def _reinterpretation(self, e: Expr, args: Sequence[Code]) -> Code:
+    def _reinterpretation(self, e: Expr, args: Sequence[CText]) -> CText:
         source = e.args[0].type
         stored = self.to_memory(source, args[0])
         exact = cast(memory_type(source), stored) if source.bits < 32 else stored
         return self.from_memory(e.type, call(f"as_{memory_type(e.type)}", exact))
 
-    def _math(self, e: Expr, args: Sequence[Code]) -> Code:
+    def _math(self, e: Expr, args: Sequence[CText]) -> CText:
         name, type = e.name, e.args[0].type
         if not type.is_float:
             unsigned = value_type(type.with_kind("uint"))
@@ -380,10 +380,10 @@ class Operations:
         if name == "fast_inverse" and type is F64:
             return infix(Op.DIV, constant(type, 1.0), args[0])
         result = call(_FUNCTIONS.get(name, name), *args)
-        return infix(Op.NE, result, Code("0")) if e.type.is_bool else self._rounded(type, result)
+        return infix(Op.NE, result, CText("0")) if e.type.is_bool else self._rounded(type, result)
 
-    def _shuffle(self, e: Expr, args: Sequence[Code]) -> Code:
+    def _shuffle(self, e: Expr, args: Sequence[CText]) -> CText:
         """Either one lane of a vector, or a vector of scalars."""
         if e.type.lanes == 1:
-            return Code(f"{args[0].within(ATOM)}.s{e.picks[0]:x}")
-        return Code(call(f"({value_type(e.type)})", *args).text, UNARY)
+            return CText(f"{args[0].within(ATOM)}.s{e.picks[0]:x}")
+        return CText(call(f"({value_type(e.type)})", *args).text, UNARY)

@@ -8,7 +8,7 @@ from ....base.source import Site
 from ...ir.stmt import For, If, Invoke, Stmt, children, walk
 from ...ir.types import Type
 from ...lower.gpu.kernel import MESSAGE, STAGE, Kernel
-from .operations import Code, call, cast
+from .operations import CText, call, cast
 
 # The buffer of messages has a log for errors, then one for prints, so that no flood of prints can
 # hide an error. A log's first word holds the number of words taken, and above it whether it
@@ -20,14 +20,14 @@ def sends_messages(kernel: Kernel) -> bool:
     return any(isinstance(s, Invoke) and s.function == MESSAGE for s in walk(kernel.body))
 
 
-def as_word(type: Type, value: Code) -> Code:
+def as_word(type: Type, value: CText) -> CText:
     """A float narrower than 64 bits travels as a float32, since the device may have no doubles."""
     if type.is_float:
         value = call("as_ulong" if type.bits == 64 else "as_uint", value)
     return cast("ulong", value)
 
 
-def message_lines(number: int, is_error: bool, values: list[Code]) -> list[str]:
+def message_lines(number: int, is_error: bool, values: list[CText]) -> list[str]:
     start, words = (0, ERROR_WORDS) if is_error else (ERROR_WORDS, PRINT_WORDS)
     record = [str(number + 1), *(value.text for value in values)]
     return [
@@ -48,7 +48,7 @@ RESERVE = """uint ls_reserve(__global ulong *log, uint words, uint room) {  // 0
 }"""
 
 
-def ptx_float_add(address: Code, value: Code) -> str:
+def ptx_float_add(address: CText, value: CText) -> str:
     operands = f'"l"({address.text}), "f"({value.text})'
     return f'asm volatile("red.global.add.f32 [%0], %1;" :: {operands} : "memory");'
 

@@ -35,7 +35,7 @@ from ...lower.gpu.kernel import (
 )
 from ...lower.gpu.limits import DeviceLimits
 from . import services
-from .operations import UNARY, Code, Operations, call, cast, memory_type, value_type
+from .operations import UNARY, CText, Operations, call, cast, memory_type, value_type
 from .values import ValueWriter, is_aligned, origin, word_type
 
 _BARRIERS = {
@@ -209,7 +209,7 @@ class KernelWriter:
                 out.line(line, site)
         out.forget({write.storage for write in store.writes})
 
-    def _assignment(self, write: Write, index: Code, value: Code) -> str:
+    def _assignment(self, write: Write, index: CText, value: CText) -> str:
         out, storage, lanes = self._out, write.storage, write.value.type.lanes
         if lanes == 1:
             stored = self._operations.to_memory(storage.type, value)
@@ -219,7 +219,7 @@ class KernelWriter:
             return f"vstore{lanes}({value.text}, 0, {address.text});"
         word = word_type(storage, lanes)
         if word != value_type(write.value.type):
-            value = call(f"as_{word}", Code(f"({value.text})"))
+            value = call(f"as_{word}", CText(f"({value.text})"))
         return f"*({out.space(storage)} {word} *){address.within(UNARY)} = {value.text};"
 
     def _atomic(self, write: Write, site: Site) -> None:
@@ -243,7 +243,7 @@ class KernelWriter:
                 out.value(operand, site, named=True)
             self._compare_and_swap(write, index, site)
 
-    def _compare_and_swap(self, write: Write, index: Code, site: Site) -> None:
+    def _compare_and_swap(self, write: Write, index: CText, site: Site) -> None:
         """Retries until no other thread came between. A narrow element goes with its whole word."""
         out, storage, type = self._out, write.storage, write.storage.type
         word, swap = ("ulong", "atom_cmpxchg") if type.bits == 64 else ("uint", "atomic_cmpxchg")
@@ -257,14 +257,14 @@ class KernelWriter:
         shift = None
         if type.bytes < 4:
             element = f"{index.within(UNARY)} + {origin(storage)}"
-            lane = out.name("int", Code(f"({element}) & {4 // type.bytes - 1}"), site).text
-            address, shift = Code(f"({address.text} - {lane})"), f"{8 * type.bytes} * {lane}"
+            lane = out.name("int", CText(f"({element}) & {4 // type.bytes - 1}"), site).text
+            address, shift = CText(f"({address.text} - {lane})"), f"{8 * type.bytes} * {lane}"
         out.line(f"{pointer}{place} = ({pointer}){address.within(UNARY)};", site)
         out.line(f"for ({word} {seen} = 0;;) {{", site)
         out.forget({storage})
         with out.scope():
             out.line(f"const {word} {old} = {seen};", site)
-            own = Code(f"({bits})({old} >> {shift})" if shift else old)
+            own = CText(f"({bits})({old} >> {shift})" if shift else old)
             current = self._operations.from_memory(type, call(f"as_{stored}", own))
             out.assume(own_load(write), out.name(value_type(type), current, site))
             value = self._operations.to_memory(type, out.value(write.value, site))

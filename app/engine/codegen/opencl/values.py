@@ -21,8 +21,17 @@ from ...ir.types import F64, I32
 from ...lower.gpu.kernel import Kernel, roots_of
 from ...lower.gpu.limits import DeviceLimits
 from .fences import Fences
-from .names import Names
-from .operations import UNARY, Code, Operations, call, infix, memory_type, value_type, variable_type
+from .names import CNames
+from .operations import (
+    UNARY,
+    CText,
+    Operations,
+    call,
+    infix,
+    memory_type,
+    value_type,
+    variable_type,
+)
 
 _LONGEST, _LONGEST_LANE = 64, 20
 _UNNAMED = (Op.CONST, Op.INDEX, Op.PARAM, Op.RAMP)
@@ -37,13 +46,13 @@ def origin(storage: Storage) -> int:
 class ValueWriter:
     def __init__(self, kernel: Kernel, operations: Operations, limits: DeviceLimits) -> None:
         self.text = Text([], [])
-        self.names = Names()
+        self.names = CNames()
         self.operations = operations
         self._kernel, self._limits = kernel, limits
         self._changing = written_in(kernel.body) - kernel.private.keys() - kernel.local.keys()
         self._fences = Fences(kernel) if limits.runs_ptx else None
         self._depth = 1
-        self._known: dict[Expr, Code] = {}  # by plain node, for what is in scope and still true
+        self._known: dict[Expr, CText] = {}  # by plain node, for what is in scope and still true
         self._temporaries = 0
         self._bases: dict[Expr, Expr] = {}
         self._lanes: set[Expr] = set()  # the scalars that vectors are made of
@@ -79,22 +88,22 @@ class ValueWriter:
         """Call this when the storages may have changed."""
         self._known = {e: code for e, code in self._known.items() if e.reads.isdisjoint(storages)}
 
-    def assume(self, e: Expr, code: Code) -> None:
+    def assume(self, e: Expr, code: CText) -> None:
         self._known[e.plain] = code
 
-    def name(self, kind: str, code: Code, site: Site | None) -> Code:
+    def name(self, kind: str, code: CText, site: Site | None) -> CText:
         self._temporaries += 1
         self.line(f"const {kind} t{self._temporaries} = {code.text};", site)
-        return Code(f"t{self._temporaries}", is_int=kind == "int")
+        return CText(f"t{self._temporaries}", is_int=kind == "int")
 
-    def value(self, root: Expr, site: Site, named: bool = False) -> Code:
+    def value(self, root: Expr, site: Site, named: bool = False) -> CText:
         """Writes the lines that `root` needs, and gives its code."""
         order = list(self._unknown([root]))
         sites = {root.plain: site}  # of the line on which each node's user stands
         for e in reversed(order):
             for arg in self._operands(e):
                 sites.setdefault(arg.plain, _blame(e, sites[e.plain]))
-        spelled: dict[Expr, Code] = {}
+        spelled: dict[Expr, CText] = {}
         for e in order:
             plain, blamed = e.plain, _blame(e, sites[e.plain])
             self._check_type(e, blamed)
@@ -104,7 +113,7 @@ class ValueWriter:
                 self._known[plain] = self.name(variable_type(e.type), code, blamed)
         return self._known.get(root.plain) or spelled[root.plain]
 
-    def limit(self, extent: Expr, site: Site) -> Code:
+    def limit(self, extent: Expr, site: Site) -> CText:
         """As `value`, for what a loop's counter is compared with."""
         code = self.value(extent, site, named=True)
         if self._fences and self._fences.before_comparing(extent):
@@ -128,7 +137,7 @@ class ValueWriter:
         base = self._bases.get(e.plain)
         return e.args if base is None or base is e.plain else (base,)
 
-    def _needs_name(self, e: Expr, code: Code, blamed: Site, user: Site) -> bool:
+    def _needs_name(self, e: Expr, code: CText, blamed: Site, user: Site) -> bool:
         is_lane = e.op is Op.SHUFFLE and e.type.lanes == 1
         is_register = e.op is Op.LOAD and e.storage in self._kernel.private and not e.args[0].free
         is_offset = e.op is Op.LINEAR and len(code.text) < 16
@@ -150,9 +159,9 @@ class ValueWriter:
                 remedy = "Use Float(32), or compute this Func on the host."
                 raise HalideError(f"{self._limits.name} has no float64", site.span, remedy)
 
-    def _spell(self, e: Expr, args: list[Code]) -> Code:
+    def _spell(self, e: Expr, args: list[CText]) -> CText:
         if e.op is Op.INDEX or e.op is Op.PARAM:
-            return self.operations.from_memory(e.type, Code(self.names.of(e.param, e.param.name)))
+            return self.operations.from_memory(e.type, CText(self.names.of(e.param, e.param.name)))
         if e.op is Op.RAMP:
             return args[0]
         if e.op is Op.LOAD and e.type.lanes == 1:
@@ -166,22 +175,22 @@ class ValueWriter:
                 args[position] = self.operations.fenced(arg.type, args[position])
         return self.operations.spell(e, args)
 
-    def element(self, storage: Storage, index: Code) -> Code:
-        return Code(f"{self.names.of(storage, storage.name)}[{index.text}]")
+    def element(self, storage: Storage, index: CText) -> CText:
+        return CText(f"{self.names.of(storage, storage.name)}[{index.text}]")
 
-    def address(self, storage: Storage, index: Code) -> Code:
-        array = Code(self.names.of(storage, storage.name))
+    def address(self, storage: Storage, index: CText) -> CText:
+        array = CText(self.names.of(storage, storage.name))
         return array if index.text == "0" else infix(Op.ADD, array, index)
 
     def space(self, storage: Storage) -> str:
         return "__local" if storage in self._kernel.local else "__global"
 
-    def _wide_load(self, e: Expr, index: Code) -> Code:
+    def _wide_load(self, e: Expr, index: CText) -> CText:
         storage, address = e.storage, self.address(e.storage, index)
         if not is_aligned(storage, e.args[0]):
-            return call(f"vload{e.type.lanes}", Code("0"), address)
+            return call(f"vload{e.type.lanes}", CText("0"), address)
         word = word_type(storage, e.type.lanes)
-        loaded = Code(f"*({self.space(storage)} const {word} *){address.within(UNARY)}", UNARY)
+        loaded = CText(f"*({self.space(storage)} const {word} *){address.within(UNARY)}", UNARY)
         return loaded if word == value_type(e.type) else call(f"as_{value_type(e.type)}", loaded)
 
 

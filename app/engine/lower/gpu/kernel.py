@@ -86,19 +86,19 @@ def padded_bytes(storage: Storage) -> int:
     return -(-max(storage.bytes, 1) // 16) * 16
 
 
-class Access(NamedTuple):
+class KernelAccess(NamedTuple):
     storage: Storage
     at: Expr
     store: Store | None  # None for a load
 
 
-def accesses(stmt: Stmt) -> Iterator[Access]:
+def accesses(stmt: Stmt) -> Iterator[KernelAccess]:
     """Every load and write in flattened code."""
     for inner in walk(stmt):
         for load in loads(expressions(inner)):
-            yield Access(load.storage, load.args[0], None)
+            yield KernelAccess(load.storage, load.args[0], None)
         if isinstance(inner, Store):
-            yield from (Access(w.storage, w.index[0], inner) for w in inner.writes)
+            yield from (KernelAccess(w.storage, w.index[0], inner) for w in inner.writes)
 
 
 def loads(roots: Iterable[Expr]) -> list[Expr]:

@@ -34,7 +34,7 @@ from ...ir.stmt import (
     written_in,
 )
 from ...ir.types import I32
-from ..machine import CACHE_LINE
+from ...machines.cpu import CACHE_LINE
 from ..nests.layout import LARGEST_ALLOCATION
 from .flatten import relocate
 

@@ -22,8 +22,8 @@ class Func:
     storages: tuple[Storage, ...]  # an output's buffers; otherwise stand-ins until it is placed
     compute_at: Level | None = None
     stages: list[Stage] = field(default_factory=list)
-    places: set[Place] = field(default_factory=set)  # the loops that it is computed at
-    inside: set[Place] = field(default_factory=set)  # those, and all loops around them
+    places: set[LoopSlot] = field(default_factory=set)  # the loops that it is computed at
+    inside: set[LoopSlot] = field(default_factory=set)  # those, and all loops around them
 
     @property
     def name(self) -> str:
@@ -62,7 +62,7 @@ class Stage:
     conditions: list[Expr]  # the predicate's conjuncts
     reads: dict[Buffer, list[Expr]]  # LOAD nodes
     inlined: dict[str, set[Coordinates]]  # where each inlined Func is evaluated
-    loops: list[Place] = field(default_factory=list)  # outermost first
+    loops: list[LoopSlot] = field(default_factory=list)  # outermost first
 
     @property
     def site(self) -> Site:
@@ -70,7 +70,7 @@ class Stage:
 
 
 @dataclass(eq=False)
-class Place:
+class LoopSlot:
     """One loop of a stage. `compute_with` makes several stages share it."""
 
     owners: list[tuple[Stage, Loop]]

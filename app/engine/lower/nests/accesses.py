@@ -15,13 +15,13 @@ from ...ir.types import I32
 from ..model.arguments import Arguments, NeedsValues
 from ..model.funcs import Box, Buffer, Func
 from .regions import Footprint, Ranges, ends, is_empty, narrow, unbounded_access
-from .sliding import Frame
-from .splits import Nest
+from .sliding import OpenLoop
+from .splits import StageLoops
 
 Limits = tuple[tuple[int, int], ...]  # the lowest and highest coordinate in each dimension
 
 
-def widened(nest: Nest, frames: Sequence[Frame]) -> Ranges:
+def widened(nest: StageLoops, frames: Sequence[OpenLoop]) -> Ranges:
     """The ranges of a stage's variables over the given loops, which end with its innermost."""
     own = len(nest.stage.loops)
     scope = Scope(_counters(frames[-own:]))
@@ -33,7 +33,7 @@ def widened(nest: Nest, frames: Sequence[Frame]) -> Ranges:
     return ranges
 
 
-def where_it_runs(nest: Nest, frames: Sequence[Frame]) -> Ranges:
+def where_it_runs(nest: StageLoops, frames: Sequence[OpenLoop]) -> Ranges:
     """Like `widened`, less the iterations of outer loops in which the predicate cannot hold."""
     own, ranges = len(nest.stage.loops), widened(nest, frames)
     conditions = [c for c in nest.stage.conditions if not c.reads]
@@ -60,7 +60,7 @@ def _over_each(ranges: Ranges, loops: Ranges) -> Ranges:
     return ranges
 
 
-def _counters(frames: Sequence[Frame]) -> Ranges:
+def _counters(frames: Sequence[OpenLoop]) -> Ranges:
     return {frame.var: Interval(ZERO, sub(frame.extent, 1)) for frame in frames}
 
 

@@ -11,11 +11,11 @@ from ...ir.linear import highest, lowest
 from ...ir.pipeline import Split, StorageDim
 from ...ir.program import Remark
 from ...ir.stmt import Storage
-from ..machine import CACHE_LINE
+from ...machines.cpu import CACHE_LINE
 from ..model.arguments import Arguments
 from ..model.funcs import Box, Func
 from .regions import ends, extent_of
-from .sliding import Window
+from .sliding import SlidingWindow
 
 LARGEST_ALLOCATION = 2**31 - 1  # bytes
 _IN_REGISTERS = 2048  # bytes
@@ -28,7 +28,7 @@ class Realization:
 
     func: Func
     storages: tuple[Storage, ...]
-    window: Window
+    window: SlidingWindow
     read: Box | None  # by the consumers in one iteration; None where the fold says it all
     outer: Realization | None = None  # which this one hides, where a Func follows nested uses
     touched: Box | None = None

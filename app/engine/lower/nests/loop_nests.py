@@ -17,7 +17,7 @@ from ...ir.program import Message, Remark
 from ...ir.specialize import counter
 from ...ir.stmt import NOTHING, Allocate, For, If, Produce, Stmt, Storage, Store, Write, block
 from ..model.arguments import Arguments
-from ..model.funcs import Box, Func, Place, Stage
+from ..model.funcs import Box, Func, LoopSlot, Stage
 from .accesses import ExternalAccesses, has_limits, touched_by, where_it_runs, widened
 from .effects import take_effect
 from .layout import Realization, lay_out
@@ -34,8 +34,8 @@ from .regions import (
     unbounded_access,
 )
 from .run_ahead import plan_leads
-from .sliding import Frame, Window, slide
-from .splits import Guard, Nest, Share, fused_offsets
+from .sliding import OpenLoop, SlidingWindow, slide
+from .splits import Guard, Share, StageLoops, fused_offsets
 from .warm_up import warm_up
 
 _CONCURRENT = (LoopKind.PARALLEL, LoopKind.GPU_BLOCK, LoopKind.GPU_THREAD, LoopKind.GPU_LANE)
@@ -49,9 +49,9 @@ class NestBuilder:
         self.messages: list[Message] = []
         self.remarks: list[Remark] = []
         self.promised: set[Storage] = set()  # read under `unsafe_promise_clamped`
-        self._frames: list[Frame] = []
+        self._frames: list[OpenLoop] = []
         self._conditions: list[Expr] = []  # which skip iterations that a window would count on
-        self._ahead: dict[Place, Frame] = {}  # also the inner loops of the stages being built
+        self._ahead: dict[LoopSlot, OpenLoop] = {}  # also the inner loops of the stages being built
         self._live: dict[Func, Realization] = {}
         self._to_allocate: dict[int, list[Realization]] = {}
 
@@ -59,13 +59,13 @@ class NestBuilder:
         self.whole.required.update(outputs)
         self.whole.propagate()
         here = [func for func in self.funcs if func in self.whole.required and not func.places]
-        windows = {func: Window(self.whole.required[func], 0) for func in here}
+        windows = {func: SlidingWindow(self.whole.required[func], 0) for func in here}
         for func in here:
             if not func.is_output:
                 self._realize(func, windows[func], self.whole.required[func])
         return self._produce(here, self.whole, windows)
 
-    def _realize(self, func: Func, window: Window, read: Box | None) -> None:
+    def _realize(self, func: Func, window: SlidingWindow, read: Box | None) -> None:
         storages = tuple(replace(storage) for storage in func.storages)
         self._live[func] = Realization(func, storages, window, read, self._live.get(func))
         self._to_allocate.setdefault(window.depth, []).append(self._live[func])
@@ -83,7 +83,9 @@ class NestBuilder:
                 body = Allocate(storage, body, realization.func.site(level.span if level else None))
         return body
 
-    def _produce(self, funcs: list[Func], regions: Regions, windows: Mapping[Func, Window]) -> Stmt:
+    def _produce(
+        self, funcs: list[Func], regions: Regions, windows: Mapping[Func, SlidingWindow]
+    ) -> Stmt:
         """The stages of the Funcs that are computed at the current level."""
         produced: list[Stmt] = []
         for group in _in_order(funcs):
@@ -94,7 +96,7 @@ class NestBuilder:
                     stage, regions.stages[stage] if not exact else _slid(stage, regions, windows)
                 )
                 if not Footprint(stage, ranges).is_empty:
-                    nests.append(Nest(stage, ranges, exact, self.arguments))
+                    nests.append(StageLoops(stage, ranges, exact, self.arguments))
             if not nests:
                 continue
             self._bind(nests)
@@ -113,27 +115,27 @@ class NestBuilder:
         body = block(produced)
         return body if self._frames else self._allocate(body, 0)
 
-    def _bind(self, nests: list[Nest]) -> None:
+    def _bind(self, nests: list[StageLoops]) -> None:
         """Gives each loop a counter; stages that are computed together share the outer ones."""
-        users: dict[Place, dict[Nest, str]] = {}
+        users: dict[LoopSlot, dict[StageLoops, str]] = {}
         for nest in nests:
             loops = reversed(nest.stage.definition.loops)
             for place, loop in zip(nest.stage.loops, loops, strict=True):
                 users.setdefault(place, {})[nest] = loop.name
-        shares: dict[Nest, dict[str, Share]] = {nest: {} for nest in nests}
+        shares: dict[StageLoops, dict[str, Share]] = {nest: {} for nest in nests}
         for place, names in users.items():
             offsets = fused_offsets(names)
             extent = reduce(maximum, [add(n.extent(names[n]), offsets[n]) for n in names])
             var = counter(f"{place.owners[0][0].func.name}.{place.loop.name}", ZERO, extent)
             if lowest(extent) < 1:  # as a constant 0, it would seem to touch a point when empty
                 var.high = max(var.high, 1)
-            self._ahead[place] = Frame(place, var, extent)
+            self._ahead[place] = OpenLoop(place, var, extent)
             for nest, name in names.items():
                 shares[nest][name] = Share(index(var), extent, offsets[nest])
         for nest in nests:
             nest.bind(shares[nest])
 
-    def _loops(self, nests: list[Nest], position: int) -> Stmt:
+    def _loops(self, nests: list[StageLoops], position: int) -> Stmt:
         """The loop at `position` that these stages share, and all inside it."""
         frame = self._ahead[nests[0].stage.loops[position]]
         depth = len(self._frames)
@@ -160,7 +162,7 @@ class NestBuilder:
             frame.var, ZERO, frame.extent, loop.kind, body, site, loop.partition, loop.is_reduction
         )
 
-    def _level(self, nests: list[Nest], position: int) -> Stmt:
+    def _level(self, nests: list[StageLoops], position: int) -> Stmt:
         """Just inside a loop: the producers computed there, then the stages' inner loops."""
         place = self._frames[-1].place
         parts = (
@@ -170,18 +172,26 @@ class NestBuilder:
             for request in nest.stage.definition.prefetches:
                 if request.at == nest.stage.definition.loops[-1 - position].name:
                     parts.append(self._prefetch(nest, position, request))
-        groups: dict[Place | Nest, list[Nest]] = {}
+        groups: dict[LoopSlot | StageLoops, list[StageLoops]] = {}
         for nest in nests:
             inner = nest.stage.loops[position + 1 :]
             groups.setdefault(inner[0] if inner else nest, []).append(nest)
         for key, group in groups.items():
-            part = self._store(key) if isinstance(key, Nest) else self._loops(group, position + 1)
+            part = (
+                self._store(key)
+                if isinstance(key, StageLoops)
+                else self._loops(group, position + 1)
+            )
             func = group[0].stage.func
             parts.append(part if group[0] is nests[0] else Produce(func.name, part, func.site()))
         return block(parts)
 
     def _regions(
-        self, nests: list[Nest], position: int, funcs: list[Func], adjust: Adjust | None = None
+        self,
+        nests: list[StageLoops],
+        position: int,
+        funcs: list[Func],
+        adjust: Adjust | None = None,
     ) -> Regions:
         is_confined = any(nest.has_ragged_fuse for nest in nests)
         regions = Regions(funcs, self.arguments, self.whole, adjust, is_confined)
@@ -191,7 +201,7 @@ class NestBuilder:
         regions.propagate()
         return regions
 
-    def _producers(self, nests: list[Nest], position: int) -> Stmt:
+    def _producers(self, nests: list[StageLoops], position: int) -> Stmt:
         place, path = self._frames[-1].place, [frame.place for frame in self._frames]
         inside = [func for func in self.funcs if place in func.inside]
         regions = self._regions(nests, position, inside)
@@ -225,7 +235,7 @@ class NestBuilder:
             self._realize(func, windows[func], regions.required[func])
         return self._produce(here, regions, windows)
 
-    def _readers(self, nests: list[Nest], position: int) -> list[Footprint]:
+    def _readers(self, nests: list[StageLoops], position: int) -> list[Footprint]:
         """What the stages that own a loop touch in one iteration of it."""
         return [
             Footprint(
@@ -236,7 +246,11 @@ class NestBuilder:
         ]
 
     def _warmed(
-        self, nests: list[Nest], position: int, regions: Regions, windows: dict[Func, Window]
+        self,
+        nests: list[StageLoops],
+        position: int,
+        regions: Regions,
+        windows: dict[Func, SlidingWindow],
     ) -> Stmt | None:
         if any(len(stage.loops[0].owners) > 1 for func in windows for stage in func.stages):
             return None
@@ -252,7 +266,7 @@ class NestBuilder:
         site = nests[0].stage.site._replace(approximate=True)
         return For(frame.var, ZERO, frame.extent, LoopKind.SERIAL, body, site, "never")
 
-    def _prefetch(self, nest: Nest, position: int, request: Prefetch) -> Stmt:
+    def _prefetch(self, nest: StageLoops, position: int, request: Prefetch) -> Stmt:
         place = self._frames[-1].place
         inside = [func for func in self.funcs if place in func.inside]
         regions = self._regions([nest], position, inside)
@@ -263,7 +277,7 @@ class NestBuilder:
         storages = {func: each.storages for func, each in self._live.items() if func not in inside}
         return prefetch(request, nest.stage, footprints, self._frames, storages, self.arguments)
 
-    def _store(self, nest: Nest) -> Stmt:
+    def _store(self, nest: StageLoops) -> Stmt:
         stage = nest.stage
         if not self._note_accesses(nest):
             return NOTHING
@@ -310,7 +324,7 @@ class NestBuilder:
             body = If(guard.condition, body, NOTHING, guard.site)
         return body
 
-    def _note_accesses(self, nest: Nest) -> bool:
+    def _note_accesses(self, nest: StageLoops) -> bool:
         """Adds what the stage touches to each buffer's region. False if it never runs."""
         stage = nest.stage
         lanes = {f.var for f in self._frames if f.place.loop.kind is LoopKind.VECTORIZED}
@@ -330,7 +344,7 @@ class NestBuilder:
                     self.external.add(running or footprint(0), buffer)
                 continue
             if buffer not in self._live:  # only rounded-up iterations read it, so it holds nothing
-                self._realize(buffer, Window((), len(self._frames)), ())
+                self._realize(buffer, SlidingWindow((), len(self._frames)), ())
             realization = self._live[buffer]
             realization.is_vectorized |= bool(lanes)
             if buffer is stage.func and stage.index:
@@ -347,13 +361,13 @@ class NestBuilder:
         return True
 
 
-def _entered(frame: Frame, guards: Sequence[Guard]) -> Frame:
+def _entered(frame: OpenLoop, guards: Sequence[Guard]) -> OpenLoop:
     """The loop as it looks inside guards that may skip its first iterations."""
     starts = [guard.start for guard in guards if frame.var in guard.condition.free]
     return frame._replace(start=max([frame.start, *starts]))
 
 
-def _production(func: Func, body: Stmt, window: Window) -> Produce:
+def _production(func: Func, body: Stmt, window: SlidingWindow) -> Produce:
     region = tuple((ends(each)[0], extent_of(each)) for each in window.box)
     return Produce(
         func.name,
@@ -367,7 +381,7 @@ def _production(func: Func, body: Stmt, window: Window) -> Produce:
     )
 
 
-def _slid(stage: Stage, regions: Regions, windows: Mapping[Func, Window]) -> Box:
+def _slid(stage: Stage, regions: Regions, windows: Mapping[Func, SlidingWindow]) -> Box:
     window = windows[stage.func]
     box = regions.stages[stage]
     return tuple(window.box[d] if d in window.exact else each for d, each in enumerate(box))
@@ -382,7 +396,7 @@ def _in_order(funcs: list[Func]) -> list[list[Stage]]:
     }
     if len(groups) == len(stages):
         return list(groups.values())
-    sorter: TopologicalSorter[Place] = TopologicalSorter()
+    sorter: TopologicalSorter[LoopSlot] = TopologicalSorter()
     for stage in stages:
         earlier = [
             func.stages[-1]

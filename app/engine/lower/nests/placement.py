@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from ....base.errors import HalideError
 from ....base.source import Span
 from ...ir.pipeline import OUTERMOST, Level, LoopKind
-from ..model.funcs import Func, Place, Stage
+from ..model.funcs import Func, LoopSlot, Stage
 
-Path = tuple[Place, ...]  # loops, outermost first
+Path = tuple[LoopSlot, ...]  # loops, outermost first
 IN_ORDER = (LoopKind.SERIAL, LoopKind.UNROLLED)
 
 
@@ -42,7 +42,7 @@ def place_funcs(funcs: Sequence[Func]) -> None:
                     )
 
 
-def depth_of(level: Level, path: Sequence[Place]) -> int | None:
+def depth_of(level: Level, path: Sequence[LoopSlot]) -> int | None:
     """How many loops of the path lie around the level; None if it is not on the path."""
     if level.func is None:
         return 0
@@ -111,7 +111,7 @@ def _make_places(funcs: Sequence[Func]) -> None:
     by_source = {func.source: func for func in funcs}
     stages = [stage for func in funcs for stage in func.stages]
     for stage in stages:
-        stage.loops = [Place([(stage, loop)]) for loop in reversed(stage.definition.loops)]
+        stage.loops = [LoopSlot([(stage, loop)]) for loop in reversed(stage.definition.loops)]
     for stage in stages:
         level = stage.definition.compute_with
         if level is None or level.func is None:

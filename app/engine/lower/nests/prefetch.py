@@ -10,20 +10,20 @@ from ...ir.build import ZERO, add, div, index, load, mul, substitute
 from ...ir.pipeline import Level, LoopKind, Prefetch
 from ...ir.specialize import counter
 from ...ir.stmt import NOTHING, Fetch, For, Stmt, Storage, block
-from ..machine import CACHE_LINE
+from ...machines.cpu import CACHE_LINE
 from ..model.arguments import Arguments
 from ..model.funcs import Func, Stage
 from .accesses import has_limits, touched_by
 from .placement import depth_of
 from .regions import Footprint, ends, extent_of, join
-from .sliding import Frame
+from .sliding import OpenLoop
 
 
 def prefetch(
     request: Prefetch,
     stage: Stage,
     footprints: Sequence[Footprint],
-    frames: Sequence[Frame],
+    frames: Sequence[OpenLoop],
     placed: Mapping[Func, tuple[Storage, ...]],
     arguments: Arguments,
 ) -> Stmt:

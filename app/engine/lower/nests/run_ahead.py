@@ -18,7 +18,7 @@ from ..model.arguments import Arguments
 from ..model.funcs import Func
 from .placement import depends, depth_of
 from .regions import Regions, ends, extent_of
-from .sliding import Frame, Window
+from .sliding import OpenLoop, SlidingWindow
 
 # Threads meet after each batch of iterations. Large ones meet less often, and overlap less.
 _LARGEST_BATCH = 8
@@ -26,9 +26,9 @@ _FEWEST_BATCHES = 4
 
 
 def plan_leads(
-    windows: Mapping[Func, Window],
+    windows: Mapping[Func, SlidingWindow],
     regions: Regions,
-    frames: Sequence[Frame],
+    frames: Sequence[OpenLoop],
     arguments: Arguments,
     remarks: list[Remark],
 ) -> None:
@@ -69,7 +69,7 @@ def plan_leads(
         window.lead, window.batch = leads[func], batch
 
 
-def _room(func: Func, window: Window, arguments: Arguments) -> float:
+def _room(func: Func, window: SlidingWindow, arguments: Arguments) -> float:
     """What the schedule's own fold or ring allows."""
     source, size = func.source, func.source.ring_buffer
     if window.fold:
@@ -81,7 +81,7 @@ def _reads(consumer: Func, producer: Func) -> bool:
     return consumer is not producer and any(producer in stage.reads for stage in consumer.stages)
 
 
-def _may_run_ahead(func: Func, frames: Sequence[Frame], arguments: Arguments) -> bool:
+def _may_run_ahead(func: Func, frames: Sequence[OpenLoop], arguments: Arguments) -> bool:
     source = func.source
     if not source.is_async:
         return False
@@ -92,7 +92,7 @@ def _may_run_ahead(func: Func, frames: Sequence[Frame], arguments: Arguments) ->
 
 
 def _obstacle(
-    ahead: Sequence[Func], windows: Mapping[Func, Window], frames: Sequence[Frame]
+    ahead: Sequence[Func], windows: Mapping[Func, SlidingWindow], frames: Sequence[OpenLoop]
 ) -> str | None:
     loop = frames[-1].place.loop
     if loop.kind is not LoopKind.SERIAL or loop.name == OUTERMOST:

@@ -17,21 +17,21 @@ from ...ir.intervals import Interval
 from ...ir.linear import greatest_difference, highest
 from ...ir.program import Remark
 from ...ir.stmt import Variable
-from ..model.funcs import Box, Func, Place
+from ..model.funcs import Box, Func, LoopSlot
 from .regions import ends, extent_of
 
 
-class Frame(NamedTuple):
+class OpenLoop(NamedTuple):
     """A loop around the code that is being built."""
 
-    place: Place
+    place: LoopSlot
     var: Variable
     extent: Expr
     start: int = 0  # the first iteration that gets this far
 
 
 @dataclass
-class Window:
+class SlidingWindow:
     box: Box  # what this iteration must compute
     depth: int  # how many loops lie around its storage
     exact: set[int] = field(default_factory=set)  # dimensions where a tail would hit live values
@@ -43,16 +43,16 @@ class Window:
 def slide(
     func: Func,
     box: Box,
-    frames: Sequence[Frame],
+    frames: Sequence[OpenLoop],
     stored: int,
     conditions: Sequence[Expr],
     remarks: list[Remark],
-) -> Window:
+) -> SlidingWindow:
     """`frames[stored:]` are the loops between the Func's storage and its computation.
 
     It is computed only in the iterations where all the `conditions` hold.
     """
-    window = Window(box, len(frames))
+    window = SlidingWindow(box, len(frames))
     moves = [{var for end in ends(interval) for var in end.free} for interval in box]
     between = {frame.var for frame in frames[stored:]}
     varying = {d for d, variables in enumerate(moves) if variables & between}

@@ -49,7 +49,7 @@ class Share(NamedTuple):
     offset: int  # the iterations before its first
 
 
-class Nest:
+class StageLoops:
     """The loops of one stage over one box."""
 
     def __init__(
@@ -78,7 +78,7 @@ class Nest:
     def extent(self, loop: str) -> Expr:
         return self._loops[loop].extent
 
-    def offset_from(self, other: Nest, loop: str, others: str) -> int:
+    def offset_from(self, other: StageLoops, loop: str, others: str) -> int:
         """How many iterations after another stage's loop this one starts, where they are fused."""
         mine, theirs = self._loops[loop], other._loops[others]
         how = self.stage.definition.alignments.get(loop, "NoAlign")
@@ -149,10 +149,10 @@ class Nest:
                 self.reach[symbol] = Interval(sub(low, below), add(high, above))
 
 
-def fused_offsets(names: Mapping[Nest, str]) -> dict[Nest, int]:
+def fused_offsets(names: Mapping[StageLoops, str]) -> dict[StageLoops, int]:
     """Where each stage starts in a loop that they share, under the given names."""
 
-    def offset(nest: Nest, seen: tuple[Nest, ...]) -> int:
+    def offset(nest: StageLoops, seen: tuple[StageLoops, ...]) -> int:
         level = nest.stage.definition.compute_with
         for parent in names if level else ():
             stage = parent.stage

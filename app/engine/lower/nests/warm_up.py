@@ -18,9 +18,9 @@ from ...ir.linear import greatest_difference, highest, terms_of
 from ...ir.pipeline import Loop
 from ...ir.stmt import Variable
 from ...ir.types import I32
-from ..model.funcs import Box, Func, Place
+from ..model.funcs import Box, Func, LoopSlot
 from .regions import Footprint, Regions, ends, stage_ranges
-from .sliding import Frame, Window
+from .sliding import OpenLoop, SlidingWindow
 
 _WORTHWHILE = 0.75  # of the rows that the windows would otherwise hold
 
@@ -39,11 +39,11 @@ class _Motion(NamedTuple):
 
 
 def warm_up(
-    windows: Mapping[Func, Window],
+    windows: Mapping[Func, SlidingWindow],
     regions: Regions,
     readers: Sequence[Footprint],
-    frames: Sequence[Frame],
-) -> tuple[Frame, dict[Func, Window]] | None:
+    frames: Sequence[OpenLoop],
+) -> tuple[OpenLoop, dict[Func, SlidingWindow]] | None:
     """A loop to put around the producers, and their windows in it. `readers` own the level."""
     var = frames[-1].var
     motions: dict[Func, _Motion] = {}
@@ -61,9 +61,9 @@ def warm_up(
     if live is None or sum(live.values()) > _WORTHWHILE * held:
         return None
     stage = readers[0].stage
-    place = Place([(stage, Loop("warm_up"))])
+    place = LoopSlot([(stage, Loop("warm_up"))])
     extent = select(eq(index(var), 0), const(I32, steps), ONE)
-    frame = Frame(place, Variable(f"{stage.func.name}.warm_up", 0, steps - 1), extent)
+    frame = OpenLoop(place, Variable(f"{stage.func.name}.warm_up", 0, steps - 1), extent)
     time = add(index(var), sub(add(index(frame.var), 1), extent))
     warmed = {}
     for func, motion in motions.items():
@@ -73,7 +73,9 @@ def warm_up(
     return frame, warmed
 
 
-def _motion(func: Func, box: Box, window: Window | None, frames: Sequence[Frame]) -> _Motion | None:
+def _motion(
+    func: Func, box: Box, window: SlidingWindow | None, frames: Sequence[OpenLoop]
+) -> _Motion | None:
     """None unless the Func slides by whole rows, at a constant pace, over the innermost loop."""
     if window is None or window.fold is None or window.depth != len(frames) - 1:
         return None

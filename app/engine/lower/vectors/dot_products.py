@@ -35,7 +35,7 @@ from ...ir.stmt import (
 )
 from ...ir.types import I16, I32, U16, U32
 from ...ir.vectors import converted, interleaved, narrowest
-from ..machine import Machine
+from ...machines.cpu import CpuFeatures
 
 _SHORTEST_LOOP = 4  # iterations
 _MODULAR = (Op.ADD, Op.SUB, Op.MUL, Op.CAST)
@@ -47,7 +47,7 @@ class _Accumulation(NamedTuple):
     terms: list[Expr]  # what is added to it
 
 
-def pair_products(program: Program, machine: Machine) -> Program:
+def pair_products(program: Program, machine: CpuFeatures) -> Program:
     return replace(program, body=_visit(program.body)) if "sse2" in machine.features else program
 
 

@@ -16,13 +16,13 @@ from ...ir.linear import highest, terms_of
 from ...ir.program import Program, Remark
 from ...ir.specialize import specialize
 from ...ir.stmt import Block, For, Stmt, Store, block, map_children, serial_nest, within_loops
-from ..machine import Machine
+from ...machines.cpu import CpuFeatures
 
 _SPARE_REGISTERS = 3  # for the operands
 _SHORTEST_LOOP = 8  # iterations
 
 
-def block_registers(program: Program, machine: Machine) -> Program:
+def block_registers(program: Program, machine: CpuFeatures) -> Program:
     remarks = list(program.remarks)
 
     def visit(stmt: Stmt) -> Stmt:
@@ -41,7 +41,7 @@ def block_registers(program: Program, machine: Machine) -> Program:
     return replace(program, body=body, remarks=list(dict.fromkeys(remarks)))
 
 
-def _groups(loops: list[For], body: Block, machine: Machine) -> list[list[Store]]:
+def _groups(loops: list[For], body: Block, machine: CpuFeatures) -> list[list[Store]]:
     stores = [stmt for stmt in body.stmts if isinstance(stmt, Store)]
     iterations = prod(highest(loop.extent) for loop in loops)
     chains = (
@@ -101,7 +101,7 @@ def _chains(loops: list[For], stores: list[Store]) -> list[list[Store]]:
     return list(chains.values()) if are_apart else []
 
 
-def _work(chain: list[Store], machine: Machine) -> dict[Expr, int]:
+def _work(chain: list[Store], machine: CpuFeatures) -> dict[Expr, int]:
     """Roughly how many instructions each vector node of a chain takes."""
     values = [store.writes[0].value.plain for store in chain]
     return {

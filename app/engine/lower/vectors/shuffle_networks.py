@@ -17,7 +17,7 @@ from ...ir.expr import Expr, Op, node, rewrite
 from ...ir.program import Program
 from ...ir.stmt import Stmt, map_children, map_expressions
 from ...ir.vectors import ANY_LANE, concatenate, shuffle, slice_of
-from ..machine import Machine
+from ...machines.cpu import CpuFeatures
 
 _BLOCK = 16  # bytes
 
@@ -27,7 +27,7 @@ class _Register(NamedTuple):
     holds: Sequence[int]  # which element is in each lane of a block
 
 
-def plan_shuffles(program: Program, machine: Machine) -> Program:
+def plan_shuffles(program: Program, machine: CpuFeatures) -> Program:
     done: dict[Expr, Expr] = {}
 
     def visit(e: Expr, args: Args) -> Expr:

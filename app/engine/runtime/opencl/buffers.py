@@ -55,7 +55,7 @@ def allocate(device: Device, size: int, name: str, site: Site | None) -> cl.Buff
         return cl.Buffer(device.context, cl.mem_flags.READ_WRITE, -(-max(size, 1) // 16) * 16)
 
 
-class Mirror(DeviceCopy):
+class DeviceMirror(DeviceCopy):
     """It has the array's own layout, gaps included; only the elements are ever copied back."""
 
     def __init__(self, device: Device, data: np.ndarray, name: str, site: Site | None) -> None:
@@ -69,7 +69,7 @@ class Mirror(DeviceCopy):
         self.buffer: cl.Buffer | None = allocate(device, self._size, name, site)
 
     @classmethod
-    def of(cls, array: HostArray, device: Device, name: str, site: Site | None) -> Mirror:
+    def of(cls, array: HostArray, device: Device, name: str, site: Site | None) -> DeviceMirror:
         mirror = array.device
         if mirror is None or mirror.device is not device or mirror.buffer is None:
             mirror = array.device = cls(device, array.data, name, site)

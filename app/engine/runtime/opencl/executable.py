@@ -15,6 +15,10 @@ from ...lower import CPU_PASSES, run_passes
 from ...lower.gpu import plan_for_device
 from ...lower.shifting import Changes, build_movable
 from ..arrays import HostArray
+from ..compiled import Compiled, compile_program
+from ..frames import Frame
+from ..isa import isa_for
+from ..pool import address_of
 from .commands import Activity, logged
 from .devices import Device
 from .kernels import DeviceProgram
@@ -22,13 +26,11 @@ from .session import Detail, DeviceSession
 
 if TYPE_CHECKING:
     from ..compiled import Compiled
-    from ..frames import Frame
-
 _Step = tuple[str, list[int]]
 _RUNTIME_PREFIX = "ls_device"
 
 
-class Executable:
+class DevicePipeline:
     def __init__(
         self,
         pipeline: PipelineDef,
@@ -78,10 +80,6 @@ class Executable:
             self._frame = None
 
     def _compile_host(self, features: frozenset[str]) -> Compiled:
-        from ..compiled import compile_program
-        from ..isa import isa_for
-        from ..pool import address_of
-
         for stmt in walk(self.plan.host.body):
             if isinstance(stmt, Invoke) and stmt.function.startswith(_RUNTIME_PREFIX):
                 words = [ctypes.c_int64] * len(stmt.args)
@@ -94,8 +92,6 @@ class Executable:
     def _run_host(
         self, host: Compiled, arrays: Sequence[HostArray], values: Sequence[Scalar]
     ) -> None:
-        from ..frames import Frame
-
         if self._frame is None:
             self._frame = Frame(host, arrays, values)
         self._frame.set_call(arrays, values)

@@ -12,13 +12,13 @@ from ..arrays import HostArray
 from ..versions import Versions
 from . import GPU_FEATURES
 from .devices import Device, choose_device, require_own_drivers
-from .executable import Executable
+from .executable import DevicePipeline
 
 MAX_VERSIONS = 16
 _API_NAMES = {"cuda": "CUDA", "d3d12compute": "Direct3D 12", "webgpu": "WebGPU"}
 
 
-class Runner:
+class DeviceRunner:
     def __init__(
         self, pipeline: PipelineDef, features: frozenset[str], device: Device | None = None
     ) -> None:
@@ -40,7 +40,7 @@ class Runner:
         names = " and ".join(_API_NAMES.get(api, api.capitalize()) for api in asked)
         return f"The script asks for {names}; it runs through OpenCL on {self.device.name}."
 
-    def executable(self, shapes: Sequence[Shape], values: Sequence[Scalar]) -> Executable:
+    def executable(self, shapes: Sequence[Shape], values: Sequence[Scalar]) -> DevicePipeline:
         former, found = self._versions.latest, self._versions.get(shapes, values)
         if former and former is not found:
             former.release_memory()
@@ -48,8 +48,8 @@ class Runner:
 
     def _compile(
         self, shapes: Sequence[Shape], values: Sequence[Scalar], changes: Changes
-    ) -> Executable:
-        return Executable(self.pipeline, shapes, values, self.device, self.features, changes)
+    ) -> DevicePipeline:
+        return DevicePipeline(self.pipeline, shapes, values, self.device, self.features, changes)
 
 
 @cache

@@ -18,7 +18,7 @@ from ...lower.gpu.host import ENTER, FRESH, LEAVE, DevicePlan
 from ...lower.gpu.kernel import padded_bytes
 from .. import memory, residency
 from ..arrays import HostArray
-from .buffers import Mirror, allocate, explained, no_room, sized
+from .buffers import DeviceMirror, allocate, explained, no_room, sized
 from .commands import Activity, current_log, logged
 from .devices import Device
 from .kernels import BuiltKernel, DeviceProgram
@@ -55,7 +55,7 @@ class DeviceSession:
         self._shared: list[HostArray] | None = None
         # For the current run.
         self._arrays: dict[Storage, HostArray] = {}
-        self._mirrors: dict[Storage, Mirror] = {}
+        self._mirrors: dict[Storage, DeviceMirror] = {}
         self._values: dict[Parameter, Scalar] = {}
         self._detail: Detail | None = None
         self._failure: BaseException | None = None
@@ -132,7 +132,7 @@ class DeviceSession:
         for storage, array in self._arrays.items():
             if storage in self._on_device:
                 site = self._sites.get(storage)
-                self._mirrors[storage] = Mirror.of(array, self._device, storage.name, site)
+                self._mirrors[storage] = DeviceMirror.of(array, self._device, storage.name, site)
         if self._keeps_old_values:
             return
         inputs = [byte_bounds(array.data) for array in arrays[: self._inputs]]

@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...codegen.npu.isa import Flag, Instruction, Opcode, Unit
+from ...codegen.npu.isa import Flag, NpuInstruction, Opcode, Unit
+from ...machines.npu import NpuMachine
 from .effects import Effect
-from .machine import Machine
-from .memory import Binding, Lifetime, OutOfBounds, Touch
+from .memory import Binding, Lifetime, OperandSpan, OutOfBounds
 
 Knowledge = tuple[int, ...]  # for each unit: all that it ran until this cycle has finished
 _NOTHING_KNOWN: Knowledge = (0,) * len(Unit)
@@ -56,13 +56,13 @@ class Track:
         self.positions.append(position)
 
 
-class Work(NamedTuple):
+class UnitWork(NamedTuple):
     position: int
-    instruction: Instruction
+    instruction: NpuInstruction
     cycles: int = 1
     effect: Effect | None = None
-    written: Touch | None = None
-    read: Sequence[Touch] = ()
+    written: OperandSpan | None = None
+    read: Sequence[OperandSpan] = ()
     operands: Sequence[Any] = ()
 
 
@@ -78,15 +78,17 @@ class _Queue:
     free: int = 0
     known: Knowledge = _NOTHING_KNOWN
     told: Knowledge = _NOTHING_KNOWN  # what the stream knew when it last handed out work
-    untimed: deque[tuple[Work, int, Knowledge]] = field(default_factory=deque)
+    untimed: deque[tuple[UnitWork, int, Knowledge]] = field(default_factory=deque)
 
 
-_History = dict[tuple[int, int], tuple[int, int, Touch]]  # by range, latest last: end, position
+_History = dict[
+    tuple[int, int], tuple[int, int, OperandSpan]
+]  # by range, latest last: end, position
 
 
-class Core:
+class NpuCore:
     def __init__(
-        self, number: int, bindings: list[Binding], machine: Machine, detects_races: bool
+        self, number: int, bindings: list[Binding], machine: NpuMachine, detects_races: bool
     ) -> None:
         self.number, self.bindings = number, bindings
         self.registers: list[Any] = []
@@ -100,7 +102,7 @@ class Core:
         self._queues = [_Queue(track) for track in self.tracks]
         self._known = _NOTHING_KNOWN
         self._tokens: dict[Flag, deque[_Token]] = defaultdict(deque)
-        self._effects: list[tuple[int, int, Work]] = []
+        self._effects: list[tuple[int, int, UnitWork]] = []
         self._timed = 0
         self._accesses: dict[Hashable, dict[tuple[int, bool], _History]] = defaultdict(dict)
 
@@ -108,7 +110,7 @@ class Core:
         binding.lifetime = Lifetime(binding.buffer)
         self.lifetimes.append(binding.lifetime)
 
-    def hand_out(self, work: Work) -> None:
+    def hand_out(self, work: UnitWork) -> None:
         """Puts work in its unit's queue, which takes a cycle once there is room."""
         queue = self._queues[work.instruction.unit]
         track = queue.track
@@ -190,7 +192,7 @@ class Core:
         track.add(start, end - start, position)
         return end, tuple(map(max, known, token.known))
 
-    def _run(self, work: Work, start: int, queue: _Queue) -> None:
+    def _run(self, work: UnitWork, start: int, queue: _Queue) -> None:
         unit, end = work.instruction.unit, queue.free
         assert work.written is not None
         for touch in (*work.read, work.written):
@@ -206,7 +208,7 @@ class Core:
         heapq.heappush(self._effects, (start, self._timed, work))
 
     def _check(
-        self, touch: Touch, unit: int, writes: bool, known: Knowledge, position: int
+        self, touch: OperandSpan, unit: int, writes: bool, known: Knowledge, position: int
     ) -> None:
         for (other, wrote), history in self._accesses[touch.space].items():
             if other != unit and (writes or wrote):

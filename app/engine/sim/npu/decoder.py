@@ -11,35 +11,35 @@ from operator import mul
 from typing import Any
 
 from ....base.errors import HalideError
-from ...codegen.npu.isa import Instruction, Kernel, Opcode, Operand, Register, Unit, View
+from ...codegen.npu.isa import NpuInstruction, NpuKernel, Opcode, Operand, Register, Unit, View
 from ...ir.pipeline import Scalar
 from ...ir.types import I32, Type
+from ...machines.npu import NpuMachine
 from ...runtime.messages import format_message, is_muted
 from .arithmetic import dtype_of, scalar_function, to_register
-from .core import Core, Work
+from .core import NpuCore, UnitWork
 from .costs import queued_cycles, scalar_cycles
 from .effects import effect_of
-from .machine import Machine
 
-Step = Callable[[Core], int | None]
+Step = Callable[[NpuCore], int | None]
 
 
 class Decoder:
-    def __init__(self, kernel: Kernel, values: Sequence[Scalar], machine: Machine) -> None:
+    def __init__(self, kernel: NpuKernel, values: Sequence[Scalar], machine: NpuMachine) -> None:
         self._kernel, self._values, self._machine = kernel, values, machine
         self._buffers = {buffer: number for number, buffer in enumerate(kernel.buffers)}
         self._positions = {each: number for number, each in enumerate(kernel.instructions)}
         self.registers: list[Any] = [0] * kernel.registers  # then the constants
 
-    def after_partner(self, instruction: Instruction) -> int:
+    def after_partner(self, instruction: NpuInstruction) -> int:
         assert instruction.partner is not None
         return self._positions[instruction.partner] + 1
 
-    def decode(self, instruction: Instruction) -> Step:
+    def decode(self, instruction: NpuInstruction) -> Step:
         """Any instruction but `fork` and `join`."""
         position, opcode = self._positions[instruction], instruction.opcode
         if opcode in (Opcode.SET_FLAG, Opcode.WAIT_FLAG):
-            work = Work(position, instruction)
+            work = UnitWork(position, instruction)
             if instruction.unit is Unit.SCALAR:
                 return lambda core: core.wait_in_stream(instruction.detail, position)
             return lambda core: core.hand_out(work)
@@ -60,7 +60,7 @@ class Decoder:
         act, unit = makers[opcode](instruction), int(instruction.unit)
         cycles = scalar_cycles(instruction, self._machine)
 
-        def step(core: Core) -> int | None:
+        def step(core: NpuCore) -> int | None:
             jump = act(core)
             core.tracks[unit].add(core.clock, cycles, position)
             core.clock += cycles
@@ -79,62 +79,62 @@ class Decoder:
         assert isinstance(view, View)
         return self._buffers[view.buffer], self._slot(view.offset)
 
-    def _compute(self, instruction: Instruction) -> Step:
+    def _compute(self, instruction: NpuInstruction) -> Step:
         result, slots = self._slot(instruction.result), list(map(self._slot, instruction.operands))
         function = scalar_function(instruction.detail, _types(instruction))
 
-        def compute(core: Core) -> None:
+        def compute(core: NpuCore) -> None:
             registers = core.registers
             registers[result] = function(*[registers[slot] for slot in slots])
 
         return compute
 
-    def _multiply_add(self, instruction: Instruction) -> Step:
+    def _multiply_add(self, instruction: NpuInstruction) -> Step:
         result, slots = self._slot(instruction.result), list(map(self._slot, instruction.operands))
         constant, factors = instruction.detail
 
-        def multiply_add(core: Core) -> None:
+        def multiply_add(core: NpuCore) -> None:
             registers = core.registers
             total = sum(map(mul, map(registers.__getitem__, slots), factors), constant)
             registers[result] = I32.wrap(total)
 
         return multiply_add
 
-    def _param(self, instruction: Instruction) -> Step:
+    def _param(self, instruction: NpuInstruction) -> Step:
         result = self._slot(instruction.result)
         type = self._kernel.scheduled.params[instruction.detail].type
         value = to_register(type, self._values[instruction.detail])
         return lambda core: core.registers.__setitem__(result, value)
 
-    def _load(self, instruction: Instruction) -> Step:
+    def _load(self, instruction: NpuInstruction) -> Step:
         result = self._slot(instruction.result)
         buffer, offset = self._place(instruction.operands[0])
         position, is_float = self._positions[instruction], instruction.reads[0].buffer.type.is_float
 
-        def load(core: Core) -> None:
+        def load(core: NpuCore) -> None:
             binding = core.bindings[buffer]
             at = core.access_in_stream(binding, core.registers[offset], position, False)
             core.registers[result] = binding.elements[at] if is_float else int(binding.elements[at])
 
         return load
 
-    def _store(self, instruction: Instruction) -> Step:
+    def _store(self, instruction: NpuInstruction) -> Step:
         value = self._slot(instruction.operands[0])
         buffer, offset = self._place(instruction.result)
         position = self._positions[instruction]
 
-        def store(core: Core) -> None:
+        def store(core: NpuCore) -> None:
             binding = core.bindings[buffer]
             at = core.access_in_stream(binding, core.registers[offset], position, True)
             binding.elements[at] = core.registers[value]
 
         return store
 
-    def _say(self, instruction: Instruction) -> Step:
+    def _say(self, instruction: NpuInstruction) -> Step:
         message = self._kernel.scheduled.messages[instruction.detail]
         values = list(zip(_types(instruction), map(self._slot, instruction.operands), strict=True))
 
-        def say(core: Core) -> None:
+        def say(core: NpuCore) -> None:
             text = format_message(message, [_bits(t, core.registers[slot]) for t, slot in values])
             if message.kind == "error":
                 raise HalideError(text.rstrip(), message.span)
@@ -143,22 +143,22 @@ class Decoder:
 
         return say
 
-    def _alloc(self, instruction: Instruction) -> Step:
+    def _alloc(self, instruction: NpuInstruction) -> Step:
         buffer = self._buffers[instruction.detail]
 
-        def alloc(core: Core) -> None:
+        def alloc(core: NpuCore) -> None:
             core.bindings[buffer].turn()
             core.begin_lifetime(core.bindings[buffer])
 
         return alloc
 
-    def _loop(self, instruction: Instruction) -> Step:
+    def _loop(self, instruction: NpuInstruction) -> Step:
         counter = self._slot(instruction.result)
         first, end = map(self._slot, instruction.operands)
         after, is_shared = self.after_partner(instruction), instruction.detail
         cores = self._machine.core.cores
 
-        def loop(core: Core) -> int | None:
+        def loop(core: NpuCore) -> int | None:
             registers = core.registers
             registers[counter] = registers[first] + core.number * is_shared
             if is_shared:
@@ -167,23 +167,23 @@ class Decoder:
 
         return loop
 
-    def _end_loop(self, instruction: Instruction) -> Step:
+    def _end_loop(self, instruction: NpuInstruction) -> Step:
         counter, end = self._slot(instruction.result), self._slot(instruction.operands[1])
         body = self.after_partner(instruction)
         stride = self._machine.core.cores if instruction.detail else 1
 
-        def end_loop(core: Core) -> int | None:
+        def end_loop(core: NpuCore) -> int | None:
             registers = core.registers
             registers[counter] += stride
             return body if registers[counter] < registers[end] else None
 
         return end_loop
 
-    def _if(self, instruction: Instruction) -> Step:
+    def _if(self, instruction: NpuInstruction) -> Step:
         condition, after = self._slot(instruction.operands[0]), self.after_partner(instruction)
         return lambda core: None if core.registers[condition] else after
 
-    def _queued(self, instruction: Instruction, position: int) -> Step:
+    def _queued(self, instruction: NpuInstruction, position: int) -> Step:
         target, effect = instruction.result, effect_of(instruction)
         assert isinstance(target, View)
         extents, (buffer, offset) = list(map(self._slot, instruction.shape)), self._place(target)
@@ -199,7 +199,7 @@ class Decoder:
         def cycles(shape: tuple[int, ...], sharing: int) -> int:
             return queued_cycles(instruction, shape, self._machine, sharing)
 
-        def hand_out(core: Core) -> None:
+        def hand_out(core: NpuCore) -> None:
             registers, bindings = core.registers, core.bindings
             shape = tuple([registers[extent] for extent in extents])
             read, operands = [], []
@@ -218,12 +218,12 @@ class Decoder:
             written = bindings[buffer].touch(registers[offset], target.strides, shape)
             core.elements[position] += prod(shape)
             held = cycles(shape, core.sharing)
-            core.hand_out(Work(position, instruction, held, effect, written, read, operands))
+            core.hand_out(UnitWork(position, instruction, held, effect, written, read, operands))
 
         return hand_out
 
 
-def _types(instruction: Instruction) -> tuple[Type, ...]:
+def _types(instruction: NpuInstruction) -> tuple[Type, ...]:
     return tuple(each.type for each in instruction.operands if not isinstance(each, View))
 
 

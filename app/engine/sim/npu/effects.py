@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...codegen.npu.isa import Instruction, Opcode, View
+from ...codegen.npu.isa import NpuInstruction, Opcode, View
 from .arithmetic import FOLDS, vector_function
 from .costs import matrix_sizes
 from .memory import OutOfBounds
@@ -16,7 +16,7 @@ from .memory import OutOfBounds
 Effect = Callable[[np.ndarray, Sequence[Any]], None]
 
 
-def effect_of(instruction: Instruction) -> Effect:
+def effect_of(instruction: NpuInstruction) -> Effect:
     return _MAKERS.get(instruction.opcode, _move)(instruction)
 
 
@@ -26,14 +26,14 @@ def _strided(view: object) -> tuple[slice, ...]:
     return tuple(slice(None) if stride else slice(1) for stride in view.strides)
 
 
-def _move(instruction: Instruction) -> Effect:
+def _move(instruction: NpuInstruction) -> Effect:
     def move(result: np.ndarray, operands: Sequence[Any]) -> None:
         result[...] = operands[0]
 
     return move
 
 
-def _compute(instruction: Instruction) -> Effect:
+def _compute(instruction: NpuInstruction) -> Effect:
     function = vector_function(instruction.detail)
 
     def compute(result: np.ndarray, operands: Sequence[Any]) -> None:
@@ -42,7 +42,7 @@ def _compute(instruction: Instruction) -> Effect:
     return compute
 
 
-def _ramp(instruction: Instruction) -> Effect:
+def _ramp(instruction: NpuInstruction) -> Effect:
     def ramp(result: np.ndarray, operands: Sequence[Any]) -> None:
         counters = np.indices(result.shape, np.int64, sparse=True)
         steps: Iterable[tuple[np.ndarray, int]] = zip(counters, instruction.detail, strict=True)
@@ -51,7 +51,7 @@ def _ramp(instruction: Instruction) -> Effect:
     return ramp
 
 
-def _gather(instruction: Instruction) -> Effect:
+def _gather(instruction: NpuInstruction) -> Effect:
     def gather(result: np.ndarray, operands: Sequence[Any]) -> None:
         table, indices, offset = operands
         positions = indices + offset
@@ -62,7 +62,7 @@ def _gather(instruction: Instruction) -> Effect:
     return gather
 
 
-def _reduce(instruction: Instruction) -> Effect:
+def _reduce(instruction: NpuInstruction) -> Effect:
     fold, kept = FOLDS[instruction.detail.op], _strided(instruction.result)
     axes = tuple(axis for axis, part in enumerate(kept) if part.stop)
 
@@ -72,7 +72,7 @@ def _reduce(instruction: Instruction) -> Effect:
     return reduce
 
 
-def _multiply(instruction: Instruction) -> Effect:
+def _multiply(instruction: NpuInstruction) -> Effect:
     kept, in_left, in_right = map(_strided, (instruction.result, *instruction.operands))
 
     def multiply(result: np.ndarray, operands: Sequence[Any]) -> None:

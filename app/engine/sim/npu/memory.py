@@ -10,30 +10,30 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from ...codegen.npu.isa import Buffer, Memory
+from ...codegen.npu.isa import MemorySpace, NpuBuffer
 from ...codegen.npu.scratchpads import capacity
+from ...machines.npu import NpuMachine
 from ...runtime.arrays import HostArray
 from .arithmetic import dtype_of
-from .machine import Machine
 
 
 @dataclass(slots=True)
 class Lifetime:
     """From the first access to a slot's contents until the last."""
 
-    buffer: Buffer
+    buffer: NpuBuffer
     start: int = 1 << 62
     end: int = 0
 
 
-class Touch(NamedTuple):
+class OperandSpan(NamedTuple):
     """What one operand of a running instruction covers."""
 
     space: Hashable  # a scratchpad, or a buffer in global memory
     low: int  # addresses in it
     high: int
     data: np.ndarray
-    buffer: Buffer
+    buffer: NpuBuffer
     lifetime: Lifetime | None
 
 
@@ -44,9 +44,9 @@ class OutOfBounds(Exception):
 class Binding:
     """A buffer as one core sees it."""
 
-    def __init__(self, buffer: Buffer, elements: np.ndarray, origin: int = 0) -> None:
+    def __init__(self, buffer: NpuBuffer, elements: np.ndarray, origin: int = 0) -> None:
         self.buffer, self.elements = buffer, elements
-        self.is_global = buffer.memory is Memory.GM
+        self.is_global = buffer.memory is MemorySpace.GM
         self.space: Hashable = buffer if self.is_global else buffer.memory.name
         self.origin = origin  # the position in `elements` of offset 0
         self.first, self.end = 0, len(elements) if self.is_global else buffer.size
@@ -66,7 +66,7 @@ class Binding:
             raise OutOfBounds(self.buffer.name)
         return position
 
-    def touch(self, offset: int, strides: Sequence[int], shape: Sequence[int]) -> Touch:
+    def touch(self, offset: int, strides: Sequence[int], shape: Sequence[int]) -> OperandSpan:
         elements = self.elements
         size, start = elements.itemsize, self.origin + offset
         low = high = start
@@ -81,32 +81,34 @@ class Binding:
         data = np.ndarray(shape, elements.dtype, elements, start * size, steps)
         address = self.buffer.address
         low, high = address + low * size, address + (high + 1) * size
-        return Touch(self.space, low, high, data, self.buffer, self.lifetime)
+        return OperandSpan(self.space, low, high, data, self.buffer, self.lifetime)
 
-    def whole(self) -> Touch:
+    def whole(self) -> OperandSpan:
         return self.touch(self.first - self.origin, (1,), (self.end - self.first,))
 
 
-def bind_global(buffers: Sequence[Buffer], arrays: Sequence[HostArray]) -> dict[Buffer, Binding]:
+def bind_global(
+    buffers: Sequence[NpuBuffer], arrays: Sequence[HostArray]
+) -> dict[NpuBuffer, Binding]:
     """What all cores share. The caller's buffers are used where they lie."""
     return {
         buffer: _fresh(buffer)
         if buffer.argument is None
         else _given(buffer, arrays[buffer.argument])
         for buffer in buffers
-        if buffer.memory is Memory.GM and not buffer.is_private
+        if buffer.memory is MemorySpace.GM and not buffer.is_private
     }
 
 
 def bind_core(
-    buffers: Sequence[Buffer], shared: dict[Buffer, Binding], machine: Machine
+    buffers: Sequence[NpuBuffer], shared: dict[NpuBuffer, Binding], machine: NpuMachine
 ) -> list[Binding]:
     """A binding for each buffer, over scratchpads of the core's own."""
-    local = {buffer.memory for buffer in buffers} - {Memory.GM}
+    local = {buffer.memory for buffer in buffers} - {MemorySpace.GM}
     scratchpads = {memory: np.zeros(capacity(machine, memory), np.uint8) for memory in local}
 
-    def bind(buffer: Buffer) -> Binding:
-        if buffer.memory is Memory.GM:
+    def bind(buffer: NpuBuffer) -> Binding:
+        if buffer.memory is MemorySpace.GM:
             return shared.get(buffer) or _fresh(buffer)
         own = scratchpads[buffer.memory][buffer.address : buffer.address + buffer.bytes]
         return Binding(buffer, own.view(dtype_of(buffer.type)))
@@ -114,11 +116,11 @@ def bind_core(
     return [bind(buffer) for buffer in buffers]
 
 
-def _fresh(buffer: Buffer) -> Binding:
+def _fresh(buffer: NpuBuffer) -> Binding:
     return Binding(buffer, np.zeros(buffer.size, dtype_of(buffer.type)))
 
 
-def _given(buffer: Buffer, array: HostArray) -> Binding:
+def _given(buffer: NpuBuffer, array: HostArray) -> Binding:
     dtype = dtype_of(buffer.type)
     if not array.data.size:
         return Binding(buffer, np.zeros(0, dtype))

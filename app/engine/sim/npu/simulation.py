@@ -10,13 +10,13 @@ import numpy as np
 
 from ....base.errors import LanescopeError
 from ....base.source import Span
-from ...codegen.npu.isa import Instruction, Kernel, Opcode, Unit
+from ...codegen.npu.isa import NpuInstruction, NpuKernel, Opcode, Unit
 from ...codegen.npu.listing import format_instruction, list_kernel
 from ...ir.pipeline import Scalar
+from ...machines.npu import NpuMachine
 from ...runtime.arrays import HostArray
-from .core import Core, Deadlock, Fault, Race
+from .core import Deadlock, Fault, NpuCore, Race
 from .decoder import Decoder, Step
-from .machine import Machine
 from .memory import OutOfBounds, bind_core, bind_global
 
 DEFAULT_LIMIT = 30_000_000  # instructions
@@ -32,22 +32,22 @@ class DeadlockError(LanescopeError):
 
 
 @dataclass
-class Outcome:
+class NpuOutcome:
     cycles: int
     instructions: int
-    cores: list[Core]  # those that took part
+    cores: list[NpuCore]  # those that took part
 
 
 def simulate(
-    kernel: Kernel,
+    kernel: NpuKernel,
     arrays: Sequence[HostArray],
     values: Sequence[Scalar],
-    machine: Machine,
+    machine: NpuMachine,
     *,
     limit: int = DEFAULT_LIMIT,
     progress: Callable[[int], object] = lambda instructions: None,
     detects_races: bool = True,
-) -> Outcome:
+) -> NpuOutcome:
     with np.errstate(all="ignore"):
         return _Chip(kernel, arrays, values, machine, limit, progress, detects_races).run()
 
@@ -55,10 +55,10 @@ def simulate(
 class _Chip:
     def __init__(
         self,
-        kernel: Kernel,
+        kernel: NpuKernel,
         arrays: Sequence[HostArray],
         values: Sequence[Scalar],
-        machine: Machine,
+        machine: NpuMachine,
         limit: int,
         progress: Callable[[int], object],
         detects_races: bool,
@@ -69,17 +69,17 @@ class _Chip:
         shared = bind_global(kernel.buffers, arrays)
         forks = any(each.opcode is Opcode.FORK for each in kernel.instructions)
         self._cores = [
-            Core(number, bind_core(kernel.buffers, shared, machine), machine, detects_races)
+            NpuCore(number, bind_core(kernel.buffers, shared, machine), machine, detects_races)
             for number in range(machine.core.cores if forks else 1)
         ]
         self._executed = 0
 
-    def run(self) -> Outcome:
+    def run(self) -> NpuOutcome:
         first = self._cores[0]
         first.registers = self._decoder.registers
         try:
             self._execute(first, 0, len(self._steps))
-            return Outcome(first.drain(), self._executed, self._cores)
+            return NpuOutcome(first.drain(), self._executed, self._cores)
         except Race as race:
             lines = [self._describe(position) for position in (race.first, race.second)]
             cause = f"a race on `{race.buffer}`: no flag orders these two instructions"
@@ -95,14 +95,14 @@ class _Chip:
             )
             raise LanescopeError(cause, self._span(fault.position), remedy) from None
 
-    def _decode(self, position: int, instruction: Instruction) -> Step:
+    def _decode(self, position: int, instruction: NpuInstruction) -> Step:
         if instruction.opcode is Opcode.FORK:
             return partial(self._fork, position, self._decoder.after_partner(instruction) - 1)
         if instruction.opcode is Opcode.JOIN:  # `_fork` stops each core before it
             return lambda core: None
         return self._decoder.decode(instruction)
 
-    def _execute(self, core: Core, position: int, end: int) -> None:
+    def _execute(self, core: NpuCore, position: int, end: int) -> None:
         steps = self._steps
         try:
             while position < end:
@@ -123,7 +123,7 @@ class _Chip:
                 remedy="\n".join([*slow, "Use smaller shapes, or raise the setting `limit`."]),
             )
 
-    def _fork(self, position: int, join: int, first: Core) -> int:
+    def _fork(self, position: int, join: int, first: NpuCore) -> int:
         """Cores do not meet until they join, so one can be simulated after another."""
         cycles = self._machine.core.fork_cycles
         first.stall_until(first.drain(), position)

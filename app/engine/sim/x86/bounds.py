@@ -17,8 +17,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from .layout import FINE
-from .machine import Machine
+from .model.layout import FINE
+from .model.machine import Machine
 from .simulation import Outcome
 from .uops import Uop
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...lower.machine import CACHE_LINE
-from .layout import (
+from ...machines.cpu import CACHE_LINE
+from .model.layout import (
     CORE,
     FINE,
     GROUP,
@@ -21,7 +21,7 @@ from .layout import (
     Queued,
     Shared,
 )
-from .machine import MOST_UNITS, FirstCache, Machine, OuterCache
+from .model.machine import MOST_UNITS, FirstCache, Machine, OuterCache
 from .native import address_of, map_memory
 from .sandbox import Sandbox
 
@@ -29,7 +29,7 @@ _LEARNED = ("branch", "pattern", "history", "decoded", "decoded_at")
 _SHARED_WORDS = Shared.SIZE + -Shared.SIZE % GROUP
 
 
-class Snapshot(NamedTuple):
+class ChipState(NamedTuple):
     cores: np.ndarray
     words: np.ndarray
 
@@ -87,10 +87,10 @@ class Chip:
     def stop_recording(self) -> None:
         self.cores["record_from"] = self.cores["event_limit"] = NEVER
 
-    def snapshot(self) -> Snapshot:
-        return Snapshot(self.cores.copy(), self._words.copy())
+    def snapshot(self) -> ChipState:
+        return ChipState(self.cores.copy(), self._words.copy())
 
-    def restore(self, snapshot: Snapshot) -> None:
+    def restore(self, snapshot: ChipState) -> None:
         self.cores[:], self._words[:] = snapshot
 
 

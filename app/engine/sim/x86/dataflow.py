@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from iced_x86 import OpAccess, OpKind, RegisterExt
 
-from .accesses import READS, WRITES, Access
-from .forms import RegisterId, memory_operand, mnemonic_of
-from .layout import FIRST_MASK, FIRST_VECTOR, FLAGS
+from .model.accesses import READS, WRITES, Access
+from .model.forms import RegisterId, memory_operand, mnemonic_of
+from .model.layout import FIRST_MASK, FIRST_VECTOR, FLAGS
 from .translator import Traced
 
 _RSP = 4

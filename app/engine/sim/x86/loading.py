@@ -14,7 +14,7 @@ from ...runtime.compiled import ENTRY, Compiled
 from ...runtime.frames import words_of
 from ...runtime.pool import runtime
 from .execution import IGNORED_CALL, PARALLEL_FOR, Execution
-from .machine import Machine
+from .model.machine import Machine
 from .sandbox import Region, Sandbox
 from .simulation import ExecutionFactory, Progress, Simulation, no_progress
 

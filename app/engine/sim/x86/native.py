@@ -8,6 +8,7 @@ import platform
 import sys
 from functools import cache
 
+import llvmlite.binding as llvm
 import numpy as np
 
 from ....base.errors import LanescopeError
@@ -24,8 +25,6 @@ def require_x86_host() -> None:
 
 @cache
 def host_features() -> frozenset[str]:
-    import llvmlite.binding as llvm
-
     return frozenset(name for name, on in llvm.get_host_cpu_features().items() if on)
 
 
@@ -51,8 +50,6 @@ def address_of(array: np.ndarray) -> int:
 @cache
 def assemble(text: str) -> bytes:
     """The bytes of position-independent Intel-syntax assembly. LLVM aborts on a mistake in it."""
-    import llvmlite.binding as llvm
-
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     llvm.initialize_native_asmparser()

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....base.errors import LanescopeError
-from ...lower.machine import CACHE_LINE, PAGE
+from ...machines.cpu import CACHE_LINE, PAGE
 from .native import address_of, map_memory
 
 HUGE_PAGE = 2 << 20

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .chip import Chip, Snapshot
+from .chip import Chip, ChipState
 from .execution import Execution, PoolCosts
-from .layout import EVENT, FINE, NEVER, PAUSED, Mode, Shared
-from .machine import Machine
+from .model.layout import EVENT, FINE, NEVER, PAUSED, Mode, Shared
+from .model.machine import Machine
 from .native import address_of
 from .sandbox import Sandbox
 from .table import UopTable
@@ -60,7 +60,7 @@ class Outcome:
 class _Checkpoint(NamedTuple):
     cycle: int  # nothing before it had ended later than this
     steps: int
-    snapshot: Snapshot
+    snapshot: ChipState
 
 
 class Simulation:

@@ -9,8 +9,8 @@ import numpy as np
 from iced_x86 import FlowControl
 
 from .dataflow import address_sources
-from .forms import Form, form_of
-from .layout import (
+from .model.forms import Form, form_of
+from .model.layout import (
     BLOCK,
     FINE,
     FIRST_MASK,
@@ -24,9 +24,9 @@ from .layout import (
     Ending,
     Work,
 )
-from .machine import MOST_CHOICES, Machine
-from .translator import Block, Traced
-from .uops import Cutter, Uop
+from .model.machine import MOST_CHOICES, Machine
+from .translator import BasicBlock, Traced
+from .uops import Uop, UopDecoder
 
 _ENDINGS = {
     FlowControl.NEXT: Ending.FALLS_THROUGH,
@@ -38,14 +38,14 @@ _OF_AN_ACCESS = "pattern", "word", "size", "elements", "index_size", "scale"
 
 class UopTable:
     def __init__(self, machine: Machine) -> None:
-        self._machine, self._cutter = machine, Cutter(machine)
+        self._machine, self._cutter = machine, UopDecoder(machine)
         self.uops: list[Uop] = []
         self.forms: dict[str, Form] = {}
         self.uop_records, self.block_records = np.zeros(0, UOP), np.zeros(0, BLOCK)
         self._forms_by_code: dict[bytes, Form | None] = {}
         self._branches: dict[int, int] = {}  # numbers, by address
 
-    def catch_up(self, blocks: Sequence[Block]) -> None:
+    def catch_up(self, blocks: Sequence[BasicBlock]) -> None:
         fresh = blocks[len(self.block_records) :]
         if not fresh:
             return
@@ -72,7 +72,7 @@ class UopTable:
             self._forms_by_code[traced.code] = form_of(traced.instruction)
         return self._forms_by_code[traced.code]
 
-    def _block_fields(self, block: Block, uops: Sequence[Uop], first: int) -> dict[str, Any]:
+    def _block_fields(self, block: BasicBlock, uops: Sequence[Uop], first: int) -> dict[str, Any]:
         last, core = block.last, self._machine.core
         slots = sum(uop.slots for uop in uops)
         vectors = sum(FIRST_VECTOR <= result < FIRST_MASK for uop in uops for result in uop.results)

@@ -14,9 +14,9 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from ....base.errors import LanescopeError
-from ...lower.machine import PAGE
+from ...machines.cpu import PAGE
 from .native import address_of, assemble, host_features, map_memory
-from .translator import CHUNK_WORDS, MOST_WORDS, Block, Translation, Variable, decode_block
+from .translator import CHUNK_WORDS, MOST_WORDS, BasicBlock, SharedWord, Translation, decode_block
 
 REGISTERS = "rax rcx rdx rbx rsp rbp rsi rdi r8 r9 r10 r11 r12 r13 r14 r15".split()  # noqa: SIM905
 RSP = REGISTERS.index("rsp")
@@ -61,7 +61,7 @@ class Context:
 
 class Tracer:
     def __init__(self) -> None:
-        self.blocks: list[Block] = []
+        self.blocks: list[BasicBlock] = []
         self._memory = map_memory(_MAPPING_BYTES, executable=True)
         self._base = address_of(self._memory)
         self._bytes = self._memory.data
@@ -77,18 +77,18 @@ class Tracer:
     def resume(self, context: Context, stops: Collection[int]) -> None:
         """Runs until the trace is full, or `context.next_address` is one of `stops`."""
         variables = self._variables
-        variables[Variable.CONTEXT // 8] = context.state_address
-        variables[Variable.CURSOR // 8] = context.trace_address
-        variables[Variable.WORDS // 8] = 0
+        variables[SharedWord.CONTEXT // 8] = context.state_address
+        variables[SharedWord.CURSOR // 8] = context.trace_address
+        variables[SharedWord.WORDS // 8] = 0
         address = context.next_address
-        while address not in stops and variables[Variable.WORDS // 8] < CHUNK_WORDS:
+        while address not in stops and variables[SharedWord.WORDS // 8] < CHUNK_WORDS:
             copy = self._base + (self._copies.get(address) or self._translate(address))
             entry = 2 * (address % _TABLE_ENTRIES)
             self._table[entry], self._table[entry + 1] = -address, copy
-            variables[Variable.RESUME // 8] = copy
+            variables[SharedWord.RESUME // 8] = copy
             self._enter()
-            address = variables[Variable.TARGET // 8]
-        context.next_address, context.words = address, variables[Variable.WORDS // 8]
+            address = variables[SharedWord.TARGET // 8]
+        context.next_address, context.words = address, variables[SharedWord.WORDS // 8]
 
     def _translate(self, address: int) -> int:
         block = decode_block(len(self.blocks), address)
@@ -114,7 +114,7 @@ class Tracer:
 
 
 def _routines() -> str:
-    def variable(name: Variable) -> str:
+    def variable(name: SharedWord) -> str:
         return f"[rip + start - {_ROUTINES - name}]"
 
     has_avx = "avx" in host_features()
@@ -126,40 +126,40 @@ def _routines() -> str:
     start:
         {"; ".join(f"push {name}" for name in kept)}
         push rax; stmxcsr [rsp]
-        mov {variable(Variable.HOST_STACK)}, rsp
-        mov rcx, {variable(Variable.CONTEXT)}
+        mov {variable(SharedWord.HOST_STACK)}, rsp
+        mov rcx, {variable(SharedWord.CONTEXT)}
         {components}; {restore} [rcx + {_VECTOR_STATE}]
         mov rax, rcx
         push qword ptr [rax + {_FLAGS}]; popfq
         {"; ".join(f"mov {name}, {slot}" for name, slot in slots)}
         mov rax, [rax]
-        jmp qword ptr {variable(Variable.RESUME)}
+        jmp qword ptr {variable(SharedWord.RESUME)}
     .org {_LEAVE - _ROUTINES}
     leave_code:
-        mov {variable(Variable.SAVED_RAX)}, rax
-        mov rax, {variable(Variable.CONTEXT)}
+        mov {variable(SharedWord.SAVED_RAX)}, rax
+        mov rax, {variable(SharedWord.CONTEXT)}
         {"; ".join(f"mov {slot}, {name}" for name, slot in slots)}
-        mov rsp, {variable(Variable.HOST_STACK)}
+        mov rsp, {variable(SharedWord.HOST_STACK)}
         pushfq; pop qword ptr [rax + {_FLAGS}]; cld
         mov rcx, rax
-        mov rax, {variable(Variable.SAVED_RAX)}; mov [rcx], rax
+        mov rax, {variable(SharedWord.SAVED_RAX)}; mov [rcx], rax
         {components}; {save} [rcx + {_VECTOR_STATE}]
         {"vzeroupper" if has_avx else ""}
         ldmxcsr [rsp]; pop rax
         {"; ".join(f"pop {name}" for name in reversed(kept))}
         ret
     .org {_LOOK_UP - _ROUTINES}
-        mov {variable(Variable.TARGET)}, rax
-        mov {variable(Variable.SAVED_RCX)}, rcx
+        mov {variable(SharedWord.TARGET)}, rax
+        mov {variable(SharedWord.SAVED_RCX)}, rcx
         movzx ecx, ax; lea rcx, [rcx + rcx]
         lea rax, [rip + start - {_ROUTINES - _TABLE}]; lea rax, [rax + 8 * rcx]
-        mov rcx, [rax + 8]; mov {variable(Variable.RESUME)}, rcx
-        mov rcx, [rax]; mov rax, {variable(Variable.TARGET)}; lea rcx, [rcx + rax]
-        mov rax, {variable(Variable.SAVED_RAX)}
+        mov rcx, [rax + 8]; mov {variable(SharedWord.RESUME)}, rcx
+        mov rcx, [rax]; mov rax, {variable(SharedWord.TARGET)}; lea rcx, [rcx + rax]
+        mov rax, {variable(SharedWord.SAVED_RAX)}
         jrcxz found
-        mov rcx, {variable(Variable.SAVED_RCX)}
+        mov rcx, {variable(SharedWord.SAVED_RCX)}
         jmp leave_code
     found:
-        mov rcx, {variable(Variable.SAVED_RCX)}
-        jmp qword ptr {variable(Variable.RESUME)}
+        mov rcx, {variable(SharedWord.SAVED_RCX)}
+        jmp qword ptr {variable(SharedWord.RESUME)}
     """

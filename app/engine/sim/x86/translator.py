@@ -28,9 +28,9 @@ from iced_x86 import (
 )
 
 from ....base.errors import LanescopeError
-from ...lower.machine import PAGE
-from .accesses import Access, Pattern, find_accesses
-from .forms import RegisterId
+from ...machines.cpu import PAGE
+from .model.accesses import Access, Pattern, find_accesses
+from .model.forms import RegisterId
 
 LONGEST_BLOCK = 200  # instructions
 MOST_WORDS = 1 + LONGEST_BLOCK * 10  # in one block's record
@@ -38,7 +38,7 @@ CHUNK_WORDS = 1 << 16  # a block does not start once this many are in the trace
 RAX, RCX = 0, 1
 
 
-class Variable(IntEnum):
+class SharedWord(IntEnum):
     """Offsets of the words that translated code shares with the tracer."""
 
     SAVED_RAX = 0
@@ -60,7 +60,7 @@ class Traced(NamedTuple):
 
 
 @dataclass(eq=False)
-class Block:
+class BasicBlock:
     number: int
     address: int
     instructions: list[Traced]
@@ -71,7 +71,7 @@ class Block:
         return self.instructions[-1].instruction
 
 
-def decode_block(number: int, address: int) -> Block:
+def decode_block(number: int, address: int) -> BasicBlock:
     """Reads this process's memory up to the first branch."""
     factory, words = InstructionInfoFactory(), 1
     instructions: list[Traced] = []
@@ -93,13 +93,15 @@ def decode_block(number: int, address: int) -> Block:
         instructions.append(Traced(instruction, info, accesses, code[offset : decoder.position]))
         if instruction.flow_control != FlowControl.NEXT:
             break
-    return Block(number, address, instructions, words)
+    return BasicBlock(number, address, instructions, words)
 
 
 class Translation:
     """The instrumented copy of one block, made to run at `origin`."""
 
-    def __init__(self, block: Block, origin: int, variables: int, leave: int, look_up: int) -> None:
+    def __init__(
+        self, block: BasicBlock, origin: int, variables: int, leave: int, look_up: int
+    ) -> None:
         """`leave` returns to the tracer; `look_up` goes on at the copy of the block at TARGET."""
         self.code = bytearray()
         self.jumps: list[tuple[int, int]] = []  # where a 32-bit distance lies, and its true target
@@ -119,28 +121,28 @@ class Translation:
 
     def _open_record(self) -> None:
         words = self._block.words
-        self._save(Variable.SAVED_RCX, RCX)
-        self._relative(b"\x0f\xb6\x0d", self._variables + Variable.WORDS + 2)  # movzx ecx, byte
+        self._save(SharedWord.SAVED_RCX, RCX)
+        self._relative(b"\x0f\xb6\x0d", self._variables + SharedWord.WORDS + 2)  # movzx ecx, byte
         self.code += b"\xe3\x00"  # jrcxz: there is room
         skipped = len(self.code)
-        self._load(RCX, Variable.SAVED_RCX)
+        self._load(RCX, SharedWord.SAVED_RCX)
         self._leave_for(self._block.address)
         self.code[skipped - 1] = len(self.code) - skipped
-        for variable, step in ((Variable.WORDS, words), (Variable.CURSOR, 8 * words)):
+        for variable, step in ((SharedWord.WORDS, words), (SharedWord.CURSOR, 8 * words)):
             self._load(RCX, variable)
             self.code += b"\x48\x8d\x89" + struct.pack("<i", step)  # lea rcx, [rcx + step]
             self._save(variable, RCX)
         self.code += b"\x48\xc7\x81" + struct.pack("<ii", -8 * words, self._block.number)
-        self._load(RCX, Variable.SAVED_RCX)
+        self._load(RCX, SharedWord.SAVED_RCX)
 
     def _log(self, access: Access) -> None:
-        self._save(Variable.SAVED_RAX, RAX)
-        self._save(Variable.SAVED_RCX, RCX)
+        self._save(SharedWord.SAVED_RAX, RAX)
+        self._save(SharedWord.SAVED_RCX, RCX)
         self._address_to_rax(access)
-        self._load(RCX, Variable.CURSOR)
+        self._load(RCX, SharedWord.CURSOR)
         self._rax_to_trace(access.word)
         if access.pattern == Pattern.COUNTED:
-            self._load(RAX, Variable.SAVED_RCX)
+            self._load(RAX, SharedWord.SAVED_RCX)
         elif access.pattern != Pattern.PLAIN:
             self._encode(Instruction.create_reg_reg(*_mask_to_rax(access), access.mask))
         if access.pattern != Pattern.PLAIN:
@@ -151,8 +153,8 @@ class Translation:
             self._encode(
                 Instruction.create_mem_reg(_store_code(access.indexer), place, access.indexer)
             )
-        self._load(RCX, Variable.SAVED_RCX)
-        self._load(RAX, Variable.SAVED_RAX)
+        self._load(RCX, SharedWord.SAVED_RCX)
+        self._load(RAX, SharedWord.SAVED_RAX)
 
     def _address_to_rax(self, access: Access) -> None:
         has_index = access.indexer != Register.NONE and access.pattern != Pattern.SCATTERED
@@ -178,10 +180,10 @@ class Translation:
         number = RegisterExt.number(spare)
         moved = instruction.copy()
         moved.memory_base, moved.memory_displacement, moved.memory_displ_size = spare, 0, 1
-        self._save(Variable.BORROWED, number)
+        self._save(SharedWord.BORROWED, number)
         self._constant(number, instruction.ip_rel_memory_address)
         self._encode(moved)
-        self._load(number, Variable.BORROWED)
+        self._load(number, SharedWord.BORROWED)
 
     def _end(self, traced: Traced) -> None:
         instruction = traced.instruction
@@ -206,7 +208,7 @@ class Translation:
 
     def _indirect(self, traced: Traced) -> None:
         instruction = traced.instruction
-        self._save(Variable.SAVED_RAX, RAX)
+        self._save(SharedWord.SAVED_RAX, RAX)
         if traced.accesses and traced.accesses[0].reads:
             self._address_to_rax(traced.accesses[0])
             self.code += b"\x48\x8b\x00"  # mov rax, [rax]
@@ -220,10 +222,10 @@ class Translation:
         self._relative(b"\xe9", self._look_up)
 
     def _leave_for(self, target: int) -> None:
-        self._save(Variable.SAVED_RAX, RAX)
+        self._save(SharedWord.SAVED_RAX, RAX)
         self._constant(RAX, target)
-        self._save(Variable.TARGET, RAX)
-        self._load(RAX, Variable.SAVED_RAX)
+        self._save(SharedWord.TARGET, RAX)
+        self._load(RAX, SharedWord.SAVED_RAX)
         self._relative(b"\xe9", self._leave)
 
     def _push(self, address: int) -> None:
@@ -244,10 +246,10 @@ class Translation:
     def _constant(self, register: int, value: int) -> None:
         self.code += bytes([0x48, 0xB8 + register]) + struct.pack("<Q", value % 2**64)
 
-    def _save(self, variable: Variable, register: int) -> None:
+    def _save(self, variable: SharedWord, register: int) -> None:
         self._relative(bytes([0x48, 0x89, register << 3 | 5]), self._variables + variable)
 
-    def _load(self, register: int, variable: Variable) -> None:
+    def _load(self, register: int, variable: SharedWord) -> None:
         self._relative(bytes([0x48, 0x8B, register << 3 | 5]), self._variables + variable)
 
     def _relative(self, opcode: bytes, target: int) -> None:

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from iced_x86 import EncodingKind, FlowControl, Register
 
-from ...lower.machine import CACHE_LINE
-from .accesses import Access, Pattern
+from ...machines.cpu import CACHE_LINE
 from .dataflow import address_sources, dataflow_of
-from .forms import (
+from .model.accesses import Access, Pattern
+from .model.forms import (
     Form,
     domain_of,
     is_vector_register,
@@ -21,9 +21,9 @@ from .forms import (
     mnemonic_of,
     operand_registers,
 )
-from .layout import COMPUTED, INTEGER_QUEUE, LOADED, VECTOR_QUEUE, Work
-from .machine import Machine, Timing
-from .translator import Block, Traced
+from .model.layout import COMPUTED, INTEGER_QUEUE, LOADED, VECTOR_QUEUE, Work
+from .model.machine import FormTiming, Machine
+from .translator import BasicBlock, Traced
 
 _FUSES_WITH_BRANCH = re.compile(r"cmp|test|add|sub|inc|dec|and")
 
@@ -58,12 +58,12 @@ class Uop:
         return bool(access and (access.indexer or access.base not in (Register.NONE, Register.RSP)))
 
 
-class Cutter:
+class UopDecoder:
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
-        self._timings: dict[str, Timing] = {}
+        self._timings: dict[str, FormTiming] = {}
 
-    def cut_block(self, block: Block, forms: Sequence[Form | None]) -> list[Uop]:
+    def cut_block(self, block: BasicBlock, forms: Sequence[Form | None]) -> list[Uop]:
         # Vector loads leave a port free for the addresses of stores, but integer loads may not.
         is_tight = bool(self.machine.load_store.stores_need_load_port) and any(
             access.reads and not _is_vector(traced)
@@ -175,7 +175,11 @@ def _turns(access: Access, port_bytes: int) -> int:
 
 
 def _compute(
-    traced: Traced, timing: Timing, sources: Sequence[int], results: Sequence[int], is_vector: bool
+    traced: Traced,
+    timing: FormTiming,
+    sources: Sequence[int],
+    results: Sequence[int],
+    is_vector: bool,
 ) -> list[Uop]:
     if not timing.units:
         return [

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .layout import NO_UNIT, SOURCES, Source, Stall, Work
+from .model.layout import NO_UNIT, SOURCES, Source, Stall, Work
 
 SOURCE_LABELS = {
     Source.NONE: "",

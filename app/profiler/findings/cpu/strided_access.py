@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ....engine.ir.pipeline import LoopKind
 from ....engine.ir.stmt import For
-from ....engine.lower.machine import CACHE_LINE, PAGE
+from ....engine.machines.cpu import CACHE_LINE, PAGE
 from ...formats.units import format_bytes
 from ...recording import Fix
 from .. import fixes

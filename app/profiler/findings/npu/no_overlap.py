@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ....engine.codegen.npu.isa import Buffer, Opcode, Unit, View
+from ....engine.codegen.npu.isa import NpuBuffer, Opcode, Unit, View
 from ....engine.ir.pipeline import LoopKind
 from ...recording import Fix
 from .. import fixes
@@ -50,7 +50,7 @@ def find(run: NpuRun) -> Iterator[Lead]:
     )
 
 
-def _double_buffered(run: NpuRun, tile: Buffer) -> str | None:
+def _double_buffered(run: NpuRun, tile: NpuBuffer) -> str | None:
     name = tile.site.func or ""
     loops = run.loops_around(name)
     if not loops or loops[-1].kind is not LoopKind.SERIAL:

@@ -8,18 +8,18 @@ from functools import cached_property
 
 import numpy as np
 
-from ....engine.codegen.npu.isa import Kernel, Unit
+from ....engine.codegen.npu.isa import NpuKernel, Unit
 from ....engine.ir.pipeline import PipelineDef
 from ....engine.ir.stmt import Allocate, For
-from ....engine.sim.npu.machine import Machine
+from ....engine.machines.npu import NpuMachine
 from ..nests import Nest, find_nests, placed
 
 
 @dataclass
 class NpuRun:
     pipeline: PipelineDef
-    kernel: Kernel
-    machine: Machine
+    kernel: NpuKernel
+    machine: NpuMachine
     cycles: int
     cores: int  # that took part
     # For each of the kernel's instructions, over all cores:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from ....engine.codegen.npu.isa import Instruction, Unit, View
+from ....engine.codegen.npu.isa import NpuInstruction, Unit, View
 from ....engine.ir.pipeline import LoopKind
 from ...formats.units import format_bytes
 from ...recording import Fix
@@ -45,7 +45,7 @@ def find(run: NpuRun) -> Iterator[Lead]:
         )
 
 
-def _larger_tiles(run: NpuRun, copy: Instruction, shortfall: float) -> Iterator[Fix]:
+def _larger_tiles(run: NpuRun, copy: NpuInstruction, shortfall: float) -> Iterator[Fix]:
     """Joins several iterations of the loop that the tile is made at, which keeps its name."""
     views = (view for view in (*copy.reads, copy.result) if isinstance(view, View))
     around = (run.loops_around(view.buffer.site.func or "") for view in views)

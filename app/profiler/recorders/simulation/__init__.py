@@ -13,12 +13,12 @@ from functools import partial
 from typing import Any
 
 from ....base.errors import LanescopeError
-from ....engine.lower.machine import CACHE_LINE
+from ....engine.machines.cpu import CACHE_LINE
 from ....engine.runtime.pool import thread_count
+from ....engine.sim.x86.calibration.host import HOST, threads_are_set, usual_cores
 from ....engine.sim.x86.calibration.topology import physical_cores
-from ....engine.sim.x86.host import HOST, threads_are_set, usual_cores
 from ....engine.sim.x86.loading import CallSimulation
-from ....engine.sim.x86.machine import MOST_CORES, Machine
+from ....engine.sim.x86.model.machine import MOST_CORES, Machine
 from ....engine.sim.x86.sandbox import KEPT_ALIGNMENT
 from ....engine.sim.x86.simulation import DEFAULT_EVENTS, Outcome, Window
 from ...calls import Call

@@ -12,7 +12,7 @@ from iced_x86 import FlowControl, Formatter, FormatterSyntax
 
 from ....engine.runtime.pool import address_of
 from ....engine.sim.x86.loading import CallSimulation
-from ....engine.sim.x86.translator import Block
+from ....engine.sim.x86.translator import BasicBlock
 from ..code_image import ELSEWHERE, CodeImage
 
 _GOES_ON = frozenset(
@@ -60,7 +60,7 @@ class CodeMap:
         return self._formatter.format(instruction)
 
 
-def _reachable(function: str, blocks: Sequence[Block]) -> set[int]:
+def _reachable(function: str, blocks: Sequence[BasicBlock]) -> set[int]:
     """The addresses of the traced instructions that direct branches lead to from a function."""
     by_address = {block.address: block for block in blocks}
     pending, found = [], set()

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ....engine.sim.x86.layout import NO_UNIT, Work
+from ....engine.sim.x86.model.layout import NO_UNIT, Work
 from ....engine.sim.x86.simulation import Outcome, Simulation, Window
 from ....engine.sim.x86.uops import Uop
 from ....engine.sim.x86.waits import (

@@ -7,15 +7,15 @@ import time
 from typing import Any, NamedTuple
 
 from ....engine.codegen.npu import compile_kernel
-from ....engine.codegen.npu.isa import Kernel
-from ....engine.codegen.npu.listing import Listing, list_kernel
+from ....engine.codegen.npu.isa import NpuKernel
+from ....engine.codegen.npu.listing import NpuListing, list_kernel
 from ....engine.ir.printer import format_loop_nest
+from ....engine.launcher import Launcher
 from ....engine.lower import check_call
+from ....engine.machines.files import known_machines
+from ....engine.machines.npu import DEFAULT, KIND, MOST_CORES, load_machine
 from ....engine.runtime import residency
-from ....engine.runtime.launcher import Launcher
-from ....engine.sim.machine_files import known_machines
-from ....engine.sim.npu.machine import DEFAULT, KIND, MOST_CORES, load_machine
-from ....engine.sim.npu.simulation import DEFAULT_LIMIT, Outcome, simulate
+from ....engine.sim.npu.simulation import DEFAULT_LIMIT, NpuOutcome, simulate
 from ...calls import Call
 from ...executable import Executable, Hardware
 from ...options import Options
@@ -39,8 +39,8 @@ _KEPT_KERNELS = 32
 class _Compiled(NamedTuple):
     launcher: Launcher
     shapes: object
-    kernel: Kernel
-    listing: Listing
+    kernel: NpuKernel
+    listing: NpuListing
     seconds: float
 
 
@@ -101,7 +101,7 @@ class NpuExecutable(Executable):
         super().__init__(call, compiled.seconds)
         self._target, self._kernel = target, compiled.kernel
 
-    def simulate(self) -> Outcome:
+    def simulate(self) -> NpuOutcome:
         """Which also computes the outputs."""
         call, target = self.call, self._target
 
@@ -130,7 +130,7 @@ class NpuRecorder(Recorder):
             self._keep(call, outcome)
         self._cycles.append(outcome.cycles)
 
-    def _keep(self, call: Call, outcome: Outcome) -> None:
+    def _keep(self, call: Call, outcome: NpuOutcome) -> None:
         self._outcome, recording = outcome, self._builder.recording
         inputs, names = len(call.pipeline.inputs), [image.name for image in call.pipeline.images]
         arrays = [*self._replay.call.arrays[:inputs], *call.arrays[inputs:]]

@@ -7,10 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ....base.errors import LanescopeError
-from ....engine.codegen.npu.isa import INTERNAL, Instruction, Kernel, Memory, Opcode, Unit, View
-from ....engine.codegen.npu.listing import Listing, mnemonic
-from ....engine.sim.npu.core import Core
-from ....engine.sim.npu.simulation import Outcome
+from ....engine.codegen.npu.isa import (
+    INTERNAL,
+    MemorySpace,
+    NpuInstruction,
+    NpuKernel,
+    Opcode,
+    Unit,
+    View,
+)
+from ....engine.codegen.npu.listing import NpuListing, mnemonic
+from ....engine.sim.npu.core import NpuCore
+from ....engine.sim.npu.simulation import NpuOutcome
 from ...recording import Counter, Lane, Links, Recording
 from ...recording.builder import RecordingBuilder
 
@@ -45,7 +53,7 @@ class Blocks(NamedTuple):
 
 class Timeline:
     def __init__(
-        self, builder: RecordingBuilder, kernel: Kernel, listing: Listing, outcome: Outcome
+        self, builder: RecordingBuilder, kernel: NpuKernel, listing: NpuListing, outcome: NpuOutcome
     ) -> None:
         self._outcome = outcome
         placed = list(zip(kernel.instructions, listing.lines, strict=True))
@@ -98,7 +106,7 @@ class Timeline:
             _counter(f"Core {core.number} {memory.name}", *use)
             for core in self._outcome.cores
             for memory, use in scratchpad_use(core).items()
-            if memory is Memory.UB or core.number == 0
+            if memory is MemorySpace.UB or core.number == 0
         ]
 
     def _arrows(self, held: np.ndarray) -> Links:
@@ -117,15 +125,15 @@ class Timeline:
         return Links(from_lane, from_block, to_lane, to_block, "flags")
 
 
-def scratchpad_use(core: Core) -> dict[Memory, tuple[np.ndarray, np.ndarray]]:
+def scratchpad_use(core: NpuCore) -> dict[MemorySpace, tuple[np.ndarray, np.ndarray]]:
     """The cycles at which the bytes that hold live data change, and those bytes."""
-    by_memory: dict[Memory, list[tuple[int, int, int]]] = {}
+    by_memory: dict[MemorySpace, list[tuple[int, int, int]]] = {}
     for each in core.lifetimes:
         if each.end:
             rows = by_memory.setdefault(each.buffer.memory, [])
             rows.append((each.start, each.end, each.buffer.slot_bytes))
     curves = {}
-    for memory in (each for each in Memory if each in by_memory):
+    for memory in (each for each in MemorySpace if each in by_memory):
         starts, ends, sizes = np.array(by_memory[memory], np.int64).T
         times, where = np.unique(np.concatenate([[0], starts, ends]), return_inverse=True)
         curves[memory] = times, np.bincount(where, np.concatenate([[0], sizes, -sizes])).cumsum()
@@ -149,19 +157,19 @@ def _overview(blocks: Blocks, cycles: int) -> np.ndarray:
     return (np.diff(np.interp(edges, times, busy)) / np.diff(edges)).astype(np.float32)
 
 
-def _name(instruction: Instruction) -> str:
+def _name(instruction: NpuInstruction) -> str:
     opcode, name = instruction.opcode, mnemonic(instruction)
     if opcode is Opcode.WAIT_FLAG:
         return f"{name} from {instruction.detail.source.name}"
     if opcode is Opcode.SET_FLAG:
         return f"{name} for {instruction.detail.target.name}"
     if opcode is Opcode.COPY and isinstance(instruction.result, View):
-        is_outward = instruction.result.buffer.memory is Memory.GM
+        is_outward = instruction.result.buffer.memory is MemorySpace.GM
         return f"{name} {(instruction.result if is_outward else instruction.reads[0]).buffer.name}"
     return name
 
 
-def _stall_name(instruction: Instruction) -> str:
+def _stall_name(instruction: NpuInstruction) -> str:
     if instruction.opcode is Opcode.FORK:
         return "wait for all units"
     if instruction.opcode is Opcode.JOIN:

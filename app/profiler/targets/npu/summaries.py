@@ -7,11 +7,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ....engine.codegen.npu.isa import Instruction, Kernel, Memory, Opcode, View
-from ....engine.codegen.npu.listing import Listing
+from ....engine.codegen.npu.isa import MemorySpace, NpuInstruction, NpuKernel, Opcode, View
+from ....engine.codegen.npu.listing import NpuListing
 from ....engine.codegen.npu.scratchpads import capacity
-from ....engine.sim.npu.machine import Machine
-from ....engine.sim.npu.simulation import Outcome
+from ....engine.machines.npu import NpuMachine
+from ....engine.sim.npu.simulation import NpuOutcome
 from ...findings.nests import find_nests
 from ...findings.npu import explain
 from ...findings.npu.run import NpuRun
@@ -25,11 +25,11 @@ from .roofline import npu_roofline
 
 def fill_summaries(
     builder: RecordingBuilder,
-    kernel: Kernel,
-    listing: Listing,
-    outcome: Outcome,
+    kernel: NpuKernel,
+    listing: NpuListing,
+    outcome: NpuOutcome,
     timeline: Timeline,
-    machine: Machine,
+    machine: NpuMachine,
     replay: Replay,
 ) -> None:
     recording, count = builder.recording, len(kernel.instructions)
@@ -67,7 +67,7 @@ def _percent(part: float, whole: float) -> float:
     return round(100 * part / whole, 1) if whole else 0.0
 
 
-def _units(timeline: Timeline, outcome: Outcome) -> Table:
+def _units(timeline: Timeline, outcome: NpuOutcome) -> Table:
     rows: list[list[Cell]] = [
         [
             f"Core {lane.core} {lane.unit.name}",
@@ -83,16 +83,16 @@ def _units(timeline: Timeline, outcome: Outcome) -> Table:
     return Table("Units", "simulated", headers, rows)
 
 
-def _path(instruction: Instruction) -> tuple[str, int] | None:
+def _path(instruction: NpuInstruction) -> tuple[str, int] | None:
     """Between which memories it moves data, and the bytes of an element."""
     result, reads = instruction.result, instruction.reads
-    if instruction.opcode is Opcode.LOAD and reads[0].buffer.memory is Memory.GM:
+    if instruction.opcode is Opcode.LOAD and reads[0].buffer.memory is MemorySpace.GM:
         return "GM to registers", reads[0].buffer.type.bytes
     if not isinstance(result, View) or instruction.opcode is Opcode.MMAD:
         return None
     target = result.buffer
     if instruction.opcode is Opcode.STORE:
-        return ("registers to GM", target.type.bytes) if target.memory is Memory.GM else None
+        return ("registers to GM", target.type.bytes) if target.memory is MemorySpace.GM else None
     for source in (view.buffer for view in reads if view.buffer.memory is not target.memory):
         return f"{source.memory.name} to {target.memory.name}", source.type.bytes
     return None
@@ -114,8 +114,8 @@ def _paths(run: NpuRun) -> Table:
     return Table("Bytes moved", "simulated", headers, rows)
 
 
-def _scratchpads(outcome: Outcome, machine: Machine) -> Table:
-    peaks: dict[Memory, int] = {}
+def _scratchpads(outcome: NpuOutcome, machine: NpuMachine) -> Table:
+    peaks: dict[MemorySpace, int] = {}
     for core in outcome.cores:
         for memory, (_, used) in scratchpad_use(core).items():
             peaks[memory] = max(peaks.get(memory, 0), int(used.max()))
@@ -126,7 +126,7 @@ def _scratchpads(outcome: Outcome, machine: Machine) -> Table:
     return Table("Scratchpads", "simulated", ["Memory", "Peak bytes", "Size", "Peak %"], rows)
 
 
-def _tiles(builder: RecordingBuilder, kernel: Kernel) -> Table:
+def _tiles(builder: RecordingBuilder, kernel: NpuKernel) -> Table:
     tiles = [each for each in kernel.buffers if each.argument is None and not each.is_temporary]
     rows: list[list[Cell]] = [[b.name, b.memory.name, b.slots, b.bytes] for b in tiles]
     sites = [builder.site(tile.site) for tile in tiles]

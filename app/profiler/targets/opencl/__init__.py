@@ -16,10 +16,10 @@ from ...recorders import Recorder
 from ..base import Target
 
 if TYPE_CHECKING:
-    from ....engine.runtime.launcher import Launcher
+    from ....engine.launcher import Launcher
     from ....engine.runtime.opencl.commands import CommandLog
-    from ....engine.runtime.opencl.executable import Executable as DevicePipeline
-    from ....engine.runtime.opencl.runner import Runner
+    from ....engine.runtime.opencl.executable import DevicePipeline
+    from ....engine.runtime.opencl.runner import DeviceRunner
 
 
 class OpenClTarget(Target):
@@ -29,7 +29,9 @@ class OpenClTarget(Target):
 
     def __init__(self, variant: str, options: Options) -> None:
         super().__init__(variant, options)
-        self._runners: weakref.WeakKeyDictionary[Launcher, Runner] = weakref.WeakKeyDictionary()
+        self._runners: weakref.WeakKeyDictionary[Launcher, DeviceRunner] = (
+            weakref.WeakKeyDictionary()
+        )
         self._known: weakref.WeakKeyDictionary[DevicePipeline, CommandLog]
         self._known = weakref.WeakKeyDictionary()
         if variant:
@@ -65,12 +67,12 @@ class OpenClTarget(Target):
     def _built(self, call: Call) -> DevicePipeline:
         from ....engine.runtime.opencl.commands import CommandLog, logging_to
         from ....engine.runtime.opencl.devices import choose_device
-        from ....engine.runtime.opencl.runner import Runner
+        from ....engine.runtime.opencl.runner import DeviceRunner
 
         launcher = call.launcher
         if launcher not in self._runners:
             device = choose_device(self.variant)
-            self._runners[launcher] = Runner(launcher.pipeline, launcher.features, device)
+            self._runners[launcher] = DeviceRunner(launcher.pipeline, launcher.features, device)
         builds = CommandLog()
         with logging_to(builds):
             executable = self._runners[launcher].executable(call.shapes, call.values)

@@ -9,7 +9,7 @@ import pyopencl as cl
 
 from ....engine.runtime.opencl.commands import CommandLog, logging_to
 from ....engine.runtime.opencl.devices import Device
-from ....engine.runtime.opencl.executable import Executable as DevicePipeline
+from ....engine.runtime.opencl.executable import DevicePipeline
 from ...calls import Call
 from ...executable import SPOILED_BYTE, Executable, Hardware
 from ...opencl.totals import device_seconds

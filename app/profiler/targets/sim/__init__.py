@@ -6,10 +6,10 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import ClassVar
 
-from ....engine.sim.machine_files import known_machines
-from ....engine.sim.x86.host import HOST, load_machine, usual_cores
+from ....engine.machines.files import known_machines
+from ....engine.sim.x86.calibration.host import HOST, load_machine, usual_cores
 from ....engine.sim.x86.loading import CallSimulation
-from ....engine.sim.x86.machine import KIND, MOST_CORES, Machine
+from ....engine.sim.x86.model.machine import KIND, MOST_CORES, Machine
 from ....engine.sim.x86.native import require_x86_host
 from ...calls import Call
 from ...executable import Executable, Hardware

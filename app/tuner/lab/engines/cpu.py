@@ -11,10 +11,11 @@ from typing import ClassVar, NoReturn
 
 import numpy as np
 
-from ....engine.lower.machine import Machine
+from ....engine.launcher import Launcher
+from ....engine.machines.cpu import CpuFeatures
 from ....engine.runtime import pool
 from ....engine.runtime.isa import isa_for
-from ....engine.runtime.launcher import GPU_FEATURES, Launcher
+from ....engine.runtime.opencl import GPU_FEATURES
 from ....profiler.calls import Call, keeps_old_output
 from ....profiler.executable import Hardware
 from ....profiler.recording.machine import cpu_name
@@ -29,7 +30,7 @@ _SLOWEST_PAGING = 1e9  # bytes a second, when memory is first touched
 
 def cpu_hardware(features: frozenset[str]) -> Hardware:
     isa, threads = isa_for(features), pool.thread_count()
-    machine = Machine(isa.features)
+    machine = CpuFeatures(isa.features)
     name = f"{cpu_name()} ({isa.cpu}), {threads} thread{'s' * (threads > 1)}"
     registers = machine.vector_registers
     return Hardware("cpu", name, threads, machine.vector_bytes, vector_registers=registers)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ....engine.codegen.npu import compile_kernel
-from ....engine.sim.npu.machine import DEFAULT, load_machine
+from ....engine.machines.npu import DEFAULT, load_machine
 from ....engine.sim.npu.simulation import simulate
 from ....profiler.executable import Hardware
 from ..subject import Subject

@@ -14,7 +14,7 @@ from .cpu import CpuEngine
 
 if TYPE_CHECKING:
     from ....engine.runtime.opencl.devices import Device
-    from ....engine.runtime.opencl.executable import Executable
+    from ....engine.runtime.opencl.executable import DevicePipeline
 
 _SLOWEST_UPLOAD = 5e8  # bytes a second
 _PATTERN = np.full(1, 0x5A, np.uint8)
@@ -25,7 +25,7 @@ class OpenClEngine(CpuEngine):
     """OpenCL is imported after the fork, which a driver would not survive."""
 
     features = frozenset({"opencl"})
-    _executable: Executable | None = None
+    _executable: DevicePipeline | None = None
     _has_uploaded = _must_spoil = False
 
     @cached_property
@@ -50,13 +50,13 @@ class OpenClEngine(CpuEngine):
         self._must_spoil = True
 
     def compile(self, text: str | None) -> float:
-        from ....engine.runtime.opencl.executable import Executable
+        from ....engine.runtime.opencl.executable import DevicePipeline
 
         if self._executable is not None:
             self._executable.release_memory()
         call = self._schedule(text)
         features = call.launcher.features
-        self._executable = Executable(
+        self._executable = DevicePipeline(
             call.pipeline, call.shapes, call.values, self._device, features
         )
         if self._device.is_cpu:

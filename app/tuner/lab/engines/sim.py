@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ....engine.sim.x86.host import HOST, load_machine, usual_cores
+from ....engine.sim.x86.calibration.host import HOST, load_machine, usual_cores
 from ....engine.sim.x86.loading import CallSimulation, load_compiled
 from ....engine.sim.x86.native import require_x86_host
 from ....profiler.executable import Hardware

@@ -10,14 +10,14 @@ from iced_x86 import Decoder, InstructionInfoFactory, MemorySizeExt, OpKind, Reg
 from lanescope.engine.runtime.compiled import compile_pipeline
 from lanescope.engine.runtime.disassembly import disassemble_compiled
 from lanescope.engine.runtime.isa import Isa, host_isa
-from lanescope.engine.sim.x86.accesses import WRITES, Pattern, find_accesses
 from lanescope.engine.sim.x86.calibration import core
 from lanescope.engine.sim.x86.calibration.bench import SCRATCH_BYTES
 from lanescope.engine.sim.x86.calibration.instructions import FormMeter, form_in
 from lanescope.engine.sim.x86.calibration.mixes import COPIES
 from lanescope.engine.sim.x86.calibration.samples import Sample
-from lanescope.engine.sim.x86.forms import form_of, mnemonic_of
-from lanescope.engine.sim.x86.layout import (
+from lanescope.engine.sim.x86.model.accesses import WRITES, Pattern, find_accesses
+from lanescope.engine.sim.x86.model.forms import form_of, mnemonic_of
+from lanescope.engine.sim.x86.model.layout import (
     COMPUTED,
     FIRST_MASK,
     FIRST_VECTOR,
@@ -26,8 +26,8 @@ from lanescope.engine.sim.x86.layout import (
     SOURCES,
 )
 from lanescope.engine.sim.x86.native import assemble
-from lanescope.engine.sim.x86.translator import Block, Traced, Translation, encode
-from lanescope.engine.sim.x86.uops import Cutter
+from lanescope.engine.sim.x86.translator import BasicBlock, Traced, Translation, encode
+from lanescope.engine.sim.x86.uops import UopDecoder
 from lanescope.halide.internal import call_of
 
 from tests.support.languages import EXAMPLES
@@ -104,7 +104,7 @@ def block_of(instruction, code=None):
     info = InstructionInfoFactory().info(instruction)
     accesses = find_accesses(instruction, info, 1)
     traced = Traced(instruction, info, accesses, code or encode(instruction))
-    return Block(0, 0, [traced], 1 + sum(access.words for access in accesses))
+    return BasicBlock(0, 0, [traced], 1 + sum(access.words for access in accesses))
 
 
 def address_in(instruction):
@@ -128,7 +128,7 @@ def check_tracing(block):
 
 def dataflow(block):
     """The registers that its operations wait for, and those that they write."""
-    uops = Cutter(server()).cut_block(block, [form_of(block.last)])
+    uops = UopDecoder(server()).cut_block(block, [form_of(block.last)])
     assert all(len(uop.sources) <= SOURCES for uop in uops), str(block.last)
     sources = {source for uop in uops for source in uop.sources}
     results = {result for uop in uops for result in uop.results[:2]}

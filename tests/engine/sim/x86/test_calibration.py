@@ -4,12 +4,12 @@ import os
 
 import pytest
 from lanescope.base.errors import LanescopeError
-from lanescope.engine.sim.machine_files import Figure
-from lanescope.engine.sim.x86 import calibration, host
-from lanescope.engine.sim.x86.calibration import bench, core, topology
+from lanescope.engine.machines.files import FileEntry
+from lanescope.engine.sim.x86 import calibration
+from lanescope.engine.sim.x86.calibration import bench, core, host, topology
 from lanescope.engine.sim.x86.calibration.instructions import FormMeter, form_in
 from lanescope.engine.sim.x86.calibration.samples import Chain, Sample, parse
-from lanescope.engine.sim.x86.forms import form_of
+from lanescope.engine.sim.x86.model.forms import form_of
 from lanescope.engine.sim.x86.native import assemble, host_features
 
 from tests.support.x86 import PAPER, SimulatedBench, needs_avx2, paper_machine
@@ -107,7 +107,7 @@ def test_odd_instructions_can_be_run_alone(text):
     chain = sample.chain() or Chain(b"")
     body = b"".join(map(sample.independent, range(20))) + chain.setup + chain.code * 16
     assert sample.can_run_alone
-    assert bench.NativeBench().routine(bench.Loop(body)).ticks(3) > 0
+    assert bench.NativeBench().routine(bench.BenchLoop(body)).ticks(3) > 0
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_others_are_left_to_their_family(text):
 
 def test_a_microbenchmark_that_would_crash_is_found_out():
     texts = "nop", "ud2", "add rax, 1", "xor ecx, ecx; div ecx", "mov rax, [0]"
-    loops = [bench.Loop(assemble(text)) for text in texts]
+    loops = [bench.BenchLoop(assemble(text)) for text in texts]
     assert bench.NativeBench().faults(loops) == [False, True, False, True, True]
 
 
@@ -129,7 +129,7 @@ def test_a_form_that_this_cpu_cannot_run_is_assumed():
     if "xop" in host_features():
         pytest.skip("this CPU has it")
     entry = FormMeter(bench.NativeBench(), paper_machine()).measure([form])[form.name]
-    assert entry == {"latency": Figure(1), "units": Figure("V0 V1 V2 V3")}
+    assert entry == {"latency": FileEntry(1), "units": FileEntry("V0 V1 V2 V3")}
 
 
 def test_hyperthreads_count_as_one_core(tmp_path, monkeypatch):
@@ -197,7 +197,9 @@ def test_the_host_and_each_form_are_measured_once(own_cache, monkeypatch, tmp_pa
 
     def measure_forms(machine, forms, progress):
         measured.extend(form.name for form in forms)
-        return {f.name: {"latency": Figure(7, "measured"), "units": Figure("V1")} for f in forms}
+        return {
+            f.name: {"latency": FileEntry(7, "measured"), "units": FileEntry("V1")} for f in forms
+        }
 
     monkeypatch.setattr(
         calibration, "calibrate", lambda *_: measured.append("all") or PAPER.read_text()

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from lanescope.engine.sim.x86.bounds import Figure, cycles_of, tally
-from lanescope.engine.sim.x86.layout import Source, Work
+from lanescope.engine.sim.x86.model.layout import Source, Work
 from lanescope.engine.sim.x86.waits import WAIT_LABELS, critical_paths, dependences, longest_waits
 
 from tests.support.x86 import cycles_an_iteration, needs_avx2, paper_machine, run_loop

@@ -3,10 +3,10 @@
 import pytest
 from lanescope.base.errors import LanescopeError
 from lanescope.cli import main
-from lanescope.engine.sim.machine_files import known_machines, user_folder
+from lanescope.engine.machines.files import known_machines, user_folder
 from lanescope.engine.sim.x86 import native
-from lanescope.engine.sim.x86.forms import Form, family_of
-from lanescope.engine.sim.x86.host import load_machine
+from lanescope.engine.sim.x86.calibration.host import load_machine
+from lanescope.engine.sim.x86.model.forms import Form, family_of
 
 from tests.support.x86 import PAPER
 

@@ -6,10 +6,10 @@ import math
 import numpy as np
 import pytest
 from iced_x86 import Decoder
-from lanescope.engine.lower.machine import PAGE
+from lanescope.engine.machines.cpu import PAGE
 from lanescope.engine.runtime.pool import address_of as address_of_function
-from lanescope.engine.sim.x86.accesses import Pattern
 from lanescope.engine.sim.x86.execution import RETURNED
+from lanescope.engine.sim.x86.model.accesses import Pattern
 from lanescope.engine.sim.x86.native import address_of, assemble, host_features, map_memory
 from lanescope.engine.sim.x86.tracer import Context, Tracer
 from lanescope.engine.sim.x86.translator import Translation, decode_block

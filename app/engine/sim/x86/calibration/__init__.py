@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...machine_files import Figure, parse_file
-from ..forms import Form
-from ..machine import KIND, SECTIONS, Entry, Machine, format_machine
+from ....machines.files import FileEntry, parse_file
+from ..model.forms import Form
+from ..model.machine import KIND, SECTIONS, Entry, Machine, format_machine
 from ..simulation import Progress
 from .bench import NativeBench
 from .core import measure_core
@@ -27,20 +27,20 @@ def calibrate(stand_in: Machine, progress: Progress) -> str:
 
 def _calibrate(stand_in: Machine, cpus: list[int], progress: Progress) -> str:
     figures = {
-        table: {key: Figure(found.value) for key, found in section.items()}
+        table: {key: FileEntry(found.value) for key, found in section.items()}
         for table, section in stand_in.layers.figures.items()
     }
     families = {
-        name: {key: Figure(found.value) for key, found in entry.items()}
+        name: {key: FileEntry(found.value) for key, found in entry.items()}
         for name, entry in stand_in.families().items()
     }
 
-    def take(found: dict[str, Figure]) -> None:
+    def take(found: dict[str, FileEntry]) -> None:
         for name, (value, basis) in found.items():
             table, key = name.split(".")
             limits = SECTIONS[table].__dataclass_fields__[key].metadata  # type: ignore[attr-defined]
             if limits["low"] <= value <= limits["high"]:
-                figures[table][key] = Figure(value, basis)
+                figures[table][key] = FileEntry(value, basis)
 
     def report(start: float, share: float) -> Progress:
         return lambda what, done: progress(f"Calibrating: {what}", start + share * (done or 0))
@@ -54,8 +54,8 @@ def _calibrate(stand_in: Machine, cpus: list[int], progress: Progress) -> str:
     draft.tables["families"] = {}
     machine = Machine("host", [draft, *stand_in.layers.files])
     measured, forms, closed_unit = measure_families(bench, machine)
-    take({"wide.closed_unit": Figure(closed_unit, "measured" if bench.has_wide else "assumed")})
-    take({"core.clock_ghz": Figure(round(bench.clock_ghz(), 2), "measured")})
+    take({"wide.closed_unit": FileEntry(closed_unit, "measured" if bench.has_wide else "assumed")})
+    take({"core.clock_ghz": FileEntry(round(bench.clock_ghz(), 2), "measured")})
     return format_machine(description, figures, measured, forms)
 
 

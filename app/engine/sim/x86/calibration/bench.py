@@ -15,7 +15,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ....lower.machine import PAGE
+from ....machines.cpu import PAGE
 from ..native import address_of, assemble, host_features, map_memory
 from .rehearsal import crashes
 
@@ -32,7 +32,7 @@ _KEPT = ("rbx", "rbp", "r12", "r13", "r14", "r15")
 Function = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
 
 
-class Loop(NamedTuple):
+class BenchLoop(NamedTuple):
     """r15 counts the iterations. r14 points to zeroed memory; r12 and r13 hold small numbers.
 
     Vector registers hold floats just above 1, but for number 12, which is zero.
@@ -45,10 +45,10 @@ class Loop(NamedTuple):
 class Bench(Protocol):
     has_wide: bool  # whether it can run AVX-512
 
-    def cycles(self, loops: Sequence[Loop]) -> list[float]:
+    def cycles(self, loops: Sequence[BenchLoop]) -> list[float]:
         """For one iteration of each."""
 
-    def faults(self, loops: Sequence[Loop]) -> list[bool]:
+    def faults(self, loops: Sequence[BenchLoop]) -> list[bool]:
         """Whether each would crash the process that ran it."""
 
 
@@ -56,7 +56,7 @@ def has_avx512() -> bool:
     return "avx512bw" in host_features()
 
 
-def build(loop: Loop) -> bytes:
+def build(loop: BenchLoop) -> bytes:
     """`ticks = f(unused, slots)`, where the slots hold the memory's address and the iterations."""
     masks = "; ".join(f"kxnorq k{n}, k0, k0" for n in range(1, 8))
     before = f"""
@@ -87,7 +87,7 @@ def build(loop: Loop) -> bytes:
 class Routine:
     """A loop that is ready to run."""
 
-    def __init__(self, loop: Loop, memory: int) -> None:
+    def __init__(self, loop: BenchLoop, memory: int) -> None:
         code = build(loop)
         self._code = map_memory(len(code) + PAGE, executable=True)
         self._code[: len(code)] = np.frombuffer(code, np.uint8)
@@ -104,16 +104,16 @@ class NativeBench:
         """Given the dispatch width, it can tell when a sibling thread has part of the core."""
         self.width, self.has_wide = width, has_avx512()
         self._scratch = map_memory(SCRATCH_BYTES)
-        self._empty = self.routine(Loop(b""))
-        self._chain = self.routine(Loop(assemble("add rax, r13") * _CHAIN))
-        self._nops = self.routine(Loop(NOP * (_NOPS - 1)))
+        self._empty = self.routine(BenchLoop(b""))
+        self._chain = self.routine(BenchLoop(assemble("add rax, r13") * _CHAIN))
+        self._nops = self.routine(BenchLoop(NOP * (_NOPS - 1)))
         self._cycle_ticks: list[float] = []
         self._started = self._stamp()
 
-    def routine(self, loop: Loop, memory: int | None = None) -> Routine:
+    def routine(self, loop: BenchLoop, memory: int | None = None) -> Routine:
         return Routine(loop, memory or address_of(self._scratch))
 
-    def cycles(self, loops: Sequence[Loop]) -> list[float]:
+    def cycles(self, loops: Sequence[BenchLoop]) -> list[float]:
         self._scratch[:] = 0
         routines = [self._chain, self._nops, *map(self.routine, loops)]
         overhead = min(self._empty.ticks(1) for _ in range(20))
@@ -136,7 +136,7 @@ class NativeBench:
         self.width = max(self.width, round(_NOPS * cycle / best[1]))
         return (best[2:] / cycle).tolist()
 
-    def faults(self, loops: Sequence[Loop]) -> list[bool]:
+    def faults(self, loops: Sequence[BenchLoop]) -> list[bool]:
         self._scratch[:] = 0
         return crashes([partial(self.routine(loop).ticks, _REHEARSED) for loop in loops])
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import takewhile
 
-from ...machine_files import Figure
+from ....machines.files import FileEntry
 from ..native import assemble
 from ..simulation import Progress
-from .bench import NOP, Bench, Loop
+from .bench import NOP, Bench, BenchLoop
 
 _COPIES = 96
 _TAPS = (2, 3, 4, 5)
@@ -16,7 +16,7 @@ _SIZES = [round(16 * 2 ** (step / 6)) for step in range(35)]  # up to 813
 _LONG_NOP = b"\x66\x0f\x1f\x44\x00\x00"  # as long as a typical vector instruction
 
 
-def measure_core(bench: Bench, progress: Progress) -> dict[str, Figure]:
+def measure_core(bench: Bench, progress: Progress) -> dict[str, FileEntry]:
     """By the names of their keys, such as `core.window`."""
     steps = {
         "widths": widths,
@@ -33,13 +33,13 @@ def measure_core(bench: Bench, progress: Progress) -> dict[str, Figure]:
     # Again, later: a sibling thread may have had the core, and everything else leans on these.
     found |= widths(bench, found)
     found["core.taken_branch"] = min(found["core.taken_branch"], _taken_branch(bench))
-    return {name: Figure(value, "measured") for name, value in found.items()}
+    return {name: FileEntry(value, "measured") for name, value in found.items()}
 
 
 def _each(bench: Bench, texts: dict[str, str]) -> dict[str, float]:
     """The cycles of each piece of assembly, where `\\i` counts its copies."""
     numbers = ", ".join(map(str, range(_COPIES)))
-    loops = [Loop(assemble(f".irp i, {numbers}\n{text}\n.endr")) for text in texts.values()]
+    loops = [BenchLoop(assemble(f".irp i, {numbers}\n{text}\n.endr")) for text in texts.values()]
     return {name: cycles / _COPIES for name, cycles in zip(texts, bench.cycles(loops), strict=True)}
 
 
@@ -94,7 +94,7 @@ def queues(bench: Bench) -> dict[str, float]:
     for name, filler in fillers.items():
         largest = {"core.window": _SIZES[-1], "core.vector_registers": 460}.get(name, 256)
         sizes = [size for size in _SIZES if size <= largest]
-        loops = [Loop(half(filler, size, 0) + half(filler, size, 1)) for size in [0, *sizes]]
+        loops = [BenchLoop(half(filler, size, 0) + half(filler, size, 1)) for size in [0, *sizes]]
         base, *cycles = bench.cycles(loops)
         if size := _knee(sizes, cycles, 1.5 * base):
             holds_the_chain = name not in ("core.integer_scheduler", "load_store.store_queue")
@@ -114,13 +114,13 @@ def branches(bench: Bench) -> dict[str, float]:
     # A random bit comes from a generator that outlives the trial, so no predictor can learn it.
     toss = "imul rax, rbx; add rax, r13; {} ; js 1f; nop; 1: mov [r14 + 4096], rax"
     seed = assemble("mov rax, [r14 + 4096]; mov rbx, 6364136223846793005")
-    tosses = [Loop(assemble(toss.format(f"test {r}, {r}")) * 4, seed) for r in ("rax", "r13")]
+    tosses = [BenchLoop(assemble(toss.format(f"test {r}, {r}")) * 4, seed) for r in ("rax", "r13")]
     trips = [8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512]
     padding = NOP * 23
 
-    def nest(count: int) -> Loop:
+    def nest(count: int) -> BenchLoop:
         inner = padding + assemble("dec ecx") + b"\x75"
-        return Loop(assemble(f"mov ecx, {count}") + inner + bytes([255 - len(inner)]))
+        return BenchLoop(assemble(f"mov ecx, {count}") + inner + bytes([255 - len(inner)]))
 
     loops = [*tosses, *map(nest, trips)]
     random, steady, *nests = bench.cycles(loops)
@@ -137,17 +137,17 @@ def branches(bench: Bench) -> dict[str, float]:
 
 def _taken_branch(bench: Bench) -> float:
     """Only whole and half cycles are possible, and noise adds time, so it rounds down."""
-    fastest = min(bench.cycles([Loop(NOP * count) for count in range(3)]))
+    fastest = min(bench.cycles([BenchLoop(NOP * count) for count in range(3)]))
     return 0.5 if fastest < 0.9 else float(int(fastest + 0.1))
 
 
 def front_end(bench: Bench) -> dict[str, float]:
     sizes = [512, 1024, 1536, 2048, 3072, 4096, 5120, 6144, 8192, 12288]
-    cycles = bench.cycles([Loop(_LONG_NOP * size) for size in sizes])
+    cycles = bench.cycles([BenchLoop(_LONG_NOP * size) for size in sizes])
     each = [time / size for time, size in zip(cycles, sizes, strict=True)]
     found: dict[str, float] = {"core.decode_width": round(1 / each[-1], 1)}
     short = range(3, 24)  # with the branch; the first that takes two whole cycles needs two fetches
-    cycles = bench.cycles([Loop(NOP * (size - 1)) for size in short])
+    cycles = bench.cycles([BenchLoop(NOP * (size - 1)) for size in short])
     found["core.fetch_width"] = max(
         (n for n, t in zip(short, cycles, strict=True) if t < 1.93), default=0
     )

@@ -11,11 +11,11 @@ from itertools import product
 
 import numpy as np
 
-from ....lower.machine import CACHE_LINE
-from ...machine_files import Figure
+from ....machines.cpu import CACHE_LINE
+from ....machines.files import FileEntry
 from ..native import address_of, assemble, map_memory
 from ..simulation import Progress
-from .bench import Loop, NativeBench, Routine
+from .bench import BenchLoop, NativeBench, Routine
 from .topology import CacheShape, data_caches, pinned_to
 
 _KIB, _MIB = 1 << 10, 1 << 20
@@ -33,12 +33,14 @@ _HOPS = 1024
 _STRIDE = 9 * CACHE_LINE  # too long to be taken for a stream
 
 
-def measure_hierarchy(bench: NativeBench, cpus: list[int], progress: Progress) -> dict[str, Figure]:
+def measure_hierarchy(
+    bench: NativeBench, cpus: list[int], progress: Progress
+) -> dict[str, FileEntry]:
     """`cpus` has one for each core that shares the memory."""
     stated = data_caches()
     shapes = _USUAL_CACHES | stated
     found = {
-        f"l{level}.{key}": Figure(value, "published" if level in stated else "assumed")
+        f"l{level}.{key}": FileEntry(value, "published" if level in stated else "assumed")
         for level in (1, 2, 3)
         for key, value in shapes[level]._asdict().items()
     }
@@ -83,8 +85,8 @@ def measure_hierarchy(bench: NativeBench, cpus: list[int], progress: Progress) -
     )
     one_stream = min(probe.sweep(probe.size, 1, writes=False) for _ in range(2))
     measured["prefetch.l2_lines"] = min(63, round(latency / one_stream))
-    found["core.cores"] = Figure(len(cpus), "published")
-    return found | {name: Figure(value, "measured") for name, value in measured.items()}
+    found["core.cores"] = FileEntry(len(cpus), "published")
+    return found | {name: FileEntry(value, "measured") for name, value in measured.items()}
 
 
 class _Probe:
@@ -117,7 +119,7 @@ class _Probe:
         for offset, stream in product(range(0, share, size), range(streams)):
             place = f"[r14 + {stream * (piece // streams + _STAGGER) + offset}]"
             lines += [f"vmovaps {register}, {place}", *[f"vmovaps {place}, {register}"] * writes]
-        return self._bench.routine(Loop(assemble("\n".join([*lines, f"add r14, {share}"]))))
+        return self._bench.routine(BenchLoop(assemble("\n".join([*lines, f"add r14, {share}"]))))
 
     def _pass(self, routine: Routine, start: int, size: int) -> float:
         """The median of short pieces, few of which another process can interrupt."""
@@ -133,7 +135,8 @@ class _Probe:
         loads = [f"vmovaps {register}, [r14 + {line}];" for line in range(0, _STEP, CACHE_LINE)]
         body = "".join(load * _BUSY_LOADS for load in loads)
         staying, moving = (
-            self._bench.routine(Loop(assemble(f"{body} add r14, {step}"))) for step in (0, _STEP)
+            self._bench.routine(BenchLoop(assemble(f"{body} add r14, {step}")))
+            for step in (0, _STEP)
         )
         pairs = [[self._pass(one, 0, size) for one in (staying, moving)] for _ in range(200)]
         in_l1, from_l2 = np.min(pairs, axis=0).tolist()
@@ -161,7 +164,7 @@ class _Probe:
             return self._walk([self._scattered(_HOPS) for _ in range(6)])
         lines = self._random.permutation(size // CACHE_LINE)
         self._link(lines)
-        routine, trials = self._bench.routine(Loop(assemble("mov r14, [r14]"))), []
+        routine, trials = self._bench.routine(BenchLoop(assemble("mov r14, [r14]"))), []
         starts = lines[::_HOPS].tolist()
         for first in starts * max(3, 60 // len(starts)):
             routine.slots[0] = self._address + first * CACHE_LINE
@@ -189,7 +192,7 @@ class _Probe:
         for _ in range(12):
             addresses = self._flush(self._scattered(_HOPS))
             body = assemble("mov rax, [r14]; mov rax, [rax]; add r14, 8")
-            trials.append(self._bench.routine(Loop(body), address_of(addresses)).ticks(_HOPS))
+            trials.append(self._bench.routine(BenchLoop(body), address_of(addresses)).ticks(_HOPS))
         return self._cycles(min(trials)) / _HOPS
 
     def shared_rate(self, cpus: list[int]) -> float:
@@ -215,7 +218,7 @@ class _Probe:
 
     def _walk(self, paths: list[np.ndarray]) -> float:
         """Follows pointers through lines that are in no cache."""
-        routine, trials = self._bench.routine(Loop(assemble("mov r14, [r14]"))), []
+        routine, trials = self._bench.routine(BenchLoop(assemble("mov r14, [r14]"))), []
         for lines in paths:
             routine.slots[0] = self._link(lines)
             self._flush(lines)
@@ -234,8 +237,8 @@ class _Probe:
     def _flush(self, lines: np.ndarray) -> np.ndarray:
         addresses = self._address + lines * CACHE_LINE
         body = assemble("mov rax, [r14]; clflush [rax]; add r14, 8")
-        self._bench.routine(Loop(body), address_of(addresses)).ticks(len(lines))
-        self._bench.routine(Loop(assemble("mfence"))).ticks(1)
+        self._bench.routine(BenchLoop(body), address_of(addresses)).ticks(len(lines))
+        self._bench.routine(BenchLoop(assemble("mfence"))).ticks(1)
         return addresses
 
     def _cycles(self, ticks: float) -> float:

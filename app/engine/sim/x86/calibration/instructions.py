@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable, Sequence
 
-from ...machine_files import Figure
-from ..forms import FAMILIES, Form, form_of
-from ..machine import Entry, Machine
+from ....machines.files import FileEntry
+from ..model.forms import FAMILIES, Form, form_of
+from ..model.machine import Entry, Machine
 from ..native import assemble
-from .bench import NOP, Bench, Loop
-from .mixes import COPIES, NOPS, Mix, Probe, Trial
+from .bench import NOP, Bench, BenchLoop
+from .mixes import COPIES, NOPS, Mix, MixTrial, Probe
 from .samples import Sample, parse, round_trip
 
 # One operation each, with a result that it does not read. The first two run on any unit of a kind.
@@ -105,9 +105,9 @@ class FormMeter:
         return entries | {trial.form.name: self._explain(trial) for trial in trials}
 
     def assumed(self, form: Form) -> Entry:
-        entry = {key: Figure(found.value) for key, found in self._machine.entry(form).items()}
+        entry = {key: FileEntry(found.value) for key, found in self._machine.entry(form).items()}
         letter = entry["units"].value[:1]
-        return entry | {"units": Figure(self._names(self._machine.timing(form).units, letter))}
+        return entry | {"units": FileEntry(self._names(self._machine.timing(form).units, letter))}
 
     def _names(self, units: Iterable[int], letter: str) -> str:
         """A shared unit has two names; the one with this letter is taken."""
@@ -122,22 +122,24 @@ class FormMeter:
         if units and "uops" not in entry and all(probe[1:] != old[1:] for old in self._probes):
             self._probes.append(probe)
 
-    def _prepare(self, forms: Sequence[Form]) -> list[Trial]:
+    def _prepare(self, forms: Sequence[Form]) -> list[MixTrial]:
         """Leaves out those that cannot be run alone."""
         trials = []
         for form in forms:
             with contextlib.suppress(ValueError):  # the encoder refuses these registers
                 if form.sample is not None and (sample := Sample(form.sample)).can_run_alone:
                     copies = [sample.independent(number) for number in range(COPIES)]
-                    trials.append(Trial(form, sample, copies, sample.chain()))
+                    trials.append(MixTrial(form, sample, copies, sample.chain()))
         faults = self._bench.faults([loop for trial in trials for loop in _first_loops(trial)])
         return [trial for n, trial in enumerate(trials) if not any(faults[2 * n : 2 * n + 2])]
 
-    def _run(self, trials: Sequence[Trial]) -> None:
+    def _run(self, trials: Sequence[MixTrial]) -> None:
         bridges = [trial.chain.bridge for trial in trials if trial.chain and trial.chain.bridge]
         trips = {bridge: code for bridge in bridges if (code := round_trip(bridge))}
         loops = [loop for trial in trials for loop in _first_loops(trial)]
-        cycles = self._bench.cycles([*loops, *(Loop(code * _LINKS) for code in trips.values())])
+        cycles = self._bench.cycles(
+            [*loops, *(BenchLoop(code * _LINKS) for code in trips.values())]
+        )
         crossings = {b: t / _LINKS / 2 for b, t in zip(trips, cycles[len(loops) :], strict=True)}
         for trial, alone, chained in zip(trials, cycles[::2], cycles[1::2], strict=False):
             trial.mixes = [Mix(COPIES, 0, NOPS, alone)]
@@ -150,14 +152,14 @@ class FormMeter:
         for (trial, mix), time in zip(planned, cycles, strict=True):
             trial.mixes.append(mix._replace(cycles=time))
 
-    def _explain(self, trial: Trial) -> Entry:
+    def _explain(self, trial: MixTrial) -> Entry:
         form, sample, machine = trial.form, trial.sample, self._machine
         latency = self.assumed(form)["latency"]
         if trial.latency is not None:
             access, loading = machine.load_store, 0
             if form.family == "gather":  # whose chain goes through its loads
                 loading = access.vector_latency + (sample.loads - 1) // access.vector_load_ports
-            latency = Figure(min(1000, max(0, round(trial.latency) - loading)), "measured")
+            latency = FileEntry(min(1000, max(0, round(trial.latency) - loading)), "measured")
 
         found: dict[str, int | str]
         if form.family in _DIVIDERS:
@@ -169,16 +171,20 @@ class FormMeter:
             names = f"{trial.letter}*" if is_all else self._names(sorted(units), trial.letter)
             found = {"units": names, "uops": uops}
             if not units and sample.loads + sample.stores:
-                latency = Figure(0)
+                latency = FileEntry(0)
         found["slots"] = trial.slots(machine)
-        measured = {key: Figure(value, "measured") for key, value in found.items() if value != 1}
+        measured = {key: FileEntry(value, "measured") for key, value in found.items() if value != 1}
         return {"latency": latency} | measured
 
 
-def _first_loops(trial: Trial) -> tuple[Loop, Loop]:
+def _first_loops(trial: MixTrial) -> tuple[BenchLoop, BenchLoop]:
     """Its independent copies, and its chain."""
-    chain = Loop(trial.chain.code * (_LINKS // 2), trial.chain.setup) if trial.chain else Loop(b"")
-    return Loop(b"".join(trial.copies)), chain
+    chain = (
+        BenchLoop(trial.chain.code * (_LINKS // 2), trial.chain.setup)
+        if trial.chain
+        else BenchLoop(b"")
+    )
+    return BenchLoop(b"".join(trial.copies)), chain
 
 
 def measure_families(
@@ -205,15 +211,19 @@ def _branch_and_atomic(bench: Bench, machine: Machine, shift: Entry) -> dict[str
         )
     )
     atomic = assemble("lock add dword ptr [r14 + 2048], 1")
-    loops = [Loop(branch * 48), Loop((negations + branch[:2]) * 48), Loop(atomic * 48)]
+    loops = [
+        BenchLoop(branch * 48),
+        BenchLoop((negations + branch[:2]) * 48),
+        BenchLoop(atomic * 48),
+    ]
     alone, mixed, locked = (cycles / 48 for cycles in bench.cycles(loops))
     has_own_unit = mixed < 1 + 0.5 / count
     names = ["B0"] * has_own_unit + ["I0", f"I{count - 1}", f"I{count // 2}"]
     units = " ".join(names[: max(1, round(1 / alone))])
     if machine.core.shared_units and not has_own_unit:  # on such cores, the shifters take them
         units = shift["units"].value
-    held = Figure(min(60, max(1, round(locked))), "measured")
+    held = FileEntry(min(60, max(1, round(locked))), "measured")
     return {
-        "branch": {"latency": Figure(1), "units": Figure(units, "measured")},
-        "atomic": {"latency": Figure(1), "units": Figure("D0"), "busy": held},
+        "branch": {"latency": FileEntry(1), "units": FileEntry(units, "measured")},
+        "atomic": {"latency": FileEntry(1), "units": FileEntry("D0"), "busy": held},
     }

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from itertools import combinations
 from typing import NamedTuple
 
-from ..forms import Form
-from ..machine import Machine
-from .bench import NOP, Loop
+from ..model.forms import Form
+from ..model.machine import Machine
+from .bench import NOP, BenchLoop
 from .samples import Chain, Sample
 
 COPIES = 60  # a whole number of turns through the registers of any file
@@ -49,7 +49,7 @@ class Placement(NamedTuple):
 
 
 @dataclass
-class Trial:
+class MixTrial:
     form: Form
     sample: Sample
     copies: list[bytes]  # that do not depend on each other
@@ -65,12 +65,12 @@ class Trial:
     def interval(self) -> float:
         return self.mixes[0].cycles / self.mixes[0].copies
 
-    def loop(self, mix: Mix) -> Loop:
+    def loop(self, mix: Mix) -> BenchLoop:
         parts = []
         for number, copy in enumerate(self.copies[: mix.copies]):
             share = (number + 1) * mix.others // mix.copies - number * mix.others // mix.copies
             parts += [copy, mix.probe.code * share]
-        return Loop(b"".join(parts))
+        return BenchLoop(b"".join(parts))
 
     def plan_mixes(self, machine: Machine, probes: Sequence[Probe]) -> Iterator[Mix]:
         """Nops that fill the front end, then as much of each probe as takes equally long."""

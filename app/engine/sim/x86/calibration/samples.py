@@ -19,8 +19,8 @@ from iced_x86 import (
     RegisterExt,
 )
 
-from ..accesses import READS, WRITES, Pattern, find_accesses
-from ..forms import (
+from ..model.accesses import READS, WRITES, Pattern, find_accesses
+from ..model.forms import (
     RegisterId,
     is_vector_register,
     is_wide,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..layout import PREDICTOR, Ending
+from ..model.layout import PREDICTOR, Ending
 from .primitives import Block, Core, inlined, wrapping_product
 
 _HABIT, _RUN, _TRIPS, _CONFIDENCE = range(4)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..layout import FINE, LINK_RING, Link, Shared
+from ..model.layout import FINE, LINK_RING, Link, Shared
 from .primitives import Core, bytes_at, halves_at, inlined, routine, words_at
 from .sets import (
     DIRTY,

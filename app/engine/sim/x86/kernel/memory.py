@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..accesses import Pattern
-from ..layout import FINE, STORE_HASH, STORE_RING, Queued, Shared, Source, Work
+from ..model.accesses import Pattern
+from ..model.layout import FINE, STORE_HASH, STORE_RING, Queued, Shared, Source, Work
 from .caches import arrival_of, fill_l1, invalidate_others, prefetch_to_l1, warm
 from .prefetchers import train_prefetchers
 from .primitives import Core, Uop, halves_at, inlined, routine, trailing_zeros, words_at

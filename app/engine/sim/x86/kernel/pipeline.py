@@ -15,7 +15,7 @@ from typing import Any
 
 from numba import njit
 
-from ..layout import (
+from ..model.layout import (
     CYCLE_RING,
     FINE,
     NEVER,
@@ -317,7 +317,7 @@ def _count(core: Core, sizes: int) -> int:
 def _compile() -> Callable[[int, int, int, int, int, int], int]:
     # numba checks only this file for changes, but it also keys its cache on a closure's values.
     here = Path(__file__).parent
-    sources = [*sorted(here.glob("*.py")), here.parent / "layout.py", here.parent / "machine.py"]
+    sources = [*sorted(here.glob("*.py")), *sorted((here.parent / "model").glob("*.py"))]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
     version = int.from_bytes(digest[:7], "little") + 1
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..layout import STREAM_TABLE, STRIDE_TABLE
+from ..model.layout import STREAM_TABLE, STRIDE_TABLE
 from .caches import prefetch_to_l1, prefetch_to_l2
 from .primitives import Core, inlined, routine
 from .sets import scramble

@@ -17,7 +17,7 @@ from numba.core import compiler
 from numba.core.typing.templates import ConcreteTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin
 
-from ..layout import BLOCK, CORE, EVENT, GROUP, UOP
+from ..model.layout import BLOCK, CORE, EVENT, GROUP, UOP
 
 # One record each of the dtypes in `layout`.
 Core: TypeAlias = Any

@@ -7,7 +7,7 @@ only the lower half.
 
 from __future__ import annotations
 
-from ..layout import GROUP, OUTSIDE_PAGES, SANDBOX_START, Shared
+from ..model.layout import GROUP, OUTSIDE_PAGES, SANDBOX_START, Shared
 from .primitives import (
     Core,
     inlined,

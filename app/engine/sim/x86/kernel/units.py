@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..layout import FINE, NO_UNIT, OVERVIEW_SLICES, RESULTS, SOURCES, UNIT_RING, Shared
-from ..machine import MOST_UNITS
+from ..model.layout import FINE, NO_UNIT, OVERVIEW_SLICES, RESULTS, SOURCES, UNIT_RING, Shared
+from ..model.machine import MOST_UNITS
 from .primitives import (
     Core,
     Event,

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
-    from ..ir.pipeline import Scalar
-    from .arrays import HostArray
+    from .ir.pipeline import Scalar
     from .launcher import Launcher
+    from .runtime.arrays import HostArray
 
 
 class Interceptor(Protocol):

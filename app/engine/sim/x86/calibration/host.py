@@ -8,15 +8,18 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from ....base.errors import LanescopeError
-from ....base.files import locked, write_atomically
-from ...runtime.pool import thread_count
-from ..machine_files import MachineFile, format_entry, parse_file, read_file, read_files
-from .calibration.topology import cpu_identity, cpu_vendor, physical_cores
-from .forms import Form
-from .machine import KIND, MOST_CORES, Entry, Machine
-from .native import host_features, require_x86_host
-from .simulation import Progress, no_progress
+import platformdirs
+
+from .....base.errors import LanescopeError
+from .....base.files import locked, write_atomically
+from ....machines.files import MachineFile, format_entry, parse_file, read_file, read_files
+from ....runtime.pool import thread_count
+from ..model.forms import Form
+from ..model.machine import KIND, MOST_CORES, Entry, Machine
+from ..native import host_features, require_x86_host
+from ..simulation import Progress, no_progress
+from . import calibrate, measure_forms
+from .topology import cpu_identity, cpu_vendor, physical_cores
 
 HOST = "host"
 _STAND_INS = {"GenuineIntel": "skylake"}  # by vendor; it gives what calibration cannot measure
@@ -27,8 +30,6 @@ _unsaved: dict[Path, str] = {}  # where the cache cannot be written, a process s
 
 def host_path() -> Path:
     """Apart from the cache of compiled code: turning that off must not change the cycles."""
-    import platformdirs
-
     identity = hashlib.sha256(f"{_METHOD} {cpu_identity()}".encode()).hexdigest()[:12]
     return platformdirs.user_cache_path("lanescope") / "machines" / f"host-{identity}.toml"
 
@@ -87,15 +88,11 @@ def _read_host() -> MachineFile | None:
 
 
 def _calibrate(progress: Progress) -> MachineFile:
-    from .calibration import calibrate
-
     name = _STAND_INS.get(cpu_vendor(), _USUAL_STAND_IN)
     return _save(calibrate(Machine(name, read_files(name, KIND)), progress))
 
 
 def _measure_forms(forms: list[Form], progress: Progress) -> Mapping[str, Entry]:
-    from .calibration import measure_forms
-
     with _locked():  # another process may have measured some of them meanwhile
         file = _read_host() or _calibrate(progress)
         fresh = [form for form in forms if form.name not in file.table("forms")]

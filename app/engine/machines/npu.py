@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..machine_files import Layers, figure, read_files
+from .files import Layers, figure, read_files
 
 KIND = "npu"
 DEFAULT = "npu_standard"
@@ -75,7 +75,7 @@ class DmaFigures:
 
 
 @dataclass(frozen=True)
-class Machine:
+class NpuMachine:
     name: str
     description: str
     core: CoreFigures
@@ -86,10 +86,10 @@ class Machine:
     dma: DmaFigures
 
 
-def load_machine(name: str = DEFAULT) -> Machine:
+def load_machine(name: str = DEFAULT) -> NpuMachine:
     """`name` is that of a known machine, or the path of a file."""
     layers = Layers(read_files(name, KIND), ("core", "buffers", "scalar", "vector", "cube", "dma"))
-    return Machine(
+    return NpuMachine(
         Path(name).stem,
         layers.description,
         layers.section("core", CoreFigures),

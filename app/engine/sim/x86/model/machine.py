@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...lower.machine import CACHE_LINE
-from ..machine_files import (
-    Figure,
+from ....machines.cpu import CACHE_LINE
+from ....machines.files import (
+    FileEntry,
     Layers,
     MachineFile,
     figure,
@@ -107,7 +107,7 @@ class OuterCache:
 
 
 @dataclass(frozen=True)
-class Memory:
+class MemoryFigures:
     latency: int = figure(1, 5000, "cycles of a load that misses every cache")
     read_rate: float = figure(0.1, 1024, "bytes a cycle that one core can read")
     write_rate: float = figure(0.1, 1024, "bytes a cycle written back, in turn with the reads")
@@ -115,7 +115,7 @@ class Memory:
 
 
 @dataclass(frozen=True)
-class Prefetch:
+class PrefetchFigures:
     streams: int = figure(0, 256, "runs of neighbouring lines that are followed at once")
     l1_lines: int = figure(0, 32, "how far ahead of a stream L1 is filled")
     l2_lines: int = figure(0, 63, "how far ahead of a stream L2 is filled")
@@ -126,7 +126,7 @@ class Prefetch:
 
 
 @dataclass(frozen=True)
-class Pool:
+class PoolFigures:
     wake: int = figure(0, 10**6, "cycles until another core joins a parallel loop")
     task: int = figure(0, 10**6, "cycles to claim a task")
     join: int = figure(0, 10**6, "cycles from the last task to the end of the loop")
@@ -139,15 +139,15 @@ SECTIONS: dict[str, type] = {
     "l1": FirstCache,
     "l2": OuterCache,
     "l3": OuterCache,
-    "memory": Memory,
-    "prefetch": Prefetch,
-    "pool": Pool,
+    "memory": MemoryFigures,
+    "prefetch": PrefetchFigures,
+    "pool": PoolFigures,
 }
 _TIMING_LIMITS = {"latency": (0, 1000), "uops": (1, 64), "busy": (1, 60), "slots": (1, 250)}
-Entry = dict[str, Figure]
+Entry = dict[str, FileEntry]
 
 
-class Timing(NamedTuple):
+class FormTiming(NamedTuple):
     latency: int
     units: tuple[int, ...]  # any one of them serves; none, for work done in renaming
     uops: int = 1  # turns on those units
@@ -165,9 +165,9 @@ class Machine:
         self.l1 = layers.section("l1", FirstCache)
         self.l2 = layers.section("l2", OuterCache)
         self.l3 = layers.section("l3", OuterCache)
-        self.memory = layers.section("memory", Memory)
-        self.prefetch = layers.section("prefetch", Prefetch)
-        self.pool = layers.section("pool", Pool)
+        self.memory = layers.section("memory", MemoryFigures)
+        self.prefetch = layers.section("prefetch", PrefetchFigures)
+        self.pool = layers.section("pool", PoolFigures)
         self._check_relations()
         self.unit_names = ["No unit"]
         self.unit_numbers: dict[str, int] = {}  # by the short names that files use
@@ -203,9 +203,9 @@ class Machine:
                 return found
         raise KeyError(form.family)
 
-    def timing(self, form: Form) -> Timing:
+    def timing(self, form: Form) -> FormTiming:
         values = {key: found.value for key, found in self.entry(form).items()}
-        return Timing(units=self.parse_units(values.pop("units")), **values)
+        return FormTiming(units=self.parse_units(values.pop("units")), **values)
 
     def families(self) -> dict[str, Entry]:
         return {family: self.entry(Form(family, family)) for family in FAMILIES}
@@ -294,7 +294,7 @@ class Machine:
 
 def format_machine(
     description: str,
-    figures: Mapping[str, Mapping[str, Figure]],
+    figures: Mapping[str, Mapping[str, FileEntry]],
     families: Mapping[str, Entry],
     forms: Mapping[str, Entry],
 ) -> str:

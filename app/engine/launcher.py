@@ -6,15 +6,16 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from ..ir.pipeline import PipelineDef, Scalar, Shape
-from . import interception, residency
-from .arrays import HostArray
-from .opencl import GPU_FEATURES
+from . import interception
+from .ir.pipeline import PipelineDef, Scalar, Shape
+from .runtime import residency
+from .runtime.arrays import HostArray
+from .runtime.opencl import GPU_FEATURES
 
 if TYPE_CHECKING:
-    from .compiled import Compiled
-    from .frames import Frame
-    from .versions import Versions
+    from .runtime.compiled import Compiled
+    from .runtime.frames import Frame
+    from .runtime.versions import Versions
 
 PROFILE_FEATURES = frozenset({"profile", "profile_by_timer"})
 MAX_VERSIONS = 32  # of one pipeline's code, kept in memory
@@ -51,9 +52,9 @@ class Launcher:
     def run_plainly(self, arrays: Sequence[HostArray], values: Sequence[Scalar]) -> None:
         if self.uses_gpu:
             if self._run_on_gpu is None:
-                from .opencl.runner import Runner  # PyOpenCL is slow to load
+                from .runtime.opencl.runner import DeviceRunner  # PyOpenCL is slow to load
 
-                self._run_on_gpu = Runner(self.pipeline, self.features)
+                self._run_on_gpu = DeviceRunner(self.pipeline, self.features)
             self._run_on_gpu(arrays, values)
             return
         frame = self._frame(arrays, values)
@@ -73,7 +74,7 @@ class Launcher:
     def compiled(self, shapes: Sequence[Shape], values: Sequence[Scalar]) -> Compiled:
         """Checks a call, and gives the CPU code for it."""
         if self._versions is None:
-            from .compiled import cpu_versions  # the compiler and LLVM are slow to load
+            from .runtime.compiled import cpu_versions  # the compiler and LLVM are slow to load
 
             self._versions = cpu_versions(self.pipeline, self.features, MAX_VERSIONS)
         return self._versions.get(shapes, values)
@@ -105,6 +106,6 @@ class Launcher:
         if frame is not None and frame.compiled is compiled:
             frame.set_call(arrays, values)
             return frame
-        from .frames import Frame  # which loads LLVM
+        from .runtime.frames import Frame  # which loads LLVM
 
         return Frame(compiled, arrays, values, arena_of=frame)

@@ -10,7 +10,7 @@ CACHE_LINE, PAGE = 64, 4096  # bytes
 
 
 @dataclass(frozen=True)
-class Machine:
+class CpuFeatures:
     features: frozenset[str]  # in LLVM's spelling
 
     @property

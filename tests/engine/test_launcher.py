@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import lanescope.halide as hl
 import numpy as np
 import pytest
+from lanescope.engine import launcher
 from lanescope.engine.ir.pipeline import Dim
 from lanescope.engine.ir.types import I32
-from lanescope.engine.runtime import launcher
 from lanescope.engine.runtime.arrays import HostArray
 from lanescope.engine.runtime.disassembly import disassemble_compiled
 from lanescope.halide.internal import definition_of

@@ -24,6 +24,8 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+import platformdirs
+
 from ...base.errors import LanescopeError
 from ...base.files import cannot_read
 from ...base.source import Span
@@ -39,7 +41,7 @@ class MachineError(LanescopeError):
     """A machine file that cannot be found or used."""
 
 
-class Figure(NamedTuple):
+class FileEntry(NamedTuple):
     value: Any
     basis: str = "assumed"
 
@@ -83,17 +85,17 @@ class MachineFile:
                 remedy = f"Did you mean {close[0]}?" if close else f"Use {', '.join(known)}."
                 raise self.error([*key, name], "is not a known key", remedy)
 
-    def figure(self, *key: str) -> Figure:
+    def figure(self, *key: str) -> FileEntry:
         entry = self.table(*key[:-1])[key[-1]]
         if not isinstance(entry, dict):
-            return Figure(entry)
+            return FileEntry(entry)
         if len(entry) != 1 or next(iter(entry)) not in BASES:
             remedy = f"Write it bare, or as {{ BASIS = ... }} with one of {', '.join(BASES)}."
             raise self.error(key, "has no clear value", remedy)
         ((basis, value),) = entry.items()
-        return Figure(value, basis)
+        return FileEntry(value, basis)
 
-    def number(self, key: Sequence[str], low: float, high: float, whole: bool = True) -> Figure:
+    def number(self, key: Sequence[str], low: float, high: float, whole: bool = True) -> FileEntry:
         found = self.figure(*key)
         if (
             type(found.value) not in (int, int if whole else float)
@@ -118,7 +120,7 @@ class Layers:
 
     def __init__(self, files: Sequence[MachineFile], tables: Collection[str]) -> None:
         self.files = list(files)
-        self.figures: dict[str, dict[str, Figure]] = {}  # all that `section` has read
+        self.figures: dict[str, dict[str, FileEntry]] = {}  # all that `section` has read
         self.absent: list[str] = []  # the keys among them that no file gives
         for file in files:
             file.refuse_unknown((), [*_HEADER_KEYS, *tables])
@@ -138,7 +140,7 @@ class Layers:
                 whole = field.type in (int, "int")
                 figures[key] = file.number([name, key], limits["low"], limits["high"], whole)
             elif limits["absent"] is not None:
-                figures[key] = Figure(limits["absent"])
+                figures[key] = FileEntry(limits["absent"])
                 self.absent.append(f"{name}.{key}")
             else:
                 raise file.error([name, key], "is missing", f"It gives {limits['meaning']}.")
@@ -150,8 +152,6 @@ class Layers:
 
 
 def user_folder() -> Path:
-    import platformdirs
-
     return platformdirs.user_config_path("lanescope") / "machines"
 
 
@@ -226,14 +226,14 @@ def format_header(kind: str, description: str) -> list[str]:
     return [f"format = {FORMAT}", f'kind = "{kind}"', f"description = {json.dumps(description)}"]
 
 
-def format_section(name: str, figures: Mapping[str, Figure], schema: type) -> Iterable[str]:
+def format_section(name: str, figures: Mapping[str, FileEntry], schema: type) -> Iterable[str]:
     yield f"\n[{name}]"
     for field in dataclasses.fields(schema):
         value, basis = figures[field.name]
         yield f"{field.name} = {{ {basis} = {value!r} }}  # {field.metadata['meaning']}"
 
 
-def format_entry(name: str, figures: Mapping[str, Figure]) -> str:
+def format_entry(name: str, figures: Mapping[str, FileEntry]) -> str:
     """One line that holds several figures."""
     parts = [f"{key}.{basis} = {json.dumps(value)}" for key, (value, basis) in figures.items()]
     return f"{_quote_key(name)} = {{ {', '.join(parts)} }}"

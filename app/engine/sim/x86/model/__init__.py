@@ -1,0 +1,1 @@
+"""What the timing kernel and its driver share: the machine, instruction forms and data layouts."""
