@@ -68,7 +68,7 @@ def main():
                 print(f"{path}: {verdict.kind}", flush=True)
             elif arguments.replay:
                 print(f"{name}:", *verdict, flush=True)
-            if totals.total() % 250 == 0:
+            if totals.total() % 100 == 0:
                 print(f"up to seed {name}: {dict(totals)}", flush=True)
             if totals["passed"] + totals["failed"] >= arguments.cases:
                 break

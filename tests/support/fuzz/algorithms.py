@@ -18,7 +18,7 @@ COMMON_TYPES = ["uint8", "uint16", "int16", "int32", "float32"]
 # One, primes, and each side of the usual split factors.
 WIDTHS = [1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17, 23, 24, 31, 32, 33, 37, 48, 65]
 HEIGHTS = [1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 12, 13]
-MINIMUMS = [0, 0, 0, 0, 1, -1, 3, -2, -7, -16, 10]
+MINIMUMS = [0, 0, 1, -1, 3, -2, -7, -16, 10]
 MOVES = [0, 1, -1, 2, -3, 8, 13, -40]
 BOUNDARIES = ["repeat_edge"] * 3 + ["repeat_image", "mirror_image", "mirror_interior", "constant"]
 LAYOUTS = ["dense"] * 5 + ["padded", "padded", "transposed", "flipped"]
@@ -40,6 +40,8 @@ class _Writer:
         # Either many Funcs to schedule or deep expressions: both at once is slow to compile.
         self.depths, self.inner_funcs = rng.choice(BUDGETS)
         self.dimensions = rng.choice([1, 2, 2, 2, 2, 3])
+        # Buffers that were moved get code for any position, which takes longer to compile.
+        self.minimums = rng.choice([[0], MINIMUMS])
         self.lines = ['x, y, c = hl.vars("x y c")']
         self.sources, self.funcs, self.unbound = [], [], []
         self.params, self.conditions = [], []
@@ -87,7 +89,7 @@ class _Writer:
             for extent in extents[: self.dimensions]:
                 points *= extent
             if points <= MOST_POINTS:
-                return [(self.rng.choice(MINIMUMS), e) for e in extents[: self.dimensions]]
+                return [(self.rng.choice(self.minimums), e) for e in extents[: self.dimensions]]
 
     def output(self, func):
         if func.in_place:
@@ -124,7 +126,7 @@ class _Writer:
             self.unbound.append(source)
             return
         sizes = (WIDTHS, HEIGHTS, HEIGHTS[:4])[:dimensions]
-        region = [(rng.choice(MINIMUMS), rng.choice(choices)) for choices in sizes]
+        region = [(rng.choice(self.minimums), rng.choice(choices)) for choices in sizes]
         made = (
             f'buffer("{source.types[0]}", {region}, {rng.randrange(99)}, "{rng.choice(LAYOUTS)}")'
         )
