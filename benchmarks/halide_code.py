@@ -1,0 +1,184 @@
+"""Checks the halide and halide:sim targets: their outputs, and the Func and loop of each instruction.
+
+    micromamba create -p llvm21 -c conda-forge llvm-tools=21.1.8
+    python benchmarks/halide_code.py --llvm llvm21/bin [SCRIPT ...]
+
+The reference shares no method with Lanescope's attribution, which needs no such tools. It labels
+Halide's unoptimised LLVM IR by its control flow alone, and compiles it with debug lines by the very
+LLVM and flags of Halide 21. That gives Halide's object again, byte for byte, which is checked.
+Instructions count as often as they run. Those that LLVM gives no line are not scored.
+The exit status is 1 where a target is missed.
+"""
+
+from __future__ import annotations
+
+import argparse
+import re
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from floors import WORKLOADS
+from lanescope.engine.runtime.disassembly import debug_lines
+from lanescope.engine.sim.x86.calibration.host import load_machine
+from lanescope.engine.sim.x86.loading import CallSimulation
+from lanescope.libhalide.jit import run_jit
+from lanescope.profiler.options import Options
+from lanescope.profiler.replay import Replay
+from lanescope.profiler.targets.halide import HalideTarget
+from lanescope.profiler.targets.halide.executable import HalideExecutable, recipe_of
+from lanescope.programs import Program, run_program
+
+EXAMPLES = Path(__file__).parent.parent / "resources" / "examples"
+OPT = """-passes=default<O3> -vectorize-loops=false -interleave-loops=false -disable-loop-unrolling
+    -forget-scev-loop-unroll"""
+LLC = """-O3 -filetype=obj -use-unknown-locations=Enable -fp-contract=fast -enable-unsafe-fp-math
+    -enable-no-infs-fp-math -enable-no-nans-fp-math -enable-sign-dependent-rounding-fp-math"""
+METADATA = """
+!llvm.dbg.cu = !{!900000}
+!llvm.module.flags = !{!900001}
+!900000 = distinct !DICompileUnit(language: DW_LANG_C, file: !900002, emissionKind: LineTablesOnly)
+!900001 = !{i32 2, !"Debug Info Version", i32 3}
+!900002 = !DIFile(filename: "reference", directory: "")
+"""
+Label = tuple[str, str]  # Halide's names for a Func, and for a loop or ""
+TARGET = 0.99
+
+
+def label_blocks(blocks: dict[str, list[str]], closure_of: str) -> dict[str, Label]:
+    """`produce` and `for` open, and `consume` and `end_for` close."""
+    labels: dict[str, Label] = {}
+    pending = [(next(iter(blocks)), [closure_of.partition(".")[0]], [closure_of])]
+    while pending:
+        name, funcs, loops = pending.pop(0)
+        if name in labels:
+            continue
+        if marker := re.fullmatch(r'"?\d+_(produce|consume|for|end_for)_([^"]*)"?', name):
+            word, subject = marker.groups()
+            if word == "produce":
+                funcs = [*funcs, subject]
+            elif word == "consume" and subject in funcs:
+                funcs = funcs[: funcs.index(subject)]
+            elif word == "for":
+                loops = [*loops, subject]
+            elif word == "end_for" and loops[-1] == subject:
+                loops = loops[:-1]
+        labels[name] = funcs[-1] if funcs else "", loops[-1]
+        targets = re.findall(r'label %("[^"]*"|[\w.$]+)', "\n".join(blocks[name]))
+        pending += [(target, funcs, loops) for target in targets]
+    return labels
+
+
+def reference(printed: str, tools: Path) -> tuple[bytes, list[Label]]:
+    """The object, and the label for each of its debug lines."""
+    module = printed[printed.index("; ModuleID") : printed.index("After LLVM optimizations:")]
+    labels: list[Label] = [("", "")]
+    scopes: list[str] = []
+
+    def with_lines(function: re.Match[str]) -> str:
+        heading, *body = function[0].splitlines()
+        blocks: dict[str, list[str]] = {}
+        for line in body[:-1]:
+            if name := re.match(r'("[^"]*"|[\w.$]+):', line):
+                lines = blocks[name[1]] = []
+            elif line:
+                lines.append(line)
+        closure_of = re.search(r'i32 %"?([^",]+\.s\d+\.[^",]+)', heading)
+        found = label_blocks(blocks, closure_of[1] if closure_of else "")
+        scope = 900003 + len(scopes)
+        scopes.append(
+            f'!{scope} = distinct !DISubprogram(name: "f", file: !900002, unit: !900000,'
+            " type: !DISubroutineType(types: !{}), spFlags: DISPFlagDefinition)"
+        )
+        text = [f"{heading[:-1]}!dbg !{scope} {{"]
+        for block, lines in blocks.items():
+            labels.append(found.get(block, ("", "")))
+            mark = f", !dbg !DILocation(line: {len(labels) - 1}, scope: !{scope})"
+            text.append(f"{block}:")
+            text += [line + mark * (not line.endswith("[") and line[2] != " ") for line in lines]
+        return "\n".join([*text, "}"])
+
+    module = re.sub(r"(?ms)^define \w+ @halide_pipeline.*?^}", with_lines, module)
+    data = "\n".join([module, METADATA, *scopes]).encode()
+    cpu, features = (
+        re.findall(rf'"halide_{name}", !"(.*)"', module)[0] for name in ("mcpu_target", "mattrs")
+    )
+    machine = "-relocation-model=pic", f"-mcpu={cpu}", f"-mattr={features}"
+    for tool, flags in (("opt", OPT), ("llc", LLC)):
+        command = [str(tools / tool), *flags.split(), *machine]
+        data = subprocess.run(command, input=data, stdout=subprocess.PIPE, check=True).stdout
+    return data, labels
+
+
+def times_run(executable: HalideExecutable) -> tuple[np.ndarray, list[np.ndarray]]:
+    """For each instruction, from the simulator; and the memory of the outputs that it left."""
+    assert executable.code
+    loaded = executable.for_simulation(2)
+    simulation = CallSimulation(load_machine("zen3"), loaded)
+    outcome = simulation.run(warm=False, events=1)
+    code, times = (
+        executable.code.loaded_at(loaded.addresses),
+        np.zeros(len(executable.code.instructions)),
+    )
+    for block, runs in zip(simulation.tracer.blocks, outcome.blocks["runs"], strict=False):
+        found = code.index_at(np.array([each.instruction.ip for each in block.instructions]))
+        times[found[found >= 0]] += runs
+    return times, loaded.sandbox.copies[-len(executable.call.outputs) :]
+
+
+def score(executable: HalideExecutable, times: np.ndarray, tools: Path) -> Counter[str]:
+    compiled, analysis = executable.compiled, executable.analysis
+    assert compiled.listings and executable.code
+    object_code, labels = reference(compiled.listings.llvm_output, tools)
+    expected = {name: iter(lines) for name, lines in debug_lines(object_code).items()}
+    owners = executable.code.owners([func.name for func in executable.funcs], "")
+    totals: Counter[str] = Counter()
+    for one, owner, number in zip(executable.code.instructions, owners, times, strict=True):
+        twin, line = next(expected[one.function])
+        if (twin.code, twin.len) != (one.decoded.code, one.decoded.len):
+            raise SystemExit(f"The reference differs from Halide's object in {one.function}.")
+        func, loop = labels[line]
+        totals["all"] += number
+        if func:
+            node = analysis.origins[one.offset].node.loop
+            totals["scored"] += number
+            totals["func"] += number * (owner.func == analysis.sites.func(func))
+            totals["loop"] += number * ((node.loop_name if node else "") == loop)
+    return totals
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("scripts", nargs="*", type=Path, help="in place of the ten workloads")
+    parser.add_argument("--llvm", type=Path, required=True, help="the folder of opt and llc 21")
+    options = parser.parse_args()
+    print("| Pipeline | Instructions | Scored | Right Func | Right loop | Outputs |")
+    print("|---" * 6 + "|")
+    is_met = True
+    for script in options.scripts or [EXAMPLES / f"{name}.py" for name in WORKLOADS]:
+        capture = run_program(Program.from_here(script), Options(), timed=False)
+        call = Replay(capture.calls[0]).call
+        target = HalideTarget("", Options("halide", hurried=True))
+        executable = target.compile(call, threads=2)
+        wanted = run_jit(recipe_of(call), call.arrays, call.values).outputs
+        times, simulated = times_run(executable)
+        executable.run()
+        is_equal = all(
+            jit.tobytes() == native.tobytes() == model.tobytes()
+            for jit, native, model in zip(wanted, executable.outputs(), simulated, strict=True)
+        )
+        totals = score(executable, times, options.llvm)
+        func, loop = (totals[what] / totals["scored"] for what in ("func", "loop"))
+        is_met &= is_equal and func >= TARGET
+        print(
+            f"| {script.stem} | {totals['all']:,.0f} | {totals['scored'] / totals['all']:.1%}"
+            f" | {func:.2%} | {loop:.2%} | {'as the JIT' if is_equal else 'DIFFERENT'} |",
+            flush=True,
+        )
+    return 0 if is_met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
