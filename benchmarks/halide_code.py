@@ -1,4 +1,4 @@
-"""Checks the halide and halide:sim targets: their outputs, and the Func and loop of each instruction.
+"""Checks the halide targets: their outputs, and the Func and loop of each instruction.
 
     micromamba create -p llvm21 -c conda-forge llvm-tools=21.1.8
     python benchmarks/halide_code.py --llvm llvm21/bin [SCRIPT ...]

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from ..engine.ir.pipeline import Scalar
-from ..engine.lower.machine import PAGE
+from ..engine.machines.cpu import PAGE
 from ..engine.runtime.arrays import HostArray
 from .process import HalideJob
 from .recipes import HalideObject, Recipe
@@ -85,7 +85,9 @@ def run_jit(
 def _copy(array: HostArray) -> _Copy:
     data = array.data
     low, high = byte_bounds(data)
-    corner = np.flip(data[None], [axis for axis, step in enumerate(data.strides, 1) if step < 0])
+    corner = np.flip(
+        data[None], tuple(axis for axis, step in enumerate(data.strides, 1) if step < 0)
+    )
     flat = np.lib.stride_tricks.as_strided(corner, [(high - low) // data.itemsize], [data.itemsize])
     mins = [dim.min for dim in array.shape]
     first = data.ctypes.data - low

@@ -17,7 +17,7 @@ from ..engine.runtime.arrays import HostArray
 from ..engine.runtime.isa import host_isa
 from ..engine.runtime.messages import is_muted
 from ..engine.runtime.pool import runtime, thread_count
-from ..engine.runtime.records import Call, expand_fields
+from ..engine.runtime.records import CallRecord, expand_fields
 from .arguments import HOST_DIRTY, HalideBuffer, argv_bytes, write_argv
 from .compiler import ENTRY, CompiledPipeline
 from .runtime import HalideRuntime, halide_runtime
@@ -96,7 +96,7 @@ class PipelineFrame:
         self._buffers = write_argv(self._memory, compiled, arrays, values, addresses)
         self._outputs = self._buffers[-len(compiled.outputs) :]
         self.slots = (ctypes.c_uint64 * 4)(library[ARGV], self._memory.ctypes.data)
-        self.call = Call(entry=_adapter()["enter"], slots=ctypes.addressof(self.slots))
+        self.call = CallRecord(entry=_adapter()["enter"], slots=ctypes.addressof(self.slots))
         if compiled.uses_gpu:
             sync = self.runtime.library["halide_device_sync"]
             self.slots[2:] = [sync, ctypes.addressof(self._outputs[-1])]

@@ -7,8 +7,9 @@ import weakref
 from dataclasses import replace
 
 from ....base.errors import LanescopeError
+from ....engine.launcher import Launcher
 from ....engine.runtime import residency
-from ....engine.runtime.launcher import GPU_FEATURES, Launcher
+from ....engine.runtime.opencl import GPU_FEATURES
 from ....libhalide.compiler import CompiledPipeline, compile_recipe, jit_target
 from ....libhalide.installation import require_halide
 from ....libhalide.jit import JitJob
