@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from .api.func import Func, lambda_name
+from .api.images import ImageParam, reader_of
 from .buffers.buffer import Buffer
 from .expressions.casts import i32
 from .expressions.control import likely, select
@@ -12,8 +14,6 @@ from .expressions.diagnostics import mistake
 from .expressions.expr import Expr, ExprLike, TupleLike, to_nodes, wrap
 from .expressions.maths import abs, clamp
 from .expressions.variables import Range, RangeLike, to_ranges
-from .func import Func, lambda_name
-from .images import ImageParam, reader_of
 
 __all__ = ["constant_exterior", "mirror_image", "mirror_interior", "repeat_edge", "repeat_image"]
 

@@ -7,7 +7,7 @@ The names in `__all__`, and the module `imageio`, are public. The other modules 
 from ..base.errors import HalideError
 from .expressions.approximations import erf, fast_cos, fast_exp, fast_log, fast_pow, fast_sin
 from .buffers.arguments import Argument, ArgumentEstimates
-from .pipelines.autoschedulers import AutoSchedulerResults, AutoschedulerParams
+from .api.autoscheduler_params import AutoSchedulerResults, AutoschedulerParams
 from .buffers.buffer import Buffer, BufferDimension
 from .pipelines.callable import Callable
 from .expressions.casts import (
@@ -32,16 +32,16 @@ from .expressions.fixed_point import (
     saturating_add, saturating_sub, widen_right_add, widen_right_mul, widen_right_sub, widening_add,
     widening_mul, widening_shift_left, widening_shift_right, widening_sub,
 )  # fmt: skip
-from .func import Func, funcs, lambda_func
+from .api.func import Func, funcs, lambda_func
 from .funcs.func_ref import FuncRef, FuncTupleElementRef
 from .generators.context import GeneratorContext, active_generator_context
 from .generators.fields import (
     ArgInfo, GeneratorParam, InputBuffer, InputScalar, OutputBuffer, OutputScalar,
 )  # fmt: skip
 from .generators.generator import Generator, alias, generator, create_callable_from_generator
-from .images import Dimension, ImageParam, OutputImageParam
-from .pipelines.plugins import install_dir, load_plugin
-from .scheduling.loop_level import LoopLevel
+from .api.images import Dimension, ImageParam, OutputImageParam
+from .api.plugins import install_dir, load_plugin
+from .funcs.loop_level import LoopLevel
 from .expressions.maths import (
     abs, absd, acos, acosh, asin, asinh, atan, atan2, atanh, ceil, clamp, cos, cosh,
     count_leading_zeros, count_trailing_zeros, exp, fast_inverse, fast_inverse_sqrt, floor, fract,
@@ -49,12 +49,12 @@ from .expressions.maths import (
     sinh, sqrt, tan, tanh, trunc,
 )  # fmt: skip
 from .buffers.parameters import Param, Parameter, user_context_value
-from .pipelines.pipeline import Pipeline
-from .scheduling.placement import EvictionKey
+from .api.pipeline import Pipeline
+from .api.placement import EvictionKey
 from .funcs.randomness import random_float, random_int, random_uint
 from .funcs.reductions import argmax, argmin, maximum, minimum, product, sum
 from .funcs.scatters import gather, scatter
-from .scheduling.stage import Stage
+from .api.stage import Stage
 from .expressions.target import (
     Target, get_host_target, get_jit_target_from_environment, get_target_from_environment,
     host_supports_target_device, target_feature_for_device_api,

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from ..engine.interception import intercepting
 from ..engine.ir.pipeline import Scalar
+from .api.func import Func
 from .expressions.expr import TupleLike
 from .expressions.target import Target, get_host_target, get_jit_target_from_environment
-from .func import Func
 
 Evaluated = Scalar | tuple[Scalar, ...]
 

@@ -8,20 +8,20 @@ from typing import NamedTuple
 
 from ..engine.ir.pipeline import PipelineDef, Scalar
 from ..engine.runtime.arrays import HostArray
+from .api import pipeline as pipeline_module
+from .api import plugins
+from .api.func import Func
+from .api.pipeline import Pipeline
+from .api.runnable import Runnable
 from .buffers.buffer import Buffer
 from .expressions import names
 from .expressions.target import Target
-from .func import Func
 from .funcs import randomness
 from .funcs.graph import producers_first, schedule_keys
 from .generators.generator import registry
-from .pipelines import pipeline as pipeline_module
-from .pipelines import plugins
-from .pipelines.pipeline import Pipeline
-from .pipelines.runnable import Runnable
 
 
-class Call(NamedTuple):
+class LaunchArguments(NamedTuple):
     """The arguments of `Launcher(pipeline).run(arrays, values)`."""
 
     pipeline: PipelineDef
@@ -34,11 +34,13 @@ def definition_of(source: Runnable, target: Target | None = None) -> PipelineDef
     return source._pipeline()._compiled(target, remember=False).snapshot.definition
 
 
-def call_of(source: Runnable, outputs: Sequence[Buffer] = (), target: Target | None = None) -> Call:
+def call_of(
+    source: Runnable, outputs: Sequence[Buffer] = (), target: Target | None = None
+) -> LaunchArguments:
     """What `source.realize(outputs)` would run."""
     compiled = source._pipeline()._compiled(target, remember=False)
     arrays = [*compiled.input_arrays(), *(buffer._held for buffer in outputs)]
-    return Call(compiled.snapshot.definition, arrays, compiled.values())
+    return LaunchArguments(compiled.snapshot.definition, arrays, compiled.values())
 
 
 def funcs_by_key(source: Runnable) -> dict[str, Func]:

@@ -24,17 +24,17 @@ from ..schedule.directive import (
     Value,
 )
 from ..schedule.expressions import argument_of, constant
+from .api.func import Func
+from .api.images import OutputImageParam
 from .buffers.slots import BufferSlot, ScalarSlot
 from .expressions.expr import Expr, ExprLike, to_node, wrap
 from .expressions.locations import attributed_to
 from .expressions.target_queries import TargetQuery
 from .expressions.variables import to_coordinates
-from .func import Func
 from .funcs.function import DirectiveCall, Function, called
 from .funcs.graph import algorithm_of, schedule_keys
-from .images import OutputImageParam
+from .funcs.loop_level import LoopLevel
 from .pipelines.snapshot import Snapshot
-from .scheduling.loop_level import LoopLevel
 
 _AT_ROOT = {
     "compute_at": "compute_root",

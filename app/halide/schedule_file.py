@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..schedule.files import ScheduleFile
+from .api.pipeline import Pipeline
 from .expressions.names import DistinctNames
 from .funcs.function import Function
 from .funcs.graph import producers_first
 from .internal import before_compiling, clear_schedule, funcs_by_key, shown_name
-from .pipelines.pipeline import Pipeline
 
 
 def replace_schedule(pipeline: Pipeline, file: ScheduleFile) -> None:

@@ -18,9 +18,10 @@ from ..engine.ir.types import Type
 from ..engine.launcher import Launcher
 from ..engine.lower import infer_regions
 from ..engine.runtime.arrays import HostArray
+from ..halide.api.draft import Draft
+from ..halide.api.pipeline import Pipeline
 from ..halide.internal import clear_schedule
-from ..halide.pipelines.origin import Draft, Origin
-from ..halide.pipelines.pipeline import Pipeline
+from ..halide.pipelines.origin import Origin
 from ..halide.recorded import replay, schedule_of, signatures_of
 from ..halide.schedule_file import replace_schedule
 from ..schedule.directive import Directive, FuncSignature
@@ -192,7 +193,7 @@ class Call:
         origin = self.launcher.origin
         if not isinstance(origin, Origin):
             raise LanescopeError(f"{self.name} was not built in the language, so has no schedule")
-        return origin.thaw()
+        return Draft(origin)
 
     @property
     def schedule(self) -> tuple[Directive, ...]:

@@ -10,10 +10,10 @@ import pytest
 from lanescope import halide as hl
 from lanescope.base.errors import LanescopeError
 from lanescope.halide import internal
+from lanescope.halide.api.placement import Placeable
+from lanescope.halide.api.stage import Schedulable
 from lanescope.halide.pipelines.snapshot import Snapshot
 from lanescope.halide.recorded import replay, schedule_of, signatures_of
-from lanescope.halide.scheduling.placement import Placeable
-from lanescope.halide.scheduling.stage import Schedulable
 from lanescope.schedule.apply import apply
 from lanescope.schedule.directive import BufferArg, Directive, FuncArg, LoopArg, ParamArg
 from lanescope.schedule.names import Naming

@@ -24,7 +24,7 @@ from .loops.trim import trim_loops
 from .loops.unroll import unroll_loops
 from .model.arguments import Arguments, NeedsValues
 from .model.cpu_only import refuse_gpu_loops
-from .model.funcs import Box, Func
+from .model.funcs import Box, StoredFunc
 from .model.inline import Inliner
 from .model.oversized import TooLarge, announce, funcs_to_store
 from .nests.loop_nests import NestBuilder
@@ -177,7 +177,7 @@ def _build_with(
             inliner = Inliner(pipeline, arguments, at_root)
             funcs = list(inliner.funcs.values())
             place_funcs(funcs)
-            outputs: dict[Func, Box] = {}
+            outputs: dict[StoredFunc, Box] = {}
             for source in pipeline.outputs:
                 func = inliner.funcs[source]
                 for image in source.outputs:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from ...engine.ir.expr import bfloat_bits, round_to
-from ...engine.ir.pipeline import PlacedDim, Dim, Scalar
+from ...engine.ir.pipeline import Dim, PlacedDim, Scalar
 from ...engine.ir.types import BF16
 from ...engine.runtime import residency
 from ...engine.runtime.arrays import HostArray

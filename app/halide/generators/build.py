@@ -11,14 +11,14 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from ...engine.ir.expr import Expr as Node
+from ..api.autoscheduler_params import AutoschedulerParams
+from ..api.func import Func
+from ..api.images import ImageParam
+from ..api.pipeline import Pipeline
 from ..buffers.buffer import Buffer
 from ..buffers.parameters import Param
 from ..expressions.datatypes import Type
 from ..expressions.diagnostics import listed, mistake
-from ..func import Func
-from ..images import ImageParam
-from ..pipelines.autoschedulers import AutoschedulerParams
-from ..pipelines.pipeline import Pipeline
 from .context import GeneratorContext, active_generator_context
 from .fields import GeneratorParam, InputBuffer, Port, fields_of, to_types
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from contextvars import ContextVar
 from typing import Self
 
+from ..api.autoscheduler_params import AutoschedulerParams
 from ..expressions.diagnostics import expect, mistake
 from ..expressions.target import Target
-from ..pipelines.autoschedulers import AutoschedulerParams
 
 _active: ContextVar[tuple[GeneratorContext, ...]] = ContextVar("generator_contexts", default=())
 

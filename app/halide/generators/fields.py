@@ -9,13 +9,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from ..api.func import Func
+from ..api.images import ImageParam
 from ..buffers.parameters import Param
 from ..expressions.datatypes import BFloat, Bool, Float, Handle, Int, Type, UInt
 from ..expressions.diagnostics import mistake
 from ..expressions.enums import ArgInfoDirection, ArgInfoKind
 from ..expressions.locations import calling_span
-from ..func import Func
-from ..images import ImageParam
 
 _TYPE_MAKERS = {"int": Int, "uint": UInt, "float": Float, "bfloat": BFloat}
 _PYTHON_TYPES = {bool: Bool(), int: Int(32), float: Float(32), type(None): Type()}

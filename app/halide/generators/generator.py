@@ -7,13 +7,13 @@ import sys
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
+from ..api.autoscheduler_params import AutoschedulerParams
+from ..api.pipeline import requirement
 from ..expressions.datatypes import Type
 from ..expressions.diagnostics import listed, mistake
 from ..expressions.expr import ExprLike
 from ..expressions.target import Target
-from ..pipelines.autoschedulers import AutoschedulerParams
 from ..pipelines.callable import Callable
-from ..pipelines.pipeline import requirement
 from .build import Build
 from .context import GeneratorContext
 from .fields import InputBuffer, InputScalar, Port, fields_of

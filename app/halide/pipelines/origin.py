@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ...engine.ir import pickling
 from ...engine.ir.expr import Expr as Node
-from ...engine.ir.pipeline import PipelineDef, Scalar
 from ..buffers.slots import BufferSlot, ScalarSlot
 from ..expressions import edits, names
 from ..expressions.edits import Editable
@@ -17,11 +16,8 @@ from ..expressions.target_queries import TargetQuery
 from ..funcs.function import Function
 from .snapshot import Snapshot
 
-if TYPE_CHECKING:
-    from .pipeline import Pipeline
 
-
-class _Parts(NamedTuple):
+class PipelineParts(NamedTuple):
     outputs: tuple[Function, ...]
     requirements: tuple[Node, ...]
     target: dict[str, object]  # its fields, as a Target does not pickle
@@ -32,24 +28,11 @@ class _Parts(NamedTuple):
     latest_edit: int
 
 
-class Rebuilt(NamedTuple):
-    """A pipeline after an edit, which may take its arguments in another order."""
-
-    origin: Origin
-    snapshot: Snapshot
-    buffers: list[int]  # for each of its buffers, the place in the former call
-    values: list[Scalar]
-
-    @property
-    def definition(self) -> PipelineDef:
-        return self.snapshot.definition
-
-
 class Origin:
     """Once frozen, it holds none of the script's objects or pixels, and no edit reaches it."""
 
     def __init__(self, snapshot: Snapshot, requirements: Sequence[Node]) -> None:
-        self._state: _Parts | bytes = _Parts(
+        self._state: PipelineParts | bytes = PipelineParts(
             tuple(snapshot.outputs),
             tuple(requirements),
             vars(snapshot.target._copy()),
@@ -62,7 +45,7 @@ class Origin:
 
     def freeze(self) -> bytes:
         state = self._state
-        if isinstance(state, _Parts):
+        if isinstance(state, PipelineParts):
             state = self._state = pickling.dumps(
                 state, partial(_state_of, Target._of(state.target))
             )
@@ -71,36 +54,9 @@ class Origin:
     def __getstate__(self) -> dict[str, bytes]:
         return {"_state": self.freeze()}
 
-    def thaw(self) -> Draft:
+    def thaw(self) -> PipelineParts:
         """A copy to read or edit."""
-        return Draft(pickling.loads(self.freeze()))
-
-
-class Draft:
-    """A private copy of a pipeline in the language's own objects."""
-
-    def __init__(self, parts: _Parts) -> None:
-        from .pipeline import Pipeline  # which compiles, and so imports this module
-
-        names.skip_past(parts.names_taken)
-        edits.latest = max(edits.latest, parts.latest_edit)  # it also orders the directives
-        self._parts, self.target = parts, Target._of(parts.target)
-        self.pipeline: Pipeline = Pipeline()
-        self.pipeline._functions, self.pipeline._requirements = parts.outputs, parts.requirements
-        self.pipeline._name = parts.name
-
-    def rebuilt(self, values: Sequence[Scalar]) -> Rebuilt:
-        """As it is now, for the call that had `values`. Do not edit it afterwards."""
-        parts = self._parts
-        snapshot = Snapshot(parts.outputs, parts.requirements, self.target, parts.name)
-        known: dict[object, Scalar] = {slot: slot.value for slot in snapshot.scalars}
-        known |= zip(parts.values, values, strict=True)
-        return Rebuilt(
-            Origin(snapshot, parts.requirements),
-            snapshot,
-            [parts.buffers.index(slot) for slot in snapshot.inputs + snapshot.results],
-            [known[key] for key in snapshot.value_keys],
-        )
+        return pickling.loads(self.freeze())
 
 
 def _state_of(target: Target, value: object) -> pickling.State:

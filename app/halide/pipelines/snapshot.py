@@ -21,8 +21,8 @@ from ..expressions.target import Target
 from ..expressions.target_queries import TargetQuery
 from ..funcs.function import Function, StageState, called, output_slots
 from ..funcs.graph import producers_first, schedule_keys
+from ..funcs.loop_level import LoopLevel
 from ..funcs.wrappers import stand_in
-from ..scheduling.loop_level import LoopLevel
 from ..scheduling.loops import loop_for
 from ..scheduling.schedule_checks import check_schedule, check_wrappers
 from .elements import Element

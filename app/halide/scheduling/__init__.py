@@ -1,1 +1,1 @@
-"""The scheduling directives."""
+"""What the scheduling directives do to a stage, and which schedules are mistakes."""

@@ -13,9 +13,9 @@ from ...engine.ir.pipeline import Scalar
 from ...engine.launcher import Launcher
 from ...engine.runtime.arrays import HostArray
 from ...engine.runtime.opencl import GPU_FEATURES
+from ...halide.api.pipeline import Pipeline
 from ...halide.internal import before_compiling, clear_schedule, funcs_by_key
 from ...halide.pipelines.compiled import CompiledPipeline
-from ...halide.pipelines.pipeline import Pipeline
 from ...halide.pipelines.snapshot import Snapshot
 from ...halide.schedule_file import applying
 from ...profiler.calls import Call

@@ -11,9 +11,9 @@ from types import FrameType
 from typing import Any
 
 from ... import halide as hl
+from ...halide.api.placement import Placeable
+from ...halide.api.stage import Schedulable
 from ...halide.funcs.function import Function, StageState
-from ...halide.scheduling.placement import Placeable
-from ...halide.scheduling.stage import Schedulable
 
 _METHODS = [
     *(each for name, each in (vars(Schedulable) | vars(Placeable)).items() if name[0] != "_"),

@@ -15,13 +15,13 @@ Coordinates = tuple[Expr, ...]
 
 
 @dataclass(eq=False)
-class Func:
+class StoredFunc:
     """A Func that is stored somewhere."""
 
     source: FuncDef
     storages: tuple[Storage, ...]  # an output's buffers; otherwise stand-ins until it is placed
     compute_at: Level | None = None
-    stages: list[Stage] = field(default_factory=list)
+    stages: list[StoredStage] = field(default_factory=list)
     places: set[LoopSlot] = field(default_factory=set)  # the loops that it is computed at
     inside: set[LoopSlot] = field(default_factory=set)  # those, and all loops around them
 
@@ -45,14 +45,14 @@ class Func:
         return self.site(self.source.directive_spans.get(directive))
 
 
-Buffer = Func | Storage  # a Storage here is an input
+Buffer = StoredFunc | Storage  # a Storage here is an input
 
 
 @dataclass(eq=False)
-class Stage:
+class StoredStage:
     """One definition, in terms of symbols that stand for its pure and reduction variables."""
 
-    func: Func
+    func: StoredFunc
     index: int
     definition: Definition
     symbols: dict[str, Variable]
@@ -73,7 +73,7 @@ class Stage:
 class LoopSlot:
     """One loop of a stage. `compute_with` makes several stages share it."""
 
-    owners: list[tuple[Stage, Loop]]
+    owners: list[tuple[StoredStage, Loop]]
 
     @property
     def loop(self) -> Loop:

@@ -14,7 +14,7 @@ from ...ir.pipeline import Definition, FuncDef, Image, Level, PipelineDef
 from ...ir.stmt import Shift, Storage, Variable, Write
 from ...ir.types import I32
 from .arguments import Arguments, NeedsValues
-from .funcs import Buffer, Coordinates, Func, Stage
+from .funcs import Buffer, Coordinates, StoredFunc, StoredStage
 from .oversized import INLINE_BUDGET, TooLarge, is_inlined
 from .translate import Translator
 from .undefined import split_undefined
@@ -51,7 +51,7 @@ class Inliner:
         self.buffers: dict[Image, Storage] = {
             image: arguments.storage(image, None) for image in pipeline.inputs
         }
-        self.funcs: dict[FuncDef, Func] = {}
+        self.funcs: dict[FuncDef, StoredFunc] = {}
         self._owners: dict[Storage, Buffer] = {each: each for each in self.buffers.values()}
         self._bodies: dict[FuncDef, _Body] = {}
         self._ranges = ValueRanges()
@@ -81,7 +81,7 @@ class Inliner:
                 for n, type in enumerate(source.types)
             ]
         level = Level() if source in self.at_root else source.compute_at
-        func = self.funcs[source] = Func(source, tuple(storages), level)
+        func = self.funcs[source] = StoredFunc(source, tuple(storages), level)
         self._owners.update(dict.fromkeys(storages, func))
         for number, definition in enumerate(source.stages):
             func.stages.append(self._stage(func, number, self._specialized(definition)))
@@ -96,7 +96,7 @@ class Inliner:
                 return self._specialized(case.definition)
         return definition
 
-    def _stage(self, func: Func, number: int, definition: Definition) -> Stage:
+    def _stage(self, func: StoredFunc, number: int, definition: Definition) -> StoredStage:
         source = func.source
         pure = {
             d: self._pure[d]
@@ -122,7 +122,7 @@ class Inliner:
         if self._has_undef:
             predicate, writes = _without_undef(predicate, writes)
         conditions = [c for c in operands(Op.AND, predicate) if c is not build.TRUE]
-        stage = Stage(
+        stage = StoredStage(
             func, number, definition, progress.symbols, pure, domain, writes, conditions, {},
             progress.inlined,
         )  # fmt: skip
@@ -155,7 +155,7 @@ class Inliner:
         )
         return translator
 
-    def _coordinates(self, args: Args, written: Func | None = None) -> Coordinates:
+    def _coordinates(self, args: Args, written: StoredFunc | None = None) -> Coordinates:
         at = tuple(map(self.arguments.shifted, args))
         at = tuple([_as_index(self._ranges.protect(a)) if a.reads else _tidy(a) for a in at])
         if written:
@@ -164,7 +164,7 @@ class Inliner:
 
     def _coordinates_are_settled(self, at: Coordinates, buffer: Buffer) -> None:
         """A Func's bounds may depend on no Params but Shifts. An input's may, inside it."""
-        if isinstance(buffer, Func):
+        if isinstance(buffer, StoredFunc):
             for coordinate in at:
                 params = [
                     e.param

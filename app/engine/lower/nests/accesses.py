@@ -13,7 +13,7 @@ from ...ir.ranges import bounds, may_wrap
 from ...ir.stmt import Storage
 from ...ir.types import I32
 from ..model.arguments import Arguments, NeedsValues
-from ..model.funcs import Box, Buffer, Func
+from ..model.funcs import Box, Buffer, StoredFunc
 from .regions import Footprint, Ranges, ends, is_empty, narrow, unbounded_access
 from .sliding import OpenLoop
 from .splits import StageLoops
@@ -91,7 +91,7 @@ class ExternalAccesses:
                 _try_with_values(footprint, buffer)
                 raise unbounded_access(footprint, buffer, box)
             found = _limits(box)
-            for storage in buffer.storages if isinstance(buffer, Func) else (buffer,):
+            for storage in buffer.storages if isinstance(buffer, StoredFunc) else (buffer,):
                 pairs = zip(self.limits.get(storage, found), found, strict=True)
                 self.limits[storage] = tuple((min(a[0], b[0]), max(a[1], b[1])) for a, b in pairs)
                 if not _covers(storage, found) and not self._arguments.require(

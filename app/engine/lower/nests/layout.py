@@ -13,7 +13,7 @@ from ...ir.program import Remark
 from ...ir.stmt import Storage
 from ...machines.cpu import CACHE_LINE
 from ..model.arguments import Arguments
-from ..model.funcs import Box, Func
+from ..model.funcs import Box, StoredFunc
 from .regions import ends, extent_of
 from .sliding import SlidingWindow
 
@@ -26,7 +26,7 @@ _LONG_ROW = 512  # bytes: padding a row this long costs little, and so does a tr
 class Realization:
     """One Func's storage at one place in the loop nest."""
 
-    func: Func
+    func: StoredFunc
     storages: tuple[Storage, ...]
     window: SlidingWindow
     read: Box | None  # by the consumers in one iteration; None where the fold says it all

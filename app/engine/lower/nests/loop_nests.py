@@ -17,7 +17,7 @@ from ...ir.program import Message, Remark
 from ...ir.specialize import counter
 from ...ir.stmt import NOTHING, Allocate, For, If, Produce, Stmt, Storage, Store, Write, block
 from ..model.arguments import Arguments
-from ..model.funcs import Box, Func, LoopSlot, Stage
+from ..model.funcs import Box, LoopSlot, StoredFunc, StoredStage
 from .accesses import ExternalAccesses, has_limits, touched_by, where_it_runs, widened
 from .effects import take_effect
 from .layout import Realization, lay_out
@@ -42,7 +42,7 @@ _CONCURRENT = (LoopKind.PARALLEL, LoopKind.GPU_BLOCK, LoopKind.GPU_THREAD, LoopK
 
 
 class NestBuilder:
-    def __init__(self, funcs: Sequence[Func], arguments: Arguments) -> None:
+    def __init__(self, funcs: Sequence[StoredFunc], arguments: Arguments) -> None:
         self.funcs, self.arguments = funcs, arguments
         self.whole = Regions(funcs, arguments, None)
         self.external = ExternalAccesses(arguments)
@@ -52,10 +52,10 @@ class NestBuilder:
         self._frames: list[OpenLoop] = []
         self._conditions: list[Expr] = []  # which skip iterations that a window would count on
         self._ahead: dict[LoopSlot, OpenLoop] = {}  # also the inner loops of the stages being built
-        self._live: dict[Func, Realization] = {}
+        self._live: dict[StoredFunc, Realization] = {}
         self._to_allocate: dict[int, list[Realization]] = {}
 
-    def build(self, outputs: Mapping[Func, Box]) -> Stmt:
+    def build(self, outputs: Mapping[StoredFunc, Box]) -> Stmt:
         self.whole.required.update(outputs)
         self.whole.propagate()
         here = [func for func in self.funcs if func in self.whole.required and not func.places]
@@ -65,7 +65,7 @@ class NestBuilder:
                 self._realize(func, windows[func], self.whole.required[func])
         return self._produce(here, self.whole, windows)
 
-    def _realize(self, func: Func, window: SlidingWindow, read: Box | None) -> None:
+    def _realize(self, func: StoredFunc, window: SlidingWindow, read: Box | None) -> None:
         storages = tuple(replace(storage) for storage in func.storages)
         self._live[func] = Realization(func, storages, window, read, self._live.get(func))
         self._to_allocate.setdefault(window.depth, []).append(self._live[func])
@@ -84,7 +84,7 @@ class NestBuilder:
         return body
 
     def _produce(
-        self, funcs: list[Func], regions: Regions, windows: Mapping[Func, SlidingWindow]
+        self, funcs: list[StoredFunc], regions: Regions, windows: Mapping[StoredFunc, SlidingWindow]
     ) -> Stmt:
         """The stages of the Funcs that are computed at the current level."""
         produced: list[Stmt] = []
@@ -190,7 +190,7 @@ class NestBuilder:
         self,
         nests: list[StageLoops],
         position: int,
-        funcs: list[Func],
+        funcs: list[StoredFunc],
         adjust: Adjust | None = None,
     ) -> Regions:
         is_confined = any(nest.has_ragged_fuse for nest in nests)
@@ -221,7 +221,7 @@ class NestBuilder:
             return warm
         if is_sliding:
             # Other producers need to supply only the part that the sliding ones still compute.
-            def only_new(func: Func, box: Box) -> Box:
+            def only_new(func: StoredFunc, box: Box) -> Box:
                 window = windows.get(func)
                 if window is None or not window.exact:
                     return box
@@ -250,7 +250,7 @@ class NestBuilder:
         nests: list[StageLoops],
         position: int,
         regions: Regions,
-        windows: dict[Func, SlidingWindow],
+        windows: dict[StoredFunc, SlidingWindow],
     ) -> Stmt | None:
         if any(len(stage.loops[0].owners) > 1 for func in windows for stage in func.stages):
             return None
@@ -284,7 +284,7 @@ class NestBuilder:
         buffers = [stage.func, *stage.reads]
         placed: dict[Storage, Storage] = {}
         for func in buffers:
-            if isinstance(func, Func) and func in self._live:
+            if isinstance(func, StoredFunc) and func in self._live:
                 placed.update(zip(func.storages, self._live[func].storages, strict=True))
         effects: list[Stmt] = []
         done: dict[Expr, Expr] = {}
@@ -339,7 +339,7 @@ class NestBuilder:
             return False
         running = Footprint(stage, where_it_runs(nest, self._frames)) if stage.conditions else None
         for buffer in dict.fromkeys([stage.func, *stage.reads]):
-            if not isinstance(buffer, Func) or buffer.is_output:
+            if not isinstance(buffer, StoredFunc) or buffer.is_output:
                 if not (running and running.is_empty):
                     self.external.add(running or footprint(0), buffer)
                 continue
@@ -367,7 +367,7 @@ def _entered(frame: OpenLoop, guards: Sequence[Guard]) -> OpenLoop:
     return frame._replace(start=max([frame.start, *starts]))
 
 
-def _production(func: Func, body: Stmt, window: SlidingWindow) -> Produce:
+def _production(func: StoredFunc, body: Stmt, window: SlidingWindow) -> Produce:
     region = tuple((ends(each)[0], extent_of(each)) for each in window.box)
     return Produce(
         func.name,
@@ -381,13 +381,13 @@ def _production(func: Func, body: Stmt, window: SlidingWindow) -> Produce:
     )
 
 
-def _slid(stage: Stage, regions: Regions, windows: Mapping[Func, SlidingWindow]) -> Box:
+def _slid(stage: StoredStage, regions: Regions, windows: Mapping[StoredFunc, SlidingWindow]) -> Box:
     window = windows[stage.func]
     box = regions.stages[stage]
     return tuple(window.box[d] if d in window.exact else each for d, each in enumerate(box))
 
 
-def _in_order(funcs: list[Func]) -> list[list[Stage]]:
+def _in_order(funcs: list[StoredFunc]) -> list[list[StoredStage]]:
     """Groups of stages that share loops, each after all that it reads."""
     stages = [stage for func in funcs for stage in func.stages]
     groups = {

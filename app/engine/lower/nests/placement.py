@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from ....base.errors import HalideError
 from ....base.source import Span
 from ...ir.pipeline import OUTERMOST, Level, LoopKind
-from ..model.funcs import Func, LoopSlot, Stage
+from ..model.funcs import LoopSlot, StoredFunc, StoredStage
 
 Path = tuple[LoopSlot, ...]  # loops, outermost first
 IN_ORDER = (LoopKind.SERIAL, LoopKind.UNROLLED)
 
 
-def place_funcs(funcs: Sequence[Func]) -> None:
+def place_funcs(funcs: Sequence[StoredFunc]) -> None:
     """Fills in `Stage.loops`, `Func.places` and `Func.inside`."""
     _make_places(funcs)
     uses: dict[object, list[Path]] = {func: [] for func in funcs}
-    contexts: dict[Func, set[Path]] = {}
+    contexts: dict[StoredFunc, set[Path]] = {}
     for func in reversed(funcs):
         paths = contexts[func] = _compute_paths(func, uses[func])
         func.places = {path[-1] for path in paths if path}
@@ -54,7 +54,7 @@ def depth_of(level: Level, path: Sequence[LoopSlot]) -> int | None:
     return None
 
 
-def _compute_paths(func: Func, uses: list[Path]) -> set[Path]:
+def _compute_paths(func: StoredFunc, uses: list[Path]) -> set[Path]:
     if func.is_output:
         return {()}
     level = func.compute_at
@@ -69,7 +69,7 @@ def _compute_paths(func: Func, uses: list[Path]) -> set[Path]:
     return paths
 
 
-def _check_storage(func: Func, path: Path) -> None:
+def _check_storage(func: StoredFunc, path: Path) -> None:
     for verb, level in (("store", func.source.store_at), ("hoist_storage", func.source.hoist_at)):
         if level is None:
             continue
@@ -89,7 +89,7 @@ def _check_storage(func: Func, path: Path) -> None:
         path = path[:depth]
 
 
-def _illegal(func: Func, verb: str, level: Level, paths: list[Path]) -> HalideError:
+def _illegal(func: StoredFunc, verb: str, level: Level, paths: list[Path]) -> HalideError:
     legal = [f"{func.name}.{verb}_root()"]
     directive = verb if verb == "hoist_storage" else f"{verb}_at"
     for place in paths[0]:
@@ -107,7 +107,7 @@ def _illegal(func: Func, verb: str, level: Level, paths: list[Path]) -> HalideEr
     )
 
 
-def _make_places(funcs: Sequence[Func]) -> None:
+def _make_places(funcs: Sequence[StoredFunc]) -> None:
     by_source = {func.source: func for func in funcs}
     stages = [stage for func in funcs for stage in func.stages]
     for stage in stages:
@@ -127,7 +127,7 @@ def _make_places(funcs: Sequence[Func]) -> None:
         _fuse(stage, partner.stages[level.stage or 0], level)
 
 
-def _fuse(child: Stage, parent: Stage, level: Level) -> None:
+def _fuse(child: StoredStage, parent: StoredStage, level: Level) -> None:
     def refuse(reason: str) -> HalideError:
         names = f"`{child.func.name}` with `{parent.func.name}`"
         return HalideError(f"cannot compute {names}: {reason}", level.span)
@@ -149,16 +149,18 @@ def _fuse(child: Stage, parent: Stage, level: Level) -> None:
                 stage.loops[d] = kept
 
 
-def depends(consumer: Func, producer: Func) -> bool:
+def depends(consumer: StoredFunc, producer: StoredFunc) -> bool:
     seen, stack = {consumer}, [consumer]
     while stack:
         for stage in stack.pop().stages:
-            fresh = [read for read in stage.reads if isinstance(read, Func) and read not in seen]
+            fresh = [
+                read for read in stage.reads if isinstance(read, StoredFunc) and read not in seen
+            ]
             seen.update(fresh)
             stack += fresh
     return producer in seen
 
 
-def _fusion_span(*stages: Stage) -> Span | None:
+def _fusion_span(*stages: StoredStage) -> Span | None:
     levels = [stage.definition.compute_with for stage in stages]
     return next((level.span for level in levels if level), None)

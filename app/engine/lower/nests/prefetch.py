@@ -12,7 +12,7 @@ from ...ir.specialize import counter
 from ...ir.stmt import NOTHING, Fetch, For, Stmt, Storage, block
 from ...machines.cpu import CACHE_LINE
 from ..model.arguments import Arguments
-from ..model.funcs import Func, Stage
+from ..model.funcs import StoredFunc, StoredStage
 from .accesses import has_limits, touched_by
 from .placement import depth_of
 from .regions import Footprint, ends, extent_of, join
@@ -21,10 +21,10 @@ from .sliding import OpenLoop
 
 def prefetch(
     request: Prefetch,
-    stage: Stage,
+    stage: StoredStage,
     footprints: Sequence[Footprint],
     frames: Sequence[OpenLoop],
-    placed: Mapping[Func, tuple[Storage, ...]],
+    placed: Mapping[StoredFunc, tuple[Storage, ...]],
     arguments: Arguments,
 ) -> Stmt:
     depth = depth_of(
@@ -42,7 +42,7 @@ def prefetch(
     boxes = []
     for footprint in footprints:
         for buffer in [] if footprint.is_empty else {footprint.stage.func, *footprint.stage.reads}:
-            if isinstance(buffer, Func) and buffer.source is request.target:
+            if isinstance(buffer, StoredFunc) and buffer.source is request.target:
                 storages = buffer.storages if buffer.is_output else placed.get(buffer, ())
             elif isinstance(buffer, Storage) and buffer.image is request.target:
                 storages = (buffer,)

@@ -20,11 +20,11 @@ from ...ir.ranges import bounds
 from ...ir.stmt import Variable, has_known_ranges, variables_in
 from ...ir.types import I32
 from ..model.arguments import Arguments
-from ..model.funcs import Box, Buffer, Coordinates, Func, Stage
+from ..model.funcs import Box, Buffer, Coordinates, StoredFunc, StoredStage
 
 _MOST_ENDS_TRIED = 16
 Ranges = dict[Variable, Interval]
-Adjust = Callable[[Func, Box], Box]  # narrows a Func's required box to what it computes
+Adjust = Callable[[StoredFunc, Box], Box]  # narrows a Func's required box to what it computes
 
 
 def ends(interval: Interval) -> tuple[Expr, Expr]:
@@ -56,14 +56,14 @@ def join(a: Box | None, b: Box) -> Box:
     return b if a is None else tuple(map(hull, a, b))
 
 
-def stage_ranges(stage: Stage, box: Box) -> Ranges:
+def stage_ranges(stage: StoredStage, box: Box) -> Ranges:
     return {symbol: box[d] for d, symbol in stage.pure.items()} | stage.domain
 
 
 class Footprint:
     """What a stage touches while its variables cover some ranges and its predicate holds."""
 
-    def __init__(self, stage: Stage, ranges: Ranges) -> None:
+    def __init__(self, stage: StoredStage, ranges: Ranges) -> None:
         self.stage = stage
         self._limits = [limit for c in stage.conditions for limit in never_positive(c)]
         ranges = dict(ranges)
@@ -147,7 +147,7 @@ class Regions:
 
     def __init__(
         self,
-        funcs: Sequence[Func],
+        funcs: Sequence[StoredFunc],
         arguments: Arguments,
         whole: Regions | None,
         adjust: Adjust | None = None,
@@ -160,15 +160,15 @@ class Regions:
         self._is_confined = is_confined
         self._funcs, self._arguments, self._whole, self._adjust = funcs, arguments, whole, adjust
         self._members = set(funcs)
-        self.required: dict[Func, Box] = {}
-        self.stages: dict[Stage, Box] = {}
+        self.required: dict[StoredFunc, Box] = {}
+        self.stages: dict[StoredStage, Box] = {}
 
-    def add_reads(self, stage: Stage, ranges: Ranges) -> Footprint:
+    def add_reads(self, stage: StoredStage, ranges: Ranges) -> Footprint:
         footprint = Footprint(stage, ranges)
         if not footprint.is_empty:
             for producer in stage.reads:
                 if producer in self._members and producer is not stage.func:
-                    assert isinstance(producer, Func)
+                    assert isinstance(producer, StoredFunc)
                     box = self._bounded(footprint, producer)
                     if not is_empty(box):
                         self.required[producer] = join(self.required.get(producer), box)
@@ -189,14 +189,14 @@ class Regions:
                 if func in stage.reads and not footprint.is_empty:
                     box = join(box, self._bounded(footprint, func))
 
-    def _with_own_reads(self, func: Func, box: Box) -> Box:
+    def _with_own_reads(self, func: StoredFunc, box: Box) -> Box:
         for stage in reversed(func.stages):
             footprint = Footprint(stage, stage_ranges(stage, box))
             if func in stage.reads and not footprint.is_empty:
                 box = join(box, self._bounded(footprint, func))
         return box
 
-    def _bounded(self, footprint: Footprint, producer: Func) -> Box:
+    def _bounded(self, footprint: Footprint, producer: StoredFunc) -> Box:
         box = footprint.reads(producer)
         whole = self._whole.stages.get(producer.stages[0]) if self._whole else None
         if whole is not None:
@@ -212,7 +212,7 @@ class Regions:
             raise unbounded_access(footprint, producer, box)
         return box
 
-    def _explicit(self, func: Func, var: str) -> Interval | None:
+    def _explicit(self, func: StoredFunc, var: str) -> Interval | None:
         for bound in func.source.bounds:
             if bound.var == var and bound.min and bound.extent:
                 first, extent = (
@@ -221,14 +221,14 @@ class Regions:
                 return constant_interval(first, extent)
         return None
 
-    def _with_bounds(self, func: Func, box: Box) -> Box:
+    def _with_bounds(self, func: StoredFunc, box: Box) -> Box:
         intervals = list(box)
         for bound in func.source.bounds:
             d = func.source.args.index(bound.var)
             intervals[d] = self._apply_bound(func, bound, *ends(intervals[d]))
         return tuple(intervals)
 
-    def _apply_bound(self, func: Func, bound: Bound, low: Expr, high: Expr) -> Interval:
+    def _apply_bound(self, func: StoredFunc, bound: Bound, low: Expr, high: Expr) -> Interval:
         first, extent, modulus, remainder = (
             self._arguments.optional(e, bound.span)
             for e in (bound.min, bound.extent, bound.modulus, bound.remainder)
@@ -258,7 +258,7 @@ class Regions:
             high = add(mul(div(add(high, modulus - remainder), modulus), modulus), remainder - 1)
         return Interval(low, high)
 
-    def _is_computed_here(self, func: Func) -> bool:
+    def _is_computed_here(self, func: StoredFunc) -> bool:
         return not any(place.owners[0][0].func in self._members for place in func.places) and (
             self._whole is not None or not func.places
         )

@@ -15,7 +15,7 @@ from ...ir.linear import highest
 from ...ir.pipeline import OUTERMOST, LoopKind
 from ...ir.program import Remark
 from ..model.arguments import Arguments
-from ..model.funcs import Func
+from ..model.funcs import StoredFunc
 from .placement import depends, depth_of
 from .regions import Regions, ends, extent_of
 from .sliding import OpenLoop, SlidingWindow
@@ -26,7 +26,7 @@ _FEWEST_BATCHES = 4
 
 
 def plan_leads(
-    windows: Mapping[Func, SlidingWindow],
+    windows: Mapping[StoredFunc, SlidingWindow],
     regions: Regions,
     frames: Sequence[OpenLoop],
     arguments: Arguments,
@@ -36,7 +36,7 @@ def plan_leads(
     eager = [func for func in windows if _may_run_ahead(func, frames, arguments)]
     if not eager:
         return
-    leads: dict[Func, int] = {}
+    leads: dict[StoredFunc, int] = {}
     for func in reversed(list(windows)):
         readers = [lead for reader, lead in leads.items() if depends(reader, func)]
         leads[func] = max(readers, default=0) + (func in eager)
@@ -51,7 +51,7 @@ def plan_leads(
         readers += [0 for stage, _ in frames[-1].place.owners if func in stage.reads]
         gaps[func] = leads[func] - min(readers, default=0)
 
-    def held(func: Func, batch: int) -> int:
+    def held(func: StoredFunc, batch: int) -> int:
         """The rows of a fold, or else the slots of a ring, that are in use at once."""
         iterations, fold = (gaps[func] + 1) * batch, windows[func].fold
         if fold is None:
@@ -69,7 +69,7 @@ def plan_leads(
         window.lead, window.batch = leads[func], batch
 
 
-def _room(func: Func, window: SlidingWindow, arguments: Arguments) -> float:
+def _room(func: StoredFunc, window: SlidingWindow, arguments: Arguments) -> float:
     """What the schedule's own fold or ring allows."""
     source, size = func.source, func.source.ring_buffer
     if window.fold:
@@ -77,11 +77,11 @@ def _room(func: Func, window: SlidingWindow, arguments: Arguments) -> float:
     return math.inf if size is None else arguments.number(size)
 
 
-def _reads(consumer: Func, producer: Func) -> bool:
+def _reads(consumer: StoredFunc, producer: StoredFunc) -> bool:
     return consumer is not producer and any(producer in stage.reads for stage in consumer.stages)
 
 
-def _may_run_ahead(func: Func, frames: Sequence[OpenLoop], arguments: Arguments) -> bool:
+def _may_run_ahead(func: StoredFunc, frames: Sequence[OpenLoop], arguments: Arguments) -> bool:
     source = func.source
     if not source.is_async:
         return False
@@ -92,7 +92,9 @@ def _may_run_ahead(func: Func, frames: Sequence[OpenLoop], arguments: Arguments)
 
 
 def _obstacle(
-    ahead: Sequence[Func], windows: Mapping[Func, SlidingWindow], frames: Sequence[OpenLoop]
+    ahead: Sequence[StoredFunc],
+    windows: Mapping[StoredFunc, SlidingWindow],
+    frames: Sequence[OpenLoop],
 ) -> str | None:
     loop = frames[-1].place.loop
     if loop.kind is not LoopKind.SERIAL or loop.name == OUTERMOST:

@@ -17,7 +17,7 @@ from ...ir.intervals import Interval
 from ...ir.linear import greatest_difference, highest
 from ...ir.program import Remark
 from ...ir.stmt import Variable
-from ..model.funcs import Box, Func, LoopSlot
+from ..model.funcs import Box, LoopSlot, StoredFunc
 from .regions import ends, extent_of
 
 
@@ -41,7 +41,7 @@ class SlidingWindow:
 
 
 def slide(
-    func: Func,
+    func: StoredFunc,
     box: Box,
     frames: Sequence[OpenLoop],
     stored: int,

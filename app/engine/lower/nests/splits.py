@@ -16,7 +16,7 @@ from ...ir.intervals import Interval
 from ...ir.pipeline import OUTERMOST, Fuse, Rename, Split, Tail
 from ...ir.stmt import Variable
 from ..model.arguments import Arguments
-from ..model.funcs import Stage
+from ..model.funcs import StoredStage
 from .regions import Ranges, ends, extent_of
 
 
@@ -53,7 +53,7 @@ class StageLoops:
     """The loops of one stage over one box."""
 
     def __init__(
-        self, stage: Stage, ranges: Ranges, exact: Collection[Variable], arguments: Arguments
+        self, stage: StoredStage, ranges: Ranges, exact: Collection[Variable], arguments: Arguments
     ) -> None:
         self.stage, self._ranges = stage, ranges
         self._loops = {OUTERMOST: _Range(ZERO, ONE)}

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from ...ir.linear import highest, lowest
 from ...ir.pipeline import PipelineDef
 from ...ir.program import FuncSummary
-from ..model.funcs import Box, Func
+from ..model.funcs import Box, StoredFunc
 from .regions import Footprint, Regions, ends, extent_of, join, stage_ranges
 
 
 def summarize(
-    pipeline: PipelineDef, funcs: Sequence[Func], whole: Regions
+    pipeline: PipelineDef, funcs: Sequence[StoredFunc], whole: Regions
 ) -> tuple[FuncSummary, ...]:
     needed: dict[str, Box] = {func.name: box for func, box in whole.required.items()}
     evaluations: dict[str, dict[tuple[str, int], int]] = {}

@@ -18,7 +18,7 @@ from ...ir.linear import greatest_difference, highest, terms_of
 from ...ir.pipeline import Loop
 from ...ir.stmt import Variable
 from ...ir.types import I32
-from ..model.funcs import Box, Func, LoopSlot
+from ..model.funcs import Box, LoopSlot, StoredFunc
 from .regions import Footprint, Regions, ends, stage_ranges
 from .sliding import OpenLoop, SlidingWindow
 
@@ -39,14 +39,14 @@ class _Motion(NamedTuple):
 
 
 def warm_up(
-    windows: Mapping[Func, SlidingWindow],
+    windows: Mapping[StoredFunc, SlidingWindow],
     regions: Regions,
     readers: Sequence[Footprint],
     frames: Sequence[OpenLoop],
-) -> tuple[OpenLoop, dict[Func, SlidingWindow]] | None:
+) -> tuple[OpenLoop, dict[StoredFunc, SlidingWindow]] | None:
     """A loop to put around the producers, and their windows in it. `readers` own the level."""
     var = frames[-1].var
-    motions: dict[Func, _Motion] = {}
+    motions: dict[StoredFunc, _Motion] = {}
     for func, box in regions.required.items():
         motion = _motion(func, box, windows.get(func), frames)
         if motion is None:
@@ -74,7 +74,7 @@ def warm_up(
 
 
 def _motion(
-    func: Func, box: Box, window: SlidingWindow | None, frames: Sequence[OpenLoop]
+    func: StoredFunc, box: Box, window: SlidingWindow | None, frames: Sequence[OpenLoop]
 ) -> _Motion | None:
     """None unless the Func slides by whole rows, at a constant pace, over the innermost loop."""
     if window is None or window.fold is None or window.depth != len(frames) - 1:
@@ -90,12 +90,12 @@ def _motion(
 
 
 def _live_rows(
-    motions: Mapping[Func, _Motion],
+    motions: Mapping[StoredFunc, _Motion],
     regions: Regions,
     readers: Sequence[Footprint],
     var: Variable,
     steps: int,
-) -> dict[Func, int] | None:
+) -> dict[StoredFunc, int] | None:
     """None if, before the loop's true start, a consumer could run ahead of its producer."""
     time = index(Variable("time", 1 - steps, var.high))
     moments = [(footprint, index(var)) for footprint in readers]

@@ -19,10 +19,10 @@ from .... import halide as ours
 from ....base.errors import LanescopeError
 from ....base.source import Span
 from ....engine.ir.pipeline import PipelineDef
+from ....halide.api.schedule_source import apply_source
 from ....halide.expressions.locations import calling_span
 from ....halide.funcs.function import Function
 from ....halide.funcs.graph import producers_first
-from ....halide.pipelines.schedule_source import apply_source
 from ....libhalide.recipes import HalideObject
 from ....libhalide.serializing import listed_funcs
 from ....schedule.registry import DIRECTIVES

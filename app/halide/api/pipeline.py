@@ -12,14 +12,14 @@ from ..expressions.diagnostics import mistake
 from ..expressions.enums import TargetArch
 from ..expressions.expr import ExprLike, to_node
 from ..expressions.target import Target, get_jit_target_from_environment
+from ..funcs.function import Function
 from ..funcs.graph import producers_first
-from . import autoschedulers
-from .autoschedulers import AutoschedulerParams, AutoSchedulerResults
-from .compiled import CompiledPipeline, environment, runs_here
+from ..pipelines.compiled import CompiledPipeline, environment, runs_here
+from .autoscheduler_params import AutoschedulerParams, AutoSchedulerResults
 from .runnable import Runnable
 
 if TYPE_CHECKING:
-    from ..func import Func
+    from .func import Func
 
 MOST_VARIANTS = 8  # compiled forms that one output keeps, by target and by fellow outputs
 
@@ -35,6 +35,12 @@ def requirement(condition: ExprLike, message: Sequence[ExprLike | str]) -> Node:
             "It may use only Params and the shapes of buffers. hl.require can check values.",
         )
     return check
+
+
+def _as_func(function: Function) -> Func:
+    from .func import Func  # a Func is a Pipeline of one output, so that module imports this one
+
+    return Func._of(function)
 
 
 class Pipeline(Runnable):
@@ -103,18 +109,14 @@ class Pipeline(Runnable):
         return bool(self._functions)
 
     def outputs(self) -> list[Func]:
-        from ..func import Func
-
-        return [Func._of(function) for function in self._functions]
+        return list(map(_as_func, self._functions))
 
     def get_func(self, index: int) -> Func:
         """One of all the Funcs that the outputs depend on, counted from producers to consumers."""
-        from ..func import Func
-
         functions = producers_first(self._functions)
         if not 0 <= index < len(functions):
             raise mistake(f"the pipeline has {len(functions)} Funcs, so no Func {index}")
-        return Func._of(functions[index])
+        return _as_func(functions[index])
 
     def add_requirement(self, condition: ExprLike, *args: ExprLike | str) -> None:
         """Makes a run fail, with this message, unless the condition holds."""
@@ -135,6 +137,8 @@ class Pipeline(Runnable):
             autoscheduler_params, AutoschedulerParams
         ):
             raise TypeError("apply_autoscheduler() takes a Target and an AutoschedulerParams")
+        from . import autoschedulers  # it loads the exporter, which few scripts need
+
         self._check_defined()
         return autoschedulers.apply(self._functions, target, autoscheduler_params)
 

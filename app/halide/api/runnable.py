@@ -14,9 +14,9 @@ from ..buffers.slots import BufferSlot, ScalarSlot
 from ..expressions.diagnostics import listed, not_implemented, warn
 from ..expressions.enums import OutputFileType, StmtOutputFormat
 from ..expressions.target import Target
-from . import listings, shapes
-from .callable import Callable
-from .compiled import CompiledPipeline, runs_here
+from ..pipelines import listings, shapes
+from ..pipelines.callable import Callable
+from ..pipelines.compiled import CompiledPipeline, runs_here
 
 if TYPE_CHECKING:
     from .pipeline import Pipeline

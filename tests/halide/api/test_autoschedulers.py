@@ -4,9 +4,9 @@ import lanescope.halide as hl
 import numpy as np
 import pytest
 from lanescope.engine.ir.pipeline import LoopKind
-from lanescope.libhalide import installation
+from lanescope.halide.api.schedule_source import apply_source
 from lanescope.halide.internal import definition_of
-from lanescope.halide.pipelines.schedule_source import apply_source
+from lanescope.libhalide import installation
 
 SIZES = [(0, 64), (0, 64)]
 

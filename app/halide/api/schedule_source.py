@@ -20,8 +20,8 @@ from typing import Any
 from ..expressions.diagnostics import mistake
 from ..expressions.enums import DeviceAPI, LoopAlignStrategy, MemoryType, Partition, TailStrategy
 from ..expressions.variables import RVar, Var
-from ..func import Func
-from ..scheduling.stage import Schedulable
+from .func import Func
+from .stage import Schedulable
 
 _TOKEN = re.compile(r'//.*|"[^"]*"|-?\d+|[\w$]+|::|\S')
 _DECLARED = {"Var": Var, "RVar": RVar}

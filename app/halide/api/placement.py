@@ -16,10 +16,10 @@ from ..expressions.expr import ExprLike, to_node
 from ..expressions.locations import directive_span
 from ..expressions.variables import LoopLike, Var
 from ..funcs.function import DirectiveCall, Function
-from .loop_level import LoopLevel
+from ..funcs.loop_level import LoopLevel
 
 if TYPE_CHECKING:
-    from ..func import Func
+    from .func import Func
 
 
 class EvictionKey:

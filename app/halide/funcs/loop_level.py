@@ -7,7 +7,7 @@ from typing import Protocol
 from ..expressions.diagnostics import expect
 from ..expressions.edits import Editable
 from ..expressions.variables import LoopLike, to_loop
-from ..funcs.function import Function
+from .function import Function
 
 
 class FuncLike(Protocol):

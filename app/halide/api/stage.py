@@ -20,13 +20,14 @@ from ..expressions.expr import ExprLike, to_index, to_node
 from ..expressions.locations import directive_span
 from ..expressions.variables import LoopLike, RDom, RVar, Var, to_loop
 from ..funcs.function import DirectiveCall, Function, StageState, called
-from .loop_level import LoopLevel
-from .loops import LoopEditor, stage_name
+from ..funcs.loop_level import LoopLevel
+from ..scheduling.loops import LoopEditor, stage_name
+from ..scheduling.rfactor import factor
 
 if TYPE_CHECKING:
     from ..buffers.buffer import Buffer
-    from ..func import Func
-    from ..images import ImageParam
+    from .func import Func
+    from .images import ImageParam
 
 AUTO = TailStrategy.Auto
 ANY_GPU = DeviceAPI.Default_GPU
@@ -441,8 +442,7 @@ class Stage(Schedulable):
     def rfactor(self, preserved: Sequence[tuple[RVar | RDom, Var]]) -> Func: ...
     def rfactor(self, *args: Any, **named: Any) -> Func:
         """Moves this update into a new Func that holds a partial result for each value of `r`."""
-        from ..func import Func
-        from .rfactor import factor
+        from .func import Func  # a Func has Stages, so that module imports this one
 
         values = _Arguments("rfactor", args, named).bind("r v", "preserved")
         pairs = [values] if len(values) == 2 else values[0]

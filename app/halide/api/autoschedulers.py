@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from ...base.errors import LanescopeError
 from ...engine.ir.pipeline import Dim, FuncDef, Image, Parameter, Scalar
+from ...export.estimated import EstimatedText
+from ...export.measured import Measured
+from ...libhalide.autoschedule import autoschedule
 from ...libhalide.installation import require_halide
 from ..buffers.slots import BufferSlot
 from ..expressions import nodes
@@ -15,54 +17,19 @@ from ..expressions.names import without_suffix
 from ..expressions.target import Target
 from ..funcs.function import Function
 from ..funcs.graph import producers_first
+from ..pipelines.snapshot import Snapshot
 from . import plugins
-from .snapshot import Snapshot
-
-if TYPE_CHECKING:
-    from ..func import Func
+from .autoscheduler_params import AutoschedulerParams, AutoSchedulerResults
+from .func import Func
+from .images import reader_of
+from .schedule_source import apply_source
 
 Estimate = list[tuple[int, int] | None]  # the (min, extent) of each dimension that has one
-
-
-class AutoschedulerParams:
-    """Names an autoscheduler and its settings. No name means none."""
-
-    def __init__(
-        self,
-        name: str = "",
-        extra: Mapping[str, object] | None = None,
-        *,
-        target: str = "",
-        autoscheduler_params: Mapping[str, object] | None = None,
-    ) -> None:
-        """`target` and `autoscheduler_params` are Halide's keywords for the first two."""
-        self.name = name or target
-        self.extra = {str(k): str(v) for k, v in (extra or autoscheduler_params or {}).items()}
-
-    def __repr__(self) -> str:
-        return "<halide.AutoschedulerParams>"
-
-
-class AutoSchedulerResults:
-    """`schedule_source` is the schedule that was applied, in C++."""
-
-    def __init__(self) -> None:
-        self.target, self.autoscheduler_params = Target(), AutoschedulerParams()
-        self.schedule_source = ""
-        self.featurization: list[int] = []
-
-    def __repr__(self) -> str:
-        return "<halide.AutoSchedulerResults>"
 
 
 def apply(
     outputs: Sequence[Function], target: Target, params: AutoschedulerParams
 ) -> AutoSchedulerResults:
-    from ...export.estimated import EstimatedText
-    from ...export.measured import Measured
-    from ...libhalide.autoschedule import autoschedule
-    from .schedule_source import apply_source
-
     snapshot = Snapshot(outputs, (), target, "")
     slots = (*snapshot.inputs, *snapshot.results)
     shapes = [tuple(Dim(*(each or (0, 1)), 1) for each in _estimate(slot)) for slot in slots]
@@ -114,9 +81,6 @@ def _scalars(snapshot: Snapshot) -> dict[Parameter, Scalar]:
 
 def _funcs(snapshot: Snapshot, outputs: Sequence[Function]) -> dict[Image | FuncDef, Func]:
     """Halide sees each input through a Func. Ours has one only for an ImageParam."""
-    from ..func import Func
-    from ..images import reader_of
-
     readers = {
         function.stages[0].values[0].image: function
         for function in producers_first(outputs)

@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
-from .buffers.parameters import Parameter
-from .buffers.slots import BufferSlot
-from .expressions.datatypes import Type, engine_type, public_type
-from .expressions.diagnostics import mistake
-from .expressions.enums import MemoryType
-from .expressions.expr import Expr, ExprLike, wrap
-from .expressions.names import fresh_name
-from .expressions.variables import RangeLike, Var, to_ranges
-from .funcs.definitions import define
-from .funcs.function import Function
+from ..buffers.parameters import Parameter
+from ..buffers.slots import BufferSlot
+from ..expressions.datatypes import Type, engine_type, public_type
+from ..expressions.diagnostics import mistake
+from ..expressions.enums import MemoryType
+from ..expressions.expr import Expr, ExprLike, wrap
+from ..expressions.names import fresh_name
+from ..expressions.variables import RangeLike, Var, to_ranges
+from ..funcs.definitions import define
+from ..funcs.function import Function
 
 if TYPE_CHECKING:
-    from .buffers.buffer import Buffer
+    from ..buffers.buffer import Buffer
     from .func import Func
 
 
@@ -167,7 +167,7 @@ class ImageParam(OutputImageParam):
             self._reader.shown_as = f"{slot.label}_im"
 
     def _as_func(self) -> Func:
-        from .func import Func
+        from .func import Func  # a Func has output buffers, so that module imports this one
 
         self.type()  # an undefined one is refused
         return Func._of(self._reader)

@@ -6,24 +6,24 @@ from collections.abc import Sequence
 from os import PathLike, fspath
 from typing import Any, Self, TypeVar, overload
 
-from ..engine.ir.expr import Op
-from .buffers.buffer import Buffer
-from .expressions.datatypes import Type, engine_type, public_type
-from .expressions.diagnostics import expect, mistake, not_implemented
-from .expressions.enums import DeviceAPI
-from .expressions.expr import Expr, ExprLike, TupleLike, operate, to_node, to_nodes, wrap, wrap_all
-from .expressions.locations import directive_span
-from .expressions.names import fresh_name
-from .expressions.variables import RangeLike, RVar, Var, to_coordinates
-from .funcs.definitions import define, define_start
-from .funcs.func_ref import FirstUpdate, FuncRef
-from .funcs.function import Function, StageState, output_slots
-from .funcs.wrappers import is_plain_copy, wrapper_of
+from ...engine.ir.expr import Op
+from ..buffers.buffer import Buffer
+from ..expressions.datatypes import Type, engine_type, public_type
+from ..expressions.diagnostics import expect, mistake, not_implemented
+from ..expressions.enums import DeviceAPI
+from ..expressions.expr import Expr, ExprLike, TupleLike, operate, to_node, to_nodes, wrap, wrap_all
+from ..expressions.locations import directive_span
+from ..expressions.names import fresh_name
+from ..expressions.variables import RangeLike, RVar, Var, to_coordinates
+from ..funcs.definitions import define, define_start
+from ..funcs.func_ref import FirstUpdate, FuncRef
+from ..funcs.function import Function, StageState, output_slots
+from ..funcs.wrappers import is_plain_copy, wrapper_of
 from .images import Dimension, ImageParam, OutputImageParam, reader_of
-from .pipelines.pipeline import Pipeline
-from .pipelines.runnable import Runnable
-from .scheduling.placement import Placeable
-from .scheduling.stage import Schedulable, Stage
+from .pipeline import Pipeline
+from .placement import Placeable
+from .runnable import Runnable
+from .stage import Schedulable, Stage
 
 T = TypeVar("T")
 

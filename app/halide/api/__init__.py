@@ -1,0 +1,1 @@
+"""The classes that scripts hold and that make each other: Func, Stage, ImageParam and Pipeline."""
