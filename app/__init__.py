@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -45,7 +45,12 @@ def profile(
 
     as_text = {name: str(value) for name, value in (settings or {}).items()}
     session, result = Session(Options(target, runs, pipeline, images, as_text)), Profile()
-    with session.listening():
+    with ExitStack() as stack:
+        if session.target.traits.compiler == "halide":
+            from .programs.python.real_halide import watching_once_imported
+
+            stack.enter_context(watching_once_imported())
+        stack.enter_context(session.listening())
         yield result
     session.finish(result)
     if isinstance(outer := _interception.active, Session):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from ..base.source import Span
 from ..engine.ir.pipeline import PipelineDef, Shape
 from ..export.measured import Measured
 from ..export.unpinned import UnpinnedText
@@ -70,6 +71,8 @@ class Serialized:
     settings: tuple[tuple[str, Setting, int], ...] = ()
     funcs: Renaming = ()
     loops: Renaming = ()
+    # Where our language has no twin of the pipeline: each Func's definitions, by Halide's name.
+    spans: tuple[tuple[str, tuple[Span, ...]], ...] = ()
 
     def build(self, hl: ModuleType) -> Built:
         parameters = {each.name: _parameter(hl, each) for each in self.inputs}

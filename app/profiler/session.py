@@ -77,7 +77,6 @@ class Session:
 
                 if self.timed:
                     stack.enter_context(on_import("pyopencl", capture_opencl))
-                stack.enter_context(self.target.attached())
                 stack.enter_context(interception.intercepting(self))
                 yield
         finally:
@@ -127,11 +126,11 @@ class Session:
 
     def finish(self, profile: Profile, live: bool = False) -> None:
         """Makes the further runs and fills `profile`. A live one can give more later."""
-        others, room = self.target.other_recordings() + self._adopted, memory.BUDGET
+        room = memory.BUDGET
         with interception.intercepting(None), muted():
             for entry in self._log.to_record():
                 room -= self._add_to(profile, entry, live, has_room=room > 0)
-        for recording in others:
+        for recording in self._adopted:
             profile.add(recording)
         if left_out := self._log.left_out():
             self.notes.append(

@@ -128,9 +128,6 @@ def capture(
     program: Program, options: Options, timed: bool, run: Callable[[Program, Session], object]
 ) -> Capture:
     failure, was_stopped = None, False
-    if program.schedule and traits_of(options.target).compiler == "halide":
-        settings = {**options.settings, "schedule": str(program.schedule)}
-        options = dataclasses.replace(options, settings=settings)
     with process_state(program):
         session = Session(options, timed)
         linecache.clearcache()

@@ -17,9 +17,9 @@ from ...base.lazy import lazy
 from ...base.source import Site, Span
 
 # NumPy calls our operators on behalf of the script, as in `weights[i] * f[x]`.
-_LIBRARY_FOLDERS = tuple(
+_library_folders = {
     os.path.dirname(path) + os.sep for path in (os.path.dirname(__file__), numpy.__file__)
-)
+}
 _MOST_CODE_OBJECTS = 4096
 
 
@@ -81,7 +81,7 @@ class _Code:
 
     def __init__(self, code: CodeType) -> None:
         self.code = code  # held so that its id stays its own
-        self.is_library = code.co_filename.startswith(_LIBRARY_FOLDERS)
+        self.is_library = code.co_filename.startswith(tuple(_library_folders))
         self.sites: dict[int, Site] = {}
 
     @lazy
@@ -123,6 +123,11 @@ def attributed_to(span: Span | None) -> Iterator[None]:
         yield
     finally:
         _attributed.reset(token)
+
+
+def treat_as_library(*folders: str) -> None:
+    """Calls from the files in these count as those of the script that called them."""
+    _library_folders.update(folder + os.sep for folder in folders)
 
 
 def here() -> Site:

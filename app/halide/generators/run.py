@@ -19,20 +19,27 @@ from .generator import Registration, registry
 
 def run_generators(namespace: dict[str, Any], args: Sequence[str], name: str | None) -> bool:
     """Runs the named generator, or each one in the namespace. False if there is none."""
-    classes = [each for each in namespace.values() if isinstance(each, type)]
-    found = {key: each for key, each in registry.items() if each.generator in classes}
-    if not found:
+    names = chosen_generators(registry, namespace, name)
+    if not names:
         return False
-    if name is not None and name not in found:
-        raise HalideError(f"there is no generator called {name}", None, f"Try: {listed(found)}.")
-    own = [key for key, each in found.items() if each.module is namespace] or list(found)
-    names = [name] if name else [key for key in own if not found[key].params]
     given = parse_arguments(args)
-    runs = [_Run(key, found[key], given) for key in names]
+    runs = [_Run(key, registry[key], given) for key in names]
     check_names(given, names, (key for run in runs for key in run.accepted))
     for run in runs:
         run.realize()
     return True
+
+
+def chosen_generators(
+    registered: Mapping[str, Registration], namespace: Mapping[str, object], name: str | None
+) -> list[str]:
+    """The named one; or else the script's own, without aliases; or else those that it imports."""
+    classes = [each for each in namespace.values() if isinstance(each, type)]
+    found = {key: each for key, each in registered.items() if each.generator in classes}
+    if found and name is not None and name not in found:
+        raise HalideError(f"there is no generator called {name}", None, f"Try: {listed(found)}.")
+    own = [key for key, each in found.items() if each.module is namespace] or list(found)
+    return [name] if found and name else [key for key in own if not found[key].params]
 
 
 class _Run:

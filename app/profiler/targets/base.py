@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager, nullcontext
 from typing import ClassVar
 
 from ..calls import Call
 from ..executable import Executable, Hardware
 from ..options import Options
 from ..recorders import Recorder
-from ..recording import Recording
 from ..target_table import traits_of
 
 
@@ -29,10 +27,6 @@ class Target(ABC):
         """What may follow the colon, for a menu."""
         return []
 
-    def attached(self) -> AbstractContextManager[object]:
-        """Held while the script runs, for a target that has to patch something."""
-        return nullcontext()
-
     @abstractmethod
     def compile(self, call: Call) -> Executable: ...
 
@@ -43,7 +37,3 @@ class Target(ABC):
     @abstractmethod
     def recorder(self, call: Call) -> Recorder:
         """A recorder for this call and those like it. `take(call)` follows."""
-
-    def other_recordings(self) -> list[Recording]:
-        """Called after the script: what `attached` gathered from calls that no Launcher saw."""
-        return []

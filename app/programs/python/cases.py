@@ -8,7 +8,6 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
-from contextlib import nullcontext
 
 import pytest
 
@@ -24,6 +23,7 @@ from ...profiler.target_table import traits_of
 from ..capture import process_state
 from ..program import Program
 from .failures import explain
+from .real_halide import watching
 from .script import Script, our_halide
 
 Listener = Callable[[CaseResult, Sequence[Recording]], object]
@@ -64,7 +64,7 @@ def run_cases(
         with (
             process_state(program),
             Script(program).environment(),
-            nullcontext() if uses_real_halide else our_halide(),
+            watching() if uses_real_halide else our_halide(),
         ):
             arguments = [*_PYTEST_ARGUMENTS, "--continue-on-collection-errors", *pytest_arguments]
             status = pytest.main([*arguments, os.path.join(".", path)], [plugin])

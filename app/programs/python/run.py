@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -26,70 +26,76 @@ _for_life = contextlib.ExitStack()  # of a child process
 
 
 def run(program: Program, session: Session) -> None:
+    """To be timed under Halide's compiler, a script runs on Halide itself, which takes any."""
     script, options = Script(program), session.options
-    under_halide = traits_of(options.target).compiler == "halide"
+    on_halide = session.timed and traits_of(options.target).compiler == "halide"
     failure: BaseException | None = None
     with contextlib.ExitStack() as stack:
         stack.callback(reset_multiprocessing)
         stack.enter_context(script.environment())
-        if not under_halide:
+        if not on_halide:
             stack.enter_context(our_halide())
-            in_child = partial(
-                _prepare_child, program, session.mailbox, session.features, options.pipeline
-            )
-            stack.enter_context(preparing_children(in_child))
+        shared = session.mailbox, session.features, options.pipeline
+        stack.enter_context(
+            preparing_children(partial(_prepare_child, program, on_halide, *shared))
+        )
         stack.enter_context(session.listening())
         options.progress(RUNNING, None)
         ending = stack.enter_context(Ending())
         try:
-            with (
-                contextlib.nullcontext() if under_halide else _scheduled(program, options.pipeline)
-            ):
+            with _language(program, on_halide, options.pipeline) as call_generators:
                 stack.enter_context(script.importing())
-                _run_to_end(script, session, ending, under_halide)
+                _run_to_end(script, ending)
+                if not session.has_results and not session.names:
+                    namespace = vars(sys.modules["__main__"])
+                    call_generators(namespace, program.for_generators, options.pipeline)
         except KeyboardInterrupt:
             failure = KeyboardInterrupt()
         except (Exception, SystemExit) as error:
             failure = explain(error, str(program.path))
-        if not under_halide:
-            forget_scripts()
+        forget_scripts()
         ending.end()
     if failure is not None:
         raise failure
 
 
-def _run_to_end(script: Script, session: Session, ending: Ending, under_halide: bool) -> None:
-    program, name = script.program, session.options.pipeline
+def _run_to_end(script: Script, ending: Ending) -> None:
     try:
         script.execute(sys.modules["__main__"])
     except (Exception, SystemExit):
         ending.await_threads()
         raise
     ending.await_threads()
-    if under_halide:
-        from .halide_generators import profile_generators
-
-        profile_generators(session.target, program, name)
-    elif not session.has_results and not session.names:
-        run_generators(vars(sys.modules["__main__"]), program.for_generators, name)
 
 
 @contextlib.contextmanager
-def _scheduled(program: Program, pipeline: str | None) -> Iterator[None]:
-    with applying(program.schedule, pipeline) if program.schedule else contextlib.nullcontext():
-        yield
+def _language(
+    program: Program, on_halide: bool, pipeline: str | None
+) -> Iterator[Callable[[dict[str, object], Sequence[str], str | None], object]]:
+    """Applies the schedule file meanwhile. Gives what calls the generators of a script."""
+    if on_halide:
+        from .real_halide import watching  # which a script on our language need not wait for
+
+        forget_scripts()
+        with watching(program.schedule, pipeline) as generators:
+            yield generators.run
+    else:
+        with applying(program.schedule, pipeline) if program.schedule else contextlib.nullcontext():
+            yield run_generators
 
 
 def _prepare_child(
-    program: Program, mailbox: Path, features: frozenset[str], pipeline: str | None
+    program: Program, on_halide: bool, mailbox: Path, features: frozenset[str], pipeline: str | None
 ) -> None:
     script = Script(program)
     for setting in (
         script.environment(),
-        our_halide(),
+        contextlib.nullcontext() if on_halide else our_halide(),
         interception.intercepting(ChildSession(mailbox, features, pipeline)),
-        preparing_children(partial(_prepare_child, program, mailbox, features, pipeline)),
-        _scheduled(program, pipeline),
+        preparing_children(
+            partial(_prepare_child, program, on_halide, mailbox, features, pipeline)
+        ),
+        _language(program, on_halide, pipeline),
         script.importing(),
     ):
         _for_life.enter_context(setting)

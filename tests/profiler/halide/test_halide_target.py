@@ -5,7 +5,6 @@ import lanescope
 import numpy as np
 import pytest
 from lanescope.cli import main
-from lanescope.profiler.targets.halide import recorder
 from lanescope.profiler.targets.halide.report import Totals
 
 SCRIPT = """\
@@ -25,10 +24,8 @@ for _ in range(3):
 
 
 @pytest.fixture(autouse=True)
-def _short_sampling(tmp_path, monkeypatch):
+def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(recorder, "_ENOUGH_SAMPLES", 40)
-    monkeypatch.setattr(recorder, "_SAMPLING_SECONDS", 0.3)
 
 
 def test_a_run_can_be_compared_with_ours(tmp_path, capsys):
@@ -39,16 +36,14 @@ def test_a_run_can_be_compared_with_ours(tmp_path, capsys):
     assert vars(halide.Func)["realize"] is realize
 
     (recording,) = lanescope.load("halide.lanes").recordings
-    assert (recording.name, recording.runs, len(recording.lanes[0].starts)) == ("light", 7, 7)
+    assert (recording.name, recording.runs, recording.compiler) == ("light", 7, "halide")
     assert recording.seconds.compile > recording.seconds.min > 0
     heavy = next(func for func in recording.funcs if func.name == "heavy")
     assert heavy.share > 0.5 and recording.sites[heavy.site].span.line == 5
-    (kind,), listing = recording.kinds, recording.listings["loop nest"]
+    listing = recording.listings["loop nest"]
     lines = listing.text.splitlines()
-    assert kind.listing == "loop nest"
-    assert lines[kind.code_line - 1].strip().startswith("produce f")
     stores = [site for site, line in zip(listing.sites, lines, strict=True) if "] = " in line]
-    assert {recording.sites[site].span.line for site in stores} == {5, 8}
+    assert {recording.sites[site].span.line for site in stores} == {5, 6, 8}
     capsys.readouterr()
     assert main(["compare", "halide.lanes", "cpu.lanes"]) == 0
     assert "The outputs match" in capsys.readouterr().out
@@ -88,8 +83,7 @@ def test_the_script_sees_only_its_own_calls(capsys):
     assert [recording.runs for recording in profile.recordings] == [5]
 
 
-def test_shapes_schedules_and_callables_have_recordings_of_their_own(monkeypatch):
-    monkeypatch.setattr(recorder, "_SAMPLING_SECONDS", 0)
+def test_shapes_schedules_and_callables_have_recordings_of_their_own():
     x, scale, f = halide.Var("x"), halide.Param(halide.Int(32), "scale", 2), halide.Func("scaled")
     f[x] = x * scale
     output = halide.Buffer(halide.Int(32), [8])
@@ -143,8 +137,7 @@ hl.main()
 """
 
 
-def test_a_file_of_generators_gets_the_same_inputs_each_time(tmp_path, monkeypatch):
-    monkeypatch.setattr(recorder, "_SAMPLING_SECONDS", 0)
+def test_a_file_of_generators_gets_the_same_inputs_each_time(tmp_path):
     (tmp_path / "g.py").write_text(GENERATOR)
     pixels = np.arange(12, dtype=np.uint16).reshape(3, 4)
     np.save("in.npy", pixels)

@@ -21,7 +21,6 @@ from ...formats.units import format_seconds
 from ...options import Options
 from ...recorders import Recorder
 from ..native import NativeTarget
-from .attached import HookedScripts
 from .executable import HalideExecutable, recipe_of
 from .gpu import GpuRecorder
 
@@ -32,7 +31,7 @@ _JIT_DIFFERS = (
 )
 
 
-class HalideTarget(HookedScripts, NativeTarget):
+class HalideTarget(NativeTarget):
     def __init__(self, variant: str, options: Options) -> None:
         require_halide()
         super().__init__(variant, options)

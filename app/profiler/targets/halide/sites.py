@@ -10,6 +10,7 @@ from ....engine.ir.pipeline import Definition
 from ....engine.ir.program import Text
 from ....libhalide.attribution.llvm_ir import Origin
 from ....libhalide.compiler import CompiledPipeline
+from ....libhalide.recipes import Serialized
 from ....libhalide.statement import Node, Statement, func_of
 from ...calls import Call
 from ...findings.nests import Nest
@@ -22,6 +23,7 @@ class Sites:
         """`nests` are ours for the same call. They say where each stage reads each buffer."""
         self._compiled = compiled
         self._funcs = {} if call.refusal else {func.name: func for func in call.pipeline.funcs}
+        self._spans = dict(call.recipe.spans) if isinstance(call.recipe, Serialized) else {}
         buffers = (each.name for each in compiled.inputs if each.dimensions is not None)
         self._inputs = dict(zip(buffers, call.signature.inputs, strict=True))
         self._reads: dict[tuple[str, int, str], set[Span | None]] = defaultdict(set)
@@ -56,7 +58,9 @@ class Sites:
         if node.func is None:
             return None
         stage, name = self._stage(node), self.func(node.func)
-        return Site(stage.span if stage else None, name, name, not node.is_stage_certain)
+        spans = (stage.span,) if stage else self._spans.get(node.func) or (None,)
+        span = spans[min(node.stage, len(spans) - 1)]
+        return Site(span, name, name, not node.is_stage_certain)
 
     def directive(self, loop: Node) -> Site | None:
         """The last that made or marked the loop. With none, it is its stage's definition."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import ClassVar
 
@@ -37,9 +36,6 @@ class SimTarget(Target):
     @classmethod
     def variants(cls) -> list[str]:
         return list(known_machines(KIND))
-
-    def attached(self) -> AbstractContextManager[object]:
-        return self._native.attached()
 
     def recorder(self, call: Call) -> Recorder:
         return SimulationRecorder(call, self._native, self.machine, self._settings)

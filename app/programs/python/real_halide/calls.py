@@ -10,12 +10,15 @@ from types import ModuleType
 from typing import NamedTuple
 
 from ....base.errors import LanescopeError
+from ....engine import interception
 from ....engine.runtime.arrays import HostArray
 from ....halide.buffers import host_memory
+from ....halide.generators.arguments import GeneratorArguments
 from ....libhalide.recipes import HalideObject
+from ....profiler.mailbox import ChildSession
 from ....profiler.session import Session
 from .arrays import element_type, host_array, shape_of
-from .mirror import Lost, Mirror
+from .mirror import Mirror
 from .patching import Attached, Hook, Patches
 from .schedules import Replacer
 from .versions import Version, as_buffer, compile_twin
@@ -29,10 +32,8 @@ class _Callable(NamedTuple):
 
 
 class Watcher:
-    def __init__(
-        self, hl: ModuleType, mirror: Mirror, session: Session, replacer: Replacer | None
-    ) -> None:
-        self._hl, self._mirror, self._session, self._replacer = hl, mirror, session, replacer
+    def __init__(self, hl: ModuleType, mirror: Mirror, replacer: Replacer | None) -> None:
+        self._hl, self._mirror, self._replacer = hl, mirror, replacer
         self._versions: Attached[Version] = Attached()  # by Func or Pipeline
         self._callables: Attached[_Callable] = Attached()
         self._lock = threading.RLock()
@@ -47,44 +48,56 @@ class Watcher:
             patches.around(kind, "compile_jit", self._on_compile_jit)
         patches.around(hl.Callable, "__call__", self._on_call)
 
-    def version(self, subject: HalideObject, target: HalideObject | None) -> Version:
+    def note_callable(
+        self, made: HalideObject, subject: HalideObject, target: HalideObject, inputs: list[str]
+    ) -> None:
+        self._callables.set(made, _Callable(self._new_version(subject, target), inputs))
+
+    def add_at_estimates(
+        self, subject: HalideObject, target: HalideObject, arguments: GeneratorArguments
+    ) -> None:
+        """For a pipeline that the script itself never calls."""
+        self._prepare(subject)
+        if isinstance(session := interception.active, Session):
+            session.add(self._new_version(subject, target, is_jit=False).call_with(arguments))
+
+    def _prepare(self, subject: HalideObject) -> None:
+        if self._replacer and subject.defined():
+            self._replacer.prepare(subject)
+
+    def _new_version(
+        self, subject: HalideObject, target: HalideObject, is_jit: bool = True
+    ) -> Version:
+        twin = compile_twin(self._mirror, subject, target.to_string())
+        pipeline = subject if isinstance(subject, self._hl.Pipeline) else self._hl.Pipeline(subject)
+        return Version(self._hl, self._mirror, pipeline, target, twin, is_jit)
+
+    def _version(self, subject: HalideObject, target: HalideObject | None) -> Version:
         """With no target: the one that Halide last compiled it for, or else the environment's."""
         hl, mirror = self._hl, self._mirror
         with self._lock:
-            if self._replacer:
-                self._replacer.prepare(subject)
-            former = self._versions.get(subject)
+            self._prepare(subject)
+            known = self._versions.get(subject)
             if target is None or target.arch == hl.TargetArch.ArchUnknown:
-                is_kept = former and not mirror.is_edited(subject, former.edits)
-                target = (
-                    former.target if former and is_kept else hl.get_jit_target_from_environment()
-                )
-            if former and former.target == target and former.edits == mirror.edits:
-                return former
-            twin = compile_twin(mirror, subject, target.to_string())
-            if former and former.twin is twin and not isinstance(twin, Lost):
-                former.edits = mirror.edits
-                return former
-            pipeline = subject if isinstance(subject, hl.Pipeline) else hl.Pipeline(subject)
-            version = Version(hl, mirror, pipeline, target, twin)
-            self._versions.set(subject, version)
-            return version
-
-    def note_callable(self, made: HalideObject, version: Version, inputs: list[str]) -> None:
-        self._callables.set(made, _Callable(version, inputs))
+                if known and not mirror.is_edited(subject, known.edits):
+                    target = known.target
+                else:
+                    target = hl.get_jit_target_from_environment()
+            if not (known and known.target == target and known.is_current(mirror, subject)):
+                self._versions.set(subject, known := self._new_version(subject, target))
+            return known
 
     def _on_lowering(
         self, original: Hook, subject: HalideObject, /, *args: object, **named: object
     ) -> object:
-        if self._replacer and subject.defined():
-            self._replacer.prepare(subject)
+        self._prepare(subject)
         return original(subject, *args, **named)
 
     def _on_compile_jit(
         self, original: Hook, subject: HalideObject, target: HalideObject = None
     ) -> None:
         if subject.defined():
-            target = self.version(
+            target = self._version(
                 subject, target or self._hl.get_jit_target_from_environment()
             ).target
         original(subject, *[target] * (target is not None))
@@ -98,17 +111,10 @@ class Watcher:
     ) -> object:
         hl = self._hl
         target = target or hl.get_jit_target_from_environment()
-        if self._replacer and subject.defined():
-            self._replacer.prepare(subject)
+        self._prepare(subject)
         made = original(subject, arguments, target)
-        former = self._versions.get(subject)  # a Callable leaves the target of `realize` alone
-        self._versions.discard(subject)
-        version = self.version(subject, target)
-        self._versions.discard(subject)
-        if former:
-            self._versions.set(subject, former)
         names = [each.name if isinstance(each, hl.Argument) else each.name() for each in arguments]
-        self.note_callable(made, version, names)
+        self.note_callable(made, subject, target, names)
         return made
 
     def _on_realize(
@@ -119,7 +125,7 @@ class Watcher:
 
         if not subject.defined():
             return run()
-        version = self.version(subject, args[1] if len(args) > 1 else named.get("target"))
+        version = self._version(subject, args[1] if len(args) > 1 else named.get("target"))
         subject.compile_jit(version.target)  # so that the first run's time is that of a run
         given = args[0] if args else named.get("dst", named.get("sizes", []))
         given = list(given) if isinstance(given, list | tuple) else [given]
@@ -165,7 +171,9 @@ class Watcher:
         run: Callable[[], object],
         buffers: Sequence[HalideObject] = (),
     ) -> object:
-        call = None
+        call, session = None, interception.active
+        if not isinstance(session, Session | ChildSession):
+            return run()
         # A call with wrong arguments is for Halide to refuse, in its own words.
         with contextlib.suppress(self._hl.HalideError, LanescopeError, TypeError, ValueError):
             call = version.call(outputs(), given)
@@ -179,5 +187,5 @@ class Watcher:
                 if isinstance(buffer, self._hl.Buffer):
                     buffer.device_sync()
 
-        self._session.observe(call, run_to_its_end)
+        session.observe(call, run_to_its_end)
         return results[0]

@@ -12,7 +12,7 @@ import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
-from types import ModuleType
+from types import BuiltinFunctionType, ModuleType
 from typing import NamedTuple
 
 from .... import halide as ours
@@ -30,7 +30,7 @@ from .arrays import host_array, our_type
 from .patching import Attached, Hook, Patches
 
 _CLASSES = """
-    Dimension EvictionKey Expr Func FuncRef FuncTupleElementRef ImageParam LoopLevel
+    Derivative Dimension EvictionKey Expr Func FuncRef FuncTupleElementRef ImageParam LoopLevel
     OutputImageParam Param Parameter Pipeline RDom RVar Range Stage Tuple Var VarOrRVar
 """
 # These neither build nor change a pipeline. Buffers are bound by asking Halide at each call.
@@ -67,12 +67,13 @@ class Mirror:
         self._buffers: weakref.WeakValueDictionary[int, ours.Buffer] = weakref.WeakValueDictionary()
         self._refusals: weakref.WeakKeyDictionary[Function, str] = weakref.WeakKeyDictionary()
         self._refusal: str | None = None  # of all pipelines, where we cannot tell which it touches
-        # What each of our Funcs, Params, ImageParams and Buffers stands for: a name, or Halide's Buffer.
+        # For our Funcs, Params and ImageParams, Halide's name. For our Buffers, Halide's own.
         self.originals: weakref.WeakKeyDictionary[object, HalideObject] = (
             weakref.WeakKeyDictionary()
         )
         self.loops: dict[str, str] = {}  # Halide's name for each of ours, where they differ
         self._edited: Attached[int] = Attached()
+        self.definitions: dict[str, list[Span]] = defaultdict(list)  # by Halide's names
         self.edits = 0  # grows whenever a pipeline may have changed
 
     def install(self, patches: Patches) -> None:
@@ -85,7 +86,7 @@ class Mirror:
                     patches.around(kind, name, partial(self._on_call, kind.__name__, name))
         for module, owner in ((hl, ""), (hl.BoundaryConditions, "BoundaryConditions")):
             for name, member in list(vars(module).items()):
-                if type(member) is type(hl.select) and not name.startswith(
+                if isinstance(member, BuiltinFunctionType) and not name.startswith(
                     ("_", "create_", "main")
                 ):
                     patches.around(module, name, partial(self._on_function, owner, name))
@@ -96,7 +97,7 @@ class Mirror:
     def pipeline_of(self, subject: HalideObject) -> ours.Pipeline | Lost:
         """The twin of a Func or a Pipeline, if each of its Funcs has all that Halide's has."""
         try:
-            pipeline = self._twin(subject)._pipeline()
+            pipeline = self.twin(subject)._pipeline()
         except (_NoTwin, LanescopeError) as error:
             return Lost.through(error)
         reasons = map(self._refusals.get, producers_first(pipeline._functions))
@@ -155,6 +156,8 @@ class Mirror:
         is_edit = name.startswith(_CHANGES) or (
             owner in ("Func", "Stage") and name != "__getitem__"
         )
+        if name == "__setitem__":
+            self.definitions[args[0].name()].append(calling_span())
         if name == "__init__":
             self.pair(args[0], self._repeat("", owner, args[1:], named))
         elif name == "get_func":
@@ -178,8 +181,8 @@ class Mirror:
         self, owner: str, name: str, args: tuple[object, ...], named: dict[str, object]
     ) -> HalideObject:
         try:
-            values = [self._twin(arg) for arg in args]
-            keywords = {key: self._twin(value) for key, value in named.items()}
+            values = [self.twin(arg) for arg in args]
+            keywords = {key: self.twin(value) for key, value in named.items()}
             is_static = not args or owner in ("", "BoundaryConditions") or _is_static(owner, name)
             holder = (getattr(ours, owner) if owner else ours) if is_static else values.pop(0)
             member = getattr(holder, name)
@@ -188,7 +191,7 @@ class Mirror:
         except Exception as error:
             return Lost.through(error)
 
-    def _twin(self, value: HalideObject) -> HalideObject:
+    def twin(self, value: HalideObject) -> HalideObject:
         hl = self._hl
         if isinstance(value, self._twinned):
             twin = self._twins.get(value)
@@ -200,7 +203,7 @@ class Mirror:
                 raise _NoTwin(reason)
             return twin
         if isinstance(value, list | tuple):
-            return (list if isinstance(value, list) else tuple)(map(self._twin, value))
+            return (list if isinstance(value, list) else tuple)(map(self.twin, value))
         if isinstance(value, hl.Buffer):
             return self._buffer(value)
         if isinstance(value, hl.Type):
@@ -228,7 +231,6 @@ class Mirror:
         return isinstance(value, self._twinned)
 
     def pair(self, made: HalideObject, twin: HalideObject) -> None:
-        hl = self._hl
         if isinstance(made, list | tuple):
             twins = [twin] * len(made) if isinstance(twin, Lost) else twin
             for pair in zip(made, twins, strict=False):
@@ -242,9 +244,8 @@ class Mirror:
             elif isinstance(twin, ours.RDom):
                 for d in range(made.dimensions()):
                     self.pair(made[d], twin[d])
-            elif isinstance(made, hl.Var | hl.RVar) and not isinstance(twin, Lost):
-                if made.name() != twin.name():
-                    self.loops[twin.name()] = made.name()
+            elif isinstance(twin, ours.Var | ours.RVar) and made.name() != twin.name():
+                self.loops[twin.name()] = made.name()
 
     def _refuse(self, changed: object, reason: str) -> None:
         twin = self._twins.get(changed)
@@ -258,7 +259,7 @@ class Mirror:
     def _funcs_of(self, pipeline: HalideObject) -> dict[str, ours.Func]:
         """By Halide's names, in the order of its `get_func`."""
         listed = [func.name() for func in listed_funcs(self._hl, pipeline)]
-        names = self.halide_names(pipeline, producers_first(self._twin(pipeline)._functions))
+        names = self.halide_names(pipeline, producers_first(self.twin(pipeline)._functions))
         twins = {name: ours.Func._of(function) for function, name in names.items()}
         if twins.keys() != set(listed):
             raise _NoTwin("Halide has Funcs in it that our language does not make")

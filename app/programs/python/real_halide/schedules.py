@@ -38,13 +38,13 @@ class Replacer:
                 patches.before(kind, name, self._on_directive)
         patches.before(hl.Pipeline, "apply_autoscheduler", self._on_directive)
 
-    def prepare(self, subject: HalideObject, name: str = "") -> None:
-        """Call it before Halide lowers the Func or the Pipeline. `name` is its generator's."""
+    def prepare(self, subject: HalideObject) -> None:
+        """Call it before Halide lowers the Func or the Pipeline."""
         hl, mirror = self._hl, self._mirror
         pipeline = subject if isinstance(subject, hl.Pipeline) else hl.Pipeline(subject)
         outputs = tuple(func.name() for func in pipeline.outputs())
         twin = mirror.pipeline_of(subject)
-        name = name or (schedule_names(outputs)[0] if isinstance(twin, Lost) else shown_name(twin))
+        name = schedule_names(outputs)[0] if isinstance(twin, Lost) else shown_name(twin)
         if outputs in self._scheduled or self._only not in (None, name):
             return
         self._scheduled.add(outputs)

@@ -11,9 +11,10 @@ from .... import halide as ours
 from ....base.errors import LanescopeError
 from ....engine.ir.pipeline import Scalar
 from ....engine.runtime.arrays import HostArray
+from ....halide.generators.arguments import GeneratorArguments
 from ....halide.pipelines.compiled import CompiledPipeline
 from ....libhalide.recipes import HalideObject
-from ....libhalide.serializing import serialized
+from ....libhalide.serializing import listed_funcs, serialized
 from ....profiler.calls import Call, Signature
 from .arrays import host_array
 from .mirror import Lost, Mirror
@@ -36,9 +37,11 @@ class Version:
         pipeline: HalideObject,
         target: HalideObject,
         twin: CompiledPipeline | Lost,
+        is_jit: bool,
     ) -> None:
         self._hl, self.target, self.twin, self.edits = hl, target, twin, mirror.edits
         self.outputs = [each for func in pipeline.outputs() for each in func.output_buffers()]
+        self._target_string = target.to_string() + "-jit" * is_jit
         self._embedded: dict[str, HalideObject] = {}
         self._evaluate = functools.lru_cache(256)(self._evaluated)
         if not isinstance(twin, Lost):
@@ -48,7 +51,10 @@ class Version:
             except KeyError as error:
                 self.twin = Lost(f"our language and Halide differ on whether it uses {error}")
         self._embedded = {}
-        self._recipe, self._parameters = serialized(hl, pipeline, target.to_string(), None, {})
+        recipe, self._parameters = serialized(hl, pipeline, self._target_string, None, {})
+        names = (func.name() for func in listed_funcs(hl, pipeline))
+        spans = tuple((name, (*mirror.definitions.get(name, ()),)) for name in names)
+        self._recipe = dataclasses.replace(recipe, spans=spans)
 
     def _serialize_with(self, twin: CompiledPipeline, mirror: Mirror, pipeline: object) -> None:
         order = []
@@ -59,7 +65,7 @@ class Version:
                 order.append(buffer.name())
             else:
                 order.append(mirror.originals[slot])
-        target = self.target.to_string()
+        target = self._target_string
         recipe, self._parameters = serialized(self._hl, pipeline, target, order, self._embedded)
         names = mirror.halide_names(pipeline, twin.snapshot.funcs)
         funcs = tuple(
@@ -73,6 +79,23 @@ class Version:
         if isinstance(self.twin, Lost):
             return self.outputs[0].name().partition(".")[0].partition("$")[0]
         return self.twin.snapshot.definition.name
+
+    def is_current(self, mirror: Mirror, subject: HalideObject) -> bool:
+        """Without a twin, any edit of any pipeline may have been of this one."""
+        if self.edits != mirror.edits:
+            if compile_twin(mirror, subject, self.target.to_string()) is not self.twin:
+                return False
+            self.edits = mirror.edits
+        return True
+
+    def call_with(self, arguments: GeneratorArguments) -> Call:
+        twin = self.twin
+        if isinstance(twin, Lost):
+            raise LanescopeError(f"the inputs of {self.name} cannot be worked out: {twin.reason}")
+        buffers = arguments.buffers_for(twin)
+        values = twin.completed([slot.value for slot in twin.scalars], lambda: buffers)
+        arrays = [buffer._held for buffer in buffers]
+        return Call(twin.launcher, arrays, values).with_recipe(self._recipe)
 
     def call(self, outputs: Sequence[HostArray], given: Mapping[str, HalideObject]) -> Call | None:
         """`given` are a Callable's arguments; the rest are as the script has set them.

@@ -1,0 +1,119 @@
+"""Builds a script's generators in Halide, and calls them on the inputs that `cpu` would use."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from types import ModuleType
+
+from .... import halide as ours
+from ....base.errors import LanescopeError
+from ....halide.generators.arguments import GeneratorArguments, check_names, parse_arguments
+from ....halide.generators.build import is_autoscheduler_param
+from ....halide.generators.generator import Registration
+from ....halide.generators.run import chosen_generators
+from ....libhalide.installation import shipped_plugin
+from ....libhalide.recipes import HalideObject
+from .calls import Watcher
+from .mirror import Lost, Mirror
+from .patching import Hook, Patches
+
+_TRUTH = {"true": True, "false": False}  # Halide takes any text for true
+
+
+class Generators:
+    def __init__(self, hl: ModuleType, mirror: Mirror, watcher: Watcher, patches: Patches) -> None:
+        self._hl, self._mirror, self._watcher, self._patches = hl, mirror, watcher, patches
+        # Halide has no public way to list its generators, or to forget them.
+        helpers = hl._generator_helpers
+        patches.replace(helpers, "_python_generators", dict(helpers._python_generators))
+        self._registry: dict[str, HalideObject] = helpers._python_generators
+        self._built: HalideObject = None  # the latest generator
+        patches.before(hl.Generator, "_build_pipeline", self._on_build)
+        patches.before(hl, "create_callable_from_generator", self._on_create_callable)
+        patches.before(hl, "main", lambda *args, **named: None)
+
+    def run(self, namespace: dict[str, object], args: Sequence[str], name: str | None) -> None:
+        """Gives the profile a call of the named generator, or of each one in the namespace."""
+        registry = {key: _registration(kind) for key, kind in self._registry.items()}
+        kinds = {key: self._registry[key] for key in chosen_generators(registry, namespace, name)}
+        if not kinds:
+            return
+        given = parse_arguments(args)
+        made = {key: self._configured(kind, given) for key, kind in kinds.items()}
+        check_names(
+            given, list(made), (key for each, _ in made.values() for key in each._requirements)
+        )
+        for generator, arguments in made.values():
+            self._call(generator, arguments)
+
+    def _configured(
+        self, kind: HalideObject, given: Mapping[str, str]
+    ) -> tuple[HalideObject, GeneratorArguments]:
+        hl, arguments = self._hl, GeneratorArguments(kind._halide_registered_name, given)
+        params: dict[str, object] = {}
+        for key, text in given.items():
+            port, _, suffix = key.partition(".")
+            field = getattr(kind, port, None)
+            if isinstance(field, hl.GeneratorParam):
+                params[key] = _TRUTH.get(text.lower(), text) if type(field._value) is bool else text
+            elif suffix in ("type", "dim"):
+                params[key] = text
+            elif isinstance(field, hl.InputBuffer) and (file := arguments.read_file(key)):
+                types, dimensions = field._get_types_and_dimensions()
+                if not types:
+                    params.setdefault(f"{key}.type", hl.Buffer(file.array).type())
+                if dimensions < 0:
+                    params.setdefault(f"{key}.dim", file.array.ndim)
+        settings = {k.partition(".")[2]: v for k, v in given.items() if is_autoscheduler_param(k)}
+        autoscheduler = hl.AutoschedulerParams(settings.pop("", ""), settings)
+        with hl.GeneratorContext(hl.get_jit_target_from_environment(), autoscheduler):
+            generator = kind(params)
+        generator._get_arginfos()
+        return generator, arguments
+
+    def _call(self, generator: HalideObject, arguments: GeneratorArguments) -> None:
+        hl, mirror = self._hl, self._mirror
+        pipeline = generator._build_pipeline()
+        if generator.using_autoscheduler():
+            if plugin := shipped_plugin(f"autoschedule_{generator.autoscheduler().name.lower()}"):
+                hl.load_plugin(plugin)
+            pipeline.apply_autoscheduler(generator.target(), generator.autoscheduler())
+        ports = {port.name: getattr(generator, port.name) for port in generator._get_arginfos()}
+        sources = {
+            key: port.output_buffers()[0] if isinstance(port, hl.Func) else port
+            for key, port in ports.items()
+            if not isinstance(port, hl.Func) or key in arguments.given
+        }
+        with self._patches.listening(False):
+            twin = mirror.pipeline_of(pipeline)
+            if isinstance(twin, Lost):
+                raise LanescopeError(
+                    f"the inputs of {arguments.name} cannot be worked out: {twin.reason}",
+                    remedy="Call it from the script, with buffers of your own.",
+                )
+            arguments.bind({key: mirror.twin(each)._slot for key, each in sources.items()})
+            self._watcher.add_at_estimates(pipeline, generator.target(), arguments)
+
+    def _on_build(self, original: Hook, generator: HalideObject) -> HalideObject:
+        pipeline, self._built = original(generator), generator
+        if isinstance(twin := self._mirror.pipeline_of(pipeline), ours.Pipeline):
+            twin._name = generator._get_name()
+        return pipeline
+
+    def _on_create_callable(self, original: Hook, *args: object, **named: object) -> object:
+        self._built = None
+        made, generator = original(*args, **named), self._built
+        if generator is not None:  # else it is one of C++
+            with self._patches.listening(False):
+                inputs = [each.name() for each in generator._input_parameters.values()]
+                self._watcher.note_callable(made, generator._pipeline, generator.target(), inputs)
+        return made
+
+
+def _registration(kind: HalideObject) -> Registration:
+    """Halide registers a subclass of the script's class, and for an alias a subclass of that."""
+    params = getattr(kind, "_halide_alias_generator_params", {})
+    declared = kind.__base__ if params else kind
+    module = sys.modules.get(declared.__bases__[0].__module__)
+    return Registration(declared, params, vars(module) if module else {})
