@@ -12,7 +12,7 @@ from functools import reduce
 from typing import Any
 
 from ...base.source import Site
-from .expr import Expr, Linear, Op, Payload, const, node, rewrite
+from .expr import Expr, Linear, Op, Payload, const, node, postorder, rewrite
 from .fold import fold
 from .linear import accumulate, combine, from_terms, greatest_difference, terms_of
 from .ranges import alignment, bounds, may_wrap
@@ -357,6 +357,9 @@ def _abs(op: Op, type: Type, args: Args, payload: Payload, site: Site | None) ->
 
 
 def _promise(op: Op, type: Type, args: Args, payload: Payload, site: Site | None) -> Expr | None:
+    value, low, high = args
+    if low is high and not (value.reads or low.reads or any(map(may_wrap, postorder((low,))))):
+        return low  # the plain form of an average, once nothing in it can overflow
     varies = any(a.reads or any(isinstance(var, Variable) for var in a.free) for a in args)
     return None if varies else args[0]
 

@@ -146,7 +146,9 @@ def never_positive(condition: Expr) -> list[Expr]:
 def _combine(e: Expr, parts: list[Interval]) -> Interval:
     op, a = e.op, parts[0]
     if op is Op.PROMISE and a.is_point:
-        return a
+        ends = a.low, parts[1].low, parts[2].high
+        point = make(op, e.type, tuple(filter(None, ends))) if all(ends) else e
+        return a if point.op is Op.PROMISE else Interval(point, point)
     if op in _EFFECTS:
         return parts[1]
     if all(part.is_point for part in parts):

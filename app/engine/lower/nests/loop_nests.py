@@ -300,7 +300,8 @@ class NestBuilder:
             if e.op is Op.PROMISE:
                 if e.args[1] is not e.args[2]:  # else it holds whatever was loaded
                     self.promised |= args[0].reads
-                return args[0]
+                settled = rebuild(e, args)
+                return args[0] if settled.op is Op.PROMISE else settled
             return rebuild(e, args)
 
         def here(e: Expr) -> Expr:
