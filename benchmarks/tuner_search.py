@@ -19,10 +19,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+from lanescope.programs import Program, run_program
 from lanescope.tuner.search import Search
 from lanescope.tuner.session import Settings, tune
 from lanescope.tuner.space import Space
-from lanescope.tuner.trials import Candidate, Job, Trial
+from lanescope.tuner.trials import Candidate, Trial
 
 UNSCHEDULED = Path(__file__).parent / "unscheduled.py"
 FAILED = 1e9  # seconds, as OpenTuner is told
@@ -99,8 +100,9 @@ class OpenTuner:
 def best_time(workload: Path, strategy: type, budget: float, seed: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
         trials = Path(folder, "trials.sqlite")
-        settings = Settings(budget, trials, seed=seed, under_halide=False, strategy=strategy)
-        result = tune(Job(str(UNSCHEDULED), args=(str(workload),)), settings)
+        settings = Settings(budget, trials, seed=seed, uses_halide=False, strategy=strategy)
+        program = Program.from_here(UNSCHEDULED, [str(workload)])
+        result = tune(run_program(program, settings.capture_options, timed=False), settings)
     return result.verdict.seconds or float("inf")
 
 

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from ..base.errors import LanescopeError
-from ..profiler.target_table import split_target
+from ..profiler.target_table import all_targets, split_target
 from ..programs import Program
 
 
@@ -37,7 +37,7 @@ TargetName = Annotated[
     typer.Option(
         metavar="T",
         callback=check_target,
-        help="cpu, sim[:MACHINE], npu[:MACHINE], opencl[:DEVICE] or halide.",
+        help=f"One of {all_targets()}.",
     ),
 ]
 Module = Annotated[

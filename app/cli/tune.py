@@ -12,7 +12,7 @@ import typer
 
 from ..base.errors import LanescopeError
 from ..base.files import check_writable, write_atomically
-from ._options import ScriptArguments, ScriptPath, TargetName, as_typed
+from ._options import ScriptArguments, ScriptPath, as_typed, check_target
 
 
 def command(
@@ -22,7 +22,14 @@ def command(
     budget: Annotated[
         float, typer.Option(metavar="SECONDS", help="Wall time for the whole run.")
     ] = 60,
-    target: TargetName = "cpu",
+    target: Annotated[
+        str | None,
+        typer.Option(
+            metavar="T",
+            help="By default Halide's code, if the program imports halide and that is installed.",
+            callback=lambda target: target and check_target(target),
+        ),
+    ] = None,
     pipeline: Annotated[
         str | None, typer.Option(metavar="NAME", help="Which; by default the first realised.")
     ] = None,
@@ -47,7 +54,7 @@ def command(
         int | None, typer.Option(min=1, metavar="MIB", help="What one trial may allocate.")
     ] = None,
     halide: Annotated[
-        bool, typer.Option(help="Also measure the gain under Halide, if it is installed.")
+        bool, typer.Option(help="Use Halide, if installed: to judge by, or to measure the gain.")
     ] = True,
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run trials on a Dask cluster.")
@@ -64,22 +71,30 @@ def command(
         raise typer.BadParameter(f"this would overwrite {out}", param_hint="--out")
     check_writable(out)
 
+    from ..programs import Program
     from ..tuner.session import Settings, tune
-    from ..tuner.trials import Job
-    from ._tuning import watching
+    from ._tuning import capture_within, watching
 
-    job = Job(
-        os.fspath(script),
+    program = Program.from_here(script, arguments, schedule)
+    destination = out.absolute()  # the program may change the working folder
+    settings = Settings(
+        budget,
+        trials.absolute(),
         target,
-        tuple(arguments or ()),
         pipeline,
-        None if schedule is None else os.path.abspath(schedule),
-        tolerance=tolerance,
-        memory_bytes=(memory or 0) << 20,
+        tuple(pin or ()),
+        seed,
+        fresh,
+        cluster,
+        halide,
+        max_trials,
+        tolerance,
+        (memory or 0) << 20,
     )
-    settings = Settings(budget, trials, tuple(pin or ()), seed, fresh, cluster, halide, max_trials)
-    with as_typed(script), watching(started, budget) as listener:
-        result = tune(job, settings, listener, started)
+    with as_typed(script):
+        capture = capture_within(program, settings, started)
+        with watching(started, budget) as listener:
+            result = tune(capture, settings, listener, started)
     notes = "\n".join(result.notes())
     if not result.is_measured:
         raise LanescopeError(
@@ -88,7 +103,7 @@ def command(
         )
     text = result.file_text()
     if text is not None:
-        write_atomically(out, text)
+        write_atomically(destination, text)
     print(f"{result.pipeline}\n{result.headline()}\n{notes}")
     print(f"Wrote {out}" if text else f"{out} was not written")
 

@@ -21,13 +21,6 @@ from ..profiler.memory import blocks_of, piece
 _SMALL_PRIMES = (37, 13, 7, 5, 3)  # by dimension
 
 
-def is_in_place(call: Call) -> bool:
-    """Whether an output shares memory with another buffer."""
-    inputs = len(call.signature.inputs)
-    blocks = call.buffers.blocks if call.buffers else blocks_of(call.arrays)
-    return any(len(block.views) > 1 and max(block.views) >= inputs for block in blocks)
-
-
 def separated(call: Call) -> Call:
     """The same call on buffers that share no memory."""
     arrays = []
@@ -116,7 +109,7 @@ class Resizer:
         for each in [inputs, tied] if tied != inputs else [inputs]:
             views = [_cropped(*pair) for pair in zip(call.arrays, each + outputs, strict=True)]
             yield call.with_arrays(views)
-            if not is_in_place(call):
+            if not call.is_in_place:
                 yield call.with_arrays([_dense(view) for view in views])
 
     def _regions(self, sizes: Sequence[Sequence[int]]) -> list[Region]:

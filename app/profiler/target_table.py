@@ -52,6 +52,11 @@ TARGETS = {row.name: row for row in _ROWS}
 DEFAULT_TARGET, GPU_TARGET, HALIDE_TARGET = "cpu", "opencl", "halide"
 
 
+def all_targets() -> str:
+    """As a user would write them."""
+    return ", ".join(f"{row.name}[:{row.variant}]" if row.variant else row.name for row in _ROWS)
+
+
 def find_traits(target: str) -> Traits | None:
     """None for what is no target, such as the tool that wrote an imported trace."""
     for name in sorted(TARGETS, key=len, reverse=True):
@@ -66,14 +71,18 @@ def traits_of(target: str) -> Traits:
     """`target` is `NAME[:VARIANT]`, and a name may itself hold a colon."""
     if traits := find_traits(target):
         return traits
-    known = ", ".join(f"{row.name}[:{row.variant}]" if row.variant else row.name for row in _ROWS)
-    raise LanescopeError(f"there is no target {target!r}", remedy=f"Choose from {known}.")
+    raise LanescopeError(f"there is no target {target!r}", remedy=f"Choose from {all_targets()}.")
 
 
 def split_target(target: str) -> tuple[str, str]:
     """The name and the variant."""
     name = traits_of(target).name
     return name, target[len(name) + 1 :]
+
+
+def on_this_cpu(target: str) -> str:
+    """The target that runs the same compiler's code natively."""
+    return with_compiler(DEFAULT_TARGET, traits_of(target).compiler) or DEFAULT_TARGET
 
 
 def with_compiler(target: str, compiler: Compiler) -> str | None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import textwrap
 
+from ..profiler.target_table import on_this_cpu
+from ..programs import Program
 from .outline import Outline
 from .space import plain_text
-from .trials import Job, Trial
+from .trials import Trial
 
 _TEMPLATE = '''\
 """Reproduces a fault that the tuner found in the compiler. Run it with Python.
@@ -22,6 +23,7 @@ from pathlib import Path
 
 SCRIPT = {script!r}
 SCRIPT_ARGS = {args!r}
+FOLDER = {folder!r}
 PIPELINE = {pipeline!r}
 TARGET = {target!r}
 
@@ -34,7 +36,7 @@ FAULTY = """\\
 
 def lanescope(*arguments):
     command = [sys.executable, "-P", "-m", "lanescope", *map(str, arguments)]
-    return subprocess.run(command).returncode
+    return subprocess.run(command, cwd=FOLDER).returncode
 
 
 def profile(folder, name, target, schedule):
@@ -55,14 +57,15 @@ with tempfile.TemporaryDirectory() as temporary:
 '''
 
 
-def reproducer(job: Job, outline: Outline, trial: Trial) -> str:
+def reproducer(program: Program, target: str, outline: Outline, trial: Trial) -> str:
     return _TEMPLATE.format(
         detail=textwrap.fill(_quoted(f"Trial {trial.number}: {trial.outcome.detail}"), 96),
-        script=os.path.abspath(job.script),
-        args=list(job.args),
+        script=str(program.path),
+        args=list(program.for_generators),
+        folder=str(program.folder or program.path.parent),
         pipeline=outline.name,
-        target=job.target,
-        reference_target="halide" if job.target == "halide" else "cpu",
+        target=target,
+        reference_target=on_this_cpu(target),
         reference=_quoted(plain_text(outline)),
         faulty=_quoted(trial.candidate.text or ""),
     )

@@ -10,21 +10,25 @@ import contextlib
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
+from ..measure.timing import in_turns, speedup_of
+from ..profiler.recording.compare import Estimate
 from .lab.local import Failed, LocalLab
 from .lab.processes import Deadline, OutOfTime, Worker
-from .trials import START, Outcome, Trial
+from .trials import START, Built, Outcome, Trial
 
 _FINALISTS = 5
 _HEATS, _ROUNDS = (5, 16), 15  # the first heats are for all, the others for those still close
 _CLOSE = 1.1
 _FAR_SLOWER = 3  # times: then the fewest rounds will do
-_TIE = 1.01  # among finalists this close, the shortest file wins
+_TIE = 1.01  # among finalists this close, the quickest to compile wins, and then the shortest
+_COMPILE_TIE, _COMPILE_TIE_SECONDS = 1.25, 0.2
 _LATE = "the budget ran out"
 _LEFT_OUT = Outcome("unfinished", detail=_LATE)
 _ROUND_SECONDS = 0.015
 _MOST_KEPT_FOR_TIMING = 2.0  # seconds
-_LEAST_NOISE = 0.02  # two processes place their memory differently, which no repeat evens out
+_LEAST_GAIN = 1.02  # two processes place their memory differently, which no repeat evens out
 _FEWEST_ROUNDS = 5  # for the range of the ratios to hold the true median 9 times in 10
 
 
@@ -34,7 +38,7 @@ class Verdict:
     seconds: float | None  # of the schedule that stands
     start_seconds: float | None
     is_start_bound: bool = False  # it was stopped, so takes longer still
-    gain: tuple[float, float, float] | None = None  # the median, and a 90% interval around it
+    gain: Estimate | None = None
     rounds: int = 0
     problem: str = ""  # why something could not be measured
 
@@ -44,6 +48,7 @@ class _Entrant:
     text: str | None
     worker: Worker | None  # once it is compiling
     seconds: float = 0
+    compile_seconds: float = 0
     failure: Outcome | None = _LEFT_OUT
 
 
@@ -60,7 +65,10 @@ def choose_finalists(trials: Sequence[Trial]) -> list[Trial]:
     quickest = sorted(ranking, key=lambda trial: trial.outcome.seconds or 0)[:2]
     as_good = [trial for trial in ranking if is_as_good(trial, ranking[0])]
     shortest = sorted(as_good, key=lambda trial: len(trial.candidate.text or ""))[:1]
-    chosen = {each.number: each for each in (*close[:1], *shortest, *quickest, *close[1:])}
+    cheapest = sorted(as_good, key=lambda trial: trial.outcome.cost)[:1]
+    chosen = {
+        each.number: each for each in (*close[:1], *shortest, *cheapest, *quickest, *close[1:])
+    }
     return list(chosen.values())[:_FINALISTS]
 
 
@@ -102,7 +110,7 @@ class _Finals:
         if not fit:
             failure = rivals[0].failure
             return Verdict(None, None, None, problem=failure.detail if failure else _LATE)
-        with self._lab.quiet():
+        with self._lab.host.timing():
             best = self._best_of(fit)
             pair = [best] if starter.failure else [best, starter]
             is_clear = pair[-1].seconds > _FAR_SLOWER * best.seconds
@@ -123,7 +131,8 @@ class _Finals:
             shares = [[each / statistics.median(heat) for each in heat] for heat in heats]
             medians = [statistics.median(column) for column in zip(*shares, strict=True)]
             fit = [e for e, m in zip(fit, medians, strict=True) if m <= margin * min(medians)]
-        return min(fit, key=lambda each: len(each.text or ""))
+        limit = _COMPILE_TIE * min(each.compile_seconds for each in fit) + _COMPILE_TIE_SECONDS
+        return min(fit, key=lambda each: (each.compile_seconds > limit, len(each.text or "")))
 
     def _compile(self, entrants: list[_Entrant]) -> None:
         """As many as there is time for, in their order. Those that are left out count as failed."""
@@ -141,15 +150,16 @@ class _Finals:
                 if not limit.left:
                     break
 
-    def _admit(self, entrant: _Entrant, slack: float | Outcome) -> None:
+    def _admit(self, entrant: _Entrant, built: Built | Outcome) -> None:
         lab, deadline = self._lab, self._deadline
-        if isinstance(slack, Outcome):
-            entrant.failure = slack
+        if isinstance(built, Outcome):
+            entrant.failure = built
             return
+        entrant.compile_seconds, slack = built
         assert entrant.worker is not None
         limit = deadline.left / 3
         try:
-            with lab.quiet():
+            with lab.host.timing():
                 entrant.seconds = lab.first_run(entrant.worker, deadline, limit, min(slack, limit))
             entrant.failure = None
         except Failed as failure:
@@ -157,33 +167,34 @@ class _Finals:
 
     def _rounds(self, entrants: list[_Entrant], most: int, until: Deadline) -> list[list[float]]:
         rounds: list[list[float]] = []
+        turns = in_turns([partial(self._turn, each) for each in entrants])
         with contextlib.suppress(OutOfTime, Failed):
             while len(rounds) < most:
                 if until.left < sum(1.3 * each.seconds + 2 * _ROUND_SECONDS for each in entrants):
                     break
-                for each in entrants[:: -1 if len(rounds) % 2 else 1]:
-                    assert each.worker is not None
-                    each.seconds = self._lab.time(
-                        each.worker, self._deadline, each.seconds, _ROUND_SECONDS
-                    )
-                rounds.append([each.seconds for each in entrants])
+                rounds.append(next(turns))
         return rounds
 
+    def _turn(self, each: _Entrant) -> float:
+        assert each.worker is not None
+        each.seconds = self._lab.time(each.worker, self._deadline, each.seconds, _ROUND_SECONDS)
+        return each.seconds
+
     def _verdict(self, winner: int, rounds: list[list[float]], start: Outcome | None) -> Verdict:
-        seconds, *others = (statistics.median(column) for column in zip(*rounds, strict=True))
-        if others:
+        """Each round holds the winner's time, then that of the starting schedule if it has one."""
+        seconds = statistics.median(each[0] for each in rounds)
+        if start is None:
             is_exact = self._lab.hardware.timing == "simulated"
-            gain = gain_of([old / new for new, old in rounds], is_exact)
-            if gain[1] > 1:
-                return Verdict(winner, seconds, others[0], gain=gain, rounds=len(rounds))
-            return Verdict(None, others[0], others[0], gain=gain, rounds=len(rounds))
-        if start is not None and start.status == "slow" and (start.seconds or 0) > seconds:
+            old, _, gain, _ = speedup_of([each[::-1] for each in rounds], is_exact)
+            if gain.low > 1 and (is_exact or gain.value > _LEAST_GAIN):
+                return Verdict(winner, seconds, old, gain=gain, rounds=len(rounds))
+            return Verdict(None, old, old, gain=gain, rounds=len(rounds))
+        if start.status == "slow" and (start.seconds or 0) > seconds:
             return Verdict(winner, seconds, start.seconds, is_start_bound=True, rounds=len(rounds))
-        problem = start.detail if start else _LATE
-        return Verdict(winner, seconds, None, rounds=len(rounds), problem=problem)
+        return Verdict(winner, seconds, None, rounds=len(rounds), problem=start.detail)
 
 
-def _compiled(worker: Worker, limit: Deadline) -> float | Outcome:
+def _compiled(worker: Worker, limit: Deadline) -> Built | Outcome:
     try:
         limit.wait_for(worker.connection)
     except OutOfTime:
@@ -200,15 +211,3 @@ def verdict_of_search(best: Trial, start: Outcome | None, problem: str) -> Verdi
         return Verdict(None, old, old, problem=problem)
     is_bound = start is not None and start.status == "slow"
     return Verdict(0, seconds, old, is_bound, problem=problem)
-
-
-def gain_of(ratios: Sequence[float], is_exact: bool = False) -> tuple[float, float, float]:
-    """The median of the ratios, and an interval for it from their ranks."""
-    ordered, count = sorted(ratios), len(ratios)
-    median = statistics.median(ordered)
-    if is_exact:
-        return median, median, median
-    skipped = max(0, int((count - 1.645 * count**0.5 - 1) / 2))
-    noise = _LEAST_NOISE if count >= _FEWEST_ROUNDS else 0.25
-    low, high = ordered[skipped], ordered[-1 - skipped]
-    return median, min(low, median * (1 - noise)), max(high, median * (1 + noise))

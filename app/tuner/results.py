@@ -7,7 +7,9 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..profiler.formats.units import format_seconds
+from ..profiler.formats.units import format_seconds, plural
+from ..profiler.recording.compare import Estimate
+from ..profiler.target_table import traits_of
 from ..schedule.file_text import with_heading
 from .finals import Verdict
 from .trials import Trial
@@ -41,6 +43,8 @@ class Result:
     reproducers: tuple[Path, ...]
     uncopyable: str
     is_settled: bool  # the text fixes what the script's schedule leaves to run time
+    dropped: tuple[str, ...]  # for each schedule that would have won, where it is wrong
+    failure: str  # how the program ended, if badly
 
     @property
     def is_measured(self) -> bool:
@@ -59,7 +63,9 @@ class Result:
         return with_heading(self.text, f"{title}\n\n{about}")
 
     def headline(self) -> str:
-        return describe(self.verdict, "Simulated" if self.is_simulated else "Measured")
+        basis = "Simulated" if self.is_simulated else "Measured"
+        is_halides = traits_of(self.target).compiler == "halide"
+        return describe(self.verdict, basis + " on Halide's code" * is_halides)
 
     def notes(self) -> list[str]:
         notes = []
@@ -72,6 +78,11 @@ class Result:
         parts += [f"{self.resumed} from earlier runs"] * bool(self.resumed)
         counts = f" ({', '.join(parts)})" if parts else ""
         notes.append(f"{len(self.trials)} trials{counts} on {self.hardware}.")
+        if self.dropped:
+            faster = plural(len(self.dropped), "faster schedule")
+            notes.append(f"Passed over {faster}: {_first_line(self.dropped[0])}.")
+        if self.failure:
+            notes.append(f"The program failed after it had made these calls: {self.failure}")
         if self.pinned:
             notes.append(f"Kept as they were: {', '.join(self.pinned)}.")
         if statuses["inexact"] > len(self.trials) / 5:
@@ -104,7 +115,7 @@ def describe(verdict: Verdict, basis: str, is_final: bool = True) -> str:
     return f"{basis}: {time}, {_ratio(verdict.gain)} as fast as the starting schedule's {start}."
 
 
-def _ratio(gain: tuple[float, float, float]) -> str:
+def _ratio(gain: Estimate) -> str:
     median, low, high = gain
     digits = 2 if median < 10 else 1 if median < 100 else 0
     spread = f" ({low:.{digits}f} to {high:.{digits}f})" if low < high else ""

@@ -4,51 +4,72 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import importlib.util
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from threadpoolctl import threadpool_limits
 
 from ..base.errors import LanescopeError
 from ..base.files import write_atomically
-from ..profiler.target_table import split_target
+from ..libhalide.installation import is_installed
+from ..measure.judge import default_judge
+from ..measure.outputs import TOLERANCE
+from ..profiler.options import Options
+from ..profiler.target_table import (
+    DEFAULT_TARGET,
+    on_this_cpu,
+    traits_of,
+    with_compiler,
+)
+from ..programs.capture import Capture
 from ..schedule.file_text import only_schedules
+from .analysis import outline_of
 from .faults import reproducer
 from .finals import Verdict, choose_finalists, is_as_good, ranked, run_finals, verdict_of_search
+from .lab.cluster import ClusterLab
 from .lab.local import LocalLab
-from .lab.processes import Deadline, OutOfTime
+from .lab.processes import Deadline, Host, OutOfTime
 from .outline import Outline
 from .results import Result
 from .search import Search, Strategy
-from .space import Space, written_text
+from .space import Space, plain_text, written_text
 from .space.pins import pin_identity
 from .store import Store
 from .trials import START, Candidate, Job, Outcome, Trial
 from .under_halide import HalideCheck
-
-if TYPE_CHECKING:
-    from .lab.cluster import ClusterLab
 
 RESUMED = "resumed"
 _MOST_REPRODUCERS = 3
 _MOST_FOR_FINALS = 0.2  # of the budget
 _CLOSING_SECONDS = 0.3  # to end the processes and write the result
 _STOPPING_SECONDS = 6.0  # for the finals, once the user has stopped the search
+_CHECK_SECONDS, _MOST_FOR_CHECK = 1.0, 0.05  # left for the winner's check, and as a share
+_CHECK_GRACE_SECONDS = 10.0  # beyond the budget: to give up on the check would waste the run
 
 
 @dataclass(frozen=True)
 class Settings:
     budget: float  # seconds of wall time, for everything
     trials: Path  # the database
+    target: str | None = None  # None: the compiler that builds the program, on this CPU
+    pipeline: str | None = None  # None: the first that the program realises
     pins: tuple[str, ...] = ()
     seed: int = 0
     fresh: bool = False  # ignore earlier trials
     cluster: str | None = None
-    under_halide: bool = True  # also measure the gain there, if it is installed
+    uses_halide: bool = True  # to judge by where no target is named, or else to measure the gain
     most_trials: int | None = None
+    tolerance: float = TOLERANCE
+    memory_bytes: int = 0  # that a trial may take beyond its buffers; 0 for the default
     strategy: Callable[[Space, int], Strategy] = Search
+
+    @property
+    def capture_options(self) -> Options:
+        """The space comes from our own reading of the program, whoever compiles the trials."""
+        target = with_compiler(self.target or DEFAULT_TARGET, "lanescope") or DEFAULT_TARGET
+        return Options(target, pipeline=self.pipeline)
 
 
 class Listener:
@@ -73,6 +94,7 @@ class _Study:
     resumed: int
     start: Outcome | None = None
     reproducers: list[Path] = field(default_factory=list)
+    dropped: list[str] = field(default_factory=list)  # why each winner failed its check
 
     @property
     def recent(self) -> list[Trial]:
@@ -85,43 +107,49 @@ class _Study:
 
 
 def tune(
-    job: Job, settings: Settings, listener: Listener | None = None, started: float | None = None
+    capture: Capture,
+    settings: Settings,
+    listener: Listener | None = None,
+    started: float | None = None,
 ) -> Result:
-    """`started` is when the budget began to run, by `time.monotonic`."""
-    from threadpoolctl import threadpool_limits
+    """`started` is when the budget began to run, by `time.monotonic`.
 
-    split_target(job.target)
+    A program is never cut short, so the tuner gets half the budget however long that took.
+    """
+    now = time.monotonic()
+    started = max(started or now, now - settings.budget / 2)
+    target = settings.target or (default_judge(capture) if settings.uses_halide else DEFAULT_TARGET)
+    calls = tuple(capture.calls_of(settings.pipeline))
+    job = Job(calls, target, settings.tolerance, settings.memory_bytes)
     with contextlib.ExitStack() as stack:
+        stack.enter_context(capture.surroundings())
         stack.enter_context(threadpool_limits(1))  # idle BLAS threads spin, beside the timed runs
-        return _Session(job, settings, listener or Listener(), stack, started).run()
+        return _Session(capture, job, settings, listener or Listener(), stack, started).run()
 
 
 class _Session:
     def __init__(
         self,
+        capture: Capture,
         job: Job,
         settings: Settings,
         listener: Listener,
         stack: contextlib.ExitStack,
-        started: float | None,
+        started: float,
     ) -> None:
-        self._job, self._settings, self._listener, self._stack = job, settings, listener, stack
-        self._started = time.monotonic() if started is None else started
-        self._end = self._started + settings.budget - min(_CLOSING_SECONDS, settings.budget / 20)
+        self._capture, self._job, self._settings = capture, job, settings
+        self._listener, self._stack, self._started = listener, stack, started
+        self._end = started + settings.budget - min(_CLOSING_SECONDS, settings.budget / 20)
         self._store = stack.enter_context(contextlib.closing(Store(settings.trials)))
         self._halide: HalideCheck | None = None
 
-    def _local_lab(self, job: Job, **environment: str) -> LocalLab:
-        lab = LocalLab(job, self._settings.budget, environment)
-        return self._stack.enter_context(contextlib.closing(lab))
-
     def run(self) -> Result:
         lab, study = self._set_up()
-        if isinstance(lab, LocalLab):
-            self._halide = self._halide_check(lab, study)
         self._listener.activity("Searching")
         with contextlib.suppress(OutOfTime):
             self._search(lab, study)
+        if not lab.has_reference:
+            raise self._too_soon()
         if self._listener.should_stop():
             self._end = min(self._end, time.monotonic() + _STOPPING_SECONDS)
         self._listener.activity("Timing the finalists")
@@ -131,6 +159,7 @@ class _Session:
             self._listener.activity("Timing under Halide")
             under_halide = self._halide.measure(winner, Deadline(self._end))
         outline = study.outline
+        failure = self._capture.failure
         return Result(
             outline.name,
             self._job.target,
@@ -145,62 +174,70 @@ class _Session:
             tuple(study.reproducers),
             outline.uncopyable,
             outline.is_written_settled and (winner is None or bool(study.space.pinned)),
+            tuple(study.dropped),
+            str(failure) if failure else "",
         )
-
-    def _halide_check(self, lab: LocalLab, study: _Study) -> HalideCheck | None:
-        target = split_target(self._job.target)[0]
-        is_wanted = self._settings.under_halide and target in ("cpu", "sim", "opencl")
-        if not is_wanted or importlib.util.find_spec("halide") is None:
-            return None
-        gpu = {"HL_JIT_TARGET": "host-opencl"} if target == "opencl" else {}
-        lab.neighbour = self._local_lab(replace(self._job, target="halide"), **gpu)
-        return HalideCheck(lab.neighbour, study.start_text, self._settings.budget)
 
     def _finals(self, lab: LocalLab | ClusterLab, study: _Study) -> tuple[Verdict, str | None]:
         """Also gives the winner's text, unless the starting schedule stands."""
-        finalists, start = choose_finalists(study.recent), study.start
-        works = start is not None and start.status == "ok"
-        if not finalists:
-            seconds = start.seconds if start and works else None
-            return Verdict(None, seconds, seconds), None
-        left = self._end - time.monotonic()
-        if self._halide:
-            left -= min(self._halide.reserve(start), max(0.6 * left, left - self._timing(study)))
-            if (known := self._halide.only_choice) and is_as_good(known, finalists[0]):
-                finalists = [known]
-        texts = [trial.candidate.text or "" for trial in finalists]
-        contest = texts, study.start_text, start, Deadline.after(left)
+        start, trials = study.start, study.recent
+        check = Deadline(self._end + _CHECK_GRACE_SECONDS)
+        while check.left and (finalists := choose_finalists(trials)):
+            left = self._end - self._checking - time.monotonic()
+            if self._halide:
+                most = max(0.6 * left, left - self._timing(study))
+                left -= min(self._halide.reserve(start), most)
+                known = self._halide.only_choice
+                if known in trials and known and is_as_good(known, finalists[0]):
+                    finalists = [known]
+            verdict = self._contest(lab, study, finalists, Deadline.after(left))
+            if verdict.winner is None:
+                return verdict, None
+            text = finalists[verdict.winner].candidate.text or ""
+            self._listener.activity("Checking the winner at other sizes")
+            if (problem := lab.problem_with(text, check)) is None:
+                return verdict, text
+            study.dropped.append(problem)
+            trials = [trial for trial in trials if trial.candidate.text != text]
+        seconds = start.seconds if start and start.status == "ok" else None
+        return Verdict(None, seconds, seconds), None
+
+    def _contest(
+        self, lab: LocalLab | ClusterLab, study: _Study, finalists: list[Trial], deadline: Deadline
+    ) -> Verdict:
+        texts, start = [trial.candidate.text or "" for trial in finalists], study.start
+        contest = texts, study.start_text, start, deadline
         verdict = (
             run_finals(lab, *contest) if isinstance(lab, LocalLab) else lab.run_finals(*contest)
         )
+        works = start is not None and start.status == "ok"
         if verdict.seconds is None or (works and verdict.start_seconds is None):
-            verdict = verdict_of_search(finalists[0], start, verdict.problem)
-        return verdict, None if verdict.winner is None else texts[verdict.winner]
+            return verdict_of_search(finalists[0], start, verdict.problem)
+        return verdict
+
+    def _labs(self) -> tuple[LocalLab | ClusterLab, LocalLab | None]:
+        """The second is where Halide measures a gain that our compiler has judged."""
+        job, settings, traits = self._job, self._settings, traits_of(self._job.target)
+        if settings.cluster is not None:
+            cluster = ClusterLab(settings.cluster, job, settings.budget)
+            return self._stack.enter_context(contextlib.closing(cluster)), None
+        other = None
+        if settings.uses_halide and traits.compiler != "halide" and is_installed():
+            native = on_this_cpu(job.target) if traits.runs_on == "cpu" else job.target
+            other = with_compiler(native, "halide")
+        host = self._stack.enter_context(contextlib.closing(Host(job, [other] if other else [])))
+        beside = LocalLab(host, replace(job, target=other), settings.budget) if other else None
+        return LocalLab(host, job, settings.budget), beside
 
     def _set_up(self) -> tuple[LocalLab | ClusterLab, _Study]:
         job, settings = self._job, self._settings
-        deadline = Deadline(self._end, self._listener.should_stop)
-        self._listener.activity("Running the script")
+        self._listener.activity("Reading the pipeline")
+        lab, beside = self._labs()
+        outline = outline_of(job.calls[0], job.calls[1:])
         try:
-            outline = None
-            lab: LocalLab | ClusterLab
-            if settings.cluster is not None:
-                from .lab.cluster import ClusterLab
-
-                lab = ClusterLab(settings.cluster, job, settings.budget)
-                self._stack.callback(lab.close)
-            else:
-                lab = self._local_lab(job)
-            if job.target == "halide":  # the space comes from our own reading of the script
-                with contextlib.closing(LocalLab(replace(job, target="cpu"), 0)) as reader:
-                    outline = reader.outline(deadline)
-            outline = lab.open(deadline, outline)
+            lab.open(Deadline(self._end, self._listener.should_stop), plain_text(outline))
         except OutOfTime:
-            cause = "stopped" if self._listener.should_stop() else "the budget ran out"
-            raise LanescopeError(
-                f"{cause} before the script had run and the reference output was computed",
-                remedy="Give a larger budget, or tune at a smaller size.",
-            ) from None
+            raise self._too_soon() from None
         space = Space(outline, lab.hardware, settings.pins)
         pinned = pin_identity(outline, space.pinned)
         identity = outline.digest, job.target, lab.hardware.description, job.tolerance, pinned
@@ -208,7 +245,16 @@ class _Session:
         description = lab.hardware.description
         number = self._store.study(key, outline.name, job.target, description, settings.fresh)
         trials = self._store.trials(number)
-        return lab, _Study(outline, space, number, trials, len(trials))
+        study = _Study(outline, space, number, trials, len(trials))
+        self._halide = HalideCheck(beside, study.start_text, settings.budget) if beside else None
+        return lab, study
+
+    def _too_soon(self) -> LanescopeError:
+        cause = "stopped" if self._listener.should_stop() else "the budget ran out"
+        return LanescopeError(
+            f"{cause} before the reference output was computed",
+            remedy="Give a larger budget, or tune at a smaller size.",
+        )
 
     def _search(self, lab: LocalLab | ClusterLab, study: _Study) -> None:
         settings, listener = self._settings, self._listener
@@ -259,22 +305,28 @@ class _Session:
         if trial.outcome.status == "fault" and len(study.reproducers) < _MOST_REPRODUCERS:
             stem = self._store.path.name.partition(".")[0]
             path = self._store.path.with_name(f"{stem}.fault-{study.number}-{trial.number}.py")
-            write_atomically(path, reproducer(self._job, study.outline, trial))
+            program = self._capture.program
+            write_atomically(path, reproducer(program, self._job.target, study.outline, trial))
             study.reproducers.append(path)
         self._listener.trial(trial)
 
     def _reserve(self, study: _Study) -> float:
         """The seconds to leave after the search."""
-        return self._timing(study) + (self._halide.reserve(study.start) if self._halide else 0)
+        halide = self._halide.reserve(study.start) if self._halide else 0
+        return self._timing(study) + self._checking + halide
+
+    @property
+    def _checking(self) -> float:
+        return min(_CHECK_SECONDS, _MOST_FOR_CHECK * self._settings.budget)
 
     def _timing(self, study: _Study) -> float:
         """The seconds that the finals need."""
         finalists = choose_finalists(study.recent)
         # They compile side by side, and their machine code is in the cache.
-        compiling = sum(trial.outcome.cost for trial in finalists) / 3 if finalists else 1
+        compiling = sum(min(t.outcome.cost, 1) for t in finalists) / 3 if finalists else 1
         timing = 2.5 + (300 * finalists[0].score if finalists else 0)
         if study.start and study.start.status == "ok":
-            timing += study.start.cost + 3 * (study.start.seconds or 0)
+            timing += min(study.start.cost, 1) + 3 * (study.start.seconds or 0)
         return min(compiling + timing, _MOST_FOR_FINALS * self._settings.budget)
 
 

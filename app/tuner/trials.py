@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from ..measure.outputs import TOLERANCE
+from ..profiler.calls import Call
 from .space.choices import Genes
 
 Status = Literal[
     "ok",
     "slow",  # it was stopped, and takes at least `seconds`
     "unfinished",  # compiling took too long, or the memory ran out
-    "refused",  # by the compiler or the device
+    "refused",  # by the compiler or the device, or wrong in place or at another size
     "inexact",  # floats round differently, by more than the tolerance
     "fault",  # a wrong result or a crash: the compiler is to blame
 ]
@@ -20,17 +22,17 @@ START = "start"  # the technique of the trial that runs the starting schedule
 
 @dataclass(frozen=True)
 class Job:
-    """Which call of which script, and where it runs."""
+    """The captured calls of one pipeline, and where it runs. The first call is the one timed."""
 
-    script: str
-    target: str = "cpu"
-    args: tuple[str, ...] = ()
-    pipeline: str | None = None  # None: the first that the script realises
-    start: str | None = None  # a schedule file to start from, in place of the script's own
-    unsaved: dict[str, str] = field(default_factory=dict)  # text that stands in for a file's
-    tolerance: float = 1e-4  # relative, for results that come from floats
+    calls: tuple[Call, ...]
+    target: str
+    tolerance: float = TOLERANCE
     memory_bytes: int = 0  # that a trial may take beyond its buffers; 0 for the default
-    packages: tuple[str, ...] = ()  # folders that hold what the script imports
+
+
+class Built(NamedTuple):
+    compile_seconds: float
+    slack: float  # seconds that its first run may spend on other things than the pipeline
 
 
 @dataclass(frozen=True)

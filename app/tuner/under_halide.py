@@ -1,4 +1,4 @@
-"""Measures the gain under the installed Halide, within the same budget.
+"""Measures under Halide the gain of a schedule that is tuned for our compiler, within budget.
 
 Halide may take from one to over thirty times as long as we do to compile a schedule. So it
 compiles the starting schedule during the search, and then the best so far, which shows how much
@@ -25,7 +25,7 @@ class HalideCheck:
         self._lab, self._start, self._budget = lab, start, budget
         self._workers: dict[str | None, Worker] = {}
         self._start_failure: Outcome | None = None
-        self._problem = ""  # why the script does not run under Halide
+        self._problem = ""  # why the pipeline does not run under Halide
         self._rehearsed: Trial | None = None
         self._compile_seconds = 0.0  # of the rehearsal, so far
 
@@ -36,10 +36,11 @@ class HalideCheck:
         if spent > _REHEARSAL_AT and best and not self._rehearsed:
             self._rehearsed = best
             self._begin(best.candidate.text, deadline)
-        if self._rehearsed and (worker := self._workers.get(self._rehearsed.candidate.text)):
-            self._compile_seconds = worker.cpu_seconds
+        worker = self._workers.get(self._rehearsed.candidate.text) if self._rehearsed else None
+        if worker and worker.is_working:
+            self._compile_seconds = worker.waited
         worker, limit = self._workers.get(self._start), _MOST_FOR_START * self._budget
-        if worker and worker.is_working and worker.cpu_seconds > limit:
+        if worker and worker.is_working and worker.waited > limit:
             worker.end()
             detail = f"it was still compiling after {limit:.2g} s"
             self._start_failure = Outcome("unfinished", detail=detail)
@@ -47,6 +48,8 @@ class HalideCheck:
     def _begin(self, text: str | None, deadline: Deadline) -> None:
         if text not in self._workers and not self._problem:
             try:
+                if not self._workers:
+                    self._lab.open(deadline)
                 self._workers[text] = self._lab.start_compiling(text, deadline)
             except LanescopeError as error:
                 self._problem = error.cause

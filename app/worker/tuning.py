@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from ..base.errors import LanescopeError
+from ..profiler.target_table import DEFAULT_TARGET
 from .messages import Context, Request
 from .requests import ProfileScript
-from .scripts import isolated
 
 _REPORT_SECONDS = 0.5  # each report wakes the window, which disturbs the timing
 
@@ -44,13 +45,14 @@ class Tune(Request[Tuned]):
     trials: Path
     pins: tuple[str, ...] = ()
     most_trials: int | None = None
+    uses_halide: bool = True  # it then judges in place of the default target
 
     def perform(self, context: Context) -> Tuned:
-        from ..programs.python.environments import package_folders
+        # The window imports this module, and the tuner loads the compiler.
         from ..tuner.session import Listener, Settings, tune
-        from ..tuner.trials import Job, Trial
+        from ..tuner.trials import Trial
 
-        script, started, budget = self.run.script, time.monotonic(), self.budget
+        started, budget = time.monotonic(), self.budget
 
         class Reporter(Listener):
             def __init__(self) -> None:
@@ -75,21 +77,34 @@ class Tune(Request[Tuned]):
                     context.publish(self._rows)
                     self._rows = []
 
-        job = Job(
-            str(script.path),
-            self.run.target,
-            script.for_generators,
-            self.run.pipeline,
-            None if script.schedule is None else str(script.schedule),
-            script.texts,
-            packages=tuple(map(str, package_folders(script.environment)))
-            if script.environment
-            else (),
+        run = self.run
+        target = None if run.target == DEFAULT_TARGET else run.target
+        settings = Settings(
+            budget,
+            self.trials,
+            target,
+            run.pipeline,
+            self.pins,
+            uses_halide=self.uses_halide,
+            most_trials=self.most_trials,
         )
-        settings = Settings(budget, self.trials, self.pins, most_trials=self.most_trials)
-        with isolated(script, context):
-            result = tune(job, settings, Reporter(), started)
+        result = tune(run.capture(context), settings, Reporter(), started)
         has_won = result.is_measured and result.verdict.winner is not None
         text, verdict = result.file_text() if has_won else None, result.verdict
-        gain = verdict.gain[0] if verdict.gain else None
+        gain = verdict.gain.value if verdict.gain else None
         return Tuned(result.headline(), result.notes(), text, verdict.seconds, gain)
+
+
+@dataclass(frozen=True)
+class CheckSchedule(Request[None]):
+    """Raises an error if a schedule file is wrong on one of the run's calls, or at another size."""
+
+    run: ProfileScript
+    text: str
+
+    def perform(self, context: Context) -> None:
+        from ..tuner.checks import problem_with
+
+        capture = self.run.capture(context)
+        if problem := problem_with(capture, self.run.pipeline, self.run.target, self.text):
+            raise LanescopeError(f"this schedule was not saved: {problem}", remedy="Pick another.")

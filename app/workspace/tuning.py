@@ -12,7 +12,7 @@ from ..base.errors import LanescopeError
 from ..profiler.recording import Recording
 from ..worker.client import Stopped
 from ..worker.requests import ProfileScript
-from ..worker.tuning import Row, Tune, Tuned
+from ..worker.tuning import CheckSchedule, Row, Tune, Tuned
 from . import schedules
 from .events import Event
 from .store import key_for, make_folder, state_folder
@@ -30,7 +30,12 @@ class Tuner:
         self.is_running = False
 
     def start(
-        self, script: Path, budget: float, pins: tuple[str, ...] = (), most: int | None = None
+        self,
+        script: Path,
+        budget: float,
+        pins: tuple[str, ...] = (),
+        most: int | None = None,
+        uses_halide: bool = True,
     ) -> None:
         """Earlier trials of the same pipeline are resumed."""
         workspace = self._workspace
@@ -42,9 +47,9 @@ class Tuner:
             workspace.log.error(error)
             return
         self.rows, self.result, self.is_running = [], None, True
-        self.status = f"Tuning {script.name} on {request.target}…"
+        self.status = f"Tuning {script.name}…"
         self.changed.emit()
-        tune = Tune(request, budget, trials, pins, most)
+        tune = Tune(request, budget, trials, pins, most, uses_halide)
         workspace.tasks.start(f"Tuning {script.name}", tune, self._finish, self._fail, self._add)
 
     def leaders(self) -> list[Row]:
@@ -84,6 +89,15 @@ class Tuner:
         """Saves it as a new named schedule, and picks that. Nothing is overwritten."""
         assert self.request is not None
         script = self.request.script.path
+        if self.result and text == self.result.text:
+            self._save(script, text)
+        else:  # only the winner has been checked on the other calls, and at other sizes
+            check = CheckSchedule(self.request, text)
+            self._workspace.tasks.start(
+                "Checking the schedule", check, lambda _: self._save(script, text)
+            )
+
+    def _save(self, script: Path, text: str) -> None:
         names = (f"tuned {n}" if n > 1 else "tuned" for n in itertools.count(1))
         name = next(each for each in names if not schedules.schedule_path(script, each).exists())
         try:

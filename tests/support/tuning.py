@@ -2,8 +2,12 @@
 
 import contextlib
 
+from lanescope.profiler.options import Options
+from lanescope.programs import Program, run_program
+from lanescope.tuner.analysis import outline_of
 from lanescope.tuner.lab.local import LocalLab
-from lanescope.tuner.lab.processes import Deadline
+from lanescope.tuner.lab.processes import Deadline, Host
+from lanescope.tuner.space import plain_text
 from lanescope.tuner.trials import Candidate, Job
 
 PATIENCE = 300
@@ -69,10 +73,19 @@ def write(folder, text, name="script.py"):
 
 
 @contextlib.contextmanager
-def opened(folder, text, target="cpu", outline=None, **job):
-    lab = LocalLab(Job(str(write(folder, text)), target, **job), budget=3000)
-    with contextlib.closing(lab):
-        yield lab, lab.open(Deadline.after(PATIENCE), outline)
+def unopened(folder, text, target="cpu", **job):
+    capture = run_program(Program(write(folder, text)), Options(), timed=False)
+    job = Job(tuple(capture.calls_of()), target, **job)
+    with contextlib.closing(Host(job)) as host:
+        yield LocalLab(host, job, budget=3000)
+
+
+@contextlib.contextmanager
+def opened(folder, text, target="cpu", **job):
+    with unopened(folder, text, target, **job) as lab:
+        outline = outline_of(lab.job.calls[0], lab.job.calls[1:])
+        lab.open(Deadline.after(PATIENCE), plain_text(outline))
+        yield lab, outline
 
 
 def attempt(lab, text):

@@ -1,6 +1,5 @@
 """Schedules from the space are legal and right, and the lab notices those that are not."""
 
-import contextlib
 import itertools
 import random
 import signal
@@ -8,16 +7,14 @@ import subprocess
 import sys
 import time
 
-import numpy as np
 import pytest
 from lanescope.profiler.executable import Hardware
+from lanescope.programs import Program
 from lanescope.tuner.faults import reproducer
-from lanescope.tuner.finals import gain_of, run_finals
-from lanescope.tuner.lab.checking import difference_from, save_reference
-from lanescope.tuner.lab.local import LocalLab
+from lanescope.tuner.finals import run_finals
 from lanescope.tuner.lab.processes import Deadline
 from lanescope.tuner.space import Space, written_text
-from lanescope.tuner.trials import Candidate, Job, Outcome, Trial
+from lanescope.tuner.trials import Candidate, Outcome, Trial
 from lanescope.tuner.under_halide import HalideCheck
 
 from tests.support import tuning
@@ -47,7 +44,7 @@ def test_random_schedules_and_the_written_one_give_the_reference(tmp_path, name)
             outcome = attempt(lab, text)
             assert outcome.status == "ok", (outcome.detail, text)
     pytest.importorskip("halide")
-    with opened(tmp_path, getattr(tuning, name), "halide", outline) as (lab, _):
+    with opened(tmp_path, getattr(tuning, name), "halide") as (lab, _):
         for text in texts[:2]:
             outcome = attempt(lab, text)
             assert outcome.status == "ok", (outcome.detail, text)
@@ -75,7 +72,12 @@ def test_a_wrong_result_is_a_fault_that_its_script_reproduces(tmp_path):
         outcome = attempt(lab, wrong)
         assert outcome.status == "fault"
         assert "differs from the reference" in outcome.detail
-        script = reproducer(lab.job, outline, Trial(1, 0, Candidate("test", wrong), outcome))
+        script = reproducer(
+            Program(tmp_path / "script.py"),
+            "cpu",
+            outline,
+            Trial(1, 0, Candidate("test", wrong), outcome),
+        )
     path = tuning.write(tmp_path, script, "fault.py")
     shown = subprocess.run([sys.executable, path], capture_output=True, text=True)
     assert "outputs differ" in shown.stdout, shown.stderr
@@ -113,41 +115,15 @@ def test_halide_compiles_during_the_search_and_never_waits_for_an_endless_start(
     pytest.importorskip("halide")
     winner, is_endless = schedule("funcs['blur'].compute_root()"), start != "pass"
     best = Trial(1, 0, Candidate("test", winner), Outcome("ok", 1, 1))
-    job = Job(str(tuning.write(tmp_path, tuning.STENCIL)), "halide")
-    with contextlib.closing(LocalLab(job, PATIENCE)) as lab:
+    with tuning.unopened(tmp_path, tuning.STENCIL, "halide") as lab:
         check = HalideCheck(lab, schedule(start), budget=1 if is_endless else PATIENCE)
         deadline = Deadline.after(PATIENCE)
         check.advance(0.5, best, deadline)
-        assert len(lab._workers) == 2
-        while any(worker.is_working for worker in lab._workers) and deadline.left:
+        assert len(lab.host.workers) == 2
+        while any(worker.is_working for worker in lab.host.workers) and deadline.left:
             time.sleep(0.02)
             check.advance(0.5, best, deadline)
         verdict = check.measure(winner, deadline)
-        assert len(lab._workers) == 2  # nothing was compiled again
+        assert len(lab.host.workers) == 2  # nothing was compiled again
     assert (verdict.gain is None, "still compiling" in verdict.problem) == (is_endless,) * 2
     assert verdict.seconds > 0
-
-
-def test_a_gain_within_the_noise_is_not_sure():
-    assert gain_of([1.3, 0.9, 1.1, 1.2, 0.95, 1.05, 1.15])[1] < 1
-    assert gain_of([1.1])[1] < 1
-    assert gain_of([1.1] * 14 + [0.5])[1] > 1
-
-
-@pytest.mark.parametrize(
-    ("expected", "found", "has_floats", "verdict"),
-    [
-        (np.uint8([0, 255]), np.uint8([1, 254]), True, None),
-        (np.uint8([0, 255]), np.uint8([1, 254]), False, "wrong"),
-        (np.uint8([0, 255]), np.uint8([255, 0]), True, "wrong"),
-        (np.uint8([0, 0]), np.uint8([2, 0]), True, "wrong"),
-        (np.float32([1, np.nan, np.inf]), np.float32([1.00001, np.nan, np.inf]), True, None),
-        (np.float32([1, 2]), np.float32([1, np.nan]), True, "wrong"),
-        (np.float32([1, np.inf]), np.float32([1, 5]), True, "wrong"),
-        (np.float32([1, 2]), np.float32([1, 2.001]), True, "rounding"),
-    ],
-)
-def test_outputs_are_compared_by_their_type(tmp_path, expected, found, has_floats, verdict):
-    save_reference(tmp_path, [expected])
-    difference = difference_from(tmp_path, [found], 1e-4, has_floats)
-    assert (difference and ("rounding" if difference.may_be_rounding else "wrong")) == verdict

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
+from ...engine.runtime.opencl import GPU_FEATURES
 from ..calls import Call
 from ..executable import Executable, Hardware
 from ..options import Options
@@ -25,6 +26,18 @@ class Target(ABC):
     @classmethod
     def variants(cls) -> list[str]:
         """What may follow the colon, for a menu."""
+        return []
+
+    def adapted(self, call: Call) -> Call:
+        """The call as a program would make it that asked for this target, and for no other GPU."""
+        features = call.features - GPU_FEATURES | self.features
+        return call if features == call.features else call.with_features(features)
+
+    def warm_up(self) -> list[int]:
+        """Loads what every compile needs, for forks of this process. It starts no threads.
+
+        Gives the process groups that compile on its behalf, which a timing may have to stop.
+        """
         return []
 
     @abstractmethod

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import os
+import pickle
 import socket
 import tempfile
 import time
@@ -14,28 +15,21 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ...base.errors import LanescopeError
 from ...profiler.executable import Hardware
 from ..finals import Verdict, run_finals
-from ..outline import Outline
 from ..trials import Candidate, Job, Outcome
 from .local import LocalLab
-from .processes import Deadline, OutOfTime
+from .processes import Deadline, Host, OutOfTime
 
 _POLL_SECONDS = 0.02
 _ROLL_CALL_SECONDS = 0.5
 _CONNECT_SECONDS = 10
+_NO_ANSWER = "the cluster gave no answer within the budget"
+T = TypeVar("T")
 _Results = list[tuple[Candidate, Outcome]]
-
-
-@dataclass(frozen=True)
-class _Setup:
-    token: str
-    job: Job
-    budget: float
-    outline: Outline | None
 
 
 class ClusterLab:
@@ -45,7 +39,7 @@ class ClusterLab:
         except ImportError:
             remedy = "Install it with: pip install 'lanescope[cluster]'"
             raise LanescopeError("--cluster needs dask.distributed", remedy=remedy) from None
-        self._setup = _Setup(uuid.uuid4().hex, _portable(job), budget, None)
+        self._token, self._job, self._budget = uuid.uuid4().hex, job, budget
         self._address = address
         try:
             self._client = Client(
@@ -63,13 +57,13 @@ class ClusterLab:
         return list(self._client.nthreads())
 
     def _start(self, worker: str, function: Callable[..., Any], *arguments: object) -> Any:
-        call = _Call(function, self._setup, arguments)
+        call = _Task(function, self._token, arguments)
         return self._client.submit(call, workers=[worker], pure=False, key=f"tune-{uuid.uuid4()}")
 
-    def open(self, deadline: Deadline, outline: Outline | None = None) -> Outline:
+    def open(self, deadline: Deadline, reference: str) -> None:
         """Uses the workers whose hardware is the commonest, so that all times compare."""
-        self._setup = replace(self._setup, outline=outline)
-        futures = {worker: self._start(worker, _open, deadline.left) for worker in self._present()}
+        opening = pickle.dumps(self._job), self._budget, reference, deadline.left
+        futures = {worker: self._start(worker, _open, *opening) for worker in self._present()}
         if not futures:
             raise LanescopeError(f"the cluster at {self._address} has no workers")
         while not all(futures[w].done() for w in self._present() if w in futures):
@@ -82,16 +76,17 @@ class ClusterLab:
             if isinstance(error, LanescopeError | OutOfTime):
                 raise error
             raise LanescopeError(
-                f"no worker of the cluster could run the script: {error or 'they have gone'}",
-                remedy="Each needs this version of Lanescope, and what the script imports.",
+                f"no worker of the cluster could run the pipeline: {error or 'they have gone'}",
+                remedy="Each needs this version of Lanescope, and Halide for its targets.",
             )
-        kinds = Counter((hardware, found.digest) for found, hardware, _ in answers.values())
-        self.hardware, digest = kinds.most_common(1)[0][0]
-        for worker, (found, hardware, compilers) in answers.items():
-            if (hardware, found.digest) == (self.hardware, digest):
-                outline, self._batches[worker] = found, 2 * compilers
-        assert outline is not None
-        return outline
+        self.hardware = Counter(hardware for hardware, _ in answers.values()).most_common(1)[0][0]
+        for worker, (hardware, compilers) in answers.items():
+            if hardware == self.hardware:
+                self._batches[worker] = 2 * compilers
+
+    @property
+    def has_reference(self) -> bool:
+        return bool(self.hardware.description)
 
     @property
     def room(self) -> int:
@@ -145,48 +140,47 @@ class ClusterLab:
         self, finalists: list[str], start: str | None, known: Outcome | None, deadline: Deadline
     ) -> Verdict:
         """All on one machine."""
+        late = Verdict(None, None, None, problem=_NO_ANSWER)
+        return self._on_one(deadline, late, _finals, finalists, start, known)
+
+    def problem_with(self, text: str, deadline: Deadline) -> str | None:
+        late: str | None = _NO_ANSWER
+        return self._on_one(deadline, late, _problem_with, text)
+
+    def _on_one(self, deadline: Deadline, late: T, function: Callable[..., T], *given: object) -> T:
         while self._batches and deadline.left:
             worker = min(self._batches, key=lambda each: each in self._running)
-            future = self._start(worker, _finals, finalists, start, known, 0.85 * deadline.left)
+            future = self._start(worker, function, *given, 0.85 * deadline.left)
             while deadline.left and not future.done() and worker in self._present():
                 time.sleep(5 * _POLL_SECONDS)
             if future.status == "finished":
                 return future.result()
-            self._drop(worker)
-        return Verdict(None, None, None, problem="the cluster gave no answer within the budget")
+            if deadline.left:
+                self._drop(worker)
+        return late
 
     def close(self) -> None:
         with contextlib.suppress(Exception):  # the cluster may have gone
-            self._client.run(_close, self._setup.token, wait=False, on_error="ignore")
+            self._client.run(_close, self._token, wait=False, on_error="ignore")
         self._client.close()
-
-
-def _portable(job: Job) -> Job:
-    """The script and its schedule travel as text. Other files must be at the same paths."""
-    texts = dict(job.unsaved)
-    script = os.path.abspath(job.script)
-    for path in filter(None, (script, job.start)):
-        with contextlib.suppress(OSError, UnicodeError):  # a worker will say what is wrong
-            texts.setdefault(path, Path(path).read_text(encoding="utf-8"))
-    return replace(job, script=script, unsaved=texts)
 
 
 # The rest runs in the workers.
 _labs: dict[str, LocalLab] = {}
-# One lasting thread: a lab's processes end with the thread that started them.
+# One thread, as a lab serves one request at a time.
 _thread = ThreadPoolExecutor(1, "lanescope")
 
 
 @dataclass
-class _Call:
+class _Task:
     """Keeps Dask from looking inside the arguments."""
 
     function: Callable[..., Any]
-    setup: _Setup
+    token: str
     arguments: tuple[object, ...]
 
     def __call__(self) -> Any:
-        return _thread.submit(self.function, self.setup, *self.arguments).result()
+        return _thread.submit(self.function, self.token, *self.arguments).result()
 
 
 @contextlib.contextmanager
@@ -203,15 +197,19 @@ def _machine_to_itself(deadline: Deadline) -> Iterator[None]:
         os.close(handle)
 
 
-def _open(setup: _Setup, seconds: float) -> tuple[Outline, Hardware, int]:
-    deadline = Deadline.after(seconds)
+def _open(
+    token: str, job: bytes, budget: float, reference: str, seconds: float
+) -> tuple[Hardware, int]:
+    deadline, unpacked = Deadline.after(seconds), pickle.loads(job)
     with _machine_to_itself(deadline):
-        lab = _labs[setup.token] = LocalLab(setup.job, setup.budget)
-        return lab.open(deadline, setup.outline), lab.hardware, lab.compilers
+        lab = _labs[token] = LocalLab(Host(unpacked), unpacked, budget)
+        lab.open(deadline, reference)
+        lab.await_reference(deadline)
+        return lab.hardware, lab.compilers
 
 
-def _run(setup: _Setup, batch: list[Candidate], seconds: float) -> _Results:
-    lab, deadline, waiting = _labs[setup.token], Deadline.after(seconds), list(batch)
+def _run(token: str, batch: list[Candidate], seconds: float) -> _Results:
+    lab, deadline, waiting = _labs[token], Deadline.after(seconds), list(batch)
     results: _Results = []
     with contextlib.suppress(OutOfTime), _machine_to_itself(deadline):
         try:
@@ -227,16 +225,22 @@ def _run(setup: _Setup, batch: list[Candidate], seconds: float) -> _Results:
 
 
 def _finals(
-    setup: _Setup, finalists: list[str], start: str | None, known: Outcome | None, seconds: float
+    token: str, finalists: list[str], start: str | None, known: Outcome | None, seconds: float
 ) -> Verdict:
     deadline = Deadline.after(seconds)
     with _machine_to_itself(deadline):
-        return run_finals(_labs[setup.token], finalists, start, known, deadline)
+        return run_finals(_labs[token], finalists, start, known, deadline)
+
+
+def _problem_with(token: str, text: str, seconds: float) -> str | None:
+    deadline = Deadline.after(seconds)
+    with _machine_to_itself(deadline):
+        return _labs[token].problem_with(text, deadline)
 
 
 async def _close(token: str) -> None:
     def close() -> None:
         if token in _labs:
-            _labs.pop(token).close()
+            _labs.pop(token).host.close()
 
     _thread.submit(close)

@@ -1,4 +1,4 @@
-"""The process that runs the script once, and then forks a trial process whenever asked."""
+"""The process that holds the call, and forks a trial process whenever asked."""
 
 from __future__ import annotations
 
@@ -7,133 +7,165 @@ import gc
 import os
 import resource
 import signal
-import site
-import statistics
-import sys
-import time
 import warnings
 from collections.abc import Callable
+from functools import cached_property, partial
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
+
+import numpy as np
 
 from ...base.errors import CompilerFault, LanescopeError
 from ...base.processes import die_with_parent
 from ...engine.runtime.messages import muted
-from ..trials import Job, Outcome
-from .checking import Difference, difference_from, save_reference
-from .engines import Engine, engine_for
-
-_FEWEST_RUNS, _MOST_RUNS = 3, 200
-
-
-def main() -> NoReturn:
-    die_with_parent(int(sys.argv[2]))
-    connection = Connection(int(sys.argv[1]))
-    job, as_written, folder = connection.recv()
-    for packages in job.packages:
-        site.addsitedir(packages)
-    try:
-        engine = engine_for(job.target.partition(":")[0])
-        engine.attach(job, as_written, lambda engine: _host(engine, job, folder, connection))
-    except LanescopeError as error:
-        connection.send(error)
-    sys.exit(1)
+from ...measure.correctness import ScheduleCheck
+from ...measure.outputs import OutputCheck, compare_outputs, computes_with_floats
+from ...measure.timing import Contender
+from ...profiler.calls import Call
+from ...profiler.executable import Hardware
+from ...profiler.options import Options
+from ...profiler.target_table import on_this_cpu, traits_of
+from ...profiler.targets import open_target
+from ...profiler.targets.base import Target
+from ..trials import Built, Job, Outcome
 
 
-def _host(engine: Engine, job: Job, folder: Path, connection: Connection) -> NoReturn:
-    sys.stdout.flush()
+def serve_forks(descriptor: int, folder: Path) -> NoReturn:
+    """It is sent a job and the targets of its trials. A request names a target, or a process."""
+    connection = Connection(descriptor)
     warnings.simplefilter("ignore")
-    connection.send((engine.outline(), engine.is_reusable))
-    gc.freeze()
     with contextlib.suppress(EOFError, OSError):
+        job, targets = connection.recv()
+        try:
+            connection.send(_prepare(job, targets, folder))
+        except LanescopeError as error:
+            connection.send(LanescopeError(error.cause, error.span, error.remedy))
+        gc.freeze()
         while True:
-            ended = connection.recv()
-            if ended is not None:
-                os.kill(ended, signal.SIGKILL)
-                connection.send(os.waitstatus_to_exitcode(os.waitpid(ended, 0)[1]))
+            request, parent = connection.recv(), os.getpid()
+            if isinstance(request, int):
+                os.kill(request, signal.SIGKILL)
+                connection.send(os.waitstatus_to_exitcode(os.waitpid(request, 0)[1]))
                 continue
             handle = recv_handle(connection)
-            parent = os.getpid() if engine.can_fork() else os.getppid()
-            child = os.fork() if engine.can_fork() else os.getpid()
-            if child:
-                connection.send(child)
-            if child in (0, os.getpid()):
+            if not (child := os.fork()):
                 connection.close()
-                _Server(engine, job, folder, Connection(handle)).serve(parent)
+                _TrialServer(job, request, folder).serve(Connection(handle), parent)
+            connection.send(child)
             os.close(handle)
     os._exit(0)
 
 
-class _Server:
+def _prepare(job: Job, targets: list[str], folder: Path) -> list[int]:
+    """Does once what every trial needs. Gives the process groups that compile for the trials."""
+    size = sum(array.data.nbytes for array in job.calls[0].arrays)  # which also loads them
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # No GPU driver survives a fork, so each trial opens its own.
+    names = [on_this_cpu(t) if traits_of(t).runs_on == "gpu" else t for t in targets]
+    opened = [open_target(Options(name)) for name in names]
+    page = os.sysconf("SC_PAGE_SIZE")
+    with contextlib.suppress(OSError, ValueError):
+        held = 2 * int(Path("/proc/self/statm").read_text().split()[5]) * page + 2 * size
+        more = job.memory_bytes or os.sysconf("SC_PHYS_PAGES") * page // 4
+        hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
+        resource.setrlimit(resource.RLIMIT_DATA, (held + more, hard))
+    groups = [group for target in opened for group in target.warm_up()]
+    if not traits_of(job.target).is_simulated:  # whose calibration is in the user's cache
+        os.environ["LANESCOPE_CACHE_DIR"] = str(folder / "cache")
+    return groups
+
+
+class _TrialServer:
     """A request is the name of a method and its arguments."""
 
-    def __init__(self, engine: Engine, job: Job, folder: Path, connection: Connection) -> None:
-        self._engine, self._job, self._folder, self._connection = engine, job, folder, connection
+    def __init__(self, job: Job, target: str, folder: Path) -> None:
+        self._job, self._target_name, self._folder = job, target, folder
+        self._calls = list(job.calls)
+        self._contender: Contender | None = None
 
-    def serve(self, parent: int) -> NoReturn:
+    def serve(self, connection: Connection, parent: int) -> NoReturn:
         try:
             die_with_parent(parent)
-            self._confine()
+            nowhere = os.open(os.devnull, os.O_WRONLY)
+            for stream in (1, 2):
+                os.dup2(nowhere, stream)
             with muted():
                 while True:
-                    name, *arguments = self._connection.recv()
-                    self._connection.send(_attempt(getattr(self, name), arguments))
+                    name, *arguments = connection.recv()
+                    connection.send(_attempt(partial(getattr(self, name), *arguments)))
         finally:
             os._exit(0)
 
-    def _confine(self) -> None:
-        nowhere = os.open(os.devnull, os.O_WRONLY)
-        for stream in (1, 2):
-            os.dup2(nowhere, stream)
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        page = os.sysconf("SC_PAGE_SIZE")
-        with contextlib.suppress(OSError, ValueError):
-            # The second half is for its own copy of the script's buffers.
-            held = 2 * int(Path("/proc/self/statm").read_text().split()[5]) * page
-            more = self._job.memory_bytes or os.sysconf("SC_PHYS_PAGES") * page // 4
-            hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
-            resource.setrlimit(resource.RLIMIT_DATA, (held + more, hard))
-        if not self._job.target.startswith("sim"):  # whose calibration is in the user's cache
-            os.environ["LANESCOPE_CACHE_DIR"] = str(self._folder / "cache")
+    @cached_property
+    def _target(self) -> Target:
+        return open_target(Options(self._target_name))
 
-    def hardware(self) -> object:
-        return self._engine.hardware()
+    @cached_property
+    def _call(self) -> Call:
+        return self._target.adapted(self._calls[0])
+
+    def hardware(self) -> Hardware:
+        return self._target.hardware(self._call)
 
     def reference(self, text: str) -> None:
-        save_reference(self._folder / "reference", self._engine.reference(text))
+        """`text` is a plain schedule for the CPU."""
+        check = ScheduleCheck([self._call], self._target, reference=_rescheduler(text))
+        for index, output in enumerate(check.expected_outputs(self._call)):
+            np.save(self._folder / f"{index}.npy", np.ascontiguousarray(output))
 
-    def compile(self, text: str | None) -> float:
-        return self._engine.compile(text)
+    def compile(self, text: str | None) -> Built:
+        if self._contender is not None:
+            self._contender.executable.release()
+        self._contender = None
+        call = self._call if text is None else self._call.rescheduled(text)
+        contender = self._contender = Contender(self._target, call)
+        # Other work cannot disturb a model. A driver for the CPU compiles at the first launch.
+        hardware = self._target.hardware(call)
+        if contender.is_exact or (hardware.kind, hardware.timing) == ("gpu", "on the cores"):
+            contender.run()
+        return Built(contender.executable.compile_seconds, contender.executable.first_run_slack)
 
     def run(self) -> float:
-        return self._engine.run()
+        assert self._contender is not None
+        return self._contender.run()
 
     def time(self, seconds: float) -> float:
-        with self._engine.steadied():
-            return self._median_time(seconds)
+        assert self._contender is not None
+        return self._contender.turn(seconds)
 
-    def _median_time(self, seconds: float) -> float:
-        """The median of the runs that fit, without the first, which warms the caches."""
-        started, times = time.perf_counter(), [self._engine.run()]
-        is_long = times[0] > 4 * seconds
-        while not is_long and len(times) < _MOST_RUNS:
-            times.append(self._engine.run())
-            is_enough = len(times) > _FEWEST_RUNS or sum(times) > 3 * seconds
-            if is_enough and time.perf_counter() - started > seconds:
-                break
-        return statistics.median_low(times[1:] or times)
+    def check(self) -> OutputCheck:
+        assert self._contender is not None
+        found = self._contender.outputs()
+        expected = [np.load(self._folder / f"{n}.npy", mmap_mode="r") for n in range(len(found))]
+        return compare_outputs(expected, found, self._has_floats, self._job.tolerance)
 
-    def check(self, has_floats: bool) -> Difference | None:
-        outputs = self._engine.outputs()
-        return difference_from(self._folder / "reference", outputs, self._job.tolerance, has_floats)
+    @cached_property
+    def _has_floats(self) -> bool:
+        return computes_with_floats(self._call.pipeline)
+
+    def add_call(self, call: Call) -> None:
+        self._calls.append(call)
+
+    def prepare_checks(self, reference: str) -> None:
+        calls, tolerance = [self._target.adapted(call) for call in self._calls], self._job.tolerance
+        plain = _rescheduler(reference)
+        self._check = ScheduleCheck(calls, self._target, tolerance, plain, skips_first=True)
+        self._check.prepare()
+
+    def problem_with(self, text: str, is_thorough: bool) -> str | None:
+        return self._check.problem_with(_rescheduler(text), is_thorough)
 
 
-def _attempt(method: Callable[..., Any], arguments: list[Any]) -> Any:
+def _rescheduler(text: str) -> Callable[[Call], Call]:
+    return lambda call: call.rescheduled(text)
+
+
+def _attempt(request: Callable[[], object]) -> object:
     """Its result, or the Outcome of a failure."""
     try:
-        return method(*arguments)
+        return request()
     except MemoryError:
         return Outcome("unfinished", detail="it needs more memory than a trial may take")
     except CompilerFault as error:
@@ -142,7 +174,3 @@ def _attempt(method: Callable[..., Any], arguments: list[Any]) -> Any:
         return Outcome("refused", detail=f"{error.cause}\n{error.remedy}".strip())
     except Exception as error:
         return Outcome("fault", detail=f"the compiler raised {type(error).__name__}: {error}")
-
-
-if __name__ == "__main__":
-    main()

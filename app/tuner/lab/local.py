@@ -4,23 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import statistics
-import tempfile
 import time
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from multiprocessing.connection import wait
-from pathlib import Path
 from typing import Any
 
+from ...base.cores import usable_cores
 from ...base.errors import LanescopeError
+from ...measure.outputs import OutputCheck
+from ...measure.timing import TURN_SECONDS, in_turns
 from ...profiler.executable import Hardware
-from ..outline import Outline
-from ..space import plain_text
-from ..trials import START, Candidate, Job, Outcome
-from .checking import Difference
+from ..trials import START, Built, Candidate, Job, Outcome, Status
 from .processes import Deadline, Host, Worker
+from .verifier import Verifier
 
-SAMPLE_SECONDS = 0.008  # of runs, for one figure
 _MOST_WORKERS = 8
 _MOST_COMPILES = 150  # in one process, as each leaks a little
 _HOPELESS = 3  # times the best: one more run is enough to be sure
@@ -39,7 +36,6 @@ class Failed(Exception):
 @dataclass
 class _Compiling:
     candidate: Candidate
-    started: float
     limit: float
 
 
@@ -53,59 +49,50 @@ class _Champion:
 
 
 class LocalLab:
-    def __init__(
-        self, job: Job, budget: float, environment: Mapping[str, str] | None = None
-    ) -> None:
-        """Starts the script, and returns at once. `budget` scales the limits on a trial."""
-        self.job, self._budget, self._environment = job, budget, environment or {}
-        self._temporary = tempfile.TemporaryDirectory(prefix="lanescope-tune-")
-        self._folder = Path(self._temporary.name)
-        self._host = Host(job, self._folder, False, self._environment)
-        self._written_host = None if job.target == "halide" else self._host
-        self._workers: list[Worker] = []
+    def __init__(self, host: Host, job: Job, budget: float) -> None:
+        """`budget` scales the limits on a trial."""
+        self.host, self.job, self._budget = host, job, budget
         self._idle: list[Worker] = []
         self._compiling: dict[Worker, _Compiling] = {}
         self._champion: _Champion | None = None
-        self._paused_seconds = 0.0
         self._compile_times: list[float] = []
-        self._has_floats: bool | None = None  # None until there is a reference
+        self._referee: Worker | None = None  # while it computes the reference
+        self._verifier: Verifier | None = None  # None until there is a reference
         self.hardware = Hardware("cpu", "")
-        self.neighbour: LocalLab | None = None  # whose processes also stand still for a timing
 
-    def outline(self, deadline: Deadline) -> Outline | None:
-        self._host.wait_until_ready(deadline)
-        return self._host.outline
-
-    def open(self, deadline: Deadline, outline: Outline | None = None) -> Outline:
-        """Waits for the script, and computes the reference. Halide must be given the outline."""
-        outline = outline or self.outline(deadline)
-        assert outline is not None
+    def open(self, deadline: Deadline, reference: str | None = None) -> None:
+        """Outputs are checked against those of the `reference` schedule, which is begun here."""
         worker = self._worker(deadline)
         try:
             self.hardware = self.ask(worker, deadline, "hardware")
-            self.ask(worker, deadline, "reference", plain_text(outline))
         except Failed as failure:
-            cause, _, remedy = failure.outcome.detail.partition("\n")
-            if self.hardware.description:
-                cause = f"cannot compute the reference output of {outline.name}: {cause}"
-            raise LanescopeError(cause, remedy=remedy) from None
-        self._has_floats = outline.has_floats
-        worker.compiles += 1
-        self._release(worker)
-        return outline
+            raise _error(failure.outcome) from None
+        if reference is None:
+            self._release(worker)
+            return
+        worker.send("reference", reference)
+        self._referee, self._verifier = worker, Verifier(self.host, self.job, reference, deadline)
 
-    def close(self) -> None:
-        for host in {self._host, self._written_host}:
-            if host is not None:
-                host.close()
-        for worker in self._workers:
-            worker.connection.close()
-        self._temporary.cleanup()
+    def await_reference(self, deadline: Deadline) -> None:
+        if (worker := self._referee) is not None:
+            deadline.wait_for(worker.connection)
+            if isinstance(answer := worker.receive(), Outcome):
+                name = self.job.calls[0].name
+                raise _error(answer, f"cannot compute the reference output of {name}: ")
+            self._referee = None
+            self._release(worker)
+
+    @property
+    def has_reference(self) -> bool:
+        return self._verifier is not None and self._referee is None
+
+    def problem_with(self, text: str, deadline: Deadline) -> str | None:
+        """What is wrong with a schedule on the program's other calls, or at other sizes."""
+        assert self._verifier is not None
+        return self._verifier.problem_with(text, deadline)
 
     @property
     def compilers(self) -> int:
-        from ...engine.runtime.pool import usable_cores  # LLVM loads while the script runs
-
         return min(usable_cores() - (self.hardware.timing == "on a device"), _MOST_WORKERS) or 1
 
     @property
@@ -117,46 +104,37 @@ class LocalLab:
     def is_busy(self) -> bool:
         return bool(self._compiling)
 
-    def _worker(self, deadline: Deadline, as_written: bool = False) -> Worker:
-        host = self._host
-        if as_written:
-            self._written_host = host = self._written_host or Host(
-                self.job, self._folder, True, self._environment
-            )
-        if self._idle and host is self._host:
-            return self._idle.pop()
-        self._workers = [worker for worker in self._workers if worker.is_alive]
-        self._workers.append(host.fork(deadline))
-        return self._workers[-1]
+    def _worker(self, deadline: Deadline) -> Worker:
+        return self._idle.pop() if self._idle else self.host.fork(self.job.target, deadline)
 
     def _release(self, worker: Worker) -> None:
-        if worker.is_alive and worker.host.is_reusable and worker.compiles < _MOST_COMPILES:
+        if worker.is_alive and worker.compiles < _MOST_COMPILES:
             self._idle.append(worker)
         else:
             worker.end()
 
-    def _clock(self) -> float:
-        """It stands still while the compilers do."""
-        return time.monotonic() - self._paused_seconds
-
     def start_compiling(self, text: str | None, deadline: Deadline) -> Worker:
-        worker = self._worker(deadline, as_written=text is None)
+        worker = self._worker(deadline)
         worker.compiles += 1
         worker.send("compile", text)
         return worker
 
     def submit(self, candidate: Candidate, deadline: Deadline) -> None:
         limit = max(self._budget / 3, 20)
-        if len(self._compile_times) >= 4 and candidate.technique != START:
+        if candidate.technique == START:
+            # With everything inlined, Halide may compile for ever, and little is lost by stopping.
+            limit = limit if self.job.calls[0].schedule else max(self._budget / 10, 5)
+        elif len(self._compile_times) >= 4:
             limit = min(limit, max(self._budget / 30, 6 * statistics.median(self._compile_times)))
         worker = self.start_compiling(candidate.text, deadline)
-        self._compiling[worker] = _Compiling(candidate, self._clock(), limit)
+        self._compiling[worker] = _Compiling(candidate, limit)
 
     def collect(self, deadline: Deadline) -> list[tuple[Candidate, Outcome]]:
         """Waits a moment for a compile to end, and tries what it made."""
+        self.await_reference(deadline)
         ready = wait([worker.connection for worker in self._compiling], min(deadline.left, 0.1))
         for worker, work in self._compiling.items():
-            spent = self._clock() - work.started
+            spent = worker.waited
             if worker.connection not in ready and spent < work.limit:
                 continue
             del self._compiling[worker]
@@ -182,18 +160,6 @@ class LocalLab:
             self._release(self._champion.worker)
             self._champion = None
 
-    @contextlib.contextmanager
-    def quiet(self) -> Iterator[None]:
-        """`time` stops the other processes. They go on when this ends."""
-        started = time.monotonic()
-        try:
-            yield
-        finally:
-            for worker in self._all_workers:
-                worker.pause(False)
-            if self.hardware.timing == "on the cores":
-                self._paused_seconds += time.monotonic() - started
-
     def ask(
         self, worker: Worker, deadline: Deadline, *request: object, limit: float = float("inf")
     ) -> Any:
@@ -202,16 +168,9 @@ class LocalLab:
             raise Failed(answer)
         return answer
 
-    @property
-    def _all_workers(self) -> list[Worker]:
-        return self._workers + (self.neighbour._workers if self.neighbour else [])
-
     def _alone(self, worker: Worker) -> None:
         if self.hardware.timing == "on the cores":
-            for other in self._all_workers:
-                if other is not worker:
-                    other.pause(True)
-            worker.pause(False)
+            self.host.leave_alone(worker)
 
     def first_run(self, worker: Worker, deadline: Deadline, limit: float, slack: float) -> float:
         """Raises Failed. `slack` is for what is not the pipeline, such as an upload."""
@@ -224,19 +183,18 @@ class LocalLab:
             raise
 
     def check(self, worker: Worker, deadline: Deadline) -> None:
-        if self._has_floats is None:
+        if not self.has_reference:
             return
         self._alone(worker)
-        difference: Difference | None = self.ask(worker, deadline, "check", self._has_floats)
-        if difference is not None:
-            status: Any = "inexact" if difference.may_be_rounding else "fault"
-            detail = difference.message
-            if self._host.script_runs > 1 or worker.host is not self._host:
-                detail += " (the script ran again for it, and must make the same inputs each time)"
-            raise Failed(Outcome(status, detail=detail))
+        check: OutputCheck = self.ask(worker, deadline, "check")
+        if not check.is_right:
+            status: Status = "inexact" if check.may_be_rounding else "fault"
+            if status == "fault" and self.job.calls[0].is_in_place:  # where the order matters
+                raise Failed(Outcome("refused", detail=f"in place, {check.detail}"))
+            raise Failed(Outcome(status, detail=check.detail))
 
     def time(
-        self, worker: Worker, deadline: Deadline, usual: float, seconds: float = SAMPLE_SECONDS
+        self, worker: Worker, deadline: Deadline, usual: float, seconds: float = TURN_SECONDS
     ) -> float:
         """`usual` is what one run took before."""
         if self.hardware.timing == "simulated":
@@ -247,58 +205,68 @@ class LocalLab:
     def _try(
         self, worker: Worker, candidate: Candidate, spent: float, deadline: Deadline
     ) -> Outcome:
-        slack = worker.receive()
-        if isinstance(slack, Outcome):
-            return slack
+        built: Built | Outcome = worker.receive()
+        if isinstance(built, Outcome):
+            return built
         self._compile_times.append(spent)
         best = self._champion
         limit = max(0.1, _CUT_SHORT * best.seconds) if best else max(self._budget / 8, 2)
         if candidate.technique == START:
             limit = max(limit, self._budget / 40)
         try:
-            with self.quiet():
-                seconds = self.first_run(worker, deadline, limit, slack)
+            with self.host.timing():
+                seconds = self.first_run(worker, deadline, limit, built.slack)
                 is_hopeless = best is not None and seconds > _HOPELESS * best.seconds
                 if not is_hopeless or seconds < 0.1:
                     seconds = self.time(
-                        worker, deadline, seconds, 0 if is_hopeless else SAMPLE_SECONDS
+                        worker, deadline, seconds, 0 if is_hopeless else TURN_SECONDS
                     )
                 self.check(worker, deadline)
-                return self._rank(worker, seconds, deadline)
+                seconds, score = self._score(worker, seconds, deadline)
         except Failed as failure:
             return failure.outcome
-
-    def _rank(self, worker: Worker, seconds: float, deadline: Deadline) -> Outcome:
-        """Scores it against the best so far, timed at nearly the same moment."""
-        best = self._champion
-        if best is None or not best.worker.is_alive:
-            self._champion = _Champion(worker, seconds, seconds, time.monotonic(), seconds)
-            return Outcome("ok", seconds, seconds)
-        times, ratios, quickest = [seconds], [], float("inf")
-        if seconds < _CLOSE * best.seconds or time.monotonic() > best.timed_at + _STALE_SECONDS:
-            while self._retime(best, deadline):
-                ratios.append(times[-1] / best.seconds)
-                quickest = min(quickest, best.seconds)
-                is_clear = min(ratios) > 1.01 or (len(ratios) > 2 and max(ratios) < 0.9)
-                if is_clear or len(ratios) == _DUEL_ROUNDS:
-                    break
-                times.append(self.time(worker, deadline, seconds))
-        # A disturbance only adds time, so the challenger must also win at the best of both.
-        ratio = seconds / best.seconds
-        if ratios:
-            ratio = max(statistics.median(ratios), min(times) / quickest)
-        seconds = statistics.median(times)
-        ratio = max(ratio, seconds / (_MOST_DRIFT * best.usual))
-        score = best.score * ratio
-        if ratio < 1:
-            self._release(best.worker)
+        if best is None or not best.worker.is_alive or score < best.score:
+            # The search builds on the best, so that must not be one which can never win.
+            text = None if candidate.technique == START else candidate.text
+            if text and self._verifier and (problem := self._verifier.screen(text, deadline)):
+                return Outcome("refused", detail=problem)
+            if best is not None:
+                self._release(best.worker)
             self._champion = _Champion(worker, score, seconds, time.monotonic(), seconds)
         return Outcome("ok", seconds, score)
 
-    def _retime(self, best: _Champion, deadline: Deadline) -> bool:
-        try:
-            best.seconds = self.time(best.worker, deadline, best.seconds)
-        except Failed:  # which is not the challenger's fault
-            return False
-        best.timed_at = time.monotonic()
-        return True
+    def _score(self, worker: Worker, seconds: float, deadline: Deadline) -> tuple[float, float]:
+        """Its time, and its score against the best so far, timed at nearly the same moment."""
+        best = self._champion
+        if best is None or not best.worker.is_alive:
+            return seconds, seconds
+        ratio, timed = seconds / best.seconds, [seconds]
+        if ratio < _CLOSE or time.monotonic() > best.timed_at + _STALE_SECONDS:
+            rounds = []
+
+            def challenger() -> float:
+                return timed.pop() if timed else self.time(worker, deadline, seconds)
+
+            for times in in_turns([challenger, lambda: self._retime(best, deadline)]):
+                rounds.append(times)
+                ratios = [new / old for new, old in rounds]
+                is_clear = min(ratios) > 1.01 or (len(ratios) > 2 and max(ratios) < 0.9)
+                if is_clear or len(rounds) == _DUEL_ROUNDS:
+                    break
+            new, old = zip(*rounds, strict=True)
+            # A disturbance only adds time, so the challenger must also win at the best of both.
+            ratio = max(statistics.median(ratios), min(new) / min(old))
+            seconds = statistics.median(new)
+        return seconds, best.score * max(ratio, seconds / (_MOST_DRIFT * best.usual))
+
+    def _retime(self, best: _Champion, deadline: Deadline) -> float:
+        with contextlib.suppress(Failed):  # which is not the challenger's fault
+            if best.worker.is_alive:
+                best.seconds = self.time(best.worker, deadline, best.seconds)
+                best.timed_at = time.monotonic()
+        return best.seconds
+
+
+def _error(outcome: Outcome, heading: str = "") -> LanescopeError:
+    cause, _, remedy = outcome.detail.partition("\n")
+    return LanescopeError(heading + cause, remedy=remedy)

@@ -5,18 +5,19 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
-import subprocess
-import sys
+import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from multiprocessing.connection import Connection, Pipe
 from multiprocessing.reduction import send_handle
 from pathlib import Path
 from typing import Any
 
 from ...base.errors import LanescopeError
-from ..outline import Outline
+from ...base.processes import PythonChild, describe_exit
 from ..trials import Job, Outcome
+from .host import serve_forks
 
 _POLL_SECONDS = 0.1
 
@@ -51,87 +52,93 @@ class Deadline:
 
 
 class Host:
-    def __init__(
-        self, job: Job, folder: Path, as_written: bool, environment: Mapping[str, str]
-    ) -> None:
-        self._arguments = job, as_written, folder
-        self._environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1", **environment}
-        self._given_away: list[subprocess.Popen[bytes]] = []
-        self.outline: Outline | None = None
-        self.is_reusable = True
-        self.script_runs = 0
-        self._launch()
-
-    def _launch(self) -> None:
-        self._connection, far = Pipe()
-        self._process = subprocess.Popen(
-            [
-                sys.executable,
-                "-P",
-                "-m",
-                f"{__package__}.host",
-                str(far.fileno()),
-                str(os.getpid()),
-            ],
-            stdin=subprocess.DEVNULL,
-            stdout=2,
-            pass_fds=[far.fileno()],
-            env=self._environment,
-            process_group=0,  # Ctrl+C is for the tuner, which has trials to finish
+    def __init__(self, job: Job, other_targets: Sequence[str] = ()) -> None:
+        """Starts the process, and returns at once. It gets the job's first call only."""
+        self._folder = tempfile.TemporaryDirectory(
+            prefix="lanescope-tune-", ignore_cleanup_errors=True
         )
-        far.close()
-        self._connection.send(self._arguments)
-        self._is_ready = False
-        self.script_runs += 1
+        self._connection, far = Pipe()
+        with far:
+            self._process = PythonChild(
+                serve_forks,
+                far.fileno(),
+                Path(self._folder.name),
+                stdout=2,
+                pass_fds=[far.fileno()],
+                env={"OPENBLAS_NUM_THREADS": "1"},
+            )
+        self._opening = replace(job, calls=job.calls[:1]), [job.target, *other_targets]
+        self._compilers: list[int] | None = None  # process groups, once the host is ready
+        self._is_quiet, self._paused_seconds = False, 0.0
+        self.workers: list[Worker] = []
 
-    def wait_until_ready(self, deadline: Deadline) -> None:
-        if self._connection.closed:
-            self._launch()
-        if self._is_ready:
-            return
-        deadline.wait_for(self._connection)
-        answer = self._receive()
-        if isinstance(answer, LanescopeError):
-            raise answer
-        self.outline, self.is_reusable = answer
-        self._is_ready = True
-
-    def _receive(self) -> Any:
-        try:
-            return self._connection.recv()
-        except (EOFError, OSError):
-            how = describe_exit(self._process.wait())
-            raise LanescopeError(f"{self._arguments[0].script} {how}") from None
-
-    def fork(self, deadline: Deadline) -> Worker:
-        self.wait_until_ready(deadline)
+    def fork(self, target: str, deadline: Deadline) -> Worker:
+        if self._compilers is None:
+            with contextlib.suppress(OSError):  # a host that has died shows in its answer
+                self._connection.send(self._opening)
+            deadline.wait_for(self._connection)
+            self._compilers = self._receive()
         near, far = Pipe()
-        with far, contextlib.suppress(OSError):  # a host that has died shows in its answer
-            self._connection.send(None)
+        with far, contextlib.suppress(OSError):
+            self._connection.send(target)
             send_handle(self._connection, far.fileno(), self._process.pid)
-        pid = self._receive()
-        if pid == self._process.pid:  # it cannot fork, so it has become the trial process itself
-            self._given_away.append(self._process)
-            self._connection.close()
-        return Worker(self, pid, near)
+        self.workers = [worker for worker in self.workers if worker.is_alive]
+        self.workers.append(Worker(self, self._receive(), near))
+        return self.workers[-1]
 
     def end(self, pid: int) -> int:
         """Kills one of its trial processes, and returns the exit status."""
-        for process in self._given_away:
-            if process.pid == pid:
-                self._given_away.remove(process)
-                process.kill()
-                return process.wait()
         self._connection.send(pid)
         return self._receive()
 
+    def _receive(self) -> Any:
+        try:
+            answer = self._connection.recv()
+        except (EOFError, OSError):
+            how = describe_exit(self._process.wait())
+            raise LanescopeError(f"the process that starts the trials {how}") from None
+        if isinstance(answer, LanescopeError):
+            raise answer
+        return answer
+
+    def clock(self) -> float:
+        """It stands still while the compilers do."""
+        return time.monotonic() - self._paused_seconds
+
+    @contextlib.contextmanager
+    def timing(self) -> Iterator[None]:
+        """Whatever `leave_alone` stops meanwhile goes on when this ends."""
+        started = time.monotonic()
+        try:
+            yield
+        finally:
+            if self._is_quiet:
+                self._paused_seconds += time.monotonic() - started
+                self._signal_compilers(signal.SIGCONT)
+            self._is_quiet = False
+            for worker in self.workers:
+                worker.pause(False)
+
+    def leave_alone(self, worker: Worker) -> None:
+        """Stops all other work."""
+        if not self._is_quiet:
+            self._signal_compilers(signal.SIGSTOP)
+        self._is_quiet = True
+        for other in self.workers:
+            if other is not worker:
+                other.pause(True)
+        worker.pause(False)
+
+    def _signal_compilers(self, number: int) -> None:
+        for group in self._compilers or ():
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(group, number)
+
     def close(self) -> None:
-        for process in (self._process, *self._given_away):
-            if process.returncode is None:
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
-        self._connection.close()
+        self._process.close()
+        for connection in (self._connection, *(worker.connection for worker in self.workers)):
+            connection.close()
+        self._folder.cleanup()
 
 
 class Worker:
@@ -140,6 +147,7 @@ class Worker:
     def __init__(self, host: Host, pid: int, connection: Connection) -> None:
         self.host, self.pid, self.connection = host, pid, connection
         self.compiles = 0
+        self._asked_at = 0.0
         self._is_paused = False
 
     @property
@@ -152,14 +160,12 @@ class Worker:
         return self.is_alive and not self.connection.poll()
 
     @property
-    def cpu_seconds(self) -> float:
-        try:
-            fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
-        except OSError:
-            return 0
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    def waited(self) -> float:
+        """Seconds since its last request, by the host's clock."""
+        return self.host.clock() - self._asked_at
 
     def send(self, *request: object) -> None:
+        self._asked_at = self.host.clock()
         with contextlib.suppress(OSError):  # its death shows in the answer
             self.connection.send(request)
 
@@ -198,9 +204,3 @@ class Worker:
         status = self.host.end(self.pid)
         self.connection.close()
         return status
-
-
-def describe_exit(status: int) -> str:
-    if status >= 0:
-        return f"exited with status {status}"
-    return f"was ended by {signal.Signals(-status).name}"

@@ -36,7 +36,8 @@ class Tuning:
         if self._workspace.script:
             self._window.show_pane(PANE)
             pins = tuple(self.pane.pins.text().replace(",", " ").split())
-            self.tuner.start(self._workspace.script, self.pane.budget.value(), pins)
+            budget, uses_halide = self.pane.budget.value(), self.pane.uses_halide.isChecked()
+            self.tuner.start(self._workspace.script, budget, pins, uses_halide=uses_halide)
 
     def _follow(self) -> None:
         self._action.setEnabled(self._workspace.script is not None and not self.tuner.is_running)

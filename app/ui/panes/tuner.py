@@ -5,6 +5,7 @@ from __future__ import annotations
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import (
+    QCheckBox,
     QLineEdit,
     QPushButton,
     QSpinBox,
@@ -38,6 +39,12 @@ class TunerPane(QWidget):
         self.budget = QSpinBox(minimum=5, maximum=86_400, value=60, suffix=" s")
         self.pins = QLineEdit(placeholderText="Funcs to leave as they are")
         self.pins.setFixedWidth(200)
+        self.uses_halide = QCheckBox("Halide's code")
+        self.uses_halide.setChecked(True)
+        self.uses_halide.setToolTip(
+            "On the default target, judge schedules by the code that Halide makes of them,\n"
+            "if the script imports halide and that is installed"
+        )
         self.status, self.chart, self.table = ElidedLabel(), TuningChart(), DataTable(selection)
         self.text = CodePane("python")
         self.text.setLineWrapMode(CodePane.LineWrapMode.WidgetWidth)
@@ -56,6 +63,7 @@ class TunerPane(QWidget):
         top = tool_row(
             start,
             *(label("Budget", muted=True), self.budget, label("Pin", muted=True), self.pins),
+            self.uses_halide,
             self.status,
             *self.buttons.values(),
         )

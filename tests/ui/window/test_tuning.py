@@ -32,5 +32,6 @@ def test_tune_stop_resume_and_use_a_row(ide):
     ide.settle()
     assert text in ide.recording.sources.values()
     pane.buttons["Apply"].click()
+    ide.settle()
     assert (script.with_suffix(".schedules") / "tuned.py").read_text() == text
     assert ide.workspace.settings_of(script).schedule == "tuned"

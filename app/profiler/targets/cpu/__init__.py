@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from ....engine.runtime.compiled import Compiled as Compiled
+from ....engine.runtime.pool import runtime
 from ...calls import Call
-from ...options import Options as Options
 from ..native import NativeTarget
 from .executable import CpuExecutable
 
 
 class CpuTarget(NativeTarget):
+    def warm_up(self) -> list[int]:
+        runtime()
+        return []
+
     def compile(self, call: Call, threads: int | None = None) -> CpuExecutable:
         call.launcher.release_memory()
         return CpuExecutable(call, call.launcher.compiled(call.shapes, call.values), threads)

@@ -40,6 +40,10 @@ class SimTarget(Target):
     def recorder(self, call: Call) -> Recorder:
         return SimulationRecorder(call, self._native, self.machine, self._settings)
 
+    def warm_up(self) -> list[int]:
+        self.machine()
+        return self._native.warm_up()
+
     def compile(self, call: Call) -> Executable:
         native = self._native.compile(call, 1)
         return SimulatedExecutable(native, self.machine(), self._cores, self._settings.warm)
