@@ -6,29 +6,23 @@ import itertools
 import numbers
 import operator
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, overload
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from ...engine.ir.expr import bfloat_bits, round_to
-from ...engine.ir.pipeline import Dim, PlacedDim, Scalar
+from ...engine.ir.pipeline import Dim, Scalar
 from ...engine.ir.types import BF16
-from ...engine.runtime import residency
-from ...engine.runtime.arrays import HostArray
 from ..expressions import nodes
 from ..expressions.datatypes import Type, engine_type, public_type
-from ..expressions.diagnostics import expect, mistake, warn
-from ..expressions.enums import DeviceAPI
+from ..expressions.diagnostics import expect, mistake
 from ..expressions.expr import Expr, ExprLike, Operand, is_sequence, wrap
-from ..expressions.locations import calling_span
 from ..expressions.names import fresh_name
-from ..expressions.protocols import NotCopyable
-from ..expressions.target import Target, get_jit_target_from_environment
 from ..expressions.variables import expand_placeholder, to_coordinates
 from . import host_memory
 from .slots import BufferSlot
+from .views import BufferViews
 
 
 class BufferDimension:
@@ -60,11 +54,13 @@ def _as_list(key: Any) -> Sequence[Any]:
     return key if type(key) is tuple or is_sequence(key) else (key,)
 
 
-class Buffer(NotCopyable):
+class Buffer(BufferViews):
     """`Buffer(array)` shares the array's memory, and `buffer[x, y]` is `array[y, x]`.
 
     As in Halide, iterating one of a single dimension gives its elements from coordinate 0 upwards.
     """
+
+    _embedded: BufferSlot | None = None
 
     @overload
     def __init__(self) -> None: ...
@@ -83,14 +79,6 @@ class Buffer(NotCopyable):
         elif args or named:
             self._share(*args, **named)
 
-    def _start(self, array: HostArray | None, name: str) -> None:
-        self._array = array
-        self._given_name, self._name = name, name or fresh_name("b")
-        self._span = calling_span()
-        self._embedded: BufferSlot | None = None
-        self._is_shared = False  # the script holds an array of the same memory
-        self._host_dirty = False
-
     def _allocate(
         self, type: Type, sizes: Sequence[int], storage_order: Any = None, name: str = ""
     ) -> None:
@@ -105,12 +93,6 @@ class Buffer(NotCopyable):
         self._is_shared = self._host_dirty = True
         if name:
             self.set_name(name)
-
-    @staticmethod
-    def _of(array: HostArray, name: str = "") -> Buffer:
-        made = object.__new__(Buffer)
-        made._start(array, name)
-        return made
 
     @staticmethod
     def _sharing(array: Any) -> Buffer:
@@ -141,23 +123,6 @@ class Buffer(NotCopyable):
         return Buffer._of(host_memory.without_memory(engine_type(type), _shape_of(sizes)), name)
 
     @property
-    def _held(self) -> HostArray:
-        if self._array is None:
-            raise mistake("this Buffer is undefined", "Give it a type and sizes, or an array.")
-        return self._array
-
-    def _data(self, writing: bool = False) -> np.ndarray:
-        array = self._held
-        if not array.address:
-            raise mistake(f"the Buffer {self._name} has no memory", "Call allocate() first.")
-        if writing:
-            residency.before_host_write(array.data)
-            self._host_dirty = True
-        else:
-            residency.before_host_read(array.data)
-        return array.data
-
-    @property
     def _slot(self) -> BufferSlot:
         """How definitions refer to this Buffer."""
         slot, array = self._embedded, self._held
@@ -181,16 +146,6 @@ class Buffer(NotCopyable):
 
     def type(self) -> Type:
         return public_type(self._held.type)
-
-    def dimensions(self) -> int:
-        return len(self._held.shape)
-
-    def _axis(self, dimension: int, extra: int = 0) -> int:
-        """NumPy's number for a dimension."""
-        count = self.dimensions() + extra
-        if not 0 <= dimension < count:
-            raise IndexError(f"the Buffer has {self.dimensions()} dimensions, so no {dimension}")
-        return count - 1 - dimension
 
     def dim(self, dimension: int) -> BufferDimension:
         self._axis(dimension)
@@ -233,10 +188,6 @@ class Buffer(NotCopyable):
         self._check_at_most(coords)
         pairs = zip(coords, self._held.shape, strict=False)
         return all(0 <= coordinate - dim.min < dim.extent for coordinate, dim in pairs)
-
-    def _check_at_most(self, values: Sequence[Any]) -> None:
-        if len(values) > self.dimensions():
-            raise ValueError(f"Too many arguments: the Buffer has {self.dimensions()} dimensions")
 
     def _position(self, coordinates: Sequence[Any]) -> tuple[int, ...]:
         shape = self._held.shape
@@ -348,176 +299,6 @@ class Buffer(NotCopyable):
 
     def deallocate(self) -> None:
         self._array = host_memory.without_memory(self._held.type, self._held.shape)
-
-    def _mins(self) -> list[int]:
-        return [dim.min for dim in self._held.shape]
-
-    def _view(self, data: np.ndarray, mins: Sequence[int], is_placed: bool = False) -> Buffer:
-        array = host_memory.describe(self._held.type, data, mins, self._held.address != 0)
-        if is_placed or any(isinstance(dim, PlacedDim) for dim in self._held.shape):
-            array.shape = tuple(PlacedDim(*dim) for dim in array.shape)
-        made = Buffer._of(array)
-        made._is_shared, made._host_dirty = self._is_shared, self._host_dirty
-        return made
-
-    def _window(self, rect: Sequence[tuple[int, int]]) -> tuple[Any, ...]:
-        slices = []
-        for dimension, (low, extent) in enumerate(rect):
-            dim = self._held.shape[dimension]
-            if extent < 0 or low < dim.min or low + extent > dim.min + dim.extent:
-                raise mistake(
-                    f"[{low}, {low + extent - 1}] is outside dimension {dimension} of the Buffer,"
-                    f" which covers [{dim.min}, {dim.min + dim.extent - 1}]",
-                    "A crop or a slice must lie inside the Buffer.",
-                )
-            slices.append(slice(low - dim.min, low - dim.min + extent))
-        return (..., *reversed(slices))
-
-    def cropped(
-        self,
-        dimension: int | Sequence[tuple[int, int]] = (),
-        min: int = 0,
-        extent: int = 0,
-        *,
-        rect: Sequence[tuple[int, int]] = (),
-    ) -> Buffer:
-        """A view of one range of a dimension, or of a (min, extent) for each. Coordinates stay."""
-        box = [(dim.min, dim.extent) for dim in self._held.shape]
-        if isinstance(dimension, Iterable):
-            rect = [*dimension, *rect]
-            self._check_at_most(rect)
-            box[: len(rect)] = rect
-        else:
-            self._axis(dimension)
-            box[dimension] = min, extent
-        data = self._held.data[self._window(box)]
-        is_tile = 2 * data.size <= self._held.data.size  # a larger part is only trimmed
-        return self._view(data, [low for low, _ in box], is_placed=is_tile)
-
-    def sliced(self, dimension: int, pos: int | None = None) -> Buffer:
-        """A view with one dimension fewer, fixed at `pos`."""
-        mins = self._mins()
-        first = mins[dimension]
-        layer = self.cropped(dimension, first if pos is None else pos, 1)
-        del mins[dimension]
-        return self._view(layer._held.data.squeeze(self._axis(dimension)), mins)
-
-    def embedded(self, dimension: int, pos: int = 0) -> Buffer:
-        """A view with one dimension more, which has the single coordinate `pos`."""
-        data, mins, axis = self._held.data, self._mins(), self._axis(dimension, extra=1)
-        extents, strides = list(data.shape), list(data.strides)
-        strides.insert(axis, strides[0] * extents[0] if extents else data.itemsize)
-        extents.insert(axis, 1)
-        mins.insert(dimension, pos)
-        return self._view(as_strided(data, extents, strides), mins)
-
-    def translated(
-        self, dimension: int | Sequence[int] = (), dx: int = 0, *, delta: Sequence[int] = ()
-    ) -> Buffer:
-        """A view whose coordinates are shifted, in one dimension or by a list."""
-        if isinstance(dimension, Iterable):
-            delta = [*dimension, *delta]
-            self._check_at_most(delta)
-            shifts = dict(enumerate(delta))
-        else:
-            self._axis(dimension)
-            shifts = {dimension: dx}
-        mins = [low + shifts.get(d, 0) for d, low in enumerate(self._mins())]
-        return self._view(self._held.data, mins, is_placed=True)
-
-    def transposed(
-        self, d1: int | Sequence[int] = (), d2: int = 0, *, order: Sequence[int] = ()
-    ) -> Buffer:
-        """A view with two dimensions swapped, or in which dimension i has moved to `order[i]`."""
-        sources = list(range(self.dimensions()))
-        if not isinstance(d1, Iterable):
-            sources[d1], sources[d2] = d2, d1
-        elif order := [*d1, *order]:
-            if sorted(order) != sources:
-                raise mistake(f"the order {order} must list each dimension once")
-            sources.sort(key=order.__getitem__)
-        data = self._held.data.transpose([self._axis(source) for source in reversed(sources)])
-        return self._view(data, [self._held.shape[source].min for source in sources])
-
-    def reverse_axes(self) -> Buffer:
-        return self._view(self._held.data.T, self._mins()[::-1])
-
-    def crop(self, *args: Any, **named: Any) -> None:
-        """As `cropped`, in place."""
-        self._array = self.cropped(*args, **named)._array
-
-    def slice(self, dimension: int, pos: int | None = None) -> None:
-        self._array = self.sliced(dimension, pos)._array
-
-    def embed(self, dimension: int, pos: int = 0) -> None:
-        self._array = self.embedded(dimension, pos)._array
-
-    def add_dimension(self) -> None:
-        self.embed(self.dimensions())
-
-    def translate(self, *args: Any, **named: Any) -> None:
-        """As `translated`, in place."""
-        self._array = self.translated(*args, **named)._array
-
-    def transpose(self, *args: Any, **named: Any) -> None:
-        """As `transposed`, in place."""
-        self._array = self.transposed(*args, **named)._array
-
-    def set_min(self, mins: Sequence[int]) -> None:
-        """Gives the first element these coordinates."""
-        self._check_at_most(mins)
-        self.translate([new - old for new, old in zip(mins, self._mins(), strict=False)])
-
-    def host_dirty(self) -> bool:
-        return self._host_dirty and not self.device_dirty()
-
-    def set_host_dirty(self, dirty: bool = True) -> None:
-        self._host_dirty = dirty
-        if dirty:
-            residency.after_host_write(self._held.data)
-
-    def device_dirty(self) -> bool:
-        return residency.is_device_newer(self._held.data)
-
-    def set_device_dirty(self, dirty: bool = True) -> None:
-        """Only pipelines write to a device, so this can only give up what they wrote."""
-        if not dirty and self.device_dirty():
-            residency.after_host_write(self._held.data)
-
-    def has_device_allocation(self) -> bool:
-        return residency.is_on_device(self._held.data)
-
-    def copy_to_host(self) -> int:
-        residency.before_host_read(self._held.data)
-        return 0
-
-    def device_sync(self) -> int:
-        """A call returns only once its kernels have ended, so there is nothing to wait for."""
-        return 0
-
-    def device_free(self) -> int:
-        residency.release(self._held.data)
-        return 0
-
-    def device_deallocate(self) -> None:
-        self.device_free()
-
-    def device_detach_native(self) -> int:
-        return self.device_free()
-
-    def copy_to_device(
-        self, device_api: DeviceAPI | Target | None = None, target: Target | None = None
-    ) -> int:
-        """The copy is made by the first kernel that needs it."""
-        if isinstance(device_api, Target):
-            device_api, target = None, device_api
-        is_for_gpu = device_api not in (DeviceAPI.Host, DeviceAPI["None"])
-        if is_for_gpu and not (target or get_jit_target_from_environment()).has_gpu_feature():
-            warn(f"the target has no GPU, so {self._name} stays on the host")
-        self._data()
-        return 0
-
-    device_malloc = copy_to_device
 
     def __repr__(self) -> str:
         if self._array is None:
