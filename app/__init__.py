@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from .base import files as _files  # noqa: F401 (it notes the working folder)
 from .base.errors import LanescopeError
 from .engine import interception as _interception
 from .profiler.target_table import DEFAULT_TARGET

@@ -26,10 +26,18 @@ _WRITE_REMEDIES = {
     errno.EROFS: "Choose a place that you may write to.",
     errno.EISDIR: "Give the name of a file.",
 }
+_START_FOLDER = ""
+with contextlib.suppress(OSError):  # it may have been removed
+    _START_FOLDER = os.getcwd()
 
 
 class FileError(LanescopeError):
     """A file that cannot be read or written. The message names the file and the cause."""
+
+
+def as_at_start(path: PathLike) -> Path:
+    """What a relative path meant when Lanescope was imported. A script may change the folder."""
+    return Path(_START_FOLDER, path)
 
 
 def cannot_read(path: PathLike, error: OSError) -> FileError:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import linecache
 import os
 import re
 import sys
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType, ModuleType
 
 from .errors import LanescopeError
-from .files import cannot_read
+from .files import as_at_start, cannot_read
 from .source import Span
 
 _OUR_FOLDER = os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep
@@ -86,6 +88,37 @@ def remember_python(path: str, text: str) -> None:
     """Leaves the text in `linecache`, where spans and profiles find it as it ran."""
     lines = re.findall(r".*\n|.+", text)  # not `splitlines`: a form feed ends no line
     linecache.cache[path] = (len(text), None, lines, path)  # with no date, it is never reread
+
+
+def lines_of(code: CodeType) -> list[str]:
+    """The text that it was compiled from, which is then in `linecache`.
+
+    A relative name may mean another file by now, as the working folder may have changed.
+    """
+    name = code.co_filename
+    linecache.checkcache(name)
+    if os.path.isabs(name) or name.startswith("<"):
+        return linecache.getlines(name)
+    remembered = "".join(linecache.getlines(name)) if name in linecache.cache else None
+    if remembered is None or not _is_source_of(remembered, code):
+        remember_python(name, next((t for t in _texts_named(name) if _is_source_of(t, code)), ""))
+    return linecache.getlines(name)
+
+
+def _texts_named(name: str) -> Iterator[str]:
+    for path in (name, as_at_start(name)):
+        with contextlib.suppress(LanescopeError):
+            yield read_python(os.fspath(path))
+
+
+def _is_source_of(text: str, code: CodeType) -> bool:
+    try:
+        pending = [compile(text, code.co_filename, "exec", dont_inherit=True)]
+    except (SyntaxError, ValueError):
+        return False
+    while pending and pending[-1] != code:
+        pending += [each for each in pending.pop().co_consts if isinstance(each, CodeType)]
+    return bool(pending)
 
 
 def _line_span(path: str, line: int) -> Span:

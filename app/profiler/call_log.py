@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ..base.errors import LanescopeError
-from ..engine.lower import build_program
+from ..engine.lower.shifting import survey_call
 from .calls import Call
 from .formats.units import plural
 from .identity import identity_of
@@ -40,7 +40,7 @@ class Entry:
         return self.count * self._elements, sum(abs(value) for value in self._values)
 
     def matches(self, call: Call) -> bool:
-        values, own = call.values, self._values
+        values, own = list(call.values), self._values
         return values == own or all(values[index] == own[index] for index in self._sizing)
 
     @cached_property
@@ -49,7 +49,7 @@ class Entry:
         if self._pipeline is None:
             return []
         try:
-            sizing = build_program(self._pipeline, self._shapes, tuple(self._values)).baked
+            sizing = survey_call(self._pipeline, self._shapes, self._values).sizing
         except LanescopeError:
             return []
         return [index for index, param in enumerate(self._pipeline.params) if param in sizing]
@@ -102,7 +102,8 @@ class CallLog:
 
     def count(self, call: Call, times: int = 1) -> Entry:
         identity, layout = identity_of(call), call.layout
-        alike = self._alike.setdefault((identity.exact, call.features, layout), [])
+        kind = identity.exact, call.features, layout, call.is_in_place
+        alike = self._alike.setdefault(kind, [])
         entry = next((each for each in alike if each.matches(call)), None)
         if entry is None:
             family = self._families.setdefault((identity.family, call.features), Family())

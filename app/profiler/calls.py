@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from .. import halide
 from ..base.errors import LanescopeError
 from ..engine.ir import pickling
@@ -16,7 +18,7 @@ from ..engine.ir.expr import Op, postorder
 from ..engine.ir.pipeline import PipelineDef, Scalar, Shape
 from ..engine.ir.types import Type
 from ..engine.launcher import Launcher
-from ..engine.lower import infer_regions
+from ..engine.lower.shifting import regions_of_call
 from ..engine.runtime.arrays import HostArray
 from ..halide.api.draft import Draft
 from ..halide.api.pipeline import Pipeline
@@ -26,7 +28,7 @@ from ..halide.recorded import replay, schedule_of, signatures_of
 from ..halide.schedule_file import replace_schedule
 from ..schedule.directive import Directive, FuncSignature
 from ..schedule.files import ScheduleFile
-from .memory import KeptBuffers, Part, blocks_of
+from .memory import KeptBuffers, Part
 
 if TYPE_CHECKING:
     from ..libhalide.recipes import Recipe
@@ -133,8 +135,16 @@ class Call:
     @property
     def is_in_place(self) -> bool:
         """Whether an output may share memory with another buffer."""
-        inputs = len(self.signature.inputs)
-        return any(len(b.views) > 1 and max(b.views) >= inputs for b in blocks_of(self.arrays))
+        inputs = len(self.pipeline.inputs if self._launcher else self._signature.inputs)
+        if self.buffers is not None:
+            places = (sorted(map(self._order.index, each.views)) for each in self.buffers.blocks)
+            return any(len(each) > 1 and each[-1] >= inputs for each in places)
+        arrays = self._arrays
+        return any(
+            np.may_share_memory(arrays[output].data, other.data)
+            for output in range(inputs, len(arrays))
+            for other in arrays[:output]
+        )
 
     def facts(self) -> dict[str, str]:
         """Its shapes and Params, for `Recording.facts`."""
@@ -250,11 +260,10 @@ class Call:
             whole[inputs:] = [None] * (len(whole) - inputs)
         if not inputs:
             return whole
-        shapes = dict(zip(pipeline.images, self.shapes, strict=True))
-        asked = [tuple(dim[:2] for dim in shapes[func.outputs[0]]) for func in pipeline.outputs]
         with contextlib.suppress(LanescopeError):  # the run itself will say what is wrong
-            regions = infer_regions(pipeline, asked, shapes, self.values)
-            whole[:inputs] = [_part(shapes[image], regions[image]) for image in pipeline.inputs]
+            regions = regions_of_call(pipeline, self.shapes, self.values)
+            shapes = zip(pipeline.inputs, self.shapes, strict=False)
+            whole[:inputs] = [_part(shape, regions[image]) for image, shape in shapes]
         return whole
 
     def __copy__(self) -> Call:

@@ -5,6 +5,7 @@ A pool kills its workers without warning, so a child writes each thing as it hap
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 import pickle
@@ -12,6 +13,7 @@ import secrets
 import shutil
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -24,11 +26,18 @@ from .call_log import MAX_RECORDINGS, CallLog, Entry
 from .calls import Call
 from .identity import identity_of
 
+_ABANDONED_AFTER = 24 * 3600  # seconds
+
 
 def new_mailbox() -> Path:
     """The first child that has a call makes it."""
     parent = cache_folder() or Path(tempfile.gettempdir())
-    return parent.absolute() / f"calls-{secrets.token_hex(16)}"
+    for abandoned in parent.glob("lanescope-calls-*"):  # by a run that was killed
+        with contextlib.suppress(OSError):
+            newest = max(each.stat().st_mtime for each in (abandoned, *abandoned.iterdir()))
+            if newest < time.time() - _ABANDONED_AFTER:
+                shutil.rmtree(abandoned)
+    return parent.absolute() / f"lanescope-calls-{secrets.token_hex(16)}"
 
 
 class ChildSession:
@@ -56,7 +65,7 @@ class ChildSession:
             if entry not in self._files:
                 self._mailbox.mkdir(mode=0o700, parents=True, exist_ok=True)
                 kind = identity_of(call).exact, sorted(call.features), call.layout, call.values
-                name = hashlib.sha256(repr(kind).encode()).hexdigest()
+                name = hashlib.sha256(repr((kind, call.is_in_place)).encode()).hexdigest()
                 self._files[entry] = self._mailbox / f"{name}.call"
             file = self._files[entry]
             if self._log.wants(entry):

@@ -62,13 +62,16 @@ class Replay:
         return digest_of(self._fetched(self.call.arrays[self._inputs :]))
 
     def images(self) -> dict[str, np.ndarray]:
-        """Copies of the outputs as the last run left them, and of the inputs. Then it resets."""
+        """Copies of the outputs as the last run left them, and of what is read of the inputs."""
         names = self.kept.signature.inputs + self.kept.signature.outputs
         arrays, inputs = self.call.arrays, self._inputs
         kept: dict[str, np.ndarray] = {}
         keep_images(kept, zip(names[inputs:], self._fetched(arrays[inputs:]), strict=True))
         self.reset()
-        keep_images(kept, zip(names[:inputs], self._fetched(arrays[:inputs]), strict=True))
+        read = zip(names, self._fetched(arrays[:inputs]), self.kept.parts(), strict=False)
+        keep_images(
+            kept, [(name, data[*part, ...]) for name, data, part in read if part is not None]
+        )
         return kept
 
     @staticmethod

@@ -163,9 +163,12 @@ class Session:
 
     def _run_first(self, entry: Entry, call: Call, run: Callable[[], object] | None) -> None:
         try:
-            kept = self._log.keep(entry, call)
             if self.timed and run is None:
-                entry.recorder = self._target_for(call).recorder(kept)
+                target = self._target_for(call)
+                target.prepare(call)
+                entry.recorder = target.recorder(self._log.keep(entry, call))
+            else:
+                self._log.keep(entry, call)
             self.options.progress(RUNNING, None)
             self._run(entry, call, run)
         except BaseException:

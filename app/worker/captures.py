@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import pickle
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
@@ -42,8 +43,11 @@ class Captures:
         """For a new run, which also outdates the one that was handed over."""
         self.live.clear()
         self._hand_over(None)
+        is_large = self._bytes() > _MOST_BYTES
         while len(self._runs) > _MOST_RUNS or self._bytes() > _MOST_BYTES:
             del self._runs[next(iter(self._runs))]
+        if is_large:
+            gc.collect()
 
     def hand_over(self, token: str | None = None) -> None:
         """That run, or the latest."""

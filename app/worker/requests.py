@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import importlib
 import sys
 import time
@@ -75,7 +74,6 @@ class ProfileScript(Request[list[Recording]]):
 
     def _run(self, context: Context, timed: bool) -> Capture:
         context.captures.make_room()
-        gc.collect()
         # Halide numbers its Funcs on from script to script.
         context.needs_restart |= traits_of(self.target).compiler == "halide"
         return run_program(self.script, self._options(context), timed)

@@ -40,8 +40,10 @@ def serve(channel: socket.socket, handover: BinaryIO) -> None:
         can_stop=can_stop,
         captures=Captures(handover),
     )
+    waker = _start_waker()
     while True:
         signal.signal(signal.SIGINT, interrupt)  # the last script may have set its own
+        signal.set_wakeup_fd(waker.fileno())
         reply = _answer(messages.receive(channel), context)
         if os.getpid() != own_id:  # a script forked, and its child ran to the end too
             os._exit(0)
@@ -49,6 +51,19 @@ def serve(channel: socket.socket, handover: BinaryIO) -> None:
             context.captures.hand_over()
         send(reply)
         del reply
+
+
+def _start_waker() -> socket.socket:
+    """Python misses a signal that reaches a library's thread, until the GIL changes hands."""
+    receiver, sender = socket.socketpair()
+    sender.setblocking(False)
+
+    def wake() -> None:
+        while receiver.recv(64):
+            pass
+
+    threading.Thread(target=wake, name="signals", daemon=True).start()
+    return sender
 
 
 def _answer(request: Request[object], context: Context) -> list[memoryview]:

@@ -13,3 +13,11 @@ class Evaluate(Request):
         names = {"context": context, "result": None}
         exec(compile(self.code, "/home/someone/script.py", "exec"), names)
         return names["result"]
+
+
+@dataclass(frozen=True)
+class CapturedNames(Request[list[str]]):
+    run: object
+
+    def perform(self, context):
+        return [call.name for call in self.run.capture(context).calls]

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from pathlib import Path
 
 import pytest
 from lanescope.programs import Program
@@ -10,6 +11,7 @@ from lanescope.worker.client import Job, Worker
 from lanescope.worker.requests import AskProfile, ProfileScript
 
 from tests.support.pump import Pump
+from tests.support.worker_requests import CapturedNames
 
 PIPELINE = """
 import halide as hl
@@ -25,7 +27,8 @@ out.parallel(x).realize([4])
 def perform():
     """Gives a request's outcome and what it printed. All requests go to one worker."""
     pump, printed = Pump(), []
-    worker = Worker(pump.post, printed.append)
+    worker, patch = Worker(pump.post, printed.append), pytest.MonkeyPatch()
+    patch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
 
     def perform(request):
         printed.clear()
@@ -35,6 +38,7 @@ def perform():
         return outcomes[0], "".join(printed)
 
     yield perform
+    patch.undo()
     worker.close()
 
 
@@ -87,6 +91,34 @@ def test_an_earlier_profile_still_answers(perform, tmp_path):
     perform(profile(tmp_path / "s.py", PIPELINE.replace("* 3", "* 5")))
     image, _ = perform(AskProfile(first, 0, "func_image", {"name": "ramp"}))
     assert image.tolist() == [0, 3, 6, 9]
+
+
+def test_later_requests_work_on_the_calls_of_the_last_run(perform, tmp_path):
+    counts = "open('runs.txt', 'a').write('.')\n"
+    ends_the_worker = "import os; os.dup2(os.open(os.devnull, os.O_WRONLY), 1)\n"
+    text = counts + PIPELINE + ends_the_worker
+    perform(profile(tmp_path / "s.py", text))
+    assert perform(CapturedNames(profile(tmp_path / "s.py", text))) == (["out"], "")
+    assert (tmp_path / "runs.txt").read_text() == "."
+    names, printed = perform(CapturedNames(profile(tmp_path / "s.py", counts + PIPELINE)))
+    assert (names, printed) == (["out"], "Running s.py once, to capture its calls.\n")
+    assert (tmp_path / "runs.txt").read_text() == ".."
+
+
+def test_stop_ends_an_endless_script_and_keeps_its_calls(tmp_path):
+    pump, printed, outcomes = Pump(), [], []
+    worker = Worker(pump.post, printed.append)
+    text = PIPELINE + "import atexit; atexit.register(print, 'bye')\nprint('on')\nwhile True: pass"
+    job = Job(profile(tmp_path / "s.py", text), outcomes.append, outcomes.append)
+    try:
+        worker.submit(job)
+        assert not worker.interrupt(job)
+        pump.until(lambda: printed and worker.interrupt(job))
+        pump.until(lambda: outcomes)
+    finally:
+        worker.close()
+    assert [recording.name for recording in outcomes[0]] == ["out"]
+    assert "".join(printed) == "on\nbye\n"
 
 
 def test_imports_come_from_the_chosen_environment(perform, tmp_path):

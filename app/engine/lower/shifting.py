@@ -14,6 +14,7 @@ from contextlib import suppress
 from dataclasses import replace
 from math import prod
 from typing import NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 from ...base.errors import HalideError
 from ..ir.build import substitute
@@ -30,6 +31,8 @@ T = TypeVar("T")
 Changes = frozenset[BufferMin | Parameter]  # what differed in earlier calls of the same sizes
 _MOST_CHANNELS = 4
 _NEARLY_ALL = 15 / 16
+_latest_regions: WeakKeyDictionary[PipelineDef, tuple[object, dict[Image, Region]]]
+_latest_regions = WeakKeyDictionary()
 
 
 class Survey(NamedTuple):
@@ -44,6 +47,15 @@ def survey_call(pipeline: PipelineDef, shapes: Sequence[Shape], values: Sequence
         arguments = ShiftedArguments(pipeline, shapes, values, (), ())
         program = _with_shifts(pipeline, arguments, program) or program
     return Survey(regions, frozenset(program.baked))
+
+
+def regions_of_call(
+    pipeline: PipelineDef, shapes: Sequence[Shape], values: Sequence[Scalar]
+) -> dict[Image, Region]:
+    """`Survey.regions` alone, which costs nothing if the call has just been compiled."""
+    call, regions = _latest_regions.get(pipeline, (None, {}))
+    is_known = call == (tuple(shapes), tuple(values))
+    return regions if is_known else _with_constants(pipeline, shapes, values)[1]
 
 
 def build_movable(
@@ -71,7 +83,9 @@ def _with_constants(
 ) -> tuple[Program, dict[Image, Region], bool]:
     check_call(pipeline, shapes, values)
     arguments = Arguments.of_call(pipeline, shapes, values)
-    return *build_with_regions(pipeline, arguments), arguments.has_params_in_indices
+    program, regions = build_with_regions(pipeline, arguments)
+    _latest_regions[pipeline] = (tuple(shapes), tuple(values)), regions
+    return program, regions, arguments.has_params_in_indices
 
 
 def _movable_mins(

@@ -11,7 +11,7 @@ from pathlib import Path
 import platformdirs
 
 from ...base.errors import LanescopeError
-from ...base.files import write_atomically
+from ...base.files import as_at_start, write_atomically
 
 MAX_BYTES = 256 << 20
 _SHARDS = 16  # by a key's first hex digit; each is trimmed alone, so a write lists few files
@@ -23,7 +23,7 @@ def cache_folder() -> Path | None:
     """Where caches go; None where LANESCOPE_CACHE_DIR turns them off."""
     chosen = os.environ.get("LANESCOPE_CACHE_DIR")
     if chosen is not None:
-        return Path(os.path.expanduser(chosen)) if chosen else None
+        return as_at_start(os.path.expanduser(chosen)) if chosen else None
     return platformdirs.user_cache_path("lanescope")
 
 

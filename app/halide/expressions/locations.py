@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import linecache
 import os
 import sys
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ import numpy
 
 from ...base.lazy import lazy
 from ...base.source import Site, Span
+from ...base.user_files import lines_of
 
 # NumPy calls our operators on behalf of the script, as in `weights[i] * f[x]`.
 _library_folders = {
@@ -90,9 +90,7 @@ class _Code:
 
     @lazy
     def source(self) -> _Source:
-        file = self.code.co_filename
-        linecache.checkcache(file)
-        lines = linecache.getlines(file)
+        file, lines = self.code.co_filename, lines_of(self.code)
         if file not in _sources or _sources[file].lines is not lines:
             _sources[file] = _Source(lines)
         return _sources[file]

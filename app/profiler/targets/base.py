@@ -40,6 +40,9 @@ class Target(ABC):
         """
         return []
 
+    def prepare(self, call: Call) -> None:  # noqa: B027
+        """Before a call is copied. Compiling it now saves working out twice what it reads."""
+
     @abstractmethod
     def compile(self, call: Call) -> Executable: ...
 

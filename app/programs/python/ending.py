@@ -28,6 +28,8 @@ T = TypeVar("T")
 class Ending:
     """Enter it just before the script starts, and call `end` after."""
 
+    _is_frozen = False  # by the process itself, for good
+
     def __init__(self) -> None:
         self._handlers: list[partial[object]] = []
         self._stack = contextlib.ExitStack()
@@ -36,7 +38,9 @@ class Ending:
         self._threads, self._modules = set(threading.enumerate()), set(sys.modules)
         self._children, self._log_handlers = _child_processes(), _log_handlers()
         self._log_level = logging.root.level
-        if not gc.get_freeze_count():  # so that the collector looks only at the script's objects
+        # So that the collector looks only at the script's objects. Counting takes milliseconds.
+        Ending._is_frozen = Ending._is_frozen or gc.get_freeze_count() > 0
+        if not Ending._is_frozen:
             gc.freeze()
             self._stack.callback(gc.unfreeze)
         self._stack.enter_context(self._taking_handlers())

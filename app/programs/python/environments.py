@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from ...base.errors import LanescopeError
+from ...base.processes import Child
 
 _QUESTION = (
     "import json, site, sys; print(json.dumps([sys.version_info[:2], site.getsitepackages()]))"
@@ -22,10 +23,10 @@ def package_folders(environment: str) -> tuple[str, ...]:
     place = Path(environment).expanduser()
     python = place / "bin" / "python" if place.is_dir() else place
     try:
-        answer = subprocess.run(
-            [python, "-I", "-c", _QUESTION], capture_output=True, check=True, timeout=20
-        )
-        (major, minor), folders = json.loads(answer.stdout.splitlines()[-1])
+        command = [python, "-I", "-c", _QUESTION]
+        with Child(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
+            answer, _ = child.communicate(timeout=20)
+        (major, minor), folders = json.loads(answer.splitlines()[-1])
     except (OSError, subprocess.SubprocessError, ValueError, IndexError, TypeError):
         cause = f"{environment} is not a Python environment that works"
         raise LanescopeError(cause, remedy=_REMEDY) from None

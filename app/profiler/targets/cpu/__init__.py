@@ -13,6 +13,9 @@ class CpuTarget(NativeTarget):
         runtime()
         return []
 
+    def prepare(self, call: Call) -> None:
+        call.launcher.compiled(call.shapes, call.values)
+
     def compile(self, call: Call, threads: int | None = None) -> CpuExecutable:
         call.launcher.release_memory()
         return CpuExecutable(call, call.launcher.compiled(call.shapes, call.values), threads)
