@@ -1,13 +1,17 @@
 """One compile serves every position of a buffer, and every value of a Param that only shifts."""
 
+import lanescope
 import lanescope.halide as hl
 import numpy as np
 import pytest
+from lanescope.engine.ir.expr import Op
 from lanescope.engine.ir.stmt import Shift
 from lanescope.engine.lower.shifting import survey_call
+from lanescope.engine.runtime.opencl import executable
 from lanescope.halide.internal import call_of
 
-from tests.support.lowering import noise
+from tests.support.lowering import nodes, noise
+from tests.support.opencl import OPENCL
 
 x, y, xi, yi = hl.vars("x y xi yi")
 PIXELS = noise((90, 120), np.int32) >> 8
@@ -213,3 +217,71 @@ def test_a_whole_image_keeps_constant_code_until_it_moves(compiles):
         f.realize(tile := tile_at((i, -i), (120, 90)))
         assert np.array_equal(tile, at(np.arange(120) + i - 1, np.arange(90) - i))
     assert len(compiles) == 3
+
+
+def test_a_shifted_tail_and_a_clamp_leave_plain_vector_loads(compiles):
+    wide, f = hl.Func("wide"), hl.Func("f")
+    wide[x, y] = edged()[x, y] * 2
+    f[x, y] = wide[x - 3, y] + wide[x + 3, y]
+    wide.compute_at(f, y).vectorize(x, 4)
+    for position in POSITIONS:
+        found, i, j = realized(f, position)
+        assert np.array_equal(found, 2 * (at(i - 3, j) + at(i + 3, j)))
+    (made,) = compiles
+    assert "gather" not in {remark.rule for remark in made.program.remarks}
+
+
+def test_a_constraint_gives_the_parity_of_a_position(compiles):
+    image, f = edged(), hl.Func("f")
+    f[x, y] = hl.select(x % 2 == 0, image[x, y], 7)
+    columns = f.unroll(x, 2).output_buffer().dim(0)
+    columns.set_min(columns.min() // 2 * 2)
+    for position in [(0, 0), (-6, 3), (50, 9)]:
+        found, i, j = realized(f, position)
+        assert np.array_equal(found, np.where(i % 2 == 0, at(i, j), 7))
+    (made,) = compiles
+    assert not [e for e in nodes(made.program.body, Op.SELECT) if e.reads]
+    with pytest.raises(hl.HalideError, match="is 5, and must be 4"):
+        realized(f, (5, 0))
+
+
+def stencil_with_a_shift():
+    dx, image = hl.Param(hl.Int(32), "dx", 0), edged()
+    rows, f = hl.Func("rows"), hl.Func("f")
+    rows[x, y] = image[x, y] + image[x + 1, y]
+    f[x, y] = rows[x + dx, y] - rows[x + dx, y + 1]
+
+    def check_each_position(target=None):
+        for n, (i, j) in enumerate(POSITIONS):
+            dx.set(3 * n)
+            f.realize(tile := tile_at((i, j)), target)
+            i, j = np.arange(32) + i + 3 * n, np.arange(16) + j
+            assert np.array_equal(tile, at(i, j) + at(i + 1, j) - at(i, j + 1) - at(i + 1, j + 1))
+
+    return rows, f, check_each_position
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_on_a_device(is_shared, monkeypatch):
+    built, build = [], executable.DeviceProgram
+    monkeypatch.setattr(executable, "DeviceProgram", lambda *a: built.append(a) or build(*a))
+    rows, f, check_each_position = stencil_with_a_shift()
+    f.gpu_tile(x, y, xi, yi, 8, 8)
+    if is_shared:
+        rows.compute_at(f, x).gpu_threads(x, y)
+    else:
+        rows.compute_root().gpu_tile(x, y, xi, yi, 8, 8)
+    check_each_position(OPENCL)
+    assert len(built) == 1
+
+
+@pytest.mark.parametrize("target", ["cpu", "sim:zen3"])
+def test_under_a_profile(compiles, target):
+    rows, f, check_each_position = stencil_with_a_shift()
+    rows.compute_root().vectorize(x, 8)
+    with lanescope.profile(target=target, runs=1) as profile:
+        check_each_position()
+    assert len(compiles) == 1
+    assert [func.points_computed for func in profile.recordings[0].funcs if func.name == "f"] == [
+        512
+    ]

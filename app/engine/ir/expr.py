@@ -11,7 +11,7 @@ import struct
 import weakref
 from collections.abc import Callable, Container, Iterable, Iterator
 from enum import IntEnum, auto
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Never, TypeAlias
 
 from ...base.source import Site, Span
 from .types import F32, Type
@@ -101,7 +101,7 @@ FLOAT_TESTS = frozenset({"is_nan", "is_inf", "is_finite"})
 BIT_COUNTS = frozenset({"popcount", "count_leading_zeros", "count_trailing_zeros"})
 MATH_FUNCTIONS = FLOAT_FUNCTIONS | FLOAT_TESTS | BIT_COUNTS
 
-_NOTHING: frozenset[Any] = frozenset()
+_NOTHING: frozenset[Never] = frozenset()
 
 
 class Callee(NamedTuple):

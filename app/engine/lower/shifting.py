@@ -138,9 +138,8 @@ def _with_shifts(
             continue
         if not arguments.shifts and arguments.baked.keys() >= exact.baked.keys():
             return None
-        if not is_tight:
+        if not is_tight and arguments.tighten():  # a short range proves more wide loads safe
             is_tight = True
-            arguments.tighten()
         elif (culprits := _resizing(program, exact)) is None:
             return replace(program, funcs=exact.funcs)
         elif arguments.shifts:

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from ....base.source import Site
 from ...ir import build
@@ -44,7 +44,9 @@ _REAL_WORK = object()  # among a statement's needs: it holds a store that has to
 class Tally(NamedTuple):
     what: Literal["stores", "productions", "allocations", "tasks"]
     func: str | None
-    which: Any = None  # the stage of stores, the Storage of allocations, the Site of tasks
+    which: int | Storage | Site | None = (
+        None  # the stage of stores, the Storage of allocations, the Site of tasks
+    )
 
 
 @dataclass
@@ -102,7 +104,7 @@ class _Planner:
         self.counts = Storage("counts", I64, "counts", Image("counts", I64, 1), (build.ZERO,))
         self.counts.strides = (1,)
         self._deciding = _deciding_storages(program.body)
-        self._needs: dict[Stmt, frozenset[Any]] = {}
+        self._needs: dict[Stmt, frozenset[object]] = {}
 
     def visit(self, stmt: Stmt, times: Expr, certain: bool) -> Stmt:
         """`stmt` stands for `times` runs of itself; `certain`: it is inside no loop or If."""
@@ -148,7 +150,7 @@ class _Planner:
     def _decides(self, store: Store) -> bool:
         return store.writes[0].storage in self._deciding
 
-    def _needs_of(self, stmt: Stmt) -> frozenset[Any]:
+    def _needs_of(self, stmt: Stmt) -> frozenset[object]:
         """The loop counters on which the counts inside depend."""
         if stmt not in self._needs:
             needs = frozenset().union(*map(self._needs_of, children(stmt)))

@@ -184,7 +184,13 @@ def _solve(e: Expr, var: Variable) -> Interval | None:
     constant, terms = terms_of(e)
     moving = [atom for atom in terms if var in atom.free]
     if not moving:
-        return EVERYTHING if highest(e) <= 0 else None
+        if highest(e) <= 0:
+            return EVERYTHING
+        if not usual_values(e) or may_wrap(e):
+            return None
+        # Where a Shift decides it, each call finds out whether it has a steady state at all.
+        ends = const(I32, var.high), const(I32, var.low - 1)
+        return Interval(None, build.select(build.le(e, 0), *ends))
     atom = max(moving, key=lambda each: (each.op is not Op.INDEX, each.serial))
     factor = terms.pop(atom)
     rest = from_terms(constant, terms)

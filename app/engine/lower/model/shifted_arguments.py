@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterable, Sequence
 
 from ....base.source import Span
 from ...ir.build import TRUE, Args, eq, rebuild
-from ...ir.expr import Expr, Op, const, node, rewrite
+from ...ir.expr import Expr, Op, const, node, postorder, rewrite
 from ...ir.pipeline import Image, Parameter, PipelineDef, Scalar, Shape
 from ...ir.shifts import all_hold, value_of
 from ...ir.stmt import BufferMin, Shift, params_in
 from ...ir.types import I32
 from .arguments import Arguments, NeedsValues
+from .translate import Translator
 
 # How far a Shift may go from its first value. The less, the larger the factors that cannot wrap.
 _FAR, _NEAR = 1 << 22, 1 << 12
@@ -63,7 +64,18 @@ class ShiftedArguments(Arguments):
                 if shared.free and own.free:
                     self.require_or_fix([eq(own, shared)])
                     return shared
-        return own
+        return self._aligned(own, image, dimension)
+
+    def _aligned(self, first: Expr, image: Image, dimension: int) -> Expr:
+        """`set_min(min // 2 * 2)` says that it is even, which settles a select on `x % 2`."""
+        for rule in image.constraints:
+            named = {e.payload for e in postorder((rule.value,)) if e.op in (Op.PARAM, Op.SHAPE)}
+            if named == {(image, rule.field, rule.dimension)} == {(image, "min", dimension)}:
+                aligned = Translator(lambda *_: first).translate(rule.value).plain
+                if aligned.free:
+                    self.require_or_fix([eq(first, aligned)])
+                    return aligned
+        return first
 
     def position(self, e: Expr, span: Span | None) -> Expr:
         self._shifting.update(params_in(e))
@@ -91,7 +103,7 @@ class ShiftedArguments(Arguments):
     def require(self, conditions: Iterable[Expr]) -> bool:
         open_ones = [each.plain for each in conditions if each is not TRUE]
         others = {p for each in open_ones for p in params_in(each) if not isinstance(p, Shift)}
-        # A float has no Shift. It stays a Param, which will do for the index of an input.
+        # A float has no Shift. It stays a Param, which is enough for the index of an input.
         if not all(param.type.is_float and param in self._shifting for param in others):
             return False
         if not all_hold(open_ones, self._first_values()):
@@ -123,13 +135,19 @@ class ShiftedArguments(Arguments):
                 self._narrow(shift, shift.usual - reach, shift.usual + reach)
         self._shifts, self._conditions = {}, {}
 
-    def tighten(self) -> None:
-        """Cuts each range to where the buffers hold what is accessed. It proves more loads safe."""
+    def tighten(self) -> bool:
+        """Cuts each range to where the buffers hold what is accessed. False if none changed."""
+        has_changed = False
         for shift in self.shifts:
             limits = [c for c in self._conditions if c.free == {shift} and c.op is Op.LE]
-            ends = (_last_valid(shift, end, limits) for end in (shift.least, shift.most))
-            self._narrow(shift, *ends)
-        self.settle(())
+            least, most = (_last_valid(shift, end, limits) for end in (shift.least, shift.most))
+            self._narrow(shift, least, most)
+            # Its Params may have been baked after it was made.
+            is_stale = isinstance(shift.source, Expr) and shift.source.free & self.baked.keys()
+            has_changed |= (least, most) != (shift.least, shift.most) or bool(is_stale)
+        if has_changed:
+            self.settle(())
+        return has_changed
 
     def _narrow(self, shift: Shift, least: int, most: int) -> None:
         least, most = self._ranges[shift.source] = max(least, shift.least), min(most, shift.most)
