@@ -277,11 +277,11 @@ def test_on_a_device(is_shared, monkeypatch):
 
 @pytest.mark.parametrize("target", ["cpu", "sim:zen3"])
 def test_under_a_profile(compiles, target):
-    rows, f, check_each_position = stencil_with_a_shift()
+    rows, _, check_each_position = stencil_with_a_shift()
     rows.compute_root().vectorize(x, 8)
     with lanescope.profile(target=target, runs=1) as profile:
         check_each_position()
     assert len(compiles) == 1
-    assert [func.points_computed for func in profile.recordings[0].funcs if func.name == "f"] == [
-        512
-    ]
+    (recording,) = profile.recordings
+    computed = {func.name: func.points_computed for func in recording.funcs}
+    assert (computed["f"], computed["rows"]) == (32 * 16, 32 * 17)

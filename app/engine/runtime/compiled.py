@@ -20,7 +20,7 @@ from .pool import link
 from .versions import Versions
 
 ENTRY = "ls_entry"
-_UNHEEDED = ("async_", "memoize")  # remarks that a directive has no effect, which no finding shows
+_NO_EFFECT = ("async_", "memoize")  # remarks that a directive has no effect, which no finding shows
 
 
 @dataclass(eq=False)
@@ -57,7 +57,7 @@ def compile_pipeline(
     )
     compiled = compile_program(program, isa)
     for remark in compiled.program.remarks:
-        if remark.rule in _UNHEEDED and (span := remark.site.span):
+        if remark.rule in _NO_EFFECT and (span := remark.site.span):
             warnings.warn_explicit(remark.message, RuntimeWarning, span.file, span.line)
     compiled.scheduled = scheduled
     compiled.compile_seconds = time.perf_counter() - started

@@ -58,7 +58,7 @@ def fill_counts(
     sizes: dict[str, dict[str, int]] = {}
     places = _places(scheduled.body)
     for tally, number in counts.items():
-        if tally.what == "allocations" and number and tally.func and tally.func in rows:
+        if isinstance(tally.which, Storage) and number and tally.func and tally.func in rows:
             storage, row, parts = tally.which, rows[tally.func], sizes.setdefault(tally.func, {})
             lanes, is_private = places[storage]
             allocations = math.ceil(number / lanes)

@@ -47,7 +47,7 @@ PATHS = {
 
 
 class Opcode(Enum):
-    """The comments give `Instruction.detail`."""
+    """The comments give `NpuInstruction.detail`."""
 
     COMPUTE = "s"  # Operation
     MULTIPLY_ADD = "s.madd"  # (constant, a factor for each operand)

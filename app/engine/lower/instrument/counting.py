@@ -44,9 +44,8 @@ _REAL_WORK = object()  # among a statement's needs: it holds a store that has to
 class Tally(NamedTuple):
     what: Literal["stores", "productions", "allocations", "tasks"]
     func: str | None
-    which: int | Storage | Site | None = (
-        None  # the stage of stores, the Storage of allocations, the Site of tasks
-    )
+    # The stage of stores, the Storage of allocations, the Site of tasks.
+    which: int | Storage | Site | None = None
 
 
 @dataclass

@@ -69,7 +69,7 @@ class LaneIndices:
                         )
 
     def load(self, storage: Storage, at: Expr, site: Site | None) -> Expr | None:
-        """None where only a gather will do."""
+        """None where it needs a gather."""
         runs = self.runs(at)
         if runs is None:
             return self._clamped(storage, at, site)

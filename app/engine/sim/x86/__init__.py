@@ -2,6 +2,6 @@
 
 `tracer` runs machine code through `translator`, which logs blocks and addresses. `execution`
 spreads parallel tasks over cores, in a `sandbox`. `uops` turns each block into work for the units
-of a `machine`, `table` packs that work, and `kernel` times it. `simulation` drives it all and keeps
-checkpoints. `bounds` and `waits` explain the result.
+of a machine in `model`, `table` packs that work, and `kernel` times it. `simulation` drives it all
+and keeps checkpoints. `bounds` and `waits` explain the result.
 """

@@ -1,11 +1,11 @@
-"""Predicts branches in three ways: by a loop's last trip count, by recent history, and by habit."""
+"""A branch predictor with loop, history and bias tables."""
 
 from __future__ import annotations
 
 from ..model.layout import PREDICTOR, Ending
 from .primitives import Block, Core, inlined, wrapping_product
 
-_HABIT, _RUN, _TRIPS, _CONFIDENCE = range(4)
+_BIAS, _RUN, _TRIPS, _CONFIDENCE = range(4)
 _HISTORY = (1 << 20) - 1
 
 
@@ -20,18 +20,18 @@ def is_mispredicted(core: Core, block: Block, following: int, taken: bool) -> bo
     if block.ending != Ending.BRANCHES.value:
         return False
 
-    if taken and branch[_CONFIDENCE] and branch[_HABIT] == 3 and branch[_RUN] < branch[_TRIPS]:
+    if taken and branch[_CONFIDENCE] and branch[_BIAS] == 3 and branch[_RUN] < branch[_TRIPS]:
         branch[_RUN] += 1  # the usual case, made short: a known loop goes round again
         core.history = (core.history << 1 | 1) & _HISTORY
         return False
-    habit = branch[_HABIT] >= 0
-    guess = habit
+    bias = branch[_BIAS] >= 0
+    guess = bias
     mixed = wrapping_product(core.history + (block.branch << 20), 0x2545_F491_4F6C_DD1D) >> 32
     slot, tag = mixed & (PREDICTOR - 1), (mixed >> 12) & 0xFFFF | 1
     pattern = core.pattern[slot]
     is_known = pattern >> 2 == tag
     if branch[_CONFIDENCE] > 0:
-        guess = habit != (branch[_RUN] == branch[_TRIPS] and branch[_TRIPS] <= core.longest_loop)
+        guess = bias != (branch[_RUN] == branch[_TRIPS] and branch[_TRIPS] <= core.longest_loop)
     elif is_known:
         guess = pattern & 2 != 0
 
@@ -39,13 +39,13 @@ def is_mispredicted(core: Core, block: Block, following: int, taken: bool) -> bo
         core.pattern[slot] = tag << 2 | min(3, max(0, (pattern & 3) + (1 if taken else -1)))
     elif guess != taken:
         core.pattern[slot] = tag << 2 | (2 if taken else 1)
-    if taken == habit:
+    if taken == bias:
         branch[_RUN] += 1
         if branch[_RUN] > branch[_TRIPS]:
             branch[_CONFIDENCE] = 0
     else:
         branch[_CONFIDENCE] = branch[_RUN] == branch[_TRIPS] and branch[_RUN] > 2
         branch[_TRIPS], branch[_RUN] = branch[_RUN], 0
-    branch[_HABIT] = min(3, max(-4, branch[_HABIT] + (1 if taken else -1)))
+    branch[_BIAS] = min(3, max(-4, branch[_BIAS] + (1 if taken else -1)))
     core.history = (core.history << 1 | taken) & _HISTORY
     return guess != taken
