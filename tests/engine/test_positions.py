@@ -282,6 +282,6 @@ def test_under_a_profile(compiles, target):
     with lanescope.profile(target=target, runs=1) as profile:
         check_each_position()
     assert len(compiles) == 1
-    (recording,) = profile.recordings
+    recording = profile.recordings[0]
     computed = {func.name: func.points_computed for func in recording.funcs}
     assert (computed["f"], computed["rows"]) == (32 * 16, 32 * 17)

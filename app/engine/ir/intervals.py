@@ -170,8 +170,8 @@ def _combine(e: Expr, parts: list[Interval]) -> Interval:
         condition = a.low
         if condition is None or not a.is_point:
             return hull(parts[1], parts[2])
-        ends = zip(parts[1], parts[2], strict=True)
-        return Interval(*(_both(lambda x, y: build.select(condition, x, y), *end) for end in ends))
+        arms = zip(parts[1], parts[2], strict=True)
+        return Interval(*(_both(lambda x, y: build.select(condition, x, y), *end) for end in arms))
     if op is Op.LT or op is Op.LE:
         return _comparison(op, a, parts[1])
     if op is Op.NOT:
