@@ -3,8 +3,8 @@
     micromamba create -p llvm21 -c conda-forge llvm-tools=21.1.8
     python benchmarks/halide_code.py --llvm llvm21/bin [SCRIPT ...]
 
-The reference shares no method with Lanescope's attribution, which needs no such tools. It labels
-Halide's unoptimised LLVM IR by its control flow alone, and compiles it with debug lines by the very
+The reference shares no code with Lanescope's attribution, which needs no such tools. It labels
+Halide's unoptimised LLVM IR without the statement, and compiles it with debug lines by the very
 LLVM and flags of Halide 21. That gives Halide's object again, byte for byte, which is checked.
 Instructions count as often as they run. Those that LLVM gives no line are not scored.
 The exit status is 1 where a target is missed.
@@ -33,7 +33,7 @@ from lanescope.programs import Program, run_program
 
 EXAMPLES = Path(__file__).parent.parent / "resources" / "examples"
 OPT = """-passes=default<O3> -vectorize-loops=false -interleave-loops=false -disable-loop-unrolling
-    -forget-scev-loop-unroll"""
+    -forget-scev-loop-unroll -preserve-bc-uselistorder=false"""
 LLC = """-O3 -filetype=obj -use-unknown-locations=Enable -fp-contract=fast -enable-unsafe-fp-math
     -enable-no-infs-fp-math -enable-no-nans-fp-math -enable-sign-dependent-rounding-fp-math"""
 METADATA = """
@@ -59,8 +59,8 @@ def label_blocks(blocks: dict[str, list[str]], closure_of: str) -> dict[str, Lab
             word, subject = marker.groups()
             if word == "produce":
                 funcs = [*funcs, subject]
-            elif word == "consume" and subject in funcs:
-                funcs = funcs[: funcs.index(subject)]
+            elif word == "consume":
+                funcs = [func for func in funcs if func != subject]
             elif word == "for":
                 loops = [*loops, subject]
             elif word == "end_for" and loops[-1] == subject:
@@ -69,6 +69,11 @@ def label_blocks(blocks: dict[str, list[str]], closure_of: str) -> dict[str, Lab
         targets = re.findall(r'label %("[^"]*"|[\w.$]+)', "\n".join(blocks[name]))
         pending += [(target, funcs, loops) for target in targets]
     return labels
+
+
+def func_tagged(tag: str, module: str) -> str:
+    access = re.findall(rf"(?m)^!{tag} = !{{!(\d+)", module)[0]
+    return re.findall(rf'(?m)^!{access} = !{{!"([^".]+)', module)[0]
 
 
 def reference(printed: str, tools: Path) -> tuple[bytes, list[Label]]:
@@ -94,10 +99,16 @@ def reference(printed: str, tools: Path) -> tuple[bytes, list[Label]]:
         )
         text = [f"{heading[:-1]}!dbg !{scope} {{"]
         for block, lines in blocks.items():
-            labels.append(found.get(block, ("", "")))
-            mark = f", !dbg !DILocation(line: {len(labels) - 1}, scope: !{scope})"
-            text.append(f"{block}:")
-            text += [line + mark * (not line.endswith("[") and line[2] != " ") for line in lines]
+            func, loop = found.get(block, ("", ""))
+            marked = []
+            for line in reversed(lines):
+                if ".fused." in loop and (tag := re.match(r"  store .*!tbaa !(\d+)", line)):
+                    func = func_tagged(tag[1], module)  # `compute_with` leaves no other trace
+                if labels[-1] != (func, loop):
+                    labels.append((func, loop))
+                mark = f", !dbg !DILocation(line: {len(labels)}, scope: !{scope})"
+                marked.append(line + mark * (not line.endswith("[") and line[2] != " "))
+            text += [f"{block}:", *reversed(marked)]
         return "\n".join([*text, "}"])
 
     module = re.sub(r"(?ms)^define \w+ @halide_pipeline.*?^}", with_lines, module)
@@ -109,7 +120,7 @@ def reference(printed: str, tools: Path) -> tuple[bytes, list[Label]]:
     for tool, flags in (("opt", OPT), ("llc", LLC)):
         command = [str(tools / tool), *flags.split(), *machine]
         data = subprocess.run(command, input=data, stdout=subprocess.PIPE, check=True).stdout
-    return data, labels
+    return data, [("", ""), *labels]
 
 
 def times_run(executable: HalideExecutable) -> tuple[np.ndarray, list[np.ndarray]]:
