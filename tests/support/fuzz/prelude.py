@@ -94,10 +94,18 @@ def run_elsewhere(pipeline, buffers, inputs, moves, params):
     regions.clear()
 
 
+def blank_like(made):
+    dims = [made.dim(d) for d in range(made.dimensions())]
+    blank = hl.Buffer(made.type(), [dim.extent() for dim in dims])
+    return blank.translated([dim.min() for dim in dims])
+
+
 def run(pipeline, buffers, inputs):
     """Gives each unbound input exactly the region that the compiler asks for."""
     if inputs:
-        pipeline.infer_input_bounds(buffers)
+        # Where it has optimised every input away, Halide's query runs the pipeline. In place, that
+        # would change the input, so the query gets other buffers.
+        pipeline.infer_input_bounds([blank_like(made) for made in buffers])
     for image, dtype, salt in inputs:
         salts[image.name()] = salt
         if image.get().defined():

@@ -147,6 +147,8 @@ def _smaller_numbers(line):
         if not (isinstance(node, ast.Tuple) and len(node.elts) == 2 and not _names_in(node)):
             return []
         low, extent = ast.literal_eval(node)
+        if not isinstance(extent, int):  # the moves of an earlier call
+            return []
         ranges = [(0, 1), (0, extent), (low, 1), (low, extent // 2)]
         ranges = [r for r in dict.fromkeys(ranges) if r != (low, extent) and r[1] > 0]
         return [ast.parse(repr(r), mode="eval").body for r in ranges]
