@@ -208,6 +208,7 @@ class _Naming(Naming):
 
     def __init__(self, text: PipelineText, known: dict[Named, str]) -> None:
         super().__init__(text._dialect, known)
+        self._names = text._names  # one scope holds the algorithm too
         self._text, self._funcs = text, {func.name: func for func in text._pipeline.funcs}
 
     def loop(self, loop: LoopArg, func: str, stage: int) -> str:

@@ -10,6 +10,7 @@ from ..engine.ir.expr import Expr as Node
 from ..engine.ir.expr import Op, node
 from ..schedule.apply import apply
 from ..schedule.directive import (
+    ONLY,
     Argument,
     BufferArg,
     Directive,
@@ -105,7 +106,7 @@ class _Reader:
         self._reached = set(algorithm_of(snapshot.outputs))
         self._names = _argument_names(snapshot)
         self._results = {
-            slot: BufferArg(self.keys[function], index)
+            slot: BufferArg(self.keys[function], index if len(function.types) > 1 else ONLY)
             for function in snapshot.outputs
             for index, slot in enumerate(function.output_slots)
         }

@@ -33,6 +33,9 @@ _FUNCTIONS = MATH_FUNCTIONS | {
 }  # fmt: skip
 
 
+ONLY = -1  # in place of a number: the buffer of an output that is no Tuple
+
+
 class _Arg(Struct, frozen=True, omit_defaults=True, tag=lambda name: name[:-3].lower()):
     pass
 

@@ -15,11 +15,11 @@ from .syntax import PYTHON
 _HEAD = "import halide as hl\n\n\ndef schedule(funcs):\n"
 _METHODS = {
     *DIRECTIVES, "args", "rvars", "update", "Var", "RVar", "outermost", "LoopLevel", "root",
-    "inlined", "output_buffers", "dim", "min", "extent", "stride", "logical_not",
+    "inlined", "output_buffer", "output_buffers", "width", "height", "dim", "extent",
 }  # fmt: skip
 _PLAIN = (
     ast.Assign, ast.Expr, ast.Pass, ast.keyword, ast.Constant, ast.Tuple, ast.List, ast.Load,
-    ast.Store, ast.Compare, ast.cmpop, ast.BinOp, ast.BitAnd, ast.BitOr, ast.Mod,
+    ast.Store, ast.Compare, ast.cmpop, ast.BinOp, ast.BitAnd, ast.Mod, ast.Mult,
 )  # fmt: skip
 
 

@@ -11,10 +11,19 @@ from typing import TypeAlias
 from ..base.errors import LanescopeError
 from ..engine.ir.expr import MATH_FUNCTIONS
 from ..engine.ir.pipeline import OUTERMOST
-from .directive import BufferArg, FuncArg, FuncSignature, LoopArg, ParamArg
+from .directive import (
+    BufferArg,
+    ExprArg,
+    FuncArg,
+    FuncSignature,
+    LoopArg,
+    ParamArg,
+    ShapeArg,
+    parts_of,
+)
 from .syntax import Syntax
 
-Named: TypeAlias = FuncArg | LoopArg | ParamArg | BufferArg
+Named: TypeAlias = FuncArg | LoopArg | ParamArg | BufferArg | ExprArg
 
 _CPP_WORDS = """
     alignas alignof and_eq asm auto bitand bitor bool case catch char compl concept const constexpr
@@ -94,6 +103,14 @@ class Naming:
         """A variable for the Func that a directive returns."""
         self.known[FuncArg(key)] = self._names.fresh(key)
         return self.known[FuncArg(key)]
+
+    def condition(self, test: ExprArg) -> str:
+        """A variable for the condition of a `specialize`."""
+        parts = list(parts_of([test]))
+        operations = {part.operation for part in parts if isinstance(part, ExprArg)}
+        is_size = operations <= {"ge", "and_", "mul"} and ShapeArg in map(type, parts)
+        self.known[test] = self._names.fresh("is_large" if is_size else "condition")
+        return self.known[test]
 
     def argument(self, thing: ParamArg | BufferArg) -> str:
         return self._known(thing, thing.name)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from ..engine.ir.types import BOOL, F32, I32, I64, type_of
 from .directive import (
+    ONLY,
     OPERATORS,
     Argument,
     BufferArg,
@@ -23,6 +24,7 @@ from .names import Naming
 from .registry import DIRECTIVES
 
 WIDTH = 96
+_LONGEST_REPEATED = 32  # a longer condition gets a variable
 _ARITHMETIC = {"add": 1, "sub": 1, "mul": 2, "floordiv": 2, "truediv": 2, "mod": 2}
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
@@ -34,15 +36,28 @@ def print_directives(
     syntax = naming.syntax
     lines: list[str] = []
     chained = ""  # what the last line stands for, while it can take another call
+    opened = ""  # the `specialize` that it ends with
     for directive in directives:
+        condition = directive.args[0] if directive.name == "specialize" else None
+        if isinstance(condition, ExprArg):
+            text = _Printer(directive, naming).text(condition)
+            if len(text) > _LONGEST_REPEATED:
+                statement = syntax.assign("Expr", naming.condition(condition), text)
+                lines.append(statement.removesuffix(syntax.end))
+                chained = ""
         subject, call = call_text(directive, naming)
         returns = DIRECTIVES[directive.name].returns
         lead = syntax.assign("Func", naming.made(directive.makes), "") if directive.makes else ""
         lead = lead.removesuffix(syntax.end)
         if subject != chained or len(lead + lines[-1] + call) > width:
+            if subject == chained and opened:  # the branch moves to the next line as a whole
+                lines[-1] = lines[-1].removesuffix(opened)
+                if lines[-1] + opened == subject:
+                    lines.pop()
             lines.append(subject)
         lines[-1] = lead + lines[-1] + call
         chained = {"subject": subject, "branch": subject + call}.get(returns, "")
+        opened = call if returns == "branch" else ""
     return [line + syntax.end for line in lines]
 
 
@@ -60,10 +75,10 @@ class _Printer:
     def subject(self) -> str:
         directive = self._directive
         if self._is_on_dimension:
-            return "{}.dim({})".format(*map(self._text, directive.args[:2]))
+            return "{}.dim({})".format(*map(self.text, directive.args[:2]))
         # Halide gives the same branch each time that it is asked for one condition.
-        branches = (f".specialize({self._text(condition)})" for condition in directive.branch)
-        return self._text(FuncArg(directive.func, directive.stage)) + "".join(branches)
+        branches = (f".specialize({self.text(condition)})" for condition in directive.branch)
+        return self.text(FuncArg(directive.func, directive.stage)) + "".join(branches)
 
     def call(self) -> str:
         directive = self._directive
@@ -71,17 +86,17 @@ class _Printer:
         if len(args) > 1 and isinstance(args[0], FuncArg) and directive.name != "prefetch":
             owner = args[0]  # the loop of a level is that Func's
             stage = owner.stage if directive.name == "compute_with" else -1
-            texts = [self._text(owner), self._loop_of(args[1], owner.key, stage)]
-            texts += map(self._text, args[2:])
+            texts = [self.text(owner), self._loop_of(args[1], owner.key, stage)]
+            texts += map(self.text, args[2:])
         else:
-            texts = list(map(self._text, args))
+            texts = list(map(self.text, args))
         return f".{self._syntax.method(directive.name)}({', '.join(texts)})"
 
     def _loop_of(self, loop: Argument | None, func: str, stage: int) -> str:
         assert isinstance(loop, LoopArg)
         return self._naming.loop(loop, func, stage)
 
-    def _text(self, value: Argument) -> str:
+    def text(self, value: Argument) -> str:
         naming, syntax = self._naming, self._syntax
         match value:
             case LoopArg():
@@ -93,9 +108,9 @@ class _Printer:
                 return syntax.string(value)
             case tuple():
                 return syntax.listed(
-                    syntax.pair(*map(self._text, item))
+                    syntax.pair(*map(self.text, item))
                     if isinstance(item, tuple)
-                    else self._text(item)
+                    else self.text(item)
                     for item in value
                 )
             case FuncArg(key, stage):
@@ -103,32 +118,35 @@ class _Printer:
             case LevelArg(func, loop, stage, is_inlined):
                 if func is None:
                     return syntax.member("LoopLevel", "inlined()" if is_inlined else "root()")
-                place = self._text(func), self._loop_of(loop, func.key, stage)
+                place = self.text(func), self._loop_of(loop, func.key, stage)
                 return syntax.call("LoopLevel", *place, *[stage] * (stage >= 0))
             case EnumArg(enum, member):
                 return syntax.member(enum, member)
             case TypeArg():
                 return syntax.type(type_of(value.kind, value.bits))
             case BufferArg(key, int(index)) if value not in naming.known:
-                return f"{naming.func(key)}.output_buffers()[{index}]"
+                buffer = "output_buffer()" if index == ONLY else f"output_buffers()[{index}]"
+                return f"{naming.func(key)}.{buffer}"
             case ParamArg() | BufferArg():
                 return naming.argument(value)
+            case ShapeArg(buffer, 0 | 1 as dimension, "extent"):
+                return f"{self.text(buffer)}.{('width', 'height')[dimension]}()"
             case ShapeArg(buffer, dimension, field):
-                return f"{self._text(buffer)}.dim({dimension}).{field}()"
+                return f"{self.text(buffer)}.dim({dimension}).{field}()"
             case ExprArg(operation, operands):
-                return self._expression(operation, operands)
+                return naming.known.get(value) or self._expression(operation, operands)
 
     def _expression(self, operation: str, operands: Sequence[Argument]) -> str:
         syntax = self._syntax
         if operation == "read":
-            return syntax.index(self._text(operands[0]), list(map(self._text, operands[1:])))
+            return syntax.index(self.text(operands[0]), list(map(self.text, operands[1:])))
         if operation == "logical_not":
             operand = operands[0]
             if not isinstance(operand, ExprArg):  # C++ would take `!param` for its own
                 operand = ExprArg("Expr", (operand,))
-            return syntax.logical_not(self._operand(operand, 3))
+            return syntax.logical_not(self.text(operand), operand.operation in OPERATORS)
         if operation not in OPERATORS:
-            return syntax.call(operation, *map(self._text, operands))
+            return syntax.call(operation, *map(self.text, operands))
         symbol = syntax.integer_division if operation == "floordiv" else OPERATORS[operation]
         if operation in ("and_", "or_") and any(map(_is_test, operands)):
             symbol = syntax.logical_and if operation == "and_" else syntax.logical_or
@@ -141,7 +159,7 @@ class _Printer:
     def _operand(self, value: Argument, least_rank: int) -> str:
         is_operator = isinstance(value, ExprArg) and value.operation in OPERATORS
         is_loose = isinstance(value, ExprArg) and _ARITHMETIC.get(value.operation, 0) < least_rank
-        return f"({self._text(value)})" if is_operator and is_loose else self._text(value)
+        return f"({self.text(value)})" if is_operator and is_loose else self.text(value)
 
 
 def _is_test(value: Argument) -> bool:

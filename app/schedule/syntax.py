@@ -70,7 +70,7 @@ class Syntax(ABC):
         """A number of the host language that holds a value of the type exactly."""
 
     @abstractmethod
-    def logical_not(self, operand: str) -> str: ...
+    def logical_not(self, operand: str, is_loose: bool = False) -> str: ...
 
 
 class PythonSyntax(Syntax):
@@ -96,7 +96,7 @@ class PythonSyntax(Syntax):
             return f'float("{value}")'
         return str(np.float32(value)) if kind is F32 else repr(float(value))
 
-    def logical_not(self, operand: str) -> str:
+    def logical_not(self, operand: str, is_loose: bool = False) -> str:
         return self.call("logical_not", operand)
 
 
@@ -137,8 +137,8 @@ class CppSyntax(Syntax):
             function = "Expr"  # a double does not convert by itself
         return super().call(function, *args)
 
-    def logical_not(self, operand: str) -> str:
-        return f"!{operand}"
+    def logical_not(self, operand: str, is_loose: bool = False) -> str:
+        return f"!({operand})" if is_loose else f"!{operand}"
 
 
 PYTHON, CPP = PythonSyntax(), CppSyntax()

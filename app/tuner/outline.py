@@ -74,6 +74,7 @@ class Func:
     stages: tuple[Stage, ...]  # none for an input
     is_output: bool = False
     is_storable: bool = True  # False where it is read at coordinates that have no bounds
+    may_recompute: bool = False  # it is an output that no caller can write over an input
     is_computed_first: bool = False  # at the root, as the output is written over what it reads
     is_float: bool = False
     bounded: frozenset[str] = frozenset()  # arguments whose extent the script has fixed

@@ -16,10 +16,11 @@ from lanescope.halide.pipelines.snapshot import Snapshot
 from lanescope.halide.recorded import replay, schedule_of, signatures_of
 from lanescope.schedule.apply import apply
 from lanescope.schedule.directive import BufferArg, Directive, FuncArg, LoopArg, ParamArg
+from lanescope.schedule.file_text import schedule_file_text
 from lanescope.schedule.names import Naming
 from lanescope.schedule.printer import print_directives
 from lanescope.schedule.registry import DIRECTIVES
-from lanescope.schedule.syntax import PYTHON
+from lanescope.schedule.syntax import CPP, PYTHON
 
 from tests.support.directives import build, schedule_everything
 
@@ -80,6 +81,21 @@ def test_what_failed_or_belongs_to_another_pipeline_is_left_out():
     f.in_(other).compute_root()
     f.compute_root()
     assert schedule_of(snapshot_of(g)) == (Directive("compute_root", "f"),)
+
+
+@pytest.mark.parametrize("syntax", [PYTHON, CPP], ids=["python", "cpp"])
+def test_printing(scheduled, syntax, golden):
+    naming = naming_for(scheduled, syntax)
+    lines = print_directives(schedule_of(snapshot_of(scheduled.out)), naming)
+    golden("\n".join([*naming.declarations, *lines, ""]))
+
+
+def test_a_schedule_file(scheduled, golden):
+    outside = {ParamArg("gain"): "gain", BufferArg("image"): "image"}
+    directives = schedule_of(snapshot_of(scheduled.out))
+    signatures = signatures_of([scheduled.out._function])
+    preamble = ["from __main__ import gain, image"]
+    golden(schedule_file_text(directives, signatures, outside, preamble))
 
 
 def test_printed_python_makes_the_same_directives(scheduled):

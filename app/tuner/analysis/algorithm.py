@@ -18,7 +18,7 @@ from ...halide.pipelines.snapshot import Snapshot
 from ...schedule.tails import Tails, expressions_of
 from ..outline import Box, Func, Index, Outline, Read, Stage
 from .identifiers import Identifiers
-from .in_place import computed_first
+from .in_place import computed_first, may_run_in_place
 from .indices import Form, Forms
 
 _FREE = {
@@ -66,7 +66,10 @@ class Analysis:
         for image in self._pipeline.inputs:
             self._add_input(image)
         for function, func in self._snapshot.funcs.items():
-            self._add_func(function, func, func in first)
+            may_recompute = bool(func.outputs) and not (
+                inputs or may_run_in_place(self._pipeline, func)
+            )
+            self._add_func(function, func, func in first, may_recompute)
         nodes = list(postorder(e for f in self._pipeline.funcs for e in _expressions(*f.stages)))
         return Outline(
             self._pipeline.name,
@@ -106,7 +109,9 @@ class Analysis:
             strides=tuple(dim.stride for dim in shape),
         )
 
-    def _add_func(self, function: Function, func: FuncDef, is_computed_first: bool) -> None:
+    def _add_func(
+        self, function: Function, func: FuncDef, is_computed_first: bool, may_recompute: bool
+    ) -> None:
         name, extents = self._names[func], self._regions.get(func.name)
         stages = tuple(self._stage(function, func, index) for index in range(len(func.stages)))
         self._funcs[name] = Func(
@@ -119,6 +124,7 @@ class Analysis:
             is_output=bool(func.outputs),
             is_storable=extents is not None and prod(extents) < _MOST_POINTS,
             is_computed_first=is_computed_first,
+            may_recompute=may_recompute,
             is_float=any(type.is_float for type in func.types),
             bounded=frozenset(
                 self._identifiers.variable(bound.var)

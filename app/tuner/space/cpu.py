@@ -7,18 +7,20 @@ from dataclasses import replace
 
 from ...engine.ir.pipeline import LoopKind
 from ...profiler.executable import Hardware
-from ...schedule.directive import LoopArg
+from ...schedule.directive import ExprArg, LoopArg
 from ..outline import Func
 from .choices import ALL, Genes
 from .cpu_defaults import MOST_COPIES, Defaults, vector_costs
 from .cpu_guesses import cpu_guesses
-from .nests import SMALL, Cutter, Loop, Nest, Shaper, Task, balanced, tile_sizes, unroll_factors
+from .cutting import Cutter
+from .nests import SMALL, Loop, Nest, Shaper, Task, balanced, tile_sizes, unroll_factors
 from .walks import Reuse
 
 _WIDTHS = (2, 4, 8, 16, 32, 64, 128)
 
 
 class CpuShaper(Shaper):
+    specializes = True
     levels = ("row", "task", "root", "block", "near row", "tile")
 
     def shape(self, task: Task) -> Nest:
@@ -63,7 +65,10 @@ def _as_one_row(task: Task) -> Task:
     pure = channel, *task.stage.pure[2:]
     stages[task.index] = replace(task.stage, pure=pure, may_overrun=free, periods={})
     func = replace(func, stages=tuple(stages), bounded=func.bounded - {channel})
-    return replace(task, func=func, extents=extents)
+    measures = dict(task.output_extents)
+    if measures:
+        measures[channel] = ExprArg("mul", (measures[channel], measures.pop(x)))
+    return replace(task, func=func, extents=extents, output_extents=measures)
 
 
 class _Shaping:
@@ -100,7 +105,8 @@ class _Shaping:
         directives = [task.directive("atomic")] * (self._vector in rvars)
         directives += cutter.directives(order + outers, loops)
         serial = [loop for loop in loops if loop.level in ("inner", "middle", "outer")]
-        return Nest(loops, directives, roles_of(serial, rvars, self._usual.inside), self._aligned)
+        roles = roles_of(serial, rvars, self._usual.inside)
+        return Nest(loops, directives, roles, self._aligned, is_large=cutter.is_large)
 
     def _with_rests(self, block: list[Loop]) -> list[Loop]:
         """A loop of one iteration may stand anywhere, and beside its own it needs no `reorder`."""

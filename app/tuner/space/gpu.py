@@ -9,7 +9,8 @@ from ...engine.ir.pipeline import LoopKind
 from ...profiler.executable import Hardware
 from ..outline import Func
 from .choices import ALL, STYLE, Genes, Value
-from .nests import SMALL, Cutter, Nest, Shaper, Site, Task, unroll_factors
+from .cutting import Cutter
+from .nests import SMALL, Nest, Shaper, Site, Task, unroll_factors
 
 _THREADS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
 _MOST_COPIES = 256  # of a stage's body in one thread

@@ -10,35 +10,20 @@ from math import prod
 
 from ...engine.ir.pipeline import LoopKind
 from ...profiler.executable import Hardware
-from ...schedule.directive import Argument, Directive, FuncArg, LoopArg
-from ...schedule.registry import MARKS
-from ...schedule.tails import GUARD, ROUND_UP
+from ...schedule.directive import Argument, Directive, FuncArg, LoopArg, Value
 from ..outline import Box, Func, Stage
 from .choices import ALL, STYLE, Chooser, Genes, V
 from .footprints import load_cost
 from .walks import Walks
 
 SMALL = 4  # a dimension this short is better unrolled than looped over or vectorised
-_SPLITTING = (LoopKind.VECTORIZED, LoopKind.UNROLLED, LoopKind.PARALLEL)  # marks with a factor
-_TAILS: dict[str, tuple[Argument, ...]] = {
-    "Auto": (),  # a shift in a pure stage, and rounding up in an update
-    "RoundUp": (ROUND_UP,),
-    "GuardWithIf": (GUARD,),
-}
-_LEVEL_KINDS = {
-    "unroll": LoopKind.UNROLLED,
-    "phase": LoopKind.UNROLLED,
-    "vector": LoopKind.VECTORIZED,
-    "thread": LoopKind.GPU_THREAD,
-}
-_SUFFIXES = {"middle": "m", "inner": "i", "thread": "t", "unroll": "u", "vector": "v", "phase": "p"}
 
 
 @dataclass(eq=False)
 class Loop:
     name: str
     var: str  # that it stems from
-    level: str  # "outer", "rest" (one iteration, left by a split), or one of _SUFFIXES
+    level: str  # "outer", "rest" (one iteration, left by a split), "inner", "vector"...
     extent: int
     kind: LoopKind = LoopKind.SERIAL
     is_reduction: bool = False
@@ -59,9 +44,10 @@ class Site:
     runs: int  # iterations in one run of the pipeline
     roles: list[str] = field(default_factory=list)  # such as "task", "row" or "block"
     threads: tuple[int, ...] = ()  # of the GPU block that it is, along each dimension
+    is_large: Value | None = None  # as its Nest has it
 
     @property
-    def level(self) -> tuple[FuncArg, LoopArg]:
+    def level(self) -> tuple[FuncArg, LoopArg, Value]:
         """The arguments of a `compute_at` here."""
         return FuncArg(self.func.key), self.loop.arg
 
@@ -73,6 +59,7 @@ class Nest:
     roles: dict[str, Loop] = field(default_factory=dict)
     aligned: dict[str, int] = field(default_factory=dict)  # variables that want align_bounds
     has_fused_channels: bool = False  # the first argument's loops run over the second too
+    is_large: Value | None = None  # the condition of the only branch that has vectors
 
     @property
     def vector(self) -> Loop | None:
@@ -114,6 +101,8 @@ class Task:
     chooser: Chooser
     walks: Walks
     is_rewritten: bool = False  # by rfactor, so the order of its loops must be spelled out
+    # Of an output whose stage may be specialized on them, along each variable.
+    output_extents: dict[str, Value] = field(default_factory=dict)
 
     @property
     def stage(self) -> Stage:
@@ -160,6 +149,7 @@ class Task:
 class Shaper(ABC):
     """Knows how one kind of hardware wants its loops."""
 
+    specializes = False  # on the extents of an output, to do without guards
     levels: tuple[str, ...]  # the places that a whole pipeline's producers may prefer
 
     def __init__(self, hardware: Hardware) -> None:
@@ -183,110 +173,6 @@ class Shaper(ABC):
     def storage(self, func: Func, path: Sequence[Site], chooser: Chooser) -> list[Directive]:
         """The directives on the memory of a Func that is computed there."""
         return []
-
-
-class Cutter:
-    """Splits a stage's variables into loops, and writes the directives that do the same."""
-
-    def __init__(self, task: Task) -> None:
-        self._task = task
-        self._splits: dict[Loop, tuple[Loop, tuple[Argument, ...]]] = {}  # outer; factor and tail
-        self._fuses: list[Directive] = []
-        self._natural: dict[str, list[Loop]] = {}
-        self.loops: list[Loop] = []
-
-    def cut(self, var: str, sizes: Sequence[tuple[str, int]]) -> None:
-        """`sizes` gives each level, outermost first, and what one of its iterations covers."""
-        task, extent = self._task, self._task.extents[var]
-        levels: list[tuple[str, int, int]] = []
-        covered = extent
-        for level, size in sizes:
-            if size < covered:
-                levels.append((level, -(-covered // size), size))
-            covered = size if size < covered or not levels else covered
-        is_rvar = var in task.stage.rvars
-        is_known = var in task.func.bounded or (is_rvar and task.stage.has_literal_domain)
-        if not levels:
-            levels = [("rest", 1, 1)]
-        elif levels[0][0] in _LEVEL_KINDS:
-            whole = levels[0][1] * levels[0][2]
-            if not is_known or whole != extent:
-                levels.insert(0, ("rest", 1, whole))
-        made: list[Loop] = []
-        for n, (level, count, _) in enumerate(levels):
-            name = task.variables.make(var + _SUFFIXES[level], is_rvar) if n else var
-            loop = Loop(name, var, level, count, _LEVEL_KINDS.get(level, LoopKind.SERIAL), is_rvar)
-            if n:
-                factor, whole = levels[n - 1][2], levels[n - 2][2] if n > 1 else None
-                self._splits[loop] = made[-1], (factor, *_TAILS[self._tail(var, factor, whole)])
-            made.append(loop)
-        self._natural[var] = made[::-1]
-        self.loops += made
-
-    def _tail(self, var: str, factor: int, whole: int | None) -> str:
-        """`whole` is the extent of the loop to be split, where an earlier split has fixed it."""
-        task = self._task
-        if var in task.stage.rvars or (whole and whole % factor == 0):
-            return "Auto"
-        if var not in task.stage.may_overrun:
-            return "GuardWithIf"
-        extent = task.extents[var]
-        options = ["Auto"] if task.index else ["Auto"] * (factor <= extent) + ["RoundUp"]
-        if whole or extent % factor == 0:
-            return options[0]
-        return task.choose(f"tail {var}", [*options, "GuardWithIf"], options[0])
-
-    def at(self, level: str, variables: Iterable[str]) -> list[Loop]:
-        return [
-            loop for var in variables for loop in self._natural.get(var, ()) if loop.level == level
-        ]
-
-    def fuse(self, inner: Loop, outer: Loop) -> Loop:
-        is_rvar = bool({inner.var, outer.var} & self._task.stage.rvars.keys())
-        name = self._task.variables.make("rtask" if is_rvar else "task", is_rvar)
-        fused = Loop(name, inner.var, "outer", inner.extent * outer.extent, is_reduction=is_rvar)
-        self._fuses.append(self._task.directive("fuse", inner.arg, outer.arg, fused.arg))
-        return fused
-
-    def directives(self, order: Sequence[Loop], marked: Sequence[Loop]) -> list[Directive]:
-        """`order` has the loops before any fuse, and `marked` after; both innermost first."""
-        task = self._task
-        outers = {outer for outer, _ in self._splits.values()}
-        # `vectorize(x, 8)` says in one call what would take a split and a name.
-        short = {
-            loop: split
-            for loop, after in itertools.pairwise(marked)
-            if (split := self._splits.get(loop))
-            and split[0] is after
-            and loop not in outers
-            and loop.kind in _SPLITTING
-        }
-        directives = [
-            task.directive("split", outer.arg, outer.arg, inner.arg, *rest)
-            for inner, (outer, rest) in self._splits.items()
-            if inner not in short
-        ]
-        natural = [
-            loop for var in (*task.stage.rvars, *task.stage.pure) for loop in self._natural[var]
-        ]
-        before, wanted = (
-            [each for each in loops if each not in short] for loops in (natural, order)
-        )
-        while before and before[-1] is wanted[-1] and not task.is_rewritten:
-            before.pop(), wanted.pop()
-        if len(wanted) > 1:
-            directives.append(task.directive("reorder", *(loop.arg for loop in wanted)))
-        directives += self._fuses
-        for loop in marked:
-            if loop in short:
-                outer, rest = short[loop]
-                directives.append(task.directive(MARKS[loop.kind], outer.arg, *rest))
-            elif loop.kind in _SPLITTING:
-                directives.append(task.directive(MARKS[loop.kind], loop.arg))
-        for kind in (LoopKind.GPU_THREAD, LoopKind.GPU_BLOCK):
-            if loops := [loop.arg for loop in marked if loop.kind is kind]:
-                directives.append(task.directive(MARKS[kind], *loops))
-        return directives
 
 
 def tile_sizes(extent: int, unit: int) -> list[int]:

@@ -9,7 +9,8 @@ from ...engine.ir.pipeline import LoopKind
 from ...schedule.directive import Directive, EnumArg
 from ..outline import Func
 from .choices import ALL, STYLE, Chooser, Genes, Value
-from .nests import Cutter, Nest, Shaper, Site, Task, balanced, tile_sizes
+from .cutting import Cutter
+from .nests import Nest, Shaper, Site, Task, balanced, tile_sizes
 
 
 class NpuShaper(Shaper):

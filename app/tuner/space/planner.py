@@ -11,7 +11,7 @@ from dataclasses import replace
 from math import prod
 
 from ...engine.ir.pipeline import LoopKind
-from ...schedule.directive import Argument, Directive, LoopArg
+from ...schedule.directive import ONLY, Argument, BufferArg, Directive, LoopArg, ShapeArg
 from ..outline import Box, Func, Outline, Read
 from .choices import STYLE, Chooser
 from .footprints import box_read, dense_strides, load_cost, step_read
@@ -180,7 +180,20 @@ class Planner:
         is_rewritten = (func.name, index) in self._rewriter.factored
         shared = self._variables, self._choose, self._walks
         task = Task(func, index, extents, path, strides, *shared, is_rewritten)
+        if func.is_output and not index and self._is_specialized(func):
+            buffer = BufferArg(func.key, ONLY if len(func.sizes) == 1 else 0)
+            shapes = (ShapeArg(buffer, d, "extent") for d in range(len(func.args)))
+            task.output_extents = dict(zip(func.args, shapes, strict=True))
         return self._shaper.shape(task)
+
+    def _is_specialized(self, output: Func) -> bool:
+        """A guard costs little in a plain map. Outputs that may share loops cannot specialize."""
+        shapes = [_shape_of(func) for func in self._funcs.values() if func.is_output]
+        if not self._shaper.specializes or shapes.count(_shape_of(output)) > 1:
+            return False
+        is_usual = output.may_recompute or self._walks.product(output.name)
+        usual = "specialized" if is_usual else "guarded"
+        return self._choose(f"{STYLE}/tails", ("specialized", "guarded"), usual) == "specialized"
 
     def _lay_out(self, func: Func, box: Box) -> Box:
         """Chooses the dimension that is innermost in memory. Returns the strides."""
@@ -233,7 +246,8 @@ class Planner:
             cover = _cover(func, index, nest, box, len(nest.loops) - depth - 1)
             roles = [role for role, named in nest.roles.items() if named is loop]
             of_block = threads if loop.kind is LoopKind.GPU_BLOCK else ()
-            path += (Site(func, {(func.name, index)}, loop, cover, runs, roles, of_block),)
+            stages = {(func.name, index)}
+            path += (Site(func, stages, loop, cover, runs, roles, of_block, nest.is_large),)
             if loop.kind is LoopKind.PARALLEL:
                 self.tally.counts["tasks"] += loop.extent
 
