@@ -26,6 +26,7 @@ class Hardware:
     local_bytes: int = 48 << 10  # of a GPU's block, or of an NPU core's buffer
     timing: Literal["on the cores", "on a device", "simulated"] = "on the cores"
     vector_registers: int = 16
+    knows_sizes: bool = True  # its compiler makes code for the shapes of one call
 
 
 class Executable(ABC):

@@ -102,6 +102,7 @@ class _Finals:
         self._lab, self._deadline = lab, deadline
 
     def run(self, rivals: list[_Entrant], starter: _Entrant, known: Outcome | None) -> Verdict:
+        self._starter = starter
         is_out = known is not None and known.status not in ("ok", "inexact")
         if is_out:
             starter.failure = known
@@ -138,7 +139,7 @@ class _Finals:
         """As many as there is time for, in their order. Those that are left out count as failed."""
         lab, left = self._lab, self._deadline.left
         limit = Deadline.after(left - min(left / 4, _MOST_KEPT_FOR_TIMING))
-        group = max(2, lab.compilers)
+        group = lab.compilers + 1  # one is in the cache, or nearly as quick
         with contextlib.suppress(OutOfTime):
             for first in range(0, len(entrants), group):
                 batch = entrants[first : first + group]
@@ -161,6 +162,8 @@ class _Finals:
         try:
             with lab.host.timing():
                 entrant.seconds = lab.first_run(entrant.worker, deadline, limit, min(slack, limit))
+                if entrant is not self._starter:
+                    lab.check(entrant.worker, deadline)
             entrant.failure = None
         except Failed as failure:
             entrant.failure = failure.outcome

@@ -79,6 +79,7 @@ class Func:
     is_float: bool = False
     bounded: frozenset[str] = frozenset()  # arguments whose extent the script has fixed
     strides: Box = ()  # of an input or an output
+    mins: Box = ()  # of an output
 
     @property
     def points(self) -> int:

@@ -35,6 +35,7 @@ from .outline import Outline
 from .results import Result
 from .search import Search, Strategy
 from .space import Space, plain_text, written_text
+from .space.exact import SIZES
 from .space.pins import pin_identity
 from .store import Store
 from .trials import START, Candidate, Job, Outcome, Trial
@@ -43,6 +44,7 @@ from .under_halide import HalideCheck
 RESUMED = "resumed"
 _MOST_REPRODUCERS = 3
 _MOST_FOR_FINALS = 0.2  # of the budget
+_WHOLE_COMPILE = 3  # times a trial's cost
 _CLOSING_SECONDS = 0.3  # to end the processes and write the result
 _STOPPING_SECONDS = 6.0  # for the finals, once the user has stopped the search
 _CHECK_SECONDS, _MOST_FOR_CHECK = 1.0, 0.05  # left for the winner's check, and as a share
@@ -183,6 +185,7 @@ class _Session:
         start, trials = study.start, study.recent
         check = Deadline(self._end + _CHECK_GRACE_SECONDS)
         while check.left and (finalists := choose_finalists(trials)):
+            finalists[1:1] = _for_any_size(finalists[0], study.space)
             left = self._end - self._checking - time.monotonic()
             if self._halide:
                 most = max(0.6 * left, left - self._timing(study))
@@ -193,12 +196,13 @@ class _Session:
             verdict = self._contest(lab, study, finalists, Deadline.after(left))
             if verdict.winner is None:
                 return verdict, None
-            text = finalists[verdict.winner].candidate.text or ""
+            winner = finalists[verdict.winner]
+            text = winner.candidate.text or ""
             self._listener.activity("Checking the winner at other sizes")
             if (problem := lab.problem_with(text, check)) is None:
                 return verdict, text
             study.dropped.append(problem)
-            trials = [trial for trial in trials if trial.candidate.text != text]
+            trials = [trial for trial in trials if trial.number != winner.number]
         seconds = start.seconds if start and start.status == "ok" else None
         return Verdict(None, seconds, seconds), None
 
@@ -327,7 +331,20 @@ class _Session:
         timing = 2.5 + (300 * finalists[0].score if finalists else 0)
         if study.start and study.start.status == "ok":
             timing += min(study.start.cost, 1) + 3 * (study.start.seconds or 0)
-        return min(compiling + timing, _MOST_FOR_FINALS * self._settings.budget)
+        reserve = min(compiling + timing, _MOST_FOR_FINALS * self._settings.budget)
+        if finalists and not study.space.hardware.knows_sizes:  # only one branch has been compiled
+            whole = _WHOLE_COMPILE * finalists[0].outcome.cost
+            reserve += min(whole, _MOST_FOR_FINALS * self._settings.budget)
+        return reserve
+
+
+def _for_any_size(trial: Trial, space: Space) -> list[Trial]:
+    """Its twin with no branch for the call's sizes, if it has one. That compiles sooner."""
+    candidate = trial.candidate
+    if space.plan(candidate.genes).text != candidate.text:
+        return []
+    text = space.plan({**candidate.genes, SIZES: "any"}).text
+    return [replace(trial, candidate=replace(candidate, text=text))] * (text != candidate.text)
 
 
 def _resumed(trial: Trial, space: Space) -> Candidate:

@@ -8,12 +8,16 @@ import sys
 import time
 
 import pytest
+from lanescope.base.errors import LanescopeError
+from lanescope.measure.sizes import Resizer
 from lanescope.profiler.executable import Hardware
+from lanescope.profiler.replay import Replay
 from lanescope.programs import Program
 from lanescope.tuner.faults import reproducer
 from lanescope.tuner.finals import run_finals
 from lanescope.tuner.lab.processes import Deadline
 from lanescope.tuner.space import Space, written_text
+from lanescope.tuner.space.exact import SIZES, abridged
 from lanescope.tuner.trials import Candidate, Outcome, Trial
 from lanescope.tuner.under_halide import HalideCheck
 
@@ -48,6 +52,21 @@ def test_random_schedules_and_the_written_one_give_the_reference(tmp_path, name)
         for text in texts[:2]:
             outcome = attempt(lab, text)
             assert outcome.status == "ok", (outcome.detail, text)
+
+
+@pytest.mark.parametrize("name", ["STENCIL", "PRODUCT"])
+def test_halide_gets_a_branch_for_the_exact_sizes_and_a_trial_compiles_only_that(tmp_path, name):
+    pytest.importorskip("halide")
+    with opened(tmp_path, getattr(tuning, name), "halide") as (lab, outline):
+        space, call = Space(outline, lab.hardware), lab.job.calls[0]
+        text, plain = (space.plan({SIZES: sizes}).text for sizes in ("exact", "any"))
+        assert f"== {call.shapes[-1][0].extent})" in text.replace(plain, "")
+        assert attempt(lab, text).status == "ok"
+        assert lab.problem_with(text, Deadline.after(PATIENCE)) is None
+    smaller = Resizer(call).nearly_whole()
+    Replay(smaller.rescheduled(text)).call.run_plainly()
+    with pytest.raises(LanescopeError, match="another size"):
+        Replay(abridged(call.rescheduled(text)).with_arrays(smaller.arrays)).call.run_plainly()
 
 
 def test_the_space_reaches_each_kind_of_directive(tmp_path):

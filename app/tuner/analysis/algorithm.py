@@ -132,6 +132,7 @@ class Analysis:
                 if bound.extent is not None and bound.extent.op is Op.CONST
             ),
             strides=tuple(d.stride for d in self._shapes[func.outputs[0]]) if func.outputs else (),
+            mins=tuple(d.min for d in self._shapes[func.outputs[0]]) if func.outputs else (),
         )
 
     def _stage(self, function: Function, func: FuncDef, index: int) -> Stage:

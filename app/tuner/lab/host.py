@@ -29,6 +29,7 @@ from ...profiler.options import Options
 from ...profiler.target_table import on_this_cpu, traits_of
 from ...profiler.targets import open_target
 from ...profiler.targets.base import Target
+from ..space.exact import abridged
 from ..trials import Built, Job, Outcome
 
 
@@ -115,14 +116,16 @@ class _TrialServer:
         for index, output in enumerate(check.expected_outputs(self._call)):
             np.save(self._folder / f"{index}.npy", np.ascontiguousarray(output))
 
-    def compile(self, text: str | None) -> Built:
+    def compile(self, text: str | None, is_whole: bool) -> Built:
         if self._contender is not None:
             self._contender.executable.release()
         self._contender = None
         call = self._call if text is None else self._call.rescheduled(text)
+        hardware = self._target.hardware(call)
+        if not (is_whole or hardware.knows_sizes):
+            call = abridged(call)
         contender = self._contender = Contender(self._target, call)
         # Other work cannot disturb a model. A driver for the CPU compiles at the first launch.
-        hardware = self._target.hardware(call)
         if contender.is_exact or (hardware.kind, hardware.timing) == ("gpu", "on the cores"):
             contender.run()
         return Built(contender.executable.compile_seconds, contender.executable.first_run_slack)

@@ -113,10 +113,13 @@ class LocalLab:
         else:
             worker.end()
 
-    def start_compiling(self, text: str | None, deadline: Deadline) -> Worker:
+    def start_compiling(
+        self, text: str | None, deadline: Deadline, is_whole: bool = True
+    ) -> Worker:
+        """Unless it `is_whole`, only what the call runs may be compiled."""
         worker = self._worker(deadline)
         worker.compiles += 1
-        worker.send("compile", text)
+        worker.send("compile", text, is_whole)
         return worker
 
     def submit(self, candidate: Candidate, deadline: Deadline) -> None:
@@ -126,7 +129,7 @@ class LocalLab:
             limit = limit if self.job.calls[0].schedule else max(self._budget / 10, 5)
         elif len(self._compile_times) >= 4:
             limit = min(limit, max(self._budget / 30, 6 * statistics.median(self._compile_times)))
-        worker = self.start_compiling(candidate.text, deadline)
+        worker = self.start_compiling(candidate.text, deadline, candidate.technique == START)
         self._compiling[worker] = _Compiling(candidate, limit)
 
     def collect(self, deadline: Deadline) -> list[tuple[Candidate, Outcome]]:

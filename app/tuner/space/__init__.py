@@ -12,6 +12,7 @@ from ...schedule.file_text import schedule_file_text
 from ..outline import Outline
 from .choices import STYLE, Choice, Chooser, Genes, Picker, owner_of
 from .cpu import CpuShaper
+from .exact import SIZES, exact_branches
 from .gpu import GpuShaper
 from .nests import Shaper
 from .npu import NpuShaper
@@ -58,7 +59,11 @@ class Space:
         chooser = Chooser(genes, pick)
         planner = Planner(self.outline, self._shaper, self._walks, self.pinned, chooser)
         planner.plan()
-        text = schedule_file_text(planner.directives, self.outline.signatures)
+        directives = planner.directives
+        wants_sizes = self.hardware.kind == "cpu" and not self.hardware.knows_sizes
+        if wants_sizes and genes.get(SIZES) != "any":  # the finals try both, and the search one
+            directives = [*directives, *exact_branches(self.outline, directives, self.pinned)]
+        text = schedule_file_text(directives, self.outline.signatures)
         kept = {
             key: value
             for key, value in chooser.genes.items()

@@ -84,7 +84,9 @@ class HalideTarget(NativeTarget):
 
     def hardware(self, call: Call) -> Hardware:
         host = super().hardware(call)
-        host = replace(host, description=f"Halide {require_halide()} on {host.description}")
+        host = replace(
+            host, description=f"Halide {require_halide()} on {host.description}", knows_sizes=False
+        )
         return replace(host, kind="gpu", timing="on a device") if _uses_gpu(call) else host
 
 

@@ -42,6 +42,8 @@ class SimTarget(Target):
 
     def warm_up(self) -> list[int]:
         self.machine()
+        from ....engine.sim.x86.kernel import pipeline  # noqa: F401  (slow, so once for all forks)
+
         return self._native.warm_up()
 
     def compile(self, call: Call) -> Executable:
