@@ -3,8 +3,10 @@
 
     python benchmarks/simulator.py              # every part
     python benchmarks/simulator.py loops full   # of: loops small full threads ranks speed scale
+                                                #     halide
 
-All parts but `threads` are of one thread.
+All parts but `threads` are of one thread. `halide` sets `halide:sim` beside `sim`, on the same
+pipelines.
 
 Measuring needs a quiet machine, and simulating does not. With `--times FILE`, measured times are
 kept by the hash of the machine code, and `--measure` takes more of them and does nothing else.
@@ -31,12 +33,15 @@ from pathlib import Path
 import simulator_cases as cases
 from iced_x86 import Formatter, FormatterSyntax
 from lanescope.engine.launcher import Launcher
-from lanescope.engine.runtime.frames import Frame
 from lanescope.engine.sim.x86.calibration.host import HOST, load_machine
-from lanescope.engine.sim.x86.loading import CallSimulation, load_compiled
+from lanescope.engine.sim.x86.loading import CallSimulation
 from lanescope.engine.sim.x86.model.machine import Machine
 from lanescope.engine.sim.x86.simulation import Outcome
 from lanescope.halide.internal import call_of
+from lanescope.profiler.calls import Call
+from lanescope.profiler.options import Options
+from lanescope.profiler.targets import open_target
+from lanescope.profiler.targets.native import NativeTarget
 
 ROUNDS = 5
 WARMING_RUNS = 12  # L3 takes this many to settle
@@ -50,29 +55,32 @@ def host() -> Machine:
 
 
 class Case:
-    def __init__(self, name: str, built: cases.Built, threads: int = 1) -> None:
-        self.name, self.outputs, self.threads = name, len(built[1]), threads
-        pipeline, self.arrays, self.values = call_of(*built)
-        shapes = [array.shape for array in self.arrays]
-        self.compiled = Launcher(pipeline).compiled(shapes, self.values)
-        self.key = f"{name} {threads} {hashlib.sha256(self.compiled.object_code).hexdigest()[:12]}"
+    def __init__(self, name: str, built: cases.Built, threads: int = 1, code: str = "cpu") -> None:
+        """`code` is the target whose machine code is simulated."""
+        self.name, self.threads = name, threads
+        pipeline, arrays, values = call_of(*built)
+        target = open_target(Options(code, hurried=True))
+        assert isinstance(target, NativeTarget)
+        self.executable = target.compile(Call(Launcher(pipeline), arrays, values), threads)
+        digest = hashlib.sha256(self.executable.compiled.object_code).hexdigest()
+        self.key = f"{name} {threads} {digest[:12]}"
 
     def measure_round(self) -> float:
         """The median of some warm runs. A lone thread's are in its own time."""
-        frame = Frame(self.compiled, self.arrays, self.values, self.threads)
-        warming = [frame.run_timed()]
+        run = self.executable.run
+        warming = [run()]
         while len(warming) < WARMING_RUNS and sum(warming) < 2 * ROUND_SECONDS:
-            warming.append(frame.run_timed())
+            warming.append(run())
         batch, times = 1 + int(SHORTEST_TRIAL / min(warming)), []
         while len(times) < 2 or sum(times) < ROUND_SECONDS:
             started = time.thread_time()
-            wall = frame.run_timed(batch)
+            wall = run(batch)
             times.append(wall if self.threads > 1 else min(wall, time.thread_time() - started))
+        self.executable.release()
         return statistics.median(times) / batch
 
     def simulate(self) -> tuple[CallSimulation, Outcome]:
-        call = self.compiled, self.arrays, self.values, self.outputs, self.threads
-        simulation = CallSimulation(host(), load_compiled(*call))
+        simulation = CallSimulation(host(), self.executable.for_simulation(self.threads))
         return simulation, simulation.run(events=1)
 
 
@@ -151,7 +159,7 @@ def inner_loops(names: Sequence[str], times: Times) -> bool:
 def pipelines(names: Sequence[str], times: Times, small: bool, threads: int = 1) -> bool:
     sizes = {name: cases.SMALL[name] if small else () for name in names}
     group = [Case(name, cases.workload(name, "cpu", sizes[name]), threads) for name in names]
-    group = [case for case in group if threads == 1 or case.compiled.is_parallel]
+    group = [case for case in group if threads == 1 or case.executable.is_parallel]
     if (cycles := times.cycles(group)) is None:
         return True
     title = ("In cache" if small else "Full size") + f", {threads} threads" * (threads > 1)
@@ -175,6 +183,25 @@ def pipelines(names: Sequence[str], times: Times, small: bool, threads: int = 1)
     rate = instructions / seconds / 1e6
     print(f"{rate:.0f} M instructions a second, with tracing and warming (target 30)")
     return judge(errors, 0.20) and rate >= 30
+
+
+def halides_code(names: Sequence[str], times: Times, small: bool) -> bool:
+    sizes = {name: cases.SMALL[name] if small else () for name in names}
+    group = [
+        Case(name, cases.workload(name, "cpu", sizes[name]), code=code)
+        for name in names
+        for code in ("cpu", "halide")
+    ]
+    if (cycles := times.cycles(group)) is None:
+        return True
+    pairs = zip(group, cycles, strict=True)
+    errors = [case.simulate()[1].cycles / measured - 1 for case, measured in pairs]
+    print(f"\n{'Error, in cache' if small else 'Error, full size':24}{'sim':>8}{'halide:sim':>12}")
+    for name, ours, theirs in zip(names, errors[::2], errors[1::2], strict=True):
+        print(f"{name:24}{ours:+8.1%}{theirs:+12.1%}")
+    ours, theirs = (statistics.fmean(map(abs, errors[first::2])) for first in (0, 1))
+    print(f"{'mean':24}{ours:8.1%}{theirs:12.1%} (target: at most 5 points more)")
+    return theirs <= ours + 0.05
 
 
 def kendall_tau(first: Sequence[float], second: Sequence[float]) -> float:
@@ -252,6 +279,9 @@ def main() -> int:
             pipelines(chosen(list(cases.SMALL)), times, small, threads=2) for small in (True, False)
         ),
         "ranks": lambda: ranks(chosen(list(cases.RANKED)), seeds, times),
+        "halide": lambda: all(
+            [halides_code(chosen(list(cases.SMALL)), times, small) for small in (True, False)]
+        ),
         "speed": first_timeline,
     }
     if unknown := set(args.parts) - set(parts):

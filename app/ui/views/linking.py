@@ -37,7 +37,8 @@ def linked_sites(
     back on the Funcs that compute the selection.
     """
     chosen = np.zeros(len(recording.sites) + 1, bool)  # the extra one is for NONE, which is -1
-    chosen[list(selected)] = True
+    places = {recording.sites[site][:3] for site in selected if site >= 0}  # approximate or not
+    chosen[:-1] = [site[:3] in places for site in recording.sites]
     if widen and selected and not chosen[candidates].any():
         sites = [recording.sites[site] for site in selected]
         funcs = {name for site in sites for name in (site.func, site.within) if name}

@@ -33,12 +33,12 @@ _SLOWEST_PAGING = 1e9  # bytes a second, when memory is first touched
 class CpuExecutable(NativeExecutable):
     def __init__(self, call: Call, compiled: Compiled, threads: int | None = None) -> None:
         super().__init__(call, compiled.compile_seconds)
-        self._compiled, self.isa, self.is_parallel = compiled, compiled.isa, compiled.is_parallel
+        self.compiled, self.isa, self.is_parallel = compiled, compiled.isa, compiled.is_parallel
         self.threads = runtime().start_workers(threads or thread_count()) if self.is_parallel else 1
 
     @cached_property
     def _frame(self) -> Frame:
-        return Frame(self._compiled, self.call.arrays, self.call.values, self.threads)
+        return Frame(self.compiled, self.call.arrays, self.call.values, self.threads)
 
     def run(self, runs: int = 1) -> float:
         return self._frame.run_timed(runs)
@@ -48,22 +48,22 @@ class CpuExecutable(NativeExecutable):
 
     @property
     def first_run_slack(self) -> float:
-        return self._compiled.module.arena_bytes(self.threads) / _SLOWEST_PAGING
+        return self.compiled.module.arena_bytes(self.threads) / _SLOWEST_PAGING
 
     def thread_ids(self) -> list[int]:
         return [threading.get_native_id(), *runtime().worker_ids(self.threads)]
 
     @property
     def funcs(self) -> Sequence[FuncSummary]:
-        return self._compiled.program.funcs
+        return self.compiled.program.funcs
 
     @property
     def lowered(self) -> Lowered:
-        return Lowered(self._compiled.scheduled, self._compiled.program)
+        return Lowered(self.compiled.scheduled, self.compiled.program)
 
     @cached_property
     def code(self) -> CodeImage | None:
-        compiled = self._compiled
+        compiled = self.compiled
         if not can_disassemble(self.isa.triple):
             return None
         loops = compiled.module.tasks.items()
@@ -73,18 +73,18 @@ class CpuExecutable(NativeExecutable):
 
     def listings(self) -> dict[str, tuple[str, Text]]:
         return {
-            "loop nest": ("Loop nest", format_loop_nest(self._compiled.scheduled)),
-            "llvm": ("LLVM IR", self._compiled.module.listing),
+            "loop nest": ("Loop nest", format_loop_nest(self.compiled.scheduled)),
+            "llvm": ("LLVM IR", self.compiled.module.listing),
         }
 
     def facts(self) -> dict[str, str]:
         return {
-            "code": f"for {self.isa.cpu}" + ", from the cache" * self._compiled.from_disk,
-            "arena": format_bytes(self._compiled.module.arena_bytes(self.threads)),
+            "code": f"for {self.isa.cpu}" + ", from the cache" * self.compiled.from_disk,
+            "arena": format_bytes(self.compiled.module.arena_bytes(self.threads)),
         }
 
     def notes(self) -> list[str]:
-        program = self._compiled.program
+        program = self.compiled.program
         remarks = (each.message for each in program.remarks if each.rule in _NOTED_REMARKS)
         notes = list(dict.fromkeys(remarks))
         if any(message.kind != "error" for message in program.messages):
@@ -107,7 +107,7 @@ class CpuExecutable(NativeExecutable):
             blocks += counts[tally] if is_timed else 0
             return is_timed
 
-        program, scopes = insert_probes(self._compiled.program, is_long)
+        program, scopes = insert_probes(self.compiled.program, is_long)
         compiled, call = load_program(program, self.isa), self.call
         frame = Frame(compiled, call.arrays, call.values, self.threads, arena_of=self._frame)
         tasks = sum(number for tally, number in counts.items() if tally.what == "tasks")
@@ -119,4 +119,4 @@ class CpuExecutable(NativeExecutable):
         from ....engine.sim.x86.loading import load_compiled  # which a plain run need not wait for
 
         call = self.call
-        return load_compiled(self._compiled, call.arrays, call.values, len(call.outputs), cores)
+        return load_compiled(self.compiled, call.arrays, call.values, len(call.outputs), cores)

@@ -20,6 +20,7 @@ from ....libhalide.counting import Count, count_lines
 from ....libhalide.statement import Node, Statement
 from ...calls import Call
 from ...findings.nests import find_nests
+from ...formats.units import format_bytes, plural
 from .sites import Sites
 
 
@@ -30,6 +31,7 @@ class HalideCode:
         self.call, self.compiled, self._listings = call, compiled, compiled.listings
         self.statement = Statement(compiled.listings.statement)
         self.origins: dict[int, Origin] = {}  # by offset, once there is an `assembly`
+        self.growth: dict[str, float] = {}  # each Func's points over ours, once they are counted
         self._placed: dict[Origin, Place] = {}
         # Our own loops for the same schedule, which the rules read, or why there are none.
         self.scheduled: Program | None = None
@@ -81,8 +83,20 @@ class HalideCode:
         return disassemble(self.compiled.object_code, locate)
 
     def statement_text(self) -> Text:
-        """The form whose parallel loops and kernels are still in place."""
-        return self.sites.listing(Statement(self._listings.conceptual_statement))
+        """The form whose parallel loops and kernels are still in place, with this call's counts."""
+        statement = Statement(self._listings.conceptual_statement)
+        counts = count_lines(statement, self.compiled, self.call.shapes, self.call.values)
+        text = self.sites.listing(statement)
+        for node, count in counts.items():
+            about = "" if count.is_exact else "about "
+            if node.kind == "loop":
+                text.lines[node.line - 1] += (
+                    f"  # {about}{plural(count.amount, 'iteration')} in all"
+                )
+            elif node.kind == "allocate" and count.times:
+                times = plural(count.times, "time")
+                text.lines[node.line - 1] += f"  # {format_bytes(count.amount)}, {about}{times}"
+        return text
 
     def listings(self) -> dict[str, tuple[str, Text]]:
         ir, text = self._attribution.ir, Text([], [])

@@ -23,7 +23,8 @@ def count_and_fill(
         for tally, number in ours.items():
             first = ours[Tally("stores", tally.func, 0)]
             if tally.what == "stores" and first and tally.func in points:
-                number = round(number * points[tally.func] / first)
+                growth = code.growth[tally.func] = points[tally.func] / first
+                number = round(number * growth)
             counts[tally] = number
         fill_counts(rows, code.scheduled, counts, threads)
     for name, number in points.items():

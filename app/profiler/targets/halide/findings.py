@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from ....base.source import Site
 from ....engine.ir.pipeline import LoopKind
 from ....engine.ir.program import Remark
+from ....libhalide.counting import Count
 from ....libhalide.expressions import Term, parse
 from ....libhalide.statement import Node
 from ...findings import cpu
 from ...findings.cpu.run import CpuRun, Evidence
 from ...findings.leads import add_findings, rules_in, survived
-from ...findings.nests import Nest
+from ...findings.nests import Nest, shown
 from ...findings.roofline import cpu_roofline
+from ...findings.work import redundancy
 from ...recording.builder import RecordingBuilder
 from .code import HalideCode
 
 _CLAMPS = ("min", "max")
-_TRUE_OF_HALIDE = ("memoized",)  # our other remarks say what our own compiler did
+_NOTABLE = 1.3  # times the points
 
 
 @dataclass
@@ -32,24 +36,65 @@ class HalideRun(CpuRun):
     halide: HalideCode
 
     def remarks(self, rule: str) -> Iterator[Remark]:
-        if rule == "gather":  # Halide has no other way to load through an irregular index
-            for nest in self.nests:
-                if lanes := nest.innermost(LoopKind.VECTORIZED):
-                    irregular = (a for a in nest.accesses if nest.stride(a, lanes) is None)
-                    yield from (Remark(rule, "", access.site) for access in irregular)
-        elif rule in _TRUE_OF_HALIDE:
-            yield from super().remarks(rule)
+        """What our compiler says of itself counts only where Halide's statement bears it out."""
+        ours = {remark.site.func: remark for remark in super().remarks(rule)}
+        if rule == "memoized":
+            yield from ours.values()
+        elif rule == "gather":
+            yield from self._gathers()
+        elif rule == "not-vectorized":
+            yield from self._scalarized()
+        elif rule == "no-sliding":
+            yield from self._not_slid(ours)
+        elif rule == "no-folding":
+            stored = {a.storage.func: a.storage for nest in self.nests for a in nest.accesses}
+            for name, remark in ours.items():
+                if (
+                    name in stored
+                    and 2 * (self.rows[name or ""].peak_bytes or 0) > stored[name].bytes
+                ):
+                    yield remark
 
     def clamped_part(self, nest: Nest) -> float:
-        stores = {
-            node: count.amount
+        stores = self.stores_of(nest)
+        clamped = sum(count.amount for node, count in stores.items() if _loads_through_clamp(node))
+        return clamped / max(sum(count.amount for count in stores.values()), 1)
+
+    def stores_of(self, nest: Nest) -> dict[Node, Count]:
+        """The lines of the statement that run a stage. Each part of a partitioned loop has one."""
+        return {
+            node: count
             for node, count in self.halide.counts.items()
             if node.kind == "store"
-            and (self.halide.sites.func(node.func or ""), node.stage)
-            == (nest.name, nest.store.stage)
+            and node.stage == nest.store.stage
+            and self.halide.sites.func(node.func or "") == nest.name
         }
-        clamped = sum(amount for node, amount in stores.items() if _loads_through_clamp(node))
-        return clamped / max(sum(stores.values()), 1)
+
+    def _gathers(self) -> Iterator[Remark]:
+        """Halide has no other way to load through an irregular index."""
+        for nest in self.nests:
+            if lanes := nest.innermost(LoopKind.VECTORIZED):
+                irregular = (each for each in nest.accesses if nest.stride(each, lanes) is None)
+                yield from (Remark("gather", "", access.site) for access in irregular)
+
+    def _scalarized(self) -> Iterator[Remark]:
+        for nest in self.nests:
+            lanes, stores = nest.innermost(LoopKind.VECTORIZED), self.stores_of(nest)
+            scalar = sum(count.amount for node, count in stores.items() if _is_scalar(node, count))
+            if lanes and 2 * scalar > sum(count.amount for count in stores.values()):
+                reason = "Halide's statement runs its vector lanes one after another"
+                yield Remark("not-vectorized", f"{shown(lanes)} stays scalar: {reason}", lanes.site)
+
+    def _not_slid(self, ours: Mapping[str | None, Remark]) -> Iterator[Remark]:
+        for name, func in self.funcs.items():
+            if func.store_at in (None, func.compute_at) or redundancy(self.rows[name]) < _NOTABLE:
+                continue
+            if name in ours:
+                yield ours[name]
+            elif self.halide.growth.get(name, 1) >= _NOTABLE:
+                span = func.store_at.span if func.store_at else None
+                message = f"Halide does not slide `{name}`, although it is stored further out"
+                yield Remark("no-sliding", message, Site(span or func.span, name))
 
 
 def explain(builder: RecordingBuilder, code: HalideCode, evidence: Evidence) -> None:
@@ -82,6 +127,11 @@ def explain(builder: RecordingBuilder, code: HalideCode, evidence: Evidence) -> 
             "Halide leaves no mark of an inlined Func, so its time counts as its caller's. Only a"
             " load that one expression alone can be the cause of leads to that expression."
         )
+
+
+def _is_scalar(store: Node, count: Count) -> bool:
+    """A reduction across vector lanes also stores one element at a time."""
+    return count.amount == count.times and not re.search(r"vector_reduce|ramp\(", store.body)
 
 
 def _loads_through_clamp(store: Node) -> bool:

@@ -25,7 +25,8 @@ _RULES = {
         r"(?P<comment># .*)",
         _words(
             "keyword",
-            r"produce store atomic for if else prefetch parallel vectorized unrolled gpu_\w+",
+            r"produce store atomic for if else prefetch parallel vectorized unrolled gpu_\w+"
+            r" consume let allocate free assert fork acquire",
         ),
         _words("builtin", r"u?int\d+ b?float\d+ bool"),
     ),
