@@ -114,6 +114,10 @@ class PipelineText:
         for param, value in zip(self._pipeline.params, self._measured.values, strict=True):
             number = dialect.scalar(param.type, value)
             self._lines += dialect.parameter(names[param], param.type, self._label(param), number)
+        self._limits()
+
+    def _limits(self) -> None:
+        names = self._names
         for param in self._pipeline.params:
             for end, limit in (("min", param.low), ("max", param.high)):
                 if limit is not None:

@@ -62,9 +62,11 @@ from .expressions.target import (
 from .expressions.target_queries import (
     target_arch_is, target_bits, target_has_feature, target_natural_vector_size, target_os_is,
 )  # fmt: skip
+from .api.ahead_of_time import Module, compile_standalone_runtime
+from .generators.command_line import main
 from .unsupported import (
-    Derivative, ExternFuncArgument, Module, compile_standalone_runtime, deserialize_parameters,
-    deserialize_pipeline, link_modules, main, propagate_adjoints, serialize_pipeline,
+    Derivative, ExternFuncArgument, deserialize_parameters,
+    deserialize_pipeline, link_modules, propagate_adjoints, serialize_pipeline,
 )  # fmt: skip
 from .expressions.variables import (
     RDom, RVar, Range, Var, VarOrRVar, vars, _, _0, _1, _2, _3, _4, _5, _6, _7, _8, _9,

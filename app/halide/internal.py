@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ..engine.ir.pipeline import PipelineDef, Scalar
 from ..engine.runtime.arrays import HostArray
+from .api import ahead_of_time, plugins
 from .api import pipeline as pipeline_module
-from .api import plugins
 from .api.func import Func
 from .api.pipeline import Pipeline
 from .api.runnable import Runnable
@@ -18,6 +18,7 @@ from .expressions import names
 from .expressions.target import Target
 from .funcs import randomness
 from .funcs.graph import producers_first, schedule_keys
+from .generators import command_line
 from .generators.generator import registry
 
 
@@ -66,6 +67,8 @@ def forget_scripts() -> None:
     names.restart()
     randomness.restart()
     registry.clear()
+    command_line.given.clear()
+    ahead_of_time.compiled_pipelines.clear()
     plugins.loaded.clear()
 
 

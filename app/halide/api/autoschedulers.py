@@ -10,13 +10,12 @@ from ...export.estimated import EstimatedText
 from ...export.measured import Measured
 from ...libhalide.autoschedule import autoschedule
 from ...libhalide.installation import require_halide
-from ..buffers.slots import BufferSlot
-from ..expressions import nodes
 from ..expressions.diagnostics import mistake
 from ..expressions.names import without_suffix
 from ..expressions.target import Target
 from ..funcs.function import Function
 from ..funcs.graph import producers_first
+from ..pipelines.estimates import estimate_of
 from ..pipelines.snapshot import Snapshot
 from . import plugins
 from .autoscheduler_params import AutoschedulerParams, AutoSchedulerResults
@@ -32,7 +31,7 @@ def apply(
 ) -> AutoSchedulerResults:
     snapshot = Snapshot(outputs, (), target, "")
     slots = (*snapshot.inputs, *snapshot.results)
-    shapes = [tuple(Dim(*(each or (0, 1)), 1) for each in _estimate(slot)) for slot in slots]
+    shapes = [tuple(Dim(*(each or (0, 1)), 1) for each in estimate_of(slot)) for slot in slots]
     values = [slot.value for slot in snapshot.scalars] + [0] * len(snapshot.elements)
     call = Measured(snapshot.definition, tuple(shapes), tuple(values))
     text = EstimatedText(call, _regions(snapshot), _scalars(snapshot))
@@ -56,21 +55,13 @@ def apply(
     return results
 
 
-def _estimate(slot: BufferSlot) -> Estimate:
-    if slot.is_embedded and slot.buffer:
-        return [(dim.min, dim.extent) for dim in slot.buffer._held.shape]
-    given = {key: nodes.constant_int(value) for key, value in slot.estimates.items()}
-    pairs = [(given.get((d, "min")), given.get((d, "extent"))) for d in range(slot.dimensions)]
-    return [None if low is None or extent is None else (low, extent) for low, extent in pairs]
-
-
 def _regions(snapshot: Snapshot) -> dict[Image | FuncDef, Estimate]:
     regions: dict[Image | FuncDef, Estimate] = {
-        snapshot.images[slot]: _estimate(slot) for slot in snapshot.inputs
+        snapshot.images[slot]: estimate_of(slot) for slot in snapshot.inputs
     }
     for function, copy in snapshot.funcs.items():
         if function.output_slots:
-            regions[copy] = _estimate(function.output_slots[0])
+            regions[copy] = estimate_of(function.output_slots[0])
     return regions
 
 

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import operator
+from collections import abc
 from collections.abc import Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, Any, NoReturn, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from ..buffers import host_memory
 from ..buffers.arguments import Argument
 from ..buffers.buffer import Buffer
 from ..buffers.slots import BufferSlot, ScalarSlot
-from ..expressions.diagnostics import listed, not_implemented, warn
+from ..expressions.diagnostics import listed, warn
 from ..expressions.enums import OutputFileType, StmtOutputFormat
 from ..expressions.target import Target
 from ..pipelines import listings, shapes
 from ..pipelines.callable import Callable
 from ..pipelines.compiled import CompiledPipeline, runs_here
+from . import ahead_of_time
 
 if TYPE_CHECKING:
     from .pipeline import Pipeline
@@ -61,6 +63,15 @@ def _arguments_of(compiled: CompiledPipeline) -> list[Argument]:
     images = [slot for slot in compiled.snapshot.inputs if not slot.is_embedded]
     groups: tuple[Sequence[BufferSlot | ScalarSlot], ...] = images, compiled.scalars
     return [Argument(slot) for each in groups for slot in sorted(each, key=lambda s: s.name)]
+
+
+def _through_halide(name: str) -> abc.Callable[..., object]:
+    def method(self: Runnable, *args: object, **named: object) -> object:
+        """The installed Halide writes the files. It takes the arguments that Halide's does."""
+        return ahead_of_time.write(self._pipeline(), name, args, named)
+
+    method.__name__ = name
+    return method
 
 
 class Runnable:
@@ -156,9 +167,11 @@ class Runnable:
         fn_name: str = "",
         target: Target | None = None,
     ) -> None:
-        """Of Halide's kinds of file, only the statements can be written."""
+        """Statements alone are those of our compiler. Halide writes any other set of files."""
         if not all("stmt" in kind.name for kind in outputs):
-            self._ahead_of_time()
+            args = outputs, arguments, fn_name, target or Target()
+            ahead_of_time.write(self._pipeline(), "compile_to", args, {})
+            return
         compiled = self._listed(arguments, target)
         for kind, filename in outputs.items():
             fmt = StmtOutputFormat.HTML if "html" in kind.name else StmtOutputFormat.Text
@@ -181,11 +194,14 @@ class Runnable:
             warn(f"the list of arguments lacks {listed(missing)}, which Halide would refuse")
         return compiled
 
-    def _ahead_of_time(self, *args: object, **named: object) -> NoReturn:
-        """Not implemented: Lanescope compiles only for the process that it runs in."""
-        raise not_implemented("ahead-of-time output")
-
-    compile_to_assembly = compile_to_bitcode = compile_to_c = compile_to_file = _ahead_of_time
-    compile_to_header = compile_to_llvm_assembly = compile_to_module = _ahead_of_time
-    compile_to_object = compile_to_static_library = _ahead_of_time
-    compile_to_multitarget_object_files = compile_to_multitarget_static_library = _ahead_of_time
+    compile_to_assembly = _through_halide("compile_to_assembly")
+    compile_to_bitcode = _through_halide("compile_to_bitcode")
+    compile_to_c = _through_halide("compile_to_c")
+    compile_to_file = _through_halide("compile_to_file")
+    compile_to_header = _through_halide("compile_to_header")
+    compile_to_llvm_assembly = _through_halide("compile_to_llvm_assembly")
+    compile_to_module = _through_halide("compile_to_module")
+    compile_to_object = _through_halide("compile_to_object")
+    compile_to_static_library = _through_halide("compile_to_static_library")
+    compile_to_multitarget_object_files = _through_halide("compile_to_multitarget_object_files")
+    compile_to_multitarget_static_library = _through_halide("compile_to_multitarget_static_library")

@@ -19,6 +19,7 @@ from ..buffers.buffer import Buffer
 from ..buffers.parameters import Param
 from ..expressions.datatypes import Type
 from ..expressions.diagnostics import listed, mistake
+from ..expressions.locations import attributed_to
 from .context import GeneratorContext, active_generator_context
 from .fields import GeneratorParam, InputBuffer, Port, fields_of, to_types
 
@@ -130,7 +131,6 @@ class Build:
                 port._declared_at,
             )
         made = ImageParam(types[0], dimensions, name) if is_buffer else Param(types[0], name)
-        made._slot.span = port._declared_at
         if given is not None:
             made.set(given)
         return made
@@ -138,13 +138,13 @@ class Build:
     def generate(self, inputs: Mapping[str, Any]) -> Pipeline:
         outputs = []
         for name, port in self.ports.items():
-            if port._is_input:
-                self._settle(name, self._make_input(name, inputs.get(name)))
-            else:
-                types, dimensions = self._signature(name)
-                outputs.append(Func(types, -1 if dimensions is None else dimensions, name))
-                outputs[-1]._function.created_at = port._declared_at
-                self._settle(name, outputs[-1])
+            with attributed_to(port._declared_at):
+                if port._is_input:
+                    self._settle(name, self._make_input(name, inputs.get(name)))
+                else:
+                    types, dimensions = self._signature(name)
+                    outputs.append(Func(types, -1 if dimensions is None else dimensions, name))
+                    self._settle(name, outputs[-1])
         with self.context:
             self.owner.generate()
         for output in outputs:

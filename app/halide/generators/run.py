@@ -9,7 +9,8 @@ from ...base.errors import HalideError
 from ..buffers.buffer import Buffer
 from ..buffers.slots import BufferSlot, ScalarSlot
 from ..expressions.diagnostics import listed
-from ..expressions.target import get_jit_target_from_environment
+from ..expressions.locations import attributed_to
+from ..expressions.target import Target, get_jit_target_from_environment
 from .arguments import GeneratorArguments, check_names, parse_arguments
 from .build import is_autoscheduler_param
 from .context import GeneratorContext
@@ -17,13 +18,15 @@ from .fields import GeneratorParam, InputBuffer, fields_of
 from .generator import Registration, registry
 
 
-def run_generators(namespace: dict[str, Any], args: Sequence[str], name: str | None) -> bool:
+def run_generators(
+    namespace: dict[str, Any], args: Sequence[str], name: str | None, target: Target | None = None
+) -> bool:
     """Runs the named generator, or each one in the namespace. False if there is none."""
     names = chosen_generators(registry, namespace, name)
     if not names:
         return False
     given = parse_arguments(args)
-    runs = [_Run(key, registry[key], given) for key in names]
+    runs = [_Run(key, registry[key], given, target) for key in names]
     check_names(given, names, (key for run in runs for key in run.accepted))
     for run in runs:
         run.realize()
@@ -34,16 +37,20 @@ def chosen_generators(
     registered: Mapping[str, Registration], namespace: Mapping[str, object], name: str | None
 ) -> list[str]:
     """The named one; or else the script's own, without aliases; or else those that it imports."""
+    if name in registered:
+        return [str(name)]
     classes = [each for each in namespace.values() if isinstance(each, type)]
     found = {key: each for key, each in registered.items() if each.generator in classes}
-    if found and name is not None and name not in found:
+    if found and name is not None:
         raise HalideError(f"there is no generator called {name}", None, f"Try: {listed(found)}.")
     own = [key for key, each in found.items() if each.module is namespace] or list(found)
-    return [name] if found and name else [key for key in own if not found[key].params]
+    return [key for key in own if not found[key].params]
 
 
 class _Run:
-    def __init__(self, name: str, found: Registration, given: Mapping[str, str]) -> None:
+    def __init__(
+        self, name: str, found: Registration, given: Mapping[str, str], target: Target | None
+    ) -> None:
         self.name, self.given = name, given
         self.arguments = GeneratorArguments(name, given)
         fields = fields_of(found.generator)
@@ -53,7 +60,7 @@ class _Run:
             for key, value in given.items()
             if key in params or is_autoscheduler_param(key)
         }
-        with GeneratorContext(get_jit_target_from_environment()):
+        with GeneratorContext(target or get_jit_target_from_environment()):
             self.generator = found.generator({**found.params, **chosen})
         self.build = self.generator._halide_build
         self.build.configure()
@@ -78,7 +85,8 @@ class _Run:
         pipeline = self.build.generate({})
         pipeline._name = self.name
         if generator.using_autoscheduler():
-            pipeline.apply_autoscheduler(generator.target(), generator.autoscheduler())
+            with attributed_to(pipeline._functions[0].created_at):  # no line of the script asks
+                pipeline.apply_autoscheduler(generator.target(), generator.autoscheduler())
         slots: dict[str, BufferSlot | ScalarSlot] = {}
         for key, port in self.build.ports.items():
             made = getattr(generator, key)

@@ -35,6 +35,14 @@ def _region(slot: BufferSlot, estimated: bool) -> Partial:
     return [None if extent is None else (low or 0, extent) for low, extent in pairs]
 
 
+def estimate_of(slot: BufferSlot) -> Partial:
+    if slot.is_embedded and slot.buffer:
+        return [(dim.min, dim.extent) for dim in slot.buffer._held.shape]
+    given = {key: nodes.constant_int(value) for key, value in slot.estimates.items()}
+    pairs = [(given.get((d, "min")), given.get((d, "extent"))) for d in range(slot.dimensions)]
+    return [None if low is None or extent is None else (low, extent) for low, extent in pairs]
+
+
 def typical_value(slot: ScalarSlot) -> Scalar:
     """The value that it was given; otherwise its estimate, its default or its lower limit."""
     hints = (slot.estimate, slot.default, slot.low)

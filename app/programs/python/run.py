@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from ...engine import interception
-from ...halide.generators.run import run_generators
 from ...halide.internal import forget_scripts
 from ...halide.schedule_file import applying
 from ...profiler.mailbox import ChildSession
@@ -21,6 +20,7 @@ from .children import load_main_with, preparing_children, reset_multiprocessing
 from .ending import Ending
 from .failures import explain
 from .script import Script, our_halide
+from .uncalled import Language, OurLanguage, call_built
 
 _for_life = contextlib.ExitStack()  # of a child process
 
@@ -43,12 +43,9 @@ def run(program: Program, session: Session) -> None:
         options.progress(RUNNING, None)
         ending = stack.enter_context(Ending())
         try:
-            with _language(program, on_halide, options.pipeline) as call_generators:
+            with _language(program, on_halide, options.pipeline) as language:
                 stack.enter_context(script.importing())
-                _run_to_end(script, ending)
-                if not session.has_results and not session.names:
-                    namespace = vars(sys.modules["__main__"])
-                    call_generators(namespace, program.for_generators, options.pipeline)
+                _run_to_end(script, ending, language, session)
         except KeyboardInterrupt:
             failure = KeyboardInterrupt()
         except (Exception, SystemExit) as error:
@@ -59,29 +56,33 @@ def run(program: Program, session: Session) -> None:
         raise failure
 
 
-def _run_to_end(script: Script, ending: Ending) -> None:
+def _run_to_end(script: Script, ending: Ending, language: Language, session: Session) -> None:
+    main = sys.modules["__main__"]
     try:
-        script.execute(sys.modules["__main__"])
+        script.execute(main)
     except (Exception, SystemExit):
         ending.await_threads()
+        with contextlib.suppress(Exception):  # it is the script's own error that counts
+            call_built(language, vars(main), script.program, session)
         raise
     ending.await_threads()
+    call_built(language, vars(main), script.program, session)
+    if not (session.has_results or session.names or session.notes):
+        language.run(vars(main), script.program.for_generators, session.options.pipeline, None)
 
 
 @contextlib.contextmanager
-def _language(
-    program: Program, on_halide: bool, pipeline: str | None
-) -> Iterator[Callable[[dict[str, object], Sequence[str], str | None], object]]:
-    """Applies the schedule file meanwhile. Gives what calls the generators of a script."""
+def _language(program: Program, on_halide: bool, pipeline: str | None) -> Iterator[Language]:
+    """Applies the schedule file meanwhile."""
     if on_halide:
         from .real_halide import watching  # which a script on our language need not wait for
 
         forget_scripts()
         with watching(program.schedule, pipeline) as generators:
-            yield generators.run
+            yield generators
     else:
         with applying(program.schedule, pipeline) if program.schedule else contextlib.nullcontext():
-            yield run_generators
+            yield OurLanguage()
 
 
 def _prepare_child(

@@ -9,9 +9,11 @@ from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import NamedTuple
 
+from .... import halide as ours
 from ....base.errors import LanescopeError
 from ....engine import interception
 from ....engine.runtime.arrays import HostArray
+from ....halide.api.ahead_of_time import spelled, target_to_profile
 from ....halide.buffers import host_memory
 from ....halide.generators.arguments import GeneratorArguments
 from ....libhalide.recipes import HalideObject
@@ -24,6 +26,7 @@ from .schedules import Replacer
 from .versions import Version, as_buffer, compile_twin
 
 _LOWERING = re.compile(r"infer_input_bounds|print_loop_nest|compile_to.*")
+_WRITES_CODE = re.compile(r"compile_to(?!.*stmt).*")
 
 
 class _Callable(NamedTuple):
@@ -36,6 +39,7 @@ class Watcher:
         self._hl, self._mirror, self._replacer = hl, mirror, replacer
         self._versions: Attached[Version] = Attached()  # by Func or Pipeline
         self._callables: Attached[_Callable] = Attached()
+        self.compiled: list[Version] = []  # to files, each as it would run here
         self._lock = threading.RLock()
 
     def install(self, patches: Patches) -> None:
@@ -43,7 +47,8 @@ class Watcher:
         for kind in (hl.Func, hl.Pipeline):
             special = {"compile_to_callable": self._on_compile_to_callable}
             for name in filter(_LOWERING.fullmatch, list(vars(kind))):
-                patches.around(kind, name, special.get(name, self._on_lowering))
+                usual = self._on_writing if _WRITES_CODE.fullmatch(name) else self._on_lowering
+                patches.around(kind, name, special.get(name, usual))
             patches.around(kind, "realize", self._on_realize)
             patches.around(kind, "compile_jit", self._on_compile_jit)
         patches.around(hl.Callable, "__call__", self._on_call)
@@ -58,8 +63,11 @@ class Watcher:
     ) -> None:
         """For a pipeline that the script itself never calls."""
         self._prepare(subject)
+        self.add(self._new_version(subject, target, is_jit=False), arguments)
+
+    def add(self, version: Version, arguments: GeneratorArguments) -> None:
         if isinstance(session := interception.active, Session):
-            session.add(self._new_version(subject, target, is_jit=False).call_with(arguments))
+            session.add(version.call_with(arguments))
 
     def _prepare(self, subject: HalideObject) -> None:
         if self._replacer and subject.defined():
@@ -92,6 +100,17 @@ class Watcher:
     ) -> object:
         self._prepare(subject)
         return original(subject, *args, **named)
+
+    def _on_writing(
+        self, original: Hook, subject: HalideObject, /, *args: object, **named: object
+    ) -> object:
+        hl, result = self._hl, self._on_lowering(original, subject, *args, **named)
+        given = [v if isinstance(v, list | tuple) else [v] for v in (*args, *named.values())]
+        targets = [each for group in given for each in group if isinstance(each, hl.Target)]
+        words = [each.to_string() for each in targets or [hl.get_target_from_environment()]]
+        target = hl.Target(spelled(target_to_profile([*map(ours.Target, words)])))
+        self.compiled.append(self._new_version(subject, target, is_jit=False))
+        return result
 
     def _on_compile_jit(
         self, original: Hook, subject: HalideObject, target: HalideObject = None

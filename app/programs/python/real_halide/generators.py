@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from types import ModuleType
 
 from .... import halide as ours
 from ....base.errors import LanescopeError
+from ....halide.api.ahead_of_time import spelled
+from ....halide.expressions.locations import attributed_to
+from ....halide.generators import command_line
 from ....halide.generators.arguments import GeneratorArguments, check_names, parse_arguments
 from ....halide.generators.build import is_autoscheduler_param
 from ....halide.generators.generator import Registration
@@ -17,6 +21,7 @@ from ....libhalide.recipes import HalideObject
 from .calls import Watcher
 from .mirror import Lost, Mirror
 from .patching import Hook, Patches
+from .versions import Version
 
 _TRUTH = {"true": True, "false": False}  # Halide takes any text for true
 
@@ -31,24 +36,41 @@ class Generators:
         self._built: HalideObject = None  # the latest generator
         patches.before(hl.Generator, "_build_pipeline", self._on_build)
         patches.before(hl, "create_callable_from_generator", self._on_create_callable)
-        patches.before(hl, "main", lambda *args, **named: None)
+        patches.before(hl, "main", _on_main)
 
-    def run(self, namespace: dict[str, object], args: Sequence[str], name: str | None) -> None:
+    def run(
+        self,
+        namespace: dict[str, object],
+        args: Sequence[str],
+        name: str | None,
+        target: ours.Target | None = None,
+    ) -> None:
         """Gives the profile a call of the named generator, or of each one in the namespace."""
         registry = {key: _registration(kind) for key, kind in self._registry.items()}
         kinds = {key: self._registry[key] for key in chosen_generators(registry, namespace, name)}
         if not kinds:
             return
         given = parse_arguments(args)
-        made = {key: self._configured(kind, given) for key, kind in kinds.items()}
+        made = {key: self._configured(kind, given, target) for key, kind in kinds.items()}
         check_names(
             given, list(made), (key for each, _ in made.values() for key in each._requirements)
         )
         for generator, arguments in made.values():
             self._call(generator, arguments)
 
+    def compiled(self) -> Iterator[tuple[str, Callable[[], object]]]:
+        for version in {each.twin: each for each in self._watcher.compiled}.values():
+            yield version.name, partial(self._add_at_estimates, version)
+
+    def _add_at_estimates(self, version: Version) -> None:
+        arguments = GeneratorArguments(version.name, None)
+        with self._patches.listening(False):
+            if not isinstance(version.twin, Lost):
+                arguments.bind({slot.label: slot for slot in version.twin.scalars})
+            self._watcher.add(version, arguments)
+
     def _configured(
-        self, kind: HalideObject, given: Mapping[str, str]
+        self, kind: HalideObject, given: Mapping[str, str], target: ours.Target | None
     ) -> tuple[HalideObject, GeneratorArguments]:
         hl, arguments = self._hl, GeneratorArguments(kind._halide_registered_name, given)
         params: dict[str, object] = {}
@@ -67,7 +89,8 @@ class Generators:
                     params.setdefault(f"{key}.dim", file.array.ndim)
         settings = {k.partition(".")[2]: v for k, v in given.items() if is_autoscheduler_param(k)}
         autoscheduler = hl.AutoschedulerParams(settings.pop("", ""), settings)
-        with hl.GeneratorContext(hl.get_jit_target_from_environment(), autoscheduler):
+        own = hl.Target(spelled(target)) if target else hl.get_jit_target_from_environment()
+        with hl.GeneratorContext(own, autoscheduler):
             generator = kind(params)
         generator._get_arginfos()
         return generator, arguments
@@ -78,7 +101,9 @@ class Generators:
         if generator.using_autoscheduler():
             if plugin := shipped_plugin(f"autoschedule_{generator.autoscheduler().name.lower()}"):
                 hl.load_plugin(plugin)
-            pipeline.apply_autoscheduler(generator.target(), generator.autoscheduler())
+            twin = mirror.pipeline_of(pipeline)  # no line of the script asks for the schedule
+            with attributed_to(None if isinstance(twin, Lost) else twin._functions[0].span):
+                pipeline.apply_autoscheduler(generator.target(), generator.autoscheduler())
         ports = {port.name: getattr(generator, port.name) for port in generator._get_arginfos()}
         sources = {
             key: port.output_buffers()[0] if isinstance(port, hl.Func) else port
@@ -109,6 +134,13 @@ class Generators:
                 inputs = [each.name() for each in generator._input_parameters.values()]
                 self._watcher.note_callable(made, generator._pipeline, generator.target(), inputs)
         return made
+
+
+def _on_main(original: Hook) -> None:
+    """With no `-g NAME` it would fail, where the profile runs each generator."""
+    if line := command_line.parse(sys.argv[1:]):
+        original()
+        command_line.given.extend([line] * bool(line.generator))
 
 
 def _registration(kind: HalideObject) -> Registration:

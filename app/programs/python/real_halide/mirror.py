@@ -38,7 +38,7 @@ _LEFT_ALONE = re.compile(
     r"compile_.*|infer_.*|realize|print_loop_nest|invalidate_cache|reset|get|(set_)?buffer|name"
     r"|__(repr|str|hash|bool|nonzero|len)__|_(?!_).*"
 )
-_CHANGES = ("set", "where", "add_", "apply_", "store_in")
+_CHANGES = ("set", "where", "add_", "store_in")
 
 
 class Lost(NamedTuple):
@@ -152,6 +152,8 @@ class Mirror:
     def _on_call(
         self, owner: str, name: str, original: Hook, /, *args: HalideObject, **named: object
     ) -> object:
+        if name == "apply_autoscheduler":
+            return self._autoschedule(original, *args, **named)
         result = original(*args, **named)
         is_edit = name.startswith(_CHANGES) or (
             owner in ("Func", "Stage") and name != "__getitem__"
@@ -162,11 +164,8 @@ class Mirror:
             self.pair(args[0], self._repeat("", owner, args[1:], named))
         elif name == "get_func":
             self.pair(result, self._func_called(result.name(), args[0]))
-        elif self._needs_twin(result) or result is None or name == "apply_autoscheduler":
-            if name == "apply_autoscheduler":
-                twin = self._autoschedule(args[0], result.schedule_source)
-            else:
-                twin = self._repeat(owner, name, args, named)
+        elif self._needs_twin(result) or result is None:
+            twin = self._repeat(owner, name, args, named)
             if is_edit and isinstance(twin, Lost):
                 self._refuse(args[0], twin.reason)
             elif result is not None and not (args and result is args[0]):
@@ -272,18 +271,24 @@ class Mirror:
             self._twins.set(pipeline, lost := Lost(str(error)))
             return lost
 
-    def _autoschedule(self, pipeline: HalideObject, source: str) -> Lost | None:
+    def _autoschedule(
+        self, original: Hook, pipeline: HalideObject, /, *args: object, **named: object
+    ) -> object:
         """Takes the schedule that Halide found, since another search might find another."""
+        self.edits += 1
         try:
-            funcs = self._funcs_of(pipeline)
-            variables = {
-                self.loops.get(name, name): (name, is_rvar) for name, is_rvar in _loops(funcs)
-            }
+            funcs = self._funcs_of(pipeline)  # first, as the search may inline some for good
+        except _NoTwin as error:
+            self._refuse(pipeline, str(error))
+            return original(pipeline, *args, **named)
+        result = original(pipeline, *args, **named)
+        variables = {self.loops.get(name, name): (name, is_rvar) for name, is_rvar in _loops(funcs)}
+        try:
             with warnings.catch_warnings(action="ignore"):
-                apply_source(source, funcs, variables)
-        except (_NoTwin, LanescopeError) as error:
-            return Lost.through(error)
-        return None
+                apply_source(result.schedule_source, funcs, variables)
+        except LanescopeError as error:
+            self._refuse(pipeline, Lost.through(error).reason)
+        return result
 
 
 def _family(name: str) -> str:
