@@ -46,8 +46,7 @@ CUDA = "host-cuda-cuda_capability_80"
 
 
 def opencl_kernels(run: Any) -> list[float]:
-    from lanescope.engine.runtime.opencl.commands import CommandLog, logging_to
-    from lanescope.profiler.opencl.totals import device_seconds
+    from lanescope.engine.runtime.opencl.commands import CommandLog, device_seconds, logging_to
 
     log = CommandLog()
     with logging_to(log):

@@ -14,9 +14,7 @@ import sys
 import time
 from pathlib import Path
 
-from lanescope.engine import interception
 from lanescope.engine.runtime.pool import thread_count
-from lanescope.profiler.calls import Call
 from lanescope.profiler.options import Options
 from lanescope.profiler.recorders.counts import count_work
 from lanescope.profiler.recorders.threads.probed_runs import Probed
@@ -25,7 +23,7 @@ from lanescope.profiler.recorders.threads.shares import Attribution
 from lanescope.profiler.recording.machine import cpu_name
 from lanescope.profiler.replay import Replay
 from lanescope.profiler.targets.cpu import CpuTarget
-from lanescope.programs.python import run_script
+from lanescope.programs import Program, run_program
 
 EXAMPLES = Path(__file__).parent.parent / "resources" / "examples"
 WORKLOADS = (
@@ -35,21 +33,11 @@ WORKLOADS = (
 TARGET = 0.02
 
 
-class Catcher:
-    """Keeps a copy of the last call that a script makes."""
-
-    features: frozenset[str] = frozenset()
-
-    def take(self, launcher, arrays, values) -> None:
-        self.replay = Replay(Call(launcher, arrays, values))
-
-
 def measure(script: Path, seconds: float) -> tuple[float, int]:
     """The overhead, and the number of timed scopes."""
-    catcher = Catcher()
-    with interception.intercepting(catcher):
-        run_script(script)
-    replay = catcher.replay
+    capture = run_program(Program.from_here(script), Options())
+    capture.check()
+    replay = Replay(capture.calls[-1])
     executable = CpuTarget("", Options()).compile(replay.call)
     rough, code = min(executable.run() for _ in range(3)), executable.code
 

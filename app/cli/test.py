@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..base.files import cannot_write
+from ..profiler.target_table import DEFAULT_TARGET
 from ._options import Settings, TargetName, parse_settings
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ def command(
     arguments: Annotated[
         list[str] | None, typer.Argument(metavar="[-- PYTEST_ARGS]", help="Such as -k NAME or -x.")
     ] = None,
-    target: TargetName = "cpu",
+    target: TargetName = DEFAULT_TARGET,
     runs: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Timed runs of each pipeline.")
     ] = None,

@@ -11,7 +11,7 @@ from ..profiler.formats.units import format_seconds, plural
 from ..profiler.recording.compare import Estimate
 from ..profiler.target_table import traits_of
 from ..schedule.file_text import with_heading
-from .finals import Verdict
+from .lab.finals import Verdict
 from .trials import Trial
 
 _STATUS_WORDS = {

@@ -27,8 +27,8 @@ from ..programs.capture import Capture
 from ..schedule.file_text import only_schedules
 from .analysis import outline_of
 from .faults import reproducer
-from .finals import Verdict, choose_finalists, is_as_good, ranked, run_finals, verdict_of_search
 from .lab.cluster import ClusterLab
+from .lab.finals import Verdict, choose_finalists, is_as_good, ranked, run_finals, verdict_of_search
 from .lab.local import LocalLab
 from .lab.processes import Deadline, Host, OutOfTime
 from .outline import Outline

@@ -8,7 +8,7 @@ time to leave for the winner.
 from __future__ import annotations
 
 from ..base.errors import LanescopeError
-from .finals import Verdict, run_finals
+from .lab.finals import Verdict, run_finals
 from .lab.local import LocalLab
 from .lab.processes import Deadline, Worker
 from .trials import Outcome, Trial

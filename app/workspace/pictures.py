@@ -11,6 +11,7 @@ import numpy as np
 
 from ..base.errors import LanescopeError
 from ..profiler.recording import Recording
+from ..profiler.target_table import traits_of
 from ..worker.pictures import ImagesFromPicture, as_picture
 from . import examples
 from .events import Event
@@ -71,7 +72,8 @@ class Pictures:
             # Only an example is run again unasked: another script may have side effects.
             is_example = examples.original_of(run.script.path) is not None
             times_noise = len(inputs) == 1 and is_noise(inputs[0])
-            usual = SAMPLE if is_example and times_noise and run.target != "halide" else OWN
+            is_ours = traits_of(run.target).compiler == "lanescope"
+            usual = SAMPLE if is_example and times_noise and is_ours else OWN
             self.choice = workspace.settings_of(run.script.path).picture or usual
         self.images = recording.images if recording and self.choice == OWN else {}
         self.changed.emit()

@@ -14,7 +14,7 @@ from lanescope.profiler.executable import Hardware
 from lanescope.profiler.replay import Replay
 from lanescope.programs import Program
 from lanescope.tuner.faults import reproducer
-from lanescope.tuner.finals import run_finals
+from lanescope.tuner.lab.finals import run_finals
 from lanescope.tuner.lab.processes import Deadline
 from lanescope.tuner.space import Space, written_text
 from lanescope.tuner.space.exact import SIZES, abridged

@@ -8,16 +8,17 @@ from pathlib import Path
 
 from ...base.source import Site
 from ...engine.ir.program import Text
-from ...engine.runtime.opencl.commands import Activity, Command
+from ...engine.runtime.opencl.commands import Activity, Command, host_seconds
 from ..findings.gpu import explain
 from ..findings.gpu.run import GpuRun
 from ..options import Options
 from ..recording import Recording, Timing
 from ..recording.builder import RecordingBuilder
+from ..target_table import GPU_TARGET
 from .hooks import Hooks, SeenKernel
 from .sources import kernel_line, origins
 from .timeline import Timeline
-from .totals import device_facts, host_seconds, kernel_stats, time_table
+from .totals import device_facts, kernel_stats, time_table
 
 _PATIENCE = 30.0  # seconds, for commands that the script left running
 
@@ -44,7 +45,7 @@ class Capture:
             return []
         self._hooks.flush()
         self._hooks.log.settle(_PATIENCE)
-        builder = RecordingBuilder(self._name(), "opencl")
+        builder = RecordingBuilder(self._name(), GPU_TARGET)
         builder.recording.compiler = None
         self._add_listings(builder)
         timeline = Timeline(builder, commands)

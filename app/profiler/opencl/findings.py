@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ...engine.ir.pipeline import PipelineDef
 from ...engine.lower.instrument.counting import Tally
-from ...engine.runtime.opencl.commands import Command
+from ...engine.runtime.opencl.commands import Command, device_seconds
 from ...engine.runtime.opencl.executable import DevicePipeline
 from ..findings.gpu import explain
 from ..findings.gpu.roofline import gpu_roofline
@@ -16,7 +16,6 @@ from ..findings.leads import survived
 from ..findings.nests import find_nests
 from ..findings.schedule_view import annotate_loop_nest
 from ..recording.builder import RecordingBuilder
-from .totals import device_seconds
 
 
 def explain_pipeline(

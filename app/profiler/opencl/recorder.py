@@ -12,7 +12,13 @@ from ...base.errors import LanescopeError
 from ...engine.ir.printer import format_loop_nest
 from ...engine.ir.program import Text
 from ...engine.lower.gpu.kernel import Kernel
-from ...engine.runtime.opencl.commands import Command, CommandLog, logging_to
+from ...engine.runtime.opencl.commands import (
+    Command,
+    CommandLog,
+    device_seconds,
+    host_seconds,
+    logging_to,
+)
 from ...engine.runtime.opencl.executable import DevicePipeline
 from ..calls import Call
 from ..options import Options
@@ -21,12 +27,13 @@ from ..recorders.counts import count_work
 from ..recording import Recording
 from ..recording.builder import RecordingBuilder
 from ..replay import Replay
+from ..target_table import GPU_TARGET
 from ..timing import Stopwatch
 from .figures import Totals, add_funcs, add_kernels
 from .findings import explain_pipeline
 from .multiprocessors import DetailRun, Stage
 from .timeline import Timeline
-from .totals import device_facts, device_seconds, host_seconds, time_table
+from .totals import device_facts, time_table
 
 _FIRST_RUNS_SHOWN = 4
 _REPEATS_KEPT = 64  # from which the timeline takes the one with the median time
@@ -71,7 +78,7 @@ class OpenClRecorder(Recorder):
 
     def finish(self) -> Recording:
         executable, replay = self._executable, self._replay
-        builder = RecordingBuilder(replay.call.pipeline.name, "opencl")
+        builder = RecordingBuilder(replay.call.pipeline.name, GPU_TARGET)
         recording = builder.recording
         self._replayed("Warm-up")  # not timed: it moves the copies of the buffers to the device
         self._stopwatch.top_up(self._repeat, f"Timing {recording.name}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ...engine.runtime.opencl.commands import Command
+from ...engine.runtime.opencl.commands import Command, device_seconds, host_seconds
 from ..recording import Cell, KernelStats, Table
 
 _ON_DEVICE = {
@@ -15,15 +15,6 @@ _ON_DEVICE = {
     "copy": "Device: copies and fills within it",
 }
 _ON_HOST = {"build": "Host: building", "wait": "Host: waiting", "compute": "Host: computing"}
-
-
-def device_seconds(command: Command) -> float:
-    """From the start of a command to its end, with none of its time in the queue."""
-    return 0.0 if command.times is None else (command.times[2] - command.times[1]) / 1e9
-
-
-def host_seconds(command: Command) -> float:
-    return (command.returned - command.called) / 1e9
 
 
 def kernel_stats(name: str, launches: Sequence[Command]) -> KernelStats:

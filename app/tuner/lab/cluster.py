@@ -19,8 +19,8 @@ from typing import Any, TypeVar
 
 from ...base.errors import LanescopeError
 from ...profiler.executable import Hardware
-from ..finals import Verdict, run_finals
 from ..trials import Candidate, Job, Outcome
+from .finals import Verdict, run_finals
 from .local import LocalLab
 from .processes import Deadline, Host, OutOfTime
 

@@ -135,3 +135,12 @@ def logged(activity: Activity) -> Iterator[None]:
     yield
     if (log := current_log()) is not None:
         log.add(activity, called)
+
+
+def device_seconds(command: Command) -> float:
+    """From the start of a command to its end, with none of its time in the queue."""
+    return 0.0 if command.times is None else (command.times[2] - command.times[1]) / 1e9
+
+
+def host_seconds(command: Command) -> float:
+    return (command.returned - command.called) / 1e9

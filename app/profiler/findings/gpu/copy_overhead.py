@@ -7,8 +7,8 @@ from math import prod
 
 from ....base.source import Site
 from ....engine.ir.pipeline import LoopKind
+from ....engine.runtime.opencl.commands import device_seconds
 from ...formats.units import format_bytes, format_seconds
-from ...opencl.totals import device_seconds
 from ...recording import Fix
 from .. import fixes
 from ..leads import Lead

@@ -13,11 +13,11 @@ from ....engine.lower.gpu.kernel import Kernel
 from ....engine.runtime import disk_cache
 from ....engine.runtime.opencl.clocks import event_seconds
 from ....engine.runtime.opencl.devices import Device
-from ...opencl.estimates import least_bytes
 from ...recording import NONE, Recording, Roofline
 from ..nests import Nest
 from ..roofline import outer_traffic, work
 from ..work import needed_operations, operations_of
+from .estimates import least_bytes
 from .run import nests_of
 
 _CHAINS, _STEPS = 8, 1024

@@ -7,12 +7,11 @@ import time
 import numpy as np
 import pyopencl as cl
 
-from ....engine.runtime.opencl.commands import CommandLog, logging_to
+from ....engine.runtime.opencl.commands import CommandLog, device_seconds, logging_to
 from ....engine.runtime.opencl.devices import Device
 from ....engine.runtime.opencl.executable import DevicePipeline
 from ...calls import Call
 from ...executable import SPOILED_BYTE, Executable, Hardware
-from ...opencl.totals import device_seconds
 
 _SLOWEST_UPLOAD = 5e8  # bytes a second
 _THREADS_PER_UNIT = 1024  # that a GPU needs in flight to hide its latencies

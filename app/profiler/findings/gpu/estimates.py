@@ -6,21 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 from math import prod
 
-from ...base.source import Site
-from ...engine.ir.expr import Expr, Op, postorder
-from ...engine.ir.linear import highest, lowest
-from ...engine.ir.stmt import (
-    NOTHING,
-    For,
-    If,
-    Invoke,
-    Stmt,
-    Storage,
-    Store,
-    children,
-    expressions,
-)
-from ...engine.lower.gpu.kernel import STAGE, Kernel, accesses
+from ....base.source import Site
+from ....engine.ir.expr import Expr, Op, postorder
+from ....engine.ir.linear import highest, lowest
+from ....engine.ir.stmt import NOTHING, For, If, Invoke, Stmt, Storage, Store, children, expressions
+from ....engine.lower.gpu.kernel import STAGE, Kernel, accesses
 
 _FREE = (Op.CONST, Op.INDEX, Op.PARAM, Op.SHUFFLE, Op.RAMP, Op.REINTERPRET)
 _COSTS = {Op.LOAD: 4, Op.DIV: 4, Op.MOD: 4, Op.MATH: 8}  # in simple operations

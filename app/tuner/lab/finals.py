@@ -12,11 +12,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from ..measure.timing import in_turns, speedup_of
-from ..profiler.recording.compare import Estimate
-from .lab.local import Failed, LocalLab
-from .lab.processes import Deadline, OutOfTime, Worker
-from .trials import START, Built, Outcome, Trial
+from ...measure.timing import in_turns, speedup_of
+from ...profiler.recording.compare import Estimate
+from ..trials import START, Built, Outcome, Trial
+from .local import Failed, LocalLab
+from .processes import Deadline, OutOfTime, Worker
 
 _FINALISTS = 5
 _HEATS, _ROUNDS = (5, 16), 15  # the first heats are for all, the others for those still close
