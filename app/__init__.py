@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING
 
 from .base import files as _files  # noqa: F401 (it notes the working folder)
 from .base.errors import LanescopeError
+from .base.version import __version__
 from .engine import interception as _interception
 from .profiler.target_table import DEFAULT_TARGET
 
 __all__ = ["LanescopeError", "__version__", "load", "profile"]
-__version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from .profiler.profile import Profile

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 
-from ... import __version__
+from ...base.version import __version__
 
 
 def machine_facts() -> dict[str, str]:
