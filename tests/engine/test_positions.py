@@ -98,9 +98,14 @@ def test_panning_is_refused_exactly_where_it_leaves_the_input(compiles):
     assert len(compiles) == 1
 
 
-def test_a_fraction_of_a_pixel(compiles):
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_a_fraction_of_a_pixel(compiles, is_stored):
     offset, f = hl.Param(hl.Float(32), "offset"), hl.Func("f")
-    f[x, y] = hl.Buffer(PIXELS)[hl.i32(hl.floor(x + offset)), y + hl.i32(offset)]
+    source = hl.Func("source")
+    source[x, y] = hl.Buffer(PIXELS)[x, y]
+    f[x, y] = source[hl.i32(hl.floor(x + offset)), y + hl.i32(offset)]
+    if is_stored:
+        source.compute_root()
     for value in (0.25, 1.5, 60.75):
         offset.set(value)
         assert np.array_equal(f.realize([32, 16]), PIXELS[int(value) :, int(value) :][:16, :32])
@@ -109,6 +114,19 @@ def test_a_fraction_of_a_pixel(compiles):
         offset.set(value)
         with pytest.raises(hl.HalideError, match=r"accessed over|unbounded"):
             f.realize([32, 16])
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES)
+@pytest.mark.filterwarnings("ignore:.*computed again")
+def test_tiles_of_a_resize_by_a_float(compiles, schedule):
+    rows, f = hl.Func("rows"), hl.Func("f")
+    rows[x, y] = edged()[x, y] * 3
+    f[x, y] = rows[hl.i32(hl.floor(x * 0.375)), hl.i32(hl.floor(y * 1.25))]
+    SCHEDULES[schedule](rows, f)
+    for position in POSITIONS:
+        found, i, j = realized(f, position)
+        assert np.array_equal(found, at(i * 3 // 8, j * 5 // 4) * 3)
+    assert len(compiles) == 1
 
 
 def test_crops_that_keep_their_coordinates(compiles):

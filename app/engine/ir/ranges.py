@@ -59,6 +59,8 @@ def _float_range(e: Expr) -> Range:
     op = e.op
     if op is Op.CONST:
         return (e.value, e.value) if isfinite(e.value) else _ANY_FLOAT
+    if isinstance(shift := e.payload, Shift):
+        return shift.least, shift.most
     if not e.args or e.type.bits == 16:
         return _ANY_FLOAT
     (a, b), (c, d) = e.args[0].facts[0], e.args[-1].facts[0]

@@ -36,11 +36,11 @@ def all_hold(conditions: Iterable[Expr], values: Mapping[Parameter, Scalar]) -> 
 
 def value_of(
     source: BufferMin | Expr, shapes: Sequence[Shape], values: Mapping[Parameter, Scalar]
-) -> int | None:
+) -> float | None:
     if isinstance(source, BufferMin):
         return shapes[source.buffer][source.dimension].min
     found = evaluate([source], values)
-    return found[0].integer if found else None
+    return found[0].value if found else None
 
 
 def with_shifts(

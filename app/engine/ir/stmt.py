@@ -30,12 +30,12 @@ class BufferMin(NamedTuple):
 
 @dataclass(eq=False, kw_only=True)
 class Shift(Parameter):
-    """An int32 argument that only moves coordinates. The code is right in [least, most]."""
+    """An argument that only moves coordinates. The code is right for values in [least, most]."""
 
     source: BufferMin | Expr  # the Expr is over the pipeline's own Params
-    least: int
-    most: int
-    usual: int  # in the call that the code was made for
+    least: float
+    most: float
+    usual: float  # in the call that the code was made for
 
 
 @dataclass(eq=False, slots=True)

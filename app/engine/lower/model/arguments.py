@@ -8,6 +8,7 @@ from typing import Any
 from ....base.errors import HalideError
 from ....base.source import Span
 from ...ir.expr import Expr, Op, Symbol, const, postorder
+from ...ir.intervals import Interval
 from ...ir.pipeline import Image, Parameter, PipelineDef, Scalar, Shape
 from ...ir.stmt import Shift, Storage, params_in, usual_values
 from ...ir.types import I32
@@ -83,6 +84,10 @@ class Arguments:
     def shifted(self, coordinate: Expr) -> Expr:
         """With a Shift in place of each part that only Params decide."""
         return coordinate
+
+    def limited(self, interval: Interval) -> Interval:
+        """The same interval, in a form whose extent has a close bound."""
+        return interval
 
     def require(self, conditions: Iterable[Expr]) -> bool:
         """Whether they hold for this call, and will be checked for each later one."""

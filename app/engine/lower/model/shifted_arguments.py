@@ -5,18 +5,21 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 
 from ....base.source import Span
-from ...ir.build import TRUE, Args, eq, rebuild
+from ...ir.build import TRUE, Args, add, eq, le, minimum, rebuild, sub
 from ...ir.expr import Expr, Op, const, node, postorder, rewrite
+from ...ir.intervals import Interval, Scope
+from ...ir.linear import highest
 from ...ir.pipeline import Image, Parameter, PipelineDef, Scalar, Shape
-from ...ir.shifts import all_hold, value_of
-from ...ir.stmt import BufferMin, Shift, params_in
-from ...ir.types import I32
+from ...ir.shifts import all_hold, evaluate, value_of
+from ...ir.stmt import BufferMin, Shift, has_known_ranges, params_in, usual_values, variables_in
+from ...ir.types import F32, F64, I32
 from .arguments import Arguments, NeedsValues
 from .translate import Translator
 
 # How far a Shift may go from its first value. The less, the larger the factors that cannot wrap.
 _FAR, _NEAR = 1 << 22, 1 << 12
 _FARTHEST = 1 << 30
+_ROUNDING = 2  # by how much the width of a region under a float index may vary
 _SCALING = (Op.MUL, Op.DIV, Op.MOD, Op.SHL, Op.SHR)
 Source = BufferMin | Expr
 
@@ -39,7 +42,7 @@ class ShiftedArguments(Arguments):
         self._movable, self._changed = movable, changed
         self._reach = max([_FAR, *(dim.extent for shape in shapes for dim in shape)])
         self._shifting: set[Parameter] = set()
-        self._ranges: dict[Source, tuple[int, int]] = {}
+        self._ranges: dict[Source, tuple[float, float]] = {}
         self._shifts: dict[Source, Shift] = {}
         self._conditions: dict[Expr, None] = {}
 
@@ -85,7 +88,7 @@ class ShiftedArguments(Arguments):
         done: dict[Expr, Expr] = {}
 
         def enter(e: Expr) -> bool:
-            if self._is_offset(e) and e.type is I32:
+            if self._is_offset(e) and e.type in (I32, F32, F64):
                 done[e] = self._shift(e.plain, str(e))
             return e.op is not Op.LOAD and bool(e.free) and not self._is_offset(e)
 
@@ -100,11 +103,26 @@ class ShiftedArguments(Arguments):
 
         return rewrite(coordinate, visit, done, enter) if self._shifting else coordinate
 
+    def limited(self, interval: Interval) -> Interval:
+        """No proof sees that `i32((x + 63) * 0.3) - i32(x * 0.3)` is small, so calls check it."""
+        low, high = interval
+        if low is None or high is None or not usual_values(width := sub(high, low)):
+            return interval
+        if not any(e.type.is_float for e in postorder((width,))):
+            return interval
+        loops = {v: Interval(const(I32, v.low), const(I32, v.high)) for v in variables_in(width)}
+        widest = Scope(loops).interval(width).high
+        now = evaluate([widest], self._first_values()) if widest else None
+        if widest is None or now is None:
+            return interval
+        most = now[0].integer + _ROUNDING
+        if highest(width) <= 2 * most or not self.require([le(widest, most)]):
+            return interval
+        return Interval(low, minimum(high, add(low, most + 1)))  # a device may round otherwise
+
     def require(self, conditions: Iterable[Expr]) -> bool:
         open_ones = [each.plain for each in conditions if each is not TRUE]
-        others = {p for each in open_ones for p in params_in(each) if not isinstance(p, Shift)}
-        # A float has no Shift. It stays a Param, which is enough for the index of an input.
-        if not all(param.type.is_float and param in self._shifting for param in others):
+        if not all(map(has_known_ranges, open_ones)):
             return False
         if not all_hold(open_ones, self._first_values()):
             return False
@@ -139,7 +157,8 @@ class ShiftedArguments(Arguments):
         """Cuts each range to where the buffers hold what is accessed. False if none changed."""
         has_changed = False
         for shift in self.shifts:
-            limits = [c for c in self._conditions if c.free == {shift} and c.op is Op.LE]
+            own = (c for c in self._conditions if c.free == {shift} and shift.type is I32)
+            limits = [c for c in own if c.op is Op.LE]
             least, most = (_last_valid(shift, end, limits) for end in (shift.least, shift.most))
             self._narrow(shift, least, most)
             # Its Params may have been baked after it was made.
@@ -149,7 +168,7 @@ class ShiftedArguments(Arguments):
             self.settle(())
         return has_changed
 
-    def _narrow(self, shift: Shift, least: int, most: int) -> None:
+    def _narrow(self, shift: Shift, least: float, most: float) -> None:
         least, most = self._ranges[shift.source] = max(least, shift.least), min(most, shift.most)
         if least == most and isinstance(shift.source, Expr):
             self.bake(params_in(shift.source))
@@ -161,9 +180,10 @@ class ShiftedArguments(Arguments):
         return {**self.values, **{shift: shift.usual for shift in self._shifts.values()}}
 
     def _shift(self, source: Source, name: str) -> Expr:
+        type = source.type if isinstance(source, Expr) else I32
         if source not in self._shifts:
             usual = value_of(source, self._call_shapes, self.values)
-            if usual is None or abs(usual) > _FARTHEST:
+            if usual is None or not abs(usual) <= _FARTHEST:  # or a NaN
                 if isinstance(source, Expr):
                     self.bake(params_in(source))
                     raise NeedsValues(())
@@ -171,14 +191,14 @@ class ShiftedArguments(Arguments):
             reach = min(self._reach, _FARTHEST // 2)
             least, most = self._ranges.get(source, (usual - reach, usual + reach))
             if least == most:
-                return const(I32, usual)
+                return const(type, usual)
             self._shifts[source] = Shift(
-                name, I32, source=source, least=least, most=most, usual=usual
+                name, type, source=source, least=least, most=most, usual=usual
             )
-        return node(Op.PARAM, I32, (), self._shifts[source])
+        return node(Op.PARAM, type, (), self._shifts[source])
 
 
-def _last_valid(shift: Shift, end: int, limits: Sequence[Expr]) -> int:
+def _last_valid(shift: Shift, end: float, limits: Sequence[Expr]) -> float:
     """By bisection, from its usual value towards `end`."""
     if all_hold(limits, {shift: end}):
         return end

@@ -46,7 +46,7 @@ def lay_out(realization: Realization, arguments: Arguments, remarks: list[Remark
     for position, dim in enumerate(_storage_order(realization)):
         assert touched is not None
         d = source.args.index(dim.var)
-        extent = max(1, highest(extent_of(touched[d])))
+        extent = max(1, highest(extent_of(arguments.limited(touched[d]))))
         fold = _fold_factor(realization, dim, d, position == 0, size * narrowest, arguments)
         if fold is None and dim.fold is not None:
             message = f"`{func.name}` is not folded, as it does not slide along `{dim.var}`"

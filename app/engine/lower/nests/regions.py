@@ -178,7 +178,7 @@ class Regions:
         for func in reversed(self._funcs):
             if func not in self.required:
                 continue
-            box = self.required[func]
+            box = tuple(map(self._arguments.limited, self.required[func]))
             if any(bound.modulus for bound in func.source.bounds):
                 box = self._with_own_reads(func, box)  # Halide aligns what the updates read too
             box = self.required[func] = self._with_bounds(func, box)
