@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from .. import halide as hl
 from ..engine.ir.expr import Expr as Node
 from ..engine.ir.expr import Op, node
+from ..engine.ir.pipeline import Image, Parameter
 from ..schedule.apply import apply
 from ..schedule.directive import (
     ONLY,
@@ -27,7 +28,7 @@ from ..schedule.directive import (
 from ..schedule.expressions import argument_of, constant
 from .api.func import Func
 from .api.images import OutputImageParam
-from .buffers.slots import BufferSlot, ScalarSlot
+from .buffers.slots import BufferSlot
 from .expressions.expr import Expr, ExprLike, to_node, wrap
 from .expressions.locations import attributed_to
 from .expressions.target_queries import TargetQuery
@@ -73,7 +74,7 @@ def signatures_of(outputs: Sequence[Function]) -> dict[str, FuncSignature]:
 
 def schedule_of(snapshot: Snapshot) -> tuple[Directive, ...]:
     """All that has been called on the pipeline's Funcs, in the program's order."""
-    reader = _Reader(snapshot)
+    reader = _Converter(snapshot)
     calls = [(call, function) for function in reader.keys for call in function.directives]
     calls.sort(key=lambda pair: pair[0].order)
     return tuple(filter(None, (reader.directive(function, call) for call, function in calls)))
@@ -89,23 +90,23 @@ def replay(directives: Iterable[Directive], snapshot: Snapshot) -> None:
     apply(directives, funcs, hl, arguments, located=attributed_to)
 
 
-def _object_for(slot: ScalarSlot | BufferSlot) -> _Input | Expr:
+def _object_for(slot: Parameter | Image) -> _Input | Expr:
     if isinstance(slot, BufferSlot):
         return _Input(slot)
     return wrap(node(Op.PARAM, slot.type, (), slot))
 
 
-def _argument_names(snapshot: Snapshot) -> Mapping[ScalarSlot | BufferSlot, str]:
-    inputs = {slot: snapshot.images[slot].name for slot in snapshot.inputs}
-    return {**inputs, **{slot: param.name for slot, param in snapshot.scalars.items()}}
+def _argument_names(snapshot: Snapshot) -> dict[Parameter | Image, str]:
+    names: dict[Parameter | Image, str] = {s: param.name for s, param in snapshot.scalars.items()}
+    return names | {slot: snapshot.images[slot].name for slot in snapshot.inputs}
 
 
-class _Reader:
+class _Converter:
     def __init__(self, snapshot: Snapshot) -> None:
         self.keys, self._target = schedule_keys(snapshot.outputs), snapshot.target
         self._reached = set(algorithm_of(snapshot.outputs))
         self._names = _argument_names(snapshot)
-        self._results = {
+        self._results: dict[Image, BufferArg] = {
             slot: BufferArg(self.keys[function], index if len(function.types) > 1 else ONLY)
             for function in snapshot.outputs
             for index, slot in enumerate(function.output_slots)
@@ -170,10 +171,10 @@ class _Reader:
                 return LevelArg(self._func(place.function), loop, place.stage)
         return argument_of(given if isinstance(given, Node) else to_node(given), self._leaf)
 
-    def _buffer(self, slot: BufferSlot) -> BufferArg:
+    def _buffer(self, slot: Image) -> BufferArg:
         return self._results.get(slot) or BufferArg(self._name(slot))
 
-    def _name(self, slot: ScalarSlot | BufferSlot) -> str:
+    def _name(self, slot: Parameter | Image) -> str:
         if slot not in self._names:
             raise _Foreign
         return self._names[slot]

@@ -219,13 +219,12 @@ class Call:
         """Under that schedule in place of its own. A str is a file's text, and None no schedule."""
         if schedule is None:
             return self.edited(clear_schedule)
-        if isinstance(schedule, Path | str):
-            schedule = ScheduleFile(schedule, halide)
-        if isinstance(schedule, Sequence):
-            draft = self.draft()
-            replay(schedule, draft.rebuilt(self.values).snapshot)
-            return self._from(draft)
-        return self.edited(lambda pipeline: replace_schedule(pipeline, schedule))
+        if isinstance(schedule, Path | str | ScheduleFile):
+            file = ScheduleFile(schedule, halide) if isinstance(schedule, Path | str) else schedule
+            return self.edited(lambda pipeline: replace_schedule(pipeline, file))
+        draft = self.draft()
+        replay(schedule, draft.rebuilt(self.values).snapshot)
+        return self._from(draft)
 
     def edited(self, edit: Callable[[Pipeline], object]) -> Call:
         """After `edit` has changed the schedule of a copy of the pipeline."""

@@ -32,13 +32,14 @@ def schedule_file_text(
     """A file reaches no Param or input, unless `preamble` gets it and `outside` says as what."""
     outside = outside or {}
     names = Names(["funcs", "schedule", *outside.values()])
-    funcs = {key: names.fresh(func_label(each.label)) for key, each in reversed(signatures.items())}
+    funcs = {key: names.fresh(func_label(each.label)) for key, each in [*signatures.items()][::-1]}
     values = [value for directive in directives for value in directive.values()]
     used = {directive.func for directive in directives}
     used |= {value.key for value in values if isinstance(value, FuncArg)}
     used |= {v.name for v in values if isinstance(v, BufferArg) and v.output is not None}
     unbound = {v for v in values if isinstance(v, LoopArg) and v.name != OUTERMOST}
-    known = {**outside, **{FuncArg(key): name for key, name in funcs.items()}}
+    known = dict(outside)
+    known |= {FuncArg(key): name for key, name in funcs.items()}
 
     # Halide numbers unnamed variables anew as the program changes, so the Funcs are asked.
     unpackings = []

@@ -18,7 +18,6 @@ from .directive import (
     FuncSignature,
     LoopArg,
     ParamArg,
-    ShapeArg,
     parts_of,
 )
 from .syntax import Syntax
@@ -108,8 +107,10 @@ class Naming:
         """A variable for the condition of a `specialize`."""
         parts = list(parts_of([test]))
         operations = {part.operation for part in parts if isinstance(part, ExprArg)}
-        is_size = operations <= {"ge", "and_", "mul"} and ShapeArg in map(type, parts)
-        self.known[test] = self._names.fresh("is_large" if is_size else "condition")
+        operations -= {"and_", "mul"}
+        is_size = len(operations) == 1 and not any(isinstance(part, ParamArg) for part in parts)
+        hints = {"ge": "is_large", "eq": "is_exact"} if is_size else {}
+        self.known[test] = self._names.fresh(hints.get(min(operations, default=""), "condition"))
         return self.known[test]
 
     def argument(self, thing: ParamArg | BufferArg) -> str:

@@ -40,11 +40,8 @@ def print_directives(
     for directive in directives:
         condition = directive.args[0] if directive.name == "specialize" else None
         if isinstance(condition, ExprArg):
-            text = _Printer(directive, naming).text(condition)
-            if len(text) > _LONGEST_REPEATED:
-                statement = syntax.assign("Expr", naming.condition(condition), text)
-                lines.append(statement.removesuffix(syntax.end))
-                chained = ""
+            definition = _Printer(directive, naming).definition(condition, width)
+            lines, chained = lines + definition, "" if definition else chained
         subject, call = call_text(directive, naming)
         returns = DIRECTIVES[directive.name].returns
         lead = syntax.assign("Func", naming.made(directive.makes), "") if directive.makes else ""
@@ -92,6 +89,20 @@ class _Printer:
             texts = list(map(self.text, args))
         return f".{self._syntax.method(directive.name)}({', '.join(texts)})"
 
+    def definition(self, condition: ExprArg, width: int) -> list[str]:
+        """Gives a variable to a condition that is too long to repeat."""
+        if len(self.text(condition)) <= _LONGEST_REPEATED:
+            return []
+        syntax, terms = self._syntax, _conjuncts(condition)
+        first, *others = (self._operand(term, 3 if terms[1:] else 0) for term in terms)
+        name = self._naming.condition(condition)
+        lines = [syntax.assign("Expr", name, first).removesuffix(syntax.end)]
+        for term in (f" {syntax.logical_and} {text}" for text in others):
+            if len(lines[-1] + term) > width:
+                lines.append(f"{name} = {name}")
+            lines[-1] += term
+        return lines
+
     def _loop_of(self, loop: Argument | None, func: str, stage: int) -> str:
         assert isinstance(loop, LoopArg)
         return self._naming.loop(loop, func, stage)
@@ -136,7 +147,7 @@ class _Printer:
             case ExprArg(operation, operands):
                 return naming.known.get(value) or self._expression(operation, operands)
 
-    def _expression(self, operation: str, operands: Sequence[Argument]) -> str:
+    def _expression(self, operation: str, operands: Sequence[Value]) -> str:
         syntax = self._syntax
         if operation == "read":
             return syntax.index(self.text(operands[0]), list(map(self.text, operands[1:])))
@@ -157,9 +168,15 @@ class _Printer:
         return f"{self._operand(left, rank)} {symbol} {self._operand(right, right_rank)}"
 
     def _operand(self, value: Argument, least_rank: int) -> str:
-        is_operator = isinstance(value, ExprArg) and value.operation in OPERATORS
-        is_loose = isinstance(value, ExprArg) and _ARITHMETIC.get(value.operation, 0) < least_rank
-        return f"({self.text(value)})" if is_operator and is_loose else self.text(value)
+        operation = value.operation if isinstance(value, ExprArg) else ""
+        is_loose = operation in OPERATORS and _ARITHMETIC.get(operation, 0) < least_rank
+        return f"({self.text(value)})" if is_loose else self.text(value)
+
+
+def _conjuncts(value: Argument) -> list[Argument]:
+    if isinstance(value, ExprArg) and value.operation == "and_":
+        return [*_conjuncts(value.operands[0]), value.operands[1]]
+    return [value]
 
 
 def _is_test(value: Argument) -> bool:

@@ -16,7 +16,7 @@ from ..schedule.directive import Directive, FuncSignature
 Box = tuple[int, ...]  # an extent in each dimension
 
 
-class Index(NamedTuple):
+class Coordinate(NamedTuple):
     """A coordinate, roughly: the sum of the terms, plus something between 0 and `spread`."""
 
     terms: tuple[tuple[str, float], ...]
@@ -33,7 +33,7 @@ class Read(NamedTuple):
     """The calls of one producer that differ only by constant offsets."""
 
     producer: str
-    indices: tuple[Index, ...]
+    indices: tuple[Coordinate, ...]
     calls: int = 1
 
     @property
@@ -42,7 +42,7 @@ class Read(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Stage:
+class StageOutline:
     pure: tuple[str, ...]  # those of the Func's arguments that it loops over
     reads: tuple[Read, ...]
     operations: float  # for one point, without index arithmetic
@@ -65,13 +65,13 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Func:
+class FuncOutline:
     name: str
     key: str  # empty for a plain Buffer, which a schedule file cannot reach
     args: tuple[str, ...]
     extents: Box  # of all that the outputs need
     sizes: tuple[int, ...]  # in bytes, of each value
-    stages: tuple[Stage, ...]  # none for an input
+    stages: tuple[StageOutline, ...]  # none for an input
     is_output: bool = False
     is_storable: bool = True  # False where it is read at coordinates that have no bounds
     may_recompute: bool = False  # it is an output that no caller can write over an input
@@ -113,7 +113,7 @@ class WrittenFunc:
 @dataclass(frozen=True)
 class Outline:
     name: str
-    funcs: dict[str, Func]  # consumers first
+    funcs: dict[str, FuncOutline]  # consumers first
     signatures: dict[str, FuncSignature]  # by key
     digest: str  # of the algorithm, the shapes and the Params
     has_floats: bool

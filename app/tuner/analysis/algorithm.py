@@ -16,10 +16,10 @@ from ...halide.funcs.associativity import find_monoids
 from ...halide.funcs.function import Function
 from ...halide.pipelines.snapshot import Snapshot
 from ...schedule.tails import Tails, expressions_of
-from ..outline import Box, Func, Index, Outline, Read, Stage
+from ..outline import Box, Coordinate, FuncOutline, Outline, Read, StageOutline
 from .identifiers import Identifiers
 from .in_place import computed_first, may_run_in_place
-from .indices import Form, Forms
+from .indices import LinearForm, LinearForms
 
 _FREE = {
     Op.CONST,
@@ -51,12 +51,12 @@ class Analysis:
         self._snapshot, self._identifiers = snapshot, identifiers
         self._shapes = dict(zip(pipeline.images, shapes, strict=True))
         self._values = dict(zip(pipeline.params, values, strict=True))
-        self._forms = Forms(self._value_of)
+        self._forms = LinearForms(self._value_of)
         self._regions = _regions(pipeline, shapes, values)
         self._names: dict[FuncDef | Image, str] = {
             func: identifiers.funcs[function] for function, func in snapshot.funcs.items()
         }
-        self._funcs: dict[str, Func] = {}
+        self._funcs: dict[str, FuncOutline] = {}
         self._tails = Tails(pipeline)
 
     def outline(self, overwritten: Collection[str]) -> Outline:
@@ -98,7 +98,7 @@ class Analysis:
         shape = self._shapes[image]
         self._names[image] = name
         key = self._identifiers.keys[reader] if reader else ""
-        self._funcs[name] = Func(
+        self._funcs[name] = FuncOutline(
             name,
             key,
             self._identifiers.signatures[key].args if key else ("",) * len(shape),
@@ -114,7 +114,7 @@ class Analysis:
     ) -> None:
         name, extents = self._names[func], self._regions.get(func.name)
         stages = tuple(self._stage(function, func, index) for index in range(len(func.stages)))
-        self._funcs[name] = Func(
+        self._funcs[name] = FuncOutline(
             name,
             func.key,
             tuple(map(self._identifiers.variable, func.args)),
@@ -135,7 +135,7 @@ class Analysis:
             mins=tuple(d.min for d in self._shapes[func.outputs[0]]) if func.outputs else (),
         )
 
-    def _stage(self, function: Function, func: FuncDef, index: int) -> Stage:
+    def _stage(self, function: Function, func: FuncDef, index: int) -> StageOutline:
         state, stage = function.stages[index], func.stages[index]
         variable = self._identifiers.variable
         roots = _expressions(stage)
@@ -146,7 +146,7 @@ class Analysis:
         pure = [
             a for a, e in zip(func.args, stage.args, strict=True) if e.op is Op.VAR and e.name == a
         ]
-        return Stage(
+        return StageOutline(
             tuple(map(variable, pure)),
             reads,
             sum(_COSTS.get(e.op, 1) for e in values if e.op not in _FREE),
@@ -168,7 +168,9 @@ class Analysis:
         )
 
     def _reads(self, func: FuncDef, roots: list[Expr]) -> tuple[Read, ...]:
-        groups: dict[tuple[str, tuple[Index, ...]], dict[tuple[Expr, ...], list[Form]]] = {}
+        groups: dict[
+            tuple[str, tuple[Coordinate, ...]], dict[tuple[Expr, ...], list[LinearForm]]
+        ] = {}
         for e in postorder(roots):
             if e.op is Op.IMAGE or (e.op is Op.CALL and e.callee.func is not func):
                 producer = self._names[e.image if e.op is Op.IMAGE else e.callee.func]
@@ -185,10 +187,10 @@ class Analysis:
             reads.append(Read(producer, tuple(spread), len(calls)))
         return tuple(reads)
 
-    def _index(self, form: Form) -> Index:
+    def _index(self, form: LinearForm) -> Coordinate:
         terms = sorted((self._identifiers.variable(var), abs(c)) for var, c in form.terms.items())
         is_finite = all(abs(number) < _MOST_POINTS for number in (form.low, form.high))
-        return Index(tuple(terms), is_opaque=form.is_opaque or not is_finite)
+        return Coordinate(tuple(terms), is_opaque=form.is_opaque or not is_finite)
 
     def _periods(self, roots: list[Expr], reads: tuple[Read, ...]) -> dict[str, int]:
         found: list[tuple[str, int]] = []

@@ -11,7 +11,7 @@ _TRANSPARENT = (Op.CAST, Op.SATURATE, Op.LIKELY, Op.INTRINSIC, Op.PROMISE, Op.ST
 _ROUNDINGS = ("floor", "ceil", "round", "trunc")
 
 
-class Form(NamedTuple):
+class LinearForm(NamedTuple):
     terms: dict[str, float]
     low: float = 0
     high: float = 0
@@ -28,23 +28,23 @@ class Form(NamedTuple):
         return len(self.limits) == 2 or not self.terms
 
 
-class Forms:
+class LinearForms:
     def __init__(self, value_of: Callable[[Expr], float]) -> None:
         """`value_of` gives the value of a Param or of a buffer's shape."""
         self._value_of = value_of
-        self._known: dict[Expr, Form] = {}
+        self._known: dict[Expr, LinearForm] = {}
 
-    def __getitem__(self, root: Expr) -> Form:
+    def __getitem__(self, root: Expr) -> LinearForm:
         for each in postorder([root.plain], self._known):
             self._known[each] = self._form(each, [self._known[arg] for arg in each.args])
         return self._known[root.plain]
 
-    def _form(self, e: Expr, args: list[Form]) -> Form:
+    def _form(self, e: Expr, args: list[LinearForm]) -> LinearForm:
         if e.op in (Op.CONST, Op.PARAM, Op.SHAPE):
             value = e.value if e.op is Op.CONST else self._value_of(e)
-            return Form({}, value, value)
+            return LinearForm({}, value, value)
         if e.op is Op.VAR:
-            return Form({str(e.name): 1})
+            return LinearForm({str(e.name): 1})
         if e.op in _TRANSPARENT or (e.op is Op.MATH and e.name in _ROUNDINGS):
             return args[0]
         if e.op in (Op.ADD, Op.SUB):
@@ -57,10 +57,10 @@ class Forms:
             for arm, form in zip(e.args[1:], args[1:], strict=True):
                 if any(part.op is Op.LIKELY for part in postorder([arm])):
                     return form._replace(limits=frozenset((Op.MIN, Op.MAX)))
-        return Form({name: 1 for arg in args for name in arg.terms}, is_opaque=True)
+        return LinearForm({name: 1 for arg in args for name in arg.terms}, is_opaque=True)
 
 
-def _by_constant(e: Expr, form: Form, constant: Form) -> Form | None:
+def _by_constant(e: Expr, form: LinearForm, constant: LinearForm) -> LinearForm | None:
     value = constant.low
     if e.op in (Op.MIN, Op.MAX):
         if form.is_constant:
@@ -73,17 +73,19 @@ def _by_constant(e: Expr, form: Form, constant: Form) -> Form | None:
     if e.op in (Op.SHL, Op.SHR) and abs(value) < 32:
         return _scaled(form, 2 ** (value if e.op is Op.SHL else -value))
     if e.op is Op.MOD and not form.is_opaque and 0 < value <= 16:
-        return Form({}, 0, value - 1)
+        return LinearForm({}, 0, value - 1)
     return None
 
 
-def _scaled(form: Form, factor: float) -> Form:
+def _scaled(form: LinearForm, factor: float) -> LinearForm:
     low, high = sorted((form.low * factor, form.high * factor))
-    return Form({name: c * factor for name, c in form.terms.items()}, low, high, form.is_opaque)
+    return LinearForm(
+        {name: c * factor for name, c in form.terms.items()}, low, high, form.is_opaque
+    )
 
 
-def _sum(a: Form, b: Form) -> Form:
+def _sum(a: LinearForm, b: LinearForm) -> LinearForm:
     terms = {name: a.terms.get(name, 0) + b.terms.get(name, 0) for name in a.terms | b.terms}
     is_opaque = a.is_opaque or b.is_opaque
     terms = {name: 1 if is_opaque else c for name, c in terms.items() if c or is_opaque}
-    return Form(terms, a.low + b.low, a.high + b.high, is_opaque)
+    return LinearForm(terms, a.low + b.low, a.high + b.high, is_opaque)

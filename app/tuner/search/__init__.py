@@ -8,7 +8,7 @@ import random
 import statistics
 from typing import Protocol
 
-from ..space import Plan, Space
+from ..space import SchedulePlan, Space
 from ..trials import START, Candidate, Trial
 from .bandit import Bandit
 from .cost_model import CostModel
@@ -37,9 +37,9 @@ class Search:
     def __init__(self, space: Space, seed: int) -> None:
         self._space, self._rng = space, random.Random(seed)
         self._model, self._bandit = CostModel(), Bandit(TECHNIQUES)
-        self._plans: dict[str | None, Plan] = {}  # all that were proposed, by their text
+        self._plans: dict[str | None, SchedulePlan] = {}  # all that were proposed, by their text
         self._scores: list[float] = []
-        self._ranked: list[Plan] = []
+        self._ranked: list[SchedulePlan] = []
         self._costs: list[float] = []
         guesses = [space.plan(genes) for genes in space.guesses()]
         cheapest = min(plan.tally.cost for plan in guesses)
@@ -67,10 +67,10 @@ class Search:
         effort = [0.03 * math.log1p(plan.tally.code / 200) for plan in plans]
         return self._candidate(technique, plans[(mean - _BOLDNESS * deviation + effort).argmin()])
 
-    def _proposals(self, technique: str) -> list[Plan]:
+    def _proposals(self, technique: str) -> list[SchedulePlan]:
         ranked, rng = self._ranked or [self._first], self._rng
         best = ranked[0].tally
-        plans: dict[str, Plan] = {}
+        plans: dict[str, SchedulePlan] = {}
         for attempt in range(_MOST_TRIES):
             if len(plans) == _PROPOSALS or (plans and attempt > 3 * _PROPOSALS):
                 break
@@ -85,7 +85,7 @@ class Search:
                 plans[plan.text] = plan
         return list(plans.values())
 
-    def _prunings(self) -> list[Plan]:
+    def _prunings(self) -> list[SchedulePlan]:
         """Shorter forms of the shortest schedule that is as good as the best."""
         if not self._ranked:
             return []
@@ -94,7 +94,7 @@ class Search:
         plans = (self._space.plan(pruned(parent, self._rng)) for _ in range(_PROPOSALS))
         return [p for p in plans if len(p.text) < len(parent.text) and p.text not in self._plans]
 
-    def _candidate(self, technique: str, plan: Plan) -> Candidate:
+    def _candidate(self, technique: str, plan: SchedulePlan) -> Candidate:
         self._plans[plan.text] = plan
         return Candidate(technique, plan.text, plan.genes)
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..space import Plan
+from ..space import SchedulePlan
 
 _BUCKETS = 512  # for the choices, which are hashed
 _MOST_EXAMPLES = 250
@@ -26,11 +26,11 @@ class CostModel:
         self._known = self._weights = self._inverse = np.zeros(0)
         self._mean = self._scale = self._centre = 0.0
 
-    def add(self, plan: Plan, seconds: float) -> None:
+    def add(self, plan: SchedulePlan, seconds: float) -> None:
         """Infinite for one that failed."""
         self._examples.append((_features(plan), math.log(seconds)))
 
-    def predict(self, plans: Sequence[Plan]) -> tuple[np.ndarray, np.ndarray]:
+    def predict(self, plans: Sequence[SchedulePlan]) -> tuple[np.ndarray, np.ndarray]:
         """The logarithm of each time over the best, and its standard deviation."""
         features = np.array([_features(plan) for plan in plans])
         if sum(math.isfinite(time) for _, time in self._examples) < _FEWEST_EXAMPLES:
@@ -71,7 +71,7 @@ def _distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.maximum((a * a).sum(axis=1)[:, None] + (b * b).sum(axis=1) - 2 * a @ b.T, 0)
 
 
-def _features(plan: Plan) -> np.ndarray:
+def _features(plan: SchedulePlan) -> np.ndarray:
     hashed = np.zeros(_BUCKETS)
     for key, (options, value) in plan.choices.items():
         if isinstance(value, str):

@@ -6,20 +6,20 @@ import math
 import random
 from collections.abc import Callable, Sequence
 
-from ..space import Plan
-from ..space.choices import STYLE, Choice, Genes, Value, owner_of
+from ..space import SchedulePlan
+from ..space.choices import STYLE, Choice, Gene, Genes, owner_of
 
-Technique = Callable[[Sequence[Plan], random.Random], Genes]
+Technique = Callable[[Sequence[SchedulePlan], random.Random], Genes]
 # How often a knob is turned, against 1 for the others; by a word of its name.
 _INTEREST = {"place": 3, "lanes": 2, "unroll": 1.5, "subtile": 0.3, "stage": 0.4, "parallel": 0.5}
 _LEAST_ATTENTION = 0.05  # for a Func that seems to cost nothing, as the estimate may be wrong
 
 
-def greedy_mutation(ranked: Sequence[Plan], rng: random.Random) -> Genes:
+def greedy_mutation(ranked: Sequence[SchedulePlan], rng: random.Random) -> Genes:
     return _mutated(ranked[0], rng, rng.choice((1, 1, 2, 3)))
 
 
-def evolution(ranked: Sequence[Plan], rng: random.Random) -> Genes:
+def evolution(ranked: Sequence[SchedulePlan], rng: random.Random) -> Genes:
     """Takes each Func's choices from one of two parents, which differ in structure."""
     population = _diverse(ranked)
     mother, father = (population[min(rng.choices(range(len(population)), k=2))] for _ in "ab")
@@ -33,7 +33,7 @@ def evolution(ranked: Sequence[Plan], rng: random.Random) -> Genes:
     return genes
 
 
-def local_search(ranked: Sequence[Plan], rng: random.Random) -> Genes:
+def local_search(ranked: Sequence[SchedulePlan], rng: random.Random) -> Genes:
     """Moves one or two sizes to the next ones up or down."""
     parent = ranked[min(int(rng.expovariate(1.5)), len(ranked) - 1)]
     genes = dict(parent.genes)
@@ -43,7 +43,7 @@ def local_search(ranked: Sequence[Plan], rng: random.Random) -> Genes:
     return genes
 
 
-def restyling(ranked: Sequence[Plan], rng: random.Random) -> Genes:
+def restyling(ranked: Sequence[SchedulePlan], rng: random.Random) -> Genes:
     """Moves a knob that all Funcs follow, so one trial tells of the whole pipeline."""
     parent = ranked[min(int(rng.expovariate(1)), len(ranked) - 1)]
     genes = dict(parent.genes)
@@ -53,14 +53,14 @@ def restyling(ranked: Sequence[Plan], rng: random.Random) -> Genes:
     return genes
 
 
-def pruned(parent: Plan, rng: random.Random) -> Genes:
+def pruned(parent: SchedulePlan, rng: random.Random) -> Genes:
     """Lets some choices go back to their defaults, which mostly shortens the schedule."""
     share = rng.random()
     dropped = [key for key in parent.exceptions if rng.random() < share]
     return {key: value for key, value in parent.genes.items() if key not in dropped}
 
 
-def restructuring(ranked: Sequence[Plan], rng: random.Random) -> Genes:
+def restructuring(ranked: Sequence[SchedulePlan], rng: random.Random) -> Genes:
     """Changes the style, or where Funcs are computed, and lets the sizes follow."""
     parent = rng.choice(_diverse(ranked)[:4])
     keys = [k for k in parent.choices if owner_of(k) == STYLE or k.endswith("/place")]
@@ -79,14 +79,14 @@ TECHNIQUES: dict[str, Technique] = {
 }
 
 
-def _mutated(parent: Plan, rng: random.Random, count: int) -> Genes:
+def _mutated(parent: SchedulePlan, rng: random.Random, count: int) -> Genes:
     genes = dict(parent.genes)
     for key in _some(parent, list(parent.choices), rng, count):
         _turn(parent, genes, key, rng)
     return genes
 
 
-def _turn(parent: Plan, genes: dict[str, Value], key: str, rng: random.Random) -> None:
+def _turn(parent: SchedulePlan, genes: dict[str, Gene], key: str, rng: random.Random) -> None:
     options, value = parent.choices[key]
     if key.endswith("/place"):  # the loops that suited the old place rarely suit the new
         for stale in [other for other in genes if owner_of(other) == owner_of(key)]:
@@ -99,7 +99,7 @@ def _turn(parent: Plan, genes: dict[str, Value], key: str, rng: random.Random) -
                 genes[other] = new
 
 
-def _neighbour(choice: Choice, rng: random.Random) -> Value:
+def _neighbour(choice: Choice, rng: random.Random) -> Gene:
     options, value = choice
     if isinstance(value, str):
         return rng.choice([option for option in options if option != value])
@@ -108,7 +108,7 @@ def _neighbour(choice: Choice, rng: random.Random) -> Value:
     return options[rng.choice(near)]
 
 
-def _some(parent: Plan, keys: list[str], rng: random.Random, count: int) -> list[str]:
+def _some(parent: SchedulePlan, keys: list[str], rng: random.Random, count: int) -> list[str]:
     """Mostly those of the Funcs where the time goes."""
     weights = [
         next((w for word, w in _INTEREST.items() if word in key.partition("/")[2].split()), 1)
@@ -118,9 +118,9 @@ def _some(parent: Plan, keys: list[str], rng: random.Random, count: int) -> list
     return list(dict.fromkeys(rng.choices(keys, weights, k=count))) if keys else []
 
 
-def _diverse(ranked: Sequence[Plan]) -> list[Plan]:
+def _diverse(ranked: Sequence[SchedulePlan]) -> list[SchedulePlan]:
     """The fastest of each structure."""
-    firsts: dict[tuple[Value, ...], Plan] = {}
+    firsts: dict[tuple[Gene, ...], SchedulePlan] = {}
     for plan in ranked[:60]:
         structure = (c.value for k, c in plan.choices.items() if k.endswith(("place", "vector")))
         firsts.setdefault(tuple(structure), plan)

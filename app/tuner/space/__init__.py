@@ -11,6 +11,7 @@ from ...schedule.directive import Directive, LoopArg
 from ...schedule.file_text import schedule_file_text
 from ..outline import Outline
 from .choices import STYLE, Choice, Chooser, Genes, Picker, owner_of
+from .costs import CostEstimate
 from .cpu import CpuShaper
 from .exact import SIZES, exact_branches
 from .gpu import GpuShaper
@@ -18,20 +19,19 @@ from .nests import Shaper
 from .npu import NpuShaper
 from .pins import imitation, pinned_funcs
 from .planner import Planner
-from .tally import Tally
 from .walks import Walks
 
 SHAPERS: dict[str, type[Shaper]] = {"cpu": CpuShaper, "gpu": GpuShaper, "npu": NpuShaper}
 
 
 @dataclass(eq=False)
-class Plan:
+class SchedulePlan:
     """One point of the space."""
 
     genes: Genes  # those that had a say
     choices: dict[str, Choice]
     text: str  # the schedule file
-    tally: Tally
+    tally: CostEstimate
 
     @cached_property
     def shares(self) -> dict[str, float]:
@@ -55,7 +55,7 @@ class Space:
         self._shaper = SHAPERS[hardware.kind](hardware)
         self._walks = Walks(outline.funcs)
 
-    def plan(self, genes: Genes, pick: Picker | None = None) -> Plan:
+    def plan(self, genes: Genes, pick: Picker | None = None) -> SchedulePlan:
         chooser = Chooser(genes, pick)
         planner = Planner(self.outline, self._shaper, self._walks, self.pinned, chooser)
         planner.plan()
@@ -69,7 +69,7 @@ class Space:
             for key, value in chooser.genes.items()
             if key in chooser.made or key.startswith(STYLE)
         }
-        return Plan(kept, chooser.made, text, planner.tally)
+        return SchedulePlan(kept, chooser.made, text, planner.tally)
 
     def guesses(self) -> list[Genes]:
         guesses = self._shaper.guesses(list(self.outline.funcs.values()))

@@ -6,18 +6,18 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, TypeVar, cast
 
-Value = int | float | str
-Genes = Mapping[str, Value]  # by "func/knob"; a knob that is left out takes its default
-Picker = Callable[[str, tuple[Value, ...]], Value]
-V = TypeVar("V", bound=Value)
+Gene = int | float | str
+Genes = Mapping[str, Gene]  # by "func/knob"; a knob that is left out takes its default
+Picker = Callable[[str, tuple[Gene, ...]], Gene]
+V = TypeVar("V", bound=Gene)
 
 STYLE = "*"  # in place of a Func: a knob that sets the defaults of all of them
 ALL = 1 << 30  # a size that stands for the whole extent
 
 
 class Choice(NamedTuple):
-    options: tuple[Value, ...]
-    value: Value
+    options: tuple[Gene, ...]
+    value: Gene
 
 
 class Chooser:
@@ -41,7 +41,7 @@ class Chooser:
         return cast(V, value)
 
 
-def _settle(wanted: Value, options: tuple[Value, ...]) -> Value | None:
+def _settle(wanted: Gene, options: tuple[Gene, ...]) -> Gene | None:
     if wanted in options:
         return wanted
     sizes = [option for option in options if not isinstance(option, str)]

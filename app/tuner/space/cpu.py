@@ -8,12 +8,21 @@ from dataclasses import replace
 from ...engine.ir.pipeline import LoopKind
 from ...profiler.executable import Hardware
 from ...schedule.directive import ExprArg, LoopArg
-from ..outline import Func
+from ..outline import FuncOutline
 from .choices import ALL, Genes
 from .cpu_defaults import MOST_COPIES, Defaults, vector_costs
 from .cpu_guesses import cpu_guesses
 from .cutting import Cutter
-from .nests import SMALL, Loop, Nest, Shaper, Task, balanced, tile_sizes, unroll_factors
+from .nests import (
+    SMALL,
+    PlannedLoop,
+    PlannedNest,
+    Shaper,
+    StageJob,
+    balanced,
+    tile_sizes,
+    unroll_factors,
+)
 from .walks import Reuse
 
 _WIDTHS = (2, 4, 8, 16, 32, 64, 128)
@@ -23,7 +32,7 @@ class CpuShaper(Shaper):
     specializes = True
     levels = ("row", "task", "root", "block", "near row", "tile")
 
-    def shape(self, task: Task) -> Nest:
+    def shape(self, task: StageJob) -> PlannedNest:
         if not _fuses_channels(task):
             return _Shaping(task, self.hardware).nest()
         channel, x = task.func.args[:2]
@@ -32,11 +41,11 @@ class CpuShaper(Shaper):
         nest.has_fused_channels = True
         return nest
 
-    def guesses(self, funcs: Sequence[Func]) -> list[Genes]:
+    def guesses(self, funcs: Sequence[FuncOutline]) -> list[Genes]:
         return cpu_guesses(funcs, self.hardware)
 
 
-def _fuses_channels(task: Task) -> bool:
+def _fuses_channels(task: StageJob) -> bool:
     """Whether interleaved pixels are taken as one long row, which needs no shuffles."""
     func = task.func
     if len(func.args) < 2 or task.stage.pure[:2] != func.args[:2] or task.is_rewritten:
@@ -53,7 +62,7 @@ def _fuses_channels(task: Task) -> bool:
     return task.choose("channels", ("fused", "apart"), usual) == "fused"
 
 
-def _as_one_row(task: Task) -> Task:
+def _as_one_row(task: StageJob) -> StageJob:
     """With the second argument folded into the first."""
     func, extents = task.func, dict(task.extents)
     channel, x = func.args[:2]
@@ -72,7 +81,7 @@ def _as_one_row(task: Task) -> Task:
 
 
 class _Shaping:
-    def __init__(self, task: Task, hardware: Hardware, vector: str = "") -> None:
+    def __init__(self, task: StageJob, hardware: Hardware, vector: str = "") -> None:
         self._task, self._extents, self._cutter = task, task.extents, Cutter(task)
         self._copies = self._lanes = 1
         self._columns = 1  # of tiles
@@ -83,7 +92,7 @@ class _Shaping:
         self._vector, self._usual = vector, Defaults(task, hardware, vector)
         self._free = sorted(task.free, key=lambda v: (v != vector, v not in self._usual.inside))
 
-    def nest(self) -> Nest:
+    def nest(self) -> PlannedNest:
         task, cutter = self._task, self._cutter
         blocks = {var: self._block(var) for var in self._free}
         for var in self._free:
@@ -106,9 +115,9 @@ class _Shaping:
         directives += cutter.directives(order + outers, loops)
         serial = [loop for loop in loops if loop.level in ("inner", "middle", "outer")]
         roles = roles_of(serial, rvars, self._usual.inside)
-        return Nest(loops, directives, roles, self._aligned, is_large=cutter.is_large)
+        return PlannedNest(loops, directives, roles, self._aligned, is_large=cutter.is_large)
 
-    def _with_rests(self, block: list[Loop]) -> list[Loop]:
+    def _with_rests(self, block: list[PlannedLoop]) -> list[PlannedLoop]:
         """A loop of one iteration may stand anywhere, and beside its own it needs no `reorder`."""
         lasts = {loop.var: loop for loop in block if loop.var in self._free}
         rests = {last: self._cutter.at("rest", [var]) for var, last in lasts.items()}
@@ -170,12 +179,12 @@ class _Shaping:
             chunk = task.choose("chunk", [*chunks, ALL], self._usual.chunk(extent))
         return [("middle", min(chunk, extent)), ("inner", unit), ("unroll", lanes), ("vector", 1)]
 
-    def _ordered(self, level: str) -> list[Loop]:
+    def _ordered(self, level: str) -> list[PlannedLoop]:
         loops = {loop.var: loop for loop in self._cutter.at(level, self._free)}
         usual = self._usual.inner_order(list(loops)) if level == "inner" else list(loops)
         return [loops[var] for var in self._task.order(f"{level} order", usual)]
 
-    def _with_reductions(self, rows: list[Loop], rvars: list[str]) -> list[Loop]:
+    def _with_reductions(self, rows: list[PlannedLoop], rvars: list[str]) -> list[PlannedLoop]:
         groups = [
             [
                 loop
@@ -195,7 +204,7 @@ class _Shaping:
         depth = len(rows) if where == "around tile" else 1
         return inside + rows[:depth] + outside + rows[depth:]
 
-    def _parallel(self, outers: list[Loop]) -> list[Loop]:
+    def _parallel(self, outers: list[PlannedLoop]) -> list[PlannedLoop]:
         if not outers:
             return []
         task = self._task
@@ -210,10 +219,10 @@ class _Shaping:
 
 
 def roles_of(
-    loops: list[Loop], reductions: Sequence[str], short: Sequence[str] = ()
-) -> dict[str, Loop]:
+    loops: list[PlannedLoop], reductions: Sequence[str], short: Sequence[str] = ()
+) -> dict[str, PlannedLoop]:
     """Names the loops that other Funcs may be computed at. They come innermost first."""
-    roles: dict[str, Loop] = {}
+    roles: dict[str, PlannedLoop] = {}
     for loop in loops:
         if loop.var in reductions and "block" not in roles:
             roles["steps" if "step" in roles else "step"] = loop

@@ -7,7 +7,7 @@ from math import prod
 from ...profiler.executable import Hardware
 from .choices import ALL
 from .footprints import GATHER
-from .nests import SMALL, Loop, Task, unroll_factors
+from .nests import SMALL, PlannedLoop, StageJob, unroll_factors
 from .walks import Reuse
 
 MOST_COPIES = 64  # of a stage's body, from unrolling
@@ -18,7 +18,7 @@ _SCANS_AT_ONCE = 4  # along rows, where each hides the latency of the others
 _TURNED_SIDE = 8  # of a block that is transposed in registers
 
 
-def vector_costs(task: Task, hardware: Hardware) -> dict[str, float]:
+def vector_costs(task: StageJob, hardware: Hardware) -> dict[str, float]:
     """Of each variable that may run across the lanes, and of "none"."""
     stage = task.stage
     reducible = task.ordered if stage.is_associative and not stage.scatters else []
@@ -35,7 +35,7 @@ def vector_costs(task: Task, hardware: Hardware) -> dict[str, float]:
     return costs
 
 
-def _natural_lanes(task: Task, hardware: Hardware) -> int:
+def _natural_lanes(task: StageJob, hardware: Hardware) -> int:
     """Two registers of the Func's narrowest value, which hides latency, but at most one of bytes,
     as arithmetic on those is usually wider."""
     return min(2 * hardware.vector_bytes // min(task.func.sizes), hardware.vector_bytes)
@@ -47,7 +47,7 @@ class Defaults:
     `copies` is how many the unrolling so far has made of the stage's body.
     """
 
-    def __init__(self, task: Task, hardware: Hardware, vector: str) -> None:
+    def __init__(self, task: StageJob, hardware: Hardware, vector: str) -> None:
         self._task, self._hardware, self._vector = task, hardware, vector
         self._extents = task.extents
         self.in_registers = bool(task.path) and "block" in task.path[-1].roles
@@ -152,7 +152,7 @@ class Defaults:
             return sorted(variables, key=lambda var: var != self._partner)
         return variables
 
-    def reduction_place(self, innermost: Loop) -> str:
+    def reduction_place(self, innermost: PlannedLoop) -> str:
         task = self._task
         if task.stage.scatters:
             return "around row" if innermost.var == self._vector else "inside"
@@ -160,7 +160,7 @@ class Defaults:
             return "inside"
         return task.style("reduction", ("inside", "around row", "around tile"), "inside")
 
-    def parallel(self, outermost: Loop, can_fuse: bool) -> str:
+    def parallel(self, outermost: PlannedLoop, can_fuse: bool) -> str:
         if not self.is_worth_threads:
             return "none"
         is_enough = outermost.extent >= 2 * _TASKS_PER_CORE * self._hardware.cores

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ...profiler.executable import Hardware
-from ..outline import Func
-from .choices import ALL, STYLE, Genes, Value
+from ..outline import FuncOutline
+from .choices import ALL, STYLE, Gene, Genes
 from .walks import LONG_SUM, Walks
 
-Style = dict[str, Value]
+Style = dict[str, Gene]
 
 # Operations. So many hide each other's latency, and narrower vectors compile twice as fast.
 _MUCH_CODE = 150
@@ -39,7 +39,7 @@ _FOR_ANY: tuple[Style, ...] = (
 )
 
 
-def cpu_guesses(funcs: Sequence[Func], hardware: Hardware) -> list[Genes]:
+def cpu_guesses(funcs: Sequence[FuncOutline], hardware: Hardware) -> list[Genes]:
     styles = [{}, *_for_updates(funcs, hardware), *_FOR_ANY]
     if sum(stage.operations for func in funcs for stage in func.stages) > _MUCH_CODE:
         styles = [{"lanes": 0.5, **style} for style in styles]
@@ -48,7 +48,7 @@ def cpu_guesses(funcs: Sequence[Func], hardware: Hardware) -> list[Genes]:
     return [{f"{STYLE}/{knob}": value for knob, value in style.items()} for style in styles]
 
 
-def _for_updates(funcs: Sequence[Func], hardware: Hardware) -> Iterator[Style]:
+def _for_updates(funcs: Sequence[FuncOutline], hardware: Hardware) -> Iterator[Style]:
     walks = Walks({func.name: func for func in funcs})
     stages = [stage for func in funcs for stage in func.stages if stage.rvars]
     sums = [stage for stage in stages if not stage.scatters]

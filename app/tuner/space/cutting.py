@@ -25,7 +25,7 @@ from ...engine.ir.pipeline import LoopKind
 from ...schedule.directive import Argument, Directive, ExprArg, Value
 from ...schedule.registry import MARKS
 from ...schedule.tails import GUARD, ROUND_UP
-from .nests import Loop, Task
+from .nests import PlannedLoop, StageJob
 
 _SPLITTING = (LoopKind.VECTORIZED, LoopKind.UNROLLED, LoopKind.PARALLEL)  # marks with a factor
 _TAILS: dict[str, tuple[Argument, ...]] = {
@@ -43,19 +43,19 @@ _SUFFIXES = {"middle": "m", "inner": "i", "thread": "t", "unroll": "u", "vector"
 
 
 class _Cut(NamedTuple):
-    outer: Loop
+    outer: PlannedLoop
     factor: int
     tail: str
     condition: Value | None = None  # under which it needs no guard
 
 
 class Cutter:
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: StageJob) -> None:
         self._task = task
-        self._splits: dict[Loop, _Cut] = {}  # by inner loop, in order
+        self._splits: dict[PlannedLoop, _Cut] = {}  # by inner loop, in order
         self._fuses: list[Directive] = []
-        self._natural: dict[str, list[Loop]] = {}
-        self.loops: list[Loop] = []
+        self._natural: dict[str, list[PlannedLoop]] = {}
+        self.loops: list[PlannedLoop] = []
 
     def cut(self, var: str, sizes: Sequence[tuple[str, int]]) -> None:
         """`sizes` gives each level, outermost first, and what one of its iterations covers."""
@@ -74,11 +74,11 @@ class Cutter:
             whole = levels[0][1] * levels[0][2]
             if not is_known or whole != extent:
                 levels.insert(0, ("rest", 1, whole))
-        made: list[Loop] = []
+        made: list[PlannedLoop] = []
         for n, (level, count, _) in enumerate(levels):
             name = task.variables.make(var + _SUFFIXES[level], is_rvar) if n else var
             kind = _LEVEL_KINDS.get(level, LoopKind.SERIAL)
-            made.append(Loop(name, var, level, count, kind, is_rvar))
+            made.append(PlannedLoop(name, var, level, count, kind, is_rvar))
         self._natural[var] = made[::-1]
         self.loops += made
         covers = [size for _, _, size in levels]
@@ -87,8 +87,8 @@ class Cutter:
         if condition:  # the block comes off first, so that the condition asks for no more
             self._splits[made[block]] = _Cut(made[0], covers[block - 1], "GuardWithIf", condition)
         for n, loop in enumerate(made[1:], 1):
-            factor, whole = covers[n - 1], covers[n - 2] if n > 1 else None
-            tail = self._tail(var, factor, whole)
+            factor = covers[n - 1]
+            tail = self._tail(var, factor, covers[n - 2] if n > 1 else None)
             if condition and n < block:
                 factor //= covers[block - 1]
             self._splits.setdefault(loop, _Cut(made[n - 1], factor, tail))
@@ -118,19 +118,23 @@ class Cutter:
             return options[0]
         return task.choose(f"tail {var}", [*options, "GuardWithIf"], options[0])
 
-    def at(self, level: str, variables: Iterable[str]) -> list[Loop]:
+    def at(self, level: str, variables: Iterable[str]) -> list[PlannedLoop]:
         return [
             loop for var in variables for loop in self._natural.get(var, ()) if loop.level == level
         ]
 
-    def fuse(self, inner: Loop, outer: Loop) -> Loop:
+    def fuse(self, inner: PlannedLoop, outer: PlannedLoop) -> PlannedLoop:
         is_rvar = bool({inner.var, outer.var} & self._task.stage.rvars.keys())
         name = self._task.variables.make("rtask" if is_rvar else "task", is_rvar)
-        fused = Loop(name, inner.var, "outer", inner.extent * outer.extent, is_reduction=is_rvar)
+        fused = PlannedLoop(
+            name, inner.var, "outer", inner.extent * outer.extent, is_reduction=is_rvar
+        )
         self._fuses.append(self._task.directive("fuse", inner.arg, outer.arg, fused.arg))
         return fused
 
-    def directives(self, order: Sequence[Loop], marked: Sequence[Loop]) -> list[Directive]:
+    def directives(
+        self, order: Sequence[PlannedLoop], marked: Sequence[PlannedLoop]
+    ) -> list[Directive]:
         """`order` has the loops before any fuse, and `marked` after; both innermost first."""
         plain = self._directives(order, marked, self._splits)
         condition = self._condition
@@ -163,7 +167,10 @@ class Cutter:
         return [self._task.directive("specialize", condition), *inside]
 
     def _directives(
-        self, order: Sequence[Loop], marked: Sequence[Loop], splits: dict[Loop, _Cut]
+        self,
+        order: Sequence[PlannedLoop],
+        marked: Sequence[PlannedLoop],
+        splits: dict[PlannedLoop, _Cut],
     ) -> list[Directive]:
         task = self._task
         outers = {cut.outer for cut in splits.values()}

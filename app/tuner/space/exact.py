@@ -23,7 +23,7 @@ from ...schedule.directive import (
     Value,
     parts_of,
 )
-from ..outline import Func, Outline
+from ..outline import FuncOutline, Outline
 from .choices import STYLE
 
 SIZES = f"{STYLE}/sizes"  # the gene: "exact" or "any"
@@ -43,7 +43,7 @@ def exact_branches(
                 yield Directive("specialize", func.key, stage, (_is_exact(func),), branch=branch)
 
 
-def _is_exact(func: Func) -> Value:
+def _is_exact(func: FuncOutline) -> Value:
     buffer = BufferArg(func.key, ONLY if len(func.sizes) == 1 else 0)
     tests = [ExprArg("eq", (ShapeArg(buffer, d, "extent"), n)) for d, n in enumerate(func.extents)]
     tests += [ExprArg("eq", (ShapeArg(buffer, d, "min"), n)) for d, n in enumerate(func.mins)]

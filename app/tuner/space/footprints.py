@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 
-from ..outline import Box, Func, Read
+from ..outline import Box, FuncOutline, Read
 
 Step = tuple[float, ...]  # how far each coordinate moves from one vector lane to the next
 GATHER = 12.0  # the cost of a load whose lanes lie anywhere, against 1 for a dense one
 
 
-def box_read(read: Read, extents: Mapping[str, int], producer: Func) -> Box:
+def box_read(read: Read, extents: Mapping[str, int], producer: FuncOutline) -> Box:
     """What `read` touches while each variable covers its extent."""
     box = []
     for index, whole in zip(read.indices, producer.extents, strict=True):
@@ -25,7 +25,7 @@ def union(boxes: Iterable[Box]) -> Box:
     return tuple(map(max, zip(*boxes, strict=True)))
 
 
-def computed_for(func: Func, box: Box) -> Box:
+def computed_for(func: FuncOutline, box: Box) -> Box:
     scanned = func.scanned
     return tuple(
         whole if arg in scanned else size

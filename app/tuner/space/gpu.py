@@ -7,10 +7,10 @@ from math import prod
 
 from ...engine.ir.pipeline import LoopKind
 from ...profiler.executable import Hardware
-from ..outline import Func
-from .choices import ALL, STYLE, Genes, Value
+from ..outline import FuncOutline
+from .choices import ALL, STYLE, Gene, Genes
 from .cutting import Cutter
-from .nests import SMALL, Nest, Shaper, Site, Task, unroll_factors
+from .nests import SMALL, LoopBody, PlannedNest, Shaper, StageJob, unroll_factors
 
 _THREADS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
 _MOST_COPIES = 256  # of a stage's body in one thread
@@ -21,15 +21,15 @@ _FEW_POINTS = 4096  # a reduction into fewer than these cannot fill a GPU withou
 class GpuShaper(Shaper):
     levels = ("block", "task", "root")  # registers, local memory, global memory
 
-    def shape(self, task: Task) -> Nest:
+    def shape(self, task: StageJob) -> PlannedNest:
         return _Shaping(task, self.hardware).nest()
 
-    def fits(self, func: Func, points: int, site: Site) -> bool:
+    def fits(self, func: FuncOutline, points: int, site: LoopBody) -> bool:
         most = self.hardware.local_bytes // 2 if site.threads else _MOST_REGISTER_BYTES
         return points * sum(func.sizes) <= most
 
-    def guesses(self, funcs: Sequence[Func]) -> list[Genes]:
-        styles: list[dict[str, Value]] = [
+    def guesses(self, funcs: Sequence[FuncOutline]) -> list[Genes]:
+        styles: list[dict[str, Gene]] = [
             {},
             {"lanes": 1, "stored above": ALL},
             {"unrolled rows": 4, "redundancy": 3},
@@ -51,7 +51,7 @@ class GpuShaper(Shaper):
 
 
 class _Shaping:
-    def __init__(self, task: Task, hardware: Hardware) -> None:
+    def __init__(self, task: StageJob, hardware: Hardware) -> None:
         self._task, self._extents, self._cutter = task, task.extents, Cutter(task)
         self._room = min(hardware.group_size, 1024)  # for further threads
         self._copies = 1
@@ -68,7 +68,7 @@ class _Shaping:
         self._free = sorted(free, key=lambda var: (var != across, var not in large))
         self._spread = [var for var in self._free if var in large][:3]
 
-    def nest(self) -> Nest:
+    def nest(self) -> PlannedNest:
         task, cutter, free = self._task, self._cutter, self._free
         for var in free:
             cutter.cut(var, self._sizes(var))
@@ -102,7 +102,7 @@ class _Shaping:
         named = {role: loops[0] for role, loops in roles.items() if loops}
         if self._has_threads and not threads:
             named = {}
-        return Nest(order + blocks, directives, named, self._aligned)
+        return PlannedNest(order + blocks, directives, named, self._aligned)
 
     def _choose_atomic(self) -> bool:
         task, func = self._task, self._task.func

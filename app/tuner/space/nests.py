@@ -11,7 +11,7 @@ from math import prod
 from ...engine.ir.pipeline import LoopKind
 from ...profiler.executable import Hardware
 from ...schedule.directive import Argument, Directive, FuncArg, LoopArg, Value
-from ..outline import Box, Func, Stage
+from ..outline import Box, FuncOutline, StageOutline
 from .choices import ALL, STYLE, Chooser, Genes, V
 from .footprints import load_cost
 from .walks import Walks
@@ -20,7 +20,7 @@ SMALL = 4  # a dimension this short is better unrolled than looped over or vecto
 
 
 @dataclass(eq=False)
-class Loop:
+class PlannedLoop:
     name: str
     var: str  # that it stems from
     level: str  # "outer", "rest" (one iteration, left by a split), "inner", "vector"...
@@ -34,35 +34,35 @@ class Loop:
 
 
 @dataclass(eq=False)
-class Site:
+class LoopBody:
     """The inside of a loop."""
 
-    func: Func
+    func: FuncOutline
     stages: set[tuple[str, int]]  # whose loop it is: several, after compute_with
-    loop: Loop
+    loop: PlannedLoop
     cover: dict[str, int]  # of each variable, in one iteration
     runs: int  # iterations in one run of the pipeline
     roles: list[str] = field(default_factory=list)  # such as "task", "row" or "block"
     threads: tuple[int, ...] = ()  # of the GPU block that it is, along each dimension
-    is_large: Value | None = None  # as its Nest has it
+    is_large: Value | None = None  # as its nest has it
 
     @property
-    def level(self) -> tuple[FuncArg, LoopArg, Value]:
+    def level(self) -> tuple[FuncArg, LoopArg]:
         """The arguments of a `compute_at` here."""
         return FuncArg(self.func.key), self.loop.arg
 
 
 @dataclass(eq=False)
-class Nest:
-    loops: list[Loop]  # innermost first
+class PlannedNest:
+    loops: list[PlannedLoop]  # innermost first
     directives: list[Directive]
-    roles: dict[str, Loop] = field(default_factory=dict)
+    roles: dict[str, PlannedLoop] = field(default_factory=dict)
     aligned: dict[str, int] = field(default_factory=dict)  # variables that want align_bounds
     has_fused_channels: bool = False  # the first argument's loops run over the second too
     is_large: Value | None = None  # the condition of the only branch that has vectors
 
     @property
-    def vector(self) -> Loop | None:
+    def vector(self) -> PlannedLoop | None:
         return next((loop for loop in self.loops if loop.kind is LoopKind.VECTORIZED), None)
 
     def size(self, *kinds: LoopKind) -> int:
@@ -89,13 +89,13 @@ class Variables:
 
 
 @dataclass
-class Task:
+class StageJob:
     """One stage to be given loops."""
 
-    func: Func
+    func: FuncOutline
     index: int
     extents: dict[str, int]  # of its pure variables where it is computed, and of its RVars
-    path: tuple[Site, ...]  # the loops around it, outermost first
+    path: tuple[LoopBody, ...]  # the loops around it, outermost first
     strides: Box  # of the Func's storage
     variables: Variables
     chooser: Chooser
@@ -105,7 +105,7 @@ class Task:
     output_extents: dict[str, Value] = field(default_factory=dict)
 
     @property
-    def stage(self) -> Stage:
+    def stage(self) -> StageOutline:
         return self.func.stages[self.index]
 
     @property
@@ -156,13 +156,13 @@ class Shaper(ABC):
         self.hardware = hardware
 
     @abstractmethod
-    def shape(self, task: Task) -> Nest: ...
+    def shape(self, task: StageJob) -> PlannedNest: ...
 
     @abstractmethod
-    def guesses(self, funcs: Sequence[Func]) -> list[Genes]:
+    def guesses(self, funcs: Sequence[FuncOutline]) -> list[Genes]:
         """Structured first guesses, the likeliest first."""
 
-    def fits(self, func: Func, points: int, site: Site) -> bool:
+    def fits(self, func: FuncOutline, points: int, site: LoopBody) -> bool:
         """Whether that much of the Func can be kept at the site."""
         return True
 
@@ -170,7 +170,9 @@ class Shaper(ABC):
         """Whether a Func that only copies an input is usually stored, as near its use as can be."""
         return False
 
-    def storage(self, func: Func, path: Sequence[Site], chooser: Chooser) -> list[Directive]:
+    def storage(
+        self, func: FuncOutline, path: Sequence[LoopBody], chooser: Chooser
+    ) -> list[Directive]:
         """The directives on the memory of a Func that is computed there."""
         return []
 

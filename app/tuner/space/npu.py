@@ -7,22 +7,24 @@ from math import prod
 
 from ...engine.ir.pipeline import LoopKind
 from ...schedule.directive import Directive, EnumArg
-from ..outline import Func
-from .choices import ALL, STYLE, Chooser, Genes, Value
+from ..outline import FuncOutline
+from .choices import ALL, STYLE, Chooser, Gene, Genes
 from .cutting import Cutter
-from .nests import Nest, Shaper, Site, Task, balanced, tile_sizes
+from .nests import LoopBody, PlannedNest, Shaper, StageJob, balanced, tile_sizes
 
 
 class NpuShaper(Shaper):
     levels = ("tile", "root")
 
-    def fits(self, func: Func, points: int, site: Site) -> bool:
+    def fits(self, func: FuncOutline, points: int, site: LoopBody) -> bool:
         return points * sum(func.sizes) <= self.hardware.local_bytes
 
     def keeps_copies(self, chooser: Chooser) -> bool:
         return chooser(f"{STYLE}/copies", ("kept", "inlined"), "kept") == "kept"
 
-    def storage(self, func: Func, path: Sequence[Site], chooser: Chooser) -> list[Directive]:
+    def storage(
+        self, func: FuncOutline, path: Sequence[LoopBody], chooser: Chooser
+    ) -> list[Directive]:
         if not path:
             return []
         directives = [Directive("store_in", func.key, 0, (EnumArg("MemoryType", "VTCM"),))]
@@ -36,7 +38,7 @@ class NpuShaper(Shaper):
                 ]
         return directives
 
-    def guesses(self, funcs: Sequence[Func]) -> list[Genes]:
+    def guesses(self, funcs: Sequence[FuncOutline]) -> list[Genes]:
         shapes = [
             (ALL, 4),
             (4096, 1),
@@ -47,11 +49,11 @@ class NpuShaper(Shaper):
             (64, 64),
             (256, 16),
         ]
-        styles: list[dict[str, Value]] = [{"width": w, "rows": rows} for w, rows in shapes]
+        styles: list[dict[str, Gene]] = [{"width": w, "rows": rows} for w, rows in shapes]
         styles += [{**style, "buffers": 1, "stored above": 1} for style in styles]
         return [{f"{STYLE}/{knob}": value for knob, value in style.items()} for style in styles]
 
-    def shape(self, task: Task) -> Nest:
+    def shape(self, task: StageJob) -> PlannedNest:
         cutter, extents, stage = Cutter(task), task.extents, task.stage
         reducible = task.ordered if stage.is_associative and not stage.scatters else []
         costs = {
@@ -85,9 +87,11 @@ class NpuShaper(Shaper):
         directives = [task.directive("atomic")] * (vector in reducible)
         directives += cutter.directives(*[order + tasks] * 2)
         named = {"step": chunked, "tile": tiles + tasks}
-        return Nest(order + tasks, directives, {role: e[0] for role, e in named.items() if e})
+        return PlannedNest(
+            order + tasks, directives, {role: e[0] for role, e in named.items() if e}
+        )
 
-    def _tiles(self, task: Task, var: str, free: list[str], unit: int) -> list[tuple[str, int]]:
+    def _tiles(self, task: StageJob, var: str, free: list[str], unit: int) -> list[tuple[str, int]]:
         extent = task.extents[var]
         if var == free[0]:
             usual = task.style("width", (64, 128, 256, 1024, 4096, ALL), 4096)
@@ -103,5 +107,5 @@ class NpuShaper(Shaper):
         return [("outer", min(share, extent)), ("middle", tile)]
 
 
-def _is_copy(func: Func) -> bool:
+def _is_copy(func: FuncOutline) -> bool:
     return not func.stages[0].operations

@@ -12,10 +12,10 @@ from ...schedule.directive import FuncArg, LoopArg
 from ...schedule.names import Named, Naming
 from ...schedule.printer import call_text
 from ...schedule.syntax import PYTHON
-from ..outline import Func, Outline, WrittenFunc, WrittenLoop
-from .choices import ALL, Genes, Value
+from ..outline import FuncOutline, Outline, WrittenFunc, WrittenLoop
+from .choices import ALL, Gene, Genes
 from .cpu import roles_of
-from .nests import Loop, Nest
+from .nests import PlannedLoop, PlannedNest
 
 _OUTER = (LoopKind.PARALLEL, LoopKind.GPU_BLOCK)
 _BLOCK = (LoopKind.VECTORIZED, LoopKind.UNROLLED)
@@ -89,7 +89,9 @@ def _between(outline: Outline, producer: str, host: str) -> set[str]:
     return after & before if host in reads else after
 
 
-def pinned_nest(func: Func, index: int, written: WrittenFunc, box: Mapping[str, int]) -> Nest:
+def pinned_nest(
+    func: FuncOutline, index: int, written: WrittenFunc, box: Mapping[str, int]
+) -> PlannedNest:
     nest = _nest_of(written.loops[index], func.stages[index].ordered)
     for var, extent in box.items():
         loops = [loop for loop in nest.loops if loop.var == var]
@@ -101,9 +103,9 @@ def pinned_nest(func: Func, index: int, written: WrittenFunc, box: Mapping[str, 
     return nest
 
 
-def _nest_of(written: tuple[WrittenLoop, ...], ordered: frozenset[str]) -> Nest:
+def _nest_of(written: tuple[WrittenLoop, ...], ordered: frozenset[str]) -> PlannedNest:
     loops = [
-        Loop(name, var, "outer" if kind in _OUTER else "inner", extent, kind, is_reduction)
+        PlannedLoop(name, var, "outer" if kind in _OUTER else "inner", extent, kind, is_reduction)
         for name, var, extent, kind, is_reduction in written
     ]
     vectors = [n for n, loop in enumerate(loops) if loop.kind is LoopKind.VECTORIZED]
@@ -114,12 +116,12 @@ def _nest_of(written: tuple[WrittenLoop, ...], ordered: frozenset[str]) -> Nest:
         kinds = {"block": LoopKind.GPU_THREAD, "task": LoopKind.GPU_BLOCK}
         firsts = {r: next((e for e in loops if e.kind is kind), None) for r, kind in kinds.items()}
         roles = {role: loop for role, loop in firsts.items() if loop and loop.name}
-    return Nest(loops, [], roles)
+    return PlannedNest(loops, [], roles)
 
 
 def imitation(outline: Outline) -> Genes:
     """The genes that come nearest to the starting schedule, for the search to vary."""
-    genes: dict[str, Value] = {}
+    genes: dict[str, Gene] = {}
     for name, written in outline.written.items():
         genes[f"{name}/place"] = _place(outline, written)
         genes[f"{name}/slide"] = "yes" if written.slides else "no"
@@ -143,8 +145,8 @@ def _place(outline: Outline, written: WrittenFunc) -> str:
     return "task"
 
 
-def _knobs(loops: tuple[WrittenLoop, ...]) -> dict[str, Value]:
-    knobs: dict[str, Value] = {}
+def _knobs(loops: tuple[WrittenLoop, ...]) -> dict[str, Gene]:
+    knobs: dict[str, Gene] = {}
     is_gpu = any(loop.kind is LoopKind.GPU_THREAD for loop in loops)
     for var in {loop.var for loop in loops if loop.var}:
         own = [loop for loop in loops if loop.var == var]

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Mapping
 from math import prod
 
 from ...engine.ir.pipeline import LoopKind
-from ..outline import Box, Func, Read, Stage
+from ..outline import Box, FuncOutline, Read, StageOutline
 from .choices import ALL, STYLE, Chooser
 from .footprints import box_read, computed_for, union
-from .nests import SMALL, Shaper, Site
+from .nests import SMALL, LoopBody, Shaper
 from .walks import LONG_SUM
 
-Path = tuple[Site, ...]  # outermost first; empty for the root
+LoopPath = tuple[LoopBody, ...]  # outermost first; empty for the root
 INLINE, ROOT = "inline", "root"
 MOST_REDUNDANCY = 40
 _MOST_REPEATED = 400  # operations for a point, that inlining may add in any style
@@ -25,16 +25,16 @@ _USUAL_ROLES = {"block", "channel", "tile", "task", *_SLIDING_ROLES}
 
 
 class Places:
-    def __init__(self, funcs: Mapping[str, Func], shaper: Shaper, chooser: Chooser) -> None:
+    def __init__(self, funcs: Mapping[str, FuncOutline], shaper: Shaper, chooser: Chooser) -> None:
         self._funcs, self._shaper, self._choose = funcs, shaper, chooser
-        self._boxes: dict[tuple[str, Site], Box] = {}
-        self.readers: dict[str, list[tuple[Func, int, Read]]] = defaultdict(list)
+        self._boxes: dict[tuple[str, LoopBody], Box] = {}
+        self.readers: dict[str, list[tuple[FuncOutline, int, Read]]] = defaultdict(list)
         for func in funcs.values():
             for index, stage in enumerate(func.stages):
                 for read in stage.reads:
                     self.readers[read.producer].append((func, index, read))
 
-    def box(self, func: Func, path: Path) -> Box:
+    def box(self, func: FuncOutline, path: LoopPath) -> Box:
         """What is computed of the Func in one iteration of the path's innermost loop."""
         if not path:
             return func.extents
@@ -50,7 +50,7 @@ class Places:
             self._boxes[func.name, site] = computed_for(func, union(boxes))
         return self._boxes[func.name, site]
 
-    def legal(self, func: Func, uses: Iterable[Path]) -> dict[str, Path]:
+    def legal(self, func: FuncOutline, uses: Iterable[LoopPath]) -> dict[str, LoopPath]:
         """By name, from the outside in. "near" ones belong to the closest consumer."""
         if func.is_computed_first:
             return {ROOT: ()}
@@ -58,7 +58,7 @@ class Places:
         for path in others:
             shared = [a is b for a, b in zip(common, path, strict=False)]
             common = common[: (*shared, False).index(False)]
-        places: dict[str, Path] = {ROOT: ()}
+        places: dict[str, LoopPath] = {ROOT: ()}
         for depth, site in enumerate(common, 1):
             is_far = site.stages & common[0].stages
             if site.roles and (is_far or site.func is common[-1].func):
@@ -68,7 +68,7 @@ class Places:
                     places |= {role if is_far else f"near {role}": path for role in site.roles}
         return places
 
-    def storage(self, func: Func, path: Path) -> Path:
+    def storage(self, func: FuncOutline, path: LoopPath) -> LoopPath:
         """Where the Func is stored if it is to slide along the path's innermost loop."""
         if not path or len(func.stages) > 1 or _SLIDING_ROLES.isdisjoint(path[-1].roles):
             return path
@@ -79,7 +79,9 @@ class Places:
         saves = self._redundancy(func, outer) < 0.95 * self._redundancy(func, path)
         return outer if is_serial and saves else path
 
-    def is_usually_inlined(self, func: Func, repeats: float, load: float, otherwise: Path) -> bool:
+    def is_usually_inlined(
+        self, func: FuncOutline, repeats: float, load: float, otherwise: LoopPath
+    ) -> bool:
         """`repeats` is how often each point would then be evaluated, and `load` what each of its
         loads would cost."""
         if len(func.stages) > 1:
@@ -100,7 +102,7 @@ class Places:
             limit *= 3
         return (repeats - 1) * cost <= min(limit, _MOST_REPEATED)
 
-    def usual(self, func: Func, places: Mapping[str, Path], sinks: int) -> Path:
+    def usual(self, func: FuncOutline, places: Mapping[str, LoopPath], sinks: int) -> LoopPath:
         """The style's level, or the next one out that wastes little."""
         level = self._style("level", self._shaper.levels)
         most = self._choose(f"{STYLE}/redundancy", (1.1, 1.25, 1.5, 3), 1.25)
@@ -124,16 +126,16 @@ class Places:
                 return path
         return ()
 
-    def _is_wide(self, func: Func, path: Path) -> bool:
+    def _is_wide(self, func: FuncOutline, path: LoopPath) -> bool:
         """Whether there is room for vectors there."""
         return bool(func.args) and self.box(func, path)[0] > SMALL
 
-    def _redundancy(self, func: Func, path: Path) -> float:
+    def _redundancy(self, func: FuncOutline, path: LoopPath) -> float:
         return prod(self.box(func, path)) * (path[-1].runs if path else 1) / func.points
 
     def _style(self, knob: str, options: tuple[str, ...]) -> str:
         return self._choose(f"{STYLE}/{knob}", options, options[0])
 
 
-def _folds(stage: Stage) -> bool:
+def _folds(stage: StageOutline) -> bool:
     return bool(stage.rvars) and not stage.scatters

@@ -12,14 +12,14 @@ from math import prod
 
 from ...engine.ir.pipeline import LoopKind
 from ...schedule.directive import ONLY, Argument, BufferArg, Directive, LoopArg, ShapeArg
-from ..outline import Box, Func, Outline, Read
+from ..outline import Box, FuncOutline, Outline, Read
 from .choices import STYLE, Chooser
+from .costs import CostEstimate, Sink, Use
 from .footprints import box_read, dense_strides, load_cost, step_read
-from .nests import SMALL, Nest, Shaper, Site, Task, Variables, unroll_factors
+from .nests import SMALL, LoopBody, PlannedNest, Shaper, StageJob, Variables, unroll_factors
 from .pins import pinned_nest
-from .places import INLINE, MOST_REDUNDANCY, ROOT, Path, Places
+from .places import INLINE, MOST_REDUNDANCY, ROOT, LoopPath, Places
 from .rewrites import Rewriter
-from .tally import Sink, Tally, Use
 from .walks import Walks
 
 _MOST_INLINED = 2000  # evaluations in one block; more would take too long to compile
@@ -40,14 +40,14 @@ class Planner:
         for label, args, rvars in outline.signatures.values():
             taken += [label, *args, *(name for names in rvars for name in names)]
         self._variables = Variables(taken)
-        self.tally = Tally(shaper.hardware)
+        self.tally = CostEstimate(shaper.hardware)
         self._rewriter = Rewriter(chooser, self._variables, shaper.hardware, pinned)
         self._funcs = self._rewriter.rewrite(outline.funcs)
         self.directives = list(self._rewriter.directives)
         self._places = Places(self._funcs, shaper, chooser)
         self._uses: dict[str, dict[Sink, Use]] = defaultdict(dict)
         self._sinks: dict[str, Sink] = {}  # of each Func's last stage
-        self._leader: Func | None = None  # the output whose loops others may share
+        self._leader: FuncOutline | None = None  # the output whose loops others may share
 
     def plan(self) -> None:
         for func in self._funcs.values():
@@ -60,7 +60,7 @@ class Planner:
             else:
                 self._place(func)
 
-    def _place(self, func: Func) -> None:
+    def _place(self, func: FuncOutline) -> None:
         paths = [sink.path for sink in self._uses[func.name]]
         places = self._places.legal(func, paths) if func.is_storable else {}
         place = self._choose_place(func, places) if places else INLINE
@@ -76,7 +76,7 @@ class Planner:
         self.directives += self._shaper.storage(func, path, self._choose)
         self._store(func, path, storage)
 
-    def _choose_place(self, func: Func, places: Mapping[str, Path]) -> str:
+    def _choose_place(self, func: FuncOutline, places: Mapping[str, LoopPath]) -> str:
         uses = self._uses[func.name]
         evaluations = sum(u.count * s.copies * s.lanes * s.iterations for s, u in uses.items())
         repeats = evaluations / func.points
@@ -104,19 +104,19 @@ class Planner:
             self._choose.genes[key] = names[places[str(wanted)][-1:]]
         return self._choose(key, [INLINE] * can_inline + list(names.values()), usual)
 
-    def _is_gathered(self, func: Func) -> bool:
+    def _is_gathered(self, func: FuncOutline) -> bool:
         """It transposes, which a scan that takes one row at a time could only do by gathering."""
         if len(func.stages) > 1 or not self._walks.transposes(func.name):
             return False
         return any(self._funcs[sink.stage[0]].scanned for sink in self._uses[func.name])
 
-    def _is_kept_copy(self, func: Func) -> bool:
+    def _is_kept_copy(self, func: FuncOutline) -> bool:
         stage, *updates = func.stages
         reads_funcs = any(self._funcs[read.producer].stages for read in stage.reads)
         is_load = not (updates or stage.operations or reads_funcs)
         return is_load and self._shaper.keeps_copies(self._choose)
 
-    def _inline(self, func: Func) -> None:
+    def _inline(self, func: FuncOutline) -> None:
         for index, stage in enumerate(func.stages):
             unrolled = 1
             if stage.rvars and func.name not in self._pinned:
@@ -149,7 +149,7 @@ class Planner:
             if producer.is_storable and not any(index.is_opaque for index in read.indices):
                 known.count = min(known.count, prod(known.box))  # equal calls are shared
 
-    def _store(self, func: Func, path: Path, storage: Path) -> None:
+    def _store(self, func: FuncOutline, path: LoopPath, storage: LoopPath) -> None:
         box, held = self._places.box(func, path), self._places.box(func, storage)
         if storage != path:
             later = max(1, path[-1].runs // (storage[-1].runs if storage else 1) - 1)
@@ -174,19 +174,21 @@ class Planner:
         )
         self._count_loads(func, strides)
 
-    def _shape(self, func: Func, index: int, box: Box, path: Path, strides: Box) -> Nest:
+    def _shape(
+        self, func: FuncOutline, index: int, box: Box, path: LoopPath, strides: Box
+    ) -> PlannedNest:
         stage, sizes = func.stages[index], dict(zip(func.args, box, strict=True))
         extents = {var: sizes[var] for var in stage.pure} | stage.rvars
         is_rewritten = (func.name, index) in self._rewriter.factored
         shared = self._variables, self._choose, self._walks
-        task = Task(func, index, extents, path, strides, *shared, is_rewritten)
+        task = StageJob(func, index, extents, path, strides, *shared, is_rewritten)
         if func.is_output and not index and self._is_specialized(func):
             buffer = BufferArg(func.key, ONLY if len(func.sizes) == 1 else 0)
             shapes = (ShapeArg(buffer, d, "extent") for d in range(len(func.args)))
             task.output_extents = dict(zip(func.args, shapes, strict=True))
         return self._shaper.shape(task)
 
-    def _is_specialized(self, output: Func) -> bool:
+    def _is_specialized(self, output: FuncOutline) -> bool:
         """A guard costs little in a plain map. Outputs that may share loops cannot specialize."""
         shapes = [_shape_of(func) for func in self._funcs.values() if func.is_output]
         if not self._shaper.specializes or shapes.count(_shape_of(output)) > 1:
@@ -195,7 +197,7 @@ class Planner:
         usual = "specialized" if is_usual else "guarded"
         return self._choose(f"{STYLE}/tails", ("specialized", "guarded"), usual) == "specialized"
 
-    def _lay_out(self, func: Func, box: Box) -> Box:
+    def _lay_out(self, func: FuncOutline, box: Box) -> Box:
         """Chooses the dimension that is innermost in memory. Returns the strides."""
         options = [arg for arg, size in zip(func.args, box, strict=True) if size > 1]
         if not options:
@@ -227,12 +229,18 @@ class Planner:
             self._add(func, 0, "reorder_storage", *map(LoopArg, order))
         return dense_strides(box, func.args.index(first))
 
-    def _count_loads(self, func: Func, strides: Box) -> None:
+    def _count_loads(self, func: FuncOutline, strides: Box) -> None:
         for sink, use in self._uses[func.name].items():
             self.tally.load(func, sink, use.count, load_cost(use.step, strides))
 
     def _add_sink(
-        self, func: Func, index: int, nest: Nest, box: Box, path: Path, shared: Path = ()
+        self,
+        func: FuncOutline,
+        index: int,
+        nest: PlannedNest,
+        box: Box,
+        path: LoopPath,
+        shared: LoopPath = (),
     ) -> None:
         """`shared` are the outermost of its loops, where they are another output's too."""
         stage, runs = func.stages[index], path[-1].runs if path else 1
@@ -247,7 +255,7 @@ class Planner:
             roles = [role for role, named in nest.roles.items() if named is loop]
             of_block = threads if loop.kind is LoopKind.GPU_BLOCK else ()
             stages = {(func.name, index)}
-            path += (Site(func, stages, loop, cover, runs, roles, of_block, nest.is_large),)
+            path += (LoopBody(func, stages, loop, cover, runs, roles, of_block, nest.is_large),)
             if loop.kind is LoopKind.PARALLEL:
                 self.tally.counts["tasks"] += loop.extent
 
@@ -270,7 +278,7 @@ class Planner:
         self.tally.store(func, index, sink, count)
         self._pass_on(stage.reads, sink, count, extents, {vector.var: phases} if vector else {})
 
-    def _place_output(self, func: Func) -> None:
+    def _place_output(self, func: FuncOutline) -> None:
         leader = self._leader
         is_alone = (
             len(func.stages) > 1 or self._places.readers[func.name] or self._reads_output(func)
@@ -290,7 +298,7 @@ class Planner:
         if not is_alone and leader is None:
             self._leader = func
 
-    def _reads_output(self, func: Func) -> bool:
+    def _reads_output(self, func: FuncOutline) -> bool:
         seen, pending = {func.name}, [func]
         while pending:
             names = {read.producer for stage in pending.pop().stages for read in stage.reads}
@@ -298,13 +306,13 @@ class Planner:
             seen |= names
         return any(self._funcs[name].is_output for name in seen - {func.name})
 
-    def _keep(self, func: Func) -> None:
+    def _keep(self, func: FuncOutline) -> None:
         written = self._outline.written[func.name]
         self.directives += written.directives
         if written.place == INLINE:
             self._inline(func)
             return
-        path: Path = ()
+        path: LoopPath = ()
         if isinstance(written.place, tuple):
             around = next(iter(self._uses[func.name])).path
             depths = [
@@ -316,11 +324,13 @@ class Planner:
             nest = pinned_nest(func, index, written, dict(zip(func.args, box, strict=True)))
             self._add_sink(func, index, nest, box, path)
 
-    def _add(self, func: Func, index: int, name: str, *args: Argument) -> None:
+    def _add(self, func: FuncOutline, index: int, name: str, *args: Argument) -> None:
         self.directives.append(Directive(name, func.key, index, args))
 
 
-def _cover(func: Func, index: int, nest: Nest, box: Box, count: int) -> dict[str, int]:
+def _cover(
+    func: FuncOutline, index: int, nest: PlannedNest, box: Box, count: int
+) -> dict[str, int]:
     """How much of each variable the `count` innermost loops run over."""
     stage = func.stages[index]
     cover = dict.fromkeys((*stage.pure, *stage.rvars), 1)
@@ -333,9 +343,9 @@ def _cover(func: Func, index: int, nest: Nest, box: Box, count: int) -> dict[str
     return {var: min(size, whole.get(var, size)) for var, size in cover.items()}
 
 
-def _level(path: Path) -> tuple[Argument, ...]:
+def _level(path: LoopPath) -> tuple[Argument, ...]:
     return path[-1].level if path else ()
 
 
-def _shape_of(func: Func) -> tuple[object, ...]:
+def _shape_of(func: FuncOutline) -> tuple[object, ...]:
     return func.args, func.extents, func.bounded

@@ -8,7 +8,7 @@ from math import prod
 
 from ...profiler.executable import Hardware
 from ...schedule.directive import Argument, Directive, FuncArg, LoopArg
-from ..outline import Func, Index, Read, Stage
+from ..outline import Coordinate, FuncOutline, Read, StageOutline
 from .choices import STYLE, Chooser
 from .nests import Variables
 from .walks import LONG_SUM
@@ -28,11 +28,11 @@ class Rewriter:
         self.factored: set[tuple[str, int]] = set()  # the stages that rfactor made or changed
         self.wrappers: set[str] = set()
 
-    def rewrite(self, funcs: Mapping[str, Func]) -> dict[str, Func]:
+    def rewrite(self, funcs: Mapping[str, FuncOutline]) -> dict[str, FuncOutline]:
         """Consumers still come first."""
-        rewritten: dict[str, Func] = {}
+        rewritten: dict[str, FuncOutline] = {}
         for func in funcs.values():
-            added: list[Func] = []
+            added: list[FuncOutline] = []
             if func.name not in self._pinned and func.is_storable:
                 for index in range(1, len(func.stages)):
                     func = self._factor(func, index, added)
@@ -41,7 +41,7 @@ class Rewriter:
             rewritten |= {each.name: each for each in (func, *added)}
         return rewritten
 
-    def _factor(self, func: Func, index: int, added: list[Func]) -> Func:
+    def _factor(self, func: FuncOutline, index: int, added: list[FuncOutline]) -> FuncOutline:
         stage = func.stages[index]
         if not stage.is_associative or stage.ordered != stage.rvars.keys():
             return func
@@ -86,17 +86,20 @@ class Rewriter:
             periods={},
         )
         added.append(
-            Func(
+            FuncOutline(
                 name,
                 name,
                 func.args + new_args,
                 func.extents + tuple(count for _, count in kept.values()),
                 func.sizes,
-                (Stage(func.args + new_args, (), 0, may_overrun=frozenset(update.pure)), update),
+                (
+                    StageOutline(func.args + new_args, (), 0, may_overrun=frozenset(update.pure)),
+                    update,
+                ),
                 is_float=func.is_float,
             )
         )
-        merge = Stage(
+        merge = StageOutline(
             func.args,
             (Read(name, _identity((*func.args, *kept))),),
             len(func.sizes),
@@ -108,7 +111,7 @@ class Rewriter:
         )
         return replace(func, stages=(*func.stages[:index], merge, *func.stages[index + 1 :]))
 
-    def _lanes(self, func: Func, index: int, extent: int) -> int:
+    def _lanes(self, func: FuncOutline, index: int, extent: int) -> int:
         """Partial results for neighbouring points of the domain, to be a vector's lanes."""
         options = [n for n in (1, 2, 4, 8, 16, 32, 64) if extent % n == 0]
         options = [n for n in options if n == 1 or n * func.points <= _MOST_PARTIAL_POINTS]
@@ -116,7 +119,7 @@ class Rewriter:
         usual = 4 if func.stages[index].scatters else 16
         return self._choose(f"{func.name}/{index} partial lanes", options, usual if is_usual else 1)
 
-    def _parts(self, func: Func, index: int, lanes: int) -> int:
+    def _parts(self, func: FuncOutline, index: int, lanes: int) -> int:
         """Partial results for far-apart parts of the domain, to be tasks or private copies."""
         stage = func.stages[index]
         extent = list(stage.rvars.values())[-1]
@@ -130,7 +133,9 @@ class Rewriter:
         usual = 8 * self._hardware.cores if is_usual and self._hardware.kind == "cpu" else 1
         return self._choose(f"{func.name}/{index} partial tasks", options, usual)
 
-    def _stage_inputs(self, func: Func, funcs: Mapping[str, Func], added: list[Func]) -> Func:
+    def _stage_inputs(
+        self, func: FuncOutline, funcs: Mapping[str, FuncOutline], added: list[FuncOutline]
+    ) -> FuncOutline:
         """A copy is only offered where a value is read again, or is not where the walk goes."""
         names: dict[str, str] = {}
         for stage in func.stages:
@@ -151,7 +156,7 @@ class Rewriter:
                     self.directives.append(Directive("in_", producer.key, 0, consumer, makes=name))
                     free = producer.stages[-1].may_overrun if producer.stages else frozenset()
                     reads = (Read(producer.name, _identity(producer.args)),)
-                    copy = Stage(producer.args, reads, 0, may_overrun=free)
+                    copy = StageOutline(producer.args, reads, 0, may_overrun=free)
                     added.append(
                         replace(
                             producer,
@@ -181,22 +186,22 @@ class Rewriter:
         return self._choose(f"{STYLE}/packed", ("no", "yes"), "no")
 
 
-def _is_panel(read: Read, stage: Stage) -> bool:
+def _is_panel(read: Read, stage: StageOutline) -> bool:
     """As the operand of a matrix product that is loaded in vectors, and serves many rows."""
     used = read.variables
     is_summed = stage.domain >= LONG_SUM and bool(used & stage.rvars.keys())
     return is_summed and not used.issuperset(stage.pure) and stage.pure[0] in used
 
 
-def _is_worth_staging(read: Read, stage: Stage) -> bool:
+def _is_worth_staging(read: Read, stage: StageOutline) -> bool:
     used = [var for index in read.indices for var, _ in index.terms]
     is_reused = read.calls > 2 or any(var not in used for var in (*stage.pure, *stage.rvars))
     is_turned = bool(stage.pure) and stage.pure[0] in used[1:]
     return is_reused or is_turned or any(var in stage.rvars for var in used)
 
 
-def _identity(variables: tuple[str, ...]) -> tuple[Index, ...]:
-    return tuple(Index(((var, 1),)) for var in variables)
+def _identity(variables: tuple[str, ...]) -> tuple[Coordinate, ...]:
+    return tuple(Coordinate(((var, 1),)) for var in variables)
 
 
 def _substituted(read: Read, terms: Mapping[str, list[tuple[str, int]]]) -> Read:

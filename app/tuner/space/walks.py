@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from math import prod
 from typing import NamedTuple
 
-from ..outline import Func, Read, Stage
+from ..outline import FuncOutline, Read, StageOutline
 from .footprints import Step, dense_strides, load_cost, step_read
 
 LONG_SUM = 16  # terms
@@ -36,7 +36,7 @@ class Product(NamedTuple):
 class Walks:
     """Funcs go by name. One that a schedule has added is unknown here, and has no traits."""
 
-    def __init__(self, funcs: Mapping[str, Func]) -> None:
+    def __init__(self, funcs: Mapping[str, FuncOutline]) -> None:
         """Consumers come first."""
         self._funcs = funcs
         self._costs: dict[tuple[str, Step], float] = {}
@@ -49,7 +49,7 @@ class Walks:
             for arg in func.args:
                 self._reuse[func.name, arg] = self._find_reuse(func, arg)
 
-    def cost(self, stage: Stage, steps: Mapping[str, float]) -> float:
+    def cost(self, stage: StageOutline, steps: Mapping[str, float]) -> float:
         """Of the average load in a walk by these steps, were all pure Funcs inlined."""
         reads = [read for read in stage.reads if read.producer in self._funcs]
         costs = [self.load(read.producer, step_read(read, steps)) for read in reads]
@@ -88,7 +88,7 @@ class Walks:
             self._costs[name, step] = cost
         return self._costs[name, step]
 
-    def _find_work(self, func: Func) -> float:
+    def _find_work(self, func: FuncOutline) -> float:
         sizes = dict(zip(func.args, func.extents, strict=True))
         own = sum(
             stage.operations * stage.domain * prod(sizes[var] for var in stage.pure)
@@ -104,7 +104,7 @@ class Walks:
         divisible = (each for each in producers if len(each.scanned) < len(each.args))
         return own + max((self._work[each.name] for each in divisible), default=0)
 
-    def _find_reuse(self, func: Func, var: str) -> Reuse:
+    def _find_reuse(self, func: FuncOutline, var: str) -> Reuse:
         found = Reuse(0)
         for stage in func.stages:
             for read in stage.reads if var in stage.pure else ():
@@ -125,7 +125,7 @@ class Walks:
                     found |= Reuse.OVERLAP
         return found
 
-    def _own_product(self, func: Func) -> Product | None:
+    def _own_product(self, func: FuncOutline) -> Product | None:
         for stage in func.stages:
             if stage.scatters or stage.domain < LONG_SUM:
                 continue
@@ -141,7 +141,7 @@ class Walks:
                 )
         return None
 
-    def _read_product(self, func: Func) -> Product | None:
+    def _read_product(self, func: FuncOutline) -> Product | None:
         for read in func.stages[0].reads if len(func.stages) == 1 else ():
             product = self._products[read.producer]
             if product and all(len(i.terms) == 1 and not i.spread for i in read.indices):

@@ -9,9 +9,9 @@ from math import prod
 
 from ...engine.ir.pipeline import LoopKind
 from ...profiler.executable import Hardware
-from ..outline import Box, Func
+from ..outline import Box, FuncOutline
 from .footprints import Step
-from .nests import Nest, Site
+from .nests import LoopBody, PlannedNest
 
 # In rough cycles. They order the candidates until there are measurements.
 _WEIGHTS = {
@@ -37,8 +37,8 @@ class Sink:
     """A stage that has loops, and so takes in the Funcs that are inlined."""
 
     stage: tuple[str, int]
-    nest: Nest
-    path: tuple[Site, ...]  # all its loops and those around them, outermost first
+    nest: PlannedNest
+    path: tuple[LoopBody, ...]  # all its loops and those around them, outermost first
     iterations: float  # of its unrolled and vectorised block
     lanes: int
     copies: int  # of the block along the vector, which share no values
@@ -60,7 +60,7 @@ class Use:
         self.step = tuple(map(max, self.step, other.step))
 
 
-class Tally:
+class CostEstimate:
     def __init__(self, hardware: Hardware) -> None:
         self._hardware = hardware
         self.counts = dict.fromkeys(_WEIGHTS, 0.0)
@@ -96,20 +96,20 @@ class Tally:
         self.counts[name] += count
         sink.cost += _WEIGHTS[name] * count
 
-    def evaluate(self, func: Func, operations: float, sink: Sink, count: int) -> None:
+    def evaluate(self, func: FuncOutline, operations: float, sink: Sink, count: int) -> None:
         self._sinks[func.name].add(sink)
         work = operations * count * self._registers(sink, max(2, *func.sizes))
         self._add("vector operations" if sink.lanes > 1 else "scalar operations", sink, work)
         self.code += work * sink.copies
 
-    def load(self, func: Func, sink: Sink, count: int, cost: float) -> None:
+    def load(self, func: FuncOutline, sink: Sink, count: int, cost: float) -> None:
         self._sinks[func.name].add(sink)
         work = count * sum(self._registers(sink, size) for size in func.sizes)
         is_dense = cost <= 1 or sink.lanes == 1
         self._add("dense loads" if is_dense else "scattered loads", sink, work * (is_dense or cost))
         self.code += work * sink.copies * (is_dense or cost)
 
-    def store(self, func: Func, index: int, sink: Sink, count: int) -> None:
+    def store(self, func: FuncOutline, index: int, sink: Sink, count: int) -> None:
         stage = func.stages[index]
         registers = count * sum(self._registers(sink, size) for size in func.sizes)
         serial = [e for e in sink.nest.loops if e.kind is LoopKind.SERIAL and e.extent > 1]
@@ -126,7 +126,9 @@ class Tally:
         room = self._hardware.vector_registers - _SPARE_REGISTERS
         self._add("spills", sink, max(0, chains - room) / 4 / sink.copies)
 
-    def allocate(self, func: Func, held: float, computed: float, runs: int, threads: float) -> None:
+    def allocate(
+        self, func: FuncOutline, held: float, computed: float, runs: int, threads: float
+    ) -> None:
         """`held` points at a time, of `computed` in all, in `runs` productions."""
         size = sum(func.sizes)
         self.counts["productions"] += runs / threads
@@ -134,7 +136,7 @@ class Tally:
             name = "bytes in L2" if held * size <= _L2_BYTES else "bytes in memory"
             self.counts[name] += computed * size * (1 + len(func.stages)) / threads
 
-    def threads(self, path: tuple[Site, ...]) -> float:
+    def threads(self, path: tuple[LoopBody, ...]) -> float:
         """How many times faster than one thread the loops run."""
         shared = (LoopKind.PARALLEL, LoopKind.GPU_BLOCK, LoopKind.GPU_THREAD)
         tasks = prod(site.loop.extent for site in path if site.loop.kind in shared)
