@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
+import dataclasses
 import os
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..base.errors import LanescopeError
+from ..profiler.target_table import DEFAULT_TARGET
+from ._edits import save_edit, show_diff
 from ._interrupts import interruptible
-from ._options import ScriptArguments, ScriptPath, TargetName, Threads, as_typed, use_threads
+from ._options import ScriptArguments, ScriptPath, Threads, as_typed, check_target, program_from
+from ._outputs import prints_to_standard_error
 from ._progress import status_line
 
 if TYPE_CHECKING:
     from ..profiler.recording import Finding, Recording
-    from ..worker.fixes import Trial
-    from ..workspace.document import Document
+    from ..rewrite.results import Trial
 
 
 def command(
@@ -33,7 +34,14 @@ def command(
     apply: Annotated[
         bool, typer.Option("--apply", help="Write the best fix into the file, if it helped.")
     ] = False,
-    target: TargetName = "cpu",
+    target: Annotated[
+        str | None,
+        typer.Option(
+            metavar="T",
+            help="By default Halide's code, if the program imports halide and that is installed.",
+            callback=lambda target: target and check_target(target),
+        ),
+    ] = None,
     threads: Threads = None,
     pipeline: Annotated[
         str | None, typer.Option(metavar="NAME", help="Look only at this pipeline.")
@@ -42,65 +50,48 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="Use, and fix, this schedule file.")
     ] = None,
     halide: Annotated[
-        bool, typer.Option(help="Also measure the best fix under Halide, if it is installed.")
+        bool, typer.Option(help="Use Halide, if installed: to judge by, or to measure the gain.")
     ] = True,
 ) -> None:
     """Build a finding's fixes, check their output, and measure them against the script as it is."""
+    from ..measure.judge import default_judge
     from ..profiler.options import Options
-    from ..programs import Program, run_program
-    from ..worker.fixes import TryFixes
-    from ..worker.messages import Context
-    from ..worker.requests import ProfileScript
-    from ..workspace.document import Document
+    from ..programs import run_program
+    from ..rewrite.trials import try_fixes
 
     rule, _, line = (finding or "").partition(":")
     if line and not line.isdecimal():
         raise typer.BadParameter(f"{line!r} is not a line number", param_hint="--finding")
-    use_threads(threads)
-    with as_typed(schedule or script):
-        source = Document.open(Path(os.path.abspath(schedule or script)))
-    described = Program(
-        Path(os.path.abspath(script)),
-        {str(source.path): source.text},
-        tuple(arguments or ()),
-        schedule=source.path if schedule else None,
-        folder=Path.cwd(),
-    )
-    with (
-        interruptible(),
-        as_typed(script),
-        status_line() as progress,
-        contextlib.redirect_stdout(sys.stderr),
-    ):
-        options = Options(target, pipeline=pipeline, images=False, progress=progress)
-        chosen = _choose(run_program(described, options).profile().recordings, rule, int(line or 0))
-        if chosen is not None:
-            recording, shapes = chosen[0], chosen[0].facts.get("shapes")
-            run = ProfileScript(described, target)
-            request = TryFixes(run, recording.name, shapes, chosen[1].fixes, halide)
-            trial = request.perform(Context(progress, lambda _: None))
+    program = program_from(script, None, arguments, schedule, threads)
+    with as_typed(program), interruptible() as can_stop, status_line() as progress:
+        options = Options(
+            target or DEFAULT_TARGET, images=False, progress=progress, can_stop=can_stop
+        )
+        with prints_to_standard_error():
+            capture = run_program(program, options, timed=False)
+            capture.calls_of(pipeline)
+            if target is None and halide:
+                options = dataclasses.replace(options, target=default_judge(capture))
+            calls = [call for call in capture.calls if pipeline in (None, call.name)]
+            recordings = (
+                dataclasses.replace(capture.on_target(options), calls=calls).profile().recordings
+            )
+            if chosen := _choose(recordings, rule, int(line or 0)):
+                call = capture.call_for(chosen[0].name, chosen[0].facts.get("shapes"))
+                trial = try_fixes(capture, call, chosen[1].fixes, options, halide)
     if chosen is None:
         print("No finding of this run has a fix to try.")
-        return
-    if apply and trial.best.here.helps:
-        _write(source, trial.best.text or "")  # first, as the reader of a pipe may leave early
-    _print(*chosen, trial)
-    if apply and trial.best.here.helps:
-        print(f"Applied to {schedule or script}.")
-    elif trial.best.here.helps:
-        print("Add --apply to write it into the file.")
-    elif apply:
-        print("Nothing was applied.")
-
-
-def _write(source: Document, text: str) -> None:
-    from ..workspace.document import ChangedOnDisk
-
-    source.edit(text)
-    try:
-        source.save()
-    except ChangedOnDisk as error:
-        raise LanescopeError(error.cause, remedy="Run the command again.") from None
+    else:
+        edit = trial.best.edit if trial.can_apply and trial.best.here.helps else None
+        if apply and edit:
+            save_edit(edit)  # first, as the reader of a pipe may leave early
+        _print(*chosen, trial)
+        if apply and edit:
+            print(f"Applied to {', '.join(os.path.relpath(file.path) for file in edit.files)}.")
+        elif apply or edit:
+            print("Add --apply to write it into the file." if edit else "Nothing was applied.")
+    with as_typed(program):
+        capture.check()
 
 
 def _choose(recordings: list[Recording], rule: str, line: int) -> tuple[Recording, Finding] | None:
@@ -139,5 +130,4 @@ def _print(recording: Recording, finding: Finding, trial: Trial) -> None:
                 style = "green" if each.helps else "yellow"
                 page.line(f"  On {each.where}: {each.verdict} ({each.figures})", style)
     page.line()
-    for line in trial.diff():
-        page.line(line, {"+": "green", "-": "red"}.get(line[:1], ""))
+    show_diff(page, trial.best.edit)

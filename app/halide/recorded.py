@@ -9,7 +9,7 @@ from .. import halide as hl
 from ..engine.ir.expr import Expr as Node
 from ..engine.ir.expr import Op, node
 from ..engine.ir.pipeline import Image, Parameter
-from ..schedule.apply import apply
+from ..schedule.apply import Objects, apply
 from ..schedule.directive import (
     ONLY,
     Argument,
@@ -80,14 +80,14 @@ def schedule_of(snapshot: Snapshot) -> tuple[Directive, ...]:
     return tuple(filter(None, (reader.directive(function, call) for call, function in calls)))
 
 
-def replay(directives: Iterable[Directive], snapshot: Snapshot) -> None:
-    """Replaces the schedule of the Funcs that the snapshot was taken of."""
+def replay(directives: Iterable[Directive], snapshot: Snapshot) -> Objects:
+    """Replaces the schedule of the Funcs that the snapshot was taken of, and gives its objects."""
     functions, keys = algorithm_of(snapshot.outputs), schedule_keys(snapshot.outputs)
     arguments = {name: _object_for(slot) for slot, name in _argument_names(snapshot).items()}
     for function in functions:
         function.clear_schedule()
     funcs = {keys[function]: Func._of(function) for function in functions}
-    apply(directives, funcs, hl, arguments, located=attributed_to)
+    return Objects(hl, apply(directives, funcs, hl, arguments, located=attributed_to), arguments)
 
 
 def _object_for(slot: Parameter | Image) -> _Input | Expr:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from ..base.errors import LanescopeError
 from ..base.import_watch import on_import
+from ..base.scopes import Edit
 from ..engine import interception
 from ..engine.ir.pipeline import Scalar
 from ..engine.launcher import Launcher
@@ -44,6 +45,7 @@ class Session:
         self.features = self.target.features
         self.names: dict[str, None] = {}  # of all pipelines that were called, in order
         self.notes: list[str] = []  # on what could not be recorded
+        self.edits: list[Edit] = []  # for a kind of program that can note them
         self.mailbox = mailbox.new_mailbox()
         self._check_options()
         self._log = CallLog(MAX_RECORDINGS)

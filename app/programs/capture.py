@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..base.errors import LanescopeError
+from ..base.scopes import Edit
 from ..base.user_files import is_users_file, read_python, remember_python
 from ..profiler.calls import Call
 from ..profiler.options import Options
@@ -37,6 +38,7 @@ class Capture:
     notes: list[str]  # on what could not be captured
     failure: LanescopeError | None = None
     was_stopped: bool = False
+    edits: list[Edit] = field(default_factory=list)  # where it defined and scheduled its Funcs
     _session: Session | None = field(default=None, repr=False)
 
     @property
@@ -67,6 +69,10 @@ class Capture:
         """The call that a recording is of, by its name and its fact "shapes"."""
         calls = self.calls_of(name)
         return next((call for call in calls if call.facts()["shapes"] == shapes), calls[0])
+
+    def on_target(self, options: Options) -> Capture:
+        """The same calls, to be profiled in another way."""
+        return dataclasses.replace(self, options=options, _session=None)
 
     def profile(self, live: bool = False) -> Profile:
         """Raises the program's error only if there is nothing to show."""
@@ -154,6 +160,7 @@ def capture(
         session.notes,
         failure,
         was_stopped,
+        session.edits,
         session,
     )
 

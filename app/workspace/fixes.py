@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 from ..base.errors import LanescopeError
 from ..profiler.recording import Finding
 from ..worker.client import Stopped
+from .edits import changed_file, is_made
 from .events import Event
 
 if TYPE_CHECKING:  # the trials' module is slow to import, and the window starts without it
-    from ..worker.fixes import Trial
+    from ..rewrite.results import Trial
     from .workspace import Workspace
 
 
@@ -42,17 +43,18 @@ class Fixes:
         trial = self.result_of(finding)
         if trial is None:
             return "Try the fix first."
-        if not trial.can_apply:
+        if not trial.is_complete:
+            return "It is still being checked."
+        if not (trial.can_apply and trial.best.edit):
             return "No fix was built that keeps the output."
-        text = self._workspace.documents.text_of(trial.path)
-        if text == trial.best.text:
+        if is_made(self._workspace.documents, trial.best.edit):
             return "It is applied. Press F5 to profile it, or Undo to take it back."
-        if text != trial.before:
-            return f"{trial.path.name} has changed since this run. Press F5, and try again."
+        if name := changed_file(self._workspace.documents, trial.best.edit):
+            return f"{name} has changed since this run. Press F5, and try again."
         return ""
 
     def start(self, finding: Finding) -> None:
-        from ..worker.fixes import TryFixes
+        from ..worker.rewriting import TryFixes
 
         workspace = self._workspace
         run, recording = workspace.runner.request_of_shown_run(), workspace.selection.recording

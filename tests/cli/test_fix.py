@@ -4,6 +4,7 @@ import sys
 from tests.support.findings import PRELUDE, use_avx2
 
 SCALAR = PRELUDE + "image = data(32, 128)\nf[x, y] = hl.sqrt(image[x, y])\nf.realize([128, 32])\n"
+FIX = "f.vectorize(x, 8, hl.TailStrategy.GuardWithIf)"
 
 
 def fix(folder, *arguments):
@@ -19,7 +20,7 @@ def test_it_writes_only_when_told_and_keeps_the_line_ends(tmp_path, monkeypatch)
     shown = fix(tmp_path)
     assert shown.returncode == 0, shown.stderr
     assert "faster" in shown.stdout
-    assert "+f.vectorize(x, 8)" in shown.stdout
+    assert f"+{FIX}" in shown.stdout
     assert script.read_bytes() == original
 
     unknown = fix(tmp_path, "--finding", "gather", "--apply")
@@ -27,4 +28,4 @@ def test_it_writes_only_when_told_and_keeps_the_line_ends(tmp_path, monkeypatch)
     assert "Choose from not-vectorized:13" in unknown.stderr
 
     assert fix(tmp_path, "--finding", "not-vectorized:13", "--apply").returncode == 0
-    assert script.read_bytes() == original.replace(b"f.realize", b"f.vectorize(x, 8)\r\nf.realize")
+    assert script.read_bytes() == original.replace(b"f.realize", f"{FIX}\r\nf.realize".encode())

@@ -7,10 +7,8 @@ from lanescope.engine.runtime.isa import host_isa
 from lanescope.profiler import formats
 from lanescope.profiler.options import Options
 from lanescope.programs import Program
-from lanescope.programs.python import profile_script
-from lanescope.worker.fixes import TryFixes
-from lanescope.worker.messages import Context
-from lanescope.worker.requests import ProfileScript
+from lanescope.programs import Program, run_program
+from lanescope.rewrite.trials import try_fixes
 
 HERE = "# here"  # marks the line of the finding
 PRELUDE = """\
@@ -31,7 +29,7 @@ def data(*shape, type=np.float32):
 class Case:
     """On a simulated machine from a file, unless `target` says otherwise."""
 
-    def __init__(self, folder, text, target="sim:zen3", **settings):
+    def __init__(self, folder, text, target="sim:zen3", recordings=1, **settings):
         self.path, self.target = folder / "case.py", target
         self.text = PRELUDE + textwrap.dedent(text)
         self.settings = {key: str(value) for key, value in settings.items()}
@@ -39,7 +37,10 @@ class Case:
             self.settings = {"cores": "1", "instructions": "1"} | self.settings
         self.path.write_text(self.text)
         options = Options(target, 1, images=False, settings=self.settings)
-        (self.recording,) = profile_script(self.path, options).recordings
+        self.capture = run_program(Program(self.path), options)
+        self.capture.check()
+        self.recording, *others = self.capture.profile().recordings
+        assert len(others) == recordings - 1
         formats.validate(self.recording)
 
     @property
@@ -57,16 +58,14 @@ class Case:
         return finding
 
     def try_fixes(self, fixes, under_halide=False):
-        script = Program(self.path, {str(self.path): self.text}, folder=self.path.parent)
-        run = ProfileScript(script, self.target, 1, settings=self.settings)
-        request = TryFixes(run, self.recording.name, None, fixes, under_halide)
-        return request.perform(Context(lambda *_: None, lambda _: None))
+        options = Options(self.target, settings=self.settings)
+        return try_fixes(self.capture, self.capture.calls[0], fixes, options, under_halide)
 
     def gain(self, rule):
         """Of the rule's best fix. Every fix must build, and keep the output."""
         trial = self.try_fixes(self.finding(rule).fixes)
         for attempt in trial.attempts:
-            assert attempt.here.outputs in ("same", "rounding"), (attempt.here.detail, attempt.text)
+            assert attempt.here.outputs in ("same", "rounding"), (attempt.here.detail, trial.diff())
         return trial.best.here.gain
 
 

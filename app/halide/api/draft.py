@@ -33,6 +33,7 @@ class Draft:
         parts = origin.thaw()
         names.skip_past(parts.names_taken)
         edits.latest = max(edits.latest, parts.latest_edit)  # it also orders the directives
+        self.latest_edit = parts.latest_edit
         self._parts, self.target = parts, Target._of(parts.target)
         self.pipeline = Pipeline()
         self.pipeline._functions, self.pipeline._requirements = parts.outputs, parts.requirements

@@ -45,6 +45,15 @@ _DEFAULTS = (
 )
 
 
+# Told of each definition and directive, and (with True) of a first output as it is compiled.
+watchers: list[Callable[[Function, bool], None]] = []
+
+
+def announce(function: Function, is_compiled: bool = False) -> None:
+    for watcher in watchers:
+        watcher(function, is_compiled)
+
+
 def called(call: Node) -> Function:
     """The Func that a CALL node of the language names."""
     return cast("Function", call.callee.func)
@@ -181,6 +190,7 @@ class Function(FuncDef, Editable):
         self.stages.append(stage)
         self.written.append(stage.copy())
         self.touch()
+        announce(self)
 
     def record(self, call: DirectiveCall) -> None:
         """Arguments at the end that say nothing, such as `TailStrategy.Auto`, are left out."""
@@ -190,6 +200,7 @@ class Function(FuncDef, Editable):
         self.touch()
         self.directives.append(call._replace(args=tuple(map(_kept, args)), order=self.revision))
         self.directive_spans[call.name] = call.span
+        announce(self)
 
     def clear_schedule(self) -> None:
         """Back to the algorithm as written. `bound`, `bound_extent` and tracing stay."""

@@ -13,7 +13,7 @@ from ..expressions import edits, names
 from ..expressions.edits import Editable
 from ..expressions.target import Target
 from ..expressions.target_queries import TargetQuery
-from ..funcs.function import Function
+from ..funcs.function import Function, announce
 from .snapshot import Snapshot
 
 
@@ -42,6 +42,7 @@ class Origin:
             names.taken(),
             edits.latest,
         )
+        announce(snapshot.outputs[0], is_compiled=True)
 
     def freeze(self) -> bytes:
         state = self._state

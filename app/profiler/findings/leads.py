@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 import pkgutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
@@ -14,8 +14,10 @@ from typing import Literal
 
 from ...base.source import Site
 from ...engine.ir.compiling import compiling
+from ...engine.ir.pipeline import FuncDef
 from ..recording import Finding, Fix, Recording
 from ..recording.builder import RecordingBuilder
+from .fixes import readable
 
 LEAST_COST = 0.05  # of the run: a finding that costs less is left out
 WORTH_A_LOOK = 0.01  # of the run: several such leads may add up to a finding
@@ -43,7 +45,12 @@ def rules_in(package: str) -> tuple[ModuleType, ...]:
     return tuple(module for module in modules if hasattr(module, "RULE"))
 
 
-def add_findings(builder: RecordingBuilder, rules: Iterable[ModuleType], run: object) -> None:
+def add_findings(
+    builder: RecordingBuilder,
+    rules: Iterable[ModuleType],
+    run: object,
+    funcs: Sequence[FuncDef] = (),
+) -> None:
     merged: list[tuple[str, Lead]] = []
     for rule in rules:
         by_line: dict[object, list[Lead]] = {}
@@ -51,7 +58,7 @@ def add_findings(builder: RecordingBuilder, rules: Iterable[ModuleType], run: ob
             for lead in rule.find(run):
                 line = lead.site.span[:2] if lead.site.span else lead.site
                 by_line.setdefault(line, []).append(lead)
-        merged += [(rule.RULE, _merge(leads)) for leads in by_line.values()]
+        merged += [(rule.RULE, _merge(leads, funcs)) for leads in by_line.values()]
     merged.sort(key=lambda named: -named[1].cost)
     builder.recording.findings += [
         Finding(
@@ -81,13 +88,15 @@ def survived(recording: Recording, what: str) -> Iterator[None]:
         recording.notes.append(f"{what} failed, and is missing here: {error!r}")
 
 
-def _merge(leads: list[Lead]) -> Lead:
+def _merge(leads: list[Lead], funcs: Sequence[FuncDef]) -> Lead:
     """The costliest speaks for all, and fixes of one title are made together."""
     fixes: dict[str, Fix] = {}
     for fix in (fix for lead in leads for fix in lead.fixes):
         joint = fixes.setdefault(fix.title, Fix(fix.title))
-        joint.lines += [line for line in fix.lines if line not in joint.lines]
+        joint.directives += [each for each in fix.directives if each not in joint.directives]
         joint.drops += [span for span in fix.drops if span not in joint.drops]
+    for fix in fixes.values():
+        fix.lines = readable(fix.directives, funcs)
     leads = sorted(leads, key=lambda lead: -lead.cost)
     evidence = list(dict.fromkeys(line for lead in leads for line in lead.evidence.split("\n")))
     if len(evidence) > _MOST_EVIDENCE:

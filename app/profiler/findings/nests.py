@@ -32,7 +32,9 @@ from ...engine.ir.stmt import (
 from ...engine.ir.types import I32
 from ...engine.lower.instrument.counting import Tally
 from ...engine.lower.loops.flatten import element_index
+from ...schedule.directive import LoopArg
 from . import fixes
+from .fixes import Steps, name_of
 
 
 class Access(NamedTuple):
@@ -108,17 +110,15 @@ class Nest:
         return self._strides[access, loop]
 
     @property
-    def subject(self) -> str:
-        """The stage, in a fix."""
-        return fixes.stage(self.name, self.store.stage)
+    def steps(self) -> Steps:
+        """Its stage, to which a fix gives directives."""
+        return fixes.steps(self.func, self.store.stage)
 
-    def blank(self, loop: For) -> str:
-        """One of its own loops, in a fix."""
-        return fixes.loop(self.name, self.store.stage, name_of(loop))
+    def arg(self, dimension: int) -> LoopArg:
+        return LoopArg(self.func.args[dimension])
 
-    def arg(self, dimension: int) -> str:
-        """One of its pure Vars, in a fix."""
-        return fixes.loop(self.name, 0, self.func.args[dimension])
+    def new_loop(self, hint: str, is_reduction: bool = False) -> LoopArg:
+        return fixes.new_loop(self.func, hint, is_reduction)
 
 
 def find_nests(
@@ -148,16 +148,9 @@ def placed(body: Stmt) -> Iterator[tuple[Stmt, tuple[Stmt, ...]]]:
         pending += [(child, inside) for child in reversed(children(stmt))]
 
 
-def name_of(loop: For) -> str:
-    """As its stage knows it."""
-    return loop.var.name.removeprefix(f"{loop.site.func}.")
-
-
-def level(loop: For, nests: Iterable[Nest]) -> str:
+def level(loop: For, nests: Iterable[Nest]) -> tuple[FuncDef, For]:
     """The arguments of a `compute_at` for a loop that lies around one of the nests."""
-    owner = loop.site.func or ""
-    stages = (nest.store.stage for nest in nests if nest.name == owner and loop in nest.loops)
-    return f"{fixes.func(owner)}, {fixes.loop(owner, next(stages, 0), name_of(loop))}"
+    return next(nest.func for nest in nests if nest.name == loop.site.func), loop
 
 
 def shown(loop: For) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..recording import Roofline, Work
 from .units import format_seconds
 
-CAUSES = {
+_CAUSES = {
     "schedule": "The cause is in the schedule, so it carries over to Halide.",
     "compiler": "The cause is in Lanescope's compiler, so Halide may not share it.",
 }
@@ -46,3 +46,11 @@ def describe_floor(roofline: Roofline) -> str:
     if names := ", ".join(part.name for part in roofline.parts if part.beaten):
         text += f". The floor of {names} is lowered to its time: {_WHY_BEATEN}"
     return text
+
+
+def describe_cause(cause: str, compiler: str | None) -> str:
+    """`compiler` made the code that the finding is about."""
+    if compiler == "halide":
+        where = "the schedule" if cause == "schedule" else "the code that Halide's compiler makes"
+        return f"The cause is in {where}."
+    return _CAUSES[cause]

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import TextIO
 
 from ..recording import Cell, Recording
-from .explanations import CAUSES, describe_floor
+from .explanations import describe_cause, describe_floor
 from .json_report import Row, summarise
 from .text_tables import Page
 from .units import format_bytes, format_count, format_seconds, format_share, plural
@@ -33,7 +33,7 @@ def print_report(recordings: Sequence[Recording], file: TextIO | None = None) ->
         _lanes(page, summary["lanes"], recording.timeline_basis)
         for table in summary["tables"]:
             _details(page, table)
-        _findings(page, summary["findings"])
+        _findings(page, summary["findings"], summary["compiler"])
         _facts_and_notes(page, recording)
 
 
@@ -141,7 +141,7 @@ def _details(page: Page, table: Row) -> None:
     _section(page, title, headers, rows, {*text, len(headers) - 1}, _MOST_DETAIL_ROWS)
 
 
-def _findings(page: Page, findings: list[Row]) -> None:
+def _findings(page: Page, findings: list[Row], compiler: str | None) -> None:
     if findings:
         page.line()
         page.line("Findings", "bold cyan")
@@ -150,7 +150,8 @@ def _findings(page: Page, findings: list[Row]) -> None:
         cost = f", about {finding['cost']:.0%} of the run" if finding["cost"] else ""
         page.line(f"{place}{finding['message']} [{finding['rule']}{cost}]")
         offer = finding["fixes"] and f"To try a fix: lanescope fix SCRIPT --finding {_key(finding)}"
-        for text in (finding["evidence"], finding["advice"], CAUSES[finding["cause"]], offer):
+        cause = describe_cause(finding["cause"], compiler)
+        for text in (finding["evidence"], finding["advice"], cause, offer):
             if text:
                 page.line("  " + text.replace("\n", "\n  "), "dim")
 

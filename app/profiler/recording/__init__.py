@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
 from ...base.source import Site, Span
+from ...schedule.directive import Directive
 
 Basis = Literal["measured", "sampled", "simulated", "estimated", "imported"]
 Compiler = Literal["lanescope", "halide"]
@@ -133,8 +135,14 @@ class Fix:
     """A change of schedule that may help. Nothing is known of its gain until it is tried."""
 
     title: str
-    lines: list[str] = field(default_factory=list)  # to add, in the form of `findings/fixes.py`
+    lines: list[str] = field(default_factory=list)  # its directives, to be read
     drops: list[Span] = field(default_factory=list)  # directives to take out first
+    directives: list[Directive] = field(default_factory=list)  # to add; older files have none
+
+    @property
+    def text(self) -> str:
+        """Older files have blanks in their lines, such as `{loop|blur|1|x}` for `x`."""
+        return re.sub(r"\{(?:[^{}]*\|)?([^{}|]*)\}", r"\1", "\n".join(self.lines))
 
 
 @dataclass

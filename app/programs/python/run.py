@@ -19,6 +19,7 @@ from ..program import Program
 from .children import load_main_with, preparing_children, reset_multiprocessing
 from .ending import Ending
 from .failures import explain
+from .scopes import ScopeNotes
 from .script import Script, our_halide
 from .uncalled import Language, OurLanguage, call_built
 
@@ -40,10 +41,12 @@ def run(program: Program, session: Session) -> None:
             preparing_children(partial(_prepare_child, program, on_halide, *shared))
         )
         stack.enter_context(session.listening())
+        notes = ScopeNotes(session.edits)
+        stack.enter_context(notes.watching())
         options.progress(RUNNING, None)
         ending = stack.enter_context(Ending())
         try:
-            with _language(program, on_halide, options.pipeline) as language:
+            with _language(program, on_halide, options.pipeline, notes) as language:
                 stack.enter_context(script.importing())
                 _run_to_end(script, ending, language, session)
         except KeyboardInterrupt:
@@ -72,13 +75,17 @@ def _run_to_end(script: Script, ending: Ending, language: Language, session: Ses
 
 
 @contextlib.contextmanager
-def _language(program: Program, on_halide: bool, pipeline: str | None) -> Iterator[Language]:
+def _language(
+    program: Program, on_halide: bool, pipeline: str | None, notes: ScopeNotes | None = None
+) -> Iterator[Language]:
     """Applies the schedule file meanwhile."""
     if on_halide:
         from .real_halide import watching  # which a script on our language need not wait for
 
         forget_scripts()
         with watching(program.schedule, pipeline) as generators:
+            if notes is not None:
+                notes.twin_of = generators.mirror.known_twin
             yield generators
     else:
         with applying(program.schedule, pipeline) if program.schedule else contextlib.nullcontext():

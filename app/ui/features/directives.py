@@ -14,11 +14,14 @@ from shiboken6 import isValid
 
 from ...base.errors import LanescopeError
 from ...base.source import Span
+from ...rewrite.results import MenuEntry
 from ...worker.requests import ProfileScript
-from ...worker.scheduling import Directive, Directives, FindDirectives
+from ...worker.rewriting import FindDirectives, MenuPart
+from ...workspace.edits import changed_file
 from ...workspace.locations import func_at, func_in_text
 from ...workspace.workspace import Workspace
 from ..controls import add_item
+from ..editor.source_edits import make_edit
 from ..widgets import plain_title
 from .results import Results
 
@@ -100,15 +103,11 @@ class DirectiveMenus:
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         menu.popup(place)
 
-    def _write(self, request: ProfileScript, directive: Directive) -> None:
-        path = request.script.schedule or request.script.path
-        if self._workspace.documents.text_of(path) != request.script.texts[str(path)]:
-            self._workspace.log.warning(f"{path.name} changed meanwhile. Open the menu again.")
-            return
-        page = self._window.editors.show_file(path)
-        page.document.replace(directive.text)
-        page.editor.select_span(Span(str(path), directive.line_number, 0, directive.line_number, 0))
-        page.setFocus()
+    def _write(self, entry: MenuEntry) -> None:
+        if name := changed_file(self._workspace.documents, entry.edit):
+            self._workspace.log.warning(f"{name} changed meanwhile. Open the menu again.")
+        else:
+            make_edit(self._window.editors, entry.edit)
 
 
 class DirectiveMenu(QMenu):
@@ -118,7 +117,7 @@ class DirectiveMenu(QMenu):
         self,
         workspace: Workspace,
         subject: MenuSubject,
-        on_chosen: Callable[[ProfileScript, Directive], None],
+        on_chosen: Callable[[MenuEntry], None],
         parent: QWidget,
     ) -> None:
         super().__init__(subject.title, parent)
@@ -136,27 +135,26 @@ class DirectiveMenu(QMenu):
         if script and not self._has_started:
             self._has_started = True
             try:
-                self._ask(self._workspace.runner.request_to_inspect(script), 0)
+                self._ask(self._workspace.runner.request_to_inspect(script))
             except LanescopeError as error:
                 self._fail(error)
 
-    def _ask(self, run: ProfileScript, start: int) -> None:
-        request = FindDirectives(run, self._subject.func, self._subject.loop, start)
+    def _ask(self, run: ProfileScript) -> None:
+        request = FindDirectives(run, self._subject.func, self._subject.loop)
         self._workspace.tasks.start(
             "Checking directives", request, partial(self._take, run), self._fail
         )
 
-    def _take(self, run: ProfileScript, found: Directives) -> None:
+    def _take(self, run: ProfileScript, found: MenuPart) -> None:
         if not isValid(self):
             return
-        for directive in found.legal:
-            menu = self._group(directive.group)
-            chosen = partial(self._on_chosen, run, directive)
-            action = menu.addAction(plain_title(directive.line), chosen)
+        for entry in found.legal:
+            menu = self._group(entry.group)
+            action = menu.addAction(plain_title(entry.title), partial(self._on_chosen, entry))
             if menu is self:
                 self.insertAction(self._end_of_own, action)
-        if found.resume_at is not None:
-            self._ask(run, found.resume_at)
+        if not found.is_last:
+            self._ask(run)
         else:
             self.is_complete = True
             self.status.setText("No directive that is offered here would be legal")

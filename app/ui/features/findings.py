@@ -9,8 +9,9 @@ from PySide6.QtWidgets import QMenu
 
 from ...profiler.recording import Finding
 from ...workspace.fixes import Fixes
-from ...workspace.locations import changed_lines, text_map
+from ...workspace.locations import text_map
 from ..editor.page import EditorPage
+from ..editor.source_edits import make_edit
 from ..widgets import one_shot, plain_tip
 from .results import Results
 
@@ -48,11 +49,8 @@ class Findings:
         trial = self.fixes.result_of(finding)
         if reason := self.fixes.why_not_apply(finding):
             self._workspace.log.warning(reason)
-        elif trial and (text := trial.best.text) is not None:
-            page = self._window.editors.show_file(trial.path)
-            page.document.replace(text)
-            page.editor.select_span(changed_lines(str(trial.path), trial.before, text))
-            page.setFocus()
+        elif trial and trial.best.edit:
+            make_edit(self._window.editors, trial.best.edit)
             self._workspace.log.note(f"Applied: {trial.best.title}. Press F5 to profile it.")
             self._update_view()
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from PySide6.QtWidgets import QComboBox, QInputDialog
 
 from ...base.errors import LanescopeError
-from ...worker.scheduling import Draft, DraftSchedule
+from ...rewrite.results import NewSchedule
+from ...worker.rewriting import DraftSchedule
 from ...workspace import schedules
 from ..widgets import label
 from .running import Running
@@ -44,7 +45,7 @@ class NamedSchedules:
         workspace, script = self._workspace, self._workspace.script
         assert script
 
-        def add(draft: Draft) -> None:
+        def add(draft: NewSchedule) -> None:
             try:
                 workspace.add_schedule(script, name, draft.text)
             except LanescopeError as error:
@@ -60,7 +61,7 @@ class NamedSchedules:
             workspace.log.error(error)
             return
         if request.script.schedule:
-            add(Draft(request.script.texts[str(request.script.schedule)], []))
+            add(NewSchedule(request.script.texts[str(request.script.schedule)], []))
         else:
             workspace.tasks.start("Reading the schedule", DraftSchedule(request), add)
 

@@ -7,10 +7,10 @@ from html import escape
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QMenu, QPushButton, QSplitter
 
-from ...profiler.formats.explanations import CAUSES, describe_floor
+from ...profiler.formats.explanations import describe_cause, describe_floor
 from ...profiler.formats.units import format_share
-from ...profiler.recording import Cell, Finding, Recording
-from ...worker.fixes import Measurement, Trial
+from ...profiler.recording import Cell, Finding, Fix, Recording
+from ...rewrite.results import Measurement, Trial
 from .. import theme
 from ..controls import rich_text_pane, tool_row
 from .table import Heading, TableEntry
@@ -44,8 +44,11 @@ class FindingsView(TableView):
 
     def display(self, recording: Recording) -> None:
         if not recording.findings:
-            floor = recording.roofline and f"\nIt takes {describe_floor(recording.roofline)}."
-            self.say(f"No findings: none of the usual causes of slowness shows here.{floor or ''}")
+            if recording.roofline is None:
+                self.say("No findings: the code of this run was not examined.")
+            else:
+                floor = f"It takes {describe_floor(recording.roofline)}."
+                self.say(f"No findings: none of the usual causes of slowness shows here.\n{floor}")
             return
         headings = [
             Heading("Rule"),
@@ -106,8 +109,9 @@ class FindingsView(TableView):
         rows = [
             ("Where", place and f"{link('source', place)}<br>{code(excerpt)}"),
             ("Advice", prose(finding.advice)),
+            ("To try", "<br>".join(map(_fix, finding.fixes))),
             ("Evidence", prose(finding.evidence)),
-            ("Cause", escape(CAUSES[finding.cause])),
+            ("Cause", escape(describe_cause(finding.cause, recording.compiler))),
         ]
         self.text.setHtml(f"<p><b>{prose(finding.message)}</b></p>{facts_table(rows, gap=3)}")
 
@@ -126,7 +130,7 @@ def describe_trial(trial: Trial) -> str:
     elif not trial.is_complete:
         rows.append(("On Halide", muted("Measuring…")))
     rows += [
-        ("Also tried", f"{escape(other.title)}: {_result(other.here, other.here.change is None)}")
+        ("Also tried", f"{escape(other.title)}: {_result(other.here, other.here.ratio is None)}")
         for other in trial.attempts[1:]
     ]
     look = theme.current()
@@ -137,6 +141,10 @@ def describe_trial(trial: Trial) -> str:
         f"<p><b>{escape(trial.best.title)}</b></p>{facts_table(rows, gap=2)}"
         f"<pre style=\"font-family:'{family}'; font-size:small\">{diff}</pre>"
     )
+
+
+def _fix(fix: Fix) -> str:
+    return escape(fix.title) + "".join(f"<br>{code(line)}" for line in fix.text.splitlines())
 
 
 def _result(found: Measurement, in_full: bool = True) -> str:

@@ -26,7 +26,7 @@ def test_the_first_drafts_strided_loads_come_first_and_their_fix_gains_threefold
     assert trial.best.here.outputs == "same"
     assert trial.best.here.gain >= 3
     # It follows the loop over the results, and leaves the GPU's schedule alone.
-    assert '\n    if schedule == "cpu":\n        energy_sum = ' in trial.best.text
+    assert '\n    if schedule == "cpu":\n        [energy_sum] = ' in trial.best.text
 
 
 @pytest.mark.parametrize(("name", "sizes"), [("conv_relu", "24, 4"), ("matmul", "256, 24")])

@@ -14,6 +14,7 @@ f = hl.Func("f")
 f[x, y] = hl.sqrt(image[x, y])
 f.realize([128, 32])
 """
+FIX = "f.vectorize(x, 8, hl.TailStrategy.GuardWithIf)"
 
 
 def profile(ide, monkeypatch):
@@ -38,11 +39,11 @@ def test_a_finding_leads_from_the_margin_to_a_fix_that_one_undo_takes_back(ide, 
     view.try_button.click()
     ide.settle()
     assert "faster" in view.trial_text.toPlainText()
-    assert "+f.vectorize(x, 8)" in view.trial_text.toPlainText()
+    assert f"+{FIX}" in view.trial_text.toPlainText()
     assert ide.editor.text == SCALAR
 
     view.apply_button.click()
-    assert ide.editor.text == SCALAR.replace("f.realize", "f.vectorize(x, 8)\nf.realize")
+    assert ide.editor.text == SCALAR.replace("f.realize", f"{FIX}\nf.realize")
     assert not view.apply_button.isEnabled()
     ide.press("Ctrl+Z")
     assert ide.editor.text == SCALAR

@@ -17,4 +17,4 @@ def explain(builder: RecordingBuilder, run: CpuRun) -> None:
         recording.roofline = cpu_roofline(
             recording.name, run.seconds, run.nests, run.rows, run.shares_within, limits
         )
-    add_findings(builder, rules_in(__name__), run)
+    add_findings(builder, rules_in(__name__), run, run.pipeline.funcs)

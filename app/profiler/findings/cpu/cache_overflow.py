@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ....base.source import Site
-from ....engine.ir.pipeline import LoopKind
-from ....engine.ir.stmt import Storage
+from ....engine.ir.pipeline import FuncDef, LoopKind
+from ....engine.ir.stmt import For, Storage
+from ....schedule.directive import LoopArg
 from ...formats.units import format_bytes
 from ...recording import Fix
-from .. import fixes
+from ..fixes import can_name, fix, name_of, steps
 from ..leads import WORTH_A_LOOK, Lead
-from ..nests import Access, Nest, name_of, trips
+from ..nests import Access, Nest, trips
 from ..roofline import outer_traffic
 from ..work import Traffic
 from .directives import STRIP
@@ -43,7 +44,7 @@ def find(run: CpuRun) -> Iterator[Lead]:
             f"{format_bytes(moved)} of it are written, and have left the core when"
             f" {', '.join(dict.fromkeys(f'`{nest.name}`' for nest in readers))} reads them back.",
             "Compute it in strips or tiles of its consumer, so that it is used while still near.",
-            list(_in_strips(name, own, readers, size / room)),
+            list(_in_strips(run, func, own, readers, size / room)),
         )
 
 
@@ -82,22 +83,23 @@ def _of(nest: Nest, name: str) -> list[Access]:
     return [access for access in nest.accesses if access.storage.func == name]
 
 
-def _in_strips(name: str, own: list[Nest], readers: list[Nest], excess: float) -> Iterator[Fix]:
+def _in_strips(
+    run: CpuRun, func: FuncDef, own: list[Nest], readers: list[Nest], excess: float
+) -> Iterator[Fix]:
     """`excess` is how many times the buffer would fill L2."""
     tops = {nest.loops[0] if nest.loops else None for nest in readers}
     loop = tops.pop() if len(tops) == 1 else None
-    if loop is None or loop.is_reduction or not fixes.can_name(name_of(loop)):
+    if loop is None or loop.is_reduction or not can_name(loop):
         return
     host = next((nest for nest in readers if loop in nest.own_loops), None)
-    owner, lines = fixes.func(loop.site.func or ""), []
-    level = fixes.loop(loop.site.func or "", host.store.stage if host else 0, name_of(loop))
+    owner, parts = run.funcs[loop.site.func or ""], []
+    place: For | LoopArg = loop
     if host and name_of(loop) in host.func.args and trips(loop) > STRIP:
         rows = max(_THINNEST, min(STRIP, int(trips(loop) / excess / 4)))
-        var, level = level, fixes.new_var("strip")
-        lines.append(f"{host.subject}.split({var}, {level}, {var}, {rows}, {fixes.GUARD})")
-        lines[0] += f".serial({var})" * (loop.kind is LoopKind.PARALLEL)
-    lines.append(f"{fixes.func(name)}.compute_at({owner}, {level}).store_at({owner}, {level})")
+        place = host.new_loop("strip")
+        split = host.steps.split(loop, place, loop, rows)
+        parts.append(split.serial(loop) if loop.kind is LoopKind.PARALLEL else split)
+    parts.append(steps(func).compute_at(owner, place).store_at(owner, place))
     for nest in own:
-        parallel = (each for each in nest.own_loops if each.kind is LoopKind.PARALLEL)
-        lines += [f"{nest.subject}.serial({nest.blank(each)})" for each in parallel]
-    yield Fix("Compute it in strips of its consumer", lines)
+        parts += [nest.steps.serial(e) for e in nest.own_loops if e.kind is LoopKind.PARALLEL]
+    yield fix("Compute it in strips of its consumer", *parts)

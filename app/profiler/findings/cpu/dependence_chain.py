@@ -9,7 +9,7 @@ from ....engine.ir.expr import Expr, Op, postorder
 from ....engine.ir.pipeline import LoopKind
 from ....engine.ir.stmt import For
 from ...recording import Fix
-from .. import fixes
+from ..fixes import fix
 from ..leads import Lead
 from ..nests import Nest, shown, trips
 from . import directives
@@ -97,15 +97,20 @@ def _more_chains(run: CpuRun, nest: Nest, loop: For) -> Iterator[Fix]:
     free = directives.free_loops(nest)
     pure = [each for each in free if not each.is_reduction and trips(each) >= _CHAINS]
     if pure and loop in free:
-        outer, chain = nest.blank(pure[-1]), fixes.new_var("chain")
-        between = free[free.index(pure[-1]) + 1 :]
-        order = ", ".join([chain, *map(nest.blank, reversed(between))])
-        line = f"{nest.subject}.split({outer}, {outer}, {chain}, {_CHAINS}, {fixes.GUARD})"
-        yield Fix("Interleave several chains", [f"{line}.reorder({order}).unroll({chain})"])
+        outer, chain = pure[-1], nest.new_loop("chain")
+        split, between = (
+            nest.steps.split(outer, outer, chain, _CHAINS),
+            free[free.index(outer) + 1 :],
+        )
+        yield fix(
+            "Interleave several chains", split.reorder(chain, *reversed(between)).unroll(chain)
+        )
     lanes = nest.innermost(LoopKind.VECTORIZED)
     is_sum = directives.is_plain_reduction(nest) and nest.stride(nest.accesses[-1], loop) == 0
     if is_sum and loop in free and (lanes is None or lanes.is_reduction):
         width = _CHAINS * run.lanes_for(nest.func.types[0])
-        line = f"{nest.subject}.atomic().vectorize({nest.blank(loop)}, {width})"
-        drops = directives.directive_spans([lanes] if lanes else [])
-        yield Fix("Keep a partial result in each lane of wide vectors", [line], drops)
+        yield fix(
+            "Keep a partial result in each lane of wide vectors",
+            nest.steps.atomic().vectorize(loop, width),
+            drops=[lanes] if lanes else [],
+        )

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 
 from ....engine.ir.pipeline import LoopKind
 from ...formats.units import format_bytes
-from ...recording import Fix
+from ..fixes import fix
 from ..leads import Lead
 from ..nests import Access, line_of, shown, steps_of, trips
-from . import directives
 from .instructions import census, lane_work, share_of
 from .run import CpuRun
 
@@ -35,7 +34,7 @@ def find(run: CpuRun) -> Iterator[Lead]:
             share = share_of(work) * run.shares[nest] / run.shares_within[nest.name]
             name, by_data = access.storage.name, None in steps_of(access.element, lanes.var)
             why = "comes from data" if access.is_indirect else "is irregular"
-            scalar = Fix("Leave the loop scalar", [], directives.directive_spans([lanes]))
+            scalar = fix("Leave the loop scalar", drops=[lanes])
             yield Lead(
                 access.site,
                 share * _IN_REGISTERS,

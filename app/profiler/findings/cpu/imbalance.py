@@ -8,9 +8,9 @@ from ....engine.ir.pipeline import LoopKind
 from ....engine.ir.stmt import For
 from ...formats.units import plural
 from ...recording import Fix
-from .. import fixes
+from ..fixes import can_name, fix
 from ..leads import Lead
-from ..nests import Nest, name_of, shown, trips
+from ..nests import Nest, shown, trips
 from . import directives
 from .run import CpuRun
 
@@ -61,6 +61,5 @@ def _varies(nest: Nest, loop: For) -> bool:
 def _finer(host: Nest, loop: For) -> Iterator[Fix]:
     inside = host.own_loops[host.own_loops.index(loop) + 1 :]
     usable = [each for each in directives.free_loops(host) if not each.is_reduction]
-    if len(inside) > 1 and inside[0] in usable and fixes.can_name(name_of(loop)):
-        line = f"{host.subject}.parallel({host.blank(inside[0])})"
-        yield Fix("Share out the next loop too", [line])
+    if len(inside) > 1 and inside[0] in usable and can_name(loop):
+        yield fix("Share out the next loop too", host.steps.parallel(inside[0]))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ....engine.ir.pipeline import LoopKind
 from ...formats.units import format_bytes
 from ...recording import Fix
-from .. import fixes
+from ..fixes import fix, steps
 from ..leads import Lead
 from ..nests import level
 from . import directives
@@ -51,11 +51,10 @@ def _in_a_window(run: CpuRun, name: str) -> Iterator[Fix]:
     ]
     if not loops:
         return
-    subject, loop = fixes.func(name), loops[-1]
+    subject, loop = steps(func), loops[-1]
     if loop.kind is LoopKind.PARALLEL:
         yield directives.window_in_strips(run, loop, subject)
         return
     outside = directives.usable_loops(host.loops[: host.loops.index(loop)])
-    stored = f"store_at({level(outside[-1], run.nests)})" if outside else "store_root()"
-    line = f"{subject}.{stored}.compute_at({level(loop, run.nests)})"
-    yield Fix("Keep a sliding window of it", [line])
+    stored = subject.store_at(*level(outside[-1], run.nests)) if outside else subject.store_root()
+    yield fix("Keep a sliding window of it", stored.compute_at(*level(loop, run.nests)))

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from ....engine.ir.expr import postorder
 from ....engine.ir.pipeline import LoopKind
-from ...recording import Fix
-from .. import fixes
+from ....schedule.directive import EnumArg
+from ..fixes import can_name, fix
 from ..leads import Lead
-from ..nests import name_of, shown, trips
+from ..nests import shown, trips
 from .instructions import census, lane_work, share_of
 from .run import CLAMPS, CpuRun
 
@@ -44,7 +44,7 @@ def find(run: CpuRun) -> Iterator[Lead]:
         else:
             reason = "the compiler found no range of it where the clamp is idle"
         host = next((each for each in run.nests if loop in each.own_loops), nest)
-        line = f"{host.subject}.partition({host.blank(loop)}, {{hl}}.Partition.Always)"
+        always = host.steps.partition(loop, EnumArg("Partition", "Always"))
         cost = share_of(work) * run.shares[nest] / run.shares_within[nest.name]
         yield Lead(
             loop.site if forbidden else clamped[0].site,
@@ -53,6 +53,6 @@ def find(run: CpuRun) -> Iterator[Lead]:
             f"In {nest.title}, {part:.0%} of the vectors are loaded through a clamp, by"
             f" {census(work)}: {cost:.0%} of the run.",
             "Let the loop be partitioned, or compute the clamped input as a Func of its own.",
-            [Fix("Partition the loop", [line])] if fixes.can_name(name_of(loop)) else [],
+            [fix("Partition the loop", always)] if can_name(loop) else [],
             "compiler" if "compiler" in reason else "schedule",
         )

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...recording import Fix
-from .. import fixes
+from ....schedule.directive import LoopArg
+from ..fixes import fix, steps
 from ..leads import Lead
 from ..work import redundancy
 from .run import CpuRun
@@ -17,10 +17,14 @@ def find(run: CpuRun) -> Iterator[Lead]:
     for remark in {remark.site.func: remark for remark in run.remarks(RULE)}.values():
         name = remark.site.func or ""
         row, stored = run.rows[name], run.funcs[name].store_at
-        share, place = run.share_of([n for n in run.nests if n.name == name]), "compute_root()"
+        share = run.share_of([nest for nest in run.nests if nest.name == name])
+        moved = steps(run.funcs[name]).compute_root()
         if stored and stored.func:
-            var = fixes.loop(stored.func.name, stored.stage or 0, stored.var)
-            place = f"compute_at({fixes.func(stored.func.name)}, {var})"
+            loops = (loop for stage in stored.func.stages for loop in stage.loops)
+            is_reduction = any(loop.is_reduction for loop in loops if loop.name == stored.var)
+            moved = steps(run.funcs[name]).compute_at(
+                stored.func, LoopArg(stored.var, is_reduction)
+            )
         yield Lead(
             remark.site,
             share * (1 - 1 / redundancy(row)),
@@ -28,10 +32,5 @@ def find(run: CpuRun) -> Iterator[Lead]:
             f"{row.points_computed:,} points are computed for {row.points_needed:,} needed, in"
             f" {share:.0%} of the run.",
             "Compute it at a loop that moves it along one dimension, or where it is stored.",
-            [
-                Fix(
-                    "Compute it where it is stored",
-                    [f"{fixes.func(name)}.{place}"],
-                )
-            ],
+            [fix("Compute it where it is stored", moved)],
         )

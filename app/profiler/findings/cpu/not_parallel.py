@@ -8,7 +8,7 @@ from ....engine.ir.pipeline import LoopKind
 from ....engine.ir.stmt import Allocate, For
 from ...formats.units import format_seconds
 from ...recording import Fix
-from .. import fixes
+from ..fixes import fix, steps
 from ..leads import Lead
 from ..nests import Nest, shown, trips
 from . import directives
@@ -61,7 +61,7 @@ def _accumulates(nest: Nest) -> bool:
 
 def _parallel(run: CpuRun, host: Nest, loop: For, nests: list[Nest]) -> Fix:
     """In strips, so that a window still slides inside each."""
-    var, outside = host.blank(loop), host.own_loops[: host.own_loops.index(loop)]
+    outside = host.own_loops[: host.own_loops.index(loop)]
     # Whatever is stored outside the loop and computed inside it must now be stored for each task.
     shared = {
         nest.name
@@ -71,26 +71,20 @@ def _parallel(run: CpuRun, host: Nest, loop: For, nests: list[Nest]) -> Fix:
     }
     rows = max(1, trips(loop) // (_TASKS_A_THREAD * run.limits.threads))
     if rows == 1 and not shared and not outside:
-        return Fix("Run the outer loop in parallel", [f"{host.subject}.parallel({var})"])
-    strip = fixes.new_var("strip")
-    tail = f", {fixes.GUARD}" if trips(loop) % rows else ""
-    line = f"{host.subject}.split({var}, {strip}, {var}, {rows}{tail})"
-    if outside:
-        line += f".reorder({', '.join([*map(host.blank, reversed(outside)), strip])})"
-    lines = [f"{line}.parallel({strip})"]
-    lines += [f"{fixes.func(n)}.store_at({fixes.func(host.name)}, {strip})" for n in sorted(shared)]
-    return Fix("Run the outer loop in parallel", lines)
+        return fix("Run the outer loop in parallel", host.steps.parallel(loop))
+    strip = host.new_loop("strip")
+    split = host.steps.split(loop, strip, loop, rows)
+    return fix(
+        "Run the outer loop in parallel",
+        (split.reorder(*reversed(outside), strip) if outside else split).parallel(strip),
+        *(steps(run.funcs[name]).store_at(host.func, strip) for name in sorted(shared)),
+    )
 
 
 def _factored(run: CpuRun, host: Nest, loop: For) -> Fix:
-    var, piece, part = host.blank(loop), fixes.new_var("piece", True), fixes.new_var("part")
+    piece, part = host.new_loop("piece", True), host.new_loop("part")
     size = -(-trips(loop) // (2 * run.limits.threads))
-    partial = fixes.made(f"{host.name}_parts")
-    split = f"{host.subject}.split({var}, {piece}, {var}, {size})"
-    return Fix(
-        "Reduce slices in parallel, with rfactor",
-        [
-            f"{partial} = {split}.rfactor({piece}, {part})",
-            f"{partial}.compute_root().update(0).parallel({part})",
-        ],
+    partial = host.steps.split(loop, piece, loop, size).rfactor(piece, part, f"{host.name}_parts")
+    return fix(
+        "Reduce slices in parallel, with rfactor", partial.compute_root().update(0).parallel(part)
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ....engine.ir.pipeline import LoopKind
 from ....engine.ir.stmt import For
-from ...recording import Fix
+from ..fixes import fix
 from ..leads import Lead
 from ..nests import Nest, shown, trips
 from . import directives
@@ -37,15 +37,16 @@ def find(run: CpuRun) -> Iterator[Lead]:
             yield Lead(lanes[-1].site, cost, message, evidence, advice, cause="compiler")
         elif chosen := _choose(run, nest):
             host, loop = chosen
-            line = host.subject + ".atomic()" * loop.is_reduction
-            line += directives.innermost(host, loop) + directives.vectorized(run, host, loop)
+            vectors = directives.innermost(host, loop)
+            vectors = vectors.atomic() if loop.is_reduction else vectors
+            vectors = vectors.vectorize(loop, directives.lanes_along(run, host, loop))
             yield Lead(
                 nest.store.site,
                 cost,
                 f"`{nest.name}` is not vectorized",
                 evidence,
                 f"Vectorize {shown(loop)} of `{host.name}`.",
-                [Fix("Vectorize the dense loop", [line])],
+                [fix("Vectorize the dense loop", vectors)],
             )
 
 

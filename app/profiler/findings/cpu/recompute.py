@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from ....base.source import Site
 from ....engine.ir.pipeline import FuncDef, LoopKind
 from ....engine.ir.stmt import Produce
+from ....schedule.directive import LoopArg
 from ...recording import Fix
-from .. import fixes
+from ..fixes import fix, steps
 from ..leads import WORTH_A_LOOK, Lead
 from ..nests import Nest, level, trips
 from ..work import operations_of, redundancy
@@ -64,28 +65,29 @@ def _arithmetic_share(run: CpuRun, func: FuncDef, hosts: list[Nest]) -> float:
 
 
 def _stored(run: CpuRun, func: FuncDef, hosts: list[Nest]) -> Iterator[Fix]:
-    subject, lanes = fixes.func(func.name), directives.vectorized_anew(run, func)
+    subject = directives.vectorized_anew(run, func)
     shared = (
         [loop for loop in hosts[0].loops if all(loop in h.loops for h in hosts)] if hosts else []
     )
     if usable := directives.usable_loops(shared):
         outer, inner = usable[0], usable[min(1, len(usable) - 1)]
         if inner is not usable[-1] and inner.kind is LoopKind.SERIAL and len(usable) > 2:
-            place = f".store_at({level(outer, run.nests)})"
-            place += f".compute_at({level(inner, run.nests)})"
-            yield Fix("Keep a sliding window of it", [subject + place + lanes])
+            stored = subject.store_at(*level(outer, run.nests))
+            yield fix("Keep a sliding window of it", stored.compute_at(*level(inner, run.nests)))
         elif not outer.is_reduction and trips(outer) > directives.STRIP and len(usable) > 1:
-            yield directives.window_in_strips(run, outer, subject, lanes)
-        place = f".compute_at({level(outer, run.nests)})"
-        yield Fix("Compute it at its consumer's outer loop", [subject + place + lanes])
-    threads = f".parallel({fixes.loop(func.name, 0, func.args[-1])})" if len(func.args) > 1 else ""
-    yield Fix("Compute it at the root", [f"{subject}.compute_root(){lanes}{threads}"])
+            yield directives.window_in_strips(run, outer, subject)
+        place = level(outer, run.nests)
+        yield fix("Compute it at its consumer's outer loop", subject.compute_at(*place))
+    root = subject.compute_root()
+    yield fix(
+        "Compute it at the root", root.parallel(LoopArg(func.args[-1])) if func.args[1:] else root
+    )
 
 
 def _moved_out(run: CpuRun, func: FuncDef, own: list[Nest]) -> Iterator[Fix]:
     if not own:
         return
-    around, subject = own[0].around, fixes.func(func.name)
+    around, subject = own[0].around, steps(func)
     start = next(n for n, s in enumerate(around) if isinstance(s, Produce) and s.func == func.name)
     outside = [loop for loop in own[0].loops if loop in around[:start]]
     usable = directives.usable_loops(outside)
@@ -94,13 +96,13 @@ def _moved_out(run: CpuRun, func: FuncDef, own: list[Nest]) -> Iterator[Fix]:
         if here.kind is LoopKind.PARALLEL and trips(here) > directives.STRIP:
             yield directives.window_in_strips(run, here, subject)
         elif here.kind is LoopKind.SERIAL and len(outside) == 1:
-            yield Fix("Keep a sliding window of it", [f"{subject}.store_root()"])
+            yield fix("Keep a sliding window of it", subject.store_root())
         elif here.kind is LoopKind.SERIAL and above:
             place = level(above[-1], run.nests)
-            yield Fix("Keep a sliding window of it", [f"{subject}.store_at({place})"])
+            yield fix("Keep a sliding window of it", subject.store_at(*place))
         usable = above
     if usable:
         place = level(usable[-1], run.nests)
-        yield Fix("Compute it one loop further out", [f"{subject}.compute_at({place})"])
+        yield fix("Compute it one loop further out", subject.compute_at(*place))
     elif outside:
-        yield Fix("Compute it at the root", [f"{subject}.compute_root().store_root()"])
+        yield fix("Compute it at the root", subject.compute_root().store_root())

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from math import prod
 
 from ....engine.ir.pipeline import LoopKind
-from ...recording import Fix
+from ..fixes import fix
 from ..leads import Lead
 from ..nests import shown, trips
-from . import directives
 from .instructions import moves_vector, share_of, stack_move
 from .run import CpuRun
 
@@ -48,7 +47,7 @@ def find(run: CpuRun) -> Iterator[Lead]:
             if asked
             else "Store one of the Funcs that are inlined here, so that less is live at once.",
             [
-                Fix(f"Do not unroll {shown(loop)}", [], directives.directive_spans([loop]))
+                fix(f"Do not unroll {shown(loop)}", drops=[loop])
                 for loop in asked[:2]
                 if loop is not lanes
             ],

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from ....engine.ir.pipeline import LoopKind
 from ....engine.ir.stmt import For
 from ....engine.machines.cpu import CACHE_LINE, PAGE
+from ....schedule.directive import LoopArg
 from ...formats.units import format_bytes
 from ...recording import Fix
-from .. import fixes
+from ..fixes import can_name, fix, steps
 from ..leads import Lead
-from ..nests import Access, Nest, level, line_of, name_of, shown, trips
+from ..nests import Access, Nest, level, line_of, shown, trips
 from ..work import operations_of
 from . import directives
 from .instructions import census, lane_work, share_of
@@ -77,7 +78,7 @@ def _across_lines(run: CpuRun, nest: Nest, loop: For) -> Iterator[Lead]:
         cost = (
             run.shares[nest] * len(accesses) / sum(map(len, found.values())) * _missing(run, nest)
         )
-        swap = dense and directives.innermost(nest, dense)
+        swap = directives.innermost(nest, dense) if dense else nest.steps
         yield Lead(
             access.site,
             cost,
@@ -85,7 +86,7 @@ def _across_lines(run: CpuRun, nest: Nest, loop: For) -> Iterator[Lead]:
             f"In {nest.title}, each of the {trips(loop):,} iterations of {shown(loop)} touches"
             f" another cache line and uses {used:.0%} of it. L1 cannot keep them all.",
             f"Make {shown(dense)} the innermost loop, or tile." if dense else "Tile the loops.",
-            [Fix("Make the dense loop innermost", [nest.subject + swap])] if swap else [],
+            [fix("Make the dense loop innermost", swap)] if swap.directives else [],
         )
 
 
@@ -106,22 +107,21 @@ def _dense_loop(nest: Nest, access: Access) -> For | None:
 def _other_lanes(run: CpuRun, nest: Nest, lanes: For, dense: For | None) -> Iterator[Fix]:
     if dense is None:
         return
-    is_own, along = lanes in nest.own_loops, nest.blank(dense)
+    is_own, width = lanes in nest.own_loops, directives.lanes_along(run, nest, dense)
     if not dense.is_reduction:
         if is_own:
-            line = directives.innermost(nest, dense) + directives.vectorized(run, nest, dense)
-            drops = directives.directive_spans([lanes])
-            yield Fix("Vectorize the dense loop instead", [nest.subject + line], drops)
+            swapped = directives.innermost(nest, dense).vectorize(dense, width)
+            yield fix("Vectorize the dense loop instead", swapped, drops=[lanes])
         return
     if directives.is_plain_reduction(nest):
         if is_own:
-            line = f"{nest.subject}.atomic(){directives.vectorized(run, nest, dense)}"
-            yield Fix("Reduce across the lanes", [line], directives.directive_spans([lanes]))
+            across = nest.steps.atomic().vectorize(dense, width)
+            yield fix("Reduce across the lanes", across, drops=[lanes])
         else:
             yield from _factored(run, nest, lanes, dense)
     if trips(dense) <= _LONGEST_UNROLL:
-        line = f"{nest.subject}.unroll({along})"
-        yield Fix("Unroll the reduction, so that its loads share whole vectors", [line])
+        title = "Unroll the reduction, so that its loads share whole vectors"
+        yield fix(title, nest.steps.unroll(dense))
 
 
 def _factored(run: CpuRun, nest: Nest, lanes: For, dense: For) -> Iterator[Fix]:
@@ -129,33 +129,29 @@ def _factored(run: CpuRun, nest: Nest, lanes: For, dense: For) -> Iterator[Fix]:
     position = nest.loops.index(lanes)
     outside = [each for each in nest.around[: nest.around.index(lanes)] if isinstance(each, For)]
     moving = [d for d, at in enumerate(nest.store.writes[0].index) if lanes.var in at.free]
-    if not (outside and len(moving) == 1 and fixes.can_name(name_of(outside[-1]))):
+    if not (outside and len(moving) == 1 and can_name(outside[-1])):
         return
     if nest.definition.splits or nest.loops[position + 1 :] != nest.own_loops:
         return
     place, x = level(outside[-1], run.nests), nest.arg(moving[0])
-    along, column = nest.blank(dense), fixes.new_var("col")
+    column, moved = nest.new_loop("col"), steps(nest.func).compute_at(*place)
     width = min(run.lanes_for(min(nest.func.types, key=lambda t: t.bytes)) * 2, 64)
     if trips(dense) > _LONGEST_UNROLL:
-        line = f".compute_at({place}).update({nest.store.stage - 1}).atomic()"
-        line += directives.vectorized(run, nest, dense)
-        yield Fix("Reduce across the lanes", [fixes.func(nest.name) + line])
+        across = nest.steps.atomic().vectorize(dense, directives.lanes_along(run, nest, dense))
+        yield fix("Reduce across the lanes", moved, across)
         return
     width = min(width, trips(dense) * trips(lanes))
     others = [nest.arg(d) for d in range(len(nest.func.args)) if d != moving[0]]
-    rows = [nest.blank(loop) for loop in reversed(nest.own_loops) if loop is not dense]
-    partial, merged = fixes.made(f"{nest.name}_columns"), f"fuse({column}, {x}, {column})"
-    yield Fix(
+    rows = [loop for loop in reversed(nest.own_loops) if loop is not dense]
+    partial = nest.steps.rfactor(dense, column, f"{nest.name}_columns")
+    partial = partial.compute_at(*place).reorder_storage(column, x, *others)
+    partial = partial.reorder(column, x).fuse(column, x, column).vectorize(column, width)
+    partial = partial.update(0).reorder(column, x, *rows).fuse(column, x, column)
+    yield fix(
         "Reduce each column first, with rfactor",
-        [
-            f"{partial} = {nest.subject}.rfactor({along}, {column})",
-            f"{partial}.compute_at({place}).reorder_storage({', '.join([column, x, *others])})",
-            f"{partial}.reorder({column}, {x}).{merged}.vectorize({column}, {width})",
-            f"{partial}.update(0).reorder({', '.join([column, x, *rows])}).{merged}",
-            f"{partial}.update(0).vectorize({column}, {width})",
-            f"{fixes.func(nest.name)}.compute_at({place}).vectorize({x}, {trips(lanes)})",
-            f"{nest.subject}.vectorize({x}, {trips(lanes)}).unroll({along})",
-        ],
+        partial.vectorize(column, width),
+        moved.vectorize(x, trips(lanes)),
+        nest.steps.vectorize(x, trips(lanes)).unroll(dense),
     )
 
 
@@ -166,6 +162,5 @@ def _other_layout(run: CpuRun, access: Access, lanes: For) -> Iterator[Fix]:
         first = func.args[moving[0]]
         order = [first, *(dim.var for dim in func.storage if dim.var != first)]
         if first != func.storage[0].var:
-            names = ", ".join(fixes.loop(func.name, 0, name) for name in order)
-            line = f"{fixes.func(func.name)}.reorder_storage({names})"
-            yield Fix("Store it densely along the lanes", [line])
+            dense = steps(func).reorder_storage(*map(LoopArg, order))
+            yield fix("Store it densely along the lanes", dense)

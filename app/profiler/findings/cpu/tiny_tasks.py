@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from ....engine.ir.pipeline import LoopKind
 from ....engine.lower.instrument.counting import task_tally
 from ...formats.units import format_seconds, plural
-from ...recording import Fix
-from .. import fixes
+from ..fixes import can_name, fix
 from ..leads import Lead
-from ..nests import name_of, shown, trips
+from ..nests import shown, trips
 from . import directives
 from .run import CpuRun
 
@@ -34,20 +33,16 @@ def find(run: CpuRun) -> Iterator[Lead]:
         if starting > claiming:
             message = f"The parallel loop {shown(loop)} is started {starts:,} times in a run"
             advice = "Make a loop further out parallel instead."
-            lines = [
-                f"{host.subject}.parallel({host.blank(o)})" for o in outer if not o.is_reduction
-            ]
-            fix = Fix("Move the parallel loop outwards", lines, directives.directive_spans([loop]))
+            moved = [host.steps.parallel(each) for each in outer if not each.is_reduction]
+            offered = fix("Move the parallel loop outwards", *moved, drops=[loop])
         else:
             message = f"The tasks of {shown(loop)} take {format_seconds(each)} each"
             advice = "Give each task several iterations."
             size = round(_GOOD_TASK * limits.task_seconds / max(each, limits.task_seconds))
             size = max(2, min(size, trips(loop) // (4 * limits.threads)))
-            var, task = host.blank(loop), fixes.new_var("task", loop.is_reduction)
-            line = (
-                f"{host.subject}.split({var}, {task}, {var}, {size}, {fixes.GUARD}).serial({var})"
-            )
-            fix = Fix("Make the tasks larger", [line])
+            task = host.new_loop("task", loop.is_reduction)
+            larger = host.steps.split(loop, task, loop, size).serial(loop)
+            offered = fix("Make the tasks larger", larger)
         yield Lead(
             loop.site,
             min((claiming + starting) / run.seconds, 0.9 * share),
@@ -57,5 +52,5 @@ def find(run: CpuRun) -> Iterator[Lead]:
             f" {format_seconds(limits.task_seconds)} for a task, and"
             f" {format_seconds(limits.fork_seconds)} for a start.",
             advice,
-            [fix] if fixes.can_name(name_of(loop)) else [],
+            [offered] if can_name(loop) else [],
         )

@@ -8,4 +8,4 @@ from .run import GpuRun
 
 
 def explain(builder: RecordingBuilder, run: GpuRun) -> None:
-    add_findings(builder, rules_in(__name__), run)
+    add_findings(builder, rules_in(__name__), run, [nest.func for nest in run.nests])

@@ -8,9 +8,8 @@ from math import prod
 from ....engine.ir.pipeline import LoopKind
 from ....engine.lower.gpu.atomics import collides
 from ...recording import Fix
-from .. import fixes
+from ..fixes import can_name, fix
 from ..leads import Lead
-from ..nests import name_of
 from .run import GpuRun, Launched, loops_of
 
 RULE = "contended-atomics"
@@ -48,15 +47,12 @@ def _partial_results(run: GpuRun, launched: Launched, size: int) -> Iterator[Fix
     if nest is None or len(nest.func.args) > 1 or size > launched.kernel.work_items:
         return
     blocks = loops_of(nest, LoopKind.GPU_BLOCK)
-    if len(blocks) != 1 or not (blocks[0].is_reduction and fixes.can_name(name_of(blocks[0]))):
+    if len(blocks) != 1 or not (blocks[0].is_reduction and can_name(blocks[0])):
         return
-    block, part = nest.blank(blocks[0]), fixes.new_var("part")
-    partial = fixes.made(f"{nest.name}_parts")
-    lines = [
-        f"{partial} = {nest.subject}.rfactor({block}, {part})",
-        f"{partial}.compute_root().gpu_blocks({part})",
-    ]
+    block, part = blocks[0], nest.new_loop("part")
+    partial = nest.steps.rfactor(block, part, f"{nest.name}_parts").compute_root().gpu_blocks(part)
+    total = nest.steps
     if nest.func.args and size > 1:
-        lines[-1] += f".gpu_threads({nest.arg(0)})"
-        lines.append(f"{nest.subject}.reorder({nest.arg(0)}, {block}).gpu_threads({nest.arg(0)})")
-    yield Fix("Give each work-group a partial result, with rfactor", lines)
+        partial = partial.gpu_threads(nest.arg(0))
+        total = total.reorder(nest.arg(0), block).gpu_threads(nest.arg(0))
+    yield fix("Give each work-group a partial result, with rfactor", partial, total)

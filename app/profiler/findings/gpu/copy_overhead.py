@@ -9,10 +9,9 @@ from ....base.source import Site
 from ....engine.ir.pipeline import LoopKind
 from ....engine.runtime.opencl.commands import device_seconds
 from ...formats.units import format_bytes, format_seconds
-from ...recording import Fix
-from .. import fixes
+from ..fixes import Steps, fix, name_of
 from ..leads import Lead
-from ..nests import Nest, name_of
+from ..nests import Nest
 from .run import GpuRun
 
 RULE = "copy-overhead"
@@ -27,7 +26,7 @@ def find(run: GpuRun) -> Iterator[Lead]:
     seconds, longest = sum(map(device_seconds, copies)), max(copies, key=device_seconds)
     kernels = sum(map(device_seconds, run.of("kernel")))
     on_host = list(dict.fromkeys(command.activity.name for command in run.of("compute")))
-    lines = [line for nest in run.nests if nest.name in on_host and (line := _on_device(nest))]
+    moved = [tiled for nest in run.nests if nest.name in on_host and (tiled := _on_device(nest))]
     yield Lead(
         longest.activity.site or Site(None),
         seconds / run.seconds,
@@ -37,18 +36,17 @@ def find(run: GpuRun) -> Iterator[Lead]:
         f"Give `{on_host[0]}` a GPU schedule too, so that its data stays on the device."
         if on_host
         else "Keep buffers on the device between calls, and read back only what the host needs.",
-        [Fix("Compute the host's Funcs on the device", lines)] if lines else [],
+        [fix("Compute the host's Funcs on the device", *moved)] if moved else [],
     )
 
 
-def _on_device(nest: Nest) -> str | None:
+def _on_device(nest: Nest) -> Steps | None:
     """For a stage at the root whose loops are as yet unscheduled."""
     if any(loop.kind is not LoopKind.SERIAL for loop in nest.loops) or nest.root != nest.name:
         return None
     pure = [loop for loop in reversed(nest.own_loops) if name_of(loop) in nest.func.args][:2]
     if not pure:
         return None
-    inner = [fixes.new_var(f"{name_of(loop)}_thread") for loop in pure]
+    inner = [nest.new_loop(f"{name_of(loop)}_thread") for loop in pure]
     sizes = _TILE if len(pure) > 1 else [prod(_TILE)]
-    arguments = [*map(nest.blank, pure), *inner, *map(str, sizes), fixes.GUARD]
-    return f"{nest.subject}.gpu_tile({', '.join(arguments)})"
+    return nest.steps.gpu_tile(*pure, *inner, *sizes)

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from ....engine.ir.pipeline import LoopKind
 from ...formats.units import plural
 from ...recording import Fix
-from .. import fixes
+from ..fixes import can_name, fix
 from ..leads import Lead
-from ..nests import name_of, trips
+from ..nests import trips
 from .run import WARP, GpuRun, Launched, loops_of
 
 RULE = "few-work-groups"
@@ -40,12 +40,12 @@ def _smaller_groups(run: GpuRun, launched: Launched) -> Iterator[Fix]:
     if (nest := run.main_nest(launched.kernel)) is None:
         return
     threads, blocks = loops_of(nest, LoopKind.GPU_THREAD), loops_of(nest, LoopKind.GPU_BLOCK)
-    if not threads or len(blocks) >= _MOST_GRID_LOOPS or not fixes.can_name(name_of(threads[0])):
+    if not threads or len(blocks) >= _MOST_GRID_LOOPS or not can_name(threads[0]):
         return
     loop, wanted = threads[0], -(-2 * run.compute_units // launched.groups)
     parts = min(wanted, launched.kernel.work_items // WARP, trips(loop))
     if parts > 1:
         size = trips(loop) >> parts.bit_length() - 1
-        var, group = nest.blank(loop), fixes.new_var("group", loop.is_reduction)
-        line = f"{nest.subject}.split({var}, {group}, {var}, {size}, {fixes.GUARD})"
-        yield Fix("Make more and smaller work-groups", [f"{line}.gpu_blocks({group})"])
+        group = nest.new_loop("group", loop.is_reduction)
+        split = nest.steps.split(loop, group, loop, size)
+        yield fix("Make more and smaller work-groups", split.gpu_blocks(group))

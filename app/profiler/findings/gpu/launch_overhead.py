@@ -9,10 +9,8 @@ from ....base.source import Site
 from ....engine.ir.pipeline import LoopKind
 from ....engine.runtime.opencl.commands import device_seconds, host_seconds
 from ...formats.units import format_seconds
-from ...recording import Fix
-from .. import fixes
+from ..fixes import Steps, can_name, fix
 from ..leads import Lead
-from ..nests import name_of
 from .run import GpuRun, loops_of
 
 RULE = "launch-overhead"
@@ -31,7 +29,7 @@ def find(run: GpuRun) -> Iterator[Lead]:
     name, count = Counter(command.activity.name for command in launches).most_common(1)[0]
     activity = next(command.activity for command in launches if command.activity.name == name)
     mean = sum(map(device_seconds, launches)) / len(launches)
-    lines = list(_loops_moved_in(run))
+    moved = list(_loops_moved_in(run))
     yield Lead(
         activity.site or Site(None),
         lost / run.seconds,
@@ -42,11 +40,11 @@ def find(run: GpuRun) -> Iterator[Lead]:
         * (count > 1),
         "Do more in each kernel: compute small Funcs inside their consumers' blocks, and move"
         " serial loops inside the GPU loops.",
-        [Fix("Move the serial loops into the kernel", lines)] if lines else [],
+        [fix("Move the serial loops into the kernel", *moved)] if moved else [],
     )
 
 
-def _loops_moved_in(run: GpuRun) -> Iterator[str]:
+def _loops_moved_in(run: GpuRun) -> Iterator[Steps]:
     """A serial loop outside the block loops launches the kernel once for each iteration."""
     for launched in run.kernels:
         if (nest := run.main_nest(launched.kernel)) is None:
@@ -55,5 +53,5 @@ def _loops_moved_in(run: GpuRun) -> Iterator[str]:
         outside = nest.around[: nest.around.index(on_gpu[0])] if on_gpu else ()
         on_host = [loop for loop in nest.own_loops if loop in outside]
         order = [*reversed(on_host), *reversed(on_gpu)]
-        if on_host and all(fixes.can_name(name_of(loop)) for loop in order):
-            yield f"{nest.subject}.reorder({', '.join(map(nest.blank, order))})"
+        if on_host and all(can_name(loop) for loop in order):
+            yield nest.steps.reorder(*order)

@@ -10,9 +10,9 @@ from ....engine.ir.pipeline import LoopKind
 from ....engine.lower.gpu.kernel import Kernel
 from ...formats.units import format_bytes
 from ...recording import Fix
-from .. import fixes
+from ..fixes import can_name, fix
 from ..leads import WORTH_A_LOOK, Lead
-from ..nests import at_middles, name_of
+from ..nests import at_middles
 from .run import WARP, GpuRun, Launched, Touch
 
 RULE = "uncoalesced-access"
@@ -77,8 +77,7 @@ def _swapped(run: GpuRun, kernel: Kernel, touch: Touch) -> Iterator[Fix]:
     for nest in (each for each in run.nests if each.name == kernel.site.func):
         threads = [loop for loop in nest.own_loops if loop.kind is LoopKind.GPU_THREAD]
         accesses = [each for each in nest.accesses if each.storage is touch.storage]
-        if accesses and all(fixes.can_name(name_of(loop)) for loop in threads):
+        if accesses and all(can_name(loop) for loop in threads):
             for dense in (loop for loop in threads[:-1] if nest.stride(accesses[0], loop) == 1):
                 order = [dense, *(loop for loop in reversed(threads) if loop is not dense)]
-                line = f"{nest.subject}.reorder({', '.join(map(nest.blank, order))})"
-                yield Fix("Make the dense thread loop innermost", [line])
+                yield fix("Make the dense thread loop innermost", nest.steps.reorder(*order))

@@ -8,4 +8,4 @@ from .run import NpuRun
 
 
 def explain(builder: RecordingBuilder, run: NpuRun) -> None:
-    add_findings(builder, rules_in(__name__), run)
+    add_findings(builder, rules_in(__name__), run, run.pipeline.funcs)

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 
 from ....engine.codegen.npu.isa import NpuBuffer, Opcode, Unit, View
 from ....engine.ir.pipeline import LoopKind
-from ...recording import Fix
-from .. import fixes
+from ..fixes import Steps, can_name, fix, steps
 from ..leads import Lead
-from ..nests import level, name_of
+from ..nests import level
 from .run import NpuRun
 
 RULE = "no-overlap"
@@ -37,7 +36,7 @@ def find(run: NpuRun) -> Iterator[Lead]:
         return
     others = sum(shares[unit] for unit in (*_COPYING, *_COMPUTING) if unit is not busiest)
     figures = (f"{u.name} {shares[u]:.0%}" for u in (*_COPYING, *_COMPUTING) if shares[u] >= 0.01)
-    lines = [line for tile in tiles if (line := _double_buffered(run, tile))]
+    rings = [ring for tile in tiles if (ring := _double_buffered(run, tile))]
     yield Lead(
         tiles[0].site,
         min(others, 1 - shares[busiest]),
@@ -46,17 +45,19 @@ def find(run: NpuRun) -> Iterator[Lead]:
         f" A copy must wait for the one slot of {', '.join(f'`{t.name}`' for t in tiles)}.",
         "Make each copy a Func in a scratchpad, hoist its storage out of the tile loop, and give"
         " it two slots with ring_buffer(2).",
-        [Fix("Double-buffer the tiles", list(dict.fromkeys(lines)))] if lines else [],
+        [fix("Double-buffer the tiles", *dict.fromkeys(rings))] if rings else [],
     )
 
 
-def _double_buffered(run: NpuRun, tile: NpuBuffer) -> str | None:
+def _double_buffered(run: NpuRun, tile: NpuBuffer) -> Steps | None:
     name = tile.site.func or ""
     loops = run.loops_around(name)
     if not loops or loops[-1].kind is not LoopKind.SERIAL:
         return None
     parallel = [loop for loop in loops if loop.kind is LoopKind.PARALLEL]
-    if parallel and not fixes.can_name(name_of(parallel[-1])):
+    if parallel and not can_name(parallel[-1]):
         return None
-    place = f"({level(parallel[-1], run.nests)})" if parallel else "_root()"
-    return f"{fixes.func(name)}.hoist_storage{place}.ring_buffer(2).async_()"
+    func = steps(next(func for func in run.pipeline.funcs if func.name == name))
+    if parallel:
+        return func.hoist_storage(*level(parallel[-1], run.nests)).ring_buffer(2).async_()
+    return func.hoist_storage_root().ring_buffer(2).async_()

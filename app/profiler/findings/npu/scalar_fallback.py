@@ -6,9 +6,8 @@ from collections.abc import Iterator
 
 from ....engine.codegen.npu.isa import Unit
 from ....engine.ir.pipeline import LoopKind
-from ...recording import Fix
-from .. import fixes
 from ..cpu.directives import dense_loop, innermost
+from ..fixes import fix
 from ..leads import Lead
 from .run import NpuRun
 
@@ -19,12 +18,12 @@ def find(run: NpuRun) -> Iterator[Lead]:
     instructions = run.kernel.instructions
     for stage, remark in run.kernel.on_scalar_unit.items():
         own = [each.stage == stage and each.unit is Unit.SCALAR for each in instructions]
-        cycles, lines = int(run.busy[own].sum()), []
+        cycles, offered = int(run.busy[own].sum()), []
         for nest in (each for each in run.nests if each.store.site == stage):
             if not nest.innermost(LoopKind.VECTORIZED) and (loop := dense_loop(nest)):
                 lanes = run.machine.vector.step_bytes // nest.func.types[0].bytes
-                vectors = f".vectorize({nest.blank(loop)}, {lanes}, {fixes.GUARD})"
-                lines = [nest.subject + innermost(nest, loop) + vectors]
+                vectors = innermost(nest, loop).vectorize(loop, lanes)
+                offered = [fix("Vectorize the dense loop", vectors)]
         yield Lead(
             remark.site,
             run.share(cycles),
@@ -32,5 +31,5 @@ def find(run: NpuRun) -> Iterator[Lead]:
             f"Its {int(run.runs[own].sum()):,} scalar instructions take {cycles:,} cycles.",
             "The vector unit takes a vectorized loop that holds one definition and writes evenly"
             " spaced elements. For a sum, minimum or maximum, use atomic() and vectorize its RVar.",
-            [Fix("Vectorize the dense loop", lines)] if lines else [],
+            offered,
         )

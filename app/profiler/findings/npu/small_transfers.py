@@ -9,9 +9,9 @@ from ....engine.codegen.npu.isa import NpuInstruction, Unit, View
 from ....engine.ir.pipeline import LoopKind
 from ...formats.units import format_bytes
 from ...recording import Fix
-from .. import fixes
+from ..fixes import can_name, fix
 from ..leads import Lead
-from ..nests import name_of, trips
+from ..nests import trips
 from .run import NpuRun
 
 RULE = "small-transfers"
@@ -51,11 +51,11 @@ def _larger_tiles(run: NpuRun, copy: NpuInstruction, shortfall: float) -> Iterat
     around = (run.loops_around(view.buffer.site.func or "") for view in views)
     loop = next((loops[-1] for loops in around if loops), None)
     host = next((nest for nest in run.nests if loop in nest.own_loops), None)
-    if loop is None or host is None or loop.is_reduction or not fixes.can_name(name_of(loop)):
+    if loop is None or host is None or loop.is_reduction or not can_name(loop):
         return
-    var, tiles = host.blank(loop), fixes.new_var("tiles")
+    tiles = host.new_loop("tiles")
     most = min(trips(loop) // (run.cores if loop.kind is LoopKind.PARALLEL else 1), _MOST_JOINED)
     count = min(most, 1 << math.ceil(math.log2(max(2 * shortfall, 2))))
     if count > 1:
-        line = f"{host.subject}.split({var}, {var}, {tiles}, {count}, {fixes.GUARD})"
-        yield Fix("Make the tiles larger", [line + f".serial({tiles})" * (run.cores > 1)])
+        joined = host.steps.split(loop, loop, tiles, count)
+        yield fix("Make the tiles larger", joined.serial(tiles) if run.cores > 1 else joined)

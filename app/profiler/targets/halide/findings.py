@@ -119,7 +119,7 @@ def explain(builder: RecordingBuilder, code: HalideCode, evidence: Evidence) -> 
             recording.roofline = cpu_roofline(
                 recording.name, run.seconds, run.nests, run.rows, run.shares_within, run.limits
             )
-        add_findings(builder, rules_in(cpu.__name__), run)
+        add_findings(builder, rules_in(cpu.__name__), run, run.pipeline.funcs)
     if inlined := [row for row in evidence.rows.values() if row.inlined]:
         for row in inlined:
             row.share = row.seconds = None

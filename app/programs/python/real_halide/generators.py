@@ -28,7 +28,7 @@ _TRUTH = {"true": True, "false": False}  # Halide takes any text for true
 
 class Generators:
     def __init__(self, hl: ModuleType, mirror: Mirror, watcher: Watcher, patches: Patches) -> None:
-        self._hl, self._mirror, self._watcher, self._patches = hl, mirror, watcher, patches
+        self._hl, self.mirror, self._watcher, self._patches = hl, mirror, watcher, patches
         # Halide has no public way to list its generators, or to forget them.
         helpers = hl._generator_helpers
         patches.replace(helpers, "_python_generators", dict(helpers._python_generators))
@@ -96,7 +96,7 @@ class Generators:
         return generator, arguments
 
     def _call(self, generator: HalideObject, arguments: GeneratorArguments) -> None:
-        hl, mirror = self._hl, self._mirror
+        hl, mirror = self._hl, self.mirror
         pipeline = generator._build_pipeline()
         if generator.using_autoscheduler():
             if plugin := shipped_plugin(f"autoschedule_{generator.autoscheduler().name.lower()}"):
@@ -122,7 +122,7 @@ class Generators:
 
     def _on_build(self, original: Hook, generator: HalideObject) -> HalideObject:
         pipeline, self._built = original(generator), generator
-        if isinstance(twin := self._mirror.pipeline_of(pipeline), ours.Pipeline):
+        if isinstance(twin := self.mirror.pipeline_of(pipeline), ours.Pipeline):
             twin._name = generator._get_name()
         return pipeline
 

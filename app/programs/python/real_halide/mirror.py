@@ -6,6 +6,7 @@ What our language cannot repeat has no twin, and the script goes on under Halide
 
 from __future__ import annotations
 
+import contextlib
 import re
 import warnings
 import weakref
@@ -212,6 +213,14 @@ class Mirror:
         if type(value).__module__.startswith("halide.") and hasattr(value, "__members__"):
             return getattr(ours, type(value).__name__)[value.name]
         return value
+
+    def known_twin(self, value: object) -> object:
+        """None for all but a Func, a variable or an argument that has one."""
+        hl = self._hl
+        if isinstance(value, hl.Func | hl.Var | hl.RVar | hl.RDom | hl.Param | hl.ImageParam):
+            with contextlib.suppress(_NoTwin):
+                return self.twin(value)
+        return None
 
     def _buffer(self, buffer: HalideObject) -> ours.Buffer:
         key = buffer._get_raw_halide_buffer_t()

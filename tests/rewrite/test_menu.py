@@ -7,7 +7,7 @@ from lanescope.base.source import Span
 from lanescope.programs import Program
 from lanescope.worker.messages import Context
 from lanescope.worker.requests import ProfileScript
-from lanescope.worker.scheduling import DraftSchedule, FindDirectives
+from lanescope.worker.rewriting import DraftSchedule, FindDirectives
 
 PATH = Path("/nowhere/script.py")
 HEAD = "import halide as hl\nx, y = hl.Var(), hl.Var('y')\n"
@@ -41,11 +41,15 @@ def request(text, target="cpu"):
 
 
 def offered(text, func, loop="", target="cpu"):
-    run, context, start, found = request(text, target), Context(print, print), 0, {}
-    while start is not None:
-        legal, start = FindDirectives(run, func, loop, start).perform(context)
-        found.update({directive.line: directive for directive in legal})
+    run, context, is_last, found = request(text, target), Context(print, print), False, {}
+    while not is_last:
+        legal, is_last = FindDirectives(run, func, loop).perform(context)
+        found.update({entry.title: entry for entry in legal})
     return found
+
+
+def text_of(entry):
+    return entry.edit.files[0].after
 
 
 def test_only_legal_directives_are_offered_in_the_scripts_own_names():
@@ -57,7 +61,7 @@ def test_only_legal_directives_are_offered_in_the_scripts_own_names():
     assert "total.store_at(out, x)" not in lines, "inside the loop that computes it"
     assert "total.compute_at(out, y)" not in lines, "it is there already"
     added = "        total.compute_at(out, y)\n        total.compute_root()\n    else:"
-    assert added in lines["total.compute_root()"].text
+    assert added in text_of(lines["total.compute_root()"])
 
 
 def test_an_inlined_func_is_offered_places_and_no_loops():
@@ -78,11 +82,11 @@ def test_a_func_from_a_loop_is_scheduled_after_it_by_its_place_in_the_list():
     for _ in range(3):
         levels[2].realize([4])
     """
-    written = offered(text, "level1")["levels[1].compute_root()"].text
+    written = text_of(offered(text, "level1")["levels[1].compute_root()"])
     assert "[2 * x]\nlevels[1].compute_root()\nfor _ in" in written
 
 
-def test_a_func_of_a_helper_that_runs_twice_is_reached_through_the_pipeline_or_not_at_all():
+def test_a_func_of_a_helper_that_runs_twice_is_found_by_its_name():
     text = """
     def doubled(source, name):
         f = hl.Func(name)
@@ -92,8 +96,11 @@ def test_a_func_of_a_helper_that_runs_twice_is_reached_through_the_pipeline_or_n
     out[x] = doubled(doubled(x, "one"), "two")
     out.realize([4])
     """
-    with pytest.raises(LanescopeError, match="one has no name"):
-        offered(text, "one")
+    written = text_of(offered(text, "one")["one.compute_root()"])
+    assert '[one] = funcs_named("one", hl.Pipeline(out))\none.compute_root()\nout.' in written
+    helper = text.replace("return f[x]", "return f").partition("    out =")[0]
+    with pytest.raises(LanescopeError, match="no place where these Funcs can be scheduled"):
+        offered(helper + "    doubled(doubled(x, 'one')[x], 'two').realize([4])", "one")
 
 
 SUM = """
@@ -179,7 +186,7 @@ def test_a_new_schedule_keeps_specializations_on_what_it_can_name():
     (bindings, directives), caveats = drafted(STENCIL + textwrap.dedent(text))
     assert caveats == []
     assert "from __main__ import wide" in bindings
-    assert directives.endswith("out_buffer.dim(0).extent() > 8))\nout_case.vectorize(x, 8)")
+    assert directives.endswith(".width() > 8)\nout.specialize(condition).vectorize(x, 8)")
 
 
 def test_a_param_out_of_reach_is_taken_at_its_value_with_a_caveat():
@@ -194,4 +201,4 @@ def test_a_param_out_of_reach_is_taken_at_its_value_with_a_caveat():
     (_, directives), caveats = drafted(STENCIL + textwrap.dedent(text))
     assert len(caveats) == 2
     assert "unroll" not in directives
-    assert directives.endswith("specialize(hl.cast(hl.Bool(), 1))\nout_case.vectorize(x, 8)")
+    assert directives.endswith("specialize(hl.Expr(True)).vectorize(x, 8)")

@@ -1,0 +1,99 @@
+"""What the writer needs to know of a language. Python and C++ each implement it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ...base.errors import LanescopeError
+from ...engine.ir.types import Type
+from ...halide.funcs.function import Function
+from ...programs.capture import Capture
+from ...schedule.directive import LoopArg
+from ...schedule.syntax import Syntax
+from ..captured import CapturedPipeline
+from ..changes import Change
+from .places import Place
+from .statements import Source, Splice, Statement
+
+if TYPE_CHECKING:
+    from .wording import Wording
+
+FINDER = "funcs_named"  # the function, added to the user's file, that finds a Func by its name
+
+
+class Language(ABC):
+    empty_block: str  # what stands for the last statement of a block that needs one
+    reserved: frozenset[str]  # names that a new variable must not hide
+    has_namesakes: bool  # two variables may be different, and yet be shown under one name
+
+    def __init__(self, capture: Capture, pipeline: CapturedPipeline) -> None:
+        self.capture, self.pipeline = capture, pipeline
+        self._sources: dict[str, Source] = {}
+
+    def source(self, file: str) -> Source:
+        if file not in self._sources:
+            if file not in self.capture.sources:
+                raise LanescopeError(f"{file} is not one of the program's own files")
+            self._sources[file] = self.parse(file, self.capture.sources[file])
+        return self._sources[file]
+
+    @staticmethod
+    @abstractmethod
+    def parse(file: str, text: str) -> Source: ...
+
+    @abstractmethod
+    def places(self) -> list[Place]:
+        """Where lines could go, the latest in the program's run first."""
+
+    @abstractmethod
+    def syntax(self, place: Place, taken: set[str]) -> tuple[Syntax, str]:
+        """And the line, if any, without which Halide's names cannot be used there."""
+
+    @abstractmethod
+    def has_name(self, function: Function) -> bool:
+        """Whether Halide knows it by a name that the program chose."""
+
+    @abstractmethod
+    def can_redeclare(self, loop: LoopArg) -> bool:
+        """Whether a new variable of its name is the same loop."""
+
+    @abstractmethod
+    def declaration(self, syntax: Syntax, kind: str, loops: Sequence[tuple[str, str]]) -> str:
+        """Of Vars or RVars, each with an identifier and a string."""
+
+    @abstractmethod
+    def negated(self, test: str) -> str: ...
+
+    @abstractmethod
+    def conditional(self, tests: Sequence[str], lines: Sequence[str], step: str) -> list[str]:
+        """The lines, to run where all the tests hold. `step` is one level of indentation."""
+
+    @abstractmethod
+    def needs_statement(self, block: Sequence[Statement]) -> bool: ...
+
+    @abstractmethod
+    def declared_by(self, code: str) -> list[str]:
+        """The variables of a statement that only declares loops or a vector's width."""
+
+    @abstractmethod
+    def finder(self, source: Source, place: Place) -> Splice:
+        """The definition of `FINDER`."""
+
+    @abstractmethod
+    def lookup(
+        self, syntax: Syntax, variables: Sequence[str | None], name: str, consumer: str
+    ) -> list[str]:
+        """Assigns the Funcs of that name, and fails unless there is one for each variable."""
+
+    @abstractmethod
+    def naming(self, source: Source, made_at: tuple[int, int], name: str) -> Splice | None:
+        """Gives a name to the Func that is made there without one."""
+
+    @abstractmethod
+    def vector_width(self, syntax: Syntax, place: Place, variable: str, type: Type) -> str: ...
+
+    @abstractmethod
+    def check(self, texts: dict[str, str], wording: Wording | None, change: Change) -> None:
+        """Raises an error unless the new text says what the change does. It runs no program."""

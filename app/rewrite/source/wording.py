@@ -1,0 +1,196 @@
+"""Directives as lines of text, in the names that one place has."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+
+from ...base.errors import LanescopeError
+from ...engine.ir.pipeline import OUTERMOST
+from ...engine.ir.types import Type
+from ...halide.funcs.function import Function
+from ...halide.funcs.graph import algorithm_of, producers_first
+from ...schedule.directive import BufferArg, Directive, FuncArg, LoopArg, ParamArg
+from ...schedule.names import Named, Naming, own_variable, variable_label
+from ...schedule.printer import WIDTH, print_directives
+from ..captured import is_unnamed, making_order, stem
+from ..changes import Change
+from .language import FINDER, Language
+from .places import Place
+
+_REDUCTIONS = ("sum", "product", "minimum", "maximum", "argmin", "argmax")
+_REMEDY = "Assign it to a variable, or use a named schedule."
+
+
+def funcs_in(directives: tuple[Directive, ...]) -> list[str]:
+    """The keys of those that must be there before the directives."""
+    keys: dict[str, None] = {}
+    for directive in directives:
+        keys |= dict.fromkeys(filter(None, [directive.func]))
+        for value in directive.values():
+            if isinstance(value, FuncArg):
+                keys[value.key] = None
+            elif isinstance(value, BufferArg) and value.output is not None:
+                keys[value.name] = None
+    made = {directive.makes for directive in directives}
+    return [key for key in keys if key not in made]
+
+
+class Wording(Naming):
+    """A Func with no variable here is found by its name, among those that a consumer reads."""
+
+    def __init__(
+        self,
+        language: Language,
+        place: Place,
+        change: Change,
+        taken: set[str],
+        widths: Mapping[ParamArg, Type],
+    ) -> None:
+        """`widths` are the arguments that stand for the natural vector size of a type."""
+        self._language, self._place, self._pipeline = language, place, language.pipeline
+        self._kept = change.kept_of(self._pipeline.schedule)
+        self._makers = {each.makes: each for each in (*self._kept, *change.added) if each.makes}
+        gone = {each.makes for each in self._pipeline.schedule if each.span in change.dropped}
+        self._is_as_written = bool(gone - {""})
+        self.given: dict[Named, str] = {
+            thing: text
+            for thing, text in place.names.items()
+            if not isinstance(thing, FuncArg)
+            or (thing.key in place.ready and thing.key not in gone)
+        }
+        syntax, opening = language.syntax(place, taken)
+        self._taken = {*taken, *language.reserved, FINDER}
+        super().__init__(syntax, self.given, self._taken)
+        self.renamed: dict[Function, str] = {}  # Funcs that must be given a name to be found by
+        self._lookups: dict[tuple[str, str], list[str | None]] = {}
+        self._again: list[Directive] = []  # which give a wrapper that is there already
+        self._own_loops: dict[tuple[str, str], str] = {}
+        self._new_loops: dict[str, list[tuple[str, str]]] = defaultdict(list)  # by their class
+
+        for key in funcs_in(change.added):
+            self._reach(key)
+        sizes = []
+        for argument, type in widths.items():
+            self.known[argument] = self._names.fresh(argument.name)
+            sizes.append(language.vector_width(syntax, place, self.known[argument], type))
+        room = WIDTH - len(place.source.indent_at(place.statement.start).expandtabs(4))
+        self.directives = print_directives([*self._again, *change.added], self, room)
+        found = [
+            line
+            for (name, consumer), variables in self._lookups.items()
+            for line in language.lookup(syntax, variables, name, consumer)
+        ]
+        self.lines = [*found, *self.declarations, *self._loop_lines(room), *sizes, *self.directives]
+        if opening and any(syntax.prefix in line for line in self.lines):
+            self.lines.insert(0, opening)
+
+    @property
+    def needs_finder(self) -> bool:
+        return bool(self._lookups)
+
+    def loop(self, loop: LoopArg, func: str, stage: int) -> str:
+        owner = func
+        while owner in self._makers and not self._has(owner, loop):
+            owner = self._makers[owner].func
+        if loop.name == OUTERMOST or (
+            loop in self.known and (owner, loop.name) not in self._place.namesakes
+        ):
+            return super().loop(loop, func, stage)
+        if self._has(owner, loop):
+            return self._own_loop(loop, owner)
+        is_new = not any(loop in each.values() for each in self._kept if each.func in (func, owner))
+        if not is_new and not self._language.can_redeclare(loop):
+            raise LanescopeError(f"the loop {loop.name} has no name where a directive could go")
+        is_generated = re.fullmatch(r"[vr]\d+", loop.name) is not None
+        name = self.known[loop] = self._names.fresh("part" if is_generated else loop.name)
+        given = self.syntax.string(name if is_generated else loop.name)
+        self._new_loops["RVar" if loop.is_reduction else "Var"].append((name, given))
+        return name
+
+    def _has(self, key: str, loop: LoopArg) -> bool:
+        signature = self._pipeline.signatures.get(key)
+        return signature is not None and own_variable(loop, signature) is not None
+
+    def _own_loop(self, loop: LoopArg, key: str) -> str:
+        """Halide numbers unnamed variables anew as the program changes, so the Func is asked."""
+        is_alone = (key, loop.name) in self._place.namesakes or self._language.has_namesakes
+        slot = key if is_alone else "", loop.name
+        if slot not in self._own_loops:
+            update, index = own_variable(loop, self._pipeline.signatures[key]) or (None, 0)
+            listing = "args()" if update is None else f"rvars({update})"
+            name = self._own_loops[slot] = self._names.fresh(variable_label(loop.name, index))
+            self._reach(key)
+            value, kind = f"{self.func(key)}.{listing}[{index}]", "RVar" * loop.is_reduction
+            self.declarations.append(self.syntax.assign(kind or "Var", name, value))
+        return self._own_loops[slot]
+
+    def _loop_lines(self, room: int) -> list[str]:
+        lines = []
+        for kind, loops in self._new_loops.items():
+            while loops:
+                count = len(loops)
+                while count > 1 and len(self._declaration(kind, loops[:count])) > room:
+                    count -= 1
+                lines.append(self._declaration(kind, loops[:count]))
+                del loops[:count]
+        return lines
+
+    def _declaration(self, kind: str, loops: list[tuple[str, str]]) -> str:
+        return self._language.declaration(self.syntax, kind, loops)
+
+    def _reach(self, key: str) -> None:
+        if FuncArg(key) in self.known or any(each.makes == key for each in self._again):
+            return
+        function, maker = self._pipeline.functions[key], self._makers.get(key)
+        if maker and maker.name != "rfactor":
+            for needed in funcs_in((maker,)):
+                self._reach(needed)
+            self._again.append(maker)
+            return
+        if not self._language.has_name(function) and function not in self.renamed:
+            self._rename(function)
+        name, routes = self._name_of(function), []
+        for thing, text in self.given.items():
+            if isinstance(thing, FuncArg):
+                consumer = self._pipeline.functions[thing.key]
+                read = (algorithm_of if self._is_as_written else producers_first)([consumer])
+                alike = sorted((f for f in read if self._name_of(f) == name), key=making_order)
+                if function in alike:
+                    routes.append(((len(alike), len(read), text), alike, consumer))
+        if not routes:
+            raise self._unreachable(function)
+        (*_, text), alike, consumer = min(routes, key=lambda route: route[0])
+        variables = self._lookups.setdefault((name, text), [None] * len(alike))
+        hint = (
+            function.label if function.label != function.name or not is_unnamed(function) else name
+        )
+        if hint in self._taken or hint in _REDUCTIONS:
+            hint = f"{consumer.label}_{hint}"
+        variables[alike.index(function)] = self.known[FuncArg(key)] = self._names.fresh(hint)
+
+    def _name_of(self, function: Function) -> str:
+        return self.renamed.get(function) or stem(function.name)
+
+    def _rename(self, function: Function) -> None:
+        """With all the others that the same expression makes."""
+        names = {
+            self._name_of(each) for each in self._pipeline.keys if self._language.has_name(each)
+        }
+        name = (
+            "stage" if is_unnamed(function) and function.label == function.name else function.label
+        )
+        while name in names or name in self.renamed.values() or re.fullmatch(r"f\d*", name):
+            name += "_stage"
+        span = function.created_at
+        source = self._language.source(span.file)
+        if not self._language.naming(source, source.offsets(span), name):
+            raise self._unreachable(function)
+        self.renamed |= {each: name for each in self._pipeline.keys if each.created_at == span}
+
+    def _unreachable(self, function: Function) -> LanescopeError:
+        return LanescopeError(
+            f"{function.label} has no name in the program where a directive could go",
+            remedy=_REMEDY,
+        )
