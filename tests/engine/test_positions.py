@@ -208,6 +208,16 @@ def test_bounds_and_constraints_are_still_checked(compiles):
             realized(f, position)
 
 
+def test_each_branch_on_a_position_compiles_once(compiles):
+    f = hl.Func("f")
+    f[x, y] = edged()[x, y]
+    f.specialize(f.output_buffer().dim(0).min() % 8 == 0).vectorize(x, 8)
+    for position in POSITIONS:
+        found, i, j = realized(f, position)
+        assert np.array_equal(found, at(i, j))
+    assert [bool(nodes(each.program.body, Op.RAMP)) for each in compiles] == [True, False]
+
+
 def test_what_changes_sizes_stays_a_constant(compiles):
     gap, step, dx = (hl.Param(hl.Int(32), name) for name in ("gap", "step", "dx"))
     source, f = hl.Func("source"), hl.Func("f")

@@ -120,6 +120,9 @@ class Arguments:
             raise HalideError(f"`{e}` must be known before the pipeline runs", span)
         return e.value
 
+    def holds(self, condition: Expr, span: Span | None) -> bool:
+        return bool(self.number(condition, span))
+
     def optional(self, e: Expr | None, span: Span | None) -> Any:
         return None if e is None else self.number(e, span)
 

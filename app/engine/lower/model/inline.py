@@ -90,7 +90,7 @@ class Inliner:
 
     def _specialized(self, definition: Definition) -> Definition:
         for case in definition.specializations:
-            if self.arguments.number(case.condition, case.span):
+            if self.arguments.holds(case.condition, case.span):
                 if case.definition is None:
                     raise HalideError(f"no specialization applies: {case.message}", case.span)
                 return self._specialized(case.definition)

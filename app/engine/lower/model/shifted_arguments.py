@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 
 from ....base.source import Span
-from ...ir.build import TRUE, Args, add, eq, le, minimum, rebuild, sub
+from ...ir.build import TRUE, Args, add, eq, le, minimum, not_, rebuild, sub
 from ...ir.expr import Expr, Op, const, node, postorder, rewrite
 from ...ir.intervals import Interval, Scope
 from ...ir.linear import highest
@@ -83,6 +83,14 @@ class ShiftedArguments(Arguments):
     def position(self, e: Expr, span: Span | None) -> Expr:
         self._shifting.update(params_in(e))
         return self.shifted(self.translate(e))
+
+    def holds(self, condition: Expr, span: Span | None) -> bool:
+        """A branch on a position serves all the positions that take it."""
+        self.bake(params_in(condition))
+        test = self.translate(condition).plain
+        is_true = all_hold([test], self._first_values())
+        self.require_or_fix([test if is_true else not_(test)])
+        return is_true
 
     def shifted(self, coordinate: Expr) -> Expr:
         done: dict[Expr, Expr] = {}
