@@ -15,11 +15,12 @@ from .syntax import PYTHON
 _HEAD = "import halide as hl\n\n\ndef schedule(funcs):\n"
 _METHODS = {
     *DIRECTIVES, "args", "rvars", "update", "Var", "RVar", "outermost", "LoopLevel", "root",
-    "inlined", "output_buffer", "output_buffers", "width", "height", "dim", "extent",
+    "inlined", "output_buffer", "output_buffers", "width", "height", "dim", "min", "extent",
 }  # fmt: skip
 _PLAIN = (
     ast.Assign, ast.Expr, ast.Pass, ast.keyword, ast.Constant, ast.Tuple, ast.List, ast.Load,
     ast.Store, ast.Compare, ast.cmpop, ast.BinOp, ast.BitAnd, ast.Mod, ast.Mult,
+    ast.UnaryOp, ast.USub,
 )  # fmt: skip
 
 

@@ -19,6 +19,7 @@ from .directive import (
     ParamArg,
     ShapeArg,
     TypeArg,
+    Value,
 )
 from .names import Naming
 from .registry import DIRECTIVES

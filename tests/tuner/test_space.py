@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import pytest
 from lanescope.profiler.executable import Hardware
+from lanescope.tuner.analysis import outline_of
 from lanescope.tuner.space import Space, written_text
+from lanescope.tuner.space.pins import pin_identity
 
 from tests.support import tuning
 from tests.support.tuning import attempt, opened
@@ -108,3 +110,26 @@ def test_a_specialised_schedule_is_copied_as_the_call_takes_it(tmp_path):
     assert outline.is_written_settled
     assert outline.digest == "bf66575a87ee9375bcd0f5b3db82018f"  # stored trials are found by it
     assert "compute_at(blur, yi)" in written_text(outline)
+
+
+def test_a_pinned_study_keeps_the_key_that_format_1_gave_it(tmp_path):
+    with tuning.unopened(tmp_path, tuning.HISTOGRAM) as lab:
+        outline = outline_of(lab.job.calls[0])
+    assert outline.digest == "1d946629e410e0da02c7a089f77147ea"
+    assert repr(pin_identity(outline, ["counts"])) == (
+        "[(Statement(subject='counts', calls=('compute_root()',), result=''),"
+        " Statement(subject='counts.update(0)', calls=('rfactor(ry, yi)',), result='counts_intm'),"
+        " Statement(subject='counts_intm', calls=('compute_root()',), result=''),"
+        " Statement(subject='counts_intm.update(0)', calls=('parallel(yi)',), result=''))]"
+    )
+
+
+def test_a_branch_on_the_outputs_size_is_copied_whole(tmp_path):
+    wide = "blur.specialize(blur.output_buffer().width() >= 16).vectorize(x, 16)"
+    script = tuning.STENCIL.replace(
+        "blur.split(y, y, yi, 10).vectorize(x, 4)", f"blur.split(y, y, yi, 10)\n{wide}"
+    )
+    with tuning.unopened(tmp_path, script) as lab:
+        outline = outline_of(lab.job.calls[0])
+    assert not outline.is_written_settled
+    assert ".specialize(is_large).vectorize(x, 16)\n" in written_text(outline)
