@@ -29,6 +29,9 @@ class Count(NamedTuple):
     is_exact: bool  # else data decides, and it is taken to run; or it is from a sample
 
 
+UNKNOWN = Count(0, 0, False)  # data decides a loop's extent or a buffer's size
+
+
 class _Cases(NamedTuple):
     """The ways in which a line is reached."""
 
@@ -50,7 +53,7 @@ def count_lines(
     shapes: Sequence[Shape],
     values: Sequence[Scalar],
 ) -> dict[Node, Count]:
-    """Lines that never run are left out, as are those in a loop whose extent data decides."""
+    """Lines that never run are left out."""
     arguments = [*compiled.inputs, *compiled.outputs]
     scalars = (each for each in arguments if each.dimensions is None)
     given: dict[str, Values] = {
@@ -98,6 +101,7 @@ class _Counter:
                     inside = self._iterate(node, *bounds, cases=here)
                     amount = round(inside.weights.sum())
             except Unknown:
+                self.counts |= dict.fromkeys(node.walk(), UNKNOWN)
                 continue
             self.counts[node] = Count(times, amount, inside.is_exact)
             if node.children:

@@ -8,11 +8,16 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import io
 import os
 import sys
 import threading
 from collections.abc import Iterator
 from ctypes import CFUNCTYPE, c_char_p, c_int, c_void_p
+
+from elftools.elf.elffile import ELFFile
+from elftools.elf.relocation import RelocationSection
+from elftools.elf.sections import SymbolTableSection
 
 from ..base.errors import HalideError
 from ..engine.runtime import jit
@@ -38,6 +43,7 @@ _EXPORTS = (
     "halide_shutdown_thread_pool",
 )
 _PIPELINES_OWN = ("no_asserts", "no_bounds_query", "strict_float", "trace_", "user_context")
+_ST_INFO, _GLOBAL_FUNCTION = 4, 0x12  # a field's offset in an ELF symbol, and a value for it
 _Handler = CFUNCTYPE(None, c_void_p, c_char_p)
 _ThreadMaker = CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, c_void_p)
 _TRACE_AS_PRINTS, _TRACE_AS_THE_ENVIRONMENT_SAYS = 0, -1
@@ -60,8 +66,11 @@ class HalideRuntime:
             _Handler(self._on_print),
         )
         on_thread, on_error, on_print = map(address_of, self._callbacks)
-        library = jit.link_alone(runtime_object(target), _EXPORTS, {"pthread_create": on_thread})
-        self.library = jit.keep_for_ever(library)
+        object_code, constructors = _export_constructors(runtime_object(target))
+        names, symbols = [*_EXPORTS, *constructors], {"pthread_create": on_thread}
+        self.library = jit.keep_for_ever(jit.link_alone(object_code, names, symbols))
+        for name in constructors:
+            self.call(name)
         self.call("halide_set_error_handler", on_error)
         self.call("halide_set_custom_print", on_print)
 
@@ -112,8 +121,30 @@ class HalideRuntime:
         self._errors.append(message.decode(errors="replace").strip())
 
     def _on_print(self, user_context: int | None, message: bytes) -> None:
-        if not self._is_silent:
+        if b"halide_abort_if_false" in message:  # its last words
+            os.write(2, message)
+        elif not self._is_silent:
             sys.stdout.write(message.decode(errors="replace"))
+
+
+def _export_constructors(object_code: bytes) -> tuple[bytes, list[str]]:
+    """A GPU's runtime has static constructors. LLVM's linker runs none, and hides local symbols."""
+    if b".rela.init_array" not in object_code:
+        return object_code, []
+    elf, patched, names = ELFFile(io.BytesIO(object_code)), bytearray(object_code), []
+    table, entries = elf.get_section_by_name(".symtab"), elf.get_section_by_name(".rela.init_array")
+    assert isinstance(table, SymbolTableSection) and isinstance(entries, RelocationSection)
+    symbols = list(table.iter_symbols())
+    functions = {  # each has a section of its own
+        symbol["st_shndx"]: number
+        for number, symbol in enumerate(symbols)
+        if symbol["st_info"]["type"] == "STT_FUNC"
+    }
+    for entry in entries.iter_relocations():
+        number = functions[symbols[entry["r_info_sym"]]["st_shndx"]]
+        patched[table["sh_offset"] + number * table["sh_entsize"] + _ST_INFO] = _GLOBAL_FUNCTION
+        names.append(symbols[number].name)
+    return bytes(patched), names
 
 
 def runtime_target(target: str) -> str:

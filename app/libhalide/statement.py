@@ -30,6 +30,7 @@ _KINDS: tuple[tuple[Kind, re.Pattern[str]], ...] = (
 _LOOP_NAME = re.compile(r"(?P<func>[^.]+)\.s(?P<stage>\d+)\.(?P<path>.*)")
 _ADDED_BY_HALIDE = ("rebased", "$n", "fused")  # parts of a loop's name that are no Var's
 _LOAD = re.compile(rf"({NAME})\[")
+_EXTERN_CALL = re.compile(r"let \S+ = (?!_?halide_)(\w+)\(.*[._]buffer\)$")
 _FUNCTION_NAMED = re.compile(r"::([\w$]+)")
 
 
@@ -117,6 +118,14 @@ class Statement:
         for node in self.nodes:
             if node.kind == "produce":
                 _find_stages(node)
+
+    def extern_stages(self) -> dict[str, Node]:
+        """The production that calls each extern stage's function."""
+        return {
+            called[1]: next(each for each in node.around() if each.kind == "produce")
+            for node in self.nodes
+            if node.func and (called := _EXTERN_CALL.match(node.text))
+        }
 
     def _parse(self) -> Iterator[Node]:
         inside = self.root

@@ -20,6 +20,7 @@ _DEFINE = re.compile(r'define [^@]*@"?([^"(]+)"?\(')
 _MARKER = re.compile(r'"?(\d+)_(for|end_for|produce|consume)_([^"]*)')
 _INSTRUCTION = re.compile(rf"  (?:({_VALUE}) = )?(?:tail )?(\w+)(.*)")
 _OPERAND, _TARGET = re.compile(_VALUE), re.compile(rf"label ({_VALUE})")
+_CALLEE = re.compile(r"call [^@]*@(\w+)\(")
 _TBAA = re.compile(r"!tbaa !(\d+)")
 _METADATA = re.compile(r'^!(\d+) = !\{(?:!"([^"]*)")?(?:(?:, )?!(\d+))?', re.MULTILINE)
 _STORES = re.compile(
@@ -46,6 +47,7 @@ class _Instruction:
     operands: list[str]
     buffer: str | None
     is_store: bool
+    callee: str
 
 
 @dataclass(eq=False)
@@ -88,6 +90,7 @@ class LlvmIr:
         for node in statement.nodes:
             if node.kind == "store":
                 self._stores[context_of(node)].append(node)
+        self._extern_stages = statement.extern_stages()
         bodies = dict(self._parse(statement))
         self._marked = _marked_nodes([b.label for f in bodies.values() for b in f], statement)
         for name, blocks in bodies.items():
@@ -119,9 +122,10 @@ class LlvmIr:
                 if found := _INSTRUCTION.match(line):
                     buffer = buffer_tagged(line, self._buffers)
                     is_store = buffer is not None and _STORES.match(line) is not None
+                    callee = called[1] if (called := _CALLEE.search(line)) else ""
                     operands = _OPERAND.findall(found[3])
                     blocks[-1].instructions.append(
-                        _Instruction(index, found[1], found[2], operands, buffer, is_store)
+                        _Instruction(index, found[1], found[2], operands, buffer, is_store, callee)
                     )
 
     def _trace(self, function: Node, blocks: list[_Block]) -> None:
@@ -144,6 +148,10 @@ class LlvmIr:
             for from_end, each in enumerate(reversed(block.instructions)):
                 node = written.get(each, node)
                 if (
+                    each.callee in self._extern_stages and context.kind != "produce"
+                ):  # a bounds query
+                    self.origins[each.line] = Origin(self._extern_stages[each.callee])
+                elif (
                     closed
                     and closed.kind == "loop"
                     and from_end < _LOOP_CONTROL

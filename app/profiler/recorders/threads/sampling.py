@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import ctypes
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import iced_x86 as iced
 import numpy as np
 
+from ....engine.runtime.pool import address_of
 from ...replay import Replay
 from ..code_image import ELSEWHERE, CodeImage
 from ..native import NativeExecutable
@@ -16,6 +19,7 @@ from .samplers import sampling
 _SHORTEST_PERIOD_NS = 127_000  # not round, so that it keeps step with nothing
 _WANTED_SAMPLES, _FEWEST_SAMPLES, _FEWEST_FOR_A_THREAD = 4000, 400, 250
 _ROUNDS = 6  # at most, where threads get little of the cores or spend their time in the pool
+_SYSTEM_LIBRARIES = ("libm.", "libm-", "libc.", "libc-", "libgcc_s", "ld-musl")
 
 
 @dataclass
@@ -85,21 +89,26 @@ class _Finder:
         found = self._code.index_at(addresses)
         inside = found != ELSEWHERE
         hits = np.bincount(self._blamed[found[inside]], minlength=len(self._blamed))
-        if self.calls_libraries:
-            for stack in samples[~inside & _in_libraries(addresses), 1:].tolist():
-                caller = next((self._calls[word] for word in stack if word in self._calls), -1)
+        for low, high, usual in self._libraries() if self.calls_libraries else ():
+            for stack in samples[(addresses >= low) & (addresses < high), 1:].tolist():
+                caller = next((self._calls[word] for word in stack if word in self._calls), usual)
                 if caller >= 0:
                     hits[caller] += 1
         return hits
 
+    def _libraries(self) -> Iterator[tuple[int, int, int]]:
+        """The addresses of each that the code calls, and who pays where the stack does not tell.
 
-def _in_libraries(addresses: np.ndarray) -> np.ndarray:
-    """Elsewhere, a return address on the stack is only left over from an earlier run."""
-    inside = np.zeros(len(addresses), bool)
-    with open("/proc/self/maps", errors="replace") as mappings:
-        for line in mappings:
-            name = line.rpartition("/")[2]
-            if name.startswith(("libm.", "libm-", "libc.", "libc-", "libgcc_s", "ld-musl")):
+        Elsewhere, a return address on the stack is only left over from an earlier run.
+        """
+        process = ctypes.CDLL(None)
+        symbols = {n: self._code.instructions[n].symbol for n in self._calls.values() if n >= 0}
+        callees = {n: getattr(process, name, None) for n, name in symbols.items() if name}
+        addresses = {n: address_of(callee) for n, callee in callees.items() if callee}
+        with open("/proc/self/maps", errors="replace") as mappings:
+            for line in mappings:
                 low, high = (int(end, 16) for end in line.split()[0].split("-"))
-                inside |= (addresses >= low) & (addresses < high)
-    return inside
+                if line.rpartition("/")[2].startswith(_SYSTEM_LIBRARIES):
+                    yield low, high, -1
+                elif callers := [n for n, address in addresses.items() if low <= address < high]:
+                    yield low, high, callers[-1]  # it holds an extern stage

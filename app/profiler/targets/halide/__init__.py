@@ -45,6 +45,11 @@ class HalideTarget(NativeTarget):
 
     def compile(self, call: Call, threads: int | None = None) -> HalideExecutable:
         """Recorders give `threads`. Only for them does Halide also print what it does."""
+        if self.traits.is_simulated and _uses_gpu(call):
+            raise LanescopeError(
+                f"{call.name} is compiled for a GPU, and the simulator models a CPU",
+                remedy="Use the target halide, or a Halide target with no GPU feature.",
+            )
         recipe = recipe_of(call)
         if threads is None:
             return HalideExecutable(call, compile_recipe(recipe))

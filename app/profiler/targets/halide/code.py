@@ -16,7 +16,7 @@ from ....engine.runtime.disassembly import Disassembly, Place, disassemble
 from ....libhalide.attribution import Attribution
 from ....libhalide.attribution.llvm_ir import Origin
 from ....libhalide.compiler import CompiledPipeline
-from ....libhalide.counting import Count, count_lines
+from ....libhalide.counting import UNKNOWN, Count, count_lines
 from ....libhalide.statement import Node, Statement
 from ...calls import Call
 from ...findings.nests import find_nests
@@ -66,8 +66,10 @@ class HalideCode:
         else:
             known = []
         names = {func.name for func in known}
+        produced = (self.sites.definition(node) for node in lines if node.kind == "produce")
+        spans = {site.func: site.span for site in produced if site}
         others = [
-            FuncSummary(name, None, False, None)
+            FuncSummary(name, spans.get(name), False, None)
             for name in dict.fromkeys(stored)
             if name not in names
         ]
@@ -88,6 +90,8 @@ class HalideCode:
         counts = count_lines(statement, self.compiled, self.call.shapes, self.call.values)
         text = self.sites.listing(statement)
         for node, count in counts.items():
+            if count is UNKNOWN:
+                continue
             about = "" if count.is_exact else "about "
             if node.kind == "loop":
                 text.lines[node.line - 1] += (

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from ....engine.lower.instrument.counting import Tally
+from ....libhalide.counting import UNKNOWN
 from ...recorders.counts import count_work, fill_counts
 from ...recording import FuncStats
 from ...replay import Replay
@@ -27,6 +28,9 @@ def count_and_fill(
                 number = round(number * growth)
             counts[tally] = number
         fill_counts(rows, code.scheduled, counts, threads)
+    else:
+        for row in rows.values():
+            row.points_needed = None
     for name, number in points.items():
         rows[name].points_computed = number
     _fill_allocations(code, rows, threads)
@@ -63,3 +67,7 @@ def _fill_allocations(code: HalideCode, rows: Mapping[str, FuncStats], threads: 
             parts[node.name] = max(parts.get(node.name, 0), size)
             row.allocations = (row.allocations or 0) + count.times
             row.peak_bytes = sum(parts.values())
+    for node, count in code.counts.items():
+        if node.kind == "allocate" and node.holds_func and count is UNKNOWN:
+            row = rows[code.sites.func(node.func or "")]
+            row.allocations = row.peak_bytes = None
