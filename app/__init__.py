@@ -40,6 +40,7 @@ def profile(
     `pipeline` names the only one to record. `images` keeps inputs and outputs for viewing.
     `settings` are the target's own.
     """
+    # Here and below, the profiler is imported late: a program that only runs need not wait for it.
     from .profiler.options import Options
     from .profiler.profile import Profile
     from .profiler.session import Session

@@ -17,7 +17,7 @@ from lanescope.profiler.formats.explanations import distance, format_rate, forma
 from lanescope.profiler.formats.units import format_seconds
 from lanescope.profiler.options import Options
 from lanescope.profiler.recording.machine import cpu_name
-from lanescope.programs.python import profile_script
+from lanescope.programs import Program, run_program
 
 WORKLOADS = (
     *("blur", "column_scan", "conv_relu", "corners", "demosaic"),
@@ -38,8 +38,8 @@ def main() -> None:
     print(f"| {' | '.join(HEADERS)} |\n{'|---' * len(HEADERS)}|")
     disturbed, where = [], cpu_name()
     for script in options.scripts or [examples / f"{name}.py" for name in WORKLOADS]:
-        profile = profile_script(script, Options(options.target, images=False), live=False)
-        for recording in profile.recordings:
+        capture = run_program(Program.from_here(script), Options(options.target, images=False))
+        for recording in capture.profile().recordings:
             if (roofline := recording.roofline) is None or recording.seconds is None:
                 continue
             whole = roofline.whole

@@ -171,7 +171,7 @@ def main() -> int:
     for script in options.scripts or [EXAMPLES / f"{name}.py" for name in WORKLOADS]:
         capture = run_program(Program.from_here(script), Options(), timed=False)
         call = Replay(capture.calls[0]).call
-        target = HalideTarget("", Options("halide", hurried=True))
+        target = HalideTarget("", Options("halide", is_quick=True))
         executable = target.compile(call, threads=2)
         wanted = run_jit(recipe_of(call), call.arrays, call.values).outputs
         times, simulated = times_run(executable)

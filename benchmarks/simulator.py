@@ -59,7 +59,7 @@ class Case:
         """`code` is the target whose machine code is simulated."""
         self.name, self.threads = name, threads
         pipeline, arrays, values = call_of(*built)
-        target = open_target(Options(code, hurried=True))
+        target = open_target(Options(code, is_quick=True))
         assert isinstance(target, NativeTarget)
         self.executable = target.compile(Call(Launcher(pipeline), arrays, values), threads)
         digest = hashlib.sha256(self.executable.compiled.object_code).hexdigest()

@@ -13,9 +13,9 @@ from lanescope import cli
 from lanescope.engine.machines.npu import load_machine as load_npu
 from lanescope.profiler import formats
 from lanescope.profiler.findings import cpu as cpu_rules
-from lanescope.programs.python import run_script
 
 from tests.support.findings import Case, use_avx2
+from tests.support.scripts import run_script
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}

@@ -37,7 +37,7 @@ def command(
     from ..profiler.options import Options
     from ..programs.python.cases import run_cases
 
-    options = Options(target, runs, images=False, settings=parse_settings(settings), hurried=True)
+    options = Options(target, runs, images=False, settings=parse_settings(settings), is_quick=True)
     copies = _Copies(out) if out else None
     results = run_cases(path, options, copies.add if copies else _ignore, arguments or ())
     _print_results(results, target)

@@ -17,7 +17,7 @@ from .recipes import HalideObject
 Estimate = tuple[tuple[int, int] | None, ...]  # the (min, extent) of each dimension that has one
 
 
-class Input(NamedTuple):
+class LibraryInput(NamedTuple):
     """A Param, an ImageParam, or a Buffer that a definition reads."""
 
     variable: str  # in the text; empty where the pipeline does not use it
@@ -44,7 +44,7 @@ class Library:
     """One function: a pipeline as Halide's Python, with the program's own arguments."""
 
     text: str  # uses the inputs' variables, and leaves its result in `pipeline`
-    inputs: tuple[Input, ...]
+    inputs: tuple[LibraryInput, ...]
     listed: int  # the first so many inputs are the function's arguments, in its order
     estimates: Mapping[str, Estimate | float]  # by the variable of an input or a Func
 
@@ -188,7 +188,7 @@ class _Reader:
         return self._buffer[[self._hl.cast(self._hl.Int(32), each) for each in coordinates]]
 
 
-def _make(hl: ModuleType, described: Input) -> HalideObject:
+def _make(hl: ModuleType, described: LibraryInput) -> HalideObject:
     type = hl.Type(hl.TypeCode(described.type[0]), described.type[1], 1)
     if described.dimensions is None:
         return hl.Param(type, described.name)

@@ -52,6 +52,7 @@ class Call:
 
     recipe: Recipe | None = None  # how Halide itself had the pipeline, if the program used Halide
     refusal: str | None = None  # why our compiler cannot take it; then it has no `pipeline`
+    _signature: Signature  # only under a refusal
     buffers: KeptBuffers | None = None  # None while the arrays are someone else's
 
     def __init__(

@@ -7,7 +7,7 @@ import hashlib
 import re
 import weakref
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..base.source import Span
 from ..engine.ir.expr import Expr, Op, postorder
@@ -48,7 +48,7 @@ class _Reader:
     def __init__(self, pipeline: PipelineDef) -> None:
         self.structure: list[object] = []
         self.constants: list[object] = []
-        self._numbers: dict[object, int] = {}
+        self._numbers: dict[Any, int] = {}
         self._unread: list[object] = [pipeline]
         while self._unread:
             self._read_fields(self._unread.pop())

@@ -11,7 +11,7 @@ import mmap
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ from ..engine.runtime.arrays import HostArray
 from ..engine.runtime.disk_cache import cache_folder
 
 BUDGET = 192 << 20  # bytes of copies in memory; the one in use may exceed it
+_CHUNK_BYTES = 1 << 20
 Part = tuple[slice, ...] | None  # of an array's data; None where nothing is read
 
 
@@ -36,7 +37,7 @@ class _View(NamedTuple):
     offset: int  # of the first element, in its block
 
 
-class Block(NamedTuple):
+class MemoryBlock(NamedTuple):
     """A stretch of memory, and the buffers that lie in it, by their place in the call."""
 
     size: int
@@ -60,7 +61,7 @@ class Block(NamedTuple):
         return arrays
 
 
-def blocks_of(arrays: Sequence[HostArray]) -> list[Block]:
+def blocks_of(arrays: Sequence[HostArray]) -> list[MemoryBlock]:
     """Buffers that overlap share a block."""
     spans: list[tuple[int, int, list[int]]] = []
     for (low, high), index in sorted((_bounds(each.data), n) for n, each in enumerate(arrays)):
@@ -75,7 +76,7 @@ def blocks_of(arrays: Sequence[HostArray]) -> list[Block]:
         return _View(array.type, array.shape, data.dtype, data.strides, data.ctypes.data - low)
 
     return [
-        Block(high - low, low % PAGE, {index: view(arrays[index], low) for index in members})
+        MemoryBlock(high - low, low % PAGE, {index: view(arrays[index], low) for index in members})
         for low, high, members in spans
     ]
 
@@ -94,7 +95,7 @@ def _bounds(data: np.ndarray) -> tuple[int, int]:
 
 
 def piece(array: HostArray, part: tuple[slice, ...]) -> np.ndarray:
-    return array.data[(*part, ...)]  # a view, even of a scalar
+    return array.data[part] if part else array.data  # a view, even of a scalar
 
 
 class KeptBuffers:
@@ -139,13 +140,15 @@ class KeptBuffers:
                 np.copyto(copy, original)
         elif self._file is not None:
             self._file.seek(0)
-            for chunk in _chunks(self._pieces(arrays), "writeonly"):
-                chunk[...] = np.frombuffer(self._file.read(chunk.nbytes), chunk.dtype)
+            for chunk in _chunks(self._pieces(arrays)):
+                chunk[...] = np.frombuffer(self._file.read(chunk.nbytes), chunk.dtype).reshape(
+                    chunk.shape
+                )
         self._arrays = arrays
         _in_memory[self] = None
         return arrays
 
-    def _bytes_in(self, block: Block) -> int:
+    def _bytes_in(self, block: MemoryBlock) -> int:
         return sum(
             int(np.prod([each.stop - each.start for each in part])) * view.dtype.itemsize
             for index, view in block.views.items()
@@ -158,7 +161,7 @@ class KeptBuffers:
             if folder := cache_folder():
                 folder.mkdir(parents=True, exist_ok=True)
             file = stack.enter_context(tempfile.TemporaryFile(dir=folder))
-            for chunk in _chunks(pieces, "readonly"):
+            for chunk in _chunks(pieces):
                 file.write(chunk.tobytes())
             file.flush()
             self._file = file
@@ -172,10 +175,10 @@ class KeptBuffers:
             self._arrays = None
         del _in_memory[self]
 
-    def __getstate__(self) -> tuple[list[Block], list[Part], list[np.ndarray]]:
+    def __getstate__(self) -> tuple[list[MemoryBlock], list[Part], list[np.ndarray]]:
         return self.blocks, self.parts, self._pieces(self.arrays)
 
-    def __setstate__(self, state: tuple[list[Block], list[Part], list[np.ndarray]]) -> None:
+    def __setstate__(self, state: tuple[list[MemoryBlock], list[Part], list[np.ndarray]]) -> None:
         self.blocks, self.parts, pieces = state
         self._fill(pieces)
 
@@ -190,9 +193,12 @@ def _make_room(size: int) -> None:
         kept.pop(0)._spill()
 
 
-def _chunks(pieces: Iterable[np.ndarray], access: str) -> Iterable[np.ndarray]:
-    """Their elements in order, a little at a time."""
+def _chunks(pieces: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """Views of their elements in order, small enough to copy."""
     for each in pieces:
-        flags = ["external_loop", "buffered", "zerosize_ok"]
-        with np.nditer(each, flags, [[access]], order="C", buffersize=1 << 18) as chunks:  # type: ignore[arg-type, list-item]
-            yield from chunks  # type: ignore[misc]
+        if each.nbytes <= _CHUNK_BYTES:
+            yield each
+        elif len(each) == 1:
+            yield from _chunks(each)
+        else:
+            yield from _chunks(np.array_split(each, 2))

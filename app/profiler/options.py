@@ -28,7 +28,7 @@ class Options:
     images: bool = True  # keep inputs and outputs for viewing
     settings: Mapping[str, str] = field(default_factory=dict)  # for one target, such as "caches"
     progress: Progress = no_progress
-    hurried: bool = False  # someone is watching: settle for a rougher figure, sooner
+    is_quick: bool = False  # someone is watching: settle for a rougher figure, sooner
     # Told whether interrupting the program now would leave something to show.
     can_stop: Callable[[bool], None] = _unheeded
 

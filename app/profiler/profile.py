@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..base.errors import LanescopeError
+from ..engine.runtime.messages import muted
+from . import formats
 from .recording import Recording
 
 if TYPE_CHECKING:
@@ -26,8 +28,6 @@ class Profile:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a `.lanes` file, whole or not at all."""
-        from . import formats
-
         formats.save(self.recordings, Path(path))
 
     def add(
@@ -42,8 +42,6 @@ class Profile:
 
     def request(self, index: int, what: str, **arguments: Any) -> Any:
         """Asks a live recording for more: "func_image" with a `name`, or what its target offers."""
-        from ..engine.runtime.messages import muted
-
         recorder = self._recorders[index]
         if recorder is None:
             raise LanescopeError("this recording is not live", remedy="Run the script again.")

@@ -68,10 +68,9 @@ class Replay:
         kept: dict[str, np.ndarray] = {}
         keep_images(kept, zip(names[inputs:], self._fetched(arrays[inputs:]), strict=True))
         self.reset()
-        read = zip(names, self._fetched(arrays[:inputs]), self.kept.parts(), strict=False)
-        keep_images(
-            kept, [(name, data[*part, ...]) for name, data, part in read if part is not None]
-        )
+        self._fetched(arrays[:inputs])
+        read = zip(names[:inputs], arrays, self.kept.parts(), strict=False)
+        keep_images(kept, [(name, piece(a, part)) for name, a, part in read if part is not None])
         return kept
 
     @staticmethod

@@ -76,6 +76,7 @@ class Session:
                     from .opencl.capture import Capture  # slow to load
 
                     captures.append(stack.enter_context(Capture(self.options)))
+                    self.options.can_stop(True)
 
                 if self.timed:
                     stack.enter_context(on_import("pyopencl", capture_opencl))
@@ -128,6 +129,7 @@ class Session:
 
     def finish(self, profile: Profile, live: bool = False) -> None:
         """Makes the further runs and fills `profile`. A live one can give more later."""
+        self._receive_from_children()
         room = memory.BUDGET
         with interception.intercepting(None), muted():
             for entry in self._log.to_record():

@@ -16,7 +16,7 @@ from .recording import Timing
 ENOUGH_OWN_CALLS = 50  # a script that calls this often has chosen its own number of runs
 # After so many seconds of repeats, an interval this close to the median is steady.
 _STEADY = ((0.05, 0.01), (0.12, 0.03), (0.5, 0.05), (1.5, math.inf))
-_STEADY_IN_A_HURRY = ((0.04, 0.03), (0.07, math.inf))
+_STEADY_WHEN_QUICK = ((0.04, 0.03), (0.07, math.inf))
 _FEWEST_RUNS, _MOST_RUNS = 10, 20_000
 _SLOW_SECONDS, _FEWEST_SLOW_RUNS = 3.0, 4  # after this long, fewer runs will do
 _BATCHES = 12
@@ -109,6 +109,6 @@ class Stopwatch:
     def _is_steady(self, elapsed: float) -> bool:
         if self.runs < _FEWEST_RUNS:
             return elapsed >= _SLOW_SECONDS and self.runs >= _FEWEST_SLOW_RUNS
-        steps = _STEADY_IN_A_HURRY if self._options.hurried else _STEADY
+        steps = _STEADY_WHEN_QUICK if self._options.is_quick else _STEADY
         allowed = [limit for seconds, limit in steps if elapsed >= seconds]
         return bool(allowed) and _uncertainty(self._warm()) <= allowed[-1]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ..profiler.cases import CaseResult
+from ..profiler.options import Options
 from ..programs import Program
 from .messages import Context, Request
 
@@ -20,12 +21,11 @@ class RunCases(Request[list[CaseResult]]):
     settings: dict[str, str] = field(default_factory=dict)
 
     def perform(self, context: Context) -> list[CaseResult]:
-        from ..profiler.options import Options
         from ..programs.python.cases import run_cases
 
         context.needs_restart = True  # pytest and its plugins leave their state in the process
         options = Options(
-            self.target, self.runs, images=False, settings=self.settings, hurried=True
+            self.target, self.runs, images=False, settings=self.settings, is_quick=True
         )
         return run_cases(
             self.selection,

@@ -85,7 +85,7 @@ class ProfileScript(Request[list[Recording]]):
             pipeline=self.pipeline,
             settings=self.settings,
             progress=_sparing(context.progress),
-            hurried=True,
+            is_quick=True,
             can_stop=context.can_stop,
         )
 

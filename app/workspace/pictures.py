@@ -11,8 +11,9 @@ import numpy as np
 
 from ..base.errors import LanescopeError
 from ..profiler.recording import Recording
+from ..profiler.recording.images import as_picture
 from ..profiler.target_table import traits_of
-from ..worker.pictures import ImagesFromPicture, as_picture
+from ..worker.pictures import ImagesFromPicture
 from . import examples
 from .events import Event
 

@@ -7,10 +7,10 @@ import pytest
 from lanescope.profiler import formats
 from lanescope.profiler.options import Options
 from lanescope.profiler.targets.npu import NpuTarget
-from lanescope.programs.python import profile_script
 
 from tests.support.languages import EXAMPLES
 from tests.support.npu import durations, operator, profiled, realized, source_text, table
+from tests.support.scripts import profile_script
 
 
 def swish(target="npu", **settings):

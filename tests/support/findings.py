@@ -6,7 +6,6 @@ import pytest
 from lanescope.engine.runtime.isa import host_isa
 from lanescope.profiler import formats
 from lanescope.profiler.options import Options
-from lanescope.programs import Program
 from lanescope.programs import Program, run_program
 from lanescope.rewrite.trials import try_fixes
 

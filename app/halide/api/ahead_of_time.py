@@ -17,7 +17,7 @@ from ...engine.runtime.opencl import GPU_FEATURES
 from ...export.library import LibraryText
 from ...export.measured import Measured
 from ...libhalide import ahead_of_time
-from ...libhalide.ahead_of_time import Estimate, Input, Library, Made, TheArguments
+from ...libhalide.ahead_of_time import Estimate, Library, LibraryInput, Made, TheArguments
 from ..buffers.arguments import Argument
 from ..buffers.slots import BufferSlot, ScalarSlot
 from ..expressions.datatypes import public_type
@@ -74,7 +74,8 @@ def write(
         through_halide(ahead_of_time.call_method, first, [call, *more])
 
     if method != "compile_to_module":
-        return finish()
+        finish()
+        return None
     module = object.__new__(Module)
     module._compile = finish
     return module
@@ -126,10 +127,9 @@ def library_of(compiled: CompiledPipeline, arguments: Sequence[object]) -> Libra
     }
     shapes = ((),) * len(pipeline.images)
     text = LibraryText(Measured(pipeline, shapes, (0,) * len(pipeline.params)), elements)
-    used: dict[BufferSlot | ScalarSlot, Image | Parameter] = {
-        **{slot: snapshot.images[slot] for slot in snapshot.inputs},
-        **snapshot.scalars,
-    }
+    used: dict[BufferSlot | ScalarSlot, Image | Parameter] = {}
+    used.update((slot, snapshot.images[slot]) for slot in snapshot.inputs)
+    used.update(snapshot.scalars.items())
     by_name = {slot.name: slot for slot in used}  # Halide matches arguments by name
     listed = [Argument(each)._slot for each in arguments]
     slots = [slot if slot in used else by_name.get(slot.name, slot) for slot in listed if slot]
@@ -159,16 +159,16 @@ def through_halide(job: Callable[..., None], *arguments: object) -> None:
         raise mistake(f"the files were not written: {error.cause}", error.remedy) from None
 
 
-def _input(slot: BufferSlot | ScalarSlot, variable: str) -> Input:
+def _input(slot: BufferSlot | ScalarSlot, variable: str) -> LibraryInput:
     type = int(public_type(slot.type).code()), slot.type.bits
     if isinstance(slot, ScalarSlot):
-        return Input(variable, slot.name, type, None)
+        return LibraryInput(variable, slot.name, type, None)
     if not slot.is_embedded or slot.buffer is None:
-        return Input(variable, slot.name, type, slot.dimensions)
+        return LibraryInput(variable, slot.name, type, slot.dimensions)
     slot.buffer.copy_to_host()
     array = slot.buffer._held
     mins = tuple(dim.min for dim in array.shape)
-    return Input(variable, slot.name, type, slot.dimensions, array.data, mins)
+    return LibraryInput(variable, slot.name, type, slot.dimensions, array.data, mins)
 
 
 def _settled(target: Target) -> Target:

@@ -28,12 +28,15 @@ given: list[CommandLine] = []  # to `hl.main()` by the script that is being prof
 
 def parse(words: Sequence[str]) -> CommandLine | None:
     """None unless it asks for files. Each of Halide's flags takes one value."""
-    flags, params, rest = {}, {}, iter(words)
+    flags: dict[str, str] = {}
+    params: dict[str, str] = {}
+    rest = iter(words)
     for word in rest:
         if word.startswith("-"):
             flags[word] = next(rest, "")
         elif "=" in word:
-            params.update([word.split("=", 1)])
+            name, _, value = word.partition("=")
+            params[name] = value
     if "-g" not in flags and "-r" not in flags:
         return None
     targets = [Target(each) for each in params.pop("target", "host").split(",")]

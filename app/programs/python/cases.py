@@ -24,6 +24,7 @@ from ..capture import process_state
 from ..program import Program
 from .failures import explain
 from .real_halide import watching
+from .run import capturing_children
 from .script import Script, our_halide
 
 Listener = Callable[[CaseResult, Sequence[Recording]], object]
@@ -54,9 +55,8 @@ def run_cases(
         raise LanescopeError(f"{file}: there is no such file or folder")
     Session(options)  # checks the options
     uses_real_halide = traits_of(options.target).compiler == "halide"
-    plugin = _Profiling(
-        options, on_result, progress, is_selective=bool(pytest_arguments) or file != path
-    )
+    is_selective = bool(pytest_arguments) or file != path
+    plugin = _Profiling(program, options, on_result, progress, is_selective)
     linecache.clearcache()
     # Bytecode is checked by the second, which would miss a quick edit.
     former, sys.dont_write_bytecode = sys.dont_write_bytecode, True
@@ -87,10 +87,15 @@ class _Profiling:
     """The pytest plugin."""
 
     def __init__(
-        self, options: Options, on_result: Listener, progress: Progress, is_selective: bool
+        self,
+        program: Program,
+        options: Options,
+        on_result: Listener,
+        progress: Progress,
+        is_selective: bool,
     ) -> None:
         self._options, self._on_result, self._is_selective = options, on_result, is_selective
-        self._progress = progress
+        self._program, self._progress = program, progress
         self.results: list[CaseResult] = []
         self._names: dict[str, list[str]] = defaultdict(list)  # of the cases in each file
         self._running: CaseResult | None = None
@@ -126,7 +131,8 @@ class _Profiling:
         result.order, result.span = self._names[file].index(name), Span(file, line, 0, line, 0)
         self._progress(result.title, len(self.results) / max(len(item.session.items), 1))
         session, profile = Session(self._options), Profile()
-        with session.listening():
+        on_halide = session.target.traits.compiler == "halide"
+        with session.listening(), capturing_children(self._program, session, on_halide):
             outcome = yield
         try:
             session.finish(profile)

@@ -23,7 +23,7 @@ def package_folders(environment: str) -> tuple[str, ...]:
     place = Path(environment).expanduser()
     python = place / "bin" / "python" if place.is_dir() else place
     try:
-        command = [python, "-I", "-c", _QUESTION]
+        command = [str(python), "-I", "-c", _QUESTION]
         with Child(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
             answer, _ = child.communicate(timeout=20)
         (major, minor), folders = json.loads(answer.splitlines()[-1])

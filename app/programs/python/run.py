@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import sys
 from collections.abc import Iterator
@@ -21,9 +22,7 @@ from .ending import Ending
 from .failures import explain
 from .scopes import ScopeNotes
 from .script import Script, our_halide
-from .uncalled import Language, OurLanguage, call_built
-
-_for_life = contextlib.ExitStack()  # of a child process
+from .uncalled import OurLanguage, ScriptLanguage, call_built
 
 
 def run(program: Program, session: Session) -> None:
@@ -36,10 +35,7 @@ def run(program: Program, session: Session) -> None:
         stack.enter_context(script.environment())
         if not on_halide:
             stack.enter_context(our_halide())
-        shared = session.mailbox, session.features, options.pipeline
-        stack.enter_context(
-            preparing_children(partial(_prepare_child, program, on_halide, *shared))
-        )
+        stack.enter_context(capturing_children(program, session, on_halide))
         stack.enter_context(session.listening())
         notes = ScopeNotes(session.edits)
         stack.enter_context(notes.watching())
@@ -59,7 +55,15 @@ def run(program: Program, session: Session) -> None:
         raise failure
 
 
-def _run_to_end(script: Script, ending: Ending, language: Language, session: Session) -> None:
+def capturing_children(
+    program: Program, session: Session, on_halide: bool
+) -> contextlib.AbstractContextManager[None]:
+    """Meanwhile a worker that `multiprocessing` starts afresh sends the session its calls."""
+    shared = session.mailbox, session.features, session.options.pipeline
+    return preparing_children(partial(_prepare_child, program, on_halide, *shared))
+
+
+def _run_to_end(script: Script, ending: Ending, language: ScriptLanguage, session: Session) -> None:
     main = sys.modules["__main__"]
     try:
         script.execute(main)
@@ -77,7 +81,7 @@ def _run_to_end(script: Script, ending: Ending, language: Language, session: Ses
 @contextlib.contextmanager
 def _language(
     program: Program, on_halide: bool, pipeline: str | None, notes: ScopeNotes | None = None
-) -> Iterator[Language]:
+) -> Iterator[ScriptLanguage]:
     """Applies the schedule file meanwhile."""
     if on_halide:
         from .real_halide import watching  # which a script on our language need not wait for
@@ -95,7 +99,8 @@ def _language(
 def _prepare_child(
     program: Program, on_halide: bool, mailbox: Path, features: frozenset[str], pipeline: str | None
 ) -> None:
-    script = Script(program)
+    script, for_life = Script(program), contextlib.ExitStack()
+    atexit.register(for_life.close)
     for setting in (
         script.environment(),
         contextlib.nullcontext() if on_halide else our_halide(),
@@ -106,5 +111,5 @@ def _prepare_child(
         _language(program, on_halide, pipeline),
         script.importing(),
     ):
-        _for_life.enter_context(setting)
+        for_life.enter_context(setting)
     load_main_with(script.execute)

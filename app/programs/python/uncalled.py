@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Protocol
 
@@ -17,7 +17,7 @@ from ...profiler.session import Session
 from ..program import Program
 
 
-class Language(Protocol):
+class ScriptLanguage(Protocol):
     """Our language, or the installed Halide."""
 
     def run(
@@ -42,7 +42,7 @@ class OurLanguage:
 
 
 def call_built(
-    language: Language, namespace: dict[str, object], program: Program, session: Session
+    language: ScriptLanguage, namespace: dict[str, object], program: Program, session: Session
 ) -> None:
     """What the script had compiled to files, at its estimates, unless it also ran it."""
     for line in command_line.given:
@@ -60,7 +60,7 @@ def call_built(
                 session.notes.append(f"{name} could not run at its estimates: {error}")
 
 
-def _params_in(words: Sequence[str]) -> Mapping[str, str]:
+def _params_in(words: Sequence[str]) -> dict[str, str]:
     line = command_line.parse(["-g", "", *words])
     return line.params if line else {}
 

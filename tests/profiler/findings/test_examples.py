@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from lanescope.profiler.options import Options
-from lanescope.programs.python import profile_script, run_script
 from lanescope.workspace.examples import EXAMPLES
+
+from tests.support.scripts import profile_script, run_script
 
 TUTORIAL = Path(__file__).parents[3] / "docs" / "tutorial.md"
 

@@ -13,9 +13,9 @@ from lanescope.profiler.findings.gpu import explain
 from lanescope.profiler.findings.gpu.run import GpuRun, Launched
 from lanescope.profiler.findings.nests import find_nests
 from lanescope.profiler.recording.builder import RecordingBuilder
-from lanescope.programs.python import run_script
 
 from tests.support.findings import HERE, PRELUDE, Case
+from tests.support.scripts import run_script
 
 
 def findings_of(run):

@@ -143,6 +143,21 @@ def test_the_calls_of_a_pools_workers_are_captured(folder, method):
     assert all(any("Child processes" in note for note in each.notes) for each in recordings)
 
 
+def test_a_test_cases_workers_are_profiled_too(folder):
+    (folder / "test_pool.py").write_text(
+        f"import multiprocessing\n{RAMP}def work():\n    assert hl.__name__ == 'lanescope.halide'\n"
+        "    f.realize([16])\ndef test_it():\n"
+        "    child = multiprocessing.get_context('spawn').Process(target=work)\n"
+        "    child.start(); child.join(); assert child.exitcode == 0\n"
+    )
+    process = command(
+        "test", "test_pool.py", "--runs", "1", "--out", "kept", stderr=subprocess.PIPE
+    )
+    _, errors = process.communicate(timeout=120)
+    assert (process.returncode, errors) == (0, "")
+    assert load(folder / "kept" / "test_pool.test_it.lanes").recordings[0].name == "f"
+
+
 def test_what_a_subprocess_or_c_code_prints_stays_out_of_the_json(folder):
     (folder / "main.py").write_text(
         RAMP + "import ctypes, subprocess\nsubprocess.run(['echo', 'converted'])\n"

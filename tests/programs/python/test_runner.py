@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from lanescope import LanescopeError
 from lanescope.profiler.options import Options
-from lanescope.programs.python import profile_script, run_script
+
+from tests.support.scripts import profile_script, run_script
 
 SCRIPT = """\
 # coding: {coding}
@@ -43,7 +44,7 @@ def texts_of(recording):
 
 def failure(path, **options):
     with pytest.raises(LanescopeError) as caught:
-        run_script(path, **options)
+        profile_script(path, Options(runs=1), **options)
     return caught.value
 
 

@@ -29,8 +29,8 @@ from .sampling import Samples, take_samples
 from .shares import Attribution, CodeLines, fill_from_timeline, fill_missing_threads
 
 # Sampling takes half the time of the timed runs, within these limits.
-_LEAST_SAMPLING, _LEAST_SAMPLING_IN_A_HURRY, _MOST_SAMPLING = 0.07, 0.04, 2.0
-_PATIENCE, _PATIENCE_IN_A_HURRY = 0.2, 0.01  # seconds to look for a typical run for the timeline
+_LEAST_SAMPLING, _LEAST_SAMPLING_WHEN_QUICK, _MOST_SAMPLING = 0.07, 0.04, 2.0
+_PATIENCE, _PATIENCE_WHEN_QUICK = 0.2, 0.01  # seconds to look for a typical run for the timeline
 _NOTABLE_OVERHEAD = 0.15
 _FEW_SAMPLES = 100
 
@@ -48,7 +48,7 @@ class ThreadRecorder(Recorder):
 
     def finish(self) -> Recording:
         replay, name = self._replay, self._replay.kept.name
-        progress, hurried = self._options.progress, self._options.hurried
+        progress, is_quick = self._options.progress, self._options.is_quick
         builder = RecordingBuilder(name, self._options.target)
         recording = builder.recording
         executable = self._executable = self._target.compile(replay.call, self._threads)
@@ -62,7 +62,7 @@ class ThreadRecorder(Recorder):
         executable.add_listings(builder)
         code, funcs = executable.code, executable.funcs
         crowding = Crowding()
-        seconds = _sampling_time(timing, hurried)
+        seconds = _sampling_time(timing, is_quick)
         samples = take_samples(executable, replay, code, timing.median, seconds) if code else None
         if crowded := crowding.is_high():
             timing.noisy = True
@@ -75,9 +75,9 @@ class ThreadRecorder(Recorder):
         progress(f"Recording the threads of {name}", None)
         counts = executable.count(rows, replay, executable.threads)
         expected = func_seconds or _seconds_by_stores(counts, timing.median)
-        patience = _patience(timing.median * recording.runs, hurried)
+        patience = _patience(timing.median * recording.runs, is_quick)
         probed = Probed(executable, executable.probed(counts, expected), replay)
-        threads = probed.record(timing.median, crowded, patience, hurried)
+        threads = probed.record(timing.median, crowded, patience, is_quick)
         lines = CodeLines(code, samples)
         add_lanes(builder, threads, self._threads, func_seconds, lines)
 
@@ -172,14 +172,14 @@ def _why_crowded(threads: int) -> str:
     )
 
 
-def _sampling_time(timing: Timing, hurried: bool) -> float:
-    least = _LEAST_SAMPLING_IN_A_HURRY if hurried else _LEAST_SAMPLING
+def _sampling_time(timing: Timing, is_quick: bool) -> float:
+    least = _LEAST_SAMPLING_WHEN_QUICK if is_quick else _LEAST_SAMPLING
     runs = 1 if timing.samples is None else len(timing.samples)
     return min(max(timing.median * runs / 2, least), _MOST_SAMPLING)
 
 
-def _patience(timed_seconds: float, hurried: bool) -> float:
-    return min(2 * timed_seconds, _PATIENCE_IN_A_HURRY if hurried else _PATIENCE)
+def _patience(timed_seconds: float, is_quick: bool) -> float:
+    return min(2 * timed_seconds, _PATIENCE_WHEN_QUICK if is_quick else _PATIENCE)
 
 
 def _seconds_by_stores(counts: Counter[Tally], seconds: float) -> dict[str, float]:

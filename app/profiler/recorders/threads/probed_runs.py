@@ -16,7 +16,7 @@ from ...replay import Replay
 from ..events import ProbedRun, Probes
 from ..native import NativeExecutable
 
-_SECONDS, _SECONDS_IN_A_HURRY, _MOST_RUNS = 0.03, 0.012, 15
+_SECONDS, _SECONDS_WHEN_QUICK, _MOST_RUNS = 0.03, 0.012, 15
 _TYPICAL = 0.1  # a run this near to the median may stand for all
 _PROBES_SECONDS = 1e-6  # what they add even to the shortest run
 _TASKS = ScopeKind.TASK, ScopeKind.BATCH
@@ -55,7 +55,7 @@ class Probed:
         run_seconds: float,
         crowded: bool = False,
         patience: float = 0.0,
-        hurried: bool = False,
+        is_quick: bool = False,
     ) -> ThreadRecord:
         """`run_seconds` is the median of plain runs. It tries for `patience` to match that."""
         if run_seconds >= _LONG_RUN:
@@ -63,7 +63,7 @@ class Probed:
             runs, overhead = [self._probes.read()], None
         else:
             runs, ratios, started = [], [], time.perf_counter()
-            deadline = started + (_SECONDS_IN_A_HURRY if hurried else _SECONDS)
+            deadline = started + (_SECONDS_WHEN_QUICK if is_quick else _SECONDS)
             while len(runs) < 3 or (len(runs) < _MOST_RUNS and time.perf_counter() < deadline):
                 self.run()  # wakes the threads, which dozed off while the last run was read
                 ratios.append(self.ratio(probed_first=len(runs) % 2 == 0))

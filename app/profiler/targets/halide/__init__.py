@@ -55,7 +55,7 @@ class HalideTarget(NativeTarget):
             return HalideExecutable(call, compile_recipe(recipe))
         self.options.progress(f"Compiling {call.name} with Halide", None)
         uses_jit = call.recipe is None or "jit" in call.recipe.target.split("-")
-        is_timed = uses_jit and not (self.options.hurried or self.traits.is_simulated)
+        is_timed = uses_jit and not (self.options.is_quick or self.traits.is_simulated)
         with contextlib.ExitStack() as stack:
             if is_timed:  # it compiles meanwhile
                 jit = stack.enter_context(JitJob(recipe, call.arrays, call.values, _JIT_SECONDS))

@@ -29,7 +29,7 @@ class Patches(contextlib.ExitStack):
 
     def around(self, owner: object, name: str, hook: Hook) -> None:
         held = vars(owner)[name]
-        original = held.fget if isinstance(held, property) else getattr(owner, name)
+        original: Hook = getattr(held, "fget", None) or getattr(owner, name)
 
         def patched(*args: object, **named: object) -> object:
             if self._is_closed or getattr(self._thread, "is_inside", False):

@@ -11,6 +11,7 @@ from .... import halide as ours
 from ....base.errors import LanescopeError
 from ....engine.ir.pipeline import Scalar
 from ....engine.runtime.arrays import HostArray
+from ....halide.buffers.slots import BufferSlot
 from ....halide.generators.arguments import GeneratorArguments
 from ....halide.pipelines.compiled import CompiledPipeline
 from ....libhalide.recipes import HalideObject
@@ -59,7 +60,7 @@ class Version:
     def _serialize_with(self, twin: CompiledPipeline, mirror: Mirror, pipeline: object) -> None:
         order = []
         for slot in (*twin.snapshot.inputs, *twin.scalars):
-            if getattr(slot, "is_embedded", False):
+            if isinstance(slot, BufferSlot) and slot.is_embedded:
                 buffer = mirror.originals[slot.buffer]
                 self._embedded[buffer.name()] = buffer
                 order.append(buffer.name())
