@@ -33,6 +33,7 @@ class Runner:
         self._task: Task | None = None
         self._made_by: dict[Run, tuple[ProfileScript, int]] = {}
         self._files_used: dict[Path, set[str]] = {}  # for each script that has been run
+        self._captured: ProfileScript | None = None
         self._environment = ""
 
     def describe(self, script: Path) -> Program:
@@ -90,6 +91,7 @@ class Runner:
             self._environment = request.script.environment
             workspace.worker.replace()  # the other environment's modules cannot be unloaded
         self._files_used.setdefault(script, set())
+        self._captured = None
         self.texts_of_last_run = request.script.texts
         self.started.emit(script)
         workspace.log.note(f"Profiling {script.name} on {request.target}")
@@ -108,13 +110,25 @@ class Runner:
             late_errors.append,
         )
 
-    def has_run(self, script: Path) -> bool:
-        """Whether the user has chosen to run it since the IDE started."""
-        return script in self._files_used
+    def note_captured(self, request: ProfileScript | None) -> None:
+        """The worker has, or is about to have, the calls of this run."""
+        self._captured = request
+
+    def is_captured(self, script: Path) -> bool:
+        """Whether work on its calls needs no new run, as far as the editor can tell."""
+        try:
+            then, now = self._captured, self.request_for(script)
+        except LanescopeError:
+            return False
+        if then is None or (then.target, then.pipeline) != (now.target, now.pipeline):
+            return False
+        texts = then.script.texts
+        is_edited = any(texts.get(path, text) != text for path, text in now.script.texts.items())
+        return not is_edited and dataclasses.replace(now.script, texts=texts) == then.script
 
     def imports(self, script: Path, module: Path) -> bool:
         """As far as its runs have shown, and unless the module has been run by itself."""
-        return str(module) in self._files_used.get(script, ()) and not self.has_run(module)
+        return str(module) in self._files_used.get(script, ()) and module not in self._files_used
 
     def record(self, request: ProfileScript, recordings: list[Recording]) -> list[Run]:
         """Puts a request's recordings in the history."""
@@ -202,6 +216,7 @@ class Runner:
             cause = f"{request.script.path.name} ran, but realised no pipeline"
             self._fail(LanescopeError(cause, remedy=remedy), request)
             return
+        self.note_captured(request)
         before = workspace.shown_run
         runs = workspace.batch = self.record(request, recordings)
         same = [

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from PySide6.QtCore import QPoint, Qt
@@ -44,7 +43,6 @@ class MenuSubject(NamedTuple):
 class DirectiveMenus:
     def __init__(self, window: MainWindow) -> None:
         self._window, self._workspace = window, window.workspace
-        self._allowed: set[Path] = set()  # scripts that the user has had run for a menu
         action = window.add_action("Run", "&Add a Directive…", "Ctrl+.", self._offer_at_cursor)
         action.setEnabled(False)
         self._workspace.settings_changed.connect(
@@ -79,10 +77,10 @@ class DirectiveMenus:
             self._add_to(menu, MenuSubject(func, func, each))
 
     def _add_to(self, menu: QMenu, subject: MenuSubject) -> None:
-        """Finding the directives runs the script. The first time, that takes a click."""
+        """Where finding the directives has to run the script, that takes a click."""
         script = self._workspace.script
         assert script
-        if script in self._allowed or self._workspace.runner.has_run(script):
+        if self._workspace.runner.is_captured(script):
             menu.addMenu(DirectiveMenu(self._workspace, subject, self._write, menu))
         else:
             title = f"{subject.title} (Runs the Script)…"
@@ -97,8 +95,6 @@ class DirectiveMenus:
         self._pop_up(subject, page.editor.viewport().mapToGlobal(corner))
 
     def _pop_up(self, subject: MenuSubject, place: QPoint) -> None:
-        assert self._workspace.script
-        self._allowed.add(self._workspace.script)
         menu = DirectiveMenu(self._workspace, subject, self._write, self._window)
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         menu.popup(place)
@@ -135,7 +131,9 @@ class DirectiveMenu(QMenu):
         if script and not self._has_started:
             self._has_started = True
             try:
-                self._ask(self._workspace.runner.request_to_inspect(script))
+                runner = self._workspace.runner
+                self._ask(runner.request_to_inspect(script))
+                runner.note_captured(runner.request_for(script))
             except LanescopeError as error:
                 self._fail(error)
 
@@ -170,6 +168,7 @@ class DirectiveMenu(QMenu):
         return self._groups[title]
 
     def _fail(self, error: LanescopeError) -> None:
+        self._workspace.runner.note_captured(None)
         if isValid(self):
             self.is_complete = True
             place = f"Line {error.span.line}: " if error.span else ""

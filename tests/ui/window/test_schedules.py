@@ -52,6 +52,24 @@ def test_a_directive_is_written_into_the_script_or_the_named_schedule(ide):
     assert "parallel" in ide.profile().listings["loop nest"].text
 
 
+def test_the_menu_uses_the_calls_of_f5_even_from_a_script_that_failed_after_them(ide):
+    witness = ide.folder / "runs"
+    ide.open(f"open({str(witness)!r}, 'a').write('.')\n{SMOOTH}1 / 0\n")
+    ide.profile()
+    assert "ZeroDivisionError" in ide.console
+
+    def menu_on_root():
+        ide.select("root[x + 1")
+        ide.press("Left")
+        return ide.right_click(ide.editor.viewport(), ide.editor.cursorRect().center())
+
+    menu = menu_on_root()
+    directives(ide, menu.findChild(DirectiveMenu))["root.compute_root()"].trigger()
+    menu.close()
+    assert witness.read_text() == "."
+    assert menu_on_root().findChild(DirectiveMenu) is None, "hovering would run the edited script"
+
+
 def test_before_any_run_it_takes_a_click_to_run_the_script_for_its_directives(ide):
     witness = ide.folder / "ran"
     ide.open(f"open({str(witness)!r}, 'w').close()\n" + SMOOTH.replace('Func("root")', "Func()"))
