@@ -44,6 +44,7 @@ def profile(
     from .profiler.options import Options
     from .profiler.profile import Profile
     from .profiler.session import Session
+    from .programs.python.listening import listening
 
     as_text = {name: str(value) for name, value in (settings or {}).items()}
     session, result = Session(Options(target, runs, pipeline, images, as_text)), Profile()
@@ -52,7 +53,7 @@ def profile(
             from .programs.python.real_halide import watching_once_imported
 
             stack.enter_context(watching_once_imported())
-        stack.enter_context(session.listening())
+        stack.enter_context(listening(session))
         yield result
     session.finish(result)
     if isinstance(outer := _interception.active, Session):

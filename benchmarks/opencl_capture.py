@@ -18,8 +18,7 @@ import sys
 import time
 from pathlib import Path
 
-from lanescope.profiler.opencl.capture import Capture
-from lanescope.profiler.options import Options
+from lanescope.programs.opencl.hooks import capturing
 
 MERGE_SORT = Path(__file__).parent.parent / "resources" / "examples" / "merge_sort.py"
 
@@ -34,12 +33,13 @@ def plainly(script: Path) -> float:
 
 
 def captured(script: Path) -> tuple[float, float]:
+    recordings: list[object] = []
     gc.collect()
     started = time.perf_counter()
-    with Capture(Options()) as capture:
+    with capturing(recordings.extend):
         kept = runpy.run_path(str(script), run_name="__main__")
-    ran = time.perf_counter()
-    if not capture.recordings():
+        ran = time.perf_counter()
+    if not recordings:
         raise SystemExit(f"{script} launched nothing")
     seconds = ran - started, time.perf_counter() - ran
     kept.clear()

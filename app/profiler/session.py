@@ -6,11 +6,9 @@ import dataclasses
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
+from contextlib import contextmanager
 
 from ..base.errors import LanescopeError
-from ..base.import_watch import on_import
 from ..base.scopes import Edit
 from ..engine import interception
 from ..engine.ir.pipeline import Scalar
@@ -31,9 +29,6 @@ from .stand_in import StandIns
 from .target_table import DEFAULT_TARGET, GPU_TARGET, traits_of
 from .targets import open_target
 from .targets.base import Target
-
-if TYPE_CHECKING:
-    from .opencl.capture import Capture
 
 
 class Session:
@@ -67,26 +62,13 @@ class Session:
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        """Takes the calls of pipelines, and of PyOpenCL, that are made meanwhile."""
-        captures: list[Capture] = []
+        """Takes the calls of pipelines that are made meanwhile."""
         try:
-            with ExitStack() as stack:
-
-                def capture_opencl() -> None:
-                    from .opencl.capture import Capture  # slow to load
-
-                    captures.append(stack.enter_context(Capture(self.options)))
-                    self.options.can_stop(True)
-
-                if self.timed:
-                    stack.enter_context(on_import("pyopencl", capture_opencl))
-                stack.enter_context(interception.intercepting(self))
+            with interception.intercepting(self):
                 yield
         finally:
             if os.getpid() == self._process:
                 self._receive_from_children()
-                for capture in captures:
-                    self.adopt(capture.recordings())
 
     def take(
         self, launcher: Launcher, arrays: Sequence[HostArray], values: Sequence[Scalar]

@@ -23,6 +23,7 @@ from ...profiler.target_table import traits_of
 from ..capture import process_state
 from ..program import Program
 from .failures import explain
+from .listening import listening
 from .real_halide import watching
 from .run import capturing_children
 from .script import Script, our_halide
@@ -132,7 +133,7 @@ class _Profiling:
         self._progress(result.title, len(self.results) / max(len(item.session.items), 1))
         session, profile = Session(self._options), Profile()
         on_halide = session.target.traits.compiler == "halide"
-        with session.listening(), capturing_children(self._program, session, on_halide):
+        with listening(session), capturing_children(self._program, session, on_halide):
             outcome = yield
         try:
             session.finish(profile)

@@ -20,6 +20,7 @@ from ..program import Program
 from .children import load_main_with, preparing_children, reset_multiprocessing
 from .ending import Ending
 from .failures import explain
+from .listening import listening
 from .scopes import ScopeNotes
 from .script import Script, our_halide
 from .uncalled import OurLanguage, ScriptLanguage, call_built
@@ -36,7 +37,7 @@ def run(program: Program, session: Session) -> None:
         if not on_halide:
             stack.enter_context(our_halide())
         stack.enter_context(capturing_children(program, session, on_halide))
-        stack.enter_context(session.listening())
+        stack.enter_context(listening(session))
         notes = ScopeNotes(session.edits)
         stack.enter_context(notes.watching())
         options.progress(RUNNING, None)

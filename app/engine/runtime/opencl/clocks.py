@@ -9,6 +9,8 @@ import time
 import numpy as np
 import pyopencl as cl
 
+from .commands import DeviceFacts
+
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.3  # seconds
 _TOLERANCE = 1.02
 _STEPS = 16
@@ -39,6 +41,12 @@ def event_unit(queue: cl.CommandQueue) -> float | None:
             except cl.Error:
                 _units[device.int_ptr] = None
         return _units[device.int_ptr]
+
+
+def device_of(queue: cl.CommandQueue) -> DeviceFacts:
+    device = queue.device
+    driver = f"{device.platform.name.strip()} {device.driver_version.strip()}"
+    return DeviceFacts(device.name.strip(), device.max_compute_units, driver, event_unit(queue))
 
 
 def event_seconds(event: cl.Event) -> float:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from ....base.source import Site
 
@@ -37,6 +37,16 @@ class Command:
     blocking: bool = False
     bytes: int = 0
     times: tuple[int, int, int] | None = None  # queued, start and end: the device's nanoseconds
+
+
+class DeviceFacts(NamedTuple):
+    name: str
+    compute_units: int
+    driver: str
+    event_unit: float | None  # see `clocks.event_unit`
+
+    def facts(self) -> dict[str, str]:
+        return {"device": f"{self.name}, {self.compute_units} compute units", "driver": self.driver}
 
 
 class CommandLog:

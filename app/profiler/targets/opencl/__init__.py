@@ -47,7 +47,7 @@ class OpenClTarget(Target):
         return [name if names.count(name) == 1 else str(n) for n, name in enumerate(names)]
 
     def recorder(self, call: Call) -> Recorder:
-        from ...opencl.recorder import OpenClRecorder
+        from .recorder import OpenClRecorder
 
         builds = self._known[self._built(call)]
         note = self._runners[call.launcher].substitution_note()

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine.runtime.opencl.clocks import event_unit
-from ...engine.runtime.opencl.commands import Activity, Command, describe_unit
-from ..recording import Column, Links
-from ..recording.builder import RecordingBuilder
+from ....engine.runtime.opencl.commands import Activity, Command, DeviceFacts, describe_unit
+from ...recording import Column, Links
+from ...recording.builder import RecordingBuilder
 
 _LONGEST_STAMP = 5_000  # nanoseconds into a call, by when a driver has usually stamped it
 _DEVICE_LANES = {
@@ -135,7 +134,8 @@ class Timeline:
             )
         return self._kinds[activity, role]
 
-    def finish(self) -> None:
+    def finish(self, device_of: Callable[[Any], DeviceFacts]) -> None:
+        """`device_of` takes a command's queue."""
         places: dict[int, tuple[int, np.ndarray]] = {}
         if self._titles.rows:
             self._lane("Runs", "Host", self._titles, on_device=False)
@@ -147,9 +147,9 @@ class Timeline:
             for category, name in _DEVICE_LANES.items():
                 if category in lanes or category != "copy":
                     blocks = lanes.setdefault(category, _Blocks())
-                    group = queue.device.name.strip() + suffix
+                    group = device_of(queue).name + suffix
                     places[id(blocks)] = self._lane(name + suffix, group, blocks, on_device=True)
-        units = dict.fromkeys(event_unit(queue) for queue, _ in self._queues.values())
+        units = dict.fromkeys(device_of(queue).event_unit for queue, _ in self._queues.values())
         self._builder.recording.notes += [describe_unit(unit) for unit in units if unit != 1]
         arrows = []
         for host, call, device, block in self._arrows:

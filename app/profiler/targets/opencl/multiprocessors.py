@@ -11,18 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
-from ...base.errors import LanescopeError
-from ...base.source import Site
-from ...engine.codegen.opencl import OpenClModule
-from ...engine.codegen.opencl.services import END, plan_stamps
-from ...engine.lower.gpu.kernel import Kernel
-from ...engine.runtime.opencl.buffers import allocate
-from ...engine.runtime.opencl.commands import Command
-from ...engine.runtime.opencl.executable import DevicePipeline
-from ...engine.runtime.opencl.kernels import BuiltKernel, DeviceProgram
-from ..recording import Column, Lane
-from ..recording.builder import RecordingBuilder
-from .timeline import Execution
+from ....base.errors import LanescopeError
+from ....base.source import Site
+from ....engine.codegen.opencl import OpenClModule
+from ....engine.codegen.opencl.services import END, plan_stamps
+from ....engine.lower.gpu.kernel import Kernel
+from ....engine.runtime.opencl.buffers import allocate
+from ....engine.runtime.opencl.commands import Command
+from ....engine.runtime.opencl.executable import DevicePipeline
+from ....engine.runtime.opencl.kernels import BuiltKernel, DeviceProgram
+from ...recorders.device.timeline import Execution
+from ...recording import Column, Lane
+from ...recording.builder import RecordingBuilder
 
 MAX_BLOCKS = 3_000_000  # in one detail run; launches that no longer fit are not stamped
 _FEWEST_STEPS = 10  # of the device's timer in a launch, for its stages to be told apart

@@ -10,16 +10,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyopencl as cl
 
-from ...base.source import Site
-from ...engine.lower.gpu.kernel import Kernel
-from ...engine.lower.instrument.counting import Tally
-from ...engine.runtime.opencl.commands import Command, device_seconds, host_seconds
-from ...engine.runtime.opencl.executable import DevicePipeline
-from ..findings.gpu.estimates import host_operations_by_site, least_bytes, operations_by_site
-from ..formats.units import format_bytes
-from ..recorders.counts import fill_counts
-from ..recording import Cell, KernelStats, Table
-from ..recording.builder import RecordingBuilder
+from ....base.source import Site
+from ....engine.lower.gpu.kernel import Kernel
+from ....engine.lower.instrument.counting import Tally
+from ....engine.runtime.opencl.commands import Command, device_seconds, host_seconds
+from ....engine.runtime.opencl.executable import DevicePipeline
+from ...findings.gpu.estimates import host_operations_by_site, least_bytes, operations_by_site
+from ...formats.units import format_bytes
+from ...recorders.counts import fill_counts
+from ...recording import Cell, KernelStats, Table
+from ...recording.builder import RecordingBuilder
 from .multiprocessors import Stage
 
 

@@ -8,32 +8,33 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...base.errors import LanescopeError
-from ...engine.ir.printer import format_loop_nest
-from ...engine.ir.program import Text
-from ...engine.lower.gpu.kernel import Kernel
-from ...engine.runtime.opencl.commands import (
+from ....base.errors import LanescopeError
+from ....engine.ir.printer import format_loop_nest
+from ....engine.ir.program import Text
+from ....engine.lower.gpu.kernel import Kernel
+from ....engine.runtime.opencl.clocks import device_of
+from ....engine.runtime.opencl.commands import (
     Command,
     CommandLog,
     device_seconds,
     host_seconds,
     logging_to,
 )
-from ...engine.runtime.opencl.executable import DevicePipeline
-from ..calls import Call
-from ..options import Options
-from ..recorders import Recorder
-from ..recorders.counts import count_work
-from ..recording import Recording
-from ..recording.builder import RecordingBuilder
-from ..replay import Replay
-from ..target_table import GPU_TARGET
-from ..timing import Stopwatch
+from ....engine.runtime.opencl.executable import DevicePipeline
+from ...calls import Call
+from ...options import Options
+from ...recorders import Recorder
+from ...recorders.counts import count_work
+from ...recorders.device.timeline import Timeline
+from ...recorders.device.totals import time_table
+from ...recording import Recording
+from ...recording.builder import RecordingBuilder
+from ...replay import Replay
+from ...target_table import GPU_TARGET
+from ...timing import Stopwatch
 from .figures import Totals, add_funcs, add_kernels
 from .findings import explain_pipeline
 from .multiprocessors import DetailRun, Stage
-from .timeline import Timeline
-from .totals import device_facts, time_table
 
 _FIRST_RUNS_SHOWN = 4
 _REPEATS_KEPT = 64  # from which the timeline takes the one with the median time
@@ -114,7 +115,7 @@ class OpenClRecorder(Recorder):
     def request(self, what: str, **arguments: Any) -> Any:
         if what != "func_image":
             return super().request(what, **arguments)
-        from ..func_image import func_image
+        from ...func_image import func_image
 
         return func_image(self._replay, self._executable.plan.scheduled, arguments["name"])
 
@@ -174,7 +175,7 @@ class OpenClRecorder(Recorder):
                 recording.notes.append(f"There are no multiprocessor lanes: {error.cause}")
         timeline = Timeline(builder, [command for _, part in stretches for command in part])
         ran = [timeline.append(commands, title) for title, commands in stretches]
-        timeline.finish()
+        timeline.finish(device_of)
         return detail.add_lanes(builder, ran[-1], program.module) if detail and program else {}
 
     def _run_in_detail(self) -> tuple[DetailRun, _Run]:
@@ -206,7 +207,7 @@ class OpenClRecorder(Recorder):
 
     def _add_small_print(self, recording: Recording) -> None:
         executable = self._executable
-        recording.facts |= self._replay.call.facts() | device_facts(executable.device.handle)
+        recording.facts |= self._replay.call.facts() | device_of(executable.device.queue).facts()
         recording.facts["timeline"] = "the build and some of the runs, laid end to end"
         if self._note:
             recording.notes.insert(0, self._note)

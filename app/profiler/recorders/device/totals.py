@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
-from ...engine.runtime.opencl.commands import Command, device_seconds, host_seconds
-from ..recording import Cell, KernelStats, Table
+from ....engine.runtime.opencl.commands import Command, device_seconds, host_seconds
+from ....engine.runtime.opencl.seen import SeenKernel
+from ...recording import Cell, KernelStats, Table
 
 _ON_DEVICE = {
     "kernel": "Device: kernels",
@@ -17,9 +18,24 @@ _ON_DEVICE = {
 _ON_HOST = {"build": "Host: building", "wait": "Host: waiting", "compute": "Host: computing"}
 
 
-def kernel_stats(name: str, launches: Sequence[Command]) -> KernelStats:
-    seconds = [device_seconds(launch) for launch in launches]
-    return KernelStats(name, len(seconds), sum(seconds), min(seconds), max(seconds))
+def kernel_stats(
+    commands: Sequence[Command], kernels: Mapping[str, Sequence[SeenKernel]]
+) -> list[KernelStats]:
+    """The costliest first. `kernels` are those that are launched under each name."""
+    launches = defaultdict(list)
+    for command in commands:
+        if command.activity.category == "kernel" and command.times is not None:
+            launches[command.activity.name].append(device_seconds(command))
+    rows = []
+    for name, seconds in launches.items():
+        stats = KernelStats(name, len(seconds), sum(seconds), min(seconds), max(seconds))
+        shapes = set().union(*(kernel.work_groups for kernel in kernels[name]))
+        if len(shapes) == 1 and (shape := shapes.pop()):
+            stats.work_group = tuple(map(int, shape))
+        stats.local_bytes = max(kernel.local_bytes for kernel in kernels[name])
+        stats.private_bytes = max(kernel.private_bytes for kernel in kernels[name])
+        rows.append(stats)
+    return sorted(rows, key=lambda stats: -stats.seconds)
 
 
 def time_table(commands: Sequence[Command], title: str) -> Table:
@@ -45,10 +61,3 @@ def time_table(commands: Sequence[Command], title: str) -> Table:
 
 def _milliseconds(seconds: float) -> float:
     return round(seconds * 1e3, 4)
-
-
-def device_facts(device: Any) -> dict[str, str]:
-    return {
-        "device": f"{device.name.strip()}, {device.max_compute_units} compute units",
-        "driver": f"{device.platform.name.strip()} {device.driver_version.strip()}",
-    }

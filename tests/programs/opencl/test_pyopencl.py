@@ -6,9 +6,11 @@ import lanescope
 import numpy as np
 import pyopencl as cl
 import pyopencl.array
+import pyopencl.tools
 import pytest
 from lanescope.cli import main
-from lanescope.profiler.opencl.sources import kernel_line, origins
+from lanescope.programs.opencl.sources import kernel_line, origins
+from pyopencl.elementwise import ElementwiseKernel
 
 from tests.support.languages import EXAMPLES
 
@@ -130,6 +132,82 @@ def test_an_older_queue_is_said_to_have_no_times(context):
     with lanescope.profile() as profile:
         cl.enqueue_copy(queue, buffer, np.zeros(8, np.int32))
     assert "1 of 1 commands have no device times" in profile.recordings[0].notes[-1]
+
+
+def spent(recording):
+    """Counts and bytes."""
+    return {row[0]: (row[1], row[3]) for row in recording.tables[0].rows}
+
+
+def launches(recording):
+    return {kernel.name: kernel.launches for kernel in recording.kernels}
+
+
+@pytest.fixture
+def data(context):
+    return cl.Buffer(context, cl.mem_flags.READ_WRITE, 4096)
+
+
+@pytest.mark.filterwarnings("ignore:Pre-build attribute access")
+def test_compiling_and_linking_are_builds_and_keep_the_source(context, data):
+    with lanescope.profile() as profile:
+        program = cl.link_program(context, [cl.Program(context, SOURCE).compile()])
+        cl.Kernel(program, "twice")(cl.CommandQueue(context), (8,), None, data)
+    (recording,) = profile.recordings
+    assert [k.name for k in kinds(recording, "Host")] == ["compile", "link", "enqueue twice"]
+    assert spent(recording)["Host: building"] == (2, None)
+    assert recording.listings["opencl"].text.count("void twice") == 1
+    assert "__kernel void twice" in text_of(recording, recording.kernels[0].site)
+
+
+def test_copies_of_shared_memory_have_their_direction_and_size(context):
+    ones = np.ones(1024, np.float32)
+    with lanescope.profile() as profile:
+        queue = cl.CommandQueue(context)
+        array = cl.array.to_device(queue, ones, cl.tools.SVMAllocator(context, queue=queue))
+        assert array[:768].get().sum() == 768
+        shared = cl.SVM(cl.csvm_empty(context, 1024, np.float32)[:512])
+        cl.enqueue_copy(queue, shared, array.data, byte_count=2048)
+    totals = spent(profile.recordings[0])
+    assert totals["Device: copies in"] == (1, 4096)
+    assert totals["Device: copies out"] == (1, 3072)
+    assert totals["Device: copies and fills within it"] == (1, 2048)
+
+
+def test_an_empty_range_is_no_launch(context, data):
+    with lanescope.profile() as profile:
+        queue, twice = cl.CommandQueue(context), cl.Program(context, SOURCE).build().twice
+        twice(queue, (0,), None, data, allow_empty_ndrange=True)
+        twice(queue, (8,), None, data)
+    assert launches(profile.recordings[0]) == {"twice": 1}
+
+
+def test_local_memory_is_the_most_of_any_launch(context, data):
+    source = """__kernel void share(__global float *a, __local float *t) {
+        t[get_local_id(0)] = 1; barrier(CLK_LOCAL_MEM_FENCE); a[get_global_id(0)] = t[0]; }"""
+    with lanescope.profile() as profile:
+        queue, share = cl.CommandQueue(context), cl.Program(context, source).build().share
+        for size in (256, 32768, 512):
+            share(queue, (1024,), (64,), data, cl.LocalMemory(size))
+    assert profile.recordings[0].kernels[0].local_bytes == 32768
+
+
+def test_kernels_of_one_name_are_one_only_if_built_alike(context, data):
+    source = "__kernel void fill(__global int *a) { a[0] = N; }"
+    with lanescope.profile() as profile:
+        queue = cl.CommandQueue(context)
+        for body in ("a[i] += 1", "a[i] = 2 * a[i]"):
+            ElementwiseKernel(context, "int *a", body)(cl.array.Array(queue, 8, "i4", data=data))
+        for options in ("-w -D N=1", ["-w", "-DN=2"], "-w -DN=1"):
+            cl.Program(context, source).build(options).fill(queue, (1,), None, data)
+    (recording,) = profile.recordings
+    assert launches(recording) == {
+        "elwise_kernel (program 1)": 1,
+        "elwise_kernel (program 2)": 1,
+        "fill (-DN=1)": 2,
+        "fill (-DN=2)": 1,
+    }
+    assert {kind.name for kind in kinds(recording, "Kernels")} == set(launches(recording))
 
 
 def test_a_definition_is_told_from_comments_declarations_and_calls():

@@ -6,9 +6,10 @@ import functools
 import os
 import sys
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
+from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
@@ -17,88 +18,88 @@ import pytools
 from pyopencl import _cl
 
 from ...base.source import Site, Span
+from ...engine.runtime.opencl.clocks import device_of
 from ...engine.runtime.opencl.commands import Activity, Category, CommandLog
+from ...engine.runtime.opencl.seen import SeenKernel, SeenProgram, SeenRun, linked
+from ...profiler.recording import Recording
+from .recording import record
+from .transfers import TRANSFERS, UNMAP, Arguments, Transfer
 
 _LIBRARIES = tuple(os.path.dirname(str(m.__file__)) + os.sep for m in (cl, pytools))
 _RUNTIME = os.path.dirname(str(sys.modules[CommandLog.__module__].__file__)) + os.sep
-
-# For each transfer: what it is, and the positions of the host's array and of `is_blocking`.
-_TRANSFERS: dict[str, tuple[Category, str, int | None, int | None]] = {
-    "_enqueue_write_buffer": ("copy in", "write buffer", 2, 5),
-    "_enqueue_read_buffer": ("copy out", "read buffer", 2, 5),
-    "_enqueue_write_buffer_rect": ("copy in", "write rectangle", None, 9),
-    "_enqueue_read_buffer_rect": ("copy out", "read rectangle", None, 9),
-    "_enqueue_write_image": ("copy in", "write image", None, 8),
-    "_enqueue_read_image": ("copy out", "read image", None, 8),
-    "enqueue_map_buffer": ("copy out", "map buffer", None, 9),
-    "enqueue_map_image": ("copy out", "map image", None, 10),
-    "_enqueue_copy_buffer": ("copy", "copy buffer", None, None),
-    "_enqueue_copy_buffer_rect": ("copy", "copy rectangle", None, None),
-    "_enqueue_copy_image": ("copy", "copy image", None, None),
-    "_enqueue_copy_image_to_buffer": ("copy", "copy image to buffer", None, None),
-    "_enqueue_copy_buffer_to_image": ("copy", "copy buffer to image", None, None),
-    "_enqueue_fill_buffer": ("copy", "fill buffer", None, None),
-    "enqueue_fill_image": ("copy", "fill image", None, None),
-    "enqueue_migrate_mem_objects": ("copy", "migrate", None, None),
-    "_enqueue_svm_memcpy": ("copy", "copy shared memory", None, 1),
-    "_enqueue_svm_memfill": ("copy", "fill shared memory", None, None),
-    "_enqueue_svm_map": ("copy out", "map shared memory", None, 1),
-    "_enqueue_svm_unmap": ("copy in", "unmap shared memory", None, None),
-}
+_PATIENCE = 30.0  # seconds, for commands that the script left running
+_WHY_UNTIMED = "they failed, did not end, or went to a queue made before the profile"
+_MEMORY = cl.kernel_work_group_info
 
 # A call in the script: the `id` of its code, whose own hash is slow, and the instruction.
 _Place = tuple[int, int]
 
 
-@dataclass(eq=False)
-class SeenProgram:
-    handle: Any  # held, so that no other program takes its address
-    source: str
-    files: list[str]  # the scripts on the stack when it was built
-    builds: list[Activity] = field(default_factory=list)
-
-
-@dataclass(eq=False)
-class SeenKernel:
-    name: str
-    program: SeenProgram
-    local_bytes: int
-    private_bytes: int
-    work_groups: set[tuple[int, ...] | None] = field(default_factory=set)
-    activities: dict[_Place, Activity] = field(default_factory=dict)
+@contextmanager
+def capturing(deliver: Callable[[Sequence[Recording]], object]) -> Iterator[None]:
+    """The script never waits for the capture. Its recording, if any, is delivered at the end."""
+    hooks, process = Hooks(), os.getpid()
+    hooks.install()
+    try:
+        yield
+    finally:
+        hooks.remove()
+        if os.getpid() == process and (recording := hooks.recording()):
+            deliver([recording])
 
 
 class Hooks:
     def __init__(self) -> None:
         self.log = CommandLog()
-        self.programs: dict[int, SeenProgram] = {}
-        self.kernels: dict[tuple[int, str], SeenKernel] = {}
-        self._queues: dict[int, Any] = {}
+        # Each handle is held, so that no other program takes its address.
+        self._builds: list[tuple[cl.Program, SeenProgram]] = []
+        self._programs: dict[int, SeenProgram] = {}  # the latest build at each address
+        self._kernels: dict[tuple[SeenProgram, str], SeenKernel] = {}
+        self._queues: dict[int, cl.CommandQueue] = {}
         self._activities: dict[tuple[str, _Place], Activity] = {}
         self._codes: list[CodeType] = []  # held, so that no other takes the `id` of one
-        self._undo: list[tuple[Any, str, Any]] = []
+        self._undo: list[tuple[object, str, object]] = []
 
     def install(self) -> None:
         self._replace("enqueue_nd_range_kernel", self._launching(_cl.enqueue_nd_range_kernel))
-        for name, facts in _TRANSFERS.items():
+        for name, transfer in TRANSFERS.items():
             if hasattr(_cl, name):
-                self._replace(name, self._transferring(getattr(_cl, name), *facts))
-        unmap = self._transferring(_cl.MemoryMap.release, "copy in", "unmap", None, None)
-        self._set(_cl.MemoryMap, "release", unmap)
+                self._replace(name, self._transferring(getattr(_cl, name), transfer))
+        self._set(_cl.MemoryMap, "release", self._transferring(_cl.MemoryMap.release, UNMAP))
         self._replace("wait_for_events", self._waiting(_cl.wait_for_events, "wait for events"))
         self._set(_cl.Event, "wait", self._waiting(_cl.Event.wait, "wait for an event"))
         self._set(_cl.CommandQueue, "finish", self._waiting(_cl.CommandQueue.finish, "finish"))
-        self._set(cl.Program, "build", self._building(cl.Program.build))
+        self._set(cl.Program, "build", self._building(cl.Program.build, "build"))
+        self._set(cl.Program, "compile", self._building(cl.Program.compile, "compile"))
+        self._set(cl, "link_program", self._building(cl.link_program, "link"))
         self._set(cl, "CommandQueue", _timed_queue_class())
 
     def remove(self) -> None:
         while self._undo:
             setattr(*self._undo.pop())
 
-    def flush(self) -> None:
-        """Sends off what the script left in its queues."""
+    def recording(self) -> Recording | None:
+        """None where the script sent nothing to a device."""
+        if not self._queues:
+            return None
         for queue in self._queues.values():
             queue.flush()
+        self.log.settle(_PATIENCE)
+        launched = {program for program, _ in self._kernels}
+        for handle, program in self._builds:
+            if program in launched and handle.devices[0].platform.name.strip() == "NVIDIA CUDA":
+                program.ptx = handle.binaries[0].decode(errors="replace")
+        programs = [program for _, program in self._builds]
+        run = SeenRun(self.log.commands, programs, list(self._kernels.values()))
+        run.devices = {queue: device_of(queue) for queue in self._queues.values()}
+        return record(self._name(), run, _WHY_UNTIMED)
+
+    def _name(self) -> str:
+        script = next((program.files[-1] for _, program in self._builds if program.files), "")
+        main = getattr(sys.modules.get("__main__"), "__file__", "")
+        site = self.log.commands[0].activity.site
+        innermost = site.span.file if site and site.span else "program"
+        return Path(script if script and script != main else innermost).stem
 
     def _set(self, owner: Any, name: str, value: Any) -> None:
         self._undo.append((owner, name, vars(owner)[name]))
@@ -115,10 +116,14 @@ class Hooks:
         def launch(queue: Any, kernel: Any, *rest: Any, **named: Any) -> Any:
             called = now()
             event = enqueue(queue, kernel, *rest, **named)
-            if (frame := _caller()) is not None:
+            size = rest[0] if rest else named["global_work_size"]
+            if all(size) and (frame := _caller()) is not None:  # an empty range runs nothing
                 seen = kernel.__dict__.get(mark)
                 if seen is None:
                     seen = kernel.__dict__[mark] = self._kernel(kernel, queue)
+                elif seen.local_bytes > 1:  # arguments may size it; NVIDIA gives 1 for none
+                    local = _memory(kernel, queue, _MEMORY.LOCAL_MEM_SIZE)
+                    seen.local_bytes = max(seen.local_bytes, local)
                 activity = seen.activities.get(place := (id(frame.f_code), frame.f_lasti))
                 if activity is None:
                     activity = seen.activities[place] = self._called("kernel", seen.name, frame)
@@ -129,28 +134,19 @@ class Hooks:
 
         return launch
 
-    def _transferring(
-        self,
-        enqueue: Callable[..., Any],
-        category: Category,
-        name: str,
-        array_at: int | None,
-        blocking_at: int | None,
-    ) -> Callable[..., Any]:
+    def _transferring(self, enqueue: Callable[..., Any], kind: Transfer) -> Callable[..., Any]:
         def transfer(*given: Any, **named: Any) -> Any:
             called = time.perf_counter_ns()
             result = enqueue(*given, **named)
+            arguments = Arguments(given, named)
+            category, name, blocking_at, count_bytes = kind.of(arguments)
             if activity := self._activity(category, name):
                 event = result[1] if isinstance(result, tuple) else result
                 # Dropping a transfer's own event waits for it, so that one must not be held.
                 event = _cl.Event.from_int_ptr(event.int_ptr)
-                blocking = blocking_at is not None and bool(
-                    given[blocking_at] if len(given) > blocking_at else named.get("is_blocking", 1)
-                )
-                has_array = array_at is not None and len(given) > array_at
-                size = _size_of(given[array_at or 0]) if has_array else 0
+                blocking = blocking_at is not None and arguments.get(blocking_at, "is_blocking", 1)
                 queue = self._queue(event.command_queue)
-                self.log.add(activity, called, queue, event, blocking, size)
+                self.log.add(activity, called, queue, event, bool(blocking), count_bytes(arguments))
             return result
 
         return transfer
@@ -165,16 +161,24 @@ class Hooks:
 
         return waiting
 
-    def _building(self, build: Callable[..., Any]) -> Callable[..., Any]:
+    def _building(self, build: Callable[..., cl.Program], step: str) -> Callable[..., Any]:
         @functools.wraps(build)
-        def building(program: Any, *given: Any, **named: Any) -> Any:
+        def building(*given: Any, **named: Any) -> cl.Program:
             called = time.perf_counter_ns()
-            result = build(program, *given, **named)
+            program = build(*given, **named)
             if (frame := _caller()) is not None:
-                activity = self._called("build", "build", frame)
+                activity = self._called("build", step, frame)
                 self.log.add(activity, called)
-                self._program(program).builds.append(activity)
-            return result
+                arguments, files = Arguments(given, named), _scripts_on_stack()
+                options = arguments.get(2 if step == "link" else 1, "options") or ""
+                options = options if isinstance(options, str) else " ".join(map(str, options))
+                if step == "link":
+                    parts = [self._program(part) for part in arguments.get(1, "programs")]
+                    seen = linked(parts, options, files)
+                else:
+                    seen = SeenProgram(_source_of(program), options, files)
+                self._note(program, seen).builds.append(activity)
+            return program
 
         return building
 
@@ -198,30 +202,35 @@ class Hooks:
             self._queues[address] = _cl.CommandQueue.from_int_ptr(address)
         return self._queues[address]
 
-    def _program(self, program: Any) -> SeenProgram:
-        if program.int_ptr not in self.programs:
-            # A program from PyOpenCL's cache of binaries has no source of its own.
-            source = vars(program).get("_source") or program.source
-            text = source.decode(errors="replace") if isinstance(source, bytes) else source
-            self.programs[program.int_ptr] = SeenProgram(program, text, _scripts_on_stack())
-        return self.programs[program.int_ptr]
+    def _note(self, program: cl.Program, seen: SeenProgram) -> SeenProgram:
+        self._builds.append((program, seen))
+        self._programs[program.int_ptr] = seen
+        return seen
 
-    def _kernel(self, kernel: Any, queue: Any) -> SeenKernel:
-        program = kernel.program
-        key = (program.int_ptr, kernel.function_name)
-        if key not in self.kernels:
-            info = cl.kernel_work_group_info
-            twin = cl.Kernel.from_int_ptr(kernel.int_ptr)  # PyOpenCL keeps the first answer
-            local, private = (
-                twin.get_work_group_info(fact, queue.device)
-                for fact in (info.LOCAL_MEM_SIZE, info.PRIVATE_MEM_SIZE)
-            )
-            self.kernels[key] = SeenKernel(key[1], self._program(program), local, private)
-        return self.kernels[key]
+    def _program(self, program: cl.Program) -> SeenProgram:
+        """It may have been built before the capture began."""
+        if seen := self._programs.get(program.int_ptr):
+            return seen
+        options = program.get_build_info(program.devices[0], cl.program_build_info.OPTIONS)
+        return self._note(program, SeenProgram(_source_of(program), options, _scripts_on_stack()))
+
+    def _kernel(self, kernel: cl.Kernel, queue: cl.CommandQueue) -> SeenKernel:
+        program, name = self._program(kernel.program), kernel.function_name
+        seen = self._kernels.setdefault((program, name), SeenKernel(name, program))
+        seen.local_bytes = max(seen.local_bytes, _memory(kernel, queue, _MEMORY.LOCAL_MEM_SIZE))
+        seen.private_bytes = _memory(kernel, queue, _MEMORY.PRIVATE_MEM_SIZE)
+        return seen
 
 
-def _size_of(array: Any) -> int:
-    return int(array.nbytes if hasattr(array, "nbytes") else memoryview(array).nbytes)
+def _memory(kernel: cl.Kernel, queue: cl.CommandQueue, fact: Any) -> int:
+    twin = cl.Kernel.from_int_ptr(kernel.int_ptr)  # PyOpenCL keeps the first answer
+    return twin.get_work_group_info(fact, queue.device)
+
+
+def _source_of(program: cl.Program) -> str:
+    # A program from PyOpenCL's cache of binaries has no source of its own.
+    source = vars(program).get("_source") or program.source
+    return source.decode(errors="replace") if isinstance(source, bytes) else source
 
 
 @functools.cache

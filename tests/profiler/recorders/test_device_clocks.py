@@ -2,7 +2,7 @@
 
 import pytest
 from lanescope.engine.runtime.opencl.commands import Activity, Command
-from lanescope.profiler.opencl.timeline import executions
+from lanescope.profiler.recorders.device.timeline import executions
 
 KERNEL, QUEUE = Activity("kernel", "k"), object()
 

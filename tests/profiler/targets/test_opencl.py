@@ -11,7 +11,7 @@ from lanescope.engine.codegen.opencl import services
 from lanescope.engine.runtime.opencl.devices import choose_device
 from lanescope.engine.runtime.opencl.kernels import DeviceProgram
 from lanescope.profiler.formats import validate
-from lanescope.profiler.opencl import multiprocessors
+from lanescope.profiler.targets.opencl import multiprocessors
 
 from tests.support.opencl import planned, text_at
 

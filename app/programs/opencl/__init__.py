@@ -1,0 +1,1 @@
+"""Programs that call OpenCL themselves: through PyOpenCL, or from C and C++ under a layer."""

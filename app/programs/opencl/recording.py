@@ -1,0 +1,141 @@
+"""The recording of a plain OpenCL program: one with no pipeline, and no timing code of its own."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+from ...base.source import Site
+from ...engine.ir.program import Text
+from ...engine.runtime.opencl.commands import Activity, host_seconds
+from ...engine.runtime.opencl.seen import SeenKernel, SeenProgram, SeenRun
+from ...profiler.findings.gpu import explain
+from ...profiler.findings.gpu.run import GpuRun
+from ...profiler.recorders.device.timeline import Timeline
+from ...profiler.recorders.device.totals import kernel_stats, time_table
+from ...profiler.recording import Recording, Timing
+from ...profiler.recording.builder import RecordingBuilder
+from ...profiler.target_table import GPU_TARGET
+from .sources import kernel_line, origins
+
+
+def record(name: str, run: SeenRun, why_untimed: str) -> Recording | None:
+    """None where the program sent nothing to a device."""
+    commands = run.commands
+    if not (sent := [command for command in commands if command.queue is not None]):
+        return None
+    builder = RecordingBuilder(name, GPU_TARGET)
+    recording = builder.recording
+    recording.compiler = None
+    rows = _label_kernels(run.kernels, _add_listings(builder, run))
+    timeline = Timeline(builder, commands)
+    timeline.append(commands)
+    timeline.finish(run.devices.__getitem__)
+    for stats in kernel_stats(sent, rows):
+        stats.site = _definition(builder, next(iter(rows[stats.name][0].activities.values())))
+        recording.kernels.append(stats)
+
+    device = run.devices[sent[0].queue]
+    recording.runs = 1
+    recording.seconds = Timing(timeline.length / 1e9, timeline.length / 1e9)
+    recording.tables.append(time_table(commands, "The whole program"))
+    recording.facts |= device.facts()
+    recording.notes += [
+        "The program ran once. Its time runs from its first OpenCL call to its last command.",
+        "There are no multiprocessor lanes: a program's own kernels are never changed.",
+    ]
+    if run.dropped:
+        recording.notes.append(
+            f"The log was full after {len(commands):,} calls. {run.dropped:,} later ones are"
+            " missing from the timeline and the totals."
+        )
+    if untimed := sum(command.times is None for command in sent):
+        recording.notes.append(
+            f"{untimed} of {len(sent)} commands have no device times, and are left out of the"
+            f" totals: {why_untimed}."
+        )
+    # Findings are judged against the time without builds, which happen only once.
+    builds = sum(host_seconds(c) for c in commands if c.activity.category == "build")
+    seconds = max(recording.seconds.median - builds, 1e-9)
+    explain(builder, GpuRun(commands, seconds, device.compute_units))
+    return builder.finish()
+
+
+def _text_of(program: SeenProgram) -> Hashable:
+    return program.source if program.source.strip() else program
+
+
+def _add_listings(builder: RecordingBuilder, run: SeenRun) -> dict[Hashable, int]:
+    """All programs make one listing, in which each launch and build gets its line.
+
+    Gives the number under which each text stands there.
+    """
+    kernels = defaultdict(list)
+    for kernel in run.kernels:
+        kernels[kernel.program].append(kernel)
+    programs = [each for each in run.programs if each.builds or kernels[each]]
+    numbers = {text: n for n, text in enumerate(dict.fromkeys(map(_text_of, programs)), 1)}
+    code = Text([], [])
+    firsts: dict[str, int] = {}
+    for program in programs:
+        if not (source := program.source).strip():
+            continue
+        if source not in firsts:
+            if numbers[source] > 1:
+                code.lines.extend(["", f"// ---- Program {numbers[source]} ----"])
+                code.sites.extend([None, None])
+            firsts[source] = len(code.lines)
+            code.lines.extend(source.split("\n"))
+            code.sites.extend(span and Site(span) for span in origins(source, program.files))
+        for build in program.builds:
+            build.code_line = firsts[source] + 1
+        for kernel in kernels[program]:
+            line = kernel_line(source, kernel.name)
+            for launch in kernel.activities.values():
+                launch.code_line = None if line is None else firsts[source] + line
+    if code.lines:
+        builder.listing("opencl", "OpenCL C", code)
+    if ptx := "\n".join(dict.fromkeys(each.ptx for each in programs if each.ptx)).splitlines():
+        builder.listing("ptx", "PTX", Text(ptx, [None] * len(ptx)))
+    return numbers
+
+
+def _label_kernels(
+    kernels: Sequence[SeenKernel], numbers: dict[Hashable, int]
+) -> dict[str, list[SeenKernel]]:
+    """Kernels of one name are one only if they are built from one text with the same options.
+
+    Others are told apart by their program's number, and by the options that differ.
+    """
+    named, rows = defaultdict(list), defaultdict(list)
+    for kernel in kernels:
+        named[kernel.name].append(kernel)
+    for name, namesakes in named.items():
+        options: dict[Hashable, list[set[str]]] = defaultdict(list)
+        for kernel in namesakes:
+            options[_text_of(kernel.program)].append(set(_options_of(kernel.program)))
+        shared = {text: set.intersection(*each) for text, each in options.items()}
+        for kernel in namesakes:
+            text = _text_of(kernel.program)
+            own = " ".join(each for each in _options_of(kernel.program) if each not in shared[text])
+            parts = [f"program {numbers[text]}"] * (len(options) > 1) + [own] * bool(own)
+            label = f"{name} ({', '.join(parts)})" if parts else name
+            rows[label].append(kernel)
+            for launch in kernel.activities.values():
+                launch.name = label
+    return rows
+
+
+def _options_of(program: SeenProgram) -> list[str]:
+    """`-D N=4` is one option."""
+    words = " ".join(program.options.split()).replace("-D ", "-D").replace("-I ", "-I")
+    return words.split()
+
+
+def _definition(builder: RecordingBuilder, launch: Activity) -> int:
+    """The site of a kernel's own text where that was found, and else of its first launch."""
+    if launch.code_line is not None:
+        site = int(builder.recording.listings["opencl"].sites[launch.code_line - 1])
+        if site >= 0:
+            return site
+    return builder.site(launch.site)

@@ -1,0 +1,25 @@
+"""Gives a session the calls of pipelines, and of PyOpenCL, that this process makes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from ...base.import_watch import on_import
+from ...profiler.session import Session
+
+
+@contextmanager
+def listening(session: Session) -> Iterator[None]:
+    with ExitStack() as stack:
+        capture = stack.enter_context(ExitStack())
+
+        def capture_pyopencl() -> None:
+            from ..opencl.hooks import capturing  # slow to load
+
+            capture.enter_context(capturing(session.adopt))
+
+        if session.timed:
+            stack.enter_context(on_import("pyopencl", capture_pyopencl))
+        stack.enter_context(session.listening())
+        yield
