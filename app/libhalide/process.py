@@ -70,8 +70,8 @@ class HalideJob(Generic[T]):
         return value
 
     def printed(self) -> str:
-        self._output.seek(0)
-        return self._output.read().decode(errors="replace")
+        descriptor = self._output.fileno()  # whose position the job shares
+        return os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode(errors="replace")
 
 
 def in_halide(function: Callable[..., T], *arguments: object) -> T:

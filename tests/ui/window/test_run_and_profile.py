@@ -58,6 +58,34 @@ def test_from_f5_to_source_and_code_on_sim(ide):
     assert (ide.recording.detail, ide.recording.cycles) == ((100, 300), recording.cycles)
 
 
+@pytest.mark.parametrize(
+    ("target", "wanted"), [("halide", "root (merged)"), ("halide:sim:zen3", "vsqrtps")]
+)
+def test_from_f5_to_source_and_code_on_halides_code(ide, target, wanted):
+    path = ide.open(
+        SMOOTH.replace("hl.sqrt(", "hl.sqrt(hl.sin(").replace("[x, y])\np", "[x, y]))\np")
+    )
+    ide.workspace.change_settings(path, target=target)
+    recording = ide.profile()
+    assert (recording.compiler, recording.target) == ("halide", target)
+
+    def is_wanted(kind):
+        return kind.name.removeprefix("v").startswith(wanted.removeprefix("v"))
+
+    ide.choose(ide.right_click_block(is_wanted), "Go to Source")
+    assert ide.selected_text == "root[x, y]"
+    assert ide.editor.textCursor().blockNumber() + 1 == 7
+
+    ide.choose(ide.right_click_block(is_wanted), "Go to Generated Code")
+    code = ide.window.workbench.panes["Code"].content
+    title, _ = ide.selected_code()
+    site = recording.listings["assembly"].sites[code.current_pane.current_line - 1]
+    assert (title, recording.sites[site].func) == ("Assembly", "root")
+    for key in ("loop nest", "llvm"):
+        code.tabs.setCurrentWidget(pane := code.panes[key])
+        assert any("sqrt" in pane.line_text(line + 1) for line in np.flatnonzero(pane.lit))
+
+
 def test_one_click_gives_a_timeline_of_the_users_own_copy(ide):
     card = next(
         c for c in ide.window.feature(Start).page.cards if c.sample.path.stem == "photo_edges"

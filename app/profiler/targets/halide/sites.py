@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ....base.source import Site, Span
 from ....engine.ir.pipeline import Definition
@@ -12,6 +12,7 @@ from ....libhalide.attribution.llvm_ir import Origin
 from ....libhalide.compiler import CompiledPipeline
 from ....libhalide.recipes import Serialized
 from ....libhalide.statement import Node, Statement, func_of
+from ....schedule.files import schedule_names
 from ...calls import Call
 from ...findings.nests import Nest
 
@@ -19,9 +20,14 @@ from ...findings.nests import Nest
 class Sites:
     """Halide inlines without a trace, so each site belongs to the Func whose loops run it."""
 
-    def __init__(self, call: Call, compiled: CompiledPipeline, nests: Sequence[Nest] = ()) -> None:
+    def __init__(
+        self, call: Call, compiled: CompiledPipeline, produced: Iterable[str], nests: Sequence[Nest]
+    ) -> None:
         """`nests` are ours for the same call. They say where each stage reads each buffer."""
         self._compiled = compiled
+        others = sorted(set(produced) - compiled.funcs.keys())
+        names = schedule_names([*compiled.funcs.values(), *others])[len(compiled.funcs) :]
+        self._names = dict(zip(others, names, strict=True)) | compiled.funcs
         self._funcs = {} if call.refusal else {func.name: func for func in call.pipeline.funcs}
         self._spans = dict(call.recipe.spans) if isinstance(call.recipe, Serialized) else {}
         buffers = (each.name for each in compiled.inputs if each.dimensions is not None)
@@ -35,7 +41,7 @@ class Sites:
 
     def func(self, name: str) -> str:
         """Our name for one of Halide's Funcs."""
-        return self._compiled.funcs.get(name, name)
+        return self._names.get(name, name)
 
     def buffer(self, origin: Origin) -> str | None:
         """Our name for the Func or the input that an instruction accesses, where that is sure."""
@@ -82,7 +88,7 @@ class Sites:
         return site._replace(approximate=True)
 
     def listing(self, statement: Statement) -> Text:
-        text = Text(statement.lines, [None] * len(statement.lines))
+        text = Text(list(statement.lines), [None] * len(statement.lines))
         for node in statement.nodes:
             text.sites[node.line - 1] = (self.directive if node.loop_name else self.definition)(
                 node
