@@ -165,12 +165,12 @@ def test_copies_of_shared_memory_have_their_direction_and_size(context):
     with lanescope.profile() as profile:
         queue = cl.CommandQueue(context)
         array = cl.array.to_device(queue, ones, cl.tools.SVMAllocator(context, queue=queue))
-        assert array[:768].get().sum() == 768
+        assert (array * 2).get().sum() == 2048
         shared = cl.SVM(cl.csvm_empty(context, 1024, np.float32)[:512])
         cl.enqueue_copy(queue, shared, array.data, byte_count=2048)
     totals = spent(profile.recordings[0])
     assert totals["Device: copies in"] == (1, 4096)
-    assert totals["Device: copies out"] == (1, 3072)
+    assert totals["Device: copies out"] == (1, 4096)
     assert totals["Device: copies and fills within it"] == (1, 2048)
 
 
