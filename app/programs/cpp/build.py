@@ -46,7 +46,7 @@ class Builder:
     """Builds in `folder`. `files` gathers the user's sources and headers as they are compiled."""
 
     def __init__(self, project: Project, texts: Texts, folder: Path, progress: Progress) -> None:
-        self._project, self._texts, self._folder = project, texts, folder
+        self._project, self.texts, self._folder = project, texts, folder
         self._progress = progress
         self.compiler = find_compiler()
         self.halide = find_halide(path for _, path in project.units[0].flags.folders)
@@ -98,7 +98,7 @@ class Builder:
         """The linker takes from it only what is missing. A source that needs a generated header,
         and so does not compile, is not part of this program.
         """
-        units = [u for u in self._project.others if not _MAIN.search(self._texts.data(u.source))]
+        units = [u for u in self._project.others if not _MAIN.search(self.texts.data(u.source))]
         objects = self._compile_all([self._job(unit, style) for unit in units])
         archive = self._folder / f"others{style[0]}.a"
         run(["ar", "rcs", archive, *(each for each in objects if isinstance(each, Path))])
@@ -106,7 +106,7 @@ class Builder:
 
     def _job(self, unit: Unit, style: tuple[str, ...]) -> _Job:
         folders = [path for flag, path in unit.flags.folders if flag in ("-I", "-iquote")]
-        names, included = self._texts.included_by(unit.source, filter(_is_users, folders))
+        names, included = self.texts.included_by(unit.source, filter(_is_users, folders))
         language = unit.flags.language
         if unit.source.suffix == ".c":
             language = ("-x", "c", *(each for each in language if "++" not in each))
@@ -144,7 +144,7 @@ class Builder:
         )  # fmt: skip
 
     def _hash(self, path: Path) -> bytes:
-        return hashlib.sha256(self._texts.data(path)).digest() if self._texts.exists(path) else b""
+        return hashlib.sha256(self.texts.data(path)).digest() if self.texts.exists(path) else b""
 
     def _cached(self, key: str) -> _Object | None:
         if not (stored := disk_cache.fetch(key)):
@@ -163,9 +163,9 @@ class Builder:
         output, listing = self._folder / f"{key}.o", self._folder / f"{key}.d"
         folders = job.unit.flags.folders
         root = Path("/")
-        if any(map(self._texts.is_edited, job.included)):
+        if any(map(self.texts.is_edited, job.included)):
             root = self._folder / key[:16]
-            self._texts.mirror(root, job.included, filter(_is_users, (p for _, p in folders)))
+            self.texts.mirror(root, job.included, filter(_is_users, (p for _, p in folders)))
         prefix = str(root).rstrip("/")
         header = self._headers.get(job.flags) if "Halide.h" in job.names else None
         status, said = self.compiler.run([
@@ -177,13 +177,13 @@ class Builder:
             "-o", output,
         ])  # fmt: skip
         if status:
-            return compile_error(said.replace(prefix, ""), self._texts, job.included)
+            return compile_error(said.replace(prefix, ""), self.texts, job.included)
         names = _DEPENDENCY.findall(os.fsdecode(listing.read_bytes()).replace("\\\n", " "))[1:]
         paths = (re.sub(r"\\([ #])|\$(\$)", r"\1\2", name).removeprefix(prefix) for name in names)
         files = {Path(os.path.normpath(path)) for path in paths}
         files = {path for path in files if not (header and path.parent == header.parent)}
         made = _Object(output.read_bytes(), {os.fsencode(each): self._hash(each) for each in files})
-        if prefix or all(map(self._texts.is_as_read, files)):
+        if prefix or all(map(self.texts.is_as_read, files)):
             disk_cache.store(key, msgspec.msgpack.encode(made))
         return made
 

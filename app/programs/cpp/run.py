@@ -1,0 +1,208 @@
+"""Runs a C++ program once under the shim, and gives a session its calls."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import tempfile
+from collections import OrderedDict
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from elftools.elf.elffile import ELFFile
+
+from ... import halide as hl
+from ...base.errors import HalideError, LanescopeError
+from ...base.processes import describe_exit
+from ...base.user_files import remember_python
+from ...halide.generators.arguments import GeneratorArguments, parse_arguments
+from ...profiler.call_log import Entry
+from ...profiler.calls import Call
+from ...profiler.formats.units import plural
+from ...profiler.options import RUNNING, Progress, no_progress
+from ...profiler.session import Session
+from ..program import Program
+from . import messages as m
+from .build import Builder
+from .connection import Connection, ProgramEnded
+from .generators import GeneratorSetting, Order, check_arguments, orders_for, settings_of
+from .locator import Locator
+from .pipelines import CppPipeline
+from .project import HEADER_SUFFIXES, project_of
+from .texts import Texts
+
+MOST_PIPELINES = 256  # that the program may still call; the least recently used is dropped
+_MOST_RUNNING = 64  # calls that have begun, and may have failed
+
+
+def run(program: Program, session: Session) -> None:
+    with _built(program, session.options.progress) as (builder, executable):
+        _Observer(program, session, builder, executable).run()
+
+
+def generator_settings(
+    program: Program, progress: Progress = no_progress
+) -> dict[str, list[GeneratorSetting]]:
+    """What each Generator takes. This compiles the program, but never calls its `main`."""
+    with _built(program, progress) as (_, executable):
+        if _has_main(executable):
+            return {}
+        with Connection([executable], None, {}) as connection:
+            found = (each for each in connection.messages() if isinstance(each, m.Generators))
+            generators = next(found, m.Generators([])).generators
+    return {each.name: settings_of(each) for each in generators}
+
+
+@contextlib.contextmanager
+def _built(program: Program, progress: Progress) -> Iterator[tuple[Builder, Path]]:
+    texts = Texts({Path(path): text for path, text in program.texts.items()})
+    sources = [p for p in (program.path, *program.more_paths) if p.suffix not in HEADER_SUFFIXES]
+    if not sources:
+        raise LanescopeError(
+            f"{program.name} is a header", remedy="Run the source file that includes it."
+        )
+    project = project_of(sources, program.flags, program.folder or program.path.parent)
+    with tempfile.TemporaryDirectory(prefix="lanescope-cpp-") as folder:
+        builder = Builder(project, texts, Path(folder), progress)
+        try:
+            executable = builder.executable()
+        finally:
+            for path in filter(texts.exists, {*sources, *builder.files}):
+                remember_python(str(path), texts.text(path))
+        yield builder, executable
+
+
+def _has_main(executable: Path) -> bool:
+    with executable.open("rb") as file:
+        symbols = ELFFile(file).get_section_by_name(".symtab").get_symbol_by_name("main")
+        return any(each["st_shndx"] != "SHN_UNDEF" for each in symbols or ())
+
+
+class _Observer:
+    def __init__(
+        self, program: Program, session: Session, builder: Builder, executable: Path
+    ) -> None:
+        self._program, self._session, self._builder = program, session, builder
+        self._executable = executable
+        self._locator = Locator(executable, builder.files, builder.texts, program.path)
+        self._library = cache(builder.library)
+        self._pipelines: OrderedDict[int, CppPipeline] = OrderedDict()
+        self._called: set[tuple[str, ...]] = set()  # the pipelines, by their outputs
+        self._running: dict[int, Call] = {}
+        self._entries: dict[int, Entry | None] = {}
+        self._missed = 0
+        self._generators: list[m.GeneratorDump] | None = None
+        self._orders: list[Order] = []
+        self._ports: dict[str, list[str]] = {}  # of the Generators that are built
+        self._failure: LanescopeError | None = None
+
+    def run(self) -> None:
+        session, arguments = self._session, self._program.arguments
+        if not _has_main(self._executable) and not {"-g", "-o"} & set(arguments):
+            arguments = ()  # unless they are for Halide's own `main`, they go to the Generators
+        target = "-".join(["host", *sorted(session.features)])
+        variables = dict.fromkeys(("HL_JIT_TARGET", "HL_TARGET"), target) if session.features else {}
+        session.options.progress(RUNNING, None)
+        sys.stdout.flush()
+        with Connection([self._executable, *arguments], None, variables) as connection:
+            with contextlib.suppress(ProgramEnded):
+                for message in connection.messages():
+                    self._take(message, connection)
+            status = connection.wait()
+        if self._generators is None:
+            self._add_those_never_called()
+        if self._missed:
+            session.notes.append(f"{plural(self._missed, 'call')} of earlier pipelines: left out.")
+        if self._failure:
+            raise self._failure
+        if status:
+            raise LanescopeError(f"{self._program.name}: the program {describe_exit(status)}")
+
+    def _take(self, message: m.Message, connection: Connection) -> None:
+        match message:
+            case m.Sites():
+                self._locator.add(message)
+            case m.PipelineDump(number):
+                self._pipelines[number] = CppPipeline(message, connection, self._locator, self._library)
+                if len(self._pipelines) > MOST_PIPELINES:
+                    self._pipelines.popitem(last=False)
+                connection.resume()
+            case m.Called():
+                self._begin(message, connection)
+                connection.resume()
+            case m.Ran(number, runs):
+                self._count(number, runs)
+            case m.Failed(text, site):
+                cause = text.strip().removeprefix("Error:").strip()
+                self._failure = HalideError(cause, self._locator.expression(site))
+            case m.Generators(generators):
+                self._plan(generators)
+                self._order_next(connection)
+            case m.GeneratorBuilt(ports):
+                order = self._orders.pop(0)
+                self._ports[order.arguments.name] = [name for name, _ in ports]
+                self._order_next(connection)
+                self._add(self._pipelines.popitem()[1].estimated_call(order.arguments, ports))
+
+    def _begin(self, called: m.Called, connection: Connection) -> None:
+        if (pipeline := self._pipelines.get(called.pipeline)) is None:
+            return
+        self._pipelines.move_to_end(called.pipeline)
+        self._called.add(tuple(pipeline.dump.outputs))
+        if self._session.options.pipeline not in (None, pipeline.name):
+            self._session.names[pipeline.name] = self._entries[called.number] = None
+            return
+        try:
+            self._running[called.number] = pipeline.call(called, connection)
+        except LanescopeError as error:  # the program still runs to its end
+            self._failure = self._failure or error
+            self._entries[called.number] = None
+        if len(self._running) > _MOST_RUNNING:
+            del self._running[next(iter(self._running))]
+
+    def _count(self, number: int, runs: int) -> None:
+        if call := self._running.pop(number, None):
+            self._entries[number] = self._add(call, runs)
+        elif number not in self._entries:
+            self._missed += runs
+        elif entry := self._entries[number]:
+            entry.count += runs
+
+    def _add(self, call: Call, count: int = 1) -> Entry | None:
+        session = self._session
+        if self._program.schedule and session.options.pipeline in (None, call.name):
+            try:
+                call = call.rescheduled(self._program.schedule)
+            except LanescopeError as error:
+                self._failure = self._failure or error
+                return None
+        entry = session.add(call, count)
+        session.options.can_stop(True)
+        return entry
+
+    def _add_those_never_called(self) -> None:
+        """At their estimates. Of one that is compiled for several targets, the first."""
+        compiled = [each for each in self._pipelines.values() if not (each.is_jit and self._called)]
+        for pipeline in compiled:
+            outputs = tuple(pipeline.dump.outputs)
+            if outputs not in self._called and pipeline.can_be_estimated():
+                self._called.add(outputs)
+                self._add(pipeline.estimated_call(GeneratorArguments(pipeline.name, None)))
+
+    def _plan(self, generators: list[m.GeneratorDump]) -> None:
+        if not generators:
+            raise LanescopeError(
+                f"{self._program.name} has no main() and registers no Generator",
+                remedy="Name the source that has one too, or add HALIDE_REGISTER_GENERATOR.",
+            )
+        target = "-".join([hl.get_jit_target_from_environment().to_string(), *self._session.features])
+        given, name = parse_arguments(self._program.for_generators), self._session.options.pipeline
+        self._generators = generators
+        self._orders = orders_for(generators, given, name, target.replace("-jit", ""), self._builder.halide)
+
+    def _order_next(self, connection: Connection) -> None:
+        connection.send(self._orders[0].words if self._orders else [])
+        if not self._orders:
+            given = parse_arguments(self._program.for_generators)
+            check_arguments(self._generators or [], self._ports, list(given))

@@ -1,0 +1,57 @@
+// Unsharp masking as a Generator. Its input and parameters are chosen in Run Settings.
+
+#include "Halide.h"
+
+namespace {
+
+using namespace Halide;
+
+class Sharpen : public Generator<Sharpen> {
+public:
+    GeneratorParam<int> rows{"rows", 32};
+
+    Input<Buffer<uint8_t, 2>> input{"input"};
+    Input<int> amount{"amount", 4, 0, 16};  // in quarters
+    Output<Buffer<uint8_t, 2>> output{"output"};
+
+    void generate() {
+        Func edged = BoundaryConditions::repeat_edge(input);
+        wide(x, y) = cast<int16_t>(edged(x, y));
+        blur_x(x, y) = smooth(wide(x - 1, y), wide(x, y), wide(x + 1, y));
+        blur_y(x, y) = smooth(blur_x(x, y - 1), blur_x(x, y), blur_x(x, y + 1));
+        Expr detail = wide(x, y) - blur_y(x, y);
+        output(x, y) = saturating_cast<uint8_t>(wide(x, y) + detail * cast<int16_t>(amount) / 4);
+    }
+
+    void schedule() {
+        input.set_estimates({{0, 1024}, {0, 768}});
+        amount.set_estimate(4);
+        output.set_estimates({{0, 1024}, {0, 768}});
+        if (using_autoscheduler()) {
+            return;
+        }
+        if (get_target().has_gpu_feature()) {
+            Var xi, yi;
+            output.gpu_tile(x, y, xi, yi, 32, 8);
+            return;
+        }
+        const int lanes = natural_vector_size<int16_t>();
+        Var strip, line;
+        output.split(y, strip, line, rows)
+            .parallel(strip)
+            .vectorize(x, lanes);
+        blur_x.store_at(output, strip).compute_at(output, line).vectorize(x, lanes);
+    }
+
+private:
+    static Expr smooth(Expr left, Expr middle, Expr right) {
+        return (left + 2 * middle + right + 2) >> 2;
+    }
+
+    Var x{"x"}, y{"y"};
+    Func wide, blur_x, blur_y;
+};
+
+}  // namespace
+
+HALIDE_REGISTER_GENERATOR(Sharpen, sharpen)
