@@ -19,6 +19,14 @@ os.environ.update(
 )
 for _name in ("HL_JIT_TARGET", "HL_TARGET", "HL_NUM_THREADS", "LANESCOPE_DEBUG", "FORCE_COLOR"):
     os.environ.pop(_name, None)
+for _name in ("HALIDE_ROOT", "Halide_ROOT", "CXXFLAGS", "LDFLAGS"):
+    os.environ.pop(_name, None)
+
+# The shim and the precompiled header take long to build, so all workers use the first one's.
+_PREBUILT = os.environ.setdefault("LANESCOPE_TESTS_PREBUILT", os.path.join(_HOME, "prebuilt"))
+os.makedirs(_PREBUILT, exist_ok=True)
+os.makedirs(os.environ["LANESCOPE_CACHE_DIR"])
+os.symlink(_PREBUILT, os.path.join(os.environ["LANESCOPE_CACHE_DIR"], "cpp-1"))
 
 settings.register_profile(
     "repeatable",
