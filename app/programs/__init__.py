@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Program", "kind_of", "run_program"]
 
-_KINDS: dict[str, str] = {}  # by the suffix of the first file
+_KINDS = dict.fromkeys((".cpp", ".cc", ".cxx", ".c++", ".h", ".hpp", ".hh", ".hxx"), "cpp")  # by the suffix of the first file
 
 
 def kind_of(program: Program) -> str:
