@@ -73,6 +73,7 @@ class Serialized:
     loops: Renaming = ()
     # Where our language has no twin of the pipeline: each Func's definitions, by Halide's name.
     spans: tuple[tuple[str, tuple[Span, ...]], ...] = ()
+    externs: bytes = b""  # a shared library with the extern functions that it calls
 
     def build(self, hl: ModuleType) -> Built:
         parameters = {each.name: _parameter(hl, each) for each in self.inputs}

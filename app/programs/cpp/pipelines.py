@@ -122,7 +122,7 @@ class CppPipeline:
             self.dump.settings,
             tuple(funcs.items()),
             tuple((theirs, ours) for theirs, ours in importer.loops.items() if theirs != ours),
-            (self._library(),) if self._needs_library() else (),
+            self._library() if self._needs_library() else b"",
         )
 
     def _needs_library(self) -> bool:
