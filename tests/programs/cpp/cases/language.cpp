@@ -86,7 +86,7 @@ void parameters(Buffer<uint8_t> image) {
     first.output_buffer().dim(0).set_min(0);
     Pipeline pipeline({first, second});
     pipeline.add_requirement(gain > 0, "the gain is", gain);
-    input.set(image.transposed(0, 1));
+    input.set(Buffer<uint8_t>(image.transposed(0, 1)));
     gain.set(1.25f);
     offset.set(-3);
     flip.set(true);
