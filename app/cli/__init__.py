@@ -18,6 +18,7 @@ from collections.abc import Callable, Sequence
 
 from .. import __version__
 from ..base.errors import LanescopeError
+from . import _compiler_words
 
 SUCCESS, FAULT, WRONG_CALL, INTERRUPTED = 0, 1, 2, 130
 _RUN_SCRIPTS = ("run", "test", "fix", "export")  # in their own process, which a script may crash
@@ -62,7 +63,7 @@ def _dispatch(arguments: list[str]) -> int:
     if first in ("-h", "--help"):
         return _invoke(names, "lanescope", arguments)
     if first in names:
-        return _invoke([first], f"lanescope {first}", arguments[1:])
+        return _invoke([first], f"lanescope {first}", _compiler_words.marked(arguments[1:]))
     if first.isidentifier() and not os.path.exists(first):
         close = difflib.get_close_matches(first, names, n=1)
         hint = f"Did you mean `lanescope {close[0]}`?" if close else "Try `lanescope --help`."

@@ -12,19 +12,20 @@ from typing import Annotated
 import typer
 
 from ..base.errors import LanescopeError
-from ..profiler.target_table import all_targets, split_target
+from ..profiler.target_table import DEFAULT_TARGET, all_targets, split_target
 from ..programs import Program
+from ._compiler_words import COMPILED_SUFFIXES, OPTION
 
 
 def check_target(target: str) -> str:
     try:
-        split_target(target)
+        split_target(target or DEFAULT_TARGET)  # empty: the one that suits the program
     except LanescopeError as error:
         raise typer.BadParameter(f"{error.cause}. {error.remedy}", param_hint="--target") from None
     return target
 
 
-ScriptPath = Annotated[Path, typer.Argument(help="A Halide script.")]
+ScriptPath = Annotated[Path, typer.Argument(help="A Halide script or C++ source.")]
 ScriptArguments = Annotated[
     list[str] | None,
     typer.Argument(
@@ -42,6 +43,14 @@ TargetName = Annotated[
 ]
 Module = Annotated[
     str | None, typer.Option("-m", metavar="MODULE", help="Run a module, as python -m does.")
+]
+CompilerWords = Annotated[
+    list[str] | None,
+    typer.Option(
+        OPTION,
+        metavar="FLAG",
+        help="For the C++ compiler. Further sources, -I, -D, -L and -l can also stand alone.",
+    ),
 ]
 Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="Sets HL_NUM_THREADS.")]
 Settings = Annotated[
@@ -61,12 +70,19 @@ def program_from(
     arguments: list[str] | None,
     schedule: Path | None,
     threads: int | None = None,
+    compiler_words: list[str] | None = None,
 ) -> Program:
     """With a module, what was taken for the script is its first argument."""
     if module is None:
         if script is None:
             raise typer.BadParameter("name a script, or a module with -m", param_hint="SCRIPT")
-        return Program.from_here(script, arguments, schedule, threads)
+        words = compiler_words or []
+        sources = [w for w in words if w[:1] != "-" and w.lower().endswith(COMPILED_SUFFIXES)]
+        return dataclasses.replace(
+            Program.from_here(script, arguments, schedule, threads),
+            more_paths=tuple(Path(os.path.abspath(each)) for each in sources),
+            flags=tuple(word for word in words if word not in sources),
+        )
     from ..programs.python.script import module_path  # slow to load
 
     words = [*([] if script is None else [str(script)]), *(arguments or ())]

@@ -11,9 +11,8 @@ import typer
 from ..base.errors import LanescopeError
 from ..base.files import check_writable, write_atomically
 from ..profiler.target_table import DEFAULT_TARGET, GPU_TARGET
-from ..programs import Program
 from ._interrupts import interruptible
-from ._options import as_typed
+from ._options import CompilerWords, as_typed, program_from
 from ._outputs import prints_to_standard_error
 
 
@@ -23,7 +22,7 @@ class Language(StrEnum):
 
 
 def command(
-    script: Annotated[Path, typer.Argument(help="A Halide script.")],
+    script: Annotated[Path, typer.Argument(help="A Halide script or C++ source.")],
     to: Annotated[Language, typer.Option(help="The language to write.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")],
     arguments: Annotated[
@@ -42,6 +41,7 @@ def command(
         Path | None,
         typer.Option(metavar="FOLDER", help="Also save the inputs, for the program to read."),
     ] = None,
+    compiler_words: CompilerWords = None,
 ) -> None:
     """Write a script's pipeline and schedule as Halide Python or C++."""
     from ..export import export_text
@@ -50,8 +50,10 @@ def command(
     from ..profiler.options import Options
     from ..programs import run_program
 
-    program = Program.from_here(script, arguments, schedule)
-    if out.resolve() in (script.resolve(), schedule and schedule.resolve()):
+    program = program_from(script, None, arguments, schedule, None, compiler_words)
+    if out.resolve() in (
+        each.resolve() for each in (script, schedule, *program.more_paths) if each
+    ):
         raise typer.BadParameter(f"this would overwrite {out}", param_hint="--out")
     check_writable(out)
     with as_typed(program):

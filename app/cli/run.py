@@ -9,9 +9,10 @@ from typing import Annotated
 
 import typer
 
-from ..profiler.target_table import DEFAULT_TARGET
+from ..programs import default_target
 from ._interrupts import interruptible
 from ._options import (
+    CompilerWords,
     Module,
     ScriptArguments,
     Settings,
@@ -27,11 +28,12 @@ from ._progress import status_line
 
 def command(
     script: Annotated[
-        str | None, typer.Argument(help="A Halide or PyOpenCL script.", show_default=False)
+        str | None,
+        typer.Argument(help="A Halide or PyOpenCL script, or a C++ source.", show_default=False),
     ] = None,
     arguments: ScriptArguments = None,
     module: Module = None,
-    target: TargetName = DEFAULT_TARGET,
+    target: TargetName = "",
     runs: Annotated[
         int | None,
         typer.Option(min=1, metavar="N", help="Timed runs. Without it: until steady."),
@@ -51,14 +53,16 @@ def command(
     json: Json = None,
     trace: Trace = None,
     csv: Csv = None,
+    compiler_words: CompilerWords = None,
 ) -> None:
     """Run a script as Python would, and profile each pipeline that it realises."""
     from ..profiler.options import Options
     from ..programs import run_program
 
     chosen = parse_settings(settings)
-    program = program_from(script, module, arguments, schedule, threads)
-    outputs = Outputs(save, json, trace, csv, sources=(program.path, schedule))
+    program = program_from(script, module, arguments, schedule, threads, compiler_words)
+    target = target or default_target(program)
+    outputs = Outputs(save, json, trace, csv, sources=(program.path, *program.more_paths, schedule))
     # The script's own output must not end up inside the JSON.
     diverted = prints_to_standard_error() if json == STANDARD_OUTPUT else contextlib.nullcontext()
     with as_typed(program):

@@ -10,19 +10,26 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
+from ..profiler.target_table import DEFAULT_TARGET, HALIDE_TARGET
+from .cpp import HEADER_SUFFIXES, SOURCE_SUFFIXES
 from .program import Program
 
 if TYPE_CHECKING:
     from ..profiler.options import Options
     from .capture import Capture
 
-__all__ = ["Program", "kind_of", "run_program"]
+__all__ = ["Program", "default_target", "kind_of", "run_program"]
 
-_KINDS = dict.fromkeys((".cpp", ".cc", ".cxx", ".c++", ".h", ".hpp", ".hh", ".hxx"), "cpp")  # by the suffix of the first file
+_KINDS = dict.fromkeys(SOURCE_SUFFIXES + HEADER_SUFFIXES, "cpp")  # by the first file's suffix
 
 
 def kind_of(program: Program) -> str:
     return _KINDS.get(program.path.suffix.lower(), "python")
+
+
+def default_target(program: Program) -> str:
+    """What a C++ program ships is Halide's code."""
+    return HALIDE_TARGET if kind_of(program) == "cpp" else DEFAULT_TARGET
 
 
 def run_program(program: Program, options: Options, timed: bool = True) -> Capture:

@@ -35,7 +35,7 @@ class Card(QPushButton):
         super().__init__()
         self.sample = sample
         self.setObjectName("card")
-        self.setAccessibleName(f"Profile {sample.path.stem}")
+        self.setAccessibleName(f"Profile {sample.name}")
         self.setToolTip(plain_tip(sample.summary))
         self.setCursor(Qt.CursorShape.PointingHandCursor)
         self.setAutoDefault(True)
@@ -65,7 +65,7 @@ class Card(QPushButton):
             font.setBold(True)
             painter.setFont(font)
             painter.setPen(QColor(colours.text))
-            painter.drawText(area, Qt.AlignmentFlag.AlignTop, self.sample.path.stem)
+            painter.drawText(area, Qt.AlignmentFlag.AlignTop, self.sample.name)
 
 
 class WelcomePage(QScrollArea):
@@ -158,6 +158,7 @@ class WelcomePage(QScrollArea):
         heading("New pipeline")
         for path, summary, _ in examples.templates():
             name = path.stem.partition("_")[2].replace("_", " ").capitalize()
+            name += " in C++" if path.suffix == ".cpp" else ""
             link(name, "new", summary, partial(self.template_chosen.emit, path))
         heading("Recent")
         recent = [path for path in self._preferences.paths("recent") if path.exists()][:8]

@@ -8,14 +8,21 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..base.files import cannot_read, write_atomically
-from ..profiler.target_table import DEFAULT_TARGET, GPU_TARGET, TARGETS
+from ..profiler.target_table import GPU_TARGET, TARGETS
+from ..programs import Program, default_target
 from .store import data_folder, make_folder
 
 _RESOURCES = Path(str(files("lanescope.resources"))).resolve()
 EXAMPLES = _RESOURCES / "examples"
 SAMPLE_PHOTO = EXAMPLES / "images" / "coffee.jpg"
-_FIRST = ("blur", "photo_edges", "photo_zoom", "tile_metric_first_draft")  # good ones to start on
-_SUMMARY = re.compile(r'\s*(?:#.*\n\s*)*"""(.*?)(?:"""|\n\n)', re.DOTALL)
+_FIRST = (  # good ones to start on
+    "blur.py", "photo_edges.py", "photo_zoom.py", "tile_metric_first_draft.py",
+    "tile_metric_first_draft.cpp",
+)  # fmt: skip
+_SUMMARIES = {
+    ".py": re.compile(r'\s*(?:#.*\n\s*)*"""(.*?)(?:"""|\n\n)', re.DOTALL),
+    ".cpp": re.compile(r"// (.*)"),
+}
 
 
 class Example(NamedTuple):
@@ -23,13 +30,17 @@ class Example(NamedTuple):
     summary: str  # the first paragraph of its docstring
     target: str  # that it starts on
 
+    @property
+    def name(self) -> str:
+        return self.path.stem if self.path.suffix == ".py" else self.path.name
+
 
 def examples() -> list[Example]:
     return sorted(_samples(EXAMPLES), key=lambda sample: _rank(sample.path))
 
 
 def _rank(example: Path) -> int:
-    return _FIRST.index(example.stem) if example.stem in _FIRST else len(_FIRST)
+    return _FIRST.index(example.name) if example.name in _FIRST else len(_FIRST)
 
 
 def templates() -> list[Example]:
@@ -66,14 +77,14 @@ def likely_target(script: Path, text: str) -> str:
     if is_example and script.parent.name in TARGETS:
         return script.parent.name
     uses_opencl = re.search(r"^(import|from) pyopencl\b", text, re.MULTILINE)
-    return GPU_TARGET if uses_opencl else DEFAULT_TARGET
+    return GPU_TARGET if uses_opencl else default_target(Program(script))
 
 
 def _samples(folder: Path) -> list[Example]:
-    samples = []
-    for path in sorted(folder.rglob("*.py"), key=lambda path: (len(path.parts), path)):
+    samples, paths = [], (path for path in folder.rglob("*") if path.suffix in _SUMMARIES)
+    for path in sorted(paths, key=lambda path: (len(path.parts), path)):
         text = path.read_text(encoding="utf-8", errors="replace")
-        summary = _SUMMARY.match(text)
+        summary = _SUMMARIES[path.suffix].match(text)
         if summary and not path.name.startswith(("_", "test_")):
             words = summary[1].replace("`", "").split()
             samples.append(Example(path, " ".join(words), likely_target(path, text)))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ..base.errors import LanescopeError
 from ..profiler.recording import Recording
 from ..programs import Program
+from ..programs.cpp import HEADER_SUFFIXES, SOURCE_SUFFIXES
 from ..worker.client import Stopped
 from ..worker.requests import AskProfile, ProfileScript
 from .events import Event
@@ -40,7 +41,8 @@ class Runner:
         """The script as it would run now."""
         workspace = self._workspace
         settings = workspace.settings_of(script)
-        texts = {each.path: each.text for each in workspace.documents if each.path.suffix == ".py"}
+        code = (each for each in workspace.documents if _is_code(each.path, script))
+        texts = {each.path: each.text for each in code}
         schedule = schedule_path(script, settings.schedule) if settings.schedule else None
         if schedule and schedule not in texts and not schedule.exists():
             raise LanescopeError(
@@ -201,7 +203,9 @@ class Runner:
     def _save_data_files(self, script: Path) -> None:
         """A script reads its kernels and tables from the disk, not from the editor."""
         for document in self._workspace.documents:
-            is_data = document.path.suffix != ".py" and document.path.is_relative_to(script.parent)
+            is_data = not _is_code(document.path, script) and document.path.is_relative_to(
+                script.parent
+            )
             if is_data and document.is_modified:
                 document.save()
                 self._workspace.log.note(f"Saved {document.path.name}")
@@ -258,3 +262,9 @@ def headline(recording: Recording) -> str:
         parts.append(plural(len(recording.lanes), "lane"))
     where = ", imported" if recording.timeline_basis == "imported" else f" on {recording.target}"
     return f"{recording.name}{where}: {', '.join(parts)}"
+
+
+def _is_code(path: Path, script: Path) -> bool:
+    """Whether a run takes its text from the editor. A script may read a header as a kernel."""
+    is_cpp = script.suffix in SOURCE_SUFFIXES and path.suffix in SOURCE_SUFFIXES + HEADER_SUFFIXES
+    return path.suffix == ".py" or is_cpp

@@ -1,4 +1,7 @@
-"""Named schedules: those of `blur.py` are the schedule files in `blur.schedules/`."""
+"""Named schedules: those of `blur.py` are the schedule files in `blur.schedules/`.
+
+Those of `blur.cpp`, which may lie beside it, are in `blur.cpp.schedules/`.
+"""
 
 from __future__ import annotations
 
@@ -7,22 +10,32 @@ from pathlib import Path
 
 from ..base.errors import LanescopeError
 from ..base.files import write_atomically
+from ..programs.cpp import SOURCE_SUFFIXES
 from .store import make_folder
 
 _SUFFIX = ".schedules"
 
 
+def _folder_of(script: Path) -> Path:
+    return script.with_name(
+        (script.name if script.suffix in SOURCE_SUFFIXES else script.stem) + _SUFFIX
+    )
+
+
 def schedule_names(script: Path) -> list[str]:
-    return sorted(path.stem for path in script.with_suffix(_SUFFIX).glob("*.py"))
+    return sorted(path.stem for path in _folder_of(script).glob("*.py"))
 
 
 def schedule_path(script: Path, name: str) -> Path:
-    return script.with_suffix(_SUFFIX) / f"{name}.py"
+    return _folder_of(script) / f"{name}.py"
 
 
 def script_of(path: Path) -> Path | None:
     """The script that a schedule file belongs to; None for any other file."""
-    return path.parent.with_suffix(".py") if path.parent.suffix == _SUFFIX else None
+    if path.parent.suffix != _SUFFIX:
+        return None
+    named = path.parent.with_suffix("")
+    return named if named.suffix in SOURCE_SUFFIXES else path.parent.with_suffix(".py")
 
 
 def check_new_name(script: Path, name: str) -> None:

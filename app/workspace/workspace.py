@@ -9,6 +9,7 @@ from typing import Any
 from ..base.errors import LanescopeError
 from ..base.files import FileError
 from ..profiler.recording import Recording
+from ..programs.cpp import SOURCE_SUFFIXES
 from ..worker.client import Job, Post, Worker
 from ..worker.requests import LoadFile
 from ..worker.warm_up import USUAL_SIZES, MeasureBandwidth, WarmUp
@@ -26,6 +27,8 @@ from .selection import Selection
 from .tasks import Tasks
 
 _PROFILE_SUFFIXES = (".lanes", ".json", ".gz", ".trace")
+
+_RUNNABLE = (".py", *SOURCE_SUFFIXES)
 
 
 class Workspace:
@@ -100,7 +103,7 @@ class Workspace:
     def save_as(self, document: Document, path: Path) -> None:
         """A script takes its settings along. Raises `FileError`."""
         settings = self.settings_of(document.path)
-        if path.suffix == ".py" and path.resolve() != document.path:
+        if path.suffix in _RUNNABLE and path.resolve() != document.path:
             self.change_settings(path.resolve(), **{**vars(settings), "schedule": ""})
         self.documents.save_as(document, path)
         self.open(path)
@@ -108,10 +111,10 @@ class Workspace:
     def new_document(self, template: Path) -> Document:
         """An unsaved script that starts as the template."""
         folder = self.users_folder()
-        path, number = folder / "pipeline.py", 1
+        path, number = folder / f"pipeline{template.suffix}", 1
         while path.exists() or self.documents.find(path):
             number += 1
-            path = folder / f"pipeline_{number}.py"
+            path = folder / f"pipeline_{number}{template.suffix}"
         document = Document(path, None)
         document.edit(template.read_text(encoding="utf-8"))
         self.documents.bring_forward(self.documents.add(document))
@@ -224,7 +227,8 @@ class Workspace:
 
     def _is_script(self, path: Path) -> bool:
         """A module that the script imports is none: F5 in it runs that script again."""
-        return path.suffix == ".py" and not (self.script and self.runner.imports(self.script, path))
+        is_imported = self.script and self.runner.imports(self.script, path)
+        return path.suffix in _RUNNABLE and not is_imported
 
     def _show_latest_run(self) -> None:
         """Turning to another script brings its last profile back."""

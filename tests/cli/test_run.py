@@ -64,7 +64,7 @@ def test_a_fault_in_the_script_is_one_short_message(script, capsys):
     ("arguments", "status", "cause"),
     [
         ("absent.py", 1, "absent.py"),
-        ("blur.cpp", 1, "C++"),
+        ("absent.cpp", 1, "absent.cpp: cannot read"),
         ("blur.lanes", 1, "lanescope report"),
         ("blur.py --pipeline sharpen", 1, "Choose from blur"),
         ("blur.py --target gpu", 2, "Choose from cpu"),

@@ -75,11 +75,11 @@ def orders_for(
     if name is not None and name not in (names := [each.name for each in generators]):
         raise HalideError(f"there is no generator called {name}", None, f"Try: {listed(names)}.")
     chosen = [each for each in generators if each.name == name or not (name or each.is_alias)]
-    plugin = ""
-    if autoscheduler := given.get("autoscheduler"):
-        if not (plugin := str(halide.plugin(autoscheduler) or "")):
-            known = "Halide has Adams2019, Anderson2021, Li2018 and Mullapudi2016."
-            raise HalideError(f"there is no autoscheduler called {autoscheduler}", None, known)
+    autoscheduler = given.get("autoscheduler", "")
+    plugin = str(halide.plugin(autoscheduler) or "")
+    if autoscheduler and not plugin:
+        known = "Halide has Adams2019, Anderson2021, Li2018 and Mullapudi2016."
+        raise HalideError(f"there is no autoscheduler called {autoscheduler}", None, known)
     orders = []
     for generator in chosen:
         arguments = GeneratorArguments(generator.name, given)

@@ -170,7 +170,7 @@ class Importer:
         label = self.names.func(name).replace(".", "_")
         with attributed_to(self._declared_at(name)):
             function = self.funcs[name] = Function(label)
-        # Schedules tell Funcs of one label apart by this name, so it depends on this pipeline alone.
+        # Schedules tell Funcs of one label apart by this name, so only this pipeline decides it.
         function.name = f"{label}${self._labels[label]:04}" if self._labels[label] else label
         self._labels[label] += 1
         return function

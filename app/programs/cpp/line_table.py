@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import itertools
 import os
 from collections.abc import Collection
 from pathlib import Path
@@ -47,7 +48,7 @@ class LineTable:
             return
         states = [entry.state for entry in program.get_entries() if entry.state]
         is_dropped, is_first = False, True
-        for state, following in zip(states, states[1:], strict=False):
+        for state, following in itertools.pairwise(states):
             if is_first:  # the linker leaves a function that it has dropped at address 0
                 is_dropped = state.address == 0
             is_first = state.end_sequence

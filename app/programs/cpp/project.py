@@ -1,4 +1,4 @@
-"""Which sources make up a program, and with which flags: the user's, and compile_commands.json's."""
+"""A program's sources and flags, from the user and from compile_commands.json."""
 
 from __future__ import annotations
 
@@ -13,9 +13,8 @@ import msgspec
 
 from ...base.errors import LanescopeError
 from ...base.files import cannot_read
+from . import SOURCE_SUFFIXES
 
-SOURCE_SUFFIXES = (".cpp", ".cc", ".cxx", ".c++", ".C")
-HEADER_SUFFIXES = (".h", ".hpp", ".hh", ".hxx")
 FOLDER_FLAGS = ("-I", "-isystem", "-iquote", "-idirafter")
 _DATABASES = ("", "build*/", "cmake-build-*/", "build/*/", "out/build/*/")
 _PATH_FLAGS = (*FOLDER_FLAGS, "-include", "-L")

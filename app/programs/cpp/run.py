@@ -23,13 +23,14 @@ from ...profiler.formats.units import plural
 from ...profiler.options import RUNNING, Progress, no_progress
 from ...profiler.session import Session
 from ..program import Program
+from . import HEADER_SUFFIXES
 from . import messages as m
 from .build import Builder
 from .connection import Connection, ProgramEnded
 from .generators import GeneratorSetting, Order, check_arguments, orders_for, settings_of
 from .locator import Locator
 from .pipelines import CppPipeline
-from .project import HEADER_SUFFIXES, project_of
+from .project import project_of
 from .texts import Texts
 
 MOST_PIPELINES = 256  # that the program may still call; the least recently used is dropped
@@ -102,7 +103,9 @@ class _Observer:
         if not _has_main(self._executable) and not {"-g", "-o"} & set(arguments):
             arguments = ()  # unless they are for Halide's own `main`, they go to the Generators
         target = "-".join(["host", *sorted(session.features)])
-        variables = dict.fromkeys(("HL_JIT_TARGET", "HL_TARGET"), target) if session.features else {}
+        variables = (
+            dict.fromkeys(("HL_JIT_TARGET", "HL_TARGET"), target) if session.features else {}
+        )
         session.options.progress(RUNNING, None)
         sys.stdout.flush()
         with Connection([self._executable, *arguments], None, variables) as connection:
@@ -124,7 +127,9 @@ class _Observer:
             case m.Sites():
                 self._locator.add(message)
             case m.PipelineDump(number):
-                self._pipelines[number] = CppPipeline(message, connection, self._locator, self._library)
+                self._pipelines[number] = CppPipeline(
+                    message, connection, self._locator, self._library
+                )
                 if len(self._pipelines) > MOST_PIPELINES:
                     self._pipelines.popitem(last=False)
                 connection.resume()
@@ -196,10 +201,14 @@ class _Observer:
                 f"{self._program.name} has no main() and registers no Generator",
                 remedy="Name the source that has one too, or add HALIDE_REGISTER_GENERATOR.",
             )
-        target = "-".join([hl.get_jit_target_from_environment().to_string(), *self._session.features])
+        target = "-".join(
+            [hl.get_jit_target_from_environment().to_string(), *self._session.features]
+        )
         given, name = parse_arguments(self._program.for_generators), self._session.options.pipeline
         self._generators = generators
-        self._orders = orders_for(generators, given, name, target.replace("-jit", ""), self._builder.halide)
+        self._orders = orders_for(
+            generators, given, name, target.replace("-jit", ""), self._builder.halide
+        )
 
     def _order_next(self, connection: Connection) -> None:
         connection.send(self._orders[0].words if self._orders else [])

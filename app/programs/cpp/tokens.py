@@ -1,4 +1,4 @@
-"""C++ text as tokens, with its brackets paired. It knows no types, so `<` is judged by its looks."""
+"""C++ text as tokens, with its brackets paired. A `<` is judged by what surrounds it."""
 
 from __future__ import annotations
 

@@ -16,7 +16,6 @@ from types import CodeType
 from ...base.errors import LanescopeError
 from ...base.user_files import compile_python, is_users_file, read_python, remember_python
 
-_CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".h", ".hpp")
 _PROFILE_SUFFIXES = (".lanes", ".json", ".json.gz")
 
 
@@ -86,11 +85,6 @@ class _Loader(SourceFileLoader):
 
 
 def _read(path: str) -> str:
-    if path.endswith(_CPP_SUFFIXES):
-        raise LanescopeError(
-            f"{path}: C++ sources do not open",
-            remedy="Port the pipeline to Halide's Python API, as the manual shows.",
-        )
     if path.endswith(_PROFILE_SUFFIXES):
         raise LanescopeError(
             f"{path}: this is a profile, not a script", remedy="Open it with `lanescope report`."

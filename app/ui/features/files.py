@@ -21,7 +21,10 @@ from ..widgets import ask, one_shot, plain_title
 if TYPE_CHECKING:
     from ..window import MainWindow
 
-_OPENABLE = "Scripts, profiles and traces (*.py *.cl *.lanes *.json *.gz);;All files (*)"
+_OPENABLE = (
+    "Programs, profiles and traces (*.py *.cpp *.cc *.cxx *.h *.hpp *.cl *.lanes *.json *.gz)"
+    ";;All files (*)"
+)
 _EXPORTS = (
     ("Save &Profile As…", "Ctrl+Alt+S", ".lanes", "save"),
     ("Export &Trace…", "Ctrl+Alt+E", ".trace.json", "write_trace"),
@@ -155,7 +158,7 @@ class Files(QObject):
         workspace = self._workspace
         recent = {str(path): path for path in workspace.preferences.paths("recent")}
         templates = {each.summary.rstrip("."): each.path for each in examples.templates()}
-        samples = {each.path.stem: each.path for each in examples.examples()}
+        samples = {each.name: each.path for each in examples.examples()}
         for menu, entries, action in (
             (self._recent, recent, workspace.open),
             (self._templates, templates, self.new_pipeline),

@@ -43,7 +43,9 @@ def test_every_node_and_directive_gives_halides_results(tmp_path):
             theirs = np.fromfile(tmp_path / f"{name}.{index}", ours.dtype).reshape(ours.shape)
             rough = 2e-3 if name == "maths" else 1e-6  # for fast_inverse
             tolerance = rough if ours.dtype.kind == "f" else 0
-            np.testing.assert_allclose(ours, theirs, tolerance, tolerance, err_msg=f"{name}.{index}")
+            np.testing.assert_allclose(
+                ours, theirs, tolerance, tolerance, err_msg=f"{name}.{index}"
+            )
 
     directives = [each for call in calls.values() for each in call.schedule]
     for each in directives:

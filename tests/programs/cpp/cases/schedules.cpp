@@ -6,8 +6,10 @@ namespace {
 Var x, y, c, xo, yo, xi, yi, t;
 
 void loops(Func in) {
-    Func a, b, d, out("loops");
-    a(x, y) = in(x, y) + 1;
+    Func table, a, b, d, out("loops");
+    table(x) = x * x;
+    table.compute_root().memoize();
+    a(x, y) = in(x, y) + table(x);
     b(x, y) = a(x, y) * 3;
     d(x, y) = b(x, y) - 2;
     out(x, y) = d(x, y) + d(x + 1, y);
@@ -16,7 +18,7 @@ void loops(Func in) {
     b.compute_root().tile({x, y}, {xi, yi}, {4, 4}).rename(xi, c).reorder(yi, c).serial(x)
         .partition(y, Partition::Never).never_partition(x).reorder_storage(y, x).align_storage(y, 8);
     d.compute_root().tile(x, y, xo, yo, xi, yi, 4, 4, TailStrategy::Predicate).unroll(xi, 2)
-        .align_bounds(x, 2).align_extent(y, 2).store_in(MemoryType::Heap).memoize().no_profiling();
+        .align_bounds(x, 2).align_extent(y, 2).store_in(MemoryType::Heap).no_profiling();
     out.split(Var::outermost(), yo, yi, 1).vectorize(x, 4).bound(x, 0, 16).bound_extent(y, 8);
     check(out, {16, 8});
 }
