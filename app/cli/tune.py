@@ -12,7 +12,14 @@ import typer
 
 from ..base.errors import LanescopeError
 from ..base.files import check_writable, write_atomically
-from ._options import ScriptArguments, ScriptPath, as_typed, check_target
+from ._options import (
+    CompilerWords,
+    ScriptArguments,
+    ScriptPath,
+    as_typed,
+    check_target,
+    program_from,
+)
 
 
 def command(
@@ -59,6 +66,7 @@ def command(
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run trials on a Dask cluster.")
     ] = None,
+    compiler_words: CompilerWords = None,
 ) -> None:
     """Search for a fast schedule, and write it as a schedule file."""
     started = time.monotonic() - _age_of_process()
@@ -71,11 +79,10 @@ def command(
         raise typer.BadParameter(f"this would overwrite {out}", param_hint="--out")
     check_writable(out)
 
-    from ..programs import Program
     from ..tuner.session import Settings, tune
     from ._tuning import capture_within, watching
 
-    program = Program.from_here(script, arguments, schedule)
+    program = program_from(script, None, arguments, schedule, None, compiler_words)
     destination = out.absolute()  # the program may change the working folder
     settings = Settings(
         budget,

@@ -21,7 +21,7 @@ from ..engine.runtime import disk_cache
 from ..engine.runtime.isa import host_isa
 from .installation import require_halide
 from .process import HalideJob, in_halide
-from .recipes import HalideObject, Recipe
+from .recipes import HalideObject, Recipe, Serialized
 
 ENTRY = "halide_pipeline"  # the function's name. Each closure's name starts with it.
 # These say how the code is loaded or watched, and not what it computes.
@@ -61,6 +61,7 @@ class CompiledPipeline:
     compile_seconds: float
     listings: Listings | None = None
     from_disk: bool = False
+    externs: bytes = b""  # see `Serialized`
 
     @property
     def functions(self) -> list[str]:
@@ -150,6 +151,7 @@ def _compile(hl: ModuleType, recipe: Recipe, listings: bool) -> CompiledPipeline
         built.loops,
         seconds,
         Listings(texts[0], texts[1], "") if listings else None,
+        externs=recipe.externs if isinstance(recipe, Serialized) else b"",
     )
 
 

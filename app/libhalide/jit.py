@@ -17,8 +17,9 @@ from numpy.lib.array_utils import byte_bounds
 from ..engine.ir.pipeline import Scalar
 from ..engine.machines.cpu import PAGE
 from ..engine.runtime.arrays import HostArray
+from .externs import load_externs
 from .process import HalideJob
-from .recipes import HalideObject, Recipe
+from .recipes import HalideObject, Recipe, Serialized
 
 
 class JitRuns(NamedTuple):
@@ -112,6 +113,8 @@ def _run(
     gate: str,
 ) -> JitRuns:
     os.environ.pop("HL_TRACE_FILE", None)  # the program's own run wrote it
+    if isinstance(recipe, Serialized) and recipe.externs:
+        load_externs(recipe.externs, for_all=True)
     built = recipe.build(hl)
     target = hl.Target(recipe.target).without_feature(hl.TargetFeature.NoRuntime)
     target.set_feature(hl.TargetFeature.ProfileByTimer, False)

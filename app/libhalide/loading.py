@@ -20,6 +20,7 @@ from ..engine.runtime.pool import runtime, thread_count
 from ..engine.runtime.records import CallRecord, expand_fields
 from .arguments import HOST_DIRTY, HalideBuffer, argv_bytes, write_argv
 from .compiler import ENTRY, CompiledPipeline
+from .externs import extern_addresses
 from .runtime import HalideRuntime, halide_runtime
 
 ARGV = f"{ENTRY}_argv"
@@ -65,6 +66,7 @@ def link_pipeline(
     """Looks up `ARGV` and `compiled.functions`. `symbols` replace functions of the runtime."""
     # The program's own run has written these files, and a repeat must not replace them.
     symbols = {"halide_debug_to_file": _adapter()["succeed"], **(symbols or {})}
+    symbols = extern_addresses(compiled.externs, compiled.object_code) | symbols
     library = halide_runtime(compiled.target).library
     try:
         return jit.link_alone(compiled.object_code, [ARGV, *compiled.functions], symbols, [library])

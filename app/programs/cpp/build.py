@@ -24,6 +24,13 @@ from .toolchain import find_compiler, find_halide, run
 # Unoptimised code compiles soonest, and keeps a line and a column for every call.
 _OBSERVED = ("-O0", "-g1", "-gcolumn-info", HIDDEN_INLINES)
 _OPTIMISED = ("-O2", "-fPIC")
+# Halide refuses a Generator's name twice in one process, where each edit's library is loaded.
+_UNREGISTERED = """#include <Halide.h>
+#undef HALIDE_REGISTER_GENERATOR
+#undef HALIDE_REGISTER_GENERATOR_ALIAS
+#define HALIDE_REGISTER_GENERATOR(...)
+#define HALIDE_REGISTER_GENERATOR_ALIAS(...)
+"""
 _MESSAGES = ("-w", "-ftabstop=1", "-fdiagnostics-color=never")
 _IMAGE_LIBRARIES = {"png": "-DHALIDE_NO_PNG", "jpeg": "-DHALIDE_NO_JPEG"}
 _DEPENDENCY = re.compile(r"(?:\\[ #]|\S)+")
@@ -66,8 +73,13 @@ class Builder:
     def library(self) -> bytes:
         """The program as an optimised shared library, from which extern functions can be called."""
         jobs = [self._job(unit, _OPTIMISED) for unit in self._project.units]
-        output = self._folder / "externs.so"
-        return self._linked(output, jobs, _OPTIMISED, ["-shared", "-Wl,-z,defs"]).read_bytes()
+        output, header = self._folder / "externs.so", self._folder / "unregistered" / "halide.h"
+        header.parent.mkdir(exist_ok=True)
+        header.write_text(_UNREGISTERED)
+        self._headers |= {job.flags: header for job in jobs}
+        return self._linked(
+            output, jobs, _OPTIMISED, ["-shared", "-Wl,-z,defs,--as-needed"]
+        ).read_bytes()
 
     def _linked(
         self, output: Path, jobs: list[_Job], style: tuple[str, ...], ahead: list[str]

@@ -72,7 +72,7 @@ class Importer:
                 func.stages or func.name in self._makers
             ):
                 cause = f"{self.names.func(func.name)} is an extern stage, {func.extern_function}"
-                raise mistake(cause, span=self._declared_at(func.name))
+                raise mistake(cause, span=self.declared_at(func.name))
             stages = [] if func.name in self._makers else func.stages
             self._steps[func.name] = [(s.step, partial(self._define, func, s)) for s in stages]
             self._steps[func.name] += [
@@ -126,7 +126,7 @@ class Importer:
 
     def _declare_output(self, name: str, results: list[m.ParameterDump]) -> None:
         """Its buffers come first, since any expression may ask for their shapes."""
-        with attributed_to(self._declared_at(name)):
+        with attributed_to(self.declared_at(name)):
             function = self._new_function(name)
             function.required_types = tuple(type_of(each.type) for each in results)
             function.required_dimensions = results[0].dimensions
@@ -160,7 +160,7 @@ class Importer:
                     place = self._locator.directive(site) or span
                     slot.constraints.append(Constraint(dimension, what, made[index], place))
 
-    def _declared_at(self, name: str) -> Span:
+    def declared_at(self, name: str) -> Span:
         stages = self._dumps[name].stages if name in self._dumps else []
         site = stages[0].site if stages else -1
         found = self.names.declaration(name, "f", site) or self._locator.expression(site)
@@ -168,7 +168,7 @@ class Importer:
 
     def _new_function(self, name: str) -> Function:
         label = self.names.func(name).replace(".", "_")
-        with attributed_to(self._declared_at(name)):
+        with attributed_to(self.declared_at(name)):
             function = self.funcs[name] = Function(label)
         # Schedules tell Funcs of one label apart by this name, so only this pipeline decides it.
         function.name = f"{label}${self._labels[label]:04}" if self._labels[label] else label

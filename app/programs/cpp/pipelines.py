@@ -8,11 +8,12 @@ import io
 import struct
 import sys
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 from ... import halide as hl
 from ...base.errors import HalideError, LanescopeError
+from ...base.source import Span
 from ...engine.ir.pipeline import Scalar
 from ...engine.ir.types import BF16, Type
 from ...engine.runtime.arrays import HostArray
@@ -30,7 +31,7 @@ from .messages import Called, PipelineDump
 from .remote_buffers import RemoteBuffers
 
 # They say how the program reaches the code or is told about it, not what it computes.
-_INCIDENTAL = ("jit", "user_context", "profile", "profile_by_timer", "no_runtime")
+_INCIDENTAL = ("user_context", "profile", "profile_by_timer", "no_runtime")
 
 
 class CppPipeline:
@@ -122,8 +123,15 @@ class CppPipeline:
             self.dump.settings,
             tuple(funcs.items()),
             tuple((theirs, ours) for theirs, ours in importer.loops.items() if theirs != ours),
+            () if self._compiled else tuple(self._definitions(funcs)),
             self._library() if self._needs_library() else b"",
         )
+
+    def _definitions(self, names: dict[str, str]) -> Iterator[tuple[str, tuple[Span, ...]]]:
+        for func in self.dump.funcs:
+            declared = self._importer.declared_at(func.name)
+            spans = [self._locator.expression(each.site) or declared for each in func.stages]
+            yield names[func.name], tuple(spans or [declared])
 
     def _needs_library(self) -> bool:
         stages = (stage for func in self.dump.funcs for stage in func.stages)

@@ -15,15 +15,14 @@ from typing import NamedTuple
 from ...base.errors import LanescopeError
 from ...base.files import PathLike
 from ...base.processes import Child
-from ...halide.installation import install_dir
+from ...libhalide.installation import MAJOR_VERSION, install_dir
 
-HALIDE_VERSION = 21  # the shim uses Halide's internal interfaces
 ROOT_VARIABLES = ("HALIDE_ROOT", "Halide_ROOT")
 INSTALL_COMPILER = "sudo apt install g++"
 _LIBRARY_FOLDERS = ("lib64", "lib", "lib/*-linux-gnu", "bin", "src")
 _TOOL_FOLDERS = ("share/tools", "share/Halide/tools", "tools", "../tools")
 _USE_THE_EXTRA = (
-    f"Set HALIDE_ROOT to a shared build of Halide {HALIDE_VERSION}. The `halide` extra has one:"
+    f"Set HALIDE_ROOT to a shared build of Halide {MAJOR_VERSION}. The `halide` extra has one:"
     " `HALIDE_ROOT=$(python -c 'import halide; print(halide.install_dir())')`."
 )
 
@@ -132,17 +131,17 @@ def find_halide(include_folders: Iterable[Path] = ()) -> HalideBuild:
     for folder in include_folders:
         if (folder / "Halide.h").is_file():
             return _checked(folder)
-    return _checked(Path(install_dir(), "include"))
+    return _checked(install_dir() / "include")
 
 
 def _checked(include: Path) -> HalideBuild:
     root = include.parent
     header = (include / "Halide.h").read_bytes()
     stated = re.search(rb"#define HALIDE_VERSION_MAJOR (\d+)", header)
-    if not stated or int(stated[1]) != HALIDE_VERSION:
+    if not stated or int(stated[1]) != MAJOR_VERSION:
         found = f"version {int(stated[1])}" if stated else "older than version 17"
         raise LanescopeError(
-            f"the Halide in {root} is {found}, and C++ programs open only with {HALIDE_VERSION}",
+            f"the Halide in {root} is {found}, and C++ programs open only with {MAJOR_VERSION}",
             remedy=_USE_THE_EXTRA,
         )
 

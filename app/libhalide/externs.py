@@ -1,0 +1,39 @@
+"""Loads a program's own extern functions, for Halide's code to call."""
+
+from __future__ import annotations
+
+import ctypes
+import io
+import os
+from functools import cache
+
+from elftools.elf.elffile import ELFFile
+
+from ..base.errors import HalideError
+
+
+@cache
+def load_externs(library: bytes, for_all: bool = False) -> ctypes.CDLL:
+    """`for_all` lets the JIT find them. A lasting process would then keep those of an old edit."""
+    descriptor = os.memfd_create("externs")  # it stays open, so its name stays its own
+    with open(descriptor, "wb", closefd=False) as file:
+        file.write(library)
+    try:
+        mode = ctypes.RTLD_GLOBAL if for_all else ctypes.RTLD_LOCAL
+        return ctypes.CDLL(f"/proc/self/fd/{descriptor}", mode)
+    except OSError as error:
+        raise HalideError(f"the program's extern functions cannot be loaded: {error}") from None
+
+
+def extern_addresses(library: bytes, object_code: bytes) -> dict[str, int]:
+    """Of the functions that the object needs and the library has."""
+    if not library:
+        return {}
+    loaded = load_externs(library)
+    symbols = ELFFile(io.BytesIO(object_code)).get_section_by_name(".symtab").iter_symbols()
+    needed = (each.name for each in symbols if each["st_shndx"] == "SHN_UNDEF" and each.name)
+    return {
+        name: ctypes.cast(loaded[name], ctypes.c_void_p).value or 0
+        for name in needed
+        if not name.startswith("halide_") and hasattr(loaded, name)
+    }
