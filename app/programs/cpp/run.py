@@ -38,7 +38,7 @@ _MOST_RUNNING = 64  # calls that have begun, and may have failed
 
 
 def run(program: Program, session: Session) -> None:
-    with _built(program, session.options.progress) as (builder, executable):
+    with built(program, session.options.progress) as (builder, executable):
         _Observer(program, session, builder, executable).run()
 
 
@@ -46,7 +46,7 @@ def generator_settings(
     program: Program, progress: Progress = no_progress
 ) -> dict[str, list[GeneratorSetting]]:
     """What each Generator takes. This compiles the program, but never calls its `main`."""
-    with _built(program, progress) as (_, executable):
+    with built(program, progress) as (_, executable):
         if _has_main(executable):
             return {}
         with Connection([executable], None, {}) as connection:
@@ -56,7 +56,8 @@ def generator_settings(
 
 
 @contextlib.contextmanager
-def _built(program: Program, progress: Progress) -> Iterator[tuple[Builder, Path]]:
+def built(program: Program, progress: Progress) -> Iterator[tuple[Builder, Path]]:
+    """The executable lasts as long as the block. Nothing is run."""
     texts = Texts({Path(path): text for path, text in program.texts.items()})
     sources = [p for p in (program.path, *program.more_paths) if p.suffix not in HEADER_SUFFIXES]
     if not sources:

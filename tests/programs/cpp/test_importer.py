@@ -16,7 +16,7 @@ HEADER = Path(halide.install_dir(), "include", "Halide.h")
 SHIM = Path(__file__).parents[3] / "resources" / "cpp"
 RUN = [
     *("operators", "fixed_point", "maths", "reductions", "parameters", "in_place", "gradient"),
-    *("loops", "placement", "updates", "wrappers"),
+    *("loops", "placement", "overlapped", "updates", "wrappers"),
 ]
 # Only Halide's lowering makes these, except the last two, which stand for mistakes.
 LOWERED = """

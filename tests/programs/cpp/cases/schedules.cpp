@@ -35,12 +35,21 @@ void placement(Func in, ImageParam image) {
     LoopLevel later;
     a.store_root().compute_at(out, y).fold_storage(y, 2).prefetch(image, y, y, 2);
     b.compute_at(later).store_at(later).hoist_storage_root().bound_storage(x, 16);
-    d.compute_at(out, y).hoist_storage(out, Var::outermost()).ring_buffer(2).async();
+    d.compute_at(out, y).hoist_storage(out, Var::outermost());
     e.compute_root();
     f.compute_root().compute_with(e, y, LoopAlignStrategy::AlignStart);
     g.compute_root().compute_inline();
     out.prefetch(e, y, y, 1, PrefetchBoundStrategy::NonFaulting);
     later.set(LoopLevel(out, y));
+    check(out, {16, 8});
+}
+
+void overlapped(Func in) {
+    Func ahead, out("overlapped");
+    ahead(x, y) = in(x, y) + 1;
+    out(x, y) = ahead(x, y) * 2;
+    out.tile(x, y, xo, yo, xi, yi, 4, 4);
+    ahead.compute_at(out, xo).hoist_storage(out, yo).ring_buffer(2).async();
     check(out, {16, 8});
 }
 
@@ -115,6 +124,7 @@ void schedules() {
     loops(in);
     placement(in, image);
     Func other = BoundaryConditions::repeat_edge(noise(20, 10));
+    overlapped(other);
     updates(other);
     ImageParam wrapped(UInt(8), 2, "wrapped");
     wrapped.set(noise(24, 12));
