@@ -97,7 +97,7 @@ class CommandLog:
                     read = event.get_profiling_info
                     try:
                         times = read(info.QUEUED), read(info.START), read(info.END)
-                        command.times = _in_nanoseconds(times, event_unit(command.queue))
+                        command.times = in_nanoseconds(times, event_unit(command.queue))
                     except cl.Error:  # it failed, or its queue keeps no times
                         command.times = None
             index += 1
@@ -113,7 +113,7 @@ def describe_unit(unit: float | None) -> str:
     return f"The device's event times count units of {unit:.4g} ns, and are converted."
 
 
-def _in_nanoseconds(times: tuple[int, int, int], unit: float | None) -> tuple[int, int, int]:
+def in_nanoseconds(times: tuple[int, int, int], unit: float | None) -> tuple[int, int, int]:
     if unit is None or unit == 1:
         return times
     numerator, denominator = unit.as_integer_ratio()  # a float would round times this large

@@ -1,0 +1,68 @@
+"""The OpenCL layer in resources/opencl, which watches another process's calls."""
+
+from __future__ import annotations
+
+import os
+import platform
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+from ....base.compilers import find_compiler
+from ....base.errors import LanescopeError
+from .. import disk_cache
+
+INSTALL = "sudo apt install gcc ocl-icd-opencl-dev"
+NOT_LOADED = (
+    "The OpenCL loader did not load Lanescope's layer. Layers need ocl-icd 2.3 or a Khronos loader"
+    " of 2021 or later: see that no older libOpenCL.so.1, such as CUDA's, is found first."
+)
+# The loader may unload a layer before the layer's exit handler runs.
+_FLAGS = ("-std=gnu11", "-O2", "-w", "-fPIC", "-shared", "-pthread", "-Wl,-z,nodelete")
+
+
+class Layer(NamedTuple):
+    folder: Path
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """For the process to be watched. The user's own layers stay."""
+        layers = filter(None, [os.environ.get("OPENCL_LAYERS"), str(self.folder / "layer.so")])
+        return {"OPENCL_LAYERS": os.pathsep.join(layers), "LANESCOPE_OPENCL_LOGS": str(self.folder)}
+
+    def logs(self) -> list[Path]:
+        """One for each process that has loaded it."""
+        return sorted(self.folder.glob("*.log"))
+
+
+@contextmanager
+def opencl_layer(progress: Callable[[str, float | None], object]) -> Iterator[Layer]:
+    """It is built on first use. Its logs last as long as the block."""
+    source = Path(str(files("lanescope.resources"))) / "opencl"
+    texts = [path.read_text("utf-8") for path in sorted(source.glob("*.[ch]"))]
+    key = disk_cache.key_of(platform.machine(), *platform.libc_ver(), *_FLAGS, *texts)
+    with tempfile.TemporaryDirectory(prefix="lanescope-opencl-") as folder:
+        library = Path(folder, "layer.so")
+        if stored := disk_cache.fetch(key):
+            library.write_bytes(stored)
+        else:
+            progress("Compiling the OpenCL layer, which is done once", None)
+            _compile(source / "layer.c", library)
+            disk_cache.store(key, library.read_bytes())
+        yield Layer(Path(folder))
+
+
+def _compile(source: Path, library: Path) -> None:
+    try:
+        status, said = find_compiler("C").run([*_FLAGS, source, "-o", library, "-ldl"])
+    except LanescopeError as error:
+        status, said = 1, error.cause
+    if status:
+        first = next((line for line in said.splitlines() if "error: " in line), said)
+        raise LanescopeError(
+            f"the OpenCL layer cannot be built: {first.rpartition('error: ')[2].strip()}",
+            remedy=f"It needs Linux, a C compiler and the OpenCL 3.0 headers: `{INSTALL}`.",
+        )
