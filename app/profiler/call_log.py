@@ -30,7 +30,7 @@ class Entry:
         self.call: Call | None = None  # a kept one
         self.recorder: Recorder | None = None  # if it has been taking the program's own calls
         self.is_from_child = False
-        self._pipeline = None if first.refusal else first.pipeline
+        self._pipeline = first.pipeline if first.values and not first.refusal else None
         self._shapes, self._values = first.shapes, list(first.values)
         self._elements = sum(math.prod(dim.extent for dim in shape) for shape in first.shapes)
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import mmap
+import os
 import tempfile
 import threading
 import weakref
@@ -139,11 +140,11 @@ class KeptBuffers:
             for copy, original in zip(self._pieces(arrays), pieces, strict=True):
                 np.copyto(copy, original)
         elif self._file is not None:
-            self._file.seek(0)
+            offset = 0  # the file's own is shared with forked processes
             for chunk in _chunks(self._pieces(arrays)):
-                chunk[...] = np.frombuffer(self._file.read(chunk.nbytes), chunk.dtype).reshape(
-                    chunk.shape
-                )
+                data = os.pread(self._file.fileno(), chunk.nbytes, offset)
+                chunk[...] = np.frombuffer(data, chunk.dtype).reshape(chunk.shape)
+                offset += chunk.nbytes
         self._arrays = arrays
         _in_memory[self] = None
         return arrays
@@ -184,6 +185,9 @@ class KeptBuffers:
 
 
 _lock = threading.RLock()
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 _in_memory: weakref.WeakKeyDictionary[KeptBuffers, None] = weakref.WeakKeyDictionary()
 
 

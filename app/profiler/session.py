@@ -110,12 +110,18 @@ class Session:
         self._adopted += recordings
 
     def finish(self, profile: Profile, live: bool = False) -> None:
-        """Makes the further runs and fills `profile`. A live one can give more later."""
+        """Makes the further runs and fills `profile`. A live one can give more later.
+
+        A call that the target refuses costs no other its recording: its error comes at the end.
+        """
         self._receive_from_children()
-        room = memory.BUDGET
+        room, errors = memory.BUDGET, []
         with interception.intercepting(None), muted():
             for entry in self._log.to_record():
-                room -= self._add_to(profile, entry, live, has_room=room > 0)
+                try:
+                    room -= self._add_to(profile, entry, live, has_room=room > 0)
+                except LanescopeError as error:
+                    errors.append(error)
         for recording in self._adopted:
             profile.add(recording)
         if left_out := self._log.left_out():
@@ -125,6 +131,8 @@ class Session:
             )
         for recording in profile.recordings[:1]:
             recording.notes += self.notes
+        if errors:
+            raise errors[0]
         if (name := self.options.pipeline) and self.names and not profile.recordings:
             raise no_such_pipeline(name, self.names)
 
@@ -185,7 +193,7 @@ class Session:
             recorder.take(Replay(call).call)
         recording = recorder.finish()
         if not was_timed:
-            recording.facts["calls"] = f"{entry.count:,} by the program, of which the first is run"
+            recording.facts["calls"] = f"{entry.count:,} captured, and the runs repeat the first"
         if entry.is_from_child:
             recording.notes.append(
                 "Child processes made some or all of these calls. Those were not timed there:"

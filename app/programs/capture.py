@@ -84,9 +84,8 @@ class Capture:
                 profile = Profile()
                 try:
                     session.finish(profile, live)
-                except LanescopeError:
-                    self.check()
-                    raise
+                except LanescopeError as error:
+                    self.failure = self.failure or error
         if not profile.recordings:
             self.check()
         # A reader needs these texts even where no site lies in them.

@@ -132,6 +132,7 @@ def test_a_copy_of_an_in_place_call_is_in_place():
 @pytest.mark.parametrize("budget", [1000, 50_000])
 def test_copies_beyond_the_budget_wait_on_disk(monkeypatch, budget):
     monkeypatch.setattr(memory, "BUDGET", budget)
+    monkeypatch.setattr(memory, "_CHUNK_BYTES", 300)
     image, f = hl.ImageParam(hl.Int(32), 2), hl.Func("f")
     f[x, y] = image[x + 1, y]
     inputs = [np.arange(100 * 101, dtype=np.int32).reshape(100, 101) + n for n in range(4)]

@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 from lanescope import LanescopeError, load
 from lanescope.cli import main
+from lanescope.libhalide.recipes import Exported
+from lanescope.profiler.calls import Call, Signature
 from lanescope.profiler.options import Options
 from lanescope.profiler.replay import Replay
 from lanescope.programs import Program, run_program
@@ -82,6 +84,16 @@ def test_exit_handlers_run_after_an_error_and_the_profile_is_kept(folder, capsys
     assert printed.out.startswith("bye\nf on cpu")
     assert printed.err == "main.py:6: ZeroDivisionError: division by zero\n"
     assert len(load("p.lanes").recordings) == 1
+
+
+def test_a_call_that_cannot_be_profiled_costs_no_other_its_recording(folder):
+    text = RAMP + "f.realize([8]); f.realize([16])\n"
+    made = capture(folder, text)
+    made._session.add(
+        Call.refused("no", Signature("g", (), (), ()), Exported("host", "", (), (), ()), [], [])
+    )
+    assert len(made.profile().recordings) == 2
+    assert "cannot take g" in made.failure.cause
 
 
 def test_paths_mean_what_they_did_before_the_script_changed_folder(folder):

@@ -40,6 +40,6 @@ def host_array(buffer: HalideObject) -> HostArray:
     size = host_memory.span_in_elements(shape) * type.bytes
     memory = (ctypes.c_char * size).from_address(host - before)
     vars(memory)["owner"] = buffer
-    held = np.frombuffer(memory, np.uint8)
+    held = np.frombuffer(memoryview(memory), np.uint8)
     data = np.ndarray(layout.data.shape, layout.data.dtype, held, before, layout.data.strides)
     return HostArray(type, shape, host, data)
