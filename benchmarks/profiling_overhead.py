@@ -19,7 +19,7 @@ from lanescope.profiler.options import Options
 from lanescope.profiler.recorders.counts import count_work
 from lanescope.profiler.recorders.threads.probed_runs import Probed
 from lanescope.profiler.recorders.threads.sampling import take_samples
-from lanescope.profiler.recorders.threads.shares import Attribution
+from lanescope.profiler.recorders.threads.shares import SampleShares
 from lanescope.profiler.recording.machine import cpu_name
 from lanescope.profiler.replay import Replay
 from lanescope.profiler.targets.cpu import CpuTarget
@@ -45,7 +45,7 @@ def measure(script: Path, seconds: float) -> tuple[float, int]:
     if samples is None:
         sys.exit("This system allows no sampling, on which the choice of probes rests.")
     names = [func.name for func in executable.funcs]
-    func_seconds = Attribution(code, samples, names, names[-1]).seconds_within()
+    func_seconds = SampleShares(code, samples, names, names[-1]).seconds_within()
     counts = count_work(executable.lowered.scheduled, replay)
     probed = Probed(executable, executable.probed(counts, func_seconds), replay)
     blocks = sum(len(spans.starts) for spans in probed.record(rough).run.spans)

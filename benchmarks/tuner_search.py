@@ -21,7 +21,8 @@ from pathlib import Path
 
 from lanescope.programs import Program, run_program
 from lanescope.tuner.search import Search
-from lanescope.tuner.session import Settings, tune
+from lanescope.tuner.session import tune
+from lanescope.tuner.settings import TuningSettings
 from lanescope.tuner.space import Space
 from lanescope.tuner.trials import Candidate, Trial
 
@@ -100,7 +101,7 @@ class OpenTuner:
 def best_time(workload: Path, strategy: type, budget: float, seed: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
         trials = Path(folder, "trials.sqlite")
-        settings = Settings(budget, trials, seed=seed, uses_halide=False, strategy=strategy)
+        settings = TuningSettings(budget, trials, seed=seed, uses_halide=False, strategy=strategy)
         program = Program.from_here(UNSCHEDULED, [str(workload)])
         result = tune(run_program(program, settings.capture_options, timed=False), settings)
     return result.verdict.seconds or float("inf")

@@ -18,14 +18,15 @@ from ..base.errors import LanescopeError
 from ..profiler.formats.units import format_seconds
 from ..programs import Program, run_program
 from ..programs.capture import Capture
-from ..tuner.session import Listener, Settings
+from ..tuner.settings import Listener, TuningSettings
 from ..tuner.trials import Trial
 from ._interrupts import interruptible
+from ._outputs import prints_to_standard_error
 
 _REDRAW_SECONDS = 0.2
 
 
-def capture_within(program: Program, settings: Settings, started: float) -> Capture:
+def capture_within(program: Program, settings: TuningSettings, started: float) -> Capture:
     """The program runs to its end, unless the whole budget passes before its first call."""
     has_called, is_late = threading.Event(), threading.Event()
 
@@ -45,7 +46,7 @@ def capture_within(program: Program, settings: Settings, started: float) -> Capt
     options = dataclasses.replace(settings.capture_options, can_stop=can_stop)
     timer = threading.Timer(started + settings.budget - time.monotonic(), at_end_of_budget)
     try:
-        with interruptible() as keeps_calls, contextlib.redirect_stdout(sys.stderr):
+        with interruptible() as keeps_calls, prints_to_standard_error():
             timer.start()
             return run_program(program, options, timed=False)
     except KeyboardInterrupt:

@@ -79,12 +79,13 @@ def command(
         raise typer.BadParameter(f"this would overwrite {out}", param_hint="--out")
     check_writable(out)
 
-    from ..tuner.session import Settings, tune
+    from ..tuner.session import tune
+    from ..tuner.settings import TuningSettings
     from ._tuning import capture_within, watching
 
     program = program_from(script, None, arguments, schedule, None, compiler_words)
     destination = out.absolute()  # the program may change the working folder
-    settings = Settings(
+    settings = TuningSettings(
         budget,
         trials.absolute(),
         target,

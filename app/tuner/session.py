@@ -5,9 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import replace
 
 from threadpoolctl import threadpool_limits
 
@@ -15,8 +13,6 @@ from ..base.errors import LanescopeError
 from ..base.files import write_atomically
 from ..libhalide.installation import is_installed
 from ..measure.judge import default_judge
-from ..measure.outputs import TOLERANCE
-from ..profiler.options import Options
 from ..profiler.target_table import (
     DEFAULT_TARGET,
     on_this_cpu,
@@ -24,24 +20,21 @@ from ..profiler.target_table import (
     with_compiler,
 )
 from ..programs.capture import Capture
-from ..schedule.file_text import only_schedules
 from .analysis import outline_of
 from .faults import reproducer
 from .lab.cluster import ClusterLab
 from .lab.finals import Verdict, choose_finalists, is_as_good, ranked, run_finals, verdict_of_search
 from .lab.local import LocalLab
 from .lab.processes import Deadline, Host, OutOfTime
-from .outline import Outline
 from .results import Result
-from .search import Search, Strategy
+from .settings import Listener, TuningSettings
 from .space import Space, plain_text, written_text
-from .space.exact import SIZES
 from .space.pins import pin_identity
-from .store import Store
-from .trials import START, Candidate, Job, Outcome, Trial
+from .store import TrialStore
+from .study import Study, for_any_size, rescored, resumed
+from .trials import START, Candidate, Trial, TuningJob
 from .under_halide import HalideCheck
 
-RESUMED = "resumed"
 _MOST_REPRODUCERS = 3
 _MOST_FOR_FINALS = 0.2  # of the budget
 _WHOLE_COMPILE = 3  # times a trial's cost
@@ -51,66 +44,9 @@ _CHECK_SECONDS, _MOST_FOR_CHECK = 1.0, 0.05  # left for the winner's check, and 
 _CHECK_GRACE_SECONDS = 10.0  # beyond the budget: to give up on the check would waste the run
 
 
-@dataclass(frozen=True)
-class Settings:
-    budget: float  # seconds of wall time, for everything
-    trials: Path  # the database
-    target: str | None = None  # None: the compiler that builds the program, on this CPU
-    pipeline: str | None = None  # None: the first that the program realises
-    pins: tuple[str, ...] = ()
-    seed: int = 0
-    fresh: bool = False  # ignore earlier trials
-    cluster: str | None = None
-    uses_halide: bool = True  # to judge by where no target is named, or else to measure the gain
-    most_trials: int | None = None
-    tolerance: float = TOLERANCE
-    memory_bytes: int = 0  # that a trial may take beyond its buffers; 0 for the default
-    strategy: Callable[[Space, int], Strategy] = Search
-
-    @property
-    def capture_options(self) -> Options:
-        """The space comes from our own reading of the program, whoever compiles the trials."""
-        target = with_compiler(self.target or DEFAULT_TARGET, "lanescope") or DEFAULT_TARGET
-        return Options(target, pipeline=self.pipeline)
-
-
-class Listener:
-    """Hears of a run as it goes, and can stop it."""
-
-    def activity(self, text: str) -> None:
-        """What the tuner turns to."""
-
-    def trial(self, trial: Trial) -> None:
-        """Those of an earlier run come first."""
-
-    def should_stop(self) -> bool:
-        return False
-
-
-@dataclass
-class _Study:
-    outline: Outline
-    space: Space
-    number: int
-    trials: list[Trial]
-    resumed: int
-    start: Outcome | None = None
-    reproducers: list[Path] = field(default_factory=list)
-    dropped: list[str] = field(default_factory=list)  # why each winner failed its check
-
-    @property
-    def recent(self) -> list[Trial]:
-        return self.trials[self.resumed :]
-
-    @property
-    def start_text(self) -> str | None:
-        """None to run the script's own directives, where no schedule file does just the same."""
-        return None if self.outline.is_written_settled else written_text(self.outline)
-
-
 def tune(
     capture: Capture,
-    settings: Settings,
+    settings: TuningSettings,
     listener: Listener | None = None,
     started: float | None = None,
 ) -> Result:
@@ -122,7 +58,7 @@ def tune(
     started = max(started or now, now - settings.budget / 2)
     target = settings.target or (default_judge(capture) if settings.uses_halide else DEFAULT_TARGET)
     calls = tuple(capture.calls_of(settings.pipeline))
-    job = Job(calls, target, settings.tolerance, settings.memory_bytes)
+    job = TuningJob(calls, target, settings.tolerance, settings.memory_bytes)
     with contextlib.ExitStack() as stack:
         stack.enter_context(capture.surroundings())
         stack.enter_context(threadpool_limits(1))  # idle BLAS threads spin, beside the timed runs
@@ -133,8 +69,8 @@ class _Session:
     def __init__(
         self,
         capture: Capture,
-        job: Job,
-        settings: Settings,
+        job: TuningJob,
+        settings: TuningSettings,
         listener: Listener,
         stack: contextlib.ExitStack,
         started: float,
@@ -142,7 +78,7 @@ class _Session:
         self._capture, self._job, self._settings = capture, job, settings
         self._listener, self._stack, self._started = listener, stack, started
         self._end = started + settings.budget - min(_CLOSING_SECONDS, settings.budget / 20)
-        self._store = stack.enter_context(contextlib.closing(Store(settings.trials)))
+        self._store = stack.enter_context(contextlib.closing(TrialStore(settings.trials)))
         self._halide: HalideCheck | None = None
 
     def run(self) -> Result:
@@ -180,12 +116,12 @@ class _Session:
             str(failure) if failure else "",
         )
 
-    def _finals(self, lab: LocalLab | ClusterLab, study: _Study) -> tuple[Verdict, str | None]:
+    def _finals(self, lab: LocalLab | ClusterLab, study: Study) -> tuple[Verdict, str | None]:
         """Also gives the winner's text, unless the starting schedule stands."""
         start, trials = study.start, study.recent
         check = Deadline(self._end + _CHECK_GRACE_SECONDS)
         while check.left and (finalists := choose_finalists(trials)):
-            finalists[1:1] = _for_any_size(finalists[0], study.space)
+            finalists[1:1] = for_any_size(finalists[0], study.space)
             left = self._end - self._checking - time.monotonic()
             if self._halide:
                 most = max(0.6 * left, left - self._timing(study))
@@ -207,7 +143,7 @@ class _Session:
         return Verdict(None, seconds, seconds), None
 
     def _contest(
-        self, lab: LocalLab | ClusterLab, study: _Study, finalists: list[Trial], deadline: Deadline
+        self, lab: LocalLab | ClusterLab, study: Study, finalists: list[Trial], deadline: Deadline
     ) -> Verdict:
         texts, start = [trial.candidate.text or "" for trial in finalists], study.start
         contest = texts, study.start_text, start, deadline
@@ -233,7 +169,7 @@ class _Session:
         beside = LocalLab(host, replace(job, target=other), settings.budget) if other else None
         return LocalLab(host, job, settings.budget), beside
 
-    def _set_up(self) -> tuple[LocalLab | ClusterLab, _Study]:
+    def _set_up(self) -> tuple[LocalLab | ClusterLab, Study]:
         job, settings = self._job, self._settings
         self._listener.activity("Reading the pipeline")
         lab, beside = self._labs()
@@ -249,7 +185,7 @@ class _Session:
         description = lab.hardware.description
         number = self._store.study(key, outline.name, job.target, description, settings.fresh)
         trials = self._store.trials(number)
-        study = _Study(outline, space, number, trials, len(trials))
+        study = Study(outline, space, number, trials, len(trials))
         self._halide = HalideCheck(beside, study.start_text, settings.budget) if beside else None
         return lab, study
 
@@ -260,16 +196,16 @@ class _Session:
             remedy="Give a larger budget, or tune at a smaller size.",
         )
 
-    def _search(self, lab: LocalLab | ClusterLab, study: _Study) -> None:
+    def _search(self, lab: LocalLab | ClusterLab, study: Study) -> None:
         settings, listener = self._settings, self._listener
         strategy = settings.strategy(study.space, settings.seed + study.resumed)
         # Each run scores against its own best, so across runs only the plain times compare.
-        study.trials[:] = [_rescored(trial) for trial in study.trials]
+        study.trials[:] = [rescored(trial) for trial in study.trials]
         for trial in study.trials:
             strategy.observe(trial)
             listener.trial(trial)
         before = study.trials[-1].elapsed if study.trials else 0.0
-        queue = [_resumed(trial, study.space) for trial in ranked(study.trials)[:3]]
+        queue = [resumed(trial, study.space) for trial in ranked(study.trials)[:3]]
         start: Candidate | None = Candidate(START, study.start_text)
         deadline = Deadline(self._end - self._reserve(study), listener.should_stop)
         submitted, began = 0, time.monotonic()
@@ -301,7 +237,7 @@ class _Session:
                 strategy.observe(trial)
                 deadline.at = self._end - self._reserve(study)
 
-    def _record(self, study: _Study, trial: Trial) -> None:
+    def _record(self, study: Study, trial: Trial) -> None:
         self._store.add(study.number, trial)
         study.trials.append(trial)
         if trial.candidate.technique == START:
@@ -314,7 +250,7 @@ class _Session:
             study.reproducers.append(path)
         self._listener.trial(trial)
 
-    def _reserve(self, study: _Study) -> float:
+    def _reserve(self, study: Study) -> float:
         """The seconds to leave after the search."""
         halide = self._halide.reserve(study.start) if self._halide else 0
         return self._timing(study) + self._checking + halide
@@ -323,7 +259,7 @@ class _Session:
     def _checking(self) -> float:
         return min(_CHECK_SECONDS, _MOST_FOR_CHECK * self._settings.budget)
 
-    def _timing(self, study: _Study) -> float:
+    def _timing(self, study: Study) -> float:
         """The seconds that the finals need."""
         finalists = choose_finalists(study.recent)
         # They compile side by side, and their machine code is in the cache.
@@ -336,22 +272,3 @@ class _Session:
             whole = _WHOLE_COMPILE * finalists[0].outcome.cost
             reserve += min(whole, _MOST_FOR_FINALS * self._settings.budget)
         return reserve
-
-
-def _for_any_size(trial: Trial, space: Space) -> list[Trial]:
-    """Its twin with no branch for the call's sizes, if it has one. That compiles sooner."""
-    candidate = trial.candidate
-    if space.plan(candidate.genes).text != candidate.text:
-        return []
-    text = space.plan({**candidate.genes, SIZES: "any"}).text
-    return [replace(trial, candidate=replace(candidate, text=text))] * (text != candidate.text)
-
-
-def _resumed(trial: Trial, space: Space) -> Candidate:
-    """As it was stored, since another version may make something else of the same genes."""
-    text, genes = trial.candidate.text or "", trial.candidate.genes
-    return Candidate(RESUMED, text if only_schedules(text) else space.plan(genes).text, genes)
-
-
-def _rescored(trial: Trial) -> Trial:
-    return replace(trial, outcome=replace(trial.outcome, score=trial.outcome.seconds))

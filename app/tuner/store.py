@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..base.errors import LanescopeError
-from .trials import Candidate, Outcome, Trial
+from .trials import Candidate, Trial, TrialOutcome
 
 APPLICATION_ID = int.from_bytes(b"LsTn")
 VERSION = 1
@@ -42,7 +42,7 @@ COMMIT;
 """
 
 
-class Store:
+class TrialStore:
     """A study holds the trials of one algorithm, at one set of shapes, on one kind of hardware."""
 
     def __init__(self, path: Path) -> None:
@@ -113,7 +113,10 @@ class Store:
             )
             return [
                 Trial(
-                    number, elapsed, Candidate(technique, text, json.loads(genes)), Outcome(*rest)
+                    number,
+                    elapsed,
+                    Candidate(technique, text, json.loads(genes)),
+                    TrialOutcome(*rest),
                 )
                 for number, elapsed, technique, text, genes, *rest in rows
             ]

@@ -21,7 +21,7 @@ START = "start"  # the technique of the trial that runs the starting schedule
 
 
 @dataclass(frozen=True)
-class Job:
+class TuningJob:
     """The captured calls of one pipeline, and where it runs. The first call is the one timed."""
 
     calls: tuple[Call, ...]
@@ -30,7 +30,7 @@ class Job:
     memory_bytes: int = 0  # that a trial may take beyond its buffers; 0 for the default
 
 
-class Built(NamedTuple):
+class CompiledTrial(NamedTuple):
     compile_seconds: float
     slack: float  # seconds that its first run may spend on other things than the pipeline
 
@@ -43,7 +43,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrialOutcome:
     status: Status
     seconds: float | None = None
     score: float | None = None  # `seconds` without the drift in the machine's speed
@@ -56,7 +56,7 @@ class Trial:
     number: int
     elapsed: float  # seconds of search when it finished, with those before any resumption
     candidate: Candidate
-    outcome: Outcome
+    outcome: TrialOutcome
 
     @property
     def score(self) -> float:

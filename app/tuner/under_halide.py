@@ -10,8 +10,8 @@ from __future__ import annotations
 from ..base.errors import LanescopeError
 from .lab.finals import Verdict, run_finals
 from .lab.local import LocalLab
-from .lab.processes import Deadline, Worker
-from .trials import Outcome, Trial
+from .lab.processes import Deadline, TrialProcess
+from .trials import Trial, TrialOutcome
 
 # Shares of the budget.
 _START_AT, _REHEARSAL_AT = 0.3, 0.45
@@ -23,8 +23,8 @@ _SAFETY = 2  # the winner may be harder to compile than the schedule that was re
 class HalideCheck:
     def __init__(self, lab: LocalLab, start: str | None, budget: float) -> None:
         self._lab, self._start, self._budget = lab, start, budget
-        self._workers: dict[str | None, Worker] = {}
-        self._start_failure: Outcome | None = None
+        self._workers: dict[str | None, TrialProcess] = {}
+        self._start_failure: TrialOutcome | None = None
         self._problem = ""  # why the pipeline does not run under Halide
         self._rehearsed: Trial | None = None
         self._compile_seconds = 0.0  # of the rehearsal, so far
@@ -43,7 +43,7 @@ class HalideCheck:
         if worker and worker.is_working and worker.waited > limit:
             worker.end()
             detail = f"it was still compiling after {limit:.2g} s"
-            self._start_failure = Outcome("unfinished", detail=detail)
+            self._start_failure = TrialOutcome("unfinished", detail=detail)
 
     def _begin(self, text: str | None, deadline: Deadline) -> None:
         if text not in self._workers and not self._problem:
@@ -60,7 +60,7 @@ class HalideCheck:
         is_slow = _SAFETY * self._compile_seconds + _TIMING_SECONDS > _MOST_RESERVED * self._budget
         return self._rehearsed if is_slow else None
 
-    def reserve(self, start: Outcome | None) -> float:
+    def reserve(self, start: TrialOutcome | None) -> float:
         """The seconds to leave for `measure`. `start` is how the starting schedule did for us."""
         timing = _TIMING_SECONDS + min(4 * (start.seconds or 0), 2) if start else _TIMING_SECONDS
         compiling = 0.5 + _SAFETY * self._compile_seconds * (self.only_choice is None)

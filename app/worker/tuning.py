@@ -15,7 +15,7 @@ from .requests import ProfileScript
 _REPORT_SECONDS = 0.5  # each report wakes the window, which disturbs the timing
 
 
-class Row(NamedTuple):
+class TrialRow(NamedTuple):
     """A trial, for the window."""
 
     number: int
@@ -49,14 +49,15 @@ class Tune(Request[Tuned]):
 
     def perform(self, context: Context) -> Tuned:
         # The window imports this module, and the tuner loads the compiler.
-        from ..tuner.session import Listener, Settings, tune
+        from ..tuner.session import tune
+        from ..tuner.settings import Listener, TuningSettings
         from ..tuner.trials import Trial
 
         started, budget = time.monotonic(), self.budget
 
         class Reporter(Listener):
             def __init__(self) -> None:
-                self._rows: list[Row] = []
+                self._rows: list[TrialRow] = []
                 self._activity, self._reported_at = "", 0.0
 
             def activity(self, text: str) -> None:
@@ -66,7 +67,7 @@ class Tune(Request[Tuned]):
             def trial(self, trial: Trial) -> None:
                 made, found = trial.candidate, trial.outcome
                 what = trial.number, trial.elapsed, made.technique, found.status, found.seconds
-                self._rows.append(Row(*what, trial.score, made.text, found.detail))
+                self._rows.append(TrialRow(*what, trial.score, made.text, found.detail))
                 if time.monotonic() > self._reported_at + _REPORT_SECONDS:
                     self.report()
 
@@ -79,7 +80,7 @@ class Tune(Request[Tuned]):
 
         run = self.run
         target = None if run.target == DEFAULT_TARGET else run.target
-        settings = Settings(
+        settings = TuningSettings(
             budget,
             self.trials,
             target,

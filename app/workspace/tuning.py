@@ -12,7 +12,7 @@ from ..base.errors import LanescopeError
 from ..profiler.recording import Recording
 from ..worker.client import Stopped
 from ..worker.requests import ProfileScript
-from ..worker.tuning import CheckSchedule, Row, Tune, Tuned
+from ..worker.tuning import CheckSchedule, TrialRow, Tune, Tuned
 from . import schedules
 from .events import Event
 from .store import key_for, make_folder, state_folder
@@ -24,7 +24,7 @@ class Tuner:
         self._workspace = workspace
         self.changed: Event[[]] = Event()
         self.request: ProfileScript | None = None
-        self.rows: list[Row] = []
+        self.rows: list[TrialRow] = []
         self.result: Tuned | None = None
         self.status = ""
         self.is_running = False
@@ -52,12 +52,12 @@ class Tuner:
         tune = Tune(request, budget, trials, pins, most, uses_halide)
         workspace.tasks.start(f"Tuning {script.name}", tune, self._finish, self._fail, self._add)
 
-    def leaders(self) -> list[Row]:
+    def leaders(self) -> list[TrialRow]:
         """Each schedule that worked, once, with its latest time. The fastest comes first."""
         latest = {row.text: row for row in self.rows if row.status == "ok"}
         return sorted(latest.values(), key=lambda row: row.score)
 
-    def starting_row(self) -> Row | None:
+    def starting_row(self) -> TrialRow | None:
         return next((row for row in reversed(self.rows) if row.technique == "start"), None)
 
     def difference(self, text: str, old: str | None = None) -> str:
@@ -105,7 +105,7 @@ class Tuner:
         except LanescopeError as error:
             self._workspace.log.error(error)
 
-    def _add(self, rows: list[Row]) -> None:
+    def _add(self, rows: list[TrialRow]) -> None:
         self.rows += rows
         self.changed.emit()
 

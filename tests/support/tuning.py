@@ -8,7 +8,7 @@ from lanescope.tuner.analysis import outline_of
 from lanescope.tuner.lab.local import LocalLab
 from lanescope.tuner.lab.processes import Deadline, Host
 from lanescope.tuner.space import plain_text
-from lanescope.tuner.trials import Candidate, Job
+from lanescope.tuner.trials import Candidate, TuningJob
 
 PATIENCE = 300
 
@@ -75,7 +75,7 @@ def write(folder, text, name="script.py"):
 @contextlib.contextmanager
 def unopened(folder, text, target="cpu", **job):
     capture = run_program(Program(write(folder, text)), Options(), timed=False)
-    job = Job(tuple(capture.calls_of()), target, **job)
+    job = TuningJob(tuple(capture.calls_of()), target, **job)
     with contextlib.closing(Host(job)) as host:
         yield LocalLab(host, job, budget=3000)
 

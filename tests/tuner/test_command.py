@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from lanescope.base.errors import LanescopeError
 from lanescope.schedule.file_text import only_schedules
-from lanescope.tuner.store import Store
+from lanescope.tuner.store import TrialStore
 
 from tests.support import tuning
 
@@ -103,7 +103,7 @@ def test_mistakes_are_named(tmp_path, options, script, status, message):
 
 def test_trials_of_format_1_still_open(tmp_path):
     path = Path(shutil.copy(Path(__file__).with_name("format-1.trials.sqlite"), tmp_path))
-    with contextlib.closing(Store(path)) as store:
+    with contextlib.closing(TrialStore(path)) as store:
         first, *others = store.trials(1)
         store.add(1, first)
         assert store.trials(1) == [first, *others, first]
@@ -115,7 +115,7 @@ def test_trials_of_format_1_still_open(tmp_path):
     with contextlib.closing(sqlite3.connect(path)) as database:
         database.execute("PRAGMA user_version = 2")
     with pytest.raises(LanescopeError, match="has format 2"):
-        Store(path)
+        TrialStore(path)
 
 
 def test_a_resumed_schedule_is_run_as_stored_only_if_it_does_nothing_else(tmp_path):
@@ -136,7 +136,7 @@ def test_a_resumed_schedule_is_run_as_stored_only_if_it_does_nothing_else(tmp_pa
 def test_another_file_is_not_taken_for_trials(tmp_path):
     path = tuning.write(tmp_path, tuning.STENCIL)
     with pytest.raises(LanescopeError, match="cannot keep trials"):
-        Store(path)
+        TrialStore(path)
     assert path.read_text() == tuning.STENCIL
 
 

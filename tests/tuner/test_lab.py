@@ -18,7 +18,7 @@ from lanescope.tuner.lab.finals import run_finals
 from lanescope.tuner.lab.processes import Deadline
 from lanescope.tuner.space import Space, written_text
 from lanescope.tuner.space.exact import SIZES, abridged
-from lanescope.tuner.trials import Candidate, Outcome, Trial
+from lanescope.tuner.trials import Candidate, Trial, TrialOutcome
 from lanescope.tuner.under_halide import HalideCheck
 
 from tests.support import tuning
@@ -133,7 +133,7 @@ def test_a_slower_finalist_leaves_the_starting_schedule_standing(tmp_path):
 def test_halide_compiles_during_the_search_and_never_waits_for_an_endless_start(tmp_path, start):
     pytest.importorskip("halide")
     winner, is_endless = schedule("funcs['blur'].compute_root()"), start != "pass"
-    best = Trial(1, 0, Candidate("test", winner), Outcome("ok", 1, 1))
+    best = Trial(1, 0, Candidate("test", winner), TrialOutcome("ok", 1, 1))
     with tuning.unopened(tmp_path, tuning.STENCIL, "halide") as lab:
         check = HalideCheck(lab, schedule(start), budget=1 if is_endless else PATIENCE)
         deadline = Deadline.after(PATIENCE)

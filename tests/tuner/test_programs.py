@@ -8,7 +8,8 @@ import sys
 import pytest
 from lanescope.programs import Program, run_program
 from lanescope.tuner.checks import problem_with
-from lanescope.tuner.session import Settings, tune
+from lanescope.tuner.session import tune
+from lanescope.tuner.settings import TuningSettings
 from lanescope.tuner.trials import Candidate
 
 from tests.support import tuning
@@ -74,7 +75,7 @@ def test_a_faster_schedule_that_is_wrong_at_another_size_does_not_win(
         def observe(self, trial):
             pass
 
-    settings = Settings(600, tmp_path / "trials", "npu", strategy=Offering)
+    settings = TuningSettings(600, tmp_path / "trials", "npu", strategy=Offering)
     program = Program(tuning.write(tmp_path, GAIN), arguments=("apart", "64"))
     capture = run_program(program, settings.capture_options, timed=False)
     result = tune(capture, settings)

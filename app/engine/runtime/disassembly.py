@@ -22,13 +22,13 @@ from .compiled import Compiled
 _JUMPS = (iced.FlowControl.CONDITIONAL_BRANCH, iced.FlowControl.UNCONDITIONAL_BRANCH)
 
 
-class Place(NamedTuple):
+class InstructionPlace(NamedTuple):
     site: Site | None = None
     loop: str | None = None  # the innermost around it, where the compiler says
 
 
 # Gives the place of each of a function's instructions.
-Locate = Callable[[str, Sequence[iced.Instruction]], Sequence[Place]]
+Locate = Callable[[str, Sequence[iced.Instruction]], Sequence[InstructionPlace]]
 
 
 class Instruction(NamedTuple):
@@ -60,7 +60,7 @@ def disassemble(object_code: bytes, locate: Locate | None = None) -> Disassembly
     result = Disassembly([], layout.sections, layout.functions, Text([], []))
     writer = _Writer(result, dict(_relocations(elf, layout)))
     for name, decoded in layout.decode():
-        places = locate(name, decoded) if locate else [Place()] * len(decoded)
+        places = locate(name, decoded) if locate else [InstructionPlace()] * len(decoded)
         writer.add_function(name, decoded, places)
     return result
 
@@ -69,8 +69,11 @@ def disassemble_compiled(compiled: Compiled) -> Disassembly:
     """Our compiler writes the number of each Site as a debug line."""
     lines, sites = debug_lines(compiled.object_code), compiled.module.sites
 
-    def locate(function: str, decoded: Sequence[iced.Instruction]) -> list[Place]:
-        return [Place(sites[n - 1] if 0 < n <= len(sites) else None) for _, n in lines[function]]
+    def locate(function: str, decoded: Sequence[iced.Instruction]) -> list[InstructionPlace]:
+        return [
+            InstructionPlace(sites[n - 1] if 0 < n <= len(sites) else None)
+            for _, n in lines[function]
+        ]
 
     return disassemble(compiled.object_code, locate)
 
@@ -169,7 +172,7 @@ class _Writer:
         formatter.space_after_operand_separator = formatter.rip_relative_addresses = True
 
     def add_function(
-        self, name: str, decoded: list[iced.Instruction], places: Sequence[Place]
+        self, name: str, decoded: list[iced.Instruction], places: Sequence[InstructionPlace]
     ) -> None:
         jumps = (one for one in decoded if one.flow_control in _JUMPS and not self._symbol(one))
         targets = {one.near_branch_target for one in jumps}

@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 
 from ...base.errors import LanescopeError
 from ...profiler.executable import Hardware
-from ..trials import Candidate, Job, Outcome
+from ..trials import Candidate, TrialOutcome, TuningJob
 from .finals import Verdict, run_finals
 from .local import LocalLab
 from .processes import Deadline, Host, OutOfTime
@@ -29,13 +29,13 @@ _ROLL_CALL_SECONDS = 0.5
 _CONNECT_SECONDS = 10
 _NO_ANSWER = "the cluster gave no answer within the budget"
 T = TypeVar("T")
-_Results = list[tuple[Candidate, Outcome]]
+_Results = list[tuple[Candidate, TrialOutcome]]
 
 
 class ClusterLab:
-    def __init__(self, address: str, job: Job, budget: float) -> None:
+    def __init__(self, address: str, job: TuningJob, budget: float) -> None:
         try:
-            from distributed import Client
+            from distributed import Client  # an optional package
         except ImportError:
             remedy = "Install it with: pip install 'lanescope[cluster]'"
             raise LanescopeError("--cluster needs dask.distributed", remedy=remedy) from None
@@ -137,7 +137,11 @@ class ClusterLab:
             self._waiting[:0] = batch
 
     def run_finals(
-        self, finalists: list[str], start: str | None, known: Outcome | None, deadline: Deadline
+        self,
+        finalists: list[str],
+        start: str | None,
+        known: TrialOutcome | None,
+        deadline: Deadline,
     ) -> Verdict:
         """All on one machine."""
         late = Verdict(None, None, None, problem=_NO_ANSWER)
@@ -225,7 +229,7 @@ def _run(token: str, batch: list[Candidate], seconds: float) -> _Results:
 
 
 def _finals(
-    token: str, finalists: list[str], start: str | None, known: Outcome | None, seconds: float
+    token: str, finalists: list[str], start: str | None, known: TrialOutcome | None, seconds: float
 ) -> Verdict:
     deadline = Deadline.after(seconds)
     with _machine_to_itself(deadline):

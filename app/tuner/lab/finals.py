@@ -14,9 +14,9 @@ from functools import partial
 
 from ...measure.timing import in_turns, speedup_of
 from ...profiler.recording.compare import Estimate
-from ..trials import START, Built, Outcome, Trial
-from .local import Failed, LocalLab
-from .processes import Deadline, OutOfTime, Worker
+from ..trials import START, CompiledTrial, Trial, TrialOutcome
+from .local import LocalLab, TrialFailed
+from .processes import Deadline, OutOfTime, TrialProcess
 
 _FINALISTS = 5
 _HEATS, _ROUNDS = (5, 16), 15  # the first heats are for all, the others for those still close
@@ -25,7 +25,7 @@ _FAR_SLOWER = 3  # times: then the fewest rounds will do
 _TIE = 1.01  # among finalists this close, the quickest to compile wins, and then the shortest
 _COMPILE_TIE, _COMPILE_TIE_SECONDS = 1.25, 0.2
 _LATE = "the budget ran out"
-_LEFT_OUT = Outcome("unfinished", detail=_LATE)
+_LEFT_OUT = TrialOutcome("unfinished", detail=_LATE)
 _ROUND_SECONDS = 0.015
 _MOST_KEPT_FOR_TIMING = 2.0  # seconds
 _LEAST_GAIN = 1.02  # two processes place their memory differently, which no repeat evens out
@@ -46,10 +46,10 @@ class Verdict:
 @dataclass(eq=False)
 class _Entrant:
     text: str | None
-    worker: Worker | None  # once it is compiling
+    worker: TrialProcess | None  # once it is compiling
     seconds: float = 0
     compile_seconds: float = 0
-    failure: Outcome | None = _LEFT_OUT
+    failure: TrialOutcome | None = _LEFT_OUT
 
 
 def ranked(trials: Sequence[Trial]) -> list[Trial]:
@@ -80,9 +80,9 @@ def run_finals(
     lab: LocalLab,
     finalists: Sequence[str],
     start: str | None,
-    known: Outcome | None,
+    known: TrialOutcome | None,
     deadline: Deadline,
-    early: Mapping[str | None, Worker] | None = None,
+    early: Mapping[str | None, TrialProcess] | None = None,
 ) -> Verdict:
     """`known` is what is known of the starting schedule. `early` are compiles under way."""
     lab.abandon()
@@ -101,7 +101,7 @@ class _Finals:
     def __init__(self, lab: LocalLab, deadline: Deadline) -> None:
         self._lab, self._deadline = lab, deadline
 
-    def run(self, rivals: list[_Entrant], starter: _Entrant, known: Outcome | None) -> Verdict:
+    def run(self, rivals: list[_Entrant], starter: _Entrant, known: TrialOutcome | None) -> Verdict:
         self._starter = starter
         is_out = known is not None and known.status not in ("ok", "inexact")
         if is_out:
@@ -151,9 +151,9 @@ class _Finals:
                 if not limit.left:
                     break
 
-    def _admit(self, entrant: _Entrant, built: Built | Outcome) -> None:
+    def _admit(self, entrant: _Entrant, built: CompiledTrial | TrialOutcome) -> None:
         lab, deadline = self._lab, self._deadline
-        if isinstance(built, Outcome):
+        if isinstance(built, TrialOutcome):
             entrant.failure = built
             return
         entrant.compile_seconds, slack = built
@@ -165,13 +165,13 @@ class _Finals:
                 if entrant is not self._starter:
                     lab.check(entrant.worker, deadline)
             entrant.failure = None
-        except Failed as failure:
+        except TrialFailed as failure:
             entrant.failure = failure.outcome
 
     def _rounds(self, entrants: list[_Entrant], most: int, until: Deadline) -> list[list[float]]:
         rounds: list[list[float]] = []
         turns = in_turns([partial(self._turn, each) for each in entrants])
-        with contextlib.suppress(OutOfTime, Failed):
+        with contextlib.suppress(OutOfTime, TrialFailed):
             while len(rounds) < most:
                 if until.left < sum(1.3 * each.seconds + 2 * _ROUND_SECONDS for each in entrants):
                     break
@@ -183,7 +183,9 @@ class _Finals:
         each.seconds = self._lab.time(each.worker, self._deadline, each.seconds, _ROUND_SECONDS)
         return each.seconds
 
-    def _verdict(self, winner: int, rounds: list[list[float]], start: Outcome | None) -> Verdict:
+    def _verdict(
+        self, winner: int, rounds: list[list[float]], start: TrialOutcome | None
+    ) -> Verdict:
         """Each round holds the winner's time, then that of the starting schedule if it has one."""
         seconds = statistics.median(each[0] for each in rounds)
         if start is None:
@@ -197,16 +199,16 @@ class _Finals:
         return Verdict(winner, seconds, None, rounds=len(rounds), problem=start.detail)
 
 
-def _compiled(worker: Worker, limit: Deadline) -> Built | Outcome:
+def _compiled(worker: TrialProcess, limit: Deadline) -> CompiledTrial | TrialOutcome:
     try:
         limit.wait_for(worker.connection)
     except OutOfTime:
         worker.end()
-        return Outcome("unfinished", detail=f"it was still compiling when {_LATE}")
+        return TrialOutcome("unfinished", detail=f"it was still compiling when {_LATE}")
     return worker.receive()
 
 
-def verdict_of_search(best: Trial, start: Outcome | None, problem: str) -> Verdict:
+def verdict_of_search(best: Trial, start: TrialOutcome | None, problem: str) -> Verdict:
     """With no finals, only a wide margin in the search displaces the starting schedule."""
     seconds, old = best.outcome.seconds or 0, start.seconds if start else None
     problem = f"the finalists were not timed again: {problem}"

@@ -30,7 +30,7 @@ from ...profiler.target_table import on_this_cpu, traits_of
 from ...profiler.targets import open_target
 from ...profiler.targets.base import Target
 from ..space.exact import abridged
-from ..trials import Built, Job, Outcome
+from ..trials import CompiledTrial, TrialOutcome, TuningJob
 
 
 def serve_forks(descriptor: int, folder: Path) -> NoReturn:
@@ -59,7 +59,7 @@ def serve_forks(descriptor: int, folder: Path) -> NoReturn:
     os._exit(0)
 
 
-def _prepare(job: Job, targets: list[str], folder: Path) -> list[int]:
+def _prepare(job: TuningJob, targets: list[str], folder: Path) -> list[int]:
     """Does once what every trial needs. Gives the process groups that compile for the trials."""
     size = sum(array.data.nbytes for array in job.calls[0].arrays)  # which also loads them
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -81,7 +81,7 @@ def _prepare(job: Job, targets: list[str], folder: Path) -> list[int]:
 class _TrialServer:
     """A request is the name of a method and its arguments."""
 
-    def __init__(self, job: Job, target: str, folder: Path) -> None:
+    def __init__(self, job: TuningJob, target: str, folder: Path) -> None:
         self._job, self._target_name, self._folder = job, target, folder
         self._calls = list(job.calls)
         self._contender: Contender | None = None
@@ -116,7 +116,7 @@ class _TrialServer:
         for index, output in enumerate(check.expected_outputs(self._call)):
             np.save(self._folder / f"{index}.npy", np.ascontiguousarray(output))
 
-    def compile(self, text: str | None, is_whole: bool) -> Built:
+    def compile(self, text: str | None, is_whole: bool) -> CompiledTrial:
         if self._contender is not None:
             self._contender.executable.release()
         self._contender = None
@@ -128,7 +128,9 @@ class _TrialServer:
         # Other work cannot disturb a model. A driver for the CPU compiles at the first launch.
         if contender.is_exact or (hardware.kind, hardware.timing) == ("gpu", "on the cores"):
             contender.run()
-        return Built(contender.executable.compile_seconds, contender.executable.first_run_slack)
+        return CompiledTrial(
+            contender.executable.compile_seconds, contender.executable.first_run_slack
+        )
 
     def run(self) -> float:
         assert self._contender is not None
@@ -166,14 +168,14 @@ def _rescheduler(text: str) -> Callable[[Call], Call]:
 
 
 def _attempt(request: Callable[[], object]) -> object:
-    """Its result, or the Outcome of a failure."""
+    """Its result, or the TrialOutcome of a failure."""
     try:
         return request()
     except MemoryError:
-        return Outcome("unfinished", detail="it needs more memory than a trial may take")
+        return TrialOutcome("unfinished", detail="it needs more memory than a trial may take")
     except CompilerFault as error:
-        return Outcome("fault", detail=error.cause)
+        return TrialOutcome("fault", detail=error.cause)
     except LanescopeError as error:
-        return Outcome("refused", detail=f"{error.cause}\n{error.remedy}".strip())
+        return TrialOutcome("refused", detail=f"{error.cause}\n{error.remedy}".strip())
     except Exception as error:
-        return Outcome("fault", detail=f"the compiler raised {type(error).__name__}: {error}")
+        return TrialOutcome("fault", detail=f"the compiler raised {type(error).__name__}: {error}")

@@ -14,8 +14,8 @@ from ...base.errors import LanescopeError
 from ...measure.outputs import OutputCheck
 from ...measure.timing import TURN_SECONDS, in_turns
 from ...profiler.executable import Hardware
-from ..trials import START, Built, Candidate, Job, Outcome, Status
-from .processes import Deadline, Host, Worker
+from ..trials import START, Candidate, CompiledTrial, Status, TrialOutcome, TuningJob
+from .processes import Deadline, Host, TrialProcess
 from .verifier import Verifier
 
 _MOST_WORKERS = 8
@@ -28,8 +28,8 @@ _DUEL_ROUNDS = 5
 _MOST_DRIFT = 1.25  # a best that slows by more is having a bad spell of its own
 
 
-class Failed(Exception):
-    def __init__(self, outcome: Outcome) -> None:
+class TrialFailed(Exception):
+    def __init__(self, outcome: TrialOutcome) -> None:
         self.outcome = outcome
 
 
@@ -41,7 +41,7 @@ class _Compiling:
 
 @dataclass
 class _Champion:
-    worker: Worker
+    worker: TrialProcess
     score: float
     seconds: float
     timed_at: float
@@ -49,14 +49,14 @@ class _Champion:
 
 
 class LocalLab:
-    def __init__(self, host: Host, job: Job, budget: float) -> None:
+    def __init__(self, host: Host, job: TuningJob, budget: float) -> None:
         """`budget` scales the limits on a trial."""
         self.host, self.job, self._budget = host, job, budget
-        self._idle: list[Worker] = []
-        self._compiling: dict[Worker, _Compiling] = {}
+        self._idle: list[TrialProcess] = []
+        self._compiling: dict[TrialProcess, _Compiling] = {}
         self._champion: _Champion | None = None
         self._compile_times: list[float] = []
-        self._referee: Worker | None = None  # while it computes the reference
+        self._referee: TrialProcess | None = None  # while it computes the reference
         self._verifier: Verifier | None = None  # None until there is a reference
         self.hardware = Hardware("cpu", "")
 
@@ -65,7 +65,7 @@ class LocalLab:
         worker = self._worker(deadline)
         try:
             self.hardware = self.ask(worker, deadline, "hardware")
-        except Failed as failure:
+        except TrialFailed as failure:
             raise _error(failure.outcome) from None
         if reference is None:
             self._release(worker)
@@ -76,7 +76,7 @@ class LocalLab:
     def await_reference(self, deadline: Deadline) -> None:
         if (worker := self._referee) is not None:
             deadline.wait_for(worker.connection)
-            if isinstance(answer := worker.receive(), Outcome):
+            if isinstance(answer := worker.receive(), TrialOutcome):
                 name = self.job.calls[0].name
                 raise _error(answer, f"cannot compute the reference output of {name}: ")
             self._referee = None
@@ -104,10 +104,10 @@ class LocalLab:
     def is_busy(self) -> bool:
         return bool(self._compiling)
 
-    def _worker(self, deadline: Deadline) -> Worker:
+    def _worker(self, deadline: Deadline) -> TrialProcess:
         return self._idle.pop() if self._idle else self.host.fork(self.job.target, deadline)
 
-    def _release(self, worker: Worker) -> None:
+    def _release(self, worker: TrialProcess) -> None:
         if worker.is_alive and worker.compiles < _MOST_COMPILES:
             self._idle.append(worker)
         else:
@@ -115,7 +115,7 @@ class LocalLab:
 
     def start_compiling(
         self, text: str | None, deadline: Deadline, is_whole: bool = True
-    ) -> Worker:
+    ) -> TrialProcess:
         """Unless it `is_whole`, only what the call runs may be compiled."""
         worker = self._worker(deadline)
         worker.compiles += 1
@@ -132,7 +132,7 @@ class LocalLab:
         worker = self.start_compiling(candidate.text, deadline, candidate.technique == START)
         self._compiling[worker] = _Compiling(candidate, limit)
 
-    def collect(self, deadline: Deadline) -> list[tuple[Candidate, Outcome]]:
+    def collect(self, deadline: Deadline) -> list[tuple[Candidate, TrialOutcome]]:
         """Waits a moment for a compile to end, and tries what it made."""
         self.await_reference(deadline)
         ready = wait([worker.connection for worker in self._compiling], min(deadline.left, 0.1))
@@ -146,7 +146,7 @@ class LocalLab:
                 outcome = self._try(worker, work.candidate, spent, deadline)
             else:
                 worker.end()
-                outcome = Outcome(
+                outcome = TrialOutcome(
                     "unfinished", detail=f"it was still compiling after {spent:.2g} s"
                 )
             if self._champion is None or worker is not self._champion.worker:
@@ -164,28 +164,34 @@ class LocalLab:
             self._champion = None
 
     def ask(
-        self, worker: Worker, deadline: Deadline, *request: object, limit: float = float("inf")
+        self,
+        worker: TrialProcess,
+        deadline: Deadline,
+        *request: object,
+        limit: float = float("inf"),
     ) -> Any:
         answer = worker.ask(deadline, limit, *request)
-        if isinstance(answer, Outcome):
-            raise Failed(answer)
+        if isinstance(answer, TrialOutcome):
+            raise TrialFailed(answer)
         return answer
 
-    def _alone(self, worker: Worker) -> None:
+    def _alone(self, worker: TrialProcess) -> None:
         if self.hardware.timing == "on the cores":
             self.host.leave_alone(worker)
 
-    def first_run(self, worker: Worker, deadline: Deadline, limit: float, slack: float) -> float:
-        """Raises Failed. `slack` is for what is not the pipeline, such as an upload."""
+    def first_run(
+        self, worker: TrialProcess, deadline: Deadline, limit: float, slack: float
+    ) -> float:
+        """Raises TrialFailed. `slack` is for what is not the pipeline, such as an upload."""
         self._alone(worker)
         try:
             return self.ask(worker, deadline, "run", limit=limit + slack)
-        except Failed as failure:
+        except TrialFailed as failure:
             if failure.outcome.status == "slow":
-                raise Failed(replace(failure.outcome, seconds=limit)) from None
+                raise TrialFailed(replace(failure.outcome, seconds=limit)) from None
             raise
 
-    def check(self, worker: Worker, deadline: Deadline) -> None:
+    def check(self, worker: TrialProcess, deadline: Deadline) -> None:
         if not self.has_reference:
             return
         self._alone(worker)
@@ -193,11 +199,11 @@ class LocalLab:
         if not check.is_right:
             status: Status = "inexact" if check.may_be_rounding else "fault"
             if status == "fault" and self.job.calls[0].is_in_place:  # where the order matters
-                raise Failed(Outcome("refused", detail=f"in place, {check.detail}"))
-            raise Failed(Outcome(status, detail=check.detail))
+                raise TrialFailed(TrialOutcome("refused", detail=f"in place, {check.detail}"))
+            raise TrialFailed(TrialOutcome(status, detail=check.detail))
 
     def time(
-        self, worker: Worker, deadline: Deadline, usual: float, seconds: float = TURN_SECONDS
+        self, worker: TrialProcess, deadline: Deadline, usual: float, seconds: float = TURN_SECONDS
     ) -> float:
         """`usual` is what one run took before."""
         if self.hardware.timing == "simulated":
@@ -206,10 +212,10 @@ class LocalLab:
         return self.ask(worker, deadline, "time", seconds, limit=5 + 20 * usual)
 
     def _try(
-        self, worker: Worker, candidate: Candidate, spent: float, deadline: Deadline
-    ) -> Outcome:
-        built: Built | Outcome = worker.receive()
-        if isinstance(built, Outcome):
+        self, worker: TrialProcess, candidate: Candidate, spent: float, deadline: Deadline
+    ) -> TrialOutcome:
+        built: CompiledTrial | TrialOutcome = worker.receive()
+        if isinstance(built, TrialOutcome):
             return built
         self._compile_times.append(spent)
         best = self._champion
@@ -226,19 +232,21 @@ class LocalLab:
                     )
                 self.check(worker, deadline)
                 seconds, score = self._score(worker, seconds, deadline)
-        except Failed as failure:
+        except TrialFailed as failure:
             return failure.outcome
         if best is None or not best.worker.is_alive or score < best.score:
             # The search builds on the best, so that must not be one which can never win.
             text = None if candidate.technique == START else candidate.text
             if text and self._verifier and (problem := self._verifier.screen(text, deadline)):
-                return Outcome("refused", detail=problem)
+                return TrialOutcome("refused", detail=problem)
             if best is not None:
                 self._release(best.worker)
             self._champion = _Champion(worker, score, seconds, time.monotonic(), seconds)
-        return Outcome("ok", seconds, score)
+        return TrialOutcome("ok", seconds, score)
 
-    def _score(self, worker: Worker, seconds: float, deadline: Deadline) -> tuple[float, float]:
+    def _score(
+        self, worker: TrialProcess, seconds: float, deadline: Deadline
+    ) -> tuple[float, float]:
         """Its time, and its score against the best so far, timed at nearly the same moment."""
         best = self._champion
         if best is None or not best.worker.is_alive:
@@ -263,13 +271,13 @@ class LocalLab:
         return seconds, best.score * max(ratio, seconds / (_MOST_DRIFT * best.usual))
 
     def _retime(self, best: _Champion, deadline: Deadline) -> float:
-        with contextlib.suppress(Failed):  # which is not the challenger's fault
+        with contextlib.suppress(TrialFailed):  # which is not the challenger's fault
             if best.worker.is_alive:
                 best.seconds = self.time(best.worker, deadline, best.seconds)
                 best.timed_at = time.monotonic()
         return best.seconds
 
 
-def _error(outcome: Outcome, heading: str = "") -> LanescopeError:
+def _error(outcome: TrialOutcome, heading: str = "") -> LanescopeError:
     cause, _, remedy = outcome.detail.partition("\n")
     return LanescopeError(heading + cause, remedy=remedy)

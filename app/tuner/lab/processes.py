@@ -16,7 +16,7 @@ from typing import Any
 
 from ...base.errors import LanescopeError
 from ...base.processes import PythonChild, describe_exit
-from ..trials import Job, Outcome
+from ..trials import TrialOutcome, TuningJob
 from .host import serve_forks
 
 _POLL_SECONDS = 0.1
@@ -52,7 +52,7 @@ class Deadline:
 
 
 class Host:
-    def __init__(self, job: Job, other_targets: Sequence[str] = ()) -> None:
+    def __init__(self, job: TuningJob, other_targets: Sequence[str] = ()) -> None:
         """Starts the process, and returns at once. It gets the job's first call only."""
         self._folder = tempfile.TemporaryDirectory(
             prefix="lanescope-tune-", ignore_cleanup_errors=True
@@ -70,9 +70,9 @@ class Host:
         self._opening = replace(job, calls=job.calls[:1]), [job.target, *other_targets]
         self._compilers: list[int] | None = None  # process groups, once the host is ready
         self._is_quiet, self._paused_seconds = False, 0.0
-        self.workers: list[Worker] = []
+        self.workers: list[TrialProcess] = []
 
-    def fork(self, target: str, deadline: Deadline) -> Worker:
+    def fork(self, target: str, deadline: Deadline) -> TrialProcess:
         if self._compilers is None:
             with contextlib.suppress(OSError):  # a host that has died shows in its answer
                 self._connection.send(self._opening)
@@ -83,7 +83,7 @@ class Host:
             self._connection.send(target)
             send_handle(self._connection, far.fileno(), self._process.pid)
         self.workers = [worker for worker in self.workers if worker.is_alive]
-        self.workers.append(Worker(self, self._receive(), near))
+        self.workers.append(TrialProcess(self, self._receive(), near))
         return self.workers[-1]
 
     def end(self, pid: int) -> int:
@@ -119,7 +119,7 @@ class Host:
             for worker in self.workers:
                 worker.pause(False)
 
-    def leave_alone(self, worker: Worker) -> None:
+    def leave_alone(self, worker: TrialProcess) -> None:
         """Stops all other work."""
         if not self._is_quiet:
             self._signal_compilers(signal.SIGSTOP)
@@ -141,7 +141,7 @@ class Host:
         self._folder.cleanup()
 
 
-class Worker:
+class TrialProcess:
     """A trial process. It holds one compiled schedule at a time."""
 
     def __init__(self, host: Host, pid: int, connection: Connection) -> None:
@@ -170,13 +170,13 @@ class Worker:
             self.connection.send(request)
 
     def receive(self) -> Any:
-        """The answer, which is an Outcome if the request failed."""
+        """The answer, which is a TrialOutcome if the request failed."""
         try:
             return self.connection.recv()
         except (EOFError, OSError):
             status = self.end()
             is_killed = status == -signal.SIGKILL  # from outside, as when memory runs out
-            return Outcome(
+            return TrialOutcome(
                 "unfinished" if is_killed else "fault", detail=f"it {describe_exit(status)}"
             )
 
@@ -190,7 +190,7 @@ class Worker:
             self.end()
             raise
         self.end()
-        return Outcome("slow", limit, detail=f"it was stopped after {limit:.2g} s")
+        return TrialOutcome("slow", limit, detail=f"it was stopped after {limit:.2g} s")
 
     def pause(self, paused: bool) -> None:
         if self.is_alive and paused != self._is_paused:

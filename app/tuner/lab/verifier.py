@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import time
 
-from ..trials import Job, Outcome
-from .processes import Deadline, Host, OutOfTime, Worker
+from ..trials import TrialOutcome, TuningJob
+from .processes import Deadline, Host, OutOfTime, TrialProcess
 
 _SCREENING_SHARE = 0.08  # of the time so far
 _SCREENING_SECONDS = 1.0  # that screening may take before that share counts
 
 
 class Verifier:
-    def __init__(self, host: Host, job: Job, reference: str, deadline: Deadline) -> None:
+    def __init__(self, host: Host, job: TuningJob, reference: str, deadline: Deadline) -> None:
         """It prepares in the background. `reference` is a plain schedule for the CPU."""
         self._host, self._job, self._reference = host, job, reference
         self._started, self._spent = time.monotonic(), 0.0
         self._worker = self._start(deadline)
 
-    def _start(self, deadline: Deadline) -> Worker:
+    def _start(self, deadline: Deadline) -> TrialProcess:
         worker = self._host.fork(self._job.target, deadline)
         for call in self._job.calls[1:]:  # one at a time, as each may be large
             worker.ask(deadline, float("inf"), "add_call", call)
@@ -45,17 +45,17 @@ class Verifier:
             answer = self._ask(text, True, deadline)
         except OutOfTime:
             return "the budget ran out before it was checked at other sizes"
-        if isinstance(answer, Outcome):
+        if isinstance(answer, TrialOutcome):
             return f"it could not be checked at other sizes: {answer.detail}"
         return answer
 
-    def _ask(self, text: str, is_thorough: bool, deadline: Deadline) -> str | Outcome | None:
+    def _ask(self, text: str, is_thorough: bool, deadline: Deadline) -> str | TrialOutcome | None:
         if not self._worker.is_alive:
             self._worker = self._start(deadline)
         if self._is_preparing:
             deadline.wait_for(self._worker.connection)
             self._is_preparing = False
-            if isinstance(failure := self._worker.receive(), Outcome):
+            if isinstance(failure := self._worker.receive(), TrialOutcome):
                 self._worker.end()
                 return failure
         return self._worker.ask(deadline, float("inf"), "problem_with", text, is_thorough)

@@ -9,7 +9,7 @@ from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QWidget
 
 from ...profiler.formats.units import format_seconds
-from ...worker.tuning import Row
+from ...worker.tuning import TrialRow
 from .. import theme
 from ..widgets import paint_advice
 
@@ -25,7 +25,7 @@ class TuningChart(QWidget):
         self.best: list[tuple[float, float]] = []  # the trials that set a record
         self._start: float | None = None
 
-    def show_rows(self, rows: list[Row], start: Row | None) -> None:
+    def show_rows(self, rows: list[TrialRow], start: TrialRow | None) -> None:
         self.points = [
             (row.elapsed, row.seconds) for row in rows if row.status == "ok" and row.seconds
         ]

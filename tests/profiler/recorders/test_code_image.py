@@ -8,7 +8,7 @@ import iced_x86
 import numpy as np
 import pytest
 from lanescope.engine.runtime import jit
-from lanescope.engine.runtime.disassembly import Place, can_disassemble, disassemble
+from lanescope.engine.runtime.disassembly import InstructionPlace, can_disassemble, disassemble
 from lanescope.engine.runtime.isa import host_isa
 from lanescope.profiler.recorders.code_image import ELSEWHERE, CodeImage
 from lanescope.profiler.recorders.threads import samplers
@@ -36,7 +36,9 @@ declare i64 @labs(i64)
 
 def test_each_section_is_decoded_and_found_where_it_was_loaded():
     object_code, _ = jit.compile_object(TEXT, host_isa())
-    assembly = disassemble(object_code, lambda name, code: [Place(None, name)] * len(code))
+    assembly = disassemble(
+        object_code, lambda name, code: [InstructionPlace(None, name)] * len(code)
+    )
     library = jit.link_alone(object_code, ["first", "second"], {})
     image = CodeImage(assembly, {name: library[name] for name in ("first", "second")}, {})
 

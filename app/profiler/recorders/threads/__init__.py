@@ -26,7 +26,7 @@ from ..native import NativeCompiler
 from .lanes import add_lanes
 from .probed_runs import Probed, ThreadRecord, is_typical
 from .sampling import Samples, take_samples
-from .shares import Attribution, CodeLines, fill_from_timeline, fill_missing_threads
+from .shares import CodeLines, SampleShares, fill_from_timeline, fill_missing_threads
 
 # Sampling takes half the time of the timed runs, within these limits.
 _LEAST_SAMPLING, _LEAST_SAMPLING_WHEN_QUICK, _MOST_SAMPLING = 0.07, 0.04, 2.0
@@ -69,7 +69,7 @@ class ThreadRecorder(Recorder):
             recording.notes.append(_why_crowded(executable.threads))
         rows = builder.funcs(funcs, "sampled")
         last = funcs[-1].name
-        attribution = Attribution(code, samples, rows, last) if code and samples else None
+        attribution = SampleShares(code, samples, rows, last) if code and samples else None
         func_seconds = attribution.seconds_within() if attribution else {}
 
         progress(f"Recording the threads of {name}", None)

@@ -20,7 +20,7 @@ from .probed_runs import ThreadRecord
 from .sampling import Samples
 
 
-class Attribution:
+class SampleShares:
     """Whom each instruction's samples go to."""
 
     def __init__(

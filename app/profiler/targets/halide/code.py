@@ -12,7 +12,7 @@ from ....base.errors import LanescopeError
 from ....engine.ir.compiling import compiling
 from ....engine.ir.program import FuncSummary, Program, Text
 from ....engine.lower import build_program
-from ....engine.runtime.disassembly import Disassembly, Place, disassemble
+from ....engine.runtime.disassembly import Disassembly, InstructionPlace, disassemble
 from ....libhalide.attribution import Attribution
 from ....libhalide.attribution.llvm_ir import Origin
 from ....libhalide.compiler import CompiledPipeline
@@ -33,7 +33,7 @@ class HalideCode:
         self._conceptual = Statement(compiled.listings.conceptual_statement)
         self.origins: dict[int, Origin] = {}  # by offset, once there is an `assembly`
         self.growth: dict[str, float] = {}  # each Func's points over ours, once they are counted
-        self._placed: dict[Origin, Place] = {}
+        self._placed: dict[Origin, InstructionPlace] = {}
         # Our own loops for the same schedule, which the rules read, or why there are none.
         self.scheduled: Program | None = None
         self.refusal = call.refusal
@@ -78,10 +78,10 @@ class HalideCode:
 
     @cached_property
     def assembly(self) -> Disassembly:
-        def locate(function: str, decoded: Sequence[iced.Instruction]) -> list[Place]:
+        def locate(function: str, decoded: Sequence[iced.Instruction]) -> list[InstructionPlace]:
             origins = self._attribution.origins(function, decoded)
             self.origins |= {one.ip: o for one, o in zip(decoded, origins, strict=True) if o}
-            return [self._place(origin) if origin else Place() for origin in origins]
+            return [self._place(origin) if origin else InstructionPlace() for origin in origins]
 
         return disassemble(self.compiled.object_code, locate)
 
@@ -119,9 +119,9 @@ class HalideCode:
     def _attribution(self) -> Attribution:
         return Attribution(self._listings.llvm_output, self.statement)
 
-    def _place(self, origin: Origin) -> Place:
+    def _place(self, origin: Origin) -> InstructionPlace:
         if origin not in self._placed:
-            self._placed[origin] = Place(
+            self._placed[origin] = InstructionPlace(
                 self.sites.of_instruction(origin), self.sites.loop(origin.node)
             )
         return self._placed[origin]

@@ -18,6 +18,7 @@ from ....engine.runtime import residency
 from ....engine.sim.npu.simulation import DEFAULT_LIMIT, NpuOutcome, simulate
 from ...calls import Call
 from ...executable import Executable, Hardware
+from ...func_image import func_image
 from ...options import Options
 from ...recorders import Recorder
 from ...recording import Recording, Timing
@@ -25,7 +26,7 @@ from ...recording.builder import RecordingBuilder
 from ...replay import Replay, digest_of, keep_images
 from ...settings import LATEST_CYCLE, MOST_BLOCKS, whole_number
 from ..base import Target
-from .lanes import Timeline
+from .lanes import NpuTimeline
 from .summaries import fill_summaries
 
 NOT_VALIDATED = (
@@ -148,7 +149,7 @@ class NpuRecorder(Recorder):
         recording.unit, recording.timeline_basis = "cycles", "simulated"
         builder.listing("loop nest", "Loop nest", format_loop_nest(kernel.scheduled))
         builder.listing("npu", "NPU", listing.text)
-        self._timeline = Timeline(builder, kernel, listing, outcome)
+        self._timeline = NpuTimeline(builder, kernel, listing, outcome)
         fill_summaries(builder, kernel, listing, outcome, self._timeline, machine, self._replay)
         self._timeline.fill(recording, self._target.start, outcome.cycles, self._target.blocks)
         recording.facts |= self._replay.call.facts() | {
@@ -167,8 +168,6 @@ class NpuRecorder(Recorder):
 
     def request(self, what: str, **arguments: Any) -> Any:
         if what == "func_image":
-            from ...func_image import func_image
-
             return func_image(self._replay, self._compiled.kernel.scheduled, arguments["name"])
         if what != "detail":
             return super().request(what, **arguments)

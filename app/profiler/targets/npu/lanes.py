@@ -35,7 +35,7 @@ _CATEGORIES = {
 }
 
 
-class Blocks(NamedTuple):
+class NpuBlocks(NamedTuple):
     """All that one unit of one core did."""
 
     core: int
@@ -51,7 +51,7 @@ class Blocks(NamedTuple):
         return int(self.durations[~self.waits].sum())
 
 
-class Timeline:
+class NpuTimeline:
     def __init__(
         self, builder: RecordingBuilder, kernel: NpuKernel, listing: NpuListing, outcome: NpuOutcome
     ) -> None:
@@ -61,7 +61,7 @@ class Timeline:
         for position, (each, line) in enumerate(placed):
             category = "wait" if each.opcode is Opcode.WAIT_FLAG else _CATEGORIES[each.unit]
             kinds[position] = builder.kind(_name(each), category, each.site, "npu", line)
-        self.lanes: list[Blocks] = []
+        self.lanes: list[NpuBlocks] = []
         waits = np.array(
             [each.opcode is Opcode.WAIT_FLAG for each, _ in placed] + [True] * len(placed)
         )
@@ -75,7 +75,7 @@ class Timeline:
                 positions = np.where(codes < 0, ~codes, codes)
                 is_wait = waits[codes].astype(bool)
                 self.lanes.append(
-                    Blocks(core.number, unit, *times, positions, kinds[codes], is_wait)
+                    NpuBlocks(core.number, unit, *times, positions, kinds[codes], is_wait)
                 )
 
     def fill(self, recording: Recording, start: int, end: int, most: int) -> None:
@@ -146,7 +146,7 @@ def _counter(name: str, times: np.ndarray, values: np.ndarray) -> Counter:
     return Counter(name, "bytes", times[firsts], np.maximum.reduceat(values, firsts))
 
 
-def _overview(blocks: Blocks, cycles: int) -> np.ndarray:
+def _overview(blocks: NpuBlocks, cycles: int) -> np.ndarray:
     starts, durations = blocks.starts[~blocks.waits], blocks.durations[~blocks.waits]
     if not len(starts):
         return np.zeros(_OVERVIEW_SLICES, np.float32)

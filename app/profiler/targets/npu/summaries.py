@@ -19,7 +19,7 @@ from ...recorders.counts import count_work, fill_counts
 from ...recording import Cell, Finding, FuncStats, Table
 from ...recording.builder import RecordingBuilder
 from ...replay import Replay
-from .lanes import Timeline, scratchpad_use
+from .lanes import NpuTimeline, scratchpad_use
 from .roofline import npu_roofline
 
 
@@ -28,7 +28,7 @@ def fill_summaries(
     kernel: NpuKernel,
     listing: NpuListing,
     outcome: NpuOutcome,
-    timeline: Timeline,
+    timeline: NpuTimeline,
     machine: NpuMachine,
     replay: Replay,
 ) -> None:
@@ -67,7 +67,7 @@ def _percent(part: float, whole: float) -> float:
     return round(100 * part / whole, 1) if whole else 0.0
 
 
-def _units(timeline: Timeline, outcome: NpuOutcome) -> Table:
+def _units(timeline: NpuTimeline, outcome: NpuOutcome) -> Table:
     rows: list[list[Cell]] = [
         [
             f"Core {lane.core} {lane.unit.name}",

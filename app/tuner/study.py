@@ -1,0 +1,54 @@
+"""The trials of one pipeline on one kind of hardware, with those of earlier runs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ..schedule.file_text import only_schedules
+from .outline import Outline
+from .space import Space, written_text
+from .space.exact import SIZES
+from .trials import Candidate, Trial, TrialOutcome
+
+RESUMED = "resumed"
+
+
+@dataclass
+class Study:
+    outline: Outline
+    space: Space
+    number: int
+    trials: list[Trial]
+    resumed: int
+    start: TrialOutcome | None = None
+    reproducers: list[Path] = field(default_factory=list)
+    dropped: list[str] = field(default_factory=list)  # why each winner failed its check
+
+    @property
+    def recent(self) -> list[Trial]:
+        return self.trials[self.resumed :]
+
+    @property
+    def start_text(self) -> str | None:
+        """None to run the script's own directives, where no schedule file does just the same."""
+        return None if self.outline.is_written_settled else written_text(self.outline)
+
+
+def for_any_size(trial: Trial, space: Space) -> list[Trial]:
+    """Its twin with no branch for the call's sizes, if it has one. That compiles sooner."""
+    candidate = trial.candidate
+    if space.plan(candidate.genes).text != candidate.text:
+        return []
+    text = space.plan({**candidate.genes, SIZES: "any"}).text
+    return [replace(trial, candidate=replace(candidate, text=text))] * (text != candidate.text)
+
+
+def resumed(trial: Trial, space: Space) -> Candidate:
+    """As it was stored, since another version may make something else of the same genes."""
+    text, genes = trial.candidate.text or "", trial.candidate.genes
+    return Candidate(RESUMED, text if only_schedules(text) else space.plan(genes).text, genes)
+
+
+def rescored(trial: Trial) -> Trial:
+    return replace(trial, outcome=replace(trial.outcome, score=trial.outcome.seconds))
