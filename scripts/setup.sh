@@ -118,6 +118,14 @@ install_project() {
     echo "$state" | tee "$VENV/lanescope.stamp" >"$stamp"
 }
 
+# Tries once for each environment, so that a system with no wheel does not wait at every start.
+install_halide() {
+    local stamp=$VENV/halide.stamp
+    cmp -s "$stamp" "$VENV/lanescope.stamp" && return
+    cp "$VENV/lanescope.stamp" "$stamp"
+    pip_in "$VENV" install --only-binary :all: -c "$ROOT/constraints.txt" halide 2>/dev/null
+}
+
 pip_in() {
     "$1/bin/python" -m pip --quiet --disable-pip-version-check "${@:2}" >&2
 }

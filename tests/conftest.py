@@ -15,6 +15,7 @@ os.environ.update(
     LANESCOPE_VERIFY="1",
     LANESCOPE_CACHE_DIR=os.path.join(_HOME, "code"),
     XDG_CACHE_HOME=os.path.join(_HOME, "cache"),
+    LANESCOPE_NO_HALIDE="1",
     COLUMNS="120",
 )
 for _name in ("HL_JIT_TARGET", "HL_TARGET", "HL_NUM_THREADS", "LANESCOPE_DEBUG", "FORCE_COLOR"):

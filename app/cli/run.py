@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..profiler.options import NO_HALIDE, Options
 from ..programs import default_target
 from ._interrupts import interruptible
 from ._options import (
@@ -24,6 +25,10 @@ from ._options import (
 )
 from ._outputs import STANDARD_OUTPUT, Csv, Json, Outputs, Save, Trace, prints_to_standard_error
 from ._progress import status_line
+
+if TYPE_CHECKING:
+    from ..profiler.profile import Profile
+    from ..programs.capture import Capture
 
 
 def command(
@@ -49,6 +54,12 @@ def command(
     images: Annotated[
         bool, typer.Option("--images", help="Keep inputs and outputs in the saved profile.")
     ] = False,
+    no_halide: Annotated[
+        bool,
+        typer.Option(
+            "--no-halide", envvar=NO_HALIDE, help="Do not also time Halide's code of each call."
+        ),
+    ] = False,
     save: Save = None,
     json: Json = None,
     trace: Trace = None,
@@ -56,7 +67,6 @@ def command(
     compiler_words: CompilerWords = None,
 ) -> None:
     """Run a script as Python would, and profile each pipeline that it realises."""
-    from ..profiler.options import Options
     from ..programs import run_program
 
     chosen = parse_settings(settings)
@@ -69,7 +79,9 @@ def command(
         with interruptible() as can_stop, status_line() as progress, diverted:
             options = Options(target, runs, pipeline, images, chosen, progress, can_stop=can_stop)
             capture = run_program(program, options)
-            profile = capture.profile()
+            profile = capture.profile(live=not no_halide)
+            if not (no_halide or capture.was_stopped):
+                _add_halide(profile, capture)
         if not profile.recordings:
             print(
                 f"{program.name} realised no pipeline, so there is nothing to profile.",
@@ -81,3 +93,13 @@ def command(
         capture.check()
     if capture.was_stopped:
         raise KeyboardInterrupt
+
+
+def _add_halide(profile: Profile, capture: Capture) -> None:
+    """Ctrl+C ends only this part, so that the profile of our code is still delivered."""
+    from ..measure.under_halide import add_halide_to
+
+    try:
+        add_halide_to(profile, capture)
+    except KeyboardInterrupt:
+        capture.was_stopped = True

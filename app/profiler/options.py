@@ -9,6 +9,7 @@ from .target_table import DEFAULT_TARGET
 
 # Takes what is being done, and how much of it is done (0 to 1) where that is known.
 Progress = Callable[[str, float | None], None]
+NO_HALIDE = "LANESCOPE_NO_HALIDE"  # a variable that leaves Halide's time out of runs of our code
 RUNNING = "Running the script"  # the activity during which the script may print
 
 

@@ -93,3 +93,15 @@ def with_compiler(target: str, compiler: Compiler) -> str | None:
         if (row.compiler, row.runs_on, row.is_simulated) == wanted:
             return f"{row.name}:{variant}" if variant and row.variant else row.name
     return None
+
+
+def halide_counterpart(target: str) -> str | None:
+    """For a run of our code on a CPU or its model: where Halide's is timed beside it."""
+    traits = find_traits(target)
+    is_ours = traits is not None and (traits.compiler, traits.runs_on) == ("lanescope", "cpu")
+    return with_compiler(target, "halide") if is_ours else None
+
+
+def place_of(target: str) -> str:
+    """What it runs on, without the compiler: `halide:sim` is `sim`, and `halide` is `cpu`."""
+    return DEFAULT_TARGET if target == HALIDE_TARGET else target.removeprefix(f"{HALIDE_TARGET}:")

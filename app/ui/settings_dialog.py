@@ -7,6 +7,7 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
+    QCheckBox,
     QComboBox,
     QDialog,
     QDialogButtonBox,
@@ -53,6 +54,8 @@ class SettingsDialog(QDialog):
         self.options = QLineEdit()
         self.threads = _counter(settings.threads, 256, "One for each core")
         self.runs = _counter(settings.runs, 1_000_000, "Until the time is steady")
+        self.under_halide = QCheckBox("Also profile Halide's code, after a run of Lanescope's")
+        self.under_halide.setChecked(settings.under_halide)
         self.arguments = QLineEdit(settings.arguments, placeholderText="As on a command line")
         self.pipeline = QLineEdit(settings.pipeline, placeholderText="Every one that it realises")
         self.generator = QPlainTextEdit(settings.generator_arguments, tabChangesFocus=True)
@@ -107,6 +110,7 @@ class SettingsDialog(QDialog):
         form.addRow("Target o&ptions", self.options)
         form.addRow("T&hreads", self.threads)
         form.addRow("&Runs", self.runs)
+        form.addRow("", self.under_halide)
         form.addRow(label("The script", bold=True))
         form.addRow("&Arguments", self.arguments)
         form.addRow("Pipe&line", self.pipeline)
@@ -123,6 +127,7 @@ class SettingsDialog(QDialog):
             target_options={name: text for name, text in self._options.items() if text},
             threads=self.threads.value(),
             runs=self.runs.value(),
+            under_halide=self.under_halide.isChecked(),
             arguments=self.arguments.text(),
             pipeline=self.pipeline.text().strip(),
             generator_arguments=self.generator.toPlainText(),

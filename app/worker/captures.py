@@ -24,7 +24,8 @@ class Captures:
     """`handover` is a file that outlives the worker, and carries one run to the next worker."""
 
     def __init__(self, handover: BinaryIO | None = None) -> None:
-        self.live: dict[tuple[str, int], tuple[Profile, int]] = {}  # by token and recording
+        # By token, target and recording.
+        self.live: dict[tuple[str, str, int], tuple[Profile, int]] = {}
         self._runs: dict[str, HeldRun] = {}  # by token, the latest last
         self._handover, self._handed_over = handover, ""
 

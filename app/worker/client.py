@@ -34,6 +34,8 @@ class Job(Generic[Result]):
     on_error: Callable[[LanescopeError], object] = _ignore
     on_progress: Callable[[str, float | None], object] = _ignore
     on_partial: Callable[[Any], object] = _ignore
+    # It gives way to any other job, and then starts again. Its request must be interruptible.
+    is_background: bool = False
 
 
 class Worker:
@@ -50,6 +52,7 @@ class Worker:
         self._current: Job[Any] | None = None
         self._waiting: deque[Job[Any]] = deque()
         self._closed = self._can_interrupt = False
+        self._gave_way = self._is_dropped = False  # of a background job in progress
         self._handover: BinaryIO | None = None
 
     @property
@@ -67,7 +70,11 @@ class Worker:
         self._advance()
 
     def submit(self, job: Job[Any]) -> None:
-        self._waiting.append(job)
+        later = (
+            n for n, each in enumerate(self._waiting) if each.is_background > job.is_background
+        )
+        self._waiting.insert(next(later, len(self._waiting)), job)
+        self._give_way()
         self._advance()
 
     def submit_when_warm(self, job: Job[Any]) -> None:
@@ -79,7 +86,10 @@ class Worker:
 
     def cancel(self, job: Job[Any]) -> None:
         """Ends a job now, whatever it is doing."""
-        if job is self._current:
+        if job is self._current and job.is_background:  # the worker and its captures stay
+            self._is_dropped = True
+            self._give_way()
+        elif job is self._current:
             self._discard_process()
         elif job in self._waiting:
             self._waiting.remove(job)
@@ -98,7 +108,7 @@ class Worker:
 
     def replace(self) -> None:
         """Has the next request served by a fresh process. A job in progress starts again."""
-        if self._current:
+        if self._current and not self._is_dropped:
             self._waiting.appendleft(self._current)
         self._discard_process()
         self.start()
@@ -132,11 +142,17 @@ class Worker:
             self._current = self._waiting.popleft()
             self._process.send(self._current.request)
 
+    def _give_way(self) -> None:
+        job = self._current
+        is_due = self._is_dropped or any(not each.is_background for each in self._waiting)
+        if job and job.is_background and is_due and self.interrupt(job):
+            self._gave_way = True
+
     def _discard_process(self) -> None:
         if self._process:
             self._process.kill()
         self._process = self._current = None
-        self._can_interrupt = False
+        self._can_interrupt = self._gave_way = self._is_dropped = False
 
     def _deliver(self, process: Process, message: object) -> None:
         self._post(lambda: self._handle(process, message))
@@ -144,7 +160,7 @@ class Worker:
     def _handle(self, process: Process, message: object) -> None:
         if process is not self._process:
             return
-        job = self._current
+        job = self._current and (Job(self._current.request) if self._is_dropped else self._current)
         match message:
             case Output(text):
                 self._on_output(text)
@@ -154,12 +170,17 @@ class Worker:
                 job.on_partial(value)
             case CanStop(keeps_calls):
                 self._can_interrupt = keeps_calls
+                self._give_way()
             case Reply(result, error, needs_restart) if job:
-                self._current = None
+                starts_again = self._gave_way and not self._is_dropped and result is None
+                self._current, self._gave_way, self._is_dropped = None, False, False
                 if needs_restart:
                     self._discard_process()
                 try:
-                    job.on_error(error) if error else job.on_result(result)
+                    if starts_again:
+                        self._waiting.append(job)
+                    else:
+                        job.on_error(error) if error else job.on_result(result)
                 finally:
                     self.start()
             case Exit(status, crash_log):

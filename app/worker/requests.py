@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import importlib
 import sys
 import time
@@ -21,6 +22,7 @@ from .messages import Context, Request
 from .wear import watching_for_wear
 
 if TYPE_CHECKING:
+    from ..profiler.findings.under_halide import HalideSide
     from ..programs.capture import Capture
 
 _PROGRESS_INTERVAL = 0.05  # seconds; each report wakes the window, which disturbs the timing
@@ -42,7 +44,7 @@ class ProfileScript(Request[list[Recording]]):
             profile = capture.profile(live=True)
         context.captures.add(self.token, HeldRun(capture, profile.calls))
         for index in range(len(profile.recordings)):
-            context.captures.live[self.token, index] = profile, index
+            context.captures.live[self.token, self.target, index] = profile, index
         if capture.failure:
             context.publish(LanescopeError(*capture.failure.args))
         return list(profile.recordings)
@@ -102,16 +104,47 @@ class AskProfile(Request[Any]):
     def perform(self, context: Context) -> Any:
         from ..profiler.session import profile_calls
 
-        key, live = (self.run.token, self.index), context.captures.live
         capture, recorded = self.run.held(context)
+        options = dataclasses.replace(capture.options, target=self.run.target)
+        key, live = (self.run.token, self.run.target, self.index), context.captures.live
         with capture.surroundings():
             if key not in live:
                 if (call := recorded[self.index]) is None:
                     raise LanescopeError("this recording is not of a pipeline's call")
                 live.clear()
-                live[key] = profile_calls([call], capture.options, live=True), 0
+                live[key] = profile_calls([call], options, live=True), 0
             profile, index = live[key]
             return profile.request(index, self.what, **self.arguments)
+
+
+@dataclass(frozen=True)
+class ProfileUnderHalide(Request["HalideSide | None"]):
+    """Halide's code of one recording's call. None where it does not apply, or is interrupted."""
+
+    run: ProfileScript
+    index: int
+    target: str
+    seconds: float
+
+    def perform(self, context: Context) -> HalideSide | None:
+        from ..libhalide.installation import is_installed
+        from ..measure.under_halide import WITHOUT_HALIDE, halide_side, why_not
+
+        capture, recorded = self.run.held(context)
+        if (call := recorded[self.index]) is None or not capture.imports_halide:
+            return None
+        if not is_installed():
+            raise LanescopeError(WITHOUT_HALIDE)
+        try:
+            context.can_stop(True)
+            try:
+                return halide_side(capture, call, self.target, max(self.seconds, 1e-12))
+            finally:
+                context.can_stop(False)
+        except LanescopeError as error:
+            raise LanescopeError(why_not(error)) from None
+        except KeyboardInterrupt:
+            return None
 
 
 class TargetChoices(NamedTuple):

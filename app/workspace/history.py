@@ -98,6 +98,12 @@ class History:
         self.changed.emit()
         return run
 
+    def rewrite(self, run: Run, recording: Recording) -> None:
+        """Stores a recording again, after more has been learnt of it."""
+        if run in self.runs:
+            self._unwritten[run] = recording
+            self._store(run)
+
     def add_opened(self, recordings: list[Recording], path: Path) -> list[Run]:
         """A large file is not copied: it is listed until the IDE closes or opens another such."""
         runs: list[Run] = []

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..base.errors import LanescopeError
+from ..profiler.options import NO_HALIDE
 from ..profiler.target_table import DEFAULT_TARGET, find_traits
 from .store import key_for, read_record, state_folder, typed, update_record
 
@@ -23,6 +25,7 @@ class RunSettings:
     target_options: dict[str, str] = field(default_factory=dict)  # NAME=VALUE words, by target
     environment: str = ""
     schedule: str = ""  # "": as written
+    under_halide: bool = field(default_factory=lambda: not os.environ.get(NO_HALIDE))
     live: bool = False
     picture: str = ""  # what the Image tab gives the inputs: see `pictures.py`
 

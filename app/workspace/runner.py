@@ -145,6 +145,17 @@ class Runner:
             del self._made_by[old]
         return runs
 
+    def record_beside(self, run: Run, recording: Recording) -> Run:
+        """Adds the same call on another target, of which more can be had as of the first."""
+        (request, index), history = self._made_by[run], self._workspace.history
+        added = history.add(recording, Path(run.script), run.schedule, run)
+        self._made_by[added] = dataclasses.replace(request, target=recording.target), index
+        return added
+
+    def made_by(self, run: Run) -> tuple[ProfileScript, int] | None:
+        """The request, and the run's place among its recordings."""
+        return self._made_by.get(run)
+
     def can_ask(self) -> bool:
         """Whether the run on show was made here, so that more of it can be had."""
         return self._workspace.shown_run in self._made_by
@@ -247,6 +258,7 @@ class Runner:
 
 def headline(recording: Recording) -> str:
     """One line that gives the time and how it is known."""
+    from ..profiler.formats.explanations import describe_halide
     from ..profiler.formats.units import format_seconds, plural
 
     timing, parts = recording.seconds, []
@@ -260,6 +272,8 @@ def headline(recording: Recording) -> str:
     else:
         parts += [format_seconds(recording.length * 1e-9)] * (recording.unit == "ns")
         parts.append(plural(len(recording.lanes), "lane"))
+    if under_halide := describe_halide(recording):
+        parts.append(under_halide.partition(" (")[0])
     where = ", imported" if recording.timeline_basis == "imported" else f" on {recording.target}"
     return f"{recording.name}{where}: {', '.join(parts)}"
 

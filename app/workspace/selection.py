@@ -21,6 +21,7 @@ class Selection:
         self.origin: object = None  # who selected them: that view need not scroll to them
 
         self.recording_changed: Event[[]] = Event()
+        self.findings_changed: Event[[]] = Event()  # more is known of the same recording
         self.baseline_changed: Event[[]] = Event()
         self.sites_changed: Event[[]] = Event()
         self.source_requested: Event[[int]] = Event()

@@ -34,6 +34,7 @@ class Tasks:
         on_result: Callable[[Result], object],
         on_error: Callable[[LanescopeError], object] | None = None,
         on_partial: Callable[[Any], object] | None = None,
+        is_background: bool = False,
     ) -> Task:
         """Errors go to the console unless `on_error` takes them. Stop counts as `Stopped`."""
 
@@ -58,11 +59,12 @@ class Tasks:
             task.activity, task.done = activity, done
             self.changed.emit()
 
-        job = Job(request, succeeded, failed, progressed)
+        job = Job(request, succeeded, failed, progressed, is_background=is_background)
         if on_partial:
             job.on_partial = on_partial
         task = Task(title, job)
         self.active.append(task)
+        self.active.sort(key=lambda each: each.job.is_background)
         self.changed.emit()
         self._worker.submit(job)
         return task
@@ -73,7 +75,7 @@ class Tasks:
     def stop_all(self) -> None:
         """A program that has made calls is only interrupted, and its task goes on with those."""
         for task in reversed(self.active.copy()):
-            if self._worker.interrupt(task.job):
+            if not task.job.is_background and self._worker.interrupt(task.job):
                 self._log.note("Stopping the program. Stop again to discard its calls too.")
             else:
                 self.stop(task)

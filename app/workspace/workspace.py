@@ -17,6 +17,7 @@ from . import examples, schedules
 from .document import Document
 from .documents import Documents
 from .events import Event
+from .halide_runs import HalideRuns
 from .history import History, Run
 from .log import ConsoleLog
 from .preferences import Preferences
@@ -41,6 +42,7 @@ class Workspace:
         self.worker = Worker(post, self.log.output, WarmUp())
         self.tasks = Tasks(self.worker, self.log)
         self.runner = Runner(self)
+        self.halide_runs = HalideRuns(self)
 
         self.folder: Path | None = None  # the root of the project tree
         self.script: Path | None = None  # what F5 runs

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from ..recording import Roofline, Work
+from ..recording import Recording, Roofline, Work
 from .units import format_seconds
 
 _CAUSES = {
     "schedule": "The cause is in the schedule, so it carries over to Halide.",
     "compiler": "The cause is in Lanescope's compiler, so Halide may not share it.",
+    "halide": "The cause is in the code that Halide's compiler makes.",
 }
 
 
@@ -54,3 +55,9 @@ def describe_cause(cause: str, compiler: str | None) -> str:
         where = "the schedule" if cause == "schedule" else "the code that Halide's compiler makes"
         return f"The cause is in {where}."
     return _CAUSES[cause]
+
+
+def describe_halide(recording: Recording) -> str:
+    """The time of Halide's code beside a run of ours, or nothing."""
+    timing = recording.under_halide and recording.under_halide.seconds
+    return f"{format_seconds(timing.median)} under Halide ({timing.basis})" if timing else ""

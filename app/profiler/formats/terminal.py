@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import TextIO
 
 from ..recording import Cell, Recording
-from .explanations import describe_cause, describe_floor
+from .explanations import describe_cause, describe_floor, describe_halide
 from .json_report import Row, summarise
 from .text_tables import Page
 from .units import format_bytes, format_count, format_seconds, format_share, plural
@@ -25,6 +25,8 @@ def print_report(recordings: Sequence[Recording], file: TextIO | None = None) ->
             page.line()
         summary = summarise(recording)
         _headline(page, summary)
+        if under_halide := describe_halide(recording):
+            page.line(f"  {under_halide}")
         if recording.roofline:
             page.line(f"  {describe_floor(recording.roofline)}")
         _funcs(page, summary["funcs"])
@@ -34,6 +36,7 @@ def print_report(recordings: Sequence[Recording], file: TextIO | None = None) ->
         for table in summary["tables"]:
             _details(page, table)
         _findings(page, summary["findings"], summary["compiler"])
+        _halide_findings(page, summary)
         _facts_and_notes(page, recording)
 
 
@@ -141,19 +144,32 @@ def _details(page: Page, table: Row) -> None:
     _section(page, title, headers, rows, {*text, len(headers) - 1}, _MOST_DETAIL_ROWS)
 
 
-def _findings(page: Page, findings: list[Row], compiler: str | None) -> None:
+def _findings(
+    page: Page, findings: list[Row], compiler: str | None, title: str = "Findings"
+) -> None:
     if findings:
         page.line()
-        page.line("Findings", "bold cyan")
+        page.line(title, "bold cyan")
     for finding in findings:
         place = f"{_source(finding)}: " if finding["file"] else ""
         cost = f", about {finding['cost']:.0%} of the run" if finding["cost"] else ""
         page.line(f"{place}{finding['message']} [{finding['rule']}{cost}]")
-        offer = finding["fixes"] and f"To try a fix: lanescope fix SCRIPT --finding {_key(finding)}"
+        can_fix = finding["fixes"] and finding["cause"] != "halide"  # Halide's own finding follows
+        offer = can_fix and f"To try a fix: lanescope fix SCRIPT --finding {_key(finding)}"
         cause = describe_cause(finding["cause"], compiler)
         for text in (finding["evidence"], finding["advice"], cause, offer):
             if text:
                 page.line("  " + text.replace("\n", "\n  "), "dim")
+
+
+def _halide_findings(page: Page, summary: Row) -> None:
+    """In full only where our code does not have them too."""
+    findings = (summary["under_halide"] or {}).get("findings", [])
+    ours = set(map(_key, summary["findings"]))
+    own = [each for each in findings if _key(each) not in ours]
+    _findings(page, own, "halide", "Findings in Halide's code")
+    if shared := [_key(each) for each in findings if _key(each) in ours]:
+        page.line(f"Halide's code also has: {', '.join(shared)}")
 
 
 def _key(finding: Row) -> str:

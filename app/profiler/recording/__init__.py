@@ -153,7 +153,8 @@ class Finding:
     evidence: str = ""
     advice: str = ""
     cost: float | None = None  # estimated share of the run
-    cause: Literal["schedule", "compiler"] = "schedule"
+    # "halide": in Halide's compiler, although the recording is of ours.
+    cause: Literal["schedule", "compiler", "halide"] = "schedule"
     fixes: list[Fix] = field(default_factory=list)  # alternatives
 
 

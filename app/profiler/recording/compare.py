@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from . import FuncStats, KernelStats, Recording, Timing
+from .hot_code import shares_within
 
 Verdict = Literal["slower", "faster", "same", "unknown"]
 
@@ -74,13 +75,14 @@ def compare_recordings(old: Recording, new: Recording) -> Comparison:
     if old.target != new.target and old.seconds and new.seconds:
         in_cycles = False
     measure = _cycles if in_cycles else _seconds
+    folds = folds_inlined(old, new)
     digests = (old.output_digest, new.output_digest)
     return Comparison(
         old,
         new,
         "cycles" if in_cycles else "seconds",
         Change(new.name, measure(old), measure(new)),
-        _changes(_func_times(old), _func_times(new)),
+        _changes(_func_times(old, folds), _func_times(new, folds)),
         _changes(_kernel_times(old), _kernel_times(new)),
         None if None in digests else digests[0] == digests[1],
         _caveats(old, new),
@@ -154,9 +156,17 @@ def _seconds(recording: Recording) -> Estimate | None:
     return None
 
 
-def _func_times(recording: Recording) -> dict[str, Estimate | None]:
-    total = _seconds(recording)
-    return {func.name: _func_time(func, total) for func in recording.funcs}
+def folds_inlined(old: Recording, new: Recording) -> bool:
+    """Halide leaves no mark of an inlined Func, so beside its code ours must not count one."""
+    return {old.compiler, new.compiler} == {"lanescope", "halide"}
+
+
+def _func_times(recording: Recording, folds: bool) -> dict[str, Estimate | None]:
+    total, funcs = _seconds(recording), recording.funcs
+    if folds and (shares := shares_within(recording)):
+        stored = (func for func in funcs if not func.inlined)
+        funcs = [replace(func, share=shares.get(func.name, 0.0), seconds=None) for func in stored]
+    return {func.name: _func_time(func, total) for func in funcs}
 
 
 def _func_time(func: FuncStats, total: Estimate | None) -> Estimate | None:
@@ -204,6 +214,8 @@ def _caveats(old: Recording, new: Recording) -> list[str]:
     caveats = []
     if old.target != new.target:
         caveats.append(f"The targets differ: {old.target}, then {new.target}.")
+    if folds_inlined(old, new):
+        caveats.append("Each Func's time includes the Funcs that are inlined in it.")
     for fact in ("cpu", "device", "machine", "threads", "shapes"):
         before, after = old.facts.get(fact), new.facts.get(fact)
         same = _shapes(old) == _shapes(new) if fact == "shapes" else before == after

@@ -33,6 +33,7 @@ class Findings:
 
         self._after_edit = one_shot(window, 150, self._refresh)
         self._selection.recording_changed.connect(self._refresh)
+        self._selection.findings_changed.connect(self._refresh)
         self.fixes.changed.connect(self._update_view)
         window.editors.page_added.connect(self._watch)
         window.editors.currentChanged.connect(lambda _: self._refresh())

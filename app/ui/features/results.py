@@ -46,6 +46,7 @@ class Results(QObject):
         self._next = window.add_action("Run", "Show the Next &Pipeline", "Ctrl+P", self._show_next)
         self._next.setEnabled(False)
         self._selection.recording_changed.connect(self._follow_recording)
+        self._selection.findings_changed.connect(self._follow_recording)
         self._selection.code_requested.connect(self._show_code)
 
     def _follow_recording(self) -> None:

@@ -8,12 +8,22 @@ from typing import TYPE_CHECKING
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QComboBox, QProgressBar
 
-from ...profiler.target_table import DEFAULT_TARGET, TARGETS, find_traits
+from ...profiler.target_table import (
+    DEFAULT_TARGET,
+    TARGETS,
+    Compiler,
+    find_traits,
+    place_of,
+    traits_of,
+    with_compiler,
+)
 from ..settings_dialog import SettingsDialog
 from ..widgets import label, one_shot, plain_tip
 
 if TYPE_CHECKING:
     from ..window import MainWindow
+
+_COMPILERS: tuple[Compiler, ...] = ("lanescope", "halide")
 
 
 class Running:
@@ -37,12 +47,24 @@ class Running:
         self._pick = add("Choose &Target", "Ctrl+T", self._drop_targets)
 
         self.target = QComboBox(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToContents)
-        self.target.setToolTip("\n".join(f"{row.name}: {row.summary}" for row in TARGETS.values()))
-        self.target.currentTextChanged.connect(self._set_target)
+        self.compilers = {
+            name: add(
+                f"Use {name.title()}'s Compiler",
+                "",
+                partial(self._set_compiler, name),
+                checked=False,
+            )
+            for name in _COMPILERS
+        }
+        for name, action in self.compilers.items():
+            action.setIconText(name.title())
+        self.target.currentIndexChanged.connect(self._set_target)
         toolbar = window.toolbar
         toolbar.addActions([self._run, self._stop])
         self.end_of_buttons: QAction = toolbar.addSeparator()  # other features insert before these
-        toolbar.addWidget(label("Target ", muted=True))
+        toolbar.addWidget(label("Compiler ", muted=True))
+        toolbar.addActions(list(self.compilers.values()))
+        toolbar.addWidget(label(" on ", muted=True))
         toolbar.addWidget(self.target)
         self.end_of_pickers: QAction = toolbar.addSeparator()
         toolbar.addActions([self._settings, self._live])
@@ -76,13 +98,33 @@ class Running:
         if self._workspace.script:
             self._workspace.change_settings(self._workspace.script, live=self._live.isChecked())
 
-    def _set_target(self, target: str) -> None:
+    def _set_target(self) -> None:
         if self._workspace.script:
-            self._workspace.change_settings(self._workspace.script, target=target)
+            self._workspace.change_settings(
+                self._workspace.script, target=self.target.currentData()
+            )
+
+    def _set_compiler(self, compiler: Compiler) -> None:
+        """For the next run. Where the run on show has been made with it too, that is shown."""
+        workspace, current = self._workspace, self.target.currentData()
+        partner = workspace.halide_runs.partner_of(workspace.shown_run)
+        if partner and traits_of(partner.target).compiler == compiler:
+            workspace.show_run(partner)
+        if workspace.script:
+            target = find_traits(current) and with_compiler(current, compiler)
+            target = target or with_compiler(DEFAULT_TARGET, compiler)
+            workspace.change_settings(workspace.script, target=target)
 
     def _follow_settings(self) -> None:
         script = self._workspace.script
-        for control in (self._run, self._live, self._settings, self._pick, self.target):
+        for control in (
+            self._run,
+            self._live,
+            self._settings,
+            self._pick,
+            self.target,
+            *self.compilers.values(),
+        ):
             control.setEnabled(script is not None)
         settings = self._workspace.settings_of(script) if script else None
         self._run.setToolTip(plain_tip(f"Profile {script.name if script else 'the script'} (F5)"))
@@ -90,12 +132,17 @@ class Running:
         shown = self._workspace.shown_run
         target = shown.target if shown and find_traits(shown.target) else DEFAULT_TARGET
         target = settings.target if settings else target
+        compiler = traits.compiler if (traits := find_traits(target)) else "lanescope"
+        for name, action in self.compilers.items():
+            action.setChecked(name == compiler)
+        rows = [row for row in TARGETS.values() if row.compiler == compiler]
         self.target.blockSignals(True)
-        for name in (*TARGETS, target):
-            if self.target.findText(name) < 0:
-                self.target.addItem(name)
-        self.target.setCurrentText(target)
+        self.target.clear()
+        for name in dict.fromkeys([*(row.name for row in rows), target]):
+            self.target.addItem(place_of(name), name)
+        self.target.setCurrentIndex(self.target.findData(target))
         self.target.blockSignals(False)
+        self.target.setToolTip("\n".join(f"{place_of(row.name)}: {row.summary}" for row in rows))
 
     def _follow_tasks(self) -> None:
         tasks = self._workspace.tasks.active

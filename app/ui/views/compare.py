@@ -13,6 +13,7 @@ from ...profiler.formats.comparison import describe_change, describe_verdict
 from ...profiler.formats.units import format_seconds, plural
 from ...profiler.recording import NONE, Cell, Recording
 from ...profiler.recording.compare import Change, Comparison, compare_recordings
+from ...profiler.recording.hot_code import ASSEMBLY, hottest_loop
 from ...workspace.selection import Selection
 from .. import theme
 from ..controls import tool_row
@@ -50,6 +51,7 @@ class CompareView(RecordingView):
         self.table = DataTable(selection)
         self.table.chosen.connect(self._choose)
         self.source_diff, self.loop_diff = CodePane("diff"), CodePane("diff")
+        self.old_loop, self.new_loop = CodePane("assembly"), CodePane("assembly")
         self.verdict = QLabel(textFormat=Qt.TextFormat.RichText, wordWrap=True, margin=2)
         self.verdict.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.together = QCheckBox("Zoom Together")
@@ -77,6 +79,8 @@ class CompareView(RecordingView):
         self._fill_table(comparison)
         self.source_diff.set_text(diff_sources(old, recording) or "The source is the same.")
         self.loop_diff.set_text(diff_loops(old, recording) or "The loop nest is the same.")
+        self.old_loop.set_text(describe_hot_loop(old))
+        self.new_loop.set_text(describe_hot_loop(recording))
         same_axis = old.unit == recording.unit
         self.together.setEnabled(same_axis)
         for timeline in (self.old_timeline, self.new_timeline):
@@ -102,6 +106,10 @@ class CompareView(RecordingView):
         self.tabs.addTab(self.table, "Changes")
         self.tabs.addTab(self.source_diff, "Schedule and Source")
         self.tabs.addTab(self.loop_diff, "Loop Nest")
+        hot_loops = QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
+        hot_loops.addWidget(self.old_loop)
+        hot_loops.addWidget(self.new_loop)
+        self.tabs.addTab(hot_loops, "Hot Loops")
         self.tabs.addTab(self.old_code, "Old Code")
         splitter = QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
         splitter.addWidget(timelines)
@@ -227,6 +235,19 @@ def diff_loops(old: Recording, new: Recording) -> str:
     if before is None or after is None:
         return "One of the runs has no loop nest."
     return _diff("loop nest", before.text, after.text)
+
+
+def describe_hot_loop(recording: Recording) -> str:
+    listing = recording.listings.get(ASSEMBLY)
+    if listing is None or listing.shares is None or not (loop := hottest_loop(listing)):
+        return f"# {recording.target}: no machine code with times"
+    lines = listing.text.split("\n")[loop.start : loop.stop]
+    share, count = (
+        listing.shares[loop.start : loop.stop].sum(),
+        sum(line[:1] == " " for line in lines),
+    )
+    title = f"# {recording.target}: {plural(count, 'instruction')}, {share:.0%} of the run"
+    return "\n".join([title, *lines])
 
 
 def _diff(name: str, old: str, new: str) -> str:

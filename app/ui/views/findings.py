@@ -41,6 +41,7 @@ class FindingsView(TableView):
         )
         self.body.addWidget(self._splitter, 1)
         self.body.addWidget(self.footer)
+        self.selection.findings_changed.connect(self.refresh)
 
     def display(self, recording: Recording) -> None:
         if not recording.findings:

@@ -10,7 +10,7 @@ import numpy as np
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QLabel, QSizePolicy, QSplitter, QWidget
 
-from ...profiler.formats.explanations import describe_floor
+from ...profiler.formats.explanations import describe_floor, describe_halide
 from ...profiler.formats.units import format_bytes, format_seconds, plural
 from ...profiler.recording import Recording
 from ...workspace.selection import Selection
@@ -39,6 +39,7 @@ class SummaryView(RecordingView):
         self._splitter.setSizes([500, 350, 350])
         self.body.addWidget(self._splitter)
         self.setFocusProxy(self.text)
+        selection.findings_changed.connect(self.refresh)
         self.refresh()
 
     @cached_property
@@ -115,6 +116,7 @@ def describe_run(recording: Recording) -> str:
             ("95% interval", interval),
             ("Minimum", format_seconds(timing.min)),
         ]
+    rows.append(("Halide's code", describe_halide(recording).replace(" under Halide", "")))
     if recording.roofline:
         rows.append(("Distance", escape(describe_floor(recording.roofline))))
     if timing is not None:

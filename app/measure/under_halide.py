@@ -1,0 +1,80 @@
+"""Profiles a call again on Halide's own code, which is what the program ships."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from ..base.errors import LanescopeError
+from ..base.processes import call_in_child
+from ..libhalide.installation import INSTALL, is_installed
+from ..profiler.calls import Call
+from ..profiler.findings.under_halide import NOTABLE_RATIO, HalideSide, add_halide
+from ..profiler.options import Options
+from ..profiler.profile import Profile
+from ..profiler.recording import Recording
+from ..profiler.session import profile_calls
+from ..profiler.target_table import halide_counterpart
+from ..profiler.targets import open_target
+from ..programs.capture import Capture
+from .timing import Contender, measure_speedup
+
+_PATIENCE = 120  # seconds. Halide can take hours over a pipeline with everything inlined.
+_MOST_RECORDINGS = 3
+_DRIFT = 1.3  # by which the machine's speed may change between two recordings
+WITHOUT_HALIDE = (
+    "These figures are of Lanescope's compiler, and Halide's code may be faster or slower."
+    f" To see that too: {INSTALL}"
+)
+
+
+def add_halide_to(profile: Profile, capture: Capture) -> None:
+    """For the costliest recordings of a live profile of our code."""
+    pairs = zip(profile.recordings, profile.calls, strict=True)
+    ours = [(each, call) for each, call in pairs if call and halide_counterpart(each.target)]
+    if not ours or not capture.imports_halide:
+        return
+    if not is_installed():
+        ours[0][0].notes.append(WITHOUT_HALIDE)
+        return
+    ours.sort(key=lambda pair: -_seconds(pair[0]))
+    for recording, call in ours[:_MOST_RECORDINGS]:
+        capture.options.progress(f"Profiling {recording.name} under Halide", None)
+        try:
+            add_halide(recording, halide_side(capture, call, recording.target, _seconds(recording)))
+        except LanescopeError as error:
+            recording.notes.append(why_not(error))
+    for recording, _ in ours[_MOST_RECORDINGS:]:
+        recording.notes.append(
+            f"Only the {_MOST_RECORDINGS} slowest pipelines were also timed under Halide."
+            " Pick this one with --pipeline."
+        )
+
+
+def halide_side(capture: Capture, call: Call, target: str, seconds: float) -> HalideSide:
+    """`seconds` is our code's time on `target`. In a child, so that a crash loses nothing."""
+    alone = dataclasses.replace(capture.on_target(capture.options), calls=[call], edits=[])
+    return call_in_child(_profile, alone, target, seconds, name="Halide", timeout=_PATIENCE)
+
+
+def why_not(error: LanescopeError) -> str:
+    return f"Halide's code of this call could not be profiled: {error.cause.strip()}"
+
+
+def _profile(capture: Capture, target: str, seconds: float) -> HalideSide:
+    (call,), counterpart = capture.calls, halide_counterpart(target)
+    assert counterpart
+    options = dataclasses.replace(capture.options, target=counterpart)
+    with capture.surroundings():
+        (recording,) = profile_calls([call], options).recordings
+        ratio = _seconds(recording) / seconds
+        if open_target(options).traits.is_simulated:
+            return HalideSide(recording, ratio)
+        if ratio * _DRIFT < NOTABLE_RATIO:
+            return HalideSide(recording)
+        both = (Contender(open_target(Options(name)), call) for name in (counterpart, target))
+        gain = measure_speedup(*both).gain
+    return HalideSide(recording, gain.value if gain.low > 1 else None)
+
+
+def _seconds(recording: Recording) -> float:
+    return max(recording.seconds.median if recording.seconds else 0.0, 1e-12)

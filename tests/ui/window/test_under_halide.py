@@ -1,0 +1,36 @@
+from lanescope.ui.features.running import Running
+
+from tests.support.ide import SMOOTH
+
+
+def test_halides_code_follows_the_first_picture_and_is_one_click_away(ide):
+    path = ide.open(SMOOTH)
+    ide.workspace.change_settings(path, under_halide=True)
+    tasks, running = ide.workspace.tasks, ide.window.feature(Running)
+    ide.press("F5")
+    ide.wait(lambda: ide.recording)
+    first, worker = ide.recording, ide.workspace.worker.process_id
+    assert first.under_halide is None and [task.job.is_background for task in tasks.active] == [
+        True
+    ]
+
+    ide.press("F5")  # does not wait for Halide, and keeps the worker
+    ide.wait(lambda: ide.recording is not first)
+    ours, images = ide.recording, []
+    ide.workspace.runner.ask("Computing", "func_image", images.append, name="root")
+    ide.wait(lambda: images)
+    assert first.under_halide is None and ours.under_halide is None
+    ide.settle()
+    assert ide.workspace.worker.process_id == worker
+    assert ide.recording is ours and ours.under_halide.seconds.median > 0
+
+    running.compilers["halide"].trigger()
+    assert (ide.recording.compiler, running.target.currentText()) == ("halide", "cpu")
+    assert ide.recording.output_digest == ours.output_digest
+    assert ide.workspace.settings_of(path).target == "halide"
+    ide.workspace.compare_with(ide.workspace.halide_runs.partner_of(ide.workspace.shown_run))
+    compare = ide.window.show_pane("Compare")
+    ide.wait(lambda: compare.new_loop.toPlainText())
+    assert all("sqrt" in pane.toPlainText() for pane in (compare.old_loop, compare.new_loop))
+    running.compilers["lanescope"].trigger()
+    assert ide.recording is ours
