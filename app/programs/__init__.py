@@ -24,6 +24,10 @@ _KINDS = dict.fromkeys(SOURCE_SUFFIXES + HEADER_SUFFIXES, "cpp")  # by the first
 
 
 def kind_of(program: Program) -> str:
+    from .opencl.recognition import is_host_program  # its msgspec would slow `lanescope --help`
+
+    if is_host_program(program):
+        return "opencl"
     return _KINDS.get(program.path.suffix.lower(), "python")
 
 

@@ -7,11 +7,13 @@ import os
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
+from ...base.compilers import find_compiler, run
 from ...base.cores import usable_cores
 from ...engine.runtime import disk_cache
 from ...profiler.options import Progress
@@ -19,11 +21,13 @@ from .diagnostics import CompileError, compile_error, link_error, undefined_symb
 from .prebuilt import HIDDEN_INLINES, prebuilt
 from .project import Project, Unit
 from .texts import Texts, inside
-from .toolchain import find_compiler, find_halide, run
+from .toolchain import HalideBuild, find_halide
 
 # Unoptimised code compiles soonest, and keeps a line and a column for every call.
 _OBSERVED = ("-O0", "-g1", "-gcolumn-info", HIDDEN_INLINES)
 _OPTIMISED = ("-O2", "-fPIC")
+# An OpenCL host program is itself timed. Each of its calls must still leave a frame.
+_TIMED = ("-O2", "-g1", "-fno-optimize-sibling-calls")
 # Halide refuses a Generator's name twice in one process, where each edit's library is loaded.
 _UNREGISTERED = """#include <Halide.h>
 #undef HALIDE_REGISTER_GENERATOR
@@ -52,20 +56,37 @@ class _Job(NamedTuple):
 class Builder:
     """Builds in `folder`. `files` gathers the user's sources and headers as they are compiled."""
 
-    def __init__(self, project: Project, texts: Texts, folder: Path, progress: Progress) -> None:
+    def __init__(
+        self,
+        project: Project,
+        texts: Texts,
+        folder: Path,
+        progress: Progress,
+        uses_halide: bool = True,
+    ) -> None:
         self._project, self.texts, self._folder = project, texts, folder
         self._progress = progress
-        self.compiler = find_compiler()
-        self.halide = find_halide(path for _, path in project.units[0].flags.folders)
+        units = [*project.units, *project.others]
+        is_c = not uses_halide and all(unit.source.suffix == ".c" for unit in units)
+        self.compiler = find_compiler("C" if is_c else "C++")
+        self._halides = [self.halide] if uses_halide else []
         self.files: set[Path] = set()
         self._libraries: dict[str, None] = {}
         self._headers: dict[tuple[str, ...], Path] = {}
 
+    @cached_property
+    def halide(self) -> HalideBuild:
+        return find_halide(path for _, path in self._project.units[0].flags.folders)
+
     def executable(self) -> Path:
+        output = self._folder / self._project.units[0].source.stem
+        if not self._halides:
+            self._libraries |= dict.fromkeys(["-lOpenCL", "-lm"])
+            jobs = [self._job(unit, _TIMED) for unit in self._project.units]
+            return self._linked(output, jobs, _TIMED, [])
         jobs = [self._job(unit, _OBSERVED) for unit in self._project.units]
         flags = list(dict.fromkeys(job.flags for job in jobs if "Halide.h" in job.names))
         shim, self._headers = prebuilt(self.compiler, self.halide, flags, self._progress)
-        output = self._folder / self._project.units[0].source.stem
         # The JIT finds extern functions among the executable's symbols.
         ahead = ["-rdynamic", "-Wl,--no-as-needed", str(shim)]
         return self._linked(output, jobs, _OBSERVED, ahead)
@@ -94,8 +115,9 @@ class Builder:
             folders = [words[i + 1] for i, word in enumerate(words) if word == "-L"]
             folders += [os.path.dirname(word) for word in words if re.match(r"/.*\.so", word)]
             found_in = [word for each in folders for word in ("-Xlinker", f"-rpath={each}")]
+            halide = [flag for each in self._halides for flag in each.link_flags]
             return self.compiler.run([
-                *map(str, objects), *more, "-o", output, *ahead, *self.halide.link_flags, *words,
+                *map(str, objects), *more, "-o", output, *ahead, *halide, *words,
                 *found_in, *self._libraries, "-pthread", "-ldl",
             ])  # fmt: skip
 
@@ -150,8 +172,8 @@ class Builder:
 
     def _key(self, job: _Job) -> str:
         return disk_cache.key_of(
-            *self.compiler.command, self.compiler.version, self.halide.identity, *job.flags,
-            *self._macros(job), repr(job.unit),
+            *self.compiler.command, self.compiler.version, *(h.identity for h in self._halides),
+            *job.flags, *self._macros(job), repr(job.unit),
             *(f"{path} {self._hash(path).hex()}" for path in sorted(job.included)),
         )  # fmt: skip
 
@@ -182,7 +204,7 @@ class Builder:
         header = self._headers.get(job.flags) if "Halide.h" in job.names else None
         status, said = self.compiler.run([
             *job.flags, *_MESSAGES, *(["-include", header] if header else []), *self._macros(job),
-            *self.halide.compile_flags,
+            *(flag for each in self._halides for flag in each.compile_flags),
             *(word for flag, path in folders for word in self._folder_flags(flag, path, root)),
             *([f"-ffile-prefix-map={prefix}="] if prefix else []),
             "-MMD", "-MF", listing, "-MT", "object", "-c", inside(root, job.unit.source),

@@ -12,11 +12,12 @@ from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
+from ...base.compilers import Compiler, finish
 from ...base.errors import LanescopeError
 from ...base.files import locked
 from ...engine.runtime.disk_cache import cache_folder, key_of
 from ...profiler.options import Progress
-from .toolchain import Compiler, HalideBuild, finish
+from .toolchain import HalideBuild
 
 MOST_KEPT = 6  # shims and headers together; a header takes 140 MB
 # A program's unoptimised copies of inline functions must not replace those inside libHalide.

@@ -56,7 +56,9 @@ def generator_settings(
 
 
 @contextlib.contextmanager
-def built(program: Program, progress: Progress) -> Iterator[tuple[Builder, Path]]:
+def built(
+    program: Program, progress: Progress, uses_halide: bool = True
+) -> Iterator[tuple[Builder, Path]]:
     """The executable lasts as long as the block. Nothing is run."""
     texts = Texts({Path(path): text for path, text in program.texts.items()})
     sources = [p for p in (program.path, *program.more_paths) if p.suffix not in HEADER_SUFFIXES]
@@ -66,7 +68,7 @@ def built(program: Program, progress: Progress) -> Iterator[tuple[Builder, Path]
         )
     project = project_of(sources, program.flags, program.folder or program.path.parent)
     with tempfile.TemporaryDirectory(prefix="lanescope-cpp-") as folder:
-        builder = Builder(project, texts, Path(folder), progress)
+        builder = Builder(project, texts, Path(folder), progress, uses_halide)
         try:
             executable = builder.executable()
         finally:

@@ -1,49 +1,23 @@
-"""The C++ compiler, and the Halide that a program is built against."""
+"""The Halide that a C++ program is built against."""
 
 from __future__ import annotations
 
 import os
 import re
-import shlex
-import shutil
-import subprocess
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from ...base.errors import LanescopeError
-from ...base.files import PathLike
-from ...base.processes import Child
 from ...libhalide.installation import MAJOR_VERSION, install_dir
 
 ROOT_VARIABLES = ("HALIDE_ROOT", "Halide_ROOT")
-INSTALL_COMPILER = "sudo apt install g++"
 _LIBRARY_FOLDERS = ("lib64", "lib", "lib/*-linux-gnu", "bin", "src")
 _TOOL_FOLDERS = ("share/tools", "share/Halide/tools", "tools", "../tools")
 _USE_THE_EXTRA = (
     f"Set HALIDE_ROOT to a shared build of Halide {MAJOR_VERSION}. The `halide` extra has one:"
     " `HALIDE_ROOT=$(python -c 'import halide; print(halide.install_dir())')`."
 )
-
-
-class Finished(NamedTuple):
-    status: int
-    output: str
-
-
-class Compiler(NamedTuple):
-    command: tuple[str, ...]
-    version: str
-
-    def run(self, arguments: Sequence[PathLike]) -> Finished:
-        return run([*self.command, *arguments])
-
-    def start(self, arguments: Sequence[PathLike]) -> Child:
-        return _start([*self.command, *arguments])
-
-    def has_library(self, name: str) -> bool:
-        return _has_library(self, name)
 
 
 class HalideBuild(NamedTuple):
@@ -69,52 +43,6 @@ class HalideBuild(NamedTuple):
     def plugin(self, autoscheduler: str) -> Path | None:
         path = self.library.with_name(f"libautoschedule_{autoscheduler.lower()}.so")
         return path if path.is_file() else None
-
-
-def _start(command: Sequence[PathLike]) -> Child:
-    # Its messages are parsed, so they must be in English.
-    english = {"LC_ALL": "C.UTF-8", "LANGUAGE": "C"}
-    return Child(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=english)
-
-
-def run(command: Sequence[PathLike]) -> Finished:
-    return finish(_start(command))
-
-
-def finish(child: Child) -> Finished:
-    with child:
-        output = child.communicate()[0]
-        return Finished(child.returncode, output.decode(errors="replace"))
-
-
-def find_compiler() -> Compiler:
-    """The one that CXX names, or else the system's."""
-    if chosen := shlex.split(os.environ.get("CXX", "")):
-        if not (path := shutil.which(chosen[0])):
-            raise LanescopeError(
-                f"CXX names the C++ compiler {chosen[0]}, which is not installed",
-                remedy=f"Unset CXX, or install a compiler: `{INSTALL_COMPILER}`.",
-            )
-        return _identified((os.path.abspath(path), *chosen[1:]))
-    if not (path := next(filter(None, map(shutil.which, ("g++", "c++", "clang++"))), None)):
-        raise LanescopeError(
-            "C++ programs need a C++ compiler, and there is none",
-            remedy=f"Install one with `{INSTALL_COMPILER}`, or name yours in CXX.",
-        )
-    return _identified((path,))
-
-
-@lru_cache
-def _identified(command: tuple[str, ...]) -> Compiler:
-    status, output = run([*command, "--version"])
-    if status:
-        raise LanescopeError(f"the C++ compiler {shlex.join(command)} does not run: {output}")
-    return Compiler(command, output.partition("\n")[0])
-
-
-@lru_cache
-def _has_library(compiler: Compiler, name: str) -> bool:
-    return os.path.isabs(compiler.run([f"-print-file-name=lib{name}.so"]).output.strip())
 
 
 def find_halide(include_folders: Iterable[Path] = ()) -> HalideBuild:

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 
 from ...base.source import Site
 from ...engine.ir.program import Text
-from ...engine.runtime.opencl.commands import Activity, host_seconds
+from ...engine.runtime.opencl.commands import host_seconds
 from ...engine.runtime.opencl.seen import SeenKernel, SeenProgram, SeenRun
 from ...profiler.findings.gpu import explain
 from ...profiler.findings.gpu.run import GpuRun
@@ -16,7 +16,7 @@ from ...profiler.recorders.device.totals import kernel_stats, time_table
 from ...profiler.recording import Recording, Timing
 from ...profiler.recording.builder import RecordingBuilder
 from ...profiler.target_table import GPU_TARGET
-from .sources import kernel_line, origins
+from .sources import definition, kernel_line, origins
 
 
 def record(name: str, run: SeenRun, why_untimed: str) -> Recording | None:
@@ -32,7 +32,7 @@ def record(name: str, run: SeenRun, why_untimed: str) -> Recording | None:
     timeline.append(commands)
     timeline.finish(run.devices.__getitem__)
     for stats in kernel_stats(sent, rows):
-        stats.site = _definition(builder, next(iter(rows[stats.name][0].activities.values())))
+        stats.site = _definition(builder, rows[stats.name][0])
         recording.kernels.append(stats)
 
     device = run.devices[sent[0].queue]
@@ -85,7 +85,7 @@ def _add_listings(builder: RecordingBuilder, run: SeenRun) -> dict[Hashable, int
                 code.lines.extend(["", f"// ---- Program {numbers[source]} ----"])
                 code.sites.extend([None, None])
             firsts[source] = len(code.lines)
-            code.lines.extend(source.split("\n"))
+            code.lines.extend(line.rstrip("\r") for line in source.split("\n"))
             code.sites.extend(span and Site(span) for span in origins(source, program.files))
         for build in program.builds:
             build.code_line = firsts[source] + 1
@@ -132,10 +132,13 @@ def _options_of(program: SeenProgram) -> list[str]:
     return words.split()
 
 
-def _definition(builder: RecordingBuilder, launch: Activity) -> int:
+def _definition(builder: RecordingBuilder, kernel: SeenKernel) -> int:
     """The site of a kernel's own text where that was found, and else of its first launch."""
+    launch = next(iter(kernel.activities.values()))
     if launch.code_line is not None:
         site = int(builder.recording.listings["opencl"].sites[launch.code_line - 1])
         if site >= 0:
             return site
-    return builder.site(launch.site)
+    # The program came as a binary, or its literals have no line ends.
+    span = definition(kernel.name, kernel.program.files)
+    return builder.site(Site(span) if span else launch.site)

@@ -1,4 +1,4 @@
-"""Finds the file or the Python string that a program's OpenCL C came from."""
+"""Finds the file or the string literal that a program's OpenCL C came from."""
 
 from __future__ import annotations
 
@@ -11,11 +11,13 @@ from pathlib import Path
 
 from ...base.source import Span
 
-_SUFFIXES = (".cl", ".ocl", ".opencl", ".clh", ".c", ".h", ".py")
+_SUFFIXES = (".cl", ".ocl", ".opencl", ".clh", ".c", ".h", ".hpp", ".inc", ".py")
 _MOST_FILES, _MOST_BYTES = 400, 2 << 20
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _QUOTED = re.compile(r"""["']([^"'\n]+\.\w+)["']""")
 _QUOTES = re.compile(r"""^.*?(?:\"\"\"|''')(?=.*\w)|(?:\"\"\"|''').*$""")
+_LITERAL = re.compile(r"""^(?:[^"]*=)?\s*"((?:[^"\\]|\\.)+)"[\s\\;,]*$""")
+_LINE_END = re.compile(r"(?:\\n)?\s*\\?$")
 
 
 def kernel_line(source: str, name: str) -> int | None:
@@ -30,7 +32,7 @@ def kernel_line(source: str, name: str) -> int | None:
 
 def origins(source: str, scripts: Iterable[str]) -> list[Span | None]:
     """For each line of `source`, where it stands in the scripts or in a file that they name."""
-    lines = [line.strip() for line in source.split("\n")]
+    lines = [line.strip().removesuffix("\\").strip() for line in source.split("\n")]
     telling = {line for line in lines if len(line) > 8}
     scored: list[tuple[int, int, str, list[str]]] = []
     for path in _candidates(list(scripts)):
@@ -48,7 +50,7 @@ def origins(source: str, scripts: Iterable[str]) -> list[Span | None]:
                 for step in range(size):
                     if lines[ours + step] and spans[ours + step] is None:
                         spans[ours + step] = _span(path, text, theirs + step, lines[ours + step])
-        for index, line in enumerate(lines):  # a string of one line, amid other Python
+        for index, line in enumerate(lines):  # a string of one line, amid other code
             if spans[index] is None and line in telling:
                 holders = [number for number, held in enumerate(text) if line in held]
                 if len(holders) == 1:
@@ -56,9 +58,23 @@ def origins(source: str, scripts: Iterable[str]) -> list[Span | None]:
     return spans
 
 
+def definition(name: str, scripts: Iterable[str]) -> Span | None:
+    """A kernel by its name alone, where only one line nearby defines it."""
+    pattern = re.compile(rf"kernel\b[^;{{]*\bvoid\s+{re.escape(name)}\b")
+    found = [
+        _span(path, text, index, match[0])
+        for path in _candidates(list(scripts))
+        for text in [linecache.getlines(path)]
+        for index, line in enumerate(text)
+        if (match := pattern.search(line))
+    ]
+    return found[0] if len(found) == 1 else None
+
+
 def _code_of(line: str) -> str:
-    """A line less the Python that opens or closes a long string on it."""
-    return _QUOTES.sub("", line).strip()
+    """A line less the Python or C that makes a string of it."""
+    literal = _LITERAL.match(line)
+    return _LINE_END.sub("", (literal[1] if literal else _QUOTES.sub("", line)).strip()).strip()
 
 
 def _span(path: str, text: list[str], index: int, wanted: str) -> Span:

@@ -12,6 +12,7 @@ from lanescope.cli import main
 from lanescope.programs.opencl.sources import kernel_line, origins
 from pyopencl.elementwise import ElementwiseKernel
 
+from tests.support.device_recordings import kinds, lane, launches, spent, text_of
 from tests.support.languages import EXAMPLES
 
 SOURCE = """
@@ -25,19 +26,6 @@ __kernel void twice(__global int *data) {
 @pytest.fixture(scope="module")
 def context():
     return cl.create_some_context(interactive=False)
-
-
-def lane(recording, name):
-    return next(lane for lane in recording.lanes if lane.name == name)
-
-
-def kinds(recording, name):
-    return [recording.kinds[kind] for kind in lane(recording, name).kinds]
-
-
-def text_of(recording, site):
-    span = recording.sites[site].span
-    return recording.sources[span.file].split("\n")[span.line - 1]
 
 
 def test_the_merge_sort(tmp_path):
@@ -132,15 +120,6 @@ def test_an_older_queue_is_said_to_have_no_times(context):
     with lanescope.profile() as profile:
         cl.enqueue_copy(queue, buffer, np.zeros(8, np.int32))
     assert "1 of 1 commands have no device times" in profile.recordings[0].notes[-1]
-
-
-def spent(recording):
-    """Counts and bytes."""
-    return {row[0]: (row[1], row[3]) for row in recording.tables[0].rows}
-
-
-def launches(recording):
-    return {kernel.name: kernel.launches for kernel in recording.kernels}
 
 
 @pytest.fixture
