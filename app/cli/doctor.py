@@ -21,6 +21,7 @@ def command() -> None:
     _clocks(page)
     _halide(page)
     _opencl(page)
+    _host_programs(page)
 
 
 def _machine(page: Page) -> None:
@@ -103,6 +104,21 @@ def _opencl(page: Page) -> None:
         _problem(page, cause, remedy)
     if default is None:
         page.line("  The other targets work without one.")
+
+
+def _host_programs(page: Page) -> None:
+    from ..base.errors import LanescopeError
+    from ..engine.runtime.opencl.layer import check_layer
+
+    page.line()
+    page.line("OpenCL programs in C and C++, and the lanes of halide:opencl", "bold cyan")
+    try:
+        check_layer()
+    except LanescopeError as error:
+        _problem(page, f"{error.cause[0].upper()}{error.cause[1:]}.", error.remedy)
+        page.line("  PyOpenCL programs and the target opencl do not need it.")
+    else:
+        page.line("  The OpenCL layer builds, and the system's loader takes it.", "green")
 
 
 def _problem(page: Page, cause: str, remedy: str, indent: str = "  ") -> None:

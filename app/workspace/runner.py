@@ -280,5 +280,6 @@ def headline(recording: Recording) -> str:
 
 def _is_code(path: Path, script: Path) -> bool:
     """Whether a run takes its text from the editor. A script may read a header as a kernel."""
-    is_cpp = script.suffix in SOURCE_SUFFIXES and path.suffix in SOURCE_SUFFIXES + HEADER_SUFFIXES
+    sources = (*SOURCE_SUFFIXES, ".c")
+    is_cpp = script.suffix in sources and path.suffix in sources + HEADER_SUFFIXES
     return path.suffix == ".py" or is_cpp

@@ -29,7 +29,7 @@ from .tasks import Tasks
 
 _PROFILE_SUFFIXES = (".lanes", ".json", ".gz", ".trace")
 
-_RUNNABLE = (".py", *SOURCE_SUFFIXES)
+_RUNNABLE = (".py", ".c", *SOURCE_SUFFIXES)
 
 
 class Workspace:

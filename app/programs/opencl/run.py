@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ...base.errors import LanescopeError
 from ...base.processes import Child, describe_exit
-from ...engine.runtime.opencl.layer import NOT_LOADED, Layer, opencl_layer
+from ...engine.runtime.opencl.layer import LOADER_NEEDED, Layer, opencl_layer
 from ...engine.runtime.opencl.layer_log import read_logs
 from ...profiler.options import RUNNING, Progress
 from ...profiler.session import Session
@@ -21,6 +21,8 @@ from .recognition import is_executable
 from .recording import record
 
 _WHY_UNTIMED = "they failed, or the program was gone before they were seen to end"
+_UNUSED = "It sent nothing to an OpenCL device."
+_UNSEEN = f"Either it used no OpenCL, or its loader did not load Lanescope's layer. {LOADER_NEEDED}"
 _NO_LINES = (
     "Blocks do not lead to the lines that enqueued them. That needs a build with -g, its sources"
     " where they were, and addr2line from binutils."
@@ -69,8 +71,7 @@ def _record(
     for each in seen.programs:
         each.files += map(str, files)
     if (recording := record(program.path.stem, seen, _WHY_UNTIMED)) is None:
-        unused = "It sent nothing to an OpenCL device."
-        session.notes.append(unused if layer.logs() else f"It used no OpenCL, or: {NOT_LOADED}")
+        session.notes.append(_UNUSED if layer.logs() else _UNSEEN)
         return
     if not any(command.activity.site for command in seen.commands):
         recording.notes.append(_NO_LINES)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ..window import MainWindow
 
 _OPENABLE = (
-    "Programs, profiles and traces (*.py *.cpp *.cc *.cxx *.h *.hpp *.cl *.lanes *.json *.gz)"
+    "Programs, profiles and traces (*.py *.c *.cpp *.cc *.cxx *.h *.hpp *.cl *.lanes *.json *.gz)"
     ";;All files (*)"
 )
 _EXPORTS = (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import platform
 import tempfile
@@ -13,12 +14,13 @@ from typing import NamedTuple
 
 from ....base.compilers import find_compiler
 from ....base.errors import LanescopeError
+from ....base.processes import call_in_child
 from .. import disk_cache
 
 INSTALL = "sudo apt install gcc ocl-icd-opencl-dev"
-NOT_LOADED = (
-    "The OpenCL loader did not load Lanescope's layer. Layers need ocl-icd 2.3 or a Khronos loader"
-    " of 2021 or later: see that no older libOpenCL.so.1, such as CUDA's, is found first."
+LOADER_NEEDED = (
+    "Layers need ocl-icd 2.3 or a Khronos loader of 2021 or later. See that no older"
+    " libOpenCL.so.1, such as CUDA's, is found first."
 )
 # The loader may unload a layer before the layer's exit handler runs.
 _FLAGS = ("-std=gnu11", "-O2", "-w", "-fPIC", "-shared", "-pthread", "-Wl,-z,nodelete")
@@ -53,6 +55,23 @@ def opencl_layer(progress: Callable[[str, float | None], object]) -> Iterator[La
             _compile(source / "layer.c", library)
             disk_cache.store(key, library.read_bytes())
         yield Layer(Path(folder))
+
+
+def check_layer() -> None:
+    """Raises an error that says what is missing."""
+    with opencl_layer(lambda *_: None) as layer:
+        call_in_child(_start_loader, name="the OpenCL loader", timeout=60, env=layer.variables)
+        if not layer.logs():
+            remedy = f"It loads layers only if it has found a driver. {LOADER_NEEDED}"
+            raise LanescopeError("the OpenCL loader does not load the layer", remedy=remedy)
+
+
+def _start_loader() -> None:
+    try:
+        loader = ctypes.CDLL("libOpenCL.so.1")
+    except OSError:
+        raise LanescopeError("the system has no OpenCL loader", remedy=f"Run: {INSTALL}") from None
+    loader.clGetPlatformIDs(0, None, ctypes.byref(ctypes.c_uint()))
 
 
 def _compile(source: Path, library: Path) -> None:
