@@ -20,6 +20,7 @@ from ..engine.ir.types import Type
 from ..engine.launcher import Launcher
 from ..engine.lower.shifting import regions_of_call
 from ..engine.runtime.arrays import HostArray
+from ..engine.runtime.messages import muted
 from ..halide.api.draft import Draft
 from ..halide.api.pipeline import Pipeline
 from ..halide.internal import clear_schedule
@@ -209,7 +210,8 @@ class Call:
     @property
     def schedule(self) -> tuple[Directive, ...]:
         """What the program called, in its order."""
-        return schedule_of(self.draft().rebuilt(self.values).snapshot)
+        with muted():  # its warnings have been given
+            return schedule_of(self.draft().rebuilt(self.values).snapshot)
 
     @property
     def funcs(self) -> dict[str, FuncSignature]:
@@ -224,7 +226,9 @@ class Call:
             file = ScheduleFile(schedule, halide) if isinstance(schedule, Path | str) else schedule
             return self.edited(lambda pipeline: replace_schedule(pipeline, file))
         draft = self.draft()
-        replay(schedule, draft.rebuilt(self.values).snapshot)
+        with muted():
+            former = draft.rebuilt(self.values).snapshot
+        replay(schedule, former)
         return self._from(draft)
 
     def edited(self, edit: Callable[[Pipeline], object]) -> Call:

@@ -101,9 +101,11 @@ def realized(hl, sized, width, height, is_in_place):
     arrays = [rng.integers(0, 9, s[::-1], np.int32) for s in sized.shapes(width, height)]
     buffers = [hl.Buffer(array) for array in arrays]
     for image, buffer in zip(sized.inputs, buffers, strict=False):
+        buffer.set_host_dirty(True)
         image.set(buffer)
     index = 0 if is_in_place else -1
     sized.output.realize(buffers[index])
+    buffers[index].copy_to_host()
     return arrays[index]
 
 

@@ -82,3 +82,11 @@ def test_the_first_guess_is_right_at_other_sizes_and_in_place(module, build):
 )
 def test_the_first_guess(build, hardware, golden):
     golden(Space(outline_for(build), hardware).plan({}).text)
+
+
+def test_halide_compiles_a_gpu_schedule_with_guards():
+    pytest.importorskip("halide")
+    text = Space(outline_for(any_size.unclamped_blur), Hardware("gpu", "")).plan({}).text
+    language, scheduled = under_schedule("halide", any_size.unclamped_blur, text)
+    assert "GuardWithIf" in text
+    scheduled.output.compile_jit(language.Target("host-opencl"))

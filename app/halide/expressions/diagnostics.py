@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from ...base.errors import HalideError
 from ...base.source import Span
+from ...engine.runtime.messages import is_muted
 from .locations import calling_span
 
 T = TypeVar("T")
@@ -27,7 +28,8 @@ def not_implemented(what: str, remedy: str = "") -> HalideError:
 
 def warn(message: str, span: Span | None = None) -> None:
     """Halide prints its compiler's warnings on standard output."""
-    print(f"Warning: {span or calling_span()}: {message}")
+    if not is_muted():
+        print(f"Warning: {span or calling_span()}: {message}")
 
 
 def warn_in_python(message: str) -> None:

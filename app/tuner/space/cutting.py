@@ -28,6 +28,7 @@ from ...schedule.tails import GUARD, ROUND_UP
 from .nests import PlannedLoop, StageJob
 
 _SPLITTING = (LoopKind.VECTORIZED, LoopKind.UNROLLED, LoopKind.PARALLEL)  # marks with a factor
+_COPYING = (LoopKind.VECTORIZED, LoopKind.UNROLLED)
 _TAILS: dict[str, tuple[Argument, ...]] = {
     "Auto": (),  # a shift in a pure stage, and rounding up in an update
     "RoundUp": (ROUND_UP,),
@@ -50,8 +51,9 @@ class _Cut(NamedTuple):
 
 
 class Cutter:
-    def __init__(self, task: StageJob) -> None:
-        self._task = task
+    def __init__(self, task: StageJob, guards_vectors: bool = True) -> None:
+        """Without `guards_vectors`, a vector that needs a guard is unrolled instead."""
+        self._task, self._guards_vectors = task, guards_vectors
         self._splits: dict[PlannedLoop, _Cut] = {}  # by inner loop, in order
         self._fuses: list[Directive] = []
         self._natural: dict[str, list[PlannedLoop]] = {}
@@ -144,7 +146,7 @@ class Cutter:
                 for inner, cut in self._splits.items()
             }
             if self.is_large:
-                serial = [loop for loop in marked if loop.level not in _LEVEL_KINDS]
+                serial = [loop for loop in marked if loop.kind not in _COPYING]
                 plain = self._directives(order, serial, self._splits)
             return [*self._branch(condition, self._directives(order, marked, shifted)), *plain]
         marks = [each for each in plain if each.name in ("vectorize", "unroll")]
@@ -199,14 +201,16 @@ class Cutter:
         if len(wanted) > 1:
             directives.append(task.directive("reorder", *(loop.arg for loop in wanted)))
         directives += self._fuses
+        guarded = {cut.outer.var for cut in splits.values() if cut.tail == "GuardWithIf"}
         for loop in marked:
+            mark = MARKS[loop.kind]
+            if mark == "vectorize" and loop.var in guarded and not self._guards_vectors:
+                mark = "unroll"
             if loop in short:
                 outer, factor, tail, _ = short[loop]
-                directives.append(
-                    task.directive(MARKS[loop.kind], outer.arg, factor, *_TAILS[tail])
-                )
+                directives.append(task.directive(mark, outer.arg, factor, *_TAILS[tail]))
             elif loop.kind in _SPLITTING:
-                directives.append(task.directive(MARKS[loop.kind], loop.arg))
+                directives.append(task.directive(mark, loop.arg))
         for kind in (LoopKind.GPU_THREAD, LoopKind.GPU_BLOCK):
             if loops := [loop.arg for loop in marked if loop.kind is kind]:
                 directives.append(task.directive(MARKS[kind], *loops))

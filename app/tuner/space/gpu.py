@@ -19,6 +19,7 @@ _FEW_POINTS = 4096  # a reduction into fewer than these cannot fill a GPU withou
 
 
 class GpuShaper(Shaper):
+    specializes = True
     levels = ("block", "task", "root")  # registers, local memory, global memory
 
     def shape(self, task: StageJob) -> PlannedNest:
@@ -52,7 +53,9 @@ class GpuShaper(Shaper):
 
 class _Shaping:
     def __init__(self, task: StageJob, hardware: Hardware) -> None:
-        self._task, self._extents, self._cutter = task, task.extents, Cutter(task)
+        self._task, self._extents = task, task.extents
+        # Halide's OpenCL cannot compile a guarded vector, and ours joins unrolled accesses anyway.
+        self._cutter = Cutter(task, guards_vectors=False)
         self._room = min(hardware.group_size, 1024)  # for further threads
         self._copies = 1
         self._aligned: dict[str, int] = {}
