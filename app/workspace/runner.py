@@ -265,15 +265,14 @@ def headline(recording: Recording) -> str:
     if recording.cycles is not None:
         parts.append(plural(recording.cycles, "cycle"))
     if timing:
-        parts.append(format_seconds(timing.median))
+        under_halide = describe_halide(recording).partition(" (")[0]
+        parts.append(format_seconds(timing.median) + f" ({under_halide})" * bool(under_halide))
         many = timing.basis == "measured" and recording.runs > 1
         parts.append(f"median of {recording.runs:,} runs" if many else timing.basis)
         parts += ["the machine was noisy"] * timing.noisy
     else:
         parts += [format_seconds(recording.length * 1e-9)] * (recording.unit == "ns")
         parts.append(plural(len(recording.lanes), "lane"))
-    if under_halide := describe_halide(recording):
-        parts.append(under_halide.partition(" (")[0])
     where = ", imported" if recording.timeline_basis == "imported" else f" on {recording.target}"
     return f"{recording.name}{where}: {', '.join(parts)}"
 
