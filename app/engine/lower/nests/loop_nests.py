@@ -21,7 +21,7 @@ from ..model.funcs import Box, LoopSlot, StoredFunc, StoredStage
 from .accesses import ExternalAccesses, has_limits, touched_by, where_it_runs, widened
 from .effects import take_effect
 from .layout import Realization, lay_out
-from .placement import depends, depth_of
+from .placement import depends, storage_depth
 from .prefetch import prefetch
 from .regions import (
     Adjust,
@@ -208,9 +208,7 @@ class NestBuilder:
         here = [func for func in inside if place in func.places and func in regions.required]
         windows = {}
         for func in here:
-            level = func.source.store_at
-            stored = depth_of(level, path) if level else None
-            depth = len(path) if stored is None else stored
+            depth = storage_depth(func, path)
             windows[func] = slide(
                 func, regions.required[func], self._frames, depth, self._conditions, self.remarks
             )

@@ -54,6 +54,14 @@ def depth_of(level: Level, path: Sequence[LoopSlot]) -> int | None:
     return None
 
 
+def storage_depth(func: StoredFunc, path: Sequence[LoopSlot]) -> int:
+    """How many loops of the path lie around the Func's storage: at least all that overlap."""
+    level = func.source.store_at
+    asked = depth_of(level, path) if level else None
+    overlapping = [d for d, place in enumerate(path, 1) if place.loop.kind not in IN_ORDER]
+    return len(path) if asked is None else max([asked, *overlapping])
+
+
 def _compute_paths(func: StoredFunc, uses: list[Path]) -> set[Path]:
     if func.is_output:
         return {()}
@@ -64,12 +72,14 @@ def _compute_paths(func: StoredFunc, uses: list[Path]) -> set[Path]:
     if None in depths:
         raise _illegal(func, "compute", level, uses)
     paths = {path[:depth] for path, depth in zip(uses, depths, strict=True)}
-    for path in paths:
-        _check_storage(func, path)
+    # As in Halide, only a race around every use is refused. Around some, storage moves inwards.
+    races = [_race(func, path) for path in paths]
+    if all(races) and (race := next(iter(races), None)):
+        raise race
     return paths
 
 
-def _check_storage(func: StoredFunc, path: Path) -> None:
+def _race(func: StoredFunc, path: Path) -> HalideError | None:
     for verb, level in (("store", func.source.store_at), ("hoist_storage", func.source.hoist_at)):
         if level is None:
             continue
@@ -80,13 +90,14 @@ def _check_storage(func: StoredFunc, path: Path) -> None:
             if place.loop.kind not in IN_ORDER and (
                 verb == "store" or place.loop.kind is LoopKind.PARALLEL
             ):
-                raise HalideError(
+                return HalideError(
                     f"`{func.name}` is stored outside the {place.loop.kind.value} loop over"
                     f" `{place.loop.name}` but computed within it, which is a race",
                     level.span or func.source.span,
                     f"Store it at `{place.loop.name}` or further in.",
                 )
         path = path[:depth]
+    return None
 
 
 def _illegal(func: StoredFunc, verb: str, level: Level, paths: list[Path]) -> HalideError:
