@@ -17,10 +17,11 @@ from ...base.source import Span
 from ...engine.ir.pipeline import Scalar
 from ...engine.ir.types import BF16, Type
 from ...engine.runtime.arrays import HostArray
+from ...halide.api.ahead_of_time import target_to_profile
 from ...halide.buffers.slots import BufferSlot, ScalarSlot
 from ...halide.expressions.locations import attributed_to
 from ...halide.generators.arguments import GeneratorArguments
-from ...halide.pipelines.compiled import CompiledPipeline, runs_here
+from ...halide.pipelines.compiled import CompiledPipeline
 from ...libhalide.recipes import Input, Serialized
 from ...profiler.calls import Call, Signature
 from .connection import Connection
@@ -71,10 +72,13 @@ class CppPipeline:
     @cached_property
     def _target(self) -> str:
         text = "-".join(word for word in self.dump.target.split("-") if word not in _INCIDENTAL)
-        if self.is_jit or (hl.Target.validate_target_string(text) and _suits_host(hl.Target(text))):
+        if self.is_jit or not hl.Target.validate_target_string(text):
+            return text
+        chosen = target_to_profile([hl.Target(text)])
+        if chosen == hl.Target(text):
             return text
         print(f"{self.name}: it is compiled for {text}, and profiled for host.", file=sys.stderr)
-        return hl.get_host_target().to_string()
+        return chosen.to_string()
 
     @cached_property
     def _compiled(self) -> CompiledPipeline | None:
@@ -198,14 +202,6 @@ class CppPipeline:
             tuple(slot.label for slot in scalars),
         )
         return Call.refused(self.refusal, signature, self._recipe, arrays, values)
-
-
-def _suits_host(target: hl.Target) -> bool:
-    """Whether this CPU has each extension that the target names."""
-    extensions = {
-        word for word in target._tokens() if word.startswith(("avx", "sse", "fma", "f16"))
-    }
-    return runs_here(target) and extensions <= hl.get_host_target()._tokens()
 
 
 def _language_target(text: str) -> hl.Target:

@@ -54,13 +54,14 @@ void overlapped(Func in) {
 }
 
 void wrappers(Func in, ImageParam image) {
-    Func a, b, d, out("wrappers");
+    Func a, b, d, e, out("wrappers");
     a(x, y) = in(x, y) + 1;
     b(x, y) = a(x, y) + image(x, y);
-    d(x, y) = a(x + 1, y) * 2;
-    out(x, y) = b(x, y) + d(x, y) + a.in(out)(x, y + 1);
-    a.compute_root();
-    a.clone_in(d).compute_at(d, y).vectorize(x, 4);
+    e(x, y) = a(x, y) / 2;
+    d(x, y) = e(x + 1, y) * 2;
+    out(x, y) = b(x, y) + d(x, y) + a.in(b)(x, y + 1) + e(x, y);
+    a.compute_root().in(b).compute_root();
+    e.compute_root().clone_in(d).compute_at(d, y).vectorize(x, 4);
     image.in(b).compute_at(b, y);
     b.compute_root().in().compute_at(out, y).in().compute_at(out, x);
     d.compute_root().in({out}).compute_root();
