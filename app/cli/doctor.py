@@ -8,6 +8,8 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..base.errors import LanescopeError
+
 if TYPE_CHECKING:
     from ..profiler.formats.text_tables import Page
 
@@ -20,6 +22,7 @@ def command() -> None:
     _machine(page)
     _clocks(page)
     _halide(page)
+    _cpp(page)
     _opencl(page)
     _host_programs(page)
 
@@ -72,6 +75,23 @@ def _halide(page: Page) -> None:
         page.line(f"  Halide {importlib.metadata.version('halide')} is installed")
     except importlib.metadata.PackageNotFoundError:
         page.line("  Not installed. To compare with it: pip install 'halide==21.*'")
+
+
+def _cpp(page: Page) -> None:
+    from ..base.compilers import find_compiler
+    from ..programs.cpp.toolchain import find_halide
+
+    page.line()
+    page.line("C++ programs (optional)", "bold cyan")
+    checks = (
+        lambda: f"They are compiled by {find_compiler().version}",
+        lambda: f"They are linked with {find_halide().library}",
+    )
+    for check in checks:
+        try:
+            page.line(f"  {check()}")
+        except LanescopeError as error:
+            _problem(page, error.cause[0].upper() + error.cause[1:] + ".", error.remedy)
 
 
 def _opencl(page: Page) -> None:

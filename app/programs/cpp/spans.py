@@ -11,7 +11,7 @@ _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* /
 _PRECEDENCE = {symbol: n for n, level in enumerate(_LEVELS, 1) for symbol in level.split()}
 _ASSIGNMENTS = ("=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>=")
 _SEPARATORS = frozenset({"", ",", ";", "?", ":", "return", "else", "do", *_ASSIGNMENTS})
-_STATEMENTS = ("if", "for", "while", "switch", "return")
+_HEADS = ("if", "for", "while", "switch")
 _MEMBERS = (".", "->", "::")
 
 
@@ -26,16 +26,11 @@ def expression_at(code: Code, index: int, operator: str = "") -> tuple[int, int]
     if code[index] in _SEPARATORS and index:
         return expression_at(code, index - 1, operator)
     first, last = postfix_at(code, index)
-    if operator and not code.opens(index):
-        while _precedence(code, first - 1) >= _PRECEDENCE[operator]:
-            if code[first - 1] == operator:
-                return _operation(code, first - 1)
-            first = _operation(code, first - 1)[0] if _binds_tighter(code, first, operator) else 0
-    return postfix_at(code, index)[0], last
-
-
-def _binds_tighter(code: Code, operand: int, operator: str) -> bool:
-    return _precedence(code, operand - 1) > _PRECEDENCE[operator]
+    if operator and not code.opens(index):  # it may be the end of the right operand
+        before = _far_end(code, first, -1, _PRECEDENCE[operator]) - 1
+        if code[before] == operator and _precedence(code, before):
+            return _operation(code, before)
+    return first, last
 
 
 def postfix_at(code: Code, index: int) -> tuple[int, int]:
@@ -49,7 +44,7 @@ def postfix_at(code: Code, index: int) -> tuple[int, int]:
         before = first - 1
         if code[before] in _MEMBERS and (code.is_name(before - 1) or code.closes(before - 1)):
             first = min(before - 1, code.partner.get(before - 1, before))
-        elif code.opens(first) and code.is_name(before) and code[before] not in _STATEMENTS:
+        elif code.opens(first) and code.is_name(before) and code[before] not in (*_HEADS, "return"):
             first = before
         elif code.opens(first) and code.closes(before) and not _ends_a_head(code, before):
             first = code.partner[before]
@@ -65,7 +60,7 @@ def method_at(code: Code, index: int) -> tuple[int, int] | None:
 
 
 def _ends_a_head(code: Code, closer: int) -> bool:
-    return code[closer] == "}" or code[code.partner[closer] - 1] in _STATEMENTS
+    return code[closer] == "}" or code[code.partner[closer] - 1] in _HEADS
 
 
 def _precedence(code: Code, index: int) -> int:

@@ -8,7 +8,7 @@ import pytest
 from lanescope.base.errors import HalideError
 from lanescope.cli import main
 from lanescope.engine.ir.expr import postorder
-from lanescope.profiler.formats import load_recordings
+from lanescope.profiler.formats import load
 from lanescope.profiler.options import Options
 from lanescope.profiler.replay import Replay
 from lanescope.profiler.targets import open_target
@@ -69,7 +69,7 @@ def test_a_callable_prints_its_checksum_and_is_profiled_on(target, tmp_path, cap
     words = [str(CASES / "sharpen_generator.cpp"), "-DWITH_MAIN", *chosen, "--runs", "1"]
     assert main(["run", *words, "--save", str(saved)]) == 0
     assert capfd.readouterr().out.startswith(f"checksum 2471893a\nsharpen on {target}")
-    (recording,) = load_recordings(saved)
+    (recording,) = load(saved)
     assert recording.facts["calls"].startswith("2 ")
     assert {"wide", "blur_x", "blur_y", "output"} <= {func.name for func in recording.funcs}
     source = CASES / "sharpen_generator.cpp"
