@@ -100,12 +100,16 @@ class CallLog:
         self._families: dict[Hashable, Family] = {}
         self._alike: dict[Hashable, list[Entry]] = {}
 
+    def find(self, call: Call) -> Entry | None:
+        return next((each for each in self._alike_to(call) if each.matches(call)), None)
+
+    def _alike_to(self, call: Call) -> list[Entry]:
+        kind = identity_of(call).exact, call.features, call.layout, call.is_in_place
+        return self._alike.setdefault(kind, [])
+
     def count(self, call: Call, times: int = 1) -> Entry:
-        identity, layout = identity_of(call), call.layout
-        kind = identity.exact, call.features, layout, call.is_in_place
-        alike = self._alike.setdefault(kind, [])
-        entry = next((each for each in alike if each.matches(call)), None)
-        if entry is None:
+        if (entry := self.find(call)) is None:
+            identity, layout, alike = identity_of(call), call.layout, self._alike_to(call)
             family = self._families.setdefault((identity.family, call.features), Family())
             family.shapes.add((layout, tuple(call.values)))
             entry = Entry(call, family)

@@ -105,6 +105,12 @@ class Session:
                 self._log.keep(entry, call)
         return entry
 
+    def kept_like(self, call: Call) -> Entry | None:
+        """The entry that this call would add to, if that has its data already."""
+        with self._lock:
+            entry = self._log.find(call)
+        return entry if entry and entry.call else None
+
     def adopt(self, recordings: Sequence[Recording]) -> None:
         """Includes recordings that were made elsewhere, as by a profile inside this one."""
         self._adopted += recordings

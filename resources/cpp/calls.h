@@ -63,6 +63,10 @@ string kind_of_call(int pipeline, const vector<Argument> &arguments, const void 
 
 // The call's number, or -1 if it is not one to capture.
 int announce(const JITCache &code, const void *const *values) {
+    static std::atomic<bool> has_warned{false};
+    if (channel().is_forked() && !has_warned.exchange(true)) {
+        std::fprintf(stderr, "A forked child runs pipelines. Its calls are not profiled.\n");
+    }
     if (!channel().is_open() || !code.jit_module.compiled()) return -1;
     Lock lock;
     auto pipeline = forever<Pipelines>().of_code.find(code.jit_module.main_function());

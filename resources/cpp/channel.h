@@ -87,7 +87,8 @@ public:
     }
 
     // A child that the program forks runs unobserved.
-    bool is_open() const { return socket >= 0 && getpid() == owner; }
+    bool is_forked() const { return getpid() != owner; }
+    bool is_open() const { return socket >= 0 && !is_forked(); }
 
     void tell(const Json &message) {
         string line = message.text + '\n';

@@ -38,7 +38,7 @@ public:
             Lock lock;
             history = &histories().by_name[function_of(receiver).name()];
             fields = {json(blamed), json(name), subject(receiver), array(value(args)...), nodes.listed()};
-            if (string(name) == "rfactor") keep_as_written(receiver);
+            if (string(name) == "rfactor" || starts_with(name, "copy_to_")) keep_as_written(receiver);
         }
     }
 
@@ -62,7 +62,9 @@ private:
     static const Function &function_of(const Func &func) { return func.func; }
     static const Function &function_of(const Stage &stage) { return stage.function; }
 
-    void keep_as_written(const Func &) {}
+    void keep_as_written(const Func &func) {
+        if (func.func.has_pure_definition()) keep_as_written(Stage(func));
+    }
     void keep_as_written(const Stage &stage) {
         history->as_written.emplace(stage.stage_index, json(stage_of(stage.function, stage.stage_index)));
     }

@@ -108,7 +108,7 @@ struct History {
         Site site;
     };
     vector<Step> definitions;
-    std::map<int, Json> as_written;  // the stages that `rfactor` has since rewritten
+    std::map<int, Json> as_written;  // the stages that a directive has since rewritten
     vector<Json> directives;
     vector<LoopLevel> levels;  // which directives refer to by index: `set` may still move them
 };

@@ -31,12 +31,6 @@ Json describe_func(const Function &func) {
         Json definition = written == history.as_written.end() ? json(stage) : written->second;
         stages.push_back(array(step.number, step.site, definition, loops));
     }
-    if (Expr copied = func.extern_definition_proxy_expr(); !count && copied.defined() && !history.definitions.empty()) {
-        vector<Expr> args;  // copy_to_device has replaced the definition
-        for (const string &name : func.args()) args.push_back(Var(name));
-        Definition stage(args, {copied}, ReductionDomain(), true);
-        stages.push_back(array(history.definitions[0].number, history.definitions[0].site, json(stage), array()));
-    }
     for (const LoopLevel &level : history.levels) {
         levels.push_back(array(level.func_name(), level.var_name(), level.is_rvar(), level.get_stage_index()));
     }
@@ -232,6 +226,9 @@ Module Halide::Internal::lower(const vector<Function> &outputs, const string &na
     Meanwhile<bool> quiet(is_lowering, true);
     Module module = original(outputs, name, target, arguments, linkage, requirements, trace, passes);
     if (is_the_programs) send_pipeline(outputs, name, target, arguments, requirements);
+    if (is_the_programs && !passes.empty()) {
+        std::fprintf(stderr, "%s: it is profiled without its custom lowering passes.\n", name.c_str());
+    }
     return module;
 }
 

@@ -7,7 +7,7 @@ namespace {
 
 using Site = int;
 constexpr Site NO_SITE = -1;
-constexpr size_t MOST_FRAMES = 12;
+constexpr size_t MOST_FRAMES = 12, MOST_UNSENT_NAMES = 1 << 16;
 using Stack = vector<uint32_t>;
 
 struct Executable {
@@ -203,7 +203,11 @@ string Halide::Internal::unique_name(char letter) {
     if (!is_lowering && blamed == NO_SITE && std::strchr("fvrpb", letter)) {
         Site site = here();
         Lock lock;
-        sites().unsent_names.push_back(array(name, site));
+        auto &names = sites().unsent_names;
+        if (names.size() >= MOST_UNSENT_NAMES) {  // a loop is making Buffers, as `realize` does
+            names.erase(names.begin() + names.size() / 4, names.end() - names.size() / 4);
+        }
+        names.push_back(array(name, site));
     }
     return name;
 }

@@ -59,8 +59,7 @@ class Importer:
             self._declare_input(each)
         results = iter(dump.results)
         for name in dump.outputs:
-            stages = self._dumps[name].stages
-            count = len(stages[0].body.values) if stages else self._extern_values(name)
+            count = len(self._dumps[name].stages[0].body.values)
             self._declare_output(name, [next(results) for _ in range(count)])
         for each in (*dump.inputs, *dump.results):
             self._apply_settings(each)
@@ -68,9 +67,7 @@ class Importer:
     def build(self) -> hl.Pipeline:
         """Raises a `HalideError` that says what our language lacks."""
         for func in self._dump.funcs:
-            if func.extern_function not in ("", _COPY) or not (
-                func.stages or func.name in self._makers
-            ):
+            if func.extern_function not in ("", _COPY):
                 cause = f"{self.names.func(func.name)} is an extern stage, {func.extern_function}"
                 raise mistake(cause, span=self.declared_at(func.name))
             stages = [] if func.name in self._makers else func.stages
@@ -111,9 +108,6 @@ class Importer:
             case "Shape", BufferSlot() as image, "min" | "extent" | "stride" as known:
                 return image.shape_field(int(dimension), known)
         raise mistake(f"it uses {name}, which only Halide's runtime has")
-
-    def _extern_values(self, output: str) -> int:
-        return sum(each.name.partition(".")[0] == output for each in self._dump.results)
 
     def _declare_input(self, each: m.ParameterDump) -> None:
         name = self.names.parameter(each.name)

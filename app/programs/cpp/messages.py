@@ -40,7 +40,7 @@ class StageBody(NamedTuple):
 class StageDump(NamedTuple):
     step: int  # its place among the program's definitions and directives; -1 if that is unknown
     site: int
-    body: StageBody  # as it was before any rfactor
+    body: StageBody  # as it was before any directive rewrote it
     loops: list[tuple[str, int]]  # after all directives, innermost first: a dotted name, a ForType
 
 

@@ -147,8 +147,8 @@ class CppPipeline:
             for name in names
         )
 
-    def call(self, called: Called, connection: Connection) -> Call:
-        """The call that the program is about to make, with copies of what it will read."""
+    def call(self, called: Called, connection: Connection) -> tuple[Call, Callable[[], None]]:
+        """The call that the program is about to make, and what copies the parts that it reads."""
         buffers, scalars = self._slots
         given = dict(called.inputs)
         given |= zip((each.name for each in self.dump.results), called.outputs, strict=True)
@@ -161,11 +161,14 @@ class CppPipeline:
         values = [_scalar(slot.type, bits.get(self._halide_names[slot], 0)) for slot in scalars]
         if self._compiled and self._compiled.snapshot.elements:
             remote.fetch(connection)
-            return self._call(arrays, values)
+            return self._call(arrays, values), lambda: None
         call = self._call(arrays, values)
-        parts = dict(zip(names, call.parts(), strict=True))
-        remote.fetch(connection, [parts[name] for name in passed])
-        return call
+
+        def fetch() -> None:
+            parts = dict(zip(names, call.parts(), strict=True))
+            remote.fetch(connection, [parts[name] for name in passed])
+
+        return call, fetch
 
     def can_be_estimated(self) -> bool:
         return all(each.name in self._embedded for each in self.dump.inputs if each.embedded)

@@ -116,10 +116,13 @@ class _Observer:
                 for message in connection.messages():
                     self._take(message, connection)
             status = connection.wait()
-        if self._generators is None:
+        if self._generators is None and not self._failure:
             self._add_those_never_called()
         if self._missed:
-            session.notes.append(f"{plural(self._missed, 'call')} of earlier pipelines: left out.")
+            session.notes.append(
+                f"Left out: {plural(self._missed, 'call')} of pipelines that were compiled before"
+                f" the latest {MOST_PIPELINES}."
+            )
         if self._failure:
             raise self._failure
         if status:
@@ -151,7 +154,8 @@ class _Observer:
                 order = self._orders.pop(0)
                 self._ports[order.arguments.name] = [name for name, _ in ports]
                 self._order_next(connection)
-                self._add(self._pipelines.popitem()[1].estimated_call(order.arguments, ports))
+                call = self._pipelines.popitem()[1].estimated_call(order.arguments, ports)
+                self._add(self._scheduled(call))
 
     def _begin(self, called: m.Called, connection: Connection) -> None:
         if (pipeline := self._pipelines.get(called.pipeline)) is None:
@@ -162,7 +166,13 @@ class _Observer:
             self._session.names[pipeline.name] = self._entries[called.number] = None
             return
         try:
-            self._running[called.number] = pipeline.call(called, connection)
+            call, fetch = pipeline.call(called, connection)
+            call = self._scheduled(call)
+            if entry := self._session.kept_like(call):
+                self._entries[called.number] = entry
+            else:
+                fetch()
+                self._running[called.number] = call
         except LanescopeError as error:  # the program still runs to its end
             self._failure = self._failure or error
             self._entries[called.number] = None
@@ -178,16 +188,13 @@ class _Observer:
             entry.count += runs
 
     def _add(self, call: Call, count: int = 1) -> Entry | None:
-        session = self._session
-        if self._program.schedule and session.options.pipeline in (None, call.name):
-            try:
-                call = call.rescheduled(self._program.schedule)
-            except LanescopeError as error:
-                self._failure = self._failure or error
-                return None
-        entry = session.add(call, count)
-        session.options.can_stop(True)
+        entry = self._session.add(call, count)
+        self._session.options.can_stop(True)
         return entry
+
+    def _scheduled(self, call: Call) -> Call:
+        schedule, chosen = self._program.schedule, self._session.options.pipeline
+        return call.rescheduled(schedule) if schedule and chosen in (None, call.name) else call
 
     def _add_those_never_called(self) -> None:
         """At their estimates. Of one that is compiled for several targets, the first."""
@@ -196,7 +203,8 @@ class _Observer:
             outputs = tuple(pipeline.dump.outputs)
             if outputs not in self._called and pipeline.can_be_estimated():
                 self._called.add(outputs)
-                self._add(pipeline.estimated_call(GeneratorArguments(pipeline.name, None)))
+                call = pipeline.estimated_call(GeneratorArguments(pipeline.name, None))
+                self._add(self._scheduled(call))
 
     def _plan(self, generators: list[m.GeneratorDump]) -> None:
         if not generators:
