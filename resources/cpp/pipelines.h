@@ -149,6 +149,8 @@ struct InputSettings {
     }
 };
 
+thread_local const string *generator_name = nullptr;  // of the Callable that is being made
+
 struct Pipelines {
     int count = 0;
     std::map<string, int> latest;  // by the names of the outputs
@@ -225,11 +227,18 @@ Module Halide::Internal::lower(const vector<Function> &outputs, const string &na
     bool is_the_programs = !is_lowering;
     Meanwhile<bool> quiet(is_lowering, true);
     Module module = original(outputs, name, target, arguments, linkage, requirements, trace, passes);
-    if (is_the_programs) send_pipeline(outputs, name, target, arguments, requirements);
+    if (is_the_programs) send_pipeline(outputs, generator_name ? *generator_name : name, target, arguments, requirements);
     if (is_the_programs && !passes.empty()) {
         std::fprintf(stderr, "%s: it is profiled without its custom lowering passes.\n", name.c_str());
     }
     return module;
+}
+
+Callable AbstractGenerator::compile_to_callable(const JITHandlers *handlers, const std::map<string, JITExtern> *externs) {
+    ORIGINAL(Callable(AbstractGenerator *, const JITHandlers *, const std::map<string, JITExtern> *));
+    const string own_name = name();
+    Meanwhile<const string *> naming(generator_name, &own_name);
+    return original(this, handlers, externs);
 }
 
 void Module::compile(const std::map<OutputFileType, string> &files) const {

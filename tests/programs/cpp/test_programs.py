@@ -97,13 +97,13 @@ def test_members_are_named_by_their_uses_and_equal_names_stay_apart():
 
 
 def test_an_extern_stage_runs_under_halide_and_says_why_not_here(capfd):
-    capture = captured(USES, "extern", target="halide")
+    capture = captured(CASES / "extern_stage.cpp", target="halide")
     assert capfd.readouterr().out == "-14 after 1\n"
     (call,) = capture.calls
     assert call.refusal.startswith("flipped is an extern stage, mirrored")
     np.testing.assert_array_equal(outputs_on("halide", call)[0], 1 - 3 * np.arange(100))
     assert {"ramp", "result"} <= {func.name for func in capture.profile().recordings[0].funcs}
-    assert main(["run", str(USES), "--target", "cpu", "--", "extern"]) == 1
+    assert main(["run", str(CASES / "extern_stage.cpp"), "--target", "cpu"]) == 1
     assert "cannot take result: flipped is an extern stage" in capfd.readouterr().err
 
 

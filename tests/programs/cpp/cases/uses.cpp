@@ -4,22 +4,6 @@
 
 using namespace Halide;
 
-namespace {
-int calls = 0;
-}
-
-extern "C" int mirrored(halide_buffer_t *in, halide_buffer_t *out) {
-    if (in->is_bounds_query()) {
-        in->dim[0].min = -(out->dim[0].min + out->dim[0].extent - 1);
-        in->dim[0].extent = out->dim[0].extent;
-        return 0;
-    }
-    Runtime::Buffer<int> from(*in), to(*out);
-    to.for_each_element([&](int x) { to(x) = from(-x); });
-    calls++;
-    return 0;
-}
-
 struct Filter {
     Var column, line;
     Func levels[2];
@@ -50,15 +34,6 @@ int main(int argc, char **argv) {
         }
         result(x, y) = filter.levels[1](x, y) - (x + y * 3) / 2;
         result.split(x, x, inner, 4).realize({8, 8});
-    } else if (use == "extern") {
-        Func ramp, flipped;
-        ramp(x) = x * 3;
-        flipped.define_extern("mirrored", {ramp}, Int(32), 1);
-        result(x) = flipped(x) + 1;
-        ramp.compute_root();
-        flipped.compute_root();
-        Buffer<int> out = result.realize({100});
-        std::printf("%d after %d\n", out(5), calls);
     } else if (use == "library") {
         ImageParam image(Float(32), 2, "image");
         result(x, y) = image(x, y) + image(x + 1, y);
