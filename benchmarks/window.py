@@ -2,8 +2,8 @@
 
     xvfb-run -s "-screen 0 1920x1080x24" python benchmarks/window.py [PART...]
 
-The parts are start, f5, stalls, tuning and memory. It keeps its own saved state and its own cache
-of compiled code, in a temporary folder.
+The parts are start, f5, stalls, tuning, memory and cpp. It keeps its own saved state and its own
+cache of compiled code, in a temporary folder.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ from lanescope.ui.features.tuning import Tuning
 from lanescope.ui.window import MainWindow
 from lanescope.worker.wear import resident_bytes
 from lanescope.workspace.examples import EXAMPLES
+from lanescope.workspace.schedules import create_schedule
 from PySide6.QtCore import QEvent, QEventLoop, Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
@@ -126,6 +127,36 @@ def time_f5(driver: Driver) -> None:
     print(f"F5 to a timeline, after each of 10 edits (target 0.5 s): {spread(seconds[1:])}")
 
 
+def time_cpp(driver: Driver, folder: Path) -> None:
+    workspace, source = driver.workspace, folder / "sharpen_generator.cpp"
+    original = (EXAMPLES / "cpp" / source.name).read_text()
+    source.write_text(original)
+    workspace.open(source)
+    print(f"F5 on a C++ Generator, with the shim and the header to build: {driver.profile():.1f} s")
+    for target in ("halide", "cpu"):
+        workspace.change_settings(source, target=target)
+        seconds = []
+        for edit in range(5):
+            assert workspace.documents.current
+            changed = original.replace("right + 2)", f"right + {len(target) * 10 + edit})")
+            workspace.documents.current.replace(changed)
+            driver.pause(0.4)
+            seconds.append(driver.profile())
+        print(
+            f"F5 to a timeline on {target}, after each of 5 edits (target 4 s): {spread(seconds)}"
+        )
+    workspace.change_settings(source, target="halide")
+    seconds = []
+    for lanes in (8, 16, 32):
+        text = f"def schedule(funcs):\n f = funcs['output']\n f.vectorize(f.args()[0], {lanes})\n"
+        create_schedule(source, f"lanes {lanes}", text)
+        workspace.change_settings(source, schedule=f"lanes {lanes}")
+        seconds.append(driver.profile())
+    print(
+        f"The same after a change of the named schedule, with no C++ to compile: {spread(seconds)}"
+    )
+
+
 def time_stalls(driver: Driver, folder: Path) -> None:
     workspace, script = driver.workspace, driver.workspace.script
     assert script
@@ -199,7 +230,7 @@ def watch_memory(driver: Driver, runs: int) -> None:
 
 
 def main() -> None:
-    parts = ["start", "f5", "stalls", "tuning", "memory"]
+    parts = ["start", "f5", "stalls", "tuning", "memory", "cpp"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts, help=f"any of {', '.join(parts)}")
     parser.add_argument("--runs", type=int, default=500, help="for the memory part")
@@ -224,6 +255,8 @@ def main() -> None:
             time_tuning(driver)
         if "memory" in options.parts:
             watch_memory(driver, options.runs)
+        if "cpp" in options.parts:
+            time_cpp(driver, Path(name))
         driver.window.shut_down()
         application.quit()
 

@@ -126,9 +126,9 @@ class Names:
         if len(items) <= len(names) and all(code[item[0]] != "_" for item in items):
             for item, name in zip(items, names, strict=False):
                 stem, _, axis = name.partition("$")
-                is_axis = axis and len(item) == 3 and code[item[1]] == "."
-                if name and (len(item) == 1 or is_axis) and code.is_name(item[0]):
-                    self._used_as.setdefault(stem, code[item[0]])
+                is_variable = code.is_name(item[-1]) and postfix_at(code, item[-1])[0] == item[0]
+                if name and is_variable:  # such as `x`, `filter.column` or `window.x`
+                    self._used_as.setdefault(stem, code[item[-3 if axis and item[2:] else -1]])
 
     def _name_loops(self, funcs: Sequence[FuncDump]) -> None:
         """Vars of one identifier share its name, unless they meet in a Func or in what it makes."""
