@@ -1,6 +1,7 @@
 """Sources, flags, unsaved text and errors, on the way to an executable."""
 
 import json
+import shlex
 import subprocess
 
 import pytest
@@ -127,21 +128,7 @@ def test_a_database_gives_folders_macros_and_the_language_but_not_the_optimiser(
 
 
 def test_sources_and_flags_stand_on_the_command_line_as_on_a_compilers():
-    words = [
-        "--out",
-        "x.cpp",
-        "a.cpp",
-        "b.cc",
-        "-I",
-        "inc",
-        "lib.a",
-        "--runs",
-        "3",
-        "-DN=2",
-        "--",
-        "c.cpp",
-        "-lz",
-    ]
+    words = shlex.split("--out x.cpp a.cpp b.cc -I inc lib.a --runs 3 -DN=2 -- c.cpp -lz")
     assert " ".join(_compiler_words.marked(words)) == (
         "--out x.cpp a.cpp --cxx=b.cc --cxx=-I --cxx=inc --cxx=lib.a --runs 3 --cxx=-DN=2"
         " -- c.cpp -lz"

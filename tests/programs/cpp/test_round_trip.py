@@ -5,7 +5,7 @@ import io
 
 import numpy as np
 from lanescope.base.errors import HalideError
-from lanescope.engine.runtime import interception
+from lanescope.engine import interception
 from lanescope.export.cpp import Cpp
 from lanescope.export.measured import Measured
 from lanescope.export.pipeline_text import PipelineText
