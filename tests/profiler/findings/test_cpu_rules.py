@@ -275,7 +275,7 @@ def test_a_near_miss_is_silent(case, example):
 
 
 def test_every_rule_has_an_example():
-    from lanescope.profiler.findings.leads import rules_in
+    from lanescope.profiler.findings.drafts import rules_in
 
     rules = {module.RULE for module in rules_in("lanescope.profiler.findings.cpu")}
     assert rules == {example.rule for example in EXAMPLES.values()}

@@ -8,7 +8,7 @@ from lanescope.base.source import Site, Span
 from lanescope.engine.runtime.isa import host_isa
 from lanescope.profiler import formats
 from lanescope.profiler.findings import peaks
-from lanescope.profiler.findings.leads import Lead, add_findings
+from lanescope.profiler.findings.drafts import FindingDraft, add_findings
 from lanescope.profiler.findings.roofline import work
 from lanescope.profiler.formats.explanations import describe_floor
 from lanescope.profiler.formats.json_report import summarise
@@ -102,7 +102,7 @@ def test_reports_and_saved_profiles_hold_findings_and_the_floor(case):
 
 def rule(name, *costs_by_line):
     leads = [
-        Lead(Site(Span("a.py", line, 0, line, 1)), cost, "message", f"{cost}", "advice")
+        FindingDraft(Site(Span("a.py", line, 0, line, 1)), cost, "message", f"{cost}", "advice")
         for line, cost in costs_by_line
     ]
     return SimpleNamespace(RULE=name, find=lambda run: leads)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...recording.builder import RecordingBuilder
-from ..leads import add_findings, rules_in, survived
+from ..drafts import add_findings, rules_in, survived
 from ..roofline import cpu_roofline
 from ..schedule_view import annotate_loop_nest, cache_levels
 from .run import CpuRun

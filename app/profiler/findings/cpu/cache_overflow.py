@@ -10,8 +10,8 @@ from ....engine.ir.stmt import For, Storage
 from ....schedule.directive import LoopArg
 from ...formats.units import format_bytes
 from ...recording import Fix
+from ..drafts import WORTH_A_LOOK, FindingDraft
 from ..fixes import can_name, fix, name_of, steps
-from ..leads import WORTH_A_LOOK, Lead
 from ..nests import Access, Nest, trips
 from ..roofline import outer_traffic
 from ..work import Traffic
@@ -23,7 +23,7 @@ RULE = "cache-overflow"
 _THINNEST = 8  # rows
 
 
-def find(run: CpuRun) -> Iterator[Lead]:
+def find(run: CpuRun) -> Iterator[FindingDraft]:
     explained = {remark.site.func for remark in run.remarks("no-folding")}
     for name, storages in buffers(run).items():
         size, room = sum(storage.bytes for storage in storages), run.limits.caches[1]
@@ -37,7 +37,7 @@ def find(run: CpuRun) -> Iterator[Lead]:
         moved, cost = round_trip(run, name, size)
         func = run.funcs[name]
         level = func.store_at or func.compute_at
-        yield Lead(
+        yield FindingDraft(
             Site((level and level.span) or func.span, name, name),
             cost,
             f"`{name}` takes {format_bytes(size)}, and a core's L2 holds {format_bytes(room)}",

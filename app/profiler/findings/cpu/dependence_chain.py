@@ -9,8 +9,8 @@ from ....engine.ir.expr import Expr, Op, postorder
 from ....engine.ir.pipeline import LoopKind
 from ....engine.ir.stmt import For
 from ...recording import Fix
+from ..drafts import FindingDraft
 from ..fixes import fix
-from ..leads import Lead
 from ..nests import Nest, shown, trips
 from . import directives
 from .run import CpuRun
@@ -25,7 +25,7 @@ _FLOAT_ARITHMETIC = 3.5
 _CHAINS = 4
 
 
-def find(run: CpuRun) -> Iterator[Lead]:
+def find(run: CpuRun) -> Iterator[FindingDraft]:
     for nest in run.hot_nests:
         loop = nest.innermost(LoopKind.SERIAL)
         if not (loop and loop.is_reduction and loop in nest.own_loops):
@@ -43,7 +43,7 @@ def find(run: CpuRun) -> Iterator[Lead]:
             continue
         if run.dependences is not None:
             idle = run.dependences.get(nest.name, 0.0)
-        yield Lead(
+        yield FindingDraft(
             nest.store.site,
             run.shares[nest] * idle,
             f"Each iteration of {shown(loop)} waits for the last value of `{nest.name}`",

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from ....engine.ir.pipeline import LoopKind
 from ...formats.units import format_bytes
+from ..drafts import FindingDraft
 from ..fixes import fix
-from ..leads import Lead
 from ..nests import Access, line_of, shown, steps_of, trips
 from .instructions import census, lane_work, share_of
 from .run import CpuRun
@@ -17,7 +17,7 @@ RULE = "gather"
 _IN_REGISTERS = 0.5  # of the time: what picking the lanes any other way would still cost
 
 
-def find(run: CpuRun) -> Iterator[Lead]:
+def find(run: CpuRun) -> Iterator[FindingDraft]:
     gathered = {remark.site.span for remark in run.remarks(RULE)}
     for nest in run.hot_nests if gathered else ():
         if (lanes := nest.innermost(LoopKind.VECTORIZED)) is None:
@@ -35,7 +35,7 @@ def find(run: CpuRun) -> Iterator[Lead]:
             name, by_data = access.storage.name, None in steps_of(access.element, lanes.var)
             why = "comes from data" if access.is_indirect else "is irregular"
             scalar = fix("Leave the loop scalar", drops=[lanes])
-            yield Lead(
+            yield FindingDraft(
                 access.site,
                 share * _IN_REGISTERS,
                 f"Each lane loads `{name}` from an address of its own, as the index {why}",

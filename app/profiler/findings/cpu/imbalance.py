@@ -8,8 +8,8 @@ from ....engine.ir.pipeline import LoopKind
 from ....engine.ir.stmt import For
 from ...formats.units import plural
 from ...recording import Fix
+from ..drafts import FindingDraft
 from ..fixes import can_name, fix
-from ..leads import Lead
 from ..nests import Nest, shown, trips
 from . import directives
 from .run import CpuRun
@@ -20,7 +20,7 @@ _WELL_USED = 0.8  # of the threads
 _LONG_TASK = 20  # times the cost of starting the loop: for shorter ones, waking up is what idles
 
 
-def find(run: CpuRun) -> Iterator[Lead]:
+def find(run: CpuRun) -> Iterator[FindingDraft]:
     threads = run.limits.threads
     by_loop: dict[For, list[Nest]] = {}
     for nest in run.nests if threads > 1 else ():
@@ -39,7 +39,7 @@ def find(run: CpuRun) -> Iterator[Lead]:
             at_work, message = seen, f"The {tasks:,} tasks of {shown(loop)} are uneven"
         if at_work < _WELL_USED * threads:
             host = next((nest for nest in nests if loop in nest.own_loops), None)
-            yield Lead(
+            yield FindingDraft(
                 loop.site,
                 share * (1 - at_work / threads),
                 message,

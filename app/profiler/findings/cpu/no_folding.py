@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from ....engine.ir.pipeline import LoopKind
 from ...formats.units import format_bytes
 from ...recording import Fix
+from ..drafts import FindingDraft
 from ..fixes import fix, steps
-from ..leads import Lead
 from ..nests import level
 from . import directives
 from .cache_overflow import buffers, round_trip, users
@@ -17,13 +17,13 @@ from .run import CpuRun
 RULE = "no-folding"
 
 
-def find(run: CpuRun) -> Iterator[Lead]:
+def find(run: CpuRun) -> Iterator[FindingDraft]:
     for remark in {remark.site.func: remark for remark in run.remarks(RULE)}.values():
         name, room = remark.site.func or "", run.limits.caches[1]
         size = sum(storage.bytes for storage in buffers(run).get(name, ()))
         if size > room:
             moved, cost = round_trip(run, name, size)
-            yield Lead(
+            yield FindingDraft(
                 remark.site,
                 cost,
                 remark.message,

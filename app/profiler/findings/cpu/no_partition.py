@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from ....engine.ir.expr import postorder
 from ....engine.ir.pipeline import LoopKind
 from ....schedule.directive import EnumArg
+from ..drafts import FindingDraft
 from ..fixes import can_name, fix
-from ..leads import Lead
 from ..nests import shown, trips
 from .instructions import census, lane_work, share_of
 from .run import CLAMPS, CpuRun
@@ -18,7 +18,7 @@ RULE = "no-partition"
 _MOSTLY = 0.5
 
 
-def find(run: CpuRun) -> Iterator[Lead]:
+def find(run: CpuRun) -> Iterator[FindingDraft]:
     for nest in run.hot_nests:
         if (lanes := nest.innermost(LoopKind.VECTORIZED)) is None:
             continue
@@ -46,7 +46,7 @@ def find(run: CpuRun) -> Iterator[Lead]:
         host = next((each for each in run.nests if loop in each.own_loops), nest)
         always = host.steps.partition(loop, EnumArg("Partition", "Always"))
         cost = share_of(work) * run.shares[nest] / run.shares_within[nest.name]
-        yield Lead(
+        yield FindingDraft(
             loop.site if forbidden else clamped[0].site,
             cost,
             f"{shown(loop)} pays for the edges of `{clamped[0].storage.name}` all along: {reason}",

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ....schedule.directive import LoopArg
+from ..drafts import FindingDraft
 from ..fixes import fix, steps
-from ..leads import Lead
 from ..work import redundancy
 from .run import CpuRun
 
 RULE = "no-sliding"
 
 
-def find(run: CpuRun) -> Iterator[Lead]:
+def find(run: CpuRun) -> Iterator[FindingDraft]:
     for remark in {remark.site.func: remark for remark in run.remarks(RULE)}.values():
         name = remark.site.func or ""
         row, stored = run.rows[name], run.funcs[name].store_at
@@ -25,7 +25,7 @@ def find(run: CpuRun) -> Iterator[Lead]:
             moved = steps(run.funcs[name]).compute_at(
                 stored.func, LoopArg(stored.var, is_reduction)
             )
-        yield Lead(
+        yield FindingDraft(
             remark.site,
             share * (1 - 1 / redundancy(row)),
             remark.message,

@@ -8,8 +8,8 @@ from ....engine.ir.pipeline import LoopKind
 from ....engine.ir.stmt import Allocate, For
 from ...formats.units import format_seconds
 from ...recording import Fix
+from ..drafts import FindingDraft
 from ..fixes import fix, steps
-from ..leads import Lead
 from ..nests import Nest, shown, trips
 from . import directives
 from .run import CpuRun
@@ -20,7 +20,7 @@ _SHORTEST = 50  # times the cost of starting a parallel loop
 _TASKS_A_THREAD = 8
 
 
-def find(run: CpuRun) -> Iterator[Lead]:
+def find(run: CpuRun) -> Iterator[FindingDraft]:
     threads = run.limits.threads
     by_loop: dict[For, list[Nest]] = {}
     for nest in run.nests if threads > 1 else ():
@@ -42,7 +42,7 @@ def find(run: CpuRun) -> Iterator[Lead]:
             offered = _factored(run, host, outermost)
         else:
             continue
-        yield Lead(
+        yield FindingDraft(
             host.store.site,
             share * (1 - 1 / min(threads, trips(loop or outermost))),
             f"`{host.name}` runs on one thread of {threads}",

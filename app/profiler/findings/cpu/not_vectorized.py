@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from ....engine.ir.pipeline import LoopKind
 from ....engine.ir.stmt import For
+from ..drafts import FindingDraft
 from ..fixes import fix
-from ..leads import Lead
 from ..nests import Nest, shown, trips
 from . import directives
 from .run import CpuRun
@@ -18,7 +18,7 @@ _SHORTEST = 4  # iterations
 _USUAL_GAIN = 4  # memory and tails keep wider vectors from gaining their full width
 
 
-def find(run: CpuRun) -> Iterator[Lead]:
+def find(run: CpuRun) -> Iterator[FindingDraft]:
     refused = {remark.site: remark.message for remark in run.remarks(RULE)}
     for nest in run.hot_nests:
         lanes = [loop for loop in nest.loops if loop.kind is LoopKind.VECTORIZED]
@@ -34,13 +34,13 @@ def find(run: CpuRun) -> Iterator[Lead]:
             reason = refused[lanes[-1].site].partition(": ")[2]
             message = f"{shown(lanes[-1])} is marked for vectors, but stays scalar: {reason}"
             advice = "Vectorize another loop, or turn the condition into a select."
-            yield Lead(lanes[-1].site, cost, message, evidence, advice, cause="compiler")
+            yield FindingDraft(lanes[-1].site, cost, message, evidence, advice, cause="compiler")
         elif chosen := _choose(run, nest):
             host, loop = chosen
             vectors = directives.innermost(host, loop)
             vectors = vectors.atomic() if loop.is_reduction else vectors
             vectors = vectors.vectorize(loop, directives.lanes_along(run, host, loop))
-            yield Lead(
+            yield FindingDraft(
                 nest.store.site,
                 cost,
                 f"`{nest.name}` is not vectorized",

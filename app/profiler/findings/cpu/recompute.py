@@ -9,8 +9,8 @@ from ....engine.ir.pipeline import FuncDef, LoopKind
 from ....engine.ir.stmt import Produce
 from ....schedule.directive import LoopArg
 from ...recording import Fix
+from ..drafts import WORTH_A_LOOK, FindingDraft
 from ..fixes import fix, steps
-from ..leads import WORTH_A_LOOK, Lead
 from ..nests import Nest, level, trips
 from ..work import operations_of, redundancy
 from . import directives
@@ -22,7 +22,7 @@ _NOTABLE = 1.3
 _STORED_COST = 1.0  # operations on a value that a load of the stored result would cost instead
 
 
-def find(run: CpuRun) -> Iterator[Lead]:
+def find(run: CpuRun) -> Iterator[FindingDraft]:
     explained = {remark.site.func for remark in run.remarks("no-sliding")}
     for name, row in run.rows.items():
         ratio, func = redundancy(row), run.funcs[name]
@@ -40,7 +40,7 @@ def find(run: CpuRun) -> Iterator[Lead]:
             advice = "Compute it further out, or store it further out so that it slides."
             span = (func.compute_at and func.compute_at.span) or func.span
         if share >= WORTH_A_LOOK:
-            yield Lead(
+            yield FindingDraft(
                 Site(span, name, name),
                 share * (1 - 1 / ratio),
                 f"`{name}` is computed {ratio:.1f} times over",

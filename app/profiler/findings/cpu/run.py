@@ -20,7 +20,7 @@ from ....engine.ir.types import Type
 from ....engine.lower.instrument.counting import Tally
 from ....engine.runtime.disassembly import Disassembly
 from ...recording import FuncStats, Recording
-from ..leads import WORTH_A_LOOK
+from ..drafts import WORTH_A_LOOK
 from ..limits import Limits
 from ..nests import Nest, find_nests, placed, trips
 from ..work import operations_of

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from math import prod
 
 from ....engine.ir.pipeline import LoopKind
+from ..drafts import FindingDraft
 from ..fixes import fix
-from ..leads import Lead
 from ..nests import shown, trips
 from .instructions import moves_vector, share_of, stack_move
 from .run import CpuRun
@@ -17,7 +17,7 @@ RULE = "spills"
 _FEWEST = 4  # stack slots
 
 
-def find(run: CpuRun) -> Iterator[Lead]:
+def find(run: CpuRun) -> Iterator[FindingDraft]:
     for name in run.shares_within:
         nests = [nest for nest in run.hot_nests if nest.name == name]
         moves = [(line, move) for line in run.lines(name) if (move := stack_move(line))]
@@ -37,7 +37,7 @@ def find(run: CpuRun) -> Iterator[Lead]:
         wide = [lanes] if lanes and each > 1 else []
         asked = sorted(unrolled + wide, key=lambda loop: -(each if loop is lanes else trips(loop)))
         copies = each * prod(map(trips, unrolled))
-        yield Lead(
+        yield FindingDraft(
             asked[0].site if asked else nest.store.site,
             share_of(spills),
             f"`{name}` needs more than the {vectors.vector_registers} vector registers",

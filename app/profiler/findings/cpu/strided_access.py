@@ -10,8 +10,8 @@ from ....engine.machines.cpu import CACHE_LINE, PAGE
 from ....schedule.directive import LoopArg
 from ...formats.units import format_bytes
 from ...recording import Fix
+from ..drafts import FindingDraft
 from ..fixes import can_name, fix, steps
-from ..leads import Lead
 from ..nests import Access, Nest, level, line_of, shown, trips
 from ..work import operations_of
 from . import directives
@@ -23,7 +23,7 @@ RULE = "strided-access"
 _LONGEST_UNROLL = 16
 
 
-def find(run: CpuRun) -> Iterator[Lead]:
+def find(run: CpuRun) -> Iterator[FindingDraft]:
     for nest in run.hot_nests:
         if lanes := nest.innermost(LoopKind.VECTORIZED):
             yield from _across_lanes(run, nest, lanes)
@@ -41,7 +41,7 @@ def _strided(nest: Nest, loop: For, least_bytes: int) -> dict[object, list[Acces
     return found
 
 
-def _across_lanes(run: CpuRun, nest: Nest, lanes: For) -> Iterator[Lead]:
+def _across_lanes(run: CpuRun, nest: Nest, lanes: For) -> Iterator[FindingDraft]:
     claimed: set[int] = set()
     part = run.shares[nest] / run.shares_within[nest.name]
     for accesses in _strided(nest, lanes, 0).values():
@@ -52,7 +52,7 @@ def _across_lanes(run: CpuRun, nest: Nest, lanes: For) -> Iterator[Lead]:
             continue
         stride, verb = abs(nest.stride(access, lanes) or 0), "store" if access.is_store else "load"
         cost, dense = share_of(work) * part, _dense_loop(nest, access)
-        yield Lead(
+        yield FindingDraft(
             access.site,
             cost,
             f"Neighbouring lanes {verb} `{access.storage.name}` {stride:,} elements apart",
@@ -65,7 +65,7 @@ def _across_lanes(run: CpuRun, nest: Nest, lanes: For) -> Iterator[Lead]:
         )
 
 
-def _across_lines(run: CpuRun, nest: Nest, loop: For) -> Iterator[Lead]:
+def _across_lines(run: CpuRun, nest: Nest, loop: For) -> Iterator[FindingDraft]:
     found = _strided(nest, loop, CACHE_LINE)
     for accesses in found.values():
         access, caches = accesses[0], run.limits.caches
@@ -79,7 +79,7 @@ def _across_lines(run: CpuRun, nest: Nest, loop: For) -> Iterator[Lead]:
             run.shares[nest] * len(accesses) / sum(map(len, found.values())) * _missing(run, nest)
         )
         swap = directives.innermost(nest, dense) if dense else nest.steps
-        yield Lead(
+        yield FindingDraft(
             access.site,
             cost,
             f"The innermost loop walks `{access.storage.name}` in steps of {format_bytes(step)}",

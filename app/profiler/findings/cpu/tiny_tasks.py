@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from ....engine.ir.pipeline import LoopKind
 from ....engine.lower.instrument.counting import task_tally
 from ...formats.units import format_seconds, plural
+from ..drafts import FindingDraft
 from ..fixes import can_name, fix
-from ..leads import Lead
 from ..nests import shown, trips
 from . import directives
 from .run import CpuRun
@@ -18,7 +18,7 @@ RULE = "tiny-tasks"
 _GOOD_TASK = 1000  # times the cost of claiming one
 
 
-def find(run: CpuRun) -> Iterator[Lead]:
+def find(run: CpuRun) -> Iterator[FindingDraft]:
     limits = run.limits
     loops = {loop: nest for nest in run.nests for loop in nest.own_loops}
     for loop, host in loops.items():
@@ -43,7 +43,7 @@ def find(run: CpuRun) -> Iterator[Lead]:
             task = host.new_loop("task", loop.is_reduction)
             larger = host.steps.split(loop, task, loop, size).serial(loop)
             offered = fix("Make the tasks larger", larger)
-        yield Lead(
+        yield FindingDraft(
             loop.site,
             min((claiming + starting) / run.seconds, 0.9 * share),
             message,

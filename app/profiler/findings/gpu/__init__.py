@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...recording.builder import RecordingBuilder
-from ..leads import add_findings, rules_in
+from ..drafts import add_findings, rules_in
 from .run import GpuRun
 
 

@@ -8,8 +8,8 @@ from math import prod
 from ....engine.ir.pipeline import LoopKind
 from ....engine.lower.gpu.atomics import collides
 from ...recording import Fix
+from ..drafts import FindingDraft
 from ..fixes import can_name, fix
-from ..leads import Lead
 from .run import GpuRun, Launched, loops_of
 
 RULE = "contended-atomics"
@@ -17,7 +17,7 @@ RULE = "contended-atomics"
 _MANY = 256  # updates of one element in one launch
 
 
-def find(run: GpuRun) -> Iterator[Lead]:
+def find(run: GpuRun) -> Iterator[FindingDraft]:
     for launched in run.kernels:
         kernel = launched.kernel
         atomic = [touch for touch in launched.touches() if touch.store and touch.store.atomic]
@@ -29,7 +29,7 @@ def find(run: GpuRun) -> Iterator[Lead]:
         each_item = max(touch.times for touch in contended if touch.storage is storage)
         updates, size = each_item * kernel.work_items * launched.groups, prod(storage.extents)
         if updates >= _MANY * size:
-            yield Lead(
+            yield FindingDraft(
                 contended[0].site,
                 launched.share * launched.slack,
                 f"Work-items queue up to update `{storage.name}`",

@@ -9,8 +9,8 @@ from ....base.source import Site
 from ....engine.ir.pipeline import LoopKind
 from ....engine.runtime.opencl.commands import device_seconds
 from ...formats.units import format_bytes, format_seconds
+from ..drafts import FindingDraft
 from ..fixes import Steps, fix, name_of
-from ..leads import Lead
 from ..nests import Nest
 from .run import GpuRun
 
@@ -19,7 +19,7 @@ RULE = "copy-overhead"
 _TILE = 32, 8
 
 
-def find(run: GpuRun) -> Iterator[Lead]:
+def find(run: GpuRun) -> Iterator[FindingDraft]:
     copies = [command for command in run.of("copy in", "copy out") if command.times]
     if not copies:
         return
@@ -27,7 +27,7 @@ def find(run: GpuRun) -> Iterator[Lead]:
     kernels = sum(map(device_seconds, run.of("kernel")))
     on_host = list(dict.fromkeys(command.activity.name for command in run.of("compute")))
     moved = [tiled for nest in run.nests if nest.name in on_host and (tiled := _on_device(nest))]
-    yield Lead(
+    yield FindingDraft(
         longest.activity.site or Site(None),
         seconds / run.seconds,
         f"{format_bytes(sum(command.bytes for command in copies))} cross to and from the device",

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from ....engine.ir.pipeline import LoopKind
 from ...formats.units import plural
 from ...recording import Fix
+from ..drafts import FindingDraft
 from ..fixes import can_name, fix
-from ..leads import Lead
 from ..nests import trips
 from .run import WARP, GpuRun, Launched, loops_of
 
@@ -18,11 +18,11 @@ _WELL_USED = 0.75
 _MOST_GRID_LOOPS = 3
 
 
-def find(run: GpuRun) -> Iterator[Lead]:
+def find(run: GpuRun) -> Iterator[FindingDraft]:
     for launched in run.kernels:
         kernel, groups, units = launched.kernel, launched.groups, run.compute_units
         if groups < _WELL_USED * units:
-            yield Lead(
+            yield FindingDraft(
                 kernel.site,
                 launched.share * min(1 - groups / units, launched.slack),
                 f"{kernel.name} has {plural(groups, 'work-group')} for {units} compute units",

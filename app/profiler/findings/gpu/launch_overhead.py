@@ -9,8 +9,8 @@ from ....base.source import Site
 from ....engine.ir.pipeline import LoopKind
 from ....engine.runtime.opencl.commands import device_seconds, host_seconds
 from ...formats.units import format_seconds
+from ..drafts import FindingDraft
 from ..fixes import Steps, can_name, fix
-from ..leads import Lead
 from .run import GpuRun, loops_of
 
 RULE = "launch-overhead"
@@ -19,7 +19,7 @@ _FEWEST = 4
 _LONGEST_GAP = 10e-6  # seconds beyond the enqueue: a longer one is the host's own work
 
 
-def find(run: GpuRun) -> Iterator[Lead]:
+def find(run: GpuRun) -> Iterator[FindingDraft]:
     launches = [command for command in run.of("kernel") if command.times]
     if len(launches) < _FEWEST:
         return
@@ -30,7 +30,7 @@ def find(run: GpuRun) -> Iterator[Lead]:
     activity = next(command.activity for command in launches if command.activity.name == name)
     mean = sum(map(device_seconds, launches)) / len(launches)
     moved = list(_loops_moved_in(run))
-    yield Lead(
+    yield FindingDraft(
         activity.site or Site(None),
         lost / run.seconds,
         f"The device waits between {len(launches):,} launches",

@@ -10,8 +10,8 @@ from ....engine.ir.pipeline import LoopKind
 from ....engine.lower.gpu.kernel import Kernel
 from ...formats.units import format_bytes
 from ...recording import Fix
+from ..drafts import WORTH_A_LOOK, FindingDraft
 from ..fixes import can_name, fix
-from ..leads import WORTH_A_LOOK, Lead
 from ..nests import at_middles
 from .run import WARP, GpuRun, Launched, Touch
 
@@ -21,13 +21,13 @@ _LINE = 128  # bytes in a transaction
 _FEWEST_LINES, _LEAST_WASTE = 8, 4
 
 
-def find(run: GpuRun) -> Iterator[Lead]:
+def find(run: GpuRun) -> Iterator[FindingDraft]:
     for launched in run.kernels:
         if launched.share >= WORTH_A_LOOK:
             yield from _in_kernel(run, launched)
 
 
-def _in_kernel(run: GpuRun, launched: Launched) -> Iterator[Lead]:
+def _in_kernel(run: GpuRun, launched: Launched) -> Iterator[FindingDraft]:
     alike: dict[object, list[Touch]] = {}
     for touch in launched.touches():
         alike.setdefault((touch.storage, touch.site.span, touch.bytes), []).append(touch)
@@ -42,7 +42,7 @@ def _in_kernel(run: GpuRun, launched: Launched) -> Iterator[Lead]:
             wasteful.append((touch, offsets, lines, needed, (lines - needed) * times))
     for touch, offsets, lines, needed, waste in wasteful:
         step = format_bytes(next(abs(b - a) for a, b in pairwise(offsets) if a != b))
-        yield Lead(
+        yield FindingDraft(
             touch.site,
             launched.share * launched.slack * waste / total,
             f"Neighbouring work-items {'store' if touch.store else 'load'} `{touch.storage.name}`"

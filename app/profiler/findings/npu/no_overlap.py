@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from ....engine.codegen.npu.isa import NpuBuffer, Opcode, Unit, View
 from ....engine.ir.pipeline import LoopKind
+from ..drafts import FindingDraft
 from ..fixes import Steps, can_name, fix, steps
-from ..leads import Lead
 from ..nests import level
 from .run import NpuRun
 
@@ -17,7 +17,7 @@ _COPYING, _COMPUTING = (Unit.MTE2, Unit.MTE3), (Unit.VECTOR, Unit.CUBE)
 _WELL_HIDDEN = 0.75  # of the run, for the busiest unit
 
 
-def find(run: NpuRun) -> Iterator[Lead]:
+def find(run: NpuRun) -> Iterator[FindingDraft]:
     shares, kernel = run.unit_shares, run.kernel
     busiest = max(shares, key=shares.__getitem__)
     refilled = [
@@ -37,7 +37,7 @@ def find(run: NpuRun) -> Iterator[Lead]:
     others = sum(shares[unit] for unit in (*_COPYING, *_COMPUTING) if unit is not busiest)
     figures = (f"{u.name} {shares[u]:.0%}" for u in (*_COPYING, *_COMPUTING) if shares[u] >= 0.01)
     rings = [ring for tile in tiles if (ring := _double_buffered(run, tile))]
-    yield Lead(
+    yield FindingDraft(
         tiles[0].site,
         min(others, 1 - shares[busiest]),
         "Copies and arithmetic do not overlap",

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from ....engine.codegen.npu.isa import Unit
 from ....engine.ir.pipeline import LoopKind
 from ..cpu.directives import dense_loop, innermost
+from ..drafts import FindingDraft
 from ..fixes import fix
-from ..leads import Lead
 from .run import NpuRun
 
 RULE = "scalar-fallback"
 
 
-def find(run: NpuRun) -> Iterator[Lead]:
+def find(run: NpuRun) -> Iterator[FindingDraft]:
     instructions = run.kernel.instructions
     for stage, remark in run.kernel.on_scalar_unit.items():
         own = [each.stage == stage and each.unit is Unit.SCALAR for each in instructions]
@@ -24,7 +24,7 @@ def find(run: NpuRun) -> Iterator[Lead]:
                 lanes = run.machine.vector.step_bytes // nest.func.types[0].bytes
                 vectors = innermost(nest, loop).vectorize(loop, lanes)
                 offered = [fix("Vectorize the dense loop", vectors)]
-        yield Lead(
+        yield FindingDraft(
             remark.site,
             run.share(cycles),
             remark.message,

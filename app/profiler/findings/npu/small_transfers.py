@@ -9,8 +9,8 @@ from ....engine.codegen.npu.isa import NpuInstruction, Unit, View
 from ....engine.ir.pipeline import LoopKind
 from ...formats.units import format_bytes
 from ...recording import Fix
+from ..drafts import FindingDraft
 from ..fixes import can_name, fix
-from ..leads import Lead
 from ..nests import trips
 from .run import NpuRun
 
@@ -21,7 +21,7 @@ _FEWEST = 8  # copies on a core
 _MOST_JOINED = 16  # tiles: many more might not fit the scratchpad
 
 
-def find(run: NpuRun) -> Iterator[Lead]:
+def find(run: NpuRun) -> Iterator[FindingDraft]:
     dma = run.machine.dma
     for position, instruction in enumerate(run.kernel.instructions):
         count, cycles, target = int(run.runs[position]), run.busy[position], instruction.result
@@ -33,7 +33,7 @@ def find(run: NpuRun) -> Iterator[Lead]:
         is_load = instruction.unit is Unit.MTE2
         size = run.elements[position] * target.buffer.type.bytes / count
         even = dma.global_start_cycles * (dma.global_in_bytes if is_load else dma.global_out_bytes)
-        yield Lead(
+        yield FindingDraft(
             instruction.site,
             run.share(starting),
             f"`{target.buffer.name}` is {'loaded' if is_load else 'stored'} {format_bytes(size)}"

@@ -14,7 +14,7 @@ from ....libhalide.expressions import Term, parse
 from ....libhalide.statement import Node
 from ...findings import cpu
 from ...findings.cpu.run import CpuRun, Evidence
-from ...findings.leads import add_findings, rules_in, survived
+from ...findings.drafts import add_findings, rules_in, survived
 from ...findings.nests import Nest, shown
 from ...findings.roofline import cpu_roofline
 from ...findings.work import redundancy

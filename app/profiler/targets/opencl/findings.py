@@ -9,10 +9,10 @@ from ....engine.ir.pipeline import PipelineDef
 from ....engine.lower.instrument.counting import Tally
 from ....engine.runtime.opencl.commands import Command, device_seconds
 from ....engine.runtime.opencl.executable import DevicePipeline
+from ...findings.drafts import survived
 from ...findings.gpu import explain
 from ...findings.gpu.roofline import gpu_roofline
 from ...findings.gpu.run import GpuRun, Launched
-from ...findings.leads import survived
 from ...findings.nests import find_nests
 from ...findings.schedule_view import annotate_loop_nest
 from ...recording.builder import RecordingBuilder

@@ -20,14 +20,14 @@ from ..recording.builder import RecordingBuilder
 from .fixes import readable
 
 LEAST_COST = 0.05  # of the run: a finding that costs less is left out
-WORTH_A_LOOK = 0.01  # of the run: several such leads may add up to a finding
+WORTH_A_LOOK = 0.01  # of the run: several such drafts may add up to a finding
 _MOST_FINDINGS = 12
 _MOST_EVIDENCE = 5  # lines
 
 
 @dataclass
-class Lead:
-    """The leads of one rule at one source line add up to one finding."""
+class FindingDraft:
+    """The drafts of one rule at one source line add up to one finding."""
 
     site: Site
     cost: float  # the share of the run that would go if the cause did
@@ -51,28 +51,28 @@ def add_findings(
     run: object,
     funcs: Sequence[FuncDef] = (),
 ) -> None:
-    merged: list[tuple[str, Lead]] = []
+    merged: list[tuple[str, FindingDraft]] = []
     for rule in rules:
-        by_line: dict[object, list[Lead]] = {}
+        by_line: dict[object, list[FindingDraft]] = {}
         with survived(builder.recording, f"The rule {rule.RULE}"):
-            for lead in rule.find(run):
-                line = lead.site.span[:2] if lead.site.span else lead.site
-                by_line.setdefault(line, []).append(lead)
-        merged += [(rule.RULE, _merge(leads, funcs)) for leads in by_line.values()]
+            for draft in rule.find(run):
+                line = draft.site.span[:2] if draft.site.span else draft.site
+                by_line.setdefault(line, []).append(draft)
+        merged += [(rule.RULE, _merge(drafts, funcs)) for drafts in by_line.values()]
     merged.sort(key=lambda named: -named[1].cost)
     builder.recording.findings += [
         Finding(
             name,
-            lead.message,
-            builder.site(lead.site),
-            lead.evidence,
-            lead.advice,
-            round(lead.cost, 4),
-            lead.cause,
-            lead.fixes,
+            draft.message,
+            builder.site(draft.site),
+            draft.evidence,
+            draft.advice,
+            round(draft.cost, 4),
+            draft.cause,
+            draft.fixes,
         )
-        for name, lead in merged[:_MOST_FINDINGS]
-        if lead.cost >= LEAST_COST
+        for name, draft in merged[:_MOST_FINDINGS]
+        if draft.cost >= LEAST_COST
     ]
 
 
@@ -88,21 +88,21 @@ def survived(recording: Recording, what: str) -> Iterator[None]:
         recording.notes.append(f"{what} failed, and is missing here: {error!r}")
 
 
-def _merge(leads: list[Lead], funcs: Sequence[FuncDef]) -> Lead:
+def _merge(drafts: list[FindingDraft], funcs: Sequence[FuncDef]) -> FindingDraft:
     """The costliest speaks for all, and fixes of one title are made together."""
     fixes: dict[str, Fix] = {}
-    for fix in (fix for lead in leads for fix in lead.fixes):
+    for fix in (fix for draft in drafts for fix in draft.fixes):
         joint = fixes.setdefault(fix.title, Fix(fix.title))
         joint.directives += [each for each in fix.directives if each not in joint.directives]
         joint.drops += [span for span in fix.drops if span not in joint.drops]
     for fix in fixes.values():
         fix.lines = readable(fix.directives, funcs)
-    leads = sorted(leads, key=lambda lead: -lead.cost)
-    evidence = list(dict.fromkeys(line for lead in leads for line in lead.evidence.split("\n")))
+    drafts = sorted(drafts, key=lambda draft: -draft.cost)
+    evidence = list(dict.fromkeys(line for draft in drafts for line in draft.evidence.split("\n")))
     if len(evidence) > _MOST_EVIDENCE:
         evidence[_MOST_EVIDENCE:] = [f"And {len(evidence) - _MOST_EVIDENCE} more like these."]
-    first, cost = leads[0], min(1.0, float(sum(lead.cost for lead in leads)))
+    first, cost = drafts[0], min(1.0, float(sum(draft.cost for draft in drafts)))
     lines = "\n".join(evidence)
-    return Lead(
+    return FindingDraft(
         first.site, cost, first.message, lines, first.advice, [*fixes.values()], first.cause
     )
