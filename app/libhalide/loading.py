@@ -109,15 +109,23 @@ class PipelineFrame:
             with self.runtime.running(self.threads, silent=True):
                 self.runtime.call("halide_memoization_cache_cleanup")
 
-    def run_timed(self, runs: int = 1) -> float:
-        """The seconds that `runs` runs took together, with no Python in them."""
+    def run_timed(self, runs: int = 1, fetches: bool = True) -> float:
+        """The seconds that `runs` runs took together, with no Python in them.
+
+        Unless it `fetches`, outputs stay on the GPU. Fetching is never timed.
+        """
         with self.runtime.running(self.threads, is_muted()):
             seconds = runtime().run_timed(ctypes.byref(self.call), runs) * 1e-9
             self.runtime.check(self.call.failed)
-            for buffer in self._outputs if self.compiled.uses_gpu else ():
+        if fetches and self.compiled.uses_gpu:
+            self.fetch()
+        return seconds
+
+    def fetch(self) -> None:
+        with self.runtime.running(self.threads, is_muted()):
+            for buffer in self._outputs:
                 address = ctypes.addressof(buffer)
                 self.runtime.check(self.runtime.call("halide_copy_to_host", 0, address))
-        return seconds
 
     def worker_ids(self) -> list[int]:
         """The system's ids of the pool's threads, which this starts."""

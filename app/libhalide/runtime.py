@@ -21,6 +21,7 @@ from elftools.elf.sections import SymbolTableSection
 
 from ..base.errors import HalideError
 from ..engine.runtime import jit
+from ..engine.runtime.opencl import GPU_FEATURES
 from ..engine.runtime.pool import address_of
 from .compiler import runtime_object
 
@@ -42,6 +43,8 @@ _EXPORTS = (
     "halide_set_trace_file",
     "halide_shutdown_thread_pool",
 )
+# A runtime reads them once, when it first uses a GPU.
+DEVICE_VARIABLES = ("HL_OCL_PLATFORM_NAME", "HL_OCL_DEVICE_TYPE", "HL_GPU_DEVICE")
 _PIPELINES_OWN = ("no_asserts", "no_bounds_query", "strict_float", "trace_", "user_context")
 _ST_INFO, _GLOBAL_FUNCTION = 4, 0x12  # a field's offset in an ELF symbol, and a value for it
 _Handler = CFUNCTYPE(None, c_void_p, c_char_p)
@@ -49,11 +52,11 @@ _ThreadMaker = CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, c_void_p)
 _TRACE_AS_PRINTS, _TRACE_AS_THE_ENVIRONMENT_SAYS = 0, -1
 
 _lock = threading.RLock()  # a runtime has one size of pool, and one list of errors
-_runtimes: dict[str, HalideRuntime] = {}
+_runtimes: dict[tuple[str | None, ...], HalideRuntime] = {}
 
 
 class HalideRuntime:
-    """There is one for each target: see `halide_runtime`."""
+    """There is one for each target and device: see `halide_runtime`."""
 
     def __init__(self, target: str) -> None:
         self._errors: list[str] = []
@@ -154,10 +157,12 @@ def runtime_target(target: str) -> str:
 
 def halide_runtime(target: str) -> HalideRuntime:
     target = runtime_target(target)
+    uses_gpu = not GPU_FEATURES.isdisjoint(target.split("-"))
+    key = target, *(os.environ.get(name) for name in DEVICE_VARIABLES if uses_gpu)
     with _lock:
-        if target not in _runtimes:
-            _runtimes[target] = HalideRuntime(target)
-        return _runtimes[target]
+        if key not in _runtimes:
+            _runtimes[key] = HalideRuntime(target)
+        return _runtimes[key]
 
 
 def _before_fork() -> None:

@@ -28,7 +28,8 @@ _KINDS: tuple[tuple[Kind, re.Pattern[str]], ...] = (
     ("other", re.compile("")),
 )
 _LOOP_NAME = re.compile(r"(?P<func>[^.]+)\.s(?P<stage>\d+)\.(?P<path>.*)")
-_ADDED_BY_HALIDE = ("rebased", "$n", "fused")  # parts of a loop's name that are no Var's
+_GPU_INDICES = (f"{kind}_id_{axis}" for kind in ("block", "thread") for axis in "xyz")
+_ADDED_BY_HALIDE = ("rebased", "$n", "fused", *_GPU_INDICES)  # parts of a loop's name, and no Vars
 _LOAD = re.compile(rf"({NAME})\[")
 _EXTERN_CALL = re.compile(r"let \S+ = (?!_?halide_)(\w+)\(.*[._]buffer\)$")
 _FUNCTION_NAMED = re.compile(r"::([\w$]+)")

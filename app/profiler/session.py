@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from ..base.environment import with_variables
 from ..base.errors import LanescopeError
 from ..base.scopes import Edit
 from ..engine import interception
@@ -64,7 +65,7 @@ class Session:
     def listening(self) -> Iterator[None]:
         """Takes the calls of pipelines that are made meanwhile."""
         try:
-            with interception.intercepting(self):
+            with interception.intercepting(self), with_variables(self.target.variables()):
                 yield
         finally:
             if os.getpid() == self._process:

@@ -47,6 +47,21 @@ _ROWS = (
         is_simulated=True,
         variant="MACHINE",
     ),
+    Traits(
+        "halide:opencl",
+        "halide.opencl",
+        "Halide's own kernels on a GPU, or any OpenCL device",
+        compiler="halide",
+        runs_on="gpu",
+        variant="DEVICE",
+    ),
+    Traits(
+        "halide:cuda",
+        "halide.cuda",
+        "Halide's own kernels through CUDA",
+        compiler="halide",
+        runs_on="gpu",
+    ),
 )
 TARGETS = {row.name: row for row in _ROWS}
 DEFAULT_TARGET, GPU_TARGET, HALIDE_TARGET = "cpu", "opencl", "halide"

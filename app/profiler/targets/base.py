@@ -33,6 +33,10 @@ class Target(ABC):
         features = call.features - GPU_FEATURES | self.features
         return call if features == call.features else call.with_features(features)
 
+    def variables(self) -> dict[str, str]:
+        """For the environment of a program, so that Halide itself follows this target."""
+        return {}
+
     def warm_up(self) -> list[int]:
         """Loads what every compile needs, for forks of this process. It starts no threads.
 

@@ -109,6 +109,7 @@ class _Observer:
         variables = (
             dict.fromkeys(("HL_JIT_TARGET", "HL_TARGET"), target) if session.features else {}
         )
+        variables |= session.target.variables()
         session.options.progress(RUNNING, None)
         sys.stdout.flush()
         with Connection([self._executable, *arguments], None, variables) as connection:

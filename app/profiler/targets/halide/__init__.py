@@ -85,7 +85,13 @@ class HalideTarget(NativeTarget):
         return HalideExecutable(call, self._served[call.launcher]).run()
 
     def recorder(self, call: Call) -> Recorder:
-        return GpuRecorder(call, self) if _uses_gpu(call) else super().recorder(call)
+        if _uses_gpu(call):
+            return GpuRecorder(call, self, self.notes(call))
+        return super().recorder(call)
+
+    def notes(self, call: Call) -> list[str]:
+        """On how the call differs from what the target's name says."""
+        return []
 
     def hardware(self, call: Call) -> Hardware:
         host = super().hardware(call)

@@ -30,7 +30,7 @@ class HalideCode:
         assert compiled.listings
         self.call, self.compiled, self._listings = call, compiled, compiled.listings
         self.statement = Statement(compiled.listings.statement)
-        self._conceptual = Statement(compiled.listings.conceptual_statement)
+        self.conceptual = Statement(compiled.listings.conceptual_statement)
         self.origins: dict[int, Origin] = {}  # by offset, once there is an `assembly`
         self.growth: dict[str, float] = {}  # each Func's points over ours, once they are counted
         self._placed: dict[Origin, InstructionPlace] = {}
@@ -47,7 +47,7 @@ class HalideCode:
     def sites(self) -> Sites:
         with compiling():
             nests = find_nests(self.call.pipeline, self.scheduled, None) if self.scheduled else []
-            return Sites(self.call, self.compiled, self._conceptual.produced, nests)
+            return Sites(self.call, self.compiled, self.conceptual.produced, nests)
 
     @cached_property
     def counts(self) -> dict[Node, Count]:
@@ -59,7 +59,7 @@ class HalideCode:
         lines = [node for node in self.statement.root.walk() if node.kind in ("store", "produce")]
         stored = list(dict.fromkeys(self.sites.func(n.func) for n in reversed(lines) if n.func))
         if self.compiled.uses_gpu:  # the kernels have left the statement
-            stored += map(self.sites.func, self._conceptual.produced)
+            stored += map(self.sites.func, self.conceptual.produced)
         if self.scheduled:
             known = list(self.scheduled.funcs)
         elif self.call.refusal is None:
@@ -87,7 +87,7 @@ class HalideCode:
 
     def statement_text(self) -> Text:
         """The form whose parallel loops and kernels are still in place, with this call's counts."""
-        statement = self._conceptual
+        statement = self.conceptual
         counts = count_lines(statement, self.compiled, self.call.shapes, self.call.values)
         text = self.sites.listing(statement)
         for node, count in counts.items():

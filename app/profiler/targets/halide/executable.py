@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from ....base.environment import with_variables
 from ....engine.ir.program import FuncSummary, Text
 from ....engine.lower.instrument.counting import Tally
 from ....engine.runtime.disassembly import can_disassemble
@@ -17,7 +19,7 @@ from ....libhalide.compiler import CompiledPipeline
 from ....libhalide.installation import require_halide
 from ....libhalide.loading import ARGV, PipelineFrame, link_pipeline
 from ....libhalide.recipes import Recipe, exported
-from ....libhalide.runtime import halide_runtime
+from ....libhalide.runtime import DEVICE_VARIABLES, halide_runtime
 from ...calls import Call
 from ...findings.cpu.run import Evidence
 from ...recorders.code_image import CodeImage
@@ -53,14 +55,16 @@ class HalideExecutable(NativeExecutable):
         self.is_parallel = any(map(compiled.calls, _POOL))
         self.threads = (threads or thread_count()) if self.is_parallel else 1
         halide_runtime(compiled.target)  # so that a run needs nothing more from Halide's compiler
+        self._device = {name: os.environ[name] for name in DEVICE_VARIABLES if name in os.environ}
         self.further_facts: dict[str, str] = {}
         self.further_notes: list[str] = []
 
     @cached_property
     def frame(self) -> PipelineFrame:
         compiled, call = self.compiled, self.call
-        library = link_pipeline(compiled)
-        return PipelineFrame(compiled, library, call.arrays, call.values, self.threads)
+        with with_variables(self._device):
+            library = link_pipeline(compiled)
+            return PipelineFrame(compiled, library, call.arrays, call.values, self.threads)
 
     @cached_property
     def analysis(self) -> HalideCode:
@@ -70,7 +74,10 @@ class HalideExecutable(NativeExecutable):
         return HalideCode(self.call, compiled)
 
     def run(self, runs: int = 1) -> float:
-        return self.frame.run_timed(runs)
+        if not self._device:
+            return self.frame.run_timed(runs)
+        with with_variables(self._device):
+            return self.frame.run_timed(runs)
 
     def spoil_outputs(self) -> None:
         super().spoil_outputs()

@@ -1,0 +1,5 @@
+"""The `halide:cuda` target."""
+
+from .devices import HalideCudaTarget
+
+TARGET = HalideCudaTarget

@@ -1,0 +1,5 @@
+"""The `halide:opencl` target."""
+
+from .devices import HalideOpenClTarget
+
+TARGET = HalideOpenClTarget

@@ -1,0 +1,95 @@
+"""Halide's own kernels. Each run has a process of its own, as no driver survives a later fork."""
+
+import ctypes.util
+import os
+import subprocess
+import sys
+
+import lanescope
+import pytest
+from lanescope.profiler.target_table import traits_of, with_compiler
+
+from tests.support.device_recordings import kinds, launches, text_of
+
+SCRIPT = """\
+import halide as hl, numpy as np
+x, y, xo, yo, xi, yi = hl.vars("x y xo yo xi yi")
+source = hl.Buffer(np.ones((66, 66), np.float32))
+across, down, total = hl.Func("across"), hl.Func("down"), hl.Func()
+across[x, y] = source[x, y] + source[x + 1, y]
+down[x, y] = across[x, y] + across[x, y + 1]
+r = hl.RDom([(0, 64)])
+total[y] = 0.0
+total[y] += down[r.x, y]
+if hl.get_jit_target_from_environment().has_feature(hl.TargetFeature.OpenCL):
+    down.compute_root().gpu_tile(x, y, xo, yo, xi, yi, 16, 8)
+    across.compute_at(down, xo).gpu_threads(x, y)
+    total.gpu_tile(y, yo, yi, 32)
+    total.update().gpu_tile(y, yo, yi, 16)
+total.realize([64])
+"""
+
+
+def profiled(folder, target, **variables):
+    (folder / "sums.py").write_text(SCRIPT)
+    words = ["run", "sums.py", "--target", target, "--runs", "3", "--images", "--save", "a.lanes"]
+    command, environment = [sys.executable, "-m", "lanescope", *words], os.environ | variables
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+
+
+@pytest.fixture(scope="module")
+def recording(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sums")
+    finished = profiled(folder, "halide:opencl:0")
+    assert finished.returncode == 0, finished.stderr
+    return lanescope.load(folder / "a.lanes").recordings[0]
+
+
+def test_kernels_are_totalled_by_func_and_stage(recording):
+    assert recording.compiler == "halide"
+    assert recording.images["total"].tolist() == [256] * 64
+    assert launches(recording) == {"down_s0": 3, "total_s0": 3, "total_s1": 3}
+    assert {k.name: k.work_group for k in recording.kernels}["total_s1"] == (16,)
+    funcs = {func.name: func for func in recording.funcs}
+    in_total = sum(k.seconds for k in recording.kernels if k.name.startswith("total"))
+    assert funcs["total"].seconds == pytest.approx(in_total / 3)
+    assert funcs["total"].share + funcs["down"].share == pytest.approx(1)
+
+
+def test_buffers_stay_on_the_device_between_runs(recording):
+    assert [k.name for k in kinds(recording, "Kernels")] == ["down_s0", "total_s0", "total_s1"] * 2
+    assert len(kinds(recording, "Copies out")) == 1
+    later = next(table for table in recording.tables if table.title == "A later run")
+    assert not [row for row in later.rows if "copies" in row[0]]
+
+
+def test_blocks_source_and_opencl_c_lead_to_each_other(recording):
+    listing = recording.listings["opencl"]
+    lines, update = listing.text.split("\n"), kinds(recording, "Kernels")[-1]
+    assert "total.update().gpu_tile" in text_of(recording, update.site)
+    assert "__kernel" in lines[update.code_line - 1] and "_s1_" in lines[update.code_line - 1]
+    assert listing.sites[update.code_line - 1] == update.site
+    stores = [site for line, site in zip(lines, listing.sites, strict=True) if "] = " in line]
+    assert list(dict.fromkeys(recording.sites[site].span.line for site in stores)) == [5, 6, 8, 9]
+
+
+def test_without_a_c_compiler_the_time_and_the_shares_remain(tmp_path):
+    finished = profiled(tmp_path, "halide:opencl", CC="no-such-compiler", LANESCOPE_CACHE_DIR="")
+    assert finished.returncode == 0, finished.stderr
+    (recording,) = lanescope.load(tmp_path / "a.lanes").recordings
+    assert recording.runs == 3 and not recording.kernels
+    assert any("no kernel lanes" in note and "apt install" in note for note in recording.notes)
+
+
+def test_cuda_runs_or_says_what_is_missing(tmp_path):
+    finished = profiled(tmp_path, "halide:cuda")
+    if ctypes.util.find_library("cuda"):
+        assert "cuda" in lanescope.load(tmp_path / "a.lanes").recordings[0].facts["halide target"]
+    else:
+        assert finished.returncode == 1 and "needs NVIDIA's driver" in finished.stderr
+
+
+def test_each_compiler_has_the_same_devices():
+    assert with_compiler("opencl:gpu", "halide") == "halide:opencl:gpu"
+    assert with_compiler("halide:cuda", "lanescope") == "opencl"
+    assert traits_of("halide:opencl:a:b").name == "halide:opencl"
