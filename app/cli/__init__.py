@@ -21,7 +21,8 @@ from ..base.errors import LanescopeError
 from . import _compiler_words
 
 SUCCESS, FAULT, WRONG_CALL, INTERRUPTED = 0, 1, 2, 130
-_RUN_SCRIPTS = ("run", "test", "fix", "export", "tune")  # in a process that a script may crash
+# Each runs in a process of its own, which a script may crash.
+_RUN_SCRIPTS = ("run", "test", "fix", "apply", "export", "tune")
 
 _HELP = """Shows why an image or array pipeline is slow, and makes it fast.
 

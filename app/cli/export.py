@@ -37,6 +37,9 @@ def command(
     gpu: Annotated[
         bool, typer.Option("--gpu", help="Run the script as on the opencl target.")
     ] = False,
+    generator: Annotated[
+        bool, typer.Option("--generator", help="Write a Generator, with no shape pinned.")
+    ] = False,
     data: Annotated[
         Path | None,
         typer.Option(metavar="FOLDER", help="Also save the inputs, for the program to read."),
@@ -69,7 +72,7 @@ def command(
             )
         measured = Measured(call.pipeline, call.shapes, tuple(call.values), call.features)
         with capture.surroundings():
-            text, names = export_text(measured, to.value), identifiers(measured)
+            text, names = export_text(measured, to.value, generator), identifiers(measured)
         write_atomically(out, text)
         if data is not None:
             try:

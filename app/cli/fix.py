@@ -13,13 +13,21 @@ from ..base.errors import LanescopeError
 from ..profiler.target_table import DEFAULT_TARGET
 from ._edits import save_edit, show_diff
 from ._interrupts import interruptible
-from ._options import ScriptArguments, ScriptPath, Threads, as_typed, check_target, program_from
+from ._options import (
+    CompilerWords,
+    ScriptArguments,
+    ScriptPath,
+    Threads,
+    as_typed,
+    check_target,
+    program_from,
+)
 from ._outputs import prints_to_standard_error
 from ._progress import status_line
 
 if TYPE_CHECKING:
     from ..profiler.recording import Finding, Recording
-    from ..rewrite.results import Trial
+    from ..rewrite.results import FixTrial
 
 
 def command(
@@ -52,6 +60,7 @@ def command(
     halide: Annotated[
         bool, typer.Option(help="Use Halide, if installed: to judge by, or to measure the gain.")
     ] = True,
+    compiler_words: CompilerWords = None,
 ) -> None:
     """Build a finding's fixes, check their output, and measure them against the script as it is."""
     from ..measure.judge import default_judge
@@ -62,7 +71,7 @@ def command(
     rule, _, line = (finding or "").partition(":")
     if line and not line.isdecimal():
         raise typer.BadParameter(f"{line!r} is not a line number", param_hint="--finding")
-    program = program_from(script, None, arguments, schedule, threads)
+    program = program_from(script, None, arguments, schedule, threads, compiler_words)
     with as_typed(program), interruptible() as can_stop, status_line() as progress:
         options = Options(
             target or DEFAULT_TARGET, images=False, progress=progress, can_stop=can_stop
@@ -115,7 +124,7 @@ def _choose(recordings: list[Recording], rule: str, line: int) -> tuple[Recordin
     return None
 
 
-def _print(recording: Recording, finding: Finding, trial: Trial) -> None:
+def _print(recording: Recording, finding: Finding, trial: FixTrial) -> None:
     from ..profiler.formats.text_tables import Page
 
     page = Page(None)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from .cpp import Cpp
+from .generator import GeneratorText
 from .measured import Measured
 from .pipeline_text import PipelineText
 from .python import Python
 
-DIALECTS = {"halide-python": Python, "halide-cpp": Cpp}
+DIALECTS: dict[str, type[Python | Cpp]] = {"halide-python": Python, "halide-cpp": Cpp}
 
 
-def export_text(measured: Measured, language: str) -> str:
+def export_text(measured: Measured, language: str, is_generator: bool = False) -> str:
     dialect = DIALECTS[language]()
+    if is_generator:
+        return GeneratorText(measured, dialect).text()
     return dialect.program(PipelineText(measured, dialect).write())

@@ -45,20 +45,18 @@ class PipelineText:
         self._expressions = ExpressionWriter(dialect, self._names, self._lines, self._buffer_name)
 
     def write(self) -> Written:
-        pipeline, dialect, names, lines = self._pipeline, self._dialect, self._names, self._lines
+        pipeline, names, lines = self._pipeline, self._names, self._lines
         self._arguments()
         for func in pipeline.funcs:
             lines.append("")
             self._define(func)
-        lines += ["", f"{dialect.comment} The schedule."]
         known: dict[Named, str] = {FuncArg(func.name): names[func] for func in pipeline.funcs}
         known |= {ParamArg(param.name): names[param] for param in pipeline.params}
         known |= {BufferArg(image.name): self._buffer_name(image) for image in pipeline.images}
-        lines += print_directives(directives_of(pipeline), _Naming(self, known))
+        printed = print_directives(directives_of(pipeline), _Naming(self, known))
+        lines += self._schedule(printed)
         self._describe_buffers()
-        outputs = dialect.listed(names[func] for func in pipeline.outputs)
-        lines += ["", dialect.pipeline(outputs)]
-        self._requirements()
+        self._requirements(self._ending())
         features = self._measured.features | ({"strict_float"} if pipeline.strict_float else set())
         return Written(
             pipeline.name,
@@ -189,6 +187,28 @@ class PipelineText:
         }
         return self._rvars[stage]
 
+    def _schedule(self, directives: list[str]) -> list[str]:
+        return ["", f"{self._dialect.comment} The schedule.", *directives]
+
+    def _ending(self) -> str:
+        """Gives what stands before `add_requirement`."""
+        outputs = self._dialect.listed(self._names[func] for func in self._pipeline.outputs)
+        self._lines += ["", self._dialect.pipeline(outputs)]
+        return "pipeline."
+
+    def _constrain(self, image: Image) -> None:
+        """As the program did. Halide gives each buffer a first stride of 1 by itself."""
+        buffer = self._buffer_name(image)
+        fields = {(each.dimension, each.field): each.value for each in image.constraints}
+        if image.dimensions and (0, "stride") not in fields:
+            self._statement(f"{buffer}.dim(0).set_stride({self._dialect.call('Expr')})")
+        for (dimension, field), value in fields.items():
+            if (dimension, field, value.plain) != (0, "stride", const(I32, 1)):
+                text = self._expressions.as_expr(self._expressions.one(value))
+                self._statement(f"{buffer}.dim({dimension}).set_{field}({text})")
+        if image.host_alignment > image.type.bytes:
+            self._statement(f"{buffer}.set_host_alignment({image.host_alignment})")
+
     def _describe_buffers(self) -> None:
         self._lines += ["", f"{self._dialect.comment} The shapes that it was measured under."]
         later = {image for func in self._pipeline.outputs for image in func.outputs[1:]}
@@ -200,11 +220,11 @@ class PipelineText:
             bounds = f".set_bounds({dim.min}, {dim.extent})" if with_bounds else ""
             self._statement(f"{self._buffer_name(image)}.dim({d}){bounds}.set_stride({dim.stride})")
 
-    def _requirements(self) -> None:
+    def _requirements(self, owner: str) -> None:
         for requirement in self._pipeline.requirements:
             condition, _, *values = self._expressions.write(requirement.args)
             message = self._expressions.message(requirement.message.parts, values)
-            self._statement(f"pipeline.add_requirement({', '.join([condition.text, *message])})")
+            self._statement(f"{owner}add_requirement({', '.join([condition.text, *message])})")
 
 
 class _Naming(Naming):

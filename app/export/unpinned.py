@@ -25,14 +25,7 @@ class UnpinnedText(PipelineText):
 
     def _describe_buffers(self) -> None:
         for image in self._pipeline.images:
-            buffer = self._buffer_name(image)
             if image.is_embedded:
                 self._pin(image, with_bounds=True)
-                continue
-            if image.dimensions:
-                self._statement(f"{buffer}.dim(0).set_stride(hl.Expr())")
-            for each in image.constraints:
-                value = self._expressions.as_expr(self._expressions.one(each.value))
-                self._statement(f"{buffer}.dim({each.dimension}).set_{each.field}({value})")
-            if image.host_alignment > image.type.bytes:
-                self._statement(f"{buffer}.set_host_alignment({image.host_alignment})")
+            else:
+                self._constrain(image)

@@ -14,6 +14,8 @@ import numpy as np
 from ..base.errors import LanescopeError
 from ..base.source import Span
 from ..measure.correctness import ScheduleCheck
+from ..measure.outputs import compare_outputs, computes_with_floats
+from ..measure.timing import Contender
 from ..profiler.calls import Call
 from ..profiler.targets.base import Target
 from ..programs.capture import Capture
@@ -79,24 +81,53 @@ class ProgramCheck:
 
     def problem_with(self, change: Change, is_shared: bool) -> str | None:
         """The caller compares the outputs of its own call."""
+        try:
+            for calls, directives in self._reached(change, is_shared):
+                reschedule = partial(Call.rescheduled, schedule=directives)
+                if problem := self._check(calls).problem_with(reschedule):
+                    return self._about(calls[0], problem)
+        except LanescopeError as error:
+            return error.cause
+        return None
+
+    def problem_in_calls(self, change: Change, is_shared: bool) -> str | None:
+        """Only in the calls that the program made, each of which is run."""
+        try:
+            for calls, directives in self._reached(change, is_shared):
+                for call in calls:
+                    expected = self._check(calls).expected_outputs(call)
+                    found = Contender(self._target, call.rescheduled(directives)).outputs()
+                    check = compare_outputs(expected, found, computes_with_floats(call.pipeline))
+                    if not check.is_right:
+                        return self._about(call, check.detail)
+        except LanescopeError as error:
+            return error.cause
+        return None
+
+    def names_reached(self, change: Change, is_shared: bool) -> set[str]:
+        return {calls[0].name for calls, _ in self._reached(change, is_shared)}
+
+    def _about(self, call: Call, problem: str) -> str:
+        return f"for the pipeline {call.name}, " * (call.name != self._own.call.name) + problem
+
+    def _reached(
+        self, change: Change, is_shared: bool
+    ) -> list[tuple[tuple[Call, ...], list[Directive]]]:
+        """The calls that it changes, each group with its new schedule."""
         alike: dict[tuple[object, Change, tuple[Directive, ...]], list[Call]] = defaultdict(list)
         for call, pipeline in self._pipelines.items():
             try:
-                seen = change
-                if pipeline is not self._own:
-                    seen = change.seen_by(pipeline, self._own, is_shared)
+                is_own = pipeline is self._own
+                seen = change if is_own else change.seen_by(pipeline, self._own, is_shared)
             except LanescopeError as error:
-                return f"it breaks the pipeline {call.name}: {error.cause}"
+                raise LanescopeError(f"it breaks the pipeline {call.name}: {error.cause}") from None
             if seen.added or len(seen.kept_of(pipeline.schedule)) < len(pipeline.schedule):
                 names = tuple(function.name for function in pipeline.keys)
                 alike[names, seen, pipeline.schedule].append(call)
-        for (_, seen, schedule), calls in alike.items():
-            directives = [*seen.kept_of(schedule), *seen.added]
-            check = self._check(tuple(calls))
-            if problem := check.problem_with(partial(Call.rescheduled, schedule=directives)):
-                is_own = calls[0].name == self._own.call.name
-                return problem if is_own else f"for the pipeline {calls[0].name}, {problem}"
-        return None
+        return [
+            (tuple(calls), [*seen.kept_of(schedule), *seen.added])
+            for (_, seen, schedule), calls in alike.items()
+        ]
 
     def _check(self, calls: tuple[Call, ...]) -> ScheduleCheck:
         if calls not in self._checks:

@@ -32,7 +32,7 @@ def new_schedule(capture: Capture, call: Call) -> NewSchedule:
     """Hold `capture.surroundings()`."""
     with quietly():
         pipeline = CapturedPipeline(call)
-        outside = _globals_of(capture, pipeline)
+        outside = globals_of(capture, pipeline)
         reach = _Reach(pipeline, outside)
         made = {directive.makes for directive in pipeline.schedule}
         replaced = [d for d in pipeline.schedule if d.name in REPLACED or d.func in made - {""}]
@@ -58,7 +58,7 @@ def new_schedule(capture: Capture, call: Call) -> NewSchedule:
     return NewSchedule(heading + text, caveats)
 
 
-def _globals_of(capture: Capture, pipeline: CapturedPipeline) -> dict[Named, str]:
+def globals_of(capture: Capture, pipeline: CapturedPipeline) -> dict[Named, str]:
     """The Params and inputs that a schedule file can import from the script."""
     scopes = (scope for edit in capture.edits for scope in edit.stack)
     found: dict[Named, str] = {}

@@ -94,7 +94,7 @@ class Attempt:
 
 
 @dataclass
-class Trial:
+class FixTrial:
     attempts: list[Attempt] = field(default_factory=list)  # the best first
     halide: Measurement | None = None  # of the best, where another target judged it
     is_complete: bool = False

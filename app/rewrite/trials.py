@@ -18,7 +18,7 @@ from ..profiler.targets import open_target
 from ..programs.capture import Capture
 from .captured import CapturedPipeline, quietly
 from .changes import Change, ProgramCheck
-from .results import Attempt, Measurement, Trial
+from .results import Attempt, FixTrial, Measurement
 from .source import SourceWriter
 
 _DROPPED = ("vectorize", "unroll", "parallel")  # nothing depends on these
@@ -30,11 +30,11 @@ def try_fixes(
     fixes: Sequence[Fix],
     options: Options,
     also_under_halide: bool = False,
-    publish: Callable[[Trial], object] = lambda _: None,
-) -> Trial:
+    publish: Callable[[FixTrial], object] = lambda _: None,
+) -> FixTrial:
     """The target of `options` judges. `publish` gets the trial while Halide's figure is awaited."""
     with capture.surroundings(), muted(), quietly():
-        bench, trial = _Bench(capture, call, options), Trial()
+        bench, trial = _Bench(capture, call, options), FixTrial()
         built: dict[int, Call] = {}
         for number, fix in enumerate(fixes):
             options.progress(fix.title, number / len(fixes))

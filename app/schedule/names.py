@@ -18,6 +18,7 @@ from .directive import (
     FuncSignature,
     LoopArg,
     ParamArg,
+    ShapeArg,
     parts_of,
 )
 from .syntax import Syntax
@@ -108,7 +109,8 @@ class Naming:
         parts = list(parts_of([test]))
         operations = {part.operation for part in parts if isinstance(part, ExprArg)}
         operations -= {"and_", "mul"}
-        is_size = len(operations) == 1 and not any(isinstance(part, ParamArg) for part in parts)
+        tests = (p for p in parts if isinstance(p, ExprArg) and p.operation in operations)
+        is_size = len(operations) == 1 and all(isinstance(p.operands[0], ShapeArg) for p in tests)
         hints = {"ge": "is_large", "eq": "is_exact"} if is_size else {}
         self.known[test] = self._names.fresh(hints.get(min(operations, default=""), "condition"))
         return self.known[test]

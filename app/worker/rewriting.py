@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ..base.source import Span
 from ..profiler.options import Options
 from ..profiler.recording import Fix
-from ..profiler.target_table import DEFAULT_TARGET
-from ..rewrite.results import MenuEntry, NewSchedule, Trial
+from ..profiler.target_table import DEFAULT_TARGET, traits_of, with_compiler
+from ..rewrite.results import FixTrial, MenuEntry, NewSchedule, WrittenSchedule
 from .messages import Context, Request
 from .requests import ProfileScript
 
@@ -18,13 +18,13 @@ _TURN = 0.15  # seconds of checking in one request, so that F5 never waits long 
 
 
 @dataclass(frozen=True)
-class TryFixes(Request[Trial]):
+class TryFixes(Request[FixTrial]):
     run: ProfileScript
     pipeline: str
     shapes: str | None
     fixes: list[Fix]
 
-    def perform(self, context: Context) -> Trial:
+    def perform(self, context: Context) -> FixTrial:
         from ..measure.judge import default_judge
         from ..rewrite.trials import try_fixes
 
@@ -80,3 +80,39 @@ class DraftSchedule(Request[NewSchedule]):
         capture = self.run.capture(context)
         with capture.surroundings():
             return new_schedule(capture, capture.calls_of(self.run.pipeline)[0])
+
+
+@dataclass(frozen=True)
+class WriteSchedule(Request[WrittenSchedule]):
+    """The edit that gives the program itself the run's named schedule."""
+
+    run: ProfileScript
+
+    def perform(self, context: Context) -> WrittenSchedule:
+        from ..rewrite.applying import write_schedule
+
+        run, file = self.run, self.run.script.schedule
+        assert file
+        capture = replace(run, script=replace(run.script, schedule=None)).capture(context)
+        capture = replace(capture, program=replace(capture.program, texts=run.script.texts))
+        target = with_compiler(run.target, "lanescope") or run.target
+        is_accelerated = traits_of(target).runs_on != "cpu"
+        options = Options(target if is_accelerated else DEFAULT_TARGET, progress=context.progress)
+        return write_schedule(capture, capture.calls_of(run.pipeline)[0], file, options)
+
+
+@dataclass(frozen=True)
+class ExportPipeline(Request[str]):
+    run: ProfileScript
+    language: str
+    is_generator: bool
+
+    def perform(self, context: Context) -> str:
+        from ..export import export_text
+        from ..export.measured import Measured
+
+        capture = self.run.capture(context)
+        call = capture.calls_of(self.run.pipeline)[0]
+        measured = Measured(call.pipeline, call.shapes, tuple(call.values), call.features)
+        with capture.surroundings():
+            return export_text(measured, self.language, self.is_generator)

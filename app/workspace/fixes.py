@@ -11,7 +11,7 @@ from .edits import changed_file, is_made
 from .events import Event
 
 if TYPE_CHECKING:  # the trials' module is slow to import, and the window starts without it
-    from ..rewrite.results import Trial
+    from ..rewrite.results import FixTrial
     from .workspace import Workspace
 
 
@@ -20,14 +20,14 @@ class Fixes:
         self.changed: Event[[]] = Event()
         self._workspace = workspace
         # A string stands for a trial that has no result. Each entry keeps its finding's id alive.
-        self._trials: dict[int, tuple[Finding, Trial | str]] = {}
+        self._trials: dict[int, tuple[Finding, FixTrial | str]] = {}
         self._running: set[int] = set()
         workspace.runner.finished.connect(lambda _: self._forget())
 
-    def trial_of(self, finding: Finding | None) -> Trial | str | None:
+    def trial_of(self, finding: Finding | None) -> FixTrial | str | None:
         return self._trials.get(id(finding), (None, None))[1]
 
-    def result_of(self, finding: Finding | None) -> Trial | None:
+    def result_of(self, finding: Finding | None) -> FixTrial | None:
         trial = self.trial_of(finding)
         return None if isinstance(trial, str) else trial
 
@@ -60,11 +60,11 @@ class Fixes:
         run, recording = workspace.runner.request_of_shown_run(), workspace.selection.recording
         assert run and recording
 
-        def show(trial: Trial | str) -> None:
+        def show(trial: FixTrial | str) -> None:
             self._trials[id(finding)] = finding, trial
             self.changed.emit()
 
-        def end(trial: Trial | str) -> None:
+        def end(trial: FixTrial | str) -> None:
             self._running.discard(id(finding))
             show(trial)
 

@@ -7,7 +7,9 @@ import halide
 import numpy as np
 import pytest
 from lanescope.cli import main
+from lanescope.profiler.replay import Replay
 
+from tests.support.cpp import captured, outputs_of
 from tests.support.languages import EXAMPLES
 
 # Awkward names, types, constants, layouts and directives, all in one pipeline.
@@ -88,6 +90,17 @@ def test_the_cpp_builds_against_the_wheel_and_gives_our_results():
     ran = subprocess.run(["./exported", "data"], check=True, capture_output=True, text=True)
     assert ran.stdout.startswith("out: ")
     assert_outputs_are_ours()
+
+
+@pytest.mark.parametrize(("to", "out"), [("python", "made.py"), ("cpp", "made.cpp")])
+def test_a_generator_pins_no_shape_and_gives_our_results(to, out):
+    assert export("--generator", to=to, out=out) == 0
+    text = Path(out).read_text()
+    assert "set_bounds" not in text and "using_autoscheduler()" in text
+    original, made = (captured(Path(name).absolute()).calls[0] for name in ("script.py", out))
+    made = made.with_arrays(Replay(original).call.arrays, original.values).kept()
+    for ours, theirs in zip(outputs_of(original), outputs_of(made), strict=True):
+        np.testing.assert_array_equal(theirs, ours)
 
 
 def test_it_takes_a_schedule_file():

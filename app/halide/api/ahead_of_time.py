@@ -34,6 +34,7 @@ Step = tuple[str, tuple[object, ...], dict[str, object]]  # a method of Halide's
 
 # What a script has compiled during a profile, as it would run here. Its estimates are profiled.
 compiled_pipelines: dict[CompiledPipeline, None] = {}
+writes_files = True  # not in a run that only checks an edit of the script
 
 
 class Module:
@@ -154,7 +155,8 @@ def library_of(compiled: CompiledPipeline, arguments: Sequence[object]) -> Libra
 def through_halide(job: Callable[..., None], *arguments: object) -> None:
     """Puts its error at the script's line."""
     try:
-        job(*arguments)
+        if writes_files:
+            job(*arguments)
     except LanescopeError as error:
         raise mistake(f"the files were not written: {error.cause}", error.remedy) from None
 

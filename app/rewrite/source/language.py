@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ...base.errors import LanescopeError
+from ...base.source import Span
 from ...engine.ir.types import Type
 from ...halide.funcs.function import Function
 from ...programs.capture import Capture
@@ -78,7 +79,7 @@ class Language(ABC):
         """The variables of a statement that only declares loops or a vector's width."""
 
     @abstractmethod
-    def finder(self, source: Source, place: Place) -> Splice:
+    def finder(self, source: Source, place: Place) -> list[Splice]:
         """The definition of `FINDER`."""
 
     @abstractmethod
@@ -87,9 +88,17 @@ class Language(ABC):
     ) -> list[str]:
         """Assigns the Funcs of that name, and fails unless there is one for each variable."""
 
+    def origin(self, function: Function) -> Span:
+        """Where an unnamed Func can be given a name, with all the others that are made there."""
+        return function.created_at
+
     @abstractmethod
-    def naming(self, source: Source, made_at: tuple[int, int], name: str) -> Splice | None:
-        """Gives a name to the Func that is made there without one."""
+    def naming(self, span: Span, name: str) -> Splice | None:
+        """Names the Funcs of that origin."""
+
+    def finished(self, line: str, place: Place) -> str:
+        """A printed line, mended for what the variables there really are."""
+        return line
 
     @abstractmethod
     def vector_width(self, syntax: Syntax, place: Place, variable: str, type: Type) -> str: ...

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ...schedule.directive import FuncArg
 from ...schedule.names import Named
 from ...schedule.registry import REPLACED
+from ..captured import CapturedPipeline
 from .statements import Source, Statement
 
 _DIRECTIVE = rf"\.\s*(?:{'|'.join(sorted(name.rstrip('_') for name in REPLACED))})_?\s*\("
@@ -46,7 +47,9 @@ class Place:
     # Funcs, each with a loop that `names` has no right to name: it is another of the same name.
     namesakes: set[tuple[str, str]] = field(default_factory=set)
 
-    def avoid_branches(self, ran: Collection[int], limit: int | None) -> None:
+    def avoid_branches(
+        self, ran: Collection[int], limit: int | None, pipeline: CapturedPipeline
+    ) -> None:
         """Keeps the lines from other targets. `ran` has the offsets of directives that ran, and
         the pipeline is compiled at `limit`.
         """
@@ -70,6 +73,17 @@ class Place:
                 self.statement = other if is_later else self.statement
                 if branch.block[-1].kind != "jump" and branch.test not in self.tests:
                     self.tests.append(branch.test)
+        is_unscheduled = not any(directive.name in REPLACED for directive in pipeline.schedule)
+        if (
+            self.generator is not None
+            and is_unscheduled
+            and "using_autoscheduler" not in self._tested()
+        ):
+            self.tests.append(Test(f"{self.generator}using_autoscheduler()", False))
+
+    def _tested(self) -> str:
+        around = (each.test for each in self.statement.around())
+        return " ".join([*around, *(branch.test.text for branch in self.branches)])
 
 
 def climbed(

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 from ... import halide as hl
 from ...base.errors import LanescopeError
+from ...base.source import Span
 from ...engine.ir.types import Type
 from ...halide.funcs.function import Function
 from ...schedule.apply import Objects
@@ -124,18 +125,22 @@ class Python(Language):
         found = _DECLARATION.fullmatch(code)
         return re.findall(r"\w+", found[1] or found[2]) if found else []
 
-    def finder(self, source: Source, place: Place) -> Splice:
+    def finder(self, source: Source, place: Place) -> list[Splice]:
         """After the imports that the file starts with."""
-        end, has_re = 0, False
+        end, imports = 0, []
         for statement in source.root.blocks[0]:
             code = source.code_of(statement)
             if not re.match(r"(import|from)\s|[rR]?[\"']", code) or statement is place.statement:
                 break
             end = source.line_end(statement.end) + 1
-            has_re |= code == "import re"
+            imports += [statement] if re.match(r"import|from (?!__future__)", code) else []
         is_spaced = source.text[end : end + 1] == "\n"
         closing = "" if source.text[end : end + 2] == "\n\n" else "\n" * (2 - is_spaced)
-        return Splice(end, end, "import re\n" * (not has_re) + f"\n{_FINDER}{closing}")
+        splices = [Splice(end, end, f"\n{_FINDER}{closing}")]
+        if "import re" not in map(source.code_of, imports):
+            start = source.line_start(imports[0].start) if imports else end
+            splices.insert(0, Splice(start, start, "import re\n"))
+        return splices
 
     def lookup(
         self, syntax: Syntax, variables: Sequence[str | None], name: str, consumer: str
@@ -145,8 +150,9 @@ class Python(Language):
             f"[{targets}] = {FINDER}({syntax.string(name)}, {syntax.call('Pipeline', consumer)})"
         ]
 
-    def naming(self, source: Source, made_at: tuple[int, int], name: str) -> Splice | None:
-        start, end = made_at
+    def naming(self, span: Span, name: str) -> Splice | None:
+        source = self.source(span.file)
+        start, end = source.offsets(span)
         if not re.fullmatch(r"[\w.]*Func\(\s*\)", source.code[start:end]):
             return None
         return Splice(end - 1, end - 1, PythonSyntax().string(name))

@@ -125,12 +125,14 @@ class PlaceFinder:
         ready = {
             key for name, key in self._keys.items() if self._latest.get(name, 0) <= visit.edit.order
         }
-        place = Place(source, statement, self._known(names), ready, tests, is_before, bool(others))
+        place = Place(
+            source, statement, self._known(names, source), ready, tests, is_before, bool(others)
+        )
         place.module = next((f"{t}." for t, m in names.items() if m.kind == "module"), None)
         if statement.scope.name == "generate":
             own = re.search(r"\(\s*(\w+)", source.code_of(statement.scope))
             place.generator = own and f"{own[1]}."
-        place.avoid_branches([each.statement.start for each in visits], limit)
+        place.avoid_branches([each.statement.start for each in visits], limit, self._pipeline)
         return place
 
     def _calls_again(self, caller: _Visit) -> bool:
@@ -192,13 +194,13 @@ class PlaceFinder:
             self._stores[source.file] = list(_stores_in(source))
         return {target for at, target in self._stores[source.file] if start <= at < end}
 
-    def _known(self, names: dict[str, Meaning]) -> dict[Named, str]:
+    def _known(self, names: dict[str, Meaning], source: Source) -> dict[Named, str]:
         """Plain variables come first, and of those the ones that are named after what they hold."""
         known: dict[Named, str] = {}
 
-        def rank(text: str) -> tuple[int, bool, bool]:
+        def rank(text: str) -> tuple[int, bool, bool, bool]:
             is_apt = text.rpartition(".")[2] == names[text].name.partition("$")[0]
-            return len(re.findall(r"[.\[]", text)), text == "_", not is_apt
+            return len(re.findall(r"[.\[]", text)), text == "_", not is_apt, text not in source.text
 
         for text in sorted(names, key=rank):
             kind, name = names[text]

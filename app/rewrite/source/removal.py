@@ -85,8 +85,9 @@ class Removal:
     def _without(self, statement: Statement, filler: str) -> Splice:
         source = self._source
         if not source.has_own_lines(statement):
-            is_python = self._language.needs_statement(statement.block)
-            return Splice(statement.start, statement.end, self._language.empty_block * is_python)
+            is_whole = source.code_of(statement).endswith((";", "}"))  # or a `;` may follow it
+            is_needed = not is_whole or self._language.needs_statement(statement.block)
+            return Splice(statement.start, statement.end, self._language.empty_block * is_needed)
         start, end = source.line_start(statement.start), source.line_end(statement.end)
         kept = [*self._comments(start, end), *filter(None, [filler])]
         indent = source.indent_at(start)

@@ -11,7 +11,8 @@ from typing import Literal, NamedTuple
 from ...base.source import Span
 
 # A scope is a function or a class; a block is any other statement that holds statements.
-Kind = Literal["simple", "jump", "if", "loop", "scope", "block"]
+# A gap is the white space at the end of a function that has no line to put others after.
+Kind = Literal["simple", "jump", "if", "loop", "scope", "block", "gap"]
 
 
 @dataclass(eq=False)

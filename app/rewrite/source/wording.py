@@ -76,7 +76,8 @@ class Wording(Naming):
             self.known[argument] = self._names.fresh(argument.name)
             sizes.append(language.vector_width(syntax, place, self.known[argument], type))
         room = WIDTH - len(place.source.indent_at(place.statement.start).expandtabs(4))
-        self.directives = print_directives([*self._again, *change.added], self, room)
+        printed = print_directives([*self._again, *change.added], self, room)
+        self.directives = [language.finished(line, place) for line in printed]
         found = [
             line
             for (name, consumer), variables in self._lookups.items()
@@ -120,8 +121,11 @@ class Wording(Naming):
         if slot not in self._own_loops:
             update, index = own_variable(loop, self._pipeline.signatures[key]) or (None, 0)
             listing = "args()" if update is None else f"rvars({update})"
-            name = self._own_loops[slot] = self._names.fresh(variable_label(loop.name, index))
             self._reach(key)
+            hint = variable_label(loop.name, index)
+            if hint in self._taken or hint in self._own_loops.values():
+                hint = f"{self.func(key).rpartition('.')[2]}_{hint}"
+            name = self._own_loops[slot] = self._names.fresh(hint)
             value, kind = f"{self.func(key)}.{listing}[{index}]", "RVar" * loop.is_reduction
             self.declarations.append(self.syntax.assign(kind or "Var", name, value))
         return self._own_loops[slot]
@@ -171,23 +175,24 @@ class Wording(Naming):
         variables[alike.index(function)] = self.known[FuncArg(key)] = self._names.fresh(hint)
 
     def _name_of(self, function: Function) -> str:
-        return self.renamed.get(function) or stem(function.name)
+        """Empty where Halide has made one up."""
+        return self.renamed.get(function) or stem(function.name) * self._language.has_name(function)
 
     def _rename(self, function: Function) -> None:
         """With all the others that the same expression makes."""
-        names = {
-            self._name_of(each) for each in self._pipeline.keys if self._language.has_name(each)
+        language, span = self._language, self._language.origin(function)
+        unnamed = [each for each in self._pipeline.keys if not self._name_of(each)]
+        alike = [each for each in unnamed if each.label == function.label or is_unnamed(each)]
+        alike = [each for each in alike if language.origin(each) == span]
+        others = {
+            self._name_of(each) or each.label for each in self._pipeline.keys if each not in alike
         }
-        name = (
-            "stage" if is_unnamed(function) and function.label == function.name else function.label
-        )
-        while name in names or name in self.renamed.values() or re.fullmatch(r"f\d*", name):
+        name = "stage" if re.fullmatch(r"f\d*", function.label) else function.label
+        while name in others:
             name += "_stage"
-        span = function.created_at
-        source = self._language.source(span.file)
-        if not self._language.naming(source, source.offsets(span), name):
+        if not language.naming(span, name):
             raise self._unreachable(function)
-        self.renamed |= {each: name for each in self._pipeline.keys if each.created_at == span}
+        self.renamed |= dict.fromkeys(alike, name)
 
     def _unreachable(self, function: Function) -> LanescopeError:
         return LanescopeError(

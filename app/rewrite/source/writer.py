@@ -25,7 +25,6 @@ from .removal import Removal, chain_apart
 from .statements import Source, Splice, Statement
 from .wording import Wording, funcs_in
 
-_LANGUAGES: dict[str, type[Language]] = {"python": Python}
 _MARK = "\0"  # ends the new lines while the text is put together
 
 
@@ -37,9 +36,12 @@ class Written(NamedTuple):
 
 class SourceWriter:
     def __init__(self, capture: Capture, pipeline: CapturedPipeline) -> None:
-        kind = "python" if capture.program.schedule else kind_of(capture.program)
         self._capture, self._pipeline = capture, pipeline
-        self._language = _LANGUAGES[kind](capture, pipeline)
+        self._language: Language = Python(capture, pipeline)
+        if kind_of(capture.program) != "python" and not capture.program.schedule:
+            from .cpp import Cpp  # which a script need not wait for
+
+            self._language = Cpp(capture, pipeline)
 
     @lazy
     def _places(self) -> list[Place]:
@@ -53,7 +55,14 @@ class SourceWriter:
             return self._written(change, None, None, tidies)
         needed = funcs_in(change.added)
         places = [place for place in self._places if all(key in place.ready for key in needed)]
-        places.sort(key=lambda p: (not p.branches, sum(FuncArg(k) not in p.names for k in needed)))
+        homes = {span.file for span in change.dropped} or {str(self._capture.program.path)}
+        places.sort(
+            key=lambda p: (
+                tidies and p.source.file not in homes,
+                not p.branches,
+                sum(FuncArg(k) not in p.names for k in needed),
+            )
+        )
         problems = []
         for place in places:
             try:
@@ -94,12 +103,10 @@ class SourceWriter:
             apart = chain_apart(place.source, held, change.dropped)
             splices[file].append(self._insertion(place, apart, wording))
             if wording.needs_finder and not re.search(rf"\b{FINDER}\(", place.source.code):
-                splices[file].append(language.finder(place.source, place))
-            for span, name in {f.created_at: name for f, name in wording.renamed.items()}.items():
-                source = language.source(span.file)
-                splices[span.file] += filter(
-                    None, [language.naming(source, source.offsets(span), name)]
-                )
+                splices[file] += language.finder(place.source, place)
+            origins = {language.origin(each): name for each, name in wording.renamed.items()}
+            for span, name in origins.items():
+                splices[span.file] += filter(None, [language.naming(span, name)])
         for file, dropped in spans.items():
             source = language.source(file)
             removal = Removal(language, source, dropped)
@@ -118,6 +125,7 @@ class SourceWriter:
             head, mark, tail = source.spliced(parts).partition(_MARK)
             line_number = head.count("\n") + 1 if mark else line_number
             files.append(FileEdit(Path(file), source.text, head + tail))
+        files = [file for file in files if file.after != file.before]
         edit = SourceEdit(tuple(files), tuple(wording.directives if wording else ()), line_number)
         return Written(edit, bool(place and place.is_shared), wording)
 
@@ -131,11 +139,16 @@ class SourceWriter:
     def _insertion(self, place: Place, apart: list[str], wording: Wording) -> Splice:
         source, statement, language = place.source, place.statement, self._language
         indent, lines = source.indent_at(statement.start), wording.lines
+        if statement.kind == "gap":
+            outer = source.indent_at(statement.scope.start)
+            indent = outer + _step_of(source, statement)
         if place.tests:
             tests = [text if holds else language.negated(text) for text, holds in place.tests]
             lines = language.conditional(tests, lines, _step_of(source, statement))
         lines = [line + wording.syntax.end for line in apart] + lines
         text = "\n".join(indent + line for line in lines) + _MARK
+        if statement.kind == "gap":
+            return Splice(statement.start, statement.end, f"\n{text}\n{outer}")
         if place.is_before:
             start = source.line_start(statement.start)
             return Splice(start, start, text + "\n")

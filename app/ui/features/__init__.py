@@ -17,6 +17,7 @@ from .pictures import Images
 from .results import Results
 from .running import Running
 from .schedules import NamedSchedules
+from .shipping import Shipping
 from .start import Start
 from .tuning import Tuning
 
@@ -30,6 +31,7 @@ FEATURES = (
     Findings,
     Linking,
     NamedSchedules,
+    Shipping,
     DirectiveMenus,
     Tuning,
     OperatorCases,

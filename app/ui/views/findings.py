@@ -10,12 +10,22 @@ from PySide6.QtWidgets import QMenu, QPushButton, QSplitter
 from ...profiler.formats.explanations import describe_cause, describe_floor
 from ...profiler.formats.units import format_share
 from ...profiler.recording import Cell, Finding, Fix, Recording
-from ...rewrite.results import Measurement, Trial
+from ...rewrite.results import FixTrial, Measurement
 from .. import theme
 from ..controls import rich_text_pane, tool_row
 from .table import Heading, TableEntry
 from .tables import TableView
-from .text import code, coloured, facts_table, format_place, link, muted, prose, source_excerpt
+from .text import (
+    code,
+    coloured,
+    diff_html,
+    facts_table,
+    format_place,
+    link,
+    muted,
+    prose,
+    source_excerpt,
+)
 
 
 class FindingsView(TableView):
@@ -91,10 +101,10 @@ class FindingsView(TableView):
                 self.table.blockSignals(False)
         self._explain(finding)
 
-    def show_trial(self, trial: Trial | str | None) -> None:
+    def show_trial(self, trial: FixTrial | str | None) -> None:
         """A string says what is happening, or what went wrong."""
         self.trial_text.setVisible(trial is not None)
-        if isinstance(trial, Trial):
+        if isinstance(trial, FixTrial):
             self.trial_text.setHtml(describe_trial(trial))
         else:
             self.trial_text.setHtml(muted(trial or ""))
@@ -124,7 +134,7 @@ class FindingsView(TableView):
         self.menu_about_to_show.emit(menu, entry.subject)
 
 
-def describe_trial(trial: Trial) -> str:
+def describe_trial(trial: FixTrial) -> str:
     rows = [(f"On {trial.best.here.where}", _result(trial.best.here))]
     if trial.halide is not None:
         rows.append(("On Halide", _result(trial.halide)))
@@ -134,14 +144,8 @@ def describe_trial(trial: Trial) -> str:
         ("Also tried", f"{escape(other.title)}: {_result(other.here, other.here.ratio is None)}")
         for other in trial.attempts[1:]
     ]
-    look = theme.current()
-    colours = {"+": look.good, "-": look.error, "@": look.muted}
-    diff = "\n".join(coloured(line, colours.get(line[:1], look.text)) for line in trial.diff(1)[2:])
-    family = theme.code_font().family()
-    return (
-        f"<p><b>{escape(trial.best.title)}</b></p>{facts_table(rows, gap=2)}"
-        f"<pre style=\"font-family:'{family}'; font-size:small\">{diff}</pre>"
-    )
+    title = f"<p><b>{escape(trial.best.title)}</b></p>"
+    return f"{title}{facts_table(rows, gap=2)}{diff_html(trial.diff(1)[2:])}"
 
 
 def _fix(fix: Fix) -> str:

@@ -121,3 +121,10 @@ def facts_table(rows: Iterable[tuple[str, str]], gap: int = 1) -> str:
         if value
     )
     return f'<table cellspacing="0" cellpadding="{gap}">{cells}</table>'
+
+
+def diff_html(lines: list[str]) -> str:
+    look, family = theme.current(), theme.code_font().family()
+    colours = {"+": look.good, "-": look.error, "@": look.muted}
+    diff = "\n".join(coloured(line, colours.get(line[:1], look.text)) for line in lines)
+    return f"<pre style=\"font-family:'{family}'; font-size:small\">{diff}</pre>"

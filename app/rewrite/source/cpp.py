@@ -1,0 +1,172 @@
+"""C++, for the writer."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Sequence
+
+from ...base.errors import LanescopeError
+from ...base.lazy import lazy
+from ...base.source import Span
+from ...engine.ir.types import Type
+from ...halide.funcs.function import Function
+from ...profiler.options import no_progress
+from ...programs.cpp import run
+from ...schedule.directive import FuncArg, LoopArg
+from ...schedule.syntax import CppSyntax, Syntax
+from ..captured import is_unnamed
+from ..changes import Change
+from . import cpp_statements
+from .cpp_names import Variables
+from .cpp_places import places_in
+from .language import FINDER, Language
+from .places import Place
+from .statements import Source, Splice, Statement
+from .wording import Wording
+
+_FINDER = f"""\
+// The `count` Funcs of this name that `consumer` reads, in the order of their making.
+inline std::vector<Halide::Func> {FINDER}(const std::string &name, Halide::Func consumer,
+                                             size_t count) {{
+    Halide::Pipeline pipeline(consumer);
+    std::map<long, Halide::Func> found;
+    for (size_t i = 0; i == 0 || pipeline.get_func(i - 1).name() != consumer.name(); i++) {{
+        std::string own = pipeline.get_func(i).name();
+        size_t mark = own.find('$'), digits = 0;
+        long number = mark == own.npos ? 0 : std::stol(own.substr(mark + 1), &digits);
+        if ((digits ? own.erase(mark, digits + 1) : own) == name) {{
+            found[number] = pipeline.get_func(i);
+        }}
+    }}
+    _halide_user_assert(found.size() == count) << "expected " << count << " Funcs named " << name;
+    std::vector<Halide::Func> funcs;
+    for (const auto &each : found) {{
+        funcs.push_back(each.second);
+    }}
+    return funcs;
+}}
+
+"""
+_DECLARATION = re.compile(
+    r"(?:Halide::)?R?Var\s+([^;=]*);|(?:const\s+)?(?:int|auto)\s+(\w+)\s*=[^;]*natural_vector_size[^;]*;"
+)
+# A Generator's Output stands for a Func, but has only some of its methods.
+_NOT_ON_OUTPUTS = (
+    "output_buffers?|allow_race_conditions|atomic|async|bound_storage|clone_in|gpu_lanes"
+    "|hoist_storage(?:_root)?|ring_buffer|store_in|trace_loads|trace_realizations"
+)
+
+
+class Cpp(Language):
+    empty_block, reserved, has_namesakes = "{}", frozenset[str](), True
+    parse = staticmethod(cpp_statements.parse)
+
+    @lazy
+    def _variables(self) -> Variables:
+        return Variables(self.capture.sources, self.pipeline)
+
+    def places(self) -> list[Place]:
+        return places_in(self, self._variables)
+
+    def syntax(self, place: Place, taken: set[str]) -> tuple[Syntax, str]:
+        return CppSyntax(place.module), ""
+
+    def finished(self, line: str, place: Place) -> str:
+        outputs = (place.names.get(FuncArg(self.pipeline.keys[f])) for f in self.pipeline.outputs)
+        if place.generator is None:
+            return line
+        for name in filter(None, outputs):
+            line = re.sub(
+                rf"(?<![\w.]){re.escape(name)}(?=\.({_NOT_ON_OUTPUTS})\()", r"Func(\g<0>)", line
+            )
+        return re.sub(r"(?<!:)\b(LoopAlignStrategy|DeviceAPI)::", r"Halide::\g<0>", line)
+
+    def has_name(self, function: Function) -> bool:
+        """An unnamed one is shown under its variable."""
+        declared, label = self._variables.everywhere, function.label
+        is_given = any(
+            e.given_name == label for e in declared if e.type not in ("Var", "RVar", "RDom")
+        )
+        is_given |= any(f'Func("{label}")' in text for text in self.capture.sources.values())
+        is_variable = any(each.identifier == label for each in declared)
+        return not is_unnamed(function) and (is_given or not is_variable)
+
+    def can_redeclare(self, loop: LoopArg) -> bool:
+        return any(each.given_name == loop.name for each in self._variables.everywhere)
+
+    def declaration(self, syntax: Syntax, kind: str, loops: Sequence[tuple[str, str]]) -> str:
+        return f"{syntax.prefix}{kind} {', '.join(f'{name}({given})' for name, given in loops)};"
+
+    def negated(self, test: str) -> str:
+        if not re.fullmatch(r"!?(?:[\w.:]|->|\([^()]*\))+", test):
+            return f"!({test})"
+        return test[1:] if test.startswith("!") else f"!{test}"
+
+    def conditional(self, tests: Sequence[str], lines: Sequence[str], step: str) -> list[str]:
+        joined = " && ".join(f"({t})" if "||" in t and len(tests) > 1 else t for t in tests)
+        return [f"if ({joined}) {{", *(step + line for line in lines), "}"]
+
+    def needs_statement(self, block: Sequence[Statement]) -> bool:
+        return (
+            block[0].is_inline and block[0].parent is not None and block[0].parent.kind != "scope"
+        )
+
+    def declared_by(self, code: str) -> list[str]:
+        found = _DECLARATION.fullmatch(code)
+        return re.findall(r"\w+", found[1] or found[2]) if found else []
+
+    def finder(self, source: Source, place: Place) -> list[Splice]:
+        """Before the function or the class that the lines are in, and the comment on that."""
+        around = [place.statement, *place.statement.ancestors()][:-1]
+        top = next(s for s in reversed(around) if not source.code_of(s).startswith("namespace"))
+        before = source.text[: source.line_start(top.start)]
+        start = len(re.sub(r"(?:^[ \t]*//.*\n)*\Z", "", before, flags=re.MULTILINE))
+        return [Splice(start, start, _FINDER)]
+
+    def lookup(
+        self, syntax: Syntax, variables: Sequence[str | None], name: str, consumer: str
+    ) -> list[str]:
+        found = f"{FINDER}({syntax.string(name)}, {consumer}, {len(variables)})"
+        return [syntax.assign("Func", v, f"{found}[{n}]") for n, v in enumerate(variables) if v]
+
+    def origin(self, function: Function) -> Span:
+        span = function.created_at
+        source = self.source(span.file)
+        is_plain = re.fullmatch(
+            r"\w+(\s*=\s*[\w:]*Func\(\))?", source.code[slice(*source.offsets(span))]
+        )
+        return span if is_plain else function.span or span
+
+    def naming(self, span: Span, name: str) -> Splice | None:
+        """In its declaration, or else by an assignment just before its first definition."""
+        source, given = self.source(span.file), CppSyntax().string(name)
+        start, end = source.offsets(span)
+        code, statement = source.code[start:end], source.statement_at(start)
+        if code.isidentifier():
+            return Splice(end, end, f"{{{given}}}")
+        if code.endswith("Func()"):
+            return Splice(end - 1, end - 1, given)
+        variable = re.match(
+            r"((?:[\w.]|->|\[[^][]*\])+)\(.*\)\s*=", source.code_of(statement), re.DOTALL
+        )
+        if not variable or statement.start != start or statement.is_inline:
+            return None
+        line = f"{variable[1]} = {Variables.prefix_in(source, statement)}Func({given});"
+        return Splice(start, start, f"{line}\n{source.indent_at(start)}")
+
+    def vector_width(self, syntax: Syntax, place: Place, variable: str, type: Type) -> str:
+        target = syntax.call("get_jit_target_from_environment") + "."
+        owner = target if place.generator is None else place.generator
+        return (
+            f"const int {variable} = {owner}natural_vector_size<{CppSyntax().scalar_type(type)}>();"
+        )
+
+    def check(self, texts: dict[str, str], wording: Wording | None, change: Change) -> None:
+        """It is compiled and linked."""
+        program = self.capture.program
+        try:
+            with run.built(dataclasses.replace(program, texts=program.texts | texts), no_progress):
+                pass
+        except LanescopeError as error:
+            raise LanescopeError(f"the lines for it would not compile: {error.cause}") from None

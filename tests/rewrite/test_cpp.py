@@ -1,0 +1,144 @@
+"""The writer, on C++."""
+
+import subprocess
+import sys
+
+import pytest
+from lanescope.profiler.findings.fixes import Steps, fix
+from lanescope.profiler.options import Options
+from lanescope.programs import Program, run_program
+from lanescope.rewrite.menu import menu_entries
+from lanescope.rewrite.source import cpp_statements
+from lanescope.rewrite.trials import try_fixes
+from lanescope.schedule.directive import LoopArg
+
+GENERATOR = """\
+#include "Halide.h"
+
+class Levels : public Halide::Generator<Levels> {
+public:
+    Input<Buffer<float, 2>> input{"input"};
+    Output<Buffer<float, 2>> output{"output"};
+
+    void generate() {
+        level[0](x, y) = Halide::BoundaryConditions::repeat_edge(input)(x, y);
+        for (int j = 1; j < 3; j++) {
+            level[j](x, y) = blurred(level[j - 1])(x, y) * 0.5f;
+        }
+        output(x, y) = level[2](x, y);
+        input.set_estimates({{0, 64}, {0, 32}});
+        output.set_estimates({{0, 64}, {0, 32}});
+    }
+
+    void schedule();
+
+private:
+    Func blurred(Func source) {
+        Var x, y;
+        Func across;
+        across(x, y) = source(x - 1, y) + source(x + 1, y);
+        return across;
+    }
+
+    Var x, y;
+    Func level[3];
+};
+
+void Levels::schedule() {
+    // The GPU's schedule stays.
+    if (get_target().has_gpu_feature()) {
+        output.gpu_blocks(y);
+    }
+}
+
+HALIDE_REGISTER_GENERATOR(Levels, levels)
+"""
+SCHEDULE = """\
+import halide as hl
+
+
+def schedule(funcs):
+    output, across = funcs["output"], funcs["across#2"]
+    x, y = output.args()
+    output.parallel(y).vectorize(x, 16, hl.TailStrategy.GuardWithIf)
+    across.compute_at(output, y).unroll(across.args()[0], 2)
+    funcs["level#2"].compute_root()
+    funcs["level"].compute_root().parallel(y)
+"""
+PROGRAM = """\
+#include "Halide.h"
+#include <fstream>
+using namespace Halide;
+
+Func squared(Func source, Var x, Var y) {
+    Func f;
+    f(x, y) = source(x, y) * source(x, y);
+    return f;
+}
+
+int main() {
+    std::ofstream results("results.txt", std::ios::app);
+    results << "ran" << std::endl;
+    Var x, y;
+    Func ramp, out;
+    ramp(x, y) = cast<float>(x + y);
+    Func square = squared(ramp, x, y);
+    out(x, y) = sqrt(square(x, y));
+    Buffer<float> result = out.parallel(y).realize({64, 32});
+    results << result(1, 2) << std::endl;
+}
+"""
+
+
+def apply(folder, text, schedule):
+    pytest.importorskip("halide")
+    (folder / "case.cpp").write_text(text)
+    (folder / "fast.py").write_text(schedule)
+    command = [sys.executable, "-m", "lanescope", "apply", "case.cpp", "--schedule", "fast.py"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return (folder / "case.cpp").read_text()
+
+
+def test_statements_nest_as_a_compiler_would_read_them():
+    text = """
+    struct A : B { public: A() : v{1} {} int f() const { if (n) g(); else if (m) { h(); } } };
+    auto k = [&](int) { do x(); while (y); /* ; */ return "}"; };
+    """
+    kind, function = cpp_statements.parse("a.cpp", text).root.blocks[0]
+    assert [(each.kind, each.name) for each in kind.inside()] == [("scope", "A"), ("scope", "f")]
+    branches = list(list(kind.inside())[-1].inside())
+    assert [each.test for each in branches if each.kind == "if"] == ["n", "m"]
+    assert [each.kind for each in function.inside()] == ["loop", "simple", "jump"]
+
+
+def test_a_schedule_goes_into_a_generators_schedule_method_beside_its_gpu_branch(tmp_path):
+    written = apply(tmp_path, GENERATOR, SCHEDULE)
+    method = written.partition("void Levels::schedule() {")[2]
+    assert "output.gpu_blocks(y);\n    }\n    if (!get_target().has_gpu_feature() && " in method
+    assert "level[0].compute_root().parallel(y);" in method
+    assert 'funcs_named("across", output, 2)[1];' in method
+    assert "natural_vector_size<float>();" in method
+    assert 'Func across{"across"};' in written
+
+
+def test_checking_a_program_leaves_its_results_alone(tmp_path):
+    schedule = 'def schedule(funcs):\n    funcs["f"].compute_root()\n'
+    written = apply(tmp_path, PROGRAM, schedule)
+    assert "    square.compute_root();\n    Buffer<float> result = out.realize(" in written
+    assert (tmp_path / "results.txt").read_text() == "ran\n3\n"
+
+
+def test_the_menu_and_try_fix_write_cpp(tmp_path):
+    pytest.importorskip("halide")
+    (tmp_path / "case.cpp").write_text(PROGRAM)
+    capture = run_program(Program(tmp_path / "case.cpp"), Options("cpu", 1), timed=False)
+    with capture.surroundings():
+        entries = {each.title: each for each in menu_entries(capture, Options(), "f") if each}
+    added = "    out.parallel(y);\n    square.compute_at(out, y);\n    Buffer<float> result = out."
+    assert added in entries["square.compute_at(out, y)"].edit.files[0].after
+
+    vectors = fix("Vectors", Steps("out").vectorize(LoopArg("x"), 8))
+    trial = try_fixes(capture, capture.calls[0], [vectors], Options())
+    assert trial.can_apply, trial.best.here.detail
+    assert "+    out.vectorize(x, 8, TailStrategy::GuardWithIf);" in trial.diff()
