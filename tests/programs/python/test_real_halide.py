@@ -1,7 +1,9 @@
 """A script that runs on Halide itself yields the same calls as one on our language."""
 
 import contextlib
+import gc
 import pickle
+import weakref
 import zlib
 
 import halide as hl
@@ -138,3 +140,15 @@ def test_halide_is_left_as_it_was_and_speaks_for_itself():
         with pytest.raises(hl.HalideError, match="unset"):
             f.realize([4])
     assert not session.calls and (dict(vars(hl.Func)), dict(vars(hl))) == before
+
+
+def test_an_array_lives_for_as_long_as_it_is_bound():
+    with capturing():
+        image, pixels = hl.ImageParam(hl.Float(32), 1), np.ones(4, np.float32)
+        array = weakref.ref(pixels)
+        image.set(hl.Buffer(pixels))
+        del pixels
+        gc.collect()
+        assert array() is not None
+        image.set(hl.Buffer(hl.Float(32), [4]))
+        assert array() is None

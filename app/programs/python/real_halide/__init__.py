@@ -16,16 +16,18 @@ from ....halide.expressions.locations import treat_as_library
 from ....libhalide.installation import INSTALL, require_halide
 from ....schedule.files import ScheduleFile
 from .calls import Watcher
-from .generators import Generators
+from .generators import HalideGenerators
 from .mirror import Mirror
 from .patching import Patches
 from .schedules import Replacer
 
-_watched: list[Generators] = []
+_watched: list[HalideGenerators] = []
 
 
 @contextlib.contextmanager
-def watching(schedule: Path | None = None, pipeline: str | None = None) -> Iterator[Generators]:
+def watching(
+    schedule: Path | None = None, pipeline: str | None = None
+) -> Iterator[HalideGenerators]:
     """Meanwhile the active profile gets Halide's calls. `schedule` replaces the script's own
     schedule of each pipeline, or of the one called `pipeline`.
     """
@@ -42,7 +44,7 @@ def watching(schedule: Path | None = None, pipeline: str | None = None) -> Itera
             replacer.install(patches)
         watcher = Watcher(hl, mirror, replacer)
         watcher.install(patches)
-        _watched.append(Generators(hl, mirror, watcher, patches))
+        _watched.append(HalideGenerators(hl, mirror, watcher, patches))
         patches.callback(_watched.clear)
         yield _watched[0]
 

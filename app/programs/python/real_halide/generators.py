@@ -26,7 +26,7 @@ from .versions import Version
 _TRUTH = {"true": True, "false": False}  # Halide takes any text for true
 
 
-class Generators:
+class HalideGenerators:
     def __init__(self, hl: ModuleType, mirror: Mirror, watcher: Watcher, patches: Patches) -> None:
         self._hl, self.mirror, self._watcher, self._patches = hl, mirror, watcher, patches
         # Halide has no public way to list its generators, or to forget them.

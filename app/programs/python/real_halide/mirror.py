@@ -64,6 +64,7 @@ class Mirror:
         self._kinds = tuple(getattr(hl, name) for name in _CLASSES.split())
         self._twinned = (*self._kinds, hl.halide_._UnevaluatedFuncRefExpr)
         self._twins: Attached[HalideObject] = Attached()
+        self._bound: Attached[object] = Attached()
         self._buffer_spans: Attached[Span] = Attached()
         self._buffers: weakref.WeakValueDictionary[int, ours.Buffer] = weakref.WeakValueDictionary()
         self._refusals: weakref.WeakKeyDictionary[Function, str] = weakref.WeakKeyDictionary()
@@ -92,6 +93,7 @@ class Mirror:
                 ):
                     patches.around(module, name, partial(self._on_function, owner, name))
         patches.around(hl.Buffer, "__getitem__", partial(self._on_call, "Buffer", "__getitem__"))
+        patches.around(hl.ImageParam, "set", self._on_set)
         for name in ("__init__", "copy"):
             patches.around(hl.Buffer, name, self._on_new_buffer)
 
@@ -141,6 +143,12 @@ class Mirror:
         made = original(buffer, *args, **named)
         self._buffer_spans.set(buffer if made is None else made, calling_span())
         return made
+
+    def _on_set(self, original: Hook, image: object, *args: object, **named: object) -> None:
+        """Halide lets the array of `image.set(hl.Buffer(array))` be freed, and then reads it."""
+        original(image, *args, **named)
+        twin = self._twins.get(image)
+        self._bound.set(twin._slot if isinstance(twin, ours.ImageParam) else image, (args, named))
 
     def _on_function(
         self, owner: str, name: str, original: Hook, /, *args: object, **named: object
