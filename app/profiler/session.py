@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 from ..base.environment import with_variables
 from ..base.errors import LanescopeError
+from ..base.generator_settings import SettingsByGenerator
 from ..base.scopes import Edit
 from ..engine import interception
 from ..engine.ir.pipeline import Scalar
@@ -42,6 +43,7 @@ class Session:
         self.names: dict[str, None] = {}  # of all pipelines that were called, in order
         self.notes: list[str] = []  # on what could not be recorded
         self.edits: list[Edit] = []  # for a kind of program that can note them
+        self.generators: SettingsByGenerator = {}  # those that the program offers to run
         self.mailbox = mailbox.new_mailbox()
         self._check_options()
         self._log = CallLog(MAX_RECORDINGS)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..base.errors import LanescopeError
+from ..base.generator_settings import SettingsByGenerator
 from ..base.scopes import Edit
 from ..base.user_files import is_users_file, read_python, remember_python
 from ..profiler.calls import Call
@@ -39,6 +40,7 @@ class Capture:
     failure: LanescopeError | None = None
     was_stopped: bool = False
     edits: list[Edit] = field(default_factory=list)  # where it defined and scheduled its Funcs
+    generators: SettingsByGenerator = field(default_factory=dict)
     _session: Session | None = field(default=None, repr=False)
 
     @property
@@ -160,6 +162,7 @@ def capture(
         failure,
         was_stopped,
         session.edits,
+        session.generators,
         session,
     )
 

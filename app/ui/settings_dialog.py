@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import os
+import shlex
+from collections.abc import Callable
 from pathlib import Path
 
 from PySide6.QtCore import Qt
@@ -14,7 +17,6 @@ from PySide6.QtWidgets import (
     QFileDialog,
     QFormLayout,
     QLineEdit,
-    QPlainTextEdit,
     QSpinBox,
     QWidget,
 )
@@ -24,7 +26,9 @@ from ..profiler.target_table import TARGETS
 from ..worker.client import Job
 from ..worker.requests import DescribeTarget, TargetChoices
 from ..workspace.run_settings import RunSettings
+from ..workspace.syntax import CPP, language_of
 from ..workspace.workspace import Workspace
+from .generator_form import GeneratorForm
 from .icons import icon
 from .widgets import Banner, label
 
@@ -35,16 +39,22 @@ def _counter(value: int, most: int, at_zero: str) -> QSpinBox:
     return box
 
 
+def _add_browse(field: QLineEdit, choose: Callable[[], None]) -> None:
+    action = field.addAction(icon("folder"), QLineEdit.ActionPosition.TrailingPosition)
+    action.triggered.connect(choose)
+
+
 class SettingsDialog(QDialog):
     def __init__(self, workspace: Workspace, script: Path, parent: QWidget) -> None:
         super().__init__(parent)
         self._workspace, self._script = workspace, script
         self._before = settings = workspace.settings_of(script)
         self._options = dict(settings.target_options)
+        self._has_generators = bool(settings.known_generators())
         self._is_open = True
         self.setWindowTitle(f"Run Settings for {script.name}")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setMinimumWidth(560)
+        self.setMinimumWidth(640)
 
         self.target = QComboBox()
         for name, traits in TARGETS.items():
@@ -58,14 +68,15 @@ class SettingsDialog(QDialog):
         self.under_halide.setChecked(settings.under_halide)
         self.arguments = QLineEdit(settings.arguments, placeholderText="As on a command line")
         self.pipeline = QLineEdit(settings.pipeline, placeholderText="Every one that it realises")
-        self.generator = QPlainTextEdit(settings.generator_arguments, tabChangesFocus=True)
-        self.generator.setPlaceholderText("NAME=VALUE, one a line, such as\ninput=photo.png")
-        self.generator.setFixedHeight(self.fontMetrics().lineSpacing() * 5)
-        self.environment = QLineEdit(settings.environment, placeholderText="Lanescope's own")
-        browse = self.environment.addAction(
-            icon("folder"), QLineEdit.ActionPosition.TrailingPosition
+        self.generator_form = GeneratorForm(
+            settings.known_generators(), settings.pipeline, settings.generator_arguments
         )
-        browse.triggered.connect(self._choose_environment)
+        self.generator = self.generator_form.lines
+        self.sources = QLineEdit(settings.sources, placeholderText="Such as util.cpp io/png.cpp")
+        _add_browse(self.sources, self._choose_sources)
+        self.flags = QLineEdit(settings.flags, placeholderText="Such as -I include -DSIZE=8 -lpng")
+        self.environment = QLineEdit(settings.environment, placeholderText="Lanescope's own")
+        _add_browse(self.environment, self._choose_environment)
         self.problem = Banner()
         self._lay_out()
 
@@ -80,6 +91,7 @@ class SettingsDialog(QDialog):
             settings.argument_list()
             settings.generator_argument_list()
             settings.target_settings()
+            self._check_build(settings)
             if settings.environment and not Path(settings.environment).expanduser().exists():
                 raise LanescopeError(f"there is no environment at {settings.environment}")
         except (LanescopeError, OSError, RuntimeError) as error:
@@ -111,16 +123,34 @@ class SettingsDialog(QDialog):
         form.addRow("T&hreads", self.threads)
         form.addRow("&Runs", self.runs)
         form.addRow("", self.under_halide)
-        form.addRow(label("The script", bold=True))
-        form.addRow("&Arguments", self.arguments)
-        form.addRow("Pipe&line", self.pipeline)
-        form.addRow("&Generator's inputs\nand parameters", self.generator)
-        form.addRow("Python &environment", self.environment)
+        is_compiled, generators = language_of(self._script) is CPP, self.generator_form
+        rows: list[tuple[str, QWidget, bool]] = [
+            ("", label("The program" if is_compiled else "The script", bold=True), True),
+            ("&Arguments", self.arguments, True),
+            ("Further &sources", self.sources, is_compiled),
+            ("Compiler &flags", self.flags, is_compiled),
+            ("Python &environment", self.environment, not is_compiled),
+            ("Pipe&line", self.pipeline, not self._has_generators),
+            ("Ge&nerator", generators.picker, self._has_generators),
+            ("", generators.table, self._has_generators),
+            (
+                "&Other values" if self._has_generators else "&Generator's inputs\nand parameters",
+                self.generator,
+                self._script.suffix != ".c",
+            ),
+        ]
+        for title, widget, is_shown in rows:
+            if title:
+                form.addRow(title, widget)
+            else:
+                form.addRow(widget)
+            form.setRowVisible(widget, is_shown)
         form.addRow(self.problem)
         form.addRow(buttons)
 
     def _entered(self) -> RunSettings:
         variant = self.variant.currentText().strip()
+        generator = self.generator_form.picker.currentData()
         return dataclasses.replace(
             self._before,
             target=self.target.currentData() + (f":{variant}" if variant else ""),
@@ -129,10 +159,25 @@ class SettingsDialog(QDialog):
             runs=self.runs.value(),
             under_halide=self.under_halide.isChecked(),
             arguments=self.arguments.text(),
-            pipeline=self.pipeline.text().strip(),
-            generator_arguments=self.generator.toPlainText(),
+            pipeline=generator if self._has_generators else self.pipeline.text().strip(),
+            generator_arguments=self.generator_form.text(),
+            sources=self.sources.text().strip(),
+            flags=self.flags.text().strip(),
             environment=self.environment.text().strip(),
         )
+
+    def _check_build(self, settings: RunSettings) -> None:
+        from ..programs.cpp.project import parse_flags  # the window starts without its msgspec
+
+        for path in settings.source_paths(self._script):
+            if not path.is_file() and not self._workspace.documents.find(path):
+                raise LanescopeError(f"there is no source at {path}")
+        words, folder = settings.flag_list(), self._script.parent
+        for index, word in enumerate(words):
+            before, after = (parse_flags(words[:end], folder) for end in (index, index + 1))
+            if not word.startswith("-") and before == after:
+                remedy = "Write -I before a folder. A source goes under Further sources."
+                raise LanescopeError(f"{word} is not a flag or a library", remedy=remedy)
 
     def _keep_options(self, text: str) -> None:
         self._options[self.target.currentData()] = text
@@ -156,6 +201,12 @@ class SettingsDialog(QDialog):
                 self.options.setPlaceholderText(known or "This target has none")
 
         self._workspace.worker.submit(Job(DescribeTarget(name), offer))
+
+    def _choose_sources(self) -> None:
+        folder, kinds = self._script.parent, "C and C++ (*.c *.cpp *.cc *.cxx *.c++)"
+        paths, _ = QFileDialog.getOpenFileNames(self, "Further Sources", str(folder), kinds)
+        added = shlex.join(os.path.relpath(path, folder) for path in paths)
+        self.sources.setText(f"{self.sources.text()} {added}".strip())
 
     def _choose_environment(self) -> None:
         start = self.environment.text() or str(self._script.parent)

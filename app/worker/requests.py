@@ -13,10 +13,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..base.errors import LanescopeError
+from ..base.generator_settings import SettingsByGenerator
 from ..profiler.options import Options
 from ..profiler.recording import Recording
 from ..profiler.target_table import DEFAULT_TARGET, traits_of
 from ..programs import Program, run_program
+from ..programs.cpp.diagnostics import CompileError
 from .captures import HeldRun
 from .messages import Context, Request
 from .wear import watching_for_wear
@@ -26,6 +28,16 @@ if TYPE_CHECKING:
     from ..programs.capture import Capture
 
 _PROGRESS_INTERVAL = 0.05  # seconds; each report wakes the window, which disturbs the timing
+
+
+class GeneratorsSeen(NamedTuple):
+    generators: SettingsByGenerator
+
+
+class FurtherErrors(NamedTuple):
+    """Those that a compiler reported after the one that the run fails with."""
+
+    errors: tuple[LanescopeError, ...]
 
 
 @dataclass(frozen=True)
@@ -38,9 +50,13 @@ class ProfileScript(Request[list[Recording]]):
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def perform(self, context: Context) -> list[Recording]:
-        """Publishes the error of a program that failed after it had made calls."""
+        """Publishes `GeneratorsSeen`, `FurtherErrors`, and an error that came after calls."""
         with watching_for_wear(context):
             capture = self._run(context, timed=True)
+            if capture.generators:
+                context.publish(GeneratorsSeen(capture.generators))
+            if isinstance(capture.failure, CompileError):
+                context.publish(FurtherErrors(capture.failure.others))
             profile = capture.profile(live=True)
         context.captures.add(self.token, HeldRun(capture, profile.calls))
         for index in range(len(profile.recordings)):

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import keyword
 import re
 from typing import NamedTuple
 
 from ..worker.vocabulary import MODULE, Vocabulary, Word
-from .syntax import Lexer
+from .syntax import PYTHON, Lexer
 
 _REACH = 50_000  # characters around the cursor that are searched for names
 _DEEPEST = 6  # assignments followed to find what a name holds
@@ -28,16 +27,17 @@ class CallHelp(NamedTuple):
 
 
 def complete(lexer: Lexer, offset: int, vocabulary: Vocabulary) -> Completions:
+    """In another language than Python, only from its keywords and the text's own names."""
     start = _name_start(lexer.text, offset)
     prefix = lexer.text[start:offset]
     if not offset or not lexer.is_code(offset - 1) or lexer.text[start - 1 : start].isdigit():
         return Completions(prefix, [], False)
-    is_member = lexer.text[start - 1 : start] == "."
+    is_member = lexer.language is PYTHON and lexer.text[start - 1 : start] == "."
     if is_member:
         names = list(vocabulary.get(_Types(lexer, vocabulary).ending_at(start - 1), ()))
     else:
         nearby = lexer.code(start - _REACH, start) + " " + lexer.code(offset, offset + _REACH)
-        names = list({*_NAME.findall(nearby), *keyword.kwlist})
+        names = list({*_NAME.findall(nearby), *(lexer.language.keywords if lexer.language else ())})
     typed = prefix.lower()
     matching = [name for name in names if name.lower().startswith(typed)]
     if is_member and len(typed) > 2:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import difflib
 import re
 from collections import Counter, defaultdict
@@ -9,12 +10,16 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..base.source import Span
-from .syntax import Lexer
+from ..programs.cpp.declarations import Declaration, visible_at
+from ..programs.cpp.tokens import Code
+from .syntax import CPP, Lexer
 
 if TYPE_CHECKING:
     from ..profiler.recording import Recording
 
 _LARGEST_DIFF = 1_000_000  # old lines times new lines; beyond it only unique lines are followed
+_DEFINITION = re.compile(r"(?:self\.)?(\w+)(?:\[[^]]*\]|\([^)]*\)) *[-+*/]?=")
+_CPP_FUNCS = {"Func", "Output", "GeneratorOutput"}
 
 
 class TextMap:
@@ -54,6 +59,13 @@ class TextMap:
 @lru_cache(maxsize=8)
 def text_map(old: str, new: str) -> TextMap:
     return TextMap(old, new)
+
+
+def carry(span: Span, recorded: str | None, current: str) -> Span | None:
+    """Where a span of the recorded text is now. Without that text it is taken to have stayed."""
+    if recorded is None:
+        return span if span.line <= current.count("\n") + 1 else None
+    return text_map(recorded, current).span(span)
 
 
 def _indent(line: str) -> int:
@@ -161,7 +173,7 @@ def func_at(recording: Recording, file: str, lexer: Lexer, offset: int) -> str |
         span = recording.sites[func.site].span if func.site >= 0 else None
         if span and span.file in recording.sources:
             lines = recording.sources[span.file].split("\n")[span.line - 1 : span.line]
-            if variable := re.match(r"(?:self\.)?(\w+)\[[^]]*\] *[-+*/]?=", "".join(lines).strip()):
+            if variable := _DEFINITION.match("".join(lines).strip()):
                 by_word.setdefault(variable[1], func.name)
     words = [word for word in re.finditer(r"\w+", code) if word[0] in by_word]
     if under_cursor := [word for word in words if word.start() <= column <= word.end()]:
@@ -186,8 +198,11 @@ def func_in_text(file: str, lexer: Lexer, offset: int) -> FuncMention | None:
     end = offset + len(lexer.text[offset:].partition("\n")[0])
     before = lexer.code(0, end)
     words = list(re.finditer(r"[^\W\d]\w*", before[offset - column :]))
+    in_cpp = _cpp_definitions(file, lexer, offset) if lexer.language is CPP else {}
     for word in sorted(words, key=lambda word: not word.start() <= column <= word.end()):
-        func: str | Span | None = _first_definition(file, lexer, before, word[0])
+        func: str | Span | None = in_cpp.get(word[0])
+        if lexer.language is not CPP:
+            func = _first_definition(file, lexer, before, word[0])
         if func is None and re.search(rf"""\bfuncs\[["']{word[0]}["']\]""", lexer.text):
             func = word[0]
         if func is not None:
@@ -207,3 +222,22 @@ def _first_definition(file: str, lexer: Lexer, before: str, variable: str) -> Sp
         return None
     line = lexer.position(found.start())[0]
     return Span(file, line, 0, line, 0)
+
+
+def _cpp_definitions(file: str, lexer: Lexer, offset: int) -> dict[str, Span]:
+    """The first of each Func that can be named at the end of the cursor's line, by its variable."""
+    code, end = Code(file, lexer.text), (lexer.text + "\n").index("\n", offset)
+    last = bisect.bisect_left(code.tokens, end, key=lambda token: token.offset) - 1
+
+    def is_func(declared: Declaration) -> bool:
+        is_made = declared.type == "auto" and any(code[each] == "Func" for each in declared.tokens)
+        return declared.type in _CPP_FUNCS or is_made
+
+    found = {}
+    for name, declared in visible_at(code, last).items():
+        for index in declared.scope if is_func(declared) else ():
+            after = code[code.partner.get(index + 1, index) + 1]
+            if (code[index], code[index + 1]) == (name, "(") and re.fullmatch("[-+*/]?=", after):
+                found[name] = code.span(index, index)
+                break
+    return found

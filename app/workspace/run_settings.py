@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..base.errors import LanescopeError
+from ..base.generator_settings import SettingsByGenerator
 from ..profiler.options import NO_HALIDE
 from ..profiler.target_table import DEFAULT_TARGET, find_traits
 from .store import key_for, read_record, state_folder, typed, update_record
@@ -24,6 +25,9 @@ class RunSettings:
     pipeline: str = ""  # "": all of them
     target_options: dict[str, str] = field(default_factory=dict)  # NAME=VALUE words, by target
     environment: str = ""
+    sources: str = ""  # further ones of a C or C++ program, quoted as in a shell
+    flags: str = ""  # for its compiler and linker, likewise
+    generators: dict[str, object] = field(default_factory=dict)  # what its last run showed
     schedule: str = ""  # "": as written
     under_halide: bool = field(default_factory=lambda: not os.environ.get(NO_HALIDE))
     live: bool = False
@@ -40,6 +44,24 @@ class RunSettings:
     def generator_argument_list(self) -> tuple[str, ...]:
         lines = [line for line in self.generator_arguments.splitlines() if line.strip()]
         return tuple("=".join(_pair(line, "generator")) for line in lines)
+
+    def known_generators(self) -> SettingsByGenerator:
+        if not self.generators:
+            return {}
+        import msgspec  # the window starts without it
+
+        try:
+            return msgspec.convert(self.generators, SettingsByGenerator)
+        except msgspec.ValidationError:
+            return {}
+
+    def source_paths(self, script: Path) -> tuple[Path, ...]:
+        words = map(os.path.expanduser, _split(self.sources, "the further sources"))
+        paths = dict.fromkeys(Path(os.path.realpath(script.parent / word)) for word in words)
+        return tuple(path for path in paths if path != script)
+
+    def flag_list(self) -> tuple[str, ...]:
+        return tuple(map(os.path.expanduser, _split(self.flags, "the compiler flags")))
 
     def target_settings(self) -> dict[str, str]:
         words = _split(str(self.target_options.get(self.target_name, "")), "the target options")

@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..base.errors import LanescopeError
+from ..base.generator_settings import SettingsByGenerator
 from ..profiler.recording import Recording
 from ..programs import Program
-from ..programs.cpp import HEADER_SUFFIXES, SOURCE_SUFFIXES
 from ..worker.client import Stopped
-from ..worker.requests import AskProfile, ProfileScript
+from ..worker.requests import AskProfile, FurtherErrors, GeneratorsSeen, ProfileScript
 from .events import Event
 from .history import Run
 from .schedules import schedule_path
+from .syntax import CPP, language_of
 from .tasks import Task
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ class Runner:
         self.finished: Event[[list[Run]]] = Event()
         self.failed: Event[[LanescopeError, ProfileScript | None]] = Event()
         self.texts_of_last_run: Mapping[str, str] = {}
+        self.further_errors: tuple[LanescopeError, ...] = ()  # of the last run's compiler
         self._workspace = workspace
         self._task: Task | None = None
         self._made_by: dict[Run, tuple[ProfileScript, int]] = {}
@@ -60,6 +62,8 @@ class Runner:
             schedule=schedule,
             threads=max(settings.threads, 0) or None,
             environment=settings.environment,
+            more_paths=settings.source_paths(script),
+            flags=settings.flag_list(),
         )
 
     def request_for(self, script: Path) -> ProfileScript:
@@ -83,6 +87,7 @@ class Runner:
         workspace = self._workspace
         if self._task:
             workspace.tasks.stop(self._task)
+        self.further_errors = ()
         try:
             request = self.request_for(script)
             self._save_data_files(script)
@@ -92,14 +97,25 @@ class Runner:
         if request.script.environment != self._environment:
             self._environment = request.script.environment
             workspace.worker.replace()  # the other environment's modules cannot be unloaded
-        self._files_used.setdefault(script, set())
+        self._files_used.setdefault(script, set()).update(map(str, request.script.more_paths))
         self._captured = None
         self.texts_of_last_run = request.script.texts
         self.started.emit(script)
         workspace.log.note(f"Profiling {script.name} on {request.target}")
         late_errors: list[LanescopeError] = []  # which came after calls that were profiled
+        generators: SettingsByGenerator = {}
+
+        def take(partial: LanescopeError | GeneratorsSeen | FurtherErrors) -> None:
+            if isinstance(partial, GeneratorsSeen):
+                generators.update(partial.generators)
+                self._note_generators(script, generators)
+            elif isinstance(partial, FurtherErrors):
+                self.further_errors = partial.errors
+            else:
+                late_errors.append(partial)
 
         def finish(recordings: list[Recording]) -> None:
+            self._note_generators(script, generators)
             self._finish(request, recordings)
             for error in late_errors:
                 self._fail(error, request)
@@ -109,7 +125,7 @@ class Runner:
             request,
             finish,
             lambda error: self._fail(error, request),
-            late_errors.append,
+            take,
         )
 
     def note_captured(self, request: ProfileScript | None) -> None:
@@ -211,13 +227,19 @@ class Runner:
 
         self.ask("Simulating the range", "detail", show, start=start, end=end)
 
+    def _note_generators(self, script: Path, generators: SettingsByGenerator) -> None:
+        if generators != self._workspace.settings_of(script).known_generators():
+            self._workspace.change_settings(script, generators=dict(generators))
+
     def _save_data_files(self, script: Path) -> None:
         """A script reads its kernels and tables from the disk, not from the editor."""
-        for document in self._workspace.documents:
-            is_data = not _is_code(document.path, script) and document.path.is_relative_to(
-                script.parent
-            )
-            if is_data and document.is_modified:
+        documents = self._workspace.documents
+        text = (documents.text_of(script) or "") + self._workspace.settings_of(script).target
+        for document in documents:
+            path = document.path
+            is_kernel = path.suffix in (".c", ".h") and "opencl" in text
+            is_data = not _is_code(path, script) and (language_of(path) is not CPP or is_kernel)
+            if is_data and document.is_modified and path.is_relative_to(script.parent):
                 document.save()
                 self._workspace.log.note(f"Saved {document.path.name}")
 
@@ -278,7 +300,5 @@ def headline(recording: Recording) -> str:
 
 
 def _is_code(path: Path, script: Path) -> bool:
-    """Whether a run takes its text from the editor. A script may read a header as a kernel."""
-    sources = (*SOURCE_SUFFIXES, ".c")
-    is_cpp = script.suffix in sources and path.suffix in sources + HEADER_SUFFIXES
-    return path.suffix == ".py" or is_cpp
+    """Whether a run takes its text from the editor."""
+    return path.suffix == ".py" or language_of(path) is language_of(script) is CPP

@@ -1,4 +1,4 @@
-"""Just enough lexing of Python and C for an editor. It must cope with half-typed text."""
+"""Just enough lexing of Python, C and C++ for an editor. It must cope with half-typed text."""
 
 from __future__ import annotations
 
@@ -10,10 +10,12 @@ import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import PurePath
 from typing import NamedTuple
 
 from ..base.source import Span
+from ..programs.cpp import HEADER_SUFFIXES, SOURCE_SUFFIXES
+from ..programs.cpp.tokens import COMMENT_OR_STRING
 
 BRACKETS = {"(": ")", "[": "]", "{": "}"}
 _OPENERS = {closer: opener for opener, closer in BRACKETS.items()}
@@ -22,46 +24,79 @@ _REACH = 20_000  # characters searched for a matching bracket
 _LONGEST_PARSED = 100_000
 _QUOTED = r""""(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?"""
 _WORD = re.compile(
-    r"(?P<number>(?<![\w.])\.?\d(?:[eE][-+]|[\w.])*)|(?P<name>[@#]?[^\W\d]\w*)(?P<call>\()?"
+    r"(?P<number>(?<![\w.])\.?\d(?:[eE][-+]|'\w|[\w.])*)|(?P<name>[@#]?[^\W\d]\w*)(?P<call>\()?"
 )
 
 
 @dataclass(frozen=True)
 class Syntax:
+    name: str
+    suffixes: tuple[str, ...]
     comment: str  # what starts a line comment
-    opaque: re.Pattern[str]  # comments and strings
-    keywords: frozenset[str] = frozenset()
-    builtins: frozenset[str] = frozenset()
+    opaque: re.Pattern[str]  # groups "comment" and "string"; a match of neither is passed over
+    keywords: frozenset[str]
+    builtins: frozenset[str]
+
+    @property
+    def has_braces(self) -> bool:
+        return self is not PYTHON
 
 
 PYTHON = Syntax(
+    "python",
+    (".py", ".pyi", ".toml"),
     "#",
     re.compile(
-        r"#[^\n]*|\"\"\"(?:\\.|[^\\])*?(?:\"\"\"|\\?\Z)|'''(?:\\.|[^\\])*?(?:'''|\\?\Z)|" + _QUOTED,
+        r"(?P<comment>#[^\n]*)|(?P<string>"
+        rf"\"\"\"(?:\\.|[^\\])*?(?:\"\"\"|\\?\Z)|'''(?:\\.|[^\\])*?(?:'''|\\?\Z)|{_QUOTED})",
         re.DOTALL,
     ),
     frozenset(keyword.kwlist),
     frozenset(dir(builtins)),
 )
+# The apostrophes of 1'000'000 start no character literal.
+_C_OPAQUE = re.compile(COMMENT_OR_STRING + r"| \b\d[\w.]*(?:'\w[\w.]*)+", re.VERBOSE | re.DOTALL)
 _C_KEYWORDS = """
-    break case const constant continue default do else enum for global goto if inline kernel local
-    private restrict return sizeof static struct switch typedef union volatile while __constant
-    __global __kernel __local __private #define #elif #else #endif #if #ifdef #ifndef #include
-    #pragma #undef
+    break case const continue default do else enum extern false for goto if inline restrict return
+    sizeof static struct switch true typedef union volatile while #define #elif #else #endif #error
+    #if #ifdef #ifndef #include #pragma #undef
 """
-_C_TYPES = "bool char double float half int long short size_t uchar uint ulong unsigned ushort void"
-C = Syntax(
+_C_TYPES = "bool char double float int long short signed size_t unsigned void "
+_CPP_KEYWORDS = """
+    alignas alignof and auto catch class concept const_cast consteval constexpr constinit decltype
+    delete dynamic_cast explicit final friend mutable namespace new noexcept not nullptr operator or
+    override private protected public reinterpret_cast requires static_assert static_cast template
+    this thread_local throw try typeid typename using virtual
+"""
+_CPP_TYPES = """
+    int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t float16_t bfloat16_t Buffer
+    Callable Expr Func Generator GeneratorParam ImageParam Input LoopLevel Output Param Pipeline
+    RDom RVar Stage Target Tuple Type Var
+"""
+_OPENCL_KEYWORDS = """
+    constant global kernel local private __constant __global __kernel __local __private
+"""
+CPP = Syntax(
+    "c++",
+    (".c", ".cu", *SOURCE_SUFFIXES, *HEADER_SUFFIXES, ".inc", ".inl", ".ipp", ".tpp"),
     "//",
-    re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)|" + _QUOTED, re.DOTALL),
-    frozenset(_C_KEYWORDS.split()),
-    frozenset(_C_TYPES.split()),
+    _C_OPAQUE,
+    frozenset((_C_KEYWORDS + _CPP_KEYWORDS).split()),
+    frozenset((_C_TYPES + _CPP_TYPES).split()),
 )
+OPENCL_C = Syntax(
+    "opencl c",
+    (".cl",),
+    "//",
+    _C_OPAQUE,
+    frozenset((_C_KEYWORDS + _OPENCL_KEYWORDS).split()),
+    frozenset((_C_TYPES + "half uchar uint ulong ushort").split()),
+)
+LANGUAGES = {each.name: each for each in (PYTHON, CPP, OPENCL_C)}
 
 
-def language_of(path: Path) -> Syntax | None:
-    if path.suffix in (".py", ".pyi", ".toml"):
-        return PYTHON
-    return C if path.suffix in (".cl", ".c", ".h", ".cpp", ".cu") else None
+def language_of(path: PurePath) -> Syntax | None:
+    return next((each for each in LANGUAGES.values() if path.suffix.lower() in each.suffixes), None)
 
 
 def syntax_error(text: str) -> tuple[Span | None, str]:
@@ -88,7 +123,7 @@ class Lexer:
     """Reads one version of a text, and only as far as it is asked about."""
 
     def __init__(self, text: str, language: Syntax | None) -> None:
-        self.text, self._language = text, language
+        self.text, self.language = text, language
         self._matches = language.opaque.finditer(text) if language else iter(())
         self._opaque: list[Token] = []
         self._line_starts = [0]
@@ -150,20 +185,20 @@ class Lexer:
         while not self._opaque or self._opaque[-1].start < end:
             if (match := next(self._matches, None)) is None:
                 break
-            kind = "string" if match[0][0] in "\"'" else "comment"
-            self._opaque.append(Token(match.start(), match.end(), kind))
+            if match.lastgroup:
+                self._opaque.append(Token(match.start(), match.end(), match.lastgroup))
         first = bisect.bisect_right(self._opaque, start, key=lambda token: token.end)
         last = bisect.bisect_left(self._opaque, end, key=lambda token: token.start)
         return self._opaque[first:last]
 
     def _words(self, start: int, end: int) -> Iterator[Token]:
-        if self._language is None:
+        if self.language is None:
             return
         for match in _WORD.finditer(self.text, start, end):
             name = match["name"]
             if name is None:
                 yield Token(*match.span(), "number")
-            elif name in self._language.keywords:
+            elif name in self.language.keywords:
                 yield Token(*match.span("name"), "keyword")
-            elif match["call"] or name[0] == "@" or name in self._language.builtins:
+            elif match["call"] or name[0] == "@" or name in self.language.builtins:
                 yield Token(*match.span("name"), "builtin")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ... import halide as hl
 from ...base.errors import HalideError
+from ...base.generator_settings import GeneratorSetting, port_setting
 from ...halide.expressions.diagnostics import listed
 from ...halide.generators.arguments import GeneratorArguments, check_names
 from ...halide.generators.build import is_autoscheduler_param
@@ -17,16 +18,6 @@ from .toolchain import HalideBuild
 
 _OF_PORTS = re.compile(r"(.*)\.(type|dim|size)")
 _TYPE_CALL = re.compile(r"(?:Halide::)?(Int|UInt|Float|BFloat)\((\d+)\)")
-
-
-class GeneratorSetting(NamedTuple):
-    """Something that NAME=VALUE can set."""
-
-    name: str
-    kind: str  # "parameter", "input" or "output"
-    type: str  # such as "int32", "bool", "string", "enum" or "uint8 buffer of 2 dimensions"
-    default: str  # of a parameter
-    choices: tuple[str, ...] = ()  # of an enum
 
 
 class Order(NamedTuple):
@@ -57,11 +48,8 @@ def _param_setting(param: GeneratorParamDump) -> GeneratorSetting:
 
 
 def _port_setting(port: PortDump) -> GeneratorSetting:
-    type = ", ".join(str(type_of(each)) for each in port.types)
-    if not port.is_scalar:
-        dimensions = "" if port.dimensions is None else f" of {port.dimensions} dimensions"
-        type = f"{type} buffer{dimensions}".lstrip()
-    return GeneratorSetting(port.name, "input" if port.is_input else "output", type, "")
+    types = map(type_of, port.types)
+    return port_setting(port.name, port.is_input, port.is_scalar, types, port.dimensions)
 
 
 def orders_for(

@@ -14,6 +14,7 @@ from elftools.elf.elffile import ELFFile
 
 from ... import halide as hl
 from ...base.errors import HalideError, LanescopeError
+from ...base.generator_settings import GeneratorSetting
 from ...base.processes import describe_exit
 from ...base.user_files import remember_python
 from ...halide.generators.arguments import GeneratorArguments, parse_arguments
@@ -27,7 +28,7 @@ from . import HEADER_SUFFIXES
 from . import messages as m
 from .build import Builder
 from .connection import Connection, ProgramEnded
-from .generators import GeneratorSetting, Order, check_arguments, orders_for, settings_of
+from .generators import Order, check_arguments, orders_for, settings_of
 from .locator import Locator
 from .pipelines import CppPipeline
 from .project import project_of
@@ -208,6 +209,7 @@ class _Observer:
                 self._add(self._scheduled(call))
 
     def _plan(self, generators: list[m.GeneratorDump]) -> None:
+        self._session.generators = {each.name: settings_of(each) for each in generators}
         if not generators:
             raise LanescopeError(
                 f"{self._program.name} has no main() and registers no Generator",

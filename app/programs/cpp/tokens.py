@@ -11,12 +11,15 @@ from ...base.source import Span
 
 Kind = Literal["comment", "directive", "string", "number", "name", "punctuation"]
 
-_TOKEN = re.compile(
-    r"""
+COMMENT_OR_STRING = r"""
       (?P<comment> //(?:\\\n|[^\n])* | /\*.*?(?:\*/|\Z) )
-    | (?P<directive> ^[ \t]*\#(?:\\\n|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|(?!//)[^\n])* )
     | (?P<string> (?:u8|[uUL])? (?: R"(?P<fence>[^\s()\\]{0,16})\(.*?(?:\)(?P=fence)"|\Z)
                                   | "(?:\\.|[^"\\\n])*"? | '(?:\\.|[^'\\\n])*'? ) )
+"""  # for re.VERBOSE and re.DOTALL
+_TOKEN = re.compile(
+    COMMENT_OR_STRING
+    + r"""
+    | (?P<directive> ^[ \t]*\#(?:\\\n|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|(?!//)[^\n])* )
     | (?P<number> \.?\d(?:[eEpP][-+]|'\w|[\w.])* )
     | (?P<name> [\w$]+ )
     | (?P<punctuation> <<=|>>=|<=>|\.\.\.|::|->|\+\+|--|<<|>>|&&|\|\||[-+*/%&|^!=<>]=|\S )

@@ -76,6 +76,7 @@ def _run_to_end(script: Script, ending: Ending, language: ScriptLanguage, sessio
     ending.await_threads()
     call_built(language, vars(main), script.program, session)
     if not (session.has_results or session.names or session.notes):
+        session.generators = language.settings(vars(main))
         language.run(vars(main), script.program.for_generators, session.options.pipeline, None)
 
 

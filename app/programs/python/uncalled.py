@@ -7,11 +7,14 @@ from functools import partial
 from typing import Protocol
 
 from ...base.errors import LanescopeError
+from ...base.generator_settings import SettingsByGenerator
 from ...halide.api import ahead_of_time
 from ...halide.expressions.target import Target
 from ...halide.generators import command_line
 from ...halide.generators.arguments import GeneratorArguments
+from ...halide.generators.generator import registry
 from ...halide.generators.run import run_generators
+from ...halide.generators.settings import declared_settings, settings_in
 from ...halide.pipelines.compiled import CompiledPipeline
 from ...profiler.session import Session
 from ..program import Program
@@ -29,12 +32,18 @@ class ScriptLanguage(Protocol):
     ) -> object:
         """Calls the named generator, or each one in the namespace."""
 
+    def settings(self, namespace: dict[str, object]) -> SettingsByGenerator:
+        """What each generator in the namespace takes."""
+
     def compiled(self) -> Iterator[tuple[str, Callable[[], object]]]:
         """The name of each pipeline that was compiled to files, and what calls it."""
 
 
 class OurLanguage:
     run = staticmethod(run_generators)
+
+    def settings(self, namespace: dict[str, object]) -> SettingsByGenerator:
+        return settings_in(registry, namespace, declared_settings)
 
     def compiled(self) -> Iterator[tuple[str, Callable[[], object]]]:
         for compiled in list(ahead_of_time.compiled_pipelines):
@@ -45,6 +54,9 @@ def call_built(
     language: ScriptLanguage, namespace: dict[str, object], program: Program, session: Session
 ) -> None:
     """What the script had compiled to files, at its estimates, unless it also ran it."""
+    if built := {line.generator for line in command_line.given}:
+        offered = language.settings(namespace)
+        session.generators = {name: each for name, each in offered.items() if name in built}
     for line in command_line.given:
         if session.options.pipeline in (None, line.generator):
             params = line.params | _params_in(program.for_generators)

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from collections.abc import Iterator
 
 from PySide6.QtGui import QTextBlock, QTextCursor
 from PySide6.QtWidgets import QPlainTextEdit
 
+from ...workspace.indentation import INDENT_WIDTH, leading_space
 from ...workspace.locations import common_ends
 from .positions import cursor_between, units
-
-INDENT_WIDTH = 4
-_ENDS_A_SUITE = re.compile(r"\s*(return|pass|break|continue|raise)\b")
 
 
 @contextlib.contextmanager
@@ -24,10 +21,6 @@ def one_step(editor: QPlainTextEdit) -> Iterator[QTextCursor]:
         yield cursor
     finally:
         cursor.endEditBlock()
-
-
-def leading_space(text: str) -> str:
-    return text[: len(text) - len(text.lstrip(" \t"))]
 
 
 def indent(editor: QPlainTextEdit, unit: str) -> None:
@@ -45,24 +38,26 @@ def indent_lines(editor: QPlainTextEdit, unit: str) -> None:
                 QTextCursor(block).insertText(unit)
 
 
-def dedent(editor: QPlainTextEdit) -> None:
+def dedent(editor: QPlainTextEdit, unit: str) -> None:
+    width = len(unit.expandtabs(INDENT_WIDTH))
     with one_step(editor):
         for block in _selected_blocks(editor):
             space = leading_space(block.text())
             if space:
-                _remove(block, 0, 1 if space[0] == "\t" else (len(space) - 1) % INDENT_WIDTH + 1)
+                _remove(block, 0, 1 if space[0] == "\t" else (len(space) - 1) % width + 1)
 
 
-def new_line(editor: QPlainTextEdit, unit: str, code_before: str, in_brackets: bool) -> None:
-    """`code_before` is the line up to the cursor, without its comment."""
-    space = leading_space(editor.textCursor().block().text()[: len(code_before)])
-    if code_before.rstrip().endswith((":", "(", "[", "{")):
-        space += unit
-    elif _ENDS_A_SUITE.match(code_before) and not in_brackets:
-        space = space.removesuffix(unit)
+def new_line(editor: QPlainTextEdit, space: str) -> None:
     with one_step(editor) as cursor:
         cursor.insertText("\n" + space)
     editor.ensureCursorVisible()
+
+
+def close_brace(editor: QPlainTextEdit, space: str) -> None:
+    """Types a `}`, with `space` in place of the margin before the cursor."""
+    with one_step(editor) as cursor:
+        cursor.setPosition(cursor.block().position(), QTextCursor.MoveMode.KeepAnchor)
+        cursor.insertText(space + "}")
 
 
 def toggle_comment(editor: QPlainTextEdit, mark: str) -> None:

@@ -51,14 +51,14 @@ class Gutter(QWidget):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         colours, editor = theme.current(), self._editor
-        current, faulty = editor.textCursor().blockNumber() + 1, editor.error_line()
+        current, faulty = editor.textCursor().blockNumber() + 1, editor.errors()
         with QPainter(self) as painter:
             painter.fillRect(event.rect(), QColor(colours.base))
             painter.setFont(editor.font())
             for block, area in editor.visible_blocks():
                 line = block.blockNumber() + 1
                 row = QRectF(0, area.top(), self.width(), editor.fontMetrics().height())
-                if line == faulty:
+                if line in faulty:
                     painter.fillRect(row, theme.mix(colours.base, colours.error, 0.25))
                 if line in self.shares:
                     self._paint_share(painter, row, self.shares[line])

@@ -8,7 +8,6 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QWidget
 
-from ...base.errors import LanescopeError
 from ...base.files import FileError
 from ...base.source import Span
 from ...workspace.document import Document
@@ -49,15 +48,14 @@ class EditorPage(QWidget):
         else:
             super().keyPressEvent(event)
 
-    def show_error(self, error: LanescopeError, span: Span) -> None:
-        message = f"{error.cause}\n{error.remedy}".strip()
-        self.editor.show_error(span, message)
-        self.problem.show_message(f"Line {span.line}: {message}", "error")
-        self.editor.reveal_line(span.line)
-
-    def clear_error(self) -> None:
-        self.editor.show_error(None)
-        self.problem.hide()
+    def show_errors(self, errors: list[tuple[Span, str]]) -> None:
+        """Underlines them all, and spells out the first."""
+        self.editor.show_errors(errors)
+        if errors:
+            span, message = errors[0]
+            self.problem.show_message(f"Line {span.line}: {message}", "error")
+        else:
+            self.problem.hide()
 
 
 class RecordedPage(EditorPage):
@@ -102,7 +100,7 @@ class DocumentPage(EditorPage):
     def _follow_status(self) -> None:
         document = self.document
         self.path = document.path
-        self.editor.language = language_of(self.path)
+        self.editor.set_language(language_of(self.path))
         # Qt takes these for line breaks, and an edit would save them as such.
         self.editor.setReadOnly(any(mark in document.text for mark in "\u2029\ufdd0\ufdd1"))
         if document.disk == "changed":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from PySide6.QtCore import QEvent, QRect, QRectF, Qt, Signal
 from PySide6.QtGui import (
@@ -21,6 +21,7 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QFrame, QMenu, QPlainTextEdit, QTextEdit
 
 from ...base.source import Span
+from ...workspace import indentation
 from ...workspace.syntax import Lexer, Syntax
 from .. import theme
 from ..controls import popup_menu
@@ -43,7 +44,7 @@ class TextEdit(QPlainTextEdit):
         self.gutter = Gutter(self)
         self.setAcceptDrops(False)  # a dropped file opens, and does not paste its name
         self._marks: dict[str, list[Mark]] = {layer: [] for layer in _LAYERS}
-        self._error_message = ""
+        self._error_messages: list[str] = []  # one for each mark
         self._coloured: set[int] = set()
         self._zoom = 0
         # Qt moves the cursor before it tells of the edit, so the lexer would be a step behind.
@@ -52,7 +53,7 @@ class TextEdit(QPlainTextEdit):
         self.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
         self.setPlainText(text)
         self._read_text()
-        self.indent_unit = "\t" if text.count("\n\t") > text.count("\n  ") else " " * 4
+        self.indent_unit = indentation.indent_unit(self.lexer)
 
         self.textChanged.connect(self._read_text)
         self.blockCountChanged.connect(self._place_gutter)
@@ -66,6 +67,11 @@ class TextEdit(QPlainTextEdit):
     @property
     def text(self) -> str:
         return self.lexer.text
+
+    def set_language(self, language: Syntax | None) -> None:
+        if language is not self.language:
+            self.language = language
+            self._read_text()
 
     def cursor_offset(self) -> int:
         """The cursor's index in `text`."""
@@ -112,18 +118,20 @@ class TextEdit(QPlainTextEdit):
         look.setProperty(QTextFormat.Property.FullWidthSelection, layer == "line")
         self._set_marks(layer, [(cursor, look) for cursor in cursors])
 
-    def show_error(self, span: Span | None, message: str = "") -> None:
+    def show_errors(self, errors: Sequence[tuple[Span, str]]) -> None:
         look = QTextCharFormat()
         look.setUnderlineStyle(QTextCharFormat.UnderlineStyle.WaveUnderline)
         look.setUnderlineColor(QColor(theme.current().error))
         look.setBackground(theme.mix(theme.current().base, theme.current().error, 0.14))
-        self._error_message = message
-        self._set_marks("error", [(cursor_for(self.document(), span), look)] if span else [])
+        self._error_messages = [message for _, message in errors]
+        self._set_marks("error", [(cursor_for(self.document(), span), look) for span, _ in errors])
 
-    def error_line(self) -> int | None:
-        for cursor, _ in self._marks["error"]:
-            return from_qt(self.document(), cursor.selectionStart())[0]
-        return None
+    def errors(self) -> dict[int, str]:
+        """The first message on each line that has any."""
+        found: dict[int, str] = {}
+        for (cursor, _), message in zip(self._marks["error"], self._error_messages, strict=True):
+            found.setdefault(from_qt(self.document(), cursor.selectionStart())[0], message)
+        return found
 
     def visible_blocks(self) -> Iterator[tuple[QTextBlock, QRectF]]:
         block = self.firstVisibleBlock()
@@ -145,13 +153,14 @@ class TextEdit(QPlainTextEdit):
         elif self.isReadOnly():
             super().keyPressEvent(event)
         elif key in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
-            offset = self.cursor_offset()
-            code = self.lexer.code(offset - len(before), offset)
-            commands.new_line(self, self.indent_unit, code, code.count("(") > code.count(")"))
+            space = indentation.after_line_break(self.lexer, self.cursor_offset(), self.indent_unit)
+            commands.new_line(self, space)
         elif key == Qt.Key.Key_Tab:
             commands.indent(self, self.indent_unit)
         elif key == Qt.Key.Key_Backtab or (key == Qt.Key.Key_Backspace and in_margin):
-            commands.dedent(self)
+            commands.dedent(self, self.indent_unit)
+        elif event.text() == "}" and (margin := self._margin_of_brace()) is not None:
+            commands.close_brace(self, margin)
         else:
             super().keyPressEvent(event)
 
@@ -171,7 +180,7 @@ class TextEdit(QPlainTextEdit):
     def viewportEvent(self, event: QEvent) -> bool:
         if isinstance(event, QHelpEvent):
             line = self.cursorForPosition(event.pos()).blockNumber() + 1
-            show_tip(event.globalPos(), self._error_message * (line == self.error_line()), self)
+            show_tip(event.globalPos(), self.errors().get(line, ""), self)
             return True
         return super().viewportEvent(event)
 
@@ -185,6 +194,11 @@ class TextEdit(QPlainTextEdit):
             if block.blockNumber() not in self._coloured:
                 self._colour(block)
         super().paintEvent(event)
+
+    def _margin_of_brace(self) -> str | None:
+        if self.textCursor().hasSelection():
+            return None
+        return indentation.of_closing_brace(self.lexer, self.cursor_offset())
 
     def _colour(self, block: QTextBlock) -> None:
         self._coloured.add(block.blockNumber())
@@ -210,7 +224,9 @@ class TextEdit(QPlainTextEdit):
         font = theme.code_font()
         font.setPointSizeF(max(font.pointSizeF() + self._zoom, 5))
         self.setFont(font)
-        self.setTabStopDistance(self.fontMetrics().horizontalAdvance(" " * commands.INDENT_WIDTH))
+        self.setTabStopDistance(
+            self.fontMetrics().horizontalAdvance(" " * indentation.INDENT_WIDTH)
+        )
         self._looks = {}
         for kind in ("keyword", "builtin", "string", "number", "comment"):
             self._looks[kind] = QTextCharFormat()

@@ -7,6 +7,7 @@ from .appearance import Appearance
 from .cases import OperatorCases
 from .directives import DirectiveMenus
 from .editing import Editing
+from .errors import EditorErrors
 from .files import Files
 from .findings import Findings
 from .help import Help
@@ -30,6 +31,7 @@ FEATURES = (
     Images,
     Findings,
     Linking,
+    EditorErrors,
     NamedSchedules,
     Shipping,
     DirectiveMenus,

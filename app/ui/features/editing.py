@@ -60,7 +60,11 @@ class Editing:
             "Ctrl+]",
             lambda page: commands.indent_lines(page.editor, page.editor.indent_unit),
         )
-        add("Unin&dent", "Ctrl+[", lambda page: commands.dedent(page.editor))
+        add(
+            "Unin&dent",
+            "Ctrl+[",
+            lambda page: commands.dedent(page.editor, page.editor.indent_unit),
+        )
         add("Duplicate Line", "Ctrl+D", lambda page: commands.duplicate_lines(page.editor))
         add("Move Line Up", "Alt+Up", lambda page: commands.move_lines(page.editor, down=False))
         add("Move Line Down", "Alt+Down", lambda page: commands.move_lines(page.editor, down=True))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,12 +10,9 @@ from PySide6.QtCore import QTimer
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QMenu
 
-from ...base.errors import LanescopeError
 from ...base.source import Span
-from ...worker.requests import ProfileScript
 from ...workspace.examples import EXAMPLES
-from ...workspace.locations import TextMap, line_shares, sites_at, text_map
-from ...workspace.syntax import syntax_error
+from ...workspace.locations import TextMap, carry, line_shares, sites_at, text_map
 from .. import theme
 from ..editor.gutter import GutterShare
 from ..editor.page import EditorPage
@@ -36,22 +32,16 @@ class Linking:
         self._selection = selection = window.workspace.selection
         self._after_edit = one_shot(window, 150, self._redraw)
         self._after_move = one_shot(window, 60, self.select_at_cursor)
-        self._after_pause = one_shot(window, 900, self._check_syntax)
-        self._error: tuple[LanescopeError, ProfileScript | None] | None = None
 
         window.menus["Edit"].addSeparator()
         self._to_code = window.add_action("Edit", "Go to Generated Code", "F12", self._go_to_code)
-        self._to_error = window.add_action("Edit", "Go to &Error", "F8", self._go_to_error)
-        self._to_error.setEnabled(False)
         selection.recording_changed.connect(self._redraw)
         selection.sites_changed.connect(self._follow_sites)
         selection.source_requested.connect(self._go_to_site)
         self._editors.page_added.connect(self._watch)
         self._editors.currentChanged.connect(lambda _: self._redraw())
         theme.events().changed.connect(self._after_edit.start)
-        self._workspace.runner.started.connect(lambda _: self._clear_errors())
         self._workspace.runner.finished.connect(lambda _: self._reveal_hottest())
-        self._workspace.runner.failed.connect(self._show_error)
         self._workspace.profile_opened.connect(self._show_recorded_source)
 
     def go_to(self, span: Span, recorded: str | None) -> EditorPage | None:
@@ -59,7 +49,7 @@ class Linking:
         path = Path(span.file)
         current = self._editable_text(path)
         page: EditorPage
-        if current is not None and (place := _carry(span, recorded, current)):
+        if current is not None and (place := carry(span, recorded, current)):
             page = self._editors.show_file(path)
         elif recorded is not None:
             page, place = self._editors.show_recorded(path, recorded), span
@@ -90,11 +80,8 @@ class Linking:
 
     def _watch(self, page: EditorPage) -> None:
         page.editor.textChanged.connect(self._after_edit.start)
-        page.editor.textChanged.connect(self._after_pause.start)
-        page.editor.cursorPositionChanged.connect(self._after_pause.start)
         page.editor.cursorPositionChanged.connect(self._after_move.start)
         page.editor.menu_about_to_show.connect(self._extend_menu)
-        page.editor.textChanged.connect(partial(self._clear_edited_error, page))
 
     def _extend_menu(self, menu: QMenu) -> None:
         if self._selection.recording:
@@ -191,48 +178,3 @@ class Linking:
                 self._selection.go_to_code(key, int(lines[hottest]) + 1)
                 return
         self._workspace.log.warning("The run on show has no code from here. F5 makes a new run.")
-
-    def _show_error(self, error: LanescopeError, request: ProfileScript | None) -> None:
-        self._error = error, request
-        self._to_error.setEnabled(error.span is not None)
-        if error.span is None:
-            return
-        path = Path(error.span.file)
-        current = self._workspace.documents.text_of(path)
-        if current is not None and (span := _carry(error.span, self._text_at_error(), current)):
-            self._editors.show_file(path).show_error(error, span)
-
-    def _check_syntax(self) -> None:
-        """Underlines what Python cannot read, unless the last run's error is still on show."""
-        page = self._editors.page
-        if page is None or page.path.suffix != ".py":
-            return
-        if page.problem.isHidden() or page.editor.error_line() is None:
-            span, message = syntax_error(page.editor.text)
-            is_being_typed = span and span.line == page.editor.textCursor().blockNumber() + 1
-            page.editor.show_error(None if is_being_typed else span, message)
-
-    def _text_at_error(self) -> str | None:
-        assert self._error
-        error, request = self._error
-        return request.script.texts.get(error.span.file) if request and error.span else None
-
-    def _go_to_error(self) -> None:
-        if self._error and (span := self._error[0].span):
-            self.go_to(span, self._text_at_error())
-
-    def _clear_errors(self) -> None:
-        self._error = None
-        self._to_error.setEnabled(False)
-        for page in self._editors.pages():
-            page.clear_error()
-
-    def _clear_edited_error(self, page: EditorPage) -> None:
-        if page.editor.error_line() == page.editor.textCursor().blockNumber() + 1:
-            page.clear_error()
-
-
-def _carry(span: Span, recorded: str | None, current: str) -> Span | None:
-    if recorded is None:
-        return span if span.line <= current.count("\n") + 1 else None
-    return text_map(recorded, current).span(span)

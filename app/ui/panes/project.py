@@ -8,6 +8,7 @@ from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt, Signal
 from PySide6.QtGui import QContextMenuEvent, QPaintEvent
 from PySide6.QtWidgets import QApplication, QFileSystemModel, QFrame, QMenu, QTreeView
 
+from ...workspace.syntax import language_of
 from ...workspace.workspace import Workspace
 from ..controls import add_item, popup_menu
 from ..icons import icon
@@ -82,5 +83,5 @@ class ProjectTree(QTreeView):
             self._workspace.open(Path(self.files.filePath(index)))
 
     def _open_if_script(self, index: QModelIndex) -> None:
-        if self.files.filePath(index).endswith((".py", ".cl")):
+        if language_of(Path(self.files.filePath(index))):
             self._open(index)

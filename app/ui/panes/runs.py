@@ -17,6 +17,7 @@ from PySide6.QtWidgets import (
 )
 
 from ...workspace.history import Run
+from ...workspace.syntax import language_of
 from ...workspace.workspace import Workspace
 from .. import theme
 from ..controls import popup_menu
@@ -135,7 +136,7 @@ class RunList(QListView):
             menu.addAction("Stop Using as Baseline", lambda: workspace.compare_with(None))
         else:
             menu.addAction("Use as Baseline", lambda: workspace.compare_with(runs[0]))
-        if runs[0].script.endswith(".py"):
+        if language_of(Path(runs[0].script)):
             menu.addAction("Open Script", lambda: workspace.open(Path(runs[0].script)))
         menu.addAction("Name and Keep…\tF2", lambda: self._rename(runs[0]))
         menu.addAction("Delete\tDel", lambda: self._delete(runs))

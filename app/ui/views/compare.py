@@ -15,6 +15,7 @@ from ...profiler.recording import NONE, Cell, Recording
 from ...profiler.recording.compare import Change, Comparison, compare_recordings
 from ...profiler.recording.hot_code import ASSEMBLY, hottest_loop
 from ...workspace.selection import Selection
+from ...workspace.syntax import language_of
 from .. import theme
 from ..controls import tool_row
 from ..widgets import tool_button
@@ -87,7 +88,7 @@ class CompareView(RecordingView):
             timeline.state.extent = max(old.length, recording.length) if same_axis else 0
         self.old_timeline.colour_peers = (recording,)
         self._old.show(old)
-        self.old_source.set_text(next(iter(old.sources.values()), "This run kept no source."))
+        self._set_old_source(old, next(iter(old.sources), ""))
         self._following = True
         for timeline in (self.old_timeline, self.new_timeline):
             timeline.state.show_all()
@@ -169,11 +170,17 @@ class CompareView(RecordingView):
     def _show_old_code(self, listing: str, line: int) -> None:
         self.tabs.setCurrentWidget(self.old_code)
 
+    def _set_old_source(self, old: Recording, file: str) -> None:
+        syntax = language_of(PurePath(file)) if file in old.sources else None
+        self.old_source.language = syntax.name if syntax else ""
+        missing = f"This run did not keep {file}." if file else "This run kept no source."
+        self.old_source.set_text(old.sources.get(file, missing))
+
     def _show_old_source(self, site: int) -> None:
         old = self._old.recording
         if old is None or (span := old.sites[site].span) is None:
             return
-        self.old_source.set_text(old.sources.get(span.file, f"This run did not keep {span.file}."))
+        self._set_old_source(old, span.file)
         self.tabs.setCurrentWidget(self.old_code)
         self.old_code.tabs.setCurrentWidget(self.old_source)
         self.old_source.select_line(span.line)

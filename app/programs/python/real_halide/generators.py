@@ -9,6 +9,7 @@ from types import ModuleType
 
 from .... import halide as ours
 from ....base.errors import LanescopeError
+from ....base.generator_settings import GeneratorSetting, SettingsByGenerator, port_setting
 from ....halide.api.ahead_of_time import spelled
 from ....halide.expressions.locations import attributed_to
 from ....halide.generators import command_line
@@ -16,8 +17,10 @@ from ....halide.generators.arguments import GeneratorArguments, check_names, par
 from ....halide.generators.build import is_autoscheduler_param
 from ....halide.generators.generator import Registration
 from ....halide.generators.run import chosen_generators
+from ....halide.generators.settings import param_setting, settings_in
 from ....libhalide.installation import shipped_plugin
 from ....libhalide.recipes import HalideObject
+from .arrays import our_type
 from .calls import Watcher
 from .mirror import Lost, Mirror
 from .patching import Hook, Patches
@@ -57,6 +60,27 @@ class HalideGenerators:
         )
         for generator, arguments in made.values():
             self._call(generator, arguments)
+
+    def settings(self, namespace: dict[str, object]) -> SettingsByGenerator:
+        registry = {key: _registration(kind) for key, kind in self._registry.items()}
+        return settings_in(registry, namespace, self._declared_settings)
+
+    def _declared_settings(self, found: Registration) -> Iterator[GeneratorSetting]:
+        hl, bases = self._hl, reversed(found.generator.__mro__)
+        for name, field in {k: each for base in bases for k, each in vars(base).items()}.items():
+            if isinstance(field, hl.GeneratorParam):
+                is_type = isinstance(field._value, hl.Type)
+                default = our_type(field._value) if is_type else field._value
+                yield param_setting(name, default, found.params)
+            elif isinstance(field, hl.InputBuffer | hl.InputScalar | hl.OutputBuffer):
+                types, dimensions = field._get_types_and_dimensions()
+                yield port_setting(
+                    name,
+                    not isinstance(field, hl.OutputBuffer),
+                    isinstance(field, hl.InputScalar | hl.OutputScalar),
+                    map(our_type, types),
+                    None if dimensions < 0 else dimensions,
+                )
 
     def compiled(self) -> Iterator[tuple[str, Callable[[], object]]]:
         for version in {each.twin: each for each in self._watcher.compiled}.values():

@@ -22,6 +22,7 @@ from PySide6.QtWidgets import QFrame, QPlainTextEdit, QWidget
 
 from ....profiler.recording import NONE, Listing
 from ....profiler.recording.timeline.steps import Steps
+from ....workspace.syntax import LANGUAGES, Lexer
 from ... import theme
 from ...jobs import SteppedJob
 from .syntax import tokens
@@ -58,7 +59,8 @@ class CodePane(QPlainTextEdit):
 
     def __init__(self, language: str) -> None:
         super().__init__()
-        self.language = language
+        self.language = language  # a listing's key, "diff", or one of `LANGUAGES`
+        self._source: Lexer | None = None
         self.listing = Listing("", "", np.zeros(0, np.int32))
         self.lit = np.zeros(0, bool)
         self._lines: list[str] = []
@@ -102,6 +104,8 @@ class CodePane(QPlainTextEdit):
         if "\r" in text or not text.isascii():
             text = text.translate(breaks)
         self._lines, self._loaded = text.removesuffix("\n").split("\n"), 0
+        syntax = LANGUAGES.get(self.language)
+        self._source = Lexer(text, syntax) if syntax else None
         self._quietly(self.clear)
         self._place_margins()
         self._job.start(self._load(), lambda _: None)
@@ -208,9 +212,17 @@ class CodePane(QPlainTextEdit):
         self._look += 1
         self.viewport().update()
 
+    def _tokens(self, block: QTextBlock) -> Iterator[tuple[int, int, str]]:
+        """A comment or a string in source text may have begun on an earlier line."""
+        if self._source is None:
+            return tokens(self.language, block.text())
+        start = self._source.offset(block.blockNumber() + 1)
+        found = self._source.tokens(start, start + len(block.text()))
+        return ((each.start - start, each.end - each.start, each.kind) for each in found)
+
     def _colour(self, block: QTextBlock) -> None:
         ranges = []
-        for start, length, colour in tokens(self.language, block.text()):
+        for start, length, colour in self._tokens(block):
             part, style = QTextLayout.FormatRange(), QTextCharFormat()
             style.setForeground(QColor(getattr(theme.current(), colour)))
             part.start, part.length, part.format = start, length, style

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import keyword
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -56,7 +55,6 @@ _RULES = {
     ),
     "ptx": (r"(?P<comment>//.*)", r"(?P<string>\$\w+)", _MNEMONIC, r"(?P<builtin>%[\w.]+)"),
     "npu": (r"(?P<comment>(?:;|#|//).*)", _MNEMONIC),
-    "python": (r"(?P<comment>#.*)", _STRING, _words("keyword", " ".join(keyword.kwlist))),
 }
 _DIFF = r"(?P<good>^\+.*)|(?P<error>^-.*)|(?P<comment>^@@.*)"
 
@@ -69,6 +67,6 @@ def _pattern(language: str) -> re.Pattern[str]:
 
 
 def tokens(language: str, line: str) -> Iterator[tuple[int, int, str]]:
-    """The start, length and colour of each. `language` is a listing's key, "python" or "diff"."""
+    """The start, length and colour of each. `language` is a listing's key or "diff"."""
     for match in _pattern(language).finditer(line[:_LONGEST_LINE]):
         yield match.start(), match.end() - match.start(), match.lastgroup or "text"
