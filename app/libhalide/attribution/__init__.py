@@ -26,6 +26,7 @@ _UNKNOWN = MachineInstruction(0, "", None, False)
 class Attribution:
     def __init__(self, llvm_output: str, statement: Statement) -> None:
         """Both are from `Listings`."""
+        self.is_by_blocks = False  # there is no twin, so only the names of blocks tell
         before, _, rest = llvm_output.rpartition(_OPTIMISED)
         optimised, _, self._printed = rest.partition(_MACHINE)
         self._buffers = buffers_by_tag(optimised)
@@ -41,7 +42,8 @@ class Attribution:
             return [None] * len(decoded)
         if not self._machine:
             self._machine = machine_functions(self._printed, self._buffers)
-            self._twin = debug_lines(compile_twin(self.ir))
+            twin = compile_twin(self.ir)
+            self._twin, self.is_by_blocks = debug_lines(twin) if twin else {}, twin is None
         real = [one for one in decoded if not _is_padding(one)]
         machine = self._machine.get(function, [])
         if len(machine) != len(real):

@@ -7,14 +7,19 @@ nearly that of Halide's object. It never runs.
 from __future__ import annotations
 
 import re
+import resource
+import signal
+from types import ModuleType
 
 import llvmlite.binding as llvm
 
-from ...engine.ir.compiling import compiling
+from ...base.processes import ChildFailed
 from ...engine.runtime import disk_cache, jit
 from ...engine.runtime.isa import Isa
+from ..process import in_halide
 from .llvm_ir import LlvmIr
 
+_MOST_CPU_SECONDS = 20  # it takes about as long as Halide did, which may be minutes
 _FIRST_NUMBER = 10_000_000  # for our metadata: above all of Halide's
 _DEBUG_UNIT = """
 !llvm.dbg.cu = !{{!{0}}}
@@ -43,13 +48,26 @@ def with_debug_lines(ir: LlvmIr) -> str:
     return "\n".join(lines + added)
 
 
-@compiling()
-def compile_twin(ir: LlvmIr) -> bytes:
-    """With the passes that Halide runs."""
+def compile_twin(ir: LlvmIr) -> bytes | None:
+    """None where our LLVM fails, or takes too long."""
     text = with_debug_lines(ir)
     key = disk_cache.key_of("twin", str(llvm.llvm_version_info), text)
-    if cached := disk_cache.fetch(key):
-        return cached
+    if (object_code := disk_cache.fetch(key)) is None:
+        try:
+            object_code = in_halide(_compile, text, _MOST_CPU_SECONDS)
+        except ChildFailed as failure:
+            if failure.status != -signal.SIGXCPU:
+                return None
+            object_code = b""  # so that the next run does not wait again
+        disk_cache.store(key, object_code)
+    return object_code or None
+
+
+def _compile(hl: ModuleType, text: str, cpu_seconds: int) -> bytes:
+    """With the passes that Halide runs."""
+    resource.setrlimit(
+        resource.RLIMIT_CPU, (cpu_seconds, resource.getrlimit(resource.RLIMIT_CPU)[1])
+    )
     triple = _setting(r'target triple = "(.*)"', text)
     cpu, features = (
         _setting(rf'"halide_{name}", !"(.*)"', text) for name in ("mcpu_target", "mattrs")
@@ -61,9 +79,7 @@ def compile_twin(ir: LlvmIr) -> bytes:
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         builder = llvm.create_pass_builder(machine, tuning)
         builder.getModulePassManager().run(module, builder)
-        object_code = machine.emit_object(module)
-    disk_cache.store(key, object_code)
-    return object_code
+        return machine.emit_object(module)
 
 
 def _setting(pattern: str, text: str) -> str:

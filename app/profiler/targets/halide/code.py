@@ -79,7 +79,7 @@ class HalideCode:
     @cached_property
     def assembly(self) -> Disassembly:
         def locate(function: str, decoded: Sequence[iced.Instruction]) -> list[InstructionPlace]:
-            origins = self._attribution.origins(function, decoded)
+            origins = self.attribution.origins(function, decoded)
             self.origins |= {one.ip: o for one, o in zip(decoded, origins, strict=True) if o}
             return [self._place(origin) if origin else InstructionPlace() for origin in origins]
 
@@ -104,7 +104,7 @@ class HalideCode:
         return text
 
     def listings(self) -> dict[str, tuple[str, Text]]:
-        ir, text = self._attribution.ir, Text([], [])
+        ir, text = self.attribution.ir, Text([], [])
         for indices in ir.functions.values():
             for index in (*indices, indices.stop):
                 origin = ir.origins.get(index)
@@ -116,7 +116,7 @@ class HalideCode:
         }
 
     @cached_property
-    def _attribution(self) -> Attribution:
+    def attribution(self) -> Attribution:
         return Attribution(self._listings.llvm_output, self.statement)
 
     def _place(self, origin: Origin) -> InstructionPlace:

@@ -125,6 +125,14 @@ class HalideExecutable(NativeExecutable):
         return count_and_fill(self.analysis, rows, replay, threads)
 
     def explain(self, builder: RecordingBuilder, evidence: Evidence) -> None:
+        recording = builder.recording
+        recording.facts |= self.facts()
+        recording.notes += [note for note in self.further_notes if note not in recording.notes]
+        if self.analysis.attribution.is_by_blocks:
+            recording.notes.append(
+                "Instructions are placed only by the loop that holds them, as the finer method did"
+                " not finish. A Func with no loop of its own counts as its consumer."
+            )
         explain(builder, self.analysis, evidence)
 
     def facts(self) -> dict[str, str]:

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from lanescope.engine.sim.x86.calibration.host import load_machine
 from lanescope.engine.sim.x86.loading import CallSimulation
+from lanescope.libhalide.attribution import twin
 from lanescope.libhalide.installation import install_dir
 from lanescope.profiler.formats import validate
 from lanescope.profiler.options import Options
@@ -113,6 +114,14 @@ def test_instructions_lead_to_their_stage_loop_and_load(monkeypatch):
     assert {"first[x, y]", "vectorize(x, 8)"} <= exact
     assert not any("second" in text for text in exact)  # either of its two reads might be the one
     assert [func.share is None for func in recording.funcs] == [True, False, False]
+
+
+def test_without_the_twin_loops_still_tell_and_a_note_says_so(monkeypatch):
+    use_avx2(monkeypatch)
+    monkeypatch.setattr(twin, "with_debug_lines", lambda ir: "what our LLVM cannot read")
+    recording = record(everything(), "halide:sim:zen3")
+    assert max(recording.funcs, key=lambda func: func.share).name == "wave"
+    assert any("placed only by the loop" in note for note in recording.notes)
 
 
 def test_the_rules_read_halides_instructions(monkeypatch):
