@@ -24,7 +24,7 @@ from tests.support.halide_code import HEIGHT, WIDTH, call_for, everything
 
 
 def record(call, target="halide", **settings):
-    options = Options(target, runs=3, hurried=True, settings=settings)
+    options = Options(target, runs=3, is_quick=True, settings=settings)
     (recording,) = profile_calls([call.kept()], options).recordings
     validate(recording)
     return recording
@@ -37,7 +37,7 @@ def text_of(site):
 
 def run(tmp_path, text, target="halide"):
     (path := tmp_path / "script.py").write_text(text)
-    capture = run_program(Program.from_here(path), Options(target, runs=3, hurried=True))
+    capture = run_program(Program.from_here(path), Options(target, runs=3, is_quick=True))
     capture.check()
     (recording,) = capture.profile(False).recordings
     validate(recording)
@@ -69,7 +69,7 @@ def test_each_task_is_in_a_lane_and_each_allocation_is_counted(monkeypatch):
 @pytest.mark.parametrize("cores", [1, 3])
 def test_the_simulator_runs_async_and_repeats_itself(cores):
     call = everything()
-    executable = open_target(Options("halide", hurried=True)).compile(call, threads=2)
+    executable = open_target(Options("halide", is_quick=True)).compile(call, threads=2)
     loaded = executable.for_simulation(cores)
     simulation = CallSimulation(load_machine("zen3"), loaded)
     outcome = simulation.run()
