@@ -19,7 +19,7 @@ from ...engine.runtime import disk_cache
 from ...profiler.options import Progress
 from .diagnostics import CompileError, compile_error, link_error, undefined_symbols
 from .prebuilt import HIDDEN_INLINES, prebuilt
-from .project import Project, Unit
+from .project import Project, TranslationUnit
 from .texts import Texts, inside
 from .toolchain import HalideBuild, find_halide
 
@@ -47,7 +47,7 @@ class _Object(msgspec.Struct):
 
 
 class _Job(NamedTuple):
-    unit: Unit
+    unit: TranslationUnit
     flags: tuple[str, ...]  # those that a precompiled header must share
     names: set[str]  # of the headers that it may include
     included: set[Path]  # those of them that are the user's, and the source
@@ -138,7 +138,7 @@ class Builder:
         run(["ar", "rcs", archive, *(each for each in objects if isinstance(each, Path))])
         return str(archive)
 
-    def _job(self, unit: Unit, style: tuple[str, ...]) -> _Job:
+    def _job(self, unit: TranslationUnit, style: tuple[str, ...]) -> _Job:
         folders = [path for flag, path in unit.flags.folders if flag in ("-I", "-iquote")]
         names, included = self.texts.included_by(unit.source, filter(_is_users, folders))
         language = unit.flags.language

@@ -62,7 +62,7 @@ _MATHS = re.compile(r"(\w+)_f(?:16|32|64)")
 _CONSTANTS = {"inf": math.inf, "neg_inf": -math.inf, "nan": math.nan}
 
 
-class Scope(Protocol):
+class Resolver(Protocol):
     """Gives meaning to the names in an expression."""
 
     def reference(self, described: IRNode, args: tuple[Node, ...]) -> Node: ...
@@ -84,7 +84,7 @@ def is_builtin(extern: str) -> bool:
 class Expressions:
     """Builds a whole list of nodes. One with no site of its own gets the span that is current."""
 
-    def __init__(self, listed: Sequence[IRNode], scope: Scope, span: Span) -> None:
+    def __init__(self, listed: Sequence[IRNode], scope: Resolver, span: Span) -> None:
         self._listed, self._scope = listed, scope
         self._made: dict[int, Node] = {}
         for index, each in enumerate(listed):

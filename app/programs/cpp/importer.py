@@ -23,7 +23,7 @@ from ...halide.funcs.wrappers import is_plain_copy
 from . import messages as m
 from .expressions import Expressions, type_of
 from .locator import Locator
-from .naming import Names
+from .naming import CppNames
 
 _PYTHON_NAMES = {"in": "in_", "async": "async_"}
 _MAKERS = ("in", "clone_in", "rfactor")
@@ -39,7 +39,7 @@ class Importer:
 
     def __init__(self, dump: m.PipelineDump, locator: Locator) -> None:
         self._dump, self._locator = dump, locator
-        self.names = Names(dump, locator)
+        self.names = CppNames(dump, locator)
         self._dumps = {func.name: func for func in dump.funcs}
         self.funcs: dict[str, Function] = {}
         self.loops: dict[str, str] = {}  # our name for each of Halide's

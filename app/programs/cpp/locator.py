@@ -10,13 +10,13 @@ from typing import NamedTuple
 from ...base.source import Span
 from .declarations import Declaration, declarations
 from .line_table import LineTable
-from .messages import Sites
+from .messages import NewSites
 from .spans import expression_at, method_at
 from .texts import Texts
 from .tokens import Code
 
 
-class Place(NamedTuple):
+class TokenPlace(NamedTuple):
     code: Code
     index: int  # of a token
 
@@ -34,7 +34,7 @@ class Locator:
     def __init__(self, executable: Path, files: Collection[Path], texts: Texts, main: Path) -> None:
         self._executable, self._files, self._texts = executable, files, texts
         self._stacks: list[list[int]] = []
-        self._places: dict[int, Place | None] = {}
+        self._places: dict[int, TokenPlace | None] = {}
         self._spans: dict[tuple[int, str], Span | None] = {}
         self._codes: dict[Path, Code] = {}
         self._declared: dict[Code, list[Declared]] = {}
@@ -45,11 +45,11 @@ class Locator:
     def _lines(self) -> LineTable:
         return LineTable(self._executable, self._files)
 
-    def add(self, sites: Sites) -> None:
+    def add(self, sites: NewSites) -> None:
         self._stacks += sites.stacks
         self.unnamed.update(sites.unnamed)
 
-    def place(self, site: int) -> Place | None:
+    def place(self, site: int) -> TokenPlace | None:
         """In the innermost frame that is the user's own."""
         if site not in self._places:
             frames = self._stacks[site] if site >= 0 else []
@@ -58,7 +58,7 @@ class Locator:
                 code = self._code(point.file)
                 before = code.line(point.line).encode()[: point.byte].decode(errors="ignore")
                 index = code.index_at(point.line, len(before))
-                self._places[site] = None if index is None else Place(code, index)
+                self._places[site] = None if index is None else TokenPlace(code, index)
         return self._places[site]
 
     def expression(self, site: int, operator: str = "") -> Span | None:
@@ -79,7 +79,7 @@ class Locator:
         return self._declared[code]
 
     def named(
-        self, name: str, types: Collection[str], near: Place | None = None
+        self, name: str, types: Collection[str], near: TokenPlace | None = None
     ) -> Declared | None:
         """The declaration that gives its object this name."""
         codes = [near.code] if near else map(self._code, sorted(self._files))

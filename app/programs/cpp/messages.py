@@ -1,6 +1,6 @@
 """What the shim in resources/cpp says. Each message is one line of JSON, written as arrays.
 
-Everything goes by Halide's own names. A `site` is a number from `Sites`, or -1.
+Everything goes by Halide's own names. A `site` is a number from `NewSites`, or -1.
 """
 
 from __future__ import annotations
@@ -156,7 +156,7 @@ class Stretch(NamedTuple):
     size: int
 
 
-class Sites(_Tagged):
+class NewSites(_Tagged, tag="Sites"):
     stacks: list[list[int]]  # the next sites: offsets in the executable, innermost frame first
     unnamed: list[tuple[str, int]]  # the names that Halide made up, and where
 
@@ -230,7 +230,7 @@ class GeneratorDump(NamedTuple):
     ports: list[PortDump]
 
 
-class Generators(_Tagged):
+class GeneratorList(_Tagged, tag="Generators"):
     """The program has no `main`. It builds each Generator that it is then sent."""
 
     generators: list[GeneratorDump]
@@ -242,7 +242,7 @@ class GeneratorBuilt(_Tagged, tag="Built"):
     ports: list[tuple[str, str]]  # each one's name, and that of its parameter
 
 
-Message = Sites | PipelineDump | Called | Ran | Failed | Generators | GeneratorBuilt
+Message = NewSites | PipelineDump | Called | Ran | Failed | GeneratorList | GeneratorBuilt
 _DECODER: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from ...base.source import Span
 from ...halide.expressions.names import without_suffix
-from .locator import Declared, Locator, Place
+from .locator import Declared, Locator, TokenPlace
 from .messages import (
     FuncDump,
     FuncValue,
@@ -30,7 +30,7 @@ _TYPES = {  # by the letter that Halide's made-up names start with
 }
 
 
-class Names:
+class CppNames:
     """Our name for each of Halide's in one pipeline."""
 
     def __init__(self, dump: PipelineDump, locator: Locator) -> None:
@@ -71,7 +71,7 @@ class Names:
             return found.declaration.identifier
         return self._used_as.get(name) or self._assigned(name) or name
 
-    def _place_of(self, name: str) -> Place | None:
+    def _place_of(self, name: str) -> TokenPlace | None:
         return self._locator.place(self._locator.unnamed.get(name, -1))
 
     def _declared(self, name: str) -> Declared | None:
@@ -158,7 +158,7 @@ class Names:
             self._loops[name] = chosen
 
 
-def _constructs(place: Place) -> bool:
+def _constructs(place: TokenPlace) -> bool:
     call = method_at(*place)
     return bool(call and place.code[call[0]] in ("Func", "Var", "RVar", "RDom", "ImageParam"))
 

@@ -60,15 +60,17 @@ class Flags(NamedTuple):
         )
 
 
-class Unit(NamedTuple):
+class TranslationUnit(NamedTuple):
     source: Path
     flags: Flags
 
 
 class Project(NamedTuple):
-    units: list[Unit]
+    units: list[TranslationUnit]
     link: tuple[str, ...]
-    others: list[Unit]  # the rest of the CMake project, which may define what `units` lack
+    others: list[
+        TranslationUnit
+    ]  # the rest of the CMake project, which may define what `units` lack
 
 
 class _Entry(msgspec.Struct):
@@ -136,9 +138,9 @@ def project_of(sources: Sequence[Path], flags: Sequence[str], folder: Path) -> P
     listed = {path: by_file.get(os.path.realpath(path)) for path in sources}
     first = listed[sources[0]]
 
-    def unit(source: Path, entry: _Entry | None) -> Unit:
+    def unit(source: Path, entry: _Entry | None) -> TranslationUnit:
         found = parse_flags(entry.words[1:], Path(entry.directory)) if entry else Flags()
-        return Unit(source, found._replace(link=()).plus(own))
+        return TranslationUnit(source, found._replace(link=()).plus(own))
 
     units = [unit(path, entry or first) for path, entry in listed.items()]
     target = first and first.target

@@ -6,7 +6,7 @@ import contextlib
 import sys
 import tempfile
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -51,8 +51,8 @@ def generator_settings(
         if _has_main(executable):
             return {}
         with Connection([executable], None, {}) as connection:
-            found = (each for each in connection.messages() if isinstance(each, m.Generators))
-            generators = next(found, m.Generators([])).generators
+            found = (each for each in connection.messages() if isinstance(each, m.GeneratorList))
+            generators = next(found, m.GeneratorList([])).generators
     return {each.name: settings_of(each) for each in generators}
 
 
@@ -132,7 +132,7 @@ class _Observer:
 
     def _take(self, message: m.Message, connection: Connection) -> None:
         match message:
-            case m.Sites():
+            case m.NewSites():
                 self._locator.add(message)
             case m.PipelineDump(number):
                 self._pipelines[number] = CppPipeline(
@@ -149,15 +149,14 @@ class _Observer:
             case m.Failed(text, site):
                 cause = text.strip().removeprefix("Error:").strip()
                 self._failure = HalideError(cause, self._locator.expression(site))
-            case m.Generators(generators):
+            case m.GeneratorList(generators):
                 self._plan(generators)
                 self._order_next(connection)
             case m.GeneratorBuilt(ports):
                 order = self._orders.pop(0)
                 self._ports[order.arguments.name] = [name for name, _ in ports]
                 self._order_next(connection)
-                call = self._pipelines.popitem()[1].estimated_call(order.arguments, ports)
-                self._add(self._scheduled(call))
+                self._add_estimated(self._pipelines.popitem()[1], order.arguments, ports)
 
     def _begin(self, called: m.Called, connection: Connection) -> None:
         if (pipeline := self._pipelines.get(called.pipeline)) is None:
@@ -205,8 +204,18 @@ class _Observer:
             outputs = tuple(pipeline.dump.outputs)
             if outputs not in self._called and pipeline.can_be_estimated():
                 self._called.add(outputs)
-                call = pipeline.estimated_call(GeneratorArguments(pipeline.name, None))
-                self._add(self._scheduled(call))
+                self._add_estimated(pipeline, GeneratorArguments(pipeline.name, None))
+
+    def _add_estimated(
+        self,
+        pipeline: CppPipeline,
+        arguments: GeneratorArguments,
+        ports: Sequence[tuple[str, str]] = (),
+    ) -> None:
+        try:
+            self._add(self._scheduled(pipeline.estimated_call(arguments, ports)))
+        except LanescopeError as error:  # the others are still profiled
+            self._failure = self._failure or error
 
     def _plan(self, generators: list[m.GeneratorDump]) -> None:
         self._session.generators = {each.name: settings_of(each) for each in generators}

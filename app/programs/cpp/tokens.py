@@ -31,7 +31,7 @@ _TEMPLATES = re.compile(r"Buffer|\w*(Param|Input|Output)|Generator|vector|array|
 _IN_TEMPLATES = ("::", ",", "*", "&", "[", "]", "-")
 
 
-class Token(NamedTuple):
+class CppToken(NamedTuple):
     kind: Kind
     text: str
     offset: int
@@ -41,10 +41,10 @@ class Token(NamedTuple):
         return self.offset + len(self.text)
 
 
-def tokenize(text: str) -> Iterator[Token]:
+def tokenize(text: str) -> Iterator[CppToken]:
     """All but white space. A preprocessor line is one token. Unfinished text is no error."""
     for found in _TOKEN.finditer(text):
-        yield Token(cast(Kind, found.lastgroup), found[0], found.start())
+        yield CppToken(cast(Kind, found.lastgroup), found[0], found.start())
 
 
 class Code:
@@ -152,7 +152,7 @@ class Code:
             if self[index] == ">>":
                 offset = self.tokens[index].offset
                 self.tokens[index : index + 1] = [
-                    Token("punctuation", ">", offset + each) for each in (0, 1)
+                    CppToken("punctuation", ">", offset + each) for each in (0, 1)
                 ]
             if self[index] == "<":
                 open_ones.append(index)
