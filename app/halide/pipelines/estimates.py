@@ -54,7 +54,8 @@ def _fixed_region(func: FuncDef, slot: BufferSlot) -> Partial:
     region = _region(slot, estimated=False)
     for bound in func.bounds:
         if (extent := _number(bound.extent)) is not None:
-            region[func.args.index(bound.var)] = _number(bound.min) or 0, extent
+            d = func.args.index(bound.var)
+            region[d] = _number(bound.min, slot.constraint(d, "min")) or 0, extent
     return region
 
 
