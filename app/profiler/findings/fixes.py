@@ -113,7 +113,7 @@ def readable(directives: Sequence[Directive], funcs: Iterable[FuncDef]) -> list[
     for directive in directives:
         for value in (FuncArg(directive.func), *directive.values()):
             match value:
-                case FuncArg(key):
+                case FuncArg(key) | BufferArg(key, int()):
                     known[FuncArg(key)] = re.sub(r"\W", "_", labels.get(key, key))
                 case LoopArg(name):
                     known[value] = variable_label(name, 0) if "$" in name else name

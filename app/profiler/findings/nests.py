@@ -44,6 +44,11 @@ class Access(NamedTuple):
     is_store: bool
 
     @property
+    def buffer(self) -> str:
+        """The name of its Func or input."""
+        return self.storage.func or self.storage.name
+
+    @property
     def element(self) -> Expr:
         return element_index(self.storage, self.coordinates).plain
 

@@ -101,11 +101,11 @@ def test_reports_and_saved_profiles_hold_findings_and_the_floor(case):
 
 
 def rule(name, *costs_by_line):
-    leads = [
+    drafts = [
         FindingDraft(Site(Span("a.py", line, 0, line, 1)), cost, "message", f"{cost}", "advice")
         for line, cost in costs_by_line
     ]
-    return SimpleNamespace(RULE=name, find=lambda run: leads)
+    return SimpleNamespace(RULE=name, find=lambda run: drafts)
 
 
 def test_leads_of_a_line_add_up_and_cheap_findings_are_left_out():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from ....engine.ir.expr import Op
 from ....engine.ir.pipeline import FuncDef, LoopKind
@@ -10,7 +10,7 @@ from ....engine.ir.stmt import For
 from ....schedule.directive import LoopArg
 from ...recording import Fix
 from ..fixes import Steps, can_name, fix, steps
-from ..nests import Nest, trips
+from ..nests import Nest, level, trips
 from .run import CpuRun
 
 STRIP = 32  # rows
@@ -73,3 +73,24 @@ def vectorized_anew(run: CpuRun, func: FuncDef) -> Steps:
         return steps(func)
     lanes = run.lanes_for(min(func.types, key=lambda type: type.bytes))
     return steps(func).vectorize(LoopArg(func.args[0]), lanes)
+
+
+def ways_to_store(run: CpuRun, func: FuncDef, hosts: list[Nest]) -> Iterator[Fix]:
+    """For a Func that is inlined in the `hosts`."""
+    subject = vectorized_anew(run, func)
+    shared = (
+        [loop for loop in hosts[0].loops if all(loop in h.loops for h in hosts)] if hosts else []
+    )
+    if usable := usable_loops(shared):
+        outer, inner = usable[0], usable[min(1, len(usable) - 1)]
+        if inner is not usable[-1] and inner.kind is LoopKind.SERIAL and len(usable) > 2:
+            stored = subject.store_at(*level(outer, run.nests))
+            yield fix("Keep a sliding window of it", stored.compute_at(*level(inner, run.nests)))
+        elif not outer.is_reduction and trips(outer) > STRIP and len(usable) > 1:
+            yield window_in_strips(run, outer, subject)
+        place = level(outer, run.nests)
+        yield fix("Compute it at its consumer's outer loop", subject.compute_at(*place))
+    root = subject.compute_root()
+    yield fix(
+        "Compute it at the root", root.parallel(LoopArg(func.args[-1])) if func.args[1:] else root
+    )

@@ -14,6 +14,7 @@ from ..nests import Access
 from .run import CpuRun, Line
 
 _MOVE = re.compile(r"v?mov(?:[au]p[sd]|dq[au]\d*|s[sd]|[dq])?$")
+_LANE_MOVE = re.compile(r"v?(?:pextr[bwdq]|pinsr[bwdq]|(?:extract|insert)\w+|mov[dq]|punpcklqdq)$")
 _VECTOR_BYTES = 16
 _MOST_NAMED = 3
 
@@ -22,6 +23,11 @@ def is_whole_vector_access(line: Line) -> bool:
     """A load or store that dense data would need too."""
     one = line.decoded
     return _touches_memory(line) and MemorySizeExt.size(one.memory_size) >= _VECTOR_BYTES
+
+
+def is_lane_move(line: Line) -> bool:
+    """It takes a vector apart, or puts one together."""
+    return _LANE_MOVE.match(line.mnemonic) is not None
 
 
 def stack_move(line: Line) -> tuple[int, bool] | None:
@@ -48,7 +54,7 @@ def lane_work(run: CpuRun, within: str, accesses: Sequence[Access]) -> list[Line
         spans.add(access.site.span)
         indexing = postorder(access.coordinates, enter=lambda e: e.op is not Op.LOAD)
         spans |= {e.site.span for e in indexing if e.site and e.site.span and not e.reads}
-    buffers = {access.storage.func or access.storage.name for access in accesses}
+    buffers = {access.buffer for access in accesses}
     return [
         line
         for line in run.lines(within)

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from ....base.source import Site
 from ....engine.ir.pipeline import FuncDef, LoopKind
 from ....engine.ir.stmt import Produce
-from ....schedule.directive import LoopArg
 from ...recording import Fix
 from ..drafts import WORTH_A_LOOK, FindingDraft
 from ..fixes import fix, steps
@@ -30,7 +29,8 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
             continue
         if row.inlined:
             hosts = [nest for nest in run.hot_nests if name in operations_of(nest)]
-            share, offered = _arithmetic_share(run, func, hosts), _stored(run, func, hosts)
+            share = _arithmetic_share(run, func, hosts)
+            offered = directives.ways_to_store(run, func, hosts)
             where = f"It is inlined in {', '.join(dict.fromkeys(f'`{n.name}`' for n in hosts))}"
             advice, span = "Store it: compute it at a loop of its consumer.", func.span
         else:
@@ -62,26 +62,6 @@ def _arithmetic_share(run: CpuRun, func: FuncDef, hosts: list[Nest]) -> float:
         saved = operations[func.name] - _STORED_COST * uses * width
         share += run.shares[host] * max(0, saved) / (sum(operations.values()) + moves)
     return share
-
-
-def _stored(run: CpuRun, func: FuncDef, hosts: list[Nest]) -> Iterator[Fix]:
-    subject = directives.vectorized_anew(run, func)
-    shared = (
-        [loop for loop in hosts[0].loops if all(loop in h.loops for h in hosts)] if hosts else []
-    )
-    if usable := directives.usable_loops(shared):
-        outer, inner = usable[0], usable[min(1, len(usable) - 1)]
-        if inner is not usable[-1] and inner.kind is LoopKind.SERIAL and len(usable) > 2:
-            stored = subject.store_at(*level(outer, run.nests))
-            yield fix("Keep a sliding window of it", stored.compute_at(*level(inner, run.nests)))
-        elif not outer.is_reduction and trips(outer) > directives.STRIP and len(usable) > 1:
-            yield directives.window_in_strips(run, outer, subject)
-        place = level(outer, run.nests)
-        yield fix("Compute it at its consumer's outer loop", subject.compute_at(*place))
-    root = subject.compute_root()
-    yield fix(
-        "Compute it at the root", root.parallel(LoopArg(func.args[-1])) if func.args[1:] else root
-    )
 
 
 def _moved_out(run: CpuRun, func: FuncDef, own: list[Nest]) -> Iterator[Fix]:

@@ -53,6 +53,10 @@ class Sites:
         # Halide gives an allocation the name of an earlier one whose stack space it takes over.
         if name not in self._inputs and not any(name in _buffers(each) for each in _near(node)):
             return None
+        return self.buffer_name(name)
+
+    def buffer_name(self, name: str) -> str:
+        """Our name for the Func or the input that one of Halide's buffers holds."""
         return self._inputs.get(name) or self.func(func_of(name))
 
     def loop(self, node: Node) -> str | None:

@@ -1,0 +1,62 @@
+"""A bound is tested in every vector of a loop, and not only in the last."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from iced_x86 import FlowControl
+
+from ....engine.ir.pipeline import LoopKind
+from ....schedule.directive import EnumArg
+from ..cpu.instructions import census, is_whole_vector_access, share_of
+from ..cpu.run import Line
+from ..drafts import FindingDraft
+from ..fixes import can_name, fix
+from ..nests import shown, trips
+from .run import HalideRun
+
+RULE = "masked-vectors"
+
+_MOSTLY = 0.5
+_UNMASKED = 0.5  # of the time: what plain loads and stores would still cost
+
+
+def find(run: HalideRun) -> Iterator[FindingDraft]:
+    for nest in run.hot_nests:
+        lanes = nest.innermost(LoopKind.VECTORIZED)
+        stores = [store for store in run.stores_of(nest) if store.is_predicated]
+        part, work = run.part_of(nest, stores), list(filter(_tests_lanes, run.lines_of(stores)))
+        if lanes is None or part <= _MOSTLY or not work:
+            continue
+        moving = {var for at in nest.accesses[-1].coordinates[:1] for var in at.free}
+        loops = (loop for loop in nest.own_loops if loop.var in moving and can_name(loop))
+        forbidden = [loop for loop in loops if loop.partition == "never"]
+        site, fixes, condition = lanes.site, [], nest.definition.predicate
+        if condition is not None:
+            site, reason = condition.site or site, "a `where` limits its domain"
+            advice = "Give the RDom bounds that need no `where`, or move the test into a `select`."
+        elif forbidden:
+            reason, advice = "the schedule forbids partitioning it", "Let the loop be partitioned."
+            auto = EnumArg("Partition", "Auto")
+            fixes = [fix("Partition the loop", *(nest.steps.partition(e, auto) for e in forbidden))]
+        else:
+            reason = "Halide found no long range of it without a tail"
+            advice = "Use vectors that divide the loop's extent, or another tail strategy."
+        yield FindingDraft(
+            site,
+            share_of(work) * _UNMASKED,
+            f"{shown(lanes)} tests its bounds in {part:.0%} of its vectors: {reason}",
+            f"In {nest.title}, {census(work)} load and store the {trips(lanes)} lanes under a"
+            f" mask: {share_of(work):.0%} of the run.",
+            advice,
+            fixes,
+        )
+
+
+def _tests_lanes(line: Line) -> bool:
+    """AVX2 has masks for elements of 32 and 64 bits. Narrower ones get a branch each."""
+    return (
+        "maskmov" in line.mnemonic
+        or line.decoded.flow_control == FlowControl.CONDITIONAL_BRANCH
+        or (bool(line.buffer) and not is_whole_vector_access(line))
+    )
