@@ -14,7 +14,7 @@ class Meaning(NamedTuple):
     name: str
 
 
-class Scope(NamedTuple):
+class FrameNote(NamedTuple):
     """One call of one of the program's functions, at one moment."""
 
     file: str
@@ -31,4 +31,4 @@ class Edit(NamedTuple):
     func: str
     origin: Span  # where the Func was made
     is_compiled: bool
-    stack: tuple[Scope, ...]  # the outermost first
+    stack: tuple[FrameNote, ...]  # the outermost first

@@ -26,7 +26,7 @@ from ..schedule.apply import Objects
 from ..schedule.files import ScheduleFile
 from ..schedule.registry import REPLACED
 from .captured import CapturedPipeline, loop_nest_of, quietly
-from .changes import Change, ProgramCheck, with_plain_loop_names
+from .changes import ProgramCheck, ScheduleChange, with_plain_loop_names
 from .dry_run import dry_run
 from .idioms import shortened
 from .new_schedule import globals_of
@@ -53,7 +53,7 @@ def write_schedule(capture: Capture, call: Call, file: Path, options: Options) -
         made = {each.makes for each in own.schedule} - {""}
         old = (each for each in own.schedule if each.name in REPLACED or each.func in made)
         added = shortened(with_plain_loop_names(new, own, {}))
-        change = Change(tuple(added), frozenset(each.span for each in old if each.span))
+        change = ScheduleChange(tuple(added), frozenset(each.span for each in old if each.span))
         writer = SourceWriter(capture, own)
         written = writer.write(change, tidies=True)
         if not written.edit.diff():

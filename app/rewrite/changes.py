@@ -36,7 +36,7 @@ _Part = TypeVar("_Part", bound=Argument | tuple[Argument, ...] | None)
 
 
 @dataclass(frozen=True)
-class Change:
+class ScheduleChange:
     added: tuple[Directive, ...] = ()
     dropped: frozenset[Span] = frozenset()  # all the directives that were called from these
 
@@ -46,7 +46,9 @@ class Change:
     def made_to(self, pipeline: CapturedPipeline) -> Call:
         return pipeline.call.rescheduled([*self.kept_of(pipeline.schedule), *self.added])
 
-    def seen_by(self, other: CapturedPipeline, own: CapturedPipeline, is_shared: bool) -> Change:
+    def seen_by(
+        self, other: CapturedPipeline, own: CapturedPipeline, is_shared: bool
+    ) -> ScheduleChange:
         """For another pipeline, which may have some of the same Funcs.
 
         With `is_shared`, the new lines also run when that one is built, on its like Funcs.
@@ -79,7 +81,7 @@ class ProgramCheck:
         """Of its own call."""
         return self._check((self._own.call,)).expected_outputs(self._own.call)
 
-    def problem_with(self, change: Change, is_shared: bool) -> str | None:
+    def problem_with(self, change: ScheduleChange, is_shared: bool) -> str | None:
         """The caller compares the outputs of its own call."""
         try:
             for calls, directives in self._reached(change, is_shared):
@@ -90,7 +92,7 @@ class ProgramCheck:
             return error.cause
         return None
 
-    def problem_in_calls(self, change: Change, is_shared: bool) -> str | None:
+    def problem_in_calls(self, change: ScheduleChange, is_shared: bool) -> str | None:
         """Only in the calls that the program made, each of which is run."""
         try:
             for calls, directives in self._reached(change, is_shared):
@@ -104,17 +106,19 @@ class ProgramCheck:
             return error.cause
         return None
 
-    def names_reached(self, change: Change, is_shared: bool) -> set[str]:
+    def names_reached(self, change: ScheduleChange, is_shared: bool) -> set[str]:
         return {calls[0].name for calls, _ in self._reached(change, is_shared)}
 
     def _about(self, call: Call, problem: str) -> str:
         return f"for the pipeline {call.name}, " * (call.name != self._own.call.name) + problem
 
     def _reached(
-        self, change: Change, is_shared: bool
+        self, change: ScheduleChange, is_shared: bool
     ) -> list[tuple[tuple[Call, ...], list[Directive]]]:
         """The calls that it changes, each group with its new schedule."""
-        alike: dict[tuple[object, Change, tuple[Directive, ...]], list[Call]] = defaultdict(list)
+        alike: dict[tuple[object, ScheduleChange, tuple[Directive, ...]], list[Call]] = defaultdict(
+            list
+        )
         for call, pipeline in self._pipelines.items():
             try:
                 is_own = pipeline is self._own

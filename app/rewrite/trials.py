@@ -17,7 +17,7 @@ from ..profiler.target_table import HALIDE_TARGET, traits_of
 from ..profiler.targets import open_target
 from ..programs.capture import Capture
 from .captured import CapturedPipeline, quietly
-from .changes import Change, ProgramCheck
+from .changes import ProgramCheck, ScheduleChange
 from .results import Attempt, FixTrial, Measurement
 from .source import SourceWriter
 
@@ -80,7 +80,7 @@ class _Bench:
                 raise LanescopeError(
                     f"the directive at {directive.span} has to be taken out by hand"
                 )
-        change = Change(tuple(fix.directives), frozenset(fix.drops))
+        change = ScheduleChange(tuple(fix.directives), frozenset(fix.drops))
         fixed = change.made_to(self.pipeline)
         written = self._writer.write(change)
         self._writer.check(written, change)
@@ -103,7 +103,7 @@ class _Judge:
         pipeline = self._bench.pipeline
         new = Contender(self.target, fixed)
         # Both versions reach the target the same way, so that only the fix differs.
-        old = self._old = self._old or Contender(self.target, Change().made_to(pipeline))
+        old = self._old = self._old or Contender(self.target, ScheduleChange().made_to(pipeline))
         expected = self._bench.check.expected_outputs() if fixed.is_in_place else old.outputs()
         check = compare_outputs(expected, new.outputs(), computes_with_floats(fixed.pipeline))
         found.outputs, found.detail = check.verdict, check.detail

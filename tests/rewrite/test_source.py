@@ -11,9 +11,9 @@ from lanescope.profiler.findings.fixes import Steps
 from lanescope.profiler.options import Options
 from lanescope.programs import Program, run_program
 from lanescope.rewrite.captured import CapturedPipeline
-from lanescope.rewrite.changes import Change
+from lanescope.rewrite.changes import ScheduleChange
 from lanescope.rewrite.source import SourceWriter
-from lanescope.rewrite.source.python import Python
+from lanescope.rewrite.source.python import PythonLanguage
 from lanescope.rewrite.source.removal import Removal
 from lanescope.schedule.directive import FuncArg, LoopArg
 
@@ -32,7 +32,7 @@ def written(tmp_path):
             (tmp_path / f"{name}.py").write_text(textwrap.dedent(other))
         capture = run_program(Program(path), Options(target, runs=1), timed=target != "cpu")
         capture.check()
-        change = Change(tuple(directive for each in steps for directive in each.directives))
+        change = ScheduleChange(tuple(directive for each in steps for directive in each.directives))
         with capture.surroundings():
             writer = SourceWriter(capture, CapturedPipeline(capture.calls[0]))
             result = writer.write(change)
@@ -66,8 +66,8 @@ def under_halide(path):
 def test_a_directive_is_taken_out_of_its_chain(text, expected):
     before = text[: text.index("unroll(x)")].split("\n")
     span = Span("a.py", len(before), len(before[-1]), len(before), len(before[-1]) + 9)
-    source = Python.parse("a.py", text)
-    assert source.spliced(Removal(Python(None, None), source, [span]).splices()) == expected
+    source = PythonLanguage.parse("a.py", text)
+    assert source.spliced(Removal(PythonLanguage(None, None), source, [span]).splices()) == expected
 
 
 def test_realize_is_parted_from_the_directives_before_it(written):

@@ -14,7 +14,7 @@ from itertools import islice
 from types import FrameType, ModuleType
 
 from ... import halide as hl
-from ...base.scopes import Edit, Meaning, Scope
+from ...base.scopes import Edit, FrameNote, Meaning
 from ...base.user_files import file_of, is_users_file
 from ...halide.expressions import edits
 from ...halide.funcs.function import Function, watchers
@@ -55,7 +55,7 @@ class ScopeNotes:
         origin = function.created_at
         self._notes.append(Edit(edits.latest, function.name, origin, is_compiled, tuple(stack)))
 
-    def _scope(self, frame: FrameType) -> Scope:
+    def _scope(self, frame: FrameType) -> FrameNote:
         names: dict[str, Meaning] = {}
         pending = [*{**frame.f_globals, **frame.f_locals}.items()]
         pending = [(name, value) for name, value in pending if str(name).isidentifier()]
@@ -69,7 +69,7 @@ class ScopeNotes:
                 else:
                     pending += _parts(text, value)
         is_module = frame.f_code.co_name == "<module>"
-        return Scope(frame.f_code.co_filename, frame.f_lineno, frame.f_lasti, names, is_module)
+        return FrameNote(frame.f_code.co_filename, frame.f_lineno, frame.f_lasti, names, is_module)
 
 
 def _users_frames() -> list[FrameType]:

@@ -16,7 +16,7 @@ from ...profiler.targets import open_target
 from ...programs.capture import Capture
 from ...schedule.directive import Directive
 from ..captured import CapturedPipeline, quietly
-from ..changes import Change
+from ..changes import ScheduleChange
 from ..results import MenuEntry
 from ..source import SourceWriter
 from .candidates import candidates_for
@@ -33,10 +33,12 @@ def menu_entries(
     call, definition = _find(capture, options.pipeline, func)
     pipeline, target = CapturedPipeline(call), open_target(options)
     writer, context = SourceWriter(capture, pipeline), MenuContext(pipeline, target)
-    writer.write(Change((Directive("compute_root", definition.key),)))  # or say why it has no name
+    writer.write(
+        ScheduleChange((Directive("compute_root", definition.key),))
+    )  # or say why it has no name
     others = [CapturedPipeline(e) for e in capture.calls if e.name != call.name and not e.refusal]
     for group, directives in candidates_for(context, pipeline.functions[definition.key], loop):
-        change = Change(directives)
+        change = ScheduleChange(directives)
         try:
             with quietly():
                 written = writer.write(change)

@@ -1,5 +1,5 @@
 """Writes a change of schedule into the program's own Python or C++, without running it."""
 
-from .writer import SourceWriter, Written
+from .writer import SourceWriter, WrittenChange
 
-__all__ = ["SourceWriter", "Written"]
+__all__ = ["SourceWriter", "WrittenChange"]

@@ -16,13 +16,13 @@ from ...programs.cpp import run
 from ...schedule.directive import FuncArg, LoopArg
 from ...schedule.syntax import CppSyntax, Syntax
 from ..captured import is_unnamed
-from ..changes import Change
+from ..changes import ScheduleChange
 from . import cpp_statements
-from .cpp_names import Variables
+from .cpp_names import CppVariables
 from .cpp_places import places_in
-from .language import FINDER, Language
-from .places import Place
-from .statements import Source, Splice, Statement
+from .language import FINDER, SourceLanguage
+from .places import InsertionPoint
+from .statements import SourceFile, SourceStatement, Splice
 from .wording import Wording
 
 _FINDER = f"""\
@@ -58,21 +58,21 @@ _NOT_ON_OUTPUTS = (
 )
 
 
-class Cpp(Language):
+class CppLanguage(SourceLanguage):
     empty_block, reserved, has_namesakes = "{}", frozenset[str](), True
     parse = staticmethod(cpp_statements.parse)
 
     @lazy
-    def _variables(self) -> Variables:
-        return Variables(self.capture.sources, self.pipeline)
+    def _variables(self) -> CppVariables:
+        return CppVariables(self.capture.sources, self.pipeline)
 
-    def places(self) -> list[Place]:
+    def places(self) -> list[InsertionPoint]:
         return places_in(self, self._variables)
 
-    def syntax(self, place: Place, taken: set[str]) -> tuple[Syntax, str]:
+    def syntax(self, place: InsertionPoint, taken: set[str]) -> tuple[Syntax, str]:
         return CppSyntax(place.module), ""
 
-    def finished(self, line: str, place: Place) -> str:
+    def finished(self, line: str, place: InsertionPoint) -> str:
         outputs = (place.names.get(FuncArg(self.pipeline.keys[f])) for f in self.pipeline.outputs)
         if place.generator is None:
             return line
@@ -107,7 +107,7 @@ class Cpp(Language):
         joined = " && ".join(f"({t})" if "||" in t and len(tests) > 1 else t for t in tests)
         return [f"if ({joined}) {{", *(step + line for line in lines), "}"]
 
-    def needs_statement(self, block: Sequence[Statement]) -> bool:
+    def needs_statement(self, block: Sequence[SourceStatement]) -> bool:
         return (
             block[0].is_inline and block[0].parent is not None and block[0].parent.kind != "scope"
         )
@@ -116,7 +116,7 @@ class Cpp(Language):
         found = _DECLARATION.fullmatch(code)
         return re.findall(r"\w+", found[1] or found[2]) if found else []
 
-    def finder(self, source: Source, place: Place) -> list[Splice]:
+    def finder(self, source: SourceFile, place: InsertionPoint) -> list[Splice]:
         """Before the function or the class that the lines are in, and the comment on that."""
         around = [place.statement, *place.statement.ancestors()][:-1]
         top = next(s for s in reversed(around) if not source.code_of(s).startswith("namespace"))
@@ -152,17 +152,17 @@ class Cpp(Language):
         )
         if not variable or statement.start != start or statement.is_inline:
             return None
-        line = f"{variable[1]} = {Variables.prefix_in(source, statement)}Func({given});"
+        line = f"{variable[1]} = {CppVariables.prefix_in(source, statement)}Func({given});"
         return Splice(start, start, f"{line}\n{source.indent_at(start)}")
 
-    def vector_width(self, syntax: Syntax, place: Place, variable: str, type: Type) -> str:
+    def vector_width(self, syntax: Syntax, place: InsertionPoint, variable: str, type: Type) -> str:
         target = syntax.call("get_jit_target_from_environment") + "."
         owner = target if place.generator is None else place.generator
         return (
             f"const int {variable} = {owner}natural_vector_size<{CppSyntax().scalar_type(type)}>();"
         )
 
-    def check(self, texts: dict[str, str], wording: Wording | None, change: Change) -> None:
+    def check(self, texts: dict[str, str], wording: Wording | None, change: ScheduleChange) -> None:
         """It is compiled and linked."""
         program = self.capture.program
         try:

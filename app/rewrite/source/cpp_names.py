@@ -15,7 +15,7 @@ from ...programs.cpp.tokens import Code
 from ...schedule.directive import BufferArg, FuncArg, LoopArg, ParamArg
 from ...schedule.names import Named
 from ..captured import CapturedPipeline
-from .statements import Source, Statement
+from .statements import SourceFile, SourceStatement
 
 _FUNC_TYPES = ("Func", "auto", "Output", "GeneratorOutput")
 _ARGUMENT_TYPES = ("Param", "ImageParam", "Input", "GeneratorInput")
@@ -27,7 +27,7 @@ class _Variable(NamedTuple):
     subscript: str = ""  # such as "[2]"
 
 
-class Variables:
+class CppVariables:
     def __init__(self, sources: Mapping[str, str], pipeline: CapturedPipeline) -> None:
         self._pipeline = pipeline
         self._codes = {file: Code(file, text) for file, text in sources.items()}
@@ -44,7 +44,7 @@ class Variables:
                     self._funcs[variable] = made
 
     @staticmethod
-    def prefix_in(source: Source, statement: Statement) -> str:
+    def prefix_in(source: SourceFile, statement: SourceStatement) -> str:
         """What must stand before Halide's names."""
         is_open = re.search(r"using\s+namespace\s+Halide\s*;", source.code[: statement.start])
         return "" if is_open or is_in_generator(source, statement) else "Halide::"
@@ -215,6 +215,6 @@ class Variables:
         return {}
 
 
-def is_in_generator(source: Source, statement: Statement) -> bool:
+def is_in_generator(source: SourceFile, statement: SourceStatement) -> bool:
     heads = (source.code_of(s).partition("{")[0] for s in statement.ancestors() if s.parent)
     return any(re.search(r"\bGenerator\s*<|::\s*(schedule|generate)\s*\(", head) for head in heads)

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from ...halide.funcs.function import Function
 from ...halide.funcs.graph import producers_first
-from .cpp_names import Variables, is_in_generator
-from .language import Language
-from .places import Place, climbed
-from .statements import Source, Statement
+from .cpp_names import CppVariables, is_in_generator
+from .language import SourceLanguage
+from .places import InsertionPoint, climbed
+from .statements import SourceFile, SourceStatement
 
 _COMPILES = re.compile(r"[.>]\s*(realize|compile_\w+|infer_input_bounds)\s*\(")
 
@@ -23,12 +23,12 @@ class _Step(NamedTuple):
 
     function: Function
     order: int  # of a directive; 0 for a definition
-    source: Source
-    statement: Statement
+    source: SourceFile
+    statement: SourceStatement
     offset: int
 
 
-def places_in(language: Language, variables: Variables) -> list[Place]:
+def places_in(language: SourceLanguage, variables: CppVariables) -> list[InsertionPoint]:
     steps = list(_steps(language))
     outputs = [s for s in steps if s.function in language.pipeline.outputs and not s.order]
     latest = max(steps, key=lambda step: step.order, default=None)
@@ -50,7 +50,7 @@ def places_in(language: Language, variables: Variables) -> list[Place]:
         )
         ending = [] if inside else [(source, _last_of(source, method))]
         anchors = [*inside, *ending, *anchors * scheduled_elsewhere]
-    found: dict[Statement, Place] = {}
+    found: dict[SourceStatement, InsertionPoint] = {}
     for source, statement in anchors:
         compiles = _COMPILES.search(source.code, statement.start, statement.scope.end)
         limit = compiles.start() if compiles else None
@@ -64,14 +64,16 @@ def places_in(language: Language, variables: Variables) -> list[Place]:
         offset = after.start if is_before else after.end
         names, namesakes = variables.names_at(source.file, offset - (after.kind == "gap"))
         ready = _ready(language, steps, after, bool(schedule and after.scope is schedule[1]))
-        place = found[after] = Place(source, after, names, ready, tests, is_before, is_shared=True)
+        place = found[after] = InsertionPoint(
+            source, after, names, ready, tests, is_before, is_shared=True
+        )
         place.module, place.namesakes = variables.prefix_in(source, after), namesakes
         place.generator = "" if is_in_generator(source, after) else None
         place.avoid_branches([step.offset for step in own], limit, language.pipeline)
     return list(found.values())
 
 
-def _steps(language: Language) -> Iterator[_Step]:
+def _steps(language: SourceLanguage) -> Iterator[_Step]:
     for function in language.pipeline.keys:
         spans = [(stage.span, 0) for stage in function.written]
         for span, order in (*spans, *((c.span, c.order) for c in function.directives)):
@@ -83,7 +85,9 @@ def _steps(language: Language) -> Iterator[_Step]:
                     yield _Step(function, order, source, statement, offset)
 
 
-def _schedule_method(language: Language, output: _Step) -> tuple[Source, Statement] | None:
+def _schedule_method(
+    language: SourceLanguage, output: _Step
+) -> tuple[SourceFile, SourceStatement] | None:
     """That of the Generator which defines the output."""
     source, method = output.source, output.statement.scope
     if not is_in_generator(source, output.statement):
@@ -101,16 +105,16 @@ def _schedule_method(language: Language, output: _Step) -> tuple[Source, Stateme
     return None
 
 
-def _last_of(source: Source, method: Statement) -> Statement:
+def _last_of(source: SourceFile, method: SourceStatement) -> SourceStatement:
     """In an empty one, the white space before its closing brace."""
     block = method.blocks[0]
     if not block or block[-1].is_inline:
         end = source.code.rindex("}", method.start, method.end)
-        block.append(Statement("gap", len(source.text[:end].rstrip()), end, parent=method))
+        block.append(SourceStatement("gap", len(source.text[:end].rstrip()), end, parent=method))
     return block[-1]
 
 
-def _changes(source: Source, loop: Statement, test: str) -> bool:
+def _changes(source: SourceFile, loop: SourceStatement, test: str) -> bool:
     if loop.kind != "loop":
         return False
     assigned = re.findall(r"(\w+)\s*(?:[-+*/]?=(?!=)|:(?!:)|\+\+|--)", source.code_of(loop))
@@ -127,7 +131,9 @@ def _runs_twice(steps: list[_Step]) -> bool:
     return any(len(each) > 1 for each in funcs.values())
 
 
-def _ready(language: Language, steps: list[_Step], after: Statement, is_last: bool) -> set[str]:
+def _ready(
+    language: SourceLanguage, steps: list[_Step], after: SourceStatement, is_last: bool
+) -> set[str]:
     """`is_last` where its function runs after all the definitions."""
     here = [step for step in steps if step.statement.scope is after.scope]
     done = [step for step in here if step.offset < after.end]

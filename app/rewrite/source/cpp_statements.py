@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...programs.cpp.tokens import Code, tokenize
-from .statements import Source, Statement, blanked
+from .statements import SourceFile, SourceStatement, blanked
 
 _JUMPS = ("return", "break", "continue", "throw", "goto")
 _ACCESS = ("public", "private", "protected", "default")
@@ -19,14 +19,14 @@ _BEFORE_A_BODY = (
 )  # a bracket: its pair
 
 
-def parse(file: str, text: str) -> Source:
+def parse(file: str, text: str) -> SourceFile:
     hidden = [
         (token.offset + (token.kind == "string"), token.end - (token.kind == "string"))
         for token in tokenize(text)
         if token.kind in ("comment", "directive", "string")
     ]
     code = Code(file, text)
-    return Source(file, text, blanked(text, hidden), _Parser(code).block(0, len(code.tokens)))
+    return SourceFile(file, text, blanked(text, hidden), _Parser(code).block(0, len(code.tokens)))
 
 
 class _Parser:
@@ -35,7 +35,7 @@ class _Parser:
     def __init__(self, code: Code) -> None:
         self._code = code
 
-    def block(self, index: int, end: int) -> list[Statement]:
+    def block(self, index: int, end: int) -> list[SourceStatement]:
         code, statements = self._code, []
         while index < end:
             if code[index] == "case" or (code[index] in _ACCESS and code[index + 1] == ":"):
@@ -47,10 +47,10 @@ class _Parser:
             statements.append(statement)
         return statements
 
-    def _statement(self, first: int, end: int) -> tuple[Statement, int]:
+    def _statement(self, first: int, end: int) -> tuple[SourceStatement, int]:
         """And the index after it."""
         code, word = self._code, self._code[first]
-        made = Statement("block", code.tokens[first].offset, 0)
+        made = SourceStatement("block", code.tokens[first].offset, 0)
         opener = first + 1 + (code[first + 1] == "constexpr")
         if word in ("if", "for", "while", "switch", "catch") and code.opens(opener):
             index = self._body(made, code.partner[opener] + 1, end)
@@ -69,7 +69,7 @@ class _Parser:
         made.end = code.tokens[min(index, end) - 1].end
         return made, index
 
-    def _body(self, owner: Statement, index: int, end: int) -> int:
+    def _body(self, owner: SourceStatement, index: int, end: int) -> int:
         code = self._code
         if code[index] == "{" and code.opens(index):
             owner.blocks.append(self.block(index + 1, code.partner[index]))
@@ -80,7 +80,7 @@ class _Parser:
             owner.blocks.append([statement])
         return index
 
-    def _declaration(self, made: Statement, first: int, end: int) -> int:
+    def _declaration(self, made: SourceStatement, first: int, end: int) -> int:
         """Any other statement: it ends at a semicolon, or with the body of a function."""
         code, index, words = self._code, first, list[str]()
         made.kind = "jump" if code[first] in _JUMPS else "simple"
@@ -101,7 +101,7 @@ class _Parser:
         self._lambdas(made, first, index)
         return index + 1
 
-    def _lambdas(self, made: Statement, index: int, end: int) -> None:
+    def _lambdas(self, made: SourceStatement, index: int, end: int) -> None:
         code = self._code
         while index < end:
             inside = range(index, code.partner.get(index, index))

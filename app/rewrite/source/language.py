@@ -14,9 +14,9 @@ from ...programs.capture import Capture
 from ...schedule.directive import LoopArg
 from ...schedule.syntax import Syntax
 from ..captured import CapturedPipeline
-from ..changes import Change
-from .places import Place
-from .statements import Source, Splice, Statement
+from ..changes import ScheduleChange
+from .places import InsertionPoint
+from .statements import SourceFile, SourceStatement, Splice
 
 if TYPE_CHECKING:
     from .wording import Wording
@@ -24,16 +24,16 @@ if TYPE_CHECKING:
 FINDER = "funcs_named"  # the function, added to the user's file, that finds a Func by its name
 
 
-class Language(ABC):
+class SourceLanguage(ABC):
     empty_block: str  # what stands for the last statement of a block that needs one
     reserved: frozenset[str]  # names that a new variable must not hide
     has_namesakes: bool  # two variables may be different, and yet be shown under one name
 
     def __init__(self, capture: Capture, pipeline: CapturedPipeline) -> None:
         self.capture, self.pipeline = capture, pipeline
-        self._sources: dict[str, Source] = {}
+        self._sources: dict[str, SourceFile] = {}
 
-    def source(self, file: str) -> Source:
+    def source(self, file: str) -> SourceFile:
         if file not in self._sources:
             if file not in self.capture.sources:
                 raise LanescopeError(f"{file} is not one of the program's own files")
@@ -42,14 +42,14 @@ class Language(ABC):
 
     @staticmethod
     @abstractmethod
-    def parse(file: str, text: str) -> Source: ...
+    def parse(file: str, text: str) -> SourceFile: ...
 
     @abstractmethod
-    def places(self) -> list[Place]:
+    def places(self) -> list[InsertionPoint]:
         """Where lines could go, the latest in the program's run first."""
 
     @abstractmethod
-    def syntax(self, place: Place, taken: set[str]) -> tuple[Syntax, str]:
+    def syntax(self, place: InsertionPoint, taken: set[str]) -> tuple[Syntax, str]:
         """And the line, if any, without which Halide's names cannot be used there."""
 
     @abstractmethod
@@ -72,14 +72,14 @@ class Language(ABC):
         """The lines, to run where all the tests hold. `step` is one level of indentation."""
 
     @abstractmethod
-    def needs_statement(self, block: Sequence[Statement]) -> bool: ...
+    def needs_statement(self, block: Sequence[SourceStatement]) -> bool: ...
 
     @abstractmethod
     def declared_by(self, code: str) -> list[str]:
         """The variables of a statement that only declares loops or a vector's width."""
 
     @abstractmethod
-    def finder(self, source: Source, place: Place) -> list[Splice]:
+    def finder(self, source: SourceFile, place: InsertionPoint) -> list[Splice]:
         """The definition of `FINDER`."""
 
     @abstractmethod
@@ -96,13 +96,15 @@ class Language(ABC):
     def naming(self, span: Span, name: str) -> Splice | None:
         """Names the Funcs of that origin."""
 
-    def finished(self, line: str, place: Place) -> str:
+    def finished(self, line: str, place: InsertionPoint) -> str:
         """A printed line, mended for what the variables there really are."""
         return line
 
     @abstractmethod
-    def vector_width(self, syntax: Syntax, place: Place, variable: str, type: Type) -> str: ...
+    def vector_width(
+        self, syntax: Syntax, place: InsertionPoint, variable: str, type: Type
+    ) -> str: ...
 
     @abstractmethod
-    def check(self, texts: dict[str, str], wording: Wording | None, change: Change) -> None:
+    def check(self, texts: dict[str, str], wording: Wording | None, change: ScheduleChange) -> None:
         """Raises an error unless the new text says what the change does. It runs no program."""

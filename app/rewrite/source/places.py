@@ -12,7 +12,7 @@ from ...schedule.directive import FuncArg
 from ...schedule.names import Named
 from ...schedule.registry import REPLACED
 from ..captured import CapturedPipeline
-from .statements import Source, Statement
+from .statements import SourceFile, SourceStatement
 
 _DIRECTIVE = rf"\.\s*(?:{'|'.join(sorted(name.rstrip('_') for name in REPLACED))})_?\s*\("
 _AUTOSCHEDULER = re.compile(r"\b(using_autoscheduler|apply_autoscheduler)\b")
@@ -26,16 +26,16 @@ class Test(NamedTuple):
 class Branch(NamedTuple):
     """A block that did not run, and that schedules the same Funcs otherwise."""
 
-    statement: Statement  # the `if` that it belongs to, or the first of an `else if` chain
-    block: list[Statement]
+    statement: SourceStatement  # the `if` that it belongs to, or the first of an `else if` chain
+    block: list[SourceStatement]
     test: Test  # that kept the program out of it
     is_automatic: bool  # it leaves the schedule to an autoscheduler
 
 
 @dataclass
-class Place:
-    source: Source
-    statement: Statement  # the lines go after it
+class InsertionPoint:
+    source: SourceFile
+    statement: SourceStatement  # the lines go after it
     names: dict[Named, str]  # in source text
     ready: Collection[str]  # the keys of the Funcs that are fully defined and scheduled by then
     tests: list[Test] = field(default_factory=list)  # under which the lines must go
@@ -87,8 +87,8 @@ class Place:
 
 
 def climbed(
-    statement: Statement, limit: int | None, changes: Callable[[Statement, str], bool]
-) -> tuple[Statement, list[Test]]:
+    statement: SourceStatement, limit: int | None, changes: Callable[[SourceStatement, str], bool]
+) -> tuple[SourceStatement, list[Test]]:
     """The statement around this one after which a line runs once, and the tests that led in.
 
     A loop that also compiles the pipeline, at `limit`, is not left. `changes` tells whether a
@@ -106,20 +106,20 @@ def climbed(
     return path[top], tests[::-1]
 
 
-def repeats(statement: Statement, limit: int | None) -> bool:
+def repeats(statement: SourceStatement, limit: int | None) -> bool:
     return statement.kind == "loop" and (limit is None or limit not in statement)
 
 
 def _unused_branches(
-    source: Source, first: Statement, ran: Collection[int], funcs: list[str]
+    source: SourceFile, first: SourceStatement, ran: Collection[int], funcs: list[str]
 ) -> Iterator[Branch]:
     names = "|".join(map(re.escape, funcs)) or "$^"
     chain = re.compile(rf"(?<![\w.])(?:{names})\s*(?:\.\s*update\s*\(\w*\)\s*)?{_DIRECTIVE}")
 
-    def has_run(block: list[Statement]) -> bool:
+    def has_run(block: list[SourceStatement]) -> bool:
         return any(block[0].start <= offset < block[-1].end for offset in ran)
 
-    def arms(statement: Statement) -> Iterator[tuple[list[Statement], Test]]:
+    def arms(statement: SourceStatement) -> Iterator[tuple[list[SourceStatement], Test]]:
         yield statement.blocks[0], Test(statement.test, False)
         for block in statement.blocks[1:]:
             is_chained = len(block) == 1 and block[0].kind == "if"

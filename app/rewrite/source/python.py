@@ -19,11 +19,11 @@ from ...schedule.apply import Objects
 from ...schedule.directive import LoopArg
 from ...schedule.syntax import PythonSyntax, Syntax
 from ..captured import is_unnamed, loop_nest_of, making_order
-from ..changes import Change
-from .language import FINDER, Language
-from .places import Place
+from ..changes import ScheduleChange
+from .language import FINDER, SourceLanguage
+from .places import InsertionPoint
 from .python_places import PlaceFinder
-from .statements import Kind, Source, Splice, Statement, blanked, line_starts
+from .statements import Kind, SourceFile, SourceStatement, Splice, blanked, line_starts
 from .wording import Wording
 
 _FINDER = rf'''
@@ -46,11 +46,11 @@ _DECLARATION = re.compile(
 )
 
 
-class Python(Language):
+class PythonLanguage(SourceLanguage):
     empty_block, reserved, has_namesakes = "pass", frozenset(dir(builtins)), False
 
     @staticmethod
-    def parse(file: str, text: str) -> Source:
+    def parse(file: str, text: str) -> SourceFile:
         starts = line_starts(text)
         lines = text.split("\n")
 
@@ -58,10 +58,10 @@ class Python(Language):
             assert line is not None
             return starts[line - 1] + len(lines[line - 1].encode()[:column].decode(errors="ignore"))
 
-        def statement(node: ast.stmt, is_inline: bool) -> Statement:
+        def statement(node: ast.stmt, is_inline: bool) -> SourceStatement:
             first = min([node, *getattr(node, "decorator_list", ())], key=lambda each: each.lineno)
             start = offset(first.lineno, node.col_offset)
-            made = Statement("simple", start, offset(node.end_lineno, node.end_col_offset))
+            made = SourceStatement("simple", start, offset(node.end_lineno, node.end_col_offset))
             for suite in _suites(node):
                 head = text[
                     starts[suite[0].lineno - 1] : offset(suite[0].lineno, suite[0].col_offset)
@@ -88,12 +88,14 @@ class Python(Language):
                 )
                 is_string = token.type == tokenize.STRING
                 hidden.append((start + is_string, end - is_string))
-        return Source(file, text, blanked(text, hidden), [statement(n, False) for n in tree.body])
+        return SourceFile(
+            file, text, blanked(text, hidden), [statement(n, False) for n in tree.body]
+        )
 
-    def places(self) -> list[Place]:
+    def places(self) -> list[InsertionPoint]:
         return PlaceFinder(self).places()
 
-    def syntax(self, place: Place, taken: set[str]) -> tuple[Syntax, str]:
+    def syntax(self, place: InsertionPoint, taken: set[str]) -> tuple[Syntax, str]:
         if place.module is not None:
             return PythonSyntax(place.module), ""
         name = "halide_module" if "hl" in taken else "hl"
@@ -116,7 +118,7 @@ class Python(Language):
     def conditional(self, tests: Sequence[str], lines: Sequence[str], step: str) -> list[str]:
         return [f"if {' and '.join(tests)}:", *(step + line for line in lines)]
 
-    def needs_statement(self, block: Sequence[Statement]) -> bool:
+    def needs_statement(self, block: Sequence[SourceStatement]) -> bool:
         return block[0].parent is not None and (
             block[0].parent.parent is not None or block[0].is_inline
         )
@@ -125,7 +127,7 @@ class Python(Language):
         found = _DECLARATION.fullmatch(code)
         return re.findall(r"\w+", found[1] or found[2]) if found else []
 
-    def finder(self, source: Source, place: Place) -> list[Splice]:
+    def finder(self, source: SourceFile, place: InsertionPoint) -> list[Splice]:
         """After the imports that the file starts with."""
         end, imports = 0, []
         for statement in source.root.blocks[0]:
@@ -157,11 +159,11 @@ class Python(Language):
             return None
         return Splice(end - 1, end - 1, PythonSyntax().string(name))
 
-    def vector_width(self, syntax: Syntax, place: Place, variable: str, type: Type) -> str:
+    def vector_width(self, syntax: Syntax, place: InsertionPoint, variable: str, type: Type) -> str:
         target = place.generator or syntax.call("get_jit_target_from_environment") + "."
         return f"{variable} = {target}natural_vector_size({syntax.type(type)})"
 
-    def check(self, texts: dict[str, str], wording: Wording | None, change: Change) -> None:
+    def check(self, texts: dict[str, str], wording: Wording | None, change: ScheduleChange) -> None:
         """Runs only the new lines, on a copy of the captured pipeline."""
         for file, text in texts.items():
             self.parse(file, text)

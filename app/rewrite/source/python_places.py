@@ -16,9 +16,9 @@ from ...base.scopes import Edit, Meaning
 from ...schedule.directive import BufferArg, FuncArg, LoopArg, ParamArg
 from ...schedule.names import Named
 from ...schedule.syntax import PYTHON
-from .language import Language
-from .places import Place, Test, climbed, repeats
-from .statements import Source, Statement
+from .language import SourceLanguage
+from .places import InsertionPoint, Test, climbed, repeats
+from .statements import SourceFile, SourceStatement
 
 _Path: TypeAlias = tuple[tuple[str, int, int], ...]  # the calls that led to a function
 _Target: TypeAlias = tuple[str, ...]  # ("levels", "[]") for `levels[n]`
@@ -32,8 +32,8 @@ class _Visit(NamedTuple):
     number: int  # of the edit
     edit: Edit
     path: _Path
-    source: Source
-    statement: Statement
+    source: SourceFile
+    statement: SourceStatement
 
     @property
     def names(self) -> dict[str, Meaning]:
@@ -41,14 +41,14 @@ class _Visit(NamedTuple):
 
 
 class PlaceFinder:
-    def __init__(self, language: Language) -> None:
+    def __init__(self, language: SourceLanguage) -> None:
         self._language, pipeline = language, language.pipeline
         self._pipeline, self._edits = pipeline, language.capture.edits
         self._keys = {function.name: key for function, key in pipeline.keys.items()}
         self._origins = {edit.func: edit.origin for edit in self._edits}
         self._latest = {edit.func: edit.order for edit in self._edits if self._is_ours(edit)}
         self._stores: dict[str, list[tuple[int, _Target]]] = {}
-        self._visits: dict[Statement, list[_Visit]] = defaultdict(list)  # by function
+        self._visits: dict[SourceStatement, list[_Visit]] = defaultdict(list)  # by function
         self._stacks = [list(self._visits_of(*each)) for each in enumerate(self._edits)]
         compiled = (
             stack
@@ -58,9 +58,9 @@ class PlaceFinder:
         )
         self._compiled = next(compiled, None)
 
-    def places(self) -> list[Place]:
+    def places(self) -> list[InsertionPoint]:
         file = self._language.capture.program.schedule
-        found: dict[Statement, Place | None] = {}
+        found: dict[SourceStatement, InsertionPoint | None] = {}
         for edit, stack in reversed(list(zip(self._edits, self._stacks, strict=True))):
             for visit in (
                 reversed(stack) if self._is_ours(edit) and self._compiled is not None else ()
@@ -93,14 +93,14 @@ class PlaceFinder:
         same = (each for each in self._compiled or () if each.path == visit.path)
         return next((each.statement.start for each in same if each.source is visit.source), None)
 
-    def _climbed(self, visit: _Visit) -> tuple[Statement, list[Test]]:
-        def changes(statement: Statement, test: str) -> bool:
+    def _climbed(self, visit: _Visit) -> tuple[SourceStatement, list[Test]]:
+        def changes(statement: SourceStatement, test: str) -> bool:
             stored = self._stored(visit.source, statement.start, statement.end)
             return any(target[0] in re.findall(r"\w+", test) for target in stored)
 
         return climbed(visit.statement, self._limit(visit), changes)
 
-    def _place(self, visit: _Visit) -> Place | None:
+    def _place(self, visit: _Visit) -> InsertionPoint | None:
         source, limit = visit.source, self._limit(visit)
         statement, tests = self._climbed(visit)
         visits = self._visits[statement.scope]
@@ -125,7 +125,7 @@ class PlaceFinder:
         ready = {
             key for name, key in self._keys.items() if self._latest.get(name, 0) <= visit.edit.order
         }
-        place = Place(
+        place = InsertionPoint(
             source, statement, self._known(names, source), ready, tests, is_before, bool(others)
         )
         place.module = next((f"{t}." for t, m in names.items() if m.kind == "module"), None)
@@ -161,7 +161,7 @@ class PlaceFinder:
         )
 
     def _names_after(
-        self, statement: Statement, visit: _Visit, visits: list[_Visit]
+        self, statement: SourceStatement, visit: _Visit, visits: list[_Visit]
     ) -> dict[str, Meaning]:
         """What the statement assigns is known from the next note in the same function."""
         source = visit.source
@@ -177,7 +177,7 @@ class PlaceFinder:
         return names
 
     def _unchanged(
-        self, names: dict[str, Meaning], source: Source, start: int, end: int
+        self, names: dict[str, Meaning], source: SourceFile, start: int, end: int
     ) -> dict[str, Meaning]:
         stored = self._stored(source, start, end)
         paths = {
@@ -189,12 +189,12 @@ class PlaceFinder:
             if not any(paths[text][: len(target)] == target for target in stored)
         }
 
-    def _stored(self, source: Source, start: int, end: int) -> set[_Target]:
+    def _stored(self, source: SourceFile, start: int, end: int) -> set[_Target]:
         if source.file not in self._stores:
             self._stores[source.file] = list(_stores_in(source))
         return {target for at, target in self._stores[source.file] if start <= at < end}
 
-    def _known(self, names: dict[str, Meaning], source: Source) -> dict[Named, str]:
+    def _known(self, names: dict[str, Meaning], source: SourceFile) -> dict[Named, str]:
         """Plain variables come first, and of those the ones that are named after what they hold."""
         known: dict[Named, str] = {}
 
@@ -213,20 +213,22 @@ class PlaceFinder:
                 known.setdefault(BufferArg(shown) if is_buffer else ParamArg(shown), text)
         return known
 
-    def _end_of_schedule(self, source: Source) -> Place:
+    def _end_of_schedule(self, source: SourceFile) -> InsertionPoint:
         """For a schedule file that has called no directive yet."""
         function = next(each for each in source.root.inside() if each.name == "schedule")
         funcs = re.findall(r"\(\s*(\w+)", source.code_of(function))[0]
         keys = self._pipeline.signatures
         names: dict[Named, str] = {FuncArg(k): f"{funcs}[{PYTHON.string(k)}]" for k in keys}
         last = function.blocks[0][-1]
-        place = Place(source, last, names, set(keys), is_before=last.kind == "jump", is_shared=True)
+        place = InsertionPoint(
+            source, last, names, set(keys), is_before=last.kind == "jump", is_shared=True
+        )
         module = re.search(r"(?m)^import halide as (\w+)", source.code)
         place.module = module and f"{module[1]}."
         return place
 
 
-def _stores_in(source: Source) -> Iterator[tuple[int, _Target]]:
+def _stores_in(source: SourceFile) -> Iterator[tuple[int, _Target]]:
     """Each variable, attribute or element that the file assigns, with the start of its line."""
     for node in ast.walk(ast.parse(source.text)):
         target: ast.expr | None = None

@@ -10,8 +10,8 @@ from itertools import pairwise
 from ...base.errors import LanescopeError
 from ...base.source import Span
 from ...schedule.registry import DIRECTIVES
-from .language import Language
-from .statements import Source, Splice, Statement, blanked
+from .language import SourceLanguage
+from .statements import SourceFile, SourceStatement, Splice, blanked
 
 _RECEIVER = r"(?:[\w.>-]|\[[^][]*\])+"
 _IDLE = re.compile(rf"\(?{_RECEIVER}(?:\.update\([\w+-]*\))?\)?;?|")
@@ -20,11 +20,11 @@ _NAMES = {name.rstrip("_"): kind for name, kind in DIRECTIVES.items()}
 
 
 class Removal:
-    def __init__(self, language: Language, source: Source, spans: Iterable[Span]) -> None:
+    def __init__(self, language: SourceLanguage, source: SourceFile, spans: Iterable[Span]) -> None:
         self._language, self._source = language, source
-        self.statements: set[Statement] = set()  # those that go whole
-        self._cuts: dict[Statement, list[tuple[int, int]]] = defaultdict(list)
-        made: set[Statement] = set()
+        self.statements: set[SourceStatement] = set()  # those that go whole
+        self._cuts: dict[SourceStatement, list[tuple[int, int]]] = defaultdict(list)
+        made: set[SourceStatement] = set()
         for span in sorted(spans):
             start, end = source.offsets(span)
             statement = source.statement_at(start)
@@ -43,7 +43,7 @@ class Removal:
             if statement.kind == "simple" and _IDLE.fullmatch(re.sub(r"[\s\\]", "", rest)):
                 self.statements.add(statement)
 
-    def tidy(self, spared: Statement | None, used: str) -> None:
+    def tidy(self, spared: SourceStatement | None, used: str) -> None:
         """Also takes the loops, tests and declarations that only those directives needed.
 
         `spared` is where new lines go, and `used` is all the other code that might use a name.
@@ -67,7 +67,7 @@ class Removal:
                 if not set(re.findall(r"\w+", rest)).intersection(names):
                     self.statements.add(statement)
 
-    def splices(self, refilled: Collection[Statement] = ()) -> list[Splice]:
+    def splices(self, refilled: Collection[SourceStatement] = ()) -> list[Splice]:
         """The blocks of the statements in `refilled` get new lines, so need no filler."""
         splices = []
         for statement in self.statements:
@@ -82,7 +82,7 @@ class Removal:
                 splices += [self._without_call(*cut, cuts) for cut in cuts]
         return splices
 
-    def _without(self, statement: Statement, filler: str) -> Splice:
+    def _without(self, statement: SourceStatement, filler: str) -> Splice:
         source = self._source
         if not source.has_own_lines(statement):
             is_whole = source.code_of(statement).endswith((";", "}"))  # or a `;` may follow it
@@ -113,7 +113,9 @@ class Removal:
         return Splice(dot if is_after_comment else before, end, "")
 
 
-def chain_apart(source: Source, spans: Collection[Span], dropped: Collection[Span]) -> list[str]:
+def chain_apart(
+    source: SourceFile, spans: Collection[Span], dropped: Collection[Span]
+) -> list[str]:
     """`f.parallel(y)`, for `return f.parallel(y).realize()`: the directives, as a statement."""
     offsets = sorted((*source.offsets(span), span) for span in spans)
     if not offsets:

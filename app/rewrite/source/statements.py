@@ -16,44 +16,44 @@ Kind = Literal["simple", "jump", "if", "loop", "scope", "block", "gap"]
 
 
 @dataclass(eq=False)
-class Statement:
+class SourceStatement:
     kind: Kind
     start: int
     end: int
-    blocks: list[list[Statement]] = field(default_factory=list)  # of an `if`: then, and else
+    blocks: list[list[SourceStatement]] = field(default_factory=list)  # of an `if`: then, and else
     test: str = ""  # of an `if`
     name: str = ""  # of a scope
     is_inline: bool = False  # its block has no room for another line
-    parent: Statement | None = None
+    parent: SourceStatement | None = None
 
     def __contains__(self, offset: int) -> bool:
         return self.start <= offset < self.end
 
     @property
-    def block(self) -> list[Statement]:
+    def block(self) -> list[SourceStatement]:
         assert self.parent
         return next(block for block in self.parent.blocks if self in block)
 
     @property
-    def scope(self) -> Statement:
+    def scope(self) -> SourceStatement:
         """The function around it, or else the file."""
         return next(each for each in self.ancestors() if each.kind == "scope")
 
-    def ancestors(self) -> Iterator[Statement]:
+    def ancestors(self) -> Iterator[SourceStatement]:
         """The nearest first."""
         around = self.parent
         while around:
             yield around
             around = around.parent
 
-    def around(self) -> Iterator[Statement]:
+    def around(self) -> Iterator[SourceStatement]:
         """Its ancestors within its function."""
         for each in self.ancestors():
             if each.kind == "scope":
                 return
             yield each
 
-    def inside(self) -> Iterator[Statement]:
+    def inside(self) -> Iterator[SourceStatement]:
         """At any depth, in their order, but not those of nested functions."""
         for statement in (each for block in self.blocks for each in block):
             yield statement
@@ -66,12 +66,12 @@ class Splice(NamedTuple):
     text: str
 
 
-class Source:
+class SourceFile:
     """`code` is `text` with spaces in place of its comments and of what is inside its strings."""
 
-    def __init__(self, file: str, text: str, code: str, statements: list[Statement]) -> None:
+    def __init__(self, file: str, text: str, code: str, statements: list[SourceStatement]) -> None:
         self.file, self.text, self.code = file, text, code
-        self.root = Statement("scope", 0, len(text) + 1, [statements])
+        self.root = SourceStatement("scope", 0, len(text) + 1, [statements])
         self._lines = line_starts(text)
         pending = [self.root]
         while pending:
@@ -104,17 +104,17 @@ class Source:
         line = self.text[self.line_start(offset) : self.line_end(offset)]
         return line[: len(line) - len(line.lstrip())]
 
-    def statement_at(self, offset: int) -> Statement:
+    def statement_at(self, offset: int) -> SourceStatement:
         """The smallest one."""
         found = self.root
         while inner := next((s for block in found.blocks for s in block if offset in s), None):
             found = inner
         return found
 
-    def code_of(self, statement: Statement) -> str:
+    def code_of(self, statement: SourceStatement) -> str:
         return self.code[statement.start : statement.end]
 
-    def has_own_lines(self, statement: Statement) -> bool:
+    def has_own_lines(self, statement: SourceStatement) -> bool:
         before = self.code[self.line_start(statement.start) : statement.start]
         after = self.code[statement.end : self.line_end(statement.end)]
         return not before.strip() and after.strip() in ("", ";")

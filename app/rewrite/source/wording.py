@@ -15,9 +15,9 @@ from ...schedule.directive import BufferArg, Directive, FuncArg, LoopArg, ParamA
 from ...schedule.names import Named, Naming, own_variable, variable_label
 from ...schedule.printer import WIDTH, print_directives
 from ..captured import is_unnamed, making_order, stem
-from ..changes import Change
-from .language import FINDER, Language
-from .places import Place
+from ..changes import ScheduleChange
+from .language import FINDER, SourceLanguage
+from .places import InsertionPoint
 
 _REDUCTIONS = ("sum", "product", "minimum", "maximum", "argmin", "argmax")
 _REMEDY = "Assign it to a variable, or use a named schedule."
@@ -42,9 +42,9 @@ class Wording(Naming):
 
     def __init__(
         self,
-        language: Language,
-        place: Place,
-        change: Change,
+        language: SourceLanguage,
+        place: InsertionPoint,
+        change: ScheduleChange,
         taken: set[str],
         widths: Mapping[ParamArg, Type],
     ) -> None:

@@ -16,19 +16,19 @@ from ...programs import kind_of
 from ...programs.capture import Capture
 from ...schedule.directive import FuncArg, ParamArg
 from ..captured import CapturedPipeline
-from ..changes import Change
+from ..changes import ScheduleChange
 from ..results import FileEdit, SourceEdit
-from .language import FINDER, Language
-from .places import Place
-from .python import Python
+from .language import FINDER, SourceLanguage
+from .places import InsertionPoint
+from .python import PythonLanguage
 from .removal import Removal, chain_apart
-from .statements import Source, Splice, Statement
+from .statements import SourceFile, SourceStatement, Splice
 from .wording import Wording, funcs_in
 
 _MARK = "\0"  # ends the new lines while the text is put together
 
 
-class Written(NamedTuple):
+class WrittenChange(NamedTuple):
     edit: SourceEdit
     is_shared: bool  # the new lines may also run as other pipelines are built
     wording: Wording | None
@@ -37,19 +37,22 @@ class Written(NamedTuple):
 class SourceWriter:
     def __init__(self, capture: Capture, pipeline: CapturedPipeline) -> None:
         self._capture, self._pipeline = capture, pipeline
-        self._language: Language = Python(capture, pipeline)
+        self._language: SourceLanguage = PythonLanguage(capture, pipeline)
         if kind_of(capture.program) != "python" and not capture.program.schedule:
-            from .cpp import Cpp  # which a script need not wait for
+            from .cpp import CppLanguage  # which a script need not wait for
 
-            self._language = Cpp(capture, pipeline)
+            self._language = CppLanguage(capture, pipeline)
 
     @lazy
-    def _places(self) -> list[Place]:
+    def _places(self) -> list[InsertionPoint]:
         return self._language.places()
 
     def write(
-        self, change: Change, tidies: bool = False, widths: Mapping[ParamArg, Type] | None = None
-    ) -> Written:
+        self,
+        change: ScheduleChange,
+        tidies: bool = False,
+        widths: Mapping[ParamArg, Type] | None = None,
+    ) -> WrittenChange:
         """With `tidies`, what only the dropped directives needed goes too."""
         if not change.added:
             return self._written(change, None, None, tidies)
@@ -76,11 +79,11 @@ class SourceWriter:
             remedy="Use a named schedule.",
         )
 
-    def check(self, written: Written, change: Change) -> None:
+    def check(self, written: WrittenChange, change: ScheduleChange) -> None:
         texts = {str(file.path): file.after for file in written.edit.files}
         self._language.check(texts, written.wording, change)
 
-    def _words_after(self, source: Source, change: Change, tidies: bool) -> set[str]:
+    def _words_after(self, source: SourceFile, change: ScheduleChange, tidies: bool) -> set[str]:
         """The identifiers that are left, once the dropped directives are gone."""
         spans = [span for span in change.dropped if span.file == source.file]
         code = source.code
@@ -90,8 +93,12 @@ class SourceWriter:
         return set(re.findall(r"(?<![\w.])\w+", code))
 
     def _written(
-        self, change: Change, place: Place | None, wording: Wording | None, tidies: bool
-    ) -> Written:
+        self,
+        change: ScheduleChange,
+        place: InsertionPoint | None,
+        wording: Wording | None,
+        tidies: bool,
+    ) -> WrittenChange:
         language, spans = self._language, defaultdict(set)
         splices: dict[str, list[Splice]] = defaultdict(list)
         lines = list(wording.lines) if wording else []
@@ -127,16 +134,16 @@ class SourceWriter:
             files.append(FileEdit(Path(file), source.text, head + tail))
         files = [file for file in files if file.after != file.before]
         edit = SourceEdit(tuple(files), tuple(wording.directives if wording else ()), line_number)
-        return Written(edit, bool(place and place.is_shared), wording)
+        return WrittenChange(edit, bool(place and place.is_shared), wording)
 
-    def _held_by(self, place: Place) -> set[Span]:
+    def _held_by(self, place: InsertionPoint) -> set[Span]:
         """The directives in a statement that the lines must go before."""
         source, statement = place.source, place.statement
         spans = (each.span for each in self._pipeline.schedule if each.span and place.is_before)
         lines = range(source.line_of(statement.start), source.line_of(statement.end) + 1)
         return {span for span in spans if span.file == source.file and span.line in lines}
 
-    def _insertion(self, place: Place, apart: list[str], wording: Wording) -> Splice:
+    def _insertion(self, place: InsertionPoint, apart: list[str], wording: Wording) -> Splice:
         source, statement, language = place.source, place.statement, self._language
         indent, lines = source.indent_at(statement.start), wording.lines
         if statement.kind == "gap":
@@ -157,7 +164,7 @@ class SourceWriter:
             return Splice(end, end, "\n" + text)
         return Splice(end + 1, end + 1, text + "\n")
 
-    def _for_other_branches(self, place: Place, removal: Removal) -> Iterator[Splice]:
+    def _for_other_branches(self, place: InsertionPoint, removal: Removal) -> Iterator[Splice]:
         """A directive that served every target is not lost to the others: it moves into theirs."""
         source = place.source
         for branch in (each for each in place.branches if not each.is_automatic):
@@ -178,7 +185,7 @@ class SourceWriter:
                 yield Splice(at, at, f"{new}{text}\n")
 
 
-def _step_of(source: Source, near: Statement) -> str:
+def _step_of(source: SourceFile, near: SourceStatement) -> str:
     """One level of the file's indentation."""
     indents = [found for found in re.findall(r"(?m)^([ \t]+)\S", source.code) if len(found) != 1]
     is_tabbed = source.indent_at(near.start).startswith("\t")
