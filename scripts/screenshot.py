@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 from lanescope.profiler.recording import Recording
-from lanescope.profiler.recording.timeline.index import Block
+from lanescope.profiler.recording.timeline.index import BlockRef
 from lanescope.ui.app import open_window
 from lanescope.ui.window import MainWindow
 from lanescope.workspace.examples import EXAMPLES
@@ -30,14 +30,14 @@ def wait(condition: Callable[[], object]) -> None:
         QTest.qWait(50)
 
 
-def typical_block(recording: Recording) -> Block:
+def typical_block(recording: Recording) -> BlockRef:
     """One from the middle of the run's detail, of the costliest expression."""
     assert recording.site_shares is not None
     shares = np.append(recording.site_shares, 0)[[kind.site for kind in recording.kinds]]
     costs = [shares[lane.kinds] * (lane.durations > 0) for lane in recording.lanes]
     lane = max(range(len(costs)), key=lambda number: costs[number].max(initial=0))
     blocks = np.flatnonzero(costs[lane] == costs[lane].max())
-    return Block(lane, int(blocks[len(blocks) // 2]))
+    return BlockRef(lane, int(blocks[len(blocks) // 2]))
 
 
 def pose(window: MainWindow, target: str) -> None:

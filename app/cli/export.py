@@ -16,14 +16,14 @@ from ._options import CompilerWords, as_typed, program_from
 from ._outputs import prints_to_standard_error
 
 
-class Language(StrEnum):
+class ExportFormat(StrEnum):
     PYTHON = "halide-python"
     CPP = "halide-cpp"
 
 
 def command(
     script: Annotated[Path, typer.Argument(help="A Halide script or C++ source.")],
-    to: Annotated[Language, typer.Option(help="The language to write.")],
+    to: Annotated[ExportFormat, typer.Option(help="The language to write.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")],
     arguments: Annotated[
         list[str] | None, typer.Argument(metavar="[-- SCRIPT_ARGS]", help="For the script.")

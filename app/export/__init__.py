@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from .cpp import Cpp
+from .cpp import CppDialect
 from .generator import GeneratorText
 from .measured import Measured
 from .pipeline_text import PipelineText
-from .python import Python
+from .python import PythonDialect
 
-DIALECTS: dict[str, type[Python | Cpp]] = {"halide-python": Python, "halide-cpp": Cpp}
+DIALECTS: dict[str, type[PythonDialect | CppDialect]] = {
+    "halide-python": PythonDialect,
+    "halide-cpp": CppDialect,
+}
 
 
 def export_text(measured: Measured, language: str, is_generator: bool = False) -> str:

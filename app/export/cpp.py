@@ -6,7 +6,7 @@ from string import Template
 
 from ..engine.ir.types import Type
 from ..schedule.syntax import CppSyntax
-from .dialect import BufferSpec, Dialect, Written
+from .dialect import BufferSpec, Dialect, ProgramParts
 
 _PROGRAM = Template("""\
 // A Halide pipeline and its schedule, exported by Lanescope.
@@ -124,7 +124,7 @@ int main(int argc, char **argv) {
 """)
 
 
-class Cpp(CppSyntax, Dialect):
+class CppDialect(CppSyntax, Dialect):
     def parameter(self, name: str, kind: Type, label: str, value: str) -> list[str]:
         if kind.kind == "handle":
             return [self.construct("Param<void *>", name, label, "nullptr")]
@@ -139,7 +139,7 @@ class Cpp(CppSyntax, Dialect):
     def range(self, low: str, extent: str) -> str:
         return f"Range({low}, {extent})"
 
-    def program(self, written: Written) -> str:
+    def program(self, written: ProgramParts) -> str:
         return _PROGRAM.substitute(
             name=self.string(written.name),
             body="\n".join(f"    {line}".rstrip() for line in written.body),

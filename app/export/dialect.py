@@ -18,7 +18,7 @@ class BufferSpec(NamedTuple):
 
 
 @dataclass
-class Written:
+class ProgramParts:
     """The parts that a dialect puts together into a program."""
 
     name: str
@@ -43,4 +43,4 @@ class Dialect(Syntax):
     def range(self, low: str, extent: str) -> str: ...
 
     @abstractmethod
-    def program(self, written: Written) -> str: ...
+    def program(self, written: ProgramParts) -> str: ...

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from ..engine.ir.pipeline import FuncDef, Image, Parameter, Scalar
 from .measured import Measured
 from .pipeline_text import PipelineText
-from .python import Python
+from .python import PythonDialect
 
 
 class EstimatedText(PipelineText):
@@ -19,7 +19,7 @@ class EstimatedText(PipelineText):
         regions: Mapping[Image | FuncDef, Sequence[tuple[int, int] | None]],
         scalars: Mapping[Parameter, Scalar],
     ) -> None:
-        super().__init__(call, Python())
+        super().__init__(call, PythonDialect())
         self._regions, self._scalars = regions, scalars
 
     def funcs(self) -> dict[str, Image | FuncDef]:

@@ -14,7 +14,7 @@ import numpy as np
 from ..engine.ir.expr import Expr, Op, const, node, postorder, rewrite
 from ..engine.ir.pipeline import Image
 from ..engine.ir.types import F16, F32, I32, I64, U64, Type
-from ..schedule.names import Names
+from ..schedule.names import NameTable
 from .dialect import Dialect
 
 LONGEST = 72  # characters of an expression, before its parts get names
@@ -34,7 +34,7 @@ _FUNCTIONS = {
 }  # fmt: skip
 
 
-class Text(NamedTuple):
+class ExprText(NamedTuple):
     text: str
     binding: int = ATOM
     is_expr: bool = True  # not a literal, a Var, a Param or a call, which only convert to one
@@ -50,14 +50,18 @@ class ExpressionWriter:
     """Appends to `lines` the statements that name the parts of an expression."""
 
     def __init__(
-        self, dialect: Dialect, names: Names, lines: list[str], buffer_name: Callable[[Image], str]
+        self,
+        dialect: Dialect,
+        names: NameTable,
+        lines: list[str],
+        buffer_name: Callable[[Image], str],
     ) -> None:
         self._dialect, self._names, self._lines = dialect, names, lines
         self._buffer_name = buffer_name
         self.variables: dict[str, str] = {}  # how the current stage writes each Var and RVar
-        self._texts: dict[Expr, Text] = {}
+        self._texts: dict[Expr, ExprText] = {}
 
-    def write(self, roots: Sequence[Expr]) -> list[Text]:
+    def write(self, roots: Sequence[Expr]) -> list[ExprText]:
         done: dict[Expr, Expr] = {}
         roots = [rewrite(root, _tidied, done) for root in roots]
         plain = [root.plain for root in roots]
@@ -82,44 +86,44 @@ class ExpressionWriter:
                 self._name(root, "t")
         return [texts[root] for root in plain]
 
-    def one(self, root: Expr) -> Text:
+    def one(self, root: Expr) -> ExprText:
         return self.write([root])[0]
 
     def _name(self, expr: Expr, wanted: str) -> None:
         name, value = self._names.fresh(wanted), self.as_expr(self._texts[expr])
         self._lines.append(self._dialect.assign("Expr", name, value.text))
-        self._texts[expr] = Text(name)
+        self._texts[expr] = ExprText(name)
 
-    def as_expr(self, text: Text) -> Text:
-        return text if text.is_expr else Text(self._dialect.call("Expr", text))
+    def as_expr(self, text: ExprText) -> ExprText:
+        return text if text.is_expr else ExprText(self._dialect.call("Expr", text))
 
-    def _cast(self, kind: Type, value: object) -> Text:
+    def _cast(self, kind: Type, value: object) -> ExprText:
         if kind.is_bool or kind is F16 or kind.kind == "handle":
-            return Text(self._dialect.call("cast", self._dialect.type(kind), value))
-        return Text(self._dialect.call(f"{kind.kind[0]}{kind.bits}", value))
+            return ExprText(self._dialect.call("cast", self._dialect.type(kind), value))
+        return ExprText(self._dialect.call(f"{kind.kind[0]}{kind.bits}", value))
 
-    def _constant(self, kind: Type, value: float) -> Text:
+    def _constant(self, kind: Type, value: float) -> ExprText:
         dialect = self._dialect
         if kind.is_float:
             return self._cast(kind, dialect.scalar(F32 if kind is F16 else kind, value))
         if kind is I32 and value > I32.lowest:
-            return Text(str(value), ATOM if value >= 0 else PRODUCT, False)
+            return ExprText(str(value), ATOM if value >= 0 else PRODUCT, False)
         if I32.lowest < value <= I32.highest:
             return self._cast(kind, int(value))
         wide = dialect.call("Expr", dialect.scalar(I64, I64.wrap(int(value))))
         return self._cast(kind, self._cast(I64, wide) if kind is U64 else wide)
 
-    def _literal(self, expr: Expr, beside: Expr) -> Text:
+    def _literal(self, expr: Expr, beside: Expr) -> ExprText:
         """A constant takes the type of the other operand, so it needs no cast."""
         if expr.op is Op.CONST and beside.op is not Op.CONST and expr.type is beside.type:
             value, binding = expr.value, ATOM if expr.value >= 0 else PRODUCT
             if expr.type is F32 and math.isfinite(value) and float(str(np.float32(value))) == value:
-                return Text(self._dialect.scalar(F32, value), binding, False)
+                return ExprText(self._dialect.scalar(F32, value), binding, False)
             if not (expr.type.is_float or expr.type.is_bool) and abs(value) <= I32.highest:
-                return Text(str(value), binding, False)
+                return ExprText(str(value), binding, False)
         return self._texts[expr]
 
-    def _operator(self, expr: Expr) -> Text:
+    def _operator(self, expr: Expr) -> ExprText:
         (a, b), (symbol, binding), dialect = expr.args, _OPERATORS[expr.op], self._dialect
         left, right = self._literal(a, b), self._literal(b, a)
         if expr.op in (Op.SHL, Op.SHR):
@@ -137,9 +141,9 @@ class ExpressionWriter:
         text = (
             f"{left.inside(max(binding, least))} {symbol} {right.inside(max(binding + 1, least))}"
         )
-        return Text(text, binding)
+        return ExprText(text, binding)
 
-    def _node(self, expr: Expr) -> Text:
+    def _node(self, expr: Expr) -> ExprText:
         op, dialect, names = expr.op, self._dialect, self._names
         args = [self._texts[arg] for arg in expr.args]
         if op in _OPERATORS:
@@ -147,26 +151,26 @@ class ExpressionWriter:
         if op is Op.CONST:
             return self._constant(expr.type, expr.value)
         if op is Op.VAR:
-            return Text(self.variables[expr.name], ATOM, False)
+            return ExprText(self.variables[expr.name], ATOM, False)
         if op is Op.PARAM:
-            return Text(names[expr.param], ATOM, False)
+            return ExprText(names[expr.param], ATOM, False)
         if op is Op.IMAGE:
-            return Text(dialect.index(names[expr.image], [arg.text for arg in args]))
+            return ExprText(dialect.index(names[expr.image], [arg.text for arg in args]))
         if op is Op.CALL:
             func, index = expr.callee
             call = dialect.index(names[func], [arg.text for arg in args])
-            return Text(call + (f"[{index}]" if len(func.types) > 1 else ""), ATOM, False)
+            return ExprText(call + (f"[{index}]" if len(func.types) > 1 else ""), ATOM, False)
         if op is Op.SHAPE:
             image, field, d = expr.shape
-            return Text(f"{self._buffer_name(image)}.dim({d}).{field}()")
+            return ExprText(f"{self._buffer_name(image)}.dim({d}).{field}()")
         if op is Op.CAST:
             return self._cast(expr.type, args[0])
         if op is Op.NOT:
             operand = self.as_expr(args[0]).inside(ATOM)
-            return Text(dialect.logical_not(operand) if expr.type.is_bool else f"~{operand}")
-        return Text(self._function(expr, args))
+            return ExprText(dialect.logical_not(operand) if expr.type.is_bool else f"~{operand}")
+        return ExprText(self._function(expr, args))
 
-    def _function(self, expr: Expr, args: list[Text]) -> str:
+    def _function(self, expr: Expr, args: list[ExprText]) -> str:
         op, dialect = expr.op, self._dialect
         if op in (Op.SATURATE, Op.REINTERPRET, Op.UNDEF):
             name = "saturating_cast" if op is Op.SATURATE else op.name.lower()
@@ -189,7 +193,7 @@ class ExpressionWriter:
             args = [self.as_expr(args[0]), *args[1:]]
         return dialect.call(expr.name if op is Op.MATH else _FUNCTIONS[op], *args)
 
-    def message(self, parts: Sequence[str | None], values: Sequence[Text]) -> list[str]:
+    def message(self, parts: Sequence[str | None], values: Sequence[ExprText]) -> list[str]:
         """The arguments of a print or a require. Halide puts the spaces and the preamble back."""
         remaining, dialect, args = iter(values), self._dialect, []
         for part in parts:

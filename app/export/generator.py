@@ -9,10 +9,10 @@ from textwrap import indent
 from ..base.errors import LanescopeError
 from ..engine.ir.expr import Op
 from ..engine.ir.pipeline import FuncDef, Image, Parameter, Scalar
-from .cpp import Cpp
+from .cpp import CppDialect
 from .measured import Measured
 from .pipeline_text import PipelineText
-from .python import Python
+from .python import PythonDialect
 
 _PYTHON = Template('''\
 """A Halide generator, exported by Lanescope.
@@ -62,9 +62,9 @@ HALIDE_REGISTER_GENERATOR($kind, $name)
 class GeneratorText(PipelineText):
     """`generate` first gives each port a plain variable, which has all of Halide's methods."""
 
-    def __init__(self, measured: Measured, dialect: Python | Cpp) -> None:
+    def __init__(self, measured: Measured, dialect: PythonDialect | CppDialect) -> None:
         super().__init__(measured, dialect)
-        self._is_python = isinstance(dialect, Python)
+        self._is_python = isinstance(dialect, PythonDialect)
         self._own = "self." if self._is_python else "this->"
         self._ports: list[str] = []
 
@@ -94,7 +94,7 @@ class GeneratorText(PipelineText):
         dialect, name, dimensions = self._dialect, self._names[thing], images[0].dimensions
         types = [dialect.type(image.type) for image in images]
         listed = types[0] if len(types) == 1 else dialect.listed(types)
-        if not isinstance(dialect, Cpp):
+        if not isinstance(dialect, CppDialect):
             self._ports.append(f"{name} = hl.{role}Buffer({listed}, {dimensions})")
         elif len(types) == 1:
             kind = f"Buffer<{dialect.scalar_type(images[0].type)}, {dimensions}>"
@@ -106,7 +106,7 @@ class GeneratorText(PipelineText):
 
     def _scalar_port(self, param: Parameter, value: Scalar) -> None:
         dialect, name, type = self._dialect, self._names[param], param.type
-        if not isinstance(dialect, Cpp):
+        if not isinstance(dialect, CppDialect):
             self._ports.append(f"{name} = hl.InputScalar({dialect.type(type)})")
         elif type.kind == "handle":
             self._ports.append(f'Input<void *> {name}{{"{name}"}};')

@@ -13,9 +13,9 @@ from ..engine.ir.pipeline import (
 )
 from ..engine.ir.types import I32
 from ..schedule.directive import BufferArg, FuncArg, LoopArg, ParamArg
-from ..schedule.names import Named, Names, Naming
+from ..schedule.names import Named, NameTable, Naming
 from ..schedule.printer import print_directives
-from .dialect import BufferSpec, Dialect, Written
+from .dialect import BufferSpec, Dialect, ProgramParts
 from .expressions import SUM, ExpressionWriter
 from .measured import Measured
 from .schedule_text import directives_of
@@ -44,7 +44,7 @@ class PipelineText:
         self._declared: set[FuncDef] = set()
         self._expressions = ExpressionWriter(dialect, self._names, self._lines, self._buffer_name)
 
-    def write(self) -> Written:
+    def write(self) -> ProgramParts:
         pipeline, names, lines = self._pipeline, self._names, self._lines
         self._arguments()
         for func in pipeline.funcs:
@@ -58,7 +58,7 @@ class PipelineText:
         self._describe_buffers()
         self._requirements(self._ending())
         features = self._measured.features | ({"strict_float"} if pipeline.strict_float else set())
-        return Written(
+        return ProgramParts(
             pipeline.name,
             [*self._declared_variables(), *lines],
             [self._buffer(image) for image in pipeline.inputs],
@@ -242,9 +242,9 @@ class _Naming(Naming):
         return self._text._loop_name(owner, loop.name, loop.is_reduction)
 
 
-def identifiers(measured: Measured) -> Names:
+def identifiers(measured: Measured) -> NameTable:
     """Those of the images also name their data files."""
-    pipeline, names = measured.pipeline, Names()
+    pipeline, names = measured.pipeline, NameTable()
     things: list[Image | Parameter | FuncDef] = [
         *pipeline.inputs,
         *pipeline.params,

@@ -6,7 +6,7 @@ from string import Template
 
 from ..engine.ir.types import Type
 from ..schedule.syntax import PythonSyntax
-from .dialect import BufferSpec, Dialect, Written
+from .dialect import BufferSpec, Dialect, ProgramParts
 
 _PROGRAM = Template('''\
 """A Halide pipeline and its schedule, exported by Lanescope.
@@ -82,7 +82,7 @@ if __name__ == "__main__":
 ''')
 
 
-class Python(PythonSyntax, Dialect):
+class PythonDialect(PythonSyntax, Dialect):
     def parameter(self, name: str, kind: Type, label: str, value: str) -> list[str]:
         given = () if kind.kind == "handle" else (value,)
         return [self.construct("Param", name, self.type(kind), label, *given)]
@@ -96,7 +96,7 @@ class Python(PythonSyntax, Dialect):
     def range(self, low: str, extent: str) -> str:
         return self.pair(low, extent)
 
-    def program(self, written: Written) -> str:
+    def program(self, written: ProgramParts) -> str:
         return _PROGRAM.substitute(
             name=self.string(written.name),
             body="\n".join(f"    {line}".rstrip() for line in written.body),

@@ -7,12 +7,12 @@ import re
 from ..engine.ir.pipeline import FuncDef, Image, Parameter
 from .measured import Measured
 from .pipeline_text import PipelineText
-from .python import Python
+from .python import PythonDialect
 
 
 class UnpinnedText(PipelineText):
     def __init__(self, call: Measured) -> None:
-        super().__init__(call, Python())
+        super().__init__(call, PythonDialect())
 
     def identifier(self, func: FuncDef) -> str:
         return self._names[func]

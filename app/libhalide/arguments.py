@@ -12,7 +12,7 @@ import numpy as np
 from ..base.errors import HalideError
 from ..engine.ir.pipeline import Scalar
 from ..engine.runtime.arrays import HostArray
-from .compiler import Argument, CompiledPipeline
+from .compiler import CompiledPipeline, EntryArgument
 
 HOST_DIRTY = 1  # in `halide_buffer_t.flags`
 _FLOAT, _BFLOAT = 2, 4  # halide_type_code_t
@@ -82,7 +82,7 @@ def write_argv(
     return buffers
 
 
-def _bits(argument: Argument, value: Scalar) -> int:
+def _bits(argument: EntryArgument, value: Scalar) -> int:
     if argument.type_code == _BFLOAT:
         return int(np.float32(value).view(np.uint32)) >> 16
     if argument.type_code == _FLOAT:

@@ -34,7 +34,7 @@ _PRINT_MACHINE_IR = "-print-after=stack-frame-layout"
 _FUNCTION = re.compile(r"^\w+ func (\S+) \(", re.MULTILINE)
 
 
-class Argument(NamedTuple):
+class EntryArgument(NamedTuple):
     name: str  # Halide's
     type_code: int  # halide_type_code_t
     bits: int
@@ -54,8 +54,8 @@ class CompiledPipeline:
     object_code: bytes
     target: str
     uses_gpu: bool
-    inputs: tuple[Argument, ...]  # buffers, then scalars
-    outputs: tuple[Argument, ...]
+    inputs: tuple[EntryArgument, ...]  # buffers, then scalars
+    outputs: tuple[EntryArgument, ...]
     funcs: dict[str, str]  # our name for each of Halide's
     loops: dict[str, str]  # the same for Vars and RVars, where it differs
     compile_seconds: float
@@ -155,10 +155,10 @@ def _compile(hl: ModuleType, recipe: Recipe, listings: bool) -> CompiledPipeline
     )
 
 
-def _argument(hl: ModuleType, argument: HalideObject) -> Argument:
+def _argument(hl: ModuleType, argument: HalideObject) -> EntryArgument:
     is_scalar = argument.kind == hl.ArgumentKind.InputScalar
     code, bits = int(argument.type.code()), argument.type.bits()
-    return Argument(argument.name, code, bits, None if is_scalar else argument.dimensions)
+    return EntryArgument(argument.name, code, bits, None if is_scalar else argument.dimensions)
 
 
 def _require_runnable(target: str, host: str) -> None:

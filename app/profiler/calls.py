@@ -24,7 +24,7 @@ from ..engine.runtime.messages import muted
 from ..halide.api.draft import Draft
 from ..halide.api.pipeline import Pipeline
 from ..halide.internal import clear_schedule
-from ..halide.pipelines.origin import Origin
+from ..halide.pipelines.origin import PipelineOrigin
 from ..halide.recorded import replay, schedule_of, signatures_of
 from ..halide.schedule_file import replace_schedule
 from ..schedule.directive import Directive, FuncSignature
@@ -170,7 +170,7 @@ class Call:
         """With private copies of what it reads. Call this before it runs."""
         if self.buffers is not None:
             return self
-        if self._launcher and isinstance(self._launcher.origin, Origin):
+        if self._launcher and isinstance(self._launcher.origin, PipelineOrigin):
             self._launcher.origin.freeze()
         call = copy.copy(self)
         call.buffers = KeptBuffers(self._arrays, self._parts_read())
@@ -203,7 +203,7 @@ class Call:
     def draft(self) -> Draft:
         """A private copy of the pipeline in the language's own objects, to read or to edit."""
         origin = self.launcher.origin
-        if not isinstance(origin, Origin):
+        if not isinstance(origin, PipelineOrigin):
             raise LanescopeError(f"{self.name} was not built in the language, so has no schedule")
         return Draft(origin)
 

@@ -29,7 +29,7 @@ from ..schedule.directive import (
     LoopArg,
     ShapeArg,
 )
-from ..schedule.names import Names
+from ..schedule.names import NameTable
 from .captured import CapturedPipeline, is_unnamed, making_order, stem
 
 _Part = TypeVar("_Part", bound=Argument | tuple[Argument, ...] | None)
@@ -221,7 +221,7 @@ def with_plain_loop_names(
     own = {
         name for s in pipeline.signatures.values() for names in (s.args, *s.rvars) for name in names
     }
-    names = Names(loops | own)
+    names = NameTable(loops | own)
     unnamed = sorted(name for name in loops - own if re.fullmatch(r"[vr]\d+", name))
     renamed = {name: names.fresh(wanted.get(name, "part")) for name in unnamed}
     keys = {key: key for each in directives for key in (*pipeline.functions, each.makes)}

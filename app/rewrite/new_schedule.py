@@ -19,7 +19,7 @@ from ..programs.capture import Capture
 from ..schedule.apply import Objects
 from ..schedule.directive import Argument, BufferArg, Directive, ExprArg, ParamArg, parts_of
 from ..schedule.file_text import schedule_file_text
-from ..schedule.names import Named, Names
+from ..schedule.names import Named, NameTable
 from ..schedule.registry import REPLACED
 from .captured import CapturedPipeline, loop_nest_of, quietly
 from .changes import with_plain_loop_names
@@ -44,7 +44,7 @@ def new_schedule(capture: Capture, call: Call) -> NewSchedule:
         }
         directives = with_plain_loop_names(list(reach.within(replaced)), pipeline, variables)
         used = {value for directive in directives for value in directive.values()}
-        names = Names(["funcs", "schedule"])
+        names = NameTable(["funcs", "schedule"])
         aliases = {thing: names.fresh(name) for thing, name in outside.items() if thing in used}
         imports = [
             f"from __main__ import {outside[thing]}" + f" as {alias}" * (alias != outside[thing])

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..engine.ir.pipeline import OUTERMOST
 from .directive import BufferArg, Directive, FuncArg, FuncSignature, LoopArg
-from .names import Named, Names, Naming, variable_label
+from .names import Named, NameTable, Naming, variable_label
 from .printer import WIDTH, print_directives
 from .registry import DIRECTIVES, ENUMS
 from .syntax import PYTHON
@@ -32,7 +32,7 @@ def schedule_file_text(
 ) -> str:
     """A file reaches no Param or input, unless `preamble` gets it and `outside` says as what."""
     outside = outside or {}
-    names = Names(["funcs", "schedule", *outside.values()])
+    names = NameTable(["funcs", "schedule", *outside.values()])
     funcs = {key: names.fresh(func_label(each.label)) for key, each in [*signatures.items()][::-1]}
     values = [value for directive in directives for value in directive.values()]
     used = {directive.func for directive in directives}

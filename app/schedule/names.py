@@ -46,7 +46,7 @@ _RESERVED = {*keyword.kwlist, *_CPP_WORDS.split(), *_OUR_WORDS.split(), *MATH_FU
 _RESERVED |= {f"{kind}{bits}" for kind in "iuf" for bits in (8, 16, 32, 64)}
 
 
-class Names:
+class NameTable:
     """Gives each thing an identifier of its own, as near to its name as can be."""
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
@@ -93,7 +93,7 @@ class Naming:
     ) -> None:
         self.syntax, self.known = syntax, dict(known)
         self.declarations: list[str] = []  # to go before the printed lines
-        self._names = Names([*taken, *known.values()])
+        self._names = NameTable([*taken, *known.values()])
         self._signatures = signatures or {}
 
     def func(self, key: str) -> str:

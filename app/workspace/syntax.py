@@ -29,7 +29,7 @@ _WORD = re.compile(
 
 
 @dataclass(frozen=True)
-class Syntax:
+class FileType:
     name: str
     suffixes: tuple[str, ...]
     comment: str  # what starts a line comment
@@ -42,7 +42,7 @@ class Syntax:
         return self is not PYTHON
 
 
-PYTHON = Syntax(
+PYTHON = FileType(
     "python",
     (".py", ".pyi", ".toml"),
     "#",
@@ -76,7 +76,7 @@ _CPP_TYPES = """
 _OPENCL_KEYWORDS = """
     constant global kernel local private __constant __global __kernel __local __private
 """
-CPP = Syntax(
+CPP = FileType(
     "c++",
     (".c", ".cu", *SOURCE_SUFFIXES, *HEADER_SUFFIXES, ".inc", ".inl", ".ipp", ".tpp"),
     "//",
@@ -84,7 +84,7 @@ CPP = Syntax(
     frozenset((_C_KEYWORDS + _CPP_KEYWORDS).split()),
     frozenset((_C_TYPES + _CPP_TYPES).split()),
 )
-OPENCL_C = Syntax(
+OPENCL_C = FileType(
     "opencl c",
     (".cl",),
     "//",
@@ -95,7 +95,7 @@ OPENCL_C = Syntax(
 LANGUAGES = {each.name: each for each in (PYTHON, CPP, OPENCL_C)}
 
 
-def language_of(path: PurePath) -> Syntax | None:
+def language_of(path: PurePath) -> FileType | None:
     return next((each for each in LANGUAGES.values() if path.suffix.lower() in each.suffixes), None)
 
 
@@ -113,7 +113,7 @@ def syntax_error(text: str) -> tuple[Span | None, str]:
     return None, ""
 
 
-class Token(NamedTuple):
+class ColouredToken(NamedTuple):
     start: int
     end: int
     kind: str  # a colour of the theme: keyword, builtin, string, number or comment
@@ -122,10 +122,10 @@ class Token(NamedTuple):
 class Lexer:
     """Reads one version of a text, and only as far as it is asked about."""
 
-    def __init__(self, text: str, language: Syntax | None) -> None:
+    def __init__(self, text: str, language: FileType | None) -> None:
         self.text, self.language = text, language
         self._matches = language.opaque.finditer(text) if language else iter(())
-        self._opaque: list[Token] = []
+        self._opaque: list[ColouredToken] = []
         self._line_starts = [0]
 
     def offset(self, line: int, column: int = 0) -> int:
@@ -138,10 +138,10 @@ class Lexer:
     def position(self, offset: int) -> tuple[int, int]:
         return self.text.count("\n", 0, offset) + 1, offset - self.text.rfind("\n", 0, offset) - 1
 
-    def tokens(self, start: int, end: int) -> Iterator[Token]:
+    def tokens(self, start: int, end: int) -> Iterator[ColouredToken]:
         for token in self._opaque_between(start, end):
             yield from self._words(start, token.start)
-            yield Token(max(token.start, start), min(token.end, end), token.kind)
+            yield ColouredToken(max(token.start, start), min(token.end, end), token.kind)
             start = token.end
         yield from self._words(start, end)
 
@@ -181,24 +181,24 @@ class Lexer:
                 return offset - match.end()
         return None
 
-    def _opaque_between(self, start: int, end: int) -> list[Token]:
+    def _opaque_between(self, start: int, end: int) -> list[ColouredToken]:
         while not self._opaque or self._opaque[-1].start < end:
             if (match := next(self._matches, None)) is None:
                 break
             if match.lastgroup:
-                self._opaque.append(Token(match.start(), match.end(), match.lastgroup))
+                self._opaque.append(ColouredToken(match.start(), match.end(), match.lastgroup))
         first = bisect.bisect_right(self._opaque, start, key=lambda token: token.end)
         last = bisect.bisect_left(self._opaque, end, key=lambda token: token.start)
         return self._opaque[first:last]
 
-    def _words(self, start: int, end: int) -> Iterator[Token]:
+    def _words(self, start: int, end: int) -> Iterator[ColouredToken]:
         if self.language is None:
             return
         for match in _WORD.finditer(self.text, start, end):
             name = match["name"]
             if name is None:
-                yield Token(*match.span(), "number")
+                yield ColouredToken(*match.span(), "number")
             elif name in self.language.keywords:
-                yield Token(*match.span("name"), "keyword")
+                yield ColouredToken(*match.span("name"), "keyword")
             elif match["call"] or name[0] == "@" or name in self.language.builtins:
-                yield Token(*match.span("name"), "builtin")
+                yield ColouredToken(*match.span("name"), "builtin")

@@ -3,7 +3,7 @@
 import textwrap
 
 import numpy as np
-from lanescope.profiler.recording.timeline.index import Block
+from lanescope.profiler.recording.timeline.index import BlockRef
 from lanescope.ui.features.messages import Messages
 from lanescope.ui.window import MainWindow
 from PySide6.QtCore import Qt, QTimer
@@ -123,8 +123,8 @@ class Ide:
             for number, lane in enumerate(self.recording.lanes)
             for index in np.flatnonzero(fits[lane.kinds])
         )
-        timeline.canvas.reveal(Block(lane, index))
-        centre = timeline.canvas.rectangle_of(Block(lane, index)).center()
+        timeline.canvas.reveal(BlockRef(lane, index))
+        centre = timeline.canvas.rectangle_of(BlockRef(lane, index)).center()
         return self.right_click(timeline.canvas.viewport(), centre)
 
     def selected_code(self):

@@ -49,7 +49,7 @@ def intersection(a: Interval, b: Interval) -> Interval:
     return Interval(_either(maximum, a.low, b.low), _either(minimum, a.high, b.high))
 
 
-class Scope:
+class IntervalScope:
     """Finds intervals, and remembers them. The ends never load from memory."""
 
     def __init__(self, variables: Mapping[Variable, Interval] | Mapping[Symbol, Interval]) -> None:

@@ -22,7 +22,7 @@ from .loops.partition import partition_loops
 from .loops.short_loops import unroll_short_loops
 from .loops.trim import trim_loops
 from .loops.unroll import unroll_loops
-from .model.arguments import Arguments, NeedsValues
+from .model.arguments import BoundArguments, NeedsValues
 from .model.cpu_only import refuse_gpu_loops
 from .model.funcs import Box, StoredFunc
 from .model.inline import Inliner
@@ -87,7 +87,7 @@ def run_passes(program: Program, passes: Sequence[Pass]) -> Program:
 
 def check_call(pipeline: PipelineDef, shapes: Sequence[Shape], values: Sequence[Scalar]) -> None:
     """What must be checked again when a Param changes, though the code stays the same."""
-    arguments = Arguments.of_call(pipeline, shapes, values)
+    arguments = BoundArguments.of_call(pipeline, shapes, values)
     arguments.bake(pipeline.params)
     arguments.check_values(pipeline)
 
@@ -97,11 +97,11 @@ def build_program(
 ) -> Program:
     """Checks the call, and builds scalar loop nests over multi-dimensional storage."""
     check_call(pipeline, shapes, values)
-    return build_with_regions(pipeline, Arguments.of_call(pipeline, shapes, values))[0]
+    return build_with_regions(pipeline, BoundArguments.of_call(pipeline, shapes, values))[0]
 
 
 def build_with_regions(
-    pipeline: PipelineDef, arguments: Arguments
+    pipeline: PipelineDef, arguments: BoundArguments
 ) -> tuple[Program, dict[Image, Region]]:
     """Also gives what the program touches of each buffer."""
     with compiling():
@@ -137,7 +137,7 @@ def infer_regions(
             dims.append(Dim(first, extent, stride))
             stride *= extent
         shapes.update(dict.fromkeys(func.outputs, tuple(dims)))
-    arguments = Arguments(shapes, dict(zip(pipeline.params, values, strict=True)))
+    arguments = BoundArguments(shapes, dict(zip(pipeline.params, values, strict=True)))
     with compiling():
         inliner, builder, _ = _build_nests(pipeline, arguments)
     return _regions(inliner, builder, shapes)
@@ -159,7 +159,9 @@ def _regions(
     return regions
 
 
-def _build_nests(pipeline: PipelineDef, arguments: Arguments) -> tuple[Inliner, NestBuilder, Stmt]:
+def _build_nests(
+    pipeline: PipelineDef, arguments: BoundArguments
+) -> tuple[Inliner, NestBuilder, Stmt]:
     try:
         return _build_with(pipeline, arguments, frozenset())
     except TooLarge:
@@ -170,7 +172,7 @@ def _build_nests(pipeline: PipelineDef, arguments: Arguments) -> tuple[Inliner, 
 
 
 def _build_with(
-    pipeline: PipelineDef, arguments: Arguments, at_root: frozenset[FuncDef]
+    pipeline: PipelineDef, arguments: BoundArguments, at_root: frozenset[FuncDef]
 ) -> tuple[Inliner, NestBuilder, Stmt]:
     while True:
         try:

@@ -24,7 +24,7 @@ from ..ir.program import Program
 from ..ir.shifts import is_right_for
 from ..ir.stmt import Allocate, BufferMin, Produce, Shift, Storage, usual_values, walk
 from . import Region, build_with_regions, check_call
-from .model.arguments import Arguments, NeedsValues
+from .model.arguments import BoundArguments, NeedsValues
 from .model.shifted_arguments import ShiftedArguments
 
 T = TypeVar("T")
@@ -82,7 +82,7 @@ def _with_constants(
     pipeline: PipelineDef, shapes: Sequence[Shape], values: Sequence[Scalar]
 ) -> tuple[Program, dict[Image, Region], bool]:
     check_call(pipeline, shapes, values)
-    arguments = Arguments.of_call(pipeline, shapes, values)
+    arguments = BoundArguments.of_call(pipeline, shapes, values)
     program, regions = build_with_regions(pipeline, arguments)
     _latest_regions[pipeline] = (tuple(shapes), tuple(values)), regions
     return program, regions, arguments.has_params_in_indices

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...engine.ir.pipeline import PipelineDef, Scalar
 from ..expressions import edits, names
 from ..expressions.target import Target
-from ..pipelines.origin import Origin
+from ..pipelines.origin import PipelineOrigin
 from ..pipelines.snapshot import Snapshot
 from .pipeline import Pipeline
 
@@ -16,7 +16,7 @@ from .pipeline import Pipeline
 class Rebuilt(NamedTuple):
     """A pipeline after an edit, which may take its arguments in another order."""
 
-    origin: Origin
+    origin: PipelineOrigin
     snapshot: Snapshot
     buffers: list[int]  # for each of its buffers, the place in the former call
     values: list[Scalar]
@@ -29,7 +29,7 @@ class Rebuilt(NamedTuple):
 class Draft:
     """A private copy of a pipeline in the language's own objects."""
 
-    def __init__(self, origin: Origin) -> None:
+    def __init__(self, origin: PipelineOrigin) -> None:
         parts = origin.thaw()
         names.skip_past(parts.names_taken)
         edits.latest = max(edits.latest, parts.latest_edit)  # it also orders the directives
@@ -46,7 +46,7 @@ class Draft:
         known: dict[object, Scalar] = {slot: slot.value for slot in snapshot.scalars}
         known |= zip(parts.values, values, strict=True)
         return Rebuilt(
-            Origin(snapshot, parts.requirements),
+            PipelineOrigin(snapshot, parts.requirements),
             snapshot,
             [parts.buffers.index(slot) for slot in snapshot.inputs + snapshot.results],
             [known[key] for key in snapshot.value_keys],

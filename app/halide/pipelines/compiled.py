@@ -20,7 +20,7 @@ from ..expressions.target import Target, get_host_target
 from ..funcs.function import Function
 from . import shapes
 from .dumps import Dumps
-from .origin import Origin
+from .origin import PipelineOrigin
 from .snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class CompiledPipeline:
     ) -> None:
         _check_features(target)
         self.snapshot = snapshot = Snapshot(outputs, requirements, target, name)
-        origin = Origin(snapshot, requirements)
+        origin = PipelineOrigin(snapshot, requirements)
         if interception.active is not None:  # a script may edit Funcs before it calls a Callable
             origin.freeze()
         self.launcher = Launcher(snapshot.definition, target._tokens(), origin)

@@ -28,7 +28,7 @@ class PipelineParts(NamedTuple):
     latest_edit: int
 
 
-class Origin:
+class PipelineOrigin:
     """Once frozen, it holds none of the script's objects or pixels, and no edit reaches it."""
 
     def __init__(self, snapshot: Snapshot, requirements: Sequence[Node]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..differences import subtract
 from ..recording import Recording
-from ..recording.compare import Change, Comparison, Estimate
+from ..recording.compare import Comparison, Difference, Estimate
 from .text_tables import Page
 from .units import format_count, format_seconds
 
@@ -17,7 +17,7 @@ _VERDICTS = {"slower": "slower", "faster": "faster", "same": "within the noise",
 _STYLES = {"slower": "bold red", "faster": "bold green"}
 
 
-def describe_change(change: Change) -> str:
+def describe_change(change: Difference) -> str:
     """Such as `+12.0% (+9.1% to +15.2%)`."""
     relative = change.relative
     if relative is None:
@@ -28,7 +28,7 @@ def describe_change(change: Change) -> str:
     return f"{relative.value:+.1%} ({relative.low:+.1%} {bound})"
 
 
-def describe_verdict(change: Change) -> str:
+def describe_verdict(change: Difference) -> str:
     if (change.old is None) != (change.new is None):
         return "new" if change.old is None else "gone"
     if change.old and change.old == change.new and change.old.low == change.old.high:
@@ -79,7 +79,7 @@ def _image_differences(old: Recording, new: Recording) -> Iterator[str]:
             yield f"{name}: {count:,} of {gaps.size:,} values differ, by up to {gaps.max():.3g}"
 
 
-def _changes(page: Page, what: str, changes: list[Change]) -> None:
+def _changes(page: Page, what: str, changes: list[Difference]) -> None:
     rows = [
         [
             change.name,

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ...engine.lower.instrument.probes import Scope, ScopeKind
+from ...engine.lower.instrument.probes import ProbeScope, ScopeKind
 from ...engine.runtime import records
 from ...engine.runtime.memory import allocate
 
@@ -47,7 +47,7 @@ class ProbedRun:
 class Probes(Protocol):
     """Runs an executable's code, or a copy of it, with events at the ends of its scopes."""
 
-    scopes: list[Scope]
+    scopes: list[ProbeScope]
 
     def run(self) -> float: ...
 
@@ -62,7 +62,7 @@ class EventLogs:
         call: records.CallRecord,
         threads: int,
         run_timed: Callable[[], float],
-        scopes: Sequence[Scope],
+        scopes: Sequence[ProbeScope],
         events: int,
     ) -> None:
         """`events` is the most that one thread might record."""

@@ -30,7 +30,7 @@ class Estimate(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Change:
+class Difference:
     name: str
     old: Estimate | None
     new: Estimate | None
@@ -62,9 +62,9 @@ class Comparison:
     old: Recording
     new: Recording
     unit: Literal["seconds", "cycles"]  # of `total`; Funcs and kernels are in seconds
-    total: Change
-    funcs: list[Change]
-    kernels: list[Change]  # the time of one launch
+    total: Difference
+    funcs: list[Difference]
+    kernels: list[Difference]  # the time of one launch
     outputs_match: bool | None  # None where a recording does not say
     caveats: list[str]
 
@@ -81,7 +81,7 @@ def compare_recordings(old: Recording, new: Recording) -> Comparison:
         old,
         new,
         "cycles" if in_cycles else "seconds",
-        Change(new.name, measure(old), measure(new)),
+        Difference(new.name, measure(old), measure(new)),
         _changes(_func_times(old, folds), _func_times(new, folds)),
         _changes(_kernel_times(old), _kernel_times(new)),
         None if None in digests else digests[0] == digests[1],
@@ -206,8 +206,8 @@ def _launch_time(kernel: KernelStats) -> Estimate | None:
     return Estimate(mean, max(mean - reach, 0), mean + reach)
 
 
-def _changes(old: dict[str, Estimate | None], new: dict[str, Estimate | None]) -> list[Change]:
-    return [Change(name, old.get(name), new.get(name)) for name in new | old]
+def _changes(old: dict[str, Estimate | None], new: dict[str, Estimate | None]) -> list[Difference]:
+    return [Difference(name, old.get(name), new.get(name)) for name in new | old]
 
 
 def _caveats(old: Recording, new: Recording) -> list[str]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from ...base.compilers import run
 from ...base.source import Span
 from ...base.user_files import remember_python
-from ...engine.runtime.opencl.layer_log import Frame
+from ...engine.runtime.opencl.layer_log import CallAddress
 from ..cpp.texts import Texts
 
 _PLACE = re.compile(r"(/.+):([1-9]\d*)(?: \(discriminator \d+\))?")
@@ -30,19 +30,19 @@ class Callers:
         self._lines: dict[str, list[str]] = {}
         self.newer: set[str] = set()  # sources that were changed after they were built
 
-    def locate(self, frames: set[Frame]) -> dict[Frame, list[Span]]:
+    def locate(self, frames: set[CallAddress]) -> dict[CallAddress, list[Span]]:
         addresses = defaultdict(list)
         for module, address in frames:
             if not module.startswith(_SYSTEM) and os.path.isfile(module):
                 addresses[module].append(address)
-        places: dict[Frame, list[Span]] = {}
+        places: dict[CallAddress, list[Span]] = {}
         for module, wanted in addresses.items() if shutil.which("addr2line") else ():
             for first in range(0, len(wanted), _BATCH):
                 words = map(hex, wanted[first : first + _BATCH])
                 spans: list[Span] = []
                 for line in run(["addr2line", "-a", "-i", "-e", module, *words]).output.split("\n"):
                     if line.startswith("0x"):
-                        spans = places[Frame(module, int(line, 16))] = []
+                        spans = places[CallAddress(module, int(line, 16))] = []
                     elif found := _PLACE.fullmatch(line):
                         spans += self._span(os.path.normpath(found[1]), int(found[2]), module)
         return places

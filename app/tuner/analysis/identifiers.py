@@ -8,12 +8,12 @@ from ...halide.funcs.function import Function
 from ...halide.funcs.graph import algorithm_of, schedule_keys
 from ...schedule.directive import FuncSignature
 from ...schedule.file_text import func_label
-from ...schedule.names import Names, variable_label
+from ...schedule.names import NameTable, variable_label
 
 
 class Identifiers:
     def __init__(self, outputs: Sequence[Function]) -> None:
-        self.names = Names(["funcs", "schedule"])
+        self.names = NameTable(["funcs", "schedule"])
         functions = algorithm_of(outputs)
         self.keys = schedule_keys(outputs)
         self.funcs = {each: self.names.fresh(func_label(each.label)) for each in functions[::-1]}

@@ -69,7 +69,7 @@ class PlannedNest:
         return prod(loop.extent for loop in self.loops if loop.kind in kinds)
 
 
-class Variables:
+class ScheduleNames:
     """Names the Vars and the Funcs that one schedule makes."""
 
     def __init__(self, taken: Iterable[str]) -> None:
@@ -97,7 +97,7 @@ class StageJob:
     extents: dict[str, int]  # of its pure variables where it is computed, and of its RVars
     path: tuple[LoopBody, ...]  # the loops around it, outermost first
     strides: Box  # of the Func's storage
-    variables: Variables
+    variables: ScheduleNames
     chooser: Chooser
     walks: Walks
     is_rewritten: bool = False  # by rfactor, so the order of its loops must be spelled out

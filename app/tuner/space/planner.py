@@ -16,7 +16,7 @@ from ..outline import Box, FuncOutline, Outline, Read
 from .choices import STYLE, Chooser
 from .costs import CostEstimate, Sink, Use
 from .footprints import box_read, dense_strides, load_cost, step_read
-from .nests import SMALL, LoopBody, PlannedNest, Shaper, StageJob, Variables, unroll_factors
+from .nests import SMALL, LoopBody, PlannedNest, ScheduleNames, Shaper, StageJob, unroll_factors
 from .pins import pinned_nest
 from .places import INLINE, MOST_REDUNDANCY, ROOT, LoopPath, Places
 from .rewrites import Rewriter
@@ -39,7 +39,7 @@ class Planner:
         taken = [*outline.signatures, *outline.funcs]
         for label, args, rvars in outline.signatures.values():
             taken += [label, *args, *(name for names in rvars for name in names)]
-        self._variables = Variables(taken)
+        self._variables = ScheduleNames(taken)
         self.tally = CostEstimate(shaper.hardware)
         self._rewriter = Rewriter(chooser, self._variables, shaper.hardware, pinned)
         self._funcs = self._rewriter.rewrite(outline.funcs)

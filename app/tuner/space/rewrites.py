@@ -10,7 +10,7 @@ from ...profiler.executable import Hardware
 from ...schedule.directive import Argument, Directive, FuncArg, LoopArg
 from ..outline import Coordinate, FuncOutline, Read, StageOutline
 from .choices import STYLE, Chooser
-from .nests import Variables
+from .nests import ScheduleNames
 from .walks import LONG_SUM
 
 _FEW_POINTS = 64  # a reduction into fewer than these has too little to share among threads
@@ -20,7 +20,11 @@ _MOST_PARTIAL_POINTS = 1 << 28
 
 class Rewriter:
     def __init__(
-        self, chooser: Chooser, variables: Variables, hardware: Hardware, pinned: Collection[str]
+        self,
+        chooser: Chooser,
+        variables: ScheduleNames,
+        hardware: Hardware,
+        pinned: Collection[str],
     ) -> None:
         self._choose, self._variables = chooser, variables
         self._hardware, self._pinned = hardware, pinned

@@ -22,7 +22,7 @@ from PySide6.QtWidgets import QFrame, QMenu, QPlainTextEdit, QTextEdit
 
 from ...base.source import Span
 from ...workspace import indentation
-from ...workspace.syntax import Lexer, Syntax
+from ...workspace.syntax import FileType, Lexer
 from .. import theme
 from ..controls import popup_menu
 from ..widgets import one_shot, show_tip
@@ -38,7 +38,7 @@ Mark = tuple[QTextCursor, QTextCharFormat]
 class TextEdit(QPlainTextEdit):
     menu_about_to_show = Signal(QMenu)
 
-    def __init__(self, text: str, language: Syntax | None) -> None:
+    def __init__(self, text: str, language: FileType | None) -> None:
         super().__init__()
         self.language = language
         self.gutter = Gutter(self)
@@ -68,7 +68,7 @@ class TextEdit(QPlainTextEdit):
     def text(self) -> str:
         return self.lexer.text
 
-    def set_language(self, language: Syntax | None) -> None:
+    def set_language(self, language: FileType | None) -> None:
         if language is not self.language:
             self.language = language
             self._read_text()

@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QCheckBox, QLabel, QSizePolicy, QSplitter, QTabWid
 from ...profiler.formats.comparison import describe_change, describe_verdict
 from ...profiler.formats.units import format_seconds, plural
 from ...profiler.recording import NONE, Cell, Recording
-from ...profiler.recording.compare import Change, Comparison, compare_recordings
+from ...profiler.recording.compare import Comparison, Difference, compare_recordings
 from ...profiler.recording.hot_code import ASSEMBLY, hottest_loop
 from ...workspace.selection import Selection
 from ...workspace.syntax import language_of
@@ -186,7 +186,7 @@ class CompareView(RecordingView):
         self.old_source.select_line(span.line)
 
 
-def _cells(change: Change, suffix: str) -> list[Cell]:
+def _cells(change: Difference, suffix: str) -> list[Cell]:
     return [
         change.name + suffix,
         change.old.value if change.old else None,

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from lanescope.engine.ir import build
 from lanescope.engine.ir.build import add, clamp, div, index, minimum, mod, mul, sub
 from lanescope.engine.ir.expr import Op, const, postorder
-from lanescope.engine.ir.intervals import Interval, Scope
+from lanescope.engine.ir.intervals import Interval, IntervalScope
 from lanescope.engine.ir.linear import highest, lowest
 from lanescope.engine.ir.ranges import alignment, bounds
 from lanescope.engine.ir.stmt import Variable
@@ -95,7 +95,7 @@ def test_simplified_indices_keep_their_value_and_their_facts(tree):
 @given(trees)
 def test_a_symbolic_interval_holds_every_value(tree):
     over_x = Interval(const(I32, -4), minimum(index(Y), 5))
-    low, high = Scope({X: over_x}).interval(built(tree))
+    low, high = IntervalScope({X: over_x}).interval(built(tree))
     for point in POINTS:
         if point[X] <= point[Y]:
             assert value_at(low, point) <= meaning(tree, point) <= value_at(high, point)

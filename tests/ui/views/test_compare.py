@@ -1,5 +1,5 @@
 import pytest
-from lanescope.profiler.recording.timeline.index import Block
+from lanescope.profiler.recording.timeline.index import BlockRef
 from lanescope.profiler.recording.timeline.viewport import Viewport
 from lanescope.ui.views.compare import CompareView, diff_sources
 from lanescope.ui.views.timeline.strips import Columns
@@ -47,7 +47,7 @@ def test_the_timelines_share_one_scale_until_told_not_to(view):
 
 
 def test_a_block_of_the_old_run_leads_to_the_old_text(view, requests):
-    view.old_timeline.state.select_block(Block(0, 1))
+    view.old_timeline.state.select_block(BlockRef(0, 1))
     view.old_timeline.state.go_to_source()
     assert view.old_source.isVisible() and requests == []
     assert view.old_source.textCursor().selectedText() == "blur.unroll(y, 2)"

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from lanescope.profiler.recording import BlockKind
-from lanescope.profiler.recording.timeline.index import Block
+from lanescope.profiler.recording.timeline.index import BlockRef
 from lanescope.profiler.recording.timeline.viewport import Viewport
 from lanescope.ui.jobs import SteppedJob
 from lanescope.ui.views.text import format_time, parse_time
@@ -17,7 +17,7 @@ from PySide6.QtWidgets import QApplication
 from tests.support.timelines import ACROSS, TASK, blur_run, lane, with_lanes
 
 LEFT, SHIFT = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ShiftModifier
-FIRST_ACROSS, SET_UP_BLOCK = Block(0, 2), Block(0, 0)
+FIRST_ACROSS, SET_UP_BLOCK = BlockRef(0, 2), BlockRef(0, 0)
 
 
 @pytest.fixture
@@ -90,7 +90,7 @@ def test_hover_gives_duration_columns_and_related_blocks(view):
         assert part in tip
     tip = plain(view.canvas.tip_at(centre(view, SET_UP_BLOCK)))
     assert "too short to time" in tip and "Rows" not in tip and "Served by" not in tip
-    assert "blur.py:4 (approximate)" in plain(view.canvas.tip_at(centre(view, Block(0, 1))))
+    assert "blur.py:4 (approximate)" in plain(view.canvas.tip_at(centre(view, BlockRef(0, 1))))
 
 
 def test_names_are_never_markup(show):
@@ -107,7 +107,7 @@ def test_a_link_in_the_details_selects_the_related_block(view):
     view.state.select_block(FIRST_ACROSS)
     assert 'href="block/1/2"' in view.details.text.toHtml()
     view.details.text.anchorClicked.emit(QUrl("block/1/2"))
-    assert view.state.block == Block(1, 2)
+    assert view.state.block == BlockRef(1, 2)
 
 
 def test_the_wheel_zooms_at_the_pointer(view):
@@ -132,7 +132,7 @@ def test_the_keys_zoom_pan_and_fit(view, qtbot):
     qtbot.keyClicks(view.canvas, "f")
     assert seen(view) == (50, 350)
     qtbot.keyClick(view.canvas, Qt.Key.Key_Right)
-    assert view.state.block == Block(0, 3)
+    assert view.state.block == BlockRef(0, 3)
     qtbot.keyClick(view.canvas, Qt.Key.Key_Home)
     assert seen(view) == (0, 1000)
 
@@ -195,7 +195,7 @@ def test_the_overview_moves_the_view(view, qtbot):
 def test_search_steps_through_the_matches(view, qtbot):
     qtbot.keyClicks(view.search.field, "across")
     assert view.search.count.text() == "2 blocks"
-    for keys, expected in ((None, FIRST_ACROSS), (None, Block(1, 1)), (SHIFT, FIRST_ACROSS)):
+    for keys, expected in ((None, FIRST_ACROSS), (None, BlockRef(1, 1)), (SHIFT, FIRST_ACROSS)):
         qtbot.keyClick(view.search.field, Qt.Key.Key_Return, keys or Qt.KeyboardModifier.NoModifier)
         qtbot.waitUntil(lambda expected=expected: view.state.block == expected)
 
@@ -234,7 +234,7 @@ def test_many_multiprocessors_fit_on_screen_and_unfold(show, qtbot):
     lanes = [lane(f"SM {n}", [(0, 50, TASK), (10, 80, TASK)], "GPU") for n in range(132)]
     view = show(ParallelAnalysis, with_lanes(*lanes), size=(1300, 700))
     assert len(view.canvas.frame().visible()) == 133
-    assert view.canvas.frame().block_at(centre(view, Block(131, 1))) == Block(131, 1)
+    assert view.canvas.frame().block_at(centre(view, BlockRef(131, 1))) == BlockRef(131, 1)
     qtbot.mouseClick(view.canvas.viewport(), LEFT, pos=name_of(view, "SM 7") - QPoint(0, 2))
     assert view.canvas.frame().track_of(7).track.rows == 2
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from lanescope.profiler.recording import INSTANT, BlockKind, Counter, Lane
-from lanescope.profiler.recording.timeline.index import Block
+from lanescope.profiler.recording.timeline.index import BlockRef
 from lanescope.profiler.recording.timeline.viewport import Viewport
 from lanescope.ui import theme
 from lanescope.ui.views.timeline import ParallelAnalysis
@@ -73,16 +73,19 @@ def repeating(pattern, period, count=30_000):
 
 def test_blocks_have_their_funcs_colours_in_their_rows(show):
     view = show(ParallelAnalysis, blur_run())
-    assert colour_of(view, Block(0, 2)) == ACROSS_COLOUR
-    assert colour_of(view, Block(0, 3)) == colour_of(view, Block(0, 1)) == BLUR_COLOUR
-    assert colour_of(view, Block(0, 0)) == QColor(theme.LIGHT.internal)
-    task, nested = view.canvas.rectangle_of(Block(0, 1)), view.canvas.rectangle_of(Block(0, 2))
+    assert colour_of(view, BlockRef(0, 2)) == ACROSS_COLOUR
+    assert colour_of(view, BlockRef(0, 3)) == colour_of(view, BlockRef(0, 1)) == BLUR_COLOUR
+    assert colour_of(view, BlockRef(0, 0)) == QColor(theme.LIGHT.internal)
+    task, nested = (
+        view.canvas.rectangle_of(BlockRef(0, 1)),
+        view.canvas.rectangle_of(BlockRef(0, 2)),
+    )
     assert task.bottom() < nested.top() and task.left() == nested.left()
 
 
 def test_a_wait_is_hatched(show):
     view = show(ParallelAnalysis, blur_run())
-    box, image = view.canvas.rectangle_of(Block(0, 4)), on_screen(view)
+    box, image = view.canvas.rectangle_of(BlockRef(0, 4)), on_screen(view)
     colours = {image.pixel(box.right() - x, box.bottom() - 2) for x in range(5, 25)}
     assert len(colours) >= 2 and BLUR_COLOUR.rgb() not in colours
 
@@ -116,15 +119,15 @@ def test_the_shortest_blocks_still_show(show, quality):
 def test_selecting_an_expression_lights_up_its_funcs_blocks(show, selection):
     view = show(ParallelAnalysis, blur_run())
     selection.select([ACROSS_LOAD])
-    assert colour_of(view, Block(0, 2)) == ACROSS_COLOUR
-    assert colour_of(view, Block(0, 3)).lightness() > BLUR_COLOUR.lightness() + 60
+    assert colour_of(view, BlockRef(0, 2)) == ACROSS_COLOUR
+    assert colour_of(view, BlockRef(0, 3)).lightness() > BLUR_COLOUR.lightness() + 60
     selection.select([])
-    assert colour_of(view, Block(0, 3)) == BLUR_COLOUR
+    assert colour_of(view, BlockRef(0, 3)) == BLUR_COLOUR
 
 
 def test_colours_by_line_and_by_kind(show):
     view = show(ParallelAnalysis, blur_run())
-    task, across, blur = Block(0, 1), Block(0, 2), Block(0, 3)
+    task, across, blur = BlockRef(0, 1), BlockRef(0, 2), BlockRef(0, 3)
     view.colour_by.setCurrentText("By Line")
     assert len({colour_of(view, block).rgb() for block in (task, across, blur)}) == 3
     assert "blur.py:3" in view.details.text.toPlainText()
@@ -138,18 +141,18 @@ def test_the_critical_path_stands_out(show):
     view = show(ParallelAnalysis, recording)
     view.state.look_at(Viewport.between(0, 50))
     view.critical_path.click()
-    assert view.state.block == Block(0, 2)  # none of it was in sight
+    assert view.state.block == BlockRef(0, 2)  # none of it was in sight
     view.state.show_all()
-    assert (colour_of(view, Block(0, 2)), colour_of(view, Block(1, 2))) == (
+    assert (colour_of(view, BlockRef(0, 2)), colour_of(view, BlockRef(1, 2))) == (
         ACROSS_COLOUR,
         BLUR_COLOUR,
     )
-    assert colour_of(view, Block(0, 3)) != BLUR_COLOUR
+    assert colour_of(view, BlockRef(0, 3)) != BLUR_COLOUR
 
 
 def test_arrows_join_linked_blocks(show):
     view = show(ParallelAnalysis, blur_run())
-    tail, head = view.canvas.rectangle_of(Block(0, 2)), view.canvas.rectangle_of(Block(1, 2))
+    tail, head = view.canvas.rectangle_of(BlockRef(0, 2)), view.canvas.rectangle_of(BlockRef(1, 2))
     x, y = (3 * tail.right() + head.left()) // 4, (3 * tail.center().y() + head.center().y()) // 4
     with_arrows = on_screen(view).copy(x - 3, y - 3, 7, 7)
     view.state.show_all_arrows(False)
@@ -186,7 +189,7 @@ def test_it_follows_the_theme(show):
     try:
         plot = view.canvas.frame().plot
         assert on_screen(view).pixelColor(plot.left() + 9, plot.bottom()) == QColor(theme.DARK.base)
-        assert colour_of(view, Block(0, 2)) == ACROSS_COLOUR
+        assert colour_of(view, BlockRef(0, 2)) == ACROSS_COLOUR
     finally:
         theme.apply("light")
 
@@ -210,7 +213,7 @@ def test_odd_recordings_paint_and_pick_at_any_zoom(show, recording):
         assert painted(view, DRAFT).size() == painted(view).size()
     for number, each in enumerate(recording.lanes):
         if len(each.starts):
-            view.canvas.reveal(Block(number, 0))
+            view.canvas.reveal(BlockRef(number, 0))
             assert recording.kinds[each.kinds[0]].name in view.details.text.toPlainText()
             assert not on_screen(view).isNull()
 
@@ -235,7 +238,7 @@ def test_an_instant_is_a_marker_that_can_be_picked_and_is_not_work(show, quality
     for time, side in ((0, 2), (500, -2), (500, 2), (1000, -3)):
         assert image.pixelColor(frame.x_of(time) + side, y) == ACROSS_COLOUR
     assert image.pixelColor(frame.x_of(500) + 8, y) == WHITE
-    assert frame.block_at(QPoint(frame.x_of(500) + 4, y)) == Block(0, 1)
+    assert frame.block_at(QPoint(frame.x_of(500) + 4, y)) == BlockRef(0, 1)
     tip = view.canvas.tip_at(QPoint(frame.x_of(500), y))
     assert ("3 events" in tip, "Duration" in tip) == (True, False)
     assert not view.state.index.can_work(0)

@@ -13,7 +13,7 @@ from functools import reduce
 from ....base.source import Site
 from ...ir.build import ONE, ZERO, add, maximum, minimum, sub
 from ...ir.expr import Expr, Op, const, node, postorder
-from ...ir.intervals import Interval, Scope
+from ...ir.intervals import Interval, IntervalScope
 from ...ir.linear import combine, from_terms, highest, terms_of
 from ...ir.ranges import bounds
 from ...ir.stmt import Storage, Write, expressions
@@ -276,7 +276,9 @@ class _Planner:
 
     def _span(self, storage: Storage, at: Expr) -> tuple[Expr, Expr]:
         """The first element and the number of them that an index may touch."""
-        scope = Scope({axis.var: Interval(ZERO, sub(axis.extent, 1)) for axis in self._axes})
+        scope = IntervalScope(
+            {axis.var: Interval(ZERO, sub(axis.extent, 1)) for axis in self._axes}
+        )
         reaches = [(n - 1) * s for n, s in zip(storage.extents, storage.strides, strict=True)]
         first = const(I32, sum(min(reach, 0) for reach in reaches))
         last = const(I32, sum(max(reach, 0) for reach in reaches))

@@ -28,7 +28,7 @@ from ...lower.gpu.kernel import (
     LOCAL_BARRIER,
     MESSAGE,
     STAGE,
-    Coordinate,
+    GridCoordinate,
     Kernel,
     padded_bytes,
     roots_of,
@@ -115,7 +115,7 @@ class KernelWriter:
                     f"{out.names.of(storage, storage.name)} += {origin(storage)};", kernel.site
                 )
         used = {e.var for e in postorder(roots_of(kernel.body)) if e.op is Op.INDEX}
-        named: dict[Coordinate, str] = {}
+        named: dict[GridCoordinate, str] = {}
         for var, where in sorted(kernel.coordinates.items(), key=lambda item: item[1]):
             if var in used and where not in named:
                 axis = "xyz"[where.dimension]

@@ -28,7 +28,7 @@ from ...ir.stmt import (
     walk,
 )
 from ...ir.types import I32
-from .kernel import LOCAL_BARRIER, Coordinate, Kernel, accesses, guarded, loads, padded_bytes
+from .kernel import LOCAL_BARRIER, GridCoordinate, Kernel, accesses, guarded, loads, padded_bytes
 from .limits import DeviceLimits
 from .placement import redirected
 
@@ -141,7 +141,7 @@ def _gather(kernel: Kernel, storage: Storage, op: Op, store: Store) -> None:
     thread = build.ZERO
     for dimension in (2, 1, 0):
         size = kernel.group[dimension]
-        along = kernel.coordinate("xyz"[dimension], Coordinate("local", dimension), 0, size - 1)
+        along = kernel.coordinate("xyz"[dimension], GridCoordinate("local", dimension), 0, size - 1)
         thread = build.add(build.mul(thread, size), along)
     rounds = -(-storage.size // kernel.work_items)
 

@@ -33,7 +33,7 @@ MESSAGE = "ls_message"  # in a kernel, its number is followed by its values
 THREAD_KINDS = (LoopKind.GPU_THREAD, LoopKind.GPU_LANE)
 
 
-class Coordinate(NamedTuple):
+class GridCoordinate(NamedTuple):
     """A work-item's place in its group, or a group's in the grid."""
 
     level: Literal["local", "group"]
@@ -51,7 +51,7 @@ class Kernel:
     group: tuple[int, ...] = (1, 1, 1)
     group_site: Site | None = None  # the directive that made the group as large as it is
     # Several Variables may name one coordinate. The range of each holds only where it is used.
-    coordinates: dict[Variable, Coordinate] = field(default_factory=dict)
+    coordinates: dict[Variable, GridCoordinate] = field(default_factory=dict)
     local: dict[Storage, Site] = field(default_factory=dict)
     private: dict[Storage, Site] = field(default_factory=dict)
     scratch: dict[Storage, Site] = field(default_factory=dict)  # global, but this kernel's alone
@@ -75,7 +75,7 @@ class Kernel:
         leaves = [e.symbol for e in postorder(roots_of(self.body)) if e.op in (Op.INDEX, Op.PARAM)]
         return [leaf for leaf in leaves if leaf not in bound and leaf not in self.coordinates]
 
-    def coordinate(self, name: str, where: Coordinate, low: int, high: int) -> Expr:
+    def coordinate(self, name: str, where: GridCoordinate, low: int, high: int) -> Expr:
         var = Variable(name, low, high)
         self.coordinates[var] = where
         return build.index(var)

@@ -36,7 +36,7 @@ from ...ir.types import I32
 from .kernel import (
     STAGE,
     THREAD_KINDS,
-    Coordinate,
+    GridCoordinate,
     Kernel,
     guarded,
     has_loop,
@@ -110,7 +110,7 @@ def map_blocks(kernel: Kernel) -> None:
         if not isinstance(stmt, For) or stmt.kind is not LoopKind.GPU_BLOCK:
             return map_children(stmt, visit)
         dimension = _height(stmt.body, (LoopKind.GPU_BLOCK,))
-        kernel.coordinates[stmt.var] = Coordinate("group", dimension)
+        kernel.coordinates[stmt.var] = GridCoordinate("group", dimension)
         if stmt.extent.free.isdisjoint(inner) and not stmt.extent.reads:
             grid[dimension] = stmt.extent
             return visit(stmt.body)
@@ -129,7 +129,7 @@ class _Fuser:
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
         self._ids = [
-            kernel.coordinate(f"thread_{axis}", Coordinate("local", d), 0, kernel.group[d] - 1)
+            kernel.coordinate(f"thread_{axis}", GridCoordinate("local", d), 0, kernel.group[d] - 1)
             for d, axis in enumerate("xyz")
         ]
 
@@ -146,7 +146,7 @@ class _Fuser:
             return guarded(self._is_first(range(unbound)), stmt, self._kernel.site)
         if isinstance(stmt, For) and stmt.kind in THREAD_KINDS:
             dimension = _height(stmt.body, THREAD_KINDS)
-            self._kernel.coordinates[stmt.var] = Coordinate("local", dimension)
+            self._kernel.coordinates[stmt.var] = GridCoordinate("local", dimension)
             inside = build.lt(self._ids[dimension], stmt.extent)
             inside = build.and_(inside, self._is_first(range(dimension + 1, unbound)))
             return self.visit(stmt.body, dimension, self._with(guards, inside, stmt))

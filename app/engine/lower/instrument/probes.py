@@ -56,7 +56,7 @@ class ParallelLoop(NamedTuple):
 
 
 @dataclass
-class Scope:
+class ProbeScope:
     """An event's code is twice its scope's index, plus one at the end."""
 
     kind: ScopeKind
@@ -89,7 +89,7 @@ def is_parallel(stmt: Stmt) -> bool:
 
 def insert_probes(
     program: Program, is_long: Callable[[Produce | For], bool]
-) -> tuple[Program, list[Scope]]:
+) -> tuple[Program, list[ProbeScope]]:
     """`is_long` says whether one production, or one task of a loop, is long enough to time."""
     prober = _Prober(is_long)
     with compiling():
@@ -115,7 +115,7 @@ def _definition(stmt: Stmt, func: str, otherwise: Site) -> Site:
 class _Prober:
     def __init__(self, is_long: Callable[[Produce | For], bool]) -> None:
         self._is_long = is_long
-        self.scopes = [Scope(ScopeKind.RUN)]
+        self.scopes = [ProbeScope(ScopeKind.RUN)]
 
     def visit(self, stmt: Stmt, place: _Place) -> Stmt:
         if isinstance(stmt, Produce):
@@ -138,7 +138,7 @@ class _Prober:
     def _add(self, kind: ScopeKind, site: Site, place: _Place) -> int:
         parent = place.open[-1] if place.open else 0
         loop = ParallelLoop(place.loop.var, place.loop.site) if place.loop else None
-        self.scopes.append(Scope(kind, place.func, site, parent, loop, place.fork))
+        self.scopes.append(ProbeScope(kind, place.func, site, parent, loop, place.fork))
         return len(self.scopes) - 1
 
     def _produce(self, stmt: Produce, place: _Place) -> Stmt:

@@ -12,7 +12,7 @@ from statistics import median_low
 from ...ir import build
 from ...ir.build import add, as_int, mul, sub, substitute
 from ...ir.expr import Expr, Op, const, postorder
-from ...ir.intervals import EVERYTHING, Interval, Scope, intersection
+from ...ir.intervals import EVERYTHING, Interval, IntervalScope, intersection
 from ...ir.linear import combine, from_terms, highest, terms_of
 from ...ir.pipeline import LoopKind
 from ...ir.ranges import may_wrap
@@ -128,7 +128,7 @@ def _greatest(e: Expr, loops: tuple[For, ...]) -> Expr | None:
     for loop in reversed(loops):
         if loop.var in e.free:
             last = sub(add(loop.min, loop.extent), 1)
-            high = Scope({loop.var: Interval(loop.min, last)}).interval(e).high
+            high = IntervalScope({loop.var: Interval(loop.min, last)}).interval(e).high
             if high is None:
                 return None
             e = high

@@ -24,7 +24,7 @@ class NeedsValues(Exception):
         self.params = {param for param in params if isinstance(param, Parameter)}
 
 
-class Arguments:
+class BoundArguments:
     """Each shape is a constant, and so is each Param that bounds depend on."""
 
     def __init__(self, shapes: Mapping[Image, Shape], values: Mapping[Parameter, Scalar]) -> None:
@@ -43,7 +43,7 @@ class Arguments:
     @classmethod
     def of_call(
         cls, pipeline: PipelineDef, shapes: Sequence[Shape], values: Sequence[Scalar]
-    ) -> Arguments:
+    ) -> BoundArguments:
         return cls(
             dict(zip(pipeline.images, shapes, strict=True)),
             dict(zip(pipeline.params, values, strict=True)),

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from ....base.errors import HalideError
 from ...ir.expr import Expr
 from ...ir.pipeline import Image, Parameter, Scalar, Shape
-from .arguments import Arguments
+from .arguments import BoundArguments
 
 
 def evaluate_constant(
@@ -17,6 +17,6 @@ def evaluate_constant(
     if not e.free <= values.keys():
         return None
     try:
-        return Arguments(shapes, values).number(e)
+        return BoundArguments(shapes, values).number(e)
     except HalideError:
         return None

@@ -8,12 +8,12 @@ from ....base.errors import HalideError
 from ...ir import build
 from ...ir.build import Args, index, load, operands, substitute
 from ...ir.expr import Expr, Op, node, postorder
-from ...ir.intervals import EVERYTHING, Interval, Scope
+from ...ir.intervals import EVERYTHING, Interval, IntervalScope
 from ...ir.linear import combine
 from ...ir.pipeline import Definition, FuncDef, Image, Level, PipelineDef
 from ...ir.stmt import Shift, Storage, Variable, Write
 from ...ir.types import I32
-from .arguments import Arguments, NeedsValues
+from .arguments import BoundArguments, NeedsValues
 from .funcs import Buffer, Coordinates, StoredFunc, StoredStage
 from .oversized import INLINE_BUDGET, TooLarge, is_inlined
 from .translate import Translator
@@ -44,7 +44,10 @@ class _Progress:
 
 class Inliner:
     def __init__(
-        self, pipeline: PipelineDef, arguments: Arguments, at_root: frozenset[FuncDef] = frozenset()
+        self,
+        pipeline: PipelineDef,
+        arguments: BoundArguments,
+        at_root: frozenset[FuncDef] = frozenset(),
     ) -> None:
         """`at_root` are stored there, although their schedule says to inline them."""
         self.pipeline, self.arguments, self.at_root = pipeline, arguments, at_root
@@ -216,7 +219,7 @@ def _tidy(e: Expr) -> Expr:
     e = e.plain
     if e.op is not Op.LINEAR or len(e.args) < 2:
         return e
-    return Scope(dict.fromkeys(e.free, EVERYTHING)).cancelled(e) or e
+    return IntervalScope(dict.fromkeys(e.free, EVERYTHING)).cancelled(e) or e
 
 
 def _as_index(e: Expr) -> Expr:

@@ -7,13 +7,13 @@ from collections.abc import Collection, Iterable, Sequence
 from ....base.source import Span
 from ...ir.build import TRUE, Args, add, eq, le, minimum, not_, rebuild, sub
 from ...ir.expr import Expr, Op, const, node, postorder, rewrite
-from ...ir.intervals import Interval, Scope
+from ...ir.intervals import Interval, IntervalScope
 from ...ir.linear import highest
 from ...ir.pipeline import Image, Parameter, PipelineDef, Scalar, Shape
 from ...ir.shifts import all_hold, evaluate, value_of
 from ...ir.stmt import BufferMin, Shift, has_known_ranges, params_in, usual_values, variables_in
 from ...ir.types import F32, F64, I32
-from .arguments import Arguments, NeedsValues
+from .arguments import BoundArguments, NeedsValues
 from .translate import Translator
 
 # How far a Shift may go from its first value. The less, the larger the factors that cannot wrap.
@@ -24,7 +24,7 @@ _SCALING = (Op.MUL, Op.DIV, Op.MOD, Op.SHL, Op.SHR)
 Source = BufferMin | Expr
 
 
-class ShiftedArguments(Arguments):
+class ShiftedArguments(BoundArguments):
     """Lowering starts with all that may move, and `settle` takes back what it cannot follow."""
 
     def __init__(
@@ -36,7 +36,7 @@ class ShiftedArguments(Arguments):
         changed: Collection[Parameter],
     ) -> None:
         """`changed` are the Params that had another value in an earlier call."""
-        given = Arguments.of_call(pipeline, shapes, values)
+        given = BoundArguments.of_call(pipeline, shapes, values)
         super().__init__(given.shapes, given.values)
         self._pipeline, self._call_shapes = pipeline, shapes
         self._movable, self._changed = movable, changed
@@ -119,7 +119,7 @@ class ShiftedArguments(Arguments):
         if not any(e.type.is_float for e in postorder((width,))):
             return interval
         loops = {v: Interval(const(I32, v.low), const(I32, v.high)) for v in variables_in(width)}
-        widest = Scope(loops).interval(width).high
+        widest = IntervalScope(loops).interval(width).high
         now = evaluate([widest], self._first_values()) if widest else None
         if widest is None or now is None:
             return interval

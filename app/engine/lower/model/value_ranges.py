@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from ...ir.build import Args, maximum, minimum, rebuild
 from ...ir.expr import Expr, Op, rewrite
-from ...ir.intervals import EVERYTHING, Interval, Scope
+from ...ir.intervals import EVERYTHING, Interval, IntervalScope
 from ...ir.stmt import Storage, Variable, Write
 
 
@@ -51,7 +51,7 @@ class ValueRanges:
 
 def _range_of(e: Expr) -> Interval:
     symbols = [var for var in e.free if isinstance(var, Variable)]
-    return Scope(dict.fromkeys(symbols, EVERYTHING)).interval(e)
+    return IntervalScope(dict.fromkeys(symbols, EVERYTHING)).interval(e)
 
 
 def _clamp(e: Expr, range: Interval) -> Expr:

@@ -8,11 +8,11 @@ from ....base.errors import HalideError
 from ....base.source import Span
 from ...ir.build import ZERO, add, le, sub
 from ...ir.expr import Expr
-from ...ir.intervals import Interval, Scope, intersection, never_positive
+from ...ir.intervals import Interval, IntervalScope, intersection, never_positive
 from ...ir.ranges import bounds, may_wrap
 from ...ir.stmt import Storage
 from ...ir.types import I32
-from ..model.arguments import Arguments, NeedsValues
+from ..model.arguments import BoundArguments, NeedsValues
 from ..model.funcs import Box, Buffer, StoredFunc
 from .regions import Footprint, Ranges, ends, is_empty, narrow, unbounded_access
 from .sliding import OpenLoop
@@ -24,7 +24,7 @@ Limits = tuple[tuple[int, int], ...]  # the lowest and highest coordinate in eac
 def widened(nest: StageLoops, frames: Sequence[OpenLoop]) -> Ranges:
     """The ranges of a stage's variables over the given loops, which end with its innermost."""
     own = len(nest.stage.loops)
-    scope = Scope(_counters(frames[-own:]))
+    scope = IntervalScope(_counters(frames[-own:]))
     ranges = {symbol: scope.interval(value) for symbol, value in nest.clipped.items()}
     if outer := _counters(frames[:-own]):
         ranges = _over_each(ranges, outer)
@@ -41,7 +41,7 @@ def where_it_runs(nest: StageLoops, frames: Sequence[OpenLoop]) -> Ranges:
         return ranges
     inside, loops = widened(nest, frames[-own:]), _counters(frames[:-own])
     for limit in (limit for c in conditions for limit in never_positive(c)):
-        if (least := Scope(inside).interval(limit).low) and not may_wrap(least):
+        if (least := IntervalScope(inside).interval(limit).low) and not may_wrap(least):
             narrow(loops, least)
     return {s: intersection(ranges[s], each) for s, each in _over_each(inside, loops).items()}
 
@@ -50,7 +50,7 @@ def _over_each(ranges: Ranges, loops: Ranges) -> Ranges:
     """One loop at a time, as each one's extent may depend on the next."""
     for var, counted in reversed(loops.items()):
         if any(end and var in end.free for each in ranges.values() for end in each):
-            scope = Scope({var: counted})
+            scope = IntervalScope({var: counted})
             ranges = {
                 symbol: Interval(
                     low and scope.interval(low).low, high and scope.interval(high).high
@@ -80,7 +80,7 @@ def has_limits(box: Box) -> bool:
 class ExternalAccesses:
     """The regions of the inputs and outputs that are touched."""
 
-    def __init__(self, arguments: Arguments) -> None:
+    def __init__(self, arguments: BoundArguments) -> None:
         self._arguments = arguments
         self.limits: dict[Storage, Limits] = {}
         self._culprits: dict[Storage, Span | None] = {}

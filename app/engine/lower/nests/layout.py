@@ -12,7 +12,7 @@ from ...ir.pipeline import Split, StorageDim
 from ...ir.program import Remark
 from ...ir.stmt import Storage
 from ...machines.cpu import CACHE_LINE
-from ..model.arguments import Arguments
+from ..model.arguments import BoundArguments
 from ..model.funcs import Box, StoredFunc
 from .regions import ends, extent_of
 from .sliding import SlidingWindow
@@ -36,7 +36,7 @@ class Realization:
     updated_along: str | None = None  # the pure variable that an update is vectorized over
 
 
-def lay_out(realization: Realization, arguments: Arguments, remarks: list[Remark]) -> None:
+def lay_out(realization: Realization, arguments: BoundArguments, remarks: list[Remark]) -> None:
     func = realization.func
     source, rank = func.source, len(func.source.args)
     touched = realization.touched
@@ -72,7 +72,9 @@ def lay_out(realization: Realization, arguments: Arguments, remarks: list[Remark
         storage.folded, storage.size, storage.memory = frozenset(folded), size, source.memory
 
 
-def _too_large(realization: Realization, extents: list[int], arguments: Arguments) -> HalideError:
+def _too_large(
+    realization: Realization, extents: list[int], arguments: BoundArguments
+) -> HalideError:
     """Blames a directive whose number alone is a large part of an extent, or else the level."""
     source = realization.func.source
     numbers = [(e, dim.span) for dim in source.storage for e in (dim.alignment, dim.bound)]
@@ -117,7 +119,7 @@ def _fold_factor(
     d: int,
     is_innermost: bool,
     slice_bytes: int,
-    arguments: Arguments,
+    arguments: BoundArguments,
 ) -> int | None:
     window = realization.window
     live = window.fold[1] if window.fold and window.fold[0] == d else None
@@ -137,7 +139,9 @@ def _fold_factor(
     return live if slice_bytes >= _LONG_ROW else 1 << (live - 1).bit_length()
 
 
-def _checked_bound(realization: Realization, dim: StorageDim, d: int, arguments: Arguments) -> int:
+def _checked_bound(
+    realization: Realization, dim: StorageDim, d: int, arguments: BoundArguments
+) -> int:
     assert dim.bound is not None
     bound = arguments.number(dim.bound, dim.span)
     needed = lowest(extent_of(realization.window.box[d]))

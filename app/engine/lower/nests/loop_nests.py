@@ -16,7 +16,7 @@ from ...ir.pipeline import OUTERMOST, LoopKind, Prefetch
 from ...ir.program import Message, Remark
 from ...ir.specialize import counter
 from ...ir.stmt import NOTHING, Allocate, For, If, Produce, Stmt, Storage, Store, Write, block
-from ..model.arguments import Arguments
+from ..model.arguments import BoundArguments
 from ..model.funcs import Box, LoopSlot, StoredFunc, StoredStage
 from .accesses import ExternalAccesses, has_limits, touched_by, where_it_runs, widened
 from .effects import take_effect
@@ -42,7 +42,7 @@ _CONCURRENT = (LoopKind.PARALLEL, LoopKind.GPU_BLOCK, LoopKind.GPU_THREAD, LoopK
 
 
 class NestBuilder:
-    def __init__(self, funcs: Sequence[StoredFunc], arguments: Arguments) -> None:
+    def __init__(self, funcs: Sequence[StoredFunc], arguments: BoundArguments) -> None:
         self.funcs, self.arguments = funcs, arguments
         self.whole = Regions(funcs, arguments, None)
         self.external = ExternalAccesses(arguments)

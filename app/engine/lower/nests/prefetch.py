@@ -11,7 +11,7 @@ from ...ir.pipeline import Level, LoopKind, Prefetch
 from ...ir.specialize import counter
 from ...ir.stmt import NOTHING, Fetch, For, Stmt, Storage, block
 from ...machines.cpu import CACHE_LINE
-from ..model.arguments import Arguments
+from ..model.arguments import BoundArguments
 from ..model.funcs import StoredFunc, StoredStage
 from .accesses import has_limits, touched_by
 from .placement import depth_of
@@ -25,7 +25,7 @@ def prefetch(
     footprints: Sequence[Footprint],
     frames: Sequence[OpenLoop],
     placed: Mapping[StoredFunc, tuple[Storage, ...]],
-    arguments: Arguments,
+    arguments: BoundArguments,
 ) -> Stmt:
     depth = depth_of(
         Level(stage.func.source, request.along, stage.index), [f.place for f in frames]

@@ -13,13 +13,13 @@ from functools import reduce
 from ....base.errors import HalideError
 from ...ir.build import FALSE, add, as_int, clamp, div, le, maximum, minimum, mul, sub, substitute
 from ...ir.expr import Expr, Op, const
-from ...ir.intervals import Interval, Scope, hull, intersection, never_positive
+from ...ir.intervals import Interval, IntervalScope, hull, intersection, never_positive
 from ...ir.linear import combine, from_terms, greatest_difference, lowest, terms_of
 from ...ir.pipeline import Bound
 from ...ir.ranges import bounds
 from ...ir.stmt import Variable, has_known_ranges, variables_in
 from ...ir.types import I32
-from ..model.arguments import Arguments
+from ..model.arguments import BoundArguments
 from ..model.funcs import Box, Buffer, Coordinates, StoredFunc, StoredStage
 
 _MOST_ENDS_TRIED = 16
@@ -72,7 +72,7 @@ class Footprint:
         for condition in stage.conditions:
             _drop_false_ends(ranges, condition)
         self.is_empty = not stage.writes or is_empty(ranges.values())
-        self._scope = Scope(ranges)
+        self._scope = IntervalScope(ranges)
 
     def reads(self, buffer: Buffer) -> Box:
         return self.cover([e.args for e in self.stage.reads[buffer]])
@@ -103,7 +103,7 @@ def narrow(ranges: Ranges, limit: Expr) -> None:
     constant, terms = terms_of(limit)
     for atom, factor in terms.items():
         if atom.op is Op.INDEX:
-            least = Scope(ranges).interval(from_terms(constant, terms | {atom: 0})).low
+            least = IntervalScope(ranges).interval(from_terms(constant, terms | {atom: 0})).low
             if least is not None and has_known_ranges(least):
                 reach = div(mul(least, -1), abs(factor))
                 allowed = Interval(None, reach) if factor > 0 else Interval(mul(reach, -1), None)
@@ -148,7 +148,7 @@ class Regions:
     def __init__(
         self,
         funcs: Sequence[StoredFunc],
-        arguments: Arguments,
+        arguments: BoundArguments,
         whole: Regions | None,
         adjust: Adjust | None = None,
         is_confined: bool = False,

@@ -14,7 +14,7 @@ from ...ir.intervals import Interval, hull
 from ...ir.linear import highest
 from ...ir.pipeline import OUTERMOST, LoopKind
 from ...ir.program import Remark
-from ..model.arguments import Arguments
+from ..model.arguments import BoundArguments
 from ..model.funcs import StoredFunc
 from .placement import depends, depth_of
 from .regions import Regions, ends, extent_of
@@ -29,7 +29,7 @@ def plan_leads(
     windows: Mapping[StoredFunc, SlidingWindow],
     regions: Regions,
     frames: Sequence[OpenLoop],
-    arguments: Arguments,
+    arguments: BoundArguments,
     remarks: list[Remark],
 ) -> None:
     """Sets the lead of each window of the innermost frame, and widens its fold to match."""
@@ -69,7 +69,7 @@ def plan_leads(
         window.lead, window.batch = leads[func], batch
 
 
-def _room(func: StoredFunc, window: SlidingWindow, arguments: Arguments) -> float:
+def _room(func: StoredFunc, window: SlidingWindow, arguments: BoundArguments) -> float:
     """What the schedule's own fold or ring allows."""
     source, size = func.source, func.source.ring_buffer
     if window.fold:
@@ -81,7 +81,7 @@ def _reads(consumer: StoredFunc, producer: StoredFunc) -> bool:
     return consumer is not producer and any(producer in stage.reads for stage in consumer.stages)
 
 
-def _may_run_ahead(func: StoredFunc, frames: Sequence[OpenLoop], arguments: Arguments) -> bool:
+def _may_run_ahead(func: StoredFunc, frames: Sequence[OpenLoop], arguments: BoundArguments) -> bool:
     source = func.source
     if not source.is_async:
         return False

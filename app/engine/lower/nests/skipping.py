@@ -16,7 +16,7 @@ from functools import reduce
 
 from ...ir.build import FALSE, TRUE, add, all_of, make, not_, operands, or_, sub
 from ...ir.expr import Expr, Op, postorder
-from ...ir.intervals import Interval, Scope
+from ...ir.intervals import Interval, IntervalScope
 from ...ir.linear import highest, lowest
 from ...ir.pipeline import LoopKind
 from ...ir.ranges import may_wrap
@@ -179,7 +179,7 @@ def _in_some_iteration(cases: Cases, loop: For) -> Cases:
     """Over a tile, `x < 100` becomes a test of the tile's first x."""
     if cases == _ALWAYS:
         return cases
-    scope = Scope({loop.var: Interval(loop.min, add(loop.min, sub(loop.extent, 1)))})
+    scope = IntervalScope({loop.var: Interval(loop.min, add(loop.min, sub(loop.extent, 1)))})
 
     def relaxed(condition: Expr) -> Expr:
         if loop.var not in condition.free:

@@ -15,7 +15,7 @@ from ...ir.expr import Expr
 from ...ir.intervals import Interval
 from ...ir.pipeline import OUTERMOST, Fuse, Rename, Split, Tail
 from ...ir.stmt import Variable
-from ..model.arguments import Arguments
+from ..model.arguments import BoundArguments
 from ..model.funcs import StoredStage
 from .regions import Ranges, ends, extent_of
 
@@ -53,7 +53,11 @@ class StageLoops:
     """The loops of one stage over one box."""
 
     def __init__(
-        self, stage: StoredStage, ranges: Ranges, exact: Collection[Variable], arguments: Arguments
+        self,
+        stage: StoredStage,
+        ranges: Ranges,
+        exact: Collection[Variable],
+        arguments: BoundArguments,
     ) -> None:
         self.stage, self._ranges = stage, ranges
         self._loops = {OUTERMOST: _Range(ZERO, ONE)}
@@ -89,7 +93,7 @@ class StageLoops:
         )
         return as_int(gap) or 0
 
-    def _apply(self, step: Split | Fuse | Rename, arguments: Arguments) -> None:
+    def _apply(self, step: Split | Fuse | Rename, arguments: BoundArguments) -> None:
         loops = self._loops
         if isinstance(step, Rename):
             loops[step.new] = loops.pop(step.old)

@@ -19,16 +19,16 @@ _RECORD = struct.Struct("2I14Q")
 _TOLERANCE = 1.02
 
 
-class Frame(NamedTuple):
+class CallAddress(NamedTuple):
     """A call, by its address in an executable or a library."""
 
     module: str
     address: int
 
 
-Stack = tuple[Frame, ...]  # innermost first
+Stack = tuple[CallAddress, ...]  # innermost first
 # For each frame, the places in the user's own files: several where functions were inlined.
-Locate = Callable[[set[Frame]], dict[Frame, list[Span]]]
+Locate = Callable[[set[CallAddress]], dict[CallAddress, list[Span]]]
 
 
 class _Kind(IntEnum):
@@ -82,7 +82,7 @@ def _records(log: bytes, only: _Kind | None = None) -> Iterator[_Record]:
 
 def _stack(text: bytes) -> Stack:
     frames = (os.fsdecode(each).partition(" ") for each in text.split(b"\0")[:-1])
-    return tuple(Frame(module, int(address, 16)) for address, _, module in frames)
+    return tuple(CallAddress(module, int(address, 16)) for address, _, module in frames)
 
 
 class _Reader:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from iced_x86 import OpAccess, OpKind, RegisterExt
 
-from .model.accesses import READS, WRITES, Access
+from .model.accesses import READS, WRITES, TracedAccess
 from .model.forms import RegisterId, memory_operand, mnemonic_of
 from .model.layout import FIRST_MASK, FIRST_VECTOR, FLAGS
 from .translator import Traced
@@ -48,7 +48,7 @@ def dataflow_of(traced: Traced) -> Dataflow:
     return Dataflow(list(dict.fromkeys(reads)), list(dict.fromkeys(results)), is_zeroing)
 
 
-def address_sources(access: Access) -> list[int]:
+def address_sources(access: TracedAccess) -> list[int]:
     numbers = [_number(register) for register in (access.base, access.indexer, access.mask)]
     return [number for number in numbers if number is not None]
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .sandbox import Sandbox
-from .tracer import ARGUMENTS, RSP, Context, Tracer
+from .tracer import ARGUMENTS, RSP, ThreadState, Tracer
 
 # Addresses that hold no code: the tracer stops when it reaches one.
 RETURNED, PARALLEL_FOR, IGNORED_CALL = 0x10, 0x20, 0x30
@@ -55,7 +55,7 @@ class _Job:
 
 @dataclass(eq=False)
 class _Thread:
-    context: Context
+    context: ThreadState
     running: bool = False
     tasks: list[_Job | None] = field(default_factory=list)  # the jobs whose tasks are on its stack
     awaited: list[_Job] = field(default_factory=list)
@@ -64,7 +64,7 @@ class _Thread:
 class Execution:
     def __init__(self, tracer: Tracer, sandbox: Sandbox, entry: int, costs: PoolCosts) -> None:
         self._tracer, self._sandbox, self._entry, self._costs = tracer, sandbox, entry, costs
-        self.contexts = [Context() for _ in range(sandbox.threads)]
+        self.contexts = [ThreadState() for _ in range(sandbox.threads)]
         self.restart()
 
     def restart(self) -> None:

@@ -21,17 +21,17 @@ from .model.layout import (
     RESULTS,
     SOURCES,
     UOP,
-    Ending,
-    Work,
+    BlockEnd,
+    UopWork,
 )
 from .model.machine import MOST_CHOICES, Machine
 from .translator import BasicBlock, Traced
 from .uops import Uop, UopDecoder
 
 _ENDINGS = {
-    FlowControl.NEXT: Ending.FALLS_THROUGH,
-    FlowControl.CONDITIONAL_BRANCH: Ending.BRANCHES,
-    FlowControl.INDIRECT_BRANCH: Ending.INDIRECT,
+    FlowControl.NEXT: BlockEnd.FALLS_THROUGH,
+    FlowControl.CONDITIONAL_BRANCH: BlockEnd.BRANCHES,
+    FlowControl.INDIRECT_BRANCH: BlockEnd.INDIRECT,
 }
 _OF_AN_ACCESS = "pattern", "word", "size", "elements", "index_size", "scale"
 
@@ -84,7 +84,7 @@ class UopTable:
             "words": block.words,
             "instructions": len(block.instructions),
             "slots": slots,
-            "ending": _ENDINGS.get(last.flow_control, Ending.JUMPS),
+            "ending": _ENDINGS.get(last.flow_control, BlockEnd.JUMPS),
             "address": block.address,
             "following": last.next_ip,
             "branch": self._branches.setdefault(last.ip, len(self._branches)),
@@ -114,7 +114,7 @@ def _uop_fields(uop: Uop) -> dict[str, Any]:
         "queue": uop.queue,
         "queued": sum(part.queue for part in uop.instruction_uops),
         "slots": uop.slots,
-        "stores": any(part.work == Work.STORE for part in uop.instruction_uops),
+        "stores": any(part.work == UopWork.STORE for part in uop.instruction_uops),
     }
     if access := uop.access:
         fields |= {name: getattr(access, name) for name in _OF_AN_ACCESS}

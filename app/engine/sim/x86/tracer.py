@@ -33,7 +33,7 @@ _BLOCKS = _ROUTINES + PAGE
 _MAPPING_BYTES = 256 << 20
 
 
-class Context:
+class ThreadState:
     """The registers of a suspended thread, and the trace that it last made."""
 
     def __init__(self) -> None:
@@ -74,7 +74,7 @@ class Tracer:
         self._copies: dict[int, int] = {}  # a block's address to the offset of its copy
         self._unlinked: defaultdict[int, list[int]] = defaultdict(list)
 
-    def resume(self, context: Context, stops: Collection[int]) -> None:
+    def resume(self, context: ThreadState, stops: Collection[int]) -> None:
         """Runs until the trace is full, or `context.next_address` is one of `stops`."""
         variables = self._variables
         variables[SharedWord.CONTEXT // 8] = context.state_address

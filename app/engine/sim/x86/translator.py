@@ -29,7 +29,7 @@ from iced_x86 import (
 
 from ....base.errors import LanescopeError
 from ...machines.cpu import PAGE
-from .model.accesses import Access, Pattern, find_accesses
+from .model.accesses import Pattern, TracedAccess, find_accesses
 from .model.forms import RegisterId
 
 LONGEST_BLOCK = 200  # instructions
@@ -55,7 +55,7 @@ class SharedWord(IntEnum):
 class Traced(NamedTuple):
     instruction: Instruction
     info: InstructionInfo
-    accesses: list[Access]
+    accesses: list[TracedAccess]
     code: bytes
 
 
@@ -135,7 +135,7 @@ class Translation:
         self.code += b"\x48\xc7\x81" + struct.pack("<ii", -8 * words, self._block.number)
         self._load(RCX, SharedWord.SAVED_RCX)
 
-    def _log(self, access: Access) -> None:
+    def _log(self, access: TracedAccess) -> None:
         self._save(SharedWord.SAVED_RAX, RAX)
         self._save(SharedWord.SAVED_RCX, RCX)
         self._address_to_rax(access)
@@ -156,7 +156,7 @@ class Translation:
         self._load(RCX, SharedWord.SAVED_RCX)
         self._load(RAX, SharedWord.SAVED_RAX)
 
-    def _address_to_rax(self, access: Access) -> None:
+    def _address_to_rax(self, access: TracedAccess) -> None:
         has_index = access.indexer != Register.NONE and access.pattern != Pattern.SCATTERED
         if access.base == Register.NONE and not has_index:
             self._constant(RAX, access.displacement)
@@ -266,7 +266,7 @@ def encode(instruction: Instruction) -> bytes:
     return encoder.take_buffer()
 
 
-def _mask_to_rax(access: Access) -> tuple[Any, RegisterId]:
+def _mask_to_rax(access: TracedAccess) -> tuple[Any, RegisterId]:
     if RegisterExt.is_k(access.mask):
         if access.elements > 32:
             return Code.VEX_KMOVQ_R64_KR, Register.RAX

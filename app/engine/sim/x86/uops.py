@@ -11,7 +11,7 @@ from iced_x86 import EncodingKind, FlowControl, Register
 
 from ...machines.cpu import CACHE_LINE
 from .dataflow import address_sources, dataflow_of
-from .model.accesses import Access, Pattern
+from .model.accesses import Pattern, TracedAccess
 from .model.forms import (
     Form,
     domain_of,
@@ -21,7 +21,7 @@ from .model.forms import (
     mnemonic_of,
     operand_registers,
 )
-from .model.layout import COMPUTED, INTEGER_QUEUE, LOADED, VECTOR_QUEUE, Work
+from .model.layout import COMPUTED, INTEGER_QUEUE, LOADED, VECTOR_QUEUE, UopWork
 from .model.machine import FormTiming, Machine
 from .translator import BasicBlock, Traced
 
@@ -31,7 +31,7 @@ _FUSES_WITH_BRANCH = re.compile(r"cmp|test|add|sub|inc|dec|and")
 @dataclass(slots=True)
 class Uop:
     traced: Traced
-    work: Work
+    work: UopWork
     sources: Sequence[int] = ()
     results: Sequence[int] = ()
     units: Sequence[int] = ()
@@ -39,7 +39,7 @@ class Uop:
     busy: int = 1
     slots: int = 0
     queue: int = 0
-    access: Access | None = None
+    access: TracedAccess | None = None
     forward: int = 0
     split: float = 0  # what crossing a line costs: a load's further turns, or a store's cycles
     note: str = ""
@@ -92,7 +92,7 @@ class UopDecoder:
             self._timings[form.name] = timing
         is_vector = _is_vector(traced)
         if is_zeroing:
-            return [Uop(traced, Work.RENAME, (), results, slots=1, note="zeroed in renaming")]
+            return [Uop(traced, UopWork.RENAME, (), results, slots=1, note="zeroed in renaming")]
 
         loads = [a for a in traced.accesses if a.reads or not a.writes]
         stores = [a for a in traced.accesses if a.writes]
@@ -104,7 +104,7 @@ class UopDecoder:
                 uops[-1].results = results
                 uops[-1].sources = [*uops[-1].sources, *sources[1:]]
             elif not stores:
-                uops.append(Uop(traced, Work.RENAME, note="needs no unit"))
+                uops.append(Uop(traced, UopWork.RENAME, note="needs no unit"))
         else:
             computed = [COMPUTED, *results] if stores else results
             uops += _compute(traced, timing, sources, computed, is_vector)
@@ -112,7 +112,7 @@ class UopDecoder:
             sources = [COMPUTED] if instruction.flow_control == FlowControl.NEXT else []
         if stores and not loads and address_takes_port:
             where, ports = address_sources(stores[0]), self.machine.units("L")
-            uops.append(Uop(traced, Work.COMPUTE, where, (), ports, 1, note="finds the address"))
+            uops.append(Uop(traced, UopWork.COMPUTE, where, (), ports, 1, note="finds the address"))
         uops += [self._store(traced, access, is_vector, sources) for access in stores]
         if instruction.flow_control != FlowControl.NEXT:  # the kernel looks for it at the end
             uops.sort(key=lambda uop: timing is not None and uop.units == timing.units)
@@ -121,7 +121,7 @@ class UopDecoder:
             uops[0].slots += self.machine.core.indexed_slots
         return uops
 
-    def _load(self, traced: Traced, access: Access, is_vector: bool) -> Uop:
+    def _load(self, traced: Traced, access: TracedAccess, is_vector: bool) -> Uop:
         machine, figures = self.machine, self.machine.load_store
         ports = figures.vector_load_ports if is_vector else figures.load_ports
         if is_vector:
@@ -134,17 +134,19 @@ class UopDecoder:
         if _is_whole_line(access):
             ports = min(ports, machine.wide.load_ports or ports)
             split = machine.wide.split_load or split
-        work = Work.LOAD if access.reads else Work.PREFETCH
+        work = UopWork.LOAD if access.reads else UopWork.PREFETCH
         uop = Uop(traced, work, address_sources(access), [LOADED], machine.units("L")[:ports])
         uop.latency, uop.forward, uop.access, uop.queue = latency, forward, access, INTEGER_QUEUE
         uop.busy, uop.split = _turns(access, figures.load_bytes), split
         return uop
 
-    def _store(self, traced: Traced, access: Access, is_vector: bool, data: Sequence[int]) -> Uop:
+    def _store(
+        self, traced: Traced, access: TracedAccess, is_vector: bool, data: Sequence[int]
+    ) -> Uop:
         figures = self.machine.load_store
         ports = figures.vector_store_ports if is_vector else figures.store_ports
         sources = list(dict.fromkeys([*data, *address_sources(access)]))
-        uop = Uop(traced, Work.STORE, sources, (), self.machine.units("S")[:ports], 1)
+        uop = Uop(traced, UopWork.STORE, sources, (), self.machine.units("S")[:ports], 1)
         uop.access, uop.queue = access, VECTOR_QUEUE if is_vector else INTEGER_QUEUE
         uop.busy = _turns(access, figures.store_bytes)
         uop.split = (
@@ -157,7 +159,7 @@ def _is_vector(traced: Traced) -> bool:
     return any(map(is_vector_register, operand_registers(traced.instruction)))
 
 
-def _is_whole_line(access: Access) -> bool:
+def _is_whole_line(access: TracedAccess) -> bool:
     return access.pattern != Pattern.SCATTERED and access.size * access.elements == CACHE_LINE
 
 
@@ -168,7 +170,7 @@ def _is_indexed_arithmetic(traced: Traced, form: Form) -> bool:
     return bool(is_indexed and form.sample is not None and memory_operand(form.sample) is None)
 
 
-def _turns(access: Access, port_bytes: int) -> int:
+def _turns(access: TracedAccess, port_bytes: int) -> int:
     if access.pattern in (Pattern.SCATTERED, Pattern.COUNTED):
         return 1
     return min(8, -(-access.size * access.elements // port_bytes))
@@ -183,9 +185,17 @@ def _compute(
 ) -> list[Uop]:
     if not timing.units:
         return [
-            Uop(traced, Work.RENAME, sources, results, (), timing.latency, note="done in renaming")
+            Uop(
+                traced,
+                UopWork.RENAME,
+                sources,
+                results,
+                (),
+                timing.latency,
+                note="done in renaming",
+            )
         ]
-    work = Work.COMPUTE if timing.busy == 1 else Work.UNPIPELINED
+    work = UopWork.COMPUTE if timing.busy == 1 else UopWork.UNPIPELINED
     # The last turn gives the result, and the latency already covers its wait for the others.
     head_start = (timing.uops - 1) // len(timing.units) * timing.busy
     latency = max(1, timing.latency - head_start)
@@ -202,10 +212,15 @@ def _fuse(compare: list[Uop], branch: Uop) -> None:
     """A compare and the branch after it run as one operation, on a unit that takes branches."""
     last = compare[-1]
     can_fuse = _FUSES_WITH_BRANCH.fullmatch(mnemonic_of(last.traced.instruction))
-    if can_fuse and last.work in (Work.COMPUTE, Work.RENAME):
-        last.work, last.units, last.queue, last.note = Work.COMPUTE, branch.units, branch.queue, ""
+    if can_fuse and last.work in (UopWork.COMPUTE, UopWork.RENAME):
+        last.work, last.units, last.queue, last.note = (
+            UopWork.COMPUTE,
+            branch.units,
+            branch.queue,
+            "",
+        )
         last.latency = max(last.latency, 1)
-        branch.work, branch.units = Work.RENAME, ()
+        branch.work, branch.units = UopWork.RENAME, ()
         branch.latency = branch.slots = branch.queue = 0
         branch.note = "fused with the instruction before it"
 
@@ -224,7 +239,7 @@ def _add_bypass_delays(uops: Sequence[Uop], cycles: int) -> None:
 
 def _mark_collisions(uops: Sequence[Uop]) -> None:
     """Only work of different latencies can want to deliver two results in one cycle."""
-    computing = [uop for uop in uops if uop.work == Work.COMPUTE]
+    computing = [uop for uop in uops if uop.work == UopWork.COMPUTE]
     latencies = defaultdict(set)
     for uop in computing:
         for unit in uop.units:

@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from .model.layout import NO_UNIT, SOURCES, Source, Stall, Work
+from .model.layout import NO_UNIT, SOURCES, ServedBy, Stall, UopWork
 
 SOURCE_LABELS = {
-    Source.NONE: "",
-    Source.L1: "L1",
-    Source.L2: "L2",
-    Source.L3: "L3",
-    Source.MEMORY: "memory",
-    Source.PREFETCHED_L2: "L2, prefetched",
-    Source.PREFETCHED_L3: "L3, prefetched",
-    Source.PREFETCHED_MEMORY: "memory, prefetched",
-    Source.IN_FLIGHT: "L1, once an earlier miss had brought the line",
-    Source.FORWARDED: "an earlier store",
-    Source.BLOCKED: "L1, once an overlapping store had reached it",
+    ServedBy.NONE: "",
+    ServedBy.L1: "L1",
+    ServedBy.L2: "L2",
+    ServedBy.L3: "L3",
+    ServedBy.MEMORY: "memory",
+    ServedBy.PREFETCHED_L2: "L2, prefetched",
+    ServedBy.PREFETCHED_L3: "L3, prefetched",
+    ServedBy.PREFETCHED_MEMORY: "memory, prefetched",
+    ServedBy.IN_FLIGHT: "L1, once an earlier miss had brought the line",
+    ServedBy.FORWARDED: "an earlier store",
+    ServedBy.BLOCKED: "L1, once an overlapping store had reached it",
 }
 _STALL_LABELS = {
     Stall.NONE: "nothing",
@@ -47,7 +47,7 @@ def longest_waits(events: np.ndarray, uops: np.ndarray) -> np.ndarray:
     whole = np.flatnonzero(events["is_extra"] == 0)
     before = _previous_in_group(whole[np.argsort(events["core"][whole], kind="stable")], events)
     stalled = np.where(before >= 0, events["issued"] - events["issued"][before], 0)
-    is_load = (uops["work"][events["uop"]] == Work.LOAD) & (events["is_extra"] == 0)
+    is_load = (uops["work"][events["uop"]] == UopWork.LOAD) & (events["is_extra"] == 0)
     late = (events["end"] - events["start"] - uops["latency"][events["uop"]]) * is_load
     delays = [
         np.full(len(events), 0.5),
@@ -56,7 +56,7 @@ def longest_waits(events: np.ndarray, uops: np.ndarray) -> np.ndarray:
         (events["ready"] - events["issued"] - 1) * (events["is_extra"] == 0),
         stalled * (events["stall"] != Stall.NONE),
     ]
-    met_store = events["source"] >= Source.FORWARDED
+    met_store = events["source"] >= ServedBy.FORWARDED
     causes: list[Any] = [
         Stall.NONE,
         np.where(met_store, _STORE, _LINE),
@@ -113,7 +113,7 @@ def _causes(events: np.ndarray, uops: np.ndarray) -> tuple[list[int], list[tuple
     executed = np.where(awaited_unit & (holders < own), holders, executed)
     store = producers[:, SOURCES]
     forwarded_at = events["start"][store] + uops["forward"][events["uop"]]
-    awaited_store = (forwarded_at >= events["end"]) | (events["source"] == Source.BLOCKED)
+    awaited_store = (forwarded_at >= events["end"]) | (events["source"] == ServedBy.BLOCKED)
     executed = np.where((store >= 0) & awaited_store, store, executed)
 
     before = _previous_on_core(events)

@@ -22,14 +22,14 @@ _DEVICE_LANES = {
 }
 
 
-class Execution(NamedTuple):
+class DeviceInterval(NamedTuple):
     """When the device ran a command, on the host's clock."""
 
     start: int
     end: int
 
 
-def executions(commands: Sequence[Command]) -> dict[Command, Execution]:
+def executions(commands: Sequence[Command]) -> dict[Command, DeviceInterval]:
     """Moves each device's times to the host's clock.
 
     A device stamps a command as queued during the host's call, and ends a blocking one before the
@@ -51,7 +51,7 @@ def executions(commands: Sequence[Command]) -> dict[Command, Execution]:
         offsets = _offsets(queued, called - queued, returned - last, start)
         begins = np.maximum(start + offsets, called)
         for command, begin, length in zip(timed, begins, end - start, strict=True):
-            placed[command] = Execution(int(begin), int(begin + max(length, 0)))
+            placed[command] = DeviceInterval(int(begin), int(begin + max(length, 0)))
     return placed
 
 
@@ -90,7 +90,7 @@ class Timeline:
         self._titles = _Blocks()
         self.length = 0
 
-    def append(self, commands: Sequence[Command], title: str = "") -> dict[Command, Execution]:
+    def append(self, commands: Sequence[Command], title: str = "") -> dict[Command, DeviceInterval]:
         """Adds a stretch at the end, and says where on the timeline the device ran each command.
 
         With a title, one block on a lane of titles spans the stretch.
@@ -104,13 +104,13 @@ class Timeline:
         if title:
             whole = self._builder.kind(title, "run")
             self._titles.add(began + shift, ended + shift, whole)
-        moved = {c: Execution(ran.start + shift, ran.end + shift) for c, ran in placed.items()}
+        moved = {c: DeviceInterval(ran.start + shift, ran.end + shift) for c, ran in placed.items()}
         for command in commands:
             self._add(command, shift, moved.get(command))
         self.length = ended + shift
         return moved
 
-    def _add(self, command: Command, shift: int, ran: Execution | None) -> None:
+    def _add(self, command: Command, shift: int, ran: DeviceInterval | None) -> None:
         activity, host = command.activity, self._threads[command.thread]
         role = "wait" if command.blocking else "enqueue" if command.queue is not None else ""
         called = command.called + shift

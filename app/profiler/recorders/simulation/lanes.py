@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ....engine.sim.x86.model.layout import NO_UNIT, Work
+from ....engine.sim.x86.model.layout import NO_UNIT, UopWork
 from ....engine.sim.x86.simulation import Outcome, Simulation, Window
 from ....engine.sim.x86.uops import Uop
 from ....engine.sim.x86.waits import (
@@ -22,7 +22,12 @@ from ...recording.timeline.relations import CRITICAL_PATH
 from ..code_image import ELSEWHERE
 from .code_map import CodeMap
 
-_CATEGORIES = {Work.LOAD: "load", Work.PREFETCH: "load", Work.STORE: "store", Work.RENAME: "rename"}
+_CATEGORIES = {
+    UopWork.LOAD: "load",
+    UopWork.PREFETCH: "load",
+    UopWork.STORE: "store",
+    UopWork.RENAME: "rename",
+}
 _OUTSIDE = -1
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ....base.source import Site
-from ....engine.lower.instrument.probes import Scope, ScopeKind
+from ....engine.lower.instrument.probes import ProbeScope, ScopeKind
 from ...recording import Column, Counter
 from ...recording.builder import RecordingBuilder
 from ..events import Spans
@@ -94,7 +94,7 @@ class _Drawer:
                 columns[title] = Column(values)
         self._builder.lane(name, starts, durations, kinds, columns=columns)
 
-    def _scope_kind(self, scope: Scope) -> int:
+    def _scope_kind(self, scope: ProbeScope) -> int:
         if scope.kind not in _CATEGORIES:
             return -1
         name, notes = scope.func, [scope.note] if scope.note else []
@@ -107,11 +107,11 @@ class _Drawer:
             notes.append("the part outside its parallel loops")
         return self._kind(name, _CATEGORIES[scope.kind], scope, scope.site, "; ".join(notes))
 
-    def _merged_kind(self, scope: Scope, func: str, site: Site) -> int:
+    def _merged_kind(self, scope: ProbeScope, func: str, site: Site) -> int:
         note = _MERGED_NOTE.format(scope.merged_because)
         return self._kind(f"{func} (merged)", "produce", scope, site, note)
 
-    def _kind(self, name: str, category: str, scope: Scope, site: Site, note: str) -> int:
+    def _kind(self, name: str, category: str, scope: ProbeScope, site: Site, note: str) -> int:
         line = self._lines.line(site.within or "", scope.loop)
         listing = "assembly"
         if line is None:  # it has no instruction of its own, or the code cannot be decoded

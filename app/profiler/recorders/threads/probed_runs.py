@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....base.cores import usable_cores
-from ....engine.lower.instrument.probes import Scope, ScopeKind
+from ....engine.lower.instrument.probes import ProbeScope, ScopeKind
 from ...replay import Replay
 from ..events import ProbedRun, Probes
 from ..native import NativeExecutable
@@ -25,7 +25,7 @@ _LONG_RUN = 0.5  # seconds: such a run needs no warming up, and is made once
 
 @dataclass
 class ThreadRecord:
-    scopes: list[Scope]
+    scopes: list[ProbeScope]
     run: ProbedRun  # the nearest to the median of plain runs; on a crowded machine the shortest
     # For each parallel loop: how many threads were at work during the outermost one around it.
     concurrency: dict[Hashable, float]
@@ -104,7 +104,7 @@ def _own_nanoseconds(run: ProbedRun, scopes: int) -> np.ndarray:
     return np.sum([np.bincount(own.scopes, own.durations, scopes) for own in run.own], axis=0)
 
 
-def _concurrency(scopes: list[Scope], runs: list[ProbedRun]) -> dict[Hashable, float]:
+def _concurrency(scopes: list[ProbeScope], runs: list[ProbedRun]) -> dict[Hashable, float]:
     """Below 1 where the pool's own work outweighs the tasks, which their Funcs then pay for."""
     forks = np.array([scope.fork for scope in scopes])
     found: dict[int, list[float]] = {}
@@ -116,7 +116,7 @@ def _concurrency(scopes: list[Scope], runs: list[ProbedRun]) -> dict[Hashable, f
     return _by_loop(scopes, {fork: statistics.median(ratios) for fork, ratios in found.items()})
 
 
-def _widths(scopes: list[Scope], run: ProbedRun, threads: int) -> dict[Hashable, float]:
+def _widths(scopes: list[ProbeScope], run: ProbedRun, threads: int) -> dict[Hashable, float]:
     """As many threads as there are tasks to go round."""
     tasks: Counter[int] = Counter()
     for spans in run.spans:
@@ -132,7 +132,7 @@ def _widths(scopes: list[Scope], run: ProbedRun, threads: int) -> dict[Hashable,
     return _by_loop(scopes, widths)
 
 
-def _by_loop(scopes: list[Scope], by_fork: Mapping[int, float]) -> dict[Hashable, float]:
+def _by_loop(scopes: list[ProbeScope], by_fork: Mapping[int, float]) -> dict[Hashable, float]:
     return {
         scope.loop.var: float(by_fork[scope.fork])
         for scope in scopes

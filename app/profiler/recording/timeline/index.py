@@ -18,7 +18,7 @@ RUN = "run"  # a title over one of several runs that are laid end to end
 NOT_WORK = (WAIT, RUN, INSTANT)  # the categories of blocks that do not count as busy
 
 
-class Block(NamedTuple):
+class BlockRef(NamedTuple):
     lane: int
     number: int  # its place in the lane's columns
 
@@ -106,10 +106,10 @@ class TimelineIndex:
         index = self.lanes[lane]
         return not (self.is_titles(lane) or 0 < index.instants == len(index.starts))
 
-    def kind_of(self, block: Block) -> BlockKind:
+    def kind_of(self, block: BlockRef) -> BlockKind:
         return self.recording.kinds[self.recording.lanes[block.lane].kinds[block.number]]
 
-    def extent(self, block: Block) -> tuple[int, int]:
+    def extent(self, block: BlockRef) -> tuple[int, int]:
         lane = self.recording.lanes[block.lane]
         start = int(lane.starts[block.number])
         return start, start + int(lane.durations[block.number])

@@ -9,7 +9,7 @@ from pathlib import PurePath
 import numpy as np
 
 from .. import Recording
-from .index import Block, LaneIndex, TimelineIndex
+from .index import BlockRef, LaneIndex, TimelineIndex
 from .steps import CHUNK, Steps
 
 
@@ -69,9 +69,9 @@ def find_block(
     index: TimelineIndex,
     lanes: Sequence[int],
     wanted: np.ndarray,
-    origin: Block | int,
+    origin: BlockRef | int,
     forwards: bool = True,
-) -> Steps[Block | None]:
+) -> Steps[BlockRef | None]:
     """The next block of a wanted kind after a block or from a time, wrapping round at the end.
 
     Blocks are in order of start, then of lane.
@@ -85,16 +85,16 @@ def find_block(
                 split = _split(index, number, place, forwards)
                 block = yield from _scan(lane, wanted, split, forwards)
                 if block is not None:
-                    found.append((int(lane.starts[block]), Block(number, block)))
+                    found.append((int(lane.starts[block]), BlockRef(number, block)))
         if found:
             return (min(found) if forwards else max(found))[1]
     return None
 
 
-def _split(index: TimelineIndex, lane: int, place: Block | int, forwards: bool) -> int:
+def _split(index: TimelineIndex, lane: int, place: BlockRef | int, forwards: bool) -> int:
     """How many of a lane's blocks come before a place."""
     starts = index.lanes[lane].starts
-    if not isinstance(place, Block):
+    if not isinstance(place, BlockRef):
         return int(starts.searchsorted(place))
     if lane == place.lane:
         return place.number + forwards

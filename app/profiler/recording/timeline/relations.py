@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from .. import Links, Recording
-from .index import Block, TimelineIndex
+from .index import BlockRef, TimelineIndex
 
 CRITICAL_PATH = "critical path"  # the label of the links that trace it
 WORK_GROUP = "work-group"  # the column that tells which blocks are parts of one
@@ -17,7 +17,7 @@ _NEIGHBOURHOOD = 2048  # blocks on each side in which the other parts are looked
 
 class Relation(NamedTuple):
     role: Literal["from", "to", "with", "inside"]
-    block: Block
+    block: BlockRef
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Blocks:
         return cls(lanes, numbers, starts, ends, kinds)
 
     @classmethod
-    def of(cls, recording: Recording, blocks: list[Block]) -> Blocks:
+    def of(cls, recording: Recording, blocks: list[BlockRef]) -> Blocks:
         return cls.gather(recording, *np.array(blocks, np.intp).reshape(-1, 2).T)
 
     def __len__(self) -> int:
@@ -53,7 +53,7 @@ class Blocks:
         return Blocks(*(column[which] for column in columns))
 
 
-def related_blocks(index: TimelineIndex, block: Block, limit: int = 200) -> list[Relation]:
+def related_blocks(index: TimelineIndex, block: BlockRef, limit: int = 200) -> list[Relation]:
     """What leads to a block, what it leads to, the rest of its work-group, and what holds it."""
     found = {each for links in index.recording.links for each in _linked(links, block, limit)}
     relations = sorted(found, key=lambda each: (each.role, index.extent(each.block), each.block))
@@ -64,12 +64,12 @@ def related_blocks(index: TimelineIndex, block: Block, limit: int = 200) -> list
     return relations
 
 
-def _linked(links: Links, block: Block, limit: int) -> list[Relation]:
-    def others(*columns: np.ndarray) -> list[Block]:
+def _linked(links: Links, block: BlockRef, limit: int) -> list[Relation]:
+    def others(*columns: np.ndarray) -> list[BlockRef]:
         lanes, numbers, other_lanes, other_numbers = columns
         hits = np.flatnonzero(numbers == np.int64(block.number))
         hits = hits[lanes[hits] == block.lane][:limit]
-        return [Block(int(other_lanes[hit]), int(other_numbers[hit])) for hit in hits]
+        return [BlockRef(int(other_lanes[hit]), int(other_numbers[hit])) for hit in hits]
 
     tails, heads = (links.from_lane, links.from_block), (links.to_lane, links.to_block)
     return [
@@ -78,7 +78,7 @@ def _linked(links: Links, block: Block, limit: int) -> list[Relation]:
     ]
 
 
-def _other_parts(index: TimelineIndex, block: Block) -> list[Block]:
+def _other_parts(index: TimelineIndex, block: BlockRef) -> list[BlockRef]:
     """Each kernel numbers its work-groups afresh, so only an unbroken chain of blocks counts."""
     lane = index.recording.lanes[block.lane]
     groups, first = lane.columns[WORK_GROUP].values, max(block.number - _NEIGHBOURHOOD, 0)
@@ -87,19 +87,19 @@ def _other_parts(index: TimelineIndex, block: Block) -> list[Block]:
     gaps = lane.starts[parts[1:]] > (lane.starts[parts] + lane.durations[parts])[:-1]
     chains = np.split(parts, np.flatnonzero(gaps) + 1)
     chain: list[int] = next((chain.tolist() for chain in chains if block.number in chain), [])
-    return [Block(block.lane, number) for number in chain if number != block.number]
+    return [BlockRef(block.lane, number) for number in chain if number != block.number]
 
 
-def _parent(index: TimelineIndex, block: Block) -> Block | None:
+def _parent(index: TimelineIndex, block: BlockRef) -> BlockRef | None:
     lane = index.lanes[block.lane]
     if index.recording.unit == "cycles" or not lane.nests:
         return None  # a block that only happens to span another does not hold it
     depth = int(lane.rows_of(np.array([block.number]))[0])
     start, end = index.extent(block)
     above = lane.block_at(depth - 1, start) if depth > 0 else None
-    if above is None or index.extent(Block(block.lane, above))[1] < end:
+    if above is None or index.extent(BlockRef(block.lane, above))[1] < end:
         return None
-    return Block(block.lane, above)
+    return BlockRef(block.lane, above)
 
 
 def has_critical_path(recording: Recording) -> bool:

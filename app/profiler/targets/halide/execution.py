@@ -17,7 +17,7 @@ import numpy as np
 from ....base.errors import HalideError, LanescopeError
 from ....engine.sim.x86.execution import IGNORED_CALL, PARALLEL_FOR, RETURNED, Execution, PoolCosts
 from ....engine.sim.x86.sandbox import Sandbox
-from ....engine.sim.x86.tracer import ARGUMENTS, REGISTERS, RSP, Context, Tracer
+from ....engine.sim.x86.tracer import ARGUMENTS, REGISTERS, RSP, ThreadState, Tracer
 from ....libhalide.runtime import HalideRuntime
 
 # Further addresses that hold no code.
@@ -194,7 +194,7 @@ class HalideExecution(Execution):
             raise LanescopeError("the pipeline's tasks all wait for each other in the simulator")
 
 
-def _return(context: Context, value: int) -> None:
+def _return(context: ThreadState, value: int) -> None:
     context.registers[_RAX] = value
     context.return_from_call()
 

@@ -14,7 +14,7 @@ from functools import cache
 import numpy as np
 
 from ....base.source import Site
-from ....engine.lower.instrument.probes import ParallelLoop, Scope, ScopeKind
+from ....engine.lower.instrument.probes import ParallelLoop, ProbeScope, ScopeKind
 from ....engine.runtime import jit
 from ....engine.runtime.isa import host_isa
 from ....engine.runtime.pool import runtime
@@ -36,7 +36,7 @@ class TaskScopes:
 
     def __init__(self, statement: Statement, sites: Sites, counts: Mapping[Node, Count]) -> None:
         self._sites, self._counts = sites, counts
-        self.scopes = [Scope(ScopeKind.RUN)]
+        self.scopes = [ProbeScope(ScopeKind.RUN)]
         self.loops: dict[str, ParallelLoop] = {}  # by closure
         # By closure: its scope and, if it is outermost, its fork's and that of what follows.
         self.table: dict[str, tuple[int, int, int]] = {}
@@ -47,7 +47,7 @@ class TaskScopes:
         for fork, following in zip(forks, [*forks[1:], None], strict=False):
             closures = _closures(fork)
             held = self._bytes(lines, fork)
-            index = self._add(Scope(ScopeKind.FORK, loop=self._loop(closures[0]), bytes=held))
+            index = self._add(ProbeScope(ScopeKind.FORK, loop=self._loop(closures[0]), bytes=held))
             after = self._serial(lines, fork, following)
             for closure in closures:
                 self._add_tasks(closure, index, (index, after))
@@ -55,7 +55,7 @@ class TaskScopes:
             if closure.parent is not statement.root and closure.name not in self.table:
                 self._add_tasks(closure, 0, (0, 0))  # thought never to run
 
-    def _add(self, scope: Scope) -> int:
+    def _add(self, scope: ProbeScope) -> int:
         self.scopes.append(scope)
         return len(self.scopes) - 1
 
@@ -99,9 +99,9 @@ class TaskScopes:
         scope.is_cut = bool(after or before)
         return self._add(scope)
 
-    def _block(self, kind: ScopeKind, main: Node, stores: list[Node]) -> Scope:
+    def _block(self, kind: ScopeKind, main: Node, stores: list[Node]) -> ProbeScope:
         site = self._sites.definition(main) or Site(None)
-        scope = Scope(kind, site.func or "", site, merged_because=_MERGED_BECAUSE)
+        scope = ProbeScope(kind, site.func or "", site, merged_because=_MERGED_BECAUSE)
         for store in stores:
             if (other := self._sites.definition(store)) and other.func and other.func != site.func:
                 scope.merged.setdefault(other.func, other)

@@ -15,7 +15,7 @@ _FIGURE = re.compile(r"(threads|peak|num|stack):\s*([\d.]+)")
 
 
 @dataclass
-class Row:
+class FuncRow:
     samples: float = 0.0
     thread_samples: float = 0.0
     peak_bytes: int = 0
@@ -31,10 +31,10 @@ class Row:
 
 
 @dataclass
-class Totals:
+class ProfilerTotals:
     runs: int = 0
     samples: int = 0
-    rows: dict[str, Row] = field(default_factory=dict)  # Funcs, and Halide's own overheads
+    rows: dict[str, FuncRow] = field(default_factory=dict)  # Funcs, and Halide's own overheads
     # The samples of copies, by buffer and direction.
     copies: dict[tuple[str, str], float] = field(default_factory=lambda: defaultdict(float))
 
@@ -53,4 +53,4 @@ class Totals:
                 if heading.startswith(_COPIES):
                     self.copies[name, heading.removeprefix(_COPIES)] += own
                 else:
-                    self.rows.setdefault(name, Row()).add(own, rest)
+                    self.rows.setdefault(name, FuncRow()).add(own, rest)

@@ -20,7 +20,7 @@ from ....engine.runtime.opencl.buffers import allocate
 from ....engine.runtime.opencl.commands import Command
 from ....engine.runtime.opencl.executable import DevicePipeline
 from ....engine.runtime.opencl.kernels import BuiltKernel, DeviceProgram
-from ...recorders.device.timeline import Execution
+from ...recorders.device.timeline import DeviceInterval
 from ...recording import Column, Lane
 from ...recording.builder import RecordingBuilder
 
@@ -102,7 +102,7 @@ class DetailRun:
         )
 
     def add_lanes(
-        self, builder: RecordingBuilder, ran: Mapping[Command, Execution], module: OpenClModule
+        self, builder: RecordingBuilder, ran: Mapping[Command, DeviceInterval], module: OpenClModule
     ) -> dict[Kernel, Counter[Stage]]:
         """Adds a lane for each multiprocessor, and gives the nanoseconds spent in each stage."""
         stamped = {built.activity for built in self.program.kernels}

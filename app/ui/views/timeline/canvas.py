@@ -23,7 +23,7 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QAbstractScrollArea, QApplication, QFrame, QMenu, QToolTip
 
-from ....profiler.recording.timeline.index import Block, count_blocks
+from ....profiler.recording.timeline.index import BlockRef, count_blocks
 from ....profiler.recording.timeline.relations import Relation, related_blocks
 from ....profiler.recording.timeline.viewport import Viewport
 from ...controls import add_item, popup_menu
@@ -70,7 +70,7 @@ class Canvas(QAbstractScrollArea):
         self._is_heavy = False
         self._drag: _Drag | None = None
         self._pointer: QPoint | None = None
-        self._hovered: tuple[Block, list[Relation]] | None = None
+        self._hovered: tuple[BlockRef, list[Relation]] | None = None
         self._relations: list[Relation] = []  # of the selected block
         self._rest = one_shot(self, 150, self.refine)
         self.setFrameShape(QFrame.Shape.NoFrame)
@@ -107,12 +107,12 @@ class Canvas(QAbstractScrollArea):
             self.state.index, self.state.viewport, plot, self._tracks, scroll
         )
 
-    def rectangle_of(self, block: Block) -> QRect:
+    def rectangle_of(self, block: BlockRef) -> QRect:
         """Where a block lies in the viewport widget, cut to the plot. Empty if out of sight."""
         frame = self.frame()
         return (marks.rectangle_of(frame, block) or QRect()).intersected(frame.plot)
 
-    def reveal(self, block: Block) -> None:
+    def reveal(self, block: BlockRef) -> None:
         """Selects a block, and unfolds, scrolls and zooms until it can be seen."""
         state = self.state
         if self.frame().track_of(block.lane) is None:
@@ -387,7 +387,7 @@ class Canvas(QAbstractScrollArea):
         row = lane.rows[lane.rows_of(numbers)[0]]
         position = row.rank(numbers) + direction
         if 0 <= position[0] < len(row):
-            self.reveal(Block(block.lane, int(row.to_lane(position)[0])))
+            self.reveal(BlockRef(block.lane, int(row.to_lane(position)[0])))
 
 
 def _blank_image(size: QSize, ratio: float) -> QImage:

@@ -9,7 +9,7 @@ from PySide6.QtCore import QPoint
 
 from ....profiler.formats.units import format_count, format_share, plural
 from ....profiler.recording import Column
-from ....profiler.recording.timeline.index import Block
+from ....profiler.recording.timeline.index import BlockRef
 from ....profiler.recording.timeline.relations import Relation
 from ..text import (
     chip,
@@ -40,7 +40,7 @@ _KEYS = (
 
 
 def describe_block(
-    state: TimelineState, block: Block, relations: list[Relation], in_pane: bool
+    state: TimelineState, block: BlockRef, relations: list[Relation], in_pane: bool
 ) -> str:
     """The pane has links and more room than the tool tip."""
     recording, index = state.recording, state.index
@@ -119,7 +119,7 @@ def describe_point(state: TimelineState, frame: TimelineFrame, point: QPoint) ->
     return f"<b>{escape(shorten(track.title, 200))}</b>{facts_table(rows)}"
 
 
-def describe_crowd(frame: TimelineFrame, block: Block, x: int) -> str:
+def describe_crowd(frame: TimelineFrame, block: BlockRef, x: int) -> str:
     """Says so where the block under the pointer is only one of many in its pixel."""
     start, end = frame.time_at(x), frame.time_at(x + 1)
     first, stop = frame.index.lanes[block.lane].starts.searchsorted([start, end])
@@ -150,7 +150,7 @@ def describe_nothing(state: TimelineState) -> str:
     return f"<p style='white-space:pre'>{'<br>'.join(entries)}</p><p>{hint}</p>{keys}"
 
 
-def _func_text(state: TimelineState, block: Block) -> str:
+def _func_text(state: TimelineState, block: BlockRef) -> str:
     kind = state.index.kind_of(block)
     func = func_of(state.recording, kind)
     within = state.recording.sites[kind.site].within if func else None

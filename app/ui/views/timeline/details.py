@@ -9,7 +9,7 @@ from PySide6.QtCore import QSize, Qt, QUrl
 from PySide6.QtWidgets import QLabel, QStackedWidget, QWidget
 
 from ....profiler.formats.units import format_count, format_share, plural
-from ....profiler.recording.timeline.index import Block
+from ....profiler.recording.timeline.index import BlockRef
 from ....profiler.recording.timeline.queries import RangeStatistics, range_statistics
 from ....profiler.recording.timeline.relations import related_blocks
 from ...controls import rich_text_pane, tight_column
@@ -142,4 +142,4 @@ class Details(QStackedWidget):
         elif action == "code":
             self._state.go_to_code()
         else:
-            self._canvas.reveal(Block(*map(int, numbers)))
+            self._canvas.reveal(BlockRef(*map(int, numbers)))

@@ -7,7 +7,7 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QHBoxLayout, QLineEdit, QSizePolicy, QToolTip, QWidget
 
 from ....profiler.formats.units import plural
-from ....profiler.recording.timeline.index import Block
+from ....profiler.recording.timeline.index import BlockRef
 from ....profiler.recording.timeline.queries import count_matches, find_block
 from ....profiler.recording.timeline.viewport import Viewport
 from ...controls import text_field
@@ -62,7 +62,7 @@ class SearchBox(QWidget):
         else:
             super().keyPressEvent(event)
 
-    def _found(self, block: Block | None) -> None:
+    def _found(self, block: BlockRef | None) -> None:
         if block is not None:
             self._canvas.reveal(block)
 

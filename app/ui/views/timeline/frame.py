@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from PySide6.QtCore import QPoint, QRect
 
-from ....profiler.recording.timeline.index import Block, TimelineIndex
+from ....profiler.recording.timeline.index import BlockRef, TimelineIndex
 from ....profiler.recording.timeline.relations import Blocks
 from ....profiler.recording.timeline.viewport import Viewport
 from .drawing import MARKER_WIDTH
@@ -103,7 +103,7 @@ class TimelineFrame:
             (p for p in self.placed if p.track.kind == "lane" and p.track.number == lane), None
         )
 
-    def block_at(self, point: QPoint) -> Block | None:
+    def block_at(self, point: QPoint) -> BlockRef | None:
         placed = self.track_at(point.y())
         if placed is None or placed.track.kind != "lane" or not self.plot.contains(point):
             return None
@@ -118,7 +118,7 @@ class TimelineFrame:
                 if number is None:
                     continue
                 if pixels <= _PICK_PIXELS or self.index.is_instant[lane.lane.kinds[number]]:
-                    return Block(track.number, number)
+                    return BlockRef(track.number, number)
         return None
 
     def boxes(self, blocks: Blocks) -> Boxes:

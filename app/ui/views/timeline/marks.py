@@ -8,7 +8,7 @@ import numpy as np
 from PySide6.QtCore import QLineF, QPointF, QRect, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen
 
-from ....profiler.recording.timeline.index import WAIT, Block
+from ....profiler.recording.timeline.index import WAIT, BlockRef
 from ....profiler.recording.timeline.relations import Blocks, Relation, links_among
 from ... import theme
 from ..text import format_duration
@@ -65,7 +65,11 @@ def paint_path(painter: QPainter, frame: TimelineFrame, path: Blocks, legend: Le
 
 
 def paint_focus(
-    painter: QPainter, frame: TimelineFrame, block: Block, relations: list[Relation], strong: bool
+    painter: QPainter,
+    frame: TimelineFrame,
+    block: BlockRef,
+    relations: list[Relation],
+    strong: bool,
 ) -> None:
     """Outlines a block and those linked to it, with arrows between them."""
     recording, colour = frame.index.recording, QColor(theme.current().text)
@@ -108,7 +112,7 @@ def paint_range(painter: QPainter, frame: TimelineFrame, start: int, end: int) -
     painter.drawText(label, Qt.AlignmentFlag.AlignCenter, text)
 
 
-def rectangle_of(frame: TimelineFrame, block: Block) -> QRect | None:
+def rectangle_of(frame: TimelineFrame, block: BlockRef) -> QRect | None:
     return _rectangles(frame.boxes(Blocks.of(frame.index.recording, [block])))[0]
 
 

@@ -13,7 +13,7 @@ from PySide6.QtWidgets import (
 )
 
 from ....profiler.recording import Recording
-from ....profiler.recording.timeline.index import Block, TimelineIndex, build_index, count_blocks
+from ....profiler.recording.timeline.index import BlockRef, TimelineIndex, build_index, count_blocks
 from ....profiler.recording.timeline.relations import has_critical_path
 from ....profiler.recording.timeline.viewport import Viewport
 from ....workspace.selection import Selection
@@ -190,7 +190,7 @@ class ParallelAnalysis(RecordingView):
             (path.ends > view.start) & (path.starts < view.end) & np.isin(path.lanes, lanes)
         ).any():
             nearest = np.abs(path.starts - view.start).argmin()
-            self.canvas.reveal(Block(int(path.lanes[nearest]), int(path.numbers[nearest])))
+            self.canvas.reveal(BlockRef(int(path.lanes[nearest]), int(path.numbers[nearest])))
 
     def _toggle_details(self) -> None:
         self._details_chosen = True

@@ -8,7 +8,7 @@ from PySide6.QtGui import QColor
 
 from ....profiler.recording import Recording
 from ....profiler.recording.timeline.bundle import Bundle
-from ....profiler.recording.timeline.index import Block, TimelineIndex, build_index
+from ....profiler.recording.timeline.index import BlockRef, TimelineIndex, build_index
 from ....profiler.recording.timeline.queries import kinds_matching
 from ....profiler.recording.timeline.relations import Blocks, critical_path
 from ....profiler.recording.timeline.steps import finish
@@ -54,7 +54,7 @@ class TimelineState(QObject):
         self.all_arrows: bool | None = None  # None until the user chooses
         self.title = ""  # tells this timeline from another beside it
         self.extent = 0  # the axis runs at least this far, to match another timeline's
-        self.block: Block | None = None
+        self.block: BlockRef | None = None
         self.range: tuple[int, int] | None = None
         self._query = ""
         self._bundles: dict[tuple[int, ...], tuple[list[int], Bundle] | None] = {}
@@ -98,7 +98,7 @@ class TimelineState(QObject):
             self._bundles[members] = (numbers, Bundle(lanes, length)) if fits else None
         return self._bundles[members]
 
-    def kind_number(self, block: Block) -> int:
+    def kind_number(self, block: BlockRef) -> int:
         return int(self.recording.lanes[block.lane].kinds[block.number])
 
     # What is on screen
@@ -127,7 +127,7 @@ class TimelineState(QObject):
         else:
             self.show_all()
 
-    def bring_into_view(self, block: Block) -> None:
+    def bring_into_view(self, block: BlockRef) -> None:
         """Moves as little as it takes for a block to be seen and told from its neighbours."""
         start, end = self.index.extent(block)
         view = self.viewport
@@ -194,7 +194,7 @@ class TimelineState(QObject):
 
     # What is selected
 
-    def select_block(self, block: Block | None) -> None:
+    def select_block(self, block: BlockRef | None) -> None:
         self.block, self.range = block, None
         self.picked.emit()
         self.selection.select([self.index.kind_of(block).site] if block else [], self)
@@ -204,10 +204,10 @@ class TimelineState(QObject):
         self.block, self.range = None, (start, max(end, start + 1))
         self.picked.emit()
 
-    def has_source(self, block: Block) -> bool:
+    def has_source(self, block: BlockRef) -> bool:
         return has_source(self.recording, self.index.kind_of(block).site)
 
-    def code_of(self, block: Block) -> tuple[str, int] | None:
+    def code_of(self, block: BlockRef) -> tuple[str, int] | None:
         kind = self.index.kind_of(block)
         if kind.listing is None or kind.listing not in self.recording.listings:
             return None

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from lanescope.engine.sim.x86.bounds import Figure, cycles_of, tally
-from lanescope.engine.sim.x86.model.layout import Source, Work
+from lanescope.engine.sim.x86.model.layout import ServedBy, UopWork
 from lanescope.engine.sim.x86.waits import WAIT_LABELS, critical_paths, dependences, longest_waits
 
 from tests.support.x86 import cycles_an_iteration, needs_avx2, paper_machine, run_loop
@@ -276,9 +276,9 @@ def test_a_load_is_linked_to_the_store_that_feeds_it():
     events = outcome.window.events
     work = outcome.uops["work"][events["uop"]]
     producers, consumers = dependences(events)
-    through_memory = (work[producers] == Work.STORE) & (work[consumers] == Work.LOAD)
+    through_memory = (work[producers] == UopWork.STORE) & (work[consumers] == UopWork.LOAD)
     assert through_memory.sum() == 19
-    assert (events["source"][consumers[through_memory]] == Source.FORWARDED).all()
+    assert (events["source"][consumers[through_memory]] == ServedBy.FORWARDED).all()
 
 
 def test_the_critical_path_follows_the_slow_chain():

@@ -11,7 +11,7 @@ from lanescope.engine.runtime.pool import address_of as address_of_function
 from lanescope.engine.sim.x86.execution import RETURNED
 from lanescope.engine.sim.x86.model.accesses import Pattern
 from lanescope.engine.sim.x86.native import address_of, assemble, host_features, map_memory
-from lanescope.engine.sim.x86.tracer import Context, Tracer
+from lanescope.engine.sim.x86.tracer import ThreadState, Tracer
 from lanescope.engine.sim.x86.translator import Translation, decode_block
 
 from tests.support.x86 import load, needs_avx2
@@ -23,7 +23,7 @@ needs_avx512 = pytest.mark.skipif("avx512bw" not in host_features(), reason="nee
 def trace(code, *arguments):
     """What it returns, and the words that each access logged."""
     memory, stack = load(code) if isinstance(code, str) else code, map_memory(1 << 18)
-    tracer, context, logged = Tracer(), Context(), []
+    tracer, context, logged = Tracer(), ThreadState(), []
     context.call(address_of(memory), arguments, address_of(stack) + stack.size, RETURNED)
     while context.next_address != RETURNED:
         tracer.resume(context, [RETURNED])

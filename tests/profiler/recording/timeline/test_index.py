@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from lanescope.profiler.recording import Column
 from lanescope.profiler.recording.timeline import index as index_module
 from lanescope.profiler.recording.timeline import queries
-from lanescope.profiler.recording.timeline.index import Block, build_index
+from lanescope.profiler.recording.timeline.index import BlockRef, build_index
 from lanescope.profiler.recording.timeline.queries import (
     count_matches,
     find_block,
@@ -110,7 +110,7 @@ def test_search_visits_every_match_in_order_and_wraps(first, second, forwards):
     index = indexed(lane("a", first), lane("b", second))
     wanted = kinds_matching(index.recording, "PRODUCE")
     matches = sorted(
-        (start, Block(number, n))
+        (start, BlockRef(number, n))
         for number, each in enumerate(index.recording.lanes)
         for n, (start, _, kind) in enumerate(listed(each))
         if kind in (1, 2)
@@ -173,13 +173,13 @@ def test_a_block_takes_at_most_32_bytes(duration):
 
 def test_related_blocks_are_the_linked_ones_and_the_parent():
     index = finish(build_index(blur_run()))
-    assert related_blocks(index, Block(0, 2)) == [
-        Relation("to", Block(0, 3)),
-        Relation("to", Block(1, 2)),
-        Relation("inside", Block(0, 1)),
+    assert related_blocks(index, BlockRef(0, 2)) == [
+        Relation("to", BlockRef(0, 3)),
+        Relation("to", BlockRef(1, 2)),
+        Relation("inside", BlockRef(0, 1)),
     ]
-    assert related_blocks(index, Block(1, 2))[0] == Relation("from", Block(0, 2))
-    assert related_blocks(index, Block(0, 0)) == []
+    assert related_blocks(index, BlockRef(1, 2))[0] == Relation("from", BlockRef(0, 2))
+    assert related_blocks(index, BlockRef(0, 0)) == []
 
 
 def test_the_critical_path_is_in_order_and_apart_from_other_links():
@@ -194,6 +194,8 @@ def test_the_critical_path_is_in_order_and_apart_from_other_links():
 
 def test_blocks_that_only_overlap_hold_nothing_and_relate_by_work_group():
     overlapping = lane("SM 0", [(0, 50, TASK), (10, 10, TASK), (20, 60, TASK), (200, 5, TASK)])
-    assert related_blocks(indexed(overlapping), Block(0, 1)) == []
+    assert related_blocks(indexed(overlapping), BlockRef(0, 1)) == []
     overlapping.columns["work-group"] = Column(np.array([0, 1, 1, 1]))
-    assert related_blocks(indexed(overlapping), Block(0, 1)) == [Relation("with", Block(0, 2))]
+    assert related_blocks(indexed(overlapping), BlockRef(0, 1)) == [
+        Relation("with", BlockRef(0, 2))
+    ]

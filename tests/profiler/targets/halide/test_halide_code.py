@@ -16,7 +16,7 @@ from lanescope.profiler.formats import validate
 from lanescope.profiler.options import Options
 from lanescope.profiler.session import profile_calls
 from lanescope.profiler.targets import open_target
-from lanescope.profiler.targets.halide.report import Totals
+from lanescope.profiler.targets.halide.report import ProfilerTotals
 from lanescope.programs import Program, run_program
 
 from tests.support.findings import use_avx2
@@ -226,7 +226,7 @@ def test_a_gpu_schedule_has_whole_shares_of_its_own_funcs(tmp_path):
 
 
 def test_the_headings_of_halides_report_are_no_funcs():
-    totals = Totals()
+    totals = ProfilerTotals()
     totals.add(
         " total time: 4 ms  samples: 10  runs: 1  time per run: 4 ms\n"
         "  \x1b[90m\x1b[3m[funcs ::::::::::  3.200ms (80.0%) ::::]\x1b[0m\n"

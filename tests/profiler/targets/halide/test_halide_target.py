@@ -5,7 +5,7 @@ import lanescope
 import numpy as np
 import pytest
 from lanescope.cli import main
-from lanescope.profiler.targets.halide.report import Totals
+from lanescope.profiler.targets.halide.report import ProfilerTotals
 
 SCRIPT = """\
 import halide as hl
@@ -96,7 +96,7 @@ def test_shapes_schedules_and_callables_have_recordings_of_their_own():
 
 
 def test_reports_add_up_by_samples():
-    totals = Totals()
+    totals = ProfilerTotals()
     for samples, share in ((1, 100), (3, 0), (0, 0)):
         totals.add(
             f"p\n total time: 1.5 ms  samples: {samples}  runs: 1  time per run: 1.5 ms\n"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..model.layout import PREDICTOR, Ending
+from ..model.layout import PREDICTOR, BlockEnd
 from .primitives import Block, Core, inlined, wrapping_product
 
 _BIAS, _RUN, _TRIPS, _CONFIDENCE = range(4)
@@ -13,11 +13,11 @@ _HISTORY = (1 << 20) - 1
 def is_mispredicted(core: Core, block: Block, following: int, taken: bool) -> bool:
     """Also learns from the outcome. `following` is the number of the block that ran next."""
     branch = core.branch[block.branch & (PREDICTOR - 1)]
-    if block.ending == Ending.INDIRECT.value:
+    if block.ending == BlockEnd.INDIRECT.value:
         wrong = branch[_TRIPS] != following
         branch[_TRIPS] = following
         return wrong
-    if block.ending != Ending.BRANCHES.value:
+    if block.ending != BlockEnd.BRANCHES.value:
         return False
 
     if taken and branch[_CONFIDENCE] and branch[_BIAS] == 3 and branch[_RUN] < branch[_TRIPS]:

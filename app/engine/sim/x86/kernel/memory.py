@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..model.accesses import Pattern
-from ..model.layout import FINE, STORE_HASH, STORE_RING, Queued, Shared, Source, Work
+from ..model.layout import FINE, STORE_HASH, STORE_RING, Queued, ServedBy, Shared, UopWork
 from .caches import arrival_of, fill_l1, invalidate_others, prefetch_to_l1, warm
 from .prefetchers import train_prefetchers
 from .primitives import Core, Uop, halves_at, inlined, routine, trailing_zeros, words_at
@@ -50,7 +50,7 @@ def store(core: Core, uop: Uop, words: int, start: int) -> int:
 
 @routine
 def prefetch(core: Core, words: int, start: int) -> None:
-    core.source = Source.NONE.value
+    core.source = ServedBy.NONE.value
     prefetch_to_l1(core, model_address(core, words_at(words)[0]) >> 6, start)
 
 
@@ -79,7 +79,7 @@ def _take_turns(core: Core, uop: Uop, turns: int, ready: int) -> int:
 
 @routine
 def _access_in_parts(core: Core, uop: Uop, words: int, start: int) -> int:
-    end, source, turn = start + uop.latency, Source.NONE.value, start
+    end, source, turn = start + uop.latency, ServedBy.NONE.value, start
     is_first, is_counted = True, uop.pattern == Pattern.COUNTED.value
     for element in range(_element_count(uop)):
         first, size = _extent(uop, words, element)
@@ -93,7 +93,7 @@ def _access_in_parts(core: Core, uop: Uop, words: int, start: int) -> int:
                 turn += 1
             elif not is_first and uop.pattern == Pattern.SCATTERED.value:
                 turn = take_extra_turn(core, uop, start)
-            if uop.work == Work.STORE.value:
+            if uop.work == UopWork.STORE.value:
                 turn = max(turn, store_queue_opens(core))
                 _store(core, uop, address, piece, turn, cost)
                 done = turn + 1
@@ -110,7 +110,7 @@ def _access_in_parts(core: Core, uop: Uop, words: int, start: int) -> int:
 
 @inlined
 def warm_access(core: Core, uop: Uop, words: int) -> None:
-    dirty = 1 if uop.work == Work.STORE.value else 0
+    dirty = 1 if uop.work == UopWork.STORE.value else 0
     if uop.pattern == Pattern.PLAIN.value:
         _warm_line(core, (model_address(core, words_at(words)[0]) + uop.size - 1) >> 6, dirty)
         return
@@ -172,10 +172,10 @@ def _load(core: Core, uop: Uop, address: int, size: int, start: int) -> int:
                 break
             core.met_store = queued[_EVENT]
             if wanted & ~queued[_BYTES]:
-                core.source = Source.BLOCKED.value
+                core.source = ServedBy.BLOCKED.value
                 written = queued[_COMMITTED] + core.blocked_forward - 1
                 return max(start + uop.latency, written)
-            core.source = Source.FORWARDED.value
+            core.source = ServedBy.FORWARDED.value
             return max(start + min(uop.latency, uop.forward), queued[_READY] + uop.forward)
         index = queued[_OLDER]
     return _touch(core, uop, address, start, 0) + uop.latency
@@ -220,7 +220,7 @@ def _touch(core: Core, uop: Uop, address: int, time: int, dirty: int) -> int:
     if entry & (NUMBER | ORIGIN | dirty) != line << 3 | dirty:
         return _search_l1(core, uop, place, address, time, dirty)
     arrival = arrival_of(entry, time)
-    core.source = Source.IN_FLIGHT.value if arrival > time else Source.L1.value
+    core.source = ServedBy.IN_FLIGHT.value if arrival > time else ServedBy.L1.value
     return arrival
 
 
@@ -237,12 +237,12 @@ def _search_l1(core: Core, uop: Uop, place: int, address: int, time: int, dirty:
         invalidate_others(core, line)
     put_first(place, core.l1_ways, way, entry & ~ORIGIN | dirty)
     if origin == 0:
-        core.source = Source.IN_FLIGHT.value if arrival > time else Source.L1.value
+        core.source = ServedBy.IN_FLIGHT.value if arrival > time else ServedBy.L1.value
         return arrival
     uop.fetched[origin - 1] += 1
     if core.fill_cost and not dirty:
         _take_turns(core, uop, core.fill_cost, time)
-    core.source = origin + (Source.L1.value if missed else Source.MEMORY.value)
+    core.source = origin + (ServedBy.L1.value if missed else ServedBy.MEMORY.value)
     train_prefetchers(core, uop.number, address, time, origin > 1)
     return arrival
 

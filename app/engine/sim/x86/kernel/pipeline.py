@@ -27,12 +27,12 @@ from ..model.layout import (
     UNIT_RING,
     UOP,
     WINDOW_RING,
-    Ending,
+    BlockEnd,
     Mode,
+    ServedBy,
     Shared,
-    Source,
     Stall,
-    Work,
+    UopWork,
 )
 from .branches import is_mispredicted
 from .memory import load, prefetch, store, store_queue_awaits_a_line, store_queue_opens, warm_access
@@ -120,7 +120,7 @@ def _fetch(core: Core, blocks: int, uops: int, number: int) -> int:
             block.front_end_cycles += max(0, resumed - core.retired)
             uop_at(uops, previous.end - 1).mispredicts += 1
             core.front, core.stall = max(core.front, resumed << FINE), Stall.MISPREDICT.value
-        if taken and previous.ending != Ending.FALLS_THROUGH.value:
+        if taken and previous.ending != BlockEnd.FALLS_THROUGH.value:
             fetched = core.next_taken + (max(core.run - 1, 0) * core.fetch_divider >> 24 << FINE)
             if fetched > core.front:
                 core.front, core.stall = fetched, Stall.TAKEN_BRANCH.value
@@ -183,12 +183,12 @@ def _execute(core: Core, uop: Uop, words: int, logs: bool) -> int:
         ready = max(ready, max(core.ready[sources[2]], core.ready[sources[3]]))
     if logs:
         core.met_store = 0
-    if work == Work.COMPUTE.value:
+    if work == UopWork.COMPUTE.value:
         start, unit = (
             take_unit(core, uop, ready) if uop.may_collide else take_port(core, uop, ready)
         )
         end = start + uop.latency
-    elif work == Work.RENAME.value:
+    elif work == UopWork.RENAME.value:
         start, unit, end = cycle, NO_UNIT, ready + uop.latency
         _use_no_unit(core)
     else:
@@ -211,17 +211,17 @@ def _execute(core: Core, uop: Uop, words: int, logs: bool) -> int:
 def _finish(core: Core, uop: Uop, words: int, start: int) -> int:
     """The end of an access or of unpipelined work. Notes any wait of retirement for a line."""
     end = usual = start + uop.latency
-    if uop.work == Work.LOAD.value:
+    if uop.work == UopWork.LOAD.value:
         end = load(core, uop, words, start)
-        if Source.L1.value < core.source < Source.FORWARDED.value:
+        if ServedBy.L1.value < core.source < ServedBy.FORWARDED.value:
             uop.memory_cycles += max(0, end - max(usual, core.retired))
-    elif uop.work == Work.STORE.value:
+    elif uop.work == UopWork.STORE.value:
         end = store(core, uop, words, start)
         if core.awaits_a_line:
             uop.memory_cycles += max(0, end - core.retired)
-        elif Source.L1.value < core.source:
+        elif ServedBy.L1.value < core.source:
             uop.memory_cycles += max(0, end - max(usual, core.retired))
-    elif uop.work == Work.PREFETCH.value:
+    elif uop.work == UopWork.PREFETCH.value:
         prefetch(core, words, start)
         end = start + 1
     return end

@@ -34,7 +34,7 @@ class Pattern(IntEnum):
     COUNTED = 3  # the number of elements, as in `rep stosb`
 
 
-class Access(NamedTuple):
+class TracedAccess(NamedTuple):
     word: int  # of its address, from the start of the block's record
     reads: bool
     writes: bool
@@ -55,7 +55,7 @@ class Access(NamedTuple):
         return 1 if self.pattern == Pattern.PLAIN else 2
 
 
-def find_accesses(instruction: Instruction, info: InstructionInfo, word: int) -> list[Access]:
+def find_accesses(instruction: Instruction, info: InstructionInfo, word: int) -> list[TracedAccess]:
     """Its reads before its writes, numbered from `word`. A prefetch neither reads nor writes."""
     used_memory = info.used_memory()
     if not used_memory:
@@ -66,7 +66,7 @@ def find_accesses(instruction: Instruction, info: InstructionInfo, word: int) ->
         reads, writes = used.access in READS, used.access in WRITES
         where = used.base, used.index, used.scale, used.displacement_i64
         access = _with_pattern(
-            instruction, Access(word, reads, writes, *where, size), used.vsib_size
+            instruction, TracedAccess(word, reads, writes, *where, size), used.vsib_size
         )
         accesses.append(access)
         word += access.words
@@ -77,17 +77,17 @@ def _is_prefetch(instruction: Instruction) -> bool:
     return instruction.op0_kind == OpKind.MEMORY and mnemonic_of(instruction).startswith("prefetch")
 
 
-def _prefetch(instruction: Instruction, word: int) -> Access:
+def _prefetch(instruction: Instruction, word: int) -> TracedAccess:
     if instruction.is_ip_rel_memory_operand:
         base, displacement = Register.NONE, instruction.ip_rel_memory_address
     else:
         base, displacement = instruction.memory_base, instruction.memory_displacement
         displacement -= displacement >> 63 << 64
     index, scale = instruction.memory_index, instruction.memory_index_scale
-    return Access(word, False, False, base, index, scale, displacement, 1)
+    return TracedAccess(word, False, False, base, index, scale, displacement, 1)
 
 
-def _with_pattern(instruction: Instruction, access: Access, index_size: int) -> Access:
+def _with_pattern(instruction: Instruction, access: TracedAccess, index_size: int) -> TracedAccess:
     element = MemorySizeExt.element_size(instruction.memory_size)
     if instruction.is_string_instruction:
         repeats = instruction.has_rep_prefix or instruction.has_repne_prefix

@@ -48,7 +48,7 @@ class Mode(IntEnum):
     COUNT = 3  # returns the instructions in a trace, given each block's words and instructions
 
 
-class Work(IntEnum):
+class UopWork(IntEnum):
     RENAME = 0  # needs no unit
     COMPUTE = 1
     UNPIPELINED = 2
@@ -57,7 +57,7 @@ class Work(IntEnum):
     PREFETCH = 5
 
 
-class Ending(IntEnum):
+class BlockEnd(IntEnum):
     """How a block ends."""
 
     FALLS_THROUGH = 0
@@ -66,7 +66,7 @@ class Ending(IntEnum):
     INDIRECT = 3
 
 
-class Source(IntEnum):
+class ServedBy(IntEnum):
     """What served an access."""
 
     NONE = 0
