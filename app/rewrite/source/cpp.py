@@ -20,15 +20,9 @@ from ..changes import ScheduleChange
 from . import cpp_statements
 from .cpp_names import CppVariables
 from .cpp_places import places_in
-<<<<<<< HEAD
 from .language import FINDER, SourceLanguage
 from .places import InsertionPoint
 from .statements import SourceFile, SourceStatement, Splice
-=======
-from .language import FINDER, Language
-from .places import InsertionPoint
-from .statements import SourceStatement, SourceText, Splice
->>>>>>> 31c0afc (Give each class a name of its own)
 from .wording import Wording
 
 _FINDER = f"""\
@@ -122,11 +116,7 @@ class CppLanguage(SourceLanguage):
         found = _DECLARATION.fullmatch(code)
         return re.findall(r"\w+", found[1] or found[2]) if found else []
 
-<<<<<<< HEAD
     def finder(self, source: SourceFile, place: InsertionPoint) -> list[Splice]:
-=======
-    def finder(self, source: SourceText, place: InsertionPoint) -> list[Splice]:
->>>>>>> 31c0afc (Give each class a name of its own)
         """Before the function or the class that the lines are in, and the comment on that."""
         around = [place.statement, *place.statement.ancestors()][:-1]
         top = next(s for s in reversed(around) if not source.code_of(s).startswith("namespace"))

@@ -15,11 +15,7 @@ from ...programs.cpp.tokens import Code
 from ...schedule.directive import BufferArg, FuncArg, LoopArg, ParamArg
 from ...schedule.names import Named
 from ..captured import CapturedPipeline
-<<<<<<< HEAD
 from .statements import SourceFile, SourceStatement
-=======
-from .statements import SourceStatement, SourceText
->>>>>>> 31c0afc (Give each class a name of its own)
 
 _FUNC_TYPES = ("Func", "auto", "Output", "GeneratorOutput")
 _ARGUMENT_TYPES = ("Param", "ImageParam", "Input", "GeneratorInput")
@@ -48,11 +44,7 @@ class CppVariables:
                     self._funcs[variable] = made
 
     @staticmethod
-<<<<<<< HEAD
     def prefix_in(source: SourceFile, statement: SourceStatement) -> str:
-=======
-    def prefix_in(source: SourceText, statement: SourceStatement) -> str:
->>>>>>> 31c0afc (Give each class a name of its own)
         """What must stand before Halide's names."""
         is_open = re.search(r"using\s+namespace\s+Halide\s*;", source.code[: statement.start])
         return "" if is_open or is_in_generator(source, statement) else "Halide::"
@@ -223,10 +215,6 @@ class CppVariables:
         return {}
 
 
-<<<<<<< HEAD
 def is_in_generator(source: SourceFile, statement: SourceStatement) -> bool:
-=======
-def is_in_generator(source: SourceText, statement: SourceStatement) -> bool:
->>>>>>> 31c0afc (Give each class a name of its own)
     heads = (source.code_of(s).partition("{")[0] for s in statement.ancestors() if s.parent)
     return any(re.search(r"\bGenerator\s*<|::\s*(schedule|generate)\s*\(", head) for head in heads)

@@ -10,17 +10,10 @@ from typing import NamedTuple
 
 from ...halide.funcs.function import Function
 from ...halide.funcs.graph import producers_first
-<<<<<<< HEAD
 from .cpp_names import CppVariables, is_in_generator
 from .language import SourceLanguage
 from .places import InsertionPoint, climbed
 from .statements import SourceFile, SourceStatement
-=======
-from .cpp_names import Variables, is_in_generator
-from .language import Language
-from .places import InsertionPoint, climbed
-from .statements import SourceStatement, SourceText
->>>>>>> 31c0afc (Give each class a name of its own)
 
 _COMPILES = re.compile(r"[.>]\s*(realize|compile_\w+|infer_input_bounds)\s*\(")
 
@@ -30,20 +23,12 @@ class _Step(NamedTuple):
 
     function: Function
     order: int  # of a directive; 0 for a definition
-<<<<<<< HEAD
     source: SourceFile
-=======
-    source: SourceText
->>>>>>> 31c0afc (Give each class a name of its own)
     statement: SourceStatement
     offset: int
 
 
-<<<<<<< HEAD
 def places_in(language: SourceLanguage, variables: CppVariables) -> list[InsertionPoint]:
-=======
-def places_in(language: Language, variables: Variables) -> list[InsertionPoint]:
->>>>>>> 31c0afc (Give each class a name of its own)
     steps = list(_steps(language))
     outputs = [s for s in steps if s.function in language.pipeline.outputs and not s.order]
     latest = max(steps, key=lambda step: step.order, default=None)
@@ -101,13 +86,8 @@ def _steps(language: SourceLanguage) -> Iterator[_Step]:
 
 
 def _schedule_method(
-<<<<<<< HEAD
     language: SourceLanguage, output: _Step
 ) -> tuple[SourceFile, SourceStatement] | None:
-=======
-    language: Language, output: _Step
-) -> tuple[SourceText, SourceStatement] | None:
->>>>>>> 31c0afc (Give each class a name of its own)
     """That of the Generator which defines the output."""
     source, method = output.source, output.statement.scope
     if not is_in_generator(source, output.statement):
@@ -125,11 +105,7 @@ def _schedule_method(
     return None
 
 
-<<<<<<< HEAD
 def _last_of(source: SourceFile, method: SourceStatement) -> SourceStatement:
-=======
-def _last_of(source: SourceText, method: SourceStatement) -> SourceStatement:
->>>>>>> 31c0afc (Give each class a name of its own)
     """In an empty one, the white space before its closing brace."""
     block = method.blocks[0]
     if not block or block[-1].is_inline:
@@ -138,11 +114,7 @@ def _last_of(source: SourceText, method: SourceStatement) -> SourceStatement:
     return block[-1]
 
 
-<<<<<<< HEAD
 def _changes(source: SourceFile, loop: SourceStatement, test: str) -> bool:
-=======
-def _changes(source: SourceText, loop: SourceStatement, test: str) -> bool:
->>>>>>> 31c0afc (Give each class a name of its own)
     if loop.kind != "loop":
         return False
     assigned = re.findall(r"(\w+)\s*(?:[-+*/]?=(?!=)|:(?!:)|\+\+|--)", source.code_of(loop))
@@ -160,11 +132,7 @@ def _runs_twice(steps: list[_Step]) -> bool:
 
 
 def _ready(
-<<<<<<< HEAD
     language: SourceLanguage, steps: list[_Step], after: SourceStatement, is_last: bool
-=======
-    language: Language, steps: list[_Step], after: SourceStatement, is_last: bool
->>>>>>> 31c0afc (Give each class a name of its own)
 ) -> set[str]:
     """`is_last` where its function runs after all the definitions."""
     here = [step for step in steps if step.statement.scope is after.scope]

@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 from ...programs.cpp.tokens import Code, tokenize
-<<<<<<< HEAD
 from .statements import SourceFile, SourceStatement, blanked
-=======
-from .statements import SourceStatement, SourceText, blanked
->>>>>>> 31c0afc (Give each class a name of its own)
 
 _JUMPS = ("return", "break", "continue", "throw", "goto")
 _ACCESS = ("public", "private", "protected", "default")
@@ -23,22 +19,14 @@ _BEFORE_A_BODY = (
 )  # a bracket: its pair
 
 
-<<<<<<< HEAD
 def parse(file: str, text: str) -> SourceFile:
-=======
-def parse(file: str, text: str) -> SourceText:
->>>>>>> 31c0afc (Give each class a name of its own)
     hidden = [
         (token.offset + (token.kind == "string"), token.end - (token.kind == "string"))
         for token in tokenize(text)
         if token.kind in ("comment", "directive", "string")
     ]
     code = Code(file, text)
-<<<<<<< HEAD
     return SourceFile(file, text, blanked(text, hidden), _Parser(code).block(0, len(code.tokens)))
-=======
-    return SourceText(file, text, blanked(text, hidden), _Parser(code).block(0, len(code.tokens)))
->>>>>>> 31c0afc (Give each class a name of its own)
 
 
 class _Parser:

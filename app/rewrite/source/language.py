@@ -14,15 +14,9 @@ from ...programs.capture import Capture
 from ...schedule.directive import LoopArg
 from ...schedule.syntax import Syntax
 from ..captured import CapturedPipeline
-<<<<<<< HEAD
 from ..changes import ScheduleChange
 from .places import InsertionPoint
 from .statements import SourceFile, SourceStatement, Splice
-=======
-from ..changes import Change
-from .places import InsertionPoint
-from .statements import SourceStatement, SourceText, Splice
->>>>>>> 31c0afc (Give each class a name of its own)
 
 if TYPE_CHECKING:
     from .wording import Wording
@@ -37,15 +31,9 @@ class SourceLanguage(ABC):
 
     def __init__(self, capture: Capture, pipeline: CapturedPipeline) -> None:
         self.capture, self.pipeline = capture, pipeline
-<<<<<<< HEAD
         self._sources: dict[str, SourceFile] = {}
 
     def source(self, file: str) -> SourceFile:
-=======
-        self._sources: dict[str, SourceText] = {}
-
-    def source(self, file: str) -> SourceText:
->>>>>>> 31c0afc (Give each class a name of its own)
         if file not in self._sources:
             if file not in self.capture.sources:
                 raise LanescopeError(f"{file} is not one of the program's own files")
@@ -54,11 +42,7 @@ class SourceLanguage(ABC):
 
     @staticmethod
     @abstractmethod
-<<<<<<< HEAD
     def parse(file: str, text: str) -> SourceFile: ...
-=======
-    def parse(file: str, text: str) -> SourceText: ...
->>>>>>> 31c0afc (Give each class a name of its own)
 
     @abstractmethod
     def places(self) -> list[InsertionPoint]:
@@ -95,11 +79,7 @@ class SourceLanguage(ABC):
         """The variables of a statement that only declares loops or a vector's width."""
 
     @abstractmethod
-<<<<<<< HEAD
     def finder(self, source: SourceFile, place: InsertionPoint) -> list[Splice]:
-=======
-    def finder(self, source: SourceText, place: InsertionPoint) -> list[Splice]:
->>>>>>> 31c0afc (Give each class a name of its own)
         """The definition of `FINDER`."""
 
     @abstractmethod

@@ -12,11 +12,7 @@ from ...schedule.directive import FuncArg
 from ...schedule.names import Named
 from ...schedule.registry import REPLACED
 from ..captured import CapturedPipeline
-<<<<<<< HEAD
 from .statements import SourceFile, SourceStatement
-=======
-from .statements import SourceStatement, SourceText
->>>>>>> 31c0afc (Give each class a name of its own)
 
 _DIRECTIVE = rf"\.\s*(?:{'|'.join(sorted(name.rstrip('_') for name in REPLACED))})_?\s*\("
 _AUTOSCHEDULER = re.compile(r"\b(using_autoscheduler|apply_autoscheduler)\b")
@@ -38,11 +34,7 @@ class Branch(NamedTuple):
 
 @dataclass
 class InsertionPoint:
-<<<<<<< HEAD
     source: SourceFile
-=======
-    source: SourceText
->>>>>>> 31c0afc (Give each class a name of its own)
     statement: SourceStatement  # the lines go after it
     names: dict[Named, str]  # in source text
     ready: Collection[str]  # the keys of the Funcs that are fully defined and scheduled by then
@@ -119,11 +111,7 @@ def repeats(statement: SourceStatement, limit: int | None) -> bool:
 
 
 def _unused_branches(
-<<<<<<< HEAD
     source: SourceFile, first: SourceStatement, ran: Collection[int], funcs: list[str]
-=======
-    source: SourceText, first: SourceStatement, ran: Collection[int], funcs: list[str]
->>>>>>> 31c0afc (Give each class a name of its own)
 ) -> Iterator[Branch]:
     names = "|".join(map(re.escape, funcs)) or "$^"
     chain = re.compile(rf"(?<![\w.])(?:{names})\s*(?:\.\s*update\s*\(\w*\)\s*)?{_DIRECTIVE}")

@@ -19,19 +19,11 @@ from ...schedule.apply import Objects
 from ...schedule.directive import LoopArg
 from ...schedule.syntax import PythonSyntax, Syntax
 from ..captured import is_unnamed, loop_nest_of, making_order
-<<<<<<< HEAD
 from ..changes import ScheduleChange
 from .language import FINDER, SourceLanguage
 from .places import InsertionPoint
 from .python_places import PlaceFinder
 from .statements import Kind, SourceFile, SourceStatement, Splice, blanked, line_starts
-=======
-from ..changes import Change
-from .language import FINDER, Language
-from .places import InsertionPoint
-from .python_places import PlaceFinder
-from .statements import Kind, SourceStatement, SourceText, Splice, blanked, line_starts
->>>>>>> 31c0afc (Give each class a name of its own)
 from .wording import Wording
 
 _FINDER = rf'''
@@ -58,11 +50,7 @@ class PythonLanguage(SourceLanguage):
     empty_block, reserved, has_namesakes = "pass", frozenset(dir(builtins)), False
 
     @staticmethod
-<<<<<<< HEAD
     def parse(file: str, text: str) -> SourceFile:
-=======
-    def parse(file: str, text: str) -> SourceText:
->>>>>>> 31c0afc (Give each class a name of its own)
         starts = line_starts(text)
         lines = text.split("\n")
 
@@ -100,11 +88,7 @@ class PythonLanguage(SourceLanguage):
                 )
                 is_string = token.type == tokenize.STRING
                 hidden.append((start + is_string, end - is_string))
-<<<<<<< HEAD
         return SourceFile(
-=======
-        return SourceText(
->>>>>>> 31c0afc (Give each class a name of its own)
             file, text, blanked(text, hidden), [statement(n, False) for n in tree.body]
         )
 
@@ -143,11 +127,7 @@ class PythonLanguage(SourceLanguage):
         found = _DECLARATION.fullmatch(code)
         return re.findall(r"\w+", found[1] or found[2]) if found else []
 
-<<<<<<< HEAD
     def finder(self, source: SourceFile, place: InsertionPoint) -> list[Splice]:
-=======
-    def finder(self, source: SourceText, place: InsertionPoint) -> list[Splice]:
->>>>>>> 31c0afc (Give each class a name of its own)
         """After the imports that the file starts with."""
         end, imports = 0, []
         for statement in source.root.blocks[0]:

@@ -16,15 +16,9 @@ from ...base.scopes import Edit, Meaning
 from ...schedule.directive import BufferArg, FuncArg, LoopArg, ParamArg
 from ...schedule.names import Named
 from ...schedule.syntax import PYTHON
-<<<<<<< HEAD
 from .language import SourceLanguage
 from .places import InsertionPoint, Test, climbed, repeats
 from .statements import SourceFile, SourceStatement
-=======
-from .language import Language
-from .places import InsertionPoint, Test, climbed, repeats
-from .statements import SourceStatement, SourceText
->>>>>>> 31c0afc (Give each class a name of its own)
 
 _Path: TypeAlias = tuple[tuple[str, int, int], ...]  # the calls that led to a function
 _Target: TypeAlias = tuple[str, ...]  # ("levels", "[]") for `levels[n]`
@@ -38,11 +32,7 @@ class _Visit(NamedTuple):
     number: int  # of the edit
     edit: Edit
     path: _Path
-<<<<<<< HEAD
     source: SourceFile
-=======
-    source: SourceText
->>>>>>> 31c0afc (Give each class a name of its own)
     statement: SourceStatement
 
     @property
@@ -187,11 +177,7 @@ class PlaceFinder:
         return names
 
     def _unchanged(
-<<<<<<< HEAD
         self, names: dict[str, Meaning], source: SourceFile, start: int, end: int
-=======
-        self, names: dict[str, Meaning], source: SourceText, start: int, end: int
->>>>>>> 31c0afc (Give each class a name of its own)
     ) -> dict[str, Meaning]:
         stored = self._stored(source, start, end)
         paths = {
@@ -203,20 +189,12 @@ class PlaceFinder:
             if not any(paths[text][: len(target)] == target for target in stored)
         }
 
-<<<<<<< HEAD
     def _stored(self, source: SourceFile, start: int, end: int) -> set[_Target]:
-=======
-    def _stored(self, source: SourceText, start: int, end: int) -> set[_Target]:
->>>>>>> 31c0afc (Give each class a name of its own)
         if source.file not in self._stores:
             self._stores[source.file] = list(_stores_in(source))
         return {target for at, target in self._stores[source.file] if start <= at < end}
 
-<<<<<<< HEAD
     def _known(self, names: dict[str, Meaning], source: SourceFile) -> dict[Named, str]:
-=======
-    def _known(self, names: dict[str, Meaning], source: SourceText) -> dict[Named, str]:
->>>>>>> 31c0afc (Give each class a name of its own)
         """Plain variables come first, and of those the ones that are named after what they hold."""
         known: dict[Named, str] = {}
 
@@ -235,11 +213,7 @@ class PlaceFinder:
                 known.setdefault(BufferArg(shown) if is_buffer else ParamArg(shown), text)
         return known
 
-<<<<<<< HEAD
     def _end_of_schedule(self, source: SourceFile) -> InsertionPoint:
-=======
-    def _end_of_schedule(self, source: SourceText) -> InsertionPoint:
->>>>>>> 31c0afc (Give each class a name of its own)
         """For a schedule file that has called no directive yet."""
         function = next(each for each in source.root.inside() if each.name == "schedule")
         funcs = re.findall(r"\(\s*(\w+)", source.code_of(function))[0]
@@ -254,11 +228,7 @@ class PlaceFinder:
         return place
 
 
-<<<<<<< HEAD
 def _stores_in(source: SourceFile) -> Iterator[tuple[int, _Target]]:
-=======
-def _stores_in(source: SourceText) -> Iterator[tuple[int, _Target]]:
->>>>>>> 31c0afc (Give each class a name of its own)
     """Each variable, attribute or element that the file assigns, with the start of its line."""
     for node in ast.walk(ast.parse(source.text)):
         target: ast.expr | None = None

@@ -10,13 +10,8 @@ from itertools import pairwise
 from ...base.errors import LanescopeError
 from ...base.source import Span
 from ...schedule.registry import DIRECTIVES
-<<<<<<< HEAD
 from .language import SourceLanguage
 from .statements import SourceFile, SourceStatement, Splice, blanked
-=======
-from .language import Language
-from .statements import SourceStatement, SourceText, Splice, blanked
->>>>>>> 31c0afc (Give each class a name of its own)
 
 _RECEIVER = r"(?:[\w.>-]|\[[^][]*\])+"
 _IDLE = re.compile(rf"\(?{_RECEIVER}(?:\.update\([\w+-]*\))?\)?;?|")
@@ -25,11 +20,7 @@ _NAMES = {name.rstrip("_"): kind for name, kind in DIRECTIVES.items()}
 
 
 class Removal:
-<<<<<<< HEAD
     def __init__(self, language: SourceLanguage, source: SourceFile, spans: Iterable[Span]) -> None:
-=======
-    def __init__(self, language: Language, source: SourceText, spans: Iterable[Span]) -> None:
->>>>>>> 31c0afc (Give each class a name of its own)
         self._language, self._source = language, source
         self.statements: set[SourceStatement] = set()  # those that go whole
         self._cuts: dict[SourceStatement, list[tuple[int, int]]] = defaultdict(list)
@@ -123,11 +114,7 @@ class Removal:
 
 
 def chain_apart(
-<<<<<<< HEAD
     source: SourceFile, spans: Collection[Span], dropped: Collection[Span]
-=======
-    source: SourceText, spans: Collection[Span], dropped: Collection[Span]
->>>>>>> 31c0afc (Give each class a name of its own)
 ) -> list[str]:
     """`f.parallel(y)`, for `return f.parallel(y).realize()`: the directives, as a statement."""
     offsets = sorted((*source.offsets(span), span) for span in spans)

@@ -66,11 +66,7 @@ class Splice(NamedTuple):
     text: str
 
 
-<<<<<<< HEAD
 class SourceFile:
-=======
-class SourceText:
->>>>>>> 31c0afc (Give each class a name of its own)
     """`code` is `text` with spaces in place of its comments and of what is inside its strings."""
 
     def __init__(self, file: str, text: str, code: str, statements: list[SourceStatement]) -> None:

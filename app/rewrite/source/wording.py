@@ -15,13 +15,8 @@ from ...schedule.directive import BufferArg, Directive, FuncArg, LoopArg, ParamA
 from ...schedule.names import Named, Naming, own_variable, variable_label
 from ...schedule.printer import WIDTH, print_directives
 from ..captured import is_unnamed, making_order, stem
-<<<<<<< HEAD
 from ..changes import ScheduleChange
 from .language import FINDER, SourceLanguage
-=======
-from ..changes import Change
-from .language import FINDER, Language
->>>>>>> 31c0afc (Give each class a name of its own)
 from .places import InsertionPoint
 
 _REDUCTIONS = ("sum", "product", "minimum", "maximum", "argmin", "argmax")
@@ -47,15 +42,9 @@ class Wording(Naming):
 
     def __init__(
         self,
-<<<<<<< HEAD
         language: SourceLanguage,
         place: InsertionPoint,
         change: ScheduleChange,
-=======
-        language: Language,
-        place: InsertionPoint,
-        change: Change,
->>>>>>> 31c0afc (Give each class a name of its own)
         taken: set[str],
         widths: Mapping[ParamArg, Type],
     ) -> None:

@@ -18,19 +18,11 @@ from ...schedule.directive import FuncArg, ParamArg
 from ..captured import CapturedPipeline
 from ..changes import ScheduleChange
 from ..results import FileEdit, SourceEdit
-<<<<<<< HEAD
 from .language import FINDER, SourceLanguage
 from .places import InsertionPoint
 from .python import PythonLanguage
 from .removal import Removal, chain_apart
 from .statements import SourceFile, SourceStatement, Splice
-=======
-from .language import FINDER, Language
-from .places import InsertionPoint
-from .python import Python
-from .removal import Removal, chain_apart
-from .statements import SourceStatement, SourceText, Splice
->>>>>>> 31c0afc (Give each class a name of its own)
 from .wording import Wording, funcs_in
 
 _MARK = "\0"  # ends the new lines while the text is put together
@@ -91,11 +83,7 @@ class SourceWriter:
         texts = {str(file.path): file.after for file in written.edit.files}
         self._language.check(texts, written.wording, change)
 
-<<<<<<< HEAD
     def _words_after(self, source: SourceFile, change: ScheduleChange, tidies: bool) -> set[str]:
-=======
-    def _words_after(self, source: SourceText, change: Change, tidies: bool) -> set[str]:
->>>>>>> 31c0afc (Give each class a name of its own)
         """The identifiers that are left, once the dropped directives are gone."""
         spans = [span for span in change.dropped if span.file == source.file]
         code = source.code
@@ -105,17 +93,12 @@ class SourceWriter:
         return set(re.findall(r"(?<![\w.])\w+", code))
 
     def _written(
-<<<<<<< HEAD
         self,
         change: ScheduleChange,
         place: InsertionPoint | None,
         wording: Wording | None,
         tidies: bool,
     ) -> WrittenChange:
-=======
-        self, change: Change, place: InsertionPoint | None, wording: Wording | None, tidies: bool
-    ) -> Written:
->>>>>>> 31c0afc (Give each class a name of its own)
         language, spans = self._language, defaultdict(set)
         splices: dict[str, list[Splice]] = defaultdict(list)
         lines = list(wording.lines) if wording else []
@@ -202,11 +185,7 @@ class SourceWriter:
                 yield Splice(at, at, f"{new}{text}\n")
 
 
-<<<<<<< HEAD
 def _step_of(source: SourceFile, near: SourceStatement) -> str:
-=======
-def _step_of(source: SourceText, near: SourceStatement) -> str:
->>>>>>> 31c0afc (Give each class a name of its own)
     """One level of the file's indentation."""
     indents = [found for found in re.findall(r"(?m)^([ \t]+)\S", source.code) if len(found) != 1]
     is_tabbed = source.indent_at(near.start).startswith("\t")
