@@ -20,7 +20,7 @@ from lanescope.profiler.recording.machine import machine_facts
 from lanescope.profiler.recording.timeline.viewport import Viewport
 from lanescope.ui import theme
 from lanescope.ui.views.timeline import ParallelAnalysis
-from lanescope.worker.wear import resident_bytes
+from lanescope.worker.restarts import resident_bytes
 from lanescope.workspace.selection import Selection
 from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtWidgets import QApplication

@@ -24,7 +24,7 @@ from lanescope.profiler.recording.machine import machine_facts
 from lanescope.ui.app import open_window
 from lanescope.ui.features.tuning import Tuning
 from lanescope.ui.window import MainWindow
-from lanescope.worker.wear import resident_bytes
+from lanescope.worker.restarts import resident_bytes
 from lanescope.workspace.examples import EXAMPLES
 from lanescope.workspace.schedules import create_schedule
 from PySide6.QtCore import QEvent, QEventLoop, Qt, QTimer

@@ -29,7 +29,7 @@ class Contender:
     def __init__(self, target: Target, call: Call) -> None:
         self._traits, self._replay = target.traits, Replay(call)
         self.executable = target.compile(self._replay.call)
-        self.executable.spoil_outputs()
+        self.executable.poison_outputs()
         self._seconds: float | None = None
 
     @property
@@ -48,7 +48,7 @@ class Contender:
         if self._seconds is None:
             self.run()
         if self._traits.runs_on == "gpu":  # whose new memory may hold another run's results
-            self.executable.spoil_outputs()
+            self.executable.poison_outputs()
             self.run()
         return self.executable.outputs()
 

@@ -13,7 +13,7 @@ from ..engine.runtime import residency
 from .calls import Call
 from .target_table import Processor
 
-SPOILED_BYTE = 0x5A
+POISON_BYTE = 0x5A
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,11 @@ class Executable(ABC):
             residency.before_host_read(output)
         return outputs
 
-    def spoil_outputs(self) -> None:
+    def poison_outputs(self) -> None:
         """So that a point that the next run misses cannot keep the right value from before."""
         for array in self.call.outputs:
             words = array.data.view(f"u{array.data.itemsize}")
-            words.fill(int.from_bytes([SPOILED_BYTE] * words.itemsize))
+            words.fill(int.from_bytes([POISON_BYTE] * words.itemsize))
 
     def release(self) -> None:  # noqa: B027
         """Frees its working memory. A later run allocates that again."""

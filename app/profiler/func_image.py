@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from ..base.errors import LanescopeError
-from ..engine.ir.program import Program
+from ..engine.ir.program import LoweredProgram
 from ..halide.pipelines.single_func import compute_alone
 from .replay import Replay
 
 
-def func_image(replay: Replay, program: Program, name: str) -> np.ndarray:
+def func_image(replay: Replay, program: LoweredProgram, name: str) -> np.ndarray:
     """Axes are in NumPy's order. The values of a Tuple are stacked along a new first axis."""
     call = replay.call
     func = next((func for func in call.pipeline.funcs if func.name == name), None)

@@ -18,7 +18,7 @@ ENOUGH_OWN_CALLS = 50  # a script that calls this often has chosen its own numbe
 _STEADY = ((0.05, 0.01), (0.12, 0.03), (0.5, 0.05), (1.5, math.inf))
 _STEADY_WHEN_QUICK = ((0.04, 0.03), (0.07, math.inf))
 _FEWEST_RUNS, _MOST_RUNS = 10, 20_000
-_SLOW_SECONDS, _FEWEST_SLOW_RUNS = 3.0, 4  # after this long, fewer runs will do
+_SLOW_SECONDS, _FEWEST_SLOW_RUNS = 3.0, 4  # after this long, fewer runs are enough
 _BATCHES = 12
 _NOISY_INTERVAL, _NOISY_SPREAD = 0.05, 0.25
 

@@ -21,7 +21,7 @@ from ..programs import Program, run_program
 from ..programs.cpp.diagnostics import CompileError
 from .captures import HeldRun
 from .messages import Context, Request
-from .wear import watching_for_wear
+from .restarts import checking_for_restart
 
 if TYPE_CHECKING:
     from ..profiler.findings.under_halide import HalideSide
@@ -51,7 +51,7 @@ class ProfileScript(Request[list[Recording]]):
 
     def perform(self, context: Context) -> list[Recording]:
         """Publishes `GeneratorsSeen`, `FurtherErrors`, and an error that came after calls."""
-        with watching_for_wear(context):
+        with checking_for_restart(context):
             capture = self._run(context, timed=True)
             if capture.generators:
                 context.publish(GeneratorsSeen(capture.generators))
@@ -76,7 +76,7 @@ class ProfileScript(Request[list[Recording]]):
         token = self.token if self.token in runs else next(alike, None)
         if token is None:
             print(f"Running {self.script.name} once, to capture its calls.", file=sys.stderr)
-            with watching_for_wear(context):
+            with checking_for_restart(context):
                 token, held = self.token, HeldRun(self._run(context, timed=False), [])
             context.captures.add(token, held)
         context.captures.hand_over(token)  # Stop ends the worker

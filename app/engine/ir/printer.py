@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from ...base.source import Site
 from .expr import Expr, Op, postorder
 from .linear import highest
-from .program import Program, Text
+from .program import LoweredProgram, Text
 from .stmt import (
     NOTHING,
     Allocate,
@@ -38,11 +38,11 @@ def format_expr(e: Expr) -> str:
     return "".join(f"let {let} in " for let in lets) + text
 
 
-def format_program(program: Program) -> Text:
+def format_program(program: LoweredProgram) -> Text:
     return _text(_lines(program.body, 0, True, {}))
 
 
-def format_loop_nest(program: Program, notes: Mapping[Stmt, str] | None = None) -> Text:
+def format_loop_nest(program: LoweredProgram, notes: Mapping[Stmt, str] | None = None) -> Text:
     """Loops, allocations and stores, without the values. A note ends its statement's line."""
     return _text(_lines(program.body, 0, False, notes or {}))
 

@@ -60,7 +60,7 @@ class FuncSummary:
 
 
 @dataclass
-class Program:
+class LoweredProgram:
     name: str
     body: Stmt
     buffers: tuple[Storage, ...]  # the caller's, in the order of `PipelineDef.images`

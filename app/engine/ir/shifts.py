@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from .build import TRUE, rebuild
 from .expr import Expr, Op, const, postorder
 from .pipeline import Parameter, Scalar, Shape
-from .program import Program
+from .program import LoweredProgram
 from .stmt import BufferMin, Shift
 
 
@@ -44,7 +44,7 @@ def value_of(
 
 
 def with_shifts(
-    program: Program, shapes: Sequence[Shape], values: Sequence[Scalar]
+    program: LoweredProgram, shapes: Sequence[Shape], values: Sequence[Scalar]
 ) -> dict[Parameter, Scalar]:
     """The value of each of `program.params`, from those of the pipeline's own Params."""
     known = dict(zip(program.params, values, strict=False))
@@ -55,7 +55,9 @@ def with_shifts(
     return known
 
 
-def is_right_for(program: Program, shapes: Sequence[Shape], values: Sequence[Scalar]) -> bool:
+def is_right_for(
+    program: LoweredProgram, shapes: Sequence[Shape], values: Sequence[Scalar]
+) -> bool:
     """For a call with the extents and strides that the program was lowered for."""
     for storage, shape in zip(program.buffers, shapes, strict=True):
         for first, dim in zip(storage.mins, shape, strict=True):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...base.errors import CompilerFault
 from .expr import FLOAT_TESTS, MATH_FUNCTIONS, Expr, Op, postorder
-from .program import Program
+from .program import LoweredProgram
 from .stmt import Allocate, For, If, Stmt, Storage, Store, children, expressions
 from .types import BOOL, I32
 
@@ -15,7 +15,7 @@ _UNIFORM = {
 }
 
 
-def verify(program: Program, after: str) -> None:
+def verify(program: LoweredProgram, after: str) -> None:
     try:
         _Verifier().stmt(program.body, {*program.params, *program.buffers})
     except _Broken as broken:

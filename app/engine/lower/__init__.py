@@ -10,7 +10,7 @@ from functools import partial
 from ...base.errors import HalideError
 from ..ir.compiling import compiling
 from ..ir.pipeline import Dim, FuncDef, Image, PipelineDef, Scalar, Shape
-from ..ir.program import Program
+from ..ir.program import LoweredProgram
 from ..ir.stmt import Stmt
 from ..ir.verifier import verify
 from ..machines.cpu import CpuFeatures
@@ -40,7 +40,7 @@ from .vectors.register_blocking import block_registers
 from .vectors.shuffle_networks import plan_shuffles
 from .vectors.vectorize import vectorize_loops
 
-Pass = Callable[[Program], Program]
+Pass = Callable[[LoweredProgram], LoweredProgram]
 Region = tuple[tuple[int, int], ...]  # (min, extent) in each dimension
 
 CPU_PASSES: tuple[Pass, ...] = (
@@ -74,11 +74,13 @@ def machine_passes(features: frozenset[str]) -> tuple[Pass, ...]:
     )
 
 
-def lower(pipeline: PipelineDef, shapes: Sequence[Shape], values: Sequence[Scalar]) -> Program:
+def lower(
+    pipeline: PipelineDef, shapes: Sequence[Shape], values: Sequence[Scalar]
+) -> LoweredProgram:
     return run_passes(build_program(pipeline, shapes, values), PIPELINE_PASSES)
 
 
-def run_passes(program: Program, passes: Sequence[Pass]) -> Program:
+def run_passes(program: LoweredProgram, passes: Sequence[Pass]) -> LoweredProgram:
     with compiling():
         for each in passes:
             program = _verified(each(program), getattr(each, "__name__", "a pass"))
@@ -94,7 +96,7 @@ def check_call(pipeline: PipelineDef, shapes: Sequence[Shape], values: Sequence[
 
 def build_program(
     pipeline: PipelineDef, shapes: Sequence[Shape], values: Sequence[Scalar]
-) -> Program:
+) -> LoweredProgram:
     """Checks the call, and builds scalar loop nests over multi-dimensional storage."""
     check_call(pipeline, shapes, values)
     return build_with_regions(pipeline, BoundArguments.of_call(pipeline, shapes, values))[0]
@@ -102,13 +104,13 @@ def build_program(
 
 def build_with_regions(
     pipeline: PipelineDef, arguments: BoundArguments
-) -> tuple[Program, dict[Image, Region]]:
+) -> tuple[LoweredProgram, dict[Image, Region]]:
     """Also gives what the program touches of each buffer."""
     with compiling():
         arguments.check_constraints()
         inliner, builder, body = _build_nests(pipeline, arguments)
         builder.external.check()
-        program = Program(
+        program = LoweredProgram(
             pipeline.name,
             skip_unused(body, builder.promised),  # before tracing, which uses every load
             tuple(inliner.buffers[image] for image in pipeline.images),
@@ -193,7 +195,7 @@ def _build_with(
             arguments.settle(needed.params)
 
 
-def _verified(program: Program, after: str) -> Program:
+def _verified(program: LoweredProgram, after: str) -> LoweredProgram:
     if os.environ.get("LANESCOPE_VERIFY"):
         verify(program, after)
     return program

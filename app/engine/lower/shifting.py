@@ -20,7 +20,7 @@ from ...base.errors import HalideError
 from ..ir.build import substitute
 from ..ir.linear import highest
 from ..ir.pipeline import Image, Parameter, PipelineDef, PlacedDim, Scalar, Shape
-from ..ir.program import Program
+from ..ir.program import LoweredProgram
 from ..ir.shifts import is_right_for
 from ..ir.stmt import Allocate, BufferMin, Produce, Shift, Storage, usual_values, walk
 from . import Region, build_with_regions, check_call
@@ -63,8 +63,8 @@ def build_movable(
     shapes: Sequence[Shape],
     values: Sequence[Scalar],
     changes: Changes,
-    finish: Callable[[Program], T],
-) -> tuple[Program, T]:
+    finish: Callable[[LoweredProgram], T],
+) -> tuple[LoweredProgram, T]:
     """Like `build_program`, with what `finish` makes of the program. That may refuse Shifts."""
     exact, regions, could_shift = _with_constants(pipeline, shapes, values)
     movable = set(_movable_mins(pipeline, shapes, regions, changes))
@@ -80,7 +80,7 @@ def build_movable(
 
 def _with_constants(
     pipeline: PipelineDef, shapes: Sequence[Shape], values: Sequence[Scalar]
-) -> tuple[Program, dict[Image, Region], bool]:
+) -> tuple[LoweredProgram, dict[Image, Region], bool]:
     check_call(pipeline, shapes, values)
     arguments = BoundArguments.of_call(pipeline, shapes, values)
     program, regions = build_with_regions(pipeline, arguments)
@@ -121,8 +121,8 @@ def _whole_image(
 
 
 def _with_shifts(
-    pipeline: PipelineDef, arguments: ShiftedArguments, exact: Program
-) -> Program | None:
+    pipeline: PipelineDef, arguments: ShiftedArguments, exact: LoweredProgram
+) -> LoweredProgram | None:
     """None where it would serve no more calls than the exact program."""
     is_tight = False
     while True:
@@ -148,7 +148,7 @@ def _with_shifts(
             return None
 
 
-def _resizing(program: Program, exact: Program) -> set[Shift] | None:
+def _resizing(program: LoweredProgram, exact: LoweredProgram) -> set[Shift] | None:
     """The Shifts behind an allocation that has grown much, as for `f[x] + f[x + dx]`."""
     needed: dict[str | None, int] = {}
     for storage in _allocated(exact):
@@ -177,5 +177,5 @@ def _resizing(program: Program, exact: Program) -> set[Shift] | None:
     }
 
 
-def _allocated(program: Program) -> list[Storage]:
+def _allocated(program: LoweredProgram) -> list[Storage]:
     return [stmt.storage for stmt in walk(program.body) if isinstance(stmt, Allocate)]

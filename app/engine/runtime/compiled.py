@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from ..codegen.llvm import LlvmModule, emit_llvm
 from ..ir.pipeline import LoopKind, PipelineDef, Scalar, Shape
-from ..ir.program import Program
+from ..ir.program import LoweredProgram
 from ..ir.stmt import For, walk
 from ..lower import PIPELINE_PASSES, machine_passes, run_passes
 from ..lower.shifting import Changes, build_movable
@@ -25,8 +25,8 @@ _NO_EFFECT = ("async_", "memoize")  # remarks that a directive has no effect, wh
 
 @dataclass(eq=False)
 class Compiled:
-    program: Program  # after all passes
-    scheduled: Program  # before them: scalar, with its loops as the schedule wrote them
+    program: LoweredProgram  # after all passes
+    scheduled: LoweredProgram  # before them: scalar, with its loops as the schedule wrote them
     module: LlvmModule
     isa: Isa
     object_code: bytes
@@ -65,7 +65,7 @@ def compile_pipeline(
 
 
 def compile_program(
-    program: Program, isa: Isa, symbols: Mapping[str, int] | None = None
+    program: LoweredProgram, isa: Isa, symbols: Mapping[str, int] | None = None
 ) -> Compiled:
     """For a program that has been through the passes. `symbols` serve its own Invokes."""
     started = time.perf_counter()
@@ -74,7 +74,9 @@ def compile_program(
     return compiled
 
 
-def load_program(program: Program, isa: Isa, symbols: Mapping[str, int] | None = None) -> Compiled:
+def load_program(
+    program: LoweredProgram, isa: Isa, symbols: Mapping[str, int] | None = None
+) -> Compiled:
     """Compiles it exactly as it is."""
     started = time.perf_counter()
     module = emit_llvm(program, isa.triple, isa.features)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..ir.expr import round_to
 from ..ir.pipeline import Scalar, Shape
-from ..ir.program import Program
+from ..ir.program import LoweredProgram
 from ..ir.shifts import with_shifts
 from ..ir.types import Type
 from .arrays import HostArray
@@ -33,7 +33,9 @@ def bits_of(type: Type, value: Scalar) -> int:
     return int(value) & ((1 << type.bits) - 1)
 
 
-def words_of(program: Program, shapes: Sequence[Shape], values: Sequence[Scalar]) -> list[int]:
+def words_of(
+    program: LoweredProgram, shapes: Sequence[Shape], values: Sequence[Scalar]
+) -> list[int]:
     """What follows the buffers' addresses in the entry's slots."""
     return [bits_of(p.type, value) for p, value in with_shifts(program, shapes, values).items()]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from ..ir.pipeline import Parameter, PipelineDef, Scalar, Shape
-from ..ir.program import Program
+from ..ir.program import LoweredProgram
 from ..ir.shifts import is_right_for
 from ..ir.stmt import BufferMin
 from ..lower import check_call
@@ -15,7 +15,7 @@ from ..lower.shifting import Changes
 
 class _Lowered(Protocol):
     @property
-    def scheduled(self) -> Program: ...
+    def scheduled(self) -> LoweredProgram: ...
 
 
 T = TypeVar("T", bound=_Lowered)

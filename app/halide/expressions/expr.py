@@ -252,7 +252,7 @@ def to_node_or_text(value: object) -> Node:
 
 
 def is_sequence(value: object) -> TypeGuard[Sequence[object]]:
-    """As in Halide, any class with a length and indexing will do, such as a script's Complex."""
+    """As in Halide, any class with a length and indexing counts, such as a script's Complex."""
     if isinstance(value, tuple | list):
         return True
     if isinstance(value, Operand | str) or (isinstance(value, np.ndarray) and not value.ndim):

@@ -33,7 +33,7 @@ class Callable:
         self._names = [re.sub(r"\$\d+", "", slot.name) for slot in self._slots]
 
     def _slot_for(self, argument: object) -> ScalarSlot | BufferSlot:
-        """Halide matches arguments by name, so another object of the same name will do."""
+        """Halide matches arguments by name, so another object of the same name is accepted."""
         slot = Argument(argument)._slot
         assert slot is not None
         used = self._used

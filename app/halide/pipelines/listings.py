@@ -9,7 +9,7 @@ from pathlib import Path
 from ...base.files import write_atomically
 from ...engine.ir.pipeline import Shape
 from ...engine.ir.printer import format_program
-from ...engine.ir.program import Program
+from ...engine.ir.program import LoweredProgram
 from ...engine.lower import CPU_PASSES, build_program, run_passes
 from ..expressions.enums import StmtOutputFormat
 from . import estimates
@@ -18,7 +18,7 @@ from .loop_nest import LoopNest
 from .shapes import describe
 
 
-def _program(compiled: CompiledPipeline) -> tuple[Program, list[Shape]]:
+def _program(compiled: CompiledPipeline) -> tuple[LoweredProgram, list[Shape]]:
     """For the shapes of the latest run, or else for typical ones."""
     values = compiled.values()
     shapes = compiled.last_shapes

@@ -14,7 +14,7 @@ from ...base.source import Site
 from ...engine.ir.build import as_int, sub, substitute
 from ...engine.ir.expr import Expr, Op, const, postorder
 from ...engine.ir.pipeline import Definition, FuncDef, LoopKind, PipelineDef
-from ...engine.ir.program import Program
+from ...engine.ir.program import LoweredProgram
 from ...engine.ir.specialize import most_iterations as trips
 from ...engine.ir.stmt import (
     Allocate,
@@ -127,7 +127,7 @@ class Nest:
 
 
 def find_nests(
-    pipeline: PipelineDef, program: Program, counts: Counter[Tally] | None
+    pipeline: PipelineDef, program: LoweredProgram, counts: Counter[Tally] | None
 ) -> list[Nest]:
     """With no `counts`, each loop is taken to run its longest."""
     funcs = {func.name: func for func in pipeline.funcs}

@@ -20,7 +20,7 @@ from ...base.source import Site
 from ...engine.ir import build
 from ...engine.ir.expr import Expr, const
 from ...engine.ir.pipeline import Dim, Image, LoopKind
-from ...engine.ir.program import Program
+from ...engine.ir.program import LoweredProgram
 from ...engine.ir.stmt import Allocate, For, Stmt, Storage, Store, Variable, Write, block
 from ...engine.ir.types import F32, I32
 from ...engine.lower import CPU_PASSES, run_passes
@@ -166,7 +166,7 @@ class Peaks:
 
     def _fastest(self, task: Callable[[Expr], Stmt], buffers: Sequence[Storage]) -> float:
         body = _loop(self.threads, task, LoopKind.PARALLEL)
-        program = Program("peak", body, tuple(buffers), (), {}, ())
+        program = LoweredProgram("peak", body, tuple(buffers), (), {}, ())
         arrays = [_array(storage) for storage in buffers]
         compiled = compile_program(run_passes(program, CPU_PASSES), self._isa)
         frame = Frame(compiled, arrays, [], self.threads)

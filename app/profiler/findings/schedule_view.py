@@ -9,7 +9,7 @@ from math import prod
 from ...engine.ir.linear import highest
 from ...engine.ir.pipeline import LoopKind
 from ...engine.ir.printer import format_loop_nest
-from ...engine.ir.program import Program
+from ...engine.ir.program import LoweredProgram
 from ...engine.ir.stmt import Allocate, For, Produce, Stmt, Store
 from ...engine.lower.instrument.counting import Tally
 from ..formats.units import format_bytes, plural
@@ -26,7 +26,7 @@ _TIMES = "\N{MULTIPLICATION SIGN}"
 
 def annotate_loop_nest(
     builder: RecordingBuilder,
-    program: Program,
+    program: LoweredProgram,
     counts: Counter[Tally],
     memories: Memories = (),
     in_groups: Memories = (),
@@ -91,7 +91,7 @@ def _production(stmt: Produce, counts: Counter[Tally], rows: Mapping[str, FuncSt
     return ", ".join(parts)
 
 
-def _inlined(stmt: Store, program: Program, rows: Mapping[str, FuncStats]) -> str:
+def _inlined(stmt: Store, program: LoweredProgram, rows: Mapping[str, FuncStats]) -> str:
     stage = stmt.writes[0].storage.func, stmt.stage
     inlined = [
         (redundancy(rows.get(f.name)), f.name) for f in program.funcs if stage in f.evaluations

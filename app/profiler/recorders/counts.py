@@ -10,7 +10,7 @@ import numpy as np
 
 from ...engine.ir.linear import highest
 from ...engine.ir.pipeline import Dim, LoopKind
-from ...engine.ir.program import Program
+from ...engine.ir.program import LoweredProgram
 from ...engine.ir.stmt import Allocate, For, Stmt, Storage, children
 from ...engine.ir.types import I64
 from ...engine.lower import CPU_PASSES, run_passes
@@ -24,7 +24,7 @@ from ..recording import FuncStats
 from ..replay import Replay
 
 
-def count_work(scheduled: Program, replay: Replay) -> Counter[Tally]:
+def count_work(scheduled: LoweredProgram, replay: Replay) -> Counter[Tally]:
     """`scheduled` is from `build_program`. The replay's outputs may be overwritten."""
     plan = plan_counting(scheduled)
     if plan.program is not None:
@@ -39,7 +39,7 @@ def count_work(scheduled: Program, replay: Replay) -> Counter[Tally]:
 
 def fill_counts(
     rows: Mapping[str, FuncStats],
-    scheduled: Program,
+    scheduled: LoweredProgram,
     counts: Counter[Tally],
     threads: int,
 ) -> None:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 
 from ...base.errors import LanescopeError
-from ...engine.ir.program import FuncSummary, Program, Text
+from ...engine.ir.program import FuncSummary, LoweredProgram, Text
 from ...engine.lower.instrument.counting import Tally
 from ...engine.runtime.isa import Isa
 from ..calls import Call
@@ -35,8 +35,8 @@ if TYPE_CHECKING:
 class Lowered(NamedTuple):
     """Our compiler's loops for a call."""
 
-    scheduled: Program  # scalar, with its loops as the schedule wrote them
-    program: Program  # after all passes
+    scheduled: LoweredProgram  # scalar, with its loops as the schedule wrote them
+    program: LoweredProgram  # after all passes
 
 
 class NativeExecutable(Executable):

@@ -21,7 +21,7 @@ from .processes import Deadline, OutOfTime, TrialProcess
 _FINALISTS = 5
 _HEATS, _ROUNDS = (5, 16), 15  # the first heats are for all, the others for those still close
 _CLOSE = 1.1
-_FAR_SLOWER = 3  # times: then the fewest rounds will do
+_FAR_SLOWER = 3  # times: then the fewest rounds are enough
 _TIE = 1.01  # among finalists this close, the quickest to compile wins, and then the shortest
 _COMPILE_TIE, _COMPILE_TIE_SECONDS = 1.25, 0.2
 _LATE = "the budget ran out"

@@ -5,7 +5,7 @@ from lanescope.base.source import Site, Span
 from lanescope.engine.ir.build import ZERO, index
 from lanescope.engine.ir.expr import Op, const, node
 from lanescope.engine.ir.printer import format_expr, format_loop_nest
-from lanescope.engine.ir.program import Program
+from lanescope.engine.ir.program import LoweredProgram
 from lanescope.engine.ir.stmt import Storage, Store, Variable, Write
 from lanescope.engine.ir.types import F32, I32
 from lanescope.engine.ir.verifier import verify
@@ -26,7 +26,7 @@ def test_the_verifier_names_the_broken_rule(value, complaint):
     storage = Storage("f", I32, extents=(1,))
     body = Store((Write(storage, (ZERO,), value),), Site(None))
     with pytest.raises(CompilerFault, match=f"after a pass: {complaint}"):
-        verify(Program("f", body, (storage,), (), {}, ()), "a pass")
+        verify(LoweredProgram("f", body, (storage,), (), {}, ()), "a pass")
 
 
 def test_nodes_from_two_lines_differ_but_share_a_value():

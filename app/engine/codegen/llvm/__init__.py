@@ -7,7 +7,7 @@ address, each buffer's address, then each Param. The first word of `thread` is t
 from __future__ import annotations
 
 from ...ir.compiling import compiling
-from ...ir.program import Program
+from ...ir.program import LoweredProgram
 from .arena import ArenaPlan
 from .functions import LlvmFunction
 from .text import LlvmModule, ModuleWriter
@@ -15,7 +15,7 @@ from .text import LlvmModule, ModuleWriter
 __all__ = ["LlvmModule", "emit_llvm"]
 
 
-def emit_llvm(program: Program, triple: str, features: frozenset[str]) -> LlvmModule:
+def emit_llvm(program: LoweredProgram, triple: str, features: frozenset[str]) -> LlvmModule:
     with compiling():
         module, arena = ModuleWriter(features), ArenaPlan(program.body)
         LlvmFunction(module, arena).emit_entry(program)

@@ -7,7 +7,7 @@ from ...ir.build import add, index
 from ...ir.expr import Expr, Op, node, postorder
 from ...ir.linear import lowest
 from ...ir.pipeline import LoopKind, Parameter
-from ...ir.program import Program
+from ...ir.program import LoweredProgram
 from ...ir.stmt import (
     NOTHING,
     Allocate,
@@ -42,7 +42,7 @@ class LlvmFunction:
         self._arena_address = ""
         self._thread_address = ""
 
-    def emit_entry(self, program: Program) -> None:
+    def emit_entry(self, program: LoweredProgram) -> None:
         w = self.w
         self._arena_address = self._word("%slots", 0, "ptr", "arena")
         for n, storage in enumerate(program.buffers, 1):

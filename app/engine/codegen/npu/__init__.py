@@ -9,7 +9,7 @@ from ....base.errors import HalideError
 from ....base.source import Site
 from ...ir.compiling import compiling
 from ...ir.pipeline import FuncDef, PipelineDef, Scalar, Shape
-from ...ir.program import Program, Remark
+from ...ir.program import LoweredProgram, Remark
 from ...ir.stmt import Allocate, For, Stmt, map_children, params_in, walk
 from ...lower import build_program, run_passes
 from ...lower.loops.flatten import flatten
@@ -55,7 +55,7 @@ def compile_kernel(
     )
 
 
-def _pack_tiles(program: Program, funcs: Mapping[str, FuncDef]) -> None:
+def _pack_tiles(program: LoweredProgram, funcs: Mapping[str, FuncDef]) -> None:
     """Drops the padding that keeps rows apart in a CPU's cache."""
     for stmt in walk(program.body):
         if isinstance(stmt, Allocate) and stmt.storage.func:
@@ -68,7 +68,7 @@ def _pack_tiles(program: Program, funcs: Mapping[str, FuncDef]) -> None:
                 storage.strides = tuple(strides)
 
 
-def _sink_vector_loops(program: Program) -> Program:
+def _sink_vector_loops(program: LoweredProgram) -> LoweredProgram:
     def visit(stmt: Stmt) -> Stmt:
         stmt = map_children(stmt, visit)
         return with_vector_inside(stmt) if isinstance(stmt, For) else stmt
@@ -77,7 +77,10 @@ def _sink_vector_loops(program: Program) -> Program:
 
 
 def _ring_sizes(
-    pipeline: PipelineDef, shapes: Sequence[Shape], values: Sequence[Scalar], program: Program
+    pipeline: PipelineDef,
+    shapes: Sequence[Shape],
+    values: Sequence[Scalar],
+    program: LoweredProgram,
 ) -> dict[str, int]:
     given = dict(zip(pipeline.params, values, strict=True))
     bound = dict(zip(pipeline.images, shapes, strict=True))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ....base.source import Site
 from ...ir.expr import Expr, Op
-from ...ir.program import Program, Remark
+from ...ir.program import LoweredProgram, Remark
 from ...ir.types import Type
 
 ALIGNMENT = 32  # bytes, of every buffer in a scratchpad
@@ -181,7 +181,7 @@ Item = NpuInstruction | LoopRegion
 
 @dataclass
 class NpuKernel:
-    scheduled: Program  # as `build_program` made it
+    scheduled: LoweredProgram  # as `build_program` made it
     instructions: list[NpuInstruction]
     buffers: list[NpuBuffer]
     registers: int

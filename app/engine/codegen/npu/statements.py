@@ -10,7 +10,7 @@ from ....base.source import Site
 from ...ir.build import TRUE, ZERO, add, all_of, as_int, lt, not_
 from ...ir.expr import Expr, postorder
 from ...ir.pipeline import FuncDef, LoopKind
-from ...ir.program import Program, Remark
+from ...ir.program import LoweredProgram, Remark
 from ...ir.specialize import specialize
 from ...ir.stmt import (
     NOTHING,
@@ -45,7 +45,7 @@ class Lowering:
 
     def __init__(
         self,
-        program: Program,
+        program: LoweredProgram,
         funcs: Mapping[str, FuncDef],
         slots: Mapping[str, int],
         homes: Mapping[Storage, MemorySpace],

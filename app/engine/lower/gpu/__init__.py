@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import replace
 
 from ...ir.compiling import compiling
-from ...ir.program import Program, Remark
+from ...ir.program import LoweredProgram, Remark
 from ...ir.stmt import Allocate, For, Produce, Store, walk
 from ..loops.flatten import flatten
 from ..loops.trim import trim_loops
@@ -32,7 +32,7 @@ from .threads import fuse_threads, map_blocks, mark_stages, size_group
 from .widen import widen_accesses
 
 
-def plan_for_device(program: Program, limits: DeviceLimits) -> DevicePlan:
+def plan_for_device(program: LoweredProgram, limits: DeviceLimits) -> DevicePlan:
     """`program` is from `build_program`."""
     names: Counter[str] = Counter()
 
@@ -54,7 +54,7 @@ def plan_for_device(program: Program, limits: DeviceLimits) -> DevicePlan:
         return cut_kernels(program, make_kernel)
 
 
-def _idle_directives(program: Program) -> list[Remark]:
+def _idle_directives(program: LoweredProgram) -> list[Remark]:
     remarks = {}
     for stmt in walk(program.body):
         if isinstance(stmt, Produce):

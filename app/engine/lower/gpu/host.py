@@ -18,7 +18,7 @@ from ....base.source import Site
 from ...ir import build
 from ...ir.expr import const
 from ...ir.pipeline import LoopKind
-from ...ir.program import Program, Remark
+from ...ir.program import LoweredProgram, Remark
 from ...ir.stmt import (
     Allocate,
     Block,
@@ -55,8 +55,8 @@ class HostStage:
 
 @dataclass(eq=False)
 class DevicePlan:
-    scheduled: Program  # with its loops as the schedule wrote them
-    host: Program  # its buffers are the caller's, then those that it shares with kernels
+    scheduled: LoweredProgram  # with its loops as the schedule wrote them
+    host: LoweredProgram  # its buffers are the caller's, then those that it shares with kernels
     kernels: list[Kernel] = field(default_factory=list)
     stages: list[HostStage] = field(default_factory=list)
     # Each list shares one buffer, and has its largest storage first.
@@ -64,7 +64,7 @@ class DevicePlan:
     sites: dict[Storage, Site] = field(default_factory=dict)  # where each was scheduled
 
 
-def cut_kernels(program: Program, make_kernel: Callable[[For], Kernel]) -> DevicePlan:
+def cut_kernels(program: LoweredProgram, make_kernel: Callable[[For], Kernel]) -> DevicePlan:
     """The host's part has yet to go through the CPU's passes."""
     plan = DevicePlan(program, program)
     plan.sites = {s.storage: s.site for s in walk(program.body) if isinstance(s, Allocate)}

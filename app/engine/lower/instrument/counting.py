@@ -19,7 +19,7 @@ from ...ir import build
 from ...ir.compiling import compiling
 from ...ir.expr import Expr, const
 from ...ir.pipeline import Image, LoopKind
-from ...ir.program import Program
+from ...ir.program import LoweredProgram
 from ...ir.stmt import (
     NOTHING,
     Allocate,
@@ -52,7 +52,7 @@ class Tally(NamedTuple):
 class Counting:
     known: Counter[Tally]
     # Adds the rest of `tallies[i]` to element i of one more buffer, of int64, after the others.
-    program: Program | None
+    program: LoweredProgram | None
     tallies: list[Tally]
 
 
@@ -60,7 +60,7 @@ def task_tally(loop: For) -> Tally:
     return Tally("tasks", loop.site.func, loop.site)
 
 
-def plan_counting(program: Program) -> Counting:
+def plan_counting(program: LoweredProgram) -> Counting:
     """For a program from `build_program`. What it gives still has to go through the passes."""
     planner = _Planner(program)
     with compiling():
@@ -97,7 +97,7 @@ def _deciding_storages(body: Stmt) -> set[Storage]:
 
 
 class _Planner:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: LoweredProgram) -> None:
         self.known: Counter[Tally] = Counter()
         self.slots: dict[Tally, int] = {}
         self.counts = Storage("counts", I64, "counts", Image("counts", I64, 1), (build.ZERO,))

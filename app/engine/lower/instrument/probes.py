@@ -22,7 +22,7 @@ from ...ir import build
 from ...ir.compiling import compiling
 from ...ir.expr import Expr, const
 from ...ir.pipeline import LoopKind
-from ...ir.program import Program
+from ...ir.program import LoweredProgram
 from ...ir.stmt import (
     Allocate,
     For,
@@ -88,8 +88,8 @@ def is_parallel(stmt: Stmt) -> bool:
 
 
 def insert_probes(
-    program: Program, is_long: Callable[[Produce | For], bool]
-) -> tuple[Program, list[ProbeScope]]:
+    program: LoweredProgram, is_long: Callable[[Produce | For], bool]
+) -> tuple[LoweredProgram, list[ProbeScope]]:
     """`is_long` says whether one production, or one task of a loop, is long enough to time."""
     prober = _Prober(is_long)
     with compiling():

@@ -9,7 +9,7 @@ from ....base.source import Site
 from ...ir.build import TRUE, add, all_of, as_int, cast, substitute
 from ...ir.expr import Expr, Op, const, postorder
 from ...ir.pipeline import FuncDef, Image, LoopKind, PipelineDef
-from ...ir.program import FuncSummary, Message, Program
+from ...ir.program import FuncSummary, LoweredProgram, Message
 from ...ir.specialize import specialize
 from ...ir.stmt import (
     NOTHING,
@@ -33,7 +33,7 @@ _MOST_LANES = 128
 Region = Iterable[tuple[Expr, Expr]]
 
 
-def trace(program: Program, pipeline: PipelineDef) -> Program:
+def trace(program: LoweredProgram, pipeline: PipelineDef) -> LoweredProgram:
     tracer = _Tracer(program, pipeline)
     if not tracer.traced():
         return program
@@ -60,7 +60,7 @@ def _joined(fields: Iterable[Sequence[str | Expr]]) -> list[str | Expr]:
 
 
 class _Tracer:
-    def __init__(self, program: Program, pipeline: PipelineDef) -> None:
+    def __init__(self, program: LoweredProgram, pipeline: PipelineDef) -> None:
         self.program, self.pipeline = program, pipeline
         self.messages = list(program.messages)
         self.funcs = {func.name: func for func in pipeline.funcs}

@@ -8,11 +8,11 @@ from dataclasses import replace
 from ...ir.build import Args, mod, rebuild, rejoined
 from ...ir.expr import Expr, Op, node, rewrite
 from ...ir.linear import combine
-from ...ir.program import Program
+from ...ir.program import LoweredProgram
 from ...ir.stmt import Allocate, Stmt, Storage, Store, Write, map_children, map_expressions
 
 
-def flatten(program: Program) -> Program:
+def flatten(program: LoweredProgram) -> LoweredProgram:
     done: dict[Expr, Expr] = {}
 
     def visit(e: Expr, args: Args) -> Expr:

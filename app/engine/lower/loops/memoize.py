@@ -16,7 +16,7 @@ from ...ir.build import TRUE, ZERO, and_, eq, index, load, make, not_
 from ...ir.expr import Expr, Op, const, node
 from ...ir.linear import combine
 from ...ir.pipeline import LoopKind
-from ...ir.program import Program, Remark
+from ...ir.program import LoweredProgram, Remark
 from ...ir.stmt import (
     KEPT,
     NOTHING,
@@ -42,7 +42,7 @@ from .flatten import relocate
 LARGEST_KEY = 1 << 16  # elements of one buffer; comparing more could cost as much as the Func
 
 
-def keep_memoized(program: Program) -> Program:
+def keep_memoized(program: LoweredProgram) -> LoweredProgram:
     """For flattened code."""
     asked = {s.func: s for s in walk(program.body) if isinstance(s, Produce) and s.is_memoized}
     if not asked:
@@ -89,7 +89,7 @@ def _with_producers(production: Stmt, stmts: Sequence[Stmt]) -> Stmt:
 
 
 def _obstacle(
-    production: Produce, sources: Stmt, stmts: Sequence[Stmt], program: Program
+    production: Produce, sources: Stmt, stmts: Sequence[Stmt], program: LoweredProgram
 ) -> str | None:
     if production not in stmts:
         return "only a Func that is computed at the root can be kept"
@@ -106,7 +106,9 @@ def _obstacle(
     return None
 
 
-def _compare_keys(flag: Storage, sources: Stmt, program: Program, site: Site) -> Iterator[Stmt]:
+def _compare_keys(
+    flag: Storage, sources: Stmt, program: LoweredProgram, site: Site
+) -> Iterator[Stmt]:
     """Clears the flag where anything differs from its copy, and renews the copies."""
 
     def compare(name: str, value: Expr, at: Expr, size: int) -> Stmt:

@@ -16,7 +16,7 @@ from dataclasses import replace
 from ...ir.build import ZERO, add, div, eq, index, maximum, minimum, mod, mul, sub
 from ...ir.expr import Expr, const
 from ...ir.pipeline import LoopKind
-from ...ir.program import Program
+from ...ir.program import LoweredProgram
 from ...ir.specialize import counter, specialize
 from ...ir.stmt import (
     NOTHING,
@@ -39,7 +39,7 @@ from ..nests.layout import LARGEST_ALLOCATION
 from .flatten import relocate
 
 
-def overlap_producers(program: Program) -> Program:
+def overlap_producers(program: LoweredProgram) -> LoweredProgram:
     """For flattened code. A traced pipeline stays in order, so that its trace can be read."""
     if any(message.kind == "trace" for message in program.messages):
         return program

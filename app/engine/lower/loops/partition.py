@@ -13,7 +13,7 @@ from ...ir import build
 from ...ir.build import add, index, maximum, minimum, sub
 from ...ir.expr import Expr
 from ...ir.pipeline import LoopKind
-from ...ir.program import Program
+from ...ir.program import LoweredProgram
 from ...ir.specialize import specialize
 from ...ir.stmt import NOTHING, For, If, Stmt, block, map_children
 from .steady_state import LOOPING, SteadyState, find_steady_state
@@ -22,7 +22,7 @@ from .unroll import check_size
 _SMALL_EDGE = 64  # operations
 
 
-def partition_loops(program: Program) -> Program:
+def partition_loops(program: LoweredProgram) -> LoweredProgram:
     return replace(program, body=_partition(program.body))
 
 

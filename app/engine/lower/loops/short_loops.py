@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ...ir.build import as_int
 from ...ir.pipeline import LoopKind
-from ...ir.program import Program
+from ...ir.program import LoweredProgram
 from ...ir.stmt import For, Stmt, map_children, walk
 from .unroll import check_size
 
@@ -17,7 +17,7 @@ _MOST_ITERATIONS = 5
 _MOST_OPERATIONS = 600
 
 
-def unroll_short_loops(program: Program) -> Program:
+def unroll_short_loops(program: LoweredProgram) -> LoweredProgram:
     return replace(program, body=_visit(program.body, False))
 
 

@@ -11,7 +11,7 @@ from ...ir.build import add, div, maximum, minimum, mul, sub
 from ...ir.expr import Expr, Op
 from ...ir.linear import combine, from_terms, terms_of
 from ...ir.pipeline import LoopKind
-from ...ir.program import Program
+from ...ir.program import LoweredProgram
 from ...ir.ranges import may_wrap
 from ...ir.specialize import specialize
 from ...ir.stmt import NOTHING, For, If, Stmt, Variable, map_children
@@ -20,7 +20,7 @@ from ...ir.types import I32
 _TRIMMED = (LoopKind.SERIAL, LoopKind.UNROLLED, LoopKind.VECTORIZED)
 
 
-def trim_loops(program: Program) -> Program:
+def trim_loops(program: LoweredProgram) -> LoweredProgram:
     """Also drops loops of one iteration, and conditions that are settled."""
     return replace(program, body=specialize(_trim(program.body), {}))
 

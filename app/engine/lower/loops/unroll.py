@@ -9,7 +9,7 @@ from ...ir.build import ZERO, add, as_int, div, index, le, mod
 from ...ir.expr import Expr, Op, const, postorder
 from ...ir.linear import terms_of
 from ...ir.pipeline import LoopKind
-from ...ir.program import Program
+from ...ir.program import LoweredProgram
 from ...ir.specialize import most_iterations, specialize
 from ...ir.stmt import (
     Block,
@@ -34,7 +34,7 @@ _LANES_AT_ONCE = 64  # a wider operation counts as several
 _MOST_JOINED_LANES = 128
 
 
-def unroll_loops(program: Program) -> Program:
+def unroll_loops(program: LoweredProgram) -> LoweredProgram:
     check_size(program.body)
     return replace(program, body=_unroll(program.body))
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from ....base.errors import HalideError
-from ...ir.program import Program
+from ...ir.program import LoweredProgram
 from ...ir.stmt import For, walk
 
 
-def refuse_gpu_loops(program: Program) -> Program:
+def refuse_gpu_loops(program: LoweredProgram) -> LoweredProgram:
     for stmt in walk(program.body):
         if isinstance(stmt, For) and stmt.kind.value.startswith("gpu"):
             raise HalideError(

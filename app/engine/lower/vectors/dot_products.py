@@ -16,7 +16,7 @@ from typing import NamedTuple
 from ...ir.build import ZERO, Args, add, as_int, cast, index, mul, operands, or_, shl
 from ...ir.expr import Expr, Op, const, node, postorder, rewrite
 from ...ir.pipeline import LoopKind
-from ...ir.program import Program
+from ...ir.program import LoweredProgram
 from ...ir.ranges import bounds
 from ...ir.specialize import specialize
 from ...ir.stmt import (
@@ -47,7 +47,7 @@ class _Accumulation(NamedTuple):
     terms: list[Expr]  # what is added to it
 
 
-def pair_products(program: Program, machine: CpuFeatures) -> Program:
+def pair_products(program: LoweredProgram, machine: CpuFeatures) -> LoweredProgram:
     return replace(program, body=_visit(program.body)) if "sse2" in machine.features else program
 
 

@@ -9,14 +9,14 @@ from ....base.source import Site
 from ...ir.build import add
 from ...ir.expr import Expr, Op
 from ...ir.linear import from_terms, terms_of
-from ...ir.program import Program
+from ...ir.program import LoweredProgram
 from ...ir.stmt import Stmt, Storage, Store, Write, block, map_children, sequence
 from ...ir.vectors import interleaved, ramp, shuffle
 
 _WIDEST_ROW = 16  # bytes
 
 
-def interleave_stores(program: Program) -> Program:
+def interleave_stores(program: LoweredProgram) -> LoweredProgram:
     return replace(program, body=_interleave(program.body))
 
 

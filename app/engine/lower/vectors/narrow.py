@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from ...ir.build import Args, cast
 from ...ir.expr import Expr, Op, const, node, rewrite
-from ...ir.program import Program
+from ...ir.program import LoweredProgram
 from ...ir.ranges import bounds, may_wrap
 from ...ir.stmt import Stmt, map_children, map_expressions
 from ...ir.types import BOOL, I16, U16, Type
@@ -26,7 +26,7 @@ _FIXED_POINT = {  # by the operation, the divisor, and whether half of that is a
 }
 
 
-def narrow_arithmetic(program: Program) -> Program:
+def narrow_arithmetic(program: LoweredProgram) -> LoweredProgram:
     narrower = _Narrower()
 
     def visit(stmt: Stmt) -> Stmt:

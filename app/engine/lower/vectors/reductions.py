@@ -9,7 +9,7 @@ from itertools import groupby
 
 from ...ir.build import ZERO
 from ...ir.expr import Expr, Op, const, node
-from ...ir.program import Program
+from ...ir.program import LoweredProgram
 from ...ir.ranges import may_wrap
 from ...ir.stmt import (
     Allocate,
@@ -31,7 +31,7 @@ from ...ir.vectors import narrowest, ramp
 from .dot_products import dot_product, is_short_product
 
 
-def hoist_reductions(program: Program) -> Program:
+def hoist_reductions(program: LoweredProgram) -> LoweredProgram:
     return replace(program, body=_visit(program.body))
 
 

@@ -13,7 +13,7 @@ from math import prod
 
 from ...ir.expr import Expr, Op, postorder
 from ...ir.linear import highest, terms_of
-from ...ir.program import Program, Remark
+from ...ir.program import LoweredProgram, Remark
 from ...ir.specialize import specialize
 from ...ir.stmt import Block, For, Stmt, Store, block, map_children, serial_nest, within_loops
 from ...machines.cpu import CpuFeatures
@@ -22,7 +22,7 @@ _SPARE_REGISTERS = 3  # for the operands
 _SHORTEST_LOOP = 8  # iterations
 
 
-def block_registers(program: Program, machine: CpuFeatures) -> Program:
+def block_registers(program: LoweredProgram, machine: CpuFeatures) -> LoweredProgram:
     remarks = list(program.remarks)
 
     def visit(stmt: Stmt) -> Stmt:

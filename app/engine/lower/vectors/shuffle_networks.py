@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ....base.source import Site
 from ...ir.build import Args
 from ...ir.expr import Expr, Op, node, rewrite
-from ...ir.program import Program
+from ...ir.program import LoweredProgram
 from ...ir.stmt import Stmt, map_children, map_expressions
 from ...ir.vectors import ANY_LANE, concatenate, shuffle, slice_of
 from ...machines.cpu import CpuFeatures
@@ -27,7 +27,7 @@ class _Register(NamedTuple):
     holds: Sequence[int]  # which element is in each lane of a block
 
 
-def plan_shuffles(program: Program, machine: CpuFeatures) -> Program:
+def plan_shuffles(program: LoweredProgram, machine: CpuFeatures) -> LoweredProgram:
     done: dict[Expr, Expr] = {}
 
     def visit(e: Expr, args: Args) -> Expr:

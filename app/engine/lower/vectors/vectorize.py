@@ -13,7 +13,7 @@ from ...ir.build import ZERO, Args, add, as_int, index, make, operands
 from ...ir.expr import Expr, Op, const, node, postorder, rewrite
 from ...ir.linear import combine
 from ...ir.pipeline import LoopKind
-from ...ir.program import Program, Remark
+from ...ir.program import LoweredProgram, Remark
 from ...ir.specialize import specialize
 from ...ir.stmt import (
     Allocate,
@@ -46,7 +46,7 @@ class _StaysSerial(Exception):
     pass
 
 
-def vectorize_loops(program: Program) -> Program:
+def vectorize_loops(program: LoweredProgram) -> LoweredProgram:
     remarks = list(program.remarks)
 
     def visit(stmt: Stmt, is_shared: bool = False) -> Stmt:

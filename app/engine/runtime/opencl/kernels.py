@@ -77,9 +77,9 @@ class DeviceProgram:
         sites, site = self.module.listing.sites, plan.kernels[0].site
         if (found := re.search(r":(\d+):\d+:", log)) and 0 < int(found[1]) <= len(sites):
             site = sites[int(found[1]) - 1] or site
-        said = [line for line in log.splitlines() if line.strip()][:12]
+        errors = [line for line in log.splitlines() if line.strip()][:12]
         cause = f"{self._device.name} could not build the kernels of {plan.host.name}:"
-        return DeviceError("\n  ".join([cause, *said]), site.span, DOCTOR)
+        return DeviceError("\n  ".join([cause, *errors]), site.span, DOCTOR)
 
     def launch(
         self,

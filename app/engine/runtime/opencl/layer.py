@@ -76,11 +76,11 @@ def _start_loader() -> None:
 
 def _compile(source: Path, library: Path) -> None:
     try:
-        status, said = find_compiler("C").run([*_FLAGS, source, "-o", library, "-ldl"])
+        status, output = find_compiler("C").run([*_FLAGS, source, "-o", library, "-ldl"])
     except LanescopeError as error:
-        status, said = 1, error.cause
+        status, output = 1, error.cause
     if status:
-        first = next((line for line in said.splitlines() if "error: " in line), said)
+        first = next((line for line in output.splitlines() if "error: " in line), output)
         raise LanescopeError(
             f"the OpenCL layer cannot be built: {first.rpartition('error: ')[2].strip()}",
             remedy=f"It needs Linux, a C compiler and the OpenCL 3.0 headers: `{INSTALL}`.",

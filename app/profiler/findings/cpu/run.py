@@ -14,7 +14,7 @@ from iced_x86 import Instruction
 from ....base.source import Site, Span
 from ....engine.ir.expr import Op, postorder
 from ....engine.ir.pipeline import FuncDef, PipelineDef
-from ....engine.ir.program import Program, Remark
+from ....engine.ir.program import LoweredProgram, Remark
 from ....engine.ir.stmt import For, Store, expressions
 from ....engine.ir.types import Type
 from ....engine.lower.instrument.counting import Tally
@@ -57,8 +57,8 @@ class Evidence:
 @dataclass
 class CpuRun(Evidence):
     pipeline: PipelineDef
-    scheduled: Program  # scalar, with its loops as the schedule wrote them
-    program: Program  # after all passes
+    scheduled: LoweredProgram  # scalar, with its loops as the schedule wrote them
+    program: LoweredProgram  # after all passes
 
     @cached_property
     def funcs(self) -> dict[str, FuncDef]:

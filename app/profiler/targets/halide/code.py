@@ -10,7 +10,7 @@ import iced_x86 as iced
 
 from ....base.errors import LanescopeError
 from ....engine.ir.compiling import compiling
-from ....engine.ir.program import FuncSummary, Program, Text
+from ....engine.ir.program import FuncSummary, LoweredProgram, Text
 from ....engine.lower import build_program
 from ....engine.runtime.disassembly import Disassembly, InstructionPlace, disassemble
 from ....libhalide.attribution import Attribution
@@ -35,7 +35,7 @@ class HalideCode:
         self.growth: dict[str, float] = {}  # each Func's points over ours, once they are counted
         self._placed: dict[Origin, InstructionPlace] = {}
         # Our own loops for the same schedule, which the rules read, or why there are none.
-        self.scheduled: Program | None = None
+        self.scheduled: LoweredProgram | None = None
         self.refusal = call.refusal
         try:
             if self.refusal is None:

@@ -79,8 +79,8 @@ class HalideExecutable(NativeExecutable):
         with with_variables(self._device):
             return self.frame.run_timed(runs)
 
-    def spoil_outputs(self) -> None:
-        super().spoil_outputs()
+    def poison_outputs(self) -> None:
+        super().poison_outputs()
         self.frame.outputs_changed()
 
     @property

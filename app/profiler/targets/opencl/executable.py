@@ -11,7 +11,7 @@ from ....engine.runtime.opencl.commands import CommandLog, device_seconds, loggi
 from ....engine.runtime.opencl.devices import Device
 from ....engine.runtime.opencl.executable import DevicePipeline
 from ...calls import Call
-from ...executable import SPOILED_BYTE, Executable, Hardware
+from ...executable import POISON_BYTE, Executable, Hardware
 
 _SLOWEST_UPLOAD = 5e8  # bytes a second
 _THREADS_PER_UNIT = 1024  # that a GPU needs in flight to hide its latencies
@@ -48,9 +48,9 @@ class OpenClExecutable(Executable):
         size = sum(array.data.nbytes * (1 if array.device is None else 0.1) for array in arrays)
         return size / _SLOWEST_UPLOAD + 0.2
 
-    def spoil_outputs(self) -> None:
-        super().spoil_outputs()
-        pattern, queue = np.full(1, SPOILED_BYTE, np.uint8), self._built.device.queue
+    def poison_outputs(self) -> None:
+        super().poison_outputs()
+        pattern, queue = np.full(1, POISON_BYTE, np.uint8), self._built.device.queue
         for array in self.call.outputs:
             if array.device is not None and (buffer := array.device.buffer) is not None:
                 cl.enqueue_fill_buffer(queue, buffer, pattern, 0, buffer.size)

@@ -17,7 +17,7 @@ _MEMORY_GROWTH = 1 << 30  # bytes over the first script's, after which the worke
 
 
 @contextlib.contextmanager
-def watching_for_wear(context: Context) -> Iterator[None]:
+def checking_for_restart(context: Context) -> Iterator[None]:
     modules, threads, pipes = set(sys.modules), set(threading.enumerate()), _output_pipes()
     try:
         yield
