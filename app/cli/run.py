@@ -34,7 +34,9 @@ if TYPE_CHECKING:
 def command(
     script: Annotated[
         str | None,
-        typer.Argument(help="A Halide or PyOpenCL script, or a C++ source.", show_default=False),
+        typer.Argument(
+            help="A Python script, a C or C++ source, or an OpenCL executable.", show_default=False
+        ),
     ] = None,
     arguments: ScriptArguments = None,
     module: Module = None,

@@ -6,6 +6,7 @@
 #include <CL/cl_icd.h>
 
 #include "log.h"
+#include "stacks.h"
 #include "queues.h"
 #include "transfers.h"
 
@@ -133,6 +134,7 @@ static void start_afresh(void) {
     header = NULL;
     queues = NULL;
     memset(stacks_known, 0, sizeof stacks_known);
+    memset(recent, 0, sizeof recent);
 }
 
 cl_int clGetLayerInfo(cl_uint name, size_t room, void *value, size_t *needed) {

@@ -1,11 +1,8 @@
 /* The layer's log: a file for each process, mapped into memory so that a crash loses none of it.
  * engine/runtime/opencl/layer_log.py reads it.
  */
-#include <dlfcn.h>
-#include <execinfo.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <link.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -15,7 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MOST_BYTES = 128 << 20, GROWTH = 256 << 10, MOST_FRAMES = 10, STACKS_KNOWN = 4096 };
+enum { MOST_BYTES = 128 << 20, GROWTH = 256 << 10 };
 enum kind { STACK, QUEUE, BUILD, WAIT, TRANSFER, LAUNCH };
 
 struct header {
@@ -36,7 +33,6 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct header *header;
 static char log_path[PATH_MAX];
 static size_t log_room;
-static uint64_t stacks_known[STACKS_KNOWN];
 
 static uint64_t now(void) {
     struct timespec time;
@@ -92,41 +88,4 @@ static struct record *append(const struct record *record, const char *text, size
     }
     pthread_mutex_unlock(&lock);
     return kept;
-}
-
-/* A hash of the callers. A new one is logged, with an address and a file for each frame. */
-static uint64_t log_stack(void) {
-    void *frames[MOST_FRAMES];
-    int count = backtrace(frames, MOST_FRAMES);
-    uint64_t hash = 1;
-    for (int i = 0; i < count; i++) hash = (hash ^ (uintptr_t)frames[i]) * 0x9E3779B97F4A7C15ull;
-    uint64_t *known = &stacks_known[(hash >> 32) % STACKS_KNOWN];
-    if (__atomic_load_n(known, __ATOMIC_ACQUIRE) == hash) return hash;
-
-    char *text = NULL;
-    size_t bytes = 0;
-    FILE *stream = open_memstream(&text, &bytes);
-    for (int i = 0; stream && i < count; i++) {
-        Dl_info info;
-        struct link_map *module;
-        if (!dladdr1(frames[i], &info, (void **)&module, RTLD_DL_LINKMAP)) continue;
-        char *path = realpath(*module->l_name ? module->l_name : "/proc/self/exe", NULL);
-        size_t call = (uintptr_t)frames[i] - module->l_addr - 1; /* not the instruction after it */
-        if (path) fprintf(stream, "%zx %s%c", call, path, 0);
-        free(path);
-    }
-    if (stream && fclose(stream) == 0) {
-        append(&(struct record){STACK, .stack = hash}, text, bytes);
-        __atomic_store_n(known, hash, __ATOMIC_RELEASE);
-    }
-    free(text);
-    return hash;
-}
-
-/* For a call that has just returned. */
-static struct record call_since(enum kind kind, uint64_t called) {
-    struct record record = {kind, .called = called, .returned = now()};
-    record.thread = (uint64_t)pthread_self();
-    record.stack = log_stack();
-    return record;
 }

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, cast
 
 import pyopencl as cl
 import pytools
@@ -215,7 +215,7 @@ class Hooks:
         return self._note(program, SeenProgram(_source_of(program), options, _scripts_on_stack()))
 
     def _kernel(self, kernel: cl.Kernel, queue: cl.CommandQueue) -> SeenKernel:
-        program, name = self._program(kernel.program), kernel.function_name
+        program, name = self._program(cast(cl.Program, kernel.program)), kernel.function_name
         seen = self._kernels.setdefault((program, name), SeenKernel(name, program))
         seen.local_bytes = max(seen.local_bytes, _memory(kernel, queue, _MEMORY.LOCAL_MEM_SIZE))
         seen.private_bytes = _memory(kernel, queue, _MEMORY.PRIVATE_MEM_SIZE)

@@ -70,6 +70,29 @@ def test_inlined_wrappers_lead_to_the_users_unsaved_lines(capfd):
     assert kernel_text(recording, first) == "__kernel void square(__global int *a) {"
 
 
+def test_callers_of_one_library_function_are_told_apart(tmp_path):
+    """The library has no lines, so only the frames beyond it differ."""
+    text = (CASES / "habits.c").read_text().replace("static ", "").replace("int main", "int begin")
+    (tmp_path / "library.c").write_text(text)
+    (tmp_path / "main.c").write_text(
+        """void *new_queue(long), *new_kernel(void *), launch(void *, void *, int);
+        int begin(int, char **), clFinish(void *);
+        int main(void) {
+            begin(2, (char *[]){"", ""});
+            void *data, *queue = new_queue(0), *kernel = new_kernel(&data);
+            for (int round = 0; round < 3; round++) {
+                launch(queue, kernel, 1);
+                launch(queue, kernel, 2);
+            }
+            return clFinish(queue);
+        }"""
+    )
+    subprocess.run(["cc", "-c", "library.c"], cwd=tmp_path, check=True)
+    _, recording = captured(tmp_path / "main.c", flags=("library.o",))
+    lines = [recording.sites[kind.site].span.line for kind in kinds(recording, "Kernels")]
+    assert lines == [7, 8, 8] * 3
+
+
 def test_the_program_sees_its_own_events_and_queues_as_it_does_alone(habits, capfd):
     alone = subprocess.run([habits, "events"], capture_output=True, text=True, check=True).stdout
     _, recording = captured(habits, "events")
@@ -98,6 +121,11 @@ def test_linking_empty_ranges_local_memory_and_shared_memory(habits, capfd):
     assert totals["Host: building"] == (3, None)
     assert (totals["Device: copies in"], totals["Device: copies out"]) == ((1, 512), (1, 256))
     assert totals["Device: copies and fills within it"] == (1, 4)
+
+
+def test_child_processes_are_logged_too(habits):
+    capture, recording = captured(habits, "child")
+    assert capture.failure is None and launches(recording) == {"add": 3}
 
 
 def test_a_crash_keeps_what_ran(habits):

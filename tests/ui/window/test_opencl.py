@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from tests.support.ide import SMOOTH
@@ -37,3 +39,17 @@ def test_f5_on_a_plain_program_twice(ide):
     assert ide.selected_text.startswith("merge_step(queue,")
     ide.choose(ide.right_click_block(is_step), "Go to Generated Code")
     assert ide.selected_code()[1].startswith("__kernel void merge_step(")
+
+
+def test_f5_on_a_c_program(ide):
+    source = Path(__file__).parents[2] / "programs" / "opencl" / "cases" / "two_kernels.c"
+    ide.open(source.read_text(), source.name)
+    assert sorted(kernel.launches for kernel in ide.profile().kernels) == [5, 10]
+
+    def is_mix(kind):
+        return is_kernel(kind) and kind.name == "mix_pairs"
+
+    ide.choose(ide.right_click_block(is_mix), "Go to Source")
+    assert ide.selected_text.startswith("check(clEnqueueNDRangeKernel(queue, mix_pairs,")
+    ide.choose(ide.right_click_block(is_mix), "Go to Generated Code")
+    assert ide.selected_code()[1].startswith("__kernel void mix_pairs(")

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static const char *source = "__kernel void add(__global int *a, __local int *t) {"
@@ -87,6 +88,16 @@ static void forms(void) {
     puts(host);
 }
 
+static void child(char *self) {
+    cl_command_queue queue = new_queue(0);
+    cl_mem data;
+    launch(queue, new_kernel(&data), 1);
+    clFinish(queue);
+    if (!fork()) exit(0);
+    if (!fork()) execl(self, self, "events", NULL);
+    while (wait(NULL) > 0) continue;
+}
+
 static void ending(int number) {
     cl_command_queue queue = new_queue(0);
     cl_mem data;
@@ -106,6 +117,7 @@ int main(int count, char **words) {
     if (!strcmp(words[1], "events")) events();
     if (!strcmp(words[1], "threads")) threads();
     if (!strcmp(words[1], "forms")) forms();
+    if (!strcmp(words[1], "child")) child(words[0]);
     if (!strcmp(words[1], "crash")) ending(SIGKILL);
     if (!strcmp(words[1], "endless")) ending(SIGINT);
     return 0;
