@@ -18,7 +18,7 @@ import pytools
 from pyopencl import _cl
 
 from ...base.source import Site, Span
-from ...engine.runtime.opencl.clocks import device_of
+from ...engine.runtime.opencl import clocks  # whose own import of PyOpenCL may be what loads this
 from ...engine.runtime.opencl.commands import Activity, Category, CommandLog
 from ...engine.runtime.opencl.seen import SeenKernel, SeenProgram, SeenRun, linked
 from ...profiler.recording import Recording
@@ -91,7 +91,7 @@ class Hooks:
                 program.ptx = handle.binaries[0].decode(errors="replace")
         programs = [program for _, program in self._builds]
         run = SeenRun(self.log.commands, programs, list(self._kernels.values()))
-        run.devices = {queue: device_of(queue) for queue in self._queues.values()}
+        run.devices = {queue: clocks.device_of(queue) for queue in self._queues.values()}
         return record(self._name(), run, _WHY_UNTIMED)
 
     def _name(self) -> str:

@@ -1,6 +1,8 @@
 """Plain PyOpenCL programs."""
 
 import json
+import subprocess
+import sys
 
 import lanescope
 import numpy as np
@@ -202,3 +204,9 @@ def test_a_source_that_was_edited_after_reading_keeps_its_other_lines(tmp_path):
     built = "#define N 4\nint size = 64;\n__kernel void first() {\n}\n"
     spans = origins(built, [str(tmp_path / "main.py")])
     assert [span and span.line for span in spans] == [None, None, 2, 3, None]
+
+
+def test_our_own_runtime_may_be_the_first_to_import_pyopencl():
+    module = "lanescope.engine.runtime.opencl.clocks"
+    script = f"import lanescope\nwith lanescope.profile(): import {module}"
+    subprocess.run([sys.executable, "-c", script], check=True)
