@@ -139,7 +139,11 @@ class History:
             self._in_background(lambda: self._read(run), arrived)
 
     def latest(self, script: Path) -> Run | None:
-        return next((run for run in self.runs if run.script == str(script)), None)
+        """Of the pipelines of its last F5, the slowest, on the target that was asked for."""
+        own = [run for run in self.runs if run.script == str(script)]
+        batch = [run for run in own if (run.batch or run.id) == (own[0].batch or own[0].id)]
+        asked = (run for run in batch if run.target == batch[-1].target)
+        return max(asked, key=lambda run: run.seconds, default=None)
 
     def set_label(self, run: Run, label: str) -> None:
         def write() -> None:

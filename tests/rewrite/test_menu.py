@@ -202,3 +202,8 @@ def test_a_param_out_of_reach_is_taken_at_its_value_with_a_caveat():
     assert len(caveats) == 2
     assert "unroll" not in directives
     assert directives.endswith("specialize(hl.Expr(True)).vectorize(x, 8)")
+
+
+def test_a_line_stands_for_the_func_that_it_defines_and_not_for_an_inline_reduction():
+    text = "f, r = hl.Func(), hl.RDom([(0, 4)])\nf[x] = hl.sum(x + r)\nf.realize([8])\n"
+    assert "f.parallel(x)" in offered(text, Span(str(PATH), 4, 0, 4, 0))

@@ -149,6 +149,16 @@ def test_neither_opened_files_nor_a_script_of_many_pipelines_push_out_the_histor
     assert [run.name for run in history.runs] == expected
 
 
+def test_a_scripts_latest_run_is_the_slowest_pipeline_of_its_last_batch():
+    history = History(Pump().post, pytest.fail)
+    history.add(Recording("earlier", "cpu", 3, Timing(9, 9)), SCRIPT)
+    first = history.add(recording("quick"), SCRIPT)
+    for name, target, seconds in (("slow", "cpu", 2), ("last", "cpu", 1), ("slow", "halide", 3)):
+        history.add(Recording(name, target, 3, Timing(seconds, seconds)), SCRIPT, beside=first)
+    history.close()
+    assert (history.latest(SCRIPT).name, history.latest(SCRIPT).target) == ("slow", "cpu")
+
+
 def test_a_large_file_is_copied_once_it_has_a_name(monkeypatch):
     monkeypatch.setattr(history_module, "_MOST_BLOCKS_COPIED", -1)
     pump = Pump()

@@ -60,8 +60,9 @@ def _find(capture: Capture, pipeline: str | None, func: str | Span) -> tuple[Cal
 
     capture.calls_of(pipeline)
     for call in (each for each in capture.calls if pipeline in (None, each.name)):
-        if found := next(filter(is_meant, call.pipeline.funcs), None):
-            return call, found
+        if found := list(filter(is_meant, call.pipeline.funcs)):
+            # An inline reduction is defined on the line of the Func that uses it, further right.
+            return call, min(found, key=lambda each: each.span.column if each.span else 0)
     if isinstance(func, Span):
         raise LanescopeError(f"line {func.line} defines no Func of a pipeline that runs")
     raise LanescopeError(

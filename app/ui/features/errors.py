@@ -47,11 +47,19 @@ class EditorErrors:
         """The first error's file comes to the front. Others are marked when they are opened."""
         texts, documents = request.script.texts if request else {}, self._workspace.documents
 
-        def placed(span: Span, each: LanescopeError) -> _Placed:
-            text = texts.get(span.file, documents.text_of(Path(span.file)))
-            return _Placed(span, f"{each.cause}\n{each.remedy}".strip(), text)
+        further = self._workspace.runner.further_errors
+        repeated = {f"{each.span}: {each.cause}" for each in further}  # they get marks of their own
 
-        errors = [error, *self._workspace.runner.further_errors]
+        def placed(span: Span, each: LanescopeError) -> _Placed:
+            lines = [
+                each.cause,
+                *(line for line in each.remedy.split("\n") if line not in repeated),
+            ]
+            lines += [f"F8 goes to each of the {len(errors)} errors."] * bool(further)
+            text = texts.get(span.file, documents.text_of(Path(span.file)))
+            return _Placed(span, "\n".join(filter(None, lines)), text)
+
+        errors = [error, *further]
         self._set_errors([placed(each.span, each) for each in errors if each.span])
         for first in self._errors[:1]:
             current = documents.text_of(path := Path(first.span.file))

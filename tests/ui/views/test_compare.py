@@ -53,6 +53,14 @@ def test_a_block_of_the_old_run_leads_to_the_old_text(view, requests):
     assert view.old_source.textCursor().selectedText() == "blur.unroll(y, 2)"
 
 
+def test_the_old_source_is_coloured_as_its_own_language(view, selection):
+    old = blur_run()
+    old.sources = {"blur.cpp": "/* a\nb */ #if"}
+    selection.compare_with(old)
+    second_line = view.old_source.document().findBlockByNumber(1)
+    assert list(view.old_source._tokens(second_line)) == [(0, 4, "comment"), (5, 3, "keyword")]
+
+
 def test_a_script_that_was_renamed_is_still_paired():
     old, new = blur_run(), blur_run()
     new.sources = {"/elsewhere/faster.py": SOURCE + "across.compute_root()\n"}
