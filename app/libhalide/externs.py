@@ -8,6 +8,7 @@ import os
 from functools import cache
 
 from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import SymbolTableSection
 
 from ..base.errors import HalideError
 
@@ -30,7 +31,8 @@ def extern_addresses(library: bytes, object_code: bytes) -> dict[str, int]:
     if not library:
         return {}
     loaded = load_externs(library)
-    symbols = ELFFile(io.BytesIO(object_code)).get_section_by_name(".symtab").iter_symbols()
+    table = ELFFile(io.BytesIO(object_code)).get_section_by_name(".symtab")
+    symbols = table.iter_symbols() if isinstance(table, SymbolTableSection) else ()
     needed = (each.name for each in symbols if each["st_shndx"] == "SHN_UNDEF" and each.name)
     return {
         name: ctypes.cast(loaded[name], ctypes.c_void_p).value or 0

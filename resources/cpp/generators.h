@@ -11,6 +11,14 @@ Json describe_port(const GIOBase &port, bool is_input) {
     return array(port.name(), is_input, is_scalar, types, port.dims_defined() ? json(port.dims()) : null);
 }
 
+string default_of(const GeneratorParamBase &param) {
+    try {
+        return param.get_default_value();
+    } catch (const Halide::Error &) {  // such as a LoopLevel that is yet to be set
+        return "";
+    }
+}
+
 Json describe_generator(const string &name) {
     AbstractGeneratorPtr made = GeneratorRegistry::create(name, GeneratorContext(get_host_target()));
     vector<Json> params, ports;
@@ -20,7 +28,7 @@ Json describe_generator(const string &name) {
         generator->phase = GeneratorBase::GenerateCalled;
         for (GeneratorParamBase *param : declared.generator_params()) {
             if (param->is_synthetic_param() || param->name() == "target" || param->name() == "autoscheduler") continue;
-            params.push_back(array(param->name(), param->get_c_type(), param->get_default_value(), param->get_type_decls()));
+            params.push_back(array(param->name(), param->get_c_type(), default_of(*param), param->get_type_decls()));
         }
         for (const GIOBase *input : declared.inputs()) ports.push_back(describe_port(*input, true));
         for (const GIOBase *output : declared.outputs()) ports.push_back(describe_port(*output, false));

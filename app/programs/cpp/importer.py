@@ -37,9 +37,8 @@ _COPY = "halide_buffer_copy"
 class Importer:
     """`slots` and `funcs` are by Halide's names. The slots are there even if `build` refuses."""
 
-    def __init__(self, dump: m.PipelineDump, locator: Locator) -> None:
-        self._dump, self._locator = dump, locator
-        self.names = CppNames(dump, locator)
+    def __init__(self, dump: m.PipelineDump, locator: Locator, names: CppNames) -> None:
+        self._dump, self._locator, self._names = dump, locator, names
         self._dumps = {func.name: func for func in dump.funcs}
         self.funcs: dict[str, Function] = {}
         self.loops: dict[str, str] = {}  # our name for each of Halide's
@@ -68,7 +67,7 @@ class Importer:
         """Raises a `HalideError` that says what our language lacks."""
         for func in self._dump.funcs:
             if func.extern_function not in ("", _COPY):
-                cause = f"{self.names.func(func.name)} is an extern stage, {func.extern_function}"
+                cause = f"{self._names.func(func.name)} is an extern stage, {func.extern_function}"
                 raise mistake(cause, span=self.declared_at(func.name))
             stages = [] if func.name in self._makers else func.stages
             self._steps[func.name] = [(s.step, partial(self._define, func, s)) for s in stages]
@@ -96,7 +95,7 @@ class Importer:
     def reference(self, described: m.IRNode, args: tuple[Node, ...]) -> Node:
         name = described.name
         if described.kind == "Var":
-            return self._rvars.get(name) or nodes.variable(self.names.loop(name))
+            return self._rvars.get(name) or nodes.variable(self._names.loop(name))
         if described.kind == "Func":
             return self._defined(name).call(args, described.element)
         buffer, field, dimension = [*name.rsplit(".", 2), "", ""][:3]
@@ -110,8 +109,8 @@ class Importer:
         raise mistake(f"it uses {name}, which only Halide's runtime has")
 
     def _declare_input(self, each: m.ParameterDump) -> None:
-        name = self.names.parameter(each.name)
-        with attributed_to(self.names.declaration(each.name, "p") or self._locator.start):
+        name = self._names.parameter(each.name)
+        with attributed_to(self._names.declaration(each.name, "p") or self._locator.start):
             if each.dimensions is None:
                 self.slots[each.name] = ScalarSlot(type_of(each.type), name)
             else:
@@ -157,11 +156,11 @@ class Importer:
     def declared_at(self, name: str) -> Span:
         stages = self._dumps[name].stages if name in self._dumps else []
         site = stages[0].site if stages else -1
-        found = self.names.declaration(name, "f", site) or self._locator.expression(site)
+        found = self._names.declaration(name, "f", site) or self._locator.expression(site)
         return found or self._locator.start
 
     def _new_function(self, name: str) -> Function:
-        label = self.names.func(name).replace(".", "_")
+        label = self._names.func(name).replace(".", "_")
         with attributed_to(self.declared_at(name)):
             function = self.funcs[name] = Function(label)
         # Schedules tell Funcs of one label apart by this name, so only this pipeline decides it.
@@ -213,9 +212,9 @@ class Importer:
             body.nodes[: max(max(each[1:]) for each in body.rvars) + 1], self, span
         )
         stem = body.rvars[0][0].rpartition("$")[0] or body.rvars[0][0]
-        with attributed_to(self.names.declaration(stem, "r") or span):
+        with attributed_to(self._names.declaration(stem, "r") or span):
             ranges = [(wrap(bounds[low]), wrap(bounds[extent])) for _, low, extent in body.rvars]
-            domain = hl.RDom(ranges, self.names.loop(stem))
+            domain = hl.RDom(ranges, self._names.loop(stem))
         for (name, _, _), rvar in zip(body.rvars, domain, strict=True):
             self._rvars[name], self.loops[name] = rvar._as_node(), rvar.name()
         return domain
@@ -272,7 +271,7 @@ class Importer:
                 return plain
 
     def _loop(self, name: str, is_rvar: bool) -> hl.Var | hl.RVar:
-        return (hl.RVar if is_rvar else hl.Var)(self.loops.get(name) or self.names.loop(name))
+        return (hl.RVar if is_rvar else hl.Var)(self.loops.get(name) or self._names.loop(name))
 
     def _level(self, level: m.LevelDump) -> hl.LoopLevel:
         if level.func:

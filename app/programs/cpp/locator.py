@@ -18,7 +18,7 @@ from .tokens import Code
 
 class TokenPlace(NamedTuple):
     code: Code
-    index: int  # of a token
+    token: int
 
 
 class Declared(NamedTuple):
@@ -89,8 +89,8 @@ class Locator:
             for each in self.declared_in(code)
             if each.declaration.given_name == name and each.declaration.type in types
         ]
-        in_scope = [each for each in found if near and near.index in each.declaration.scope]
-        return (in_scope or found or [None])[-1 if in_scope else 0]
+        in_scope = [each for each in found if near and near.token in each.declaration.scope]
+        return in_scope[-1] if in_scope else next(iter(found), None)
 
     def _code(self, file: Path) -> Code:
         if file not in self._codes:

@@ -80,7 +80,7 @@ class CppNames:
             return None
         for each in reversed(self._locator.declared_in(place.code)):
             declaration = each.declaration
-            if place.index in declaration.tokens and declaration.type in _TYPES[name[0]]:
+            if place.token in declaration.tokens and declaration.type in _TYPES[name[0]]:
                 is_initialised = place.code[declaration.tokens[0] + 1] == "="
                 is_made_by_a_call = is_initialised and name[0] in "fvr"
                 return each if not is_made_by_a_call or _constructs(place) else None

@@ -29,6 +29,7 @@ from .expressions import is_builtin, type_of
 from .importer import Importer
 from .locator import Locator
 from .messages import Called, PipelineDump
+from .naming import CppNames
 from .remote_buffers import RemoteBuffers
 
 # They say how the program reaches the code or is told about it, not what it computes.
@@ -60,14 +61,18 @@ class CppPipeline:
 
     @cached_property
     def _importer(self) -> Importer:
-        return Importer(self.dump, self._locator)
+        return Importer(self.dump, self._locator, self._names)
+
+    @cached_property
+    def _names(self) -> CppNames:
+        return CppNames(self.dump, self._locator)
 
     @cached_property
     def name(self) -> str:
         """A Generator's or an exported function's own, or else that of the first output."""
         output = self.dump.outputs[0]
         is_default = self.dump.name in (output, output.replace("$", "_"))
-        return self._importer.names.func(output) if is_default else self.dump.name
+        return self._names.func(output) if is_default else self.dump.name
 
     @cached_property
     def _target(self) -> str:
@@ -91,7 +96,9 @@ class CppPipeline:
         except HalideError as error:
             is_located = error.span not in (None, self._locator.start)
             self.refusal = f"{error.cause} ({error.span})" if is_located else error.cause
-            return None
+        except (TypeError, ValueError) as error:  # a form that Halide's Python lacks too
+            self.refusal = str(error)
+        return None
 
     @cached_property
     def _slots(self) -> tuple[list[BufferSlot], list[ScalarSlot]]:
@@ -117,7 +124,7 @@ class CppPipeline:
         if len(inputs) < len(dumped) or not self.dump.serialized.size:
             return None
         importer, copies = self._importer, self._compiled.snapshot.funcs if self._compiled else {}
-        funcs = {each.name: importer.names.func(each.name) for each in self.dump.funcs}
+        funcs = {each.name: self._names.func(each.name) for each in self.dump.funcs}
         funcs |= {name: copies[f].name for name, f in importer.funcs.items() if f in copies}
         return Serialized(
             self._target,

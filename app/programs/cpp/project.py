@@ -145,7 +145,7 @@ def project_of(sources: Sequence[Path], flags: Sequence[str], folder: Path) -> P
     units = [unit(path, entry or first) for path, entry in listed.items()]
     target = first and first.target
     taken = set(map(os.path.realpath, sources))
-    others = []
+    others: list[TranslationUnit] = []
     for entry in sorted(entries, key=lambda each: each.target != target):
         if os.path.realpath(entry.source) not in taken and _is_written_by_hand(entry):
             taken.add(os.path.realpath(entry.source))

@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import SymbolTableSection
 
 from ... import halide as hl
 from ...base.errors import HalideError, LanescopeError
@@ -80,7 +81,8 @@ def built(
 
 def _has_main(executable: Path) -> bool:
     with executable.open("rb") as file:
-        symbols = ELFFile(file).get_section_by_name(".symtab").get_symbol_by_name("main")
+        table = ELFFile(file).get_section_by_name(".symtab")
+        symbols = table.get_symbol_by_name("main") if isinstance(table, SymbolTableSection) else ()
         return any(each["st_shndx"] != "SHN_UNDEF" for each in symbols or ())
 
 
