@@ -15,14 +15,13 @@ from elftools.elf.sections import SymbolTableSection
 
 from ... import halide as hl
 from ...base.errors import HalideError, LanescopeError
-from ...base.generator_settings import GeneratorSetting
 from ...base.processes import describe_exit
 from ...base.user_files import remember_python
 from ...halide.generators.arguments import GeneratorArguments, parse_arguments
 from ...profiler.call_log import Entry
 from ...profiler.calls import Call
 from ...profiler.formats.units import plural
-from ...profiler.options import RUNNING, Progress, no_progress
+from ...profiler.options import RUNNING, Progress
 from ...profiler.session import Session
 from ..program import Program
 from . import HEADER_SUFFIXES
@@ -42,19 +41,6 @@ _MOST_RUNNING = 64  # calls that have begun, and may have failed
 def run(program: Program, session: Session) -> None:
     with built(program, session.options.progress) as (builder, executable):
         _Observer(program, session, builder, executable).run()
-
-
-def generator_settings(
-    program: Program, progress: Progress = no_progress
-) -> dict[str, list[GeneratorSetting]]:
-    """What each Generator takes. This compiles the program, but never calls its `main`."""
-    with built(program, progress) as (_, executable):
-        if _has_main(executable):
-            return {}
-        with Connection([executable], None, {}) as connection:
-            found = (each for each in connection.messages() if isinstance(each, m.GeneratorList))
-            generators = next(found, m.GeneratorList([])).generators
-    return {each.name: settings_of(each) for each in generators}
 
 
 @contextlib.contextmanager

@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 from lanescope.base.errors import LanescopeError
-from lanescope.programs import Program
-from lanescope.programs.cpp.run import generator_settings
 
 from tests.support.cpp import CASES, captured, loop_nest_of, outputs_of
 
@@ -52,7 +50,7 @@ def test_halides_own_arguments_write_its_files(tmp_path):
 
 
 def test_the_settings_have_types_and_defaults():
-    settings = generator_settings(Program(GENERATORS))
+    settings = captured(GENERATORS, pipeline="ramp").generators
     assert list(settings) == ["adjust", "ramp", "steep"]
     assert [tuple(each) for each in settings["adjust"]] == [
         ("mode", "parameter", "enum", "add", ("add", "scale")),
@@ -64,4 +62,3 @@ def test_the_settings_have_types_and_defaults():
         ("bias", "input", "int32", "", ()),
         ("output", "output", "buffer of 2 dimensions", "", ()),
     ]
-    assert generator_settings(Program(CASES / "uses.cpp")) == {}
