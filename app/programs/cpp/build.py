@@ -203,7 +203,8 @@ class Builder:
         prefix = str(root).rstrip("/")
         header = self._headers.get(job.flags) if "Halide.h" in job.names else None
         status, said = self.compiler.run([
-            *job.flags, *_MESSAGES, *(["-include", str(header)] if header else []), *self._macros(job),
+            *job.flags, *_MESSAGES, *(["-include", str(header)] if header else []),
+            *self._macros(job),
             *(flag for each in self._halides for flag in each.compile_flags),
             *(word for flag, path in folders for word in self._folder_flags(flag, path, root)),
             *([f"-ffile-prefix-map={prefix}="] if prefix else []),
