@@ -71,8 +71,8 @@ def _profile(capture: Capture, target: str, seconds: float) -> HalideSide:
             return HalideSide(recording, ratio)
         if ratio * _DRIFT < NOTABLE_RATIO:
             return HalideSide(recording)
-        both = (Contender(open_target(Options(name)), call) for name in (counterpart, target))
-        gain = measure_speedup(*both).gain
+        old, new = (Contender(open_target(Options(name)), call) for name in (counterpart, target))
+        gain = measure_speedup(old, new).gain
     return HalideSide(recording, gain.value if gain.low > 1 else None)
 
 

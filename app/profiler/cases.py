@@ -47,7 +47,7 @@ class CaseResult:
 
 def keep_result(result: CaseResult, recordings: Sequence[Recording]) -> None:
     """Replaces the last result of that case on that target. Raises `FileError`."""
-    from . import formats
+    from . import formats  # the window imports this module, and starts without the formats
     from .formats.codec import to_json
 
     record = _folder(result.file) / f"{_key(f'{result.name} {result.target}')}.json"
@@ -90,7 +90,7 @@ def in_order(results: Collection[CaseResult]) -> list[CaseResult]:
 
 def _read(folder: Path) -> Iterator[tuple[Path, CaseResult]]:
     """Passes over what is damaged, or was written by a later release."""
-    from .formats.codec import check_version, from_plain
+    from .formats.codec import check_version, from_plain  # as above
 
     for record in folder.glob("*.json"):
         with contextlib.suppress(OSError, ValueError, RecursionError):
@@ -100,7 +100,7 @@ def _read(folder: Path) -> Iterator[tuple[Path, CaseResult]]:
 
 
 def _root() -> Path:
-    import platformdirs
+    import platformdirs  # slow to load
 
     return platformdirs.user_state_path("lanescope", appauthor=False) / "cases"
 

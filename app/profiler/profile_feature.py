@@ -8,6 +8,7 @@ import sys
 from functools import cache
 
 from ..base.errors import LanescopeError
+from .formats import print_report
 from .options import Options
 from .profile import Profile
 from .session import Session
@@ -24,7 +25,6 @@ def process_session() -> Session:
 def _report(session: Session, owner: int) -> None:
     if os.getpid() != owner:
         return
-    from .formats import print_report
 
     profile = Profile()
     try:

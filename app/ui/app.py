@@ -15,6 +15,7 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
 from ..base.errors import LanescopeError
+from .features import FEATURES
 from .preloading import preload_views
 from .threads import GarbageCollector
 from .window import MainWindow
@@ -31,7 +32,7 @@ def _return_large_blocks() -> None:
 def open_window(path: Path | None) -> MainWindow:
     """For a process's one window: it takes over the collection of garbage."""
     _return_large_blocks()
-    window = MainWindow()
+    window = MainWindow(FEATURES)
     GarbageCollector(window)  # its ticks also give Python the chance to handle signals
     window.workspace.recover()
     if path:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from PySide6.QtCore import QByteArray, QEvent, QSize, Qt, Signal
@@ -13,7 +13,6 @@ from ..workspace.workspace import Workspace
 from . import theme
 from .controls import tight_column
 from .editor.tabs import EditorTabs
-from .features import FEATURES
 from .icons import icon
 from .style import style_sheet
 from .threads import Mailbox
@@ -27,7 +26,7 @@ class MainWindow(QMainWindow):
     activated = Signal()  # the user came back from another program
     closing = Signal()  # before the layout is saved
 
-    def __init__(self) -> None:
+    def __init__(self, features: Iterable[Callable[[MainWindow], object]]) -> None:
         super().__init__()
         self._mailbox = Mailbox()
         self.workspace = Workspace(self._mailbox.post)
@@ -51,7 +50,7 @@ class MainWindow(QMainWindow):
         self._lay_out()
 
         self._features: list[object] = []
-        for feature in FEATURES:
+        for feature in features:
             self._features.append(feature(self))  # each may look up those before it
         self._restore_layout()
         self.workspace.documents.current_changed.connect(self._update_title)

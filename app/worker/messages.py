@@ -10,14 +10,19 @@ import pickle
 import socket
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..base.errors import LanescopeError
 from .captures import Captures
+
+if TYPE_CHECKING:
+    from ..profiler.calls import Call
+    from ..programs.capture import Capture
+    from ..rewrite.results import MenuEntry
 
 Result = TypeVar("Result")
 
@@ -30,7 +35,11 @@ class Context:
     publish: Callable[[object], None]  # hands a partial result to the job's `on_partial`
     can_stop: Callable[[bool], None] = lambda _: None  # whether Stop would keep what is captured
     captures: Captures = field(default_factory=Captures)
-    kept: dict[str, Any] = field(default_factory=dict)  # lasts until the worker is replaced
+    # These last until the worker is replaced.
+    scripts_run: int = 0
+    first_resident_bytes: int | None = None  # after the first script
+    open_menu: tuple[str, Capture, Iterator[MenuEntry | None]] | None = None  # with its run's token
+    on_picture: tuple[object, Call] | None = None  # the latest, with what it was made from
     needs_restart: bool = False  # set it to have the worker replaced after this request
 
 

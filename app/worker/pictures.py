@@ -28,7 +28,7 @@ class ImagesFromPicture(Request[dict[str, np.ndarray]]):
         key = self.run.token, self.pipeline, self.shapes, self.picture
         capture = self.run.held(context).capture
         with capture.surroundings(), muted():
-            if context.kept.get("picture", (None,))[0] != key:
+            if context.on_picture is None or context.on_picture[0] != key:
                 call = capture.call_for(self.pipeline, self.shapes)
-                context.kept["picture"] = key, on_picture(call, self.picture)
-            return images_of(context.kept["picture"][1], self.name)
+                context.on_picture = key, on_picture(call, self.picture)
+            return images_of(context.on_picture[1], self.name)

@@ -43,10 +43,12 @@ def _output_pipes() -> list[int]:
 
 
 def _has_grown(context: Context) -> bool:
-    count = context.kept["scripts run"] = context.kept.get("scripts run", 0) + 1
+    context.scripts_run += 1
     resident = resident_bytes(os.getpid())
-    first = context.kept.setdefault("first resident bytes", resident)
-    return count >= _SCRIPTS_PER_WORKER or resident - first > _MEMORY_GROWTH
+    if context.first_resident_bytes is None:
+        context.first_resident_bytes = resident
+    growth = resident - context.first_resident_bytes
+    return context.scripts_run >= _SCRIPTS_PER_WORKER or growth > _MEMORY_GROWTH
 
 
 def resident_bytes(process_id: int) -> int:

@@ -52,19 +52,20 @@ class FindDirectives(Request[MenuPart]):
     def perform(self, context: Context) -> MenuPart:
         from ..rewrite.menu import menu_entries
 
-        run, menus = self.run, context.kept.setdefault("menus", {})
-        if run.token not in menus:
+        run = self.run
+        if context.open_menu is None or context.open_menu[0] != run.token:
             capture = run.capture(context)
             options = Options(run.target, pipeline=run.pipeline, settings=run.settings)
-            menus.clear()
-            menus[run.token] = capture, menu_entries(capture, options, self.func, self.loop)
-        (capture, entries), legal, deadline = menus[run.token], [], time.monotonic() + _TURN
+            entries = menu_entries(capture, options, self.func, self.loop)
+            context.open_menu = run.token, capture, entries
+        _, capture, entries = context.open_menu
+        legal, deadline = [], time.monotonic() + _TURN
         with capture.surroundings():
             for entry in entries:
                 legal += [entry] if entry else []
                 if time.monotonic() > deadline:
                     return MenuPart(legal, False)
-        menus.clear()
+        context.open_menu = None
         return MenuPart(legal, True)
 
 

@@ -4,6 +4,7 @@ import textwrap
 
 import numpy as np
 from lanescope.profiler.recording.timeline.index import BlockRef
+from lanescope.ui.features import FEATURES
 from lanescope.ui.features.messages import Messages
 from lanescope.ui.window import MainWindow
 from PySide6.QtCore import Qt, QTimer
@@ -32,7 +33,7 @@ pairs.realize([256, 64])
 class Ide:
     def __init__(self, qtbot, folder):
         self.qtbot, self.folder = qtbot, folder
-        self.window = MainWindow()
+        self.window = MainWindow(FEATURES)
         self.workspace = self.window.workspace
         self.window.resize(1366, 768)
         self.window.show()

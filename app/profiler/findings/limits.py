@@ -47,7 +47,7 @@ class Limits:
 
 def host_limits(isa: Isa, threads: int) -> Limits:
     """Each rate is measured when it is first asked for."""
-    from .peaks import Peaks
+    from .peaks import Peaks  # which loads LLVM
 
     peaks = Peaks(isa, min(threads, usable_cores()), host_caches()[2])
     return Limits(
@@ -64,7 +64,7 @@ def host_limits(isa: Isa, threads: int) -> Limits:
 
 
 def host_caches() -> tuple[int, int, int]:
-    from .peaks import cache_sizes
+    from .peaks import cache_sizes  # as above
 
     first, second, third = (cache_sizes().get(n + 1, size) for n, size in enumerate(_USUAL_CACHES))
     return first, second, third

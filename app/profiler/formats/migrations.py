@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ..recording import Compiler, Recording
+from ..recording import Recording
+from ..target_table import Compiler
 
 # Words of release 0.1.0's files, which stay as they are whatever targets are called later.
 _COMPILERS: dict[str, Compiler | None] = {"halide": "halide", "trace": None}

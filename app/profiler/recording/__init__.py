@@ -10,9 +10,9 @@ import numpy as np
 
 from ...base.source import Site, Span
 from ...schedule.directive import Directive
+from ..target_table import Compiler
 
 Basis = Literal["measured", "sampled", "simulated", "estimated", "imported"]
-Compiler = Literal["lanescope", "halide"]
 Cell = str | int | float | None
 NONE = -1  # in an index column: no site, no line
 INSTANT = "instant"  # the category of a moment that another tool marked: it has no length

@@ -117,15 +117,9 @@ class Running:
 
     def _follow_settings(self) -> None:
         script = self._workspace.script
-        for control in (
-            self._run,
-            self._live,
-            self._settings,
-            self._pick,
-            self.target,
-            *self.compilers.values(),
-        ):
-            control.setEnabled(script is not None)
+        for action in (self._run, self._live, self._settings, self._pick, *self.compilers.values()):
+            action.setEnabled(script is not None)
+        self.target.setEnabled(script is not None)
         settings = self._workspace.settings_of(script) if script else None
         self._run.setToolTip(plain_tip(f"Profile {script.name if script else 'the script'} (F5)"))
         self._live.setChecked(bool(settings and settings.live))
@@ -133,8 +127,8 @@ class Running:
         target = shown.target if shown and find_traits(shown.target) else DEFAULT_TARGET
         target = settings.target if settings else target
         compiler = traits.compiler if (traits := find_traits(target)) else "lanescope"
-        for name, action in self.compilers.items():
-            action.setChecked(name == compiler)
+        for each, action in self.compilers.items():
+            action.setChecked(each == compiler)
         rows = [row for row in TARGETS.values() if row.compiler == compiler]
         self.target.blockSignals(True)
         self.target.clear()

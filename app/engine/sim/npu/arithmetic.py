@@ -111,26 +111,26 @@ def scalar_function(operation: Operation, operands: tuple[Type, ...]) -> Functio
     return through_numpy
 
 
-def _distance(a: Any, b: Any) -> Any:
+def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.maximum(a, b) - np.minimum(a, b)
 
 
-def _divide(a: Any, b: Any) -> Any:
+def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """NumPy rounds down and gives 0 for x / 0; Halide keeps the remainder positive."""
     return a // b + (a % b < 0)
 
 
-def _modulo(a: Any, b: Any) -> Any:
+def _modulo(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     remainder = a % b
     return np.where(remainder < 0, remainder - b, remainder)
 
 
-def _shift(a: Any, count: Any, forward: np.ufunc, backward: np.ufunc) -> Any:
+def _shift(a: np.ndarray, count: np.ndarray, forward: np.ufunc, backward: np.ufunc) -> np.ndarray:
     distance = np.abs(count).astype(a.dtype)
     return np.where(count < 0, backward(a, distance), forward(a, distance))
 
 
-def _saturate(a: Any, type: Type) -> Any:
+def _saturate(a: np.ndarray, type: Type) -> np.ndarray:
     dtype = dtype_of(type)
     wide = a.astype(np.float64)
     if type.is_float:
@@ -149,7 +149,7 @@ def _math(name: str, type: Type) -> Function:
         return getattr(np, NUMPY_NAMES.get(name, name))
     dtype, unsigned = dtype_of(type), dtype_of(type.with_kind("uint"))
 
-    def count(a: Any) -> Any:
+    def count(a: np.ndarray) -> np.ndarray:
         bits = a.view(unsigned)
         if name == "count_trailing_zeros":
             bits = ~bits & (bits - 1)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from iced_x86 import FlowControl
@@ -72,7 +71,9 @@ class UopTable:
             self._forms_by_code[traced.code] = form_of(traced.instruction)
         return self._forms_by_code[traced.code]
 
-    def _block_fields(self, block: BasicBlock, uops: Sequence[Uop], first: int) -> dict[str, Any]:
+    def _block_fields(
+        self, block: BasicBlock, uops: Sequence[Uop], first: int
+    ) -> dict[str, object]:
         last, core = block.last, self._machine.core
         slots = sum(uop.slots for uop in uops)
         vectors = sum(FIRST_VECTOR <= result < FIRST_MASK for uop in uops for result in uop.results)
@@ -101,7 +102,7 @@ def _next_moving(uops: Sequence[Uop]) -> list[int]:
     return found[::-1]
 
 
-def _uop_fields(uop: Uop) -> dict[str, Any]:
+def _uop_fields(uop: Uop) -> dict[str, object]:
     fields = {
         "sources": _padded(uop.sources, SOURCES, NO_SOURCE),
         "results": _padded(uop.results, RESULTS, NO_RESULT),
@@ -127,7 +128,7 @@ def _padded(numbers: Sequence[int], length: int, filler: int) -> list[int]:
     return [*numbers, *[filler] * length][:length]
 
 
-def _extended(records: np.ndarray, rows: Sequence[dict[str, Any]]) -> np.ndarray:
+def _extended(records: np.ndarray, rows: Sequence[dict[str, object]]) -> np.ndarray:
     """Fields that a row leaves out are zero."""
     zeros = dict.fromkeys(records.dtype.names or (), 0)
     fresh = np.array([tuple((zeros | row).values()) for row in rows], records.dtype)

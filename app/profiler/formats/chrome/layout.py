@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ...recording import Basis, Compiler
+from ...recording import Basis
+from ...target_table import Compiler
 
 VERSION = 1
 KEY = "lanescope"

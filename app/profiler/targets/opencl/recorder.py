@@ -22,6 +22,7 @@ from ....engine.runtime.opencl.commands import (
 )
 from ....engine.runtime.opencl.executable import DevicePipeline
 from ...calls import Call
+from ...func_image import func_image
 from ...options import Options
 from ...recorders import Recorder
 from ...recorders.counts import count_work
@@ -115,8 +116,6 @@ class OpenClRecorder(Recorder):
     def request(self, what: str, **arguments: Any) -> Any:
         if what != "func_image":
             return super().request(what, **arguments)
-        from ...func_image import func_image
-
         return func_image(self._replay, self._executable.plan.scheduled, arguments["name"])
 
     def _replayed(self, title: str, detail: DetailRun | None = None) -> _Run:

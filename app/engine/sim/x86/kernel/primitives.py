@@ -8,13 +8,16 @@ LLVM sees them once. Their types come from their annotations.
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import compiler
-from numba.core.typing.templates import ConcreteTemplate, infer_global
+from numba.core.codegen import CodeLibrary
+from numba.core.cpu import CPUContext
+from numba.core.funcdesc import FunctionDescriptor
+from numba.core.typing.templates import ConcreteTemplate, Signature, infer_global
 from numba.extending import intrinsic, lower_builtin
 
 from ..model.layout import BLOCK, CORE, EVENT, GROUP, UOP
@@ -25,6 +28,9 @@ Block: TypeAlias = Any
 Uop: TypeAlias = Any
 Event: TypeAlias = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
+Values: TypeAlias = Sequence[ir.Value]
+# What an intrinsic gives numba: its signature, and the function that writes its code.
+Lowering = tuple[Signature, Callable[[CPUContext, ir.IRBuilder, Signature, Values], ir.Value]]
 
 _TYPES = {
     "int": types.int64,
@@ -57,10 +63,12 @@ def _register(function: Function, attribute: str) -> Function:
     signature = result(*arguments)
     template = type(function.__name__, (ConcreteTemplate,), {"key": function, "cases": [signature]})
     infer_global(function, types.Function(template))
-    descriptors: dict[Any, Any] = {}
+    descriptors: dict[CodeLibrary, FunctionDescriptor] = {}
 
     @lower_builtin(function, *arguments)
-    def call(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+    def call(
+        context: CPUContext, builder: ir.IRBuilder, _signature: Signature, values: Values
+    ) -> ir.Value:
         library = context.active_code_library
         if library not in descriptors:
             flags: Any = compiler.Flags()
@@ -83,8 +91,10 @@ def _pointer_maker(element: types.Type) -> Any:
     pointer = types.CPointer(element)
 
     @_intrinsic
-    def at(typing_context: Any, address: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def at(typing_context: object, address: types.Type) -> Lowering:
+        def generate(
+            context: CPUContext, builder: ir.IRBuilder, signature: Signature, values: Values
+        ) -> ir.Value:
             return builder.inttoptr(values[0], context.get_value_type(pointer))
 
         return pointer(types.int64), generate
@@ -96,8 +106,10 @@ def _record_maker(record: Any) -> Any:
     """Makes `at(address, index)`, which gives one of an array of such records."""
 
     @_intrinsic
-    def at(typing_context: Any, address: Any, index: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def at(typing_context: object, address: types.Type, index: types.Type) -> Lowering:
+        def generate(
+            context: CPUContext, builder: ir.IRBuilder, signature: Signature, values: Values
+        ) -> ir.Value:
             offset = builder.mul(values[1], context.get_constant(types.int64, record.size))
             return builder.inttoptr(builder.add(values[0], offset), context.get_value_type(record))
 
@@ -106,10 +118,12 @@ def _record_maker(record: Any) -> Any:
     return at
 
 
-def _word_operation(generate: Callable[[Any, Any, Any], Any]) -> Any:
+def _word_operation(generate: Callable[[CPUContext, ir.IRBuilder, ir.Value], ir.Value]) -> Any:
     @_intrinsic
-    def operation(typing_context: Any, word: Any) -> Any:
-        def generate_call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def operation(typing_context: object, word: types.Type) -> Lowering:
+        def generate_call(
+            context: CPUContext, builder: ir.IRBuilder, signature: Signature, values: Values
+        ) -> ir.Value:
             return generate(context, builder, values[0])
 
         return types.int64(types.int64), generate_call
@@ -118,16 +132,18 @@ def _word_operation(generate: Callable[[Any, Any, Any], Any]) -> Any:
 
 
 @_intrinsic
-def wrapping_product(typing_context: Any, first: Any, second: Any) -> Any:
+def wrapping_product(typing_context: object, first: types.Type, second: types.Type) -> Lowering:
     """Where `*` overflows, LLVM may give another result in each place that inlines it."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(
+        context: CPUContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
         return builder.mul(*values)
 
     return types.int64(types.int64, types.int64), generate
 
 
-def _lanes(builder: Any, word: Any, vector: Any) -> Any:
+def _lanes(builder: ir.IRBuilder, word: ir.Value, vector: ir.VectorType) -> ir.Value:
     """A word, cut to the size of a lane, in every lane."""
     one = builder.insert_element(vector(None), builder.trunc(word, vector.element), _INDEX(0))
     return builder.shuffle_vector(one, one, ir.VectorType(_INDEX, GROUP)(None))
@@ -138,8 +154,12 @@ def _matcher(bits: int) -> Any:
     vector = ir.VectorType(ir.IntType(bits), GROUP)
 
     @_intrinsic
-    def matches(typing_context: Any, address: Any, mask: Any, wanted: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def matches(
+        typing_context: object, address: types.Type, mask: types.Type, wanted: types.Type
+    ) -> Lowering:
+        def generate(
+            context: CPUContext, builder: ir.IRBuilder, signature: Signature, values: Values
+        ) -> ir.Value:
             entries = builder.load(builder.inttoptr(values[0], vector.as_pointer()), align=4)
             masked = builder.and_(entries, _lanes(builder, values[1], vector))
             equal = builder.icmp_signed("==", masked, _lanes(builder, values[2], vector))
@@ -151,11 +171,15 @@ def _matcher(bits: int) -> Any:
 
 
 @_intrinsic
-def push_words(typing_context: Any, address: Any, word: Any, last: Any) -> Any:
+def push_words(
+    typing_context: object, address: types.Type, word: types.Type, last: types.Type
+) -> Lowering:
     """Puts a word at the front of a group, and moves those before position `last` back by one."""
     vector = ir.VectorType(ir.IntType(64), GROUP)
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(
+        context: CPUContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
         pointer = builder.inttoptr(values[0], vector.as_pointer())
         old, order = builder.load(pointer, align=8), [GROUP, *range(GROUP - 1)]
         moved = builder.shuffle_vector(

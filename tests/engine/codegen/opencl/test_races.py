@@ -45,7 +45,7 @@ def complaints(code):
     }
     done = subprocess.run(
         [sys.executable, "-W", "ignore", "-c", PRELUDE + code],
-        cwd=Path(__file__).parents[3],
+        cwd=Path(__file__).parents[4],
         env=environment,
         capture_output=True,
         text=True,
