@@ -23,7 +23,7 @@ from ..widgets import label, one_shot, plain_tip
 if TYPE_CHECKING:
     from ..window import MainWindow
 
-_COMPILERS: tuple[Compiler, ...] = ("lanescope", "halide")
+_COMPILERS: dict[Compiler, str] = {"lanescope": "Ctrl+Shift+J", "halide": "Ctrl+J"}
 
 
 class Running:
@@ -50,11 +50,11 @@ class Running:
         self.compilers = {
             name: add(
                 f"Use {name.title()}'s Compiler",
-                "",
+                shortcut,
                 partial(self._set_compiler, name),
                 checked=False,
             )
-            for name in _COMPILERS
+            for name, shortcut in _COMPILERS.items()
         }
         for name, action in self.compilers.items():
             action.setIconText(name.title())

@@ -13,7 +13,7 @@ import numpy as np
 
 from ....engine.ir.program import FuncSummary
 from ....engine.lower.instrument.probes import ParallelLoop
-from ...recording import NONE, FuncStats
+from ...recording import NONE, FuncStats, Table
 from ...recording.builder import RecordingBuilder
 from ..code_image import CodeImage
 from .probed_runs import ThreadRecord
@@ -58,12 +58,27 @@ class SampleShares:
             row.samples = int(hits.sum())
             row.threads = max(1.0, count / weight) if count else None
 
+        self._add_loops(builder, shares)
         listing = builder.recording.listings["assembly"]
         listing.shares, listing.basis = np.zeros(len(listing.sites), np.float32), "estimated"
         listing.shares[[one.line - 1 for one in self.code.instructions]] = shares
         site_shares = np.zeros(len(builder.recording.sites), np.float32)
         site_shares[list(by_site)] = list(by_site.values())
         builder.recording.site_shares = site_shares
+
+    def _add_loops(self, builder: RecordingBuilder, shares: np.ndarray) -> None:
+        """Where the compiler says which loop an instruction is in. A row leads to its hottest."""
+        by_loop: dict[str, list[int]] = defaultdict(list)
+        for index in np.flatnonzero(shares).tolist():
+            if loop := self.code.instructions[index].loop:
+                by_loop[loop].append(index)
+        table = Table("Time by innermost loop", "sampled", ["Loop", "Share, %", "Samples"], [])
+        for loop, inside in sorted(by_loop.items(), key=lambda each: -shares[each[1]].sum()):
+            share, samples = shares[inside].sum(), self.samples.hits[inside].sum()
+            table.rows.append([loop, round(100 * float(share), 1), int(samples)])
+            table.sites.append(builder.site(self.sites[max(inside, key=shares.__getitem__)]))
+        if table.rows:
+            builder.recording.tables.append(table)
 
     def _for_each_instruction(self, by_loop: Mapping[Hashable, float]) -> np.ndarray:
         tasks = self.code.tasks

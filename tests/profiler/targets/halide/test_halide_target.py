@@ -40,6 +40,8 @@ def test_a_run_can_be_compared_with_ours(tmp_path, capsys):
     assert recording.seconds.compile > recording.seconds.min > 0
     heavy = next(func for func in recording.funcs if func.name == "heavy")
     assert heavy.share > 0.5 and recording.sites[heavy.site].span.line == 5
+    (loops,) = (table for table in recording.tables if "loop" in table.title)
+    assert loops.rows[0][0].startswith("heavy.") and loops.rows[0][1] > 50
     listing = recording.listings["loop nest"]
     lines = listing.text.splitlines()
     stores = [site for site, line in zip(listing.sites, lines, strict=True) if "] = " in line]
