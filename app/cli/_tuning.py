@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import os
 import signal
 import sys
 import threading
@@ -14,7 +13,6 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from ..base.errors import LanescopeError
 from ..profiler.formats.units import format_seconds
 from ..programs import Program, run_program
 from ..programs.capture import Capture
@@ -26,34 +24,19 @@ from ._outputs import prints_to_standard_error
 _REDRAW_SECONDS = 0.2
 
 
-def capture_within(program: Program, settings: TuningSettings, started: float) -> Capture:
-    """The program runs to its end, unless the whole budget passes before its first call."""
-    has_called, is_late = threading.Event(), threading.Event()
+def capture_whole(program: Program, settings: TuningSettings, started: float) -> Capture:
+    """The program runs to its end. If that takes the whole budget, the user hears why."""
 
     def at_end_of_budget() -> None:
-        if has_called.is_set():
-            what = "Tuning starts when it ends. Ctrl+C ends it, and keeps its calls."
-            print(f"lanescope: {program.name} is still running. {what}", file=sys.stderr)
-        else:
-            is_late.set()
-            os.kill(os.getpid(), signal.SIGINT)
+        what = "Tuning starts when it ends. Ctrl+C ends it, and keeps any calls that it has made."
+        print(f"lanescope: {program.name} is still running. {what}", file=sys.stderr)
 
-    def can_stop(has_calls: bool) -> None:
-        keeps_calls(has_calls)
-        if has_calls:
-            has_called.set()
-
-    options = dataclasses.replace(settings.capture_options, can_stop=can_stop)
     timer = threading.Timer(started + settings.budget - time.monotonic(), at_end_of_budget)
     try:
-        with interruptible() as keeps_calls, prints_to_standard_error():
+        with interruptible() as can_stop, prints_to_standard_error():
             timer.start()
+            options = dataclasses.replace(settings.capture_options, can_stop=can_stop)
             return run_program(program, options, timed=False)
-    except KeyboardInterrupt:
-        if not is_late.is_set():
-            raise
-        cause = f"the budget ran out before {program.name} had realised a pipeline"
-        raise LanescopeError(cause, remedy="Give a larger budget.") from None
     finally:
         timer.cancel()
 

@@ -75,15 +75,15 @@ def command(
     if not math.isfinite(tolerance):
         raise typer.BadParameter("give a number", param_hint="--tolerance")
     trials = trials or out.with_name(f"{out.stem}.trials.sqlite")
-    if out.resolve() in (script.resolve(), trials.resolve()):
+    program = program_from(script, None, arguments, schedule, None, compiler_words)
+    if out.resolve() in (each.resolve() for each in (script, trials, *program.more_paths)):
         raise typer.BadParameter(f"this would overwrite {out}", param_hint="--out")
     check_writable(out)
 
     from ..tuner.session import tune
     from ..tuner.settings import TuningSettings
-    from ._tuning import capture_within, watching
+    from ._tuning import capture_whole, watching
 
-    program = program_from(script, None, arguments, schedule, None, compiler_words)
     destination = out.absolute()  # the program may change the working folder
     settings = TuningSettings(
         budget,
@@ -100,7 +100,7 @@ def command(
         (memory or 0) << 20,
     )
     with as_typed(script):
-        capture = capture_within(program, settings, started)
+        capture = capture_whole(program, settings, started)
         with watching(started, budget) as listener:
             result = tune(capture, settings, listener, started)
     notes = "\n".join(result.notes())

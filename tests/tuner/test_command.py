@@ -90,7 +90,6 @@ def test_a_pinned_func_keeps_its_schedule(tmp_path):
         (["--pipeline", "nobody"], tuning.STENCIL, 1, "Choose from blur"),
         ([], "1 / 0", 1, "script.py:1: ZeroDivisionError"),
         ([], "", 1, "realised no pipeline"),
-        (["--budget", "1"], "while True: pass", 1, "the budget ran out"),
         (["--budget", "0"], "", 2, "above 0"),
     ],
 )

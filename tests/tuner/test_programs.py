@@ -118,3 +118,14 @@ def test_an_endless_program_is_tuned_once_the_user_stops_it(tmp_path):
         process.send_signal(signal.SIGINT)
         assert process.wait() == 0
     assert "def schedule(funcs):" in (tmp_path / "out.py").read_text()
+
+
+def test_a_program_that_outlasts_the_budget_before_its_first_call_still_ends(tmp_path):
+    tuning.write(tmp_path, GAIN.replace("    for size", "    input()\n    for size"))
+    options = "--out", "out.py", "--budget", "0.01", "--no-halide"
+    command = [*LANESCOPE, "tune", "script.py", *options, "--", "apart", "8"]
+    pipes = dict.fromkeys(("stdin", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, cwd=tmp_path, text=True, **pipes) as process:
+        assert "script.py is still running" in process.stderr.readline()
+        assert "Traceback" not in process.communicate("\n")[1]
+    assert (tmp_path / "results.txt").read_text() == "8 0 wrong\n"
