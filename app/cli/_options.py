@@ -59,11 +59,6 @@ Settings = Annotated[
 ]
 
 
-def use_threads(threads: int | None) -> None:
-    if threads is not None:
-        os.environ["HL_NUM_THREADS"] = str(threads)
-
-
 def program_from(
     script: str | Path | None,
     module: str | None,

@@ -12,7 +12,7 @@ import numpy as np
 from ..base.errors import HalideError
 from ..engine.ir.pipeline import Scalar
 from ..engine.runtime.arrays import HostArray
-from .compiler import CompiledPipeline, EntryArgument
+from .compiler import CompiledRecipe, EntryArgument
 
 HOST_DIRTY = 1  # in `halide_buffer_t.flags`
 _FLOAT, _BFLOAT = 2, 4  # halide_type_code_t
@@ -44,7 +44,7 @@ def argv_bytes(arrays: Sequence[HostArray], values: Sequence[Scalar]) -> int:
 
 def write_argv(
     memory: np.ndarray,
-    compiled: CompiledPipeline,
+    compiled: CompiledRecipe,
     arrays: Sequence[HostArray],
     values: Sequence[Scalar],
     addresses: Sequence[int],

@@ -7,7 +7,6 @@ import re
 import tempfile
 import time
 import zlib
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -48,7 +47,7 @@ class Listings(NamedTuple):
 
 
 @dataclass(frozen=True)
-class CompiledPipeline:
+class CompiledRecipe:
     """Halide's untouched object, which needs Halide's runtime."""
 
     object_code: bytes
@@ -72,11 +71,11 @@ class CompiledPipeline:
         return symbol.encode() + b"\0" in self.object_code
 
 
-def compile_recipe(recipe: Recipe, listings: bool = False) -> CompiledPipeline:
+def compile_recipe(recipe: Recipe, listings: bool = False) -> CompiledRecipe:
     """For this machine. Asking for the listings does not change the object."""
     for has_listings in dict.fromkeys([listings, True]):
         if stored := disk_cache.fetch(_key(repr(recipe), str(has_listings))):
-            found = msgspec.msgpack.decode(zlib.decompress(stored), type=CompiledPipeline)
+            found = msgspec.msgpack.decode(zlib.decompress(stored), type=CompiledRecipe)
             return replace(found, from_disk=True)
     with HalideJob(_compile, recipe, listings) as job:
         compiled = job.result()
@@ -102,11 +101,6 @@ def jit_target() -> str:
     return in_halide(_jit_target)
 
 
-def write_files(recipe: Recipe, name: str, paths: Mapping[str, str], target: str = "") -> None:
-    """Compiles ahead of time. The keys are names of `OutputFileType`, such as `c_header`."""
-    in_halide(_write_files, recipe, name, dict(paths), target or recipe.target)
-
-
 def shipped_target(hl: ModuleType, target: str) -> HalideObject:
     words = hl.Target(target).to_string().split("-")
     return hl.Target("-".join(word for word in words if word not in _NOT_SHIPPED))
@@ -123,7 +117,7 @@ def _toolchain() -> str:
     return " ".join([host_isa().cpu, host_isa().flags, *(p.read_text("utf-8") for p in sources)])
 
 
-def _compile(hl: ModuleType, recipe: Recipe, listings: bool) -> CompiledPipeline:
+def _compile(hl: ModuleType, recipe: Recipe, listings: bool) -> CompiledRecipe:
     os.environ["HL_DEBUG_CODEGEN"] = _PRINT_IR if listings else "0"
     if listings:
         options = [*os.environ.get("HL_LLVM_ARGS", "").split(), _PRINT_MACHINE_IR]
@@ -141,7 +135,7 @@ def _compile(hl: ModuleType, recipe: Recipe, listings: bool) -> CompiledPipeline
         object_code, *printed = (Path(folder, kind).read_bytes() for kind in kinds)
     texts = [each.decode(errors="replace") for each in printed]
     outputs = [each for func in built.pipeline.outputs() for each in func.output_buffers()]
-    return CompiledPipeline(
+    return CompiledRecipe(
         object_code,
         target.to_string(),
         target.has_gpu_feature(),
@@ -185,11 +179,3 @@ def _compile_runtime(hl: ModuleType, target: str) -> bytes:
         path = Path(folder, "runtime.o")
         hl.compile_standalone_runtime(str(path), hl.Target(target))
         return path.read_bytes()
-
-
-def _write_files(
-    hl: ModuleType, recipe: Recipe, name: str, paths: dict[str, str], target: str
-) -> None:
-    built = recipe.build(hl)
-    module = built.pipeline.compile_to_module(built.arguments, name, shipped_target(hl, target))
-    module.compile({getattr(hl.OutputFileType, kind): path for kind, path in paths.items()})

@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engine.ir.pipeline import Scalar, Shape
-from .compiler import CompiledPipeline
+from .compiler import CompiledRecipe
 from .expressions import Term, Unknown, Values, evaluate, lanes_of, parse
-from .statement import Node, Statement
+from .statement import LoweredStatement, Node
 
 _MOST_CASES = 1 << 18  # iterations that are evaluated together; beyond it, an even sample
 _ALLOCATION = re.compile(r"\D+(\d+)(?:x(\d+))?(?: \* (.*))?\](?: in \w+)?(?: if (.*))?")
@@ -48,8 +48,8 @@ class _Cases(NamedTuple):
 
 
 def count_lines(
-    statement: Statement,
-    compiled: CompiledPipeline,
+    statement: LoweredStatement,
+    compiled: CompiledRecipe,
     shapes: Sequence[Shape],
     values: Sequence[Scalar],
 ) -> dict[Node, Count]:
@@ -72,7 +72,7 @@ def count_lines(
 
 
 class _Counter:
-    def __init__(self, statement: Statement) -> None:
+    def __init__(self, statement: LoweredStatement) -> None:
         self.counts: dict[Node, Count] = {}
         self._lanes: dict[str, int] = {}
         self._needed: set[str] = set()

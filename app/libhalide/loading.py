@@ -19,7 +19,7 @@ from ..engine.runtime.messages import is_muted
 from ..engine.runtime.pool import runtime, thread_count
 from ..engine.runtime.records import CallRecord, expand_fields
 from .arguments import HOST_DIRTY, HalideBuffer, argv_bytes, write_argv
-from .compiler import ENTRY, CompiledPipeline
+from .compiler import ENTRY, CompiledRecipe
 from .externs import extern_addresses
 from .runtime import HalideRuntime, halide_runtime
 
@@ -61,7 +61,7 @@ def _adapter() -> jit.Library:
 
 
 def link_pipeline(
-    compiled: CompiledPipeline, symbols: Mapping[str, int] | None = None
+    compiled: CompiledRecipe, symbols: Mapping[str, int] | None = None
 ) -> jit.Library:
     """Looks up `ARGV` and `compiled.functions`. `symbols` replace functions of the runtime."""
     # The program's own run has written these files, and a repeat must not replace them.
@@ -84,7 +84,7 @@ class PipelineFrame:
 
     def __init__(
         self,
-        compiled: CompiledPipeline,
+        compiled: CompiledRecipe,
         library: jit.Library,
         arrays: Sequence[HostArray],
         values: Sequence[Scalar],

@@ -107,7 +107,7 @@ def func_of(buffer: str) -> str:
     return buffer.partition(".")[0]
 
 
-class Statement:
+class LoweredStatement:
     def __init__(self, text: str) -> None:
         self.lines = text.splitlines()
         self.root = Node("module", 0, "")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, redirect_stdout
 
 from ..base.lazy import lazy
@@ -58,12 +58,6 @@ class CapturedPipeline:
 def quietly() -> AbstractContextManager[object]:
     """The language prints its warnings anew for each copy of a pipeline."""
     return redirect_stdout(io.StringIO())
-
-
-def spans_of(function: Function) -> Iterator[Span]:
-    """Of its definitions and directives."""
-    yield from (stage.span for stage in function.written if stage.span)
-    yield from (call.span for call in function.directives)
 
 
 def stem(name: str) -> str:

@@ -85,16 +85,11 @@ class Naming:
     """
 
     def __init__(
-        self,
-        syntax: Syntax,
-        known: Mapping[Named, str],
-        taken: Iterable[str] = (),
-        signatures: Mapping[str, FuncSignature] | None = None,
+        self, syntax: Syntax, known: Mapping[Named, str], taken: Iterable[str] = ()
     ) -> None:
         self.syntax, self.known = syntax, dict(known)
         self.declarations: list[str] = []  # to go before the printed lines
         self._names = NameTable([*taken, *known.values()])
-        self._signatures = signatures or {}
 
     def func(self, key: str) -> str:
         return self._known(FuncArg(key), key)
@@ -124,15 +119,8 @@ class Naming:
             return self.syntax.member("Var", "outermost()")
         if loop not in self.known:
             kind = "RVar" if loop.is_reduction else "Var"
-            if func in self._signatures and (own := own_variable(loop, self._signatures[func])):
-                # Halide numbers unnamed variables anew as the program changes: ask the Func.
-                update, index = own
-                listing = "args()" if update is None else f"rvars({update})"
-                name = self._names.fresh(variable_label(loop.name, index))
-                line = self.syntax.assign(kind, name, f"{self.func(func)}.{listing}[{index}]")
-            else:
-                name = self._names.fresh(loop.name)
-                line = self.syntax.construct(kind, name, self.syntax.string(loop.name))
+            name = self._names.fresh(loop.name)
+            line = self.syntax.construct(kind, name, self.syntax.string(loop.name))
             self.known[loop] = name
             self.declarations.append(line)
         return self.known[loop]

@@ -116,7 +116,6 @@ class Outline:
     funcs: dict[str, FuncOutline]  # consumers first
     signatures: dict[str, FuncSignature]  # by key
     digest: str  # of the algorithm, the shapes and the Params
-    has_floats: bool
     written: dict[str, WrittenFunc] = field(default_factory=dict)
     written_directives: tuple[Directive, ...] = ()
     is_written_settled: bool = False  # the directives fix what the script leaves to run time

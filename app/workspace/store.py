@@ -47,9 +47,9 @@ def read_record(path: Path) -> Record:
         return {}
 
 
-def write_record(path: Path, record: Record, *, durable: bool = False) -> None:
+def write_record(path: Path, record: Record) -> None:
     make_folder(path.parent)
-    write_atomically(path, json.dumps({"format": FORMAT, **record}, indent=1), durable=durable)
+    write_atomically(path, json.dumps({"format": FORMAT, **record}, indent=1), durable=False)
 
 
 def update_record(path: Path, change: Callable[[Record], object]) -> Record:

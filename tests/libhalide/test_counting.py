@@ -7,7 +7,7 @@ from lanescope.libhalide.compiler import compile_recipe
 from lanescope.libhalide.counting import count_lines
 from lanescope.libhalide.expressions import Unknown, evaluate, lanes_of, parse
 from lanescope.libhalide.loading import PipelineFrame, link_pipeline
-from lanescope.libhalide.statement import Statement, func_of
+from lanescope.libhalide.statement import LoweredStatement, func_of
 from lanescope.profiler.targets.halide.executable import recipe_of
 
 from tests.support.halide_code import HEIGHT, WIDTH, everything
@@ -23,7 +23,9 @@ def test_the_counts_are_those_of_halides_own_trace(capsys):
 
     call = everything()
     compiled = compile_recipe(recipe_of(call), listings=True)
-    counts = count_lines(Statement(compiled.listings.statement), compiled, call.shapes, call.values)
+    counts = count_lines(
+        LoweredStatement(compiled.listings.statement), compiled, call.shapes, call.values
+    )
     stored = Counter()
     for node, count in counts.items():
         if node.kind == "store" and node.holds_func:
@@ -61,7 +63,7 @@ def test_data_is_unknown_and_vector_lanes_are_counted():
 
 
 def test_a_store_with_no_loop_gets_its_stage_from_the_order():
-    statement = Statement("""\
+    statement = LoweredStatement("""\
 external_plus_metadata func p (g) {
 produce g {
  for (g.s0.x.xo, 0, 4) {

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from lanescope.base.errors import HalideError
 from lanescope.engine.runtime.messages import muted
-from lanescope.libhalide.compiler import compile_recipe, write_files
+from lanescope.libhalide.compiler import compile_recipe
 from lanescope.libhalide.jit import run_jit
 from lanescope.libhalide.loading import PipelineFrame, link_pipeline
 from lanescope.libhalide.recipes import exported
@@ -69,5 +69,5 @@ def test_code_for_another_machine_is_written_but_not_run(tmp_path):
     recipe = exported(call.pipeline, call.shapes, frozenset({"riscv", "64", "linux", "no_runtime"}))
     with pytest.raises(HalideError, match=r"riscv-64-linux.* cannot run on this machine"):
         compile_recipe(recipe)
-    write_files(recipe, "ramp", {"c_header": str(tmp_path / "ramp ü.h")})
+    f.compile_to_header(str(tmp_path / "ramp ü.h"), [], "ramp", hl.Target("riscv-64-linux"))
     assert "int ramp(struct halide_buffer_t *" in (tmp_path / "ramp ü.h").read_text()

@@ -14,7 +14,7 @@ import iced_x86 as iced
 from rapidfuzz.distance import Indel
 
 from ...engine.runtime.disassembly import debug_lines
-from ..statement import Node, Statement
+from ..statement import LoweredStatement, Node
 from .llvm_ir import LlvmIr, Origin, buffers_by_tag, context_of
 from .machine_ir import MachineInstruction, machine_functions
 from .twin import compile_twin
@@ -24,7 +24,7 @@ _UNKNOWN = MachineInstruction(0, "", None, False)
 
 
 class Attribution:
-    def __init__(self, llvm_output: str, statement: Statement) -> None:
+    def __init__(self, llvm_output: str, statement: LoweredStatement) -> None:
         """Both are from `Listings`."""
         self.is_by_blocks = False  # there is no twin, so only the names of blocks tell
         before, _, rest = llvm_output.rpartition(_OPTIMISED)

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..statement import Node, Statement
+from ..statement import LoweredStatement, Node
 
 _VALUE = r'%(?:"[^"]*"|[-\w.$]+)'
 _LABEL = re.compile(r'("[^"]*"|[-\w.$]+):')
@@ -81,7 +81,7 @@ def context_of(node: Node) -> Node:
 
 
 class LlvmIr:
-    def __init__(self, module: str, statement: Statement) -> None:
+    def __init__(self, module: str, statement: LoweredStatement) -> None:
         self.lines = module.split("\n")
         self.origins: dict[int, Origin] = {}  # by index into `lines`
         self.functions: dict[str, range] = {}  # the pipeline's own, and their lines
@@ -104,7 +104,7 @@ class LlvmIr:
         is_outside = marker[2] in ("end_for", "consume") or ".preheader" in marker[3]
         return node and context_of(node.parent if is_outside and node.parent else node)
 
-    def _parse(self, statement: Statement) -> Iterator[tuple[str, list[_Block]]]:
+    def _parse(self, statement: LoweredStatement) -> Iterator[tuple[str, list[_Block]]]:
         name, first = None, 0
         blocks: list[_Block] = []
         for index, line in enumerate(self.lines):
@@ -162,7 +162,9 @@ class LlvmIr:
                     self.origins[each.line] = Origin(node, *served.get(each, (None, False)))
 
 
-def _marked_nodes(labels: Sequence[str], statement: Statement) -> dict[tuple[int, str], Node]:
+def _marked_nodes(
+    labels: Sequence[str], statement: LoweredStatement
+) -> dict[tuple[int, str], Node]:
     """Halide counts loops, and productions with consumptions, in the statement's order."""
     markers = sorted((int(m[1]), m[2], m[3]) for m in map(_MARKER.match, labels) if m)
     marked = {}

@@ -70,13 +70,11 @@ class Analysis:
                 inputs or may_run_in_place(self._pipeline, func)
             )
             self._add_func(function, func, func in first, may_recompute)
-        nodes = list(postorder(e for f in self._pipeline.funcs for e in _expressions(*f.stages)))
         return Outline(
             self._pipeline.name,
             dict(reversed(self._funcs.items())),
             self._identifiers.signatures,
             self._digest(),
-            any(each.type.is_float for each in nodes),
         )
 
     def _value_of(self, e: Expr) -> float:

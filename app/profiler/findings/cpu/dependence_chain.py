@@ -36,7 +36,7 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
         if prod(map(trips, run_of)) < _LONG_LOOP or nest.accesses[-1].is_indirect:
             continue
         latency, steps = _chain(nest, loop)
-        chains = prod(_registers(run, nest, each) for each in inside if _is_apart(nest, each))
+        chains = prod(_registers(run, nest, each) for each in inside if _is_apart(each))
         needed = max(1.0, chains * steps / _STEPS_A_CYCLE)
         idle = 1 - needed / latency if latency else 0
         if idle < 1 / 3:
@@ -83,7 +83,7 @@ def _chain(nest: Nest, loop: For) -> tuple[float, int]:
     return max((cycles.get(root, 0) for root in roots), default=0), steps
 
 
-def _is_apart(nest: Nest, loop: For) -> bool:
+def _is_apart(loop: For) -> bool:
     return loop.kind is LoopKind.VECTORIZED or not loop.is_reduction
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ....engine.ir.expr import Expr, Op, ShapeField, postorder
 from ....engine.ir.pipeline import Parameter
 from ....engine.lower.model.evaluate import evaluate_constant
-from ....libhalide.compiler import CompiledPipeline
+from ....libhalide.compiler import CompiledRecipe
 from ....schedule.directive import ONLY, BufferArg, ExprArg, ParamArg, ShapeArg, Value, parts_of
 from ...calls import Call
 from ...recording import Fix
@@ -26,7 +26,7 @@ class RuntimeValue(NamedTuple):
 class Unknowns:
     """A call's integer Params, and the shapes of the buffers that are not compiled in."""
 
-    def __init__(self, call: Call, compiled: CompiledPipeline) -> None:
+    def __init__(self, call: Call, compiled: CompiledRecipe) -> None:
         self._call, pipeline = call, call.pipeline
         self.by_name: dict[str, RuntimeValue] = {}  # as Halide's statement has them
         self._ours: dict[Parameter | ShapeField, RuntimeValue] = {}

@@ -10,7 +10,7 @@ from ....base.errors import LanescopeError
 from ....engine.launcher import Launcher
 from ....engine.runtime import residency
 from ....engine.runtime.opencl import GPU_FEATURES
-from ....libhalide.compiler import CompiledPipeline, compile_recipe, jit_target
+from ....libhalide.compiler import CompiledRecipe, compile_recipe, jit_target
 from ....libhalide.installation import require_halide
 from ....libhalide.jit import JitJob
 from ....libhalide.process import warm_up
@@ -35,7 +35,7 @@ class HalideTarget(NativeTarget):
     def __init__(self, variant: str, options: Options) -> None:
         require_halide()
         super().__init__(variant, options)
-        self._served: weakref.WeakKeyDictionary[Launcher, CompiledPipeline]
+        self._served: weakref.WeakKeyDictionary[Launcher, CompiledRecipe]
         self._served = weakref.WeakKeyDictionary()
 
     def warm_up(self) -> list[int]:

@@ -15,9 +15,9 @@ from ....engine.lower import build_program
 from ....engine.runtime.disassembly import Disassembly, InstructionPlace, disassemble
 from ....libhalide.attribution import Attribution
 from ....libhalide.attribution.llvm_ir import Origin
-from ....libhalide.compiler import CompiledPipeline
+from ....libhalide.compiler import CompiledRecipe
 from ....libhalide.counting import UNKNOWN, Count, count_lines
-from ....libhalide.statement import Node, Statement
+from ....libhalide.statement import LoweredStatement, Node
 from ...calls import Call
 from ...findings.nests import find_nests
 from ...formats.units import format_bytes, plural
@@ -25,12 +25,12 @@ from .sites import Sites
 
 
 class HalideCode:
-    def __init__(self, call: Call, compiled: CompiledPipeline) -> None:
+    def __init__(self, call: Call, compiled: CompiledRecipe) -> None:
         """`compiled` has its listings."""
         assert compiled.listings
         self.call, self.compiled, self._listings = call, compiled, compiled.listings
-        self.statement = Statement(compiled.listings.statement)
-        self.conceptual = Statement(compiled.listings.conceptual_statement)
+        self.statement = LoweredStatement(compiled.listings.statement)
+        self.conceptual = LoweredStatement(compiled.listings.conceptual_statement)
         self.origins: dict[int, Origin] = {}  # by offset, once there is an `assembly`
         self.growth: dict[str, float] = {}  # each Func's points over ours, once they are counted
         self._placed: dict[Origin, InstructionPlace] = {}

@@ -15,7 +15,7 @@ from ....engine.runtime.opencl.commands import Command, device_seconds
 from ....engine.runtime.opencl.layer import LOADER_NEEDED, opencl_layer
 from ....engine.runtime.opencl.layer_log import read_logs
 from ....engine.runtime.opencl.seen import SeenKernel
-from ....libhalide.compiler import CompiledPipeline
+from ....libhalide.compiler import CompiledRecipe
 from ...calls import Call
 from ...findings.gpu import explain
 from ...findings.gpu.run import GpuRun
@@ -37,7 +37,7 @@ class _Run(NamedTuple):
     seconds: float  # of Halide's code alone
 
 
-def _repeat(call: Call, compiled: CompiledPipeline, count: int) -> list[_Run]:
+def _repeat(call: Call, compiled: CompiledRecipe, count: int) -> list[_Run]:
     """Buffers stay on the device, and the results are fetched once, at the end."""
     replay, runs = Replay(call), []
     frame = HalideExecutable(replay.call, compiled).frame

@@ -15,7 +15,7 @@ from ....engine.lower.instrument.counting import Tally
 from ....engine.runtime.disassembly import can_disassemble
 from ....engine.runtime.isa import isa_for
 from ....engine.runtime.pool import thread_count
-from ....libhalide.compiler import CompiledPipeline
+from ....libhalide.compiler import CompiledRecipe
 from ....libhalide.installation import require_halide
 from ....libhalide.loading import ARGV, PipelineFrame, link_pipeline
 from ....libhalide.recipes import Recipe, exported
@@ -48,7 +48,7 @@ def recipe_of(call: Call) -> Recipe:
 class HalideExecutable(NativeExecutable):
     """Running it needs only the object. All the rest is worked out when it is first asked for."""
 
-    def __init__(self, call: Call, compiled: CompiledPipeline, threads: int | None = None) -> None:
+    def __init__(self, call: Call, compiled: CompiledRecipe, threads: int | None = None) -> None:
         super().__init__(call, compiled.compile_seconds)
         self.compiled = compiled
         self.isa = isa_for(frozenset(compiled.target.split("-")))

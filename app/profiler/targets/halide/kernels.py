@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ....base.source import Site
 from ....engine.ir.program import Text
-from ....libhalide.statement import Node, Statement
+from ....libhalide.statement import LoweredStatement, Node
 from .sites import Sites
 
 _KERNEL = re.compile(r"__kernel void (\w+)\(")
@@ -24,7 +24,7 @@ class HalideKernel(NamedTuple):
 
 
 class HalideKernels:
-    def __init__(self, statement: Statement, sites: Sites) -> None:
+    def __init__(self, statement: LoweredStatement, sites: Sites) -> None:
         """`statement` is the form whose kernels are still in place."""
         self._sites, self._statement = sites, statement
         self._loops = {_in_c(node.name): node for node in statement.nodes if node.kind == "loop"}

@@ -21,7 +21,7 @@ from ....engine.runtime.pool import runtime
 from ....engine.runtime.records import Thread, expand_fields
 from ....libhalide.counting import Count
 from ....libhalide.loading import ARGV, PipelineFrame, link_pipeline
-from ....libhalide.statement import Node, Statement
+from ....libhalide.statement import LoweredStatement, Node
 from ...calls import Call
 from ...recorders.events import MAX_EVENTS, EventLogs, ProbedRun
 from .probes_ir import PROBES
@@ -34,7 +34,9 @@ _SPARE_THREADS = 4  # Halide starts more threads than it was given where `async_
 class TaskScopes:
     """A scope for each closure, each outermost parallel loop, and the serial code between those."""
 
-    def __init__(self, statement: Statement, sites: Sites, counts: Mapping[Node, Count]) -> None:
+    def __init__(
+        self, statement: LoweredStatement, sites: Sites, counts: Mapping[Node, Count]
+    ) -> None:
         self._sites, self._counts = sites, counts
         self.scopes = [ProbeScope(ScopeKind.RUN)]
         self.loops: dict[str, ParallelLoop] = {}  # by closure

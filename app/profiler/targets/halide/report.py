@@ -11,20 +11,18 @@ _ROW = re.compile(r"^\s+(.+?):\s+[\d.e+-]+ms\s+\(\s*([\d.]+)%\)(.*)$", re.MULTIL
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _HEADING = re.compile(r"^\s*\[(.*?) :.*$", re.MULTILINE)
 _COPIES = "buffer copies "
-_FIGURE = re.compile(r"(threads|peak|num|stack):\s*([\d.]+)")
+_FIGURE = re.compile(r"(peak|num|stack):\s*([\d.]+)")
 
 
 @dataclass
 class FuncRow:
     samples: float = 0.0
-    thread_samples: float = 0.0
     peak_bytes: int = 0
     allocations: int = 0  # on the heap, in one run
 
     def add(self, samples: float, rest: str) -> None:
         figures = {key: float(value) for key, value in _FIGURE.findall(rest)}
         self.samples += samples
-        self.thread_samples += samples * figures.get("threads", 1)
         memory = figures.get("peak", 0) + figures.get("stack", 0)
         self.peak_bytes = max(self.peak_bytes, int(memory))
         self.allocations = max(self.allocations, int(figures.get("num", 0)))

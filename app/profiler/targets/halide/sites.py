@@ -9,9 +9,9 @@ from ....base.source import Site, Span
 from ....engine.ir.pipeline import Definition
 from ....engine.ir.program import Text
 from ....libhalide.attribution.llvm_ir import Origin
-from ....libhalide.compiler import CompiledPipeline
+from ....libhalide.compiler import CompiledRecipe
 from ....libhalide.recipes import Serialized
-from ....libhalide.statement import Node, Statement, func_of
+from ....libhalide.statement import LoweredStatement, Node, func_of
 from ....schedule.files import schedule_names
 from ...calls import Call
 from ...findings.nests import Nest
@@ -21,7 +21,7 @@ class Sites:
     """Halide inlines without a trace, so each site belongs to the Func whose loops run it."""
 
     def __init__(
-        self, call: Call, compiled: CompiledPipeline, produced: Iterable[str], nests: Sequence[Nest]
+        self, call: Call, compiled: CompiledRecipe, produced: Iterable[str], nests: Sequence[Nest]
     ) -> None:
         """`nests` are ours for the same call. They say where each stage reads each buffer."""
         self._compiled = compiled
@@ -91,7 +91,7 @@ class Sites:
             return site._replace(span=next(iter(reads)))
         return site._replace(approximate=True)
 
-    def listing(self, statement: Statement) -> Text:
+    def listing(self, statement: LoweredStatement) -> Text:
         text = Text(list(statement.lines), [None] * len(statement.lines))
         for node in statement.nodes:
             text.sites[node.line - 1] = (self.directive if node.loop_name else self.definition)(
