@@ -54,7 +54,7 @@ class Fixes:
         return ""
 
     def start(self, finding: Finding) -> None:
-        from ..worker.rewriting import TryFixes
+        from ..worker.rewriting import TryFixes  # the window starts without the trials
 
         workspace = self._workspace
         run, recording = workspace.runner.request_of_shown_run(), workspace.selection.recording

@@ -280,7 +280,7 @@ class Runner:
 
 def headline(recording: Recording) -> str:
     """One line that gives the time and how it is known."""
-    from ..profiler.formats.explanations import describe_halide
+    from ..profiler.formats.explanations import describe_halide  # the window opens without these
     from ..profiler.formats.units import format_seconds, plural
 
     timing, parts = recording.seconds, []

@@ -110,7 +110,7 @@ def _more_chains(run: CpuRun, nest: Nest, loop: For) -> Iterator[Fix]:
     if is_sum and loop in free and (lanes is None or lanes.is_reduction):
         width = _CHAINS * run.lanes_for(nest.func.types[0])
         yield fix(
-            "Keep a partial result in each lane of wide vectors",
+            "Keep a partial result in each vector lane",
             nest.steps.atomic().vectorize(loop, width),
             drops=[lanes] if lanes else [],
         )

@@ -38,7 +38,7 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
             yield FindingDraft(
                 access.site,
                 share * _IN_REGISTERS,
-                f"Each lane loads `{name}` from an address of its own, as the index {why}",
+                f"Each vector lane loads `{name}` from an address of its own, as the index {why}",
                 f"In {nest.title}, {census(work)} fetch the {trips(lanes)} lanes of {shown(lanes)}"
                 f" ({line_of(lanes.site)}) from {format_bytes(access.storage.bytes)}:"
                 f" {share:.0%} of the run.",

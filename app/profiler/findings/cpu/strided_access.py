@@ -55,10 +55,10 @@ def _across_lanes(run: CpuRun, nest: Nest, lanes: For) -> Iterator[FindingDraft]
         yield FindingDraft(
             access.site,
             cost,
-            f"Neighbouring lanes {verb} `{access.storage.name}` {stride:,} elements apart",
-            f"The {trips(lanes)} lanes run along {shown(lanes)} ({line_of(lanes.site)}).\n"
-            f"In {nest.title}, {census(work)} move lanes: {cost:.0%} of the run.",
-            f"Let the lanes run along {shown(dense)}, where the elements are neighbours."
+            f"Neighbouring vector lanes {verb} `{access.storage.name}` {stride:,} elements apart",
+            f"The {trips(lanes)} vector lanes run along {shown(lanes)} ({line_of(lanes.site)}).\n"
+            f"In {nest.title}, {census(work)} move vector lanes: {cost:.0%} of the run.",
+            f"Let the vectors run along {shown(dense)}, where the elements are neighbours."
             if dense
             else "Vectorize along the dimension that is dense in memory, or change the layout.",
             [*_other_lanes(run, nest, lanes, dense), *_other_layout(run, access, lanes)],
@@ -116,7 +116,7 @@ def _other_lanes(run: CpuRun, nest: Nest, lanes: For, dense: For | None) -> Iter
     if directives.is_plain_reduction(nest):
         if is_own:
             across = nest.steps.atomic().vectorize(dense, width)
-            yield fix("Reduce across the lanes", across, drops=[lanes])
+            yield fix("Reduce across the vector lanes", across, drops=[lanes])
         else:
             yield from _factored(run, nest, lanes, dense)
     if trips(dense) <= _LONGEST_UNROLL:
@@ -138,7 +138,7 @@ def _factored(run: CpuRun, nest: Nest, lanes: For, dense: For) -> Iterator[Fix]:
     width = min(run.lanes_for(min(nest.func.types, key=lambda t: t.bytes)) * 2, 64)
     if trips(dense) > _LONGEST_UNROLL:
         across = nest.steps.atomic().vectorize(dense, directives.lanes_along(run, nest, dense))
-        yield fix("Reduce across the lanes", moved, across)
+        yield fix("Reduce across the vector lanes", moved, across)
         return
     width = min(width, trips(dense) * trips(lanes))
     others = [nest.arg(d) for d in range(len(nest.func.args)) if d != moving[0]]
@@ -163,4 +163,4 @@ def _other_layout(run: CpuRun, access: Access, lanes: For) -> Iterator[Fix]:
         order = [first, *(dim.var for dim in func.storage if dim.var != first)]
         if first != func.storage[0].var:
             dense = steps(func).reorder_storage(*map(LoopArg, order))
-            yield fix("Store it densely along the lanes", dense)
+            yield fix("Store it densely along the vector lanes", dense)
