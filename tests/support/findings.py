@@ -32,7 +32,7 @@ class Case:
         self.path, self.target = folder / "case.py", target
         self.text = PRELUDE + textwrap.dedent(text)
         self.settings = {key: str(value) for key, value in settings.items()}
-        if target.startswith("sim"):
+        if "sim" in target.split(":"):
             self.settings = {"cores": "1", "instructions": "1"} | self.settings
         self.path.write_text(self.text)
         options = Options(target, 1, images=False, settings=self.settings)

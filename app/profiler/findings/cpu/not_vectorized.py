@@ -34,6 +34,8 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
             reason = refused[lanes[-1].site].partition(": ")[2]
             message = f"{shown(lanes[-1])} is marked for vectors, but stays scalar: {reason}"
             advice = "Vectorize another loop, or turn the condition into a select."
+            if nest.accesses[-1].is_indirect:
+                advice = "A scatter has no vector form. Use rfactor, and vectorize the merge."
             yield FindingDraft(lanes[-1].site, cost, message, evidence, advice, cause="compiler")
         elif chosen := _choose(run, nest):
             host, loop = chosen

@@ -13,7 +13,7 @@ from ..nests import Nest
 def varying(nest: Nest, loop: For) -> Iterator[Expr]:
     """The expressions of a stage, and of the Funcs inlined in it, that change along a loop."""
     stage = nest.definition
-    places = zip(stage.args, nest.store.writes[0].index, strict=True)
+    places = zip(stage.args, nest.store.writes[0].index, strict=False)
     names = {arg.name for arg, at in places if arg.op is Op.VAR and loop.var in at.free}
     if loop.is_reduction and not names:
         names = {rvar.name for rvar in stage.rvars}

@@ -31,7 +31,8 @@ def find(run: HalideRun) -> Iterator[FindingDraft]:
         moving = {var for at in nest.accesses[-1].coordinates[:1] for var in at.free}
         loops = (loop for loop in nest.own_loops if loop.var in moving and can_name(loop))
         forbidden = [loop for loop in loops if loop.partition == "never"]
-        site, fixes, condition = lanes.site, [], nest.definition.predicate
+        site, condition = lanes.site, nest.definition.predicate
+        fixes = [fix("Leave the loop scalar", drops=[lanes])]
         if condition is not None:
             site, reason = condition.site or site, "a `where` limits its domain"
             advice = "Give the RDom bounds that need no `where`, or move the test into a `select`."
@@ -40,8 +41,8 @@ def find(run: HalideRun) -> Iterator[FindingDraft]:
             auto = EnumArg("Partition", "Auto")
             fixes = [fix("Partition the loop", *(nest.steps.partition(e, auto) for e in forbidden))]
         else:
-            reason = "Halide found no long range of it without a tail"
-            advice = "Use vectors that divide the loop's extent, or another tail strategy."
+            reason = "most of them are its tail"
+            advice = "Use vectors that divide the loop's extent, or vectorize a longer loop."
         yield FindingDraft(
             site,
             share_of(work) * _UNMASKED,

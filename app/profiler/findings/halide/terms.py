@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Container, Iterable, Iterator
-from itertools import pairwise, takewhile
+from itertools import pairwise
 
 from ....libhalide.expressions import Term, parse
 from ....libhalide.statement import Node
@@ -19,7 +19,7 @@ class StoreTerms:
         self.node, self._arguments = node, arguments
         self._lets: dict[str, str] = {}
         for inner, outer in reversed(list(pairwise(node.around()))):
-            for each in takewhile(inner.__ne__, outer.children):
+            for each in outer.children[: outer.children.index(inner)]:
                 if each.kind == "let" and _FROM_CLOSURE not in each.body:
                     self._lets[each.name] = each.body
         self._inline: dict[str, Term] = {}
