@@ -32,12 +32,18 @@ class Entry:
         self.is_from_child = False
         self._pipeline = first.pipeline if first.values and not first.refusal else None
         self._shapes, self._values = first.shapes, list(first.values)
-        self._elements = sum(math.prod(dim.extent for dim in shape) for shape in first.shapes)
+        self.sizes = [math.prod(dim.extent for dim in shape) for shape in first.shapes]
 
     @property
     def cost(self) -> tuple[float, float]:
-        """The elements of all its calls' buffers. At equal sizes, larger Params mean more work."""
-        return self.count * self._elements, sum(abs(value) for value in self._values)
+        """The elements of its calls' buffers. At equal sizes, larger Params mean more work.
+
+        A buffer that all the family's calls have at one size, such as the picture that they crop,
+        says nothing of their work, and would outweigh what does.
+        """
+        varying = self.family.varying
+        elements = sum(self.sizes[index] for index in varying) if varying else sum(self.sizes)
+        return self.count * elements, sum(abs(value) for value in self._values)
 
     def matches(self, call: Call) -> bool:
         values, own = list(call.values), self._values
@@ -61,6 +67,7 @@ class Family:
 
     entries: list[Entry] = field(default_factory=list)
     shapes: set[Hashable] = field(default_factory=set)
+    varying: set[int] = field(default_factory=set)  # the buffers whose size differs between calls
     late: Entry | None = None  # the one beyond the first few that holds data
 
     @property
@@ -115,6 +122,8 @@ class CallLog:
             entry = Entry(call, family)
             for holder in (alike, family.entries, self.entries):
                 holder.append(entry)
+            pairs = enumerate(zip(entry.sizes, family.entries[0].sizes, strict=True))
+            family.varying.update(index for index, (own, first) in pairs if own != first)
         entry.count += times
         return entry
 

@@ -51,6 +51,16 @@ def test_many_shapes_give_one_recording_of_the_costliest_and_a_summary():
     assert sum(row[1] for row in rows) == len(sizes)
 
 
+def test_a_large_input_that_all_crops_share_does_not_pick_the_costliest():
+    f = hl.Func("f")
+    f[x, y] = hl.Buffer(PIXELS)[x, y] * 2
+    with lanescope.profile(runs=1) as profile:
+        for size in [1, 1, 1, *range(2, MOST_SHAPES + 1), 40]:
+            f.realize([size, size])
+    (recording,) = profile.recordings
+    assert "f int32[40" in recording.facts["shapes"]
+
+
 def test_many_schedules_at_one_shape_each_keep_their_recording():
     with lanescope.profile(runs=1) as profile:
         for factor in range(2, MOST_SHAPES + 3):
