@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import re
+import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,6 +13,9 @@ from types import ModuleType
 from typing import Any
 
 from ...base.import_watch import on_import
+from ...base.processes import Child
+
+_PYTHON = re.compile(r"(\S*/)?python[\d.]*(\s|$)")
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,32 @@ def preparing_children(prepare: Callable[[], object]) -> Iterator[None]:
 
         stack.enter_context(on_import("multiprocessing.spawn", patch))
         yield
+
+
+@contextlib.contextmanager
+def noting_other_pythons(notes: list[str]) -> Iterator[None]:
+    """One that `subprocess` starts imports `halide` for itself, so its calls are never seen."""
+    original, is_started = subprocess.Popen.__init__, False
+
+    def start(process: subprocess.Popen[bytes], *args: Any, **named: Any) -> None:
+        nonlocal is_started
+        original(process, *args, **named)
+        words = process.args
+        first = words[0] if isinstance(words, list | tuple) else words
+        if isinstance(first, str | bytes | os.PathLike) and not isinstance(process, Child):
+            name = os.fsdecode(first)
+            is_started |= name == sys.executable or bool(_PYTHON.match(name))
+
+    subprocess.Popen.__init__ = start  # type: ignore[method-assign,assignment]
+    try:
+        yield
+    finally:
+        subprocess.Popen.__init__ = original  # type: ignore[method-assign]
+        if is_started:
+            notes.append(
+                "The script started another Python with `subprocess`. Any pipelines of that one ran"
+                " on its own `halide`, and were not recorded. To see them, profile its script."
+            )
 
 
 def load_main_with(run: Callable[[ModuleType], object]) -> None:

@@ -17,7 +17,12 @@ from ...profiler.options import RUNNING
 from ...profiler.session import Session
 from ...profiler.target_table import traits_of
 from ..program import Program
-from .children import load_main_with, preparing_children, reset_multiprocessing
+from .children import (
+    load_main_with,
+    noting_other_pythons,
+    preparing_children,
+    reset_multiprocessing,
+)
 from .ending import Ending
 from .failures import explain
 from .listening import listening
@@ -37,6 +42,7 @@ def run(program: Program, session: Session) -> None:
         if not on_halide:
             stack.enter_context(our_halide())
         stack.enter_context(capturing_children(program, session, on_halide))
+        stack.enter_context(noting_other_pythons(session.notes))
         stack.enter_context(listening(session))
         notes = ScopeNotes(session.edits)
         stack.enter_context(notes.watching())

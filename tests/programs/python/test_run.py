@@ -155,6 +155,17 @@ def test_the_calls_of_a_pools_workers_are_captured(folder, method):
     assert all(any("Child processes" in note for note in each.notes) for each in recordings)
 
 
+@pytest.mark.parametrize(
+    ("command", "is_python"),
+    [("[sys.executable, '-V']", True), ("'python3 -V', shell=True", True), ("['true']", False)],
+)
+def test_a_note_says_that_another_python_was_not_recorded(folder, command, is_python):
+    (path := folder / "main.py").write_text(f"import subprocess, sys\nsubprocess.run({command})\n")
+    made = run_program(Program(path), Options(runs=1))
+    made.check()
+    assert any("another Python" in note for note in made.notes) == is_python
+
+
 def test_a_test_cases_workers_are_profiled_too(folder):
     (folder / "test_pool.py").write_text(
         f"import multiprocessing\n{RAMP}def work():\n    assert hl.__name__ == 'lanescope.halide'\n"
