@@ -21,6 +21,7 @@ from ..profiler.timing import median_interval
 TURN_SECONDS = 0.008  # of runs, for one figure
 _FEWEST_RUNS, _MOST_RUNS = 3, 200  # in a turn
 _FEWEST_ROUNDS, _FEWEST_LONG_ROUNDS, _LONG_SECONDS = 8, 3, 3.0
+_CLEAR_GAIN = 1.5  # which noise alone hardly gives a median
 
 
 class Contender:
@@ -105,7 +106,12 @@ def measure_speedup(old: Contender, new: Contender, seconds: float = 0.4) -> Spe
         rounds.append(times)
         elapsed = time.perf_counter() - started
         fewest = _FEWEST_LONG_ROUNDS if elapsed > _LONG_SECONDS else _FEWEST_ROUNDS
-        if old.is_exact or (elapsed > seconds and len(rounds) >= fewest):
+        if old.is_exact:
             break
+        if elapsed > seconds and len(rounds) >= fewest:
+            # Among so few rounds, one that was disturbed puts even a large gain in doubt.
+            gain = speedup_of(rounds).gain
+            if gain.value < _CLEAR_GAIN or gain.low > 1 or len(rounds) >= 3 * _FEWEST_ROUNDS:
+                break
     is_noisy = not old.is_exact and crowding.is_high()
     return speedup_of(rounds, old.is_exact)._replace(is_noisy=is_noisy)

@@ -1,4 +1,5 @@
 import itertools
+from types import SimpleNamespace
 
 import lanescope.halide as hl
 import numpy as np
@@ -13,6 +14,13 @@ def test_a_gain_within_the_noise_is_not_sure():
     assert estimate_of([1.1]).low < 1
     assert estimate_of([1.1] * 14 + [0.5]).low > 1
     assert estimate_of([1.001], is_exact=True).low > 1
+
+
+def test_one_disturbed_round_does_not_hide_a_large_gain():
+    old = SimpleNamespace(is_exact=False, turn=lambda: 40.0)
+    new = SimpleNamespace(turn=itertools.chain([50.0], itertools.repeat(0.5)).__next__)
+    gain = measure_speedup(old, new, 0).gain
+    assert gain.value == 80 and gain.low > 1
 
 
 def test_a_steady_drift_falls_on_all_alike():
