@@ -353,7 +353,8 @@ class _Writer:
         name = self.rng.choice(names + ([] if dtype in (*STORED, "bool") else ["product"]))
         term = self.term(dtype)
         if dtype in ("int32", "int64") and name != "sum":
-            term = f"{term} % 251"  # Halide 21 overflows as it compares with the type's limit
+            # Halide 21 overflows as it compares with the type's limit, unless a `%` must stay.
+            term = f"({term} + {cast_text(dtype, self.data('uint8'))}) % 251"
         text = f"hl.{name}({term})"
         self.stage.rvars = {}
         if name.startswith("arg"):

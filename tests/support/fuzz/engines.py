@@ -102,7 +102,8 @@ def _serve(module, environment, pipe, log):
         while True:
             script, mode = pipe.recv()
             os.ftruncate(2, 0)
-            signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+            compiles = 2 if module != "halide" and "earlier=" in script else 1
+            signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS * compiles)
             pipe.send(_attempt(script, mode))
 
 
