@@ -6,7 +6,7 @@ import re
 import numpy as np
 from lanescope.base.errors import HalideError
 from lanescope.engine import interception
-from lanescope.export.cpp import Cpp
+from lanescope.export.cpp import CppDialect
 from lanescope.export.measured import Measured
 from lanescope.export.pipeline_text import PipelineText
 from lanescope.profiler.calls import Call
@@ -84,7 +84,7 @@ def reopened(calls, folder):
     blocks = []
     for number, call in enumerate(calls):
         measured = Measured(call.pipeline, call.shapes, tuple(call.values), call.features)
-        body = PipelineText(measured, Cpp()).write().body
+        body = PipelineText(measured, CppDialect()).write().body
         blocks.append(
             "\n".join(
                 [
