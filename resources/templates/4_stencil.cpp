@@ -15,6 +15,7 @@ int main() {
             *pixel++ = std::sin((row * row + column * column) / 4000.0f);
         }
     }
+    rings.set_host_dirty();
     Func image = BoundaryConditions::repeat_edge(rings);
 
     Var x, y, yi;

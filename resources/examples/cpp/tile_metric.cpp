@@ -15,6 +15,7 @@ int main() {
         state = state * 1664525u + 1013904223u;
         *pixel = state >> 24;
     }
+    pixels.set_host_dirty();  // or a GPU would not be sent what was written through a pointer
 
     Var x, y, xi, yi;
     Func image = BoundaryConditions::repeat_edge(pixels);

@@ -17,6 +17,7 @@ int main() {
         state = state * 1664525u + 1013904223u;
         *pixel = state >> 24;
     }
+    image.set_host_dirty();  // or a GPU would not be sent what was written through a pointer
 
     Var u, v, x, y, xi, yi;
     Func tiles, edge;
