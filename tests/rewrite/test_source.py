@@ -115,6 +115,21 @@ def test_a_variable_that_is_assigned_again_is_not_taken_for_its_former_func(writ
     assert '[one] = funcs_named("one", hl.Pipeline(f))\none.compute_at(f, y)\n' in after
 
 
+def test_a_loops_leftover_variable_is_not_preferred_to_its_list(written):
+    text = """
+    levels = [f]
+    f[x, y] = x
+    for n in (1, 2):
+        small = hl.Func(f"level{n}")
+        small[x, y] = levels[-1][2 * x, y]
+        levels.append(small)
+    for each in levels:
+        each.compute_root().parallel(y)
+    levels[-1].realize([4, 4])
+    """
+    assert "\nlevels[2].serial(y)\n" in written(text, Steps("level2").serial(Y))
+
+
 def test_a_function_that_builds_one_pipeline_each_time_takes_the_lines(written):
     text = """
     def build(gain):

@@ -126,7 +126,13 @@ class PlaceFinder:
             key for name, key in self._keys.items() if self._latest.get(name, 0) <= visit.edit.order
         }
         place = InsertionPoint(
-            source, statement, self._known(names, source), ready, tests, is_before, bool(others)
+            source,
+            statement,
+            self._known(names, source, statement),
+            ready,
+            tests,
+            is_before,
+            bool(others),
         )
         place.module = next((f"{t}." for t, m in names.items() if m.kind == "module"), None)
         if statement.scope.name == "generate":
@@ -174,7 +180,16 @@ class PlaceFinder:
                 each.end for each in (following.statement, *loops) if statement.start not in each
             )
             names |= self._unchanged(following.names, source, statement.end, end)
-        return names
+        # The loop may go with its directives, and its own variables with it.
+        heads = re.findall(r"\bfor\s(.*?)\sin\s", source.code_of(statement))
+        counters = set(re.findall(r"\w+", " ".join(heads))) if statement.blocks else set()
+        return {t: m for t, m in names.items() if re.split(r"\W", t)[0] not in counters}
+
+    def _leftovers(self, source: SourceFile, statement: SourceStatement) -> set[str]:
+        """The variables that a loop's last iteration leaves, whose Funcs change with its length."""
+        loops = (s for s in statement.scope.inside() if s.kind == "loop")
+        ended = (s for s in loops if s not in statement.ancestors())
+        return {t[0] for s in ended for t in self._stored(source, s.start, s.end) if len(t) == 1}
 
     def _unchanged(
         self, names: dict[str, Meaning], source: SourceFile, start: int, end: int
@@ -194,13 +209,17 @@ class PlaceFinder:
             self._stores[source.file] = list(_stores_in(source))
         return {target for at, target in self._stores[source.file] if start <= at < end}
 
-    def _known(self, names: dict[str, Meaning], source: SourceFile) -> dict[Named, str]:
+    def _known(
+        self, names: dict[str, Meaning], source: SourceFile, statement: SourceStatement
+    ) -> dict[Named, str]:
         """Plain variables come first, and of those the ones that are named after what they hold."""
         known: dict[Named, str] = {}
+        leftovers = self._leftovers(source, statement)
 
-        def rank(text: str) -> tuple[int, bool, bool, bool]:
+        def rank(text: str) -> tuple[int, ...]:
             is_apt = text.rpartition(".")[2] == names[text].name.partition("$")[0]
-            return len(re.findall(r"[.\[]", text)), text == "_", not is_apt, text not in source.text
+            steps = len(re.findall(r"[.\[]", text))
+            return text in leftovers or text == "_", steps, not is_apt, text not in source.text
 
         for text in sorted(names, key=rank):
             kind, name = names[text]

@@ -187,6 +187,10 @@ class SourceWriter:
 
 def _step_of(source: SourceFile, near: SourceStatement) -> str:
     """One level of the file's indentation."""
-    indents = [found for found in re.findall(r"(?m)^([ \t]+)\S", source.code) if len(found) != 1]
-    is_tabbed = source.indent_at(near.start).startswith("\t")
-    return "\t" if is_tabbed else min(indents, key=len, default="    ")[:4]
+    nested = (inner for top in source.root.inside() for block in top.blocks for inner in block)
+    for statement in (near, *near.ancestors(), *nested):
+        if statement.parent and statement.parent.parent and statement.kind != "gap":
+            own, outer = (source.indent_at(each.start) for each in (statement, statement.parent))
+            if step := own.removeprefix(outer):
+                return step
+    return "    "
