@@ -41,6 +41,7 @@ _KINDS: dict[type, Kind] = {
     **dict.fromkeys((ast.For, ast.AsyncFor, ast.While), "loop"),
     ast.If: "if",
 }
+_UNDERSCORE = r"import (\*|.*\b_\b)|(?<![\w.])_\("  # Halide's placeholder, or gettext's function
 _DECLARATION = re.compile(
     r"([\w\s,]+)=(?:[\s,]*[\w.]*\b(?:R?Var|vars)\([^()]*\))+|(\w+)\s*=[^\n]*natural_vector_size.*"
 )
@@ -147,7 +148,9 @@ class PythonLanguage(SourceLanguage):
     def lookup(
         self, syntax: Syntax, variables: Sequence[str | None], name: str, consumer: str
     ) -> list[str]:
-        targets = ", ".join(variable or "_" for variable in variables)
+        texts = self.capture.sources.values()
+        is_meant = any(re.search(_UNDERSCORE, t) for t in texts)
+        targets = ", ".join(variable or "_other" * is_meant or "_" for variable in variables)
         return [
             f"[{targets}] = {FINDER}({syntax.string(name)}, {syntax.call('Pipeline', consumer)})"
         ]

@@ -120,9 +120,9 @@ class FindingsView(TableView):
         rows = [
             ("Where", place and f"{link('source', place)}<br>{code(excerpt)}"),
             ("Advice", prose(finding.advice)),
-            ("To try", "<br>".join(map(_fix, finding.fixes))),
             ("Evidence", prose(finding.evidence)),
             ("Cause", escape(describe_cause(finding.cause, recording.compiler))),
+            ("To try", "<br>".join(map(_fix, finding.fixes))),
         ]
         self.text.setHtml(f"<p><b>{prose(finding.message)}</b></p>{facts_table(rows, gap=3)}")
 
@@ -145,7 +145,14 @@ def describe_trial(trial: FixTrial) -> str:
         for other in trial.attempts[1:]
     ]
     title = f"<p><b>{escape(trial.best.title)}</b></p>"
-    return f"{title}{facts_table(rows, gap=2)}{diff_html(trial.diff(1)[2:])}"
+    return f"{title}{facts_table(rows, gap=2)}{diff_html(_directives_first(trial.diff(1)[2:]))}"
+
+
+def _directives_first(diff: list[str]) -> list[str]:
+    """The pane is low, and a helper function may have been added at the top of the file."""
+    last = max((n for n, line in enumerate(diff) if line.startswith("@@")), default=0)
+    is_one_file = not any(line.startswith("+++") for line in diff)
+    return diff[last:] + diff[:last] if is_one_file else diff
 
 
 def _fix(fix: Fix) -> str:
