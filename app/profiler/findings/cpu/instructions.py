@@ -15,6 +15,8 @@ from .run import CpuRun, Line
 
 _MOVE = re.compile(r"v?mov(?:[au]p[sd]|dq[au]\d*|s[sd]|[dq])?$")
 _LANE_MOVE = re.compile(r"v?(?:pextr[bwdq]|pinsr[bwdq]|(?:extract|insert)\w+|mov[dq]|punpcklqdq)$")
+# Arithmetic that may stand among the moves. A division has a rule of its own.
+_COMPUTES = re.compile(r"i?div$|v?(?:add|sub|mul|div|fn?m(?:add|sub)\d+)p[sd]$")
 _VECTOR_BYTES = 16
 _MOST_NAMED = 3
 
@@ -59,6 +61,7 @@ def lane_work(run: CpuRun, within: str, accesses: Sequence[Access]) -> list[Line
         line
         for line in run.lines(within)
         if (line.site.span in spans if line.buffer is None else line.buffer in buffers)
+        and not _COMPUTES.match(line.mnemonic)
         and not is_whole_vector_access(line)
     ]
 

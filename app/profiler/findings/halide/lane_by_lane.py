@@ -104,8 +104,8 @@ def find(run: HalideRun) -> Iterator[FindingDraft]:
                 f"{len(work):,} calls of the C library's `{callee}`" if callee else census(work)
             )
             evidence = (
-                f"In {nest.title}, {scalar} serve the {trips(lanes)} lanes of {shown(lanes)}."
-                f" With the moves in and out of vectors, that is {cost:.0%} of the run."
+                f"In {nest.title}, {scalar} serve the {trips(lanes)} vector lanes of"
+                f" {shown(lanes)}. With the moves between registers, that is {cost:.0%} of the run."
             )
             if others := list(dict.fromkeys(map(line_of, sites[1:]))):
                 evidence += f"\nThat includes the like expressions at {', '.join(others)}."

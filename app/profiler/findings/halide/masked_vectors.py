@@ -47,8 +47,8 @@ def find(run: HalideRun) -> Iterator[FindingDraft]:
             site,
             share_of(work) * _UNMASKED,
             f"{shown(lanes)} tests its bounds in {part:.0%} of its vectors: {reason}",
-            f"In {nest.title}, {census(work)} load and store the {trips(lanes)} lanes under a"
-            f" mask: {share_of(work):.0%} of the run.",
+            f"In {nest.title}, {census(work)} load and store the {trips(lanes)} vector lanes"
+            f" under a mask: {share_of(work):.0%} of the run.",
             advice,
             fixes,
         )

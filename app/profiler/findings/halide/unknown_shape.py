@@ -55,8 +55,8 @@ def find(run: HalideRun) -> Iterator[FindingDraft]:
             share_of(work),
             f"Halide {'stores' if access.is_store else 'loads'} `{access.storage.name}` one element"
             f" at a time, as it does not know {listed(values)}",
-            f"In {nest.title}, {census(work)} serve the {trips(lanes)} lanes of {shown(lanes)}:"
-            f" {share_of(work):.0%} of the run.\nIn this call, {numbers}.",
+            f"In {nest.title}, {census(work)} serve the {trips(lanes)} vector lanes of"
+            f" {shown(lanes)}: {share_of(work):.0%} of the run.\nIn this call, {numbers}.",
             "Specialize for the layouts that are used. Where there is only one, say so with"
             " `set_stride`, `set_extent` or `bound`: other calls are then refused.",
             [run.unknowns.specialized(nest, run.nests, values)],
