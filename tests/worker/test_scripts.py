@@ -9,6 +9,7 @@ import pytest
 from lanescope.programs import Program
 from lanescope.worker.client import Job, Worker
 from lanescope.worker.requests import AskProfile, ProfileScript
+from lanescope.worker.tuning import Tune
 
 from tests.support.pump import Pump
 from tests.support.worker_requests import CapturedNames
@@ -103,6 +104,32 @@ def test_later_requests_work_on_the_calls_of_the_last_run(perform, tmp_path):
     names, printed = perform(CapturedNames(profile(tmp_path / "s.py", counts + PIPELINE)))
     assert (names, printed) == (["out"], "Running s.py once, to capture its calls.\n")
     assert (tmp_path / "runs.txt").read_text() == ".."
+
+
+SCALED = """
+import halide as hl
+
+@hl.generator(name="scaled")
+class Scaled:
+    gain = hl.GeneratorParam(1)
+    out = hl.OutputBuffer(hl.Int(32), 1)
+
+    def generate(self):
+        print("gain", self.gain)
+        x = hl.Var("x")
+        self.out[x] = x * self.gain
+        self.out.set_estimates([(0, 16)])
+"""
+
+
+@pytest.mark.parametrize(("own", "gain"), [((), 2), (("gain=3",), 3)])
+def test_tune_and_f5_give_a_generator_the_same_arguments(perform, tmp_path, own, gain):
+    def run(name):  # of another file each, so that Tune cannot take the calls of F5
+        return profile(tmp_path / name, SCALED, arguments=("gain=2",), generator_arguments=own)
+
+    tune = Tune(run("tuned.py"), 0.01, tmp_path / "trials.sqlite", uses_halide=False)
+    for request in run("profiled.py"), tune:
+        assert perform(request)[1].splitlines()[-1] == f"gain {gain}"
 
 
 def test_stop_ends_an_endless_script_and_keeps_its_calls(tmp_path):
