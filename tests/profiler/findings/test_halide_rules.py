@@ -82,6 +82,22 @@ EXAMPLES = {
         "Auto",
         1.2,
     ),
+    "more accumulators than registers": Example(
+        "spills",
+        """
+        a, b, r = data(32, 64), data(6, 32), hl.RDom([(0, 32)])
+        g[x, y] = hl.f32(0)
+        g[x, y] += a[x, r.x] * b[r.x, y]
+        f[x, y] = g[x, y]
+        f.bound(x, 0, {0}).bound(y, 0, 6).vectorize(x, 16)
+        g.compute_root().vectorize(x, 16).unroll(x).unroll(y)
+        g.update().reorder(x, y, r.x).vectorize(x, 16).unroll(x).unroll(y)  # here
+        f.realize([{0}, 6])
+        """,
+        "64",
+        "16",
+        1.2,
+    ),
     "a window that a Param moves": Example(
         "no-sliding",
         """

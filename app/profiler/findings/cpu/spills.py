@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from math import prod
 
 from ....engine.ir.pipeline import LoopKind
+from ....engine.ir.stmt import For
+from ...recording import Fix
 from ..drafts import FindingDraft
-from ..fixes import fix
-from ..nests import shown, trips
+from ..fixes import can_name, fix
+from ..nests import Nest, shown, trips
 from .instructions import moves_vector, share_of, stack_move
 from .run import CpuRun
 
@@ -43,13 +45,26 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
             f"`{name}` needs more than the {vectors.vector_registers} vector registers",
             f"{len(spills):,} instructions move values to and from {len(slots):,} stack slots."
             + f" One iteration holds {copies} vectors of each value." * (copies > 1),
-            "Unroll less, or use narrower vectors."
+            "Use a smaller tile, unroll less, or use narrower vectors."
             if asked
             else "Store one of the Funcs that are inlined here, so that less is live at once.",
             [
-                fix(f"Do not unroll {shown(loop)}", drops=[loop])
+                offered
                 for loop in asked[:2]
                 if loop is not lanes
+                for offered in _fewer_at_once(nest, loop)
             ],
             "schedule" if asked else "compiler",
         )
+
+
+def _fewer_at_once(nest: Nest, unrolled: For) -> Iterator[Fix]:
+    """Outside a reduction, each copy of the loop finishes its results before the next starts."""
+    loops = [loop for loop in nest.own_loops if can_name(loop)]
+    first = next((n for n, loop in enumerate(loops) if loop.is_reduction), len(loops))
+    if unrolled in loops[first:] and not unrolled.is_reduction:
+        inside = (loop for loop in reversed(loops[first:]) if loop is not unrolled)
+        moved = nest.steps.reorder(*inside, unrolled)
+        yield fix(f"Move {shown(unrolled)} outside the reduction", moved)
+    else:
+        yield fix(f"Do not unroll {shown(unrolled)}", drops=[unrolled])
