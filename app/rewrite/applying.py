@@ -27,7 +27,7 @@ from ..schedule.files import ScheduleFile
 from ..schedule.registry import REPLACED
 from .captured import CapturedPipeline, loop_nest_of, quietly
 from .changes import ProgramCheck, ScheduleChange, with_plain_loop_names
-from .dry_run import dry_run
+from .dry_run import UnsafeToRepeat, dry_run
 from .idioms import shortened
 from .new_schedule import globals_of
 from .results import SourceEdit, WrittenSchedule
@@ -35,8 +35,8 @@ from .source import SourceWriter
 from .widths import NaturalWidths
 
 CHECKED = (
-    "To check this, the edited program ran as far as the pipeline's first call, without changing"
-    " any file. It gave the schedule's loops and outputs."
+    "To check this, the edited program ran as far as the pipeline's first call, with its writes"
+    " to existing files held back. It gave the schedule's loops and outputs."
 )
 
 
@@ -63,7 +63,7 @@ def write_schedule(capture: Capture, call: Call, file: Path, options: Options) -
         check = ProgramCheck(capture, own, target)
         if problem := check.problem_in_calls(change, written.is_shared):
             raise LanescopeError(f"this schedule would break the program: {problem}")
-        notes = [CHECKED]
+        notes = []
         if problem := check.problem_with(change, written.is_shared):
             notes.append(
                 f"Unlike the program's own, this schedule is not right everywhere: {problem}."
@@ -75,17 +75,26 @@ def write_schedule(capture: Capture, call: Call, file: Path, options: Options) -
 
         options.progress("Running the edited program", None)
         widths = NaturalWidths(added, own)
-        if widths.types and not scheduled.launcher.uses_gpu and target.traits.runs_on == "cpu":
-            portable = dataclasses.replace(change, added=tuple(widths.directives))
-            edit = writer.write(portable, tidies=True, widths=widths.types).edit
-            if not _difference(capture, edit, scheduled, target):
-                return WrittenSchedule(edit, notes)  # or else it compiles for another target
-        if problem := _difference(capture, written.edit, scheduled, target):
+        try:
+            if widths.types and not scheduled.launcher.uses_gpu and target.traits.runs_on == "cpu":
+                portable = dataclasses.replace(change, added=tuple(widths.directives))
+                edit = writer.write(portable, tidies=True, widths=widths.types).edit
+                # It differs where the program compiles for another target.
+                if not _difference(capture, edit, scheduled, target):
+                    return WrittenSchedule(edit, [CHECKED, *notes])
+            problem = _difference(capture, written.edit, scheduled, target)
+        except UnsafeToRepeat as effect:
+            unchecked = (
+                "The schedule gives the captured calls' outputs. The edited program itself was not"
+                f" checked, since it {effect.cause} before its first call. Run it to be sure."
+            )
+            return WrittenSchedule(written.edit, [unchecked, *notes])
+        if problem:
             raise LanescopeError(
                 f"the schedule cannot be written into this program: {problem}",
                 remedy="Keep it as a named schedule, or use `lanescope export`.",
             )
-    return WrittenSchedule(written.edit, notes)
+    return WrittenSchedule(written.edit, [CHECKED, *notes])
 
 
 def _scheduled(capture: Capture, own: CapturedPipeline, file: Path) -> Call:
@@ -118,6 +127,8 @@ def _difference(capture: Capture, edit: SourceEdit, scheduled: Call, target: Tar
     options = dataclasses.replace(capture.options, pipeline=scheduled.name)
     try:
         found = dry_run(dataclasses.replace(capture.program, texts=texts), options)
+    except UnsafeToRepeat:
+        raise
     except LanescopeError as error:
         return f"the edited program fails: {error}"
     if (found.types, len(found.values)) != (scheduled.types, len(scheduled.values)):

@@ -82,6 +82,27 @@ def test_a_schedule_replaces_the_scripts_own_and_the_check_leaves_its_results(
     assert (tmp_path / "results.txt").read_text() == "5.0\n5.0\n"
 
 
+def test_the_check_leaves_no_file_of_its_own(tmp_path):
+    named = SCRIPT.replace('"results.txt"', "f\"{__import__('os').getpid()}.txt\"")
+    done = apply(tmp_path, named)
+    assert "the edited program ran" in done.stdout, done.stderr
+    assert [each.read_text() for each in tmp_path.glob("*.txt")] == ["5.0\n"]
+
+
+@pytest.mark.parametrize(
+    ("effect", "cause"),
+    [
+        ("import subprocess; subprocess.run('echo >> log', shell=True)", "starts another program"),
+        ("import sqlite3; sqlite3.connect('log').close()", "opens a database"),
+    ],
+)
+def test_the_check_repeats_no_effect_that_it_cannot_hold_back(tmp_path, effect, cause):
+    done = apply(tmp_path, f"{effect}\n{SCRIPT}")
+    assert f"not checked, since it {cause}" in " ".join(done.stdout.split()), done.stderr
+    assert (tmp_path / "log").read_text() == "\n" * ("echo" in effect)
+    assert "ramp.compute_at(out, x)" in (tmp_path / "case.py").read_text()
+
+
 def test_a_generator_with_no_schedule_stays_open_to_autoschedulers(tmp_path):
     script = """\
     import halide as hl

@@ -21,6 +21,7 @@ from types import FrameType, ModuleType
 from typing import Any, TypeVar
 
 from ...base.user_files import file_of, is_users_file, runs_users_code
+from . import children
 
 T = TypeVar("T")
 
@@ -82,7 +83,7 @@ class Ending:
         register, unregister = atexit.register, atexit.unregister
 
         def take(function: Callable[..., object], /, *args: object, **named: object) -> object:
-            if not callable(function) or not _is_for_the_script(sys._getframe(1)):
+            if not callable(function) or not is_for_the_script(sys._getframe(1)):
                 return register(function, *args, **named)
             self._handlers.append(partial(function, *args, **named))
             return function
@@ -139,10 +140,11 @@ class _Globals:
         self.namespace, namespace["__lanescope_end__"] = namespace, self
 
 
-def _is_for_the_script(frame: FrameType | None) -> bool:
-    """What a library registers once, for itself, waits for the end of the process, as it does."""
+def is_for_the_script(frame: FrameType | None) -> bool:
+    """False for what a library does once, for itself, as it is imported, and for what we do."""
     while frame and not is_users_file(frame.f_code.co_filename):
-        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        module = frame.f_globals.get("__name__", "")
+        package = "" if module == children.__name__ else module.partition(".")[0]  # it passes on
         if frame.f_code.co_name == "<module>" or package in ("weakref", "lanescope"):
             return False
         frame = frame.f_back
