@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+# Of C++.
+SOURCE_SUFFIXES = (".cpp", ".cc", ".cxx", ".c++")
+HEADER_SUFFIXES = (".h", ".hpp", ".hh", ".hxx")
+
 
 class Span(NamedTuple):
     """A stretch of text. Lines count from 1; columns count characters from 0, end excluded."""

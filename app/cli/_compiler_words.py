@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from ..programs.cpp import HEADER_SUFFIXES, SOURCE_SUFFIXES
+from ..base.source import HEADER_SUFFIXES, SOURCE_SUFFIXES
 
 OPTION = "--cxx"
 COMPILED_SUFFIXES = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES, ".c")

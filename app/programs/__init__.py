@@ -10,8 +10,8 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
+from ..base.source import HEADER_SUFFIXES, SOURCE_SUFFIXES
 from ..profiler.target_table import DEFAULT_TARGET, HALIDE_TARGET
-from .cpp import HEADER_SUFFIXES, SOURCE_SUFFIXES
 from .program import Program
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..base.errors import LanescopeError
 from ..base.files import write_atomically
-from ..programs.cpp import SOURCE_SUFFIXES
+from ..base.source import SOURCE_SUFFIXES
 from .store import make_folder
 
 _SUFFIX = ".schedules"

@@ -13,8 +13,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import NamedTuple
 
-from ..base.source import Span
-from ..programs.cpp import HEADER_SUFFIXES, SOURCE_SUFFIXES
+from ..base.source import HEADER_SUFFIXES, SOURCE_SUFFIXES, Span
 from ..programs.cpp.tokens import COMMENT_OR_STRING
 
 BRACKETS = {"(": ")", "[": "]", "{": "}"}

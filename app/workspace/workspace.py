@@ -8,8 +8,8 @@ from typing import Any
 
 from ..base.errors import LanescopeError
 from ..base.files import FileError
+from ..base.source import SOURCE_SUFFIXES
 from ..profiler.recording import Recording
-from ..programs.cpp import SOURCE_SUFFIXES
 from ..worker.client import Job, Post, Worker
 from ..worker.requests import LoadFile
 from ..worker.warm_up import USUAL_SIZES, MeasureBandwidth, WarmUp

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ...base.source import Span
+from ...base.source import HEADER_SUFFIXES, SOURCE_SUFFIXES, Span
 from ...engine.ir.pipeline import FuncDef
 from ...engine.ir.stmt import For
 from ...schedule.directive import (
@@ -27,7 +27,7 @@ from ...schedule.directive import (
 from ...schedule.names import Named, Naming, variable_label
 from ...schedule.printer import print_directives
 from ...schedule.registry import DIRECTIVES
-from ...schedule.syntax import PYTHON
+from ...schedule.syntax import CPP, PYTHON
 from ...schedule.tails import guarded
 from ..recording import Fix
 
@@ -106,8 +106,8 @@ def can_name(loop: For) -> bool:
     return "." not in name_of(loop)
 
 
-def readable(directives: Sequence[Directive], funcs: Iterable[FuncDef]) -> list[str]:
-    """As Python, with Funcs named as a profile shows them."""
+def readable(directives: Sequence[Directive], funcs: Sequence[FuncDef]) -> list[str]:
+    """In the program's language, with Funcs named as a profile shows them."""
     labels = {func.key: func.name for func in funcs}
     known: dict[Named, str] = {}
     for directive in directives:
@@ -120,7 +120,11 @@ def readable(directives: Sequence[Directive], funcs: Iterable[FuncDef]) -> list[
                 case ParamArg(name) | BufferArg(name, None):
                     known[value] = name
     made = {FuncArg(directive.makes) for directive in directives if directive.makes}
-    return print_directives(directives, Naming(PYTHON, {k: known[k] for k in known.keys() - made}))
+    files = (func.span.file for func in funcs if func.span)
+    syntax = (
+        CPP if any(file.endswith(SOURCE_SUFFIXES + HEADER_SUFFIXES) for file in files) else PYTHON
+    )
+    return print_directives(directives, Naming(syntax, {k: known[k] for k in known.keys() - made}))
 
 
 def _argument(value: Argument | For | FuncDef) -> Argument:

@@ -3,6 +3,3 @@
 `build` compiles a program, `run` listens to the shim, and `importer` makes each pipeline again in
 our language. `tokens`, `spans` and `declarations` read C++ text, and need no compiler.
 """
-
-SOURCE_SUFFIXES = (".cpp", ".cc", ".cxx", ".c++")
-HEADER_SUFFIXES = (".h", ".hpp", ".hh", ".hxx")

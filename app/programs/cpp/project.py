@@ -13,7 +13,7 @@ import msgspec
 
 from ...base.errors import LanescopeError
 from ...base.files import cannot_read
-from . import SOURCE_SUFFIXES
+from ...base.source import SOURCE_SUFFIXES
 
 FOLDER_FLAGS = ("-I", "-isystem", "-iquote", "-idirafter")
 _DATABASES = ("", "build*/", "cmake-build-*/", "build/*/", "out/build/*/")

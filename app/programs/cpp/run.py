@@ -16,6 +16,7 @@ from elftools.elf.sections import SymbolTableSection
 from ... import halide as hl
 from ...base.errors import HalideError, LanescopeError
 from ...base.processes import describe_exit
+from ...base.source import HEADER_SUFFIXES
 from ...base.user_files import remember_python
 from ...halide.generators.arguments import GeneratorArguments, parse_arguments
 from ...profiler.call_log import Entry
@@ -24,7 +25,6 @@ from ...profiler.formats.units import plural
 from ...profiler.options import RUNNING, Progress
 from ...profiler.session import Session
 from ..program import Program
-from . import HEADER_SUFFIXES
 from . import messages as m
 from .build import Builder
 from .connection import Connection, ProgramEnded

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from ...base.errors import LanescopeError
-from ..cpp import SOURCE_SUFFIXES
+from ...base.source import SOURCE_SUFFIXES
 from ..cpp.project import project_of
 from ..cpp.texts import Texts
 from ..program import Program
