@@ -5,7 +5,6 @@ import os
 import pytest
 from lanescope.base.errors import LanescopeError
 from lanescope.engine.machines.files import FileEntry
-from lanescope.engine.sim.x86 import calibration
 from lanescope.engine.sim.x86.calibration import bench, core, host, topology
 from lanescope.engine.sim.x86.calibration.instructions import FormMeter, form_in
 from lanescope.engine.sim.x86.calibration.samples import Chain, Sample, parse
@@ -201,10 +200,8 @@ def test_the_host_and_each_form_are_measured_once(own_cache, monkeypatch, tmp_pa
             f.name: {"latency": FileEntry(7, "measured"), "units": FileEntry("V1")} for f in forms
         }
 
-    monkeypatch.setattr(
-        calibration, "calibrate", lambda *_: measured.append("all") or PAPER.read_text()
-    )
-    monkeypatch.setattr(calibration, "measure_forms", measure_forms)
+    monkeypatch.setattr(host, "calibrate", lambda *_: measured.append("all") or PAPER.read_text())
+    monkeypatch.setattr(host, "measure_forms", measure_forms)
     (tmp_path / "mine.toml").write_text('base = "host"\nl1.kib = 16')
     form = form_in("vpavgb ymm0, ymm1, ymm2")
     for machine in [host.load_machine(name) for name in ("host", str(tmp_path / "mine.toml"))]:
