@@ -27,6 +27,7 @@ def script(tmp_path):
     path = tmp_path / "script.py"
     path.write_text(SCRIPT, encoding="utf-8")
     names = {"hl": hl}
+    internal.forget_scripts()  # Funcs are ordered by name, and sum$10 comes before sum$9
     exec(compile(SCRIPT, str(path), "exec"), names)
     return names
 
