@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from lanescope.base.errors import LanescopeError
 from lanescope.engine.launcher import Launcher
-from lanescope.engine.sim.x86 import calibration
+from lanescope.engine.sim.x86.calibration import host
 from lanescope.engine.sim.x86.loading import CallSimulation, load_compiled
 from lanescope.halide.internal import call_of
 from lanescope.profiler.options import Options
@@ -191,8 +191,8 @@ def test_the_script_sees_one_run_and_one_print(capfd):
 
 def test_on_the_host_a_measured_time_stands_beside_the_prediction(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(calibration, "calibrate", lambda *_: PAPER.read_text())
-    monkeypatch.setattr(calibration, "measure_forms", lambda *_: {})
+    monkeypatch.setattr(host, "calibrate", lambda *_: PAPER.read_text())
+    monkeypatch.setattr(host, "measure_forms", lambda *_: {})
     recording = profile_of(two_stages(), [64, 2], "sim")[1]
     assert "prediction error" in recording.facts
     assert any("An earlier version calibrated" in note for note in recording.notes)
