@@ -84,7 +84,7 @@ class Driver:
         """The seconds from `begin` until a new recording's timeline has been painted."""
         before, started = self.workspace.selection.recording, time.perf_counter()
         begin()
-        self.wait(lambda: not self.workspace.tasks.active)
+        self.wait(lambda: all(task.job.is_background for task in self.workspace.tasks.active))
         if self.workspace.selection.recording is before:
             sys.exit("the run failed: try it in the IDE")
         self.wait(lambda: self._timeline.is_ready)

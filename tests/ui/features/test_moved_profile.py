@@ -28,7 +28,7 @@ else:
         ("sim:zen3", "sqrtps", "hl.sqrt(", "sqrtps"),
         ("npu", "sqrt", "hl.sqrt(", "sqrt"),
         ("opencl", "roots_", "", "void roots_s0("),
-        ("halide", "roots", "", "roots"),
+        ("halide", "roots", "roots[x]", ""),
     ],
 )
 def test_a_profile_needs_nothing_of_its_machine(ide, monkeypatch, target, name, source, code):
