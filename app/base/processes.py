@@ -65,6 +65,8 @@ class Child(subprocess.Popen[bytes]):
                 start_new_session=True,
             )
             on_failure.pop_all()
+            # After Ctrl+C, Popen waits 0.25 s for a child to end of it, but ours never gets it.
+            self._sigint_wait_secs = 0
             if _KERNEL_SIGNALS_PIPES:
                 fcntl.fcntl(far, fcntl.F_SETSIG, signal.SIGKILL)
                 fcntl.fcntl(far, fcntl.F_SETOWN, -self.pid)
