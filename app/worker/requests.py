@@ -16,7 +16,7 @@ from ..base.errors import LanescopeError
 from ..base.generator_settings import SettingsByGenerator
 from ..profiler.options import Options
 from ..profiler.recording import Recording
-from ..profiler.target_table import DEFAULT_TARGET, traits_of
+from ..profiler.target_table import DEFAULT_TARGET
 from ..programs import Program, run_program
 from ..programs.cpp.diagnostics import CompileError
 from .captures import HeldRun
@@ -92,8 +92,6 @@ class ProfileScript(Request[list[Recording]]):
 
     def _run(self, context: Context, timed: bool) -> Capture:
         context.captures.make_room()
-        # Halide numbers its Funcs on from script to script.
-        context.needs_restart |= traits_of(self.target).compiler == "halide"
         return run_program(self.script, self._options(context), timed)
 
     def _options(self, context: Context) -> Options:

@@ -28,6 +28,7 @@ def checking_for_restart(context: Context) -> Iterator[None]:
         context.needs_restart |= (
             any(map(is_users_file, loaded))
             or any(not each.daemon or runs_users_code(each) for each in left)
+            or "halide.halide_" in sys.modules  # it numbers its Funcs on from script to script
             or pipes != _output_pipes()
             or sys.stdout.closed
             or sys.stderr.closed
