@@ -16,6 +16,7 @@ from .identity import Identity, identity_of
 
 _MOST_EVALUATIONS = 200  # of an inlined Func, for each point of a stored one
 _WINDOW = 9  # a guess at how many points a reduction that slides reads
+_WHOLE_DOMAIN = 1000  # and at how many a scan or a histogram computes, to give one
 
 
 class _Quick(NamedTuple):
@@ -77,6 +78,8 @@ def _reuse(pipeline: PipelineDef) -> tuple[set[object], int]:
     for func in reversed(pipeline.funcs):
         if func.compute_at is not None:
             evaluations[func] = 1
+        elif not func.outputs and _runs_whole(func):
+            evaluations[func] *= _WHOLE_DOMAIN
         for node in postorder(root.plain for root in _values(func)):
             if node.op is Op.CALL and (callee := node.callee.func) is not func:
                 reads = _WINDOW if any(_slides(arg, func) for arg in node.args) else 1
@@ -84,6 +87,14 @@ def _reuse(pipeline: PipelineDef) -> tuple[set[object], int]:
                 places[callee][node.args] = reads
     reused: set[object] = {func.span for func, reads in places.items() if sum(reads.values()) > 1}
     return reused, max(evaluations.values())
+
+
+def _runs_whole(func: FuncDef) -> bool:
+    """Whether an update writes where its RDom says, so that one point needs all of the others."""
+    return any(
+        stage.rvars and tuple(arg.payload for arg in stage.args) != func.args
+        for stage in func.stages
+    )
 
 
 def _slides(coordinate: Expr, func: FuncDef) -> bool:
