@@ -12,7 +12,7 @@ import numpy as np
 
 from ...base.files import PathLike, write_atomically
 from ...base.source import Site, Span
-from ..recording import INSTANT, NONE, Finding, Lane, Recording, Table, Timing
+from ..recording import INSTANT, NONE, Finding, Lane, Loop, Recording, Table, Timing
 from ..recording.timeline.index import WAIT
 from .codec import Malformed, check_version, from_plain
 from .migrations import unstated_compiler
@@ -30,6 +30,7 @@ _READ_BACK = (
     *("output_digest", "facts", "notes", "under_halide"),
 )
 _LOCATED = ("funcs", "kernels", "findings")
+_FOR_THE_VIEW = ("listing", "code_lines", "lanes", "steady")  # of a loop
 
 
 class MalformedReport(Malformed):
@@ -72,6 +73,7 @@ def summarise(recording: Recording) -> Row:
             "seconds": _timing(recording.seconds),
             "funcs": [_located(func, recording) for func in recording.funcs],
             "kernels": [_located(kernel, recording) for kernel in recording.kernels],
+            "loops": [_loop(loop, recording) for loop in recording.loops],
             "lanes": list(_lanes(recording)),
             "findings": [_finding(finding, recording) for finding in recording.findings],
             "under_halide": _under_halide(recording),
@@ -170,6 +172,11 @@ def _finding(finding: Finding, recording: Recording) -> Row:
     return _located(finding, recording) | {"fixes": [{"title": fix.title} for fix in finding.fixes]}
 
 
+def _loop(loop: Loop, recording: Recording) -> Row:
+    row = _located(loop, recording) | {"what_if": [_fields(each) for each in loop.what_if]}
+    return {key: value for key, value in row.items() if key not in _FOR_THE_VIEW}
+
+
 def _under_halide(recording: Recording) -> Row | None:
     if (under := recording.under_halide) is None:
         return None
@@ -199,8 +206,10 @@ def _lanes(recording: Recording) -> Iterator[Row]:
 def _busy_share(lane: Lane, recording: Recording, works: np.ndarray) -> float:
     """How much of the timeline the lane's blocks cover. Overlaps count once, and waits never."""
     first, last = recording.detail or (0, recording.length)
-    if last <= first:
+    if last <= first or not recording.length:
         return 0.0
+    if lane.shares and not len(lane.starts):
+        return float(lane.shares.values @ lane.shares.durations.astype(float)) / recording.length
     working = works[lane.kinds]
     starts = lane.starts[working].astype(np.int64)
     ends = np.clip(starts + lane.durations[working], first, last)

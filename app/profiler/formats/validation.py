@@ -22,6 +22,7 @@ def validate(recording: Recording) -> None:
             _check_column(timing.samples, None, _NUMERIC, "the runs' times")
     _check_sites(recording)
     _check_listings(recording)
+    _check_loops(recording)
     for lane in recording.lanes:
         _check_lane(lane, len(recording.kinds))
     sizes = np.array([len(lane.starts) for lane in recording.lanes], np.int64)
@@ -50,6 +51,7 @@ def _check_sites(recording: Recording) -> None:
         ("a Func", [func.site for func in recording.funcs]),
         ("a kernel", [kernel.site for kernel in recording.kernels]),
         ("a finding", [finding.site for finding in recording.findings + under_halide]),
+        ("a loop", [loop.site for loop in recording.loops]),
         ("the roofline", [part.site for part in parts]),
         ("a table", [site for table in recording.tables for site in table.sites]),
     ):
@@ -70,12 +72,29 @@ def _check_listings(recording: Recording) -> None:
         _require(lines[key] in (breaks, breaks + 1), f"{what} do not fit its text")
         if listing.shares is not None:
             _check_column(listing.shares, lines[key], _NUMERIC, f"the shares of listing {key!r}")
+        if pressure := listing.pressure:
+            what = f"the pressures of listing {key!r}"
+            _check_column(pressure.lines, None, _WHOLE, what)
+            _check_range(pressure.lines, 1, lines[key] + 1, what)
+            shape = len(pressure.lines), len(pressure.units)
+            _require(pressure.cycles.shape == shape, f"{what} do not fit its units")
     for kind in recording.kinds:
         if kind.listing is not None and not (
             kind.listing in lines
             and (kind.code_line is None or 1 <= kind.code_line <= lines[kind.listing])
         ):
             raise Malformed(f"block {kind.name!r} points to generated code that does not exist")
+
+
+def _check_loops(recording: Recording) -> None:
+    for loop in recording.loops:
+        listed = loop.listing is None or loop.listing in recording.listings
+        _require(listed, f"a loop of {loop.func!r} points to generated code that does not exist")
+    for each in recording.iterations:
+        _require(0 <= each.loop < len(recording.loops), "iterations belong to no loop")
+        for times in (each.starts, each.ends):
+            _check_column(times, each.starts.size, _WHOLE, "the iterations' times")
+            _check_range(times, 0, limits.TICKS, "the iterations' times")
 
 
 def _check_lane(lane: Lane, kind_count: int) -> None:
@@ -96,6 +115,16 @@ def _check_lane(lane: Lane, kind_count: int) -> None:
             _check_range(column.values, 0, len(column.labels), what)
     if lane.overview is not None:
         _check_column(lane.overview, None, _NUMERIC, f"the overview of {where}")
+    if shares := lane.shares:
+        what, count = f"the shares of {where}", shares.starts.size
+        _check_column(shares.values, count, _NUMERIC, what)
+        for column, end in (
+            (shares.starts, limits.TICKS),
+            (shares.durations, limits.TICKS),
+            (shares.kinds, kind_count),
+        ):
+            _check_column(column, count, _WHOLE, what)
+            _check_range(column, 0, end, what)
 
 
 def _check_links(links: Links, lane_sizes: np.ndarray) -> None:

@@ -13,6 +13,7 @@ from ...schedule.directive import Directive
 from ..target_table import Compiler
 
 Basis = Literal["measured", "sampled", "simulated", "estimated", "imported"]
+Limit = Literal["memory", "unit", "dependences", "front end"]
 Cell = str | int | float | None
 NONE = -1  # in an index column: no site, no line
 INSTANT = "instant"  # the category of a moment that another tool marked: it has no length
@@ -39,6 +40,16 @@ class Column:
 
 
 @dataclass
+class Shares:
+    """How busy something is over time, stretch by stretch. Stretches that overlap are stacked."""
+
+    starts: np.ndarray  # int64, in any order
+    durations: np.ndarray  # int64
+    kinds: np.ndarray  # unsigned, indexes `Recording.kinds`, which gives the name and the colour
+    values: np.ndarray  # float32, from 0 to 1
+
+
+@dataclass
 class Lane:
     """Blocks sorted by start, the longer first on a tie. They may nest or overlap."""
 
@@ -52,6 +63,9 @@ class Lane:
     total_blocks: int | None = None
     busy: float | None = None
     overview: np.ndarray | None = None  # float32: the busy share of equal slices of the run
+    # Drawn as a stacked curve: outside `Recording.detail`, and everywhere in a lane with no blocks.
+    shares: Shares | None = None
+    parent: str | None = None  # a lane of its group, beneath which it starts folded away
 
 
 @dataclass
@@ -76,6 +90,15 @@ class Counter:
 
 
 @dataclass
+class Pressure:
+    """The cycles for which instructions hold each unit, each time that they run."""
+
+    units: list[str]
+    lines: np.ndarray  # int32: the instructions' lines in their listing, from 1
+    cycles: np.ndarray  # float32 [instruction, unit]
+
+
+@dataclass
 class Listing:
     """Generated code. Keys in use: "loop nest", "llvm", "assembly", "opencl", "ptx", "npu"."""
 
@@ -84,6 +107,7 @@ class Listing:
     sites: np.ndarray  # int32 for each line, into `Recording.sites`
     shares: np.ndarray | None = None  # float32 for each line: its share of the time
     basis: Basis | None = None  # of the shares
+    pressure: Pressure | None = None
 
 
 @dataclass
@@ -195,6 +219,48 @@ class Table:
 
 
 @dataclass
+class WhatIf:
+    """A loop, simulated again with one thing relieved."""
+
+    change: str  # such as "every load from L1"
+    limit: Limit
+    gain: float  # the share of the loop's cycles that it saves
+
+
+@dataclass
+class Loop:
+    """A hot loop of simulated code. Its figures leave out the loops inside it."""
+
+    func: str  # whose loop it is, with all that is inlined in it
+    share: float  # of the run
+    iterations: int
+    cycles_per_iteration: float
+    instructions_per_cycle: float
+    limit: Limit
+    limit_name: str  # such as "L2" or "Vector 1"
+    verdict: str = ""  # all that in a sentence
+    what_if: list[WhatIf] = field(default_factory=list)  # the greatest gain first
+    site: int = NONE
+    listing: str | None = None
+    code_lines: tuple[int, int] | None = None  # its first and last in that listing, from 1
+    lanes: list[str] = field(default_factory=list)  # those that show the limit
+    steady: int = 0  # a time at which it runs as it typically does
+
+    def gain(self, limit: Limit) -> float:
+        return max((each.gain for each in self.what_if if each.limit == limit), default=0.0)
+
+
+@dataclass
+class Iterations:
+    """The whole iterations of one loop on one core, within `Recording.detail`, in order."""
+
+    loop: int  # index into `Recording.loops`
+    group: str
+    starts: np.ndarray  # int64
+    ends: np.ndarray  # int64
+
+
+@dataclass
 class UnderHalide:
     """Halide's own code of the same call, measured beside a run of ours."""
 
@@ -234,3 +300,5 @@ class Recording:
     roofline: Roofline | None = None
     compiler: Compiler | None = "lanescope"  # None for an OpenCL program or another tool's trace
     under_halide: UnderHalide | None = None
+    loops: list[Loop] = field(default_factory=list)  # hottest first
+    iterations: list[Iterations] = field(default_factory=list)
