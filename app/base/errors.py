@@ -8,6 +8,8 @@ from .source import Span
 class LanescopeError(RuntimeError):
     """A fault in a script, a file or a device, shown as `file:line: cause`, then the remedy."""
 
+    exit_status = 1  # of a command that ends with it
+
     def __init__(self, cause: str, span: Span | None = None, remedy: str = "") -> None:
         super().__init__(cause, span, remedy)
         self.cause, self.span, self.remedy = cause, span, remedy

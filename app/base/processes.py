@@ -206,6 +206,13 @@ def describe_exit(status: int) -> str:
     return f"was ended by {names.get(-status, f'signal {-status}')}"
 
 
+def program_failure(name: str, status: int) -> LanescopeError:
+    """A command that ran the user's executable ends with the status that a shell would give it."""
+    failure = LanescopeError(f"{name}: the program {describe_exit(status)}")
+    failure.exit_status = status if status > 0 else 128 - status
+    return failure
+
+
 def die_with_parent(parent: int) -> None:
     """For the child of `os.fork`. `parent` is its parent's id: it may have gone already."""
     if sys.platform == "linux":

@@ -52,7 +52,7 @@ def _status_of(command: Callable[[], int]) -> int:
         if os.environ.get("LANESCOPE_DEBUG"):
             raise
         print(_describe(error), file=sys.stderr)
-        return FAULT
+        return error.exit_status if isinstance(error, LanescopeError) else FAULT
 
 
 def _dispatch(arguments: list[str]) -> int:

@@ -104,4 +104,6 @@ def as_typed(script: Path | Program) -> Iterator[None]:
     except LanescopeError as error:
         if folder == os.sep:
             raise
-        raise LanescopeError(str(error).replace(folder, typed)) from error
+        retyped = LanescopeError(str(error).replace(folder, typed))
+        retyped.exit_status = error.exit_status
+        raise retyped from error

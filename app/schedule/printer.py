@@ -33,7 +33,7 @@ _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 def print_directives(
     directives: Iterable[Directive], naming: Naming, width: int = WIDTH
 ) -> list[str]:
-    """One statement a line. Directives on one subject chain, as far as the line has room."""
+    """Directives on one subject chain. In Python a full line ends the statement."""
     syntax = naming.syntax
     lines: list[str] = []
     chained = ""  # what the last line stands for, while it can take another call
@@ -47,16 +47,23 @@ def print_directives(
         returns = DIRECTIVES[directive.name].returns
         lead = syntax.assign("Func", naming.made(directive.makes), "") if directive.makes else ""
         lead = lead.removesuffix(syntax.end)
-        if subject != chained or len(lead + lines[-1] + call) > width:
+        is_full = subject == chained and len(lead + _last_line(lines[-1]) + call) > width
+        if is_full and syntax.continuation and not lead:
+            call = syntax.continuation + call
+        elif subject != chained or is_full:
             if subject == chained and opened:  # the branch moves to the next line as a whole
                 lines[-1] = lines[-1].removesuffix(opened)
-                if lines[-1] + opened == subject:
+                if lines[-1] + opened.lstrip() == subject:
                     lines.pop()
             lines.append(subject)
         lines[-1] = lead + lines[-1] + call
-        chained = {"subject": subject, "branch": subject + call}.get(returns, "")
+        chained = {"subject": subject, "branch": subject + call.lstrip()}.get(returns, "")
         opened = call if returns == "branch" else ""
-    return [line + syntax.end for line in lines]
+    return [line for statement in lines for line in (statement + syntax.end).split("\n")]
+
+
+def _last_line(statement: str) -> str:
+    return statement.rpartition("\n")[2]
 
 
 def call_text(directive: Directive, naming: Naming) -> tuple[str, str]:
@@ -95,14 +102,23 @@ class _Printer:
         if len(self.text(condition)) <= _LONGEST_REPEATED:
             return []
         syntax, terms = self._syntax, _conjuncts(condition)
-        first, *others = (self._operand(term, 3 if terms[1:] else 0) for term in terms)
+        first, *others = (self._conjunct(term) if terms[1:] else self.text(term) for term in terms)
         name = self._naming.condition(condition)
         lines = [syntax.assign("Expr", name, first).removesuffix(syntax.end)]
         for term in (f" {syntax.logical_and} {text}" for text in others):
-            if len(lines[-1] + term) > width:
-                lines.append(f"{name} = {name}")
-            lines[-1] += term
+            if len(_last_line(lines[-1]) + term) <= width:
+                lines[-1] += term
+            elif syntax.continuation:
+                lines[-1] += syntax.continuation + term.lstrip()
+            else:
+                lines.append(f"{name} = {name}{term}")
         return lines
+
+    def _conjunct(self, term: Argument) -> str:
+        """Python's `&` binds tighter than a comparison, and C++'s `&&` does not."""
+        is_comparison = isinstance(term, ExprArg) and term.operation in _COMPARISONS
+        is_bare = is_comparison and self._syntax.logical_and == "&&"
+        return self.text(term) if is_bare else self._operand(term, 3)
 
     def _loop_of(self, loop: Argument | None, func: str, stage: int) -> str:
         assert isinstance(loop, LoopArg)

@@ -22,6 +22,7 @@ class Syntax(ABC):
     integer_division: str
     logical_and: str
     logical_or: str
+    continuation = ""  # starts a further line of one statement, where that needs no brackets
 
     def __init__(self, prefix: str | None = None) -> None:
         """`prefix` is for a program that reaches Halide otherwise, as `halide.` or `Halide::`."""
@@ -103,6 +104,7 @@ class PythonSyntax(Syntax):
 class CppSyntax(Syntax):
     prefix, scope, brackets, braces, end, comment = "", "::", "()", "{}", ";", "//"
     integer_division, logical_and, logical_or = "/", "&&", "||"
+    continuation = "\n    "
 
     def method(self, name: str) -> str:
         return name.removesuffix("_")

@@ -36,6 +36,7 @@ public:
           inside(is_in_directive, true) {
         if (is_noted) {
             Lock lock;
+            note_holder(receiver, blamed);
             history = &histories().by_name[function_of(receiver).name()];
             fields = {json(blamed), json(name), subject(receiver), array(value(args)...), nodes.listed()};
             if (string(name) == "rfactor" || starts_with(name, "copy_to_")) keep_as_written(receiver);

@@ -34,13 +34,15 @@ Json describe_func(const Function &func) {
     for (const LoopLevel &level : history.levels) {
         levels.push_back(array(level.func_name(), level.var_name(), level.is_rvar(), level.get_stage_index()));
     }
+    vector<Json> holders;
+    for (auto [site, address] : sites().holders[func.name()]) holders.push_back(array(site, address));
     vector<string> traced;
     if (func.is_tracing_loads()) traced.push_back("loads");
     if (func.is_tracing_stores()) traced.push_back("stores");
     if (func.is_tracing_realizations()) traced.push_back("realizations");
     bool is_inlined = func.schedule().compute_level().var_name() == LoopLevel::inlined().var_name();
     return array(func.name(), func.args(), stages, history.directives, levels, is_inlined,
-                 func.extern_function_name(), traced, func.get_trace_tags());
+                 func.extern_function_name(), traced, func.get_trace_tags(), holders);
 }
 
 Json describe_parameter(const Parameter &param, const Json &embedded = null) {
@@ -214,7 +216,7 @@ void send_pipeline(const vector<Function> &outputs, const string &name, const Ta
     send_sites();
     channel().tell_and_share_memory(array(
         "Pipeline", number, name, target.to_string(), funcs, output_names, inputs, results,
-        list.listed(), conditions, stretch(pipeline), stretch(constraints), settings.names));
+        list.listed(), conditions, stretch(pipeline), stretch(constraints), settings.names, sizeof(Func)));
 }
 
 }  // namespace

@@ -38,6 +38,8 @@ struct Sites {
     // For a FuncRef, by the memory of its arguments. The Func tells a stale entry.
     std::unordered_map<const void *, std::pair<const void *, Site>> of_references;
     std::unordered_map<const void *, Site> of_latest_reference;  // by Func
+    // Where each Func's variable lay at each use of it, which tells an array's elements apart.
+    std::map<string, std::map<Site, uintptr_t>> holders;
 };
 
 Sites &sites() { return forever<Sites>(); }
@@ -104,9 +106,17 @@ Expr noted(Expr made) {
     return made;
 }
 
-void note(const FuncRef &made) {
+void note_holder(const Func &func, Site site) {
+    Lock lock;
+    sites().holders[func.name()][site] = uintptr_t(&func);
+}
+
+void note_holder(const Stage &, Site) {}
+
+void note(const FuncRef &made, const Func &holder) {
     if (!is_lowering) {
         Site site = here();
+        if (blamed == NO_SITE) note_holder(holder, site);
         const void *func = made.func.get_contents().get();
         Lock lock;
         sites().of_references[made.args.data()] = {func, site};
@@ -179,14 +189,14 @@ Expr IRMutator::mutate(const Expr &expr) {
 FuncRef Func::operator()(vector<Var> args) const {
     ORIGINAL(FuncRef(const Func *, vector<Var>));
     FuncRef made = original(this, std::move(args));
-    note(made);
+    note(made, *this);
     return made;
 }
 
 FuncRef Func::operator()(vector<Expr> args) const {
     ORIGINAL(FuncRef(const Func *, vector<Expr>));
     FuncRef made = original(this, std::move(args));
-    note(made);
+    note(made, *this);
     return made;
 }
 

@@ -1,7 +1,9 @@
 """The writer, on C++."""
 
+import re
 import subprocess
 import sys
+import textwrap
 
 import pytest
 from lanescope.profiler.findings.fixes import Steps, fix
@@ -62,8 +64,8 @@ def schedule(funcs):
     x, y = output.args()
     output.parallel(y).vectorize(x, 16, hl.TailStrategy.GuardWithIf)
     across.compute_at(output, y).unroll(across.args()[0], 2)
-    funcs["level#2"].compute_root()
-    funcs["level"].compute_root().parallel(y)
+    funcs["level[1]"].compute_root()
+    funcs["level[0]"].compute_root().parallel(y)
 """
 PROGRAM = """\
 #include "Halide.h"
@@ -90,11 +92,12 @@ int main() {
 """
 
 
-def apply(folder, text, schedule):
+def apply(folder, text, schedule, *more):
     pytest.importorskip("halide")
     (folder / "case.cpp").write_text(text)
     (folder / "fast.py").write_text(schedule)
-    command = [sys.executable, "-m", "lanescope", "apply", "case.cpp", "--schedule", "fast.py"]
+    command = [sys.executable, "-m", "lanescope", "apply", "case.cpp", *more]
+    command += ["--schedule", "fast.py"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     return (folder / "case.cpp").read_text()
@@ -117,9 +120,19 @@ def test_a_schedule_goes_into_a_generators_schedule_method_beside_its_gpu_branch
     method = written.partition("void Levels::schedule() {")[2]
     assert "output.gpu_blocks(y);\n    }\n    if (!get_target().has_gpu_feature() && " in method
     assert "level[0].compute_root().parallel(y);" in method
+    assert "level[1].compute_root();" in method and "level[j] = " not in written
     assert 'funcs_named("across", output, 2)[1];' in method
     assert "natural_vector_size<float>();" in method
     assert 'Func across{"across"};' in written
+
+
+def test_halides_statement_has_the_variables_of_what_is_unnamed(tmp_path):
+    pytest.importorskip("halide")
+    (tmp_path / "case.cpp").write_text(PROGRAM)
+    capture = run_program(Program(tmp_path / "case.cpp"), Options("halide", 1, is_quick=True))
+    statement = capture.profile().recordings[0].listings["loop nest"].text
+    assert "produce out {" in statement and "(out.s0.y" in statement and "out.stride.1" in statement
+    assert not re.search(r"\b[fv]\d+\b", statement)
 
 
 def test_checking_a_program_leaves_its_results_alone(tmp_path):
@@ -142,3 +155,70 @@ def test_the_menu_and_try_fix_write_cpp(tmp_path):
     trial = try_fixes(capture, capture.calls[0], [vectors], Options())
     assert trial.can_apply, trial.best.here.detail
     assert "+    out.vectorize(x, 8, TailStrategy::GuardWithIf);" in trial.diff()
+
+
+SHARED_HEADER = """\
+#include "Halide.h"
+namespace fx {
+extern Halide::Var x, y;
+Halide::Func box(Halide::Func source, const std::string &name);
+}
+"""
+SHARED_STAGES = """\
+#include "stages.h"
+namespace fx {
+Halide::Var x{"x"}, y{"y"};
+Halide::Func box(Halide::Func source, const std::string &name) {
+    Halide::RDom r(0, 3);
+    Halide::Func boxed(name);
+    boxed(x, y) = Halide::sum(source(x + r, y));
+    return boxed;
+}
+}
+"""
+SHARED_MAIN = """\
+#include "stages.h"
+using namespace Halide;
+using fx::x;
+using fx::y;
+
+int main() {
+    Func ramp, out;
+    ramp(x, y) = x + y;
+    out(x, y) = fx::box(fx::box(ramp, "once"), "twice")(x, y);
+    if (get_jit_target_from_environment().has_gpu_feature()) {
+        Var xi, yi;
+        out.gpu_tile(x, y, xi, yi, 8, 8);
+    } else {
+        out.parallel(y);
+    }
+    out.realize({64, 32});
+}
+"""
+SHARED_SCHEDULE = """\
+import halide as hl
+
+
+def schedule(funcs):
+    out, yi, guard = funcs["out"], hl.Var("yi"), hl.TailStrategy.GuardWithIf
+    x, y = out.args()
+    out.split(y, y, yi, 8, guard).parallel(y).unroll(yi, 2, guard).unroll(x, 3, guard)
+    funcs["sum"].compute_at(out, yi)
+    funcs["sum#2"].compute_at(out, x)
+"""
+
+
+def test_the_lines_use_another_files_vars_and_read_as_one_chain(tmp_path):
+    (tmp_path / "stages.h").write_text(SHARED_HEADER)
+    (tmp_path / "stages.cpp").write_text(SHARED_STAGES)
+    written = apply(tmp_path, SHARED_MAIN, SHARED_SCHEDULE, "stages.cpp")
+    assert textwrap.dedent(written.partition("} else {\n")[2].partition("    }\n")[0]) == (
+        'const auto all_sum = funcs_named("sum", out, 2);\n'
+        "Func once_sum = all_sum[0];\n"
+        "Func twice_sum = all_sum[1];\n"
+        'Var yi("yi");\n'
+        "out.split(y, y, yi, 8, TailStrategy::GuardWithIf).parallel(y)\n"
+        "    .unroll(yi, 2, TailStrategy::GuardWithIf).unroll(x, 3, TailStrategy::GuardWithIf);\n"
+        "once_sum.compute_at(out, yi);\n"
+        "twice_sum.compute_at(out, x);\n"
+    )

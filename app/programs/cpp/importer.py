@@ -292,6 +292,8 @@ class Importer:
             agrees &= pairs is not None
             for name, loop in pairs or ():
                 self.loops.setdefault(name, loop)
+        for name in func.args:  # for those that a split has replaced
+            self.loops.setdefault(name, self._names.loop(name))
         if not agrees:
             raise mistake(
                 f"the schedule of {function.label} was not made by scheduling directives alone",

@@ -78,15 +78,19 @@ class Locator:
             self._declared[code] = [Declared(code, each) for each in declarations(code)]
         return self._declared[code]
 
+    def codes(self) -> list[Code]:
+        return [self._code(file) for file in sorted(self._files)]
+
+    def declared(self) -> list[Declared]:
+        return [each for code in self.codes() for each in self.declared_in(code)]
+
     def named(
         self, name: str, types: Collection[str], near: TokenPlace | None = None
     ) -> Declared | None:
         """The declaration that gives its object this name."""
-        codes = [near.code] if near else map(self._code, sorted(self._files))
         found = [
             each
-            for code in codes
-            for each in self.declared_in(code)
+            for each in (self.declared_in(near.code) if near else self.declared())
             if each.declaration.given_name == name and each.declaration.type in types
         ]
         in_scope = [each for each in found if near and near.token in each.declaration.scope]

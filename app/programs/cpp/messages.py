@@ -121,6 +121,7 @@ class FuncDump(NamedTuple):
     extern_function: str
     traced: list[Literal["loads", "stores", "realizations"]]
     trace_tags: list[str]
+    holders: list[tuple[int, int]]  # each site that calls or schedules it, and its address there
 
 
 class RemoteBuffer(NamedTuple):
@@ -181,6 +182,7 @@ class PipelineDump(_Tagged, tag="Pipeline"):
         ],
         ...,
     ]
+    func_bytes: int
 
 
 class Called(_Tagged):

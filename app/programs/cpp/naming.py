@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from ...base.source import Span
 from ...halide.expressions.names import without_suffix
+from .elements import element_names
 from .locator import Declared, Locator, TokenPlace
 from .messages import (
     FuncDump,
@@ -37,7 +38,7 @@ class CppNames:
         self._locator = locator
         self._used_as: dict[str, str] = {}  # the identifier where it is first used
         self._loops: dict[str, str] = {}
-        self._parameters: dict[str, str] = {}
+        self._elements = element_names(dump.funcs, dump.func_bytes, locator)
         for func in dump.funcs:
             self._note_uses(func)
         self._name_loops(dump.funcs)
@@ -66,6 +67,8 @@ class CppNames:
     def _wanted(self, name: str, otherwise: str = "") -> str:
         if name not in self._locator.unnamed:
             return otherwise or name
+        if name in self._elements:
+            return self._elements[name]
         found = self._declared(name)
         if found and not (found.declaration.is_array and name[0] in "vr"):
             return found.declaration.identifier

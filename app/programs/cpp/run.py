@@ -15,7 +15,7 @@ from elftools.elf.sections import SymbolTableSection
 
 from ... import halide as hl
 from ...base.errors import HalideError, LanescopeError
-from ...base.processes import describe_exit
+from ...base.processes import program_failure
 from ...base.source import HEADER_SUFFIXES
 from ...base.user_files import remember_python
 from ...halide.generators.arguments import GeneratorArguments, parse_arguments
@@ -116,7 +116,7 @@ class _Observer:
         if self._failure:
             raise self._failure
         if status:
-            raise LanescopeError(f"{self._program.name}: the program {describe_exit(status)}")
+            raise program_failure(self._program.name, status)
 
     def _take(self, message: m.Message, connection: Connection) -> None:
         match message:

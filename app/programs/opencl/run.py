@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...base.errors import LanescopeError
-from ...base.processes import Child, describe_exit
+from ...base.processes import Child, program_failure
 from ...engine.runtime.opencl.layer import LOADER_NEEDED, Layer, opencl_layer
 from ...engine.runtime.opencl.layer_log import read_logs
 from ...profiler.options import RUNNING, Progress
@@ -50,7 +50,7 @@ def run(program: Program, session: Session) -> None:
         finally:
             _record(program, session, layer, Callers(texts), files)
     if status:
-        raise LanescopeError(f"{program.name}: the program {describe_exit(status)}")
+        raise program_failure(program.name, status)
 
 
 @contextlib.contextmanager

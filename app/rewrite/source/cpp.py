@@ -59,7 +59,7 @@ _NOT_ON_OUTPUTS = (
 
 
 class CppLanguage(SourceLanguage):
-    empty_block, reserved, has_namesakes = "{}", frozenset[str](), True
+    empty_block, reserved = "{}", frozenset[str]()
     parse = staticmethod(cpp_statements.parse)
 
     @lazy
@@ -77,6 +77,12 @@ class CppLanguage(SourceLanguage):
         if place.generator is None:
             return line
         for name in filter(None, outputs):
+            if self._variables.is_buffer_output(name):  # it has its buffer's methods
+                line = re.sub(
+                    rf"(?<![\w.])({re.escape(name)})\.output_buffer\(\)(?=\.(dim|width|height)\()",
+                    r"\1",
+                    line,
+                )
             line = re.sub(
                 rf"(?<![\w.]){re.escape(name)}(?=\.({_NOT_ON_OUTPUTS})\()", r"Func(\g<0>)", line
             )
@@ -89,8 +95,18 @@ class CppLanguage(SourceLanguage):
             e.given_name == label for e in declared if e.type not in ("Var", "RVar", "RDom")
         )
         is_given |= any(f'Func("{label}")' in text for text in self.capture.sources.values())
-        is_variable = any(each.identifier == label for each in declared)
+        is_variable = any(each.identifier == label.partition("[")[0] for each in declared)
         return not is_unnamed(function) and (is_given or not is_variable)
+
+    def has_namesakes(self, loop: LoopArg) -> bool:
+        if (recipe := self.pipeline.call.recipe) is None:
+            return True
+        unnamed = sum(ours == loop.name for _, ours in recipe.loops)
+        stem = loop.name.partition("$")[0]
+        return unnamed + any(each.given_name == stem for each in self._variables.everywhere) > 1
+
+    def out_of_scope(self, place: InsertionPoint) -> set[str]:
+        return self._variables.local_elsewhere(place.source.file, place.statement.start)
 
     def can_redeclare(self, loop: LoopArg) -> bool:
         return any(each.given_name == loop.name for each in self._variables.everywhere)
@@ -125,10 +141,15 @@ class CppLanguage(SourceLanguage):
         return [Splice(start, start, _FINDER)]
 
     def lookup(
-        self, syntax: Syntax, variables: Sequence[str | None], name: str, consumer: str
+        self, wording: Wording, variables: Sequence[str | None], name: str, consumer: str
     ) -> list[str]:
+        syntax, lines = wording.syntax, []
         found = f"{FINDER}({syntax.string(name)}, {consumer}, {len(variables)})"
-        return [syntax.assign("Func", v, f"{found}[{n}]") for n, v in enumerate(variables) if v]
+        if sum(map(bool, variables)) > 1:
+            lines.append(f"const auto {(listed := wording.fresh(f'all_{name}'))} = {found};")
+            found = listed
+        named = (syntax.assign("Func", v, f"{found}[{n}]") for n, v in enumerate(variables) if v)
+        return [*lines, *named]
 
     def origin(self, function: Function) -> Span:
         span = function.created_at

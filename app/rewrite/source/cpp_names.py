@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from ...base.source import Span
+from ...base.source import HEADER_SUFFIXES, Span
 from ...halide.funcs.function import Function
 from ...programs.cpp.declarations import Declaration, declarations
 from ...programs.cpp.tokens import Code
@@ -33,9 +33,10 @@ class CppVariables:
         self._codes = {file: Code(file, text) for file, text in sources.items()}
         self._declared = {file: declarations(code) for file, code in self._codes.items()}
         self.everywhere = [each for found in self._declared.values() for each in found]
+        self._imported = {file: dict(self._globals_used_in(file)) for file in self._codes}
         held: dict[_Variable, set[Function]] = defaultdict(set)
         for function in pipeline.keys:
-            for variable in self._mentions(function):
+            for variable in (*self._elements(function), *self._mentions(function)):
                 held[variable].add(function)
         self._funcs = {variable: one.pop() for variable, one in held.items() if len(one) == 1}
         for file, found in self._declared.items():
@@ -77,6 +78,63 @@ class CppVariables:
                     if is_so_called and self._visible_at(span).get(identifier) != variable:
                         namesakes.add((key, loop))
         return names, namesakes
+
+    def is_buffer_output(self, identifier: str) -> bool:
+        """Whether it is declared as an `Output<Buffer<...>>`."""
+        pattern = rf"Output\s*<\s*(\w+::)*Buffer\s*<[^;]*>\s*{re.escape(identifier)}\b"
+        return any(re.search(pattern, code.text) for code in self._codes.values())
+
+    def local_elsewhere(self, file: str, offset: int) -> set[str]:
+        """The identifiers that the file uses only for variables of blocks that end before the
+        offset, or begin after it.
+        """
+        code, here = self._codes[file], self._index(file, offset)
+        blocks: defaultdict[str, list[range]] = defaultdict(list)
+        for each in self._declared[file]:
+            opener = code.enclosing(each.tokens[0])
+            if opener is not None and not opener <= here <= each.scope.stop:
+                blocks[each.identifier].append(range(opener, each.scope.stop))
+        uses = ((code[n], n) for n in range(len(code.tokens)) if code[n] in blocks)
+        return blocks.keys() - {word for word, n in uses if not any(n in b for b in blocks[word])}
+
+    def _globals_used_in(self, file: str) -> Iterator[tuple[str, _Variable]]:
+        """Those of other files that it names with no qualifier. A definition stands for the
+        `extern` declaration in a header.
+        """
+        code, own = self._codes[file], self._declared[file]
+        found = [
+            _Variable(other, each)
+            for other, declared in self._declared.items()
+            for each in declared
+            if other != file and each.scope.stop >= len(self._codes[other].tokens)
+        ]
+        for shared in (each for each in found if each.file.endswith(HEADER_SUFFIXES)):
+            name = shared.declaration.identifier
+            hiding = [each for each in own if each.identifier == name]
+            if any(
+                code[n] == name
+                and code[n - 1] not in (".", "->", "::")
+                and not any(n in each.scope or n in each.tokens for each in hiding)
+                for n in range(len(code.tokens))
+            ):
+                alike = [each for each in found if each.declaration.identifier == name]
+                defined = [each for each in alike if each.file != shared.file]
+                yield name, defined[0] if len(defined) == 1 else shared
+
+    def _elements(self, function: Function) -> Iterator[_Variable]:
+        """The run has found where it lies in an array, and called it `levels[2]`."""
+        array, bracket, rest = function.label.partition("[")
+        found = [
+            _Variable(file, each, bracket + rest)
+            for file, declared in self._declared.items()
+            for each in declared
+            if bracket and each.identifier == array and each.is_array and each.type == "Func"
+        ]
+        # Of several arrays of that name, a reference is the same as the one that it is given.
+        owners = [
+            each for each in found if self._codes[each.file][each.declaration.tokens[0] - 1] != "&"
+        ]
+        yield from found if len(owners) <= 1 else ()
 
     def _loop_uses(self) -> Iterator[tuple[str, str, Span]]:
         for function, key in self._pipeline.keys.items():
@@ -194,7 +252,7 @@ class CppVariables:
         found = sorted(
             (d for d in self._declared[file] if index in d.scope), key=lambda d: d.scope.start
         )
-        visible: dict[str, _Variable] = {}
+        visible = dict(self._imported[file])
         around = code.partner[index] if code.closes(index) else code.enclosing(index)
         while around is not None:
             closer = around - 1 - (code[around - 1] in ("const", "override"))

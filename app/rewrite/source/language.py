@@ -27,7 +27,6 @@ FINDER = "funcs_named"  # the function, added to the user's file, that finds a F
 class SourceLanguage(ABC):
     empty_block: str  # what stands for the last statement of a block that needs one
     reserved: frozenset[str]  # names that a new variable must not hide
-    has_namesakes: bool  # two variables may be different, and yet be shown under one name
 
     def __init__(self, capture: Capture, pipeline: CapturedPipeline) -> None:
         self.capture, self.pipeline = capture, pipeline
@@ -55,6 +54,14 @@ class SourceLanguage(ABC):
     @abstractmethod
     def has_name(self, function: Function) -> bool:
         """Whether Halide knows it by a name that the program chose."""
+
+    def has_namesakes(self, loop: LoopArg) -> bool:
+        """Whether different variables are shown under its name."""
+        return False
+
+    def out_of_scope(self, place: InsertionPoint) -> set[str]:
+        """The file's identifiers that a new variable there may have all the same."""
+        return set()
 
     @abstractmethod
     def can_redeclare(self, loop: LoopArg) -> bool:
@@ -84,7 +91,7 @@ class SourceLanguage(ABC):
 
     @abstractmethod
     def lookup(
-        self, syntax: Syntax, variables: Sequence[str | None], name: str, consumer: str
+        self, wording: Wording, variables: Sequence[str | None], name: str, consumer: str
     ) -> list[str]:
         """Assigns the Funcs of that name, and fails unless there is one for each variable."""
 

@@ -48,7 +48,7 @@ _DECLARATION = re.compile(
 
 
 class PythonLanguage(SourceLanguage):
-    empty_block, reserved, has_namesakes = "pass", frozenset(dir(builtins)), False
+    empty_block, reserved = "pass", frozenset(dir(builtins))
 
     @staticmethod
     def parse(file: str, text: str) -> SourceFile:
@@ -146,8 +146,9 @@ class PythonLanguage(SourceLanguage):
         return splices
 
     def lookup(
-        self, syntax: Syntax, variables: Sequence[str | None], name: str, consumer: str
+        self, wording: Wording, variables: Sequence[str | None], name: str, consumer: str
     ) -> list[str]:
+        syntax = wording.syntax
         texts = self.capture.sources.values()
         is_meant = any(re.search(_UNDERSCORE, t) for t in texts)
         targets = ", ".join(variable or "_other" * is_meant or "_" for variable in variables)

@@ -81,7 +81,7 @@ class Wording(Naming):
         found = [
             line
             for (name, consumer), variables in self._lookups.items()
-            for line in language.lookup(syntax, variables, name, consumer)
+            for line in language.lookup(self, variables, name, consumer)
         ]
         self.lines = [*found, *self.declarations, *self._loop_lines(room), *sizes, *self.directives]
         if opening and any(syntax.prefix in line for line in self.lines):
@@ -90,6 +90,9 @@ class Wording(Naming):
     @property
     def needs_finder(self) -> bool:
         return bool(self._lookups)
+
+    def fresh(self, wanted: str) -> str:
+        return self._names.fresh(wanted)
 
     def loop(self, loop: LoopArg, func: str, stage: int) -> str:
         owner = func
@@ -116,7 +119,7 @@ class Wording(Naming):
 
     def _own_loop(self, loop: LoopArg, key: str) -> str:
         """Halide numbers unnamed variables anew as the program changes, so the Func is asked."""
-        is_alone = (key, loop.name) in self._place.namesakes or self._language.has_namesakes
+        is_alone = (key, loop.name) in self._place.namesakes or self._language.has_namesakes(loop)
         slot = key if is_alone else "", loop.name
         if slot not in self._own_loops:
             update, index = own_variable(loop, self._pipeline.signatures[key]) or (None, 0)
@@ -171,7 +174,9 @@ class Wording(Naming):
             function.label if function.label != function.name or not is_unnamed(function) else name
         )
         if hint in self._taken or hint in _REDUCTIONS:
-            hint = f"{consumer.label}_{hint}"
+            readers = (each for each in self._pipeline.keys if function in each.callees(True))
+            reader = next(readers, consumer)
+            hint = f"{(consumer if is_unnamed(reader) else reader).label}_{hint}"
         variables[alike.index(function)] = self.known[FuncArg(key)] = self._names.fresh(hint)
 
     def _name_of(self, function: Function) -> str:
@@ -182,12 +187,19 @@ class Wording(Naming):
         """With all the others that the same expression makes."""
         language, span = self._language, self._language.origin(function)
         unnamed = [each for each in self._pipeline.keys if not self._name_of(each)]
-        alike = [each for each in unnamed if each.label == function.label or is_unnamed(each)]
+        alike = [
+            each
+            for each in unnamed
+            if each.label == function.label
+            or is_unnamed(each)
+            or "[" in each.label + function.label
+        ]
         alike = [each for each in alike if language.origin(each) == span]
         others = {
             self._name_of(each) or each.label for each in self._pipeline.keys if each not in alike
         }
         name = "stage" if re.fullmatch(r"f\d*", function.label) else function.label
+        name = name.partition("[")[0]  # an array's elements share it
         while name in others:
             name += "_stage"
         if not language.naming(span, name):

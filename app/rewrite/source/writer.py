@@ -70,6 +70,7 @@ class SourceWriter:
         for place in places:
             try:
                 taken = self._words_after(place.source, change, tidies)
+                taken -= self._language.out_of_scope(place)
                 wording = Wording(self._language, place, change, taken, widths or {})
                 return self._written(change, place, wording, tidies)
             except LanescopeError as error:

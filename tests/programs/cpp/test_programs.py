@@ -124,7 +124,7 @@ def test_arguments_files_and_exit_status_are_the_programs_own(tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     Image.fromarray(np.full((6, 9), 55, np.uint8)).save("a b.png")
     words = ["--target", "cpu", "--runs", "1", "--json", "r.json", "--", "picture", "a b.png"]
-    assert main(["run", str(USES), *words, "-Dé.png"]) == 1
+    assert main(["run", str(USES), *words, "-Dé.png"]) == 7
     out, err = capfd.readouterr()
     assert out.startswith("saved -Dé.png\n") and "exited with status 7" in err
     assert (np.asarray(Image.open("-Dé.png")) == 200).all()

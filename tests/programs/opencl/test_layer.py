@@ -156,7 +156,7 @@ def test_what_cannot_be_profiled_says_why(habits, tmp_path, capfd, monkeypatch):
     (tmp_path / "wrong.c").write_text("int main(void) {\n    return missing;\n}\n")
     assert main(["run", str(tmp_path / "wrong.c")]) == 1
     assert "wrong.c:2" in capfd.readouterr().err
-    assert main(["run", str(habits)]) == 1
+    assert main(["run", str(habits)]) == 3
     assert "exited with status 3" in capfd.readouterr().err
     shutil.copyfile(habits, tmp_path / "plain")
     assert main(["run", str(tmp_path / "plain")]) == 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -15,6 +16,8 @@ from ....libhalide.statement import LoweredStatement, Node, func_of
 from ....schedule.files import schedule_names
 from ...calls import Call
 from ...findings.nests import Nest
+
+_MADE_UP = re.compile(r"(?<![\w$])[fvrpb]\d+[\w$]*")  # Halide's name for what was given none
 
 
 class Sites:
@@ -32,6 +35,8 @@ class Sites:
         self._spans = dict(call.recipe.spans) if isinstance(call.recipe, Serialized) else {}
         buffers = (each.name for each in compiled.inputs if each.dimensions is not None)
         self._inputs = dict(zip(buffers, call.signature.inputs, strict=True))
+        scalars = (each.name for each in compiled.inputs if each.dimensions is None)
+        self._params = dict(zip(scalars, call.signature.params, strict=False))
         self._reads: dict[tuple[str, int, str], set[Span | None]] = defaultdict(set)
         for nest in nests:
             for storage, _, site, is_store in nest.accesses:
@@ -92,7 +97,10 @@ class Sites:
         return site._replace(approximate=True)
 
     def listing(self, statement: LoweredStatement) -> Text:
-        text = Text(list(statement.lines), [None] * len(statement.lines))
+        """What the program left unnamed is shown under the name that it has in every other view."""
+        names = self._compiled.loops | self._params | self._inputs | self._names
+        lines = [_MADE_UP.sub(lambda m: names.get(m[0], m[0]), line) for line in statement.lines]
+        text = Text(lines, [None] * len(lines))
         for node in statement.nodes:
             text.sites[node.line - 1] = (self.directive if node.loop_name else self.definition)(
                 node
