@@ -14,6 +14,7 @@ from ..target_table import Compiler
 
 Basis = Literal["measured", "sampled", "simulated", "estimated", "imported"]
 Limit = Literal["memory", "unit", "dependences", "front end"]
+OccupancyLimit = Literal["registers", "local memory", "work-group size"]
 Cell = str | int | float | None
 NONE = -1  # in an index column: no site, no line
 INSTANT = "instant"  # the category of a moment that another tool marked: it has no length
@@ -152,6 +153,19 @@ class KernelStats:
     local_bytes: int | None = None
     private_bytes: int | None = None
     bytes_per_second: float | None = None
+    groups: int | None = None  # work-groups in its longest launch
+    # The rest is known on NVIDIA devices only. These come from the driver:
+    registers: int | None = None  # for each work-item
+    spill_bytes: int | None = None  # that a work-item's code stores for want of registers
+    resident_groups: int | None = None  # that fit one multiprocessor at once
+    occupancy: float | None = None  # their warps, as a share of the most that it holds
+    occupancy_limit: OccupancyLimit | None = None  # None where nothing holds it under 1
+    # And these from the device's counters, while the kernel ran:
+    units: dict[str, float] = field(default_factory=dict)  # percent of peak
+    stalls: dict[str, float] = field(default_factory=dict)  # shares of warps' time, largest first
+    bank_conflicts: float | None = None  # the share of local memory's cycles that they cause
+    limit: str | None = None  # the key of `units` that limits it, if one does
+    verdict: str = ""
 
 
 @dataclass
