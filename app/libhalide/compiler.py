@@ -71,19 +71,19 @@ class CompiledRecipe:
         return symbol.encode() + b"\0" in self.object_code
 
 
-def compile_recipe(recipe: Recipe, listings: bool = False) -> CompiledRecipe:
-    """For this machine. Asking for the listings does not change the object."""
+def compile_recipe(recipe: Recipe, listings: bool = False, to_run: bool = True) -> CompiledRecipe:
+    """Code `to_run` must be for this machine. Asking for listings does not change the object."""
     for has_listings in dict.fromkeys([listings, True]):
-        if stored := disk_cache.fetch(_key(repr(recipe), str(has_listings))):
+        if stored := disk_cache.fetch(_key(repr(recipe), f"{has_listings} {to_run}")):
             found = msgspec.msgpack.decode(zlib.decompress(stored), type=CompiledRecipe)
             return replace(found, from_disk=True)
-    with HalideJob(_compile, recipe, listings) as job:
+    with HalideJob(_compile, recipe, listings, to_run) as job:
         compiled = job.result()
         if compiled.listings:
             printed = compiled.listings._replace(llvm_output=job.printed())
             compiled = replace(compiled, listings=printed)
     packed = zlib.compress(msgspec.msgpack.encode(compiled), 1)
-    disk_cache.store(_key(repr(recipe), str(listings)), packed)
+    disk_cache.store(_key(repr(recipe), f"{listings} {to_run}"), packed)
     return compiled
 
 
@@ -117,13 +117,14 @@ def _toolchain() -> str:
     return " ".join([host_isa().cpu, host_isa().flags, *(p.read_text("utf-8") for p in sources)])
 
 
-def _compile(hl: ModuleType, recipe: Recipe, listings: bool) -> CompiledRecipe:
+def _compile(hl: ModuleType, recipe: Recipe, listings: bool, to_run: bool) -> CompiledRecipe:
     os.environ["HL_DEBUG_CODEGEN"] = _PRINT_IR if listings else "0"
     if listings:
         options = [*os.environ.get("HL_LLVM_ARGS", "").split(), _PRINT_MACHINE_IR]
         os.environ["HL_LLVM_ARGS"] = " ".join(options)
     target = shipped_target(hl, recipe.target).without_feature(hl.TargetFeature.NoRuntime)
-    _require_runnable(target.to_string(), hl.get_host_target().to_string())
+    if to_run:
+        _require_runnable(target.to_string(), hl.get_host_target().to_string())
     built = recipe.build(hl)
     kinds = ["object", *(["stmt", "conceptual_stmt"] if listings else [])]
     with tempfile.TemporaryDirectory() as folder:

@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..codegen.llvm import LlvmModule, emit_llvm
 from ..ir.pipeline import LoopKind, PipelineDef, Scalar, Shape
@@ -35,6 +36,22 @@ class Compiled:
     is_parallel: bool
     compile_seconds: float
     from_disk: bool  # LLVM's part came from the disk cache
+
+
+class CrossCompiled(NamedTuple):
+    """An object for any CPU. It is not loaded."""
+
+    program: LoweredProgram
+    module: LlvmModule
+    isa: Isa
+    object_code: bytes
+
+
+def cross_compile(program: LoweredProgram, isa: Isa) -> CrossCompiled:
+    """For what `lower` gives."""
+    program = run_passes(program, machine_passes(isa.features))
+    module = emit_llvm(program, isa.triple, isa.features)
+    return CrossCompiled(program, module, isa, jit.compile_object(module.text, isa)[0])
 
 
 def cpu_versions(pipeline: PipelineDef, features: frozenset[str], most: int) -> Versions[Compiled]:

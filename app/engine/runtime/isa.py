@@ -44,6 +44,7 @@ _X86_LEVELS = (
         "avx512vbmi avx512ifma",
     ),
 )
+_ARM_FEATURES = {"arm_dot_prod": "dotprod", "arm_fp16": "fullfp16", "armv81a": "rdm"}
 _ARCHITECTURES = {
     "x86": ("x86_64",),
     "arm": ("aarch64", "arm64"),
@@ -66,6 +67,18 @@ def host_isa() -> Isa:
 
 def isa_for(tokens: frozenset[str]) -> Isa:
     return restrict(host_isa(), tokens)
+
+
+def isa_named(tokens: frozenset[str]) -> Isa:
+    """For 64-bit Linux on the CPU that the tokens describe, which need not be this one."""
+    if "arm" in tokens:
+        more = (feature for token, feature in _ARM_FEATURES.items() if token in tokens)
+        return Isa("aarch64-unknown-linux-gnu", "generic", frozenset({"neon", *more}))
+    last = max(i for i, level in enumerate(_X86_LEVELS) if level.tokens & {"x86", *tokens})
+    features = frozenset().union(*(level.features for level in _X86_LEVELS[: last + 1]))
+    if "avx" in features:
+        features |= tokens & {"fma", "f16c"}
+    return Isa("x86_64-unknown-linux-gnu", _X86_LEVELS[last].cpu, features)
 
 
 def restrict(host: Isa, tokens: frozenset[str]) -> Isa:
