@@ -54,7 +54,9 @@ def profile(
 
             stack.enter_context(watching_once_imported())
         stack.enter_context(listening(session))
+        session.phases.begin("the profiled block")
         yield result
+        session.phases.end()
     session.finish(result)
     if isinstance(outer := _interception.active, Session):
         outer.adopt(result.recordings)

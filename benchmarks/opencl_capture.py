@@ -50,7 +50,7 @@ def captured(script: Path) -> tuple[float, float]:
     recordings: list[object] = []
     gc.collect()
     started = time.perf_counter()
-    with capturing(recordings.extend):
+    with capturing(lambda recording, _: recordings.append(recording)):
         kept = runpy.run_path(str(script), run_name="__main__")
         ran = time.perf_counter()
     if not recordings:

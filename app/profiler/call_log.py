@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ..base.errors import LanescopeError
+from ..base.phases import Phase
 from ..engine.lower.shifting import survey_call
 from .calls import Call
 from .formats.units import plural
@@ -27,6 +28,7 @@ class Entry:
     def __init__(self, first: Call, family: Family) -> None:
         self.family, self.name, self.facts = family, first.name, first.facts()
         self.count = 0
+        self.variant = identity_of(first).exact
         self.call: Call | None = None  # a kept one
         self.recorder: Recorder | None = None  # if it has been taking the program's own calls
         self.is_from_child = False
@@ -44,6 +46,10 @@ class Entry:
         varying = self.family.varying
         elements = sum(self.sizes[index] for index in varying) if varying else sum(self.sizes)
         return self.count * elements, sum(abs(value) for value in self._values)
+
+    def phase(self) -> Phase:
+        """Of one of its calls, on the program's timeline."""
+        return Phase("call", self.name, subject=self.family if self.family.is_many else self)
 
     def matches(self, call: Call) -> bool:
         values, own = list(call.values), self._values

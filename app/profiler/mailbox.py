@@ -54,7 +54,9 @@ class ChildSession:
     ) -> None:
         self.observe(Call(launcher, arrays, values))
 
-    def observe(self, call: Call, run: Callable[[], object] | None = None) -> None:
+    def observe(
+        self, call: Call, run: Callable[[], object] | None = None, built: object = None
+    ) -> None:
         if self._pipeline in (None, call.name):
             self._send(call)
         (run or call.run_plainly)()

@@ -8,9 +8,11 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from ..base import phases
 from ..base.environment import with_variables
 from ..base.errors import LanescopeError
 from ..base.generator_settings import SettingsByGenerator
+from ..base.phases import Phase
 from ..base.scopes import Edit
 from ..engine import interception
 from ..engine.ir.pipeline import Scalar
@@ -18,12 +20,15 @@ from ..engine.launcher import Launcher
 from ..engine.runtime.arrays import HostArray
 from ..engine.runtime.messages import muted
 from ..engine.runtime.opencl import GPU_FEATURES
+from ..engine.runtime.opencl.seen import SeenRun
 from . import mailbox, memory
 from .call_log import MAX_RECORDINGS, CallLog, Entry
 from .calls import Call
 from .formats.units import plural
 from .options import RUNNING, Options
 from .profile import Profile
+from .program.log import PhaseLog
+from .program.report import add_program
 from .recorders import Recorder
 from .recording import Recording
 from .replay import Replay
@@ -45,6 +50,7 @@ class Session:
         self.edits: list[Edit] = []  # for a kind of program that can note them
         self.generators: SettingsByGenerator = {}  # those that the program offers to run
         self.mailbox = mailbox.new_mailbox()
+        self.phases = PhaseLog()  # a kind of program says when it begins and ends
         self._check_options()
         self._log = CallLog(MAX_RECORDINGS)
         self._gpu_target: Target | None = None
@@ -53,6 +59,7 @@ class Session:
         self._process = os.getpid()
         self._in_child: mailbox.ChildSession | None = None
         self._adopted: list[Recording] = []
+        self._device_use: tuple[Recording, SeenRun] | None = None
 
     @property
     def calls(self) -> list[Call]:
@@ -67,36 +74,50 @@ class Session:
     def listening(self) -> Iterator[None]:
         """Takes the calls of pipelines that are made meanwhile."""
         try:
-            with interception.intercepting(self), with_variables(self.target.variables()):
+            with (
+                interception.intercepting(self),
+                with_variables(self.target.variables()),
+                phases.reporting_to(self.phases if self.timed else None),
+            ):
                 yield
         finally:
+            self.phases.end()
             if os.getpid() == self._process:
                 self._receive_from_children()
 
     def take(
         self, launcher: Launcher, arrays: Sequence[HostArray], values: Sequence[Scalar]
     ) -> None:
-        self.observe(Call(launcher, arrays, values))
+        with phases.during(phases.PROFILING):
+            self.observe(Call(launcher, arrays, values), built=launcher.pipeline)
 
-    def observe(self, call: Call, run: Callable[[], object] | None = None) -> None:
-        """A call that is about to run: by `run`, or else as the target runs it."""
+    def observe(
+        self, call: Call, run: Callable[[], object] | None = None, built: object = None
+    ) -> None:
+        """A call that is about to run: by `run`, or else as the target runs it.
+
+        `built` is what its compiles were marked with.
+        """
         if os.getpid() != self._process:
             self._forked().observe(call, run)
             return
         if not self._is_chosen(call):
-            (run or call.run_plainly)()
+            with phases.during(Phase("call", call.name)):
+                (run or call.run_plainly)()
             return
         with self._lock:
             entry = self._log.count(call)
-            if self._log.wants(entry):
+            if is_first := self._log.wants(entry):
                 self._run_first(entry, call, run)
-                return
-        try:
-            self._run(entry, call, run)
-        except LanescopeError:
-            with self._lock:
-                self._log.forget(entry)
-            raise
+        if not is_first:
+            try:
+                self._run(entry, call, run)
+            except LanescopeError:
+                with self._lock:
+                    self._log.forget(entry)
+                raise
+        if built is not None:
+            self.phases.note_call(built, entry.family, entry.variant)
 
     def add(self, call: Call, count: int = 1) -> Entry | None:
         """Calls that have run elsewhere. The arrays hold what they did before the first."""
@@ -118,21 +139,28 @@ class Session:
         """Includes recordings that were made elsewhere, as by a profile inside this one."""
         self._adopted += recordings
 
+    def adopt_device_use(self, recording: Recording, seen: SeenRun) -> None:
+        """Includes the recording of the program's own OpenCL calls."""
+        self._adopted.append(recording)
+        self._device_use = recording, seen
+
     def finish(self, profile: Profile, live: bool = False) -> None:
         """Makes the further runs and fills `profile`. A live one can give more later.
 
         A call that the target refuses costs no other its recording: its error comes at the end.
         """
         self._receive_from_children()
-        room, errors = memory.BUDGET, []
-        with interception.intercepting(None), muted():
+        room, errors, recorded = memory.BUDGET, [], {}
+        with interception.intercepting(None), phases.reporting_to(None), muted():
             for entry in self._log.to_record():
                 try:
                     room -= self._add_to(profile, entry, live, has_room=room > 0)
+                    recorded[entry] = profile.recordings[-1]
                 except LanescopeError as error:
                     errors.append(error)
         for recording in self._adopted:
             profile.add(recording)
+        add_program(profile, self.phases, recorded, self._device_use)
         if left_out := self._log.left_out():
             self.notes.append(
                 f"A profile holds {MAX_RECORDINGS} recordings, so {left_out:,} later"
@@ -182,14 +210,18 @@ class Session:
         self.options.can_stop(True)
 
     def _run(self, entry: Entry, call: Call, run: Callable[[], object] | None) -> None:
-        if run is not None:
-            run()
-        elif recorder := entry.recorder:
-            recorder.take(call)
-        elif self.timed:
-            call.run_plainly()
-        else:
-            self._stand_ins.for_call(call).run_plainly()
+        phase = entry.phase()
+        if run is None and entry.recorder and self.target.traits.runs_on == "npu":
+            phase = phases.ASIDE  # the time is the simulator's
+        with phases.during(phase):
+            if run is not None:
+                run()
+            elif recorder := entry.recorder:
+                recorder.take(call)
+            elif self.timed:
+                call.run_plainly()
+            else:
+                self._stand_ins.for_call(call).run_plainly()
 
     def _record(self, entry: Entry) -> tuple[Recorder, Recording]:
         call, recorder, entry.recorder = entry.call, entry.recorder, None

@@ -26,6 +26,10 @@ void send_totals() {
         channel().tell(array("Ran", number, total.runs, total.nanoseconds));
     }
     calls().unsent.clear();
+    if (vector<Json> blocks = timeline().take(); !blocks.empty()) {
+        send_sites();
+        channel().tell(array("Spent", blocks));
+    }
     calls().sent_at = Clock::now();
 }
 
@@ -87,8 +91,10 @@ int announce(const JITCache &code, const void *const *values) {
                 scalars.push_back(array(argument.name, bits_of(argument, values[i])));
             }
         }
+        Site site = site_of_stack();
+        send_sites();
         send_totals();
-        channel().tell_and_share_memory(array("Called", calls().count++, pipeline->second, scalars, inputs, outputs));
+        channel().tell_and_share_memory(array("Called", calls().count++, pipeline->second, scalars, inputs, outputs, site));
         calls().sent_at = {};
     }
     return entry->second;
@@ -126,6 +132,7 @@ __attribute__((constructor)) void start() {
     channel();
     previous_terminate = std::set_terminate(report_uncaught);
     std::atexit([] {
+        timeline().add(ENDING, now(), now());
         if (channel().is_open()) send_totals();
     });
 }
@@ -134,6 +141,7 @@ __attribute__((constructor)) void start() {
 
 int JITCache::call_jit_code(const void *const *values) {
     ORIGINAL(int(JITCache *, const void *const *));
+    int64_t entered = now();
     int number = announce(*this, values);
     auto started = Clock::now();
     int status = original(this, values);
@@ -143,7 +151,12 @@ int JITCache::call_jit_code(const void *const *values) {
         Calls::Total &total = calls().unsent[number];
         total.runs++;
         total.nanoseconds += std::chrono::nanoseconds(ended - started).count();
+        auto time = [](Clock::time_point at) { return std::chrono::nanoseconds(at.time_since_epoch()).count(); };
+        timeline().add(PROFILING, entered, time(started));
+        timeline().add(CALLING, time(started), time(ended), number, NO_SITE, 1);
+        latest_step = 0;
         if (ended - calls().sent_at > REPORT_EVERY) send_totals();
+        timeline().add(PROFILING, time(ended), now());
     }
     return status;
 }

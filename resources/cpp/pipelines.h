@@ -153,6 +153,19 @@ struct InputSettings {
 
 thread_local const string *generator_name = nullptr;  // of the Callable that is being made
 
+thread_local int latest_pipeline = -1;
+
+// Lives while Halide makes the code of the pipeline that this thread has just lowered.
+struct MakingCode {
+    const bool is_the_programs = !is_lowering;
+    const int64_t started = now();
+    Meanwhile<bool> quiet{is_lowering, true};
+
+    ~MakingCode() {
+        if (is_the_programs) timeline().add(COMPILING, started, now(), latest_pipeline, site_of_stack(), 1);
+    }
+};
+
 struct Pipelines {
     int count = 0;
     std::map<string, int> latest;  // by the names of the outputs
@@ -212,7 +225,7 @@ void send_pipeline(const vector<Function> &outputs, const string &name, const Ta
     }
     vector<uint8_t> pipeline = serialized(copied_outputs, copied_requirements), constraints = settings.bytes();
 
-    int number = forever<Pipelines>().latest[names_of(outputs)] = forever<Pipelines>().count++;
+    int number = latest_pipeline = forever<Pipelines>().latest[names_of(outputs)] = forever<Pipelines>().count++;
     send_sites();
     channel().tell_and_share_memory(array(
         "Pipeline", number, name, target.to_string(), funcs, output_names, inputs, results,
@@ -228,8 +241,14 @@ Module Halide::Internal::lower(const vector<Function> &outputs, const string &na
                     LinkageType, const vector<Stmt> &, bool, const vector<IRMutator *> &));
     bool is_the_programs = !is_lowering;
     Meanwhile<bool> quiet(is_lowering, true);
+    int64_t started = now();
     Module module = original(outputs, name, target, arguments, linkage, requirements, trace, passes);
-    if (is_the_programs) send_pipeline(outputs, generator_name ? *generator_name : name, target, arguments, requirements);
+    if (is_the_programs) {
+        int64_t lowered = now();
+        send_pipeline(outputs, generator_name ? *generator_name : name, target, arguments, requirements);
+        timeline().add(COMPILING, started, lowered, latest_pipeline, site_of_stack());
+        timeline().add(PROFILING, lowered, now());
+    }
     if (is_the_programs && !passes.empty()) {
         std::fprintf(stderr, "%s: it is profiled without its custom lowering passes.\n", name.c_str());
     }
@@ -245,7 +264,7 @@ Callable AbstractGenerator::compile_to_callable(const JITHandlers *handlers, con
 
 void Module::compile(const std::map<OutputFileType, string> &files) const {
     ORIGINAL(void(const Module *, const std::map<OutputFileType, string> &));
-    Meanwhile<bool> quiet(is_lowering, true);
+    MakingCode making;
     original(this, files);
 }
 
@@ -253,7 +272,7 @@ JITCache Pipeline::compile_jit_cache(const Module &module, vector<Argument> argu
                                      const std::map<string, JITExtern> &externs, const Target &target) {
     ORIGINAL(JITCache(const Module &, vector<Argument>, const vector<Function> &,
                       const std::map<string, JITExtern> &, const Target &));
-    Meanwhile<bool> quiet(is_lowering, true);
+    MakingCode making;
     JITCache made = original(module, std::move(arguments), outputs, externs, target);
     Lock lock;
     auto &pipelines = forever<Pipelines>();

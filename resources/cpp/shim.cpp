@@ -19,6 +19,7 @@
 #include <unistd.h>
 #include <unordered_map>
 #include <unwind.h>
+#include <utility>
 
 using namespace Halide;
 using namespace Halide::Internal;
@@ -27,6 +28,7 @@ using std::vector;
 
 // Each part uses those above it.
 #include "channel.h"
+#include "timeline.h"
 #include "sites.h"
 #include "expressions.h"
 #include "directives.h"

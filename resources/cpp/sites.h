@@ -99,7 +99,8 @@ Site site_of(const Expr &expr) {
 
 Expr noted(Expr made) {
     if (!is_lowering) {
-        Site site = here();
+        DefiningStep step;
+        Site site = step.site = here();
         Lock lock;
         sites().of_nodes[made.get()] = site;
     }
@@ -115,7 +116,8 @@ void note_holder(const Stage &, Site) {}
 
 void note(const FuncRef &made, const Func &holder) {
     if (!is_lowering) {
-        Site site = here();
+        DefiningStep step;
+        Site site = step.site = here();
         if (blamed == NO_SITE) note_holder(holder, site);
         const void *func = made.func.get_contents().get();
         Lock lock;

@@ -128,6 +128,17 @@ static cl_program LinkProgram(cl_context context, cl_uint count, const cl_device
     return program;
 }
 
+static cl_kernel CreateKernel(cl_program program, const char *name, cl_int *status) {
+    uint64_t called = now();
+    cl_kernel kernel = driver.clCreateKernel(program, name, status);
+    if (kernel) {
+        struct record record = call_since(CREATE, called);
+        record.program = (uintptr_t)program;
+        append(&record, name, strlen(name));
+    }
+    return kernel;
+}
+
 /* A forked child gets a log of its own, and leaves its parent's events alone. */
 static void start_afresh(void) {
     pthread_mutex_init(&lock, NULL);
@@ -154,7 +165,7 @@ cl_int clInitLayer(cl_uint entries, const cl_icd_dispatch *below, cl_uint *entri
 #define WRAP_ENQUEUE(name, ...) WRAP(Enqueue##name)
     WRAP(CreateCommandQueue) WRAP(CreateCommandQueueWithProperties) WRAP(ReleaseCommandQueue)
     WRAP(GetCommandQueueInfo) WRAP(GetEventProfilingInfo) WRAP(GetEventInfo)
-    WRAP(BuildProgram) WRAP(CompileProgram) WRAP(LinkProgram)
+    WRAP(BuildProgram) WRAP(CompileProgram) WRAP(LinkProgram) WRAP(CreateKernel)
     WRAP(EnqueueNDRangeKernel) WRAP(EnqueueTask) WRAP(Finish) WRAP(WaitForEvents)
     WRAP(SVMAlloc) WRAP(SVMFree) WRAP(EnqueueSVMFree)
     TRANSFERS(WRAP_ENQUEUE) MAPS(WRAP_ENQUEUE)

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 enum { MOST_BYTES = 128 << 20, GROWTH = 256 << 10 };
-enum kind { STACK, QUEUE, BUILD, WAIT, TRANSFER, LAUNCH };
+enum kind { STACK, QUEUE, BUILD, WAIT, TRANSFER, LAUNCH, CREATE };
 
 struct header {
     uint64_t used, dropped;

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from ...base import phases
 from .arrays import HostArray
 
 
@@ -50,7 +51,8 @@ class DeviceCopy(ABC):
         if self.device_is_newer:
             owner = self._owner()  # held, so that the memory cannot go during the copy
             if owner is not None:
-                self.download()
+                with phases.during(phases.FETCHING):
+                    self.download()
             self.discard()
 
     def overlapping(self) -> list[DeviceCopy]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
+from ...base import phases
+from ...base.phases import Cause
 from ..ir.pipeline import Parameter, PipelineDef, Scalar, Shape
 from ..ir.program import LoweredProgram
 from ..ir.shifts import is_right_for
@@ -57,11 +59,34 @@ class Versions(Generic[T]):
                     check_call(self._pipeline, shapes, values)
                 break
         else:
-            code = self._compile(shapes, values, self._changes(alike, shapes, values))
+            causes = self._causes(alike, shapes, values) if phases.listener else []
+            with phases.compiling(self._pipeline, self._pipeline.name, causes):
+                code = self._compile(shapes, values, self._changes(alike, shapes, values))
             version = _Version(code, layout, list(shapes), list(values))
         others = [other for other in self._kept if other is not version]
         self._kept = [version, *others[: self._most - 1]]
         return version.code
+
+    def _causes(
+        self, alike: list[_Version[T]], shapes: Sequence[Shape], values: Sequence[Scalar]
+    ) -> list[Cause]:
+        """What keeps the latest code from serving this call."""
+        if not self._kept:
+            return []
+        old = (alike or self._kept)[0]
+        buffers = list(zip(self._pipeline.images, old.shapes, shapes, strict=True))
+        if not alike:
+            changed = (i for i, a, b in buffers if [d[1:] for d in a] != [d[1:] for d in b])
+            return [Cause("size", image.name) for image in changed]
+        found = [Cause("position", image.name) for image, a, b in buffers if a != b]
+        if found and is_right_for(old.code.scheduled, shapes, old.values):
+            found = []
+        for index, param in enumerate(self._pipeline.params):
+            only_this = [*old.values[:index], values[index], *old.values[index + 1 :]]
+            if not is_right_for(old.code.scheduled, old.shapes, only_this):
+                found.append(Cause("param", param.name))
+        params = zip(self._pipeline.params, old.values, values, strict=True)
+        return found or [Cause("param", param.name) for param, a, b in params if a != b]
 
     def _changes(
         self, earlier: list[_Version[T]], shapes: Sequence[Shape], values: Sequence[Scalar]

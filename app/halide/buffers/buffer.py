@@ -11,6 +11,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from ...base import phases
 from ...engine.ir.expr import bfloat_bits, round_to
 from ...engine.ir.pipeline import Dim, Scalar
 from ...engine.ir.types import BF16
@@ -275,7 +276,8 @@ class Buffer(BufferViews):
     def copy(self) -> Buffer:
         """New memory with the same elements, coordinates and order of dimensions."""
         made = Buffer.make_with_shape_of(self)
-        made._data(writing=True)[...] = self._data()
+        with phases.during(phases.COPYING):
+            made._data(writing=True)[...] = self._data()
         return made
 
     def copy_from(self, src: Buffer) -> None:
@@ -291,7 +293,8 @@ class Buffer(BufferViews):
             low = max(a.min, b.min)
             common.append((low, min(a.min + a.extent, b.min + b.extent) - low))
         if all(extent > 0 for _, extent in common):
-            self._data(writing=True)[self._window(common)] = src._data()[src._window(common)]
+            with phases.during(phases.COPYING):
+                self._data(writing=True)[self._window(common)] = src._data()[src._window(common)]
 
     def allocate(self) -> None:
         self._array = host_memory.allocate(self._held.type, self._held.shape)

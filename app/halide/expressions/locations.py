@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from types import CodeType
+from types import CodeType, FrameType
 
 import numpy
 
@@ -128,11 +128,11 @@ def treat_as_library(*folders: str) -> None:
     _library_folders.update(folder + os.sep for folder in folders)
 
 
-def here() -> Site:
-    """The expression of the script that is being evaluated."""
+def here(frame: FrameType | None = None) -> Site:
+    """The expression of the script that is being evaluated, from `frame` or else the caller's."""
     if span := _attributed.get():
         return Site(span)
-    frame = sys._getframe(1)
+    frame = frame or sys._getframe(1)
     while True:
         code = _codes.get(id(frame.f_code))
         if code is None:

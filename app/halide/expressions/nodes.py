@@ -6,6 +6,7 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
 
+from ...base import phases
 from ...engine.ir.expr import Expr as Node
 from ...engine.ir.expr import Op, Payload, const, node, postorder, rewrite, round_to
 from ...engine.ir.types import BF16, BOOL, F32, HANDLE, I32, U64, Type, type_of
@@ -18,6 +19,7 @@ _CAST_NAMES = {"int": "i", "uint": "u", "float": "f"}
 
 
 def make(op: Op, type: Type, *args: Node, payload: Payload = None) -> Node:
+    phases.defining()
     return node(op, type, args, payload, here())
 
 

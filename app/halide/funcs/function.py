@@ -8,6 +8,7 @@ from enum import Enum
 from numbers import Number
 from typing import TYPE_CHECKING, NamedTuple, cast
 
+from ...base import phases
 from ...base.source import Span
 from ...engine.ir.expr import Callee, Op, node, postorder, rewrite
 from ...engine.ir.expr import Expr as Node
@@ -50,8 +51,10 @@ watchers: list[Callable[[Function, bool], None]] = []
 
 
 def announce(function: Function, is_compiled: bool = False) -> None:
-    for watcher in watchers:
-        watcher(function, is_compiled)
+    phases.defining()
+    with phases.during(phases.ASIDE):
+        for watcher in watchers:
+            watcher(function, is_compiled)
 
 
 def called(call: Node) -> Function:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ...base import phases
 from ...engine import interception
 from ...engine.ir.expr import Expr as Node
 from ...engine.ir.pipeline import Scalar
@@ -56,10 +57,13 @@ class CompiledPipeline:
         self, outputs: Sequence[Function], requirements: Sequence[Node], target: Target, name: str
     ) -> None:
         _check_features(target)
-        self.snapshot = snapshot = Snapshot(outputs, requirements, target, name)
-        origin = PipelineOrigin(snapshot, requirements)
+        phases.defining()
+        with phases.during(phases.DEFINING):
+            self.snapshot = snapshot = Snapshot(outputs, requirements, target, name)
+            origin = PipelineOrigin(snapshot, requirements)
         if interception.active is not None:  # a script may edit Funcs before it calls a Callable
-            origin.freeze()
+            with phases.during(phases.PROFILING):
+                origin.freeze()
         self.launcher = Launcher(snapshot.definition, target._tokens(), origin)
         self.scalars = list(snapshot.scalars)
         self.slots = snapshot.inputs + snapshot.results
@@ -170,5 +174,7 @@ class CompiledPipeline:
         if key not in self._plans:
             if len(self._plans) >= shapes.MOST_PLANS:
                 self._plans.clear()
-            self._plans[key] = shapes.plan_outputs(self.snapshot, sizes, values)
+            definition = self.snapshot.definition
+            with phases.compiling(definition, definition.name, makes_code=False):
+                self._plans[key] = shapes.plan_outputs(self.snapshot, sizes, values)
         return self._plans[key]

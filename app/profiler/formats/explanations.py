@@ -51,10 +51,20 @@ def describe_floor(roofline: Roofline) -> str:
 
 def describe_cause(cause: str, compiler: str | None) -> str:
     """`compiler` made the code that the finding is about."""
+    if cause == "program":
+        return "The cause is in the program, not in a schedule."
+    if compiler is None:  # there is no schedule, and no Halide
+        return ""
     if compiler == "halide":
         where = "the schedule" if cause == "schedule" else "the code that Halide's compiler makes"
         return f"The cause is in {where}."
     return _CAUSES[cause]
+
+
+def describe_program(profiling: float, threads: int) -> str:
+    """How to read the parts of a program's time."""
+    overlap = " Threads that work at once share each moment." * (threads > 1)
+    return f"Lanescope's profiling took {format_seconds(profiling)} more.{overlap}"
 
 
 def describe_halide(recording: Recording) -> str:

@@ -50,7 +50,21 @@ class _Place:
 
 
 def json_report(recordings: Sequence[Recording]) -> Row:
-    return {"format": VERSION, "recordings": [summarise(recording) for recording in recordings]}
+    return {
+        "format": VERSION,
+        "recordings": [summarise(recording) for recording in recordings],
+        "program": summarise_program(recordings),
+    }
+
+
+def summarise_program(recordings: Sequence[Recording]) -> Row | None:
+    """A part's `recording` is a place among these."""
+    if not recordings or (program := recordings[0].program) is None:
+        return None
+    drawn, places = program.timeline(), {each.number: n for n, each in enumerate(recordings)}
+    parts = [_located(p, drawn) | {"recording": places.get(p.recording)} for p in program.parts]
+    figures = {key: getattr(program, key) for key in ("name", "seconds", "profiling", "notes")}
+    return strict_json(figures | {"parts": parts, "threads": [each.name for each in drawn.lanes]})
 
 
 def json_report_text(recordings: Sequence[Recording]) -> str:

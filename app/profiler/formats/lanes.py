@@ -8,7 +8,7 @@ import math
 import zipfile
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -61,7 +61,9 @@ def write(recordings: Sequence[Recording], file: BinaryIO, *, compact: bool) -> 
         member = f"arrays/{len(arrays) - 1}"
         return _Array(member, array.dtype.name, list(array.shape), stored.dtype.name, delta)
 
-    manifest = to_json(_Manifest(VERSION, list(recordings)), store)
+    shared = recordings[0].program if recordings else None  # it is stored once
+    later = [replace(r, program=None) if r.program is shared else r for r in recordings[1:]]
+    manifest = to_json(_Manifest(VERSION, [*recordings[:1], *later]), store)
     budget = _DEFLATE_BUDGET if compact else -1
     with zipfile.ZipFile(file, "w") as archive:
         _add(archive, _MANIFEST, manifest.encode(), deflate=compact)
@@ -85,6 +87,8 @@ def read(file: BinaryIO, progress: Callable[[float], None]) -> list[Recording]:
         if "compiler" not in keys:
             recording.compiler = unstated_compiler(recording)
         validate(recording)
+        if recording.program is None and recording.number is not None:
+            recording.program = manifest.recordings[0].program
     return manifest.recordings
 
 

@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 from typing import TextIO
 
 from ..recording import Cell, Recording
-from .explanations import describe_cause, describe_floor, describe_halide
-from .json_report import Row, summarise
+from .explanations import describe_cause, describe_floor, describe_halide, describe_program
+from .json_report import Row, summarise, summarise_program
 from .text_tables import Page
 from .units import format_bytes, format_count, format_seconds, format_share, plural
 
@@ -38,6 +38,27 @@ def print_report(recordings: Sequence[Recording], file: TextIO | None = None) ->
         _findings(page, summary["findings"], summary["compiler"])
         _halide_findings(page, summary)
         _facts_and_notes(page, recording)
+    if program := summarise_program(recordings):
+        _program(page, program)
+
+
+def _program(page: Page, program: Row) -> None:
+    rows = [
+        [
+            part["name"],
+            format_count(part["count"] or None),
+            format_seconds(part["seconds"]),
+            format_share(part["share"]),
+            _source(part),
+        ]
+        for part in program["parts"]
+    ]
+    title = f"The whole program: {format_seconds(program['seconds'])} (measured)"
+    headers = ["Spent on", "Count", "Time", "Share", "Source"]
+    _section(page, title, headers, rows, (0, 4), _MOST_DETAIL_ROWS)
+    page.line(describe_program(program["profiling"], len(program["threads"])), "dim")
+    for note in program["notes"]:
+        page.line(f"Note: {note}", "yellow")
 
 
 def _headline(page: Page, summary: Row) -> None:
@@ -152,7 +173,8 @@ def _findings(
         page.line(title, "bold cyan")
     for finding in findings:
         place = f"{_source(finding)}: " if finding["file"] else ""
-        cost = f", about {finding['cost']:.0%} of the run" if finding["cost"] else ""
+        whole = "the program" if finding["cause"] == "program" else "the run"
+        cost = f", about {finding['cost']:.0%} of {whole}" if finding["cost"] else ""
         page.line(f"{place}{finding['message']} [{finding['rule']}{cost}]")
         can_fix = finding["fixes"] and finding["cause"] != "halide"  # Halide's own finding follows
         offer = can_fix and f"To try a fix: lanescope fix SCRIPT --finding {_key(finding)}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..recording import NONE, Lane, Links, Recording
+from ..recording import NONE, Lane, Links, ProgramRun, Recording
 from . import limits
 from .codec import Malformed
 
@@ -36,6 +36,15 @@ def validate(recording: Recording) -> None:
         _require(even, f"a row of table {table.title!r} does not fit its headers")
         sited = len(table.sites) in (0, len(table.rows))
         _require(sited, f"the sites of table {table.title!r} do not fit its rows")
+    if recording.program is not None:
+        _check_program(recording.program)
+
+
+def _check_program(program: ProgramRun) -> None:
+    validate(program.timeline())
+    _require(len(program.leads) == len(program.kinds), "the program's calls do not fit its blocks")
+    sound = all(NONE <= part.site < len(program.sites) for part in program.parts)
+    _require(sound, "a part of the program points to a source site that does not exist")
 
 
 def _check_sites(recording: Recording) -> None:

@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from ...base.phases import Category
 from ...base.source import Site, Span
 from ...schedule.directive import Directive
 from ..target_table import Compiler
@@ -192,7 +193,8 @@ class Finding:
     advice: str = ""
     cost: float | None = None  # estimated share of the run
     # "halide": in Halide's compiler, although the recording is of ours.
-    cause: Literal["schedule", "compiler", "halide"] = "schedule"
+    # "program": in the program around the pipeline, and `cost` is a share of that one's time.
+    cause: Literal["schedule", "compiler", "halide", "program"] = "schedule"
     fixes: list[Fix] = field(default_factory=list)  # alternatives
 
 
@@ -283,6 +285,43 @@ class UnderHalide:
 
 
 @dataclass
+class ProgramPart:
+    """What some of a program's time went to."""
+
+    category: Category
+    name: str
+    seconds: float  # of all threads together
+    share: float  # of the program's time. Threads that work at once share each moment.
+    count: int = 0  # 0 where it is not counted
+    site: int = NONE
+    recording: int = NONE  # the `Recording.number` of these calls
+
+
+@dataclass
+class ProgramRun:
+    """The program's own run, from start to end. It has a lane for each of the program's threads."""
+
+    name: str
+    seconds: float  # without `profiling`
+    profiling: float  # seconds for which only Lanescope was at work
+    parts: list[ProgramPart]  # the costliest first; their shares add up to 1
+    length: int  # nanoseconds
+    lanes: list[Lane]
+    kinds: list[BlockKind]
+    leads: list[int]  # for each kind: the `Recording.number` of its calls, or NONE
+    sites: list[Site]
+    sources: dict[str, str]
+    notes: list[str] = field(default_factory=list)
+
+    def timeline(self) -> Recording:
+        """In the form that the views draw."""
+        drawn = Recording(self.name, "program", length=self.length, compiler=None)
+        drawn.lanes, drawn.kinds = self.lanes, self.kinds
+        drawn.sites, drawn.sources = self.sites, self.sources
+        return drawn
+
+
+@dataclass
 class Recording:
     """One pipeline at one set of shapes on one target, or one trace from another tool."""
 
@@ -316,3 +355,5 @@ class Recording:
     under_halide: UnderHalide | None = None
     loops: list[Loop] = field(default_factory=list)  # hottest first
     iterations: list[Iterations] = field(default_factory=list)
+    program: ProgramRun | None = None  # the recordings of one profile share it
+    number: int | None = None  # its place among the recordings that its program gave

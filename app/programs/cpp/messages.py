@@ -193,6 +193,7 @@ class Called(_Tagged):
     scalars: list[tuple[str, int]]  # their bits
     inputs: list[tuple[str, RemoteBuffer]]
     outputs: list[RemoteBuffer]
+    site: int
 
 
 class Ran(_Tagged):
@@ -201,6 +202,13 @@ class Ran(_Tagged):
     call: int
     runs: int
     nanoseconds: int
+
+
+class Spent(_Tagged):
+    """What the program's threads did since the last such message."""
+
+    # A thread, what it did, its start and end, a call's or a pipeline's number, a site, a count.
+    blocks: list[tuple[int, int, int, int, int, int, int]]
 
 
 class Failed(_Tagged):
@@ -244,7 +252,7 @@ class GeneratorBuilt(_Tagged, tag="Built"):
     ports: list[tuple[str, str]]  # each one's name, and that of its parameter
 
 
-Message = NewSites | PipelineDump | Called | Ran | Failed | GeneratorList | GeneratorBuilt
+Message = NewSites | PipelineDump | Called | Ran | Spent | Failed | GeneratorList | GeneratorBuilt
 _DECODER: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
 
 

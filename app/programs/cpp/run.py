@@ -30,6 +30,7 @@ from .build import Builder
 from .connection import Connection, ProgramEnded
 from .generators import Order, check_arguments, orders_for, settings_of
 from .locator import Locator
+from .phases import CppPhases
 from .pipelines import CppPipeline
 from .project import project_of
 from .texts import Texts
@@ -84,6 +85,7 @@ class _Observer:
         self._called: set[tuple[str, ...]] = set()  # the pipelines, by their outputs
         self._running: dict[int, Call] = {}
         self._entries: dict[int, Entry | None] = {}
+        self._phases = CppPhases(session.phases, self._locator, self._pipelines, self._entries)
         self._missed = 0
         self._generators: list[m.GeneratorDump] | None = None
         self._orders: list[Order] = []
@@ -101,8 +103,10 @@ class _Observer:
         variables |= session.target.variables()
         session.options.progress(RUNNING, None)
         sys.stdout.flush()
+        self._phases.begin(self._program.path.name)
         with Connection([self._executable, *arguments], None, variables) as connection:
-            with contextlib.suppress(ProgramEnded):
+            with contextlib.suppress(ProgramEnded), contextlib.ExitStack() as stack:
+                stack.callback(session.phases.end)
                 for message in connection.messages():
                     self._take(message, connection)
             status = connection.wait()
@@ -130,10 +134,13 @@ class _Observer:
                     self._pipelines.popitem(last=False)
                 connection.resume()
             case m.Called():
+                self._phases.note_called(message)
                 self._begin(message, connection)
                 connection.resume()
             case m.Ran(number, runs):
                 self._count(number, runs)
+            case m.Spent():
+                self._phases.add(message)
             case m.Failed(text, site):
                 cause = text.strip().removeprefix("Error:").strip()
                 self._failure = HalideError(cause, self._locator.expression(site))

@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import os
 import sys
+import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -17,15 +18,18 @@ import pyopencl as cl
 import pytools
 from pyopencl import _cl
 
+from ...base import phases
 from ...base.source import Site, Span
 from ...engine.runtime.opencl import clocks  # whose own import of PyOpenCL may be what loads this
-from ...engine.runtime.opencl.commands import Activity, Category, CommandLog
+from ...engine.runtime.opencl.commands import Activity, Category, Command, CommandLog
 from ...engine.runtime.opencl.seen import SeenKernel, SeenProgram, SeenRun, linked
 from ...profiler.recording import Recording
 from .recording import record
+from .stand_ins import stand_in, timed_queue_class
 from .transfers import TRANSFERS, UNMAP, Arguments, Transfer
 
 _LIBRARIES = tuple(os.path.dirname(str(m.__file__)) + os.sep for m in (cl, pytools))
+_LIBRARIES += (os.path.dirname(__file__) + os.sep,)
 _RUNTIME = os.path.dirname(str(sys.modules[CommandLog.__module__].__file__)) + os.sep
 _PATIENCE = 30.0  # seconds, for commands that the script left running
 _WHY_UNTIMED = "they failed, did not end, or went to a queue made before the profile"
@@ -36,7 +40,7 @@ _Place = tuple[int, int]
 
 
 @contextmanager
-def capturing(deliver: Callable[[Sequence[Recording]], object]) -> Iterator[None]:
+def capturing(deliver: Callable[[Recording, SeenRun], object]) -> Iterator[None]:
     """The script never waits for the capture. Its recording, if any, is delivered at the end."""
     hooks, process = Hooks(), os.getpid()
     hooks.install()
@@ -45,18 +49,20 @@ def capturing(deliver: Callable[[Sequence[Recording]], object]) -> Iterator[None
     finally:
         hooks.remove()
         if os.getpid() == process and (recording := hooks.recording()):
-            deliver([recording])
+            deliver(recording, hooks.run)
 
 
 class Hooks:
     def __init__(self) -> None:
         self.log = CommandLog()
+        self.run = SeenRun(self.log.commands)
         # Each handle is held, so that no other program takes its address.
         self._builds: list[tuple[cl.Program, SeenProgram]] = []
         self._programs: dict[int, SeenProgram] = {}  # the latest build at each address
         self._kernels: dict[tuple[SeenProgram, str], SeenKernel] = {}
         self._queues: dict[int, cl.CommandQueue] = {}
         self._activities: dict[tuple[str, _Place], Activity] = {}
+        self._created: dict[tuple[SeenProgram | None, str], Activity] = {}
         self._codes: list[CodeType] = []  # held, so that no other takes the `id` of one
         self._undo: list[tuple[object, str, object]] = []
 
@@ -72,7 +78,8 @@ class Hooks:
         self._set(cl.Program, "build", self._building(cl.Program.build, "build"))
         self._set(cl.Program, "compile", self._building(cl.Program.compile, "compile"))
         self._set(cl, "link_program", self._building(cl.link_program, "link"))
-        self._set(cl, "CommandQueue", _timed_queue_class())
+        self._set(cl, "Kernel", stand_in(_cl.Kernel, self._create))
+        self._set(cl, "CommandQueue", timed_queue_class())
 
     def remove(self) -> None:
         while self._undo:
@@ -90,7 +97,8 @@ class Hooks:
             if program in launched and handle.devices[0].platform.name.strip() == "NVIDIA CUDA":
                 program.ptx = handle.binaries[0].decode(errors="replace")
         programs = [program for _, program in self._builds]
-        run = SeenRun(self.log.commands, programs, list(self._kernels.values()))
+        run = self.run
+        run.programs, run.kernels = programs, list(self._kernels.values())
         run.devices = {queue: clocks.device_of(queue) for queue in self._queues.values()}
         return record(self._name(), run, _WHY_UNTIMED)
 
@@ -120,7 +128,8 @@ class Hooks:
             if all(size) and (frame := _caller()) is not None:  # an empty range runs nothing
                 seen = kernel.__dict__.get(mark)
                 if seen is None:
-                    seen = kernel.__dict__[mark] = self._kernel(kernel, queue)
+                    with phases.during(phases.PROFILING):
+                        seen = kernel.__dict__[mark] = self._kernel(kernel, queue)
                 elif seen.local_bytes > 1:  # arguments may size it; NVIDIA gives 1 for none
                     local = _memory(kernel, queue, _MEMORY.LOCAL_MEM_SIZE)
                     seen.local_bytes = max(seen.local_bytes, local)
@@ -182,6 +191,17 @@ class Hooks:
 
         return building
 
+    def _create(self, program: cl.Program, name: str) -> cl.Kernel:
+        called = time.perf_counter_ns()
+        kernel = _cl.Kernel(program, name)
+        returned = time.perf_counter_ns()
+        if (frame := _caller()) is not None:
+            if (key := (self._programs.get(program.int_ptr), name)) not in self._created:
+                self._created[key] = self._called("compute", name, frame)
+            made = Command(self._created[key], called, returned, threading.get_ident())
+            self.run.creations.append(made)
+        return kernel
+
     def _activity(self, category: Category, name: str) -> Activity | None:
         frame = _caller()
         if frame is None:
@@ -216,6 +236,8 @@ class Hooks:
 
     def _kernel(self, kernel: cl.Kernel, queue: cl.CommandQueue) -> SeenKernel:
         program, name = self._program(cast(cl.Program, kernel.program)), kernel.function_name
+        if (seen := self._kernels.get((program, name))) and seen.local_bytes <= 1:
+            return seen  # asking costs as much as creating the kernel did
         seen = self._kernels.setdefault((program, name), SeenKernel(name, program))
         seen.local_bytes = max(seen.local_bytes, _memory(kernel, queue, _MEMORY.LOCAL_MEM_SIZE))
         seen.private_bytes = _memory(kernel, queue, _MEMORY.PRIVATE_MEM_SIZE)
@@ -223,7 +245,7 @@ class Hooks:
 
 
 def _memory(kernel: cl.Kernel, queue: cl.CommandQueue, fact: Any) -> int:
-    twin = cl.Kernel.from_int_ptr(kernel.int_ptr)  # PyOpenCL keeps the first answer
+    twin = _cl.Kernel.from_int_ptr(kernel.int_ptr)  # PyOpenCL keeps the first answer
     return twin.get_work_group_info(fact, queue.device)
 
 
@@ -235,7 +257,7 @@ def _source_of(program: cl.Program) -> str:
 
 @functools.cache
 def _is_library(file: str) -> bool:
-    return file == __file__ or file.startswith(_LIBRARIES) or "pyopencl invoker" in file
+    return file.startswith(_LIBRARIES) or "pyopencl invoker" in file
 
 
 def _caller() -> FrameType | None:
@@ -262,43 +284,3 @@ def _site(code: CodeType, instruction: int) -> Site:
     line, end_line, column, end_column = next(islice(code.co_positions(), instruction // 2, None))
     line = line or code.co_firstlineno
     return Site(Span(code.co_filename, line, column or 0, end_line or line, end_column or 0))
-
-
-def _with_profiling(context: Any, device: Any = None, properties: Any = 0) -> tuple[Any, ...]:
-    timed = cl.command_queue_properties.PROFILING_ENABLE
-    if not isinstance(properties, list | tuple):
-        return context, device, (properties or 0) | timed
-    pairs = dict(zip(properties[::2], properties[1::2], strict=False))
-    pairs[cl.queue_properties.PROPERTIES] = pairs.get(cl.queue_properties.PROPERTIES, 0) | timed
-    return context, device, [item for pair in pairs.items() for item in pair]
-
-
-def _timed_queue_class() -> type:
-    """Stands in for `CommandQueue`, whose constructor cannot be patched, and makes real ones."""
-    real = _cl.CommandQueue
-
-    class Timed(real):  # type: ignore[misc, valid-type]
-        def __init__(self, *given: Any, **named: Any) -> None:
-            super().__init__(*_with_profiling(*given, **named))
-
-    class StandIn(type):
-        def __new__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> Any:
-            if not bases:
-                return super().__new__(cls, name, bases, members)
-            bases = tuple(Timed if isinstance(base, StandIn) else base for base in bases)
-            metaclass: Any = type(real)
-            return metaclass(name, bases, members)
-
-        def __call__(cls, *given: Any, **named: Any) -> Any:
-            return real(*_with_profiling(*given, **named))
-
-        def __instancecheck__(cls, instance: Any) -> bool:
-            return isinstance(instance, real)
-
-        def __subclasscheck__(cls, subclass: type) -> bool:
-            return subclass is cls or issubclass(subclass, real)
-
-        def __getattr__(cls, name: str) -> Any:
-            return getattr(real, name)
-
-    return StandIn("CommandQueue", (), {"__module__": real.__module__})

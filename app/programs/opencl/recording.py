@@ -11,6 +11,7 @@ from ...engine.runtime.opencl.commands import host_seconds
 from ...engine.runtime.opencl.seen import SeenKernel, SeenProgram, SeenRun
 from ...profiler.findings.gpu import explain
 from ...profiler.findings.gpu.run import GpuRun
+from ...profiler.recorders.device.first_launches import first_launch_compiles
 from ...profiler.recorders.device.timeline import Timeline
 from ...profiler.recorders.device.totals import kernel_stats, time_table
 from ...profiler.recording import Recording, Timing
@@ -38,6 +39,7 @@ def record(name: str, run: SeenRun, why_untimed: str) -> Recording | None:
     device = run.devices[sent[0].queue]
     recording.runs = 1
     recording.seconds = Timing(timeline.length / 1e9, timeline.length / 1e9)
+    run.first_launches = first_launch_compiles(commands)
     recording.tables.append(time_table(commands, "The whole program"))
     recording.facts |= device.facts()
     recording.notes += [
@@ -54,8 +56,9 @@ def record(name: str, run: SeenRun, why_untimed: str) -> Recording | None:
             f"{untimed} of {len(sent)} commands have no device times, and are left out of the"
             f" totals: {why_untimed}."
         )
-    # Findings are judged against the time without builds, which happen only once.
+    # These findings are judged against the time without what the program's own rules cover.
     builds = sum(host_seconds(c) for c in commands if c.activity.category == "build")
+    builds += sum(map(host_seconds, [*run.creations, *run.first_launches]))
     seconds = max(recording.seconds.median - builds, 1e-9)
     explain(builder, GpuRun(commands, seconds, device.compute_units))
     return builder.finish()

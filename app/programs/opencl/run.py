@@ -39,6 +39,7 @@ def run(program: Program, session: Session) -> None:
     with opencl_layer(progress) as layer, _executable(program, progress) as (path, texts, files):
         progress(RUNNING, None)
         sys.stdout.flush()
+        session.phases.begin(program.path.name, is_here=False)
         try:
             child = Child([path, *program.arguments], stdin=None, env=layer.variables)
         except OSError as error:
@@ -48,6 +49,7 @@ def run(program: Program, session: Session) -> None:
                 session.options.can_stop(True)
                 status = child.wait()
         finally:
+            session.phases.end()
             _record(program, session, layer, Callers(texts), files)
     if status:
         raise program_failure(program.name, status)
@@ -78,4 +80,4 @@ def _record(
     if callers.newer and is_executable(program.path):
         names = ", ".join(sorted(callers.newer))
         recording.notes.append(f"Changed since the build, so lines may have moved: {names}.")
-    session.adopt([recording])
+    session.adopt_device_use(recording, seen)

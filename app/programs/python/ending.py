@@ -60,8 +60,8 @@ class Ending:
                 executor.shutdown()
             return
 
-    def end(self) -> None:
-        """The caller must hold nothing of the script's. `__main__` is left empty."""
+    def run_handlers(self) -> None:
+        """Those of `atexit`."""
         while self._handlers:
             try:
                 self._handlers.pop()()
@@ -69,6 +69,10 @@ class Ending:
                 trace = error.__traceback__
                 print("Exception ignored in atexit callback:", file=sys.stderr)
                 traceback.print_exception(type(error), error, trace and trace.tb_next)
+
+    def end(self) -> None:
+        """The caller must hold nothing of the script's. `__main__` is left empty."""
+        self.run_handlers()
         for child in _child_processes() - self._children:
             if child.daemon:
                 child.terminate()

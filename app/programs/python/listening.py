@@ -17,7 +17,7 @@ def listening(session: Session) -> Iterator[None]:
         def capture_pyopencl() -> None:
             from ..opencl.hooks import capturing  # slow to load
 
-            capture.enter_context(capturing(session.adopt))
+            capture.enter_context(capturing(session.adopt_device_use))
 
         if session.timed:
             stack.enter_context(on_import("pyopencl", capture_pyopencl))

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import os
 import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from ...base import phases
 from ...engine import interception
 from ...halide.internal import forget_scripts
 from ...halide.schedule_file import applying
@@ -57,6 +59,8 @@ def run(program: Program, session: Session) -> None:
         except (Exception, SystemExit) as error:
             failure = explain(error, str(program.path))
         forget_scripts()
+        ending.run_handlers()
+        session.phases.end()
         ending.end()
     if failure is not None:
         raise failure
@@ -72,18 +76,21 @@ def capturing_children(
 
 def _run_to_end(script: Script, ending: Ending, language: ScriptLanguage, session: Session) -> None:
     main = sys.modules["__main__"]
+    session.phases.begin(os.path.basename(script.program.name))
     try:
         script.execute(main)
     except (Exception, SystemExit):
         ending.await_threads()
-        with contextlib.suppress(Exception):  # it is the script's own error that counts
+        # It is the script's own error that counts.
+        with contextlib.suppress(Exception), phases.during(phases.ASIDE):
             call_built(language, vars(main), script.program, session)
         raise
     ending.await_threads()
-    call_built(language, vars(main), script.program, session)
-    if not (session.has_results or session.names or session.notes):
-        session.generators = language.settings(vars(main))
-        language.run(vars(main), script.program.for_generators, session.options.pipeline, None)
+    with phases.during(phases.ASIDE):  # these calls are of our making
+        call_built(language, vars(main), script.program, session)
+        if not (session.has_results or session.names or session.notes):
+            session.generators = language.settings(vars(main))
+            language.run(vars(main), script.program.for_generators, session.options.pipeline, None)
 
 
 @contextlib.contextmanager

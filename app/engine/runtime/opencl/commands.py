@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from ....base import phases
 from ....base.source import Site
 
 Category = Literal["kernel", "copy in", "copy out", "copy", "build", "wait", "compute"]
@@ -68,7 +69,8 @@ class CommandLog:
         commands = self.commands
         commands.append(Command(activity, called, returned, thread, queue, event, blocking, bytes))
         if len(commands) % _SETTLE_EVERY == 0:
-            self.settle()
+            with phases.during(phases.PROFILING):
+                self.settle()
 
     def settle(self, patience: float = 0.0) -> None:
         """Reads the times of the commands that have ended, and lets their events go.

@@ -32,7 +32,7 @@ Locate = Callable[[set[CallAddress]], dict[CallAddress, list[Span]]]
 
 
 class _Kind(IntEnum):
-    STACK, QUEUE, BUILD, WAIT, TRANSFER, LAUNCH = range(6)
+    STACK, QUEUE, BUILD, WAIT, TRANSFER, LAUNCH, CREATE = range(7)
 
 
 class _Record(NamedTuple):
@@ -93,6 +93,7 @@ class _Reader:
         self._queues: dict[int, object] = {}
         self._programs: dict[int, SeenProgram] = {}
         self._kernels: dict[tuple[SeenProgram, bytes], SeenKernel] = {}
+        self._created: dict[tuple[SeenProgram, bytes], Activity] = {}
         self._activities: dict[tuple[bytes, int], Activity] = {}
 
     def take(self, record: _Record) -> None:
@@ -107,13 +108,17 @@ class _Reader:
             command.times = record.times if record.times[2] else None
             if record.kind == _Kind.TRANSFER:
                 command.bytes, command.blocking = record.numbers[0], bool(record.numbers[1])
-            self._run.commands.append(command)
+            is_creation = record.kind == _Kind.CREATE
+            (self._run.creations if is_creation else self._run.commands).append(command)
 
     def _activity(self, record: _Record) -> Activity:
         if record.kind == _Kind.LAUNCH:
             return self._launch(record)
         if record.kind == _Kind.BUILD:
             return self._build(record)
+        if record.kind == _Kind.CREATE:
+            made = self._called("compute", record.text.decode(errors="replace"), record)
+            return self._created.setdefault((self._program(record.program), record.text), made)
         if (key := (record.text, record.stack)) not in self._activities:
             category, _, name = record.text.decode().rpartition(":")
             self._activities[key] = self._called(cast(Category, category or "wait"), name, record)

@@ -36,6 +36,9 @@ class SeenRun:
     kernels: list[SeenKernel] = field(default_factory=list)
     devices: dict[Hashable, DeviceFacts] = field(default_factory=dict)  # by `Command.queue`
     dropped: int = 0  # calls for which the log had no room
+    # Of kernel objects. Those of one kernel of one build share their activity.
+    creations: list[Command] = field(default_factory=list)
+    first_launches: list[Command] = field(default_factory=list)  # the driver's inferred compiles
 
 
 def linked(parts: list[SeenProgram], options: str, files: list[str]) -> SeenProgram:

@@ -6,6 +6,7 @@ import contextlib
 import weakref
 from dataclasses import replace
 
+from ....base import phases
 from ....base.errors import LanescopeError
 from ....engine.launcher import Launcher
 from ....engine.runtime import residency
@@ -79,7 +80,8 @@ class HalideTarget(NativeTarget):
             return None
         if call.launcher not in self._served:
             self.options.progress(f"Compiling {call.name} with Halide", None)
-            self._served[call.launcher] = compile_recipe(recipe_of(call), listings=True)
+            with phases.compiling(call.pipeline, call.name):
+                self._served[call.launcher] = compile_recipe(recipe_of(call), listings=True)
         inputs = len(call.signature.inputs)
         residency.before_host_run(call.arrays[:inputs], call.arrays[inputs:])
         return HalideExecutable(call, self._served[call.launcher]).run()

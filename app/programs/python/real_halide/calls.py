@@ -5,12 +5,15 @@ from __future__ import annotations
 import contextlib
 import re
 import threading
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import NamedTuple
 
 from .... import halide as ours
+from ....base import phases
 from ....base.errors import LanescopeError
+from ....base.phases import Cause, Phase
 from ....engine import interception
 from ....engine.runtime.arrays import HostArray
 from ....halide.api.ahead_of_time import spelled, target_to_profile
@@ -20,18 +23,29 @@ from ....libhalide.recipes import HalideObject
 from ....profiler.mailbox import ChildSession
 from ....profiler.session import Session
 from .arrays import element_type, host_array, shape_of
-from .mirror import Mirror
+from .mirror import Lost, Mirror
 from .patching import Attached, Hook, Patches
 from .schedules import Replacer
 from .versions import Version, as_buffer, compile_twin
 
 _LOWERING = re.compile(r"infer_input_bounds|print_loop_nest|compile_to.*")
 _WRITES_CODE = re.compile(r"compile_to(?!.*stmt).*")
+_BUFFER_PHASES = {
+    "copy_from": phases.COPYING,
+    "copy_to_host": phases.FETCHING,
+    "copy_to_device": Phase("copy", "Copying to the device"),
+    "device_sync": Phase("wait", "Waiting for the device"),
+}
+
+
+class CallableBuild:
+    """Marks the compile of a Generator's Callable, whose Version is made only afterwards."""
 
 
 class _Callable(NamedTuple):
     version: Version
     inputs: list[str]  # the names of its arguments, before the outputs
+    built: object  # what its compile was marked with
 
 
 class Watcher:
@@ -40,6 +54,8 @@ class Watcher:
         self._versions: Attached[Version] = Attached()  # by Func or Pipeline
         self._callables: Attached[_Callable] = Attached()
         self.compiled: list[Version] = []  # to files, each as it would run here
+        self._with_code: weakref.WeakSet[Version] = weakref.WeakSet()
+        self._targets: weakref.WeakKeyDictionary[object, str] = weakref.WeakKeyDictionary()
         self._lock = threading.RLock()
 
     def install(self, patches: Patches) -> None:
@@ -48,15 +64,22 @@ class Watcher:
             special = {"compile_to_callable": self._on_compile_to_callable}
             for name in filter(_LOWERING.fullmatch, list(vars(kind))):
                 usual = self._on_writing if _WRITES_CODE.fullmatch(name) else self._on_lowering
-                patches.around(kind, name, special.get(name, usual))
-            patches.around(kind, "realize", self._on_realize)
-            patches.around(kind, "compile_jit", self._on_compile_jit)
-        patches.around(hl.Callable, "__call__", self._on_call)
+                patches.around(kind, name, special.get(name, usual), None)
+            patches.around(kind, "realize", self._on_realize, None)
+            patches.around(kind, "compile_jit", self._on_compile_jit, None)
+        patches.around(hl.Callable, "__call__", self._on_call, None)
+        for name, phase in _BUFFER_PHASES.items():
+            patches.around(hl.Buffer, name, lambda do, *args, **named: do(*args, **named), phase)
 
     def note_callable(
-        self, made: HalideObject, subject: HalideObject, target: HalideObject, inputs: list[str]
+        self,
+        made: HalideObject,
+        subject: HalideObject,
+        target: HalideObject,
+        inputs: list[str],
+        built: CallableBuild,
     ) -> None:
-        self._callables.set(made, _Callable(self._new_version(subject, target), inputs))
+        self._callables.set(made, _Callable(self._new_version(subject, target), inputs, built))
 
     def add_at_estimates(
         self, subject: HalideObject, target: HalideObject, arguments: GeneratorArguments
@@ -95,11 +118,25 @@ class Watcher:
                 self._versions.set(subject, known := self._new_version(subject, target))
             return known
 
+    def _compiling(self, version: Version) -> contextlib.AbstractContextManager[None]:
+        """Marks Halide's compile of a version, which only its first use makes."""
+        if version in self._with_code:
+            return contextlib.nullcontext()
+        self._with_code.add(version)
+        causes, target = [], version.target.to_string()
+        if not isinstance(version.twin, Lost):
+            output = version.twin.snapshot.outputs[0]
+            if former := self._targets.get(output):
+                causes.append(Cause("cache" if former == target else "target"))
+            self._targets[output] = target
+        return phases.compiling(version, version.name, causes)
+
     def _on_lowering(
         self, original: Hook, subject: HalideObject, /, *args: object, **named: object
     ) -> object:
         self._prepare(subject)
-        return original(subject, *args, **named)
+        with phases.during(Phase("compile", "ahead of time")):
+            return original(subject, *args, **named)
 
     def _on_writing(
         self, original: Hook, subject: HalideObject, /, *args: object, **named: object
@@ -115,11 +152,12 @@ class Watcher:
     def _on_compile_jit(
         self, original: Hook, subject: HalideObject, target: HalideObject = None
     ) -> None:
-        if subject.defined():
-            target = self._version(
-                subject, target or self._hl.get_jit_target_from_environment()
-            ).target
-        original(subject, *[target] * (target is not None))
+        if not subject.defined():
+            original(subject, *[target] * (target is not None))
+            return
+        version = self._version(subject, target or self._hl.get_jit_target_from_environment())
+        with self._compiling(version):
+            original(subject, version.target)
 
     def _on_compile_to_callable(
         self,
@@ -131,9 +169,13 @@ class Watcher:
         hl = self._hl
         target = target or hl.get_jit_target_from_environment()
         self._prepare(subject)
-        made = original(subject, arguments, target)
+        if not subject.defined():
+            return original(subject, arguments, target)
+        version = self._new_version(subject, target)
+        with self._compiling(version):
+            made = original(subject, arguments, target)
         names = [each.name if isinstance(each, hl.Argument) else each.name() for each in arguments]
-        self.note_callable(made, subject, target, names)
+        self._callables.set(made, _Callable(version, names, version))
         return made
 
     def _on_realize(
@@ -145,7 +187,8 @@ class Watcher:
         if not subject.defined():
             return run()
         version = self._version(subject, args[1] if len(args) > 1 else named.get("target"))
-        subject.compile_jit(version.target)  # so that the first run's time is that of a run
+        with self._compiling(version):
+            subject.compile_jit(version.target)  # so that the first run's time is that of a run
         given = args[0] if args else named.get("dst", named.get("sizes", []))
         given = list(given) if isinstance(given, list | tuple) else [given]
         if all(hasattr(each, "__int__") and not getattr(each, "ndim", 0) for each in given):
@@ -162,12 +205,15 @@ class Watcher:
 
         known = self._callables.get(function)
         if known is None:
-            return run()
+            with phases.during(Phase("call", "a Callable")):
+                return run()
         names = [*known.inputs, *(each.name() for each in known.version.outputs)]
         given = dict(zip(names, args, strict=False))
         given |= {n: named[key] for n in names if (key := re.sub(r"\$\d+", "", n)) in named}
         outputs = [given[name] for name in names[len(known.inputs) :] if name in given]
-        return self._observe(known.version, lambda: self._arrays(outputs), given, run, outputs)
+        return self._observe(
+            known.version, lambda: self._arrays(outputs), given, run, outputs, known.built
+        )
 
     def _arrays(self, outputs: Sequence[HalideObject]) -> list[HostArray]:
         return [host_array(as_buffer(self._hl, each)) for each in outputs]
@@ -189,6 +235,7 @@ class Watcher:
         given: Mapping[str, HalideObject],
         run: Callable[[], object],
         buffers: Sequence[HalideObject] = (),
+        built: object = None,
     ) -> object:
         call, session = None, interception.active
         if not isinstance(session, Session | ChildSession):
@@ -206,5 +253,5 @@ class Watcher:
                 if isinstance(buffer, self._hl.Buffer):
                     buffer.device_sync()
 
-        session.observe(call, run_to_its_end)
+        session.observe(call, run_to_its_end, built or version)
         return results[0]

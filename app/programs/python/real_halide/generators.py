@@ -8,6 +8,7 @@ from functools import partial
 from types import ModuleType
 
 from .... import halide as ours
+from ....base import phases
 from ....base.errors import LanescopeError
 from ....base.generator_settings import GeneratorSetting, SettingsByGenerator, port_setting
 from ....halide.api.ahead_of_time import spelled
@@ -21,7 +22,7 @@ from ....halide.generators.settings import param_setting, settings_in
 from ....libhalide.installation import shipped_plugin
 from ....libhalide.recipes import HalideObject
 from .arrays import our_type
-from .calls import Watcher
+from .calls import CallableBuild, Watcher
 from .mirror import Lost, Mirror
 from .patching import Hook, Patches
 from .versions import Version
@@ -152,11 +153,14 @@ class HalideGenerators:
 
     def _on_create_callable(self, original: Hook, *args: object, **named: object) -> object:
         self._built = None
-        made, generator = original(*args, **named), self._built
+        name = next((each for each in (*args, *named.values()) if isinstance(each, str)), "")
+        with phases.compiling(build := CallableBuild(), name):
+            made, generator = original(*args, **named), self._built
         if generator is not None:  # else it is one of C++
             with self._patches.listening(False):
                 inputs = [each.name() for each in generator._input_parameters.values()]
-                self._watcher.note_callable(made, generator._pipeline, generator.target(), inputs)
+                pipeline, target = generator._pipeline, generator.target()
+                self._watcher.note_callable(made, pipeline, target, inputs, build)
         return made
 
 

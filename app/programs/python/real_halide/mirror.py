@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 from .... import halide as ours
 from ....base.errors import LanescopeError
+from ....base.phases import COPYING, DEFINING, SCRIPT
 from ....base.source import Span
 from ....engine.ir.pipeline import PipelineDef
 from ....halide.api.schedule_source import apply_source
@@ -85,17 +86,19 @@ class Mirror:
                 is_code = callable(member) or isinstance(member, property)
                 is_binding = (kind, name) == (hl.ImageParam, "set")
                 if is_code and not is_binding and not _LEFT_ALONE.fullmatch(name):
-                    patches.around(kind, name, partial(self._on_call, kind.__name__, name))
+                    phase = SCRIPT if name in ("set", "set_scalar") else DEFINING
+                    patches.around(kind, name, partial(self._on_call, kind.__name__, name), phase)
         for module, owner in ((hl, ""), (hl.BoundaryConditions, "BoundaryConditions")):
             for name, member in list(vars(module).items()):
                 if isinstance(member, BuiltinFunctionType) and not name.startswith(
                     ("_", "create_", "main")
                 ):
                     patches.around(module, name, partial(self._on_function, owner, name))
-        patches.around(hl.Buffer, "__getitem__", partial(self._on_call, "Buffer", "__getitem__"))
-        patches.around(hl.ImageParam, "set", self._on_set)
-        for name in ("__init__", "copy"):
-            patches.around(hl.Buffer, name, self._on_new_buffer)
+        on_read = partial(self._on_call, "Buffer", "__getitem__")
+        patches.around(hl.Buffer, "__getitem__", on_read, SCRIPT)
+        patches.around(hl.ImageParam, "set", self._on_set, SCRIPT)
+        patches.around(hl.Buffer, "__init__", self._on_new_buffer, SCRIPT)
+        patches.around(hl.Buffer, "copy", self._on_new_buffer, COPYING)
 
     def pipeline_of(self, subject: HalideObject) -> ours.Pipeline | Lost:
         """The twin of a Func or a Pipeline, if each of its Funcs has all that Halide's has."""

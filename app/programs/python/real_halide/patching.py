@@ -8,6 +8,8 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeAlias, TypeVar
 
+from ....base import phases
+from ....base.phases import Phase
 from ....libhalide.recipes import HalideObject
 
 T = TypeVar("T")
@@ -27,16 +29,24 @@ class Patches(contextlib.ExitStack):
         self.callback(setattr, owner, name, vars(owner)[name])
         setattr(owner, name, value)
 
-    def around(self, owner: object, name: str, hook: Hook) -> None:
+    def around(
+        self, owner: object, name: str, hook: Hook, phase: Phase | None = phases.DEFINING
+    ) -> None:
+        """The hook's time counts as ours, and the original's as `phase`. None: the hook says."""
         held = vars(owner)[name]
         original: Hook = getattr(held, "fget", None) or getattr(owner, name)
+
+        def marked(*args: object, **named: object) -> object:
+            with phases.during(phase or phases.PROFILING):
+                return original(*args, **named)
 
         def patched(*args: object, **named: object) -> object:
             if self._is_closed or getattr(self._thread, "is_inside", False):
                 return original(*args, **named)
             self._thread.is_inside = True
             try:
-                return hook(original, *args, **named)
+                with phases.during(phases.PROFILING):
+                    return hook(marked if phase else original, *args, **named)
             finally:
                 self._thread.is_inside = False
 

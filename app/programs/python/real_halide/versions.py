@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from types import ModuleType
 
 from .... import halide as ours
+from ....base import phases
 from ....base.errors import LanescopeError
 from ....engine.ir.pipeline import Scalar
 from ....engine.runtime.arrays import HostArray
@@ -25,7 +26,8 @@ def compile_twin(mirror: Mirror, subject: HalideObject, target: str) -> Compiled
     """The same object for as long as the pipeline is unchanged."""
     twin = mirror.pipeline_of(subject)
     try:
-        return twin if isinstance(twin, Lost) else twin._compile(ours.Target(target))
+        with phases.during(phases.ASIDE):
+            return twin if isinstance(twin, Lost) else twin._compile(ours.Target(target))
     except (LanescopeError, ValueError) as error:
         return Lost.through(error)
 
