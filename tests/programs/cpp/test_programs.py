@@ -15,6 +15,7 @@ from lanescope.profiler.targets import open_target
 from PIL import Image
 
 from tests.support.cpp import CASES, captured, loop_nest_of, outputs_of, text_at
+from tests.support.programs import parts_of, program_findings
 
 USES = CASES / "uses.cpp"
 
@@ -148,3 +149,22 @@ def test_a_schedule_file_and_export_use_the_variables_names(tmp_path, monkeypatc
     words = ["--schedule", "s.py", "--to", "halide-python", "--out", "e.py", "--", "members"]
     assert main(["export", str(USES), *words]) == 0
     assert "levels.compute_root()" in (tmp_path / "e.py").read_text()
+
+
+def test_the_whole_programs_timeline_has_its_builds_and_each_threads_calls():
+    recordings = captured(CASES / "frames.cpp").profile().recordings
+    program = recordings[0].program
+    parts = parts_of(program)
+    counts = {name: part.count for name, part in parts.items() if part.count}
+    assert counts == {
+        "Compiling brighter": 4,
+        "Calls of brighter": 4,
+        "Compiling ramp": 1,
+        "Calls of ramp": 40_000,
+    }
+    assert [lane.name for lane in program.lanes] == ["Main thread", "Thread 1"]
+    assert recordings[parts["Calls of ramp"].recording].name == "ramp"
+    assert parts["Defining"].seconds > 0 and program.profiling > 0
+    rebuilt = program_findings(recordings)["rebuilt"]
+    assert rebuilt.message == "`brighter` is built and compiled 4 times"
+    assert "realize" in text_at(recordings[0].sites[rebuilt.site].span, recordings[0].sources)

@@ -16,6 +16,7 @@ from lanescope.profiler.options import Options
 from lanescope.programs import Program, kind_of, run_program
 
 from tests.support.device_recordings import kinds, launches, spent, text_of
+from tests.support.programs import parts_of
 
 CASES = Path(__file__).parent / "cases"
 
@@ -58,6 +59,8 @@ def test_a_c_program_as_people_save_it(tmp_path, capfd):
         assert f'"__kernel void {kind.name}(' in kernel_text(recording, kind)
     assert "clBuildProgram" in text_of(recording, kinds(recording, "Host")[0].site)
     assert "clEnqueueReadBuffer" in text_of(recording, kinds(recording, "Copies out")[0].site)
+    counts = {name: part.count for name, part in parts_of(recording.program).items()}
+    assert (counts["Enqueuing scramble"], counts["Creating the kernel scramble"]) == (10, 1)
 
 
 def test_inlined_wrappers_lead_to_the_users_unsaved_lines(capfd):
