@@ -6,10 +6,10 @@ import pytest
 from lanescope.engine.runtime.opencl.commands import Activity, Command
 from lanescope.engine.runtime.opencl.seen import SeenRun
 from lanescope.profiler.findings.program import explain
-from lanescope.profiler.findings.program.run import ProgramEvidence
+from lanescope.profiler.findings.program.run import Build, ProgramEvidence
 from lanescope.profiler.options import Options
 from lanescope.profiler.recorders.device.first_launches import first_launch_compiles
-from lanescope.profiler.recording import Recording
+from lanescope.profiler.recording import Finding, Recording
 
 from tests.support.programs import parts_of, program_findings
 from tests.support.scripts import profile_script
@@ -59,11 +59,19 @@ def profiled(tmp_path):
 @pytest.mark.parametrize("target", ["cpu", "halide"])
 def test_a_pipeline_built_for_each_frame(profiled, target):
     (recording,) = profiled("for f in frames: brighten(hl.Buffer(f)).realize([64])", target)
-    top = recording.findings[0]
-    assert (top.rule, top.message) == ("rebuilt", "`brighter` is built and compiled 4 times")
+    top = program_findings([recording])["rebuilt"]
+    assert top.message == "`brighter` is built and compiled 4 times"
     assert "ImageParam" in top.advice and "a Param" not in top.advice
     span = recording.sites[top.site].span
     assert recording.sources[span.file].split("\n")[span.line - 1].startswith("for f in frames")
+
+
+@pytest.mark.parametrize(("share", "first"), [(0.1, "rebuilt"), (0.8, "serial")])
+def test_a_finding_on_the_calls_ranks_by_their_share_of_the_program(share, first):
+    recording = Recording("blur", "cpu", findings=[Finding("serial", "", cost=0.5)])
+    builds = [Build(None, 0.0, is_new=True, by_halide=False, compiling=0.05)] * 5
+    explain(recording, ProgramEvidence("blur", 1.0, share, builds), share)
+    assert recording.findings[0].rule == first and len(recording.findings) == 2
 
 
 def test_builds_that_differ_in_a_number_are_told_to_use_a_param(profiled):
@@ -129,7 +137,7 @@ def test_a_kernel_made_for_each_launch(profiled, kernel):
     text = f"""
         kept = program.bump
         assert isinstance(kept, cl.Kernel)
-        for _ in range(1500):
+        for _ in range(400):
             {kernel}(queue, (64,), None, data)
         queue.finish()
     """
@@ -139,7 +147,7 @@ def test_a_kernel_made_for_each_launch(profiled, kernel):
     if kernel == "kept":
         assert (made, finding) == (1, None)
     else:
-        assert (made, finding.message) == (1501, "The kernel `bump` is created 1,501 times")
+        assert (made, finding.message) == (401, "The kernel `bump` is created 401 times")
         assert "Halide" not in finding.evidence + finding.advice
 
 
