@@ -64,13 +64,10 @@ def _subscripted(place: TokenPlace) -> tuple[str, int | None] | None:
 
 def _is_fixed(array: str, locator: Locator) -> bool:
     """Whether it is declared as an array of Funcs, whose elements stay where they are."""
-    found = [each for each in locator.declared() if each.declaration.identifier == array]
-    return any(
-        each.declaration.is_array and each.declaration.type == "Func" for each in found
-    ) and (
-        not any(
-            code[index] == array and code[index + 2] in _GROWING
-            for code in locator.codes()
-            for index in range(len(code.tokens))
-        )
+    declared = (each.declaration for each in locator.declared())
+    is_array = any(d.identifier == array and d.is_array and d.type == "Func" for d in declared)
+    return is_array and not any(
+        code[index] == array and code[index + 2] in _GROWING
+        for code in locator.codes()
+        for index in range(len(code.tokens))
     )

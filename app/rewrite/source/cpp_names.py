@@ -95,7 +95,8 @@ class CppVariables:
             if opener is not None and not opener <= here <= each.scope.stop:
                 blocks[each.identifier].append(range(opener, each.scope.stop))
         uses = ((code[n], n) for n in range(len(code.tokens)) if code[n] in blocks)
-        return blocks.keys() - {word for word, n in uses if not any(n in b for b in blocks[word])}
+        outside = {word for word, n in uses if not any(n in block for block in blocks[word])}
+        return blocks.keys() - outside - self._visible(file, here).keys()
 
     def _globals_used_in(self, file: str) -> Iterator[tuple[str, _Variable]]:
         """Those of other files that it names with no qualifier. A definition stands for the

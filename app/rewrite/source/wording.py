@@ -165,7 +165,7 @@ class Wording(Naming):
                 read = (algorithm_of if self._is_as_written else producers_first)([consumer])
                 alike = sorted((f for f in read if self._name_of(f) == name), key=making_order)
                 if function in alike:
-                    routes.append(((len(alike), len(read), text), alike, consumer))
+                    routes.append(((len(alike), "[" in text, len(read), text), alike, consumer))
         if not routes:
             raise self._unreachable(function)
         (*_, text), alike, consumer = min(routes, key=lambda route: route[0])
@@ -187,13 +187,8 @@ class Wording(Naming):
         """With all the others that the same expression makes."""
         language, span = self._language, self._language.origin(function)
         unnamed = [each for each in self._pipeline.keys if not self._name_of(each)]
-        alike = [
-            each
-            for each in unnamed
-            if each.label == function.label
-            or is_unnamed(each)
-            or "[" in each.label + function.label
-        ]
+        has_elements = any("[" in each.label for each in unnamed)  # each has a label of its own
+        alike = [e for e in unnamed if e.label == function.label or is_unnamed(e) or has_elements]
         alike = [each for each in alike if language.origin(each) == span]
         others = {
             self._name_of(each) or each.label for each in self._pipeline.keys if each not in alike
