@@ -51,6 +51,22 @@ install_packages() {
     return 1
 }
 
+# Unpacks packages into a folder without installing them, so that no service is set up or started.
+unpack_packages() {
+    local folder=$1 scratch status=0
+    shift
+    scratch=$(mktemp -d)
+    (
+        cd "$scratch" && mkdir -p lists/partial || exit 1
+        own_lists=(-o "Dir::State::Lists=$scratch/lists" -o "Dir::Cache=$scratch")
+        apt-get download "$@" ||
+            { apt-get "${own_lists[@]}" update; apt-get "${own_lists[@]}" download "$@"; } || exit 1
+        for package in *.deb; do dpkg-deb -x "$package" "$folder" || exit 1; done
+    ) >/dev/null 2>&1 || status=1
+    rm -rf "$scratch"
+    return $status
+}
+
 # A Python after 3.13 is the last resort: Halide 21, which the tests need, has no build for it.
 find_python() {
     local name newest
@@ -68,20 +84,13 @@ find_python() {
 # Debian's Python has no pip until python3-venv is installed. Without root, pip can still come
 # from the system's own pip, or from Debian's package of it, unpacked in a temporary folder.
 borrow_pip() {
-    local python=$1 folder=$2 scratch status=0
+    local python=$1 folder=$2 scratch wheel status=0
     "$python" -m venv --clear --without-pip "$folder" || return 1
     "$python" -m pip --python "$folder/bin/python" install -q pip 2>/dev/null && return 0
     scratch=$(mktemp -d)
-    (
-        cd "$scratch" && mkdir -p lists/partial || exit 1
-        own_lists=(-o "Dir::State::Lists=$scratch/lists" -o "Dir::Cache=$scratch")
-        apt-get download python3-pip-whl ||
-            { apt-get "${own_lists[@]}" update; apt-get "${own_lists[@]}" download python3-pip-whl; } ||
-            exit 1
-        dpkg-deb -x python3-pip-whl*.deb . || exit 1
-        wheel=$(echo usr/share/python-wheels/pip-*.whl)
-        "$folder/bin/python" "$wheel/pip" install --no-index "$wheel"
-    ) >/dev/null 2>&1 || status=1
+    unpack_packages "$scratch" python3-pip-whl &&
+        wheel=$(echo "$scratch"/usr/share/python-wheels/pip-*.whl) &&
+        "$folder/bin/python" "$wheel/pip" install --no-index "$wheel" >/dev/null 2>&1 || status=1
     rm -rf "$scratch"
     return $status
 }

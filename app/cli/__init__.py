@@ -87,7 +87,7 @@ def _invoke(modules: list[str], program: str, arguments: list[str]) -> int:
         module = importlib.import_module(f".{name}", __name__)
         application.command(name, context_settings=settings)(module.command)
     try:
-        typer.main.get_command(application).main(arguments, prog_name=program)
+        typer.main.get_command(application).main(arguments, prog_name=program, obj=arguments)
     except SystemExit as end:
         if end.code is None or isinstance(end.code, int):
             return end.code or SUCCESS

@@ -6,18 +6,29 @@ import importlib.metadata
 import os
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from ..base.errors import LanescopeError
+from ._host import Host, run_on_host
 
 if TYPE_CHECKING:
     from ..profiler.formats.text_tables import Page
 
 
-def command() -> None:
+def command(
+    context: typer.Context,
+    host: Host = None,
+    install: Annotated[
+        bool, typer.Option("--install", help="With --host: install this version there, unasked.")
+    ] = False,
+) -> None:
     """List the devices, try a build on each, and say how to mend what is missing."""
     from ..profiler.formats.text_tables import Page
 
+    if host:
+        run_on_host(context)
     page = Page()
     _machine(page)
     _clocks(page)
@@ -33,7 +44,7 @@ def _machine(page: Page) -> None:
     from ..profiler.recording.machine import machine_facts
 
     facts = machine_facts()
-    page.line("This machine (targets cpu, sim and npu)", "bold cyan")
+    page.line(f"{facts.get('host', 'This machine')} (targets cpu, sim and npu)", "bold cyan")
     page.line(f"  {facts['cpu']}, {facts['logical cores']} logical cores, {facts['system']}")
     page.line(f"  This process may use {plural(usable_cores(), 'core')}")
     page.line(f"  Lanescope {facts['lanescope']}, Python {facts['python']}")

@@ -12,6 +12,7 @@ import typer
 from ..base.errors import LanescopeError
 from ..profiler.target_table import DEFAULT_TARGET
 from ._edits import save_edit, show_diff
+from ._host import AlsoSent, Host, run_on_host
 from ._interrupts import interruptible
 from ._options import (
     CompilerWords,
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 
 def command(
+    context: typer.Context,
     script: ScriptPath,
     arguments: ScriptArguments = None,
     finding: Annotated[
@@ -61,6 +63,8 @@ def command(
         bool, typer.Option(help="Use Halide, if installed: to judge by, or to measure the gain.")
     ] = True,
     compiler_words: CompilerWords = None,
+    host: Host = None,
+    send: AlsoSent = None,
 ) -> None:
     """Build a finding's fixes, check their output, and measure them against the script as it is."""
     from ..measure.judge import default_judge
@@ -72,6 +76,8 @@ def command(
     if line and not line.isdecimal():
         raise typer.BadParameter(f"{line!r} is not a line number", param_hint="--finding")
     program = program_from(script, None, arguments, schedule, threads, compiler_words)
+    if host:
+        run_on_host(context, program, edits_sources=apply)
     with as_typed(program), interruptible() as can_stop, status_line() as progress:
         options = Options(
             target or DEFAULT_TARGET, images=False, progress=progress, can_stop=can_stop

@@ -7,10 +7,14 @@ from typing import Annotated
 
 import typer
 
+from ..base.files import check_writable, write_atomically
+from ..programs import Program
+from ._host import Host, run_on_host
 from ._progress import progress_bar
 
 
 def command(
+    context: typer.Context,
     name: Annotated[str, typer.Argument(help="host, a machine's name, or a .toml file.")] = "host",
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write it here, to edit.")
@@ -19,9 +23,15 @@ def command(
         bool, typer.Option("--calibrate", help="Measure the host afresh.")
     ] = False,
     list_all: Annotated[bool, typer.Option("--list", help="Name the machines there are.")] = False,
+    host: Host = None,
 ) -> None:
     """Print a machine of the sim target as one TOML file, or calibrate this host."""
-    from ..base.files import check_writable, write_atomically
+    if out:
+        check_writable(out)
+    if host:
+        run_on_host(
+            context, Program.from_here(name) if name.endswith(".toml") else None, outputs=[out]
+        )
     from ..engine.machines.files import known_machines
     from ..engine.sim.x86.calibration.host import HOST, host_path, load_machine, recalibrate
     from ..engine.sim.x86.model.machine import KIND
@@ -32,8 +42,6 @@ def command(
         return
     if calibrate and name != HOST:
         raise typer.BadParameter("only the host can be calibrated", param_hint="--calibrate")
-    if out:
-        check_writable(out)
     with progress_bar("Calibrating") as advance:
 
         def progress(activity: str, done: float | None) -> None:

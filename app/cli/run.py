@@ -11,6 +11,7 @@ import typer
 
 from ..profiler.options import NO_HALIDE, Options
 from ..programs import default_target
+from ._host import AlsoSent, Host, run_on_host
 from ._interrupts import interruptible
 from ._options import (
     CompilerWords,
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 
 def command(
+    context: typer.Context,
     script: Annotated[
         str | None,
         typer.Argument(
@@ -67,14 +69,20 @@ def command(
     trace: Trace = None,
     csv: Csv = None,
     compiler_words: CompilerWords = None,
+    host: Host = None,
+    send: AlsoSent = None,
 ) -> None:
     """Run a script as Python would, and profile each pipeline that it realises."""
     from ..programs import run_program
+    from ..remote.returns import hand_back
 
     chosen = parse_settings(settings)
     program = program_from(script, module, arguments, schedule, threads, compiler_words)
     target = target or default_target(program)
     outputs = Outputs(save, json, trace, csv, sources=(program.path, *program.more_paths, schedule))
+    if host:
+        written_here = ("--save", "--json", "--trace", "--csv")
+        run_on_host(context, program, local_options=written_here, take=outputs.deliver)
     # The script's own output must not end up inside the JSON.
     diverted = prints_to_standard_error() if json == STANDARD_OUTPUT else contextlib.nullcontext()
     with as_typed(program):
@@ -91,7 +99,8 @@ def command(
                 sep="\n",
                 file=sys.stderr,
             )
-        outputs.deliver(profile.recordings)
+        if not hand_back(profile.recordings):
+            outputs.deliver(profile.recordings)
         capture.check()
     if capture.was_stopped:
         raise KeyboardInterrupt

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -11,15 +12,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..base.files import cannot_write
+from ..profiler.cases import CaseResult, ProfiledCase, case_files, keep_result
 from ..profiler.target_table import DEFAULT_TARGET
+from ..programs import Program
+from ._host import AlsoSent, Host, run_on_host
 from ._options import Settings, TargetName, parse_settings
 
 if TYPE_CHECKING:
-    from ..profiler.cases import CaseResult
     from ..profiler.recording import Recording
 
 
 def command(
+    context: typer.Context,
     path: Annotated[str, typer.Argument(help="A folder, a test file, or FILE::CASE.")],
     arguments: Annotated[
         list[str] | None, typer.Argument(metavar="[-- PYTEST_ARGS]", help="Such as -k NAME or -x.")
@@ -32,21 +36,41 @@ def command(
     out: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Also save each case's profile here.")
     ] = None,
+    host: Host = None,
+    send: AlsoSent = None,
 ) -> None:
     """Run operator test cases under pytest, and keep a profile of each."""
     from ..profiler.options import Options
     from ..programs.python.cases import run_cases
+    from ..remote.returns import hand_back
 
     options = Options(target, runs, images=False, settings=parse_settings(settings), is_quick=True)
     copies = _Copies(out) if out else None
-    results = run_cases(path, options, copies.add if copies else _ignore, arguments or ())
+    if host:
+        _run_on_host(context, path, copies)
+
+    def take(result: CaseResult, recordings: Sequence[Recording]) -> None:
+        if not hand_back(ProfiledCase(result, list(recordings))) and copies:
+            copies.add(result, recordings)
+
+    results = run_cases(path, options, take, arguments or ())
     _print_results(results, target)
     if any(result.is_fault for result in results):
         raise typer.Exit(1)
 
 
-def _ignore(result: CaseResult, recordings: Sequence[Recording]) -> None:
-    """The results are printed together, after pytest's own report."""
+def _run_on_host(context: typer.Context, path: str, copies: _Copies | None) -> None:
+    program = Program.from_here(path.partition("::")[0])
+    files = case_files(program.path)
+    if program.path.is_dir():  # or all that is in it would be sent
+        program = dataclasses.replace(program, path=program.path / "conftest.py")
+
+    def keep(case: ProfiledCase) -> None:
+        keep_result(*case)
+        if copies:
+            copies.add(*case)
+
+    run_on_host(context, program, inputs=files, local_options=["--out"], take=keep)
 
 
 class _Copies:

@@ -12,6 +12,7 @@ import typer
 
 from ..base.errors import LanescopeError
 from ..base.files import check_writable, write_atomically
+from ._host import AlsoSent, Host, run_on_host
 from ._options import (
     CompilerWords,
     ScriptArguments,
@@ -23,6 +24,7 @@ from ._options import (
 
 
 def command(
+    context: typer.Context,
     script: ScriptPath,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The schedule file to write.")],
     arguments: ScriptArguments = None,
@@ -67,6 +69,8 @@ def command(
         str | None, typer.Option(metavar="ADDRESS", help="Run trials on a Dask cluster.")
     ] = None,
     compiler_words: CompilerWords = None,
+    host: Host = None,
+    send: AlsoSent = None,
 ) -> None:
     """Search for a fast schedule, and write it as a schedule file."""
     started = time.monotonic() - _age_of_process()
@@ -79,6 +83,8 @@ def command(
     if out.resolve() in (each.resolve() for each in (script, trials, *program.more_paths)):
         raise typer.BadParameter(f"this would overwrite {out}", param_hint="--out")
     check_writable(out)
+    if host:
+        run_on_host(context, program, outputs=[out], kept_there=[trials])
 
     from ..tuner.session import tune
     from ..tuner.settings import TuningSettings

@@ -12,7 +12,7 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ..base.files import cannot_write, write_atomically
 from ..base.source import Span
@@ -45,13 +45,20 @@ class CaseResult:
         return self.status in ("failed", "error")
 
 
+class ProfiledCase(NamedTuple):
+    """What a host sends, for the user's own machine to keep."""
+
+    result: CaseResult
+    recordings: list[Recording]
+
+
 def keep_result(result: CaseResult, recordings: Sequence[Recording]) -> None:
     """Replaces the last result of that case on that target. Raises `FileError`."""
     from . import formats  # the window imports this module, and starts without the formats
     from .formats.codec import to_json
 
     record = _folder(result.file) / f"{_key(f'{result.name} {result.target}')}.json"
-    profile = record.with_suffix(".lanes")
+    profile, result.profile = record.with_suffix(".lanes"), None
     try:
         record.parent.mkdir(parents=True, exist_ok=True)
         if not recordings:
@@ -82,6 +89,16 @@ def kept_results(path: Path) -> list[CaseResult]:
                 break  # all in this folder are of that file
             found.append(result)
     return in_order(found)
+
+
+def case_files(path: Path) -> list[Path]:
+    """What pytest starts from, for a test file or a folder."""
+    patterns = ("test_*.py", "*_test.py", "conftest.py") if path.is_dir() else ()
+    below = (each for pattern in patterns for each in path.rglob(pattern))
+    files = [each for each in below if "site-packages" not in each.relative_to(path).parts]
+    for folder in (path if patterns else path.parent, *path.parents[:2]):
+        files += [folder / "conftest.py", folder / "pytest.ini"]
+    return [each for each in (path, *files) if each.is_file()]
 
 
 def in_order(results: Collection[CaseResult]) -> list[CaseResult]:

@@ -42,6 +42,8 @@ class Profile:
 
     def request(self, index: int, what: str, **arguments: Any) -> Any:
         """Asks a live recording for more: "func_image" with a `name`, or what its target offers."""
+        if what == "images":
+            return self.recordings[index].images
         recorder = self._recorders[index]
         if recorder is None:
             raise LanescopeError("this recording is not live", remedy="Run the script again.")

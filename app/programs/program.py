@@ -25,6 +25,8 @@ class Program:
     module: str = ""  # the name under which `python -m` would find `path`
     more_paths: tuple[Path, ...] = ()  # further sources to compile
     flags: tuple[str, ...] = ()  # for the compiler and the linker
+    host: str = ""  # the machine that it runs on, as `ssh` names it
+    also_sent: tuple[Path, ...] = ()  # to that host, beyond what its sources name
 
     @classmethod
     def from_here(

@@ -77,6 +77,8 @@ class SettingsDialog(QDialog):
         self.flags = QLineEdit(settings.flags, placeholderText="Such as -I include -DSIZE=8 -lpng")
         self.environment = QLineEdit(settings.environment, placeholderText="Lanescope's own")
         _add_browse(self.environment, self._choose_environment)
+        self.also_sent = QLineEdit(settings.also_sent)
+        self.also_sent.setPlaceholderText("Files and folders that the program does not name")
         self.problem = Banner()
         self._lay_out()
 
@@ -91,6 +93,7 @@ class SettingsDialog(QDialog):
             settings.argument_list()
             settings.generator_argument_list()
             settings.target_settings()
+            settings.sent_paths(self._script)
             self._check_build(settings)
             if settings.environment and not Path(settings.environment).expanduser().exists():
                 raise LanescopeError(f"there is no environment at {settings.environment}")
@@ -124,12 +127,14 @@ class SettingsDialog(QDialog):
         form.addRow("&Runs", self.runs)
         form.addRow("", self.under_halide)
         is_compiled, generators = language_of(self._script) is CPP, self.generator_form
+        host = self._before.host
         rows: list[tuple[str, QWidget, bool]] = [
             ("", label("The program" if is_compiled else "The script", bold=True), True),
             ("&Arguments", self.arguments, True),
             ("Further &sources", self.sources, is_compiled),
             ("Compiler &flags", self.flags, is_compiled),
-            ("Python &environment", self.environment, not is_compiled),
+            ("Python &environment", self.environment, not (is_compiled or host)),
+            ("Also sen&d to the host", self.also_sent, bool(host)),
             ("Pipe&line", self.pipeline, not self._has_generators),
             ("Ge&nerator", generators.picker, self._has_generators),
             ("", generators.table, self._has_generators),
@@ -162,6 +167,7 @@ class SettingsDialog(QDialog):
             pipeline=generator if self._has_generators else self.pipeline.text().strip(),
             generator_arguments=self.generator_form.text(),
             sources=self.sources.text().strip(),
+            also_sent=self.also_sent.text().strip(),
             flags=self.flags.text().strip(),
             environment=self.environment.text().strip(),
         )
@@ -200,7 +206,7 @@ class SettingsDialog(QDialog):
                 known = " ".join(f"{option}=…" for option in choices.options)
                 self.options.setPlaceholderText(known or "This target has none")
 
-        self._workspace.worker.submit(Job(DescribeTarget(name), offer))
+        self._workspace.workers.on(self._before.host).submit(Job(DescribeTarget(name), offer))
 
     def _choose_sources(self) -> None:
         folder, kinds = self._script.parent, "C and C++ (*.c *.cpp *.cc *.cxx *.c++)"

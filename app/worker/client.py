@@ -6,7 +6,7 @@ import tempfile
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, BinaryIO, Generic
+from typing import Any, BinaryIO, Generic, Literal
 
 from ..base.errors import LanescopeError
 from .crashes import explain_ending
@@ -15,6 +15,7 @@ from .process import Exit, Output, Process
 
 # Called from any thread; has the function called on the thread that owns the models.
 Post = Callable[[Callable[[], object]], None]
+_Background = Literal["runs", "gives way", "is dropped"]  # what becomes of such a job in progress
 
 
 class Stopped(LanescopeError):
@@ -52,7 +53,7 @@ class Worker:
         self._current: Job[Any] | None = None
         self._waiting: deque[Job[Any]] = deque()
         self._closed = self._can_interrupt = False
-        self._gave_way = self._is_dropped = False  # of a background job in progress
+        self._background: _Background = "runs"
         self._handover: BinaryIO | None = None
 
     @property
@@ -87,7 +88,7 @@ class Worker:
     def cancel(self, job: Job[Any]) -> None:
         """Ends a job now, whatever it is doing."""
         if job is self._current and job.is_background:  # the worker and its captures stay
-            self._is_dropped = True
+            self._background = "is dropped"
             self._give_way()
         elif job is self._current:
             self._discard_process()
@@ -100,15 +101,18 @@ class Worker:
 
     def interrupt(self, job: Job[Any]) -> bool:
         """Ends the job's program so that the job goes on with its calls. False if it cannot."""
-        if job is not self._current or not self._can_interrupt or not self._process:
+        if not (self._process and self.can_interrupt(job)):
             return False
         self._can_interrupt = False
         self._process.interrupt()
         return True
 
+    def can_interrupt(self, job: Job[Any]) -> bool:
+        return job is self._current and self._can_interrupt
+
     def replace(self) -> None:
         """Has the next request served by a fresh process. A job in progress starts again."""
-        if self._current and not self._is_dropped:
+        if self._current and self._background != "is dropped":
             self._waiting.appendleft(self._current)
         self._discard_process()
         self.start()
@@ -144,15 +148,16 @@ class Worker:
 
     def _give_way(self) -> None:
         job = self._current
-        is_due = self._is_dropped or any(not each.is_background for each in self._waiting)
-        if job and job.is_background and is_due and self.interrupt(job):
-            self._gave_way = True
+        is_dropped = self._background == "is dropped"
+        is_due = is_dropped or any(not each.is_background for each in self._waiting)
+        if job and job.is_background and is_due and self.interrupt(job) and not is_dropped:
+            self._background = "gives way"
 
     def _discard_process(self) -> None:
         if self._process:
             self._process.kill()
         self._process = self._current = None
-        self._can_interrupt = self._gave_way = self._is_dropped = False
+        self._can_interrupt, self._background = False, "runs"
 
     def _deliver(self, process: Process, message: object) -> None:
         self._post(lambda: self._handle(process, message))
@@ -160,7 +165,9 @@ class Worker:
     def _handle(self, process: Process, message: object) -> None:
         if process is not self._process:
             return
-        job = self._current and (Job(self._current.request) if self._is_dropped else self._current)
+        job = self._current
+        if job and self._background == "is dropped":
+            job = Job(job.request)
         match message:
             case Output(text):
                 self._on_output(text)
@@ -172,8 +179,8 @@ class Worker:
                 self._can_interrupt = keeps_calls
                 self._give_way()
             case Reply(result, error, needs_restart) if job:
-                starts_again = self._gave_way and not self._is_dropped and result is None
-                self._current, self._gave_way, self._is_dropped = None, False, False
+                starts_again = self._background == "gives way" and result is None
+                self._current, self._background = None, "runs"
                 if needs_restart:
                     self._discard_process()
                 try:

@@ -12,11 +12,13 @@ import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, get_args
 
 import numpy as np
 
 from ..base.errors import LanescopeError
+from ..programs import Program
 from .captures import Captures
 
 if TYPE_CHECKING:
@@ -49,6 +51,29 @@ class Request(ABC, Generic[Result]):
     @abstractmethod
     def perform(self, context: Context) -> Result:
         """Runs in the worker. A `LanescopeError` reaches the user as it is."""
+
+    # The rest matters only where the worker is on another machine.
+
+    def kinds(self) -> tuple[object, ...]:
+        """The types of its result and of what it publishes, to check a host's answers against."""
+        return get_args(type(self).__orig_bases__[0])  # type: ignore[attr-defined]
+
+    @property
+    def program(self) -> Program | None:
+        """That of its own fields, or of a request among them. It decides the host."""
+        found = (
+            each.program if isinstance(each, Request) else each for each in vars(self).values()
+        )
+        return next((each for each in found if isinstance(each, Program)), None)
+
+    def inputs(self) -> list[Path]:
+        """Files that it reads, beyond the program's."""
+        return []
+
+    def words(self) -> list[str]:
+        """Settings that may name such files."""
+        inner = (each for each in vars(self).values() if isinstance(each, Request))
+        return [word for each in inner for word in each.words()]
 
 
 class Progress(NamedTuple):

@@ -32,3 +32,6 @@ class ImagesFromPicture(Request[dict[str, np.ndarray]]):
                 call = capture.call_for(self.pipeline, self.shapes)
                 context.on_picture = key, on_picture(call, self.picture)
             return images_of(context.on_picture[1], self.name)
+
+    def inputs(self) -> list[Path]:
+        return [self.picture]

@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from ..base.errors import LanescopeError
 from ..base.generator_settings import SettingsByGenerator
 from ..profiler.options import Options
@@ -64,6 +66,12 @@ class ProfileScript(Request[list[Recording]]):
         if capture.failure:
             context.publish(LanescopeError(*capture.failure.args))
         return list(profile.recordings)
+
+    def kinds(self) -> tuple[object, ...]:
+        return *super().kinds(), GeneratorsSeen, FurtherErrors, LanescopeError
+
+    def words(self) -> list[str]:
+        return [self.target, *self.settings.values()]
 
     def capture(self, context: Context) -> Capture:
         """This run's, or the latest of the same program. Only without one does the program run."""
@@ -130,6 +138,9 @@ class AskProfile(Request[Any]):
             profile, index = live[key]
             return profile.request(index, self.what, **self.arguments)
 
+    def kinds(self) -> tuple[object, ...]:
+        return Recording, np.ndarray, dict[str, np.ndarray]
+
 
 @dataclass(frozen=True)
 class ProfileUnderHalide(Request["HalideSide | None"]):
@@ -159,6 +170,11 @@ class ProfileUnderHalide(Request["HalideSide | None"]):
             raise LanescopeError(why_not(error)) from None
         except KeyboardInterrupt:
             return None
+
+    def kinds(self) -> tuple[object, ...]:
+        from ..profiler.findings.under_halide import HalideSide
+
+        return HalideSide, type(None)
 
 
 class TargetChoices(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,6 +80,8 @@ class Tune(Request[Tuned]):
                     self._rows = []
 
         run = self.run
+        with contextlib.suppress(OSError):  # opening the database says what is wrong
+            self.trials.parent.mkdir(parents=True, exist_ok=True)
         target = None if run.target == DEFAULT_TARGET else run.target
         settings = TuningSettings(
             budget,
@@ -94,6 +97,9 @@ class Tune(Request[Tuned]):
         text, verdict = result.file_text() if has_won else None, result.verdict
         gain = verdict.gain.value if verdict.gain else None
         return Tuned(result.headline(), result.notes(), text, verdict.seconds, gain)
+
+    def kinds(self) -> tuple[object, ...]:
+        return Tuned, list[TrialRow]
 
 
 @dataclass(frozen=True)

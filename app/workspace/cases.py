@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..base.errors import LanescopeError
-from ..profiler.cases import CaseResult, in_order, kept_results
+from ..base.files import FileError
+from ..profiler.cases import CaseResult, ProfiledCase, in_order, keep_result, kept_results
 from ..profiler.recording import Recording
 from ..programs import Program
 from ..worker.cases import RunCases
@@ -62,12 +63,14 @@ class Cases:
         if case is None:
             self.list_results(path)
         threads = max(settings.threads, 0) or None
-        script = Program(inside, threads=threads, environment=settings.environment)
+        script = Program(
+            inside, threads=threads, environment=settings.environment, host=settings.host
+        )
         selection = f"{path}::{case.name}" if case and case.name else str(path)
         request = RunCases(script, selection, target, max(settings.runs, 0) or None, given)
         workspace.log.note(f"Testing {path.name} on {target}")
         self._task = workspace.tasks.start(
-            f"Testing {path.name}", request, self._finish, on_partial=self._add
+            f"Testing {path.name}", request, self._finish, on_partial=self._take
         )
 
     def show_profile(self, result: CaseResult) -> None:
@@ -97,6 +100,14 @@ class Cases:
                 document.save()
                 self._workspace.log.note(f"Saved {document.path.name}")
 
+    def _take(self, case: CaseResult | ProfiledCase) -> None:
+        if isinstance(case, ProfiledCase):
+            try:
+                keep_result(*case)
+            except FileError as error:
+                self._workspace.log.warning(error)
+        self._add(case.result if isinstance(case, ProfiledCase) else case)
+
     def _add(self, new: CaseResult) -> None:
         if self.path and Path(new.file).is_relative_to(self.path):
             key = new.file, new.name, new.target
@@ -106,7 +117,8 @@ class Cases:
 
     def _finish(self, results: list[CaseResult]) -> None:
         self._workspace.log.note(f"{tally(results)} on {results[0].target}")
+        taken = {(each.file, each.name, each.time): each for each in self.results}
         if self.path:
             self.list_results(self.path)  # without the cases that are gone
-        for result in results:
-            self._add(result)  # also where it could not be kept
+        for result in results:  # also where one could not be kept; a host's has no profile here
+            self._add(taken.get((result.file, result.name, result.time), result))

@@ -30,6 +30,7 @@ class Pictures:
         self.images: dict[str, np.ndarray] = {}  # those that have been computed for the choice
         self.changed: Event[[]] = Event()
         self._workspace = workspace
+        self._fetched: object = None  # the latest run whose images were asked for
         workspace.selection.recording_changed.connect(self._follow_run)
 
     def choose(self, choice: str) -> None:
@@ -62,6 +63,22 @@ class Pictures:
         shapes = recording.facts.get("shapes")
         request = ImagesFromPicture(run, recording.name, shapes, picture, name)
         workspace.tasks.start(title, request, arrived, failed)
+
+    def fetch_own(self, then: Callable[[], object]) -> bool:
+        """A remote run's images stay on its host until they are looked at. False if none come."""
+        workspace, recording = self._workspace, self._workspace.selection.recording
+        run = workspace.runner.request_of_shown_run()
+        if not (run and run.script.host and recording) or workspace.shown_run is self._fetched:
+            return False
+
+        def arrived(images: dict[str, np.ndarray]) -> None:
+            recording.images.update(images)
+            self._follow_run()
+            then()
+
+        self._fetched = workspace.shown_run
+        workspace.runner.ask("Fetching the images", "images", arrived)
+        return True
 
     def _follow_run(self) -> None:
         workspace, recording = self._workspace, self._workspace.selection.recording

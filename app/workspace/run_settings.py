@@ -18,6 +18,8 @@ from .store import key_for, read_record, state_folder, typed, update_record
 @dataclass(frozen=True)
 class RunSettings:
     target: str = DEFAULT_TARGET  # NAME or NAME:VARIANT
+    host: str = ""  # as `ssh` names it; "": this machine
+    also_sent: str = ""  # to that host: files and folders, quoted as in a shell
     threads: int = 0  # 0: one for each core
     runs: int = 0  # 0: until the figure is steady
     arguments: str = ""  # quoted as in a shell
@@ -56,9 +58,10 @@ class RunSettings:
             return {}
 
     def source_paths(self, script: Path) -> tuple[Path, ...]:
-        words = map(os.path.expanduser, _split(self.sources, "the further sources"))
-        paths = dict.fromkeys(Path(os.path.realpath(script.parent / word)) for word in words)
-        return tuple(path for path in paths if path != script)
+        return _paths(self.sources, "the further sources", script)
+
+    def sent_paths(self, script: Path) -> tuple[Path, ...]:
+        return _paths(self.also_sent, "the further files to send", script)
 
     def flag_list(self) -> tuple[str, ...]:
         return tuple(map(os.path.expanduser, _split(self.flags, "the compiler flags")))
@@ -85,9 +88,15 @@ def _file_for(script: Path) -> Path:
 
 def _split(text: str, what: str) -> tuple[str, ...]:
     try:
-        return tuple(shlex.split(text))
+        return tuple(shlex.split(text.replace(os.sep, "/")))
     except ValueError as error:
         raise LanescopeError(f"{what} cannot be read: {str(error).lower()}") from None
+
+
+def _paths(text: str, what: str, script: Path) -> tuple[Path, ...]:
+    words = map(os.path.expanduser, _split(text, what))
+    paths = dict.fromkeys(Path(os.path.realpath(script.parent / word)) for word in words)
+    return tuple(path for path in paths if path != script)
 
 
 def _pair(text: str, owner: str) -> tuple[str, str]:

@@ -64,6 +64,8 @@ class Runner:
             environment=settings.environment,
             more_paths=settings.source_paths(script),
             flags=settings.flag_list(),
+            host=settings.host,
+            also_sent=settings.sent_paths(script),
         )
 
     def request_for(self, script: Path) -> ProfileScript:
@@ -101,7 +103,9 @@ class Runner:
         self._captured = None
         self.texts_of_last_run = request.script.texts
         self.started.emit(script)
-        workspace.log.note(f"Profiling {script.name} on {request.target}")
+        workspace.log.note(
+            f"Profiling {script.name} on {_place(request.target, request.script.host)}"
+        )
         late_errors: list[LanescopeError] = []  # which came after calls that were profiled
         generators: SettingsByGenerator = {}
 
@@ -295,8 +299,13 @@ def headline(recording: Recording) -> str:
     else:
         parts += [format_seconds(recording.length * 1e-9)] * (recording.unit == "ns")
         parts.append(plural(len(recording.lanes), "lane"))
-    where = ", imported" if recording.timeline_basis == "imported" else f" on {recording.target}"
+    place = _place(recording.target, recording.facts.get("host", ""))
+    where = ", imported" if recording.timeline_basis == "imported" else f" on {place}"
     return f"{recording.name}{where}: {', '.join(parts)}"
+
+
+def _place(target: str, host: str) -> str:
+    return f"{target} at {host}" if host else target
 
 
 def _is_code(path: Path, script: Path) -> bool:

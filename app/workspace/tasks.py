@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..base.errors import LanescopeError
-from ..worker.client import Job, Stopped, Worker
+from ..worker.client import Job, Stopped
 from ..worker.messages import Request, Result
 from .events import Event
 from .log import ConsoleLog
+from .workers import Workers
 
 
 @dataclass(eq=False)
@@ -22,10 +23,10 @@ class Task:
 
 
 class Tasks:
-    def __init__(self, worker: Worker, log: ConsoleLog) -> None:
+    def __init__(self, workers: Workers, log: ConsoleLog) -> None:
         self.active: list[Task] = []  # the first is being worked on
         self.changed: Event[[]] = Event()
-        self._worker, self._log = worker, log
+        self._workers, self._log = workers, log
 
     def start(
         self,
@@ -66,16 +67,16 @@ class Tasks:
         self.active.append(task)
         self.active.sort(key=lambda each: each.job.is_background)
         self.changed.emit()
-        self._worker.submit(job)
+        self._workers.of(job).submit(job)
         return task
 
     def stop(self, task: Task) -> None:
-        self._worker.cancel(task.job)
+        self._workers.of(task.job).cancel(task.job)
 
     def stop_all(self) -> None:
         """A program that has made calls is only interrupted, and its task goes on with those."""
         for task in reversed(self.active.copy()):
-            if not task.job.is_background and self._worker.interrupt(task.job):
+            if not task.job.is_background and self._workers.of(task.job).interrupt(task.job):
                 self._log.note("Stopping the program. Stop again to discard its calls too.")
             else:
                 self.stop(task)

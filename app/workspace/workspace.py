@@ -26,6 +26,7 @@ from .run_settings import RunSettings, load_settings, save_settings
 from .runner import Runner
 from .selection import Selection
 from .tasks import Tasks
+from .workers import Workers
 
 _PROFILE_SUFFIXES = (".lanes", ".json", ".gz", ".trace")
 
@@ -40,7 +41,8 @@ class Workspace:
         self.selection = Selection()
         self.history = History(post, self.log.warning)
         self.worker = Worker(post, self.log.output, WarmUp())
-        self.tasks = Tasks(self.worker, self.log)
+        self.workers = Workers(self.worker, post, self.log)
+        self.tasks = Tasks(self.workers, self.log)
         self.runner = Runner(self)
         self.halide_runs = HalideRuns(self)
 
@@ -186,7 +188,7 @@ class Workspace:
 
     def close(self) -> None:
         """Text that is still unsaved is offered again at the next start."""
-        self.worker.close()
+        self.workers.close()
         self.keep_unsaved_text()
         self._recovery.close()
         self.history.close()

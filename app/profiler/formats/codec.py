@@ -10,10 +10,14 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TypeVar, get_args, get_type_hints
 
 import msgspec
 import numpy as np
+
+from ...base.errors import LanescopeError
+from ...base.source import Span
 
 T = TypeVar("T")
 
@@ -60,6 +64,10 @@ def to_json(value: object, store_array: Callable[[np.ndarray], object] = np.ndar
             return store_array(item)
         if isinstance(item, np.generic):
             return item.item()
+        if isinstance(item, Path):
+            return str(item)
+        if isinstance(item, LanescopeError):
+            return [item.cause, item.span and list(item.span), item.remedy]
         raise TypeError(f"a {type(item).__name__} cannot be stored")
 
     return json.dumps(msgspec.to_builtins(value, enc_hook=plain), separators=(",", ":"))
@@ -75,8 +83,15 @@ def from_plain(
 ) -> T:
     """Builds a `kind` from parsed JSON, or raises `Malformed`."""
 
+    def special(wanted: type, plain: object) -> object:
+        if wanted is Path:
+            return Path(from_plain(str, plain))
+        if wanted is LanescopeError:
+            return LanescopeError(*from_plain(tuple[str, Span | None, str], plain))
+        return load_array(plain)
+
     def convert(strict: bool) -> T:
-        return msgspec.convert(value, kind, strict=strict, dec_hook=lambda _, at: load_array(at))
+        return msgspec.convert(value, kind, strict=strict, dec_hook=special)
 
     try:
         try:

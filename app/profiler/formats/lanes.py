@@ -9,7 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from .codec import Malformed, check_version, from_plain, parse_integer, to_json
 from .migrations import unstated_compiler
 from .validation import validate
 
+T = TypeVar("T")
 VERSION = 1
 MAGIC = b"PK"
 
@@ -51,6 +52,26 @@ class _Manifest:
 
 def write(recordings: Sequence[Recording], file: BinaryIO, *, compact: bool) -> None:
     """`compact` spends time to save space, which suits a disk and not a pipe."""
+    shared = recordings[0].program if recordings else None  # it is stored once
+    later = [replace(r, program=None) if r.program is shared else r for r in recordings[1:]]
+    _write(_Manifest(VERSION, [*recordings[:1], *later]), file, compact)
+
+
+def pack(value: object) -> bytes:
+    """Any plain data, in the same kind of archive."""
+    buffer = io.BytesIO()
+    _write({"format": VERSION, "value": value}, buffer, compact=True)
+    return buffer.getvalue()
+
+
+def unpack(kind: type[T], content: bytes, edit: Callable[[str], str]) -> T:
+    """`edit` changes the manifest's text first. Raises as `read` does, and validates nothing."""
+    with _open(io.BytesIO(content)) as archive:
+        members = _Members(archive, lambda _: None)
+        return from_plain(kind, members.manifest(edit).get("value"), members.array)
+
+
+def _write(document: object, file: BinaryIO, compact: bool) -> None:
     arrays: list[np.ndarray] = []
 
     def store(array: np.ndarray) -> _Array:
@@ -61,9 +82,7 @@ def write(recordings: Sequence[Recording], file: BinaryIO, *, compact: bool) -> 
         member = f"arrays/{len(arrays) - 1}"
         return _Array(member, array.dtype.name, list(array.shape), stored.dtype.name, delta)
 
-    shared = recordings[0].program if recordings else None  # it is stored once
-    later = [replace(r, program=None) if r.program is shared else r for r in recordings[1:]]
-    manifest = to_json(_Manifest(VERSION, [*recordings[:1], *later]), store)
+    manifest = to_json(document, store)
     budget = _DEFLATE_BUDGET if compact else -1
     with zipfile.ZipFile(file, "w") as archive:
         _add(archive, _MANIFEST, manifest.encode(), deflate=compact)
@@ -75,11 +94,7 @@ def write(recordings: Sequence[Recording], file: BinaryIO, *, compact: bool) -> 
 
 def read(file: BinaryIO, progress: Callable[[float], None]) -> list[Recording]:
     """Raises `Malformed`, `FileTooLarge` or `NewerFormat` for a file that it cannot use."""
-    try:
-        archive = zipfile.ZipFile(file)
-    except (zipfile.BadZipFile, NotImplementedError, ValueError, EOFError):
-        raise Malformed("it is cut short, or the index at its end is broken") from None
-    with archive:
+    with _open(file) as archive:
         members = _Members(archive, progress)
         stated = members.manifest()
         manifest = from_plain(_Manifest, stated, members.array)
@@ -97,6 +112,13 @@ def encode(recordings: Sequence[Recording]) -> bytes:
     buffer = io.BytesIO()
     write(recordings, buffer, compact=False)
     return buffer.getvalue()
+
+
+def _open(file: BinaryIO) -> zipfile.ZipFile:
+    try:
+        return zipfile.ZipFile(file)
+    except (zipfile.BadZipFile, NotImplementedError, ValueError, EOFError):
+        raise Malformed("it is cut short, or the index at its end is broken") from None
 
 
 def _add(archive: zipfile.ZipFile, name: str, content: bytes | memoryview, deflate: bool) -> None:
@@ -128,14 +150,14 @@ class _Members:
         self._done = self._allocated = 0
         limits.check_size("its unpacked size", self._total, limits.FILE_BYTES)
 
-    def manifest(self) -> dict[str, Any]:
+    def manifest(self, edit: Callable[[str], str] | None = None) -> dict[str, Any]:
         if _MANIFEST not in self._archive.NameToInfo:
             raise Malformed(f"it is a ZIP archive with no {_MANIFEST}")
         size = self._archive.getinfo(_MANIFEST).file_size
         limits.check_size("its manifest", size, limits.MANIFEST_BYTES)
         text = self._read(_MANIFEST, size)
         try:
-            manifest = json.loads(text, parse_int=parse_integer)
+            manifest = json.loads(edit(text.decode()) if edit else text, parse_int=parse_integer)
         except RecursionError:
             raise limits.too_deep() from None
         except ValueError as error:

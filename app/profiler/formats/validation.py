@@ -127,13 +127,13 @@ def _check_lane(lane: Lane, kind_count: int) -> None:
     if shares := lane.shares:
         what, count = f"the shares of {where}", shares.starts.size
         _check_column(shares.values, count, _NUMERIC, what)
-        for column, end in (
+        for values, end in (
             (shares.starts, limits.TICKS),
             (shares.durations, limits.TICKS),
             (shares.kinds, kind_count),
         ):
-            _check_column(column, count, _WHOLE, what)
-            _check_range(column, 0, end, what)
+            _check_column(values, count, _WHOLE, what)
+            _check_range(values, 0, end, what)
 
 
 def _check_links(links: Links, lane_sizes: np.ndarray) -> None:

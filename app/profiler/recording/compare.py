@@ -214,6 +214,9 @@ def _caveats(old: Recording, new: Recording) -> list[str]:
     caveats = []
     if old.target != new.target:
         caveats.append(f"The targets differ: {old.target}, then {new.target}.")
+    hosts = [each.facts.get("host", "this machine") for each in (old, new)]
+    if hosts[0] != hosts[1]:
+        caveats.append(f"The hosts differ: {hosts[0]}, then {hosts[1]}.")
     if folds_inlined(old, new):
         caveats.append("Each Func's time includes the Funcs that are inlined in it.")
     for fact in ("cpu", "device", "machine", "threads", "shapes"):

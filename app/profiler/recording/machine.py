@@ -12,6 +12,8 @@ from pathlib import Path
 
 from ...base.version import __version__
 
+HOST_VARIABLE = "LANESCOPE_HOST"  # set on a remote host, to the name that the user has for it
+
 
 def machine_facts() -> dict[str, str]:
     facts = {
@@ -22,6 +24,8 @@ def machine_facts() -> dict[str, str]:
         "python": platform.python_version(),
         "lanescope": __version__,
     }
+    if host := os.environ.get(HOST_VARIABLE):
+        facts = {"host": host} | facts
     if llvm := sys.modules.get("llvmlite.binding"):
         facts["llvm"] = ".".join(map(str, llvm.llvm_version_info))
     return facts

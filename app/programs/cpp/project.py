@@ -73,7 +73,7 @@ class Project(NamedTuple):
     ]  # the rest of the CMake project, which may define what `units` lack
 
 
-class _Entry(msgspec.Struct):
+class CompileCommand(msgspec.Struct):
     directory: str
     file: str
     command: str = ""
@@ -133,12 +133,12 @@ def project_of(sources: Sequence[Path], flags: Sequence[str], folder: Path) -> P
         word for name in ("CXXFLAGS", "LDFLAGS") for word in shlex.split(os.environ.get(name, ""))
     ]
     own = parse_flags([*environment, *flags], folder)
-    entries = _database_of(sources[0])
+    entries = database_of(sources[0])
     by_file = {os.path.realpath(each.source): each for each in reversed(entries)}
     listed = {path: by_file.get(os.path.realpath(path)) for path in sources}
     first = listed[sources[0]]
 
-    def unit(source: Path, entry: _Entry | None) -> TranslationUnit:
+    def unit(source: Path, entry: CompileCommand | None) -> TranslationUnit:
         found = parse_flags(entry.words[1:], Path(entry.directory)) if entry else Flags()
         return TranslationUnit(source, found._replace(link=()).plus(own))
 
@@ -155,7 +155,7 @@ def project_of(sources: Sequence[Path], flags: Sequence[str], folder: Path) -> P
     return Project(units, libraries + own.link, others)
 
 
-def _is_written_by_hand(entry: _Entry) -> bool:
+def _is_written_by_hand(entry: CompileCommand) -> bool:
     source = entry.source
     is_ours = "cmake_pch" in source.name or source.name == "GenGen.cpp"  # the shim has a `main`
     return source.suffix in (*SOURCE_SUFFIXES, ".c") and source.is_file() and not is_ours
@@ -171,7 +171,7 @@ def _libraries_of(target: Path, folder: Path) -> tuple[str, ...]:
     return parse_flags(outside, folder).link
 
 
-def _database_of(source: Path) -> list[_Entry]:
+def database_of(source: Path) -> list[CompileCommand]:
     """The nearest that lists the source: beside it or above, or in a build folder there."""
     real = os.path.realpath(source)
     for folder in source.parents:
@@ -185,7 +185,7 @@ def _database_of(source: Path) -> list[_Entry]:
     return []
 
 
-def _read_database(path: Path, wanted: str) -> list[_Entry]:
+def _read_database(path: Path, wanted: str) -> list[CompileCommand]:
     try:
         # Flags can make a compiler run things, so a stranger's file, as in /tmp, is not taken.
         if path.stat().st_uid not in (os.getuid(), 0):
@@ -196,7 +196,7 @@ def _read_database(path: Path, wanted: str) -> list[_Entry]:
     if wanted.isascii() and wanted not in text:
         return []
     try:
-        entries = msgspec.json.decode(text, type=list[_Entry])
+        entries = msgspec.json.decode(text, type=list[CompileCommand])
         for entry in entries:
             entry.directory = os.path.join(path.parent, entry.directory)
             entry.arguments = entry.words

@@ -11,6 +11,7 @@ from .errors import EditorErrors
 from .files import Files
 from .findings import Findings
 from .help import Help
+from .hosts import Hosts
 from .linking import Linking
 from .messages import Messages
 from .navigation import Navigation
@@ -26,6 +27,7 @@ FEATURES = (
     Files,
     Editing,
     Running,
+    Hosts,
     Navigation,
     Results,
     Images,

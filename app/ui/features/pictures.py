@@ -42,7 +42,9 @@ class Images:
         view.func_requested.connect(partial(self._fetch, view))
         view.source.activated.connect(lambda _: self._choose(view))
         self.pictures.changed.connect(partial(self._follow, view))
+        view.fetch_images = partial(self.pictures.fetch_own, view.refresh)
         self._follow(view)
+        view.refresh()
         return view
 
     def _fetch(self, view: ImageView, name: str) -> None:

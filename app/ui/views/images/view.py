@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -38,6 +39,7 @@ class ImageView(RecordingView):
         self.source = picker("What the inputs hold here. The timed run has the script's own.")
         self.source.hide()
         self.stand_ins: dict[str, np.ndarray] | None = None  # shown in place of the run's images
+        self.fetch_images: Callable[[], bool] = lambda: False  # true if they are on their way
         self.name.activated.connect(self._name_picked)
         self.minus.activated.connect(self._paint)
         self.plane = QSpinBox(prefix="Plane ")
@@ -85,7 +87,8 @@ class ImageView(RecordingView):
         kept = [name for name, array in recording.images.items() if array.size]
         funcs = [func.name for func in recording.funcs if _kept_as(func.name, kept) is None]
         if not kept:
-            self.say("This profile holds no images. Run its script with F5 to see them.")
+            absent = "This profile holds no images. Run its script with F5 to see them."
+            self.say("Fetching the images…" if self.fetch_images() else absent)
             return
         former = self.name.currentText()
         chosen = _kept_as(former, kept) or (former if former in funcs else kept[0])
