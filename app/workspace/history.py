@@ -48,6 +48,7 @@ class Run:
     label: str = ""
     batch: str = ""  # the first run's id, where one script or file gave several
     is_opened: bool = False  # a copy of what is in another file
+    host: str = ""  # "": this machine
 
 
 def _describe(recording: Recording, script: Path, schedule: str, beside: Run | None) -> Run:
@@ -61,6 +62,7 @@ def _describe(recording: Recording, script: Path, schedule: str, beside: Run | N
         seconds=float(recording.seconds.median) if recording.seconds else 0.0,
         cycles=int(recording.cycles or 0),
         batch=beside.batch or beside.id if beside else "",
+        host=recording.facts.get("host", ""),
     )
 
 

@@ -73,7 +73,7 @@ class _Row(QStyledItemDelegate):
         if option.state & QStyle.StateFlag.State_Selected:
             painter.fillRect(option.rect, QColor(colours.selection))
         is_baseline = run is self._workspace.baseline_run
-        origin = [run.target, run.schedule, Path(run.script).name]
+        origin = [run.target, run.host, run.schedule, Path(run.script).name]
         lines = (
             (index.data(), _figure(run), colours.text, Qt.AlignmentFlag.AlignTop),
             (

@@ -1,0 +1,101 @@
+import os
+import signal
+
+from lanescope.ui.features.findings import Findings
+from lanescope.ui.features.hosts import Hosts
+from PySide6.QtWidgets import QInputDialog
+
+from tests.support.ide import SMOOTH
+
+CPP = """\
+#include "Halide.h"
+#include "side.h"
+using namespace Halide;
+
+int main() {
+    Var x;
+    Func root;
+    root(x) = sqrt(cast<float>(x));
+    root.realize({SIDE});
+}
+"""
+
+
+def open_at_lab(ide, text, name="smooth.py"):
+    path = ide.open(text, name)
+    ide.workspace.change_settings(path, host="lab")
+    ide.answer("Send")
+    return path
+
+
+def test_from_the_toolbar_and_f5_to_local_source_and_code(ide, host):
+    path = ide.open(SMOOTH)
+    local, picker = ide.profile(), ide.window.feature(Hosts).picker
+    local_run = ide.workspace.shown_run
+    ide.on_dialog(lambda dialog: (QInputDialog.setTextValue(dialog, "lab"), dialog.accept()))
+    picker.setCurrentText("Add Host…")
+    picker.activated.emit(picker.currentIndex())
+    assert ide.workspace.settings_of(path).host == picker.currentText() == "lab"
+
+    ide.answer("Cancel")
+    ide.press("F5")
+    ide.settle()
+    assert ide.recording is local and not host.mirrored(path)
+
+    ide.replace("pairs.realize", "print('unsaved')\npairs.realize")
+    ide.answer("Send")
+    recording = ide.profile()
+    assert recording.facts["host"] == "lab" and "unsaved" in ide.console
+    assert recording.output_digest == local.output_digest
+
+    def produces_root(kind):
+        return kind.category == "produce" and recording.sites[kind.site].func == "root"
+
+    ide.choose(ide.right_click_block(produces_root), "Go to Source")
+    assert (ide.page.document.path, ide.selected_text) == (path, "root[x, y]")
+    ide.choose(ide.right_click_block(produces_root), "Go to Generated Code")
+    assert "sqrtps" in ide.selected_code()[1]
+
+    ide.press("Ctrl+Shift+I")
+    ide.wait(lambda: recording.images)
+    assert (recording.images["pairs"] == local.images["pairs"]).all()
+    ide.workspace.compare_with(local_run)
+    ide.wait(lambda: ide.workspace.selection.baseline)
+
+
+def test_a_fix_stop_and_a_lost_connection_leave_the_text_and_no_process(ide, host):
+    path = open_at_lab(ide, SMOOTH.replace("root.compute_at", "# ").replace(".vectorize(x, 8)", ""))
+    ide.workspace.change_settings(path, target="sim:zen3", threads=1, runs=1)
+    finding = next(each for each in ide.profile().findings if each.rule == "not-vectorized")
+    fixes = ide.window.feature(Findings).fixes
+    fixes.start(finding)
+    ide.settle()
+    assert fixes.why_not_apply(finding) == "", fixes.trial_of(finding)
+
+    ide.replace("pairs.realize", "print('asleep', flush=True)\n__import__('time').sleep(999)\n# ")
+    text = ide.editor.text
+    for count, end in enumerate(
+        (lambda: ide.press("Shift+F5"), lambda: os.kill(host.connections()[-1], signal.SIGKILL)), 1
+    ):
+        ide.press("F5")
+        ide.wait(lambda count=count: ide.console.count("asleep\n") == count)
+        end()
+        ide.settle()
+    assert "the connection to lab was lost" in ide.console and ide.editor.text == text
+    ide.wait(lambda: not host.processes())
+
+    ide.press("Ctrl+Z")
+    assert ide.profile().facts["host"] == "lab"
+
+
+def test_cpp_is_built_there_with_its_headers(ide, host):
+    (ide.folder / "side.h").write_text("#define SIDE 300\n")
+    path = open_at_lab(ide, CPP, "roots.cpp")
+    recording = ide.profile()
+    assert (recording.facts["host"], recording.name) == ("lab", "root")
+    assert "300" in recording.facts["shapes"] and recording.sources[str(path)] == CPP
+
+    ide.replace("sqrt(", "sqirt(")
+    ide.press("F5")
+    ide.settle()
+    assert "sqirt" in "".join(ide.marked("error"))
