@@ -1,15 +1,18 @@
 """What the timeline's pixels say."""
 
+from itertools import product
+
 import numpy as np
 import pytest
-from lanescope.profiler.recording import INSTANT, BlockKind, Counter, Lane
+from lanescope.profiler.recording import INSTANT, BlockKind, Counter, Lane, Shares
 from lanescope.profiler.recording.timeline.index import BlockRef
 from lanescope.profiler.recording.timeline.viewport import Viewport
 from lanescope.ui import theme
 from lanescope.ui.views.timeline import ParallelAnalysis
 from lanescope.ui.views.timeline.picture import TimelinePainter
 from lanescope.ui.views.timeline.strips import DRAFT, FULL
-from PySide6.QtCore import QPoint
+from lanescope.ui.views.timeline.tip import place_beside
+from PySide6.QtCore import QPoint, QRect, QSize
 from PySide6.QtGui import QColor, QImage, QPainter
 
 from tests.support.sample_recordings import full_recording
@@ -242,3 +245,69 @@ def test_an_instant_is_a_marker_that_can_be_picked_and_is_not_work(show, quality
     tip = view.canvas.tip_at(QPoint(frame.x_of(500), y))
     assert ("3 events" in tip, "Duration" in tip) == (True, False)
     assert not view.state.index.can_work(0)
+
+
+def curve_lane(name, *stretches, **more):
+    """From (start, duration, kind, share)."""
+    starts, durations, kinds, values = np.array(stretches).T
+    columns = (column.astype(np.int64) for column in (starts, durations, kinds))
+    none = np.zeros(0, np.int64)
+    return Lane(name, none, none, none.astype(np.uint16), shares=Shares(*columns, values), **more)
+
+
+@qualities
+def test_share_curves_are_stacked_to_their_height(show, quality):
+    stretches = (0, 1000, PRODUCE_ACROSS, 0.25), (500, 500, PRODUCE_BLUR, 0.5)
+    view = show(ParallelAnalysis, with_lanes(curve_lane("DRAM", *stretches)))
+    pixels = first_row(view, quality)
+    for column, expected in ((100, (0.25, 0)), (-100, (0.25, 0.5))):
+        heights = [
+            (pixels[:, column] == rgb(colour)).all(axis=1).mean()
+            for colour in (ACROSS_COLOUR, BLUR_COLOUR)
+        ]
+        assert heights == pytest.approx(expected, abs=0.05)
+    frame = view.canvas.frame()
+    y = frame.track_of(0).rows_top + 3
+    assert "<b>75.0%</b>" in view.canvas.tip_at(QPoint(frame.x_of(800), y))
+    assert "<b>50.0%</b>" in view.canvas.tip_at(QPoint(30, y))  # on its name: the mean
+
+
+def test_nested_lanes_start_folded_beneath_their_parent(show):
+    parts = [lane(f"SM {n}", [(n, 500, PRODUCE_BLUR)]) for n in range(40)]
+    for part in parts:
+        part.parent = "SMs"
+    looped = curve_lane("Its own parent", (0, 9, TASK, 1), group=parts[0].group)
+    looped.parent = looped.name
+    whole = curve_lane("SMs", (0, 1000, PRODUCE_BLUR, 0.5), group=parts[0].group)
+    view = show(ParallelAnalysis, with_lanes(*parts, whole, looped))
+
+    def lanes():
+        return [
+            each.track.title for each in view.canvas.frame().placed if each.track.kind == "lane"
+        ]
+
+    assert lanes() == ["SMs", "Its own parent"]
+    view.canvas.reveal(BlockRef(39, 0))
+    assert lanes() == ["SMs", *(part.name for part in parts), "Its own parent"]
+    painted(view)
+    assert view.canvas.frame().block_at(view.canvas.rectangle_of(BlockRef(39, 0)).center())
+    view.state.toggle_fold(view.canvas.frame().track_of(40).track)
+    assert len(lanes()) == 2
+    view.state.filter_lanes("SM 7")
+    assert lanes() == ["SM 7"]
+
+
+def test_the_tip_never_lies_under_the_pointer(show, qtbot):
+    screen = QRect(0, 0, 1366, 768)
+    for x, y, width, height in product((2, 683, 1360), (2, 384, 760), (200, 900), (90, 700)):
+        pointer, size = QPoint(x, y), QSize(width, height)
+        box = QRect(place_beside(pointer, size, screen), size)
+        assert not box.adjusted(-8, -8, 8, 8).contains(pointer)
+        assert screen.contains(box) or width > 600
+    canvas = show(ParallelAnalysis, blur_run()).canvas
+    point = canvas.rectangle_of(BlockRef(0, 0)).center()
+    qtbot.mouseMove(canvas.viewport(), point)
+    qtbot.waitUntil(canvas.tip.isVisible)
+    assert not canvas.tip.geometry().contains(canvas.viewport().mapToGlobal(point))
+    canvas.hide()
+    assert not canvas.tip.isVisible()

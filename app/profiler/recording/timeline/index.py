@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import INSTANT, BlockKind, Lane, Recording
+from .curves import ShareCurves
 from .rows import Packer, Row, RowSample, Union, count_up_to
 from .steps import CHUNK, Steps
 
@@ -33,6 +34,7 @@ class LaneIndex:
     reach: np.ndarray  # the latest end up to and including each chunk of blocks
     kinds: np.ndarray  # those that occur in it
     instants: int  # how many of its blocks only mark a moment
+    curves: ShareCurves | None
 
     @property
     def nbytes(self) -> int:
@@ -93,7 +95,13 @@ class TimelineIndex:
     @cached_property
     def length(self) -> int:
         ends = (int(lane.reach[-1]) for lane in self.lanes if len(lane.reach))
-        return max(1, self.recording.length, *ends)
+        curves = (lane.curves.end for lane in self.lanes if lane.curves)
+        return max(1, self.recording.length, *ends, *curves)
+
+    def is_curve(self, lane: int) -> bool:
+        """Whether a lane has share curves in place of blocks, all through the run."""
+        index = self.lanes[lane]
+        return index.curves is not None and not (len(index.starts) or index.lane.total_blocks)
 
     def is_titles(self, lane: int) -> bool:
         """Whether a lane only names the runs."""
@@ -122,6 +130,8 @@ class TimelineIndex:
         `sample` saves a search where the caller has already sampled the busy row at the edges.
         """
         index, detail = self.lanes[lane], self.recording.detail
+        if index.curves and self.is_curve(lane):
+            return np.asarray(index.curves.between(edges)[1].sum(axis=0))
         if detail is not None and detail[0] <= edges[0] and edges[-1] <= detail[1]:
             detail = None
         widths = edges[1:] - edges[:-1]
@@ -194,7 +204,8 @@ def build_index(recording: Recording, hide_internal: bool = False) -> Steps[Time
             busy = yield from union.build(starts)
         ends = np.maximum.accumulate(np.array(reach, np.int64))
         nests, instants = packer.top_row_covers_all, int(lane_counts[is_instant].sum())
-        lanes.append(LaneIndex(lane, starts, rows, busy, nests, ends, present, instants))
+        curves = ShareCurves(lane.shares) if lane.shares and len(lane.shares.starts) else None
+        lanes.append(LaneIndex(lane, starts, rows, busy, nests, ends, present, instants, curves))
     return TimelineIndex(recording, lanes, shown, is_instant, counts, times)
 
 

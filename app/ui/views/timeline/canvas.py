@@ -21,7 +21,7 @@ from PySide6.QtGui import (
     QResizeEvent,
     QWheelEvent,
 )
-from PySide6.QtWidgets import QAbstractScrollArea, QApplication, QFrame, QMenu, QToolTip
+from PySide6.QtWidgets import QAbstractScrollArea, QApplication, QFrame, QMenu
 
 from ....profiler.recording.timeline.index import BlockRef, count_blocks
 from ....profiler.recording.timeline.relations import Relation, related_blocks
@@ -32,10 +32,11 @@ from ..saving import png_bytes, save_as
 from . import marks
 from .describe import describe_block, describe_crowd, describe_point
 from .frame import TimelineFrame
-from .picture import NAME_INDENT, TimelinePainter
+from .picture import NAME_INDENT, NEST_INDENT, TimelinePainter
 from .state import TimelineState
 from .strips import DRAFT, FULL, Quality
-from .tracks import TimelineTrack, arrange, group_key
+from .tip import PointerTip
+from .tracks import TimelineTrack, arrange, keys_above
 
 ZOOM_STEP = 1.35
 _PAN_STEP = 0.12
@@ -72,6 +73,7 @@ class Canvas(QAbstractScrollArea):
         self._pointer: QPoint | None = None
         self._hovered: tuple[BlockRef, list[Relation]] | None = None
         self._relations: list[Relation] = []  # of the selected block
+        self.tip = PointerTip(self)
         self._rest = one_shot(self, 150, self.refine)
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
@@ -116,15 +118,16 @@ class Canvas(QAbstractScrollArea):
         """Selects a block, and unfolds, scrolls and zooms until it can be seen."""
         state = self.state
         if self.frame().track_of(block.lane) is None:
-            state.arrangement.folded[group_key(state.recording.lanes[block.lane].group)] = False
+            above = keys_above(state.index, state.arrangement, block.lane)
+            state.arrangement.folded |= dict.fromkeys(above, False)
             state.arranged.emit()
         state.bring_into_view(block)
         state.select_block(block)
         frame, bar = self.frame(), self.verticalScrollBar()
         placed, box = frame.track_of(block.lane), marks.rectangle_of(frame, block)
         if placed and box and not placed.track.pinned:
-            above, below = box.top() - frame.scrolling_top, box.bottom() - frame.plot.bottom()
-            bar.setValue(bar.value() + min(above - 4, 0) + max(below + 4, 0))
+            over, under = box.top() - frame.scrolling_top, box.bottom() - frame.plot.bottom()
+            bar.setValue(bar.value() + min(over - 4, 0) + max(under + 4, 0))
 
     def rearrange(self) -> None:
         metrics, state = self.fontMetrics(), self.state
@@ -134,7 +137,8 @@ class Canvas(QAbstractScrollArea):
         bold.setBold(True)
         names = sorted((lane.name for lane in state.recording.lanes), key=len)[-3:]
         names += [counter.name for counter in state.recording.counters[:50]]
-        widths = [metrics.horizontalAdvance(f"{name[:80]}  100%") + 16 for name in names]
+        extra = 16 + NEST_INDENT * any(lane.parent for lane in state.recording.lanes)
+        widths = [metrics.horizontalAdvance(f"{name[:80]}  100%") + extra for name in names]
         groups = {lane.group[:80] for lane in state.recording.lanes}
         widths += [QFontMetrics(bold).horizontalAdvance(group) + 6 for group in groups]
         least = metrics.horizontalAdvance("000.0 of 000 at work")
@@ -216,8 +220,7 @@ class Canvas(QAbstractScrollArea):
     def _redraw(self) -> None:
         self._picture = self._hovered = None
         self._is_heavy |= count_blocks(self.state.recording) > _QUICK_BLOCKS
-        if self._pointer is not None:
-            QToolTip.hideText()
+        self.tip.hide()
         self._rest.start()
         self.viewport().update()
 
@@ -240,6 +243,7 @@ class Canvas(QAbstractScrollArea):
         return text + describe_crowd(frame, block, point.x())
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
+        self.tip.hide()
         if event.button() not in (Qt.MouseButton.LeftButton, Qt.MouseButton.MiddleButton):
             return
         point, frame = event.position().toPoint(), self.frame()
@@ -257,15 +261,12 @@ class Canvas(QAbstractScrollArea):
         point = self._pointer = event.position().toPoint()
         drag, frame = self._drag, self.frame()
         if drag is None:
-            tip = self.tip_at(point)
-            tip = tip and f'<div style="white-space:nowrap">{tip}</div>'
-            QToolTip.showText(event.globalPosition().toPoint() + QPoint(10, 6), tip, self)
+            self.tip.show_at(event.globalPosition().toPoint(), self.tip_at(point))
             self.viewport().update()
             return
         moved = point - drag.point
         drag.moved |= moved.manhattanLength() > 4
         if drag.moved and drag.mode == "range":
-            QToolTip.hideText()
             self.state.select_range(drag.tick, frame.nearest_time(point.x()))
         elif drag.moved:
             self.viewport().setCursor(Qt.CursorShape.ClosedHandCursor)
@@ -306,15 +307,16 @@ class Canvas(QAbstractScrollArea):
         event.accept()
 
     def viewportEvent(self, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.Leave:
+        if event.type() in (QEvent.Type.Leave, QEvent.Type.Hide, QEvent.Type.WindowDeactivate):
             self._pointer = self._hovered = None
+            self.tip.hide()
             self.viewport().update()
         elif event.type() == QEvent.Type.ToolTip:
-            return True  # tips follow the pointer at once, and Qt's own would hide them
+            return True  # ours follows the pointer at once
         return super().viewportEvent(event)
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
-        QToolTip.hideText()
+        self.tip.hide()
         point = event.pos()
         if event.reason() == QContextMenuEvent.Reason.Keyboard and self.state.block:
             point = self.rectangle_of(self.state.block).center()

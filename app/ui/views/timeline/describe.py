@@ -100,6 +100,10 @@ def describe_point(state: TimelineState, frame: TimelineFrame, point: QPoint) ->
     elif track.kind == "group":
         working = sum(index.busy_share(lane, start, end) for lane in track.members)
         rows.append(("At work", f"{working:.1f} of {plural(len(track.members), 'lane')}"))
+    elif index.is_curve(track.number):
+        share = format_share(index.busy_share(track.number, start, end))
+        rows += [("Mean in view" if on_name else "Busy", f"<b>{share}</b>")]
+        rows += _share_rows(state, track.number, start, end)
     elif on_name:
         lane = recording.lanes[track.number]
         whole = index.busy_share(track.number, 0, index.length)
@@ -112,6 +116,7 @@ def describe_point(state: TimelineState, frame: TimelineFrame, point: QPoint) ->
         ]
     elif recording.detail and not recording.detail[0] <= start < recording.detail[1]:
         rows.append(("Busy", format_share(index.busy_share(track.number, start, end))))
+        rows += _share_rows(state, track.number, start, end)
     else:
         return ""
     if on_name and track.foldable:
@@ -148,6 +153,20 @@ def describe_nothing(state: TimelineState) -> str:
     keys = facts_table((action, muted(keys)) for action, keys in _KEYS)
     hint = muted("Click a block for its details.")
     return f"<p style='white-space:pre'>{'<br>'.join(entries)}</p><p>{hint}</p>{keys}"
+
+
+def _share_rows(state: TimelineState, lane: int, start: int, end: int) -> list[tuple[str, str]]:
+    """The kinds in a lane's curve, the greatest first."""
+    if (curves := state.index.lanes[lane].curves) is None:
+        return []
+    kinds, shares = curves.between(np.array([start, end], np.int64))
+    rows = []
+    for at in np.argsort(-shares[:, 0], kind="stable")[:6]:
+        if share := float(shares[at, 0]):
+            kind = state.recording.kinds[kinds[at]]
+            name = chip(state.legend.colour_of(kinds[at])) + escape(shorten(kind.name, 50))
+            rows.append(("", f"{name} {format_share(share)} {muted(shorten(kind.note, 80))}"))
+    return rows
 
 
 def _func_text(state: TimelineState, block: BlockRef) -> str:

@@ -31,6 +31,17 @@ def paint_curve(painter: QPainter, area: QRect, levels: np.ndarray, colour: str)
     painter.drawImage(area, as_image(_columns(height, colour).take(filled, axis=1, mode="clip")))
 
 
+def paint_stack(painter: QPainter, area: QRect, shares: np.ndarray, colours: np.ndarray) -> None:
+    """Fills `area` from below with `shares`, as [colour, column]. A full column is 1."""
+    height = area.height()
+    tops = np.rint(shares.cumsum(axis=0) * height).astype(np.intp).clip(0, height)
+    tops[(tops[-1] == 0) & (shares.cumsum(axis=0) > 0)] = 1  # the least share leaves a mark
+    heights = np.diff(tops, axis=0, prepend=0, append=height)
+    fills = np.tile(np.append(colours, 0).astype(np.uint32), shares.shape[1])
+    columns = np.repeat(fills, heights.T.ravel()).reshape(-1, height)
+    painter.drawImage(area, as_image(columns.T[::-1].copy()))
+
+
 def paint_heat(painter: QPainter, area: QRect, shares: np.ndarray, colour: str) -> None:
     """Fills `area`, each column the stronger for its share between 0 and 1."""
     pixels = _heats(colour).take((shares * 64 + 0.99).astype(np.intp), mode="clip")

@@ -109,7 +109,8 @@ class TimelineFrame:
             return None
         track, lane = placed.track, self.index.lanes[placed.track.number]
         depth = min(max((point.y() - placed.rows_top) // track.row_height, 0), track.rows - 1)
-        depths = range(len(lane.rows))[::-1] if track.folded else range(len(lane.rows))[depth:][:1]
+        depths = range(len(lane.rows))
+        depths = depths[::-1] if track.is_merged else depths[depth:][:1]
         time = self.time_at(point.x())
         for pixels in (0, _PICK_PIXELS, MARKER_WIDTH / 2):
             tolerance = math.ceil(pixels * self.viewport.span / self.plot.width())
@@ -135,7 +136,7 @@ class TimelineFrame:
             track = placed.track
             if track.kind == "lane" and track.number in wanted:
                 here = np.flatnonzero(blocks.lanes == track.number)
-                if track.folded:
+                if track.is_merged:
                     depths = self.index.shown[blocks.kinds[here]] - 1
                 else:
                     depths = self.index.lanes[track.number].rows_of(blocks.numbers[here])

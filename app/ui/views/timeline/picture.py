@@ -14,13 +14,14 @@ from ....profiler.recording.timeline.rows import RowSample
 from ... import theme
 from ...icons import icon
 from ..text import format_time
-from .drawing import Lettering, paint_curve, paint_heat
+from .drawing import Lettering, paint_curve, paint_heat, paint_stack
 from .frame import Placed, TimelineFrame
 from .state import TimelineState
 from .strips import Columns, Quality, Strip, StripPainter, folded_strip
 from .tracks import CROWD
 
 NAME_INDENT = 18
+NEST_INDENT = 12
 # The pixels of a draft's column, and the least blocks a pixel for them. In a long lane, each step
 # of the search for a column's edge misses the cache.
 _DRAFT_COLUMNS = ((16, 100), (8, 10), (4, 0.25), (1, 0))
@@ -55,6 +56,8 @@ class TimelinePainter:
         for track in (placed.track for placed in frame.placed):
             if track.kind == "group" and len(track.members) > CROWD:
                 self._sample_crowd(track.members)
+            elif not track.folded and len(track.nested) > CROWD:
+                self._sample_crowd(track.nested)
         visible = frame.visible()
         fixed = [placed for placed in visible if placed.track.pinned]
         self._tracks([placed for placed in visible if not placed.track.pinned], frame.scrolling_top)
@@ -142,13 +145,15 @@ class TimelinePainter:
         shares = index.busy_shares(track.number, edges, busy)
         self._busy[track.number] = (columns, shares)
 
-        if (detail := index.recording.detail) and (edges[0] < detail[0] or edges[-1] > detail[1]):
+        area = QRect(plot.left(), placed.rows_top, plot.width(), track.rows * track.row_height - 1)
+        detail = (-1, -1) if index.is_curve(track.number) else index.recording.detail
+        if detail and (edges[0] < detail[0] or edges[-1] > detail[1]):
             outside = (edges[1:] <= detail[0]) | (edges[:-1] >= detail[1])
-            area = QRect(
-                plot.left(), placed.rows_top, plot.width(), track.rows * track.row_height - 1
-            )
-            paint_heat(self._painter, area, shares * outside, self._look.accent)
-        if track.folded:
+            if lane.curves:
+                self._paint_shares(area, *lane.curves.between(edges), outside)
+            else:
+                paint_heat(self._painter, area, shares * outside, self._look.accent)
+        if track.is_merged:
             if busy is None or not lane.rows:
                 return columns, []
             return columns, [folded_strip(lane, busy, started, edges, placed.rows_top)]
@@ -159,6 +164,15 @@ class TimelinePainter:
                 sample = busy if busy and row is lane.busy else row.sample(edges, started)
                 strips.append(Strip(lane, row, sample, top))
         return columns, strips
+
+    def _paint_shares(
+        self, area: QRect, kinds: np.ndarray, shares: np.ndarray, wanted: np.ndarray
+    ) -> None:
+        if len(kinds):
+            colouring = self._state.colouring
+            slots, which = np.unique(colouring.slots[kinds], return_inverse=True)
+            by_slot = (which == np.arange(len(slots))[:, None]) @ (shares * wanted)
+            paint_stack(self._painter, area, by_slot, colouring.opaque[slots])
 
     def _group(self, placed: Placed, area: QRect) -> str:
         lanes, fine, coarse = placed.track.members, self._fine, self._columns[4]
@@ -228,7 +242,7 @@ class TimelinePainter:
 
     def _name(self, placed: Placed, top: int, figure: str) -> None:
         track, lettering, look = placed.track, self._lettering, self._look
-        right = self._frame.plot.left() - 6
+        left, right = NAME_INDENT + NEST_INDENT * track.depth, self._frame.plot.left() - 6
         if figure:
             right -= lettering.width(figure)
             lettering.draw(right, top, figure, look.muted, 200)
@@ -236,9 +250,8 @@ class TimelinePainter:
             right -= 16
             icon("pin").paint(self._painter, QRect(right, top + lettering.height // 2 - 6, 13, 13))
         if track.foldable and not track.thin:
-            lettering.chevron(3, top, not track.folded, look.muted)
-        room = right - NAME_INDENT - 3
-        lettering.draw(NAME_INDENT, top, track.title, look.text, room, track.kind == "group")
+            lettering.chevron(left - NAME_INDENT + 3, top, not track.folded, look.muted)
+        lettering.draw(left, top, track.title, look.text, right - left - 3, track.kind == "group")
 
     def _explain_if_blank(self) -> None:
         index = self._frame.index

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -11,6 +12,7 @@ from ....profiler.recording.timeline.index import TimelineIndex
 Key = tuple[str, str, str, int]  # by name, so that an arrangement outlasts a run
 CROWD = 32  # a group of more lanes starts with each folded thin
 PADDING = 2
+_DEEPEST = 4  # of nested lanes
 
 
 @dataclass
@@ -40,6 +42,13 @@ class TimelineTrack:
     pinned: bool = False
     height: int = 0
     row_height: int = 0
+    nested: tuple[int, ...] = ()  # the lanes beneath a lane, which folding it puts away
+    depth: int = 0  # of a lane beneath others
+
+    @property
+    def is_merged(self) -> bool:
+        """Whether all of a lane's blocks are in one row."""
+        return self.folded and not self.nested
 
     @property
     def number(self) -> int:
@@ -73,9 +82,20 @@ def arrange(
 
 
 def shown_lanes(index: TimelineIndex, arrangement: Arrangement) -> list[int]:
-    """Those that the filter admits, in a folded group or not."""
+    """Those that the filter admits, folded away or not."""
     groups = _lane_tracks(index, arrangement).values()
     return sorted(track.number for tracks in groups for track in tracks)
+
+
+def keys_above(index: TimelineIndex, arrangement: Arrangement, lane: int) -> list[Key]:
+    """Of the group and the lanes that must be unfolded for a lane to show."""
+    group = index.lanes[lane].lane.group
+    keys = [group_key(group)]
+    for track in reversed(_lane_tracks(index, arrangement).get(group, [])):
+        if lane in track.nested:
+            keys.append(track.key)
+            lane = track.number
+    return keys
 
 
 def group_key(name: str) -> Key:
@@ -93,7 +113,9 @@ def _essential(index: TimelineIndex, tracks: list[TimelineTrack]) -> list[Timeli
     def says_little(track: TimelineTrack) -> bool:
         if track.kind == "group":
             return is_sole and not track.folded
-        return track.kind == "lane" and not len(index.lanes[track.number].starts)
+        if track.kind != "lane" or track.nested or index.is_curve(track.number):
+            return False
+        return not len(index.lanes[track.number].starts)
 
     return [track for track in tracks if track.pinned or not says_little(track)]
 
@@ -103,7 +125,8 @@ def _tracks(index: TimelineIndex, arrangement: Arrangement) -> list[TimelineTrac
     groups = _lane_tracks(index, arrangement)
     for name, lanes in groups.items():
         key = group_key(name)
-        members = tuple(lane.number for lane in lanes if index.can_work(lane.number))
+        workers = (lane.number for lane in lanes if not lane.depth)
+        members = tuple(n for n in workers if index.can_work(n) and not index.is_curve(n))
         folded = False
         if len(lanes) > 1 or name not in ("", lanes[0].title):
             title = name or ("Lanes at work" if len(groups) == 1 else "Other lanes")
@@ -111,7 +134,12 @@ def _tracks(index: TimelineIndex, arrangement: Arrangement) -> list[TimelineTrac
             tracks.append(
                 TimelineTrack("group", key, title, members, 1, True, folded, pinned=pinned)
             )
-        tracks += [lane for lane in lanes if lane.pinned or not folded]
+        away: set[int] = set()
+        for lane in lanes:
+            if lane.folded or lane.number in away:
+                away.update(lane.nested)
+            if lane.pinned or not (folded or lane.number in away):
+                tracks.append(lane)
     for number, counter in enumerate(index.recording.counters):
         key = ("counter", "", counter.name, number)
         pinned = key in arrangement.pinned
@@ -132,12 +160,33 @@ def _lane_tracks(index: TimelineIndex, arrangement: Arrangement) -> dict[str, li
             rows = max(len(indexed.rows), 1)
             track = TimelineTrack("lane", key, name, (number,), rows, rows > 1, pinned=pinned)
             groups.setdefault(group, []).append(track)
-    for tracks in groups.values():
-        crowded = len(tracks) > CROWD
-        for track in tracks:
-            small = crowded and not track.pinned
-            track.foldable |= small
-            track.folded = track.foldable and arrangement.folded.get(track.key, small)
+    return {name: _nest(index, arrangement, tracks) for name, tracks in groups.items()}
+
+
+def _nest(
+    index: TimelineIndex, arrangement: Arrangement, tracks: list[TimelineTrack]
+) -> list[TimelineTrack]:
+    """Puts each lane after its parent, and folds what starts folded."""
+    by_name: dict[str | None, int] = {track.title: track.number for track in reversed(tracks)}
+    beneath: dict[int | None, list[TimelineTrack]] = defaultdict(list)
+    parents = {t.number: by_name.get(index.lanes[t.number].lane.parent) for t in tracks}
+    for track in tracks:
+        parent = above = parents[track.number]
+        for _ in range(_DEEPEST):
+            above = None if above is None else parents[above]
+        beneath[parent if above is None else None].append(track)  # a file may hold a cycle
+
+    def ordered(siblings: list[TimelineTrack], depth: int) -> Iterator[TimelineTrack]:
+        for track in siblings:
+            own = beneath[track.number]
+            track.depth, track.nested = depth, tuple(each.number for each in own)
+            small = len(siblings) > CROWD and not (track.pinned or own)
+            track.foldable |= small or bool(own)
+            starts_folded = small or (bool(own) and not arrangement.filter.strip())
+            track.folded = track.foldable and arrangement.folded.get(track.key, starts_folded)
             track.thin = small and track.folded
-            track.rows = 1 if track.folded else track.rows
-    return groups
+            track.rows = 1 if track.is_merged else track.rows
+            yield track
+            yield from ordered(own, depth + 1)
+
+    return list(ordered(beneath[None], 0))
