@@ -58,6 +58,12 @@ def _tables(summary: Row) -> Iterator[tuple[str, list[str], list[list[object]]]]
     for title in ("funcs", "kernels", "lanes", "lines", "findings"):
         if rows := summary[title]:
             yield title, list(rows[0]), [list(row.values()) for row in rows]
+    if loops := summary["loops"]:
+        headers = [key for key in loops[0] if key != "what_if"]
+        yield "loops", headers, [[loop[key] for key in headers] for loop in loops]
+        tried = [(n, loop, each) for n, loop in enumerate(loops, 1) for each in loop["what_if"]]
+        gains = [[number, loop["func"], *each.values()] for number, loop, each in tried]
+        yield "what if", ["loop", "func", "change", "limit", "gain"], gains
     for table in summary["tables"]:
         headers, rows = table["headers"], table["rows"]
         if table["places"]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from ..recording import Recording, Roofline, Work
 from .units import format_seconds
 
@@ -71,3 +73,9 @@ def describe_halide(recording: Recording) -> str:
     """The time of Halide's code beside a run of ours, or nothing."""
     timing = recording.under_halide and recording.under_halide.seconds
     return f"{format_seconds(timing.median)} under Halide ({timing.basis})" if timing else ""
+
+
+def describe_what_if(gains: Iterable[tuple[str, float]]) -> str:
+    """Of each change and the share of a loop's cycles that it saves."""
+    saved = [f"{gain:.0%} with {change}" for change, gain in gains if gain >= 0.01]
+    return f"It would save {', '.join(saved)}." if saved else "No one change would save 1%."

@@ -7,7 +7,13 @@ from collections.abc import Collection, Sequence
 from typing import TextIO
 
 from ..recording import Cell, Recording
-from .explanations import describe_cause, describe_floor, describe_halide, describe_program
+from .explanations import (
+    describe_cause,
+    describe_floor,
+    describe_halide,
+    describe_program,
+    describe_what_if,
+)
 from .json_report import Row, summarise, summarise_program
 from .text_tables import Page
 from .units import format_bytes, format_count, format_seconds, format_share, plural
@@ -31,6 +37,7 @@ def print_report(recordings: Sequence[Recording], file: TextIO | None = None) ->
             page.line(f"  {describe_floor(recording.roofline)}")
         _funcs(page, summary["funcs"])
         _lines(page, summary["lines"][:_MOST_LINES], recording.sources)
+        _loops(page, summary["loops"])
         _kernels(page, summary["kernels"])
         _lanes(page, summary["lanes"], recording.timeline_basis)
         for table in summary["tables"]:
@@ -122,6 +129,28 @@ def _lines(page: Page, lines: list[Row], sources: dict[str, str]) -> None:
         text = sources.get(line["file"], "").split("\n")[line["line"] - 1 : line["line"]]
         rows.append([_source(line), format_share(line["share"]), "".join(text).strip()])
     _section(page, "Hottest lines (estimated)", ["Source", "Share", "Text"], rows, (0, 2))
+
+
+def _loops(page: Page, loops: list[Row]) -> None:
+    headers = ["", "Func", "Share", "Iterations", "Cycles each", "Instructions a cycle", "Limit"]
+    rows = [
+        [
+            str(number),
+            loop["func"],
+            format_share(loop["share"]),
+            format_count(loop["iterations"]),
+            f"{loop['cycles_per_iteration']:,.1f}",
+            f"{loop['instructions_per_cycle']:.2f}",
+            loop["limit_name"],
+            _source(loop),
+        ]
+        for number, loop in enumerate(loops, 1)
+    ]
+    _section(page, "Loops (simulated)", [*headers, "Source"], rows, (1, 6, 7), _MOST_DETAIL_ROWS)
+    for number, loop in enumerate(loops[:_MOST_DETAIL_ROWS], 1):
+        page.line(f"{number}. {loop['func']}: {loop['verdict']}")
+        what_if = ((each["change"], each["gain"]) for each in loop["what_if"])
+        page.line(f"   {describe_what_if(what_if)}", "dim")
 
 
 def _kernels(page: Page, kernels: list[Row]) -> None:

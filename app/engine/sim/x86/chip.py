@@ -16,6 +16,7 @@ from .model.layout import (
     NEVER,
     OVERVIEW_SLICES,
     QUEUE_FULL,
+    SAMPLE_BITS,
     SANDBOX_START,
     VECTOR_QUEUE,
     Queued,
@@ -45,6 +46,8 @@ class Chip:
         self.shared = self._words[: Shared.SIZE]
         self._private = self._words[_SHARED_WORDS:][: count * (l1 + l2)]
         self.overview = np.zeros((count, OVERVIEW_SLICES, MOST_UNITS), np.int64)
+        self.samples = np.zeros((count, OVERVIEW_SLICES << SAMPLE_BITS), np.int64)
+        self._outer = self._words[_SHARED_WORDS + self._private.size :][:l3]
 
         blank = self._blank = np.zeros(count, CORE)
         for name, value in _settings(machine).items():
@@ -58,6 +61,7 @@ class Chip:
         blank["owners_at"] = blank["l3_at"] + 8 * l3
         blank["shared_at"] = address_of(self.shared)
         blank["overview_at"] = address_of(self.overview) + self.overview.strides[0] * numbers
+        blank["samples_at"] = address_of(self.samples) + self.samples.strides[0] * numbers
         blank["sandbox_at"], blank["sandbox_bytes"] = sandbox.base, sandbox.size
         blank["huge_line"] = (SANDBOX_START + sandbox.huge_from) // CACHE_LINE
         blank["last_line"] = last_line
@@ -74,7 +78,7 @@ class Chip:
             self.cores[name] = value
         self._private &= 0xFFFF_FFF9  # no arrival time, and no longer news from a prefetcher
         self.shared[Shared.LEFT_L3 :] = 0
-        self.shared[Shared.INSTRUCTIONS] = self.overview[:] = 0
+        self.shared[Shared.INSTRUCTIONS] = self.overview[:] = self.samples[:] = 0
 
     def record_into(self, events: np.ndarray, limit: int, start: int) -> None:
         """Logs every operation that ends at or after cycle `start`, and pauses after `limit`."""
@@ -92,6 +96,11 @@ class Chip:
 
     def restore(self, snapshot: ChipState) -> None:
         self.cores[:], self._words[:] = snapshot
+
+    def parts_of(self, core: int) -> list[np.ndarray]:
+        """All the state that one core changes while it runs alone. Its record comes first."""
+        private = self._private.reshape(len(self.cores), -1)[core]
+        return [self.cores[core : core + 1].view(np.int64), private, self._outer, self.shared]
 
 
 def _sets(cache: FirstCache | OuterCache) -> int:
@@ -155,6 +164,7 @@ def _settings(machine: Machine) -> dict[str, int | list[int]]:
         "record_from": NEVER,
         "event_limit": NEVER,
         "instruction_limit": NEVER,
+        "cycle_limit": NEVER,
         "previous": -1,
         "decoded": core.op_cache + 1,
     }

@@ -11,10 +11,11 @@ import numpy as np
 
 from .chip import Chip, ChipState
 from .execution import Execution, PoolCosts
-from .model.layout import EVENT, FINE, NEVER, PAUSED, Mode, Shared
+from .model.layout import BLOCK_BITS, EVENT, FINE, NEVER, PAUSED, Mode, Shared
 from .model.machine import Machine
 from .native import address_of
 from .sandbox import Sandbox
+from .stretches import Stretch
 from .table import UopTable
 from .tracer import Tracer
 from .translator import LONGEST_BLOCK
@@ -24,7 +25,10 @@ ExecutionFactory = Callable[[Tracer, Sandbox, int, PoolCosts], Execution]
 
 DEFAULT_EVENTS = 100_000
 CHECKPOINT_BYTES = 192 << 20
-FIRST_CHECKPOINT_GAP = 1 << 22  # instructions; it doubles when the checkpoints outgrow their room
+FIRST_CHECKPOINT_GAP = 1 << 19  # instructions; it doubles when the checkpoints outgrow their room
+_CHECKPOINTS = 24  # are enough, but for a run so long that the gap would exceed this:
+_WIDEST_FIRST_GAP = 1 << 22
+_LEAD_IN = 1200  # cycles in which a changed core settles, before a stretch is measured
 TIMED_WARM_UP = 500_000  # a run up to this long is warmed by the full model, L1 and all
 LONGEST_WARM_UP = 100_000_000  # instructions, from the end of a longer run
 _EVENTS_FOR_AN_INSTRUCTION = 4  # enough for any mix of loads, arithmetic and stores
@@ -44,6 +48,14 @@ class Window(NamedTuple):
     events: np.ndarray  # `EVENT` records; each core's are in program order
 
 
+class Samples(NamedTuple):
+    """Which block each core was issuing, at moments spread evenly over its work."""
+
+    cores: np.ndarray
+    cycles: np.ndarray
+    blocks: np.ndarray
+
+
 @dataclass
 class Outcome:
     cycles: int
@@ -54,7 +66,16 @@ class Outcome:
     uses: np.ndarray  # [core, unit]: operations
     overview: np.ndarray  # [core, slice, unit]: busy cycles
     slice_cycles: int
+    samples: Samples
     window: Window
+
+    @property
+    def runs(self) -> np.ndarray:
+        """Of each operation."""
+        return np.repeat(self.blocks["runs"], self.blocks["end"] - self.blocks["first"])
+
+    def is_all_in(self, window: Window) -> bool:
+        return window.start == 0 and window.end >= self.cycles
 
 
 class _Checkpoint(NamedTuple):
@@ -91,6 +112,8 @@ class Simulation:
         self._steps = array("q")  # the core and the cycle of each step so far, to take them again
         self._checkpoints: list[_Checkpoint] = []
         self._cycles = 0
+        self._taken = 0  # of `_steps`, since the last restart
+        self._tapes: dict[int, list[np.ndarray]] = {}  # the traces that these cores have finished
 
     def run(self, *, warm: bool = True, events: int = DEFAULT_EVENTS) -> Outcome:
         """Call it once. The window holds the whole run if that fits, and else its middle."""
@@ -107,6 +130,8 @@ class Simulation:
         self._advance(Mode.DRAIN)
         cores = self._cores
         overview, slice_cycles = self._common_overview()
+        on_cores, places = np.nonzero(self._chip.samples & ((1 << BLOCK_BITS) - 1))
+        words, blocks = np.divmod(self._chip.samples[on_cores, places], 1 << BLOCK_BITS)
         return Outcome(
             self._cycles,
             int(self._chip.shared[Shared.INSTRUCTIONS]),
@@ -116,19 +141,14 @@ class Simulation:
             cores["uses"].copy(),
             overview,
             slice_cycles,
+            Samples(on_cores, 64 * words, blocks - 1),
             window,
         )
 
     def window(self, start: int, end: int, events: int = DEFAULT_EVENTS) -> Window:
         """Simulates these cycles again. The window ends early if they hold too many operations."""
         start = min(max(start, 0), self._cycles - 1)
-        checkpoint = next(c for c in reversed(self._checkpoints) if c.cycle < start or not c.cycle)
-        self._execution.restart()
-        for index in range(0, checkpoint.steps, 2):
-            self.progress("Returning to a checkpoint", index / checkpoint.steps)
-            self._execution.step(self._steps[index], self._steps[index + 1])
-        self._execution.idle_cores_may_have_work = False
-        self._chip.restore(checkpoint.snapshot)
+        checkpoint = self._return_to(start)
         log = self._open_window(start, events)
         end = max(end, start + 1)
         while not self._execution.finished and (core := self._advance(Mode.TIME, end)) != PAUSED:
@@ -137,6 +157,45 @@ class Simulation:
             self.progress("Simulating the range", min(1.0, float(done)))
         window = self._close_window(start, log)
         return window._replace(end=min(window.end, end))
+
+    def stretch(self, core: int, cycle: int, instructions: int) -> Stretch:
+        """What a core does from a cycle on, to simulate again. Rising cycles are quickest."""
+        cores, shared = self._cores, self._chip.shared
+        self._return_to(cycle - _LEAD_IN)
+        self._run_until(core, cycle - _LEAD_IN)
+        parts = self._chip.parts_of(core)
+        state, first = [part.copy() for part in parts], int(cores["position"][core])
+        tape = self._tapes[core] = []
+        self._run_until(core, cycle)
+        lead_in = sum(map(len, tape)) + int(cores["position"][core]) - first
+        at_work = max(1, int((cores["idle"] == 0).sum()))
+        cores["instruction_limit"][:] = shared[Shared.INSTRUCTIONS] + instructions * at_work
+        self._run_until(core, NEVER)
+        tape.append(self._execution.contexts[core].trace[: cores["position"][core]])
+        trace = np.concatenate(self._tapes.pop(core))[first:]
+        return Stretch(self._kernel, parts, state, trace, lead_in, at_work)
+
+    def _return_to(self, cycle: int) -> _Checkpoint:
+        """Restores the last checkpoint before a cycle."""
+        checkpoint = next(c for c in reversed(self._checkpoints) if c.cycle < cycle or not c.cycle)
+        if self._taken > checkpoint.steps:
+            self._execution.restart()
+            self._taken = 0
+        for index in range(self._taken, checkpoint.steps, 2):
+            self.progress("Returning to a checkpoint", index / checkpoint.steps)
+            self._execution.step(self._steps[index], self._steps[index + 1])
+            self._taken += 2
+        self._execution.idle_cores_may_have_work = False
+        self._chip.restore(checkpoint.snapshot)
+        self._chip.stop_recording()
+        self._cores["instruction_limit"][:] = NEVER
+        return checkpoint
+
+    def _run_until(self, core: int, cycle: int) -> None:
+        self._cores["cycle_limit"][core] = cycle
+        while not self._execution.finished and (next_core := self._advance(Mode.TIME)) != PAUSED:
+            self._refill(next_core, None)
+        self._cores["cycle_limit"][core] = NEVER
 
     def _count(self) -> tuple[int, int]:
         """Runs the call untimed, which finds its code and its length in instructions and words."""
@@ -171,7 +230,8 @@ class Simulation:
 
     def _time_all(self, instructions: int, events: int) -> Window:
         cores = self._cores
-        gap, next_checkpoint = FIRST_CHECKPOINT_GAP, 0
+        gap = max(FIRST_CHECKPOINT_GAP, min(instructions // _CHECKPOINTS, _WIDEST_FIRST_GAP))
+        next_checkpoint = 0
         if fits := instructions <= events:
             events = _EVENTS_FOR_AN_INSTRUCTION * instructions
         cores["instruction_limit"][:] = 0 if fits else (instructions - events) // 2
@@ -220,6 +280,7 @@ class Simulation:
 
     def _restart(self) -> None:
         self._execution.restart()
+        self._taken = 0
         self._chip.start_over()
         self._cores["idle"][1:] = True
         for name in ("cycles", "memory_cycles", "mispredicts", "extra_cost", "fetched"):
@@ -246,11 +307,17 @@ class Simulation:
         now = int(cores["retired"][core])
         if steps is not None:
             steps.extend((core, now))
+        if core in self._tapes:
+            self._tapes[core].append(
+                self._execution.contexts[core].trace[: cores["words"][core]].copy()
+            )
         earliest = self._execution.step(core, now)
+        self._taken += 2
         cores["position"][core], cores["words"][core] = 0, self._execution.contexts[core].words
         cores["idle"][core] = earliest is None
         if earliest:
             cores["front"][core], cores["retired"][core] = earliest << FINE, earliest
+            cores["woken"][core] = earliest
 
     def _common_overview(self) -> tuple[np.ndarray, int]:
         """Each core widened its slices as it needed; this gives them all the widest."""

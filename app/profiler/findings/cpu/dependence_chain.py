@@ -41,8 +41,13 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
         idle = 1 - needed / latency if latency else 0
         if idle < 1 / 3:
             continue
-        if run.dependences is not None:
-            idle = run.dependences.get(nest.name, 0.0)
+        if run.loops is not None:
+            own = [each for each in run.loops if each.func == nest.name]
+            chained = [each for each in own if each.limit == "dependences"]
+            if not chained:
+                continue
+            saved = sum(each.share * each.gain("dependences") for each in chained)
+            idle = saved / sum(each.share for each in own)
         yield FindingDraft(
             nest.store.site,
             run.shares[nest] * idle,

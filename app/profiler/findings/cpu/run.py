@@ -19,7 +19,7 @@ from ....engine.ir.stmt import For, Store, expressions
 from ....engine.ir.types import Type
 from ....engine.lower.instrument.counting import Tally
 from ....engine.runtime.disassembly import Disassembly
-from ...recording import FuncStats, Recording
+from ...recording import FuncStats, Loop, Recording
 from ..drafts import WORTH_A_LOOK
 from ..limits import Limits
 from ..nests import Nest, find_nests, placed, trips
@@ -50,8 +50,7 @@ class Evidence:
     code: Sequence[Line] = ()
     # By the site of an outermost parallel loop: threads at work in it, where that can be trusted.
     at_work: Mapping[Site, float] = field(default_factory=dict)
-    # From a simulation, by stored Func: the part of its cycles that waited on dependences.
-    dependences: Mapping[str, float] | None = None
+    loops: Sequence[Loop] | None = None  # from a simulation
 
 
 @dataclass

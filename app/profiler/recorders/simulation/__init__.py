@@ -34,6 +34,8 @@ from .. import Recorder
 from ..native import NativeCompiler
 from .code_map import CodeMap
 from .lanes import fill_timeline
+from .loops import JudgedRun
+from .overview import busy_shares
 from .summaries import fill_summaries
 
 
@@ -104,11 +106,13 @@ class SimulationRecorder(Recorder):
         rows = builder.funcs(executable.funcs, "simulated")
         counts = executable.count(rows, replay, cores)
         code = executable.code.loaded_at(loaded.addresses)
-        self._code = CodeMap(simulation, code, rows, executable.funcs[-1].name)
+        code_map = CodeMap(simulation, code, rows, executable.funcs[-1].name)
+        judged = self._judged = JudgedRun(simulation, outcome, code_map)
         limits = model_limits(machine, executable.isa, cores if executable.is_parallel else offered)
         evidence = Evidence(counts=counts, rows=rows, seconds=seconds, limits=limits)
-        evidence.dependences = fill_summaries(builder, rows, self._code, simulation, outcome)
-        evidence.code = code_lines(recording, code.assembly, self._code.owners)
+        fill_summaries(builder, rows, judged)
+        evidence.loops = recording.loops = judged.loops(builder, rows)
+        evidence.code = code_lines(recording, code.assembly, code_map.owners)
         evidence.at_work = {
             loop.site: rows[loop.site.func].threads or cores
             for loop in code.tasks.values()
@@ -120,7 +124,11 @@ class SimulationRecorder(Recorder):
         window = outcome.window
         if settings.start is not None or settings.end is not None:
             window = self._window(settings.start or 0, settings.end or outcome.cycles)
-        fill_timeline(builder, self._code, simulation, outcome, window)
+        elif recording.loops and not outcome.is_all_in(window):
+            start = recording.loops[0].steady - (window.end - window.start) // 3
+            window = self._window(max(0, start), outcome.cycles)
+        self._shares = {} if outcome.is_all_in(window) else busy_shares(builder, rows, judged)
+        fill_timeline(builder, judged, window, self._shares)
         return builder.finish()
 
     def request(self, what: str, **arguments: Any) -> Any:
@@ -134,7 +142,7 @@ class SimulationRecorder(Recorder):
         builder.recording = dataclasses.replace(
             earlier, kinds=list(earlier.kinds), sites=list(earlier.sites)
         )
-        fill_timeline(builder, self._code, self._simulation, self._outcome, window)
+        fill_timeline(builder, self._judged, window, self._shares)
         return builder.recording
 
     def _window(self, start: int, end: int) -> Window:

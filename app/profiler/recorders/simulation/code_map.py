@@ -10,14 +10,12 @@ from collections.abc import Container, Sequence
 import numpy as np
 from iced_x86 import FlowControl, Formatter, FormatterSyntax
 
+from ....base.source import Site
 from ....engine.runtime.pool import address_of
 from ....engine.sim.x86.loading import CallSimulation
+from ....engine.sim.x86.loops import GOES_ON, Callee
 from ....engine.sim.x86.translator import BasicBlock
 from ..code_image import ELSEWHERE, CodeImage
-
-_GOES_ON = frozenset(
-    {FlowControl.NEXT, FlowControl.CONDITIONAL_BRANCH, FlowControl.CALL, FlowControl.INDIRECT_CALL}
-)
 
 
 class CodeMap:
@@ -50,6 +48,30 @@ class CodeMap:
         """None for the linker's own stubs, and for code that only a jump table leads to."""
         return self._library_functions.get(self._uops[uop].traced.instruction.ip)
 
+    def callees(self, runs: np.ndarray) -> list[Callee]:
+        """Work whose caller is not known goes to all the calls, or else to all the code."""
+        inside: dict[str | None, list[int]] = defaultdict(list)
+        for uop in np.flatnonzero(self.instructions == ELSEWHERE).tolist():
+            inside[self.library_function(uop)].append(uop)
+        ran = (self.instructions != ELSEWHERE) & (runs > 0)
+        any_call = np.isin(self.instructions, [i for own in self.callers.values() for i in own])
+        found = []
+        for name, uops in inside.items():
+            named = np.isin(self.instructions, self.callers[name] if name else [])
+            callers = next(each for each in (named & ran, any_call & ran, ran) if each.any())
+            found.append(Callee(np.array(uops), np.flatnonzero(callers)))
+        return found
+
+    def by_instruction(self, by_uop: np.ndarray) -> np.ndarray:
+        """Adds up figures of the operations, but for those in a library."""
+        figures = np.zeros((len(self.code.instructions), *by_uop.shape[1:]))
+        is_own = self.instructions != ELSEWHERE
+        np.add.at(figures, self.instructions[is_own], by_uop[is_own])
+        return figures
+
+    def owner(self, uop: int) -> Site | None:
+        return None if self.instructions[uop] == ELSEWHERE else self.owners[self.instructions[uop]]
+
     def text(self, uop: int) -> str:
         index = self.instructions[uop]
         if index != ELSEWHERE:
@@ -70,6 +92,6 @@ def _reachable(function: str, blocks: Sequence[BasicBlock]) -> set[int]:
         if block := by_address.pop(pending.pop(), None):
             found |= {traced.instruction.ip for traced in block.instructions}
             pending.append(block.last.near_branch_target)
-            if block.last.flow_control in _GOES_ON:
+            if block.last.flow_control in GOES_ON:
                 pending.append(block.last.next_ip)
     return found

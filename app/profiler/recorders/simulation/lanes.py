@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
 import numpy as np
 
 from ....engine.sim.x86.model.layout import NO_UNIT, UopWork
-from ....engine.sim.x86.simulation import Outcome, Simulation, Window
+from ....engine.sim.x86.simulation import Outcome, Window
 from ....engine.sim.x86.uops import Uop
 from ....engine.sim.x86.waits import (
     SOURCE_LABELS,
@@ -16,11 +17,13 @@ from ....engine.sim.x86.waits import (
     dependences,
     longest_waits,
 )
-from ...recording import Column, Links
+from ...recording import Column, Iterations, Links, Shares
 from ...recording.builder import RecordingBuilder
+from ...recording.timeline.instructions import ENDED, ISSUED, ORDER, READY, RETIRED, WAITED_FOR
 from ...recording.timeline.relations import CRITICAL_PATH
 from ..code_image import ELSEWHERE
 from .code_map import CodeMap
+from .loops import JudgedRun
 
 _CATEGORIES = {
     UopWork.LOAD: "load",
@@ -33,28 +36,39 @@ _OUTSIDE = -1
 
 def fill_timeline(
     builder: RecordingBuilder,
-    code: CodeMap,
-    simulation: Simulation,
-    outcome: Outcome,
+    judged: JudgedRun,
     window: Window,
+    shares: Mapping[tuple[int, int], Shares],
 ) -> None:
-    """Replaces the recording's lanes and links. A block lasts while it holds its unit."""
+    """Replaces the recording's lanes and links. A block lasts while it holds its unit.
+
+    `shares` are those of the whole run, by core and unit.
+    """
+    code, simulation, outcome = (
+        judged.code,
+        judged.experiments.simulation,
+        judged.experiments.outcome,
+    )
     recording, events = builder.recording, window.events
-    is_whole = window.start == 0 and window.end >= outcome.cycles
+    is_whole = outcome.is_all_in(window)
     recording.lanes, recording.length = [], outcome.cycles
     recording.detail = None if is_whole else (window.start, window.end)
     durations = outcome.uops["busy"][events["uop"]].astype(np.int64)
     durations[(events["is_extra"] != 0) | (events["unit"] == NO_UNIT)] = 1
     is_shown = (events["start"] + durations > window.start) & (events["start"] < window.end)
     kinds = _kinds(builder, code, simulation.table.uops, events)
-    if (shares := recording.site_shares) is not None:  # the kinds may have brought new sites
-        recording.site_shares = np.pad(shares, (0, len(recording.sites) - len(shares)))
+    if (of_sites := recording.site_shares) is not None:  # the kinds may have brought new sites
+        recording.site_shares = np.pad(of_sites, (0, len(recording.sites) - len(of_sites)))
+    numbers, retired = _in_program_order(events, judged.experiments.loops.is_first)
+    recording.iterations = list(_iterations(judged, window, retired))
     columns = {
-        "Issued": Column(events["issued"]),
-        "Operands ready": Column(events["ready"]),
-        "Ended": Column(events["end"]),
+        ORDER: Column(numbers),
+        ISSUED: Column(events["issued"]),
+        READY: Column(events["ready"]),
+        ENDED: Column(events["end"]),
+        RETIRED: Column(retired),
         "Served by": Column(events["source"], tuple(SOURCE_LABELS.values())),
-        "Waited for": Column(longest_waits(events, outcome.uops), WAIT_LABELS),
+        WAITED_FOR: Column(longest_waits(events, outcome.uops), WAIT_LABELS),
     }
 
     lane_of, block_of = np.full((2, len(events)), _OUTSIDE, np.int32)
@@ -80,6 +94,7 @@ def fill_timeline(
                 lane.total_blocks = int(outcome.uses[core, unit])
                 lane.busy = float(busy.sum() / outcome.cycles)
                 lane.overview = _even_slices(busy, widths)
+                lane.shares = shares.get((core, unit))
 
     def links(sources: np.ndarray, targets: np.ndarray, label: str) -> Links:
         shown = is_shown[sources] & is_shown[targets]
@@ -92,6 +107,38 @@ def fill_timeline(
         links(*dependences(events), "dependences"),
         links(*_critical_steps(events, is_shown, outcome), CRITICAL_PATH),
     ]
+
+
+def _in_program_order(events: np.ndarray, is_first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each event, its instruction's number on its core, and the cycle at which that retired."""
+    numbers, retired = np.zeros((2, len(events)), np.int64)
+    for core in np.unique(events["core"]):
+        mine = np.flatnonzero(events["core"] == core)
+        is_whole = events["is_extra"][mine] == 0
+        # A further turn is logged before the operation that takes it.
+        whole = np.minimum(np.cumsum(is_whole) - is_whole, max(is_whole.sum() - 1, 0))
+        numbers[mine] = own = np.cumsum(is_first[events["uop"][mine[is_whole]]])[whole]
+        lasts = own.searchsorted(own, "right") - 1
+        retired[mine] = np.maximum.accumulate(events["end"][mine])[lasts]
+    return numbers, retired
+
+
+def _iterations(judged: JudgedRun, window: Window, retired: np.ndarray) -> Iterator[Iterations]:
+    """Iterations overlap, so each is marked from the retirement of the one before to its own."""
+    loops, events = judged.experiments.loops, window.events
+    for core in np.unique(events["core"]).tolist():
+        mine = np.flatnonzero((events["core"] == core) & (events["is_extra"] == 0))
+        uops = events["uop"][mine]
+        for number, loop in enumerate(judged.hot):
+            inside = np.flatnonzero(loops.of[uops] == loop)
+            heads = np.flatnonzero(loops.is_head[uops[inside]] & (inside > 0))
+            starts, ends = (
+                retired[mine[inside[heads[:-1]] - 1]],
+                retired[mine[inside[heads[1:] - 1]]],
+            )
+            is_held = (starts >= window.start) & (ends <= window.end)
+            if is_held.any():
+                yield Iterations(number, f"Core {core}", starts[is_held], ends[is_held])
 
 
 def _critical_steps(

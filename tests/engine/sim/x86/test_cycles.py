@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from lanescope.engine.sim.x86.bounds import Figure, cycles_of, tally
 from lanescope.engine.sim.x86.model.layout import ServedBy, UopWork
+from lanescope.engine.sim.x86.verdicts import Experiments
 from lanescope.engine.sim.x86.waits import WAIT_LABELS, critical_paths, dependences, longest_waits
 
 from tests.support.x86 import cycles_an_iteration, needs_avx2, paper_machine, run_loop
@@ -21,7 +22,8 @@ def each(body, changes="", iterations=240, **options):
 
 
 def totals(simulation, outcome):
-    return tally(simulation.machine, simulation.table.uops, outcome).sum(axis=0)
+    experiments = Experiments(simulation, outcome)
+    return tally(experiments, experiments.judge()).sum(axis=0)
 
 
 def ring(lines, stride=4096):

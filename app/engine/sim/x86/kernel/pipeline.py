@@ -59,7 +59,11 @@ _RUNS_TO_LEARN = 2048  # after these, warming skips a block's branch, constants 
 @inlined
 def _must_pause(core: Core) -> bool:
     shared = words_at(core.shared_at)
-    return shared[_EVENTS] >= core.event_limit or shared[_INSTRUCTIONS] >= core.instruction_limit
+    return (
+        shared[_EVENTS] >= core.event_limit
+        or shared[_INSTRUCTIONS] >= core.instruction_limit
+        or core.front >> FINE >= core.cycle_limit
+    )
 
 
 @routine
@@ -68,7 +72,7 @@ def _time_core(core: Core, blocks: int, uops: int, until: int) -> None:
     words, end = core.trace_at + 8 * core.position, core.trace_at + 8 * core.words
     shared, logs = words_at(core.shared_at), core.record_from != NEVER
     while words < end and core.front >> FINE < until:
-        if shared[_INSTRUCTIONS] >= core.instruction_limit or (logs and _must_pause(core)):
+        if _must_pause(core):
             core.unfinished_turn = until
             break
         block = block_at(blocks, words_at(words)[0])

@@ -2,7 +2,17 @@
 
 from __future__ import annotations
 
-from ..model.layout import FINE, NO_UNIT, OVERVIEW_SLICES, RESULTS, SOURCES, UNIT_RING, Shared
+from ..model.layout import (
+    BLOCK_BITS,
+    FINE,
+    NO_UNIT,
+    OVERVIEW_SLICES,
+    RESULTS,
+    SAMPLE_BITS,
+    SOURCES,
+    UNIT_RING,
+    Shared,
+)
 from ..model.machine import MOST_UNITS
 from .primitives import (
     Core,
@@ -16,7 +26,9 @@ from .primitives import (
     trailing_zeros,
     words_at,
 )
+from .sets import scramble
 
+_SAMPLES = OVERVIEW_SLICES << SAMPLE_BITS
 _EVENTS = int(Shared.EVENTS)
 _STARTS, _RESULTS = range(2)
 
@@ -117,13 +129,20 @@ def _record_extra_turn(core: Core, uop: Uop, unit: int, ready: int, start: int) 
 @routine
 def close_word(core: Core, word: int) -> None:
     """Adds 64 cycles that have passed to the overview, and frees their place in the ring."""
-    overview = words_at(core.overview_at)
+    overview, samples = words_at(core.overview_at), words_at(core.samples_at)
     while word >> core.slice_shift >= OVERVIEW_SLICES:
         core.slice_shift += 1
         for index in range(OVERVIEW_SLICES * MOST_UNITS):
             pair = 2 * index - index % MOST_UNITS
             is_kept = index < OVERVIEW_SLICES * MOST_UNITS // 2
             overview[index] = overview[pair] + overview[pair + MOST_UNITS] if is_kept else 0
+        if core.slice_shift > SAMPLE_BITS:
+            for index in range(_SAMPLES):
+                samples[index] = samples[2 * index] if index < _SAMPLES // 2 else 0
+    # Each sample comes from a random place in its stretch, so as not to beat with a loop.
+    shift = max(0, core.slice_shift - SAMPLE_BITS)
+    if (word ^ scramble(word >> shift)) & ((1 << shift) - 1) == 0 and word >= core.woken >> 6:
+        samples[word >> shift] = word << BLOCK_BITS | core.previous + 1
     taken = core.taken[word & (UNIT_RING - 1)]
     row = (word >> core.slice_shift) * MOST_UNITS
     for unit in range(core.units):

@@ -30,6 +30,8 @@ STRIDE_TABLE = 1024
 OUTSIDE_PAGES = 1024  # the pages beyond the sandbox that are told apart
 SANDBOX_START = (OUTSIDE_PAGES + 512) << 12  # in the model's addresses, which begin with those
 OVERVIEW_SLICES = 2048
+SAMPLE_BITS = 4  # a slice has up to so many bits' worth of samples: the block that was issuing
+BLOCK_BITS = 24  # of a sample hold its block's number, from 1; the rest, its cycle divided by 64
 NO_UNIT = 0
 GROUP = 8  # ways of a cache that are searched at once; a set is padded to whole groups
 
@@ -41,7 +43,7 @@ class Mode(IntEnum):
     """What the kernel is asked to do."""
 
     # Runs the cores, earliest first, and returns one that has got through its trace. Returns
-    # PAUSED at a given cycle or a limit of events or instructions; a pause changes no cycle.
+    # PAUSED at a given cycle or at one of a core's limits; a pause changes no cycle.
     TIME = 0
     WARM = 1  # the same, but only trains the outer caches and the predictor
     DRAIN = 2  # completes the overview
@@ -181,12 +183,13 @@ _SETTINGS = """
     shared_cost streams l1_lines l2_lines strides neighbour
     sandbox_at sandbox_bytes last_line huge_line
     owners_at shared_at overview_at trace_at events_at event_limit instruction_limit record_from
+    samples_at cycle_limit
 """
 _STATE = """
     position words front cycle retired queued issued previous branch_end port_debt
     next_taken run awaits_a_line stall decoded history stores committed next_line
     store_missed next_buffer
-    streams_started evictions source met_store slice_shift idle unfinished_turn
+    streams_started evictions source met_store slice_shift idle unfinished_turn woken
 """
 CORE = np.dtype(
     [

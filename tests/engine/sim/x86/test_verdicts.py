@@ -1,0 +1,129 @@
+"""Small loops whose limit can be worked out on paper."""
+
+import numpy as np
+import pytest
+from lanescope.engine.sim.x86.execution import PARALLEL_FOR
+from lanescope.engine.sim.x86.verdicts import Experiments, name_units
+
+from tests.support.x86 import needs_avx2, paper_machine, run_loop, simulation_of
+
+pytestmark = needs_avx2
+KIB = 1 << 10
+
+
+def judged(simulation, outcome):
+    """The experiments, and each loop with its verdict, the hottest first."""
+    experiments = Experiments(simulation, outcome)
+    verdicts = experiments.judge()
+    return experiments, sorted(verdicts.items(), key=lambda item: -experiments.cycles[item[0]])
+
+
+def sweep(size):
+    """Reads two lines an iteration, round and round so many bytes."""
+    loads = "vmovaps ymm0, [rdi + rdx]; vmovaps ymm1, [rdi + rdx + 64]"
+    return f"{loads}; add edx, 128; and edx, {size - 1}"
+
+
+def apart(instruction, count):
+    return ";".join(instruction.format(n) for n in range(count))
+
+
+RANDOM = """imul rax, r9; inc rax; bt rax, 62; jc 1f; nop; 1:"""
+SEED = "movabs r9, 6364136223846793005"
+# The body, the limit and its name, the cycles of an iteration, and those once it is relieved.
+KNOWN = {
+    "L1": (apart("vmovaps ymm{}, [rdi]", 12), "unit", "Load 0 and 1", 6, 4),
+    "L2": (sweep(128 * KIB), "memory", "L2", 4, 2),
+    "L3": (sweep(1024 * KIB), "memory", "L3", 8, 2),
+    "DRAM": (sweep(32768 * KIB), "memory", "DRAM", 2 * 200 / 16, 2),
+    "shuffle unit": (apart("vpermd ymm{}, ymm14, ymm15", 8), "unit", "Vector 3", 8, 4),
+    "multipliers": (apart("vmulps ymm{}, ymm14, ymm15", 12), "unit", "Vector 0 and 1", 6, 4),
+    "integer unit": ("imul rax, rcx, 3;" * 6, "unit", "Integer 1", 6, 3),
+    "store port": (apart("mov [rdi + 8 * {}], rax", 6), "unit", "Store", 6, 3),
+    "divider": (apart("vdivps ymm{}, ymm14, ymm15", 2), "unit", "Vector divide", 10, 5),
+    "latency chain": ("vaddps ymm0, ymm0, ymm1;" * 4, "dependences", "latency", 12, 2),
+    "forwarding": ("add qword ptr [rdi], 1", "dependences", "store forwarding", 6, 1),
+    "failed forwarding": (
+        "mov [rdi], eax; mov rax, [rdi]",
+        *("dependences", "store forwarding", None, None),
+    ),
+    "front end": ("nop;" * 31, "front end", "dispatch", 4, 2),
+    "decoders": ("nop;" * 5000, "front end", "decoders", 2500, None),
+    "mispredictions": (RANDOM, "front end", "mispredictions", None, 4),
+}
+
+
+@pytest.mark.parametrize("name", KNOWN)
+def test_a_loop_gets_the_verdict_of_its_limit(name):
+    body, limit, limit_name, cycles, relieved = KNOWN[name]
+    iterations = {"L3": 20_000, "DRAM": 140_000, "decoders": 8}.get(name, 6000)
+    options = {"setup": SEED, "arena": 32768 * KIB if "edx" in body else 4096}
+    experiments, loops = judged(*run_loop(body, iterations, paper_machine(), **options))
+    loop, verdict = loops[0]
+    assert (verdict.cause.limit, verdict.cause.name) == (limit, limit_name)
+    assert experiments.iterations[loop] == iterations
+    each = experiments.cycles[loop] / iterations
+    assert cycles is None or each == pytest.approx(cycles, rel=0.05)
+    assert relieved is None or each * (1 - verdict.cause.share) == pytest.approx(relieved, rel=0.1)
+    parts = verdict.parts()
+    assert max(parts, key=parts.get) == limit
+
+
+def test_where_two_limits_tie_the_fuller_is_named_and_its_gain_is_small():
+    body = apart("vpermd ymm{}, ymm14, ymm15", 8) + ";" + "nop;" * 54
+    experiments, [(loop, verdict), *_] = judged(*run_loop(body, 1000, paper_machine()))
+    assert (verdict.cause.name, verdict.cause.share < 0.04) == ("Vector 3", True)
+    assert experiments.busy(loop, verdict.cause.units) > 0.99
+
+
+NESTED = """
+    mov r8d, 300
+    outer: mov ecx, 400
+    1: imul rax, rax; dec ecx; jnz 1b
+    mov ecx, 200; jmp 3f
+    2: vdivps ymm0, ymm14, ymm15; vdivps ymm1, ymm14, ymm15; vdivps ymm2, ymm14, ymm15
+    3: dec ecx; jns 2b
+    dec r8d; jnz outer; vzeroupper; ret"""
+
+
+def test_loops_that_take_turns_each_get_their_own_figures():
+    simulation = simulation_of(NESTED, paper_machine())
+    experiments, loops = judged(simulation, simulation.run())
+    found = [(experiments.iterations[loop], verdict.cause.name) for loop, verdict in loops[:2]]
+    assert found == [(300 * 201, "Vector divide"), (300 * 400, "latency")]
+    assert experiments.cycles.sum() == experiments.outcome.cycles
+    assert sorted(experiments.iterations[experiments.loops.has_inner]) == [1, 300]
+
+
+def test_a_late_loop_on_several_cores_is_found_and_judged():
+    chain = "mov ecx, 300000; 1: imul rax, rax; dec ecx; jnz 1b"
+    task = "mov ecx, 500; 2: vdivps ymm0, ymm14, ymm15; dec ecx; jnz 2b; ret"
+    fork = f"lea rsi, [rip + task]; xor ecx, ecx; mov r8d, 30; mov eax, {PARALLEL_FOR}; call rax"
+    text = f"{chain}; push rax; {fork}; pop rax; ret\ntask: {task}"
+    simulation = simulation_of(text, paper_machine(), cores=3)
+    _, [(_, first), (_, second), *_] = judged(simulation, simulation.run(events=1))
+    assert (first.cause.name, second.cause.name) == ("latency", "Vector divide")
+    assert first.steady < 900_000 < second.steady
+
+
+@pytest.mark.parametrize(("mnemonic", "gain"), [("vdivps", 1 - 6 / 10), ("imul", 0)])
+def test_freeing_instructions_gains_only_what_the_next_limit_allows(mnemonic, gain):
+    body = apart("vdivps ymm{}, ymm14, ymm15", 2) + "; imul rax, rax; imul rax, rax"
+    simulation, outcome = run_loop(body, 3000, paper_machine())
+    experiments, [(loop, _), *_] = judged(simulation, outcome)
+    texts = [str(uop.traced.instruction) for uop in simulation.table.uops]
+    freed = np.array([text.startswith((mnemonic, "dec", "jne")) for text in texts])
+    assert experiments.gain_if_free(freed)[loop] == pytest.approx(gain, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("names", "together"),
+    [
+        (["Vector 0", "Vector 1", "Vector 2"], "Vector 0 to 2"),
+        (["Vector 0", "Vector 1", "Vector 3"], "Vector 0, 1 and 3"),
+        (["Integer 0", "Branch"], "Integer 0 and Branch"),
+        (["Integer 0 / Vector 0", "Vector 2"], "Integer 0 / Vector 0 and Vector 2"),
+    ],
+)
+def test_units_are_named_together(names, together):
+    assert name_units(names) == together
