@@ -38,7 +38,7 @@ def add_halide_to(profile: Profile, capture: Capture) -> None:
         return
     ours.sort(key=lambda pair: -_seconds(pair[0]))
     for recording, call in ours[:_MOST_RECORDINGS]:
-        capture.options.progress(f"Profiling {recording.name} under Halide", None)
+        capture.options.progress(f"Profiling {recording.name!r} under Halide", None)
         try:
             add_halide(recording, halide_side(capture, call, recording.target, _seconds(recording)))
         except LanescopeError as error:

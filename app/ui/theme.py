@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -93,6 +94,7 @@ class _Events(QObject):
 
 
 _current = LIGHT
+_numbers: dict[str, dict[str, int]] = {}  # for each file: its Funcs' places in the series
 
 
 @cache
@@ -147,20 +149,31 @@ def series_colour(index: int) -> QColor:
 
 
 def func_colours(*recordings: Recording) -> dict[str, QColor]:
-    """The colour of each Func or kernel, the first recording's as if it were alone.
+    """The colour of each Func or kernel. The first recording's come before the others'.
 
-    Colours follow the script's order, whatever the schedule. Only where there are more Funcs than
-    hues do the inlined ones, which have no blocks of their own, make way for the others.
+    Colours follow the script's order, whatever the schedule or the compiler. A Func then keeps its
+    colour while the IDE is open, as others come and go around it.
     """
+    known = _numbers.setdefault(_home(recordings[0]), {})
     names = dict.fromkeys(name for recording in recordings for name in _func_names(recording))
-    return {name: series_colour(index) for index, name in enumerate(names)}
+    owners = {known[name]: name for name in reversed(names) if name in known}
+    free = (number for number in itertools.count() if number not in owners)
+    kept = set(owners.values())
+    known |= {name: next(free) for name in names if name not in kept}
+    return {name: series_colour(known[name]) for name in names}
+
+
+def _home(recording: Recording) -> str:
+    """The file that defines its output."""
+    sites = (each.site for each in (*recording.funcs[-1:], *recording.kernels[:1]))
+    spans = (recording.sites[site].span for site in sites if site >= 0)
+    return next((span.file for span in spans if span), recording.name)
 
 
 def _func_names(recording: Recording) -> Iterable[str]:
-    def place(func: FuncStats) -> tuple[bool, tuple[str, int], str]:
+    def place(func: FuncStats) -> tuple[tuple[str, int], str]:
         span = recording.sites[func.site].span if func.site >= 0 else None
-        makes_way = func.inlined and len(recording.funcs) > len(_HUES)
-        return makes_way, (span.file, span.line) if span else ("", 0), func.name
+        return (span.file, span.line) if span else ("", 0), func.name
 
     yield from (func.name for func in sorted(recording.funcs, key=place))
     yield from sorted({site.func for site in recording.sites if site.func})

@@ -21,6 +21,8 @@ from .workbench import Pane, Side, Workbench
 
 Feature = TypeVar("Feature")
 
+_FRAME = QSize(0, 48)  # room for a title bar, whose height is known only once the window shows
+
 
 class MainWindow(QMainWindow):
     activated = Signal()  # the user came back from another program
@@ -149,7 +151,7 @@ class MainWindow(QMainWindow):
         preferences = self.workspace.preferences
         geometry = QByteArray.fromBase64(preferences.get("geometry", "").encode(errors="replace"))
         if not self.restoreGeometry(geometry):
-            self.resize(QSize(1600, 960).boundedTo(self.screen().availableSize()))
+            self.resize(QSize(1600, 960).boundedTo(self.screen().availableSize() - _FRAME))
         self.workbench.restore_layout(preferences.get("layout", ""))
 
     def _restyle(self) -> None:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Literal
 
-from PySide6.QtCore import QByteArray, QSize, Qt, QTimer, Signal
+from PySide6.QtCore import QByteArray, QPoint, QSize, Qt, QTimer, Signal
 from PySide6.QtGui import QPaintEvent, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabBar, QTabWidget, QWidget
 
@@ -61,6 +62,7 @@ class Pane(QDockWidget):
         self.setObjectName(title)
         self.side = side
         self.is_in_front = False
+        self.is_withheld = False  # its tab is away, as it has nothing to show
         self._deferred = Deferred(make)
         self._deferred.hide()
         holder = QWidget()
@@ -73,6 +75,7 @@ class Pane(QDockWidget):
         return self._deferred.content
 
     def bring_forward(self) -> None:
+        self.is_withheld = False
         self.show()
         self.raise_()
         self._deferred.show()
@@ -117,9 +120,22 @@ class Workbench(QMainWindow):
         for pane in self.panes.values():
             self._dress(pane)
 
+    def set_applies(self, pane: Pane, applies: bool) -> None:
+        """A pane has a tab only while it applies. One that the user closed stays closed."""
+        if applies and pane.is_withheld:
+            pane.is_withheld = False
+            pane.show()
+        elif not applies and not pane.isHidden():
+            was_in_front, pane.is_withheld = pane.is_in_front, True
+            beside = self.tabifiedDockWidgets(pane)
+            pane.hide()
+            if was_in_front and (first := self._first_on(pane.side)) in beside:
+                first.raise_()
+
     def layout_as_text(self) -> str:
         """Empty while the layout has never been on screen."""
-        state = self.saveState(_LAYOUT_VERSION).toBase64().toStdString()
+        with self._all_tabs():
+            state = self.saveState(_LAYOUT_VERSION).toBase64().toStdString()
         return state if self._is_sized else ""
 
     def restore_layout(self, text: str) -> None:
@@ -132,7 +148,7 @@ class Workbench(QMainWindow):
             self.removeDockWidget(pane)
         for pane in self.panes.values():
             self._dock(pane)
-            pane.show()
+            pane.setHidden(pane.is_withheld)
         for side in _AREAS:
             self._first_on(side).raise_()
         self._is_sized, self._saved_state = False, QByteArray()
@@ -149,11 +165,12 @@ class Workbench(QMainWindow):
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
         if not self._is_sized:
-            self._is_sized = self.restoreState(self._saved_state, _LAYOUT_VERSION)
+            with self._all_tabs():
+                self._is_sized = self.restoreState(self._saved_state, _LAYOUT_VERSION)
             self._first_on("bottom").raise_()
         if not self._is_sized:
             self._apply_default_sizes()
-        for bar in self.findChildren(QTabBar, options=Qt.FindChildOption.FindDirectChildrenOnly):
+        for bar in self._tab_bars():
             bar.setExpanding(False)
             bar.setDrawBase(False)
 
@@ -172,7 +189,29 @@ class Workbench(QMainWindow):
         if self._is_sized and self.size() == self._settled_size:
             is_beside = self.dockWidgetArea(pane) in (_AREAS["left"], _AREAS["right"])
             way = Qt.Orientation.Horizontal if is_beside else Qt.Orientation.Vertical
-            self._shares[pane] = way, _extent(pane, way) / _extent(self, way)
+            size, whole = _extent(pane, way), _extent(self, way)
+            if not is_beside:  # `resizeDocks` counts the tabs above a pane
+                above = pane.geometry().topLeft() - QPoint(0, 1)
+                bars = (bar for bar in self._tab_bars() if bar.isVisible())
+                size += sum(bar.height() for bar in bars if bar.geometry().contains(above))
+            former = self._shares.get(pane, (way, 0.0))[1]
+            if pane.is_in_front and round(former * whole) != size:  # or rounding would add up
+                beside = self.tabifiedDockWidgets(pane)
+                group = (each for each in self.panes.values() if each is pane or each in beside)
+                self._shares |= dict.fromkeys(group, (way, size / whole))
+
+    @contextlib.contextmanager
+    def _all_tabs(self) -> Iterator[None]:
+        """In a saved layout, only the panes that the user closed are hidden."""
+        withheld = [pane for pane in self.panes.values() if pane.is_withheld]
+        for pane in withheld:
+            self.set_applies(pane, True)
+        yield
+        for pane in withheld:
+            self.set_applies(pane, False)
+
+    def _tab_bars(self) -> list[QTabBar]:
+        return list(self.findChildren(QTabBar, options=Qt.FindChildOption.FindDirectChildrenOnly))
 
     def _first_on(self, side: str) -> Pane:
         return next(pane for pane in self.panes.values() if pane.side == side)

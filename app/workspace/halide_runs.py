@@ -51,7 +51,7 @@ class HalideRuns:
         if self._task is None:
             self._asked.add(run)
             self._task = workspace.tasks.start(
-                f"Profiling {run.name} under Halide",
+                f"Profiling {run.name!r} under Halide",
                 ProfileUnderHalide(*made, run.target, run.seconds),
                 lambda side: self._arrive(run, own, side),
                 self._fail,

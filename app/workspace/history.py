@@ -16,7 +16,7 @@ from typing import TypeVar
 
 from ..base.errors import LanescopeError
 from ..base.files import FileError, atomic_write
-from ..profiler.recording import Recording
+from ..profiler.recording import NONE, Recording
 from ..worker.client import Post
 from .events import Event
 from .store import make_folder, read_record, state_folder, typed, update_record, write_record
@@ -49,6 +49,7 @@ class Run:
     batch: str = ""  # the first run's id, where one script or file gave several
     is_opened: bool = False  # a copy of what is in another file
     host: str = ""  # "": this machine
+    number: int = NONE  # as `Recording.number`
 
 
 def _describe(recording: Recording, script: Path, schedule: str, beside: Run | None) -> Run:
@@ -63,6 +64,7 @@ def _describe(recording: Recording, script: Path, schedule: str, beside: Run | N
         cycles=int(recording.cycles or 0),
         batch=beside.batch or beside.id if beside else "",
         host=recording.facts.get("host", ""),
+        number=NONE if recording.number is None else recording.number,
     )
 
 
@@ -146,6 +148,11 @@ class History:
         batch = [run for run in own if (run.batch or run.id) == (own[0].batch or own[0].id)]
         asked = (run for run in batch if run.target == batch[-1].target)
         return max(asked, key=lambda run: run.seconds, default=None)
+
+    def beside(self, run: Run, number: int) -> Run | None:
+        """The recording with that number, of the same run of the program."""
+        batch = (each for each in self.runs if (each.batch or each.id) == (run.batch or run.id))
+        return next((each for each in batch if each.number == number), None)
 
     def set_label(self, run: Run, label: str) -> None:
         def write() -> None:

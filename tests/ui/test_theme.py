@@ -2,6 +2,8 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from lanescope.base.source import Site, Span
+from lanescope.profiler.recording import FuncStats, Recording
 from lanescope.ui import theme
 from PySide6.QtGui import QColor, QPalette
 
@@ -55,6 +57,21 @@ def test_a_funcs_colour_does_not_depend_on_the_schedule():
     other.funcs[1].inlined = True
     assert theme.func_colours(one) == theme.func_colours(other)
     assert theme.func_colours(one)["across"] != theme.func_colours(one)["blur"]
+
+
+def run_of(names, file, inlined=""):
+    sites = [Site(Span(file, line, 0, line, 1), name) for line, name in enumerate(names, 1)]
+    funcs = [FuncStats(name, site, name in inlined) for site, name in enumerate(names)]
+    return Recording("out", "cpu", sites=sites, funcs=funcs)
+
+
+def test_a_func_keeps_its_colour_as_others_are_inlined_added_and_removed():
+    first = theme.func_colours(run_of("abcdefghi", "many.py"))
+    assert theme.func_colours(run_of("abcdefghi", "copy.py", inlined="abc")) == first
+    for names in ("zabcdefghi", "ycdefghi", "abyzcdefghi"):
+        colours = theme.func_colours(run_of(names, "many.py"))
+        assert all(colours[name] == first[name] for name in "cdefghi")
+        assert len({colour.name() for colour in colours.values()}) == len(names)
 
 
 def test_applying_a_theme_sets_the_palette_and_tells_the_views(qapp, qtbot):

@@ -93,7 +93,7 @@ def _elapsed(rows: np.ndarray) -> np.ndarray:
 
 def _title(phase: Phase) -> str:
     if phase.category == "compile":
-        return f"Compiling {phase.name}"
+        return f"Compilation of {phase.name}"
     return phase.name or _TITLES[phase.category]
 
 
@@ -113,6 +113,7 @@ class _Drawer:
         blocks[:, KIND] = kinds[which]
         if not thread.is_shared:
             blocks = np.concatenate((blocks, self._between(rows, until)))
+        blocks = blocks[blocks[:, LENGTH] > 0]
         counts = np.where(blocks[:, COUNT] > 1, blocks[:, COUNT], np.nan)
         columns = {"Merged": Column(counts)} if is_merged.any() else {}
         name = thread.name + " and later threads" * thread.is_shared
@@ -148,8 +149,7 @@ class _Drawer:
             spans[index] = spans[index] or spans[index + 1]
         known = {span: self._kind(SCRIPT._replace(span=span)) for span in dict.fromkeys(spans)}
         blocks = np.stack((starts, ends - starts, [known[span] for span in spans], 0 * starts), 1)
-        blocks = blocks[until is None :]
-        return blocks[blocks[:, LENGTH] > 0]
+        return blocks[until is None :]
 
     def _kind(self, phase: Phase, is_merged: bool = False) -> int:
         number = self._number_of(phase.subject)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QMenu, QWidget
 
+from ...profiler.recording import Recording
 from ...workspace.runner import headline
 from ..controls import picker
 from ..widgets import ElidedLabel
+from ..workbench import Pane
+from .linking import Linking
 
 if TYPE_CHECKING:
     from ..views.code import CodeTabs
@@ -28,13 +32,19 @@ class Results(QObject):
         self._selection = window.workspace.selection
         window.add_pane("Code", self._code, "right", "Ctrl+Shift+C")
         window.add_pane("Parallel Analysis", self._timeline, "bottom", "Alt+1")
-        window.add_pane("Summary", self._summary, "bottom", "Alt+2")
-        window.add_pane("Funcs", self._funcs, "bottom", "Alt+3")
-        window.add_pane("Findings", self._findings, "bottom", "Alt+4")
-        window.add_pane("Roofline", self._roofline, "bottom", "Alt+9")
-        window.add_pane("Kernels", self._kernels, "bottom", "Alt+5")
-        window.add_pane("Tables", self._tables, "bottom", "Alt+6")
-        window.add_pane("Compare", self._compare, "bottom", "Alt+7")
+        self._tests: dict[Pane, Callable[[Recording], object]] = {}
+        add = self._add_view
+        add("Summary", self._summary, "Alt+2", lambda _: True)
+        add("Funcs", self._funcs, "Alt+3", lambda run: run.funcs)
+        add("Findings", self._findings, "Alt+4", lambda run: run.timeline_basis != "imported")
+        add("Roofline", self._roofline, "Alt+9", lambda run: run.roofline)
+        add("Kernels", self._kernels, "Alt+5", lambda run: run.kernels)
+        add("Tables", self._tables, "Alt+6", lambda run: run.tables)
+        add("Program", self._program, "Alt+P", lambda run: run.program)
+        add("Compare", self._compare, "Alt+7", lambda _: self._selection.baseline)
+        self._selection.recording_changed.connect(self._follow_tabs)
+        self._selection.baseline_changed.connect(self._follow_tabs)
+        self._follow_tabs()
 
         self.headline = ElidedLabel()
         self.headline.setContentsMargins(0, 0, 6, 0)
@@ -48,6 +58,21 @@ class Results(QObject):
         self._selection.recording_changed.connect(self._follow_recording)
         self._selection.findings_changed.connect(self._follow_recording)
         self._selection.code_requested.connect(self._show_code)
+
+    def _add_view(
+        self,
+        title: str,
+        make: Callable[[], QWidget],
+        shortcut: str,
+        applies: Callable[[Recording], object],
+    ) -> None:
+        """It has a tab only where it applies to the run on show. Its shortcut always opens it."""
+        self._tests[self._window.add_pane(title, make, "bottom", shortcut)] = applies
+
+    def _follow_tabs(self) -> None:
+        recording = self._selection.recording
+        for pane, applies in self._tests.items():
+            self._window.workbench.set_applies(pane, bool(recording and applies(recording)))
 
     def _follow_recording(self) -> None:
         recording = self._selection.recording
@@ -127,6 +152,23 @@ class Results(QObject):
         from ..views.tables import TablesView
 
         return TablesView(self._selection)
+
+    def _program(self) -> QWidget:
+        from ..views.program import ProgramView
+
+        view = ProgramView(self._selection)
+        view.source_requested.connect(self._window.feature(Linking).go_to)
+        view.recording_requested.connect(self._show_recording)
+        return view
+
+    def _show_recording(self, number: int) -> None:
+        workspace, shown = self._workspace, self._workspace.shown_run
+        if run := shown and workspace.history.beside(shown, number):
+            self._window.statusBar().clearMessage()
+            workspace.show_run(run)
+            self._window.show_pane("Parallel Analysis")
+        else:
+            workspace.log.warning("The recording of those calls was not kept with this one.")
 
     def _compare(self) -> QWidget:
         from ..views.compare import CompareView

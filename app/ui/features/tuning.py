@@ -21,7 +21,8 @@ class Tuning:
         self.tuner = Tuner(window.workspace)
         self._action = window.add_action("Run", "T&une", "F7", self._start, icon_name="tune")
         window.toolbar.insertAction(window.feature(Running).end_of_buttons, self._action)
-        window.add_pane(PANE, lambda: self.pane, "bottom", "Alt+8")
+        pane = window.add_pane(PANE, lambda: self.pane, "bottom", "Alt+8")
+        window.workbench.set_applies(pane, False)  # until it is asked for
         self._workspace.settings_changed.connect(self._follow)
         self.tuner.changed.connect(self._follow)
         self._follow()

@@ -109,7 +109,7 @@ def test_the_param_that_recompiles_is_named_and_not_one_that_only_changes_with_i
 def test_halide_indeed_compiles_once_for_all_radii(profiled):
     recordings = profiled(RADII.replace("1, 5", "1, 11"), "halide")
     assert program_findings(recordings) == {}
-    assert parts_of(recordings[0].program)["Compiling summed"].count == 1
+    assert parts_of(recordings[0].program)["Compilation of summed"].count == 1
 
 
 def test_the_buffer_whose_shape_recompiles_is_named(profiled):
@@ -185,5 +185,5 @@ def test_a_real_drivers_compile_is_taken_out_of_the_waiting(profiled):
         queue.finish()
     """
     (recording,) = profiled(text, prelude=OPENCL)
-    assert parts_of(recording.program)["Compiling bump at its first launch"].count == 1
+    assert parts_of(recording.program)["Compilation of bump at its first launch"].count == 1
     assert sum(part.share for part in recording.program.parts) == pytest.approx(1)

@@ -65,8 +65,8 @@ def test_a_script_from_start_to_end(script, target):
     assert counted == {
         "Calls of ramp": 5,
         "Calls of steps": 1,
-        "Compiling ramp": 1,
-        "Compiling steps": 1,
+        "Compilation of ramp": 1,
+        "Compilation of steps": 1,
         "Copying a Buffer": 1,
     }
     assert parts["Defining"].seconds > 0

@@ -157,9 +157,9 @@ def test_the_whole_programs_timeline_has_its_builds_and_each_threads_calls():
     parts = parts_of(program)
     counts = {name: part.count for name, part in parts.items() if part.count}
     assert counts == {
-        "Compiling brighter": 4,
+        "Compilation of brighter": 4,
         "Calls of brighter": 4,
-        "Compiling ramp": 1,
+        "Compilation of ramp": 1,
         "Calls of ramp": 40_000,
     }
     assert [lane.name for lane in program.lanes] == ["Main thread", "Thread 1"]

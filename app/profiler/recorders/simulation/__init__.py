@@ -165,7 +165,7 @@ class SimulationRecorder(Recorder):
         if not self._stopwatch.runs:
             self._stopwatch.add(first)
         if is_timed or self._options.runs:
-            self._stopwatch.top_up(run_once, f"Timing {executable.call.name}")
+            self._stopwatch.top_up(run_once, f"Timing {executable.call.name!r}")
         return self._stopwatch.timing()
 
     def _add_small_print(self, machine: Machine, outcome: Outcome, measured: Timing | None) -> None:

@@ -58,7 +58,7 @@ class ThreadRecorder(Recorder):
         if self._options.images:
             recording.images = replay.images()
 
-        progress(f"Sampling {name}", None)
+        progress(f"Sampling {name!r}", None)
         executable.add_listings(builder)
         code, funcs = executable.code, executable.funcs
         crowding = Crowding()
@@ -72,7 +72,7 @@ class ThreadRecorder(Recorder):
         attribution = SampleShares(code, samples, rows, last) if code and samples else None
         func_seconds = attribution.seconds_within() if attribution else {}
 
-        progress(f"Recording the threads of {name}", None)
+        progress(f"Recording the threads of {name!r}", None)
         counts = executable.count(rows, replay, executable.threads)
         expected = func_seconds or _seconds_by_stores(counts, timing.median)
         patience = _patience(timing.median * recording.runs, is_quick)
@@ -91,7 +91,7 @@ class ThreadRecorder(Recorder):
         self._add_small_print(recording, samples)
         _describe_timeline(recording, threads, timing.median, crowded)
 
-        progress(f"Looking for what slows {name}", None)
+        progress(f"Looking for what slows {name!r}", None)
         limits = host_limits(executable.isa, self._threads)
         evidence = Evidence(counts=counts, rows=rows, seconds=timing.median, limits=limits)
         if attribution:
@@ -118,7 +118,7 @@ class ThreadRecorder(Recorder):
         first = run_once()  # not timed beside the script's own: the copies' pages are new
         if not self._stopwatch.runs:
             self._stopwatch.add(first)
-        self._stopwatch.top_up(run_once, f"Timing {self._replay.kept.name}")
+        self._stopwatch.top_up(run_once, f"Timing {self._replay.kept.name!r}")
         return self._stopwatch.timing(self._executable.compile_seconds)
 
     def _add_small_print(self, recording: Recording, samples: Samples | None) -> None:

@@ -54,7 +54,7 @@ class HalideTarget(NativeTarget):
         recipe = recipe_of(call)
         if threads is None:
             return HalideExecutable(call, compile_recipe(recipe))
-        self.options.progress(f"Compiling {call.name} with Halide", None)
+        self.options.progress(f"Compiling {call.name!r} with Halide", None)
         uses_jit = call.recipe is None or "jit" in call.recipe.target.split("-")
         is_timed = uses_jit and not (self.options.is_quick or self.traits.is_simulated)
         with contextlib.ExitStack() as stack:
@@ -66,7 +66,7 @@ class HalideTarget(NativeTarget):
                 and executable.code
                 and not executable.compiled.calls("halide_debug_to_file")
             ):
-                self.options.progress(f"Timing {call.name} under Halide's JIT", None)
+                self.options.progress(f"Timing {call.name!r} under Halide's JIT", None)
                 _add_jit_time(executable, jit)
             elif uses_jit:
                 executable.further_notes.append(
@@ -79,7 +79,7 @@ class HalideTarget(NativeTarget):
         if call.recipe is not None:
             return None
         if call.launcher not in self._served:
-            self.options.progress(f"Compiling {call.name} with Halide", None)
+            self.options.progress(f"Compiling {call.name!r} with Halide", None)
             with phases.compiling(call.pipeline, call.name):
                 self._served[call.launcher] = compile_recipe(recipe_of(call), listings=True)
         inputs = len(call.signature.inputs)

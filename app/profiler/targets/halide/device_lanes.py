@@ -63,7 +63,7 @@ class DeviceLanes:
         """`call` is a kept one. Raises an error where the layer cannot be used."""
         analysis, compiled = executable.analysis, replace(executable.compiled, listings=None)
         with opencl_layer(progress) as layer:
-            progress(f"Recording the kernels of {call.name}", None)
+            progress(f"Recording the kernels of {call.name!r}", None)
             self._runs = call_in_child(
                 _repeat,
                 *(call, compiled, min(runs, _MOST_RUNS)),

@@ -107,7 +107,9 @@ class NpuExecutable(Executable):
         call, target = self.call, self._target
 
         def report(instructions: int) -> None:
-            target.options.progress(f"Simulating {call.name}: {instructions:,} instructions", None)
+            target.options.progress(
+                f"Simulating {call.name!r}: {instructions:,} instructions", None
+            )
 
         residency.before_host_run(call.arrays[: len(call.pipeline.inputs)], call.outputs)
         arguments = call.arrays, call.values, target.machine

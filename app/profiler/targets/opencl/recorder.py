@@ -83,7 +83,7 @@ class OpenClRecorder(Recorder):
         builder = RecordingBuilder(replay.call.pipeline.name, GPU_TARGET)
         recording = builder.recording
         self._replayed("Warm-up")  # not timed: it moves the copies of the buffers to the device
-        self._stopwatch.top_up(self._repeat, f"Timing {recording.name}")
+        self._stopwatch.top_up(self._repeat, f"Timing {recording.name!r}")
         recording.runs = self._stopwatch.runs
         recording.seconds = self._stopwatch.timing(executable.compile_seconds)
         fetch = CommandLog()
@@ -165,7 +165,7 @@ class OpenClRecorder(Recorder):
                 " where and when it runs."
             )
         elif program is not None:
-            self._options.progress(f"Recording the multiprocessors of {recording.name}", None)
+            self._options.progress(f"Recording the multiprocessors of {recording.name!r}", None)
             try:
                 detail, run = self._run_in_detail()
                 stretches = [*stretches, (run.title, run.commands)]

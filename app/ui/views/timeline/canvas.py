@@ -60,6 +60,7 @@ class Canvas(QAbstractScrollArea):
     search_requested = Signal()
     match_requested = Signal(bool)  # forwards
     resized = Signal()
+    block_menu_about_to_show = Signal(QMenu)  # for the selected block
 
     def __init__(self, state: TimelineState) -> None:
         super().__init__()
@@ -327,6 +328,7 @@ class Canvas(QAbstractScrollArea):
         state, frame, menu = self.state, self.frame(), popup_menu(self)
         if block := frame.block_at(point):
             state.select_block(block)
+            self.block_menu_about_to_show.emit(menu)
             add_item(menu, "Go to Source\tEnter", state.go_to_source, state.has_source(block))
             add_item(menu, "Go to Generated Code\tG", state.go_to_code, bool(state.code_of(block)))
             menu.addSeparator()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QResizeEvent
+from PySide6.QtGui import QColor, QResizeEvent
 from PySide6.QtWidgets import (
     QProgressBar,
     QPushButton,
@@ -85,6 +85,10 @@ class ParallelAnalysis(RecordingView):
         for widget in (self.toolbar, self.overview, self.details):
             widget.hide()
 
+    def colours_of(self, recording: Recording) -> dict[str, QColor]:
+        """By the name of a Func, or of a kind of block that has none."""
+        return theme.func_colours(*self.colour_peers, recording)
+
     def display(self, recording: Recording) -> None:
         if not recording.lanes and not recording.counters:
             self.say("This run has no timeline. The Summary has its figures and notes.")
@@ -161,8 +165,7 @@ class ParallelAnalysis(RecordingView):
         self._progress_row.hide()
         extent = self.state.extent
         first = Viewport.between(0, extent) if extent else _first_view(index)
-        funcs = theme.func_colours(*self.colour_peers, index.recording)
-        self.state.set_index(index, viewport or first, funcs)
+        self.state.set_index(index, viewport or first, self.colours_of(index.recording))
         has_path = has_critical_path(index.recording)
         self.critical_path.setVisible(has_path)
         if has_path and self.critical_path.isChecked():
