@@ -22,6 +22,10 @@ class Span(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
+# The file and line of each call that led into a helper function, the innermost first.
+CallChain = tuple[tuple[str, int], ...]
+
+
 class Site(NamedTuple):
     """What a node, an instruction or a block is blamed on."""
 

@@ -102,11 +102,7 @@ class HalideRuntime:
 
     def worker_ids(self) -> list[int]:
         """The system's ids, on Linux, of the threads that the pool has started so far."""
-        ids, clock = [], c_int()
-        for worker in self._workers:
-            if not ctypes.CDLL(None).pthread_getcpuclockid(c_void_p(worker), ctypes.byref(clock)):
-                ids.append(~(clock.value >> 3))  # a thread's clock is named for its id
-        return ids
+        return list(filter(None, map(native_id, self._workers)))
 
     def stop_workers(self) -> None:
         """The next parallel loop starts them again."""
@@ -175,3 +171,11 @@ def _before_fork() -> None:
 os.register_at_fork(
     before=_before_fork, after_in_parent=_lock.release, after_in_child=_lock.release
 )
+
+
+def native_id(thread: int) -> int:
+    """The system's id of a living `pthread_t`, on Linux; 0 where it cannot be had."""
+    clock, find = c_int(), getattr(ctypes.CDLL(None), "pthread_getcpuclockid", None)
+    if find is None or find(c_void_p(thread), ctypes.byref(clock)):
+        return 0
+    return ~(clock.value >> 3)  # a thread's clock is named for its id

@@ -54,6 +54,7 @@ class Call:
     recipe: Recipe | None = None  # how Halide itself had the pipeline, if the program used Halide
     refusal: str | None = None  # why our compiler cannot take it; then it has no `pipeline`
     _signature: Signature  # only under a refusal
+    generator_params: dict[str, str] | None = None  # where its origin does not know them
     buffers: KeptBuffers | None = None  # None while the arrays are someone else's
 
     def __init__(
@@ -92,6 +93,12 @@ class Call:
     @property
     def pipeline(self) -> PipelineDef:
         return self.launcher.pipeline
+
+    @property
+    def origin(self) -> PipelineOrigin | None:
+        """None unless it was built in the language."""
+        origin = self._launcher and self._launcher.origin
+        return origin if isinstance(origin, PipelineOrigin) else None
 
     @property
     def name(self) -> str:
@@ -149,7 +156,7 @@ class Call:
         )
 
     def facts(self) -> dict[str, str]:
-        """Its shapes and Params, for `Recording.facts`."""
+        """Its shapes, Params and GeneratorParams, for `Recording.facts`."""
         names = self.signature
         buffers = zip(names.inputs + names.outputs, self.types, self.shapes, strict=True)
         shapes = (
@@ -157,9 +164,13 @@ class Call:
             for name, type, shape in buffers
         )
         facts = {"shapes": ", ".join(shapes)}
-        if self.values:
-            params = zip(names.params, self.values, strict=True)
-            facts["params"] = ", ".join(f"{name} = {value}" for name, value in params)
+        generator_params = self.generator_params or (self.origin and self.origin.generator_params)
+        for fact, values in (
+            ("params", dict(zip(names.params, self.values, strict=False))),
+            ("generator params", generator_params),
+        ):
+            if values:
+                facts[fact] = ", ".join(f"{name} = {value}" for name, value in values.items())
         return facts
 
     def run_plainly(self) -> None:
@@ -170,8 +181,8 @@ class Call:
         """With private copies of what it reads. Call this before it runs."""
         if self.buffers is not None:
             return self
-        if self._launcher and isinstance(self._launcher.origin, PipelineOrigin):
-            self._launcher.origin.freeze()
+        if self.origin:
+            self.origin.freeze()
         call = copy.copy(self)
         call.buffers = KeptBuffers(self._arrays, self._parts_read())
         call._arrays, call._order, call.values = (), range(len(self.shapes)), list(self.values)

@@ -25,6 +25,7 @@ from . import mailbox, memory
 from .call_log import MAX_RECORDINGS, CallLog, Entry
 from .calls import Call
 from .formats.units import plural
+from .helper_calls import add_helper_calls
 from .options import RUNNING, Options
 from .profile import Profile
 from .program.log import PhaseLog
@@ -233,6 +234,8 @@ class Session:
             recorder = self._target_for(call).recorder(call)
             recorder.take(Replay(call).call)
         recording = recorder.finish()
+        if call.origin:
+            add_helper_calls(recording, call.origin.callers)
         if not was_timed:
             recording.facts["calls"] = f"{entry.count:,} captured, and the runs repeat the first"
         if entry.is_from_child:

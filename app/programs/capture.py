@@ -7,6 +7,7 @@ import dataclasses
 import linecache
 import os
 import re
+import shlex
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -90,6 +91,9 @@ class Capture:
                     self.failure = self.failure or error
         if not profile.recordings:
             self.check()
+        if arguments := shlex.join((*self.program.arguments, *self.program.generator_arguments)):
+            for recording in profile.recordings:
+                recording.facts["arguments"] = arguments
         # A reader needs these texts even where no site lies in them.
         for file in map(str, filter(None, (self.program.path, self.program.schedule))):
             for recording in profile.recordings if file in self.sources else ():

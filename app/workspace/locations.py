@@ -122,23 +122,35 @@ class LineShare(NamedTuple):
     func: str | None  # the Func that has most of it
 
 
-def line_shares(recording: Recording, file: str) -> dict[int, LineShare]:
-    """Each recorded line's estimated share of the time."""
+def line_shares(recording: Recording, file: str, with_helpers: bool = True) -> dict[int, LineShare]:
+    """Each recorded line's estimated share of the time, with that of the helpers that it calls."""
+    costs: dict[int, list[tuple[str | None, float]]] = defaultdict(list)
     if recording.site_shares is not None:
-        costs = zip(recording.sites, recording.site_shares.tolist(), strict=False)
-        parts = [(site.span, site.func, share) for site, share in costs]
+        for index, share in enumerate(recording.site_shares.tolist()):
+            costs[index].append((recording.sites[index].func, share))
     else:  # a kernel's own line stands for all of it
         total = sum(kernel.seconds for kernel in recording.kernels) or 1
-        placed = [(recording.sites[k.site], k) for k in recording.kernels if k.site >= 0]
-        parts = [(site.span, site.func or k.name, k.seconds / total) for site, k in placed]
+        for k in (kernel for kernel in recording.kernels if kernel.site >= 0):
+            costs[k.site].append((recording.sites[k.site].func or k.name, k.seconds / total))
+    spans = ((index, recording.sites[index].span) for index in costs)
+    parts = [(span.line, index, 1.0) for index, span in spans if span and span.file == file]
+    for call in (each for each in recording.helper_calls if with_helpers and each.file == file):
+        parts += [(call.line, *made) for made in zip(call.sites, call.parts, strict=True)]
     by_line: dict[int, dict[str | None, float]] = defaultdict(lambda: defaultdict(float))
-    for span, func, share in parts:
-        if share > 0 and span and span.file == file:
-            by_line[span.line][func] += share
+    for line, index, part in parts:
+        for func, share in costs.get(index, ()):
+            if share * part > 0:
+                by_line[line][func] += share * part
     return {
         line: LineShare(sum(funcs.values()), max(funcs, key=funcs.__getitem__))
         for line, funcs in by_line.items()
     }
+
+
+def sites_made_by(recording: Recording, file: str, first: int, last: int) -> list[int]:
+    """By the helpers that some lines call."""
+    calls = (each for each in recording.helper_calls if each.file == file)
+    return [site for call in calls if first <= call.line <= last for site in call.sites]
 
 
 def sites_at(

@@ -90,6 +90,8 @@ stop:
   %ended = call i64 @nanoseconds()
   store i64 %first, ptr %first.at
   store i64 %last, ptr %last.at
+  %began.at = field Call.began %call
+  store i64 %began, ptr %began.at
   %took = sub i64 %ended, %began
   ret i64 %took
 }

@@ -41,6 +41,7 @@ class CallRecord(ctypes.Structure):
         ("logs", c_void_p),  # a Log for each thread, where the code has probes
         ("first_tick", c_int64),  # of the last timed run
         ("last_tick", c_int64),
+        ("began", c_int64),  # the monotonic clock's nanoseconds at the first tick
     )
 
 

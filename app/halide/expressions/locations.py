@@ -13,8 +13,8 @@ from types import CodeType, FrameType
 import numpy
 
 from ...base.lazy import lazy
-from ...base.source import Site, Span
-from ...base.user_files import lines_of
+from ...base.source import CallChain, Site, Span
+from ...base.user_files import is_users_file, lines_of
 
 # NumPy calls our operators on behalf of the script, as in `weights[i] * f[x]`.
 _library_folders = {
@@ -85,6 +85,10 @@ class _Code:
         self.sites: dict[int, Site] = {}
 
     @lazy
+    def is_users(self) -> bool:
+        return is_users_file(self.code.co_filename)
+
+    @lazy
     def positions(self) -> list[tuple[int | None, int | None, int | None, int | None]]:
         return list(self.code.co_positions())
 
@@ -111,16 +115,18 @@ class _Code:
 _codes: dict[int, _Code] = {}
 _sources: dict[str, _Source] = {}
 _attributed: ContextVar[Span | None] = ContextVar("attributed", default=None)
+_attributed_chain: ContextVar[CallChain] = ContextVar("attributed_chain", default=())
 
 
 @contextmanager
-def attributed_to(span: Span | None) -> Iterator[None]:
+def attributed_to(span: Span | None, chain: CallChain = ()) -> Iterator[None]:
     """Meanwhile, calls into the language count as written there, whoever makes them."""
-    token = _attributed.set(span)
+    token, chain_token = _attributed.set(span), _attributed_chain.set(chain)
     try:
         yield
     finally:
         _attributed.reset(token)
+        _attributed_chain.reset(chain_token)
 
 
 def treat_as_library(*folders: str) -> None:
@@ -134,15 +140,34 @@ def here(frame: FrameType | None = None) -> Site:
         return Site(span)
     frame = frame or sys._getframe(1)
     while True:
-        code = _codes.get(id(frame.f_code))
-        if code is None:
-            if len(_codes) >= _MOST_CODE_OBJECTS:
-                _codes.clear()
-                _sources.clear()
-            code = _codes[id(frame.f_code)] = _Code(frame.f_code)
+        code = _codes.get(id(frame.f_code)) or _new_code(frame)
         if not code.is_library or frame.f_back is None:
             return code.sites.get(frame.f_lasti) or code.locate(frame.f_lasti)
         frame = frame.f_back
+
+
+def call_chain(follows_frames: bool) -> CallChain:
+    """The script's lines that led to the function in which `here()` lies."""
+    if _attributed.get() or not follows_frames:
+        return _attributed_chain.get()
+    lines: list[tuple[str, int]] = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        code = _codes.get(id(frame.f_code)) or _new_code(frame)
+        if not code.is_library:
+            if not code.is_users:
+                break
+            lines.append((frame.f_code.co_filename, frame.f_lineno))
+        frame = frame.f_back
+    return tuple(lines[1:])
+
+
+def _new_code(frame: FrameType) -> _Code:
+    if len(_codes) >= _MOST_CODE_OBJECTS:
+        _codes.clear()
+        _sources.clear()
+    code = _codes[id(frame.f_code)] = _Code(frame.f_code)
+    return code
 
 
 def calling_span() -> Span:

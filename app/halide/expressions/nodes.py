@@ -10,6 +10,7 @@ from ...base import phases
 from ...engine.ir.expr import Expr as Node
 from ...engine.ir.expr import Op, Payload, const, node, postorder, rewrite, round_to
 from ...engine.ir.types import BF16, BOOL, F32, HANDLE, I32, U64, Type, type_of
+from .callers import noted
 from .diagnostics import mistake
 from .locations import here
 
@@ -20,7 +21,7 @@ _CAST_NAMES = {"int": "i", "uint": "u", "float": "f"}
 
 def make(op: Op, type: Type, *args: Node, payload: Payload = None) -> Node:
     phases.defining()
-    return node(op, type, args, payload, here())
+    return noted(node(op, type, args, payload, here()))
 
 
 def variable(name: str) -> Node:
@@ -116,7 +117,7 @@ def binary(op: Op, a: Node, b: Node) -> Node:
         a, b = (make(Op.REINTERPRET, U64, each) for each in (a, b))
     if a.type is not b.type or a.type is HANDLE:
         a, b = matched(a, b)
-    return node(op, BOOL if op in COMPARISONS else a.type, (a, b), None, here())
+    return noted(node(op, BOOL if op in COMPARISONS else a.type, (a, b), None, here()))
 
 
 def _shift(op: Op, value: Node, count: Node) -> Node:

@@ -9,6 +9,7 @@ from ...engine.ir.expr import Op, const, postorder
 from ...engine.ir.pipeline import StorageDim
 from ...engine.ir.types import Type
 from ..expressions import nodes
+from ..expressions.callers import add_statement
 from ..expressions.diagnostics import listed, mistake, warn
 from ..expressions.locations import calling_span
 from ..expressions.names import fresh_name
@@ -28,6 +29,7 @@ def define(function: Function, args: Sequence[Node], values: Sequence[Node]) -> 
     """The pure definition if there is none yet, otherwise an update, over the RDom that it uses."""
     if not values:
         raise mistake(f"{function.label} is defined as an empty Tuple", "Give it a value.")
+    add_statement(function.callers, calling_span(), (*args, *values))
     args = _with_implicit_vars(function, args, values)
     if function.stages:
         _define_update(function, args, tuple(values))

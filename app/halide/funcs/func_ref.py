@@ -8,6 +8,7 @@ from typing import Any
 from ...base.source import Site
 from ...engine.ir.expr import Callee, Op, node
 from ...engine.ir.expr import Expr as Node
+from ..expressions.callers import current_chain, noted
 from ..expressions.diagnostics import listed, mistake
 from ..expressions.expr import Expr, ExprLike, Operand
 from ..expressions.locations import here
@@ -30,10 +31,11 @@ class FirstUpdate(Operand):
 
 
 class FuncRef(Operand):
-    __slots__ = ("_args", "_function", "_site")
+    __slots__ = ("_args", "_chain", "_function", "_site")
 
     def __init__(self, function: Function, args: tuple[Node, ...]) -> None:
         self._function, self._args, self._site = function, args, here()
+        self._chain = current_chain()
         if function.stages:
             self._args = self._checked_args()
 
@@ -56,7 +58,7 @@ class FuncRef(Operand):
             raise _undefined(function, self._site)
         args = self._args if len(self._args) == len(function.args) else self._checked_args()
         return tuple(
-            node(Op.CALL, type, args, Callee(function, index), self._site)
+            noted(node(Op.CALL, type, args, Callee(function, index), self._site), self._chain)
             for index, type in enumerate(function.types)
         )
 

@@ -26,6 +26,7 @@ from ...schedule.directive import EnumArg, LoopArg
 from ...schedule.registry import REPLACED
 from ..buffers.slots import BufferSlot
 from ..expressions import nodes
+from ..expressions.callers import Callers, add_statement
 from ..expressions.diagnostics import mistake
 from ..expressions.edits import Editable
 from ..expressions.enums import DeviceAPI, LoopAlignStrategy, PrefetchBoundStrategy, TailStrategy
@@ -157,7 +158,9 @@ class Function(FuncDef, Editable):
         self.dump_file = ""  # of debug_to_file
         self.is_copy_stage = False
         self.requirements: tuple[Node, ...] = ()  # of the generator that made it
+        self.generator_params: dict[str, str] = {}  # likewise
         self.directives: list[DirectiveCall] = []
+        self.callers: Callers = {}
         # Kept for the layers above, which alone know their classes:
         self.pipeline: object = None  # of this Func alone
         self.compiled: dict[object, object] = {}  # pipelines with this first output
@@ -203,6 +206,7 @@ class Function(FuncDef, Editable):
         self.touch()
         self.directives.append(call._replace(args=tuple(map(_kept, args)), order=self.revision))
         self.directive_spans[call.name] = call.span
+        add_statement(self.callers, call.span)
         announce(self)
 
     def clear_schedule(self) -> None:

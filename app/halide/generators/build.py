@@ -31,6 +31,11 @@ def is_autoscheduler_param(name: str) -> bool:
     return name.partition(".")[0] == "autoscheduler"
 
 
+def param_texts(values: Mapping[str, Any]) -> dict[str, str]:
+    """GeneratorParams as a recording gives them."""
+    return {k: str(v).lower() if type(v) is bool else str(v) for k, v in values.items()}
+
+
 class Build:
     def __init__(self, owner: Generator, name: str, params: Mapping[str, Any]) -> None:
         if not isinstance(params, Mapping):
@@ -50,6 +55,7 @@ class Build:
                 raise mistake(f"{name} has no GeneratorParam {key}", f"It has: {listed(declared)}.")
         for key, param in declared.items():
             self._settle(key, param._converted(key, self.given.get(key, param._default)))
+        self._params = param_texts(self.given | {key: vars(owner)[key] for key in declared})
 
     def _settle(self, name: str, value: Any) -> None:
         vars(self.owner)[name] = value
@@ -154,6 +160,7 @@ class Build:
                     f"Define it, as in g.{output._function.label}[x, y] = ...",
                     output._function.created_at,
                 )
+            output._function.generator_params = self._params
         pipeline = Pipeline(outputs)
         pipeline._name, pipeline._requirements = self.name, tuple(self.requirements)
         return pipeline

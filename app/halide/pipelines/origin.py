@@ -42,6 +42,10 @@ class PipelineOrigin:
             names.taken(),
             edits.latest,
         )
+        self.callers = {copy.name: each.callers for each, copy in snapshot.funcs.items()}
+        self.generator_params = {
+            name: value for each in snapshot.funcs for name, value in each.generator_params.items()
+        }
         announce(snapshot.outputs[0], is_compiled=True)
 
     def freeze(self) -> bytes:
@@ -52,8 +56,8 @@ class PipelineOrigin:
             )
         return state
 
-    def __getstate__(self) -> dict[str, bytes]:
-        return {"_state": self.freeze()}
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_state": self.freeze()}
 
     def thaw(self) -> PipelineParts:
         """A copy to read or edit."""

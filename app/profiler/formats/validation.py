@@ -61,11 +61,14 @@ def _check_sites(recording: Recording) -> None:
         ("a kernel", [kernel.site for kernel in recording.kernels]),
         ("a finding", [finding.site for finding in recording.findings + under_halide]),
         ("a loop", [loop.site for loop in recording.loops]),
+        ("a helper's call", [site for call in recording.helper_calls for site in call.sites]),
         ("the roofline", [part.site for part in parts]),
         ("a table", [site for table in recording.tables for site in table.sites]),
     ):
         sound = not indexes or (min(indexes) >= NONE and max(indexes) < count)
         _require(sound, f"{what} points to a source site that does not exist")
+    for call in recording.helper_calls:
+        _require(len(call.sites) == len(call.parts), "a helper's call does not fit its sites")
     if recording.site_shares is not None:
         _check_column(recording.site_shares, count, _NUMERIC, "the sites' shares")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -42,6 +42,8 @@ class ProbedRun:
     complete_until: int  # less than `length` where a log filled up
     spans: list[Spans]  # for each thread: from each scope's beginning to its end
     own: list[Spans]  # for each thread: the stretches in which a block was the innermost
+    began: int = 0  # on the monotonic clock
+    thread_ids: list[int] = field(default_factory=list)  # none: in the executable's own order
 
 
 class Probes(Protocol):
@@ -88,7 +90,7 @@ class EventLogs:
         """The last run."""
         call, length = self._call, max(1, round(self._seconds * 1e9))
         scale = length / max(1, call.last_tick - call.first_tick)
-        run = ProbedRun(length, length, [], [])
+        run = ProbedRun(length, length, [], [], call.began)
         threads = []
         for log, events in zip(self._logs, self._events, strict=True):
             used = events[: (log.cursor - events.ctypes.data) // _EVENT_BYTES]

@@ -285,6 +285,16 @@ class UnderHalide:
 
 
 @dataclass
+class HelperCall:
+    """A line that calls one of the program's own functions, and the sites that the call made."""
+
+    file: str
+    line: int
+    sites: list[int]
+    parts: list[float]  # of each site's time: less than 1 where other calls made the site too
+
+
+@dataclass
 class ProgramPart:
     """What some of a program's time went to."""
 
@@ -355,5 +365,7 @@ class Recording:
     under_halide: UnderHalide | None = None
     loops: list[Loop] = field(default_factory=list)  # hottest first
     iterations: list[Iterations] = field(default_factory=list)
+    helper_calls: list[HelperCall] = field(default_factory=list)
+    code_digest: str | None = None  # equal where two runs were of the same code and arguments
     program: ProgramRun | None = None  # the recordings of one profile share it
     number: int | None = None  # its place among the recordings that its program gave

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from ... import halide as hl
-from ...base.source import Span
+from ...base.source import CallChain, Span
 from ...engine.ir.expr import FLOAT_FUNCTIONS, FLOAT_TESTS, Format, Op, const
 from ...engine.ir.expr import Expr as Node
 from ...engine.ir.types import BOOL, HANDLE, Type
@@ -69,6 +69,8 @@ class Resolver(Protocol):
 
     def span_of(self, site: int, operator: str) -> Span | None: ...
 
+    def chain_of(self, site: int) -> CallChain: ...
+
 
 def type_of(described: HalideType) -> Type:
     return engine_type(_TYPE_MAKERS[described.code](described.bits, described.lanes))
@@ -92,7 +94,9 @@ class Expressions:
                 continue
             kind = _STRICT.get(each.name, each.name) if each.kind == "Intrinsic" else each.kind
             operator = _BINARY[kind][1] if kind in _BINARY else ""
-            with attributed_to(scope.span_of(each.site, operator) or span):
+            with attributed_to(
+                scope.span_of(each.site, operator) or span, scope.chain_of(each.site)
+            ):
                 self._made[index] = self._build(each)
 
     def __getitem__(self, index: int) -> Node:

@@ -25,6 +25,7 @@ class Order(NamedTuple):
 
     words: list[str]  # for the shim
     arguments: GeneratorArguments
+    params: dict[str, str]  # its GeneratorParams, given or not
 
 
 def settings_of(generator: GeneratorDump) -> list[GeneratorSetting]:
@@ -73,9 +74,9 @@ def orders_for(
         arguments = GeneratorArguments(generator.name, given)
         params = _types_of_files(generator, arguments) | _params_of(generator, given)
         words = [word for pair in params.items() for word in pair]
-        orders.append(
-            Order([generator.name, given.get("target", target), plugin, *words], arguments)
-        )
+        words = [generator.name, given.get("target", target), plugin, *words]
+        defaults = {each.name: each.default for each in map(_param_setting, generator.params)}
+        orders.append(Order(words, arguments, defaults | params))
     return orders
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from ... import halide as hl
-from ...base.source import Span
+from ...base.source import CallChain, Span
 from ...engine.ir.expr import Expr as Node
 from ...engine.ir.expr import Op, node
 from ...engine.ir.pipeline import OUTERMOST, Constraint, Loop, LoopKind
@@ -91,6 +91,9 @@ class Importer:
 
     def span_of(self, site: int, operator: str) -> Span | None:
         return self._locator.expression(site, operator)
+
+    def chain_of(self, site: int) -> CallChain:
+        return self._locator.chain(site)
 
     def reference(self, described: m.IRNode, args: tuple[Node, ...]) -> Node:
         name = described.name
@@ -191,7 +194,7 @@ class Importer:
         span = self._locator.expression(stage.site) or function.created_at
         outer = self._defining, self._rvars
         self._defining, self._rvars = func.name, {}
-        with attributed_to(span):
+        with attributed_to(span, self.chain_of(stage.site)):
             domain = self._domain(body, span) if body.rvars else None
             made = Expressions(body.nodes, self, span)
             if domain is not None and body.predicate is not None:
@@ -223,7 +226,7 @@ class Importer:
         self._function(func.name)
         span = self._locator.directive(directive.site) or self.funcs[func.name].created_at
         made = Expressions(directive.nodes, self, span)
-        with attributed_to(span):
+        with attributed_to(span, self.chain_of(directive.site)):
             receiver = self._value(directive.receiver, func, made)
             args = [self._value(each, func, made) for each in directive.args]
             match directive.name, args:

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from ...base.source import Span
+from ...base.source import CallChain, Span
 from .declarations import Declaration, declarations
 from .line_table import LineTable
 from .messages import NewSites
@@ -36,6 +36,7 @@ class Locator:
         self._stacks: list[list[int]] = []
         self._places: dict[int, TokenPlace | None] = {}
         self._spans: dict[tuple[int, str], Span | None] = {}
+        self._chains: dict[int, CallChain] = {}
         self._codes: dict[Path, Code] = {}
         self._declared: dict[Code, list[Declared]] = {}
         self.unnamed: dict[str, int] = {}  # the site at which Halide made up each name
@@ -60,6 +61,15 @@ class Locator:
                 index = code.index_at(point.line, len(before))
                 self._places[site] = None if index is None else TokenPlace(code, index)
         return self._places[site]
+
+    def chain(self, site: int) -> CallChain:
+        """The user's lines that called the function in which the site lies."""
+        if site not in self._chains:
+            points = filter(
+                None, map(self._lines.point_at, self._stacks[site] if site >= 0 else [])
+            )
+            self._chains[site] = tuple((str(point.file), point.line) for point in points)[1:]
+        return self._chains[site]
 
     def expression(self, site: int, operator: str = "") -> Span | None:
         if (site, operator) not in self._spans:

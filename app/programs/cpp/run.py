@@ -151,7 +151,9 @@ class _Observer:
                 order = self._orders.pop(0)
                 self._ports[order.arguments.name] = [name for name, _ in ports]
                 self._order_next(connection)
-                self._add_estimated(self._pipelines.popitem()[1], order.arguments, ports)
+                self._add_estimated(
+                    self._pipelines.popitem()[1], order.arguments, ports, order.params
+                )
 
     def _begin(self, called: m.Called, connection: Connection) -> None:
         if (pipeline := self._pipelines.get(called.pipeline)) is None:
@@ -206,9 +208,12 @@ class _Observer:
         pipeline: CppPipeline,
         arguments: GeneratorArguments,
         ports: Sequence[tuple[str, str]] = (),
+        generator_params: dict[str, str] | None = None,
     ) -> None:
         try:
-            self._add(self._scheduled(pipeline.estimated_call(arguments, ports)))
+            call = pipeline.estimated_call(arguments, ports)
+            call.generator_params = generator_params
+            self._add(self._scheduled(call))
         except LanescopeError as error:  # the others are still profiled
             self._failure = self._failure or error
 

@@ -22,6 +22,7 @@ class GutterShare(NamedTuple):
     share: float
     colour: QColor
     tip: str
+    is_call: bool = False  # so its share is also on a helper's lines
 
 
 class Gutter(QWidget):
@@ -77,7 +78,11 @@ class Gutter(QWidget):
         painter.fillRect(QRectF(0, cell.top(), 3, cell.height()), share.colour)
         painter.setPen(QColor(colours.text))
         label = f"{share.share:.0%}" if share.share >= 0.01 else "<1%"
+        font = self._editor.font()
+        font.setItalic(share.is_call)
+        painter.setFont(font)
         painter.drawText(cell.adjusted(0, 0, -3, 0), _RIGHT, label)
+        painter.setFont(self._editor.font())
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         cursor = self._editor.cursorForPosition(event.position().toPoint())

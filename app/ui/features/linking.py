@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QMenu
 
 from ...base.source import Span
 from ...workspace.examples import EXAMPLES
-from ...workspace.locations import TextMap, carry, line_shares, sites_at, text_map
+from ...workspace.locations import TextMap, carry, line_shares, sites_at, sites_made_by, text_map
 from .. import theme
 from ..editor.gutter import GutterShare
 from ..editor.page import EditorPage
@@ -71,7 +71,10 @@ class Linking:
         cursor, document = page.editor.textCursor(), page.editor.document()
         start = mapping.old_position(*from_qt(document, cursor.selectionStart()))
         end = mapping.old_position(*from_qt(document, cursor.selectionEnd()))
-        sites = sites_at(recording, str(page.path), start, end) if start and end else []
+        sites, file = [], str(page.path)
+        if start and end:
+            sites = sites_at(recording, file, start, end)
+            sites = sites or sites_made_by(recording, file, start[0], end[0])
         self._selection.select(sites, origin=self)
 
     def _editable_text(self, path: Path) -> str | None:
@@ -102,7 +105,10 @@ class Linking:
         if page := self._editors.page:
             editor, shares = page.editor, page.editor.gutter.shares
             if shares and editor.textCursor().atStart() and not editor.verticalScrollBar().value():
-                editor.reveal_line(max(shares, key=lambda line: shares[line].share))
+                own = [line for line in shares if not shares[line].is_call]
+                is_mostly_own = sum(shares[line].share for line in own) > 0.5
+                lines = own if is_mostly_own else shares
+                editor.reveal_line(max(lines, key=lambda line: shares[line].share))
 
     def _show_recorded_source(self) -> None:
         """A profile opens with its source in the editor, at its costliest expression."""
@@ -123,13 +129,17 @@ class Linking:
         if recording is None or mapping is None:
             return {}
         colours, shares = theme.func_colours(recording), {}
+        own = line_shares(recording, str(page.path), with_helpers=False)
         for old_line, (share, func) in line_shares(recording, str(page.path)).items():
             if share >= 0.001 and (line := mapping.line(old_line)):
                 colour = colours.get(func or "", QColor(theme.current().internal))
                 tip = f"An estimated {share:.1%} of {recording.name}'s time on {recording.target}"
                 if recording.site_shares is None:
                     tip = f"This kernel takes {share:.1%} of the time of all kernels"
-                shares[line] = GutterShare(share, colour, tip)
+                called = share - (own[old_line].share if old_line in own else 0)
+                if is_call := called >= 0.001:
+                    tip += f", with {called:.1%} in the functions that this line calls"
+                shares[line] = GutterShare(share, colour, tip, is_call)
         return shares
 
     def _mark_sites(self, page: EditorPage) -> list[Span]:

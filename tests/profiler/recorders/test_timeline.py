@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from lanescope.profiler import formats
 from lanescope.profiler.recorders import events, threads
-from lanescope.profiler.recorders.threads import probed_runs
+from lanescope.profiler.recorders.threads import descheduled, probed_runs
 from lanescope.profiler.recording import Timing
 
 x, y, yo, yi = hl.vars("x y yo yi")
@@ -16,6 +16,7 @@ x, y, yo, yi = hl.vars("x y yo yi")
 @pytest.fixture(autouse=True)
 def _three_threads(monkeypatch):
     monkeypatch.setenv("HL_NUM_THREADS", "3")
+    monkeypatch.setattr(descheduled, "SHORTEST", math.inf)  # other work must not cut blocks up
 
 
 @pytest.fixture

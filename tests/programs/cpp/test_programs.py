@@ -168,3 +168,6 @@ def test_the_whole_programs_timeline_has_its_builds_and_each_threads_calls():
     rebuilt = program_findings(recordings)["rebuilt"]
     assert rebuilt.message == "`brighter` is built and compiled 4 times"
     assert "realize" in text_at(recordings[0].sites[rebuilt.site].span, recordings[0].sources)
+    (call,) = recordings[0].helper_calls
+    assert "brighten(frame)" in recordings[0].sources[call.file].split("\n")[call.line - 1]
+    assert {recordings[0].sites[site].func for site in call.sites} == {"brighter"}

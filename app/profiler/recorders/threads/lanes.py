@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ....engine.lower.instrument.probes import ProbeScope, ScopeKind
 from ...recording import Column, Counter
 from ...recording.builder import RecordingBuilder
 from ..events import Spans
+from .descheduled import Pause, without
 from .probed_runs import ThreadRecord
 from .shares import CodeLines
 
@@ -35,7 +36,8 @@ def add_lanes(
     run, nothing = threads.run, Spans(*[np.zeros(0, np.int64)] * 4)
     for index in range(max(lane_count, len(run.spans))):
         spans, own = (run.spans[index], run.own[index]) if index < len(run.spans) else [nothing] * 2
-        drawer.add_lane(f"Thread {index}", spans, own)
+        pauses = threads.pauses[index] if index < len(threads.pauses) else []
+        drawer.add_lane(f"Thread {index}", spans, own, pauses)
     recording = builder.recording
     recording.length = run.length
     recording.counters.append(_memory_in_use(threads))
@@ -71,12 +73,18 @@ class _Drawer:
                     for func, site in scope.merged.items()
                 ]
 
-    def add_lane(self, name: str, spans: Spans, own: Spans) -> None:
+    def add_lane(self, name: str, spans: Spans, own: Spans, pauses: Sequence[Pause]) -> None:
         is_scrap = self._is_cut[spans.scopes] & (spans.durations < _SHORTEST_PIECE_NS)
         is_empty = self._is_batch[spans.scopes] & (spans.values == 0)
         drawn = spans.where((self._kinds[spans.scopes] >= 0) & ~is_scrap & ~is_empty)
-        blocks = [(drawn.starts, drawn.durations, self._kinds[drawn.scopes])]
-        own = own.where(~np.isin(own.starts, spans.starts[is_empty]))
+        drawn, is_resumed = without(drawn, pauses)
+        kinds = self._kinds[drawn.scopes]
+        kinds[is_resumed] = [self._resumed_kind(kind) for kind in kinds[is_resumed].tolist()]
+        blocks = [(drawn.starts, drawn.durations, kinds)]
+        for start, end, why in pauses:
+            paused = self._builder.kind("Descheduled", "wait", note=why)
+            blocks.append((np.array([start]), np.array([end - start]), np.array([paused])))
+        own, _ = without(own.where(~np.isin(own.starts, spans.starts[is_empty])), pauses)
         for scope, merged in self._merged.items():
             room = own.where((own.scopes == scope) & (own.durations >= _SHORTEST_PIECE_NS))
             starts = room.starts
@@ -106,6 +114,13 @@ class _Drawer:
         if scope.is_cut:
             notes.append("the part outside its parallel loops")
         return self._kind(name, _CATEGORIES[scope.kind], scope, scope.site, "; ".join(notes))
+
+    def _resumed_kind(self, index: int) -> int:
+        """A kind of its own, so that a block which was cut up still counts once."""
+        recording = self._builder.recording
+        kind, note = recording.kinds[index], "the rest of a block whose thread was descheduled"
+        name, site = f"{kind.name} (resumed)", recording.sites[kind.site]
+        return self._builder.kind(name, "resumed", site, kind.listing, kind.code_line, note)
 
     def _merged_kind(self, scope: ProbeScope, func: str, site: Site) -> int:
         note = _MERGED_NOTE.format(scope.merged_because)

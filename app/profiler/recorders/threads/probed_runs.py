@@ -6,7 +6,7 @@ import statistics
 import time
 from collections import Counter
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ....engine.lower.instrument.probes import ProbeScope, ScopeKind
 from ...replay import Replay
 from ..events import ProbedRun, Probes
 from ..native import NativeExecutable
+from .descheduled import Pause, Pauses, watching
 
 _SECONDS, _SECONDS_WHEN_QUICK, _MOST_RUNS = 0.03, 0.012, 15
 _TYPICAL = 0.1  # a run this near to the median may stand for all
@@ -31,6 +32,7 @@ class ThreadRecord:
     concurrency: dict[Hashable, float]
     widths: dict[Hashable, float]  # the same, as it would be with the cores to itself
     overhead: float | None  # of probed runs over plain ones, taken in turn
+    pauses: list[list[Pause]] = field(default_factory=list)  # of each thread, in `run`
 
     def own_seconds(self) -> np.ndarray:
         """For each scope, the threads' time that went to it and to no block inside it."""
@@ -38,9 +40,12 @@ class ThreadRecord:
 
 
 class Probed:
+    _watcher: Pauses  # while it records
+
     def __init__(self, plain: NativeExecutable, probes: Probes, replay: Replay) -> None:
         self._plain, self._probes, self._replay = plain, probes, replay
         self.scopes = probes.scopes
+        self._pauses: dict[int, list[list[Pause]]] = {}  # by when each run began
 
     def run(self) -> float:
         self._replay.reset()
@@ -58,16 +63,29 @@ class Probed:
         is_quick: bool = False,
     ) -> ThreadRecord:
         """`run_seconds` is the median of plain runs. It tries for `patience` to match that."""
+        with watching(self._plain.thread_ids()) as self._watcher:
+            record = self._record(run_seconds, crowded, patience, is_quick)
+        record.pauses = self._pauses[record.run.began]
+        return record
+
+    def _read(self) -> ProbedRun:
+        run = self._probes.read()
+        self._pauses[run.began] = self._watcher.of(run)
+        return run
+
+    def _record(
+        self, run_seconds: float, crowded: bool, patience: float, is_quick: bool
+    ) -> ThreadRecord:
         if run_seconds >= _LONG_RUN:
             self.run()
-            runs, overhead = [self._probes.read()], None
+            runs, overhead = [self._read()], None
         else:
             runs, ratios, started = [], [], time.perf_counter()
             deadline = started + (_SECONDS_WHEN_QUICK if is_quick else _SECONDS)
             while len(runs) < 3 or (len(runs) < _MOST_RUNS and time.perf_counter() < deadline):
                 self.run()  # wakes the threads, which dozed off while the last run was read
                 ratios.append(self.ratio(probed_first=len(runs) % 2 == 0))
-                runs.append(self._probes.read())
+                runs.append(self._read())
             overhead = statistics.median(ratios) - 1
         scopes, concurrency = self.scopes, _concurrency(self.scopes, runs)
         if not crowded:
@@ -84,7 +102,8 @@ class Probed:
         deadline = time.perf_counter() + patience - median
         while not is_typical(best.length * 1e-9, median) and time.perf_counter() < deadline:
             if abs(self.run() - median) < abs(best.length * 1e-9 - median):
-                best = self._probes.read()
+                best = self._read()
+            self._watcher.forget()
         return best
 
     def ratio(self, probed_first: bool) -> float:

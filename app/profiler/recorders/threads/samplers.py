@@ -7,12 +7,8 @@ the top of the stack, in which a library function's caller can be found.
 from __future__ import annotations
 
 import ctypes
-import mmap
-import os
-import platform
 import signal
 import struct
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -22,25 +18,10 @@ import numpy as np
 
 from ....engine.runtime import jit
 from ....engine.runtime.isa import host_isa
+from .perf_events import IS_SUPPORTED, PerfRing, SoftwareEvent, checked, libc, system_call
 
 STACK_WORDS = 32
-_PERF_EVENT_OPEN, _TIMER_CREATE, _TIMER_SETTIME, _TIMER_DELETE = 298, 222, 223, 226
-
-
-def _system_call(number: int, *arguments: int | bytes | ctypes.Array[ctypes.c_char]) -> int:
-    words = [ctypes.c_long(a) if isinstance(a, int) else a for a in (number, *arguments)]
-    return _checked(_libc().syscall(*words))
-
-
-@cache
-def _libc() -> ctypes.CDLL:
-    return ctypes.CDLL(None, use_errno=True)
-
-
-def _checked(result: int) -> int:
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result
+_TIMER_CREATE, _TIMER_SETTIME, _TIMER_DELETE = 222, 223, 226
 
 
 class Sampler(ABC):
@@ -61,43 +42,25 @@ class PerfSampler(Sampler):
     """Needs no privilege and no hardware counters, but containers often forbid it."""
 
     method = "perf_event_open"
-    _SOFTWARE, _CPU_CLOCK, _ATTRIBUTES_SIZE, _CLOSE_ON_EXEC = 1, 0, 96, 8
-    _WITH_ADDRESS, _WITH_STACK = 1, 1 << 13
-    _USER_CODE_ONLY = 1 << 5 | 1 << 6
-    _HEAD_OFFSET, _TAIL_OFFSET, _SAMPLE_RECORD = 1024, 1032, 9
+    _CPU_CLOCK, _WITH_ADDRESS, _WITH_STACK, _SAMPLE_RECORD = 0, 1, 1 << 13, 9
 
     def __init__(
         self, cleanup: ExitStack, threads: Sequence[int], period: int, room: int, stacks: bool
     ) -> None:
         self._stack_words = STACK_WORDS if stacks else 0
-        attributes = ctypes.create_string_buffer(self._ATTRIBUTES_SIZE)
         contents = self._WITH_ADDRESS | (self._WITH_STACK if stacks else 0)
-        kind = self._SOFTWARE, self._ATTRIBUTES_SIZE, self._CPU_CLOCK
-        struct.pack_into("IIQQQQQ", attributes, 0, *kind, period, contents, 0, self._USER_CODE_ONLY)
-        struct.pack_into("I", attributes, 88, 8 * self._stack_words)
+        event = SoftwareEvent(self._CPU_CLOCK, period, contents, 8 * self._stack_words)
         record_bytes = 16 + (8 * STACK_WORDS + 16 if stacks else 0)
-        pages = 1 << (room * record_bytes // mmap.PAGESIZE).bit_length()
-        self._rings = []
-        for thread in threads:
-            event = _system_call(_PERF_EVENT_OPEN, attributes, thread, -1, -1, self._CLOSE_ON_EXEC)
-            cleanup.callback(os.close, event)
-            ring = mmap.mmap(event, (1 + pages) * mmap.PAGESIZE)
-            self._rings.append(cleanup.enter_context(ring))
+        self._rings = [PerfRing(cleanup, event, thread, room * record_bytes) for thread in threads]
 
     def drain(self) -> np.ndarray:
-        rows = []
-        for ring in self._rings:
-            head, tail = struct.unpack_from("QQ", ring, self._HEAD_OFFSET)
-            first = mmap.PAGESIZE + tail % (len(ring) - mmap.PAGESIZE)
-            data, offset = (ring[first:] + ring[mmap.PAGESIZE : first])[: head - tail], 0
-            struct.pack_into("Q", ring, self._TAIL_OFFSET, head)
-            while offset + 8 <= len(data):
-                kind, _, size = struct.unpack_from("IHH", data, offset)
-                if kind == self._SAMPLE_RECORD:
-                    record = data[offset : offset + size]
-                    row = record[8:16] + record[24 : 24 + 8 * self._stack_words]
-                    rows.append(row.ljust(8 + 8 * self._stack_words, b"\0"))
-                offset += max(size, 8)
+        size = 8 + 8 * self._stack_words
+        rows = [
+            (body[:8] + body[16 : 8 + size]).ljust(size, b"\0")
+            for ring in self._rings
+            for kind, _, body in ring.drain()
+            if kind == self._SAMPLE_RECORD
+        ]
         return np.frombuffer(b"".join(rows), np.uint64).reshape(-1, 1 + self._stack_words)
 
 
@@ -156,15 +119,15 @@ class SignalSampler(Sampler):
         self._state[2] = 0
         action = struct.pack("Q128xi12x", handler, self._WITH_CONTEXT_AND_RESTART)
         former = ctypes.create_string_buffer(len(action))
-        _checked(_libc().sigaction(signal.SIGURG, action, former))
-        cleanup.callback(_libc().sigaction, signal.SIGURG, former, None)
+        checked(libc().sigaction(signal.SIGURG, action, former))
+        cleanup.callback(libc().sigaction, signal.SIGURG, former, None)
         for thread in threads:
             event = struct.pack("Qiii44x", 0, signal.SIGURG, self._TO_THREAD, thread)
             made = ctypes.create_string_buffer(4)
-            _system_call(_TIMER_CREATE, self._MONOTONIC, event, made)
+            system_call(_TIMER_CREATE, self._MONOTONIC, event, made)
             (timer,) = struct.unpack("i", made.raw)
-            cleanup.callback(_system_call, _TIMER_DELETE, timer)
-            _system_call(_TIMER_SETTIME, timer, 0, struct.pack("qq", *divmod(period, 10**9)) * 2, 0)
+            cleanup.callback(system_call, _TIMER_DELETE, timer)
+            system_call(_TIMER_SETTIME, timer, 0, struct.pack("qq", *divmod(period, 10**9)) * 2, 0)
 
     def drain(self) -> np.ndarray:
         rows = self._rows[: self._state[2]].copy()
@@ -180,8 +143,7 @@ def sampling(
     threads: Sequence[int], period: int, room: int, stacks: bool
 ) -> Iterator[Sampler | None]:
     """Yields the first sampler that this system allows, if any."""
-    is_supported = sys.platform == "linux" and platform.machine() == "x86_64"
-    for kind in SAMPLERS if is_supported else ():
+    for kind in SAMPLERS if IS_SUPPORTED else ():
         with ExitStack() as cleanup:
             try:
                 sampler = kind(cleanup, threads, period, room, stacks)

@@ -21,6 +21,7 @@ from ....engine.runtime.pool import runtime
 from ....engine.runtime.records import Thread, expand_fields
 from ....libhalide.counting import Count
 from ....libhalide.loading import ARGV, PipelineFrame, link_pipeline
+from ....libhalide.runtime import native_id
 from ....libhalide.statement import LoweredStatement, Node
 from ...calls import Call
 from ...recorders.events import MAX_EVENTS, EventLogs, ProbedRun
@@ -174,4 +175,5 @@ class TaskProbes(EventLogs):
     def read(self) -> ProbedRun:
         run, used = super().read(), max(1, int(np.count_nonzero(self._ids)))
         del run.spans[used:], run.own[used:]
+        run.thread_ids = [native_id(thread) for thread in self._ids.tolist() if thread]
         return run

@@ -15,7 +15,7 @@ from ....halide.api.ahead_of_time import spelled
 from ....halide.expressions.locations import attributed_to
 from ....halide.generators import command_line
 from ....halide.generators.arguments import GeneratorArguments, check_names, parse_arguments
-from ....halide.generators.build import is_autoscheduler_param
+from ....halide.generators.build import is_autoscheduler_param, param_texts
 from ....halide.generators.generator import Registration
 from ....halide.generators.run import chosen_generators
 from ....halide.generators.settings import param_setting, settings_in
@@ -149,6 +149,10 @@ class HalideGenerators:
         pipeline, self._built = original(generator), generator
         if isinstance(twin := self.mirror.pipeline_of(pipeline), ours.Pipeline):
             twin._name = generator._get_name()
+            params = {name: getattr(generator, name) for name in generator._gp_dict}
+            twin._functions[0].generator_params = param_texts(
+                {k: our_type(v) if isinstance(v, self._hl.Type) else v for k, v in params.items()}
+            )
         return pipeline
 
     def _on_create_callable(self, original: Hook, *args: object, **named: object) -> object:
