@@ -2,6 +2,7 @@
 
     python -m tests.support.fuzz.gpu_batch --cases 2000 --jobs 16
     python -m tests.support.fuzz.gpu_batch --cases 2000 --jobs 16 --arithmetic
+    python -m tests.support.fuzz.gpu_batch --cases 2000 --jobs 16 --loops
 
 It suits a machine with a GPU and no Halide. To shrink a failure, give its seed to the fuzzer.
 """
@@ -16,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.support.fuzz.cases import SCHEDULES_PER_ALGORITHM, case
 from tests.support.fuzz.engines import TOO_LONG, Engine, kind_of
 from tests.support.fuzz.gpu_arithmetic import arithmetic_case
+from tests.support.fuzz.gpu_loops import loops_case
 from tests.support.fuzz.gpu_schedules import gpu
 from tests.support.fuzz.judge import difference
 from tests.support.fuzz.model import unscheduled
@@ -65,9 +67,11 @@ def main():
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
     parser.add_argument("--arithmetic", action="store_true", help="integers in serial loops")
+    parser.add_argument("--loops", action="store_true", help="scans, products and the like")
     args = parser.parse_args()
     os.environ["PYTHONFAULTHANDLER"] = "1"  # so that a crash says where it was
     make_case = arithmetic_case if args.arithmetic else schedule_case
+    make_case = loops_case if args.loops else make_case
     started, kinds, examples = time.monotonic(), Counter(), {}
 
     def work(job):

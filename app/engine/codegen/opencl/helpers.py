@@ -69,4 +69,25 @@ DISTANCE_PTX = """uint NAME(TYPE a, TYPE b) {  // NVIDIA's assembler may take -a
     asm("sad.SIGN32 %0, %0, %1, 0;" : "+r"(a) : "r"(b));
     return a;
 }"""
+# For `lower/gpu/pairs.py`, by its names: plain OpenCL C, and the instruction of PTX.
+PACKED = {
+    "min2": ("as_uint(min(as_ushort2(a), as_ushort2(b)))", "min.u16x2 %0, %0, %1;"),
+    "max2": ("as_uint(max(as_ushort2(a), as_ushort2(b)))", "max.u16x2 %0, %0, %1;"),
+    "absd4": (
+        "as_uint(abs_diff(as_uchar4(a), as_uchar4(b)))",
+        "vabsdiff4.u32.u32.u32 %0, %0, %1, %2;",
+    ),
+    "pick": (
+        "as_uint(shuffle2(as_uchar4(a), as_uchar4(b), (uchar4)(c, c >> 4, c >> 8, c >> 12)))",
+        "prmt.b32 %0, %0, %1, %2;",
+    ),
+}
+PACKED_C = "uint NAME(uint a, uint b, uint c) { return OP; }"
+PACKED_PTX = """uint NAME(uint a, uint b, uint c) {
+    asm("OP" : "+r"(a) : "r"(b), "r"(c));
+    return a;
+}"""
+PREFETCH_PTX = """void NAME(__global const void *address) {
+    asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+}"""
 TRAILING_ZEROS = "TYPE NAME(TYPE a) { return popcount((TYPE)(~a & (a - 1))); }"

@@ -150,6 +150,7 @@ class Operations:
             Op.MATH: self._math,
             Op.LINEAR: self._linear,
             Op.SHUFFLE: self._shuffle,
+            Op.FIXED: self._packed,
         }
 
     def spell(self, e: Expr, args: Sequence[CText]) -> CText:
@@ -172,6 +173,11 @@ class Operations:
         definition = helpers.WIDE_FENCE if type.bits == 64 else helpers.FENCE
         code = self.helper(f"ls_fence_{kind}", definition, value, TYPE=kind)
         return code._replace(is_int=kind == "int")
+
+    def prefetch(self, address: CText) -> CText:
+        if self._runs_ptx:
+            return self.helper("ls_prefetch", helpers.PREFETCH_PTX, address)
+        return call("prefetch", address, CText("1"))
 
     def from_memory(self, type: Type, stored: CText) -> CText:
         if type is F16:
@@ -363,7 +369,7 @@ class Operations:
     def _reinterpretation(self, e: Expr, args: Sequence[CText]) -> CText:
         source = e.args[0].type
         stored = self.to_memory(source, args[0])
-        exact = cast(memory_type(source), stored) if source.bits < 32 else stored
+        exact = cast(memory_type(source), stored) if source.bits * source.lanes < 32 else stored
         return self.from_memory(e.type, call(f"as_{memory_type(e.type)}", exact))
 
     def _math(self, e: Expr, args: Sequence[CText]) -> CText:
@@ -381,6 +387,11 @@ class Operations:
             return infix(Op.DIV, constant(type, 1.0), args[0])
         result = call(_FUNCTIONS.get(name, name), *args)
         return infix(Op.NE, result, CText("0")) if e.type.is_bool else self._rounded(type, result)
+
+    def _packed(self, e: Expr, args: Sequence[CText]) -> CText:
+        definition = helpers.PACKED_PTX if self._runs_ptx else helpers.PACKED_C
+        operation = helpers.PACKED[e.name][self._runs_ptx]
+        return self.helper(f"ls_{e.name}", definition, *(*args, CText("0"))[:3], OP=operation)
 
     def _shuffle(self, e: Expr, args: Sequence[CText]) -> CText:
         """Either one lane of a vector, or a vector of scalars."""

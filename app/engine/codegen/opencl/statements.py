@@ -12,6 +12,7 @@ from ...ir.program import Message, Text
 from ...ir.stmt import (
     NOTHING,
     Block,
+    Fetch,
     For,
     If,
     Invoke,
@@ -140,6 +141,10 @@ class KernelWriter:
             self._branch(stmt)
         elif isinstance(stmt, Invoke):
             self._invoke(stmt)
+        elif isinstance(stmt, Fetch):
+            index = self._out.value(stmt.load.args[0], stmt.site)
+            address = self._out.address(stmt.load.storage, index)
+            self._out.line(self._operations.prefetch(address).text + ";", stmt.site)
         else:
             raise CompilerFault(f"{type(stmt).__name__} reached the OpenCL back end")
 

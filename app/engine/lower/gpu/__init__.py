@@ -14,6 +14,7 @@ from ..loops.trim import trim_loops
 from ..loops.unroll import check_size
 from .atomics import gather_in_local_memory, separate_atomics
 from .barriers import insert_barriers
+from .coarsen import coarsen_groups
 from .host import DevicePlan, cut_kernels
 from .interior import specialize_interior
 from .kernel import Kernel
@@ -25,9 +26,13 @@ from .nesting import (
     keep_independent_blocks,
     sink_vector_loops,
 )
+from .pairs import order_selects, reduce_in_pairs
 from .placement import check_local_memory, place_allocations, share_local_memory
+from .prefetch import prefetch_streams
 from .registers import keep_own_elements_in_registers
+from .staging import stage_shared_operands
 from .straighten import merge_stores, unroll_loops
+from .sweeps import fuse_sweeps
 from .threads import fuse_threads, map_blocks, mark_stages, size_group
 from .widen import widen_accesses
 
@@ -46,6 +51,7 @@ def plan_for_device(program: LoweredProgram, limits: DeviceLimits) -> DevicePlan
         check_size(body)
         kernel = Kernel(name if names[name] == 1 else f"{name}_{names[name]}", nest.site, body)
         _lower(kernel, limits)
+        program.remarks.extend(kernel.remarks)
         return kernel
 
     with compiling():
@@ -75,12 +81,18 @@ def _lower(kernel: Kernel, limits: DeviceLimits) -> None:
     map_blocks(kernel)
     fuse_threads(kernel)
     gather_in_local_memory(kernel, limits)
+    order_selects(kernel)
+    fuse_sweeps(kernel)
+    stage_shared_operands(kernel, limits)  # while unrolled loops still have counters
+    coarsen_groups(kernel)
     specialize_interior(kernel)  # before unrolling, while each clamp stands once
     unroll_loops(kernel)
     keep_own_elements_in_registers(kernel)  # once unrolling has made indices constant
     check_local_memory(kernel, limits)
     merge_stores(kernel)
-    widen_accesses(kernel)  # last: no other pass knows vectors
+    widen_accesses(kernel)  # no pass before it knows vectors
+    reduce_in_pairs(kernel, limits)  # picks bytes from the wide loads
+    prefetch_streams(kernel)
 
 
 def _kernel_name(nest: For) -> str:

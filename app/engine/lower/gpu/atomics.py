@@ -28,7 +28,7 @@ from ...ir.stmt import (
     walk,
 )
 from ...ir.types import I32
-from .kernel import LOCAL_BARRIER, GridCoordinate, Kernel, accesses, guarded, loads, padded_bytes
+from .kernel import LOCAL_BARRIER, Kernel, accesses, guarded, loads, padded_bytes
 from .limits import DeviceLimits
 from .placement import redirected
 
@@ -138,12 +138,7 @@ def _gather(kernel: Kernel, storage: Storage, op: Op, store: Store) -> None:
     kernel.local[table] = site
     identity = {Op.MIN: type.highest, Op.MAX: type.lowest, Op.AND: -1}.get(op, 0)
 
-    thread = build.ZERO
-    for dimension in (2, 1, 0):
-        size = kernel.group[dimension]
-        along = kernel.coordinate("xyz"[dimension], GridCoordinate("local", dimension), 0, size - 1)
-        thread = build.add(build.mul(thread, size), along)
-    rounds = -(-storage.size // kernel.work_items)
+    thread, rounds = kernel.thread_number(), -(-storage.size // kernel.work_items)
 
     def for_each_entry(act: Callable[[Expr], Stmt]) -> Stmt:
         var = Variable("part", 0, rounds - 1)

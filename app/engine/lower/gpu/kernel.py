@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Literal, NamedTuple
 
 from ....base.source import Site
 from ...ir import build
-from ...ir.expr import Expr, Op, postorder
+from ...ir.expr import Expr, Op, const, postorder
+from ...ir.linear import highest
 from ...ir.pipeline import LoopKind, Parameter
+from ...ir.program import Remark
+from ...ir.specialize import specialize
 from ...ir.stmt import (
     NOTHING,
     For,
@@ -23,6 +26,7 @@ from ...ir.stmt import (
     expressions,
     walk,
 )
+from ...ir.types import I32
 
 # Invokes that only kernels hold.
 LOCAL_BARRIER = "local_barrier"
@@ -31,6 +35,7 @@ STAGE = "stage"  # from here the work-group computes the site's Func; only a det
 MESSAGE = "ls_message"  # in a kernel, its number is followed by its values
 
 THREAD_KINDS = (LoopKind.GPU_THREAD, LoopKind.GPU_LANE)
+WORD_BYTES = 16  # the widest access
 
 
 class GridCoordinate(NamedTuple):
@@ -55,6 +60,13 @@ class Kernel:
     local: dict[Storage, Site] = field(default_factory=dict)
     private: dict[Storage, Site] = field(default_factory=dict)
     scratch: dict[Storage, Site] = field(default_factory=dict)  # global, but this kernel's alone
+    merged: int = 1  # how many of the schedule's blocks one work-group does
+    remarks: list[Remark] = field(default_factory=list)
+
+    @property
+    def groups(self) -> int:
+        """At most."""
+        return prod(map(highest, self.grid))
 
     @property
     def work_items(self) -> int:
@@ -80,10 +92,18 @@ class Kernel:
         self.coordinates[var] = where
         return build.index(var)
 
+    def thread_number(self) -> Expr:
+        """A work-item's place in its group, counted along the first dimension first."""
+        number = build.ZERO
+        for d in (2, 1, 0):
+            along = self.coordinate("xyz"[d], GridCoordinate("local", d), 0, self.group[d] - 1)
+            number = build.add(build.mul(number, self.group[d]), along)
+        return number
+
 
 def padded_bytes(storage: Storage) -> int:
-    """Device memory comes in whole 16-byte words, so that a wide access stays inside it."""
-    return -(-max(storage.bytes, 1) // 16) * 16
+    """Device memory comes in whole words, so that a wide access stays inside it."""
+    return -(-max(storage.bytes, 1) // WORD_BYTES) * WORD_BYTES
 
 
 class KernelAccess(NamedTuple):
@@ -121,6 +141,17 @@ def is_barrier(stmt: Stmt) -> bool:
 def is_for_all(stmt: Stmt) -> bool:
     """Whether every thread of a group has to reach it."""
     return is_barrier(stmt) or (isinstance(stmt, Invoke) and stmt.function == STAGE)
+
+
+def part_of(loop: For, start: int, end: int) -> Stmt:
+    """Its iterations from `start` up to `end`."""
+    if start >= end:
+        return NOTHING
+    var = Variable(loop.var.name, 0, end - start - 1)
+    body = specialize(loop.body, {loop.var: build.add(build.index(var), start)})
+    if end - start == 1:
+        return body
+    return replace(loop, var=var, extent=const(I32, end - start), body=body)
 
 
 def guarded(condition: Expr, body: Stmt, site: Site) -> Stmt:

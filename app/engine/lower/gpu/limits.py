@@ -17,3 +17,4 @@ class DeviceLimits:
     has_atomics64: bool = True
     is_cpu: bool = False
     runs_ptx: bool = False  # so kernels may hold inline PTX
+    has_packed_halves: bool = True  # one instruction gives the maxima of two 16-bit pairs

@@ -23,6 +23,9 @@ from .limits import DeviceLimits
 # Beyond these, private arrays overflow a driver's stacks, and go to global memory.
 _PRIVATE_BYTES = 64 << 10
 _PRIVATE_BYTES_IN_GROUP = 1 << 20
+# A driver reserves a private array for every thread that the device could hold. So a long one goes
+# to global memory too, unless there are more threads than this.
+_LONG_ARRAY_BYTES, _RESIDENT_THREADS = 4 << 10, 32 << 10
 
 
 def place_allocations(kernel: Kernel, limits: DeviceLimits) -> None:
@@ -41,9 +44,11 @@ def place_allocations(kernel: Kernel, limits: DeviceLimits) -> None:
         too_large = taken > _PRIVATE_BYTES or (
             limits.is_cpu and taken * kernel.work_items > _PRIVATE_BYTES_IN_GROUP
         )
+        count = prod(loop.var.high + 1 for loop in blocks + threads)
+        is_long = storage.bytes > _LONG_ARRAY_BYTES and count <= _RESIDENT_THREADS and bool(threads)
         # A group can slice global memory only by the block loops around the allocation.
         if not has_loop(body, LoopKind.GPU_BLOCK) and (
-            storage.memory == "Heap" or (too_large and not is_shared)
+            storage.memory == "Heap" or ((too_large or is_long) and not is_shared)
         ):
             space, owners = kernel.scratch, blocks + threads
         elif is_shared or too_large:
@@ -52,7 +57,11 @@ def place_allocations(kernel: Kernel, limits: DeviceLimits) -> None:
             space, owners = kernel.private, ()
         sliced, offset = _sliced(stmt, owners)
         space[sliced] = stmt.site
-        return body if sliced is storage else redirected(body, {storage: (sliced, offset)})
+        if sliced is storage:
+            return body
+        if space is kernel.scratch and threads and not is_shared:
+            return _interleaved(body, storage, sliced, blocks, threads)
+        return redirected(body, {storage: (sliced, offset)})
 
     kernel.body = visit(kernel.body, (), ())
 
@@ -70,10 +79,23 @@ def _sliced(allocation: Allocate, owners: tuple[For, ...]) -> tuple[Storage, Exp
             allocation.site.span,
             "Compute it at an inner loop, where less of it is needed, or at the root.",
         )
+    return replace(storage, size=stride * count), build.mul(_number(owners), stride)
+
+
+def _number(loops: tuple[For, ...]) -> Expr:
     number = build.ZERO
-    for loop in owners:
+    for loop in loops:
         number = build.add(build.mul(number, loop.var.high + 1), build.index(loop.var))
-    return replace(storage, size=stride * count), build.mul(number, stride)
+    return number
+
+
+def _interleaved(
+    body: Stmt, old: Storage, new: Storage, blocks: tuple[For, ...], threads: tuple[For, ...]
+) -> Stmt:
+    """The threads of a group have the same element side by side, so that their accesses join."""
+    groups, count = (prod(loop.var.high + 1 for loop in loops) for loops in (blocks, threads))
+    start = build.add(build.mul(_number(blocks), new.size // groups), _number(threads))
+    return relocate(body, {old: new}, lambda _, index: build.add(build.mul(index, count), start))
 
 
 def redirected(stmt: Stmt, places: dict[Storage, tuple[Storage, Expr]]) -> Stmt:

@@ -34,7 +34,7 @@ from ...ir.stmt import (
     sequence,
 )
 from ...ir.types import I32
-from .kernel import Kernel, accesses, guarded
+from .kernel import WORD_BYTES, Kernel, accesses, guarded
 
 _SCAN_COPIES = 64
 _MOST_NODES = 1200  # in the body of a loop that was not asked to be unrolled
@@ -84,14 +84,18 @@ def _factor(loop: For, kernel: Kernel) -> int:
     for storage, index, store in accesses(loop.body):
         if storage in kernel.private or loop.var not in index.free:
             continue
-        if store is not None and not store.atomic and storage in store.writes[0].value.reads:
+        if store is not None and not store.atomic and _reads_itself(store):
             wanted = _SCAN_COPIES
         elif abs(terms_of(index.plain)[1].get(counter, 0)) in (1, 2):
-            wanted = max(wanted, 16 // storage.type.bytes)
+            wanted = max(wanted, WORD_BYTES // storage.type.bytes)
     nodes = sum(1 for _ in postorder(e.plain for s in stores for e in expressions(s)))
     while wanted > 1 and wanted * nodes > _MOST_NODES:
         wanted //= 2
     return min(wanted, loop.extent.integer)
+
+
+def _reads_itself(store: Store) -> bool:
+    return any(write.storage in write.value.reads for write in store.writes)
 
 
 def merge_stores(kernel: Kernel) -> None:

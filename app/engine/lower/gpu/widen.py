@@ -29,10 +29,9 @@ from ...ir.stmt import (
     written_in,
 )
 from ...ir.types import I32
-from .kernel import Kernel, loads
+from .kernel import WORD_BYTES, Kernel, loads
 from .straighten import split_index
 
-_WIDEST_BYTES = 16
 _Piece = tuple[int, int]  # the offset of its first element, and their number
 
 
@@ -118,7 +117,7 @@ def _ramp(first: Expr, count: int) -> Expr:
 def _cover(storage: Storage, base: Expr, offsets: list[int], may_exceed: bool) -> Iterator[_Piece]:
     """Pieces that hold all the offsets, each aligned to its own size if that can be known."""
     modulus, remainder = alignment(base)
-    widest = _WIDEST_BYTES // storage.type.bytes
+    widest = WORD_BYTES // storage.type.bytes
     width = gcd(modulus, widest)
     if width == 1:
         yield from _unaligned(offsets, min(widest, 4))

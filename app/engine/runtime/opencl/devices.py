@@ -89,6 +89,8 @@ class Device:
             has_atomics64="cl_khr_int64_base_atomics" in self.extensions,
             is_cpu=self.is_cpu,
             runs_ptx=self.runs_ptx,
+            has_packed_halves=self.is_cpu
+            or (self.runs_ptx and handle.compute_capability_major_nv >= 9),
         )
 
     def build(self, source: str) -> Any:

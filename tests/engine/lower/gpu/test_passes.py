@@ -158,7 +158,7 @@ def test_narrow_integers_are_cut_to_size_only_where_they_may_overflow():
 def test_directives_that_do_nothing_on_a_gpu_say_so():
     across, blur = stencil()
     across.compute_root().memoize().gpu_tile(x, y, xi, yi, 8, 8)
-    remarks = planned(blur.gpu_tile(x, y, xi, yi, 8, 8), [512, 512]).scheduled.remarks
+    remarks = planned(blur.gpu_tile(x, y, xi, yi, 8, 8), [64, 64]).scheduled.remarks
     assert [remark.message for remark in remarks if remark.rule.startswith("gpu-")] == [
         "memoize has no effect on across in a pipeline for a GPU"
     ]
