@@ -45,6 +45,7 @@ class Result:
     is_settled: bool  # the text fixes what the script's schedule leaves to run time
     dropped: tuple[str, ...]  # for each schedule that would have won, where it is wrong
     failure: str  # how the program ended, if badly
+    starts_simple: bool = False  # from a simple GPU schedule, as the script has none
 
     @property
     def is_measured(self) -> bool:
@@ -73,6 +74,8 @@ class Result:
             notes.append(describe(self.under_halide, "Under Halide", is_final=False))
             if self.under_halide.seconds is None:
                 notes.append("`lanescope run --target halide --schedule FILE` times it there.")
+        if self.starts_simple:
+            notes.append("The script has no GPU schedule, so the start has one thread a point.")
         statuses: Counter[str] = Counter(trial.outcome.status for trial in self.trials)
         parts = [f"{statuses[s]} {word}" for s, word in _STATUS_WORDS.items() if statuses[s]]
         parts += [f"{self.resumed} from earlier runs"] * bool(self.resumed)

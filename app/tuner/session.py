@@ -103,7 +103,7 @@ class _Session:
             self._job.target,
             lab.hardware.description,
             lab.hardware.timing == "simulated",
-            winner or written_text(outline),
+            winner or study.start_text or written_text(outline),
             verdict,
             under_halide,
             study.trials,
@@ -114,6 +114,7 @@ class _Session:
             outline.is_written_settled and (winner is None or bool(study.space.pinned)),
             tuple(study.dropped),
             str(failure) if failure else "",
+            study.starts_simple,
         )
 
     def _finals(self, lab: LocalLab | ClusterLab, study: Study) -> tuple[Verdict, str | None]:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from ..engine.ir.pipeline import LoopKind
 from ..schedule.file_text import only_schedules
 from .outline import Outline
 from .space import Space, written_text
 from .space.exact import SIZES
+from .space.gpu import SIMPLE
 from .trials import Candidate, Trial, TrialOutcome
 
 RESUMED = "resumed"
@@ -30,8 +32,18 @@ class Study:
         return self.trials[self.resumed :]
 
     @property
+    def starts_simple(self) -> bool:
+        """On a GPU, a script with no kernels is held against a simple schedule that has some."""
+        stages = (loops for func in self.outline.written.values() for loops in func.loops)
+        has_kernels = any(loop.kind is LoopKind.GPU_BLOCK for loops in stages for loop in loops)
+        is_read = not self.outline.uncopyable
+        return self.space.hardware.kind == "gpu" and is_read and not has_kernels
+
+    @property
     def start_text(self) -> str | None:
         """None to run the script's own directives, where no schedule file does just the same."""
+        if self.starts_simple:
+            return self.space.plan(SIMPLE).text
         return None if self.outline.is_written_settled else written_text(self.outline)
 
 

@@ -23,6 +23,7 @@ _MOST_COMPILES = 150  # in one process, as each leaks a little
 _HOPELESS = 3  # times the best: one more run is enough to be sure
 _CUT_SHORT = 20  # times the best
 _CLOSE = 1.08  # times the best: it is timed again, in turn with the best
+_ALSO_RAN = 1.25  # times the best: on a device, to fetch and check its outputs would take too long
 _STALE_SECONDS = 1.5  # after which the best is timed again, to follow the machine's speed
 _DUEL_ROUNDS = 5
 _MOST_DRIFT = 1.25  # a best that slows by more is having a bad spell of its own
@@ -230,7 +231,9 @@ class LocalLab:
                     seconds = self.time(
                         worker, deadline, seconds, 0 if is_hopeless else TURN_SECONDS
                     )
-                self.check(worker, deadline)
+                is_behind = best is not None and seconds > _ALSO_RAN * best.seconds
+                if not (is_behind and self.hardware.timing == "on a device"):  # the finals check
+                    self.check(worker, deadline)
                 seconds, score = self._score(worker, seconds, deadline)
         except TrialFailed as failure:
             return failure.outcome

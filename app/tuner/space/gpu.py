@@ -11,11 +11,45 @@ from ..outline import FuncOutline
 from .choices import ALL, STYLE, Gene, Genes
 from .cutting import Cutter
 from .nests import SMALL, LoopBody, PlannedNest, Shaper, StageJob, unroll_factors
+from .walks import Reuse, Walks
 
 _THREADS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
 _MOST_COPIES = 256  # of a stage's body in one thread
 _MOST_REGISTER_BYTES = 1024
 _FEW_POINTS = 4096  # a reduction into fewer than these cannot fill a GPU without atomics
+
+
+def _tile(lanes: int, rows: int, across: int = 32, down: int = 4) -> dict[str, Gene]:
+    """The points of one thread, and the threads of one block."""
+    return {"lanes": lanes, "unrolled rows": rows, "threads across": across, "threads down": down}
+
+
+# What a newcomer would write: a thread for each point, and a kernel for each Func that is reused.
+SIMPLE: Genes = {
+    f"{STYLE}/{knob}": value
+    for knob, value in (_tile(1, 1, 32, 8) | {"level": "root", "tails": "guarded"}).items()
+}
+_STENCILS = [
+    {},
+    _tile(1, 1) | {"stored above": ALL},
+    _tile(4, 2),
+    _tile(4, 2, 32, 8) | {"redundancy": 3},
+    _tile(4, 4) | {"level": "root", "stored above": 40},
+    _tile(4, 4, 32, 8) | {"level": "task", "redundancy": 1.5},
+    _tile(1, 1, 16, 8) | {"stored above": ALL},
+    _tile(2, 1, 16, 8) | {"stored above": ALL},
+    _tile(2, 4) | {"level": "root", "stored above": 40},
+    _tile(4, 4) | {"redundancy": 3},
+    _tile(4, 1) | {"level": "root", "stored above": 12},
+    _tile(4, 2) | {"stored above": ALL},
+    _tile(4, 8, 32, 2) | {"stored above": ALL},
+    _tile(4, 8) | {"redundancy": 3, "stored above": 1},
+    _tile(16, 1) | {"stored above": ALL},
+    _tile(1, 1, 32, 8) | {"level": "task", "redundancy": 3},
+    _tile(1, 1, 128, 1),
+]
+_PRODUCTS = [_tile(8, 8, 16, 8), _tile(8, 8, 16, 16), _tile(4, 8, 16, 8), _tile(4, 4, 16, 16)]
+_SCANS = [_tile(1, 1, across, 1) | {"lines": "whole"} for across in (32, 64)]
 
 
 class GpuShaper(Shaper):
@@ -26,26 +60,18 @@ class GpuShaper(Shaper):
         return _Shaping(task, self.hardware).nest()
 
     def fits(self, func: FuncOutline, points: int, site: LoopBody) -> bool:
+        if func.scanned and site.loop.kind is LoopKind.GPU_THREAD:
+            return True  # one thread's line of a scan, which may lie in global memory
         most = self.hardware.local_bytes // 2 if site.threads else _MOST_REGISTER_BYTES
         return points * sum(func.sizes) <= most
 
     def guesses(self, funcs: Sequence[FuncOutline]) -> list[Genes]:
-        styles: list[dict[str, Gene]] = [
-            {},
-            {"lanes": 1, "stored above": ALL},
-            {"unrolled rows": 4, "redundancy": 3},
-            {"level": "task", "redundancy": 1.5},
-            {"level": "root", "stored above": 12},
-            {"lanes": 2, "threads across": 64, "threads down": 2},
-            {"lanes": 8, "unrolled rows": 8, "threads across": 16, "threads down": 8},
-            {"lanes": 4, "unrolled rows": 8, "threads across": 16, "threads down": 16},
-            {"lanes": 16, "stored above": ALL},
-            {"unrolled rows": 8, "redundancy": 3, "stored above": 1},
-            {"unrolled rows": 2, "stored above": ALL},
-            {"level": "task", "lanes": 1, "threads down": 8, "redundancy": 3},
-            {"level": "task", "unrolled rows": 4, "redundancy": 1.5},
-            {"lanes": 1, "threads across": 128, "threads down": 1},
-        ]
+        walks = Walks({func.name: func for func in funcs})
+        styles: list[dict[str, Gene]] = _STENCILS
+        if any(walks.product(func.name) for func in funcs):
+            styles = _PRODUCTS + styles
+        if any(stage.is_scan for func in funcs for stage in func.stages):
+            styles = _SCANS + styles
         if sum(func.is_output for func in funcs) > 1:
             styles = [each for style in styles for each in ({**style, "together": "block"}, style)]
         return [{f"{STYLE}/{knob}": value for knob, value in style.items()} for style in styles]
@@ -64,7 +90,9 @@ class _Shaping:
         self._is_atomic = self._choose_atomic()
         free = task.free + task.ordered * self._is_atomic
         self._rvars = [] if self._is_atomic else task.ordered
-        large = [var for var in free if self._extents[var] > SMALL] or free
+        self._whole = self._choose_whole(free)
+        spread = [var for var in free if var not in self._whole]
+        large = [var for var in spread if self._extents[var] > SMALL] or spread
         across = ""
         if large:
             across = task.choose("vector", large, min(large, key=task.walk_cost))
@@ -99,13 +127,21 @@ class _Shaping:
             directives.append(task.directive("gpu_single_thread"))
         roles = {
             "step": cutter.at("inner", self._rvars),
-            "block": walks + threads,
+            "block": threads if self._whole else walks + threads,
             "task": blocks if threads else [],
         }
         named = {role: loops[0] for role, loops in roles.items() if loops}
         if self._has_threads and not threads:
             named = {}
         return PlannedNest(order + blocks, directives, named, self._aligned)
+
+    def _choose_whole(self, free: list[str]) -> list[str]:
+        """The variables that one thread runs through, since a scan that it reads does so."""
+        task = self._task
+        along = [var for var in free if Reuse.WHOLE in task.walks.reuse(task.func.name, var)]
+        if task.path or not 0 < len(along) < len(free):
+            return []
+        return along if task.style("lines", ("tiled", "whole"), "tiled") == "whole" else []
 
     def _choose_atomic(self) -> bool:
         task, func = self._task, self._task.func
@@ -126,8 +162,12 @@ class _Shaping:
 
     def _sizes(self, var: str) -> list[tuple[str, int]]:
         task, extent = self._task, self._extents[var]
+        if var in self._whole:
+            return [("inner", 1)]
         if not self._has_threads:
-            return [("inner", self._unroll(var, extent, extent)), ("unroll", 1)]
+            # A long loop is left whole, for the back end to join with a scan.
+            wanted = extent if extent <= _MOST_COPIES else 1
+            return [("inner", self._unroll(var, extent, wanted)), ("unroll", 1)]
         axis = self._spread.index(var) if var in self._spread else None
         work = self._work(var, axis)
         if (period := task.stage.periods.get(var, 1)) > 1 and work % period == 0:
@@ -156,7 +196,7 @@ class _Shaping:
         is_scan = task.stage.scatters and bool(self._rvars)
         if extent <= SMALL:
             wanted = extent
-        elif task.path or is_scan or prod(self._extents.values()) < _FEW_POINTS:
+        elif task.path or is_scan or self._whole or prod(self._extents.values()) < _FEW_POINTS:
             wanted = 1
         elif axis == 0:
             wanted = task.style("lanes", (1, 2, 4, 8, 16), 4)
