@@ -49,6 +49,11 @@ def cannot_write(path: PathLike, error: OSError) -> FileError:
     return FileError(cause, remedy=_WRITE_REMEDIES.get(error.errno or 0, ""))
 
 
+def first_new(path: Path) -> Path:
+    """The outermost part of a path that has yet to be made."""
+    return next((each for each in reversed(path.parents) if not each.exists()), path)
+
+
 def check_writable(path: PathLike) -> None:
     """Fails now where `atomic_write` plainly would, so that no long job runs for nothing."""
     target = Path(os.path.realpath(path))

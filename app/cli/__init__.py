@@ -22,7 +22,7 @@ from . import _compiler_words
 
 SUCCESS, FAULT, WRONG_CALL, INTERRUPTED = 0, 1, 2, 130
 # Each runs in a process of its own, which a script may crash.
-_RUN_SCRIPTS = ("run", "test", "fix", "apply", "export", "tune")
+_RUN_SCRIPTS = ("run", "test", "fix", "apply", "export", "tune", "build")
 
 _HELP = """Shows why an image or array pipeline is slow, and makes it fast.
 

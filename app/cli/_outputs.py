@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..base.files import FileError, check_writable
+from ..base.files import FileError, check_writable, first_new
 
 if TYPE_CHECKING:
     from ..profiler.recording import Recording
@@ -51,11 +51,6 @@ def prints_to_standard_error() -> Iterator[None]:
         yield
 
 
-def _first_new(path: Path) -> Path:
-    """The outermost part of a path that has yet to be made."""
-    return next((each for each in reversed(path.parents) if not each.exists()), path)
-
-
 @dataclass(frozen=True)
 class Outputs:
     """Make this before the work starts: it refuses a place that cannot be written."""
@@ -78,7 +73,7 @@ class Outputs:
                 raise typer.BadParameter(f"{flag} and {owner} are the same file, {path}")
             check_writable(path)
         if self.csv is not None:
-            check_writable(_first_new(self.csv / "table.csv"))
+            check_writable(first_new(self.csv / "table.csv"))
         # A script may change the working directory before anything is written.
         for name in ("save", "json", "trace", "csv"):
             if (path := getattr(self, name)) not in (None, STANDARD_OUTPUT):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
@@ -57,6 +59,30 @@ class Library:
         for variable, estimate in self.estimates.items():
             _set_estimate(hl, made[variable], estimate)
         return made["pipeline"], inputs[: self.listed]
+
+
+class HalideFunction(NamedTuple):
+    """An object with `NAME`, `NAME_argv` and `NAME_metadata`, which needs Halide's runtime."""
+
+    name: str
+    object_code: bytes
+    target: str
+    feature_mask: tuple[int, ...]  # for `halide_can_use_target_features`
+
+
+def compile_function(hl: ModuleType, library: Library, name: str, target: str) -> HalideFunction:
+    """A job for Halide's process."""
+    pipeline, inputs = library.build(hl)
+    asked = hl.Target(target)
+    with tempfile.TemporaryDirectory() as folder:
+        path, bare = Path(folder, "function.o"), asked.with_feature(hl.TargetFeature.NoRuntime)
+        pipeline.compile_to_object(str(path), [hl.Argument(each) for each in inputs], name, bare)
+        object_code = path.read_bytes()
+    features = [each for key, each in hl.TargetFeature.__members__.items() if key != "FeatureEnd"]
+    mask = sum({1 << int(each) for each in features if asked.has_feature(each)})
+    words = range(int(hl.TargetFeature.FeatureEnd) // 64 + 1)
+    masks = tuple(mask >> 64 * word & (1 << 64) - 1 for word in words)
+    return HalideFunction(name, object_code, asked.to_string(), masks)
 
 
 def call_method(

@@ -24,6 +24,7 @@ from ..engine.runtime.messages import muted
 from ..halide.api.draft import Draft
 from ..halide.api.pipeline import Pipeline
 from ..halide.internal import clear_schedule
+from ..halide.pipelines.declarations import are_declarations_noted
 from ..halide.pipelines.origin import PipelineOrigin
 from ..halide.recorded import replay, schedule_of, signatures_of
 from ..halide.schedule_file import replace_schedule
@@ -277,8 +278,9 @@ class Call:
             return whole
         with contextlib.suppress(LanescopeError):  # the run itself will say what is wrong
             regions = regions_of_call(pipeline, self.shapes, self.values)
-            shapes = zip(pipeline.inputs, self.shapes, strict=False)
-            whole[:inputs] = [_part(shape, regions[image]) for image, shape in shapes]
+            for n, image in enumerate(pipeline.inputs):
+                if not (image.is_embedded and are_declarations_noted()):  # a library holds it all
+                    whole[n] = _part(self.shapes[n], regions[image])
         return whole
 
     def __copy__(self) -> Call:

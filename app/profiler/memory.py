@@ -53,7 +53,10 @@ class MemoryBlock(NamedTuple):
             if is_sparse
             else np.zeros(size, np.uint8)
         )
-        memory = pages[(self.page_offset - pages.ctypes.data) % PAGE :]
+        return self.place_in(pages[(self.page_offset - pages.ctypes.data) % PAGE :])
+
+    def place_in(self, memory: np.ndarray) -> dict[int, HostArray]:
+        """At the start of those bytes."""
         arrays = {}
         for index, view in self.views.items():
             extents = [dim.extent for dim in reversed(view.shape)]

@@ -33,6 +33,7 @@ _CPP_WORDS = """
     std stderr stdin stdout struct switch template this throw true typedef typeid typename union
     unix unsigned using virtual void volatile xor xor_eq
 """
+_SHARED_WORDS = "and break class continue else for if not or return try while"  # with Python
 _OUR_WORDS = """
     abs absd cast clamp gather hl lerp likely max min mux np pipeline print print_when reinterpret
     require saturating_cast scatter select strict_float undef unsafe_promise_clamped
@@ -44,6 +45,10 @@ _OUR_WORDS = """
 """
 _RESERVED = {*keyword.kwlist, *_CPP_WORDS.split(), *_OUR_WORDS.split(), *MATH_FUNCTIONS}
 _RESERVED |= {f"{kind}{bits}" for kind in "iuf" for bits in (8, 16, 32, 64)}
+
+
+def is_cpp_word(name: str) -> bool:
+    return name in _CPP_WORDS.split() or name in _SHARED_WORDS.split()
 
 
 class NameTable:

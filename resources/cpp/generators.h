@@ -58,10 +58,15 @@ void build_generator(const vector<string> &words) {
     if (!autoscheduler.name.empty()) pipeline.apply_autoscheduler(target, autoscheduler);
 
     vector<Json> ports;
+    vector<Argument> arguments;
     for (const AbstractGenerator::ArgInfo &port : generator->arginfos()) {
         vector<string> names;
         if (port.dir == ArgInfoDirection::Input) {
-            for (const Parameter &param : generator->input_parameter(port.name)) names.push_back(param.name());
+            for (const Parameter &param : generator->input_parameter(port.name)) {
+                names.push_back(param.name());
+                auto kind = param.is_buffer() ? Argument::InputBuffer : Argument::InputScalar;
+                arguments.emplace_back(param.name(), kind, param.type(), param.dimensions(), ArgumentEstimates());
+            }
         } else {
             for (const Func &func : generator->output_func(port.name)) names.push_back(func.output_buffers()[0].name());
         }
@@ -71,7 +76,7 @@ void build_generator(const vector<string> &words) {
     }
     vector<Function> outputs;
     for (const Func &output : pipeline.outputs()) outputs.push_back(output.function());
-    send_pipeline(outputs, words[0], target, {}, pipeline.requirements());
+    send_pipeline(outputs, words[0], target, arguments, pipeline.requirements());
     channel().tell(array("Built", ports));
 }
 

@@ -225,11 +225,17 @@ void send_pipeline(const vector<Function> &outputs, const string &name, const Ta
     }
     vector<uint8_t> pipeline = serialized(copied_outputs, copied_requirements), constraints = settings.bytes();
 
+    vector<Json> listed;
+    for (const Argument &each : arguments) {
+        if (each.is_output()) continue;
+        listed.push_back(array(each.name, json(each.type), each.is_buffer() ? json(int(each.dimensions)) : null));
+    }
+
     int number = latest_pipeline = forever<Pipelines>().latest[names_of(outputs)] = forever<Pipelines>().count++;
     send_sites();
     channel().tell_and_share_memory(array(
         "Pipeline", number, name, target.to_string(), funcs, output_names, inputs, results,
-        list.listed(), conditions, stretch(pipeline), stretch(constraints), settings.names, sizeof(Func)));
+        list.listed(), conditions, stretch(pipeline), stretch(constraints), settings.names, sizeof(Func), listed));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support.languages import load_example, realized
+from tests.support.libraries import needs_arm, running_libraries
 from tests.support.reference import evaluating
 from tests.support.workloads import WORKLOAD_SIZES
 
@@ -38,6 +39,13 @@ def assert_agrees(name, schedule):
 @pytest.mark.parametrize("name", SIZES)
 def test_the_compiler_agrees_with_halide(name, schedule):
     assert_agrees(name, schedule)
+
+
+@needs_arm
+@pytest.mark.parametrize("name", WORKLOAD_SIZES)
+def test_aarch64_code_agrees_with_halide(name):
+    with running_libraries("arm-64-linux"):
+        assert_agrees(name, "cpu")
 
 
 @pytest.mark.parametrize("name", ["blur", "column_scan", "equalize", "tile_metric"])

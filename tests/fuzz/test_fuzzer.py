@@ -8,6 +8,7 @@ import pytest
 from tests.support.fuzz.cases import case
 from tests.support.fuzz.judge import DISAGREEMENT, Judge
 from tests.support.fuzz.shrink import case_in, shrink, stand_alone
+from tests.support.libraries import needs_arm
 
 PLANTED = """\
 x, y, c = hl.vars("x y c")
@@ -34,6 +35,14 @@ def test_a_short_run_is_clean(judge):
         assert verdict.status != "failed", f"python -m tests.support.fuzz {seed}\n{verdict.detail}"
         outcomes[verdict.status] += 1
     assert outcomes["passed"] >= 32
+
+
+@needs_arm
+def test_a_short_run_is_clean_on_aarch64():
+    with Judge("library:arm-64-linux") as judge:
+        verdicts = {seed: judge.judge(case(seed)) for seed in range(48, 96, 6)}
+    assert [each for each in verdicts.items() if each[1].status == "failed"] == []
+    assert sum(each.status == "passed" for each in verdicts.values()) >= 5
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ from ..expressions.diagnostics import mistake, not_implemented
 from ..expressions.enums import OutputFileType, TargetArch
 from ..expressions.target import Target, get_host_target, get_target_from_environment
 from ..pipelines.compiled import CompiledPipeline, runs_here
+from ..pipelines.declarations import declare
 from ..pipelines.estimates import estimate_of
 
 if TYPE_CHECKING:
@@ -66,7 +67,12 @@ def write(
     if not targets:
         targets = [named.setdefault("target", get_target_from_environment())]  # type: ignore[list-item]
     note_for_profile(pipeline, targets)
-    first, *others = (library_of(pipeline._compile(_settled(each)), listed) for each in targets)
+    compiled = [pipeline._compile(_settled(each)) for each in targets]
+    slots = [slot for each in listed if (slot := Argument(each)._slot)]
+    words = [each for each in (*args, *named.values()) if isinstance(each, str)]
+    name = os.path.basename(words[-1]) if words else ""
+    declare(name, compiled[0], slots, targets=[*map(spelled, targets)])
+    first, *others = (library_of(each, listed) for each in compiled)
     if any(other.text != first.text for other in others):
         raise not_implemented("several targets for a pipeline that asks which target it is for")
     call = _step(method, args, named)

@@ -45,6 +45,7 @@ class ScalarSlot(ir.Parameter, Editable):
     def __init__(self, type: NodeType, name: str = "") -> None:
         super().__init__(name or fresh_name("p"), type, span=calling_span())
         self.is_named = bool(name)
+        self.halide_name = self.name  # by which Halide matches it to a function's argument
         self.value: ir.Scalar = self.checked(0)
         self.estimate: Node | None = None
         self.default: Node | None = None
@@ -83,7 +84,7 @@ class BufferSlot(ir.Image, Editable):
         if dimensions < 0:
             raise mistake(f"a buffer cannot have {dimensions} dimensions", "Give it 0 or more.")
         super().__init__(name or fresh_name("p"), type, dimensions, span=calling_span())
-        self.shown_as = name
+        self.shown_as, self.halide_name = name, self.name
         self.buffer: Buffer | None = None
         self.is_embedded = self.is_output = False
         self.estimates: dict[tuple[int, Field], Node] = {}

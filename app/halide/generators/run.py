@@ -6,11 +6,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...base.errors import HalideError
+from ..api.ahead_of_time import spelled, target_to_profile
 from ..buffers.buffer import Buffer
 from ..buffers.slots import BufferSlot, ScalarSlot
 from ..expressions.diagnostics import listed
 from ..expressions.locations import attributed_to
 from ..expressions.target import Target, get_jit_target_from_environment
+from ..pipelines.declarations import are_declarations_noted, asked_target, declare
+from . import command_line
 from .arguments import GeneratorArguments, check_names, parse_arguments
 from .build import is_autoscheduler_param
 from .context import GeneratorContext
@@ -60,6 +63,10 @@ class _Run:
             for key, value in given.items()
             if key in params or is_autoscheduler_param(key)
         }
+        lines = (line for line in command_line.given if line.generator == name)
+        self.targets = [spelled(each) for line in lines for each in line.targets]
+        if are_declarations_noted() and (shipped := asked_target() or "".join(self.targets[:1])):
+            target = Target(shipped)
         with GeneratorContext(target or get_jit_target_from_environment()):
             self.generator = found.generator({**found.params, **chosen})
         self.build = self.generator._halide_build
@@ -93,7 +100,12 @@ class _Run:
             if port._is_input or key in self.given:
                 slots[key] = made._slot if port._is_input else made.output_buffers()[0]._slot
         self.arguments.bind(slots)
-        compiled = pipeline._compiled(generator.target())
+        target = generator.target()
+        if are_declarations_noted():
+            inputs = [slots[key] for key in self.build.input_names()]
+            declare(self.name, pipeline._compile(target), inputs, targets=self.targets)
+            target = target_to_profile([target])
+        compiled = pipeline._compiled(target)
         buffers = self.arguments.buffers_for(compiled)
         values = [slot.value for slot in compiled.scalars]
         compiled.run(buffers, compiled.completed(values, lambda: buffers))

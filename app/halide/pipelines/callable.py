@@ -10,6 +10,7 @@ from ..buffers.buffer import Buffer
 from ..buffers.slots import BufferSlot, ScalarSlot
 from ..expressions.diagnostics import listed, mistake
 from .compiled import CompiledPipeline
+from .declarations import declare
 
 
 class Callable:
@@ -29,6 +30,7 @@ class Callable:
                     f"the pipeline uses {slot.label}, which is not in the list of arguments",
                     "Add it to the list, or pass infer_arguments().",
                 )
+        declare(snapshot.definition.name, compiled, listed_slots, is_jit=True)
         self._slots = [*listed_slots, *snapshot.results]
         self._names = [re.sub(r"\$\d+", "", slot.name) for slot in self._slots]
 

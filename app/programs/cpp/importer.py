@@ -61,6 +61,7 @@ class Importer:
             count = len(self._dumps[name].stages[0].body.values)
             self._declare_output(name, [next(results) for _ in range(count)])
         for each in (*dump.inputs, *dump.results):
+            self.slots[each.name].halide_name = each.name
             self._apply_settings(each)
 
     def build(self) -> hl.Pipeline:

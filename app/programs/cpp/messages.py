@@ -183,6 +183,7 @@ class PipelineDump(_Tagged, tag="Pipeline"):
         ...,
     ]
     func_bytes: int
+    arguments: list[tuple[str, HalideType, int | None]]  # the function's inputs, with dimensions
 
 
 class Called(_Tagged):

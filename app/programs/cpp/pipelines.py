@@ -22,6 +22,7 @@ from ...halide.buffers.slots import BufferSlot, ScalarSlot
 from ...halide.expressions.locations import attributed_to
 from ...halide.generators.arguments import GeneratorArguments
 from ...halide.pipelines.compiled import CompiledPipeline
+from ...halide.pipelines.declarations import are_declarations_noted, declare
 from ...libhalide.recipes import Input, Serialized
 from ...profiler.calls import Call, Signature
 from .connection import Connection
@@ -58,6 +59,24 @@ class CppPipeline:
                 remote.fetch(connection)
                 self._embedded[each.name] = remote.arrays[0]
         self.refusal = ""
+        if are_declarations_noted() and not self.is_jit:
+            self._declare()
+
+    def _declare(self) -> None:
+        if self._compiled is None:
+            return
+        dump, slots = self.dump, self._importer.slots
+        with attributed_to(self._locator.start):
+            inputs = [
+                slots.get(name)
+                or (
+                    ScalarSlot(type_of(type), name)
+                    if dimensions is None
+                    else BufferSlot(type_of(type), dimensions, name)
+                )
+                for name, type, dimensions in dump.arguments
+            ]
+        declare(dump.name, self._compiled, inputs, targets=[dump.target], buffers=self._embedded)
 
     @cached_property
     def _importer(self) -> Importer:

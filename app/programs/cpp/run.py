@@ -19,6 +19,7 @@ from ...base.processes import program_failure
 from ...base.source import HEADER_SUFFIXES
 from ...base.user_files import remember_python
 from ...halide.generators.arguments import GeneratorArguments, parse_arguments
+from ...halide.pipelines.declarations import asked_target
 from ...profiler.call_log import Entry
 from ...profiler.calls import Call
 from ...profiler.formats.units import plural
@@ -224,7 +225,7 @@ class _Observer:
                 f"{self._program.name} has no main() and registers no Generator",
                 remedy="Name the source that has one too, or add HALIDE_REGISTER_GENERATOR.",
             )
-        target = "-".join(
+        target = asked_target() or "-".join(
             [hl.get_jit_target_from_environment().to_string(), *self._session.features]
         )
         given, name = parse_arguments(self._program.for_generators), self._session.options.pipeline

@@ -1,4 +1,4 @@
-"""From a good schedule to the user's code: Write to Source, and Export Pipeline."""
+"""From a good schedule to the user's code: Write to Source, Export Pipeline, Build Library."""
 
 from __future__ import annotations
 
@@ -11,7 +11,9 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFileDialog, QLabel, QV
 
 from ...base.errors import LanescopeError
 from ...base.files import write_atomically
+from ...library.results import BuiltLibrary, LibraryOrder, files_of
 from ...rewrite.results import WrittenSchedule
+from ...worker.library import BuildLibrary
 from ...worker.rewriting import ExportPipeline, WriteSchedule
 from ...workspace.edits import changed_file
 from ..controls import rich_text_pane
@@ -36,13 +38,16 @@ class Shipping:
         self.dialog: DiffDialog | None = None
         self._write = window.add_action("Run", "&Write to Source…", "Ctrl+Shift+W", self._prepare)
         self._export = window.add_action("File", "Export Pipe&line…", "Ctrl+Alt+P", self._choose)
-        window.menus["File"].insertAction(window.commands["Export Trace"], self._export)
+        self._build = window.add_action("File", "&Build Library…", "Ctrl+Alt+L", self._name_library)
+        for action in (self._export, self._build):
+            window.menus["File"].insertAction(window.commands["Export Trace"], action)
         self._workspace.settings_changed.connect(self._follow)
         self._follow()
 
     def _follow(self) -> None:
         script = self._workspace.script
         self._export.setEnabled(script is not None)
+        self._build.setEnabled(script is not None)
         self._write.setEnabled(bool(script and self._workspace.settings_of(script).schedule))
 
     def _prepare(self) -> None:
@@ -102,6 +107,34 @@ class Shipping:
             self._workspace.log.error(error)
         else:
             self._workspace.log.note(f"Exported to {path}")
+
+    def _name_library(self) -> None:
+        workspace, script = self._workspace, self._workspace.script
+        assert script
+        chosen, _ = QFileDialog.getSaveFileName(
+            self._window, "Build Library", str(script.with_suffix(".a")), "Static library (*.a)"
+        )
+        if not chosen:
+            return
+        folder, name = Path(chosen).parent, Path(chosen).name.removesuffix(".a")
+        try:
+            files_of(folder, name)
+            run = workspace.runner.request_to_inspect(script)
+        except LanescopeError as error:
+            workspace.log.error(error)
+            return
+        workspace.log.note(f"Running {script.name} once, to build {name}.a for its calls")
+        request = BuildLibrary(run.script, LibraryOrder(name, run.pipeline))
+        workspace.tasks.start("Building", request, partial(self._save_library, folder, name))
+
+    def _save_library(self, folder: Path, name: str, library: BuiltLibrary) -> None:
+        try:
+            library.save(folder, name)
+        except LanescopeError as error:
+            self._workspace.log.error(error)
+        else:
+            wrote = f"Wrote {name}.a and {name}.h to {folder}"
+            self._workspace.log.note("\n".join([*library.lines(), wrote]))
 
 
 class DiffDialog(QDialog):

@@ -22,7 +22,7 @@ def parse_arguments():
     add("--cases", type=int, default=1000, help="how many must pass or fail; skips do not count")
     add("--schedules", default="tests.support.fuzz.schedules:cpu", help="MODULE:FUNCTION")
     add("--types", type=lambda text: text.split(","), help="such as uint8,float32")
-    add("--target", help="run under a profile of this target, such as sim")
+    add("--target", help="run under a profile of this target, such as sim; or library:arm-64-linux")
     add("--jit-target", default="host", help="HL_JIT_TARGET for both compilers")
     add("--thorough", action="store_true", help="give Halide every schedule")
     add("--shrink", type=float, default=60, metavar="SECONDS", help="for the first of each kind")

@@ -86,6 +86,11 @@ def _context(mode, namespace):
         return evaluating(outside, namespace["reads"])
     if mode is None:
         return contextlib.nullcontext()
+    if mode.startswith("library:"):
+        from tests.support.libraries import running_libraries
+
+        namespace["reuses_code"] = False
+        return running_libraries(mode.removeprefix("library:"))
     import lanescope
 
     return lanescope.profile(target=mode, runs=1)
@@ -121,7 +126,7 @@ class Engine:
         }
 
     def run(self, script, mode=None):
-        """`mode`: None to run plainly, "reference", or the name of a target to profile on."""
+        """`mode`: None to run plainly, "reference", "library:T", or a target to profile on."""
         if self.served >= REQUESTS_PER_PROCESS:
             self.close()
         if self.process is None:

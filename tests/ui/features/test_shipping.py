@@ -40,3 +40,20 @@ def test_a_generator_is_exported_but_never_over_the_script(ide, monkeypatch):
     export(path.name)
     assert "not exported" in ide.console
     assert path.read_text() == SMOOTH
+
+
+def test_build_library_writes_both_files_and_spares_the_users_header(ide, monkeypatch):
+    ide.open(SMOOTH)
+
+    def build(name):
+        monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(ide.folder / name), ""))
+        ide.window.commands["Build Library"].trigger()
+        ide.settle()
+
+    build("smooth.a")
+    assert "The output matches Halide's" in ide.console
+    assert (ide.folder / "smooth.a").read_bytes().startswith(b"!<arch>")
+    assert "int smooth_argv(" in (ide.folder / "smooth.h").read_text()
+    (ide.folder / "mine.h").write_text("int mine;")
+    build("mine")
+    assert "is not replaced" in ide.console and (ide.folder / "mine.h").read_text() == "int mine;"

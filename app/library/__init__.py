@@ -1,0 +1,1 @@
+"""Builds a pipeline into a static library that takes the place of Halide's own output."""
