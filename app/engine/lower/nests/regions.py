@@ -181,7 +181,7 @@ class Regions:
             box = tuple(map(self._arguments.limited, self.required[func]))
             if any(bound.modulus for bound in func.source.bounds):
                 box = self._with_own_reads(func, box)  # Halide aligns what the updates read too
-            box = self.required[func] = self._with_bounds(func, box)
+            box = self.required[func] = self._with_bounds(func, self._from_own_reads(func, box))
             box = self._adjust(func, box) if self._adjust else box
             for stage in reversed(func.stages):
                 self.stages[stage] = box
@@ -195,6 +195,23 @@ class Regions:
             if func in stage.reads and not footprint.is_empty:
                 box = join(box, self._bounded(footprint, func))
         return box
+
+    def _from_own_reads(self, func: StoredFunc, box: Box) -> Box:
+        """`bound_extent` counts from the first point that a consumer or an update reads.
+
+        An update that is pure in that dimension would run over the wider box, so it rules this out.
+        """
+        intervals = list(box)
+        for bound in func.source.bounds:
+            d = func.source.args.index(bound.var)
+            updates = func.stages[1:]
+            if bound.extent and not bound.min and updates and all(d not in s.pure for s in updates):
+                low, high = ends(read := self._with_own_reads(func, box)[d])
+                if greatest_difference(high, low) < self._arguments.number(
+                    bound.extent, bound.span
+                ):
+                    intervals[d] = read
+        return tuple(intervals)
 
     def _bounded(self, footprint: Footprint, producer: StoredFunc) -> Box:
         box = footprint.reads(producer)
