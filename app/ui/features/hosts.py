@@ -27,7 +27,7 @@ class Hosts:
         before = window.feature(Running).end_of_pickers
         window.toolbar.insertWidget(before, label(" at ", muted=True))
         window.toolbar.insertWidget(before, self.picker)
-        window.add_action("Run", "Choose &Host", "Ctrl+Shift+H", self.picker.showPopup)
+        window.add_action("Run", "Choose &Host", "Ctrl+Alt+H", self.picker.showPopup)
         self._workspace.workers.confirm = self._confirm
         self._workspace.settings_changed.connect(self._follow_settings)
         self._follow_settings()
