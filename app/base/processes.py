@@ -17,7 +17,7 @@ import threading
 import traceback
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import IO, Generic, TypeVar
+from typing import IO, Generic, NoReturn, TypeVar
 
 from .errors import LanescopeError
 from .files import PathLike
@@ -126,6 +126,39 @@ class ChildFailed(LanescopeError):
     output = ""
 
 
+class Answer(Generic[T]):
+    """Where a child leaves a function's result, with `write_answer`, and what it prints.
+
+    They are files, which unlike pipes never make the child wait for its parent to read.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self.file, self.output = tempfile.TemporaryFile(), tempfile.TemporaryFile()  # noqa: SIM115
+
+    def close(self) -> None:
+        self.file.close()
+        self.output.close()
+
+    def take(self, status: int) -> T:
+        """Once the child has ended with this status."""
+        if status or not self.file.seek(0, os.SEEK_END):
+            raise self.failure(describe_exit(status), status)
+        self.file.seek(0)
+        value, error = pickle.load(self.file)
+        if error:
+            raise error
+        return value
+
+    def failure(self, how: str, status: int | None) -> ChildFailed:
+        self.output.seek(max(0, self.output.seek(0, os.SEEK_END) - _OUTPUT_KEPT))
+        output = self.output.read().decode(errors="replace").strip()
+        last_line = output.rpartition("\n")[2].strip() if status is not None else ""
+        failure = ChildFailed(f"{self._name} {how}" + (f": {last_line}" if last_line else ""))
+        failure.status, failure.output = status, output
+        return failure
+
+
 class ChildCall(Generic[T]):
     """`call_in_child`, begun at once and awaited later. Use it in a `with` block."""
 
@@ -137,19 +170,16 @@ class ChildCall(Generic[T]):
         pass_fds: Sequence[int] = (),
         env: Mapping[str, str] | None = None,
     ) -> None:
-        self._name = name
         with contextlib.ExitStack() as cleanup:
-            # Files, unlike pipes, never make the child wait for its parent to read.
-            self._answer = cleanup.enter_context(tempfile.TemporaryFile())
-            self._output = cleanup.enter_context(tempfile.TemporaryFile())
+            self._answer: Answer[T] = cleanup.enter_context(contextlib.closing(Answer(name)))
             self._child = PythonChild(
-                _write_answer,
-                self._answer.fileno(),
+                write_answer,
+                self._answer.file.fileno(),
                 function,
                 arguments,
-                stdout=self._output,
-                stderr=self._output,
-                pass_fds=[*pass_fds, self._answer.fileno()],
+                stdout=self._answer.output,
+                stderr=self._answer.output,
+                pass_fds=[*pass_fds, self._answer.file.fileno()],
                 env=env,
             )
             cleanup.enter_context(self._child)
@@ -163,24 +193,9 @@ class ChildCall(Generic[T]):
 
     def result(self, timeout: float | None = None) -> T:
         try:
-            status = self._child.wait(timeout)
+            return self._answer.take(self._child.wait(timeout))
         except subprocess.TimeoutExpired:
-            raise self._failure(f"did not finish in {timeout:g} s", None) from None
-        if status or not self._answer.seek(0, os.SEEK_END):
-            raise self._failure(describe_exit(status), status)
-        self._answer.seek(0)
-        value, error = pickle.load(self._answer)
-        if error:
-            raise error
-        return value
-
-    def _failure(self, how: str, status: int | None) -> ChildFailed:
-        self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - _OUTPUT_KEPT))
-        output = self._output.read().decode(errors="replace").strip()
-        last_line = output.rpartition("\n")[2] if status is not None else ""
-        failure = ChildFailed(f"{self._name} {how}" + (f": {last_line}" if last_line else ""))
-        failure.status, failure.output = status, output
-        return failure
+            raise self._answer.failure(f"did not finish in {timeout:g} s", None) from None
 
 
 def call_in_child(
@@ -244,9 +259,10 @@ def _die_at_end_of(lifeline: int) -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def _write_answer(
+def write_answer(
     descriptor: int, function: Callable[..., object], arguments: Sequence[object]
-) -> None:
+) -> NoReturn:
+    """The child's end of an `Answer`."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     answer: tuple[object, LanescopeError | None]
     try:

@@ -21,15 +21,14 @@ import threading
 import traceback
 from collections.abc import Callable
 from types import ModuleType
-from typing import IO, Generic, NoReturn, Self, TypeVar
+from typing import Generic, NoReturn, Self, TypeVar
 
-from ..base.errors import HalideError, LanescopeError
-from ..base.processes import ChildFailed, PythonChild, describe_exit
+from ..base.errors import HalideError
+from ..base.processes import Answer, PythonChild, write_answer
 from ..engine.ir.compiling import hold_across_forks
 from .installation import install_dir, require_halide
 
 T = TypeVar("T")
-_OUTPUT_KEPT = 1 << 12  # bytes, from the end
 _lock = threading.Lock()
 _server: _Server | None = None
 hold_across_forks(_lock)
@@ -45,32 +44,25 @@ class HalideJob(Generic[T]):
     def __init__(self, function: Callable[..., T], *arguments: object) -> None:
         require_halide()
         self._line, far = socket.socketpair()
-        self._exchange, self._output = tempfile.TemporaryFile(), tempfile.TemporaryFile()  # noqa: SIM115
-        with far:
-            pickle.dump((dict(os.environ), os.getcwd(), function, arguments), self._exchange, 5)
-            self._exchange.seek(0)
-            _submit([far.fileno(), self._exchange.fileno(), self._output.fileno()])
+        self._answer: Answer[T] = Answer("Halide")
+        with far, tempfile.TemporaryFile() as task:
+            pickle.dump((dict(os.environ), os.getcwd(), function, arguments), task, 5)
+            task.seek(0)
+            _submit([each.fileno() for each in (far, task, self._answer.file, self._answer.output)])
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        for each in (self._line, self._exchange, self._output):
-            each.close()
+        self._line.close()
+        self._answer.close()
 
     def result(self) -> T:
         """An error of Halide's is raised as a HalideError, and a crash as ChildFailed."""
-        status = int(self._line.recv(16) or -signal.SIGKILL)
-        if status:
-            raise _failure(status, self._output)
-        self._exchange.seek(0)
-        value, error = pickle.load(self._exchange)
-        if error:
-            raise error
-        return value
+        return self._answer.take(int(self._line.recv(16) or -signal.SIGKILL))
 
     def printed(self) -> str:
-        descriptor = self._output.fileno()  # whose position the job shares
+        descriptor = self._answer.output.fileno()  # whose position the job shares
         return os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode(errors="replace")
 
 
@@ -105,15 +97,6 @@ def _submit(descriptors: list[int]) -> int:
         return _server.child.pid
 
 
-def _failure(status: int, output: IO[bytes]) -> ChildFailed:
-    output.seek(max(0, output.seek(0, os.SEEK_END) - _OUTPUT_KEPT))
-    text = output.read().decode(errors="replace").strip()
-    last_line = text.rpartition("\n")[2].strip()
-    failure = ChildFailed(f"Halide {describe_exit(status)}" + f": {last_line}" * bool(last_line))
-    failure.status, failure.output = status, text
-    return failure
-
-
 def _serve(descriptor: int, folder: str) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for the forks
@@ -126,7 +109,7 @@ def _serve(descriptor: int, folder: str) -> None:
     importlib.import_module(f"{__package__}.recipes")  # once, and not in each fork
     requests = socket.socket(fileno=descriptor)
     while True:
-        _, descriptors, _, _ = socket.recv_fds(requests, 1, 3)
+        _, descriptors, _, _ = socket.recv_fds(requests, 1, 4)
         if descriptors and os.fork() == 0:
             requests.close()
             _supervise(hl, *descriptors)
@@ -134,7 +117,9 @@ def _serve(descriptor: int, folder: str) -> None:
             os.close(each)
 
 
-def _supervise(hl: ModuleType | ImportError, line: int, exchange: int, output: int) -> NoReturn:
+def _supervise(
+    hl: ModuleType | ImportError, line: int, task: int, answer: int, output: int
+) -> NoReturn:
     """Reports how the job ended. SIGIO ends the job as soon as its asker closes the line."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     if job := os.fork():
@@ -147,31 +132,24 @@ def _supervise(hl: ModuleType | ImportError, line: int, exchange: int, output: i
         fcntl.fcntl(line, fcntl.F_SETOWN, os.getpid())
         fcntl.fcntl(line, fcntl.F_SETFL, os.O_ASYNC)
         os.write(line, b"")  # fails if it has closed already
-        _answer(hl, exchange)
+        write_answer(answer, _perform, (hl, task))
     except BaseException:
         traceback.print_exc()
         os._exit(1)
-    os._exit(0)
 
 
-def _answer(hl: ModuleType | ImportError, descriptor: int) -> None:
-    with open(descriptor, "r+b") as exchange:
-        environment, folder, function, arguments = pickle.load(exchange)
-        os.environ.clear()
-        os.environ.update(environment)
-        os.chdir(folder)
-        answer: tuple[object, LanescopeError | None]
-        if isinstance(hl, ImportError):
-            answer = None, HalideError(f"Halide is installed, but does not load: {hl}")
-        else:
-            try:
-                answer = function(hl, *arguments), None
-            except LanescopeError as error:
-                answer = None, error
-            except hl.HalideError as error:
-                answer = None, HalideError(plain_message(str(error)))
-        exchange.seek(0)
-        pickle.dump(answer, exchange, 5)
+def _perform(hl: ModuleType | ImportError, descriptor: int) -> object:
+    if isinstance(hl, ImportError):
+        raise HalideError(f"Halide is installed, but does not load: {hl}")
+    with open(descriptor, "rb") as task:
+        environment, folder, function, arguments = pickle.load(task)
+    os.environ.clear()
+    os.environ.update(environment)
+    os.chdir(folder)
+    try:
+        return function(hl, *arguments)
+    except hl.HalideError as error:
+        raise HalideError(plain_message(str(error))) from None
 
 
 def plain_message(message: str) -> str:
