@@ -161,7 +161,7 @@ def test_a_func_that_is_gone_fails_loudly(scheduled):
 
 def test_the_registry_has_every_scheduling_method():
     for owner, subject in ((Schedulable, "stage"), (Placeable, "func")):
-        for name in (name for name in vars(owner) if not name.startswith("_")):
+        for name in (name for name in dir(owner) if not name.startswith("_")):
             assert DIRECTIVES[name].subject == subject
     owners = {"stage": hl.Stage, "func": hl.Func, "dimension": hl.Dimension}
     assert all(hasattr(owners[kind.subject], name) for name, kind in DIRECTIVES.items())
