@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 from lanescope.halide import install_dir
+from lanescope.libhalide.jit import run_jit
 from lanescope.profiler.options import Options
 from lanescope.programs import Program, run_program
 
@@ -115,3 +116,33 @@ def test_files_that_cannot_be_written_are_an_error_at_their_line_that_keeps_the_
     capture, (recording,) = run(tmp_path, BUILD.replace("counts, levels]", "counts]"))
     assert capture.failure.span.line == 11 and "levels" in capture.failure.cause
     assert recording.name == "f" and not (tmp_path / "out.o").exists()
+
+
+SLOPE = """\
+import halide as hl
+
+@hl.generator(name="slope")
+class Slope:
+    source = hl.InputBuffer(hl.Float(32), 1)
+    weight = hl.InputScalar(hl.Float(32))
+    count = hl.InputScalar(hl.Int(32))
+    slope = hl.OutputBuffer(hl.Float(32), 1)
+
+    def generate(self):
+        x, r, values, loss = hl.Var("x"), hl.RDom([(0, self.count)]), hl.Func(), hl.Func()
+        values[x] = self.source[x]
+        loss[()] = hl.sum(values[r] * values[r] * self.weight)
+        self.slope[x] = hl.propagate_adjoints(loss)[values][x]
+        self.source.set_estimates([(0, 24)])
+        self.slope.set_estimates([(0, 24)])
+        self.weight.set_estimate(1.5)
+"""
+
+
+def test_a_generator_that_our_language_lacks_runs_at_halides_estimates(tmp_path):
+    (tmp_path / "slope.py").write_text(SLOPE)
+    program = Program(tmp_path / "slope.py", arguments=("count=24",))
+    (call,) = run_program(program, Options("halide", 1, is_quick=True)).calls_of()
+    assert "automatic differentiation" in call.refusal
+    (slope,) = run_jit(call.recipe, call.arrays, call.values).outputs
+    assert slope.tolist() == pytest.approx(3 * call.arrays[0].data) and len(slope) == 24

@@ -81,12 +81,10 @@ class Watcher:
     ) -> None:
         self._callables.set(made, _Callable(self._new_version(subject, target), inputs, built))
 
-    def add_at_estimates(
-        self, subject: HalideObject, target: HalideObject, arguments: GeneratorArguments
-    ) -> None:
+    def uncalled_version(self, subject: HalideObject, target: HalideObject) -> Version:
         """For a pipeline that the script itself never calls."""
         self._prepare(subject)
-        self.add(self._new_version(subject, target, is_jit=False), arguments)
+        return self._new_version(subject, target, is_jit=False)
 
     def add(self, version: Version, arguments: GeneratorArguments) -> None:
         if isinstance(session := interception.active, Session):

@@ -9,7 +9,6 @@ from types import ModuleType
 
 from .... import halide as ours
 from ....base import phases
-from ....base.errors import LanescopeError
 from ....base.generator_settings import GeneratorSetting, SettingsByGenerator, port_setting
 from ....halide.api.ahead_of_time import spelled
 from ....halide.expressions.locations import attributed_to
@@ -50,8 +49,8 @@ class HalideGenerators:
         target: ours.Target | None = None,
     ) -> None:
         """Gives the profile a call of the named generator, or of each one in the namespace."""
-        registry = {key: _registration(kind) for key, kind in self._registry.items()}
-        kinds = {key: self._registry[key] for key in chosen_generators(registry, namespace, name)}
+        chosen = chosen_generators(self._registrations(), namespace, name)
+        kinds = {key: self._registry[key] for key in chosen}
         if not kinds:
             return
         given = parse_arguments(args)
@@ -63,8 +62,10 @@ class HalideGenerators:
             self._call(generator, arguments)
 
     def settings(self, namespace: dict[str, object]) -> SettingsByGenerator:
-        registry = {key: _registration(kind) for key, kind in self._registry.items()}
-        return settings_in(registry, namespace, self._declared_settings)
+        return settings_in(self._registrations(), namespace, self._declared_settings)
+
+    def _registrations(self) -> dict[str, Registration]:
+        return {key: _registration(kind) for key, kind in self._registry.items()}
 
     def _declared_settings(self, found: Registration) -> Iterator[GeneratorSetting]:
         hl, bases = self._hl, reversed(found.generator.__mro__)
@@ -90,8 +91,7 @@ class HalideGenerators:
     def _add_at_estimates(self, version: Version) -> None:
         arguments = GeneratorArguments(version.name, None)
         with self._patches.listening(False):
-            if not isinstance(version.twin, Lost):
-                arguments.bind({slot.label: slot for slot in version.twin.scalars})
+            arguments.bind({slot.label: slot for slot in version.scalars})
             self._watcher.add(version, arguments)
 
     def _configured(
@@ -136,14 +136,10 @@ class HalideGenerators:
             if not isinstance(port, hl.Func) or key in arguments.given
         }
         with self._patches.listening(False):
-            twin = mirror.pipeline_of(pipeline)
-            if isinstance(twin, Lost):
-                raise LanescopeError(
-                    f"the inputs of {arguments.name} cannot be worked out: {twin.reason}",
-                    remedy="Call it from the script, with buffers of your own.",
-                )
-            arguments.bind({key: mirror.twin(each)._slot for key, each in sources.items()})
-            self._watcher.add_at_estimates(pipeline, generator.target(), arguments)
+            version = self._watcher.uncalled_version(pipeline, generator.target())
+            slots = {key: version.slot_of(mirror, each) for key, each in sources.items()}
+            arguments.bind({key: slot for key, slot in slots.items() if slot})
+            self._watcher.add(version, arguments)
 
     def _on_build(self, original: Hook, generator: HalideObject) -> HalideObject:
         pipeline, self._built = original(generator), generator

@@ -12,7 +12,7 @@ from ....base import phases
 from ....base.errors import LanescopeError
 from ....engine.ir.pipeline import Scalar
 from ....engine.runtime.arrays import HostArray
-from ....halide.buffers.slots import BufferSlot
+from ....halide.buffers.slots import BufferSlot, ScalarSlot
 from ....halide.generators.arguments import GeneratorArguments
 from ....halide.pipelines.compiled import CompiledPipeline
 from ....libhalide.recipes import HalideObject
@@ -20,6 +20,7 @@ from ....libhalide.serializing import listed_funcs, serialized
 from ....profiler.calls import Call, Signature
 from .arrays import host_array
 from .mirror import Lost, Mirror
+from .stated import stated_slot
 
 
 def compile_twin(mirror: Mirror, subject: HalideObject, target: str) -> CompiledPipeline | Lost:
@@ -91,10 +92,31 @@ class Version:
             self.edits = mirror.edits
         return True
 
+    @functools.cached_property
+    def _stated(self) -> dict[str, BufferSlot | ScalarSlot]:
+        """Without a twin, by Halide's names and in a Call's order."""
+        inputs = [self._parameters[each.name] for each in self._recipe.inputs]
+        slots = {each.name(): stated_slot(self._hl, each) for each in inputs}
+        return slots | {e.name(): stated_slot(self._hl, e.parameter(), True) for e in self.outputs}
+
+    @property
+    def scalars(self) -> list[ScalarSlot]:
+        if isinstance(self.twin, Lost):
+            return [each for each in self._stated.values() if isinstance(each, ScalarSlot)]
+        return self.twin.scalars
+
+    def slot_of(self, mirror: Mirror, argument: HalideObject) -> BufferSlot | ScalarSlot | None:
+        """Through which `call_with` is told of one of Halide's Params or images."""
+        if isinstance(self.twin, Lost):
+            return self._stated.get(argument.name())
+        return mirror.twin(argument)._slot
+
     def call_with(self, arguments: GeneratorArguments) -> Call:
         twin = self.twin
         if isinstance(twin, Lost):
-            raise LanescopeError(f"the inputs of {self.name} cannot be worked out: {twin.reason}")
+            slots = [each for each in self._stated.values() if isinstance(each, BufferSlot)]
+            arrays = [buffer._held for buffer in arguments.guessed_buffers(slots)]
+            return self._refused(twin, arrays, [each.value for each in self.scalars])
         buffers = arguments.buffers_for(twin)
         values = twin.completed([slot.value for slot in twin.scalars], lambda: buffers)
         arrays = [buffer._held for buffer in buffers]
@@ -117,10 +139,7 @@ class Version:
         twin = self.twin
         if isinstance(twin, Lost):
             values = [given[name] if name in given else self._value(name) for name in scalars]
-            names = [each.name for each in inputs if each.dimensions is not None]
-            results = [each.name().partition("$")[0] for each in self.outputs]
-            signature = Signature(self.name, (*names,), (*results,), (*scalars,))
-            return Call.refused(twin.reason, signature, self._recipe, arrays, values)
+            return self._refused(twin, arrays, values)
         slots = zip(scalars, twin.scalars, strict=True)
         values = [
             slot.checked(given[name]) if name in given else slot.value for name, slot in slots
@@ -128,6 +147,16 @@ class Version:
         twin.check(arrays)
         values = twin.completed(values, lambda: [*map(ours.Buffer._of, arrays)])
         return Call(twin.launcher, arrays, values).with_recipe(self._recipe)
+
+    def _refused(self, twin: Lost, arrays: list[HostArray], values: list[Scalar]) -> Call:
+        inputs = self._recipe.inputs
+        signature = Signature(
+            self.name,
+            tuple(each.name for each in inputs if each.dimensions is not None),
+            tuple(each.name().partition("$")[0] for each in self.outputs),
+            tuple(each.name for each in inputs if each.dimensions is None),
+        )
+        return Call.refused(twin.reason, signature, self._recipe, arrays, values)
 
     def _buffer(self, name: str, given: Mapping[str, HalideObject]) -> HalideObject:
         if name in given:
