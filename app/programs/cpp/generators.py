@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ... import halide as hl
-from ...base.errors import HalideError
+from ...base.errors import HalideError, LanescopeError
 from ...base.generator_settings import GeneratorSetting, port_setting
 from ...halide.expressions.diagnostics import listed
 from ...halide.generators.arguments import GeneratorArguments, check_names
@@ -17,6 +17,8 @@ from .messages import GeneratorDump, GeneratorParamDump, PortDump
 from .toolchain import HalideBuild
 
 _OF_PORTS = re.compile(r"(.*)\.(type|dim|size)")
+_LEFT_OPEN = re.compile(r"specify '(\w+\.(type|dim|size))'")
+_EXAMPLES = {"type": "uint8", "dim": "2", "size": "3"}
 _TYPE_CALL = re.compile(r"(?:Halide::)?(Int|UInt|Float|BFloat)\((\d+)\)")
 
 
@@ -92,6 +94,13 @@ def check_arguments(
     )
     accepted = [*(each.name for each in declared), *(p for ports in built.values() for p in ports)]
     check_names((key for key in given if key != "target"), list(built), accepted)
+
+
+def in_generator(name: str, error: LanescopeError) -> HalideError:
+    """Halide's error does not say whose it is, and has no line if a declaration is at fault."""
+    found = _LEFT_OPEN.search(error.cause)
+    remedy = f"Give it among the arguments: -- {found[1]}={_EXAMPLES[found[2]]}" if found else ""
+    return HalideError(f"in the generator {name}: {error.cause}", error.span, remedy)
 
 
 def _params_of(generator: GeneratorDump, given: Mapping[str, str]) -> dict[str, str]:

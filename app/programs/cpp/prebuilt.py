@@ -22,7 +22,10 @@ from .toolchain import HalideBuild
 MOST_KEPT = 6  # shims and headers together; a header takes 140 MB
 # A program's unoptimised copies of inline functions must not replace those inside libHalide.
 HIDDEN_INLINES = "-fvisibility-inlines-hidden"
-_SHIM_FLAGS = ("-std=c++17", "-O1", "-fPIC", "-shared", "-fno-access-control", HIDDEN_INLINES)
+_SHIM_FLAGS = (
+    *("-std=c++17", "-O1", "-fPIC", "-shared", "-fno-access-control", HIDDEN_INLINES),
+    "-fsemantic-interposition",  # a hook finds its original by its own name: none may be inlined
+)
 # With nothing of Halide's inlined, each call has a frame, and the line table alone locates it.
 _HEADER = "#define always_inline unused\n#include <Halide.h>\n#undef always_inline\n"
 
@@ -113,7 +116,7 @@ def _build(jobs: list[_Job], compiler: Compiler, progress: Progress) -> None:
                 first = next((line for line in output.splitlines() if "error" in line), output)
                 raise LanescopeError(
                     f"{compiler.version} cannot compile {job.what}: {first.strip()}",
-                    remedy="Halide needs C++17, from GCC 9 or Clang 9 onwards. CXX names another"
+                    remedy="Halide needs C++17, from GCC 9 or Clang 11 onwards. CXX names another"
                     " compiler.",
                 )
             # The compiler falls back on this text where a program's macros spoil the header.

@@ -29,7 +29,7 @@ from ..program import Program
 from . import messages as m
 from .build import Builder
 from .connection import Connection, ProgramEnded
-from .generators import Order, check_arguments, orders_for, settings_of
+from .generators import Order, check_arguments, in_generator, orders_for, settings_of
 from .locator import Locator
 from .phases import CppPhases
 from .pipelines import CppPipeline
@@ -42,7 +42,14 @@ _MOST_RUNNING = 64  # calls that have begun, and may have failed
 
 def run(program: Program, session: Session) -> None:
     with built(program, session.options.progress) as (builder, executable):
-        _Observer(program, session, builder, executable).run()
+        observer = _Observer(program, session, builder, executable)
+        failure = observer.run()
+        while observer.orders:  # a Generator that fails ends the program before the others
+            observer = _Observer(program, session, builder, executable, observer.orders)
+            if further := observer.run():
+                print(further, file=sys.stderr)
+    if failure:
+        raise failure
 
 
 @contextlib.contextmanager
@@ -76,8 +83,14 @@ def _has_main(executable: Path) -> bool:
 
 class _Observer:
     def __init__(
-        self, program: Program, session: Session, builder: Builder, executable: Path
+        self,
+        program: Program,
+        session: Session,
+        builder: Builder,
+        executable: Path,
+        left: Sequence[Order] = (),
     ) -> None:
+        """`left` are the Generators that an earlier run did not reach."""
         self._program, self._session, self._builder = program, session, builder
         self._executable = executable
         self._locator = Locator(executable, builder.files, builder.texts, program.path)
@@ -89,11 +102,12 @@ class _Observer:
         self._phases = CppPhases(session.phases, self._locator, self._pipelines, self._entries)
         self._missed = 0
         self._generators: list[m.GeneratorDump] | None = None
-        self._orders: list[Order] = []
+        self.orders, self._is_resumed = list(left), bool(left)
         self._ports: dict[str, list[str]] = {}  # of the Generators that are built
         self._failure: LanescopeError | None = None
 
-    def run(self) -> None:
+    def run(self) -> LanescopeError | None:
+        """Gives the first failure."""
         session, arguments = self._session, self._program.arguments
         if not _has_main(self._executable) and not {"-g", "-o"} & set(arguments):
             arguments = ()  # unless they are for Halide's own `main`, they go to the Generators
@@ -118,10 +132,11 @@ class _Observer:
                 f"Left out: {plural(self._missed, 'call')} of pipelines that were compiled before"
                 f" the latest {MOST_PIPELINES}."
             )
-        if self._failure:
-            raise self._failure
-        if status:
-            raise program_failure(self._program.name, status)
+        if status and not self._failure:
+            self._failure = program_failure(self._program.name, status)
+        if self.orders:
+            self.orders.pop(0)  # it has ended the program
+        return self._failure
 
     def _take(self, message: m.Message, connection: Connection) -> None:
         match message:
@@ -145,11 +160,15 @@ class _Observer:
             case m.Failed(text, site):
                 cause = text.strip().removeprefix("Error:").strip()
                 self._failure = HalideError(cause, self._locator.expression(site))
+                if self.orders:
+                    self._failure = in_generator(self.orders[0].arguments.name, self._failure)
             case m.GeneratorList(generators):
-                self._plan(generators)
+                self._generators = generators
+                if not self._is_resumed:
+                    self._plan(generators)
                 self._order_next(connection)
             case m.GeneratorBuilt(ports):
-                order = self._orders.pop(0)
+                order = self.orders.pop(0)
                 self._ports[order.arguments.name] = [name for name, _ in ports]
                 self._order_next(connection)
                 self._add_estimated(
@@ -229,13 +248,12 @@ class _Observer:
             [hl.get_jit_target_from_environment().to_string(), *self._session.features]
         )
         given, name = parse_arguments(self._program.for_generators), self._session.options.pipeline
-        self._generators = generators
-        self._orders = orders_for(
+        self.orders = orders_for(
             generators, given, name, target.replace("-jit", ""), self._builder.halide
         )
 
     def _order_next(self, connection: Connection) -> None:
-        connection.send(self._orders[0].words if self._orders else [])
-        if not self._orders:
+        connection.send(self.orders[0].words if self.orders else [])
+        if not (self.orders or self._is_resumed):
             given = parse_arguments(self._program.for_generators)
             check_arguments(self._generators or [], self._ports, list(given))

@@ -1,6 +1,6 @@
 """Widens the point that debug information gives for a call to the expression that made it.
 
-The point is an operator, the `(` of a call, or the last token of the expression.
+With GCC the point is an operator, the `(` of a call, or the last token of the expression.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ _ASSIGNMENTS = ("=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>=
 _SEPARATORS = frozenset({"", ",", ";", "?", ":", "return", "else", "do", *_ASSIGNMENTS})
 _HEADS = ("if", "for", "while", "switch")
 _MEMBERS = (".", "->", "::")
+_STARTS_OPERAND = frozenset({*_SEPARATORS, *_PRECEDENCE, "(", "{", "}"}) - {">"}
 
 
 def expression_at(code: Code, index: int, operator: str = "") -> tuple[int, int]:
@@ -35,10 +36,7 @@ def expression_at(code: Code, index: int, operator: str = "") -> tuple[int, int]
 
 def postfix_at(code: Code, index: int) -> tuple[int, int]:
     """A name or a call, with all that qualifies it: `levels[i].blur(x, y)`."""
-    if code.is_name(index) and code[index + 1] in ("(", "<") and code.opens(index + 1):
-        index += 1  # Clang points at the name
-    if code[index] == "<" and code[code.partner.get(index, index) + 1] == "(":
-        index = code.partner[index] + 1
+    index = _call_after(code, index)
     first, last = sorted((index, code.partner.get(index, index)))
     while True:
         before = first - 1
@@ -50,6 +48,23 @@ def postfix_at(code: Code, index: int) -> tuple[int, int]:
             first = code.partner[before]
         else:
             return first, last
+
+
+def _call_after(code: Code, index: int) -> int:
+    """Clang points at a function's name, or at the start of all that names a Func. GCC does not."""
+    ahead = index
+    if code[index] == "(" and code[index + 1] == "*" and code[index - 1] in _STARTS_OPERAND:
+        ahead = code.partner.get(index, index)  # as in `(*output)(x, y)`
+    elif not code.is_name(index):
+        return index
+    while code[ahead + 1] != "(":
+        if code[ahead + 1] in _MEMBERS and code.is_name(ahead + 2):
+            ahead += 2
+        elif code[ahead + 1] in ("[", "<") and code.opens(ahead + 1):
+            ahead = code.partner[ahead + 1]
+        else:
+            return index
+    return ahead + 1
 
 
 def method_at(code: Code, index: int) -> tuple[int, int] | None:

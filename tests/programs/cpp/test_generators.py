@@ -43,6 +43,13 @@ def test_a_wrong_argument_is_named(arguments, name, cause):
         captured(GENERATORS, *arguments, pipeline=name).check()
 
 
+def test_a_generator_that_fails_is_named_and_the_next_still_runs():
+    capture = captured(GENERATORS)
+    assert [call.name for call in capture.calls] == ["ramp"]
+    assert capture.failure.cause.startswith("in the generator adjust: Type is not defined")
+    assert capture.failure.remedy.endswith("-- input.type=uint8")
+
+
 def test_halides_own_arguments_write_its_files(tmp_path):
     words = ("-g", "ramp", "-o", ".", "-e", "object", "target=host")
     (call,) = captured(GENERATORS, *words, folder=tmp_path).calls

@@ -25,6 +25,11 @@ def code_and_point(marked):
         ("e = cast<std::vector<int>>^^(x) < -1;", "", "cast<std::vector<int>>(x)"),
         ("f(x) ^^+= /* ; */ g(r) * 2;", "+", "f(x) += /* ; */ g(r) * 2"),
         ("e = k ? ^^-f(x) + 1 : 0;", "-", "-f(x)"),
+        # Clang points at the start of a Func's call.
+        ("e = 2 * ^^s.levels[i + 1](x, y) + 1;", "", "s.levels[i + 1](x, y)"),
+        ("^^(*mask)(x, y) = 1;", "", "(*mask)(x, y)"),
+        ("e = ^^Halide::cast<int>(x);", "", "Halide::cast<int>(x)"),
+        ("f.^^update(0).split(x, a, b, 2);", "", "f.update(0)"),
     ],
 )
 def test_a_point_widens_to_its_expression(marked, operator, expected):
