@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import io
 import os
+from collections.abc import Collection
 from functools import cache
 
 from elftools.elf.elffile import ELFFile
@@ -31,11 +32,24 @@ def extern_addresses(library: bytes, object_code: bytes) -> dict[str, int]:
     if not library:
         return {}
     loaded = load_externs(library)
+    return {
+        name: ctypes.cast(loaded[name], ctypes.c_void_p).value or 0
+        for name in _called_by(object_code)
+        if hasattr(loaded, name)
+    }
+
+
+def missing_externs(object_code: bytes, given: Collection[str]) -> list[str]:
+    """Those that the object needs, and that are neither given nor loaded in this process."""
+    loaded = ctypes.CDLL(None)
+    return [
+        name for name in _called_by(object_code) if not (name in given or hasattr(loaded, name))
+    ]
+
+
+def _called_by(object_code: bytes) -> list[str]:
+    """Leaves out Halide's runtime, and what the linker supplies."""
     table = ELFFile(io.BytesIO(object_code)).get_section_by_name(".symtab")
     symbols = table.iter_symbols() if isinstance(table, SymbolTableSection) else ()
     needed = (each.name for each in symbols if each["st_shndx"] == "SHN_UNDEF" and each.name)
-    return {
-        name: ctypes.cast(loaded[name], ctypes.c_void_p).value or 0
-        for name in needed
-        if not name.startswith("halide_") and hasattr(loaded, name)
-    }
+    return [name for name in needed if not name.startswith(("halide_", "_GLOBAL_OFFSET"))]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import re
 import weakref
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -20,7 +19,7 @@ from ..engine.runtime.pool import runtime, thread_count
 from ..engine.runtime.records import CallRecord, expand_fields
 from .arguments import HOST_DIRTY, HalideBuffer, argv_bytes, write_argv
 from .compiler import ENTRY, CompiledRecipe
-from .externs import extern_addresses
+from .externs import extern_addresses, missing_externs
 from .runtime import HalideRuntime, halide_runtime
 
 ARGV = f"{ENTRY}_argv"
@@ -70,12 +69,14 @@ def link_pipeline(
     library = halide_runtime(compiled.target).library
     try:
         return jit.link_alone(compiled.object_code, [ARGV, *compiled.functions], symbols, [library])
-    except CompilerFault as error:
-        if not (missing := re.search(r"Symbols not found: \[ (.*?) \]", error.cause)):
+    except CompilerFault:
+        if not (missing := missing_externs(compiled.object_code, symbols)):
             raise
         raise HalideError(
-            f"the pipeline calls extern functions that are not loaded here: {missing[1]}",
-            remedy="Put them in a shared library, and name that in LD_PRELOAD.",
+            f"the pipeline calls extern functions that are not loaded here: {', '.join(missing)}",
+            remedy='Define each under that very name, as `extern "C"` and not `static`.'
+            if compiled.externs
+            else "Put them in a shared library, and name that in LD_PRELOAD.",
         ) from None
 
 

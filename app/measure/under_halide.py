@@ -20,6 +20,7 @@ from .timing import Contender, measure_speedup
 
 _PATIENCE = 120  # seconds. Halide can take hours over a pipeline with everything inlined.
 _MOST_RECORDINGS = 3
+_LEAST_SECONDS = 1e-12
 _DRIFT = 1.3  # by which the machine's speed may change between two recordings
 WITHOUT_HALIDE = (
     "These figures are of Lanescope's compiler, and Halide's code may be faster or slower."
@@ -27,22 +28,24 @@ WITHOUT_HALIDE = (
 )
 
 
+def applies(capture: Capture, target: str) -> bool:
+    """Whether a run of this program on this target also gets Halide's figures."""
+    return capture.imports_halide and halide_counterpart(target) is not None
+
+
 def add_halide_to(profile: Profile, capture: Capture) -> None:
     """For the costliest recordings of a live profile of our code."""
     pairs = zip(profile.recordings, profile.calls, strict=True)
-    ours = [(each, call) for each, call in pairs if call and halide_counterpart(each.target)]
-    if not ours or not capture.imports_halide:
-        return
-    if not is_installed():
-        ours[0][0].notes.append(WITHOUT_HALIDE)
-        return
+    ours = [(each, call) for each, call in pairs if call and applies(capture, each.target)]
     ours.sort(key=lambda pair: -_seconds(pair[0]))
     for recording, call in ours[:_MOST_RECORDINGS]:
         capture.options.progress(f"Profiling {recording.name!r} under Halide", None)
         try:
             add_halide(recording, halide_side(capture, call, recording.target, _seconds(recording)))
         except LanescopeError as error:
-            recording.notes.append(why_not(error))
+            recording.notes.append(error.cause)
+            if not is_installed():
+                return
     for recording, _ in ours[_MOST_RECORDINGS:]:
         recording.notes.append(
             f"Only the {_MOST_RECORDINGS} slowest pipelines were also timed under Halide."
@@ -52,12 +55,15 @@ def add_halide_to(profile: Profile, capture: Capture) -> None:
 
 def halide_side(capture: Capture, call: Call, target: str, seconds: float) -> HalideSide:
     """`seconds` is our code's time on `target`. In a child, so that a crash loses nothing."""
+    if not is_installed():
+        raise LanescopeError(WITHOUT_HALIDE)
     alone = dataclasses.replace(capture.on_target(capture.options), calls=[call], edits=[])
-    return call_in_child(_profile, alone, target, seconds, name="Halide", timeout=_PATIENCE)
-
-
-def why_not(error: LanescopeError) -> str:
-    return f"Halide's code of this call could not be profiled: {error.cause.strip()}"
+    seconds = max(seconds, _LEAST_SECONDS)
+    try:
+        return call_in_child(_profile, alone, target, seconds, name="Halide", timeout=_PATIENCE)
+    except LanescopeError as error:
+        cause = f"Halide's code of this call could not be profiled: {error.cause.strip()}"
+        raise LanescopeError(cause) from None
 
 
 def _profile(capture: Capture, target: str, seconds: float) -> HalideSide:
@@ -77,4 +83,4 @@ def _profile(capture: Capture, target: str, seconds: float) -> HalideSide:
 
 
 def _seconds(recording: Recording) -> float:
-    return max(recording.seconds.median if recording.seconds else 0.0, 1e-12)
+    return max(recording.seconds.median if recording.seconds else 0.0, _LEAST_SECONDS)

@@ -10,14 +10,14 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..base.errors import LanescopeError
 from ..base.generator_settings import SettingsByGenerator
 from ..profiler.options import Options
-from ..profiler.recording import Recording
+from ..profiler.recording import Addendum, Recording
 from ..profiler.target_table import DEFAULT_TARGET
 from ..programs import Program, run_program
 from ..programs.cpp.diagnostics import CompileError
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from ..profiler.findings.under_halide import HalideSide
     from ..programs.capture import Capture
 
+T = TypeVar("T")
 _PROGRESS_INTERVAL = 0.05  # seconds; each report wakes the window, which disturbs the timing
 
 
@@ -152,29 +153,48 @@ class ProfileUnderHalide(Request["HalideSide | None"]):
     seconds: float
 
     def perform(self, context: Context) -> HalideSide | None:
-        from ..libhalide.installation import is_installed
-        from ..measure.under_halide import WITHOUT_HALIDE, halide_side, why_not
+        from ..measure.under_halide import applies, halide_side
 
         capture, recorded = self.run.held(context)
-        if (call := recorded[self.index]) is None or not capture.imports_halide:
+        if (call := recorded[self.index]) is None or not applies(capture, self.target):
             return None
-        if not is_installed():
-            raise LanescopeError(WITHOUT_HALIDE)
-        try:
-            context.can_stop(True)
-            try:
-                return halide_side(capture, call, self.target, max(self.seconds, 1e-12))
-            finally:
-                context.can_stop(False)
-        except LanescopeError as error:
-            raise LanescopeError(why_not(error)) from None
-        except KeyboardInterrupt:
-            return None
+        return _unless_stopped(
+            context, lambda: halide_side(capture, call, self.target, self.seconds)
+        )
 
     def kinds(self) -> tuple[object, ...]:
         from ..profiler.findings.under_halide import HalideSide
 
         return HalideSide, type(None)
+
+
+@dataclass(frozen=True)
+class TimeUnderJit(Request[Addendum | None]):
+    """What a quick run of Halide's code leaves for later. None as for `ProfileUnderHalide`."""
+
+    run: ProfileScript
+    index: int
+
+    def perform(self, context: Context) -> Addendum | None:
+        from ..profiler.targets import open_target
+
+        capture, recorded = self.run.held(context)
+        if (call := recorded[self.index]) is None:
+            return None
+        with capture.surroundings():
+            target = open_target(dataclasses.replace(capture.options, target=self.run.target))
+            return _unless_stopped(context, lambda: target.addendum(call))
+
+
+def _unless_stopped(context: Context, work: Callable[[], T]) -> T | None:
+    try:
+        context.can_stop(True)
+        try:
+            return work()
+        finally:
+            context.can_stop(False)
+    except KeyboardInterrupt:
+        return None
 
 
 class TargetChoices(NamedTuple):

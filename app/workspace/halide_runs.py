@@ -1,4 +1,4 @@
-"""After a run of our code, Halide's code of the same call, to show beside it or in its place."""
+"""What follows a run's first picture: Halide's code beside ours, and its JIT's time beside that."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..base.errors import LanescopeError
-from ..profiler.recording import Recording
+from ..profiler.recording import Addendum, Recording
 from ..profiler.target_table import halide_counterpart
 from ..worker.client import Stopped
-from ..worker.requests import ProfileUnderHalide
+from ..worker.requests import ProfileUnderHalide, TimeUnderJit
 from .history import Run
 from .runner import headline
 from .tasks import Task
@@ -43,13 +43,14 @@ class HalideRuns:
     def _ask_for_shown(self) -> None:
         workspace = self._workspace
         run, own = workspace.shown_run, workspace.selection.recording
-        if run is None or own is None or run in self._asked or run not in workspace.batch:
+        if run is None or own is None or run in self._asked or self._task:
             return
-        made, is_wanted = workspace.runner.made_by(run), halide_counterpart(run.target) is not None
-        if not (made and is_wanted and workspace.settings_of(Path(run.script)).under_halide):
+        is_fresh = run in workspace.batch or self.partner_of(run)
+        made = workspace.runner.made_by(run)
+        if not (is_fresh and made and workspace.settings_of(Path(run.script)).under_halide):
             return
-        if self._task is None:
-            self._asked.add(run)
+        self._asked.add(run)
+        if halide_counterpart(run.target):
             self._task = workspace.tasks.start(
                 f"Profiling {run.name!r} under Halide",
                 ProfileUnderHalide(*made, run.target, run.seconds),
@@ -57,6 +58,25 @@ class HalideRuns:
                 self._fail,
                 is_background=True,
             )
+        elif own.compiler == "halide":
+            self._task = workspace.tasks.start(
+                f"Timing {run.name} under Halide's JIT",
+                TimeUnderJit(*made),
+                lambda addendum: self._add(run, own, addendum),
+                self._fail,
+                is_background=True,
+            )
+
+    def _add(self, run: Run, recording: Recording, addendum: Addendum | None) -> None:
+        self._task, workspace = None, self._workspace
+        if addendum is None:
+            return
+        recording.facts |= addendum.facts
+        recording.notes += addendum.notes
+        workspace.history.rewrite(run, recording)
+        workspace.log.note(" ".join(addendum.notes))
+        workspace.selection.findings_changed.emit()
+        self._ask_for_shown()
 
     def _arrive(self, run: Run, own: Recording, side: HalideSide | None) -> None:
         from ..profiler.findings.under_halide import add_halide  # after the window's first picture

@@ -295,6 +295,14 @@ class HelperCall:
 
 
 @dataclass
+class Addendum:
+    """Facts and notes that are learnt of a recording after it is shown."""
+
+    facts: dict[str, str]
+    notes: list[str]
+
+
+@dataclass
 class ProgramPart:
     """What some of a program's time went to."""
 

@@ -10,6 +10,7 @@ from ..calls import Call
 from ..executable import Executable, Hardware
 from ..options import Options
 from ..recorders import Recorder
+from ..recording import Addendum
 from ..target_table import traits_of
 
 
@@ -49,6 +50,10 @@ class Target(ABC):
 
     @abstractmethod
     def compile(self, call: Call) -> Executable: ...
+
+    def addendum(self, call: Call) -> Addendum | None:
+        """What a quick recording of the call leaves out, to answer sooner."""
+        return None
 
     @abstractmethod
     def hardware(self, call: Call) -> Hardware:

@@ -103,7 +103,9 @@ def test_an_extern_stage_runs_under_halide_and_says_why_not_here(capfd):
     (call,) = capture.calls
     assert call.refusal.startswith("flipped is an extern stage, mirrored")
     np.testing.assert_array_equal(outputs_on("halide", call)[0], 1 - 3 * np.arange(100))
-    assert {"ramp", "result"} <= {func.name for func in capture.profile().recordings[0].funcs}
+    (recording,) = capture.profile().recordings
+    assert {"ramp", "result"} <= {func.name for func in recording.funcs}
+    assert any("whose main has not run" in note for note in recording.notes)
     assert main(["run", str(CASES / "extern_stage.cpp"), "--target", "cpu"]) == 1
     assert "cannot take result: flipped is an extern stage" in capfd.readouterr().err
 

@@ -34,3 +34,14 @@ def test_halides_code_follows_the_first_picture_and_is_one_click_away(ide):
     assert all("sqrt" in pane.toPlainText() for pane in (compare.old_loop, compare.new_loop))
     running.compilers["lanescope"].trigger()
     assert ide.recording is ours
+
+
+def test_the_jits_time_follows_the_first_picture_of_halides_code(ide):
+    ide.workspace.change_settings(ide.open(SMOOTH), target="halide", under_halide=True)
+    ide.press("F5")
+    ide.wait(lambda: ide.recording)
+    assert "time under the JIT" not in ide.recording.facts
+    ide.settle()
+    summary = ide.window.show_pane("Summary")
+    ide.wait(summary.text.toPlainText)
+    assert f"a call takes {ide.recording.facts['time under the JIT']}" in summary.text.toPlainText()

@@ -13,23 +13,17 @@ from ....engine.runtime import residency
 from ....engine.runtime.opencl import GPU_FEATURES
 from ....libhalide.compiler import CompiledRecipe, compile_recipe, jit_target
 from ....libhalide.installation import require_halide
-from ....libhalide.jit import JitJob
 from ....libhalide.process import warm_up
 from ....libhalide.runtime import halide_runtime
 from ...calls import Call
 from ...executable import Hardware
-from ...formats.units import format_seconds
 from ...options import Options
 from ...recorders import Recorder
+from ...recording import Addendum
 from ..native import NativeTarget
 from .executable import HalideExecutable, recipe_of
 from .gpu import GpuRecorder
-
-_JIT_SECONDS = 0.3
-_JIT_DIFFERS = (
-    "Every view is of the object file that Halide compiles ahead of time. Its JIT compiles the same"
-    " statement, but a hot loop may differ there by a few instructions"
-)
+from .jit_time import JIT_DIFFERS, can_repeat, jit_time, start_jit, uses_jit
 
 
 class HalideTarget(NativeTarget):
@@ -55,24 +49,24 @@ class HalideTarget(NativeTarget):
         if threads is None:
             return HalideExecutable(call, compile_recipe(recipe))
         self.options.progress(f"Compiling {call.name!r} with Halide", None)
-        uses_jit = call.recipe is None or "jit" in call.recipe.target.split("-")
-        is_timed = uses_jit and not (self.options.is_quick or self.traits.is_simulated)
+        is_timed = uses_jit(call) and not (self.options.is_quick or self.traits.is_simulated)
         with contextlib.ExitStack() as stack:
-            if is_timed:  # it compiles meanwhile
-                jit = stack.enter_context(JitJob(recipe, call.arrays, call.values, _JIT_SECONDS))
+            jit = stack.enter_context(start_jit(call)) if is_timed else None  # compiles meanwhile
             executable = HalideExecutable(call, compile_recipe(recipe, listings=True), threads)
-            if (
-                is_timed
-                and executable.code
-                and not executable.compiled.calls("halide_debug_to_file")
-            ):
+            if uses_jit(call):
+                executable.further_notes.append(JIT_DIFFERS)
+            if jit and executable.code and can_repeat(executable.compiled):
                 self.options.progress(f"Timing {call.name!r} under Halide's JIT", None)
-                _add_jit_time(executable, jit)
-            elif uses_jit:
-                executable.further_notes.append(
-                    f"{_JIT_DIFFERS}. `lanescope run --target halide` times both."
-                )
+                timed = jit_time(jit)
+                executable.further_facts |= timed.facts
+                executable.further_notes += timed.notes
         return executable
+
+    def addendum(self, call: Call) -> Addendum | None:
+        if self.traits.is_simulated or _uses_gpu(call) or not uses_jit(call):
+            return None
+        with start_jit(call) as jit:
+            return jit_time(jit) if can_repeat(compile_recipe(recipe_of(call), True)) else None
 
     def serve(self, call: Call) -> float | None:
         """A call with a recipe has run under Halide itself, and is only being recorded."""
@@ -106,18 +100,6 @@ class HalideTarget(NativeTarget):
 def _uses_gpu(call: Call) -> bool:
     features = call.recipe.target.split("-") if call.recipe else call.features
     return not GPU_FEATURES.isdisjoint(features)
-
-
-def _add_jit_time(executable: HalideExecutable, jit: JitJob) -> None:
-    try:
-        seconds = format_seconds(jit.finish().median)
-    except LanescopeError as error:
-        executable.further_notes.append(f"{_JIT_DIFFERS}. It could not be timed: {error.cause}")
-    else:
-        executable.further_facts["time under the JIT"] = seconds
-        executable.further_notes.append(
-            f"{_JIT_DIFFERS}. Under the JIT a call takes {seconds}, with Halide's Python binding."
-        )
 
 
 TARGET = HalideTarget

@@ -146,10 +146,15 @@ class HalideExecutable(NativeExecutable):
     def notes(self) -> list[str]:
         calls = self.compiled.calls
         notes = [note for symbol, note in _NOTES.items() if calls(symbol)]
+        notes += [_EXTERNS] * bool(self.compiled.externs)
         return [*self.further_notes, *dict.fromkeys(notes)]
 
 
 _PRINTS = "The pipeline prints. Repeats are silent, and so may be faster."
+_EXTERNS = (
+    "Extern functions run in a copy of the program whose main has not run. One that reads what main"
+    " sets up gives other results here, and may take another time."
+)
 _NOTES = {
     "halide_print": _PRINTS,
     "halide_trace_helper": _PRINTS,

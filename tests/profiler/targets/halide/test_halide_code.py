@@ -147,7 +147,7 @@ def test_a_call_in_our_language_runs_halides_code_and_gives_both_times():
         assert np.asarray(f.realize([4])).tolist() == [0, 3, 6, 9]
     (recording,) = profile.recordings
     seconds = recording.facts["time under the JIT"]
-    assert any("may differ" in note and seconds in note for note in recording.notes)
+    assert all(text in " ".join(recording.notes) for text in ("may differ", seconds))
 
 
 EXTERN = """
