@@ -6,7 +6,8 @@
 The reference shares no code with Lanescope's attribution, which needs no such tools. It labels
 Halide's unoptimised LLVM IR without the statement, and compiles it with debug lines by the very
 LLVM and flags of Halide 21. That gives Halide's object again, byte for byte, which is checked.
-Instructions count as often as they run. Those that LLVM gives no line are not scored.
+Instructions count as often as they run. LLVM gives some no line, such as spills. One of those
+has the Func of its basic block if all else there is of one Func, and otherwise counts as wrong.
 The exit status is 1 where a target is missed.
 """
 
@@ -17,10 +18,12 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from floors import WORKLOADS
+from iced_x86 import FlowControl, Instruction
 from lanescope.engine.runtime.disassembly import debug_lines
 from lanescope.engine.sim.x86.calibration.host import load_machine
 from lanescope.engine.sim.x86.loading import CallSimulation
@@ -44,6 +47,7 @@ METADATA = """
 !900002 = !DIFile(filename: "reference", directory: "")
 """
 Label = tuple[str, str]  # Halide's names for a Func, and for a loop or ""
+JUMPS = (FlowControl.CONDITIONAL_BRANCH, FlowControl.UNCONDITIONAL_BRANCH, FlowControl.RETURN)
 TARGET = 0.99
 
 
@@ -139,23 +143,46 @@ def times_run(executable: HalideExecutable) -> tuple[np.ndarray, list[np.ndarray
     return times, loaded.sandbox.copies[-len(executable.call.outputs) :]
 
 
+def basic_blocks(function: list[tuple[Instruction, int]]) -> list[list[int]]:
+    """The debug lines of each. Padding goes with the block that runs into it."""
+    jumps = [one for one, _ in function if one.flow_control in JUMPS]
+    starts = {address for one in jumps for address in (one.near_branch_target, one.next_ip)}
+    blocks: list[list[int]] = [[]]
+    for one, line in function:
+        blocks += [[]] * (one.ip in starts)
+        blocks[-1].append(line)
+    return blocks
+
+
+def expected_in(
+    function: list[tuple[Instruction, int]], labels: list[Label]
+) -> Iterator[tuple[Instruction, Label, str]]:
+    """Each instruction with its own label, and with its block's one Func."""
+    instructions = (one for one, _ in function)
+    for block in basic_blocks(function):
+        funcs = {labels[line][0] for line in block} - {""}
+        only = funcs.pop() if len(funcs) == 1 else ""
+        yield from ((next(instructions), labels[line], only) for line in block)
+
+
 def score(executable: HalideExecutable, times: np.ndarray, tools: Path) -> Counter[str]:
     compiled, analysis = executable.compiled, executable.analysis
     assert compiled.listings and executable.code
     object_code, labels = reference(compiled.listings.llvm_output, tools)
-    expected = {name: iter(lines) for name, lines in debug_lines(object_code).items()}
+    expected = {name: expected_in(each, labels) for name, each in debug_lines(object_code).items()}
     owners = executable.code.owners([func.name for func in executable.funcs], "")
     totals: Counter[str] = Counter()
     for one, owner, number in zip(executable.code.instructions, owners, times, strict=True):
-        twin, line = next(expected[one.function])
+        twin, (func, loop), of_block = next(expected[one.function])
         if (twin.code, twin.len) != (one.decoded.code, one.decoded.len):
             raise SystemExit(f"The reference differs from Halide's object in {one.function}.")
-        func, loop = labels[line]
         totals["all"] += number
+        if func or of_block:
+            totals["scored"] += number
+            totals["func"] += number * (owner.func == analysis.sites.func(func or of_block))
         if func:
             node = analysis.origins[one.offset].node.loop
-            totals["scored"] += number
-            totals["func"] += number * (owner.func == analysis.sites.func(func))
+            totals["lined"] += number
             totals["loop"] += number * ((node.loop_name if node else "") == loop)
     return totals
 
@@ -165,8 +192,8 @@ def main() -> int:
     parser.add_argument("scripts", nargs="*", type=Path, help="in place of the ten workloads")
     parser.add_argument("--llvm", type=Path, required=True, help="the folder of opt and llc 21")
     options = parser.parse_args()
-    print("| Pipeline | Instructions | Scored | Right Func | Right loop | Outputs |")
-    print("|---" * 6 + "|")
+    print("| Pipeline | Instructions | With a line | Scored | Right Func | Right loop | Outputs |")
+    print("|---" * 7 + "|")
     is_met = True
     for script in options.scripts or [EXAMPLES / f"{name}.py" for name in WORKLOADS]:
         capture = run_program(Program.from_here(script), Options(), timed=False)
@@ -181,10 +208,11 @@ def main() -> int:
             for jit, native, model in zip(wanted, executable.outputs(), simulated, strict=True)
         )
         totals = score(executable, times, options.llvm)
-        func, loop = (totals[what] / totals["scored"] for what in ("func", "loop"))
+        func, loop = totals["func"] / totals["all"], totals["loop"] / totals["lined"]
         is_met &= is_equal and func >= TARGET
         print(
-            f"| {script.stem} | {totals['all']:,.0f} | {totals['scored'] / totals['all']:.1%}"
+            f"| {script.stem} | {totals['all']:,.0f} | {totals['lined'] / totals['all']:.1%}"
+            f" | {totals['scored'] / totals['all']:.1%}"
             f" | {func:.2%} | {loop:.2%} | {'as the JIT' if is_equal else 'DIFFERENT'} |",
             flush=True,
         )

@@ -1,0 +1,130 @@
+"""Tunes a program, writes the schedule into its source, and runs that under plain Halide.
+
+    python benchmarks/apply.py FOLDER [CASE ...] [--budget SECONDS]
+
+The program as it was and as it is edited run with no Lanescope, and are timed in turn. The outputs
+must agree, and the gain must be within 10% of what `tune` reported. FOLDER keeps the edits.
+The exit status is 1 where a target is missed.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from lanescope.base.compilers import find_compiler
+from lanescope.programs.cpp.toolchain import find_halide
+
+PROGRAMS = Path(__file__).parent / "programs"
+CPP_CASES = Path(__file__).parents[1] / "tests" / "programs" / "cpp" / "cases"
+TOLERANCE, ROUNDS = 0.1, 15
+RUN_SCRIPT = "import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')"
+CALL_NLM = """
+import halide as hl, numpy as np, nlm_generator
+image = hl.Buffer(np.random.default_rng(0).random((3, 400, 600), np.float32)).copy()
+nlm = hl.create_callable_from_generator(hl.get_jit_target_from_environment(), "nlm")
+nlm(image, 0.2, hl.Buffer(hl.Float(32), [600, 400, 3]))
+"""
+
+
+class Case(NamedTuple):
+    files: list[Path]  # the first is the program
+    dtype: str  # of its output
+    slack: float  # by which an element may differ, as floats round differently
+    python: str = ""  # what runs it, if it is not C++
+
+
+CASES = {
+    "isp": Case([PROGRAMS / "isp/isp.py", PROGRAMS / "isp/stages.py"], "u1", 1, RUN_SCRIPT),
+    "nlm": Case([PROGRAMS / "nlm_generator.py"], "f4", 1e-4, CALL_NLM),
+    "tile_metrics": Case([CPP_CASES / "tile_metrics.cpp"], "i2", 0),
+    "sharpen": Case([CPP_CASES / "sharpen_generator.cpp"], "u1", 0),
+}
+
+
+def lanescope(*words: object) -> str:
+    command = [sys.executable, "-m", "lanescope", *map(str, words)]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def compiled(source: Path, output: Path, *flags: str) -> Path:
+    if not output.exists():
+        halide = find_halide()
+        words = ["-std=c++17", *flags, *halide.compile_flags, source, *halide.link_flags]
+        status, said = find_compiler().run([*words, "-o", output])
+        if status:
+            raise SystemExit(said)
+    return output
+
+
+def started(case: Case, folder: Path, timer: Path) -> subprocess.Popen[str]:
+    source = folder / case.files[0].name
+    if case.python:
+        alone = "import sys; sys.modules['lanescope'] = None\n"
+        command = [sys.executable, "-c", alone + case.python, str(source)]
+    else:
+        command = [str(compiled(source, folder / "program", "-DWITH_MAIN"))]
+    variables = {**os.environ, "LD_PRELOAD": str(timer), "TIMER_OUTPUTS": "output"}
+    pipe = subprocess.PIPE
+    return subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, cwd=folder, env=variables)
+
+
+def seconds_of(program: subprocess.Popen[str]) -> float:
+    assert program.stdin and program.stdout
+    print(file=program.stdin, flush=True)
+    return next(float(line[6:]) for line in program.stdout if line.startswith("timer "))
+
+
+def measure(name: str, folder: Path, timer: Path, budget: float) -> bool:
+    case, before, after = CASES[name], folder / "before", folder / "after"
+    shutil.rmtree(after, ignore_errors=True)
+    for copy in (before, after):
+        copy.mkdir(parents=True, exist_ok=True)
+        for file in case.files:
+            shutil.copy(file, copy)
+    source, schedule = after / case.files[0].name, folder / "tuned.py"
+    report = lanescope("tune", source, "--budget", budget, "--fresh", "--out", schedule)
+    (folder / "tune.txt").write_text(report)
+    stated = re.search(r"([\d.]+)x\b", report.splitlines()[1])
+    reported = float(stated[1]) if stated else 1.0  # nothing was surely faster
+    (folder / "apply.txt").write_text(lanescope("apply", source, "--schedule", schedule))
+    with started(case, before, timer) as old, started(case, after, timer) as new:
+        pairs = [(seconds_of(old), seconds_of(new)) for _ in range(ROUNDS + 1)][1:]
+    gain = statistics.median(a / b for a, b in pairs)
+    expected, found = (np.fromfile(each / "output.0", case.dtype) for each in (before, after))
+    difference = np.abs(expected.astype(float) - found).max()
+    times = (f"{1e3 * statistics.median(each):.3g} ms" for each in zip(*pairs, strict=True))
+    print(
+        f"| {name} | {' | '.join(times)} | {gain:.2f}x | {reported:.2f}x | {difference:.2g} |",
+        flush=True,
+    )
+    return abs(gain / reported - 1) <= TOLERANCE and difference <= case.slack
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("--budget", type=float, default=60)
+    options = parser.parse_args()
+    if unknown := set(options.cases) - CASES.keys():
+        parser.error(f"there is no case {min(unknown)}")
+    (folder := options.folder.resolve()).mkdir(parents=True, exist_ok=True)
+    flags = "-shared", "-fPIC", "-fno-access-control", "-fvisibility-inlines-hidden"
+    timer = compiled(PROGRAMS / "timer.cpp", folder / "timer.so", *flags)
+    print("| Program | Before | After | Gain | Reported by `tune` | Largest difference |")
+    print("|---" * 6 + "|")
+    met = [measure(each, folder / each, timer, options.budget) for each in options.cases or CASES]
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
