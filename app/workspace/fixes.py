@@ -78,7 +78,7 @@ class Fixes:
         self._running.add(id(finding))
         show("Building, checking and measuring…")
         request = TryFixes(run, recording.name, recording.facts.get("shapes"), finding.fixes)
-        workspace.tasks.start("Trying a fix", request, end, fail, show)
+        workspace.tasks.start("Trying a fix", request, end, fail, show, yields_to_run=True)
 
     def _forget(self) -> None:
         self._trials = {key: kept for key, kept in self._trials.items() if key in self._running}

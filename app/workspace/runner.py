@@ -102,6 +102,8 @@ class Runner:
         self._files_used.setdefault(script, set()).update(map(str, request.script.more_paths))
         self._captured = None
         self.texts_of_last_run = request.script.texts
+        for task in [each for each in reversed(workspace.tasks.active) if each.yields_to_run]:
+            workspace.tasks.stop(task)
         self.started.emit(script)
         workspace.log.note(
             f"Profiling {script.name} on {_place(request.target, request.script.host)}"
@@ -124,13 +126,22 @@ class Runner:
             for error in late_errors:
                 self._fail(error, request)
 
-        self._task = workspace.tasks.start(
+        is_busy = not (request.script.host or workspace.worker.is_idle)
+        task = self._task = workspace.tasks.start(
             f"Profiling {script.name}",
             request,
             finish,
             lambda error: self._fail(error, request),
             take,
         )
+        if is_busy:  # with its warming up, or with the end of what was stopped
+            task.activity = "Waiting for the worker"
+        workspace.tasks.changed.emit()
+
+    @property
+    def waits_for(self) -> list[Task]:
+        """What must end before the run that was asked for can start."""
+        return self._workspace.tasks.ahead_of(self._task) if self._task else []
 
     def note_captured(self, request: ProfileScript | None) -> None:
         """The worker has, or is about to have, the calls of this run."""

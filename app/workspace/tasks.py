@@ -20,6 +20,7 @@ class Task:
     job: Job[Any]
     activity: str = ""
     done: float | None = None
+    yields_to_run: bool = False  # a new run would outdate its result, so it stops it
 
 
 class Tasks:
@@ -36,6 +37,7 @@ class Tasks:
         on_error: Callable[[LanescopeError], object] | None = None,
         on_partial: Callable[[Any], object] | None = None,
         is_background: bool = False,
+        yields_to_run: bool = False,
     ) -> Task:
         """Errors go to the console unless `on_error` takes them. Stop counts as `Stopped`."""
 
@@ -63,12 +65,18 @@ class Tasks:
         job = Job(request, succeeded, failed, progressed, is_background=is_background)
         if on_partial:
             job.on_partial = on_partial
-        task = Task(title, job)
+        task = Task(title, job, yields_to_run=yields_to_run)
         self.active.append(task)
         self.active.sort(key=lambda each: each.job.is_background)
         self.changed.emit()
         self._workers.of(job).submit(job)
         return task
+
+    def ahead_of(self, task: Task) -> list[Task]:
+        """Those that it waits for."""
+        earlier = self.active[: self.active.index(task)] if task in self.active else []
+        worker = self._workers.of(task.job)
+        return [each for each in earlier if self._workers.of(each.job) is worker]
 
     def stop(self, task: Task) -> None:
         self._workers.of(task.job).cancel(task.job)

@@ -163,6 +163,7 @@ class Workspace:
                 self.selection.compare_with(recording)
 
         self.baseline_run = run
+        self.selection.baseline = None  # or the former would pass for this run's, until it is read
         if run:
             self.history.fetch(run, show)
         else:

@@ -13,6 +13,7 @@ from ..recording.compare import Comparison, Difference, Estimate
 from .text_tables import Page
 from .units import format_count, format_seconds
 
+SAME_WORK = "Both ran the same machine code."
 _VERDICTS = {"slower": "slower", "faster": "faster", "same": "within the noise", "unknown": ""}
 _STYLES = {"slower": "bold red", "faster": "bold green"}
 
@@ -33,6 +34,8 @@ def describe_verdict(change: Difference) -> str:
         return "new" if change.old is None else "gone"
     if change.old and change.old == change.new and change.old.low == change.old.high:
         return "unchanged"
+    if change.verdict == "unsure":
+        return "maybe slower" if change.slower_by_more_than(0) else "maybe faster"
     return _VERDICTS[change.verdict]
 
 
@@ -49,6 +52,10 @@ def print_comparison(comparison: Comparison, page: Page) -> None:
             f"{describe_change(total)}: {describe_verdict(total)}",
             _STYLES.get(total.verdict, ""),
         )
+    if comparison.is_same_work:
+        page.line(f"  {SAME_WORK}")
+    for setting in comparison.settings:
+        page.line(f"  {setting}.")
     if comparison.outputs_match:
         page.line("  The outputs match.")
     elif comparison.outputs_match is not None:

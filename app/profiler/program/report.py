@@ -24,7 +24,7 @@ def add_program(
     recorded: Mapping[Entry, Recording],
     device_use: tuple[Recording, SeenRun] | None,
 ) -> None:
-    """Does nothing where the program itself made no call."""
+    """There is no timeline where the program itself made no call."""
     places = {id(recording): number for number, recording in enumerate(profile.recordings)}
     numbers: dict[Hashable, int] = {entry: places[id(each)] for entry, each in recorded.items()}
     families: dict[Family, list[Recording]] = defaultdict(list)
@@ -36,10 +36,10 @@ def add_program(
         numbers[_DEVICE], seen = places[id(device_use[0])], device_use[1]
         add_commands(log, [*seen.commands, *seen.creations], seen.first_launches, _DEVICE)
     program = summarise(log, lambda subject: numbers.get(subject, NONE)) if log.ended else None
+    for number, recording in enumerate(profile.recordings if log.ended else ()):
+        recording.program, recording.number = program, number
     if program is None:
         return
-    for number, recording in enumerate(profile.recordings):
-        recording.program, recording.number = program, number
 
     for family, recordings in families.items():
         calling, share = _time_in(program, recordings)

@@ -374,6 +374,5 @@ class Recording:
     loops: list[Loop] = field(default_factory=list)  # hottest first
     iterations: list[Iterations] = field(default_factory=list)
     helper_calls: list[HelperCall] = field(default_factory=list)
-    code_digest: str | None = None  # equal where two runs were of the same code and arguments
     program: ProgramRun | None = None  # the recordings of one profile share it
     number: int | None = None  # its place among the recordings that its program gave

@@ -11,13 +11,16 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from . import FuncStats, KernelStats, Recording, Timing
+from .circumstances import changed_settings, is_same_work
 from .hot_code import shares_within
 
-Verdict = Literal["slower", "faster", "same", "unknown"]
+Verdict = Literal["slower", "faster", "same", "unsure", "unknown"]
 
 _STRETCHES = 5  # the range of five independent medians holds the true one 15 times in 16
 _LEAST_NOISE = 0.01  # clocks and memory layout differ this much between two processes
 _UNKNOWN_NOISE = 0.25
+DRIFT = 0.2  # by which a machine's speed often changes between two recordings
+_NOISE_IN_TURN = 0.03  # where two copies of one code lie in memory can matter this much
 _Z_95 = 1.96
 
 
@@ -29,11 +32,19 @@ class Estimate(NamedTuple):
     high: float
 
 
+class InTurn(NamedTuple):
+    """Two recordings' calls, timed again in alternating rounds."""
+
+    old: float  # seconds
+    gain: Estimate  # old over new, round by round
+
+
 @dataclass(frozen=True)
 class Difference:
     name: str
     old: Estimate | None
     new: Estimate | None
+    drift: float = 0.0  # a change within it may be the machine's own; infinite for the same code
 
     @property
     def relative(self) -> Estimate | None:
@@ -48,13 +59,19 @@ class Difference:
     def verdict(self) -> Verdict:
         if self.old is None or self.new is None:
             return "unknown"
-        if self.new.low > self.old.high:
-            return "slower"
-        return "faster" if self.new.high < self.old.low else "same"
+        if self.drift == math.inf or not (
+            self.new.low > self.old.high or self.new.high < self.old.low
+        ):
+            return "same"
+        less, more = sorted((self.old.value, self.new.value))
+        if more <= less * (1 + self.drift):
+            return "unsure"
+        return "slower" if self.new.value == more else "faster"
 
     def slower_by_more_than(self, share: float) -> bool:
         """True only where noise cannot account for the excess."""
-        return self.relative is not None and self.relative.low > share
+        is_same_code = self.drift == math.inf
+        return not is_same_code and self.relative is not None and self.relative.low > share
 
 
 @dataclass(frozen=True)
@@ -67,9 +84,17 @@ class Comparison:
     kernels: list[Difference]  # the time of one launch
     outputs_match: bool | None  # None where a recording does not say
     caveats: list[str]
+    settings: list[str]  # the Params, GeneratorParams and arguments that differ
+    is_same_work: bool
 
 
-def compare_recordings(old: Recording, new: Recording) -> Comparison:
+def is_timed_apart(old: Recording, new: Recording) -> bool:
+    """Whether a change between the two may be one in the machine's speed."""
+    is_measured = any(side.cycles is None for side in (old, new))
+    return is_measured and not all(s.seconds and s.seconds.basis == "simulated" for s in (old, new))
+
+
+def compare_recordings(old: Recording, new: Recording, again: InTurn | None = None) -> Comparison:
     in_cycles = _cycles(old) is not None and _cycles(new) is not None
     # Cycles of two machines are of different lengths, so predictions compare better.
     if old.target != new.target and old.seconds and new.seconds:
@@ -77,16 +102,34 @@ def compare_recordings(old: Recording, new: Recording) -> Comparison:
     measure = _cycles if in_cycles else _seconds
     folds = folds_inlined(old, new)
     digests = (old.output_digest, new.output_digest)
+    totals, seconds = (measure(old), measure(new)), (_seconds(old), _seconds(new))
+    drift = apart = DRIFT * is_timed_apart(old, new)
+    if again:
+        totals = seconds = _estimates(again)
+        drift = 0.0
+    if is_same := bool(apart) and is_same_work(old, new):
+        drift = math.inf
+    total = Difference(new.name, *totals, drift)
+    funcs = _func_times(old, folds, seconds[0]), _func_times(new, folds, seconds[1])
     return Comparison(
         old,
         new,
         "cycles" if in_cycles else "seconds",
-        Difference(new.name, measure(old), measure(new)),
-        _changes(_func_times(old, folds), _func_times(new, folds)),
-        _changes(_kernel_times(old), _kernel_times(new)),
+        total,
+        _changes(*funcs, drift),
+        _changes(_kernel_times(old), _kernel_times(new), apart),
         None if None in digests else digests[0] == digests[1],
-        _caveats(old, new),
+        _caveats(old, new) + ([] if again or is_same else _noise_caveats(old, new, total)),
+        changed_settings(old, new),
+        is_same,
     )
+
+
+def _estimates(again: InTurn) -> tuple[Estimate, Estimate]:
+    """All the uncertainty is in the ratio, so the old time carries none."""
+    old, (gain, least, most) = again
+    least, most = min(least, gain / (1 + _NOISE_IN_TURN)), max(most, gain * (1 + _NOISE_IN_TURN))
+    return Estimate(old, old, old), Estimate(old / gain, old / most, old / least)
 
 
 def pair_recordings(
@@ -161,18 +204,23 @@ def folds_inlined(old: Recording, new: Recording) -> bool:
     return {old.compiler, new.compiler} == {"lanescope", "halide"}
 
 
-def _func_times(recording: Recording, folds: bool) -> dict[str, Estimate | None]:
-    total, funcs = _seconds(recording), recording.funcs
+def _func_times(
+    recording: Recording, folds: bool, total: Estimate | None
+) -> dict[str, Estimate | None]:
+    recorded, funcs = _seconds(recording), recording.funcs
     if folds and (shares := shares_within(recording)):
         stored = (func for func in funcs if not func.inlined)
         funcs = [replace(func, share=shares.get(func.name, 0.0), seconds=None) for func in stored]
-    return {func.name: _func_time(func, total) for func in funcs}
+    return {func.name: _func_time(func, recorded, total) for func in funcs}
 
 
-def _func_time(func: FuncStats, total: Estimate | None) -> Estimate | None:
-    if total is None or total.value <= 0:
+def _func_time(
+    func: FuncStats, recorded: Estimate | None, total: Estimate | None
+) -> Estimate | None:
+    """Its share of the `recorded` time, taken of the `total`."""
+    if recorded is None or total is None or recorded.value <= 0:
         return None
-    share = func.share if func.seconds is None else func.seconds / total.value
+    share = func.share if func.seconds is None else func.seconds / recorded.value
     if share is None or not math.isfinite(share):
         return None
     low, high = _share_bounds(func, share)
@@ -206,8 +254,10 @@ def _launch_time(kernel: KernelStats) -> Estimate | None:
     return Estimate(mean, max(mean - reach, 0), mean + reach)
 
 
-def _changes(old: dict[str, Estimate | None], new: dict[str, Estimate | None]) -> list[Difference]:
-    return [Difference(name, old.get(name), new.get(name)) for name in new | old]
+def _changes(
+    old: dict[str, Estimate | None], new: dict[str, Estimate | None], drift: float
+) -> list[Difference]:
+    return [Difference(name, old.get(name), new.get(name), drift) for name in new | old]
 
 
 def _caveats(old: Recording, new: Recording) -> list[str]:
@@ -224,7 +274,16 @@ def _caveats(old: Recording, new: Recording) -> list[str]:
         same = _shapes(old) == _shapes(new) if fact == "shapes" else before == after
         if before and after and not same:
             caveats.append(f"Not the same {fact}: {before}, then {after}.")
-    unknown, noisy = [], []
+    return caveats
+
+
+def _noise_caveats(old: Recording, new: Recording, total: Difference) -> list[str]:
+    caveats, unknown, noisy = [], [], []
+    if total.verdict == "unsure":
+        caveats.append(
+            "The two were measured at different times, and a machine's speed can drift by"
+            f" {DRIFT:.0%}."
+        )
     for side, recording in (("the old one", old), ("the new one", new)):
         if recording.cycles is None and not _noise_is_known(recording.seconds):
             unknown.append(side)

@@ -171,6 +171,7 @@ class Results(QObject):
             workspace.log.warning("The recording of those calls was not kept with this one.")
 
     def _compare(self) -> QWidget:
+        from ...workspace.comparisons import Comparisons
         from ..views.compare import CompareView
 
-        return CompareView(self._selection)
+        return CompareView(self._selection, comparisons=Comparisons(self._workspace))

@@ -69,6 +69,7 @@ class Running:
         self.end_of_pickers: QAction = toolbar.addSeparator()
         toolbar.addActions([self._settings, self._live])
 
+        self._waiting_text = ""
         self.activity = label()
         self.progress = QProgressBar(textVisible=False)
         self.progress.setFixedSize(140, 8)
@@ -138,8 +139,20 @@ class Running:
         self.target.blockSignals(False)
         self.target.setToolTip("\n".join(f"{place_of(row.name)}: {row.summary}" for row in rows))
 
+    def _follow_waiting(self) -> None:
+        """F5 does not end work whose result is still wanted, so it says what it waits for."""
+        banner, ahead = self._window.banner, self._workspace.runner.waits_for
+        text = f"F5 waits for other work to end: {ahead[0].title}." if ahead else ""
+        if text and text != self._waiting_text:
+            stop = partial(self._workspace.tasks.stop, ahead[0])
+            banner.show_message(text, "note", {"Stop That Now": stop})
+        elif not text and banner.message.text() == self._waiting_text != "":
+            banner.hide()
+        self._waiting_text = text
+
     def _follow_tasks(self) -> None:
         tasks = self._workspace.tasks.active
+        self._follow_waiting()
         self._stop.setEnabled(bool(tasks))
         self.activity.setVisible(bool(tasks))
         if not tasks:

@@ -9,11 +9,12 @@ from pathlib import PurePath
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QLabel, QSizePolicy, QSplitter, QTabWidget, QWidget
 
-from ...profiler.formats.comparison import describe_change, describe_verdict
+from ...profiler.formats.comparison import SAME_WORK, describe_change, describe_verdict
 from ...profiler.formats.units import format_seconds, plural
 from ...profiler.recording import NONE, Cell, Recording
 from ...profiler.recording.compare import Comparison, Difference, compare_recordings
 from ...profiler.recording.hot_code import ASSEMBLY, hottest_loop
+from ...workspace.comparisons import Comparisons, Remeasurement
 from ...workspace.selection import Selection
 from ...workspace.syntax import language_of
 from .. import theme
@@ -37,8 +38,16 @@ class CompareView(RecordingView):
     empty_text = "To compare two runs, click one in the Runs pane and Ctrl+click the other."
     waits_until_shown = True
 
-    def __init__(self, selection: Selection, parent: QWidget | None = None) -> None:
+    def __init__(
+        self,
+        selection: Selection,
+        parent: QWidget | None = None,
+        comparisons: Comparisons | None = None,
+    ) -> None:
         super().__init__(selection, parent)
+        self._comparisons = comparisons
+        if comparisons:
+            comparisons.changed.connect(self._show_figures)
         # The editor follows the new run, so the old one has a selection and panes of its own.
         self._old = Selection()
         self._old.source_requested.connect(self._show_old_source)
@@ -75,9 +84,7 @@ class CompareView(RecordingView):
         if old is None or old is recording:
             self.say(self.empty_text)
             return
-        comparison = compare_recordings(old, recording)
-        self.verdict.setText(describe_comparison(comparison))
-        self._fill_table(comparison)
+        self._show_figures()
         self.source_diff.set_text(diff_sources(old, recording) or "The source is the same.")
         self.loop_diff.set_text(diff_loops(old, recording) or "The loop nest is the same.")
         self.old_loop.set_text(describe_hot_loop(old))
@@ -93,6 +100,14 @@ class CompareView(RecordingView):
         for timeline in (self.old_timeline, self.new_timeline):
             timeline.state.show_all()
         self._following = False
+
+    def _show_figures(self) -> None:
+        old, new = self.selection.baseline, self.selection.recording
+        if old and new and not self.is_empty:
+            again = self._comparisons.of_shown_runs() if self._comparisons else Remeasurement()
+            comparison = compare_recordings(old, new, again.result)
+            self.verdict.setText(describe_comparison(comparison, again))
+            self._fill_table(comparison, is_final=not again.is_running)
 
     def _lay_out(self) -> None:
         timelines = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
@@ -120,7 +135,7 @@ class CompareView(RecordingView):
         self.body.addWidget(tool_row(self.verdict, self.together, export, grow=0))
         self.body.addWidget(splitter, 1)
 
-    def _fill_table(self, comparison: Comparison) -> None:
+    def _fill_table(self, comparison: Comparison, is_final: bool) -> None:
         new = comparison.new
         colours = theme.func_colours(new, comparison.old)
         sites = {row.name: row.site for row in new.funcs} | {k.name: k.site for k in new.kernels}
@@ -130,6 +145,8 @@ class CompareView(RecordingView):
                 if any(side and side.value for side in (change.old, change.new)):
                     cells, site = _cells(change, suffix), sites.get(change.name, NONE)
                     tones = dict.fromkeys((3, 4), _TONES.get(change.verdict, "muted"))
+                    if not is_final:
+                        cells[4], tones = None, {3: "muted"}
                     entries.append(
                         TableEntry(cells, site, colours.get(change.name), change.name, tones)
                     )
@@ -197,7 +214,7 @@ def _cells(change: Difference, suffix: str) -> list[Cell]:
     ]
 
 
-def describe_comparison(comparison: Comparison) -> str:
+def describe_comparison(comparison: Comparison, again: Remeasurement) -> str:
     total, look = comparison.total, theme.current()
     parts = ["The two runs have no figure in common."]
     if total.old and total.new and total.relative:
@@ -210,12 +227,20 @@ def describe_comparison(comparison: Comparison) -> str:
         tone = getattr(look, _TONES.get(total.verdict, "text"))
         verdict = coloured(describe_verdict(total), tone)
         parts = [f"<b>{old} → {new}: {verdict}</b>, {escape(describe_change(total))}."]
+        if again.is_running:
+            parts = [f"<b>{old} → {new}</b> as recorded. Measuring both again, in turn…"]
+    if again.result:
+        parts.append(muted("Measured again, in turn."))
+    elif again.why_not:
+        parts.append(muted(f"Not measured again in turn: {again.why_not}."))
+    parts += [SAME_WORK] * comparison.is_same_work
+    parts += [f"<b>{escape(setting)}.</b>" for setting in comparison.settings]
     outputs = {
         True: coloured("The outputs match.", look.good),
         False: f"<b>{coloured('The outputs differ.', look.error)}</b>",
         None: muted("The outputs were not compared."),
     }
-    caveats = (coloured(caveat, look.warning) for caveat in comparison.caveats)
+    caveats = (coloured(each, look.warning) for each in comparison.caveats if not again.is_running)
     return "&nbsp; ".join((*parts, outputs[comparison.outputs_match], *caveats))
 
 

@@ -1,7 +1,12 @@
 import numpy as np
 import pytest
 from lanescope.profiler.recording import FuncStats, KernelStats, Recording, Timing
-from lanescope.profiler.recording.compare import compare_recordings, pair_recordings
+from lanescope.profiler.recording.compare import (
+    Estimate,
+    InTurn,
+    compare_recordings,
+    pair_recordings,
+)
 
 
 def timed(samples, name="blur", **more):
@@ -97,3 +102,42 @@ def test_a_buffers_name_is_no_part_of_its_shape(shapes, differ):
     old = Recording("f", "npu", cycles=1, facts={"shapes": "a uint8[4, 2], f int32[4]"})
     new = Recording("f", "npu", cycles=1, facts={"shapes": shapes})
     assert bool(compare_recordings(old, new).caveats) == differ
+
+
+def test_a_small_change_is_certain_only_when_measured_in_turn():
+    funcs = [FuncStats("f", share=0.5, basis="measured")]
+    old, new = timed([1.0] * 9, funcs=funcs), timed([1.156] * 9, funcs=funcs)
+    apart = compare_recordings(old, new)
+    assert (apart.total.verdict, apart.funcs[0].verdict) == ("unsure", "unsure")
+    assert "different times" in apart.caveats[0]
+    for gain, verdict in ((1.01, "same"), (1.1, "faster"), (0.9, "slower")):
+        again = compare_recordings(old, new, InTurn(2.0, Estimate(gain, gain, gain)))
+        assert (again.total.verdict, again.funcs[0].verdict, again.caveats) == (
+            verdict,
+            verdict,
+            [],
+        )
+        assert again.funcs[0].new.value == pytest.approx(1 / gain)
+
+
+@pytest.mark.parametrize(
+    ("changed", "digest", "verdict"),
+    [({}, "a", "same"), ({}, "b", "slower"), ({"threads": "1"}, "a", "slower")],
+)
+def test_the_same_code_on_the_same_data_is_never_slower(changed, digest, verdict):
+    facts = {"code digest": "1", "threads": "2"}
+    old = timed([1] * 9, output_digest="a", facts=facts)
+    total = compare_recordings(
+        old, timed([2] * 9, output_digest=digest, facts=facts | changed)
+    ).total
+    assert (total.verdict, total.slower_by_more_than(0.05)) == (verdict, verdict == "slower")
+
+
+def test_only_the_settings_that_changed_are_named():
+    old = timed([1], facts={"params": "a = 1, b = 2.5", "generator params": "names = x, y, n = 3"})
+    new = timed([1], facts={"params": "a = 1, b = 3.0", "generator params": "names = x, z, n = 3"})
+    new.facts["arguments"] = "-v"
+    named = ["GeneratorParam names: x, y, then x, z", "Param b: 2.5, then 3.0"]
+    assert compare_recordings(old, new).settings == named  # the old one's are not known
+    old.number = 0
+    assert compare_recordings(old, new).settings == [*named, "Arguments: none, then -v"]

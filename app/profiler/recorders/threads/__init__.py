@@ -6,6 +6,7 @@ timeline from runs of a copy with probes, where the samples have shown that they
 
 from __future__ import annotations
 
+import hashlib
 from collections import Counter
 from typing import Any
 
@@ -19,9 +20,11 @@ from ...findings.limits import host_limits
 from ...formats.units import format_seconds
 from ...recording import Recording, Timing
 from ...recording.builder import RecordingBuilder
+from ...recording.circumstances import CODE_DIGEST
 from ...replay import Replay
 from ...timing import Stopwatch
 from .. import Recorder
+from ..code_image import CodeImage
 from ..native import NativeCompiler
 from .lanes import add_lanes
 from .probed_runs import Probed, ThreadRecord, is_typical
@@ -126,6 +129,8 @@ class ThreadRecorder(Recorder):
         facts |= self._replay.call.facts()
         facts["threads"] = str(self._threads)
         facts |= self._executable.facts()
+        if (code := self._executable.code) and not self._replay.call.refusal:  # no extern stage
+            facts[CODE_DIGEST] = _code_digest(code, self._replay.call)
         if samples:
             facts["samples"] = f"{samples.hits.sum():,} from further runs, by {samples.method}"
             if samples.hits.sum() < _FEW_SAMPLES:
@@ -138,6 +143,12 @@ class ThreadRecorder(Recorder):
         if recording.runs == 1:
             notes.append("The time is that of a first run, with cold caches and new memory.")
         notes += self._executable.notes()
+
+
+def _code_digest(code: CodeImage, call: Call) -> str:
+    lines = str(code.assembly.text).split("\n")
+    parts = [lines[one.line - 1] for one in code.instructions], call.layout, list(call.values)
+    return hashlib.blake2b(repr(parts).encode(), digest_size=8).hexdigest()
 
 
 def _describe_timeline(

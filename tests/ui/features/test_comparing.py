@@ -1,0 +1,63 @@
+from lanescope.ui import theme
+from lanescope.ui.features.tuning import Tuning
+
+from tests.support.ide import SMOOTH
+
+GENERATOR = """
+    import halide as hl
+
+    @hl.generator(name="waves")
+    class Waves:
+        depth = hl.GeneratorParam(1)
+        gain = hl.InputScalar(hl.Float(32))
+        out = hl.OutputBuffer(hl.Float(32), 1)
+
+        def generate(g):
+            x = hl.Var("x")
+            value = hl.f32(x) * g.gain
+            for _ in range(g.depth):
+                value = hl.sin(value)
+            g.out[x] = value
+            g.gain.set_estimate(2.0)
+            g.out.set_estimates([(0, 4096)])
+"""
+
+
+def compared(ide):
+    ide.press("F6")
+    view = ide.window.workbench.panes["Compare"].content
+    first = view.verdict.text()
+    assert "Measuring both again" in first and theme.current().error not in first.split("…")[0]
+    ide.settle()
+    assert "Measured again, in turn" in view.verdict.text()
+    return view.verdict.text()
+
+
+def test_compare_measures_again_and_names_what_was_changed(ide):
+    path = ide.open(GENERATOR)
+    ide.profile()
+    ide.replace("import halide", "# moved\nimport halide")
+    drifted = ide.profile().seconds
+    drifted.median, drifted.interval, drifted.samples = 9 * drifted.median, None, None
+    verdict = compared(ide)
+    assert "within the noise" in verdict and "same machine code" in verdict
+
+    ide.press("Alt+1")
+    ide.workspace.change_settings(path, generator_arguments="depth=12\ngain=3")
+    ide.profile().seconds.median = 1e-9  # what was recorded does not decide
+    verdict = compared(ide)
+    for part in (">slower<", "GeneratorParam depth: 1, then 12", "Param gain: 2.0, then 3.0"):
+        assert part in verdict
+    assert "Arguments: none, then depth=12 gain=3" in verdict
+
+
+def test_f5_says_what_it_waits_for_and_offers_to_stop_it(ide):
+    path = ide.open(SMOOTH)
+    ide.window.feature(Tuning).tuner.start(path, 600)
+    ide.press("F5")
+    banner = ide.window.banner
+    assert banner.isVisible() and "Tuning smooth.py" in banner.message.text()
+    banner.buttons["Stop That Now"].click()
+    assert not banner.isVisible()
+    ide.settle()
+    assert ide.recording.name == "pairs"
