@@ -13,8 +13,8 @@ from .recording import HelperCall, Recording
 def add_helper_calls(recording: Recording, by_func: Mapping[str, Callers]) -> None:
     of_any: Callers = defaultdict(Counter)  # for the Funcs that directives make from others
     for callers in by_func.values():
-        for span, counted in callers.items():
-            of_any[span] += counted
+        for made, counted in callers.items():
+            of_any[made] += counted
     by_line: dict[tuple[str, int], dict[int, float]] = defaultdict(lambda: defaultdict(float))
     for index, (span, func, *_) in enumerate(recording.sites):
         if span and (chains := by_func.get(func or "", {}).get(span) or of_any.get(span)):

@@ -165,7 +165,7 @@ def func_colours(*recordings: Recording) -> dict[str, QColor]:
 
 def _home(recording: Recording) -> str:
     """The file that defines its output."""
-    sites = (each.site for each in (*recording.funcs[-1:], *recording.kernels[:1]))
+    sites = [func.site for func in recording.funcs[-1:]] + [k.site for k in recording.kernels[:1]]
     spans = (recording.sites[site].span for site in sites if site >= 0)
     return next((span.file for span in spans if span), recording.name)
 

@@ -117,7 +117,7 @@ class _Drawer:
         counts = np.where(blocks[:, COUNT] > 1, blocks[:, COUNT], np.nan)
         columns = {"Merged": Column(counts)} if is_merged.any() else {}
         name = thread.name + " and later threads" * thread.is_shared
-        self.builder.lane(name, *blocks.T[:COUNT], columns=columns)
+        self.builder.lane(name, blocks[:, START], blocks[:, LENGTH], blocks[:, KIND], "", columns)
 
     def parts(self, rows: np.ndarray, shares: Sequence[float] | np.ndarray) -> list[ProgramPart]:
         """A part has the site of its costliest kind."""

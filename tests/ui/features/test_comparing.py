@@ -1,4 +1,6 @@
+from lanescope.profiler.recording import Finding, Fix
 from lanescope.ui import theme
+from lanescope.ui.features.findings import Findings
 from lanescope.ui.features.tuning import Tuning
 
 from tests.support.ide import SMOOTH
@@ -61,3 +63,15 @@ def test_f5_says_what_it_waits_for_and_offers_to_stop_it(ide):
     assert not banner.isVisible()
     ide.settle()
     assert ide.recording.name == "pairs"
+
+
+def test_f5_ends_a_fix_trial_instead_of_waiting_for_it(ide):
+    ide.open(SMOOTH)
+    first = ide.profile()
+    fixes, finding = ide.window.feature(Findings).fixes, Finding("any", "", fixes=[Fix("Try")])
+    fixes.start(finding)
+    ide.press("F5")
+    assert [task.title for task in ide.workspace.tasks.active] == ["Profiling smooth.py"]
+    assert fixes.trial_of(finding) == "Stopped."
+    ide.settle()
+    assert ide.recording is not first
