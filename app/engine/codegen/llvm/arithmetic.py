@@ -224,7 +224,7 @@ def _saturate(w: Writer, e: Expr, a: str) -> str:
         return convert(w, source, type, a)
     if source.bits == 16:
         a, source = convert(w, source, F32.with_lanes(type.lanes), a), F32.with_lanes(type.lanes)
-    if type.bits >= 32:
+    if type.bits >= 32 or ("neon" in w.module.features and not type.is_bool):
         name = f"llvm.fpto{'s' if type.is_signed else 'u'}i.sat.{suffix(type)}.{suffix(source)}"
         return w.call(spell(type), name, (spell(source), a))
     if type.is_signed:

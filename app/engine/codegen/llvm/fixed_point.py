@@ -6,6 +6,7 @@ from functools import reduce
 
 from ...ir.expr import Op
 from ...ir.types import Type
+from . import neon
 from .arithmetic import combine, convert
 from .lanes import shuffle
 from .text import literal, spell
@@ -38,6 +39,8 @@ def emit_fixed_point(w: Writer, name: str, source: Type, type: Type, a: str, b: 
             args = [shuffle(w, [source], [v], range(first, first + part.lanes)) for v in (a, b)]
             results.append(w.call(spell(result), function, *[(spell(part), v) for v in args]))
         return shuffle(w, [result] * count, results, range(type.lanes))
+    if name in neon.SUMS and "neon" in w.module.features and source.bytes * source.lanes % 16 == 0:
+        return neon.summed_runs(w, name, source, type, a, b)
     if name not in _WIDENED:
         return _summed_runs(w, name, source, type, a, b)
     (op, rounding, shift), wide = _WIDENED[name], type.with_bits(32)

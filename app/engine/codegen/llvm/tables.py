@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...ir.types import U8
+from . import neon
 from .lanes import shuffle
 from .text import literal, spell
 from .writer import Writer
@@ -13,6 +14,7 @@ _SHUFFLES = (
     ("avx512bw", 64, "llvm.x86.avx512.pshuf.b.512"),
     ("avx2", 32, "llvm.x86.avx2.pshuf.b"),
     ("ssse3", 16, "llvm.x86.ssse3.pshuf.b.128"),
+    ("neon", 16, "tbl"),
 )
 
 
@@ -24,6 +26,8 @@ def byte_shuffle(features: frozenset[str], lanes: int) -> tuple[int, str] | None
 
 def look_up(w: Writer, rows: list[str], indices: str, lanes: int) -> str:
     """`rows` are the table's 16-byte vectors, and `indices` a vector of bytes."""
+    if "neon" in w.module.features:
+        return neon.look_up(w, rows, indices, lanes)
     found = byte_shuffle(w.module.features, lanes)
     assert found is not None
     width, function = found
