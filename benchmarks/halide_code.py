@@ -23,7 +23,7 @@ from pathlib import Path
 
 import numpy as np
 from floors import WORKLOADS
-from iced_x86 import FlowControl, Instruction
+from lanescope.engine.runtime.decoding import Decoded, Flow
 from lanescope.engine.runtime.disassembly import debug_lines
 from lanescope.engine.sim.x86.calibration.host import load_machine
 from lanescope.engine.sim.x86.loading import CallSimulation
@@ -47,7 +47,7 @@ METADATA = """
 !900002 = !DIFile(filename: "reference", directory: "")
 """
 Label = tuple[str, str]  # Halide's names for a Func, and for a loop or ""
-JUMPS = (FlowControl.CONDITIONAL_BRANCH, FlowControl.UNCONDITIONAL_BRANCH, FlowControl.RETURN)
+JUMPS = (Flow.BRANCH, Flow.JUMP, Flow.OTHER)
 TARGET = 0.99
 
 
@@ -143,10 +143,10 @@ def times_run(executable: HalideExecutable) -> tuple[np.ndarray, list[np.ndarray
     return times, loaded.sandbox.copies[-len(executable.call.outputs) :]
 
 
-def basic_blocks(function: list[tuple[Instruction, int]]) -> list[list[int]]:
+def basic_blocks(function: list[tuple[Decoded, int]]) -> list[list[int]]:
     """The debug lines of each. Padding goes with the block that runs into it."""
-    jumps = [one for one, _ in function if one.flow_control in JUMPS]
-    starts = {address for one in jumps for address in (one.near_branch_target, one.next_ip)}
+    jumps = [one for one, _ in function if one.flow in JUMPS]
+    starts = {address for one in jumps for address in (one.target, one.ip + one.size)}
     blocks: list[list[int]] = [[]]
     for one, line in function:
         blocks += [[]] * (one.ip in starts)
@@ -155,8 +155,8 @@ def basic_blocks(function: list[tuple[Instruction, int]]) -> list[list[int]]:
 
 
 def expected_in(
-    function: list[tuple[Instruction, int]], labels: list[Label]
-) -> Iterator[tuple[Instruction, Label, str]]:
+    function: list[tuple[Decoded, int]], labels: list[Label]
+) -> Iterator[tuple[Decoded, Label, str]]:
     """Each instruction with its own label, and with its block's one Func."""
     instructions = (one for one, _ in function)
     for block in basic_blocks(function):
@@ -174,7 +174,7 @@ def score(executable: HalideExecutable, times: np.ndarray, tools: Path) -> Count
     totals: Counter[str] = Counter()
     for one, owner, number in zip(executable.code.instructions, owners, times, strict=True):
         twin, (func, loop), of_block = next(expected[one.function])
-        if (twin.code, twin.len) != (one.decoded.code, one.decoded.len):
+        if (twin.form, twin.size) != (one.decoded.form, one.decoded.size):
             raise SystemExit(f"The reference differs from Halide's object in {one.function}.")
         totals["all"] += number
         if func or of_block:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import fcntl
 import glob
 import os
 import stat
@@ -13,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from . import system
 from .errors import LanescopeError
 
 PathLike = str | os.PathLike[str]
@@ -102,9 +102,9 @@ def locked(folder: PathLike) -> Iterator[None]:
     """Waits for other processes that hold the folder. Where it cannot be locked, goes on."""
     with contextlib.ExitStack() as cleanup:
         with contextlib.suppress(OSError):  # some network disks have no locks
-            descriptor = os.open(folder, os.O_RDONLY)
+            descriptor = system.open_lock(folder)
             cleanup.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            system.lock(descriptor)
         yield
 
 

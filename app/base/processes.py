@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import fcntl
 import os
 import pickle
-import resource
-import select
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
-import threading
 import traceback
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import IO, Generic, NoReturn, TypeVar
 
+from . import system
 from .errors import LanescopeError
 from .files import PathLike
 
@@ -26,7 +24,6 @@ T = TypeVar("T")
 Stream = int | IO[bytes] | None
 
 _PR_SET_PDEATHSIG = 1
-_KERNEL_SIGNALS_PIPES = sys.platform == "linux"
 _OUTPUT_KEPT = 1 << 16  # bytes, from the end
 _children: weakref.WeakSet[Child] = weakref.WeakSet()
 
@@ -34,8 +31,7 @@ _children: weakref.WeakSet[Child] = weakref.WeakSet()
 class Child(subprocess.Popen[bytes]):
     """A program in a session of its own. Leaving a `with` block kills it and all that it started.
 
-    So does the end of this process, which closes a pipe, the lifeline. Linux then sends the
-    signal itself, so it works on a child that is stopped or is in native code.
+    So does the end of this process. `pass_fds` keep their numbers in it.
     `env` adds to this process's environment. Ctrl+C reaches only the parent.
     """
 
@@ -46,38 +42,37 @@ class Child(subprocess.Popen[bytes]):
         stdin: Stream = subprocess.DEVNULL,
         stdout: Stream = None,
         stderr: Stream = None,
-        pass_fds: Sequence[int] = (),
+        pass_fds: Sequence[int | socket.socket] = (),
         env: Mapping[str, str] | None = None,
         cwd: PathLike | None = None,
     ) -> None:
-        far, near = os.pipe()
-        self._lifeline = open(near, "wb", buffering=0)  # noqa: SIM115
-        with open(far, "rb", buffering=0), contextlib.ExitStack() as on_failure:
-            on_failure.enter_context(self._lifeline)
+        self._lifeline = lifeline = system.Lifeline(pass_fds)
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(lifeline.close)
             super().__init__(
                 command,
                 stdin=stdin,
                 stdout=stdout,
                 stderr=stderr,
-                pass_fds=[*pass_fds, far],
-                env={**os.environ, **(env or {}), "LANESCOPE_LIFELINE": str(far)},
+                env={**os.environ, **(env or {}), **lifeline.variables},
                 cwd=cwd,
-                start_new_session=True,
+                **lifeline.options,
             )
             on_failure.pop_all()
-            # After Ctrl+C, Popen waits 0.25 s for a child to end of it, but ours never gets it.
-            self._sigint_wait_secs = 0
-            if _KERNEL_SIGNALS_PIPES:
-                fcntl.fcntl(far, fcntl.F_SETSIG, signal.SIGKILL)
-                fcntl.fcntl(far, fcntl.F_SETOWN, -self.pid)
-                fcntl.fcntl(far, fcntl.F_SETFL, os.O_ASYNC)
+        # After Ctrl+C, Popen waits 0.25 s for a child to end of it, but ours never gets it.
+        self._sigint_wait_secs = 0
+        lifeline.tie(self.pid)
         _children.add(self)
+
+    def interrupt(self) -> None:
+        """As Ctrl+C would in a terminal of its own."""
+        if self.returncode is None:
+            self._lifeline.interrupt()
 
     def kill(self) -> None:
         """Ends it and every process that it started."""
         if self.returncode is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self.pid, signal.SIGKILL)
+            self._lifeline.kill()
 
     def close(self) -> int:
         """Kills it if it still runs, and returns its exit status."""
@@ -100,7 +95,7 @@ class PythonChild(Child):
         stdin: Stream = subprocess.DEVNULL,
         stdout: Stream = None,
         stderr: Stream = None,
-        pass_fds: Sequence[int] = (),
+        pass_fds: Sequence[int | socket.socket] = (),
         env: Mapping[str, str] | None = None,
         cwd: PathLike | None = None,
     ) -> None:
@@ -167,7 +162,7 @@ class ChildCall(Generic[T]):
         function: Callable[..., T],
         *arguments: object,
         name: str,
-        pass_fds: Sequence[int] = (),
+        pass_fds: Sequence[int | socket.socket] = (),
         env: Mapping[str, str] | None = None,
     ) -> None:
         with contextlib.ExitStack() as cleanup:
@@ -230,40 +225,24 @@ def program_failure(name: str, status: int) -> LanescopeError:
 
 def die_with_parent(parent: int) -> None:
     """For the child of `os.fork`. `parent` is its parent's id: it may have gone already."""
-    if sys.platform == "linux":
+    if system.IS_LINUX:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != parent:
         os._exit(1)
 
 
 def _run_task(descriptor: int) -> None:
-    lifeline = int(os.environ.pop("LANESCOPE_LIFELINE"))
-    os.set_inheritable(lifeline, False)
-    if not _KERNEL_SIGNALS_PIPES:
-        threading.Thread(target=_die_at_end_of, args=[lifeline], daemon=True).start()
-    elif _has_closed(lifeline):
-        os._exit(1)  # the parent went before it could ask for the signal
+    system.hold_lifeline()
     with open(descriptor, "rb") as task:
         function, arguments = pickle.load(task)
     function(*arguments)
-
-
-def _has_closed(lifeline: int) -> bool:
-    watch = select.poll()
-    watch.register(lifeline)
-    return bool(watch.poll(0))
-
-
-def _die_at_end_of(lifeline: int) -> None:
-    os.read(lifeline, 1)
-    os.killpg(0, signal.SIGKILL)
 
 
 def write_answer(
     descriptor: int, function: Callable[..., object], arguments: Sequence[object]
 ) -> NoReturn:
     """The child's end of an `Answer`."""
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    system.spare_core_dumps()
     answer: tuple[object, LanescopeError | None]
     try:
         answer = function(*arguments), None
@@ -294,4 +273,4 @@ def _drop_lifelines() -> None:
 
 
 _PYTHON_PATH = _absolute_python_path()
-os.register_at_fork(after_in_child=_drop_lifelines)
+system.at_fork(after_in_child=_drop_lifelines)

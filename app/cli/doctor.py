@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..base import system
 from ..base.errors import LanescopeError
 from ._host import Host, run_on_host
 
@@ -32,10 +33,15 @@ def command(
     page = Page()
     _machine(page)
     _clocks(page)
-    _halide(page)
-    _cpp(page)
+    if system.IS_LINUX:
+        _halide(page)
+        _cpp(page)
     _opencl(page)
-    _host_programs(page)
+    if system.IS_LINUX:
+        _host_programs(page)
+    else:
+        page.line()
+        page.line("Halide's own code, C++, C and the simulator need a Linux host: see --host.")
 
 
 def _machine(page: Page) -> None:
@@ -44,7 +50,8 @@ def _machine(page: Page) -> None:
     from ..profiler.recording.machine import machine_facts
 
     facts = machine_facts()
-    page.line(f"{facts.get('host', 'This machine')} (targets cpu, sim and npu)", "bold cyan")
+    targets = "cpu, sim and npu" if system.CAN_SIMULATE else "cpu and npu"
+    page.line(f"{facts.get('host', 'This machine')} (targets {targets})", "bold cyan")
     page.line(f"  {facts['cpu']}, {facts['logical cores']} logical cores, {facts['system']}")
     page.line(f"  This process may use {plural(usable_cores(), 'core')}")
     page.line(f"  Lanescope {facts['lanescope']}, Python {facts['python']}")
@@ -80,12 +87,14 @@ def _clocks(page: Page) -> None:
 
 
 def _halide(page: Page) -> None:
+    from ..libhalide.installation import INSTALL
+
     page.line()
     page.line("Halide (target halide; optional)", "bold cyan")
     try:
         page.line(f"  Halide {importlib.metadata.version('halide')} is installed")
     except importlib.metadata.PackageNotFoundError:
-        page.line("  Not installed. To compare with it: pip install 'halide==21.*'")
+        page.line(f"  Not installed. To compare with it: {INSTALL}")
 
 
 def _cpp(page: Page) -> None:

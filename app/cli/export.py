@@ -4,26 +4,36 @@ from __future__ import annotations
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..base.errors import LanescopeError
 from ..base.files import check_writable, write_atomically
-from ..profiler.target_table import DEFAULT_TARGET, GPU_TARGET
+from ..profiler.target_table import DEFAULT_TARGET, GPU_TARGET, HALIDE_TARGET
 from ._interrupts import interruptible
 from ._options import CompilerWords, as_typed, program_from
 from ._outputs import prints_to_standard_error
+
+if TYPE_CHECKING:
+    from ..engine.ir.program import Text
 
 
 class ExportFormat(StrEnum):
     PYTHON = "halide-python"
     CPP = "halide-cpp"
+    ARM = "halide-arm"
+    OUR_ARM = "lanescope-arm"
+
+
+_ASSEMBLERS = {ExportFormat.ARM: HALIDE_TARGET, ExportFormat.OUR_ARM: DEFAULT_TARGET}
 
 
 def command(
     script: Annotated[Path, typer.Argument(help="A Halide script or C++ source.")],
-    to: Annotated[ExportFormat, typer.Option(help="The language to write.")],
+    to: Annotated[
+        ExportFormat, typer.Option(help="The language, or that compiler's ARM assembly.")
+    ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")],
     arguments: Annotated[
         list[str] | None, typer.Argument(metavar="[-- SCRIPT_ARGS]", help="For the script.")
@@ -46,11 +56,12 @@ def command(
     ] = None,
     compiler_words: CompilerWords = None,
 ) -> None:
-    """Write a script's pipeline and schedule as Halide Python or C++."""
+    """Write a script's pipeline and schedule as Halide Python or C++, or as ARM assembly."""
     from ..export import export_text
     from ..export.measured import Measured
     from ..export.pipeline_text import identifiers
     from ..profiler.options import Options
+    from ..profiler.targets import arm_assembly
     from ..programs import run_program
 
     program = program_from(script, None, arguments, schedule, None, compiler_words)
@@ -72,7 +83,11 @@ def command(
             )
         measured = Measured(call.pipeline, call.shapes, tuple(call.values), call.features)
         with capture.surroundings():
-            text, names = export_text(measured, to.value, generator), identifiers(measured)
+            names = identifiers(measured)
+            if to in _ASSEMBLERS:
+                text = _with_places(arm_assembly(call, _ASSEMBLERS[to]))
+            else:
+                text = export_text(measured, to.value, generator)
         write_atomically(out, text)
         if data is not None:
             try:
@@ -83,3 +98,11 @@ def command(
                 write_atomically(data / f"{names[image]}.raw", array.data.tobytes())
         print(f"Wrote {call.name} to {out}")
         capture.check()
+
+
+def _with_places(assembly: Text) -> str:
+    lines = []
+    for line, site in zip(assembly.lines, assembly.sites, strict=True):
+        place = f" {Path(site.span.file).name}:{site.span.line}" if site and site.span else ""
+        lines.append(f"{line:<56} // {site.func}{place}" if site and site.func else line)
+    return "\n".join([*lines, ""])

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from ..base import system
 from ..base.files import check_writable, write_atomically
 from ..programs import Program
 from ._host import Host, run_on_host
@@ -32,6 +33,7 @@ def command(
         run_on_host(
             context, Program.from_here(name) if name.endswith(".toml") else None, outputs=[out]
         )
+    system.require_simulator()
     from ..engine.machines.files import known_machines
     from ..engine.sim.x86.calibration.host import HOST, host_path, load_machine, recalibrate
     from ..engine.sim.x86.model.machine import KIND

@@ -6,10 +6,14 @@ import re
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from ..base.errors import HalideError
+from ..base import system
+from ..base.errors import HalideError, LanescopeError
 
 MAJOR_VERSION = 21  # its statements, block names and serialised pipelines change between versions
-INSTALL = f"pip install 'halide=={MAJOR_VERSION}.*'"
+_HAS_WHEEL = system.IS_X86 or not system.IS_LINUX
+INSTALL = "pip install " + (
+    f"'halide=={MAJOR_VERSION}.*'" if _HAS_WHEEL else f"FOLDER_OF_HALIDE_{MAJOR_VERSION}_SOURCES"
+)
 _VERSION_PART = re.compile(r"^#define HALIDE_VERSION_(?:MAJOR|MINOR|PATCH) (\d+)", re.MULTILINE)
 
 
@@ -26,6 +30,7 @@ def install_dir() -> Path:
 
 def require_halide() -> str:
     """The installed version. Raises where there is none, or one that we do not understand."""
+    system.require_fork("running Halide itself")
     folder = install_dir()
     header = folder / "include" / "HalideRuntime.h"
     parts = _VERSION_PART.findall(header.read_text(errors="replace")) if header.is_file() else []
@@ -40,12 +45,12 @@ def require_halide() -> str:
 
 
 def is_installed() -> bool:
-    """Whether there is a Halide that we can use."""
+    """Whether there is a Halide whose code we can run and examine."""
     try:
         require_halide()
-    except HalideError:
+    except LanescopeError:
         return False
-    return True
+    return system.IS_LINUX
 
 
 def shipped_plugin(name: str) -> str | None:

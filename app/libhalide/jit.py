@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import statistics
 import tempfile
@@ -14,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from ..base import system
 from ..engine.ir.pipeline import Scalar
 from ..engine.machines.cpu import PAGE
 from ..engine.runtime.arrays import HostArray
@@ -59,7 +59,7 @@ class JitJob(HalideJob[JitRuns]):
         profile: bool = False,
     ) -> None:
         self._gate = tempfile.NamedTemporaryFile()  # noqa: SIM115
-        fcntl.flock(self._gate, fcntl.LOCK_EX)
+        system.lock(self._gate.fileno())
         copies = list(map(_copy, arrays))
         super().__init__(_run, recipe, copies, list(values), seconds, profile, self._gate.name)
 
@@ -68,7 +68,7 @@ class JitJob(HalideJob[JitRuns]):
         self._gate.close()
 
     def finish(self) -> JitRuns:
-        fcntl.flock(self._gate, fcntl.LOCK_UN)
+        system.unlock(self._gate.fileno())
         return self.result()._replace(printed=self.printed())
 
 
@@ -135,7 +135,7 @@ def _run(
         return time.perf_counter() - started
 
     with open(gate, "rb") as file:
-        fcntl.flock(file, fcntl.LOCK_SH)
+        system.lock(file.fileno())
     times = [run()]
     for buffer in buffers[inputs:]:
         buffer.copy_to_host()

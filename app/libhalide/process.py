@@ -7,12 +7,10 @@ settings once. So each job gets a new fork, and the warm process itself never us
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import importlib
 import os
 import pickle
 import re
-import resource
 import signal
 import socket
 import sys
@@ -23,6 +21,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Generic, NoReturn, Self, TypeVar
 
+from ..base import system
 from ..base.errors import HalideError
 from ..base.processes import Answer, PythonChild, write_answer
 from ..engine.ir.compiling import hold_across_forks
@@ -98,7 +97,7 @@ def _submit(descriptors: list[int]) -> int:
 
 
 def _serve(descriptor: int, folder: str) -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    system.spare_core_dumps()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for the forks
     sys.path.append(folder)
     hl: ModuleType | ImportError
@@ -129,9 +128,7 @@ def _supervise(
     try:
         os.dup2(output, 1)
         os.dup2(output, 2)
-        fcntl.fcntl(line, fcntl.F_SETOWN, os.getpid())
-        fcntl.fcntl(line, fcntl.F_SETFL, os.O_ASYNC)
-        os.write(line, b"")  # fails if it has closed already
+        system.die_at_close(line)
         write_answer(answer, _perform, (hl, task))
     except BaseException:
         traceback.print_exc()

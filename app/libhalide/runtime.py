@@ -19,6 +19,7 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.relocation import RelocationSection
 from elftools.elf.sections import SymbolTableSection
 
+from ..base import system
 from ..base.errors import HalideError
 from ..engine.runtime import jit
 from ..engine.runtime.opencl import GPU_FEATURES
@@ -168,9 +169,7 @@ def _before_fork() -> None:
         runtime.stop_workers()
 
 
-os.register_at_fork(
-    before=_before_fork, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+system.at_fork(before=_before_fork, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def native_id(thread: int) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
+from ..base import system
 from ..base.errors import LanescopeError
 from ..base.processes import call_in_child
 from ..libhalide.installation import INSTALL, is_installed
@@ -24,7 +25,7 @@ _LEAST_SECONDS = 1e-12
 _DRIFT = 1.3  # by which the machine's speed may change between two recordings
 WITHOUT_HALIDE = (
     "These figures are of Lanescope's compiler, and Halide's code may be faster or slower."
-    f" To see that too: {INSTALL}"
+    f" To see that too: {INSTALL if system.IS_LINUX else 'run it on a Linux host'}"
 )
 
 

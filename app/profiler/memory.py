@@ -7,8 +7,6 @@ the same result in place. What is not copied is never touched, and so takes no m
 from __future__ import annotations
 
 import contextlib
-import mmap
-import os
 import tempfile
 import threading
 import weakref
@@ -18,6 +16,7 @@ from typing import IO, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from ..base import system
 from ..engine.ir.pipeline import Shape
 from ..engine.ir.types import Type
 from ..engine.machines.cpu import PAGE
@@ -49,7 +48,7 @@ class MemoryBlock(NamedTuple):
         """Full of zeros. NumPy asks for huge pages, of which a sparse copy would touch all."""
         size = self.size + PAGE
         pages = (
-            np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
+            np.frombuffer(system.zeroed_pages(size), np.uint8)
             if is_sparse
             else np.zeros(size, np.uint8)
         )
@@ -145,7 +144,7 @@ class KeptBuffers:
         elif self._file is not None:
             offset = 0  # the file's own is shared with forked processes
             for chunk in _chunks(self._pieces(arrays)):
-                data = os.pread(self._file.fileno(), chunk.nbytes, offset)
+                data = system.read_at(self._file.fileno(), chunk.nbytes, offset)
                 chunk[...] = np.frombuffer(data, chunk.dtype).reshape(chunk.shape)
                 offset += chunk.nbytes
         self._arrays = arrays
@@ -188,9 +187,7 @@ class KeptBuffers:
 
 
 _lock = threading.RLock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+system.at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 _in_memory: weakref.WeakKeyDictionary[KeptBuffers, None] = weakref.WeakKeyDictionary()
 
 

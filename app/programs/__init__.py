@@ -10,6 +10,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
+from ..base import system
 from ..base.source import HEADER_SUFFIXES, SOURCE_SUFFIXES
 from ..profiler.target_table import DEFAULT_TARGET, HALIDE_TARGET
 from .program import Program
@@ -43,5 +44,6 @@ def run_program(program: Program, options: Options, timed: bool = True) -> Captu
     """
     from .capture import capture
 
-    kind = importlib.import_module(f"{__name__}.{kind_of(program)}.run")
-    return capture(program, options, timed, kind.run)
+    if (kind := kind_of(program)) != "python":
+        system.require_linux(f"running {program.path.name}")
+    return capture(program, options, timed, importlib.import_module(f"{__name__}.{kind}.run").run)

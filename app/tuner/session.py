@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from threadpoolctl import threadpool_limits
 
+from ..base import system
 from ..base.errors import LanescopeError
 from ..base.files import write_atomically
 from ..libhalide.installation import is_installed
@@ -54,6 +55,7 @@ def tune(
 
     A program is never cut short, so the tuner gets half the budget however long that took.
     """
+    system.require_fork("tuning")
     now = time.monotonic()
     started = max(started or now, now - settings.budget / 2)
     target = settings.target or (default_judge(capture) if settings.uses_halide else DEFAULT_TARGET)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import gc
 import signal
 import sys
@@ -14,6 +13,7 @@ from types import TracebackType
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
+from ..base import system
 from ..base.errors import LanescopeError
 from .features import FEATURES
 from .preloading import preload_views
@@ -25,8 +25,8 @@ _MMAP_THRESHOLD = -3  # glibc's option
 
 def _return_large_blocks() -> None:
     """Left to itself, glibc comes to keep freed images in each thread's heap."""
-    with contextlib.suppress(AttributeError, OSError, TypeError):
-        ctypes.CDLL(None).mallopt(_MMAP_THRESHOLD, 2 << 20)
+    with contextlib.suppress(AttributeError):
+        system.c_library().mallopt(_MMAP_THRESHOLD, 2 << 20)
 
 
 def open_window(path: Path | None) -> MainWindow:
@@ -60,7 +60,7 @@ def main(path: Path | None) -> int:
         window.workspace.log.error(LanescopeError(f"internal error: {error!r}", remedy=remedy))
 
     sys.excepthook = report
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in system.ENDING_SIGNALS:
         signal.signal(number, lambda received, _: application.exit(128 + received))
     try:
         return application.exec()

@@ -5,25 +5,28 @@ from __future__ import annotations
 import re
 import signal
 
+from ..base import system
 from ..base.errors import LanescopeError
 from ..base.source import Span
 from ..base.user_files import is_users_file
 
+_WINDOWS_FAULTS = 0xC0000000
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in ', re.MULTILINE)
 _ESCAPE = re.compile(r"\\(?:x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8})")
 
 
 def explain_ending(status: int, crash_log: str) -> LanescopeError:
     """`status` is a signal's number, negated, where one ended it. The log is `faulthandler`'s."""
-    if status >= 0:
-        return LanescopeError(f"the script ended its process with status {status}")
-    if -status == signal.SIGKILL:
+    if status == system.KILLED:
         return LanescopeError(
             "the script's process was killed",
             remedy="The system does this when memory runs out. Try a smaller input.",
         )
+    if 0 <= status < _WINDOWS_FAULTS:
+        return LanescopeError(f"the script ended its process with status {status}")
+    how = signal.strsignal(-status) or f"signal {-status}" if status < 0 else f"error {status:#x}"
     return LanescopeError(
-        f"the script crashed: {(signal.strsignal(-status) or f'signal {-status}').lower()}",
+        f"the script crashed: {how.lower()}",
         _users_frame(crash_log),
         "Look for a fault in native code that it calls, or for an unsafe promise that is untrue.",
     )

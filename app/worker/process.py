@@ -5,8 +5,6 @@ from __future__ import annotations
 import codecs
 import contextlib
 import os
-import select
-import signal
 import socket
 import subprocess
 import threading
@@ -14,6 +12,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ..base import system
 from ..base.processes import PythonChild
 from . import messages, server
 
@@ -39,24 +38,24 @@ class Process:
         self._channel, far_channel = socket.socketpair()
         self._output, far_output = os.pipe()
         self._crash_log, far_crash_log = os.pipe()
-        passed = (far_channel.detach(), far_crash_log, os.dup(handover))
+        passed = far_crash_log, os.dup(handover)
         try:
             self._process = PythonChild(
                 server.main,
+                far_channel.fileno(),
                 *passed,
                 stdout=far_output,
                 stderr=far_output,
-                pass_fds=passed,
+                pass_fds=[far_channel, *passed],
                 env={"PYTHONIOENCODING": "utf-8:backslashreplace"},
             )
         except OSError:
             self._close_pipes()
             raise
         finally:
+            far_channel.close()
             for descriptor in (*passed, far_output):
                 os.close(descriptor)
-        os.set_blocking(self._output, False)
-        os.set_blocking(self._crash_log, False)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._reader = threading.Thread(target=self._listen, name="worker-reader", daemon=True)
         self._reader.start()
@@ -76,9 +75,7 @@ class Process:
         threading.Thread(target=write, name="worker-writer", daemon=True).start()
 
     def interrupt(self) -> None:
-        """As Ctrl+C would in a terminal."""
-        with contextlib.suppress(OSError):
-            os.killpg(self.id, signal.SIGINT)
+        self._process.interrupt()
 
     def kill(self) -> None:
         """Ends the worker and every process that its scripts started."""
@@ -92,7 +89,7 @@ class Process:
         with contextlib.suppress(EOFError, OSError):
             # A child of the script may keep the socket open after the worker has died.
             while self._process.poll() is None:
-                ready, _, _ = select.select(watched, [], [], 0.5)
+                ready = system.readable(watched, 0.5)
                 if self._output in ready and not self._forward_output():
                     watched.remove(self._output)
                 if self._channel in ready:
@@ -109,19 +106,14 @@ class Process:
 
     def _forward_output(self) -> bool:
         """Empties the pipe. False once nothing more can come."""
-        try:
-            data = os.read(self._output, 1 << 20)
-        except BlockingIOError:
+        if (data := system.read_ready(self._output, 1 << 20)) is None:
             return True
         if text := self._decoder.decode(data):
             self._deliver(self, Output(text))
         return bool(data)
 
     def _read_crash_log(self) -> str:
-        try:
-            return os.read(self._crash_log, 1 << 16).decode(errors="replace")
-        except BlockingIOError:
-            return ""
+        return (system.read_ready(self._crash_log, 1 << 16) or b"").decode(errors="replace")
 
     def _close_pipes(self) -> None:
         self._channel.close()

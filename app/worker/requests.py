@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import importlib
 import sys
 import time
 import uuid
@@ -16,6 +15,7 @@ import numpy as np
 
 from ..base.errors import LanescopeError
 from ..base.generator_settings import SettingsByGenerator
+from ..engine.ir.program import Text
 from ..profiler.options import Options
 from ..profiler.recording import Addendum, Recording
 from ..profiler.target_table import DEFAULT_TARGET
@@ -144,6 +144,21 @@ class AskProfile(Request[Any]):
 
 
 @dataclass(frozen=True)
+class ArmAssembly(Request[Text]):
+    run: ProfileScript
+    index: int
+
+    def perform(self, context: Context) -> Text:
+        from ..profiler.targets import arm_assembly
+
+        capture, recorded = self.run.held(context)
+        if (call := recorded[self.index]) is None:
+            raise LanescopeError("this recording is not of a pipeline's call")
+        with capture.surroundings():
+            return arm_assembly(call, self.run.target)
+
+
+@dataclass(frozen=True)
 class ProfileUnderHalide(Request["HalideSide | None"]):
     """Halide's code of one recording's call. None where it does not apply, or is interrupted."""
 
@@ -207,9 +222,9 @@ class DescribeTarget(Request[TargetChoices]):
     name: str
 
     def perform(self, context: Context) -> TargetChoices:
-        from ..profiler import targets
+        from ..profiler.targets import target_class
 
-        target = importlib.import_module(f"{targets.__name__}.{self.name}").TARGET
+        target = target_class(self.name)
         return TargetChoices(target.variants(), list(target.known_settings))
 
 

@@ -89,10 +89,12 @@ def _answer(request: Request[object], context: Context) -> list[memoryview]:
 
 
 def main(channel: int, crash_log: int, handover: int) -> None:
-    for descriptor in (channel, crash_log, handover):
+    line = socket.socket(fileno=channel)
+    line.set_inheritable(False)
+    for descriptor in (crash_log, handover):
         os.set_inheritable(descriptor, False)
     faulthandler.enable(crash_log)
     try:
-        serve(socket.socket(fileno=channel), os.fdopen(handover, "r+b"))
+        serve(line, os.fdopen(handover, "r+b"))
     except (EOFError, ConnectionError):
         os._exit(0)

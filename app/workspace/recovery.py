@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import base64
 import contextlib
-import fcntl
 import os
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
+from ..base import system
 from ..base.files import FileError, cannot_write
 from .document import Document
 from .store import key_for, make_folder, read_record, state_folder, write_record
@@ -46,7 +46,7 @@ class Recovery:
     def adopt_orphans(self) -> list[Document]:
         """The unsaved documents of IDEs that died, at most one for each path."""
         adopted: dict[Path, Document] = {}
-        for folder in sorted(self._root.glob("*/")):
+        for folder in sorted(filter(Path.is_dir, self._root.glob("*"))):
             if folder == self._folder or (lock := _try_lock(folder)) is None:
                 continue
             for copy in sorted(folder.glob("*.json")):
@@ -81,25 +81,22 @@ class Recovery:
         make_folder(self._folder)
         try:
             self._folder.chmod(0o700)
-            self._lock = os.open(self._folder, os.O_RDONLY)
+            self._lock = system.open_lock(self._folder)
         except OSError as error:
             raise cannot_write(self._folder, error) from None
         with contextlib.suppress(OSError):  # some network disks have no locks
-            fcntl.flock(self._lock, fcntl.LOCK_EX)
+            system.lock(self._lock)
 
 
 def _try_lock(folder: Path) -> int | None:
     try:
-        descriptor = os.open(folder, os.O_RDONLY)
+        descriptor = system.open_lock(folder)
     except OSError:
         return None
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
-        return None
-    except OSError:
-        pass  # with no locks, offering text twice is better than never offering it
+    with contextlib.suppress(OSError):  # with no locks, it is better to offer text twice than never
+        if not system.lock(descriptor, wait=False):
+            os.close(descriptor)
+            return None
     return descriptor
 
 

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import gc
 import importlib
-import os
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+
+from ...base import system
 
 _PACKAGE = __name__.partition(".")[0]
 _lock = threading.RLock()
@@ -55,7 +56,4 @@ def _after_fork() -> None:
     _held.pop_all().close()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
-    )
+system.at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

@@ -1,4 +1,4 @@
-"""Decodes an x86-64 object from any compiler, and finds the place of each instruction."""
+"""Decodes an object from any compiler, and finds the place of each instruction."""
 
 from __future__ import annotations
 
@@ -6,9 +6,8 @@ import bisect
 import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import iced_x86 as iced
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 from elftools.elf.relocation import RelocationSection
@@ -17,9 +16,14 @@ from elftools.elf.sections import Symbol, SymbolTableSection
 from ...base.errors import LanescopeError
 from ...base.source import Site
 from ..ir.program import Text
-from .compiled import Compiled
+from .decoding import Decoded, Flow, decode
 
-_JUMPS = (iced.FlowControl.CONDITIONAL_BRANCH, iced.FlowControl.UNCONDITIONAL_BRANCH)
+if TYPE_CHECKING:
+    from .compiled import Compiled, CrossCompiled
+
+_JUMPS = (Flow.BRANCH, Flow.JUMP)
+# By ELF's name for a machine: what to add to a relocation's addend, for the address that it means.
+_ADDEND_BIAS = {"EM_X86_64": 4, "EM_AARCH64": 0}
 
 
 class InstructionPlace(NamedTuple):
@@ -28,11 +32,11 @@ class InstructionPlace(NamedTuple):
 
 
 # Gives the place of each of a function's instructions.
-Locate = Callable[[str, Sequence[iced.Instruction]], Sequence[InstructionPlace]]
+Locate = Callable[[str, Sequence[Decoded]], Sequence[InstructionPlace]]
 
 
 class Instruction(NamedTuple):
-    decoded: iced.Instruction  # its `ip` is `offset`
+    decoded: Decoded  # its `ip` is `offset`
     offset: int  # in the object's code sections, laid end to end
     function: str
     site: Site | None
@@ -51,7 +55,7 @@ class Disassembly:
 
 
 def can_disassemble(triple: str) -> bool:
-    return triple.startswith("x86_64") and "linux" in triple
+    return triple.startswith(("x86_64", "aarch64")) and "linux" in triple
 
 
 def disassemble(object_code: bytes, locate: Locate | None = None) -> Disassembly:
@@ -65,11 +69,11 @@ def disassemble(object_code: bytes, locate: Locate | None = None) -> Disassembly
     return result
 
 
-def disassemble_compiled(compiled: Compiled) -> Disassembly:
+def disassemble_compiled(compiled: Compiled | CrossCompiled) -> Disassembly:
     """Our compiler writes the number of each Site as a debug line."""
     lines, sites = debug_lines(compiled.object_code), compiled.module.sites
 
-    def locate(function: str, decoded: Sequence[iced.Instruction]) -> list[InstructionPlace]:
+    def locate(function: str, decoded: Sequence[Decoded]) -> list[InstructionPlace]:
         return [
             InstructionPlace(sites[n - 1] if 0 < n <= len(sites) else None)
             for _, n in lines[function]
@@ -78,11 +82,11 @@ def disassemble_compiled(compiled: Compiled) -> Disassembly:
     return disassemble(compiled.object_code, locate)
 
 
-def debug_lines(object_code: bytes) -> dict[str, list[tuple[iced.Instruction, int]]]:
+def debug_lines(object_code: bytes) -> dict[str, list[tuple[Decoded, int]]]:
     """Each function's instructions with their lines, or 0, in an object with one code section."""
     elf = _open(object_code)
     starts = _line_table(elf)
-    functions: dict[str, list[tuple[iced.Instruction, int]]] = {}
+    functions: dict[str, list[tuple[Decoded, int]]] = {}
     for name, decoded in _lay_out(elf).decode():
         line = 0
         functions[name] = [(one, line := starts.get(one.ip, line)) for one in decoded]
@@ -95,10 +99,11 @@ class _Layout(NamedTuple):
     sections: dict[str, range]
     functions: dict[str, range]
     symbols: list[Symbol]
+    machine: str
 
-    def decode(self) -> Iterator[tuple[str, list[iced.Instruction]]]:
+    def decode(self) -> Iterator[tuple[str, list[Decoded]]]:
         for name, span in self.functions.items():
-            yield name, list(iced.Decoder(64, self.code[span.start : span.stop], ip=span.start))
+            yield name, decode(self.machine, self.code[span.start : span.stop], span.start)
 
 
 def _lay_out(elf: ELFFile) -> _Layout:
@@ -116,15 +121,15 @@ def _lay_out(elf: ELFFile) -> _Layout:
         if symbol["st_info"]["type"] == "STT_FUNC" and symbol["st_shndx"] in starts
     )
     functions = {name: range(start, start + size) for start, size, name in found if size}
-    return _Layout(bytes(code), starts, sections, functions, symbols)
+    return _Layout(bytes(code), starts, sections, functions, symbols, elf["e_machine"])
 
 
 def _open(object_code: bytes) -> ELFFile:
     if not object_code.startswith(b"\x7fELF"):
         raise LanescopeError("machine code can be decoded only on Linux")
     elf = ELFFile(io.BytesIO(object_code))
-    if elf["e_machine"] != "EM_X86_64":
-        raise LanescopeError("machine code can be decoded only for x86-64")
+    if elf["e_machine"] not in _ADDEND_BIAS:
+        raise LanescopeError("machine code can be decoded only for x86-64 and AArch64")
     return elf
 
 
@@ -138,8 +143,9 @@ def _relocations(elf: ELFFile, layout: _Layout) -> Iterator[tuple[int, str]]:
         for entry in table.iter_relocations():
             symbol = symbols[entry["r_info_sym"]]
             name, section = symbol.name, symbol["st_shndx"]
-            if not name and section in starts:  # a local function, counted from the field's end
-                name = by_start.get(starts[section] + entry["r_addend"] + 4, "")
+            if not name and section in starts:  # a local function
+                offset = entry["r_addend"] + _ADDEND_BIAS[layout.machine]
+                name = by_start.get(starts[section] + offset, "")
             yield (
                 starts[table["sh_info"]] + entry["r_offset"],
                 name or elf.get_section(section).name,
@@ -166,16 +172,12 @@ class _Writer:
         self._starts = {span.start: name for name, span in result.functions.items()}
         self._relocations, self._relocated = relocations, sorted(relocations)
         self._labels: dict[int, str] = {}
-        self._formatter = formatter = iced.Formatter(iced.FormatterSyntax.INTEL)
-        formatter.hex_prefix, formatter.hex_suffix = "0x", ""
-        formatter.uppercase_hex = formatter.show_branch_size = False
-        formatter.space_after_operand_separator = formatter.rip_relative_addresses = True
 
     def add_function(
-        self, name: str, decoded: list[iced.Instruction], places: Sequence[InstructionPlace]
+        self, name: str, decoded: list[Decoded], places: Sequence[InstructionPlace]
     ) -> None:
-        jumps = (one for one in decoded if one.flow_control in _JUMPS and not self._symbol(one))
-        targets = {one.near_branch_target for one in jumps}
+        jumps = (one for one in decoded if one.flow in _JUMPS and not self._symbol(one))
+        targets = {one.target or 0 for one in jumps}
         for target in sorted(targets - self._labels.keys()):
             self._labels[target] = f".L{len(self._labels) + 1}"
         text = self.result.text
@@ -186,7 +188,8 @@ class _Writer:
             if is_target := one.ip in targets:
                 self._add_line(f"{self._labels[one.ip]}:", None)
             symbol = self._symbol(one)
-            self._add_line(f"    {self._format(one, symbol)}", site)
+            label = self._labels[one.target or 0] if one.flow in _JUMPS and not symbol else None
+            self._add_line(f"    {one.text(symbol or label)}", site)
             self.result.instructions.append(
                 Instruction(one, one.ip, name, site, len(text.lines), symbol, is_target, loop)
             )
@@ -195,22 +198,9 @@ class _Writer:
         self.result.text.lines.append(line)
         self.result.text.sites.append(site)
 
-    def _symbol(self, one: iced.Instruction) -> str | None:
+    def _symbol(self, one: Decoded) -> str | None:
         index = bisect.bisect_left(self._relocated, one.ip)
-        if index < len(self._relocated) and self._relocated[index] < one.next_ip:
+        if index < len(self._relocated) and self._relocated[index] < one.ip + one.size:
             return self._relocations[self._relocated[index]]
-        if one.is_ip_rel_memory_operand:
-            return self._starts.get(one.ip_rel_memory_address)
-        return self._starts.get(one.near_branch_target) if one.is_call_near else None
-
-    def _format(self, one: iced.Instruction, symbol: str | None) -> str:
-        mnemonic = self._formatter.format_mnemonic(one)
-        operands = self._formatter.format_all_operands(one)
-        if symbol and one.is_ip_rel_memory_operand:
-            before, _, rest = operands.partition("[rip")
-            operands = f"{before}[rip+{symbol}]{rest.partition(']')[2]}"
-        elif symbol and (one.is_call_near or one.flow_control in _JUMPS):
-            operands = symbol
-        elif one.flow_control in _JUMPS:
-            operands = self._labels[one.near_branch_target]
-        return f"{mnemonic} {operands}".rstrip()
+        target = None if one.flow in _JUMPS else one.target
+        return None if target is None else self._starts.get(target)

@@ -62,6 +62,9 @@ def host_isa() -> Isa:
     # SSE4a has only the old encoding, and beside AVX code each use costs hundreds of cycles.
     present = frozenset(name for name, has in found.items() if has) - {"sse4a"}
     triple = llvm.get_process_triple()
+    if "windows" in triple:  # LLVM links ELF in memory better than it does COFF
+        triple += "-elf"
+    present |= {"neon"} if triple.startswith(_ARCHITECTURES["arm"]) else set()  # macOS lists none
     return Isa(triple, llvm.get_host_cpu_name(), present, frozenset(found) - present)
 
 

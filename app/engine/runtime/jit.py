@@ -39,9 +39,15 @@ def _initialize() -> None:
 
 def new_machine(isa: Isa, level: int = optimize.CODEGEN_LEVEL) -> llvm.TargetMachine:
     _initialize()
+    reloc, model = ("pic", "small") if _has_jitlink(isa) else ("static", "jitdefault")
     return llvm.Target.from_triple(isa.triple).create_target_machine(
-        isa.cpu, isa.flags, level, reloc="pic", codemodel="small"
+        isa.cpu, isa.flags, level, reloc=reloc, codemodel=model
     )
+
+
+def _has_jitlink(isa: Isa) -> bool:
+    """The older linker maps code and constants apart, so it needs addresses of 64 bits."""
+    return "windows" not in isa.triple
 
 
 @cache
@@ -84,9 +90,8 @@ def _linker() -> llvm.LLJIT:
     for name in _SUPPORT_LIBRARIES:
         with contextlib.suppress(OSError):
             ctypes.CDLL(name, ctypes.RTLD_GLOBAL)
-    # The older linker maps code and constants apart, and aborts if they land over 2 GiB apart.
-    machine = new_machine(host_isa())
-    linker = llvm.create_lljit_compiler(machine, use_jit_link=True, suppress_errors=True)
+    machine, is_new = new_machine(host_isa()), _has_jitlink(host_isa())
+    linker = llvm.create_lljit_compiler(machine, use_jit_link=is_new, suppress_errors=True)
     return keep_for_ever(linker)
 
 

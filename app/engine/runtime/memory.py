@@ -7,6 +7,7 @@ import mmap
 
 import numpy as np
 
+from ...base import system
 from ...base.errors import LanescopeError
 
 _HUGE_PAGE = 2 << 20
@@ -18,7 +19,7 @@ def allocate(size: int) -> np.ndarray:
     # Whole huge pages spare the TLB and most page faults.
     length = (size // _HUGE_PAGE + 2) * _HUGE_PAGE if huge else max(size, 1)
     try:
-        pages = mmap.mmap(-1, length, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        pages = system.zeroed_pages(length)
     except (OSError, OverflowError):
         raise LanescopeError(
             f"there is no room for {size / 2**20:,.0f} MiB of working memory",

@@ -7,10 +7,10 @@ import os
 import threading
 import time
 from collections.abc import Iterable, Mapping
-from ctypes import CFUNCTYPE, PYFUNCTYPE, c_int, c_int64, c_size_t, c_void_p
+from ctypes import CFUNCTYPE, PYFUNCTYPE, c_int, c_int64, c_long, c_void_p
 
+from ...base import system
 from ...base.cores import usable_cores
-from ...base.errors import LanescopeError
 from ..ir.compiling import compiling
 from . import jit, messages
 from .isa import host_isa
@@ -24,6 +24,10 @@ _FROM_PYTHON = ("PyThread_acquire_lock", "PyThread_release_lock", "PyThread_get_
 
 _new_lock = PYFUNCTYPE(c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
 _acquire = PYFUNCTYPE(c_int, c_void_p, c_int)(("PyThread_acquire_lock", ctypes.pythonapi))
+_start_thread = PYFUNCTYPE(c_long, c_void_p, c_void_p)(
+    ("PyThread_start_new_thread", ctypes.pythonapi)
+)
+_NO_THREAD = -1
 
 
 def thread_count() -> int:
@@ -43,11 +47,6 @@ class Runtime:
     """There is one in a process: see `runtime`."""
 
     def __init__(self) -> None:
-        if os.name != "posix":
-            raise LanescopeError(
-                "pipelines run only on systems with POSIX threads",
-                remedy="On Windows, use WSL. Saved profiles open anywhere.",
-            )
         isa = host_isa()
         imports = {name: address_of(getattr(ctypes.pythonapi, name)) for name in _FROM_PYTHON}
         imports["python_value"] = address_of(messages.on_value)
@@ -79,14 +78,11 @@ class Runtime:
         worker = self._pool.workers[index]
         worker.index, worker.alarm = index, _new_lock()
         _acquire(worker.alarm, 1)
-        libc = ctypes.CDLL(None)
-        attributes, handle = (c_int64 * 16)(), c_void_p()
-        libc.pthread_attr_init(attributes)
-        libc.pthread_attr_setstacksize(attributes, c_size_t(STACK_BYTES))
-        main = c_void_p(self._library["ls_worker"])
-        failed = libc.pthread_create(ctypes.byref(handle), attributes, main, ctypes.byref(worker))
-        libc.pthread_attr_destroy(attributes)
-        return not failed
+        former = threading.stack_size(STACK_BYTES)
+        try:
+            return _start_thread(self._library["ls_worker"], ctypes.addressof(worker)) != _NO_THREAD
+        finally:
+            threading.stack_size(former)
 
     def restart(self) -> None:
         """A forked child inherits the pool's state but none of its threads."""
@@ -121,5 +117,4 @@ def _after_fork() -> None:
         _runtime.restart()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+system.at_fork(after_in_child=_after_fork)

@@ -23,21 +23,13 @@ EAGER_SPIN_NS = 30_000
 WORKER_SPIN_NS = 1_000_000
 OWNER_SPIN_NS = 20_000_000
 WAKE_FAN_OUT = 4  # each thread that joins a job wakes this many more
-_MONOTONIC = getattr(time, "CLOCK_MONOTONIC", 0)
+# On macOS, CLOCK_MONOTONIC steps by microseconds.
+_MONOTONIC = getattr(time, "CLOCK_UPTIME_RAW", getattr(time, "CLOCK_MONOTONIC", 0))
 
-_DECLARATIONS = f"""
-@ls_pool = global [sizeof(Pool) x i8] zeroinitializer, align 128
-
+_POSIX = f"""
 declare i32 @sched_yield()
 declare i32 @usleep(i32)
 declare i32 @clock_gettime(i32, ptr)
-declare i32 @PyThread_acquire_lock(ptr, i32)
-declare void @PyThread_release_lock(ptr)
-declare i64 @PyThread_get_thread_native_id()
-declare void @python_value(ptr, i64)
-declare void @python_message(ptr, i64)
-declare i64 @llvm.cttz.i64(i64, i1)
-declare i64 @llvm.smin.i64(i64, i64)
 
 define internal i64 @nanoseconds() {{
   %time = alloca [2 x i64]
@@ -49,6 +41,51 @@ define internal i64 @nanoseconds() {{
   %sum = add i64 %whole, %fraction
   ret i64 %sum
 }}
+"""
+
+_WINDOWS = """
+declare i32 @SwitchToThread()
+declare void @Sleep(i32)
+declare i32 @QueryPerformanceCounter(ptr)
+declare i32 @QueryPerformanceFrequency(ptr)
+
+define internal i32 @sched_yield() {
+  %switched = call i32 @SwitchToThread()
+  ret i32 0
+}
+
+define internal i32 @usleep(i32 %microseconds) {
+  call void @Sleep(i32 1)
+  ret i32 0
+}
+
+define internal i64 @nanoseconds() {
+  %count.at = alloca i64
+  %rate.at = alloca i64
+  call i32 @QueryPerformanceCounter(ptr %count.at)
+  call i32 @QueryPerformanceFrequency(ptr %rate.at)
+  %count = load i64, ptr %count.at
+  %rate = load i64, ptr %rate.at
+  %seconds = udiv i64 %count, %rate
+  %rest = urem i64 %count, %rate
+  %whole = mul i64 %seconds, 1000000000
+  %scaled = mul i64 %rest, 1000000000
+  %fraction = udiv i64 %scaled, %rate
+  %sum = add i64 %whole, %fraction
+  ret i64 %sum
+}
+"""
+
+_DECLARATIONS = f"""
+@ls_pool = global [sizeof(Pool) x i8] zeroinitializer, align 128
+
+declare i32 @PyThread_acquire_lock(ptr, i32)
+declare void @PyThread_release_lock(ptr)
+declare i64 @PyThread_get_thread_native_id()
+declare void @python_value(ptr, i64)
+declare void @python_message(ptr, i64)
+declare i64 @llvm.cttz.i64(i64, i1)
+declare i64 @llvm.smin.i64(i64, i64)
 
 define internal void @relax(i64 %waited) {{
   %eager = icmp slt i64 %waited, {EAGER_SPIN_NS}
@@ -487,4 +524,4 @@ sleep:
 
 def runtime_text(triple: str) -> str:
     text = expand_fields(_DECLARATIONS + _CALLS + _JOBS).replace("TICKS", tick_function(triple))
-    return text + event_text(triple)
+    return (_WINDOWS if "windows" in triple else _POSIX) + text + event_text(triple)

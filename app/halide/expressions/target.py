@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import platform
 import re
 import struct
 import sys
@@ -11,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
+from ...base import system
 from ...engine.interception import target_features
 from .datatypes import Type
 from .diagnostics import expect, mistake
@@ -278,10 +278,17 @@ _CPU_FLAGS = {
 def _cpu_facts() -> dict[str, str]:
     try:
         first = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
-    except OSError:
-        return {}
+    except OSError:  # only Linux has it, and LLVM is slow to load
+        import llvmlite.binding as llvm
+
+        return {"flags": " ".join(k for k, has in llvm.get_host_cpu_features().items() if has)}
     pairs = (line.partition(":") for line in first.splitlines())
     return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def _flags(words: str) -> set[str]:
+    """Linux's sse4_1 is LLVM's sse4.1."""
+    return set(words.translate(str.maketrans("", "", "_.-")).split())
 
 
 def _zen_generation(family: str, flags: set[str]) -> int:
@@ -292,14 +299,12 @@ def _zen_generation(family: str, flags: set[str]) -> int:
 
 @cache
 def _host() -> Target:
-    """Asks the operating system, as LLVM is slow to load."""
     systems = {"linux": TargetOS.Linux, "darwin": TargetOS.OSX, "win32": TargetOS.Windows}
-    is_arm = platform.machine().lower().startswith(("arm", "aarch"))
-    arch = TargetArch.ARM if is_arm else TargetArch.X86
+    arch = TargetArch.X86 if system.IS_X86 else TargetArch.ARM
     host = Target(systems.get(sys.platform, TargetOS.Linux), arch, 8 * struct.calcsize("P"))
-    facts = _cpu_facts()
-    flags = set(facts.get("flags", "").split())
-    host.set_features(each for each, needs in _CPU_FLAGS.items() if flags.issuperset(needs.split()))
+    facts = _cpu_facts() if system.IS_X86 else {}
+    flags = _flags(facts.get("flags", ""))
+    host.set_features(each for each, needs in _CPU_FLAGS.items() if flags >= _flags(needs))
     if facts.get("vendor_id") == "AuthenticAMD":
         generation = _zen_generation(facts.get("cpu family", ""), flags)
         host.processor_tune = _TUNES.get(f"tune_znver{generation}", host.processor_tune)

@@ -10,9 +10,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import groupby
 
-import iced_x86 as iced
 from rapidfuzz.distance import Indel
 
+from ...engine.runtime.decoding import Decoded
 from ...engine.runtime.disassembly import debug_lines
 from ..statement import LoweredStatement, Node
 from .llvm_ir import LlvmIr, Origin, buffers_by_tag, context_of
@@ -33,9 +33,9 @@ class Attribution:
         self.statement = statement
         self.ir = LlvmIr(before[before.rindex(_MODULE) :], self.statement)
         self._machine: dict[str, list[MachineInstruction]] = {}
-        self._twin: dict[str, list[tuple[iced.Instruction, int]]] = {}
+        self._twin: dict[str, list[tuple[Decoded, int]]] = {}
 
-    def origins(self, function: str, decoded: Sequence[iced.Instruction]) -> list[Origin | None]:
+    def origins(self, function: str, decoded: Sequence[Decoded]) -> list[Origin | None]:
         """For each of a function's instructions. None in the functions that only wrap the entry."""
         node = self.statement.functions.get(function)
         if node is None:
@@ -44,7 +44,7 @@ class Attribution:
             self._machine = machine_functions(self._printed, self._buffers)
             twin = compile_twin(self.ir)
             self._twin, self.is_by_blocks = debug_lines(twin) if twin else {}, twin is None
-        real = [one for one in decoded if not _is_padding(one)]
+        real = [one for one in decoded if not one.is_padding]
         machine = self._machine.get(function, [])
         if len(machine) != len(real):
             machine = [_UNKNOWN] * len(real)
@@ -60,27 +60,17 @@ class Attribution:
         # Padding runs on the way into the loop that it aligns.
         remaining, last = iter(origins), Origin(node)
         return [
-            Origin(last.node) if _is_padding(one) else (last := next(remaining)) for one in decoded
+            Origin(last.node) if one.is_padding else (last := next(remaining)) for one in decoded
         ]
 
-    def _aligned(self, function: str, real: Sequence[iced.Instruction]) -> list[Origin | None]:
-        twin = [pair for pair in self._twin.get(function, ()) if not _is_padding(pair[0])]
+    def _aligned(self, function: str, real: Sequence[Decoded]) -> list[Origin | None]:
+        twin = [pair for pair in self._twin.get(function, ()) if not pair[0].is_padding]
         found: list[Origin | None] = [None] * len(real)
-        forms = [_form(one) for one in real], [_form(one) for one, _ in twin]
+        forms = [one.form for one in real], [one.form for one, _ in twin]
         for match in Indel.editops(*forms).as_matching_blocks():
             for step in range(match.size):
                 found[match.a + step] = self.ir.origins.get(twin[match.b + step][1])
         return found
-
-
-def _is_padding(one: iced.Instruction) -> bool:
-    return one.mnemonic == iced.Mnemonic.NOP
-
-
-def _form(one: iced.Instruction) -> int:
-    """What is the same for an instruction under any allocation of registers."""
-    kinds = [one.op_kind(number) for number in range(one.op_count)]
-    return 4 * one.mnemonic + (iced.OpKind.MEMORY in kinds) + (kinds[:1] == [iced.OpKind.MEMORY])
 
 
 def _if_within(origin: Origin | None, context: Node | None) -> Origin | None:

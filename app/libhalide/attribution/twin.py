@@ -7,12 +7,12 @@ nearly that of Halide's object. It never runs.
 from __future__ import annotations
 
 import re
-import resource
 import signal
 from types import ModuleType
 
 import llvmlite.binding as llvm
 
+from ...base import system
 from ...base.processes import ChildFailed
 from ...engine.runtime import disk_cache, jit
 from ...engine.runtime.isa import Isa
@@ -65,9 +65,7 @@ def compile_twin(ir: LlvmIr) -> bytes | None:
 
 def _compile(hl: ModuleType, text: str, cpu_seconds: int) -> bytes:
     """With the passes that Halide runs."""
-    resource.setrlimit(
-        resource.RLIMIT_CPU, (cpu_seconds, resource.getrlimit(resource.RLIMIT_CPU)[1])
-    )
+    system.limit_cpu_time(cpu_seconds)
     triple = _setting(r'target triple = "(.*)"', text)
     cpu, features = (
         _setting(rf'"halide_{name}", !"(.*)"', text) for name in ("mcpu_target", "mattrs")

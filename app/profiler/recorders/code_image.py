@@ -37,7 +37,7 @@ class CodeImage:
             inside = (offsets >= section.start) & (offsets < section.stop)
             self.addresses[inside] = offsets[inside] + (loaded[name] - start)
         self._order = np.argsort(self.addresses)
-        lengths = np.array([one.decoded.len for one in self.instructions], np.int64)
+        lengths = np.array([one.decoded.size for one in self.instructions], np.int64)
         self._starts = self.addresses[self._order]
         self._ends = np.where(self._starts, self._starts + lengths[self._order], 0)
 

@@ -108,7 +108,7 @@ class NativeExecutable(Executable):
         for key, (title, text) in self.listings().items():
             builder.listing(key, title, text)
         if self.code is None:
-            builder.recording.notes.append("Machine code is shown only on Linux for x86-64.")
+            builder.recording.notes.append("Machine code is shown only on Linux.")
         else:
             builder.listing("assembly", "Assembly", self.code.assembly.text)
 

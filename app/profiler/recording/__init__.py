@@ -102,7 +102,7 @@ class Pressure:
 
 @dataclass
 class Listing:
-    """Generated code. Keys in use: "loop nest", "llvm", "assembly", "opencl", "ptx", "npu"."""
+    """Generated code: "loop nest", "llvm", "assembly", "arm", "opencl", "ptx", "npu"."""
 
     title: str
     text: str

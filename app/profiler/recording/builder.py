@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import linecache
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,10 +26,20 @@ class RecordingBuilder:
         self._sites: dict[Site, int] = {}
         self._kinds: dict[BlockKind, int] = {}
 
+    @classmethod
+    def adding_to(cls, recording: Recording) -> RecordingBuilder:
+        """For more listings. It works on a copy, since views keep what they found in the old."""
+        builder = cls(recording.name, recording.target)
+        builder.recording = replace(
+            recording, sites=list(recording.sites), listings=dict(recording.listings)
+        )
+        builder._sites = {site: index for index, site in enumerate(recording.sites)}
+        return builder
+
     def site(self, site: Site | None) -> int:
         if site is None:
             return NONE
-        index = self._sites.setdefault(site, len(self._sites))
+        index = self._sites.setdefault(site, len(self.recording.sites))
         if index == len(self.recording.sites):
             self.recording.sites.append(site)
         return index

@@ -37,4 +37,6 @@ def cpu_name() -> str:
         for line in lines:
             if line.startswith("model name"):
                 return line.partition(":")[2].strip()
-    return platform.processor() or platform.machine()
+    from llvmlite.binding import get_host_cpu_name  # slow, but only Linux on x86 names it above
+
+    return f"{get_host_cpu_name()} ({platform.machine()})"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 
+from ...engine.ir.program import Text
 from ...engine.machines.cpu import CpuFeatures
 from ...engine.runtime.isa import isa_for
 from ...engine.runtime.pool import thread_count
@@ -24,6 +25,10 @@ class NativeTarget(Target):
     @abstractmethod
     def serve(self, call: Call) -> float | None:
         """Runs one of the program's own calls. Gives its seconds, if it ran `compile`'s code."""
+
+    @abstractmethod
+    def arm_assembly(self, call: Call) -> Text:
+        """The same compiler's code for AArch64, which is not run."""
 
     def recorder(self, call: Call) -> Recorder:
         return ThreadRecorder(call, self)

@@ -188,7 +188,7 @@ def database_of(source: Path) -> list[CompileCommand]:
 def _read_database(path: Path, wanted: str) -> list[CompileCommand]:
     try:
         # Flags can make a compiler run things, so a stranger's file, as in /tmp, is not taken.
-        if path.stat().st_uid not in (os.getuid(), 0):
+        if (owner := path.stat().st_uid) and owner != os.getuid():  # Windows gives 0
             return []
         text = path.read_bytes().decode("utf-8-sig", errors="replace")
     except OSError as error:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import ctypes
 import gc
 import io
 import logging
@@ -20,6 +19,7 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from types import FrameType, ModuleType
 from typing import Any, TypeVar
 
+from ...base import system
 from ...base.user_files import file_of, is_users_file, runs_users_code
 from . import children
 
@@ -80,7 +80,7 @@ class Ending:
         self._close_logs()
         self._free_globals()
         if os.name == "posix":
-            ctypes.CDLL(None).fflush(None)
+            system.c_library().fflush(None)
 
     @contextlib.contextmanager
     def _taking_handlers(self) -> Iterator[None]:

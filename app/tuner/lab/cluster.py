@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
 import pickle
 import socket
@@ -17,6 +16,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ...base import system
 from ...base.errors import LanescopeError
 from ...profiler.executable import Hardware
 from ..trials import Candidate, TrialOutcome, TuningJob
@@ -193,7 +193,7 @@ def _machine_to_itself(deadline: Deadline) -> Iterator[None]:
     name = f"lanescope-tune-{socket.gethostname()}-{os.getuid()}.lock"
     handle = os.open(Path(tempfile.gettempdir(), name), os.O_CREAT | os.O_NOFOLLOW, 0o600)
     try:
-        fcntl.flock(handle, fcntl.LOCK_EX)
+        system.lock(handle)
         if not deadline.left:
             raise OutOfTime
         yield

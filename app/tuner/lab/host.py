@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import gc
 import os
-import resource
 import signal
 import warnings
 from collections.abc import Callable
@@ -17,6 +16,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from ...base import system
 from ...base.errors import CompilerFault, LanescopeError
 from ...base.processes import die_with_parent
 from ...engine.runtime.messages import muted
@@ -62,7 +62,7 @@ def serve_forks(descriptor: int, folder: Path) -> NoReturn:
 def _prepare(job: TuningJob, targets: list[str], folder: Path) -> list[int]:
     """Does once what every trial needs. Gives the process groups that compile for the trials."""
     size = sum(array.data.nbytes for array in job.calls[0].arrays)  # which also loads them
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    system.spare_core_dumps()
     # No GPU driver survives a fork, so each trial opens its own.
     names = [on_this_cpu(t) if traits_of(t).runs_on == "gpu" else t for t in targets]
     opened = [open_target(Options(name)) for name in names]
@@ -70,8 +70,7 @@ def _prepare(job: TuningJob, targets: list[str], folder: Path) -> list[int]:
     with contextlib.suppress(OSError, ValueError):
         held = 2 * int(Path("/proc/self/statm").read_text().split()[5]) * page + 2 * size
         more = job.memory_bytes or os.sysconf("SC_PHYS_PAGES") * page // 4
-        hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
-        resource.setrlimit(resource.RLIMIT_DATA, (held + more, hard))
+        system.limit_memory(held + more)
     groups = [group for target in opened for group in target.warm_up()]
     if not traits_of(job.target).is_simulated:  # whose calibration is in the user's cache
         os.environ["LANESCOPE_CACHE_DIR"] = str(folder / "cache")

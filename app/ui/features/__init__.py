@@ -4,6 +4,7 @@ To add one, write its module here and name it below. The order is that of the me
 """
 
 from .appearance import Appearance
+from .arm_assembly import ArmListing
 from .cases import OperatorCases
 from .directives import DirectiveMenus
 from .editing import Editing
@@ -31,6 +32,7 @@ FEATURES = (
     Navigation,
     Results,
     Images,
+    ArmListing,
     Findings,
     Linking,
     EditorErrors,

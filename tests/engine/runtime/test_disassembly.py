@@ -3,9 +3,9 @@ import linecache
 
 import lanescope.halide as hl
 import pytest
-from iced_x86 import Decoder
 from lanescope.engine.launcher import Launcher
 from lanescope.engine.runtime.compiled import ENTRY
+from lanescope.engine.runtime.decoding import decode
 from lanescope.engine.runtime.disassembly import disassemble_compiled
 from lanescope.halide.internal import call_of
 
@@ -48,5 +48,7 @@ def test_it_is_the_code_that_runs(code, compiled):
     base = compiled.entry - code.functions[ENTRY].start
     for one in code.instructions:
         if one.symbol is None:  # the linker has filled in the others
-            in_memory = ctypes.string_at(base + one.offset, one.decoded.len)
-            assert next(iter(Decoder(64, in_memory, ip=one.offset))) == one.decoded
+            in_memory = ctypes.string_at(base + one.offset, one.decoded.size)
+            assert decode("EM_X86_64", in_memory, one.offset)[0].text(None) == one.decoded.text(
+                None
+            )

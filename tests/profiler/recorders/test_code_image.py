@@ -4,10 +4,10 @@ import ctypes
 import threading
 import time
 
-import iced_x86
 import numpy as np
 import pytest
 from lanescope.engine.runtime import jit
+from lanescope.engine.runtime.decoding import decode
 from lanescope.engine.runtime.disassembly import InstructionPlace, can_disassemble, disassemble
 from lanescope.engine.runtime.isa import host_isa
 from lanescope.profiler.recorders.code_image import ELSEWHERE, CodeImage
@@ -50,10 +50,10 @@ def test_each_section_is_decoded_and_found_where_it_was_loaded():
         if one.function == "helper":
             assert address == 0
             continue
-        last = np.array([address + one.decoded.len - 1])
+        last = np.array([address + one.decoded.size - 1])
         assert image.index_at(last) == [index]
-        loaded = iced_x86.Decoder(64, ctypes.string_at(int(address), one.decoded.len)).decode()
-        assert loaded.code == one.decoded.code
+        (loaded,) = decode("EM_X86_64", ctypes.string_at(int(address), one.decoded.size), 0)
+        assert loaded.form == one.decoded.form
     assert (
         image.addresses[[one.function for one in image.instructions].index("second")]
         == (library["second"])

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from ....base import system
 from ....base.errors import LanescopeError
 from ...lower.gpu.limits import DeviceLimits
 from .. import residency
@@ -223,4 +224,4 @@ def _before_fork() -> None:
             residency.save_all()
 
 
-os.register_at_fork(before=_before_fork)
+system.at_fork(before=_before_fork)

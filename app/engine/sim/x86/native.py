@@ -4,23 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import mmap
-import platform
-import sys
 from functools import cache
 
 import llvmlite.binding as llvm
 import numpy as np
 
 from ....base.errors import LanescopeError
-
-
-def require_x86_host() -> None:
-    if platform.machine().lower() not in ("x86_64", "amd64") or sys.platform == "win32":
-        raise LanescopeError(
-            "the sim target traces this machine's own code, and needs Linux on x86-64; "
-            f"this is {platform.system()} on {platform.machine()}",
-            remedy="Use the cpu target to measure, or the npu target, which runs on any host.",
-        )
 
 
 @cache

@@ -9,8 +9,6 @@ from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
-from iced_x86 import Instruction
-
 from ....base.source import Site, Span
 from ....engine.ir.expr import Op, postorder
 from ....engine.ir.pipeline import FuncDef, PipelineDef
@@ -18,6 +16,7 @@ from ....engine.ir.program import LoweredProgram, Remark
 from ....engine.ir.stmt import For, Store, expressions
 from ....engine.ir.types import Type
 from ....engine.lower.instrument.counting import Tally
+from ....engine.runtime.decoding import Decoded
 from ....engine.runtime.disassembly import Disassembly
 from ...recording import FuncStats, Loop, Recording
 from ..drafts import WORTH_A_LOOK
@@ -31,7 +30,7 @@ CLAMPS = (Op.MIN, Op.MAX)
 class Line(NamedTuple):
     """An instruction of the machine code."""
 
-    decoded: Instruction
+    decoded: Decoded
     mnemonic: str
     site: Site  # whom its time goes to
     share: float  # of the run

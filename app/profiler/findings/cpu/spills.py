@@ -11,7 +11,7 @@ from ...recording import Fix
 from ..drafts import FindingDraft
 from ..fixes import can_name, fix
 from ..nests import Nest, shown, trips
-from .instructions import moves_vector, share_of, stack_move
+from .instructions import share_of
 from .run import CpuRun
 
 RULE = "spills"
@@ -22,14 +22,13 @@ _FEWEST = 4  # stack slots
 def find(run: CpuRun) -> Iterator[FindingDraft]:
     for name in run.shares_within:
         nests = [nest for nest in run.hot_nests if nest.name == name]
-        moves = [(line, move) for line in run.lines(name) if (move := stack_move(line))]
-        moves = [(line, move) for line, move in moves if moves_vector(line)]
+        moves = [(line, *move) for line in run.lines(name) if (move := line.decoded.vector_slots)]
         # A slot that is only read here holds a constant, and costs no more than any other load.
-        slots = {slot for _, (slot, is_store) in moves if is_store}
-        slots &= {slot for _, (slot, is_store) in moves if not is_store}
+        slots = {slot for _, at, is_store in moves if is_store for slot in at}
+        slots &= {slot for _, at, is_store in moves if not is_store for slot in at}
         if not nests or len(slots) < _FEWEST:
             continue
-        spills = [line for line, (slot, _) in moves if slot in slots]
+        spills = [line for line, at, _ in moves if slots.intersection(at)]
         nest = max(nests, key=run.shares.__getitem__)
         lanes = nest.innermost(LoopKind.VECTORIZED)
         unrolled = [loop for loop in nest.loops if loop.kind is LoopKind.UNROLLED]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ....engine.ir.expr import BIT_COUNTS, Expr, Op, postorder
 from ....engine.ir.pipeline import LoopKind
 from ...recording import Fix
-from ..cpu.instructions import census, is_lane_move, share_of
+from ..cpu.instructions import census, share_of
 from ..cpu.run import Line
 from ..drafts import FindingDraft
 from ..nests import Nest, line_of, shown, trips
@@ -57,19 +57,19 @@ _DIVISION = ScalarOperation(
     "Divide in floating point where that is exact enough, or multiply by a reciprocal. For a"
     " uint8 divisor, there are `fast_integer_divide` and `fast_integer_modulo`.",
 )
-_BY_MNEMONIC = {
-    "i?div": _DIVISION,
-    "mulx?|wide imul": ScalarOperation(
+_BY_WORK = {
+    "division": _DIVISION,
+    "high product": ScalarOperation(
         "64-bit division",
         lambda e: _divides(e) and e.type.bits == 64,
         "Divide in 32 bits where the values fit, or by a power of two.",
     ),
-    "v?cvtt?(s[sd]2u?si|u?si2s[sd])": ScalarOperation(
+    "conversion": ScalarOperation(
         "conversion",
         _converts_wide,
-        "Convert by way of int32 where the values fit. Wider integers need AVX-512.",
+        "Convert by way of int32 where the values fit. On x86, wider integers need AVX-512.",
     ),
-    "popcnt|lzcnt|tzcnt|bs[fr]": ScalarOperation(
+    "bit count": ScalarOperation(
         "bit count",
         lambda e: e.op is Op.MATH and e.name in BIT_COUNTS,
         "Count in a narrower type where the values fit.",
@@ -86,7 +86,9 @@ def find(run: HalideRun) -> Iterator[FindingDraft]:
         for store in run.stores_of(nest):
             lines = run.lines_of([store])
             groups = _scalar_work(run, lines, min(_FEWEST, trips(lanes)))
-            moves = share_of(line for line in lines if is_lane_move(line) and not line.buffer)
+            moves = share_of(
+                line for line in lines if line.decoded.is_lane_move and not line.buffer
+            )
             for operation, group in groups.items():
                 found.setdefault(operation, []).extend(group)
                 part = len(group) / sum(map(len, groups.values()))
@@ -121,9 +123,7 @@ def _scalar_work(
 ) -> dict[ScalarOperation, list[Line]]:
     by_name: dict[str, list[Line]] = {}
     for line in lines:
-        # With one operand it gives the high half of a product. With more, it makes addresses.
-        wide = "wide " * (line.mnemonic == "imul" and line.decoded.op_count == 1)
-        name = run.callees.get(line.decoded.ip, wide + line.mnemonic)
+        name = run.callees.get(line.decoded.ip) or line.decoded.scalar_work or ""
         by_name.setdefault(name, []).append(line)
     found: dict[ScalarOperation, list[Line]] = {}
     for name, group in by_name.items():
@@ -134,9 +134,9 @@ def _scalar_work(
 
 @cache
 def _operation(name: str) -> ScalarOperation | None:
-    """For a mnemonic, or a function that is called."""
+    """For a kind of instruction, or a function that is called."""
     if (called := _LIBM.fullmatch(name)) is None:
-        return next((o for pattern, o in _BY_MNEMONIC.items() if re.fullmatch(pattern, name)), None)
+        return _BY_WORK.get(name)
     function, is_double = called[1], name == called[1]
     if is_double and function in ("exp", "log", "pow"):
         advice = f"Compute it in float32, where Halide's own `{function}` takes whole vectors."

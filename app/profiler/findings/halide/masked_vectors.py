@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from iced_x86 import FlowControl
-
 from ....engine.ir.pipeline import LoopKind
+from ....engine.runtime.decoding import Flow
 from ....schedule.directive import EnumArg
 from ..cpu.instructions import census, is_whole_vector_access, share_of
 from ..cpu.run import Line
@@ -55,9 +54,9 @@ def find(run: HalideRun) -> Iterator[FindingDraft]:
 
 
 def _tests_lanes(line: Line) -> bool:
-    """AVX2 has masks for elements of 32 and 64 bits. Narrower ones get a branch each."""
+    """AVX2 has masks for elements of 32 and 64 bits. Narrower ones, and NEON, get branches."""
     return (
-        "maskmov" in line.mnemonic
-        or line.decoded.flow_control == FlowControl.CONDITIONAL_BRANCH
+        line.decoded.is_masked_access
+        or line.decoded.flow is Flow.BRANCH
         or (bool(line.buffer) and not is_whole_vector_access(line))
     )

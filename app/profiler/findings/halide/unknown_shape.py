@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ....engine.ir.pipeline import Fuse, LoopKind
 from ....libhalide.expressions import Term
-from ..cpu.instructions import census, is_lane_move, is_whole_vector_access, share_of
+from ..cpu.instructions import census, is_whole_vector_access, share_of
 from ..drafts import FindingDraft
 from ..nests import shown, trips
 from .run import HalideRun
@@ -40,7 +40,7 @@ def find(run: HalideRun) -> Iterator[FindingDraft]:
             line
             for line in run.lines_of(stores)
             if (line.buffer in buffers and not is_whole_vector_access(line))
-            or (is_fused and (line.mnemonic == "idiv" or is_lane_move(line)))
+            or (is_fused and (line.decoded.scalar_work == "division" or line.decoded.is_lane_move))
         ]
         if not work or run.part_of(nest, stores) <= _MOSTLY:
             continue

@@ -13,6 +13,7 @@ from contextlib import ExitStack
 from itertools import pairwise
 from typing import NamedTuple
 
+from ....base import system
 from ....base.cores import usable_cores
 from ....base.processes import ChildCall, ChildFailed
 from .. import limits
@@ -48,7 +49,7 @@ class _Part(NamedTuple):
         yield self.before
         for place in range(self.start, self.end, CHUNK):
             progress((place - self.start) / (self.end - self.start))
-            yield os.pread(self.descriptor, min(CHUNK, self.end - place), place)
+            yield system.read_at(self.descriptor, min(CHUNK, self.end - place), place)
         yield self.after
 
 
@@ -80,14 +81,14 @@ def _cut(descriptor: int) -> list[_Part]:
     count = min(usable_cores(), MOST_PARTS, size // SMALLEST_PART)
     if count < 2:
         return []
-    head = os.pread(descriptor, CHUNK, 0)
+    head = system.read_at(descriptor, CHUNK, 0)
     cuts = [len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0]
     brackets = {b"[": (b"[", b"]"), b"{": (b'{"traceEvents":[', b"]}")}
     opener = head[cuts[0] :].lstrip()[:1]
     if opener not in brackets:
         return []
     for place in (size * index // count for index in range(1, count)):
-        found = BETWEEN_OBJECTS.search(os.pread(descriptor, CHUNK, place))
+        found = BETWEEN_OBJECTS.search(system.read_at(descriptor, CHUNK, place))
         if found and place + found.end() - 1 > cuts[-1]:
             cuts.append(place + found.end() - 1)
     before, after = brackets[opener]

@@ -8,9 +8,10 @@ from collections import defaultdict
 from collections.abc import Container, Sequence
 
 import numpy as np
-from iced_x86 import FlowControl, Formatter, FormatterSyntax
+from iced_x86 import Formatter, FormatterSyntax
 
 from ....base.source import Site
+from ....engine.runtime.decoding import Flow
 from ....engine.runtime.pool import address_of
 from ....engine.sim.x86.loading import CallSimulation
 from ....engine.sim.x86.loops import GOES_ON, Callee
@@ -32,7 +33,7 @@ class CodeMap:
         # The instructions that call each function of libm or libc, and its own instructions.
         self.callers: dict[str, list[int]] = defaultdict(list)
         for index, one in enumerate(code.instructions):
-            is_branch = one.decoded.flow_control != FlowControl.NEXT
+            is_branch = one.decoded.flow is not Flow.NEXT
             if one.symbol and one.symbol not in code.assembly.functions and is_branch:
                 self.callers[one.symbol].append(index)
         self._library_functions = {

@@ -1,20 +1,20 @@
-"""Linux's system calls on x86-64, and the records that `perf_event_open` keeps of one thread."""
+"""Linux's system calls, and the records that `perf_event_open` keeps of one thread."""
 
 from __future__ import annotations
 
 import ctypes
 import mmap
 import os
-import platform
 import struct
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cache
 from typing import NamedTuple
 
-IS_SUPPORTED = sys.platform == "linux" and platform.machine() == "x86_64"
-_PERF_EVENT_OPEN, _CLOSE_ON_EXEC = 298, 8
+from ....base import system
+
+IS_SUPPORTED = system.IS_LINUX
+_PERF_EVENT_OPEN, _CLOSE_ON_EXEC = 298 if system.IS_X86 else 241, 8
 _SOFTWARE, _ATTRIBUTES_SIZE, _MONOTONIC = 1, 96, 1
 _USER_CODE_ONLY, _WITH_CLOCK = 1 << 5 | 1 << 6, 1 << 25
 _HEAD_OFFSET, _TAIL_OFFSET = 1024, 1032
@@ -44,6 +44,7 @@ class SoftwareEvent(NamedTuple):
     contents: int
     stack_bytes: int = 0
     flags: int = 0
+    registers: int = 0
 
 
 class PerfRing:
@@ -53,7 +54,7 @@ class PerfRing:
         attributes = ctypes.create_string_buffer(_ATTRIBUTES_SIZE)
         flags = event.flags | _USER_CODE_ONLY | _WITH_CLOCK
         struct.pack_into("IIQQQQQ", attributes, 0, _SOFTWARE, len(attributes), *event[:3], 0, flags)
-        struct.pack_into("Ii", attributes, 88, event.stack_bytes, _MONOTONIC)
+        struct.pack_into("QIi", attributes, 80, event.registers, event.stack_bytes, _MONOTONIC)
         descriptor = system_call(_PERF_EVENT_OPEN, attributes, thread, -1, -1, _CLOSE_ON_EXEC)
         cleanup.callback(os.close, descriptor)
         pages = 1 << (room // mmap.PAGESIZE).bit_length()

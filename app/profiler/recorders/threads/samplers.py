@@ -1,7 +1,8 @@
-"""Interrupts threads at a steady rate and notes where they are, on Linux for x86-64.
+"""Interrupts threads at a steady rate and notes where they are, on Linux.
 
 A sampler gives a row of words for each sample: the instruction's address, then, where asked for,
-the top of the stack, in which a library function's caller can be found.
+the top of the stack, in which a library function's caller can be found. On AArch64 the link
+register comes first, since a function that calls no other keeps its caller only there.
 """
 
 from __future__ import annotations
@@ -16,12 +17,19 @@ from functools import cache
 
 import numpy as np
 
+from ....base import system
 from ....engine.runtime import jit
 from ....engine.runtime.isa import host_isa
 from .perf_events import IS_SUPPORTED, PerfRing, SoftwareEvent, checked, libc, system_call
 
 STACK_WORDS = 32
-_TIMER_CREATE, _TIMER_SETTIME, _TIMER_DELETE = 222, 223, 226
+if system.IS_X86:
+    _TIMER_CREATE, _TIMER_SETTIME, _TIMER_DELETE = 222, 223, 226
+    _STACK_AT, _ADDRESS_AT, _LINK_AT = 160, 168, None  # in a signal's context
+else:
+    _TIMER_CREATE, _TIMER_SETTIME, _TIMER_DELETE = 107, 110, 111
+    _STACK_AT, _ADDRESS_AT, _LINK_AT = 432, 440, 424
+_LINK_WORDS = 1 if _LINK_AT else 0
 
 
 class Sampler(ABC):
@@ -43,20 +51,24 @@ class PerfSampler(Sampler):
 
     method = "perf_event_open"
     _CPU_CLOCK, _WITH_ADDRESS, _WITH_STACK, _SAMPLE_RECORD = 0, 1, 1 << 13, 9
+    _WITH_REGISTERS, _LINK_REGISTER = 1 << 12, 1 << 30
 
     def __init__(
         self, cleanup: ExitStack, threads: Sequence[int], period: int, room: int, stacks: bool
     ) -> None:
         self._stack_words = STACK_WORDS if stacks else 0
-        contents = self._WITH_ADDRESS | (self._WITH_STACK if stacks else 0)
-        event = SoftwareEvent(self._CPU_CLOCK, period, contents, 8 * self._stack_words)
-        record_bytes = 16 + (8 * STACK_WORDS + 16 if stacks else 0)
+        self._links = links = _LINK_WORDS * stacks
+        contents = self._WITH_ADDRESS | self._WITH_REGISTERS * links | self._WITH_STACK * stacks
+        size, registers = 8 * (self._stack_words - links), self._LINK_REGISTER * links
+        event = SoftwareEvent(self._CPU_CLOCK, period, contents, size, registers=registers)
+        record_bytes = 16 + (8 * STACK_WORDS + 24 if stacks else 0)
         self._rings = [PerfRing(cleanup, event, thread, room * record_bytes) for thread in threads]
 
     def drain(self) -> np.ndarray:
-        size = 8 + 8 * self._stack_words
+        # The registers follow a word for their ABI, and the stack one for its size.
+        size, link = 8 + 8 * self._stack_words, 8 * self._links
         rows = [
-            (body[:8] + body[16 : 8 + size]).ljust(size, b"\0")
+            (body[:8] + body[16 : 16 + link] + body[16 + 2 * link :])[:size].ljust(size, b"\0")
             for ring in self._rings
             for kind, _, body in ring.drain()
             if kind == self._SAMPLE_RECORD
@@ -76,16 +88,20 @@ define void @on_signal(i32 %signal, ptr %information, ptr %context) {{
   %fits = icmp ult i64 %index, %room
   br i1 %fits, label %write, label %done
 write:
-  %rsp.at = getelementptr i8, ptr %context, i64 160
-  %rip.at = getelementptr i8, ptr %context, i64 168
-  %rsp = load ptr, ptr %rsp.at
-  %rip = load i64, ptr %rip.at
+  %top.at = getelementptr i8, ptr %context, i64 {_STACK_AT}
+  %address.at = getelementptr i8, ptr %context, i64 {_ADDRESS_AT}
+  %link.at = getelementptr i8, ptr %context, i64 {_LINK_AT or _ADDRESS_AT}
+  %top = load ptr, ptr %top.at
+  %address = load i64, ptr %address.at
+  %link = load i64, ptr %link.at
   %rows = load ptr, ptr @samples
   %row = getelementptr [{1 + STACK_WORDS} x i64], ptr %rows, i64 %index
-  %stack.at = getelementptr i64, ptr %row, i64 1
-  %stack = load <{STACK_WORDS} x i64>, ptr %rsp, align 1
-  store <{STACK_WORDS} x i64> %stack, ptr %stack.at, align 8
-  store i64 %rip, ptr %row
+  %caller.at = getelementptr i64, ptr %row, i64 {_LINK_WORDS}
+  %stack.at = getelementptr i64, ptr %caller.at, i64 1
+  %stack = load <{STACK_WORDS - _LINK_WORDS} x i64>, ptr %top, align 1
+  store <{STACK_WORDS - _LINK_WORDS} x i64> %stack, ptr %stack.at, align 8
+  store i64 %link, ptr %caller.at
+  store i64 %address, ptr %row
   br label %done
 done:
   ret void

@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import iced_x86 as iced
 import numpy as np
 
+from ....engine.runtime.decoding import Flow
 from ....engine.runtime.pool import address_of
 from ...replay import Replay
 from ..code_image import ELSEWHERE, CodeImage
@@ -75,12 +75,11 @@ class _Finder:
         for index, one in enumerate(instructions[1:], 1):
             if not one.is_jump_target and one.function == instructions[index - 1].function:
                 self._blamed[index] = index - 1
-        calling = (iced.FlowControl.CALL, iced.FlowControl.INDIRECT_CALL)
         # By return address: the call of a library, or -1 for the runtime, which no Func pays for.
         self._calls = {
-            int(code.addresses[index]) + one.decoded.len: index if code.calls_library(one) else -1
+            int(code.addresses[index]) + one.decoded.size: index if code.calls_library(one) else -1
             for index, one in enumerate(instructions)
-            if one.decoded.flow_control in calling
+            if one.decoded.flow is Flow.CALL
         }
         self.calls_libraries = any(index >= 0 for index in self._calls.values())
 

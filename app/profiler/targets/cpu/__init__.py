@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+from ....engine.ir.program import Text
+from ....engine.lower import lower
+from ....engine.runtime.compiled import cross_compile
+from ....engine.runtime.disassembly import disassemble_compiled
+from ....engine.runtime.isa import isa_named
 from ....engine.runtime.pool import runtime
 from ...calls import Call
 from ..native import NativeTarget
@@ -22,6 +27,10 @@ class CpuTarget(NativeTarget):
 
     def serve(self, call: Call) -> float:
         return call.launcher.run_timed(call.arrays, call.values)
+
+    def arm_assembly(self, call: Call) -> Text:
+        program = lower(call.pipeline, call.shapes, call.values)
+        return disassemble_compiled(cross_compile(program, isa_named(call.features | {"arm"}))).text
 
 
 TARGET = CpuTarget

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ....base import phases
 from ....base.errors import LanescopeError
+from ....engine.ir.program import Text
 from ....engine.launcher import Launcher
 from ....engine.runtime import residency
 from ....engine.runtime.opencl import GPU_FEATURES
@@ -21,9 +22,12 @@ from ...options import Options
 from ...recorders import Recorder
 from ...recording import Addendum
 from ..native import NativeTarget
+from .code import HalideCode
 from .executable import HalideExecutable, recipe_of
 from .gpu import GpuRecorder
 from .jit_time import JIT_DIFFERS, can_repeat, jit_time, start_jit, uses_jit
+
+_KEPT_FOR_ARM = ("arm_", "armv8", "no_asserts", "no_bounds_query", "strict_float")
 
 
 class HalideTarget(NativeTarget):
@@ -79,6 +83,12 @@ class HalideTarget(NativeTarget):
         inputs = len(call.signature.inputs)
         residency.before_host_run(call.arrays[:inputs], call.arrays[inputs:])
         return HalideExecutable(call, self._served[call.launcher]).run()
+
+    def arm_assembly(self, call: Call) -> Text:
+        recipe = recipe_of(call)
+        kept = (word for word in recipe.target.split("-") if word.startswith(_KEPT_FOR_ARM))
+        recipe = replace(recipe, target="-".join(["arm-64-linux", *kept]))
+        return HalideCode(call, compile_recipe(recipe, listings=True, to_run=False)).assembly.text
 
     def recorder(self, call: Call) -> Recorder:
         if _uses_gpu(call):

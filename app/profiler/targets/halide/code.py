@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
-import iced_x86 as iced
-
 from ....base.errors import LanescopeError
 from ....engine.ir.compiling import compiling
 from ....engine.ir.program import FuncSummary, LoweredProgram, Text
 from ....engine.lower import build_program
+from ....engine.runtime.decoding import Decoded
 from ....engine.runtime.disassembly import Disassembly, InstructionPlace, disassemble
 from ....libhalide.attribution import Attribution
 from ....libhalide.attribution.llvm_ir import Origin
@@ -78,7 +77,7 @@ class HalideCode:
 
     @cached_property
     def assembly(self) -> Disassembly:
-        def locate(function: str, decoded: Sequence[iced.Instruction]) -> list[InstructionPlace]:
+        def locate(function: str, decoded: Sequence[Decoded]) -> list[InstructionPlace]:
             origins = self.attribution.origins(function, decoded)
             self.origins |= {one.ip: o for one, o in zip(decoded, origins, strict=True) if o}
             return [self._place(origin) if origin else InstructionPlace() for origin in origins]

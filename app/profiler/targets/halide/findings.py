@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from iced_x86 import Mnemonic
-
+from ....engine.runtime.decoding import Flow
 from ...findings import cpu, halide
 from ...findings.cpu.run import Evidence
 from ...findings.drafts import add_findings, rules_in, survived
@@ -41,9 +40,7 @@ def explain(builder: RecordingBuilder, code: HalideCode, evidence: Evidence) -> 
             statement=code.counts,
             nodes={ip: origin.node for ip, origin in code.origins.items()},
             callees={
-                i.offset: i.symbol
-                for i in instructions
-                if i.symbol and i.decoded.mnemonic == Mnemonic.CALL
+                i.offset: i.symbol for i in instructions if i.symbol and i.decoded.flow is Flow.CALL
             },
             our_name=code.sites.buffer_name,
             growth=code.growth,

@@ -9,7 +9,6 @@ from ....engine.machines.files import known_machines
 from ....engine.sim.x86.calibration.host import HOST, load_machine, usual_cores
 from ....engine.sim.x86.loading import CallSimulation
 from ....engine.sim.x86.model.machine import KIND, MOST_CORES, Machine
-from ....engine.sim.x86.native import require_x86_host
 from ...calls import Call
 from ...executable import Executable, Hardware
 from ...options import Options
@@ -26,7 +25,6 @@ class SimTarget(Target):
     known_settings = ("cores", "caches", "instructions", "start", "end")
 
     def __init__(self, variant: str, options: Options) -> None:
-        require_x86_host()
         super().__init__(variant, options)
         self._native = self.native("", options)
         self._settings = Settings.parse(options.settings)

@@ -12,6 +12,8 @@ _NUMBER = (
 )
 _STRING = r'(?P<string>"[^"]*")'
 _MNEMONIC = r"(?P<keyword>^\s*(?:[\da-f]+:?\s+)?(?:@!?%\w+\s+)?\.?[a-zA-Z][\w.]*(?=[\s;]|$))"
+_X86_REGISTERS = r"[xyz]mm\d+ k[0-7] r\d+[dwb]? [re]?(?:[abcd]x|[sd]i|[sbi]p)l? [abcd]l"
+_ARM_REGISTERS = r"[bhsdqwx]\d+ [wx]zr v\d+\.\d*[bhsd]"
 _LONGEST_LINE = 2000
 
 
@@ -36,10 +38,10 @@ _RULES = {
         _words("builtin", r"i\d+ ptr void half bfloat float double label"),
     ),
     "assembly": (
-        r"(?P<comment>[;#].*)",
+        r"(?P<comment>;.*|# .*)",
         r"(?P<string>^\S+:$|\.L\w+)",
         _MNEMONIC,
-        _words("builtin", r"[xyz]mm\d+ k[0-7] r\d+[dwb]? [re]?(?:[abcd]x|[sd]i|[sbi]p)l? [abcd]l"),
+        _words("builtin", f"{_X86_REGISTERS} {_ARM_REGISTERS}"),
     ),
     "opencl": (
         r"(?P<comment>//.*|/\*.*?(?:\*/|$))",
@@ -56,6 +58,7 @@ _RULES = {
     "ptx": (r"(?P<comment>//.*)", r"(?P<string>\$\w+)", _MNEMONIC, r"(?P<builtin>%[\w.]+)"),
     "npu": (r"(?P<comment>(?:;|#|//).*)", _MNEMONIC),
 }
+_RULES["arm"] = _RULES["assembly"]
 _DIFF = r"(?P<good>^\+.*)|(?P<error>^-.*)|(?P<comment>^@@.*)"
 
 

@@ -23,8 +23,8 @@ from ..text import format_place, has_source
 from .pane import CodePane
 
 LOOP_NEST = "loop nest"
-_ORDER = (LOOP_NEST, "llvm", "assembly", "opencl", "ptx", "npu")
-_SUFFIXES = {"llvm": "ll", "assembly": "s", "opencl": "cl", "ptx": "ptx"}
+_ORDER = (LOOP_NEST, "llvm", "assembly", "arm", "opencl", "ptx", "npu")
+_SUFFIXES = {"llvm": "ll", "assembly": "s", "arm": "s", "opencl": "cl", "ptx": "ptx"}
 _LOOP = re.compile(r".* (\S+): (?:up to )?[\d,]+ times?:$")
 
 

@@ -16,7 +16,7 @@ from ....machines.files import MachineFile, format_entry, parse_file, read_file,
 from ....runtime.pool import thread_count
 from ..model.forms import Form
 from ..model.machine import KIND, MOST_CORES, Entry, Machine
-from ..native import host_features, require_x86_host
+from ..native import host_features
 from ..simulation import Progress, no_progress
 from . import calibrate, measure_forms
 from .topology import cpu_identity, cpu_vendor, physical_cores
@@ -66,7 +66,6 @@ def recalibrate(progress: Progress = no_progress) -> Machine:
 
 
 def _require_avx2() -> None:
-    require_x86_host()
     if "avx2" not in host_features():
         remedy = f"Name a machine file instead, as in sim:{_USUAL_STAND_IN}."
         raise LanescopeError("calibration needs a CPU with AVX2", remedy=remedy)

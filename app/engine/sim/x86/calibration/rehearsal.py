@@ -6,9 +6,10 @@ import contextlib
 import faulthandler
 import mmap
 import os
-import resource
 import warnings
 from collections.abc import Callable, Sequence
+
+from .....base import system
 
 
 def crashes(calls: Sequence[Callable[[], object]]) -> list[bool]:
@@ -32,7 +33,7 @@ def _run_in_child(calls: Sequence[Callable[[], object]], first: int, survived: m
         return
     try:
         faulthandler.disable()
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        system.spare_core_dumps()
         for index in range(first, len(calls)):
             calls[index]()
             survived[index] = 1
