@@ -41,6 +41,13 @@ class Read(NamedTuple):
         return frozenset(var for index in self.indices for var, _ in index.terms)
 
 
+class Window(NamedTuple):
+    """Two variables that walk memory as one, as in `image[8 * x + r]`, and so share a vector."""
+
+    short: str
+    along: str
+
+
 @dataclass(frozen=True)
 class StageOutline:
     pure: tuple[str, ...]  # those of the Func's arguments that it loops over
@@ -49,11 +56,12 @@ class StageOutline:
     rvars: dict[str, int] = field(default_factory=dict)  # their extents, innermost first
     ordered: frozenset[str] = frozenset()  # RVars whose iterations depend on each other
     is_associative: bool = False  # and commutative
-    clamps: bool = False  # it holds a coordinate to a fixed range, as a boundary condition does
+    clamps: frozenset[str] = frozenset()  # variables that it holds to a range, as at a boundary
     scatters: bool = False  # where it writes depends on an RVar
     has_literal_domain: bool = True  # Halide too knows the extents of the RVars as it compiles
     may_overrun: frozenset[str] = frozenset()  # the arguments along which a tail needs no guard
     periods: dict[str, int] = field(default_factory=dict)  # `x % 2` and `x // 2` give x a period
+    window: Window | None = None  # where rfactor has laid its partial results out for one
 
     @property
     def is_scan(self) -> bool:

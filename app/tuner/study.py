@@ -9,7 +9,7 @@ from ..engine.ir.pipeline import LoopKind
 from ..schedule.file_text import only_schedules
 from .outline import Outline
 from .space import Space, written_text
-from .space.exact import SIZES
+from .space.exact import ANY, SIZES
 from .space.gpu import SIMPLE
 from .trials import Candidate, Trial, TrialOutcome
 
@@ -52,7 +52,7 @@ def for_any_size(trial: Trial, space: Space) -> list[Trial]:
     candidate = trial.candidate
     if space.plan(candidate.genes).text != candidate.text:
         return []
-    text = space.plan({**candidate.genes, SIZES: "any"}).text
+    text = space.plan({**candidate.genes, SIZES: ANY}).text
     return [replace(trial, candidate=replace(candidate, text=text))] * (text != candidate.text)
 
 

@@ -82,3 +82,39 @@ def test_guarding_a_directive():
         ("fold_storage", (loop, 4), (loop, 4)),
     ]:
         assert guarded(Directive(name, "f", 0, before)).args == after
+
+
+def guarded_steps(key, *calls):
+    def argument(value):
+        return LoopArg(value) if isinstance(value, str) else value
+
+    return [guarded(Directive(name, key, 0, tuple(map(argument, args)))) for name, *args in calls]
+
+
+def cheapened(out, key, *calls, **options):
+    directives = Tails(definition_of(out)).cheapened(guarded_steps(key, *calls), **options)
+    return [(each.name, bool(each.branch), GUARD in each.args) for each in directives], directives
+
+
+def test_a_fix_keeps_only_the_guards_that_a_producer_needs():
+    calls = ("split", "x", "x", "xi", 32), ("vectorize", "xi", 8), ("unroll", "y", 2)
+    out = reading(lambda image: image[x, 0] + y)[1]
+    assert [has_guard for _, _, has_guard in cheapened(out, "f", *calls)[0]] == [True, False, False]
+
+
+def test_an_outputs_vectors_shift_in_a_branch_and_its_strips_stay_guarded():
+    out = reading(lambda image: image[x, y])[1]
+    calls = ("split", "y", "y", "yi", 32), ("vectorize", "x", 8)
+    steps, (fork, *_) = cheapened(out, "out", *calls)
+    branch = [("split", True, True), ("vectorize", True, False)]
+    assert steps[1:] == [*branch, ("split", False, True), ("vectorize", False, True)]
+    assert fork.args[0].operation == "ge"
+    # In place, a shift would compute points from their own results.
+    assert cheapened(out, "out", *calls, is_in_place=True)[1][0].args[0].operation == "eq"
+
+
+def test_a_loop_that_the_program_has_split_gets_no_branch():
+    out = reading(lambda image: image[x, y])[1]
+    out.split(x, x, xi, 12, hl.TailStrategy.GuardWithIf)
+    for loop in ("x", "xi"):
+        assert cheapened(out, "out", ("vectorize", loop, 8))[0] == [("vectorize", False, True)]

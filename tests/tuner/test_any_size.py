@@ -11,6 +11,9 @@ from lanescope.engine.lower import build_program
 from lanescope.halide import internal
 from lanescope.profiler.calls import Call
 from lanescope.profiler.executable import Hardware
+from lanescope.schedule.directive import Directive, LoopArg
+from lanescope.schedule.file_text import schedule_file_text
+from lanescope.schedule.tails import GUARD, Tails
 from lanescope.tuner.analysis import outline_of
 from lanescope.tuner.space import Space
 
@@ -90,3 +93,16 @@ def test_halide_compiles_a_gpu_schedule_with_guards():
     language, scheduled = under_schedule("halide", any_size.unclamped_blur, text)
     assert "GuardWithIf" in text
     scheduled.output.compile_jit(language.Target("host-opencl"))
+
+
+@pytest.mark.parametrize("build", [any_size.gain, any_size.unclamped_blur])
+def test_a_fix_with_cheap_tails_is_right_at_other_sizes_and_in_place(build):
+    call = call_of(build, (128, 96))
+    (output,) = call.pipeline.outputs
+    x, y, xi, yi = map(LoopArg, (*output.args, "xi", "yi"))
+    steps = ("tile", (x, y, xi, yi, 16, 2, GUARD)), ("vectorize", (xi,)), ("unroll", (yi,))
+    fix = [Directive(name, output.key, 0, args) for name, args in steps]
+    cheap = Tails(call.pipeline).cheapened(fix)
+    assert cheap[0].name == "specialize"
+    text = schedule_file_text(cheap, outline_for(build).signatures)
+    assert_right("lanescope.halide", build, text, [(6, 5), (67, 43), (32, 4)])

@@ -15,10 +15,11 @@ from ...halide.buffers.slots import slot_of
 from ...halide.funcs.associativity import find_monoids
 from ...halide.funcs.function import Function
 from ...halide.pipelines.snapshot import Snapshot
-from ...schedule.tails import Tails, expressions_of
+from ...schedule.in_place import computed_first
+from ...schedule.stages import expressions_of
+from ...schedule.tails import Tails
 from ..outline import Box, Coordinate, FuncOutline, Outline, Read, StageOutline
 from .identifiers import Identifiers
-from .in_place import computed_first, may_run_in_place
 from .indices import LinearForm, LinearForms
 
 _FREE = {
@@ -66,9 +67,7 @@ class Analysis:
         for image in self._pipeline.inputs:
             self._add_input(image)
         for function, func in self._snapshot.funcs.items():
-            may_recompute = bool(func.outputs) and not (
-                inputs or may_run_in_place(self._pipeline, func)
-            )
+            may_recompute = not inputs and self._tails.may_recompute(func)
             self._add_func(function, func, func in first, may_recompute)
         return Outline(
             self._pipeline.name,
@@ -151,11 +150,13 @@ class Analysis:
             rvars,
             frozenset(map(variable, state.ordered)),
             is_associative=monoids is not None and not _has_follower(func, stage),
-            clamps=any(
-                self._forms[arg].is_confined and self._forms[arg].terms
+            clamps=frozenset(
+                variable(var)
                 for e in postorder(roots)
                 if e.op in (Op.CALL, Op.IMAGE)
                 for arg in e.args
+                if self._forms[arg].is_confined
+                for var in self._forms[arg].terms
             ),
             scatters=any(
                 e.op is Op.VAR and variable(e.name) in rvars for e in postorder(stage.args)

@@ -23,6 +23,8 @@ _PROPOSALS = 6  # that the cost model picks one from
 _BOLDNESS = 1.0  # standard deviations that a prediction is given the benefit of
 _ABSURD = 12  # times the estimated cost of the best, or of the cheapest guess
 _USUAL_CODE = 4000  # operations; compiling time grows with them
+_USUAL_EDGE_LOADS = 800  # about 2 s of Halide's compiling, in branches that a trial leaves out
+_EDGE_PRICE = 0.03 / _USUAL_EDGE_LOADS  # of the time, for each
 _MOST_TRIES = 300  # for something new, before the space counts as exhausted
 
 
@@ -44,11 +46,13 @@ class Search:
         guesses = [space.plan(genes) for genes in space.guesses()]
         cheapest = min(plan.tally.cost for plan in guesses)
         self._most_code = max(_USUAL_CODE, 2 * min(plan.tally.code for plan in guesses))
+        self._most_edges = max(_USUAL_EDGE_LOADS, min(plan.tally.edge_loads for plan in guesses))
         self._first = guesses[0]
         self._guesses = [
             plan
             for plan in guesses
             if plan.tally.cost <= _ABSURD * cheapest and plan.tally.code <= 2 * self._most_code
+            if plan.tally.edge_loads <= self._most_edges
         ] or guesses[:1]
 
     def propose(self, progress: float) -> Candidate | None:
@@ -81,6 +85,7 @@ class Search:
                 plan = self._space.plan(rng.choice(list(TECHNIQUES.values()))([parent], rng))
             is_sane = plan.tally.cost <= _ABSURD * best.cost
             is_small = plan.tally.code <= max(self._most_code, 1.5 * best.code)
+            is_small &= plan.tally.edge_loads <= self._most_edges
             if plan.text not in self._plans and is_sane and is_small:
                 plans[plan.text] = plan
         return list(plans.values())
@@ -109,7 +114,8 @@ class Search:
             return
         self._model.add(plan, trial.score)
         self._costs.append(trial.outcome.cost)
-        score = trial.score * (1 + _EXCEPTION_PRICE * len(plan.exceptions))
+        price = _EXCEPTION_PRICE * len(plan.exceptions) + _EDGE_PRICE * plan.tally.edge_loads
+        score = trial.score * (1 + price)
         gain = self._scores[0] / score - 1 if self._scores else 0
         reward = min(1, 0.3 + 10 * gain) if gain > 0 else 0.1 * (gain > -0.03)
         usual = statistics.median(self._costs[-30:]) or 1

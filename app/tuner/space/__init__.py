@@ -13,7 +13,7 @@ from ..outline import Outline
 from .choices import STYLE, Choice, Chooser, Genes, Picker, owner_of
 from .costs import CostEstimate
 from .cpu import CpuShaper
-from .exact import SIZES, exact_branches
+from .exact import ANY, SIZES, exact_branches
 from .gpu import GpuShaper
 from .nests import Shaper
 from .npu import NpuShaper
@@ -32,6 +32,7 @@ class SchedulePlan:
     choices: dict[str, Choice]
     text: str  # the schedule file
     tally: CostEstimate
+    directives: list[Directive]  # that the text is printed from
 
     @cached_property
     def shares(self) -> dict[str, float]:
@@ -49,8 +50,16 @@ class SchedulePlan:
 
 
 class Space:
-    def __init__(self, outline: Outline, hardware: Hardware, pins: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        outline: Outline,
+        hardware: Hardware,
+        pins: Iterable[str] = (),
+        has_one_size: bool = True,
+    ) -> None:
+        """Only a schedule that is for one size may have a branch for just that size."""
         self.outline, self.hardware = outline, hardware
+        self._may_be_exact = has_one_size and hardware.kind == "cpu" and not hardware.knows_sizes
         self.pinned = pinned_funcs(outline, pins)
         self._shaper = SHAPERS[hardware.kind](hardware)
         self._walks = Walks(outline.funcs)
@@ -60,8 +69,7 @@ class Space:
         planner = Planner(self.outline, self._shaper, self._walks, self.pinned, chooser)
         planner.plan()
         directives = planner.directives
-        wants_sizes = self.hardware.kind == "cpu" and not self.hardware.knows_sizes
-        if wants_sizes and genes.get(SIZES) != "any":  # the finals try both, and the search one
+        if self._may_be_exact and genes.get(SIZES) != ANY:  # only the finals try both
             directives = [*directives, *exact_branches(self.outline, directives, self.pinned)]
         text = schedule_file_text(directives, self.outline.signatures)
         kept = {
@@ -69,7 +77,7 @@ class Space:
             for key, value in chooser.genes.items()
             if key in chooser.made or key.startswith(STYLE)
         }
-        return SchedulePlan(kept, chooser.made, text, planner.tally)
+        return SchedulePlan(kept, chooser.made, text, planner.tally, directives)
 
     def guesses(self) -> list[Genes]:
         guesses = self._shaper.guesses(list(self.outline.funcs.values()))

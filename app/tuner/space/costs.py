@@ -65,6 +65,7 @@ class CostEstimate:
         self._hardware = hardware
         self.counts = dict.fromkeys(_WEIGHTS, 0.0)
         self.code = 0.0  # operations in the generated code
+        self.edge_loads = 0  # lanes that Halide loads one by one at a boundary: slow to compile
         self._sinks: dict[str, set[Sink]] = defaultdict(set)  # that compute or load each Func
 
     @property
@@ -108,6 +109,11 @@ class CostEstimate:
         is_dense = cost <= 1 or sink.lanes == 1
         self._add("dense loads" if is_dense else "scattered loads", sink, work * (is_dense or cost))
         self.code += work * sink.copies * (is_dense or cost)
+
+    def clamp(self, sink: Sink, count: int) -> None:
+        """Of loads that are clamped along the vector."""
+        if not self._hardware.knows_sizes:
+            self.edge_loads += count * sink.lanes * sink.copies
 
     def store(self, func: FuncOutline, index: int, sink: Sink, count: int) -> None:
         stage = func.stages[index]

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ...engine.ir.pipeline import LoopKind
 from ...profiler.executable import Hardware
 from ...schedule.directive import ExprArg, LoopArg
-from ..outline import FuncOutline
+from ..outline import FuncOutline, Window
 from .choices import ALL, Genes
 from .cpu_defaults import MOST_COPIES, Defaults, vector_costs
 from .cpu_guesses import cpu_guesses
@@ -20,12 +20,15 @@ from .nests import (
     Shaper,
     StageJob,
     balanced,
+    packs_windows,
     tile_sizes,
     unroll_factors,
 )
 from .walks import Reuse
 
 _WIDTHS = (2, 4, 8, 16, 32, 64, 128)
+_TILE = ("inner", "middle")  # the levels inside a tile, and outside a block
+_PARTITION = ("inner", "all")  # the loops that Halide may partition
 
 
 class CpuShaper(Shaper):
@@ -80,16 +83,26 @@ def _as_one_row(task: StageJob) -> StageJob:
     return replace(task, func=func, extents=extents, output_extents=measures)
 
 
+def _window(task: StageJob, hardware: Hardware) -> Window | None:
+    window = task.stage.window or task.walks.window(task.stage)
+    if window is None or task.extents[window.along] < 2:
+        return None
+    return window if task.stage.window or packs_windows(task.chooser, hardware) else None
+
+
 class _Shaping:
     def __init__(self, task: StageJob, hardware: Hardware, vector: str = "") -> None:
-        self._task, self._extents, self._cutter = task, task.extents, Cutter(task)
+        self._task, self._extents, self._hardware = task, task.extents, hardware
+        self._cutter = Cutter(task, drops_blocks=True)
         self._copies = self._lanes = 1
         self._columns = 1  # of tiles
         self._aligned: dict[str, int] = {}
+        window = None if vector else _window(task, hardware)
+        self._short, vector = window or ("", vector)  # which lies whole inside each vector
         if not vector:
             costs = vector_costs(task, hardware)
             vector = task.choose("vector", costs, min(costs, key=costs.__getitem__))
-        self._vector, self._usual = vector, Defaults(task, hardware, vector)
+        self._vector, self._usual = vector, Defaults(task, hardware, vector, self._short)
         self._free = sorted(task.free, key=lambda v: (v != vector, v not in self._usual.inside))
 
     def nest(self) -> PlannedNest:
@@ -103,7 +116,7 @@ class _Shaping:
         for var in rvars:
             cutter.cut(var, self._reduction(var, var == rvars[-1]))
 
-        block = cutter.at("phase", self._free) + cutter.at("vector", [self._vector])
+        block = cutter.at("phase", self._free) + cutter.at("vector", [self._short, self._vector])
         block += cutter.at("unroll", self._free)
         if self._usual.in_registers:
             block = self._with_rests(block)
@@ -111,11 +124,29 @@ class _Shaping:
         order = block + self._with_reductions(rows, rvars) + cutter.at("middle", rvars) + tiles
         order += [loop for loop in cutter.at("rest", self._free) if loop not in block]
         loops = order + self._parallel(outers)
-        directives = [task.directive("atomic")] * (self._vector in rvars)
-        directives += cutter.directives(order + outers, loops)
+        directives = [task.directive("atomic")] * (self._vector in rvars or self._short in rvars)
         serial = [loop for loop in loops if loop.level in ("inner", "middle", "outer")]
+        whole = self._unpartitioned(serial)
+        directives += cutter.directives(order + outers, loops, whole)
         roles = roles_of(serial, rvars, self._usual.inside)
-        return PlannedNest(loops, directives, roles, self._aligned, is_large=cutter.is_large)
+        nest = PlannedNest(loops, directives, roles, self._aligned, is_large=cutter.is_large)
+        nest.guards_tiles = any(e.level in _TILE for v in self._free for e in cutter.guards(v))
+        return nest
+
+    def _unpartitioned(self, serial: list[PlannedLoop]) -> list[PlannedLoop]:
+        """Halide copies the body of each loop for its edges, and leaves every test in the copies.
+
+        In an outer loop that triples the code, and makes the first and last strips slow.
+        """
+        task = self._task
+        if self._hardware.knows_sizes or task.style("partition", _PARTITION, "inner") == "all":
+            return []
+        kept = {self._vector}
+        kept |= {v for v in self._free if any(e.level not in _TILE for e in self._cutter.guards(v))}
+        if not self._usual.in_registers:
+            kept.update([loop.var for loop in serial if loop.var in self._free][:1])
+        innermost = {loop.var: loop for loop in reversed(serial) if loop.var in kept}
+        return [loop for loop in serial if innermost.get(loop.var) is not loop]
 
     def _with_rests(self, block: list[PlannedLoop]) -> list[PlannedLoop]:
         """A loop of one iteration may stand anywhere, and beside its own it needs no `reorder`."""
@@ -124,7 +155,8 @@ class _Shaping:
         return [each for loop in block for each in (loop, *rests.get(loop, ()))]
 
     def _width(self, extent: int, wanted: int) -> int:
-        widths = [width for width in _WIDTHS if width <= extent]
+        most = _WIDTHS[-1] // self._extents.get(self._short, 1)
+        widths = [width for width in _WIDTHS if width <= min(extent, most)]
         self._lanes = self._task.choose("lanes", widths or [1], wanted)
         return self._lanes
 
@@ -137,10 +169,14 @@ class _Shaping:
     def _block(self, var: str) -> list[tuple[str, int]]:
         """The levels from one iteration of the innermost serial loop down."""
         task, extent = self._task, self._extents[var]
+        if var == self._short:
+            return [("inner", extent), ("vector", 1)]
         period = task.stage.periods.get(var, 1)
         period = period if period <= SMALL and extent >= 2 * period else 1
         if var == self._vector:
-            phase = task.choose("phase", (1, period), period) if extent >= 8 * period else 1
+            phase = 1
+            if extent // period >= 8 and period > 1:
+                phase = task.choose("phase", (1, period), self._usual.phase(period))
             self._copies *= phase
             lanes, vectors = self._usual.vectors(extent // phase)
             lanes = self._width(extent // phase, lanes)
@@ -168,6 +204,8 @@ class _Shaping:
 
     def _reduction(self, var: str, is_last: bool) -> list[tuple[str, int]]:
         task, extent = self._task, self._extents[var]
+        if var == self._short:
+            return [("vector", 1)]
         lanes = 1
         if var == self._vector:
             lanes = self._width(extent, self._usual.reduction_lanes(self._copies))

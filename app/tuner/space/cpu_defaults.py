@@ -7,7 +7,7 @@ from math import prod
 from ...profiler.executable import Hardware
 from .choices import ALL
 from .footprints import GATHER
-from .nests import SMALL, PlannedLoop, StageJob, unroll_factors
+from .nests import SMALL, PlannedLoop, StageJob, packs_windows, unroll_factors
 from .walks import Reuse
 
 MOST_COPIES = 64  # of a stage's body, from unrolling
@@ -15,6 +15,8 @@ _WORTH_THREADS = 20_000  # operations
 _FEW_PLANES = 16
 _TASKS_PER_CORE = 4
 _SCANS_AT_ONCE = 4  # along rows, where each hides the latency of the others
+_FEW_ROWS = 8
+_EDGE_LANES = 16  # Halide loads the first and last vector of a clamped row lane by lane
 _TURNED_SIDE = 8  # of a block that is transposed in registers
 
 
@@ -47,11 +49,13 @@ class Defaults:
     `copies` is how many the unrolling so far has made of the stage's body.
     """
 
-    def __init__(self, task: StageJob, hardware: Hardware, vector: str) -> None:
+    def __init__(self, task: StageJob, hardware: Hardware, vector: str, short: str) -> None:
+        """`short` is the variable of a window that lies inside each vector, if there is one."""
         self._task, self._hardware, self._vector = task, hardware, vector
+        self._window = task.extents.get(short, 1)
         self._extents = task.extents
         self.in_registers = bool(task.path) and "block" in task.path[-1].roles
-        others = [var for var in task.free if var != vector]
+        others = [var for var in task.free if var not in (vector, short)]
         large = [var for var in others if self._extents[var] > SMALL]
         self._row = large[0] if large else ""  # the dimension that tasks are usually strips of
         self.inside = [var for var in others if var != self._row and self._is_inside(var)]
@@ -70,7 +74,11 @@ class Defaults:
             register = hardware.vector_bytes // self._product.size or 1
             usual = SMALL / register if self._product.is_dot else hardware.vector_registers // 8
             count = task.style("sum vectors", (0.25, 0.5, 1, 2, 3, 4), usual)
-            return (register, 3) if count == 3 else (int(register * count), 1)
+            return (
+                (register, int(count))
+                if count == 3 or self._window > 1
+                else (int(register * count), 1)
+            )
         if self._is_turned and not self.in_registers:
             return _TURNED_SIDE, 1
         lanes = self._lanes()
@@ -79,6 +87,11 @@ class Defaults:
         fitting = (n for n in (lanes, lanes // 2, lanes // 4) if n > 2 and not extent % n)
         lanes = next(fitting, lanes)
         return lanes, extent // lanes if extent <= 8 * lanes else 1
+
+    def phase(self, period: int) -> int:
+        """Unrolled, each phase does only its own work. Masked, the loads need no shuffles."""
+        is_unrolled = self._task.style("phases", ("unrolled", "masked"), "unrolled") == "unrolled"
+        return period if is_unrolled else 1
 
     def reduction_lanes(self, copies: int) -> int:
         return self._lanes() // (2 if copies > 4 else 1)
@@ -93,6 +106,8 @@ class Defaults:
             return max(n for n in range(1, max(sums // copies, 1) + 1) if extent % n == 0)
         if (var in self.inside and extent <= SMALL) or (self.in_registers and extent <= 16):
             return extent
+        if task.path and extent <= _FEW_ROWS and self._shares_rows(var):
+            return extent
         if task.stage.is_scan:
             return _SCANS_AT_ONCE if self._vector == "none" and copies == 1 else period
         if var != self._row or self._partner or task.stage.scatters:
@@ -103,7 +118,8 @@ class Defaults:
         if task.path and not scans_rows:
             return period
         usual = _SCANS_AT_ONCE if scans_rows else 1
-        return max(period, task.style("unrolled rows", (1, 2, 3, 4, 6, 8), usual))
+        rows = task.style("unrolled rows", (1, 2, 3, 4, 6, 8), usual)
+        return max(period, rows - rows % period)
 
     def steps(self, var: str, extent: int, copies: int) -> int:
         """How far a reduction is unrolled."""
@@ -112,7 +128,7 @@ class Defaults:
         steps = task.style("steps", (1, 2, 4, ALL), 4 if is_blocked else 1)
         if steps == ALL:
             return extent if copies * extent <= MOST_COPIES else 1
-        if var != task.ordered[0]:
+        if var != task.ordered[0] or self._window > 1:
             return 1
         is_short = extent <= 8 and copies * extent <= 16 and not task.stage.scatters
         return extent if is_short else steps
@@ -138,7 +154,7 @@ class Defaults:
         if var != self._vector:
             return ALL if in_columns or planes >= wanted else min(rows, share)
         if in_columns or (task.stage.scatters and not self._row):
-            return min(share, task.style("columns", (16, 32, 64, 128, 256, 1024), 64))
+            return min(share, task.style("columns", (16, 32, 64, 128, 192, 256, 384, 1024), 64))
         usual = 256 if self._partner else ALL
         width = task.style("width", (1, 32, 64, 128, 256, 512, 1024, ALL), usual)
         if not self._row or (rows == ALL and width == ALL):
@@ -174,8 +190,29 @@ class Defaults:
         return max(own, task.walks.work(task.func.name) * is_whole) >= _WORTH_THREADS
 
     def _lanes(self) -> int:
-        scale = self._task.style("lanes", (0.25, 0.5, 1, 2), 1)
-        return int(_natural_lanes(self._task, self._hardware) * scale)
+        task, hardware = self._task, self._hardware
+        natural = _natural_lanes(task, hardware)
+        if self._window > 1:  # a product's sums are wider than what it loads
+            loaded = hardware.vector_bytes // (1 if self._product else min(task.func.sizes))
+            return max(2, loaded // self._window)
+        width = 1 if self._product else task.walks.window_width(task.func.name)
+        if width > 1 and packs_windows(task.chooser, hardware):
+            return 2 * hardware.vector_bytes // width
+        lanes = int(natural * task.style("lanes", (0.25, 0.5, 1, 2), 1))
+        if self._vector in task.stage.clamps and not (
+            hardware.knows_sizes or task.stage.operations
+        ):
+            return min(lanes, _EDGE_LANES)
+        return lanes
+
+    def _shares_rows(self, var: str) -> bool:
+        """Whether a producer's few rows are computed side by side, to load what they share once."""
+        task = self._task
+        indices = (index for read in task.stage.reads for index in read.indices)
+        overlaps = any(index.spread > 1 and var in dict(index.terms) for index in indices)
+        if not overlaps or task.stage.rvars or self._extents[var] == 1:
+            return False
+        return task.style("producer rows", ("in turn", "together"), "in turn") == "together"
 
     def _partner_rows(self, extent: int, width: int) -> int:
         hardware, product = self._hardware, self._product

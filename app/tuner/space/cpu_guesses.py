@@ -37,14 +37,32 @@ _FOR_ANY: tuple[Style, ...] = (
     {"level": "task", "rows": 16},
     {"level": "task", "width": 512, "rows": 64, "stored above": 12},
 )
+# Halide keeps one stream of loads and stores for each unrolled row, and gains most from those.
+_ROWS: Style = {"lanes": 0.5, "unrolled rows": 4, "producer rows": "together", "rows": 64}
+_FOR_HALIDE: tuple[Style, ...] = (
+    {**_ROWS, "siblings": "fused"},
+    {**_ROWS, "level": "near row", "stored above": 40, "rows": 16, "unrolled rows": 2},
+    {**_ROWS, "stored above": ALL},
+    {**_ROWS, "siblings": "fused", "unrolled rows": 2},
+    {**_ROWS, "stored above": 12},
+    {**_ROWS, "stored above": ALL, "lanes": 0.25},
+    {**_ROWS, "phases": "masked"},
+    {**_ROWS, "siblings": "fused", "edges": "stored", "unrolled rows": 3},
+    {"lanes": 0.5, "siblings": "fused"},
+)
 
 
 def cpu_guesses(funcs: Sequence[FuncOutline], hardware: Hardware) -> list[Genes]:
     styles = [{}, *_for_updates(funcs, hardware), *_FOR_ANY]
+    if not hardware.knows_sizes:
+        styles[-len(_FOR_ANY) : -len(_FOR_ANY)] = _FOR_HALIDE
     if sum(stage.operations for func in funcs for stage in func.stages) > _MUCH_CODE:
         styles = [{"lanes": 0.5, **style} for style in styles]
     if sum(func.is_output for func in funcs) > 1:
-        styles = [each for style in styles for each in ({**style, "together": "block"}, style)]
+        order = -1 if hardware.knows_sizes else 1  # shared loops cannot have an exact branch
+        styles = [
+            each for style in styles for each in (style, {**style, "together": "block"})[::order]
+        ]
     return [{f"{STYLE}/{knob}": value for knob, value in style.items()} for style in styles]
 
 
@@ -54,11 +72,13 @@ def _for_updates(funcs: Sequence[FuncOutline], hardware: Hardware) -> Iterator[S
     sums = [stage for stage in stages if not stage.scatters]
     if any(walks.product(func.name) for func in funcs):
         yield from _for_products(hardware)
+    if any(map(walks.window, stages)):
+        yield {"windows": "packed" if hardware.knows_sizes else "unrolled"}
     if any(stage.scatters and stage.is_associative for stage in stages):
         yield {"partial lanes": "yes"}
     if any(stage.is_scan and stage.ordered for stage in stages):
         yield {"sums": "task"}
-        for width in (256, 32, 128):
+        for width in (192, 128, 32, 384):
             yield {"columns": width}
         yield {"scans": "turned", "rows": 16, "unrolled rows": 8, "lanes": 0.5}
         yield {"level": "root", "columns": 1024}
@@ -79,6 +99,7 @@ def _for_products(hardware: Hardware) -> Iterator[Style]:
     panels: Style = {"width": 1, "rows": ALL}
     yield {"sum walk": "across"}
     yield panels
+    yield {**panels, "steps": 1}
     yield {**panels, "packed": "yes", "sum vectors": usual}
     yield {"steps": 1, "rows": 32, "width": ALL}
     yield {"sum registers": 0.85}

@@ -5,29 +5,29 @@ it those of the Funcs that are computed for the block, which can halve the speed
 output is large enough, a specialization shifts the last block inwards instead:
 
     is_large = out.output_buffer().width() >= 16
-    out.specialize(is_large).split(x, x, xv, 16).split(x, x, xi, 8, GuardWithIf).vectorize(xv)
-    out.split(x, x, xv, 16, GuardWithIf).split(x, x, xi, 8, GuardWithIf)
-    producer.compute_at(out, xi).specialize(is_large).vectorize(x, 16)
+    out.split(y, y, yi, 8, GuardWithIf).parallel(y).specialize(is_large).vectorize(x, 16)
+    producer.compute_at(out, yi).specialize(is_large).vectorize(x, 16)
 
-What is smaller than a block stays scalar, as a second set of vector loops would double the time
-that Halide takes to compile.
+What is smaller than a block runs without blocks, as a second set of vector loops would double the
+time that Halide takes to compile.
 """
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
 from ...engine.ir.pipeline import LoopKind
-from ...schedule.directive import Argument, Directive, ExprArg, Value
+from ...schedule.directive import Argument, Directive, ExprArg, LoopArg, Value
 from ...schedule.registry import MARKS
-from ...schedule.tails import GUARD, ROUND_UP
+from ...schedule.tails import GUARD, ROUND_UP, room_for
 from .nests import PlannedLoop, StageJob
 
 _SPLITTING = (LoopKind.VECTORIZED, LoopKind.UNROLLED, LoopKind.PARALLEL)  # marks with a factor
+_ON_ONE_LOOP = ("parallel", "never_partition")  # and on no order among loops
 _COPYING = (LoopKind.VECTORIZED, LoopKind.UNROLLED)
 _TAILS: dict[str, tuple[Argument, ...]] = {
     "Auto": (),  # a shift in a pure stage, and rounding up in an update
@@ -51,10 +51,16 @@ class _Cut(NamedTuple):
 
 
 class Cutter:
-    def __init__(self, task: StageJob, guards_vectors: bool = True) -> None:
-        """Without `guards_vectors`, a vector that needs a guard is unrolled instead."""
-        self._task, self._guards_vectors = task, guards_vectors
+    def __init__(
+        self, task: StageJob, guards_vectors: bool = True, drops_blocks: bool = False
+    ) -> None:
+        """Without `guards_vectors`, a vector that needs a guard is unrolled instead.
+
+        With `drops_blocks`, a small output has no loops for them. On a GPU they size the threads.
+        """
+        self._task, self._guards_vectors, self._drops_blocks = task, guards_vectors, drops_blocks
         self._splits: dict[PlannedLoop, _Cut] = {}  # by inner loop, in order
+        self._tiles: dict[PlannedLoop, _Cut] = {}  # those that are left without the blocks
         self._fuses: list[Directive] = []
         self._natural: dict[str, list[PlannedLoop]] = {}
         self.loops: list[PlannedLoop] = []
@@ -91,6 +97,8 @@ class Cutter:
         for n, loop in enumerate(made[1:], 1):
             factor = covers[n - 1]
             tail = self._tail(var, factor, covers[n - 2] if n > 1 else None)
+            if loop.kind not in _COPYING:
+                self._tiles[loop] = _Cut(made[n - 1], factor, tail)
             if condition and n < block:
                 factor //= covers[block - 1]
             self._splits.setdefault(loop, _Cut(made[n - 1], factor, tail))
@@ -103,9 +111,9 @@ class Cutter:
             return None
         if extent % size == 0 and var in task.func.bounded:
             return None  # both compilers see that the guard always holds
-        if task.func.may_recompute:
-            return ExprArg("ge", (measure, size))
-        return None if extent % size else ExprArg("eq", (ExprArg("mod", (measure, size)), 0))
+        if extent % size and not task.func.may_recompute:
+            return None
+        return room_for(measure, size, task.func.may_recompute)
 
     def _tail(self, var: str, factor: int, whole: int | None) -> str:
         """`whole` is the extent of the loop to be split, where an earlier split has fixed it."""
@@ -134,25 +142,53 @@ class Cutter:
         self._fuses.append(self._task.directive("fuse", inner.arg, outer.arg, fused.arg))
         return fused
 
+    def guards(self, var: str) -> list[PlannedLoop]:
+        """The inner loops of its splits whose guards are tested, where the output is large."""
+        task = self._task
+        is_bounded = var in task.func.bounded and task.func.is_output
+        return [
+            inner
+            for inner, cut in self._splits.items()
+            if inner.var == var and cut.tail == "GuardWithIf" and not cut.condition
+            if not is_bounded or task.extents[var] % cut.factor
+        ]
+
     def directives(
-        self, order: Sequence[PlannedLoop], marked: Sequence[PlannedLoop]
+        self,
+        order: Sequence[PlannedLoop],
+        marked: Sequence[PlannedLoop],
+        unpartitioned: Sequence[PlannedLoop] = (),
     ) -> list[Directive]:
         """`order` has the loops before any fuse, and `marked` after; both innermost first."""
-        plain = self._directives(order, marked, self._splits)
-        condition = self._condition
-        if condition:
-            shifted = {
-                inner: cut._replace(tail="Auto") if cut.condition else cut
-                for inner, cut in self._splits.items()
-            }
-            if self.is_large:
-                serial = [loop for loop in marked if loop.kind not in _COPYING]
-                plain = self._directives(order, serial, self._splits)
-            return [*self._branch(condition, self._directives(order, marked, shifted)), *plain]
-        marks = [each for each in plain if each.name in ("vectorize", "unroll")]
-        if marks and self._task.path and (is_large := self._task.path[0].is_large):
-            return [each for each in plain if each not in marks] + self._branch(is_large, marks)
-        return plain
+        task, splits = self._task, self._splits
+        names = tuple(loop.arg for loop in reversed(unpartitioned))
+        last = [task.directive("never_partition", names)] * bool(names)
+        plain = self._directives(order, marked, splits)
+        is_large = task.path[0].is_large if task.path else self.is_large
+        condition = self._condition or is_large
+        has_blocks = any(loop.kind in _COPYING for loop in marked)
+        if not (condition and has_blocks and task.may_specialize):
+            return plain + last
+        shifted = {i: c._replace(tail="Auto") if c.condition else c for i, c in splits.items()}
+        fast = self._directives(order, marked, shifted)
+        if is_large and self._drops_blocks:
+            plain = self._without_blocks(order, marked)
+        elif task.path:
+            marks = [each for each in plain if each.name in ("vectorize", "unroll")]
+            return [each for each in plain if each not in marks] + self._branch(condition, marks)
+        elif is_large:
+            serial = [loop for loop in marked if loop.kind not in _COPYING]
+            plain = self._directives(order, serial, splits)
+        common, fast, plain = _common_first(fast + last, plain + last)
+        return [*common, *self._branch(condition, fast), *plain]
+
+    def _without_blocks(
+        self, order: Sequence[PlannedLoop], marked: Sequence[PlannedLoop]
+    ) -> list[Directive]:
+        """Each serial loop keeps its name, so Funcs can be computed at it in both branches."""
+        gone = self._splits.keys() - self._tiles.keys()
+        serial = [loop for loop in marked if loop.kind not in _COPYING]
+        return self._directives([e for e in order if e not in gone], serial, self._tiles, gone)
 
     @property
     def _condition(self) -> Value | None:
@@ -173,6 +209,7 @@ class Cutter:
         order: Sequence[PlannedLoop],
         marked: Sequence[PlannedLoop],
         splits: dict[PlannedLoop, _Cut],
+        gone: Collection[PlannedLoop] = (),
     ) -> list[Directive]:
         task = self._task
         outers = {cut.outer for cut in splits.values()}
@@ -194,7 +231,8 @@ class Cutter:
             loop for var in (*task.stage.rvars, *task.stage.pure) for loop in self._natural[var]
         ]
         before, wanted = (
-            [each for each in loops if each not in short] for loops in (natural, order)
+            [each for each in loops if each not in short and each not in gone]
+            for loops in (natural, order)
         )
         while before and before[-1] is wanted[-1] and not task.is_rewritten:
             before.pop(), wanted.pop()
@@ -215,3 +253,24 @@ class Cutter:
             if loops := [loop.arg for loop in marked if loop.kind is kind]:
                 directives.append(task.directive(MARKS[kind], *loops))
         return directives
+
+
+def _common_first(
+    fast: list[Directive], plain: list[Directive]
+) -> tuple[list[Directive], list[Directive], list[Directive]]:
+    """What both branches do and can be said before they part, and then the rest of each."""
+    common: list[Directive] = []
+    for each in plain:
+        if each in fast and all(
+            _loops(each).isdisjoint(_loops(before))
+            or (before.name == "reorder" and each.name in _ON_ONE_LOOP)
+            for branch in (fast, plain)
+            for before in branch[: branch.index(each)]
+            if before not in common
+        ):
+            common.append(each)
+    return common, [e for e in fast if e not in common], [e for e in plain if e not in common]
+
+
+def _loops(directive: Directive) -> set[LoopArg]:
+    return {value for value in directive.values() if isinstance(value, LoopArg)}

@@ -26,7 +26,7 @@ from ...schedule.directive import (
 from ..outline import FuncOutline, Outline
 from .choices import STYLE
 
-SIZES = f"{STYLE}/sizes"  # the gene: "exact" or "any"
+SIZES, ANY = f"{STYLE}/sizes", "any"  # the gene, and its value for no such branch
 
 
 def exact_branches(
@@ -37,7 +37,8 @@ def exact_branches(
     shared = {each.func for each in fused}  # Halide lets no such Func specialize
     shared |= {arg.key for each in fused for arg in each.values() if isinstance(arg, FuncArg)}
     for func in outline.funcs.values():
-        if func.is_output and func.args and func.name not in pinned and func.key not in shared:
+        is_open = func.is_output and not func.bounded.issuperset(func.args)
+        if is_open and func.name not in pinned and func.key not in shared:
             for stage in range(len(func.stages)):
                 branch = tuple(map(_condition, _specializations(directives, func.key, stage, ())))
                 yield Directive("specialize", func.key, stage, (_is_exact(func),), branch=branch)
@@ -45,8 +46,9 @@ def exact_branches(
 
 def _is_exact(func: FuncOutline) -> Value:
     buffer = BufferArg(func.key, ONLY if len(func.sizes) == 1 else 0)
-    tests = [ExprArg("eq", (ShapeArg(buffer, d, "extent"), n)) for d, n in enumerate(func.extents)]
-    tests += [ExprArg("eq", (ShapeArg(buffer, d, "min"), n)) for d, n in enumerate(func.mins)]
+    free = [d for d, arg in enumerate(func.args) if arg not in func.bounded]
+    tests = [ExprArg("eq", (ShapeArg(buffer, d, "extent"), func.extents[d])) for d in free]
+    tests += [ExprArg("eq", (ShapeArg(buffer, d, "min"), func.mins[d])) for d in free]
     return reduce(lambda a, b: ExprArg("and_", (a, b)), tests)
 
 

@@ -41,8 +41,12 @@ def step_read(read: Read, steps: Mapping[str, float]) -> Step:
     )
 
 
+def stride_of(step: Step, strides: Box) -> float:
+    return sum(move * abs(size) for move, size in zip(step, strides, strict=True) if move)
+
+
 def load_cost(step: Step, strides: Box) -> float:
-    stride = sum(move * abs(size) for move, size in zip(step, strides, strict=True) if move)
+    stride = stride_of(step, strides)
     if stride in (0, 1):
         return 1 if stride else 0.5
     return 1 + max(stride, 1) / 2 if stride <= 8 else GATHER

@@ -60,6 +60,7 @@ class PlannedNest:
     aligned: dict[str, int] = field(default_factory=dict)  # variables that want align_bounds
     has_fused_channels: bool = False  # the first argument's loops run over the second too
     is_large: Value | None = None  # the condition of the only branch that has vectors
+    guards_tiles: bool = False  # so Halide would copy its loops for the last tile
 
     @property
     def vector(self) -> PlannedLoop | None:
@@ -101,6 +102,7 @@ class StageJob:
     chooser: Chooser
     walks: Walks
     is_rewritten: bool = False  # by rfactor, so the order of its loops must be spelled out
+    may_specialize: bool = True  # Halide lets no Func do so that shares its loops
     # Of an output whose stage may be specialized on them, along each variable.
     output_extents: dict[str, Value] = field(default_factory=dict)
 
@@ -175,6 +177,12 @@ class Shaper(ABC):
     ) -> list[Directive]:
         """The directives on the memory of a Func that is computed there."""
         return []
+
+
+def packs_windows(chooser: Chooser, hardware: Hardware) -> bool:
+    """Our compiler finds the dense loads of an unrolled window by itself, and Halide does not."""
+    usual = "unrolled" if hardware.knows_sizes else "packed"
+    return chooser(f"{STYLE}/windows", ("unrolled", "packed"), usual) == "packed"
 
 
 def tile_sizes(extent: int, unit: int) -> list[int]:

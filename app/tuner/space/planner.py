@@ -41,13 +41,15 @@ class Planner:
             taken += [label, *args, *(name for names in rvars for name in names)]
         self._variables = ScheduleNames(taken)
         self.tally = CostEstimate(shaper.hardware)
-        self._rewriter = Rewriter(chooser, self._variables, shaper.hardware, pinned)
+        self._rewriter = Rewriter(chooser, self._variables, shaper.hardware, pinned, walks)
         self._funcs = self._rewriter.rewrite(outline.funcs)
         self.directives = list(self._rewriter.directives)
         self._places = Places(self._funcs, shaper, chooser)
         self._uses: dict[str, dict[Sink, Use]] = defaultdict(dict)
         self._sinks: dict[str, Sink] = {}  # of each Func's last stage
+        self._stored: dict[str, tuple[LoopPath, Box]] = {}  # where, and how much at a time
         self._leader: FuncOutline | None = None  # the output whose loops others may share
+        self._with_edges: set[tuple[str, int]] = set()  # stages whose loops Halide would partition
 
     def plan(self) -> None:
         for func in self._funcs.values():
@@ -59,10 +61,24 @@ class Planner:
                 self._place_output(func)
             else:
                 self._place(func)
+        edged = {(self._funcs[name].key, index) for name, index in self._with_edges}
+        edged |= {
+            (e.func, e.stage) for n in self._pinned for e in self._outline.written[n].directives
+        }
+        self.directives = [
+            each
+            for each in self.directives
+            if each.name != "never_partition" or (each.func, each.stage) in edged
+        ]
+
+    def _note_edges(self, sink: Sink) -> None:
+        self._with_edges.update(*(site.stages for site in sink.path))
 
     def _place(self, func: FuncOutline) -> None:
         paths = [sink.path for sink in self._uses[func.name]]
         places = self._places.legal(func, paths) if func.is_storable else {}
+        if self._joins_sibling(func, places):
+            return
         place = self._choose_place(func, places) if places else INLINE
         if place == INLINE:
             self._inline(func)
@@ -75,6 +91,35 @@ class Planner:
         self._add(func, 0, "compute_at" if path else "compute_root", *_level(path))
         self.directives += self._shaper.storage(func, path, self._choose)
         self._store(func, path, storage)
+
+    def _siblings(self, func: FuncOutline) -> list[FuncOutline]:
+        """The Funcs that are to share its loops, and so load only once what they all read."""
+        alike = [
+            other
+            for other in self._funcs.values()
+            if other is not func and other.name not in self._pinned and _are_siblings(func, other)
+        ]
+        if not alike or self._shaper.hardware.kind != "cpu":
+            return []
+        return alike * (self._choose(f"{STYLE}/siblings", ("apart", "fused"), "apart") == "fused")
+
+    def _joins_sibling(self, func: FuncOutline, places: Mapping[str, LoopPath]) -> bool:
+        leader = next((each for each in self._siblings(func) if each.name in self._stored), None)
+        if leader is None:
+            return False
+        path, box = self._stored[leader.name]
+        sink = self._sinks[leader.name]
+        blocks = [depth for depth, site in enumerate(sink.path, 1) if "block" in site.roles]
+        if path not in places.values() or not blocks or blocks[-1] <= len(path):
+            return False
+        shared = sink.path[len(path) : blocks[-1]]
+        self.directives += [
+            replace(each, func=func.key) for each in self.directives if each.func == leader.key
+        ]
+        self._add(func, 0, "compute_with", *_level(shared))
+        self._add_sink(func, 0, replace(sink.nest), box, path, shared)
+        self._count_loads(func, dense_strides(box))
+        return True
 
     def _choose_place(self, func: FuncOutline, places: Mapping[str, LoopPath]) -> str:
         uses = self._uses[func.name]
@@ -130,6 +175,10 @@ class Planner:
                 self.tally.evaluate(func, stage.operations * domain, sink, use.count)
                 extents = dict(zip(func.args, use.box, strict=True)) | stage.rvars
                 steps = dict(zip(func.args, use.step, strict=True))
+                if stage.clamps:
+                    self._note_edges(sink)
+                if any(steps.get(var) for var in stage.clamps):
+                    self.tally.clamp(sink, use.count)
                 self._pass_on(stage.reads, sink, use.count * domain, extents, steps)
 
     def _pass_on(
@@ -157,6 +206,7 @@ class Planner:
                 max(1, (h - b) // later) if h > b else b for b, h in zip(box, held, strict=True)
             )
             box, held = fresh, box
+        self._stored[func.name] = path, box
         strides = func.strides or self._lay_out(func, held)
         nests = [self._shape(func, index, box, path, strides) for index in range(len(func.stages))]
         if len(func.stages) == 1 and storage == path:
@@ -165,7 +215,8 @@ class Planner:
                     self._add(func, 0, "align_bounds", LoopArg(var), period)
         for index, nest in enumerate(nests):
             self.directives += nest.directives
-            if index and not nest.directives and (func.name, index) not in self._rewriter.factored:
+            is_bare = all(each.name == "never_partition" for each in nest.directives)
+            if index and is_bare and (func.name, index) not in self._rewriter.factored:
                 self._add(func, index, "unscheduled")
             self._add_sink(func, index, nest, box, path)
         runs = path[-1].runs if path else 1
@@ -182,6 +233,7 @@ class Planner:
         is_rewritten = (func.name, index) in self._rewriter.factored
         shared = self._variables, self._choose, self._walks
         task = StageJob(func, index, extents, path, strides, *shared, is_rewritten)
+        task.may_specialize = not self._siblings(func)
         if func.is_output and not index and self._is_specialized(func):
             buffer = BufferArg(func.key, ONLY if len(func.sizes) == 1 else 0)
             shapes = (ShapeArg(buffer, d, "extent") for d in range(len(func.args)))
@@ -191,11 +243,23 @@ class Planner:
     def _is_specialized(self, output: FuncOutline) -> bool:
         """A guard costs little in a plain map. Outputs that may share loops cannot specialize."""
         shapes = [_shape_of(func) for func in self._funcs.values() if func.is_output]
-        if not self._shaper.specializes or shapes.count(_shape_of(output)) > 1:
+        if not self._shaper.specializes or (
+            shapes.count(_shape_of(output)) > 1 and self._may_share
+        ):
             return False
         is_usual = output.may_recompute or self._walks.product(output.name)
         usual = "specialized" if is_usual else "guarded"
         return self._choose(f"{STYLE}/tails", ("specialized", "guarded"), usual) == "specialized"
+
+    @property
+    def _together(self) -> str:
+        """The loop that outputs of one shape usually share."""
+        return self._choose(f"{STYLE}/together", ("no", "task", "row", "block"), "no")
+
+    @property
+    def _may_share(self) -> bool:
+        """Guards cost Halide so much that there it takes a style to give the branches up."""
+        return self._shaper.hardware.knows_sizes or self._together != "no"
 
     def _lay_out(self, func: FuncOutline, box: Box) -> Box:
         """Chooses the dimension that is innermost in memory. Returns the strides."""
@@ -211,7 +275,8 @@ class Planner:
             )
             return sum(loads), box[d] <= SMALL
 
-        usual = min(options, key=cost)
+        window = func.stages[0].window
+        usual = window.short if window else min(options, key=cost)
         # A scan along the rows can only take vectors down the columns.
         across = [arg for arg in options if arg not in func.scanned]
         if usual in func.scanned and across and func.stages[-1].ordered:
@@ -223,7 +288,9 @@ class Planner:
                 or self._choose(f"{STYLE}/scans", ("along", "turned"), "along") == "turned"
             ):
                 usual = across[0]
-        first = self._choose(f"{func.name}/innermost in memory", options, usual)
+        first = (
+            usual if window else self._choose(f"{func.name}/innermost in memory", options, usual)
+        )
         if first != options[0]:
             order = sorted(func.args, key=lambda arg: arg != first)
             self._add(func, 0, "reorder_storage", *map(LoopArg, order))
@@ -274,6 +341,10 @@ class Planner:
             (func.name, index), nest, path, iterations, lanes, copies, self.tally.threads(path)
         )
         self._sinks[func.name] = sink
+        if stage.clamps or nest.guards_tiles:
+            self._note_edges(sink)
+        if vector and vector.var in stage.clamps:
+            self.tally.clamp(sink, count)
         self.tally.evaluate(func, stage.operations, sink, count)
         self.tally.store(func, index, sink, count)
         self._pass_on(stage.reads, sink, count, extents, {vector.var: phases} if vector else {})
@@ -283,11 +354,15 @@ class Planner:
         is_alone = (
             len(func.stages) > 1 or self._places.readers[func.name] or self._reads_output(func)
         )
-        if not is_alone and leader is not None and _shape_of(leader) == _shape_of(func):
+        if (
+            not is_alone
+            and leader is not None
+            and _shape_of(leader) == _shape_of(func)
+            and self._may_share
+        ):
             sink = self._sinks[leader.name]
             sites = {role: site for site in sink.path for role in site.roles}
-            usual = self._choose(f"{STYLE}/together", ("no", "task", "row", "block"), "no")
-            role = self._choose(f"{func.name}/together", ["no", *sites], usual)
+            role = self._choose(f"{func.name}/together", ["no", *sites], self._together)
             if role != "no":
                 level = sink.path[: sink.path.index(sites[role]) + 1]
                 self.directives += (replace(each, func=func.key) for each in sink.nest.directives)
@@ -341,6 +416,20 @@ def _cover(
         cover |= {x: -(-cover[channel] // box[0]), channel: box[0]}
     whole = dict(zip(func.args, box, strict=True)) | stage.rvars
     return {var: min(size, whole.get(var, size)) for var, size in cover.items()}
+
+
+def _are_siblings(a: FuncOutline, b: FuncOutline) -> bool:
+    """Two stencils over the same producers, such as an image's two gradients."""
+    if any(len(f.stages) != 1 or f.is_output or not f.is_storable for f in (a, b)):
+        return False
+    first, second = (
+        (f.args, f.sizes, s.may_overrun, s.periods, {read.producer for read in s.reads})
+        for f in (a, b)
+        for s in f.stages
+    )
+    is_close = all(abs(m - n) <= SMALL for m, n in zip(a.extents, b.extents, strict=False))
+    is_stencil = all(any(read.calls > 1 for read in f.stages[0].reads) for f in (a, b))
+    return first == second and is_close and is_stencil
 
 
 def _level(path: LoopPath) -> tuple[Argument, ...]:

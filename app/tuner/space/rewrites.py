@@ -8,10 +8,10 @@ from math import prod
 
 from ...profiler.executable import Hardware
 from ...schedule.directive import Argument, Directive, FuncArg, LoopArg
-from ..outline import Coordinate, FuncOutline, Read, StageOutline
+from ..outline import Coordinate, FuncOutline, Read, StageOutline, Window
 from .choices import STYLE, Chooser
-from .nests import ScheduleNames
-from .walks import LONG_SUM
+from .nests import ScheduleNames, packs_windows
+from .walks import LONG_SUM, Walks
 
 _FEW_POINTS = 64  # a reduction into fewer than these has too little to share among threads
 _LARGE_DOMAIN = 10_000
@@ -25,8 +25,9 @@ class Rewriter:
         variables: ScheduleNames,
         hardware: Hardware,
         pinned: Collection[str],
+        walks: Walks,
     ) -> None:
-        self._choose, self._variables = chooser, variables
+        self._choose, self._variables, self._walks = chooser, variables, walks
         self._hardware, self._pinned = hardware, pinned
         self.directives: list[Directive] = []
         self.factored: set[tuple[str, int]] = set()  # the stages that rfactor made or changed
@@ -50,7 +51,8 @@ class Rewriter:
         if not stage.is_associative or stage.ordered != stage.rvars.keys():
             return func
         first, last = (list(stage.rvars)[n] for n in (0, -1))
-        lanes = self._lanes(func, index, stage.rvars[first])
+        window = self._window(func, stage)
+        lanes = stage.rvars[first] if window else self._lanes(func, index, stage.rvars[first])
         parts = self._parts(func, index, lanes) if first != last or lanes == 1 else 1
         if lanes == parts == 1:
             return func
@@ -81,6 +83,7 @@ class Rewriter:
         self.directives.append(Directive("rfactor", func.key, index, args, makes=name))
         self.factored |= {(func.name, index), (name, 1)}
         new_args = tuple(var for var, _ in kept.values())
+        partials = window and Window(kept[first][0], window.along)
         update = replace(
             stage,
             pure=stage.pure + new_args,
@@ -88,7 +91,10 @@ class Rewriter:
             rvars=rvars,
             ordered=frozenset(rvars),
             periods={},
+            window=partials,
         )
+        free = frozenset(update.pure)
+        start = StageOutline(func.args + new_args, (), 0, may_overrun=free, window=partials)
         added.append(
             FuncOutline(
                 name,
@@ -96,10 +102,7 @@ class Rewriter:
                 func.args + new_args,
                 func.extents + tuple(count for _, count in kept.values()),
                 func.sizes,
-                (
-                    StageOutline(func.args + new_args, (), 0, may_overrun=frozenset(update.pure)),
-                    update,
-                ),
+                (start, update),
                 is_float=func.is_float,
             )
         )
@@ -112,8 +115,16 @@ class Rewriter:
             is_associative=True,
             has_literal_domain=stage.has_literal_domain,
             may_overrun=stage.may_overrun,
+            window=window,
         )
         return replace(func, stages=(*func.stages[:index], merge, *func.stages[index + 1 :]))
+
+    def _window(self, func: FuncOutline, stage: StageOutline) -> Window | None:
+        """With a partial result for each column of a window, its lanes are combined only once."""
+        if self._hardware.kind != "cpu" or len(stage.rvars) < 2 or self._walks.product(func.name):
+            return None
+        window = self._walks.window(stage)
+        return window if window and packs_windows(self._choose, self._hardware) else None
 
     def _lanes(self, func: FuncOutline, index: int, extent: int) -> int:
         """Partial results for neighbouring points of the domain, to be a vector's lanes."""

@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from math import prod
 from typing import NamedTuple
 
-from ..outline import FuncOutline, Read, StageOutline
-from .footprints import Step, dense_strides, load_cost, step_read
+from ..outline import FuncOutline, Read, StageOutline, Window
+from .footprints import GATHER, Step, dense_strides, load_cost, step_read, stride_of
 
 LONG_SUM = 16  # terms
+_WINDOWS = (2, 4, 8, 16)  # their widths
 
 
 class Reuse(enum.Flag):
@@ -43,6 +44,7 @@ class Walks:
         self._work: dict[str, float] = {}
         self._reuse: dict[tuple[str, str], Reuse] = {}
         self._products: dict[str, Product | None] = {}
+        self._pair_costs: dict[tuple[str, Step, Step, int], float] = {}
         for func in reversed([*funcs.values()]):
             self._work[func.name] = self._find_work(func)
             self._products[func.name] = self._own_product(func) or self._read_product(func)
@@ -65,6 +67,52 @@ class Walks:
     def product(self, name: str) -> Product | None:
         """The Func's own, or one that it takes point by point."""
         return self._products.get(name)
+
+    def window(self, stage: StageOutline) -> Window | None:
+        """Of a reduction whose loads are dense only with its first RVar inside each vector."""
+        if not (stage.is_associative and stage.has_literal_domain) or stage.scatters:
+            return None
+        short, width = next(iter(stage.rvars.items()))
+        for var in stage.pure if width in _WINDOWS else ():
+            if (
+                self._pair_cost(stage, {short: 1}, {var: 1}, width)
+                <= 1
+                < self.cost(stage, {var: 1})
+            ):
+                return Window(short, var)
+        return None
+
+    def window_width(self, name: str) -> int:
+        """Of a reduction that the Func reads. 1 if there is none with a window."""
+        func = self._funcs.get(name)
+        reads = func.stages[0].reads if func else ()
+        stages = (stage for read in reads for stage in self._funcs[read.producer].stages)
+        return max((s.rvars[w.short] for s in stages if (w := self.window(s))), default=1)
+
+    def _pair_cost(
+        self,
+        stage: StageOutline,
+        inner: Mapping[str, float],
+        outer: Mapping[str, float],
+        width: int,
+    ) -> float:
+        """Of the dearest load, with `width` inner steps to each outer one across the lanes."""
+        reads = (read for read in stage.reads if read.producer in self._funcs)
+        keys = ((r.producer, step_read(r, inner), step_read(r, outer), width) for r in reads)
+        return max((self._pair_load(*key) for key in keys), default=1)
+
+    def _pair_load(self, name: str, inner: Step, outer: Step, width: int) -> float:
+        key, func = (name, inner, outer, width), self._funcs[name]
+        if key not in self._pair_costs:
+            if len(func.stages) == 1:
+                steps = (dict(zip(func.args, step, strict=True)) for step in (inner, outer))
+                cost = self._pair_cost(func.stages[0], next(steps), next(steps), width)
+            else:
+                strides = func.strides or dense_strides(func.extents)
+                moves = stride_of(inner, strides), stride_of(outer, strides)
+                cost = 1 if moves in ((1, width), (1, 0), (0, 1), (0, 0)) else GATHER
+            self._pair_costs[key] = cost
+        return self._pair_costs[key]
 
     def transposes(self, name: str) -> bool:
         """Whether it reads a producer with its own first two coordinates exchanged."""

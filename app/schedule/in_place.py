@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from ...engine.ir.expr import Expr, Op, postorder
-from ...engine.ir.pipeline import FuncDef, Image, PipelineDef
-from ...schedule.tails import expressions_of
+from ..engine.ir.expr import Expr, Op, postorder
+from ..engine.ir.pipeline import FuncDef, Image, PipelineDef
+from .stages import expressions_of
 
 
 def computed_first(pipeline: PipelineDef, overwritten: Collection[Image]) -> set[FuncDef]:
