@@ -6,8 +6,8 @@
 The reference shares no code with Lanescope's attribution, which needs no such tools. It labels
 Halide's unoptimised LLVM IR without the statement, and compiles it with debug lines by the very
 LLVM and flags of Halide 21. That gives Halide's object again, byte for byte, which is checked.
-Instructions count as often as they run. LLVM gives some no line, such as spills. One of those
-has the Func of its basic block if all else there is of one Func, and otherwise counts as wrong.
+Instructions count as often as they run. LLVM gives some no line, such as spills: those go by their
+basic block, or else by their registers, and count as wrong where neither tells.
 The exit status is 1 where a target is missed.
 """
 
@@ -23,6 +23,7 @@ from pathlib import Path
 
 import numpy as np
 from floors import WORKLOADS
+from iced_x86 import InstructionInfoFactory, OpAccess, Register, RegisterExt
 from lanescope.engine.runtime.decoding import Decoded, Flow
 from lanescope.engine.runtime.disassembly import debug_lines
 from lanescope.engine.sim.x86.calibration.host import load_machine
@@ -47,6 +48,7 @@ METADATA = """
 !900002 = !DIFile(filename: "reference", directory: "")
 """
 Label = tuple[str, str]  # Halide's names for a Func, and for a loop or ""
+Lined = tuple[Decoded, int]  # with its debug line
 JUMPS = (Flow.BRANCH, Flow.JUMP, Flow.OTHER)
 TARGET = 0.99
 
@@ -143,26 +145,46 @@ def times_run(executable: HalideExecutable) -> tuple[np.ndarray, list[np.ndarray
     return times, loaded.sandbox.copies[-len(executable.call.outputs) :]
 
 
-def basic_blocks(function: list[tuple[Decoded, int]]) -> list[list[int]]:
-    """The debug lines of each. Padding goes with the block that runs into it."""
+def basic_blocks(function: list[Lined]) -> list[list[Lined]]:
+    """One with no line at all, as of code hoisted from a loop, joins the one that it runs into."""
     jumps = [one for one, _ in function if one.flow in JUMPS]
     starts = {address for one in jumps for address in (one.target, one.ip + one.size)}
-    blocks: list[list[int]] = [[]]
+    blocks: list[list[Lined]] = [[]]
     for one, line in function:
-        blocks += [[]] * (one.ip in starts)
-        blocks[-1].append(line)
+        if one.ip in starts and blocks[-1]:
+            runs_on = blocks[-1][-1][0].flow == Flow.NEXT
+            blocks += [[]] * (not runs_on or any(line for _, line in blocks[-1]))
+        blocks[-1].append((one, line))
     return blocks
 
 
-def expected_in(
-    function: list[tuple[Decoded, int]], labels: list[Label]
-) -> Iterator[tuple[Decoded, Label, str]]:
-    """Each instruction with its own label, and with its block's one Func."""
-    instructions = (one for one, _ in function)
+def registers(one: Decoded, *accesses: int) -> set[int]:
+    used = InstructionInfoFactory().info(one._one).used_registers()  # the reference is for x86
+    found = {RegisterExt.full_register(each.register) for each in used if each.access in accesses}
+    return found - {Register.RSP}
+
+
+def funcs_by_use(block: list[Lined], labels: list[Label]) -> list[str]:
+    """A reload serves the instruction that reads it, and a spill the one that made its value."""
+    funcs = [labels[line][0] for _, line in block]
+    if len(distinct := set(funcs) - {""}) == 1:
+        return [*distinct] * len(block)
+    reads = [registers(one, OpAccess.READ, OpAccess.READ_WRITE) for one, _ in block]
+    writes = [registers(one, OpAccess.WRITE, OpAccess.READ_WRITE) for one, _ in block]
+    for n in reversed(range(len(block))):
+        users = (funcs[k] for k in range(n + 1, len(block)) if writes[n] & reads[k])
+        funcs[n] = funcs[n] or next(users, "")
+    for n in range(len(block)):
+        makers = (funcs[k] for k in reversed(range(n)) if reads[n] & writes[k])
+        funcs[n] = funcs[n] or next(makers, "")
+    return funcs
+
+
+def expected_in(function: list[Lined], labels: list[Label]) -> Iterator[tuple[Decoded, Label, str]]:
+    """Each instruction with its own label, and with the Func that it serves."""
     for block in basic_blocks(function):
-        funcs = {labels[line][0] for line in block} - {""}
-        only = funcs.pop() if len(funcs) == 1 else ""
-        yield from ((next(instructions), labels[line], only) for line in block)
+        for (one, line), served in zip(block, funcs_by_use(block, labels), strict=True):
+            yield one, labels[line], served
 
 
 def score(executable: HalideExecutable, times: np.ndarray, tools: Path) -> Counter[str]:
@@ -173,13 +195,13 @@ def score(executable: HalideExecutable, times: np.ndarray, tools: Path) -> Count
     owners = executable.code.owners([func.name for func in executable.funcs], "")
     totals: Counter[str] = Counter()
     for one, owner, number in zip(executable.code.instructions, owners, times, strict=True):
-        twin, (func, loop), of_block = next(expected[one.function])
+        twin, (func, loop), served = next(expected[one.function])
         if (twin.form, twin.size) != (one.decoded.form, one.decoded.size):
             raise SystemExit(f"The reference differs from Halide's object in {one.function}.")
         totals["all"] += number
-        if func or of_block:
+        if served:
             totals["scored"] += number
-            totals["func"] += number * (owner.func == analysis.sites.func(func or of_block))
+            totals["func"] += number * (owner.func == analysis.sites.func(served))
         if func:
             node = analysis.origins[one.offset].node.loop
             totals["lined"] += number
