@@ -127,9 +127,9 @@ void note(const FuncRef &made, const Func &holder) {
 }
 
 // `f(x, y)` becomes an Expr only where it is used, which may be far from where it is written.
-Site site_of(const FuncRef &reference) {
+Site site_of(const FuncRef &reference, const vector<Expr> &args) {
     Lock lock;
-    auto found = sites().of_references.find(reference.args.data());
+    auto found = sites().of_references.find(args.data());
     bool is_known = found != sites().of_references.end() &&
                     found->second.first == reference.func.get_contents().get();
     return is_known ? found->second.second : blamed;
@@ -204,7 +204,22 @@ FuncRef Func::operator()(vector<Expr> args) const {
 
 FuncRef::operator Expr() const {
     ORIGINAL(Expr(const FuncRef *));
-    Meanwhile<Site> blaming(blamed, site_of(*this));
+    Meanwhile<Site> blaming(blamed, site_of(*this, args));
+    return original(this);
+}
+
+FuncTupleElementRef FuncRef::operator[](int index) const {
+    ORIGINAL(FuncTupleElementRef(const FuncRef *, int));
+    FuncTupleElementRef made = original(this, index);
+    if (is_lowering) return made;
+    Lock lock;
+    sites().of_references[made.args.data()] = {func.get_contents().get(), site_of(*this, args)};
+    return made;
+}
+
+FuncTupleElementRef::operator Expr() const {
+    ORIGINAL(Expr(const FuncTupleElementRef *));
+    Meanwhile<Site> blaming(blamed, site_of(func_ref, args));
     return original(this);
 }
 

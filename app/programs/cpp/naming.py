@@ -9,6 +9,7 @@ from ...base.source import Span
 from ...halide.expressions.names import without_suffix
 from .elements import element_names
 from .locator import Declared, Locator, TokenPlace
+from .members import member_parameter
 from .messages import (
     FuncDump,
     FuncValue,
@@ -78,7 +79,7 @@ class CppNames:
         return self._locator.place(self._locator.unnamed.get(name, -1))
 
     def _declared(self, name: str) -> Declared | None:
-        """A member has none here: the debug information has it on its class's first line."""
+        """GCC has a member at its class or constructor, so a Func there is named by its uses."""
         if not (place := self._place_of(name)):
             return None
         for each in reversed(self._locator.declared_in(place.code)):
@@ -87,7 +88,7 @@ class CppNames:
                 is_initialised = place.code[declaration.tokens[0] + 1] == "="
                 is_made_by_a_call = is_initialised and name[0] in "fvr"
                 return each if not is_made_by_a_call or _constructs(place) else None
-        return None
+        return member_parameter(name, place, self._locator) if name[0] == "p" else None
 
     def _assigned(self, name: str) -> str:
         """Of `window = RDom(0, 8)`."""

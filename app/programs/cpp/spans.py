@@ -31,6 +31,8 @@ def expression_at(code: Code, index: int, operator: str = "") -> tuple[int, int]
         before = _far_end(code, first, -1, _PRECEDENCE[operator]) - 1
         if code[before] == operator and _precedence(code, before):
             return _operation(code, before)
+        if code[before] == f"{operator}=" and code[before] in _ASSIGNMENTS:
+            return expression_at(code, before)
     return first, last
 
 
@@ -64,6 +66,8 @@ def _call_after(code: Code, index: int) -> int:
             ahead = code.partner[ahead + 1]
         else:
             return index
+    while code[code.partner.get(ahead + 1, ahead) + 1] == "(" and code.opens(ahead + 1):
+        ahead = code.partner[ahead + 1]  # both calls of `levels.back()(x, y)` have this point
     return ahead + 1
 
 

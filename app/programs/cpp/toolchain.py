@@ -41,8 +41,13 @@ class HalideBuild(NamedTuple):
         return [str(self.library), "-Xlinker", "-rpath", "-Xlinker", str(self.library.parent)]
 
     def plugin(self, autoscheduler: str) -> Path | None:
-        path = self.library.with_name(f"libautoschedule_{autoscheduler.lower()}.so")
-        return path if path.is_file() else None
+        """Beside the library, or where a build tree has it."""
+        name, folder = autoscheduler.lower(), self.library.parent
+        places = (
+            each / f"libautoschedule_{name}.so"
+            for each in (folder, folder / "autoschedulers" / name)
+        )
+        return next(filter(Path.is_file, places), None)
 
 
 def find_halide(include_folders: Iterable[Path] = ()) -> HalideBuild:

@@ -10,6 +10,7 @@ from lanescope.cli import _compiler_words, main
 from lanescope.programs import Program
 from lanescope.programs.cpp.project import project_of
 from lanescope.programs.cpp.run import built
+from lanescope.programs.cpp.toolchain import find_halide
 
 from tests.support.cpp import captured, outputs_of, text_at
 
@@ -134,3 +135,15 @@ def test_sources_and_flags_stand_on_the_command_line_as_on_a_compilers():
         " -- c.cpp -lz"
     )
     assert _compiler_words.marked(["a.py", "--out", "b.cpp"]) == ["a.py", "--out", "b.cpp"]
+
+
+def test_a_build_tree_of_halide_gives_its_library_tools_and_autoschedulers(tmp_path, monkeypatch):
+    plugin = "build/src/autoschedulers/li2018/libautoschedule_li2018.so"
+    tree = ("build/include/Halide.h", "build/src/libHalide.so", "tools/halide_image_io.h", plugin)
+    for name in tree:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("#define HALIDE_VERSION_MAJOR 21\n")
+    monkeypatch.setenv("HALIDE_ROOT", str(tmp_path / "build"))
+    halide = find_halide()
+    assert (halide.library, halide.tools) == (tmp_path / tree[1], (tmp_path / "tools",))
+    assert (halide.plugin("Li2018"), halide.plugin("Adams2019")) == (tmp_path / plugin, None)

@@ -97,6 +97,17 @@ def test_members_are_named_by_their_uses_and_equal_names_stay_apart():
     }
 
 
+def test_member_params_are_named_and_a_tuples_element_has_its_own_place():
+    capture = captured(USES, "parameters")
+    (call,) = capture.calls
+    assert call.facts()["params"] == "across = 1, down = 2"
+    reads = call.pipeline.outputs[0].stages[0].values[0].args
+    assert [text_at(each.site.span, capture.sources) for each in reads] == [
+        "pair(x)",
+        "pair(x + 1)",
+    ]
+
+
 def test_an_extern_stage_runs_under_halide_and_says_why_not_here(capfd):
     capture = captured(CASES / "extern_stage.cpp", target="halide")
     assert capfd.readouterr().out == "-14 after 1\n"

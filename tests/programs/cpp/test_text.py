@@ -25,8 +25,10 @@ def code_and_point(marked):
         ("e = cast<std::vector<int>>^^(x) < -1;", "", "cast<std::vector<int>>(x)"),
         ("f(x) ^^+= /* ; */ g(r) * 2;", "+", "f(x) += /* ; */ g(r) * 2"),
         ("e = k ? ^^-f(x) + 1 : 0;", "-", "-f(x)"),
+        ("sum += f(x) * w[i^^];", "+", "sum += f(x) * w[i]"),
         # Clang points at the start of a Func's call.
         ("e = 2 * ^^s.levels[i + 1](x, y) + 1;", "", "s.levels[i + 1](x, y)"),
+        ("e = ^^levels.back()(x, y);", "", "levels.back()(x, y)"),
         ("^^(*mask)(x, y) = 1;", "", "(*mask)(x, y)"),
         ("e = ^^Halide::cast<int>(x);", "", "Halide::cast<int>(x)"),
         ("f.^^update(0).split(x, a, b, 2);", "", "f.update(0)"),

@@ -9,6 +9,15 @@ struct Filter {
     Func levels[2];
 };
 
+struct Shifted {
+    Param<int> across{1}, down{2};
+    Func pair, sum;
+    Shifted(Var x) {
+        pair(x) = {x + across, x + down};
+        sum(x) = pair(x)[0] + pair(x + 1)[1];
+    }
+};
+
 int main(int argc, char **argv) {
     const std::string use = argv[1];
     Var x, y;
@@ -34,6 +43,8 @@ int main(int argc, char **argv) {
         }
         result(x, y) = filter.levels[1](x, y) - (x + y * 3) / 2;
         result.split(x, x, inner, 4).realize({8, 8});
+    } else if (use == "parameters") {
+        Shifted(x).sum.realize({4});
     } else if (use == "library") {
         ImageParam image(Float(32), 2, "image");
         result(x, y) = image(x, y) + image(x + 1, y);
