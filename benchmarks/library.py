@@ -70,10 +70,11 @@ def halides_library(script: Path, target: str, prefix: Path) -> int:
 def with_outputs(call: Call, change: Callable[[Dim], Dim], padding: int = 0) -> Call:
     """Changes each dimension of the outputs in which the schedule allows that."""
     inputs, found = call.arrays[: len(call.pipeline.inputs)], call
-    for d in range(len(call.shapes[-1])):
+    order = host_memory.storage_order(call.shapes[-1])
+    for d in order:
         dims = [change(dim) if n == d else dim for n, dim in enumerate(found.shapes[-1])]
-        extents = [dim.extent + padding * (n == 0) for n, dim in enumerate(dims)]
-        strides = host_memory.dense_strides(extents, range(len(dims)))
+        extents = [dim.extent + padding * (n == order[-2]) for n, dim in enumerate(dims)]
+        strides = host_memory.dense_strides(extents, order)
         shape = [dim._replace(stride=each) for dim, each in zip(dims, strides, strict=True)]
         outputs = [host_memory.allocate(each.type, shape) for each in call.outputs]
         with contextlib.suppress(HalideError):
@@ -90,6 +91,9 @@ def other_calls(call: Call) -> list[Call]:
         with_outputs(call, lambda dim: Dim(dim.extent // 4, max(dim.extent // 2, 1), 0)),
         with_outputs(call, lambda dim: dim, padding=16),
     ]
+    for n, other in enumerate(others):
+        if other.shapes == call.shapes:  # the pipeline bounds its output, so only strides are free
+            others[n] = with_outputs(call, lambda dim: dim, padding=1 + 2 * n)
     assert len({each.shapes for each in (call, *others)}) == 4
     return others
 
@@ -122,8 +126,12 @@ def compare(script: Path, target: str, folder: Path) -> tuple[bool, float | None
         pairs = zip(alone[-1], outputs(theirs, [number]), strict=True)
         same &= all(agree(a, b, tolerance) for a, b in pairs)
     mixed = [0] * (THREADS - 3) + [1, 2, 3]
-    pairs = zip(outputs(ours, mixed), (each for n in mixed for each in alone[n]), strict=True)
-    together = all(np.array_equal(a, b) for a, b in pairs)
+    # At another shape two of Halide's tasks may write one row, and round it differently.
+    wanted = [(each, n > 0) for n in mixed for each in alone[n]]
+    together = all(
+        agree(a, b, tolerance) if is_other else np.array_equal(a, b)
+        for a, (b, is_other) in zip(outputs(ours, mixed), wanted, strict=True)
+    )
     row = f"{script.stem:15} {'same' if same else 'DIFFERS':8}"
     row += f"threads {'agree' if together else 'DIFFER':7}"
     row += f"{'Lanescope' if library.shapes[0].is_ours else 'Halide':>9}'s code"

@@ -93,6 +93,8 @@ def library_of(chosen: Chosen, order: LibraryOrder, progress: Progress) -> Built
         archive = assembler.archive(codes)
         checker.check_whole(archive, codes)
         notes = [*chosen.notes, *_notes(interface, order, has_halide)]
+        if checker.was_busy:
+            notes.append("The machine was busy, so the times may mislead. Build again later.")
         notes.append(f"Link it with {' '.join(toolchain.libraries)}.")
         return BuiltLibrary(
             archive.read_bytes(),

@@ -102,6 +102,10 @@ class Caller:
         with contextlib.suppress(BrokenPipeError):
             self._child.close()
 
+    @property
+    def process(self) -> str:
+        return str(self._child.pid)
+
     def outputs(self) -> list[np.ndarray]:
         """Of one run of each case. Later runs write them again."""
         for call in self._calls:

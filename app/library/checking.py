@@ -13,6 +13,7 @@ from ..base.errors import HalideError, LanescopeError
 from ..engine.runtime.messages import muted
 from ..measure.outputs import OutputCheck, compare_outputs, computes_with_floats
 from ..measure.timing import Contender, in_turns, speedup_of
+from ..profiler.crowding import Crowding
 from ..profiler.options import Options
 from ..profiler.target_table import DEFAULT_TARGET, HALIDE_TARGET
 from ..profiler.targets import open_target
@@ -31,6 +32,7 @@ class Checker:
         self._assembler, self._is_timed = assembler, is_timed
         self._interface, self._toolchain = assembler.interface, assembler.toolchain
         self._has_floats = computes_with_floats(self._interface.pipeline)
+        self.was_busy = False  # other work kept our threads from the cores while they were timed
         self._halides: dict[str, Path] = {}  # programs, by the level's name
 
     def can_run(self, code: LevelCode) -> bool:
@@ -72,7 +74,9 @@ class Checker:
                 return report(True, output)
             if not theirs:
                 return report(True, output, caller.turn(_SECONDS / 4))
+            crowding = Crowding(caller.process)
             speedup = speedup_of(_rounds(theirs, caller))
+            self.was_busy |= crowding.is_high()
             return report(speedup.new <= speedup.old, output, speedup.new, speedup.old)
 
     def check_whole(self, archive: Path, levels: Sequence[LevelCode]) -> None:

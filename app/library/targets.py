@@ -31,6 +31,12 @@ class Level(NamedTuple):
         return feature in self.name.split("-")
 
     @property
+    def tuned_for(self) -> str:
+        """LLVM's name for a processor, or nothing."""
+        words = (word for word in self.name.split("-") if word.startswith("tune_"))
+        return next(words, "").removeprefix("tune_").replace("_", "-")
+
+    @property
     def is_native(self) -> bool:
         return self.machine == platform.machine()
 

@@ -9,11 +9,11 @@ from time import perf_counter
 CROWDED = 0.2  # of the time
 
 
-def seconds_waited() -> dict[str, float]:
+def seconds_waited(process: str = "self") -> dict[str, float]:
     """How long each thread has been ready to run with no core; empty where nothing says."""
     waits = {}
     with contextlib.suppress(OSError):
-        for thread in Path("/proc/self/task").iterdir():
+        for thread in Path("/proc", process, "task").iterdir():
             with contextlib.suppress(OSError, ValueError, IndexError):
                 waits[thread.name] = int((thread / "schedstat").read_bytes().split()[1]) * 1e-9
     return waits
@@ -22,11 +22,13 @@ def seconds_waited() -> dict[str, float]:
 class Crowding:
     """Watches from the moment that it is made."""
 
-    def __init__(self) -> None:
-        self._before, self._started = seconds_waited(), perf_counter()
+    def __init__(self, process: str = "self") -> None:
+        self._process = process
+        self._before, self._started = seconds_waited(process), perf_counter()
 
     def is_high(self) -> bool:
         """Whether any thread has had to wait for much of the time."""
         elapsed = perf_counter() - self._started
-        waits = (now - self._before.get(thread, 0) for thread, now in seconds_waited().items())
+        after = seconds_waited(self._process)
+        waits = (now - self._before.get(thread, 0) for thread, now in after.items())
         return max(waits, default=0) > max(CROWDED * elapsed, 0.005)

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from ctypes import c_bool, c_float, c_int32
+from ctypes import CFUNCTYPE, c_bool, c_float, c_int32, c_void_p
 from pathlib import Path
 
 import numpy as np
@@ -153,3 +153,20 @@ def test_libraries_link_together_and_serve_eight_threads(folder, order, threads)
     variables = os.environ | {"HL_NUM_THREADS": str(threads)}
     done = subprocess.run([program], env=variables, capture_output=True, timeout=60)
     assert (done.returncode, done.stdout) == (0, b"%d\n" % threads)
+
+
+def test_a_callers_own_thread_pool_is_used(linked):
+    ours, loops = linked[1], []
+
+    @CFUNCTYPE(c_int32, c_void_p, c_void_p, c_int32, c_int32, c_void_p)
+    def par_for(context, task, first, count, closure):
+        loops.append(count)
+        run = CFUNCTYPE(c_int32, c_void_p, c_int32, c_void_p)(task)
+        return min(run(context, first + n, closure) for n in range(count))
+
+    expected, install = Call().on(ours), ours.library.halide_set_custom_do_par_for
+    install.restype = c_void_p
+    former = install(par_for)
+    assert Call().on(ours) == expected and loops == [12]
+    install(c_void_p(former))
+    assert Call().on(ours) == expected and not ours.ran_halide

@@ -20,7 +20,7 @@ def measure(monkeypatch):
 
         monkeypatch.setattr(timing, "perf_counter", lambda: clock[0])
         monkeypatch.setattr(crowding, "perf_counter", lambda: clock[0])
-        monkeypatch.setattr(crowding, "seconds_waited", lambda: {"1": 0, "2": clock[0] * waiting})
+        monkeypatch.setattr(crowding, "seconds_waited", lambda _: {"1": 0, "2": clock[0] * waiting})
         stopwatch = timing.Stopwatch(Options(runs=runs))
         for seconds in own:
             stopwatch.add(seconds)

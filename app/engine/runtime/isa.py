@@ -44,6 +44,8 @@ _X86_LEVELS = (
         "avx512vbmi avx512ifma",
     ),
 )
+_RECENT = frozenset({"avx512vnni", "avx512vbmi2", "avx512bitalg", "avx512vpopcntdq", "gfni"})
+_RECENT_TOKENS = frozenset({"avx512_zen4", "avx512_zen5", "avx512_sapphirerapids"})
 _ARM_FEATURES = {"arm_dot_prod": "dotprod", "arm_fp16": "fullfp16", "armv81a": "rdm"}
 _ARCHITECTURES = {
     "x86": ("x86_64",),
@@ -80,7 +82,9 @@ def isa_named(tokens: frozenset[str]) -> Isa:
     last = max(i for i, level in enumerate(_X86_LEVELS) if level.tokens & {"x86", *tokens})
     features = frozenset().union(*(level.features for level in _X86_LEVELS[: last + 1]))
     if "avx" in features:
-        features |= tokens & {"fma", "f16c"}
+        features |= tokens & {"fma", "f16c", *["avxvnni"] * ("avx2" in features)}
+    if tokens & _RECENT_TOKENS:
+        features |= _RECENT
     return Isa("x86_64-unknown-linux-gnu", _X86_LEVELS[last].cpu, features)
 
 
