@@ -96,7 +96,7 @@ def _tile_for_gpu(func: Func) -> None:
             stage.reorder(*pure[2:], *tiled)
             stage.gpu_tile(*tiled, *inner, *(16, 8)[: len(tiled)], TailStrategy.GuardWithIf)
         elif index:
-            stage.unscheduled()
+            func.update(index - 1).unscheduled()
 
 
 def _values(func: FuncDef) -> list[Expr]:

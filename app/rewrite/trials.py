@@ -21,7 +21,8 @@ from .changes import ProgramCheck, ScheduleChange
 from .results import Attempt, FixTrial, Measurement
 from .source import SourceWriter
 
-_DROPPED = ("vectorize", "unroll", "parallel")  # nothing depends on these
+# Nothing depends on these, or the fix makes the same loops again.
+_DROPPED = ("vectorize", "unroll", "parallel", "gpu_tile", "gpu_threads")
 
 
 def try_fixes(

@@ -29,7 +29,7 @@ SIMPLE: Genes = {
     f"{STYLE}/{knob}": value
     for knob, value in (_tile(1, 1, 32, 8) | {"level": "root", "tails": "guarded"}).items()
 }
-_STENCILS = [
+_STENCILS: list[dict[str, Gene]] = [
     {},
     _tile(1, 1) | {"stored above": ALL},
     _tile(4, 2),
@@ -67,7 +67,7 @@ class GpuShaper(Shaper):
 
     def guesses(self, funcs: Sequence[FuncOutline]) -> list[Genes]:
         walks = Walks({func.name: func for func in funcs})
-        styles: list[dict[str, Gene]] = _STENCILS
+        styles = _STENCILS
         if any(walks.product(func.name) for func in funcs):
             styles = _PRODUCTS + styles
         if any(stage.is_scan for func in funcs for stage in func.stages):

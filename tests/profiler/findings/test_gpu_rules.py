@@ -1,61 +1,13 @@
-"""The kernels are the compiler's own, and their times are given, so no device is needed."""
+"""The rules on accesses, launches and copies. Times are given, so no device is needed."""
 
 import textwrap
 
-import lanescope.halide as hl
 import pytest
-from lanescope.base.source import Site, Span
-from lanescope.engine.lower import build_program
-from lanescope.engine.lower.gpu import DeviceLimits, plan_for_device
 from lanescope.engine.runtime.opencl.commands import Activity, Command
-from lanescope.halide.internal import call_of
-from lanescope.profiler.findings.gpu import explain
-from lanescope.profiler.findings.gpu.run import GpuRun, Launched
-from lanescope.profiler.findings.nests import find_nests
-from lanescope.profiler.recording.builder import RecordingBuilder
+from lanescope.profiler.findings.gpu.run import GpuRun
 
-from tests.support.findings import HERE, PRELUDE, Case
-from tests.support.scripts import run_script
-
-
-def findings_of(run):
-    builder = RecordingBuilder("case", "opencl")
-    explain(builder, run)
-    sites = builder.recording.sites
-    return {each.rule: (each, sites[each.site].span.line) for each in builder.recording.findings}
-
-
-@pytest.fixture
-def compiled(tmp_path):
-    """The rules that fire on a script's marked line. None may fire on another."""
-
-    def find(text, rule, slack=0.9, sent=()):
-        text = PRELUDE + textwrap.dedent(text)
-        (path := tmp_path / "case.py").write_text(text)
-        names = run_script(path)
-        call = call_of(names["f"], [names["output"]], hl.Target("host-opencl"))
-        program = build_program(call.pipeline, [each.shape for each in call.arrays], call.values)
-        kernels = plan_for_device(program, DeviceLimits()).kernels
-        launched = [Launched(kernel, 1 / len(kernels), slack) for kernel in kernels]
-        run = GpuRun(sent, 1e-3, 64, launched, find_nests(call.pipeline, program, None))
-        finding, line = findings_of(run).get(rule, (None, 0))
-        assert finding is None or sent or HERE in text.split("\n")[line - 1]
-        return finding
-
-    return find
-
-
-@pytest.fixture
-def fixed(tmp_path):
-    """The script with a finding's fix, which must build and keep the output on a device."""
-
-    def fix(text, finding):
-        best = Case(tmp_path, text + "f.realize(output)\n", "opencl").try_fixes(finding.fixes).best
-        assert best.here.outputs == "same", best.here.detail
-        return best.text.removeprefix(PRELUDE).replace("f.realize(output)", "")
-
-    return fix
-
+from tests.support.findings import Case
+from tests.support.gpu_findings import commands, findings_of
 
 SCALE = """
 image, output = data(512, 512), data(512, 512)
@@ -124,12 +76,6 @@ def test_contended_atomics_and_their_fix(compiled, fixed):
 
 def test_atomics_that_the_compiler_counts_in_local_memory_do_not_contend(compiled):
     assert not compiled(HISTOGRAM.format("int32"), "contended-atomics")
-
-
-def commands(category, line, count, microseconds):
-    activity = Activity(category, f"{category} {line}", Site(Span("host.py", line, 0, line, 0)))
-    times = 0, 0, microseconds * 1000
-    return [Command(activity, 0, 3000, 0, "queue", bytes=1 << 20, times=times)] * count
 
 
 def test_short_kernels_lose_time_to_launches():

@@ -37,8 +37,14 @@ from .threads import fuse_threads, map_blocks, mark_stages, size_group
 from .widen import widen_accesses
 
 
-def plan_for_device(program: LoweredProgram, limits: DeviceLimits) -> DevicePlan:
-    """`program` is from `build_program`."""
+def plan_for_device(
+    program: LoweredProgram, limits: DeviceLimits, as_written: bool = False
+) -> DevicePlan:
+    """`program` is from `build_program`.
+
+    Kernels `as_written` have none of our own rewriting, so they show what the schedule asks of any
+    compiler. They are for reading, not for running.
+    """
     names: Counter[str] = Counter()
 
     def make_kernel(nest: For) -> Kernel:
@@ -49,8 +55,9 @@ def plan_for_device(program: LoweredProgram, limits: DeviceLimits) -> DevicePlan
             flat = keep_independent_blocks(flat, program.remarks)
         body = sink_vector_loops(count_from_zero(join_messages(flat)))
         check_size(body)
-        kernel = Kernel(name if names[name] == 1 else f"{name}_{names[name]}", nest.site, body)
-        _lower(kernel, limits)
+        name += f"_{names[name]}" * (names[name] > 1)
+        kernel = Kernel(name, nest.site, body, nest)
+        (_lower_as_written if as_written else _lower)(kernel, limits)
         program.remarks.extend(kernel.remarks)
         return kernel
 
@@ -69,6 +76,18 @@ def _idle_directives(program: LoweredProgram) -> list[Remark]:
                     message = f"{directive} has no effect on {stmt.func} in a pipeline for a GPU"
                     remarks[message] = Remark("gpu-idle-directive", message, stmt.site)
     return list(remarks.values())
+
+
+def _lower_as_written(kernel: Kernel, limits: DeviceLimits) -> None:
+    size_group(kernel, limits)
+    place_allocations(kernel, limits)
+    separate_atomics(kernel, limits)
+    kernel.body = mark_stages(kernel.body, kernel.site)
+    map_blocks(kernel)
+    fuse_threads(kernel)
+    unroll_loops(kernel)
+    merge_stores(kernel)
+    widen_accesses(kernel)
 
 
 def _lower(kernel: Kernel, limits: DeviceLimits) -> None:

@@ -52,6 +52,7 @@ class Kernel:
     name: str
     site: Site
     body: Stmt
+    loop: For  # its outermost block loop, in the program as it was scheduled
     grid: tuple[Expr, ...] = ()  # work-groups along three dimensions, as the host computes them
     group: tuple[int, ...] = (1, 1, 1)
     group_site: Site | None = None  # the directive that made the group as large as it is

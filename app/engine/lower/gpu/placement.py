@@ -59,8 +59,8 @@ def place_allocations(kernel: Kernel, limits: DeviceLimits) -> None:
         space[sliced] = stmt.site
         if sliced is storage:
             return body
-        if space is kernel.scratch and threads and not is_shared:
-            return _interleaved(body, storage, sliced, blocks, threads)
+        if threads and not has_loop(body, *THREAD_KINDS):
+            return _interleaved(body, storage, sliced, owners[: -len(threads)], threads)
         return redirected(body, {storage: (sliced, offset)})
 
     kernel.body = visit(kernel.body, (), ())
@@ -92,7 +92,7 @@ def _number(loops: tuple[For, ...]) -> Expr:
 def _interleaved(
     body: Stmt, old: Storage, new: Storage, blocks: tuple[For, ...], threads: tuple[For, ...]
 ) -> Stmt:
-    """The threads of a group have the same element side by side, so that their accesses join."""
+    """A group's threads have the same element side by side: in one line, in different banks."""
     groups, count = (prod(loop.var.high + 1 for loop in loops) for loops in (blocks, threads))
     start = build.add(build.mul(_number(blocks), new.size // groups), _number(threads))
     return relocate(body, {old: new}, lambda _, index: build.add(build.mul(index, count), start))

@@ -10,7 +10,7 @@ from ....engine.lower.gpu.atomics import collides
 from ...recording import Fix
 from ..drafts import FindingDraft
 from ..fixes import can_name, fix
-from .run import GpuRun, Launched, loops_of
+from .run import GpuRun, Launched, loops_of, touches
 
 RULE = "contended-atomics"
 
@@ -18,16 +18,15 @@ _MANY = 256  # updates of one element in one launch
 
 
 def find(run: GpuRun) -> Iterator[FindingDraft]:
-    for launched in run.kernels:
-        kernel = launched.kernel
-        atomic = [touch for touch in launched.touches() if touch.store and touch.store.atomic]
+    for launched, kernel in run.lowered:
+        atomic = [t for t in touches(kernel, kernel.buffers()) if t.store and t.store.atomic]
         # The compiler counts small integer tables in local memory: that flush never collides.
         contended = [each for each in atomic if each.store and collides(each.store, kernel)]
         if not contended:
             continue
         storage = contended[0].storage
         each_item = max(touch.times for touch in contended if touch.storage is storage)
-        updates, size = each_item * kernel.work_items * launched.groups, prod(storage.extents)
+        updates, size = each_item * kernel.work_items * kernel.groups, prod(storage.extents)
         if updates >= _MANY * size:
             yield FindingDraft(
                 contended[0].site,
@@ -37,14 +36,14 @@ def find(run: GpuRun) -> Iterator[FindingDraft]:
                 f" element{'s' * (size > 1)}: {updates // size:,} each, one after another.",
                 "Give each work-group or work-item a partial result with rfactor, and add those"
                 " up at the end.",
-                list(_partial_results(run, launched, size)),
+                list(_partial_results(launched, size)),
             )
 
 
-def _partial_results(run: GpuRun, launched: Launched, size: int) -> Iterator[Fix]:
+def _partial_results(launched: Launched, size: int) -> Iterator[Fix]:
     """For a table of one dimension at most, whose elements one work-group can hold."""
-    nest = run.main_nest(launched.kernel)
-    if nest is None or len(nest.func.args) > 1 or size > launched.kernel.work_items:
+    nest = launched.main
+    if nest is None or len(nest.func.args) > 1 or size > (launched.work_items or 0):
         return
     blocks = loops_of(nest, LoopKind.GPU_BLOCK)
     if len(blocks) != 1 or not (blocks[0].is_reduction and can_name(blocks[0])):

@@ -39,7 +39,10 @@ def find(run: GpuRun) -> Iterator[FindingDraft]:
         + f" {name} is launched {count:,} times."
         * (count > 1),
         "Do more in each kernel: compute small Funcs inside their consumers' blocks, and move"
-        " serial loops inside the GPU loops.",
+        " serial loops inside the GPU loops."
+        if activity.site and activity.site.func
+        else "Do more in each kernel: join those that follow one another, or move the host's loop"
+        " into the kernel. Enqueue many launches before you wait for one.",
         [fix("Move the serial loops into the kernel", *moved)] if moved else [],
     )
 
@@ -47,7 +50,7 @@ def find(run: GpuRun) -> Iterator[FindingDraft]:
 def _loops_moved_in(run: GpuRun) -> Iterator[Steps]:
     """A serial loop outside the block loops launches the kernel once for each iteration."""
     for launched in run.kernels:
-        if (nest := run.main_nest(launched.kernel)) is None:
+        if (nest := launched.main) is None:
             continue
         on_gpu = loops_of(nest, LoopKind.GPU_BLOCK) + loops_of(nest, LoopKind.GPU_THREAD)
         outside = nest.around[: nest.around.index(on_gpu[0])] if on_gpu else ()

@@ -16,9 +16,8 @@ from ....engine.runtime.opencl.devices import Device
 from ...recording import NONE, Recording, Roofline
 from ..nests import Nest
 from ..roofline import outer_traffic, work
-from ..work import needed_operations, operations_of
-from .estimates import least_bytes
-from .run import nests_of
+from ..work import needed_operations
+from .estimates import Rates, least_seconds, nests_of
 
 _CHAINS, _STEPS = 8, 1024
 _MULTIPLY_ADD = """__kernel void peak(__global float *out, float factor) {{
@@ -68,25 +67,29 @@ def arithmetic_rate(device: Device) -> float:
     return rate
 
 
+def rates_of(device: Device) -> Rates | None:
+    try:
+        return Rates(arithmetic_rate(device), device.copy_rate)
+    except cl.Error:
+        return None
+
+
 def gpu_roofline(
-    recording: Recording, device: Device, kernels: Sequence[Kernel], nests: Sequence[Nest]
+    recording: Recording, rates: Rates, kernels: Sequence[Kernel], nests: Sequence[Nest]
 ) -> Roofline | None:
     rows = {row.name: row for row in recording.funcs}
     size = outer_traffic(nests, rows).total
     if not (size and recording.kernels and recording.seconds):
         return None
-    try:
-        rate, bandwidth = arithmetic_rate(device), device.copy_rate
-    except cl.Error:
-        return None
+    rate, bandwidth = rates
     needed, seconds = needed_operations(nests, rows), recording.seconds.median
     whole = work(recording.name, needed, size, seconds, (needed / rate, size / bandwidth), NONE)
     by_name: Mapping[str, Kernel] = {kernel.name: kernel for kernel in kernels}
     parts = []
     for stats in recording.kernels:
         kernel, launches = by_name[stats.name], stats.launches / max(recording.runs, 1)
-        done = sum(sum(operations_of(nest).values()) for nest in nests_of(kernel, nests))
-        moved, least = least_bytes(kernel) * launches, done / rate
+        least = least_seconds(kernel, nests_of(kernel, nests), launches, rates)
+        done, moved = least[0] * rate, round(least[1] * bandwidth)
         time = stats.seconds / max(recording.runs, 1)
-        parts.append(work(stats.name, done, moved, time, (least, moved / bandwidth), stats.site))
+        parts.append(work(stats.name, done, moved, time, least, stats.site))
     return Roofline(rate, bandwidth, whole, parts)

@@ -7,13 +7,12 @@ from collections.abc import Sequence
 
 from ....engine.ir.pipeline import PipelineDef
 from ....engine.lower.instrument.counting import Tally
-from ....engine.runtime.opencl.commands import Command, device_seconds
+from ....engine.runtime.opencl.commands import Command
 from ....engine.runtime.opencl.executable import DevicePipeline
 from ...findings.drafts import survived
 from ...findings.gpu import explain
-from ...findings.gpu.roofline import gpu_roofline
-from ...findings.gpu.run import GpuRun, Launched
-from ...findings.nests import find_nests
+from ...findings.gpu.roofline import gpu_roofline, rates_of
+from ...findings.gpu.run import GpuRun
 from ...findings.schedule_view import annotate_loop_nest
 from ...recording.builder import RecordingBuilder
 
@@ -29,21 +28,13 @@ def explain_pipeline(
     """`commands` are those of one typical run, which took `seconds`."""
     recording, plan, device = builder.recording, executable.plan, executable.device
     run = GpuRun(commands, seconds, device.handle.max_compute_units)
+    run.local_bytes = device.limits.local_bytes
     with survived(recording, "The schedule view"):
         local = ("local memory", device.limits.local_bytes)
         annotate_loop_nest(builder, plan.scheduled, counts, in_groups=[local])
+    rates = None
     with survived(recording, "The roofline"):
-        run.nests = find_nests(pipeline, plan.scheduled, counts)
-        recording.roofline = gpu_roofline(recording, device, plan.kernels, run.nests)
-    parts = recording.roofline.parts if recording.roofline else []
-    slack = {part.name: max(0.0, 1 - part.floor / part.seconds) for part in parts if part.seconds}
-    times: dict[str, float] = {}
-    for command in run.of("kernel"):
-        name = command.activity.name
-        times[name] = times.get(name, 0.0) + device_seconds(command)
-    run.kernels = [
-        Launched(kernel, min(1.0, times[kernel.name] / seconds), slack.get(kernel.name, 0.5))
-        for kernel in plan.kernels
-        if kernel.name in times
-    ]
-    explain(builder, run)
+        run.read(pipeline, plan.scheduled, counts)
+        if plan.kernels and (rates := rates_of(device)):
+            recording.roofline = gpu_roofline(recording, rates, plan.kernels, run.nests)
+    explain(builder, run, {kernel.name: kernel for kernel in plan.kernels}, rates)
