@@ -78,6 +78,7 @@ class Comparisons:
             fail,
             is_background=True,
         )
+        workspace.halide_runs.go_last()
         return Remeasurement(is_running=True)
 
     def _stop(self) -> None:

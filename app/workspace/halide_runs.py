@@ -24,6 +24,7 @@ class HalideRuns:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._task: Task | None = None
+        self._current: Run | None = None  # the task's
         self._asked: weakref.WeakSet[Run] = weakref.WeakSet()
         self._partners: list[tuple[Run, Run]] = []  # ours and Halide's, since the last F5
         workspace.runner.started.connect(self._forget)
@@ -34,6 +35,13 @@ class HalideRuns:
         """The same call, by the other compiler."""
         others = (b for pair in self._partners for a, b in (pair, pair[::-1]) if a is run)
         return next((each for each in others if each in self._workspace.history.runs), None)
+
+    def go_last(self) -> None:
+        """Lets background work that the user is waiting for go first."""
+        if (task := self._task) and (run := self._current):
+            self._workspace.tasks.stop(task)
+            self._asked.discard(run)
+            self._ask_for_shown()
 
     def _forget(self, _script: Path) -> None:
         self._partners.clear()
@@ -50,6 +58,7 @@ class HalideRuns:
         if not (is_fresh and made and workspace.settings_of(Path(run.script)).under_halide):
             return
         self._asked.add(run)
+        self._current = run
         if halide_counterpart(run.target):
             self._task = workspace.tasks.start(
                 f"Profiling {run.name!r} under Halide",
@@ -60,7 +69,7 @@ class HalideRuns:
             )
         elif own.compiler == "halide":
             self._task = workspace.tasks.start(
-                f"Timing {run.name} under Halide's JIT",
+                f"Timing {run.name!r} under Halide's JIT",
                 TimeUnderJit(*made),
                 lambda addendum: self._add(run, own, addendum),
                 self._fail,

@@ -147,6 +147,16 @@ def line_shares(recording: Recording, file: str, with_helpers: bool = True) -> d
     }
 
 
+def lines_of_site(recording: Recording, file: str, site: int) -> list[int]:
+    """Its own line, or for a site in another file, those that call the helper that made it."""
+    span = recording.sites[site].span if site >= 0 else None
+    if span and span.file == file:
+        return [span.line]
+    return [
+        each.line for each in recording.helper_calls if each.file == file and site in each.sites
+    ]
+
+
 def sites_made_by(recording: Recording, file: str, first: int, last: int) -> list[int]:
     """By the helpers that some lines call."""
     calls = (each for each in recording.helper_calls if each.file == file)

@@ -104,6 +104,7 @@ class Runner:
         self.texts_of_last_run = request.script.texts
         for task in [each for each in reversed(workspace.tasks.active) if each.yields_to_run]:
             workspace.tasks.stop(task)
+        workspace.selection.set_awaited(script.name)
         self.started.emit(script)
         workspace.log.note(
             f"Profiling {script.name} on {_place(request.target, request.script.host)}"
@@ -261,6 +262,7 @@ class Runner:
     def _finish(self, request: ProfileScript, recordings: list[Recording]) -> None:
         self._task = None
         workspace = self._workspace
+        workspace.selection.set_awaited("")
         if not recordings:
             remedy = (
                 "Call realize() on a Func or a Pipeline, or check the pipeline in Run Settings."
@@ -284,6 +286,7 @@ class Runner:
 
     def _fail(self, error: LanescopeError, request: ProfileScript | None) -> None:
         self._task = None
+        self._workspace.selection.set_awaited("")
         if isinstance(error, Stopped):
             self._workspace.log.note("Stopped")
             return
@@ -312,7 +315,11 @@ def headline(recording: Recording) -> str:
         parts.append(plural(len(recording.lanes), "lane"))
     place = _place(recording.target, recording.facts.get("host", ""))
     where = ", imported" if recording.timeline_basis == "imported" else f" on {place}"
-    return f"{recording.name}{where}: {', '.join(parts)}"
+    text = f"{recording.name}{where}: {', '.join(parts)}"
+    for top in recording.findings[:1]:  # which that time would hide
+        if top.cause == "program" and (top.cost or 0) > 0.5:
+            text += f". {top.message.replace('`', '')}: {top.cost:.0%} of the program"
+    return text
 
 
 def _place(target: str, host: str) -> str:

@@ -19,7 +19,9 @@ class Selection:
         self.baseline: Recording | None = None  # the run that `recording` is compared with
         self.sites: frozenset[int] = frozenset()
         self.origin: object = None  # who selected them: that view need not scroll to them
+        self.awaited = ""  # the name of the program that is being profiled
 
+        self.awaited_changed: Event[[]] = Event()
         self.recording_changed: Event[[]] = Event()
         self.findings_changed: Event[[]] = Event()  # more is known of the same recording
         self.baseline_changed: Event[[]] = Event()
@@ -32,6 +34,10 @@ class Selection:
         self.recording = recording
         self.sites, self.origin = frozenset(), None
         self.recording_changed.emit()
+
+    def set_awaited(self, name: str) -> None:
+        self.awaited = name
+        self.awaited_changed.emit()
 
     def compare_with(self, baseline: Recording | None) -> None:
         self.baseline = baseline

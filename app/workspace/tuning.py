@@ -23,6 +23,7 @@ class Tuner:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self.changed: Event[[]] = Event()
+        self.applied: Event[[str]] = Event()  # with the new schedule's name
         self.request: ProfileScript | None = None
         self.rows: list[TrialRow] = []
         self.result: Tuned | None = None
@@ -104,6 +105,8 @@ class Tuner:
             self._workspace.add_schedule(script, name, text)
         except LanescopeError as error:
             self._workspace.log.error(error)
+        else:
+            self.applied.emit(name)
 
     def _add(self, rows: list[TrialRow]) -> None:
         self.rows += rows

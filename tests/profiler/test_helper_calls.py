@@ -3,7 +3,7 @@ import textwrap
 import pytest
 from lanescope.profiler import formats
 from lanescope.profiler.options import Options
-from lanescope.workspace.locations import line_shares
+from lanescope.workspace.locations import line_shares, lines_of_site
 
 from tests.support.scripts import profile_script
 
@@ -54,5 +54,7 @@ def test_a_line_that_calls_a_helper_has_the_share_of_what_that_call_made(tmp_pat
     )
     assert sum(each.share for each in lines.values()) == pytest.approx(1, abs=0.02)
     assert inner[12].share == pytest.approx(light.share + heavy.share, abs=0.05)
+    (site,) = (func.site for func in recording.funcs if func.name == heavy.func)
+    assert [lines_of_site(recording, str(path), site) for path in (script, helpers)] == [[8], [12]]
     if target == "cpu":  # Halide leaves no mark of an inlined Func
         assert (lines[9].func, lines[10].func) == ("left", "out")

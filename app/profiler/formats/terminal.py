@@ -60,7 +60,7 @@ def _program(page: Page, program: Row) -> None:
         ]
         for part in program["parts"]
     ]
-    title = f"The whole program: {format_seconds(program['seconds'])} (measured)"
+    title = f"The program from start to end: {format_seconds(program['seconds'])} (measured)"
     headers = ["Spent on", "Count", "Time", "Share", "Source"]
     _section(page, title, headers, rows, (0, 4), _MOST_DETAIL_ROWS)
     page.line(describe_program(program["profiling"], len(program["threads"])), "dim")

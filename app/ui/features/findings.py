@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QMenu
 
 from ...profiler.recording import Finding
 from ...workspace.fixes import Fixes
-from ...workspace.locations import text_map
+from ...workspace.locations import lines_of_site, text_map
 from ..editor.page import EditorPage
 from ..editor.source_edits import make_edit
 from ..widgets import one_shot, plain_tip
@@ -106,9 +106,8 @@ class Findings:
         if recording is None or recorded is None:
             return found
         for finding in recording.findings:
-            span = recording.sites[finding.site].span if finding.site >= 0 else None
-            is_here = span is not None and span.file == str(page.path)
-            if span and is_here and (line := text_map(recorded, page.editor.text).line(span.line)):
+            old = lines_of_site(recording, str(page.path), finding.site)
+            for line in filter(None, map(text_map(recorded, page.editor.text).line, old)):
                 found.setdefault(line, []).append(finding)
         return found
 
@@ -118,5 +117,6 @@ class Findings:
 
 
 def _tip(finding: Finding) -> str:
-    cost = f", about {finding.cost:.0%} of the run" if finding.cost else ""
+    whole = "the program" if finding.cause == "program" else "the run"
+    cost = f", about {finding.cost:.0%} of {whole}" if finding.cost else ""
     return f"{finding.message.replace('`', '')} ({finding.rule}{cost})"

@@ -59,6 +59,7 @@ class Shipping:
             workspace.log.error(error)
             return
         name = workspace.settings_of(script).schedule
+        self._window.banner.hide()
         workspace.log.note(
             f"Writing {name} into a copy of {script.name}, and running that to check it"
         )
@@ -78,7 +79,9 @@ class Shipping:
             return
         make_edit(self._window.editors, written.edit)
         self._workspace.change_settings(script, schedule="")
-        self._workspace.log.note("Written. Press F5 to profile it, or Undo to take it back.")
+        text = "Written in the editor, and not yet saved. F5 profiles it, and Undo takes it back."
+        self._workspace.log.note(text)
+        self._window.banner.show_message(text, "note", {"Build Library…": self._name_library})
 
     def _choose(self) -> None:
         workspace, script = self._workspace, self._workspace.script
@@ -123,6 +126,7 @@ class Shipping:
         except LanescopeError as error:
             workspace.log.error(error)
             return
+        self._window.banner.hide()
         workspace.log.note(f"Running {script.name} once, to build {name}.a for its calls")
         request = BuildLibrary(run.script, LibraryOrder(name, run.pipeline))
         workspace.tasks.start("Building", request, partial(self._save_library, folder, name))
@@ -134,7 +138,8 @@ class Shipping:
             self._workspace.log.error(error)
         else:
             wrote = f"Wrote {name}.a and {name}.h to {folder}"
-            self._workspace.log.note("\n".join([*library.lines(), wrote]))
+            self._workspace.log.note("\n".join([wrote, *library.lines()]))
+            self._window.show_pane("Console")
 
 
 class DiffDialog(QDialog):

@@ -25,6 +25,7 @@ class Tuning:
         window.workbench.set_applies(pane, False)  # until it is asked for
         self._workspace.settings_changed.connect(self._follow)
         self.tuner.changed.connect(self._follow)
+        self.tuner.applied.connect(self._offer_next_steps)
         self._follow()
 
     @cached_property
@@ -39,6 +40,17 @@ class Tuning:
             pins = tuple(self.pane.pins.text().replace(",", " ").split())
             budget, uses_halide = self.pane.budget.value(), self.pane.uses_halide.isChecked()
             self.tuner.start(self._workspace.script, budget, pins, uses_halide=uses_halide)
+
+    def _offer_next_steps(self, name: str) -> None:
+        commands = self._window.commands
+        self._window.banner.show_message(
+            f"The schedule “{name}” is saved and picked. Your program's own is unchanged.",
+            "note",
+            {
+                "Profile It": commands["Run & Profile"].trigger,
+                "Write to Source…": commands["Write to Source"].trigger,
+            },
+        )
 
     def _follow(self) -> None:
         self._action.setEnabled(self._workspace.script is not None and not self.tuner.is_running)

@@ -20,7 +20,7 @@ from ...workspace.tuning import Tuner
 from ..controls import tight_column, tool_row
 from ..views.code import CodePane
 from ..views.table import DataTable, Heading, TableEntry
-from ..widgets import ElidedLabel, label
+from ..widgets import label
 from .tuning_chart import TuningChart
 
 _MOST_ROWS = 30
@@ -45,7 +45,7 @@ class TunerPane(QWidget):
             "On the default target, judge schedules by the code that Halide makes of them,\n"
             "if the script imports halide and that is installed"
         )
-        self.status, self.chart, self.table = ElidedLabel(), TuningChart(), DataTable(selection)
+        self.status, self.chart, self.table = label(), TuningChart(), DataTable(selection)
         self.text = CodePane("python")
         self.text.setLineWrapMode(CodePane.LineWrapMode.WidgetWidth)
         self.buttons = {name: QPushButton(name) for name in ("Profile", "Diff", "Apply")}
@@ -64,14 +64,16 @@ class TunerPane(QWidget):
             start,
             *(label("Budget", muted=True), self.budget, label("Pin", muted=True), self.pins),
             self.uses_halide,
-            self.status,
+            None,
             *self.buttons.values(),
         )
         parts = QSplitter(Qt.Orientation.Horizontal)
         for part in (self.chart, self.table, self.text):
             parts.addWidget(part)
         parts.setSizes([3000, 3000, 4000])
-        tight_column(self, top).addWidget(parts, 1)
+        self.status.setWordWrap(True)
+        self.status.setContentsMargins(8, 0, 8, 4)
+        tight_column(self, top, self.status).addWidget(parts, 1)
         tuner.changed.connect(self._refresh)
         self._refresh()
 
@@ -79,7 +81,9 @@ class TunerPane(QWidget):
         tuner = self._tuner
         counted = f" {len(tuner.rows)} trials" if tuner.is_running and tuner.rows else ""
         self.status.setText(tuner.status + counted)
+        self.status.setVisible(bool(tuner.status))
         start = tuner.starting_row()
+        self.chart.is_searching = tuner.is_running
         self.chart.show_rows(tuner.rows, start)
         leaders = tuner.leaders()
         is_timed = start is not None and start.status == "ok"

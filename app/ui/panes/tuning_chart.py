@@ -23,6 +23,7 @@ class TuningChart(QWidget):
         self.setMinimumSize(160, 70)
         self.points: list[tuple[float, float]] = []
         self.best: list[tuple[float, float]] = []  # the trials that set a record
+        self.is_searching = False
         self._start: float | None = None
 
     def show_rows(self, rows: list[TrialRow], start: TrialRow | None) -> None:
@@ -38,7 +39,8 @@ class TuningChart(QWidget):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         if not self.points:
-            paint_advice(self, "Press Tune (F7) to search for a faster schedule.")
+            idle = "Press Tune (F7) to search for a faster schedule."
+            paint_advice(self, "Compiling the first schedules…" if self.is_searching else idle)
             return
         look, metrics = theme.current(), self.fontMetrics()
         line, left = metrics.height(), metrics.horizontalAdvance("0.000 ms") + 8

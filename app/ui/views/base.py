@@ -36,6 +36,7 @@ class RecordingView(QWidget):
         self._stale = False
         self._displayed: Recording | None = None
         selection.recording_changed.connect(self.refresh)
+        selection.awaited_changed.connect(self._awaited_changed)
         selection.sites_changed.connect(self._sites_changed)
         theme.events().changed.connect(self.restyle)
 
@@ -56,7 +57,8 @@ class RecordingView(QWidget):
         recording = self.selection.recording
         self._stale = self.waits_until_shown and not self.isVisible()
         if recording is None or self._stale:
-            self.say(self.empty_text)
+            awaited = self.selection.awaited
+            self.say(f"Profiling {awaited}…" if awaited else self.empty_text)
         elif self.uses_charts and not charts_are_loaded():
             self.say("Loading…")
             QTimer.singleShot(30, self, self.refresh)
@@ -79,6 +81,10 @@ class RecordingView(QWidget):
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
         if self._stale:
+            self.refresh()
+
+    def _awaited_changed(self) -> None:
+        if self.selection.recording is None:
             self.refresh()
 
     def _sites_changed(self) -> None:

@@ -69,7 +69,10 @@ class FindingsView(TableView):
         ]
         colours = theme.func_colours(recording)
         entries = []
-        for finding in sorted(recording.findings, key=lambda finding: -(finding.cost or 0)):
+        findings = recording.findings
+        if all(each.cause != "program" for each in findings):  # whose cost is of another whole
+            findings = sorted(findings, key=lambda finding: -(finding.cost or 0))
+        for finding in findings:
             func = recording.sites[finding.site].func if finding.site >= 0 else None
             place, message = format_place(recording, finding.site), finding.message.replace("`", "")
             cells: list[Cell] = [finding.rule, finding.cost, place, message]
@@ -77,7 +80,7 @@ class FindingsView(TableView):
         self.table.fill(f"{recording.name}-findings", headings, entries)
         # The pane beside has both of these in full.
         self.table.hideColumn(2)
-        self.table.setColumnWidth(3, 60)
+        self.table.keep_sentences_whole(spare=0)
         self.caption.setText("Costs are estimates. Double click a finding to go to its line.")
         self.show_finding(self.table.rows.entries[0].subject)
         self.highlight()

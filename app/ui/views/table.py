@@ -16,7 +16,7 @@ from PySide6.QtCore import (
     Qt,
     Signal,
 )
-from PySide6.QtGui import QColor, QContextMenuEvent, QKeyEvent, QKeySequence, QPainter
+from PySide6.QtGui import QColor, QContextMenuEvent, QKeyEvent, QKeySequence, QPainter, QResizeEvent
 from PySide6.QtWidgets import (
     QApplication,
     QFrame,
@@ -154,6 +154,8 @@ class _CellDelegate(QStyledItemDelegate):
         if isinstance(share, int | float) and share > 0 and isinstance(model, TableModel):
             text = option.fontMetrics.horizontalAdvance("100.0%") + 14
             cell: QRect = option.rect.adjusted(6, 6, -text, -6)
+            cell.setHeight(min(cell.height(), option.fontMetrics.height() - 4))
+            cell.moveTop(option.rect.center().y() - cell.height() // 2 + 1)
             cell.setWidth(max(1, round(cell.width() * min(share, 1.0))))
             painter.fillRect(cell, model.entries[index.row()].colour or theme.current().accent)
 
@@ -166,6 +168,7 @@ class DataTable(QTableView):
         super().__init__()
         self.selection = selection
         self.title = "table"
+        self._spare: int | None = None
         self.rows = TableModel()
         self.rows.setParent(self)
         self.setModel(self.rows)
@@ -186,6 +189,7 @@ class DataTable(QTableView):
         header.setHighlightSections(False)
         header.setSortIndicator(-1, Qt.SortOrder.DescendingOrder)
         self.setSortingEnabled(True)
+        header.sortIndicatorChanged.connect(self._fit_sentences)
         self.doubleClicked.connect(self._go_to_source)
 
     def fill(
@@ -210,6 +214,32 @@ class DataTable(QTableView):
             self.setColumnWidth(column, min(wanted, _MAX_COLUMN_WIDTH))
         shown = [column for column in range(len(headings)) if not self.isColumnHidden(column)]
         header.setStretchLastSection(bool(shown) and not self.rows.numeric[shown[-1]])
+
+    def keep_sentences_whole(self, spare: int) -> None:
+        """Those of the last column wrap. Before they do, the column `spare` makes way."""
+        self._spare = spare
+        self.setWordWrap(True)
+        self._fit_sentences()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._fit_sentences()
+
+    def _fit_sentences(self) -> None:
+        if self._spare is None or not self.rows.entries:
+            return
+        metrics, last = self.fontMetrics(), len(self.rows.headings) - 1
+        bar = self.verticalScrollBar().sizeHint().width()  # counted always, or it would flicker
+        others = (column for column in range(last) if column != self._spare)
+        room = self.width() - bar - sum(map(self.columnWidth, others))
+        spare = self._width_of(self._spare)
+        self.setColumnHidden(self._spare, is_tight := room - spare < self._width_of(last))
+        room = max(room - spare * (not is_tight), 80)
+        self.setColumnWidth(last, room)
+        for row in range(len(self.rows.entries)):
+            box, text = QRect(0, 0, room - 22, 0), self.rows.text(row, last)
+            wrapped = metrics.boundingRect(box, Qt.TextFlag.TextWordWrap, text)
+            self.setRowHeight(row, max(wrapped.height(), metrics.height()) + 8)
 
     def clear(self) -> None:
         self.rows.fill(self.rows.headings, [])

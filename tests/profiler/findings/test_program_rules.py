@@ -10,6 +10,7 @@ from lanescope.profiler.findings.program.run import Build, ProgramEvidence
 from lanescope.profiler.options import Options
 from lanescope.profiler.recorders.device.first_launches import first_launch_compiles
 from lanescope.profiler.recording import Finding, Recording
+from lanescope.workspace.runner import headline
 
 from tests.support.programs import parts_of, program_findings
 from tests.support.scripts import profile_script
@@ -72,6 +73,14 @@ def test_a_finding_on_the_calls_ranks_by_their_share_of_the_program(share, first
     builds = [Build(None, 0.0, is_new=True, by_halide=False, compiling=0.05)] * 5
     explain(recording, ProgramEvidence("blur", 1.0, share, builds), share)
     assert recording.findings[0].rule == first and len(recording.findings) == 2
+
+
+@pytest.mark.parametrize(("seconds", "is_named"), [(0.25, True), (2.0, False)])
+def test_the_windows_headline_names_what_takes_most_of_the_program(seconds, is_named):
+    recording = Recording("blur", "cpu")
+    builds = [Build(None, 0.0, is_new=True, by_halide=False, compiling=0.05)] * 5
+    explain(recording, ProgramEvidence("blur", seconds, 0.0, builds), 0.0)
+    assert ("built and compiled 5 times" in headline(recording)) == is_named
 
 
 def test_builds_that_differ_in_a_number_are_told_to_use_a_param(profiled):

@@ -178,10 +178,10 @@ def test_it_is_in_the_terminal_the_report_and_the_saved_profile(script, capsys):
     assert (
         main(["run", str(script), "--runs", "1", "--save", str(saved), "--json", str(report)]) == 0
     )
-    table = capsys.readouterr().out.partition("The whole program")[2]
+    table = capsys.readouterr().out.partition("from start to end")[2]
     assert "Calls of ramp" in table and "two.py:11" in table
     assert main(["report", str(saved)]) == 0
-    assert capsys.readouterr().out.partition("The whole program")[2] == table
+    assert capsys.readouterr().out.partition("from start to end")[2] == table
     data = json.loads(report.read_text())
     (calls,) = [part for part in data["program"]["parts"] if part["name"] == "Calls of steps"]
     assert data["recordings"][calls["recording"]]["name"] == "steps"

@@ -59,6 +59,7 @@ def test_f5_says_what_it_waits_for_and_offers_to_stop_it(ide):
     ide.press("F5")
     banner = ide.window.banner
     assert banner.isVisible() and "Tuning smooth.py" in banner.message.text()
+    assert ide.window.workbench.panes["Parallel Analysis"].content.message.text().endswith("py…")
     banner.buttons["Stop That Now"].click()
     assert not banner.isVisible()
     ide.settle()

@@ -35,3 +35,4 @@ def test_tune_stop_resume_and_use_a_row(ide):
     ide.settle()
     assert (script.with_suffix(".schedules") / "tuned.py").read_text() == text
     assert ide.workspace.settings_of(script).schedule == "tuned"
+    assert list(ide.window.banner.buttons) == ["Profile It", "Write to Source…"]

@@ -31,6 +31,7 @@ def test_halides_code_follows_the_first_picture_and_is_one_click_away(ide):
     ide.workspace.compare_with(ide.workspace.halide_runs.partner_of(ide.workspace.shown_run))
     compare = ide.window.show_pane("Compare")
     ide.wait(lambda: compare.new_loop.toPlainText())
+    assert tasks.active[0].title == "Measuring both runs again"  # ahead of other background work
     assert all("sqrt" in pane.toPlainText() for pane in (compare.old_loop, compare.new_loop))
     running.compilers["lanescope"].trigger()
     assert ide.recording is ours

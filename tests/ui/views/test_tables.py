@@ -118,3 +118,16 @@ def test_the_summary_has_figures_notes_and_charts(show, selection):
     selection.show(with_lanes(cycles=1200, timeline_basis="simulated"))
     assert "1,200 cycles" in view.text.toPlainText() and "simulated" in view.text.toPlainText()
     assert view.histogram_card.isHidden() and view.memory_card.isHidden()
+
+
+def test_a_narrow_list_of_findings_cuts_no_sentence_off(show, qtbot):
+    recording = blur_run()
+    recording.findings[0].message = "a long sentence " * 6
+    table = show(FindingsView, recording).table
+    line = table.fontMetrics().height()
+    table.setFixedWidth(380)
+    qtbot.waitUntil(lambda: table.isColumnHidden(0))
+    assert table.rowHeight(0) > 3 * line and table.horizontalHeader().length() <= 380
+    table.setFixedWidth(1300)
+    qtbot.waitUntil(lambda: not table.isColumnHidden(0))
+    assert table.rowHeight(0) < 2 * line

@@ -9,7 +9,7 @@ from PySide6.QtCore import QPoint
 
 from ....profiler.formats.units import format_count, format_share, plural
 from ....profiler.recording import Column
-from ....profiler.recording.timeline.index import BlockRef
+from ....profiler.recording.timeline.index import WAIT, BlockRef
 from ....profiler.recording.timeline.relations import Relation
 from ..text import (
     chip,
@@ -143,9 +143,12 @@ def describe_nothing(state: TimelineState) -> str:
         for totals in (index.kind_counts, index.kind_times)
     )
     used = np.flatnonzero(counts)
+    waits = {kind.name for kind in state.recording.kinds if kind.category == WAIT}
+    waiting = muted("▨ ") + escape(shorten(waits.pop(), 32) if len(waits) == 1 else WAITING)
     entries = [
-        (muted("▨ ") if legend.names[entry] == WAITING else chip(legend.colours[entry]))
-        + escape(shorten(legend.names[entry], 32))
+        waiting
+        if legend.names[entry] == WAITING
+        else chip(legend.colours[entry]) + escape(shorten(legend.names[entry], 32))
         for entry in used[np.argsort(-times[used], kind="stable")][:14]
     ]
     if len(used) > len(entries):
