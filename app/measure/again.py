@@ -33,4 +33,4 @@ def _time(old: Capture, new: Capture) -> InTurn:
         with capture.surroundings():  # for its own number of threads
             contenders.append(Contender(open_target(capture.options), capture.calls[0]))
     speedup = measure_speedup(contenders[0], contenders[1], _SECONDS)
-    return InTurn(speedup.old, speedup.gain)
+    return InTurn(speedup.old, speedup.gain, speedup.is_noisy)

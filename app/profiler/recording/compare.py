@@ -37,6 +37,7 @@ class InTurn(NamedTuple):
 
     old: float  # seconds
     gain: Estimate  # old over new, round by round
+    is_noisy: bool = False  # threads had to wait for cores
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ def compare_recordings(old: Recording, new: Recording, again: InTurn | None = No
     drift = apart = DRIFT * is_timed_apart(old, new)
     if again:
         totals = seconds = _estimates(again)
-        drift = 0.0
+        drift = DRIFT * again.is_noisy
     if is_same := bool(apart) and is_same_work(old, new):
         drift = math.inf
     total = Difference(new.name, *totals, drift)
@@ -127,7 +128,7 @@ def compare_recordings(old: Recording, new: Recording, again: InTurn | None = No
 
 def _estimates(again: InTurn) -> tuple[Estimate, Estimate]:
     """All the uncertainty is in the ratio, so the old time carries none."""
-    old, (gain, least, most) = again
+    old, (gain, least, most), _ = again
     least, most = min(least, gain / (1 + _NOISE_IN_TURN)), max(most, gain * (1 + _NOISE_IN_TURN))
     return Estimate(old, old, old), Estimate(old / gain, old / most, old / least)
 

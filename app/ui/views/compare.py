@@ -230,7 +230,9 @@ def describe_comparison(comparison: Comparison, again: Remeasurement) -> str:
         if again.is_running:
             parts = [f"<b>{old} → {new}</b> as recorded. Measuring both again, in turn…"]
     if again.result:
-        parts.append(muted("Measured again, in turn."))
+        parts.append(
+            muted(f"Measured again, in turn{', on a busy machine' * again.result.is_noisy}.")
+        )
     elif again.why_not:
         parts.append(muted(f"Not measured again in turn: {again.why_not}."))
     parts += [SAME_WORK] * comparison.is_same_work

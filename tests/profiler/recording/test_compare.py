@@ -118,6 +118,8 @@ def test_a_small_change_is_certain_only_when_measured_in_turn():
             [],
         )
         assert again.funcs[0].new.value == pytest.approx(1 / gain)
+    busy = InTurn(2.0, Estimate(1.1, 1.1, 1.1), is_noisy=True)
+    assert compare_recordings(old, new, busy).total.verdict == "unsure"
 
 
 @pytest.mark.parametrize(
