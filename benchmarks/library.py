@@ -60,9 +60,12 @@ def halides_library(script: Path, target: str, prefix: Path) -> int:
 
     workload = runpy.run_path(str(script))
     pipeline, _ = workload["build"]("cpu")
-    buffers = pipeline.compile_to_module([], NAME, hl.Target(target)).buffers()
+    if prefix.with_suffix(".a").exists():
+        return workload.get("TOLERANCE", 0)
+    params = pipeline.infer_arguments()
+    buffers = pipeline.compile_to_module(params, NAME, hl.Target(target)).buffers()
     buffers.sort(key=lambda each: (len(each.name()), each.name()))
-    arguments = [hl.Argument(each) for each in buffers]
+    arguments = [hl.Argument(each) for each in buffers] + params
     pipeline.compile_to_static_library(str(prefix), arguments, NAME, hl.Target(target))
     return workload.get("TOLERANCE", 0)
 
@@ -158,12 +161,15 @@ def main() -> int:
     parser.add_argument("workloads", nargs="*", type=Path, default=WORKLOADS)
     parser.add_argument("--target", default="host")
     parser.add_argument("--mean", type=float, default=1.3, help="least geometric mean ratio")
+    parser.add_argument("--keep", type=Path, help="a folder for the libraries; Halide's are reused")
     args = parser.parse_args()
 
     rows = []
     for script in args.workloads:
-        with tempfile.TemporaryDirectory() as folder:
-            rows.append(compare(script, args.target, Path(folder)))
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(args.keep or scratch, args.target, script.stem).absolute()
+            folder.mkdir(parents=True, exist_ok=True)
+            rows.append(compare(script, args.target, folder))
     same, ratios = [row[0] for row in rows], [row[1] for row in rows if row[1]]
     print(f"{sum(same)}/{len(same)} agree with Halide")
     if not ratios:
