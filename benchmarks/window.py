@@ -2,13 +2,14 @@
 
     xvfb-run -s "-screen 0 1920x1080x24" python benchmarks/window.py [PART...]
 
-The parts are start, f5, stalls, tuning, memory and cpp. It keeps its own saved state and its own
-cache of compiled code, in a temporary folder.
+The parts are start, f5, stalls, tuning, memory, cpp and remote. It keeps its own saved state and
+its own cache of compiled code, in a temporary folder. `remote` needs what scripts/test sets up.
 """
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import json
 import os
 import statistics
@@ -127,6 +128,27 @@ def time_f5(driver: Driver) -> None:
     print(f"F5 to a timeline, after each of 10 edits (target 0.5 s): {spread(seconds[1:])}")
 
 
+def time_remote(driver: Driver, folder: Path) -> None:
+    """The host is this machine, through OpenSSH on loopback, so a line's delay is left out."""
+    sys.path.append(str(Path(__file__).parents[1]))
+    from tests.support.host import Host
+
+    workspace, seconds = driver.workspace, {"": list[float](), "lab": list[float]()}
+    workspace.workers.confirm = lambda _: True
+    with contextlib.closing(Host(folder)) as host:
+        os.environ.update(host.variables)
+        for _ in range(12):
+            for name, taken in seconds.items():
+                workspace.change_settings(EXAMPLES / "blur.py", host=name, under_halide=False)
+                driver.edit()
+                driver.pause(0.4)
+                taken.append(driver.profile())
+    here, there = (taken[2:] for taken in seconds.values())
+    print(f"F5 after an edit, in turn: here {spread(here)}; on the host {spread(there)}")
+    added = statistics.median(there) - statistics.median(here)
+    print(f"The host adds {added:.2f} s (target 0.3 s)")
+
+
 def time_cpp(driver: Driver, folder: Path) -> None:
     workspace, source = driver.workspace, folder / "sharpen_generator.cpp"
     original = (EXAMPLES / "cpp" / source.name).read_text()
@@ -230,7 +252,7 @@ def watch_memory(driver: Driver, runs: int) -> None:
 
 
 def main() -> None:
-    parts = ["start", "f5", "stalls", "tuning", "memory", "cpp"]
+    parts = ["start", "f5", "stalls", "tuning", "memory", "cpp", "remote"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts, help=f"any of {', '.join(parts)}")
     parser.add_argument("--runs", type=int, default=500, help="for the memory part")
@@ -255,6 +277,8 @@ def main() -> None:
             time_tuning(driver)
         if "memory" in options.parts:
             watch_memory(driver, options.runs)
+        if "remote" in options.parts:
+            time_remote(driver, Path(name))
         if "cpp" in options.parts:
             time_cpp(driver, Path(name))
         driver.window.shut_down()

@@ -52,14 +52,16 @@ install_packages() {
 }
 
 # Unpacks packages into a folder without installing them, so that no service is set up or started.
+# ARCHITECTURE may name another machine's.
 unpack_packages() {
     local folder=$1 scratch status=0
     shift
     scratch=$(mktemp -d)
     (
-        cd "$scratch" && mkdir -p lists/partial || exit 1
+        cd "$scratch" && mkdir -p lists/partial "$folder" || exit 1
         own_lists=(-o "Dir::State::Lists=$scratch/lists" -o "Dir::Cache=$scratch")
-        apt-get download "$@" ||
+        [ -z "${ARCHITECTURE:-}" ] || own_lists+=(-oAPT::Architecture{,s}="$ARCHITECTURE")
+        { [ -z "${ARCHITECTURE:-}" ] && apt-get download "$@"; } ||
             { apt-get "${own_lists[@]}" update; apt-get "${own_lists[@]}" download "$@"; } || exit 1
         for package in *.deb; do dpkg-deb -x "$package" "$folder" || exit 1; done
     ) >/dev/null 2>&1 || status=1

@@ -27,7 +27,8 @@ for _name in ("HALIDE_ROOT", "Halide_ROOT", "CXXFLAGS", "LDFLAGS"):
 _PREBUILT = os.environ.setdefault("LANESCOPE_TESTS_PREBUILT", os.path.join(_HOME, "prebuilt"))
 os.makedirs(_PREBUILT, exist_ok=True)
 os.makedirs(os.environ["LANESCOPE_CACHE_DIR"])
-os.symlink(_PREBUILT, os.path.join(os.environ["LANESCOPE_CACHE_DIR"], "cpp-1"))
+if os.name == "posix":
+    os.symlink(_PREBUILT, os.path.join(os.environ["LANESCOPE_CACHE_DIR"], "cpp-1"))
 
 settings.register_profile(
     "repeatable",
