@@ -7,7 +7,6 @@ import ctypes
 import os
 import pickle
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -42,7 +41,7 @@ class Child(subprocess.Popen[bytes]):
         stdin: Stream = subprocess.DEVNULL,
         stdout: Stream = None,
         stderr: Stream = None,
-        pass_fds: Sequence[int | socket.socket] = (),
+        pass_fds: Sequence[int] = (),
         env: Mapping[str, str] | None = None,
         cwd: PathLike | None = None,
     ) -> None:
@@ -95,7 +94,7 @@ class PythonChild(Child):
         stdin: Stream = subprocess.DEVNULL,
         stdout: Stream = None,
         stderr: Stream = None,
-        pass_fds: Sequence[int | socket.socket] = (),
+        pass_fds: Sequence[int] = (),
         env: Mapping[str, str] | None = None,
         cwd: PathLike | None = None,
     ) -> None:
@@ -162,7 +161,7 @@ class ChildCall(Generic[T]):
         function: Callable[..., T],
         *arguments: object,
         name: str,
-        pass_fds: Sequence[int | socket.socket] = (),
+        pass_fds: Sequence[int] = (),
         env: Mapping[str, str] | None = None,
     ) -> None:
         with contextlib.ExitStack() as cleanup:

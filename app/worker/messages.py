@@ -7,7 +7,6 @@ imports inside `perform`. Nothing needs registering.
 from __future__ import annotations
 
 import pickle
-import socket
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -17,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, get_args
 
 import numpy as np
 
+from ..base import system
 from ..base.errors import LanescopeError
 from ..programs import Program
 from .captures import Captures
@@ -107,14 +107,14 @@ def encode(message: object) -> list[memoryview]:
     return [memoryview(body), *(array.raw() for array in arrays)]
 
 
-def send(channel: socket.socket, parts: list[memoryview]) -> None:
+def send(channel: system.Channel, parts: list[memoryview]) -> None:
     sizes = [len(parts), *(part.nbytes for part in parts)]
-    channel.sendall(b"".join(_WORD.pack(size) for size in sizes))
+    channel.write(b"".join(_WORD.pack(size) for size in sizes))
     for part in parts:
-        channel.sendall(part)
+        channel.write(part)
 
 
-def receive(channel: socket.socket) -> Any:
+def receive(channel: system.Channel) -> Any:
     """Raises `EOFError` where the other side has gone."""
     (count,) = _WORD.unpack(_read(channel, _WORD.size))
     sizes = [size for (size,) in _WORD.iter_unpack(_read(channel, count * _WORD.size))]
@@ -122,11 +122,11 @@ def receive(channel: socket.socket) -> Any:
     return pickle.loads(body, buffers=arrays)
 
 
-def _read(channel: socket.socket, size: int) -> memoryview:
+def _read(channel: system.Channel, size: int) -> memoryview:
     whole = np.empty(size, np.uint8).data  # a bytearray would be zeroed under the GIL
     rest = whole
     while rest.nbytes:
-        count = channel.recv_into(rest, 0, socket.MSG_WAITALL)
+        count = channel.read_into(rest)
         if not count:
             raise EOFError
         rest = rest[count:]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import codecs
 import contextlib
 import os
-import socket
 import subprocess
 import threading
 import time
@@ -35,26 +34,26 @@ class Process:
 
     def __init__(self, deliver: Callable[[Process, object], None], handover: int) -> None:
         self._deliver = deliver
-        self._channel, far_channel = socket.socketpair()
+        near_channel, far_channel = system.channel_ends()
+        self._channel = system.Channel(near_channel)
         self._output, far_output = os.pipe()
         self._crash_log, far_crash_log = os.pipe()
         passed = far_crash_log, os.dup(handover)
         try:
             self._process = PythonChild(
                 server.main,
-                far_channel.fileno(),
+                far_channel,
                 *passed,
                 stdout=far_output,
                 stderr=far_output,
-                pass_fds=[far_channel, *passed],
+                pass_fds=[*far_channel, *passed],
                 env={"PYTHONIOENCODING": "utf-8:backslashreplace"},
             )
         except OSError:
             self._close_pipes()
             raise
         finally:
-            far_channel.close()
-            for descriptor in (*passed, far_output):
+            for descriptor in (*far_channel, *passed, far_output):
                 os.close(descriptor)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._reader = threading.Thread(target=self._listen, name="worker-reader", daemon=True)
@@ -85,14 +84,14 @@ class Process:
         self._reader.join(timeout=5)
 
     def _listen(self) -> None:
-        watched: list[socket.socket | int] = [self._channel, self._output]
+        watched = [self._channel.source, self._output]
         with contextlib.suppress(EOFError, OSError):
             # A child of the script may keep the socket open after the worker has died.
             while self._process.poll() is None:
                 ready = system.readable(watched, 0.5)
                 if self._output in ready and not self._forward_output():
                     watched.remove(self._output)
-                if self._channel in ready:
+                if self._channel.source in ready:
                     self._deliver(self, messages.receive(self._channel))
                 elif ready:
                     time.sleep(_OUTPUT_PAUSE)

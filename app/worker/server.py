@@ -10,13 +10,14 @@ import threading
 import traceback
 from typing import BinaryIO
 
+from ..base import system
 from ..base.errors import LanescopeError
 from . import messages
 from .captures import Captures
 from .messages import CanStop, Context, Partial, Progress, Reply, Request
 
 
-def serve(channel: socket.socket, handover: BinaryIO) -> None:
+def serve(channel: system.Channel, handover: BinaryIO) -> None:
     sending = threading.Lock()
     own_id, is_stoppable = os.getpid(), False
 
@@ -88,13 +89,11 @@ def _answer(request: Request[object], context: Context) -> list[memoryview]:
         return messages.encode(Reply(None, ended, True))
 
 
-def main(channel: int, crash_log: int, handover: int) -> None:
-    line = socket.socket(fileno=channel)
-    line.set_inheritable(False)
+def main(channel: list[int], crash_log: int, handover: int) -> None:
     for descriptor in (crash_log, handover):
         os.set_inheritable(descriptor, False)
     faulthandler.enable(crash_log)
     try:
-        serve(line, os.fdopen(handover, "r+b"))
+        serve(system.Channel(channel), os.fdopen(handover, "r+b"))
     except (EOFError, ConnectionError):
         os._exit(0)

@@ -21,11 +21,11 @@ import numpy as np
 pixels = np.random.default_rng(1).random((258, 512), np.float32)
 image, (x, y, yi) = hl.Buffer(pixels), hl.vars("x y yi")
 wave, edge = hl.Func("wave"), hl.Func("edge")
-wave[x, y] = hl.sin(image[x, y] * 50)
+wave[x, y] = hl.asin(image[x, y])
 edge[x, y] = wave[x, y + 2] - wave[x, y]
 edge.split(y, y, yi, 16).parallel(y).vectorize(x, 8)
 wave.compute_at(edge, y)
-expected = np.sin(pixels * 50)
+expected = np.arcsin(pixels)
 assert np.allclose(edge.realize([512, 256]), expected[2:] - expected[:-2], atol=1e-5)
 """
 
@@ -47,7 +47,7 @@ def test_a_script_is_right_and_profiled_and_its_files_open_again(tmp_path):
     assert [lane.name for lane in recording.lanes] == ["Thread 0", "Thread 1"]
     if system.IS_LINUX:  # the time in libm goes to the instruction that calls it
         assembly = recording.listings["assembly"]
-        calls = [line.endswith(" sinf") for line in assembly.text.split("\n")]
+        calls = [line.endswith(" asinf") for line in assembly.text.split("\n")]
         assert assembly.shares[calls].sum() > 0.05
     (traced,) = lanescope.load(tmp_path / "a.json").recordings
     assert sum(len(lane.starts) for lane in traced.lanes) >= 32

@@ -19,9 +19,11 @@ from typing import Any
 __all__ = [
     "ENDING_SIGNALS",
     "KILLED",
+    "Channel",
     "Lifeline",
     "at_fork",
     "c_library",
+    "channel_ends",
     "die_at_close",
     "hold_lifeline",
     "limit_cpu_time",
@@ -49,11 +51,10 @@ class Lifeline:
     native code. Elsewhere, only a Python child watches it.
     """
 
-    def __init__(self, passed: Sequence[int | socket.socket]) -> None:
+    def __init__(self, passed: Sequence[int]) -> None:
         far, near = os.pipe()
         self._far, self._near = open(far, "rb", 0), open(near, "wb", 0)  # noqa: SIM115
-        numbers = [each if isinstance(each, int) else each.fileno() for each in passed]
-        self.options: dict[str, Any] = {"pass_fds": [*numbers, far], "start_new_session": True}
+        self.options: dict[str, Any] = {"pass_fds": [*passed, far], "start_new_session": True}
         self.variables = {_LIFELINE: str(far)}
 
     def tie(self, child: int) -> None:
@@ -106,12 +107,35 @@ def at_fork(**hooks: Callable[[], object]) -> None:
     os.register_at_fork(**hooks)
 
 
-def readable(sources: Sequence[int | socket.socket], seconds: float) -> list[int | socket.socket]:
-    """Waits for pipes and sockets that hold something, or have ended."""
-    watch, by_number = select.poll(), {s if isinstance(s, int) else s.fileno(): s for s in sources}
-    for number in by_number:
-        watch.register(number, select.POLLIN)
-    return [by_number[number] for number, _ in watch.poll(seconds * 1000)]
+class Channel:
+    """Both ways between two processes. `ends` are one of the two that `channel_ends` gives."""
+
+    def __init__(self, ends: Sequence[int]) -> None:
+        self._socket, self.source = socket.socket(fileno=ends[0]), ends[0]
+        self._socket.set_inheritable(False)
+
+    def write(self, data: bytes | memoryview) -> None:
+        self._socket.sendall(data)
+
+    def read_into(self, room: memoryview) -> int:
+        """In one call, where a pipe would take the GIL again for every 64 KiB."""
+        return self._socket.recv_into(room, 0, socket.MSG_WAITALL)
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+def channel_ends() -> tuple[list[int], list[int]]:
+    near, far = socket.socketpair()
+    return [near.detach()], [far.detach()]
+
+
+def readable(sources: Sequence[int], seconds: float) -> list[int]:
+    """Waits for pipes and channels that hold something, or have ended."""
+    watch = select.poll()
+    for each in sources:
+        watch.register(each, select.POLLIN)
+    return [each for each, _ in watch.poll(seconds * 1000)]
 
 
 def read_ready(pipe: int, most: int) -> bytes | None:

@@ -8,9 +8,7 @@ import json
 import mmap
 import msvcrt
 import os
-import select
 import signal
-import socket
 import subprocess
 import sys
 import threading
@@ -31,9 +29,11 @@ assert sys.platform == "win32"  # for mypy
 __all__ = [
     "ENDING_SIGNALS",
     "KILLED",
+    "Channel",
     "Lifeline",
     "at_fork",
     "c_library",
+    "channel_ends",
     "hold_lifeline",
     "lock",
     "open_lock",
@@ -47,18 +47,17 @@ __all__ = [
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGBREAK)
 KILLED = 137
 _LIFELINE = "LANESCOPE_LIFELINE"
-_POLL_SECONDS = 0.02  # an anonymous pipe cannot be waited for
+_POLL_SECONDS = 0.01  # an anonymous pipe cannot be waited for
 
 
 class Lifeline:
     """A job that ends with its handle, and a pipe that carries interrupts to a Python child."""
 
-    def __init__(self, passed: Sequence[int | socket.socket]) -> None:
+    def __init__(self, passed: Sequence[int]) -> None:
         far, near = os.pipe()
         self._far, self._near = open(far, "rb", 0), open(near, "wb", 0)  # noqa: SIM115
-        files = [(each, msvcrt.get_osfhandle(each)) for each in (far, *passed) if type(each) is int]
+        files = [(each, msvcrt.get_osfhandle(each)) for each in (far, *passed)]
         handles = [handle for _, handle in files]
-        handles += [each.fileno() for each in passed if isinstance(each, socket.socket)]
         for handle in handles:
             os.set_handle_inheritable(handle, True)
         self.options: dict[str, Any] = {
@@ -111,14 +110,38 @@ def at_fork(**hooks: Callable[[], object]) -> None:
     pass
 
 
-def readable(sources: Sequence[int | socket.socket], seconds: float) -> list[int | socket.socket]:
-    """At least one of them must be a socket, if there are `seconds` to wait."""
-    sockets, end = [s for s in sources if isinstance(s, socket.socket)], time.monotonic() + seconds
-    while True:
-        ready = select.select(sockets, [], [], min(seconds, _POLL_SECONDS))[0] if sockets else []
-        ready += [each for each in sources if isinstance(each, int) and _holds_or_has_ended(each)]
-        if ready or time.monotonic() >= end:
-            return ready
+class Channel:
+    """Two pipes, since a pair of sockets would need a port here."""
+
+    def __init__(self, ends: Sequence[int]) -> None:
+        self.source = ends[0]
+        self._source, self._sink = open(ends[0], "rb", 0), open(ends[1], "wb")  # noqa: SIM115
+
+    def write(self, data: bytes | memoryview) -> None:
+        try:
+            self._sink.write(data)
+            self._sink.flush()
+        except (OSError, ValueError):  # a closed pipe gives EINVAL
+            raise BrokenPipeError from None
+
+    def read_into(self, room: memoryview) -> int:
+        return self._source.readinto(room) or 0
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError), self._source, self._sink:
+            pass
+
+
+def channel_ends() -> tuple[list[int], list[int]]:
+    down, up = os.pipe(), os.pipe()
+    return [up[0], down[1]], [down[0], up[1]]
+
+
+def readable(sources: Sequence[int], seconds: float) -> list[int]:
+    end = time.monotonic() + seconds
+    while not (ready := list(filter(_holds_or_has_ended, sources))) and time.monotonic() < end:
+        time.sleep(_POLL_SECONDS)
+    return ready
 
 
 def read_ready(pipe: int, most: int) -> bytes | None:
