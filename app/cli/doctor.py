@@ -140,10 +140,25 @@ def _opencl(page: Page) -> None:
             page.line(f"    {describe_unit(device.event_unit)}")
             if device.timer_step:
                 page.line(f"    The clock that kernels read steps by {device.timer_step:,} ns.")
+            if device.nvidia_uuid:
+                _counters(page, device.nvidia_uuid)
     for cause, remedy in found.problems:
         _problem(page, cause, remedy)
     if default is None:
         page.line("  The other targets work without one.")
+
+
+def _counters(page: Page, uuid: bytes) -> None:
+    from ..engine.runtime.nvidia.sampler import Sampler
+
+    try:
+        with Sampler() as sampler:
+            sampler.open(uuid)
+            sampler.prepare(0, interval=100_000, count=100)
+    except LanescopeError as error:
+        _problem(page, f"It has no unit lanes or verdicts: {error.cause}.", error.remedy, "    ")
+    else:
+        page.line("    Its counters can be sampled, for unit lanes and verdicts.", "green")
 
 
 def _host_programs(page: Page) -> None:
@@ -151,7 +166,7 @@ def _host_programs(page: Page) -> None:
     from ..engine.runtime.opencl.layer import check_layer
 
     page.line()
-    page.line("OpenCL programs in C and C++, and the lanes of halide:opencl", "bold cyan")
+    page.line("OpenCL programs in C and C++", "bold cyan")
     try:
         check_layer()
     except LanescopeError as error:

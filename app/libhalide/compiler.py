@@ -126,6 +126,7 @@ def _compile(hl: ModuleType, recipe: Recipe, listings: bool, to_run: bool) -> Co
     if to_run:
         _require_runnable(target.to_string(), hl.get_host_target().to_string())
     built = recipe.build(hl)
+    listings |= target.has_gpu_feature()  # only the statement says what stays on the host
     kinds = ["object", *(["stmt", "conceptual_stmt"] if listings else [])]
     with tempfile.TemporaryDirectory() as folder:
         started = time.perf_counter()

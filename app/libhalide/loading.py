@@ -60,13 +60,15 @@ def _adapter() -> jit.Library:
 
 
 def link_pipeline(
-    compiled: CompiledRecipe, symbols: Mapping[str, int] | None = None
+    compiled: CompiledRecipe,
+    symbols: Mapping[str, int] | None = None,
+    linked_to: HalideRuntime | None = None,
 ) -> jit.Library:
     """Looks up `ARGV` and `compiled.functions`. `symbols` replace functions of the runtime."""
     # The program's own run has written these files, and a repeat must not replace them.
     symbols = {"halide_debug_to_file": _adapter()["succeed"], **(symbols or {})}
     symbols = extern_addresses(compiled.externs, compiled.object_code) | symbols
-    library = halide_runtime(compiled.target).library
+    library = (linked_to or halide_runtime(compiled.target)).library
     try:
         return jit.link_alone(compiled.object_code, [ARGV, *compiled.functions], symbols, [library])
     except CompilerFault:
@@ -90,9 +92,10 @@ class PipelineFrame:
         arrays: Sequence[HostArray],
         values: Sequence[Scalar],
         threads: int | None = None,
+        linked_to: HalideRuntime | None = None,
     ) -> None:
         self.compiled, self.library = compiled, library
-        self.runtime = halide_runtime(compiled.target)
+        self.runtime = linked_to or halide_runtime(compiled.target)
         self.threads = threads or thread_count()
         self._memory = np.zeros(argv_bytes(arrays, values), np.uint8)
         addresses = [array.address for array in arrays]

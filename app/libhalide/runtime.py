@@ -25,6 +25,7 @@ from ..engine.runtime import jit
 from ..engine.runtime.opencl import GPU_FEATURES
 from ..engine.runtime.pool import address_of
 from .compiler import runtime_object
+from .kernel_times import KernelEvents
 
 _EXPORTS = (
     "halide_copy_to_host",
@@ -53,13 +54,14 @@ _ThreadMaker = CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, c_void_p)
 _TRACE_AS_PRINTS, _TRACE_AS_THE_ENVIRONMENT_SAYS = 0, -1
 
 _lock = threading.RLock()  # a runtime has one size of pool, and one list of errors
-_runtimes: dict[tuple[str | None, ...], HalideRuntime] = {}
+_runtimes: dict[tuple[object, ...], HalideRuntime] = {}
 
 
 class HalideRuntime:
     """There is one for each target and device: see `halide_runtime`."""
 
-    def __init__(self, target: str) -> None:
+    def __init__(self, target: str, keeps_events: bool = False) -> None:
+        self.kernel_events = KernelEvents()
         self._errors: list[str] = []
         self._is_silent = False
         self._threads = 0
@@ -72,6 +74,7 @@ class HalideRuntime:
         on_thread, on_error, on_print = map(address_of, self._callbacks)
         object_code, constructors = _export_constructors(runtime_object(target))
         names, symbols = [*_EXPORTS, *constructors], {"pthread_create": on_thread}
+        symbols |= self.kernel_events.symbols if keeps_events else {}
         self.library = jit.keep_for_ever(jit.link_alone(object_code, names, symbols))
         for name in constructors:
             self.call(name)
@@ -152,13 +155,14 @@ def runtime_target(target: str) -> str:
     return "-".join(word for word in target.split("-") if not word.startswith(_PIPELINES_OWN))
 
 
-def halide_runtime(target: str) -> HalideRuntime:
+def halide_runtime(target: str, keeps_events: bool = False) -> HalideRuntime:
+    """One that `keeps_events` times OpenCL's kernels, and so is slower to launch them."""
     target = runtime_target(target)
     uses_gpu = not GPU_FEATURES.isdisjoint(target.split("-"))
-    key = target, *(os.environ.get(name) for name in DEVICE_VARIABLES if uses_gpu)
+    key = target, keeps_events, *(os.environ.get(name) for name in DEVICE_VARIABLES if uses_gpu)
     with _lock:
         if key not in _runtimes:
-            _runtimes[key] = HalideRuntime(target)
+            _runtimes[key] = HalideRuntime(target, keeps_events)
         return _runtimes[key]
 
 

@@ -33,6 +33,7 @@ from .program.report import add_program
 from .recorders import Recorder
 from .recording import Recording
 from .replay import Replay
+from .settings import CounterSettings
 from .stand_in import StandIns
 from .target_table import DEFAULT_TARGET, GPU_TARGET, traits_of
 from .targets import open_target
@@ -272,7 +273,7 @@ class Session:
         if not is_default or not call.features & GPU_FEATURES:
             return self.target
         if self._gpu_target is None:
-            options = dataclasses.replace(self.options, target=GPU_TARGET, settings={})
+            options = dataclasses.replace(self.options, target=GPU_TARGET)
             self._gpu_target = open_target(options)
         return self._gpu_target
 
@@ -280,8 +281,9 @@ class Session:
         runs, known = self.options.runs, self.target.known_settings
         if runs is not None and runs < 1:
             raise LanescopeError(f"the number of runs must be at least 1, not {runs}")
+        CounterSettings.of(self.options.settings)
         for name in self.options.settings:
-            if name not in known:
+            if name not in (*known, *CounterSettings._fields):
                 raise LanescopeError(
                     f"the target {self.options.target} has no setting {name!r}",
                     remedy=f"It has {', '.join(known)}." if known else "It has no settings.",

@@ -4,6 +4,7 @@
 #define _GNU_SOURCE
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_icd.h>
+#include <errno.h>
 
 #include "log.h"
 #include "stacks.h"
@@ -14,11 +15,16 @@ enum { LAYER_API_VERSION = 0x4240, LAYER_NAME = 0x4241 };
 typedef void (*on_built)(cl_program, void *);
 
 static cl_icd_dispatch layer;
+static pthread_once_t first_launch = PTHREAD_ONCE_INIT;
 
 static void log_launch(uint64_t called, cl_command_queue queue, cl_kernel kernel, cl_event event,
-                       int is_programs, cl_uint dimensions, sizes group) {
+                       int is_programs, cl_uint dimensions, sizes range, sizes group) {
     struct record record = call_since(LAUNCH, called);
-    for (cl_uint i = 0; group && i < dimensions && i < 3; i++) record.numbers[i] = group[i];
+    record.numbers[5] = 1;
+    for (cl_uint i = 0; group && i < dimensions && i < 3; i++) {
+        record.numbers[i] = group[i];
+        if (group[i]) record.numbers[5] *= (range[i] + group[i] - 1) / group[i];
+    }
     cl_device_id device = NULL;
     cl_program program = NULL;
     size_t bytes = 1;
@@ -37,16 +43,29 @@ static void log_launch(uint64_t called, cl_command_queue queue, cl_kernel kernel
     log_command(&record, name, strlen(name), queue, event, 0);
 }
 
+/* Where counters are wanted, the folder has a pipe, which closes once they are being sampled. */
+static void wait_for_sampler(void) {
+    char path[PATH_MAX], byte;
+    snprintf(path, sizeof path, "%.*s/gate", (int)(strrchr(log_path, '/') - log_path), log_path);
+    int gate = open(path, O_RDONLY | O_CLOEXEC);
+    if (gate < 0) return;
+    while (read(gate, &byte, 1) < 0 && errno == EINTR) continue;
+    close(gate);
+}
+
 static cl_int EnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions,
                                    sizes offset, sizes range, sizes group, cl_uint waits,
                                    const cl_event *list, cl_event *wanted) {
     int runs = range != NULL; /* an empty range runs nothing */
     for (cl_uint i = 0; runs && i < dimensions && dimensions <= 3; i++) runs = range[i] != 0;
     cl_event own, *event = wanted || !runs ? wanted : &own;
+    pthread_once(&first_launch, wait_for_sampler);
     uint64_t called = now();
     cl_int status = driver.clEnqueueNDRangeKernel(
         queue, kernel, dimensions, offset, range, group, waits, list, event);
-    if (runs && !status) log_launch(called, queue, kernel, *event, !!wanted, dimensions, group);
+    if (runs && !status) {
+        log_launch(called, queue, kernel, *event, !!wanted, dimensions, range, group);
+    }
     return status;
 }
 
@@ -55,7 +74,7 @@ static cl_int EnqueueTask(cl_command_queue queue, cl_kernel kernel, cl_uint wait
     cl_event own, *event = wanted ? wanted : &own;
     uint64_t called = now();
     cl_int status = driver.clEnqueueTask(queue, kernel, waits, list, event);
-    if (!status) log_launch(called, queue, kernel, *event, !!wanted, 1, &(size_t){1});
+    if (!status) log_launch(called, queue, kernel, *event, !!wanted, 1, &(size_t){1}, &(size_t){1});
     return status;
 }
 
@@ -79,7 +98,23 @@ static cl_int WaitForEvents(cl_uint count, const cl_event *events) {
     return status;
 }
 
-/* Its text is the step, the options, the addresses of the linked parts, and the source. */
+/* NVIDIA's binaries are PTX. Other drivers are not asked, as some would compile to answer. */
+static void print_ptx(FILE *stream, cl_program program) {
+    enum { MOST_DEVICES = 64 };
+    cl_device_id devices[MOST_DEVICES];
+    size_t bytes[MOST_DEVICES] = {0}, built = 0;
+    char *binaries[MOST_DEVICES] = {0};
+    if (driver.clGetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof devices, devices, NULL)) return;
+    if (!is_nvidias(devices[0])) return;
+    driver.clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof bytes, bytes, NULL);
+    while (built < MOST_DEVICES - 1 && !bytes[built]) built++;
+    for (size_t i = 0; i < MOST_DEVICES; i++) binaries[i] = bytes[i] ? calloc(bytes[i] + 1, 1) : 0;
+    driver.clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binaries, binaries, NULL);
+    if (binaries[built] && strstr(binaries[built], ".version")) fputs(binaries[built], stream);
+    for (size_t i = 0; i < MOST_DEVICES; i++) free(binaries[i]);
+}
+
+/* Its text is the step, the options, the addresses of the linked parts, the source and the PTX. */
 static void log_build(uint64_t called, const char *step, cl_program program, const char *options,
                       cl_uint count, const cl_program *parts) {
     struct record record = call_since(BUILD, called);
@@ -93,7 +128,8 @@ static void log_build(uint64_t called, const char *step, cl_program program, con
         driver.clGetProgramInfo(program, CL_PROGRAM_SOURCE, bytes, source, NULL);
         fprintf(stream, "%s%c%s%c", step, 0, options ? options : "", 0);
         for (cl_uint i = 0; i < count; i++) fprintf(stream, "%p ", (void *)parts[i]);
-        fprintf(stream, "%c%s", 0, source);
+        fprintf(stream, "%c%s%c", 0, source, 0);
+        print_ptx(stream, program);
         if (fclose(stream) == 0) append(&record, text, length);
     }
     free(text);

@@ -24,7 +24,7 @@ struct record {
     uint32_t kind, text_bytes;
     uint64_t queue, program, stack, thread;
     uint64_t called, returned; /* CLOCK_MONOTONIC */
-    uint64_t numbers[5];
+    uint64_t numbers[6];
     uint64_t times[3]; /* queued, start and end, filled in later */
 };
 

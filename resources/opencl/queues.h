@@ -3,7 +3,7 @@
  * Events are polled, mostly after the program's own waits. A callback for each would make some
  * drivers slower, and so change what is measured.
  */
-enum { MOST_PROPERTIES = 32, POLL_EVERY = 256 };
+enum { MOST_PROPERTIES = 32, POLL_EVERY = 256, UUID = 0x106A };
 
 struct pending {
     cl_event event;
@@ -65,6 +65,14 @@ static struct queue *known_queue(cl_command_queue handle) {
     return queue;
 }
 
+static int is_nvidias(cl_device_id device) {
+    cl_platform_id platform = NULL;
+    char name[256] = "";
+    driver.clGetDeviceInfo(device, CL_DEVICE_PLATFORM, sizeof platform, &platform, NULL);
+    driver.clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof name, name, NULL);
+    return strcmp(name, "NVIDIA CUDA") == 0;
+}
+
 static struct queue *add_queue(cl_command_queue handle) {
     cl_device_id device = NULL;
     cl_platform_id platform = NULL;
@@ -77,7 +85,9 @@ static struct queue *add_queue(cl_command_queue handle) {
     driver.clGetDeviceInfo(device, CL_DRIVER_VERSION, sizeof version, version, NULL);
     driver.clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof vendor, vendor, NULL);
     int bytes = snprintf(text, sizeof text, "%s%c%s%c%s", name, 0, vendor, 0, version);
-    append(&(struct record){QUEUE, .queue = (uintptr_t)handle, .numbers = {units}}, text, bytes);
+    struct record record = {QUEUE, .queue = (uintptr_t)handle, .numbers = {units}};
+    if (is_nvidias(device)) driver.clGetDeviceInfo(device, UUID, 16, &record.numbers[1], NULL);
+    append(&record, text, bytes);
 
     struct queue *queue = known_queue(handle); /* a new queue may have a released one's address */
     if (queue || !(queue = calloc(1, sizeof *queue))) return queue;

@@ -85,6 +85,8 @@ def _cell(value: object) -> object:
         return ""
     if isinstance(value, int | float):
         return value
+    if isinstance(value, dict):
+        value = ", ".join(f"{key}: {each}" for key, each in value.items())
     text = " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
     text = _FORMULA_AFTER_SEPARATOR.sub(r"\1'\2", text.replace("\0", ""))
     # Spreadsheets skip leading blanks, and some accept the full-width forms.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ..recording import Recording, Roofline, Work
+from ..recording import KernelStats, Recording, Roofline, Work
 from .units import format_seconds
 
 _CAUSES = {
@@ -14,6 +14,7 @@ _CAUSES = {
 }
 
 
+_NOTABLE_STALL, _MOST_STALLS = 0.05, 3
 _WHY_BEATEN = "its data may lie in a nearer cache, or its work overlap with other work"
 
 
@@ -79,3 +80,20 @@ def describe_what_if(gains: Iterable[tuple[str, float]]) -> str:
     """Of each change and the share of a loop's cycles that it saves."""
     saved = [f"{gain:.0%} with {change}" for change, gain in gains if gain >= 0.01]
     return f"It would save {', '.join(saved)}." if saved else "No one change would save 1%."
+
+
+def describe_resources(kernel: KernelStats) -> str:
+    """Such as "64 registers, no spills, occupancy 50% (limited by registers)", or nothing."""
+    if kernel.registers is None:
+        return ""
+    spills = f"{kernel.spill_bytes:,} bytes spilled" if kernel.spill_bytes else "no spills"
+    text = f"{kernel.registers} registers, {spills}"
+    if kernel.occupancy is not None:
+        text += f", occupancy {kernel.occupancy:.0%}"
+    return text + f" (limited by {kernel.occupancy_limit})" * bool(kernel.occupancy_limit)
+
+
+def describe_stalls(kernel: KernelStats) -> str:
+    """What its warps mostly wait for, or nothing."""
+    main = [(name, share) for name, share in kernel.stalls.items() if share >= _NOTABLE_STALL]
+    return ", ".join(f"{name} {share:.0%}" for name, share in main[:_MOST_STALLS])

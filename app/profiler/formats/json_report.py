@@ -214,7 +214,8 @@ def _lanes(recording: Recording) -> Iterator[Row]:
         blocks = len(lane.starts) - instants if lane.total_blocks is None else lane.total_blocks
         if blocks or not instants:
             busy = _busy_share(lane, recording, works) if lane.busy is None else lane.busy
-            yield {"name": lane.name, "group": lane.group, "blocks": blocks, "busy": busy}
+            place = {"name": lane.name, "group": lane.group, "parent": lane.parent}
+            yield place | {"blocks": blocks, "busy": busy}
 
 
 def _busy_share(lane: Lane, recording: Recording, works: np.ndarray) -> float:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from typing import TextIO
 
-from ..recording import Cell, Recording
+from ..recording import Cell, KernelStats, Recording
 from .explanations import (
     describe_cause,
     describe_floor,
     describe_halide,
     describe_program,
+    describe_resources,
+    describe_stalls,
     describe_what_if,
 )
 from .json_report import Row, summarise, summarise_program
@@ -22,6 +25,7 @@ _MOST_FUNCS = 60
 _MOST_ROWS = 40
 _MOST_DETAIL_ROWS = 10
 _MOST_LINES = 5
+_MOST_NESTED = 8
 
 
 def print_report(recordings: Sequence[Recording], file: TextIO | None = None) -> None:
@@ -39,7 +43,8 @@ def print_report(recordings: Sequence[Recording], file: TextIO | None = None) ->
         _lines(page, summary["lines"][:_MOST_LINES], recording.sources)
         _loops(page, summary["loops"])
         _kernels(page, summary["kernels"])
-        _lanes(page, summary["lanes"], recording.timeline_basis)
+        _verdicts(page, recording.kernels)
+        _lanes(page, summary["lanes"], recording)
         for table in summary["tables"]:
             _details(page, table)
         _findings(page, summary["findings"], summary["compiler"])
@@ -170,18 +175,59 @@ def _kernels(page: Page, kernels: list[Row]) -> None:
     _section(page, "Kernels", headers, rows, (0, 8))
 
 
-def _lanes(page: Page, lanes: list[Row], basis: str) -> None:
+def _verdicts(page: Page, kernels: list[KernelStats]) -> None:
+    known = [kernel for kernel in kernels if kernel.verdict or kernel.registers]
+    if known:
+        page.line()
+        page.line("What limits each kernel", "bold cyan")
+    for kernel in sorted(known, key=lambda kernel: -kernel.seconds)[:_MOST_DETAIL_ROWS]:
+        resources, stalls = describe_resources(kernel), describe_stalls(kernel)
+        page.line(f"{kernel.name}: {kernel.verdict or resources}")
+        for text in (kernel.verdict and resources, stalls and f"warps wait for: {stalls}"):
+            if text:
+                page.line(f"  {text}", "dim")
+    if len(known) > _MOST_DETAIL_ROWS:
+        page.line(f"and {len(known) - _MOST_DETAIL_ROWS:,} more, which --json includes", "dim")
+
+
+def _folded(lanes: list[Row]) -> Iterator[Row]:
+    """Many lanes beneath one are summed up in its line."""
+    beneath = defaultdict(list)
+    for lane in lanes:
+        beneath[lane["group"], lane["parent"]].append(lane)
+    crowds = {key: each for key, each in beneath.items() if key[1] and len(each) > _MOST_NESTED}
+    for lane in lanes:
+        if crowd := crowds.get((lane["group"], lane["name"])):
+            shares = [each["busy"] or 0 for each in crowd]
+            spread = f"{min(shares):.0%} to {max(shares):.0%} busy"
+            name = f"{lane['name']} ({len(crowd):,}, each {spread})"
+            yield lane | {"name": name, "blocks": sum(each["blocks"] for each in crowd)}
+        elif (lane["group"], lane["parent"]) not in crowds:
+            yield lane
+
+
+def _lanes(page: Page, lanes: list[Row], recording: Recording) -> None:
+    curves = {(lane.group, lane.name) for lane in recording.lanes if lane.shares}
+    lanes = list(_folded(lanes))
     grouped = len({lane["group"] for lane in lanes}) > 1
     rows = [
         [
             lane["group"] if grouped else "",
             lane["name"],
-            format_count(lane["blocks"]),
+            format_count(
+                lane["blocks"] or (None if (lane["group"], lane["name"]) in curves else 0)
+            ),
             format_share(lane["busy"]),
         ]
         for lane in lanes
     ]
-    _section(page, f"Lanes ({basis})", ["Group", "Lane", "Blocks", "Busy"], rows, (0, 1))
+    _section(
+        page,
+        f"Lanes ({recording.timeline_basis})",
+        ["Group", "Lane", "Blocks", "Busy"],
+        rows,
+        (0, 1),
+    )
 
 
 def _details(page: Page, table: Row) -> None:

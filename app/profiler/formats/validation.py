@@ -137,6 +137,8 @@ def _check_lane(lane: Lane, kind_count: int) -> None:
         ):
             _check_column(values, count, _WHOLE, what)
             _check_range(values, 0, end, what)
+        sound = all(0 <= first <= last < limits.TICKS for first, last in shares.known or ())
+        _require(sound, f"{what} are known over a range that does not exist")
 
 
 def _check_links(links: Links, lane_sizes: np.ndarray) -> None:

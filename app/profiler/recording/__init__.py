@@ -49,6 +49,8 @@ class Shares:
     durations: np.ndarray  # int64
     kinds: np.ndarray  # unsigned, indexes `Recording.kinds`, which gives the name and the colour
     values: np.ndarray  # float32, from 0 to 1
+    known: list[tuple[int, int]] | None = None  # the ranges that were sampled; None: all of it
+    meaning: str = "Busy"  # of a value, on hover
 
 
 @dataclass
@@ -154,7 +156,7 @@ class KernelStats:
     local_bytes: int | None = None
     private_bytes: int | None = None
     bytes_per_second: float | None = None
-    groups: int | None = None  # work-groups in its longest launch
+    groups: int | None = None  # work-groups in its largest launch
     # The rest is known on NVIDIA devices only. These come from the driver:
     registers: int | None = None  # for each work-item
     spill_bytes: int | None = None  # that a work-item's code stores for want of registers

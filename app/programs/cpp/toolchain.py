@@ -69,6 +69,8 @@ def find_halide(include_folders: Iterable[Path] = ()) -> HalideBuild:
 
 def _checked(include: Path) -> HalideBuild:
     root = include.parent
+    if not (include / "Halide.h").is_file():
+        raise LanescopeError(f"the Halide in {root} has no Halide.h", remedy=_USE_THE_EXTRA)
     header = (include / "Halide.h").read_bytes()
     stated = re.search(rb"#define HALIDE_VERSION_MAJOR (\d+)", header)
     if not stated or int(stated[1]) != MAJOR_VERSION:

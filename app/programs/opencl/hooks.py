@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
+from math import prod
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any, cast
@@ -24,6 +25,8 @@ from ...engine.runtime.opencl import clocks  # whose own import of PyOpenCL may 
 from ...engine.runtime.opencl.commands import Activity, Category, Command, CommandLog
 from ...engine.runtime.opencl.seen import SeenKernel, SeenProgram, SeenRun, linked
 from ...profiler.recording import Recording
+from ...profiler.settings import CounterSettings
+from .counters import ProgramCounters
 from .recording import record
 from .stand_ins import stand_in, timed_queue_class
 from .transfers import TRANSFERS, UNMAP, Arguments, Transfer
@@ -40,9 +43,12 @@ _Place = tuple[int, int]
 
 
 @contextmanager
-def capturing(deliver: Callable[[Recording, SeenRun], object]) -> Iterator[None]:
+def capturing(
+    deliver: Callable[[Recording, SeenRun], object], settings: CounterSettings
+) -> Iterator[None]:
     """The script never waits for the capture. Its recording, if any, is delivered at the end."""
-    hooks, process = Hooks(), os.getpid()
+    counters = ProgramCounters(settings.interval) if settings.counters else None
+    hooks, process = Hooks(counters), os.getpid()
     hooks.install()
     try:
         yield
@@ -53,7 +59,8 @@ def capturing(deliver: Callable[[Recording, SeenRun], object]) -> Iterator[None]
 
 
 class Hooks:
-    def __init__(self) -> None:
+    def __init__(self, counters: ProgramCounters | None = None) -> None:
+        self._counters = counters
         self.log = CommandLog()
         self.run = SeenRun(self.log.commands)
         # Each handle is held, so that no other program takes its address.
@@ -87,20 +94,25 @@ class Hooks:
 
     def recording(self) -> Recording | None:
         """None where the script sent nothing to a device."""
-        if not self._queues:
-            return None
         for queue in self._queues.values():
             queue.flush()
         self.log.settle(_PATIENCE)
+        if self._counters:
+            self._counters.end()
+        if not self._queues:
+            return None
         launched = {program for program, _ in self._kernels}
         for handle, program in self._builds:
-            if program in launched and handle.devices[0].platform.name.strip() == "NVIDIA CUDA":
+            if (
+                program in launched
+                and handle.devices[0].platform.name.strip() == clocks.NVIDIA_PLATFORM
+            ):
                 program.ptx = handle.binaries[0].decode(errors="replace")
         programs = [program for _, program in self._builds]
         run = self.run
         run.programs, run.kernels = programs, list(self._kernels.values())
         run.devices = {queue: clocks.device_of(queue) for queue in self._queues.values()}
-        return record(self._name(), run, _WHY_UNTIMED)
+        return record(self._name(), run, _WHY_UNTIMED, self._counters)
 
     def _name(self) -> str:
         script = next((program.files[-1] for _, program in self._builds if program.files), "")
@@ -120,8 +132,12 @@ class Hooks:
 
     def _launching(self, enqueue: Callable[..., Any]) -> Callable[..., Any]:
         now, add, mark = time.perf_counter_ns, self.log.add, f"_seen_{time.time_ns()}"
+        counters = self._counters
 
         def launch(queue: Any, kernel: Any, *rest: Any, **named: Any) -> Any:
+            if counters and not counters.pause and _caller():
+                with phases.during(phases.PROFILING):
+                    counters.begin(lambda: clocks.device_of(queue))
             called = now()
             event = enqueue(queue, kernel, *rest, **named)
             size = rest[0] if rest else named["global_work_size"]
@@ -137,7 +153,12 @@ class Hooks:
                 if activity is None:
                     activity = seen.activities[place] = self._called("kernel", seen.name, frame)
                 shape = rest[1] if len(rest) > 1 else named.get("local_work_size")
-                seen.work_groups.add(None if shape is None else tuple(shape))
+                if shape is None:
+                    seen.launched(0, None)
+                else:
+                    in_groups = named.get("g_times_l")
+                    groups = prod(size) // (1 if in_groups else prod(shape))
+                    seen.launched(groups, tuple(shape))
                 add(activity, called, self._queue(queue), event)
             return event
 

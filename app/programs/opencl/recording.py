@@ -12,15 +12,22 @@ from ...engine.runtime.opencl.seen import SeenKernel, SeenProgram, SeenRun
 from ...profiler.findings.gpu import explain
 from ...profiler.findings.gpu.run import GpuRun
 from ...profiler.recorders.device.first_launches import first_launch_compiles
+from ...profiler.recorders.device.ptx import ptx_listing
+from ...profiler.recorders.device.resources import add_resources, code_of
+from ...profiler.recorders.device.sampling import SampledRun, why_no_units
 from ...profiler.recorders.device.timeline import Timeline
 from ...profiler.recorders.device.totals import kernel_stats, time_table
+from ...profiler.recorders.device.units import AlignedRun, add_unit_lanes, add_verdicts
 from ...profiler.recording import Recording, Timing
 from ...profiler.recording.builder import RecordingBuilder
 from ...profiler.target_table import GPU_TARGET
+from .counters import ProgramCounters
 from .sources import definition, kernel_line, origins
 
 
-def record(name: str, run: SeenRun, why_untimed: str) -> Recording | None:
+def record(
+    name: str, run: SeenRun, why_untimed: str, counters: ProgramCounters | None = None
+) -> Recording | None:
     """None where the program sent nothing to a device."""
     commands = run.commands
     if not (sent := [command for command in commands if command.queue is not None]):
@@ -29,16 +36,22 @@ def record(name: str, run: SeenRun, why_untimed: str) -> Recording | None:
     recording = builder.recording
     recording.compiler = None
     rows = _label_kernels(run.kernels, _add_listings(builder, run))
+    pauses = [counters.pause] if counters and counters.pause else []
+    for pause in pauses:
+        pause.thread = next((c.thread for c in sent if c.called >= pause.returned), sent[0].thread)
     timeline = Timeline(builder, commands)
-    timeline.append(commands)
+    timeline.append([*commands, *pauses])
     timeline.finish(run.devices.__getitem__)
     for stats in kernel_stats(sent, rows):
         stats.site = _definition(builder, rows[stats.name][0])
         recording.kernels.append(stats)
 
     device = run.devices[sent[0].queue]
+    add_resources(recording, device, {name: code_of(row[0]) for name, row in rows.items()})
+    _add_units(builder, timeline, run, counters)
     recording.runs = 1
-    recording.seconds = Timing(timeline.length / 1e9, timeline.length / 1e9)
+    whole = timeline.length / 1e9 - sum(map(host_seconds, pauses))
+    recording.seconds = Timing(whole, whole)
     run.first_launches = first_launch_compiles(commands)
     recording.tables.append(time_table(commands, "The whole program"))
     recording.facts |= device.facts()
@@ -62,6 +75,31 @@ def record(name: str, run: SeenRun, why_untimed: str) -> Recording | None:
     seconds = max(recording.seconds.median - builds, 1e-9)
     explain(builder, GpuRun(commands, seconds, device.compute_units))
     return builder.finish()
+
+
+def _add_units(
+    builder: RecordingBuilder, timeline: Timeline, run: SeenRun, counters: ProgramCounters | None
+) -> None:
+    notes = builder.recording.notes
+    if counters is None:
+        if run.kernels and any(device.nvidia_uuid for device in run.devices.values()):
+            notes.append("For unit lanes and each kernel's verdict, run with --set counters=on.")
+    elif counters.failure:
+        notes.append(why_no_units(counters.failure))
+    elif counters.samples and (device := counters.device):
+        timed = (command for command in run.commands if command.times)
+        sent = [c for c in timed if run.devices[c.queue].nvidia_uuid == device.nvidia_uuid]
+        if not sent:
+            notes.append(f"There are no unit lanes: {device.name} was sampled, and ran nothing.")
+            return
+        sampled = [AlignedRun(SampledRun(counters.samples, sent))]
+        add_unit_lanes(builder, timeline, sampled)
+        add_verdicts(builder, device, sampled)
+        notes.append(
+            "The counters were sampled during this one run, which can slow it a little. The wait"
+            " for them to start is left out of its time. One run has room for only some of the"
+            " reasons for which warps wait."
+        )
 
 
 def _text_of(program: SeenProgram) -> Hashable:
@@ -98,8 +136,15 @@ def _add_listings(builder: RecordingBuilder, run: SeenRun) -> dict[Hashable, int
                 launch.code_line = None if line is None else firsts[source] + line
     if code.lines:
         builder.listing("opencl", "OpenCL C", code)
-    if ptx := "\n".join(dict.fromkeys(each.ptx for each in programs if each.ptx)).splitlines():
-        builder.listing("ptx", "PTX", Text(ptx, [None] * len(ptx)))
+    ptx = Text([], [])
+    for program in {each.ptx: each for each in programs if each.ptx}.values():
+        lines = {k.name: next(iter(k.activities.values())).code_line for k in kernels[program]}
+        sites = {name: code.sites[line - 1] for name, line in lines.items() if line}
+        part = ptx_listing(program.ptx, sites)
+        ptx.lines.extend(part.lines)
+        ptx.sites.extend(part.sites)
+    if ptx.lines:
+        builder.listing("ptx", "PTX", ptx)
     return numbers
 
 

@@ -13,10 +13,12 @@ from ...engine.runtime.opencl.layer import LOADER_NEEDED, Layer, opencl_layer
 from ...engine.runtime.opencl.layer_log import read_logs
 from ...profiler.options import RUNNING, Progress
 from ...profiler.session import Session
+from ...profiler.settings import CounterSettings
 from ..cpp.run import built
 from ..cpp.texts import Texts
 from ..program import Program
 from .callers import Callers
+from .counters import ProgramCounters
 from .recognition import is_executable
 from .recording import record
 
@@ -39,20 +41,29 @@ def run(program: Program, session: Session) -> None:
     with opencl_layer(progress) as layer, _executable(program, progress) as (path, texts, files):
         progress(RUNNING, None)
         sys.stdout.flush()
-        session.phases.begin(program.path.name, is_here=False)
+        settings = CounterSettings.of(session.options.settings)
+        counters = ProgramCounters(settings.interval) if settings.counters else None
+        try:
+            with counters.under(layer) if counters else contextlib.nullcontext():
+                status = _run_to_end(program, path, session, layer)
+        finally:
+            _record(program, session, layer, Callers(texts), files, counters)
+    if status:
+        raise program_failure(program.name, status)
+
+
+def _run_to_end(program: Program, path: Path, session: Session, layer: Layer) -> int:
+    session.phases.begin(program.path.name, is_here=False)
+    try:
         try:
             child = Child([path, *program.arguments], stdin=None, env=layer.variables)
         except OSError as error:
             raise LanescopeError(f"{program.name} cannot be run: {error.strerror}") from None
-        try:
-            with child:
-                session.options.can_stop(True)
-                status = child.wait()
-        finally:
-            session.phases.end()
-            _record(program, session, layer, Callers(texts), files)
-    if status:
-        raise program_failure(program.name, status)
+        with child:
+            session.options.can_stop(True)
+            return child.wait()
+    finally:
+        session.phases.end()
 
 
 @contextlib.contextmanager
@@ -67,12 +78,17 @@ def _executable(program: Program, progress: Progress) -> Iterator[tuple[Path, Te
 
 
 def _record(
-    program: Program, session: Session, layer: Layer, callers: Callers, files: list[Path]
+    program: Program,
+    session: Session,
+    layer: Layer,
+    callers: Callers,
+    files: list[Path],
+    counters: ProgramCounters | None,
 ) -> None:
     seen = read_logs(layer.logs(), callers.locate)
     for each in seen.programs:
         each.files += map(str, files)
-    if (recording := record(program.path.stem, seen, _WHY_UNTIMED)) is None:
+    if (recording := record(program.path.stem, seen, _WHY_UNTIMED, counters)) is None:
         session.notes.append(_UNUSED if layer.logs() else _UNSEEN)
         return
     if not any(command.activity.site for command in seen.commands):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import gc
+import glob
 import io
 import logging
 import os
@@ -16,6 +17,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from functools import partial
 from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any, TypeVar
 
@@ -133,8 +135,16 @@ class Ending:
         sys.modules["__main__"] = ModuleType("__main__")
         for name in sys.modules.keys() - self._modules:
             file = file_of(sys.modules[name])
-            if is_users_file(file) and not file.endswith(tuple(EXTENSION_SUFFIXES)):
+            is_python = not file.endswith(tuple(EXTENSION_SUFFIXES))
+            if is_python and is_users_file(file) and not _is_installed(name, file):
                 yield vars(sys.modules.pop(name))
+
+
+def _is_installed(module: str, file: str) -> bool:
+    """As by `pip install --target`, in a folder of any name."""
+    package = module.partition(".")[0]
+    folders = (each.parent for each in (Path(file), *Path(file).parents) if each.stem == package)
+    return any(any(each.glob(f"{glob.escape(package)}-*.dist-info")) for each in folders)
 
 
 class _Globals:

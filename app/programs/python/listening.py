@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 from ...base.import_watch import on_import
 from ...profiler.session import Session
+from ...profiler.settings import CounterSettings
 
 
 @contextmanager
@@ -17,7 +18,8 @@ def listening(session: Session) -> Iterator[None]:
         def capture_pyopencl() -> None:
             from ..opencl.hooks import capturing  # slow to load
 
-            capture.enter_context(capturing(session.adopt_device_use))
+            settings = CounterSettings.of(session.options.settings)
+            capture.enter_context(capturing(session.adopt_device_use, settings))
 
         if session.timed:
             stack.enter_context(on_import("pyopencl", capture_pyopencl))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QMenu, QWidget
 
+from ...profiler.formats.explanations import describe_stalls
 from ...profiler.formats.units import format_bytes, format_seconds, format_share
 from ...profiler.recording import NONE, Cell, FuncStats, KernelStats, Recording
 from ...workspace.selection import Selection
@@ -124,6 +125,20 @@ def _func_entry(recording: Recording, func: FuncStats) -> TableEntry:
     return TableEntry(cells, func.site, None, func.name, {9: "muted", 10: "muted"} | warned)
 
 
+_NVIDIA_HEADINGS = [
+    Heading("Verdict", tip="From the device's counters, in further runs"),
+    Heading("Registers"),
+    Heading(
+        "Spills", format_bytes, "That a work-item's code stores for want of registers", "bytes"
+    ),
+    Heading(
+        "Occupancy", format_share, "The most warps that fit, of all that a multiprocessor holds"
+    ),
+    Heading("Its limit"),
+    Heading("Warps wait for", tip="Shares of the warps' time"),
+]
+
+
 class KernelsView(TableView):
     empty_text = "Pick the opencl target and press F5 to see the time that each kernel takes."
 
@@ -142,6 +157,9 @@ class KernelsView(TableView):
             Heading("Traffic", lambda rate: f"{format_bytes(rate)}/s", unit="bytes a second"),
             Heading("Source"),
         ]
+        is_assembled = any(kernel.registers or kernel.verdict for kernel in recording.kernels)
+        if is_assembled:
+            headings[2:2] = _NVIDIA_HEADINGS
         total = sum(kernel.seconds for kernel in recording.kernels)
         colours = theme.func_colours(recording)
         entries = []
@@ -149,11 +167,25 @@ class KernelsView(TableView):
             func = recording.sites[kernel.site].func if kernel.site >= 0 else None
             cells = _kernel_cells(recording, kernel, total)
             colour = colours[func or kernel.name]
-            entries.append(TableEntry(cells, kernel.site, colour, kernel.name, {11: "muted"}))
+            if is_assembled:
+                cells[2:2] = _nvidia_cells(kernel)
+            muted = {len(cells) - 1: "muted"}
+            entries.append(TableEntry(cells, kernel.site, colour, kernel.name, muted))
         self.table.fill(f"{recording.name}-kernels", headings, entries)
         rates = [f" {k.capitalize()}: {v}." for k, v in recording.facts.items() if "copy rate" in k]
         self.caption.setText(f"Times are {recording.timeline_basis}.{''.join(rates)}")
         self.highlight()
+
+
+def _nvidia_cells(kernel: KernelStats) -> list[Cell]:
+    return [
+        kernel.verdict,
+        kernel.registers,
+        kernel.spill_bytes,
+        kernel.occupancy,
+        kernel.occupancy_limit,
+        describe_stalls(kernel),
+    ]
 
 
 def _kernel_cells(recording: Recording, kernel: KernelStats, total: float) -> list[Cell]:

@@ -8,11 +8,13 @@ import lanescope.halide as hl
 import numpy as np
 import pytest
 from lanescope.engine.codegen.opencl import services
+from lanescope.engine.runtime.nvidia import cupti
 from lanescope.engine.runtime.opencl.devices import choose_device
 from lanescope.engine.runtime.opencl.kernels import DeviceProgram
 from lanescope.profiler.formats import validate
-from lanescope.profiler.targets.opencl import multiprocessors
+from lanescope.profiler.targets.opencl import further_runs, multiprocessors, recorder
 
+from tests.support.counters import FakeSampler, samples_of
 from tests.support.opencl import planned, text_at
 
 x, y, xi, yi = hl.vars("x y xi yi")
@@ -142,6 +144,51 @@ def test_a_detail_run_splits_each_work_group_by_func(stamping):
     assert recording.sites[recording.listings["opencl"].sites[kind.code_line - 1]].func == "across"
     assert recording.kernels[0].launches == 10
     assert "%" in recording.facts["detail run"]
+
+
+@pytest.fixture
+def sampling(stamping, monkeypatch):
+    """Gives PoCL counters, by which FMA is at 90% in each kernel of the latest run."""
+    runs, real = [], recorder._run
+
+    def run(*arguments):
+        runs.append(real(*arguments))
+        return runs[-1]
+
+    class Sampler(FakeSampler):
+        def stop(self):
+            return samples_of(runs[-1].commands, {"FMA": 90}, interval=200)
+
+    monkeypatch.setattr(recorder, "_run", run)
+    monkeypatch.setattr(further_runs, "Sampler", Sampler)
+    monkeypatch.setattr(further_runs, "require_nvidia", lambda device: b"")
+
+
+def test_sampled_runs_give_lanes_and_verdicts_and_stay_out_of_the_figures(sampling):
+    recording = profiled(pipeline(), "opencl:cpu")
+    (kernel,) = recording.kernels
+    assert (recording.runs, len(recording.seconds.samples), kernel.launches) == (10, 10, 10)
+    assert kernel.verdict == "limited by the FMA unit, at 90% of peak"
+    assert {kind.name for kind in blocks(recording, "Runs")[-2:]} == {"Sampled run", "Detail run"}
+    lanes = {lane.name: lane for lane in recording.lanes}
+    assert len(lanes["FMA"].shares.known) == 2
+    assert lanes["SM 0"].parent == "Multiprocessors"
+
+
+def test_counters_can_be_turned_off(sampling):
+    with lanescope.profile(target="opencl:cpu", runs=1, settings={"counters": "off"}) as profile:
+        pipeline().realize([64, 64])
+    names = {lane.name for lane in profile.recordings[0].lanes}
+    assert "SM 0" in names and "FMA" not in names
+
+
+def test_forbidden_counters_cost_one_note_and_nothing_else(sampling, monkeypatch):
+    monkeypatch.setattr(cupti, "exported", lambda name: lambda *_: 35)
+    monkeypatch.setattr(FakeSampler, "open", lambda *_: cupti.call("cuptiPmSamplingEnable"))
+    recording = profiled(pipeline(), "opencl:cpu")
+    (note,) = (note for note in recording.notes if "unit lanes" in note)
+    assert "only administrators" in note and "ERR_NVGPUCTRPERM" in note
+    assert blocks(recording, "SM 0") and recording.kernels[0].launches == 10
 
 
 @pytest.mark.parametrize(("step", "words"), [(10**12, "rounded to that"), (None, "not advance")])

@@ -1,9 +1,12 @@
 """OpenCL host programs in C and C++, and executables."""
 
+import os
 import shutil
 import signal
 import struct
 import subprocess
+import sys
+import time
 from pathlib import Path
 
 import lanescope
@@ -14,7 +17,9 @@ from lanescope.engine.runtime.opencl.commands import device_seconds
 from lanescope.engine.runtime.opencl.layer_log import read_logs
 from lanescope.profiler.options import Options
 from lanescope.programs import Program, kind_of, run_program
+from lanescope.programs.opencl import counters
 
+from tests.support.counters import FakeSampler, samples_of
 from tests.support.device_recordings import kinds, launches, spent, text_of
 from tests.support.programs import parts_of
 
@@ -182,8 +187,8 @@ def test_cpp_is_a_host_program_unless_it_includes_halide(tmp_path):
 @pytest.mark.parametrize("unit", [1, 125 / 3])
 def test_a_clock_in_other_units_is_converted(tmp_path, unit):
     def record(kind, text, called=0, times=(0, 0, 0)):
-        numbers = 1, 0, 0, 0, called, called + 4000, *[0] * 5, *(round(t / unit) for t in times)
-        return struct.pack("2I14Q8s", kind, len(text), *numbers, text)
+        numbers = 1, 0, 0, 0, called, called + 4000, *[0] * 6, *(round(t / unit) for t in times)
+        return struct.pack("2I15Q8s", kind, len(text), *numbers, text)
 
     log = record(1, b"a\0b\0c") + b"".join(
         record(5, b"k", at, (at + 2000, at + 10_000, at + 60_000)) for at in (10**9, 2 * 10**9)
@@ -191,3 +196,47 @@ def test_a_clock_in_other_units_is_converted(tmp_path, unit):
     (tmp_path / "a.log").write_bytes(struct.pack("2Q", 16 + len(log), 0) + log)
     commands = read_logs([tmp_path / "a.log"]).commands
     assert list(map(device_seconds, commands)) == pytest.approx([50e-6] * 2, rel=0.01)
+
+
+@pytest.mark.parametrize("settings", [{}, {"counters": "on"}])
+def test_a_program_is_sampled_only_when_asked_and_waits_for_that(monkeypatch, settings):
+    class Sampler(FakeSampler):
+        def start(self):
+            time.sleep(0.2)
+            events.append(time.monotonic_ns())
+
+        def stop(self):
+            events.extend(read_logs(layers[0].logs()).commands)
+            return samples_of(events[1:], {"Integer": 88}, interval=20_000)
+
+    events, layers, real = [], [], counters.ProgramCounters.under
+    monkeypatch.setattr(counters, "Sampler", Sampler)
+    monkeypatch.setattr(counters, "require_nvidia", lambda device: b"any")
+    monkeypatch.setattr(
+        counters.ProgramCounters,
+        "under",
+        lambda self, layer: layers.append(layer) or real(self, layer),
+    )
+    capture = run_program(Program(CASES / "two_kernels.c"), Options(settings=settings))
+    (recording,) = capture.profile().recordings
+    scramble = next(kernel for kernel in recording.kernels if kernel.name == "scramble")
+    assert (scramble.launches, scramble.groups) == (10, (1 << 20) // 64)
+    if not settings:
+        assert not events and not scramble.units
+        return
+    assert scramble.limit == "Integer"
+    assert all(c.called > events[0] for c in events[1:] if c.activity.category == "kernel")
+    assert recording.seconds.median <= recording.length / 1e9 - 0.2
+
+
+def test_counters_for_a_program_that_launches_nothing():
+    capture = run_program(Program(Path("/bin/true")), Options(settings={"counters": "on"}))
+    assert not capture.profile().recordings
+
+
+def test_a_loader_without_layers_gives_way_to_that_of_pyopencl(tmp_path):
+    (tmp_path / "old.c").write_text("int clGetPlatformIDs(void) { return -1001; }")
+    subprocess.run(["cc", "-shared", "old.c", "-o", "libOpenCL.so.1"], cwd=tmp_path, check=True)
+    check = "from lanescope.engine.runtime.opencl.layer import check_layer; check_layer()"
+    environment = os.environ | {"LD_LIBRARY_PATH": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", check], env=environment, check=True)

@@ -265,3 +265,13 @@ def test_a_capture_knows_when_its_sources_have_changed(folder):
     with pytest.raises(LanescopeError, match="Choose from f"):
         made.calls_of("g")
     assert os.getcwd() == str(folder)
+
+
+def test_a_package_that_pip_put_in_any_folder_outlives_the_script(folder, monkeypatch):
+    for name in ("vendored", "vendored-1.0.dist-info", "own"):
+        (folder / "libs" / name).mkdir(parents=True)
+        (folder / "libs" / name / "__init__.py").write_text("value = 1")
+    monkeypatch.syspath_prepend(folder / "libs")
+    (folder / "user.py").write_text("import own, vendored")
+    run_program(Program(folder / "user.py"), Options()).check()
+    assert sys.modules.pop("vendored").value == 1 and "own" not in sys.modules

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import threading
 import time
@@ -11,6 +12,7 @@ import pyopencl as cl
 
 from .commands import DeviceFacts
 
+NVIDIA_PLATFORM, _UUID = "NVIDIA CUDA", 0x106A
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.3  # seconds
 _TOLERANCE = 1.02
 _STEPS = 16
@@ -46,7 +48,17 @@ def event_unit(queue: cl.CommandQueue) -> float | None:
 def device_of(queue: cl.CommandQueue) -> DeviceFacts:
     device = queue.device
     driver = f"{device.platform.name.strip()} {device.driver_version.strip()}"
-    return DeviceFacts(device.name.strip(), device.max_compute_units, driver, event_unit(queue))
+    name, units = device.name.strip(), device.max_compute_units
+    return DeviceFacts(name, units, driver, event_unit(queue), nvidia_uuid(device))
+
+
+def nvidia_uuid(device: cl.Device) -> bytes:
+    """By which CUDA's driver knows it. Empty for another vendor's."""
+    if device.platform.name.strip() != NVIDIA_PLATFORM:
+        return b""
+    ask = ctypes.CDLL(cl._cl.__file__).clGetDeviceInfo  # PyOpenCL does not know this query
+    uuid, size = ctypes.create_string_buffer(16), ctypes.c_size_t(16)
+    return b"" if ask(ctypes.c_void_p(device.int_ptr), _UUID, size, uuid, None) else uuid.raw
 
 
 def event_seconds(event: cl.Event) -> float:

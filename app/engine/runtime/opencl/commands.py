@@ -23,8 +23,9 @@ class Activity:
     category: Category
     name: str
     site: Site | None = None
-    code_line: int | None = None  # in the OpenCL C
+    code_line: int | None = None
     note: str = ""
+    listing: str = "opencl"  # that has the line
 
 
 @dataclass(eq=False, slots=True)
@@ -45,6 +46,7 @@ class DeviceFacts(NamedTuple):
     compute_units: int
     driver: str
     event_unit: float | None  # see `clocks.event_unit`
+    nvidia_uuid: bytes = b""  # only on NVIDIA's driver
 
     def facts(self) -> dict[str, str]:
         return {"device": f"{self.name}, {self.compute_units} compute units", "driver": self.driver}

@@ -16,7 +16,7 @@ from ....base import system
 from ....base.errors import LanescopeError
 from ...lower.gpu.limits import DeviceLimits
 from .. import residency
-from .clocks import event_seconds, timer_step
+from .clocks import NVIDIA_PLATFORM, event_seconds, timer_step
 
 DEVICE_VARIABLE = "LANESCOPE_OPENCL_DEVICE"
 OPTIONS_VARIABLE = "LANESCOPE_OPENCL_OPTIONS"
@@ -62,7 +62,7 @@ class Device:
         self.is_gpu = bool(handle.type & cl.device_type.GPU)
         self.is_cpu = not self.is_gpu and bool(handle.type & cl.device_type.CPU)
         self.extensions = frozenset(handle.extensions.split())
-        self.runs_ptx = self.platform == "NVIDIA CUDA"
+        self.runs_ptx = self.platform == NVIDIA_PLATFORM
         self.lock = threading.RLock()  # held for a whole run: kernels keep their arguments
 
     @property
@@ -94,18 +94,20 @@ class Device:
             or (self.runs_ptx and handle.compute_capability_major_nv >= 9),
         )
 
-    def build(self, source: str) -> Any:
-        """Raises `cl.Error` with the compiler's log where the build fails.
-
-        Division rounds as on the CPU, or else `floor(9.0 / 3.0)` could be 2.
-        """
+    @property
+    def build_options(self) -> str:
+        """Division rounds as on the CPU, or else `floor(9.0 / 3.0)` could be 2."""
         options = ["-w", os.environ.get(OPTIONS_VARIABLE, "")]
         exact = cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         if self.handle.single_fp_config & exact:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        return " ".join(options)
+
+    def build(self, source: str) -> Any:
+        """Raises `cl.Error` with the compiler's log where the build fails."""
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
-            return cl._cl._Program(self.context, source).build(" ".join(options).encode())
+            return cl._cl._Program(self.context, source).build(self.build_options.encode())
 
     @cached_property
     def fault(self) -> str | None:

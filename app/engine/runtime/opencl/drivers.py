@@ -38,6 +38,7 @@ class DeviceReport:
     work_items: int
     clock_step: int  # nanoseconds
     has_multiprocessor_lanes: bool
+    nvidia_uuid: bytes
     fault: str | None = None
     event_unit: float | None = None  # nanoseconds, by the host's clock
     timer_step: int | None = None  # nanoseconds, of the clock that kernels read
@@ -141,7 +142,8 @@ def _check_clocks(number: int) -> tuple[float | None, int | None]:
 
 
 def _list_devices() -> list[DeviceReport]:
-    from .devices import all_devices  # as above
+    from .clocks import nvidia_uuid  # as above
+    from .devices import all_devices
 
     return [
         DeviceReport(
@@ -155,6 +157,7 @@ def _list_devices() -> list[DeviceReport]:
             device.handle.max_work_group_size,
             device.handle.profiling_timer_resolution,
             device.runs_ptx,
+            nvidia_uuid(device.handle),
         )
         for device in all_devices()
     ]

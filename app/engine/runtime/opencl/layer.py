@@ -7,8 +7,9 @@ import os
 import platform
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ LOADER_NEEDED = (
     "Layers need ocl-icd 2.3 or a Khronos loader of 2021 or later. See that no older"
     " libOpenCL.so.1, such as CUDA's, is found first."
 )
+_LOADER = "libOpenCL.so.1"
 # The loader may unload a layer before the layer's exit handler runs.
 _FLAGS = ("-std=gnu11", "-O2", "-w", "-fPIC", "-shared", "-pthread", "-Wl,-z,nodelete")
 
@@ -33,7 +35,19 @@ class Layer(NamedTuple):
     def variables(self) -> dict[str, str]:
         """For the process to be watched. The user's own layers stay."""
         layers = filter(None, [os.environ.get("OPENCL_LAYERS"), str(self.folder / "layer.so")])
-        return {"OPENCL_LAYERS": os.pathsep.join(layers), "LANESCOPE_OPENCL_LOGS": str(self.folder)}
+        found = {
+            "OPENCL_LAYERS": os.pathsep.join(layers),
+            "LANESCOPE_OPENCL_LOGS": str(self.folder),
+        }
+        if (self.folder / _LOADER).exists():
+            folders = filter(None, [str(self.folder), os.environ.get("LD_LIBRARY_PATH")])
+            found["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
+        return found
+
+    @property
+    def gate(self) -> Path:
+        """If there is a pipe here, a process waits before its first launch for that to close."""
+        return self.folder / "gate"
 
     def logs(self) -> list[Path]:
         """One for each process that has loaded it."""
@@ -54,6 +68,8 @@ def opencl_layer(progress: Callable[[str, float | None], object]) -> Iterator[La
             progress("Compiling the OpenCL layer, which is done once", None)
             _compile(source / "layer.c", library)
             disk_cache.store(key, library.read_bytes())
+        if spare := _spare_loader():
+            Path(folder, _LOADER).symlink_to(spare)
         yield Layer(Path(folder))
 
 
@@ -66,9 +82,21 @@ def check_layer() -> None:
             raise LanescopeError("the OpenCL loader does not load the layer", remedy=remedy)
 
 
+def _spare_loader() -> Path | None:
+    """That of PyOpenCL's wheel, where the system's takes no layers, as CUDA's does not."""
+    with suppress(OSError):
+        found = (ctypes.c_char_p * 4)()  # a Dl_info, which starts with the file's name
+        ctypes.CDLL(None).dladdr(ctypes.CDLL(_LOADER).clGetPlatformIDs, found)
+        if b"OPENCL_LAYERS" in Path(os.fsdecode(found[0] or b"")).read_bytes():
+            return None
+    spec = find_spec("pyopencl")
+    folder = Path(spec.origin).parent if spec and spec.origin else None
+    return next(folder.glob(".libs/libOpenCL*"), None) if folder else None
+
+
 def _start_loader() -> None:
     try:
-        loader = ctypes.CDLL("libOpenCL.so.1")
+        loader = ctypes.CDLL(_LOADER)
     except OSError:
         raise LanescopeError("the system has no OpenCL loader", remedy=f"Run: {INSTALL}") from None
     loader.clGetPlatformIDs(0, None, ctypes.byref(ctypes.c_uint()))

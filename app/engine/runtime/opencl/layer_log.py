@@ -15,7 +15,7 @@ from .commands import Activity, Category, Command, DeviceFacts, in_nanoseconds
 from .seen import SeenKernel, SeenProgram, SeenRun, linked
 
 _HEADER = struct.Struct("2Q")
-_RECORD = struct.Struct("2I14Q")
+_RECORD = struct.Struct("2I15Q")
 _TOLERANCE = 1.02
 
 
@@ -76,7 +76,7 @@ def _records(log: bytes, only: _Kind | None = None) -> Iterator[_Record]:
         row = _RECORD.unpack_from(log, at)
         at += _RECORD.size
         if only is None or row[0] == only:
-            yield _Record._make((row[0], *row[2:8], row[8:13], row[13:], log[at : at + row[1]]))
+            yield _Record._make((row[0], *row[2:8], row[8:14], row[14:], log[at : at + row[1]]))
         at += (row[1] + 7) // 8 * 8
 
 
@@ -100,7 +100,9 @@ class _Reader:
         if record.kind == _Kind.QUEUE:
             name, *driver = map(str.strip, record.text.decode(errors="replace").split("\0"))
             queue = self._queues[record.queue] = object()
-            self._run.devices[queue] = DeviceFacts(name, record.numbers[0], " ".join(driver), 1.0)
+            units, uuid = record.numbers[0], struct.pack("2Q", *record.numbers[1:3])
+            facts = DeviceFacts(name, units, " ".join(driver), 1.0, uuid if any(uuid) else b"")
+            self._run.devices[queue] = facts
         elif record.kind != _Kind.STACK:
             thread = self._process << 64 | record.thread
             command = Command(self._activity(record), record.called, record.returned, thread)
@@ -129,12 +131,13 @@ class _Reader:
         return Activity(category, name, Site(callers[0]) if callers else None)
 
     def _build(self, record: _Record) -> Activity:
-        step, options, parts, source = record.text.decode(errors="replace").split("\0", 3)
+        step, options, parts, source, ptx = record.text.decode(errors="replace").split("\0", 4)
         files = list(dict.fromkeys(span.file for span in self._callers.get(record.stack, ())))
         if parts:
             program = linked([self._program(int(p, 16)) for p in parts.split()], options, files)
         else:
             program = SeenProgram(source, options, files)
+        program.ptx = ptx
         program.builds.append(activity := self._called("build", step, record))
         self._programs[record.program] = program
         self._run.programs.append(program)
@@ -153,9 +156,9 @@ class _Reader:
             kernel = SeenKernel(record.text.decode(errors="replace"), program)
             self._kernels[program, record.text] = kernel
             self._run.kernels.append(kernel)
-        *group, local_bytes, kernel.private_bytes = record.numbers
+        *group, local_bytes, kernel.private_bytes, groups = record.numbers
         kernel.local_bytes = max(kernel.local_bytes, local_bytes)
-        kernel.work_groups.add(tuple(filter(None, group)) or None)
+        kernel.launched(groups, tuple(filter(None, group)) or None)
         if record.stack not in kernel.activities:
             kernel.activities[record.stack] = self._called("kernel", kernel.name, record)
         return kernel.activities[record.stack]

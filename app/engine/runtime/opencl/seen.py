@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from math import prod
 
 from .commands import Activity, Command, DeviceFacts
 
@@ -27,6 +28,13 @@ class SeenKernel:
     private_bytes: int = 0
     work_groups: set[tuple[int, ...] | None] = field(default_factory=set)
     activities: dict[Hashable, Activity] = field(default_factory=dict)  # by the launching call
+    largest: tuple[int, int] | None = None  # of one launch: its work-groups, and their size
+
+    def launched(self, groups: int, shape: tuple[int, ...] | None) -> None:
+        """Where the driver chooses the work-group's shape, it does not say which."""
+        self.work_groups.add(shape)
+        if shape and (self.largest is None or groups * prod(shape) > prod(self.largest)):
+            self.largest = groups, prod(shape)
 
 
 @dataclass

@@ -88,6 +88,8 @@ class Timeline:
         self._arrows: list[tuple[_Blocks, int, _Blocks, int]] = []
         self._kinds: dict[tuple[Activity, str], int] = {}
         self._titles = _Blocks()
+        self._stretches: list[tuple[int, int]] = []
+        self.ran: dict[Command, DeviceInterval] = {}  # where on the timeline
         self.length = 0
 
     def append(self, commands: Sequence[Command], title: str = "") -> dict[Command, DeviceInterval]:
@@ -107,28 +109,33 @@ class Timeline:
         moved = {c: DeviceInterval(ran.start + shift, ran.end + shift) for c, ran in placed.items()}
         for command in commands:
             self._add(command, shift, moved.get(command))
+        self._stretches.append((self.length, ended + shift))
         self.length = ended + shift
+        self.ran |= moved
         return moved
+
+    def stretch_of(self, command: Command) -> tuple[int, int]:
+        return next(each for each in self._stretches if self.ran[command].end <= each[1])
 
     def _add(self, command: Command, shift: int, ran: DeviceInterval | None) -> None:
         activity, host = command.activity, self._threads[command.thread]
         role = "wait" if command.blocking else "enqueue" if command.queue is not None else ""
         called = command.called + shift
-        call = host.add(called, command.returned + shift, self._kind(activity, role))
+        call = host.add(called, command.returned + shift, self.kind(activity, role))
         if ran is not None:
             _, lanes = self._queues.setdefault(id(command.queue), (command.queue, {}))
             lane = lanes.setdefault(activity.category, _Blocks())
-            block = lane.add(*ran, self._kind(activity, ""), command.bytes, ran.start - called)
+            block = lane.add(*ran, self.kind(activity), command.bytes, ran.start - called)
             self._arrows.append((host, call, lane, block))
 
-    def _kind(self, activity: Activity, role: str) -> int:
+    def kind(self, activity: Activity, role: str = "") -> int:
         if (activity, role) not in self._kinds:
             prefix = {"wait": "wait for ", "enqueue": "enqueue ", "": ""}[role]
             self._kinds[activity, role] = self._builder.kind(
                 prefix + activity.name,
                 role or activity.category.partition(" ")[0],
                 activity.site,
-                None if activity.code_line is None else "opencl",
+                None if activity.code_line is None else activity.listing,
                 activity.code_line,
                 activity.note,
             )

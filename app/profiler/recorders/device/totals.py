@@ -32,7 +32,9 @@ def kernel_stats(
         shapes = set().union(*(kernel.work_groups for kernel in kernels[name]))
         if len(shapes) == 1 and (shape := shapes.pop()):
             stats.work_group = tuple(map(int, shape))
-        stats.local_bytes = max(kernel.local_bytes for kernel in kernels[name])
+        stats.groups = max((k.largest[0] for k in kernels[name] if k.largest), default=None)
+        local_bytes = max(kernel.local_bytes for kernel in kernels[name])
+        stats.local_bytes = local_bytes if local_bytes > 1 else 0  # some drivers give 1 for none
         stats.private_bytes = max(kernel.private_bytes for kernel in kernels[name])
         rows.append(stats)
     return sorted(rows, key=lambda stats: -stats.seconds)

@@ -103,6 +103,35 @@ class TimelineIndex:
         index = self.lanes[lane]
         return index.curves is not None and not (len(index.starts) or index.lane.total_blocks)
 
+    def is_sampled(self, lane: int, times: np.ndarray) -> np.ndarray:
+        """Where a lane's curve is known."""
+        shares = self.lanes[lane].lane.shares
+        if shares is None or shares.known is None:
+            return np.ones(len(times), bool)
+        firsts, lasts = np.array(shares.known, np.int64).reshape(-1, 2, 1).swapaxes(0, 1)
+        return np.asarray(((firsts <= times) & (times < lasts)).any(axis=0))
+
+    def block_behind(self, lane: int, start: int, end: int) -> BlockRef | None:
+        """The block that has most of a lane's curve in a stretch, or else runs there in any curve.
+
+        So a unit that a kernel leaves idle still leads to that kernel.
+        """
+        group = self.lanes[lane].lane.group
+        others = (each for each in self.lanes if each.lane.group == group)
+        for curves in filter(None, (each.curves for each in (self.lanes[lane], *others))):
+            kinds, shares = curves.between(np.array([start, end], np.int64))
+            if shares.any():
+                return self._block_of(kinds[shares[:, 0].argmax()], start, end)
+        return None
+
+    def _block_of(self, kind: int, start: int, end: int) -> BlockRef | None:
+        for number, lane in enumerate(self.lanes):
+            for depth in range(len(lane.rows)) if kind in lane.kinds else ():
+                block = lane.block_at(depth, start, end - start)
+                if block is not None and lane.lane.kinds[block] == kind:
+                    return BlockRef(number, block)
+        return None
+
     def is_titles(self, lane: int) -> bool:
         """Whether a lane only names the runs."""
         index, kinds = self.lanes[lane], self.recording.kinds

@@ -26,6 +26,7 @@ from .code import HalideCode
 from .executable import HalideExecutable, recipe_of
 from .gpu import GpuRecorder
 from .jit_time import JIT_DIFFERS, can_repeat, jit_time, start_jit, uses_jit
+from .kernel_time import timed_by_kernels
 
 _KEPT_FOR_ARM = ("arm_", "armv8", "no_asserts", "no_bounds_query", "strict_float")
 
@@ -51,7 +52,8 @@ class HalideTarget(NativeTarget):
             )
         recipe = recipe_of(call)
         if threads is None:
-            return HalideExecutable(call, compile_recipe(recipe))
+            compiled = compile_recipe(recipe)
+            return (timed_by_kernels if compiled.uses_gpu else HalideExecutable)(call, compiled)
         self.options.progress(f"Compiling {call.name!r} with Halide", None)
         is_timed = uses_jit(call) and not (self.options.is_quick or self.traits.is_simulated)
         with contextlib.ExitStack() as stack:

@@ -16,6 +16,7 @@ from ....libhalide.runtime import DEVICE_VARIABLES
 from ...calls import Call
 from ...executable import Hardware
 from ...options import Options
+from ...settings import CounterSettings
 from ..opencl import OpenClTarget
 from ..opencl.executable import hardware_of
 from . import HalideTarget
@@ -23,6 +24,8 @@ from .executable import HalideExecutable, recipe_of
 
 
 class _DeviceTarget(HalideTarget):
+    known_settings = CounterSettings._fields
+
     def variables(self) -> dict[str, str]:
         """Other features that the user asks for stay."""
         variables = {}

@@ -13,6 +13,7 @@ from ...calls import Call
 from ...executable import Executable, Hardware
 from ...options import Options
 from ...recorders import Recorder
+from ...settings import CounterSettings
 from ..base import Target
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class OpenClTarget(Target):
     """OpenCL loads with the first pipeline, so a plain PyOpenCL program starts as it does alone."""
 
     features = frozenset({"opencl"})
+    known_settings = CounterSettings._fields
 
     def __init__(self, variant: str, options: Options) -> None:
         super().__init__(variant, options)

@@ -13,11 +13,14 @@ import pyopencl as cl
 from ....base.source import Site
 from ....engine.lower.gpu.kernel import Kernel
 from ....engine.lower.instrument.counting import Tally
+from ....engine.runtime.nvidia.assembler import Module
+from ....engine.runtime.opencl.clocks import device_of
 from ....engine.runtime.opencl.commands import Command, device_seconds, host_seconds
 from ....engine.runtime.opencl.executable import DevicePipeline
 from ...findings.gpu.estimates import host_operations_by_site, least_bytes, operations_by_site
 from ...formats.units import format_bytes
 from ...recorders.counts import fill_counts
+from ...recorders.device.resources import KernelCode, add_resources
 from ...recording import Cell, KernelStats, Table
 from ...recording.builder import RecordingBuilder
 from .multiprocessors import Stage
@@ -69,6 +72,7 @@ def add_kernels(builder: RecordingBuilder, executable: DevicePipeline, totals: T
         stats.work_group = kernel.group[
             : max([1, *(d + 1 for d in range(3) if kernel.group[d] > 1)])
         ]
+        stats.groups = kernel.groups
         stats.local_bytes, stats.private_bytes = kernel.local_bytes, spilled
         stats.bytes_per_second = moved * stats.launches / stats.seconds if stats.seconds else None
         recording.kernels.append(stats)
@@ -95,6 +99,11 @@ def add_kernels(builder: RecordingBuilder, executable: DevicePipeline, totals: T
     recording.tables.append(
         Table("Kernels against the copy rate", "measured", headers, rows, sites)
     )
+    module = Module(executable.program.ptx or "", device.build_options)
+    codes = {
+        k.name: KernelCode(module, k.name, math.prod(k.group)) for k in executable.plan.kernels
+    }
+    add_resources(recording, device_of(device.queue), codes)
 
 
 def add_funcs(

@@ -21,11 +21,14 @@ from ....engine.runtime.opencl.commands import Command
 from ....engine.runtime.opencl.executable import DevicePipeline
 from ....engine.runtime.opencl.kernels import BuiltKernel, DeviceProgram
 from ...recorders.device.timeline import DeviceInterval
-from ...recording import Column, Lane
+from ...recording import Column, Lane, Shares
 from ...recording.builder import RecordingBuilder
+from ...recording.timeline.curves import ShareCurves
 
 MAX_BLOCKS = 3_000_000  # in one detail run; launches that no longer fit are not stamped
 _FEWEST_STEPS = 10  # of the device's timer in a launch, for its stages to be told apart
+_GROUP, _ALL = "Detail run", "Multiprocessors"
+_SUMMARY_STEPS = 2_000
 Stage = tuple[Site, ...]  # the Funcs of one part of a work-group's work
 
 
@@ -143,22 +146,42 @@ class DetailRun:
         )
         order = np.argsort(found.multiprocessor, kind="stable")
         ends = np.searchsorted(found.multiprocessor[order], np.arange(1, count))
+        summary, covered = builder.lane(_ALL, [], [], [], _GROUP), []
         for number, rows in enumerate(np.split(order, ends)):
             lane = builder.lane(
                 f"SM {number}",
                 found.start[rows],
                 found.duration[rows],
                 found.stage[rows],
-                "Multiprocessors (detail run)",
+                _GROUP,
                 {"work-group": Column(found.group[rows].astype(np.int32))},
             )
-            lane.busy = min(1.0, _covered(lane) / max(running, 1))
+            covered.append(_covered(lane))
+            lane.parent, lane.busy = _ALL, min(1.0, int(covered[-1][1].sum()) / max(running, 1))
+        starts, lengths, kinds = map(np.concatenate, zip(*covered, strict=True))
+        summary.shares = _share_at_work(starts, lengths, kinds, count)
+        summary.busy = min(1.0, int(lengths.sum()) / count / max(running, 1))
 
 
-def _covered(lane: Lane) -> int:
-    """For how long at least one work-group was on the multiprocessor."""
+def _covered(lane: Lane) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The starts, lengths and kinds of its blocks, less what earlier ones cover."""
     ends = np.maximum.accumulate(lane.starts + lane.durations)
-    return int((ends - np.maximum(lane.starts, np.r_[0, ends[:-1]])).sum())
+    starts = np.maximum(lane.starts, np.r_[0, ends[:-1]])
+    return starts, ends - starts, lane.kinds
+
+
+def _share_at_work(
+    starts: np.ndarray, lengths: np.ndarray, kinds: np.ndarray, multiprocessors: int
+) -> Shares | None:
+    if not len(starts):
+        return None
+    whole = Shares(starts, lengths, kinds, np.full(len(starts), 1 / multiprocessors, np.float32))
+    first, last = int(starts.min()), int((starts + lengths).max())
+    edges = np.unique(np.linspace(first, last + 1, _SUMMARY_STEPS).astype(np.int64))
+    present, means = ShareCurves(whole).between(edges)
+    which, step = np.nonzero(means)
+    values = means[which, step].astype(np.float32)
+    return Shares(edges[step], np.diff(edges)[step], present[which], values, [(first, last)])
 
 
 def _kind(builder: RecordingBuilder, kernel: Kernel, stage: Stage, module: OpenClModule) -> int:

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ....base.errors import LanescopeError
 from ....engine.ir.printer import format_loop_nest
-from ....engine.ir.program import Text
 from ....engine.lower.gpu.kernel import Kernel
 from ....engine.runtime.opencl.clocks import device_of
 from ....engine.runtime.opencl.commands import (
     Command,
     CommandLog,
-    device_seconds,
     host_seconds,
     logging_to,
 )
@@ -26,6 +23,7 @@ from ...func_image import func_image
 from ...options import Options
 from ...recorders import Recorder
 from ...recorders.counts import count_work
+from ...recorders.device.ptx import ptx_listing
 from ...recorders.device.timeline import Timeline
 from ...recorders.device.totals import time_table
 from ...recording import Recording
@@ -35,6 +33,7 @@ from ...target_table import GPU_TARGET
 from ...timing import Stopwatch
 from .figures import Totals, add_funcs, add_kernels
 from .findings import explain_pipeline
+from .further_runs import FurtherRuns
 from .multiprocessors import DetailRun, Stage
 
 _FIRST_RUNS_SHOWN = 4
@@ -96,8 +95,8 @@ class OpenClRecorder(Recorder):
         repeats = sorted(self._repeats, key=lambda run: run.seconds)
         shown = [*self._own, *repeats[len(repeats) // 2 :][:1]]
         typical = shown[-1]
-        stages = self._add_lanes(builder, self._stretches(shown, fetch))
         add_kernels(builder, executable, self._totals)
+        stages = self._add_lanes(builder, self._stretches(shown, fetch))
         counts = count_work(executable.plan.scheduled, replay)
         add_funcs(builder, executable, self._totals, stages, counts)
         first = self._builds.commands + self._own[0].log.commands
@@ -118,9 +117,9 @@ class OpenClRecorder(Recorder):
             return super().request(what, **arguments)
         return func_image(self._replay, self._executable.plan.scheduled, arguments["name"])
 
-    def _replayed(self, title: str, detail: DetailRun | None = None) -> _Run:
+    def _replayed(self, title: str) -> _Run:
         self._replay.reset()
-        return _run(self._executable, self._replay.call, title, detail)
+        return _run(self._executable, self._replay.call, title)
 
     def _repeat(self) -> float:
         run = self._replayed(f"Run {self._stopwatch.runs + 1}")
@@ -134,8 +133,8 @@ class OpenClRecorder(Recorder):
         if executable.program is not None:
             builder.listing("opencl", "OpenCL C", executable.program.module.listing)
             if ptx := executable.program.ptx:
-                lines = ptx.splitlines()
-                builder.listing("ptx", "PTX", Text(lines, [None] * len(lines)))
+                sites = {kernel.name: kernel.site for kernel in executable.plan.kernels}
+                builder.listing("ptx", "PTX", ptx_listing(ptx, sites))
         if executable.host is not None:
             builder.listing("llvm", "LLVM IR (host)", executable.host.module.listing)
 
@@ -156,53 +155,20 @@ class OpenClRecorder(Recorder):
     def _add_lanes(
         self, builder: RecordingBuilder, stretches: list[_Stretch]
     ) -> dict[Kernel, Counter[Stage]]:
-        """Lays the stretches end to end, with the detail run last, and gives its stages' times."""
+        """Lays the stretches end to end, with the further runs last. Gives the stages' times."""
         executable, recording = self._executable, builder.recording
-        device, program, detail = executable.device, executable.program, None
-        if program is not None and not device.runs_ptx:
-            recording.notes.append(
-                f"{device.name} has no multiprocessor lanes: only NVIDIA's driver tells a kernel"
-                " where and when it runs."
-            )
-        elif program is not None:
-            self._options.progress(f"Recording the multiprocessors of {recording.name!r}", None)
-            try:
-                detail, run = self._run_in_detail()
-                stretches = [*stretches, (run.title, run.commands)]
-                self._add_detail_cost(recording, detail, run.commands)
-            except LanescopeError as error:
-                recording.notes.append(f"There are no multiprocessor lanes: {error.cause}")
+        further = FurtherRuns(executable, self._replay.reset, self._commands_of_run)
+        if executable.program is not None:
+            further.make(recording, self._totals, self._options)
+        stretches = [*stretches, *further.stretches]
         timeline = Timeline(builder, [command for _, part in stretches for command in part])
-        ran = [timeline.append(commands, title) for title, commands in stretches]
+        for title, commands in stretches:
+            timeline.append(commands, title)
         timeline.finish(device_of)
-        return detail.add_lanes(builder, ran[-1], program.module) if detail and program else {}
+        return further.add_to(builder, timeline)
 
-    def _run_in_detail(self) -> tuple[DetailRun, _Run]:
-        detail = DetailRun(self._executable)
-        plain = self._executable.program.kernels if self._executable.program else []
-        for stamped, shown in zip(detail.program.kernels, plain, strict=True):
-            stamped.activity.code_line = shown.activity.code_line
-            stamped.activity.note = "detail run: with time stamps, and left out of the totals"
-        self._replayed("Warm-up", detail)
-        detail.again()
-        return detail, self._replayed("Detail run", detail)
-
-    def _add_detail_cost(
-        self, recording: Recording, detail: DetailRun, commands: Sequence[Command]
-    ) -> None:
-        stamped = sum(device_seconds(c) for c in commands if c.activity.category == "kernel")
-        plain = sum(kernel.seconds for kernel in self._totals.kernels.values()) / self._totals.runs
-        cost = f"{stamped / plain - 1:+.1%}" if plain else "an unknown amount"
-        recording.facts["detail run"] = f"kernel time {cost} against the timed runs"
-        recording.notes.append(
-            "The multiprocessor lanes come from one further run that is not timed. Its stamps"
-            f" changed the kernels' time by {cost}. Busy shares are of that time."
-        )
-        if detail.left_out:
-            recording.notes.append(
-                f"{detail.left_out:,} launches have too many work-groups to show, and are missing"
-                " from the multiprocessor lanes."
-            )
+    def _commands_of_run(self, detail: DetailRun | None) -> list[Command]:
+        return _run(self._executable, self._replay.call, "", detail).commands
 
     def _add_small_print(self, recording: Recording) -> None:
         executable = self._executable

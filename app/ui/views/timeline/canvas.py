@@ -234,8 +234,8 @@ class Canvas(QAbstractScrollArea):
 
     def tip_at(self, point: QPoint) -> str:
         frame = self.frame()
-        block = frame.block_at(point)
-        if block is None:
+        block, placed = frame.block_at(point), frame.track_at(point.y())
+        if block is None or (placed and placed.track.number != block.lane):  # a curve's
             self._hovered = None
             return describe_point(self.state, frame, point)
         if self._hovered is None or self._hovered[0] != block:

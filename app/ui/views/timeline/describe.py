@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import textwrap
 from html import escape
 
 import numpy as np
 from PySide6.QtCore import QPoint
 
+from ....profiler.formats.explanations import describe_resources, describe_stalls
 from ....profiler.formats.units import format_count, format_share, plural
 from ....profiler.recording import Column
 from ....profiler.recording.timeline.index import WAIT, BlockRef
@@ -29,6 +31,7 @@ from .picture import format_counter
 from .state import TimelineState
 
 _ROLES = {"from": "Follows", "to": "Leads to", "with": "Same group", "inside": "Inside"}
+_MOST_VERDICTS, _TIP_COLUMNS = 5, 64
 _KEYS = (
     ("Zoom", "wheel, W, S"),
     ("Pan", "A, D, Shift+drag"),
@@ -49,6 +52,7 @@ def describe_block(
     is_instant, duration = index.is_instant[number], format_duration(end - start, recording.unit)
     rows = [
         ("Duration", "" if is_instant else f"<b>{duration}</b>"),
+        *_kernel_rows(state, block),
         ("At" if is_instant else "Start", format_time(start, recording.unit)),
         ("Lane", escape(shorten(", ".join(filter(None, (lane.name, lane.group))), 60))),
         ("Func", escape(_func_text(state, block))),
@@ -101,9 +105,7 @@ def describe_point(state: TimelineState, frame: TimelineFrame, point: QPoint) ->
         working = sum(index.busy_share(lane, start, end) for lane in track.members)
         rows.append(("At work", f"{working:.1f} of {plural(len(track.members), 'lane')}"))
     elif index.is_curve(track.number):
-        share = format_share(index.busy_share(track.number, start, end))
-        rows += [("Mean in view" if on_name else "Busy", f"<b>{share}</b>")]
-        rows += _share_rows(state, track.number, start, end)
+        rows += _curve_rows(state, track.number, start, end, on_name)
     elif on_name:
         lane = recording.lanes[track.number]
         whole = index.busy_share(track.number, 0, index.length)
@@ -155,7 +157,53 @@ def describe_nothing(state: TimelineState) -> str:
         entries.append(muted(f"and {len(used) - len(entries):,} more"))
     keys = facts_table((action, muted(keys)) for action, keys in _KEYS)
     hint = muted("Click a block for its details.")
-    return f"<p style='white-space:pre'>{'<br>'.join(entries)}</p><p>{hint}</p>{keys}"
+    legend_text = f"<p style='white-space:pre'>{'<br>'.join(entries)}</p>"
+    return f"{_verdicts(state)}{legend_text}<p>{hint}</p>{keys}"
+
+
+def _verdicts(state: TimelineState) -> str:
+    judged = [kernel for kernel in state.recording.kernels if kernel.units]
+    return "".join(
+        f"<p><b>{escape(shorten(k.name, 40))}</b> is {escape(shorten(k.verdict, 200))}.</p>"
+        for k in sorted(judged, key=lambda kernel: -kernel.seconds)[:_MOST_VERDICTS]
+    )
+
+
+def _curve_rows(
+    state: TimelineState, lane: int, start: int, end: int, on_name: bool
+) -> list[tuple[str, str]]:
+    index, shares = state.index, state.recording.lanes[lane].shares
+    assert shares
+    ranges = [(start, end)] if shares.known is None else shares.known
+    known = [(max(a, start), min(b, end)) for a, b in ranges if a < end and start < b and a < b]
+    if not known:
+        return [("", muted("Not sampled here"))]
+    area = sum(index.busy_share(lane, first, last) * (last - first) for first, last in known)
+    share = format_share(area / sum(last - first for first, last in known))
+    rows = [("Mean in view" if on_name else shorten(shares.meaning, 30), f"<b>{share}</b>")]
+    if shares.known is None:
+        return rows + _share_rows(state, lane, start, end)
+    if not on_name and (block := index.block_behind(lane, start, end)):
+        name = escape(shorten(index.kind_of(block).name, 60))
+        rows.append(("In", chip(state.legend.colour_of(state.kind_number(block))) + name))
+        rows += _kernel_rows(state, block)[:1]
+    return rows
+
+
+def _kernel_rows(state: TimelineState, block: BlockRef) -> list[tuple[str, str]]:
+    kind = state.index.kind_of(block)
+    kernels = state.recording.kernels if kind.category == "kernel" else []
+    if (kernel := next((each for each in kernels if each.name == kind.name), None)) is None:
+        return []
+    rows = [
+        ("Verdict", kernel.verdict),
+        ("Resources", describe_resources(kernel)),
+        ("Warps wait for", describe_stalls(kernel)),
+    ]
+    return [  # a tip does not wrap by itself
+        (name, "<br>".join(map(escape, textwrap.wrap(shorten(text, 300), _TIP_COLUMNS))))
+        for name, text in rows
+    ]
 
 
 def _share_rows(state: TimelineState, lane: int, start: int, end: int) -> list[tuple[str, str]]:

@@ -108,6 +108,10 @@ class TimelineFrame:
         if placed is None or placed.track.kind != "lane" or not self.plot.contains(point):
             return None
         track, lane = placed.track, self.index.lanes[placed.track.number]
+        if self.index.is_curve(track.number):
+            start = self.time_at(point.x())
+            end = max(self.time_at(point.x() + 1), start + 1)
+            return self.index.block_behind(track.number, start, end)
         depth = min(max((point.y() - placed.rows_top) // track.row_height, 0), track.rows - 1)
         depths = range(len(lane.rows))
         depths = depths[::-1] if track.is_merged else depths[depth:][:1]

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import numpy as np
 from PySide6.QtCore import QRect, Qt
-from PySide6.QtGui import QColor, QPainter
+from PySide6.QtGui import QBrush, QColor, QPainter
 
 from ....profiler.formats.units import format_bytes, format_count
 from ....profiler.recording import Counter
@@ -153,6 +153,8 @@ class TimelinePainter:
                 self._paint_shares(area, *lane.curves.between(edges), outside)
             else:
                 paint_heat(self._painter, area, shares * outside, self._look.accent)
+        if not (sampled := index.is_sampled(track.number, edges[:-1])).all():
+            self._paint_unsampled(area, sampled)
         if track.is_merged:
             if busy is None or not lane.rows:
                 return columns, []
@@ -164,6 +166,15 @@ class TimelinePainter:
                 sample = busy if busy and row is lane.busy else row.sample(edges, started)
                 strips.append(Strip(lane, row, sample, top))
         return columns, strips
+
+    def _paint_unsampled(self, area: QRect, sampled: np.ndarray) -> None:
+        """So that it cannot be taken for idle."""
+        hatch = QBrush(QColor(self._look.border), Qt.BrushStyle.BDiagPattern)
+        ends = np.flatnonzero(np.diff(sampled, prepend=True, append=True))
+        for left, right in (ends * area.width() // len(sampled)).reshape(-1, 2).tolist():
+            self._painter.fillRect(
+                area.left() + left, area.top(), right - left, area.height(), hatch
+            )
 
     def _paint_shares(
         self, area: QRect, kinds: np.ndarray, shares: np.ndarray, wanted: np.ndarray
@@ -238,7 +249,11 @@ class TimelinePainter:
 
     def _share_text(self, lane: int) -> str:
         columns, shares = self._busy[lane]
-        return f"{columns.mean(shares):.0%}" if self._frame.index.can_work(lane) else ""
+        index = self._frame.index
+        sampled = columns.mean(index.is_sampled(lane, columns.edges[:-1]).astype(float))
+        if not (sampled and index.can_work(lane)):
+            return ""
+        return f"{min(columns.mean(shares) / sampled, 1):.0%}"
 
     def _name(self, placed: Placed, top: int, figure: str) -> None:
         track, lettering, look = placed.track, self._lettering, self._look

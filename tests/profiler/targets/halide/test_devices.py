@@ -1,13 +1,21 @@
 """Halide's own kernels. Each run has a process of its own, as no driver survives a later fork."""
 
 import ctypes.util
+import dataclasses
 import os
 import subprocess
 import sys
 
 import lanescope
 import pytest
+from lanescope.libhalide.compiler import compile_recipe
+from lanescope.profiler.options import Options
 from lanescope.profiler.target_table import traits_of, with_compiler
+from lanescope.profiler.targets.halide.code import HalideCode
+from lanescope.profiler.targets.halide.executable import recipe_of
+from lanescope.profiler.targets.halide.kernels import HalideKernels
+from lanescope.profiler.targets.halide.watched_runs import ptx_in
+from lanescope.programs import Program, run_program
 
 from tests.support.device_recordings import kinds, launches, text_of
 
@@ -27,6 +35,20 @@ if hl.get_jit_target_from_environment().has_feature(hl.TargetFeature.OpenCL):
     total.gpu_tile(y, yo, yi, 32)
     total.update().gpu_tile(y, yo, yi, 16)
 total.realize([64])
+"""
+TRIALS = """\
+import pathlib, sys, time
+from lanescope.profiler.options import Options
+from lanescope.profiler.replay import Replay
+from lanescope.profiler.targets import open_target
+from lanescope.programs import Program, run_program
+for name in sys.argv[1:]:
+    options = Options("halide:opencl:cpu")
+    (call,) = run_program(Program(pathlib.Path(name).absolute()), options, False).calls
+    executable = open_target(options).compile(Replay(call).call)
+    executable.frame
+    started = time.perf_counter()
+    print(executable.run() / (time.perf_counter() - started), executable.outputs()[0].sum())
 """
 
 
@@ -87,6 +109,30 @@ def test_cuda_runs_or_says_what_is_missing(tmp_path):
         assert "cuda" in lanescope.load(tmp_path / "a.lanes").recordings[0].facts["halide target"]
     else:
         assert finished.returncode == 1 and "needs NVIDIA's driver" in finished.stderr
+
+
+def test_trials_are_timed_by_their_kernels_unless_the_host_computes_too(tmp_path):
+    (tmp_path / "sums.py").write_text(SCRIPT)
+    (tmp_path / "mixed.py").write_text(SCRIPT.replace("    total.", "    # "))
+    command = [sys.executable, "-c", TRIALS, "sums.py", "mixed.py"]
+    finished = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr
+    (kernels, sum_of_sums), (mixed, sum_of_mixed) = map(str.split, finished.stdout.splitlines())
+    # A first run also builds the kernels and copies the inputs.
+    assert 0 < float(kernels) < 0.5 < float(mixed) <= 1
+    assert sum_of_sums == sum_of_mixed == str(256.0 * 64)
+
+
+def test_halides_ptx_leads_to_the_stages_and_directives(tmp_path):
+    (tmp_path / "sums.py").write_text(SCRIPT.replace("if hl.get_jit", "if 1: # "))
+    (call,) = run_program(Program(tmp_path / "sums.py"), Options("halide:sim"), False).calls
+    recipe = dataclasses.replace(recipe_of(call), target="host-cuda")
+    code = HalideCode(call, compile_recipe(recipe, listings=True))
+    text, firsts = HalideKernels(code.conceptual, code.sites).ptx_listing(ptx_in(code.compiled))
+    assert sorted(text.sites[line - 1].span.line for line in firsts.values()) == [11, 13, 14]
+    stores = [site for line, site in zip(text.lines, text.sites, strict=True) if "\tst." in line]
+    found = {(site.span.line, site.approximate) for site in stores}
+    assert found == {(5, True), (6, True), (8, False), (9, False)}
 
 
 def test_each_compiler_has_the_same_devices():

@@ -1,0 +1,1 @@
+"""What only NVIDIA's libraries tell: the device's counters, and what its assembler made."""

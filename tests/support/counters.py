@@ -1,0 +1,41 @@
+"""Stand-ins for an NVIDIA GPU's counters, and a profile that was recorded with real ones."""
+
+from pathlib import Path
+
+import numpy as np
+from lanescope.engine.runtime.nvidia.counters import BUSY
+from lanescope.engine.runtime.nvidia.sampler import Samples
+
+# From `python benchmarks/gpu_units.py --save FOLDER`.
+RECORDED = Path(__file__).parents[1] / "profiler" / "targets" / "samples"
+
+
+class FakeSampler:
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        pass
+
+    def open(self, uuid):
+        return 1
+
+    def prepare(self, number, interval, count):
+        pass
+
+    def start(self):
+        pass
+
+
+def samples_of(commands, levels, interval, offset=123_456_789):
+    """On a clock of their own. A level holds in all kernels, or is a dict by their names."""
+    kernels = [c for c in commands if c.activity.category == "kernel"]
+    origin = min(c.times[1] for c in kernels) - 7 * interval - interval // 3
+    edges = np.arange(0, max(c.times[2] for c in kernels) - origin + 9 * interval, interval)
+    values = {key: np.zeros(len(edges) - 1, np.float32) for key in (BUSY, *levels)}
+    for kernel in kernels:
+        inside = np.diff(edges.clip(kernel.times[1] - origin, kernel.times[2] - origin)) / interval
+        for key, level in {BUSY: 100, **levels}.items():
+            level = level.get(kernel.activity.name, 0) if isinstance(level, dict) else level
+            values[key] += inside * level
+    return Samples(edges[:-1] + offset, edges[1:] + offset, values)
