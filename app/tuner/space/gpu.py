@@ -10,12 +10,16 @@ from ...profiler.executable import Hardware
 from ..outline import FuncOutline
 from .choices import ALL, STYLE, Gene, Genes
 from .cutting import Cutter
+from .footprints import load_cost
 from .nests import SMALL, LoopBody, PlannedNest, Shaper, StageJob, unroll_factors
+from .places import INLINE
 from .walks import Reuse, Walks
 
 _THREADS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
 _MOST_COPIES = 256  # of a stage's body in one thread
 _MOST_REGISTER_BYTES = 1024
+_STRIDES = {load_cost((stride,), (1,)): stride for stride in (2, 3, 4, 8)}  # by a load's cost
+_LARGE_BYTES = 32 << 20  # more than stays in L2
 _FEW_POINTS = 4096  # a reduction into fewer than these cannot fill a GPU without atomics
 
 
@@ -36,8 +40,9 @@ _STENCILS: list[dict[str, Gene]] = [
     _tile(4, 2, 32, 8) | {"redundancy": 3},
     _tile(4, 4) | {"level": "root", "stored above": 40},
     _tile(4, 4, 32, 8) | {"level": "task", "redundancy": 1.5},
-    _tile(1, 1, 16, 8) | {"stored above": ALL},
-    _tile(2, 1, 16, 8) | {"stored above": ALL},
+    _tile(2, 1, 32, 2) | {"stored above": ALL},
+    _tile(2, 1) | {"stored above": ALL},
+    _tile(1, 2, 32, 2) | {"stored above": ALL},
     _tile(2, 4) | {"level": "root", "stored above": 40},
     _tile(4, 4) | {"redundancy": 3},
     _tile(4, 1) | {"level": "root", "stored above": 12},
@@ -74,7 +79,15 @@ class GpuShaper(Shaper):
             styles = _SCANS + styles
         if sum(func.is_output for func in funcs) > 1:
             styles = [each for style in styles for each in ({**style, "together": "block"}, style)]
-        return [{f"{STYLE}/{knob}": value for knob, value in style.items()} for style in styles]
+        guesses = [{f"{STYLE}/{knob}": value for knob, value in each.items()} for each in styles]
+        # To compute a Func again may cost less than its way to DRAM and back.
+        large = {
+            f"{func.name}/place": INLINE
+            for func in funcs
+            if len(func.stages) == 1 and func.points * sum(func.sizes) >= _LARGE_BYTES
+        }
+        at_root = [each for each in guesses if each.get(f"{STYLE}/level") == "root"]
+        return [*guesses, *(each | large for each in at_root if large)]
 
 
 class _Shaping:
@@ -83,7 +96,7 @@ class _Shaping:
         # Halide's OpenCL cannot compile a guarded vector, and ours joins unrolled accesses anyway.
         self._cutter = Cutter(task, guards_vectors=False)
         self._room = min(hardware.group_size, 1024)  # for further threads
-        self._copies = 1
+        self._copies, self._fewest_threads = 1, hardware.cores
         self._aligned: dict[str, int] = {}
         self._host_threads = task.path[-1].threads if task.path else ()
         self._has_threads = not task.path or bool(self._host_threads)
@@ -200,8 +213,13 @@ class _Shaping:
             wanted = 1
         elif axis == 0:
             wanted = task.style("lanes", (1, 2, 4, 8, 16), 4)
+            # Where it resamples, each point's loads are wide already.
+            wanted = max(1, wanted // _STRIDES.get(task.walks.cost(task.stage, {var: 1}), 1))
         else:
             wanted = task.style("unrolled rows", (1, 2, 4, 8), 1) if axis == 1 else 1
+        if extent > SMALL and not task.walks.product(task.func.name):
+            points = prod(self._extents[each] for each in self._free) // self._copies
+            wanted = min(wanted, max(1, points // self._fewest_threads))
         return self._unroll(var, extent, max(wanted, period if period <= SMALL else 1))
 
     def _threads(self, var: str, axis: int, extent: int) -> int:

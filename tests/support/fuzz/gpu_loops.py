@@ -1,5 +1,5 @@
 """Random kernels of the shapes that the GPU passes rewrite, and their near misses: scans, products,
-unrolled reductions over pixels, and large grids of small groups.
+unrolled reductions over pixels, look-ups, and large grids of small groups.
 """
 
 import random
@@ -11,7 +11,7 @@ VARS = 'x, y, xi, yi, xv, yv = hl.vars("x y xi yi xv yv")\nf, g = hl.Func("f"), 
 
 def loops_case(seed):
     rng = random.Random(f"loops {seed}")
-    algorithm, schedule, (width, height) = [_scan, _product, _pixels, _grid][seed % 4](rng)
+    algorithm, schedule, (width, height) = [_scan, _product, _pixels, _grid, _table][seed % 5](rng)
     run = f"realize([(f, buffer('int32', [(0, {width}), (0, {height})]))])"
     return "\n".join([VARS, *algorithm, SCHEDULE_MARK, *schedule, RUN_MARK, run, ""])
 
@@ -104,3 +104,13 @@ def _grid(rng):
     lines += ["g[x, y] = hl.i32(hl.BoundaryConditions.repeat_edge(a)[x, y]) + y % 2"]
     lines += [f"f[x, y] = g[x + 1, y - 1] + 3 * g[x, y // {rng.randint(1, 3)} + 1]"]
     return lines, schedule + ["g.compute_at(f, xi)"] * rng.randint(0, 1), (width, height)
+
+
+def _table(rng):
+    size, taps = rng.choice([3, 17, 64, 250]), rng.choice([9, 40])
+    lines = [_input(rng, "a", ["uint8"], 40, 50), f"r = hl.RDom([(0, {taps})])"]
+    lines += [_input(rng, "b", ["uint8", "int16", "int32"], size, 2)]
+    entry = f"b[hl.i32(a[x, y + r.x]) % {size}, {rng.choice(['0', 'r.x % 2'])}]"
+    lines += [f"f[x, y] = hl.i32(hl.sum(hl.u32({entry})) >> 1)"]
+    group = f"{rng.choice([8, 13, 32])}, {rng.choice([2, 4])}"
+    return lines, [f"f.gpu_tile(x, y, xi, yi, {group}{_tail(rng)})"], (37, 9)

@@ -33,6 +33,7 @@ from .registers import keep_own_elements_in_registers
 from .staging import stage_shared_operands
 from .straighten import merge_stores, unroll_loops
 from .sweeps import fuse_sweeps
+from .tables import stage_tables
 from .threads import fuse_threads, map_blocks, mark_stages, size_group
 from .widen import widen_accesses
 
@@ -104,6 +105,7 @@ def _lower(kernel: Kernel, limits: DeviceLimits) -> None:
     fuse_sweeps(kernel)
     stage_shared_operands(kernel, limits)  # while unrolled loops still have counters
     coarsen_groups(kernel)
+    stage_tables(kernel, limits)
     specialize_interior(kernel)  # before unrolling, while each clamp stands once
     unroll_loops(kernel)
     keep_own_elements_in_registers(kernel)  # once unrolling has made indices constant

@@ -175,7 +175,8 @@ class _Packer:
         if op is Op.MUL:
             return build.mul(x, k, site)
         shift = min(k if op is Op.SHR else k.bit_length() - 1, 16)
-        return build.and_(build.shr(x, shift, site), (_HALF >> shift) * _BOTH, site)
+        # The shift comes last, where it joins an addition in one instruction.
+        return build.shr(build.and_(x, (_HALF >> shift << shift) * _BOTH, site), shift, site)
 
 
 def _picked(a: Expr, b: Expr) -> Expr:

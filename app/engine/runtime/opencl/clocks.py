@@ -6,6 +6,7 @@ import ctypes
 import math
 import threading
 import time
+import warnings
 
 import numpy as np
 import pyopencl as cl
@@ -72,7 +73,9 @@ def timer_step(queue: cl.CommandQueue, read: str = _READ_GLOBAL_TIMER) -> int | 
 
     An H100 gives 32, and older cards about 1,000.
     """
-    program = cl._cl._Program(queue.context, _WATCH.replace("READ", read)).build(b"-w")
+    with warnings.catch_warnings():  # NVIDIA's compiler always leaves a log
+        warnings.simplefilter("ignore", cl.CompilerWarning)
+        program = cl._cl._Program(queue.context, _WATCH.replace("READ", read)).build(b"-w")
     kernel, seen = cl.Kernel(program, "watch"), np.zeros(_STEPS, np.uint64)
     flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
     buffer = cl.Buffer(queue.context, flags, hostbuf=seen)

@@ -123,3 +123,15 @@ def test_a_large_grid_of_small_groups_is_merged():
 def test_a_small_grid_and_groups_that_share_memory_are_not():
     assert planned(small_groups(), [64, 200]).kernels[0].merged == 1
     assert planned(small_groups(shared=True), [257, 200]).kernels[0].merged == 1
+
+
+def looked_up(taps):
+    image, table, r, f = pixels(64, 40), pixels(256, 1, "table"), hl.RDom([(0, taps)]), hl.Func("f")
+    f[x] = hl.sum(hl.i32(table[hl.i32(image[x, r.x]), 0]))
+    return f.gpu_tile(x, xi, 32)
+
+
+def test_a_table_that_a_group_reads_often_is_copied_to_local_memory():
+    assert [each.name for each in planned(looked_up(40), [64]).kernels[0].local] == ["table_table"]
+    assert not planned(looked_up(20), [64]).kernels[0].local
+    assert_right(looked_up(40), [64])
