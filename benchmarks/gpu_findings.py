@@ -109,6 +109,18 @@ CASES = {
         f.realize([n, n])
     """,
 }
+PLAIN = """\
+import pyopencl as cl
+
+queue, count = cl.CommandQueue(cl.create_some_context(interactive=False)), (1 << 24) // {shrink}
+source = "__kernel void fill(__global int *out) {{ out[get_global_id(0)] = get_global_id(0); }}"
+fill = cl.Program(queue.context, source).build().fill
+out = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 4 * count)
+for _ in range(8):
+    fill(queue, (count,), ({size},), out)
+queue.finish()
+"""
+COUNTED = ("saturated-unit", "bank-conflicts")  # the others must do without counters
 LEAST_GAIN = 1.1
 
 
@@ -139,9 +151,21 @@ def measure(rule: str, path: Path, options: Options) -> bool:
     return max(gains) >= LEAST_GAIN
 
 
+def measure_plain(path: Path, shrink: int) -> bool:
+    """A PyOpenCL program with a local size of 1, and then with the size that the advice names."""
+    rules, seconds = [], []
+    for size in (1, 256):
+        path.write_text(PLAIN.format(shrink=shrink, size=size))
+        (recording,) = run_program(Program(path), Options("opencl")).profile().recordings
+        rules.append([each.rule for each in recording.findings if each.cause != "program"])
+        seconds.append(recording.kernels[0].min)
+        print(f"plain, local size {size}: {seconds[-1] * 1e6:.0f} us, {rules[-1]}")
+    return "small-work-groups" in rules[0] and seconds[0] >= LEAST_GAIN * seconds[1]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("rules", nargs="*", default=list(CASES))
+    parser.add_argument("rules", nargs="*", default=[*CASES, "plain"])
     parser.add_argument("--target", default="opencl")
     parser.add_argument("--shrink", type=int, default=1, help="divide each side by this")
     args = parser.parse_args()
@@ -149,8 +173,12 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         for rule in args.rules:
             path = Path(folder) / f"{rule.replace('-', '_')}.py"
+            if rule == "plain":
+                short += [rule] * (not measure_plain(path, args.shrink))
+                continue
             path.write_text(PRELUDE.format(shrink=args.shrink) + textwrap.dedent(CASES[rule]))
-            if not measure(rule, path, Options(args.target, 5, images=False)):
+            settings = {"counters": "on" if rule in COUNTED else "off"}
+            if not measure(rule, path, Options(args.target, 5, images=False, settings=settings)):
                 short.append(rule)
     print(
         f"No finding, or no gain: {', '.join(short)}"

@@ -6,6 +6,7 @@ import pytest
 from lanescope.profiler.findings.gpu import dram_intermediate
 from lanescope.profiler.findings.gpu.run import GpuRun
 
+from tests.support.findings import Case
 from tests.support.gpu_findings import UNITS, commands, findings_of, plain
 
 
@@ -239,3 +240,10 @@ def test_a_sound_plain_kernel_gets_none():
 def test_launches_of_a_plain_program_are_in_its_terms_too():
     finding, _ = findings_of(GpuRun(commands("kernel", 7, 99, 2), 1e-3, UNITS))["launch-overhead"]
     assert not re.search(HALIDES_WORDS, finding.advice)
+
+
+def test_halides_own_kernels_are_examined(tmp_path):
+    pytest.importorskip("halide")
+    text = TILES.format(4096, 2).replace("* 2", "* 2 + hl.sum(hl.sqrt(image[x] + r.x))")
+    case = Case(tmp_path, f"r = hl.RDom([(0, 999)]){text}f.realize(output)\n", "halide:opencl")
+    assert case.finding("small-work-groups").fixes

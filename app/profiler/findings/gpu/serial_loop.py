@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from math import prod
 
-from ....engine.ir.expr import Op
 from ....engine.ir.pipeline import LoopKind
+from ....engine.ir.stmt import For
 from ....engine.lower.gpu.atomics import as_reduction
+from ....schedule.directive import LoopArg
 from ...formats.units import format_seconds, plural
 from ...recording import Fix
 from ..drafts import FindingDraft
 from ..fixes import can_name, fix
 from ..nests import Nest, shown, trips
-from .directives import free_loop, spread
+from .directives import MOST_GRID_LOOPS, free_loop, spread
 from .run import GpuRun, Launched, serial_in_kernel
 
 RULE = "serial-loop"
@@ -44,7 +45,7 @@ def find(run: GpuRun) -> Iterator[FindingDraft]:
             f"{work} {plural(run.compute_units, 'compute unit')} need about {enough:,} work-items"
             " to hide the waits for memory.",
             launched.advice(
-                "Make the loop a block loop, or split a reduction with atomic or rfactor. Compute"
+                "Make the loop a block loop, or split a reduction with rfactor. Compute"
                 " a scan at the thread loop of its consumer, which then runs along it.",
                 "Make the loop a dimension of the global range. For a sum, let each work-item add"
                 " up a part, and combine the parts in local memory or a second kernel.",
@@ -63,17 +64,19 @@ def _more_threads(launched: Launched, hot: Nest, wanted: int) -> Iterator[Fix]:
     if (loop := free_loop(nest)) and (moved := spread(nest, loop, LoopKind.GPU_BLOCK, nest.steps)):
         yield fix("Make the loop a block loop", moved)
     sums = [each for each in serial_in_kernel(nest) if each.is_reduction and can_name(each)]
-    if hot is nest and sums and _can_be_atomic(nest):
-        loop, part = sums[0], nest.new_loop("part", is_reduction=True)
-        inside = _iterations(nest) // trips(loop)
-        size = max(-(-trips(loop) // wanted), -(-_FEWEST_TERMS // inside))
-        split = nest.steps.atomic().split(loop, part, loop, size)
-        if moved := spread(nest, part, LoopKind.GPU_BLOCK, split):
-            yield fix("Share the reduction among work-groups, with atomics", moved)
-
-
-def _can_be_atomic(nest: Nest) -> bool:
     write, *others = nest.store.writes
-    op = (reduction := as_reduction(write)) and reduction[0]
-    is_native = op is Op.ADD or (op is not None and not write.storage.type.is_float)
-    return is_native and not others and write.storage.type.bits == 32
+    if hot is nest and sums and not others and as_reduction(write):
+        yield from _partial_results(nest, sums[0], wanted)
+
+
+def _partial_results(nest: Nest, loop: For, wanted: int) -> Iterator[Fix]:
+    args = [LoopArg(arg) for arg in nest.func.args]
+    if not 0 < len(args) < MOST_GRID_LOOPS:
+        return
+    size = max(trips(loop) // wanted, _FEWEST_TERMS * trips(loop) // _iterations(nest), 1)
+    outer, part = nest.new_loop("outer", is_reduction=True), nest.new_loop("part")
+    split = nest.steps.split(loop, outer, loop, 1 << (size - 1).bit_length())
+    partial = split.rfactor(outer, part, f"{nest.name}_parts").compute_root()
+    partial = partial.gpu_tile(args[0], nest.new_loop("thread"), 128).gpu_blocks(*args[1:], part)
+    if moved := spread(nest, part, LoopKind.GPU_BLOCK, partial.update(0)):
+        yield fix("Share the reduction among work-groups, with rfactor", moved)

@@ -8,7 +8,6 @@ from collections import defaultdict
 
 from ....engine.runtime.opencl.commands import Command, DeviceFacts, device_seconds
 from ....engine.runtime.opencl.seen import SeenKernel
-from ...findings.gpu import explain
 from ...findings.gpu.run import GpuRun
 from ...formats.units import plural
 from ...recorders.device.ptx import ptx_listing
@@ -24,6 +23,8 @@ from ...recorders.device.units import (
 )
 from ...recording import Recording
 from ...recording.builder import RecordingBuilder
+from .code import HalideCode
+from .gpu_findings import explain_kernels
 from .kernels import HalideKernels
 from .watched_runs import Run, WatchedRuns
 
@@ -37,7 +38,7 @@ class DeviceLanes:
         self._starts = [command.called for command in self._seen.commands]
         self._unsampled = self._between(0, watched.fetched)
 
-    def add_to(self, builder: RecordingBuilder) -> None:
+    def add_to(self, builder: RecordingBuilder, code: HalideCode) -> None:
         seen, recording, runs = self._seen, builder.recording, self._runs
         rows = self._name_kernels(builder)
         device = next(iter(seen.devices.values()))
@@ -70,8 +71,11 @@ class DeviceLanes:
             " There are no multiprocessor lanes: Halide's kernels are never changed.",
             *self._watched.notes,
         ]
-        if typical:
-            explain(builder, GpuRun(self._of(typical), typical.seconds, device.compute_units))
+        # A first run holds the build and the uploads, so only its kernels are judged.
+        commands = [c for c in self._of(typical or runs[0]) if typical or _is_kernel(c)]
+        seconds = typical.seconds if typical else sum(map(device_seconds, commands))
+        if seconds:
+            explain_kernels(builder, code, GpuRun(commands, seconds, device.compute_units), device)
 
     def func_seconds(self) -> dict[str, float] | None:
         """In one run, by each kernel's own Func. None if the host computes some Funcs too."""
@@ -139,3 +143,7 @@ class DeviceLanes:
     def _between(self, start: int, end: int) -> list[Command]:
         low, high = (bisect.bisect_left(self._starts, each) for each in (start, end))
         return self._seen.commands[low:high]
+
+
+def _is_kernel(command: Command) -> bool:
+    return command.activity.category == "kernel"
