@@ -69,7 +69,16 @@ SURROUNDINGS = {
 # Tests of their own run these pages' Python: here, in test_api.py or in test_examples.py.
 TESTED_APART = ("findings.md", "operator-tests.md", "profiling.md", "tutorial.md")
 # Here only the arguments of these are checked. They are slow, and have tests of their own.
-TOO_SLOW = {"tune", "fix", "test", "machine", "doctor", "_ide", "resources/examples/merge_sort.py"}
+TOO_SLOW = {
+    "tune",
+    "build",
+    "fix",
+    "test",
+    "machine",
+    "doctor",
+    "_ide",
+    "resources/examples/merge_sort.py",
+}
 
 
 def blocks(page, *languages):

@@ -40,7 +40,7 @@ def test_a_short_run_is_clean(judge):
 @needs_arm
 def test_a_short_run_is_clean_on_aarch64():
     with Judge("library:arm-64-linux") as judge:
-        verdicts = {seed: judge.judge(case(seed)) for seed in range(48, 96, 6)}
+        verdicts = {seed: judge.judge(case(seed)) for seed in range(48, 72, 3)}
     assert [each for each in verdicts.items() if each[1].status == "failed"] == []
     assert sum(each.status == "passed" for each in verdicts.values()) >= 5
 
