@@ -28,7 +28,7 @@ from ._progress import status_line
 
 if TYPE_CHECKING:
     from ..profiler.recording import Finding, Recording
-    from ..rewrite.results import FixTrial
+    from ..rewrite.results import Attempt, FixTrial
 
 
 def command(
@@ -44,6 +44,10 @@ def command(
     apply: Annotated[
         bool, typer.Option("--apply", help="Write the best fix into the file, if it helped.")
     ] = False,
+    choose: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Show, or apply, the Nth fix of the list instead."),
+    ] = None,
     target: Annotated[
         str | None,
         typer.Option(
@@ -97,10 +101,16 @@ def command(
     if chosen is None:
         print("No finding of this run has a fix to try.")
     else:
-        edit = trial.best.edit if trial.can_apply and trial.best.here.helps else None
+        if (choose or 1) > len(trial.attempts):
+            raise LanescopeError(
+                f"there is no fix {choose}", remedy=f"Choose from 1 to {len(trial.attempts)}."
+            )
+        attempt = trial.attempts[(choose or 1) - 1]
+        is_wanted = trial.may_apply(attempt) and (attempt.here.helps or choose)
+        edit = attempt.edit if is_wanted else None
         if apply and edit:
             save_edit(edit)  # first, as the reader of a pipe may leave early
-        _print(*chosen, trial)
+        _print(*chosen, trial, attempt)
         if apply and edit:
             print(f"Applied to {', '.join(os.path.relpath(file.path) for file in edit.files)}.")
         elif apply or edit:
@@ -130,19 +140,19 @@ def _choose(recordings: list[Recording], rule: str, line: int) -> tuple[Recordin
     return None
 
 
-def _print(recording: Recording, finding: Finding, trial: FixTrial) -> None:
+def _print(recording: Recording, finding: Finding, trial: FixTrial, shown: Attempt) -> None:
     from ..profiler.formats.text_tables import Page
 
     page = Page(None)
     span = recording.sites[finding.site].span if finding.site >= 0 else None
     place = f"{os.path.basename(span.file)}:{span.line}: " if span else ""
     page.line(f"{place}{finding.message} [{finding.rule}]", "bold")
-    for attempt in trial.attempts:
+    for number, attempt in enumerate(trial.attempts, 1):
         page.line()
-        page.line(attempt.title, "bold cyan")
+        page.line(f"{number}. {attempt.title}", "bold cyan")
         for each in (attempt.here, trial.halide if attempt is trial.best else None):
             if each is not None:
                 style = "green" if each.helps else "yellow"
                 page.line(f"  On {each.where}: {each.verdict} ({each.figures})", style)
     page.line()
-    show_diff(page, trial.best.edit)
+    show_diff(page, shown.edit)

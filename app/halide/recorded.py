@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 
 from .. import halide as hl
+from ..base.source import Span
 from ..engine.ir.expr import Expr as Node
 from ..engine.ir.expr import Op, node
 from ..engine.ir.pipeline import Image, Parameter
@@ -80,12 +81,19 @@ def schedule_of(snapshot: Snapshot) -> tuple[Directive, ...]:
     return tuple(filter(None, (reader.directive(function, call) for call, function in calls)))
 
 
-def replay(directives: Iterable[Directive], snapshot: Snapshot) -> Objects:
-    """Replaces the schedule of the Funcs that the snapshot was taken of, and gives its objects."""
+def replay(
+    directives: Iterable[Directive], snapshot: Snapshot, without: Container[Span | None] = ()
+) -> Objects:
+    """Replaces the schedule of the Funcs that the snapshot was taken of, and gives its objects.
+
+    A `bound` stays, unless it was called from one of the places in `without`.
+    """
     functions, keys = algorithm_of(snapshot.outputs), schedule_keys(snapshot.outputs)
     arguments = {name: _object_for(slot) for slot, name in _argument_names(snapshot).items()}
     for function in functions:
         function.clear_schedule()
+        function.bounds = [each for each in function.bounds if each.span not in without]
+        function.directives = [each for each in function.directives if each.span not in without]
     funcs = {keys[function]: Func._of(function) for function in functions}
     return Objects(hl, apply(directives, funcs, hl, arguments, located=attributed_to), arguments)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import halide
 from ..base.errors import LanescopeError
+from ..base.source import Span
 from ..engine.ir import pickling
 from ..engine.ir.expr import Op, postorder
 from ..engine.ir.pipeline import PipelineDef, Scalar, Shape
@@ -230,8 +231,15 @@ class Call:
         """The algorithm's Funcs, by the keys that a schedule knows them by."""
         return signatures_of(self.draft().pipeline._functions)
 
-    def rescheduled(self, schedule: Sequence[Directive] | Path | str | ScheduleFile | None) -> Call:
-        """Under that schedule in place of its own. A str is a file's text, and None no schedule."""
+    def rescheduled(
+        self,
+        schedule: Sequence[Directive] | Path | str | ScheduleFile | None,
+        without: Container[Span | None] = (),
+    ) -> Call:
+        """Under that schedule in place of its own. A str is a file's text, and None no schedule.
+
+        With directives, the `bound`s that were called from `without` go too.
+        """
         if schedule is None:
             return self.edited(clear_schedule)
         if isinstance(schedule, Path | str | ScheduleFile):
@@ -240,7 +248,7 @@ class Call:
         draft = self.draft()
         with muted():
             former = draft.rebuilt(self.values).snapshot
-        replay(schedule, former)
+        replay(schedule, former, without)
         return self._from(draft)
 
     def edited(self, edit: Callable[[Pipeline], object]) -> Call:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import AbstractContextManager, redirect_stdout
 
 from ..base.lazy import lazy
@@ -45,12 +45,17 @@ class CapturedPipeline:
         inputs = ((slot, self.snapshot.images[slot]) for slot in self.snapshot.inputs)
         return found | {slot.label: (image.name, slot.span, True) for slot, image in inputs}
 
-    def edited(self, directives: Iterable[Directive], edit: Callable[[Objects], object]) -> Call:
+    def edited(
+        self,
+        directives: Iterable[Directive],
+        edit: Callable[[Objects], object],
+        without: Container[Span | None] = (),
+    ) -> Call:
         """Its call under these directives, and after what `edit` does with its objects."""
 
         def change(pipeline: Pipeline) -> None:
             parts = pipeline._functions, pipeline._requirements, self._target, self.call.name
-            edit(replay(directives, Snapshot(*parts)))
+            edit(replay(directives, Snapshot(*parts), without))
 
         return self.call.edited(change)
 

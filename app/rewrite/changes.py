@@ -44,7 +44,9 @@ class ScheduleChange:
         return [directive for directive in schedule if directive.span not in self.dropped]
 
     def made_to(self, pipeline: CapturedPipeline) -> Call:
-        return pipeline.call.rescheduled([*self.kept_of(pipeline.schedule), *self.added])
+        return pipeline.call.rescheduled(
+            [*self.kept_of(pipeline.schedule), *self.added], self.dropped
+        )
 
     def seen_by(
         self, other: CapturedPipeline, own: CapturedPipeline, is_shared: bool
@@ -85,7 +87,7 @@ class ProgramCheck:
         """The caller compares the outputs of its own call."""
         try:
             for calls, directives in self._reached(change, is_shared):
-                reschedule = partial(Call.rescheduled, schedule=directives)
+                reschedule = partial(Call.rescheduled, schedule=directives, without=change.dropped)
                 if problem := self._check(calls).problem_with(reschedule):
                     return self._about(calls[0], problem)
         except LanescopeError as error:
@@ -98,7 +100,8 @@ class ProgramCheck:
             for calls, directives in self._reached(change, is_shared):
                 for call in calls:
                     expected = self._check(calls).expected_outputs(call)
-                    found = Contender(self._target, call.rescheduled(directives)).outputs()
+                    changed = call.rescheduled(directives, change.dropped)
+                    found = Contender(self._target, changed).outputs()
                     check = compare_outputs(expected, found, computes_with_floats(call.pipeline))
                     if not check.is_right:
                         return self._about(call, check.detail)

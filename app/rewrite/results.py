@@ -13,6 +13,7 @@ from ..profiler.recording.compare import Estimate
 
 Outputs = Literal["same", "rounding", "different", "unchecked"]
 LEAST_GAIN = 1.03  # below this, a change is not worth its lines
+_DOUBTFUL_TIE = 1.1
 
 
 class FileEdit(NamedTuple):
@@ -57,6 +58,13 @@ class Measurement:
     def helps(self) -> bool:
         return self.is_right and self.gain >= LEAST_GAIN and bool(self.ratio and self.ratio.low > 1)
 
+    def ties_with(self, fastest: Measurement) -> bool:
+        """It is hardly slower, or a little slower but within the noise."""
+        if not (self.helps and self.ratio and fastest.ratio):
+            return False
+        is_in_doubt = self.ratio.high >= fastest.ratio.low
+        return fastest.gain <= self.gain * (_DOUBTFUL_TIE if is_in_doubt else LEAST_GAIN)
+
     @property
     def verdict(self) -> str:
         if self.outputs == "different":
@@ -86,6 +94,7 @@ class Attempt:
     title: str
     here: Measurement
     edit: SourceEdit | None = None  # None where the fix could not be written
+    size: int = 0  # directives that it adds or takes out
 
     @property
     def text(self) -> str | None:
@@ -95,7 +104,7 @@ class Attempt:
 
 @dataclass
 class FixTrial:
-    attempts: list[Attempt] = field(default_factory=list)  # the best first
+    attempts: list[Attempt] = field(default_factory=list)  # the best first: see `rank`
     halide: Measurement | None = None  # of the best, where another target judged it
     is_complete: bool = False
 
@@ -105,8 +114,19 @@ class FixTrial:
 
     @property
     def can_apply(self) -> bool:
+        return self.may_apply(self.best)
+
+    def may_apply(self, attempt: Attempt) -> bool:
         is_wrong_there = self.halide is not None and self.halide.outputs == "different"
-        return self.is_complete and self.best.here.is_right and not is_wrong_there
+        is_right = attempt.here.is_right and not (is_wrong_there and attempt is self.best)
+        return self.is_complete and is_right and attempt.edit is not None
+
+    def rank(self) -> None:
+        """By gain, but the simplest of those that tie with the fastest goes first."""
+        self.attempts.sort(key=lambda a: (a.here.helps, a.here.is_right, a.here.gain), reverse=True)
+        if ties := [each for each in self.attempts if each.here.ties_with(self.best.here)]:
+            simplest = min(ties, key=lambda each: each.size)
+            self.attempts.sort(key=lambda each: each is not simplest)
 
     def diff(self, context: int = 2) -> list[str]:
         return self.best.edit.diff(context) if self.best.edit else []

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ..base.errors import LanescopeError
 from ..engine.runtime.messages import muted
 from ..libhalide.installation import is_installed
 from ..measure.outputs import compare_outputs, computes_with_floats
-from ..measure.timing import Contender, measure_speedup
+from ..measure.timing import Contender, Speedup, measure_speedup
 from ..profiler.calls import Call
 from ..profiler.options import Options
 from ..profiler.recording import Fix
+from ..profiler.recording.compare import Estimate
 from ..profiler.target_table import HALIDE_TARGET, traits_of
 from ..profiler.targets import open_target
 from ..programs.capture import Capture
+from ..schedule.tails import Tails
+from .around import Candidate, schedules_around
 from .captured import CapturedPipeline, quietly
 from .changes import ProgramCheck, ScheduleChange
 from .results import Attempt, FixTrial, Measurement
@@ -23,6 +26,8 @@ from .source import SourceWriter
 
 # Nothing depends on these, or the fix makes the same loops again.
 _DROPPED = ("vectorize", "unroll", "parallel", "gpu_tile", "gpu_threads")
+_DROPPED_BOUNDS = ("bound", "bound_extent", "align_bounds", "align_extent")
+_FAR_FASTER = 3  # times: later fixes are then timed against this one, which takes less long
 
 
 def try_fixes(
@@ -37,17 +42,19 @@ def try_fixes(
     with capture.surroundings(), muted(), quietly():
         bench, trial = _Bench(capture, call, options), FixTrial()
         built: dict[int, Call] = {}
-        for number, fix in enumerate(fixes):
-            options.progress(fix.title, number / len(fixes))
-            trial.attempts.append(attempt := Attempt(fix.title, Measurement(bench.judge.title)))
+        candidates = list(bench.candidates(fixes))
+        if not candidates:
+            raise LanescopeError("no other schedule can be written for these Funcs here")
+        for number, (title, change) in enumerate(candidates):
+            options.progress(title.replace("`", ""), number / len(candidates))
+            trial.attempts.append(attempt := Attempt(title, Measurement(bench.judge.title)))
+            attempt.size = len(change.added) + len(change.dropped)
             try:
-                built[id(attempt)] = bench.attempt(fix, attempt)
+                built[id(attempt)] = bench.attempt(change, attempt)
             except LanescopeError as error:
                 attempt.here.outputs = "unchecked"
                 attempt.here.detail = f"it cannot be built here: {_first_line(error)}"
-        trial.attempts.sort(
-            key=lambda a: (a.here.helps, a.here.is_right, a.here.gain), reverse=True
-        )
+        trial.rank()
         traits = traits_of(options.target)
         is_ours = traits.compiler != "halide" and traits.runs_on == "cpu"
         is_wanted = also_under_halide and is_ours and not call.launcher.uses_gpu
@@ -71,19 +78,45 @@ def _first_line(error: LanescopeError) -> str:
 class _Bench:
     def __init__(self, capture: Capture, call: Call, options: Options) -> None:
         self.pipeline = CapturedPipeline(call)
+        self._capture, self._replacing = capture, set[ScheduleChange]()
         self._writer = SourceWriter(capture, self.pipeline)
         self.judge = _Judge(options, self)
         self.check = ProgramCheck(capture, self.pipeline, self.judge.target)
 
-    def attempt(self, fix: Fix, attempt: Attempt) -> Call:
-        for directive in self.pipeline.schedule:
-            if directive.span in fix.drops and directive.name not in _DROPPED:
+    def candidates(self, fixes: Sequence[Fix]) -> Iterator[Candidate]:
+        call, seen = self.pipeline.call, set[ScheduleChange]()
+        for fix in (each for each in fixes if not each.around):
+            seen.add(change := ScheduleChange(tuple(fix.directives), frozenset(fix.drops)))
+            yield Candidate(fix.title, change)
+            if len(seen) == 1 and (cheaper := self._with_fewer_guards(change)) != change:
+                yield Candidate(f"{fix.title}, with fewer guards", cheaper)
+        if keys := [key for fix in fixes for key in fix.around]:
+            others = [c for c in self._capture.calls if c is not call and c.name == call.name]
+            found = schedules_around(self.pipeline, others, keys, self.judge.target.hardware(call))
+            self._replacing = {each.change for each in found}
+            yield from (each for each in found if each.change not in seen)
+
+    def _with_fewer_guards(self, change: ScheduleChange) -> ScheduleChange:
+        """Our compiler knows the sizes, so only Halide's code pays for a guard."""
+        traits = self.judge.target.traits
+        if (traits.compiler, traits.runs_on) != ("halide", "cpu") or change.dropped:
+            return change
+        is_in_place = any(call.is_in_place for call in self._capture.calls)
+        added = Tails(self.pipeline.call.pipeline).cheapened(change.added, is_in_place)
+        return ScheduleChange(tuple(added))
+
+    def attempt(self, change: ScheduleChange, attempt: Attempt) -> Call:
+        replaces = change in self._replacing
+        for directive in () if replaces else self.pipeline.schedule:
+            if (
+                directive.span in change.dropped
+                and directive.name not in _DROPPED + _DROPPED_BOUNDS
+            ):
                 raise LanescopeError(
                     f"the directive at {directive.span} has to be taken out by hand"
                 )
-        change = ScheduleChange(tuple(fix.directives), frozenset(fix.drops))
         fixed = change.made_to(self.pipeline)
-        written = self._writer.write(change)
+        written = self._writer.write(change, tidies=replaces)
         self._writer.check(written, change)
         attempt.edit = written.edit
         self.judge.measure(fixed, attempt.here)
@@ -99,6 +132,7 @@ class _Judge:
         self.target, self._bench = open_target(options), bench
         self.title = "Halide" if options.target == HALIDE_TARGET else options.target
         self._old: Contender | None = None
+        self._rival: tuple[Contender, Speedup] | None = None
 
     def measure(self, fixed: Call, found: Measurement) -> None:
         pipeline = self._bench.pipeline
@@ -109,6 +143,18 @@ class _Judge:
         check = compare_outputs(expected, new.outputs(), computes_with_floats(fixed.pipeline))
         found.outputs, found.detail = check.verdict, check.detail
         if check.is_right:
-            speedup = measure_speedup(old, new)
+            speedup = self._speedup(old, new)
             found.seconds = speedup.old, speedup.new
             found.ratio, found.noisy = speedup.gain, speedup.is_noisy
+
+    def _speedup(self, old: Contender, new: Contender) -> Speedup:
+        if self._rival is None:
+            speedup = measure_speedup(old, new)
+        else:
+            first, second = self._rival[1], measure_speedup(self._rival[0], new)
+            gain = Estimate(*(a * b for a, b in zip(first.gain, second.gain, strict=True)))
+            is_noisy = first.is_noisy or second.is_noisy
+            speedup = Speedup(first.old, first.old / gain.value, gain, is_noisy)
+        if speedup.gain.value > _FAR_FASTER * (self._rival[1].gain.value if self._rival else 1):
+            self._rival = new, speedup
+        return speedup

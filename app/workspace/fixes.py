@@ -11,7 +11,7 @@ from .edits import changed_file, is_made
 from .events import Event
 
 if TYPE_CHECKING:  # the trials' module is slow to import, and the window starts without it
-    from ..rewrite.results import FixTrial
+    from ..rewrite.results import Attempt, FixTrial
     from .workspace import Workspace
 
 
@@ -21,6 +21,7 @@ class Fixes:
         self._workspace = workspace
         # A string stands for a trial that has no result. Each entry keeps its finding's id alive.
         self._trials: dict[int, tuple[Finding, FixTrial | str]] = {}
+        self._chosen: dict[int, int] = {}  # by the finding's id: the place of an attempt
         self._running: set[int] = set()
         workspace.runner.finished.connect(lambda _: self._forget())
 
@@ -31,6 +32,16 @@ class Fixes:
         trial = self.trial_of(finding)
         return None if isinstance(trial, str) else trial
 
+    def chosen(self, finding: Finding | None) -> Attempt | None:
+        """The best, until another is chosen."""
+        trial = self.result_of(finding)
+        return trial.attempts[self._chosen.get(id(finding), 0)] if trial else None
+
+    def choose(self, finding: Finding | None, number: int) -> None:
+        if (trial := self.result_of(finding)) and 0 <= number < len(trial.attempts):
+            self._chosen[id(finding)] = number
+            self.changed.emit()
+
     def why_not_try(self, finding: Finding | None) -> str:
         """Empty where it can be tried."""
         if finding is None or not finding.fixes:
@@ -40,16 +51,16 @@ class Fixes:
         return "It is being tried." if id(finding) in self._running else ""
 
     def why_not_apply(self, finding: Finding | None) -> str:
-        trial = self.result_of(finding)
-        if trial is None:
+        trial, attempt = self.result_of(finding), self.chosen(finding)
+        if trial is None or attempt is None:
             return "Try the fix first."
         if not trial.is_complete:
             return "It is still being checked."
-        if not (trial.can_apply and trial.best.edit):
-            return "No fix was built that keeps the output."
-        if is_made(self._workspace.documents, trial.best.edit):
+        if not (trial.may_apply(attempt) and attempt.edit):
+            return "This fix was not built, or does not keep the output."
+        if is_made(self._workspace.documents, attempt.edit):
             return "It is applied. Press F5 to profile it, or Undo to take it back."
-        if name := changed_file(self._workspace.documents, trial.best.edit):
+        if name := changed_file(self._workspace.documents, attempt.edit):
             return f"{name} has changed since this run. Press F5, and try again."
         return ""
 
@@ -76,10 +87,12 @@ class Fixes:
                 end("Stopped." if isinstance(error, Stopped) else f"The trial failed: {error}")
 
         self._running.add(id(finding))
+        self._chosen.pop(id(finding), None)
         show("Building, checking and measuring…")
         request = TryFixes(run, recording.name, recording.facts.get("shapes"), finding.fixes)
         workspace.tasks.start("Trying a fix", request, end, fail, show, yields_to_run=True)
 
     def _forget(self) -> None:
         self._trials = {key: kept for key, kept in self._trials.items() if key in self._running}
+        self._chosen.clear()
         self.changed.emit()

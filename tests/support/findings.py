@@ -61,11 +61,16 @@ class Case:
         return try_fixes(self.capture, self.capture.calls[0], fixes, options, under_halide)
 
     def gain(self, rule):
-        """Of the rule's best fix. Every fix must build, and keep the output."""
-        trial = self.try_fixes(self.finding(rule).fixes)
+        """Of the best of the rule's own fixes. Each must build, and keep the output."""
+        trial = self.try_fixes(own_fixes(self.finding(rule)))
         for attempt in trial.attempts:
             assert attempt.here.outputs in ("same", "rounding"), (attempt.here.detail, trial.diff())
         return trial.best.here.gain
+
+
+def own_fixes(finding):
+    """Without those of the tuner's space."""
+    return [fix for fix in finding.fixes if not fix.around]
 
 
 def use_avx2(monkeypatch):

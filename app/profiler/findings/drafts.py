@@ -5,12 +5,12 @@ from __future__ import annotations
 import importlib
 import os
 import pkgutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from types import ModuleType
-from typing import Literal
+from typing import Any, Literal
 
 from ...base.source import Site
 from ...engine.ir.compiling import compiling
@@ -20,7 +20,7 @@ from ..recording.builder import RecordingBuilder
 from .fixes import readable
 
 LEAST_COST = 0.05  # of the run: a finding that costs less is left out
-WORTH_A_LOOK = 0.01  # of the run: several such drafts may add up to a finding
+WORTH_A_LOOK = 0.002  # of the run: many such drafts may add up to a finding
 _MOST_FINDINGS = 12
 _MOST_EVIDENCE = 5  # lines
 
@@ -30,12 +30,18 @@ class FindingDraft:
     """The drafts of one rule at one source line add up to one finding."""
 
     site: Site
-    cost: float  # the share of the run that would go if the cause did
+    # The share of the run that would go if the cause did. On a CPU, claims on the run's account.
+    cost: float | Mapping[Any, float]
     message: str
     evidence: str
     advice: str
     fixes: list[Fix] = field(default_factory=list)
     cause: Literal["schedule", "compiler"] = "schedule"
+
+    @property
+    def share(self) -> float:
+        """Claims have none until they are granted."""
+        return 0.0 if isinstance(self.cost, Mapping) else self.cost
 
 
 @cache
@@ -51,29 +57,32 @@ def add_findings(
     run: object,
     funcs: Sequence[FuncDef] = (),
 ) -> None:
-    merged: list[tuple[str, FindingDraft]] = []
-    for rule in rules:
-        by_line: dict[object, list[FindingDraft]] = {}
-        with survived(builder.recording, f"The rule {rule.RULE}"):
-            for draft in rule.find(run):
-                line = draft.site.span[:2] if draft.site.span else draft.site
-                by_line.setdefault(line, []).append(draft)
-        merged += [(rule.RULE, _merge(drafts, funcs)) for drafts in by_line.values()]
-    merged.sort(key=lambda named: -named[1].cost)
-    builder.recording.findings += [
-        Finding(
-            name,
-            draft.message,
-            builder.site(draft.site),
-            draft.evidence,
-            draft.advice,
-            round(draft.cost, 4),
-            draft.cause,
-            draft.fixes,
-        )
-        for name, draft in merged[:_MOST_FINDINGS]
-        if draft.cost >= LEAST_COST
+    found = [
+        (rule.RULE, merged(drafts, funcs))
+        for rule in rules
+        for drafts in drafts_by_line(builder.recording, rule, run)
     ]
+    found.sort(key=lambda named: -named[1].share)
+    builder.recording.findings += [
+        as_finding(builder, name, draft)
+        for name, draft in found[:_MOST_FINDINGS]
+        if draft.share >= LEAST_COST
+    ]
+
+
+def drafts_by_line(recording: Recording, rule: ModuleType, run: object) -> list[list[FindingDraft]]:
+    by_line: dict[object, list[FindingDraft]] = {}
+    with survived(recording, f"The rule {rule.RULE}"):
+        for draft in rule.find(run):
+            line = draft.site.span[:2] if draft.site.span else draft.site
+            by_line.setdefault(line, []).append(draft)
+    return list(by_line.values())
+
+
+def as_finding(builder: RecordingBuilder, rule: str, draft: FindingDraft) -> Finding:
+    texts, cost = (draft.evidence, draft.advice), round(draft.share, 4)
+    site = builder.site(draft.site)
+    return Finding(rule, draft.message, site, *texts, cost, draft.cause, list(draft.fixes))
 
 
 @contextmanager
@@ -88,7 +97,7 @@ def survived(recording: Recording, what: str) -> Iterator[None]:
         recording.notes.append(f"{what} failed, and is missing here: {error!r}")
 
 
-def _merge(drafts: list[FindingDraft], funcs: Sequence[FuncDef]) -> FindingDraft:
+def merged(drafts: list[FindingDraft], funcs: Sequence[FuncDef]) -> FindingDraft:
     """The costliest speaks for all, and fixes of one title are made together."""
     fixes: dict[str, Fix] = {}
     for fix in (fix for draft in drafts for fix in draft.fixes):
@@ -97,11 +106,11 @@ def _merge(drafts: list[FindingDraft], funcs: Sequence[FuncDef]) -> FindingDraft
         joint.drops += [span for span in fix.drops if span not in joint.drops]
     for fix in fixes.values():
         fix.lines = readable(fix.directives, funcs)
-    drafts = sorted(drafts, key=lambda draft: -draft.cost)
+    drafts = sorted(drafts, key=lambda draft: -draft.share)
     evidence = list(dict.fromkeys(line for draft in drafts for line in draft.evidence.split("\n")))
     if len(evidence) > _MOST_EVIDENCE:
         evidence[_MOST_EVIDENCE:] = [f"And {len(evidence) - _MOST_EVIDENCE} more like these."]
-    first, cost = drafts[0], min(1.0, float(sum(draft.cost for draft in drafts)))
+    first, cost = drafts[0], min(1.0, float(sum(draft.share for draft in drafts)))
     lines = "\n".join(evidence)
     return FindingDraft(
         first.site, cost, first.message, lines, first.advice, [*fixes.values()], first.cause

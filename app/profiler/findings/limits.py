@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...base.cores import usable_cores
+from ...base.system import CAN_SIMULATE
 from ...engine.machines.cpu import CpuFeatures as Vectors
 from ..recording import Basis
 from .work import Traffic
@@ -14,8 +15,10 @@ from .work import Traffic
 if TYPE_CHECKING:
     from ...engine.runtime.isa import Isa
     from ...engine.sim.x86.model.machine import Machine
+    from .peaks import Peaks
 
 _USUAL_CACHES = 32 << 10, 1 << 20, 16 << 20  # where the system does not say
+_USUAL_LATENCIES = 4, 14, 50, 350
 # The pool's own work: to claim and enter a task, and to start and end a parallel loop.
 _TASK_SECONDS, _FORK_SECONDS = 15e-9, 1e-6
 
@@ -42,14 +45,35 @@ class Limits:
     task_seconds: float
     fork_seconds: float
     basis: Basis
+    hertz: Callable[[], float]
+    machine: Machine | None  # whose file prices instructions, where they can be counted
     is_rough: Callable[[], bool] = bool
+    bandwidth_now: Callable[[float], Bandwidth] | None = None  # measured afresh, and not its best
+
+    @property
+    def unit_bytes(self) -> int:
+        """A vector that is any wider takes several turns."""
+        widest = self.vectors.vector_bytes
+        return min(widest, self.machine.load_store.load_bytes) if self.machine else widest
+
+    @property
+    def latencies(self) -> tuple[int, ...]:
+        """Cycles, from L1 to main memory."""
+        if (machine := self.machine) is None:
+            return _USUAL_LATENCIES
+        return tuple(each.latency for each in (machine.l1, machine.l2, machine.l3, machine.memory))
+
+    def modelled(self) -> Limits:
+        """With the rates of the machine file, which no clock moves."""
+        if self.basis == "simulated" or self.machine is None:
+            return self
+        model = _model_limits(self.machine, self.vectors, self.threads, self.caches)
+        return replace(model, task_seconds=self.task_seconds, fork_seconds=self.fork_seconds)
 
 
 def host_limits(isa: Isa, threads: int) -> Limits:
     """Each rate is measured when it is first asked for."""
-    from .peaks import Peaks  # which loads LLVM
-
-    peaks = Peaks(isa, min(threads, usable_cores()), host_caches()[2])
+    peaks = host_peaks(isa, threads)
     return Limits(
         peaks.threads,
         host_caches(),
@@ -59,8 +83,25 @@ def host_limits(isa: Isa, threads: int) -> Limits:
         _TASK_SECONDS,
         _FORK_SECONDS,
         "measured",
+        peaks.hertz,
+        _stand_in(),
         lambda: peaks.is_rough,
+        lambda size: Bandwidth(*peaks.bandwidth_now(size)),
     )
+
+
+def host_peaks(isa: Isa, threads: int) -> Peaks:
+    from .peaks import Peaks  # which loads LLVM
+
+    return Peaks(isa, min(threads, usable_cores()), host_caches()[2])
+
+
+def _stand_in() -> Machine | None:
+    if not CAN_SIMULATE:
+        return None
+    from ...engine.sim.x86.calibration.host import stand_in_machine  # which needs x86's decoder
+
+    return stand_in_machine()
 
 
 def host_caches() -> tuple[int, int, int]:
@@ -71,9 +112,14 @@ def host_caches() -> tuple[int, int, int]:
 
 
 def model_limits(machine: Machine, isa: Isa, cores: int) -> Limits:
-    hertz, vectors = machine.core.clock_ghz * 1e9, Vectors(isa.features)
     caches = machine.l1.kib << 10, machine.l2.kib << 10, machine.l3.kib << 10
-    ports = machine.load_store
+    return _model_limits(machine, Vectors(isa.features), cores, caches)
+
+
+def _model_limits(
+    machine: Machine, vectors: Vectors, cores: int, caches: tuple[int, int, int]
+) -> Limits:
+    hertz, ports = machine.core.clock_ghz * 1e9, machine.load_store
 
     def bandwidth(size: float) -> Bandwidth:
         if size <= caches[0] * cores:
@@ -97,4 +143,6 @@ def model_limits(machine: Machine, isa: Isa, cores: int) -> Limits:
         machine.pool.task / hertz,
         (machine.pool.wake + machine.pool.join) / hertz,
         "simulated",
+        lambda: hertz,
+        machine,
     )

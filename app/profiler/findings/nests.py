@@ -29,7 +29,7 @@ from ...engine.ir.stmt import (
     expressions,
     usual_values,
 )
-from ...engine.ir.types import I32
+from ...engine.ir.types import I32, Type
 from ...engine.lower.instrument.counting import Tally
 from ...engine.lower.loops.flatten import element_index
 from ...schedule.directive import LoopArg
@@ -106,6 +106,14 @@ class Nest:
         site = self.store.site
         found = [Access(e.storage, e.args, _located(e.site, site), False) for e in loads]
         return found + [Access(w.storage, w.index, site, True) for w in self.store.writes]
+
+    @cached_property
+    def widest(self) -> Type:
+        """Of what it loads, stores and computes. Integers are widened, to 32 bits at most."""
+        values = (write.value for write in self.store.writes)
+        computed = postorder(values, enter=lambda e: e.reads and e.op is not Op.LOAD)
+        types = [e.type for e in computed if e.type.is_float or e.type.bytes <= 4]
+        return max([*(each.storage.type for each in self.accesses), *types], key=lambda t: t.bytes)
 
     def stride(self, access: Access, loop: For) -> int | None:
         """Elements from one iteration to the next, away from the edges; None unless steady."""

@@ -1,4 +1,4 @@
-"""Measures this CPU's arithmetic rate and bandwidth, through the same compiler and thread pool.
+"""Measures this CPU's clock, arithmetic rate and bandwidth, with the same compiler and pool.
 
 Each figure takes some tens of milliseconds. Disturbances only ever lower it, so it is measured on
 a few occasions, and the best is kept in the cache of compiled code.
@@ -11,18 +11,19 @@ import math
 import struct
 import time
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from ...base.source import Site
 from ...engine.ir import build
-from ...engine.ir.expr import Expr, const
+from ...engine.ir.expr import Expr, Op, const
 from ...engine.ir.pipeline import Dim, Image, LoopKind
 from ...engine.ir.program import LoweredProgram
 from ...engine.ir.stmt import Allocate, For, Stmt, Storage, Store, Variable, Write, block
-from ...engine.ir.types import F32, I32
+from ...engine.ir.types import F32, I32, U32
 from ...engine.lower import CPU_PASSES, run_passes
 from ...engine.machines.cpu import CpuFeatures
 from ...engine.runtime import disk_cache
@@ -36,7 +37,10 @@ from ..recording.machine import cpu_name
 
 _INTERNAL = Site(None)
 _CHAINS = 12  # independent multiply-adds: more than latency times units, fewer than the registers
-_STEPS = 100_000
+_STEPS, _PROBE_STEPS = 100_000, 20_000
+_INTEGER_CHAINS = 10
+_MULTIPLY_CYCLES = 3  # of integers, on every x86 core of the last fifteen years
+_LINE_OF_WORDS = 16
 _STREAMS = 4  # vectors in one step of a pass over memory
 _BYTES_A_RUN = 16 << 20  # for each thread, at least
 _SMALLEST, _LARGEST = 16 << 10, 256 << 20
@@ -60,24 +64,54 @@ def cache_sizes() -> dict[int, int]:
     return sizes
 
 
+class Timer(NamedTuple):
+    frame: Frame
+    arrays: list[HostArray]  # which the frame only points to
+
+    def __call__(self) -> float:
+        return self.frame.run_timed()
+
+
 class Peaks:
     def __init__(self, isa: Isa, threads: int, last_cache: int) -> None:
         self.threads, self.is_rough, self._was_crowded = threads, False, False
         self._isa, self._largest = isa, min(4 * last_cache, _LARGEST)
+        self._present: dict[int, tuple[float, float]] = {}
         self._lanes = CpuFeatures(isa.features).vector_bytes // F32.bytes
 
     def operations(self) -> float:
         return self._remembered("arithmetic", self._multiply_add)
 
+    def hertz(self) -> float:
+        return self._remembered("clock", self._multiply_in_turn)
+
+    def issuing(self) -> float:
+        """Steps a second on each thread, of a loop that is as wide as the core can issue."""
+        return self._remembered("issuing", lambda: _PROBE_STEPS / self._fastest(self._wide_loop))
+
+    def issuing_now(self) -> float:
+        """The same at this moment, from a run of some tens of microseconds."""
+        return _PROBE_STEPS / self._wide_loop()
+
     def bandwidth(self, size: float) -> tuple[float, float]:
-        """Of reading and of copying. The size is rounded down, so that few are ever measured."""
+        """Of reading and of copying."""
+        kept = self._rounded(size)
+        return (
+            self._remembered(f"read {kept}", lambda: self._read(kept, self._fastest)),
+            self._remembered(f"copy {kept}", lambda: self._copy(kept, self._fastest)),
+        )
+
+    def bandwidth_now(self, size: float) -> tuple[float, float]:
+        """The same as it typically is at this moment, with others in the shared cache."""
+        if (kept := self._rounded(size)) not in self._present:
+            self._present[kept] = self._read(kept, _typical), self._copy(kept, _typical)
+        return self._present[kept]
+
+    def _rounded(self, size: float) -> int:
+        """Downwards, so that few sizes are ever measured."""
         size = max(min(size, self._largest), _SMALLEST * self.threads)
         power = 1 << int(math.log2(size))
-        kept = power * 3 // 2 if size >= power * 1.5 else power
-        return (
-            self._remembered(f"read {kept}", lambda: self._read(kept)),
-            self._remembered(f"copy {kept}", lambda: self._copy(kept)),
-        )
+        return power * 3 // 2 if size >= power * 1.5 else power
 
     def _remembered(self, what: str, measure: Callable[[], float]) -> float:
         machine = cpu_name(), self._isa.flags, str(cache_sizes()), str(self.threads)
@@ -96,7 +130,19 @@ class Peaks:
         return rate
 
     def _multiply_add(self) -> float:
-        lanes = self._lanes
+        seconds = self._fastest(self._chains(_STEPS, 0))
+        return 2 * _CHAINS * self._lanes * _STEPS * self.threads / seconds
+
+    @cached_property
+    def _wide_loop(self) -> Timer:
+        timer = self._chains(_PROBE_STEPS, _INTEGER_CHAINS)
+        timer()
+        return timer
+
+    def _chains(self, steps: int, integers: int) -> Timer:
+        """Independent multiply-adds of whole vectors, beside some chains of scalar integers."""
+        lanes, first = self._lanes, (build.ZERO,)
+        words = [_word() for _ in range(integers)]
         data = _buffer("data", (_CHAINS + 2) * lanes, self.threads)
         sums = [_scratch(lanes) for _ in range(_CHAINS)]
 
@@ -114,14 +160,38 @@ class Peaks:
 
             start = each(lambda n, i: _store(sums[n], (i,), build.load(data, slot(n, i))))
             end = each(lambda n, i: _store(data, slot(n, i), build.load(sums[n], (i,))))
-            body = block([start, _loop(_STEPS, lambda _: each(step)), end])
-            for storage in sums:
+            seeds, stirs, ends = [], [], []
+            for n, word in enumerate(words):
+                value, at = build.load(word, first), slot(n, build.ZERO)
+                seeds.append(_store(word, first, build.cast(U32, build.load(data, at))))
+                stirred = build.add(
+                    build.make(Op.XOR, U32, (value, const(U32, 5 + 2 * n))), const(U32, 7)
+                )
+                stirs.append(_store(word, first, stirred))
+                ends.append(_store(data, at, build.cast(F32, value)))
+            middle = _loop(steps, lambda _: block([each(step), *stirs]))
+            body = block([start, *seeds, middle, end, *ends])
+            for storage in sums + words:
                 body = Allocate(storage, body, _INTERNAL)
             return body
 
-        return 2 * _CHAINS * lanes * _STEPS * self.threads / self._fastest(task, [data])
+        return self._timer(task, [data])
 
-    def _read(self, size: int) -> float:
+    def _multiply_in_turn(self) -> float:
+        data = _buffer("data", _LINE_OF_WORDS, self.threads)
+        chain = _word()
+        value, first = build.load(chain, (build.ZERO,)), (build.ZERO,)
+
+        def task(thread: Expr) -> Stmt:
+            at = build.ZERO, thread
+            start = _store(chain, first, build.cast(U32, build.load(data, at)))
+            middle = _loop(_STEPS, lambda _: _store(chain, first, build.mul(value, value)))
+            end = _store(data, at, build.cast(F32, value))
+            return Allocate(chain, block([start, middle, end]), _INTERNAL)
+
+        return _MULTIPLY_CYCLES * _STEPS / self._fastest(self._timer(task, [data]))
+
+    def _read(self, size: int, seconds: Callable[[Timer], float]) -> float:
         width, steps, passes = self._plan(size)
         source = _buffer("source", width * steps, self.threads)
         result, seen = _buffer("result", width, self.threads), _scratch(width)
@@ -139,9 +209,9 @@ class Peaks:
             middle = _loop(passes, lambda _: _loop(steps, step))
             return Allocate(seen, block([start, middle, end]), _INTERNAL)
 
-        return passes * source.bytes / self._fastest(task, [source, result])
+        return passes * source.bytes / seconds(self._timer(task, [source, result]))
 
-    def _copy(self, size: int) -> float:
+    def _copy(self, size: int, seconds: Callable[[Timer], float]) -> float:
         width, steps, passes = self._plan(size // 2)
         source, target = (_buffer(name, width * steps, self.threads) for name in ("from", "to"))
 
@@ -157,24 +227,30 @@ class Peaks:
                 passes, lambda n: _loop(steps, lambda k: _vector(width, lambda i: move(n, k, i)))
             )
 
-        return 2 * passes * source.bytes / self._fastest(task, [source, target])
+        return 2 * passes * source.bytes / seconds(self._timer(task, [source, target]))
 
     def _plan(self, size: int) -> tuple[int, int, int]:
         """Elements in a step, steps in one thread's pass, and passes in a run."""
         width, own = self._lanes * _STREAMS, size // self.threads
         return width, max(1, own // (width * F32.bytes)), max(2, _BYTES_A_RUN // own)
 
-    def _fastest(self, task: Callable[[Expr], Stmt], buffers: Sequence[Storage]) -> float:
+    def _timer(self, task: Callable[[Expr], Stmt], buffers: Sequence[Storage]) -> Timer:
         body = _loop(self.threads, task, LoopKind.PARALLEL)
         program = LoweredProgram("peak", body, tuple(buffers), (), {}, ())
         arrays = [_array(storage) for storage in buffers]
         compiled = compile_program(run_passes(program, CPU_PASSES), self._isa)
-        frame = Frame(compiled, arrays, [], self.threads)
+        return Timer(Frame(compiled, arrays, [], self.threads), arrays)
+
+    def _fastest(self, timer: Timer) -> float:
         crowding, times = Crowding(), list[float]()
         while len(times) < _FEWEST_RUNS or sum(times) < _SECONDS:
-            times.append(frame.run_timed())
+            times.append(timer())
         self._was_crowded = crowding.is_high()
         return min(times)
+
+
+def _typical(timer: Timer) -> float:
+    return sorted(timer() for _ in range(_FEWEST_RUNS))[_FEWEST_RUNS // 2]
 
 
 def _buffer(name: str, length: int, rows: int) -> Storage:
@@ -184,6 +260,10 @@ def _buffer(name: str, length: int, rows: int) -> Storage:
 
 def _scratch(length: int) -> Storage:
     return Storage("sum", F32, "sum", None, (build.ZERO,), (length,), (1,), size=length)
+
+
+def _word() -> Storage:
+    return Storage("word", U32, "word", None, (build.ZERO,), (1,), (1,), size=1)
 
 
 def _array(storage: Storage) -> HostArray:

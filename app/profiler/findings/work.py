@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from math import prod
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from ...engine.ir.expr import Expr, Op, postorder
 from ...engine.ir.linear import highest, lowest
@@ -30,8 +31,17 @@ class Traffic(NamedTuple):
         return self.read + self.written
 
 
-def operations_of(nest: Nest) -> dict[str, float]:
+_operations: WeakKeyDictionary[Nest, dict[str, float]] = WeakKeyDictionary()
+
+
+def operations_of(nest: Nest) -> Mapping[str, float]:
     """In one run, by the Func whose definition holds them. Index arithmetic is left out."""
+    if nest not in _operations:
+        _operations[nest] = dict(_count_operations(nest))
+    return _operations[nest]
+
+
+def _count_operations(nest: Nest) -> dict[str, float]:
     own = {write.storage for write in nest.store.writes}
     widths: dict[Expr, int] = {}
     found: dict[str, float] = defaultdict(float)

@@ -27,7 +27,7 @@ Row = dict[str, Any]
 
 _READ_BACK = (
     *("name", "target", "runs", "cycles", "seconds", "funcs", "kernels", "findings"),
-    *("output_digest", "facts", "notes", "under_halide"),
+    *("output_digest", "facts", "notes", "under_halide", "explained", "account"),
 )
 _LOCATED = ("funcs", "kernels", "findings")
 _FOR_THE_VIEW = ("listing", "code_lines", "lanes", "steady")  # of a loop
@@ -92,6 +92,8 @@ def summarise(recording: Recording) -> Row:
             "findings": [_finding(finding, recording) for finding in recording.findings],
             "under_halide": _under_halide(recording),
             "roofline": _roofline(recording),
+            "explained": recording.explained,
+            "account": _account(recording),
             "lines": _lines(recording),
             "tables": [_table(table, recording) for table in recording.tables],
             "timeline": {
@@ -183,7 +185,14 @@ def _located(item: DataclassInstance, recording: Recording) -> Row:
 
 
 def _finding(finding: Finding, recording: Recording) -> Row:
-    return _located(finding, recording) | {"fixes": [{"title": fix.title} for fix in finding.fixes]}
+    fixes = [{"title": fix.title} for fix in finding.fixes]
+    return _located(finding, recording) | {"fixes": fixes, "parts": [*map(_fields, finding.parts)]}
+
+
+def _account(recording: Recording) -> Row | None:
+    if (account := recording.account) is None:
+        return None
+    return _fields(account) | {"funcs": [*map(_fields, account.funcs)]}
 
 
 def _loop(loop: Loop, recording: Recording) -> Row:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import TextIO
 
 from ..recording import Cell, KernelStats, Recording
+from .accounts import share_titles
 from .explanations import (
     describe_cause,
     describe_floor,
@@ -18,6 +19,7 @@ from .explanations import (
     describe_what_if,
 )
 from .json_report import Row, summarise, summarise_program
+from .terminal_account import print_account
 from .text_tables import Page
 from .units import format_bytes, format_count, format_seconds, format_share, plural
 
@@ -39,7 +41,7 @@ def print_report(recordings: Sequence[Recording], file: TextIO | None = None) ->
             page.line(f"  {under_halide}")
         if recording.roofline:
             page.line(f"  {describe_floor(recording.roofline)}")
-        _funcs(page, summary["funcs"])
+        _funcs(page, summary["funcs"], summary["compiler"])
         _lines(page, summary["lines"][:_MOST_LINES], recording.sources)
         _loops(page, summary["loops"])
         _kernels(page, summary["kernels"])
@@ -47,6 +49,7 @@ def print_report(recordings: Sequence[Recording], file: TextIO | None = None) ->
         _lanes(page, summary["lanes"], recording)
         for table in summary["tables"]:
             _details(page, table)
+        print_account(page, recording)
         _findings(page, summary["findings"], summary["compiler"])
         _halide_findings(page, summary)
         _facts_and_notes(page, recording)
@@ -105,15 +108,17 @@ def _headline(page: Page, summary: Row) -> None:
         page.line("  The machine was noisy: do not trust small differences.", "yellow")
 
 
-def _funcs(page: Page, funcs: list[Row]) -> None:
+def _funcs(page: Page, funcs: list[Row], compiler: str | None) -> None:
     if len(funcs) > _MOST_FUNCS:
         funcs = sorted(funcs, key=lambda func: -(func["share"] or 0))
-    headers = ["Func", "Time", "Share", "Threads", "Computed", "Needed", "Peak", "Allocs", "Source"]
+    own, whole = share_titles((func["share_with_inlined"] for func in funcs), compiler)
+    headers = ["Func", "Time", own, whole, "Threads", "Computed", "Needed", "Peak", "Allocs"]
     rows = [
         [
             func["name"] + (" (inlined)" if func["inlined"] else ""),
             format_seconds(func["seconds"]),
             format_share(func["share"]),
+            format_share(func["share_with_inlined"]) if whole else "",
             "" if func["threads"] is None else f"{func['threads']:.1f}",
             format_count(func["points_computed"]),
             format_count(func["points_needed"]),
@@ -125,7 +130,7 @@ def _funcs(page: Page, funcs: list[Row]) -> None:
     ]
     bases = ", ".join(dict.fromkeys(func["basis"] for func in funcs if func["share"] is not None))
     title = f"Funcs (time {bases})" if bases else "Funcs"
-    _section(page, title, headers, rows, (0, 8), _MOST_FUNCS)
+    _section(page, title, [*headers, "Source"], rows, (0, 9), _MOST_FUNCS)
 
 
 def _lines(page: Page, lines: list[Row], sources: dict[str, str]) -> None:

@@ -26,6 +26,13 @@ class Page:
 
         self._console.print(Text(_printable(text), style), soft_wrap=True)
 
+    def spans(self, spans: Sequence[tuple[str, str]]) -> None:
+        """One line, of texts that each have a style."""
+        from rich.text import Text
+
+        styled = ((_printable(text), style) for text, style in spans)
+        self._console.print(Text.assemble(*styled), soft_wrap=True)
+
     def table(
         self, headers: Sequence[str], rows: Sequence[Sequence[str]], text: Collection[int] = (0,)
     ) -> None:

@@ -23,6 +23,7 @@ def validate(recording: Recording) -> None:
     _check_sites(recording)
     _check_listings(recording)
     _check_loops(recording)
+    _check_account(recording)
     for lane in recording.lanes:
         _check_lane(lane, len(recording.kinds))
     sizes = np.array([len(lane.starts) for lane in recording.lanes], np.int64)
@@ -45,6 +46,13 @@ def _check_program(program: ProgramRun) -> None:
     _require(len(program.leads) == len(program.kinds), "the program's calls do not fit its blocks")
     sound = all(NONE <= part.site < len(program.sites) for part in program.parts)
     _require(sound, "a part of the program points to a source site that does not exist")
+
+
+def _check_account(recording: Recording) -> None:
+    figures = [part.seconds for finding in recording.findings for part in finding.parts]
+    for func in recording.account.funcs if recording.account else ():
+        figures += [func.seconds, func.floor, func.rest, *func.parts.values()]
+    _require(all(0 <= each < 1e12 for each in figures), "a time in the account is out of range")
 
 
 def _check_sites(recording: Recording) -> None:

@@ -7,6 +7,7 @@ import os
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
@@ -30,6 +31,9 @@ from .events import Probes
 
 if TYPE_CHECKING:
     from ...engine.sim.x86.loading import LoadedCall
+
+_FEW_THREADS, _MOST_STORES = 4, 4e9
+_MOST_COPIED = 2 << 30  # bytes
 
 
 class Lowered(NamedTuple):
@@ -95,9 +99,24 @@ class NativeExecutable(Executable):
         return counts
 
     def explain(self, builder: RecordingBuilder, evidence: Evidence) -> None:
-        """Adds the findings and the roofline."""
+        """Adds the roofline, the account and the findings."""
         if self.lowered is not None:
+            evidence = self._with_costs(evidence)
             explain(builder, CpuRun(self.call.pipeline, *self.lowered, **vars(evidence)))
+
+    def _with_costs(self, evidence: Evidence) -> Evidence:
+        """Counts the instructions in one more run, on one thread, unless that would take long."""
+        machine = evidence.limits.machine
+        stores = sum(n for tally, n in evidence.counts.items() if tally.what == "stores")
+        is_long = self.threads > _FEW_THREADS and stores > _MOST_STORES
+        is_large = sum(array.data.nbytes for array in self.call.arrays) > _MOST_COPIED
+        if machine and self.code and self.lowered and evidence.code and not (is_long or is_large):
+            from .instruction_costs import priced_lines  # which needs x86's decoder
+
+            with contextlib.suppress(LanescopeError):  # code that cannot be traced
+                lines = priced_lines(evidence.code, self.code, self.for_simulation(1), machine)
+                return replace(evidence, code=lines, is_counted=True)
+        return replace(evidence, code=[line._replace(issuing=line.share) for line in evidence.code])
 
     def func_image(self, replay: Replay, name: str) -> np.ndarray:
         if self.lowered is None:

@@ -12,6 +12,7 @@ from ...base.phases import Category
 from ...base.source import Site, Span
 from ...schedule.directive import Directive
 from ..target_table import Compiler
+from .account import Account, FindingPart
 
 Basis = Literal["measured", "sampled", "simulated", "estimated", "imported"]
 Limit = Literal["memory", "unit", "dependences", "front end"]
@@ -142,6 +143,7 @@ class FuncStats:
     peak_bytes: int | None = None
     allocations: int | None = None
     samples: int | None = None  # of all Funcs together: what a sampled share was counted from
+    share_with_inlined: float | None = None  # where Funcs are inlined in it; `share` is its own
 
 
 @dataclass
@@ -179,6 +181,8 @@ class Fix:
     lines: list[str] = field(default_factory=list)  # its directives, to be read
     drops: list[Span] = field(default_factory=list)  # directives to take out first
     directives: list[Directive] = field(default_factory=list)  # to add; older files have none
+    # Keys of Funcs. In place of directives: the schedules that the tuner's space has around them.
+    around: list[str] = field(default_factory=list)
 
     @property
     def text(self) -> str:
@@ -198,6 +202,7 @@ class Finding:
     # "program": in the program around the pipeline, and `cost` is a share of that one's time.
     cause: Literal["schedule", "compiler", "halide", "program"] = "schedule"
     fixes: list[Fix] = field(default_factory=list)  # alternatives
+    parts: list[FindingPart] = field(default_factory=list)  # of `Recording.account`
 
 
 @dataclass
@@ -376,5 +381,7 @@ class Recording:
     loops: list[Loop] = field(default_factory=list)  # hottest first
     iterations: list[Iterations] = field(default_factory=list)
     helper_calls: list[HelperCall] = field(default_factory=list)
+    account: Account | None = None
+    explained: float | None = None  # the share of the time above the floor that findings take
     program: ProgramRun | None = None  # the recordings of one profile share it
     number: int | None = None  # its place among the recordings that its program gave

@@ -190,7 +190,9 @@ class PythonLanguage(SourceLanguage):
 
         try:
             found = loop_nest_of(
-                self.pipeline.edited(change.kept_of(self.pipeline.schedule), run_lines)
+                self.pipeline.edited(
+                    change.kept_of(self.pipeline.schedule), run_lines, change.dropped
+                )
             )
         except (NameError, ValueError, TypeError, AttributeError, LookupError) as error:
             raise LanescopeError(f"the lines for it would fail: {error}") from error

@@ -47,12 +47,13 @@ class Findings:
 
     def apply(self) -> None:
         finding = self._pane().finding
-        trial = self.fixes.result_of(finding)
+        attempt = self.fixes.chosen(finding)
         if reason := self.fixes.why_not_apply(finding):
             self._workspace.log.warning(reason)
-        elif trial and trial.best.edit:
-            make_edit(self._window.editors, trial.best.edit)
-            self._workspace.log.note(f"Applied: {trial.best.title}. Press F5 to profile it.")
+        elif attempt and attempt.edit:
+            make_edit(self._window.editors, attempt.edit)
+            title = attempt.title.replace("`", "")
+            self._workspace.log.note(f"Applied: {title}. Press F5 to profile it.")
             self._update_view()
 
     def _pane(self) -> FindingsView:
@@ -64,6 +65,7 @@ class Findings:
         view.try_button.clicked.connect(lambda: self.try_fix())
         view.apply_button.clicked.connect(lambda: self.apply())
         view.finding_chosen.connect(lambda _: self._update_view())
+        view.attempt_chosen.connect(lambda number: self.fixes.choose(view.finding, number))
         view.menu_about_to_show.connect(self._extend_menu)
         self._update_view()
 
@@ -77,7 +79,7 @@ class Findings:
     def _update_view(self) -> None:
         if (view := self._view) is None:
             return
-        view.show_trial(self.fixes.trial_of(view.finding))
+        view.show_trial(self.fixes.trial_of(view.finding), self.fixes.chosen(view.finding))
         for button, reason, tip in (
             (view.try_button, self.fixes.why_not_try, "Build, check and measure its fixes (F9)"),
             (view.apply_button, self.fixes.why_not_apply, "Write it into the script (Shift+F9)"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QMenu, QWidget
 
+from ...profiler.formats.accounts import share_titles
 from ...profiler.formats.explanations import describe_stalls
 from ...profiler.formats.units import format_bytes, format_seconds, format_share
 from ...profiler.recording import NONE, Cell, FuncStats, KernelStats, Recording
@@ -68,9 +69,12 @@ class FuncsView(TableView):
         if not recording.funcs:
             self.say("This run has no Funcs.")
             return
+        shares = (func.share_with_inlined for func in recording.funcs)
+        own, whole = share_titles(shares, recording.compiler)
         headings = [
             Heading("Func"),
-            Heading("Share", format_share, "Of the time of one run", bar=True),
+            Heading(own, format_share, "Of the time of one run", bar=True),
+            *[Heading(whole, format_share, "With the Funcs that are inlined in it")] * bool(whole),
             Heading("Time", format_seconds, "In one run", "seconds"),
             Heading("Threads", "{:.1f}".format, "How many were at work on it, on average"),
             Heading("Computed", tip="Points computed in one run"),
@@ -82,7 +86,7 @@ class FuncsView(TableView):
             Heading("Source"),
         ]
         colours = theme.func_colours(recording)
-        entries = [_func_entry(recording, func) for func in recording.funcs]
+        entries = [_func_entry(recording, func, bool(whole)) for func in recording.funcs]
         for entry in entries:
             entry.colour = colours[entry.subject]
         entries.sort(key=lambda entry: -float(entry.cells[1] or 0))
@@ -105,12 +109,13 @@ class FuncsView(TableView):
         self.menu_about_to_show.emit(menu, entry.subject, "")
 
 
-def _func_entry(recording: Recording, func: FuncStats) -> TableEntry:
+def _func_entry(recording: Recording, func: FuncStats, with_inlined: bool) -> TableEntry:
     computed, needed = func.points_computed, func.points_needed
     redundancy = computed / needed if computed and needed else None
     cells: list[Cell] = [
         func.name,
         func.share,
+        *[func.share_with_inlined] * with_inlined,
         func.seconds,
         func.threads,
         computed,
@@ -121,8 +126,10 @@ def _func_entry(recording: Recording, func: FuncStats) -> TableEntry:
         "inlined" if func.inlined else "",
         format_place(recording, func.site),
     ]
-    warned = {6: "warning"} if redundancy and redundancy >= _WASTEFUL else {}
-    return TableEntry(cells, func.site, None, func.name, {9: "muted", 10: "muted"} | warned)
+    tones = {9: "muted", 10: "muted"}
+    tones |= {6: "warning"} if redundancy and redundancy >= _WASTEFUL else {}
+    tones = {column + with_inlined: tone for column, tone in tones.items()}
+    return TableEntry(cells, func.site, None, func.name, tones)
 
 
 _NVIDIA_HEADINGS = [

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import pytest
 
+from tests.support.findings import own_fixes
+
 
 class Example(NamedTuple):
     rule: str
@@ -255,6 +257,79 @@ EXAMPLES = {
         "Auto",
         1.5,
     ),
+    "a bound under a compute_at": Example(
+        "recompute",
+        """
+        image = data(32, 128)
+        g[x, y] = hl.sqrt(image[x, y])
+        f[x, y] = g[x, y] + 1
+        g.compute_at(f, y).vectorize(x, 8)
+        g.bound({})  # here
+        f.vectorize(x, 8).realize([128, 32])
+        """,
+        "y, 0, 32",
+        "x, 0, 128",
+        10,
+    ),
+    "a mirror at each tap": Example(
+        "boundary-condition",
+        """
+        image, r = data(16, 256), hl.RDom([(-3, 7)])
+        edged = hl.BoundaryConditions.mirror_image(image)  # here
+        f[x, y] = hl.f32(0)
+        f[x, y] += edged[x * 3 // 2 + r.x * r.x, y]
+        {}
+        f.realize([256, 16])
+        """,
+        "",
+        "edged.compute_root()",
+        1.3,
+    ),
+    "a sum through memory": Example(
+        "dependence-chain",
+        """
+        image, r = data(8192, type=np.uint8), hl.RDom([(0, 8192)])
+        f[x] = 0
+        f[{}] += 1  # here
+        f.realize([256])
+        """,
+        "hl.i32(image[r.x]) // 128",
+        "hl.i32(image[r.x]) // 128 + (r.x & 63)",
+    ),
+    "two lanes of eight": Example(
+        "narrow-vectors",
+        """
+        image = data(32, 128)
+        f[x, y] = image[x, y] * image[x, y] + 1
+        f.vectorize(x, {})  # here
+        f.realize([128, 32])
+        """,
+        "2",
+        "8",
+    ),
+    "rows that come from afar": Example(
+        "memory-wait",
+        """
+        image, r = data(64, 1024), hl.RDom([(0, 64)])
+        f[x, y] = hl.f32(0)
+        f[x, y] += image[x, r.x % {}] * hl.f32(y)  # here
+        f.vectorize(x, 32).update().reorder(x, r.x, y).vectorize(x, 32)
+        f.realize([1024, 4])
+        """,
+        "64",
+        "2",
+    ),
+    "a divide for each point": Example(
+        "extra-instructions",
+        """
+        import functools
+        image = data(16, 128)
+        f[x, y] = {}  # here
+        f.vectorize(x, 64).realize([128, 16])
+        """,
+        "1 / hl.sqrt(image[x, y] + 1) / (image[x, y] + 2)",
+        "functools.reduce(lambda v, k: v * image[x, y] + k, range(2, 40), image[x, y])",
+    ),
 }
 each_example = pytest.mark.parametrize("example", EXAMPLES.values(), ids=EXAMPLES)
 
@@ -263,7 +338,7 @@ each_example = pytest.mark.parametrize("example", EXAMPLES.values(), ids=EXAMPLE
 def test_it_fires_on_the_right_line_and_its_fix_gains(case, example):
     found = case(example.script.format(example.fault), cores=example.cores)
     finding = found.finding(example.rule)
-    assert bool(finding.fixes) == (example.gain is not None)
+    assert bool(own_fixes(finding)) == (example.gain is not None)
     if example.gain is not None:
         assert found.gain(example.rule) >= example.gain
 

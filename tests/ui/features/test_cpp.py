@@ -85,6 +85,7 @@ def test_from_errors_in_a_header_to_a_fix_in_cpp(ide):
     view = ide.window.show_pane("Findings")
     view.show_finding(next(f for f in ide.recording.findings if f.rule == "not-vectorized"))
     assert "TailStrategy::GuardWithIf" in view.finding.fixes[0].text
+    del view.finding.fixes[1:]  # each takes a build
     view.try_button.click()
     ide.settle()
     view.apply_button.click()

@@ -1,5 +1,5 @@
 from lanescope.ui.features.findings import Findings
-from PySide6.QtCore import QPoint, Qt
+from PySide6.QtCore import QPoint, Qt, QUrl
 from PySide6.QtTest import QTest
 
 from tests.support.findings import use_avx2
@@ -36,11 +36,27 @@ def test_a_finding_leads_from_the_margin_to_a_fix_that_one_undo_takes_back(ide, 
     assert view.finding.rule == "not-vectorized"
     assert not view.apply_button.isEnabled()
 
+    bars = view.account.bars
+    other = next(each for each in bars.segments() if each.finding not in (None, view.finding))
+    QTest.mouseClick(bars, Qt.MouseButton.LeftButton, pos=other.area.center().toPoint())
+    assert view.finding is other.finding
+    view.show_finding(ide.recording.findings[0])
+
     view.try_button.click()
     ide.settle()
     assert "faster" in view.trial_text.toPlainText()
     assert f"+{FIX}" in view.trial_text.toPlainText()
     assert ide.editor.text == SCALAR
+
+    attempts = ide.window.feature(Findings).fixes.result_of(view.finding).attempts
+    assert len(attempts) > 1
+    for number in reversed(range(len(attempts))):
+        assert attempts[number].title.replace("`", "") in view.trial_text.toPlainText()
+        view.trial_text.anchorClicked.emit(QUrl(str(number)))
+        view.apply_button.click()
+        assert ide.editor.text == attempts[number].text
+        ide.press("Ctrl+Z")
+        ide.wait(view.apply_button.isEnabled)
 
     view.apply_button.click()
     assert ide.editor.text == SCALAR.replace("f.realize", f"{FIX}\nf.realize")

@@ -30,7 +30,7 @@ _TABLE_ENTRIES = 1 << 16
 _ROUTINES = _TABLE + 16 * _TABLE_ENTRIES
 _ENTER, _LEAVE, _LOOK_UP = _ROUTINES, _ROUTINES + 512, _ROUTINES + 1024
 _BLOCKS = _ROUTINES + PAGE
-_MAPPING_BYTES = 256 << 20
+MAPPING_BYTES = 256 << 20
 
 
 class ThreadState:
@@ -60,9 +60,11 @@ class ThreadState:
 
 
 class Tracer:
+    translation = Translation
+
     def __init__(self) -> None:
         self.blocks: list[BasicBlock] = []
-        self._memory = map_memory(_MAPPING_BYTES, executable=True)
+        self._memory = map_memory(MAPPING_BYTES, executable=True)
         self._base = address_of(self._memory)
         self._bytes = self._memory.data
         self._variables = self._bytes[:PAGE].cast("q")
@@ -93,9 +95,9 @@ class Tracer:
     def _translate(self, address: int) -> int:
         block = decode_block(len(self.blocks), address)
         base, start = self._base, self._free
-        translation = Translation(block, base + start, base, base + _LEAVE, base + _LOOK_UP)
+        translation = self.translation(block, base + start, base, base + _LEAVE, base + _LOOK_UP)
         end = start + len(translation.code)
-        if end > _MAPPING_BYTES:
+        if end > MAPPING_BYTES:
             raise LanescopeError(
                 "the pipeline has too much code to simulate", remedy="Unroll less."
             )

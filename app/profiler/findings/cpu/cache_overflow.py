@@ -10,13 +10,12 @@ from ....engine.ir.stmt import For, Storage
 from ....schedule.directive import LoopArg
 from ...formats.units import format_bytes
 from ...recording import Fix
-from ..drafts import WORTH_A_LOOK, FindingDraft
+from ..drafts import FindingDraft
 from ..fixes import can_name, fix, name_of, steps
 from ..nests import Access, Nest, trips
-from ..roofline import outer_traffic
-from ..work import Traffic
 from .directives import STRIP
-from .run import CpuRun
+from .reach import Reach, reach_along
+from .run import Claims, CpuRun
 
 RULE = "cache-overflow"
 
@@ -34,12 +33,12 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
         # A scan or a scatter needs all of itself at once, so no schedule makes it smaller.
         if any(access.is_indirect for nest in own + readers for access in _of(nest, name)):
             continue
-        moved, cost = round_trip(run, name, size)
+        moved, claims = round_trip(run, name)
         func = run.funcs[name]
         level = func.store_at or func.compute_at
         yield FindingDraft(
             Site((level and level.span) or func.span, name, name),
-            cost,
+            claims,
             f"`{name}` takes {format_bytes(size)}, and a core's L2 holds {format_bytes(room)}",
             f"{format_bytes(moved)} of it are written, and have left the core when"
             f" {', '.join(dict.fromkeys(f'`{nest.name}`' for nest in readers))} reads them back.",
@@ -64,19 +63,11 @@ def users(run: CpuRun, name: str) -> tuple[list[Nest], list[Nest]]:
     return own, [nest for nest in run.nests if nest.name != name and _of(nest, name)]
 
 
-def round_trip(run: CpuRun, name: str, size: int) -> tuple[float, float]:
-    """The bytes that a Func writes, and the share of the run to write them and read them back."""
+def round_trip(run: CpuRun, name: str) -> tuple[float, Claims]:
+    """The bytes that a Func writes, and the wait to write them and to read them back."""
     own, readers = users(run, name)
     moved = (run.rows[name].points_computed or 0) * sum(t.bytes for t in run.funcs[name].types)
-    share = run.share_of(own + readers)
-    if share < WORTH_A_LOOK:
-        return moved, 0.0
-    in_use = size + outer_traffic(run.nests, run.rows).total
-    sizes = in_use, run.limits.caches[1] * run.limits.threads / 2
-    far, near = (run.limits.bandwidth(n).seconds_for(Traffic(moved, moved)) for n in sizes)
-    # Arithmetic hides some of the wait: the more, the further the Funcs are from their memory time.
-    exposed = min(1.0, 2 * far / (share * run.seconds))
-    return moved, min((far - near) * exposed / run.seconds, share * 0.75)
+    return moved, run.claim_buffer(name, own + readers)
 
 
 def _of(nest: Nest, name: str) -> list[Access]:
@@ -90,6 +81,8 @@ def _in_strips(
     tops = {nest.loops[0] if nest.loops else None for nest in readers}
     loop = tops.pop() if len(tops) == 1 else None
     if loop is None or loop.is_reduction or not can_name(loop):
+        return
+    if reach_along(run, func, loop) not in (Reach.POINT, Reach.WINDOW):
         return
     host = next((nest for nest in readers if loop in nest.own_loops), None)
     owner, parts = run.funcs[loop.site.func or ""], []

@@ -1,11 +1,9 @@
-"""Each iteration of the innermost loop waits for the result of the one before."""
+"""Each iteration of the innermost loop waits for a result: in a register, or through memory."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from math import prod
 
-from ....engine.ir.expr import Expr, Op, postorder
 from ....engine.ir.pipeline import LoopKind
 from ....engine.ir.stmt import For
 from ...recording import Fix
@@ -17,85 +15,51 @@ from .run import CpuRun
 
 RULE = "dependence-chain"
 
-_LONG_LOOP = 48  # iterations: the core overlaps shorter chains with each other
-_STEPS_A_CYCLE = 4  # loads and operations together
-_FLOAT_CYCLES = {Op.DIV: 11, Op.MATH: 15, Op.MIN: 2, Op.MAX: 2, Op.SELECT: 2}
-_INT_CYCLES = {Op.MUL: 3, Op.DIV: 6, Op.MOD: 9, Op.CAST: 0, Op.REINTERPRET: 0}
-_FLOAT_ARITHMETIC = 3.5
 _CHAINS = 4
 
 
 def find(run: CpuRun) -> Iterator[FindingDraft]:
+    stored = run.by_nest(lambda line: line.waiting * line.is_through_memory)
+    waiting = run.by_nest(lambda line: line.waiting)
     for nest in run.hot_nests:
-        loop = nest.innermost(LoopKind.SERIAL)
-        if not (loop and loop.is_reduction and loop in nest.own_loops):
+        costs, loop = run.costs[nest], nest.innermost(LoopKind.SERIAL)
+        own = [each for each in run.loops or () if each.func == nest.name]
+        is_stored = stored[nest] > waiting[nest] / 2
+        is_stored |= any(each.limit_name == "store forwarding" for each in own[:1])
+        is_sum = bool(loop and loop.is_reduction) and not nest.accesses[-1].is_indirect
+        is_carried = loop in nest.own_loops and nest.store.stage > 0 and (is_stored or is_sum)
+        if not (loop and costs.dependences > 0 and (is_carried or run.is_far)):
             continue
-        inside = nest.loops[nest.loops.index(loop) + 1 :]
-        carried = [each for each in nest.own_loops if each.is_reduction and each not in inside]
-        run_of = [each for each in nest.loops[-len(inside) - len(carried) :] if each in carried]
-        if prod(map(trips, run_of)) < _LONG_LOOP or nest.accesses[-1].is_indirect:
-            continue
-        latency, steps = _chain(nest, loop)
-        chains = prod(_registers(run, nest, each) for each in inside if _is_apart(each))
-        needed = max(1.0, chains * steps / _STEPS_A_CYCLE)
-        idle = 1 - needed / latency if latency else 0
-        if idle < 1 / 3:
-            continue
-        if run.loops is not None:
-            own = [each for each in run.loops if each.func == nest.name]
-            chained = [each for each in own if each.limit == "dependences"]
-            if not chained:
-                continue
-            saved = sum(each.share * each.gain("dependences") for each in chained)
-            idle = saved / sum(each.share for each in own)
+        advice = (
+            "Keep several results in flight: put a pure loop inside this one and unroll it, or"
+            " use wider vectors."
+        )
+        if not is_carried:
+            message = f"The instructions of `{nest.name}` wait for each other's results"
+            advice = "The chain in one iteration is too long for the core to overlap with the next."
+            advice += " Use wider vectors, or unroll, so that there is other work meanwhile."
+        elif nest.accesses[-1].is_indirect:
+            message = f"Updates of the same element of `{nest.name}` wait for each other, in memory"
+            advice = (
+                "Spread neighbouring updates over several copies with rfactor, and add those up."
+            )
+        else:
+            message = f"Each iteration of {shown(loop)} waits for the last value of `{nest.name}`"
+            message += ", which is stored and loaded again" * is_stored
+        working = costs.issuing + costs.dependences
+        points = nest.count / run.model.hertz() / run.model.threads
+        evidence = (
+            f"{nest.title} {run.taking([nest])}. A point takes about {working / points:.2g} cycles,"
+            f" where its instructions could issue in {costs.issuing / points:.2g}."
+        )
         yield FindingDraft(
             nest.store.site,
-            run.shares[nest] * idle,
-            f"Each iteration of {shown(loop)} waits for the last value of `{nest.name}`",
-            f"In {nest.title}, the chain takes about {latency:.0f} cycles an iteration, and the"
-            f" {chains} independent {'one has' if chains == 1 else 'ones have'} work for"
-            f" {needed:.1f}. The core waits for {idle:.0%} of the time there.",
-            "Keep several results in flight: put a pure loop inside this one and unroll it, or"
-            " use wider vectors.",
-            list(_more_chains(run, nest, loop)),
+            run.claim("dependences", [nest]),
+            message,
+            " ".join([evidence, *run.verdicts(nest, "dependences")]),
+            advice,
+            list(_more_chains(run, nest, loop)) if is_carried and loop.is_reduction else [],
         )
-
-
-def _chain(nest: Nest, loop: For) -> tuple[float, int]:
-    """Cycles from the old value to the new one, and all the steps of an iteration."""
-    writes = {write.storage: write for write in nest.store.writes}
-    step = nest.stride(nest.accesses[-1], loop)
-    cycles: dict[Expr, float] = {}
-    steps = 0
-    roots = [write.value.plain for write in writes.values()]
-    for e in postorder(roots, enter=lambda e: e.reads):
-        steps += e.op not in (Op.CAST, Op.REINTERPRET)
-        if e.op is Op.LOAD:
-            # Where the loop moves on and reads only the element that it writes, nothing is carried.
-            is_same = e.storage in writes and e.args == tuple(
-                at.plain for at in writes[e.storage].index
-            )
-            if e.storage in writes and (step == 0) == is_same:
-                cycles[e] = 0
-            steps -= e.storage in writes
-        elif waits := [cycles[arg] for arg in e.args if arg in cycles]:
-            if e.type.is_float:
-                is_fused = e.op is Op.ADD and any(a.op is Op.MUL and a in cycles for a in e.args)
-                own = 0.5 if is_fused else _FLOAT_CYCLES.get(e.op, _FLOAT_ARITHMETIC)
-            else:
-                own = _INT_CYCLES.get(e.op, 1)
-            cycles[e] = max(waits) + own
-    return max((cycles.get(root, 0) for root in roots), default=0), steps
-
-
-def _is_apart(loop: For) -> bool:
-    return loop.kind is LoopKind.VECTORIZED or not loop.is_reduction
-
-
-def _registers(run: CpuRun, nest: Nest, loop: For) -> int:
-    if loop.kind is not LoopKind.VECTORIZED:
-        return trips(loop)
-    return run.limits.vectors.registers_for(nest.func.types[0].with_lanes(trips(loop)))
 
 
 def _more_chains(run: CpuRun, nest: Nest, loop: For) -> Iterator[Fix]:

@@ -11,6 +11,7 @@ from ....schedule.directive import LoopArg
 from ...recording import Fix
 from ..fixes import Steps, can_name, fix, steps
 from ..nests import Nest, level, trips
+from .reach import Reach, reach_along
 from .run import CpuRun
 
 STRIP = 32  # rows
@@ -83,13 +84,19 @@ def ways_to_store(run: CpuRun, func: FuncDef, hosts: list[Nest]) -> Iterator[Fix
     )
     if usable := usable_loops(shared):
         outer, inner = usable[0], usable[min(1, len(usable) - 1)]
-        if inner is not usable[-1] and inner.kind is LoopKind.SERIAL and len(usable) > 2:
+        inwards, outwards = reach_along(run, func, inner), reach_along(run, func, outer)
+        is_inner = inner is not usable[-1] and inner.kind is LoopKind.SERIAL and len(usable) > 2
+        can_cut = not outer.is_reduction and trips(outer) > STRIP and len(usable) > 1
+        if is_inner and inwards is Reach.WINDOW:
             stored = subject.store_at(*level(outer, run.nests))
             yield fix("Keep a sliding window of it", stored.compute_at(*level(inner, run.nests)))
-        elif not outer.is_reduction and trips(outer) > STRIP and len(usable) > 1:
+        elif is_inner and inwards is Reach.POINT:
+            yield fix("Compute it a row at a time", subject.compute_at(*level(inner, run.nests)))
+        elif can_cut and outwards is Reach.WINDOW:
             yield window_in_strips(run, outer, subject)
-        place = level(outer, run.nests)
-        yield fix("Compute it at its consumer's outer loop", subject.compute_at(*place))
+        if outwards is not Reach.WHOLE:
+            place = level(outer, run.nests)
+            yield fix("Compute it at its consumer's outer loop", subject.compute_at(*place))
     root = subject.compute_root()
     yield fix(
         "Compute it at the root", root.parallel(LoopArg(func.args[-1])) if func.args[1:] else root

@@ -9,12 +9,10 @@ from ...formats.units import format_bytes
 from ..drafts import FindingDraft
 from ..fixes import fix
 from ..nests import Access, line_of, shown, steps_of, trips
-from .instructions import census, lane_work, share_of
+from .instructions import census, lane_work
 from .run import CpuRun
 
 RULE = "gather"
-
-_IN_REGISTERS = 0.5  # of the time: what picking the lanes any other way would still cost
 
 
 def find(run: CpuRun) -> Iterator[FindingDraft]:
@@ -31,17 +29,16 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
             access, work = accesses[0], lane_work(run, nest.name, accesses)
             if not work:
                 continue
-            share = share_of(work) * run.shares[nest] / run.shares_within[nest.name]
             name, by_data = access.storage.name, None in steps_of(access.element, lanes.var)
             why = "comes from data" if access.is_indirect else "is irregular"
             scalar = fix("Leave the loop scalar", drops=[lanes])
             yield FindingDraft(
                 access.site,
-                share * _IN_REGISTERS,
+                run.claim_lines(work),
                 f"Each vector lane loads `{name}` from an address of its own, as the index {why}",
                 f"In {nest.title}, {census(work)} fetch the {trips(lanes)} lanes of {shown(lanes)}"
                 f" ({line_of(lanes.site)}) from {format_bytes(access.storage.bytes)}:"
-                f" {share:.0%} of the run.",
+                f" {run.part_of_issuing(work):.0%} of its instructions' time.",
                 "Compute the value in place of looking it up, or vectorize a loop that the index"
                 " does not depend on. A loop that does little else may be faster scalar."
                 if by_data

@@ -13,10 +13,12 @@ from ..fixes import can_name, fix
 from ..nests import Nest, shown, trips
 from . import directives
 from .run import CpuRun
+from .threads import varies
 
 RULE = "imbalance"
+TURN = 1  # after the pool's own work
 
-_WELL_USED = 0.8  # of the threads
+_WELL_USED = 0.9  # of the threads
 _LONG_TASK = 20  # times the cost of starting the loop: for shorter ones, waking up is what idles
 
 
@@ -27,35 +29,27 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
         if parallel := [loop for loop in nest.loops if loop.kind is LoopKind.PARALLEL]:
             by_loop.setdefault(parallel[0], []).append(nest)
     for loop, nests in by_loop.items():
-        share, tasks = run.share_of(nests), trips(loop)
+        tasks = trips(loop)
         is_nested = any(nest.innermost(LoopKind.PARALLEL) is not loop for nest in nests)
-        if is_nested or share * run.seconds < _LONG_TASK * run.limits.fork_seconds:
+        if is_nested or run.seconds_of(nests) < _LONG_TASK * run.limits.fork_seconds:
             continue
         at_work = tasks / -(-tasks // threads)
         message = f"{shown(loop)} has {plural(tasks, 'task')} for {threads} threads"
         seen = run.at_work.get(loop.site, threads)
         # Idle threads alone prove nothing, as other work may have held their cores.
-        if seen < 0.9 * at_work and any(_varies(nest, loop) for nest in nests):
+        if seen < 0.9 * at_work and any(varies(nest, loop) for nest in nests):
             at_work, message = seen, f"The {tasks:,} tasks of {shown(loop)} are uneven"
         if at_work < _WELL_USED * threads:
             host = next((nest for nest in nests if loop in nest.own_loops), None)
             yield FindingDraft(
                 loop.site,
-                share * (1 - at_work / threads),
+                run.claim("idle_threads", nests),
                 message,
                 f"On average {at_work:.1f} of {threads} threads are at work in this loop, which"
-                f" takes {share:.0%} of the run.",
+                f" takes {run.share_of(nests):.0%} of the run.",
                 "Make more and smaller tasks: split by less, or share out the next loop too.",
                 list(_finer(host, loop)) if host else [],
             )
-
-
-def _varies(nest: Nest, loop: For) -> bool:
-    """Whether the task's number decides how much it does."""
-    inside = nest.around[nest.around.index(loop) + 1 :]
-    controls = [each.extent for each in inside if isinstance(each, For)]
-    controls += [each.condition for each in nest.conditions if each in inside]
-    return any(loop.var in e.free for e in controls)
 
 
 def _finer(host: Nest, loop: For) -> Iterator[Fix]:

@@ -7,7 +7,9 @@ from collections.abc import Iterable, Sequence
 
 from ....base.source import Span
 from ....engine.ir.expr import Op, postorder
-from ..nests import Access
+from ....engine.ir.pipeline import LoopKind
+from ...formats.units import plural
+from ..nests import Access, Nest
 from .run import CpuRun, Line
 
 _VECTOR_BYTES = 16
@@ -31,22 +33,31 @@ def lane_work(run: CpuRun, within: str, accesses: Sequence[Access]) -> list[Line
         line
         for line in run.lines(within)
         if (line.site.span in spans if line.buffer is None else line.buffer in buffers)
+        and line.issuing
         and not line.decoded.is_arithmetic  # a division has a rule of its own
         and not is_whole_vector_access(line)
     ]
 
 
-def share_of(lines: Iterable[Line]) -> float:
-    return sum(line.share for line in lines)
+def index_work(run: CpuRun, nest: Nest, accesses: Sequence[Access]) -> list[Line]:
+    """In a scalar loop, the loads themselves are left out."""
+    work = lane_work(run, nest.name, accesses)
+    if nest.innermost(LoopKind.VECTORIZED):
+        return work
+    return [line for line in work if not line.decoded.memory_bytes]
+
+
+def cycles_of(lines: Iterable[Line]) -> float:
+    return sum(line.issuing for line in lines)
 
 
 def census(lines: Iterable[Line]) -> str:
     """Such as "112 instructions (56 vpinsrb, 24 vpshufb)", for those that the time went to."""
-    listed = list(lines)
+    listed = [line for line in lines if line.issuing]
     numbers = Counter(line.mnemonic for line in listed)
     times: dict[str, float] = dict.fromkeys(numbers, 0.0)
     for line in listed:
-        times[line.mnemonic] += line.share
+        times[line.mnemonic] += line.issuing
     costliest = sorted(times, key=lambda name: -times[name])[:_MOST_NAMED]
     named = ", ".join(f"{numbers[name]} {name}" for name in costliest)
-    return f"{len(listed):,} instructions ({named})"
+    return f"{plural(len(listed), 'instruction')} ({named})"

@@ -22,10 +22,10 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
         name, room = remark.site.func or "", run.limits.caches[1]
         size = sum(storage.bytes for storage in buffers(run).get(name, ()))
         if size > room:
-            moved, cost = round_trip(run, name, size)
+            moved, claims = round_trip(run, name)
             yield FindingDraft(
                 remark.site,
-                cost,
+                claims,
                 remark.message,
                 f"It takes {format_bytes(size)}, and a core's L2 holds {format_bytes(room)}, so"
                 f" {format_bytes(moved)} are written out and read back.",

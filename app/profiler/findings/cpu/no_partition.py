@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ....engine.ir.expr import Expr, Op, postorder
-from ....engine.ir.pipeline import FuncDef, Fuse, LoopKind
+from ....engine.ir.expr import postorder
+from ....engine.ir.pipeline import Fuse, LoopKind
 from ....schedule.directive import EnumArg
 from ..drafts import FindingDraft
 from ..fixes import can_name, fix, name_of
 from ..nests import shown, trips
 from . import directives
-from .instructions import census, lane_work, share_of
+from .edges import boundary_of
+from .instructions import census, lane_work
+from .reach import is_opaque
 from .run import CLAMPS, CpuRun
 
 RULE = "no-partition"
+TURN = -2  # it knows why a boundary condition is paid for
 
 _MOSTLY = 0.5
 
@@ -28,6 +31,7 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
             for access in nest.accesses
             if not access.is_indirect
             and any(e.op in CLAMPS and lanes.var in e.free for e in postorder(access.coordinates))
+            and not any(map(is_opaque, postorder(access.coordinates)))
             and nest.stride(access, lanes) == 1
         ]
         part = run.clamped_part(nest) if clamped else 0
@@ -51,29 +55,16 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
             reason = "the compiler found no range of it where the clamp is idle"
         always = host.steps.partition(loop, EnumArg("Partition", "Always"))
         fixes = [fix("Partition the loop", always)] if can_force and can_name(loop) else []
-        if not forbidden and (padded := _clamping(run, clamped[0].buffer)):
+        if (padded := boundary_of(run, nest, clamped[0])) and not forbidden:
             fixes += directives.ways_to_store(run, padded, [nest])
-        cost = share_of(work) * run.shares[nest] / run.shares_within[nest.name]
+        clamp = f"the inlined boundary condition `{padded.name}`" if padded else "a clamp"
         yield FindingDraft(
             loop.site if forbidden else clamped[0].site,
-            cost,
+            run.claim_lines(work),
             f"{shown(loop)} pays for the edges of `{clamped[0].storage.name}` all along: {reason}",
-            f"In {nest.title}, {part:.0%} of the vectors are loaded through a clamp, by"
-            f" {census(work)}: {cost:.0%} of the run.",
+            f"In {nest.title}, {part:.0%} of the vectors are loaded through {clamp}, by"
+            f" {census(work)}: {run.part_of_issuing(work):.0%} of its instructions' time.",
             "Let the loop be partitioned, or compute the clamped input as a Func of its own.",
             fixes,
             "compiler" if "compiler" in reason else "schedule",
         )
-
-
-def _clamping(run: CpuRun, buffer: str) -> FuncDef | None:
-    """The inlined Func that reads a buffer through a clamp. Stored, it has loops of its own."""
-
-    def is_clamped_read(e: Expr) -> bool:
-        source = e.image if e.op is Op.IMAGE else e.callee.func if e.op is Op.CALL else None
-        is_read = source is not None and source.name == buffer
-        return is_read and any(each.op in CLAMPS for each in postorder(e.args))
-
-    inlined = (run.funcs[name] for name, row in run.rows.items() if row.inlined)
-    found = [f for f in inlined if any(map(is_clamped_read, postorder(f.stages[0].values)))]
-    return found[0] if len(found) == 1 else None

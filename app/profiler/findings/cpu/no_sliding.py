@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from ....schedule.directive import LoopArg
 from ..drafts import FindingDraft
 from ..fixes import fix, steps
-from ..work import redundancy
 from .run import CpuRun
 
 RULE = "no-sliding"
@@ -17,7 +16,7 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
     for remark in {remark.site.func: remark for remark in run.remarks(RULE)}.values():
         name = remark.site.func or ""
         row, stored = run.rows[name], run.funcs[name].store_at
-        share = run.share_of([nest for nest in run.nests if nest.name == name])
+        own = [nest for nest in run.nests if nest.name == name]
         moved = steps(run.funcs[name]).compute_root()
         if stored and stored.func:
             loops = (loop for stage in stored.func.stages for loop in stage.loops)
@@ -27,10 +26,10 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
             )
         yield FindingDraft(
             remark.site,
-            share * (1 - 1 / redundancy(row)),
+            run.claim_repeats(name),
             remark.message,
-            f"{row.points_computed:,} points are computed for {row.points_needed:,} needed, in"
-            f" {share:.0%} of the run.",
+            f"`{name}` {run.taking(own)}. {row.points_computed:,} points are computed for"
+            f" {row.points_needed:,} needed.",
             "Compute it at a loop that moves it along one dimension, or where it is stored.",
             [fix("Compute it where it is stored", moved)],
         )

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from ....engine.ir.pipeline import LoopKind
 from ....engine.ir.stmt import Allocate, For
-from ...formats.units import format_seconds
 from ...recording import Fix
 from ..drafts import FindingDraft
 from ..fixes import fix, steps
@@ -16,7 +15,7 @@ from .run import CpuRun
 
 RULE = "not-parallel"
 
-_SHORTEST = 50  # times the cost of starting a parallel loop
+_SHORTEST = 20  # times the cost of starting a parallel loop
 _TASKS_A_THREAD = 8
 
 
@@ -27,29 +26,31 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
         if nest.loops and not nest.innermost(LoopKind.PARALLEL):
             by_loop.setdefault(nest.loops[0], []).append(nest)
     for outermost, nests in by_loop.items():
-        share = run.share_of(nests)
         host = next((nest for nest in nests if outermost in nest.own_loops), None)
-        if host is None or share * run.seconds < _SHORTEST * run.limits.fork_seconds:
+        if host is None or run.seconds_of(nests) < _SHORTEST * run.limits.fork_seconds:
             continue
         pure = [loop for loop in directives.free_loops(host) if not loop.is_reduction]
         loop = next(
             (each for each in pure if trips(each) >= 2 * threads), pure[0] if pure else None
         )
         if loop is not None:
-            advice, offered = f"Make {shown(loop)} parallel.", _parallel(run, host, loop, nests)
+            advice, offered = f"Make {shown(loop)} parallel.", [_parallel(run, host, loop, nests)]
         elif directives.is_plain_reduction(host) and _accumulates(host):
             advice = f"Give each slice of {shown(outermost)} a partial result, with rfactor."
-            offered = _factored(run, host, outermost)
+            offered = [_factored(run, host, outermost)]
         else:
-            continue
+            advice = f"The iterations of {shown(outermost)} depend on each other. Do several such"
+            advice, offered = f"{advice} runs at once, or move other work out of the loop.", []
+        taking = run.taking(nests)
+        if any(nest.name != host.name for nest in nests):
+            taking = f"takes {run.share_of(nests):.0%} of the run, with all that is computed in it"
         yield FindingDraft(
             host.store.site,
-            share * (1 - 1 / min(threads, trips(loop or outermost))),
+            run.claim("idle_threads", nests),
             f"`{host.name}` runs on one thread of {threads}",
-            f"{host.title} takes {format_seconds(share * run.seconds)}, {share:.0%} of the run,"
-            " and none of its loops is parallel.",
+            f"{host.title} {taking}. None of its loops is parallel.",
             advice,
-            [offered],
+            offered,
         )
 
 

@@ -13,22 +13,21 @@ from . import directives
 from .run import CpuRun
 
 RULE = "not-vectorized"
+TURN = 1
 
 _SHORTEST = 4  # iterations
-_USUAL_GAIN = 4  # memory and tails keep wider vectors from gaining their full width
 
 
 def find(run: CpuRun) -> Iterator[FindingDraft]:
-    refused = {remark.site: remark.message for remark in run.remarks(RULE)}
+    refused = run.refused_vectors
     for nest in run.hot_nests:
         lanes = [loop for loop in nest.loops if loop.kind is LoopKind.VECTORIZED]
         if any(loop.site not in refused for loop in lanes):
             continue
-        widest = max((access.storage.type for access in nest.accesses), key=lambda t: t.bytes)
-        cost = run.shares[nest] * (1 - 1 / min(run.lanes_for(widest), _USUAL_GAIN))
+        cost = run.claim("vector_width", [nest])
         evidence = (
-            f"{nest.title} takes {run.shares[nest]:.0%} of the run for {round(nest.count):,} "
-            f"points, one at a time. A vector holds {run.lanes_for(widest)} of {widest}."
+            f"{nest.title} {run.taking([nest])}. It does {round(nest.count):,} points one at a"
+            f" time, and a vector holds {run.lanes_for(nest.widest)} of {nest.widest}."
         )
         if lanes:
             reason = refused[lanes[-1].site].partition(": ")[2]
@@ -50,10 +49,20 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
                 f"Vectorize {shown(loop)} of `{host.name}`.",
                 [fix("Vectorize the dense loop", vectors)],
             )
+        elif run.is_far:
+            reason, advice = "its loops are too short", "Compute it further out, or inline it."
+            if nest.accesses[-1].is_indirect:
+                reason = "data decides where it writes"
+                advice = "A scatter has no vector form. Store what it needs in a Func that has."
+            elif any(loop.is_reduction for loop in nest.own_loops):
+                reason = "its iterations depend on each other"
+                advice = "Do several rows or partial results at once, one in each vector lane."
+            message = f"`{nest.name}` is not vectorized, as {reason}"
+            yield FindingDraft(nest.store.site, cost, message, evidence, advice)
 
 
 def _choose(run: CpuRun, nest: Nest) -> tuple[Nest, For] | None:
-    """A scatter or a scan has no loop to offer, and so gets no advice."""
+    """A scatter or a scan has no loop to offer."""
     if (loop := directives.dense_loop(nest)) and trips(loop) >= _SHORTEST:
         return nest, loop
     write = nest.accesses[-1]

@@ -11,7 +11,6 @@ from ...recording import Fix
 from ..drafts import FindingDraft
 from ..fixes import can_name, fix
 from ..nests import Nest, shown, trips
-from .instructions import share_of
 from .run import CpuRun
 
 RULE = "spills"
@@ -20,16 +19,17 @@ _FEWEST = 4  # stack slots
 
 
 def find(run: CpuRun) -> Iterator[FindingDraft]:
-    for name in run.shares_within:
+    for name in dict.fromkeys(nest.name for nest in run.hot_nests):
         nests = [nest for nest in run.hot_nests if nest.name == name]
-        moves = [(line, *move) for line in run.lines(name) if (move := line.decoded.vector_slots)]
+        ran = (line for line in run.lines(name) if line.issuing)
+        moves = [(line, *move) for line in ran if (move := line.decoded.vector_slots)]
         # A slot that is only read here holds a constant, and costs no more than any other load.
         slots = {slot for _, at, is_store in moves if is_store for slot in at}
         slots &= {slot for _, at, is_store in moves if not is_store for slot in at}
-        if not nests or len(slots) < _FEWEST:
+        if len(slots) < _FEWEST:
             continue
         spills = [line for line, at, _ in moves if slots.intersection(at)]
-        nest = max(nests, key=run.shares.__getitem__)
+        nest = max(nests, key=lambda each: run.steady[each].seconds)
         lanes = nest.innermost(LoopKind.VECTORIZED)
         unrolled = [loop for loop in nest.loops if loop.kind is LoopKind.UNROLLED]
         widest = max((access.storage.type for access in nest.accesses), key=lambda t: t.bytes)
@@ -40,7 +40,7 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
         copies = each * prod(map(trips, unrolled))
         yield FindingDraft(
             asked[0].site if asked else nest.store.site,
-            share_of(spills),
+            run.claim_lines(spills),
             f"`{name}` needs more than the {vectors.vector_registers} vector registers",
             f"{len(spills):,} instructions move values to and from {len(slots):,} stack slots."
             + f" One iteration holds {copies} vectors of each value." * (copies > 1),

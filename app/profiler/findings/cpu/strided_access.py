@@ -13,9 +13,8 @@ from ...recording import Fix
 from ..drafts import FindingDraft
 from ..fixes import can_name, fix, steps
 from ..nests import Access, Nest, level, line_of, shown, trips
-from ..work import operations_of
 from . import directives
-from .instructions import census, lane_work, share_of
+from .instructions import census, lane_work
 from .run import CpuRun
 
 RULE = "strided-access"
@@ -42,22 +41,22 @@ def _strided(nest: Nest, loop: For, least_bytes: int) -> dict[object, list[Acces
 
 
 def _across_lanes(run: CpuRun, nest: Nest, lanes: For) -> Iterator[FindingDraft]:
-    claimed: set[int] = set()
-    part = run.shares[nest] / run.shares_within[nest.name]
     for accesses in _strided(nest, lanes, 0).values():
         access = accesses[0]
-        work = [x for x in lane_work(run, nest.name, accesses) if x.decoded.ip not in claimed]
-        claimed |= {line.decoded.ip for line in work}
+        work = lane_work(run, nest.name, accesses)
         if not work:
             continue
         stride, verb = abs(nest.stride(access, lanes) or 0), "store" if access.is_store else "load"
-        cost, dense = share_of(work) * part, _dense_loop(nest, access)
+        dense, claims = _dense_loop(nest, access), run.claim_lines(work)
+        is_sparse = stride * access.storage.type.bytes >= CACHE_LINE
+        waits = run.claim_buffer(access.buffer, [nest]) if is_sparse else {}
         yield FindingDraft(
             access.site,
-            cost,
+            {**claims, **waits},
             f"Neighbouring vector lanes {verb} `{access.storage.name}` {stride:,} elements apart",
             f"The {trips(lanes)} vector lanes run along {shown(lanes)} ({line_of(lanes.site)}).\n"
-            f"In {nest.title}, {census(work)} move vector lanes: {cost:.0%} of the run.",
+            f"In {nest.title}, {census(work)} move vector lanes:"
+            f" {run.part_of_issuing(work):.0%} of its instructions' time.",
             f"Let the vectors run along {shown(dense)}, where the elements are neighbours."
             if dense
             else "Vectorize along the dimension that is dense in memory, or change the layout.",
@@ -75,28 +74,16 @@ def _across_lines(run: CpuRun, nest: Nest, loop: For) -> Iterator[FindingDraft]:
             continue
         dense = _dense_loop(nest, access)
         used = access.storage.type.bytes / CACHE_LINE
-        cost = (
-            run.shares[nest] * len(accesses) / sum(map(len, found.values())) * _missing(run, nest)
-        )
         swap = directives.innermost(nest, dense) if dense else nest.steps
         yield FindingDraft(
             access.site,
-            cost,
+            run.claim_buffer(access.buffer, [nest]),
             f"The innermost loop walks `{access.storage.name}` in steps of {format_bytes(step)}",
             f"In {nest.title}, each of the {trips(loop):,} iterations of {shown(loop)} touches"
             f" another cache line and uses {used:.0%} of it. L1 cannot keep them all.",
             f"Make {shown(dense)} the innermost loop, or tile." if dense else "Tile the loops.",
             [fix("Make the dense loop innermost", swap)] if swap.directives else [],
         )
-
-
-def _missing(run: CpuRun, nest: Nest) -> float:
-    """The part of a scalar nest's time beyond what it would take with all its data in L1."""
-    limits = run.limits
-    cycle = limits.vectors.vector_bytes * limits.threads / limits.operations()
-    threads = run.rows[nest.name].threads or 1
-    steps = sum(operations_of(nest).values()) + nest.count * len(nest.accesses)
-    return max(0.0, 1 - steps * cycle / 2 / threads / (run.shares[nest] * run.seconds))
 
 
 def _dense_loop(nest: Nest, access: Access) -> For | None:

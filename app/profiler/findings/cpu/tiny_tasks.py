@@ -12,6 +12,7 @@ from ..fixes import can_name, fix
 from ..nests import shown, trips
 from . import directives
 from .run import CpuRun
+from .threads import pool_seconds
 
 RULE = "tiny-tasks"
 
@@ -25,18 +26,21 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
         tasks = run.counts[task_tally(loop)] if loop.kind is LoopKind.PARALLEL else 0
         if not tasks:
             continue
-        share = run.share_of([nest for nest in run.nests if loop in nest.loops])
-        seconds, starts = share * run.seconds, -(-tasks // trips(loop))
-        claiming = tasks * limits.task_seconds / limits.threads
-        starting = (starts - 1) * limits.fork_seconds * (limits.threads > 1)
-        each, outer = seconds * limits.threads / tasks, directives.free_loops(host)[:1]
+        nests = [nest for nest in run.nests if loop in nest.loops]
+        seconds, starts = run.share_of(nests) * run.seconds, -(-tasks // trips(loop))
+        claiming, starting = pool_seconds(run, loop)
+        idle = sum(run.steady[nest].parts["idle_threads"] for nest in nests)
+        each, outer = (
+            run.seconds_of(nests) * limits.threads / tasks,
+            directives.free_loops(host)[:1],
+        )
         if starting > claiming:
             message = f"The parallel loop {shown(loop)} is started {starts:,} times in a run"
             advice = "Make a loop further out parallel instead."
             moved = [host.steps.parallel(each) for each in outer if not each.is_reduction]
             offered = fix("Move the parallel loop outwards", *moved, drops=[loop])
         else:
-            message = f"The tasks of {shown(loop)} take {format_seconds(each)} each"
+            message = f"The tasks of {shown(loop)} are too short"
             advice = "Give each task several iterations."
             size = round(_GOOD_TASK * limits.task_seconds / max(each, limits.task_seconds))
             size = max(2, min(size, trips(loop) // (4 * limits.threads)))
@@ -45,7 +49,7 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
             offered = fix("Make the tasks larger", larger)
         yield FindingDraft(
             loop.site,
-            min((claiming + starting) / run.seconds, 0.9 * share),
+            run.claim("idle_threads", nests, min(1.0, (claiming + starting) / (idle or 1))),
             message,
             f"{plural(tasks, 'task')} of `{host.name}` in {plural(starts, 'start')} share"
             f" {format_seconds(seconds)}. The pool needs about"

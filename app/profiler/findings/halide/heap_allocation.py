@@ -15,13 +15,13 @@ from ....schedule.directive import EnumArg
 from ...formats.units import format_bytes
 from ...recording import Fix
 from ..cpu import directives
-from ..cpu.instructions import share_of
 from ..drafts import FindingDraft
 from ..fixes import can_name, fix, steps
 from ..nests import Nest, level, shown, trips
 from .run import HalideRun
 
 RULE = "heap-allocation"
+TURN = -3
 
 _MOST_ON_STACK = 16 << 10  # bytes: Halide's own limit
 _CONSTANT_SIZE = re.compile(r"\w+(?: \* \d+)*\]")
@@ -35,13 +35,13 @@ def find(run: HalideRun) -> Iterator[FindingDraft]:
     in_all = sum(count.times for counts in on_heap.values() for count in counts)
     heap = ("halide_malloc", "halide_free")
     calls = [line for line in run.code if run.callees.get(line.decoded.ip) in heap]
-    measured = share_of(line for line in calls if _is_in_loop(run.nodes.get(line.decoded.ip)))
+    calls = [line for line in calls if _is_in_loop(run.nodes.get(line.decoded.ip))]
     for name, counts in on_heap.items():
         nest = next((each for each in run.nests if each.name == name), None)
         times, size = sum(count.times for count in counts), max(count.amount for count in counts)
         if not (nest and times and (loops := _loops_around(nest))):
             continue
-        func, cost = nest.func, measured * times / in_all
+        func, sampled = nest.func, sum(line.share for line in calls) * times / in_all
         place = func.hoist_at or func.store_at or func.compute_at
         is_parallel = any(loop.kind is LoopKind.PARALLEL for loop in loops)
         fixes = list(_hoisted(run, nest))
@@ -50,11 +50,11 @@ def find(run: HalideRun) -> Iterator[FindingDraft]:
             fixes.append(fix("Store it on the stack", stack))
         yield FindingDraft(
             Site((place and place.span) or func.span, name, name),
-            cost,
+            run.claim_lines(calls, times / in_all),
             f"`{name}` is allocated on the heap in each iteration of {shown(loops[-1])}"
             + ", inside a parallel loop" * is_parallel,
             f"A run makes {times:,} allocations of up to {format_bytes(size)}. They take"
-            f" {cost:.0%} of it, in `halide_malloc` and `halide_free`.",
+            f" {sampled:.0%} of it, in `halide_malloc` and `halide_free`.",
             "Hoist its storage out of the loop. Halide uses the stack by itself only for a"
             f" constant size of up to {format_bytes(_MOST_ON_STACK)}.",
             fixes,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ....engine.ir.expr import BIT_COUNTS, Expr, Op, postorder
 from ....engine.ir.pipeline import LoopKind
 from ...recording import Fix
-from ..cpu.instructions import census, share_of
+from ..cpu.instructions import census
 from ..cpu.run import Line
 from ..drafts import FindingDraft
 from ..nests import Nest, line_of, shown, trips
@@ -19,6 +19,7 @@ from .run import HalideRun
 from .unknowns import listed
 
 RULE = "lane-by-lane"
+TURN = -3
 
 _FEWEST = 4  # scalar instructions in a line: fewer may serve a whole vector, or its address
 _DATA = (Op.VAR, Op.CALL, Op.IMAGE)
@@ -82,17 +83,15 @@ def find(run: HalideRun) -> Iterator[FindingDraft]:
         if (lanes := nest.innermost(LoopKind.VECTORIZED)) is None:
             continue
         found: dict[ScalarOperation, list[Line]] = {}
-        moving: dict[ScalarOperation, float] = {}  # its part of taking vectors apart and joining
+        moving: dict[ScalarOperation, dict[int, float]] = {}  # its part of the moves of lanes
         for store in run.stores_of(nest):
             lines = run.lines_of([store])
             groups = _scalar_work(run, lines, min(_FEWEST, trips(lanes)))
-            moves = share_of(
-                line for line in lines if line.decoded.is_lane_move and not line.buffer
-            )
+            moves = [line for line in lines if line.decoded.is_lane_move and not line.buffer]
             for operation, group in groups.items():
                 found.setdefault(operation, []).extend(group)
                 part = len(group) / sum(map(len, groups.values()))
-                moving[operation] = moving.get(operation, 0) + moves * part
+                moving.setdefault(operation, {}).update(run.claim_lines(moves, part))
         changing = list(varying(nest, lanes)) if found else []
         for operation, work in found.items():
             # With no cause in the algorithm it is index arithmetic, which other rules judge.
@@ -100,14 +99,16 @@ def find(run: HalideRun) -> Iterator[FindingDraft]:
                 continue
             sites = list({e.site.span: e.site for e in causes if e.site and e.site.span}.values())
             site = (sites or [nest.store.site])[0]._replace(approximate=len(sites) != 1)
-            cost = share_of(work) + moving[operation]
+            cost = run.claim_lines(work) | moving[operation]
+            part = run.part_of_issuing([run.line_at[at] for at in cost])
             callee = run.callees.get(work[0].decoded.ip)
             scalar = (
                 f"{len(work):,} calls of the C library's `{callee}`" if callee else census(work)
             )
             evidence = (
                 f"In {nest.title}, {scalar} serve the {trips(lanes)} vector lanes of"
-                f" {shown(lanes)}. With the moves between registers, that is {cost:.0%} of the run."
+                f" {shown(lanes)}. With the moves between registers, that is {part:.0%} of its"
+                " instructions' time."
             )
             if others := list(dict.fromkeys(map(line_of, sites[1:]))):
                 evidence += f"\nThat includes the like expressions at {', '.join(others)}."

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ....engine.ir.pipeline import LoopKind
 from ....engine.runtime.decoding import Flow
 from ....schedule.directive import EnumArg
-from ..cpu.instructions import census, is_whole_vector_access, share_of
+from ..cpu.instructions import census, is_whole_vector_access
 from ..cpu.run import Line
 from ..drafts import FindingDraft
 from ..fixes import can_name, fix
@@ -15,9 +15,9 @@ from ..nests import shown, trips
 from .run import HalideRun
 
 RULE = "masked-vectors"
+TURN = -3
 
 _MOSTLY = 0.5
-_UNMASKED = 0.5  # of the time: what plain loads and stores would still cost
 
 
 def find(run: HalideRun) -> Iterator[FindingDraft]:
@@ -44,10 +44,10 @@ def find(run: HalideRun) -> Iterator[FindingDraft]:
             advice = "Use vectors that divide the loop's extent, or vectorize a longer loop."
         yield FindingDraft(
             site,
-            share_of(work) * _UNMASKED,
+            run.claim_lines(work),
             f"{shown(lanes)} tests its bounds in {part:.0%} of its vectors: {reason}",
             f"In {nest.title}, {census(work)} load and store the {trips(lanes)} vector lanes"
-            f" under a mask: {share_of(work):.0%} of the run.",
+            f" under a mask: {run.part_of_issuing(work):.0%} of its instructions' time.",
             advice,
             fixes,
         )

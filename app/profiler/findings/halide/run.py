@@ -91,7 +91,7 @@ class HalideRun(CpuRun):
                         yield Remark("gather", "", access.site)
 
     def _scalarized(self) -> Iterator[Remark]:
-        for nest in self.hot_nests:
+        for nest in self.nests:
             if lanes := nest.innermost(LoopKind.VECTORIZED):
                 counts = {store: self.statement[store.node] for store in self.stores_of(nest)}
                 scalar = [s for s, n in counts.items() if n.amount == n.times and not s.has_lanes]

@@ -54,10 +54,10 @@ class StoreTerms:
 
     @property
     def is_clamped(self) -> bool:
-        """Whether it clamps a vector of indices that no data decides."""
+        """Whether it clamps, anew in each iteration, indices that no data decides."""
         return any(
             term.op in _CLAMPS
-            and self.is_vector(term)
+            and (self.is_vector(term) or self._moves(term))
             and not any(each.op == "load" for each in self.parts([term]))
             for term in self.parts(index for _, index in self.accesses)
         )
@@ -73,6 +73,11 @@ class StoreTerms:
     def has_lanes(self) -> bool:
         """A reduction across vector lanes also stores one element at a time."""
         return re.search(r"vector_reduce|ramp\(", self.node.body) is not None
+
+    def _moves(self, term: Term) -> bool:
+        """With the innermost loop."""
+        names = (each.text for each in self.parts([term]) if each.op == "name")
+        return self.node.loop is not None and self.node.loop.name in names
 
     def _is_ramp(self, term: Term) -> bool:
         if term.op == "name":

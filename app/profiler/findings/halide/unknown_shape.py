@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ....engine.ir.pipeline import Fuse, LoopKind
 from ....libhalide.expressions import Term
-from ..cpu.instructions import census, is_whole_vector_access, share_of
+from ..cpu.instructions import census, cycles_of, is_whole_vector_access
 from ..drafts import FindingDraft
 from ..nests import shown, trips
 from .run import HalideRun
@@ -14,6 +14,7 @@ from .terms import StoreTerms
 from .unknowns import listed
 
 RULE = "unknown-shape"
+TURN = -3  # it is nearer the cause than the rules for any compiler
 
 _WIDEST = 4  # elements: up to this stride, Halide shuffles whole vectors once it knows it
 _MOSTLY = 0.5
@@ -46,17 +47,18 @@ def find(run: HalideRun) -> Iterator[FindingDraft]:
             continue
         access = max(
             (near[buffer] for buffer in sorted(buffers)),
-            key=lambda each: share_of(line for line in work if line.buffer == each.buffer),
+            key=lambda each: cycles_of(line for line in work if line.buffer == each.buffer),
         )
         values = [value for name, value in run.unknowns.by_name.items() if name in names]
         numbers = ", ".join(f"{value.label} is {value.number:,}" for value in values)
         yield FindingDraft(
             access.site,
-            share_of(work),
+            run.claim_lines(work),
             f"Halide {'stores' if access.is_store else 'loads'} `{access.storage.name}` one element"
             f" at a time, as it does not know {listed(values)}",
             f"In {nest.title}, {census(work)} serve the {trips(lanes)} vector lanes of"
-            f" {shown(lanes)}: {share_of(work):.0%} of the run.\nIn this call, {numbers}.",
+            f" {shown(lanes)}: {run.part_of_issuing(work):.0%} of its instructions' time."
+            f"\nIn this call, {numbers}.",
             "Specialize for the layouts that are used. Where there is only one, say so with"
             " `set_stride`, `set_extent` or `bound`: other calls are then refused.",
             [run.unknowns.specialized(nest, run.nests, values)],

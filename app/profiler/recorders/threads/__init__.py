@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import hashlib
 from collections import Counter
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from ....base.cores import usable_cores
+from ....base.errors import LanescopeError
 from ....engine.lower.instrument.counting import Tally
 from ....engine.runtime.pool import thread_count
 from ...calls import Call
@@ -18,7 +20,7 @@ from ...crowding import Crowding
 from ...findings.cpu.run import Evidence, code_lines
 from ...findings.limits import host_limits
 from ...formats.units import format_seconds
-from ...recording import Recording, Timing
+from ...recording import Loop, Recording, Timing
 from ...recording.builder import RecordingBuilder
 from ...recording.circumstances import CODE_DIGEST
 from ...replay import Replay
@@ -26,10 +28,14 @@ from ...timing import Stopwatch
 from .. import Recorder
 from ..code_image import CodeImage
 from ..native import NativeCompiler
+from .contention import ContentionProbe
 from .lanes import add_lanes
 from .probed_runs import Probed, ThreadRecord, is_typical
 from .sampling import Samples, take_samples
 from .shares import CodeLines, SampleShares, fill_from_timeline, fill_missing_threads
+
+if TYPE_CHECKING:
+    from ....engine.sim.x86.model.machine import Machine
 
 # Sampling takes half the time of the timed runs, within these limits.
 _LEAST_SAMPLING, _LEAST_SAMPLING_WHEN_QUICK, _MOST_SAMPLING = 0.07, 0.04, 2.0
@@ -55,7 +61,9 @@ class ThreadRecorder(Recorder):
         builder = RecordingBuilder(name, self._options.target)
         recording = builder.recording
         executable = self._executable = self._target.compile(replay.call, self._threads)
-        timing = recording.seconds = self._time()
+        probe = ContentionProbe(executable.isa, executable.threads)
+        timing = recording.seconds = self._time(probe)
+        contention = probe.result()
         recording.runs = self._stopwatch.runs
         recording.output_digest = replay.digest()
         if self._options.images:
@@ -97,6 +105,9 @@ class ThreadRecorder(Recorder):
         progress(f"Looking for what slows {name!r}", None)
         limits = host_limits(executable.isa, self._threads)
         evidence = Evidence(counts=counts, rows=rows, seconds=timing.median, limits=limits)
+        evidence.contention = contention
+        if limits.machine and not (is_quick or crowded):
+            evidence.simulate = partial(self._simulated_loops, builder, limits.machine)
         if attribution:
             evidence.code = code_lines(recording, attribution.code.assembly, attribution.sites)
         if not timing.noisy:
@@ -113,8 +124,18 @@ class ThreadRecorder(Recorder):
             return super().request(what, **arguments)
         return self._executable.func_image(self._replay, arguments["name"])
 
-    def _time(self) -> Timing:
+    def _simulated_loops(self, builder: RecordingBuilder, machine: Machine) -> list[Loop]:
+        from ..simulation.loops import judge_loops  # which few runs need
+
+        self._options.progress("Asking the simulator what the samples cannot tell", None)
+        try:
+            return judge_loops(self._executable, builder, machine)
+        except LanescopeError:
+            return []
+
+    def _time(self, probe: ContentionProbe) -> Timing:
         def run_once() -> float:
+            probe.between_runs()
             self._replay.reset()
             return self._executable.run()
 

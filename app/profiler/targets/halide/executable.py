@@ -133,7 +133,7 @@ class HalideExecutable(NativeExecutable):
                 "Instructions are placed only by the loop that holds them, as the finer method did"
                 " not finish. A Func with no loop of its own counts as its consumer."
             )
-        explain(builder, self.analysis, evidence)
+        explain(builder, self.analysis, self._with_costs(evidence))
 
     def facts(self) -> dict[str, str]:
         return {

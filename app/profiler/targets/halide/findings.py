@@ -7,10 +7,9 @@ from dataclasses import replace
 from ....engine.runtime.decoding import Flow
 from ...findings import cpu, halide
 from ...findings.cpu.run import Evidence
-from ...findings.drafts import add_findings, rules_in, survived
+from ...findings.drafts import rules_in
 from ...findings.halide.run import HalideRun
 from ...findings.halide.unknowns import Unknowns
-from ...findings.roofline import cpu_roofline
 from ...recording.builder import RecordingBuilder
 from .code import HalideCode
 
@@ -47,16 +46,13 @@ def explain(builder: RecordingBuilder, code: HalideCode, evidence: Evidence) -> 
             unknowns=Unknowns(code.call, code.compiled),
             **measured,
         )
-        with survived(recording, "The roofline"):
-            recording.roofline = cpu_roofline(
-                recording.name, run.seconds, run.nests, run.rows, run.shares_within, run.limits
-            )
-        # Of two findings that cost the same, the one for Halide alone is nearer the cause.
-        rules = rules_in(halide.__name__) + rules_in(cpu.__name__)
-        add_findings(builder, rules, run, run.pipeline.funcs)
+        cpu.account_for(builder, run, rules_in(halide.__name__))
     if inlined := [row for row in evidence.rows.values() if row.inlined]:
         for row in inlined:
             row.share = row.seconds = None
+        for row in evidence.rows.values():
+            if row.share_with_inlined is not None:
+                row.share, row.seconds = (row.share_with_inlined * n for n in (1, evidence.seconds))
         recording.notes.append(
             "Halide leaves no mark of an inlined Func, so its time counts as its caller's. Only a"
             " load that one expression alone can be the cause of leads to that expression."

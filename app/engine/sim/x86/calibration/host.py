@@ -6,6 +6,7 @@ import contextlib
 import hashlib
 import os
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 
 import platformdirs
@@ -44,6 +45,13 @@ def load_machine(name: str, progress: Progress = no_progress) -> Machine:
     machine = Machine(name, [*files, host])
     machine.measure_forms = lambda forms: _measure_forms(forms, progress)
     return machine
+
+
+@cache
+def stand_in_machine() -> Machine:
+    """The file that comes nearest to this host, with nothing measured."""
+    name = _STAND_INS.get(cpu_vendor(), _USUAL_STAND_IN)
+    return Machine(name, read_files(name, KIND))
 
 
 def threads_are_set() -> bool:
@@ -87,8 +95,7 @@ def _read_host() -> MachineFile | None:
 
 
 def _calibrate(progress: Progress) -> MachineFile:
-    name = _STAND_INS.get(cpu_vendor(), _USUAL_STAND_IN)
-    return _save(calibrate(Machine(name, read_files(name, KIND)), progress))
+    return _save(calibrate(stand_in_machine(), progress))
 
 
 def _measure_forms(forms: list[Form], progress: Progress) -> Mapping[str, Entry]:

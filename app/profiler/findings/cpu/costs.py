@@ -1,0 +1,97 @@
+"""What a nest costs by the evidence alone, and how that divides a time into parts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from math import hypot
+from typing import NamedTuple
+
+from ....engine.ir.stmt import Storage
+from ...recording.account import Part
+
+# The floor's arithmetic lies among the instructions, and its streaming hides behind any work.
+_HIDES_THE_FLOOR: tuple[Part, ...] = ("instructions", "dependences", "vector_width", "extra_points")
+
+
+class Split(NamedTuple):
+    """Seconds. The floor, the parts and the rest add up to the first."""
+
+    seconds: float
+    floor: float
+    parts: dict[Part, float]
+    rest: float
+
+
+@dataclass
+class Streams:
+    """A nest's bytes, at the level of memory where they take longest."""
+
+    seconds: float = 0.0  # with nothing else to do
+    stalls: float = 0.0  # further seconds, for lines that are not fetched ahead
+    level: int = 0  # that they come from: 1 is L2
+    bytes: float = 0.0
+    buffers: dict[Storage, float] = field(default_factory=dict)  # each one's fraction of the wait
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether the cores share that level."""
+        return self.level > 1
+
+
+@dataclass
+class NestCosts:
+    """Seconds, with all threads at work."""
+
+    issuing: float  # for its instructions, with all data in L1
+    dependences: float
+    arithmetic: float  # that the algorithm needs of it
+    extra: dict[str, float]  # by Func: the fraction of its work that is on points not needed
+    widening: float  # how many times as wide its vectors could be
+    widenable: float  # the fraction of `issuing` that wider vectors would shrink
+    streams: Streams
+    floor: float = 0.0
+    memory: float | None = None  # the wait, where a simulation gives it
+
+    @property
+    def waiting(self) -> float:
+        """Work and streaming overlap: wholly where one is much the longer, in part where alike."""
+        if self.memory is not None:
+            return self.memory
+        working = self.issuing + self.dependences
+        return hypot(working, self.streams.seconds) - working + self.streams.stalls
+
+    @property
+    def busy(self) -> float:
+        return self.issuing + self.dependences + self.waiting
+
+    @property
+    def needed(self) -> float:
+        """The fraction of its work that is on points that are needed."""
+        return 1 - sum(self.extra.values())
+
+    def split(self, seconds: float, at_work: float) -> Split:
+        """`at_work` is the fraction of the threads that are."""
+        busy, needed = seconds * at_work, self.issuing * self.needed
+        narrow = needed * self.widenable * (1 - 1 / self.widening)
+        parts: dict[Part, float] = {
+            "extra_points": (self.issuing + self.dependences) * (1 - self.needed),
+            "vector_width": narrow,
+            "instructions": needed - narrow,
+            "memory": self.waiting,
+            "dependences": self.dependences * self.needed,
+        }
+        if self.busy > busy:  # the core is better than its model
+            parts = {part: each * busy / self.busy for part, each in parts.items()}
+        rest, parts["idle_threads"] = max(0.0, busy - self.busy), seconds - busy
+        # With fewer points, the other threads would also stand idle for less long.
+        if busy > 0:
+            repeating = parts["idle_threads"] * parts["extra_points"] / busy
+            parts["extra_points"] += repeating
+            parts["idle_threads"] -= repeating
+        owed = floor = min(self.floor, seconds)
+        hiding: list[tuple[Part, float]] = [("instructions", self.arithmetic), ("memory", owed)]
+        for part, most in (*hiding, *((part, owed) for part in _HIDES_THE_FLOOR)):
+            taken = min(parts[part], most, owed)
+            parts[part], owed = parts[part] - taken, owed - taken
+        parts["idle_threads"] = max(0.0, parts["idle_threads"] - max(0.0, owed - rest))
+        return Split(seconds, floor, parts, max(0.0, rest - owed))
