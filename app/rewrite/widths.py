@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeGuard, cast
 
 from ..engine.ir.types import Type
 from ..halide.expressions.datatypes import public_type
+from ..halide.funcs.graph import producers_first
 from ..schedule.directive import Argument, Directive, ExprArg, LoopArg, ParamArg, ShapeArg, Value
 from ..schedule.tails import GUARD, Tails
 from .captured import CapturedPipeline
@@ -44,9 +45,10 @@ class NaturalWidths:
         is_width = [
             directives[each.number].func == pipeline.keys[pipeline.outputs[0]] for each in along
         ]
-        type = pipeline.outputs[0].types[0]
+        type = self._type_of(along[0]) if along else pipeline.outputs[0].types[0]
         limits = {v.operands[1] for each in directives for v in each.values() if _is_width_test(v)}
         scales_tests = bool(along and limits) and all(is_width) and all(s in vectors for s in along)
+        scales_tests &= all(self._type_of(each) is type for each in along)
         scales_tests &= all(
             isinstance(n, int) and not n % (self._natural(type) or n + 1) for n in limits
         )
@@ -109,7 +111,13 @@ class NaturalWidths:
         )
 
     def _type_of(self, split: _Split) -> Type:
-        return self._pipeline.functions[self._plain[split.number].func].types[0]
+        """The Func's own, unless its vector is narrower: then one that it is computed from."""
+        directive = self._plain[split.number]
+        function = self._pipeline.functions[directive.func]
+        factor = cast(int, directive.args[split.position])
+        types = (each.types[0] for each in reversed(producers_first([function])) if each.types)
+        fitting = (type for type in types if not factor % (self._natural(type) or factor + 1))
+        return next(fitting, function.types[0])
 
     def _natural(self, type: Type) -> int:
         if (

@@ -82,6 +82,17 @@ def test_a_schedule_replaces_the_scripts_own_and_the_check_leaves_its_results(
     assert (tmp_path / "results.txt").read_text() == "5.0\n5.0\n"
 
 
+def test_a_narrow_outputs_width_is_that_of_the_type_that_it_is_computed_in(tmp_path, monkeypatch):
+    monkeypatch.setenv("HL_JIT_TARGET", "x86-64-linux-sse41")
+    script = SCRIPT.replace("ramp[x, y] + ramp[x, y + 1]", "hl.u8(ramp[x, y])")
+    script = script.replace(".bound(y, 0, 32)", "")
+    branch = "out.specialize(out.output_buffer().width() >= 8).vectorize(x, 8)\n"
+    done = apply(tmp_path, script, schedule=SCHEDULE.partition("xi, yi, xv")[0] + branch)
+    written = (tmp_path / "case.py").read_text()
+    assert "natural_vector_size(hl.Float(32))" in written, done.stderr
+    assert "width() >= 2 * vec\n" in written and ".vectorize(x, 2 * vec)" in written
+
+
 def test_the_check_leaves_no_file_of_its_own(tmp_path):
     named = SCRIPT.replace('"results.txt"', "f\"{__import__('os').getpid()}.txt\"")
     done = apply(tmp_path, named)
