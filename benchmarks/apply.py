@@ -16,16 +16,19 @@ import shutil
 import statistics
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from lanescope.base.compilers import find_compiler
+from lanescope.base.processes import describe_exit
 from lanescope.programs.cpp.toolchain import find_halide
 
 PROGRAMS = Path(__file__).parent / "programs"
 CPP_CASES = Path(__file__).parents[1] / "tests" / "programs" / "cpp" / "cases"
-TOLERANCE, ROUNDS = 0.1, 15
+TOLERANCE, SECONDS, LEAST_ROUNDS = 0.1, 3, 3
+UNITS = {"ns": 1e-9, "\N{MICRO SIGN}s": 1e-6, "ms": 1e-3, "s": 1}
 RUN_SCRIPT = "import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')"
 CALL_NLM = """
 import halide as hl, numpy as np, nlm_generator
@@ -80,7 +83,26 @@ def started(case: Case, folder: Path, timer: Path) -> subprocess.Popen[str]:
 def seconds_of(program: subprocess.Popen[str]) -> float:
     assert program.stdin and program.stdout
     print(file=program.stdin, flush=True)
-    return next(float(line[6:]) for line in program.stdout if line.startswith("timer "))
+    for line in program.stdout:
+        if line.startswith("timer "):
+            return float(line.split()[1])
+    raise SystemExit(f"The program {describe_exit(program.wait())} before it was timed.")
+
+
+def reported_gain(headline: str) -> tuple[float, bool]:
+    """From what `tune` prints. It gives only a least gain where the start is too slow to time."""
+    if stated := re.search(r"([\d.]+)x\b", headline):
+        return float(stated[1]), False
+    times = [float(n) * UNITS[unit] for n, unit in re.findall(r"([\d.]+) (\w?s)\b", headline)]
+    return times[-1] / times[0], "takes over" in headline
+
+
+def timed_in_turn(*programs: subprocess.Popen[str]) -> list[list[float]]:
+    rounds = [[*map(seconds_of, programs)]]  # the first waits for them to compile
+    end = time.monotonic() + SECONDS
+    while len(rounds) <= LEAST_ROUNDS or time.monotonic() < end:
+        rounds.append([*map(seconds_of, programs)])
+    return rounds[1:]
 
 
 def measure(name: str, folder: Path, timer: Path, budget: float) -> bool:
@@ -93,20 +115,18 @@ def measure(name: str, folder: Path, timer: Path, budget: float) -> bool:
     source, schedule = after / case.files[0].name, folder / "tuned.py"
     report = lanescope("tune", source, "--budget", budget, "--fresh", "--out", schedule)
     (folder / "tune.txt").write_text(report)
-    stated = re.search(r"([\d.]+)x\b", report.splitlines()[1])
-    reported = float(stated[1]) if stated else 1.0  # nothing was surely faster
+    reported, is_least = reported_gain(report.splitlines()[1])
     (folder / "apply.txt").write_text(lanescope("apply", source, "--schedule", schedule))
     with started(case, before, timer) as old, started(case, after, timer) as new:
-        pairs = [(seconds_of(old), seconds_of(new)) for _ in range(ROUNDS + 1)][1:]
+        pairs = timed_in_turn(old, new)
     gain = statistics.median(a / b for a, b in pairs)
     expected, found = (np.fromfile(each / "output.0", case.dtype) for each in (before, after))
     difference = np.abs(expected.astype(float) - found).max()
     times = (f"{1e3 * statistics.median(each):.3g} ms" for each in zip(*pairs, strict=True))
-    print(
-        f"| {name} | {' | '.join(times)} | {gain:.2f}x | {reported:.2f}x | {difference:.2g} |",
-        flush=True,
-    )
-    return abs(gain / reported - 1) <= TOLERANCE and difference <= case.slack
+    said = "over " * is_least + f"{reported:.2f}x"
+    print(f"| {name} | {' | '.join(times)} | {gain:.2f}x | {said} | {difference:.2g} |", flush=True)
+    error = gain / reported - 1
+    return error >= -TOLERANCE and (is_least or error <= TOLERANCE) and difference <= case.slack
 
 
 def main() -> int:
@@ -118,7 +138,7 @@ def main() -> int:
     if unknown := set(options.cases) - CASES.keys():
         parser.error(f"there is no case {min(unknown)}")
     (folder := options.folder.resolve()).mkdir(parents=True, exist_ok=True)
-    flags = "-shared", "-fPIC", "-fno-access-control", "-fvisibility-inlines-hidden"
+    flags = "-shared", "-fPIC", "-fno-access-control", "-Wl,--no-as-needed"
     timer = compiled(PROGRAMS / "timer.cpp", folder / "timer.so", *flags)
     print("| Program | Before | After | Gain | Reported by `tune` | Largest difference |")
     print("|---" * 6 + "|")
