@@ -93,6 +93,28 @@ def test_a_narrow_outputs_width_is_that_of_the_type_that_it_is_computed_in(tmp_p
     assert "width() >= 2 * vec\n" in written and ".vectorize(x, 2 * vec)" in written
 
 
+def test_a_second_schedule_leaves_nothing_of_the_first(tmp_path):
+    plain = SCRIPT.partition("# The schedule.")[0] + "out.realize([128, 32])\n"
+    first = f"""{SCHEDULE.partition("out.split")[0]}shape = out.output_buffer()
+    is_large = (shape.width() >= 16) & (shape.height() >= 8) & (shape.dim(0).min() == 0)
+    out.specialize(is_large).vectorize(x, 16)
+    ramp.compute_root().specialize(is_large).vectorize(x, 16)
+    ramp.in_().compute_root()
+    out.specialize(is_large).split(y, y, yi, 8).parallel(y)
+    ramp.in_().parallel(y)
+"""
+    second = first.replace("    ramp.in_()", "    #")
+    scripts = []
+    for steps in ([first, second], [second]):
+        script = plain
+        for schedule in steps:
+            done = apply(tmp_path, script, schedule=schedule)
+            assert done.returncode == 0, done.stderr
+            script = (tmp_path / "case.py").read_text()
+        scripts.append(script)
+    assert scripts[0] == scripts[1] and scripts[0].count("out.specialize(condition)") == 2
+
+
 def test_the_check_leaves_no_file_of_its_own(tmp_path):
     named = SCRIPT.replace('"results.txt"', "f\"{__import__('os').getpid()}.txt\"")
     done = apply(tmp_path, named)

@@ -48,9 +48,7 @@ inline std::vector<Halide::Func> {FINDER}(const std::string &name, Halide::Func 
 }}
 
 """
-_DECLARATION = re.compile(
-    r"(?:Halide::)?R?Var\s+([^;=]*);|(?:const\s+)?(?:int|auto)\s+(\w+)\s*=[^;]*natural_vector_size[^;]*;"
-)
+_DECLARATION = re.compile(r"(?:Halide::)?R?Var\s+([^;=]*);")
 # A Generator's Output stands for a Func, but has only some of its methods.
 _NOT_ON_OUTPUTS = (
     "output_buffers?|allow_race_conditions|atomic|async|bound_storage|clone_in|gpu_lanes"
@@ -130,7 +128,7 @@ class CppLanguage(SourceLanguage):
 
     def declared_by(self, code: str) -> list[str]:
         found = _DECLARATION.fullmatch(code)
-        return re.findall(r"\w+", found[1] or found[2]) if found else []
+        return re.findall(r"\w+", found[1]) if found else []
 
     def finder(self, source: SourceFile, place: InsertionPoint) -> list[Splice]:
         """Before the function or the class that the lines are in, and the comment on that."""

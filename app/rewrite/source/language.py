@@ -83,7 +83,7 @@ class SourceLanguage(ABC):
 
     @abstractmethod
     def declared_by(self, code: str) -> list[str]:
-        """The variables of a statement that only declares loops or a vector's width."""
+        """The variables of a statement that only declares loops."""
 
     @abstractmethod
     def finder(self, source: SourceFile, place: InsertionPoint) -> list[Splice]:

@@ -42,9 +42,7 @@ _KINDS: dict[type, Kind] = {
     ast.If: "if",
 }
 _UNDERSCORE = r"import (\*|.*\b_\b)|(?<![\w.])_\("  # Halide's placeholder, or gettext's function
-_DECLARATION = re.compile(
-    r"([\w\s,]+)=(?:[\s,]*[\w.]*\b(?:R?Var|vars)\([^()]*\))+|(\w+)\s*=[^\n]*natural_vector_size.*"
-)
+_DECLARATION = re.compile(r"([\w\s,]+)=(?:[\s,]*[\w.]*\b(?:R?Var|vars)\([^()]*\))+")
 
 
 class PythonLanguage(SourceLanguage):
@@ -126,7 +124,7 @@ class PythonLanguage(SourceLanguage):
 
     def declared_by(self, code: str) -> list[str]:
         found = _DECLARATION.fullmatch(code)
-        return re.findall(r"\w+", found[1] or found[2]) if found else []
+        return re.findall(r"\w+", found[1]) if found else []
 
     def finder(self, source: SourceFile, place: InsertionPoint) -> list[Splice]:
         """After the imports that the file starts with."""

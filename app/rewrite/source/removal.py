@@ -4,23 +4,35 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from itertools import pairwise
 
 from ...base.errors import LanescopeError
 from ...base.source import Span
 from ...schedule.registry import DIRECTIVES
-from .language import SourceLanguage
+from .language import FINDER, SourceLanguage
 from .statements import SourceFile, SourceStatement, Splice, blanked
 
 _RECEIVER = r"(?:[\w.>-]|\[[^][]*\])+"
 _IDLE = re.compile(rf"\(?{_RECEIVER}(?:\.update\([\w+-]*\))?\)?;?|")
 _ASSIGNED = re.compile(r"[^=(]*=(?!=)")
+_ASSIGNMENT = re.compile(r"(?:(?:const\s+)?[\w:]+\s+)?\[?([\w\s,]+?)\]?\s*=([^=].*)", re.DOTALL)
+_SECOND_ASSIGNMENT = re.compile(r"(?<![=<>!])=(?!=)")
+_FINDS_OBJECT = re.compile(rf"\b{FINDER}\(|\.(args|rvars)\(\d*\)|^\s*all_\w+\[")
+_SHAPE_CALLS = {"output_buffer", "output_buffers", "dim", "width", "height", "channels"}
+_SHAPE_CALLS |= {"min", "max", "extent", "stride"}
 _NAMES = {name.rstrip("_"): kind for name, kind in DIRECTIVES.items()}
 
 
 class Removal:
-    def __init__(self, language: SourceLanguage, source: SourceFile, spans: Iterable[Span]) -> None:
+    def __init__(
+        self,
+        language: SourceLanguage,
+        source: SourceFile,
+        spans: Iterable[Span],
+        is_whole: bool = False,
+    ) -> None:
+        """`is_whole` says that the schedule's branches and wrappers all go."""
         self._language, self._source = language, source
         self.statements: set[SourceStatement] = set()  # those that go whole
         self._cuts: dict[SourceStatement, list[tuple[int, int]]] = defaultdict(list)
@@ -37,16 +49,34 @@ class Removal:
             else:
                 raise LanescopeError(f"the directive at {span} has to be taken out by hand")
         for statement, cuts in self._cuts.items():
+            if is_whole:
+                cuts[:] = sorted({*cuts, *self._asked_again(statement, cuts)})
             inside = [(start - statement.start, end - statement.start) for start, end in cuts]
             rest = blanked(source.code_of(statement), inside)
             rest = _ASSIGNED.sub("", rest, 1) if statement in made else rest
             if statement.kind == "simple" and _IDLE.fullmatch(re.sub(r"[\s\\]", "", rest)):
                 self.statements.add(statement)
 
-    def tidy(self, spared: SourceStatement | None, used: str) -> None:
+    def _asked_again(
+        self, statement: SourceStatement, cuts: list[tuple[int, int]]
+    ) -> Iterator[tuple[int, int]]:
+        """A repeat of `specialize` or `in` is no directive, but would be one if it stayed."""
+        code, starts = self._source.code, {start for start, _ in cuts}
+        calls = re.compile(r"\.\s*(?:specialize|in_?|clone_in)\(")
+        for call in reversed([*calls.finditer(code, statement.start, statement.end)]):
+            end, depth = call.end(), 1
+            while depth:
+                depth, end = depth + (code[end] == "(") - (code[end] == ")"), end + 1
+            if len(code) - len(code[end:].lstrip(" \t\n\\")) in starts:
+                starts.add(call.start())
+                yield call.start(), end
+
+    def tidy(self, spared: SourceStatement | None, used: str, written: str | None) -> None:
         """Also takes the loops, tests and declarations that only those directives needed.
 
         `spared` is where new lines go, and `used` is all the other code that might use a name.
+        The new lines, `written`, may use a Func or a Var; None keeps all of those. They declare
+        their own widths and conditions.
         """
         source = self._source
         for statement in list(self.statements):
@@ -57,15 +87,39 @@ class Removal:
                     break
                 self.statements.add(around)
         scopes = {statement.scope for statement in self.statements}
-        gone = [(statement.start, statement.end) for statement in self.statements]
-        gone += [cut for cuts in self._cuts.values() for cut in cuts]
-        removed = set(re.findall(r"\w+", " ".join(source.code[a:b] for a, b in gone)))
+        declarations: dict[frozenset[str], list[SourceStatement]] = defaultdict(list)
+        users: dict[frozenset[str], str] = {}
         for statement in (each for scope in scopes for each in scope.inside()):
-            names = self._language.declared_by(source.code_of(statement))
-            if statement.kind == "simple" and removed.intersection(names):
-                rest = blanked(source.code, [*gone, (statement.start, statement.end)]) + used
-                if not set(re.findall(r"\w+", rest)).intersection(names):
-                    self.statements.add(statement)
+            if statement.kind == "simple" and statement not in self.statements:
+                names, is_object = self._declared_by(source.code_of(statement))
+                if names and not (is_object and written is None):
+                    declarations[names].append(statement)
+                    users[names] = f"{used} {written if is_object else ''}"
+        while unused := [
+            n for n, each in declarations.items() if self._is_unused(n, each, users[n])
+        ]:
+            for names in unused:
+                self.statements.update(declarations.pop(names))
+
+    def _declared_by(self, code: str) -> tuple[frozenset[str], bool]:
+        """The names that it gives and does nothing else for, and whether to Funcs or Vars."""
+        if names := self._language.declared_by(code):
+            return frozenset(names), True
+        found = _ASSIGNMENT.fullmatch(code)
+        if not found or _SECOND_ASSIGNMENT.search(value := found[2]):
+            return frozenset(), False
+        calls, is_object = set(re.findall(r"(\w+)\(", value)), bool(_FINDS_OBJECT.search(value))
+        is_plain = is_object or "natural_vector_size" in value or set() < calls <= _SHAPE_CALLS
+        return frozenset(re.findall(r"\w+", found[1]) if is_plain else ()) - {"_"}, is_object
+
+    def _is_unused(self, names: frozenset[str], own: list[SourceStatement], used: str) -> bool:
+        """Whether what goes uses one of the names, and nothing else uses any."""
+        code, gone = self._source.code, [(each.start, each.end) for each in self.statements]
+        gone += [cut for cuts in self._cuts.values() for cut in cuts]
+        if names.isdisjoint(re.findall(r"\w+", " ".join(code[a:b] for a, b in gone))):
+            return False
+        rest = blanked(code, [*gone, *((each.start, each.end) for each in own)])
+        return names.isdisjoint(re.findall(r"\w+", f"{rest} {used}"))
 
     def splices(self, refilled: Collection[SourceStatement] = ()) -> list[Splice]:
         """The blocks of the statements in `refilled` get new lines, so need no filler."""

@@ -69,7 +69,7 @@ class SourceWriter:
         problems = []
         for place in places:
             try:
-                taken = self._words_after(place.source, change, tidies)
+                taken = self._words_after(place, change, tidies)
                 taken -= self._language.out_of_scope(place)
                 wording = Wording(self._language, place, change, taken, widths or {})
                 return self._written(change, place, wording, tidies)
@@ -84,12 +84,14 @@ class SourceWriter:
         texts = {str(file.path): file.after for file in written.edit.files}
         self._language.check(texts, written.wording, change)
 
-    def _words_after(self, source: SourceFile, change: ScheduleChange, tidies: bool) -> set[str]:
+    def _words_after(self, place: InsertionPoint, change: ScheduleChange, tidies: bool) -> set[str]:
         """The identifiers that are left, once the dropped directives are gone."""
-        spans = [span for span in change.dropped if span.file == source.file]
-        code = source.code
+        source, code = place.source, place.source.code
         if tidies:
-            text = source.spliced(Removal(self._language, source, spans).splices())
+            spans = [span for span in change.dropped if span.file == source.file]
+            removal = Removal(self._language, source, spans, is_whole=True)
+            moved = self._tidy(source, removal, place, None)
+            text = source.spliced([*moved, *removal.splices()])
             code = self._language.parse(source.file, text).code
         return set(re.findall(r"(?<![\w.])\w+", code))
 
@@ -117,15 +119,14 @@ class SourceWriter:
                 splices[span.file] += filter(None, [language.naming(span, name)])
         for file, dropped in spans.items():
             source = language.source(file)
-            removal = Removal(language, source, dropped)
+            removal = Removal(language, source, dropped, is_whole=tidies)
             anchor = place.statement if place and place.source is source else None
             if place and anchor and source.code_of(anchor) == "pass":
                 removal.statements.add(anchor)
             if tidies:
-                moved = list(self._for_other_branches(place, removal)) if place and anchor else []
-                others = [text for path, text in self._capture.sources.items() if path != file]
-                removal.tidy(anchor, " ".join([*lines, *others, *(each.text for each in moved)]))
-                splices[file] += moved
+                splices[file] += self._tidy(
+                    source, removal, place if anchor else None, " ".join(lines)
+                )
             splices[file] += removal.splices([anchor] if anchor else [])
         files, line_number = [], 0
         for file, parts in splices.items():
@@ -136,6 +137,20 @@ class SourceWriter:
         files = [file for file in files if file.after != file.before]
         edit = SourceEdit(tuple(files), tuple(wording.directives if wording else ()), line_number)
         return WrittenChange(edit, bool(place and place.is_shared), wording)
+
+    def _tidy(
+        self,
+        source: SourceFile,
+        removal: Removal,
+        place: InsertionPoint | None,
+        written: str | None,
+    ) -> list[Splice]:
+        """Gives the directives that move into other targets' branches."""
+        moved = list(self._for_other_branches(place, removal)) if place else []
+        others = [text for path, text in self._capture.sources.items() if path != source.file]
+        used = " ".join([*others, *(each.text for each in moved)])
+        removal.tidy(place.statement if place else None, used, written)
+        return moved
 
     def _held_by(self, place: InsertionPoint) -> set[Span]:
         """The directives in a statement that the lines must go before."""
