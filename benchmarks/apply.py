@@ -33,7 +33,8 @@ RUN_SCRIPT = "import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__'
 CALL_NLM = """
 import halide as hl, numpy as np, nlm_generator
 image = hl.Buffer(np.random.default_rng(0).random((3, 400, 600), np.float32)).copy()
-nlm = hl.create_callable_from_generator(hl.get_jit_target_from_environment(), "nlm")
+with hl.GeneratorContext(hl.get_jit_target_from_environment()):
+    nlm = nlm_generator.NLM().compile_to_callable()
 nlm(image, 0.2, hl.Buffer(hl.Float(32), [600, 400, 3]))
 """
 

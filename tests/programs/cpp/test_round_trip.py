@@ -2,6 +2,8 @@
 
 import contextlib
 import re
+import runpy
+from pathlib import Path
 
 import numpy as np
 from lanescope.base.errors import HalideError
@@ -14,9 +16,12 @@ from lanescope.profiler.calls import Call
 from tests.support.cpp import captured, loop_nest_of, outputs_of
 from tests.support.fuzz.cases import SCHEDULES_PER_ALGORITHM, case
 from tests.support.fuzz.engines import run_script
-from tests.support.languages import halide_is, load_example
+from tests.support.languages import EXAMPLES, halide_is
 from tests.support.workloads import WORKLOAD_SIZES
 
+FURTHER = Path(__file__).parents[3] / "benchmarks" / "workloads"
+WORKLOADS = {EXAMPLES / f"{name}.py": sizes for name, sizes in WORKLOAD_SIZES.items()}
+WORKLOADS |= {FURTHER / "camera.py": (256, 128), FURTHER / "separable_int8.py": (24, 16)}
 PROGRAM = """
 #include "Halide.h"
 using namespace Halide;
@@ -49,8 +54,9 @@ class Keeper:
 
 def workload_calls():
     keeper = Keeper()
-    for name, sizes in WORKLOAD_SIZES.items():
-        pipeline, outputs = load_example(name, "lanescope.halide")["build"]("cpu", *sizes)
+    for path, sizes in WORKLOADS.items():
+        with halide_is("lanescope.halide"):
+            pipeline, outputs = runpy.run_path(str(path))["build"]("cpu", *sizes)
         with interception.intercepting(keeper):
             pipeline.realize(outputs)
     return keeper.calls
@@ -121,7 +127,7 @@ def assert_same(call, twin):
 
 def test_the_workloads_keep_their_loop_nests_and_outputs(tmp_path):
     pairs = list(reopened(workload_calls(), tmp_path))
-    assert len(pairs) == len(WORKLOAD_SIZES)
+    assert len(pairs) == 12
     for call, twin in pairs:
         assert_same(call, twin)
 
