@@ -41,6 +41,7 @@ def main() -> int:
         command = [sys.executable, "-m", "lanescope", "tune", HERE / "unscheduled.py", "--fresh"]
         options = ["--budget", args.budget, "--seed", args.seed, "--out", args.folder / path.name]
         options += ["--target", "halide" if is_halides else "cpu"]
+        options += ["--json", args.folder / f"{path.stem}.json"]
         subprocess.run([*command, *options, "--", path], check=True)
         print(f"in {time.monotonic() - started:.1f} s\n", flush=True)
     if args.no_comparison:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import sys
 import time
 from pathlib import Path
 from typing import Annotated
@@ -21,6 +22,7 @@ from ._options import (
     check_target,
     program_from,
 )
+from ._outputs import STANDARD_OUTPUT, Outputs
 
 
 def command(
@@ -47,6 +49,16 @@ def command(
     ] = None,
     pin: Annotated[
         list[str] | None, typer.Option(metavar="FUNC", help="Keep its schedule. Repeatable.")
+    ] = None,
+    size: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="SIZES",
+            help='Also tune for the output\'s 640x480, or "input=640x480 radius=3". Repeatable.',
+        ),
+    ] = None,
+    json: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The result as JSON; - is standard output.")
     ] = None,
     trials: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The database; by default beside --out.")
@@ -83,9 +95,14 @@ def command(
     if out.resolve() in (each.resolve() for each in (script, trials, *program.more_paths)):
         raise typer.BadParameter(f"this would overwrite {out}", param_hint="--out")
     check_writable(out)
+    if json and json.resolve() in (out.resolve(), trials.resolve()):
+        raise typer.BadParameter(f"this would overwrite {json}", param_hint="--json")
+    report = Outputs(json=json, sources=(script, schedule, *program.more_paths)).json
     if host:
-        run_on_host(context, program, outputs=[out], kept_there=[trials])
+        outputs = [out, json] if json and json != STANDARD_OUTPUT else [out]
+        run_on_host(context, program, outputs=outputs, kept_there=[trials])
 
+    from ..tuner.report import json_text
     from ..tuner.session import tune
     from ..tuner.settings import TuningSettings
     from ._tuning import capture_whole, watching
@@ -104,6 +121,7 @@ def command(
         max_trials,
         tolerance,
         (memory or 0) << 20,
+        sizes=tuple(size or ()),
     )
     with as_typed(script):
         capture = capture_whole(program, settings, started)
@@ -118,8 +136,13 @@ def command(
     text = result.file_text()
     if text is not None:
         write_atomically(destination, text)
-    print(f"{result.pipeline}\n{result.headline()}\n{notes}")
-    print(f"Wrote {out}" if text else f"{out} was not written")
+    if report == STANDARD_OUTPUT:
+        sys.stdout.write(json_text(result))
+    elif report:
+        write_atomically(report, json_text(result))
+    ending = f"Wrote {out}" if text else f"{out} was not written"
+    stream = sys.stderr if json == STANDARD_OUTPUT else sys.stdout
+    print(result.pipeline, result.headline(), notes, ending, sep="\n", file=stream)
 
 
 def _age_of_process() -> float:

@@ -12,7 +12,8 @@ from ..profiler.recording.compare import Estimate
 from ..profiler.target_table import traits_of
 from ..schedule.file_text import with_heading
 from .lab.finals import Verdict
-from .trials import Trial
+from .sizes import SizeGain
+from .trials import START, Trial
 
 _STATUS_WORDS = {
     "slow": "cut short",
@@ -22,6 +23,8 @@ _STATUS_WORDS = {
     "fault": "compiler faults",
 }
 
+_NOISY = 1.2  # a schedule's slow turns over its quick ones
+_MOST_LISTED = 12
 _SETTLED = (
     "Where the script's schedule specialises or depends on a Param, the file has only what this"
     " call takes."
@@ -46,6 +49,9 @@ class Result:
     dropped: tuple[str, ...]  # for each schedule that would have won, where it is wrong
     failure: str  # how the program ended, if badly
     starts_simple: bool = False  # from a simple GPU schedule, as the script has none
+    at_sizes: tuple[SizeGain, ...] = ()  # how the winner does at each, where there are several
+    searched: tuple[str, ...] = ()  # the sizes of which a time is the geometric mean
+    untimed_sizes: int = 0
 
     @property
     def is_measured(self) -> bool:
@@ -66,12 +72,45 @@ class Result:
     def headline(self) -> str:
         basis = "Simulated" if self.is_simulated else "Measured"
         is_halides = traits_of(self.target).compiler == "halide"
-        return describe(self.verdict, basis + " on Halide's code" * is_halides)
+        basis += " on Halide's code" * is_halides
+        if len(self.searched) > 1:
+            basis += f", as a geometric mean over {len(self.searched)} sizes"
+        return describe(self.verdict, basis)
+
+    @property
+    def timed_out(self) -> list[Trial]:
+        """Those of this run that were stopped, as they compiled or as they ran."""
+        return [trial for trial in self.trials[self.resumed :] if trial.outcome.is_timed_out]
+
+    @property
+    def noise(self) -> str:
+        """What disturbed the finals, if anything did."""
+        verdict = self.verdict
+        causes = ["other work kept its threads off the cores"] * verdict.is_crowded
+        if verdict.unsteadiness > _NOISY:
+            causes.append(f"one schedule's time varied by {verdict.unsteadiness - 1:.0%}")
+        return ", and ".join(causes)
+
+    def remarks(self) -> list[str]:
+        """What the headline must be read with."""
+        notes = [describe_size(each) for each in self.at_sizes]
+        if self.untimed_sizes:
+            notes.append(f"At {plural(self.untimed_sizes, 'more size')}, it was only checked.")
+        if self.noise:
+            notes.append(
+                f"The machine was noisy: {self.noise}. The gain was measured in turn, but a quiet"
+                " machine may find a better schedule."
+            )
+        return notes
 
     def notes(self) -> list[str]:
-        notes = []
+        notes = self.remarks()
+        if self.verdict.winner is not None and traits_of(self.target).compiler == "halide":
+            notes += _compile_notes(self.verdict.compile_seconds)
         if self.under_halide is not None:
-            notes.append(describe(self.under_halide, "Under Halide", is_final=False))
+            is_gpu = traits_of(self.target).runs_on == "gpu"
+            basis = "Under Halide" + ", in kernel time on the same device" * is_gpu
+            notes.append(describe(self.under_halide, basis, is_final=False))
             if self.under_halide.seconds is None:
                 notes.append("`lanescope run --target halide --schedule FILE` times it there.")
         if self.starts_simple:
@@ -81,6 +120,7 @@ class Result:
         parts += [f"{self.resumed} from earlier runs"] * bool(self.resumed)
         counts = f" ({', '.join(parts)})" if parts else ""
         notes.append(f"{len(self.trials)} trials{counts} on {self.hardware}.")
+        notes += _time_out_notes(self.timed_out)
         if self.dropped:
             faster = plural(len(self.dropped), "faster schedule")
             notes.append(f"Passed over {faster}: {_first_line(self.dropped[0])}.")
@@ -116,6 +156,37 @@ def describe(verdict: Verdict, basis: str, is_final: bool = True) -> str:
     if verdict.gain is None:
         return f"{basis}: {time}, against {start} for the starting schedule.{caveat}"
     return f"{basis}: {time}, {_ratio(verdict.gain)} as fast as the starting schedule's {start}."
+
+
+def describe_size(size: SizeGain) -> str:
+    if size.seconds is None:
+        return f"At {size.label}: not timed, as the budget ran out."
+    head = f"At {size.label}: {format_seconds(size.seconds)}"
+    if size.start_seconds is None:
+        return f"{head}."
+    start = format_seconds(size.start_seconds)
+    if size.gain is None:
+        return f"{head}, against {'over ' * size.is_start_bound}{start}."
+    if size.gain.low <= 1 <= size.gain.high:
+        return f"{head}, with no sure change from {start}."
+    return f"{head}, {_ratio(size.gain)} the speed of {start}."
+
+
+def _compile_notes(seconds: tuple[float, ...]) -> list[str]:
+    start = f", and the starting schedule in {seconds[1]:.2g} s" if seconds[1:] else ""
+    return [f"Halide compiles it in {each:.2g} s{start}." for each in seconds[:1]]
+
+
+def _time_out_notes(trials: list[Trial]) -> list[str]:
+    notes = []
+    for status, what in (("unfinished", "compiling"), ("slow", "running")):
+        found = [trial for trial in trials if trial.outcome.status == status]
+        names = [f"{t.number}{' (the start)' * (t.candidate.technique == START)}" for t in found]
+        more = f" and {len(names) - _MOST_LISTED} more" if names[_MOST_LISTED:] else ""
+        if names:
+            listed = ", ".join(names[:_MOST_LISTED])
+            notes.append(f"Timed out while {what}: trial{'s' * (len(names) > 1)} {listed}{more}.")
+    return notes
 
 
 def _ratio(gain: Estimate) -> str:

@@ -29,16 +29,18 @@ from .lab.local import LocalLab
 from .lab.processes import Deadline, Host, OutOfTime
 from .results import Result
 from .settings import Listener, TuningSettings
+from .sizes import SizeGain, Sizes, sizes_of
 from .space import Space, plain_text, written_text
 from .space.pins import pin_identity
 from .store import TrialStore
-from .study import Study, for_any_size, rescored, resumed
-from .trials import START, Candidate, Trial, TuningJob
+from .study import Study, for_any_size, quicker_to_compile, rescored, resumed
+from .trials import START, Candidate, Trial, TrialOutcome, TuningJob
 from .under_halide import HalideCheck
 
 _MOST_REPRODUCERS = 3
 _MOST_FOR_FINALS = 0.2  # of the budget
-_WHOLE_COMPILE = 3  # times a trial's cost
+_WHOLE_COMPILE, _MOST_FOR_WHOLE = 10, 0.12  # times a trial's cost, and as a share
+_SIZE_SECONDS, _SIZE_GRACE_SECONDS = 0.7, 4.0  # to time the winner at one size
 _CLOSING_SECONDS = 0.3  # to end the processes and write the result
 _STOPPING_SECONDS = 6.0  # for the finals, once the user has stopped the search
 _CHECK_SECONDS, _MOST_FOR_CHECK = 1.0, 0.05  # left for the winner's check, and as a share
@@ -59,12 +61,14 @@ def tune(
     now = time.monotonic()
     started = max(started or now, now - settings.budget / 2)
     target = settings.target or (default_judge(capture) if settings.uses_halide else DEFAULT_TARGET)
-    calls = tuple(capture.calls_of(settings.pipeline))
-    job = TuningJob(calls, target, settings.tolerance, settings.memory_bytes)
+    calls = capture.calls_of(settings.pipeline)
     with contextlib.ExitStack() as stack:
         stack.enter_context(capture.surroundings())
         stack.enter_context(threadpool_limits(1))  # idle BLAS threads spin, beside the timed runs
-        return _Session(capture, job, settings, listener or Listener(), stack, started).run()
+        sizes = sizes_of(calls, settings.sizes)
+        limits = settings.tolerance, settings.memory_bytes
+        job = TuningJob(sizes.calls, target, *limits, len(sizes.labels))
+        return _Session(capture, job, sizes, settings, listener or Listener(), stack, started).run()
 
 
 class _Session:
@@ -72,12 +76,13 @@ class _Session:
         self,
         capture: Capture,
         job: TuningJob,
+        sizes: Sizes,
         settings: TuningSettings,
         listener: Listener,
         stack: contextlib.ExitStack,
         started: float,
     ) -> None:
-        self._capture, self._job, self._settings = capture, job, settings
+        self._capture, self._job, self._sizes, self._settings = capture, job, sizes, settings
         self._listener, self._stack, self._started = listener, stack, started
         self._end = started + settings.budget - min(_CLOSING_SECONDS, settings.budget / 20)
         self._store = stack.enter_context(contextlib.closing(TrialStore(settings.trials)))
@@ -117,6 +122,9 @@ class _Session:
             tuple(study.dropped),
             str(failure) if failure else "",
             study.starts_simple,
+            tuple(study.at_sizes),
+            self._sizes.labels[: len(self._job.searched)],
+            self._sizes.untimed,
         )
 
     def _finals(self, lab: LocalLab | ClusterLab, study: Study) -> tuple[Verdict, str | None]:
@@ -124,8 +132,11 @@ class _Session:
         start, trials = study.start, study.recent
         check = Deadline(self._end + _CHECK_GRACE_SECONDS)
         while check.left and (finalists := choose_finalists(trials)):
-            finalists[1:1] = for_any_size(finalists[0], study.space)
-            left = self._end - self._checking - time.monotonic()
+            quicker = [
+                t for t in quicker_to_compile(ranked(trials), study.space) if t not in finalists
+            ]
+            finalists[2:2] = quicker + for_any_size(finalists[0], study.space)
+            left = self._end - self._checking - self._sizing(study) - time.monotonic()
             if self._halide:
                 most = max(0.6 * left, left - self._timing(study))
                 left -= min(self._halide.reserve(start), most)
@@ -138,21 +149,38 @@ class _Session:
             winner = finalists[verdict.winner]
             text = winner.candidate.text or ""
             self._listener.activity("Checking the winner at other sizes")
-            if (problem := lab.problem_with(text, check)) is None:
+            problem = lab.problem_with(text, check) or self._loss(lab, study, text, check)
+            if problem is None:
                 return verdict, text
             study.dropped.append(problem)
             trials = [trial for trial in trials if trial.number != winner.number]
         seconds = start.seconds if start and start.status == "ok" else None
         return Verdict(None, seconds, seconds), None
 
+    def _loss(
+        self, lab: LocalLab | ClusterLab, study: Study, text: str, deadline: Deadline
+    ) -> str | None:
+        """Times the winner at each of several sizes, and says where it is much the slower."""
+        labels, start, gains = self._sizes.labels, study.start, []
+        if len(labels) == 1:
+            return None
+        self._listener.activity("Timing the winner at each size")
+        known = None if start and start.status == "slow" else start  # it may end at a smaller size
+        for size, label in enumerate(labels):
+            left = max(self._end - time.monotonic(), min(deadline.left, _SIZE_GRACE_SECONDS))
+            share = Deadline.after(left / min(len(labels) - size, 2))
+            found = _run_finals(lab, [text], study.start_text, known, share, size)
+            gains.append(gain := _size_gain(label, found))
+            if gain.gain and gain.is_much_worse:
+                return f"at {label}, it has {gain.gain.value:.2f} of the starting schedule's speed"
+        study.at_sizes = gains
+        return None
+
     def _contest(
         self, lab: LocalLab | ClusterLab, study: Study, finalists: list[Trial], deadline: Deadline
     ) -> Verdict:
         texts, start = [trial.candidate.text or "" for trial in finalists], study.start
-        contest = texts, study.start_text, start, deadline
-        verdict = (
-            run_finals(lab, *contest) if isinstance(lab, LocalLab) else lab.run_finals(*contest)
-        )
+        verdict = _run_finals(lab, texts, study.start_text, start, deadline)
         works = start is not None and start.status == "ok"
         if verdict.seconds is None or (works and verdict.start_seconds is None):
             return verdict_of_search(finalists[0], start, verdict.problem)
@@ -181,10 +209,13 @@ class _Session:
             lab.open(Deadline(self._end, self._listener.should_stop), plain_text(outline))
         except OutOfTime:
             raise self._too_soon() from None
-        space = Space(outline, lab.hardware, settings.pins)
+        space = Space(outline, lab.hardware, settings.pins, self._sizes.has_one_region)
         pinned = pin_identity(outline, space.pinned)
         identity = outline.digest, job.target, lab.hardware.description, job.tolerance, pinned
-        key = hashlib.sha256(repr((*identity, sorted(space.pinned))).encode()).hexdigest()[:32]
+        others = self._sizes.labels[1 : len(job.searched)]  # which a trial's time depends on
+        key = hashlib.sha256(repr((*identity, sorted(space.pinned), *others)).encode()).hexdigest()[
+            :32
+        ]
         description = lab.hardware.description
         number = self._store.study(key, outline.name, job.target, description, settings.fresh)
         trials = self._store.trials(number)
@@ -256,7 +287,15 @@ class _Session:
     def _reserve(self, study: Study) -> float:
         """The seconds to leave after the search."""
         halide = self._halide.reserve(study.start) if self._halide else 0
-        return self._timing(study) + self._checking + halide
+        return self._timing(study) + self._checking + self._sizing(study) + halide
+
+    def _sizing(self, study: Study) -> float:
+        """The seconds that it takes to time the winner at each size."""
+        best = next(iter(ranked(study.recent)), None)
+        if best is None or self._job.sizes == 1:
+            return 0
+        each = _SIZE_SECONDS + min(best.outcome.cost, 1) + 100 * best.score
+        return min(each * self._job.sizes, _MOST_FOR_FINALS * self._settings.budget)
 
     @property
     def _checking(self) -> float:
@@ -273,5 +312,25 @@ class _Session:
         reserve = min(compiling + timing, _MOST_FOR_FINALS * self._settings.budget)
         if finalists and not study.space.hardware.knows_sizes:  # only one branch has been compiled
             whole = _WHOLE_COMPILE * finalists[0].outcome.cost
-            reserve += min(whole, _MOST_FOR_FINALS * self._settings.budget)
+            reserve += min(whole, _MOST_FOR_WHOLE * self._settings.budget)
         return reserve
+
+
+def _run_finals(
+    lab: LocalLab | ClusterLab,
+    texts: list[str],
+    start: str | None,
+    known: TrialOutcome | None,
+    deadline: Deadline,
+    size: int | None = None,
+) -> Verdict:
+    if isinstance(lab, LocalLab):
+        return run_finals(lab, texts, start, known, deadline, size=size)
+    return lab.run_finals(texts, start, known, deadline, size)
+
+
+def _size_gain(label: str, verdict: Verdict) -> SizeGain:
+    seconds, gain = verdict.seconds, verdict.gain
+    if seconds and gain and verdict.winner is None:  # then the time is the starting schedule's
+        seconds /= gain.value
+    return SizeGain(label, seconds, verdict.start_seconds, gain, verdict.is_start_bound)

@@ -32,6 +32,7 @@ class TuningSettings:
     tolerance: float = TOLERANCE
     memory_bytes: int = 0  # that a trial may take beyond its buffers; 0 for the default
     strategy: Callable[[Space, int], Strategy] = Search
+    sizes: tuple[str, ...] = ()  # such as "640x480", to tune for beside the program's own
 
     @property
     def capture_options(self) -> Options:

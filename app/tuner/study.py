@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..engine.ir.pipeline import LoopKind
 from ..schedule.file_text import only_schedules
 from .outline import Outline
+from .sizes import SizeGain
 from .space import Space, written_text
 from .space.exact import ANY, SIZES
 from .space.gpu import SIMPLE
 from .trials import Candidate, Trial, TrialOutcome
 
 RESUMED = "resumed"
+_MANY_EDGE_LOADS, _RUNNERS_UP = 400, 15
 
 
 @dataclass
@@ -24,6 +28,7 @@ class Study:
     trials: list[Trial]
     resumed: int
     start: TrialOutcome | None = None
+    at_sizes: list[SizeGain] = field(default_factory=list)  # of the winner, if there are several
     reproducers: list[Path] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)  # why each winner failed its check
 
@@ -54,6 +59,14 @@ def for_any_size(trial: Trial, space: Space) -> list[Trial]:
         return []
     text = space.plan({**candidate.genes, SIZES: ANY}).text
     return [replace(trial, candidate=replace(candidate, text=text))] * (text != candidate.text)
+
+
+def quicker_to_compile(ranking: Sequence[Trial], space: Space) -> list[Trial]:
+    """The best with far fewer edge loads than the first, if that has many."""
+    loads = (space.plan(trial.candidate.genes).tally.edge_loads for trial in ranking[:_RUNNERS_UP])
+    most = next(loads, 0)
+    quicker = (t for t, count in zip(ranking[1:], loads, strict=False) if count <= most / 2)
+    return list(itertools.islice(quicker, int(most > _MANY_EDGE_LOADS)))
 
 
 def resumed(trial: Trial, space: Space) -> Candidate:

@@ -7,27 +7,35 @@ from typing import Literal, NamedTuple
 
 from ..measure.outputs import TOLERANCE
 from ..profiler.calls import Call
+from .sizes import MOST_SEARCHED
 from .space.choices import Genes
 
 Status = Literal[
     "ok",
     "slow",  # it was stopped, and takes at least `seconds`
     "unfinished",  # compiling took too long, or the memory ran out
-    "refused",  # by the compiler or the device, or wrong in place or at another size
+    "refused",  # by the compiler or the device, or wrong or slow at another size, or in place
     "inexact",  # floats round differently, by more than the tolerance
     "fault",  # a wrong result or a crash: the compiler is to blame
 ]
+STILL_COMPILING = "it was still compiling"
 START = "start"  # the technique of the trial that runs the starting schedule
 
 
 @dataclass(frozen=True)
 class TuningJob:
-    """The captured calls of one pipeline, and where it runs. The first call is the one timed."""
+    """The captured calls of one pipeline, and where it runs."""
 
     calls: tuple[Call, ...]
     target: str
     tolerance: float = TOLERANCE
     memory_bytes: int = 0  # that a trial may take beyond its buffers; 0 for the default
+    sizes: int = 1  # how many of the first calls are timed, each of another size
+
+    @property
+    def searched(self) -> tuple[Call, ...]:
+        """A trial's time is the geometric mean of theirs."""
+        return self.calls[: min(self.sizes, MOST_SEARCHED)]
 
 
 class CompiledTrial(NamedTuple):
@@ -49,6 +57,10 @@ class TrialOutcome:
     score: float | None = None  # `seconds` without the drift in the machine's speed
     detail: str = ""
     cost: float = 0  # seconds that the trial took
+
+    @property
+    def is_timed_out(self) -> bool:
+        return self.status == "slow" or self.detail.startswith(STILL_COMPILING)
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ class TrialRow(NamedTuple):
     score: float
     text: str | None
     detail: str
+    is_timed_out: bool = False
 
 
 class Tuned(NamedTuple):
@@ -35,6 +36,7 @@ class Tuned(NamedTuple):
     text: str | None  # the schedule file, unless the starting schedule stands
     seconds: float | None
     gain: float | None
+    remarks: tuple[str, ...] = ()  # those of the notes that the pane shows: each size, and noise
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Tune(Request[Tuned]):
     pins: tuple[str, ...] = ()
     most_trials: int | None = None
     uses_halide: bool = True  # it then judges in place of the default target
+    sizes: tuple[str, ...] = ()
 
     def perform(self, context: Context) -> Tuned:
         # The window imports this module, and the tuner loads the compiler.
@@ -68,7 +71,8 @@ class Tune(Request[Tuned]):
             def trial(self, trial: Trial) -> None:
                 made, found = trial.candidate, trial.outcome
                 what = trial.number, trial.elapsed, made.technique, found.status, found.seconds
-                self._rows.append(TrialRow(*what, trial.score, made.text, found.detail))
+                why = found.detail, found.is_timed_out
+                self._rows.append(TrialRow(*what, trial.score, made.text, *why))
                 if time.monotonic() > self._reported_at + _REPORT_SECONDS:
                     self.report()
 
@@ -91,12 +95,14 @@ class Tune(Request[Tuned]):
             self.pins,
             uses_halide=self.uses_halide,
             most_trials=self.most_trials,
+            sizes=self.sizes,
         )
         result = tune(run.capture(context), settings, Reporter(), started)
         has_won = result.is_measured and result.verdict.winner is not None
         text, verdict = result.file_text() if has_won else None, result.verdict
         gain = verdict.gain.value if verdict.gain else None
-        return Tuned(result.headline(), result.notes(), text, verdict.seconds, gain)
+        remarks = tuple(result.remarks())
+        return Tuned(result.headline(), result.notes(), text, verdict.seconds, gain, remarks)
 
     def kinds(self) -> tuple[object, ...]:
         return Tuned, list[TrialRow]

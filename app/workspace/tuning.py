@@ -37,6 +37,7 @@ class Tuner:
         pins: tuple[str, ...] = (),
         most: int | None = None,
         uses_halide: bool = True,
+        sizes: tuple[str, ...] = (),
     ) -> None:
         """Earlier trials of the same pipeline are resumed."""
         workspace = self._workspace
@@ -50,7 +51,7 @@ class Tuner:
         self.rows, self.result, self.is_running = [], None, True
         self.status = f"Tuning {script.name}…"
         self.changed.emit()
-        tune = Tune(request, budget, trials, pins, most, uses_halide)
+        tune = Tune(request, budget, trials, pins, most, uses_halide, sizes)
         workspace.tasks.start(f"Tuning {script.name}", tune, self._finish, self._fail, self._add)
 
     def leaders(self) -> list[TrialRow]:

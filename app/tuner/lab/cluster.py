@@ -142,10 +142,11 @@ class ClusterLab:
         start: str | None,
         known: TrialOutcome | None,
         deadline: Deadline,
+        size: int | None = None,
     ) -> Verdict:
         """All on one machine."""
         late = Verdict(None, None, None, problem=_NO_ANSWER)
-        return self._on_one(deadline, late, _finals, finalists, start, known)
+        return self._on_one(deadline, late, _finals, finalists, start, known, size)
 
     def problem_with(self, text: str, deadline: Deadline) -> str | None:
         late: str | None = _NO_ANSWER
@@ -229,11 +230,16 @@ def _run(token: str, batch: list[Candidate], seconds: float) -> _Results:
 
 
 def _finals(
-    token: str, finalists: list[str], start: str | None, known: TrialOutcome | None, seconds: float
+    token: str,
+    finalists: list[str],
+    start: str | None,
+    known: TrialOutcome | None,
+    size: int | None,
+    seconds: float,
 ) -> Verdict:
     deadline = Deadline.after(seconds)
     with _machine_to_itself(deadline):
-        return run_finals(_labs[token], finalists, start, known, deadline)
+        return run_finals(_labs[token], finalists, start, known, deadline, size=size)
 
 
 def _problem_with(token: str, text: str, seconds: float) -> str | None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import statistics
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ...measure.timing import in_turns, speedup_of
@@ -22,6 +22,8 @@ _FINALISTS = 5
 _HEATS, _ROUNDS = (5, 16), 15  # the first heats are for all, the others for those still close
 _CLOSE = 1.1
 _FAR_SLOWER = 3  # times: then the fewest rounds are enough
+_COMPILE_PRICE = 0.01  # of a finalist's time, for each second that it takes to compile
+_CROWDING_SECONDS = 0.05
 _TIE = 1.01  # among finalists this close, the quickest to compile wins, and then the shortest
 _COMPILE_TIE, _COMPILE_TIE_SECONDS = 1.25, 0.2
 _LATE = "the budget ran out"
@@ -41,6 +43,11 @@ class Verdict:
     gain: Estimate | None = None
     rounds: int = 0
     problem: str = ""  # why something could not be measured
+    compile_seconds: tuple[
+        float, ...
+    ] = ()  # of the best finalist, then of the start if it compiled
+    unsteadiness: float = 1  # one schedule's slow turns over its quick ones
+    is_crowded: bool = False  # its threads had to wait for the cores
 
 
 @dataclass(eq=False)
@@ -50,6 +57,7 @@ class _Entrant:
     seconds: float = 0
     compile_seconds: float = 0
     failure: TrialOutcome | None = _LEFT_OUT
+    turns: list[float] = field(default_factory=list)
 
 
 def ranked(trials: Sequence[Trial]) -> list[Trial]:
@@ -83,14 +91,18 @@ def run_finals(
     known: TrialOutcome | None,
     deadline: Deadline,
     early: Mapping[str | None, TrialProcess] | None = None,
+    size: int | None = None,
 ) -> Verdict:
-    """`known` is what is known of the starting schedule. `early` are compiles under way."""
+    """`known` is what is known of the starting schedule. `early` are compiles under way.
+
+    `size` picks one of the job's calls, in place of those that the search times.
+    """
     lab.abandon()
     waiting = dict(early or {})
     rivals = [_Entrant(text, waiting.pop(text, None)) for text in finalists]
     starter = _Entrant(start, waiting.pop(start, None))
     try:
-        return _Finals(lab, deadline).run(rivals, starter, known)
+        return _Finals(lab, deadline, size).run(rivals, starter, known)
     finally:
         for entrant in (*rivals, starter):
             if entrant.worker is not None:
@@ -98,8 +110,8 @@ def run_finals(
 
 
 class _Finals:
-    def __init__(self, lab: LocalLab, deadline: Deadline) -> None:
-        self._lab, self._deadline = lab, deadline
+    def __init__(self, lab: LocalLab, deadline: Deadline, size: int | None) -> None:
+        self._lab, self._deadline, self._size = lab, deadline, size
 
     def run(self, rivals: list[_Entrant], starter: _Entrant, known: TrialOutcome | None) -> Verdict:
         self._starter = starter
@@ -116,8 +128,22 @@ class _Finals:
             pair = [best] if starter.failure else [best, starter]
             is_clear = pair[-1].seconds > _FAR_SLOWER * best.seconds
             rounds = self._rounds(pair, _FEWEST_ROUNDS if is_clear else _ROUNDS, self._deadline)
+            is_crowded = self._is_crowded(best)
         times = rounds or [[each.seconds for each in pair]]
-        return self._verdict(rivals.index(best), times, starter.failure)
+        return replace(
+            self._verdict(rivals.index(best), times, starter.failure),
+            compile_seconds=tuple(each.compile_seconds for each in pair),
+            unsteadiness=_unsteadiness(best.turns),
+            is_crowded=is_crowded,
+        )
+
+    def _is_crowded(self, best: _Entrant) -> bool:
+        lab, worker = self._lab, best.worker
+        if worker and worker.is_alive and lab.hardware.timing == "on the cores":
+            lab.host.leave_alone(worker)
+            with contextlib.suppress(OutOfTime, TrialFailed):
+                return bool(lab.ask(worker, self._deadline, "is_crowded", _CROWDING_SECONDS))
+        return False
 
     def _best_of(self, fit: list[_Entrant]) -> _Entrant:
         until = Deadline.after(self._deadline.left * 0.6)
@@ -131,6 +157,9 @@ class _Finals:
             heats = zip(*(times[each] for each in fit), strict=True)
             shares = [[each / statistics.median(heat) for each in heat] for heat in heats]
             medians = [statistics.median(column) for column in zip(*shares, strict=True)]
+            if self._lab.hardware.timing != "simulated":  # whose verdict must repeat
+                prices = (1 + _COMPILE_PRICE * each.compile_seconds for each in fit)
+                medians = [median * price for median, price in zip(medians, prices, strict=True)]
             fit = [e for e, m in zip(fit, medians, strict=True) if m <= margin * min(medians)]
         limit = _COMPILE_TIE * min(each.compile_seconds for each in fit) + _COMPILE_TIE_SECONDS
         return min(fit, key=lambda each: (each.compile_seconds > limit, len(each.text or "")))
@@ -144,7 +173,9 @@ class _Finals:
             for first in range(0, len(entrants), group):
                 batch = entrants[first : first + group]
                 for each in batch:
-                    each.worker = each.worker or lab.start_compiling(each.text, self._deadline)
+                    each.worker = each.worker or lab.start_compiling(
+                        each.text, self._deadline, size=self._size
+                    )
                 answers = [_compiled(each.worker, limit) for each in batch if each.worker]
                 for entrant, answer in zip(batch, answers, strict=True):
                     self._admit(entrant, answer)
@@ -162,7 +193,7 @@ class _Finals:
         try:
             with lab.host.timing():
                 entrant.seconds = lab.first_run(entrant.worker, deadline, limit, min(slack, limit))
-                if entrant is not self._starter:
+                if entrant is not self._starter and not self._size:
                     lab.check(entrant.worker, deadline)
             entrant.failure = None
         except TrialFailed as failure:
@@ -181,6 +212,7 @@ class _Finals:
     def _turn(self, each: _Entrant) -> float:
         assert each.worker is not None
         each.seconds = self._lab.time(each.worker, self._deadline, each.seconds, _ROUND_SECONDS)
+        each.turns.append(each.seconds)
         return each.seconds
 
     def _verdict(
@@ -197,6 +229,13 @@ class _Finals:
         if start.status == "slow" and (start.seconds or 0) > seconds:
             return Verdict(winner, seconds, start.seconds, is_start_bound=True, rounds=len(rounds))
         return Verdict(winner, seconds, None, rounds=len(rounds), problem=start.detail)
+
+
+def _unsteadiness(turns: Sequence[float]) -> float:
+    if len(turns) < _FEWEST_ROUNDS or not min(turns):
+        return 1
+    quick, *_, slow = statistics.quantiles(turns, n=5, method="inclusive")
+    return slow / quick
 
 
 def _compiled(worker: TrialProcess, limit: Deadline) -> CompiledTrial | TrialOutcome:

@@ -6,6 +6,7 @@ import contextlib
 import gc
 import os
 import signal
+import statistics
 import warnings
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -24,6 +25,7 @@ from ...measure.correctness import ScheduleCheck
 from ...measure.outputs import OutputCheck, compare_outputs, computes_with_floats
 from ...measure.timing import Contender
 from ...profiler.calls import Call
+from ...profiler.crowding import Crowding
 from ...profiler.executable import Hardware
 from ...profiler.options import Options
 from ...profiler.target_table import on_this_cpu, traits_of
@@ -61,7 +63,7 @@ def serve_forks(descriptor: int, folder: Path) -> NoReturn:
 
 def _prepare(job: TuningJob, targets: list[str], folder: Path) -> list[int]:
     """Does once what every trial needs. Gives the process groups that compile for the trials."""
-    size = sum(array.data.nbytes for array in job.calls[0].arrays)  # which also loads them
+    size = sum(array.data.nbytes for call in job.calls for array in call.arrays)  # and loads them
     system.spare_core_dumps()
     # No GPU driver survives a fork, so each trial opens its own.
     names = [on_this_cpu(t) if traits_of(t).runs_on == "gpu" else t for t in targets]
@@ -83,7 +85,8 @@ class _TrialServer:
     def __init__(self, job: TuningJob, target: str, folder: Path) -> None:
         self._job, self._target_name, self._folder = job, target, folder
         self._calls = list(job.calls)
-        self._contender: Contender | None = None
+        self._contenders: list[Contender] = []  # one for each size that is timed
+        self._times: list[float] = []  # their latest
 
     def serve(self, connection: Connection, parent: int) -> NoReturn:
         try:
@@ -115,33 +118,44 @@ class _TrialServer:
         for index, output in enumerate(check.expected_outputs(self._call)):
             np.save(self._folder / f"{index}.npy", np.ascontiguousarray(output))
 
-    def compile(self, text: str | None, is_whole: bool) -> CompiledTrial:
-        if self._contender is not None:
-            self._contender.executable.release()
-        self._contender = None
-        call = self._call if text is None else self._call.rescheduled(text)
-        hardware = self._target.hardware(call)
-        if not (is_whole or hardware.knows_sizes):
-            call = abridged(call)
-        contender = self._contender = Contender(self._target, call)
-        # Other work cannot disturb a model. A driver for the CPU compiles at the first launch.
-        if contender.is_exact or (hardware.kind, hardware.timing) == ("gpu", "on the cores"):
-            contender.run()
-        return CompiledTrial(
-            contender.executable.compile_seconds, contender.executable.first_run_slack
-        )
+    def compile(self, text: str | None, is_whole: bool, size: int | None) -> CompiledTrial:
+        """For the call of that number, or else for all that the search times."""
+        while self._contenders:
+            self._contenders.pop().executable.release()
+        for given in self._job.searched if size is None else [self._calls[size]]:
+            call = self._call if given is self._calls[0] else self._target.adapted(given)
+            call = call if text is None else call.rescheduled(text)
+            hardware = self._target.hardware(call)
+            if not (is_whole or hardware.knows_sizes):
+                call = abridged(call)
+            self._contenders.append(contender := Contender(self._target, call))
+            # Other work cannot disturb a model. A driver for the CPU compiles at the first launch.
+            if contender.is_exact or (hardware.kind, hardware.timing) == ("gpu", "on the cores"):
+                contender.run()
+        first = self._contenders[0].executable
+        return CompiledTrial(first.compile_seconds, first.first_run_slack * len(self._contenders))
 
     def run(self) -> float:
-        assert self._contender is not None
-        return self._contender.run()
+        return self._mean([each.run() for each in self._contenders])
 
     def time(self, seconds: float) -> float:
-        assert self._contender is not None
-        return self._contender.turn(seconds)
+        return self._mean([each.turn(seconds) for each in self._contenders])
+
+    def _mean(self, times: list[float]) -> float:
+        self._times = times
+        return statistics.geometric_mean(max(t, 1e-12) for t in times) if times[1:] else times[0]
+
+    def times(self) -> list[float]:
+        return self._times
+
+    def is_crowded(self, seconds: float) -> bool:
+        crowding = Crowding()
+        self.time(seconds)
+        return crowding.is_high()
 
     def check(self) -> OutputCheck:
-        assert self._contender is not None
-        found = self._contender.outputs()
+        """Of the first call. The verifier checks the others."""
+        found = self._contenders[0].outputs()
         expected = [np.load(self._folder / f"{n}.npy", mmap_mode="r") for n in range(len(found))]
         return compare_outputs(expected, found, self._has_floats, self._job.tolerance)
 

@@ -14,7 +14,16 @@ from ...base.errors import LanescopeError
 from ...measure.outputs import OutputCheck
 from ...measure.timing import TURN_SECONDS, in_turns
 from ...profiler.executable import Hardware
-from ..trials import START, Candidate, CompiledTrial, Status, TrialOutcome, TuningJob
+from ..sizes import is_much_slower, total_over_mean
+from ..trials import (
+    START,
+    STILL_COMPILING,
+    Candidate,
+    CompiledTrial,
+    Status,
+    TrialOutcome,
+    TuningJob,
+)
 from .processes import Deadline, Host, TrialProcess
 from .verifier import Verifier
 
@@ -22,11 +31,11 @@ _MOST_WORKERS = 8
 _MOST_COMPILES = 150  # in one process, as each leaks a little
 _HOPELESS = 3  # times the best: one more run is enough to be sure
 _CUT_SHORT = 20  # times the best
-_CLOSE = 1.08  # times the best: it is timed again, in turn with the best
+_CLOSE = 1.4  # times the best: it is timed in turn with the best, as a machine's speed wanders
 _ALSO_RAN = 1.25  # times the best: on a device, to fetch and check its outputs would take too long
 _STALE_SECONDS = 1.5  # after which the best is timed again, to follow the machine's speed
 _DUEL_ROUNDS = 5
-_MOST_DRIFT = 1.25  # a best that slows by more is having a bad spell of its own
+_MOST_DRIFT = 1.5  # a best that slows by more is having a bad spell of its own
 
 
 class TrialFailed(Exception):
@@ -57,6 +66,7 @@ class LocalLab:
         self._compiling: dict[TrialProcess, _Compiling] = {}
         self._champion: _Champion | None = None
         self._compile_times: list[float] = []
+        self._start_times: list[float] = []  # at each size, where there are several
         self._referee: TrialProcess | None = None  # while it computes the reference
         self._verifier: Verifier | None = None  # None until there is a reference
         self.hardware = Hardware("cpu", "")
@@ -115,12 +125,16 @@ class LocalLab:
             worker.end()
 
     def start_compiling(
-        self, text: str | None, deadline: Deadline, is_whole: bool = True
+        self, text: str | None, deadline: Deadline, is_whole: bool = True, size: int | None = None
     ) -> TrialProcess:
-        """Unless it `is_whole`, only what the call runs may be compiled."""
+        """Unless it `is_whole`, only what the call runs may be compiled.
+
+        `size` picks one of the job's calls, in place of those that the search times.
+        """
         worker = self._worker(deadline)
         worker.compiles += 1
-        worker.send("compile", text, is_whole)
+        worker.patience = total_over_mean(self.job.searched) if size is None else 1
+        worker.send("compile", text, is_whole, size)
         return worker
 
     def submit(self, candidate: Candidate, deadline: Deadline) -> None:
@@ -148,7 +162,7 @@ class LocalLab:
             else:
                 worker.end()
                 outcome = TrialOutcome(
-                    "unfinished", detail=f"it was still compiling after {spent:.2g} s"
+                    "unfinished", detail=f"{STILL_COMPILING} after {spent:.2g} s"
                 )
             if self._champion is None or worker is not self._champion.worker:
                 self._release(worker)
@@ -186,7 +200,7 @@ class LocalLab:
         """Raises TrialFailed. `slack` is for what is not the pipeline, such as an upload."""
         self._alone(worker)
         try:
-            return self.ask(worker, deadline, "run", limit=limit + slack)
+            return self.ask(worker, deadline, "run", limit=limit * worker.patience + slack)
         except TrialFailed as failure:
             if failure.outcome.status == "slow":
                 raise TrialFailed(replace(failure.outcome, seconds=limit)) from None
@@ -210,7 +224,7 @@ class LocalLab:
         if self.hardware.timing == "simulated":
             return usual
         self._alone(worker)
-        return self.ask(worker, deadline, "time", seconds, limit=5 + 20 * usual)
+        return self.ask(worker, deadline, "time", seconds, limit=5 + 20 * usual * worker.patience)
 
     def _try(
         self, worker: TrialProcess, candidate: Candidate, spent: float, deadline: Deadline
@@ -234,6 +248,8 @@ class LocalLab:
                 is_behind = best is not None and seconds > _ALSO_RAN * best.seconds
                 if not (is_behind and self.hardware.timing == "on a device"):  # the finals check
                     self.check(worker, deadline)
+                if len(self.job.searched) > 1:
+                    self._hold_to_start(worker, candidate, seconds, deadline)
                 seconds, score = self._score(worker, seconds, deadline)
         except TrialFailed as failure:
             return failure.outcome
@@ -246,6 +262,20 @@ class LocalLab:
                 self._release(best.worker)
             self._champion = _Champion(worker, score, seconds, time.monotonic(), seconds)
         return TrialOutcome("ok", seconds, score)
+
+    def _hold_to_start(
+        self, worker: TrialProcess, candidate: Candidate, seconds: float, deadline: Deadline
+    ) -> None:
+        """The search must not build on a schedule that gains at one size by losing at another."""
+        times: list[float] = self.ask(worker, deadline, "times")
+        if candidate.technique == START:
+            self._start_times = times
+        drift = 1 if self.hardware.timing == "simulated" else _CLOSE
+        if any(
+            is_much_slower(a, drift * b) for a, b in zip(times, self._start_times, strict=False)
+        ):
+            detail = "at one of the sizes, it is much slower than the starting schedule"
+            raise TrialFailed(TrialOutcome("refused", seconds, detail=detail))
 
     def _score(
         self, worker: TrialProcess, seconds: float, deadline: Deadline

@@ -53,7 +53,7 @@ class Deadline:
 
 class Host:
     def __init__(self, job: TuningJob, other_targets: Sequence[str] = ()) -> None:
-        """Starts the process, and returns at once. It gets the job's first call only."""
+        """Starts the process, and returns at once. It gets only the calls that are timed."""
         self._folder = tempfile.TemporaryDirectory(
             prefix="lanescope-tune-", ignore_cleanup_errors=True
         )
@@ -67,7 +67,7 @@ class Host:
                 pass_fds=[far.fileno()],
                 env={"OPENBLAS_NUM_THREADS": "1"},
             )
-        self._opening = replace(job, calls=job.calls[:1]), [job.target, *other_targets]
+        self._opening = replace(job, calls=job.calls[: job.sizes]), [job.target, *other_targets]
         self._compilers: list[int] | None = None  # process groups, once the host is ready
         self._is_quiet, self._paused_seconds = False, 0.0
         self.workers: list[TrialProcess] = []
@@ -147,6 +147,7 @@ class TrialProcess:
     def __init__(self, host: Host, pid: int, connection: Connection) -> None:
         self.host, self.pid, self.connection = host, pid, connection
         self.compiles = 0
+        self.patience = 1.0  # how much longer a request takes than the time that it gives
         self._asked_at = 0.0
         self._is_paused = False
 

@@ -20,7 +20,7 @@ class Verifier:
 
     def _start(self, deadline: Deadline) -> TrialProcess:
         worker = self._host.fork(self._job.target, deadline)
-        for call in self._job.calls[1:]:  # one at a time, as each may be large
+        for call in self._job.calls[self._job.sizes :]:  # one at a time, as each may be large
             worker.ask(deadline, float("inf"), "add_call", call)
         worker.send("prepare_checks", self._reference)
         self._is_preparing = True

@@ -39,7 +39,9 @@ class Tuning:
             self._window.show_pane(PANE)
             pins = tuple(self.pane.pins.text().replace(",", " ").split())
             budget, uses_halide = self.pane.budget.value(), self.pane.uses_halide.isChecked()
-            self.tuner.start(self._workspace.script, budget, pins, uses_halide=uses_halide)
+            sizes = tuple(filter(None, map(str.strip, self.pane.sizes.text().split(","))))
+            script = self._workspace.script
+            self.tuner.start(script, budget, pins, uses_halide=uses_halide, sizes=sizes)
 
     def _offer_next_steps(self, name: str) -> None:
         commands = self._window.commands

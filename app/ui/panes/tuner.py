@@ -38,7 +38,10 @@ class TunerPane(QWidget):
         self._tuner = tuner
         self.budget = QSpinBox(minimum=5, maximum=86_400, value=60, suffix=" s")
         self.pins = QLineEdit(placeholderText="Funcs to leave as they are")
-        self.pins.setFixedWidth(200)
+        self.pins.setFixedWidth(170)
+        self.sizes = QLineEdit(placeholderText="640x480, 3840x2160")
+        self.sizes.setFixedWidth(150)
+        self.sizes.setToolTip("More sizes of the output to tune for, beside the program's own")
         self.uses_halide = QCheckBox("Halide's code")
         self.uses_halide.setChecked(True)
         self.uses_halide.setToolTip(
@@ -63,6 +66,7 @@ class TunerPane(QWidget):
         top = tool_row(
             start,
             *(label("Budget", muted=True), self.budget, label("Pin", muted=True), self.pins),
+            *(label("Sizes", muted=True), self.sizes),
             self.uses_halide,
             None,
             *self.buttons.values(),
@@ -80,7 +84,8 @@ class TunerPane(QWidget):
     def _refresh(self) -> None:
         tuner = self._tuner
         counted = f" {len(tuner.rows)} trials" if tuner.is_running and tuner.rows else ""
-        self.status.setText(tuner.status + counted)
+        remarks = tuner.result.remarks if tuner.result else ()
+        self.status.setText(" ".join([tuner.status + counted, *remarks]))
         self.status.setVisible(bool(tuner.status))
         start = tuner.starting_row()
         self.chart.is_searching = tuner.is_running
@@ -100,6 +105,14 @@ class TunerPane(QWidget):
             for rank, row in enumerate(leaders)
             if row.text and (rank < _MOST_ROWS or row is start)
         ]
+        entries += [
+            TableEntry(
+                [row.number, None, None, f"{row.technique}, timed out: {row.detail}"],
+                subject=(f"trial {row.number}", row.text),
+            )
+            for row in tuner.rows
+            if row.is_timed_out and row.text
+        ][-_MOST_ROWS:]
         if tuner.result and tuner.result.text:
             cells = ["Result", tuner.result.seconds, tuner.result.gain, "the finals"]
             entries.insert(0, TableEntry([*cells], subject=("result", tuner.result.text)))
