@@ -41,7 +41,7 @@ def schedule(funcs):
 """
 WIDE = HEAD + "    f.vectorize(x, 64, guard)\n"
 LOPSIDED = HEAD + "    f.specialize(f.output_buffer().width() > 100).vectorize(x, 128, guard)\n"
-LOPSIDED += "    f.vectorize(x, 4, guard)\n"
+LOPSIDED += "    f.vectorize(x, 6, guard)\n"
 
 
 def captured(folder, *sizes):

@@ -28,7 +28,6 @@ from .walks import Reuse
 
 _WIDTHS = (2, 4, 8, 16, 32, 64, 128)
 _TILE = ("inner", "middle")  # the levels inside a tile, and outside a block
-_PARTITION = ("inner", "all")  # the loops that Halide may partition
 
 
 class CpuShaper(Shaper):
@@ -138,8 +137,7 @@ class _Shaping:
 
         In an outer loop that triples the code, and makes the first and last strips slow.
         """
-        task = self._task
-        if self._hardware.knows_sizes or task.style("partition", _PARTITION, "inner") == "all":
+        if self._hardware.knows_sizes:
             return []
         kept = {self._vector}
         kept |= {v for v in self._free if any(e.level not in _TILE for e in self._cutter.guards(v))}

@@ -45,7 +45,7 @@ _FOR_HALIDE: tuple[Style, ...] = (
     {**_ROWS, "stored above": ALL},
     {**_ROWS, "siblings": "fused", "unrolled rows": 2},
     {**_ROWS, "stored above": 12},
-    {**_ROWS, "stored above": ALL, "lanes": 0.25},
+    {**_ROWS, "stored above": ALL, "lanes": 0.25, "unrolled rows": 6},
     {**_ROWS, "phases": "masked"},
     {**_ROWS, "siblings": "fused", "edges": "stored", "unrolled rows": 3},
     {"lanes": 0.5, "siblings": "fused"},

@@ -247,7 +247,9 @@ class Planner:
             shapes.count(_shape_of(output)) > 1 and self._may_share
         ):
             return False
-        is_usual = output.may_recompute or self._walks.product(output.name)
+        is_usual = output.may_recompute or bool(self._walks.product(output.name))
+        if not self._shaper.hardware.knows_sizes:  # a trial of the exact branch could not tell
+            return is_usual
         usual = "specialized" if is_usual else "guarded"
         return self._choose(f"{STYLE}/tails", ("specialized", "guarded"), usual) == "specialized"
 
