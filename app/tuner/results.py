@@ -58,6 +58,8 @@ class Result:
         return self.verdict.seconds is not None
 
     def commonest_failure(self) -> str:
+        if any(trial.outcome.status == "ok" for trial in self.trials):
+            return f": {_first_line(self.verdict.problem)}"
         details = Counter(_first_line(trial.outcome.detail) for trial in self.trials)
         return f": {details.most_common(1)[0][0]}" if details else " within the budget"
 
@@ -119,7 +121,7 @@ class Result:
         parts = [f"{statuses[s]} {word}" for s, word in _STATUS_WORDS.items() if statuses[s]]
         parts += [f"{self.resumed} from earlier runs"] * bool(self.resumed)
         counts = f" ({', '.join(parts)})" if parts else ""
-        notes.append(f"{len(self.trials)} trials{counts} on {self.hardware}.")
+        notes.append(f"{plural(len(self.trials), 'trial')}{counts} on {self.hardware}.")
         notes += _time_out_notes(self.timed_out)
         if self.dropped:
             faster = plural(len(self.dropped), "faster schedule")

@@ -33,14 +33,16 @@ from .sizes import SizeGain, Sizes, sizes_of
 from .space import Space, plain_text, written_text
 from .space.pins import pin_identity
 from .store import TrialStore
-from .study import Study, for_any_size, quicker_to_compile, rescored, resumed
+from .study import Study, for_any_size, quicker_to_compile, rematches, rescored, resumed
 from .trials import START, Candidate, Trial, TrialOutcome, TuningJob
 from .under_halide import HalideCheck
 
+_NO_START = "the budget ran out before the starting schedule was timed"
 _MOST_REPRODUCERS = 3
 _MOST_FOR_FINALS = 0.2  # of the budget
 _WHOLE_COMPILE, _MOST_FOR_WHOLE = 10, 0.12  # times a trial's cost, and as a share
 _SIZE_SECONDS, _SIZE_GRACE_SECONDS = 0.7, 4.0  # to time the winner at one size
+_REMATCHES_AT = (0.55, 0.9)  # shares of the search
 _CLOSING_SECONDS = 0.3  # to end the processes and write the result
 _STOPPING_SECONDS = 6.0  # for the finals, once the user has stopped the search
 _CHECK_SECONDS, _MOST_FOR_CHECK = 1.0, 0.05  # left for the winner's check, and as a share
@@ -153,6 +155,7 @@ class _Session:
             if problem is None:
                 return verdict, text
             study.dropped.append(problem)
+            trials = [trial for trial in trials if trial.candidate.text != text]
             trials = [trial for trial in trials if trial.number != winner.number]
         seconds = start.seconds if start and start.status == "ok" else None
         return Verdict(None, seconds, seconds), None
@@ -181,6 +184,8 @@ class _Session:
     ) -> Verdict:
         texts, start = [trial.candidate.text or "" for trial in finalists], study.start
         verdict = _run_finals(lab, texts, study.start_text, start, deadline)
+        if start is None and verdict.start_seconds is None and study.outline.written_directives:
+            return Verdict(None, None, None, problem=_NO_START)  # it may be the faster
         works = start is not None and start.status == "ok"
         if verdict.seconds is None or (works and verdict.start_seconds is None):
             return verdict_of_search(finalists[0], start, verdict.problem)
@@ -243,6 +248,7 @@ class _Session:
         start: Candidate | None = Candidate(START, study.start_text)
         deadline = Deadline(self._end - self._reserve(study), listener.should_stop)
         submitted, began = 0, time.monotonic()
+        rematches_at = [] if lab.hardware.timing == "simulated" else list(_REMATCHES_AT)
         while deadline.left:
             done = study.recent
             best = next(iter(ranked(done)), None)
@@ -251,6 +257,9 @@ class _Session:
                 self._halide.advance(spent, best, deadline)
             while lab.room > 0 and deadline.left:
                 progress = (time.monotonic() - began) / max(deadline.at - began, 1e-3)
+                if rematches_at and progress > rematches_at[0]:
+                    queue += rematches(done)
+                    del rematches_at[0]
                 # The start may take for ever, so it waits for a time to be held against.
                 is_due = best is not None or len(done) >= 4 or submitted >= 16
                 candidate = None

@@ -14,9 +14,10 @@ from .sizes import SizeGain
 from .space import Space, written_text
 from .space.exact import ANY, SIZES
 from .space.gpu import SIMPLE
-from .trials import Candidate, Trial, TrialOutcome
+from .trials import START, Candidate, Trial, TrialOutcome
 
-RESUMED = "resumed"
+RESUMED, REMATCH = "resumed", "rematch"
+_MOST_REMATCHES = 4
 _MANY_EDGE_LOADS, _RUNNERS_UP = 400, 15
 
 
@@ -67,6 +68,18 @@ def quicker_to_compile(ranking: Sequence[Trial], space: Space) -> list[Trial]:
     most = next(loads, 0)
     quicker = (t for t, count in zip(ranking[1:], loads, strict=False) if count <= most / 2)
     return list(itertools.islice(quicker, int(most > _MANY_EDGE_LOADS)))
+
+
+def rematches(trials: Sequence[Trial]) -> list[Candidate]:
+    """Some that were the best in their time. Each score builds on the one before, errors and all."""
+    best, former = float("inf"), {}
+    for trial in trials:
+        if trial.score < best and trial.candidate.technique != START:
+            best, text = trial.score, trial.candidate.text
+            former.pop(text, None)
+            former[text] = replace(trial.candidate, technique=REMATCH)
+    beaten = list(former.values())[-2::-1]
+    return beaten[:: -(-len(beaten) // _MOST_REMATCHES) or 1]
 
 
 def resumed(trial: Trial, space: Space) -> Candidate:

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 from lanescope.base.errors import LanescopeError
@@ -14,10 +15,12 @@ from lanescope.profiler.executable import Hardware
 from lanescope.profiler.replay import Replay
 from lanescope.programs import Program
 from lanescope.tuner.faults import reproducer
+from lanescope.tuner.lab import local
 from lanescope.tuner.lab.finals import run_finals
 from lanescope.tuner.lab.processes import Deadline
 from lanescope.tuner.space import Space, written_text
 from lanescope.tuner.space.exact import SIZES, abridged
+from lanescope.tuner.study import rematches
 from lanescope.tuner.trials import Candidate, Trial, TrialOutcome
 from lanescope.tuner.under_halide import HalideCheck
 
@@ -146,3 +149,21 @@ def test_halide_compiles_during_the_search_and_never_waits_for_an_endless_start(
         assert len(lab.host.workers) == 2  # nothing was compiled again
     assert (verdict.gain is None, "still compiling" in verdict.problem) == (is_endless,) * 2
     assert verdict.seconds > 0
+
+
+@pytest.mark.parametrize(("lost", "wins"), [(2, True), (3, False)])
+def test_a_challenger_must_win_nearly_every_round(monkeypatch, lost, wins):
+    lab = local.LocalLab(None, None, 60)
+    best, challenger = SimpleNamespace(is_alive=True), object()
+    lab._champion = local._Champion(best, 1, 1, time.monotonic(), 1)
+    turns = iter([1.05] * lost + [0.95] * 9)
+    monkeypatch.setattr(lab, "time", lambda worker, *_: 1 if worker is best else next(turns))
+    _, score = lab._score(challenger, 0.95, Deadline.after(PATIENCE))
+    assert (score < 1) == wins
+
+
+def test_former_bests_get_a_rematch():
+    scores = {"a": 5, "b": 6, "c": 4, "d": 3}
+    trials = [Trial(0, 0, Candidate("guess", t), TrialOutcome("ok", s, s)) for t, s in scores.items()]
+    assert [each.text for each in rematches(trials)] == ["c", "a"]
+    assert rematches(trials[:1]) == []

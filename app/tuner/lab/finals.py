@@ -74,9 +74,9 @@ def choose_finalists(trials: Sequence[Trial]) -> list[Trial]:
     as_good = [trial for trial in ranking if is_as_good(trial, ranking[0])]
     shortest = sorted(as_good, key=lambda trial: len(trial.candidate.text or ""))[:1]
     cheapest = sorted(as_good, key=lambda trial: trial.outcome.cost)[:1]
-    chosen = {
-        each.number: each for each in (*close[:1], *shortest, *cheapest, *quickest, *close[1:])
-    }
+    chosen: dict[str | None, Trial] = {}  # a rematch has the text of an earlier trial
+    for each in (*close[:1], *shortest, *cheapest, *quickest, *close[1:]):
+        chosen.setdefault(each.candidate.text, each)
     return list(chosen.values())[:_FINALISTS]
 
 

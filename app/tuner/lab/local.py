@@ -34,8 +34,10 @@ _CUT_SHORT = 20  # times the best
 _CLOSE = 1.4  # times the best: it is timed in turn with the best, as a machine's speed wanders
 _ALSO_RAN = 1.25  # times the best: on a device, to fetch and check its outputs would take too long
 _STALE_SECONDS = 1.5  # after which the best is timed again, to follow the machine's speed
-_DUEL_ROUNDS = 5
-_MOST_DRIFT = 1.5  # a best that slows by more is having a bad spell of its own
+# Among many close schedules, some win a short duel by luck, and the best would drift to worse ones.
+_DUEL_ROUNDS, _MOST_LOST = 9, 2
+_LEAST_WIN = 1.01
+_MOST_DRIFT = 1.25  # a best that slows by more is having a bad spell of its own
 
 
 class TrialFailed(Exception):
@@ -114,6 +116,10 @@ class LocalLab:
     @property
     def is_busy(self) -> bool:
         return bool(self._compiling)
+
+    @property
+    def _is_exact(self) -> bool:
+        return self.hardware.timing == "simulated"
 
     def _worker(self, deadline: Deadline) -> TrialProcess:
         return self._idle.pop() if self._idle else self.host.fork(self.job.target, deadline)
@@ -221,7 +227,7 @@ class LocalLab:
         self, worker: TrialProcess, deadline: Deadline, usual: float, seconds: float = TURN_SECONDS
     ) -> float:
         """`usual` is what one run took before."""
-        if self.hardware.timing == "simulated":
+        if self._is_exact:
             return usual
         self._alone(worker)
         return self.ask(worker, deadline, "time", seconds, limit=5 + 20 * usual * worker.patience)
@@ -270,7 +276,7 @@ class LocalLab:
         times: list[float] = self.ask(worker, deadline, "times")
         if candidate.technique == START:
             self._start_times = times
-        drift = 1 if self.hardware.timing == "simulated" else _CLOSE
+        drift = 1 if self._is_exact else _CLOSE
         if any(
             is_much_slower(a, drift * b) for a, b in zip(times, self._start_times, strict=False)
         ):
@@ -294,12 +300,13 @@ class LocalLab:
             for times in in_turns([challenger, lambda: self._retime(best, deadline)]):
                 rounds.append(times)
                 ratios = [new / old for new, old in rounds]
-                is_clear = min(ratios) > 1.01 or (len(ratios) > 2 and max(ratios) < 0.9)
-                if is_clear or len(rounds) == _DUEL_ROUNDS:
+                is_beaten = sum(each * _LEAST_WIN > 1 for each in ratios) > _MOST_LOST
+                is_clear = min(ratios) > 1.1 or (len(ratios) > 3 and max(ratios) < 0.85)
+                if is_beaten or is_clear or len(rounds) == _DUEL_ROUNDS or self._is_exact:
                     break
             new, old = zip(*rounds, strict=True)
             # A disturbance only adds time, so the challenger must also win at the best of both.
-            ratio = max(statistics.median(ratios), min(new) / min(old))
+            ratio = max(statistics.median(ratios), min(new) / min(old), is_beaten)
             seconds = statistics.median(new)
         return seconds, best.score * max(ratio, seconds / (_MOST_DRIFT * best.usual))
 
