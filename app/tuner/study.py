@@ -71,7 +71,7 @@ def quicker_to_compile(ranking: Sequence[Trial], space: Space) -> list[Trial]:
 
 
 def rematches(trials: Sequence[Trial]) -> list[Candidate]:
-    """Some that were the best in their time. Each score builds on the one before, errors and all."""
+    """Some that were once the best. Each score builds on the one before, errors and all."""
     best, former = float("inf"), {}
     for trial in trials:
         if trial.score < best and trial.candidate.technique != START:

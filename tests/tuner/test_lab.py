@@ -164,6 +164,8 @@ def test_a_challenger_must_win_nearly_every_round(monkeypatch, lost, wins):
 
 def test_former_bests_get_a_rematch():
     scores = {"a": 5, "b": 6, "c": 4, "d": 3}
-    trials = [Trial(0, 0, Candidate("guess", t), TrialOutcome("ok", s, s)) for t, s in scores.items()]
+    trials = [
+        Trial(0, 0, Candidate("guess", t), TrialOutcome("ok", s, s)) for t, s in scores.items()
+    ]
     assert [each.text for each in rematches(trials)] == ["c", "a"]
     assert rematches(trials[:1]) == []

@@ -26,7 +26,7 @@ import numpy as np
 x, y = hl.vars("x y")
 image, f = hl.ImageParam(hl.Float(32), 2, "image"), hl.Func("f")
 f[x, y] = image[x, y] * 4
-f.vectorize(x, 8, hl.TailStrategy.GuardWithIf)
+f.vectorize(x, 4, hl.TailStrategy.GuardWithIf)
 for size in map(int, sys.argv[1:]):
     image.set(hl.Buffer(np.ones((size, size), np.float32)))
     f.realize([size, size])
@@ -41,7 +41,7 @@ def schedule(funcs):
 """
 WIDE = HEAD + "    f.vectorize(x, 64, guard)\n"
 LOPSIDED = HEAD + "    f.specialize(f.output_buffer().width() > 100).vectorize(x, 128, guard)\n"
-LOPSIDED += "    f.vectorize(x, 6, guard)\n"
+LOPSIDED += "    f.vectorize(x, 2, guard)\n"
 
 
 def captured(folder, *sizes):
@@ -96,7 +96,11 @@ def test_many_sizes_are_thinned_and_named_ones_join_them(tmp_path):
     calls = captured(tmp_path, *range(8, 17)).calls_of()
     sizes = sizes_of(calls, ["40x30", "16x16"])
     assert (sizes.labels[0], sizes.labels[2]) == ("40 x 30", "8 x 8")
-    assert (len(sizes.labels), sizes.untimed, len(sizes.calls)) == (9, len(calls) - 8, len(calls) + 1)
+    assert (len(sizes.labels), sizes.untimed, len(sizes.calls)) == (
+        9,
+        len(calls) - 8,
+        len(calls) + 1,
+    )
     assert (sizes.has_one_region, sizes_of(calls[:1] * 2).has_one_region) == (False, True)
     with pytest.raises(LanescopeError, match="cannot tune f at the size 'wide'"):
         sizes_of(calls, ["wide"])

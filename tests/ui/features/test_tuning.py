@@ -1,4 +1,7 @@
+import math
+
 from lanescope.ui.features.tuning import Tuning
+from lanescope.worker.tuning import TrialRow, Tuned
 
 from tests.support.tuning import STENCIL
 
@@ -36,3 +39,19 @@ def test_tune_stop_resume_and_use_a_row(ide):
     assert (script.with_suffix(".schedules") / "tuned.py").read_text() == text
     assert ide.workspace.settings_of(script).schedule == "tuned"
     assert list(ide.window.banner.buttons) == ["Profile It", "Write to Source…"]
+
+
+def test_the_pane_gives_the_gain_at_each_size_and_lists_time_outs(ide):
+    ide.open(STENCIL)
+    feature = ide.window.feature(Tuning)
+    tuner, pane = feature.tuner, feature.pane
+    pane.sizes.setText("40x30, wide")
+    ide.press("F7")
+    ide.settle()
+    assert "at the size 'wide'" in pane.status.text()
+
+    tuner.rows = [TrialRow(7, 1, "guess", "slow", 1, math.inf, "pass", "it was stopped", True)]
+    tuner.result = Tuned("", [], None, None, None, ("At 40 x 30: 2 µs.",))
+    tuner.changed.emit()
+    assert pane.status.text().endswith("At 40 x 30: 2 µs.")
+    assert pane.table.rows.entries[0].cells[3] == "guess, timed out: it was stopped"
