@@ -72,7 +72,8 @@ def quicker_to_compile(ranking: Sequence[Trial], space: Space) -> list[Trial]:
 
 def rematches(trials: Sequence[Trial]) -> list[Candidate]:
     """Some that were once the best. Each score builds on the one before, errors and all."""
-    best, former = float("inf"), {}
+    best = float("inf")
+    former: dict[str | None, Candidate] = {}
     for trial in trials:
         if trial.score < best and trial.candidate.technique != START:
             best, text = trial.score, trial.candidate.text

@@ -40,8 +40,14 @@ def schedule(funcs):
     x, guard = f.args()[0], hl.TailStrategy.GuardWithIf
 """
 WIDE = HEAD + "    f.vectorize(x, 64, guard)\n"
-LOPSIDED = HEAD + "    f.specialize(f.output_buffer().width() > 100).vectorize(x, 128, guard)\n"
-LOPSIDED += "    f.vectorize(x, 2, guard)\n"
+LOPSIDED = (
+    HEAD
+    + """\
+    large = f.specialize(f.output_buffer().width() > 100)
+    large.vectorize(x, 256, guard).parallel(f.args()[1], 32, guard)
+    f.vectorize(x, 2, guard)
+"""
+)
 
 
 def captured(folder, *sizes):
