@@ -72,6 +72,7 @@ TESTED_APART = ("findings.md", "operator-tests.md", "profiling.md", "tutorial.md
 TOO_SLOW = {
     "tune",
     "build",
+    "--host",
     "fix",
     "test",
     "machine",

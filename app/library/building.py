@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ..base import system
 from ..base.environment import with_variables
 from ..base.errors import LanescopeError
 from ..engine.runtime.messages import muted
@@ -34,6 +35,7 @@ from .variants import Variant, describe, lower_variant
 
 def build_library(program: Program, order: LibraryOrder, options: Options) -> BuiltLibrary:
     """Runs the program once. `options` are for that run."""
+    system.require_linux("building a library")
     if not re.fullmatch(r"[A-Za-z_]\w*", order.name, re.ASCII) or is_cpp_word(order.name):
         raise LanescopeError(
             f"{order.name!r} cannot be the name of a C function",

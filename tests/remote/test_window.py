@@ -3,9 +3,11 @@ import signal
 
 from lanescope.ui.features.findings import Findings
 from lanescope.ui.features.hosts import Hosts
+from lanescope.ui.features.tuning import Tuning
 from PySide6.QtWidgets import QInputDialog
 
 from tests.support.ide import SMOOTH
+from tests.support.tuning import STENCIL
 
 CPP = """\
 #include "Halide.h"
@@ -99,3 +101,17 @@ def test_cpp_is_built_there_with_its_headers(ide, host):
     ide.press("F5")
     ide.settle()
     assert "sqirt" in "".join(ide.marked("error"))
+
+
+def test_tuning_shows_the_hosts_trials_and_a_row_is_saved_here(ide, host):
+    path = open_at_lab(ide, STENCIL)
+    tuner = ide.window.feature(Tuning).tuner
+    tuner.start(path, 600, most=1, uses_halide=False)
+    ide.settle()
+    assert tuner.result and tuner.starting_row().seconds > 0, ide.console
+    pane = ide.window.feature(Tuning).pane
+    found = [entry.cells[3] for entry in pane.table.rows.entries]
+    pane.table.setCurrentIndex(pane.table.rows.index(found.index("guess"), 0))
+    pane.buttons["Apply"].click()
+    ide.settle()
+    assert "def schedule" in (path.with_suffix(".schedules") / "tuned.py").read_text()
