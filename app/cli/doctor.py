@@ -173,7 +173,7 @@ def _host_programs(page: Page) -> None:
         _problem(page, f"{error.cause[0].upper()}{error.cause[1:]}.", error.remedy)
         page.line("  PyOpenCL programs and the target opencl do not need it.")
     else:
-        page.line("  The OpenCL layer builds, and the system's loader takes it.", "green")
+        page.line("  The OpenCL layer builds, and the loader takes it.", "green")
 
 
 def _problem(page: Page, cause: str, remedy: str, indent: str = "  ") -> None:

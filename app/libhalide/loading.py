@@ -23,6 +23,7 @@ from .externs import extern_addresses, missing_externs
 from .runtime import HalideRuntime, halide_runtime
 
 ARGV = f"{ENTRY}_argv"
+_TO_DEVICE, _SYNC = "halide_copy_to_device", "halide_device_sync"
 
 # The slots hold the `_argv` function, its table, then `halide_device_sync` and an output, or 0.
 _ADAPTER = """
@@ -104,7 +105,7 @@ class PipelineFrame:
         self.slots = (ctypes.c_uint64 * 4)(library[ARGV], self._memory.ctypes.data)
         self.call = CallRecord(entry=_adapter()["enter"], slots=ctypes.addressof(self.slots))
         if compiled.uses_gpu:
-            sync = self.runtime.library["halide_device_sync"]
+            sync = self.runtime.library[_SYNC]
             self.slots[2:] = [sync, ctypes.addressof(self._outputs[-1])]
             weakref.finalize(self, _free_on_device, self.runtime, self._buffers).atexit = False
             for buffer in self._buffers:
@@ -138,9 +139,13 @@ class PipelineFrame:
             return self.runtime.worker_ids()
 
     def outputs_changed(self) -> None:
-        """The host has written to them, so the next run on a GPU copies them there."""
+        """The host has written to them, so they go to the GPU again, and not in a timed run."""
         for buffer in self._outputs if self.compiled.uses_gpu else ():
-            buffer.flags = HOST_DIRTY
+            buffer.flags, address = HOST_DIRTY, ctypes.addressof(buffer)
+            if buffer.device:
+                with self.runtime.running(self.threads, silent=True):
+                    status = self.runtime.call(_TO_DEVICE, 0, address, buffer.device_interface)
+                    self.runtime.check(status or self.runtime.call(_SYNC, 0, address))
 
 
 def _free_on_device(runtime: HalideRuntime, buffers: list[HalideBuffer]) -> None:

@@ -28,6 +28,7 @@ from .compiler import runtime_object
 from .kernel_times import KernelEvents
 
 _EXPORTS = (
+    "halide_copy_to_device",
     "halide_copy_to_host",
     "halide_device_free",
     "halide_device_sync",

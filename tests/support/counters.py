@@ -6,8 +6,9 @@ import numpy as np
 from lanescope.engine.runtime.nvidia.counters import BUSY
 from lanescope.engine.runtime.nvidia.sampler import Samples
 
-# From `python benchmarks/gpu_units.py --save FOLDER`.
-RECORDED = Path(__file__).parents[1] / "profiler" / "targets" / "samples"
+# The three recordings of `benchmarks/gpu_units.py --save`, with a relative path to the script, and
+# only the first work-groups of each multiprocessor.
+RECORDED = Path(__file__).parents[1] / "profiler" / "targets" / "samples" / "nvidia.lanes"
 
 
 class FakeSampler:

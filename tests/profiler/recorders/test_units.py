@@ -75,9 +75,13 @@ def test_verdicts(means, groups, verdict):
 
 
 def test_stalls_are_shares_of_the_resident_warps():
-    means = {"Resident warps": 50, "barrier": 5, "global memory": 40}
+    means = {"Resident warps": 50, "barrier": 5, "global memory": 30, "Issue": 40}
     judge(stats := KernelStats("k", 1, 1, 1, 1), means, 132)
-    assert list(stats.stalls.items()) == [("global memory", 0.8), ("barrier", 0.1)]
+    assert list(stats.stalls.items()) == [
+        ("global memory", 0.6),
+        ("reasons that were not sampled", 0.25),
+        ("barrier", 0.1),
+    ]
 
 
 @pytest.mark.parametrize("settings", [{"counters": "yes"}, {"interval": "1"}, {"interval": "x"}])

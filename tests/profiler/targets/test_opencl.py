@@ -101,9 +101,12 @@ def test_repeats_do_not_touch_an_output_that_is_updated_in_place():
     f[x] += 1
     f.update().gpu_tile(x, xi, 4)
     counts = np.zeros(8, np.int32)
-    with lanescope.profile(target="opencl", runs=6):
+    with lanescope.profile(target="opencl", runs=6, images=True) as profile:
         f.realize(hl.Buffer(counts))
-    assert counts.tolist() == [1] * 8
+    (recording,) = profile.recordings
+    assert counts.tolist() == recording.images["f"].tolist() == [1] * 8
+    later = next(table for table in recording.tables if table.title == "A later run")
+    assert not [row for row in later.rows if "copies" in row[0]]
 
 
 def test_a_call_that_asks_for_metal_is_recorded_with_a_note():

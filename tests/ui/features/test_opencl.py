@@ -1,7 +1,12 @@
+import re
 from pathlib import Path
 
 import pytest
+from lanescope.profiler.formats import load, save
+from PySide6.QtCore import QPoint, Qt
 
+from tests.support.counters import RECORDED
+from tests.support.device_recordings import lane
 from tests.support.ide import SMOOTH
 from tests.support.languages import EXAMPLES
 
@@ -53,3 +58,40 @@ def test_f5_on_a_c_program(ide):
     assert ide.selected_text.startswith("check(clEnqueueNDRangeKernel(queue, mix_pairs,")
     ide.choose(ide.right_click_block(is_mix), "Go to Generated Code")
     assert ide.selected_code()[1].startswith("__kernel void mix_pairs(")
+
+
+@pytest.mark.parametrize(
+    ("number", "listing", "start"),
+    [(0, "OpenCL C", "void l1_s0("), (2, "PTX", ".visible .entry _kernel_l1_")],
+)
+def test_from_a_units_lane_to_its_kernel(ide, qtbot, number, listing, start):
+    save(load(RECORDED)[number : number + 1], ide.folder / "units.lanes")
+    ide.workspace.open(ide.folder / "units.lanes")
+    ide.settle()
+    timeline = ide.window.workbench.panes["Parallel Analysis"].content
+    ide.wait(lambda: timeline.is_ready)
+    canvas, recording = timeline.canvas, ide.recording
+    assert "l1_s0 is limited by L1" in timeline.details.text.toPlainText()
+    kernels = lane(recording, "Kernels")
+    middle = int(kernels.starts[-1] + kernels.durations[-1] // 2)
+
+    def point(unit, time):
+        placed = next(each for each in canvas.frame().placed if each.track.title == unit)
+        canvas.verticalScrollBar().setValue(canvas.verticalScrollBar().value() + placed.top - 90)
+        frame = canvas.frame()
+        return QPoint(frame.x_of(time), frame.track_of(placed.track.number).top + 5)
+
+    assert not any(each.track.title.startswith("SM ") for each in canvas.frame().placed)
+    assert re.search(r"Of peak.*<b>(9\d|100)\.\d%", canvas.tip_at(point("L1", middle)))
+    at = point("Special functions", middle)  # which that kernel leaves idle
+    qtbot.mouseClick(canvas.viewport(), Qt.MouseButton.LeftButton, pos=at)
+    assert re.search(
+        r"(?s)Limited by L1.*registers.*Warps wait", timeline.details.text.toPlainText()
+    )
+    ide.choose(ide.right_click(canvas.viewport(), point("L1", middle)), "Go to Source")
+    assert "gpu_tile(x, g" in ide.selected_text
+    ide.choose(ide.right_click(canvas.viewport(), point("L1", middle)), "Go to Generated Code")
+    title, text = ide.selected_code()
+    assert title == listing and text.startswith(start)
+    timeline.state.show_all()
+    assert "Not sampled here" in canvas.tip_at(point("L1", int(kernels.starts[0]) // 2))

@@ -12,7 +12,7 @@ from ....engine.runtime.opencl.commands import Command, DeviceFacts
 T = TypeVar("T")
 
 SHORTEST_INTERVAL = 2_000  # nanoseconds
-MOST_SAMPLES = 6_000  # CUPTI needs 150 KB for each on an H100
+MOST_SAMPLES = 6_000  # CUPTI needs 150 KB for each on an H200
 _SAMPLES_IN_A_RUN = 1_500
 _SLACK = 0.003  # seconds, from the start of sampling to the run, and from its end to the stop
 

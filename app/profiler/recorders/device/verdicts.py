@@ -11,6 +11,8 @@ from ...recording import KernelStats
 SATURATED = 70  # percent of peak
 _NEARLY = 12  # percent
 _LEAST_LOCAL = 1  # percent of L1's cycles, for conflicts among them to matter
+_WARPS_OF_A_SCHEDULER = 16  # at most
+_UNSAMPLED = "reasons that were not sampled"
 _WARPS = "Resident warps"
 _WORDS = {
     "DRAM": "DRAM bandwidth",
@@ -40,6 +42,9 @@ def judge(stats: KernelStats, means: Mapping[str, float], multiprocessors: int) 
     stats.units = units = {key: round(min(value, 100.0), 1) for key, value in units.items()}
     if resident := means.get(_WARPS):
         shares = {key: round(min(means[key] / resident, 1.0), 3) for key in STALLS if key in means}
+        if shares and len(shares) < len(STALLS):  # or else a minor reason would seem the main one
+            issuing = means.get("Issue", 0) / _WARPS_OF_A_SCHEDULER / resident
+            shares[_UNSAMPLED] = round(max(1 - issuing - sum(shares.values()), 0), 3)
         stats.stalls = dict(sorted(shares.items(), key=lambda pair: -pair[1]))
     if CONFLICTS in means and means.get(LOCAL_CYCLES, 0) >= _LEAST_LOCAL and stats.local_bytes:
         stats.bank_conflicts = round(min(means[CONFLICTS] / means[LOCAL_CYCLES], 1.0), 3)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack, suppress
 from functools import cached_property
 
 from ....base.environment import with_variables
@@ -55,6 +56,9 @@ class _OnOpenCl(HalideExecutable):
 
 class _OnCuda(HalideExecutable):
     def run(self, runs: int = 1) -> float:
-        with activity.kernel_seconds() as seconds:
+        seconds: list[float] = []
+        with ExitStack() as stack:
+            with suppress(CountersError):  # as under a driver that is older than CUPTI
+                seconds = stack.enter_context(activity.kernel_seconds())
             whole = super().run(runs)
         return sum(seconds) or whole

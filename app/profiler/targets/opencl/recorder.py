@@ -10,6 +10,7 @@ from typing import Any
 
 from ....engine.ir.printer import format_loop_nest
 from ....engine.lower.gpu.kernel import Kernel
+from ....engine.runtime.opencl.buffers import DeviceMirror
 from ....engine.runtime.opencl.clocks import device_of
 from ....engine.runtime.opencl.commands import (
     Command,
@@ -118,8 +119,16 @@ class OpenClRecorder(Recorder):
         return func_image(self._replay, self._executable.plan.scheduled, arguments["name"])
 
     def _replayed(self, title: str) -> _Run:
-        self._replay.reset()
+        self._reset()
         return _run(self._executable, self._replay.call, title)
+
+    def _reset(self) -> None:
+        """The copy that undoes an update in place is the profiler's, and so no part of a run."""
+        self._replay.reset()
+        for array in self._replay.call.arrays if self._replay.needs_reset else ():
+            if isinstance(mirror := array.device, DeviceMirror) and mirror.buffer is not None:
+                with logging_to(None):
+                    mirror.before_device_use()
 
     def _repeat(self) -> float:
         run = self._replayed(f"Run {self._stopwatch.runs + 1}")
@@ -157,7 +166,7 @@ class OpenClRecorder(Recorder):
     ) -> dict[Kernel, Counter[Stage]]:
         """Lays the stretches end to end, with the further runs last. Gives the stages' times."""
         executable, recording = self._executable, builder.recording
-        further = FurtherRuns(executable, self._replay.reset, self._commands_of_run)
+        further = FurtherRuns(executable, self._reset, self._commands_of_run)
         if executable.program is not None:
             further.make(recording, self._totals, self._options)
         stretches = [*stretches, *further.stretches]

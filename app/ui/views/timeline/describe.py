@@ -52,7 +52,6 @@ def describe_block(
     is_instant, duration = index.is_instant[number], format_duration(end - start, recording.unit)
     rows = [
         ("Duration", "" if is_instant else f"<b>{duration}</b>"),
-        *_kernel_rows(state, block),
         ("At" if is_instant else "Start", format_time(start, recording.unit)),
         ("Lane", escape(shorten(", ".join(filter(None, (lane.name, lane.group))), 60))),
         ("Func", escape(_func_text(state, block))),
@@ -82,7 +81,9 @@ def describe_block(
 
     name = escape(shorten(kind.name, 600 if in_pane else 80))
     note = f"<p>{muted(shorten(kind.note, 600))}</p>" if kind.note else ""
-    return f"{chip(state.legend.colour_of(number))}<b>{name}</b>{facts_table(rows)}{note}"
+    sentences = [_wrapped(each, in_pane) for each in _kernel_sentences(state, block) if each]
+    judged = f"<p>{'<br>'.join(sentences)}</p>" if sentences else ""
+    return f"{chip(state.legend.colour_of(number))}<b>{name}</b>{judged}{facts_table(rows)}{note}"
 
 
 def describe_point(state: TimelineState, frame: TimelineFrame, point: QPoint) -> str:
@@ -186,24 +187,24 @@ def _curve_rows(
     if not on_name and (block := index.block_behind(lane, start, end)):
         name = escape(shorten(index.kind_of(block).name, 60))
         rows.append(("In", chip(state.legend.colour_of(state.kind_number(block))) + name))
-        rows += _kernel_rows(state, block)[:1]
+        rows.append(("", _wrapped(_kernel_sentences(state, block)[0], in_pane=False)))
     return rows
 
 
-def _kernel_rows(state: TimelineState, block: BlockRef) -> list[tuple[str, str]]:
+def _kernel_sentences(state: TimelineState, block: BlockRef) -> list[str]:
+    """The verdict comes first, and may be empty."""
     kind = state.index.kind_of(block)
     kernels = state.recording.kernels if kind.category == "kernel" else []
     if (kernel := next((each for each in kernels if each.name == kind.name), None)) is None:
-        return []
-    rows = [
-        ("Verdict", kernel.verdict),
-        ("Resources", describe_resources(kernel)),
-        ("Warps wait for", describe_stalls(kernel)),
-    ]
-    return [  # a tip does not wrap by itself
-        (name, "<br>".join(map(escape, textwrap.wrap(shorten(text, 300), _TIP_COLUMNS))))
-        for name, text in rows
-    ]
+        return [""]
+    stalls = describe_stalls(kernel)
+    texts = kernel.verdict, describe_resources(kernel), stalls and f"warps wait for: {stalls}"
+    return [text and shorten(f"{text[0].upper()}{text[1:]}.", 300) for text in texts]
+
+
+def _wrapped(text: str, in_pane: bool) -> str:
+    """A tip does not wrap by itself."""
+    return "<br>".join(map(escape, [text] if in_pane else textwrap.wrap(text, _TIP_COLUMNS)))
 
 
 def _share_rows(state: TimelineState, lane: int, start: int, end: int) -> list[tuple[str, str]]:

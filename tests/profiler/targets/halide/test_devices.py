@@ -36,6 +36,14 @@ if hl.get_jit_target_from_environment().has_feature(hl.TargetFeature.OpenCL):
     total.update().gpu_tile(y, yo, yi, 16)
 total.realize([64])
 """
+IN_PLACE = """\
+import halide as hl, numpy as np
+x, xi, f = hl.Var("x"), hl.Var("xi"), hl.Func("f")
+f[x] = hl.undef(hl.Int(32))
+f[x] += 1
+f.update().gpu_tile(x, xi, 4)
+f.realize(hl.Buffer(np.full(8, 5, np.int32)))
+"""
 TRIALS = """\
 import pathlib, sys, time
 from lanescope.profiler.options import Options
@@ -52,8 +60,8 @@ for name in sys.argv[1:]:
 """
 
 
-def profiled(folder, target, **variables):
-    (folder / "sums.py").write_text(SCRIPT)
+def profiled(folder, target, script=SCRIPT, **variables):
+    (folder / "sums.py").write_text(script)
     words = ["run", "sums.py", "--target", target, "--runs", "3", "--images", "--save", "a.lanes"]
     command, environment = [sys.executable, "-m", "lanescope", *words], os.environ | variables
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
@@ -93,6 +101,15 @@ def test_blocks_source_and_opencl_c_lead_to_each_other(recording):
     assert listing.sites[update.code_line - 1] == update.site
     stores = [site for line, site in zip(lines, listing.sites, strict=True) if "] = " in line]
     assert list(dict.fromkeys(recording.sites[site].span.line for site in stores)) == [5, 6, 8, 9]
+
+
+def test_undoing_an_update_in_place_is_no_part_of_a_run(tmp_path):
+    finished = profiled(tmp_path, "halide:opencl", IN_PLACE)
+    assert finished.returncode == 0, finished.stderr
+    (recording,) = lanescope.load(tmp_path / "a.lanes").recordings
+    assert recording.images["f"].tolist() == [6] * 8
+    later = next(table for table in recording.tables if table.title == "A later run")
+    assert not [row for row in later.rows if "copies" in row[0]]
 
 
 def test_without_a_c_compiler_the_time_and_the_shares_remain(tmp_path):
