@@ -3,7 +3,7 @@
 
     python benchmarks/gpu_kernels.py              # needs an NVIDIA GPU, halide and torch
     python benchmarks/gpu_kernels.py --alone      # Lanescope only, on any OpenCL device
-    python benchmarks/gpu_kernels.py benchmarks/gpu_pipelines/*.py
+    python benchmarks/gpu_kernels.py blur benchmarks/gpu_pipelines/curve.py
 
 Each engine lives in a process of its own, and they take turns on the device. A figure is the
 median, over the runs, of the sum of a run's kernels: from OpenCL's events for Lanescope, and from
@@ -41,6 +41,7 @@ SIZES = {
     "matmul": (4096, 4096),
     "conv_relu": (960, 768),
 }
+OTHERS = sorted(map(str, (Path(__file__).parent / "gpu_pipelines").glob("*.py")))
 RUNS = 15
 CUDA = "host-cuda-cuda_capability_80"
 
@@ -127,12 +128,12 @@ def compare(
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument(
-        "names", nargs="*", default=list(SIZES), help="or files; by default the ten"
+        "names", nargs="*", default=[*SIZES, *OTHERS], help="or files; by default all"
     )
     parser.add_argument("--alone", action="store_true", help="leave Halide out")
     parser.add_argument("--shrink", type=int, default=1, help="divide each side by this")
     parser.add_argument("--mean", type=float, default=1.1, help="least geometric mean ratio")
-    parser.add_argument("--worst", type=float, default=0.85, help="least ratio of any workload")
+    parser.add_argument("--worst", type=float, default=1.0, help="least ratio of any workload")
     args = parser.parse_args()
 
     context, pipes = multiprocessing.get_context("spawn"), {}
@@ -148,7 +149,8 @@ def main() -> int:
         return 0
     same, ratios = zip(*rows, strict=True)
     mean = statistics.geometric_mean(ratios)
-    print(f"{sum(same)}/{len(same)} agree with Halide; mean {mean:.2f}x, worst {min(ratios):.2f}x")
+    figures = f"mean {mean:.2f}x, median {statistics.median(ratios):.2f}x, worst {min(ratios):.2f}x"
+    print(f"{sum(same)}/{len(same)} agree with Halide; {figures}")
     return 0 if all(same) and mean >= args.mean and min(ratios) >= args.worst else 1
 
 

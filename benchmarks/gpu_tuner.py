@@ -4,7 +4,8 @@
     python benchmarks/gpu_tuner.py FOLDER [--budget 60] [--shrink N] [NAME ...]
 
 FOLDER gets a schedule file for each. A time is that of the tuner's finals, which measure the winner
-afresh. Floors and targets are an H100's: bytes at 3.0 TB/s, or arithmetic at 67 TFLOP/s.
+afresh. The floor is the fewest bytes at this device's copy rate, or the arithmetic at 67 TFLOP/s.
+The targets are for an H100, which copies 3.0 TB/s.
 """
 
 from __future__ import annotations
@@ -14,19 +15,20 @@ import sys
 import time
 from pathlib import Path
 
+from lanescope.engine.runtime.opencl.devices import choose_device
 from lanescope.programs import Program, run_program
 from lanescope.tuner.session import tune
 from lanescope.tuner.settings import TuningSettings
 
 HERE = Path(__file__).parent
-# The length of a side, the floor and the target, in microseconds.
+# The length of a side, the fewest MiB and float operations, and the target in microseconds.
 WORKLOADS = {
-    "column_scan": (8192, 112, 450),
-    "matmul": (4096, 2051, 3200),
-    "tile_metric_first_draft": (16384, 95, 125),
-    "sharpen": (8192, 537, 805),
-    "pyramid": (8192, 179, 268),
-    "demosaic": (8192, 112, 168),
+    "column_scan": (8192, 320, 0, 450),
+    "matmul": (4096, 192, 2 * 4096**3, 3200),
+    "tile_metric_first_draft": (16384, 272, 0, 125),
+    "sharpen": (8192, 1536, 0, 805),
+    "pyramid": (8192, 512, 0, 268),
+    "demosaic": (8192, 320, 0, 168),
 }
 
 
@@ -39,9 +41,11 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
-    missed = 0
+    missed, rate = 0, choose_device().copy_rate
+    print(f"{choose_device().name} copies {rate / 1e12:.2f} TB/s")
     for name in args.names:
-        side, floor, target = WORKLOADS[name]
+        side, size, operations, target = WORKLOADS[name]
+        floor = 1e6 * max((size << 20) / rate, operations / 67e12)
         script, sizes = HERE.parent / "resources" / "examples" / f"{name}.py", [side // args.shrink]
         program = Program.from_here(HERE / "unscheduled.py", [str(script), *map(str, sizes * 2)])
         trials, started = args.folder / f"{name}.trials.sqlite", time.monotonic()
@@ -54,7 +58,9 @@ def main() -> int:
         (args.folder / f"{name}.py").write_text(result.file_text() or "")
         found = (result.verdict.seconds or float("inf")) * 1e6
         missed += found > target
-        print(f"{name}: {found:.0f} us, {found / floor:.2f}x the floor; the target is {target} us")
+        print(
+            f"{name}: {found:.0f} us, {found / floor:.2f}x the floor, {floor:.0f}; target {target}"
+        )
         lines = [result.headline(), *result.notes(), f"In {time.monotonic() - started:.1f} s."]
         print("".join(f"    {line}\n" for line in lines), end="", flush=True)
     return bool(missed)

@@ -162,7 +162,11 @@ g.compute_at(f, x).reorder(y, x).gpu_threads(x)
 def test_a_large_tile_for_few_threads_lowers_occupancy(compiled):
     finding = compiled(TALL.format(256), "low-occupancy", as_written=True)
     assert finding.message == "f_s0 has about 2% occupancy, limited by local memory"
-    assert titles(finding) == ["Give the block more threads", "Inline `g`"]
+    assert titles(finding) == ["Inline `g`"]
+    wide = TALL.format(256).replace(
+        "g[x, y + 2]", "sum(g[x, y + k % 3] ** (k / 8) for k in range(9))"
+    )
+    assert "Give the block more threads" in titles(compiled(wide, "low-occupancy", as_written=True))
     assert not compiled(TALL.format(8), "low-occupancy", as_written=True)
     assert not compiled(TALL.format(256), "low-occupancy", slack=0.3, as_written=True)
 
