@@ -14,6 +14,8 @@ from lanescope.workspace.document import Document
 from lanescope.workspace.examples import EXAMPLES
 from lanescope.workspace.recovery import Recovery
 
+from tests.support.findings import Case
+
 SCRIPT = """\
 import halide as hl
 import numpy as np
@@ -24,7 +26,7 @@ wave, edge = hl.Func("wave"), hl.Func("edge")
 wave[x, y] = hl.asin(image[x, y])
 edge[x, y] = wave[x, y + 2] - wave[x, y]
 edge.split(y, y, yi, 16).parallel(y).vectorize(x, 8)
-wave.compute_at(edge, y)
+wave.compute_root()
 expected = np.arcsin(pixels)
 assert np.allclose(edge.realize([512, 256]), expected[2:] - expected[:-2], atol=1e-5)
 """
@@ -43,14 +45,23 @@ def test_a_script_is_right_and_profiled_and_its_files_open_again(tmp_path):
     (recording,) = lanescope.load(tmp_path / "a.lanes").recordings
     shares = {func.name: func.share for func in recording.funcs}
     assert shares["wave"] > shares["edge"] > 0
-    assert "not-vectorized" in [finding.rule for finding in recording.findings]
+    assert "not-parallel" in [finding.rule for finding in recording.findings]
     assert [lane.name for lane in recording.lanes] == ["Thread 0", "Thread 1"]
     if system.IS_LINUX:  # the time in libm goes to the instruction that calls it
         assembly = recording.listings["assembly"]
         calls = [line.endswith(" asinf") for line in assembly.text.split("\n")]
         assert assembly.shares[calls].sum() > 0.05
     (traced,) = lanescope.load(tmp_path / "a.json").recordings
-    assert sum(len(lane.starts) for lane in traced.lanes) >= 32
+    assert sum(len(lane.starts) for lane in traced.lanes) >= 2
+
+
+def test_findings_need_no_counts_of_instructions(tmp_path, monkeypatch):
+    monkeypatch.setattr(system, "CAN_SIMULATE", False)
+    monkeypatch.setattr("lanescope.profiler.findings.limits.CAN_SIMULATE", False)
+    text = "f[x, y] = data(64, 256, type=np.uint8)[x, y] + 3\nf.realize([256, 64])"
+    recording = Case(tmp_path, text, "cpu").recording
+    assert recording.account.instructions == "estimated"
+    assert "not-vectorized" in [finding.rule for finding in recording.findings]
 
 
 def test_the_accelerator_is_simulated(tmp_path):

@@ -51,7 +51,7 @@ def describe_explained(recording: Recording) -> str:
         text = f"{far} no rule names a cause."
     if explained < _WELL_EXPLAINED:
         text += f" What is left: {_describe_left(recording)}."
-        if account.waits != "simulated":
+        if account.waits != "simulated" and account.instructions == "counted":  # so on x86
             text += " The simulator can tell more of it."
     if account.contention >= _NOTABLE_CONTENTION:
         text += (
