@@ -32,7 +32,7 @@ def main() -> None:
         for form in options.forms:
             with tempfile.TemporaryDirectory() as folder:
                 program = program_of(name, form, Path(folder))
-                capture = run_program(program, Options(options.target, images=False, is_quick=True))
+                capture = run_program(program, Options(options.target, images=False))
                 (recording,) = capture.profile().recordings
             assert recording.roofline and recording.seconds and recording.explained is not None
             times = distance(recording.roofline.whole) or 0

@@ -62,6 +62,19 @@ def test_they_are_written_in_the_scripts_names_and_keep_the_output(case):
     assert "last.vectorize(u, 4)" in trial.best.text
 
 
+def test_no_empty_specialization_is_left_where_a_schedule_is_replaced(case):
+    text = """
+    f[x, y] = hl.sqrt(data(8, 64)[x, y])
+    is_wide = f.output_buffer().width() >= 8
+    f.specialize(is_wide).split(y, y, yi, 2)
+    f.specialize(is_wide).unroll(yi)
+    f.realize([64, 8])
+    """
+    trial = case(text).try_fixes([Fix("Others", around=["f"])])
+    assert trial.can_apply
+    assert "specialize(is_wide)" not in trial.best.text
+
+
 def test_a_reductions_loops_may_move_outwards(case):
     titles = [each.title for each in candidates(case(SUM, "cpu"), "f")]
     assert any("ove the reduction of `f` outwards" in title for title in titles), titles

@@ -24,6 +24,10 @@ _SHAPE_CALLS |= {"min", "max", "extent", "stride"}
 _NAMES = {name.rstrip("_"): kind for name, kind in DIRECTIVES.items()}
 
 
+def _packed(code: str) -> str:
+    return re.sub(r"[\s\\]", "", code)
+
+
 class Removal:
     def __init__(
         self,
@@ -37,6 +41,7 @@ class Removal:
         self.statements: set[SourceStatement] = set()  # those that go whole
         self._cuts: dict[SourceStatement, list[tuple[int, int]]] = defaultdict(list)
         made: set[SourceStatement] = set()
+        branches: set[str] = set()  # that go. Only the first call that names one is a directive
         for span in sorted(spans):
             start, end = source.offsets(span)
             statement = source.statement_at(start)
@@ -44,6 +49,8 @@ class Removal:
             if name in _NAMES and source.code[:start].rstrip().endswith("."):
                 self._cuts[statement].append((len(source.code[:start].rstrip()) - 1, end))
                 made |= {statement} if _NAMES[name].returns in ("func", "branch") else set()
+                if _NAMES[name].returns == "branch":
+                    branches.add(_packed(source.code[statement.start : end]))
             elif statement.kind == "simple" and "apply_autoscheduler" in source.code_of(statement):
                 self.statements.add(statement)
             else:
@@ -54,7 +61,8 @@ class Removal:
             inside = [(start - statement.start, end - statement.start) for start, end in cuts]
             rest = blanked(source.code_of(statement), inside)
             rest = _ASSIGNED.sub("", rest, 1) if statement in made else rest
-            if statement.kind == "simple" and _IDLE.fullmatch(re.sub(r"[\s\\]", "", rest)):
+            is_idle = _IDLE.fullmatch(_packed(rest)) or _packed(rest).rstrip(";") in branches
+            if statement.kind == "simple" and is_idle:
                 self.statements.add(statement)
 
     def _asked_again(

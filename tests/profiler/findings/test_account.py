@@ -105,7 +105,7 @@ def simulate(case, monkeypatch):
 
     def simulated(text, **settings):
         runs = []
-        monkeypatch.setattr(cpu, "account_for", lambda _, run: runs.append(run))
+        monkeypatch.setattr(cpu, "account_for", lambda _, run, rules=(): runs.append(run))
         case(text, **settings)
 
         def recording(slower=1, **changes):
@@ -276,6 +276,17 @@ def test_rows_that_leave_l1_are_not_blamed_on_dependences(case):
     assert "dependence-chain" not in [each.rule for each in recording.findings]
     seconds = seconds_by_piece(recording)
     assert seconds["dependences"] == 0 < seconds["memory"]
+
+
+def test_halides_scan_waits_through_memory(simulate):
+    text = """
+    image, r = data(512, 8), hl.RDom([(1, 511)])
+    f[x, y] = image[x, y]
+    f[x, r.x] = hl.lerp(f[x, r.x], f[x, r.x - 1], 0.875)
+    f.realize([8, 512])
+    """
+    findings = simulate(text, target="halide:sim:zen3")(loops=None).findings
+    assert findings[0].rule == "dependence-chain"
 
 
 def test_halides_code_is_accounted_for_too(case):

@@ -42,6 +42,7 @@ _KINDS: dict[str, Kind] = {
 _BY_LANE = re.compile(r"v?(pextr|pinsr|extract|insert)\w+|v?mov[dq]|(?!v?p|vbroadcast)\w+s[sd]")
 _COLD = 0.01  # of all instructions: the rarest, up to so many, are taken to fill the dispatch width
 _SETTLED = 400  # operations, after which a loop has filled the schedulers
+_FARTHEST = 4  # iterations from a store to a load that waits for it
 _MOST_BLOCKS = 200  # in one iteration
 
 _Sum = Counter[object]  # a register's value: multiples of unknown values, and of 1
@@ -129,9 +130,10 @@ def _price_together(
     waiting, is_through_memory = 0.0, False
     if passes:
         issuing = max(issuing, core.taken_branch + (slots - 1) // core.fetch_width)
-        cycles = _iteration_cycles(machine, uops, issuing, forwards=True)
-        if cycles > 1.1 * issuing:
-            unstored = _iteration_cycles(machine, uops, issuing, forwards=False)
+        forwards = _forwards(uops)
+        cycles = _iteration_cycles(machine, uops, issuing, forwards)
+        if forwards and cycles > 1.1 * issuing:
+            unstored = _iteration_cycles(machine, uops, issuing, {})
             is_through_memory = cycles > 1.1 * unstored
         repeats = sum(each.repeats for each in blocks) / iterations
         if (updating := repeats * (machine.load_store.forward + 1)) > cycles:
@@ -191,34 +193,48 @@ def _on_busiest_units(uops: Sequence[Uop], held: Sequence[float]) -> float:
     return max((sum(w for u, w in work.items() if u <= s) / len(s) for s in sets), default=0.0)
 
 
+def _forwards(uops: Sequence[Uop]) -> dict[int, int]:
+    """For each load of what the loop has stored: how many operations back that store lies."""
+    if all(uop.work != UopWork.STORE for uop in uops):
+        return {}
+    values, stored, found = _Values(), dict[object, int](), {}
+    for step in range(len(uops) * (_FARTHEST if len(uops) < _SETTLED else 2)):
+        uop, following = uops[step % len(uops)], uops[(step + 1) % len(uops)]
+        if uop.access and (place := values.place(uop.access)) is not None:
+            if uop.work == UopWork.STORE:
+                stored[place] = step
+            elif place in stored:
+                found[step % len(uops)] = step - stored[place]
+        if following.traced is not uop.traced:
+            values.follow(uop.traced)
+    return found
+
+
 def _iteration_cycles(
-    machine: Machine, uops: Sequence[Uop], issuing: float, forwards: bool
+    machine: Machine, uops: Sequence[Uop], issuing: float, forwards: Mapping[int, int]
 ) -> float:
     """Operations enter at the pace of `issuing`, and wait in a scheduler for their sources."""
-    core, values = machine.core, _Values()
+    core = machine.core
     room = {INTEGER_QUEUE: core.integer_scheduler, VECTOR_QUEUE: core.vector_scheduler}
     queues: dict[int, list[float]] = defaultdict(list)
     ready: dict[int, float] = defaultdict(float)
-    stored: dict[object, float] = {}
+    starts: list[float] = []
     entered, ended, ends = 0.0, 0.0, []
     for _ in range(2 * max(1 + (len(uops) < _SETTLED), _SETTLED // len(uops))):
-        for uop, following in zip(uops, [*uops[1:], None], strict=True):
+        for number, uop in enumerate(uops):
             entered += issuing / len(uops)
             queue = queues[uop.queue]
             if uop.queue in room and len(queue) >= room[uop.queue]:
                 entered = max(entered, heapq.heappop(queue))
             start = max([entered, *(ready[source] for source in uop.sources)])
-            end, place = start + uop.latency, uop.access and values.place(uop.access)
-            if uop.work == UopWork.STORE:
-                stored[place] = start
-            elif forwards and place and place in stored:
-                end = max(end, stored[place] + uop.forward)
+            end = start + uop.latency
+            if 0 < (back := forwards.get(number, 0)) <= len(starts):
+                end = max(end, starts[-back] + uop.forward)
+            starts.append(start)
             if uop.queue in room:
                 heapq.heappush(queue, start)
             ready |= dict.fromkeys(uop.results, end)
             ended = max(ended, end)
-            if following is None or following.traced is not uop.traced:
-                values.follow(uop.traced)
         ends.append(ended)
     half = len(ends) // 2
     return (ends[-1] - ends[half - 1]) / half
@@ -248,10 +264,10 @@ class _Values:
             parts = one.memory_base, one.memory_index, one.memory_index_scale
             result = self._address(*parts, one.memory_displacement)
         elif name in ("inc", "dec") and not traced.accesses:
-            result = _added(self._of(one.op0_register), Counter({1: 1}), 1 if name == "inc" else -1)
+            result = _added(self._of(one.op0_register), _constant(1), 1 if name == "inc" else -1)
         elif name in ("mov", "movsxd", "add", "sub") and not traced.accesses:
             is_register = one.op1_kind == OpKind.REGISTER
-            operand = self._of(one.op1_register) if is_register else Counter({1: one.immediate(1)})
+            operand = self._of(one.op1_register) if is_register else _constant(one.immediate(1))
             before = self._of(one.op0_register) if name in ("add", "sub") else Counter()
             result = _added(before, operand, -1 if name == "sub" else 1)
         for register in written:
@@ -264,7 +280,11 @@ class _Values:
         return self._sums.setdefault(RegisterExt.full_register(register), Counter({object(): 1}))
 
     def _address(self, base: RegisterId, index: RegisterId, scale: int, offset: int) -> _Sum:
-        return _added(_added(self._of(base), self._of(index), scale), Counter({1: offset}), 1)
+        return _added(_added(self._of(base), self._of(index), scale), _constant(offset), 1)
+
+
+def _constant(value: int) -> _Sum:
+    return Counter({1: value})
 
 
 def _added(first: _Sum, second: _Sum, factor: int) -> _Sum:

@@ -25,6 +25,7 @@ from .costs import NestCosts, Split
 from .extra_points import ExtraPoints
 from .memory import MemoryCosts
 from .run import CpuRun
+from .scans import hidden_wait
 from .threads import measured_threads, parallel_loops, planned_threads
 
 _STEPS_A_CYCLE = 3  # loads, stores and operations, where instructions cannot be counted
@@ -48,6 +49,8 @@ def price_nests(run: CpuRun, memory: MemoryCosts) -> None:
             steps = sum(operations_of(nest).values()) * 4 / nest.widest.bytes
             cycles = (steps + nest.count * len(nest.accesses)) / min(lanes, fitting)
             cycles /= _STEPS_A_CYCLE
+        elif waiting[nest] < cycles / 100 and nest.store.stage:
+            waiting[nest] = hidden_wait(nest, cycles)
         run.costs[nest] = NestCosts(
             cycles * cycle,
             waiting[nest] * cycle,
@@ -85,7 +88,8 @@ def divide_time(run: CpuRun, memory: MemoryCosts) -> dict[Nest, Split]:
 
 
 def _leaves_much(splits: Mapping[Nest, Split]) -> bool:
-    seconds, floor = (sum(split[n] for split in splits.values()) for n in (0, 1))
+    seconds = sum(split.seconds for split in splits.values())
+    floor = sum(split.floor for split in splits.values())
     rest = sum(split.rest for split in splits.values())
     return seconds > _FAR * floor and rest > _MUCH * (seconds - floor)
 

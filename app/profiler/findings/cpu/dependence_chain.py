@@ -24,7 +24,7 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
     for nest in run.hot_nests:
         costs, loop = run.costs[nest], nest.innermost(LoopKind.SERIAL)
         own = [each for each in run.loops or () if each.func == nest.name]
-        is_stored = stored[nest] > waiting[nest] / 2
+        is_stored = stored[nest] > waiting[nest] / 2 or (run.loops is None and not waiting[nest])
         is_stored |= any(each.limit_name == "store forwarding" for each in own[:1])
         is_sum = bool(loop and loop.is_reduction) and not nest.accesses[-1].is_indirect
         is_carried = loop in nest.own_loops and nest.store.stage > 0 and (is_stored or is_sum)

@@ -40,11 +40,11 @@ def lane_work(run: CpuRun, within: str, accesses: Sequence[Access]) -> list[Line
 
 
 def index_work(run: CpuRun, nest: Nest, accesses: Sequence[Access]) -> list[Line]:
-    """In a scalar loop, the loads themselves are left out."""
-    work = lane_work(run, nest.name, accesses)
-    if nest.innermost(LoopKind.VECTORIZED):
+    """The loads themselves are left out, and so are the moves that a stride needs in any case."""
+    work, lanes = lane_work(run, nest.name, accesses), nest.innermost(LoopKind.VECTORIZED)
+    if lanes and all(abs(nest.stride(access, lanes) or 0) <= 1 for access in accesses):
         return work
-    return [line for line in work if not line.decoded.memory_bytes]
+    return [e for e in work if not e.decoded.memory_bytes and e.kind in ("integer", "branches", "")]
 
 
 def cycles_of(lines: Iterable[Line]) -> float:

@@ -6,7 +6,7 @@ import math
 
 from ....engine.ir.pipeline import LoopKind
 from ....engine.ir.stmt import Storage
-from ....engine.machines.cpu import CACHE_LINE
+from ....engine.machines.cpu import CACHE_LINE, PAGE
 from ..limits import Limits
 from ..nests import Nest
 from ..traffic import Footprints
@@ -15,6 +15,7 @@ from .costs import Streams
 from .run import CpuRun
 
 _FAR_APART = 4 * CACHE_LINE  # bytes from one access to the next, which no prefetcher keeps up with
+_STREAM = 8 * CACHE_LINE
 _IN_FLIGHT = 8  # lines that such a walk waits for at once
 
 
@@ -64,11 +65,11 @@ def _is_scattered(nest: Nest, storage: Storage) -> bool:
         loops = [e for e in nest.loops if e.var in free and e.kind is not LoopKind.UNROLLED]
         if not loops:
             continue
-        # A vector of a line or more is a stream of its own.
+        # A long vector is a stream of its own.
         steps = [abs(nest.stride(access, each) or 0) * storage.type.bytes for each in loops[-2:]]
         is_vector = loops[-1].kind is LoopKind.VECTORIZED
         if steps[-1] >= _FAR_APART or (
-            is_vector and steps[0] >= _FAR_APART > steps[-1] * (loops[-1].var.high + 1)
+            is_vector and steps[0] >= PAGE and steps[-1] * (loops[-1].var.high + 1) < _STREAM
         ):
             return True
     return False

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,7 @@ from ...recording import Loop, Recording, Timing
 from ...recording.builder import RecordingBuilder
 from ...recording.circumstances import CODE_DIGEST
 from ...replay import Replay
+from ...target_table import traits_of
 from ...timing import Stopwatch
 from .. import Recorder
 from ..code_image import CodeImage
@@ -61,7 +63,8 @@ class ThreadRecorder(Recorder):
         builder = RecordingBuilder(name, self._options.target)
         recording = builder.recording
         executable = self._executable = self._target.compile(replay.call, self._threads)
-        probe = ContentionProbe(executable.isa, executable.threads)
+        is_ours = traits_of(self._options.target).compiler == "lanescope"
+        probe = ContentionProbe(executable.isa, executable.threads, is_ours)
         timing = recording.seconds = self._time(probe)
         contention = probe.result()
         recording.runs = self._stopwatch.runs
@@ -104,6 +107,8 @@ class ThreadRecorder(Recorder):
 
         progress(f"Looking for what slows {name!r}", None)
         limits = host_limits(executable.isa, self._threads)
+        if is_quick:
+            limits = replace(limits, bandwidth_now=None)
         evidence = Evidence(counts=counts, rows=rows, seconds=timing.median, limits=limits)
         evidence.contention = contention
         if limits.machine and not (is_quick or crowded):
