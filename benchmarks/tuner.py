@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Tunes workloads from no schedule, then sets the results beside Halide's best.
 
-    python benchmarks/tuner.py FOLDER                  # the ten workloads and the first draft
+    python benchmarks/tuner.py FOLDER                  # the twelve workloads and the first draft
     python benchmarks/tuner.py FOLDER --compiler lanescope
     python benchmarks/tuner.py FOLDER benchmarks/pipelines/*.py --budget 30
 
@@ -33,6 +33,8 @@ def main() -> int:
     args = parser.parse_args()
     examples = HERE.parent / "resources" / "examples"
     workloads = args.workloads or [examples / f"{name}.py" for name in NAMES]
+    if not args.workloads:
+        workloads += sorted((HERE / "workloads").glob("*.py"))
 
     is_halides = args.compiler == "halide"
     args.folder.mkdir(parents=True, exist_ok=True)
