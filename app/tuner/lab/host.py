@@ -126,7 +126,8 @@ class _TrialServer:
             call = self._call if given is self._calls[0] else self._target.adapted(given)
             call = call if text is None else call.rescheduled(text)
             hardware = self._target.hardware(call)
-            if not (is_whole or hardware.knows_sizes):
+            # Several sizes have no exact branch, and share the object of the whole schedule.
+            if not (is_whole or hardware.knows_sizes or self._job.sizes > 1):
                 call = abridged(call)
             self._contenders.append(contender := Contender(self._target, call))
             # Other work cannot disturb a model. A driver for the CPU compiles at the first launch.
