@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import statistics
 from collections.abc import Sequence
 from math import prod
@@ -52,7 +53,7 @@ def sizes_of(captured: Sequence[Call], named: Sequence[str] = ()) -> Sizes:
     untimed = len(firsts) - len(chosen)
     for text in named:
         try:
-            call = named_call(captured[0], text).kept()
+            call = _named(captured[0], text).kept()
         except LanescopeError as error:
             cause = f"cannot tune {captured[0].name} at the size {text!r}: {error.cause}"
             raise LanescopeError(cause, error.span, error.remedy) from None
@@ -62,6 +63,28 @@ def sizes_of(captured: Sequence[Call], named: Sequence[str] = ()) -> Sizes:
     calls = (*timed.values(), *others)
     regions = {tuple((dim.min, dim.extent) for dim in call.shapes[-1]) for call in calls}
     return Sizes(calls, tuple(timed), untimed, len(regions) == 1)
+
+
+def _named(call: Call, text: str) -> Call:
+    """Behind a boundary condition any input would do, but a small one would time only the edges.
+
+    So an input that is not named grows with the output, where it is a multiple of it.
+    """
+    made = named_call(call, text)
+    if "=" in text:
+        return made
+    words = []
+    for image, old, new in zip(call.pipeline.inputs, call.shapes, made.shapes, strict=False):
+        if not image.is_embedded and len(old) == len(call.shapes[-1]):
+            extents = [
+                max(n.extent, o.extent // was.extent * now.extent * (o.extent % was.extent == 0))
+                for o, n, was, now in zip(old, new, call.shapes[-1], made.shapes[-1], strict=True)
+            ]
+            if extents != [dim.extent for dim in new]:
+                words.append(f"{image.name}={'x'.join(map(str, extents))}")
+    with contextlib.suppress(LanescopeError):  # a constraint may forbid it
+        return named_call(call, " ".join([*words, text])) if words else made
+    return made
 
 
 def total_over_mean(calls: Sequence[Call]) -> float:

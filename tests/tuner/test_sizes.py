@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 from lanescope.base.errors import LanescopeError
+from lanescope.profiler.options import Options
 from lanescope.programs import Program, run_program
 from lanescope.tuner.lab import finals
 from lanescope.tuner.report import json_text
@@ -139,3 +140,12 @@ def test_trials_that_timed_out_are_listed(result):
     trials = [Trial(n, 0, Candidate("guess", ""), each) for n, each in enumerate(outcomes, 1)]
     notes = [note for note in replace(result, trials=trials).notes() if "Timed out" in note]
     assert notes == ["Timed out while compiling: trial 1.", "Timed out while running: trial 3."]
+
+
+def test_an_input_behind_a_boundary_condition_grows_with_a_named_size(tmp_path):
+    script = SCRIPT.replace("image[x, y]", "hl.BoundaryConditions.repeat_edge(image)[2 * x, y]")
+    script = script.replace("np.ones((size, size)", "np.ones((size, 2 * size)")
+    program = Program(tuning.write(tmp_path, script), arguments=("8",))
+    calls = run_program(program, Options("npu"), timed=False).calls_of()
+    image, _ = sizes_of(calls, ["40x30"]).calls[0].shapes
+    assert [dim.extent for dim in image] == [80, 30]
