@@ -159,7 +159,7 @@ def check_emitted(compiled):
     """Returns the forms of its vector instructions."""
     forms, seen = {}, set()
     for line in disassemble_compiled(compiled).instructions:
-        one = line.decoded
+        one = line.decoded._one  # iced's own record
         kinds = tuple(one.op_kind(n) for n in range(one.op_count))
         key = one.code, kinds, bool(one.op_mask), one.is_broadcast, one.memory_displ_size
         if mnemonic_of(one)[0] not in "vk" or (key := (*key, bool(one.memory_index))) in seen:
