@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import struct
 import weakref
+from _weakref import _remove_dead_weakref  # type: ignore[attr-defined]
 from collections.abc import Callable, Container, Iterable, Iterator
 from enum import IntEnum, auto
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Never, TypeAlias
@@ -185,7 +186,22 @@ class Expr:
 for _name in Expr.__annotations__.keys() - Expr.__slots__:
     setattr(Expr, _name, Expr.__dict__["payload"])
 
-_nodes: weakref.WeakValueDictionary[tuple[object, ...], Expr] = weakref.WeakValueDictionary()
+
+class _Entry(weakref.ref[Expr]):
+    """As in a WeakValueDictionary, whose methods would take a third of the time of `node`."""
+
+    __slots__ = ("key",)
+    key: tuple[object, ...]
+
+
+_nodes: dict[tuple[object, ...], _Entry] = {}
+
+
+def _drop(entry: _Entry, nodes: object = _nodes, remove: Any = _remove_dead_weakref) -> None:
+    """The defaults outlive the module's names at exit."""
+    remove(nodes, entry.key)
+
+
 _serials = iter(range(1 << 62))
 
 
@@ -211,8 +227,8 @@ def node(
     # The table holds its keys, and a Func leads back to its calls. So that a pipeline can be
     # freed, a key has only the ids of what the node itself keeps alive.
     key = (op, type, site, _identity(payload) if op in _NAMING_OPS else payload, *map(id, args))
-    made = _nodes.get(key)
-    if made is not None:
+    entry = _nodes.get(key)
+    if entry is not None and (made := entry()) is not None:
         return made
     made = Expr()
     made.op, made.type, made.args, made.payload, made.site = op, type, args, payload, site
@@ -232,7 +248,9 @@ def node(
     else:
         plain = made.plain = node(op, type, plain_args, payload)
         made.free, made.reads = plain.free, plain.reads
-    _nodes[key] = made
+    entry = _Entry(made, _drop)
+    entry.key = key
+    _nodes[key] = entry
     return made
 
 
@@ -270,18 +288,22 @@ def postorder(
     Nodes that are `known`, or that `enter` turns down, are left out with all that is below them.
     """
     seen: set[Expr] = set()
-    stack = [(root, False) for root in roots]
-    stack.reverse()
-    while stack:
-        current, expanded = stack.pop()
-        if expanded:
-            yield current
-        elif current not in seen and current not in known:
-            seen.add(current)
-            if enter is None or enter(current):
-                stack.append((current, True))
-                for arg in reversed(current.args):
-                    stack.append((arg, False))
+    parents: list[Expr] = []
+    pending = [iter(tuple(roots))]  # the operands that each parent has left
+    while pending:
+        for current in pending[-1]:
+            if current not in seen and current not in known:
+                seen.add(current)
+                if enter is None or enter(current):
+                    if current.args:
+                        parents.append(current)
+                        pending.append(iter(current.args))
+                        break
+                    yield current
+        else:
+            pending.pop()
+            if parents:
+                yield parents.pop()
 
 
 def rewrite(
