@@ -32,6 +32,7 @@ MOST_LANES = 4096
 MOST_NESTED_LANES = 1 << 17  # of vector loops within each other
 _LANES_AT_ONCE = 64  # a wider operation counts as several
 _MOST_JOINED_LANES = 128
+_MOST_COPIES = 16  # of an inner vector loop; more would not keep their values in registers
 
 
 def unroll_loops(program: LoweredProgram) -> LoweredProgram:
@@ -83,6 +84,8 @@ def _unroll(stmt: Stmt) -> Stmt:
         return If(le(most, stmt.extent), full, short, stmt.site)
     if stmt.kind is LoopKind.VECTORIZED and not _yields_to_inner_vector(stmt, count):
         return replace(stmt, body=_unroll(_without_vectors(stmt.body)))
+    if stmt.kind is LoopKind.VECTORIZED and count > _MOST_COPIES:
+        return replace(stmt, kind=LoopKind.SERIAL, body=_unroll(stmt.body))
     copies = (specialize(stmt.body, {stmt.var: add(stmt.min, n)}) for n in range(count))
     return block(map(_unroll, copies))
 
