@@ -1,15 +1,22 @@
 """Compiles a Func as `realize` would, and returns what the compiler made of it."""
 
+from collections import Counter
+
 import lanescope.halide as hl
 import numpy as np
+import pytest
 from lanescope.engine.ir.expr import postorder
 from lanescope.engine.ir.stmt import expressions, walk
 from lanescope.engine.lower import lower, machine_passes, run_passes
+from lanescope.engine.runtime import compiled
+from lanescope.engine.runtime.disassembly import disassemble
+from lanescope.engine.runtime.isa import Isa, host_isa
 from lanescope.halide.internal import call_of
 
 SSE4 = frozenset({"sse2", "ssse3", "sse4.1"})
 AVX2 = SSE4 | {"avx", "avx2", "fma"}
 AVX512 = AVX2 | {"avx512f", "avx512bw", "avx512vl", "avx512dq", "avx512vbmi"}
+VNNI = AVX512 | {"avx512vnni"}
 
 
 def lowered(func, sizes, features=None):
@@ -17,6 +24,22 @@ def lowered(func, sizes, features=None):
     call = call_of(func, [hl.Buffer(type, sizes) for type in func.types()])
     program = lower(call.pipeline, [array.shape for array in call.arrays], call.values)
     return program if features is None else run_passes(program, machine_passes(features))
+
+
+def run_at_level(features, monkeypatch):
+    """Makes `realize` compile for exactly these features. Skips the test if this CPU lacks one."""
+    host = host_isa()
+    if not features <= host.features:
+        pytest.skip(f"this CPU lacks {min(features - host.features)}")
+    monkeypatch.setattr(compiled, "isa_for", lambda _: Isa(host.triple, "x86-64", features))
+
+
+def instructions(func, sizes, features):
+    """How often each instruction stands in the x86 code for these features."""
+    isa = Isa("x86_64-unknown-linux-gnu", "x86-64", features)
+    code = compiled.cross_compile(lowered(func, sizes), isa).object_code
+    lines = disassemble(code).text.lines
+    return Counter(line.split()[0] for line in lines if line.startswith(" "))
 
 
 def statements(program, kind):

@@ -334,6 +334,8 @@ def _cast(op: Op, type: Type, args: Args, payload: Payload, site: Site | None) -
     a = args[0]
     if a.type is type:
         return a
+    if a.type.lanes > 1:  # a few lanes, read as one word
+        return None
     if op is Op.REINTERPRET and {type.kind, a.type.kind} == {"int", "uint"}:
         return cast(type, a, site)
     if op is Op.CAST and type.is_bool:

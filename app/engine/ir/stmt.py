@@ -146,6 +146,7 @@ class Fetch:
 
     load: Expr
     site: Site
+    is_distant: bool = False  # its use is far off, so the line waits in the second level
 
 
 Stmt = Store | For | If | Block | Allocate | Produce | Invoke | Fetch
@@ -261,7 +262,7 @@ def map_expressions(stmt: Stmt, visit: Callable[[Expr], Expr]) -> Stmt:
     if isinstance(stmt, If):
         return replace(stmt, condition=visit(stmt.condition))
     if isinstance(stmt, Fetch):
-        return Fetch(visit(stmt.load), stmt.site)
+        return replace(stmt, load=visit(stmt.load))
     if isinstance(stmt, Invoke):
         return replace(stmt, args=tuple(map(visit, stmt.args)))
     return stmt

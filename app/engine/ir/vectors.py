@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from ...base.source import Site
-from .build import add
-from .expr import Expr, Op, node
+from .build import ZERO, add, as_int
+from .expr import Expr, Op, const, node
 from .linear import highest, lowest
 from .ranges import bounds, may_wrap
 from .stmt import Storage, usual_values
@@ -47,6 +47,11 @@ def converted(scalar: Type, e: Expr) -> Expr:
     return e if e.type is type else node(Op.CAST, type, (e,), None, e.site)
 
 
+def constant_of(e: Expr) -> int | None:
+    """The integer that is in every lane."""
+    return as_int(e.args[0]) if e.op is Op.BROADCAST else None
+
+
 def narrowest(e: Expr) -> Expr:
     """The same integers, before they were widened."""
     while e.op is Op.CAST and not may_wrap(e) and e.args[0].type.kind in ("int", "uint"):
@@ -58,6 +63,23 @@ def narrowest(e: Expr) -> Expr:
 
 def is_dense_load(e: Expr) -> bool:
     return e.op is Op.LOAD and e.args[0].op is Op.RAMP and e.args[0].stride == 1
+
+
+def split_index(at: Expr) -> tuple[Expr, Expr]:
+    """A gather's index as the scalar that all lanes share, and the rest."""
+    if at.op is Op.ADD and at.args[0].op is Op.BROADCAST and not may_wrap(at):
+        return at.args[0].args[0], at.args[1]
+    return ZERO, at
+
+
+def paired_index(at: Expr) -> Expr:
+    """Each lane's element, and then the one after it."""
+    one = node(Op.BROADCAST, at.type, (const(I32, 1),))
+    return interleaved([at, node(Op.ADD, at.type, (at, one))], None)
+
+
+def is_paired(at: Expr) -> bool:
+    return at.op is Op.SHUFFLE and at is paired_index(at.args[0])
 
 
 def is_inside(storage: Storage, start: Expr, span: int) -> bool:

@@ -20,6 +20,7 @@ from .loops.memoize import keep_memoized
 from .loops.overlap import overlap_producers
 from .loops.partition import partition_loops
 from .loops.short_loops import unroll_short_loops
+from .loops.streams import prefetch_streams
 from .loops.trim import trim_loops
 from .loops.unroll import unroll_loops
 from .model.arguments import BoundArguments, NeedsValues
@@ -35,10 +36,13 @@ from .nests.summaries import summarize
 from .vectors.dot_products import pair_products
 from .vectors.interleave import interleave_stores
 from .vectors.narrow import narrow_arithmetic
+from .vectors.paired_gathers import pair_gathers
 from .vectors.reductions import hoist_reductions
 from .vectors.register_blocking import block_registers
+from .vectors.requantize import shorten_requantizing
 from .vectors.shuffle_networks import plan_shuffles
 from .vectors.vectorize import vectorize_loops
+from .vectors.windows import reduce_windows
 
 Pass = Callable[[LoweredProgram], LoweredProgram]
 Region = tuple[tuple[int, int], ...]  # (min, extent) in each dimension
@@ -58,7 +62,9 @@ PIPELINE_PASSES: tuple[Pass, ...] = (
     *CPU_PASSES[:2],
     keep_memoized,  # while the root's statements are still in sequence
     overlap_producers,  # while each loop's body is as it was built
-    *CPU_PASSES[2:],
+    *CPU_PASSES[2:4],
+    reduce_windows,  # once the clamps have gone, and while a window is still a loop
+    *CPU_PASSES[4:],
 )
 
 
@@ -69,8 +75,11 @@ def machine_passes(features: frozenset[str]) -> tuple[Pass, ...]:
         hoist_reductions,
         partial(pair_products, machine=machine),  # while products are still written in 32 bits
         narrow_arithmetic,  # before registers are counted
+        partial(shorten_requantizing, machine=machine),  # it hides the ranges that narrowing needs
         partial(block_registers, machine=machine),  # while each load is still one node
+        prefetch_streams,  # once the loops are final, and before wide loads are cut up
         partial(plan_shuffles, machine=machine),
+        pair_gathers,  # last, as the back end must find its index unchanged
     )
 
 

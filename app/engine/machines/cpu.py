@@ -21,6 +21,10 @@ class CpuFeatures:
     def vector_registers(self) -> int:
         return 32 if self.features & {"avx512f", "neon"} else 16
 
+    @property
+    def has_byte_dot_products(self) -> bool:
+        return bool(self.features & {"avx512vnni", "avxvnni"})
+
     def registers_for(self, type: Type) -> int:
         return -(-type.bytes * type.lanes // self.vector_bytes)
 

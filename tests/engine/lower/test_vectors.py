@@ -224,3 +224,16 @@ def test_accumulators_are_blocked_only_where_they_would_spill(features, loops):
     program = lowered(product(left, right), [64, 6], features)
     assert sum(loop.is_reduction for loop in statements(program, For)) == loops
     assert np.array_equal(result(product(left, right), [64, 6]), left @ right)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32])
+def test_look_ups_of_adjacent_elements_share_one_load(dtype):
+    table, where = noise(1000, dtype), noise(64, np.uint16) % 997
+    where[:2] = 0, 996
+    at, f = hl.clamp(hl.i32(hl.Buffer(where)[x]), 0, 996), hl.Func("f")
+    entries = hl.Buffer(table)
+    f[x] = hl.max(entries[at] - entries[at + 1], entries[at + 3])
+    f.vectorize(x, 16)
+    assert sorted(e.type.lanes for e in gathers(lowered(f, [64], AVX2))) == [16, 32]
+    wanted = np.maximum(table[where] - table[where + 1], table[where + 3])
+    assert np.array_equal(result(f, [64]), wanted)

@@ -26,9 +26,18 @@ _X86_NAMES = {
     ("dot_product", "int"): "pmadd.wd",  # sums each two adjacent products of int16
     ("sum_of_distances", "uint"): "psad.bw",  # sums each eight adjacent |a - b| of uint8
 }
+_PACKS = {"pack_signed": "packss", "pack_unsigned": "packus"}  # of whole AVX-512 registers
 
 
-def emit_fixed_point(w: Writer, name: str, source: Type, type: Type, a: str, b: str) -> str:
+def emit_fixed_point(w: Writer, name: str, source: Type, type: Type, *operands: str) -> str:
+    if name == "byte_dot_product":
+        return _byte_dot_product(w, source, type, *operands)
+    a, b = operands
+    if name in _PACKS:
+        function = f"llvm.x86.avx512.{_PACKS[name]}{'dw' if source.bits == 32 else 'wb'}.512"
+        return w.call(spell(type), function, (spell(source), a), (spell(source), b))
+    if name.endswith("halving_add") and type.is_signed and "sse2" in w.module.features:
+        return _signed_average(w, name, type, a, b)
     if name.startswith("saturating"):
         return w.intrinsic(f"{'s' if type.is_signed else 'u'}{name[-3:]}.sat", type, a, b)
     if found := _x86_function(w.module.features, name, source):
@@ -47,6 +56,26 @@ def emit_fixed_point(w: Writer, name: str, source: Type, type: Type, a: str, b: 
     exact = combine(w, op, wide, convert(w, type, wide, a), convert(w, type, wide, b))
     exact = combine(w, Op.ADD, wide, exact, literal(wide, rounding))
     return convert(w, wide, type, w.let(f"lshr {spell(wide)} {exact}, {literal(wide, shift)}"))
+
+
+def _signed_average(w: Writer, name: str, type: Type, a: str, b: str) -> str:
+    """x86 averages only unsigned numbers. These steps need no wider type."""
+    shared, step = (Op.OR, Op.SUB) if name.startswith("rounding") else (Op.AND, Op.ADD)
+    half = w.let(f"ashr {spell(type)} {combine(w, Op.XOR, type, a, b)}, {literal(type, 1)}")
+    return combine(w, step, type, combine(w, shared, type, a, b), half)
+
+
+def _byte_dot_product(w: Writer, source: Type, type: Type, a: str, b: str, total: str) -> str:
+    """Adds each four adjacent products of unsigned `a` and signed `b` to a lane of `total`."""
+    widths = (16, 8, 4) if "avx512vnni" in w.module.features else (8, 4)
+    part = type.with_lanes(next(n for n in widths if type.lanes % n == 0))
+    bytes, results = source.with_lanes(4 * part.lanes), []
+    for first in range(0, type.lanes, part.lanes):
+        taken = range(4 * first, 4 * (first + part.lanes))
+        args = [(spell(part), shuffle(w, [type], [total], range(first, first + part.lanes)))]
+        args += [(spell(bytes), shuffle(w, [source], [each], taken)) for each in (a, b)]
+        results.append(w.call(spell(part), f"llvm.x86.avx512.vpdpbusd.{32 * part.lanes}", *args))
+    return shuffle(w, [part] * len(results), results, range(type.lanes))
 
 
 def _x86_function(features: frozenset[str], name: str, source: Type) -> tuple[str, int] | None:

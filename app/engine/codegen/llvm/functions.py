@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
+
 from ....base.source import Site
 from ...ir.build import add, index
 from ...ir.expr import Expr, Op, node, postorder
@@ -41,6 +43,8 @@ class LlvmFunction:
         self.values = Values(self.w)
         self._arena_address = ""
         self._thread_address = ""
+        self._updated: set[Storage] = set()
+        self._on_stack: set[Storage] = set()
 
     def emit_entry(self, program: LoweredProgram) -> None:
         w = self.w
@@ -62,7 +66,11 @@ class LlvmFunction:
         self.stmt(body)
         self.w.aim(None, None)
         self.w.do("ret void")
-        self.module.add_function(name, heading, self.w.lines)
+        self.module.add_function(name, heading, self.w.lines, self._is_plain())
+
+    def _is_plain(self) -> bool:
+        """Whether it updates nothing in memory. Keeping that in registers takes all of LLVM."""
+        return self._updated <= self._on_stack - self.values.indexed
 
     def stmt(self, stmt: Stmt) -> None:
         if isinstance(stmt, Block):
@@ -74,6 +82,7 @@ class LlvmFunction:
         within = stmt.func if isinstance(stmt, Produce) else around.within
         if isinstance(stmt, Store):
             within = stmt.site.func
+            self._updated.update(w.storage for w in stmt.writes if w.storage in w.value.reads)
         values.context = stmt.site._replace(within=within or stmt.site.func)
         if isinstance(stmt, Store):
             emit_atomic(values, stmt) if stmt.atomic else values.store(stmt.writes)
@@ -85,7 +94,7 @@ class LlvmFunction:
             self._invoke(stmt)
         elif isinstance(stmt, Fetch):
             address = values.address(stmt.load.storage, stmt.load.args[0], None)
-            hints = ("i32", "0"), ("i32", "3"), ("i32", "1")  # a read, into all levels, of data
+            hints = ("i32", "0"), ("i32", "2" if stmt.is_distant else "3"), ("i32", "1")  # to read
             self.w.call("void", "llvm.prefetch.p0", ("ptr", address), *hints)
         else:
             if isinstance(stmt, Allocate):
@@ -101,6 +110,7 @@ class LlvmFunction:
         slot, name = self.arena.slots.get(allocation), "_" + identifier(storage.name)
         if slot is None:
             address = w.reserve(storage.bytes, name)
+            self._on_stack.add(storage)
         else:
             w.aim(None, None)
             base = self._thread_address if slot.per_thread else self._arena_address
@@ -113,14 +123,17 @@ class LlvmFunction:
         w, site = self.w, self.values.context
         first, end = self.values.wide(loop.min), self.values.wide(add(loop.min, loop.extent))
         name = w.fresh("_" + identifier(loop.var.name))
-        w.forget(written_in(loop.body))
+        writes = written_in(loop.body)
+        w.forget(writes)
         self._here()
-        with w.scope(is_loop=True):
+        with ExitStack() as scopes:
             if lowest(loop.extent) < 1:
+                scopes.enter_context(w.scope())  # for loads that are safe only if the loop runs
                 runs = w.let(f"icmp slt i64 {first}, {end}")
-                w.do(f"br i1 {runs}, label %{name}.enter, label %{name}.end")
-            else:
-                w.do(f"br label %{name}.enter")
+                w.do(f"br i1 {runs}, label %{name}.runs, label %{name}.end")
+                w.do(f"{name}.runs:")
+            scopes.enter_context(w.scope(True, None if _calls_out(loop) else writes))
+            w.do(f"br label %{name}.enter")
             w.do(f"{name}.enter:")
             w.do(f"br label %{name}.loop")
             w.do(f"{name}.loop:")
@@ -221,6 +234,11 @@ class LlvmFunction:
         self._finish(
             name, f"define internal void @{name}(ptr %thread, ptr %closure, i64 %index)", loop.body
         )
+
+
+def _calls_out(loop: For) -> bool:
+    """A probe's event does not count: probed code must stay like the code that it stands for."""
+    return any(isinstance(s, Invoke) and s.function != "ls_event" for s in walk(loop.body))
 
 
 def _captured(loop: For) -> list[Storage | Variable | Parameter]:

@@ -40,6 +40,8 @@ def broadcast(w: Writer, type: Type, scalar: str) -> str:
 def shuffle(w: Writer, types: Sequence[Type], vectors: Sequence[str], lanes: Sequence[int]) -> str:
     """LLVM shuffles two vectors of one width, so others are padded and joined in pairs first."""
     type, width = types[0], max(each.lanes for each in types)
+    if len(lanes) == type.lanes and list(lanes) == list(range(type.lanes)):
+        return vectors[0]
     padded: list[str] = []
     positions: list[int] = []
     for n, (each, vector) in enumerate(zip(types, vectors, strict=True)):

@@ -94,13 +94,14 @@ class ModuleWriter:
             self._alias_tags[memory] = self._node(f"!{{{kind}, {kind}, i64 0}}")
         return self._alias_tags[memory]
 
-    def add_function(self, name: str, heading: str, lines: list[Line]) -> None:
+    def add_function(self, name: str, heading: str, lines: list[Line], is_plain: bool) -> None:
         scope = self._node(
             f'distinct !DISubprogram(name: "{name}", file: !1, type: !3, unit: !0,'
             " spFlags: DISPFlagDefinition)"
         )
+        attributes = '#0 "plain"' if is_plain else "#0"  # see `runtime/optimize.py`
         locations: dict[Site | None, str] = {}
-        self._code.append(f"{heading} #0 !dbg {scope} {{")
+        self._code.append(f"{heading} {attributes} !dbg {scope} {{")
         self._list(f"{heading} {{", None)
         for text, site in lines:
             if text[-1] == ":":

@@ -78,6 +78,11 @@ class Polynomials:
 
     def _scaled(self, x: str, shifted: str, is_normal: bool) -> str:
         """x times 2^k, where the low bits of `shifted` hold k + 254."""
+        if "avx512f" in self.w.module.features and self.type.lanes == 16:
+            k = self._op("fsub", shifted, _ROUNDER)
+            args = [(self.real, each) for each in (x, k, x)]
+            rest = ("i16", "-1"), ("i32", "4")  # every lane, in the current rounding mode
+            return self.w.call(self.real, "llvm.x86.avx512.mask.scalef.ps.512", *args, *rest)
         bits = self._as_whole(shifted)
         both = self._bits("shl", bits, 23)
         if is_normal:

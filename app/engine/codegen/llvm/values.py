@@ -14,7 +14,7 @@ from ...ir.linear import terms_of
 from ...ir.ranges import bounds, may_wrap
 from ...ir.stmt import Storage, Write
 from ...ir.types import I32, I64, U8, Type
-from ...ir.vectors import dense_load, is_inside, shuffle
+from ...ir.vectors import dense_load, is_inside, is_paired, narrowest, shuffle, split_index
 from . import lanes, tables
 from .arithmetic import COMPARISONS, combine, compare, convert, emit_operation, reduce_lanes
 from .fixed_point import emit_fixed_point
@@ -36,6 +36,7 @@ class Values:
     def __init__(self, writer: Writer) -> None:
         self.w = writer
         self.pointers: dict[Storage, tuple[str, str]] = {}  # the address, and its alias tag
+        self.indexed: set[Storage] = set()  # at addresses that are not constant
         self.context = Site(None)  # the statement's site, for nodes that have none
 
     def blame(self, site: Site | None) -> Site:
@@ -64,7 +65,7 @@ class Values:
         return w.known[key]
 
     def _aim(self, e: Expr) -> None:
-        self.w.aim(None if e.reads else e.free, self.blame(e.site))
+        self.w.aim(e.free, self.blame(e.site), e.reads)
 
     def _native(self, root: Expr) -> str:
         known = self.w.known
@@ -140,13 +141,13 @@ class Values:
                 if factor != 1:
                     key = (value, factor, flags)
                     if key not in w.known:
-                        w.aim(None if atom.reads else atom.free, site)
+                        w.aim(atom.free, site, atom.reads)
                         w.remember(key, w.let(f"mul {flags}i64 {value}, {literal(I64, factor)}"))
                     value = w.known[key]
             if total:
                 text = f"{step} {total}, {'i64 ' * bool(storage)}{value}"
                 if text not in w.known:
-                    w.aim(None if reads else needs, site)
+                    w.aim(needs, site, reads)
                     w.remember(text, w.let(text))
                 value = w.known[text]
             total = value
@@ -158,24 +159,29 @@ class Values:
         return convert(self.w, I32, I64, convert(self.w, I64, I32, total)) if may_wrap(e) else total
 
     def address(self, storage: Storage, at: Expr, site: Site | None) -> str:
+        if at.op is not Op.CONST:
+            self.indexed.add(storage)
         around, self.context = self.context, self.blame(site)
         address = self._sum(at, storage, self.context)
         self.w.aim(None, self.context)
         self.context = around
         return address
 
-    def _lane_addresses(self, storage: Storage, at: Expr, site: Site | None) -> list[str]:
+    def _lane_addresses(self, storage: Storage, at: Expr, load: Expr | None) -> list[str]:
+        """They are placed with their `load`; those of a store stay here."""
         w, step = self.w, f"getelementptr {spell(in_memory(storage.type))}, ptr"
+        site = load.site if load else None
         if at.op is Op.RAMP:
             first = self.address(storage, at.args[0], site)
+            self._aim(load) if load else w.aim(None, self.context)
             return [w.let(f"{step} {first}, i64 {n * at.stride}") for n in range(at.type.lanes)]
-        base = self.pointers[storage][0]
-        if at.op is Op.ADD and at.args[0].op is Op.BROADCAST and not may_wrap(at):
-            base, at = self.address(storage, at.args[0].args[0], site), at.args[1]
+        self.indexed.add(storage)
+        start, at = split_index(at)
+        base = self.address(storage, start, site)
         if at.op is Op.CAST and at.args[0].type.kind == "uint" and 1 < at.args[0].type.bits < 32:
             at = at.args[0]
         indices = self.of(at)
-        w.aim(None, self.blame(site))
+        self._aim(load) if load else w.aim(None, self.context)
         scalars = [lanes.lane_of(w, at.type, indices, n) for n in range(at.type.lanes)]
         return [w.let(f"{step} {base}, i64 {convert(w, at.type.scalar, I64, n)}") for n in scalars]
 
@@ -184,11 +190,18 @@ class Values:
         tail = f"align {type.bytes}, !tbaa {self.pointers[storage][1]}"
         if _is_dense(at):
             address = self.address(storage, _first_lane(at), e.site)
+            self._aim(e)
             value = w.let(f"load {spell(type)}, ptr {address}, {tail}")
+        elif is_paired(at):
+            pairs = U8.with_bits(2 * type.bits).with_lanes(type.lanes // 2)
+            addresses = self._lane_addresses(storage, at.args[0], e)
+            words = [w.let(f"load {spell(pairs.scalar)}, ptr {each}, {tail}") for each in addresses]
+            value = lanes.from_scalars(w, pairs, words)
+            value = w.let(f"bitcast {spell(pairs)} {value} to {spell(type)}")
         elif looked_up := self._from_small_table(e):
             value = looked_up
         else:
-            addresses = self._lane_addresses(storage, at, e.site)
+            addresses = self._lane_addresses(storage, at, e)
             scalars = [
                 w.let(f"load {spell(type.scalar)}, ptr {each}, {tail}") for each in addresses
             ]
@@ -196,29 +209,32 @@ class Values:
         return convert(w, type, e.type, value)
 
     def _from_small_table(self, e: Expr) -> str | None:
-        w, storage, at = self.w, e.storage, e.args[0]
-        start, type = ZERO, U8.with_lanes(e.type.lanes)
-        if at.op is Op.ADD and at.args[0].op is Op.BROADCAST and not may_wrap(at):
-            start, at = at.args[0].args[0], at.args[1]
-        low, high = bounds(at)
-        start, size = add(start, low), high - low + 1
-        is_small = e.type.bytes == 1 and size <= tables.LARGEST_TABLE and at.op is not Op.RAMP
-        if not (
-            is_small
-            and is_inside(storage, start, size)
-            and tables.byte_shuffle(w.module.features, type.lanes)
-        ):
+        w, lanes, features = self.w, e.type.lanes, self.w.module.features
+        found = _table_of(e)
+        if found is None:
             return None
+        start, size, at, low = found
+        how = tables.permute_for(features, e.type, size)
+        is_bytes = e.type.bytes == 1 and size <= tables.LARGEST_TABLE
+        if not (how or (is_bytes and tables.byte_shuffle(features, lanes))):
+            return None
+        register = how.register if how else U8.with_lanes(tables.ROW)
         rows = []
-        for first in range(0, size, tables.ROW):
-            held = min(tables.ROW, size - first)
-            row = dense_load(storage, add(start, first), held, e.site)
-            row = shuffle([row], [min(n, held - 1) for n in range(tables.ROW)], e.site)
-            rows.append(self.of(node(Op.CAST, U8.with_lanes(tables.ROW), (row,), None, e.site)))
+        for first in range(0, size, register.lanes):
+            held = min(register.lanes, size - first)
+            row = dense_load(e.storage, add(start, first), held, e.site)
+            row = shuffle([row], [min(n, held - 1) for n in range(register.lanes)], e.site)
+            op = Op.REINTERPRET if e.type.is_float else Op.CAST
+            rows.append(self.of(node(op, register, (row,), None, e.site)))
+        at = narrowest(at)
+        type = register.with_lanes(lanes).with_bits(max(register.bits, 8 if size <= 256 else 16))
         indices = self.of(at)
-        w.aim(None, self.blame(e.site))
+        self._aim(e)
         indices = combine(w, Op.SUB, type, convert(w, at.type, type, indices), literal(type, low))
-        return tables.look_up(w, rows, indices, type.lanes)
+        if how is None:
+            return tables.look_up(w, rows, indices, lanes)
+        value, bits = tables.permuted(w, how, rows, type, indices), register.with_lanes(lanes)
+        return w.let(f"bitcast {spell(bits)} {value} to {spell(in_memory(e.type))}")
 
     def store(self, writes: tuple[Write, ...]) -> None:
         w, pending = self.w, []
@@ -238,6 +254,18 @@ class Values:
         for line in pending:
             w.do(line)
         w.forget(write.storage for write in writes)
+
+
+def _table_of(load: Expr) -> tuple[Expr, int, Expr, int] | None:
+    """Where the elements that a gather can reach start, their count, its index and the least."""
+    storage, (start, at) = load.storage, split_index(load.args[0])
+    if at.op is Op.RAMP:
+        return None
+    low, high = bounds(at)
+    if is_inside(storage, add(start, low), high - low + 1):
+        return add(start, low), high - low + 1, at, low
+    is_whole = storage.size and all(stride >= 0 for stride in storage.strides)
+    return (ZERO, storage.size, load.args[0], 0) if is_whole else None
 
 
 def _is_dense(at: Expr) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -15,6 +15,7 @@ from .text import Line, ModuleWriter, spell, suffix
 @dataclass
 class _Scope:
     is_loop: bool
+    writes: Collection[Storage] | None = None  # of a loop; None where no load may leave the scope
     lines: list[Line] = field(default_factory=list)
     keys: list[Hashable] = field(default_factory=list)
 
@@ -86,19 +87,34 @@ class Writer:
             for key in self._loaded.pop(storage, ()):
                 self.known.pop(key, None)
 
-    def aim(self, needs: Iterable[object] | None, site: Site | None) -> None:
-        """Sends the next lines outside all loops that `needs` allows; None keeps them here."""
+    def aim(
+        self,
+        needs: Iterable[object] | None,
+        site: Site | None,
+        reads: frozenset[Storage] = frozenset(),
+    ) -> None:
+        """Sends the next lines outside all loops that `needs` allows; None keeps them here.
+
+        Lines that load stay behind every condition, and in each loop that writes what they read.
+        """
         self.site = site
         scopes = self._scopes
         depth = len(scopes) - 1
         if needs is not None:
             outermost = max([self.depths.get(each, 0) for each in needs], default=0)
+            if reads:
+                held = depth
+                while (writes := scopes[held].writes) is not None and reads.isdisjoint(writes):
+                    held -= 1
+                outermost = max(outermost, held, *[self.depths.get(each, 0) for each in reads])
             depth = next((d for d in range(outermost, depth) if scopes[d + 1].is_loop), depth)
         self._target = scopes[depth]
 
     @contextmanager
-    def scope(self, is_loop: bool = False) -> Iterator[None]:
-        self._scopes.append(_Scope(is_loop))
+    def scope(
+        self, is_loop: bool = False, writes: Collection[Storage] | None = None
+    ) -> Iterator[None]:
+        self._scopes.append(_Scope(is_loop, writes))
         self._target = self._scopes[-1]
         yield
         closed = self._scopes.pop()

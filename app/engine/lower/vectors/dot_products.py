@@ -1,13 +1,14 @@
 """Multiplies and adds 16-bit numbers two at a time, as x86 does in one instruction.
 
-It serves integer filters and quantised layers. A reduction loop that adds one such product is
-unrolled by two for it. Integer sums wrap, so their order changes nothing.
+With VNNI, unsigned bytes times signed ones go four at a time. It serves integer filters and
+quantised layers. A reduction loop that adds one such product is unrolled for it. Integer sums wrap,
+so their order changes nothing.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import groupby
@@ -20,7 +21,6 @@ from ...ir.program import LoweredProgram
 from ...ir.ranges import bounds
 from ...ir.specialize import specialize
 from ...ir.stmt import (
-    NOTHING,
     Block,
     For,
     Stmt,
@@ -33,8 +33,8 @@ from ...ir.stmt import (
     sequence,
     written_in,
 )
-from ...ir.types import I16, I32, U16, U32
-from ...ir.vectors import converted, interleaved, narrowest
+from ...ir.types import I8, I16, I32, U8, U16, U32, Type
+from ...ir.vectors import converted, dense_load, interleaved, narrowest, shuffle
 from ...machines.cpu import CpuFeatures
 
 _SHORTEST_LOOP = 4  # iterations
@@ -48,7 +48,11 @@ class _Accumulation(NamedTuple):
 
 
 def pair_products(program: LoweredProgram, machine: CpuFeatures) -> LoweredProgram:
-    return replace(program, body=_visit(program.body)) if "sse2" in machine.features else program
+    return (
+        replace(program, body=_visit(program.body, machine))
+        if "sse2" in machine.features
+        else program
+    )
 
 
 def is_short_product(e: Expr) -> bool:
@@ -64,13 +68,15 @@ def dot_product(a: Expr, b: Expr, like: Expr) -> Expr:
     return converted(like.type.scalar, node(Op.FIXED, type, shorts, "dot_product", like.site))
 
 
-def _visit(stmt: Stmt) -> Stmt:
+def _visit(stmt: Stmt, machine: CpuFeatures) -> Stmt:
     if isinstance(stmt, For) and _has_a_product_to_spare(stmt):
-        return _in_twos(stmt)
+        return _unrolled(stmt, machine)
     if isinstance(stmt, Block):
         runs = groupby(stmt.stmts, lambda each: bool(_accumulations(each)))
-        return block(_visit(each) for _, run in runs for each in _merged(list(run)))
-    return _with_pairs(stmt) if isinstance(stmt, Store) else map_children(stmt, _visit)
+        return block(_visit(each, machine) for _, run in runs for each in _merged(list(run)))
+    if isinstance(stmt, Store):
+        return _with_pairs(stmt, machine)
+    return map_children(stmt, lambda child: _visit(child, machine))
 
 
 def _accumulations(stmt: Stmt) -> list[_Accumulation]:
@@ -123,15 +129,28 @@ def _has_a_product_to_spare(loop: For) -> bool:
     )
 
 
-def _in_twos(loop: For) -> Stmt:
-    pairs, odd = divmod(loop.extent.integer, 2)
-    var = Variable(loop.var.name, 0, pairs - 1)
-    first = add(loop.min, mul(index(var), 2))
-    both = block(specialize(loop.body, {loop.var: add(first, n)}) for n in (0, 1))
-    last = specialize(loop.body, {loop.var: add(loop.min, 2 * pairs)}) if odd else NOTHING
-    return block(
-        [replace(loop, var=var, min=ZERO, extent=const(I32, pairs), body=_visit(both)), last]
-    )
+def _unrolled(loop: For, machine: CpuFeatures) -> Stmt:
+    products = [e for each in _accumulations(loop.body) for e in each.terms if _repays(e)]
+    count = 4 if all(_byte_factors(e, machine) for e in products) else 2
+    groups, rest = divmod(loop.extent.integer, count)
+    var = Variable(loop.var.name, 0, groups - 1)
+
+    def copies(first: Expr, count: int) -> Stmt:
+        steps = (specialize(loop.body, {loop.var: add(first, n)}) for n in range(count))
+        return _visit(block(steps), machine)
+
+    body = copies(add(loop.min, mul(index(var), count)), count)
+    main = replace(loop, var=var, min=ZERO, extent=const(I32, groups), body=body)
+    return block([main, copies(add(loop.min, count * groups), rest)])
+
+
+def _byte_factors(product: Expr, machine: CpuFeatures) -> Args | None:
+    """The unsigned byte, then the signed one."""
+    for factors in (product.args, product.args[::-1]) if machine.has_byte_dot_products else ():
+        ranges = zip((U8, I8), map(bounds, factors), strict=True)
+        if all(type.lowest <= low and high <= type.highest for type, (low, high) in ranges):
+            return factors
+    return None
 
 
 def _repays(e: Expr) -> bool:
@@ -140,7 +159,7 @@ def _repays(e: Expr) -> bool:
     return is_short_product(e) and not any(a == b and abs(a).bit_count() < 2 for a, b in spans)
 
 
-def _with_pairs(store: Store) -> Stmt:
+def _with_pairs(store: Store, machine: CpuFeatures) -> Stmt:
     nodes = list(postorder(expressions(store), enter=lambda e: e.type.lanes > 1))
     if sum(map(_repays, nodes)) < 2:
         return store
@@ -162,29 +181,63 @@ def _with_pairs(store: Store) -> Stmt:
         same = e if args == e.args else node(e.op, e.type, args, e.payload, e.site)
         low, high = bounds(e)
         is_total = e.op is Op.ADD and e in wide and e not in partial and high - low > U16.highest
-        return (_paired(list(terms(e)), e) if is_total else None) or same
+        return (_paired(list(terms(e)), e, machine) if is_total else None) or same
 
     return map_expressions(store, lambda e: rewrite(e, visit, done, lambda e: e.type.lanes > 1))
 
 
-def _paired(terms: list[Expr], total: Expr) -> Expr | None:
+def _paired(terms: list[Expr], total: Expr, machine: CpuFeatures) -> Expr | None:
     products = [term for term in terms if _repays(term)]
     if len(products) < 2:
         return None
+    factors = [(e, found) for e in products if (found := _byte_factors(e, machine))]
+    fours = [factors[n : n + 4] for n in range(0, len(factors) - 3, 4)]
+    for product, _ in factors[: 4 * len(fours)]:
+        products.remove(product)
     rest = [term for term in terms if not _repays(term)] + products[len(products) // 2 * 2 :]
     for pair in zip(products[::2], products[1::2], strict=False):
         (a, b), (c, d) = (sorted(e.args, key=lambda arg: arg.op is Op.BROADCAST) for e in pair)
-        rest.append(dot_product(_woven(a, c), _woven(b, d), pair[0]))
-    return _sum(rest, total)
+        rest.append(dot_product(_woven([a, c], I16), _woven([b, d], I16), pair[0]))
+    zero = node(Op.BROADCAST, total.type, (const(total.type.scalar, 0),))
+    result = _sum(rest or [zero], total)
+    for four in fours:
+        unsigned, signed = (_woven([both[n] for _, both in four], U8) for n in (0, 1))
+        args = converted(U8, unsigned), converted(U8, signed), result
+        result = node(Op.FIXED, total.type, args, "byte_dot_product", four[0][0].site)
+    return result
 
 
-def _woven(a: Expr, b: Expr) -> Expr:
-    if a.op is b.op is Op.BROADCAST:
-        low, high = (cast(U32, cast(U16, each.args[0]), a.site) for each in (a, b))
-        word = or_(low, shl(high, 16, a.site), a.site)
-        words = node(Op.BROADCAST, U32.with_lanes(a.type.lanes), (word,), None, a.site)
-        return node(Op.REINTERPRET, I16.with_lanes(2 * a.type.lanes), (words,), None, a.site)
-    a, b = map(narrowest, (a, b))
-    if a.type is not b.type or a.type.bits > 16:
-        a, b = (converted(I16, each) for each in (a, b))
-    return interleaved([a, b], a.site)
+def _woven(vectors: Sequence[Expr], type: Type) -> Expr:
+    """Their lanes in turn, in a type that is at most as wide as `type`."""
+    count, lanes, site = len(vectors), vectors[0].type.lanes, vectors[0].site
+    if all(each.op is Op.BROADCAST for each in vectors):
+        word, element = _word([each.args[0] for each in vectors], type)
+        words = node(Op.BROADCAST, word.type.with_lanes(lanes), (word,), None, site)
+        return node(Op.REINTERPRET, element.with_lanes(count * lanes), (words,), None, site)
+    vectors = [narrowest(each) for each in vectors]
+    first = vectors[0]
+    if any(each.type is not first.type for each in vectors) or first.type.bits > type.bits:
+        return interleaved([converted(type, each) for each in vectors], site)
+    sources = [arg.plain for arg in first.args]
+    if all(each.op is Op.SHUFFLE and list(each.plain.args) == sources for each in vectors):
+        picks = [each.picks[lane] for lane in range(lanes) for each in vectors]
+        return shuffle(first.args, picks, site)  # such as the phases of one window
+    return interleaved(vectors, site)
+
+
+def _word(scalars: Sequence[Expr], type: Type) -> tuple[Expr, Type]:
+    """One number that holds them all, and the type of each. Neighbours take one load."""
+    loads = [narrowest(each) for each in scalars]
+    first, site = loads[0], loads[0].site
+    if first.type.bits in (8, type.bits) and all(
+        each.op is Op.LOAD
+        and each.storage is first.storage
+        and each.args[0].plain is add(first.args[0].plain, n)
+        for n, each in enumerate(loads)
+    ):
+        together = dense_load(first.storage, first.args[0], len(loads), site)
+        whole = U32.with_bits(first.type.bits * len(loads))
+        return node(Op.REINTERPRET, whole, (together,), None, site), first.type
+    parts = [cast(U32, cast(type.with_kind("uint"), each), site) for each in scalars]
+    shifted = [shl(part, n * type.bits, site) for n, part in enumerate(parts)]
+    return reduce(lambda a, b: or_(a, b, site), shifted), type

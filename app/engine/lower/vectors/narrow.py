@@ -14,6 +14,7 @@ from ...ir.program import LoweredProgram
 from ...ir.ranges import bounds, may_wrap
 from ...ir.stmt import Stmt, map_children, map_expressions
 from ...ir.types import BOOL, I16, U16, Type
+from ...ir.vectors import constant_of
 
 _MODULAR = (Op.ADD, Op.SUB, Op.MUL, Op.AND, Op.OR, Op.XOR, Op.NOT)
 _NEEDS_WHOLE_VALUES = (Op.MIN, Op.MAX, Op.DIV, Op.MOD, Op.SHR, Op.ABS, Op.ABSD)
@@ -52,10 +53,6 @@ def _holder(*values: Expr, among: tuple[Type, ...] = (U16, I16)) -> Type | None:
 
 def _cast(type: Type, e: Expr, like: Expr) -> Expr:
     return e if e.type is type else node(Op.CAST, type, (e,), None, like.site)
-
-
-def _constant(e: Expr) -> int | None:
-    return e.args[0].integer if e.op is Op.BROADCAST and e.args[0].op is Op.CONST else None
 
 
 def _splat(type: Type, value: int) -> Expr:
@@ -126,7 +123,7 @@ class _Narrower:
         if e.op is Op.SHR or e.op is Op.DIV:
             return self._scaled_down(e)
         inner, low, high = e, e.type.lowest, e.type.highest
-        while inner.op in (Op.MIN, Op.MAX) and (limit := _constant(inner.args[1])) is not None:
+        while inner.op in (Op.MIN, Op.MAX) and (limit := constant_of(inner.args[1])) is not None:
             if not low <= limit <= high:
                 return None
             low, high = (low, limit) if inner.op is Op.MIN else (limit, high)
@@ -165,11 +162,11 @@ class _Narrower:
         return None
 
     def _scaled_down(self, e: Expr) -> Expr | None:
-        divisor, total = _constant(e.args[1]), e.args[0]
+        divisor, total = constant_of(e.args[1]), e.args[0]
         if divisor is None or may_wrap(total) or (e.op is Op.SHR and not 0 <= divisor < 32):
             return None
         divisor = 1 << divisor if e.op is Op.SHR else divisor
-        rounds = total.op is Op.ADD and _constant(total.args[1]) == divisor // 2
+        rounds = total.op is Op.ADD and constant_of(total.args[1]) == divisor // 2
         if rounds:
             total = total.args[0]
         name = _FIXED_POINT.get((total.op, divisor, rounds))

@@ -70,7 +70,7 @@ def _hoisted(loops: list[For], stmts: Sequence[Stmt]) -> Stmt | None:
         step = node(value.op, type, (so_far, lanes), None, value.site)
         during.append(replace(store, writes=(Write(partial, every, step),), atomic=False))
         if partial is fresh:
-            start = node(Op.BROADCAST, type, (_identity(value.op, storage.type),))
+            start = node(Op.BROADCAST, type, (identity(value.op, storage.type),))
             total = node(Op.REDUCE, storage.type, (so_far,), value.op, reduced.site)
             result = node(value.op, storage.type, (own, total), None, value.site)
             before.append(replace(store, writes=(Write(partial, every, start),), atomic=False))
@@ -108,6 +108,6 @@ def _partly_summed(e: Expr) -> Expr:
     )
 
 
-def _identity(op: Op, type: Type) -> Expr:
+def identity(op: Op, type: Type) -> Expr:
     low, high = (-math.inf, math.inf) if type.is_float else (type.lowest, type.highest)
     return const(type, {Op.MUL: 1, Op.AND: -1, Op.MIN: high, Op.MAX: low}.get(op, 0))

@@ -105,12 +105,13 @@ SPECIAL = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, 1e-42, 88.7, -103.0, 1
         ("atan", np.arctan, -9, 9),
     ],
 )
-def test_polynomials_are_within_four_ulp(name, truth, low, high):
+@pytest.mark.parametrize("lanes", [8, 16])  # AVX-512 scales 16 lanes in one instruction
+def test_polynomials_are_within_four_ulp(name, truth, low, high, lanes):
     values = np.concatenate([np.linspace(low, high, 50_000), SPECIAL]).astype(np.float32)
     with np.errstate(all="ignore"):
         expected = truth(values.astype(np.float64)).astype(np.float32)
         slack = np.maximum(4 * np.spacing(np.abs(expected)), 1e-7 * (name in ("sin", "cos")))
-        got = applied(getattr(hl, name), values)
+        got = applied(getattr(hl, name), values, lanes=lanes)
         is_close = (np.abs(got - expected) <= slack) | (got == expected)
     assert np.array_equal(np.isnan(got), np.isnan(expected))
     assert (is_close | np.isnan(expected)).all()
@@ -121,7 +122,9 @@ def test_functions_of_two_numbers_handle_signs_and_zeros(name, truth):
     edges = [-3.0, -2.0, -1.0, -0.5, 0.0, 0.25, 1.0, 2.0, 7.5]
     a, b = (grid.ravel().astype(np.float32) for grid in np.meshgrid(edges, edges))
     with np.errstate(all="ignore"):
-        np.testing.assert_allclose(applied(getattr(hl, name), a, b), truth(a, b), rtol=3e-6)
+        np.testing.assert_allclose(
+            applied(getattr(hl, name), a, b, lanes=16), truth(a, b), rtol=3e-6
+        )
 
 
 @pytest.mark.parametrize("lanes", [1, 3, 8, 20])
@@ -148,3 +151,26 @@ def test_polynomials_keep_the_special_cases_that_their_operand_can_reach(functio
     with np.errstate(all="ignore"):
         expected = truth(values.astype(np.float64))
     np.testing.assert_allclose(applied(function, values), expected, rtol=2e-5, atol=3e-45)
+
+
+def test_a_load_leaves_only_the_loops_that_do_not_write_its_buffer():
+    gain, r, f = hl.Buffer(np.arange(2, 9, dtype=np.int32)), hl.RDom([(0, 20)]), hl.Func("f")
+    f[x, y] = x
+    f[r.x, y] = f[3, y] + gain[y] * r.x
+    wanted = np.tile(np.arange(20), (7, 1))
+    for n in range(20):
+        wanted[:, n] = wanted[:, 3] + np.arange(2, 9) * n
+    assert np.array_equal(result(f, [20, 7]), wanted)
+    lines = emit_llvm(lowered(f, [20, 7]), X86, AVX2).listing.lines
+    innermost = max(n for n, line in enumerate(lines) if line.endswith(".loop:"))
+    assert sum("load i32" in line for line in lines[:innermost]) == 1
+    assert sum("load i32" in line for line in lines[innermost:]) == 1
+
+
+def test_only_updates_in_memory_get_all_of_llvms_passes():
+    image, r = hl.Buffer(noise(200, np.float32)), hl.RDom([(0, 100)])
+    f, g = hl.Func("f"), hl.Func("g")
+    f[x] = hl.sum(image[x + r.x])
+    g[x] += image[x + r.x]
+    texts = [emit_llvm(lowered(each.vectorize(x, 8), [64]), X86, AVX2).text for each in (f, g)]
+    assert ['"plain"' in text for text in texts] == [True, False]
