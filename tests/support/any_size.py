@@ -90,6 +90,23 @@ def row_sums(hl):
     return Sized(out, [image], lambda w, h: [(w, h)] * 2)
 
 
+def pooled(hl):
+    x, y, out, image = _start(hl, 2)
+    r = hl.RDom([(0, 4), (0, 2)], "r")
+    source = hl.BoundaryConditions.repeat_edge(image)
+    out[x, y] = hl.maximum(source[4 * x + r.x, 2 * y + r.y] * 3)
+    return Sized(out, [image], lambda w, h: [(4 * w, 2 * h), (w, h)])
+
+
+def gradients(hl):
+    x, y, out, image = _start(hl, 2)
+    gx, gy = hl.Func("gx"), hl.Func("gy")
+    gx[x, y] = image[x + 1, y] * image[x, y + 1] - image[x, y]
+    gy[x, y] = image[x, y + 1] * image[x + 1, y + 1] - image[x, y]
+    out[x, y] = sum(gx[x + i, y + j] * gy[x + i, y] + gy[x, y + j] for i in (0, 1) for j in (0, 2))
+    return Sized(out, [image], lambda w, h: [(w + 2, h + 3), (w, h)])
+
+
 PIPELINES = (
     gain, clamped_blur, unclamped_blur, loosely_clamped_blur, blur_in_place, accumulated_product,
     upsample, interleaved, row_sums,

@@ -106,3 +106,17 @@ def test_a_fix_with_cheap_tails_is_right_at_other_sizes_and_in_place(build):
     assert cheap[0].name == "specialize"
     text = schedule_file_text(cheap, outline_for(build).signatures)
     assert_right("lanescope.halide", build, text, [(6, 5), (67, 43), (32, 4)])
+
+
+@pytest.mark.parametrize(
+    ("build", "genes", "directive"),
+    [
+        (any_size.pooled, {}, ".vectorize(lane, 4"),
+        (any_size.gradients, {"*/siblings": "fused", "*/stored above": 1}, ".compute_with("),
+    ],
+)
+def test_halides_windows_and_fused_stencils_are_right_at_other_sizes(build, genes, directive):
+    pytest.importorskip("halide")
+    text = Space(outline_for(build), Hardware("cpu", "", 2, knows_sizes=False)).plan(genes).text
+    assert directive in text
+    assert_right("halide", build, text, SIZES)
