@@ -48,7 +48,9 @@ def price_nests(run: CpuRun, memory: MemoryCosts) -> None:
         if not run.is_counted:
             steps = sum(operations_of(nest).values()) * 4 / nest.widest.bytes
             cycles = (steps + nest.count * len(nest.accesses)) / min(lanes, fitting)
-            cycles /= _STEPS_A_CYCLE
+            # A small core issues less, which shows in its peak rate.
+            at_peak = sum(operations_of(nest).values()) / limits.operations() / cycle
+            cycles = max(cycles / _STEPS_A_CYCLE, at_peak * max(1.0, fitting / lanes))
         elif waiting[nest] < cycles / 100 and nest.store.stage:
             waiting[nest] = hidden_wait(nest, cycles)
         run.costs[nest] = NestCosts(
