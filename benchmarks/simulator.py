@@ -3,10 +3,10 @@
 
     python benchmarks/simulator.py              # every part
     python benchmarks/simulator.py loops full   # of: loops small full threads ranks speed scale
-                                                #     halide
+                                                #     halide gains
 
 All parts but `threads` are of one thread. `halide` sets `halide:sim` beside `sim`, on the same
-pipelines.
+pipelines. `gains` sets the predicted speed-up of some changes of schedule beside the measured one.
 
 Measuring needs a quiet machine, and simulating does not. With `--times FILE`, measured times are
 kept by the hash of the machine code, and `--measure` takes more of them and does nothing else.
@@ -20,6 +20,7 @@ import functools
 import hashlib
 import itertools
 import json
+import math
 import re
 import resource
 import shutil
@@ -33,25 +34,37 @@ from pathlib import Path
 import simulator_cases as cases
 from iced_x86 import Formatter, FormatterSyntax
 from lanescope.engine.launcher import Launcher
+from lanescope.engine.sim.x86.calibration.bench import NativeBench
 from lanescope.engine.sim.x86.calibration.host import HOST, load_machine
 from lanescope.engine.sim.x86.loading import CallSimulation
 from lanescope.engine.sim.x86.model.machine import Machine
 from lanescope.engine.sim.x86.simulation import Outcome
+from lanescope.engine.sim.x86.verdicts import Experiments
 from lanescope.halide.internal import call_of
 from lanescope.profiler.calls import Call
 from lanescope.profiler.options import Options
 from lanescope.profiler.targets import open_target
 from lanescope.profiler.targets.native import NativeTarget
+from simulator_changes import CHANGES
 
 ROUNDS = 5
+LONGEST_WAIT = 0.1  # seconds, for a round to have the core to itself
 WARMING_RUNS = 12  # L3 takes this many to settle
-ROUND_SECONDS = 0.008
+ROUND_SECONDS = 0.004
 SHORTEST_TRIAL = 100e-6
+
+
+machine_name = HOST
 
 
 @functools.cache
 def host() -> Machine:
-    return load_machine(HOST)
+    return load_machine(machine_name)
+
+
+@functools.cache
+def bench() -> NativeBench:
+    return NativeBench()
 
 
 class Case:
@@ -66,18 +79,20 @@ class Case:
         self.key = f"{name} {threads} {digest[:12]}"
 
     def measure_round(self) -> float:
-        """The median of some warm runs. A lone thread's are in its own time."""
+        """The median of some warm runs; of those that had the core to themselves, if any did."""
         run = self.executable.run
         warming = [run()]
         while len(warming) < WARMING_RUNS and sum(warming) < 2 * ROUND_SECONDS:
             warming.append(run())
         batch, times = 1 + int(SHORTEST_TRIAL / min(warming)), []
-        while len(times) < 2 or sum(times) < ROUND_SECONDS:
-            started = time.thread_time()
+        alone: list[float] = []
+        while len(times) < 2 or (sum(alone) < ROUND_SECONDS and sum(times) < LONGEST_WAIT):
+            was_alone, started = bench().is_alone(), time.thread_time()
             wall = run(batch)
             times.append(wall if self.threads > 1 else min(wall, time.thread_time() - started))
+            alone += times[-1:] * (was_alone and bench().is_alone())
         self.executable.release()
-        return statistics.median(times) / batch
+        return statistics.median(alone or times) / batch
 
     def simulate(self) -> tuple[CallSimulation, Outcome]:
         simulation = CallSimulation(host(), self.executable.for_simulation(self.threads))
@@ -120,17 +135,17 @@ def llvm_mca(simulation: CallSimulation, outcome: Outcome) -> tuple[float | None
     return (int(total[1]) / 1000 if total else None), runs
 
 
-def judge(errors: dict[str, float], most: float | None) -> bool:
-    def mean(names: Sequence[str]) -> str:
-        return f"{statistics.fmean(abs(errors[name]) for name in names):.1%}" if names else "-"
-
-    kept_out = [name for name in errors if name in cases.KEPT_OUT]
-    target = f" (target {most:.0%})" if most else ""
-    worst = max(errors.values(), key=abs)
-    print(
-        f"mean error {mean(list(errors))}{target}; kept out: {mean(kept_out)}; worst {worst:+.0%}"
-    )
-    return most is None or statistics.fmean(map(abs, errors.values())) <= most
+def judge(errors: dict[str, float], most: float | None, worst: float = math.inf) -> bool:
+    """The targets are for the cases that were kept out, where there are any."""
+    kept_out = {name: error for name, error in errors.items() if name in cases.KEPT_OUT}
+    for title, group in (("all", errors), ("kept out", kept_out)):
+        if group:
+            mean, largest = statistics.fmean(map(abs, group.values())), max(group.values(), key=abs)
+            signed = statistics.fmean(group.values())
+            print(f"{title}: mean error {mean:.1%}, signed {signed:+.1%}, worst {largest:+.0%}")
+    if most:
+        print(f"target: a mean of {most:.0%}" + f", and none over {worst:.0%}" * (worst < math.inf))
+    return most is None or (mean <= most and abs(largest) <= worst)
 
 
 def inner_loops(names: Sequence[str], times: Times) -> bool:
@@ -179,10 +194,10 @@ def pipelines(names: Sequence[str], times: Times, small: bool, threads: int = 1)
     if threads > 1:
         return judge(errors, None)
     if small:
-        return judge(errors, 0.15)
+        return judge(errors, 0.10, 0.35)
     rate = instructions / seconds / 1e6
     print(f"{rate:.0f} M instructions a second, with tracing and warming (target 30)")
-    return judge(errors, 0.20) and rate >= 30
+    return judge(errors, 0.15, 0.35) and rate >= 30
 
 
 def halides_code(names: Sequence[str], times: Times, small: bool) -> bool:
@@ -202,6 +217,34 @@ def halides_code(names: Sequence[str], times: Times, small: bool) -> bool:
     ours, theirs = (statistics.fmean(map(abs, errors[first::2])) for first in (0, 1))
     print(f"{'mean':24}{ours:8.1%}{theirs:12.1%} (target: at most 5 points more)")
     return theirs <= ours + 0.05
+
+
+def gains(times: Times) -> bool:
+    """The prediction simulates the changed schedule. The what-if needs only the first one, and
+    takes each loop's limit away, which a real change may do only in part or go beyond."""
+    group = [
+        Case(f"{name} {after}", cases.with_buffer(*change(after)))
+        for name, change in CHANGES.items()
+        for after in (False, True)
+    ]
+    if (cycles := times.cycles(group)) is None:
+        return True
+    print(f"\n{'Speed-up':24}{'limit':>18}{'measured':>10}{'predicted':>10}{'what-if':>9}")
+    close = [0, 0]
+    for index, name in enumerate(CHANGES):
+        before, after = (case.simulate() for case in group[2 * index : 2 * index + 2])
+        experiments = Experiments(*before)
+        verdicts = experiments.judge()
+        saved = sum(experiments.cycles[loop] * v.cause.share for loop, v in verdicts.items())
+        limit = verdicts[max(verdicts, key=experiments.cycles.__getitem__)].cause.name
+        measured, whole = cycles[2 * index] / cycles[2 * index + 1], before[1].cycles
+        predicted = whole / after[1].cycles, whole / (whole - saved)
+        close = [
+            n + (abs(each / measured - 1) <= 0.2) for n, each in zip(close, predicted, strict=True)
+        ]
+        print(f"{name:24}{limit:>18}{measured:10.2f}{predicted[0]:10.2f}{predicted[1]:9.2f}")
+    print(f"within 20%: {close[0]} of {len(CHANGES)} (target 16); by the what-if alone, {close[1]}")
+    return close[0] >= 16
 
 
 def kendall_tau(first: Sequence[float], second: Sequence[float]) -> float:
@@ -262,11 +305,16 @@ def main() -> int:
     )
     parser.add_argument("--times", type=Path, help="a file that keeps measured times")
     parser.add_argument("--measure", action="store_true", help="only add to that file")
+    parser.add_argument("--kept-out", action="store_true", help="only those cases")
+    parser.add_argument("--machine", default=HOST, help="a file of an earlier calibration")
     args = parser.parse_args()
+    global machine_name
+    machine_name = args.machine
     times = Times(args.times, args.measure)
 
     def chosen(names: Sequence[str]) -> list[str]:
         hidden = cases.KEPT_OUT if args.without_kept_out else ()
+        names = [name for name in names if name in cases.KEPT_OUT or not args.kept_out]
         return [name for name in names if name not in hidden and re.search(args.only or "", name)]
 
     seeds = range(len(cases.KEPT_OUT_SEEDS)) if args.without_kept_out else cases.KEPT_OUT_SEEDS
@@ -282,6 +330,7 @@ def main() -> int:
         "halide": lambda: all(
             [halides_code(chosen(list(cases.SMALL)), times, small) for small in (True, False)]
         ),
+        "gains": lambda: gains(times),
         "speed": first_timeline,
     }
     if unknown := set(args.parts) - set(parts):

@@ -238,6 +238,7 @@ class Runner:
                     links=detailed.links,
                     counters=detailed.counters,
                     detail=detailed.detail,
+                    iterations=detailed.iterations,
                 )
             )
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from .events import Event
 
 if TYPE_CHECKING:
-    from ..profiler.recording import Recording
+    from ..profiler.recording import Loop, Recording
 
 
 class Selection:
@@ -19,6 +19,7 @@ class Selection:
         self.baseline: Recording | None = None  # the run that `recording` is compared with
         self.sites: frozenset[int] = frozenset()
         self.origin: object = None  # who selected them: that view need not scroll to them
+        self.loop_number = 0  # in `recording.loops`
         self.awaited = ""  # the name of the program that is being profiled
 
         self.awaited_changed: Event[[]] = Event()
@@ -26,14 +27,27 @@ class Selection:
         self.findings_changed: Event[[]] = Event()  # more is known of the same recording
         self.baseline_changed: Event[[]] = Event()
         self.sites_changed: Event[[]] = Event()
+        self.loop_chosen: Event[[]] = Event()
         self.source_requested: Event[[int]] = Event()
         self.code_requested: Event[[str, int]] = Event()
 
     def show(self, recording: Recording | None) -> None:
         """Makes a recording the current one, with nothing selected."""
+        if not (recording and self.recording and recording.loops is self.recording.loops):
+            self.loop_number = 0
         self.recording = recording
         self.sites, self.origin = frozenset(), None
         self.recording_changed.emit()
+
+    @property
+    def loop(self) -> Loop | None:
+        """The simulated loop that the views are at. At first it is the hottest."""
+        loops = self.recording.loops if self.recording else []
+        return loops[self.loop_number] if loops else None
+
+    def choose_loop(self, number: int) -> None:
+        self.loop_number = number
+        self.loop_chosen.emit()
 
     def set_awaited(self, name: str) -> None:
         self.awaited = name

@@ -8,7 +8,7 @@ import pytest
 from iced_x86 import EncodingKind, OpKind, RegisterExt
 from lanescope.engine.machines.cpu import PAGE
 from lanescope.engine.machines.files import parse_file, read_files
-from lanescope.engine.sim.x86.calibration.bench import SCRATCH_BYTES, build
+from lanescope.engine.sim.x86.calibration.bench import NOP, SCRATCH_BYTES, build
 from lanescope.engine.sim.x86.model.forms import mnemonic_of
 from lanescope.engine.sim.x86.model.machine import Machine
 from lanescope.engine.sim.x86.native import address_of, assemble, host_features, map_memory
@@ -89,6 +89,8 @@ def skip_avx512(monkeypatch):
 
 class SimulatedBench:
     """Stands in for the host in a calibration, so that the right answers are known."""
+
+    nop = NOP
 
     def __init__(self, machine, iterations=12, has_wide=False):
         self.machine, self.iterations, self.has_wide = machine, iterations, has_wide

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from ..ir.types import Type
 
 CACHE_LINE, PAGE = 64, 4096  # bytes
+# Arrays are only promised this alignment. The rest changes from one process to the next.
+KEPT_ALIGNMENT = 16
 
 
 @dataclass(frozen=True)

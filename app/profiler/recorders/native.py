@@ -15,6 +15,7 @@ import numpy as np
 from ...base.errors import LanescopeError
 from ...engine.ir.program import FuncSummary, LoweredProgram, Text
 from ...engine.lower.instrument.counting import Tally
+from ...engine.machines.cpu import KEPT_ALIGNMENT
 from ...engine.runtime.isa import Isa
 from ..calls import Call
 from ..executable import Executable
@@ -80,7 +81,7 @@ class NativeExecutable(Executable):
         """`func_seconds` is roughly the threads' time in each Func's own loops, in one run."""
 
     @abstractmethod
-    def for_simulation(self, cores: int) -> LoadedCall:
+    def for_simulation(self, cores: int, alignment: int = KEPT_ALIGNMENT) -> LoadedCall:
         """The same object, loaded for the simulator with a copy of the arrays as they are now."""
 
     def facts(self) -> dict[str, str]:

@@ -38,6 +38,7 @@ class Linking:
         selection.recording_changed.connect(self._redraw)
         selection.sites_changed.connect(self._follow_sites)
         selection.source_requested.connect(self._go_to_site)
+        selection.loop_chosen.connect(self._go_to_loop)
         self._editors.page_added.connect(self._watch)
         self._editors.currentChanged.connect(lambda _: self._redraw())
         theme.events().changed.connect(self._after_edit.start)
@@ -108,7 +109,25 @@ class Linking:
                 own = [line for line in shares if not shares[line].is_call]
                 is_mostly_own = sum(shares[line].share for line in own) > 0.5
                 lines = own if is_mostly_own else shares
-                editor.reveal_line(max(lines, key=lambda line: shares[line].share))
+                hottest = max(lines, key=lambda line: shares[line].share)
+                editor.reveal_line(self._loop_line(page) or hottest)
+
+    def _loop_line(self, page: EditorPage) -> int | None:
+        recording, loop, mapping = (
+            self._selection.recording,
+            self._selection.loop,
+            self._map_for(page),
+        )
+        span = recording.sites[loop.site].span if recording and loop and loop.site >= 0 else None
+        return mapping.line(span.line) if span and mapping and span.file == str(page.path) else None
+
+    def _go_to_loop(self) -> None:
+        recording, loop = self._selection.recording, self._selection.loop
+        if recording and loop and loop.site >= 0 and (span := recording.sites[loop.site].span):
+            focused = self._window.focusWidget()
+            self.go_to(span, recording.sources.get(span.file))
+            if focused:  # so that the keys go on through the loops
+                focused.setFocus()
 
     def _show_recorded_source(self) -> None:
         """A profile opens with its source in the editor, at its costliest expression."""

@@ -35,6 +35,7 @@ class Results(QObject):
         self._tests: dict[Pane, Callable[[Recording], object]] = {}
         add = self._add_view
         add("Summary", self._summary, "Alt+2", lambda _: True)
+        add("Loops", self._loops, "Alt+L", lambda run: run.loops)
         add("Funcs", self._funcs, "Alt+3", lambda run: run.funcs)
         add("Findings", self._findings, "Alt+4", lambda run: run.timeline_basis != "imported")
         add("Roofline", self._roofline, "Alt+9", lambda run: run.roofline)
@@ -142,6 +143,11 @@ class Results(QObject):
         from ..views.roofline import RooflineView
 
         return RooflineView(self._selection)
+
+    def _loops(self) -> QWidget:
+        from ..views.loops import LoopsView
+
+        return LoopsView(self._selection)
 
     def _kernels(self) -> QWidget:
         from ..views.tables import KernelsView

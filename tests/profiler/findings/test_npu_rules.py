@@ -1,3 +1,5 @@
+import pytest
+
 TILES = """
 image = data(16384)
 loaded, result = hl.Func("loaded"), hl.Func("result")
@@ -56,3 +58,61 @@ def test_a_scalar_loop_falls_back_and_the_fix_vectorizes_it(case):
 
 def test_a_vector_loop_does_not_fall_back(case):
     assert "scalar-fallback" not in tiles(case, size=2048).rules
+
+
+ROWS = """
+image, gains = data({rows}, 2048), data(2048)
+kept = hl.Func("kept")
+kept[x] = gains[x]{copy}
+f[x, y] = image[x, y] * kept[x]{definition}
+f.vectorize(x, 64){schedule}
+kept.{place}.store_in(hl.MemoryType.VTCM)
+f.realize([2048, {rows}])
+"""
+
+
+def rows(case, **changes):
+    usual = {"rows": 16, "place": "compute_at(f, y)"}
+    blanks = dict.fromkeys(("copy", "definition", "schedule"), "") | usual | changes
+    return case(ROWS.format(**blanks), "npu")
+
+
+def test_a_serial_loop_leaves_cores_idle_and_the_fix_uses_them(case):
+    found = rows(case, definition=HERE)
+    assert found.finding("idle-cores").cost == pytest.approx(0.75, abs=0.02)
+    assert found.gain("idle-cores") > 3
+
+
+@pytest.mark.parametrize(("count", "is_found"), [(16, False), (5, True)])
+def test_a_parallel_loop_needs_enough_iterations(case, count, is_found):
+    assert ("idle-cores" in rows(case, rows=count, schedule=".parallel(y)").rules) == is_found
+
+
+def test_data_that_each_row_loads_again(case):
+    assert "is loaded 16 times" in rows(case, copy=HERE).finding("reloaded").message
+
+
+def test_data_that_is_loaded_once(case):
+    assert "reloaded" not in rows(case, place="compute_root()").rules
+
+
+@pytest.mark.parametrize(
+    ("changes", "limit", "name"),
+    [
+        ({}, "dependences", "waits between units"),
+        ({"slots": DOUBLE, "vectors": ".vectorize(x, 8)"}, "unit", "VECTOR"),
+        ({"slots": DOUBLE, "tile": 256}, "memory", "MTE"),
+        ({"vectors": "", "size": 512, "tile": 128}, "unit", "SCALAR"),
+    ],
+)
+def test_a_loop_gets_the_verdict_of_its_limit(case, changes, limit, name):
+    loop = tiles(case, **changes).recording.loops[0]
+    assert (loop.limit, loop.share > 0.9) == (limit, True)
+    assert loop.limit_name.startswith(name) or name in loop.verdict
+
+
+def test_the_gain_without_waits_is_what_two_slots_give(case):
+    single, double = tiles(case).recording, tiles(case, slots=DOUBLE).recording
+    gain = single.loops[0].gain("dependences")
+    assert gain == pytest.approx(1 - double.cycles / single.cycles, abs=0.12)
+    assert [lane.name for lane in single.lanes[-3:]] == ["Core 1", "Core 2", "Core 3"]

@@ -78,9 +78,9 @@ def test_a_call_into_libm_counts_in_the_loop_that_makes_it():
 def test_the_held_range_has_whole_iterations_of_the_hottest_loop(roots):
     recording = roots[1]
     loop, marks = recording.loops[0], recording.iterations[0]
-    assert recording.detail[0] < loop.steady < recording.detail[1]
+    assert recording.detail[0] <= marks.starts[0] < marks.ends[100] <= recording.detail[1]
     assert (marks.loop, loop.lanes) == (0, ["Vector divide"])
-    assert np.median(marks.ends - marks.starts) == pytest.approx(loop.cycles_per_iteration, rel=0.1)
+    assert np.mean(marks.ends - marks.starts) == pytest.approx(loop.cycles_per_iteration, rel=0.1)
     assert "hl.sqrt" in text_of(recording, loop.site)
     first, last = loop.code_lines
     assert "vsqrtps" in "".join(recording.listings["assembly"].text.split("\n")[first - 1 : last])

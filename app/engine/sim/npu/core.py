@@ -96,6 +96,7 @@ class NpuCore:
         self.sharing = 1  # how many cores now divide global memory's rates between them
         self.tracks = [Track() for _ in Unit]
         self.arrows = array("q")  # fours: the unit and block of a set_flag, and of its wait_flag
+        self.order = array("i")  # the position of each instruction, as the stream met them
         self.lifetimes: list[Lifetime] = []
         self.elements: Counter[int] = Counter()  # that each queued instruction has covered
         self._depth, self._detects_races = machine.core.queue_depth, detects_races
@@ -146,11 +147,15 @@ class NpuCore:
             lifetime.end = max(lifetime.end, self.clock + 1)
         return binding.position(offset)
 
+    @property
+    def busy_until(self) -> int:
+        return max(self.clock, *(queue.free for queue in self._queues))
+
     def drain(self) -> int:
         """Lets every unit finish, and returns the cycle at which they have."""
         if any(queue.untimed for queue in self._queues):
             raise self._deadlock(None)
-        end = max(self.clock, *(queue.free for queue in self._queues))
+        end = self.busy_until
         self._take_effect(end)
         self._accesses.clear()
         return end
@@ -180,7 +185,7 @@ class NpuCore:
                 token = _Token(queue.free, tuple(known), len(queue.track.starts) - 1)
                 self._tokens[flag].append(token)
                 self._advance(self._queues[flag.target])
-            else:
+            elif work.effect:  # a replay has only the timing
                 self._run(work, start, queue)
 
     def _wait(

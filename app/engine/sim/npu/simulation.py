@@ -103,9 +103,10 @@ class _Chip:
         return self._decoder.decode(instruction)
 
     def _execute(self, core: NpuCore, position: int, end: int) -> None:
-        steps = self._steps
+        steps, note = self._steps, core.order.append
         try:
             while position < end:
+                note(position)
                 jump = steps[position](core)
                 position = position + 1 if jump is None else jump
                 self._executed += 1

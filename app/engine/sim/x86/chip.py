@@ -26,7 +26,7 @@ from .model.machine import MOST_UNITS, FirstCache, Machine, OuterCache
 from .native import address_of, map_memory
 from .sandbox import Sandbox
 
-_LEARNED = ("branch", "pattern", "history", "decoded", "decoded_at")
+_LEARNED = ("branch", "pattern", "history", "decoded", "decoded_at", "tlb", "tlb_fills")
 _SHARED_WORDS = Shared.SIZE + -Shared.SIZE % GROUP
 
 
@@ -125,6 +125,7 @@ def _settings(machine: Machine) -> dict[str, int | list[int]]:
     l2, l3, memory = (max(0, level.latency - machine.l1.latency) for level in outer)
     reads = [_fine(CACHE_LINE / level.read_rate) for level in outer]
     writes = [_fine(CACHE_LINE / level.write_rate) for level in outer]
+    tlb, small_page_rate = machine.tlb, machine.memory.small_page_rate or machine.memory.read_rate
     room = core.integer_scheduler * INTEGER_QUEUE + core.vector_scheduler * VECTOR_QUEUE
     return {
         "units": len(machine.unit_names),
@@ -156,9 +157,18 @@ def _settings(machine: Machine) -> dict[str, int | list[int]]:
         "l3_write_cost": writes[1],
         "memory_write_cost": max(1, writes[2] - writes[1]),  # the line has paid its way to L3
         "shared_cost": _fine(CACHE_LINE / machine.memory.shared_rate),
+        "small_page_cost": max(reads[2], _fine(CACHE_LINE / small_page_rate)) - reads[2],
+        "tlb_entries": tlb.entries,
+        "tlb_latency": tlb.latency,
+        "second_tlb_entries": tlb.second_entries,
+        "walk": tlb.walk,
+        "huge_walk": tlb.huge_walk,
         "streams": prefetch.streams,
         "l1_lines": prefetch.l1_lines,
         "l2_lines": prefetch.l2_lines,
+        "throttled_lines": prefetch.throttled_lines or prefetch.l2_lines,
+        "stream_start": prefetch.start,
+        "lead": prefetch.l2_lines,
         "strides": prefetch.strides,
         "neighbour": prefetch.neighbour,
         "record_from": NEVER,

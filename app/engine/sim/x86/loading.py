@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from numpy.lib.array_utils import byte_bounds
 
 from ...ir.pipeline import Scalar
+from ...machines.cpu import KEPT_ALIGNMENT
 from ...runtime import jit
 from ...runtime.arrays import HostArray
 from ...runtime.compiled import ENTRY, Compiled
@@ -56,6 +57,7 @@ def load_call(
     words: Sequence[int],
     scratch_bytes: int,
     threads: int,
+    alignment: int = KEPT_ALIGNMENT,
 ) -> LoadedCall:
     """Copies the arrays as they are now. The last `outputs` of them are written.
 
@@ -64,7 +66,7 @@ def load_call(
     """
     names = list(dict.fromkeys([entry, *exports]))
     library = jit.link_alone(object_code, names, symbols)
-    sandbox = Sandbox(scratch_bytes, regions_of(arrays, outputs), words, threads)
+    sandbox = Sandbox(scratch_bytes, regions_of(arrays, outputs), words, threads, 0, alignment)
     return LoadedCall(library[entry], sandbox, {name: library[name] for name in names}, (library,))
 
 
@@ -74,12 +76,13 @@ def load_compiled(
     values: Sequence[Scalar],
     outputs: int,
     cores: int = 1,
+    alignment: int = KEPT_ALIGNMENT,
 ) -> LoadedCall:
     """Our compiler's object, the same that runs natively, with the pool left to `Execution`."""
     symbols = dict.fromkeys(runtime().symbols, IGNORED_CALL) | {"ls_parallel_for": PARALLEL_FOR}
     words = words_of(compiled.program, [array.shape for array in arrays], values)
     threads = cores if compiled.is_parallel else 1
     memory = arrays, outputs, words, compiled.module.arena_bytes(threads), threads
-    loaded = load_call(compiled.object_code, ENTRY, (), symbols, *memory)
+    loaded = load_call(compiled.object_code, ENTRY, (), symbols, *memory, alignment)
     kept = tuple(each.message for each in compiled.program.remarks if each.rule == "memoized")
     return replace(loaded, kept_results=kept)

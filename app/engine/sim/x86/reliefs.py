@@ -25,9 +25,14 @@ class Relief(NamedTuple):
     apply: Callable[[Trial], None]
 
 
+def _all_in_the_tlb(trial: Trial) -> None:
+    trial.core["tlb_entries"] = 0
+
+
 def _all_from_l3(trial: Trial) -> None:
     core = trial.core
     core["memory_latency"], core["memory_read_cost"] = core["l3_latency"], core["l3_read_cost"]
+    core["small_page_cost"] = 0
     core["memory_write_cost"] = 1  # a line has already paid its way to L3
 
 
@@ -43,10 +48,12 @@ def _all_from_l1(trial: Trial) -> None:
     core["l2_latency"] = core["fill_cost"] = 0
     core["l2_read_cost"] = core["l2_write_cost"] = 1
     _all_from_l2(trial)
+    _all_in_the_tlb(trial)
 
 
 def _instant_forwarding(trial: Trial) -> None:
-    trial.uops["forward"], trial.core["blocked_forward"] = 0, -NEVER
+    trial.uops["forward"] = trial.uops["split_forward"] = 0
+    trial.core["blocked_forward"] = -NEVER
 
 
 def _no_latency(trial: Trial) -> None:
@@ -77,6 +84,7 @@ def _perfect_branches(trial: Trial) -> None:
 MEMORY = (
     Relief("memory", "DRAM", "every load from L3 or nearer", _all_from_l3),
     Relief("memory", "L3", "every load from L2 or nearer", _all_from_l2),
+    Relief("memory", "TLB", "every page in the TLB", _all_in_the_tlb),
     Relief("memory", "L2", "every load from L1", _all_from_l1),
 )
 DEPENDENCES = (

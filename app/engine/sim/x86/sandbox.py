@@ -13,14 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ....base.errors import LanescopeError
-from ...machines.cpu import CACHE_LINE, PAGE
+from ...machines.cpu import CACHE_LINE, KEPT_ALIGNMENT, PAGE
 from .native import address_of, map_memory
 
 HUGE_PAGE = 2 << 20
 STACK_BYTES = 2 << 20
 MOST_BYTES = 30 << 30  # the cache model keeps 29 bits of a line's number
-# Arrays are only promised this alignment. The rest changes from one process to the next.
-KEPT_ALIGNMENT = 16
 _THREAD_RECORD = 2 * CACHE_LINE
 
 
@@ -41,20 +39,25 @@ class Sandbox:
         words: Sequence[int],
         threads: int,
         heap_bytes: int = 0,
+        alignment: int = KEPT_ALIGNMENT,
     ) -> None:
         """The slots that the code gets hold the arena, each region's address, then `words`.
 
-        The heap is for code that allocates as it runs. `reset` leaves it alone.
+        The heap is for code that allocates as it runs. `reset` leaves it alone. A region keeps its
+        address modulo `alignment`.
         """
         self.threads = threads
         slot_count = 1 + len(regions) + len(words)
         self._slots = _THREAD_RECORD * threads
         self._stacks = _round_up(self._slots + 8 * slot_count, PAGE)
-        spans = _merge_overlaps(regions)
+        spans = _merge_overlaps(regions, alignment)
         sizes = (
             [arena_bytes] + [high - low for low, high in spans] + [heap_bytes] * bool(heap_bytes)
         )
-        offsets, self.huge_from, self.size = _lay_out(self._stacks + threads * STACK_BYTES, sizes)
+        # Our arena and NumPy ask for huge pages from these sizes on, and malloc never does.
+        is_huge = [arena_bytes >= HUGE_PAGE // 2, *(b - a >= 2 * HUGE_PAGE for a, b in spans)]
+        start = self._stacks + threads * STACK_BYTES
+        offsets, self.huge_from, self.size = _lay_out(start, sizes, [*is_huge, False])
         if self.size > MOST_BYTES:
             cause = f"the buffers span {self.size / 2**30:.0f} GiB, too much to simulate"
             raise LanescopeError(cause, remedy="Simulate a smaller size.")
@@ -105,7 +108,7 @@ class Sandbox:
         return self.base + self._stacks + (thread + 1) * STACK_BYTES
 
 
-def _merge_overlaps(regions: Sequence[Region]) -> list[tuple[int, int]]:
+def _merge_overlaps(regions: Sequence[Region], alignment: int) -> list[tuple[int, int]]:
     """Buffers that share memory must go on sharing it. The order is that of first mention."""
     spans: list[tuple[int, int, int]] = []
     for order, region in sorted(enumerate(regions), key=lambda pair: pair[1].low):
@@ -114,16 +117,18 @@ def _merge_overlaps(regions: Sequence[Region]) -> list[tuple[int, int]]:
             spans[-1] = min(first, order), low, max(high, region.high)
         else:
             spans.append((order, region.low, region.high))
-    return [(low - low % KEPT_ALIGNMENT, high) for _, low, high in sorted(spans)]
+    return [(low - low % alignment, high) for _, low, high in sorted(spans)]
 
 
-def _lay_out(start: int, sizes: Sequence[int]) -> tuple[list[int], int, int]:
+def _lay_out(
+    start: int, sizes: Sequence[int], is_huge: Sequence[bool]
+) -> tuple[list[int], int, int]:
     """The offset for each size, where the huge pages begin, and where they end."""
     offsets, ends = [0] * len(sizes), []
     for page in (PAGE, HUGE_PAGE):
         start = _round_up(start, page)
         for index, size in enumerate(sizes):
-            if (size >= HUGE_PAGE // 2) == (page == HUGE_PAGE):
+            if is_huge[index] == (page == HUGE_PAGE):
                 offsets[index] = start
                 start = _round_up(start + size + CACHE_LINE, page)
         ends.append(start)

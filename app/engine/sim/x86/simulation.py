@@ -131,7 +131,7 @@ class Simulation:
         cores = self._cores
         overview, slice_cycles = self._common_overview()
         on_cores, places = np.nonzero(self._chip.samples & ((1 << BLOCK_BITS) - 1))
-        words, blocks = np.divmod(self._chip.samples[on_cores, places], 1 << BLOCK_BITS)
+        times, blocks = np.divmod(self._chip.samples[on_cores, places], 1 << BLOCK_BITS)
         return Outcome(
             self._cycles,
             int(self._chip.shared[Shared.INSTRUCTIONS]),
@@ -141,7 +141,7 @@ class Simulation:
             cores["uses"].copy(),
             overview,
             slice_cycles,
-            Samples(on_cores, 64 * words, blocks - 1),
+            Samples(on_cores, 64 * times, blocks - 1),
             window,
         )
 

@@ -21,7 +21,6 @@ from .model.layout import (
     SOURCES,
     UOP,
     BlockEnd,
-    UopWork,
 )
 from .model.machine import MOST_CHOICES, Machine
 from .translator import BasicBlock, Traced
@@ -115,11 +114,12 @@ def _uop_fields(uop: Uop) -> dict[str, object]:
         "queue": uop.queue,
         "queued": sum(part.queue for part in uop.instruction_uops),
         "slots": uop.slots,
-        "stores": any(part.work == UopWork.STORE for part in uop.instruction_uops),
+        "stores": max((part.store_places for part in uop.instruction_uops), default=0),
     }
     if access := uop.access:
         fields |= {name: getattr(access, name) for name in _OF_AN_ACCESS}
         fields["address_sources"] = _padded(address_sources(access), 2, NO_SOURCE)
+        fields["split_forward"] = uop.split_forward
         fields["forward"], fields["split_cost"] = uop.forward, round(uop.split * (1 << FINE))
     return fields
 

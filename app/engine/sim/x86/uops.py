@@ -26,6 +26,7 @@ from .model.machine import FormTiming, Machine
 from .translator import BasicBlock, Traced
 
 _FUSES_WITH_BRANCH = re.compile(r"cmp|test|add|sub|inc|dec|and")
+_MOST_QUEUED = 3  # places in a scheduler; microcode passes through it piece by piece
 
 
 @dataclass(slots=True)
@@ -40,7 +41,9 @@ class Uop:
     slots: int = 0
     queue: int = 0
     access: TracedAccess | None = None
+    store_places: int = 0  # that it takes in the store queue
     forward: int = 0
+    split_forward: int = 0  # further cycles, where the store and the load cross a line
     split: float = 0  # what crossing a line costs: a load's further turns, or a store's cycles
     note: str = ""
     may_collide: bool = False
@@ -110,9 +113,8 @@ class UopDecoder:
             uops += _compute(traced, timing, sources, computed, is_vector)
             uops[-1].domain = domain_of(form.name) if form else ""
             sources = [COMPUTED] if instruction.flow_control == FlowControl.NEXT else []
-        if stores and not loads and address_takes_port:
-            where, ports = address_sources(stores[0]), self.machine.units("L")
-            uops.append(Uop(traced, UopWork.COMPUTE, where, (), ports, 1, note="finds the address"))
+        if stores and not loads:
+            uops += self._find_address(traced, stores[0], address_takes_port)
         uops += [self._store(traced, access, is_vector, sources) for access in stores]
         if instruction.flow_control != FlowControl.NEXT:  # the kernel looks for it at the end
             uops.sort(key=lambda uop: timing is not None and uop.units == timing.units)
@@ -120,6 +122,16 @@ class UopDecoder:
         if loads and form and _is_indexed_arithmetic(traced, form):
             uops[0].slots += self.machine.core.indexed_slots
         return uops
+
+    def _find_address(self, traced: Traced, store: TracedAccess, takes_port: bool) -> list[Uop]:
+        machine, where = self.machine, address_sources(store)
+        ports, turns = machine.units("L"), int(takes_port)
+        if _is_whole_line(store) and machine.wide.store_turns:
+            ports, turns = ports[: machine.load_store.vector_load_ports], machine.wide.store_turns
+        return [
+            Uop(traced, UopWork.COMPUTE, where, (), ports, 1, note="finds the address")
+            for _ in range(turns)
+        ]
 
     def _load(self, traced: Traced, access: TracedAccess, is_vector: bool) -> Uop:
         machine, figures = self.machine, self.machine.load_store
@@ -130,14 +142,16 @@ class UopDecoder:
             on_stack = access.base == Register.RSP and access.indexer == Register.NONE
             latency = machine.l1.latency
             forward = figures.stack_forward if on_stack else figures.forward
-        split = figures.split_load
+        split, split_forward = figures.split_load, 0
         if _is_whole_line(access):
             ports = min(ports, machine.wide.load_ports or ports)
-            split = machine.wide.split_load or split
+            split, forward = machine.wide.split_load or split, machine.wide.forward or forward
+            split_forward = max(0, machine.wide.split_forward - forward)
         work = UopWork.LOAD if access.reads else UopWork.PREFETCH
         uop = Uop(traced, work, address_sources(access), [LOADED], machine.units("L")[:ports])
         uop.latency, uop.forward, uop.access, uop.queue = latency, forward, access, INTEGER_QUEUE
         uop.busy, uop.split = _turns(access, figures.load_bytes), split
+        uop.split_forward = split_forward
         return uop
 
     def _store(
@@ -149,6 +163,7 @@ class UopDecoder:
         uop = Uop(traced, UopWork.STORE, sources, (), self.machine.units("S")[:ports], 1)
         uop.access, uop.queue = access, VECTOR_QUEUE if is_vector else INTEGER_QUEUE
         uop.busy = _turns(access, figures.store_bytes)
+        uop.store_places = 1 + self.machine.wide.halves * _is_whole_line(access)
         uop.split = (
             _is_whole_line(access) and self.machine.wide.split_store
         ) or figures.split_store
@@ -204,7 +219,7 @@ def _compute(
     ]
     last = uops[-1]
     last.results, last.latency = results, latency
-    last.queue = VECTOR_QUEUE if is_vector else INTEGER_QUEUE
+    last.queue = VECTOR_QUEUE * min(timing.slots, _MOST_QUEUED) if is_vector else INTEGER_QUEUE
     return uops
 
 
@@ -239,7 +254,7 @@ def _add_bypass_delays(uops: Sequence[Uop], cycles: int) -> None:
 
 def _mark_collisions(uops: Sequence[Uop]) -> None:
     """Only work of different latencies can want to deliver two results in one cycle."""
-    computing = [uop for uop in uops if uop.work == UopWork.COMPUTE]
+    computing = [uop for uop in uops if uop.work == UopWork.COMPUTE and uop.results]
     latencies = defaultdict(set)
     for uop in computing:
         for unit in uop.units:

@@ -193,10 +193,10 @@ class Experiments:
             gains = self._gains(partial(add_unit, served=served), served)
             for loop, units in chosen.items():
                 name = name_units([names[unit] for unit in units])
-                yield (
-                    loop,
-                    Gain("unit", name, f"one more unit like {name}", float(gains[loop]), units),
-                )
+                gain = float(gains[loop])
+                if self.loops.has_inner[loop]:  # any more has only moved to the loops inside it
+                    gain = min(gain, 1 / (len(units) + 1))
+                yield loop, Gain("unit", name, f"one more unit like {name}", gain, units)
 
     def _verdict(self, loop: int, gains: list[Gain]) -> Verdict:
         gains = sorted(gains, key=lambda gain: -gain.share)

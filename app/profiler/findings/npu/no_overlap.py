@@ -34,12 +34,11 @@ def find(run: NpuRun) -> Iterator[FindingDraft]:
     tiles = [tile for tile in dict.fromkeys(refilled) if tile in copied]
     if not tiles or shares[busiest] > _WELL_HIDDEN:
         return
-    others = sum(shares[unit] for unit in (*_COPYING, *_COMPUTING) if unit is not busiest)
     figures = (f"{u.name} {shares[u]:.0%}" for u in (*_COPYING, *_COMPUTING) if shares[u] >= 0.01)
     rings = [ring for tile in tiles if (ring := _double_buffered(run, tile))]
     yield FindingDraft(
         tiles[0].site,
-        min(others, 1 - shares[busiest]),
+        run.experiments.gain(waits=False),
         "Copies and arithmetic do not overlap",
         f"No unit is busy for more than {shares[busiest]:.0%} of the run ({', '.join(figures)})."
         f" A copy must wait for the one slot of {', '.join(f'`{t.name}`' for t in tiles)}.",

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -13,6 +15,14 @@ from ....engine.ir.pipeline import PipelineDef
 from ....engine.ir.stmt import Allocate, For
 from ....engine.machines.npu import NpuMachine
 from ..nests import Nest, find_nests, placed
+
+
+class NpuExperiments(Protocol):
+    """Each gives a share of the run. An array has an item for each instruction."""
+
+    def gain(self, factors: np.ndarray | None = None, waits: bool = True) -> float: ...
+
+    def share_of(self, chosen: np.ndarray) -> float: ...
 
 
 @dataclass
@@ -26,6 +36,13 @@ class NpuRun:
     busy: np.ndarray  # cycles
     runs: np.ndarray
     elements: Counter[int]
+    experiments: NpuExperiments
+
+    def gain_if(self, factors: Mapping[int, float]) -> float:
+        """The share of the run that is saved where these instructions' cycles are multiplied."""
+        every = np.ones(len(self.kernel.instructions))
+        every[list(factors)] = list(factors.values())
+        return self.experiments.gain(every)
 
     @cached_property
     def unit_shares(self) -> dict[Unit, float]:

@@ -35,7 +35,7 @@ def find(run: NpuRun) -> Iterator[FindingDraft]:
         even = dma.global_start_cycles * (dma.global_in_bytes if is_load else dma.global_out_bytes)
         yield FindingDraft(
             instruction.site,
-            run.share(starting),
+            run.gain_if({position: 1 - starting / cycles}),
             f"`{target.buffer.name}` is {'loaded' if is_load else 'stored'} {format_bytes(size)}"
             " at a time",
             f"Each of the {count:,} copies takes {dma.global_start_cycles:,} cycles to start,"

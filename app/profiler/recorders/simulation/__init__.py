@@ -13,13 +13,12 @@ from functools import partial
 from typing import Any
 
 from ....base.errors import LanescopeError
-from ....engine.machines.cpu import CACHE_LINE
+from ....engine.machines.cpu import CACHE_LINE, KEPT_ALIGNMENT
 from ....engine.runtime.pool import thread_count
-from ....engine.sim.x86.calibration.host import HOST, threads_are_set, usual_cores
+from ....engine.sim.x86.calibration.host import HOST, kept_alignment, threads_are_set, usual_cores
 from ....engine.sim.x86.calibration.topology import physical_cores
 from ....engine.sim.x86.loading import CallSimulation
 from ....engine.sim.x86.model.machine import MOST_CORES, Machine
-from ....engine.sim.x86.sandbox import KEPT_ALIGNMENT
 from ....engine.sim.x86.simulation import DEFAULT_EVENTS, Outcome, Window
 from ...calls import Call
 from ...findings.cpu.run import Evidence, code_lines
@@ -84,7 +83,8 @@ class SimulationRecorder(Recorder):
         usual = self._threads if self._threads_are_set else usual_cores(machine)
         offered = min(settings.cores or usual, MOST_CORES)
         executable = self._native.compile(replay.call, min(offered, self._threads))
-        self._executable, loaded = executable, executable.for_simulation(offered)
+        self._executable = executable
+        loaded = executable.for_simulation(offered, kept_alignment(machine))
         simulation = self._simulation = CallSimulation(machine, loaded, self._options.progress)
         cores = simulation.sandbox.threads
         is_comparable = machine.name == HOST and settings.warm and cores <= self._threads
@@ -124,7 +124,7 @@ class SimulationRecorder(Recorder):
         window = outcome.window
         if settings.start is not None or settings.end is not None:
             window = self._window(settings.start or 0, settings.end or outcome.cycles)
-        elif recording.loops and not outcome.is_all_in(window):
+        elif recording.loops and not (outcome.is_all_in(window) or judged.shows_hottest(window)):
             start = recording.loops[0].steady - (window.end - window.start) // 3
             window = self._window(max(0, start), outcome.cycles)
         self._shares = {} if outcome.is_all_in(window) else busy_shares(builder, rows, judged)
@@ -196,7 +196,13 @@ class SimulationRecorder(Recorder):
             )
         notes += self._caveats(machine)
         pairs = zip(call.signature.inputs + call.signature.outputs, self._addresses, strict=True)
-        if moved := [name for name, address in pairs if address % CACHE_LINE >= KEPT_ALIGNMENT]:
+        moved = [name for name, address in pairs if address % CACHE_LINE >= KEPT_ALIGNMENT]
+        if moved and machine.name == HOST:
+            notes.append(
+                f"{', '.join(moved)} did not start on a cache line, so more accesses cross one."
+                " That may change from run to run: an hl.Buffer's own memory is always aligned."
+            )
+        elif moved:
             notes.append(
                 f"The model starts each buffer on a cache line, so that cycles repeat. That is not"
                 f" where {', '.join(moved)} started, so real loads may cross more lines."

@@ -8,9 +8,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from ....base.source import Site
+from ....engine.sim.x86.calibration.host import kept_alignment
 from ....engine.sim.x86.loading import CallSimulation
+from ....engine.sim.x86.model.layout import UopWork
 from ....engine.sim.x86.model.machine import Machine
-from ....engine.sim.x86.simulation import Outcome
+from ....engine.sim.x86.simulation import Outcome, Window
 from ....engine.sim.x86.verdicts import HOT, Experiments
 from ...recording import NONE, FuncStats, Loop, WhatIf
 from ...recording.builder import RecordingBuilder
@@ -25,7 +27,7 @@ def judge_loops(
 ) -> list[Loop]:
     """Simulates a whole call. The builder must have the executable's listings."""
     assert executable.code is not None, "the simulator runs only where code can be decoded"
-    loaded = executable.for_simulation(cores)
+    loaded = executable.for_simulation(cores, kept_alignment(machine))
     simulation = CallSimulation(machine, loaded)
     outcome, funcs = simulation.run(events=1), [func.name for func in executable.funcs]
     code = CodeMap(simulation, executable.code.loaded_at(loaded.addresses), funcs, funcs[-1])
@@ -45,6 +47,17 @@ class JudgedRun:
         self.verdicts = self.experiments.judge(self.shares)
         ranked = sorted(self.verdicts, key=lambda loop: -self.shares[loop])
         self.hot = [loop for loop in ranked if self.shares[loop] >= HOT]
+
+    def shows_hottest(self, window: Window) -> bool:
+        """Whether a window holds many iterations of the hottest loop, as it typically runs."""
+        experiments, events = self.experiments, window.events
+        loops, hottest = experiments.loops, self.hot[0]
+        uops = events["uop"][events["is_extra"] == 0]
+        cores = len(np.unique(events["core"]))
+        cycles = loops.is_head[uops[loops.of[uops] == hottest]].sum() * (
+            experiments.cycles[hottest] / experiments.iterations[hottest]
+        )
+        return bool(0.2 < cycles / cores / max(window.end - window.start, 1) < 1.25)
 
     def limit_of(self, cycles: np.ndarray) -> str | None:
         """The name of what limits most of these cycles, which are given for each operation."""
@@ -100,7 +113,13 @@ class JudgedRun:
                 weight = self._cycles[uop] + self.experiments.runs[uop]
                 funcs[site.within or ""] += weight
                 sites[site] += weight
-        func = funcs.most_common(1)[0][0]
+        # Where several Funcs share a loop, the last to store is the one that they are computed for.
+        table = self.experiments.simulation.table.uops
+        stores = (
+            n for n in reversed(uops) if table[n].work == UopWork.STORE and table[n].is_moving
+        )
+        stored = (site.within for n in stores if (site := self.code.owner(n)))
+        func = next(filter(None, stored), funcs.most_common(1)[0][0])
         return func, next((s for s, _ in sites.most_common() if s.span and s.func == func), None)
 
     def _lanes(self, loop: int) -> list[str]:

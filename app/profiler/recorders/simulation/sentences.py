@@ -61,6 +61,8 @@ class _Cause:
             if lines.sum() < 0.005:
                 return f"{name}, through lines that earlier code asked for"
             return f"{name} ({lines.sum():.3g} cache lines an iteration){self._culprits(lines)}"
+        if name == "TLB":
+            return "the TLB" + self._culprits(records["fetched"].sum(axis=1) * each)
         if name == "store forwarding":
             return name + self._culprits(
                 records["cycles"] * each * (records["work"] == UopWork.LOAD)

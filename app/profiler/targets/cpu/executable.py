@@ -13,6 +13,7 @@ from ....engine.ir.program import FuncSummary, Text
 from ....engine.ir.stmt import For, Produce, walk
 from ....engine.lower.instrument.counting import Tally, task_tally
 from ....engine.lower.instrument.probes import ParallelLoop, insert_probes
+from ....engine.machines.cpu import KEPT_ALIGNMENT
 from ....engine.runtime.compiled import ENTRY, Compiled, load_program
 from ....engine.runtime.disassembly import can_disassemble, disassemble_compiled
 from ....engine.runtime.frames import Frame
@@ -115,8 +116,10 @@ class CpuExecutable(NativeExecutable):
         events = 2 * blocks + 16 * tasks + 4096
         return EventLogs(frame.call, frame.threads, frame.run_timed, scopes, events)
 
-    def for_simulation(self, cores: int) -> LoadedCall:
+    def for_simulation(self, cores: int, alignment: int = KEPT_ALIGNMENT) -> LoadedCall:
         from ....engine.sim.x86.loading import load_compiled  # which a plain run need not wait for
 
         call = self.call
-        return load_compiled(self.compiled, call.arrays, call.values, len(call.outputs), cores)
+        return load_compiled(
+            self.compiled, call.arrays, call.values, len(call.outputs), cores, alignment
+        )

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from ....base.environment import with_variables
 from ....engine.ir.program import FuncSummary, Text
 from ....engine.lower.instrument.counting import Tally
+from ....engine.machines.cpu import KEPT_ALIGNMENT
 from ....engine.runtime.disassembly import can_disassemble
 from ....engine.runtime.isa import isa_for
 from ....engine.runtime.pool import thread_count
@@ -116,10 +117,10 @@ class HalideExecutable(NativeExecutable):
     def probed(self, counts: Counter[Tally], func_seconds: Mapping[str, float]) -> Probes:
         return TaskProbes(self.frame, self.call, self._scopes)
 
-    def for_simulation(self, cores: int) -> LoadedCall:
+    def for_simulation(self, cores: int, alignment: int = KEPT_ALIGNMENT) -> LoadedCall:
         from .simulated import load_for_simulation  # which a plain run need not wait for
 
-        return load_for_simulation(self.analysis, cores if self.is_parallel else 1)
+        return load_for_simulation(self.analysis, cores if self.is_parallel else 1, alignment)
 
     def count(self, rows: Mapping[str, FuncStats], replay: Replay, threads: int) -> Counter[Tally]:
         return count_and_fill(self.analysis, rows, replay, threads)

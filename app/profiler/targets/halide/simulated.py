@@ -92,7 +92,7 @@ def _allocator() -> bytes:
     return jit.compile_object(_ALLOCATOR, host_isa())[0]
 
 
-def load_for_simulation(code: HalideCode, cores: int) -> LoadedCall:
+def load_for_simulation(code: HalideCode, cores: int, alignment: int) -> LoadedCall:
     """The same object that runs natively, with Halide's pool left to `HalideExecution`."""
     compiled, call, statement = code.compiled, code.call, code.statement
     stacks = (cores + 1) * len(statement.functions)
@@ -104,7 +104,7 @@ def load_for_simulation(code: HalideCode, cores: int) -> LoadedCall:
     room = _LISTS_BYTES + max(_LEAST_HEAP, min(_HEAP_SLACK * needed, needed * 3 // 2 + (4 << 30)))
     regions = regions_of(call.arrays, len(call.outputs))
     scratch = argv_bytes(call.arrays, call.values)
-    sandbox = Sandbox(scratch, regions, (), cores, stacks * STACK_BYTES + room)
+    sandbox = Sandbox(scratch, regions, (), cores, stacks * STACK_BYTES + room, alignment)
     heap = sandbox.heap[stacks * STACK_BYTES :]
 
     allocator = jit.link_alone(_allocator(), ["allocate", "release"], {"heap": heap.ctypes.data})

@@ -151,7 +151,7 @@ class NpuRecorder(Recorder):
         recording.unit, recording.timeline_basis = "cycles", "simulated"
         builder.listing("loop nest", "Loop nest", format_loop_nest(kernel.scheduled))
         builder.listing("npu", "NPU", listing.text)
-        self._timeline = NpuTimeline(builder, kernel, listing, outcome)
+        self._timeline = NpuTimeline(builder, kernel, listing, outcome, machine.core.cores)
         fill_summaries(builder, kernel, listing, outcome, self._timeline, machine, self._replay)
         self._timeline.fill(recording, self._target.start, outcome.cycles, self._target.blocks)
         recording.facts |= self._replay.call.facts() | {

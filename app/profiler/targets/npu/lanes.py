@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....base.errors import LanescopeError
+from ....base.source import Site
 from ....engine.codegen.npu.isa import (
     INTERNAL,
     MemorySpace,
@@ -19,7 +20,7 @@ from ....engine.codegen.npu.isa import (
 from ....engine.codegen.npu.listing import NpuListing, mnemonic
 from ....engine.sim.npu.core import NpuCore
 from ....engine.sim.npu.simulation import NpuOutcome
-from ...recording import Counter, Lane, Links, Recording
+from ...recording import Counter, Lane, Links, Recording, Shares
 from ...recording.builder import RecordingBuilder
 
 _OVERVIEW_SLICES = 1024
@@ -53,14 +54,28 @@ class NpuBlocks(NamedTuple):
 
 class NpuTimeline:
     def __init__(
-        self, builder: RecordingBuilder, kernel: NpuKernel, listing: NpuListing, outcome: NpuOutcome
+        self,
+        builder: RecordingBuilder,
+        kernel: NpuKernel,
+        listing: NpuListing,
+        outcome: NpuOutcome,
+        cores: int,
     ) -> None:
-        self._outcome = outcome
+        self._outcome, self._idle = outcome, range(len(outcome.cores), cores)
+        self._idle_kind = builder.kind("idle: no loop is parallel", "wait") if self._idle else 0
         placed = list(zip(kernel.instructions, listing.lines, strict=True))
         kinds = np.zeros(2 * len(placed), np.uint32)  # stalls count from the end
         for position, (each, line) in enumerate(placed):
             category = "wait" if each.opcode is Opcode.WAIT_FLAG else _CATEGORIES[each.unit]
             kinds[position] = builder.kind(_name(each), category, each.site, "npu", line)
+        funcs = {
+            each.name: Site(each.span, each.name, each.name) for each in kernel.scheduled.funcs
+        }
+        names = [each.site.func if each.site.func in funcs else None for each, _ in placed]
+        self._func_kinds = np.array(
+            [builder.kind(name or "internal", "", funcs.get(name or "")) for name in names],
+            np.uint32,
+        )
         self.lanes: list[NpuBlocks] = []
         waits = np.array(
             [each.opcode is Opcode.WAIT_FLAG for each, _ in placed] + [True] * len(placed)
@@ -99,8 +114,11 @@ class NpuTimeline:
             lane = Lane(blocks.unit.name, starts, durations, kinds, f"Core {blocks.core}")
             if not is_whole:
                 lane.total_blocks, lane.busy = len(blocks.starts), blocks.busy_cycles / cycles
-                lane.overview = _overview(blocks, cycles)
+                lane.overview, lane.shares = _overview(blocks, cycles), self._shares(blocks)
             recording.lanes.append(lane)
+        for core in self._idle:
+            whole = np.array([0]), np.array([cycles]), np.array([self._idle_kind], np.uint32)
+            recording.lanes.append(Lane(f"Core {core}", *whole, f"Core {core}"))
         recording.links = [self._arrows(np.array(held))]
         recording.counters = [
             _counter(f"Core {core.number} {memory.name}", *use)
@@ -108,6 +126,16 @@ class NpuTimeline:
             for memory, use in scratchpad_use(core).items()
             if memory is MemorySpace.UB or core.number == 0
         ]
+
+    def _shares(self, blocks: NpuBlocks) -> Shares:
+        cycles = self._outcome.cycles
+        edges = np.unique(np.linspace(0, cycles, _OVERVIEW_SLICES // 4 + 1).astype(np.int64))
+        funcs = self._func_kinds[blocks.positions]
+        kinds = np.unique(funcs[~blocks.waits])
+        busy = [_busy_between(blocks, ~blocks.waits & (funcs == kind), edges) for kind in kinds]
+        values = np.array(busy, np.float32).reshape(len(kinds), len(edges) - 1)
+        kind, at = np.nonzero(values)
+        return Shares(edges[at], np.diff(edges)[at], kinds[kind], values[kind, at])
 
     def _arrows(self, held: np.ndarray) -> Links:
         ends = np.concatenate(
@@ -147,13 +175,16 @@ def _counter(name: str, times: np.ndarray, values: np.ndarray) -> Counter:
 
 
 def _overview(blocks: NpuBlocks, cycles: int) -> np.ndarray:
-    starts, durations = blocks.starts[~blocks.waits], blocks.durations[~blocks.waits]
+    return _busy_between(blocks, ~blocks.waits, np.linspace(0, cycles, _OVERVIEW_SLICES + 1))
+
+
+def _busy_between(blocks: NpuBlocks, chosen: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    starts, durations = blocks.starts[chosen], blocks.durations[chosen]
     if not len(starts):
-        return np.zeros(_OVERVIEW_SLICES, np.float32)
+        return np.zeros(len(edges) - 1, np.float32)
     done = durations.cumsum()
     times = np.column_stack([starts, starts + durations]).ravel()
     busy = np.column_stack([done - durations, done]).ravel()
-    edges = np.linspace(0, cycles, _OVERVIEW_SLICES + 1)
     return (np.diff(np.interp(edges, times, busy)) / np.diff(edges)).astype(np.float32)
 
 

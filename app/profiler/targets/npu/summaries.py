@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 
@@ -20,7 +21,10 @@ from ...recording import Cell, Finding, FuncStats, Table
 from ...recording.builder import RecordingBuilder
 from ...replay import Replay
 from .lanes import NpuTimeline, scratchpad_use
+from .loops import NpuLoops
 from .roofline import npu_roofline
+
+_LINES_TRIED = 6
 
 
 def fill_summaries(
@@ -41,12 +45,15 @@ def fill_summaries(
     shares = busy / max(busy.sum(), 1)
     elements = sum((core.elements for core in outcome.cores), Counter[int]())
     pipeline, cores = replay.call.pipeline, len(outcome.cores)
-    run = NpuRun(pipeline, kernel, machine, outcome.cycles, cores, busy, runs, elements)
+    loops = NpuLoops(kernel, machine, outcome, timeline.lanes)
+    loops.fill(builder, listing)
+    run = NpuRun(pipeline, kernel, machine, outcome.cycles, cores, busy, runs, elements, loops)
     tables = [
         _units(timeline, outcome),
         _paths(run),
         _scratchpads(outcome, machine),
         _tiles(builder, kernel),
+        _lines(builder, run),
     ]
     recording.tables = [table for table in tables if table.rows]
     rows = builder.funcs(kernel.scheduled.funcs, "simulated")
@@ -131,6 +138,22 @@ def _tiles(builder: RecordingBuilder, kernel: NpuKernel) -> Table:
     rows: list[list[Cell]] = [[b.name, b.memory.name, b.slots, b.bytes] for b in tiles]
     sites = [builder.site(tile.site) for tile in tiles]
     return Table("Buffers", "simulated", ["Func", "Memory", "Slots", "Bytes"], rows, sites)
+
+
+def _lines(builder: RecordingBuilder, run: NpuRun) -> Table:
+    instructions = run.kernel.instructions
+    by_line: dict[tuple[str, int], list[int]] = defaultdict(list)
+    for position in np.argsort(-run.busy, kind="stable")[: np.count_nonzero(run.busy)].tolist():
+        if span := instructions[position].site.span:
+            by_line[span.file, span.line].append(position)
+    table = Table("Cycles by line", "simulated", ["Line", "Busy cycles", "Gain if free %"], [])
+    for (file, line), own in sorted(by_line.items(), key=lambda item: -run.busy[item[1]].sum()):
+        gain = None
+        if len(table.rows) < _LINES_TRIED:
+            gain = _percent(run.gain_if(dict.fromkeys(own, 0.0)), 1)
+        table.rows.append([f"{Path(file).name}:{line}", int(run.busy[own].sum()), gain])
+        table.sites.append(builder.site(instructions[own[0]].site))
+    return table
 
 
 def _fill_funcs(rows: Mapping[str, FuncStats], run: NpuRun, shares: np.ndarray) -> None:

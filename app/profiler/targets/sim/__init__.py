@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from ....engine.machines.files import known_machines
-from ....engine.sim.x86.calibration.host import HOST, load_machine, usual_cores
+from ....engine.sim.x86.calibration.host import HOST, kept_alignment, load_machine, usual_cores
 from ....engine.sim.x86.loading import CallSimulation
 from ....engine.sim.x86.model.machine import KIND, MOST_CORES, Machine
 from ...calls import Call
@@ -70,7 +70,8 @@ class SimulatedExecutable(Executable):
         self._native, self._machine, self._cores, self._warm = native, machine, cores, warm
 
     def run(self) -> float:
-        simulation = CallSimulation(self._machine, self._native.for_simulation(self._cores))
+        loaded = self._native.for_simulation(self._cores, kept_alignment(self._machine))
+        simulation = CallSimulation(self._machine, loaded)
         cycles = simulation.run(warm=self._warm, events=1).cycles
         self._native.run()
         return cycles / (self._machine.core.clock_ghz * 1e9)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from PySide6.QtCore import QRect, Qt, Signal
+from PySide6.QtCore import QEvent, QMargins, QRect, Qt, Signal
 from PySide6.QtGui import (
     QColor,
+    QHelpEvent,
     QMouseEvent,
     QPainter,
     QPaintEvent,
@@ -18,13 +19,15 @@ from PySide6.QtGui import (
     QTextDocument,
     QTextLayout,
 )
-from PySide6.QtWidgets import QFrame, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QApplication, QFrame, QPlainTextEdit, QWidget
 
-from ....profiler.recording import NONE, Listing
+from ....profiler.recording import NONE, Listing, Loop
 from ....profiler.recording.timeline.steps import Steps
 from ....workspace.syntax import LANGUAGES, Lexer
 from ... import theme
 from ...jobs import SteppedJob
+from ...widgets import show_tip
+from .pressure import PressureColumns
 from .syntax import tokens
 
 _LINES_A_STEP = 1500
@@ -39,9 +42,16 @@ class _Margin(QWidget):
         parent: QWidget,
         paint: Callable[[QPainter], None],
         press: Callable[[int], None],
+        describe: Callable[[int], str] = lambda y: "",
     ) -> None:
         super().__init__(parent)
-        self._paint, self._press = paint, press
+        self._paint, self._press, self._describe = paint, press, describe
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QHelpEvent) and (text := self._describe(event.y())):
+            show_tip(event.globalPos(), text, self)
+            return True
+        return super().event(event)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
@@ -71,6 +81,10 @@ class CodePane(QPlainTextEdit):
         self._job = SteppedJob(self)
         self._gutter = _Margin(self, self._paint_gutter, self._press_gutter)
         self._map = _Margin(self, self._paint_map, self._press_map)
+        self.pressure: PressureColumns | None = None
+        self.loop_lines = range(0)
+        self._units = _Margin(self, self._paint_units, self._press_units, self._describe_units)
+        self._heading = _Margin(self, self._paint_heading, lambda y: None)
         self.setReadOnly(True)
         self.setUndoRedoEnabled(False)
         self.setTextInteractionFlags(
@@ -98,6 +112,8 @@ class CodePane(QPlainTextEdit):
     def set_listing(self, listing: Listing, site_colours: list[QColor | None]) -> None:
         self.listing, self._colours = listing, site_colours
         self.lit = np.zeros(len(listing.sites), bool)
+        self.pressure = PressureColumns(listing.pressure) if listing.pressure else None
+        self.loop_lines = range(0)
         # Qt would break lines at these too, and the sites would slip.
         breaks = str.maketrans("\r\u2028\u2029\ufdd0\ufdd1", "     ")
         text = listing.text.replace("\r\n", "\n")
@@ -122,6 +138,17 @@ class CodePane(QPlainTextEdit):
             self.scroll_to(int(lines[0 if shares is None else shares[lines].argmax()]) + 1)
         self.viewport().update()
         self._map.update()
+
+    def show_loop(self, loop: Loop) -> None:
+        """Marks its lines, and brings its start to the top."""
+        if loop.code_lines:
+            first, last = loop.code_lines
+            self.loop_lines = range(first, last + 1)
+            self._load_up_to(first + 200)
+            self.verticalScrollBar().setValue(max(first - 2, 0))
+        if self.pressure:
+            self.pressure.limiting = loop.lanes
+        self._update_gutter()
 
     def scroll_to(self, line: int) -> None:
         self._load_up_to(line + 100)
@@ -250,15 +277,49 @@ class CodePane(QPlainTextEdit):
     def _place_margins(self) -> None:
         digits = self.fontMetrics().horizontalAdvance(str(max(len(self._lines), 99)))
         width = 0 if self.language == "diff" else digits + self._share_width() + 18
-        if self.viewportMargins().left() != width or not self.viewportMargins().right():
-            self.setViewportMargins(width, 0, _MAP_WIDTH, 0)
+        units = self.pressure.fit(self.width()) if self.pressure else 0
+        margins = QMargins(width, self._header_height(), units + _MAP_WIDTH, 0)
+        if self.viewportMargins() != margins:
+            self.setViewportMargins(margins)
         text = self.viewport().geometry()
         self._gutter.setGeometry(0, text.top(), width, text.height())
-        self._map.setGeometry(text.right() + 1, text.top(), _MAP_WIDTH, text.height())
+        self._units.setGeometry(text.right() + 1, 0, units, text.bottom() + 1)
+        self._heading.setGeometry(0, 0, text.right() + 1, text.top())
+        self._map.setGeometry(text.right() + 1 + units, text.top(), _MAP_WIDTH, text.height())
         self._map.update()
 
     def _update_gutter(self) -> None:
         self._gutter.update()
+        self._units.update()
+
+    def _header_height(self) -> int:
+        return round(1.5 * self.fontMetrics().height()) if self.pressure else 0
+
+    def _line_at(self, y: int) -> int:
+        """0 where there is none."""
+        found = (block for block, box in self._visible() if box.top() <= y <= box.bottom())
+        return next((block.blockNumber() + 1 for block in found), 0)
+
+    def _paint_heading(self, painter: QPainter) -> None:
+        painter.fillRect(self._heading.rect(), theme.current().window)
+        painter.setPen(theme.current().muted)
+        painter.setFont(QApplication.font())
+        painter.drawText(
+            self._heading.rect().adjusted(0, 0, -8, 0), _RIGHT, "Pressure on each unit"
+        )
+
+    def _paint_units(self, painter: QPainter) -> None:
+        if self.pressure:
+            lines = ((block.blockNumber() + 1, box) for block, box in self._visible())
+            self.pressure.paint(painter, self._units.rect(), self._header_height(), lines)
+
+    def _describe_units(self, y: int) -> str:
+        if self.pressure is None or y < self._header_height():
+            return "Load, Store, Integer, Branch, Vector, vector Transfer and Divide units"
+        return self.pressure.describe(self._line_at(y - self._header_height()))
+
+    def _press_units(self, y: int) -> None:
+        self._press_gutter(y - self._header_height())
 
     def _paint_gutter(self, painter: QPainter) -> None:
         look, width, shares = theme.current(), self._gutter.width(), self.listing.shares
@@ -270,7 +331,7 @@ class CodePane(QPlainTextEdit):
             colour = self._colours[site] if site >= 0 else None
             if colour is not None:
                 painter.fillRect(width - 5, box.top(), 4, box.height(), colour)
-            painter.setPen(look.muted)
+            painter.setPen(look.accent if line + 1 in self.loop_lines else look.muted)
             painter.drawText(QRect(0, box.top(), width - 11, box.height()), _RIGHT, str(line + 1))
             if shares is not None and line < len(shares) and shares[line] >= _LEAST_SHARE:
                 bar = max(1, round(room * shares[line] / most))
@@ -296,11 +357,9 @@ class CodePane(QPlainTextEdit):
             painter.fillRect(0, y, 4, thickness, look.warning)
 
     def _press_gutter(self, y: int) -> None:
-        for block, box in self._visible():
-            if box.top() <= y <= box.bottom():
-                self.select_line(block.blockNumber() + 1)
-                self.line_chosen.emit(self.current_line)
-                return
+        if line := self._line_at(y):
+            self.select_line(line)
+            self.line_chosen.emit(self.current_line)
 
     def _press_map(self, y: int) -> None:
         self.scroll_to(y * len(self._lines) // max(self._map.height(), 1) + 1)

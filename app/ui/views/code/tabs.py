@@ -39,6 +39,8 @@ class CodeTabs(RecordingView):
         self._site_colours: list[QColor | None] = []
         self.tabs = QTabWidget(documentMode=True)
         self.tabs.currentChanged.connect(self._tab_changed)
+        self._has_chosen_tab = False  # until then, a simulation opens on its loop's code
+        self.tabs.tabBarClicked.connect(self._note_choice)
         self.status = status_label()
         self.search = text_field("search", "Find", "Enter goes to the next, Shift+Enter back (/)")
         self._hottest = tool_button("Hottest", self.go_to_hottest)
@@ -52,6 +54,7 @@ class CodeTabs(RecordingView):
         self.body.addWidget(self._footer)
         self.setFocusProxy(self.tabs)
         selection.code_requested.connect(self.show_line)
+        selection.loop_chosen.connect(self.show_loop)
         self.refresh()
 
     @property
@@ -68,6 +71,11 @@ class CodeTabs(RecordingView):
         if pane := self.panes.get(listing):
             self.tabs.setCurrentWidget(pane)
             pane.select_line(line)
+
+    def show_loop(self) -> None:
+        if (loop := self.selection.loop) and (pane := self.panes.get(loop.listing or "")):
+            self.tabs.setCurrentWidget(pane)
+            pane.show_loop(loop)
 
     def step(self, forwards: bool) -> None:
         if (pane := self.current_pane) and len(lines := np.flatnonzero(pane.lit) + 1):
@@ -103,6 +111,8 @@ class CodeTabs(RecordingView):
                 self.tabs.insertTab(position, self._make_pane(key), "")
             title = plain_title(recording.listings[key].title)
             self.tabs.setTabText(self.tabs.indexOf(self.panes[key]), title)
+        if (loop := self.selection.loop) and not self._has_chosen_tab:
+            current = self.panes.get(loop.listing or "", current)
         self.tabs.setCurrentIndex(0 if current is None else max(self.tabs.indexOf(current), 0))
         self.tabs.blockSignals(False)
         self.tabs.show()
@@ -179,6 +189,9 @@ class CodeTabs(RecordingView):
             self.tabs.removeTab(self.tabs.indexOf(pane))
             pane.deleteLater()
 
+    def _note_choice(self) -> None:
+        self._has_chosen_tab = True
+
     def _tab_changed(self) -> None:
         """Only the listing on top is filled, so that a run's results come up at once."""
         pane, recording = self.current_pane, self.selection.recording
@@ -190,7 +203,9 @@ class CodeTabs(RecordingView):
             scroll = pane.verticalScrollBar().value()
             pane.set_listing(recording.listings[pane.language], self._site_colours)
             shares = pane.listing.shares
-            if pane.language != LOOP_NEST and shares is not None and shares.any():
+            if (loop := self.selection.loop) and loop.listing == pane.language:
+                pane.show_loop(loop)
+            elif pane.language != LOOP_NEST and shares is not None and shares.any():
                 pane.scroll_to(int(shares.argmax()) + 1)
             else:
                 pane.verticalScrollBar().setValue(scroll)

@@ -24,6 +24,7 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QAbstractScrollArea, QApplication, QFrame, QMenu
 
 from ....profiler.recording.timeline.index import BlockRef, count_blocks
+from ....profiler.recording.timeline.iterations import iterations_of
 from ....profiler.recording.timeline.relations import Relation, related_blocks
 from ....profiler.recording.timeline.viewport import Viewport
 from ...controls import add_item, popup_menu
@@ -130,6 +131,15 @@ class Canvas(QAbstractScrollArea):
             over, under = box.top() - frame.scrolling_top, box.bottom() - frame.plot.bottom()
             bar.setValue(bar.value() + min(over - 4, 0) + max(under + 4, 0))
 
+    def reveal_limit(self) -> None:
+        """Scrolls no further than it takes to show the lanes that limit the loop."""
+        bar, limiting = self.verticalScrollBar(), self.state.arrangement.limiting
+        bar.setValue(0)
+        frame = self.frame()
+        if own := [placed for lane in sorted(limiting) if (placed := frame.track_of(lane))]:
+            under = own[-1].top + own[-1].track.height - frame.plot.bottom()
+            bar.setValue(min(under + 4, own[0].top - frame.scrolling_top))
+
     def rearrange(self) -> None:
         metrics, state = self.fontMetrics(), self.state
         room = self.viewport().height() - self._ruler_height()
@@ -154,6 +164,8 @@ class Canvas(QAbstractScrollArea):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self.rearrange()
+        if self.state.arrangement.limiting and not self.state.block:
+            self.reveal_limit()
 
     def scrollContentsBy(self, dx: int, dy: int) -> None:
         self._redraw()
@@ -176,6 +188,7 @@ class Canvas(QAbstractScrollArea):
 
     def refine(self) -> None:
         """Replaces a draft with the full picture."""
+        self.state.wake_lanes()
         self._rest.stop()
         self.viewport().update()
 
@@ -207,6 +220,9 @@ class Canvas(QAbstractScrollArea):
         state = self.state
         painter.setFont(self.font())
         TimelinePainter(painter, frame, state, quality).paint()
+        focus = state.arrangement.focus
+        if state.loop is not None and (held := iterations_of(state.recording, state.loop, focus)):
+            marks.paint_iterations(painter, frame, held)
         if state.path is not None:
             marks.paint_path(painter, frame, state.path, state.legend)
         elif state.shows_all_arrows and not quality.coarse:

@@ -102,6 +102,8 @@ def describe_point(state: TimelineState, frame: TimelineFrame, point: QPoint) ->
         known = int(counter.times.searchsorted(start, "right"))
         if known and not on_name:
             rows.append(("Value", escape(format_counter(counter, counter.values[known - 1]))))
+    elif track.key[0] == "idle":
+        rows.append(("", "They are nearly idle in view. One that gets busier comes back."))
     elif track.kind == "group":
         working = sum(index.busy_share(lane, start, end) for lane in track.members)
         rows.append(("At work", f"{working:.1f} of {plural(len(track.members), 'lane')}"))
@@ -159,7 +161,7 @@ def describe_nothing(state: TimelineState) -> str:
     keys = facts_table((action, muted(keys)) for action, keys in _KEYS)
     hint = muted("Click a block for its details.")
     legend_text = f"<p style='white-space:pre'>{'<br>'.join(entries)}</p>"
-    return f"{_verdicts(state)}{legend_text}<p>{hint}</p>{keys}"
+    return f"{describe_gains(state)}{_verdicts(state)}{legend_text}<p>{hint}</p>{keys}"
 
 
 def _verdicts(state: TimelineState) -> str:
@@ -205,6 +207,14 @@ def _kernel_sentences(state: TimelineState, block: BlockRef) -> list[str]:
 def _wrapped(text: str, in_pane: bool) -> str:
     """A tip does not wrap by itself."""
     return "<br>".join(map(escape, [text] if in_pane else textwrap.wrap(text, _TIP_COLUMNS)))
+
+
+def describe_gains(state: TimelineState) -> str:
+    if state.loop is None:
+        return ""
+    tried = state.recording.loops[state.loop].what_if
+    rows = [(f"{each.gain:.0%}", escape(each.change)) for each in tried if each.gain >= 0.01]
+    return f"<b>This loop would save</b>{facts_table(rows)}" if rows else ""
 
 
 def _share_rows(state: TimelineState, lane: int, start: int, end: int) -> list[tuple[str, str]]:

@@ -18,7 +18,8 @@ from ...widgets import one_shot
 from ..table import DataTable, Heading, TableEntry
 from ..text import facts_table, format_duration, format_place, format_time
 from .canvas import Canvas
-from .describe import describe_block, describe_nothing
+from .describe import describe_block, describe_gains, describe_nothing
+from .instruction_view import describe_stages
 
 _MOST_ROWS = 2000
 
@@ -70,6 +71,8 @@ class Details(QStackedWidget):
         if state.block:
             relations = related_blocks(state.index, state.block)
             self.text.setHtml(describe_block(state, state.block, relations, in_pane=True))
+        elif state.shows_instructions:
+            self.text.setHtml(f"{describe_stages()}<p></p>{describe_gains(state)}")
         else:
             self.text.setHtml(describe_nothing(state))
 

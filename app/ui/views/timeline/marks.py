@@ -8,6 +8,7 @@ import numpy as np
 from PySide6.QtCore import QLineF, QPointF, QRect, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen
 
+from ....profiler.recording import Iterations
 from ....profiler.recording.timeline.index import WAIT, BlockRef
 from ....profiler.recording.timeline.relations import Blocks, Relation, links_among
 from ... import theme
@@ -36,6 +37,22 @@ def paint_links(painter: QPainter, frame: TimelineFrame) -> None:
         colour = QColor(theme.current().text)
         colour.setAlpha(110)
         _arrows(painter, frame, tails[in_view], heads[in_view], QPen(colour, 1))
+
+
+def paint_iterations(painter: QPainter, frame: TimelineFrame, marks: Iterations) -> None:
+    """Their boundaries, once they are far enough apart to tell."""
+    view, plot = frame.viewport, frame.plot
+    own = slice(marks.ends.searchsorted(view.start), marks.starts.searchsorted(view.end, "right"))
+    if len(marks.starts[own]) > plot.width() // _THIN // 2:
+        return
+    colour = QColor(theme.current().accent)
+    painter.setClipRect(plot.adjusted(0, -6, 0, 0))
+    painter.setPen(QPen(colour, 1, Qt.PenStyle.DashLine))
+    for time in np.union1d(marks.starts[own], marks.ends[own]).tolist():
+        if view.start <= time <= view.end:
+            x = min(max(frame.x_of(time) - 1, plot.left()), plot.right())
+            painter.drawLine(x, plot.top(), x, plot.bottom())
+            painter.fillRect(x - 2, plot.top() - 5, 5, 5, colour)
 
 
 def paint_path(painter: QPainter, frame: TimelineFrame, path: Blocks, legend: Legend) -> None:

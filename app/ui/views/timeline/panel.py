@@ -9,11 +9,13 @@ from PySide6.QtWidgets import (
     QProgressBar,
     QPushButton,
     QSplitter,
+    QStackedWidget,
     QWidget,
 )
 
 from ....profiler.recording import Recording
 from ....profiler.recording.timeline.index import BlockRef, TimelineIndex, build_index, count_blocks
+from ....profiler.recording.timeline.instructions import has_instructions
 from ....profiler.recording.timeline.relations import has_critical_path
 from ....profiler.recording.timeline.viewport import Viewport
 from ....workspace.selection import Selection
@@ -27,6 +29,8 @@ from .colours import ColourBy
 from .detail_bar import DetailBar
 from .details import Details
 from .fields import SearchBox, TimeField
+from .instruction_view import InstructionView
+from .loop_bar import LoopBar
 from .overview import Overview
 from .state import TimelineState, empty_index, is_instruction_stream
 
@@ -41,6 +45,14 @@ class ParallelAnalysis(RecordingView):
         super().__init__(selection, parent)
         self.state = TimelineState(selection, self)
         self.canvas = Canvas(self.state)
+        self.instructions = InstructionView(self.state)
+        self.loop_bar = LoopBar(self.state, selection)
+        self.loop_bar.layouts.currentIndexChanged.connect(self._set_layout)
+        self._layouts = QStackedWidget()
+        self._layouts.addWidget(self.canvas)
+        self._layouts.addWidget(self.instructions)
+        self._awaited: Viewport | None = None  # where the chosen loop's blocks are to be fetched
+        selection.loop_chosen.connect(self._go_to_loop)
         self.overview = Overview(self.canvas)
         self.details = Details(self.canvas)
         self.detail_bar = DetailBar(self.state)
@@ -58,12 +70,13 @@ class ParallelAnalysis(RecordingView):
         self._progress_row.hide()
 
         lanes = QWidget()
-        tight_column(lanes, self.overview, self.canvas, self.detail_bar, self._progress_row)
+        tight_column(lanes, self.overview, self._layouts, self.detail_bar, self._progress_row)
         splitter = QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
         splitter.addWidget(lanes)
         splitter.addWidget(self.details)
         splitter.setStretchFactor(0, 1)
         self.body.addWidget(self.toolbar)
+        self.body.addWidget(self.loop_bar)
         self.body.addWidget(splitter, 1)
         self.setFocusProxy(self.canvas)
         self.refresh()
@@ -101,7 +114,8 @@ class ParallelAnalysis(RecordingView):
         viewport = self.state.viewport if same_run else None
         self._blocks = count_blocks(recording)
         steps = build_index(recording, self.hide_internal.isChecked())
-        self._job.start(steps, lambda index: self._indexed(index, viewport))
+        kept = self.state.loop if old.loops is recording.loops else None
+        self._job.start(steps, lambda index: self._indexed(index, viewport, kept))
         if self._job.running and old is not recording:
             # The old blocks must go at once: their sites mean something else now.
             self.state.set_index(empty_index(), Viewport())
@@ -109,6 +123,7 @@ class ParallelAnalysis(RecordingView):
     def clear(self) -> None:
         self._job.cancel()
         self._progress_row.hide()
+        self.loop_bar.hide()
         self.state.set_index(empty_index(), Viewport())
 
     def highlight(self) -> None:
@@ -161,15 +176,42 @@ class ParallelAnalysis(RecordingView):
             self.details_button,
         )
 
-    def _indexed(self, index: TimelineIndex, viewport: Viewport | None) -> None:
+    def _indexed(self, index: TimelineIndex, viewport: Viewport | None, loop: int | None) -> None:
+        """`loop` was on show in other blocks of the same run."""
         self._progress_row.hide()
         extent = self.state.extent
         first = Viewport.between(0, extent) if extent else _first_view(index)
-        self.state.set_index(index, viewport or first, self.colours_of(index.recording))
+        recording, state = index.recording, self.state
+        state.set_index(index, viewport or first, self.colours_of(recording))
+        has_loops = bool(recording.loops and recording.lanes) and not state.arrangement.is_compact
+        self.loop_bar.setVisible(has_loops)
+        self.loop_bar.layouts.setVisible(has_instructions(recording))
+        if not (has_loops and has_instructions(recording)):
+            self.loop_bar.layouts.setCurrentIndex(0)
+        if has_loops:
+            is_elsewhere = loop is not None and viewport != self._awaited
+            self._go_to_loop()
+            if is_elsewhere and viewport:
+                state.look_at(viewport)
+                state.wake_lanes()
         has_path = has_critical_path(index.recording)
         self.critical_path.setVisible(has_path)
         if has_path and self.critical_path.isChecked():
             self.state.show_critical_path(True)
+
+    def _go_to_loop(self) -> None:
+        state = self.state
+        if state.recording is self.selection.recording and not self.loop_bar.isHidden():
+            is_held = state.look_at_loop(self.selection.loop_number)
+            self._awaited = None if is_held else state.viewport
+            self.loop_bar.fill(state.recording)
+            self.canvas.reveal_limit()
+
+    def _set_layout(self, number: int) -> None:
+        self.state.shows_instructions = bool(number)
+        self._layouts.setCurrentIndex(number)
+        self.setFocusProxy(self.instructions if number else self.canvas)
+        self._go_to_loop()
 
     def _show_progress(self, blocks: int) -> None:
         self._progress.setValue(1000 * blocks // max(self._blocks, 1))

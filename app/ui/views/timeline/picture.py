@@ -22,6 +22,7 @@ from .tracks import CROWD
 
 NAME_INDENT = 18
 NEST_INDENT = 12
+_SLIVER = 8  # held blocks that fill less of the view than one part in so many give way to a curve
 # The pixels of a draft's column, and the least blocks a pixel for them. In a long lane, each step
 # of the search for a column's edge misses the cache.
 _DRAFT_COLUMNS = ((16, 100), (8, 10), (4, 0.25), (1, 0))
@@ -146,7 +147,10 @@ class TimelinePainter:
         self._busy[track.number] = (columns, shares)
 
         area = QRect(plot.left(), placed.rows_top, plot.width(), track.rows * track.row_height - 1)
-        detail = (-1, -1) if index.is_curve(track.number) else index.recording.detail
+        detail = (0, 0) if index.is_curve(track.number) else index.recording.detail
+        if detail and lane.curves and detail[1] - detail[0] < self._frame.viewport.span / _SLIVER:
+            self._paint_shares(area, *lane.curves.between(edges), np.ones(columns.count, bool))
+            return columns, []
         if detail and (edges[0] < detail[0] or edges[-1] > detail[1]):
             outside = (edges[1:] <= detail[0]) | (edges[:-1] >= detail[1])
             if lane.curves:
@@ -206,7 +210,8 @@ class TimelinePainter:
         box = QRect(area.left(), area.top() + 1, lettering.width(top) + 5, lettering.height - 2)
         self._painter.fillRect(box, self._look.stripe)
         lettering.draw(area.left() + 3, area.top(), top, self._look.muted, box.width())
-        return f"{mean:.1f} of {len(lanes)} at work"
+        is_low = area.height() <= 2 * lettering.height
+        return f"{mean:.1f} of {len(lanes)}" + " at work" * (not is_low)
 
     def _counter(self, placed: Placed, area: QRect) -> str:
         counter = self._frame.index.recording.counters[placed.track.number]
@@ -266,7 +271,10 @@ class TimelinePainter:
             icon("pin").paint(self._painter, QRect(right, top + lettering.height // 2 - 6, 13, 13))
         if track.foldable and not track.thin:
             lettering.chevron(left - NAME_INDENT + 3, top, not track.folded, look.muted)
-        lettering.draw(left, top, track.title, look.text, right - left - 3, track.kind == "group")
+        is_limit = track.kind == "lane" and track.number in self._state.arrangement.limiting
+        ink = look.warning if is_limit else look.muted if track.key[0] == "idle" else look.text
+        is_bold = is_limit or track.key[0] == "group"
+        lettering.draw(left, top, track.title, ink, right - left - 3, is_bold)
 
     def _explain_if_blank(self) -> None:
         index = self._frame.index

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QColor
@@ -9,6 +11,7 @@ from PySide6.QtGui import QColor
 from ....profiler.recording import Recording
 from ....profiler.recording.timeline.bundle import Bundle
 from ....profiler.recording.timeline.index import BlockRef, TimelineIndex, build_index
+from ....profiler.recording.timeline.iterations import typical_span
 from ....profiler.recording.timeline.queries import kinds_matching
 from ....profiler.recording.timeline.relations import Blocks, critical_path
 from ....profiler.recording.timeline.steps import finish
@@ -19,7 +22,7 @@ from ... import theme
 from ..linking import linked_sites
 from ..text import has_source
 from .colours import ColourBy, Colouring, Legend
-from .tracks import Arrangement, TimelineTrack, shown_lanes
+from .tracks import IDLE, Arrangement, TimelineTrack, group_key, shown_lanes
 
 _BUNDLES_KEPT = 8
 
@@ -56,6 +59,8 @@ class TimelineState(QObject):
         self.extent = 0  # the axis runs at least this far, to match another timeline's
         self.block: BlockRef | None = None
         self.range: tuple[int, int] | None = None
+        self.loop: int | None = None  # the simulated loop on show
+        self.shows_instructions = False  # a row for each, in place of the lanes
         self._query = ""
         self._bundles: dict[tuple[int, ...], tuple[list[int], Bundle] | None] = {}
 
@@ -78,6 +83,8 @@ class TimelineState(QObject):
             self.block = self.range = self.path = None
         elif self.block and not index.shown[self.kind_number(self.block)]:
             self.block = None
+        arrangement, self.loop = self.arrangement, None
+        arrangement.focus, arrangement.idle, arrangement.limiting = "", set(), set()
         self.index, self._bundles = index, {}
         self.func_colours = funcs or theme.func_colours(index.recording)
         self.viewport = viewport.within(self.length)
@@ -108,6 +115,31 @@ class TimelineState(QObject):
         if viewport != self.viewport:
             self.viewport = viewport
             self.moved.emit()
+
+    def look_at_loop(self, number: int) -> bool:
+        """Returns whether its iterations are held. If not, it looks where they can be fetched."""
+        recording, arrangement = self.recording, self.arrangement
+        loop, span = recording.loops[number], typical_span(recording, number)
+        end = loop.steady + math.ceil(2 * loop.cycles_per_iteration)
+        group, start, end = span or (recording.lanes[0].group, loop.steady, end)
+        own = [n for n, lane in enumerate(recording.lanes) if lane.group == group]
+        self.loop, arrangement.focus = number, group
+        arrangement.folded.pop(group_key(group), None)
+        arrangement.limiting = {n for n in own if recording.lanes[n].name in loop.lanes}
+        self.viewport = Viewport.between(start, end).within(self.length)
+        arrangement.idle = set(filter(self._is_idle, own)) - arrangement.limiting
+        self.arranged.emit()
+        self.moved.emit()
+        return span is not None
+
+    def wake_lanes(self) -> None:
+        """A lane that was folded away as idle comes back once it has work in view."""
+        if woken := {lane for lane in self.arrangement.idle if not self._is_idle(lane)}:
+            self.arrangement.idle -= woken
+            self.arranged.emit()
+
+    def _is_idle(self, lane: int) -> bool:
+        return self.index.busy_share(lane, self.viewport.start, self.viewport.end) < IDLE
 
     def zoom(self, factor: float, position: float = 0.5) -> None:
         self.look_at(self.viewport.zoomed(factor, position))

@@ -12,6 +12,7 @@ from ....profiler.recording.timeline.index import TimelineIndex
 Key = tuple[str, str, str, int]  # by name, so that an arrangement outlasts a run
 CROWD = 32  # a group of more lanes starts with each folded thin
 PADDING = 2
+IDLE = 0.05  # of the range in view
 _DEEPEST = 4  # of nested lanes
 
 
@@ -21,6 +22,10 @@ class Arrangement:
     folded: dict[Key, bool] = field(default_factory=dict)  # only what the user has changed
     filter: str = ""
     is_compact: bool = False  # where room is short, it leaves out what says least
+    # While a simulated loop is on show:
+    focus: str = ""  # the core that is looked at; the others start folded
+    idle: set[int] = field(default_factory=set)  # its lanes that have had next to no work in view
+    limiting: set[int] = field(default_factory=set)
 
     def admits(self, *names: str) -> bool:
         """Commas part alternatives, as in "load, store"."""
@@ -68,6 +73,7 @@ def arrange(
     for track in tracks:
         if track.kind != "lane":
             has_curve = track.kind == "counter" or len(track.members) > 1
+            has_curve &= not (arrangement.focus and track.kind == "group")
             track.height = 2 * line + 2 if has_curve else line + 6
             room -= track.height
     room -= PADDING * len(lanes)
@@ -90,7 +96,7 @@ def shown_lanes(index: TimelineIndex, arrangement: Arrangement) -> list[int]:
 def keys_above(index: TimelineIndex, arrangement: Arrangement, lane: int) -> list[Key]:
     """Of the group and the lanes that must be unfolded for a lane to show."""
     group = index.lanes[lane].lane.group
-    keys = [group_key(group)]
+    keys = [group_key(group), *[("idle", group, "", 0)] * (lane in arrangement.idle)]
     for track in reversed(_lane_tracks(index, arrangement).get(group, [])):
         if lane in track.nested:
             keys.append(track.key)
@@ -130,22 +136,33 @@ def _tracks(index: TimelineIndex, arrangement: Arrangement) -> list[TimelineTrac
         folded = False
         if len(lanes) > 1 or name not in ("", lanes[0].title):
             title = name or ("Lanes at work" if len(groups) == 1 else "Other lanes")
-            folded, pinned = arrangement.folded.get(key, False), key in arrangement.pinned
+            folded = arrangement.folded.get(key, arrangement.focus not in ("", name))
+            pinned = key in arrangement.pinned
             tracks.append(
                 TimelineTrack("group", key, title, members, 1, True, folded, pinned=pinned)
             )
-        away: set[int] = set()
+        idle = [] if folded or arrangement.filter.strip() else _idle(arrangement, lanes)
+        away = {lane.number for lane in idle}
         for lane in lanes:
             if lane.folded or lane.number in away:
                 away.update(lane.nested)
             if lane.pinned or not (folded or lane.number in away):
                 tracks.append(lane)
+        if idle:
+            hides = arrangement.folded.get(key := ("idle", name, "", 0), True)
+            title = f"{len(idle)} units under {IDLE:.0%}"
+            tracks += [TimelineTrack("group", key, title, (), 1, True, hides), *idle * (not hides)]
     for number, counter in enumerate(index.recording.counters):
         key = ("counter", "", counter.name, number)
         pinned = key in arrangement.pinned
         if len(counter.times) and (pinned or arrangement.admits(counter.name)):
             tracks.append(TimelineTrack("counter", key, counter.name, (number,), pinned=pinned))
     return tracks
+
+
+def _idle(arrangement: Arrangement, lanes: list[TimelineTrack]) -> list[TimelineTrack]:
+    idle = [lane for lane in lanes if lane.number in arrangement.idle and not lane.pinned]
+    return idle if len(idle) > 1 else []  # their heading takes as much room as one
 
 
 def _lane_tracks(index: TimelineIndex, arrangement: Arrangement) -> dict[str, list[TimelineTrack]]:
@@ -182,7 +199,9 @@ def _nest(
             track.depth, track.nested = depth, tuple(each.number for each in own)
             small = len(siblings) > CROWD and not (track.pinned or own)
             track.foldable |= small or bool(own)
-            starts_folded = small or (bool(own) and not arrangement.filter.strip())
+            starts_folded = small or bool(
+                not arrangement.filter.strip() if own else arrangement.focus
+            )
             track.folded = track.foldable and arrangement.folded.get(track.key, starts_folded)
             track.thin = small and track.folded
             track.rows = 1 if track.is_merged else track.rows

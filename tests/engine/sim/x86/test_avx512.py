@@ -261,4 +261,25 @@ def test_calibration_finds_what_wide_accesses_cost(monkeypatch):
         "wide.load_ports": 2,
         "wide.split_load": 1,
         "wide.split_store": 3,
+        "wide.forward": server().load_store.vector_forward,
+        "wide.split_forward": pytest.approx(server().load_store.vector_forward, abs=2),
+        "wide.store_turns": 0,
+        "wide.halves": 0,
     }
+
+
+HALVED = "wide = { halves = 1, store_turns = 1, forward = 12, split_forward = 22 }"
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("vpminub zmm0, zmm1, zmm2;" * 6, 6 * 2 / 4),
+        ("vmovaps zmm0, [rdi];" * 4 + "vmovaps [rdi + 128], zmm1", (4 * 2 + 1) / 2),
+        ("vmovaps [rdi], zmm0; vmovaps zmm0, [rdi]", 12),
+        ("vmovups [rdi + 8], zmm0; vmovups zmm0, [rdi + 8]", 22),
+    ],
+)
+def test_cycles_where_wide_vectors_go_in_halves(body, expected, monkeypatch):
+    skip_avx512(monkeypatch)
+    assert cycles_an_iteration(body, paper_machine(HALVED)) == pytest.approx(expected, rel=0.05)

@@ -5,7 +5,7 @@ import os
 import pytest
 from lanescope.base.errors import LanescopeError
 from lanescope.engine.machines.files import FileEntry
-from lanescope.engine.sim.x86.calibration import bench, core, host, topology
+from lanescope.engine.sim.x86.calibration import bench, core, hierarchy, host, topology
 from lanescope.engine.sim.x86.calibration.instructions import FormMeter, form_in
 from lanescope.engine.sim.x86.calibration.samples import Chain, Sample, parse
 from lanescope.engine.sim.x86.model.forms import form_of
@@ -162,8 +162,9 @@ def own_cache(tmp_path, monkeypatch):
 
 def test_this_host_calibrates_to_a_valid_file(own_cache, monkeypatch):
     monkeypatch.setattr(bench, "ROUNDS", 2)
-    monkeypatch.setattr(bench, "LONGEST_BATCH", 0)
-    monkeypatch.setattr(bench, "SHORTEST_BATCH", 0)
+    monkeypatch.setattr(hierarchy, "ROUNDS", 2)
+    monkeypatch.setattr(bench, "is_crowded", lambda: False)
+    monkeypatch.setattr(bench.NativeBench, "is_alone", lambda self: True)
     reports, used, allowed = [], set(), os.sched_getaffinity(0)
     cores = topology.physical_cores()
 
@@ -188,6 +189,21 @@ def test_a_calibration_that_is_stopped_leaves_the_previous_one(own_cache):
 
     with pytest.raises(KeyboardInterrupt):
         host.recalibrate(stop)
+    assert host.host_path().read_text() == PAPER.read_text()
+
+
+@pytest.mark.parametrize("why", ["sharing the core", "cores busy"])
+def test_a_disturbed_calibration_is_refused_and_leaves_the_previous_one(
+    own_cache, monkeypatch, why
+):
+    host.host_path().parent.mkdir(parents=True)
+    host.host_path().write_text(PAPER.read_text())
+    monkeypatch.setattr(bench, "PATIENCE", 0.05)
+    monkeypatch.setattr(bench, "ROUNDS", 1)
+    monkeypatch.setattr(bench, "is_crowded", lambda: True)
+    monkeypatch.setattr(bench.NativeBench, "is_alone", lambda self: why == "cores busy")
+    with pytest.raises(LanescopeError, match=f"too busy.*{why}"):
+        host.recalibrate()
     assert host.host_path().read_text() == PAPER.read_text()
 
 

@@ -4,7 +4,6 @@ import pytest
 from lanescope.base.errors import LanescopeError
 from lanescope.cli import main
 from lanescope.engine.machines.files import known_machines, user_folder
-from lanescope.engine.sim.x86 import native
 from lanescope.engine.sim.x86.calibration.host import load_machine
 from lanescope.engine.sim.x86.model.forms import Form, family_of
 
@@ -125,9 +124,3 @@ def test_a_file_that_gives_no_whole_machine_is_refused(tmp_path, text, message):
     (tmp_path / "a.toml").write_text(text)
     with pytest.raises(LanescopeError, match=message):
         load_machine(str(tmp_path / "a.toml"))
-
-
-def test_another_kind_of_host_is_told_so(monkeypatch):
-    monkeypatch.setattr(native.platform, "machine", lambda: "aarch64")
-    with pytest.raises(LanescopeError, match=r"needs Linux on x86-64; this is \w+ on aarch64"):
-        load_machine("host")

@@ -127,3 +127,33 @@ def test_freeing_instructions_gains_only_what_the_next_limit_allows(mnemonic, ga
 )
 def test_units_are_named_together(names, together):
     assert name_units(names) == together
+
+
+TLB = "tlb = { entries = 16, latency = 7, second_entries = 256, walk = 50, huge_walk = 50 }"
+
+
+@pytest.mark.parametrize(("pages", "delay"), [(128, 7), (1024, 57)])
+def test_a_chain_through_many_pages_waits_for_the_tlb(pages, delay):
+    body = f"add rdx, [rdi + rdx]; add edx, 4096 + 512; and edx, {4096 * pages - 1}"
+    plain = "prefetch = { streams = 0, strides = 0 }\nl2.kib = 4096\n"
+    runs = [run_loop(body, 9000, paper_machine(plain + t), arena=4096 * KIB) for t in ("", TLB)]
+    assert (runs[1][1].cycles - runs[0][1].cycles) / 9000 == pytest.approx(delay, rel=0.15)
+    assert judged(*runs[1])[1][0][1].cause.name == "TLB"
+
+
+def test_a_load_is_not_put_together_from_two_stores():
+    body = "vmovaps [rdi + 32], ymm0; vmovaps [rdi + 64], ymm0; vmovups ymm0, [rdi + 48]"
+    machine = paper_machine()
+    assert run_loop(body, 1000, machine)[1].cycles / 1000 >= machine.load_store.blocked_forward
+
+
+@pytest.mark.parametrize(("rows", "cycles"), [(1, None), (4, 200 / 4)])
+def test_a_stencils_rows_shorten_the_prefetchers_lead(rows, cycles):
+    loads = "".join(f"or rax, [rdi + {row * 521 * 64}];" for row in range(rows))
+    body, ahead = f"{loads} lea rdi, [rdi + rax + 64]", "streams = 8, l1_lines = 0, l2_lines = 64"
+    usual, throttled = (
+        run_loop(body, 40_000, paper_machine(f"prefetch = {{ {ahead}, throttled_lines = {n} }}"),
+                 "xor eax, eax", 4096 * KIB, warm=False)[1].cycles / 40_000
+        for n in (0, 4)
+    )  # fmt: skip
+    assert usual < 25 and throttled == pytest.approx(cycles or usual, rel=0.15)

@@ -9,7 +9,7 @@ from ....machines.files import FileEntry, parse_file
 from ..model.forms import Form
 from ..model.machine import KIND, SECTIONS, Entry, Machine, format_machine
 from ..simulation import Progress
-from .bench import NativeBench
+from .bench import NativeBench, too_busy
 from .core import measure_core
 from .hierarchy import measure_hierarchy
 from .instructions import FormMeter, measure_families
@@ -46,14 +46,19 @@ def _calibrate(stand_in: Machine, cpus: list[int], progress: Progress) -> str:
         return lambda what, done: progress(f"Calibrating: {what}", start + share * (done or 0))
 
     bench = NativeBench()
-    take(measure_core(bench, report(0, 0.3)))
-    take(measure_hierarchy(bench, cpus, report(0.3, 0.5)))
+    width = 0
+    while width != bench.width:  # which rises if the core was shared at first
+        width = bench.width
+        take(measure_core(bench, report(0, 0)))
+    take(measure_hierarchy(bench, cpus, report(0.1, 0.7)))
     report(0.8, 0)("instructions", None)
     description = cpu_description()
     draft = parse_file(Path("host"), format_machine(description, figures, families, {}), KIND)
     draft.tables["families"] = {}
     machine = Machine("host", [draft, *stand_in.layers.files])
     measured, forms, closed_unit = measure_families(bench, machine)
+    if width != bench.width:
+        raise too_busy("another thread shared the core")
     take({"wide.closed_unit": FileEntry(closed_unit, "measured" if bench.has_wide else "assumed")})
     take({"core.clock_ghz": FileEntry(round(bench.clock_ghz(), 2), "measured")})
     return format_machine(description, figures, measured, forms)

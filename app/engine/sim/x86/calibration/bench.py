@@ -1,7 +1,8 @@
 """Times small loops of machine code, in the core's own cycles.
 
-Other work on the machine only ever slows a trial, so each loop gets many short trials, spread over
-time, and its fastest counts. A chain of adds, timed in the same rounds, gives the clock.
+Other work only ever slows a trial. The worst is a thread on the same core, maybe another tenant's:
+it takes up to half of every width and queue. So a trial counts only between two runs of nops that
+each had the whole dispatch width. A chain of adds beside them gives the clock.
 """
 
 from __future__ import annotations
@@ -9,27 +10,39 @@ from __future__ import annotations
 import ctypes
 import struct
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from .....base.errors import LanescopeError
 from ....machines.cpu import PAGE
 from ..native import address_of, assemble, host_features, map_memory
 from .rehearsal import crashes
+from .topology import is_crowded
 
-TRIAL_TICKS = 6000
-ROUNDS = 24
-SHORTEST_BATCH, LONGEST_BATCH = 0.04, 0.6  # seconds
+TRIAL_TICKS = 8000
+ROUNDS = 12
+SURVEY = 0.2  # seconds in which to find the dispatch width
+PATIENCE = 40  # seconds of waiting for the machine, in all
 NOP = b"\x0f\x1f\x00"
+_ZEROING = b"\x45\x31\xdb"  # xor r11d, r11d
 SCRATCH_BYTES = 1 << 17
 
-_QUIET = 0.93  # of the dispatch width
+_QUIET = 0.95  # of the dispatch width
+_NARROWEST = 4  # of any core with AVX2
+_SIGHTINGS = 30  # in a row, before a higher rate is believed
 _REHEARSED = 64  # iterations
 _CHAIN, _NOPS = 200, 480
 _KEPT = ("rbx", "rbp", "r12", "r13", "r14", "r15")
 Function = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
+T = TypeVar("T")
+
+
+def too_busy(why: str) -> LanescopeError:
+    remedy = "Try again when it is idle, or name a machine file, as in sim:zen4."
+    return LanescopeError(f"this machine is too busy to be calibrated: {why}", remedy=remedy)
 
 
 class BenchLoop(NamedTuple):
@@ -44,6 +57,7 @@ class BenchLoop(NamedTuple):
 
 class Bench(Protocol):
     has_wide: bool  # whether it can run AVX-512
+    nop: bytes  # takes one slot and no unit
 
     def cycles(self, loops: Sequence[BenchLoop]) -> list[float]:
         """For one iteration of each."""
@@ -101,58 +115,86 @@ class Routine:
 
 class NativeBench:
     def __init__(self, width: int = 0) -> None:
-        """Given the dispatch width, it can tell when a sibling thread has part of the core."""
-        self.width, self.has_wide = width, has_avx512()
+        """`width` is the dispatch width, where it is known."""
+        self.has_wide, self.waited = has_avx512(), 0.0
         self._scratch = map_memory(SCRATCH_BYTES)
-        self._empty = self.routine(BenchLoop(b""))
         self._chain = self.routine(BenchLoop(assemble("add rax, r13") * _CHAIN))
-        self._nops = self.routine(BenchLoop(NOP * (_NOPS - 1)))
+        empty = self.routine(BenchLoop(b""))
+        self._overhead = min(empty.ticks(1) for _ in range(200))
+        self.nop = _ZEROING if self._fuses_nops() else NOP
+        self._nops = self.routine(BenchLoop(self.nop * (_NOPS - 1)))
+        self.width = width or _NARROWEST  # it rises if the core turns out to have been shared
+        self._cycle, self._sightings = 1.0, 0
         self._cycle_ticks: list[float] = []
         self._started = self._stamp()
+        until = time.perf_counter() + (0 if width else SURVEY)
+        while time.perf_counter() < until:
+            self.is_alone()
 
     def routine(self, loop: BenchLoop, memory: int | None = None) -> Routine:
         return Routine(loop, memory or address_of(self._scratch))
 
     def cycles(self, loops: Sequence[BenchLoop]) -> list[float]:
         self._scratch[:] = 0
-        routines = [self._chain, self._nops, *map(self.routine, loops)]
-        overhead = min(self._empty.ticks(1) for _ in range(20))
-        guesses = [max(4, min(r.ticks(8) for _ in range(3)) - overhead) / 8 for r in routines]
+        routines = list(map(self.routine, loops))
+        guesses = [max(4, min(r.ticks(8) for _ in range(3)) - self._overhead) / 8 for r in routines]
         counts = [max(4, round(TRIAL_TICKS / guess)) for guess in guesses]
-        best = np.full(len(routines), np.inf)
-        started, rounds, undisturbed = time.perf_counter(), 0, 0
-        while True:
-            trial = [min(r.ticks(n), r.ticks(n)) for r, n in zip(routines, counts, strict=True)]
-            each = (np.array(trial) - overhead) / counts
-            best = np.minimum(best, np.where(each > 0, each, np.inf))
-            cycle = best[0] / _CHAIN
-            rounds += 1
-            undisturbed += _NOPS * cycle / max(each[1], 1) >= _QUIET * self.width
-            elapsed = time.perf_counter() - started
-            is_enough = undisturbed >= ROUNDS and elapsed >= SHORTEST_BATCH
-            if is_enough or (rounds >= ROUNDS and elapsed >= LONGEST_BATCH):
-                break
-        self._cycle_ticks.append(cycle)
-        self.width = max(self.width, round(_NOPS * cycle / best[1]))
-        return (best[2:] / cycle).tolist()
+
+        def trial(routine: Routine, count: int) -> float:
+            ticks = self.alone(lambda: min(routine.ticks(count), routine.ticks(count)))
+            return max(ticks - self._overhead, 1) / count / self._cycle
+
+        rounds = [list(map(trial, routines, counts)) for _ in range(ROUNDS)]
+        return np.quantile(rounds, 0.1, axis=0).tolist()
 
     def faults(self, loops: Sequence[BenchLoop]) -> list[bool]:
         self._scratch[:] = 0
         return crashes([partial(self.routine(loop).ticks, _REHEARSED) for loop in loops])
 
-    def await_quiet(self) -> None:
-        """Waits a little for a moment in which no sibling thread has part of the core."""
-        until = time.perf_counter() + SHORTEST_BATCH
-        while time.perf_counter() < until:
-            if _NOPS * 100 * self.cycle_ticks() / self._nops.ticks(100) >= _QUIET * self.width:
-                return
+    def alone(self, trial: Callable[[], T]) -> T:
+        """Repeats a short trial until it has had the core to itself."""
+        while True:
+            began = time.perf_counter()
+            if self.is_alone():
+                result = trial()
+                if self.is_alone():
+                    self._cycle_ticks.append(self._cycle)
+                    return result
+            self._lose(time.perf_counter() - began, "another thread keeps sharing the core")
+
+    def await_free_memory(self) -> None:
+        """Busy cores take part of L3 and of memory's bandwidth."""
+        while is_crowded():
+            time.sleep(0.02)
+            self._lose(0.02, "other programs keep half of the cores busy")
+
+    def _lose(self, seconds: float, why: str) -> None:
+        self.waited += seconds
+        if self.waited > PATIENCE:
+            raise too_busy(why)
+
+    def is_alone(self) -> bool:
+        """Whether this thread has the core to itself at this moment."""
+        self._cycle = max(self._chain.ticks(50) - self._overhead, 1) / (50 * _CHAIN)
+        self._nops.ticks(2)  # the trial may have pushed it out of the op cache
+        rate = 100 * _NOPS * self._cycle / max(self._nops.ticks(100) - self._overhead, 1)
+        is_wider = rate > 1.02 * self.width  # or else the chain was interrupted
+        self._sightings = (self._sightings + 1) * is_wider
+        if self._sightings == _SIGHTINGS:
+            self.width, self._sightings = self.width + 1, 0
+        return rate >= _QUIET * self.width and not is_wider
+
+    def _fuses_nops(self) -> bool:
+        """Zen 4 issues a nop together with the instruction before it."""
+        nops, zeroings = (self.routine(BenchLoop(c * _NOPS)) for c in (NOP, _ZEROING))
+        return bool(np.median([zeroings.ticks(40) / nops.ticks(40) for _ in range(100)]) > 1.7)
 
     def cycle_ticks(self) -> float:
-        return float(np.median(self._cycle_ticks))
+        return float(np.median(self._cycle_ticks[-1000:]))
 
     def clock_ghz(self) -> float:
         ticks, nanoseconds = np.subtract(self._stamp(), self._started)
-        return float(ticks / nanoseconds / self.cycle_ticks())
+        return float(ticks / nanoseconds / np.median(self._cycle_ticks))
 
     def _stamp(self) -> tuple[int, int]:
         """The time-stamp counter and the system's clock, read close together."""

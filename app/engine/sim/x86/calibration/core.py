@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 from collections.abc import Callable, Sequence
 from itertools import takewhile
 
@@ -12,8 +13,10 @@ from .bench import NOP, Bench, BenchLoop
 
 _COPIES = 96
 _TAPS = (2, 3, 4, 5)
+_ROWS = (2, 3, 4, 5, 6)
 _SIZES = [round(16 * 2 ** (step / 6)) for step in range(35)]  # up to 813
 _LONG_NOP = b"\x66\x0f\x1f\x44\x00\x00"  # as long as a typical vector instruction
+_LONG_ZEROING = b"\xc4\xc1\x31\xef\xc9"  # vpxor xmm1, xmm9, xmm9, for where nops fuse
 
 
 def measure_core(bench: Bench, progress: Progress) -> dict[str, FileEntry]:
@@ -30,9 +33,6 @@ def measure_core(bench: Bench, progress: Progress) -> dict[str, FileEntry]:
     for index, (name, step) in enumerate(steps.items()):
         progress(name, index / len(steps))
         found |= step(bench)
-    # Again, later: a sibling thread may have had the core, and everything else leans on these.
-    found |= widths(bench, found)
-    found["core.taken_branch"] = min(found["core.taken_branch"], _taken_branch(bench))
     return {name: FileEntry(value, "measured") for name, value in found.items()}
 
 
@@ -43,12 +43,15 @@ def _each(bench: Bench, texts: dict[str, str]) -> dict[str, float]:
     return {name: cycles / _COPIES for name, cycles in zip(texts, bench.cycles(loops), strict=True)}
 
 
-def widths(bench: Bench, earlier: dict[str, float] | None = None) -> dict[str, float]:
+def _nops(bench: Bench, count: int = 1) -> str:
+    return f".byte {', '.join(map(str, bench.nop * count))};"
+
+
+def widths(bench: Bench) -> dict[str, float]:
     cycles = _each(
         bench,
         {
-            "core.dispatch_width": "nop dword ptr [rax]; nop dword ptr [rax]",
-            "no nops": "xor eax, eax; mov ebx, [r14]; vpor xmm0, xmm1, xmm2; cmp r12, r13",
+            "core.dispatch_width": _nops(bench, 2),
             "core.integer_units": "cmp r12, r13; cmp r12, r13",
             "core.vector_units": "vpor ymm0, ymm14, ymm15; vpaddd ymm1, ymm14, ymm15",
             "load_store.load_ports": r"mov eax, [r14 + 16 * \i]; mov ebx, [r14 + 16 * \i + 8]",
@@ -57,12 +60,7 @@ def widths(bench: Bench, earlier: dict[str, float] | None = None) -> dict[str, f
             "load_store.vector_store_ports": r"vmovaps [r14 + 16 * \i], xmm0;" * 2,
         },
     )
-    working = cycles.pop("no nops") / 2
-    if cycles["core.dispatch_width"] < 0.6 * working:  # two nops share a slot
-        cycles["core.dispatch_width"] *= 2
-    found: dict[str, float] = {
-        name: max(round(2 / time), (earlier or {}).get(name, 1)) for name, time in cycles.items()
-    }
+    found: dict[str, float] = {name: max(round(2 / time), 1) for name, time in cycles.items()}
     integer, vector = int(found["core.integer_units"]), int(found["core.vector_units"])
     mix = "cmp r12, r13;" * integer + "vpor ymm0, ymm14, ymm15;" * vector
     together = round((integer + vector) / _each(bench, {"mix": mix})["mix"])
@@ -77,7 +75,8 @@ def widths(bench: Bench, earlier: dict[str, float] | None = None) -> dict[str, f
 def queues(bench: Bench) -> dict[str, float]:
     """Two slow chains overlap until the fillers between them no longer fit in some queue."""
     fillers = {
-        "core.window": "nop dword ptr [rax]",
+        # Nops that fuse also share places in the window.
+        "core.window": _nops(bench) if bench.nop == NOP else "vpxor xmm2, xmm9, xmm9",
         "core.vector_registers": "vpor ymm2, ymm14, ymm15",
         "core.vector_scheduler": "vpor ymm2, ymm{0}, ymm15",
         "core.integer_scheduler": "cmp r{1}, r13",
@@ -116,7 +115,7 @@ def branches(bench: Bench) -> dict[str, float]:
     seed = assemble("mov rax, [r14 + 4096]; mov rbx, 6364136223846793005")
     tosses = [BenchLoop(assemble(toss.format(f"test {r}, {r}")) * 4, seed) for r in ("rax", "r13")]
     trips = [8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512]
-    padding = NOP * 23
+    padding = bench.nop * 23
 
     def nest(count: int) -> BenchLoop:
         inner = padding + assemble("dec ecx") + b"\x75"
@@ -137,23 +136,24 @@ def branches(bench: Bench) -> dict[str, float]:
 
 def _taken_branch(bench: Bench) -> float:
     """Only whole and half cycles are possible, and noise adds time, so it rounds down."""
-    fastest = min(bench.cycles([BenchLoop(NOP * count) for count in range(3)]))
+    fastest = min(bench.cycles([BenchLoop(bench.nop * count) for count in range(3)]))
     return 0.5 if fastest < 0.9 else float(int(fastest + 0.1))
 
 
 def front_end(bench: Bench) -> dict[str, float]:
     sizes = [512, 1024, 1536, 2048, 3072, 4096, 5120, 6144, 8192, 12288]
-    cycles = bench.cycles([BenchLoop(_LONG_NOP * size) for size in sizes])
+    filler = _LONG_NOP if bench.nop == NOP else _LONG_ZEROING
+    cycles = bench.cycles([BenchLoop(filler * size) for size in sizes])
     each = [time / size for time, size in zip(cycles, sizes, strict=True)]
     found: dict[str, float] = {"core.decode_width": round(1 / each[-1], 1)}
     short = range(3, 24)  # with the branch; the first that takes two whole cycles needs two fetches
-    cycles = bench.cycles([BenchLoop(NOP * (size - 1)) for size in short])
+    cycles = bench.cycles([BenchLoop(bench.nop * (size - 1)) for size in short])
     found["core.fetch_width"] = max(
         (n for n, t in zip(short, cycles, strict=True) if t < 1.93), default=0
     )
     if size := _knee(sizes, each, (min(each) + each[-1]) / 2):
         found["core.op_cache"] = size
-    nops = "nop dword ptr [rax];" * 3
+    nops = _nops(bench, 3)
     adding = {a: f"{nops} vpaddd ymm0, ymm1, [{a}]" for a in ("r14", "r14 + rdx")}
     plain, indexed = _each(bench, adding).values()
     found["core.indexed_slots"] = int(indexed > 1.15 * plain)  # five slots against four
@@ -165,6 +165,12 @@ def _neighbours(taps: int, size: int = 32) -> str:
     offsets = [part + 4 * tap for part in range(0, 64, size) for tap in range(taps)]
     register = "zmm0" if size == 64 else "ymm0"
     return ";".join(rf"vmovups {register}, [r14 + 64 * \i + {offset}]" for offset in offsets)
+
+
+def _column_sum(rows: int) -> str:
+    first, *others = (rf"[r14 + 64 * \i + {640 * row}]" for row in range(rows))
+    adds = "".join(f"vpaddd zmm0, zmm0, {place};" for place in others)
+    return rf"vmovaps zmm0, {first}; {adds} vmovaps [r14 + 64 * \i + 10240], zmm0"
 
 
 def _split_turns(cycles: dict[str, float], turn: float, turns_in_a_tap: float) -> float:
@@ -232,6 +238,11 @@ def wide_accesses(bench: Bench) -> dict[str, float]:
             "narrow store": r"vmovaps [r14 + 16 * \i + 512], xmm0",
             "wide store": r"vmovaps [r14 + 64 * \i + 512], zmm0",
             "split store": r"vmovups [r14 + 64 * \i + 516], zmm0",
+            "forward": "vmovaps [r14 + 256], zmm0; vmovaps zmm0, [r14 + 256]",
+            "split forward": "vmovups [r14 + 264], zmm0; vmovups zmm0, [r14 + 264]",
+            **{f"{rows} rows": _column_sum(rows) for rows in _ROWS},
+            "narrow work": "vpaddd ymm0, ymm14, ymm15",
+            "wide work": "vpaddd zmm0, zmm14, zmm15",
             **{f"{taps} taps": _neighbours(taps, 64) for taps in _TAPS},
         },
     )
@@ -240,10 +251,16 @@ def wide_accesses(bench: Bench) -> dict[str, float]:
         for kind in ("load", "store")
     }
     turn = cycles["wide load"] / turns["load"]
+    ports = round(1 / turn)
+    beyond_loads = [cycles[f"{rows} rows"] * ports - rows * turns["load"] for rows in _ROWS]
     return {
         "load_store.load_bytes": 64 // turns["load"],
         "load_store.store_bytes": 64 // turns["store"],
-        "wide.load_ports": round(1 / turn),
+        "wide.load_ports": ports,
         "wide.split_load": max(0.1, _split_turns(cycles, turn, turns["load"])),
         "wide.split_store": round(cycles["split store"], 1),
+        "wide.forward": round(cycles["forward"]),
+        "wide.split_forward": round(cycles["split forward"]),
+        "wide.store_turns": int(statistics.median(beyond_loads) > 0.3),
+        "wide.halves": int(cycles["wide work"] > 1.75 * cycles["narrow work"]),
     }

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-import math
 import statistics
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from itertools import product
+from functools import partial
+from itertools import product, takewhile
 
 import numpy as np
 
 from ....machines.cpu import CACHE_LINE
 from ....machines.files import FileEntry
-from ..native import address_of, assemble, map_memory
+from ..native import address_of, assemble
 from ..simulation import Progress
 from .bench import BenchLoop, NativeBench, Routine
+from .pages import measure_tlb, touched_memory
 from .topology import CacheShape, data_caches, pinned_to
 
 _KIB, _MIB = 1 << 10, 1 << 20
@@ -27,8 +29,13 @@ _STREAMS = {"l2": 2, "l3": 2, "memory": 4}
 _BUSY_LOADS = 16  # of each line: they take longer than L2 needs to deliver it
 _STAGGER = 17 * CACHE_LINE  # keeps the streams out of each other's sets
 _PIECE = _MIB
-_SHARED_SECONDS = 0.1
-_ROUNDS = 12
+_SHARED_SECONDS = 0.01
+ROUNDS = 30
+_L3_SIZES = 8
+_WIDE_TILES = [(width, 96) for width in (4, 8, 16, 32, 64)]  # lines by rows
+_TALL_TILES = [(2, height) for height in (8, 16, 24, 32, 64)]
+_UNFOLLOWED = 2  # times a stream's cycles
+_STENCIL_ROWS, _ROW = 4, 521 * CACHE_LINE
 _HOPS = 1024
 _STRIDE = 9 * CACHE_LINE  # too long to be taken for a stream
 
@@ -46,47 +53,89 @@ def measure_hierarchy(
     }
     l1, l2, l3 = (shapes[level].kib * _KIB for level in (1, 2, 3))
     probe = _Probe(bench, min(max(4 * l3, _SMALLEST_MEMORY), _LARGEST_MEMORY))
-    measured: dict[str, float] = {}
-    inside = {
-        "l2": min(4 * l1, l2 // 2),
-        "l3": min(6 * l2, max(l3 // 2, 2 * l2)),
-        "memory": probe.size,
+    in_l2, in_l3 = min(4 * l1, l2 // 2), min(4 * l2, max(l3 // 2, 2 * l2))
+    sizes = np.geomspace(in_l3, min(2 * l3, probe.size), _L3_SIZES) // _MIB * _MIB
+    trials: dict[str, Callable[[], float]] = {
+        "l2 latency": partial(probe.latency, in_l2, 0),
+        "l3 latency": partial(probe.latency, in_l2, 3 * l2),
+        "memory latency": probe.memory_latency,
+        "independent": probe.independent_misses,
+        "strided": probe.strided_walk,
+        "one stream": partial(probe.sweep, probe.size, 1, False),
+        "stencil": probe.stencil,
+        "small pages": partial(probe.sweep, probe.size, _STREAMS["memory"], False, small=True),
+        "shared": lambda: 1 / probe.shared_rate(cpus),
     }
-    # A neighbour can slow the caches for a tenth of a second at a time, so the rounds are spread.
-    rounds: dict[str, list[tuple[float, float, float]]] = {level: [] for level in inside}
-    for index in range(_ROUNDS):
-        progress("caches and memory", 0.6 * index / _ROUNDS)
-        for level, size in inside.items():
-            if level != "memory" or index % 4 == 0:
-                rounds[level].append(probe.level(size, _STREAMS[level]))
-    for level, trials in rounds.items():
-        read, update, latency = np.min(trials, axis=0).tolist()
+    for level, size in (("l2", in_l2), ("l3", in_l3), ("memory", probe.size)):
+        for use in ("read", "update"):
+            trials[f"{level} {use}"] = partial(probe.sweep, size, _STREAMS[level], use == "update")
+    for width, height in _WIDE_TILES + _TALL_TILES:
+        trials[f"{width} by {height}"] = partial(probe.tiles, width, height)
+    for size in sizes.tolist():
+        trials[f"{size} bytes"] = partial(probe.sweep, max(int(size), _MIB), 2, False)
+    # Other tenants slow L3 and memory for a second at a time, so all take turns over several.
+    rounds = []
+    for index in range(ROUNDS):
+        progress("caches and memory", 0.9 * index / ROUNDS)
+        bench.await_free_memory()
+        rounds.append([trial() for trial in trials.values()])
+    # A long run meets memory as it usually is, and a short one can find the caches at their best.
+    times = dict(zip(trials, np.transpose(rounds), strict=True))
+    cycles = {
+        name: float(np.quantile(own, 0.15 if name.startswith(("l2", "l3")) else 0.5))
+        for name, own in times.items()
+    }
+
+    progress("page tables", 0.9)
+    measured = measure_tlb(bench)
+    for level in ("l2", "l3", "memory"):
+        read = cycles[f"{level} read"]
+        writing = float(np.median(times[f"{level} update"] - times[f"{level} read"]))
         measured[f"{level}.read_rate"] = round(CACHE_LINE / read, 1)
-        measured[f"{level}.write_rate"] = round(CACHE_LINE / max(update - read, 0.25), 1)
-        measured[f"{level}.latency"] = round(latency)
-
-    measured["load_store.fill_turns"] = round(probe.fill_turns(inside["l2"]), 1)
-
-    progress("cache sizes", 0.6)
+        measured[f"{level}.write_rate"] = round(CACHE_LINE / max(writing, 1 / 16), 1)
+        measured[f"{level}.latency"] = round(cycles[f"{level} latency"])
     # A share of L3 is all that a virtual machine or a busy server may get.
-    usable = probe.capacity(inside["l3"], min(l3, probe.size // 2))
-    measured["l3.kib"] = usable // _KIB
-    progress("prefetchers", 0.8)
-    latency = measured["memory.latency"]
-    measured["load_store.miss_buffers"] = round(
-        latency / min(probe.independent_misses() for _ in range(3))
-    )
-    measured["prefetch.strides"] = min(
-        32, round(latency / min(probe.strided_walk() for _ in range(4))) - 1
-    )
-    measured["prefetch.neighbour"] = probe.neighbour_fetched(latency)
-    measured["memory.shared_rate"] = round(
-        max(measured["memory.read_rate"], probe.shared_rate(cpus)), 1
-    )
-    one_stream = min(probe.sweep(probe.size, 1, writes=False) for _ in range(2))
-    measured["prefetch.l2_lines"] = min(63, round(latency / one_stream))
+    hit, miss = cycles["l3 read"], cycles["memory read"]
+    usual = np.array([cycles[f"{size} bytes"] for size in sizes])
+    missed = np.clip((usual - hit) / max(miss - hit, 1e-3), 0, 1)
+    measured["l3.kib"] = _rounded_share(max(in_l3, _capacity(sizes, missed)), l3) // _KIB
+    latency = cycles["memory latency"]
+    # Tiles that no stream is followed in go at the pace of the miss buffers.
+    tiles = {tile: cycles["{} by {}".format(*tile)] for tile in _WIDE_TILES + _TALL_TILES}
+    unfollowed = [*takewhile(lambda tile: tiles[tile] > _UNFOLLOWED * miss, _WIDE_TILES)]
+    followed = [*takewhile(lambda tile: tiles[tile] < _UNFOLLOWED * miss, _TALL_TILES)]
+    unaided = statistics.median([cycles["independent"], *(tiles[tile] for tile in unfollowed)])
+    measured |= {
+        "prefetch.start": max((width for width, _ in unfollowed), default=0),
+        "prefetch.streams": max((height for _, height in followed), default=_TALL_TILES[0][1]),
+        "load_store.fill_turns": round(probe.fill_turns(in_l2), 1),
+        "load_store.miss_buffers": round(latency / unaided),
+        "prefetch.strides": min(32, round(latency / cycles["strided"]) - 1),
+        "prefetch.neighbour": probe.neighbour_fetched(latency),
+        "prefetch.l2_lines": min(128, round(latency / cycles["one stream"])),
+        "prefetch.throttled_lines": min(128, round(latency / cycles["stencil"])),
+        "memory.small_page_rate": round(CACHE_LINE / max(miss, cycles["small pages"]), 1),
+        "memory.shared_rate": round(max(CACHE_LINE / miss, 1 / cycles["shared"]), 1),
+    }
     found["core.cores"] = FileEntry(len(cpus), "published")
     return found | {name: FileEntry(value, "measured") for name, value in measured.items()}
+
+
+def _capacity(sizes: np.ndarray, missed: np.ndarray) -> int:
+    """That at which the model's random eviction best gives these shares of misses in a sweep."""
+    candidates = np.arange(1, sizes[-1] // _MIB + 1)[:, None] * _MIB
+    expected = np.ones((len(candidates), len(sizes)))
+    for _ in range(100):
+        expected = 1 - np.exp(-expected * sizes / candidates)
+    return int(candidates[((expected - missed) ** 2).sum(axis=1).argmin(), 0])
+
+
+def _rounded_share(usable: int, whole: int) -> int:
+    """Among other tenants the share moves by a factor of two within minutes, so a finer figure
+    would only make calibrations differ."""
+    if usable > 0.8 * whole:
+        return whole
+    return whole // 2 if usable >= whole // 4 else 1 << usable.bit_length() - 1
 
 
 class _Probe:
@@ -94,23 +143,49 @@ class _Probe:
 
     def __init__(self, bench: NativeBench, size: int) -> None:
         self._bench, self.size = bench, size
-        mapping = map_memory(size + 4 * _MIB, huge=True)
-        self._words = mapping[-address_of(mapping) % (2 * _MIB) :][:size].view(np.int64)
-        self._words[:] = 1
+        self._words, self._small_pages = (touched_memory(size, huge) for huge in (True, False))
         self._address = address_of(self._words)
         self._random = np.random.default_rng(0)
+        self._chase = bench.routine(BenchLoop(assemble("mov r14, [r14]")))
+        self._swept = 0  # how far; going round the memory in turn, each part has left the caches
 
-    def level(self, size: int, streams: int) -> tuple[float, float, float]:
-        """To read a line, to read and write it, and to wait for it."""
-        self._bench.await_quiet()
-        read, update = (self.sweep(size, streams, writes) for writes in (False, True))
-        return read, update, self.latency(size)
-
-    def sweep(self, size: int, streams: int, writes: bool) -> float:
-        """L3 takes several passes to settle, and memory only one."""
-        passes = 2 if size == self.size else min(200, 10 + 64 * _MIB // size)
+    def sweep(self, size: int, streams: int, writes: bool, small: bool = False) -> float:
+        """L3 takes several passes to settle. Of memory, a part that is long untouched will do."""
         routine = self._sweeper(min(size, _PIECE), streams, writes)
-        return min([self._pass(routine, 0, size) for _ in range(passes)][1:])
+        if small:  # all of it, as nothing else pushes it out of the caches
+            return self._pass(routine, address_of(self._small_pages) - self._address, size)
+        if size == self.size:
+            return self._pass(routine, self._next_part(size // 4), size // 4)
+
+        def settled() -> float:
+            passes = [self._pass(routine, 0, size) for _ in range(5 + 16 * _MIB // (size + _MIB))]
+            return statistics.median(passes[2:])
+
+        return self._bench.alone(settled) if size <= _PIECE else settled()
+
+    def stencil(self) -> float:
+        """One stream from memory, and several behind it that find its lines in L2. Each step
+        awaits the last, so that only the prefetchers run ahead."""
+        loads = "".join(f"or rax, [r14 + {row * _ROW}];" for row in range(_STENCIL_ROWS))
+        step = assemble(f"{loads} and eax, 0; lea r14, [r14 + rax + {CACHE_LINE}]")
+        routine = self._bench.routine(BenchLoop(step))
+        return self._pass(routine, self._next_part(4 * _MIB), 4 * _MIB, CACHE_LINE)
+
+    def tiles(self, width: int, height: int) -> float:
+        """Reads a band of rows a tile at a time."""
+        loads = "".join(f"vmovaps ymm0, [rsi + {n * CACHE_LINE}];" for n in range(width))
+        text = f"""
+            mov rsi, r14; mov ebx, {height}
+            1: {loads} add rsi, {_ROW}; dec ebx; jnz 1b
+            add r14, {width * CACHE_LINE}"""
+        routine, count = self._bench.routine(BenchLoop(assemble(text))), _ROW // CACHE_LINE // width
+        routine.slots[0] = self._address + self._next_part(height * _ROW)
+        return self._cycles(routine.ticks(count)) / (count * width * height)
+
+    def _next_part(self, size: int) -> int:
+        start = self._swept if self._swept + size <= self.size else 0
+        self._swept = start + size + -size % _PIECE
+        return start
 
     def _sweeper(self, piece: int, streams: int, writes: bool) -> Routine:
         """With the widest vectors, as pipelines use them."""
@@ -121,12 +196,12 @@ class _Probe:
             lines += [f"vmovaps {register}, {place}", *[f"vmovaps {place}, {register}"] * writes]
         return self._bench.routine(BenchLoop(assemble("\n".join([*lines, f"add r14, {share}"]))))
 
-    def _pass(self, routine: Routine, start: int, size: int) -> float:
+    def _pass(self, routine: Routine, start: int, size: int, step: int = _STEP) -> float:
         """The median of short pieces, few of which another process can interrupt."""
         piece, trials = min(size, _PIECE), []
         for offset in range(start, start + size - piece + 1, piece):
             routine.slots[0] = self._address + offset
-            trials.append(routine.ticks(piece // _STEP))
+            trials.append(routine.ticks(piece // step))
         return self._cycles(statistics.median(trials)) / (piece // CACHE_LINE)
 
     def fill_turns(self, size: int) -> float:
@@ -138,41 +213,32 @@ class _Probe:
             self._bench.routine(BenchLoop(assemble(f"{body} add r14, {step}")))
             for step in (0, _STEP)
         )
-        pairs = [[self._pass(one, 0, size) for one in (staying, moving)] for _ in range(200)]
-        in_l1, from_l2 = np.min(pairs, axis=0).tolist()
+
+        def both() -> list[float]:
+            return [self._pass(one, 0, size) for one in (staying, moving)]
+
+        in_l1, from_l2 = np.min([self._bench.alone(both) for _ in range(30)], axis=0).tolist()
         return max(0.0, _BUSY_LOADS * (from_l2 / in_l1 - 1))
 
-    def capacity(self, smallest: int, largest: int) -> int:
-        """With the model's random eviction, half of a sweep misses at 2 ln 2 times the capacity."""
-        sizes = np.geomspace(smallest, 2 * largest, 10).astype(np.int64) // _MIB * _MIB
-        sizes = np.unique(np.maximum(sizes, _MIB))
-        routine = self._sweeper(_PIECE, 1, writes=True)
-        hit, miss = (self.sweep(size, 1, writes=True) for size in (smallest, self.size))
-
-        def settled(size: int) -> float:
-            """Neighbours take their share all the time, so a lucky pass would say too much."""
-            return statistics.median([self._pass(routine, 0, size) for _ in range(8)][3:])
-
-        rounds = [[settled(size) for size in sizes.tolist()] for _ in range(2)]
-        missed = (np.mean(rounds, axis=0) - hit) / max(miss - hit, 1e-3)
-        rising = np.minimum.accumulate(missed[::-1])[::-1]
-        half_missed = float(np.interp(0.5, rising, sizes))
-        return min(largest, max(smallest, int(half_missed / (2 * math.log(2))) // _MIB * _MIB))
-
-    def latency(self, size: int) -> float:
-        if size == self.size:
-            return self._walk([self._scattered(_HOPS) for _ in range(6)])
+    def latency(self, size: int, pushed_by: int) -> float:
+        """Of lines that a sweep has just pushed out. A walk round all of L3 would be so slow that
+        other tenants' lines replaced its own."""
         lines = self._random.permutation(size // CACHE_LINE)
-        self._link(lines)
-        routine, trials = self._bench.routine(BenchLoop(assemble("mov r14, [r14]"))), []
-        starts = lines[::_HOPS].tolist()
-        for first in starts * max(3, 60 // len(starts)):
-            routine.slots[0] = self._address + first * CACHE_LINE
-            trials.append(routine.ticks(_HOPS))
-        return self._cycles(np.quantile(trials[len(starts) :], 0.1)) / _HOPS
+        first, trials = self._link(lines), []
+        sweeper = self._sweeper(min(pushed_by or size, _PIECE), 1, writes=False)
+        for _ in range(8):
+            self._chase.slots[0] = first
+            self._chase.ticks(len(lines))
+            if pushed_by:
+                self._pass(sweeper, size, pushed_by)
+            trials.append(self._chase.ticks(min(len(lines), _HOPS // 4)))
+        return self._cycles(statistics.median(trials)) / min(len(lines), _HOPS // 4)
+
+    def memory_latency(self) -> float:
+        return self._walk([self._scattered(_HOPS) for _ in range(2)])
 
     def strided_walk(self) -> float:
-        starts = self._random.integers(0, (self.size - _HOPS * _STRIDE) // CACHE_LINE, 12)
+        starts = self._random.integers(0, (self.size - _HOPS * _STRIDE) // CACHE_LINE, 4)
         return self._walk([start + np.arange(_HOPS) * _STRIDE // CACHE_LINE for start in starts])
 
     def neighbour_fetched(self, latency: float) -> int:
@@ -189,7 +255,7 @@ class _Probe:
 
     def independent_misses(self) -> float:
         trials = []
-        for _ in range(12):
+        for _ in range(3):
             addresses = self._flush(self._scattered(_HOPS))
             body = assemble("mov rax, [r14]; mov rax, [rax]; add r14, 8")
             trials.append(self._bench.routine(BenchLoop(body), address_of(addresses)).ticks(_HOPS))
@@ -218,7 +284,7 @@ class _Probe:
 
     def _walk(self, paths: list[np.ndarray]) -> float:
         """Follows pointers through lines that are in no cache."""
-        routine, trials = self._bench.routine(BenchLoop(assemble("mov r14, [r14]"))), []
+        routine, trials = self._chase, []
         for lines in paths:
             routine.slots[0] = self._link(lines)
             self._flush(lines)

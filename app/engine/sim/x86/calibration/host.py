@@ -13,6 +13,7 @@ import platformdirs
 
 from .....base.errors import LanescopeError
 from .....base.files import locked, write_atomically
+from ....machines.cpu import CACHE_LINE, KEPT_ALIGNMENT
 from ....machines.files import MachineFile, format_entry, parse_file, read_file, read_files
 from ....runtime.pool import thread_count
 from ..model.forms import Form
@@ -24,7 +25,7 @@ from .topology import cpu_identity, cpu_vendor, physical_cores
 
 HOST = "host"
 _STAND_INS = {"GenuineIntel": "skylake"}  # by vendor; it gives what calibration cannot measure
-_USUAL_STAND_IN = "zen3"
+_USUAL_STAND_IN, _WIDE_STAND_IN = "zen3", "zen4"
 _METHOD = 11  # part of the file's name: raising it would hide the calibration that a user has
 _unsaved: dict[Path, str] = {}  # where the cache cannot be written, a process still calibrates once
 
@@ -50,7 +51,8 @@ def load_machine(name: str, progress: Progress = no_progress) -> Machine:
 @cache
 def stand_in_machine() -> Machine:
     """The file that comes nearest to this host, with nothing measured."""
-    name = _STAND_INS.get(cpu_vendor(), _USUAL_STAND_IN)
+    usual = _WIDE_STAND_IN if "avx512bw" in host_features() else _USUAL_STAND_IN
+    name = _STAND_INS.get(cpu_vendor(), usual)
     return Machine(name, read_files(name, KIND))
 
 
@@ -63,6 +65,11 @@ def usual_cores(machine: Machine) -> int:
     if threads_are_set():
         return min(thread_count(), MOST_CORES)
     return min(physical_cores(), MOST_CORES) if machine.name == HOST else machine.core.cores
+
+
+def kept_alignment(machine: Machine) -> int:
+    """The host's model is to match a measurement, and any other to repeat in every process."""
+    return CACHE_LINE if machine.name == HOST else KEPT_ALIGNMENT
 
 
 def recalibrate(progress: Progress = no_progress) -> Machine:

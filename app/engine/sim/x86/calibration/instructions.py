@@ -9,8 +9,8 @@ from ....machines.files import FileEntry
 from ..model.forms import FAMILIES, Form, form_of
 from ..model.machine import Entry, Machine
 from ..native import assemble
-from .bench import NOP, Bench, BenchLoop
-from .mixes import COPIES, NOPS, Mix, MixTrial, Probe
+from .bench import Bench, BenchLoop
+from .mixes import COPIES, Mix, MixTrial, Probe
 from .samples import Sample, parse, round_trip
 
 # One operation each, with a result that it does not read. The first two run on any unit of a kind.
@@ -142,7 +142,7 @@ class FormMeter:
         )
         crossings = {b: t / _LINKS / 2 for b, t in zip(trips, cycles[len(loops) :], strict=True)}
         for trial, alone, chained in zip(trials, cycles[::2], cycles[1::2], strict=False):
-            trial.mixes = [Mix(COPIES, 0, NOPS, alone)]
+            trial.mixes = [Mix(COPIES, 0, Probe(self._bench.nop, frozenset(), False), alone)]
             if chain := trial.chain:
                 crossing = crossings.get(chain.bridge, 1) if chain.bridge else 0
                 trial.latency = chained / _LINKS - crossing
@@ -204,7 +204,7 @@ def measure_families(
 
 def _branch_and_atomic(bench: Bench, machine: Machine, shift: Entry) -> dict[str, Entry]:
     count = machine.core.integer_units
-    branch = b"\x70\x00" + NOP  # jo, which is never taken; the nop keeps branches apart
+    branch = b"\x70\x00" + bench.nop  # jo, which is never taken; the nop keeps branches apart
     negations = assemble(
         "; ".join(
             f"not {r}" for r in ("rbx", "rbp", "rsi", "rdi", "r8", "r9", "r10", "r11")[:count]

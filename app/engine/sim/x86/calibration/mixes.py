@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ..model.forms import Form
 from ..model.machine import Machine
-from .bench import NOP, BenchLoop
+from .bench import BenchLoop
 from .samples import Chain, Sample
 
 COPIES = 60  # a whole number of turns through the registers of any file
@@ -28,9 +28,6 @@ class Probe(NamedTuple):
     code: bytes
     units: Units
     is_vector: bool
-
-
-NOPS = Probe(NOP, frozenset(), False)
 
 
 class Mix(NamedTuple):
@@ -76,7 +73,7 @@ class MixTrial:
         """Nops that fill the front end, then as much of each probe as takes equally long."""
         copies = COPIES if self.interval < 1.5 else 10
         cycles = min(copies * self.interval, 150)
-        yield Mix(copies, round(1.5 * cycles * machine.core.dispatch_width), NOPS)
+        yield Mix(copies, round(1.5 * cycles * machine.core.dispatch_width), self.mixes[0].probe)
         for probe in probes:
             if probe.units & set(machine.units(self.letter)):
                 yield Mix(copies, max(1, round(cycles * len(probe.units))), probe)
@@ -102,7 +99,8 @@ class MixTrial:
         self, machine: Machine, closed: int | None, slots: int
     ) -> Iterator[tuple[Units, int]]:
         sample = self.sample
-        if sample.loads + sample.stores or (self.latency is not None and self.latency < 0.5):
+        may_need_none = sample.loads + sample.stores and self.form.family != "gather"
+        if may_need_none or (self.latency is not None and self.latency < 0.5):
             yield frozenset(), 1
         alike = machine.units(self.letter)
         choices = [unit for unit in alike if unit != closed] or list(alike)

@@ -57,6 +57,14 @@ def one_cpu_of_each_core() -> list[int]:
     return list(cores.values())[: usable_cores()]
 
 
+def is_crowded() -> bool:
+    """Whether other threads want half of the CPUs at this moment."""
+    with contextlib.suppress(OSError, ValueError, IndexError):
+        running = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[0])
+        return running - 1 >= (os.cpu_count() or 1) / 2
+    return False
+
+
 def fastest_cpu() -> int:
     """On a hybrid CPU, a performance core. Among equals the current one, which is likely free."""
     current = ctypes.CDLL(None).sched_getcpu()

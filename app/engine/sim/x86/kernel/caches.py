@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..model.layout import FINE, LINK_RING, Link, Shared
+from .pages import translation_delay
 from .primitives import Core, bytes_at, halves_at, inlined, routine, words_at
 from .sets import (
     DIRTY,
@@ -38,6 +39,7 @@ def arrival_of(entry: int, time: int) -> int:
 @routine
 def fill_l1(core: Core, line: int, evicted: int, time: int) -> int:
     """Returns the line's entry, for the place that `evicted` has left."""
+    time += translation_delay(core, line)
     buffer = _free_miss_buffer(core, time)
     time = max(time, core.miss_buffer[buffer])
     physical = physical_line(core, line)
@@ -109,6 +111,7 @@ def warm(core: Core, line: int, dirty: int) -> None:
     way = find(place, core.l2_ways, line)
     entry = words_at(place)[way]
     if not is_line(entry, line):
+        translation_delay(core, line)
         _note_reader(core, line)
         _put_in_l3(core, entry)
         _use_l3(core, physical, line, 0)
@@ -124,7 +127,8 @@ def _fill_l2(core: Core, physical: int, line: int, evicted: int, time: int) -> i
         sent = _reserve(core.links[_OUTER].ctypes.data, time, core.l3_read_cost)
         arrival, origin = sent + core.l3_latency, _FROM_L3
     else:
-        sent = _use_memory(core, time, core.memory_read_cost)
+        cost = core.memory_read_cost + core.small_page_cost * (line < core.huge_line)
+        sent = _use_memory(core, time, cost)
         arrival, origin = sent + core.memory_latency, _FROM_MEMORY
     _note_reader(core, line)
     _evict_from_l2(core, evicted, time)

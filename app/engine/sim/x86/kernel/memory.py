@@ -10,19 +10,25 @@ from .primitives import Core, Uop, halves_at, inlined, routine, trailing_zeros, 
 from .sets import DIRTY, NUMBER, ORIGIN, find, is_line, l1_set, model_address, put_first
 from .units import take_extra_turn
 
-_LINE, _BYTES, _READY, _COMMITTED, _OLDER, _EVENT, _MISSED = map(int, Queued)
+_LINE, _BYTES, _READY, _COMMITTED, _OLDER, _EVENT, _MISSED, _SPLIT = map(int, Queued)
 _EVENTS = int(Shared.EVENTS)
 
 
 @inlined
-def store_queue_opens(core: Core) -> int:
-    """The cycle at which the next store has a place in the queue."""
-    return core.store[(core.stores + 1 - core.store_queue) & (STORE_RING - 1), _COMMITTED]
+def _oldest_store(core: Core, places: int) -> int:
+    """Of a full queue, where each store takes one or two places, as the next one does."""
+    return (core.stores + 1 - max(1, core.store_queue >> (places - 1))) & (STORE_RING - 1)
 
 
 @inlined
-def store_queue_awaits_a_line(core: Core) -> bool:
-    return core.store[(core.stores + 1 - core.store_queue) & (STORE_RING - 1), _MISSED] != 0
+def store_queue_opens(core: Core, places: int) -> int:
+    """The cycle at which the next store has room in the queue."""
+    return core.store[_oldest_store(core, places), _COMMITTED]
+
+
+@inlined
+def store_queue_awaits_a_line(core: Core, places: int) -> bool:
+    return core.store[_oldest_store(core, places), _MISSED] != 0
 
 
 @inlined
@@ -33,7 +39,7 @@ def load(core: Core, uop: Uop, words: int, start: int) -> int:
     address = model_address(core, words_at(words)[0])
     if (address & 63) + uop.size > 64:
         return _load_split(core, uop, address, uop.size, start)
-    return _load(core, uop, address, uop.size, start)
+    return _load(core, uop, address, uop.size, start, False)
 
 
 @inlined
@@ -44,7 +50,7 @@ def store(core: Core, uop: Uop, words: int, start: int) -> int:
         return _access_in_parts(core, uop, words, start)
     within = (address & (core.store_bytes - 1)) + uop.size <= core.store_bytes * uop.busy
     cost = core.store_cost if within else core.unaligned_store_cost
-    _store(core, uop, address, uop.size, start, cost)
+    _store(core, uop, address, uop.size, start, cost, False)
     return start + 1
 
 
@@ -57,9 +63,9 @@ def prefetch(core: Core, words: int, start: int) -> None:
 @routine
 def _load_split(core: Core, uop: Uop, address: int, size: int, start: int) -> int:
     head = 64 - (address & 63)
-    end = _load(core, uop, address, head, start)
+    end = _load(core, uop, address, head, start, True)
     source, turn = core.source, max(start + 1, _take_turns(core, uop, uop.split_cost, start))
-    tail_end = _load(core, uop, address + head, min(size - head, 64), turn)
+    tail_end = _load(core, uop, address + head, min(size - head, 64), turn, True)
     # The second half always starts later, so it is blamed only where it waited longer.
     if tail_end - turn <= end - start:
         core.source = source
@@ -94,13 +100,13 @@ def _access_in_parts(core: Core, uop: Uop, words: int, start: int) -> int:
             elif not is_first and uop.pattern == Pattern.SCATTERED.value:
                 turn = take_extra_turn(core, uop, start)
             if uop.work == UopWork.STORE.value:
-                turn = max(turn, store_queue_opens(core))
-                _store(core, uop, address, piece, turn, cost)
+                turn = max(turn, store_queue_opens(core, 1))
+                _store(core, uop, address, piece, turn, cost, is_split)
                 done = turn + 1
             elif is_split:
                 done, piece = _load_split(core, uop, address, size, turn), size
             else:
-                done = _load(core, uop, address, piece, turn)
+                done = _load(core, uop, address, piece, turn, False)
             if done > end or is_first:
                 end, source = max(end, done), core.source
             address, size, is_first = address + piece, size - piece, False
@@ -159,30 +165,36 @@ def _extent(uop: Uop, words: int, element: int) -> tuple[int, int]:
 
 
 @inlined
-def _load(core: Core, uop: Uop, address: int, size: int, start: int) -> int:
+def _load(core: Core, uop: Uop, address: int, size: int, start: int, is_split: bool) -> int:
     line = address >> 6
     index = core.newest_store[line & (STORE_HASH - 1)]
     while index > max(0, core.stores - core.store_queue):
         queued = core.store[index & (STORE_RING - 1)]
-        if queued[_COMMITTED] + uop.forward <= start:
+        if queued[_COMMITTED] + max(uop.forward, core.blocked_forward - uop.latency - 1) <= start:
             break
         wanted = _byte_mask(address, size)
         if queued[_LINE] == line and queued[_BYTES] & wanted:
-            if wanted & ~queued[_BYTES] and queued[_COMMITTED] < start:
-                break
+            # No load is put together from two stores.
+            is_blocked = wanted & ~queued[_BYTES] != 0 or (is_split and queued[_SPLIT] == 0)
             core.met_store = queued[_EVENT]
-            if wanted & ~queued[_BYTES]:
+            if is_blocked:
                 core.source = ServedBy.BLOCKED.value
                 written = queued[_COMMITTED] + core.blocked_forward - 1
-                return max(start + uop.latency, written)
+                if written > start + uop.latency:  # it is then run again
+                    again = _take_turns(core, uop, uop.busy << FINE, written - uop.latency)
+                    return max(written, again + uop.latency - uop.busy + 1)
+                return start + uop.latency
             core.source = ServedBy.FORWARDED.value
-            return max(start + min(uop.latency, uop.forward), queued[_READY] + uop.forward)
+            forward = uop.forward + uop.split_forward * is_split
+            return max(start + min(uop.latency, uop.forward), queued[_READY] + forward)
         index = queued[_OLDER]
     return _touch(core, uop, address, start, 0) + uop.latency
 
 
 @inlined
-def _store(core: Core, uop: Uop, address: int, size: int, start: int, cost: int) -> None:
+def _store(
+    core: Core, uop: Uop, address: int, size: int, start: int, cost: int, is_split: bool
+) -> None:
     """Stores reach the cache in order, once they have retired and their line has come.
 
     The line is asked for as soon as the address is known.
@@ -204,7 +216,7 @@ def _store(core: Core, uop: Uop, address: int, size: int, start: int, cost: int)
     core.stores += 1
     uop.extra_cost += max(0, cost - (1 << FINE))
     queued = core.store[core.stores & (STORE_RING - 1)]
-    queued[_LINE], queued[_BYTES] = line, _byte_mask(address, size)
+    queued[_LINE], queued[_BYTES], queued[_SPLIT] = line, _byte_mask(address, size), is_split
     queued[_READY], queued[_COMMITTED] = start, core.committed >> FINE
     queued[_OLDER], queued[_MISSED] = core.newest_store[line & (STORE_HASH - 1)], core.store_missed
     queued[_EVENT] = words_at(core.shared_at)[_EVENTS] + 1 if retired >= core.record_from else 0
@@ -243,7 +255,7 @@ def _search_l1(core: Core, uop: Uop, place: int, address: int, time: int, dirty:
     if core.fill_cost and not dirty:
         _take_turns(core, uop, core.fill_cost, time)
     core.source = origin + (ServedBy.L1.value if missed else ServedBy.MEMORY.value)
-    train_prefetchers(core, uop.number, address, time, origin > 1)
+    train_prefetchers(core, uop.number, address, time, origin > 1, missed)
     return arrival
 
 

@@ -157,8 +157,9 @@ def _issue(core: Core, uop: Uop, window: int, slot_cost: int, logs: bool) -> Non
     delivered, has_window = front >> FINE, core.window_ring[(issued - window) & (WINDOW_RING - 1)]
     allowed = max(delivered, has_window)
     if uop.stores:
-        core.awaits_a_line = store_queue_opens(core) > allowed and store_queue_awaits_a_line(core)
-        allowed = max(allowed, store_queue_opens(core))
+        opens = store_queue_opens(core, uop.stores)
+        core.awaits_a_line = opens > allowed and store_queue_awaits_a_line(core, uop.stores)
+        allowed = max(allowed, opens)
 
     cycle, queued = core.cycle, core.queued + uop.queued
     if cycle < allowed or queued & QUEUE_FULL:

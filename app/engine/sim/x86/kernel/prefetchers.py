@@ -9,13 +9,19 @@ from .sets import scramble
 
 _STREAM_REACH = 8  # lines from the head of a stream within which a miss belongs to it
 _LEAD_OVER_L2 = 2  # steps; more would gain nothing, and push lines out of L1 before their use
+_SPELL = 128  # misses of streams, after which their lead is set anew
 _PAGE, _FIRST, _LAST, _DIRECTION, _MISSES, _NEAR, _FAR, _STAMP = range(8)  # of a stream
 _ADDRESS, _STEP, _AHEAD = range(3)  # of a stride
 
 
 @routine
-def train_prefetchers(core: Core, number: int, address: int, time: int, missed_l2: bool) -> None:
-    """An unrolled loop gives each instruction a short stride, but together they make a stream."""
+def train_prefetchers(
+    core: Core, number: int, address: int, time: int, missed_l2: bool, missed: bool
+) -> None:
+    """An unrolled loop gives each instruction a short stride, but together they make a stream.
+
+    Unless `missed`, a prefetcher had brought the line to L1.
+    """
     stride = core.stride[number & (STRIDE_TABLE - 1)]
     step = address - stride[_ADDRESS]
     is_steady = step == stride[_STEP] and core.strides > 0
@@ -23,9 +29,11 @@ def train_prefetchers(core: Core, number: int, address: int, time: int, missed_l
     stride[_ADDRESS], stride[_STEP], stride[_AHEAD] = address, step, 0
     is_long = is_steady and abs(step) > 64 * _STREAM_REACH
     line = address >> 6
-    if not is_long and _follow_stream(core, line, time):
-        return
-    if missed_l2 and core.neighbour:
+    if _follow_stream(core, line, time):
+        _throttle(core, missed_l2)
+        if missed_l2 or not is_long:
+            return
+    elif missed and missed_l2 and core.neighbour:
         prefetch_to_l2(core, line ^ 1 if core.neighbour == 1 else line + 1, time)
     if is_steady:
         wanted = ahead + 2 if missed_l2 else max(ahead, _LEAD_OVER_L2)
@@ -39,6 +47,18 @@ def _is_in_stream(core: Core, page: int, line: int) -> bool:
     stream = core.stream[scramble(page) & (STREAM_TABLE - 1)]
     is_live = stream[_PAGE] == page and core.streams_started - stream[_STAMP] < core.streams
     return is_live and abs(line - stream[_LAST]) <= _STREAM_REACH
+
+
+@inlined
+def _throttle(core: Core, missed_l2: bool) -> None:
+    """Streams over lines that L2 already holds, as a stencil's are, shorten the lead of all."""
+    core.stream_misses += 1
+    core.useful_misses += missed_l2
+    if core.stream_misses == _SPELL:
+        lead = core.l2_lines * core.useful_misses // _SPELL
+        is_throttled = 5 * core.useful_misses < 2 * _SPELL
+        core.lead = core.throttled_lines if is_throttled else max(lead, core.throttled_lines)
+        core.stream_misses = core.useful_misses = 0
 
 
 @inlined
@@ -62,7 +82,7 @@ def _follow_stream(core: Core, line: int, time: int) -> bool:
         stream[_LAST] = line
     last = stream[_LAST]
     run = abs(last - stream[_FIRST])
-    if run == 0 or 3 * stream[_MISSES] < 2 * (run + 1):
+    if run <= core.stream_start or 3 * stream[_MISSES] < 2 * (run + 1):
         return False
     direction = 1 if last > stream[_FIRST] else -1
     if direction != stream[_DIRECTION]:
@@ -70,7 +90,9 @@ def _follow_stream(core: Core, line: int, time: int) -> bool:
     while (stream[_NEAR] - last) * direction < min(core.l1_lines, run // 4):
         stream[_NEAR] += direction
         prefetch_to_l1(core, stream[_NEAR], time)
-    while (stream[_FAR] - last) * direction < min(core.l2_lines, 2 * run):
+    if core.lead < core.l2_lines and core.lead == core.throttled_lines:
+        time = max(time, core.retired)  # so short a lead gains nothing from loads that run ahead
+    while (stream[_FAR] - last) * direction < min(core.lead, 2 * run):
         stream[_FAR] += direction
         prefetch_to_l2(core, stream[_FAR], time)
     return True

@@ -27,6 +27,7 @@ LINK_RING = 1024
 PREDICTOR = 4096
 STREAM_TABLE = 256
 STRIDE_TABLE = 1024
+TLB_TABLE = 8192
 OUTSIDE_PAGES = 1024  # the pages beyond the sandbox that are told apart
 SANDBOX_START = (OUTSIDE_PAGES + 512) << 12  # in the model's addresses, which begin with those
 OVERVIEW_SLICES = 2048
@@ -107,6 +108,7 @@ class Queued(IntEnum):
     OLDER = 4  # the store before it with the same hash
     EVENT = 5
     MISSED = 6
+    SPLIT = 7  # whether it is half of one that crosses a line
 
 
 class Link(IntEnum):
@@ -140,7 +142,7 @@ UOP = np.dtype(
         ("pattern", "u1"),
         ("units", "u1", MOST_CHOICES),
         *_fields("i2", "choices latency word size busy forward elements"),
-        *_fields("i2", "index_size scale"),
+        *_fields("i2", "index_size scale split_forward"),
         ("may_collide", "i2"),  # its unit also has work of another latency
         *_fields("i4", "number queue split_cost"),
         # On the first operation of an instruction: what all of it needs in order to issue.
@@ -180,7 +182,8 @@ _SETTINGS = """
     l1_at l1_sets l1_ways l1_set_bytes l2_at l2_sets l2_ways l2_set_bytes
     l3_at l3_sets l3_ways l3_set_bytes private_bytes l2_latency l3_latency memory_latency
     l2_read_cost l2_write_cost l3_read_cost l3_write_cost memory_read_cost memory_write_cost
-    shared_cost streams l1_lines l2_lines strides neighbour
+    small_page_cost tlb_entries tlb_latency second_tlb_entries walk huge_walk
+    shared_cost streams l1_lines l2_lines throttled_lines stream_start strides neighbour
     sandbox_at sandbox_bytes last_line huge_line
     owners_at shared_at overview_at trace_at events_at event_limit instruction_limit record_from
     samples_at cycle_limit
@@ -189,6 +192,7 @@ _STATE = """
     position words front cycle retired queued issued previous branch_end port_debt
     next_taken run awaits_a_line stall decoded history stores committed next_line
     store_missed next_buffer
+    stream_misses useful_misses lead
     streams_started evictions source met_store slice_shift idle unfinished_turn woken
 """
 CORE = np.dtype(
@@ -207,6 +211,8 @@ CORE = np.dtype(
         ("links", "i8", (len(Link), LINK_RING + 2)),
         ("stream", "i8", (STREAM_TABLE, 8)),
         ("stride", "i8", (STRIDE_TABLE, 4)),
+        ("tlb", "i4", (TLB_TABLE, 4)),
+        ("tlb_fills", "i8", 2),
         ("branch", "i4", (PREDICTOR, 4)),
         ("pattern", "i4", PREDICTOR),
         ("decoded_at", "i8", PREDICTOR),

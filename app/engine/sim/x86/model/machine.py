@@ -88,6 +88,12 @@ class Wide:
     load_ports: int = figure(0, 6, "ports that load them; 0 if as for other vectors", absent=0)
     split_load: float = figure(0, 8, "as in load_store; 0 if the same", absent=0)
     split_store: float = figure(0, 64, "as in load_store; 0 if the same", absent=0)
+    forward: int = figure(0, 100, "as vector_forward; 0 if the same", absent=0)
+    split_forward: int = figure(0, 100, "the same across two lines; 0 if no more", absent=0)
+    store_turns: int = figure(0, 2, "turns on a load port that a store takes", absent=0)
+    halves: int = figure(
+        0, 1, "1 if they take two turns on a unit, and two places as a store", absent=0
+    )
 
 
 @dataclass(frozen=True)
@@ -112,13 +118,31 @@ class MemoryFigures:
     read_rate: float = figure(0.1, 1024, "bytes a cycle that one core can read")
     write_rate: float = figure(0.1, 1024, "bytes a cycle written back, in turn with the reads")
     shared_rate: float = figure(0.1, 4096, "bytes a cycle that all cores together can move")
+    small_page_rate: float = figure(
+        0, 1024, "as read_rate, outside huge pages; 0 if the same", absent=0
+    )
+
+
+@dataclass(frozen=True)
+class TlbFigures:
+    entries: int = figure(0, 4096, "pages in the first level; 0 for no TLB", absent=0)
+    latency: int = figure(0, 100, "further cycles for a page in the second level", absent=0)
+    second_entries: int = figure(0, 8192, "pages in the second level", absent=0)
+    walk: int = figure(0, 2000, "further cycles for a page in neither", absent=0)
+    huge_walk: int = figure(
+        0, 2000, "the same for each 4 KiB of a huge page; 0 if those never miss", absent=0
+    )
 
 
 @dataclass(frozen=True)
 class PrefetchFigures:
     streams: int = figure(0, 256, "runs of neighbouring lines that are followed at once")
+    start: int = figure(0, 1024, "lines of a run, after which it is followed", absent=0)
     l1_lines: int = figure(0, 32, "how far ahead of a stream L1 is filled")
-    l2_lines: int = figure(0, 63, "how far ahead of a stream L2 is filled")
+    l2_lines: int = figure(0, 128, "how far ahead of a stream L2 is filled")
+    throttled_lines: int = figure(
+        0, 128, "the same, where most streams hit in L2; 0 if as far", absent=0
+    )
     strides: int = figure(0, 32, "how many steps ahead of a strided access L1 is filled")
     neighbour: int = figure(
         0, 2, "a lone miss also fetches: 1 the rest of its 128 bytes, 2 the next line", absent=0
@@ -140,6 +164,7 @@ SECTIONS: dict[str, type] = {
     "l2": OuterCache,
     "l3": OuterCache,
     "memory": MemoryFigures,
+    "tlb": TlbFigures,
     "prefetch": PrefetchFigures,
     "pool": PoolFigures,
 }
@@ -166,6 +191,7 @@ class Machine:
         self.l2 = layers.section("l2", OuterCache)
         self.l3 = layers.section("l3", OuterCache)
         self.memory = layers.section("memory", MemoryFigures)
+        self.tlb = layers.section("tlb", TlbFigures)
         self.prefetch = layers.section("prefetch", PrefetchFigures)
         self.pool = layers.section("pool", PoolFigures)
         self._check_relations()
@@ -199,8 +225,10 @@ class Machine:
     def entry(self, form: Form) -> Entry:
         """A file's own family outranks a form in its base, so that editing a family has effect."""
         for forms, families in zip(self._forms, self._families, strict=True):
-            if found := forms.get(form.name) or families.get(form.family):
+            if found := forms.get(form.name):
                 return found
+            if found := families.get(form.family):
+                return _in_halves(found) if self.wide.halves and "zmm" in form.name else found
         raise KeyError(form.family)
 
     def timing(self, form: Form) -> FormTiming:
@@ -290,6 +318,12 @@ class Machine:
                 remedy = f'Name some of "{" ".join(self.unit_numbers)}"; "V*" means all of a kind.'
                 raise file.error([*key, "units"], f"names {name}, which is not a unit", remedy)
         return entry
+
+
+def _in_halves(entry: Entry) -> Entry:
+    key = "busy" if "busy" in entry else "uops"
+    turns = 2 * entry[key].value if key in entry else 2
+    return entry | {key: FileEntry(min(turns, _TIMING_LIMITS[key][1]))}
 
 
 def format_machine(
