@@ -16,8 +16,13 @@ WORKLOADS = (
     *("blur", "camera", "column_scan", "conv_relu", "corners", "demosaic"),
     *("equalize", "matmul", "pyramid", "separable_int8", "sharpen", "tile_metric"),
 )
-# With no schedule, these would take from a minute to hours at their own size.
-_SMALLER = {"camera": (640, 480), "equalize": (64, 48), "pyramid": (320, 180)}
+# With no schedule, these would take from several seconds to hours at their own size.
+_SMALLER = {
+    "camera": (640, 480),
+    "equalize": (64, 48),
+    "pyramid": (320, 180),
+    "separable_int8": (56, 56),
+}
 
 
 def program_of(name: str, form: str, folder: Path, resumes: bool = False) -> Program:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ..schedule.directive import Directive, FuncArg
 from ..tuner.outline import Outline
@@ -16,7 +16,7 @@ _ROLES = {"task": "task", "step": "step of the reduction", "steps": "step of the
 
 def title_of(outline: Outline, free: frozenset[str], plan: SchedulePlan) -> str:
     clauses = list(_clauses(outline, free, plan))[:_MOST_CLAUSES]
-    return "; ".join(clauses) or f"give {_listed(sorted(free))} other loops"
+    return "; ".join(clauses) or f"reshape the loops of {_listed(sorted(_keys(outline, free)))}"
 
 
 def told_apart(outline: Outline, plans: Sequence[tuple[frozenset[str], SchedulePlan]]) -> list[str]:
@@ -41,7 +41,7 @@ def _clauses(outline: Outline, free: frozenset[str], plan: SchedulePlan) -> Iter
     new: dict[str, dict[str, Directive]] = defaultdict(dict)
     for each in (each for each in plan.directives if each.func in names):
         new[names[each.func]][each.name] = each
-    labels = {key: f"`{name}`" for name, key in outline.keys.items()}
+    labels = {key: f"`{key}`" for key in outline.signatures}
     placed: dict[str, list[str]] = defaultdict(list)  # by the clause, with a blank for its Funcs
     loops: dict[str, list[str]] = defaultdict(list)
     for name in (name for name in outline.funcs if name in free):
@@ -69,9 +69,14 @@ def _clauses(outline: Outline, free: frozenset[str], plan: SchedulePlan) -> Iter
         verbs = [verb for mark, verb in _LOOPS.items() if mark in own and mark not in had]
         if "compute_at" not in own and (verbs or own.keys() & {"split", "reorder"}):
             loops[f"{_joined(verbs) or 'resize the loops of'} {{}}"].append(name)
-    clauses = [clause.format(_listed(own)) for clause, own in placed.items() if own]
-    changed = [clause.format(_listed(own)) for clause, own in loops.items()]
+    clauses = [clause.format(_listed(_keys(outline, own))) for clause, own in placed.items() if own]
+    changed = [clause.format(_listed(_keys(outline, own))) for clause, own in loops.items()]
     yield from (*clauses[: _MOST_CLAUSES - bool(changed)], *changed)
+
+
+def _keys(outline: Outline, names: Iterable[str]) -> list[str]:
+    """A profile shows a Func by its key."""
+    return [outline.funcs[name].key for name in names]
 
 
 def _listed(names: Sequence[str]) -> str:

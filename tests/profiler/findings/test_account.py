@@ -12,6 +12,8 @@ from lanescope.profiler.formats.json_report import summarise
 from lanescope.profiler.recording.account import PARTS
 from lanescope.profiler.recording.builder import RecordingBuilder
 
+from tests.support.findings import own_fixes
+
 
 class Pair(NamedTuple):
     script: str  # with a blank
@@ -154,7 +156,7 @@ def test_time_that_no_evidence_covers_is_left_over_and_moves_no_finding(simulate
     usual, slowed = run(loops=None), run(loops=None, slower=4)
     assert usual.explained > 0.7
     assert slowed.explained < 0.3
-    assert seconds_by_piece(slowed)["rest"] > 2.9 * usual.account.seconds
+    assert seconds_by_piece(slowed)["rest"] > 2.5 * usual.account.seconds
     assert [(f.rule, f.site) for f in slowed.findings] == [(f.rule, f.site) for f in usual.findings]
     assert "% unexplained in `f`" in describe_explained(slowed)
 
@@ -249,7 +251,7 @@ f.vectorize(x, 8).realize([1024, {0}])
 
 def test_a_func_that_is_read_through_a_mirror_is_not_offered_strips(case):
     finding = case(MIRRORED.format(256, "compute_root()")).finding("cache-overflow")
-    assert [bool(fix.around) for fix in finding.fixes] == [True]
+    assert ["`mirror_image`" in fix.title for fix in own_fixes(finding)] == [True]
     finding = case(MIRRORED.format(16, "compute_at(f, y)")).finding("recompute")
     assert "through `mirror_image`" in finding.advice
 

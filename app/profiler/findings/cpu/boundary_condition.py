@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ....base.source import Site
+from ...formats.units import plural
 from ..drafts import FindingDraft
 from . import directives
 from .edges import boundary_conditions
@@ -32,7 +33,7 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
                 run.claim_lines(work),
                 f"The boundary condition `{func.name}` is inlined in the loops of `{nest.name}`",
                 f"{nest.title} {run.taking([nest])}. It works out where the edges of"
-                f" `{accesses[0].storage.name}` are for {uses:,} of the loads of each point, with"
+                f" `{accesses[0].storage.name}` are, for {plural(uses, 'load')} a point, with"
                 f" {census(work)}: {part:.0%} of its instructions' time.",
                 "Store the bounded Func, so that each of its points is worked out once. Or pad"
                 " the input, and leave the boundary condition out.",

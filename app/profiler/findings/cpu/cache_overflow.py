@@ -13,7 +13,8 @@ from ...recording import Fix
 from ..drafts import FindingDraft
 from ..fixes import can_name, fix, name_of, steps
 from ..nests import Access, Nest, trips
-from .directives import STRIP
+from .directives import STRIP, vectorized_anew, window_in_strips
+from .edges import boundary_of
 from .reach import Reach, reach_along
 from .run import Claims, CpuRun
 
@@ -83,6 +84,7 @@ def _in_strips(
     if loop is None or loop.is_reduction or not can_name(loop):
         return
     if reach_along(run, func, loop) not in (Reach.POINT, Reach.WINDOW):
+        yield from _in_its_boundary(run, func, own, readers, loop)
         return
     host = next((nest for nest in readers if loop in nest.own_loops), None)
     owner, parts = run.funcs[loop.site.func or ""], []
@@ -96,3 +98,18 @@ def _in_strips(
     for nest in own:
         parts += [nest.steps.serial(e) for e in nest.own_loops if e.kind is LoopKind.PARALLEL]
     yield fix("Compute it in strips of its consumer", *parts)
+
+
+def _in_its_boundary(
+    run: CpuRun, func: FuncDef, own: list[Nest], readers: list[Nest], loop: For
+) -> Iterator[Fix]:
+    """Behind a mirror, each strip would need all of the Func. The mirrored one can slide."""
+    edges = {boundary_of(run, nest, access) for nest in readers for access in _of(nest, func.name)}
+    edge = edges.pop() if len(edges) == 1 else None
+    if edge is None or len(func.stages) > 1 or reach_along(run, edge, loop) is not Reach.WINDOW:
+        return
+    marked = [each for each in own[0].own_loops if each.kind is not LoopKind.SERIAL]
+    title = f"Inline it in `{edge.name}`, and keep a sliding window of that"
+    inlined = fix(title, steps(func).compute_inline(), drops=marked)
+    inlined.directives += window_in_strips(run, loop, vectorized_anew(run, edge)).directives
+    yield inlined

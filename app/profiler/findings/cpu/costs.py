@@ -83,6 +83,9 @@ class NestCosts:
         if self.busy > busy:  # the core is better than its model
             parts = {part: each * busy / self.busy for part, each in parts.items()}
         rest, parts["idle_threads"] = max(0.0, busy - self.busy), seconds - busy
+        # Counts say which part of the time is on points not needed, whatever else slows those.
+        parts["extra_points"] += rest * (1 - self.needed)
+        rest *= self.needed
         # With fewer points, the other threads would also stand idle for less long.
         if busy > 0:
             repeating = parts["idle_threads"] * parts["extra_points"] / busy

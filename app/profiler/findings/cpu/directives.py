@@ -10,7 +10,7 @@ from ....engine.ir.stmt import For
 from ....schedule.directive import LoopArg
 from ...recording import Fix
 from ..fixes import Steps, can_name, fix, steps
-from ..nests import Nest, level, trips
+from ..nests import Nest, level, shown, trips
 from .reach import Reach, reach_along
 from .run import CpuRun
 
@@ -91,7 +91,8 @@ def ways_to_store(run: CpuRun, func: FuncDef, hosts: list[Nest]) -> Iterator[Fix
             stored = subject.store_at(*level(outer, run.nests))
             yield fix("Keep a sliding window of it", stored.compute_at(*level(inner, run.nests)))
         elif is_inner and inwards is Reach.POINT:
-            yield fix("Compute it a row at a time", subject.compute_at(*level(inner, run.nests)))
+            title = f"Compute it in each iteration of {shown(inner)}"
+            yield fix(title, subject.compute_at(*level(inner, run.nests)))
         elif can_cut and outwards is Reach.WINDOW:
             yield window_in_strips(run, outer, subject)
         if outwards is not Reach.WHOLE:
