@@ -100,6 +100,8 @@ class LlvmFunction:
             if isinstance(stmt, Allocate):
                 self._allocate(stmt)
             self.stmt(stmt.body)
+            if isinstance(stmt, Allocate) and stmt.storage in self._on_stack:
+                self._keep_if_straddled(stmt.storage)
         values.context = around
 
     def _here(self) -> None:
@@ -118,6 +120,13 @@ class LlvmFunction:
         w.forget([storage])
         self.values.pointers[storage] = address, self.module.alias_tag(slot or allocation)
         w.bind(storage)
+
+    def _keep_if_straddled(self, storage: Storage) -> None:
+        """Unless its address escapes, LLVM makes one huge integer of it, and shifts that."""
+        if self.values.is_straddled(storage):
+            self.values.indexed.add(storage)
+            address, word = self.values.pointers[storage][0], self.w.reserve(8, "escape")
+            self.w.prologue.append((f"store volatile ptr {address}, ptr {word}", None))
 
     def _loop(self, loop: For) -> None:
         w, site = self.w, self.values.context

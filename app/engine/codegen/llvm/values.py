@@ -37,6 +37,7 @@ class Values:
         self.w = writer
         self.pointers: dict[Storage, tuple[str, str]] = {}  # the address, and its alias tag
         self.indexed: set[Storage] = set()  # at addresses that are not constant
+        self._spans: dict[Storage, set[tuple[int, int]]] = {}  # of vectors at constant addresses
         self.context = Site(None)  # the statement's site, for nodes that have none
 
     def blame(self, site: Site | None) -> Site:
@@ -167,6 +168,22 @@ class Values:
         self.context = around
         return address
 
+    def _dense_address(self, storage: Storage, at: Expr, site: Site | None) -> str:
+        first = _first_lane(at)
+        if first.op is Op.CONST and at.type.lanes > 1:
+            span = first.integer, first.integer + at.type.lanes
+            self._spans.setdefault(storage, set()).add(span)
+        return self.address(storage, first, site)
+
+    def is_straddled(self, storage: Storage) -> bool:
+        """Whether two of its vectors overlap in part, and no third one holds both."""
+        end = 0
+        for start, stop in sorted(self._spans.get(storage, ()), key=lambda s: (s[0], -s[1])):
+            if start < end < stop:
+                return True
+            end = max(end, stop)
+        return False
+
     def _lane_addresses(self, storage: Storage, at: Expr, load: Expr | None) -> list[str]:
         """They are placed with their `load`; those of a store stay here."""
         w, step = self.w, f"getelementptr {spell(in_memory(storage.type))}, ptr"
@@ -189,7 +206,7 @@ class Values:
         w, storage, at, type = self.w, e.storage, e.args[0], in_memory(e.type)
         tail = f"align {type.bytes}, !tbaa {self.pointers[storage][1]}"
         if _is_dense(at):
-            address = self.address(storage, _first_lane(at), e.site)
+            address = self._dense_address(storage, at, e.site)
             self._aim(e)
             value = w.let(f"load {spell(type)}, ptr {address}, {tail}")
         elif is_paired(at):
@@ -244,7 +261,7 @@ class Values:
             stored = convert(w, value.type, type, stored)
             tail = f"align {type.bytes}, !tbaa {self.pointers[storage][1]}"
             if _is_dense(at):
-                address = self.address(storage, _first_lane(at), None)
+                address = self._dense_address(storage, at, None)
                 pending.append(f"store {spell(type)} {stored}, ptr {address}, {tail}")
                 continue
             for lane, address in enumerate(self._lane_addresses(storage, at, None)):

@@ -11,7 +11,7 @@ from lanescope.engine.runtime.isa import Isa
 from lanescope.engine.runtime.jit import compile_object
 from lanescope.halide.internal import call_of
 
-from tests.support.lowering import AVX2, AVX512, lowered, noise, result
+from tests.support.lowering import AVX2, AVX512, instructions, lowered, noise, result
 
 x, y = hl.vars("x y")
 X86 = "x86_64-unknown-linux-gnu"
@@ -174,3 +174,14 @@ def test_only_updates_in_memory_get_all_of_llvms_passes():
     g[x] += image[x + r.x]
     texts = [emit_llvm(lowered(each.vectorize(x, 8), [64]), X86, AVX2).text for each in (f, g)]
     assert ['"plain"' in text for text in texts] == [True, False]
+
+
+@pytest.mark.parametrize("level", [AVX2, AVX512], ids=["avx2", "avx512"])
+def test_a_small_buffer_that_is_read_at_shifted_places_stays_in_vectors(level):
+    pixels, f, g = noise(262, np.uint8), hl.Func("f"), hl.Func("g")
+    f[x] = hl.Buffer(pixels)[x] ^ 5
+    g[x] = sum(hl.u16(f[x + n]) for n in range(7))
+    f.compute_at(g.split(x, y, x, 128).vectorize(x, 32), y).vectorize(x, 64)
+    found = instructions(g, [256], level)
+    assert found["vpaddw"] and not found["vpinsrb"] and not found["shld"]
+    assert np.array_equal(result(g, [256]), np.convolve(pixels ^ 5, np.ones(7, int), "valid"))
