@@ -208,7 +208,9 @@ class Values:
         if _is_dense(at):
             address = self._dense_address(storage, at, e.site)
             self._aim(e)
-            value = w.let(f"load {spell(type)}, ptr {address}, {tail}")
+            # LLVM would cut a shifted vector out of the last store's value, as an integer.
+            is_shifted = not (storage.image or at.free or at.reads) and self.is_straddled(storage)
+            value = w.let(f"load {'volatile ' * is_shifted}{spell(type)}, ptr {address}, {tail}")
         elif is_paired(at):
             pairs = U8.with_bits(2 * type.bits).with_lanes(type.lanes // 2)
             addresses = self._lane_addresses(storage, at.args[0], e)

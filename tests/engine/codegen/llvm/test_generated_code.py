@@ -177,11 +177,16 @@ def test_only_updates_in_memory_get_all_of_llvms_passes():
 
 
 @pytest.mark.parametrize("level", [AVX2, AVX512], ids=["avx2", "avx512"])
-def test_a_small_buffer_that_is_read_at_shifted_places_stays_in_vectors(level):
+@pytest.mark.parametrize("is_updated", [False, True])
+def test_a_small_buffer_that_is_read_at_shifted_places_stays_in_vectors(level, is_updated):
     pixels, f, g = noise(262, np.uint8), hl.Func("f"), hl.Func("g")
     f[x] = hl.Buffer(pixels)[x] ^ 5
     g[x] = sum(hl.u16(f[x + n]) for n in range(7))
+    if is_updated:  # which brings in all of LLVM's passes
+        g[x] += g[x]
+        g.update().vectorize(x, 32)
     f.compute_at(g.split(x, y, x, 128).vectorize(x, 32), y).vectorize(x, 64)
     found = instructions(g, [256], level)
     assert found["vpaddw"] and not found["vpinsrb"] and not found["shld"]
-    assert np.array_equal(result(g, [256]), np.convolve(pixels ^ 5, np.ones(7, int), "valid"))
+    wanted = np.convolve(pixels ^ 5, np.full(7, 1 + is_updated), "valid")
+    assert np.array_equal(result(g, [256]), wanted)
