@@ -1,52 +1,71 @@
-"""The README and docs/: their examples run, their links lead somewhere, and their limits hold."""
+"""The README and docs/: their examples run, their links work, and their lists are whole."""
 
 import importlib
+import pkgutil
 import re
-import shlex
 import shutil
+import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
+import imageio.v3 as iio
+import numpy as np
 import pytest
 import typer
 from lanescope import cli
 from lanescope.engine.machines.npu import load_machine as load_npu
-from lanescope.profiler import formats
+from lanescope.profiler import findings, formats
 from lanescope.profiler.findings import cpu as cpu_rules
+from lanescope.profiler.findings.under_halide import SLOWER_UNDER_HALIDE
 
 from tests.support.findings import Case, use_avx2
+from tests.support.manual import PAGES, ROOT, blocks, commands, text_of
 from tests.support.scripts import run_script
+from tests.ui.features.conftest import ide, start_ide  # noqa: F401
 
-ROOT = Path(__file__).parent.parent
-PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+USERS_PAGES = [page for page in PAGES if not page.startswith("contributing/")]
+MOST_WORDS = 22_800
 
-SMALL_BLUR = """
+# The user's own files that the pages speak of, and small stand-ins for the large examples.
+BLUR = """
 import halide as hl
 x, y = hl.vars("x y")
 across, blur = hl.Func("across"), hl.Func("blur")
 across[x, y] = hl.u16(x * y)
 blur[x, y] = across[x, y] + across[x, y + 1]
-blur.vectorize(x, 8).realize([64, 64])
+blur.vectorize(x, 8)
+blur.realize([64, 64])
 """
-GENERATOR = """
+FIRST_DRAFT = """
 import halide as hl
-
-@hl.generator(name="sharpen")
-class Sharpen:
-    radius = hl.GeneratorParam(1)
-    input = hl.InputBuffer(hl.Float(32), 3)
-    strength = hl.InputScalar(hl.Float(32))
-    output = hl.OutputBuffer(hl.Float(32), 3)
-
-    def generate(self):
-        x, y, c = hl.vars("x y c")
-        edges = hl.BoundaryConditions.repeat_edge(self.input)
-        self.output[x, y, c] = edges[x, y, c] - self.strength * edges[x + self.radius, y, c]
-        self.output.set_estimates([(0, 16), (0, 16), (0, 3)])
+x, y = hl.vars("x y")
+roots = hl.Func("roots")
+roots[x, y] = hl.sqrt(hl.f32(x * y))
+roots.realize([256, 64])
 """
+FILES = {
+    "blur.py": BLUR,
+    "resources/examples/blur.py": BLUR,
+    "resources/examples/sharpen.py": BLUR.replace("vectorize(x, 8)", "gpu_blocks(y)"),
+    "resources/examples/tile_metric_first_draft.py": FIRST_DRAFT,
+    "include/stages.h": '#include "Halide.h"\nHalide::Func ramp();',
+    "stages.cpp": """
+        #include "stages.h"
+        Halide::Func ramp() { Halide::Var x; Halide::Func f; f(x) = x * LEVELS; return f; }
+    """,
+    "main.cpp": """
+        #include "Halide.h"
+        #include "stages.h"
+        int main(int count, char **) { ramp().realize({64}); return count != 2; }
+    """,
+    "main.c": '#include "blur.h"\nint main(void) { return blur_metadata()->num_arguments != 1; }',
+}
+SMALL_BUDGETS = {"run": ["--runs", "2"], "tune": ["--max-trials", "2"]}
+STAND_INS = {"sim": "sim:zen3", "halide:sim": "halide:sim:zen3"}
+
 # What stands before and after the Python of a page that shows only part of a program.
 SURROUNDINGS = {
-    "npu.md": (
+    "reference/npu.md": (
         "import halide as hl\n"
         "x, xo = hl.vars('x xo')\n"
         "loaded, result, stored = (hl.Func() for _ in range(3))\n"
@@ -54,45 +73,21 @@ SURROUNDINGS = {
         "stored.split(x, xo, x, 64)",
         "assert stored.realize([256])[200] == 400",
     ),
-    "language.md": (
-        "import halide as hl\n"
-        "u, blur = hl.Var('u'), hl.Func('blur')\nblur[u] = u * 3\nblur.set_estimate(u, 0, 4096)",
-        "assert 'vectorize' in results.schedule_source",
-    ),
-    "testing.md": (
+    "reference/language.md": ("", "assert 'vectorize' in results.schedule_source"),
+    "contributing/testing.md": (
         "import halide as hl, tests.support.reference\n"
         "x, y = hl.vars('x y')\nfunc = hl.Func()\nfunc[x, y] = x * y",
         "assert wanted[16, 4] == 64",
     ),
-    "README.md": ("", "assert lanescope.load('ramp.lanes').recordings[0].runs == 100"),
 }
 # Tests of their own run these pages' Python: here, in test_api.py or in test_examples.py.
-TESTED_APART = ("findings.md", "operator-tests.md", "profiling.md", "tutorial.md")
-# Here only the arguments of these are checked. They are slow, and have tests of their own.
-TOO_SLOW = {
-    "tune",
-    "build",
-    "--host",
-    "fix",
-    "test",
-    "machine",
-    "doctor",
-    "_ide",
-    "resources/examples/merge_sort.py",
-}
-
-
-def blocks(page, *languages):
-    found = re.findall(r"^```(\w*)\n(.*?)^```", PAGES[page].read_text(), re.DOTALL | re.MULTILINE)
-    return [text for language, text in found if language in languages]
-
-
-def commands(page):
-    lines = "".join(blocks(page, "sh", "")).replace("\\\n", " ").splitlines()
-    called = (line for line in lines if re.match(r"lanescope( |$)", line))
-    # A synopsis has capitals in place of its arguments.
-    real = (line for line in called if not re.search(r" (SCRIPT|PATH|FILE)\b", line))
-    return [shlex.split(line, comments=True)[1:] for line in real]
+TESTED_APART = (
+    "contributing/extending.md",
+    "guides/fix-or-tune.md",
+    "reference/commands.md",
+    "reference/profiles.md",
+    "reference/schedules.md",
+)
 
 
 @pytest.fixture
@@ -114,7 +109,7 @@ def test_the_python_runs(folder, page):
 def test_the_new_rule_fires(folder, monkeypatch):
     use_avx2(monkeypatch)
     rule = dict(vars(importlib.import_module(f"{cpu_rules.__name__}.not_parallel")))
-    exec(*blocks("findings.md", "python"), rule)
+    exec(*blocks("contributing/extending.md", "python"), rule)
     monkeypatch.setattr(cpu_rules, "rules_in", lambda _: [SimpleNamespace(**rule)])
     text = """
     image, r = data(8, 512, type=np.uint8), hl.RDom([(0, 512), (0, 8)])
@@ -128,73 +123,114 @@ def test_the_new_rule_fires(folder, monkeypatch):
 
 def test_the_operator_test_passes(folder, capsys):
     shutil.copy(ROOT / "resources/examples/npu/softmax.py", folder)
-    (folder / "test_from_the_manual.py").write_text(*blocks("operator-tests.md", "python"))
+    (folder / "test_from_the_manual.py").write_text(*blocks("reference/commands.md", "python"))
     assert cli.main(["test", ".", "--target", "npu"]) == 0
     assert "2 passed on npu" in capsys.readouterr().out
 
 
 def test_the_accelerators_machine_file_loads(folder):
-    (folder / "mine.toml").write_text(*blocks("npu.md", "toml"))
+    (folder / "mine.toml").write_text(*blocks("reference/npu.md", "toml"))
     assert load_npu("mine.toml").dma.global_in_bytes == 64
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
-def test_the_commands_run(folder, capsys, monkeypatch, page):
-    """With few runs, on a small stand-in for each large example."""
-    use_avx2(monkeypatch)
-    shutil.copytree(ROOT / "resources/examples", examples := folder / "resources/examples")
-    for script in (
-        folder / "blur.py",
-        examples / "blur.py",
-        examples / "tile_metric_first_draft.py",
-    ):
-        script.write_text(SMALL_BLUR)
-    (examples / "sharpen.py").write_text(SMALL_BLUR.replace("vectorize(x, 8)", "gpu_blocks(y)"))
-    (folder / "sharpen_generator.py").write_text(GENERATOR)
-    shutil.copy(examples / "images/coffee.jpg", "photo.png")
-    for schedule in ("fast.py", "blur_tuned.py"):
-        (folder / schedule).write_text(blocks("schedule-files.md", "python")[0])
-    machine = blocks("simulator.md", "toml")[0]
-    (folder / "three_loads.toml").write_text(machine.replace('"host"', '"zen3"'))
-    for profile in ("old.lanes", "new.lanes"):
-        shutil.copy(ROOT / "tests/profiler/formats/samples/version-1.lanes", profile)
+def test_the_simulators_machine_file_loads(folder, capsys):
+    (text,) = blocks("reference/simulator.md", "toml")
+    (folder / "mine.toml").write_text(text.replace('"host"', '"zen3"'))
+    assert cli.main(["machine", "mine.toml"]) == 0
+    assert re.search(r"vector_load_ports = .*\b3\b", capsys.readouterr().out)
 
-    for words in commands(page):
-        name = words[0] if words and words[0].isidentifier() else "_ide"
-        if TOO_SLOW & {name, *words}:
-            application = typer.Typer()
-            application.command()(importlib.import_module(f"lanescope.cli.{name}").command)
-            typer.main.get_command(application).make_context(name, words[name != "_ide" :])
-            paths = (word for word in words if word.startswith(("resources/", "benchmarks/")))
-            assert all((ROOT / path).exists() for path in paths)
-            continue
-        if name == "run":
-            words = ["run", "--runs", "2", *("sim:zen3" if w == "sim" else w for w in words[1:])]
-        if "--fail-slower" in words:  # the same times on both sides, whatever the machine's load
-            shutil.copy("old.lanes", "new.lanes")
-        assert cli.main(words) == 0, (words, capsys.readouterr().err)
+
+@pytest.fixture
+def project(folder, monkeypatch):
+    use_avx2(monkeypatch)
+    shutil.copytree(ROOT / "resources/examples", folder / "resources/examples")
+    (folder / "include").mkdir()
+    for name, text in FILES.items():
+        (folder / name).write_text(text)
+    sort = folder / "resources/examples/merge_sort.py"
+    sort.write_text(sort.read_text().replace("1 << 18", "1 << 11"))
+    (folder / "fast.py").write_text(*blocks("reference/schedules.md", "python"))
+    iio.imwrite(folder / "photo.png", np.full((48, 64), 7, np.uint8))
+    return folder
+
+
+@pytest.mark.parametrize("page", [page for page in USERS_PAGES if commands(page)])
+def test_the_commands_run(project, capfd, request, page):
+    for program, *words in commands(page):
+        if program != "lanescope":
+            subprocess.run([program, *words], check=True)
+        elif not words[0].isidentifier():
+            ide = request.getfixturevalue("ide")
+            ide.workspace.open(project / words[0])
+            assert ide.editor.toPlainText() == (project / words[0]).read_text()
+        elif "--host" not in words:  # remote/test_commands.py has a host, and runs those
+            if "--fail-slower" in words:  # the same times on both sides, whatever the load
+                shutil.copy("old.lanes", "new.lanes")
+            command, *rest = (STAND_INS.get(word, word) for word in words)
+            status = cli.main([command, *SMALL_BUDGETS.get(command, ()), *rest])
+            assert status == 0, (words, capfd.readouterr())
+    if (project / "a.out").exists():
+        subprocess.run([project / "a.out"], check=True)
 
 
 def anchors(path):
-    headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+    headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", text_of(page)):
+        yield (PAGES[page].parent / file).resolve() if file else PAGES[page], anchor
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", PAGES[page].read_text()):
-        target = PAGES[page].parent / (file or page)
-        assert target.exists(), file
-        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+    for target, anchor in links(page):
+        assert target.exists()
+        assert not anchor or anchor in anchors(target), f"{target.name}#{anchor}"
 
 
-def test_the_readme_lists_every_page():
-    listed = set(re.findall(r"^\| \[.*?\]\(docs/(\S+?)\)", PAGES["README.md"].read_text(), re.M))
-    assert listed == PAGES.keys() - {"README.md"}
+def test_every_page_is_listed_and_every_picture_is_shown():
+    listed = {path for page in ("README.md", "contributing/README.md") for path, _ in links(page)}
+    assert {path.resolve() for page, path in PAGES.items() if page != "README.md"} <= listed
+    shown = {path for page in PAGES for path, _ in links(page)}
+    assert {path.resolve() for path in ROOT.glob("docs/images/*")} <= shown
+
+
+def test_the_code_names_only_pages_that_exist():
+    sources = [
+        path for part in ("app", "benchmarks", "resources") for path in (ROOT / part).rglob("*.py")
+    ]
+    named = {
+        name for path in sources for name in re.findall(r"docs/(\S+\.md)", path.read_text("utf-8"))
+    }
+    assert named and named <= PAGES.keys()
+
+
+def test_every_command_and_flag_is_listed():
+    text = text_of("reference/commands.md")
+    for name in (each.name for each in pkgutil.iter_modules(cli.__path__) if each.name[0] != "_"):
+        assert f"| `{name}" in text
+        application = typer.Typer(add_completion=False)
+        application.command()(importlib.import_module(f"lanescope.cli.{name}").command)
+        for parameter in typer.main.get_command(application).params:
+            flags = [each for each in parameter.opts + parameter.secondary_opts if each[0] == "-"]
+            assert not flags or any(re.search(rf"[` ]{flag}[` =]", text) for flag in flags), flags
+
+
+def test_every_rule_is_listed():
+    sources = [path.read_text("utf-8") for path in Path(findings.__path__[0]).rglob("*.py")]
+    rules = {name for text in sources for name in re.findall(r'^RULE = "(.*)"', text, re.M)}
+    listed = text_of("reference/findings.md").partition("## Rules")[2]
+    assert set(re.findall(r"^\| `(.*?)`", listed, re.M)) == {*rules, SLOWER_UNDER_HALIDE}
+
+
+def test_the_users_manual_stays_short():
+    assert sum(len(text_of(page).split()) for page in USERS_PAGES) <= MOST_WORDS
 
 
 def test_the_readers_limits_are_stated():
-    text, limits = PAGES["formats.md"].read_text(), formats.limits
+    text, limits = text_of("reference/files.md"), formats.limits
     for name, limit in vars(limits).items():
         if name.isupper() and name not in ("MIB", "GIB", "TICKS"):
             stated = limits.format_bytes(limit) if name.endswith("_BYTES") else f"{limit:,}"

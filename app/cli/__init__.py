@@ -26,7 +26,7 @@ _RUN_SCRIPTS = ("run", "test", "fix", "apply", "export", "tune", "build")
 
 _HELP = """Shows why an image or array pipeline is slow, and makes it fast.
 
-`lanescope [PATH]` opens the IDE on a script, a folder or a profile.
+`lanescope [PATH]` opens the IDE on a program, a folder or a profile.
 """
 
 

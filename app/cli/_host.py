@@ -17,7 +17,7 @@ Host = Annotated[
 ]
 AlsoSent = Annotated[
     list[Path] | None,
-    typer.Option("--send", metavar="PATH", help="With --host: also send this. Repeatable."),
+    typer.Option("--send", metavar="PATH", help="With --host: one more file or folder to send."),
 ]
 
 

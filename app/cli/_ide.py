@@ -19,7 +19,7 @@ from ..base.files import cannot_read
 
 def command(
     path: Annotated[
-        Path | None, typer.Argument(help="A script, a folder, a profile or a trace.")
+        Path | None, typer.Argument(help="A program, a folder, a profile or a trace.")
     ] = None,
 ) -> None:
     """Open the IDE. F5 is Run & Profile."""

@@ -49,7 +49,7 @@ CompilerWords = Annotated[
     typer.Option(
         OPTION,
         metavar="FLAG",
-        help="For the C++ compiler. Further sources, -I, -D, -L and -l can also stand alone.",
+        help="A flag for the C++ compiler. Sources, -I, -D, -L and -l need no --cxx.",
     ),
 ]
 Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="Sets HL_NUM_THREADS.")]

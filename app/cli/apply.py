@@ -20,21 +20,19 @@ from ._progress import status_line
 
 def command(
     source: Annotated[Path, typer.Argument(help="A Halide program or generator, Python or C++.")],
-    schedule: Annotated[Path, typer.Option(metavar="FILE", help="The schedule file to write in.")],
+    schedule: Annotated[Path, typer.Option(metavar="FILE", help="The schedule file to apply.")],
     arguments: ScriptArguments = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the edited source here instead.")
     ] = None,
     pipeline: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Which; by default the first realised.")
+        str | None, typer.Option(metavar="NAME", help="Which pipeline; by default the first.")
     ] = None,
-    gpu: Annotated[
-        bool, typer.Option("--gpu", help="Replace the schedule that it has on the opencl target.")
-    ] = False,
+    gpu: Annotated[bool, typer.Option("--gpu", help="Replace the program's GPU schedule.")] = False,
     diff: Annotated[bool, typer.Option("--diff", help="Only show the edit.")] = False,
     compiler_words: CompilerWords = None,
 ) -> None:
-    """Replace a program's own scheduling with a schedule file's, in its source."""
+    """Write a schedule file's directives into the program's source."""
     from ..profiler.formats.text_tables import Page
     from ..profiler.options import Options
     from ..programs import run_program

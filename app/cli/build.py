@@ -23,7 +23,7 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="Replace the program's own schedule.")
     ] = None,
     pipeline: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Which, where the program has several.")
+        str | None, typer.Option(metavar="NAME", help="Which pipeline, if there are several.")
     ] = None,
     shape: Annotated[
         list[str] | None,

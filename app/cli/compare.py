@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def command(
     old: Annotated[Path, typer.Argument(help="A profile, a JSON report or a trace.")],
-    new: Annotated[Path, typer.Argument(help="The same, after the change.")],
+    new: Annotated[Path, typer.Argument(help="The one to compare it with.")],
     fail_slower: Annotated[
         float | None,
         typer.Option(

@@ -22,10 +22,10 @@ def command(
     context: typer.Context,
     host: Host = None,
     install: Annotated[
-        bool, typer.Option("--install", help="With --host: install this version there, unasked.")
+        bool, typer.Option("--install", help="With --host: install this version, without asking.")
     ] = False,
 ) -> None:
-    """List the devices, try a build on each, and say how to mend what is missing."""
+    """Check the compilers and devices, and say how to get what is missing."""
     from ..profiler.formats.text_tables import Page
 
     if host:

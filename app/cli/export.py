@@ -32,7 +32,7 @@ _ASSEMBLERS = {ExportFormat.ARM: HALIDE_TARGET, ExportFormat.OUR_ARM: DEFAULT_TA
 def command(
     script: Annotated[Path, typer.Argument(help="A Halide script or C++ source.")],
     to: Annotated[
-        ExportFormat, typer.Option(help="The language, or that compiler's ARM assembly.")
+        ExportFormat, typer.Option(help="A Halide program, or either compiler's ARM assembly.")
     ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")],
     arguments: Annotated[
@@ -42,13 +42,11 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="Replace the script's own schedule.")
     ] = None,
     pipeline: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Which, where the script has several.")
+        str | None, typer.Option(metavar="NAME", help="Which pipeline, if there are several.")
     ] = None,
-    gpu: Annotated[
-        bool, typer.Option("--gpu", help="Run the script as on the opencl target.")
-    ] = False,
+    gpu: Annotated[bool, typer.Option("--gpu", help="Export the program's GPU schedule.")] = False,
     generator: Annotated[
-        bool, typer.Option("--generator", help="Write a Generator, with no shape pinned.")
+        bool, typer.Option("--generator", help="Write a Generator, which accepts any shape.")
     ] = False,
     data: Annotated[
         Path | None,

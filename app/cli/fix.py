@@ -38,7 +38,7 @@ def command(
     finding: Annotated[
         str | None,
         typer.Option(
-            metavar="RULE[:LINE]", help="Which finding. Without it: the costliest that has a fix."
+            metavar="RULE[:LINE]", help="Which finding; by default the costliest with a fix."
         ),
     ] = None,
     apply: Annotated[
@@ -52,7 +52,7 @@ def command(
         str | None,
         typer.Option(
             metavar="T",
-            help="By default Halide's code, if the program imports halide and that is installed.",
+            help="What to time on. The default is halide if the program uses it, or else cpu.",
             callback=lambda target: target and check_target(target),
         ),
     ] = None,
@@ -61,16 +61,16 @@ def command(
         str | None, typer.Option(metavar="NAME", help="Look only at this pipeline.")
     ] = None,
     schedule: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Use, and fix, this schedule file.")
+        Path | None, typer.Option(metavar="FILE", help="Fix this schedule file, not the source.")
     ] = None,
     halide: Annotated[
-        bool, typer.Option(help="Use Halide, if installed: to judge by, or to measure the gain.")
+        bool, typer.Option(help="Time schedules with Halide's compiler, if it is installed.")
     ] = True,
     compiler_words: CompilerWords = None,
     host: Host = None,
     send: AlsoSent = None,
 ) -> None:
-    """Build a finding's fixes, check their output, and measure them against the script as it is."""
+    """Check and time the fixes for a finding, and optionally apply the best."""
     from ..measure.judge import default_judge
     from ..profiler.options import Options
     from ..programs import run_program

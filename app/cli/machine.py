@@ -21,12 +21,12 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="Write it here, to edit.")
     ] = None,
     calibrate: Annotated[
-        bool, typer.Option("--calibrate", help="Measure the host afresh.")
+        bool, typer.Option("--calibrate", help="Measure this machine again.")
     ] = False,
-    list_all: Annotated[bool, typer.Option("--list", help="Name the machines there are.")] = False,
+    list_all: Annotated[bool, typer.Option("--list", help="List the known machines.")] = False,
     host: Host = None,
 ) -> None:
-    """Print a machine of the sim target as one TOML file, or calibrate this host."""
+    """Print one of the simulator's machine files, or calibrate this machine."""
     if out:
         check_writable(out)
     if host:

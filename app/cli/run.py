@@ -45,7 +45,7 @@ def command(
     target: TargetName = "",
     runs: Annotated[
         int | None,
-        typer.Option(min=1, metavar="N", help="Timed runs. Without it: until steady."),
+        typer.Option(min=1, metavar="N", help="Timed runs; by default until the time is steady."),
     ] = None,
     threads: Threads = None,
     pipeline: Annotated[
@@ -72,7 +72,7 @@ def command(
     host: Host = None,
     send: AlsoSent = None,
 ) -> None:
-    """Run a script as Python would, and profile each pipeline that it realises."""
+    """Run a Python, C++ or OpenCL program, and profile each of its pipelines."""
     from ..programs import run_program
     from ..remote.returns import hand_back
 

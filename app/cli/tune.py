@@ -37,18 +37,18 @@ def command(
         str | None,
         typer.Option(
             metavar="T",
-            help="By default Halide's code, if the program imports halide and that is installed.",
+            help="What to time on. The default is halide if the program uses it, or else cpu.",
             callback=lambda target: target and check_target(target),
         ),
     ] = None,
     pipeline: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Which; by default the first realised.")
+        str | None, typer.Option(metavar="NAME", help="Which pipeline; by default the first.")
     ] = None,
     schedule: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Start from this, not the script's own.")
+        Path | None, typer.Option(metavar="FILE", help="Start from this schedule file.")
     ] = None,
     pin: Annotated[
-        list[str] | None, typer.Option(metavar="FUNC", help="Keep its schedule. Repeatable.")
+        list[str] | None, typer.Option(metavar="FUNC", help="Leave this Func as it is. Repeatable.")
     ] = None,
     size: Annotated[
         list[str] | None,
@@ -61,21 +61,22 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="The result as JSON; - is standard output.")
     ] = None,
     trials: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The database; by default beside --out.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Where trials are kept; by default beside --out."),
     ] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Do not resume earlier trials.")] = False,
-    seed: Annotated[int, typer.Option(help="For the search's random choices.")] = 0,
+    seed: Annotated[int, typer.Option(help="The search's random seed.")] = 0,
     max_trials: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="End the search after so many.")
+        int | None, typer.Option(min=1, metavar="N", help="End the search after N trials.")
     ] = None,
     tolerance: Annotated[
         float, typer.Option(min=0, help="Relative error allowed in results made from floats.")
     ] = 1e-4,
     memory: Annotated[
-        int | None, typer.Option(min=1, metavar="MIB", help="What one trial may allocate.")
+        int | None, typer.Option(min=1, metavar="MIB", help="The memory limit of one trial.")
     ] = None,
     halide: Annotated[
-        bool, typer.Option(help="Use Halide, if installed: to judge by, or to measure the gain.")
+        bool, typer.Option(help="Time schedules with Halide's compiler, if it is installed.")
     ] = True,
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run trials on a Dask cluster.")

@@ -1,4 +1,4 @@
-"""The result of a run of the tuner as JSON. Its keys are public: see docs/tuning.md."""
+"""The result of a run of the tuner as JSON. Its keys are public: see docs/reference/files.md."""
 
 from __future__ import annotations
 

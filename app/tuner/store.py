@@ -1,4 +1,4 @@
-"""The trials file: a SQLite database that gets each trial as it finishes. See docs/tuning.md."""
+"""The trials file: SQLite, which gets each trial as it ends. See docs/reference/files.md."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import lanescope.halide as hl
 import pytest
 
-MANUAL = Path(__file__).parents[2] / "docs" / "language.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/language.md"
 EXTENSION_MODULE = "halide_"  # the wheel's own binary, which its package re-exports
 
 

@@ -37,7 +37,7 @@ def test_a_loop_of_calls_is_one_recording(tmp_path):
 
 
 def test_the_manuals_example(tmp_path, monkeypatch, capsys):
-    manual = (Path(__file__).parents[2] / "docs" / "profiling.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reference/profiles.md").read_text(encoding="utf-8")
     (example,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     monkeypatch.chdir(tmp_path)
     exec(example, {})

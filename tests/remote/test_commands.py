@@ -12,6 +12,7 @@ from lanescope.profiler import formats
 from lanescope.profiler.cases import kept_results
 from lanescope.remote.installing import own_build
 
+from tests.support import manual
 from tests.support.tuning import PATIENCE, STENCIL
 
 COMMAND = [sys.executable, "-m", "lanescope"]
@@ -66,6 +67,15 @@ def test_nothing_is_installed_until_asked_and_then_without_qt(host):
     assert "lab (targets cpu, sim and npu)" in host.installing.stdout
     (package,) = host.worker.glob("lib/*/site-packages/lanescope")
     assert (package / "worker").is_dir() and not (package / "ui").exists()
+
+
+def test_the_guides_commands_run(host, tmp_path):
+    (tmp_path / "blur.py").write_text(STENCIL)
+    for _, *words in manual.commands("guides/gpu-or-host.md"):
+        if "--host" in words:
+            done = lanescope(tmp_path, *("lab" if each == "me@board" else each for each in words))
+            assert done.returncode == 0, done.stderr
+    assert formats.load(tmp_path / "board.lanes")[0].facts["host"] == "lab"
 
 
 def test_a_run_sends_what_it_needs_once_and_its_profile_has_local_paths(host, project):

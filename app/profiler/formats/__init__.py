@@ -1,4 +1,4 @@
-"""Recordings as files and as text. docs/formats.md describes each format."""
+"""Recordings as files and as text. docs/reference/files.md describes each format."""
 
 from .chrome.export import write_trace
 from .csv_tables import csv_text, write_csv, write_csv_folder

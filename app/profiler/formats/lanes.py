@@ -1,4 +1,4 @@
-"""The `.lanes` file: a ZIP archive of one JSON manifest and raw arrays. See docs/formats.md."""
+"""The `.lanes` file: a ZIP of one JSON manifest and raw arrays. See docs/reference/files.md."""
 
 from __future__ import annotations
 

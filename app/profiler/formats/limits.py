@@ -1,4 +1,4 @@
-"""What the readers refuse. docs/formats.md states the same figures."""
+"""What the readers refuse. docs/reference/files.md states the same figures."""
 
 from __future__ import annotations
 

@@ -35,7 +35,10 @@ class Help:
         CommandList(self._window).open()
 
     def _about(self) -> None:
-        text = f"Lanescope {__version__}\n\nShows why a pipeline is slow, and makes it fast."
+        text = (
+            f"Lanescope {__version__}\n\nShows why a pipeline is slow, and makes it fast.\n\n"
+            "Under the MIT licence. It uses Qt through PySide6, under the GNU LGPL version 3."
+        )
         QMessageBox.about(self._window, "About Lanescope", text)
 
 

@@ -1,5 +1,5 @@
 # What `lanescope tune --target opencl` found for tile_metric_first_draft.py on an H100, at
-# 16384 x 16384. The three outputs share one kernel. Use it with --schedule; see docs/tuning.md.
+# 16384 x 16384. The three outputs share one kernel. Use it with --schedule.
 
 import halide as hl
 

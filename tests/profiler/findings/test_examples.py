@@ -1,4 +1,4 @@
-"""The first draft, the tutorial's code, and two pipelines that need no advice."""
+"""The first draft, the guide's code, and two pipelines that need no advice."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,7 @@ from lanescope.workspace.examples import EXAMPLES
 
 from tests.support.scripts import profile_script, run_script
 
-TUTORIAL = Path(__file__).parents[3] / "docs" / "tutorial.md"
+GUIDE = Path(__file__).parents[3] / "docs/guides/fix-or-tune.md"
 
 
 def example(name, sizes):
@@ -40,8 +40,8 @@ def test_pipelines_near_the_peak_get_no_advice(case, name, sizes):
 
 
 @pytest.mark.parametrize("target", ["cpu", "opencl"])
-def test_the_tutorials_one_pass_gives_the_first_drafts_results(tmp_path, target):
-    blocks = re.findall(r"```python\n(.*?)```", TUTORIAL.read_text(), re.DOTALL)
+def test_the_guides_one_pass_gives_the_first_drafts_results(tmp_path, target):
+    blocks = re.findall(r"```python\n(.*?)```", GUIDE.read_text(), re.DOTALL)
     saved, script = tmp_path / "results.npy", tmp_path / "one_pass.py"
     results = "[np.array(each) for each in (energy, brightest, darkest)]"
     script.write_text("\n".join([*blocks, f"np.save({str(saved)!r}, {results})"]))

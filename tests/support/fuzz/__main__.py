@@ -1,4 +1,4 @@
-"""The differential fuzzer: `python -m tests.support.fuzz --cases 10000`. See docs/testing.md."""
+"""The differential fuzzer, `python -m tests.support.fuzz`. See docs/contributing/testing.md."""
 
 import argparse
 import contextlib

@@ -1,4 +1,4 @@
-"""The accelerator's instruction set. docs/npu.md says what each instruction does and costs."""
+"""The accelerator's instruction set. docs/reference/npu.md says what each one costs."""
 
 from __future__ import annotations
 
