@@ -90,6 +90,7 @@ import lanescope
 simulating = (
     "engine.runtime.decoding.x86 engine.sim.x86 profiler.recorders.simulation profiler.targets.sim"
     " profiler.targets.halide.sim profiler.targets.halide.execution base.system.windows resources"
+    " profiler.recorders.instruction_costs"
 )
 for module in pkgutil.walk_packages(lanescope.__path__, "lanescope.", lambda name: None):
     if not module.name.removeprefix("lanescope.").startswith(tuple(simulating.split())):

@@ -211,6 +211,8 @@ class SimulationRecorder(Recorder):
     def _caveats(self, machine: Machine) -> Iterator[str]:
         if self._settings.warm and self._simulation.keeps_results:
             yield from self._simulation.loaded.kept_results
+        if machine.caveat:
+            yield machine.caveat
         if machine.name != HOST:
             return
         if machine.layers.absent:

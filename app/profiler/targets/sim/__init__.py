@@ -6,7 +6,13 @@ from dataclasses import replace
 from typing import ClassVar
 
 from ....engine.machines.files import known_machines
-from ....engine.sim.x86.calibration.host import HOST, kept_alignment, load_machine, usual_cores
+from ....engine.sim.x86.calibration.host import (
+    HOST,
+    host_or_stand_in,
+    kept_alignment,
+    load_machine,
+    usual_cores,
+)
 from ....engine.sim.x86.loading import CallSimulation
 from ....engine.sim.x86.model.machine import KIND, MOST_CORES, Machine
 from ...calls import Call
@@ -54,7 +60,7 @@ class SimTarget(Target):
         return replace(host, description=name, cores=cores, timing="simulated")
 
     def machine(self) -> Machine:
-        self._machine = self._machine or load_machine(HOST, self.options.progress)
+        self._machine = self._machine or host_or_stand_in(self.options.progress)
         return self._machine
 
     @property

@@ -11,6 +11,7 @@ from lanescope.engine.sim.x86.calibration.samples import Chain, Sample, parse
 from lanescope.engine.sim.x86.model.forms import form_of
 from lanescope.engine.sim.x86.native import assemble, host_features
 
+from tests.support.findings import Case
 from tests.support.x86 import PAPER, SimulatedBench, needs_avx2, paper_machine
 
 pytestmark = needs_avx2
@@ -205,6 +206,23 @@ def test_a_disturbed_calibration_is_refused_and_leaves_the_previous_one(
     with pytest.raises(LanescopeError, match=f"too busy.*{why}"):
         host.recalibrate()
     assert host.host_path().read_text() == PAPER.read_text()
+
+
+def test_a_busy_machine_is_still_simulated_and_says_on_what(own_cache, monkeypatch, tmp_path):
+    def refuse(*_):
+        raise bench.too_busy("it is shared")
+
+    monkeypatch.setattr(host, "calibrate", refuse)
+    monkeypatch.setattr(host, "measure_forms", refuse)
+    text = "f[x] = hl.sqrt(data(64)[x])\nf.realize([64])"
+    recording = Case(tmp_path, text, "sim").recording
+    assert recording.facts["machine"].startswith(host.stand_in_machine().name)
+    assert any("too busy to be calibrated" in note for note in recording.notes)
+    assert not host.host_path().exists()
+
+    host.host_path().write_text(PAPER.read_text())
+    recording = Case(tmp_path, text, "sim").recording
+    assert recording.cycles and any("some new instructions" in note for note in recording.notes)
 
 
 def test_the_host_and_each_form_are_measured_once(own_cache, monkeypatch, tmp_path):

@@ -40,9 +40,13 @@ Function = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
 T = TypeVar("T")
 
 
-def too_busy(why: str) -> LanescopeError:
+class TooBusy(LanescopeError):
+    """Other work would have spoiled a measurement."""
+
+
+def too_busy(why: str) -> TooBusy:
     remedy = "Try again when it is idle, or name a machine file, as in sim:zen4."
-    return LanescopeError(f"this machine is too busy to be calibrated: {why}", remedy=remedy)
+    return TooBusy(f"this machine is too busy to be calibrated: {why}", remedy=remedy)
 
 
 class BenchLoop(NamedTuple):

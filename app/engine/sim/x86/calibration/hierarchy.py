@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import concurrent.futures  # its executors load late, as they cannot while Python exits
 import statistics
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import product, takewhile
 
@@ -279,7 +279,7 @@ class _Probe:
                     passes.append(CACHE_LINE / self._pass(routines[core], core * part, part))
             return statistics.median(passes)
 
-        with ThreadPoolExecutor(cores) as pool:
+        with concurrent.futures.ThreadPoolExecutor(cores) as pool:
             return sum(pool.map(rate, range(cores)))
 
     def _walk(self, paths: list[np.ndarray]) -> float:

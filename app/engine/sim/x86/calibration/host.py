@@ -21,6 +21,7 @@ from ..model.machine import KIND, MOST_CORES, Entry, Machine
 from ..native import host_features
 from ..simulation import Progress, no_progress
 from . import calibrate, measure_forms
+from .bench import TooBusy
 from .topology import cpu_identity, cpu_vendor, physical_cores
 
 HOST = "host"
@@ -44,8 +45,33 @@ def load_machine(name: str, progress: Progress = no_progress) -> Machine:
     with _locked():
         host = _read_host() or _calibrate(progress)
     machine = Machine(name, [*files, host])
-    machine.measure_forms = lambda forms: _measure_forms(forms, progress)
+
+    def measure(forms: list[Form]) -> Mapping[str, Entry]:
+        try:
+            return _measure_forms(forms, progress)
+        except TooBusy:
+            machine.measure_forms = None
+            machine.caveat = (
+                "This machine was too busy to measure some new instructions, so they have the"
+                " figures of their families."
+            )
+            return {}
+
+    machine.measure_forms = measure
     return machine
+
+
+def host_or_stand_in(progress: Progress = no_progress) -> Machine:
+    """Nothing is saved for a machine that is too busy, so the next use tries again."""
+    try:
+        return load_machine(HOST, progress)
+    except TooBusy:
+        machine = load_machine(stand_in_machine().name)
+        machine.caveat = (
+            f"This machine was too busy to be calibrated, so the model is of {machine.name}."
+            " Run `lanescope machine --calibrate` when it is idle."
+        )
+        return machine
 
 
 @cache

@@ -207,6 +207,7 @@ class Machine:
                 raise files[0].error(["families", family], "is missing")
         # Set where the last file describes this host: measures forms that it does not list yet.
         self.measure_forms: Callable[[list[Form]], Mapping[str, Entry]] | None = None
+        self.caveat = ""  # on what could not be measured
 
     def units(self, letter: str) -> tuple[int, ...]:
         return self._by_letter.get(letter, ())
