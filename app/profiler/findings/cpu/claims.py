@@ -109,7 +109,7 @@ def _by_rule(run: CpuRun, claimants: Sequence[_Claimant]) -> Iterator[_Claimant]
         own = [each for each in own if each.share >= own[0].share / 20]
         joint = _together(run, own)
         if len(own) > 1:
-            joint.draft.message += f", and the like in {plural(len(own) - 1, 'more place')}"
+            joint.draft.message += f" (also in {plural(len(own) - 1, 'other place')})"
         yield joint
 
 
