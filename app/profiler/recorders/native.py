@@ -34,7 +34,8 @@ if TYPE_CHECKING:
     from ...engine.sim.x86.loading import LoadedCall
 
 _FEW_THREADS, _MOST_STORES = 4, 4e9
-_MOST_COPIED = 2 << 30  # bytes
+# Counting copies whole buffers, of which a tile of a huge image uses very little.
+_MOST_COPIED, _ALWAYS_COPIED, _COPIED_FOR_A_STORE = 512 << 20, 32 << 20, 256  # bytes
 
 
 class Lowered(NamedTuple):
@@ -110,7 +111,8 @@ class NativeExecutable(Executable):
         machine = evidence.limits.machine
         stores = sum(n for tally, n in evidence.counts.items() if tally.what == "stores")
         is_long = self.threads > _FEW_THREADS and stores > _MOST_STORES
-        is_large = sum(array.data.nbytes for array in self.call.arrays) > _MOST_COPIED
+        allowed = min(_MOST_COPIED, _ALWAYS_COPIED + _COPIED_FOR_A_STORE * stores)
+        is_large = sum(array.data.nbytes for array in self.call.arrays) > allowed
         if machine and self.code and self.lowered and evidence.code and not (is_long or is_large):
             from .instruction_costs import priced_lines  # which needs x86's decoder
 

@@ -63,7 +63,9 @@ def test_the_tile_metrics_give_their_own_checksum_on_each_target(capfd):
     }
 
 
-@pytest.mark.parametrize("target", ["halide", "cpu", "sim", "halide:sim", "npu", "opencl"])
+@pytest.mark.parametrize(
+    "target", ["halide", "cpu", "sim:zen3", "halide:sim:zen3", "npu", "opencl"]
+)
 def test_a_callable_prints_its_checksum_and_is_profiled_on(target, tmp_path, capfd):
     saved = tmp_path / "sharpen.lanes"
     chosen = [] if target == "halide" else ["--target", target]

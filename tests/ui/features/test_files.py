@@ -211,7 +211,7 @@ def test_every_empty_pane_says_what_to_do(ide):
     ide.open("x = 1\n")
     views = [ide.window.show_pane(title) for title in ide.window.workbench.panes]
     views = [view for view in views if isinstance(view, RecordingView)]
-    assert len(views) == 10
+    assert len(views) == 11
     for view in views:
         assert view.is_empty
         assert "F5" in view.message.text() or "click" in view.message.text()

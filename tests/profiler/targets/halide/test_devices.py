@@ -142,7 +142,7 @@ def test_trials_are_timed_by_their_kernels_unless_the_host_computes_too(tmp_path
 
 def test_halides_ptx_leads_to_the_stages_and_directives(tmp_path):
     (tmp_path / "sums.py").write_text(SCRIPT.replace("if hl.get_jit", "if 1: # "))
-    (call,) = run_program(Program(tmp_path / "sums.py"), Options("halide:sim"), False).calls
+    (call,) = run_program(Program(tmp_path / "sums.py"), Options("halide:sim:zen3"), False).calls
     recipe = dataclasses.replace(recipe_of(call), target="host-cuda")
     code = HalideCode(call, compile_recipe(recipe, listings=True))
     text, firsts = HalideKernels(code.conceptual, code.sites).ptx_listing(ptx_in(code.compiled))
