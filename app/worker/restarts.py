@@ -23,7 +23,8 @@ def checking_for_restart(context: Context) -> Iterator[None]:
         yield
     finally:
         # An extension of the user's cannot be unloaded, so its edits would go unseen.
-        loaded = (file_of(sys.modules[name]) for name in sys.modules.keys() - modules)
+        new = sys.modules.keys() - modules - {"lanescope.resources"}  # a clone has it outside app/
+        loaded = (file_of(sys.modules[name]) for name in new)
         left = (each for each in threading.enumerate() if each not in threads and each.ident)
         context.needs_restart |= (
             any(map(is_users_file, loaded))
