@@ -185,6 +185,12 @@ def test_a_prefetched_stream_runs_at_the_memory_bandwidth(body, expected):
     assert found == pytest.approx(expected, rel=0.03)
 
 
+def test_prefetch_instructions_do_not_hide_a_stream_from_the_prefetcher():
+    changes = PREFETCHING + "\n[load_store]\nmiss_buffers = 4"
+    body = "prefetcht0 [rdi + 8192]; mov rax, [rdi]; add rdi, 64"
+    assert each(body, changes, 8000, arena=1 << 21, warm=False) == pytest.approx(64 / 8, rel=0.1)
+
+
 def test_a_stream_is_followed_in_whatever_order_an_iteration_touches_it():
     body = "".join(f"mov rax, [rdi + {64 * line}];" for line in (4, 0, 3, 1, 5, 2))
     found = each(f"{body} add rdi, 384", PREFETCHING, 2000, arena=1 << 21, warm=False)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ..model.accesses import Pattern
 from ..model.layout import FINE, STORE_HASH, STORE_RING, Queued, ServedBy, Shared, UopWork
-from .caches import arrival_of, fill_l1, invalidate_others, prefetch_to_l1, warm
-from .prefetchers import train_prefetchers
+from .caches import arrival_of, fill_l1, invalidate_others, warm
+from .prefetchers import prefetch_as_asked, train_prefetchers
 from .primitives import Core, Uop, halves_at, inlined, routine, trailing_zeros, words_at
 from .sets import DIRTY, NUMBER, ORIGIN, find, is_line, l1_set, model_address, put_first
 from .units import take_extra_turn
@@ -57,7 +57,7 @@ def store(core: Core, uop: Uop, words: int, start: int) -> int:
 @routine
 def prefetch(core: Core, words: int, start: int) -> None:
     core.source = ServedBy.NONE.value
-    prefetch_to_l1(core, model_address(core, words_at(words)[0]) >> 6, start)
+    prefetch_as_asked(core, model_address(core, words_at(words)[0]) >> 6, start)
 
 
 @routine

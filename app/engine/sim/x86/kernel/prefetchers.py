@@ -42,6 +42,14 @@ def train_prefetchers(
             prefetch_to_l1(core, (address + steps * step) >> 6, time)
 
 
+@routine
+def prefetch_as_asked(core: Core, line: int, time: int) -> None:
+    """L2 cannot tell an instruction's prefetch from a load, so its streams run ahead of both."""
+    prefetch_to_l1(core, line, time)
+    if 0 < line < core.last_line and _follow_stream(core, line, time):
+        _throttle(core, True)
+
+
 @inlined
 def _is_in_stream(core: Core, page: int, line: int) -> bool:
     stream = core.stream[scramble(page) & (STREAM_TABLE - 1)]
