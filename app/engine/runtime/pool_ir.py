@@ -12,10 +12,9 @@ a missed wake-up costs time and never a result.
 
 from __future__ import annotations
 
-import time
-
 from .event_ir import event_text, tick_function
 from .records import MAX_PARTS, expand_fields
+from .system_ir import system_text
 
 # A waiting thread spins, then yields as it spins, then sleeps. Yielding makes way for one of ours
 # on the same core, but to another process it gives a whole time slice, so short waits avoid it.
@@ -23,58 +22,6 @@ EAGER_SPIN_NS = 30_000
 WORKER_SPIN_NS = 1_000_000
 OWNER_SPIN_NS = 20_000_000
 WAKE_FAN_OUT = 4  # each thread that joins a job wakes this many more
-# On macOS, CLOCK_MONOTONIC steps by microseconds.
-_MONOTONIC = getattr(time, "CLOCK_UPTIME_RAW", getattr(time, "CLOCK_MONOTONIC", 0))
-
-_POSIX = f"""
-declare i32 @sched_yield()
-declare i32 @usleep(i32)
-declare i32 @clock_gettime(i32, ptr)
-
-define internal i64 @nanoseconds() {{
-  %time = alloca [2 x i64]
-  call i32 @clock_gettime(i32 {_MONOTONIC}, ptr %time)
-  %fraction.at = getelementptr i64, ptr %time, i64 1
-  %seconds = load i64, ptr %time
-  %fraction = load i64, ptr %fraction.at
-  %whole = mul i64 %seconds, 1000000000
-  %sum = add i64 %whole, %fraction
-  ret i64 %sum
-}}
-"""
-
-_WINDOWS = """
-declare i32 @SwitchToThread()
-declare void @Sleep(i32)
-declare i32 @QueryPerformanceCounter(ptr)
-declare i32 @QueryPerformanceFrequency(ptr)
-
-define internal i32 @sched_yield() {
-  %switched = call i32 @SwitchToThread()
-  ret i32 0
-}
-
-define internal i32 @usleep(i32 %microseconds) {
-  call void @Sleep(i32 1)
-  ret i32 0
-}
-
-define internal i64 @nanoseconds() {
-  %count.at = alloca i64
-  %rate.at = alloca i64
-  call i32 @QueryPerformanceCounter(ptr %count.at)
-  call i32 @QueryPerformanceFrequency(ptr %rate.at)
-  %count = load i64, ptr %count.at
-  %rate = load i64, ptr %rate.at
-  %seconds = udiv i64 %count, %rate
-  %rest = urem i64 %count, %rate
-  %whole = mul i64 %seconds, 1000000000
-  %scaled = mul i64 %rest, 1000000000
-  %fraction = udiv i64 %scaled, %rate
-  %sum = add i64 %whole, %fraction
-  ret i64 %sum
-}
-"""
 
 _DECLARATIONS = f"""
 @ls_pool = global [sizeof(Pool) x i8] zeroinitializer, align 128
@@ -524,4 +471,4 @@ sleep:
 
 def runtime_text(triple: str) -> str:
     text = expand_fields(_DECLARATIONS + _CALLS + _JOBS).replace("TICKS", tick_function(triple))
-    return (_WINDOWS if "windows" in triple else _POSIX) + text + event_text(triple)
+    return system_text(triple) + text + event_text(triple)
