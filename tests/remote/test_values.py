@@ -21,7 +21,7 @@ from lanescope.worker.requests import ProfileScript
 
 from tests.support.sample_recordings import full_recording
 
-MIRROR = Mirror("/far", [Path("/work/blur.py"), Path("/work/in.png")])
+MIRROR = Mirror("/far", [Path("/desk/blur.py"), Path("/desk/in.png")])
 
 
 def requests():
@@ -44,14 +44,14 @@ def test_whatever_a_request_can_give_is_data_that_can_be_checked(kind):
 
 
 def test_a_request_has_the_hosts_paths_and_only_its_own_unsaved_text():
-    texts = {"/work/blur.py": "mine", "/other/secret.py": "open in another tab"}
+    texts = {"/desk/blur.py": "mine", "/other/secret.py": "open in another tab"}
     program = Program(
-        Path("/work/blur.py"), arguments=("in=/work/in.png", "/dev/null"), texts=texts
+        Path("/desk/blur.py"), arguments=("in=/desk/in.png", "/dev/null"), texts=texts
     )
     sent = values.dump(ProfileScript(program), MIRROR, {program.path})
     there = values.load(sent).script
-    assert (there.path, there.texts) == (Path("/far/work/blur.py"), {"/far/work/blur.py": "mine"})
-    assert there.arguments == ("in=/far/work/in.png", "/dev/null")
+    assert (there.path, there.texts) == (Path("/far/desk/blur.py"), {"/far/desk/blur.py": "mine"})
+    assert there.arguments == ("in=/far/desk/in.png", "/dev/null")
     assert b"another tab" not in sent
 
 
@@ -67,9 +67,9 @@ def test_a_windows_laptops_paths_go_there_and_come_back():
 
 def test_a_path_that_is_printed_in_two_parts_is_sent_in_one():
     paths = WholePaths("/far")
-    assert [paths.add(each) for each in ("at /f", "ar/work/blur.py")] == [
+    assert [paths.add(each) for each in ("at /f", "ar/desk/blur.py")] == [
         "at ",
-        "/far/work/blur.py",
+        "/far/desk/blur.py",
     ]
 
 
@@ -87,10 +87,10 @@ def test_a_hosts_answer_is_never_unpickled_and_is_checked_like_a_file():
 
 
 def test_a_host_cannot_have_another_file_edited():
-    content, files = lanes.pack([Path("/far/work/blur.py")]), {Path("/work/blur.py")}
+    content, files = lanes.pack([Path("/far/desk/blur.py")]), {Path("/desk/blur.py")}
     assert values.unpack(content, list[Path], MIRROR, files) == [*files]
     with pytest.raises(Malformed, match="not a file of the program"):
-        values.unpack(lanes.pack([Path("/work/.bashrc")]), list[Path], MIRROR, files)
+        values.unpack(lanes.pack([Path("/desk/.bashrc")]), list[Path], MIRROR, files)
 
 
 def test_a_result_past_the_limit_is_refused_before_it_is_read():
