@@ -140,7 +140,8 @@ def test_stop_ends_an_endless_script_and_keeps_its_calls(tmp_path):
     try:
         worker.submit(job)
         assert not worker.interrupt(job)
-        pump.until(lambda: printed and worker.interrupt(job))
+        # print() writes the line's end apart from its text, and Stop can fall between them.
+        pump.until(lambda: "".join(printed) == "on\n" and worker.interrupt(job))
         pump.until(lambda: outcomes)
     finally:
         worker.close()
