@@ -7,6 +7,8 @@ import gc
 import pickle
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
+from ..base.errors import LanescopeError
+
 if TYPE_CHECKING:
     from ..profiler.calls import Call
     from ..profiler.profile import Profile
@@ -18,6 +20,11 @@ _MOST_RUNS, _MOST_BYTES = 8, 96 << 20  # of those before the latest
 class HeldRun(NamedTuple):
     capture: Capture
     recorded: list[Call | None]  # the call of each of its recordings
+
+    def call_of(self, recording: int) -> Call:
+        if recording >= len(self.recorded) or (call := self.recorded[recording]) is None:
+            raise LanescopeError("only a pipeline's call can be repeated without its program")
+        return call
 
 
 class Captures:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ..base.errors import LanescopeError
 from ..profiler.recording.compare import InTurn
 from .messages import Context, Request
 from .requests import ProfileScript
@@ -28,14 +27,7 @@ class TimeInTurn(Request[InTurn | None]):
 
         old = _call_of(self.old, self.old_index, context)
         new = _call_of(self.new, self.new_index, context)
-        try:
-            context.can_stop(True)
-            try:
-                return time_in_turn(old, new)
-            finally:
-                context.can_stop(False)
-        except KeyboardInterrupt:
-            return None
+        return context.unless_stopped(lambda: time_in_turn(old, new))
 
     def kinds(self) -> tuple[object, ...]:
         return InTurn, type(None)
@@ -44,7 +36,5 @@ class TimeInTurn(Request[InTurn | None]):
 def _call_of(run: ProfileScript, index: int, context: Context) -> Capture:
     from ..measure.again import call_alone
 
-    capture, recorded = run.held(context)
-    if index >= len(recorded) or (call := recorded[index]) is None:
-        raise LanescopeError("only a pipeline's call can be repeated without its program")
-    return call_alone(capture, call, run.target)
+    held = run.held(context)
+    return call_alone(held.capture, held.call_of(index), run.target)

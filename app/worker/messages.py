@@ -44,6 +44,17 @@ class Context:
     on_picture: tuple[object, Call] | None = None  # the latest, with what it was made from
     needs_restart: bool = False  # set it to have the worker replaced after this request
 
+    def unless_stopped(self, work: Callable[[], Result]) -> Result | None:
+        """For work that an interrupt may end with no harm to the worker."""
+        try:
+            self.can_stop(True)
+            try:
+                return work()
+            finally:
+                self.can_stop(False)
+        except KeyboardInterrupt:
+            return None
+
 
 class Request(ABC, Generic[Result]):
     """A piece of work. It and its result must pickle, and unpickle without loading LLVM."""

@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from ..profiler.findings.under_halide import HalideSide
     from ..programs.capture import Capture
 
-T = TypeVar("T")
 _PROGRESS_INTERVAL = 0.05  # seconds; each report wakes the window, which disturbs the timing
 
 
@@ -127,13 +126,12 @@ class AskProfile(Request[Any]):
     def perform(self, context: Context) -> Any:
         from ..profiler.session import profile_calls
 
-        capture, recorded = self.run.held(context)
-        options = dataclasses.replace(capture.options, target=self.run.target)
+        held = self.run.held(context)
+        options = dataclasses.replace(held.capture.options, target=self.run.target)
         key, live = (self.run.token, self.run.target, self.index), context.captures.live
-        with capture.surroundings():
+        with held.capture.surroundings():
             if key not in live:
-                if (call := recorded[self.index]) is None:
-                    raise LanescopeError("this recording is not of a pipeline's call")
+                call = held.call_of(self.index)
                 live.clear()
                 live[key] = profile_calls([call], options, live=True), 0
             profile, index = live[key]
@@ -151,11 +149,9 @@ class ArmAssembly(Request[Text]):
     def perform(self, context: Context) -> Text:
         from ..profiler.targets import arm_assembly
 
-        capture, recorded = self.run.held(context)
-        if (call := recorded[self.index]) is None:
-            raise LanescopeError("this recording is not of a pipeline's call")
-        with capture.surroundings():
-            return arm_assembly(call, self.run.target)
+        held = self.run.held(context)
+        with held.capture.surroundings():
+            return arm_assembly(held.call_of(self.index), self.run.target)
 
 
 @dataclass(frozen=True)
@@ -173,9 +169,7 @@ class ProfileUnderHalide(Request["HalideSide | None"]):
         capture, recorded = self.run.held(context)
         if (call := recorded[self.index]) is None or not applies(capture, self.target):
             return None
-        return _unless_stopped(
-            context, lambda: halide_side(capture, call, self.target, self.seconds)
-        )
+        return context.unless_stopped(lambda: halide_side(capture, call, self.target, self.seconds))
 
     def kinds(self) -> tuple[object, ...]:
         from ..profiler.findings.under_halide import HalideSide
@@ -198,18 +192,7 @@ class TimeUnderJit(Request[Addendum | None]):
             return None
         with capture.surroundings():
             target = open_target(dataclasses.replace(capture.options, target=self.run.target))
-            return _unless_stopped(context, lambda: target.addendum(call))
-
-
-def _unless_stopped(context: Context, work: Callable[[], T]) -> T | None:
-    try:
-        context.can_stop(True)
-        try:
-            return work()
-        finally:
-            context.can_stop(False)
-    except KeyboardInterrupt:
-        return None
+            return context.unless_stopped(lambda: target.addendum(call))
 
 
 class TargetChoices(NamedTuple):

@@ -41,7 +41,7 @@ class Tuned(NamedTuple):
 
 @dataclass(frozen=True)
 class Tune(Request[Tuned]):
-    """Publishes lists of Rows as it goes."""
+    """Publishes lists of `TrialRow`s as it goes."""
 
     run: ProfileScript
     budget: float
