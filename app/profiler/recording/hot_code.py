@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from . import NONE, Listing, Recording
 
 ASSEMBLY = "assembly"
-_JUMP = re.compile(r"\s+j\w+\s+(\.L\d+)\b")
+_JUMP = re.compile(r"\s+(?:j\w+|b|b\.\w+|[ct]bn?z)\s[^;]*?(\.L\d+)\b")  # x86, then AArch64
 _AROUND = 20  # lines, where the hottest instruction is in no loop
 
 
