@@ -15,6 +15,7 @@ import typer
 
 from ..base.errors import LanescopeError
 from ..base.files import cannot_read
+from ._compiler_words import COMPILED_SUFFIXES
 
 
 def command(
@@ -67,4 +68,5 @@ def _has_display() -> bool:
 def _terminal_command(path: Path | None) -> str:
     if path is None or path.is_dir():
         return "lanescope run SCRIPT"
-    return f"lanescope {'run' if path.suffix == '.py' else 'report'} {shlex.quote(str(path))}"
+    is_program = path.suffix.lower() in (".py", *COMPILED_SUFFIXES)
+    return f"lanescope {'run' if is_program else 'report'} {shlex.quote(str(path))}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.metadata
 import os
 import time
 from pathlib import Path
@@ -87,14 +86,14 @@ def _clocks(page: Page) -> None:
 
 
 def _halide(page: Page) -> None:
-    from ..libhalide.installation import INSTALL
+    from ..libhalide.installation import require_halide
 
     page.line()
     page.line("Halide (target halide; optional)", "bold cyan")
     try:
-        page.line(f"  Halide {importlib.metadata.version('halide')} is installed")
-    except importlib.metadata.PackageNotFoundError:
-        page.line(f"  Not installed. To compare with it: {INSTALL}")
+        page.line(f"  Halide {require_halide()} is installed")
+    except LanescopeError as error:
+        _explain(page, error)
 
 
 def _cpp(page: Page) -> None:
@@ -111,7 +110,7 @@ def _cpp(page: Page) -> None:
         try:
             page.line(f"  {check()}")
         except LanescopeError as error:
-            _problem(page, error.cause[0].upper() + error.cause[1:] + ".", error.remedy)
+            _explain(page, error)
 
 
 def _opencl(page: Page) -> None:
@@ -162,7 +161,6 @@ def _counters(page: Page, uuid: bytes) -> None:
 
 
 def _host_programs(page: Page) -> None:
-    from ..base.errors import LanescopeError
     from ..engine.runtime.opencl.layer import check_layer
 
     page.line()
@@ -170,10 +168,14 @@ def _host_programs(page: Page) -> None:
     try:
         check_layer()
     except LanescopeError as error:
-        _problem(page, f"{error.cause[0].upper()}{error.cause[1:]}.", error.remedy)
+        _explain(page, error)
         page.line("  PyOpenCL programs and the target opencl do not need it.")
     else:
         page.line("  The OpenCL layer builds, and the loader takes it.", "green")
+
+
+def _explain(page: Page, error: LanescopeError) -> None:
+    _problem(page, f"{error.cause[0].upper()}{error.cause[1:]}.", error.remedy)
 
 
 def _problem(page: Page, cause: str, remedy: str, indent: str = "  ") -> None:

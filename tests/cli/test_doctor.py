@@ -1,5 +1,7 @@
-from lanescope.cli import main
+from lanescope.cli import doctor, main
 from lanescope.engine.runtime.opencl import drivers
+from lanescope.libhalide import installation
+from lanescope.profiler.formats.text_tables import Page
 
 
 def test_it_tries_a_build_on_each_device(capsys):
@@ -32,6 +34,16 @@ def test_a_device_that_cannot_build_is_not_the_default(monkeypatch, capsys):
     assert "Trial build FAILED: error: unknown target CPU" in printed
     assert "This PoCL is older than the CPU" in printed
     assert "the default" not in printed
+
+
+def test_a_halide_of_another_version_is_not_called_installed(tmp_path, monkeypatch, capsys):
+    (tmp_path / "include").mkdir()
+    (tmp_path / "include/HalideRuntime.h").write_text("#define HALIDE_VERSION_MAJOR 19\n")
+    monkeypatch.setattr(installation, "install_dir", lambda: tmp_path)
+    doctor._halide(Page())
+    assert (
+        f"works with Halide 21, and the one in {tmp_path} is Halide 19" in capsys.readouterr().out
+    )
 
 
 def test_it_runs_no_file_of_the_current_folder(tmp_path, monkeypatch, capsys):

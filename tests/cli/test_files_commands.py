@@ -93,6 +93,9 @@ def test_with_no_display_it_names_the_terminal_command(capsys, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     assert main(["old.lanes"]) == 1
     assert "`lanescope report old.lanes`" in capsys.readouterr().err
+    Path("blur.cpp").touch()
+    assert main(["blur.cpp"]) == 1
+    assert "`lanescope run blur.cpp`" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
