@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..base.errors import LanescopeError
+from ..base.files import check_writable
 
 if TYPE_CHECKING:
     from ..profiler.formats.text_tables import Page
@@ -29,5 +30,8 @@ def save_edit(edit: SourceEdit, out: Path | None = None) -> None:
                 remedy="Run the command again.",
             )
         document.edit(file.after)
-    for document in documents:
-        document.save_as(out if out and document is documents[0] else document.path)
+    places = [out if out and each is documents[0] else each.path for each in documents]
+    for place in places:  # half of an edit may not even compile
+        check_writable(place)
+    for document, place in zip(documents, places, strict=True):
+        document.save_as(place)
