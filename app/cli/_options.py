@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from ..base.errors import LanescopeError
+from ..base.files import check_writable
 from ..profiler.target_table import DEFAULT_TARGET, all_targets, split_target
 from ..programs import Program
 from ._compiler_words import COMPILED_SUFFIXES, OPTION
@@ -25,7 +26,7 @@ def check_target(target: str) -> str:
     return target
 
 
-ScriptPath = Annotated[Path, typer.Argument(help="A Halide script or C++ source.")]
+ScriptPath = Annotated[Path, typer.Argument(help="A Halide program or generator, Python or C++.")]
 ScriptArguments = Annotated[
     list[str] | None,
     typer.Argument(
@@ -40,6 +41,17 @@ TargetName = Annotated[
         callback=check_target,
         help=f"One of {all_targets()}.",
     ),
+]
+JudgeName = Annotated[
+    str | None,
+    typer.Option(
+        metavar="T",
+        help="What to time on. The default is halide if the program uses it, or else cpu.",
+        callback=lambda target: target and check_target(target),
+    ),
+]
+UsesHalide = Annotated[
+    bool, typer.Option(help="Time schedules with Halide's compiler, if it is installed.")
 ]
 Module = Annotated[
     str | None, typer.Option("-m", metavar="MODULE", help="Run a module, as python -m does.")
@@ -83,6 +95,13 @@ def program_from(
     words = [*([] if script is None else [str(script)]), *(arguments or ())]
     program = Program.from_here(module_path(module), words, schedule, threads)
     return dataclasses.replace(program, module=module)
+
+
+def check_output(flag: str, path: Path, *taken: Path | None) -> None:
+    """Refuses a file that cannot be written, or that the command reads or writes otherwise."""
+    if path.resolve() in (each.resolve() for each in taken if each):
+        raise typer.BadParameter(f"this would overwrite {path}", param_hint=flag)
+    check_writable(path)
 
 
 def parse_settings(settings: list[str] | None) -> dict[str, str]:

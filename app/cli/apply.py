@@ -9,17 +9,25 @@ from typing import Annotated
 import typer
 
 from ..base.errors import LanescopeError
-from ..base.files import check_writable
 from ..profiler.target_table import DEFAULT_TARGET, GPU_TARGET
 from ._edits import save_edit, show_diff
+from ._host import AlsoSent, Host, run_on_host
 from ._interrupts import interruptible
-from ._options import CompilerWords, ScriptArguments, as_typed, program_from
+from ._options import (
+    CompilerWords,
+    ScriptArguments,
+    ScriptPath,
+    as_typed,
+    check_output,
+    program_from,
+)
 from ._outputs import prints_to_standard_error
 from ._progress import status_line
 
 
 def command(
-    source: Annotated[Path, typer.Argument(help="A Halide program or generator, Python or C++.")],
+    context: typer.Context,
+    source: ScriptPath,
     schedule: Annotated[Path, typer.Option(metavar="FILE", help="The schedule file to apply.")],
     arguments: ScriptArguments = None,
     out: Annotated[
@@ -31,6 +39,8 @@ def command(
     gpu: Annotated[bool, typer.Option("--gpu", help="Replace the program's GPU schedule.")] = False,
     diff: Annotated[bool, typer.Option("--diff", help="Only show the edit.")] = False,
     compiler_words: CompilerWords = None,
+    host: Host = None,
+    send: AlsoSent = None,
 ) -> None:
     """Write a schedule file's directives into the program's source."""
     from ..profiler.formats.text_tables import Page
@@ -44,10 +54,10 @@ def command(
     if not file.is_file():
         raise LanescopeError(f"{schedule}: there is no such file")
     destination = out and Path(os.path.abspath(out))
-    if destination is not None:
-        if destination.resolve() == file.resolve():
-            raise typer.BadParameter(f"this would overwrite {out}", param_hint="--out")
-        check_writable(destination)
+    if out:
+        check_output("--out", out, file, *program.more_paths)
+    if host:
+        run_on_host(context, program, inputs=[file], outputs=[out], edits_sources=not (out or diff))
     with as_typed(program), interruptible() as can_stop, status_line() as progress:
         options = Options(
             GPU_TARGET if gpu else DEFAULT_TARGET, progress=progress, can_stop=can_stop

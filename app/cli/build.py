@@ -8,14 +8,16 @@ from typing import Annotated
 
 import typer
 
+from ._host import AlsoSent, Host, run_on_host
 from ._interrupts import interruptible
-from ._options import CompilerWords, ScriptArguments, as_typed, program_from
+from ._options import CompilerWords, ScriptArguments, ScriptPath, as_typed, program_from
 from ._outputs import prints_to_standard_error
 from ._progress import status_line
 
 
 def command(
-    source: Annotated[Path, typer.Argument(help="A Halide program or generator, Python or C++.")],
+    context: typer.Context,
+    source: ScriptPath,
     name: Annotated[str, typer.Option("--name", metavar="NAME", help="The function's name.")],
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where NAME.a and NAME.h go.")],
     arguments: ScriptArguments = None,
@@ -49,6 +51,8 @@ def command(
         bool, typer.Option("--no-timing", help="Keep Lanescope's code even where it is slower.")
     ] = False,
     compiler_words: CompilerWords = None,
+    host: Host = None,
+    send: AlsoSent = None,
 ) -> None:
     """Build a pipeline into a C library with Halide's calling convention."""
     from ..library.building import build_library
@@ -59,6 +63,8 @@ def command(
     program = program_from(source, None, arguments, schedule, None, compiler_words)
     folder = Path(os.path.abspath(out))  # the program may change the working folder
     paths = files_of(folder, name)
+    if host:
+        run_on_host(context, program, outputs=paths)
     targets = tuple(each for listed in target or () for each in listed.split(","))
     order = LibraryOrder(name, pipeline, targets, tuple(shape or ()), not no_halide, not no_timing)
     with as_typed(program), interruptible() as can_stop, status_line() as progress:

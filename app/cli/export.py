@@ -9,10 +9,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..base.errors import LanescopeError
-from ..base.files import check_writable, write_atomically
+from ..base.files import write_atomically
 from ..profiler.target_table import DEFAULT_TARGET, GPU_TARGET, HALIDE_TARGET
+from ._host import AlsoSent, Host, run_on_host
 from ._interrupts import interruptible
-from ._options import CompilerWords, as_typed, program_from
+from ._options import (
+    CompilerWords,
+    ScriptArguments,
+    ScriptPath,
+    as_typed,
+    check_output,
+    program_from,
+)
 from ._outputs import prints_to_standard_error
 
 if TYPE_CHECKING:
@@ -30,14 +38,13 @@ _ASSEMBLERS = {ExportFormat.ARM: HALIDE_TARGET, ExportFormat.OUR_ARM: DEFAULT_TA
 
 
 def command(
-    script: Annotated[Path, typer.Argument(help="A Halide script or C++ source.")],
+    context: typer.Context,
+    script: ScriptPath,
     to: Annotated[
         ExportFormat, typer.Option(help="A Halide program, or either compiler's ARM assembly.")
     ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")],
-    arguments: Annotated[
-        list[str] | None, typer.Argument(metavar="[-- SCRIPT_ARGS]", help="For the script.")
-    ] = None,
+    arguments: ScriptArguments = None,
     schedule: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Replace the script's own schedule.")
     ] = None,
@@ -53,6 +60,8 @@ def command(
         typer.Option(metavar="FOLDER", help="Also save the inputs, for the program to read."),
     ] = None,
     compiler_words: CompilerWords = None,
+    host: Host = None,
+    send: AlsoSent = None,
 ) -> None:
     """Write a script's pipeline and schedule as Halide Python or C++, or as ARM assembly."""
     from ..export import export_text
@@ -63,11 +72,11 @@ def command(
     from ..programs import run_program
 
     program = program_from(script, None, arguments, schedule, None, compiler_words)
-    if out.resolve() in (
-        each.resolve() for each in (script, schedule, *program.more_paths) if each
-    ):
-        raise typer.BadParameter(f"this would overwrite {out}", param_hint="--out")
-    check_writable(out)
+    check_output("--out", out, script, schedule, *program.more_paths)
+    if host and data:
+        raise typer.BadParameter("the inputs cannot be fetched from a host", param_hint="--data")
+    if host:
+        run_on_host(context, program, outputs=[out])
     with as_typed(program):
         with interruptible() as can_stop, prints_to_standard_error():
             target = GPU_TARGET if gpu else DEFAULT_TARGET

@@ -16,11 +16,12 @@ from ._host import AlsoSent, Host, run_on_host
 from ._interrupts import interruptible
 from ._options import (
     CompilerWords,
+    JudgeName,
     ScriptArguments,
     ScriptPath,
     Threads,
+    UsesHalide,
     as_typed,
-    check_target,
     program_from,
 )
 from ._outputs import prints_to_standard_error
@@ -48,14 +49,7 @@ def command(
         int | None,
         typer.Option(metavar="N", min=1, help="Show, or apply, the Nth fix of the list instead."),
     ] = None,
-    target: Annotated[
-        str | None,
-        typer.Option(
-            metavar="T",
-            help="What to time on. The default is halide if the program uses it, or else cpu.",
-            callback=lambda target: target and check_target(target),
-        ),
-    ] = None,
+    target: JudgeName = None,
     threads: Threads = None,
     pipeline: Annotated[
         str | None, typer.Option(metavar="NAME", help="Look only at this pipeline.")
@@ -63,9 +57,7 @@ def command(
     schedule: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Fix this schedule file, not the source.")
     ] = None,
-    halide: Annotated[
-        bool, typer.Option(help="Time schedules with Halide's compiler, if it is installed.")
-    ] = True,
+    halide: UsesHalide = True,
     compiler_words: CompilerWords = None,
     host: Host = None,
     send: AlsoSent = None,

@@ -12,14 +12,16 @@ from typing import Annotated
 import typer
 
 from ..base.errors import LanescopeError
-from ..base.files import check_writable, write_atomically
+from ..base.files import write_atomically
 from ._host import AlsoSent, Host, run_on_host
 from ._options import (
     CompilerWords,
+    JudgeName,
     ScriptArguments,
     ScriptPath,
+    UsesHalide,
     as_typed,
-    check_target,
+    check_output,
     program_from,
 )
 from ._outputs import STANDARD_OUTPUT, Outputs
@@ -33,14 +35,7 @@ def command(
     budget: Annotated[
         float, typer.Option(metavar="SECONDS", help="Wall time for the whole run.")
     ] = 60,
-    target: Annotated[
-        str | None,
-        typer.Option(
-            metavar="T",
-            help="What to time on. The default is halide if the program uses it, or else cpu.",
-            callback=lambda target: target and check_target(target),
-        ),
-    ] = None,
+    target: JudgeName = None,
     pipeline: Annotated[
         str | None, typer.Option(metavar="NAME", help="Which pipeline; by default the first.")
     ] = None,
@@ -75,9 +70,7 @@ def command(
     memory: Annotated[
         int | None, typer.Option(min=1, metavar="MIB", help="The memory limit of one trial.")
     ] = None,
-    halide: Annotated[
-        bool, typer.Option(help="Time schedules with Halide's compiler, if it is installed.")
-    ] = True,
+    halide: UsesHalide = True,
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run trials on a Dask cluster.")
     ] = None,
@@ -93,11 +86,9 @@ def command(
         raise typer.BadParameter("give a number", param_hint="--tolerance")
     trials = trials or out.with_name(f"{out.stem}.trials.sqlite")
     program = program_from(script, None, arguments, schedule, None, compiler_words)
-    if out.resolve() in (each.resolve() for each in (script, trials, *program.more_paths)):
-        raise typer.BadParameter(f"this would overwrite {out}", param_hint="--out")
-    check_writable(out)
-    if json and json.resolve() in (out.resolve(), trials.resolve()):
-        raise typer.BadParameter(f"this would overwrite {json}", param_hint="--json")
+    check_output("--out", out, script, trials, *program.more_paths)
+    if json and json != STANDARD_OUTPUT:
+        check_output("--json", json, out, trials)
     report = Outputs(json=json, sources=(script, schedule, *program.more_paths)).json
     if host:
         outputs = [out, json] if json and json != STANDARD_OUTPUT else [out]

@@ -113,6 +113,7 @@ def _follow(
 
 def _write(path: Path, before: str, content: bytes) -> None:
     if digest_of(path) == before:
+        path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, content)
         return
     beside = path.with_name(f"{path.stem}.{os.urandom(3).hex()}{path.suffix}")

@@ -112,6 +112,28 @@ def test_a_fix_is_measured_there_and_written_here(host, project):
     assert "vectorize" in "".join(path.read_text() for path in project.rglob("*.py"))
 
 
+def test_a_schedule_is_applied_and_built_there_and_the_files_come_back(host, project):
+    (project / "fast.py").write_text(
+        'def schedule(f):\n    f["f"].vectorize(f["f"].args()[0], 8)\n'
+    )
+    words = "apply", "main.py", "--schedule", str(project / "fast.py"), "--host", "lab"
+    sources = {path: path.read_bytes() for path in project.rglob("*.py")}
+    assert "vectorize" in lanescope(project, *words, "--diff").stdout
+    assert sources == {path: path.read_bytes() for path in sources}
+    assert lanescope(project, *words).returncode == 0
+    assert "vectorize" in (project / "stages/roots.py").read_text()
+
+    words = "--name", "roots", "--out", "new/lib", "--no-halide", "--no-timing"
+    done = lanescope(project, "build", "main.py", "--host", "lab", *words)
+    assert done.returncode == 0, done.stderr
+    assert (project / "new/lib/roots.a").read_bytes().startswith(b"!<arch>")
+    assert "int roots(" in (project / "new/lib/roots.h").read_text()
+
+    words = "--to", "halide-cpp", "--out", "roots.cpp"
+    assert lanescope(project, "export", "main.py", "--host", "lab", *words).returncode == 0
+    assert ".vectorize(" in (project / "roots.cpp").read_text()
+
+
 def test_cases_run_there_and_their_results_are_kept_here(host, project):
     (project / "test_main.py").write_text(
         "def test_right():\n    import main\n\n\ndef test_wrong():\n    assert 1 == 2\n"
@@ -149,7 +171,7 @@ def test_tuning_goes_on_after_its_connection_is_cut(host, project):
     until(lambda: not host.processes())
     count = len(trials())
 
-    done = lanescope(project, *words, "--budget", "6")
+    done = lanescope(project, *words, "--budget", "600", "--max-trials", str(count + 2))
     assert done.returncode == 0, done.stderr
     assert trials()[: len(before)] == before and len(trials()) > count
     assert "def schedule" in (project / "tuned.py").read_text()
