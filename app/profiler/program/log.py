@@ -18,8 +18,10 @@ from ...engine.ir.pipeline import PipelineDef
 from ...halide.expressions.locations import here
 from ..findings.program.run import Build, Recompile
 from .blocks import Blocks
+from .preemption import Preemptions
 
 MOST_LANES = 32  # beyond them, a new thread takes the lane of one that has ended
+_MOST_WATCHED = 16  # threads: each takes memory that the kernel locks
 LONGEST_PAUSE = 2_000_000  # nanoseconds between two steps of one definition
 _PACKAGE = os.path.dirname(os.path.dirname(phases.__file__)) + os.sep
 
@@ -41,12 +43,13 @@ class ThreadLog:
     since: int = 0  # its latest mark
     definition: Phase | None = None  # the one that is going on
     muted: int = 0
+    preemptions: Preemptions | None = None
 
 
 class PhaseLog:
     """Times are `perf_counter_ns`, which other processes of this machine share.
 
-    It takes no lock, since the program may fork at any moment.
+    It takes no lock of its own, since the program may fork at any moment.
     """
 
     def __init__(self) -> None:
@@ -63,6 +66,7 @@ class PhaseLog:
 
     def begin(self, name: str, is_here: bool = True) -> None:
         """The program starts now: on this thread, or else in another process."""
+        self._stop_watching()
         self.name, self.threads, self._own = name, [], threading.local()
         if is_here:
             self._thread()
@@ -71,6 +75,7 @@ class PhaseLog:
     def end(self, at: int = 0) -> None:
         """Only the first counts."""
         self.ended = self.ended or at or perf_counter_ns()
+        self._stop_watching()
 
     def enter(self, phase: Phase) -> None:
         thread = self._thread()
@@ -156,7 +161,14 @@ class PhaseLog:
                 return log
         is_main = thread is threading.main_thread()
         self.threads.append(log := ThreadLog("Main thread" if is_main else thread.name, thread))
+        if self.name and not self.ended and len(self.threads) <= _MOST_WATCHED:
+            log.preemptions = Preemptions(threading.get_native_id())
         return log
+
+    def _stop_watching(self) -> None:
+        for thread in self.threads:
+            if thread.preemptions:
+                thread.preemptions.stop()
 
     def _mark(self, thread: ThreadLog, count: int) -> int:
         """Gives the time since the thread's last mark to the phase that it is in."""
@@ -171,6 +183,8 @@ class PhaseLog:
         elif now - thread.since > LONGEST_PAUSE:
             thread.definition = None
         thread.since = now
+        if thread.preemptions:
+            thread.preemptions.poll(now)
         return now
 
     def _leave(self, count: int) -> _Open | None:

@@ -8,6 +8,9 @@ import numpy as np
 
 from ...base.phases import SCRIPT, Phase
 from ...base.source import Site
+from ..formats.units import format_seconds
+from ..recorders.events import Spans
+from ..recorders.threads.descheduled import PREEMPTED, Pause, without
 from ..recording import NONE, Column, ProgramPart, ProgramRun
 from ..recording.builder import RecordingBuilder
 from .blocks import COUNT, KIND, LENGTH, START, gaps, merged
@@ -22,6 +25,7 @@ _NOTES = {
     "script": "All else that the thread did or waited for, up to about this line.",
     "profiling": "Not the program's work, so it is left out of the program's time.",
 }
+_NOTABLE_PAUSES = 0.02  # of the program's run
 _MERGED_NOTE = "merged: too many to keep one by one. Their time together is measured."
 
 
@@ -39,7 +43,7 @@ def summarise(log: PhaseLog, number_of: Callable[[Hashable], int]) -> ProgramRun
         return None
     drawer = _Drawer(log.name, phases, number_of)
     for number, (thread, own) in enumerate(threads[: 2 * MOST_LANES]):
-        drawer.add_lane(thread, own, length if number == 0 else None)
+        drawer.add_lane(thread, own, log.began, length if number == 0 else None)
 
     is_ours = categories[rows[:, KIND]] == "profiling"
     elapsed = _elapsed(rows[~is_ours])
@@ -53,6 +57,9 @@ def summarise(log: PhaseLog, number_of: Callable[[Hashable], int]) -> ProgramRun
     drawn, notes = drawer.builder.finish(), []
     if (hidden := len(threads) - len(drawn.lanes)) > 0:
         notes.append(f"{hidden:,} more threads count in the totals, but have no lane.")
+    if drawer.descheduled > _NOTABLE_PAUSES * length:
+        waited = format_seconds(drawer.descheduled / 1e9)
+        notes.append(f"These times include {waited} for which threads were descheduled.")
     return ProgramRun(
         name=log.name,
         seconds=seconds,
@@ -103,8 +110,9 @@ class _Drawer:
     ) -> None:
         self.builder, self._phases, self._number_of = RecordingBuilder(name, ""), phases, number_of
         self.leads: list[int] = []
+        self.descheduled = 0  # nanoseconds
 
-    def add_lane(self, thread: ThreadLog, rows: np.ndarray, until: int | None) -> None:
+    def add_lane(self, thread: ThreadLog, rows: np.ndarray, began: int, until: int | None) -> None:
         """The main thread is known to run from the start `until` the end, and others are not."""
         is_merged = rows[:, COUNT] > 1
         keys, which = np.unique(rows[:, KIND] * 2 + is_merged, return_inverse=True)
@@ -114,6 +122,8 @@ class _Drawer:
         if not thread.is_shared:
             blocks = np.concatenate((blocks, self._between(rows, until)))
         blocks = blocks[blocks[:, LENGTH] > 0]
+        if thread.preemptions and len(blocks):
+            blocks = self._with_pauses(blocks, thread.preemptions.pauses, began)
         counts = np.where(blocks[:, COUNT] > 1, blocks[:, COUNT], np.nan)
         columns = {"Merged": Column(counts)} if is_merged.any() else {}
         name = thread.name + " and later threads" * thread.is_shared
@@ -139,6 +149,31 @@ class _Drawer:
             part.count += round(counts[kind])
         return list(parts.values())
 
+    def _with_pauses(self, blocks: np.ndarray, pauses: list[Pause], began: int) -> np.ndarray:
+        first, last = blocks[:, START].min(), (blocks[:, START] + blocks[:, LENGTH]).max()
+        inside = (Pause(max(a - began, first), min(b - began, last), why) for a, b, why in pauses)
+        if not (pauses := [pause for pause in inside if pause.start < pause.end]):
+            return blocks
+        numbered = Spans(np.arange(len(blocks)), *blocks[:, [START, LENGTH, COUNT]].T)
+        cut, _ = without(numbered, pauses)
+        cut = cut.where(cut.durations > 0)
+        pieces, is_resumed = blocks[cut.scopes], np.diff(cut.scopes, prepend=-1) == 0
+        pieces[:, START], pieces[:, LENGTH] = cut.starts, cut.durations
+        pieces[is_resumed, KIND] = [self._resumed(k) for k in pieces[is_resumed, KIND].tolist()]
+        pieces[is_resumed, COUNT] = 0
+        kind = self._leading(self.builder.kind("Descheduled", "wait", note=PREEMPTED), NONE)
+        self.descheduled += sum(end - start for start, end, _ in pauses)
+        return np.concatenate((pieces, [(start, end - start, kind, 0) for start, end, _ in pauses]))
+
+    def _resumed(self, number: int) -> int:
+        """A kind of its own, so that a call which was cut up still counts once."""
+        drawn = self.builder.recording
+        if (kind := drawn.kinds[number]).category in _TITLES:  # which are not counted
+            return number
+        name, site = f"{kind.name} (resumed)", drawn.sites[kind.site] if kind.site >= 0 else None
+        resumed = self.builder.kind(name, kind.category, site, note=kind.note)
+        return self._leading(resumed, self.leads[number])
+
     def _between(self, rows: np.ndarray, until: int | None) -> np.ndarray:
         """Blocks of the program's own code. Each leads to the line of the next block with one."""
         starts = np.concatenate(([0], rows[:, START] + rows[:, LENGTH]))
@@ -157,8 +192,14 @@ class _Drawer:
         if number != NONE:  # which also keeps the calls of two recordings apart
             note = f"{note} Recording {number + 1} is of these calls.".strip()
         name = _title(phase) + " (merged)" * is_merged
-        kind = self.builder.kind(name, phase.category, _site(phase), note=note)
-        self.leads[kind:] = self.leads[kind:] or [number]
+        return self._leading(
+            self.builder.kind(name, phase.category, _site(phase), note=note), number
+        )
+
+    def _leading(self, kind: int, recording: int) -> int:
+        """Notes the recording that a new kind's blocks lead to."""
+        if kind == len(self.leads):
+            self.leads.append(recording)
         return kind
 
 

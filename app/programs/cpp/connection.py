@@ -48,6 +48,10 @@ class Connection:
         self._reader.close()
         self._socket.close()
 
+    @property
+    def process_id(self) -> int:
+        return self._child.pid
+
     def messages(self) -> Iterator[Message]:
         """Until the program ends. After one that shares memory, it waits for `resume`."""
         try:

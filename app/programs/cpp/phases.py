@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
+from time import perf_counter_ns
 
 from ...base.phases import PROFILING, Cause, Phase
 from ...profiler.call_log import Entry
 from ...profiler.program.log import PhaseLog
+from ...profiler.program.preemption import Preemptions
 from . import messages as m
 from .locator import Locator
 from .pipelines import CppPipeline
@@ -35,12 +37,18 @@ class CppPhases:
         self._log.begin(name, is_here=False)
         self._log.other_thread(0)
 
+    def watch(self, process_id: int) -> None:
+        """Only its main thread, whose id is that of the process."""
+        self._log.other_thread(0).preemptions = Preemptions(process_id)
+
     def note_called(self, called: m.Called) -> None:
         phase = Phase("call", self._name(called.pipeline), self._locator.expression(called.site))
         self._calls[called.number] = called.pipeline, phase
 
     def add(self, message: m.Spent) -> None:
         log = self._log
+        if preemptions := log.other_thread(0).preemptions:
+            preemptions.poll(perf_counter_ns())
         for thread, doing, start, end, subject, site, count in message.blocks:
             if doing == _ENDING:
                 log.end(end)

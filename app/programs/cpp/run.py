@@ -122,6 +122,7 @@ class _Observer:
         with Connection([self._executable, *arguments], None, variables) as connection:
             with contextlib.suppress(ProgramEnded), contextlib.ExitStack() as stack:
                 stack.callback(session.phases.end)
+                self._phases.watch(connection.process_id)
                 for message in connection.messages():
                     self._take(message, connection)
             status = connection.wait()

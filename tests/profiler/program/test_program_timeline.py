@@ -1,6 +1,10 @@
 """The timeline of a program's own run, and the shares of its time."""
 
+import contextlib
 import json
+import os
+import subprocess
+import sys
 import textwrap
 import threading
 import time
@@ -16,7 +20,9 @@ from lanescope.profiler.calls import Call
 from lanescope.profiler.options import Options
 from lanescope.profiler.program import blocks
 from lanescope.profiler.program.log import MOST_LANES, PhaseLog
+from lanescope.profiler.program.preemption import Preemptions
 from lanescope.profiler.program.summary import summarise
+from lanescope.profiler.recorders.threads.descheduled import PREEMPTED, Pause, SwitchRecords
 from lanescope.profiler.recording import NONE
 
 from tests.support.programs import parts_of
@@ -45,6 +51,11 @@ def script(tmp_path):
     return tmp_path / "two.py"
 
 
+@pytest.fixture
+def never_descheduled(monkeypatch):
+    monkeypatch.setattr(SwitchRecords, "drain", lambda _: ())
+
+
 def line_of(program, site):
     span = program.sites[site].span
     return program.sources[span.file].split("\n")[span.line - 1].strip()
@@ -57,7 +68,7 @@ def ramp_pipeline(name):
 
 
 @pytest.mark.parametrize("target", ["cpu", "halide"])
-def test_a_script_from_start_to_end(script, target):
+def test_a_script_from_start_to_end(script, target, never_descheduled):
     recordings = profile_script(script, Options(target, runs=1, is_quick=True)).recordings
     program = recordings[0].program
     parts = parts_of(program)
@@ -96,7 +107,7 @@ def test_our_own_work_does_not_pass_for_the_programs(monkeypatch):
     )
 
 
-def test_calls_of_two_threads_overlap_on_their_own_lanes(monkeypatch):
+def test_calls_of_two_threads_overlap_on_their_own_lanes(monkeypatch, never_descheduled):
     funcs = {name: ramp_pipeline(name) for name in ("heavy", "lighter")}
     both, launcher = threading.Barrier(2, timeout=60), lanescope.engine.launcher.Launcher
     run_timed = launcher.run_timed
@@ -142,6 +153,61 @@ def test_threads_that_work_at_once_share_each_moment():
         "Calls of b": (0.5, 0.4),
         "The program's own code": (0.3, 0.3),
     }
+
+
+def test_time_without_a_core_is_cut_out_of_its_blocks():
+    log = PhaseLog()
+    log.begin("program", is_here=False)
+    thread, began = log.other_thread(0), log.began
+    log.add(thread, began + 100, began + 900, Phase("call", "a", subject="a"))
+    thread.preemptions = Preemptions(threading.get_native_id())
+    log.end(began + 1000)
+    times = (-50, 20), (80, 110), (300, 700), (2000, 3000)
+    thread.preemptions.pauses = [Pause(began + a, began + b, PREEMPTED) for a, b in times]
+    program = summarise(log, lambda subject: 0 if subject else NONE)
+    (lane,), own = program.lanes, "The program's own code"
+    names = [program.kinds[kind].name for kind in lane.kinds]
+    assert names == ["Descheduled", own, "Descheduled", "a", "Descheduled", "a (resumed)", own]
+    assert lane.durations.tolist() == [20, 60, 30, 190, 400, 200, 100]
+    assert [program.leads[kind] for kind in lane.kinds] == [NONE] * 3 + [0, NONE, 0, NONE]
+    assert parts_of(program)["Calls of a"].count == 1
+    assert program.notes == ["These times include 450 ns for which threads were descheduled."]
+
+
+SHARES_A_CORE = """
+import os, resource
+import lanescope, lanescope.halide as hl
+
+def preemptions():
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nivcsw
+
+x, f = hl.Var("x"), hl.Func("f")
+f[x] = x
+with lanescope.profile(runs=1) as profile:
+    f.realize([8])
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    parent = os.getpid()
+    if not (rival := os.fork()):
+        while os.getppid() == parent:
+            pass
+        os._exit(0)
+    enough = preemptions() + 20
+    while preemptions() < enough:
+        pass
+    os.kill(rival, 9)
+program = profile.recordings[0].program
+print(sum(program.kinds[kind].name == "Descheduled" for kind in program.lanes[0].kinds))
+"""
+
+
+def test_a_thread_that_shares_its_core_with_its_own_child_is_seen_to_wait():
+    with contextlib.ExitStack() as cleanup:
+        try:
+            SwitchRecords(cleanup, os.getpid())
+        except OSError:
+            pytest.skip("needs perf_event_open")
+    printed = subprocess.check_output([sys.executable, "-c", SHARES_A_CORE])
+    assert int(printed) > 0
 
 
 def test_very_many_calls_are_merged_and_still_add_up():

@@ -26,7 +26,7 @@ INFERRED = (
 
 
 class Pause(NamedTuple):
-    start: int  # nanoseconds from the start of the run
+    start: int  # nanoseconds; in a run, from its start
     end: int
     why: str
 
@@ -48,40 +48,52 @@ def watching(threads: Sequence[int]) -> Iterator[Pauses]:
         yield watcher or _Outliers(threads)
 
 
-class _Switches:
+class SwitchRecords:
     """The kernel's own record of each time that a thread leaves a core, or gets one."""
 
     _DUMMY, _WITH_TIME, _TIME_IN_ALL, _WITH_SWITCHES = 9, 1 << 2, 1 << 18, 1 << 26
     _SWITCH_RECORD, _OUT, _PREEMPTED, _ROOM = 14, 1 << 13, 1 << 14, 60_000
 
-    def __init__(self, cleanup: ExitStack, threads: Sequence[int]) -> None:
+    def __init__(self, cleanup: ExitStack, thread: int) -> None:
+        """Raises OSError."""
         flags = self._TIME_IN_ALL | self._WITH_SWITCHES
         event = SoftwareEvent(self._DUMMY, 0, self._WITH_TIME, flags=flags)
-        self._rings = {thread: PerfRing(cleanup, event, thread, self._ROOM) for thread in threads}
+        self._ring = PerfRing(cleanup, event, thread, self._ROOM)
+
+    def drain(self) -> Iterator[Pause]:
+        """Those that began and ended since the last call, by `perf_counter_ns`."""
+        left, why = None, ""
+        for kind, misc, body in self._ring.drain():
+            if kind != self._SWITCH_RECORD:  # records were lost
+                left = None
+            elif misc & self._OUT:
+                left = struct.unpack_from("Q", body)[0]
+                why = PREEMPTED if misc & self._PREEMPTED else BLOCKED
+            elif left is not None:
+                yield Pause(left, struct.unpack_from("Q", body)[0], why)
+
+
+class _Switches:
+    def __init__(self, cleanup: ExitStack, threads: Sequence[int]) -> None:
+        self._records = {thread: SwitchRecords(cleanup, thread) for thread in threads}
 
     def of(self, run: ProbedRun) -> list[list[Pause]]:
-        found = {thread: list(self._pauses(ring, run)) for thread, ring in self._rings.items()}
+        found = {thread: list(self._pauses(each, run)) for thread, each in self._records.items()}
         return [
             [p for p in found.get(thread, ()) if p.why is PREEMPTED or _is_in_a_block(p, own)]
-            for thread, own in zip(run.thread_ids or self._rings, run.own, strict=False)
+            for thread, own in zip(run.thread_ids or self._records, run.own, strict=False)
         ]
 
     def forget(self) -> None:
-        for ring in self._rings.values():
-            next(ring.drain(), None)
+        for records in self._records.values():
+            next(records.drain(), None)
 
-    def _pauses(self, ring: PerfRing, run: ProbedRun) -> Iterator[Pause]:
+    def _pauses(self, records: SwitchRecords, run: ProbedRun) -> Iterator[Pause]:
         """A thread that is still off its core has no work in the run."""
-        left, why = None, ""
-        for kind, misc, body in ring.drain():
-            if kind != self._SWITCH_RECORD:  # records were lost
-                left = None
-                continue
-            now = min(max(struct.unpack_from("Q", body)[0] - run.began, 0), run.complete_until)
-            if misc & self._OUT:
-                left, why = now, PREEMPTED if misc & self._PREEMPTED else BLOCKED
-            elif left is not None and now - left >= _shortest(run):
-                yield Pause(left, now, why)
+        for pause in records.drain():
+            start, end = (min(max(at - run.began, 0), run.complete_until) for at in pause[:2])
+            if end - start >= _shortest(run):
+                yield Pause(start, end, pause.why)
 
 
 class _Outliers:
