@@ -9,6 +9,7 @@ from ..profiler.calls import Call
 from ..profiler.recording.compare import InTurn
 from ..profiler.targets import open_target
 from ..programs.capture import Capture
+from .outputs import compare_outputs, computes_with_floats
 from .timing import Contender, measure_speedup
 
 _SECONDS, _PATIENCE = 1.0, 300
@@ -33,4 +34,13 @@ def _time(old: Capture, new: Capture) -> InTurn:
         with capture.surroundings():  # for its own number of threads
             contenders.append(Contender(open_target(capture.options), capture.calls[0]))
     speedup = measure_speedup(contenders[0], contenders[1], _SECONDS)
-    return InTurn(speedup.old, speedup.gain, speedup.is_noisy)
+    rounding = _rounding(contenders[0], contenders[1], new.calls[0])
+    return InTurn(speedup.old, speedup.gain, speedup.is_noisy, rounding)
+
+
+def _rounding(old: Contender, new: Contender, call: Call) -> str:
+    before, after = old.outputs(), new.outputs()
+    if call.is_in_place or len(before) != len(after):
+        return ""
+    check = compare_outputs(before, after, computes_with_floats(call.pipeline))
+    return check.detail if check.verdict == "rounding" else ""

@@ -107,6 +107,7 @@ class FixTrial:
     attempts: list[Attempt] = field(default_factory=list)  # the best first: see `rank`
     halide: Measurement | None = None  # of the best, where another target judged it
     is_complete: bool = False
+    waiting: list[str] = field(default_factory=list)  # the titles of those not yet measured
 
     @property
     def best(self) -> Attempt:

@@ -80,12 +80,21 @@ def tool_row(*items: QWidget | None, grow: int | None = None) -> QWidget:
     return row
 
 
-def rich_text_pane() -> QTextBrowser:
+class RichTextPane(QTextBrowser):
     """Its links go nowhere by themselves: connect `anchorClicked`."""
-    pane = QTextBrowser(openLinks=False)
-    pane.setFrameShape(QFrame.Shape.NoFrame)
-    pane.document().setDocumentMargin(8)
-    return pane
+
+    def __init__(self) -> None:
+        super().__init__(openLinks=False)
+        self.setFrameShape(QFrame.Shape.NoFrame)
+        self.document().setDocumentMargin(8)
+        self._markup = ""
+
+    def show_text(self, markup: str) -> None:
+        """As `setHtml`, but the reader keeps their place."""
+        if markup != self._markup:
+            self._markup, place = markup, self.verticalScrollBar().value()
+            self.setHtml(markup)
+            self.verticalScrollBar().setValue(place)
 
 
 def popup_menu(parent: QWidget) -> QMenu:

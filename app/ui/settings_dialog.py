@@ -129,7 +129,7 @@ class SettingsDialog(QDialog):
         is_compiled, generators = language_of(self._script) is CPP, self.generator_form
         host = self._before.host
         rows: list[tuple[str, QWidget, bool]] = [
-            ("", label("The program" if is_compiled else "The script", bold=True), True),
+            ("", label("The program", bold=True), True),
             ("&Arguments", self.arguments, True),
             ("Further &sources", self.sources, is_compiled),
             ("Compiler &flags", self.flags, is_compiled),

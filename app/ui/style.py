@@ -33,6 +33,9 @@ def style_sheet() -> str:
             background: {colours.window}; border: none; border-bottom: 1px solid {colours.border};
             padding: 1px 6px 3px 6px; spacing: 4px;
         }}
+        #toolbar QToolButton:checked {{
+            background: {colours.selection}; border: 1px solid {colours.accent}; border-radius: 3px;
+        }}
         #toolbar::separator {{ background: {colours.border}; width: 1px; margin: 5px 6px; }}
         QStatusBar {{ background: {colours.window}; border-top: 1px solid {colours.border}; }}
         QStatusBar::item {{ border: none; }}

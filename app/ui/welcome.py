@@ -150,7 +150,7 @@ class WelcomePage(QScrollArea):
         column.addSpacing(6)
         column.addWidget(label("See why a pipeline is slow.", muted=True))
         heading("Open")
-        link("Script, profile or trace…", "file", "Ctrl+O", self.open_requested.emit)
+        link("Program, profile or trace…", "file", "Ctrl+O", self.open_requested.emit)
         link("Folder…", "folder", "Ctrl+Shift+O", self.folder_requested.emit)
         if last := [path for path in self._preferences.paths("open") if path.exists()]:
             names = "\n".join(map(str, last))

@@ -95,7 +95,7 @@ class ProfileScript(Request[list[Recording]]):
         if held := context.captures.all().get(self.token):
             return held
         raise LanescopeError(
-            "the data of this run is no longer held", remedy="Press F5 to run the script again."
+            "the data of this run is no longer held", remedy="Press F5 to run the program again."
         )
 
     def _run(self, context: Context, timed: bool) -> Capture:

@@ -21,7 +21,7 @@ class Fixes:
         self._workspace = workspace
         # A string stands for a trial that has no result. Each entry keeps its finding's id alive.
         self._trials: dict[int, tuple[Finding, FixTrial | str]] = {}
-        self._chosen: dict[int, int] = {}  # by the finding's id: the place of an attempt
+        self._chosen: dict[int, str] = {}  # by the finding's id: an attempt's title
         self._running: set[int] = set()
         workspace.runner.finished.connect(lambda _: self._forget())
 
@@ -34,12 +34,14 @@ class Fixes:
 
     def chosen(self, finding: Finding | None) -> Attempt | None:
         """The best, until another is chosen."""
-        trial = self.result_of(finding)
-        return trial.attempts[self._chosen.get(id(finding), 0)] if trial else None
+        if (trial := self.result_of(finding)) is None:
+            return None
+        title = self._chosen.get(id(finding))
+        return next((each for each in trial.attempts if each.title == title), trial.best)
 
     def choose(self, finding: Finding | None, number: int) -> None:
         if (trial := self.result_of(finding)) and 0 <= number < len(trial.attempts):
-            self._chosen[id(finding)] = number
+            self._chosen[id(finding)] = trial.attempts[number].title
             self.changed.emit()
 
     def why_not_try(self, finding: Finding | None) -> str:
@@ -55,7 +57,7 @@ class Fixes:
         if trial is None or attempt is None:
             return "Try the fix first."
         if not trial.is_complete:
-            return "It is still being checked."
+            return "It is still being tried. Stop (Shift+F5) keeps the fixes measured so far."
         if not (trial.may_apply(attempt) and attempt.edit):
             return "This fix was not built, or does not keep the output."
         if is_made(self._workspace.documents, attempt.edit):
@@ -80,9 +82,11 @@ class Fixes:
             show(trial)
 
         def fail(error: LanescopeError) -> None:
-            if so_far := self.result_of(finding):  # only Halide's figure is missing
+            if so_far := self.result_of(finding):
                 so_far.is_complete = True
                 end(so_far)
+                if not isinstance(error, Stopped):
+                    workspace.log.warning(f"The trial ended early: {error}")
             else:
                 end("Stopped." if isinstance(error, Stopped) else f"The trial failed: {error}")
 

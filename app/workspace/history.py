@@ -51,6 +51,10 @@ class Run:
     host: str = ""  # "": this machine
     number: int = NONE  # as `Recording.number`
 
+    @property
+    def batch_id(self) -> str:
+        return self.batch or self.id
+
 
 def _describe(recording: Recording, script: Path, schedule: str, beside: Run | None) -> Run:
     return Run(
@@ -62,7 +66,7 @@ def _describe(recording: Recording, script: Path, schedule: str, beside: Run | N
         schedule=schedule,
         seconds=float(recording.seconds.median) if recording.seconds else 0.0,
         cycles=int(recording.cycles or 0),
-        batch=beside.batch or beside.id if beside else "",
+        batch=beside.batch_id if beside else "",
         host=recording.facts.get("host", ""),
         number=NONE if recording.number is None else recording.number,
     )
@@ -73,7 +77,7 @@ def _ages(runs: list[Run], is_opened: bool) -> Iterator[tuple[Run, int]]:
     batches: dict[str, int] = {}
     for run in runs:
         if not run.label and run.is_opened == is_opened:
-            yield run, batches.setdefault(run.batch or run.id, len(batches))
+            yield run, batches.setdefault(run.batch_id, len(batches))
 
 
 class History:
@@ -145,13 +149,24 @@ class History:
     def latest(self, script: Path) -> Run | None:
         """Of the pipelines of its last F5, the slowest, on the target that was asked for."""
         own = [run for run in self.runs if run.script == str(script)]
-        batch = [run for run in own if (run.batch or run.id) == (own[0].batch or own[0].id)]
+        batch = [run for run in own if run.batch_id == own[0].batch_id]
         asked = (run for run in batch if run.target == batch[-1].target)
         return max(asked, key=lambda run: run.seconds, default=None)
 
+    def previous(self, run: Run) -> Run | None:
+        """Its pipeline in the F5 before its own: on the same target, or else the one asked for."""
+        alike = [
+            each
+            for each in self.runs
+            if each.batch_id < run.batch_id and (each.script, each.name) == (run.script, run.name)
+        ]
+        newest = max((each.batch_id for each in alike), default="")
+        batch = [each for each in reversed(alike) if each.batch_id == newest]
+        return min(batch, key=lambda each: each.target != run.target, default=None)
+
     def beside(self, run: Run, number: int) -> Run | None:
         """The recording with that number, of the same run of the program."""
-        batch = (each for each in self.runs if (each.batch or each.id) == (run.batch or run.id))
+        batch = (each for each in self.runs if each.batch_id == run.batch_id)
         return next((each for each in batch if each.number == number), None)
 
     def set_label(self, run: Run, label: str) -> None:

@@ -208,7 +208,7 @@ class Runner:
         """Gets more of the run on show. `then` is dropped if another is on show by that time."""
         workspace, run = self._workspace, self._workspace.shown_run
         if run is None or run not in self._made_by:
-            remedy = "Press F5 to run the script again."
+            remedy = "Press F5 to run the program again."
             error = LanescopeError("A saved profile does not hold that.", remedy=remedy)
             (on_error or workspace.log.warning)(error)
             return

@@ -36,6 +36,19 @@ def fetch(pump, history, run):
     return fetched[0]
 
 
+def test_the_previous_run_is_of_the_same_compiler_where_the_last_f5_has_one():
+    history = History(Pump().post, pytest.fail)
+
+    def f5(*targets):
+        first = history.add(Recording("blur", targets[0]), SCRIPT)
+        return first, *(history.add(Recording("blur", t), SCRIPT, "", first) for t in targets[1:])
+
+    old, new, simulated = f5("cpu", "halide"), f5("cpu", "halide"), f5("sim")
+    assert [history.previous(run) for run in (*old, *new)] == [None, None, *old]
+    assert history.previous(simulated[0]) is new[0]
+    history.close()
+
+
 def test_state_in_format_1_still_reads():
     shutil.copytree(Path(__file__).parent / "samples" / "state-1", state_folder())
     preferences = Preferences(pytest.fail)

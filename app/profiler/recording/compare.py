@@ -38,6 +38,7 @@ class InTurn(NamedTuple):
     old: float  # seconds
     gain: Estimate  # old over new, round by round
     is_noisy: bool = False  # threads had to wait for cores
+    rounding: str = ""  # how the outputs differ, where it is only by rounding
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,7 @@ def compare_recordings(old: Recording, new: Recording, again: InTurn | None = No
 
 def _estimates(again: InTurn) -> tuple[Estimate, Estimate]:
     """All the uncertainty is in the ratio, so the old time carries none."""
-    old, (gain, least, most), _ = again
+    old, (gain, least, most) = again.old, again.gain
     least, most = min(least, gain / (1 + _NOISE_IN_TURN)), max(most, gain * (1 + _NOISE_IN_TURN))
     return Estimate(old, old, old), Estimate(old / gain, old / most, old / least)
 

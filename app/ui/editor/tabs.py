@@ -68,7 +68,7 @@ class EditorTabs(QTabWidget):
         if self.count():
             super().paintEvent(event)
         else:
-            paint_advice(self, "Open a script with Ctrl+O, or start one with Ctrl+N.")
+            paint_advice(self, "Open a program with Ctrl+O, or start one with Ctrl+N.")
 
     def _open(self, document: Document) -> None:
         self._add(DocumentPage(document, self._workspace))

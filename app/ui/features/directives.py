@@ -83,7 +83,7 @@ class DirectiveMenus:
         if self._workspace.runner.is_captured(script):
             menu.addMenu(DirectiveMenu(self._workspace, subject, self._write, menu))
         else:
-            title = f"{subject.title} (Runs the Script)…"
+            title = f"{subject.title} (Runs the Program)…"
             add_item(menu, title, lambda: self._pop_up(subject, QCursor.pos()))
 
     def _offer_at_cursor(self) -> None:

@@ -57,8 +57,7 @@ class Findings:
             self._update_view()
 
     def _pane(self) -> FindingsView:
-        view = cast("FindingsView", self._window.show_pane("Findings"))
-        return view
+        return cast("FindingsView", self._window.show_pane("Findings"))
 
     def _adopt(self, view: FindingsView) -> None:
         self._view = view
@@ -82,7 +81,7 @@ class Findings:
         view.show_trial(self.fixes.trial_of(view.finding), self.fixes.chosen(view.finding))
         for button, reason, tip in (
             (view.try_button, self.fixes.why_not_try, "Build, check and measure its fixes (F9)"),
-            (view.apply_button, self.fixes.why_not_apply, "Write it into the script (Shift+F9)"),
+            (view.apply_button, self.fixes.why_not_apply, "Write it into the source (Shift+F9)"),
         ):
             button.setEnabled(not reason(view.finding))
             button.setToolTip(plain_tip(reason(view.finding) or tip))

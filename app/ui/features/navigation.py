@@ -57,10 +57,10 @@ class Navigation:
             workspace.log.warning("There is no run to compare. Press F5 to make one.")
             return
         earlier = [run for run in workspace.history.runs if run.id < shown.id]
-        alike = [run for run in earlier if (run.script, run.name) == (shown.script, shown.name)]
+        alike = [workspace.history.previous(shown), workspace.halide_runs.partner_of(shown)]
         beside = [run for run in workspace.batch if shown in workspace.batch and run is not shown]
-        if others := alike or beside or earlier:
-            workspace.compare_with(others[0])
+        if other := next(filter(None, [*alike, *beside, *earlier]), None):
+            workspace.compare_with(other)
             self._window.show_pane("Compare")
         else:
             workspace.log.warning("There is no earlier run to compare with.")

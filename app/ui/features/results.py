@@ -50,7 +50,7 @@ class Results(QObject):
         self.headline = ElidedLabel()
         self.headline.setContentsMargins(0, 0, 6, 0)
         window.toolbar.addWidget(self.headline)
-        self.pipelines = picker("The script ran several pipelines. This one is on show (Ctrl+P).")
+        self.pipelines = picker("The program ran several pipelines. This one is on show (Ctrl+P).")
         self.pipelines.activated.connect(self._show_pipeline)
         self._pipelines_item = window.toolbar.addWidget(self.pipelines)
         self._pipelines_item.setVisible(False)

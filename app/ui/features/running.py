@@ -122,7 +122,7 @@ class Running:
             action.setEnabled(script is not None)
         self.target.setEnabled(script is not None)
         settings = self._workspace.settings_of(script) if script else None
-        self._run.setToolTip(plain_tip(f"Profile {script.name if script else 'the script'} (F5)"))
+        self._run.setToolTip(plain_tip(f"Profile {script.name if script else 'the program'} (F5)"))
         self._live.setChecked(bool(settings and settings.live))
         shown = self._workspace.shown_run
         target = shown.target if shown and find_traits(shown.target) else DEFAULT_TARGET

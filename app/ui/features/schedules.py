@@ -23,7 +23,7 @@ class NamedSchedules:
         self._window, self._workspace = window, window.workspace
         self.picker = QComboBox(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToContents)
         self.picker.setMaximumWidth(220)
-        self.picker.setToolTip("A named schedule replaces the script's own scheduling")
+        self.picker.setToolTip("A named schedule replaces the program's own scheduling")
         self.picker.activated.connect(self._pick)
         before = window.feature(Running).end_of_pickers
         window.toolbar.insertWidget(before, label("  Schedule ", muted=True))

@@ -16,7 +16,7 @@ from ...rewrite.results import WrittenSchedule
 from ...worker.library import BuildLibrary
 from ...worker.rewriting import ExportPipeline, WriteSchedule
 from ...workspace.edits import changed_file
-from ..controls import rich_text_pane
+from ..controls import RichTextPane
 from ..editor.source_edits import make_edit
 from ..views.text import diff_html
 
@@ -147,7 +147,7 @@ class DiffDialog(QDialog):
         super().__init__(parent)
         self.setWindowTitle(title)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.diff = rich_text_pane()
+        self.diff = RichTextPane()
         self.diff.setHtml(diff_html(written.edit.diff()))
         notes = QLabel("\n".join(written.notes), wordWrap=True, textFormat=Qt.TextFormat.PlainText)
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)

@@ -30,7 +30,7 @@ class Console(QPlainTextEdit):
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.setFont(theme.code_font())
         self.setMouseTracking(True)
-        self.setPlaceholderText("What a script prints, and any error, appears here. F5 runs it.")
+        self.setPlaceholderText("What a program prints, and any error, appears here. F5 runs it.")
         self._pending: deque[LogEntry] = deque(maxlen=_LINES_AT_ONCE)
         self._left_out = 0
         self._timer = one_shot(self, 60, self.flush)

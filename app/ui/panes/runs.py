@@ -137,7 +137,7 @@ class RunList(QListView):
         else:
             menu.addAction("Use as Baseline", lambda: workspace.compare_with(runs[0]))
         if language_of(Path(runs[0].script)):
-            menu.addAction("Open Script", lambda: workspace.open(Path(runs[0].script)))
+            menu.addAction("Open Program", lambda: workspace.open(Path(runs[0].script)))
         menu.addAction("Name and Keep…\tF2", lambda: self._rename(runs[0]))
         menu.addAction("Delete\tDel", lambda: self._delete(runs))
         menu.popup(event.globalPos())

@@ -14,6 +14,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from ...profiler.formats.explanations import format_ratio
 from ...profiler.formats.units import format_seconds
 from ...workspace.selection import Selection
 from ...workspace.tuning import Tuner
@@ -27,7 +28,7 @@ _MOST_ROWS = 30
 _HEADINGS = [
     Heading("Trial"),
     Heading("Time", format_seconds, "As it was measured in the search", "seconds"),
-    Heading("Gain", "{:.2f}x".format, "Over the starting schedule. The result's is the sure one."),
+    Heading("Gain", format_ratio, "Over the starting schedule. A trial's is rough, and grey."),
     Heading("Found by"),
 ]
 
@@ -46,7 +47,7 @@ class TunerPane(QWidget):
         self.uses_halide.setChecked(True)
         self.uses_halide.setToolTip(
             "On the default target, judge schedules by the code that Halide makes of them,\n"
-            "if the script imports halide and that is installed"
+            "if the program uses Halide and that is installed"
         )
         self.status, self.chart, self.table = label(), TuningChart(), DataTable(selection)
         self.text = CodePane("python")
@@ -91,16 +92,18 @@ class TunerPane(QWidget):
         self.chart.is_searching = tuner.is_running
         self.chart.show_rows(tuner.rows, start)
         leaders = tuner.leaders()
-        is_timed = start is not None and start.status == "ok"
+        # The trials were not timed in turn with the start, so the result's gain replaces theirs.
+        has_gains = start is not None and start.status == "ok" and tuner.result is None
         entries = [
             TableEntry(
                 [
                     row.number,
                     row.seconds,
-                    start.score / row.score if start and is_timed else None,
+                    start.score / row.score if start and has_gains else None,
                     row.technique,
                 ],
                 subject=(f"trial {row.number}", row.text),
+                text_colours={1: "muted", 2: "muted"},
             )
             for rank, row in enumerate(leaders)
             if row.text and (rank < _MOST_ROWS or row is start)
@@ -114,7 +117,7 @@ class TunerPane(QWidget):
             if row.is_timed_out and row.text
         ][-_MOST_ROWS:]
         if tuner.result and tuner.result.text:
-            cells = ["Result", tuner.result.seconds, tuner.result.gain, "the finals"]
+            cells = ["Result", tuner.result.seconds, tuner.result.gain, "timed again"]
             entries.insert(0, TableEntry([*cells], subject=("result", tuner.result.text)))
         chosen = self._chosen()[:1] if tuner.is_running and self.table.hasFocus() else []
         self.table.fill("leaderboard", _HEADINGS, entries)

@@ -17,7 +17,7 @@ from .late_import import charts_are_loaded
 class RecordingView(QWidget):
     """Shows the selection's recording in `body`, or says what to do while there is none."""
 
-    empty_text = "Press F5 to run and profile the script."
+    empty_text = "Press F5 to run and profile the program."
     waits_until_shown = False  # set where `display` is costly
     uses_charts = False  # set where `display` imports pyqtgraph
 

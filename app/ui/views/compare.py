@@ -10,6 +10,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QLabel, QSizePolicy, QSplitter, QTabWidget, QWidget
 
 from ...profiler.formats.comparison import SAME_WORK, describe_change, describe_verdict
+from ...profiler.formats.explanations import format_ratio
 from ...profiler.formats.units import format_seconds, plural
 from ...profiler.recording import NONE, Cell, Recording
 from ...profiler.recording.compare import Comparison, Difference, compare_recordings
@@ -225,7 +226,7 @@ def describe_comparison(comparison: Comparison, again: Remeasurement) -> str:
             for side in (total.old, total.new)
         )
         tone = getattr(look, _TONES.get(total.verdict, "text"))
-        verdict = coloured(describe_verdict(total), tone)
+        verdict = coloured(_times(total) + describe_verdict(total), tone)
         parts = [f"<b>{old} → {new}: {verdict}</b>, {escape(describe_change(total))}."]
         if again.is_running:
             parts = [f"<b>{old} → {new}</b> as recorded. Measuring both again, in turn…"]
@@ -242,8 +243,20 @@ def describe_comparison(comparison: Comparison, again: Remeasurement) -> str:
         False: f"<b>{coloured('The outputs differ.', look.error)}</b>",
         None: muted("The outputs were not compared."),
     }
+    if again.is_running:
+        outputs[False] = muted("The outputs are not identical.")
+    elif again.result and again.result.rounding:
+        outputs[False] = escape(f"The outputs match but for rounding: {again.result.rounding}.")
     caveats = (coloured(each, look.warning) for each in comparison.caveats if not again.is_running)
     return "&nbsp; ".join((*parts, outputs[comparison.outputs_match], *caveats))
+
+
+def _times(change: Difference) -> str:
+    """For a change so large that a percentage says little."""
+    if change.verdict not in _TONES or not (change.old and change.new):
+        return ""
+    low, high = sorted((change.old.value, change.new.value))
+    return f"{format_ratio(high / low)} " if 0 < 2 * low <= high else ""
 
 
 def diff_sources(old: Recording, new: Recording) -> str:

@@ -4,24 +4,24 @@ from __future__ import annotations
 
 from html import escape
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Qt, QUrl, Signal
+from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QMenu, QPushButton, QSplitter
 
 from ...profiler.formats.accounts import describe_explained
-from ...profiler.formats.explanations import describe_cause, describe_floor, format_ratio
+from ...profiler.formats.explanations import describe_cause, describe_floor
 from ...profiler.formats.units import format_share
 from ...profiler.recording import Cell, Finding, Fix, Recording
-from ...rewrite.results import Attempt, FixTrial, Measurement
+from ...rewrite.results import Attempt, FixTrial
 from .. import theme
-from ..controls import rich_text_pane, tool_row
+from ..controls import RichTextPane, tool_row
 from ..widgets import plain_tip
-from .account import AccountView
+from .account import AccountView, colour_of
+from .fix_trial import describe_attempt, list_attempts
 from .table import Heading, TableEntry
 from .tables import TableView
 from .text import (
     code,
-    coloured,
-    diff_html,
     facts_table,
     format_place,
     link,
@@ -39,12 +39,12 @@ class FindingsView(TableView):
 
     def lay_out(self) -> None:
         self.finding: Finding | None = None
-        self.text, self.trial_text = rich_text_pane(), rich_text_pane()
+        self._listed = ""  # the trial's fixes, which go above the finding's text
+        self.text, self.trial_text = RichTextPane(), RichTextPane()
         self.account = AccountView()
         self.account.bars.finding_clicked.connect(self.show_finding)
-        self.text.anchorClicked.connect(self._go_to_source)
+        self.text.anchorClicked.connect(self._follow_link)
         self.trial_text.hide()
-        self.trial_text.anchorClicked.connect(lambda url: self.attempt_chosen.emit(int(url.path())))
         self.table.menu_about_to_show.connect(self._extend_menu)
         self.try_button, self.apply_button = QPushButton("Try Fix"), QPushButton("Apply")
         self.try_button.setEnabled(False)
@@ -52,7 +52,7 @@ class FindingsView(TableView):
         self._splitter = QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
         for widget in (self.account, self.table, self.text, self.trial_text):
             self._splitter.addWidget(widget)
-        self._splitter.setSizes([380, 400, 520, 700])
+        self._splitter.setSizes([380, 400, 560, 560])
         self.footer = tool_row(
             self.try_button, self.apply_button, self.caption, self.export_button, grow=2
         )
@@ -77,29 +77,28 @@ class FindingsView(TableView):
                 self.say(f"No findings: none of the usual causes of slowness shows here.\n{floor}")
             return
         headings = [
+            Heading("Cost", format_share, "The estimated share of the run"),
             Heading("Rule"),
-            Heading("Cost", format_share, "The estimated share of the run", bar=True),
             Heading("Source"),
             Heading("Finding"),
         ]
-        colours = theme.func_colours(recording)
         entries = []
         findings = recording.findings
         if all(each.cause != "program" for each in findings):  # whose cost is of another whole
             findings = sorted(findings, key=lambda finding: -(finding.cost or 0))
         for finding in findings:
-            func = recording.sites[finding.site].func if finding.site >= 0 else None
             place, message = format_place(recording, finding.site), finding.message.replace("`", "")
-            cells: list[Cell] = [finding.rule, finding.cost, place, message]
-            entries.append(TableEntry(cells, finding.site, colours.get(func or ""), finding))
+            cells: list[Cell] = [finding.cost, finding.rule, place, message]
+            entries.append(TableEntry(cells, finding.site, _colour_of(finding), finding))
         self.table.fill(f"{recording.name}-findings", headings, entries)
         # The pane beside has both of these in full.
         self.table.hideColumn(2)
-        self.table.keep_sentences_whole(spare=0)
+        self.table.keep_sentences_whole(spare=1)
         hint = "Costs are estimates. Double click a finding to go to its line."
         self.caption.setText(explained.replace("`", "") or hint)
         self.caption.setToolTip(plain_tip(f"{explained.replace('`', '')}\n{hint}".strip()))
-        self.show_finding(self.table.rows.entries[0].subject)
+        listed = [entry.subject for entry in self.table.rows.entries]
+        self.show_finding(next((each for each in listed if each is self.finding), listed[0]))
         self.highlight()
 
     def clear(self) -> None:
@@ -108,8 +107,7 @@ class FindingsView(TableView):
         self._explain(None)
 
     def restyle(self) -> None:
-        self.account.show_recording(None if self.is_empty else self.selection.recording)
-        self._explain(self.finding)
+        self.refresh()
 
     def choose(self, entry: TableEntry) -> None:
         self._explain(entry.subject)
@@ -129,16 +127,25 @@ class FindingsView(TableView):
         recording = self.selection.recording
         self.account.setVisible(trial is None and bool(recording and recording.account))
         if isinstance(trial, FixTrial):
-            self.trial_text.setHtml(describe_trial(trial, chosen or trial.best))
+            self._listed = list_attempts(trial, chosen or trial.best)
+            self.trial_text.show_text(describe_attempt(trial, chosen or trial.best))
         else:
-            self.trial_text.setHtml(muted(trial or ""))
+            self._listed = ""
+            self.trial_text.show_text(muted(trial or ""))
+        self._describe()
 
     def _explain(self, finding: Finding | None) -> None:
-        self.finding, recording = finding, self.selection.recording
+        if finding is not self.finding:
+            self.text.verticalScrollBar().setValue(0)
+        self.finding = finding
         self.finding_chosen.emit(finding)
         self.account.bars.choose(finding)
+        self._describe()
+
+    def _describe(self) -> None:
+        finding, recording = self.finding, self.selection.recording
         if finding is None or recording is None:
-            self.text.setHtml(_without_findings(recording) if recording else "")
+            self.text.show_text(_without_findings(recording) if recording else "")
             return
         place = format_place(recording, finding.site)
         excerpt = source_excerpt(recording, finding.site)
@@ -147,12 +154,15 @@ class FindingsView(TableView):
             ("Advice", prose(finding.advice)),
             ("Evidence", prose(finding.evidence)),
             ("Cause", escape(describe_cause(finding.cause, recording.compiler))),
-            ("To try", "<br>".join(map(_fix, finding.fixes))),
+            ("To try", "".join(map(_fix, finding.fixes))),
         ]
-        self.text.setHtml(f"<p><b>{prose(finding.message)}</b></p>{facts_table(rows, gap=3)}")
+        title = f"<p><b>{prose(finding.message)}</b></p>"
+        self.text.show_text(self._listed + title + facts_table(rows, gap=3))
 
-    def _go_to_source(self) -> None:
-        if self.finding is not None:
+    def _follow_link(self, url: QUrl) -> None:
+        if url.path().isdigit():
+            self.attempt_chosen.emit(int(url.path()))
+        elif self.finding is not None:
             self.selection.go_to_source(self.finding.site)
 
     def _extend_menu(self, menu: QMenu, entry: TableEntry) -> None:
@@ -164,44 +174,13 @@ def _without_findings(recording: Recording) -> str:
     return f"<p><b>{prose(describe_explained(recording))}</b></p><p>{escape(floor)}</p>"
 
 
-def describe_trial(trial: FixTrial, chosen: Attempt) -> str:
-    """Every fix with its result, then the chosen one's figures and lines."""
-    listed = ""
-    for number, each in enumerate(trial.attempts):
-        title = each.title.replace("`", "")
-        mark, name = ("●", f"<b>{escape(title)}</b>") if each is chosen else ("○", None)
-        listed += (
-            f"<tr><td>{link(str(number), mark)}</td>"
-            f'<td style="white-space:pre">{_result(each.here, is_brief=True)}</td>'
-            f"<td>{name or link(str(number), title)}</td></tr>"
-        )
-    rows = [(f"On {chosen.here.where}", _result(chosen.here))]
-    if chosen is trial.best and trial.halide is not None:
-        rows.append(("On Halide", _result(trial.halide)))
-    elif chosen is trial.best and not trial.is_complete:
-        rows.append(("On Halide", muted("Measuring…")))
-    diff = _directives_first(chosen.edit.diff(1)[2:]) if chosen.edit else []
-    table = f'<table cellspacing="0" cellpadding="2">{listed}</table>'
-    return f"{table}{facts_table(rows, gap=2)}{diff_html(diff)}"
-
-
-def _directives_first(diff: list[str]) -> list[str]:
-    """The pane is low, and a helper function may have been added at the top of the file."""
-    last = max((n for n, line in enumerate(diff) if line.startswith("@@")), default=0)
-    is_one_file = not any(line.startswith("+++") for line in diff)
-    return diff[last:] + diff[:last] if is_one_file else diff
+def _colour_of(finding: Finding) -> QColor:
+    """That of its largest part in the bars."""
+    part = max(finding.parts, key=lambda each: each.seconds, default=None)
+    return colour_of(part.part if part else "rest")
 
 
 def _fix(fix: Fix) -> str:
-    return prose(fix.title) + "".join(f"<br>{code(line)}" for line in fix.text.splitlines())
-
-
-def _result(found: Measurement, is_brief: bool = False) -> str:
-    look = theme.current()
-    colour = (
-        look.good if found.helps else look.error if found.outputs == "different" else look.warning
-    )
-    if is_brief:
-        gain = f"{format_ratio(found.gain)} " * (found.ratio is not None and not found.helps)
-        return coloured(gain + found.verdict.partition(":")[0].lower(), colour)
-    return f"<b>{coloured(found.verdict, colour)}</b>&nbsp; {muted(found.figures)}"
+    lines = "<br>".join(map(code, fix.text.splitlines()))
+    indented = f'<div style="margin-left:12px; color:{theme.current().muted}">{lines}</div>'
+    return f"<div>{prose(fix.title)}</div>{indented * bool(lines)}"

@@ -15,7 +15,7 @@ from ...profiler.formats.units import format_bytes, format_seconds, plural
 from ...profiler.recording import Recording
 from ...workspace.selection import Selection
 from .. import theme
-from ..controls import rich_text_pane, tight_column
+from ..controls import RichTextPane, tight_column
 from .base import RecordingView
 from .text import chip, coloured, facts_table, format_duration, muted, shorten
 
@@ -31,7 +31,7 @@ class SummaryView(RecordingView):
 
     def __init__(self, selection: Selection, parent: QWidget | None = None) -> None:
         super().__init__(selection, parent)
-        self.text = rich_text_pane()
+        self.text = RichTextPane()
         self.histogram_card, self.memory_card = _Card(), _Card()
         self._splitter = QSplitter(Qt.Orientation.Horizontal, childrenCollapsible=False)
         for widget in (self.text, self.histogram_card, self.memory_card):

@@ -6,7 +6,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QMenu, QWidget
 
 from ...profiler.formats.accounts import share_titles
-from ...profiler.formats.explanations import describe_stalls
+from ...profiler.formats.explanations import describe_stalls, format_ratio
 from ...profiler.formats.units import format_bytes, format_seconds, format_share
 from ...profiler.recording import NONE, Cell, FuncStats, KernelStats, Recording
 from ...workspace.selection import Selection
@@ -79,7 +79,7 @@ class FuncsView(TableView):
             Heading("Threads", "{:.1f}".format, "How many were at work on it, on average"),
             Heading("Computed", tip="Points computed in one run"),
             Heading("Needed", tip="Points that its consumers need"),
-            Heading("Redundancy", "{:.2f}\N{MULTIPLICATION SIGN}".format, "Computed over needed"),
+            Heading("Redundancy", format_ratio, "Computed over needed"),
             Heading("Peak memory", format_bytes, unit="bytes"),
             Heading("Allocations"),
             Heading("Inlined"),

@@ -48,7 +48,7 @@ def test_compare_measures_again_and_names_what_was_changed(ide):
     ide.workspace.change_settings(path, generator_arguments="depth=12\ngain=3")
     ide.profile().seconds.median = 1e-9  # what was recorded does not decide
     verdict = compared(ide)
-    for part in (">slower<", "GeneratorParam depth: 1, then 12", "Param gain: 2.0, then 3.0"):
+    for part in ("slower<", "GeneratorParam depth: 1, then 12", "Param gain: 2.0, then 3.0"):
         assert part in verdict
     assert "Arguments: none, then depth=12 gain=3" in verdict
 
@@ -76,3 +76,11 @@ def test_f5_ends_a_fix_trial_instead_of_waiting_for_it(ide):
     assert fixes.trial_of(finding) == "Stopped."
     ide.settle()
     assert ide.recording is not first
+
+
+def test_outputs_that_only_round_differently_are_not_called_different(ide):
+    ide.open(SMOOTH)
+    ide.profile()
+    ide.replace("hl.sqrt(pixels[x, y])", "hl.sqrt(pixels[x, y]) * 1.0000002")
+    ide.profile()
+    assert "match but for rounding" in compared(ide)

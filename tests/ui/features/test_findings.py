@@ -1,4 +1,8 @@
+from lanescope.profiler.recording import Finding, Fix
+from lanescope.profiler.recording.compare import Estimate
+from lanescope.rewrite.results import Attempt, FileEdit, FixTrial, Measurement, SourceEdit
 from lanescope.ui.features.findings import Findings
+from lanescope.worker.client import Stopped
 from PySide6.QtCore import QPoint, Qt, QUrl
 from PySide6.QtTest import QTest
 
@@ -51,8 +55,8 @@ def test_a_finding_leads_from_the_margin_to_a_fix_that_one_undo_takes_back(ide, 
     attempts = ide.window.feature(Findings).fixes.result_of(view.finding).attempts
     assert len(attempts) > 1
     for number in reversed(range(len(attempts))):
-        assert attempts[number].title.replace("`", "") in view.trial_text.toPlainText()
-        view.trial_text.anchorClicked.emit(QUrl(str(number)))
+        assert attempts[number].title.replace("`", "") in view.text.toPlainText()
+        view.text.anchorClicked.emit(QUrl(str(number)))
         view.apply_button.click()
         assert ide.editor.text == attempts[number].text
         ide.press("Ctrl+Z")
@@ -88,3 +92,31 @@ def test_the_roofline_is_drawn_and_a_saved_profiles_fixes_never_run(ide, monkeyp
     (part,) = ide.recording.roofline.parts
     assert view.chart.rect().contains(view.chart.place_of(part).toPoint())
     assert "its floor of" in view.caption.text()
+
+
+def test_fixes_show_as_they_are_measured_and_stop_keeps_them(ide, monkeypatch):
+    path = ide.open(SCALAR, runs=1)
+    recording = ide.profile()
+    recording.findings = [Finding(rule, rule, fixes=[Fix("Try")]) for rule in ("one", "two")]
+    view = ide.window.show_pane("Findings")
+    view.refresh()
+    view.show_finding(recording.findings[1])
+    monkeypatch.setattr(ide.workspace.worker, "submit", lambda job: None)
+    ide.press("F9")
+    (task,) = ide.workspace.tasks.active
+
+    def attempt(title, gain):
+        edit = SourceEdit((FileEdit(path, SCALAR, f"# {title}\n{SCALAR}"),))
+        return Attempt(title, Measurement("cpu", "same", ratio=Estimate(gain, gain, gain)), edit)
+
+    first, faster = attempt("First", 2), attempt("Faster", 3)
+    task.job.on_partial(FixTrial([first], waiting=["Faster", "Last"]))
+    assert "waiting\nLast" in view.text.toPlainText()
+    view.attempt_chosen.emit(0)
+    task.job.on_partial(FixTrial([faster, first], waiting=["Last"]))
+    ide.workspace.selection.findings_changed.emit()  # as when Halide's figure arrives
+    assert view.finding.rule == "two" and not view.apply_button.isEnabled()
+    task.job.on_error(Stopped("stopped"))
+    assert "not tried\nLast" in view.text.toPlainText()
+    ide.press("Shift+F9")
+    assert ide.editor.text.startswith("# First")

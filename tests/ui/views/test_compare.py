@@ -2,7 +2,7 @@ import pytest
 from lanescope.profiler.recording.timeline.index import BlockRef
 from lanescope.profiler.recording.timeline.viewport import Viewport
 from lanescope.ui.views.compare import CompareView, diff_sources
-from lanescope.ui.views.timeline.strips import Columns
+from lanescope.ui.views.timeline.drawing import Lettering
 
 from tests.support.timelines import SOURCE, TASK, blur_run, lane, with_lanes
 
@@ -24,7 +24,12 @@ def test_it_needs_two_runs(show):
 
 
 def test_it_gives_the_change_its_uncertainty_and_the_outputs(view):
-    for part in ("2.00 ms → 1.00 ms", "faster", "-50.0% (-51.0% to -49.0%)", "outputs differ"):
+    for part in (
+        "2.00 ms → 1.00 ms",
+        "2.00\N{MULTIPLICATION SIGN} faster",
+        "-50.0% (-51.0% to -49.0%)",
+        "outputs differ",
+    ):
         assert part in view.verdict.text()
     row = [view.table.rows.text(0, column) for column in range(6)]
     assert row == ["across", "600 µs", "300 µs", "-50.0%", "faster", "-51.0% to -49.0%"]
@@ -69,10 +74,11 @@ def test_a_script_that_was_renamed_is_still_paired():
     ]
 
 
-def test_the_shorter_run_is_not_idle_after_its_end(show, selection):
+def test_the_shorter_run_is_not_idle_after_its_end(show, selection, monkeypatch):
     selection.compare_with(with_lanes(lane("Thread 0", [(0, 1000, TASK)])))
     view = show(CompareView, with_lanes(lane("Thread 0", [(0, 400, TASK)])))
-    frame = view.new_timeline.canvas.frame()
-    columns = Columns(frame, 1)
-    assert frame.viewport.end == 1000
-    assert columns.mean(frame.index.busy_shares(0, columns.edges)) == pytest.approx(1)
+    assert view.new_timeline.state.viewport.end == 1000
+    drawn = []
+    monkeypatch.setattr(Lettering, "draw", lambda _, x, y, text, *rest: drawn.append(text))
+    view.new_timeline.canvas.image()
+    assert [text for text in drawn if text.endswith("%")] == ["100%"]

@@ -126,8 +126,8 @@ def test_a_narrow_list_of_findings_cuts_no_sentence_off(show, qtbot):
     table = show(FindingsView, recording).table
     line = table.fontMetrics().height()
     table.setFixedWidth(380)
-    qtbot.waitUntil(lambda: table.isColumnHidden(0))
+    qtbot.waitUntil(lambda: table.isColumnHidden(1))
     assert table.rowHeight(0) > 3 * line and table.horizontalHeader().length() <= 380
     table.setFixedWidth(1300)
-    qtbot.waitUntil(lambda: not table.isColumnHidden(0))
+    qtbot.waitUntil(lambda: not table.isColumnHidden(1))
     assert table.rowHeight(0) < 2 * line

@@ -29,7 +29,7 @@ _LOOP = re.compile(r".* (\S+): (?:up to )?[\d,]+ times?:$")
 
 
 class CodeTabs(RecordingView):
-    empty_text = "Press F5 to compile the script and see its loops and generated code."
+    empty_text = "Press F5 to compile the program and see its loops and generated code."
     menu_about_to_show = Signal(QMenu, str, str)  # in the loop nest: the Func, and the loop or ""
 
     def __init__(self, selection: Selection, parent: QWidget | None = None) -> None:

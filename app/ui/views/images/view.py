@@ -36,7 +36,7 @@ class ImageView(RecordingView):
     def __init__(self, selection: Selection, parent: QWidget | None = None) -> None:
         super().__init__(selection, parent)
         self.name, self.minus = picker("Buffer or Func"), picker("What to subtract")
-        self.source = picker("What the inputs hold here. The timed run has the script's own.")
+        self.source = picker("What the inputs hold here. The timed run has the program's own.")
         self.source.hide()
         self.stand_ins: dict[str, np.ndarray] | None = None  # shown in place of the run's images
         self.fetch_images: Callable[[], bool] = lambda: False  # true if they are on their way
@@ -87,7 +87,7 @@ class ImageView(RecordingView):
         kept = [name for name, array in recording.images.items() if array.size]
         funcs = [func.name for func in recording.funcs if _kept_as(func.name, kept) is None]
         if not kept:
-            absent = "This profile holds no images. Run its script with F5 to see them."
+            absent = "This profile holds no images. Run its program with F5 to see them."
             self.say("Fetching the images…" if self.fetch_images() else absent)
             return
         former = self.name.currentText()

@@ -12,7 +12,7 @@ from ....profiler.formats.units import format_count, format_share, plural
 from ....profiler.recording.timeline.index import BlockRef
 from ....profiler.recording.timeline.queries import RangeStatistics, range_statistics
 from ....profiler.recording.timeline.relations import related_blocks
-from ...controls import rich_text_pane, tight_column
+from ...controls import RichTextPane, tight_column
 from ...jobs import SteppedJob
 from ...widgets import one_shot
 from ..table import DataTable, Heading, TableEntry
@@ -28,7 +28,7 @@ class Details(QStackedWidget):
     def __init__(self, canvas: Canvas) -> None:
         super().__init__()
         self._canvas, self._state = canvas, canvas.state
-        self.text = rich_text_pane()
+        self.text = RichTextPane()
         self.text.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.text.anchorClicked.connect(self._follow)
         self.range_text = QLabel()

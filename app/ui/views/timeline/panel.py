@@ -38,7 +38,7 @@ _FIRST_CYCLES = 18  # few enough to read the name of each instruction
 
 
 class ParallelAnalysis(RecordingView):
-    empty_text = "Press F5 to run the script and see what each thread or unit does over time."
+    empty_text = "Press F5 to run the program and see what each thread or unit does over time."
     detail_requested = Signal(object, object)  # the start and end of the blocks to simulate again
 
     def __init__(self, selection: Selection, parent: QWidget | None = None) -> None:

@@ -258,7 +258,8 @@ class TimelinePainter:
         sampled = columns.mean(index.is_sampled(lane, columns.edges[:-1]).astype(float))
         if not (sampled and index.can_work(lane)):
             return ""
-        return f"{min(columns.mean(shares) / sampled, 1):.0%}"
+        # Beside a longer run, the axis goes on after this one's end.
+        return f"{min(columns.mean(shares) / min(sampled, 1), 1):.0%}"
 
     def _name(self, placed: Placed, top: int, figure: str) -> None:
         track, lettering, look = placed.track, self._lettering, self._look
