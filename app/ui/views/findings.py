@@ -97,8 +97,8 @@ class FindingsView(TableView):
         hint = "Costs are estimates. Double click a finding to go to its line."
         self.caption.setText(explained.replace("`", "") or hint)
         self.caption.setToolTip(plain_tip(f"{explained.replace('`', '')}\n{hint}".strip()))
-        listed = [entry.subject for entry in self.table.rows.entries]
-        self.show_finding(next((each for each in listed if each is self.finding), listed[0]))
+        listed: list[Finding] = [entry.subject for entry in self.table.rows.entries]
+        self.show_finding(min(listed, key=lambda each: each is not self.finding))
         self.highlight()
 
     def clear(self) -> None:
