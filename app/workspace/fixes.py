@@ -54,10 +54,10 @@ class Fixes:
 
     def why_not_apply(self, finding: Finding | None) -> str:
         trial, attempt = self.result_of(finding), self.chosen(finding)
+        if id(finding) in self._running:
+            return "It is still being tried. Stop (Shift+F5) keeps the fixes measured so far."
         if trial is None or attempt is None:
             return "Try the fix first."
-        if not trial.is_complete:
-            return "It is still being tried. Stop (Shift+F5) keeps the fixes measured so far."
         if not (trial.may_apply(attempt) and attempt.edit):
             return "This fix was not built, or does not keep the output."
         if is_made(self._workspace.documents, attempt.edit):

@@ -114,7 +114,8 @@ class Findings:
 
     def _show_finding_on(self, page: EditorPage, line: int) -> None:
         if found := self._on(page).get(line):
-            self._pane().show_finding(found[0])
+            self._pane().choose_finding(found[0])
+            self._pane().setFocus()
 
 
 def _tip(finding: Finding) -> str:

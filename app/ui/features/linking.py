@@ -197,7 +197,9 @@ class Linking:
             )
 
     def _go_to_code(self) -> None:
-        self.select_at_cursor()
+        page = self._editors.page
+        if not self._selection.sites or (page and page.editor.hasFocus()):
+            self.select_at_cursor()
         recording, sites = self._selection.recording, list(self._selection.sites)
         listings = recording.listings if recording else {}
         for key in (*_NEAREST_THE_MACHINE, *listings):
@@ -206,4 +208,7 @@ class Linking:
                 hottest = 0 if listing.shares is None else int(listing.shares[lines].argmax())
                 self._selection.go_to_code(key, int(lines[hottest]) + 1)
                 return
-        self._workspace.log.warning("The run on show has no code from here. F5 makes a new run.")
+        self._workspace.log.warning(
+            "The run on show has no code from here. Put the cursor on an expression of a Func,"
+            " or press F5 if you have edited it."
+        )

@@ -42,7 +42,7 @@ class FindingsView(TableView):
         self._listed = ""  # the trial's fixes, which go above the finding's text
         self.text, self.trial_text = RichTextPane(), RichTextPane()
         self.account = AccountView()
-        self.account.bars.finding_clicked.connect(self.show_finding)
+        self.account.bars.finding_clicked.connect(self.choose_finding)
         self.text.anchorClicked.connect(self._follow_link)
         self.trial_text.hide()
         self.table.menu_about_to_show.connect(self._extend_menu)
@@ -89,7 +89,7 @@ class FindingsView(TableView):
         for finding in findings:
             place, message = format_place(recording, finding.site), finding.message.replace("`", "")
             cells: list[Cell] = [finding.cost, finding.rule, place, message]
-            entries.append(TableEntry(cells, finding.site, _colour_of(finding), finding))
+            entries.append(TableEntry(cells, finding.site, _colour_of(recording, finding), finding))
         self.table.fill(f"{recording.name}-findings", headings, entries)
         # The pane beside has both of these in full.
         self.table.hideColumn(2)
@@ -112,6 +112,11 @@ class FindingsView(TableView):
     def choose(self, entry: TableEntry) -> None:
         self._explain(entry.subject)
         self.selection.select([entry.site], self)
+
+    def choose_finding(self, finding: Finding) -> None:
+        """Also lights it up in the other views."""
+        self.show_finding(finding)
+        self.selection.select([finding.site], self)
 
     def show_finding(self, finding: Finding) -> None:
         for row, entry in enumerate(self.table.rows.entries):
@@ -143,7 +148,7 @@ class FindingsView(TableView):
         self._describe()
 
     def _describe(self) -> None:
-        finding, recording = self.finding, self.selection.recording
+        finding, recording = self.finding, self._displayed  # the selection may be a step ahead
         if finding is None or recording is None:
             self.text.show_text(_without_findings(recording) if recording else "")
             return
@@ -174,8 +179,11 @@ def _without_findings(recording: Recording) -> str:
     return f"<p><b>{prose(describe_explained(recording))}</b></p><p>{escape(floor)}</p>"
 
 
-def _colour_of(finding: Finding) -> QColor:
-    """That of its largest part in the bars."""
+def _colour_of(recording: Recording, finding: Finding) -> QColor | None:
+    """That of its largest part in the bars. With no bars, that of its Func."""
+    if recording.account is None:
+        func = recording.sites[finding.site].func if finding.site >= 0 else None
+        return theme.func_colours(recording).get(func or "")
     part = max(finding.parts, key=lambda each: each.seconds, default=None)
     return colour_of(part.part if part else "rest")
 

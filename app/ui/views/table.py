@@ -16,7 +16,15 @@ from PySide6.QtCore import (
     Qt,
     Signal,
 )
-from PySide6.QtGui import QColor, QContextMenuEvent, QKeyEvent, QKeySequence, QPainter, QResizeEvent
+from PySide6.QtGui import (
+    QColor,
+    QContextMenuEvent,
+    QKeyEvent,
+    QKeySequence,
+    QMouseEvent,
+    QPainter,
+    QResizeEvent,
+)
 from PySide6.QtWidgets import (
     QApplication,
     QFrame,
@@ -161,8 +169,8 @@ class _CellDelegate(QStyledItemDelegate):
 
 
 class DataTable(QTableView):
-    chosen = Signal(object)  # the Entry that became current
-    menu_about_to_show = Signal(QMenu, object)  # with the Entry under the pointer
+    chosen = Signal(object)  # the TableEntry that became current
+    menu_about_to_show = Signal(QMenu, object)  # with the TableEntry under the pointer
 
     def __init__(self, selection: Selection) -> None:
         super().__init__()
@@ -275,6 +283,14 @@ class DataTable(QTableView):
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         self.menu_for(self.indexAt(event.pos())).popup(event.globalPos())
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        """A click chooses a row even if it is selected, since the other views may have moved on."""
+        index = self.indexAt(event.position().toPoint())
+        was_selected = self.selectionModel().isSelected(index)
+        super().mousePressEvent(event)
+        if was_selected and self.selectionModel().isSelected(index):
+            self.chosen.emit(self.rows.entries[index.row()])
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.matches(QKeySequence.StandardKey.Copy):

@@ -33,12 +33,20 @@ def test_a_finding_leads_from_the_margin_to_a_fix_that_one_undo_takes_back(ide, 
     gutter = ide.editor.gutter
     assert list(gutter.findings) == [7]
     ide.editor.go_to_line(7)
+    ide.wait(lambda: ide.workspace.selection.sites)
     mark = QPoint(gutter._share_width() + 8, ide.editor.cursorRect().center().y())
     QTest.mouseClick(gutter, Qt.MouseButton.LeftButton, pos=mark)
     view = ide.window.workbench.panes["Findings"].content
     assert view.isVisible()
     assert view.finding.rule == "not-vectorized"
     assert not view.apply_button.isEnabled()
+
+    ide.workspace.selection.select([])
+    row = view.table.visualRect(view.table.currentIndex()).center()
+    QTest.mouseClick(view.table.viewport(), Qt.MouseButton.LeftButton, pos=row)
+    assert ide.workspace.selection.sites == {view.finding.site}, "though the row was selected"
+    ide.press("F12")
+    assert ide.selected_code()[1].strip()
 
     bars = view.account.bars
     other = next(each for each in bars.segments() if each.finding not in (None, view.finding))

@@ -72,6 +72,7 @@ def test_from_a_units_lane_to_its_kernel(ide, qtbot, number, listing, start):
     ide.wait(lambda: timeline.is_ready)
     canvas, recording = timeline.canvas, ide.recording
     assert "l1_s0 is limited by L1" in timeline.details.text.toPlainText()
+    ide.wait(lambda: canvas.frame().visible()[0].track.title == "Kernels")
     kernels = lane(recording, "Kernels")
     middle = int(kernels.starts[-1] + kernels.durations[-1] // 2)
 
@@ -95,3 +96,13 @@ def test_from_a_units_lane_to_its_kernel(ide, qtbot, number, listing, start):
     assert title == listing and text.startswith(start)
     timeline.state.show_all()
     assert "Not sampled here" in canvas.tip_at(point("L1", int(kernels.starts[0]) // 2))
+
+
+def test_each_recording_of_a_profile_shows_its_own_findings(ide):
+    ide.workspace.open(RECORDED)
+    ide.settle()
+    view = ide.window.show_pane("Findings")
+    for run in ide.workspace.batch:
+        ide.workspace.show_run(run)
+        ide.wait(lambda run=run: ide.workspace.shown_run is run)
+        assert view.finding in (ide.recording.findings or [None])

@@ -68,6 +68,9 @@ def test_from_f5_to_source_and_code_on_halides_code(ide, target, wanted):
     ide.workspace.change_settings(path, target=target)
     recording = ide.profile()
     assert (recording.compiler, recording.target) == ("halide", target)
+    if not recording.loops:
+        statement = ide.window.workbench.panes["Code"].content.current_pane
+        assert statement.firstVisibleBlock().text().lstrip().startswith("produce ")
 
     def is_wanted(kind):
         return kind.name.removeprefix("v").startswith(wanted.removeprefix("v"))

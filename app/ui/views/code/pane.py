@@ -144,11 +144,14 @@ class CodePane(QPlainTextEdit):
         if loop.code_lines:
             first, last = loop.code_lines
             self.loop_lines = range(first, last + 1)
-            self._load_up_to(first + 200)
-            self.verticalScrollBar().setValue(max(first - 2, 0))
+            self.scroll_past(max(first - 2, 0))
         if self.pressure:
             self.pressure.limiting = loop.lanes
         self._update_gutter()
+
+    def scroll_past(self, lines: int) -> None:
+        self._load_up_to(lines + 200)
+        self.verticalScrollBar().setValue(lines)
 
     def scroll_to(self, line: int) -> None:
         self._load_up_to(line + 100)

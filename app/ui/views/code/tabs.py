@@ -207,8 +207,10 @@ class CodeTabs(RecordingView):
                 pane.show_loop(loop)
             elif pane.language != LOOP_NEST and shares is not None and shares.any():
                 pane.scroll_to(int(shares.argmax()) + 1)
+            elif pane.language == LOOP_NEST:
+                pane.scroll_past(_preamble(pane.listing.text) or scroll)
             else:
-                pane.verticalScrollBar().setValue(scroll)
+                pane.scroll_past(scroll)
         self.highlight()
 
     def _choose(self, pane: CodePane, line: int) -> None:
@@ -225,6 +227,12 @@ class CodeTabs(RecordingView):
             pane.select_line(line)
         self._choose(pane, line)
         self.menu_for(pane, line).popup(pane.viewport().mapToGlobal(point))
+
+
+def _preamble(nest: str) -> int:
+    """The lines of Halide's statement that unpack and check buffers, before it computes."""
+    first = re.search(r"^ *produce ", nest, re.MULTILINE)
+    return nest.count("\n", 0, first.start()) if first and nest.startswith(("assert", "let")) else 0
 
 
 def _describe_lines(

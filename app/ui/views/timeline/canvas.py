@@ -140,6 +140,17 @@ class Canvas(QAbstractScrollArea):
             under = own[-1].top + own[-1].track.height - frame.plot.bottom()
             bar.setValue(min(under + 4, own[0].top - frame.scrolling_top))
 
+    def reveal_units(self) -> None:
+        """Where a GPU's units would be out of sight, scrolls its kernels to the top."""
+        index, frame, bar = self.state.index, self.frame(), self.verticalScrollBar()
+        lanes = [placed for placed in frame.placed if placed.track.kind == "lane"]
+        is_unit = [index.is_curve(placed.track.number) for placed in lanes]
+        if any(kernel.units for kernel in index.recording.kernels) and any(is_unit[1:]):
+            kernels = lanes[is_unit.index(True, 1) - 1]
+            last = lanes[len(lanes) - 1 - is_unit[::-1].index(True)]
+            under = last.top + last.track.height - frame.plot.bottom()
+            bar.setValue(bar.value() + min(under, kernels.top - frame.scrolling_top))
+
     def rearrange(self) -> None:
         metrics, state = self.fontMetrics(), self.state
         room = self.viewport().height() - self._ruler_height()
@@ -166,6 +177,8 @@ class Canvas(QAbstractScrollArea):
         self.rearrange()
         if self.state.arrangement.limiting and not self.state.block:
             self.reveal_limit()
+        elif event.size().height() < event.oldSize().height() and not self.state.block:
+            self.reveal_units()
 
     def scrollContentsBy(self, dx: int, dy: int) -> None:
         self._redraw()

@@ -194,6 +194,8 @@ class ParallelAnalysis(RecordingView):
             if is_elsewhere and viewport:
                 state.look_at(viewport)
                 state.wake_lanes()
+        if viewport is None:
+            self.canvas.reveal_units()
         has_path = has_critical_path(index.recording)
         self.critical_path.setVisible(has_path)
         if has_path and self.critical_path.isChecked():
