@@ -31,13 +31,14 @@ from ...lower.gpu.kernel import (
     STAGE,
     GridCoordinate,
     Kernel,
+    origin,
     padded_bytes,
     roots_of,
 )
 from ...lower.gpu.limits import DeviceLimits
 from . import services
 from .operations import UNARY, CText, Operations, call, cast, memory_type, value_type
-from .values import ValueWriter, is_aligned, origin, word_type
+from .values import ValueWriter, is_aligned, word_type
 
 _BARRIERS = {
     LOCAL_BARRIER: "barrier(CLK_LOCAL_MEM_FENCE);",

@@ -18,7 +18,7 @@ from ...ir.program import Text
 from ...ir.ranges import alignment
 from ...ir.stmt import Storage, written_in
 from ...ir.types import F64, I32
-from ...lower.gpu.kernel import Kernel, roots_of
+from ...lower.gpu.kernel import Kernel, origin, roots_of
 from ...lower.gpu.limits import DeviceLimits
 from .fences import Fences
 from .names import CNames
@@ -35,12 +35,6 @@ from .operations import (
 
 _LONGEST, _LONGEST_LANE = 64, 20
 _UNNAMED = (Op.CONST, Op.INDEX, Op.PARAM, Op.RAMP)
-
-
-def origin(storage: Storage) -> int:
-    """How far into its device buffer index 0 lies: beyond 0 only with a negative stride."""
-    steps = zip(storage.extents, storage.strides, strict=True)
-    return sum((1 - extent) * stride for extent, stride in steps if stride < 0 < extent)
 
 
 class ValueWriter:

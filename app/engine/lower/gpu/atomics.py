@@ -28,7 +28,7 @@ from ...ir.stmt import (
     walk,
 )
 from ...ir.types import I32
-from .kernel import LOCAL_BARRIER, Kernel, accesses, guarded, loads, padded_bytes
+from .kernel import LOCAL_BARRIER, Kernel, accesses, guarded, loads, origin, padded_bytes
 from .limits import DeviceLimits
 from .placement import redirected
 
@@ -107,16 +107,12 @@ def gather_in_local_memory(kernel: Kernel, limits: DeviceLimits) -> None:
         if (
             storage.type.bits == 32
             and not is_read_elsewhere
-            and _runs_forwards(storage)
+            and not origin(storage)
             and storage.size <= _ENTRIES_PER_UPDATE * updates
             and kernel.local_bytes + padded_bytes(storage) <= limits.local_bytes // 2
             and all(collides(store, kernel) for store in stores)
         ):
             _gather(kernel, storage, op, next(iter(stores)))
-
-
-def _runs_forwards(storage: Storage) -> bool:
-    return all(stride >= 0 for stride in storage.strides)
 
 
 def collides(store: Store, kernel: Kernel) -> bool:

@@ -107,6 +107,12 @@ def padded_bytes(storage: Storage) -> int:
     return -(-max(storage.bytes, 1) // WORD_BYTES) * WORD_BYTES
 
 
+def origin(storage: Storage) -> int:
+    """How far into its device buffer index 0 lies: beyond 0 only with a negative stride."""
+    steps = zip(storage.extents, storage.strides, strict=True)
+    return sum((1 - extent) * stride for extent, stride in steps if stride < 0 < extent)
+
+
 class KernelAccess(NamedTuple):
     storage: Storage
     at: Expr
@@ -124,6 +130,23 @@ def accesses(stmt: Stmt) -> Iterator[KernelAccess]:
 
 def loads(roots: Iterable[Expr]) -> list[Expr]:
     return [e for e in postorder(roots, enter=lambda e: e.reads) if e.op is Op.LOAD]
+
+
+def is_pointwise(stmt: Stmt, source: Storage, target: Storage) -> bool:
+    """Whether each element of `source` is read only for the same element of `target`."""
+
+    def read_at(roots: Iterable[Expr]) -> set[Expr]:
+        return {load.args[0].plain for load in loads(roots) if load.storage is source}
+
+    for inner in walk(stmt):
+        if not isinstance(inner, Store):
+            if read_at(expressions(inner)):
+                return False
+            continue
+        for storage, (index,), value in inner.writes:
+            if not read_at([index, value]) <= ({index.plain} if storage is target else set()):
+                return False
+    return True
 
 
 def roots_of(stmt: Stmt) -> list[Expr]:

@@ -124,17 +124,18 @@ class _Packer:
         """Fewer terms that reduce to the same, if they can be had."""
         if len(terms) < _FEWEST_TERMS or op not in (Op.ADD, *_EXTREMES):
             return None
+        paired = len(terms) // 2 * 2
         try:
             words = [self._pair(a, b) for a, b in zip(terms[::2], terms[1::2], strict=False)]
         except (_Unpackable, RecursionError):
             return None
         if op is Op.ADD:
-            room = _HALF // max(1, *(bounds(term)[1] for term in terms))
+            room = _HALF // max(1, *(bounds(term)[1] for term in terms[:paired]))
             words = [reduce(build.add, words[n : n + room]) for n in range(0, len(words), room)]
         else:
             words = [reduce(lambda a, b: _fixed(_EXTREMES[op], terms[0], a, b), words)]
         halves = [half for word in words for half in (build.and_(word, _HALF), build.shr(word, 16))]
-        return halves + terms[len(terms) // 2 * 2 :]
+        return halves + terms[paired:]
 
     def _pair(self, a: Expr, b: Expr) -> Expr:
         """A word with `a` in its low half, and `b` in its high one."""

@@ -26,7 +26,7 @@ from ...ir.stmt import (
     written_in,
 )
 from ...ir.types import I32
-from .kernel import LOCAL_BARRIER, WORD_BYTES, Kernel, guarded, loads, padded_bytes
+from .kernel import LOCAL_BARRIER, WORD_BYTES, Kernel, guarded, loads, origin, padded_bytes
 from .limits import DeviceLimits
 from .placement import redirected
 
@@ -41,7 +41,7 @@ def stage_tables(kernel: Kernel, limits: DeviceLimits) -> None:
         if storage in written or kernel.local_bytes + padded_bytes(storage) > room:
             continue
         reads = kernel.work_items * _look_ups(kernel.body, storage)
-        if min(storage.strides, default=0) >= 0 and reads >= _FEWEST_READS * storage.size > 0:
+        if not origin(storage) and reads >= _FEWEST_READS * storage.size > 0:
             _stage(kernel, storage)
 
 

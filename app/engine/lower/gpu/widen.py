@@ -29,7 +29,7 @@ from ...ir.stmt import (
     written_in,
 )
 from ...ir.types import I32
-from .kernel import WORD_BYTES, Kernel, loads
+from .kernel import WORD_BYTES, Kernel, loads, origin
 from .straighten import split_index
 
 _Piece = tuple[int, int]  # the offset of its first element, and their number
@@ -37,6 +37,8 @@ _Piece = tuple[int, int]  # the offset of its first element, and their number
 
 def widen_accesses(kernel: Kernel) -> None:
     constant = set(kernel.buffers()) - written_in(kernel.body)
+    # Words are counted from index 0, so in a flipped buffer the first and the last may stick out.
+    constant = {each for each in constant if origin(each) * each.type.bytes % WORD_BYTES == 0}
 
     def visit(stmt: Stmt) -> Stmt:
         parts: list[Stmt] = []

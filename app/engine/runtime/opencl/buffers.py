@@ -67,6 +67,7 @@ class DeviceMirror(DeviceCopy):
         self._log: CommandLog | None = None  # of the run whose results it holds
         self._in, self._out = Activity("copy in", name, site), Activity("copy out", name, site)
         self.buffer: cl.Buffer | None = allocate(device, self._size, name, site)
+        self._snapshot: cl.Buffer | None = None
 
     @classmethod
     def of(cls, array: HostArray, device: Device, name: str, site: Site | None) -> DeviceMirror:
@@ -94,6 +95,20 @@ class DeviceMirror(DeviceCopy):
             other.save()
         self.discard()
 
+    def snapshot(self) -> cl.Buffer:
+        """A copy on the device of what it holds now, which lasts until the next."""
+        assert self.buffer is not None
+        if self._snapshot is None:
+            self._snapshot = allocate(self.device, self._size, self._name, self._site)
+        queue, called = self.device.queue, time.perf_counter_ns()
+        with explained(self.device, sized(self._name, self._size), self._site):
+            event = cl.enqueue_copy(queue, self._snapshot, self.buffer)
+        if (log := current_log()) is not None:
+            note = "the kernel writes over this input, and so reads a copy"
+            copying = Activity("copy", self._name, self._site, note=note)
+            log.add(copying, called, queue, event, bytes=self._size)
+        return self._snapshot
+
     def download(self) -> None:
         host = self._host_bytes()
         landing = np.empty_like(host) if self._has_gaps else host
@@ -104,7 +119,7 @@ class DeviceMirror(DeviceCopy):
             ours[...] = theirs
 
     def free(self) -> None:
-        self.buffer = None
+        self.buffer = self._snapshot = None
 
     def _host_bytes(self) -> np.ndarray:
         return np.ctypeslib.as_array((ctypes.c_uint8 * self._size).from_address(self.low))

@@ -7,6 +7,7 @@ import struct
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from ...ir.program import Message
 from ...ir.stmt import Storage, written_in
 from ...ir.types import Type
 from ...lower.gpu.host import DevicePlan
-from ...lower.gpu.kernel import Kernel
+from ...lower.gpu.kernel import Kernel, is_pointwise
 from ...lower.gpu.threads import group_too_large
 from ..messages import format_message, is_muted
 from .buffers import allocate, explained
@@ -36,6 +37,7 @@ class BuiltKernel:
         self.written = written_in(kernel.body)
         self.sends_messages = services.sends_messages(kernel)
         self.activity = Activity("kernel", kernel.name, kernel.site, code_line)
+        self.is_pointwise = cache(partial(is_pointwise, kernel.body))
 
 
 class DeviceProgram:

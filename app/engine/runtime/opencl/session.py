@@ -170,10 +170,26 @@ class DeviceSession:
         for mirror in mirrors.values():
             mirror.before_device_use()
         buffers = self._device_only | {s: mirror.buffer for s, mirror in mirrors.items()}
+        for source in _overwritten_inputs(built, mirrors):
+            buffers[source] = mirrors[source].snapshot()
         program.launch(built, grid, counters, buffers, self._values, stamps)
         for storage, mirror in mirrors.items():
             if storage in built.written:
                 mirror.after_device_write()
+
+
+def _overwritten_inputs(built: BuiltKernel, mirrors: dict[Storage, DeviceMirror]) -> set[Storage]:
+    """Those that are also an output, and whose loads the kernel may make after its stores.
+
+    Both our passes and the driver reorder accesses as if no two buffers were the same.
+    """
+    return {
+        source
+        for target in built.written & mirrors.keys()
+        for source, mirror in mirrors.items()
+        if mirror is mirrors[target] and source not in built.written
+        if not built.is_pointwise(source, target)
+    }
 
 
 def _sites(pipeline: PipelineDef, plan: DevicePlan) -> dict[Storage, Site]:

@@ -39,8 +39,8 @@ class OpenClExecutable(Executable):
             self._built.run(self.call.arrays, self.call.values)
         wall = time.perf_counter() - started
         log.settle()
-        kernels = [device_seconds(c) for c in log.commands if c.activity.category == "kernel"]
-        return sum(kernels) if kernels and self._built.host is None else wall
+        ran = [device_seconds(c) for c in log.commands if c.activity.category in ("kernel", "copy")]
+        return sum(ran) if ran and self._built.host is None else wall
 
     @property
     def first_run_slack(self) -> float:

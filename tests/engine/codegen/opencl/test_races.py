@@ -34,6 +34,13 @@ def run(name, size):
     pipeline, outputs = load_example(name, "lanescope.halide")["build"]("gpu", *size)
     pipeline.realize(outputs, OPENCL)
 """
+# Its rows lie backwards, so its first element is not at the start of a word.
+FLIPPED = """
+import lanescope.halide as hl, numpy as np
+image, f, (x, y, xi) = hl.Buffer(np.ones((2, 13), np.uint8)[::-1]), hl.Func(), hl.vars("x y xi")
+f[x] = sum(image[16 * x + at, row] for at in range(13) for row in range(2))
+f.gpu_tile(x, xi, 1).realize([1], OPENCL)
+"""
 
 
 def complaints(code):
@@ -54,8 +61,8 @@ def complaints(code):
     return done.stderr
 
 
-def test_the_workloads_are_clean():
-    assert complaints(f"for name, size in {SIZES}.items(): run(name, size)") == ""
+def test_the_workloads_and_a_flipped_input_are_clean():
+    assert complaints(f"for name, size in {SIZES}.items(): run(name, size)" + FLIPPED) == ""
 
 
 def test_a_missing_barrier_would_show():

@@ -6,7 +6,7 @@ import pytest
 from lanescope.engine.ir.stmt import Fetch, For, walk, written_in
 from lanescope.engine.lower.gpu.limits import DeviceLimits
 
-from tests.support.opencl import assert_right, opencl_c, planned
+from tests.support.opencl import OPENCL, assert_right, commands, opencl_c, planned
 
 x, y, xi, yi, xv, yv = hl.vars("x y xi yi xv yv")
 GUARD = hl.TailStrategy.GuardWithIf
@@ -135,3 +135,32 @@ def test_a_table_that_a_group_reads_often_is_copied_to_local_memory():
     assert [each.name for each in planned(looked_up(40), [64]).kernels[0].local] == ["table_table"]
     assert not planned(looked_up(20), [64]).kernels[0].local
     assert_right(looked_up(40), [64])
+
+
+def test_a_last_term_that_fits_no_half_is_added_by_itself():
+    image, r, g, f = pixels(16, 2), hl.RDom([(0, 4)]), hl.Func("g"), hl.Func("f")
+    g[x, y] += hl.i32(image[x + r.x, y])
+    g[x, y] += hl.i32(image[x, y]) * 1000
+    f[x, y] = g[x, y]
+    g.compute_at(f.gpu_tile(x, y, xi, yi, 4, 2), xi).update(0).unroll(r.x)
+    g.update(1).unscheduled()
+    assert "ls_pick" in opencl_c(f, [8, 2])
+    assert_right(f, [8, 2])
+
+
+@pytest.mark.parametrize("is_turned", [False, True])
+def test_a_kernel_in_place_reads_the_input_as_it_was(is_turned):
+    image, r, g, f = pixels(8, 129, dtype=np.int32), hl.RDom([(1, 128)]), hl.Func("g"), hl.Func("f")
+    g[x, y] = image[x, y] * 2
+    wanted = np.array(image) * 2
+    if is_turned:
+        g[x, r.x] += g[x, r.x - 1]
+        wanted = wanted.cumsum(axis=0)[::-1]
+    f[x, y] = g[x, 128 - y if is_turned else y]
+    f.split(x, x, xi, 8).reorder(y, xi, x).gpu_threads(xi).gpu_blocks(x)
+    if is_turned:
+        g.compute_at(f, xi)
+    with commands() as seen:
+        f.realize(image, OPENCL)
+    np.testing.assert_array_equal(np.array(image), wanted)
+    assert ("copy image" in seen) == is_turned

@@ -6,6 +6,7 @@ import pytest
 from lanescope.base.errors import HalideError
 
 from tests.support.fuzz.gpu_batch import verdicts
+from tests.support.fuzz.gpu_loops import loops_case
 from tests.support.languages import halide_is, load_example
 from tests.support.opencl import OPENCL, assert_right, on_device, opencl_c, planned, text_at
 
@@ -163,3 +164,8 @@ def test_random_schedules():
     found = list(verdicts(range(0, 64, 8)))
     assert [(seed, why) for seed, status, why in found if status == "failed"] == []
     assert sum(status == "passed" for _, status, _ in found) >= 5
+
+
+def test_a_random_scan_product_and_reduction():
+    found = list(verdicts(range(3), make_case=loops_case))
+    assert [(seed, why) for seed, status, why in found if status != "passed"] == []
