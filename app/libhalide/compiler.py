@@ -20,7 +20,7 @@ from ..engine.runtime import disk_cache
 from ..engine.runtime.isa import host_isa
 from .installation import require_halide
 from .process import HalideJob, in_halide
-from .recipes import HalideObject, Recipe, Serialized
+from .recipes import Externs, HalideObject, Recipe, Serialized
 
 ENTRY = "halide_pipeline"  # the function's name. Each closure's name starts with it.
 # These say how the code is loaded or watched, and not what it computes.
@@ -60,7 +60,7 @@ class CompiledRecipe:
     compile_seconds: float
     listings: Listings | None = None
     from_disk: bool = False
-    externs: bytes = b""  # see `Serialized`
+    externs: Externs | None = None
 
     @property
     def functions(self) -> list[str]:
@@ -73,6 +73,9 @@ class CompiledRecipe:
 
 def compile_recipe(recipe: Recipe, listings: bool = False, to_run: bool = True) -> CompiledRecipe:
     """Code `to_run` must be for this machine. Asking for listings does not change the object."""
+    if isinstance(recipe, Serialized) and recipe.externs:  # the program's data is never cached
+        bare = compile_recipe(replace(recipe, externs=None), listings, to_run)
+        return replace(bare, externs=recipe.externs)
     for has_listings in dict.fromkeys([listings, True]):
         if stored := disk_cache.fetch(_key(repr(recipe), f"{has_listings} {to_run}")):
             found = msgspec.msgpack.decode(zlib.decompress(stored), type=CompiledRecipe)
@@ -147,7 +150,6 @@ def _compile(hl: ModuleType, recipe: Recipe, listings: bool, to_run: bool) -> Co
         built.loops,
         seconds,
         Listings(texts[0], texts[1], "") if listings else None,
-        externs=recipe.externs if isinstance(recipe, Serialized) else b"",
     )
 
 

@@ -12,26 +12,31 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
 from ..base.errors import HalideError
+from .recipes import Externs
 
 
 @cache
-def load_externs(library: bytes, for_all: bool = False) -> ctypes.CDLL:
+def load_externs(externs: Externs, for_all: bool = False) -> ctypes.CDLL:
     """`for_all` lets the JIT find them. A lasting process would then keep those of an old edit."""
     descriptor = os.memfd_create("externs")  # it stays open, so its name stays its own
     with open(descriptor, "wb", closefd=False) as file:
-        file.write(library)
+        file.write(externs.library)
     try:
         mode = ctypes.RTLD_GLOBAL if for_all else ctypes.RTLD_LOCAL
-        return ctypes.CDLL(f"/proc/self/fd/{descriptor}", mode)
+        loaded = ctypes.CDLL(f"/proc/self/fd/{descriptor}", mode)
     except OSError as error:
         raise HalideError(f"the program's extern functions cannot be loaded: {error}") from None
+    base = ctypes.c_size_t.from_address(loaded._handle).value  # a link map's first field
+    for offset, content in externs.variables:
+        ctypes.memmove(base + offset, content, len(content))
+    return loaded
 
 
-def extern_addresses(library: bytes, object_code: bytes) -> dict[str, int]:
+def extern_addresses(externs: Externs | None, object_code: bytes) -> dict[str, int]:
     """Of the functions that the object needs and the library has."""
-    if not library:
+    if externs is None:
         return {}
-    loaded = load_externs(library)
+    loaded = load_externs(externs)
     return {
         name: ctypes.cast(loaded[name], ctypes.c_void_p).value or 0
         for name in _called_by(object_code)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -56,6 +56,18 @@ class Input(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Externs:
+    """A shared library with the extern functions that a pipeline calls.
+
+    Like a call's pixels, `variables` are no part of the text by which a recipe is known.
+    """
+
+    library: bytes
+    variables: tuple[tuple[int, bytes], ...] = field(default=(), repr=False)  # to write, by offset
+    is_checked: bool = field(default=False, repr=False)  # they gave the program's own outputs
+
+
+@dataclass(frozen=True)
 class Serialized:
     """A pipeline as Halide itself had it.
 
@@ -73,7 +85,7 @@ class Serialized:
     loops: Renaming = ()
     # Where our language has no twin of the pipeline: each Func's definitions, by Halide's name.
     spans: tuple[tuple[str, tuple[Span, ...]], ...] = ()
-    externs: bytes = b""  # a shared library with the extern functions that it calls
+    externs: Externs | None = None
 
     def build(self, hl: ModuleType) -> Built:
         parameters = {each.name: _parameter(hl, each) for each in self.inputs}

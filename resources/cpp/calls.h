@@ -65,18 +65,22 @@ string kind_of_call(int pipeline, const vector<Argument> &arguments, const void 
     return string(reinterpret_cast<const char *>(words.data()), words.size() * sizeof(int64_t));
 }
 
-// The call's number, or -1 if it is not one to capture.
-int announce(const JITCache &code, const void *const *values) {
+struct Announced {
+    int number = -1;  // if the call is one to capture
+    bool shares_outputs = false;
+};
+
+Announced announce(const JITCache &code, const void *const *values) {
     static std::atomic<bool> has_warned{false};
     if (channel().is_forked() && !has_warned.exchange(true)) {
         std::fprintf(stderr, "A forked child runs pipelines. Its calls are not profiled.\n");
     }
-    if (!channel().is_open() || !code.jit_module.compiled()) return -1;
+    if (!channel().is_open() || !code.jit_module.compiled()) return {};
     Lock lock;
     auto pipeline = forever<Pipelines>().of_code.find(code.jit_module.main_function());
-    if (pipeline == forever<Pipelines>().of_code.end()) return -1;
+    if (pipeline == forever<Pipelines>().of_code.end()) return {};
     string kind = kind_of_call(pipeline->second, code.arguments, values);
-    if (kind.empty()) return -1;
+    if (kind.empty()) return {};
     if (calls().numbers.size() >= MOST_REMEMBERED_CALLS) calls().numbers.clear();
     auto [entry, is_new] = calls().numbers.emplace(kind, calls().count);
     if (is_new) {
@@ -97,7 +101,14 @@ int announce(const JITCache &code, const void *const *values) {
         channel().tell_and_share_memory(array("Called", calls().count++, pipeline->second, scalars, inputs, outputs, site));
         calls().sent_at = {};
     }
-    return entry->second;
+    return {entry->second, is_new && !channel().receive_words().empty()};
+}
+
+void share_outputs(int number, const JITCache &code, const void *const *values) {
+    for (size_t i = 0; i < code.arguments.size(); i++) {
+        if (code.arguments[i].is_output()) bring_to_host(as_buffer(values[i]));
+    }
+    channel().tell_and_share_memory(array("Returned", number));
 }
 
 void (*report_profile)(JITCache *, JITUserContext *) = nullptr;
@@ -142,12 +153,13 @@ __attribute__((constructor)) void start() {
 int JITCache::call_jit_code(const void *const *values) {
     ORIGINAL(int(JITCache *, const void *const *));
     int64_t entered = now();
-    int number = announce(*this, values);
+    const auto [number, shares_outputs] = announce(*this, values);
     auto started = Clock::now();
     int status = original(this, values);
     auto ended = Clock::now();
     if (number >= 0 && status == 0) {
         Lock lock;
+        if (shares_outputs) share_outputs(number, *this, values);
         Calls::Total &total = calls().unsent[number];
         total.runs++;
         total.nanoseconds += std::chrono::nanoseconds(ended - started).count();

@@ -2,11 +2,15 @@
 
 namespace {
 
-// The memory stays the program's. Lanescope reads what it needs of it.
-Json json(halide_buffer_t *buffer) {
+void bring_to_host(halide_buffer_t *buffer) {
     if (buffer->device_dirty() && buffer->host && buffer->device_interface) {
         buffer->device_interface->copy_to_host(nullptr, buffer);
     }
+}
+
+// The memory stays the program's. Lanescope reads what it needs of it.
+Json json(halide_buffer_t *buffer) {
+    bring_to_host(buffer);
     vector<Json> shape;
     for (int d = 0; d < buffer->dimensions; d++) {
         shape.push_back(array(buffer->dim[d].min, buffer->dim[d].extent, buffer->dim[d].stride));

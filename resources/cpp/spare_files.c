@@ -51,6 +51,11 @@ int unlinkat(int at, const char *path, int flags) {
 int truncate(const char *path, off_t size) {
     return is_older(AT_FDCWD, path) ? 0 : NEXT(truncate)(path, size);
 }
-int rename(const char *from, const char *to) {
-    return is_older(AT_FDCWD, from) || is_older(AT_FDCWD, to) ? 0 : NEXT(rename)(from, to);
+int renameat2(int from_at, const char *from, int to_at, const char *to, unsigned flags) {
+    if (is_older(from_at, from) || is_older(to_at, to)) return 0;
+    return NEXT(renameat2)(from_at, from, to_at, to, flags);
 }
+int renameat(int from_at, const char *from, int to_at, const char *to) {
+    return renameat2(from_at, from, to_at, to, 0);
+}
+int rename(const char *from, const char *to) { return renameat(AT_FDCWD, from, AT_FDCWD, to); }

@@ -25,7 +25,7 @@ from .toolchain import HalideBuild, find_halide
 
 # Unoptimised code compiles soonest, and keeps a line and a column for every call.
 _OBSERVED = ("-O0", "-g1", "-gcolumn-info", HIDDEN_INLINES)
-_OPTIMISED = ("-O2", "-fPIC")
+_OPTIMISED = ("-O2", "-fPIC", "-ffunction-sections", "-fdata-sections")
 # An OpenCL host program is itself timed. Each of its calls must still leave a frame.
 _TIMED = ("-O2", "-g1", "-fno-optimize-sibling-calls")
 # Halide refuses a Generator's name twice in one process, where each edit's library is loaded.
@@ -91,16 +91,20 @@ class Builder:
         ahead = ["-rdynamic", "-Wl,--no-as-needed", str(shim)]
         return self._linked(output, jobs, _OBSERVED, ahead)
 
-    def library(self) -> bytes:
-        """The program as an optimised shared library, from which extern functions can be called."""
+    def library(self, functions: frozenset[str]) -> bytes:
+        """An optimised shared library with these extern functions, and only what they need."""
         jobs = [self._job(unit, _OPTIMISED) for unit in self._project.units]
         output, header = self._folder / "externs.so", self._folder / "unregistered" / "halide.h"
         header.parent.mkdir(exist_ok=True)
         header.write_text(_UNREGISTERED)
         self._headers |= {job.flags: header for job in jobs}
-        return self._linked(
-            output, jobs, _OPTIMISED, ["-shared", "-Wl,-z,defs,--as-needed"]
-        ).read_bytes()
+        # Each pattern also matches the name as C++ mangles it.
+        names = (re.sub(r"\W", "?", each.rpartition("::")[2]) for each in sorted(functions))
+        exports = self._folder / "externs.map"
+        exports.write_text(f"{{ global: {''.join(f'*{name}*; ' for name in names)}local: *; }};")
+        flags = ["-shared", "-Wl,-z,defs,--as-needed,--gc-sections"]
+        flags += ["-Xlinker", f"--version-script={exports}"]
+        return self._linked(output, jobs, _OPTIMISED, flags).read_bytes()
 
     def _linked(
         self, output: Path, jobs: list[_Job], style: tuple[str, ...], ahead: list[str]

@@ -60,6 +60,10 @@ class Connection:
         except ConnectionError:
             return
 
+    @property
+    def process(self) -> int:
+        return self._child.pid
+
     def wait(self) -> int:
         return self._child.wait()
 

@@ -187,7 +187,10 @@ class PipelineDump(_Tagged, tag="Pipeline"):
 
 
 class Called(_Tagged):
-    """A kind of call is about to run for the first time. The program's memory can be read."""
+    """A kind of call is about to run for the first time. The program's memory can be read.
+
+    After that it waits for a list of words. Unless that is empty, `Returned` follows the call.
+    """
 
     number: int
     pipeline: int
@@ -195,6 +198,12 @@ class Called(_Tagged):
     inputs: list[tuple[str, RemoteBuffer]]
     outputs: list[RemoteBuffer]
     site: int
+
+
+class Returned(_Tagged):
+    """The call has ended well. The program waits, and its memory can be read."""
+
+    call: int
 
 
 class Ran(_Tagged):
@@ -253,7 +262,10 @@ class GeneratorBuilt(_Tagged, tag="Built"):
     ports: list[tuple[str, str]]  # each one's name, and that of its parameter
 
 
-Message = NewSites | PipelineDump | Called | Ran | Spent | Failed | GeneratorList | GeneratorBuilt
+Message = (
+    NewSites | PipelineDump | Called | Returned | Ran | Spent | Failed | GeneratorList
+    | GeneratorBuilt
+)  # fmt: skip
 _DECODER: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
 
 

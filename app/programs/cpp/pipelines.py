@@ -23,7 +23,7 @@ from ...halide.expressions.locations import attributed_to
 from ...halide.generators.arguments import GeneratorArguments
 from ...halide.pipelines.compiled import CompiledPipeline
 from ...halide.pipelines.declarations import are_declarations_noted, declare
-from ...libhalide.recipes import Input, Serialized
+from ...libhalide.recipes import Externs, Input, Serialized
 from ...profiler.calls import Call, Signature
 from .connection import Connection
 from .expressions import is_builtin, type_of
@@ -45,9 +45,9 @@ class CppPipeline:
         dump: PipelineDump,
         connection: Connection,
         locator: Locator,
-        library: Callable[[], bytes],
+        library: Callable[[frozenset[str]], bytes],
     ) -> None:
-        """`library` builds the program as a shared library, for its extern functions."""
+        """`library` builds a shared library with some of the program's functions."""
         self.dump, self._locator, self._library = dump, locator, library
         self.is_jit = "jit" in dump.target.split("-")
         self._serialized = zlib.compress(connection.read(dump.serialized), 1)
@@ -154,7 +154,7 @@ class CppPipeline:
             tuple(funcs.items()),
             tuple((theirs, ours) for theirs, ours in importer.loops.items() if theirs != ours),
             () if self._compiled else tuple(self._definitions(funcs)),
-            self._library() if self._needs_library() else b"",
+            self._externs(),
         )
 
     def _definitions(self, names: dict[str, str]) -> Iterator[tuple[str, tuple[Span, ...]]]:
@@ -163,15 +163,17 @@ class CppPipeline:
             spans = [self._locator.expression(each.site) or declared for each in func.stages]
             yield names[func.name], tuple(spans or [declared])
 
-    def _needs_library(self) -> bool:
+    def _externs(self) -> Externs | None:
         stages = (stage for func in self.dump.funcs for stage in func.stages)
         names = {n.name for stage in stages for n in stage.body.nodes if n.kind == "Extern"}
         names |= {func.extern_function for func in self.dump.funcs if func.extern_function}
         system = ctypes.CDLL("libm.so.6")
-        return any(
-            not (is_builtin(name) or name.startswith("halide_") or hasattr(system, name))
+        own = frozenset(
+            name
             for name in names
+            if not (is_builtin(name) or name.startswith("halide_") or hasattr(system, name))
         )
+        return Externs(self._library(own)) if own else None
 
     def call(self, called: Called, connection: Connection) -> tuple[Call, Callable[[], None]]:
         """The call that the program is about to make, and what copies the parts that it reads."""

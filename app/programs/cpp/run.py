@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 import tempfile
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -29,6 +29,7 @@ from ..program import Program
 from . import messages as m
 from .build import Builder
 from .connection import Connection, ProgramEnded
+from .externs import ProgramExterns, UncheckedCall
 from .generators import Order, check_arguments, in_generator, orders_for, settings_of
 from .locator import Locator
 from .phases import CppPhases
@@ -98,6 +99,9 @@ class _Observer:
         self._pipelines: OrderedDict[int, CppPipeline] = OrderedDict()
         self._called: set[tuple[str, ...]] = set()  # the pipelines, by their outputs
         self._running: dict[int, Call] = {}
+        self._externs = ProgramExterns(executable, session.target.variables())
+        self._unchecked: dict[int, UncheckedCall] = {}
+        self._early_runs: Counter[int] = Counter()  # that other threads end during a check
         self._entries: dict[int, Entry | None] = {}
         self._phases = CppPhases(session.phases, self._locator, self._pipelines, self._entries)
         self._missed = 0
@@ -154,6 +158,10 @@ class _Observer:
                 self._phases.note_called(message)
                 self._begin(message, connection)
                 connection.resume()
+                connection.send(["outputs"] if message.number in self._unchecked else [])
+            case m.Returned(number):
+                self._check(number, connection)
+                connection.resume()
             case m.Ran(number, runs):
                 self._count(number, runs)
             case m.Spent():
@@ -191,16 +199,36 @@ class _Observer:
                 self._entries[called.number] = entry
             else:
                 fetch()
-                self._running[called.number] = call
+                self._expect(called, call, connection)
         except LanescopeError as error:  # the program still runs to its end
             self._failure = self._failure or error
             self._entries[called.number] = None
         if len(self._running) > _MOST_RUNNING:
             del self._running[next(iter(self._running))]
 
+    def _expect(self, called: m.Called, call: Call, connection: Connection) -> None:
+        made: Call | UncheckedCall = call
+        if self._session.target.traits.compiler == "halide":  # ours takes no extern function
+            made = self._externs.prepare(call, called.outputs, connection)
+        if isinstance(made, UncheckedCall):
+            self._unchecked[called.number] = made
+        else:
+            self._running[called.number] = made
+
+    def _check(self, number: int, connection: Connection) -> None:
+        self._session.options.progress("Checking the extern functions", None)
+        try:
+            self._running[number] = self._externs.checked(self._unchecked.pop(number), connection)
+        except LanescopeError as error:
+            self._failure = self._failure or error
+            self._entries[number] = None
+        self._session.options.progress(RUNNING, None)
+
     def _count(self, number: int, runs: int) -> None:
-        if call := self._running.pop(number, None):
-            self._entries[number] = self._add(call, runs)
+        if number in self._unchecked:
+            self._early_runs[number] += runs
+        elif call := self._running.pop(number, None):
+            self._entries[number] = self._add(call, runs + self._early_runs.pop(number, 0))
         elif number not in self._entries:
             self._missed += runs
         elif entry := self._entries[number]:

@@ -110,15 +110,19 @@ def test_member_params_are_named_and_a_tuples_element_has_its_own_place():
     ]
 
 
-def test_an_extern_stage_runs_under_halide_and_says_why_not_here(capfd):
+def test_extern_functions_see_the_globals_that_main_set_or_else_are_refused(capfd):
     capture = captured(CASES / "extern_stage.cpp", target="halide")
-    assert capfd.readouterr().out == "-14 after 1\n"
+    assert capfd.readouterr().out == "-4 after 1\n8\n"
     (call,) = capture.calls
     assert call.refusal.startswith("flipped is an extern stage, mirrored")
-    np.testing.assert_array_equal(outputs_on("halide", call)[0], 1 - 3 * np.arange(100))
+    x = np.arange(100)
+    np.testing.assert_array_equal(outputs_on("halide", call)[0], 1 - 3 * x + 10 * (x % 4))
     (recording,) = capture.profile().recordings
     assert {"ramp", "result"} <= {func.name for func in recording.funcs}
-    assert any("whose main has not run" in note for note in recording.notes)
+    assert not any("main has not run" in note for note in recording.notes)
+    assert capture.failure.cause.startswith("weighted cannot be profiled: a repeat of it gives oth")
+    assert "not the memory behind `weights`." in capture.failure.remedy
+
     assert main(["run", str(CASES / "extern_stage.cpp"), "--target", "cpu"]) == 1
     assert "cannot take result: flipped is an extern stage" in capfd.readouterr().err
 

@@ -147,14 +147,15 @@ class HalideExecutable(NativeExecutable):
     def notes(self) -> list[str]:
         calls = self.compiled.calls
         notes = [note for symbol, note in _NOTES.items() if calls(symbol)]
-        notes += [_EXTERNS] * bool(self.compiled.externs)
+        if self.compiled.externs and not self.compiled.externs.is_checked:
+            notes.append(_UNCHECKED_EXTERNS)
         return [*self.further_notes, *dict.fromkeys(notes)]
 
 
 _PRINTS = "The pipeline prints. Repeats are silent, and so may be faster."
-_EXTERNS = (
-    "Extern functions run in a copy of the program whose main has not run. One that reads what main"
-    " sets up gives other results here, and may take another time."
+_UNCHECKED_EXTERNS = (
+    "Extern functions run in a copy of the program whose main has not run. Their results could not"
+    " be compared with the program's own, which made no call or gives other results each time."
 )
 _NOTES = {
     "halide_print": _PRINTS,
