@@ -167,10 +167,11 @@ class _Matcher:
         """`old` plus a term that is never negative, in a wider type, cut to its own type."""
         if value.op not in (Op.CAST, Op.SATURATE):
             return False
-        total = value.args[0]
-        if total.op is Op.MIN and (limit := const(total.type, value.type.highest)) in total.args:
-            total = total.args[total.args[0] is limit]
-        elif value.op is Op.CAST:
+        total, is_cut = value.args[0], value.op is Op.SATURATE
+        limits = {Op.MIN: const(total.type, value.type.highest), Op.MAX: const(total.type, 0)}
+        while total.op in limits and (limit := limits[total.op]) in total.args:
+            is_cut, total = is_cut or total.op is Op.MIN, total.args[total.args[0] is limit]
+        if not is_cut:
             return False
         wide = nodes.cast(total.type, old).plain
         if total.op is not Op.ADD or total.type.is_float or wide not in total.args:

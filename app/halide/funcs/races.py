@@ -13,7 +13,7 @@ from collections.abc import Iterable, Sequence
 from ...engine.ir import build
 from ...engine.ir.expr import Expr as Node
 from ...engine.ir.expr import Op, node, postorder, rewrite
-from ...engine.ir.linear import Terms, terms_of
+from ...engine.ir.linear import Terms, from_terms, terms_of
 from ...engine.ir.pipeline import Parameter
 from ...engine.ir.ranges import bounds
 from ...engine.ir.stmt import Variable
@@ -69,6 +69,8 @@ class _Indices:
         if all(each.type.kind in ("int", "uint") for each in (e, *args)):
             if e.op is Op.GT or e.op is Op.GE:
                 return build.make(Op.LT if e.op is Op.GT else Op.LE, e.type, args[::-1])
+            if e.op is Op.DIV and e.type is I32 and (quotient := _exact_quotient(*args)):
+                return quotient
             if e.op in _INTEGER_OPS:
                 return build.make(e.op, e.type, args)
         unknown = Parameter("", e.type)
@@ -99,6 +101,14 @@ class _Indices:
         while found := {atom for terms in sums if (atom := _leading_digit(terms, known))}:
             known |= found
         return known
+
+
+def _exact_quotient(dividend: Node, divisor: Node) -> Node | None:
+    """`2 * r` for `(4 * r + 1) / 2`, whatever the bounds of `r`: an int32 may not overflow."""
+    step, (constant, terms) = build.as_int(divisor) or 0, terms_of(dividend)
+    if step <= 0 or any(factor % step for factor in terms.values()):
+        return None
+    return from_terms(constant // step, {atom: factor // step for atom, factor in terms.items()})
 
 
 def _leading_digit(terms: Terms, known: set[Node]) -> Node | None:

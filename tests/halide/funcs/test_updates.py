@@ -22,6 +22,7 @@ def updated(statement, box="(1, 20)", first="x + 5"):
     ("statement", "box"),
     [
         ("g[r.x] += g[0]", "(1, p)"),
+        ("g[(r.x * 4 + 1) / 2] += r.x", "(0, p)"),
         ("g[r.x + p] += g[p - 1]", "(0, p)"),
         ("g[r.x << 1] += g[(r.x << 1) + 1]", "(0, 32)"),
         ("g[hl.clamp(r.x, 0, 63)] += 1", "(0, 64)"),
@@ -43,6 +44,7 @@ def test_iterations_that_never_meet_may_be_vectorised(statement, box):
 @pytest.mark.parametrize(
     ("statement", "box"),
     [
+        ("g[(r.x * 2) / 4] += r.x", "(0, p)"),
         ("g[r.x] += g[1]", "(1, p)"),
         ("g[r.x] += g[r.x / 2 + 20]", "(1, 20)"),
         ("g[hl.clamp(r.x, 0, 62)] += 1", "(0, 64)"),
@@ -69,6 +71,7 @@ def histogram(value):
         "hl.saturating_add(old, hl.u8(1))",
         "hl.u8(hl.min(hl.u16(old) + 1, hl.u16(255)))",
         "hl.u8_sat(hl.i32(old) + hl.i32(v % 3))",
+        "hl.u8(hl.clamp(hl.u16(old) + v, 0, 255))",
         "v - (3 - old)",
         "old - old * (v * 2)",
         "hl.likely(old) + v",
@@ -82,7 +85,15 @@ def test_an_associative_update_may_be_factored_and_atomic(value):
 
 
 @pytest.mark.parametrize(
-    "value", ["v", "v - old", "hl.u8_sat(hl.i32(old) + hl.i32(v) - 9)", "old + old * old"]
+    "value",
+    [
+        "v",
+        "v - old",
+        "hl.u8_sat(hl.i32(old) + hl.i32(v) - 9)",
+        "hl.u8(hl.max(hl.u16(old) * 2 + v, hl.u16(0)))",
+        "hl.select(old > 255 - v, hl.u8(255), v)",  # which Halide takes for a saturating sum
+        "old + old * old",
+    ],
 )
 def test_an_update_whose_order_matters_keeps_it(value):
     g, r, _ = histogram(value)
