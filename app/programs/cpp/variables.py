@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import re
+import struct
 from collections import Counter
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -38,8 +39,8 @@ class SharedVariables:
 
     def read(self, connection: Connection) -> Variables:
         process = Path(f"/proc/{connection.process}")
-        auxiliary = np.frombuffer((process / "auxv").read_bytes(), np.uint64).reshape(-1, 2)
-        base = dict(auxiliary.tolist())[_AT_ENTRY] - self._entry
+        auxiliary = dict(struct.iter_unpack("QQ", (process / "auxv").read_bytes()))
+        base = auxiliary[_AT_ENTRY] - self._entry
         mappings = re.findall(rb"(?m)^(\w+)-(\w+) ", (process / "maps").read_bytes())
         ends = np.array([int(end, 16) for pair in mappings for end in pair], np.uint64)
         plain: dict[str, bytes] = {}
