@@ -45,8 +45,7 @@ def command(
     """Write a schedule file's directives into the program's source."""
     from ..profiler.formats.text_tables import Page
     from ..profiler.options import Options
-    from ..programs import run_program
-    from ..rewrite.applying import write_schedule
+    from ..rewrite.applying import capture_to_edit, write_schedule
     from ..rewrite.results import FileEdit
 
     program = program_from(source, None, arguments, None, None, compiler_words)
@@ -63,7 +62,7 @@ def command(
             GPU_TARGET if gpu else DEFAULT_TARGET, progress=progress, can_stop=can_stop
         )
         with prints_to_standard_error():
-            capture = run_program(program, options, timed=False)
+            capture = capture_to_edit(program, options, pipeline)
             edit, notes = write_schedule(capture, capture.calls_of(pipeline)[0], file, options)
     names = [os.path.relpath(each.path) for each in edit.files]
     if out and any(each.path != program.path for each in edit.files) and not diff:
@@ -78,7 +77,7 @@ def command(
         save_edit(edit, destination)  # first, as the reader of a pipe may leave early
     page = Page(None)
     show_diff(page, edit)
-    for note in notes:
+    for note in (*notes, *capture.notes):
         page.line(note)
     if edit.files and not diff:
         print(f"Wrote {out or ', '.join(names)}")

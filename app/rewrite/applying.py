@@ -20,6 +20,7 @@ from ..profiler.options import Options
 from ..profiler.replay import Replay
 from ..profiler.targets import open_target
 from ..profiler.targets.base import Target
+from ..programs import Program, run_program
 from ..programs.capture import Capture
 from ..programs.python.failures import explain
 from ..schedule.apply import Objects
@@ -38,6 +39,24 @@ CHECKED = (
     "To check this, the edited program ran as far as the pipeline's first call, with its writes"
     " to existing files held back. It gave the schedule's loops and outputs."
 )
+
+
+def capture_to_edit(program: Program, options: Options, pipeline: str | None) -> Capture:
+    """With all its pipelines, as an edit may reach others than the chosen one.
+
+    Generators do not depend on each other, so the chosen one is not held up by one that fails.
+    """
+    capture = run_program(program, options, timed=False)
+    has_call = any(call.name == pipeline for call in capture.calls)  # an alias has none yet
+    if pipeline not in capture.generators or (has_call and not capture.failure):
+        return capture
+    alone = run_program(program, dataclasses.replace(options, pipeline=pipeline), timed=False)
+    alone.check()
+    failure, capture.failure = capture.failure, None
+    capture = capture if has_call else alone
+    if failure:
+        capture.notes.append(f"Another generator fails, so it was not checked: {failure.cause}")
+    return capture
 
 
 def write_schedule(capture: Capture, call: Call, file: Path, options: Options) -> WrittenSchedule:
