@@ -25,6 +25,8 @@ from .syntax import Syntax
 
 Named: TypeAlias = FuncArg | LoopArg | ParamArg | BufferArg | ExprArg
 
+EXACT_SIZE = "is_exact"  # the variable of a condition that fixes a shape
+
 _CPP_WORDS = """
     alignas alignof and_eq asm auto bitand bitor bool case catch char compl concept const constexpr
     const_cast decltype default delete do double enum errno explicit export extern false float
@@ -111,7 +113,7 @@ class Naming:
         operations -= {"and_", "mul"}
         tests = (p for p in parts if isinstance(p, ExprArg) and p.operation in operations)
         is_size = len(operations) == 1 and all(isinstance(p.operands[0], ShapeArg) for p in tests)
-        hints = {"ge": "is_large", "eq": "is_exact"} if is_size else {}
+        hints = {"ge": "is_large", "eq": EXACT_SIZE} if is_size else {}
         self.known[test] = self._names.fresh(hints.get(min(operations, default=""), "condition"))
         return self.known[test]
 

@@ -27,7 +27,8 @@ public:
         for (int j = 1; j < 3; j++) {
             level[j](x, y) = blurred(level[j - 1])(x, y) * 0.5f;
         }
-        output(x, y) = level[2](x, y);
+        RDom r(0, 2);
+        output(x, y) = maximum(level[2](x + r, y));
         input.set_estimates({{0, 64}, {0, 32}});
         output.set_estimates({{0, 64}, {0, 32}});
     }
@@ -53,7 +54,14 @@ void Levels::schedule() {
     }
 }
 
+struct Untyped : Halide::Generator<Untyped> {
+    Input<Buffer<void, 1>> from{"from"};
+    Output<Buffer<void, 1>> to{"to"};
+    void generate() { to = from; }
+};
+
 HALIDE_REGISTER_GENERATOR(Levels, levels)
+HALIDE_REGISTER_GENERATOR(Untyped, fails_first)
 """
 SCHEDULE = """\
 import halide as hl
@@ -64,6 +72,7 @@ def schedule(funcs):
     x, y = output.args()
     output.parallel(y).vectorize(x, 16, hl.TailStrategy.GuardWithIf)
     across.compute_at(output, y).unroll(across.args()[0], 2)
+    funcs["maximum"].compute_at(output, y)
     funcs["level[1]"].compute_root()
     funcs["level[0]"].compute_root().parallel(y)
 """
@@ -89,6 +98,13 @@ int main() {
     Buffer<float> result = out.parallel(y).realize({64, 32});
     results << result(1, 2) << std::endl;
 }
+"""
+REDUCTION = 'RDom r(0, 3);\n    out(x, y) = sum(square(x + r, y), "total");'
+EXACT_SCHEDULE = """\
+def schedule(funcs):
+    out, shape = funcs["out"], funcs["out"].output_buffer()
+    funcs["total"].compute_at(out, out.args()[1])
+    out.specialize((shape.width() == 64) & (shape.height() == 32))
 """
 
 
@@ -116,7 +132,7 @@ def test_statements_nest_as_a_compiler_would_read_them():
 
 
 def test_a_schedule_goes_into_a_generators_schedule_method_beside_its_gpu_branch(tmp_path):
-    written = apply(tmp_path, GENERATOR, SCHEDULE)
+    written = apply(tmp_path, GENERATOR, SCHEDULE, "--pipeline", "levels")
     method = written.partition("void Levels::schedule() {")[2]
     assert "output.gpu_blocks(y);\n    }\n    if (!get_target().has_gpu_feature() && " in method
     assert "level[0].compute_root().parallel(y);" in method
@@ -124,6 +140,9 @@ def test_a_schedule_goes_into_a_generators_schedule_method_beside_its_gpu_branch
     assert 'funcs_named("across", output, 2)[1];' in method
     assert "natural_vector_size<float>();" in method
     assert 'Func across{"across"};' in written
+    assert '    Func level[3];\n    Func output_maximum{"maximum"};\n' in written
+    assert "= maximum(level[2](x + r, y), output_maximum);" in written
+    assert "output_maximum.compute_at(output, y);" in method
 
 
 def test_halides_statement_has_the_variables_of_what_is_unnamed(tmp_path):
@@ -140,6 +159,17 @@ def test_checking_a_program_leaves_its_results_alone(tmp_path):
     written = apply(tmp_path, PROGRAM, schedule)
     assert "    square.compute_root();\n    Buffer<float> result = out.realize(" in written
     assert (tmp_path / "results.txt").read_text() == "ran\n3\n"
+
+
+def test_a_reduction_is_given_its_func_and_a_later_schedule_finds_that(tmp_path):
+    text = PROGRAM.replace("out(x, y) = sqrt(square(x, y));", REDUCTION)
+    written = apply(tmp_path, text, EXACT_SCHEDULE)
+    declared = '    Func total("total");\n    out(x, y) = sum(square(x + r, y), total);\n'
+    assert declared in written and "    total.compute_at(out, y);\n" in written
+    assert "    // A branch with no directives" in written and "funcs_named" not in written
+
+    again = apply(tmp_path, written, 'def schedule(funcs):\n    funcs["total"].compute_root()\n')
+    assert declared + "    total.compute_root();\n    Buffer<float> result" in again
 
 
 def test_the_menu_and_try_fix_write_cpp(tmp_path):

@@ -17,7 +17,7 @@ from ...schedule.directive import FuncArg, LoopArg
 from ...schedule.syntax import CppSyntax, Syntax
 from ..captured import is_unnamed
 from ..changes import ScheduleChange
-from . import cpp_statements
+from . import cpp_reductions, cpp_statements
 from .cpp_names import CppVariables
 from .cpp_places import places_in
 from .language import FINDER, SourceLanguage
@@ -173,6 +173,12 @@ class CppLanguage(SourceLanguage):
             return None
         line = f"{variable[1]} = {CppVariables.prefix_in(source, statement)}Func({given});"
         return Splice(start, start, f"{line}\n{source.indent_at(start)}")
+
+    def passing_in(
+        self, function: Function, place: InsertionPoint, variable: str
+    ) -> list[Splice] | None:
+        code = self._variables.codes[place.source.file]
+        return cpp_reductions.passing_in(code, function, place, variable)
 
     def vector_width(self, syntax: Syntax, place: InsertionPoint, variable: str, type: Type) -> str:
         target = syntax.call("get_jit_target_from_environment") + "."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -15,6 +16,7 @@ from ...programs.cpp.tokens import Code
 from ...schedule.directive import BufferArg, FuncArg, LoopArg, ParamArg
 from ...schedule.names import Named
 from ..captured import CapturedPipeline
+from .cpp_reductions import reduction_call
 from .statements import SourceFile, SourceStatement
 
 _FUNC_TYPES = ("Func", "auto", "Output", "GeneratorOutput")
@@ -30,13 +32,14 @@ class _Variable(NamedTuple):
 class CppVariables:
     def __init__(self, sources: Mapping[str, str], pipeline: CapturedPipeline) -> None:
         self._pipeline = pipeline
-        self._codes = {file: Code(file, text) for file, text in sources.items()}
-        self._declared = {file: declarations(code) for file, code in self._codes.items()}
+        self.codes = {file: Code(file, text) for file, text in sources.items()}
+        self._declared = {file: declarations(code) for file, code in self.codes.items()}
         self.everywhere = [each for found in self._declared.values() for each in found]
-        self._imported = {file: dict(self._globals_used_in(file)) for file in self._codes}
+        self._imported = {file: dict(self._globals_used_in(file)) for file in self.codes}
         held: dict[_Variable, set[Function]] = defaultdict(set)
         for function in pipeline.keys:
-            for variable in (*self._elements(function), *self._mentions(function)):
+            clues = self._elements(function), self._mentions(function), self._passed_in(function)
+            for variable in itertools.chain(*clues):
                 held[variable].add(function)
         self._funcs = {variable: one.pop() for variable, one in held.items() if len(one) == 1}
         for file, found in self._declared.items():
@@ -82,13 +85,13 @@ class CppVariables:
     def is_buffer_output(self, identifier: str) -> bool:
         """Whether it is declared as an `Output<Buffer<...>>`."""
         pattern = rf"Output\s*<\s*(\w+::)*Buffer\s*<[^;]*>\s*{re.escape(identifier)}\b"
-        return any(re.search(pattern, code.text) for code in self._codes.values())
+        return any(re.search(pattern, code.text) for code in self.codes.values())
 
     def local_elsewhere(self, file: str, offset: int) -> set[str]:
         """The identifiers that the file uses only for variables of blocks that end before the
         offset, or begin after it.
         """
-        code, here = self._codes[file], self._index(file, offset)
+        code, here = self.codes[file], self._index(file, offset)
         blocks: defaultdict[str, list[range]] = defaultdict(list)
         for each in self._declared[file]:
             opener = code.enclosing(each.tokens[0])
@@ -102,12 +105,12 @@ class CppVariables:
         """Those of other files that it names with no qualifier. A definition stands for the
         `extern` declaration in a header.
         """
-        code, own = self._codes[file], self._declared[file]
+        code, own = self.codes[file], self._declared[file]
         found = [
             _Variable(other, each)
             for other, declared in self._declared.items()
             for each in declared
-            if other != file and each.scope.stop >= len(self._codes[other].tokens)
+            if other != file and each.scope.stop >= len(self.codes[other].tokens)
         ]
         for shared in (each for each in found if each.file.endswith(HEADER_SUFFIXES)):
             name = shared.declaration.identifier
@@ -133,7 +136,7 @@ class CppVariables:
         ]
         # Of several arrays of that name, a reference is the same as the one that it is given.
         owners = [
-            each for each in found if self._codes[each.file][each.declaration.tokens[0] - 1] != "&"
+            each for each in found if self.codes[each.file][each.declaration.tokens[0] - 1] != "&"
         ]
         yield from found if len(owners) <= 1 else ()
 
@@ -155,7 +158,7 @@ class CppVariables:
         for span, is_directive in (*spans, *((call.span, True) for call in function.directives)):
             if span is None or (index := self._start(span)) is None:
                 continue
-            code = self._codes[span.file]
+            code = self.codes[span.file]
             if is_directive:
                 index -= 2
                 if code[index] == ")" and code[code.partner.get(index, 0) - 1] == "update":
@@ -173,6 +176,14 @@ class CppVariables:
                 if variable.file != span.file or not any(later):
                     yield variable._replace(subscript=subscript)
 
+    def _passed_in(self, function: Function) -> Iterator[_Variable]:
+        """`total`, for `sum(f(r), total)`."""
+        code = self.codes.get(function.span.file) if function.span else None
+        if code and (call := reduction_call(code, function)) and len(call.last_argument) == 1:
+            variable = self._visible(code.file, call.name).get(code[call.last_argument[0]])
+            if variable and variable.declaration.type == "Func":
+                yield from () if self._assignments(variable) else [variable]
+
     @staticmethod
     def _is_defined(code: Code, opener: int) -> bool:
         sign = code[code.partner.get(opener, opener) + 1]
@@ -180,7 +191,7 @@ class CppVariables:
 
     def _assignments(self, variable: _Variable) -> list[int]:
         """The index of each `=` that gives it, or one of its elements, another Func."""
-        code, declaration, found = self._codes[variable.file], variable.declaration, []
+        code, declaration, found = self.codes[variable.file], variable.declaration, []
         for index in {declaration.tokens[0], *declaration.scope}:
             if code[index] == declaration.identifier and code[index - 1] != ".":
                 sign = (
@@ -191,7 +202,7 @@ class CppVariables:
 
     def _assigned(self, variable: _Variable) -> Function | None:
         """Where its one assignment is of a call that made a Func, such as a boundary condition."""
-        code, signs = self._codes[variable.file], self._assignments(variable)
+        code, signs = self.codes[variable.file], self._assignments(variable)
         if len(signs) != 1 or variable.declaration.is_array:
             return None
         last = signs[0]
@@ -223,7 +234,7 @@ class CppVariables:
     def _returned_by(self, callee: str) -> Function | None:
         """The Func of a helper that has run once, and that is called in one place."""
         places = [
-            (c, n) for c in self._codes.values() for n in range(len(c.tokens)) if c[n] == callee
+            (c, n) for c in self.codes.values() for n in range(len(c.tokens)) if c[n] == callee
         ]
         for code, index in places if len(places) == 2 else ():
             body = code.partner.get(index + 1, index) + 1
@@ -236,12 +247,12 @@ class CppVariables:
         return None
 
     def _start(self, span: Span) -> int | None:
-        code = self._codes.get(span.file)
+        code = self.codes.get(span.file)
         return code.index_at(span.line, span.column) if code else None
 
     def _index(self, file: str, offset: int) -> int:
         """Of the first token from there on."""
-        return bisect.bisect_left(self._codes[file].tokens, offset, key=lambda token: token.offset)
+        return bisect.bisect_left(self.codes[file].tokens, offset, key=lambda token: token.offset)
 
     def _visible_at(self, span: Span) -> dict[str, _Variable]:
         index = self._start(span)
@@ -249,7 +260,7 @@ class CppVariables:
 
     def _visible(self, file: str, index: int) -> dict[str, _Variable]:
         """In a method that is defined outside its class, the members too."""
-        code = self._codes[file]
+        code = self.codes[file]
         found = sorted(
             (d for d in self._declared[file] if index in d.scope), key=lambda d: d.scope.start
         )
@@ -264,7 +275,7 @@ class CppVariables:
         return visible | {each.identifier: _Variable(file, each) for each in found}
 
     def _members(self, name: str) -> dict[str, _Variable]:
-        for file, code in self._codes.items():
+        for file, code in self.codes.items():
             for index in range(len(code.tokens)):
                 if code[index] in ("class", "struct") and code[index + 1] == name:
                     body = next(n for n in range(index, len(code.tokens) + 1) if code[n] in "{;")

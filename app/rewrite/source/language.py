@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from .wording import Wording
 
 FINDER = "funcs_named"  # the function, added to the user's file, that finds a Func by its name
+REDUCTIONS = ("sum", "saturating_sum", "product", "minimum", "maximum", "argmin", "argmax")
+# The one comment that is written, and that goes again with its lines.
+EMPTY_BRANCH = "A branch with no directives: Halide compiles the same loops for known bounds."
 
 
 class SourceLanguage(ABC):
@@ -102,6 +105,12 @@ class SourceLanguage(ABC):
     @abstractmethod
     def naming(self, span: Span, name: str) -> Splice | None:
         """Names the Funcs of that origin."""
+
+    def passing_in(
+        self, function: Function, place: InsertionPoint, variable: str
+    ) -> list[Splice] | None:
+        """Edits of the place's file after which an inline reduction's Func is that variable."""
+        return None
 
     def finished(self, line: str, place: InsertionPoint) -> str:
         """A printed line, mended for what the variables there really are."""

@@ -10,7 +10,7 @@ from itertools import pairwise
 from ...base.errors import LanescopeError
 from ...base.source import Span
 from ...schedule.registry import DIRECTIVES
-from .language import FINDER, SourceLanguage
+from .language import EMPTY_BRANCH, FINDER, SourceLanguage
 from .statements import SourceFile, SourceStatement, Splice, blanked
 
 _RECEIVER = r"(?:[\w.>-]|\[[^][]*\])+"
@@ -153,6 +153,9 @@ class Removal:
         start, end = source.line_start(statement.start), source.line_end(statement.end)
         kept = [*self._comments(start, end), *filter(None, [filler])]
         indent = source.indent_at(start)
+        above = source.line_start(max(start - 1, 0))
+        if source.text[above:start].strip().lstrip("/# ") == EMPTY_BRANCH:
+            start = above
         return Splice(start, end + 1, "".join(f"{indent}{line}\n" for line in kept))
 
     def _comments(self, start: int, end: int) -> list[str]:

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from ...base.errors import LanescopeError
 from ...engine.ir.pipeline import OUTERMOST
 from ...engine.ir.types import Type
 from ...halide.funcs.function import Function
 from ...halide.funcs.graph import algorithm_of, producers_first
-from ...schedule.directive import BufferArg, Directive, FuncArg, LoopArg, ParamArg
-from ...schedule.names import Named, Naming, own_variable, variable_label
+from ...schedule.directive import BufferArg, Directive, ExprArg, FuncArg, LoopArg, ParamArg
+from ...schedule.names import EXACT_SIZE, Named, Naming, own_variable, variable_label
 from ...schedule.printer import WIDTH, print_directives
 from ..captured import is_unnamed, making_order, stem
 from ..changes import ScheduleChange
-from .language import FINDER, SourceLanguage
+from .language import EMPTY_BRANCH, FINDER, REDUCTIONS, SourceLanguage
 from .places import InsertionPoint
+from .statements import Splice
 
-_REDUCTIONS = ("sum", "product", "minimum", "maximum", "argmin", "argmax")
 _REMEDY = "Assign it to a variable, or use a named schedule."
 
 
@@ -64,6 +64,7 @@ class Wording(Naming):
         self._taken = {*taken, *language.reserved, FINDER}
         super().__init__(syntax, self.given, self._taken)
         self.renamed: dict[Function, str] = {}  # Funcs that must be given a name to be found by
+        self.splices: list[Splice] = []  # which give inline reductions their variables
         self._lookups: dict[tuple[str, str], list[str | None]] = {}
         self._again: list[Directive] = []  # which give a wrapper that is there already
         self._own_loops: dict[tuple[str, str], str] = {}
@@ -83,7 +84,8 @@ class Wording(Naming):
             for (name, consumer), variables in self._lookups.items()
             for line in language.lookup(self, variables, name, consumer)
         ]
-        self.lines = [*found, *self.declarations, *self._loop_lines(room), *sizes, *self.directives]
+        self.lines = [*found, *self.declarations, *self._loop_lines(room), *sizes]
+        self.lines += self._with_comments(change.added)
         if opening and any(syntax.prefix in line for line in self.lines):
             self.lines.insert(0, opening)
 
@@ -112,6 +114,18 @@ class Wording(Naming):
         given = self.syntax.string(name if is_generated else loop.name)
         self._new_loops["RVar" if loop.is_reduction else "Var"].append((name, given))
         return name
+
+    def _with_comments(self, added: Sequence[Directive]) -> Iterator[str]:
+        """A test of sizes that no directive depends on would look like a mistake."""
+        used = {condition for each in added for condition in each.branch}
+        tests = (each.args[0] for each in added if each.name == "specialize")
+        names = [self.known.get(t, "") for t in tests if isinstance(t, ExprArg) and t not in used]
+        pending = {name for name in names if name.startswith(EXACT_SIZE)}
+        for line in self.directives:
+            if (name := line.partition(" = ")[0].rpartition(" ")[2]) in pending:
+                pending.remove(name)
+                yield f"{self.syntax.comment} {EMPTY_BRANCH}"
+            yield line
 
     def _has(self, key: str, loop: LoopArg) -> bool:
         signature = self._pipeline.signatures.get(key)
@@ -158,6 +172,8 @@ class Wording(Naming):
             return
         if not self._language.has_name(function) and function not in self.renamed:
             self._rename(function)
+        if self._passes_in(function):
+            return
         name, routes = self._name_of(function), []
         for thing, text in self.given.items():
             if isinstance(thing, FuncArg):
@@ -170,14 +186,34 @@ class Wording(Naming):
             raise self._unreachable(function)
         (*_, text), alike, consumer = min(routes, key=lambda route: route[0])
         variables = self._lookups.setdefault((name, text), [None] * len(alike))
-        hint = (
-            function.label if function.label != function.name or not is_unnamed(function) else name
+        variable = self.known[FuncArg(key)] = self._names.fresh(self._hint(function, consumer))
+        variables[alike.index(function)] = variable
+
+    def _passes_in(self, function: Function) -> bool:
+        """Only if its namesakes can do likewise, since that changes the order of their making."""
+        language, place, keys = self._language, self._place, self._pipeline.keys
+        alike = [each for each in keys if self._name_of(each) == self._name_of(function)]
+        can_all = len({each.span for each in alike}) == len(alike) and all(
+            FuncArg(keys[each]) in self.known or language.passing_in(each, place, FINDER)
+            for each in alike
         )
-        if hint in self._taken or hint in _REDUCTIONS:
-            readers = (each for each in self._pipeline.keys if function in each.callees(True))
-            reader = next(readers, consumer)
-            hint = f"{(consumer if is_unnamed(reader) else reader).label}_{hint}"
-        variables[alike.index(function)] = self.known[FuncArg(key)] = self._names.fresh(hint)
+        if not can_all:
+            return False
+        variable = self._names.fresh(self._hint(function, function))
+        if splices := language.passing_in(function, place, variable):
+            self.known[FuncArg(keys[function])] = variable
+            self.splices += splices
+        return bool(splices)
+
+    def _hint(self, function: Function, consumer: Function) -> str:
+        """What to call a variable for the Func."""
+        has_label = function.label != function.name or not is_unnamed(function)
+        hint = function.label if has_label else self._name_of(function)
+        if hint not in self._taken and hint not in REDUCTIONS:
+            return hint
+        readers = (each for each in self._pipeline.keys if function in each.callees(True))
+        reader = next(readers, consumer)
+        return f"{(consumer if is_unnamed(reader) else reader).label}_{hint}"
 
     def _name_of(self, function: Function) -> str:
         """Empty where Halide has made one up."""

@@ -112,6 +112,7 @@ class SourceWriter:
             spans[file] |= held
             apart = chain_apart(place.source, held, change.dropped)
             splices[file].append(self._insertion(place, apart, wording))
+            splices[file] += wording.splices
             if wording.needs_finder and not re.search(rf"\b{FINDER}\(", place.source.code):
                 splices[file] += language.finder(place.source, place)
             origins = {language.origin(each): name for each, name in wording.renamed.items()}
