@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from ...ir.expr import round_to
 from ...ir.ranges import Range
 from ...ir.types import BOOL, F32, I32, Type
+from .lanes import shuffle
 from .text import literal, spell
 from .writer import Writer
 
@@ -34,6 +35,8 @@ _LARGEST_ANGLE = 4096.0  # beyond it, multiples of pi's parts are no longer exac
 _ROUNDER = 1.5 * 2**23 + 254
 _SMALLEST_NORMAL = 2.0**-126
 _ROOT_OF_HALF = 0x3F3504F3  # as the bits of a float
+_TO_NEAREST, _POSITIVE_FROM_ONE = 8, 4  # immediates of vreduceps and vrndscaleps, and of vgetmantps
+
 Number = str | float
 
 
@@ -56,6 +59,7 @@ class Polynomials:
         self.w, self.type, self.libm = w, type, libm
         self.real, self.whole = spell(type), spell(I32.with_lanes(type.lanes))
         self.low, self.high = span
+        self._has_avx512 = "avx512dq" in w.module.features and type.lanes % 8 == 0
 
     def exp(self, x: str) -> str:
         return self._exp(x, self.low, self.high)
@@ -69,20 +73,22 @@ class Polynomials:
         return self._scaled(near_one, shifted, is_normal=low > -87 and high < 88)
 
     def _exp2(self, x: str) -> str:
+        if self._has_avx512:  # these need no clamp: an infinity leaves a remainder of 0
+            r, k = (self._avx512(name, x, _TO_NEAREST) for name in ("reduce", "rndscale"))
+            return self._avx512("scalef", self._exp2_near_zero(r), k)
         x = self._clamped(x, -151.0, 129.0)
         shifted = self._op("fadd", x, _ROUNDER)
         r = self._op("fsub", x, self._op("fsub", shifted, _ROUNDER))
+        return self._scaled(self._exp2_near_zero(r), shifted, is_normal=False)
+
+    def _exp2_near_zero(self, r: str) -> str:
         tail = self._op("fmul", self._polynomial(r, _EXP2), self._op("fmul", r, r))
-        head = self._op("fadd", self._op("fmul", r, _LN2), 1.0)
-        return self._scaled(self._op("fadd", tail, head), shifted, is_normal=False)
+        return self._op("fadd", tail, self._op("fadd", self._op("fmul", r, _LN2), 1.0))
 
     def _scaled(self, x: str, shifted: str, is_normal: bool) -> str:
         """x times 2^k, where the low bits of `shifted` hold k + 254."""
-        if "avx512f" in self.w.module.features and self.type.lanes == 16:
-            k = self._op("fsub", shifted, _ROUNDER)
-            args = [(self.real, each) for each in (x, k, x)]
-            rest = ("i16", "-1"), ("i32", "4")  # every lane, in the current rounding mode
-            return self.w.call(self.real, "llvm.x86.avx512.mask.scalef.ps.512", *args, *rest)
+        if self._has_avx512:
+            return self._avx512("scalef", x, self._op("fsub", shifted, _ROUNDER))
         bits = self._as_whole(shifted)
         both = self._bits("shl", bits, 23)
         if is_normal:
@@ -107,6 +113,19 @@ class Polynomials:
 
     def _log_parts(self, x: str) -> tuple[str, str]:
         """For x = m * 2^k, with m near 1: k and log m."""
+        k, m = self._split_by_avx512(x) if self._has_avx512 else self._split_bits(x)
+        f = self._op("fsub", m, 1.0)
+        tail = self._op("fmul", self._polynomial(f, (*_LOG, -0.5)), self._op("fmul", f, f))
+        return k, self._op("fadd", tail, f)
+
+    def _split_by_avx512(self, x: str) -> tuple[str, str]:
+        """It ignores the sign. Where x is 0, infinite or NaN, k is its logarithm."""
+        k, m = self._avx512("getexp", x), self._avx512("getmant", x, _POSITIVE_FROM_ONE)
+        is_large = self._test("oge", m, math.sqrt(2))
+        k = self._select(is_large, self._op("fadd", k, 1.0), k)
+        return k, self._select(is_large, self._op("fmul", m, 0.5), m)
+
+    def _split_bits(self, x: str) -> tuple[str, str]:
         is_tiny = self._test("olt", x, _SMALLEST_NORMAL) if self.low < _SMALLEST_NORMAL else None
         if is_tiny:
             x = self._select(is_tiny, self._op("fmul", x, 2.0**23), x)
@@ -115,9 +134,7 @@ class Polynomials:
         k = self.w.let(f"sitofp {self.whole} {self._bits('ashr', bits, 23)} to {self.real}")
         if is_tiny:
             k = self._op("fsub", k, self._select(is_tiny, 23.0, 0.0))
-        f = self._op("fsub", self._as_real(mantissa), 1.0)
-        tail = self._op("fmul", self._polynomial(f, (*_LOG, -0.5)), self._op("fmul", f, f))
-        return k, self._op("fadd", tail, f)
+        return k, self._as_real(mantissa)
 
     def _log_at_the_ends(self, x: str, result: str) -> str:
         """Where x is 0, infinite or NaN."""
@@ -128,9 +145,10 @@ class Polynomials:
         return result
 
     def pow(self, x: str, y: str) -> str:
-        magnitude = self._call("fabs", x) if self.low <= 0 else x
+        magnitude = self._call("fabs", x) if self.low <= 0 and not self._has_avx512 else x
         k, fraction = self._log_parts(magnitude)
-        k = self._log_at_the_ends(magnitude, k)  # here, where it delays nothing
+        if not self._has_avx512:
+            k = self._log_at_the_ends(magnitude, k)  # here, where it delays nothing
         logarithm = self._op("fadd", self._op("fmul", fraction, 1 / _LN2), k)
         result = self._exp2(self._op("fmul", logarithm, y))
         if self.low < 0:
@@ -206,6 +224,24 @@ class Polynomials:
 
     def _call(self, name: str, *args: str) -> str:
         return self.w.intrinsic(name, self.type, *args)
+
+    def _avx512(self, name: str, x: str, *others: str | int) -> str:
+        """One of AVX-512's instructions on floats, a register at a time. An int is an immediate."""
+        w, lanes = self.w, self.type.lanes
+        part = F32.with_lanes(8 if lanes % 16 else 16)
+        function, results = f"llvm.x86.avx512.mask.{name}.ps.{32 * part.lanes}", []
+        for first in range(0, lanes, part.lanes):
+            taken = range(first, first + part.lanes)
+            args = [
+                (spell(part), shuffle(w, [self.type], [each], taken))
+                if isinstance(each, str)
+                else ("i32", str(each))
+                for each in (x, *others)
+            ]
+            args += [args[0], (f"i{part.lanes}", "-1")]  # with no lane masked
+            args += [("i32", "4")] * (part.lanes == 16)  # in the current rounding mode
+            results.append(w.call(spell(part), function, *args))
+        return shuffle(w, [part] * len(results), results, range(lanes))
 
     def _test(self, relation: str, a: str, b: Number) -> str:
         return self.w.let(f"fcmp {relation} {self.real} {a}, {self._number(b)}")

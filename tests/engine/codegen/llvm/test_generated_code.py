@@ -105,7 +105,7 @@ SPECIAL = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, 1e-42, 88.7, -103.0, 1
         ("atan", np.arctan, -9, 9),
     ],
 )
-@pytest.mark.parametrize("lanes", [8, 16])  # AVX-512 scales 16 lanes in one instruction
+@pytest.mark.parametrize("lanes", [8, 16])  # AVX-512 has instructions for each
 def test_polynomials_are_within_four_ulp(name, truth, low, high, lanes):
     values = np.concatenate([np.linspace(low, high, 50_000), SPECIAL]).astype(np.float32)
     with np.errstate(all="ignore"):
@@ -125,6 +125,14 @@ def test_functions_of_two_numbers_handle_signs_and_zeros(name, truth):
         np.testing.assert_allclose(
             applied(getattr(hl, name), a, b, lanes=16), truth(a, b), rtol=3e-6
         )
+
+
+@pytest.mark.parametrize("lanes", [8, 32])
+def test_pow_of_special_values_is_the_same_in_vectors_and_scalars(lanes):
+    a, b = (grid.ravel().astype(np.float32) for grid in np.meshgrid(SPECIAL, [*SPECIAL, 0.45, -3]))
+    np.testing.assert_allclose(
+        applied(hl.pow, a, b, lanes=lanes), applied(hl.pow, a, b, lanes=1), rtol=1e-5, atol=3e-45
+    )
 
 
 @pytest.mark.parametrize("lanes", [1, 3, 8, 20])
