@@ -42,6 +42,30 @@ def test_a_chain_of_windows_keeps_only_the_rows_that_one_step_needs(scale):
     assert np.array_equal(result(last, [160, 70]), expected[:70])
 
 
+@pytest.mark.parametrize(
+    ("plain", "rows"), [(2, [3, 3, 1, 3, 3, 1]), (3, None)], ids=["one row", "three rows"]
+)
+def test_a_chain_of_windows_may_hold_funcs_that_do_not_slide(plain, rows):
+    expected = noise((60, 170), np.int32) >> 16
+    stages = [hl.Buffer(expected.copy())]
+    for n, (dx, dy) in enumerate([(0, 0), (0, 2), (0, 2), (2, 0), (0, 2), (0, 2), (2, 0)]):
+        stages.append(hl.Func(f"stage{n}"))
+        stages[-1][x, y] = 3 * stages[-2][x, y] - stages[-2][x + dx, y + dy]
+        expected = 3 * expected - np.roll(expected, (-dy, -dx), (0, 1))
+    last = stages[-1].split(y, y, yi, 16).parallel(y)
+    for n, stage in enumerate(stages[1:-1]):
+        stage.compute_at(last, yi).vectorize(x, 8)
+        if n not in (plain, 5):
+            stage.store_at(last, y)
+    allocations = statements(lowered(last, [160, 40]), Allocate)
+    held = {each.storage.name: each.storage.extents[1] for each in allocations}
+    if rows:
+        assert [held[f"stage{n}"] for n in range(6)] == rows
+    else:  # its three rows are computed for each row of the output, as the schedule says
+        assert not any("warm_up" in loop.var.name for loop in statements(allocations[0], For))
+    assert np.array_equal(result(last, [160, 40]), expected[:40, :160])
+
+
 def test_a_window_that_cannot_slide_says_why():
     f, g = hl.Func("f"), hl.Func("g")
     f[x, y] = x + y

@@ -2,7 +2,8 @@
 
 In a chain of n stencils the first stage needs about 2n rows to start with, but only three at once.
 So the first iteration runs the producers' steady step several times, as if the loop had begun
-earlier, and each Func's storage folds to what one step keeps alive.
+earlier, and each Func's storage folds to what one step keeps alive. A Func that does not slide
+can be part of the chain, if each step reads only the rows of it that the same step computes.
 """
 
 from __future__ import annotations
@@ -14,12 +15,12 @@ from typing import NamedTuple
 from ...ir.build import ONE, ZERO, add, eq, index, maximum, select, sub, substitute
 from ...ir.expr import Expr, const
 from ...ir.intervals import Interval
-from ...ir.linear import greatest_difference, highest, terms_of
+from ...ir.linear import greatest_difference, highest, lowest, terms_of
 from ...ir.pipeline import Loop
 from ...ir.stmt import Variable
 from ...ir.types import I32
 from ..model.funcs import Box, LoopSlot, StoredFunc
-from .regions import Footprint, Regions, ends, stage_ranges
+from .regions import Footprint, Regions, ends, extent_of, stage_ranges
 from .sliding import OpenLoop, SlidingWindow
 
 _WORTHWHILE = 0.75  # of the rows that the windows would otherwise hold
@@ -57,8 +58,12 @@ def warm_up(
         for each in motions.values()
     )
     live = _live_rows(motions, regions, readers, var, steps) if steps > 1 else None
-    held = sum(window.fold[1] for window in windows.values() if window.fold)
-    if live is None or sum(live.values()) > _WORTHWHILE * held:
+    if live is None:
+        return None
+    held = {func: window.fold[1] for func, window in windows.items() if window.fold}
+    if any(live[func] > motion.step for func, motion in motions.items() if func not in held):
+        return None  # it would have to slide, which its schedule does not ask for
+    if sum(live[func] for func in held) > _WORTHWHILE * sum(held.values()):
         return None
     stage = readers[0].stage
     place = LoopSlot([(stage, Loop("warm_up"))])
@@ -69,24 +74,39 @@ def warm_up(
     for func, motion in motions.items():
         low, high = ends(motion.fresh(var, time))
         box = _with(windows[func].box, motion, Interval(maximum(low, motion.start), high))
-        warmed[func] = replace(windows[func], box=box, fold=(motion.dimension, live[func]))
+        exact, fold = {motion.dimension, *windows[func].exact}, (motion.dimension, live[func])
+        warmed[func] = replace(windows[func], box=box, exact=exact, fold=fold)
     return frame, warmed
 
 
 def _motion(
     func: StoredFunc, box: Box, window: SlidingWindow | None, frames: Sequence[OpenLoop]
 ) -> _Motion | None:
-    """None unless the Func slides by whole rows, at a constant pace, over the innermost loop."""
-    if window is None or window.fold is None or window.depth != len(frames) - 1:
+    """None unless the Func moves by whole rows, at a constant pace, with the innermost loop."""
+    var = frames[-1].var
+    moving = [d for d, each in enumerate(box) if any(var in end.free for end in ends(each))]
+    if window is None or len(moving) != 1 or window.depth != len(frames) - bool(window.fold):
         return None
-    d, var = window.fold[0], frames[-1].var
+    (d,) = moving
+    if not window.fold and (_has_rules_for(func, d) or any(d not in s.pure for s in func.stages)):
+        return None
     low, high = ends(box[d])
     terms = terms_of(high)[1]
     step = terms.pop(index(var), 0)
     is_row = func.source.args[d] != func.source.storage[0].var
     if step <= 0 or not is_row or any(var in atom.free for atom in terms):
         return None
+    if lowest(extent_of(box[d])) < step:  # it skips rows
+        return None
     return _Motion(d, substitute(low, {var: ZERO}), high, step)
+
+
+def _has_rules_for(func: StoredFunc, d: int) -> bool:
+    """Whether its schedule says how much of a dimension is computed or stored."""
+    source, name = func.source, func.source.args[d]
+    return any(bound.var == name for bound in source.bounds) or any(
+        dim.var == name and (dim.fold or dim.bound) for dim in source.storage
+    )
 
 
 def _live_rows(
