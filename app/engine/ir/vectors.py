@@ -20,6 +20,10 @@ def ramp(base: Expr, stride: int, lanes: int) -> Expr:
     return node(Op.RAMP, I32.with_lanes(lanes), (base,), stride)
 
 
+def splat(type: Type, value: float) -> Expr:
+    return node(Op.BROADCAST, type, (const(type.scalar, value),))
+
+
 def shuffle(vectors: Sequence[Expr], lanes: Sequence[int], site: Site | None) -> Expr:
     first = vectors[0]
     if list(lanes) == list(range(first.type.lanes)):
@@ -61,6 +65,10 @@ def narrowest(e: Expr) -> Expr:
     return e
 
 
+def is_vector_of_data(e: Expr) -> bool:
+    return e.type.lanes > 1 and bool(e.reads)
+
+
 def is_dense_load(e: Expr) -> bool:
     return e.op is Op.LOAD and e.args[0].op is Op.RAMP and e.args[0].stride == 1
 
@@ -74,8 +82,7 @@ def split_index(at: Expr) -> tuple[Expr, Expr]:
 
 def paired_index(at: Expr) -> Expr:
     """Each lane's element, and then the one after it."""
-    one = node(Op.BROADCAST, at.type, (const(I32, 1),))
-    return interleaved([at, node(Op.ADD, at.type, (at, one))], None)
+    return interleaved([at, node(Op.ADD, at.type, (at, splat(at.type, 1)))], None)
 
 
 def is_paired(at: Expr) -> bool:

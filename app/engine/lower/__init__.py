@@ -34,12 +34,14 @@ from .nests.regions import interval_from, is_empty, join
 from .nests.skipping import skip_unused
 from .nests.summaries import summarize
 from .vectors.dot_products import pair_products
+from .vectors.forwarding import forward_stores
 from .vectors.interleave import interleave_stores
 from .vectors.narrow import narrow_arithmetic
 from .vectors.paired_gathers import pair_gathers
 from .vectors.reductions import hoist_reductions
 from .vectors.register_blocking import block_registers
 from .vectors.requantize import shorten_requantizing
+from .vectors.shifted_loads import align_shifted_loads
 from .vectors.shuffle_networks import plan_shuffles
 from .vectors.vectorize import vectorize_loops
 from .vectors.windows import reduce_windows
@@ -78,6 +80,8 @@ def machine_passes(features: frozenset[str]) -> tuple[Pass, ...]:
         partial(shorten_requantizing, machine=machine),  # it hides the ranges that narrowing needs
         partial(block_registers, machine=machine),  # while each load is still one node
         prefetch_streams,  # once the loops are final, and before wide loads are cut up
+        partial(forward_stores, machine=machine),  # once no pass counts a value twice for that
+        partial(align_shifted_loads, machine=machine),
         partial(plan_shuffles, machine=machine),
         pair_gathers,  # last, as the back end must find its index unchanged
     )

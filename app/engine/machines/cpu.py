@@ -9,6 +9,7 @@ from ..ir.types import Type
 CACHE_LINE, PAGE = 64, 4096  # bytes
 # Arrays are only promised this alignment. The rest changes from one process to the next.
 KEPT_ALIGNMENT = 16
+OVERREAD = 64  # bytes past the end of an internal buffer that code may load, and must not use
 
 
 @dataclass(frozen=True)

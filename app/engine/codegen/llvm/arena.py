@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from ...ir.pipeline import LoopKind
 from ...ir.stmt import KEPT, Allocate, For, Stmt, Storage, Store, children, expressions
-from ...machines.cpu import CACHE_LINE, PAGE
+from ...machines.cpu import CACHE_LINE, OVERREAD, PAGE
 
 _LARGEST_ON_STACK = 4096  # bytes; only storage on the stack can end up in registers
 _STACK_BUDGET = 128 * 1024
@@ -102,4 +102,5 @@ def _place(slots: list[Slot]) -> int:
         end += slot.bytes + -slot.bytes % CACHE_LINE
         if (end - slot.offset) % PAGE == 0:
             end += 5 * CACHE_LINE
+    end += OVERREAD * bool(slots)
     return end + -end % PAGE

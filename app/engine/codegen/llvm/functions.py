@@ -28,11 +28,12 @@ from ...ir.stmt import (
     written_in,
 )
 from ...ir.types import F64, I64
+from ...machines.cpu import OVERREAD
 from .arena import ArenaPlan
 from .arithmetic import convert
 from .atomics import emit_atomic
 from .text import ModuleWriter, identifier, spell
-from .values import Values, in_memory
+from .values import Pointer, Values, in_memory
 from .writer import Writer
 
 
@@ -51,7 +52,7 @@ class LlvmFunction:
         self._arena_address = self._word("%slots", 0, "ptr", "arena")
         for n, storage in enumerate(program.buffers, 1):
             address = self._word("%slots", n, "ptr", identifier(storage.name))
-            self.values.pointers[storage] = address, self.module.alias_tag(storage)
+            self.values.pointers[storage] = Pointer(address, self.module.alias_tag(storage))
         for n, param in enumerate(program.params, 1 + len(program.buffers)):
             type = in_memory(param.type)
             value = self._word("%slots", n, spell(type), identifier(param.name))
@@ -109,23 +110,25 @@ class LlvmFunction:
 
     def _allocate(self, allocation: Allocate) -> None:
         w, storage = self.w, allocation.storage
-        slot, name = self.arena.slots.get(allocation), "_" + identifier(storage.name)
+        slot = self.arena.slots.get(allocation)
+        tag = self.module.alias_tag(slot or allocation)
         if slot is None:
-            address = w.reserve(storage.bytes, name)
+            pointer = Pointer(
+                w.reserve(storage.bytes + OVERREAD, "_" + identifier(storage.name)), tag
+            )
             self._on_stack.add(storage)
         else:
-            w.aim(None, None)
             base = self._thread_address if slot.per_thread else self._arena_address
-            address = w.let(f"getelementptr i8, ptr {base}, i64 {slot.offset}", name)
+            pointer = Pointer(base, tag, slot.offset // storage.type.bytes)
         w.forget([storage])
-        self.values.pointers[storage] = address, self.module.alias_tag(slot or allocation)
+        self.values.pointers[storage] = pointer
         w.bind(storage)
 
     def _keep_if_straddled(self, storage: Storage) -> None:
         """Unless its address escapes, LLVM makes one huge integer of it, and shifts that."""
         if self.values.is_straddled(storage):
             self.values.indexed.add(storage)
-            address, word = self.values.pointers[storage][0], self.w.reserve(8, "escape")
+            address, word = self.values.pointers[storage].base, self.w.reserve(8, "escape")
             self.w.prologue.append((f"store volatile ptr {address}, ptr {word}", None))
 
     def _loop(self, loop: For) -> None:
@@ -199,12 +202,15 @@ class LlvmFunction:
         task = LlvmFunction(self.module, self.arena)
         words = [("ptr", self._arena_address)]
         task._arena_address = task._word("%closure", 0, "ptr", "arena")
+        bases = {self._arena_address: task._arena_address}
         for subject in _captured(loop):
             hint = identifier(subject.name)
             if isinstance(subject, Storage):
-                address, tag = self.values.pointers[subject]
-                task.values.pointers[subject] = task._word("%closure", len(words), "ptr", hint), tag
-                words.append(("ptr", address))
+                pointer = self.values.pointers[subject]
+                if pointer.base not in bases:
+                    bases[pointer.base] = task._word("%closure", len(words), "ptr", hint)
+                    words.append(("ptr", pointer.base))
+                task.values.pointers[subject] = pointer._replace(base=bases[pointer.base])
                 continue
             is_param = isinstance(subject, Parameter)
             e = (

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from ...ir.types import Type
+from ...ir.types import U64, Type
 from .text import mask, spell
 from .writer import Writer
 
@@ -19,8 +19,25 @@ def lane_of(w: Writer, type: Type, vector: str, lane: int) -> str:
     )
 
 
-def from_scalars(w: Writer, type: Type, scalars: Sequence[str], lanes: int | None = None) -> str:
-    vector, spelled = "poison", _vector(type, lanes or len(scalars))
+def each_index(w: Writer, type: Type, vector: str) -> Iterator[str]:
+    """Every lane as 64 bits. Leaving the vector is the slow step, so whole words do that."""
+    count = 64 // type.bits
+    if type.lanes < 2 * count or type.lanes % count:
+        widen = "sext" if type.is_signed else "zext"
+        for lane in range(type.lanes):
+            yield w.let(f"{widen} {spell(type.scalar)} {lane_of(w, type, vector, lane)} to i64")
+        return
+    words = U64.with_lanes(type.lanes // count)
+    vector = w.let(f"bitcast {spell(type)} {vector} to {spell(words)}")
+    for number in range(words.lanes):
+        word = lane_of(w, words, vector, number)
+        for end in range(type.bits, 65, type.bits):
+            on_top = w.let(f"shl i64 {word}, {64 - end}") if end < 64 else word
+            yield w.let(f"{'ashr' if type.is_signed else 'lshr'} i64 {on_top}, {64 - type.bits}")
+
+
+def from_scalars(w: Writer, type: Type, scalars: Iterable[str], lanes: int) -> str:
+    vector, spelled = "poison", _vector(type, lanes)
     for lane, scalar in enumerate(scalars):
         vector = w.let(
             f"insertelement {spelled} {vector}, {spell(type.scalar)} {scalar}, i32 {lane}"

@@ -5,7 +5,8 @@ Scalar index arithmetic is done in 64 bits, as addresses are.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from ....base.source import Site
 from ...ir.build import ZERO, add
@@ -32,10 +33,18 @@ def in_memory(type: Type) -> Type:
     return type.with_bits(8) if type.is_bool else type
 
 
+class Pointer(NamedTuple):
+    """Buffers in one arena share a base, and so the registers that hold their rows' addresses."""
+
+    base: str
+    alias_tag: str
+    offset: int = 0  # elements
+
+
 class Values:
     def __init__(self, writer: Writer) -> None:
         self.w = writer
-        self.pointers: dict[Storage, tuple[str, str]] = {}  # the address, and its alias tag
+        self.pointers: dict[Storage, Pointer] = {}
         self.indexed: set[Storage] = set()  # at addresses that are not constant
         self._spans: dict[Storage, set[tuple[int, int]]] = {}  # of vectors at constant addresses
         self.context = Site(None)  # the statement's site, for nodes that have none
@@ -127,7 +136,8 @@ class Values:
         """The terms of an index added to a storage's address, or to nothing."""
         w = self.w
         constant, terms = self._ordered_terms(e)
-        total = self.pointers[storage][0] if storage else ""
+        total, _, offset = self.pointers[storage] if storage else ("", "", 0)
+        constant += offset
         needs: set[object] = {storage}
         reads: frozenset[Storage] = frozenset()
         flags = "" if may_wrap(e) else "nsw "
@@ -184,27 +194,33 @@ class Values:
             end = max(end, stop)
         return False
 
-    def _lane_addresses(self, storage: Storage, at: Expr, load: Expr | None) -> list[str]:
+    def _lane_addresses(self, storage: Storage, at: Expr, load: Expr | None) -> Iterator[str]:
         """They are placed with their `load`; those of a store stay here."""
         w, step = self.w, f"getelementptr {spell(in_memory(storage.type))}, ptr"
         site = load.site if load else None
         if at.op is Op.RAMP:
             first = self.address(storage, at.args[0], site)
             self._aim(load) if load else w.aim(None, self.context)
-            return [w.let(f"{step} {first}, i64 {n * at.stride}") for n in range(at.type.lanes)]
+            return (w.let(f"{step} {first}, i64 {n * at.stride}") for n in range(at.type.lanes))
         self.indexed.add(storage)
         start, at = split_index(at)
         base = self.address(storage, start, site)
         if at.op is Op.CAST and at.args[0].type.kind == "uint" and 1 < at.args[0].type.bits < 32:
             at = at.args[0]
-        indices = self.of(at)
+        indices, type = self.of(at), at.type.with_kind("uint" if bounds(at)[0] >= 0 else "int")
         self._aim(load) if load else w.aim(None, self.context)
-        scalars = [lanes.lane_of(w, at.type, indices, n) for n in range(at.type.lanes)]
-        return [w.let(f"{step} {base}, i64 {convert(w, at.type.scalar, I64, n)}") for n in scalars]
+        return (w.let(f"{step} {base}, i64 {n}") for n in lanes.each_index(w, type, indices))
+
+    def _gather(self, load: Expr, at: Expr, type: Type, tail: str) -> str:
+        addresses = self._lane_addresses(load.storage, at, load)
+        loaded = (
+            self.w.let(f"load {spell(type.scalar)}, ptr {each}, {tail}") for each in addresses
+        )
+        return lanes.from_scalars(self.w, type, loaded, type.lanes)
 
     def _load(self, e: Expr) -> str:
         w, storage, at, type = self.w, e.storage, e.args[0], in_memory(e.type)
-        tail = f"align {type.bytes}, !tbaa {self.pointers[storage][1]}"
+        tail = f"align {type.bytes}, !tbaa {self.pointers[storage].alias_tag}"
         if _is_dense(at):
             address = self._dense_address(storage, at, e.site)
             self._aim(e)
@@ -213,18 +229,12 @@ class Values:
             value = w.let(f"load {'volatile ' * is_shifted}{spell(type)}, ptr {address}, {tail}")
         elif is_paired(at):
             pairs = U8.with_bits(2 * type.bits).with_lanes(type.lanes // 2)
-            addresses = self._lane_addresses(storage, at.args[0], e)
-            words = [w.let(f"load {spell(pairs.scalar)}, ptr {each}, {tail}") for each in addresses]
-            value = lanes.from_scalars(w, pairs, words)
+            value = self._gather(e, at.args[0], pairs, tail)
             value = w.let(f"bitcast {spell(pairs)} {value} to {spell(type)}")
         elif looked_up := self._from_small_table(e):
             value = looked_up
         else:
-            addresses = self._lane_addresses(storage, at, e)
-            scalars = [
-                w.let(f"load {spell(type.scalar)}, ptr {each}, {tail}") for each in addresses
-            ]
-            value = lanes.from_scalars(w, type, scalars)
+            value = self._gather(e, at, type, tail)
         return convert(w, type, e.type, value)
 
     def _from_small_table(self, e: Expr) -> str | None:
@@ -261,7 +271,7 @@ class Values:
             stored, type = self.of(value), in_memory(value.type)
             w.aim(None, self.context)
             stored = convert(w, value.type, type, stored)
-            tail = f"align {type.bytes}, !tbaa {self.pointers[storage][1]}"
+            tail = f"align {type.bytes}, !tbaa {self.pointers[storage].alias_tag}"
             if _is_dense(at):
                 address = self._dense_address(storage, at, None)
                 pending.append(f"store {spell(type)} {stored}, ptr {address}, {tail}")

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from ...ir.build import add, as_int, index, load, mul, sub, substitute
-from ...ir.expr import Expr, Op, const, postorder
+from ...ir.build import add, index, load, mul, sub, substitute
+from ...ir.expr import Expr, Op, postorder
 from ...ir.linear import terms_of
 from ...ir.program import LoweredProgram
 from ...ir.stmt import (
@@ -28,11 +28,9 @@ from ...ir.stmt import (
     children,
     expressions,
     map_children,
-    usual_values,
-    variables_in,
     walk,
 )
-from ...ir.types import I32
+from ...ir.typical import typical
 from ...machines.cpu import CACHE_LINE
 
 LARGE_BUFFER = 1 << 20  # bytes: a smaller one stays in the second-level cache
@@ -73,7 +71,7 @@ def prefetch_streams(program: LoweredProgram) -> LoweredProgram:
     def plan(stmt: Stmt) -> None:
         if isinstance(stmt, For) and _is_innermost(stmt):
             fetches.setdefault(stmt, []).extend(_down_columns(stmt))
-        elif isinstance(stmt, For) and not stmt.is_fork and _typical(stmt.extent) > _MOST_ROWS:
+        elif isinstance(stmt, For) and not stmt.is_fork and typical(stmt.extent) > _MOST_ROWS:
             _spread(stmt, list(_inner_loops(stmt.body, [{}])), fetches)
         for child in children(stmt):
             plan(child)
@@ -91,38 +89,17 @@ def _is_innermost(loop: For) -> bool:
     return not any(isinstance(stmt, For) for stmt in walk(loop.body))
 
 
-def _typical(e: Expr, moved: Variable | None = None, by: int = 0) -> int:
-    """Its value in the middle of every loop; 0 where Params or data decide."""
-    constant, terms = terms_of(e.plain)
-    for atom, factor in terms.items():
-        if atom.op is Op.INDEX:
-            constant += factor * _middle(atom.var, by * (atom.var is moved))
-        else:
-            constant += factor * _typical_atom(atom, moved if moved in atom.free else None, by)
-    return constant
-
-
-def _middle(var: Variable, by: int) -> int:
-    return (var.low + var.high + 1) // 2 + by
-
-
-def _typical_atom(e: Expr, moved: Variable | None, by: int) -> int:
-    at = usual_values(e)
-    at |= {var: const(I32, _middle(var, by * (var is moved))) for var in variables_in(e)}
-    return (as_int(substitute(e, at)) or 0) if e.free <= at.keys() else 0
-
-
 def _inner_loops(stmt: Stmt, copies: list[dict[Variable, Expr]]) -> Iterator[_Inner]:
     """Those that a typical iteration runs."""
     if isinstance(stmt, If):
-        yield from _inner_loops(stmt.body if _typical(stmt.condition) else stmt.otherwise, copies)
+        yield from _inner_loops(stmt.body if typical(stmt.condition) else stmt.otherwise, copies)
     elif not isinstance(stmt, For):
         for child in children(stmt):
             yield from _inner_loops(child, copies)
     elif _is_innermost(stmt):
-        if (trips := _typical(stmt.extent)) > 1:
+        if (trips := typical(stmt.extent)) > 1:
             yield _Inner(stmt, trips, copies)
-    elif 0 < (trips := _typical(stmt.extent)) * len(copies) <= _MOST_ROWS:
+    elif 0 < (trips := typical(stmt.extent)) * len(copies) <= _MOST_ROWS:
         more = [
             {**copy, stmt.var: _placed(add(stmt.min, n), copy)}
             for copy in copies
@@ -147,7 +124,7 @@ def _accesses(loop: For) -> Iterator[tuple[Storage, Expr, int, int]]:
             first, size = at.args[0], storage.type.bytes
             moving = {atom: n for atom, n in terms_of(first)[1].items() if loop.var in atom.free}
             step = sum(
-                n * (_typical(atom) - _typical(atom, loop.var, -1)) for atom, n in moving.items()
+                n * (typical(atom) - typical(atom, loop.var, -1)) for atom, n in moving.items()
             )
             yield storage, first, at.type.lanes * size, step * size
 
@@ -157,12 +134,12 @@ def _is_column(width: int, step: int) -> bool:
 
 
 def _down_columns(loop: For) -> Iterator[Stmt]:
-    if _typical(loop.extent) < 2 * _COLUMN_LEAD:
+    if typical(loop.extent) < 2 * _COLUMN_LEAD:
         return
     seen = set()
     for storage, first, width, step in _accesses(loop):
         for offset in range(0, width, CACHE_LINE) if _is_column(width, step) else ():
-            line = storage, (_typical(first) * storage.type.bytes + offset) // CACHE_LINE
+            line = storage, (typical(first) * storage.type.bytes + offset) // CACHE_LINE
             if line not in seen:
                 seen.add(line)
                 ahead = (_COLUMN_LEAD * step + offset) // storage.type.bytes
@@ -179,10 +156,10 @@ def _next_rows(outer: For, inners: list[_Inner]) -> list[_Row]:
         for copy in copies
     ]
     rows.sort(key=lambda row: -row.bytes)
-    held = [(row, _typical(row.start, outer.var, -1)) for row in rows]
+    held = [(row, typical(row.start, outer.var, -1)) for row in rows]
     new = []
     for row in rows:
-        start = _typical(row.start, outer.var)
+        start = typical(row.start, outer.var)
         reach = row.bytes // row.storage.type.bytes // 2
         if all(other.storage is not row.storage or abs(start - at) > reach for other, at in held):
             held.append((row, start))

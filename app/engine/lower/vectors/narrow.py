@@ -9,12 +9,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...ir.build import Args, cast
-from ...ir.expr import Expr, Op, const, node, rewrite
+from ...ir.expr import Expr, Op, node, rewrite
 from ...ir.program import LoweredProgram
 from ...ir.ranges import bounds, may_wrap
 from ...ir.stmt import Stmt, map_children, map_expressions
 from ...ir.types import BOOL, I16, U16, Type
-from ...ir.vectors import constant_of
+from ...ir.vectors import constant_of, splat
 
 _MODULAR = (Op.ADD, Op.SUB, Op.MUL, Op.AND, Op.OR, Op.XOR, Op.NOT)
 _NEEDS_WHOLE_VALUES = (Op.MIN, Op.MAX, Op.DIV, Op.MOD, Op.SHR, Op.ABS, Op.ABSD)
@@ -53,10 +53,6 @@ def _holder(*values: Expr, among: tuple[Type, ...] = (U16, I16)) -> Type | None:
 
 def _cast(type: Type, e: Expr, like: Expr) -> Expr:
     return e if e.type is type else node(Op.CAST, type, (e,), None, like.site)
-
-
-def _splat(type: Type, value: int) -> Expr:
-    return node(Op.BROADCAST, type, (const(type.scalar, value),))
 
 
 class _Narrower:
@@ -141,12 +137,12 @@ class _Narrower:
             wrapped = node(
                 Op.EQ,
                 BOOL.with_lanes(type.lanes),
-                (self._low[inner], _splat(type, high + 1)),
+                (self._low[inner], splat(type, high + 1)),
                 None,
                 e.site,
             )
             return node(
-                Op.SELECT, type, (wrapped, _splat(type, high), self._low[inner]), None, e.site
+                Op.SELECT, type, (wrapped, splat(type, high), self._low[inner]), None, e.site
             )
         if inner.op not in (Op.ADD, Op.SUB) or not all(arg in self._low for arg in inner.args):
             return None

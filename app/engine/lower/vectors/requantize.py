@@ -9,12 +9,20 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...ir.build import Args
-from ...ir.expr import Expr, Op, const, node, rewrite
+from ...ir.expr import Expr, Op, node, rewrite
 from ...ir.program import LoweredProgram
 from ...ir.ranges import bounds, may_wrap
 from ...ir.stmt import Stmt, map_children, map_expressions
 from ...ir.types import BOOL, I16, I32, U32, U64, Type
-from ...ir.vectors import concatenate, constant_of, converted, narrowest, shuffle
+from ...ir.vectors import (
+    concatenate,
+    constant_of,
+    converted,
+    is_vector_of_data,
+    narrowest,
+    shuffle,
+    splat,
+)
 from ...machines.cpu import CpuFeatures
 
 _BLOCK = 16  # bytes, within which a pack works
@@ -36,26 +44,18 @@ def shorten_requantizing(program: LoweredProgram, machine: CpuFeatures) -> Lower
         return e
 
     def each(stmt: Stmt) -> Stmt:
-        stmt = map_expressions(stmt, lambda e: rewrite(e, visit, done, _is_vector_of_data))
+        stmt = map_expressions(stmt, lambda e: rewrite(e, visit, done, is_vector_of_data))
         return map_children(stmt, each)
 
     return replace(program, body=each(program.body))
-
-
-def _is_vector_of_data(e: Expr) -> bool:
-    return e.type.lanes > 1 and bool(e.reads)
 
 
 def _is_integer(type: Type) -> bool:
     return not (type.is_float or type.is_bool)
 
 
-def _splat(type: Type, value: int) -> Expr:
-    return node(Op.BROADCAST, type, (const(type.scalar, value),))
-
-
 def _with(op: Op, a: Expr, b: int) -> Expr:
-    return node(op, a.type, (a, _splat(a.type, b)), None, a.site)
+    return node(op, a.type, (a, splat(a.type, b)), None, a.site)
 
 
 def _as(type: Type, e: Expr) -> Expr:
@@ -122,9 +122,9 @@ def _high_product(e: Expr) -> Expr | None:
     result = shuffle(halves, [n + n % 2 * lanes for n in range(lanes)], e.site)
     if not saturates:
         return result
-    too_large = _splat(e.type, I32.highest + 1)
+    too_large = splat(e.type, I32.highest + 1)
     wrapped = node(Op.EQ, BOOL.with_lanes(lanes), (result, too_large), None, e.site)
-    return node(Op.SELECT, e.type, (wrapped, _splat(e.type, I32.highest), result), None, e.site)
+    return node(Op.SELECT, e.type, (wrapped, splat(e.type, I32.highest), result), None, e.site)
 
 
 def _packed(e: Expr, register: int) -> Expr | None:

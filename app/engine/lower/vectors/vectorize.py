@@ -209,13 +209,12 @@ class _Vectorizer:
         shared, varying = self.indices.split(e)
         type = I32.with_lanes(self.lanes)
         stride = varying.pop(index(self.var), 0)
-        parts = []
-        if stride:
-            parts.append(ramp(shared, stride, self.lanes))
-        elif shared is not ZERO:
-            parts.append(self._broadcast(shared))
+        parts = [ramp(shared, stride, self.lanes)] if stride else []
         for atom, factor in varying.items():
             scale = self._broadcast(const(I32, factor))
             wide = self._done[atom]
             parts.append(wide if factor == 1 else node(Op.MUL, type, (wide, scale), None, e.site))
-        return reduce(lambda a, b: node(Op.ADD, type, (a, b), None, e.site), parts)
+        total = reduce(lambda a, b: node(Op.ADD, type, (a, b), None, e.site), parts)
+        if stride or shared is ZERO:
+            return total
+        return node(Op.ADD, type, (self._broadcast(shared), total), None, e.site)  # see split_index
