@@ -176,6 +176,9 @@ def _combine(e: Expr, parts: list[Interval]) -> Interval:
         return _comparison(op, a, parts[1])
     if op is Op.NOT:
         return Interval(*(end and build.not_(end) for end in reversed(a)))
+    if (op is Op.OR or op is Op.AND) and e.type.is_bool:
+        join = build.or_ if op is Op.OR else build.and_
+        return Interval(*(_both(join, *end) for end in zip(a, parts[1], strict=True)))
     if (op is Op.OR or op is Op.XOR) and not e.type.is_bool:
         limits = [limit for part in parts for limit in _span(part)]
         if min(limits) >= 0 and max(limits) < math.inf:
