@@ -62,12 +62,16 @@ class Tuner:
     def starting_row(self) -> TrialRow | None:
         return next((row for row in reversed(self.rows) if row.technique == "start"), None)
 
+    def winning_row(self) -> TrialRow | None:
+        won = _code(self.result.text or "") if self.result else ""
+        return next((row for row in self.leaders() if row.text and _code(row.text) == won), None)
+
     def difference(self, text: str, old: str | None = None) -> str:
         """Against the starting schedule, unless `old` is another."""
         start = self.starting_row()
         name = "starting schedule" if old is None else "other schedule"
         before = old if old is not None else (start and start.text) or ""
-        was, now = (each[each.find("import halide") :].splitlines() for each in (before, text))
+        was, now = (_code(each).splitlines() for each in (before, text))
         lines = difflib.unified_diff(was, now, name, "this schedule", n=1000, lineterm="")
         return (
             "\n".join(line for line in lines if not line.startswith("@@")) or "They are the same."
@@ -129,3 +133,8 @@ class Tuner:
     def _end(self, status: str) -> None:
         self.status, self.is_running = status, False
         self.changed.emit()
+
+
+def _code(schedule_file: str) -> str:
+    """Without its docstring, which says how it was measured."""
+    return schedule_file[schedule_file.find("import halide") :]

@@ -150,7 +150,7 @@ class DiffDialog(QDialog):
         self.diff = RichTextPane()
         self.diff.setHtml(diff_html(written.edit.diff()))
         notes = QLabel("\n".join(written.notes), wordWrap=True, textFormat=Qt.TextFormat.PlainText)
-        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
+        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel, self)
         buttons.addButton("Write", QDialogButtonBox.ButtonRole.AcceptRole).setDefault(True)
         buttons.accepted.connect(self.accept)
         buttons.rejected.connect(self.reject)

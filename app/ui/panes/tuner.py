@@ -15,7 +15,7 @@ from PySide6.QtWidgets import (
 )
 
 from ...profiler.formats.explanations import format_ratio
-from ...profiler.formats.units import format_seconds
+from ...profiler.formats.units import format_seconds, plural
 from ...workspace.selection import Selection
 from ...workspace.tuning import Tuner
 from ..controls import tight_column, tool_row
@@ -40,7 +40,7 @@ class TunerPane(QWidget):
         self.budget = QSpinBox(minimum=5, maximum=86_400, value=60, suffix=" s")
         self.pins = QLineEdit(placeholderText="Funcs to leave as they are")
         self.pins.setFixedWidth(170)
-        self.sizes = QLineEdit(placeholderText="640x480, 3840x2160")
+        self.sizes = QLineEdit(placeholderText="Such as 640x480")
         self.sizes.setFixedWidth(150)
         self.sizes.setToolTip("More sizes of the output to tune for, beside the program's own")
         self.uses_halide = QCheckBox("Halide's code")
@@ -84,7 +84,7 @@ class TunerPane(QWidget):
 
     def _refresh(self) -> None:
         tuner = self._tuner
-        counted = f" {len(tuner.rows)} trials" if tuner.is_running and tuner.rows else ""
+        counted = f" {plural(len(tuner.rows), 'trial')}" if tuner.is_running and tuner.rows else ""
         remarks = tuner.result.remarks if tuner.result else ()
         self.status.setText(" ".join([tuner.status + counted, *remarks]))
         self.status.setVisible(bool(tuner.status))
@@ -117,7 +117,9 @@ class TunerPane(QWidget):
             if row.is_timed_out and row.text
         ][-_MOST_ROWS:]
         if tuner.result and tuner.result.text:
-            cells = ["Result", tuner.result.seconds, tuner.result.gain, "timed again"]
+            winner = tuner.winning_row()
+            origin = f"trial {winner.number}, timed again" if winner else "timed again"
+            cells = ["Result", tuner.result.seconds, tuner.result.gain, origin]
             entries.insert(0, TableEntry([*cells], subject=("result", tuner.result.text)))
         chosen = self._chosen()[:1] if tuner.is_running and self.table.hasFocus() else []
         self.table.fill("leaderboard", _HEADINGS, entries)

@@ -197,6 +197,7 @@ class DataTable(QTableView):
         header.setHighlightSections(False)
         header.setSortIndicator(-1, Qt.SortOrder.DescendingOrder)
         self.setSortingEnabled(True)
+        header.sortIndicatorChanged.connect(self._fit_sort_arrow)
         header.sortIndicatorChanged.connect(self._fit_sentences)
         self.doubleClicked.connect(self._go_to_source)
 
@@ -218,10 +219,18 @@ class DataTable(QTableView):
         for column in range(len(headings)):
             unused = all(entry.cells[column] in (None, "") for entry in entries)
             self.setColumnHidden(column, drop_empty and unused and column > 0)
-            wanted = max(self._width_of(column), header.sectionSizeHint(column))
+            heading = self.fontMetrics().horizontalAdvance(headings[column].title) + 20
+            wanted = max(self._width_of(column), heading)
             self.setColumnWidth(column, min(wanted, _MAX_COLUMN_WIDTH))
         shown = [column for column in range(len(headings)) if not self.isColumnHidden(column)]
         header.setStretchLastSection(bool(shown) and not self.rows.numeric[shown[-1]])
+        self._fit_sort_arrow(header.sortIndicatorSection())
+
+    def _fit_sort_arrow(self, column: int) -> None:
+        """Qt would leave room for one in every heading."""
+        if 0 <= column < len(self.rows.headings):
+            wanted = self.horizontalHeader().sectionSizeHint(column)
+            self.setColumnWidth(column, max(self.columnWidth(column), wanted))
 
     def keep_sentences_whole(self, spare: int) -> None:
         """Those of the last column wrap. Before they do, the column `spare` makes way."""

@@ -127,4 +127,4 @@ def diff_html(lines: list[str]) -> str:
     look, family = theme.current(), theme.code_font().family()
     colours = {"+": look.good, "-": look.error, "@": look.muted}
     diff = "\n".join(coloured(line, colours.get(line[:1], look.text)) for line in lines)
-    return f"<pre style=\"font-family:'{family}'; font-size:small\">{diff}</pre>"
+    return f"<pre style=\"font-family:'{family}'\">{diff}</pre>"

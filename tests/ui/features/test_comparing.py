@@ -26,7 +26,7 @@ GENERATOR = """
 
 
 def compared(ide):
-    ide.press("F6")
+    ide.window.commands["Compare with Previous Run"].trigger()  # no answer can arrive meanwhile
     view = ide.window.workbench.panes["Compare"].content
     first = view.verdict.text()
     assert "Measuring both again" in first and theme.current().error not in first.split("…")[0]
@@ -71,7 +71,7 @@ def test_f5_ends_a_fix_trial_instead_of_waiting_for_it(ide):
     first = ide.profile()
     fixes, finding = ide.window.feature(Findings).fixes, Finding("any", "", fixes=[Fix("Try")])
     fixes.start(finding)
-    ide.press("F5")
+    ide.window.commands["Run & Profile"].trigger()
     assert [task.title for task in ide.workspace.tasks.active] == ["Profiling smooth.py"]
     assert fixes.trial_of(finding) == "Stopped."
     ide.settle()

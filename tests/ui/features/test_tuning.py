@@ -17,7 +17,7 @@ def test_tune_stop_resume_and_use_a_row(ide):
     ide.settle()
     assert pane.status.text().startswith("Stopped"), ide.console
     before = list(tuner.rows)
-    assert pane.chart.best[-1][1] == min(row.seconds for row in before)
+    assert pane.chart.best[-1][1] == min(row.seconds for row in before if row.status == "ok")
 
     tuner.start(script, 600, most=1)
     ide.settle()
@@ -55,3 +55,18 @@ def test_the_pane_gives_the_gain_at_each_size_and_lists_time_outs(ide):
     tuner.changed.emit()
     assert pane.status.text().endswith("At 40 x 30: 2 µs.")
     assert pane.table.rows.entries[0].cells[3] == "guess, timed out: it was stopped"
+
+
+def test_the_results_gain_replaces_the_rough_ones_of_the_trials(ide):
+    feature = ide.window.feature(Tuning)
+    tuner, table = feature.tuner, feature.pane.table
+    tuner.rows = [
+        TrialRow(1, 1, "start", "ok", 8.0, 8.0, "import halide # as written", ""),
+        TrialRow(2, 2, "guess", "ok", 1.0, 1.0, "import halide # fast", ""),
+    ]
+    tuner.changed.emit()
+    assert [entry.cells[2] for entry in table.rows.entries] == [8, 1]
+    tuner.result = Tuned("", [], "'Twice as fast.'\nimport halide # fast", 2.0, 2.0)
+    tuner.changed.emit()
+    assert [entry.cells[2] for entry in table.rows.entries] == [2, None, None]
+    assert table.rows.entries[0].cells[3] == "trial 2, timed again"

@@ -7,21 +7,21 @@ def test_halides_code_follows_the_first_picture_and_is_one_click_away(ide):
     path = ide.open(SMOOTH)
     ide.workspace.change_settings(path, under_halide=True)
     tasks, running = ide.workspace.tasks, ide.window.feature(Running)
-    ide.press("F5")
-    ide.wait(lambda: ide.recording)
-    first, worker = ide.recording, ide.workspace.worker.process_id
-    assert first.under_halide is None and [task.job.is_background for task in tasks.active] == [
-        True
-    ]
+    pictures, images = [], []
 
-    ide.press("F5")  # does not wait for Halide, and keeps the worker
-    ide.wait(lambda: ide.recording is not first)
-    ours, images = ide.recording, []
-    ide.workspace.runner.ask("Computing", "func_image", images.append, name="root")
-    ide.wait(lambda: images)
-    assert first.under_halide is None and ours.under_halide is None
-    ide.settle()
-    assert ide.workspace.worker.process_id == worker
+    def at_the_picture(_):
+        pictures.append((ide.recording, ide.workspace.worker.process_id))
+        assert not ide.recording.under_halide
+        assert [task.job.is_background for task in tasks.active] == [True]
+        if len(pictures) == 1:
+            ide.workspace.runner.run(path)  # does not wait for Halide, and keeps the worker
+        else:
+            ide.workspace.runner.ask("Computing", "func_image", images.append, name="root")
+
+    ide.workspace.runner.finished.connect(at_the_picture)
+    ide.profile()
+    (first, worker), (ours, _) = pictures
+    assert images and first.under_halide is None and ide.workspace.worker.process_id == worker
     assert ide.recording is ours and ours.under_halide.seconds.median > 0
 
     running.compilers["halide"].trigger()
@@ -39,10 +39,10 @@ def test_halides_code_follows_the_first_picture_and_is_one_click_away(ide):
 
 def test_the_jits_time_follows_the_first_picture_of_halides_code(ide):
     ide.workspace.change_settings(ide.open(SMOOTH), target="halide", under_halide=True)
-    ide.press("F5")
-    ide.wait(lambda: ide.recording)
-    assert "time under the JIT" not in ide.recording.facts
-    ide.settle()
+    first_facts = {}
+    ide.workspace.runner.finished.connect(lambda _: first_facts.update(ide.recording.facts))
+    ide.profile()
+    assert first_facts and "time under the JIT" not in first_facts
     summary = ide.window.show_pane("Summary")
     ide.wait(summary.text.toPlainText)
     assert f"a call takes {ide.recording.facts['time under the JIT']}" in summary.text.toPlainText()

@@ -32,9 +32,9 @@ def show(qtbot, selection):
         qtbot.waitExposed(view)
         selection.show(recording)
         if recording is not None and hasattr(view, "is_ready"):
-            qtbot.waitUntil(lambda: view.is_ready or view.is_empty, timeout=60_000)
+            qtbot.waitUntil(lambda: view.is_ready or view.is_empty)
         if recording is not None and view.uses_charts:
-            qtbot.waitUntil(lambda: not view.is_empty, timeout=60_000)
+            qtbot.waitUntil(lambda: not view.is_empty)
         qtbot.wait(1)
         return view
 

@@ -37,13 +37,14 @@ class ImageView(RecordingView):
         super().__init__(selection, parent)
         self.name, self.minus = picker("Buffer or Func"), picker("What to subtract")
         self.source = picker("What the inputs hold here. The timed run has the program's own.")
-        self.source.hide()
         self.stand_ins: dict[str, np.ndarray] | None = None  # shown in place of the run's images
         self.fetch_images: Callable[[], bool] = lambda: False  # true if they are on their way
         self.name.activated.connect(self._name_picked)
         self.minus.activated.connect(self._paint)
         self.plane = QSpinBox(prefix="Plane ")
         self.plane.setKeyboardTracking(False)
+        for control in (self.source, self.minus, self.plane):  # until an image needs them
+            control.hide()
         self.plane.valueChanged.connect(self._paint)
         self.stretch = check_box(
             "Stretch", "The least value is black, the greatest white", self._paint
