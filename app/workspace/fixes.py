@@ -92,9 +92,13 @@ class Fixes:
 
         self._running.add(id(finding))
         self._chosen.pop(id(finding), None)
-        show("Building, checking and measuring…")
         request = TryFixes(run, recording.name, recording.facts.get("shapes"), finding.fixes)
-        workspace.tasks.start("Trying a fix", request, end, fail, show, yields_to_run=True)
+        task = workspace.tasks.start("Trying a fix", request, end, fail, show, yields_to_run=True)
+        if task in workspace.tasks.active:
+            after = "".join(
+                f", after “{each.title}”" for each in workspace.tasks.ahead_of(task)[:1]
+            )
+            show(f"Building, checking and measuring{after}…")
 
     def _forget(self) -> None:
         self._trials = {key: kept for key, kept in self._trials.items() if key in self._running}

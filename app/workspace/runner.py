@@ -319,7 +319,7 @@ def headline(recording: Recording) -> str:
     text = f"{recording.name}{where}: {', '.join(parts)}"
     for top in recording.findings[:1]:  # which that time would hide
         if top.cause == "program" and (top.cost or 0) > 0.5:
-            text += f". {top.message.replace('`', '')}: {top.cost:.0%} of the program"
+            text = f"{top.cost:.0%} of the program: {top.message.replace('`', '')}. {text}"
     return text
 
 

@@ -98,11 +98,8 @@ class Workspace:
 
     def users_folder(self) -> Path:
         """Where new files go unless the user says otherwise."""
-        return (
-            self.folder
-            if self.folder not in (None, examples.copies_folder()) and self.folder
-            else Path.home()
-        )
+        is_own = self.folder != examples.copies_folder()
+        return self.folder if self.folder and is_own else Path.home()
 
     def save_as(self, document: Document, path: Path) -> None:
         """A script takes its settings along. Raises `FileError`."""

@@ -59,7 +59,7 @@ def summarise(log: PhaseLog, number_of: Callable[[Hashable], int]) -> ProgramRun
         notes.append(f"{hidden:,} more threads count in the totals, but have no lane.")
     if drawer.descheduled > _NOTABLE_PAUSES * length:
         waited = format_seconds(drawer.descheduled / 1e9)
-        notes.append(f"These times include {waited} for which threads were descheduled.")
+        notes.append(f"Its threads were descheduled for {waited} in all.")
     return ProgramRun(
         name=log.name,
         seconds=seconds,

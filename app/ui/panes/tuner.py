@@ -137,8 +137,8 @@ class TunerPane(QWidget):
         texts = [text for _, text in self._chosen()[:2]]
         for button in self.buttons.values():
             button.setEnabled(bool(texts))
-        if self._tuner.is_running:
-            self.buttons["Profile"].setEnabled(False)  # it would disturb the timings
+        for name in ("Profile", "Apply") if self._tuner.is_running else ():
+            self.buttons[name].setEnabled(False)  # it would wait for the search to end
         shown = texts[0] if texts else ""
         if is_diff := bool(texts and self.buttons["Diff"].isChecked()):
             shown = self._tuner.difference(*texts)

@@ -40,7 +40,7 @@ class RooflineView(TableView):
 
     def display(self, recording: Recording) -> None:
         if (roofline := recording.roofline) is None:
-            self.say("This run has no roofline. Pipelines on cpu, sim, npu and opencl have one.")
+            self.say("This run has no roofline. Only the call of a Halide pipeline has one.")
             return
         headings = [
             Heading("Kernel" if recording.kernels else "Func"),

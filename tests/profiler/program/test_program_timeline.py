@@ -171,7 +171,7 @@ def test_time_without_a_core_is_cut_out_of_its_blocks():
     assert lane.durations.tolist() == [20, 60, 30, 190, 400, 200, 100]
     assert [program.leads[kind] for kind in lane.kinds] == [NONE] * 3 + [0, NONE, 0, NONE]
     assert parts_of(program)["Calls of a"].count == 1
-    assert program.notes == ["These times include 450 ns for which threads were descheduled."]
+    assert program.notes == ["Its threads were descheduled for 450 ns in all."]
 
 
 SHARES_A_CORE = """
