@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import os
 import pickle
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
@@ -48,8 +49,10 @@ class Captures:
         return self._runs
 
     def make_room(self) -> None:
-        """For a new run, which also outdates the one that was handed over."""
+        """For a new run. The one that was handed over stays, to compare that with."""
         self.live.clear()
+        if self._handover and os.fstat(self._handover.fileno()).st_size <= _MOST_BYTES:
+            self.all()
         self._hand_over(None)
         is_large = self._bytes() > _MOST_BYTES
         while len(self._runs) > _MOST_RUNS or self._bytes() > _MOST_BYTES:

@@ -84,3 +84,15 @@ def test_outputs_that_only_round_differently_are_not_called_different(ide):
     ide.replace("hl.sqrt(pixels[x, y])", "hl.sqrt(pixels[x, y]) * 1.0000002")
     ide.profile()
     assert "match but for rounding" in compared(ide)
+
+
+def test_a_run_is_still_measured_again_after_stop_has_ended_its_worker(ide):
+    path = ide.open(SMOOTH)
+    ide.profile()
+    tuner = ide.window.feature(Tuning).tuner
+    tuner.start(path, 600, uses_halide=False)
+    ide.wait(lambda: ide.workspace.tasks.active[0].activity)
+    ide.press("Shift+F5")
+    ide.settle()
+    ide.profile()
+    assert "same machine code" in compared(ide)
