@@ -14,6 +14,7 @@ from ..schedule.file_text import with_heading
 from .lab.finals import Verdict
 from .sizes import SizeGain
 from .trials import START, Trial
+from .under_halide import counterpart_of
 
 _STATUS_WORDS = {
     "slow": "cut short",
@@ -52,6 +53,7 @@ class Result:
     at_sizes: tuple[SizeGain, ...] = ()  # how the winner does at each, where there are several
     searched: tuple[str, ...] = ()  # the sizes of which a time is the geometric mean
     untimed_sizes: int = 0
+    uses_host: bool = False  # on a GPU: the starting schedule leaves some Funcs to the host
 
     @property
     def is_measured(self) -> bool:
@@ -67,7 +69,7 @@ class Result:
         if self.text is None:
             return None
         sentences = [self.headline(), f"On {self.hardware}.", *[_SETTLED] * self.is_settled]
-        about = textwrap.fill(" ".join(sentences), 96)
+        about = textwrap.fill(" ".join(sentences), 96, break_on_hyphens=False)
         title = f"A schedule for {self.pipeline}, tuned for the {self.target} target."
         return with_heading(self.text, f"{title}\n\n{about}")
 
@@ -110,11 +112,15 @@ class Result:
         if self.verdict.winner is not None and traits_of(self.target).compiler == "halide":
             notes += _compile_notes(self.verdict.compile_seconds)
         if self.under_halide is not None:
-            is_gpu = traits_of(self.target).runs_on == "gpu"
-            basis = "Under Halide" + ", in kernel time on the same device" * is_gpu
+            basis = "Under Halide"
+            if traits_of(self.target).runs_on == "gpu":
+                basis += f", {'in kernel time ' * (not self.uses_host)}on the same device"
             notes.append(describe(self.under_halide, basis, is_final=False))
             if self.under_halide.seconds is None:
-                notes.append("`lanescope run --target halide --schedule FILE` times it there.")
+                target = counterpart_of(self.target)
+                notes.append(f"`lanescope run --target {target} --schedule FILE` times it there.")
+        if self.uses_host:
+            notes.append("A schedule that leaves a Func to the host is timed as a whole call.")
         if self.starts_simple:
             notes.append("The script has no GPU schedule, so the start has one thread a point.")
         statuses: Counter[str] = Counter(trial.outcome.status for trial in self.trials)
@@ -147,7 +153,8 @@ def describe(verdict: Verdict, basis: str, is_final: bool = True) -> str:
     if verdict.winner is None:
         if is_final or verdict.gain is None:
             return f"{basis}: nothing was surely faster than the starting schedule, at {time}."
-        return f"{basis}: {_ratio(verdict.gain)} the speed of the starting schedule, at {time}."
+        of_start = f"the starting schedule's {format_seconds(verdict.start_seconds or 0)}"
+        return f"{basis}: {time}, {_ratio(verdict.gain)} the speed of {of_start}."
     if verdict.start_seconds is None:
         why = _first_line(verdict.problem)
         return f"{basis}: {time}. The starting schedule has no time: {why}."

@@ -14,17 +14,12 @@ from ..base.errors import LanescopeError
 from ..base.files import write_atomically
 from ..libhalide.installation import is_installed
 from ..measure.judge import default_judge
-from ..profiler.target_table import (
-    DEFAULT_TARGET,
-    on_this_cpu,
-    traits_of,
-    with_compiler,
-)
+from ..profiler.target_table import DEFAULT_TARGET, traits_of
 from ..programs.capture import Capture
 from .analysis import outline_of
 from .faults import reproducer
 from .lab.cluster import ClusterLab
-from .lab.finals import Verdict, choose_finalists, is_as_good, ranked, run_finals, verdict_of_search
+from .lab.finals import Verdict, choose_finalists, is_as_good, run_finals, verdict_of_search
 from .lab.local import LocalLab
 from .lab.processes import Deadline, Host, OutOfTime
 from .results import Result
@@ -34,8 +29,10 @@ from .space import Space, plain_text, written_text
 from .space.pins import pin_identity
 from .store import TrialStore
 from .study import Study, for_any_size, quicker_to_compile, rematches, rescored, resumed
-from .trials import START, Candidate, Trial, TrialOutcome, TuningJob
-from .under_halide import HalideCheck
+from .trials import START, Candidate, Trial, TrialOutcome, TuningJob, ranked
+from .under_halide import HalideCheck, counterpart_of
+
+Lab = LocalLab | ClusterLab
 
 _NO_START = "the budget ran out before the starting schedule was timed"
 _MOST_REPRODUCERS = 3
@@ -44,8 +41,9 @@ _WHOLE_COMPILE, _MOST_FOR_WHOLE = 10, 0.12  # times a trial's cost, and as a sha
 _SIZE_SECONDS, _SIZE_GRACE_SECONDS = 0.7, 4.0  # to time the winner at one size
 _REMATCHES_AT = (0.55, 0.9)  # shares of the search
 _CLOSING_SECONDS = 0.3  # to end the processes and write the result
+_CLOSING_RATE = 2e9  # bytes a second, at which the calls' buffers and the reference are freed
 _STOPPING_SECONDS = 6.0  # for the finals, once the user has stopped the search
-_CHECK_SECONDS, _MOST_FOR_CHECK = 1.0, 0.05  # left for the winner's check, and as a share
+_CHECK_SECONDS, _MOST_FOR_CHECK = 1.0, 0.12  # left for the winner's check, and as a share
 _CHECK_GRACE_SECONDS = 10.0  # beyond the budget: to give up on the check would waste the run
 
 
@@ -86,7 +84,8 @@ class _Session:
     ) -> None:
         self._capture, self._job, self._sizes, self._settings = capture, job, sizes, settings
         self._listener, self._stack, self._started = listener, stack, started
-        self._end = started + settings.budget - min(_CLOSING_SECONDS, settings.budget / 20)
+        closing = min(_CLOSING_SECONDS + job.bytes / _CLOSING_RATE, settings.budget / 20)
+        self._end = started + settings.budget - closing
         self._store = stack.enter_context(contextlib.closing(TrialStore(settings.trials)))
         self._halide: HalideCheck | None = None
 
@@ -127,9 +126,10 @@ class _Session:
             tuple(study.at_sizes),
             self._sizes.labels[: len(self._job.searched)],
             self._sizes.untimed,
+            study.uses_host,
         )
 
-    def _finals(self, lab: LocalLab | ClusterLab, study: Study) -> tuple[Verdict, str | None]:
+    def _finals(self, lab: Lab, study: Study) -> tuple[Verdict, str | None]:
         """Also gives the winner's text, unless the starting schedule stands."""
         start, trials = study.start, study.recent
         check = Deadline(self._end + _CHECK_GRACE_SECONDS)
@@ -138,7 +138,7 @@ class _Session:
                 t for t in quicker_to_compile(ranked(trials), study.space) if t not in finalists
             ]
             finalists[2:2] = quicker + for_any_size(finalists[0], study.space)
-            left = self._end - self._checking - self._sizing(study) - time.monotonic()
+            left = self._end - self._checking(lab, study) - self._sizing(study) - time.monotonic()
             if self._halide:
                 most = max(0.6 * left, left - self._timing(study))
                 left -= min(self._halide.reserve(start), most)
@@ -160,9 +160,7 @@ class _Session:
         seconds = start.seconds if start and start.status == "ok" else None
         return Verdict(None, seconds, seconds), None
 
-    def _loss(
-        self, lab: LocalLab | ClusterLab, study: Study, text: str, deadline: Deadline
-    ) -> str | None:
+    def _loss(self, lab: Lab, study: Study, text: str, deadline: Deadline) -> str | None:
         """Times the winner at each of several sizes, and says where it is much the slower."""
         labels, start, gains = self._sizes.labels, study.start, []
         if len(labels) == 1:
@@ -180,7 +178,7 @@ class _Session:
         return None
 
     def _contest(
-        self, lab: LocalLab | ClusterLab, study: Study, finalists: list[Trial], deadline: Deadline
+        self, lab: Lab, study: Study, finalists: list[Trial], deadline: Deadline
     ) -> Verdict:
         texts, start = [trial.candidate.text or "" for trial in finalists], study.start
         verdict = _run_finals(lab, texts, study.start_text, start, deadline)
@@ -191,7 +189,7 @@ class _Session:
             return verdict_of_search(finalists[0], start, verdict.problem)
         return verdict
 
-    def _labs(self) -> tuple[LocalLab | ClusterLab, LocalLab | None]:
+    def _labs(self) -> tuple[Lab, LocalLab | None]:
         """The second is where Halide measures a gain that our compiler has judged."""
         job, settings, traits = self._job, self._settings, traits_of(self._job.target)
         if settings.cluster is not None:
@@ -199,13 +197,12 @@ class _Session:
             return self._stack.enter_context(contextlib.closing(cluster)), None
         other = None
         if settings.uses_halide and traits.compiler != "halide" and is_installed():
-            native = on_this_cpu(job.target) if traits.runs_on == "cpu" else job.target
-            other = with_compiler(native, "halide")
+            other = counterpart_of(job.target)
         host = self._stack.enter_context(contextlib.closing(Host(job, [other] if other else [])))
         beside = LocalLab(host, replace(job, target=other), settings.budget) if other else None
         return LocalLab(host, job, settings.budget), beside
 
-    def _set_up(self) -> tuple[LocalLab | ClusterLab, Study]:
+    def _set_up(self) -> tuple[Lab, Study]:
         job, settings = self._job, self._settings
         self._listener.activity("Reading the pipeline")
         lab, beside = self._labs()
@@ -218,10 +215,8 @@ class _Session:
         pinned = pin_identity(outline, space.pinned)
         identity = outline.digest, job.target, lab.hardware.description, job.tolerance, pinned
         others = self._sizes.labels[1 : len(job.searched)]  # which a trial's time depends on
-        key = hashlib.sha256(repr((*identity, sorted(space.pinned), *others)).encode()).hexdigest()[
-            :32
-        ]
-        description = lab.hardware.description
+        digest = hashlib.sha256(repr((*identity, sorted(space.pinned), *others)).encode())
+        key, description = digest.hexdigest()[:32], lab.hardware.description
         number = self._store.study(key, outline.name, job.target, description, settings.fresh)
         trials = self._store.trials(number)
         study = Study(outline, space, number, trials, len(trials))
@@ -235,7 +230,7 @@ class _Session:
             remedy="Give a larger budget, or tune at a smaller size.",
         )
 
-    def _search(self, lab: LocalLab | ClusterLab, study: Study) -> None:
+    def _search(self, lab: Lab, study: Study) -> None:
         settings, listener = self._settings, self._listener
         strategy = settings.strategy(study.space, settings.seed + study.resumed)
         # Each run scores against its own best, so across runs only the plain times compare.
@@ -246,12 +241,11 @@ class _Session:
         before = study.trials[-1].elapsed if study.trials else 0.0
         queue = [resumed(trial, study.space) for trial in ranked(study.trials)[:3]]
         start: Candidate | None = Candidate(START, study.start_text)
-        deadline = Deadline(self._end - self._reserve(study), listener.should_stop)
+        deadline = Deadline(self._end - self._reserve(lab, study), listener.should_stop)
         submitted, began = 0, time.monotonic()
         rematches_at = [] if lab.hardware.timing == "simulated" else list(_REMATCHES_AT)
         while deadline.left:
-            done = study.recent
-            best = next(iter(ranked(done)), None)
+            done, best = study.recent, study.best
             if self._halide:
                 spent = (time.monotonic() - self._started) / settings.budget
                 self._halide.advance(spent, best, deadline)
@@ -278,7 +272,7 @@ class _Session:
                 trial = Trial(len(study.trials) + 1, elapsed, candidate, outcome)
                 self._record(study, trial)
                 strategy.observe(trial)
-                deadline.at = self._end - self._reserve(study)
+                deadline.at = self._end - self._reserve(lab, study)
 
     def _record(self, study: Study, trial: Trial) -> None:
         self._store.add(study.number, trial)
@@ -293,22 +287,24 @@ class _Session:
             study.reproducers.append(path)
         self._listener.trial(trial)
 
-    def _reserve(self, study: Study) -> float:
+    def _reserve(self, lab: Lab, study: Study) -> float:
         """The seconds to leave after the search."""
         halide = self._halide.reserve(study.start) if self._halide else 0
-        return self._timing(study) + self._checking + self._sizing(study) + halide
+        return self._timing(study) + self._checking(lab, study) + self._sizing(study) + halide
 
     def _sizing(self, study: Study) -> float:
         """The seconds that it takes to time the winner at each size."""
-        best = next(iter(ranked(study.recent)), None)
-        if best is None or self._job.sizes == 1:
+        if (best := study.best) is None or self._job.sizes == 1:
             return 0
         each = _SIZE_SECONDS + min(best.outcome.cost, 1) + 100 * best.score
         return min(each * self._job.sizes, _MOST_FOR_FINALS * self._settings.budget)
 
-    @property
-    def _checking(self) -> float:
-        return min(_CHECK_SECONDS, _MOST_FOR_CHECK * self._settings.budget)
+    def _checking(self, lab: Lab, study: Study) -> float:
+        """The seconds that the winner's check takes. On a GPU, the driver compiles it again."""
+        seconds, best = lab.screening_seconds, study.best
+        if best and lab.hardware.kind == "gpu":
+            seconds += best.outcome.cost
+        return min(max(seconds, _CHECK_SECONDS), _MOST_FOR_CHECK * self._settings.budget)
 
     def _timing(self, study: Study) -> float:
         """The seconds that the finals need."""
@@ -326,7 +322,7 @@ class _Session:
 
 
 def _run_finals(
-    lab: LocalLab | ClusterLab,
+    lab: Lab,
     texts: list[str],
     start: str | None,
     known: TrialOutcome | None,
@@ -339,7 +335,5 @@ def _run_finals(
 
 
 def _size_gain(label: str, verdict: Verdict) -> SizeGain:
-    seconds, gain = verdict.seconds, verdict.gain
-    if seconds and gain and verdict.winner is None:  # then the time is the starting schedule's
-        seconds /= gain.value
+    seconds, gain = verdict.finalist_seconds, verdict.gain
     return SizeGain(label, seconds, verdict.start_seconds, gain, verdict.is_start_bound)

@@ -14,7 +14,7 @@ from .sizes import SizeGain
 from .space import Space, written_text
 from .space.exact import ANY, SIZES
 from .space.gpu import SIMPLE
-from .trials import START, Candidate, Trial, TrialOutcome
+from .trials import START, Candidate, Trial, TrialOutcome, ranked
 
 RESUMED, REMATCH = "resumed", "rematch"
 _MOST_REMATCHES = 4
@@ -38,12 +38,25 @@ class Study:
         return self.trials[self.resumed :]
 
     @property
+    def best(self) -> Trial | None:
+        """Of this run, but for the starting schedule."""
+        return next(iter(ranked(self.recent)), None)
+
+    @property
     def starts_simple(self) -> bool:
         """On a GPU, a script with no kernels is held against a simple schedule that has some."""
         stages = (loops for func in self.outline.written.values() for loops in func.loops)
         has_kernels = any(loop.kind is LoopKind.GPU_BLOCK for loops in stages for loop in loops)
         is_read = not self.outline.uncopyable
         return self.space.hardware.kind == "gpu" and is_read and not has_kernels
+
+    @property
+    def uses_host(self) -> bool:
+        """On a GPU, whether the starting schedule leaves some stage to the host."""
+        at_root = (func for func in self.outline.written.values() if func.place == "root")
+        stages = (loops for func in at_root for loops in func.loops)
+        is_mixed = not all(any(e.kind is LoopKind.GPU_BLOCK for e in loops) for loops in stages)
+        return self.space.hardware.kind == "gpu" and is_mixed and not self.starts_simple
 
     @property
     def start_text(self) -> str | None:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import prod
 from typing import Literal, NamedTuple
 
 from ..measure.outputs import TOLERANCE
@@ -36,6 +38,15 @@ class TuningJob:
     def searched(self) -> tuple[Call, ...]:
         """A trial's time is the geometric mean of theirs."""
         return self.calls[: min(self.sizes, MOST_SEARCHED)]
+
+    @property
+    def bytes(self) -> int:
+        """Of the buffers of the calls that are timed."""
+        return sum(
+            image.type.bytes * prod(dim.extent for dim in shape)
+            for call in self.calls[: self.sizes]
+            for image, shape in zip(call.pipeline.images, call.shapes, strict=True)
+        )
 
 
 class CompiledTrial(NamedTuple):
@@ -74,3 +85,9 @@ class Trial:
     def score(self) -> float:
         outcome = self.outcome
         return outcome.score if outcome.status == "ok" and outcome.score else float("inf")
+
+
+def ranked(trials: Sequence[Trial]) -> list[Trial]:
+    """Those that could displace the starting schedule, the best first."""
+    sound = (t for t in trials if t.outcome.status == "ok" and t.candidate.technique != START)
+    return sorted(sound, key=lambda trial: trial.score)

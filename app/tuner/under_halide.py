@@ -7,7 +7,10 @@ time to leave for the winner.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ..base.errors import LanescopeError
+from ..profiler.target_table import on_this_cpu, traits_of, with_compiler
 from .lab.finals import Verdict, run_finals
 from .lab.local import LocalLab
 from .lab.processes import Deadline, TrialProcess
@@ -18,6 +21,12 @@ _START_AT, _REHEARSAL_AT = 0.3, 0.45
 _MOST_FOR_START, _MOST_RESERVED = 0.15, 0.25
 _TIMING_SECONDS = 1.5
 _SAFETY = 2  # the winner may be harder to compile than the schedule that was rehearsed
+
+
+def counterpart_of(target: str) -> str | None:
+    """Where Halide's code runs what was tuned for ours: on the same GPU, or else on this CPU."""
+    is_cpu = traits_of(target).runs_on == "cpu"
+    return with_compiler(on_this_cpu(target) if is_cpu else target, "halide")
 
 
 class HalideCheck:
@@ -67,13 +76,15 @@ class HalideCheck:
         return 0 if self._problem else min(timing + compiling, _MOST_RESERVED * self._budget)
 
     def measure(self, winner: str, deadline: Deadline) -> Verdict:
+        """Its `seconds` are the winner's, even where Halide runs the starting schedule faster."""
         if self._problem:
             return Verdict(None, None, None, problem=self._problem)
         for text in self._workers.keys() - {winner, self._start}:
-            self._workers.pop(text).end()
+            self._workers.pop(text).kill()
         try:
-            return run_finals(
+            verdict = run_finals(
                 self._lab, [winner], self._start, self._start_failure, deadline, self._workers
             )
         except LanescopeError as error:
             return Verdict(None, None, None, problem=error.cause)
+        return replace(verdict, seconds=verdict.finalist_seconds)

@@ -45,9 +45,19 @@ def test_a_script_with_no_kernels_starts_from_a_simple_gpu_schedule(tmp_path, sc
     call = captured(tmp_path, "sharpen.py", schedule, 128, 64)
     outline = outline_of(call)
     study = Study(outline, Space(outline, GPU), 0, [], 0)
-    assert study.starts_simple == is_simple
+    assert study.starts_simple == is_simple and not study.uses_host
     kernels = kernels_of(call, study.start_text)
     assert {kernel.group for kernel in kernels} == {(32, 8, 1) if is_simple else (38, 14, 1)}
+
+
+def test_a_start_whose_output_is_left_to_the_host_is_not_said_to_be_kernel_time(tmp_path):
+    call = captured(tmp_path, "sharpen.py", "none", 128, 64).rescheduled(
+        "def schedule(funcs):\n"
+        "    luma = funcs['luma'].compute_root()\n"
+        "    luma.gpu_blocks(*luma.args())\n"
+    )
+    outline = outline_of(call)
+    assert Study(outline, Space(outline, GPU), 0, [], 0).uses_host
 
 
 def test_the_first_guess_gives_a_thread_the_whole_line_of_a_scan(tmp_path):

@@ -12,12 +12,16 @@ import pytest
 from lanescope.base.errors import LanescopeError
 from lanescope.measure.sizes import Resizer
 from lanescope.profiler.executable import Hardware
+from lanescope.profiler.recording.compare import Estimate
 from lanescope.profiler.replay import Replay
 from lanescope.programs import Program
+from lanescope.tuner import under_halide
 from lanescope.tuner.faults import reproducer
 from lanescope.tuner.lab import local
-from lanescope.tuner.lab.finals import run_finals
+from lanescope.tuner.lab.finals import Verdict, run_finals
 from lanescope.tuner.lab.processes import Deadline
+from lanescope.tuner.lab.ties import preferred
+from lanescope.tuner.results import describe
 from lanescope.tuner.space import Space, written_text
 from lanescope.tuner.space.exact import SIZES, abridged
 from lanescope.tuner.study import rematches
@@ -169,3 +173,32 @@ def test_former_bests_get_a_rematch():
     ]
     assert [each.text for each in rematches(trials)] == ["c", "a"]
     assert rematches(trials[:1]) == []
+
+
+STEADY, NOISY = [1.0] * 12, [0.9, 1.1, 1.0, 0.94, 1.06, 1.0] * 2
+
+
+@pytest.mark.parametrize(
+    ("slower", "noise", "winner"),
+    [(1.05, NOISY, "plain"), (1.05, STEADY, "fast"), (1.09, NOISY, "fast"), (1.0, STEADY, "plain")],
+)
+def test_where_the_noise_hides_the_difference_the_quicker_to_compile_wins(slower, noise, winner):
+    fast = SimpleNamespace(text="fast", compile_seconds=1.5, turns=STEADY)
+    plain = SimpleNamespace(text="plain", compile_seconds=0.2, turns=[slower * n for n in noise])
+    assert preferred([fast, plain], is_exact=False).text == winner
+
+
+@pytest.mark.parametrize(("is_exact", "seconds"), [(False, 0.3), (True, 9)])
+def test_of_equals_the_shorter_wins_and_a_model_ignores_the_compile_time(is_exact, seconds):
+    long = SimpleNamespace(text="with branches", compile_seconds=0.2, turns=STEADY)
+    short = SimpleNamespace(text="without", compile_seconds=seconds, turns=STEADY)
+    assert preferred([long, short], is_exact) is short
+
+
+def test_a_loss_under_halide_is_reported_with_the_winners_own_time(monkeypatch):
+    lost = Verdict(None, 2e-3, 2e-3, gain=Estimate(0.4, 0.3, 0.5))
+    monkeypatch.setattr(under_halide, "run_finals", lambda *_: lost)
+    verdict = HalideCheck(None, None, 60).measure("", Deadline.after(1))
+    line = "Halide: 5.00 ms, 0.40x (0.30 to 0.50) the speed of the starting schedule's 2.00 ms."
+    assert describe(verdict, "Halide", is_final=False) == line
+    assert under_halide.counterpart_of("opencl:2") == "halide:opencl:2"

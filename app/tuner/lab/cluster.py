@@ -52,6 +52,7 @@ class ClusterLab:
         self._waiting: list[Candidate] = []
         self._called_at = 0.0
         self.hardware = Hardware("cpu", "")
+        self.screening_seconds = 0.0  # only the workers know
 
     def _present(self) -> list[str]:
         return list(self._client.nthreads())

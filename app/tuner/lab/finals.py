@@ -14,18 +14,16 @@ from functools import partial
 
 from ...measure.timing import in_turns, speedup_of
 from ...profiler.recording.compare import Estimate
-from ..trials import START, CompiledTrial, Trial, TrialOutcome
+from ..trials import CompiledTrial, Trial, TrialOutcome, ranked
 from .local import LocalLab, TrialFailed
 from .processes import Deadline, OutOfTime, TrialProcess
+from .ties import WIDEST_TIE, close_to_best, preferred, price_of
 
 _FINALISTS = 5
-_HEATS, _ROUNDS = (5, 16), 15  # the first heats are for all, the others for those still close
-_CLOSE = 1.1
+_FIRST_HEATS, _LATER_HEATS, _ROUNDS = 5, 16, 15  # the later heats are for those still close
+_AS_GOOD, _CLOSE = 1.03, 1.1
 _FAR_SLOWER = 3  # times: then the fewest rounds are enough
-_COMPILE_PRICE = 0.01  # of a finalist's time, for each second that it takes to compile
 _CROWDING_SECONDS = 0.05
-_TIE = 1.01  # among finalists this close, the quickest to compile wins, and then the shortest
-_COMPILE_TIE, _COMPILE_TIE_SECONDS = 1.25, 0.2
 _LATE = "the budget ran out"
 _LEFT_OUT = TrialOutcome("unfinished", detail=_LATE)
 _ROUND_SECONDS = 0.015
@@ -43,11 +41,16 @@ class Verdict:
     gain: Estimate | None = None
     rounds: int = 0
     problem: str = ""  # why something could not be measured
-    compile_seconds: tuple[
-        float, ...
-    ] = ()  # of the best finalist, then of the start if it compiled
+    compile_seconds: tuple[float, ...] = ()  # of the best finalist, and of the start if known
     unsteadiness: float = 1  # one schedule's slow turns over its quick ones
     is_crowded: bool = False  # its threads had to wait for the cores
+
+    @property
+    def finalist_seconds(self) -> float | None:
+        """Of the best finalist, whether it won or not."""
+        if self.winner is None and self.seconds and self.gain:
+            return self.seconds / self.gain.value
+        return self.seconds
 
 
 @dataclass(eq=False)
@@ -60,18 +63,12 @@ class _Entrant:
     turns: list[float] = field(default_factory=list)
 
 
-def ranked(trials: Sequence[Trial]) -> list[Trial]:
-    """Those that could displace the starting schedule, the best first."""
-    sound = (t for t in trials if t.outcome.status == "ok" and t.candidate.technique != START)
-    return sorted(sound, key=lambda trial: trial.score)
-
-
 def choose_finalists(trials: Sequence[Trial]) -> list[Trial]:
     ranking = ranked(trials)
     close = [trial for trial in ranking[:_FINALISTS] if trial.score <= 1.15 * ranking[0].score]
     # Scores build on each other, so one bad duel could otherwise bury the true best.
     quickest = sorted(ranking, key=lambda trial: trial.outcome.seconds or 0)[:2]
-    as_good = [trial for trial in ranking if is_as_good(trial, ranking[0])]
+    as_good = [trial for trial in ranking if trial.score <= WIDEST_TIE * ranking[0].score]
     shortest = sorted(as_good, key=lambda trial: len(trial.candidate.text or ""))[:1]
     cheapest = sorted(as_good, key=lambda trial: trial.outcome.cost)[:1]
     chosen: dict[str | None, Trial] = {}  # a rematch has the text of an earlier trial
@@ -81,7 +78,7 @@ def choose_finalists(trials: Sequence[Trial]) -> list[Trial]:
 
 
 def is_as_good(trial: Trial, best: Trial) -> bool:
-    return trial.score <= 1.03 * best.score
+    return trial.score <= _AS_GOOD * best.score
 
 
 def run_finals(
@@ -106,12 +103,13 @@ def run_finals(
     finally:
         for entrant in (*rivals, starter):
             if entrant.worker is not None:
-                entrant.worker.end()
+                entrant.worker.kill()
 
 
 class _Finals:
     def __init__(self, lab: LocalLab, deadline: Deadline, size: int | None) -> None:
         self._lab, self._deadline, self._size = lab, deadline, size
+        self._is_exact = lab.hardware.timing == "simulated"
 
     def run(self, rivals: list[_Entrant], starter: _Entrant, known: TrialOutcome | None) -> Verdict:
         self._starter = starter
@@ -130,8 +128,9 @@ class _Finals:
             rounds = self._rounds(pair, _FEWEST_ROUNDS if is_clear else _ROUNDS, self._deadline)
             is_crowded = self._is_crowded(best)
         times = rounds or [[each.seconds for each in pair]]
+        dearer = max(1, price_of(best) / price_of(starter))
         return replace(
-            self._verdict(rivals.index(best), times, starter.failure),
+            self._verdict(rivals.index(best), times, starter.failure, _LEAST_GAIN * dearer),
             compile_seconds=tuple(each.compile_seconds for each in pair),
             unsteadiness=_unsteadiness(best.turns),
             is_crowded=is_crowded,
@@ -147,22 +146,11 @@ class _Finals:
 
     def _best_of(self, fit: list[_Entrant]) -> _Entrant:
         until = Deadline.after(self._deadline.left * 0.6)
-        times: dict[_Entrant, list[float]] = {each: [] for each in fit}
-        for count, margin in zip(_HEATS, (_CLOSE, _TIE), strict=True):
-            for heat in self._rounds(fit, count, until) if len(fit) > 1 else ():
-                for each, seconds in zip(fit, heat, strict=True):
-                    times[each].append(seconds)
-            if not times[fit[0]]:
-                return fit[0]
-            heats = zip(*(times[each] for each in fit), strict=True)
-            shares = [[each / statistics.median(heat) for each in heat] for heat in heats]
-            medians = [statistics.median(column) for column in zip(*shares, strict=True)]
-            if self._lab.hardware.timing != "simulated":  # whose verdict must repeat
-                prices = (1 + _COMPILE_PRICE * each.compile_seconds for each in fit)
-                medians = [median * price for median, price in zip(medians, prices, strict=True)]
-            fit = [e for e, m in zip(fit, medians, strict=True) if m <= margin * min(medians)]
-        limit = _COMPILE_TIE * min(each.compile_seconds for each in fit) + _COMPILE_TIE_SECONDS
-        return min(fit, key=lambda each: (each.compile_seconds > limit, len(each.text or "")))
+        if len(fit) == 1 or not self._rounds(fit, _FIRST_HEATS, until):
+            return fit[0]
+        if len(fit := close_to_best(fit, _CLOSE, self._is_exact)) > 1:
+            self._rounds(fit, _LATER_HEATS, until)
+        return preferred(fit, self._is_exact)
 
     def _compile(self, entrants: list[_Entrant]) -> None:
         """As many as there is time for, in their order. Those that are left out count as failed."""
@@ -216,14 +204,13 @@ class _Finals:
         return each.seconds
 
     def _verdict(
-        self, winner: int, rounds: list[list[float]], start: TrialOutcome | None
+        self, winner: int, rounds: list[list[float]], start: TrialOutcome | None, least_gain: float
     ) -> Verdict:
         """Each round holds the winner's time, then that of the starting schedule if it has one."""
         seconds = statistics.median(each[0] for each in rounds)
         if start is None:
-            is_exact = self._lab.hardware.timing == "simulated"
-            old, _, gain, _ = speedup_of([each[::-1] for each in rounds], is_exact)
-            if gain.low > 1 and (is_exact or gain.value > _LEAST_GAIN):
+            old, _, gain, _ = speedup_of([each[::-1] for each in rounds], self._is_exact)
+            if gain.low > 1 and (self._is_exact or gain.value > least_gain):
                 return Verdict(winner, seconds, old, gain=gain, rounds=len(rounds))
             return Verdict(None, old, old, gain=gain, rounds=len(rounds))
         if start.status == "slow" and (start.seconds or 0) > seconds:
@@ -242,7 +229,7 @@ def _compiled(worker: TrialProcess, limit: Deadline) -> CompiledTrial | TrialOut
     try:
         limit.wait_for(worker.connection)
     except OutOfTime:
-        worker.end()
+        worker.kill()
         return TrialOutcome("unfinished", detail=f"it was still compiling when {_LATE}")
     return worker.receive()
 

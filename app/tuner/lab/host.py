@@ -172,6 +172,7 @@ class _TrialServer:
         plain = _rescheduler(reference)
         self._check = ScheduleCheck(calls, self._target, tolerance, plain, skips_first=True)
         self._check.prepare()
+        self.hardware()  # starts a GPU's driver now, and not when the budget is nearly spent
 
     def problem_with(self, text: str, is_thorough: bool) -> str | None:
         return self._check.problem_with(_rescheduler(text), is_thorough)

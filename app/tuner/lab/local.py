@@ -105,6 +105,11 @@ class LocalLab:
         return self._verifier.problem_with(text, deadline)
 
     @property
+    def screening_seconds(self) -> float:
+        """What the part of `problem_with` took that makes no machine code."""
+        return self._verifier.screening_seconds if self._verifier else 0
+
+    @property
     def compilers(self) -> int:
         return min(usable_cores() - (self.hardware.timing == "on a device"), _MOST_WORKERS) or 1
 
@@ -147,7 +152,9 @@ class LocalLab:
         limit = max(self._budget / 3, 20)
         if candidate.technique == START:
             # With everything inlined, Halide may compile for ever, and little is lost by stopping.
-            limit = limit if self.job.calls[0].schedule else max(self._budget / 10, 5)
+            # On a GPU, the start always has a schedule.
+            if not self.job.calls[0].schedule and self.hardware.kind != "gpu":
+                limit = max(self._budget / 10, 5)
         elif len(self._compile_times) >= 4:
             limit = min(limit, max(self._budget / 30, 6 * statistics.median(self._compile_times)))
         worker = self.start_compiling(candidate.text, deadline, candidate.technique == START)
@@ -178,7 +185,7 @@ class LocalLab:
     def abandon(self) -> None:
         """Ends the trials that are under way."""
         for worker in self._compiling:
-            worker.end()
+            worker.kill()
         self._compiling.clear()
         if self._champion is not None:
             self._release(self._champion.worker)

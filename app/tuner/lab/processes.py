@@ -188,7 +188,7 @@ class TrialProcess:
             if deadline.wait_for(self.connection, limit):
                 return self.receive()
         except OutOfTime:
-            self.end()
+            self.kill()
             raise
         self.end()
         return TrialOutcome("slow", limit, detail=f"it was stopped after {limit:.2g} s")
@@ -199,7 +199,15 @@ class TrialProcess:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(self.pid, signal.SIGSTOP if paused else signal.SIGCONT)
 
+    def kill(self) -> None:
+        """As `end`, but with no wait: a GPU's driver can take a second to let a process go."""
+        if self.is_alive:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGKILL)  # its number is its own until the host reaps it
+            self.connection.close()
+
     def end(self) -> int:
+        """Once it returns, the process takes no more time or memory from the others."""
         if not self.is_alive:
             return 0
         status = self.host.end(self.pid)

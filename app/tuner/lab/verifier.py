@@ -16,6 +16,7 @@ class Verifier:
         """It prepares in the background. `reference` is a plain schedule for the CPU."""
         self._host, self._job, self._reference = host, job, reference
         self._started, self._spent = time.monotonic(), 0.0
+        self.screening_seconds = 0.0  # for the latest schedule
         self._worker = self._start(deadline)
 
     def _start(self, deadline: Deadline) -> TrialProcess:
@@ -36,7 +37,8 @@ class Verifier:
             # The deadline is the search's, and the finals still need this process.
             answer = self._ask(text, False, Deadline.after(deadline.left + _SCREENING_SECONDS))
         finally:
-            self._spent += time.monotonic() - began
+            self.screening_seconds = time.monotonic() - began
+            self._spent += self.screening_seconds
         return answer if isinstance(answer, str) else None
 
     def problem_with(self, text: str, deadline: Deadline) -> str | None:

@@ -20,6 +20,7 @@ _MOST_COPIES = 256  # of a stage's body in one thread
 _MOST_REGISTER_BYTES = 1024
 _STRIDES = {load_cost((stride,), (1,)): stride for stride in (2, 3, 4, 8)}  # by a load's cost
 _LARGE_BYTES = 32 << 20  # more than stays in L2
+_FIRST_GUESSES = 5
 _FEW_POINTS = 4096  # a reduction into fewer than these cannot fill a GPU without atomics
 
 
@@ -87,7 +88,9 @@ class GpuShaper(Shaper):
             if len(func.stages) == 1 and func.points * sum(func.sizes) >= _LARGE_BYTES
         }
         at_root = [each for each in guesses if each.get(f"{STYLE}/level") == "root"]
-        return [*guesses, *(each | large for each in at_root if large)]
+        again = [each | large for each in at_root if large]
+        # The likeliest of these goes early: with large buffers, time runs out before the list does.
+        return [*guesses[:_FIRST_GUESSES], *again[:1], *guesses[_FIRST_GUESSES:], *again[1:]]
 
 
 class _Shaping:
