@@ -1,5 +1,7 @@
 """Stand-ins for an NVIDIA GPU's counters, and a profile that was recorded with real ones."""
 
+import os
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -40,3 +42,19 @@ def samples_of(commands, levels, interval, offset=123_456_789):
             level = level.get(kernel.activity.name, 0) if isinstance(level, dict) else level
             values[key] += inside * level
     return Samples(edges[:-1] + offset, edges[1:] + offset, values)
+
+
+def fake_nvidia(folder, cupti_version):
+    """The variables under which a new process finds `fake_nvidia.c` as the driver and the wheel."""
+    driver, source = folder / "libcuda.so.1", Path(__file__).with_name("fake_nvidia.c")
+    subprocess.run(["cc", "-w", "-shared", "-fPIC", source, "-o", driver], check=True)
+    libraries = ["libnvperf_host.so", "libnvperf_target.so", "libcupti.so.13"]
+    for name in ("libcuda.so", *libraries):
+        (folder / name).symlink_to(driver)
+    (wheel := folder / f"nvidia_cuda_cupti-{cupti_version}.dist-info").mkdir()
+    (wheel / "METADATA").write_text(f"Name: nvidia-cuda-cupti\nVersion: {cupti_version}\n")
+    (wheel / "RECORD").write_text("".join(f"{name},,\n" for name in libraries))
+    return {
+        name: os.pathsep.join(filter(None, [str(folder), os.environ.get(name)]))
+        for name in ("LD_LIBRARY_PATH", "PYTHONPATH")
+    }

@@ -57,6 +57,20 @@ def test_unrolled_rows_share_their_points_already(compiled):
     assert not compiled(ROWS + "f.unroll(row)\n", "recompute")
 
 
+BORDERS = """
+image, output = data(70, 64), data(64, 64)
+g[x, y] = hl.floor(hl.sqrt(image[x, y]))
+f[x, y] = sum(g[x, y + k] for k in range(7))
+f.gpu_tile(x, y, xi, yi, 16, 4)
+g.compute_at(f, x).gpu_threads(x, y)  # here
+"""
+
+
+def test_a_tile_that_is_mostly_border_is_made_larger(compiled, fixed):
+    text = fixed(BORDERS, compiled(BORDERS, "recompute"), "larger tiles")
+    assert "16, 8" in text and not compiled(text, "recompute")
+
+
 STAGES = """
 image, output = data(66, 66), data(64, 64)
 g[x, y] = image[x, y] + image[x + 2, y]
@@ -198,7 +212,7 @@ BOUND = {"limit": "L1", "verdict": "limited by L1", "units": {"L1": 95, "FMA": 2
 
 def test_a_saturated_unit_above_the_floor(compiled):
     finding = compiled(TILES.format(4096, 32), "saturated-unit", **BOUND)
-    assert "L1 95% of its peak. The next is FMA, at 20%" in finding.evidence
+    assert "In f_s0, the counters show L1 at 95% of peak. The next is FMA" in finding.evidence
     assert titles(finding) == ["Give each thread several points"]
     assert not compiled(TILES.format(4096, 32), "saturated-unit", slack=0.03, **BOUND)
     assert not compiled(TILES.format(4096, 32), "saturated-unit", units={"L1": 50})

@@ -75,7 +75,7 @@ def test_the_lanes(recording):
     assert copied == {"image": 1, "table": len(blocks(recording, "Kernels"))}
     assert [kind.name for kind in blocks(recording, "Copies out")] == ["blur"]
     assert not any(lane.name.startswith("SM") for lane in recording.lanes)
-    assert any("has no multiprocessor lanes" in note for note in recording.notes)
+    assert any("need an NVIDIA GPU" in note for note in recording.notes)
 
 
 def test_a_kernels_block_leads_to_its_directive_and_its_code(recording):
@@ -191,6 +191,14 @@ def test_forbidden_counters_cost_one_note_and_nothing_else(sampling, monkeypatch
     recording = profiled(pipeline(), "opencl:cpu")
     (note,) = (note for note in recording.notes if "unit lanes" in note)
     assert "only administrators" in note and "ERR_NVGPUCTRPERM" in note
+    assert blocks(recording, "SM 0") and recording.kernels[0].launches == 10
+
+
+def test_without_cupti_only_the_units_are_missing(stamping, monkeypatch):
+    monkeypatch.setattr(cupti, "WHEEL", "lanescope-no-such-wheel")
+    recording = profiled(pipeline(), "opencl:cpu")
+    (note,) = (note for note in recording.notes if "unit lanes" in note)
+    assert "CUPTI is not installed" in note and "lanescope[nvidia]" in note
     assert blocks(recording, "SM 0") and recording.kernels[0].launches == 10
 
 

@@ -17,6 +17,7 @@ from .run import WARP, GpuRun, Launched, loops_of, serial_in_kernel
 
 GRID_KINDS = (LoopKind.GPU_BLOCK, LoopKind.GPU_THREAD)
 MOST_GRID_LOOPS = 3  # of each kind
+MOST_THREADS = 1024  # in a work-group
 USUAL_GROUP = {1: (256,), 2: (32, 8), 3: (32, 8, 1)}
 _SHORT = 4  # a dimension that is not worth threads
 

@@ -10,7 +10,7 @@ from ...recording import Fix
 from ..drafts import FindingDraft
 from ..fixes import fix, steps
 from ..nests import trips
-from .directives import free_loop, is_own_directive, less_unrolling, spread
+from .directives import MOST_THREADS, free_loop, is_own_directive, less_unrolling, spread
 from .operations import operations_in, weight
 from .run import WARP, GpuRun, Launched, loops_of
 
@@ -19,7 +19,6 @@ RULE = "low-occupancy"
 _LOW, _ENOUGH = 0.25, 0.5
 _IDLE = 0.45  # of its time: a kernel that is busier than this has threads enough
 _USUAL_WARPS = 64  # that a compute unit holds
-_MOST_THREADS = 1024
 _MOST = 0.8  # of a kernel's operations
 _ADVICE = {
     "registers": (
@@ -67,7 +66,7 @@ def find(run: GpuRun) -> Iterator[FindingDraft]:
 def _fixes(run: GpuRun, launched: Launched) -> Iterator[Fix]:
     if (main := launched.main) is None or launched.kernel is None:
         return
-    loop, room = free_loop(main), _MOST_THREADS // 2 // (launched.work_items or 1)
+    loop, room = free_loop(main), MOST_THREADS // 2 // (launched.work_items or 1)
     # Other stages would leave the new threads idle.
     work = {nest: weight(operations_in(nest, launched)) for nest in launched.nests}
     if loop and room > 1 and work[main] >= _MOST * sum(work.values()):

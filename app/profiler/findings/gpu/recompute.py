@@ -15,7 +15,7 @@ from ...recording import Fix
 from ..drafts import WORTH_A_LOOK, FindingDraft
 from ..fixes import can_name, fix, steps
 from ..nests import Nest, trips
-from .directives import in_local_memory, own_kernel
+from .directives import MOST_THREADS, in_local_memory, own_kernel, tiling_of
 from .estimates import LOAD_COST, cost_of
 from .operations import Operations, operations_in, weight
 from .run import GpuRun, Launched, loops_of, serial_in_kernel
@@ -96,7 +96,10 @@ def _stagings(
     host = launched.main
     is_plain = not any(stage.splits for stage in func.stages)
     loops = (loop for stage in func.stages for loop in stage.loops)
-    if host is None or not is_plain or any(loop.kind is LoopKind.GPU_THREAD for loop in loops):
+    if any(loop.kind is LoopKind.GPU_THREAD for loop in loops):
+        yield from _larger_tiles(run, launched)
+        return
+    if host is None or not is_plain:
         return
     users = {name for name, _ in summary.evaluations}
     if users <= {nest.name for nest in launched.nests}:
@@ -106,6 +109,18 @@ def _stagings(
             yield from _in_registers(func, summary, host)
     if summary.inlined and (placed := own_kernel(run, func)):
         yield fix("Give it a kernel of its own", placed)
+
+
+def _larger_tiles(run: GpuRun, launched: Launched) -> Iterator[Fix]:
+    """Twice as long on the shorter side, where the border counts most."""
+    if launched.kernel is None or (tiling := tiling_of(run, launched.main)) is None:
+        return
+    sizes, group = tiling.sizes, list(launched.kernel.group)
+    side = min(range(min(len(sizes), 2)), key=lambda d: (sizes[d], -d))
+    group[side] += sizes[side]
+    sizes[side] *= 2
+    if prod(group) <= MOST_THREADS:
+        yield fix("Use larger tiles", tiling.resized(sizes), drops=tiling.drops)
 
 
 def _in_registers(func: FuncDef, summary: FuncSummary, host: Nest) -> Iterator[Fix]:

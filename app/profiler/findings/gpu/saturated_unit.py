@@ -68,7 +68,7 @@ def find(run: GpuRun) -> Iterator[FindingDraft]:
             launched.site,
             launched.share * min(room, launched.slack if launched.kernel else 1),
             f"{launched.name} is {launched.stats.verdict}",
-            f"The device's counters give {limit} {units[limit]:.0f}% of its peak.{after}"
+            f"In {launched.name}, the counters show {limit} at {units[limit]:.0f}% of peak.{after}"
             + _main_user(launched, limit),
             launched.advice(*_ADVICE.get(limit, _SEVERAL)),
             [] if limit == "DRAM" else list(_several_points(run, launched)),
@@ -84,7 +84,7 @@ def _main_user(launched: Launched, unit: str) -> str:
     if len(counts := +counts) < 2:
         return ""
     ((func, count),) = counts.most_common(1)
-    return f"\nBy counting, {count / counts.total():.0%} of that work is in `{func}`."
+    return f" `{func}` has {count / counts.total():.0%} of the operations that use {unit}."
 
 
 def _several_points(run: GpuRun, launched: Launched) -> Iterator[Fix]:

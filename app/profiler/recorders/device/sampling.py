@@ -48,5 +48,5 @@ def why_no_units(error: LanescopeError) -> str:
 
 def require_nvidia(device: DeviceFacts) -> bytes:
     if not device.nvidia_uuid:
-        raise LanescopeError(f"counters are read only on NVIDIA's GPUs, and this is {device.name}")
+        raise LanescopeError(f"they need an NVIDIA GPU, and this is {device.name}")
     return device.nvidia_uuid

@@ -9,6 +9,7 @@ from functools import cached_property
 
 from ....base.environment import with_variables
 from ....base.errors import LanescopeError
+from ....engine.runtime.nvidia.cupti import INSTALL
 from ....engine.runtime.opencl import GPU_FEATURES
 from ....engine.runtime.opencl.devices import DEVICE_VARIABLE, Device, choose_device
 from ....libhalide.installation import require_halide
@@ -21,6 +22,7 @@ from ..opencl import OpenClTarget
 from ..opencl.executable import hardware_of
 from . import HalideTarget
 from .executable import HalideExecutable, recipe_of
+from .kernel_time import has_cupti
 
 
 class _DeviceTarget(HalideTarget):
@@ -92,4 +94,8 @@ class HalideCudaTarget(_DeviceTarget):
 
     def hardware(self, call: Call) -> Hardware:
         """NVIDIA's driver describes the card through OpenCL too."""
-        return self._hardware_of(choose_device("NVIDIA"))
+        found = self._hardware_of(choose_device("NVIDIA"))
+        if has_cupti():
+            return found
+        without = f"timing whole calls, as kernel times need `{INSTALL}`"
+        return replace(found, description=f"{found.description}, {without}")

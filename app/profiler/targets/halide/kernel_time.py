@@ -23,12 +23,12 @@ def timed_by_kernels(call: Call, compiled: CompiledRecipe) -> HalideExecutable:
     if not computes_on_host(LoweredStatement(compiled.listings.conceptual_statement)):
         if compiled.calls("halide_opencl_run"):
             return _OnOpenCl(call, compiled)
-        if compiled.calls("halide_cuda_run") and _has_cupti():
+        if compiled.calls("halide_cuda_run") and has_cupti():
             return _OnCuda(call, compiled)
     return HalideExecutable(call, compiled)
 
 
-def _has_cupti() -> bool:
+def has_cupti() -> bool:
     try:
         return bool(library_paths())
     except CountersError:

@@ -50,8 +50,8 @@ class FurtherRuns:
         device, settings = self._executable.device, CounterSettings.of(options.settings)
         if not device.runs_ptx:
             recording.notes.append(
-                f"{device.name} has no multiprocessor lanes, unit lanes or verdicts: they are read"
-                " only on NVIDIA's GPUs."
+                "There are no multiprocessor lanes, unit lanes or verdicts: they need an NVIDIA"
+                f" GPU, and this is {device.name}."
             )
             return
         self._interval = settings.interval

@@ -17,6 +17,7 @@ from lanescope.profiler.targets.halide.kernels import HalideKernels
 from lanescope.profiler.targets.halide.watched_runs import ptx_in
 from lanescope.programs import Program, run_program
 
+from tests.support.counters import fake_nvidia
 from tests.support.device_recordings import kinds, launches, text_of
 
 SCRIPT = """\
@@ -45,18 +46,19 @@ f.update().gpu_tile(x, xi, 4)
 f.realize(hl.Buffer(np.full(8, 5, np.int32)))
 """
 TRIALS = """\
-import pathlib, sys, time
+import pathlib, sys
+from lanescope.libhalide.loading import PipelineFrame
 from lanescope.profiler.options import Options
 from lanescope.profiler.replay import Replay
 from lanescope.profiler.targets import open_target
 from lanescope.programs import Program, run_program
+timed = PipelineFrame.run_timed
+PipelineFrame.run_timed = lambda *given, **named: timed(*given, **named) + 1e6  # on the host
 for name in sys.argv[1:]:
     options = Options("halide:opencl:cpu")
     (call,) = run_program(Program(pathlib.Path(name).absolute()), options, False).calls
     executable = open_target(options).compile(Replay(call).call)
-    executable.frame
-    started = time.perf_counter()
-    print(executable.run() / (time.perf_counter() - started), executable.outputs()[0].sum())
+    print(executable.run(), executable.outputs()[0].sum())
 """
 
 
@@ -128,6 +130,29 @@ def test_cuda_runs_or_says_what_is_missing(tmp_path):
         assert finished.returncode == 1 and "needs NVIDIA's driver" in finished.stderr
 
 
+def on_a_fake_driver(folder, cupti_version):
+    script = SCRIPT.replace("TargetFeature.OpenCL", "TargetFeature.CUDA")
+    finished = profiled(folder, "halide:cuda", script, **fake_nvidia(folder, cupti_version))
+    assert finished.returncode == 0, finished.stderr
+    (recording,) = lanescope.load(folder / "a.lanes").recordings
+    assert recording.runs == 3 and ".entry" in recording.listings["ptx"].text
+    return recording
+
+
+def test_cuda_without_cupti_keeps_the_time_and_the_code(tmp_path):
+    recording = on_a_fake_driver(tmp_path, "12.0.0")
+    (note,) = (note for note in recording.notes if "lanescope[nvidia]" in note)
+    assert note.startswith("There are no kernel lanes") and not recording.kernels
+
+
+def test_cuda_without_the_right_to_read_counters_keeps_the_kernels(tmp_path):
+    recording = on_a_fake_driver(tmp_path, "13.0.0")
+    (note,) = (note for note in recording.notes if "unit lanes" in note)
+    assert "only administrators" in note
+    assert launches(recording) == {"down_s0": 3, "total_s0": 3, "total_s1": 3}
+    assert [kernel.max for kernel in recording.kernels] == [5e-6] * 3
+
+
 def test_trials_are_timed_by_their_kernels_unless_the_host_computes_too(tmp_path):
     (tmp_path / "sums.py").write_text(SCRIPT)
     (tmp_path / "mixed.py").write_text(SCRIPT.replace("    total.", "    # "))
@@ -135,8 +160,7 @@ def test_trials_are_timed_by_their_kernels_unless_the_host_computes_too(tmp_path
     finished = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr
     (kernels, sum_of_sums), (mixed, sum_of_mixed) = map(str.split, finished.stdout.splitlines())
-    # A first run also builds the kernels and copies the inputs.
-    assert 0 < float(kernels) < 0.5 < float(mixed) <= 1
+    assert 0 < float(kernels) < 1e6 < float(mixed)
     assert sum_of_sums == sum_of_mixed == str(256.0 * 64)
 
 
