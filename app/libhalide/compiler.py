@@ -7,6 +7,7 @@ import re
 import tempfile
 import time
 import zlib
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -71,23 +72,41 @@ class CompiledRecipe:
         return symbol.encode() + b"\0" in self.object_code
 
 
+class CompileJob:
+    """`compile_recipe`, begun at once. Closing it ends Halide's work."""
+
+    def __init__(self, recipe: Recipe, listings: bool = False, to_run: bool = True) -> None:
+        self._externs = recipe.externs if isinstance(recipe, Serialized) else None
+        if isinstance(recipe, Serialized):  # the program's data is never cached
+            recipe = replace(recipe, externs=None)
+        keys = [_key(repr(recipe), f"{each} {to_run}") for each in dict.fromkeys([listings, True])]
+        self._key, self._stored = keys[0], next(filter(None, map(disk_cache.fetch, keys)), b"")
+        self._job = None if self._stored else HalideJob(_compile, recipe, listings, to_run)
+
+    def close(self) -> None:
+        if self._job:
+            self._job.__exit__()
+
+    def wait(self, seconds: float) -> bool:
+        """Whether it has ended by then."""
+        return self._job is None or self._job.wait(seconds)
+
+    def result(self) -> CompiledRecipe:
+        if self._job is None:
+            found = msgspec.msgpack.decode(zlib.decompress(self._stored), type=CompiledRecipe)
+            return replace(found, from_disk=True, externs=self._externs)
+        compiled = self._job.result()
+        if compiled.listings:
+            printed = compiled.listings._replace(llvm_output=self._job.printed())
+            compiled = replace(compiled, listings=printed)
+        disk_cache.store(self._key, zlib.compress(msgspec.msgpack.encode(compiled), 1))
+        return replace(compiled, externs=self._externs)
+
+
 def compile_recipe(recipe: Recipe, listings: bool = False, to_run: bool = True) -> CompiledRecipe:
     """Code `to_run` must be for this machine. Asking for listings does not change the object."""
-    if isinstance(recipe, Serialized) and recipe.externs:  # the program's data is never cached
-        bare = compile_recipe(replace(recipe, externs=None), listings, to_run)
-        return replace(bare, externs=recipe.externs)
-    for has_listings in dict.fromkeys([listings, True]):
-        if stored := disk_cache.fetch(_key(repr(recipe), f"{has_listings} {to_run}")):
-            found = msgspec.msgpack.decode(zlib.decompress(stored), type=CompiledRecipe)
-            return replace(found, from_disk=True)
-    with HalideJob(_compile, recipe, listings, to_run) as job:
-        compiled = job.result()
-        if compiled.listings:
-            printed = compiled.listings._replace(llvm_output=job.printed())
-            compiled = replace(compiled, listings=printed)
-    packed = zlib.compress(msgspec.msgpack.encode(compiled), 1)
-    disk_cache.store(_key(repr(recipe), f"{listings} {to_run}"), packed)
-    return compiled
+    with closing(CompileJob(recipe, listings, to_run)) as job:
+        return job.result()
 
 
 def runtime_object(target: str) -> bytes:

@@ -11,6 +11,7 @@ import importlib
 import os
 import pickle
 import re
+import selectors
 import signal
 import socket
 import sys
@@ -55,6 +56,12 @@ class HalideJob(Generic[T]):
     def __exit__(self, *exception: object) -> None:
         self._line.close()
         self._answer.close()
+
+    def wait(self, seconds: float) -> bool:
+        """Whether it has ended by then."""
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._line, selectors.EVENT_READ)
+            return bool(selector.select(seconds))
 
     def result(self) -> T:
         """An error of Halide's is raised as a HalideError, and a crash as ChildFailed."""

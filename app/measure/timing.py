@@ -100,13 +100,16 @@ def speedup_of(rounds: Sequence[Sequence[float]], is_exact: bool = False) -> Spe
     return Speedup(old, new, estimate_of([a / max(b, 1e-12) for a, b in rounds], is_exact))
 
 
-def measure_speedup(old: Contender, new: Contender, seconds: float = 0.4) -> Speedup:
+def measure_speedup(
+    old: Contender, new: Contender, seconds: float = 0.4, is_hasty: bool = False
+) -> Speedup:
+    """If it `is_hasty`, a few rounds do where every one says the same, by a wide margin."""
     crowding, started, rounds = Crowding(), time.perf_counter(), []
     for times in in_turns([old.turn, new.turn]):
         rounds.append(times)
         elapsed = time.perf_counter() - started
         fewest = _FEWEST_LONG_ROUNDS if elapsed > _LONG_SECONDS else _FEWEST_ROUNDS
-        if old.is_exact:
+        if old.is_exact or (is_hasty and _is_plain(rounds, elapsed > seconds)):
             break
         if elapsed > seconds and len(rounds) >= fewest:
             # Among so few rounds, one that was disturbed puts even a large gain in doubt.
@@ -115,3 +118,12 @@ def measure_speedup(old: Contender, new: Contender, seconds: float = 0.4) -> Spe
                 break
     is_noisy = not old.is_exact and crowding.is_high()
     return speedup_of(rounds, old.is_exact)._replace(is_noisy=is_noisy)
+
+
+def _is_plain(rounds: Sequence[Sequence[float]], is_overdue: bool) -> bool:
+    """A loser needs no exact figure. A winner gets its time, as it is ranked by one."""
+    loses = all(new > _CLEAR_GAIN * old for old, new in rounds)
+    wins = all(old > _CLEAR_GAIN * new for old, new in rounds)
+    return (loses and len(rounds) > 1) or (
+        wins and is_overdue and len(rounds) >= _FEWEST_LONG_ROUNDS
+    )

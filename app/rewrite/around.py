@@ -22,17 +22,21 @@ from .titles import title_of, told_apart
 _STYLES = 24  # that are planned for each set of Funcs; planning compiles nothing
 _FEWEST, _MOST = 3, 5  # that are built and measured
 _HOPELESS = 4  # times the best estimate
+_QUICK_TO_COMPILE = 3  # seconds
 
 
 class Candidate(NamedTuple):
     title: str
     change: ScheduleChange
+    estimate: float | None = (
+        None  # the tuner's, of the whole pipeline's cost; None for a rule's fix
+    )
 
 
 def schedules_around(
     pipeline: CapturedPipeline, others: Sequence[Call], keys: Sequence[str], hardware: Hardware
 ) -> list[Candidate]:
-    """The likeliest few for ever more of the Funcs around those with these keys."""
+    """The likeliest few for ever more of the Funcs around those with these keys, best first."""
     near = _Neighbourhood(pipeline, others)
     ranked = [_plans(near, free, hardware) for free in near.regions(keys)]
     best = min((own[0][1].tally.cost for own in ranked if own), default=0)
@@ -50,8 +54,9 @@ def schedules_around(
     for each in further:
         if len(changes) < _FEWEST:
             changes.setdefault(near.change(*each), each)
+    changes = dict(sorted(changes.items(), key=lambda each: each[1][1].tally.cost))
     titles = told_apart(near.outline, list(changes.values()))
-    return list(map(Candidate, titles, changes))
+    return list(map(Candidate, titles, changes, (plan.tally.cost for _, plan in changes.values())))
 
 
 def _plans(
@@ -62,9 +67,16 @@ def _plans(
         space = Space(near.outline, hardware, near.keys_of(near.names - free), has_one_size=False)
     except LanescopeError:  # the others' schedules cannot be kept
         return []
-    plans = {plan.text: plan for plan in map(space.plan, space.guesses()[:_STYLES])}
-    cheapest = min(plans.values(), key=lambda plan: plan.tally.cost)
-    return [(free, plan) for plan in dict.fromkeys([cheapest, *plans.values()])]
+    plans = list({plan.text: plan for plan in map(space.plan, space.guesses()[:_STYLES])}.values())
+    most = max(_QUICK_TO_COMPILE, 1.5 * min(map(_compile_effort, plans)))
+    plans = [plan for plan in plans if _compile_effort(plan) <= most]
+    cheapest = min(plans, key=lambda plan: plan.tally.cost)
+    return [(free, plan) for plan in dict.fromkeys([cheapest, *plans])]
+
+
+def _compile_effort(plan: SchedulePlan) -> float:
+    """Roughly Halide's seconds."""
+    return plan.tally.code / 1000 + plan.tally.edge_loads / 400
 
 
 class _Neighbourhood:

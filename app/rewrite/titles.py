@@ -5,86 +5,127 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from ..profiler.formats.units import in_words
 from ..schedule.directive import Directive, FuncArg
 from ..tuner.outline import Outline
 from ..tuner.space import SchedulePlan
 
-_MOST_CLAUSES, _MOST_NAMED = 3, 2
-_LOOPS = {"vectorize": "vectorize", "parallel": "parallelize", "unroll": "unroll"}
-_ROLES = {"task": "task", "step": "step of the reduction", "steps": "step of the reduction"}
+_MOST_NAMED = 3
+_STEP = "step of the reduction"
+_ROLES = {"block": "vector", "step": _STEP, "steps": _STEP}  # in place of the tuner's words
+_VERBS = {"vectorize": "vectorize", "parallel": "parallelize"}
+# The clauses, in the order of what they tend to gain.
+_AT_ROOT = "compute {funcs} at the root"
+_SLIDES = "slide {funcs} along {hosts}"
+_INSIDE = "compute {funcs} per {role} of {hosts}"
+_INLINED = "inline {funcs}"
+_OUTWARDS = "move the reduction of {funcs} outwards"
+_FACTORED = "rfactor {funcs}"
+_ORDER = _AT_ROOT, _SLIDES, _INSIDE, _OUTWARDS, _FACTORED, _INLINED
 
 
 def title_of(outline: Outline, free: frozenset[str], plan: SchedulePlan) -> str:
-    clauses = list(_clauses(outline, free, plan))[:_MOST_CLAUSES]
-    return "; ".join(clauses) or f"reshape the loops of {_listed(sorted(_keys(outline, free)))}"
+    """Every Func that moves, then what becomes of the loops."""
+    moves: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)  # each Func's host, by clause
+    verbs: dict[str, list[str]] = defaultdict(list)
+    for name, own in _directives(outline, free, plan).items():
+        key, had = outline.funcs[name].key, {d.name for d in outline.written[name].directives}
+        for clause, role, host in _moves(outline, name, own, plan):
+            moves[clause, role][key] = host
+        for mark in (_VERBS.keys() & {each.name for each in own}) - had:
+            verbs[_VERBS[mark]].append(key)
+    clauses = [
+        clause.format(funcs=_listed(hosts), role=role, hosts=_hosts(hosts.values()))
+        for (clause, role), hosts in sorted(moves.items(), key=lambda e: _ORDER.index(e[0][0]))
+    ]
+    marks = in_words(verb for verb in _VERBS.values() if verb in verbs)
+    if not clauses:
+        keys = [key for own in verbs.values() for key in own]
+        keys = keys or sorted(outline.funcs[name].key for name in free)
+        return f"{marks or 'split and reorder the loops of'} {_listed(keys)}"
+    return "; ".join([*clauses, *filter(None, [marks])])
 
 
 def told_apart(outline: Outline, plans: Sequence[tuple[frozenset[str], SchedulePlan]]) -> list[str]:
-    """Where two would read alike, the later also names a choice in which it differs."""
-    firsts: dict[str, SchedulePlan] = {}
-    titles: list[str] = []
-    for free, plan in plans:
-        title = title_of(outline, free, plan)
-        first = firsts.setdefault(title, plan).choices
-        variants = (
-            f"{title} ({key.partition('/')[2].lstrip('0123456789 ').removeprefix('root ')}:"
-            f" {choice.value})"
-            for key, choice in plan.choices.items()
-            if key not in first or first[key].value != choice.value
-        )
-        titles.append(next((each for each in variants if each not in titles), title))
-    return [title[0].upper() + title[1:] for title in titles]
+    """Those that would read alike also give the sizes in which they differ."""
+    titles = [title_of(outline, *each) for each in plans]
+    sizes = [_sizes(_directives(outline, *each).values()) for each in plans]
+    told = []
+    for title, own in zip(titles, sizes, strict=True):
+        alike = [each for other, each in zip(titles, sizes, strict=True) if other == title]
+        differing = [size for n, size in enumerate(own) if any(e[n] != size for e in alike)]
+        told.append(title[0].upper() + title[1:] + f" ({', '.join(differing)})" * bool(differing))
+    return told
 
 
-def _clauses(outline: Outline, free: frozenset[str], plan: SchedulePlan) -> Iterator[str]:
-    names = {key: name for name, key in outline.keys.items() if name in free}
-    new: dict[str, dict[str, Directive]] = defaultdict(dict)
-    for each in (each for each in plan.directives if each.func in names):
-        new[names[each.func]][each.name] = each
-    labels = {key: f"`{key}`" for key in outline.signatures}
-    placed: dict[str, list[str]] = defaultdict(list)  # by the clause, with a blank for its Funcs
-    loops: dict[str, list[str]] = defaultdict(list)
-    for name in (name for name in outline.funcs if name in free):
-        own, written = new[name], outline.written[name]
-        if (at := own.get("compute_at")) and isinstance(host := at.args[0], FuncArg):
-            role = str(plan.choices[key].value) if (key := f"{name}/place") in plan.choices else ""
-            role = role.removeprefix("near ") or "row"
-            where = labels.get(host.key, "its consumer")
-            if own.keys() & {"store_at", "store_root"}:
-                placed[f"slide a window of {{}} along {where}"].append(name)
-            else:
-                placed[f"compute {{}} in each {_ROLES.get(role, role)} of {where}"].append(name)
-        elif "compute_root" in own and written.place != "root":
-            placed["compute {} at the root"].append(name)
-        elif not own.keys() & {"compute_root", "compute_at"} and written.place != "inline":
-            placed["inline {}"] += [name] * (not outline.funcs[name].is_output)
-        if "rfactor" in own:
-            placed["split the reduction of {} with rfactor"].append(name)
-        if any(
-            key.startswith(f"{name}/") and key.endswith(" reduction") and choice.value != "inside"
-            for key, choice in plan.choices.items()
-        ):
-            placed["move the reduction of {} outwards"].append(name)
-        had = {each.name for each in written.directives}
-        verbs = [verb for mark, verb in _LOOPS.items() if mark in own and mark not in had]
-        if "compute_at" not in own and (verbs or own.keys() & {"split", "reorder"}):
-            loops[f"{_joined(verbs) or 'resize the loops of'} {{}}"].append(name)
-    clauses = [clause.format(_listed(_keys(outline, own))) for clause, own in placed.items() if own]
-    changed = [clause.format(_listed(_keys(outline, own))) for clause, own in loops.items()]
-    yield from (*clauses[: _MOST_CLAUSES - bool(changed)], *changed)
+def _directives(
+    outline: Outline, free: frozenset[str], plan: SchedulePlan
+) -> dict[str, list[Directive]]:
+    """By Func, consumers first."""
+    keys = {name: func.key for name, func in outline.funcs.items() if name in free}
+    return {name: [d for d in plan.directives if d.func == key] for name, key in keys.items()}
 
 
-def _keys(outline: Outline, names: Iterable[str]) -> list[str]:
+def _moves(
+    outline: Outline, name: str, directives: Sequence[Directive], plan: SchedulePlan
+) -> Iterator[tuple[str, str, str]]:
+    """Clauses, each with the role of a loop and the key of its Func where it has a use for them."""
+    own, place = {each.name: each for each in directives}, outline.written[name].place
+    if (at := own.get("compute_at")) and isinstance(host := at.args[0], FuncArg):
+        choice = plan.choices.get(f"{name}/place")
+        role = str(choice.value).removeprefix("near ") if choice else "row"
+        key = host.key if host.key in outline.signatures else ""
+        slides = own.keys() & {"store_at", "store_root"}
+        yield (_SLIDES, "", key) if slides else (_INSIDE, _ROLES.get(role, role), key)
+    elif "compute_root" in own:
+        yield from [(_AT_ROOT, "", "")] * (place != "root")
+    elif place != "inline" and not outline.funcs[name].is_output:
+        yield _INLINED, "", ""
+    if "rfactor" in own:
+        yield _FACTORED, "", ""
+    choices = (choice for key, choice in plan.choices.items() if _is_reduction_of(name, key))
+    if any(choice.value != "inside" for choice in choices):
+        yield _OUTWARDS, "", ""
+
+
+def _is_reduction_of(name: str, key: str) -> bool:
+    return key.startswith(f"{name}/") and key.endswith(" reduction")
+
+
+def _sizes(funcs: Iterable[Sequence[Directive]]) -> tuple[str, str, str]:
+    """The largest that any of the Funcs has."""
+    lanes = copies = task = 1
+    for directives in funcs:
+        inner: dict[object, int] = {}
+        outer: dict[object, int] = {}
+        unrolled: dict[object, int] = defaultdict(lambda: 1)
+        for each in directives:
+            where, factor = (each.stage, each.branch), next(_factors(each), 0)
+            loop = where, *each.args[:1]
+            if each.name == "split":
+                outer[where, each.args[1]] = inner[where, each.args[2]] = factor
+            elif each.name == "vectorize":
+                lanes = max(lanes, factor or inner.get(loop, 1))
+            elif each.name == "unroll":
+                unrolled[where] *= factor or inner.get(loop, 1)
+            elif each.name == "parallel":
+                task = max(task, factor or outer.get(loop, 1))
+        copies = max(copies, *unrolled.values(), 1)
+    unrolling = f"unrolled {copies} times" if copies > 1 else "not unrolled"
+    return f"vectors of {lanes}", unrolling, f"tasks of {task}"
+
+
+def _factors(directive: Directive) -> Iterator[int]:
+    return (each for each in directive.args if isinstance(each, int))
+
+
+def _hosts(keys: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(keys))
+    if len(distinct) > 1:
+        return "their consumers"
+    return _listed(distinct) if distinct[0] else "its consumer"
+
+
+def _listed(keys: Iterable[str]) -> str:
     """A profile shows a Func by its key."""
-    return [outline.funcs[name].key for name in names]
-
-
-def _listed(names: Sequence[str]) -> str:
-    shown = [f"`{name}`" for name in names]
-    if len(shown) > _MOST_NAMED:
-        shown[1:] = [f"{len(shown) - 1} more"]
-    return _joined(shown)
-
-
-def _joined(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    return in_words((f"`{key}`" for key in dict.fromkeys(keys)), _MOST_NAMED)

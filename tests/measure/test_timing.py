@@ -23,6 +23,14 @@ def test_one_disturbed_round_does_not_hide_a_large_gain():
     assert gain.value == 80 and gain.low > 1
 
 
+@pytest.mark.parametrize(("new", "rounds"), [(9.0, 2), (1.0, 8), (0.1, 3)])
+def test_in_haste_only_a_close_race_gets_all_its_rounds(new, rounds):
+    turns = []
+    old = SimpleNamespace(is_exact=False, turn=lambda: turns.append(1) or 1.0)
+    speedup = measure_speedup(old, SimpleNamespace(turn=lambda: new), -1, is_hasty=True)
+    assert (len(turns), speedup.gain.value) == (rounds, pytest.approx(1 / new))
+
+
 def test_a_steady_drift_falls_on_all_alike():
     clock = itertools.count()
     rounds = list(itertools.islice(in_turns([clock.__next__] * 3), 2))

@@ -47,11 +47,27 @@ def candidates(found, key):
 def test_a_title_says_slide_only_where_a_window_is_kept_and_far_funcs_are_left_alone(case):
     offered = candidates(case(CHAIN, "cpu"), "g")
     assert len({each.title for each in offered}) == len(offered) > 1
-    assert any("lide a window of `g`" in each.title for each in offered), [e.title for e in offered]
-    for title, change in offered:
-        assert ("lide a window" in title) == any(d.name.startswith("store_") for d in change.added)
+    assert any("lide `g`" in each.title for each in offered), [e.title for e in offered]
+    for title, change, _ in offered:
+        assert ("lide `" in title) == any(d.name.startswith("store_") for d in change.added)
         assert {directive.func for directive in change.added} <= {"f", "g", "h"}
         assert not change.dropped, "the loop also serves other Funcs"
+
+
+def test_a_title_names_each_func_that_moves_and_the_likeliest_is_first(case):
+    text = """
+    image, table = data(64, 256, type=np.uint8), hl.Func("table")
+    table[x] = hl.pow(hl.f32(x), 0.45)
+    g[x, y] = hl.sqrt(table[image[x, y]])
+    f[x, y] = g[x, y] + g[x, y + 1] + g[x, y + 2]
+    f.realize([256, 62])
+    """
+    offered = candidates(case(text, "cpu"), "table")
+    assert [each.estimate for each in offered] == sorted(each.estimate for each in offered)
+    assert offered[0].title.startswith("Compute `table` at the root; ")
+    for title, change, _ in offered:
+        moved = {each.func for each in change.added if each.name.startswith("compute_")}
+        assert all(f"`{key}`" in title for key in moved), title
 
 
 def test_they_are_written_in_the_scripts_names_and_keep_the_output(case):

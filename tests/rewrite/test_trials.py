@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from lanescope.libhalide.compiler import CompileJob
 from lanescope.measure.outputs import compare_outputs
 from lanescope.profiler.findings.fixes import Steps, constraint, fix
 from lanescope.profiler.recording import Fix
@@ -134,6 +135,32 @@ def test_the_best_fix_is_measured_under_halide(tmp_path):
     assert (trial.halide.outputs, trial.halide.detail) == ("same", "")
     assert trial.halide.gain > 0
     assert "+f.unroll(y, 2, hl.TailStrategy.GuardWithIf)" in trial.diff()
+
+
+def test_each_fix_is_published_as_soon_as_it_is_checked(tmp_path):
+    case, seen = Case(tmp_path, GAIN + "im.set(data(8, 16))\nf.realize([16, 8])", "cpu"), []
+    trial = case.try_fixes(
+        [UNROLL, GUARDED, fix("Unroll", Steps("f").unroll(X, 2))], publish=seen.append
+    )
+    assert [each.waiting for each in seen] == [
+        ["Guarded", "Unroll (variant 2)"],
+        ["Unroll (variant 2)"],
+        [],
+    ]
+    assert [len(each.attempts) for each in seen] == [1, 2, 3]
+    assert seen[0].best.here.is_right and not any(each.is_complete for each in seen)
+    assert trial.is_complete
+
+
+def test_a_fix_that_halide_is_slow_to_compile_is_given_up(tmp_path, monkeypatch):
+    pytest.importorskip("halide")
+    case = Case(tmp_path, GAIN + "im.set(data(8, 16))\nf.realize([16, 8])", "cpu")
+    case.target, has_ended = "halide", iter([True])
+    monkeypatch.setattr(CompileJob, "wait", lambda job, seconds: next(has_ended, False))
+    found = by_title(case.try_fixes([UNROLL, GUARDED]))
+    assert found["Unroll"].outputs == "same"
+    assert found["Guarded"].verdict == "Not measured"
+    assert "Halide had not compiled it" in found["Guarded"].figures
 
 
 def test_a_script_for_halide_is_judged_by_halides_code_and_then_runs_without_us(tmp_path):

@@ -56,9 +56,9 @@ class Case:
         assert 0.05 <= finding.cost <= 1
         return finding
 
-    def try_fixes(self, fixes, under_halide=False):
+    def try_fixes(self, fixes, under_halide=False, **more):
         options = Options(self.target, settings=self.settings)
-        return try_fixes(self.capture, self.capture.calls[0], fixes, options, under_halide)
+        return try_fixes(self.capture, self.capture.calls[0], fixes, options, under_halide, **more)
 
     def gain(self, rule):
         """Of the best of the rule's own fixes. Each must build, and keep the output."""

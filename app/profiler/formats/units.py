@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 
 def format_seconds(seconds: float | None) -> str:
@@ -43,3 +44,11 @@ def plural(count: int, noun: str) -> str:
 def _three_digits(value: float) -> str:
     decimals = 0 if abs(value) >= 99.95 else 1 if abs(value) >= 9.995 else 2
     return f"{value:.{decimals}f}"
+
+
+def in_words(items: Iterable[str], most: int | None = None) -> str:
+    """Such as "a, b and c", or with more than `most`, "a, b and 4 more"."""
+    words = list(items)
+    if most is not None and len(words) > most:
+        words[most - 1 :] = [f"{len(words) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import ClassVar
 
 from ...engine.runtime.opencl import GPU_FEATURES
@@ -50,6 +52,13 @@ class Target(ABC):
 
     @abstractmethod
     def compile(self, call: Call) -> Executable: ...
+
+    def compiling(self, call: Call) -> AbstractContextManager[Callable[[float], bool]]:
+        """Where another process compiles, it starts now, for a `compile` inside the block.
+
+        Gives a function that waits up to so many seconds, and says whether that has ended.
+        """
+        return nullcontext(lambda seconds: True)
 
     def addendum(self, call: Call) -> Addendum | None:
         """What a quick recording of the call leaves out, to answer sooner."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import weakref
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from ....base import phases
@@ -12,7 +13,7 @@ from ....engine.ir.program import Text
 from ....engine.launcher import Launcher
 from ....engine.runtime import residency
 from ....engine.runtime.opencl import GPU_FEATURES
-from ....libhalide.compiler import CompiledRecipe, compile_recipe, jit_target
+from ....libhalide.compiler import CompiledRecipe, CompileJob, compile_recipe, jit_target
 from ....libhalide.installation import require_halide
 from ....libhalide.process import warm_up
 from ....libhalide.runtime import halide_runtime
@@ -37,6 +38,7 @@ class HalideTarget(NativeTarget):
         super().__init__(variant, options)
         self._served: weakref.WeakKeyDictionary[Launcher, CompiledRecipe]
         self._served = weakref.WeakKeyDictionary()
+        self._begun: weakref.WeakKeyDictionary[Launcher, CompileJob] = weakref.WeakKeyDictionary()
 
     def warm_up(self) -> list[int]:
         process = warm_up()
@@ -52,7 +54,8 @@ class HalideTarget(NativeTarget):
             )
         recipe = recipe_of(call)
         if threads is None:
-            compiled = compile_recipe(recipe)
+            job = self._begun.pop(call.launcher, None)
+            compiled = job.result() if job else compile_recipe(recipe)
             return (timed_by_kernels if compiled.uses_gpu else HalideExecutable)(call, compiled)
         self.options.progress(f"Compiling {call.name!r} with Halide", None)
         is_timed = uses_jit(call) and not (self.options.is_quick or self.traits.is_simulated)
@@ -67,6 +70,15 @@ class HalideTarget(NativeTarget):
                 executable.further_facts |= timed.facts
                 executable.further_notes += timed.notes
         return executable
+
+    @contextlib.contextmanager
+    def compiling(self, call: Call) -> Iterator[Callable[[float], bool]]:
+        with contextlib.closing(CompileJob(recipe_of(call))) as job:
+            self._begun[call.launcher] = job
+            try:
+                yield job.wait
+            finally:
+                self._begun.pop(call.launcher, None)
 
     def addendum(self, call: Call) -> Addendum | None:
         if self.traits.is_simulated or _uses_gpu(call) or not uses_jit(call):
