@@ -15,7 +15,7 @@ from ..engine.runtime import jit
 from ..engine.runtime.arrays import HostArray
 from ..engine.runtime.isa import host_isa
 from ..engine.runtime.messages import is_muted
-from ..engine.runtime.pool import runtime, thread_count
+from ..engine.runtime.pool import address_of, runtime, thread_count
 from ..engine.runtime.records import CallRecord, expand_fields
 from .arguments import HOST_DIRTY, HalideBuffer, argv_bytes, write_argv
 from .compiler import ENTRY, CompiledRecipe
@@ -51,13 +51,24 @@ done:
 define i32 @succeed() {
   ret i32 0
 }
+
+; A task. The words hold `ls_run_timed`, then each task's call, which its nanoseconds replace.
+define i32 @time_call(ptr %context, i32 %number, ptr %words) {
+  %calls = getelementptr ptr, ptr %words, i64 1
+  %call.at = getelementptr ptr, ptr %calls, i32 %number
+  %run = load ptr, ptr %words
+  %call = load ptr, ptr %call.at
+  %took = call i64 %run(ptr %call, i64 1)
+  store i64 %took, ptr %call.at
+  ret i32 0
+}
 """
 
 
 @cache
 def _adapter() -> jit.Library:
     object_code, _ = jit.compile_object(expand_fields(_ADAPTER), host_isa())
-    return jit.keep_for_ever(jit.link_alone(object_code, ["enter", "succeed"], {}))
+    return jit.keep_for_ever(jit.link_alone(object_code, ["enter", "succeed", "time_call"], {}))
 
 
 def link_pipeline(
@@ -137,6 +148,14 @@ class PipelineFrame:
         with self.runtime.running(self.threads, silent=True):
             self.runtime.call("halide_do_par_for", 0, _adapter()["succeed"], 0, self.threads, 0)
             return self.runtime.worker_ids()
+
+    def time_as_tasks(self, calls: Sequence[CallRecord]) -> list[float]:
+        """The seconds of each of some calls of our own serial code, on the pool's threads."""
+        addresses = address_of(runtime().run_timed), *map(ctypes.addressof, calls)
+        words, task = (ctypes.c_uint64 * len(addresses))(*addresses), _adapter()["time_call"]
+        with self.runtime.running(self.threads, is_muted()):
+            self.runtime.call("halide_do_par_for", 0, task, 0, len(calls), ctypes.addressof(words))
+        return [max(1, nanoseconds) * 1e-9 for nanoseconds in words[1:]]
 
     def outputs_changed(self) -> None:
         """The host has written to them, so they go to the GPU again, and not in a timed run."""

@@ -57,7 +57,6 @@ def test_a_script_is_right_and_profiled_and_its_files_open_again(tmp_path):
 
 def test_findings_need_no_counts_of_instructions(tmp_path, monkeypatch):
     monkeypatch.setattr(system, "CAN_SIMULATE", False)
-    monkeypatch.setattr("lanescope.profiler.findings.limits.CAN_SIMULATE", False)
     text = "f[x, y] = data(64, 256, type=np.uint8)[x, y] + 3\nf.realize([256, 64])"
     recording = Case(tmp_path, text, "cpu").recording
     assert recording.account.instructions == "estimated"

@@ -29,6 +29,7 @@ from ...schedule.printer import print_directives
 from ...schedule.registry import DIRECTIVES
 from ...schedule.syntax import CPP, PYTHON
 from ...schedule.tails import guarded
+from ..formats.units import in_words
 from ..recording import Fix
 
 
@@ -86,6 +87,20 @@ def fix(title: str, *parts: Steps, drops: Iterable[For] = ()) -> Fix:
     spans: list[Span] = list(dict.fromkeys(loop.site.span for loop in drops if loop.site.span))
     directives = [directive for part in parts for directive in part.directives]
     return Fix(title, drops=spans, directives=directives)
+
+
+def with_funcs_named(fix: Fix, funcs: Sequence[FuncDef]) -> Fix:
+    """In a title, `{store}` stands for the Funcs that get a directive whose name starts so.
+
+    They are named last, since like fixes of several Funcs are made together.
+    """
+    names = {func.key: func.name for func in funcs}
+
+    def named(blank: re.Match[str]) -> str:
+        keys = dict.fromkeys(d.func for d in fix.directives if d.name.startswith(blank[1] or "`"))
+        return in_words((f"`{names.get(key, key)}`" for key in keys), 3) or blank[0]
+
+    return replace(fix, title=re.sub(r"`[^`]*`|\{(\w+)\}", named, fix.title))
 
 
 def new_loop(func: FuncDef, hint: str, is_reduction: bool = False) -> LoopArg:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from ...base import system
 from ...base.cores import usable_cores
-from ...base.system import CAN_SIMULATE
 from ...engine.machines.cpu import CpuFeatures as Vectors
 from ..recording import Basis
 from .work import Traffic
@@ -48,7 +48,6 @@ class Limits:
     hertz: Callable[[], float]
     machine: Machine | None  # whose file prices instructions, where they can be counted
     is_rough: Callable[[], bool] = bool
-    bandwidth_now: Callable[[float], Bandwidth] | None = None  # measured afresh, and not its best
 
     @property
     def unit_bytes(self) -> int:
@@ -86,7 +85,6 @@ def host_limits(isa: Isa, threads: int) -> Limits:
         peaks.hertz,
         _stand_in(),
         lambda: peaks.is_rough,
-        lambda size: Bandwidth(*peaks.bandwidth_now(size)),
     )
 
 
@@ -97,7 +95,7 @@ def host_peaks(isa: Isa, threads: int) -> Peaks:
 
 
 def _stand_in() -> Machine | None:
-    if not CAN_SIMULATE:
+    if not system.CAN_SIMULATE:
         return None
     from ...engine.sim.x86.calibration.host import stand_in_machine  # which needs x86's decoder
 

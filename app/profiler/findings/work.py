@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import prod
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -19,7 +19,8 @@ _FREE = frozenset(
 )
 _WORD = 4  # bytes: an operation on narrower values counts as part of one
 _ONE_INSTRUCTION = frozenset({"sqrt", "floor", "ceil", "round", "trunc", "fast_inverse"})
-_POLYNOMIAL = 8  # operations, for exp, sin and the like
+_POLYNOMIAL = 8  # operations, for exp, sin and the like, at the least
+_USUAL_POLYNOMIAL = 24
 
 
 class Traffic(NamedTuple):
@@ -37,11 +38,19 @@ _operations: WeakKeyDictionary[Nest, dict[str, float]] = WeakKeyDictionary()
 def operations_of(nest: Nest) -> Mapping[str, float]:
     """In one run, by the Func whose definition holds them. Index arithmetic is left out."""
     if nest not in _operations:
-        _operations[nest] = dict(_count_operations(nest))
+        _operations[nest] = dict(_count_operations(nest, lambda name: _POLYNOMIAL))
     return _operations[nest]
 
 
-def _count_operations(nest: Nest) -> dict[str, float]:
+def usual_operations_of(nest: Nest) -> Mapping[str, float]:
+    """The same, with the likely length of each function rather than the least."""
+    return _count_operations(
+        nest,
+        lambda name: _USUAL_POLYNOMIAL * (2 if name == "pow" else 1),  # a log and an exp
+    )
+
+
+def _count_operations(nest: Nest, length_of: Callable[[str], int]) -> dict[str, float]:
     own = {write.storage for write in nest.store.writes}
     widths: dict[Expr, int] = {}
     found: dict[str, float] = defaultdict(float)
@@ -51,7 +60,7 @@ def _count_operations(nest: Nest) -> dict[str, float]:
         width = widths[e.plain] = _width(e, widths)
         if e.op not in _FREE:
             is_long = e.op is Op.MATH and e.type.is_float and e.name not in _ONE_INSTRUCTION
-            each = len(e.args) - 1 if e.op is Op.LINEAR else _POLYNOMIAL if is_long else 1
+            each = len(e.args) - 1 if e.op is Op.LINEAR else length_of(e.name) if is_long else 1
             invariant = (loop for loop in nest.own_loops if loop.var not in e.free)
             times = nest.count / (1 if e.reads & own else prod(map(trips, invariant)))
             found[(e.site and e.site.func) or nest.name] += each * times * width / _WORD

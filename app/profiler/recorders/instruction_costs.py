@@ -36,6 +36,7 @@ def priced_lines(
             runs=sum(each.runs for each in found),
             issuing=sum(each.issuing for each in found),
             waiting=sum(each.waiting for each in found),
+            dispatching=sum(each.dispatching for each in found),
             block=usual.block,
             is_through_memory=usual.is_through_memory,
             kind=usual.kind,

@@ -6,7 +6,7 @@ import contextlib
 import os
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -16,6 +16,7 @@ from ...base.errors import LanescopeError
 from ...engine.ir.program import FuncSummary, LoweredProgram, Text
 from ...engine.lower.instrument.counting import Tally
 from ...engine.machines.cpu import KEPT_ALIGNMENT
+from ...engine.runtime.frames import Frame
 from ...engine.runtime.isa import Isa
 from ..calls import Call
 from ..executable import Executable
@@ -84,6 +85,11 @@ class NativeExecutable(Executable):
     @abstractmethod
     def for_simulation(self, cores: int, alignment: int = KEPT_ALIGNMENT) -> LoadedCall:
         """The same object, loaded for the simulator with a copy of the arrays as they are now."""
+
+    @property
+    def task_timer(self) -> Callable[[Sequence[Frame]], list[float]] | None:
+        """Runs serial frames as tasks of its pool, and gives each one's seconds. None for ours."""
+        return None
 
     def facts(self) -> dict[str, str]:
         return {"code": f"for {self.isa.cpu}"}

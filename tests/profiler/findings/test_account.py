@@ -7,6 +7,8 @@ from typing import NamedTuple
 import pytest
 from lanescope.profiler import formats
 from lanescope.profiler.findings import cpu
+from lanescope.profiler.findings.cpu.conditions import Conditions, Paging, Slowdown
+from lanescope.profiler.findings.limits import Bandwidth
 from lanescope.profiler.formats.accounts import describe_explained, pieces
 from lanescope.profiler.formats.json_report import summarise
 from lanescope.profiler.recording.account import PARTS
@@ -161,6 +163,53 @@ def test_time_that_no_evidence_covers_is_left_over_and_moves_no_finding(simulate
     assert "% unexplained in `f`" in describe_explained(slowed)
 
 
+def test_a_shared_core_explains_only_loops_that_press_on_what_is_shared(simulate):
+    scalar, vectors = simulate(SCALAR), simulate(PAIRS["extra_points"].script.format(""))
+    shared = Conditions(Slowdown(dispatch=2), Slowdown(dispatch=2))
+
+    def gained(run):
+        without, told = (run(loops=None, slower=2, conditions=e) for e in (Conditions(), shared))
+        return 1 - seconds_by_piece(told)["rest"] / seconds_by_piece(without)["rest"]
+
+    assert gained(vectors) < 0.2 < 0.35 < gained(scalar)
+
+
+LARGE = """
+image = data(256, 1024)
+g[x, y] = image[x, y] * 3
+f[x, y] = g[x, y] + g[x, 255 - y]
+g.compute_root().vectorize(x, 8)
+f.vectorize(x, 8).realize([1024, 256])
+"""
+
+
+def test_page_faults_and_a_crowded_cache_move_only_the_wait_for_memory(simulate):
+    run = simulate(LARGE)
+    plain = run(loops=None, slower=20)
+    lost = plain.account.funcs[0].seconds / 4
+    paged = run(loops=None, slower=20, conditions=Conditions(paging={"g": Paging(256, lost)}))
+    evicted = run(loops=None, slower=20, conditions=Conditions(bandwidth=Bandwidth(8e9, 8e9)))
+    before = seconds_by_piece(plain)
+    for recording in (paged, evicted):
+        moved = {key: each - before[key] for key, each in seconds_by_piece(recording).items()}
+        assert moved.pop("memory") == pytest.approx(-moved.pop("rest"), rel=0.1)
+        assert recording.explained > plain.explained + 0.05
+        assert {each.rule for each in recording.findings} == {each.rule for each in plain.findings}
+    assert seconds_by_piece(paged)["memory"] - before["memory"] == pytest.approx(lost, rel=0.1)
+    assert any("256 page faults" in each.evidence for each in paged.findings)
+
+
+def test_a_buffer_that_malloc_maps_anew_is_told_of_under_halide(case):
+    text = """
+    g[x, y] = x + y
+    f[x] = g[0, x] + g[4095, x]
+    g.compute_root().vectorize(x, 8)  # here
+    f.realize([2100])
+    """
+    findings = case(text, "halide").recording.findings
+    assert "custom allocator" in next(e for e in findings if e.rule == "cache-overflow").advice
+
+
 def test_where_much_is_left_the_simulator_is_asked(simulate):
     """Only a simulation sees that the data sends a branch either way."""
     text = """
@@ -265,7 +314,7 @@ def test_a_window_is_offered_only_where_it_would_slide(case, second, slides):
     f.vectorize(x, 8).realize([128, 64])
     """
     titles = [fix.title for fix in case(text).finding("recompute").fixes]
-    assert ("Keep a sliding window of it" in titles) == slides
+    assert ("Keep a sliding window of `g`" in titles) == slides
 
 
 def test_rows_that_leave_l1_are_not_blamed_on_dependences(case):

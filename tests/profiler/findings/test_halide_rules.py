@@ -174,7 +174,7 @@ def test_clamps_in_fused_tiles_go_into_a_func_of_their_own(case):
     finding = case(script, TARGET).finding("no-partition")
     assert "fused" in finding.message
     assert all("partition" not in line for fix in finding.fixes for line in fix.lines)
-    assert "Compute it at the root" in [fix.title for fix in finding.fixes]
+    assert "Compute `repeat_edge` at the root" in [fix.title for fix in finding.fixes]
 
 
 @pytest.mark.parametrize("name", ["a table", "overlapping rows", "a fold with no window"])

@@ -87,7 +87,7 @@ def test_reports_and_saved_profiles_hold_findings_and_the_floor(case):
     report = summarise(recording)
     first = report["findings"][0]
     assert (first["rule"], first["line"], first["cause"]) == ("recompute", 16, "schedule")
-    assert {"title": "Keep a sliding window of it"} in first["fixes"]
+    assert {"title": "Keep a sliding window of `g`"} in first["fixes"]
     assert report["roofline"]["whole"]["bound"] == "memory"
     formats.print_report([recording], page := io.StringIO())
     text = " ".join(page.getvalue().split())
@@ -131,7 +131,7 @@ def test_a_faulty_rule_costs_only_its_own_findings(monkeypatch):
 def test_a_peak_is_the_best_of_a_few_occasions(monkeypatch, tmp_path):
     monkeypatch.setenv("LANESCOPE_CACHE_DIR", str(tmp_path))
     rates, seen = iter([5.0, 9.0, 7.0, 6.0]), []
-    monkeypatch.setattr(peaks.Peaks, "_multiply_add", lambda _: next(rates))
+    monkeypatch.setattr(peaks, "_fastest", lambda _: (next(rates), False))
     for _ in range(6):
         monkeypatch.setattr(peaks, "_known", {})  # a new process
         seen.append(peaks.Peaks(host_isa(), 1, 1 << 20).operations())

@@ -57,6 +57,7 @@ class InstructionCost(NamedTuple):
     is_through_memory: bool = False  # that loop waits for a value that it has stored
     kind: Kind = "integer"
     is_widenable: bool = False  # it works on a whole vector, and not on one of its lanes
+    dispatching: float = 0  # cycles, were fetching and dispatching it the only limit
 
 
 def price(machine: Machine, counted: Sequence[CountedBlock]) -> Iterator[InstructionCost]:
@@ -127,9 +128,10 @@ def _price_together(
         held[number] += crossing * uops[number].split
     slots, iterations = sum(uop.slots for uop in uops), min(each.runs for each in blocks)
     issuing = max(_on_busiest_units(uops, held), slots / core.dispatch_width)
-    waiting, is_through_memory = 0.0, False
+    waiting, is_through_memory, dispatching = 0.0, False, slots / core.dispatch_width
     if passes:
-        issuing = max(issuing, core.taken_branch + (slots - 1) // core.fetch_width)
+        dispatching = max(dispatching, core.taken_branch + (slots - 1) // core.fetch_width)
+        issuing = max(issuing, dispatching)
         forwards = _forwards(uops)
         cycles = _iteration_cycles(machine, uops, issuing, forwards)
         if forwards and cycles > 1.1 * issuing:
@@ -150,7 +152,9 @@ def _price_together(
     for at, weight in weights.items():
         part = runs[at] * weight / whole
         cost = issuing * part, waiting * part, is_through_memory
-        yield InstructionCost(at, address, runs[at], *cost, kinds[at], at in vectors)
+        yield InstructionCost(
+            at, address, runs[at], *cost, kinds[at], at in vectors, dispatching * part
+        )
 
 
 def _is_widenable(uop: Uop) -> bool:

@@ -21,6 +21,7 @@ from ..limits import Limits
 from ..nests import Nest, trips
 from ..roofline import outer_traffic, points_computed
 from ..work import needed_operations, operations_of, total, traffic_of
+from .conditions import Slowdown
 from .costs import NestCosts, Split
 from .extra_points import ExtraPoints
 from .memory import MemoryCosts
@@ -63,6 +64,7 @@ def price_nests(run: CpuRun, memory: MemoryCosts) -> None:
             if lanes > 1 and run.is_counted and issuing[nest]
             else 1.0,
             memory.streams(nest, limits),
+            paging=memory.paging(nest),
         )
     _share_out_the_floor(run, run.costs, limits)
     _take_verdicts(run.loops or (), run.costs, limits.hertz() * limits.threads)
@@ -70,22 +72,20 @@ def price_nests(run: CpuRun, memory: MemoryCosts) -> None:
         planned = planned_threads(run, nest, costs.busy) / limits.threads
         seconds = costs.busy / planned
         if costs.memory is None and costs.streams.is_shared:
-            working = (costs.issuing + costs.dependences + costs.streams.stalls) / planned
+            working = costs.issuing + costs.dependences + costs.streams.stalls
+            working = (working + sum(costs.paging.values())) / planned
             seconds = min(seconds, hypot(working, costs.streams.seconds * _LONE_STREAM))
         seconds = max(seconds, costs.busy, costs.floor)
         run.steady[nest] = costs.split(seconds, max(planned, costs.busy / (seconds or 1)))
 
 
 def divide_time(run: CpuRun, memory: MemoryCosts) -> dict[Nest, Split]:
-    """Where much is left over, it gathers evidence that takes longer to get."""
+    """Where much is left over, it asks the simulator."""
     splits = _divided(run, memory)
-    is_streaming = any(costs.streams.is_shared for costs in run.costs.values())
-    if _leaves_much(splits) and is_streaming and run.limits.bandwidth_now:
-        splits = _divided(run, memory, is_afresh=True)
     is_short = run.is_counted and sum(line.runs for line in run.code) < _MOST_SIMULATED
     if _leaves_much(splits) and is_short and run.simulate and (loops := run.simulate()):
         run.asked_loops = loops
-        splits = _divided(run, memory, is_afresh=is_streaming)
+        splits = _divided(run, memory)
     return splits
 
 
@@ -96,36 +96,44 @@ def _leaves_much(splits: Mapping[Nest, Split]) -> bool:
     return seconds > _FAR * floor and rest > _MUCH * (seconds - floor)
 
 
-def _divided(run: CpuRun, memory: MemoryCosts, is_afresh: bool = False) -> dict[Nest, Split]:
-    limits, slower = run.limits, run.model.hertz() / run.limits.hertz()
+def _divided(run: CpuRun, memory: MemoryCosts) -> dict[Nest, Split]:
+    limits, conditions = run.limits, run.conditions
+    slower, cycle = run.model.hertz() / limits.hertz(), 1 / limits.hertz() / limits.threads
     # Samples tell the time in a library, whose allocator the counted run does not even use.
     sampled = run.by_nest(lambda line: line.share * line.calls_library)
-    priced = run.by_nest(lambda line: line.issuing * line.calls_library)
+    alone, together = (_cycles(run, each) for each in (conditions.alone, conditions.together))
     at_work, found = {}, {}
     for nest, steady in run.costs.items():
         threads = measured_threads(run, nest) or planned_threads(run, nest, steady.busy)
         at_work[nest] = min(1.0, threads / limits.threads)
-        shared = run.contention.together if parallel_loops(nest) else run.contention.alone
-        issuing = steady.issuing * slower * shared
+        slowdown = conditions.together if parallel_loops(nest) else conditions.alone
+        issuing = steady.issuing * slower * slowdown.units
         if run.is_counted:
+            issuing = (together if parallel_loops(nest) else alone)[nest] * cycle
             issuing += sampled[nest] * run.seconds * at_work[nest]
-            issuing -= priced[nest] * shared / limits.hertz() / limits.threads
-        is_slight = steady.streams.seconds < _SLIGHT * steady.issuing
-        streams = steady.streams if is_slight else memory.streams(nest, limits, is_afresh)
+        # A chain takes no longer on a shared core, so slower issuing hides more of it.
+        hidden = max(0.0, issuing - steady.issuing * slower)
+        streams = steady.streams
+        if streams.is_shared or streams.seconds >= _SLIGHT * steady.issuing:
+            streams = memory.streams(nest, limits, conditions.bandwidth)
+        if not streams.is_shared:  # a core's own caches serve both of its hyperthreads
+            seconds, stalls = (
+                each * slowdown.dispatch for each in (streams.seconds, streams.stalls)
+            )
+            streams = replace(streams, seconds=seconds, stalls=stalls)
         found[nest] = replace(
             steady,
-            issuing=max(0.0, issuing),
-            dependences=steady.dependences * slower,
+            issuing=issuing,
+            dependences=max(0.0, steady.dependences * slower - hidden),
             arithmetic=steady.arithmetic * run.model.operations() / limits.operations(),
-            streams=replace(
-                streams, seconds=streams.seconds * shared, stalls=streams.stalls * shared
-            ),
+            streams=streams,
+            paging=memory.paging(nest, is_measured=True),
         )
     _share_out_the_floor(run, found, limits)
     _take_verdicts(run.loops or (), found, limits.hertz() * limits.threads)
     if run.asked_loops:  # of a like core with caches of its own, so it only ever adds
         asked = {nest: replace(costs) for nest, costs in found.items()}
-        rate = limits.hertz() * limits.threads / max(run.contention)
+        rate = limits.hertz() * limits.threads / conditions.together.units
         _take_verdicts(run.asked_loops, asked, rate)
         found = {
             nest: max(costs, asked[nest], key=lambda c: c.busy) for nest, costs in found.items()
@@ -139,6 +147,11 @@ def _divided(run: CpuRun, memory: MemoryCosts, is_afresh: bool = False) -> dict[
             seconds, min(1.0, max(at_work[nest], streaming / (seconds or 1)))
         )
     return splits
+
+
+def _cycles(run: CpuRun, slowdown: Slowdown) -> dict[Nest, float]:
+    """For the counted instructions, but for calls of a library."""
+    return run.by_nest(lambda e: slowdown.of(e.issuing, e.dispatching) * (not e.calls_library))
 
 
 def by_func(run: CpuRun, splits: Mapping[Nest, Split]) -> Account:
@@ -160,7 +173,7 @@ def by_func(run: CpuRun, splits: Mapping[Nest, Split]) -> Account:
         sorted(funcs, key=lambda func: -func.seconds),
         "counted" if run.is_counted else "estimated",
         "simulated" if run.loops is not None or run.asked_loops else "estimated",
-        max(run.contention),
+        run.conditions.contention,
     )
 
 

@@ -15,6 +15,7 @@ from ..fixes import can_name, fix, name_of, steps
 from ..nests import Access, Nest, trips
 from .directives import STRIP, vectorized_anew, window_in_strips
 from .edges import boundary_of
+from .memory import describe_paging, is_mapped_anew
 from .reach import Reach, reach_along
 from .run import Claims, CpuRun
 
@@ -37,13 +38,21 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
         moved, claims = round_trip(run, name)
         func = run.funcs[name]
         level = func.store_at or func.compute_at
+        advice = (
+            "Compute it in strips or tiles of its consumer, so that it is used while still near."
+        )
+        if is_mapped_anew(run, name):
+            advice += " Or give Halide a custom allocator that keeps the block between runs."
+        evidence = (
+            f"{format_bytes(moved)} of it are written, and have left the core when"
+            f" {', '.join(dict.fromkeys(f'`{nest.name}`' for nest in readers))} reads them back."
+        )
         yield FindingDraft(
             Site((level and level.span) or func.span, name, name),
             claims,
             f"`{name}` takes {format_bytes(size)}, and a core's L2 holds {format_bytes(room)}",
-            f"{format_bytes(moved)} of it are written, and have left the core when"
-            f" {', '.join(dict.fromkeys(f'`{nest.name}`' for nest in readers))} reads them back.",
-            "Compute it in strips or tiles of its consumer, so that it is used while still near.",
+            "\n".join([evidence, *describe_paging(run, name)]),
+            advice,
             list(_in_strips(run, func, own, readers, size / room)),
         )
 
@@ -97,7 +106,7 @@ def _in_strips(
     parts.append(steps(func).compute_at(owner, place).store_at(owner, place))
     for nest in own:
         parts += [nest.steps.serial(e) for e in nest.own_loops if e.kind is LoopKind.PARALLEL]
-    yield fix("Compute it in strips of its consumer", *parts)
+    yield fix("Compute {compute_at} in strips of its consumer", *parts)
 
 
 def _in_its_boundary(
@@ -109,7 +118,7 @@ def _in_its_boundary(
     if edge is None or len(func.stages) > 1 or reach_along(run, edge, loop) is not Reach.WINDOW:
         return
     marked = [each for each in own[0].own_loops if each.kind is not LoopKind.SERIAL]
-    title = f"Inline it in `{edge.name}`, and keep a sliding window of that"
+    title = f"Inline `{func.name}` in `{edge.name}`, and keep a sliding window of that"
     inlined = fix(title, steps(func).compute_inline(), drops=marked)
     inlined.directives += window_in_strips(run, loop, vectorized_anew(run, edge)).directives
     yield inlined

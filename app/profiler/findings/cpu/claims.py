@@ -12,6 +12,7 @@ from ...recording import Finding, Fix
 from ...recording.account import FindingPart, Part
 from ...recording.builder import RecordingBuilder
 from ..drafts import LEAST_COST, FindingDraft, as_finding, drafts_by_line, merged
+from ..fixes import with_funcs_named
 from ..nests import Nest
 from .costs import Split
 from .run import CpuRun, Line
@@ -123,6 +124,7 @@ def _finding(
     if claimant.granted:
         draft = replace(draft, cost=sum(seconds.values()) / run.seconds)
     finding = as_finding(builder, claimant.rule, draft)
+    finding.fixes = [with_funcs_named(each, run.pipeline.funcs) for each in finding.fixes]
     finding.parts = [FindingPart(*key, each) for key, each in seconds.items() if each > 0]
     if draft.cause == "schedule" and claimant.granted:
         finding.fixes.append(_other_schedules(run, claimant))

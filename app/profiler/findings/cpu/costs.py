@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
-from math import hypot
 from typing import NamedTuple
 
 from ....engine.ir.stmt import Storage
 from ...recording.account import Part
 
+# Two times combine as this norm: 1 would add them, and infinity take the longer. A miss beyond L2
+# outlasts the core's window, so less of the work goes on meanwhile.
+_NEAR_OVERLAP, _FAR_OVERLAP = 2.0, 1.4
 # The floor's arithmetic lies among the instructions, and its streaming hides behind any work.
 _HIDES_THE_FLOOR: tuple[Part, ...] = ("instructions", "dependences", "vector_width", "extra_points")
 
@@ -51,14 +54,24 @@ class NestCosts:
     streams: Streams
     floor: float = 0.0
     memory: float | None = None  # the wait, where a simulation gives it
+    paging: dict[Storage, float] = field(default_factory=dict)  # for new pages, by buffer
 
     @property
     def waiting(self) -> float:
         """Work and streaming overlap: wholly where one is much the longer, in part where alike."""
+        working, paging = self.issuing + self.dependences, sum(self.paging.values())
         if self.memory is not None:
-            return self.memory
-        working = self.issuing + self.dependences
-        return hypot(working, self.streams.seconds) - working + self.streams.stalls
+            return self.memory + paging
+        power = _FAR_OVERLAP if self.streams.is_shared else _NEAR_OVERLAP
+        both = math.pow(working**power + self.streams.seconds**power, 1 / power)
+        return max(0.0, both - working) + self.streams.stalls + paging
+
+    @property
+    def waits_by_buffer(self) -> dict[Storage, float]:
+        """Each one's fraction of `waiting`."""
+        paged = {storage: each / self.waiting for storage, each in self.paging.items() if each}
+        streamed, buffers = 1 - sum(paged.values()), self.streams.buffers
+        return {s: paged.get(s, 0) + streamed * buffers.get(s, 0) for s in buffers | paged}
 
     @property
     def busy(self) -> float:

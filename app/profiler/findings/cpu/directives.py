@@ -36,7 +36,7 @@ def window_in_strips(run: CpuRun, loop: For, producer: Steps) -> Fix:
     strip = host.new_loop("strip", loop.is_reduction)
     split = host.steps.split(loop, strip, loop, STRIP)
     return fix(
-        "Keep a sliding window of it",
+        "Keep a sliding window of {store}",
         split.serial(loop) if loop.kind is LoopKind.PARALLEL else split,
         producer.store_at(host.func, strip).compute_at(host.func, loop),
     )
@@ -89,16 +89,21 @@ def ways_to_store(run: CpuRun, func: FuncDef, hosts: list[Nest]) -> Iterator[Fix
         can_cut = not outer.is_reduction and trips(outer) > STRIP and len(usable) > 1
         if is_inner and inwards is Reach.WINDOW:
             stored = subject.store_at(*level(outer, run.nests))
-            yield fix("Keep a sliding window of it", stored.compute_at(*level(inner, run.nests)))
+            yield fix(
+                "Keep a sliding window of {store}", stored.compute_at(*level(inner, run.nests))
+            )
         elif is_inner and inwards is Reach.POINT:
-            title = f"Compute it in each iteration of {shown(inner)}"
+            title = f"Compute {{compute_at}} in each iteration of {shown(inner)}"
             yield fix(title, subject.compute_at(*level(inner, run.nests)))
         elif can_cut and outwards is Reach.WINDOW:
             yield window_in_strips(run, outer, subject)
         if outwards is not Reach.WHOLE:
             place = level(outer, run.nests)
-            yield fix("Compute it at its consumer's outer loop", subject.compute_at(*place))
+            yield fix(
+                "Compute {compute_at} at its consumer's outer loop", subject.compute_at(*place)
+            )
     root = subject.compute_root()
     yield fix(
-        "Compute it at the root", root.parallel(LoopArg(func.args[-1])) if func.args[1:] else root
+        "Compute {compute_root} at the root",
+        root.parallel(LoopArg(func.args[-1])) if func.args[1:] else root,
     )

@@ -21,7 +21,7 @@ _KINDS = {
         " unroll so that neighbouring points share their loads.",
     ),
     "integer": (
-        "scalar integer work, such as indices",
+        "indices and other scalar integer work",
         "Do more in each iteration, with wider vectors or an `unroll`. Unroll a loop whose index is"
         " divided or decides a `select`.",
     ),
@@ -34,9 +34,9 @@ _KINDS = {
     "divisions": ("divisions and square roots", "Multiply by a reciprocal, or use `fast_inverse`."),
     "library": ("calls of a library", "Use a `fast_` function, or a table that is computed once."),
     "arithmetic": (
-        "arithmetic that is no multiply-add",
-        "The floor takes every operation for half a multiply-add on its narrowest type. Narrower"
-        " types, or fewer operations, come nearer to it.",
+        "arithmetic",
+        "No schedule removes this: the floor assumes the core's peak rate, which only multiply-adds"
+        " reach. Narrower types or fewer operations would come nearer to it.",
     ),
 }
 
@@ -57,6 +57,8 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
             count = sum(e.runs * run.nests_of(e)[nest] for own in by_kind.values() for e in own)
             parts = (k for k in ranked if cycles[k] >= _NAMED * whole)
             message, advice = f"{message}, chiefly for {_KINDS[chief][0]}", _KINDS[chief][1]
+            if chief == "arithmetic":
+                message = f"The arithmetic of `{nest.name}` runs below the core's peak rate"
             evidence += (
                 f" It runs {count / nest.count:.3g} instructions a point. Their time goes to "
                 + ", ".join(f"{_KINDS[kind][0]} ({cycles[kind] / whole:.0%})" for kind in parts)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from ....engine.ir.expr import Op, postorder
 from ....engine.ir.pipeline import Definition
 from ..nests import Nest
-from ..work import operations_of, redundancy
+from ..work import redundancy, usual_operations_of
 from .run import CpuRun
 
 
@@ -27,7 +27,7 @@ class ExtraPoints:
         What an inlined Func repeats only because its caller does is the caller's.
         """
         run, inlined = self._run, self._run.inlined_in(nest)
-        work: dict[str, float] = defaultdict(float, operations_of(nest))
+        work: dict[str, float] = defaultdict(float, usual_operations_of(nest))
         for access in nest.accesses:
             holder = access.site.func if access.site.func in inlined else None
             work[holder or nest.name] += nest.count * _words([access.storage.type.bytes])
@@ -37,10 +37,8 @@ class ExtraPoints:
             name: uses / max(1.0, redundancy(run.rows.get(name)) / own)
             for name, uses in inlined.items()
         }
-        for (
-            name,
-            uses,
-        ) in inlined.items():  # producers first; `uses` is for one of the nest's points
+        # Producers first; `uses` is for one of the nest's points.
+        for name, uses in inlined.items():
             callers = {c: n for c, n in self._callers[name].items() if c in inlined}
             called = direct[name] + sum(n * needed[caller] for caller, n in callers.items())
             called = min(uses, max(called, needed[name]))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ...formats.units import format_bytes
 from ..drafts import FindingDraft
 from ..nests import Nest
+from .memory import describe_paging
 from .run import CpuRun
 
 RULE = "memory-wait"
@@ -18,9 +19,9 @@ _NAMED = 0.15  # of the wait
 
 def find(run: CpuRun) -> Iterator[FindingDraft]:
     for nest in run.hot_nests if run.is_far else ():
-        streams = run.costs[nest].streams
-        ranked = sorted(streams.buffers, key=lambda storage: -streams.buffers[storage])
-        names = [f"`{each.name}`" for each in ranked if streams.buffers[each] >= _NAMED]
+        streams, waits = run.costs[nest].streams, run.costs[nest].waits_by_buffer
+        ranked = sorted(waits, key=lambda storage: -waits[storage])
+        names = [f"`{each.name}`" for each in ranked if waits[each] >= _NAMED]
         level = _simulated_level(run, nest) or _LEVELS[streams.level]
         evidence = f"{nest.title} {run.taking([nest])}."
         if names:
@@ -33,8 +34,8 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
             run.claim("memory", [nest]),
             f"`{nest.name}` waits for {names[0] if names else 'its data'} to come from {level}"
             if ranked[:1] != [nest.accesses[-1].storage]
-            else f"`{nest.name}` waits for its own buffer, in {level}",
-            " ".join([evidence, *run.verdicts(nest, "memory")]),
+            else f"`{nest.name}` waits for its stores to reach {level}",
+            " ".join([evidence, *run.verdicts(nest, "memory"), *describe_paging(run, nest.name)]),
             "Use the data again while it is near: tile the loops, or compute producers inside"
             " their consumers. Narrower types move fewer bytes.",
         )

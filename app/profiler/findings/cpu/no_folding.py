@@ -57,4 +57,4 @@ def _in_a_window(run: CpuRun, name: str) -> Iterator[Fix]:
         return
     outside = directives.usable_loops(host.loops[: host.loops.index(loop)])
     stored = subject.store_at(*level(outside[-1], run.nests)) if outside else subject.store_root()
-    yield fix("Keep a sliding window of it", stored.compute_at(*level(loop, run.nests)))
+    yield fix("Keep a sliding window of {store}", stored.compute_at(*level(loop, run.nests)))

@@ -31,5 +31,5 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
             f"`{name}` {run.taking(own)}. {row.points_computed:,} points are computed for"
             f" {row.points_needed:,} needed.",
             "Compute it at a loop that moves it along one dimension, or where it is stored.",
-            [fix("Compute it where it is stored", moved)],
+            [fix("Compute {compute} where it is stored", moved)],
         )

@@ -72,11 +72,11 @@ def _parallel(run: CpuRun, host: Nest, loop: For, nests: list[Nest]) -> Fix:
     }
     rows = max(1, trips(loop) // (_TASKS_A_THREAD * run.limits.threads))
     if rows == 1 and not shared and not outside:
-        return fix("Run the outer loop in parallel", host.steps.parallel(loop))
+        return fix("Run the outer loop of {parallel} in parallel", host.steps.parallel(loop))
     strip = host.new_loop("strip")
     split = host.steps.split(loop, strip, loop, rows)
     return fix(
-        "Run the outer loop in parallel",
+        "Run the outer loop of {parallel} in parallel",
         (split.reorder(*reversed(outside), strip) if outside else split).parallel(strip),
         *(steps(run.funcs[name]).store_at(host.func, strip) for name in sorted(shared)),
     )

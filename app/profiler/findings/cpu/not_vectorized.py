@@ -47,7 +47,7 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
                 f"`{nest.name}` is not vectorized",
                 evidence,
                 f"Vectorize {shown(loop)} of `{host.name}`.",
-                [fix("Vectorize the dense loop", vectors)],
+                [fix("Vectorize the dense loop of {vectorize}", vectors)],
             )
         elif run.is_far:
             reason, advice = "its loops are too short", "Compute it further out, or inline it."

@@ -8,6 +8,7 @@ from dataclasses import replace
 from ....base.source import Site
 from ....engine.ir.pipeline import FuncDef, LoopKind
 from ....engine.ir.stmt import Produce
+from ...formats.units import in_words
 from ...recording import Fix
 from ..drafts import FindingDraft
 from ..fixes import fix, steps
@@ -20,7 +21,7 @@ from .run import CpuRun
 
 RULE = "recompute"
 
-_NOTABLE = 1.05
+_NOTABLE, _SLIGHT = 1.05, 1.5  # times the points that are needed
 _INHERITED = 1.2  # a producer that repeats no more than this beyond its consumer does so for it
 
 
@@ -34,14 +35,17 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
             continue
         nests = [nest for nest, _ in claims]
         message = f"`{name}` is computed {ratio:,.{int(ratio < 100)}f} times over"
+        if ratio < _SLIGHT:
+            message = f"`{name}` computes {ratio - 1:.0%} more points than are needed"
         counts = f"{row.points_computed:,} points are computed for {row.points_needed:,} needed."
         if row.inlined:
-            hosts = ", ".join(dict.fromkeys(f"`{nest.name}`" for nest in nests))
+            hosts = in_words(dict.fromkeys(f"`{nest.name}`" for nest in nests))
+            share = f"{run.share_of(nests):.0%} of the run"
             yield FindingDraft(
                 Site(func.span, name, name),
                 claims,
                 message,
-                f"It is inlined in {hosts}, which {run.taking(nests)}. {counts}",
+                f"`{name}` is inlined in the loops of {hosts}, which take {share}. {counts}",
                 "Store it: compute it at a loop of its consumer.",
                 list(directives.ways_to_store(run, func, nests)),
             )
@@ -85,13 +89,13 @@ def _moved_out(run: CpuRun, func: FuncDef, own: list[Nest]) -> Iterator[Fix]:
             if here.kind is LoopKind.PARALLEL and trips(here) > directives.STRIP:
                 yield directives.window_in_strips(run, here, subject)
             elif here.kind is LoopKind.SERIAL and len(outside) == 1:
-                yield fix("Keep a sliding window of it", subject.store_root())
+                yield fix("Keep a sliding window of {store}", subject.store_root())
             elif here.kind is LoopKind.SERIAL and above:
                 place = level(above[-1], run.nests)
-                yield fix("Keep a sliding window of it", subject.store_at(*place))
+                yield fix("Keep a sliding window of {store}", subject.store_at(*place))
         usable = above
     if usable and reach_along(run, func, usable[-1]) is not Reach.WHOLE:
         place = level(usable[-1], run.nests)
-        yield fix("Compute it one loop further out", subject.compute_at(*place))
+        yield fix("Compute {compute_at} one loop further out", subject.compute_at(*place))
     elif outside:
-        yield fix("Compute it at the root", subject.compute_root().store_root())
+        yield fix("Compute {compute_root} at the root", subject.compute_root().store_root())

@@ -18,12 +18,14 @@ from ....engine.ir.types import Type
 from ....engine.lower.instrument.counting import Tally
 from ....engine.runtime.decoding import Decoded
 from ....engine.runtime.disassembly import Disassembly
+from ...formats.units import in_words
 from ...recording import FuncStats, Limit, Loop, Recording
 from ...recording.account import NEAR_THE_FLOOR, Part
 from ..drafts import WORTH_A_LOOK
 from ..limits import Limits
 from ..nests import Nest, find_nests, placed, trips
 from ..work import operations_of
+from .conditions import Conditions
 from .costs import NestCosts, Split
 
 CLAMPS = (Op.MIN, Op.MAX)
@@ -42,18 +44,12 @@ class Line(NamedTuple):
     runs: int = 0  # this and the rest are known only where instructions were counted
     issuing: float = 0.0  # cycles in one run, with all data in L1; else its share stands in
     waiting: float = 0.0  # further cycles, for its loop's own results
+    dispatching: float = 0.0  # of `issuing`, were the core's width the only limit
     block: int = 0  # the same for all that run together
     is_through_memory: bool = False  # its loop waits for what it has stored
     is_widenable: bool = False  # it would do as much again for more lanes
     calls_library: bool = False
     kind: str = ""
-
-
-class Contention(NamedTuple):
-    """How many times slower than at its best a core issued, beside the timed runs."""
-
-    alone: float = 1.0
-    together: float = 1.0  # with all the run's threads at work
 
 
 @dataclass(kw_only=True)
@@ -66,7 +62,7 @@ class Evidence:
     limits: Limits
     code: Sequence[Line] = ()
     is_counted: bool = False
-    contention: Contention = field(default_factory=Contention)
+    conditions: Conditions = field(default_factory=Conditions)
     # By the site of an outermost parallel loop: threads at work in it, where that can be trusted.
     at_work: Mapping[Site, float] = field(default_factory=dict)
     loops: Sequence[Loop] | None = None  # from a simulation
@@ -129,6 +125,11 @@ class CpuRun(Evidence):
         """From the floor. Near it, only a fault that a rule can name is worth a finding."""
         return self.steady_seconds > NEAR_THE_FLOOR * sum(s.floor for s in self.steady.values())
 
+    @property
+    def allocates_anew(self) -> bool:
+        """Whether each run takes its buffers from `malloc`, and so perhaps from the system."""
+        return False
+
     def seconds_of(self, nests: Iterable[Nest]) -> float:
         """By the steady account."""
         return sum(self.steady[nest].seconds for nest in nests)
@@ -185,7 +186,7 @@ class CpuRun(Evidence):
 
     def claim_buffer(self, buffer: str, nests: Iterable[Nest]) -> Claims:
         """The wait for one Func or input."""
-        waits = {nest: self.costs[nest].streams.buffers.items() for nest in nests}
+        waits = {nest: self.costs[nest].waits_by_buffer.items() for nest in nests}
         return {
             (nest, "memory"): sum(part for at, part in each if buffer == (at.func or at.name))
             for nest, each in waits.items()
@@ -200,9 +201,8 @@ class CpuRun(Evidence):
     def taking(self, nests: Collection[Nest]) -> str:
         """Such as "takes 54% of the run, with `edge` inlined in it"."""
         names, text = self.inlines(nests), f"takes {self.share_of(nests):.0%} of the run"
-        if len(names) > 2:
-            return f"{text}, with the {len(names)} Funcs that are inlined in it"
-        return text + f", with `{'` and `'.join(names)}` inlined in it" * bool(names)
+        listed = in_words((f"`{name}`" for name in names), 4)
+        return text + f", with {listed} inlined in it" * bool(names)
 
     def verdicts(self, nest: Nest, limit: Limit) -> list[str]:
         """What a simulation says of the Func's hottest loop with that limit, if anything."""

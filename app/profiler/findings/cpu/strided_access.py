@@ -53,9 +53,10 @@ def _across_lanes(run: CpuRun, nest: Nest, lanes: For) -> Iterator[FindingDraft]
         yield FindingDraft(
             access.site,
             {**claims, **waits},
-            f"Neighbouring vector lanes {verb} `{access.storage.name}` {stride:,} elements apart",
-            f"The {trips(lanes)} vector lanes run along {shown(lanes)} ({line_of(lanes.site)}).\n"
-            f"In {nest.title}, {census(work)} move vector lanes:"
+            f"Neighbouring vector lanes {verb} elements of `{access.storage.name}` that are"
+            f" {stride:,} apart",
+            f"In {nest.title}, the {trips(lanes)} vector lanes run along {shown(lanes)}"
+            f" ({line_of(lanes.site)}), and {census(work)} move them into place:"
             f" {run.part_of_issuing(work):.0%} of its instructions' time.",
             f"Let the vectors run along {shown(dense)}, where the elements are neighbours."
             if dense
@@ -82,7 +83,7 @@ def _across_lines(run: CpuRun, nest: Nest, loop: For) -> Iterator[FindingDraft]:
             f"In {nest.title}, each of the {trips(loop):,} iterations of {shown(loop)} touches"
             f" another cache line and uses {used:.0%} of it. L1 cannot keep them all.",
             f"Make {shown(dense)} the innermost loop, or tile." if dense else "Tile the loops.",
-            [fix("Make the dense loop innermost", swap)] if swap.directives else [],
+            [fix("Make the dense loop of {reorder} innermost", swap)] if swap.directives else [],
         )
 
 
@@ -98,7 +99,7 @@ def _other_lanes(run: CpuRun, nest: Nest, lanes: For, dense: For | None) -> Iter
     if not dense.is_reduction:
         if is_own:
             swapped = directives.innermost(nest, dense).vectorize(dense, width)
-            yield fix("Vectorize the dense loop instead", swapped, drops=[lanes])
+            yield fix("Vectorize the dense loop of {vectorize} instead", swapped, drops=[lanes])
         return
     if directives.is_plain_reduction(nest):
         if is_own:
@@ -150,4 +151,4 @@ def _other_layout(run: CpuRun, access: Access, lanes: For) -> Iterator[Fix]:
         order = [first, *(dim.var for dim in func.storage if dim.var != first)]
         if first != func.storage[0].var:
             dense = steps(func).reorder_storage(*map(LoopArg, order))
-            yield fix("Store it densely along the vector lanes", dense)
+            yield fix("Store {reorder_storage} densely along the vector lanes", dense)

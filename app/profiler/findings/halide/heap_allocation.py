@@ -47,7 +47,7 @@ def find(run: HalideRun) -> Iterator[FindingDraft]:
         fixes = list(_hoisted(run, nest))
         if size <= _MOST_ON_STACK:
             stack = steps(func).store_in(EnumArg("MemoryType", "Stack"))
-            fixes.append(fix("Store it on the stack", stack))
+            fixes.append(fix("Store {store_in} on the stack", stack))
         yield FindingDraft(
             Site((place and place.span) or func.span, name, name),
             run.claim_lines(calls, times / in_all),
@@ -85,13 +85,15 @@ def _hoisted(run: HalideRun, nest: Nest) -> Iterator[Fix]:
     loops, subject = _loops_around(nest), steps(nest.func)
     parallel = next((loop for loop in reversed(loops) if loop.kind is LoopKind.PARALLEL), None)
     if parallel is None:
-        yield fix("Allocate it once", subject.hoist_storage_root())
+        yield fix("Allocate {hoist} once", subject.hoist_storage_root())
     elif can_name(parallel) and parallel is not loops[-1]:
-        yield fix("Allocate it once a task", subject.hoist_storage(*level(parallel, run.nests)))
+        yield fix(
+            "Allocate {hoist} once a task", subject.hoist_storage(*level(parallel, run.nests))
+        )
     elif can_name(parallel):
         host = next(each for each in run.nests if parallel in each.own_loops)
         size = min(directives.STRIP, trips(parallel) // (4 * run.limits.threads))
         task = host.new_loop("task", parallel.is_reduction)
         if size > 1:
             split = host.steps.split(parallel, task, parallel, size).serial(parallel)
-            yield fix("Allocate it once a task", split, subject.hoist_storage(host.func, task))
+            yield fix("Allocate {hoist} once a task", split, subject.hoist_storage(host.func, task))

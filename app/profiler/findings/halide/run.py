@@ -33,6 +33,10 @@ class HalideRun(CpuRun):
     growth: Mapping[str, float]  # each Func's points over those that our compiler computes
     unknowns: Unknowns
 
+    @property
+    def allocates_anew(self) -> bool:
+        return self.limits.basis == "measured"  # a simulation has no system
+
     def stores_of(self, nest: Nest) -> list[StoreTerms]:
         """The lines of the statement that run a stage. Each part of a partitioned loop has one."""
         return self._stores.get((nest.name, nest.store.stage), [])

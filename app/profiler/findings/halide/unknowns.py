@@ -12,6 +12,7 @@ from ....engine.lower.model.evaluate import evaluate_constant
 from ....libhalide.compiler import CompiledRecipe
 from ....schedule.directive import ONLY, BufferArg, ExprArg, ParamArg, ShapeArg, Value, parts_of
 from ...calls import Call
+from ...formats.units import in_words
 from ...recording import Fix
 from ..fixes import Steps, fix
 from ..nests import Nest
@@ -62,7 +63,7 @@ class Unknowns:
         host = next((each for each in nests if nest.loops[0] in each.own_loops), nest)
         tests = (ExprArg("eq", (value.subject, value.number)) for value in values)
         condition = reduce(lambda a, b: ExprArg("and_", (a, b)), tests)
-        title = f"Specialize for this call's {listed(values)}".replace("`", "")
+        title = f"Specialize for this call's {listed(values)}"
         return fix(title, self._branch_taken(host).specialize(condition))
 
     def _branch_taken(self, nest: Nest) -> Steps:
@@ -84,5 +85,4 @@ class Unknowns:
 
 
 def listed(values: Iterable[RuntimeValue]) -> str:
-    *others, last = (value.label for value in values)
-    return f"{', '.join(others)} and {last}" if others else last
+    return in_words(value.label for value in values)

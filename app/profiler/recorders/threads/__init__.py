@@ -25,13 +25,13 @@ from ...recording import Loop, Recording, Timing
 from ...recording.builder import RecordingBuilder
 from ...recording.circumstances import CODE_DIGEST
 from ...replay import Replay
-from ...target_table import traits_of
 from ...timing import Stopwatch
 from .. import Recorder
 from ..code_image import CodeImage
 from ..native import NativeCompiler
 from .contention import ContentionProbe
 from .lanes import add_lanes
+from .paging import FaultCounter
 from .probed_runs import Probed, ThreadRecord, is_typical
 from .sampling import Samples, take_samples
 from .shares import CodeLines, SampleShares, fill_from_timeline, fill_missing_threads
@@ -63,10 +63,9 @@ class ThreadRecorder(Recorder):
         builder = RecordingBuilder(name, self._options.target)
         recording = builder.recording
         executable = self._executable = self._target.compile(replay.call, self._threads)
-        is_ours = traits_of(self._options.target).compiler == "lanescope"
-        probe = ContentionProbe(executable.isa, executable.threads, is_ours)
-        timing = recording.seconds = self._time(probe)
-        contention = probe.result()
+        probe, faults = ContentionProbe(executable), FaultCounter()
+        timing = recording.seconds = self._time(probe, faults)
+        conditions = probe.result()
         recording.runs = self._stopwatch.runs
         recording.output_digest = replay.digest()
         if self._options.images:
@@ -88,6 +87,9 @@ class ThreadRecorder(Recorder):
 
         progress(f"Recording the threads of {name!r}", None)
         counts = executable.count(rows, replay, executable.threads)
+        conditions = replace(conditions, paging=faults.by_func(rows))
+        if attribution:
+            attribution.add_kernel_time({n: each.seconds for n, each in conditions.paging.items()})
         expected = func_seconds or _seconds_by_stores(counts, timing.median)
         patience = _patience(timing.median * recording.runs, is_quick)
         probed = Probed(executable, executable.probed(counts, expected), replay)
@@ -107,15 +109,13 @@ class ThreadRecorder(Recorder):
 
         progress(f"Looking for what slows {name!r}", None)
         limits = host_limits(executable.isa, self._threads)
-        if is_quick:
-            limits = replace(limits, bandwidth_now=None)
         evidence = Evidence(counts=counts, rows=rows, seconds=timing.median, limits=limits)
-        evidence.contention = contention
+        evidence.conditions = conditions
         if limits.machine and not (is_quick or crowded):
             evidence.simulate = partial(self._simulated_loops, builder, limits.machine)
         if attribution:
             evidence.code = code_lines(recording, attribution.code.assembly, attribution.sites)
-        if not timing.noisy:
+        if not crowded:
             loops = (scope.loop for scope in threads.scopes if scope.loop)
             evidence.at_work = {
                 loop.site: threads.widths.get(loop.var, executable.threads) for loop in loops
@@ -138,11 +138,14 @@ class ThreadRecorder(Recorder):
         except LanescopeError:
             return []
 
-    def _time(self, probe: ContentionProbe) -> Timing:
+    def _time(self, probe: ContentionProbe, faults: FaultCounter) -> Timing:
         def run_once() -> float:
-            probe.between_runs()
+            probe.before_run()
             self._replay.reset()
-            return self._executable.run()
+            with faults.run():
+                seconds = self._executable.run()
+            probe.after_run()
+            return seconds
 
         first = run_once()  # not timed beside the script's own: the copies' pages are new
         if not self._stopwatch.runs:

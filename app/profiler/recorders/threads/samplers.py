@@ -34,6 +34,7 @@ _LINK_WORDS = 1 if _LINK_AT else 0
 
 class Sampler(ABC):
     method: str
+    sees_kernel_time: bool  # which then goes to the instruction that entered the kernel
 
     @abstractmethod
     def __init__(
@@ -49,7 +50,7 @@ class Sampler(ABC):
 class PerfSampler(Sampler):
     """Needs no privilege and no hardware counters, but containers often forbid it."""
 
-    method = "perf_event_open"
+    method, sees_kernel_time = "perf_event_open", False
     _CPU_CLOCK, _WITH_ADDRESS, _WITH_STACK, _SAMPLE_RECORD = 0, 1, 1 << 13, 9
     _WITH_REGISTERS, _LINK_REGISTER = 1 << 12, 1 << 30
 
@@ -125,7 +126,7 @@ def _handler() -> tuple[int, ctypes.Array[ctypes.c_int64], np.ndarray]:
 class SignalSampler(Sampler):
     """A timer for each thread. Its signal is one that does nothing once the handler is gone."""
 
-    method = "timer signals"
+    method, sees_kernel_time = "timer signals", True
     _WITH_CONTEXT_AND_RESTART, _TO_THREAD, _MONOTONIC = 0x10000004, 4, 1
 
     def __init__(

@@ -27,6 +27,7 @@ class Samples:
     hits: np.ndarray  # for each instruction
     seconds_each: float  # of one thread's time in one run, that a hit stands for
     method: str
+    has_kernel_time: bool = False
 
 
 def take_samples(
@@ -52,7 +53,8 @@ def take_samples(
             hits += finder.hits(sampler.drain())
             if hits.sum() >= _FEWEST_SAMPLES:
                 break
-        return Samples(hits, period * 1e-9 / done, sampler.method) if hits.any() else None
+        samples = Samples(hits, period * 1e-9 / done, sampler.method, sampler.sees_kernel_time)
+        return samples if hits.any() else None
 
 
 def _run(executable: NativeExecutable, replay: Replay, runs: int, seconds: float) -> int:

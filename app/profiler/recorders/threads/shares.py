@@ -28,6 +28,14 @@ class SampleShares:
     ) -> None:
         self.code, self.samples = code, samples
         self.sites = code.owners(funcs, fallback)
+        self.weighted_hits = samples.hits.astype(float)  # with what the samples missed
+
+    def add_kernel_time(self, seconds: Mapping[str, float]) -> None:
+        """Of each Func in one run, for a sampler that is blind to it. Its instructions share it."""
+        for name, each in () if self.samples.has_kernel_time else seconds.items():
+            is_own = np.array([site.within == name for site in self.sites])
+            weights = is_own * (self.samples.hits if self.samples.hits[is_own].any() else 1)
+            self.weighted_hits += weights / max(1, weights.sum()) * each / self.samples.seconds_each
 
     def seconds_within(self) -> dict[str, float]:
         """The threads' time in each Func's own loops in one run, with what is inlined there."""
@@ -43,7 +51,7 @@ class SampleShares:
         rows: Mapping[str, FuncStats],
         threads: ThreadRecord,
     ) -> None:
-        hits = self.samples.hits
+        hits = self.weighted_hits
         shares = hits / self._for_each_instruction(threads.widths)
         shares /= shares.sum()
         weights = hits / self._for_each_instruction(threads.concurrency)
@@ -55,7 +63,7 @@ class SampleShares:
             by_func[self.sites[index].func] += shares[index], hits[index], weights[index]
         for name, row in rows.items():
             row.share, count, weight = by_func[name].tolist()
-            row.samples = int(hits.sum())
+            row.samples = int(self.samples.hits.sum())
             row.threads = max(1.0, count / weight) if count else None
 
         self._add_loops(builder, shares)

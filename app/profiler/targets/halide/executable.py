@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,7 @@ from ....engine.ir.program import FuncSummary, Text
 from ....engine.lower.instrument.counting import Tally
 from ....engine.machines.cpu import KEPT_ALIGNMENT
 from ....engine.runtime.disassembly import can_disassemble
+from ....engine.runtime.frames import Frame
 from ....engine.runtime.isa import isa_for
 from ....engine.runtime.pool import thread_count
 from ....libhalide.compiler import CompiledRecipe
@@ -90,6 +91,10 @@ class HalideExecutable(NativeExecutable):
 
     def thread_ids(self) -> list[int]:
         return [threading.get_native_id(), *(self.frame.worker_ids() if self.is_parallel else ())]
+
+    @property
+    def task_timer(self) -> Callable[[Sequence[Frame]], list[float]]:
+        return lambda frames: self.frame.time_as_tasks([each.call for each in frames])
 
     @property
     def funcs(self) -> Sequence[FuncSummary]:
