@@ -14,7 +14,7 @@ from typing import Any
 from ...base.source import Site
 from .expr import Expr, Linear, Op, Payload, const, node, postorder, rewrite
 from .fold import fold
-from .linear import accumulate, combine, from_terms, greatest_difference, terms_of
+from .linear import Terms, accumulate, combine, from_terms, greatest_difference, terms_of
 from .ranges import alignment, bounds, may_wrap
 from .stmt import Storage, Variable
 from .types import BOOL, I32, Type
@@ -127,19 +127,21 @@ def _is_index(type: Type, args: Args) -> bool:
 
 def _linear(op: Op, type: Type, args: Args, payload: Payload, site: Site | None) -> Expr:
     assert isinstance(payload, Linear)
-    return rejoined(
-        combine(*zip(args, payload.factors, strict=True), constant=payload.constant, site=site)
-    )
+    terms: Terms = {}
+    constant = payload.constant
+    for n, arg in enumerate(args):
+        constant += accumulate(terms, arg, payload.factors[n])
+    return rejoined(from_terms(constant, terms, site))
 
 
 def rejoined(e: Expr) -> Expr:
     """`k * (a / k) + a % k` is `a`: two fused loops that cover dense storage."""
     if e.op is not Op.LINEAR:
         return e
-    for atom, factor in zip(e.args, e.linear.factors, strict=True):
+    for n, atom in enumerate(e.args):
         k = as_int(atom.args[1]) if atom.op is Op.MOD and not atom.reads else None
         if k is not None and k > 0 and any(other.op is Op.DIV for other in e.args):
-            a = atom.args[0]
+            a, factor = atom.args[0], e.linear.factors[n]
             parts = (e, 1), (atom, -factor), (a, factor), (div(a, k, atom.site), -factor * k)
             joined = combine(*parts, site=e.site)
             if not may_wrap(a) and _divisions(joined) <= _divisions(e) - 2:

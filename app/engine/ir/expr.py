@@ -12,6 +12,8 @@ import weakref
 from _weakref import _remove_dead_weakref  # type: ignore[attr-defined]
 from collections.abc import Callable, Container, Iterable, Iterator
 from enum import IntEnum, auto
+from functools import lru_cache
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Never, TypeAlias
 
 from ...base.source import Site, Span
@@ -202,6 +204,7 @@ def _drop(entry: _Entry, nodes: object = _nodes, remove: Any = _remove_dead_weak
     remove(nodes, entry.key)
 
 
+_plain_of = attrgetter("plain")
 _serials = iter(range(1 << 62))
 
 
@@ -226,7 +229,12 @@ def node(
     """The node exactly as given, with no simplification."""
     # The table holds its keys, and a Func leads back to its calls. So that a pipeline can be
     # freed, a key has only the ids of what the node itself keeps alive.
-    key = (op, type, site, _identity(payload) if op in _NAMING_OPS else payload, *map(id, args))
+    named = _identity(payload) if op in _NAMING_OPS else payload
+    key: tuple[object, ...]
+    if len(args) == 2:
+        key = (op, type, site, named, id(args[0]), id(args[1]))
+    else:
+        key = (op, type, site, named, *map(id, args)) if args else (op, type, site, named)
     entry = _nodes.get(key)
     if entry is not None and (made := entry()) is not None:
         return made
@@ -234,7 +242,7 @@ def node(
     made.op, made.type, made.args, made.payload, made.site = op, type, args, payload, site
     made.facts = None  # type: ignore[assignment]
     made.serial = next(_serials)
-    plain_args = tuple([arg.plain for arg in args])
+    plain_args = tuple(map(_plain_of, args))
     if site is None and plain_args == args:
         made.plain = made
         free = frozenset((made.symbol,)) if op is Op.INDEX or op is Op.PARAM else _NOTHING
@@ -257,8 +265,13 @@ def node(
 def const(type: Type, value: float) -> Expr:
     """A scalar constant, wrapped or rounded to its type."""
     if not type.is_float:
-        return node(Op.CONST, type, (), type.wrap(int(value)))
+        return _integer(type, int(value))
     return node(Op.CONST, type, (), struct.pack("d", round_to(type, value)))
+
+
+@lru_cache(maxsize=4096)
+def _integer(type: Type, value: int) -> Expr:
+    return node(Op.CONST, type, (), type.wrap(value))
 
 
 def round_to(type: Type, value: float) -> float:
@@ -313,7 +326,29 @@ def rewrite(
     enter: Callable[[Expr], object] | None = None,
 ) -> Expr:
     """Rebuilds bottom up: `visit(node, new operands)`. Share `done` between related roots."""
-    done = {} if done is None else done
-    for current in postorder((root,), done, enter):
-        done[current] = visit(current, tuple([done.get(arg, arg) for arg in current.args]))
-    return done.get(root, root)
+    if done is None:
+        done = {}
+    elif root in done:
+        return done[root]
+    if enter is not None and not enter(root):
+        return done.get(root, root)  # `enter` may have given the answer itself
+    # As `postorder` does it, with no generator: this loop is much of the time to compile.
+    refused: set[Expr] = set()
+    parents, pending = [root], [iter(root.args)]
+    while parents:
+        for current in pending[-1]:
+            if current in done or current in refused:
+                continue
+            if enter is not None and not enter(current):
+                refused.add(current)
+            elif current.args:
+                parents.append(current)
+                pending.append(iter(current.args))
+                break
+            else:
+                done[current] = visit(current, ())
+        else:
+            pending.pop()
+            args = (parent := parents.pop()).args
+            done[parent] = visit(parent, tuple(map(done.get, args, args)))
+    return done[root]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import lru_cache
 from math import gcd
+from operator import attrgetter
 
 from ...base.source import Site
 from .expr import Expr, Linear, Op, const, node
@@ -11,6 +12,8 @@ from .ranges import alignment, bounds, may_wrap
 from .types import I32
 
 Terms = dict[Expr, int]
+_age = attrgetter("plain.serial")
+
 _CASE_BUDGET = 96  # splits in one proof; beyond it the answer is merely looser
 _CHOICES = (Op.MIN, Op.MAX, Op.SELECT)
 
@@ -27,9 +30,10 @@ def accumulate(terms: Terms, e: Expr, scale: int) -> int:
     if e.op is not Op.LINEAR:
         terms[e] = terms.get(e, 0) + scale
         return 0
-    for atom, factor in zip(e.args, e.linear.factors, strict=True):
-        terms[atom] = terms.get(atom, 0) + factor * scale
-    return e.linear.constant * scale
+    constant, factors = e.linear
+    for n, atom in enumerate(e.args):
+        terms[atom] = terms.get(atom, 0) + factors[n] * scale
+    return constant * scale
 
 
 def from_terms(constant: int, terms: Terms, site: Site | None = None) -> Expr:
@@ -44,10 +48,6 @@ def from_terms(constant: int, terms: Terms, site: Site | None = None) -> Expr:
     return node(Op.LINEAR, I32, tuple(atoms), Linear(constant, factors), site)
 
 
-def _age(atom: Expr) -> int:
-    return atom.plain.serial
-
-
 def combine(*parts: tuple[Expr, int], constant: int = 0, site: Site | None = None) -> Expr:
     """The sum of each expression times its factor."""
     terms: Terms = {}
@@ -58,6 +58,8 @@ def combine(*parts: tuple[Expr, int], constant: int = 0, site: Site | None = Non
 
 def highest(e: Expr) -> int:
     """A constant upper bound that sees through correlated min, max, select and division."""
+    if e.op is Op.CONST:
+        return e.integer
     constant, terms = terms_of(e.plain)
     return constant + _highest_of(frozenset(terms.items()))
 

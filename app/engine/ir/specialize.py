@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from .build import add, as_int, index, rebuild
 from .expr import Expr, Op, rewrite
@@ -80,8 +79,4 @@ class _Copier:
             return NOTHING
         self.values[loop.var] = index(var)
         body = self.copy(loop.body)
-        return (
-            NOTHING
-            if body is NOTHING
-            else replace(loop, var=var, min=first, extent=extent, body=body)
-        )
+        return NOTHING if body is NOTHING else loop.over(var, first, extent, body)

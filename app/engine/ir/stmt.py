@@ -94,6 +94,13 @@ class For:
     is_reduction: bool = False  # its iterations may depend on each other
     is_fork: bool = False  # an If on its counter gives each iteration other work: see `async_`
 
+    def over(self, var: Variable, min: Expr, extent: Expr, body: Stmt) -> For:
+        """A loop of the same kind. Every pass copies loops, and `replace` is slow."""
+        return For(
+            var, min, extent, self.kind, body, self.site, self.partition, self.is_reduction,
+            self.is_fork,
+        )  # fmt: skip
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class If:
@@ -151,6 +158,7 @@ class Fetch:
 
 Stmt = Store | For | If | Block | Allocate | Produce | Invoke | Fetch
 NOTHING = Block(())
+_WITH_BODY = (For, Allocate, Produce)
 
 
 def variables_in(e: Expr) -> list[Variable]:
@@ -175,7 +183,7 @@ def block(stmts: Iterable[Stmt]) -> Stmt:
     """The statements in sequence, with nested blocks spliced in."""
     flat: list[Stmt] = []
     for stmt in stmts:
-        flat.extend(stmt.stmts if isinstance(stmt, Block) else (stmt,))
+        flat += stmt.stmts if isinstance(stmt, Block) else (stmt,)
     if not flat:
         return NOTHING
     return flat[0] if len(flat) == 1 else Block(tuple(flat))
@@ -191,7 +199,7 @@ def children(stmt: Stmt) -> tuple[Stmt, ...]:
         return stmt.stmts
     if isinstance(stmt, If):
         return stmt.body, stmt.otherwise
-    return (stmt.body,) if isinstance(stmt, For | Allocate | Produce) else ()
+    return (stmt.body,) if isinstance(stmt, _WITH_BODY) else ()
 
 
 def map_children(stmt: Stmt, visit: Callable[[Stmt], Stmt]) -> Stmt:
@@ -199,12 +207,20 @@ def map_children(stmt: Stmt, visit: Callable[[Stmt], Stmt]) -> Stmt:
         return block([visit(child) for child in stmt.stmts])
     if isinstance(stmt, If):
         return If(stmt.condition, visit(stmt.body), visit(stmt.otherwise), stmt.site)
-    if isinstance(stmt, For | Allocate | Produce):
-        body = visit(stmt.body)
-        if body is NOTHING:
-            return NOTHING
-        return stmt if body is stmt.body else replace(stmt, body=body)
-    return stmt
+    if not isinstance(stmt, _WITH_BODY):
+        return stmt
+    body = visit(stmt.body)
+    if body is NOTHING:
+        return NOTHING
+    if body is stmt.body:
+        return stmt
+    if isinstance(stmt, For):
+        return stmt.over(stmt.var, stmt.min, stmt.extent, body)
+    return (
+        Allocate(stmt.storage, body, stmt.site)
+        if isinstance(stmt, Allocate)
+        else replace(stmt, body=body)
+    )
 
 
 def serial_nest(stmt: Stmt) -> tuple[list[For], Stmt]:
@@ -228,13 +244,14 @@ def walk(stmt: Stmt) -> Iterator[Stmt]:
     while stack:
         current = stack.pop()
         yield current
-        stack.extend(reversed(children(current)))
+        if not isinstance(current, Store):
+            stack += children(current)[::-1]
 
 
 def expressions(stmt: Stmt) -> tuple[Expr, ...]:
     """The expressions that the statement itself evaluates."""
     if isinstance(stmt, Store):
-        return tuple(e for write in stmt.writes for e in (*write.index, write.value))
+        return tuple([e for _, at, value in stmt.writes for e in (*at, value)])
     if isinstance(stmt, For):
         return stmt.min, stmt.extent
     if isinstance(stmt, If):
@@ -258,7 +275,8 @@ def map_expressions(stmt: Stmt, visit: Callable[[Expr], Expr]) -> Stmt:
         writes = [Write(w.storage, tuple(map(visit, w.index)), visit(w.value)) for w in stmt.writes]
         return Store(tuple(writes), stmt.site, stmt.stage, stmt.atomic)
     if isinstance(stmt, For):
-        return replace(stmt, min=visit(stmt.min), extent=visit(stmt.extent))
+        first, extent = visit(stmt.min), visit(stmt.extent)
+        return stmt.over(stmt.var, first, extent, stmt.body)
     if isinstance(stmt, If):
         return replace(stmt, condition=visit(stmt.condition))
     if isinstance(stmt, Fetch):

@@ -23,10 +23,10 @@ class Type:
 
     @property
     def scalar(self) -> Type:
-        return type_of(self.kind, self.bits)
+        return _interned(self.kind, self.bits, 1)
 
     def with_lanes(self, lanes: int) -> Type:
-        return type_of(self.kind, self.bits, lanes)
+        return _interned(self.kind, self.bits, lanes)
 
     def with_bits(self, bits: int) -> Type:
         return type_of(self.kind, bits, self.lanes)

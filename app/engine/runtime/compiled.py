@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..codegen.llvm import LlvmModule, emit_llvm
+from ..ir.compiling import compiling
 from ..ir.pipeline import LoopKind, PipelineDef, Scalar, Shape
 from ..ir.program import LoweredProgram
 from ..ir.stmt import For, walk
@@ -61,6 +62,7 @@ def cpu_versions(pipeline: PipelineDef, features: frozenset[str], most: int) -> 
     return Versions(pipeline, most, compile)
 
 
+@compiling()  # throughout, so that the nodes are collected once
 def compile_pipeline(
     pipeline: PipelineDef,
     shapes: Sequence[Shape],
@@ -81,6 +83,7 @@ def compile_pipeline(
     return compiled
 
 
+@compiling()
 def compile_program(
     program: LoweredProgram, isa: Isa, symbols: Mapping[str, int] | None = None
 ) -> Compiled:

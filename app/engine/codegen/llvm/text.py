@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import struct
 from dataclasses import dataclass, field
+from functools import cache
 
 from ....base.source import Site
 from ...ir.program import Text
@@ -25,6 +26,7 @@ attributes #0 = { nounwind "prefer-vector-width"="512" "no-builtins" }
 !4 = !{!"storage"}"""
 
 
+@cache
 def spell(type: Type) -> str:
     scalar = _FLOATS[type.bits] if type.is_float else f"i{type.bits}"
     return scalar if type.lanes == 1 else f"<{type.lanes} x {scalar}>"

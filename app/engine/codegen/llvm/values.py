@@ -125,6 +125,8 @@ class Values:
     def _ordered_terms(self, e: Expr) -> tuple[int, list[tuple[Expr, int]]]:
         """The terms of outer loops come first, so that their sum can leave the inner ones."""
         constant, terms = terms_of(e)
+        if len(terms) < 2:
+            return constant, list(terms.items())
         depths = self.w.depths
 
         def depth(term: tuple[Expr, int]) -> tuple[bool, int]:

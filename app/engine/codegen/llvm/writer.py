@@ -101,13 +101,18 @@ class Writer:
         scopes = self._scopes
         depth = len(scopes) - 1
         if needs is not None:
-            outermost = max([self.depths.get(each, 0) for each in needs], default=0)
+            outermost = 0
+            for each in needs:
+                if (bound := self.depths.get(each, 0)) > outermost:
+                    outermost = bound
             if reads:
                 held = depth
                 while (writes := scopes[held].writes) is not None and reads.isdisjoint(writes):
                     held -= 1
                 outermost = max(outermost, held, *[self.depths.get(each, 0) for each in reads])
-            depth = next((d for d in range(outermost, depth) if scopes[d + 1].is_loop), depth)
+            while outermost < depth and not scopes[outermost + 1].is_loop:
+                outermost += 1
+            depth = min(depth, outermost)
         self._target = scopes[depth]
 
     @contextmanager

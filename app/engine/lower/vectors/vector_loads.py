@@ -34,6 +34,11 @@ class LaneIndices:
         varying = {atom: terms.pop(atom) for atom in list(terms) if self.var in atom.free}
         return from_terms(constant, terms, at.site), varying
 
+    def _dense_start(self, at: Expr) -> Expr | None:
+        """For the commonest index, which needs no look at each lane."""
+        shared, varying = self.split(at)
+        return shared if varying == {index(self.var): 1} else None
+
     def runs(self, at: Expr) -> Runs | None:
         """Groups the lanes into a few runs at constant offsets from each other."""
         if at.plain not in self._runs:
@@ -60,7 +65,7 @@ class LaneIndices:
         """Takes note of the strided loads of one straight run of code, so that they can share."""
         self._strided = StridedLoads()
         for e in postorder([root.plain for root in roots], enter=lambda e: e.reads):
-            if e.op is Op.LOAD and self.var in e.free:
+            if e.op is Op.LOAD and self.var in e.free and not self._dense_start(e.args[0]):
                 for base, run in (self.runs(e.args[0]) or {}).items():
                     offsets = list(run.values())
                     if stride := _stride(offsets):
@@ -70,6 +75,8 @@ class LaneIndices:
 
     def load(self, storage: Storage, at: Expr, site: Site | None) -> Expr | None:
         """None where it needs a gather."""
+        if start := self._dense_start(at):
+            return dense_load(storage, start, self.lanes, site)
         runs = self.runs(at)
         if runs is None:
             return self._clamped(storage, at, site)
