@@ -29,11 +29,15 @@ if TYPE_CHECKING:
 
 F = TargetFeature
 _UNSUPPORTED_FEATURES = (F.MSAN, F.TSAN, F.ASAN, F.SanitizerCoverage, F.FuzzFloatStores)
+_TARGET_KEY = getattr(os.environ, "encodekey", str)("HL_JIT_TARGET")
 
 
 def environment() -> tuple[Any, ...]:
     """All that `get_jit_target_from_environment` depends on, cheaply."""
-    return os.environ.get("HL_JIT_TARGET"), interception.active
+    try:  # `os.environ.get` takes a quarter of a repeated `realize`, as it raises within
+        return os.environ._data.get(_TARGET_KEY), interception.active  # type: ignore[attr-defined]
+    except AttributeError:
+        return os.environ.get("HL_JIT_TARGET"), interception.active
 
 
 def _check_features(target: Target) -> None:
