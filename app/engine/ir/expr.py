@@ -86,7 +86,7 @@ class Op(IntEnum):
     BROADCAST = auto()  # (scalar,)
     SHUFFLE = auto()  # takes vector lanes from the args laid end to end
     SLIDE = auto()  # (vector, scalar int32 shift): lane i is vector[clamp(i + shift)]
-    FIXED = auto()  # an operation on two vectors: see `llvm/fixed_point.py`
+    FIXED = auto()  # an operation on vectors: see `llvm/fixed_point.py`
     REDUCE = auto()  # (vector,): folds its lanes into a scalar
 
 
@@ -260,6 +260,11 @@ def node(
     entry.key = key
     _nodes[key] = entry
     return made
+
+
+def with_args(e: Expr, args: tuple[Expr, ...]) -> Expr:
+    """The same operation on other operands, with no simplification."""
+    return e if args == e.args else node(e.op, e.type, args, e.payload, e.site)
 
 
 def const(type: Type, value: float) -> Expr:

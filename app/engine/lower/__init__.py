@@ -74,7 +74,7 @@ def machine_passes(features: frozenset[str]) -> tuple[Pass, ...]:
     """What follows CPU_PASSES once the CPU is known."""
     machine = CpuFeatures(features)
     return (
-        hoist_reductions,
+        partial(hoist_reductions, machine=machine),
         partial(pair_products, machine=machine),  # while products are still written in 32 bits
         narrow_arithmetic,  # before registers are counted
         partial(shorten_requantizing, machine=machine),  # it hides the ranges that narrowing needs

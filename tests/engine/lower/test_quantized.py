@@ -144,3 +144,15 @@ def test_a_small_table_is_permuted_and_not_loaded_lane_by_lane(case, level):
     found = instructions(f, [count], level)
     assert any(name.startswith("vperm") for name in found)
     assert not any(name.startswith(("vpextr", "vpinsr", "vinsertps")) for name in found)
+
+
+@pytest.mark.parametrize("lanes", [16, 64])
+def test_a_dot_product_across_lanes_takes_four_bytes_at_a_time(lanes, monkeypatch):
+    a, b = noise((5, 128), np.uint8), noise((5, 128), np.int8)
+    a[0], b[0] = 255, -128
+    r, dot = hl.RDom([(0, 128)]), hl.Func("dot")
+    dot[x] += hl.i32(hl.Buffer(b)[r.x, x]) * hl.i32(hl.Buffer(a)[r.x, x])
+    dot.update().atomic().vectorize(r.x, lanes)
+    assert instructions(dot, [5], VNNI)["vpdpbusd"]
+    run_at_level(VNNI, monkeypatch)
+    assert np.array_equal(result(dot, [5]), (a.astype(int) * b).sum(axis=1))

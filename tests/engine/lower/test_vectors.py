@@ -3,13 +3,24 @@
 import lanescope.halide as hl
 import numpy as np
 import pytest
+from lanescope.engine.codegen.llvm import emit_llvm
 from lanescope.engine.ir.expr import Op
 from lanescope.engine.ir.stmt import For, Store
 from lanescope.engine.ir.vectors import is_dense_load
 from lanescope.engine.lower import machine_passes
 from lanescope.engine.runtime import compiled
 
-from tests.support.lowering import AVX2, AVX512, SSE4, lowered, nodes, noise, result, statements
+from tests.support.lowering import (
+    AVX2,
+    AVX512,
+    SSE4,
+    lowered,
+    nodes,
+    noise,
+    result,
+    run_at_level,
+    statements,
+)
 
 x, y, c, xi, yi = hl.vars("x y c xi yi")
 
@@ -18,6 +29,17 @@ x, y, c, xi, yi = hl.vars("x y c xi yi")
 def any_register_width(request, monkeypatch):
     """Shuffles planned for any CPU are plain IR, so this one can run them."""
     monkeypatch.setattr(compiled, "machine_passes", lambda _: machine_passes(request.param))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_planned_steps_keep_every_bit_through_their_fences(dtype, monkeypatch):
+    """The fences are on floats, and these bits are NaNs among others."""
+    run_at_level(AVX2, monkeypatch)
+    pixels, f = noise((64, 3), dtype) | noise((64, 3), dtype, 1), hl.Func("f")
+    f[c, x] = hl.mux(c, [hl.Buffer(pixels)[n, x] for n in (2, 0, 1)])
+    f.bound(c, 0, 3).unroll(c).vectorize(x, 32)
+    assert "fence" in emit_llvm(lowered(f, [3, 64], AVX2), "x86_64-unknown-linux-gnu", AVX2).text
+    assert np.array_equal(result(f, [3, 64]), pixels[:, [2, 0, 1]])
 
 
 def gathers(program):

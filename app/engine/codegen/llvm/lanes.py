@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from ...ir.types import U64, Type
+from ...ir.types import F32, U64, Type
+from ...machines.cpu import CpuFeatures
 from .text import mask, spell
 from .writer import Writer
 
@@ -82,6 +83,20 @@ def shuffle(w: Writer, types: Sequence[Type], vectors: Sequence[str], lanes: Seq
         [positions[n] if n >= 0 else n for n in lanes],
     )
     return picked if len(lanes) > 1 else w.let(f"extractelement {_vector(type, 1)} {picked}, i32 0")
+
+
+def as_planned(w: Writer, type: Type, shuffled: str) -> str:
+    """Keeps LLVM from merging the steps of `shuffle_networks.py`, a search that seldom repays."""
+    machine = CpuFeatures(w.module.features)
+    is_register = type.bytes * type.lanes == machine.vector_bytes and "avx2" in machine.features
+    if not (is_register and type.bits in (8, 16) and machine.shuffles_in_blocks(type)):
+        return shuffled
+    floats = F32.with_lanes(machine.vector_bytes // F32.bytes)  # the fence takes no integers
+    shuffled = w.let(f"freeze {spell(type)} {shuffled}")  # an open lane would spoil its neighbours
+    bits = w.let(f"bitcast {spell(type)} {shuffled} to {spell(floats)}")
+    return w.let(
+        f"bitcast {spell(floats)} {w.intrinsic('arithmetic.fence', floats, bits)} to {spell(type)}"
+    )
 
 
 def _pick(w: Writer, type: Type, width: int, a: str, b: str, lanes: Sequence[int]) -> str:

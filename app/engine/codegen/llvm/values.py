@@ -113,7 +113,8 @@ class Values:
             steps = _vector(e.type, (lane * e.stride for lane in range(e.type.lanes)))
             return combine(w, Op.ADD, e.type, lanes.broadcast(w, e.type, args[0]), steps)
         if op is Op.SHUFFLE:
-            return lanes.shuffle(w, [arg.type for arg in e.args], args, e.picks)
+            shuffled = lanes.shuffle(w, [arg.type for arg in e.args], args, e.picks)
+            return lanes.as_planned(w, e.type, shuffled)
         if op is Op.FIXED:
             return emit_fixed_point(w, e.name, e.args[0].type, e.type, *args)
         if op is Op.SLIDE:

@@ -56,10 +56,10 @@ class Writer:
         self.prologue.append((f"{name} = alloca [{size} x i8], align 64", None))
         return name
 
-    def call(self, result: str, function: str, *args: tuple[str, str], flags: str = "") -> str:
+    def call(self, result: str, function: str, *args: tuple[str, str]) -> str:
         types = ", ".join(type for type, _ in args)
         self.module.declarations.setdefault(function, f"declare {result} @{function}({types})")
-        text = f"call {flags}{result} @{function}({', '.join(map(' '.join, args))})"
+        text = f"call {result} @{function}({', '.join(map(' '.join, args))})"
         if result != "void":
             return self.let(text)
         self.do(text)

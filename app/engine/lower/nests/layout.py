@@ -18,7 +18,7 @@ from .regions import ends, extent_of
 from .sliding import SlidingWindow
 
 LARGEST_ALLOCATION = 2**31 - 1  # bytes
-IN_REGISTERS = 2048  # bytes
+_IN_REGISTERS = 2048  # bytes
 _LONG_ROW = 512  # bytes: padding a row this long costs little, and so does a true modulo for each
 
 
@@ -101,7 +101,7 @@ def _storage_order(realization: Realization) -> list[StorageDim]:
     if realization.updated_along is None or realization.window.fold:
         return source.storage
     points = prod(highest(extent_of(interval)) for interval in touched)
-    if points * source.types[0].bytes > IN_REGISTERS:
+    if points * source.types[0].bytes > _IN_REGISTERS:
         return source.storage
     return sorted(source.storage, key=lambda dim: dim.var != realization.updated_along)
 

@@ -15,7 +15,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ...ir.build import ZERO, Args, add, as_int, cast, index, mul, operands, or_, shl
-from ...ir.expr import Expr, Op, const, node, postorder, rewrite
+from ...ir.expr import Expr, Op, const, node, postorder, rewrite, with_args
 from ...ir.pipeline import LoopKind
 from ...ir.program import LoweredProgram
 from ...ir.ranges import bounds
@@ -34,7 +34,7 @@ from ...ir.stmt import (
     written_in,
 )
 from ...ir.types import I8, I16, I32, U8, U16, U32, Type
-from ...ir.vectors import converted, dense_load, interleaved, narrowest, shuffle
+from ...ir.vectors import converted, dense_load, interleaved, narrowest, shuffle, splat
 from ...machines.cpu import CpuFeatures
 
 _SHORTEST_LOOP = 4  # iterations
@@ -66,6 +66,12 @@ def dot_product(a: Expr, b: Expr, like: Expr) -> Expr:
     type = I32.with_lanes(a.type.lanes // 2)
     shorts = tuple(converted(I16, each) for each in (a, b))
     return converted(like.type.scalar, node(Op.FIXED, type, shorts, "dot_product", like.site))
+
+
+def byte_dot_product(unsigned: Expr, signed: Expr, total: Expr, like: Expr) -> Expr:
+    """`total` plus the sums of each four adjacent products."""
+    args = converted(U8, narrowest(unsigned)), converted(U8, narrowest(signed)), total
+    return node(Op.FIXED, total.type, args, "byte_dot_product", like.site)
 
 
 def _visit(stmt: Stmt, machine: CpuFeatures) -> Stmt:
@@ -131,7 +137,7 @@ def _has_a_product_to_spare(loop: For) -> bool:
 
 def _unrolled(loop: For, machine: CpuFeatures) -> Stmt:
     products = [e for each in _accumulations(loop.body) for e in each.terms if _repays(e)]
-    count = 4 if all(_byte_factors(e, machine) for e in products) else 2
+    count = 4 if all(byte_factors(e, machine) for e in products) else 2
     groups, rest = divmod(loop.extent.integer, count)
     var = Variable(loop.var.name, 0, groups - 1)
 
@@ -144,7 +150,7 @@ def _unrolled(loop: For, machine: CpuFeatures) -> Stmt:
     return block([main, copies(add(loop.min, count * groups), rest)])
 
 
-def _byte_factors(product: Expr, machine: CpuFeatures) -> Args | None:
+def byte_factors(product: Expr, machine: CpuFeatures) -> Args | None:
     """The unsigned byte, then the signed one."""
     for factors in (product.args, product.args[::-1]) if machine.has_byte_dot_products else ():
         ranges = zip((U8, I8), map(bounds, factors), strict=True)
@@ -178,7 +184,7 @@ def _with_pairs(store: Store, machine: CpuFeatures) -> Stmt:
             yield from terms(arg) if arg.op is Op.ADD and arg in partial else [done.get(arg, arg)]
 
     def visit(e: Expr, args: Args) -> Expr:
-        same = e if args == e.args else node(e.op, e.type, args, e.payload, e.site)
+        same = with_args(e, args)
         low, high = bounds(e)
         is_total = e.op is Op.ADD and e in wide and e not in partial and high - low > U16.highest
         return (_paired(list(terms(e)), e, machine) if is_total else None) or same
@@ -190,7 +196,7 @@ def _paired(terms: list[Expr], total: Expr, machine: CpuFeatures) -> Expr | None
     products = [term for term in terms if _repays(term)]
     if len(products) < 2:
         return None
-    factors = [(e, found) for e in products if (found := _byte_factors(e, machine))]
+    factors = [(e, found) for e in products if (found := byte_factors(e, machine))]
     fours = [factors[n : n + 4] for n in range(0, len(factors) - 3, 4)]
     for product, _ in factors[: 4 * len(fours)]:
         products.remove(product)
@@ -198,12 +204,10 @@ def _paired(terms: list[Expr], total: Expr, machine: CpuFeatures) -> Expr | None
     for pair in zip(products[::2], products[1::2], strict=False):
         (a, b), (c, d) = (sorted(e.args, key=lambda arg: arg.op is Op.BROADCAST) for e in pair)
         rest.append(dot_product(_woven([a, c], I16), _woven([b, d], I16), pair[0]))
-    zero = node(Op.BROADCAST, total.type, (const(total.type.scalar, 0),))
-    result = _sum(rest or [zero], total)
+    result = _sum(rest or [splat(total.type, 0)], total)
     for four in fours:
         unsigned, signed = (_woven([both[n] for _, both in four], U8) for n in (0, 1))
-        args = converted(U8, unsigned), converted(U8, signed), result
-        result = node(Op.FIXED, total.type, args, "byte_dot_product", four[0][0].site)
+        result = byte_dot_product(unsigned, signed, result, four[0][0])
     return result
 
 

@@ -11,7 +11,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...ir.build import Args, as_int
-from ...ir.expr import Expr, Op, node, rewrite
+from ...ir.expr import Expr, Op, rewrite, with_args
 from ...ir.program import LoweredProgram
 from ...ir.stmt import Block, Produce, Stmt, Storage, Store, map_children, map_expressions
 from ...ir.vectors import converted, is_vector_of_data, shuffle
@@ -88,4 +88,4 @@ class _Forwarder:
             is_whole = picks == list(range(next(iter(starts)).type.lanes))
             if span.start % len(span) or not is_whole:
                 return shuffle(list(starts), picks, e.site)
-        return e if args == e.args else node(e.op, e.type, args, e.payload, e.site)
+        return with_args(e, args)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...ir.build import Args, cast
-from ...ir.expr import Expr, Op, node, rewrite
+from ...ir.expr import Expr, Op, node, rewrite, with_args
 from ...ir.program import LoweredProgram
 from ...ir.ranges import bounds, may_wrap
 from ...ir.stmt import Stmt, map_children, map_expressions
@@ -64,7 +64,7 @@ class _Narrower:
         return rewrite(root, self._visit, self._done, _may_hold_vectors)
 
     def _visit(self, e: Expr, args: Args) -> Expr:
-        same = e if args == e.args else node(e.op, e.type, args, e.payload, e.site)
+        same = with_args(e, args)
         if e.type.lanes == 1:
             return same
         if not _is_wide(e):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...ir.build import ZERO, Args
-from ...ir.expr import Expr, Op, node, postorder, rewrite
+from ...ir.expr import Expr, Op, node, postorder, rewrite, with_args
 from ...ir.linear import Terms, accumulate
 from ...ir.program import LoweredProgram
 from ...ir.ranges import bounds, may_wrap
@@ -50,7 +50,7 @@ def _visit(stmt: Stmt) -> Stmt:
                     halves[first.plain], halves[second.plain] = paired(first, second)
 
     def visit(e: Expr, args: Args) -> Expr:
-        return halves.get(e.plain) or node(e.op, e.type, args, e.payload, e.site)
+        return halves.get(e.plain) or with_args(e, args)
 
     if not halves:
         return stmt

@@ -27,28 +27,30 @@ from ...ir.stmt import (
     written_in,
 )
 from ...ir.types import U8, U64, Type
-from ...ir.vectors import narrowest, ramp
-from .dot_products import dot_product, is_short_product
+from ...ir.vectors import narrowest, ramp, splat
+from ...machines.cpu import CpuFeatures
+from .dot_products import byte_dot_product, byte_factors, dot_product, is_short_product
 
 
-def hoist_reductions(program: LoweredProgram) -> LoweredProgram:
-    return replace(program, body=_visit(program.body))
+def hoist_reductions(program: LoweredProgram, machine: CpuFeatures) -> LoweredProgram:
+    return replace(program, body=_visit(program.body, machine))
 
 
-def _visit(stmt: Stmt) -> Stmt:
+def _visit(stmt: Stmt, machine: CpuFeatures) -> Stmt:
     loops, body = serial_nest(stmt)
-    if hoisted := _hoisted(loops, sequence(body)):
+    if hoisted := _hoisted(loops, sequence(body), machine):
         return hoisted
     if not isinstance(stmt, Block):
-        return map_children(stmt, _visit)
+        return map_children(stmt, lambda child: _visit(child, machine))
     parts: list[Stmt] = []
     for _, group in groupby(stmt.stmts, lambda each: each.site if isinstance(each, Store) else 0):
         run = list(group)  # such as the copies of an unrolled loop
-        parts += [hoisted] if (hoisted := _hoisted([], run)) else map(_visit, run)
+        hoisted = _hoisted([], run, machine)
+        parts += [hoisted] if hoisted else [_visit(each, machine) for each in run]
     return block(parts)
 
 
-def _hoisted(loops: list[For], stmts: Sequence[Stmt]) -> Stmt | None:
+def _hoisted(loops: list[For], stmts: Sequence[Stmt], machine: CpuFeatures) -> Stmt | None:
     stores = [s for s in stmts if isinstance(s, Store) and _is_movable(s, loops)]
     values = [store.writes[0].value for store in stores]
     if len(stores) < len(stmts) or len({value.op for value in values}) != 1:
@@ -61,7 +63,7 @@ def _hoisted(loops: list[For], stmts: Sequence[Stmt]) -> Stmt | None:
     for store in stores:
         storage, at, value = store.writes[0]
         own, reduced = value.args
-        lanes = _partly_summed(reduced.args[0]) if value.op is Op.ADD else reduced.args[0]
+        lanes = _partly_summed(reduced.args[0], machine) if value.op is Op.ADD else reduced.args[0]
         type = lanes.type
         fresh = Storage(f"{storage.name}.lanes", storage.type, storage.func, size=type.lanes)
         partial = partials.setdefault((own.plain, type), fresh)
@@ -87,14 +89,18 @@ def _is_movable(store: Store, loops: list[For]) -> bool:
     return is_reduction and not at.reads and all(loop.var not in at.free for loop in loops)
 
 
-def _partly_summed(e: Expr) -> Expr:
+def _partly_summed(e: Expr, machine: CpuFeatures) -> Expr:
     """A vector with the same total, where an instruction sums neighbours as it computes them."""
+    if is_short_product(e) and e.type.lanes % 16 == 0 and (factors := byte_factors(e, machine)):
+        return byte_dot_product(
+            factors[0], factors[1], splat(e.type.with_lanes(e.type.lanes // 4), 0), e
+        )
     if is_short_product(e) and e.type.lanes % 8 == 0:
         return dot_product(e.args[0], e.args[1], e)
     if e.type.is_float or e.type.bits < 16 or e.type.lanes % 16:
         return e
     inner, type = narrowest(e), U8.with_lanes(e.type.lanes)
-    ends: tuple[Expr, ...] = inner, node(Op.BROADCAST, type, (const(U8, 0),))
+    ends: tuple[Expr, ...] = inner, splat(type, 0)
     if inner.op is Op.ABSD:
         ends = inner.args
     elif inner.op is Op.ABS and inner.args[0].op is Op.SUB and not may_wrap(inner.args[0]):

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...ir.build import Args
-from ...ir.expr import Expr, Op, node, rewrite
+from ...ir.expr import Expr, Op, node, rewrite, with_args
 from ...ir.program import LoweredProgram
 from ...ir.ranges import bounds, may_wrap
 from ...ir.stmt import Stmt, map_children, map_expressions
@@ -35,8 +35,7 @@ def shorten_requantizing(program: LoweredProgram, machine: CpuFeatures) -> Lower
     has_slow_casts = "avx512bw" in machine.features  # before it, LLVM finds the packs
 
     def visit(e: Expr, args: Args) -> Expr:
-        if args != e.args:
-            e = node(e.op, e.type, args, e.payload, e.site)
+        e = with_args(e, args)
         if e.op is Op.ADD and not e.type.is_float:
             return _rounding_shift(e) or e
         if e.op is Op.CAST and _is_integer(e.type) and _is_integer(args[0].type):

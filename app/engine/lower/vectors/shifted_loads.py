@@ -13,7 +13,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from ...ir.build import Args, add
-from ...ir.expr import Expr, node, postorder, rewrite
+from ...ir.expr import Expr, postorder, rewrite, with_args
 from ...ir.linear import from_terms, lowest, terms_of
 from ...ir.program import LoweredProgram
 from ...ir.stmt import (
@@ -59,7 +59,7 @@ def _aligned(stores: list[Stmt], machine: CpuFeatures) -> list[Stmt]:
 
     def visit(e: Expr, args: Args) -> Expr:
         if e.plain not in skips:
-            return e if args == e.args else node(e.op, e.type, args, e.payload, e.site)
+            return with_args(e, args)
         first, skipped, lanes = e.args[0].args[0], skips[e.plain], CACHE_LINE // e.type.bytes
         starts = range(-skipped, e.type.lanes, lanes)
         lines = [dense_load(e.storage, add(first, start), lanes, e.site) for start in starts]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ....base.source import Site
 from ...ir.build import Args
-from ...ir.expr import Expr, Op, node, rewrite
+from ...ir.expr import Expr, Op, rewrite, with_args
 from ...ir.program import LoweredProgram
 from ...ir.stmt import Stmt, map_children, map_expressions
 from ...ir.vectors import ANY_LANE, concatenate, shuffle, slice_of
@@ -31,8 +31,7 @@ def plan_shuffles(program: LoweredProgram, machine: CpuFeatures) -> LoweredProgr
     done: dict[Expr, Expr] = {}
 
     def visit(e: Expr, args: Args) -> Expr:
-        if args != e.args:
-            e = node(e.op, e.type, args, e.payload, e.site)
+        e = with_args(e, args)
         if e.op is not Op.SHUFFLE or e.type.is_bool or not machine.shuffles_in_blocks(e.type):
             return e
         return _Network(e, machine.vector_bytes // _BLOCK).build() or e
