@@ -15,6 +15,7 @@ _MOST_PAUSES = 4000  # of one thread: beyond them, the shorter half goes
 _POLL_INTERVAL = 10_000_000  # nanoseconds
 _lock = threading.RLock()
 _watching: set[Preemptions] = set()
+_forking: set[int] = set()  # the threads that are about to fork
 
 
 class Preemptions:
@@ -43,8 +44,9 @@ class Preemptions:
             self._close()
 
     def _open(self) -> None:
-        with contextlib.suppress(OSError):
-            self._records = SwitchRecords(self._cleanup, self._thread_id)
+        if not _forking:
+            with contextlib.suppress(OSError):
+                self._records = SwitchRecords(self._cleanup, self._thread_id)
 
     def _read(self) -> None:
         found = self._records.drain() if self._records else ()
@@ -61,21 +63,28 @@ class Preemptions:
 
 
 def _before_fork() -> None:
-    """A child does not get the records' memory, so it must not read or free that."""
-    _lock.acquire()
-    for each in _watching:
-        each._close()
+    """A child does not get the records' memory, so it must not read or free that.
+
+    The lock is not held through the fork, which may wait for a thread that compiles and polls.
+    """
+    with _lock:
+        _forking.add(threading.get_ident())
+        for each in _watching:
+            each._close()
 
 
 def _in_parent() -> None:
-    for each in _watching:
-        each._open()
-    _lock.release()
+    with _lock:
+        _forking.discard(threading.get_ident())
+        for each in _watching:
+            each._open()
 
 
 def _in_child() -> None:
+    global _lock
+    _lock = threading.RLock()
     _watching.clear()
-    _lock.release()
+    _forking.clear()
 
 
 if system.IS_LINUX:

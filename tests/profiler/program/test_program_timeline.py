@@ -18,7 +18,7 @@ from lanescope.cli import main
 from lanescope.profiler import formats
 from lanescope.profiler.calls import Call
 from lanescope.profiler.options import Options
-from lanescope.profiler.program import blocks
+from lanescope.profiler.program import blocks, preemption
 from lanescope.profiler.program.log import MOST_LANES, PhaseLog
 from lanescope.profiler.program.preemption import Preemptions
 from lanescope.profiler.program.summary import summarise
@@ -208,6 +208,18 @@ def test_a_thread_that_shares_its_core_with_its_own_child_is_seen_to_wait():
             pytest.skip("needs perf_event_open")
     printed = subprocess.check_output([sys.executable, "-c", SHARES_A_CORE])
     assert int(printed) > 0
+
+
+def test_a_thread_that_a_fork_waits_for_can_still_mark_its_phases():
+    watcher = Preemptions(threading.get_native_id())
+    preemption._before_fork()
+    try:
+        (marking := threading.Thread(target=watcher.poll, args=[2**62], daemon=True)).start()
+        marking.join(60)
+        assert not marking.is_alive()
+    finally:
+        preemption._in_parent()
+        watcher.stop()
 
 
 def test_very_many_calls_are_merged_and_still_add_up():
