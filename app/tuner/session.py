@@ -19,7 +19,14 @@ from ..programs.capture import Capture
 from .analysis import outline_of
 from .faults import reproducer
 from .lab.cluster import ClusterLab
-from .lab.finals import Verdict, choose_finalists, is_as_good, run_finals, verdict_of_search
+from .lab.finals import (
+    Verdict,
+    choose_finalists,
+    is_as_good,
+    is_far_behind,
+    run_finals,
+    verdict_of_search,
+)
 from .lab.local import LocalLab
 from .lab.processes import Deadline, Host, OutOfTime
 from .results import Result
@@ -133,32 +140,45 @@ class _Session:
         """Also gives the winner's text, unless the starting schedule stands."""
         start, trials = study.start, study.recent
         check = Deadline(self._end + _CHECK_GRACE_SECONDS)
-        while check.left and (finalists := choose_finalists(trials)):
-            quicker = [
-                t for t in quicker_to_compile(ranked(trials), study.space) if t not in finalists
-            ]
-            finalists[2:2] = quicker + for_any_size(finalists[0], study.space)
-            left = self._end - self._checking(lab, study) - self._sizing(study) - time.monotonic()
-            if self._halide:
-                most = max(0.6 * left, left - self._timing(study))
-                left -= min(self._halide.reserve(start), most)
-                known = self._halide.only_choice
-                if known in trials and known and is_as_good(known, finalists[0]):
-                    finalists = [known]
-            verdict = self._contest(lab, study, finalists, Deadline.after(left))
-            if verdict.winner is None:
-                return verdict, None
-            winner = finalists[verdict.winner]
-            text = winner.candidate.text or ""
-            self._listener.activity("Checking the winner at other sizes")
-            problem = lab.problem_with(text, check) or self._loss(lab, study, text, check)
-            if problem is None:
+        while check.left and (finalists := self._finalists(study, trials)):
+            verdict = self._contest(lab, study, finalists, self._finals_deadline(lab, study))
+            problems, winner = dict(verdict.rejected), verdict.winner
+            if winner is not None:
+                text = finalists[winner].candidate.text or ""
+                self._listener.activity("Checking the winner at other sizes")
+                problem = lab.problem_with(text, check) or self._loss(lab, study, text, check)
+                if problem is not None:
+                    problems[winner] = problem
+            study.dropped += [why for n, why in problems.items() if n in (0, winner)]
+            if winner is not None and winner not in problems:
                 return verdict, text
-            study.dropped.append(problem)
-            trials = [trial for trial in trials if trial.candidate.text != text]
-            trials = [trial for trial in trials if trial.number != winner.number]
+            if winner is None and (verdict.seconds is not None or not problems):
+                return verdict, None
+            texts = {finalists[n].candidate.text for n in problems}
+            numbers = {finalists[n].number for n in problems}
+            trials = [
+                t for t in trials if t.candidate.text not in texts and t.number not in numbers
+            ]
         seconds = start.seconds if start and start.status == "ok" else None
         return Verdict(None, seconds, seconds), None
+
+    def _finalists(self, study: Study, trials: list[Trial]) -> list[Trial]:
+        """The best comes first, and then those that may be as fast and quicker to compile."""
+        if not (finalists := choose_finalists(trials)):
+            return []
+        best, known = finalists[0], self._halide.only_choice if self._halide else None
+        if known and known in trials and is_as_good(known, best):
+            return [known]
+        quicker = [t for t in quicker_to_compile(ranked(trials), study.space) if t not in finalists]
+        finalists[2:2] = quicker + for_any_size(best, study.space)
+        return [trial for trial in finalists if not is_far_behind(trial, best)]
+
+    def _finals_deadline(self, lab: Lab, study: Study) -> Deadline:
+        left = self._end - self._checking(lab, study) - self._sizing(study) - time.monotonic()
+        if self._halide:
+            most = max(0.6 * left, left - self._timing(study))
+            left -= min(self._halide.reserve(study.start), most)
+        return Deadline.after(left)
 
     def _loss(self, lab: Lab, study: Study, text: str, deadline: Deadline) -> str | None:
         """Times the winner at each of several sizes, and says where it is much the slower."""
@@ -182,11 +202,15 @@ class _Session:
     ) -> Verdict:
         texts, start = [trial.candidate.text or "" for trial in finalists], study.start
         verdict = _run_finals(lab, texts, study.start_text, start, deadline)
+        if verdict.seconds is None and verdict.rejected:
+            return verdict  # the search's word for a schedule no longer holds
         if start is None and verdict.start_seconds is None and study.outline.written_directives:
             return Verdict(None, None, None, problem=_NO_START)  # it may be the faster
         works = start is not None and start.status == "ok"
         if verdict.seconds is None or (works and verdict.start_seconds is None):
-            return verdict_of_search(finalists[0], start, verdict.problem)
+            first = next(n for n in range(len(finalists)) if n not in dict(verdict.rejected))
+            found = verdict_of_search(first, finalists[first], start, verdict.problem)
+            return replace(found, rejected=verdict.rejected)
         return verdict
 
     def _labs(self) -> tuple[Lab, LocalLab | None]:
@@ -288,7 +312,9 @@ class _Session:
         self._listener.trial(trial)
 
     def _reserve(self, lab: Lab, study: Study) -> float:
-        """The seconds to leave after the search."""
+        """The seconds to leave after the search. With no result yet, only the check needs any."""
+        if study.best is None:
+            return self._checking(lab, study)
         halide = self._halide.reserve(study.start) if self._halide else 0
         return self._timing(study) + self._checking(lab, study) + self._sizing(study) + halide
 

@@ -18,7 +18,7 @@ from lanescope.programs import Program
 from lanescope.tuner import under_halide
 from lanescope.tuner.faults import reproducer
 from lanescope.tuner.lab import local
-from lanescope.tuner.lab.finals import Verdict, run_finals
+from lanescope.tuner.lab.finals import Verdict, is_far_behind, run_finals
 from lanescope.tuner.lab.processes import Deadline
 from lanescope.tuner.lab.ties import preferred
 from lanescope.tuner.results import describe
@@ -202,3 +202,11 @@ def test_a_loss_under_halide_is_reported_with_the_winners_own_time(monkeypatch):
     line = "Halide: 5.00 ms, 0.40x (0.30 to 0.50) the speed of the starting schedule's 2.00 ms."
     assert describe(verdict, "Halide", is_final=False) == line
     assert under_halide.counterpart_of("opencl:2") == "halide:opencl:2"
+
+
+def test_a_far_slower_trial_is_no_stand_in_for_the_best():
+    def trial(seconds, score):
+        return Trial(0, 0, Candidate("guess", ""), TrialOutcome("ok", seconds, score))
+
+    assert is_far_behind(trial(3.5, 3.9), trial(1, 1))
+    assert not is_far_behind(trial(0.9, 2), trial(1, 1))  # one bad duel may have buried it

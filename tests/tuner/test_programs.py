@@ -57,17 +57,10 @@ def test_the_program_runs_once_and_its_schedule_is_right_at_other_sizes(tmp_path
     assert lines == [f"{size} 0 wrong" for size in (256, 6, 1, 101)]
 
 
-@pytest.mark.parametrize("screening", [0.0, -1e9])
-def test_a_faster_schedule_that_is_wrong_at_another_size_does_not_win(
-    tmp_path, monkeypatch, screening
-):
-    """In the search, or else in the finals, where the search had no time to check."""
-    if screening:
-        monkeypatch.setattr("lanescope.tuner.lab.verifier._SCREENING_SECONDS", screening)
-
+def tuned_with(folder, text):
     class Offering:
         def __init__(self, *_):
-            self._texts = [vectorized("ShiftInwards")]
+            self._texts = [text]
 
         def propose(self, progress):
             return Candidate("guess", self._texts.pop()) if self._texts else None
@@ -75,10 +68,33 @@ def test_a_faster_schedule_that_is_wrong_at_another_size_does_not_win(
         def observe(self, trial):
             pass
 
-    settings = TuningSettings(600, tmp_path / "trials", "npu", strategy=Offering)
-    program = Program(tuning.write(tmp_path, GAIN), arguments=("apart", "64"))
+    settings = TuningSettings(600, folder / "trials", "npu", strategy=Offering)
+    program = Program(tuning.write(folder, GAIN), arguments=("apart", "64"))
     capture = run_program(program, settings.capture_options, timed=False)
-    result = tune(capture, settings)
+    return capture, tune(capture, settings)
+
+
+def test_a_schedule_that_fails_only_in_the_finals_does_not_win(tmp_path, monkeypatch):
+    monkeypatch.setattr("lanescope.tuner.lab.verifier._SCREENING_SECONDS", -1e9)
+    the_second_time = f"""\
+    with open({str(tmp_path / "uses")!r}, "a") as uses:
+        if uses.write(".") and uses.tell() == 2:
+            f.parallel(hl.Var("nowhere"))
+"""
+    _, result = tuned_with(tmp_path, vectorized("GuardWithIf") + the_second_time)
+    assert [trial.outcome.status for trial in result.trials] == ["ok", "ok"]
+    assert result.verdict.winner is None and "vectorize" not in result.file_text()
+    assert any("Passed over" in note and "nowhere" in note for note in result.notes())
+
+
+@pytest.mark.parametrize("screening", [0.0, -1e9])
+def test_a_faster_schedule_that_is_wrong_at_another_size_does_not_win(
+    tmp_path, monkeypatch, screening
+):
+    """In the search, or else in the finals, where the search had no time to check."""
+    if screening:
+        monkeypatch.setattr("lanescope.tuner.lab.verifier._SCREENING_SECONDS", screening)
+    capture, result = tuned_with(tmp_path, vectorized("ShiftInwards"))
     assert (result.verdict.winner, result.is_measured) == (None, True)
     assert "vectorize" not in result.file_text()
     said = [*result.notes(), *(trial.outcome.detail for trial in result.trials)]

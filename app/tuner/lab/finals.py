@@ -22,6 +22,7 @@ from .ties import WIDEST_TIE, close_to_best, preferred, price_of
 _FINALISTS = 5
 _FIRST_HEATS, _LATER_HEATS, _ROUNDS = 5, 16, 15  # the later heats are for those still close
 _AS_GOOD, _CLOSE = 1.03, 1.1
+_WIDE_MARGIN = 1.3  # which the search's own timings can be trusted with
 _FAR_SLOWER = 3  # times: then the fewest rounds are enough
 _CROWDING_SECONDS = 0.05
 _LATE = "the budget ran out"
@@ -44,6 +45,7 @@ class Verdict:
     compile_seconds: tuple[float, ...] = ()  # of the best finalist, and of the start if known
     unsteadiness: float = 1  # one schedule's slow turns over its quick ones
     is_crowded: bool = False  # its threads had to wait for the cores
+    rejected: tuple[tuple[int, str], ...] = ()  # each finalist that is refused or wrong, and why
 
     @property
     def finalist_seconds(self) -> float | None:
@@ -79,6 +81,12 @@ def choose_finalists(trials: Sequence[Trial]) -> list[Trial]:
 
 def is_as_good(trial: Trial, best: Trial) -> bool:
     return trial.score <= _AS_GOOD * best.score
+
+
+def is_far_behind(trial: Trial, best: Trial) -> bool:
+    """By so much that it must not win just because the best was slow to compile again."""
+    seconds, least = trial.outcome.seconds or 0, best.outcome.seconds or 0
+    return trial.score > _WIDE_MARGIN * best.score and seconds > _WIDE_MARGIN * least
 
 
 def run_finals(
@@ -118,9 +126,14 @@ class _Finals:
             starter.failure = known
         self._compile([rivals[0], *[starter] * (not is_out), *rivals[1:]])
         fit = [each for each in rivals if each.failure is None]
+        rejected = tuple(
+            (number, each.failure.detail)
+            for number, each in enumerate(rivals)
+            if each.failure and each.failure.status in ("refused", "inexact", "fault")
+        )
         if not fit:
-            failure = rivals[0].failure
-            return Verdict(None, None, None, problem=failure.detail if failure else _LATE)
+            problem = (rivals[0].failure or _LEFT_OUT).detail
+            return Verdict(None, None, None, problem=problem, rejected=rejected)
         with self._lab.host.timing():
             best = self._best_of(fit)
             pair = [best] if starter.failure else [best, starter]
@@ -134,6 +147,7 @@ class _Finals:
             compile_seconds=tuple(each.compile_seconds for each in pair),
             unsteadiness=_unsteadiness(best.turns),
             is_crowded=is_crowded,
+            rejected=rejected,
         )
 
     def _is_crowded(self, best: _Entrant) -> bool:
@@ -234,11 +248,13 @@ def _compiled(worker: TrialProcess, limit: Deadline) -> CompiledTrial | TrialOut
     return worker.receive()
 
 
-def verdict_of_search(best: Trial, start: TrialOutcome | None, problem: str) -> Verdict:
+def verdict_of_search(
+    number: int, best: Trial, start: TrialOutcome | None, problem: str
+) -> Verdict:
     """With no finals, only a wide margin in the search displaces the starting schedule."""
     seconds, old = best.outcome.seconds or 0, start.seconds if start else None
     problem = f"the finalists were not timed again: {problem}"
-    if old is not None and old < 1.3 * seconds:
+    if old is not None and old < _WIDE_MARGIN * seconds:
         return Verdict(None, old, old, problem=problem)
     is_bound = start is not None and start.status == "slow"
-    return Verdict(0, seconds, old, is_bound, problem=problem)
+    return Verdict(number, seconds, old, is_bound, problem=problem)
