@@ -1,9 +1,16 @@
-"""Four kernels, each bound by one unit of a GPU. `gpu_units.py` checks their verdicts."""
+"""Four kernels, each bound by one unit of a GPU. `gpu_units.py` checks their verdicts.
+
+Its arguments divide the work of each thread, and the number of work-groups.
+"""
+
+import math
+import sys
 
 import halide as hl
 import numpy as np
 
-THREADS, GROUPS, ROWS = 256, 8192, 8
+SHORTER, FEWER = map(int, sys.argv[1:] or (1, 1))
+THREADS, GROUPS, ROWS = 256, 8192 // FEWER, 8
 x, y, group, thread, lane = hl.vars("x y group thread lane")
 random = np.random.default_rng(0)
 seeds = hl.Buffer(random.random(THREADS * GROUPS, np.float32) + 1, "seeds")
@@ -13,13 +20,14 @@ table = hl.Buffer(random.random(4096, np.float32), "table")
 
 def looped(name, steps, step):
     """Each thread takes its seed through the steps, in a register."""
+    steps //= SHORTER
     r = hl.RDom([(0, steps)], f"{name}_step")
     value, result = hl.Func(f"{name}_value"), hl.Func(name)
     value[x] = seeds[x]
     value[x] = step(value[x], r.x)
     result[x] = value[x]
     result.gpu_tile(x, group, thread, THREADS)
-    value.compute_at(result, thread).update().unroll(r.x, 64)
+    value.compute_at(result, thread).update().unroll(r.x, math.gcd(steps, 64))
     return result
 
 
@@ -32,6 +40,6 @@ dram[x, y] = sum(large[x, (y + row) % ROWS] for row in range(ROWS))  # far more 
 dram.split(x, x, lane, 4).vectorize(lane).split(x, group, thread, THREADS)
 dram.gpu_blocks(group, y).gpu_threads(thread)
 
-sizes = [[seeds.width()], [large.width(), ROWS], [seeds.width()], [seeds.width()]]
+sizes = [[seeds.width()], [large.width(), ROWS // SHORTER], [seeds.width()], [seeds.width()]]
 outputs = [hl.Buffer(hl.Float(32), size) for size in sizes]
 hl.Pipeline([fma, dram, special, l1]).realize(outputs)

@@ -1,14 +1,14 @@
 #!/usr/bin/env python3
 """Kernel time of each workload's GPU schedule, beside Halide's CUDA back end on the same device.
 
-    python benchmarks/gpu_kernels.py              # needs an NVIDIA GPU, halide and torch
+    python benchmarks/gpu_kernels.py              # needs an NVIDIA GPU, and the extras
     python benchmarks/gpu_kernels.py --alone      # Lanescope only, on any OpenCL device
     python benchmarks/gpu_kernels.py blur benchmarks/gpu_pipelines/curve.py
 
 Each engine lives in a process of its own, and they take turns on the device. A figure is the
 median, over the runs, of the sum of a run's kernels: from OpenCL's events for Lanescope, and from
-CUPTI, through `torch.profiler`, for Halide. Halide runs as written and with its output shapes
-pinned; the faster is the baseline. A ratio above 1 means Lanescope is faster.
+CUPTI for Halide. Halide runs as written and with its output shapes pinned, and the faster is the
+baseline. A ratio above 1 means Lanescope is faster.
 """
 
 from __future__ import annotations
@@ -57,21 +57,17 @@ def opencl_kernels(run: Any) -> list[float]:
 
 
 def cuda_kernels(run: Any) -> list[float]:
-    from torch.profiler import ProfilerActivity, profile
+    from lanescope.engine.runtime.nvidia.activity import kernel_seconds
 
-    with profile(activities=[ProfilerActivity.CUDA]) as profiled:
+    with kernel_seconds() as seconds:
         run()
-    events = [event for event in profiled.events() if "_kernel_" in event.name]
-    events.sort(key=lambda event: event.time_range.start)
-    return [event.time_range.elapsed_us() * 1e-6 for event in events]
+    return seconds
 
 
 def serve(engine: str, folder: Path, pipe: Connection) -> None:
     """For each workload: builds it and saves its results, and then times it when told to."""
     is_ours = engine == "lanescope"
     os.environ["HL_JIT_TARGET"] = "host-opencl" if is_ours else CUDA
-    if not is_ours:
-        importlib.import_module("torch").zeros(1, device="cuda")
     sys.modules["halide"] = importlib.import_module("lanescope.halide" if is_ours else "halide")
     while request := pipe.recv():
         path, shrink = request

@@ -3,6 +3,7 @@
 
     python benchmarks/gpu_units.py                        # needs the extras nvidia and halide
     python benchmarks/gpu_units.py opencl --save FOLDER   # one target, keeping its profile
+    python benchmarks/gpu_units.py --shorter 8            # kernels of about 0.1 ms
 
 A unit's busy span is the longest stretch of the sampled run in which its lane is above half of the
 kernel's figure, but for dips of up to 8 us. It must be within 5% of the kernel's event, at its
@@ -80,13 +81,18 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("targets", nargs="*", default=["opencl", "halide:opencl", "halide:cuda"])
     parser.add_argument("--save", metavar="FOLDER", help="keep the profiles")
+    parser.add_argument("--shorter", type=int, default=1, choices=(1, 2, 4, 8), help="times")
+    parser.add_argument("--shrink", type=int, default=1, help="as if to divide each side by this")
     args = parser.parse_args()
+    if args.save:
+        Path(args.save).mkdir(parents=True, exist_ok=True)
     passed = True
     with tempfile.TemporaryDirectory() as scratch:
         for target in args.targets:
             print(target, flush=True)
             path = Path(args.save or scratch, f"{target.replace(':', '-')}.lanes")
             words = ["run", SCRIPT, "--target", target, "--runs", "15", "--save", path]
+            words += ["--", str(args.shorter), str(min(args.shrink**2, 8192))]
             ran = subprocess.run(
                 [sys.executable, "-m", "lanescope", *words], stdout=subprocess.PIPE
             )
