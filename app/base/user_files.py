@@ -1,4 +1,4 @@
-"""The user's own Python files: which those are, and reading them as people save them."""
+"""The user's own source files: which those are, and reading them as people save them."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from types import CodeType, ModuleType
 
 from .errors import LanescopeError
 from .files import as_at_start, cannot_read
-from .source import Span
+from .source import HEADER_SUFFIXES, SOURCE_SUFFIXES, Span
 
 _OUR_FOLDER = os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep
 _STANDARD_FOLDER = os.path.dirname(os.path.realpath(os.__file__)) + os.sep
@@ -49,12 +49,35 @@ def runs_users_code(thread: threading.Thread) -> bool:
     return frame is not None
 
 
-def read_python(path: str) -> str:
-    """As Python decodes it, with \\n for line ends."""
+def read_source(path: str) -> str:
+    """Python, C or C++."""
+    if path.lower().endswith((*SOURCE_SUFFIXES, *HEADER_SUFFIXES, ".c")):
+        return decode_cpp(_read_bytes(path))[0]
+    return read_python(path)
+
+
+def decode_cpp(data: bytes) -> tuple[str, str]:
+    """The text as the editor has it, with \\n for line ends, and its encoding.
+
+    Compilers take any bytes in a comment, and Latin-1 gives each of those back on saving.
+    """
+    data = re.sub(rb"\r\n?", b"\n", data)
     try:
-        data = re.sub(rb"\r\n?", b"\n", Path(path).read_bytes())
+        return data.decode("utf-8-sig"), "utf-8"
+    except UnicodeError:
+        return data.decode("latin-1"), "latin-1"
+
+
+def _read_bytes(path: str) -> bytes:
+    try:
+        return Path(path).read_bytes()
     except OSError as error:
         raise cannot_read(Path(path), error) from None
+
+
+def read_python(path: str) -> str:
+    """As Python decodes it, with \\n for line ends."""
+    data = re.sub(rb"\r\n?", b"\n", _read_bytes(path))
     try:
         return importlib.util.decode_source(data)
     except (SyntaxError, UnicodeError, LookupError) as error:

@@ -15,7 +15,7 @@ from pathlib import Path
 from ..base.errors import LanescopeError
 from ..base.generator_settings import SettingsByGenerator
 from ..base.scopes import Edit
-from ..base.user_files import is_users_file, read_python, remember_python
+from ..base.user_files import is_users_file, read_source, remember_python
 from ..profiler.calls import Call
 from ..profiler.options import Options
 from ..profiler.profile import Profile
@@ -118,7 +118,7 @@ class Capture:
             return False
         try:
             return all(
-                text == (program.texts[path] if path in program.texts else read_python(path))
+                text == (program.texts[path] if path in program.texts else read_source(path))
                 for path, text in self.sources.items()
             )
         except LanescopeError:

@@ -108,15 +108,15 @@ def schedule(funcs):
 """
 
 
-def apply(folder, text, schedule, *more):
+def apply(folder, text, schedule, *more, encoding="utf-8"):
     pytest.importorskip("halide")
-    (folder / "case.cpp").write_text(text)
+    (folder / "case.cpp").write_text(text, encoding)
     (folder / "fast.py").write_text(schedule)
     command = [sys.executable, "-m", "lanescope", "apply", "case.cpp", *more]
     command += ["--schedule", "fast.py"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
-    return (folder / "case.cpp").read_text()
+    return (folder / "case.cpp").read_text(encoding)
 
 
 def test_statements_nest_as_a_compiler_would_read_them():
@@ -154,9 +154,11 @@ def test_halides_statement_has_the_variables_of_what_is_unnamed(tmp_path):
     assert not re.search(r"\b[fv]\d+\b", statement)
 
 
-def test_checking_a_program_leaves_its_results_alone(tmp_path):
+def test_a_programs_results_comments_and_encoding_are_left_alone(tmp_path):
     schedule = 'def schedule(funcs):\n    funcs["f"].compute_root()\n'
-    written = apply(tmp_path, PROGRAM, schedule)
+    old = "/* Größe,\n       für später: äöüäöü */ ramp.compute_root();\n    Func square ="
+    written = apply(tmp_path, PROGRAM.replace("Func square =", old), schedule, encoding="cp1252")
+    assert "    /* Größe,\n       für später: äöüäöü */\n    Func square =" in written
     assert "    square.compute_root();\n    Buffer<float> result = out.realize(" in written
     assert (tmp_path / "results.txt").read_text() == "ran\n3\n"
 

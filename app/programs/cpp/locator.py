@@ -57,8 +57,8 @@ class Locator:
             self._places[site] = None
             if point := next(filter(None, map(self._lines.point_at, frames)), None):
                 code = self._code(point.file)
-                before = code.line(point.line).encode()[: point.byte].decode(errors="ignore")
-                index = code.index_at(point.line, len(before))
+                column = self._texts.column(point.file, code.line(point.line), point.byte)
+                index = code.index_at(point.line, column)
                 self._places[site] = None if index is None else TokenPlace(code, index)
         return self._places[site]
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from ...base.errors import LanescopeError
 from ...base.files import cannot_read
 from ...base.source import Span
+from ...base.user_files import decode_cpp
 
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 
@@ -19,6 +20,7 @@ class Texts:
 
     def __init__(self, unsaved: Mapping[Path, str]) -> None:
         self._read: dict[str, bytes] = {}
+        self._texts: dict[Path, tuple[str, str]] = {}  # each with its encoding
         self._edited: dict[str, bytes] = {}
         for path, text in unsaved.items():
             real = os.path.realpath(path)
@@ -42,7 +44,17 @@ class Texts:
 
     def text(self, path: Path) -> str:
         """With \\n for line ends."""
-        return re.sub(r"\r\n?", "\n", self.data(path).decode("utf-8-sig", errors="replace"))
+        return self._decoded(path)[0]
+
+    def column(self, path: Path, line: str, byte: int) -> int:
+        """Compilers count the bytes of a line, and a Span its characters."""
+        encoding = self._decoded(path)[1]
+        return len(line.encode(encoding)[:byte].decode(encoding, errors="ignore"))
+
+    def _decoded(self, path: Path) -> tuple[str, str]:
+        if path not in self._texts:
+            self._texts[path] = decode_cpp(self.data(path))
+        return self._texts[path]
 
     def included_by(self, source: Path, folders: Iterable[Path]) -> tuple[set[str], set[Path]]:
         """The names that it includes at any depth, whatever `#if` says, and the files found."""

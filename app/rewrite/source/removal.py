@@ -151,7 +151,8 @@ class Removal:
             is_needed = not is_whole or self._language.needs_statement(statement.block)
             return Splice(statement.start, statement.end, self._language.empty_block * is_needed)
         start, end = source.line_start(statement.start), source.line_end(statement.end)
-        kept = [*self._comments(start, end), *filter(None, [filler])]
+        leading = source.text[start : statement.start].strip()  # a comment, or the end of one
+        kept = [*filter(None, [leading, *self._comments(start, end), filler])]
         indent = source.indent_at(start)
         above = source.line_start(max(start - 1, 0))
         if source.text[above:start].strip().lstrip("/# ") == EMPTY_BRANCH:
