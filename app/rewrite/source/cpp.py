@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -13,7 +14,7 @@ from ...engine.ir.types import Type
 from ...halide.funcs.function import Function
 from ...profiler.options import no_progress
 from ...programs.cpp import run
-from ...schedule.directive import FuncArg, LoopArg
+from ...schedule.directive import ONLY, BufferArg, FuncArg, LoopArg
 from ...schedule.syntax import CppSyntax, Syntax
 from ..captured import is_unnamed
 from ..changes import ScheduleChange
@@ -65,7 +66,13 @@ class CppLanguage(SourceLanguage):
         return CppVariables(self.capture.sources, self.pipeline)
 
     def places(self) -> list[InsertionPoint]:
-        return places_in(self, self._variables)
+        places = places_in(self, self._variables)
+        for place, output in itertools.product(places, self.pipeline.outputs):
+            key = self.pipeline.keys[output]
+            name = place.names.get(FuncArg(key))
+            if name and place.generator is not None and self._variables.is_buffer_output(name):
+                place.names[BufferArg(key, ONLY)] = name  # it has its buffer's methods
+        return places
 
     def syntax(self, place: InsertionPoint, taken: set[str]) -> tuple[Syntax, str]:
         return CppSyntax(place.module), ""
@@ -75,12 +82,6 @@ class CppLanguage(SourceLanguage):
         if place.generator is None:
             return line
         for name in filter(None, outputs):
-            if self._variables.is_buffer_output(name):  # it has its buffer's methods
-                line = re.sub(
-                    rf"(?<![\w.])({re.escape(name)})\.output_buffer\(\)(?=\.(dim|width|height)\()",
-                    r"\1",
-                    line,
-                )
             line = re.sub(
                 rf"(?<![\w.]){re.escape(name)}(?=\.({_NOT_ON_OUTPUTS})\()", r"Func(\g<0>)", line
             )
