@@ -14,11 +14,12 @@ from ..base import system
 from ..base.environment import with_variables
 from ..base.errors import LanescopeError
 from ..engine.runtime.messages import muted
-from ..halide.pipelines.declarations import noting_declarations
+from ..halide.pipelines.declarations import Declaration, noting_declarations
 from ..libhalide.installation import INSTALL, is_installed
 from ..profiler.formats.units import format_bytes
 from ..profiler.options import Options, Progress
 from ..programs import Program, run_program
+from ..programs.capture import Capture
 from ..schedule.names import is_cpp_word
 from .assembly import Assembler, compile_variant
 from .calls import Chosen, choose_calls
@@ -34,7 +35,7 @@ from .variants import Variant, describe, lower_variant
 
 
 def build_library(program: Program, order: LibraryOrder, options: Options) -> BuiltLibrary:
-    """Runs the program once. `options` are for that run."""
+    """`options` are for the run of the program."""
     system.require_linux("building a library")
     if not re.fullmatch(r"[A-Za-z_]\w*", order.name, re.ASCII) or is_cpp_word(order.name):
         raise LanescopeError(
@@ -47,8 +48,16 @@ def build_library(program: Program, order: LibraryOrder, options: Options) -> Bu
         variables["HL_TARGET"] = target = first.target
         if first.runs_here:
             variables["HL_JIT_TARGET"] = target
-    with noting_declarations(target) as noted, with_variables(variables):
-        capture = run_program(program, replace(options, pipeline=order.pipeline), timed=False)
+
+    def run(pipeline: str | None) -> tuple[Capture, list[Declaration]]:
+        with noting_declarations(target) as noted, with_variables(variables):
+            return run_program(program, replace(options, pipeline=pipeline), timed=False), noted
+
+    capture, noted = run(order.pipeline)
+    # An alias is built only when it is asked for, and another generator's failure is no matter.
+    is_generator = order.name in capture.generators and not (order.pipeline or capture.was_stopped)
+    if is_generator and (capture.failure or order.name not in capture.names):
+        capture, noted = run(order.name)
     if capture.was_stopped:
         raise KeyboardInterrupt
     with capture.surroundings():

@@ -168,6 +168,28 @@ def test_a_generator_is_built_for_aarch64(build):
     assert said.count("arm-64-linux") == 2
 
 
+def test_the_name_picks_an_alias_although_another_generator_fails(build):
+    text = """
+import halide as hl
+@hl.generator(name="untyped")
+class Untyped:
+    image, out = hl.InputBuffer(None, 1), hl.OutputBuffer(None, 1)
+    def generate(self):
+        self.out[hl._] = self.image[hl._]
+@hl.alias(tens={"step": 10})
+@hl.generator(name="ones")
+class Steps:
+    step = hl.GeneratorParam(1)
+    image, shift = hl.InputBuffer(hl.Int(32), 1), hl.InputScalar(hl.Int(32))
+    out = hl.OutputBuffer(hl.Int(32), 1)
+    def generate(self):
+        x = hl.Var("x")
+        self.out[x] = self.image[x] + self.shift + x % 8 * self.step
+"""
+    build(text, "--no-timing", "--no-halide", "--", "out=4", name="tens")
+    assert result(load("tens"), 4) == wanted(4)
+
+
 def test_a_cpp_generator_keeps_its_arguments(build):
     text = """
         #include <Halide.h>
