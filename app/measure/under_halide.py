@@ -8,7 +8,9 @@ from ..base import system
 from ..base.errors import LanescopeError
 from ..base.processes import call_in_child
 from ..libhalide.installation import INSTALL, is_installed
+from ..profiler import findings
 from ..profiler.calls import Call
+from ..profiler.findings.drafts import rules_in
 from ..profiler.findings.under_halide import NOTABLE_RATIO, HalideSide, add_halide
 from ..profiler.options import Options
 from ..profiler.profile import Profile
@@ -75,12 +77,17 @@ def _profile(capture: Capture, target: str, seconds: float) -> HalideSide:
         (recording,) = profile_calls([call], options).recordings
         ratio = _seconds(recording) / seconds
         if open_target(options).traits.is_simulated:
-            return HalideSide(recording, ratio)
+            return HalideSide(recording, ratio, _rules_of_the_schedule())
         if ratio * _DRIFT < NOTABLE_RATIO:
             return HalideSide(recording)
         old, new = (Contender(open_target(Options(name)), call) for name in (counterpart, target))
         gain = measure_speedup(old, new).gain
-    return HalideSide(recording, gain.value if gain.low > 1 else None)
+    return HalideSide(recording, gain.value if gain.low > 1 else None, _rules_of_the_schedule())
+
+
+def _rules_of_the_schedule() -> tuple[str, ...]:
+    rules = rules_in(f"{findings.__name__}.cpu")
+    return tuple(rule.RULE for rule in rules if getattr(rule, "IS_OF_THE_SCHEDULE", False))
 
 
 def _seconds(recording: Recording) -> float:

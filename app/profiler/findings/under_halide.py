@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,8 +15,6 @@ from ..recording.hot_code import mnemonic_shares, shares_within
 SLOWER_UNDER_HALIDE = "slower-under-halide"
 NOTABLE_RATIO = 1.3
 _MOST_NAMED = 3
-# What these find is the same in both compilers' code, even where it is notable in only one.
-_OF_THE_SCHEDULE = frozenset({"not-parallel", "imbalance", "tiny-tasks", "cache-overflow"})
 
 
 class HalideSide(NamedTuple):
@@ -23,6 +22,8 @@ class HalideSide(NamedTuple):
     # Halide's time over ours, where it is surely above 1. The two are timed in turns, as the
     # machine may have changed between the recordings.
     ratio: float | None = None
+    # What these rules find is the same in both compilers' code, even if notable in only one.
+    rules_of_the_schedule: tuple[str, ...] = ()
 
 
 def add_halide(own: Recording, side: HalideSide) -> None:
@@ -31,11 +32,11 @@ def add_halide(own: Recording, side: HalideSide) -> None:
     findings = [replace(each, site=_nearest(own, halide, each.site)) for each in halide.findings]
     own.under_halide = UnderHalide(halide.seconds, findings)
     if side.ratio is not None and side.ratio > NOTABLE_RATIO:
-        every = [*own.findings, _slower(own, halide, side.ratio)]
+        every = [*own.findings, _slower(own, halide, side.ratio, side.rules_of_the_schedule)]
         own.findings = sorted(every, key=lambda finding: -(finding.cost or 0))
 
 
-def _slower(own: Recording, halide: Recording, ratio: float) -> Finding:
+def _slower(own: Recording, halide: Recording, ratio: float, shared: Collection[str]) -> Finding:
     assert halide.seconds
     seconds, ours, theirs = halide.seconds.median, shares_within(own), shares_within(halide)
     lost = {name: share - ours.get(name, 0) / ratio for name, share in theirs.items()}
@@ -53,7 +54,7 @@ def _slower(own: Recording, halide: Recording, ratio: float) -> Finding:
         finding.evidence += " `{}` takes {} there, against {} here.".format(
             func, *map(format_seconds, times)
         )
-    if reason := _finding_of_halide_alone(own, halide, func):
+    if reason := _finding_of_halide_alone(own, halide, func, shared):
         finding.message += f": {reason.message[:1].lower()}{reason.message[1:]}"
         finding.evidence += f"\n{reason.evidence}"
         finding.site, finding.advice = _nearest(own, halide, reason.site), reason.advice
@@ -65,12 +66,14 @@ def _slower(own: Recording, halide: Recording, ratio: float) -> Finding:
     return finding
 
 
-def _finding_of_halide_alone(own: Recording, halide: Recording, func: str) -> Finding | None:
+def _finding_of_halide_alone(
+    own: Recording, halide: Recording, func: str, shared: Collection[str]
+) -> Finding | None:
     def within(recording: Recording, finding: Finding) -> str | None:
         site = recording.sites[finding.site] if finding.site != NONE else Site(None)
         return site.within or site.func
 
-    shared = _OF_THE_SCHEDULE | {each.rule for each in own.findings if within(own, each) == func}
+    shared = {*shared, *(each.rule for each in own.findings if within(own, each) == func)}
     reasons = (each for each in halide.findings if within(halide, each) == func)
     return next((each for each in reasons if each.rule not in shared), None)
 

@@ -20,6 +20,7 @@ from .reach import Reach, reach_along
 from .run import Claims, CpuRun
 
 RULE = "cache-overflow"
+IS_OF_THE_SCHEDULE = True
 
 _THINNEST = 8  # rows
 

@@ -16,6 +16,7 @@ from .run import CpuRun
 from .threads import varies
 
 RULE = "imbalance"
+IS_OF_THE_SCHEDULE = True
 TURN = 1  # after the pool's own work
 
 _WELL_USED = 0.9  # of the threads

@@ -14,6 +14,7 @@ from . import directives
 from .run import CpuRun
 
 RULE = "not-parallel"
+IS_OF_THE_SCHEDULE = True
 
 _SHORTEST = 20  # times the cost of starting a parallel loop
 _TASKS_A_THREAD = 8

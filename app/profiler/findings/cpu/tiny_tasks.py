@@ -15,6 +15,7 @@ from .run import CpuRun
 from .threads import pool_seconds
 
 RULE = "tiny-tasks"
+IS_OF_THE_SCHEDULE = True
 
 _GOOD_TASK = 1000  # times the cost of claiming one
 
