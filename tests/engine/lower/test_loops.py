@@ -243,3 +243,19 @@ def test_an_index_keeps_its_bounds_through_what_does_not_change_it(index):
     g[x] = f[index()]
     f.compute_root()
     assert result(g, [3]).tolist() == [1, 2, 3]
+
+
+def test_the_taps_of_a_padded_convolution_test_no_border_in_the_steady_state():
+    pixels, c, r = noise((20, 32), np.int16), hl.Var("c"), hl.RDom([(-3, 7)])
+    padded = hl.BoundaryConditions.constant_exterior(hl.Buffer(pixels), 0, [(0, 32), (0, 20)])
+    total, f = hl.Func("total"), hl.Func("f")
+    total[c, x] += padded[c, x + r.x]
+    f[c, x] = total[c, x]
+    total.compute_at(f, x).vectorize(c, 2).unroll(c).update().reorder(c, r.x).vectorize(
+        c, 2
+    ).unroll(c)
+    loops = [loop for loop in statements(lowered(f, [32, 20]), For) if loop.var.name == "f.x"]
+    (steady,) = [loop for loop in loops if loop.var.high - loop.var.low > 9]
+    assert not [e for e in nodes(steady, Op.SELECT) if e.reads]
+    wide = np.pad(pixels, ((3, 3), (0, 0)))
+    assert np.array_equal(result(f, [32, 20]), sum(wide[n : n + 20] for n in range(7)))

@@ -25,6 +25,7 @@ _DECISIONS = (Op.MIN, Op.MAX, Op.LT, Op.LE, Op.EQ, Op.NE)
 _SHORT_LOOP = 8  # iterations: the loop around one this short is the better one to partition
 _SMALL_BODY = 40  # nodes: only here is a scalar min in each iteration worth a copy of the body
 _SMALL_LOOP = 128  # operations: likewise for a condition that all lanes share
+_MANY_SELECTS = 9  # as many as the taps of a small stencil
 # Steps of the golden ratio, which no tile count divides.
 _SAMPLES = tuple((0.5 + n * 0.6180339887) % 1 for n in range(11))
 
@@ -83,10 +84,17 @@ class _Survey:
 def find_steady_state(loop: For, vectors: tuple[For, ...]) -> SteadyState | None:
     """The same for all lanes of the `vectors` around the loop. None unless it repays the copies."""
     survey, var = _Survey(loop, vectors), loop.var
-    if survey.selecting and _is_long(loop) and check_size(loop) <= _SMALL_LOOP:
+    if survey.selecting and _is_long(loop):
+        is_small = check_size(loop) <= _SMALL_LOOP
         for e in postorder(survey.selecting):
-            if e.type.is_bool and e in survey.decisions:
-                survey.decisions[e].is_costly = True
+            if e.type.is_bool and (decision := survey.decisions.get(e)):
+                # As in a convolution with a border of zeros.
+                is_per_tap = any(
+                    each.is_reduction and each.var in e.free for each in decision.inner
+                )
+                decision.is_costly |= (
+                    is_small or is_per_tap or len(survey.selecting) >= _MANY_SELECTS
+                )
     always = loop.partition == "always"
     is_cheap = survey.is_innermost and survey.size <= _SMALL_BODY
     is_worth_it = always or (is_cheap and var.high - var.low >= _SHORT_LOOP)
