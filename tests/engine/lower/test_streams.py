@@ -4,6 +4,7 @@ import lanescope.halide as hl
 import numpy as np
 from lanescope.engine.ir.build import substitute
 from lanescope.engine.ir.expr import const
+from lanescope.engine.ir.linear import terms_of
 from lanescope.engine.ir.stmt import Fetch, variables_in
 from lanescope.engine.ir.types import I32
 
@@ -52,3 +53,12 @@ def test_a_schedule_that_prefetches_is_left_as_it_is():
     f, image, _ = stencil(300)
     f.vectorize(x, 16).prefetch(image, y, y, 2)
     assert {name for name, _ in requested(f, 300)} == {"image"}
+
+
+def test_a_tall_tile_that_moves_sideways_asks_for_the_lines_beside_it():
+    pixels, f = noise((512, 512), np.float32), hl.Func("f")
+    f[x, y] = hl.Buffer(pixels)[x, y] * 2
+    f.tile(x, y, hl.Var("xi"), hl.Var("yi"), 16, 32).vectorize(hl.Var("xi"))
+    fetches = statements(lowered(f, [512, 512], AVX2), Fetch)
+    assert [terms_of(each.load.args[0])[0] for each in fetches] == [32, 32]
+    assert np.array_equal(result(f, [512, 512]), pixels * 2)

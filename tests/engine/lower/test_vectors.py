@@ -14,6 +14,7 @@ from tests.support.lowering import (
     AVX2,
     AVX512,
     SSE4,
+    instructions,
     lowered,
     nodes,
     noise,
@@ -259,3 +260,13 @@ def test_look_ups_of_adjacent_elements_share_one_load(dtype):
     assert sorted(e.type.lanes for e in gathers(lowered(f, [64], AVX2))) == [16, 32]
     wanted = np.maximum(table[where] - table[where + 1], table[where + 3])
     assert np.array_equal(result(f, [64]), wanted)
+
+
+@pytest.mark.parametrize(("dtype", "size"), [(np.float32, 16), (np.uint16, 32), (np.uint8, 32)])
+def test_a_transpose_on_avx512_shuffles_only_within_blocks(dtype, size, monkeypatch):
+    pixels, f = noise((size, 2 * size), dtype), hl.Func("f")
+    f[x, y] = hl.Buffer(pixels)[y, x]
+    f.vectorize(x, size).unroll(y, 16)
+    assert not [name for name in instructions(f, [size, 2 * size], AVX512) if "vpermt2" in name]
+    monkeypatch.setattr(compiled, "machine_passes", lambda _: machine_passes(AVX512))
+    assert np.array_equal(result(f, [size, 2 * size]), pixels.T)

@@ -38,7 +38,8 @@ _LONGEST_ROW = 1 << 15  # bytes: more would push out what is in use
 _SHORTEST_LEAD = 1024  # bytes: short rows are requested several iterations early
 _COLUMN_LEAD = 24  # iterations
 _MOST_ROWS = 4  # a loop over more rows than this counts as the outer loop
-_MOST_FETCHES = 12  # in one iteration
+_MANY_STREAMS = 32
+_MOST_FETCHES = 16  # in one iteration
 
 
 class _Row(NamedTuple):
@@ -72,7 +73,10 @@ def prefetch_streams(program: LoweredProgram) -> LoweredProgram:
         if isinstance(stmt, For) and _is_innermost(stmt):
             fetches.setdefault(stmt, []).extend(_down_columns(stmt))
         elif isinstance(stmt, For) and not stmt.is_fork and typical(stmt.extent) > _MOST_ROWS:
-            _spread(stmt, list(_inner_loops(stmt.body, [{}])), fetches)
+            inners = list(_inner_loops(stmt.body, [{}]))
+            _spread(stmt, inners, fetches)
+            for inner in inners:
+                fetches.setdefault(inner.loop, []).extend(_beside_columns(stmt, inner))
         for child in children(stmt):
             plan(child)
 
@@ -144,6 +148,19 @@ def _down_columns(loop: For) -> Iterator[Stmt]:
                 seen.add(line)
                 ahead = (_COLUMN_LEAD * step + offset) // storage.type.bytes
                 yield Fetch(load(storage, (add(first, ahead),)), loop.site, is_distant=True)
+
+
+def _beside_columns(outer: For, inner: _Inner) -> Iterator[Stmt]:
+    """A short column that moves sideways has more streams than a hardware prefetcher follows."""
+    columns = [each for each in _accesses(inner.loop) if _is_column(*each[2:])]
+    if inner.trips >= 2 * _COLUMN_LEAD or inner.trips * len(columns) < _MANY_STREAMS:
+        return
+    for storage, first, width, _ in columns:
+        size = storage.type.bytes
+        moves = (typical(first) - typical(first, outer.var, -1)) * size
+        if moves == width and width % CACHE_LINE == 0:
+            for offset in range(2 * width, 3 * width, CACHE_LINE):
+                yield Fetch(load(storage, (add(first, offset // size),)), inner.loop.site, True)
 
 
 def _next_rows(outer: For, inners: list[_Inner]) -> list[_Row]:

@@ -16,7 +16,7 @@ from ...ir.build import Args
 from ...ir.expr import Expr, Op, rewrite, with_args
 from ...ir.program import LoweredProgram
 from ...ir.stmt import Stmt, map_children, map_expressions
-from ...ir.vectors import ANY_LANE, concatenate, shuffle, slice_of
+from ...ir.vectors import ANY_LANE, concatenate, is_dense_load, shuffle, slice_of
 from ...machines.cpu import CpuFeatures
 
 _BLOCK = 16  # bytes
@@ -32,7 +32,10 @@ def plan_shuffles(program: LoweredProgram, machine: CpuFeatures) -> LoweredProgr
 
     def visit(e: Expr, args: Args) -> Expr:
         e = with_args(e, args)
-        if e.op is not Op.SHUFFLE or e.type.is_bool or not machine.shuffles_in_blocks(e.type):
+        if e.op is not Op.SHUFFLE or e.type.is_bool:
+            return e
+        is_transpose = "ssse3" in machine.features and _is_loaded_by_blocks(e.args[0])
+        if not (machine.shuffles_in_blocks(e.type) or is_transpose):
             return e
         return _Network(e, machine.vector_bytes // _BLOCK).build() or e
 
@@ -41,6 +44,14 @@ def plan_shuffles(program: LoweredProgram, machine: CpuFeatures) -> LoweredProgr
         return map_children(stmt, each)
 
     return replace(program, body=each(program.body))
+
+
+def _is_loaded_by_blocks(e: Expr) -> bool:
+    """As a transpose's rows are. Each block can then go straight to where it is needed."""
+    rows = e.args if e.op is Op.SHUFFLE else ()
+    return len(rows) > 2 and all(
+        is_dense_load(r) and r.type.bytes * r.type.lanes == _BLOCK for r in rows
+    )
 
 
 class _Network:
