@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QComboBox, QProgressBar
 
@@ -160,9 +161,10 @@ class Running:
             self.progress.hide()
             return
         task = tasks[0]
-        self.activity.setText(
-            f"{task.title}: {task.activity}"[:120] if task.activity else f"{task.title}…"
-        )
+        text = f"{task.title}: {task.activity}" if task.activity else f"{task.title}…"
+        room = self._window.width() // 2
+        metrics = self.activity.fontMetrics()
+        self.activity.setText(metrics.elidedText(text, Qt.TextElideMode.ElideRight, room))
         self.progress.setRange(0, 0 if task.done is None else 100)
         self.progress.setValue(round(min(max(task.done or 0, 0), 1) * 100))
         if self.progress.isHidden() and not self._bar_timer.isActive():

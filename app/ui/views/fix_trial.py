@@ -7,7 +7,7 @@ from html import escape
 from ...profiler.formats.explanations import format_ratio
 from ...rewrite.results import LEAST_GAIN, Attempt, FixTrial, Measurement
 from .. import theme
-from .text import coloured, diff_html, facts_table, link, muted, prose
+from .text import coloured, diff_html, facts_table, link, muted
 
 
 def list_attempts(trial: FixTrial, chosen: Attempt) -> str:
@@ -33,7 +33,7 @@ def describe_attempt(trial: FixTrial, chosen: Attempt) -> str:
     if chosen is trial.best and trial.halide is not None:
         rows.append(("On Halide", _result(trial.halide)))
     diff = _directives_first(chosen.edit.diff(1)[2:]) if chosen.edit else []
-    return f"<b>{prose(chosen.title)}</b>{facts_table(rows, gap=2)}{diff_html(diff)}"
+    return facts_table(rows, gap=2) + diff_html(diff)
 
 
 def _directives_first(diff: list[str]) -> list[str]:
