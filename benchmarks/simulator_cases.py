@@ -12,6 +12,7 @@ from typing import Any
 import lanescope.halide as hl
 import numpy as np
 import simulator_kept_out as kept_out
+import simulator_pipelines as varied
 from lanescope.halide.internal import funcs_by_key
 
 sys.modules["halide"] = hl
@@ -42,7 +43,8 @@ MORE = """bilateral blend convolve gaussian grey int_matmul integral median resi
 SMALL |= {f"pipelines/{name}": (256, 128) for name in MORE.split()}
 # No prediction for these has been used to change the model. Replace any that you work on.
 KEPT_OUT = set(kept_out.PIPELINES)
-SMALL |= dict.fromkeys(kept_out.PIPELINES, kept_out.IN_CACHE)
+VARIED = varied.PIPELINES | kept_out.PIPELINES
+SMALL |= dict.fromkeys(VARIED, varied.IN_CACHE)
 KEPT_OUT |= {"median", "gamma", "to float", "hash", "distance", "running maximum"}
 KEPT_OUT_SEEDS = range(100, 130)  # of random schedules; work on the model with those below 100
 RANKED = {"blur": (768, 512), "sharpen": (384, 256), "corners": (384, 256)}
@@ -108,8 +110,8 @@ def with_buffer(output: Any, extents: list[int]) -> Built:
 
 
 def workload(name: str, schedule: str = "cpu", size: tuple[int, ...] = ()) -> Built:
-    if name in kept_out.PIPELINES:
-        return with_buffer(*kept_out.PIPELINES[name](*size or kept_out.FULL_SIZE))
+    if name in VARIED:
+        return with_buffer(*VARIED[name](*size or varied.FULL_SIZE))
     if name in OWN_PIPELINES:
         width, height = size or (2560, 1440)
         return with_buffer(*OWN_PIPELINES[name](*hl.vars("x y xi yi"), width, height))

@@ -11,7 +11,7 @@ from typing import Any
 
 import lanescope.halide as hl
 import numpy as np
-from simulator_kept_out import Output, image, lanes, x, xi, y, yi
+from simulator_pipelines import Output, image, lanes, x, xi, y, yi
 
 FLOATS = lanes(np.float32)
 

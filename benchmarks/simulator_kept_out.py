@@ -1,163 +1,134 @@
 """Pipelines that judge the simulator. No prediction for them has been used to change the model.
 
-Each takes a width and a height, and gives its output and that output's extents. Vectors are as wide
-as the host's. Replace any that you work on.
+They take the form of those in `simulator_pipelines.py`. Move any that you work on there, and write
+another.
 """
 
 from __future__ import annotations
 
 import itertools
-from typing import Any
 
 import lanescope.halide as hl
 import numpy as np
+from simulator_pipelines import Output, c, image, lanes, x, xi, y, yi
 
-Output = tuple[Any, list[int]]
-x, y, c, xi, yi = hl.vars("x y c xi yi")
-
-
-def lanes(dtype: type) -> int:
-    return hl.get_host_target().natural_vector_size(hl.UInt(8)) // np.dtype(dtype).itemsize
+STRIP = 16  # rows of a parallel task
 
 
-def image(dtype: type, *extents: int, seed: int = 0, high: float = 255) -> Any:
-    pixels = np.random.default_rng(seed).uniform(0, high, extents[::-1])
-    return hl.Buffer(pixels.astype(dtype)).copy()
+def _to_luma_and_chroma(width: int, height: int) -> Output:
+    """From interleaved bytes to planes, in fixed point."""
+    packed, planes = image(np.uint8, 3 * width, height), hl.Func("planes")
+    red, green, blue = (hl.i16(packed[3 * x + n, y]) for n in range(3))
+    luma = (38 * red + 75 * green + 15 * blue) >> 7
+    chroma = [((part - luma) * gain >> 7) + 128 for part, gain in ((blue, 72), (red, 91))]
+    planes[x, y, c] = hl.u8_sat(hl.mux(c, [luma, *chroma]))
+    planes.bound(c, 0, 3).reorder(c, x, y).unroll(c).vectorize(x, lanes(np.uint8))
+    return planes.parallel(y, STRIP), [width, height, 3]
 
 
-def _rank_of_nine(width: int, height: int) -> Output:
-    """The third smallest byte of a cross, by a whole sorting network."""
-    source, ranked = image(np.uint8, width + 4, height + 4), hl.Func("ranked")
-    taps = [source[x + d, y + 2] for d in range(5)] + [source[x + 2, y + d] for d in (0, 1, 3, 4)]
-    for turn in range(9):
-        for at in range(turn % 2, 8, 2):
-            taps[at : at + 2] = hl.min(*taps[at : at + 2]), hl.max(*taps[at : at + 2])
-    ranked[x, y] = taps[2]
-    return ranked.vectorize(x, lanes(np.uint8)), [width, height]
+def _thin_edges(width: int, height: int) -> Output:
+    """Gradients that slide down each strip, and then only their local maxima."""
+    source = image(np.uint8, width + 4, height + 4)
+    strength, edges = hl.Func("strength"), hl.Func("edges")
+    across = hl.i16(source[x + 2, y + 1]) - hl.i16(source[x, y + 1])
+    down = hl.i16(source[x + 1, y + 2]) - hl.i16(source[x + 1, y])
+    strength[x, y] = hl.abs(across) + hl.abs(down)
+    here = strength[x + 1, y + 1]
+    in_row = here > hl.max(strength[x, y + 1], strength[x + 2, y + 1])
+    in_column = here > hl.max(strength[x + 1, y], strength[x + 1, y + 2])
+    edges[x, y] = hl.select(in_row | in_column, hl.u8_sat(here), hl.u8(0))
+    edges.split(y, y, yi, STRIP).parallel(y).vectorize(x, lanes(np.uint16))
+    strength.store_at(edges, y).compute_at(edges, yi).vectorize(x, lanes(np.uint16))
+    return edges, [width, height]
 
 
-def _top_hat(width: int, height: int) -> Output:
-    source = image(np.uint8, width + 8, height + 8)
-    stages, last = [hl.Func(name) for name in ("low_y", "low_x", "high_y", "high_x")], source
-    for stage, (pick, down) in zip(
-        stages, itertools.product((hl.min, hl.max), (1, 0)), strict=True
-    ):
-        stage[x, y] = pick(*(last[x + d * (1 - down), y + d * down] for d in range(5)))
-        last = stage
-    hat = hl.Func("hat")
-    hat[x, y] = source[x + 4, y + 4] - last[x, y]
-    hat.tile(x, y, xi, yi, 256, 32).vectorize(xi, lanes(np.uint8))
-    for stage in stages[:3]:
-        stage.compute_at(hat, x).vectorize(x, lanes(np.uint8))
-    return hat, [width, height]
+def _displace(width: int, height: int) -> Output:
+    """Each word comes from a few columns and rows away, as a map says."""
+    source, shift = image(np.uint16, width + 8, height + 8), image(np.uint8, width, height, seed=1)
+    moved, by = hl.Func("moved"), hl.i32(shift[x, y])
+    moved[x, y] = source[x + (by & 7), y + (by >> 6)]
+    return moved.vectorize(x, lanes(np.int32)).parallel(y, STRIP), [width, height]
 
 
-def _rotate(width: int, height: int) -> Output:
-    source, turned = image(np.float32, width, height), hl.Func("turned")
-    cos, sin = hl.f32(0.96), hl.f32(0.28)
-    u, v = cos * x + sin * y - hl.f32(0.12 * height), cos * y - sin * x + hl.f32(0.16 * width)
-    i, j = hl.clamp(hl.i32(u), 0, width - 2), hl.clamp(hl.i32(v), 0, height - 2)
-    rows = [hl.lerp(source[i, j + d], source[i + 1, j + d], hl.fract(u)) for d in (0, 1)]
-    turned[x, y] = hl.lerp(*rows, hl.fract(v))
-    return turned.tile(x, y, xi, yi, 64, 16).vectorize(xi, lanes(np.float32)), [width, height]
+def _filmic(width: int, height: int) -> Output:
+    source, toned = image(np.float32, width, height), hl.Func("toned")
+    light = source[x, y] / 64 + hl.f32(0.01)
+    curve = light * (hl.f32(2.5) * light + hl.f32(0.03)) / (light * (2 * light + hl.f32(0.6)) + 1)
+    toned[x, y] = hl.u16_sat(hl.fast_exp(hl.fast_log(curve) * hl.f32(0.45)) * 65535)
+    return toned.vectorize(x, lanes(np.float32)).parallel(y, STRIP), [width, height]
 
 
-def _colour_cube(width: int, height: int) -> Output:
-    source, cube = image(np.uint8, width, height, 3), image(np.int32, 32, 32, 32)
-    graded = hl.Func("graded")
-    graded[x, y] = hl.u8(cube[tuple(hl.i32(source[x, y, n]) >> 3 for n in range(3))])
-    return graded.vectorize(x, lanes(np.int32)), [width, height]
+def _smooth_columns(width: int, height: int) -> Output:
+    """A recursive filter down narrow bands, whose rows lie far apart."""
+    source, r = image(np.float32, width, height), hl.RDom([(1, height - 1)])
+    running, smooth = hl.Func("running"), hl.Func("smooth")
+    running[x, y] = hl.undef(hl.Float(32))
+    running[x, 0] = source[x, 0]
+    running[x, r.x] = hl.lerp(running[x, r.x - 1], source[x, r.x], hl.f32(0.25))
+    smooth[x, y] = hl.u8(running[x, y])
+    smooth.split(x, x, xi, 128).reorder(xi, y, x).parallel(x).vectorize(xi, lanes(np.float32))
+    running.compute_at(smooth, x).update(0).vectorize(x, lanes(np.float32))
+    running.update(1).reorder(x, r.x).vectorize(x, lanes(np.float32))
+    return smooth, [width, height]
 
 
-def _block_transform(width: int, height: int) -> Output:
-    source, basis = image(np.float32, width, height), image(np.float32, 16, 16, high=1)
-    down, across = hl.Func("down"), hl.Func("across")
-    down[x, y] = sum(basis[k, y % 8] * source[x, y // 8 * 8 + k] for k in range(8))
-    across[x, y] = sum(basis[x % 16, k] * down[x // 16 * 16 + k, y] for k in range(16))
-    across.tile(x, y, xi, yi, 16, 8, hl.TailStrategy.RoundUp).vectorize(xi)
-    down.compute_at(across, x).vectorize(x, 16)
-    return across, [width, height]
+def _mix_channels(width: int, height: int) -> Output:
+    """A small dense layer at each point, with its sums in registers."""
+    source, weights = image(np.float32, width // 8, height, 8), image(np.float32, 8, 8, high=1)
+    r, total, mixed = hl.RDom([(0, 8)]), hl.Func("total"), hl.Func("mixed")
+    total[x, y, c] += weights[r.x, c] * source[x, y, r.x]
+    mixed[x, y, c] = hl.max(total[x, y, c] - 400, 0)
+    wide = lanes(np.float32)
+    mixed.bound(c, 0, 8).split(x, x, xi, wide).reorder(xi, c, x, y).vectorize(xi).unroll(c)
+    total.compute_at(mixed, x).vectorize(x, wide).unroll(c)
+    total.update().reorder(x, c, r.x).vectorize(x, wide).unroll(c)
+    return mixed.parallel(y, STRIP), [width // 8, height, 8]
 
 
-def _diffuse(width: int, height: int) -> Output:
-    last, steps = image(np.float32, width + 6, height + 6), [hl.Func(f"step{n}") for n in range(3)]
-    for step in steps:
-        around = last[x, y + 1] + last[x + 2, y + 1] + last[x + 1, y] + last[x + 1, y + 2]
-        step[x, y] = hl.f32(0.6) * last[x + 1, y + 1] + hl.f32(0.1) * around
-        last = step
-    last.tile(x, y, xi, yi, 32, 16).vectorize(xi, lanes(np.float32))
-    for step in steps[:-1]:
-        step.compute_at(last, x).vectorize(x, lanes(np.float32))
-    return last, [width, height]
+def _row_histograms(width: int, height: int) -> Output:
+    """Scalar updates at places that the data chooses."""
+    source, r = image(np.uint8, width, height), hl.RDom([(0, width)])
+    counts = hl.Func("counts")
+    counts[x, y] = 0
+    counts[hl.i32(source[r.x, y] >> 2), y] += 1
+    counts.vectorize(x, lanes(np.int32)).update().parallel(y, STRIP)
+    return counts, [64, height]
 
 
-def _census(width: int, height: int) -> Output:
-    source, bits, cost = image(np.uint8, width + 16, height + 2), hl.Func("bits"), hl.Func("cost")
-    around = [place for place in itertools.product(range(3), repeat=2) if place != (1, 1)]
-    bits[x, y] = sum(
-        hl.select(source[x + i, y + j] > source[x + 1, y + 1], hl.u8(1 << n), hl.u8(0))
-        for n, (i, j) in enumerate(around)
-    )
-    cost[x, y] = hl.min(*(hl.popcount(bits[x, y] ^ bits[x + d, y]) for d in (3, 5, 8, 13)))
-    bits.compute_at(cost, y).vectorize(x, lanes(np.uint8))
-    return cost.vectorize(x, lanes(np.uint8)), [width, height]
+def _wavelet(width: int, height: int) -> Output:
+    """Lifting steps on even and odd columns, each at the root."""
+    source = image(np.int16, width + 8, height)
+    high, low, bands = hl.Func("high"), hl.Func("low"), hl.Func("bands")
+    high[x, y] = source[2 * x + 1, y] - ((source[2 * x, y] + source[2 * x + 2, y]) >> 1)
+    low[x, y] = source[2 * x + 2, y] + ((high[x, y] + high[x + 1, y] + 2) >> 2)
+    bands[x, y] = hl.select(x % 2 == 0, low[x // 2, y], high[x // 2, y] >> 2 << 2)
+    for stage in (high, low):
+        stage.compute_root().vectorize(x, lanes(np.int16)).parallel(y, STRIP)
+    return bands.vectorize(x, 2 * lanes(np.int16)).parallel(y, STRIP), [width, height]
 
 
-def _halve(width: int, height: int) -> Output:
-    source = image(np.uint16, 2 * width + 4, 2 * height + 4)
-    down, half, weights = hl.Func("down"), hl.Func("half"), (1, 4, 6, 4, 1)
-    down[x, y] = sum(w * source[x, 2 * y + d] for d, w in enumerate(weights))
-    half[x, y] = hl.u16(sum(w * hl.u32(down[2 * x + d, y]) for d, w in enumerate(weights)) >> 8)
-    down.compute_at(half, y).vectorize(x, lanes(np.uint16))
-    return half.vectorize(x, lanes(np.uint16)), [width, height]
+def _correlate(width: int, height: int) -> Output:
+    """A 5 x 5 patch of bytes, in tiles that read a widened copy."""
+    source, patch = image(np.uint8, width + 4, height + 4), image(np.int16, 5, 5, high=5)
+    widened, score = hl.Func("widened"), hl.Func("score")
+    widened[x, y] = hl.i16(source[x, y])
+    taps = itertools.product(range(5), repeat=2)
+    score[x, y] = sum(patch[i, j] * widened[x + i, y + j] for i, j in taps)
+    score.tile(x, y, xi, yi, 128, STRIP).parallel(y).vectorize(xi, lanes(np.int16))
+    widened.compute_at(score, x).vectorize(x, lanes(np.int16))
+    return score, [width, height]
 
 
-def _normals(width: int, height: int) -> Output:
-    depth, normal = image(np.float32, width + 2, height + 2), hl.Func("normal")
-    dx, dy = depth[x + 2, y + 1] - depth[x, y + 1], depth[x + 1, y + 2] - depth[x + 1, y]
-    normal[x, y, c] = hl.mux(c, [dx, dy, 1.0]) / hl.sqrt(dx * dx + dy * dy + 1)
-    normal.bound(c, 0, 3).reorder(c, x, y).unroll(c).vectorize(x, lanes(np.float32))
-    return normal, [width, height, 3]
+def _advect(width: int, height: int) -> Output:
+    """Doubles, with the side that each difference takes chosen by the data."""
+    field, speed = image(np.float64, width // 2 + 2, height + 2), image(np.float32, width, height)
+    stepped, wind = hl.Func("stepped"), hl.f64(speed[x, y]) / 256 - 0.5
+    here = field[x + 1, y + 1]
+    slope = hl.select(wind > 0, here - field[x, y + 1], field[x + 2, y + 1] - here)
+    stepped[x, y] = here - wind * slope + (field[x + 1, y] + field[x + 1, y + 2] - 2 * here) / 8
+    return stepped.vectorize(x, lanes(np.float64)).parallel(y, STRIP), [width // 2, height]
 
 
-def _guided(width: int, height: int) -> Output:
-    """Every stage at the root."""
-    source = image(np.float32, width + 8, height + 8)
-    mean, square, gain, out = (hl.Func(name) for name in ("mean", "square", "gain", "out"))
-    mean[x, y] = sum(source[x + d, y + d] for d in range(5)) / 5
-    square[x, y] = sum(source[x + d, y + d] * source[x + d, y + d] for d in range(5)) / 5
-    spread = square[x, y] - mean[x, y] * mean[x, y]
-    gain[x, y] = spread / (spread + 50)
-    out[x, y] = hl.lerp(mean[x + 1, y + 1], source[x + 3, y + 3], gain[x, y + 2] + gain[x + 2, y])
-    for stage in (mean, square, gain, out):
-        stage.compute_root().vectorize(x, lanes(np.float32))
-    return out, [width, height]
-
-
-def _row_statistics(width: int, height: int) -> Output:
-    source, r = image(np.float32, width, height), hl.RDom([(0, width // 16)])
-    parts, total, scaled = hl.Func("parts"), hl.Func("total"), hl.Func("scaled")
-    parts[x, y] += source[16 * r.x + x, y] * source[16 * r.x + x, y]
-    total[y] = hl.fast_inverse_sqrt(sum(parts[n, y] for n in range(16)))
-    scaled[x, y] = source[x, y] * total[y]
-    total.compute_at(scaled, y)
-    parts.compute_at(scaled, y).vectorize(x, 16).update().vectorize(x, 16)
-    return scaled.vectorize(x, lanes(np.float32)), [width, height]
-
-
-def _dither(width: int, height: int) -> Output:
-    """Scalar, with a chain along each row."""
-    source, r = image(np.uint8, width, height), hl.RDom([(1, width - 1)])
-    carried, dots = hl.Func("carried"), hl.Func("dots")
-    carried[x, y] = hl.i16(source[x, y])
-    before = carried[r.x - 1, y]
-    carried[r.x, y] += (before - hl.select(before > 127, hl.i16(255), hl.i16(0))) * 7 >> 4
-    dots[x, y] = hl.select(carried[x, y] > 127, hl.u8(255), hl.u8(0))
-    carried.compute_at(dots, y).vectorize(x, lanes(np.int16)).update().unscheduled()
-    return dots.vectorize(x, lanes(np.int16)), [width, height]
-
-
-_ALL = (_rank_of_nine, _top_hat, _rotate, _colour_cube, _block_transform, _diffuse, _census)
-_ALL += (_halve, _normals, _guided, _row_statistics, _dither)
+_ALL = (_to_luma_and_chroma, _thin_edges, _displace, _filmic, _smooth_columns, _mix_channels)
+_ALL += (_row_histograms, _wavelet, _correlate, _advect)
 PIPELINES = {function.__name__[1:]: function for function in _ALL}
-IN_CACHE, FULL_SIZE = (256, 96), (3072, 1728)
