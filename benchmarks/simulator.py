@@ -3,10 +3,11 @@
 
     python benchmarks/simulator.py              # every part
     python benchmarks/simulator.py loops full   # of: loops small full threads ranks speed scale
-                                                #     halide gains
+                                                #     halide gains calibrations
 
 All parts but `threads` are of one thread. `halide` sets `halide:sim` beside `sim`, on the same
 pipelines. `gains` sets the predicted speed-up of some changes of schedule beside the measured one.
+`calibrations` compares the predictions of three new ones, and leaves yours alone.
 
 Measuring needs a quiet machine, and simulating does not. With `--times FILE`, measured times are
 kept by the hash of the machine code, and `--measure` takes more of them and does nothing else.
@@ -21,20 +22,23 @@ import hashlib
 import itertools
 import json
 import math
+import os
 import re
 import resource
 import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from unittest import mock
 
 import simulator_cases as cases
 from iced_x86 import Formatter, FormatterSyntax
 from lanescope.engine.launcher import Launcher
-from lanescope.engine.sim.x86.calibration.bench import NativeBench
+from lanescope.engine.sim.x86.calibration.bench import NativeBench, TooBusy
 from lanescope.engine.sim.x86.calibration.host import HOST, load_machine
 from lanescope.engine.sim.x86.loading import CallSimulation
 from lanescope.engine.sim.x86.model.machine import Machine
@@ -52,6 +56,7 @@ LONGEST_WAIT = 0.1  # seconds, for a round to have the core to itself
 WARMING_RUNS = 12  # L3 takes this many to settle
 ROUND_SECONDS = 0.004
 SHORTEST_TRIAL = 100e-6
+STREAMING = "import numpy\nwords = numpy.ones(1 << 24)\nwhile True: words += 1"
 
 
 machine_name = HOST
@@ -220,8 +225,8 @@ def halides_code(names: Sequence[str], times: Times, small: bool) -> bool:
 
 
 def gains(times: Times) -> bool:
-    """The prediction simulates the changed schedule. The what-if needs only the first one, and
-    takes each loop's limit away, which a real change may do only in part or go beyond."""
+    """The prediction simulates both schedules, as Try Fix does. The what-if changes the machine
+    instead, and so is no prediction: a real change may remove a limit in part, or go beyond it."""
     group = [
         Case(f"{name} {after}", cases.with_buffer(*change(after)))
         for name, change in CHANGES.items()
@@ -245,6 +250,37 @@ def gains(times: Times) -> bool:
         print(f"{name:24}{limit:>18}{measured:10.2f}{predicted[0]:10.2f}{predicted[1]:9.2f}")
     print(f"within 20%: {close[0]} of {len(CHANGES)} (target 16); by the what-if alone, {close[1]}")
     return close[0] >= 16
+
+
+def calibrations(names: Sequence[str]) -> bool:
+    """Three on an idle machine, and one beside a process that streams through memory."""
+    group = [
+        Case(name, cases.workload(name, "cpu", size))
+        for name in names
+        for size in (cases.SMALL[name], ())
+    ]
+    predictions = []
+    for is_busy in (False, False, True, False):
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            mock.patch.dict(os.environ, XDG_CACHE_HOME=folder),
+        ):
+            host.cache_clear()
+            with subprocess.Popen([sys.executable, "-c", STREAMING if is_busy else ""]) as other:
+                try:
+                    hertz = host().core.clock_ghz * 1e9
+                except TooBusy as refusal:
+                    print(f"{'Beside a busy process' if is_busy else 'Idle'}: {refusal.cause}")
+                    continue
+                finally:
+                    other.kill()
+            predictions.append([case.simulate()[1].cycles / hertz for case in group])
+    host.cache_clear()
+    spreads = [max(own) / min(own) - 1 for own in zip(*predictions, strict=True)]
+    print(*(f"{case.name} {spread:.1%}" for case, spread in zip(group, spreads, strict=False)))
+    close = sum(spread <= 0.05 for spread in spreads)
+    print(f"{len(predictions)} calibrations agree within 5% on {close} of {len(group)} cases")
+    return len(predictions) >= 3 and close == len(group)
 
 
 def kendall_tau(first: Sequence[float], second: Sequence[float]) -> float:
@@ -331,6 +367,7 @@ def main() -> int:
             [halides_code(chosen(list(cases.SMALL)), times, small) for small in (True, False)]
         ),
         "gains": lambda: gains(times),
+        "calibrations": lambda: calibrations(chosen(list(cases.SMALL))),
         "speed": first_timeline,
     }
     if unknown := set(args.parts) - set(parts):

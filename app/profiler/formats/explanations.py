@@ -79,7 +79,7 @@ def describe_halide(recording: Recording) -> str:
 def describe_what_if(gains: Iterable[tuple[str, float]]) -> str:
     """Of each change and the share of a loop's cycles that it saves."""
     saved = [f"{gain:.0%} with {change}" for change, gain in gains if gain >= 0.01]
-    return f"It would save {', '.join(saved)}." if saved else "No one change would save 1%."
+    return f"What if: the model saves {', '.join(saved)}." if saved else "No what-if saves 1%."
 
 
 def describe_resources(kernel: KernelStats) -> str:

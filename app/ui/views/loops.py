@@ -49,9 +49,10 @@ class LoopsView(TableView):
             Heading("Limited by"),
             *(
                 Heading(
-                    f"Gain: {limit}",
+                    f"What if: {limit}",
                     "{:.0%}".format,
-                    f"The loop's cycles saved with {_RELIEFS[limit]}",
+                    f"The loop's cycles that the model saves with {_RELIEFS[limit]}."
+                    " For the gain of a change of schedule, use Try Fix.",
                 )
                 for limit in get_args(Limit)
             ),

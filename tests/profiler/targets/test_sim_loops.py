@@ -9,9 +9,10 @@ import pytest
 from lanescope.profiler.formats.json_report import summarise
 from lanescope.profiler.formats.terminal import print_report
 from lanescope.profiler.recording.timeline.instructions import instruction_rows
+from lanescope.profiler.targets.halide import simulated
 
 from tests.profiler.targets.test_sim import TARGET, profile_of, text_of, two_stages
-from tests.support.x86 import needs_avx2
+from tests.support.x86 import PAPER, needs_avx2
 
 pytestmark = needs_avx2
 
@@ -59,6 +60,22 @@ def test_rows_that_leave_l1_are_blamed_on_memory_everywhere(width, limit, column
         assert top[column] == max(
             top[name] for name in table.headers if name.endswith(" %") and "free" not in name
         )
+
+
+@pytest.mark.parametrize(("stages", "faults"), [(1, False), (3, True)])
+def test_halides_buffers_fault_where_malloc_gives_them_back(tmp_path, monkeypatch, stages, faults):
+    monkeypatch.setattr(simulated, "MOST_KEPT", 600_000)
+    (tmp_path / "faulting.toml").write_text(f"base = '{PAPER}'\nmemory.page_fault = 5000")
+    x, total = hl.Var("x"), hl.Func("total")
+    parts = [hl.Func(f"part{n}") for n in range(stages)]
+    for number, part in enumerate(parts):
+        part[x] = x + number
+        part.compute_root().vectorize(x, 8)
+    total[x] = sum(part[x] for part in parts)
+    target = f"halide:sim:{tmp_path / 'faulting.toml'}"
+    recording = profile_of(total.vectorize(x, 8), [1 << 16], target)[1]
+    assert (recording.cycles > stages * 64 * 5000) == faults
+    assert ("limited by page faults" in recording.loops[0].verdict) == faults
 
 
 def test_a_line_gains_less_than_its_share_where_another_limit_waits(roots):

@@ -55,7 +55,7 @@ class Opcode(Enum):
     LOAD = "s.load"
     STORE = "s.store"
     SAY = "s.say"  # the Message's position; the operands are its values
-    ALLOC = "alloc"  # Buffer
+    ALLOC = "alloc"  # NpuBuffer
     LOOP = "loop"  # whether the cores share its iterations; the operands are first and end
     END_LOOP = "end_loop"  # as for LOOP
     IF = "if"
@@ -67,7 +67,7 @@ class Opcode(Enum):
     RAMP = "v.ramp"  # a step for each dimension; the operand is the first value
     GATHER = "v.gather"  # the operands are a table and indices into it
     REDUCE = "v.reduce"  # Operation; it folds the dimensions in which the result has no stride
-    MMAD = "mmad"  # Product
+    MMAD = "mmad"  # MatrixProduct
     SET_FLAG = "set_flag"  # Flag
     WAIT_FLAG = "wait_flag"  # Flag
 

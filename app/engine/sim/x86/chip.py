@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...machines.cpu import CACHE_LINE
+from ...machines.cpu import CACHE_LINE, PAGE
 from .model.layout import (
     CORE,
     FINE,
@@ -41,13 +41,15 @@ class Chip:
         l1, l2, l3 = (_sets(c) * _set_bytes(machine, c) // 8 for c in _caches(machine))
         last_line = (SANDBOX_START + sandbox.size) // CACHE_LINE
         owners = last_line // 8 + 2 if count > 1 else 0
-        size = _SHARED_WORDS + count * (l1 + l2) + l3 + owners
+        touched = sandbox.heap.size // PAGE // 64 + 1  # a bit for each page
+        size = _SHARED_WORDS + count * (l1 + l2) + l3 + touched + owners
         self._words = map_memory(8 * size, huge=True).view(np.int64)
         self.shared = self._words[: Shared.SIZE]
         self._private = self._words[_SHARED_WORDS:][: count * (l1 + l2)]
         self.overview = np.zeros((count, OVERVIEW_SLICES, MOST_UNITS), np.int64)
         self.samples = np.zeros((count, OVERVIEW_SLICES << SAMPLE_BITS), np.int64)
-        self._outer = self._words[_SHARED_WORDS + self._private.size :][:l3]
+        self._outer = self._words[_SHARED_WORDS + self._private.size :][: l3 + touched]
+        self._touched = self._outer[l3:]
 
         blank = self._blank = np.zeros(count, CORE)
         for name, value in _settings(machine).items():
@@ -58,7 +60,8 @@ class Chip:
         blank["l1_at"] = address_of(self._private) + 8 * (l1 + l2) * numbers
         blank["l2_at"] = blank["l1_at"] + 8 * l1
         blank["l3_at"] = address_of(self._private) + self._private.nbytes
-        blank["owners_at"] = blank["l3_at"] + 8 * l3
+        blank["touched_at"] = address_of(self._touched)
+        blank["owners_at"] = blank["touched_at"] + 8 * touched
         blank["shared_at"] = address_of(self.shared)
         blank["overview_at"] = address_of(self.overview) + self.overview.strides[0] * numbers
         blank["samples_at"] = address_of(self.samples) + self.samples.strides[0] * numbers
@@ -70,12 +73,15 @@ class Chip:
             blank[f"l{level}_set_bytes"] = _set_bytes(machine, cache)
         self.cores = blank.copy()
 
-    def start_over(self) -> None:
+    def start_over(self, new_pages: range) -> None:
         """Back to cycle 0, keeping what the caches hold and the predictors have learned."""
         learned = {name: self.cores[name].copy() for name in _LEARNED}
         self.cores[:] = self._blank
         for name, value in learned.items():
             self.cores[name] = value
+        self.cores["first_new_page"] = SANDBOX_START // PAGE + new_pages.start
+        self.cores["new_pages"] = len(new_pages) * (self.cores["page_fault"] > 0)
+        self._touched[:] = 0
         self._private &= 0xFFFF_FFF9  # no arrival time, and no longer news from a prefetcher
         self.shared[Shared.LEFT_L3 :] = 0
         self.shared[Shared.INSTRUCTIONS] = self.overview[:] = self.samples[:] = 0
@@ -126,7 +132,8 @@ def _settings(machine: Machine) -> dict[str, int | list[int]]:
     reads = [_fine(CACHE_LINE / level.read_rate) for level in outer]
     writes = [_fine(CACHE_LINE / level.write_rate) for level in outer]
     tlb, small_page_rate = machine.tlb, machine.memory.small_page_rate or machine.memory.read_rate
-    room = core.integer_scheduler * INTEGER_QUEUE + core.vector_scheduler * VECTOR_QUEUE
+    room = core.integer_scheduler * INTEGER_QUEUE
+    room += (core.vector_scheduler + core.vector_queue) * VECTOR_QUEUE
     return {
         "units": len(machine.unit_names),
         "backlog": list(range(MOST_UNITS)),
@@ -136,6 +143,10 @@ def _settings(machine: Machine) -> dict[str, int | list[int]]:
         "op_cache": core.op_cache,
         "window": core.window,
         "queued": QUEUE_FULL - room - INTEGER_QUEUE - VECTOR_QUEUE,
+        "vector_scheduler": core.vector_scheduler,
+        "vector_queue": core.vector_queue,
+        "predicted_forward": access.predicted_forward,
+        "page_fault": machine.memory.page_fault,
         "taken_cost": _fine(core.taken_branch),
         "mispredict": core.mispredict,
         "longest_loop": core.longest_loop,

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,7 +10,6 @@ import numpy as np
 from .model.layout import NEVER, BlockEnd, UopWork
 from .model.machine import MOST_CHOICES, MOST_UNITS
 from .stretches import Trial
-from .uops import Uop
 
 Limit = Literal["memory", "unit", "dependences", "front end"]
 _STORE_COSTS = ("store_cost", "lone_store_cost", "unaligned_store_cost")
@@ -27,6 +25,10 @@ class Relief(NamedTuple):
 
 def _all_in_the_tlb(trial: Trial) -> None:
     trial.core["tlb_entries"] = 0
+
+
+def _no_page_faults(trial: Trial) -> None:
+    trial.core["page_fault"] = 0
 
 
 def _all_from_l3(trial: Trial) -> None:
@@ -49,11 +51,12 @@ def _all_from_l1(trial: Trial) -> None:
     core["l2_read_cost"] = core["l2_write_cost"] = 1
     _all_from_l2(trial)
     _all_in_the_tlb(trial)
+    _no_page_faults(trial)
 
 
 def _instant_forwarding(trial: Trial) -> None:
     trial.uops["forward"] = trial.uops["split_forward"] = 0
-    trial.core["blocked_forward"] = -NEVER
+    trial.core["blocked_forward"], trial.core["predicted_forward"] = -NEVER, 0
 
 
 def _no_latency(trial: Trial) -> None:
@@ -82,6 +85,7 @@ def _perfect_branches(trial: Trial) -> None:
 
 # Each family ends with the whole relief. Those before it are parts, which only choose the name.
 MEMORY = (
+    Relief("memory", "page faults", "no page faults", _no_page_faults),
     Relief("memory", "DRAM", "every load from L3 or nearer", _all_from_l3),
     Relief("memory", "L3", "every load from L2 or nearer", _all_from_l2),
     Relief("memory", "TLB", "every page in the TLB", _all_in_the_tlb),
@@ -124,27 +128,3 @@ def make_free(trial: Trial, freed: np.ndarray) -> None:
     uops["work"][chosen] = UopWork.RENAME
     for name in ("slots", "latency", "queue", "queued", "stores"):
         uops[name][chosen] = 0
-
-
-def busiest_units(uops: Sequence[Uop], held: Mapping[int, float]) -> dict[tuple[int, ...], float]:
-    """Sets of units with no member in common, and the cycles of each member: the busiest first.
-
-    `held` gives the cycles for which some operations held a unit.
-    """
-    work: dict[frozenset[int], float] = defaultdict(float)
-    for number, cycles in held.items():
-        if uops[number].units:
-            work[frozenset(uops[number].units)] += cycles
-    sets = set(work)
-    for _ in range(2):
-        sets |= {a | b for a in sets for b in work if a & b}
-
-    def load(units: frozenset[int]) -> tuple[float, int, list[int]]:
-        own = sum(cycles for choices, cycles in work.items() if choices <= units)
-        return -own / len(units), len(units), sorted(units)
-
-    found: dict[tuple[int, ...], float] = {}
-    for units in sorted(sets, key=load):
-        if not any(units.intersection(other) for other in found):
-            found[tuple(sorted(units))] = -load(units)[0]
-    return found

@@ -67,6 +67,7 @@ class Sandbox:
         self.arguments = [self.thread_record(0), self.base + self._slots]
         self.arena = self.memory[offsets[0] : offsets[0] + arena_bytes]
         self.heap = self.memory[offsets[-1] : offsets[-1] + heap_bytes]
+        self.new_pages = range(0)  # those of the heap that each run gets anew from the system
 
         placed = list(zip(spans, offsets[1:], strict=False))
         shifts = [

@@ -11,14 +11,14 @@ import numpy as np
 
 from .chip import Chip, ChipState
 from .execution import Execution, PoolCosts
-from .model.layout import BLOCK_BITS, EVENT, FINE, NEVER, PAUSED, Mode, Shared
+from .kernel import load_kernel
+from .model.layout import BLOCK_BITS, EVENT, FINE, NEVER, PAUSED, TALLIES, Mode, Shared
 from .model.machine import Machine
 from .native import address_of
 from .sandbox import Sandbox
-from .stretches import Stretch
+from .stretches import EVENTS_IN_A_BLOCK, Stretch
 from .table import UopTable
 from .tracer import Tracer
-from .translator import LONGEST_BLOCK
 
 Progress = Callable[[str, float | None], None]
 ExecutionFactory = Callable[[Tracer, Sandbox, int, PoolCosts], Execution]
@@ -32,7 +32,6 @@ _LEAD_IN = 1200  # cycles in which a changed core settles, before a stretch is m
 TIMED_WARM_UP = 500_000  # a run up to this long is warmed by the full model, L1 and all
 LONGEST_WARM_UP = 100_000_000  # instructions, from the end of a longer run
 _EVENTS_FOR_AN_INSTRUCTION = 4  # enough for any mix of loads, arithmetic and stores
-_EVENTS_IN_A_BLOCK = 100 * LONGEST_BLOCK
 _EVENTS_FOR_EACH_CORE = 4096  # cores run out of step, so each logs some before a window opens
 
 
@@ -98,9 +97,7 @@ class Simulation:
         """`entry` is the address of `void entry(thread, slots)`. It must stay loaded."""
         self.machine, self.sandbox, self.progress = machine, sandbox, progress
         progress("Loading the simulator, which is compiled on first use", None)
-        from .kernel.pipeline import advance  # numba is slow to load
-
-        self._kernel = advance
+        self._kernel = load_kernel()
         self.tracer = Tracer()
         self.table = UopTable(machine)
         pool = machine.pool
@@ -266,7 +263,7 @@ class Simulation:
 
     def _open_window(self, start: int, events: int) -> np.ndarray:
         limit = events + _EVENTS_FOR_EACH_CORE * self.sandbox.threads
-        log = np.empty(limit + _EVENTS_IN_A_BLOCK, EVENT)
+        log = np.empty(limit + EVENTS_IN_A_BLOCK, EVENT)
         self._chip.record_into(log, limit, start)
         return log
 
@@ -281,9 +278,9 @@ class Simulation:
     def _restart(self) -> None:
         self._execution.restart()
         self._taken = 0
-        self._chip.start_over()
+        self._chip.start_over(self.sandbox.new_pages)
         self._cores["idle"][1:] = True
-        for name in ("cycles", "memory_cycles", "mispredicts", "extra_cost", "fetched"):
+        for name in TALLIES:
             self.table.uop_records[name] = 0
         for name in ("runs", "front_end_cycles"):
             self.table.block_records[name] = 0

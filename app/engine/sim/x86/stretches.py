@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .kernel import Kernel
 from .model.layout import CORE, EVENT, NEVER, Mode, Shared
 from .model.machine import MOST_UNITS
 from .native import address_of
 from .translator import LONGEST_BLOCK
 
-Kernel = Callable[[int, int, int, int, int, int], int]
 _EVENTS_AT_ONCE = 1 << 14
-_EVENTS_IN_A_BLOCK = 100 * LONGEST_BLOCK
+EVENTS_IN_A_BLOCK = 100 * LONGEST_BLOCK
 
 
 class Trial(NamedTuple):
@@ -50,7 +50,7 @@ class Stretch:
         blocks["runs"] = 0
         self._run_to(core, self.lead_in)
         uops["cycles"], early = 0, blocks["runs"].copy()
-        log = np.empty(_EVENTS_AT_ONCE + _EVENTS_IN_A_BLOCK, EVENT)
+        log = np.empty(_EVENTS_AT_ONCE + EVENTS_IN_A_BLOCK, EVENT)
         core["events_at"], core["event_limit"] = address_of(log), _EVENTS_AT_ONCE
         core["record_from"] = 0
         while core["position"][0] < len(self.trace):

@@ -119,7 +119,7 @@ def _uop_fields(uop: Uop) -> dict[str, object]:
     if access := uop.access:
         fields |= {name: getattr(access, name) for name in _OF_AN_ACCESS}
         fields["address_sources"] = _padded(address_sources(access), 2, NO_SOURCE)
-        fields["split_forward"] = uop.split_forward
+        fields["split_forward"], fields["is_predictable"] = uop.split_forward, uop.is_predictable
         fields["forward"], fields["split_cost"] = uop.forward, round(uop.split * (1 << FINE))
     return fields
 

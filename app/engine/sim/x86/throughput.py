@@ -21,7 +21,7 @@ from .model.forms import Form, RegisterId, form_of, is_wide, mnemonic_of
 from .model.layout import INTEGER_QUEUE, VECTOR_QUEUE, UopWork
 from .model.machine import Machine
 from .translator import Traced
-from .uops import Uop, UopDecoder
+from .uops import Uop, UopDecoder, busiest_units
 
 Kind = Literal[
     "arithmetic", "divisions", "loads and stores", "shuffles", "conversions", "integer", "branches"
@@ -127,7 +127,8 @@ def _price_together(
     for number, crossing in _line_crossings(uops):
         held[number] += crossing * uops[number].split
     slots, iterations = sum(uop.slots for uop in uops), min(each.runs for each in blocks)
-    issuing = max(_on_busiest_units(uops, held), slots / core.dispatch_width)
+    on_busiest = busiest_units(uops, dict(enumerate(held))).values()
+    issuing = max([*on_busiest, slots / core.dispatch_width])
     waiting, is_through_memory, dispatching = 0.0, False, slots / core.dispatch_width
     if passes:
         dispatching = max(dispatching, core.taken_branch + (slots - 1) // core.fetch_width)
@@ -185,18 +186,6 @@ def _line_crossings(uops: Sequence[Uop]) -> Iterator[tuple[int, float]]:
                 yield number, access.size / CACHE_LINE
 
 
-def _on_busiest_units(uops: Sequence[Uop], held: Sequence[float]) -> float:
-    """The cycles of the set of units with most work for each member."""
-    work: dict[frozenset[int], float] = defaultdict(float)
-    for uop, cycles in zip(uops, held, strict=True):
-        if uop.units:
-            work[frozenset(uop.units)] += cycles
-    sets = set(work)
-    for _ in range(2):
-        sets |= {a | b for a in sets for b in work if a & b}
-    return max((sum(w for u, w in work.items() if u <= s) / len(s) for s in sets), default=0.0)
-
-
 def _forwards(uops: Sequence[Uop]) -> dict[int, int]:
     """For each load of what the loop has stored: how many operations back that store lies."""
     if all(uop.work != UopWork.STORE for uop in uops):
@@ -233,7 +222,9 @@ def _iteration_cycles(
             start = max([entered, *(ready[source] for source in uop.sources)])
             end = start + uop.latency
             if 0 < (back := forwards.get(number, 0)) <= len(starts):
-                end = max(end, starts[-back] + uop.forward)
+                is_paired = uop.is_predictable and back < len(uops)
+                forward = machine.load_store.predicted_forward if is_paired else uop.forward
+                end = max(end, starts[-back] + forward)
             starts.append(start)
             if uop.queue in room:
                 heapq.heappush(queue, start)

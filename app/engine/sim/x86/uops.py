@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from iced_x86 import EncodingKind, FlowControl, Register
@@ -44,6 +44,7 @@ class Uop:
     store_places: int = 0  # that it takes in the store queue
     forward: int = 0
     split_forward: int = 0  # further cycles, where the store and the load cross a line
+    is_predictable: bool = False  # a load that may be paired with the store that feeds it
     split: float = 0  # what crossing a line costs: a load's further turns, or a store's cycles
     note: str = ""
     may_collide: bool = False
@@ -91,8 +92,7 @@ class UopDecoder:
         sources, results, is_zeroing = dataflow_of(traced)
         timing = None
         if form is not None:
-            timing = self._timings.get(form.name) or self.machine.timing(form)
-            self._timings[form.name] = timing
+            timing = self._timings[form.name] = self._timings.get(form.name) or self._timing(form)
         is_vector = _is_vector(traced)
         if is_zeroing:
             return [Uop(traced, UopWork.RENAME, (), results, slots=1, note="zeroed in renaming")]
@@ -123,6 +123,14 @@ class UopDecoder:
             uops[0].slots += self.machine.core.indexed_slots
         return uops
 
+    def _timing(self, form: Form) -> FormTiming:
+        """The halves of a 512-bit operation take one unit for two cycles in a row."""
+        timing = self.machine.timing(form)
+        is_halved = self.machine.wide.halves and "zmm" in form.name and timing.uops % 2 == 0
+        if is_halved and timing.busy == 1:
+            return timing._replace(uops=timing.uops // 2, busy=2)
+        return timing
+
     def _find_address(self, traced: Traced, store: TracedAccess, takes_port: bool) -> list[Uop]:
         machine, where = self.machine, address_sources(store)
         ports, turns = machine.units("L"), int(takes_port)
@@ -152,6 +160,9 @@ class UopDecoder:
         uop.latency, uop.forward, uop.access, uop.queue = latency, forward, access, INTEGER_QUEUE
         uop.busy, uop.split = _turns(access, figures.load_bytes), split
         uop.split_forward = split_forward
+        uop.is_predictable = (
+            0 <= figures.predicted_forward < forward and not is_vector and access.size in (4, 8)
+        )
         return uop
 
     def _store(
@@ -168,6 +179,30 @@ class UopDecoder:
             _is_whole_line(access) and self.machine.wide.split_store
         ) or figures.split_store
         return uop
+
+
+def busiest_units(uops: Sequence[Uop], held: Mapping[int, float]) -> dict[tuple[int, ...], float]:
+    """Sets of units with no member in common, and the cycles of each member: the busiest first.
+
+    `held` gives the cycles for which some operations held a unit.
+    """
+    work: dict[frozenset[int], float] = defaultdict(float)
+    for number, cycles in held.items():
+        if uops[number].units:
+            work[frozenset(uops[number].units)] += cycles
+    sets = set(work)
+    for _ in range(2):
+        sets |= {a | b for a in sets for b in work if a & b}
+
+    def load(units: frozenset[int]) -> tuple[float, int, list[int]]:
+        own = sum(cycles for choices, cycles in work.items() if choices <= units)
+        return -own / len(units), len(units), sorted(units)
+
+    found: dict[tuple[int, ...], float] = {}
+    for units in sorted(sets, key=load):
+        if not any(units.intersection(other) for other in found):
+            found[tuple(sorted(units))] = -load(units)[0]
+    return found
 
 
 def _is_vector(traced: Traced) -> bool:

@@ -22,11 +22,11 @@ from .reliefs import (
     Limit,
     Relief,
     add_unit,
-    busiest_units,
     make_free,
 )
 from .simulation import Outcome, Simulation
 from .stretches import Baseline, Stretch, Trial
+from .uops import busiest_units
 
 HOT = 0.01  # of the run
 TIE = 0.04  # where no relief gains this much, two limits are as tight as each other

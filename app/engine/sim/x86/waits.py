@@ -31,6 +31,7 @@ _STALL_LABELS = {
     Stall.MISPREDICT: "a mispredicted branch",
     Stall.TAKEN_BRANCH: "the fetch after a taken branch",
     Stall.DECODER: "the decoders",
+    Stall.PAGE_FAULT: "a page fault",
 }
 WAIT_LABELS = (
     *_STALL_LABELS.values(),

@@ -44,4 +44,4 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
 def _simulated_level(run: CpuRun, nest: Nest) -> str:
     own = (loop for loop in run.loops or () if loop.func == nest.name)
     name = next((loop.limit_name for loop in own if loop.limit == "memory"), "")
-    return _LEVELS[-1] if name == "DRAM" else name
+    return _LEVELS[-1] if name == "DRAM" else name * (name in _LEVELS)

@@ -15,6 +15,7 @@ from typing import Any
 from ....base.errors import LanescopeError
 from ....engine.machines.cpu import CACHE_LINE, KEPT_ALIGNMENT
 from ....engine.runtime.pool import thread_count
+from ....engine.sim.x86.calibration.clock import SAME_CLOCK, present_clock_ghz
 from ....engine.sim.x86.calibration.host import HOST, kept_alignment, threads_are_set, usual_cores
 from ....engine.sim.x86.calibration.topology import physical_cores
 from ....engine.sim.x86.loading import CallSimulation
@@ -89,6 +90,7 @@ class SimulationRecorder(Recorder):
         cores = simulation.sandbox.threads
         is_comparable = machine.name == HOST and settings.warm and cores <= self._threads
         measured = self._run_natively(is_comparable)
+        ghz = present_clock_ghz() if is_comparable else 0
         recording.output_digest = replay.digest()
         if self._options.images:
             recording.images = replay.images()
@@ -120,7 +122,7 @@ class SimulationRecorder(Recorder):
         }
         executable.explain(builder, evidence)
         executable.release()
-        self._add_small_print(machine, outcome, measured if is_comparable else None)
+        self._add_small_print(machine, outcome, measured if is_comparable else None, ghz)
         window = outcome.window
         if settings.start is not None or settings.end is not None:
             window = self._window(settings.start or 0, settings.end or outcome.cycles)
@@ -168,7 +170,10 @@ class SimulationRecorder(Recorder):
             self._stopwatch.top_up(run_once, f"Timing {executable.call.name!r}")
         return self._stopwatch.timing()
 
-    def _add_small_print(self, machine: Machine, outcome: Outcome, measured: Timing | None) -> None:
+    def _add_small_print(
+        self, machine: Machine, outcome: Outcome, measured: Timing | None, ghz: float
+    ) -> None:
+        """`ghz` is the clock just after the measurement."""
         recording, call = self._builder.recording, self._replay.call
         facts, notes = recording.facts, recording.notes
         facts |= call.facts()
@@ -193,6 +198,8 @@ class SimulationRecorder(Recorder):
                 f" machine, an error of {error:+.1%}."
                 + f" The machine was noisy: its fastest run took {format_seconds(measured.min)}."
                 * measured.noisy
+                + f" The core ran at {ghz:.2f} GHz, and the model at {machine.core.clock_ghz:g}."
+                * (abs(ghz / machine.core.clock_ghz - 1) > SAME_CLOCK)
             )
         notes += self._caveats(machine)
         pairs = zip(call.signature.inputs + call.signature.outputs, self._addresses, strict=True)

@@ -61,6 +61,9 @@ class _Cause:
             if lines.sum() < 0.005:
                 return f"{name}, through lines that earlier code asked for"
             return f"{name} ({lines.sum():.3g} cache lines an iteration){self._culprits(lines)}"
+        if name == "page faults":
+            source = self._source(records["page_faults"] * each)
+            return f"page faults{source}, as each run gets its buffer anew from the system"
         if name == "TLB":
             return "the TLB" + self._culprits(records["fetched"].sum(axis=1) * each)
         if name == "store forwarding":

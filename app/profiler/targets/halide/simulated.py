@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from functools import cache, partial
 
+from ....engine.machines.cpu import PAGE
 from ....engine.runtime import jit
 from ....engine.runtime.isa import host_isa
 from ....engine.sim.x86.loading import LoadedCall, regions_of
@@ -18,6 +19,7 @@ from .execution import FAILED, STOPS, HalideExecution, Setup
 _LEAST_HEAP = 256 << 20  # which costs nothing until it is used
 _HEAP_SLACK = 8  # a buffer whose size varies leaves a free block in each class of sizes
 _LISTS_BYTES = 1 << 19
+MOST_KEPT = 64 << 20  # bytes of its heap that glibc may keep when they are free
 _MEMOIZED = "Warm runs find memoized Funcs in Halide's cache, whose own work is not simulated."
 
 # The heap starts with its bytes in use and its size. A list of free blocks follows for each stack
@@ -92,6 +94,11 @@ def _allocator() -> bytes:
     return jit.compile_object(_ALLOCATOR, host_isa())[0]
 
 
+def _is_given_back(largest: int, used: int) -> bool:
+    """Whatever the process did before. Less may go back too, in one that has freed little."""
+    return max(2 * largest, used) >= MOST_KEPT
+
+
 def load_for_simulation(code: HalideCode, cores: int, alignment: int) -> LoadedCall:
     """The same object that runs natively, with Halide's pool left to `HalideExecution`."""
     compiled, call, statement = code.compiled, code.call, code.statement
@@ -117,6 +124,9 @@ def load_for_simulation(code: HalideCode, cores: int, alignment: int) -> LoadedC
     def prepare() -> None:
         used, header = heap[:16].view("u8")[0], heap[:16].view("u8")
         heap[: max(int(used), _LISTS_BYTES)] = 0  # rounded-up loops may look up what nobody wrote
+        if _is_given_back(max(sizes.values(), default=0), int(used) - _LISTS_BYTES):
+            first = (heap.ctypes.data - sandbox.base + _LISTS_BYTES) // PAGE
+            sandbox.new_pages = range(first, first + (heap.size - _LISTS_BYTES) // PAGE)
         header[:] = _LISTS_BYTES, heap.size
         write_argv(sandbox.arena, compiled, call.arrays, call.values, sandbox.addresses)
 

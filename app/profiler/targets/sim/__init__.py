@@ -13,6 +13,7 @@ from ....engine.sim.x86.calibration.host import (
     load_machine,
     usual_cores,
 )
+from ....engine.sim.x86.kernel import load_kernel
 from ....engine.sim.x86.loading import CallSimulation
 from ....engine.sim.x86.model.machine import KIND, MOST_CORES, Machine
 from ...calls import Call
@@ -46,8 +47,7 @@ class SimTarget(Target):
 
     def warm_up(self) -> list[int]:
         self.machine()
-        from ....engine.sim.x86.kernel import pipeline  # noqa: F401  (slow, so once for all forks)
-
+        load_kernel()  # once for all forks
         return self._native.warm_up()
 
     def compile(self, call: Call) -> Executable:

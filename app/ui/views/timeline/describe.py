@@ -214,7 +214,7 @@ def describe_gains(state: TimelineState) -> str:
         return ""
     tried = state.recording.loops[state.loop].what_if
     rows = [(f"{each.gain:.0%}", escape(each.change)) for each in tried if each.gain >= 0.01]
-    return f"<b>This loop would save</b>{facts_table(rows)}" if rows else ""
+    return f"<b>What if: the model saves</b>{facts_table(rows)}" if rows else ""
 
 
 def _share_rows(state: TimelineState, lane: int, start: int, end: int) -> list[tuple[str, str]]:

@@ -1,6 +1,9 @@
 """Calibration, against a simulated host whose true figures are known. No test reads a live time."""
 
+import itertools
+import math
 import os
+from contextlib import nullcontext
 
 import pytest
 from lanescope.base.errors import LanescopeError
@@ -163,7 +166,10 @@ def own_cache(tmp_path, monkeypatch):
 
 def test_this_host_calibrates_to_a_valid_file(own_cache, monkeypatch):
     monkeypatch.setattr(bench, "ROUNDS", 2)
+    monkeypatch.setattr(core, "REPEATS", 1)
     monkeypatch.setattr(hierarchy, "ROUNDS", 2)
+    monkeypatch.setattr(hierarchy, "STEADY", math.inf)
+    monkeypatch.setattr(host, "present_clock_ghz", lambda: 0)
     monkeypatch.setattr(bench, "is_crowded", lambda: False)
     monkeypatch.setattr(bench.NativeBench, "is_alone", lambda self: True)
     reports, used, allowed = [], set(), os.sched_getaffinity(0)
@@ -201,11 +207,43 @@ def test_a_disturbed_calibration_is_refused_and_leaves_the_previous_one(
     host.host_path().write_text(PAPER.read_text())
     monkeypatch.setattr(bench, "PATIENCE", 0.05)
     monkeypatch.setattr(bench, "ROUNDS", 1)
+    monkeypatch.setattr(core, "REPEATS", 1)
     monkeypatch.setattr(bench, "is_crowded", lambda: True)
     monkeypatch.setattr(bench.NativeBench, "is_alone", lambda self: why == "cores busy")
     with pytest.raises(LanescopeError, match=f"too busy.*{why}"):
         host.recalibrate()
     assert host.host_path().read_text() == PAPER.read_text()
+
+
+@pytest.mark.parametrize("settles", [True, False])
+def test_memory_is_measured_until_it_is_steady_or_refused(monkeypatch, settles):
+    def lose(self, seconds, why):
+        self.waited += 1
+        if self.waited > 100:
+            raise bench.too_busy(why)
+
+    monkeypatch.setattr(bench, "is_crowded", lambda: False)
+    monkeypatch.setattr(bench.NativeBench, "lose", lose)
+    spell = itertools.chain([20] * 40, itertools.repeat(8))
+    times = spell if settles else (8 * 1.01**n for n in itertools.count())
+    trials = dict.fromkeys(hierarchy._WATCHED, lambda: 5) | {"memory read": lambda: next(times)}
+    with nullcontext() if settles else pytest.raises(bench.TooBusy, match="keeps changing"):
+        found = hierarchy.steady_cycles(bench.NativeBench(4), trials, lambda *_: None)
+        assert found["memory read"] == 8
+
+
+def test_the_model_takes_the_highest_clock_seen_and_memory_gets_no_faster(own_cache, monkeypatch):
+    slow = paper_machine("core.clock_ghz.measured = 2.0").to_text()
+    monkeypatch.setattr(host, "calibrate", lambda *_: slow)
+    found = []
+    for ghz in (2.02, 2.5, 1.5):
+        monkeypatch.setattr(host, "present_clock_ghz", lambda ghz=ghz: ghz)
+        machine = host.load_machine("host")
+        found.append((machine.core.clock_ghz, machine.memory.latency, machine.memory.read_rate))
+    assert found == [(2, 200, 8), (2.5, 250, 6.4), (2.5, 250, 6.4)]
+
+    host.host_path().write_text(paper_machine("core.clock_ghz = 1.0").to_text())
+    assert host.load_machine("host").core.clock_ghz == 1  # the user's own figure
 
 
 def test_a_busy_machine_is_still_simulated_and_says_on_what(own_cache, monkeypatch, tmp_path):

@@ -99,6 +99,41 @@ def test_what_if(body, changes, expected):
     assert each(body, changes) == pytest.approx(expected, abs=0.02)
 
 
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("mov eax, [rdi]; inc eax; mov [rdi + 4], eax; add rdi, 4", 1),
+        ("movzx eax, word ptr [rdi]; inc eax; mov [rdi + 2], ax; add rdi, 2", 5 + 1),
+        ("mov eax, [rdi]; inc eax; mov [rdi + 8], eax; add rdi, 4", (5 + 1) / 2),
+    ],
+    ids=["the latest store", "too narrow", "an older store"],
+)
+def test_a_load_that_always_reads_one_store_is_predicted(body, expected):
+    assert each(body, "load_store.predicted_forward = 0") == pytest.approx(expected, abs=0.02)
+
+
+@pytest.mark.parametrize(("queue", "expected"), [(0, 200 + 4 * 3), (40, (200 + 4 * 3) / 2)])
+def test_loads_pass_vector_work_that_queues_for_its_scheduler(queue, expected):
+    # 36 operations wait for each miss. With room for two such groups, two misses overlap.
+    body = "vmovaps ymm0, [rdi]; add rdi, 64;" + "vpor ymm1, ymm0, ymm3;" * 36
+    changes = f"core = {{ vector_scheduler = 16, vector_queue = {queue} }}"
+    assert each(body, changes, warm=False) == pytest.approx(expected, rel=0.03)
+
+
+def test_work_in_that_queue_cannot_start():
+    body = "vpxor xmm0, xmm0, xmm0;" + "vaddps ymm0, ymm0, ymm1;" * 32
+    changes = "core = {{ vector_scheduler = {}, vector_queue = {} }}"
+    small, queued, large = (each(body, changes.format(*n)) for n in ((16, 0), (16, 64), (80, 0)))
+    assert queued == pytest.approx(small, rel=0.02) and large < small / 2
+
+
+def test_a_short_stream_is_followed_with_a_short_lead():
+    body, changes = "mov rdx, [rdi + rdx]; add rdi, 64", PREFETCHING + "\nstart = {}"
+    changes = changes.replace("strides = 8", "strides = 0")
+    quick, slow = (run(body, 60, changes.format(n), warm=False)[1].cycles for n in (0, 64))
+    assert 1.5 * quick < slow < 60 * 200 / 3
+
+
 def test_the_window_limits_how_many_misses_overlap():
     # 32 operations to each miss: two misses are in flight at once, each for 1 + 200 cycles.
     body = "mov rax, [rdi]; add rdi, 64;" + "nop;" * 29

@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 from lanescope.engine.sim.x86.execution import PARALLEL_FOR
+from lanescope.engine.sim.x86.native import address_of
+from lanescope.engine.sim.x86.sandbox import Sandbox
+from lanescope.engine.sim.x86.simulation import Simulation
 from lanescope.engine.sim.x86.verdicts import Experiments, name_units
 
-from tests.support.x86 import needs_avx2, paper_machine, run_loop, simulation_of
+from tests.support.x86 import load, needs_avx2, paper_machine, run_loop, simulation_of
 
 pytestmark = needs_avx2
 KIB = 1 << 10
@@ -139,6 +142,25 @@ def test_a_chain_through_many_pages_waits_for_the_tlb(pages, delay):
     runs = [run_loop(body, 9000, paper_machine(plain + t), arena=4096 * KIB) for t in ("", TLB)]
     assert (runs[1][1].cycles - runs[0][1].cycles) / 9000 == pytest.approx(delay, rel=0.15)
     assert judged(*runs[1])[1][0][1].cause.name == "TLB"
+
+
+def test_each_new_page_faults_once_in_every_run():
+    text = """
+        mov rdi, [rsi]; mov ecx, 2
+        1: lea rdx, [rdi + 4096 * 2]
+        2: mov [rdx], rax; add rdx, 64; lea rax, [rdi + 4096 * 52]; cmp rdx, rax; jb 2b
+        dec ecx; jnz 1b; ret"""
+    code, runs = load(text), []
+    for cost in (0, 20_000):
+        sandbox = Sandbox(4096, [], [], 1, heap_bytes=4096 * 50)
+        first = (address_of(sandbox.heap) - sandbox.base) // 4096
+        sandbox.new_pages = range(first, first + 30)
+        machine = paper_machine(f"memory.page_fault = {cost}")
+        simulation = Simulation(machine, sandbox, address_of(code))
+        runs.append((simulation, simulation.run()))
+    assert runs[1][1].uops["page_faults"].sum() == 30
+    assert runs[1][1].cycles - runs[0][1].cycles == pytest.approx(30 * 20_000, rel=0.05)
+    assert judged(*runs[1])[1][0][1].cause.name == "page faults"
 
 
 def test_a_load_is_not_put_together_from_two_stores():

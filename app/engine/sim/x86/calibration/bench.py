@@ -164,15 +164,16 @@ class NativeBench:
                 if self.is_alone():
                     self._cycle_ticks.append(self._cycle)
                     return result
-            self._lose(time.perf_counter() - began, "another thread keeps sharing the core")
+            self.lose(time.perf_counter() - began, "another thread keeps sharing the core")
 
     def await_free_memory(self) -> None:
         """Busy cores take part of L3 and of memory's bandwidth."""
         while is_crowded():
             time.sleep(0.02)
-            self._lose(0.02, "other programs keep half of the cores busy")
+            self.lose(0.02, "other programs keep half of the cores busy")
 
-    def _lose(self, seconds: float, why: str) -> None:
+    def lose(self, seconds: float, why: str) -> None:
+        """Counts time that other work has cost, and gives up when that is too much."""
         self.waited += seconds
         if self.waited > PATIENCE:
             raise too_busy(why)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import statistics
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import takewhile
 
@@ -11,6 +12,7 @@ from ..native import assemble
 from ..simulation import Progress
 from .bench import NOP, Bench, BenchLoop
 
+REPEATS = 3  # a size that is read from a knee can slip a step
 _COPIES = 96
 _TAPS = (2, 3, 4, 5)
 _ROWS = (2, 3, 4, 5, 6)
@@ -24,16 +26,18 @@ def measure_core(bench: Bench, progress: Progress) -> dict[str, FileEntry]:
     steps = {
         "widths": widths,
         "queues": queues,
+        "predicted stores": predicted_forwarding,
         "branches": branches,
         "the front end": front_end,
         "loads and stores": loads_and_stores,
         "512-bit vectors": wide_accesses,
     }
-    found: dict[str, float] = {}
-    for index, (name, step) in enumerate(steps.items()):
-        progress(name, index / len(steps))
-        found |= step(bench)
-    return {name: FileEntry(value, "measured") for name, value in found.items()}
+    found: dict[str, list[float]] = defaultdict(list)
+    for index, (name, step) in enumerate([*steps.items()] * REPEATS):
+        progress(name, index / len(steps) / REPEATS)
+        for key, value in step(bench).items():
+            found[key].append(value)
+    return {key: FileEntry(statistics.median_high(own), "measured") for key, own in found.items()}
 
 
 def _each(bench: Bench, texts: dict[str, str]) -> dict[str, float]:
@@ -98,7 +102,33 @@ def queues(bench: Bench) -> dict[str, float]:
         if size := _knee(sizes, cycles, 1.5 * base):
             holds_the_chain = name not in ("core.integer_scheduler", "load_store.store_queue")
             found[name] = size + holds_the_chain * links // 2
+    if scheduler := found.get("core.vector_scheduler"):
+        beyond = _waiting_vector_operations(bench) - scheduler
+        found["core.vector_queue"] = beyond if beyond > scheduler / 4 else 0
     return found
+
+
+def _waiting_vector_operations(bench: Bench) -> int:
+    """An integer chain overlaps a slow vector one, until too many wait between them."""
+    slow, filler = assemble("vsqrtsd xmm0, xmm0, xmm0") * 16, assemble("vpor ymm2, ymm0, ymm15")
+    integers = assemble("imul rax, rax") * 60 + assemble("lfence")  # 180 cycles
+    sizes = [size for size in _SIZES if size <= 256]
+    base, *cycles = bench.cycles([BenchLoop(slow + filler * n + integers) for n in [0, *sizes]])
+    return _knee(sizes, cycles, base + 120) or 0
+
+
+def predicted_forwarding(bench: Bench) -> dict[str, float]:
+    """A running sum through memory. The loop is short, as a predictor holds few pairs."""
+    trips = 256
+    text = """
+        mov edx, 1
+        1: movzx esi, word ptr [r14 + 4 * rdx - 4]; add esi, r13d; mov [r14 + 4 * rdx], si
+        inc edx; cmp edx, {trips}; jbe 1b"""
+    narrow = text.format(trips=trips)
+    whole = narrow.replace("movzx esi, word ptr", "mov esi,").replace("], si", "], esi")
+    usual, paired = bench.cycles([BenchLoop(assemble(each)) for each in (narrow, whole)])
+    is_predicted = paired < usual / 2
+    return {"load_store.predicted_forward": max(0, int(paired / trips - 1)) if is_predicted else -1}
 
 
 def _knee(sizes: Sequence[int], cycles: Sequence[float], limit: float) -> int | None:

@@ -6,7 +6,8 @@ import concurrent.futures  # its executors load late, as they cannot while Pytho
 import statistics
 import threading
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import product, takewhile
 
@@ -17,7 +18,7 @@ from ....machines.files import FileEntry
 from ..native import address_of, assemble
 from ..simulation import Progress
 from .bench import BenchLoop, NativeBench, Routine
-from .pages import measure_tlb, touched_memory
+from .pages import measure_tlb, page_fault_seconds, touched_memory
 from .topology import CacheShape, data_caches, pinned_to
 
 _KIB, _MIB = 1 << 10, 1 << 20
@@ -30,7 +31,9 @@ _BUSY_LOADS = 16  # of each line: they take longer than L2 needs to deliver it
 _STAGGER = 17 * CACHE_LINE  # keeps the streams out of each other's sets
 _PIECE = _MIB
 _SHARED_SECONDS = 0.01
-ROUNDS = 30
+ROUNDS = 60
+STEADY = 0.05  # the most by which the two halves of the rounds may differ, in these trials:
+_WATCHED = "l3 read", "memory read", "memory update", "memory latency"
 _L3_SIZES = 8
 _WIDE_TILES = [(width, 96) for width in (4, 8, 16, 32, 64)]  # lines by rows
 _TALL_TILES = [(2, height) for height in (8, 16, 24, 32, 64)]
@@ -73,24 +76,14 @@ def measure_hierarchy(
         trials[f"{width} by {height}"] = partial(probe.tiles, width, height)
     for size in sizes.tolist():
         trials[f"{size} bytes"] = partial(probe.sweep, max(int(size), _MIB), 2, False)
-    # Other tenants slow L3 and memory for a second at a time, so all take turns over several.
-    rounds = []
-    for index in range(ROUNDS):
-        progress("caches and memory", 0.9 * index / ROUNDS)
-        bench.await_free_memory()
-        rounds.append([trial() for trial in trials.values()])
-    # A long run meets memory as it usually is, and a short one can find the caches at their best.
-    times = dict(zip(trials, np.transpose(rounds), strict=True))
-    cycles = {
-        name: float(np.quantile(own, 0.15 if name.startswith(("l2", "l3")) else 0.5))
-        for name, own in times.items()
-    }
+    cycles = steady_cycles(bench, trials, progress)
 
     progress("page tables", 0.9)
     measured = measure_tlb(bench)
+    measured["memory.page_fault"] = round(page_fault_seconds() * bench.clock_ghz() * 1e9)
     for level in ("l2", "l3", "memory"):
         read = cycles[f"{level} read"]
-        writing = float(np.median(times[f"{level} update"] - times[f"{level} read"]))
+        writing = cycles[f"{level} update"] - read
         measured[f"{level}.read_rate"] = round(CACHE_LINE / read, 1)
         measured[f"{level}.write_rate"] = round(CACHE_LINE / max(writing, 1 / 16), 1)
         measured[f"{level}.latency"] = round(cycles[f"{level} latency"])
@@ -119,6 +112,30 @@ def measure_hierarchy(
     }
     found["core.cores"] = FileEntry(len(cpus), "published")
     return found | {name: FileEntry(value, "measured") for name, value in measured.items()}
+
+
+def steady_cycles(
+    bench: NativeBench, trials: Mapping[str, Callable[[], float]], progress: Progress
+) -> dict[str, float]:
+    """Other tenants slow L3 and memory for a second at a time. So the trials take turns, and go on
+    until their latest rounds agree."""
+    rounds: deque[list[float]] = deque(maxlen=ROUNDS)
+    while True:
+        progress("caches and memory", 0.9 * len(rounds) / ROUNDS)
+        bench.await_free_memory()
+        began = time.perf_counter()
+        rounds.append([trial() for trial in trials.values()])
+        if len(rounds) == ROUNDS:
+            times = dict(zip(trials, np.transpose(rounds), strict=True))
+            halves = ([_usual(n, half) for half in np.array_split(times[n], 2)] for n in _WATCHED)
+            if all(max(pair) <= (1 + STEADY) * min(pair) for pair in halves):
+                return {name: _usual(name, own) for name, own in times.items()}
+            bench.lose(time.perf_counter() - began, "the speed of its memory keeps changing")
+
+
+def _usual(trial: str, cycles: np.ndarray) -> float:
+    """Other work only slows a trial, and a short run is likelier to find a quiet moment."""
+    return float(np.quantile(cycles, 0.15 if trial.startswith(("l2", "l3")) else 0.3))
 
 
 def _capacity(sizes: np.ndarray, missed: np.ndarray) -> int:

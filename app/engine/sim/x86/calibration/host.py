@@ -22,6 +22,7 @@ from ..native import host_features
 from ..simulation import Progress, no_progress
 from . import calibrate, measure_forms
 from .bench import TooBusy
+from .clock import SAME_CLOCK, at_clock, present_clock_ghz
 from .topology import cpu_identity, cpu_vendor, physical_cores
 
 HOST = "host"
@@ -43,7 +44,7 @@ def load_machine(name: str, progress: Progress = no_progress) -> Machine:
         return Machine(name, files)
     _require_avx2()
     with _locked():
-        host = _read_host() or _calibrate(progress)
+        host = _follow_clock(_read_host() or _calibrate(progress))
     machine = Machine(name, [*files, host])
 
     def measure(forms: list[Form]) -> Mapping[str, Entry]:
@@ -129,6 +130,15 @@ def _read_host() -> MachineFile | None:
 
 def _calibrate(progress: Progress) -> MachineFile:
     return _save(calibrate(stand_in_machine(), progress))
+
+
+def _follow_clock(file: MachineFile) -> MachineFile:
+    """A calibration may fall in a slow spell. The clock only rises, so predictions soon repeat."""
+    host = Machine(HOST, [file])
+    if host.layers.absent or host.layers.figures["core"]["clock_ghz"].basis != "measured":
+        return file  # an earlier version's, or the user's own figure
+    ghz = present_clock_ghz()
+    return _save(at_clock(host, ghz)) if ghz > (1 + SAME_CLOCK) * host.core.clock_ghz else file
 
 
 def _measure_forms(forms: list[Form], progress: Progress) -> Mapping[str, Entry]:

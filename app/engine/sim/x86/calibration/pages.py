@@ -1,6 +1,9 @@
-"""Microbenchmarks for the TLB: chains of loads with one line in each of many pages."""
+"""Microbenchmarks for page faults, and for the TLB: chains of loads with a line in each page."""
 
 from __future__ import annotations
+
+import mmap
+import time
 
 import numpy as np
 
@@ -12,6 +15,7 @@ from .bench import BenchLoop, NativeBench
 _FIRST_SIZES = [32, 48, 64, 72, 96, 128, 160, 256]  # whose lines stay in L1
 _SECOND_SIZES = [512, 1024, 1536, 2048, 3072, 4096, 6144]
 _HOPS = 512
+_NEW_BYTES = 16 << 20
 _IN_A_PAGE = PAGE // CACHE_LINE
 
 
@@ -21,6 +25,18 @@ def touched_memory(size: int, huge: bool) -> np.ndarray:
     words = mapping[-address_of(mapping) % HUGE_PAGE :][: size + HUGE_PAGE].view(np.int64)
     words[:] = 1
     return words
+
+
+def page_fault_seconds() -> float:
+    """To map a page, store to it and unmap it. Huge pages are used only where malloc gets them."""
+
+    def trial() -> float:
+        started = time.perf_counter()
+        with mmap.mmap(-1, _NEW_BYTES, flags=mmap.MAP_PRIVATE) as pages:
+            np.frombuffer(pages, np.uint8)[::PAGE] = 1
+        return time.perf_counter() - started
+
+    return float(np.median([trial() for _ in range(7)])) / (_NEW_BYTES // PAGE)
 
 
 def measure_tlb(bench: NativeBench) -> dict[str, float]:

@@ -31,7 +31,7 @@ from ..model.forms import (
 from ..native import assemble
 from ..translator import encode
 
-# Register numbers; see `bench.Loop`. Probes have their own results, to keep mixes independent.
+# Register numbers; see `bench.BenchLoop`. Probes have their own results, to keep mixes independent.
 _RESULTS = {"general": (3, 5, 6, 7, 8, 9), "vector": tuple(range(10)), "mask": (3, 4, 5, 6)}
 _PROBE_RESULTS = {"general": 10, "vector": 13, "mask": 7}
 _CONSTANTS = {"general": (13, 12, 13, 12), "vector": (14, 15, 14, 15), "mask": (1, 1, 1, 1)}

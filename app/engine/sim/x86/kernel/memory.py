@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 from ..model.accesses import Pattern
-from ..model.layout import FINE, STORE_HASH, STORE_RING, Queued, ServedBy, Shared, UopWork
+from ..model.layout import (
+    FINE,
+    PAIRING_TABLE,
+    STORE_HASH,
+    STORE_RING,
+    Queued,
+    ServedBy,
+    Shared,
+    UopWork,
+)
 from .caches import arrival_of, fill_l1, invalidate_others, warm
 from .prefetchers import prefetch_as_asked, train_prefetchers
 from .primitives import Core, Uop, halves_at, inlined, routine, trailing_zeros, words_at
 from .sets import DIRTY, NUMBER, ORIGIN, find, is_line, l1_set, model_address, put_first
 from .units import take_extra_turn
 
-_LINE, _BYTES, _READY, _COMMITTED, _OLDER, _EVENT, _MISSED, _SPLIT = map(int, Queued)
+_LINE, _BYTES, _READY, _COMMITTED, _OLDER, _EVENT, _MISSED, _SPLIT, _UOP = map(int, Queued)
 _EVENTS = int(Shared.EVENTS)
 
 
@@ -185,10 +194,30 @@ def _load(core: Core, uop: Uop, address: int, size: int, start: int, is_split: b
                     return max(written, again + uop.latency - uop.busy + 1)
                 return start + uop.latency
             core.source = ServedBy.FORWARDED.value
+            if uop.is_predictable and wanted == queued[_BYTES] and _is_paired(core, uop, index):
+                return max(start + 1, queued[_READY] + core.predicted_forward)
             forward = uop.forward + uop.split_forward * is_split
             return max(start + min(uop.latency, uop.forward), queued[_READY] + forward)
         index = queued[_OLDER]
     return _touch(core, uop, address, start, 0) + uop.latency
+
+
+@routine
+def _is_paired(core: Core, uop: Uop, index: int) -> bool:
+    """Whether the load keeps reading the latest store of one instruction, as a predictor learns."""
+    pairing, number = core.pairing[uop.number & (PAIRING_TABLE - 1)], _stored_by(core, index)
+    step = index - pairing[0]
+    is_steady = step == pairing[1]
+    pairing[0], pairing[1] = index, step
+    while is_steady and index < core.stores:
+        index += 1
+        is_steady = _stored_by(core, index) != number
+    return is_steady
+
+
+@inlined
+def _stored_by(core: Core, index: int) -> int:
+    return core.store[index & (STORE_RING - 1), _UOP]
 
 
 @inlined
@@ -217,7 +246,7 @@ def _store(
     uop.extra_cost += max(0, cost - (1 << FINE))
     queued = core.store[core.stores & (STORE_RING - 1)]
     queued[_LINE], queued[_BYTES], queued[_SPLIT] = line, _byte_mask(address, size), is_split
-    queued[_READY], queued[_COMMITTED] = start, core.committed >> FINE
+    queued[_READY], queued[_COMMITTED], queued[_UOP] = start, core.committed >> FINE, uop.number
     queued[_OLDER], queued[_MISSED] = core.newest_store[line & (STORE_HASH - 1)], core.store_missed
     queued[_EVENT] = words_at(core.shared_at)[_EVENTS] + 1 if retired >= core.record_from else 0
     core.newest_store[line & (STORE_HASH - 1)] = core.stores

@@ -8,13 +8,6 @@ they have priority, as in hardware.
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any
-
-from numba import njit
-
 from ..model.layout import (
     CYCLE_RING,
     FINE,
@@ -26,6 +19,7 @@ from ..model.layout import (
     QUEUE_FULL,
     UNIT_RING,
     UOP,
+    VECTOR_QUEUE,
     WINDOW_RING,
     BlockEnd,
     Mode,
@@ -35,6 +29,7 @@ from ..model.layout import (
     UopWork,
 )
 from .branches import is_mispredicted
+from .faults import take_page_faults
 from .memory import load, prefetch, store, store_queue_awaits_a_line, store_queue_opens, warm_access
 from .primitives import (
     Block,
@@ -77,6 +72,8 @@ def _time_core(core: Core, blocks: int, uops: int, until: int) -> None:
             break
         block = block_at(blocks, words_at(words)[0])
         slot_cost = _fetch(core, blocks, uops, words_at(words)[0])
+        if core.new_pages:
+            take_page_faults(core, block, uops, words)
         shared[_INSTRUCTIONS] += block.instructions
         block.runs += 1
         if logs:
@@ -188,18 +185,23 @@ def _execute(core: Core, uop: Uop, words: int, logs: bool) -> int:
         ready = max(ready, max(core.ready[sources[2]], core.ready[sources[3]]))
     if logs:
         core.met_store = 0
+    first, is_queued = ready, uop.queue >= VECTOR_QUEUE and core.vector_queue > 0
+    if is_queued:
+        first = max(ready, _enter_vector_scheduler(core, uop.queue // VECTOR_QUEUE) + 1)
     if work == UopWork.COMPUTE.value:
         start, unit = (
-            take_unit(core, uop, ready) if uop.may_collide else take_port(core, uop, ready)
+            take_unit(core, uop, first) if uop.may_collide else take_port(core, uop, first)
         )
         end = start + uop.latency
     elif work == UopWork.RENAME.value:
         start, unit, end = cycle, NO_UNIT, ready + uop.latency
         _use_no_unit(core)
     else:
-        start, unit = take_port(core, uop, ready) if uop.busy == 1 else hold_unit(core, uop, ready)
+        start, unit = take_port(core, uop, first) if uop.busy == 1 else hold_unit(core, uop, first)
         end = _finish(core, uop, words + 8 * uop.word, start)
     core.leaving[start & (CYCLE_RING - 1)] += uop.queue
+    if is_queued:
+        core.leaving_vector[start & (CYCLE_RING - 1)] += uop.queue // VECTOR_QUEUE
     core.ready[uop.results[0]] = core.ready[uop.results[1]] = end
 
     retired = max(core.retired, end)
@@ -210,6 +212,18 @@ def _execute(core: Core, uop: Uop, words: int, logs: bool) -> int:
             record(core, uop, unit, ready, start, end)
         core.stall = Stall.NONE.value
     return end
+
+
+@inlined
+def _enter_vector_scheduler(core: Core, places: int) -> int:
+    """The cycle in which an operation leaves the queue before that scheduler, in program order."""
+    cycle, held = core.entered if core.scheduled else core.cycle, core.scheduled + places
+    while cycle < core.cycle or held > core.vector_scheduler:
+        cycle += 1
+        held -= core.leaving_vector[cycle & (CYCLE_RING - 1)]
+        core.leaving_vector[cycle & (CYCLE_RING - 1)] = 0
+    core.entered, core.scheduled = cycle, held
+    return cycle
 
 
 @inlined
@@ -319,29 +333,12 @@ def _count(core: Core, sizes: int) -> int:
     return total
 
 
-def _compile() -> Callable[[int, int, int, int, int, int], int]:
-    # numba checks only this file for changes, but it also keys its cache on a closure's values.
-    here = Path(__file__).parent
-    sources = [*sorted(here.glob("*.py")), *sorted((here.parent / "model").glob("*.py"))]
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
-    version = int.from_bytes(digest[:7], "little") + 1
-
-    def advance(cores: int, count: int, blocks: int, uops: int, until: int, mode: int) -> int:
-        if mode == Mode.COUNT.value:
-            return _count(core_at(cores, 0), blocks)
-        if mode == Mode.DRAIN.value:
-            for number in range(count):
-                _drain(core_at(cores, number))
-            return version
-        return _advance(cores, count, blocks, uops, until, mode)
-
-    signature = "int64(int64, int64, int64, int64, int64, int64)"
-    options: dict[str, Any] = {"nogil": True, "_nrt": False}  # no counting of references
-    try:
-        return njit(signature, cache=True, **options)(advance)
-    except (RuntimeError, OSError):  # nowhere to keep it
-        return njit(signature, **options)(advance)
-
-
-# One entry for every `Mode`, so that there is one thing to load.
-advance = _compile()
+def advance(cores: int, count: int, blocks: int, uops: int, until: int, mode: int) -> int:
+    """One entry for every `Mode`, so that there is one thing to load."""
+    if mode == Mode.COUNT.value:
+        return _count(core_at(cores, 0), blocks)
+    if mode == Mode.DRAIN.value:
+        for number in range(count):
+            _drain(core_at(cores, number))
+        return 0
+    return _advance(cores, count, blocks, uops, until, mode)

@@ -8,6 +8,7 @@ from .primitives import Core, inlined, routine
 from .sets import scramble
 
 _STREAM_REACH = 8  # lines from the head of a stream within which a miss belongs to it
+_SHORTEST_RUN = 2  # lines; a longer one is followed, though at first with a short lead
 _LEAD_OVER_L2 = 2  # steps; more would gain nothing, and push lines out of L1 before their use
 _SPELL = 128  # misses of streams, after which their lead is set anew
 _PAGE, _FIRST, _LAST, _DIRECTION, _MISSES, _NEAR, _FAR, _STAMP = range(8)  # of a stream
@@ -90,7 +91,7 @@ def _follow_stream(core: Core, line: int, time: int) -> bool:
         stream[_LAST] = line
     last = stream[_LAST]
     run = abs(last - stream[_FIRST])
-    if run <= core.stream_start or 3 * stream[_MISSES] < 2 * (run + 1):
+    if run <= min(core.stream_start, _SHORTEST_RUN) or 3 * stream[_MISSES] < 2 * (run + 1):
         return False
     direction = 1 if last > stream[_FIRST] else -1
     if direction != stream[_DIRECTION]:
@@ -100,7 +101,8 @@ def _follow_stream(core: Core, line: int, time: int) -> bool:
         prefetch_to_l1(core, stream[_NEAR], time)
     if core.lead < core.l2_lines and core.lead == core.throttled_lines:
         time = max(time, core.retired)  # so short a lead gains nothing from loads that run ahead
-    while (stream[_FAR] - last) * direction < min(core.lead, 2 * run):
+    lead = min(core.lead, 2 * run if run > core.stream_start else run // 4)
+    while (stream[_FAR] - last) * direction < lead:
         stream[_FAR] += direction
         prefetch_to_l2(core, stream[_FAR], time)
     return True

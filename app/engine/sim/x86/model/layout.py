@@ -27,6 +27,7 @@ LINK_RING = 1024
 PREDICTOR = 4096
 STREAM_TABLE = 256
 STRIDE_TABLE = 1024
+PAIRING_TABLE = 64
 TLB_TABLE = 8192
 OUTSIDE_PAGES = 1024  # the pages beyond the sandbox that are told apart
 SANDBOX_START = (OUTSIDE_PAGES + 512) << 12  # in the model's addresses, which begin with those
@@ -96,6 +97,7 @@ class Stall(IntEnum):
     MISPREDICT = 5
     TAKEN_BRANCH = 6
     DECODER = 7
+    PAGE_FAULT = 8
 
 
 class Queued(IntEnum):
@@ -109,6 +111,7 @@ class Queued(IntEnum):
     EVENT = 5
     MISSED = 6
     SPLIT = 7  # whether it is half of one that crosses a line
+    UOP = 8
 
 
 class Link(IntEnum):
@@ -143,6 +146,7 @@ UOP = np.dtype(
         ("units", "u1", MOST_CHOICES),
         *_fields("i2", "choices latency word size busy forward elements"),
         *_fields("i2", "index_size scale split_forward"),
+        ("is_predictable", "i2"),  # a load that may be paired with the store that feeds it
         ("may_collide", "i2"),  # its unit also has work of another latency
         *_fields("i4", "number queue split_cost"),
         # On the first operation of an instruction: what all of it needs in order to issue.
@@ -150,12 +154,13 @@ UOP = np.dtype(
         *_fields("i2", "slots stores"),
         ("to_moving", "i4"),  # bytes to the record of the next access whose address changes
         # Tallies. Cycles are those by which the operation put off retirement.
-        *_fields("i8", "cycles memory_cycles mispredicts"),
+        *_fields("i8", "cycles memory_cycles mispredicts page_faults"),
         ("extra_cost", "i8"),  # fine time on its unit beyond the usual, as for a split access
         ("fetched", "i8", 3),  # lines that came from L2, from L3 and from memory
     ],
     align=True,
 )
+TALLIES = "cycles", "memory_cycles", "mispredicts", "page_faults", "extra_cost", "fetched"
 
 BLOCK = np.dtype(
     [
@@ -186,12 +191,13 @@ _SETTINGS = """
     shared_cost streams l1_lines l2_lines throttled_lines stream_start strides neighbour
     sandbox_at sandbox_bytes last_line huge_line
     owners_at shared_at overview_at trace_at events_at event_limit instruction_limit record_from
-    samples_at cycle_limit
+    samples_at cycle_limit vector_scheduler vector_queue predicted_forward
+    page_fault first_new_page new_pages touched_at
 """
 _STATE = """
     position words front cycle retired queued issued previous branch_end port_debt
     next_taken run awaits_a_line stall decoded history stores committed next_line
-    store_missed next_buffer
+    store_missed next_buffer entered scheduled
     stream_misses useful_misses lead
     streams_started evictions source met_store slice_shift idle unfinished_turn woken
 """
@@ -205,7 +211,9 @@ CORE = np.dtype(
         ("backlog", "i8", MOST_UNITS),  # the cycle at which it is gone, above the unit's number
         ("taken", "i8", (UNIT_RING, MOST_UNITS, 2)),  # a bit for each start, and for each result
         ("leaving", "i4", CYCLE_RING),  # what starts in each cycle, and so leaves the schedulers
-        ("store", "i8", (STORE_RING, 8)),
+        ("leaving_vector", "i2", CYCLE_RING),  # the same, for the vector scheduler alone
+        ("pairing", "i8", (PAIRING_TABLE, 2)),  # the store that a load last met, and the step to it
+        ("store", "i8", (STORE_RING, len(Queued))),
         ("newest_store", "i8", STORE_HASH),
         ("miss_buffer", "i8", 64),  # the cycle from which each is free
         ("links", "i8", (len(Link), LINK_RING + 2)),

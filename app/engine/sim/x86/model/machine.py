@@ -37,6 +37,9 @@ class Core:
     vector_registers: int = figure(2, 1000, "vector results in flight")
     integer_scheduler: int = figure(4, 1000, "integer and memory operations waiting to start")
     vector_scheduler: int = figure(4, 1000, "vector operations waiting to start")
+    vector_queue: int = figure(
+        0, 1000, "more that wait to enter that scheduler, while other work issues", absent=0
+    )
     integer_units: int = figure(1, MOST_CHOICES, "units I0, I1 and so on")
     vector_units: int = figure(1, MOST_CHOICES, "units V0, V1 and so on")
     shared_units: int = figure(
@@ -64,6 +67,9 @@ class LoadStore:
     store_queue: int = figure(1, 250, "stores that have not reached the cache")
     miss_buffers: int = figure(1, 64, "lines on their way to L1")
     forward: int = figure(0, 100, "cycles from a store to a load of its value")
+    predicted_forward: int = figure(
+        -1, 100, "the same, where 4 or 8 bytes always come from one store; or -1", absent=-1
+    )
     stack_forward: int = figure(0, 100, "the same, for a stack slot")
     vector_forward: int = figure(0, 100, "the same, for a vector")
     blocked_forward: int = figure(0, 100, "the same, where the store holds only part of the load")
@@ -121,6 +127,7 @@ class MemoryFigures:
     small_page_rate: float = figure(
         0, 1024, "as read_rate, outside huge pages; 0 if the same", absent=0
     )
+    page_fault: int = figure(0, 10**6, "cycles to get a new page, and give it back", absent=0)
 
 
 @dataclass(frozen=True)
@@ -137,7 +144,7 @@ class TlbFigures:
 @dataclass(frozen=True)
 class PrefetchFigures:
     streams: int = figure(0, 256, "runs of neighbouring lines that are followed at once")
-    start: int = figure(0, 1024, "lines of a run, after which it is followed", absent=0)
+    start: int = figure(0, 1024, "lines of a run, after which its lead grows fast", absent=0)
     l1_lines: int = figure(0, 32, "how far ahead of a stream L1 is filled")
     l2_lines: int = figure(0, 128, "how far ahead of a stream L2 is filled")
     throttled_lines: int = figure(
@@ -241,13 +248,17 @@ class Machine:
 
     def to_text(self) -> str:
         """One file that gives the same machine with no base."""
+        return format_machine(self.layers.description, self.layers.figures, *self.timings())
+
+    def timings(self) -> tuple[dict[str, Entry], dict[str, Entry]]:
+        """Of the families, and of the forms that no later file's family overrides."""
         families: dict[str, Entry] = {}
         forms: dict[str, Entry] = {}
         for own_forms, own_families in zip(self._forms, self._families, strict=True):
             hidden = set(families)
             families = own_families | families
             forms = {n: e for n, e in own_forms.items() if family_of(n) not in hidden} | forms
-        return format_machine(self.layers.description, self.layers.figures, families, forms)
+        return families, forms
 
     def _check_relations(self) -> None:
         def refuse(table: str, key: str, problem: str) -> None:
