@@ -72,6 +72,7 @@ static cl_int EnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_
 static cl_int EnqueueTask(cl_command_queue queue, cl_kernel kernel, cl_uint waits,
                           const cl_event *list, cl_event *wanted) {
     cl_event own, *event = wanted ? wanted : &own;
+    pthread_once(&first_launch, wait_for_sampler);
     uint64_t called = now();
     cl_int status = driver.clEnqueueTask(queue, kernel, waits, list, event);
     if (!status) log_launch(called, queue, kernel, *event, !!wanted, 1, &(size_t){1}, &(size_t){1});

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 
 from ...base.phases import Category, Phase
-from ...engine.runtime.opencl.commands import Command
+from ...engine.runtime.opencl.commands import Command, device_seconds
 from .blocks import Blocks
 from .log import PhaseLog
 
@@ -27,22 +27,28 @@ def add_commands(
     by_thread: dict[int, list[tuple[int, int, int, int]]] = {}
     kinds: dict[object, int] = {}
 
-    def add(thread: int, start: int, end: int, command: Command, count: int) -> None:
-        if command.activity not in kinds:
-            kinds[command.activity] = log.kind(_phase(command, subject))
-        by_thread.setdefault(thread, []).append((start, end, kinds[command.activity], count))
+    def add(thread: int, start: int, end: int, command: Command, count: int, waits: bool) -> None:
+        if (key := (command.activity, waits)) not in kinds:
+            kinds[key] = log.kind(_phase(command, subject, waits))
+        by_thread.setdefault(thread, []).append((start, end, kinds[key], count))
 
     uncounted, latest = set(hidden), max((each.returned for each in hidden), default=0)
     for command in commands:
         start, thread = command.called, command.thread
+        # A copy that blocks also waits for all that is queued before it.
+        waits = command.blocking and command.times is not None
         for compile in hidden if start < latest else ():
             low, high = max(start, compile.called), min(command.returned, compile.returned)
             if low < high:
-                add(thread, start, low, command, 0)
-                add(thread, low, high, compile, int(compile in uncounted))
+                add(thread, start, low, command, 0, waits)
+                add(thread, low, high, compile, int(compile in uncounted), False)
                 uncounted.discard(compile)
                 start = high
-        add(thread, start, command.returned, command, 1)
+        if waits:
+            copies_from = max(start, command.returned - round(device_seconds(command) * 1e9))
+            add(thread, start, copies_from, command, 1, True)
+            start = copies_from
+        add(thread, start, command.returned, command, 1, False)
 
     own = {each.thread.ident: each for each in log.threads if each.thread}
     for key, blocks in by_thread.items():
@@ -53,9 +59,10 @@ def add_commands(
             lane.blocks.add(start, min(end, after[0]) if after else end, kind, count)
 
 
-def _phase(command: Command, subject: Hashable) -> Phase:
+def _phase(command: Command, subject: Hashable, waits: bool) -> Phase:
     activity = command.activity
-    category, name = _CATEGORIES.get(activity.category, "copy"), activity.name
+    category: Category = "wait" if waits else _CATEGORIES.get(activity.category, "copy")
+    name = activity.name
     if category == "launch":
         name = f"Enqueuing {name}"
     elif category == "wait":

@@ -56,7 +56,8 @@ def record(
     recording.tables.append(time_table(commands, "The whole program"))
     recording.facts |= device.facts()
     recording.notes += [
-        "The program ran once. Its time runs from its first OpenCL call to its last command.",
+        "The program ran once. Its time runs from its first OpenCL call to its last command."
+        " A finding's share of the run leaves out the time to build and create kernels.",
         "There are no multiprocessor lanes: a program's own kernels are never changed.",
     ]
     if run.dropped:

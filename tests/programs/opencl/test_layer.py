@@ -66,6 +66,8 @@ def test_a_c_program_as_people_save_it(tmp_path, capfd):
     assert "clEnqueueReadBuffer" in text_of(recording, kinds(recording, "Copies out")[0].site)
     counts = {name: part.count for name, part in parts_of(recording.program).items()}
     assert (counts["Enqueuing scramble"], counts["Creating the kernel scramble"]) == (10, 1)
+    # The rest of a read that blocks goes to the kernels before it.
+    assert counts["Waiting for the device (read buffer)"] == counts["Copying (read buffer)"] == 1
 
 
 def test_inlined_wrappers_lead_to_the_users_unsaved_lines(capfd):
