@@ -27,7 +27,12 @@ from .tuning_chart import TuningChart
 _MOST_ROWS = 30
 _HEADINGS = [
     Heading("Trial"),
-    Heading("Time", format_seconds, "As it was measured in the search", "seconds"),
+    Heading(
+        "Time",
+        format_seconds,
+        "As measured. The order allows for drift in the machine's speed",
+        "seconds",
+    ),
     Heading("Gain", format_ratio, "Over the starting schedule. A trial's is rough, and grey."),
     Heading("Found by"),
 ]
