@@ -270,3 +270,10 @@ def test_a_transpose_on_avx512_shuffles_only_within_blocks(dtype, size, monkeypa
     assert not [name for name in instructions(f, [size, 2 * size], AVX512) if "vpermt2" in name]
     monkeypatch.setattr(compiled, "machine_passes", lambda _: machine_passes(AVX512))
     assert np.array_equal(result(f, [size, 2 * size]), pixels.T)
+
+
+def test_interleaved_rgb_is_taken_apart_by_byte_permutes_where_there_are_any():
+    pixels, f = noise((64, 3), np.uint8), hl.Func("f")
+    f[x] = hl.max(*(hl.Buffer(pixels)[n, x] for n in range(3)))
+    assert not instructions(f.vectorize(x, 32), [64], AVX512)["vpalignr"]
+    assert np.array_equal(result(f, [64]), pixels.max(axis=1))

@@ -230,6 +230,9 @@ class Values:
             # LLVM would cut a shifted vector out of the last store's value, as an integer.
             is_shifted = not (storage.image or at.free or at.reads) and self.is_straddled(storage)
             value = w.let(f"load {'volatile ' * is_shifted}{spell(type)}, ptr {address}, {tail}")
+            if type.bits == 8 and type.lanes % 3 == 0 and "avx512vbmi" in w.module.features:
+                # LLVM's own recipe for RGB takes far more shuffles than VBMI needs.
+                value = w.let(f"freeze {spell(type)} {value}")
         elif is_paired(at):
             pairs = U8.with_bits(2 * type.bits).with_lanes(type.lanes // 2)
             value = self._gather(e, at.args[0], pairs, tail)
