@@ -298,9 +298,15 @@ f.vectorize(x, 8).realize([1024, {0}])
 """
 
 
-def test_a_func_that_is_read_through_a_mirror_is_not_offered_strips(case):
+def test_a_func_that_is_read_through_a_mirror_is_not_offered_strips_of_rows(case):
     finding = case(MIRRORED.format(256, "compute_root()")).finding("cache-overflow")
-    assert ["`mirror_image`" in fix.title for fix in own_fixes(finding)] == [True]
+    window, columns = own_fixes(finding)
+    assert "`mirror_image`" in window.title and columns.title.endswith("consumer's columns")
+    under_halide = case(MIRRORED.format(256, "compute_root()"), "halide:sim:zen3")
+    (only,) = own_fixes(under_halide.finding("cache-overflow"))
+    assert only.title == columns.title, "Halide needs every row for one beyond the edge"
+    under_halide.target, under_halide.settings = "cpu", {}
+    assert under_halide.try_fixes([only]).best.here.outputs == "same"
     finding = case(MIRRORED.format(16, "compute_at(f, y)")).finding("recompute")
     assert "through `mirror_image`" in finding.advice
 

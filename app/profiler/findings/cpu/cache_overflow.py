@@ -11,9 +11,9 @@ from ....schedule.directive import LoopArg
 from ...formats.units import format_bytes
 from ...recording import Fix
 from ..drafts import FindingDraft
-from ..fixes import can_name, fix, name_of, steps
+from ..fixes import Steps, can_name, fix, name_of, steps
 from ..nests import Access, Nest, trips
-from .directives import STRIP, vectorized_anew, window_in_strips
+from .directives import STRIP, free_loops, vectorized_anew, window_in_strips
 from .edges import boundary_of
 from .memory import describe_paging, is_mapped_anew
 from .reach import Reach, reach_along
@@ -23,6 +23,7 @@ RULE = "cache-overflow"
 IS_OF_THE_SCHEDULE = True
 
 _THINNEST = 8  # rows
+_NARROWEST = 1024  # bytes: shorter rows are not fetched ahead
 
 
 def find(run: CpuRun) -> Iterator[FindingDraft]:
@@ -94,7 +95,11 @@ def _in_strips(
     if loop is None or loop.is_reduction or not can_name(loop):
         return
     if reach_along(run, func, loop) not in (Reach.POINT, Reach.WINDOW):
-        yield from _in_its_boundary(run, func, own, readers, loop)
+        edges = {boundary_of(run, nest, read) for nest in readers for read in _of(nest, func.name)}
+        edge = edges.pop() if len(edges) == 1 else None
+        if edge and run.bounds_single_points:
+            yield from _in_its_boundary(run, func, own, edge, loop)
+        yield from _in_columns(run, edge or func, own, loop, excess)
         return
     host = next((nest for nest in readers if loop in nest.own_loops), None)
     owner, parts = run.funcs[loop.site.func or ""], []
@@ -104,19 +109,41 @@ def _in_strips(
         place = host.new_loop("strip")
         split = host.steps.split(loop, place, loop, rows)
         parts.append(split.serial(loop) if loop.kind is LoopKind.PARALLEL else split)
-    parts.append(steps(func).compute_at(owner, place).store_at(owner, place))
+    yield fix("Compute {compute_at} in strips of its consumer", *parts, *_inside(own, owner, place))
+
+
+def _inside(own: list[Nest], consumer: FuncDef, loop: For | LoopArg) -> Iterator[Steps]:
+    yield steps(own[0].func).compute_at(consumer, loop).store_at(consumer, loop)
     for nest in own:
-        parts += [nest.steps.serial(e) for e in nest.own_loops if e.kind is LoopKind.PARALLEL]
-    yield fix("Compute {compute_at} in strips of its consumer", *parts)
+        yield from (nest.steps.serial(e) for e in nest.own_loops if e.kind is LoopKind.PARALLEL)
+
+
+def _in_columns(
+    run: CpuRun, read: FuncDef, own: list[Nest], outer: For, excess: float
+) -> Iterator[Fix]:
+    """Where any row may be needed, a few columns of each may still do. `read` leads to the Func."""
+    host = next((nest for nest in run.nests if outer in nest.own_loops), None)
+    inner = [e for e in free_loops(host) if e is not outer and not e.is_reduction] if host else []
+    if not (host and inner) or reach_along(run, read, inner[-1]) is not Reach.POINT:
+        return
+    loop = inner[-1]
+    step = abs(host.stride(host.accesses[-1], loop) or 1) * own[0].func.types[0].bytes
+    size = max(int(trips(loop) / excess), -(-_NARROWEST // step))
+    if 2 * size <= trips(loop):
+        strip = host.new_loop("strip")
+        around = reversed(host.own_loops[: host.own_loops.index(loop)])
+        split = host.steps.split(loop, strip, loop, size).reorder(*filter(can_name, around), strip)
+        if outer.kind is LoopKind.PARALLEL:
+            split = split.serial(outer).parallel(strip)
+        title = "Compute {compute_at} in strips of its consumer's columns"
+        yield fix(title, split, *_inside(own, host.func, strip))
 
 
 def _in_its_boundary(
-    run: CpuRun, func: FuncDef, own: list[Nest], readers: list[Nest], loop: For
+    run: CpuRun, func: FuncDef, own: list[Nest], edge: FuncDef, loop: For
 ) -> Iterator[Fix]:
     """Behind a mirror, each strip would need all of the Func. The mirrored one can slide."""
-    edges = {boundary_of(run, nest, access) for nest in readers for access in _of(nest, func.name)}
-    edge = edges.pop() if len(edges) == 1 else None
-    if edge is None or len(func.stages) > 1 or reach_along(run, edge, loop) is not Reach.WINDOW:
+    if len(func.stages) > 1 or reach_along(run, edge, loop) is not Reach.WINDOW:
         return
     marked = [each for each in own[0].own_loops if each.kind is not LoopKind.SERIAL]
     title = f"Inline `{func.name}` in `{edge.name}`, and keep a sliding window of that"

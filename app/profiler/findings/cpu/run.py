@@ -126,6 +126,11 @@ class CpuRun(Evidence):
         return self.steady_seconds > NEAR_THE_FLOOR * sum(s.floor for s in self.steady.values())
 
     @property
+    def bounds_single_points(self) -> bool:
+        """Whether one point of a mirror or a wrap is known to need one point of its source."""
+        return True
+
+    @property
     def allocates_anew(self) -> bool:
         """Whether each run takes its buffers from `malloc`, and so perhaps from the system."""
         return False

@@ -34,6 +34,10 @@ class HalideRun(CpuRun):
     unknowns: Unknowns
 
     @property
+    def bounds_single_points(self) -> bool:
+        return False
+
+    @property
     def allocates_anew(self) -> bool:
         return self.limits.basis == "measured"  # a simulation has no system
 
