@@ -1,11 +1,15 @@
 """How much of each workload's time above its floor the findings explain, in three forms.
 
 python benchmarks/explained.py [--target halide] [--forms none root written] [WORKLOAD ...]
+
+Evidence that comes to more than a Func's time is cut to fit, which hides its error from the share
+explained. So that is given too, as a share of the run.
 """
 
 from __future__ import annotations
 
 import argparse
+import statistics
 import tempfile
 from pathlib import Path
 
@@ -16,7 +20,7 @@ from lanescope.profiler.recording.machine import cpu_name
 from lanescope.programs import run_program
 from workload_forms import FORMS, WORKLOADS, program_of
 
-HEADERS = "Workload", "Form", "Time", "Distance", "Explained", "Findings"
+HEADERS = "Workload", "Form", "Time", "Distance", "Explained", "Overpriced", "Findings"
 FAR, WANTED = 3, 0.8
 
 
@@ -27,7 +31,7 @@ def main() -> None:
     parser.add_argument("--forms", nargs="+", choices=FORMS, default=FORMS)
     options = parser.parse_args()
     print(f"| {' | '.join(HEADERS)} |\n{'|---' * len(HEADERS)}|")
-    shares = []
+    shares, excesses = [], []
     for name in options.workloads:
         for form in options.forms:
             with tempfile.TemporaryDirectory() as folder:
@@ -37,19 +41,24 @@ def main() -> None:
             assert recording.roofline and recording.seconds and recording.explained is not None
             times = distance(recording.roofline.whole) or 0
             shares += [recording.explained] * (times > FAR)
+            assert recording.account
+            excess = recording.account.excess / recording.account.seconds
+            excesses += [excess] * (times > FAR)
             cells = [
                 name,
                 form,
                 format_seconds(recording.seconds.median) + " (noisy)" * recording.seconds.noisy,
                 format_ratio(times),
                 f"{recording.explained:.0%}",
+                f"{excess:.0%}",
                 ", ".join(f"{each.rule} {each.cost:.0%}" for each in recording.findings[:3]),
             ]
             print(f"| {' | '.join(cells)} |", flush=True)
     print(
         f"\n{cpu_name()}, {options.target}: {sum(share >= WANTED for share in shares)} of the"
         f" {len(shares)} runs over {FAR} times their floor are at least {WANTED:.0%} explained;"
-        f" the least is {min(shares, default=1):.0%}."
+        f" the least is {min(shares, default=1):.0%}. The evidence overshoots the time by a median"
+        f" of {statistics.median(excesses or [0]):.0%}, and by {max(excesses, default=0):.0%} at most."
     )
 
 

@@ -1,9 +1,9 @@
 """From each Func at the root, applies the top fix again and again, as `lanescope fix --apply` does.
 
-    python benchmarks/repeated_fixes.py [--target halide] [--keep FOLDER] [WORKLOAD ...]
+    python benchmarks/repeated_fixes.py [--target halide] [--fixes N] [--keep FOLDER] [WORKLOAD ...]
 
 The result is then timed in turn with the workload's written schedule. With --keep, the schedules
-stay in that folder, and --only-time compares those again.
+stay in that folder, and a later run goes on from them: with --fixes 0, it only times them again.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from lanescope.rewrite.trials import try_fixes
 from workload_forms import WORKLOADS, program_of
 
 HEADERS = "Workload", "Fixed", "Written", "Ratio", "Fixes"
-MOST_FIXES, NEAR = 8, 2
+NEAR = 2
 
 
 def apply_top_fix(program: Program, options: Options) -> str | None:
@@ -51,15 +51,15 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", default=WORKLOADS)
     parser.add_argument("--target", default="cpu")
     parser.add_argument("--keep", type=Path)
-    parser.add_argument("--only-time", action="store_true")
+    parser.add_argument("--fixes", type=int, default=8, help="the most for a workload")
     given = parser.parse_args()
     options, near = Options(given.target, images=False, is_quick=True), 0
     print(f"| {' | '.join(HEADERS)} |\n{'|---' * len(HEADERS)}|")
     with tempfile.TemporaryDirectory() as scratch:
         folder = (given.keep or Path(scratch)).absolute()
         for name in given.workloads:
-            program, fixes = program_of(name, "root", folder, given.only_time), list[str]()
-            while not given.only_time and len(fixes) < MOST_FIXES:
+            program, fixes = program_of(name, "root", folder), list[str]()
+            while len(fixes) < given.fixes:
                 if (applied := apply_top_fix(program, options)) is None:
                     break
                 fixes.append(applied)

@@ -25,8 +25,8 @@ _SMALLER = {
 }
 
 
-def program_of(name: str, form: str, folder: Path, resumes: bool = False) -> Program:
-    """Its script, and any schedule file, are written into `folder`; `resumes` keeps the file."""
+def program_of(name: str, form: str, folder: Path) -> Program:
+    """Its script, and any schedule file, are written into `folder`. A schedule there is kept."""
     homes = (
         Path(str(files("lanescope.resources"))) / "examples",
         Path(__file__).parent / "workloads",
@@ -42,7 +42,7 @@ def program_of(name: str, form: str, folder: Path, resumes: bool = False) -> Pro
     if form != "root":
         return Program(script)
     schedule = folder / f"{name}_schedule.py"
-    if not resumes:
+    if not schedule.exists():
         schedule.write_text(_all_at_the_root(Program(script)))
     return Program(script, schedule=schedule)
 

@@ -46,10 +46,10 @@ class Timer(NamedTuple):
 
 
 class PeakLoops:
-    """Each thread runs the loop on data of its own."""
+    """Each task runs the loop on data of its own."""
 
-    def __init__(self, isa: Isa, threads: int) -> None:
-        self._isa, self.threads = isa, threads
+    def __init__(self, isa: Isa, threads: int, tasks_a_thread: int = 1) -> None:
+        self._isa, self._threads, self._tasks = isa, threads, threads * tasks_a_thread
         self._lanes = CpuFeatures(isa.features).vector_bytes // F32.bytes
 
     def multiply_adds(self, steps: int) -> Timer:
@@ -64,7 +64,7 @@ class PeakLoops:
         """Independent multiply-adds, or adds, beside some chains of scalar integers."""
         first = (build.ZERO,)
         words = [_word() for _ in range(integers)]
-        data = _buffer("data", (_CHAINS + 2) * lanes, self.threads)
+        data = _buffer("data", (_CHAINS + 2) * lanes, self._tasks)
         sums = [_scratch(lanes) for _ in range(_CHAINS)]
 
         def task(thread: Expr) -> Stmt:
@@ -97,11 +97,11 @@ class PeakLoops:
                 body = Allocate(storage, body, _INTERNAL)
             return body
 
-        return self._timer(task, [data], 2 * _CHAINS * lanes * steps * self.threads)
+        return self._timer(task, [data], 2 * _CHAINS * lanes * steps * self._tasks)
 
     def multiplies_in_turn(self, steps: int) -> Timer:
         """Each waits for the one before. It counts cycles."""
-        data = _buffer("data", _LINE_OF_WORDS, self.threads)
+        data = _buffer("data", _LINE_OF_WORDS, self._tasks)
         chain = _word()
         value, first = build.load(chain, (build.ZERO,)), (build.ZERO,)
 
@@ -117,8 +117,8 @@ class PeakLoops:
     def reading(self, size: int, passes: int) -> Timer:
         """It counts bytes."""
         width, steps = self._plan(size)
-        source = _buffer("source", width * steps, self.threads)
-        result, seen = _buffer("result", width, self.threads), _scratch(width)
+        source = _buffer("source", width * steps, self._tasks)
+        result, seen = _buffer("result", width, self._tasks), _scratch(width)
 
         def task(thread: Expr) -> Stmt:
             def step(first: Expr) -> Stmt:
@@ -138,7 +138,7 @@ class PeakLoops:
     def copying(self, size: int, passes: int) -> Timer:
         """From one half of the bytes to the other. It counts those read and those written."""
         width, steps = self._plan(size // 2)
-        source, target = (_buffer(name, width * steps, self.threads) for name in ("from", "to"))
+        source, target = (_buffer(name, width * steps, self._tasks) for name in ("from", "to"))
 
         def task(thread: Expr) -> Stmt:
             def move(number: Expr, first: Expr, lane: Expr) -> Stmt:
@@ -156,17 +156,17 @@ class PeakLoops:
 
     def _plan(self, size: int) -> tuple[int, int]:
         """Elements in a step, and steps in one thread's pass."""
-        width, own = self._lanes * _STREAMS, size // self.threads
+        width, own = self._lanes * _STREAMS, size // self._tasks
         return width, max(1, own // (width * F32.bytes))
 
     def _timer(self, task: Callable[[Expr], Stmt], buffers: Sequence[Storage], work: int) -> Timer:
         body = (
-            _loop(self.threads, task, LoopKind.PARALLEL) if self.threads > 1 else task(build.ZERO)
+            _loop(self._tasks, task, LoopKind.PARALLEL) if self._tasks > 1 else task(build.ZERO)
         )
         program = LoweredProgram("peak", body, tuple(buffers), (), {}, ())
         arrays = [_array(storage) for storage in buffers]
         compiled = compile_program(run_passes(program, CPU_PASSES), self._isa)
-        return Timer(Frame(compiled, arrays, [], self.threads), arrays, work)
+        return Timer(Frame(compiled, arrays, [], self._threads), arrays, work)
 
 
 def _buffer(name: str, length: int, rows: int) -> Storage:

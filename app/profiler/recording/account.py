@@ -39,6 +39,7 @@ class Account:
     instructions: Literal["counted", "estimated"] = "counted"
     waits: Literal["estimated", "simulated"] = "estimated"
     contention: float = 1.0  # times slower than at their best that the cores issued meanwhile
+    excess: float = 0.0  # seconds by which the evidence overshot the Funcs' times, and was cut
 
     @property
     def seconds(self) -> float:

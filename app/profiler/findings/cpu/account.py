@@ -174,6 +174,7 @@ def by_func(run: CpuRun, splits: Mapping[Nest, Split]) -> Account:
         "counted" if run.is_counted else "estimated",
         "simulated" if run.loops is not None or run.asked_loops else "estimated",
         run.conditions.contention,
+        sum(split.excess for split in splits.values()),
     )
 
 

@@ -23,6 +23,7 @@ class Split(NamedTuple):
     floor: float
     parts: dict[Part, float]
     rest: float
+    excess: float  # by which the evidence came to more than the time, and was cut
 
 
 @dataclass
@@ -93,8 +94,12 @@ class NestCosts:
             "memory": self.waiting,
             "dependences": self.dependences * self.needed,
         }
-        if self.busy > busy:  # the core is better than its model
-            parts = {part: each * busy / self.busy for part, each in parts.items()}
+        if excess := max(0.0, self.busy - busy):  # the machine is better than its model
+            # Where far data lay is the least certain, so its wait is cut first.
+            unsure = self.waiting - sum(self.paging.values())
+            parts["memory"] -= min(excess, unsure) * (self.streams.is_shared and self.memory is None)
+            scale = busy / sum(parts.values()) if busy else 0.0
+            parts = {part: each * scale for part, each in parts.items()}
         rest, parts["idle_threads"] = max(0.0, busy - self.busy), seconds - busy
         # Counts say which part of the time is on points not needed, whatever else slows those.
         parts["extra_points"] += rest * (1 - self.needed)
@@ -110,4 +115,4 @@ class NestCosts:
             taken = min(parts[part], most, owed)
             parts[part], owed = parts[part] - taken, owed - taken
         parts["idle_threads"] = max(0.0, parts["idle_threads"] - max(0.0, owed - rest))
-        return Split(seconds, floor, parts, max(0.0, rest - owed))
+        return Split(seconds, floor, parts, max(0.0, rest - owed), excess)

@@ -51,6 +51,16 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
                 "Make more and smaller tasks: split by less, or share out the next loop too.",
                 list(_finer(host, loop)) if host else [],
             )
+        elif run.wake_seconds:
+            yield FindingDraft(
+                loop.site,
+                run.claim("idle_threads", nests),
+                f"Threads stand idle as the parallel loop {shown(loop)} starts and ends",
+                f"Halide's workers sleep until a parallel loop starts. On average {seen:.1f} of"
+                f" {threads} threads are at work on this one's {plural(tasks, 'task')}.",
+                "Do more work in one parallel loop: compute producers inside it, or give a call"
+                " more data. Smaller tasks end closer together.",
+            )
 
 
 def _finer(host: Nest, loop: For) -> Iterator[Fix]:

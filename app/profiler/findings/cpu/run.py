@@ -131,6 +131,11 @@ class CpuRun(Evidence):
         return True
 
     @property
+    def wake_seconds(self) -> float:
+        """Until the pool's workers join a parallel loop. Ours spin between runs."""
+        return 0.0
+
+    @property
     def allocates_anew(self) -> bool:
         """Whether each run takes its buffers from `malloc`, and so perhaps from the system."""
         return False

@@ -35,6 +35,9 @@ def planned_threads(run: CpuRun, nest: Nest, busy: float | None = None) -> float
     inside = [each for each in run.nests if loops[0] in each.loops]
     part = nest.count / sum(each.count for each in inside)
     pool = part * sum(sum(pool_seconds(run, loop)) for loop in loops)
+    if run.wake_seconds:  # a late worker also ends out of step, by half a task
+        late = part * run.wake_seconds + busy * threads / tasks / 2
+        pool += late * (1 - 1 / threads)
     return busy * threads / (busy * threads / at_work + pool)
 
 

@@ -20,6 +20,7 @@ from .terms import StoreTerms
 from .unknowns import Unknowns, listed
 
 _NOTABLE = 1.3  # times the points
+_WAKE_SECONDS = 50e-6  # Halide's workers sleep between parallel loops
 
 
 @dataclass
@@ -36,6 +37,10 @@ class HalideRun(CpuRun):
     @property
     def bounds_single_points(self) -> bool:
         return False
+
+    @property
+    def wake_seconds(self) -> float:
+        return _WAKE_SECONDS * (self.limits.basis == "measured")
 
     @property
     def allocates_anew(self) -> bool:

@@ -21,7 +21,9 @@ _APART = 0.01  # seconds between probes, which then disturb few of the timed run
 _FEWEST = 5  # probes of the cores
 _STEPS = 15_000  # some tens of microseconds
 _AGED_BYTES = 512 << 10
+_AGEING_RUNS = 3  # a cache favours data that is used again and again, as a pipeline's is
 _TASKS_A_THREAD = 2
+_PIECES = 12  # for each thread of our pool, so that a slow core does not hold up a quick one
 _LOOPS = {"dispatch": PeakLoops.dispatching, "units": PeakLoops.multiply_adds}
 
 
@@ -32,18 +34,20 @@ class ContentionProbe:
         self._alone: dict[str, list[float]] = {name: [] for name in _LOOPS}
         self._together: dict[str, list[float]] = {name: [] for name in _LOOPS}
         self._aged: list[Sequence[float]] = []
-        self._next, self._is_ageing = 0.0, False
+        self._next, self._ageing_runs = 0.0, 0
 
     def before_run(self) -> None:
-        if perf_counter() >= self._next:
+        if not self._ageing_runs and perf_counter() >= self._next:
             self._probe_cores()
             self._probe_cache()
-            self._next, self._is_ageing = perf_counter() + _APART, True
+            self._next, self._ageing_runs = perf_counter() + _APART, _AGEING_RUNS
 
     def after_run(self) -> None:
-        if self._is_ageing:
-            self._aged.append(self._probe_cache())
-            self._is_ageing = False
+        if self._ageing_runs:
+            rates, self._ageing_runs = self._probe_cache(), self._ageing_runs - 1
+            if not self._ageing_runs or perf_counter() >= self._next:
+                self._aged.append(rates)
+                self._ageing_runs = 0
 
     def result(self) -> Conditions:
         """Call it just after the timed runs."""
@@ -69,7 +73,9 @@ class ContentionProbe:
                 seconds = time_tasks([each.frame for each in tasks])
                 self._together[name].append(fmean(tasks[0].work / each for each in seconds))
             else:
-                self._together[name].append(_core_timer(isa, name, threads).rate() / threads)
+                timer = _core_timer(isa, name, threads)
+                timer.rate()  # wakes the workers
+                self._together[name].append(timer.rate() / threads)
 
     def _probe_cache(self) -> list[float]:
         return [timer.rate() for timer in _cache_timers(self._executable.isa)]
@@ -83,7 +89,8 @@ def _typical(rates: Sequence[float]) -> float:
 
 @cache
 def _core_timer(isa: Isa, name: str, threads: int) -> Timer:
-    timer = _LOOPS[name](PeakLoops(isa, threads), _STEPS)
+    pieces = _PIECES if threads > 1 else 1
+    timer = _LOOPS[name](PeakLoops(isa, threads, pieces), _STEPS * min(2, pieces) // pieces)
     timer.rate()
     return timer
 
