@@ -58,7 +58,8 @@ def main() -> None:
         f"\n{cpu_name()}, {options.target}: {sum(share >= WANTED for share in shares)} of the"
         f" {len(shares)} runs over {FAR} times their floor are at least {WANTED:.0%} explained;"
         f" the least is {min(shares, default=1):.0%}. The evidence overshoots the time by a median"
-        f" of {statistics.median(excesses or [0]):.0%}, and by {max(excesses, default=0):.0%} at most."
+        f" of {statistics.median(excesses or [0]):.0%}, and by"
+        f" {max(excesses, default=0):.0%} at most."
     )
 
 

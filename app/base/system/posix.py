@@ -30,6 +30,7 @@ __all__ = [
     "limit_memory",
     "lock",
     "open_lock",
+    "page_faults",
     "read_at",
     "read_ready",
     "readable",
@@ -169,6 +170,11 @@ def unlock(descriptor: int) -> None:
 def zeroed_pages(size: int) -> mmap.mmap:
     """They take memory only once they are touched, and a fork gets its own."""
     return mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+
+
+def page_faults() -> int:
+    """Of this process so far, without those that read a disk."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 
 
 def c_library() -> ctypes.CDLL:

@@ -37,6 +37,7 @@ __all__ = [
     "hold_lifeline",
     "lock",
     "open_lock",
+    "page_faults",
     "read_at",
     "read_ready",
     "readable",
@@ -183,6 +184,10 @@ def lock(descriptor: int, wait: bool = True) -> bool:
 
 def zeroed_pages(size: int) -> mmap.mmap:
     return mmap.mmap(-1, size)
+
+
+def page_faults() -> int:
+    return 0  # only Halide's code makes any, and it does not run here
 
 
 def c_library() -> ctypes.CDLL:

@@ -160,9 +160,7 @@ class PeakLoops:
         return width, max(1, own // (width * F32.bytes))
 
     def _timer(self, task: Callable[[Expr], Stmt], buffers: Sequence[Storage], work: int) -> Timer:
-        body = (
-            _loop(self._tasks, task, LoopKind.PARALLEL) if self._tasks > 1 else task(build.ZERO)
-        )
+        body = _loop(self._tasks, task, LoopKind.PARALLEL) if self._tasks > 1 else task(build.ZERO)
         program = LoweredProgram("peak", body, tuple(buffers), (), {}, ())
         arrays = [_array(storage) for storage in buffers]
         compiled = compile_program(run_passes(program, CPU_PASSES), self._isa)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pytest
 from lanescope.profiler import formats
-from lanescope.profiler.findings import cpu
+from lanescope.profiler.findings import cpu, limits
 from lanescope.profiler.findings.cpu.conditions import Conditions, Paging, Slowdown
 from lanescope.profiler.findings.limits import Bandwidth
 from lanescope.profiler.formats.accounts import describe_explained, pieces
@@ -163,6 +163,16 @@ def test_time_that_no_evidence_covers_is_left_over_and_moves_no_finding(simulate
     assert "% unexplained in `f`" in describe_explained(slowed)
 
 
+def test_evidence_that_overshoots_is_cut_from_the_wait_for_far_data_and_is_told(simulate):
+    run = simulate(LARGE)
+    plain = run(loops=None, slower=3)
+    cut = run(loops=None, slower=3, conditions=Conditions(bandwidth=Bandwidth(1e8, 1e8)))
+    assert plain.account.excess == 0 and cut.account.excess > 10 * cut.account.seconds
+    before, after = seconds_by_piece(plain), seconds_by_piece(cut)
+    assert after["instructions"] == pytest.approx(before["instructions"])
+    assert sum(after.values()) == pytest.approx(cut.account.seconds)
+
+
 def test_a_shared_core_explains_only_loops_that_press_on_what_is_shared(simulate):
     scalar, vectors = simulate(SCALAR), simulate(PAIRS["extra_points"].script.format(""))
     shared = Conditions(Slowdown(dispatch=2), Slowdown(dispatch=2))
@@ -208,6 +218,17 @@ def test_a_buffer_that_malloc_maps_anew_is_told_of_under_halide(case):
     """
     findings = case(text, "halide").recording.findings
     assert "custom allocator" in next(e for e in findings if e.rule == "cache-overflow").advice
+
+
+def test_halides_workers_are_late_for_a_short_parallel_loop_and_ours_are_not(case, monkeypatch):
+    monkeypatch.setenv("HL_NUM_THREADS", "2")
+    monkeypatch.setattr(limits, "usable_cores", lambda: 2)
+    text = """
+    f[x, y] = hl.exp(data(64, 2048)[x, y] / 50)
+    f.vectorize(x, 8).parallel(y).realize([2048, 64])
+    """
+    assert "imbalance" in case(text, "halide").rules
+    assert "imbalance" not in case(text, "cpu").rules
 
 
 def test_where_much_is_left_the_simulator_is_asked(simulate):

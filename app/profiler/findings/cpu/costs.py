@@ -62,7 +62,7 @@ class NestCosts:
         """Work and streaming overlap: wholly where one is much the longer, in part where alike."""
         working, paging = self.issuing + self.dependences, sum(self.paging.values())
         if self.memory is not None:
-            return self.memory + paging
+            return max(self.memory, paging)  # a simulation has page faults of its own
         power = _FAR_OVERLAP if self.streams.is_shared else _NEAR_OVERLAP
         both = math.pow(working**power + self.streams.seconds**power, 1 / power)
         return max(0.0, both - working) + self.streams.stalls + paging
@@ -97,7 +97,9 @@ class NestCosts:
         if excess := max(0.0, self.busy - busy):  # the machine is better than its model
             # Where far data lay is the least certain, so its wait is cut first.
             unsure = self.waiting - sum(self.paging.values())
-            parts["memory"] -= min(excess, unsure) * (self.streams.is_shared and self.memory is None)
+            parts["memory"] -= min(excess, unsure) * (
+                self.streams.is_shared and self.memory is None
+            )
             scale = busy / sum(parts.values()) if busy else 0.0
             parts = {part: each * scale for part, each in parts.items()}
         rest, parts["idle_threads"] = max(0.0, busy - self.busy), seconds - busy

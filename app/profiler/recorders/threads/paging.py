@@ -25,9 +25,9 @@ class FaultCounter:
 
     @contextlib.contextmanager
     def run(self) -> Iterator[None]:
-        before = _faults_so_far()
+        before = system.page_faults()
         yield
-        self._counts.append(_faults_so_far() - before)
+        self._counts.append(system.page_faults() - before)
 
     def by_func(self, rows: Mapping[str, FuncStats]) -> dict[str, Paging]:
         """A typical run's, shared out among the buffers that may be new each time."""
@@ -44,16 +44,8 @@ class FaultCounter:
         return {name: Paging(part, part * each) for name, part in parts.items() if part}
 
 
-def _faults_so_far() -> int:
-    if not system.IS_LINUX:
-        return 0
-    import resource  # which Windows lacks
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-
-
 def _seconds_a_fault(size: int) -> float:
     """With the work of giving the page back. The system may choose huge pages, here as there."""
-    faults, started = _faults_so_far(), thread_time()
+    faults, started = system.page_faults(), thread_time()
     np.frombuffer(system.zeroed_pages(size), np.uint8)[::PAGE] = 1
-    return (thread_time() - started) / max(1, _faults_so_far() - faults)
+    return (thread_time() - started) / max(1, system.page_faults() - faults)
