@@ -12,7 +12,7 @@ struct Calls {
         int64_t runs = 0, nanoseconds = 0;
     };
     std::unordered_map<string, int> numbers;
-    int count = 0;
+    int count = 0, threads = 0;
     std::map<int, Total> unsent;
     Clock::time_point sent_at;
     std::map<const void *, JITCache> profiled;  // the profiler points into their code
@@ -111,6 +111,12 @@ void share_outputs(int number, const JITCache &code, const void *const *values) 
     channel().tell_and_share_memory(array("Returned", number));
 }
 
+// The program may have chosen the size of the pool, with setenv or set_num_threads.
+void tell_of_threads() {
+    int threads = JITSharedRuntime::get_num_threads();
+    if (std::exchange(calls().threads, threads) != threads) channel().tell(array("Threads", threads));
+}
+
 void (*report_profile)(JITCache *, JITUserContext *) = nullptr;
 
 void report_profile_at_exit() {
@@ -160,6 +166,7 @@ int JITCache::call_jit_code(const void *const *values) {
     if (number >= 0 && status == 0) {
         Lock lock;
         if (shares_outputs) share_outputs(number, *this, values);
+        tell_of_threads();
         Calls::Total &total = calls().unsent[number];
         total.runs++;
         total.nanoseconds += std::chrono::nanoseconds(ended - started).count();

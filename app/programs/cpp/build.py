@@ -120,8 +120,9 @@ class Builder:
             folders += [os.path.dirname(word) for word in words if re.match(r"/.*\.so", word)]
             found_in = [word for each in folders for word in ("-Xlinker", f"-rpath={each}")]
             halide = [flag for each in self._halides for flag in each.link_flags]
+            openmp = {flag for job in jobs for flag in job.flags if flag.startswith("-fopenmp")}
             return self.compiler.run([
-                *map(str, objects), *more, "-o", output, *ahead, *halide, *words,
+                *map(str, objects), *more, "-o", output, *ahead, *halide, *words, *sorted(openmp),
                 *found_in, *self._libraries, "-pthread", "-ldl",
             ])  # fmt: skip
 

@@ -214,6 +214,12 @@ class Ran(_Tagged):
     nanoseconds: int
 
 
+class PoolSize(_Tagged, tag="Threads"):
+    """Halide's pool has had another size in the latest call."""
+
+    threads: int
+
+
 class Spent(_Tagged):
     """What the program's threads did since the last such message."""
 
@@ -263,8 +269,8 @@ class GeneratorBuilt(_Tagged, tag="Built"):
 
 
 Message = (
-    NewSites | PipelineDump | Called | Returned | Ran | Spent | Failed | GeneratorList
-    | GeneratorBuilt
+    NewSites | PipelineDump | Called | Returned | Ran | PoolSize | Spent | Failed
+    | GeneratorList | GeneratorBuilt
 )  # fmt: skip
 _DECODER: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 import tempfile
 from collections import Counter, OrderedDict
@@ -104,7 +105,7 @@ class _Observer:
         self._early_runs: Counter[int] = Counter()  # that other threads end during a check
         self._entries: dict[int, Entry | None] = {}
         self._phases = CppPhases(session.phases, self._locator, self._pipelines, self._entries)
-        self._missed = 0
+        self._missed = self._threads = 0
         self._generators: list[m.GeneratorDump] | None = None
         self.orders, self._is_resumed = list(left), bool(left)
         self._ports: dict[str, list[str]] = {}  # of the Generators that are built
@@ -130,6 +131,7 @@ class _Observer:
                 for message in connection.messages():
                     self._take(message, connection)
             status = connection.wait()
+        self._follow_threads()
         if self._generators is None and not self._failure:
             self._add_those_never_called()
         if self._missed:
@@ -142,6 +144,16 @@ class _Observer:
         if self.orders:
             self.orders.pop(0)  # it has ended the program
         return self._failure
+
+    def _follow_threads(self) -> None:
+        """Repeats get the pool that the program chose, as they do from a script's environment."""
+        usual = os.environ.get("HL_NUM_THREADS") or str(os.cpu_count())
+        if self._threads and str(self._threads) != usual and not self._program.threads:
+            os.environ["HL_NUM_THREADS"] = str(self._threads)
+            self._session.notes.append(
+                f"The program's last call had {plural(self._threads, 'thread')}, by its own choice,"
+                " and so have the repeats. --threads sets another number."
+            )
 
     def _take(self, message: m.Message, connection: Connection) -> None:
         match message:
@@ -164,6 +176,8 @@ class _Observer:
                 connection.resume()
             case m.Ran(number, runs):
                 self._count(number, runs)
+            case m.PoolSize(threads):
+                self._threads = threads
             case m.Spent():
                 self._phases.add(message)
             case m.Failed(text, site):

@@ -55,7 +55,7 @@ class SharedVariables:
             for name, data in plain.items()
             if not name.startswith(_GUARD) or name.replace(_GUARD, "_Z", 1) in plain
         )
-        others = (name for name in self._offsets if name not in plain)
+        others = (name for name in self._offsets if name not in plain and "halide_" not in name)
         return Variables(contents, sorted(filter(None, map(_identifier, others))))
 
 

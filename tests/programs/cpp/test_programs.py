@@ -1,6 +1,7 @@
 """C++ programs with a `main`, as a user runs them."""
 
 import json
+import os
 import resource
 
 import numpy as np
@@ -138,6 +139,13 @@ def test_the_profile_feature_gives_one_report_for_all_runs(capfd):
     captured(USES, "profile").check()
     printed = "".join(capfd.readouterr())
     assert printed.count("runs:") == 1 and "runs: 3" in printed
+
+
+def test_repeats_have_the_threads_that_the_program_chose():
+    threads = os.cpu_count() % 2 + 2  # never Halide's own choice
+    capture = captured(USES, "threads", str(threads))
+    with capture.surroundings():
+        assert open_target(Options("halide")).compile(capture.calls[0]).threads == threads
 
 
 def test_arguments_files_and_exit_status_are_the_programs_own(tmp_path, monkeypatch, capfd):

@@ -60,6 +60,10 @@ int main(int argc, char **argv) {
         Tools::save_image(negative, argv[3]);
         std::printf("saved %s\n", argv[3]);
         return 7;
+    } else if (use == "threads") {
+        setenv("HL_NUM_THREADS", argv[2], 1);
+        result(x) = x;
+        result.parallel(x).realize({4});
     } else if (use == "mistake") {
         result(x) = x;
         result.realize({4});
