@@ -216,7 +216,8 @@ using fx::y;
 
 int main() {
     Func ramp, out;
-    ramp(x, y) = x + y;
+    { ramp(x, y) = x + y; ramp.compute_root(); }
+    if (true) ramp.parallel(y);
     out(x, y) = fx::box(fx::box(ramp, "once"), "twice")(x, y);
     if (get_jit_target_from_environment().has_gpu_feature()) {
         Var xi, yi;
@@ -244,6 +245,7 @@ def test_the_lines_use_another_files_vars_and_read_as_one_chain(tmp_path):
     (tmp_path / "stages.h").write_text(SHARED_HEADER)
     (tmp_path / "stages.cpp").write_text(SHARED_STAGES)
     written = apply(tmp_path, SHARED_MAIN, SHARED_SCHEDULE, "stages.cpp")
+    assert "    { ramp(x, y) = x + y; }\n    out(x, y) =" in written
     assert textwrap.dedent(written.partition("} else {\n")[2].partition("    }\n")[0]) == (
         'const auto all_sum = funcs_named("sum", out, 2);\n'
         "Func once_sum = all_sum[0];\n"

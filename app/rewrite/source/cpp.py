@@ -30,22 +30,14 @@ _FINDER = f"""\
 // The `count` Funcs of this name that `consumer` reads, in the order of their making.
 inline std::vector<Halide::Func> {FINDER}(const std::string &name, Halide::Func consumer,
                                              size_t count) {{
-    Halide::Pipeline pipeline(consumer);
-    std::map<long, Halide::Func> found;
-    for (size_t i = 0; i == 0 || pipeline.get_func(i - 1).name() != consumer.name(); i++) {{
-        std::string own = pipeline.get_func(i).name();
-        size_t mark = own.find('$'), digits = 0;
-        long number = mark == own.npos ? 0 : std::stol(own.substr(mark + 1), &digits);
-        if ((digits ? own.erase(mark, digits + 1) : own) == name) {{
-            found[number] = pipeline.get_func(i);
-        }}
+    std::vector<Halide::Func> found;
+    for (const auto &[own, f] : Halide::Internal::find_transitive_calls(consumer.function())) {{
+        if (own.substr(0, own.find('$')) == name) found.emplace_back(f);
     }}
+    auto is_older = [](auto a, auto b) {{ return a.name().size() < b.name().size(); }};
+    std::stable_sort(found.begin(), found.end(), is_older);  // sum$9 comes before sum$10
     _halide_user_assert(found.size() == count) << "expected " << count << " Funcs named " << name;
-    std::vector<Halide::Func> funcs;
-    for (const auto &each : found) {{
-        funcs.push_back(each.second);
-    }}
-    return funcs;
+    return found;
 }}
 
 """
@@ -123,9 +115,7 @@ class CppLanguage(SourceLanguage):
         return [f"if ({joined}) {{", *(step + line for line in lines), "}"]
 
     def needs_statement(self, block: Sequence[SourceStatement]) -> bool:
-        return (
-            block[0].is_inline and block[0].parent is not None and block[0].parent.kind != "scope"
-        )
+        return block[0].is_braceless
 
     def declared_by(self, code: str) -> list[str]:
         found = _DECLARATION.fullmatch(code)

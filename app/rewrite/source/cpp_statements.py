@@ -76,7 +76,7 @@ class _Parser:
             return code.partner[index] + 1
         if index < end:
             statement, index = self._statement(index, end)
-            statement.is_inline = True
+            statement.is_inline = statement.is_braceless = True
             owner.blocks.append([statement])
         return index
 

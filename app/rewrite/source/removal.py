@@ -149,7 +149,10 @@ class Removal:
         if not source.has_own_lines(statement):
             is_whole = source.code_of(statement).endswith((";", "}"))  # or a `;` may follow it
             is_needed = not is_whole or self._language.needs_statement(statement.block)
-            return Splice(statement.start, statement.end, self._language.empty_block * is_needed)
+            if is_needed:
+                return Splice(statement.start, statement.end, self._language.empty_block)
+            start, end = statement.start, statement.end
+            return Splice(start, len(source.text) - len(source.text[end:].lstrip(" ")), "")
         start, end = source.line_start(statement.start), source.line_end(statement.end)
         leading = source.text[start : statement.start].strip()  # a comment, or the end of one
         kept = [*filter(None, [leading, *self._comments(start, end), filler])]

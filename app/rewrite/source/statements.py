@@ -24,6 +24,7 @@ class SourceStatement:
     test: str = ""  # of an `if`
     name: str = ""  # of a scope
     is_inline: bool = False  # its block has no room for another line
+    is_braceless: bool = False  # it is the whole body of a C++ `if` or loop
     parent: SourceStatement | None = None
 
     def __contains__(self, offset: int) -> bool:
