@@ -3,7 +3,7 @@
 A sliding window alternates between a loop that waits for its input and loops that only compute.
 With the next rows requested from whichever loops have the time, memory works throughout. A loop
 that walks down a column of vectors gets its lines a few iterations early, since hardware
-prefetchers stop at each page.
+prefetchers stop at each page. A short column gets the lines beside it instead.
 """
 
 from __future__ import annotations
