@@ -126,7 +126,9 @@ def _fold_factor(
     if dim.fold is not None and live is not None:
         asked = arguments.number(dim.fold, dim.span)
         needed = as_int(extent_of(realization.read[d])) if realization.read else live
-        if needed is not None and asked < needed:  # a window whose size varies gets more room
+        # A window whose size varies gets more room, as does one that a bound made larger.
+        is_bounded = any(bound.var == dim.var for bound in realization.func.source.bounds)
+        if needed is not None and asked < needed and not is_bounded:
             raise HalideError(
                 f"the fold factor {asked} for `{dim.var}` in `{realization.func.name}` is too"
                 f" small: {needed} values are needed at once",
