@@ -54,7 +54,7 @@ class HalideTarget(NativeTarget):
             )
         recipe = recipe_of(call)
         if threads is None:
-            job = self._begun.pop(call.launcher, None)
+            job = None if call.refusal else self._begun.pop(call.launcher, None)
             compiled = job.result() if job else compile_recipe(recipe)
             return (timed_by_kernels if compiled.uses_gpu else HalideExecutable)(call, compiled)
         self.options.progress(f"Compiling {call.name!r} with Halide", None)
