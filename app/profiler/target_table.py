@@ -117,6 +117,12 @@ def halide_counterpart(target: str) -> str | None:
     return with_compiler(target, "halide") if is_ours else None
 
 
+def counterpart_of(target: str) -> str | None:
+    """Where Halide's code runs what was tuned for ours: on the same GPU, or else on this CPU."""
+    is_cpu = traits_of(target).runs_on == "cpu"
+    return with_compiler(on_this_cpu(target) if is_cpu else target, "halide")
+
+
 def place_of(target: str) -> str:
     """What it runs on, without the compiler: `halide:sim` is `sim`, and `halide` is `cpu`."""
     return DEFAULT_TARGET if target == HALIDE_TARGET else target.removeprefix(f"{HALIDE_TARGET}:")

@@ -9,12 +9,11 @@ from pathlib import Path
 
 from ..profiler.formats.units import format_seconds, plural
 from ..profiler.recording.compare import Estimate
-from ..profiler.target_table import traits_of
+from ..profiler.target_table import counterpart_of, traits_of
 from ..schedule.file_text import with_heading
 from .lab.finals import Verdict
 from .sizes import SizeGain
 from .trials import START, Trial
-from .under_halide import counterpart_of
 
 _STATUS_WORDS = {
     "slow": "cut short",

@@ -14,7 +14,7 @@ from ..base.errors import LanescopeError
 from ..base.files import write_atomically
 from ..libhalide.installation import is_installed
 from ..measure.judge import default_judge
-from ..profiler.target_table import DEFAULT_TARGET, traits_of
+from ..profiler.target_table import DEFAULT_TARGET, counterpart_of, traits_of
 from ..programs.capture import Capture
 from .analysis import outline_of
 from .faults import reproducer
@@ -37,7 +37,7 @@ from .space.pins import pin_identity
 from .store import TrialStore
 from .study import Study, for_any_size, quicker_to_compile, rematches, rescored, resumed
 from .trials import START, Candidate, Trial, TrialOutcome, TuningJob, ranked
-from .under_halide import HalideCheck, counterpart_of
+from .under_halide import HalideCheck
 
 Lab = LocalLab | ClusterLab
 

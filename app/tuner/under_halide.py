@@ -10,7 +10,6 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..base.errors import LanescopeError
-from ..profiler.target_table import on_this_cpu, traits_of, with_compiler
 from .lab.finals import Verdict, run_finals
 from .lab.local import LocalLab
 from .lab.processes import Deadline, TrialProcess
@@ -21,12 +20,6 @@ _START_AT, _REHEARSAL_AT = 0.3, 0.45
 _MOST_FOR_START, _MOST_RESERVED = 0.15, 0.25
 _TIMING_SECONDS = 1.5
 _SAFETY = 2  # the winner may be harder to compile than the schedule that was rehearsed
-
-
-def counterpart_of(target: str) -> str | None:
-    """Where Halide's code runs what was tuned for ours: on the same GPU, or else on this CPU."""
-    is_cpu = traits_of(target).runs_on == "cpu"
-    return with_compiler(on_this_cpu(target) if is_cpu else target, "halide")
 
 
 class HalideCheck:

@@ -14,6 +14,7 @@ from lanescope.measure.sizes import Resizer
 from lanescope.profiler.executable import Hardware
 from lanescope.profiler.recording.compare import Estimate
 from lanescope.profiler.replay import Replay
+from lanescope.profiler.target_table import counterpart_of
 from lanescope.programs import Program
 from lanescope.tuner import under_halide
 from lanescope.tuner.faults import reproducer
@@ -201,7 +202,7 @@ def test_a_loss_under_halide_is_reported_with_the_winners_own_time(monkeypatch):
     verdict = HalideCheck(None, None, 60).measure("", Deadline.after(1))
     line = "Halide: 5.00 ms, 0.40x (0.30 to 0.50) the speed of the starting schedule's 2.00 ms."
     assert describe(verdict, "Halide", is_final=False) == line
-    assert under_halide.counterpart_of("opencl:2") == "halide:opencl:2"
+    assert counterpart_of("opencl:2") == "halide:opencl:2"
 
 
 def test_a_far_slower_trial_is_no_stand_in_for_the_best():
