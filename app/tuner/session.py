@@ -146,6 +146,9 @@ class _Session:
             if winner is not None:
                 text = finalists[winner].candidate.text or ""
                 self._listener.activity("Checking the winner at other sizes")
+                if self._halide:
+                    with contextlib.suppress(OutOfTime):
+                        self._halide.begin(text, check)
                 problem = lab.problem_with(text, check) or self._loss(lab, study, text, check)
                 if problem is not None:
                     problems[winner] = problem
@@ -278,8 +281,9 @@ class _Session:
                 if rematches_at and progress > rematches_at[0]:
                     queue += rematches(done)
                     del rematches_at[0]
-                # The start may take for ever, so it waits for a time to be held against.
-                is_due = best is not None or len(done) >= 4 or submitted >= 16
+                # The script's own start may take for ever, so it waits for a time to be held to.
+                has_waited = best is not None or len(done) >= 4 or submitted >= 16
+                is_due = has_waited or study.starts_simple
                 candidate = None
                 if not (start and is_due) and submitted != settings.most_trials:
                     candidate = queue.pop(0) if queue else strategy.propose(progress)

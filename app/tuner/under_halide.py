@@ -34,10 +34,10 @@ class HalideCheck:
     def advance(self, spent: float, best: Trial | None, deadline: Deadline) -> None:
         """Call it often during the search, with the share of the budget that is spent."""
         if spent > _START_AT:
-            self._begin(self._start, deadline)
+            self.begin(self._start, deadline)
         if spent > _REHEARSAL_AT and best and not self._rehearsed:
             self._rehearsed = best
-            self._begin(best.candidate.text, deadline)
+            self.begin(best.candidate.text, deadline)
         worker = self._workers.get(self._rehearsed.candidate.text) if self._rehearsed else None
         if worker and worker.is_working:
             self._compile_seconds = worker.waited
@@ -47,12 +47,13 @@ class HalideCheck:
             detail = f"it was still compiling after {limit:.2g} s"
             self._start_failure = TrialOutcome("unfinished", detail=detail)
 
-    def _begin(self, text: str | None, deadline: Deadline) -> None:
+    def begin(self, text: str | None, deadline: Deadline) -> None:
+        """Has Halide compile a schedule in the background."""
         if text not in self._workers and not self._problem:
             try:
                 if not self._workers:
                     self._lab.open(deadline)
-                self._workers[text] = self._lab.start_compiling(text, deadline)
+                self._workers[text] = self._lab.start_compiling(text, deadline, launches=True)
             except LanescopeError as error:
                 self._problem = error.cause
 

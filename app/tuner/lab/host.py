@@ -118,8 +118,10 @@ class _TrialServer:
         for index, output in enumerate(check.expected_outputs(self._call)):
             np.save(self._folder / f"{index}.npy", np.ascontiguousarray(output))
 
-    def compile(self, text: str | None, is_whole: bool, size: int | None) -> CompiledTrial:
-        """For the call of that number, or else for all that the search times."""
+    def compile(
+        self, text: str | None, is_whole: bool, size: int | None, launches: bool
+    ) -> CompiledTrial:
+        """See `LocalLab.start_compiling`."""
         while self._contenders:
             self._contenders.pop().executable.release()
         for given in self._job.searched if size is None else [self._calls[size]]:
@@ -131,7 +133,8 @@ class _TrialServer:
                 call = abridged(call)
             self._contenders.append(contender := Contender(self._target, call))
             # Other work cannot disturb a model. A driver for the CPU compiles at the first launch.
-            if contender.is_exact or (hardware.kind, hardware.timing) == ("gpu", "on the cores"):
+            is_launched = hardware.kind == "gpu" and (launches or hardware.timing == "on the cores")
+            if contender.is_exact or is_launched:
                 contender.run()
         first = self._contenders[0].executable
         return CompiledTrial(first.compile_seconds, first.first_run_slack * len(self._contenders))

@@ -136,16 +136,22 @@ class LocalLab:
             worker.end()
 
     def start_compiling(
-        self, text: str | None, deadline: Deadline, is_whole: bool = True, size: int | None = None
+        self,
+        text: str | None,
+        deadline: Deadline,
+        is_whole: bool = True,
+        size: int | None = None,
+        launches: bool = False,
     ) -> TrialProcess:
         """Unless it `is_whole`, only what the call runs may be compiled.
 
-        `size` picks one of the job's calls, in place of those that the search times.
+        `size` picks one of the job's calls, in place of those that the search times. With
+        `launches`, it also runs once on a GPU, as only then does Halide have the driver compile.
         """
         worker = self._worker(deadline)
         worker.compiles += 1
         worker.patience = total_over_mean(self.job.searched) if size is None else 1
-        worker.send("compile", text, is_whole, size)
+        worker.send("compile", text, is_whole, size, launches)
         return worker
 
     def submit(self, candidate: Candidate, deadline: Deadline) -> None:
