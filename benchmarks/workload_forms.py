@@ -19,6 +19,8 @@ WORKLOADS = (
 # With no schedule, these would take from several seconds to hours at their own size.
 _SMALLER = {
     "camera": (640, 480),
+    "column_scan": (192, 108),
+    "conv_relu": (30, 24),
     "equalize": (64, 48),
     "pyramid": (320, 180),
     "separable_int8": (56, 56),
