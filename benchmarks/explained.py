@@ -22,6 +22,7 @@ from workload_forms import FORMS, WORKLOADS, program_of
 
 HEADERS = "Workload", "Form", "Time", "Distance", "Explained", "Overpriced", "Findings"
 FAR, WANTED = 3, 0.8
+TOO_MUCH_TO_INLINE = {("pyramid", "none")}  # Halide had not compiled it after 90 s
 
 
 def main() -> None:
@@ -34,6 +35,8 @@ def main() -> None:
     shares, excesses = [], []
     for name in options.workloads:
         for form in options.forms:
+            if options.target.startswith("halide") and (name, form) in TOO_MUCH_TO_INLINE:
+                continue
             with tempfile.TemporaryDirectory() as folder:
                 program = program_of(name, form, Path(folder))
                 capture = run_program(program, Options(options.target, images=False))
