@@ -21,7 +21,8 @@ from ..profiler.timing import median_interval
 TURN_SECONDS = 0.008  # of runs, for one figure
 _FEWEST_RUNS, _MOST_RUNS = 3, 200  # in a turn
 _FEWEST_ROUNDS, _FEWEST_LONG_ROUNDS, _LONG_SECONDS = 8, 3, 3.0
-_CLEAR_GAIN = 1.5  # which noise alone hardly gives a median
+_LIKELY_GAIN = 1.15  # which noise alone seldom gives a median
+_CLEAR_GAIN = 1.5  # which it hardly gives even a few rounds in a row
 
 
 class Contender:
@@ -112,9 +113,9 @@ def measure_speedup(
         if old.is_exact or (is_hasty and _is_plain(rounds, elapsed > seconds)):
             break
         if elapsed > seconds and len(rounds) >= fewest:
-            # Among so few rounds, one that was disturbed puts even a large gain in doubt.
+            # Among so few rounds, one that was disturbed puts even a good gain in doubt.
             gain = speedup_of(rounds).gain
-            if gain.value < _CLEAR_GAIN or gain.low > 1 or len(rounds) >= 3 * _FEWEST_ROUNDS:
+            if gain.value < _LIKELY_GAIN or gain.low > 1 or len(rounds) >= 3 * _FEWEST_ROUNDS:
                 break
     is_noisy = not old.is_exact and crowding.is_high()
     return speedup_of(rounds, old.is_exact)._replace(is_noisy=is_noisy)

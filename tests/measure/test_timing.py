@@ -16,11 +16,12 @@ def test_a_gain_within_the_noise_is_not_sure():
     assert estimate_of([1.001], is_exact=True).low > 1
 
 
-def test_one_disturbed_round_does_not_hide_a_large_gain():
-    old = SimpleNamespace(is_exact=False, turn=lambda: 40.0)
+@pytest.mark.parametrize("seconds", [40.0, 0.625])
+def test_one_disturbed_round_does_not_hide_a_good_gain(seconds):
+    old = SimpleNamespace(is_exact=False, turn=lambda: seconds)
     new = SimpleNamespace(turn=itertools.chain([50.0], itertools.repeat(0.5)).__next__)
     gain = measure_speedup(old, new, 0).gain
-    assert gain.value == 80 and gain.low > 1
+    assert gain.value == 2 * seconds and gain.low > 1
 
 
 @pytest.mark.parametrize(("new", "rounds"), [(9.0, 2), (1.0, 8), (0.1, 3)])
