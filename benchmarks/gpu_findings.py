@@ -29,7 +29,7 @@ import halide as hl
 import numpy as np
 
 x, y, d, xi, yi = hl.vars("x y d xi yi")
-f, g, n = hl.Func("f"), hl.Func("g"), 4096 // {shrink}
+f, g, n = hl.Func("f"), hl.Func("g"), max(4096 // {shrink}, 256)
 
 
 def data(width, height, type=np.float32):
