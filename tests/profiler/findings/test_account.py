@@ -307,6 +307,7 @@ def test_a_blow_up_and_all_that_feeds_it_lead_to_its_directive(case):
     found = case(text)
     finding = found.finding("recompute")
     assert finding.message.endswith("because of this `bound` under a `compute_at`")
+    assert finding.fixes[0].title == "Take out the `bound` of `g`"
     assert (found.rules.count("recompute"), finding.cost > 0.9) == (1, True)
 
 

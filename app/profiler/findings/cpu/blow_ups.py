@@ -25,7 +25,7 @@ class BlowUp(NamedTuple):
     cause: str  # completes "..., because of"
     evidence: str
     advice: str
-    is_directive: bool = False  # which a fix may take out
+    directive: str = ""  # the name of one that a fix may take out
 
 
 def blow_up(run: CpuRun, func: FuncDef) -> BlowUp | None:
@@ -78,7 +78,7 @@ def _cause(nest: Nest, arg: str, indices: list[Expr], edge: FuncDef | None) -> B
         else:
             name = "bound_extent" if bound.min is None else "bound"
             advice = f"Take the `{name}` out: it holds each time that the Func is computed."
-        return BlowUp(bound.span, f"this `{name}`{under}", "", advice, True)
+        return BlowUp(bound.span, f"this `{name}`{under}", "", advice, name)
     if any(map(is_opaque, postorder(indices))):
         through = f" through `{edge.name}`" if edge else ""
         return BlowUp(

@@ -63,8 +63,9 @@ def find(run: CpuRun) -> Iterator[FindingDraft]:
             draft.site = draft.site._replace(span=found.span or draft.site.span)
             draft.message, draft.advice = f"{message}, because of {found.cause}", found.advice
             draft.evidence = f"{evidence} {found.evidence}"
-            if found.is_directive and found.span:
-                draft.fixes.insert(0, Fix("Take out the directive", drops=[found.span]))
+            if found.directive and found.span:
+                title = f"Take out the `{found.directive}` of `{name}`"
+                draft.fixes.insert(0, Fix(title, drops=[found.span]))
         elif consumer := next((stored[c] for c in _inherits(run, name) if c in stored), None):
             draft = replace(consumer, cost=claims, evidence=evidence, fixes=[])
         yield stored.setdefault(name, draft)
