@@ -58,8 +58,7 @@ class _Watcher(Listener):
     def trial(self, trial: Trial) -> None:
         if trial.score < (self._best.score if self._best else float("inf")):
             self._best = trial
-        seconds = self._best.outcome.seconds if self._best else None
-        best = f", best {format_seconds(seconds)}" if seconds else ""
+        best = f", best {format_seconds(self._best.score)}" if self._best else ""
         self._bar.update(self._task, note=f"{trial.number} trials{best}")
         if time.monotonic() > self._drawn_at + _REDRAW_SECONDS:
             self._draw()

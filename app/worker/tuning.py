@@ -24,7 +24,7 @@ class TrialRow(NamedTuple):
     technique: str
     status: str
     seconds: float | None
-    score: float
+    score: float  # seconds without drift, or a machine that speeds up would look like progress
     text: str | None
     detail: str
     is_timed_out: bool = False

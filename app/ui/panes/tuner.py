@@ -103,7 +103,7 @@ class TunerPane(QWidget):
             TableEntry(
                 [
                     row.number,
-                    row.seconds,
+                    row.score if row.status == "ok" else row.seconds,
                     start.score / row.score if start and has_gains else None,
                     row.technique,
                 ],

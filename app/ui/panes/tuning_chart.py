@@ -27,14 +27,12 @@ class TuningChart(QWidget):
         self._start: float | None = None
 
     def show_rows(self, rows: list[TrialRow], start: TrialRow | None) -> None:
-        self.points = [
-            (row.elapsed, row.seconds) for row in rows if row.status == "ok" and row.seconds
-        ]
+        self.points = [(row.elapsed, row.score) for row in rows if math.isfinite(row.score)]
         self.best = []
         for point in self.points:
             if not self.best or point[1] < self.best[-1][1]:
                 self.best.append(point)
-        self._start = start.seconds if start and start.status == "ok" else None
+        self._start = start.score if start and start.status == "ok" else None
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:

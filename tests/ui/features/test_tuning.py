@@ -70,3 +70,14 @@ def test_the_results_gain_replaces_the_rough_ones_of_the_trials(ide):
     tuner.changed.emit()
     assert [entry.cells[2] for entry in table.rows.entries] == [2, None, None]
     assert table.rows.entries[0].cells[3] == "trial 2, timed again"
+
+
+def test_a_machine_that_speeds_up_is_not_shown_as_progress(ide):
+    feature = ide.window.feature(Tuning)
+    feature.tuner.rows = [
+        TrialRow(1, 1, "guess", "ok", 8.0, 8.0, "import halide # first", ""),
+        TrialRow(2, 2, "sizes", "ok", 6.0, 8.5, "import halide # later", ""),
+    ]
+    feature.tuner.changed.emit()
+    assert [entry.cells[1] for entry in feature.pane.table.rows.entries] == [8, 8.5]
+    assert feature.pane.chart.best == [(1, 8)]
