@@ -55,6 +55,7 @@ ROUNDS = 5
 LONGEST_WAIT = 0.1  # seconds, for a round to have the core to itself
 WARMING_RUNS = 12  # L3 takes this many to settle
 ROUND_SECONDS = 0.004
+SPREADING_SECONDS = 0.05  # until the system has moved a woken worker to a core of its own
 SHORTEST_TRIAL = 100e-6
 STREAMING = "import numpy\nwords = numpy.ones(1 << 24)\nwhile True: words += 1"
 
@@ -88,6 +89,8 @@ class Case:
         run = self.executable.run
         warming = [run()]
         while len(warming) < WARMING_RUNS and sum(warming) < 2 * ROUND_SECONDS:
+            warming.append(run())
+        while self.threads > 1 and sum(warming) < SPREADING_SECONDS:
             warming.append(run())
         batch, times = 1 + int(SHORTEST_TRIAL / min(warming)), []
         alone: list[float] = []
