@@ -47,6 +47,14 @@ def test_forms_are_measured_as_they_truly_are():
     ]
 
 
+def test_a_form_is_measured_until_two_results_agree(monkeypatch):
+    steady, wavering = map(form_in, ("vpavgb ymm0, ymm1, ymm2", "vpavgw ymm0, ymm1, ymm2"))
+    results = {steady.name: ["V0", "V0"], wavering.name: ["V1", "V2", "V2"]}
+    meter = FormMeter(SimulatedBench(paper_machine()), paper_machine())
+    monkeypatch.setattr(meter, "measure", lambda fs: {f.name: results[f.name].pop(0) for f in fs})
+    assert list(meter.measure_until_agreed([steady, wavering]).values()) == ["V0", "V2"]
+
+
 def test_widths_and_shared_ports_are_found():
     truth = paper_machine(
         "core = { vector_units = 3, shared_units = 2 }\nload_store.load_ports = 3"

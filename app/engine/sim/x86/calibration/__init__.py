@@ -71,5 +71,5 @@ def measure_forms(host: Machine, forms: Sequence[Form], progress: Progress) -> d
         meter.recall_probes()
         for first in range(0, len(forms), _FORMS_AT_ONCE):
             progress(f"Measuring {len(forms)} new instruction forms", first / len(forms))
-            entries |= meter.measure(forms[first : first + _FORMS_AT_ONCE])
+            entries |= meter.measure_until_agreed(forms[first : first + _FORMS_AT_ONCE])
     return entries

@@ -59,6 +59,7 @@ TYPICAL_OF_AVX512 = {
 _ON_ANY_WIDE_UNIT = "vpord zmm0, zmm1, zmm2"
 _DIVIDERS = {"integer divide": "D0", "float divide": "D1", "float square root": "D1"}
 _LINKS = 32  # of a chain
+_MOST_TRIES = 4
 
 
 def form_in(text: str) -> Form:
@@ -103,6 +104,18 @@ class FormMeter:
                 self._run(alike)
         entries = {form.name: self.assumed(form) for form in forms}
         return entries | {trial.form.name: self._explain(trial) for trial in trials}
+
+    def measure_until_agreed(self, forms: Sequence[Form]) -> dict[str, Entry]:
+        """Two sets of units may fit a form about as well, and noise then picks one."""
+        seen: dict[str, list[Entry]] = {form.name: [] for form in forms}
+        for _ in range(_MOST_TRIES):
+            if not forms:
+                break
+            entries = self.measure(forms)
+            forms = [form for form in forms if entries[form.name] not in seen[form.name]]
+            for name, entry in entries.items():
+                seen[name].append(entry)
+        return {name: own[-1] for name, own in seen.items()}
 
     def assumed(self, form: Form) -> Entry:
         entry = {key: FileEntry(found.value) for key, found in self._machine.entry(form).items()}
@@ -195,7 +208,7 @@ def measure_families(
     forms = meter.find_probes()
     texts = TYPICAL | (TYPICAL_OF_AVX512 if bench.has_wide else {})
     typical = {family: form_in(text) for family, text in texts.items()}
-    forms |= meter.measure([form for form in typical.values() if form.name not in forms])
+    forms |= meter.measure_until_agreed([f for f in typical.values() if f.name not in forms])
     families = {family: meter.assumed(Form(family, family)) for family in FAMILIES}
     families |= {family: forms[form.name] for family, form in typical.items()}
     families |= _branch_and_atomic(bench, machine, families["integer shift"])
