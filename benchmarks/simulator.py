@@ -280,7 +280,10 @@ def calibrations(names: Sequence[str]) -> bool:
             predictions.append([case.simulate()[1].cycles / hertz for case in group])
     host.cache_clear()
     spreads = [max(own) / min(own) - 1 for own in zip(*predictions, strict=True)]
-    print(*(f"{case.name} {spread:.1%}" for case, spread in zip(group, spreads, strict=False)), sep=", ")
+    print(
+        *(f"{case.name} {spread:.1%}" for case, spread in zip(group, spreads, strict=False)),
+        sep=", ",
+    )
     close = sum(spread <= 0.05 for spread in spreads)
     print(f"{len(predictions)} calibrations agree within 5% on {close} of {len(group)} cases")
     return len(predictions) >= 3 and close == len(group)

@@ -87,7 +87,10 @@ def fill_timeline(
                 for key, column in columns.items()
                 if key != "Served by" or name.startswith(("Load", "Store"))
             }
-            where = events["start"][own], durations[own], kinds[own]
+            starts = events["start"][own]
+            if unit != NO_UNIT:
+                starts = _one_at_a_time(starts, durations[own])
+            where = starts, durations[own], kinds[own]
             lane = builder.lane(name, *where, f"Core {core}", extra)
             if not is_whole:
                 busy = outcome.overview[core, :, unit]
@@ -107,6 +110,12 @@ def fill_timeline(
         links(*dependences(events), "dependences"),
         links(*_critical_steps(events, is_shown, outcome), CRITICAL_PATH),
     ]
+
+
+def _one_at_a_time(starts: np.ndarray, durations: np.ndarray) -> np.ndarray:
+    """An operation that took a short gap on a divider puts off those after it."""
+    before = np.cumsum(durations) - durations
+    return np.maximum.accumulate(starts - before) + before
 
 
 def _in_program_order(events: np.ndarray, is_first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

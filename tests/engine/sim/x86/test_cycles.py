@@ -50,6 +50,7 @@ CASES = {
     "the dispatch width, with a fused branch": ("nop;" * 23, 24 / 8),
     "one taken branch a cycle": ("nop", 1),
     "an unpipelined unit": ("vdivps ymm0, ymm1, ymm2; vsqrtps ymm3, ymm1", 5 + 8),
+    "it leaves no gap for a root's latency": ("vsqrtps ymm3, ymm1; vdivps ymm0, ymm2, ymm3", 5 + 8),
     "load ports": ("mov rax, [rdi];" * 6, 6 / 2),
     "the store port": ("mov [rdi], rax;" * 3, 3),
     "a chain of loads": ("mov rdx, [rdi + rdx]", 4),

@@ -42,12 +42,13 @@ from .primitives import (
     uop_at,
     words_at,
 )
-from .units import book, close_word, hold_unit, record, take_port, take_unit
+from .units import book, close_word, hold_divider, hold_unit, record, take_port, take_unit
 
 QUANTUM = 256  # cycles that one core may run ahead of the others
 
 _EVENTS, _INSTRUCTIONS = int(Shared.EVENTS), int(Shared.INSTRUCTIONS)
 _UOP_BYTES = UOP.itemsize
+_HALVES = 2  # cycles for which a 512-bit operation may hold a unit that is pipelined
 _RUNS_TO_LEARN = 2048  # after these, warming skips a block's branch, constants and stack slots
 
 
@@ -196,6 +197,9 @@ def _execute(core: Core, uop: Uop, words: int, logs: bool) -> int:
     elif work == UopWork.RENAME.value:
         start, unit, end = cycle, NO_UNIT, ready + uop.latency
         _use_no_unit(core)
+    elif work == UopWork.UNPIPELINED.value and uop.busy > _HALVES:
+        start, unit = hold_divider(core, uop, first)
+        end = start + core.divider_delay + uop.latency
     else:
         start, unit = take_port(core, uop, first) if uop.busy == 1 else hold_unit(core, uop, first)
         end = _finish(core, uop, words + 8 * uop.word, start)

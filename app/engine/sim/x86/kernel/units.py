@@ -107,6 +107,20 @@ def hold_unit(core: Core, uop: Uop, ready: int) -> tuple[int, int]:
     return start, unit
 
 
+@routine
+def hold_divider(core: Core, uop: Uop, ready: int) -> tuple[int, int]:
+    """A divider never idles while work waits: a younger operation takes even a short gap, and puts
+    off the older. Their cycles are booked already, so the younger bears that delay instead."""
+    unit = _bind(core, uop)
+    start = cycle = _first_free(core, unit, ready)
+    for _ in range(uop.busy):
+        cycle = _first_free(core, unit, cycle)
+        book(core, unit, cycle)
+    core.uses[unit] -= uop.busy - 1
+    core.divider_delay = cycle + 1 - start - uop.busy
+    return start, unit
+
+
 @inlined
 def take_extra_turn(core: Core, uop: Uop, ready: int) -> int:
     """For the second half of a split access, or another element of a gather."""

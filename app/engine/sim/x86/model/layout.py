@@ -197,7 +197,7 @@ _SETTINGS = """
 _STATE = """
     position words front cycle retired queued issued previous branch_end port_debt
     next_taken run awaits_a_line stall decoded history stores committed next_line
-    store_missed next_buffer entered scheduled
+    store_missed next_buffer entered scheduled divider_delay
     stream_misses useful_misses lead
     streams_started evictions source met_store slice_shift idle unfinished_turn woken
 """
