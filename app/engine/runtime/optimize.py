@@ -10,6 +10,8 @@ LLVM_OPTIONS = (
     "--use-unknown-locations=Enable",
     # A short loop that straddles a 64-byte line can take twice as long.
     "--x86-experimental-pref-innermost-loop-alignment=6",
+    # LLVM 22 may delete a mask after a zero extension has relied on it to clear the upper half.
+    "--x86-and-imm-shrink=false",
 )
 
 
