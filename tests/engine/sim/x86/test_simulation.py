@@ -70,6 +70,13 @@ def test_cores_share_the_bandwidth_of_memory():
     assert cycles == pytest.approx([8 * lines, 4 * lines, 4 * lines], rel=0.03)
 
 
+def test_write_backs_that_cost_one_core_nothing_do_not_slow_two():
+    changes = "load_store.miss_buffers = 64\nmemory = { write_rate = 1024, shared_rate = 10 }"
+    changes += "\nl2.write_rate = 1024\nl3 = { kib = 512, write_rate = 1024 }"
+    one, two = (parallel(STREAM, 4, n, changes, 4 << 20).run(warm=False).cycles for n in (1, 2))
+    assert two / one == pytest.approx(8 / 10, rel=0.05)
+
+
 def test_a_line_that_another_core_wrote_must_be_fetched_again():
     read = "mov ecx, 64; 1: mov eax, [rsi + 8 * rcx]; dec ecx; jnz 1b"
     write = "test edx, edx; jz 2f; mov [rsi + 64], edx; 2:" + CHAIN.format(500)

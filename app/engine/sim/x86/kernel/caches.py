@@ -128,7 +128,7 @@ def _fill_l2(core: Core, physical: int, line: int, evicted: int, time: int) -> i
         arrival, origin = sent + core.l3_latency, _FROM_L3
     else:
         cost = core.memory_read_cost + core.small_page_cost * (line < core.huge_line)
-        sent = _use_memory(core, time, cost)
+        sent = _use_memory(core, time, cost, core.shared_cost)
         arrival, origin = sent + core.memory_latency, _FROM_MEMORY
     _note_reader(core, line)
     _evict_from_l2(core, evicted, time)
@@ -142,7 +142,9 @@ def _evict_from_l2(core: Core, evicted: int, time: int) -> None:
         _put_in_l3(core, evicted)
     while words_at(core.shared_at)[_LEFT_L3] > 0:
         words_at(core.shared_at)[_LEFT_L3] -= 1
-        _use_memory(core, time, core.memory_write_cost)
+        # Beside a read, a write-back weighs on all cores together as it does on one.
+        shared_cost = core.shared_cost * core.memory_write_cost // core.memory_read_cost
+        _use_memory(core, time, core.memory_write_cost, max(shared_cost, 1))
 
 
 @inlined
@@ -170,10 +172,10 @@ def _put_in_l3(core: Core, evicted: int) -> None:
 
 
 @routine
-def _use_memory(core: Core, time: int, cost: int) -> int:
+def _use_memory(core: Core, time: int, cost: int, shared_cost: int) -> int:
     sent = _reserve(core.links[_OUTER].ctypes.data, time, cost)
     if core.cores > 1:
-        sent = max(sent, _reserve(core.shared_at + 8 * _SHARED_LINK, time, core.shared_cost))
+        sent = max(sent, _reserve(core.shared_at + 8 * _SHARED_LINK, time, shared_cost))
     return sent
 
 
