@@ -57,7 +57,7 @@ def test_a_title_says_slide_only_where_a_window_is_kept_and_far_funcs_are_left_a
 def test_a_title_names_each_func_that_moves_and_the_likeliest_is_first(case):
     text = """
     image, table = data(64, 256, type=np.uint8), hl.Func("table")
-    table[x] = hl.pow(hl.f32(x), 0.45)
+    table[x] = hl.pow(hl.f32(x), hl.f32(0.45))
     g[x, y] = hl.sqrt(table[image[x, y]])
     f[x, y] = g[x, y] + g[x, y + 1] + g[x, y + 2]
     f.realize([256, 62])

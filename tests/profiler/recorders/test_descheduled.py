@@ -38,7 +38,7 @@ def test_without_perf_events_a_long_row_is_a_pause_only_if_its_thread_waited(
     monkeypatch, waited, pauses
 ):
     totals = iter([{"7": 1.0}, {"7": 1.0 + waited}])
-    monkeypatch.setattr(descheduled, "IS_SUPPORTED", False)
+    monkeypatch.setattr(descheduled.system, "IS_LINUX", False)
     monkeypatch.setattr(descheduled, "seconds_waited", lambda: next(totals))
     rows = spans(*((n * 6000, n * 6000 + 6000) for n in range(5)), (30_000, 32_030_000))
     with descheduled.watching([7]) as watcher:

@@ -10,9 +10,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ....base import system
 from ...crowding import seconds_waited
 from ..events import ProbedRun, Spans
-from .perf_events import IS_SUPPORTED, PerfRing, SoftwareEvent
+from .perf_events import PerfRing, SoftwareEvent
 
 SHORTEST, _LEAST_SHARE = 20_000, 0.002  # nanoseconds, and of the run: less is not worth a block
 _FEWEST_PEERS, _TIMES_THE_USUAL = 5, 10
@@ -44,7 +45,7 @@ def watching(threads: Sequence[int]) -> Iterator[Pauses]:
     with ExitStack() as cleanup:
         watcher: Pauses | None = None
         with contextlib.suppress(OSError):
-            watcher = _Switches(cleanup, threads) if IS_SUPPORTED else None
+            watcher = _Switches(cleanup, threads) if system.IS_LINUX else None
         yield watcher or _Outliers(threads)
 
 

@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from ....base import system
 
-IS_SUPPORTED = system.IS_LINUX
 _PERF_EVENT_OPEN, _CLOSE_ON_EXEC = 298 if system.IS_X86 else 241, 8
 _SOFTWARE, _ATTRIBUTES_SIZE, _MONOTONIC = 1, 96, 1
 _USER_CODE_ONLY, _WITH_CLOCK = 1 << 5 | 1 << 6, 1 << 25

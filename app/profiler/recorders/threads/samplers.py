@@ -20,7 +20,7 @@ import numpy as np
 from ....base import system
 from ....engine.runtime import jit
 from ....engine.runtime.isa import host_isa
-from .perf_events import IS_SUPPORTED, PerfRing, SoftwareEvent, checked, libc, system_call
+from .perf_events import PerfRing, SoftwareEvent, checked, libc, system_call
 
 STACK_WORDS = 32
 if system.IS_X86:
@@ -160,7 +160,7 @@ def sampling(
     threads: Sequence[int], period: int, room: int, stacks: bool
 ) -> Iterator[Sampler | None]:
     """Yields the first sampler that this system allows, if any."""
-    for kind in SAMPLERS if IS_SUPPORTED else ():
+    for kind in SAMPLERS if system.IS_LINUX else ():
         with ExitStack() as cleanup:
             try:
                 sampler = kind(cleanup, threads, period, room, stacks)
