@@ -7,6 +7,7 @@ from typing import NamedTuple
 # Of C++.
 SOURCE_SUFFIXES = (".cpp", ".cc", ".cxx", ".c++")
 HEADER_SUFFIXES = (".h", ".hpp", ".hh", ".hxx")
+COMPILED_SUFFIXES = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES, ".c")  # of C too
 
 
 class Span(NamedTuple):

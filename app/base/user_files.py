@@ -15,7 +15,7 @@ from types import CodeType, ModuleType
 
 from .errors import LanescopeError
 from .files import as_at_start, cannot_read
-from .source import HEADER_SUFFIXES, SOURCE_SUFFIXES, Span
+from .source import COMPILED_SUFFIXES, Span
 
 _OUR_FOLDER = os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep
 _STANDARD_FOLDER = os.path.dirname(os.path.realpath(os.__file__)) + os.sep
@@ -51,7 +51,7 @@ def runs_users_code(thread: threading.Thread) -> bool:
 
 def read_source(path: str) -> str:
     """Python, C or C++."""
-    if path.lower().endswith((*SOURCE_SUFFIXES, *HEADER_SUFFIXES, ".c")):
+    if path.lower().endswith(COMPILED_SUFFIXES):
         return decode_cpp(_read_bytes(path))[0]
     return read_python(path)
 

@@ -6,10 +6,9 @@ import os
 import re
 from collections.abc import Sequence
 
-from ..base.source import HEADER_SUFFIXES, SOURCE_SUFFIXES
+from ..base.source import COMPILED_SUFFIXES, SOURCE_SUFFIXES
 
 OPTION = "--cxx"
-COMPILED_SUFFIXES = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES, ".c")
 _LINKED_SUFFIXES = (".a", ".o", ".so")
 _FLAG = re.compile(r"-[IDULl].*|-std=.+|-pthread")
 

@@ -15,7 +15,7 @@ import typer
 
 from ..base.errors import LanescopeError
 from ..base.files import cannot_read
-from ._compiler_words import COMPILED_SUFFIXES
+from ..base.source import COMPILED_SUFFIXES
 
 
 def command(

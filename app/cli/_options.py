@@ -13,9 +13,10 @@ import typer
 
 from ..base.errors import LanescopeError
 from ..base.files import check_writable
+from ..base.source import COMPILED_SUFFIXES
 from ..profiler.target_table import DEFAULT_TARGET, all_targets, split_target
 from ..programs import Program
-from ._compiler_words import COMPILED_SUFFIXES, OPTION
+from ._compiler_words import OPTION
 
 
 def check_target(target: str) -> str:

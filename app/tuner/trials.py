@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from math import prod
 from typing import Literal, NamedTuple
 
 from ..measure.outputs import TOLERANCE
@@ -42,11 +41,7 @@ class TuningJob:
     @property
     def bytes(self) -> int:
         """Of the buffers of the calls that are timed."""
-        return sum(
-            image.type.bytes * prod(dim.extent for dim in shape)
-            for call in self.calls[: self.sizes]
-            for image, shape in zip(call.pipeline.images, call.shapes, strict=True)
-        )
+        return sum(call.size for call in self.calls[: self.sizes])
 
 
 class CompiledTrial(NamedTuple):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import heapq
-import os
 import threading
 from contextlib import ExitStack
 
@@ -87,5 +86,4 @@ def _in_child() -> None:
     _forking.clear()
 
 
-if system.IS_LINUX:
-    os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)
+system.at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)

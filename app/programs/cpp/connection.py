@@ -60,10 +60,6 @@ class Connection:
         except ConnectionError:
             return
 
-    @property
-    def process(self) -> int:
-        return self._child.pid
-
     def wait(self) -> int:
         return self._child.wait()
 

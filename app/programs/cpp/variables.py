@@ -38,7 +38,7 @@ class SharedVariables:
         }
 
     def read(self, connection: Connection) -> Variables:
-        process = Path(f"/proc/{connection.process}")
+        process = Path(f"/proc/{connection.process_id}")
         auxiliary = dict(struct.iter_unpack("QQ", (process / "auxv").read_bytes()))
         base = auxiliary[_AT_ENTRY] - self._entry
         mappings = re.findall(rb"(?m)^(\w+)-(\w+) ", (process / "maps").read_bytes())

@@ -30,7 +30,7 @@ _HEADINGS = [
     Heading(
         "Time",
         format_seconds,
-        "As measured. The order allows for drift in the machine's speed",
+        "A trial's is corrected for drift in the machine's speed",
         "seconds",
     ),
     Heading("Gain", format_ratio, "Over the starting schedule. A trial's is rough, and grey."),
