@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from . import interception
+from .ir.compiling import compiling
 from .ir.pipeline import PipelineDef, Scalar, Shape
 from .runtime import residency
 from .runtime.arrays import HostArray
@@ -74,7 +75,9 @@ class Launcher:
     def compiled(self, shapes: Sequence[Shape], values: Sequence[Scalar]) -> Compiled:
         """Checks a call, and gives the CPU code for it."""
         if self._versions is None:
-            from .runtime.compiled import cpu_versions  # the compiler and LLVM are slow to load
+            with compiling():  # or a fork's child could find one of these half imported, and hang
+                from .runtime import frames  # noqa: F401
+                from .runtime.compiled import cpu_versions  # the compiler and LLVM are slow to load
 
             self._versions = cpu_versions(self.pipeline, self.features, MAX_VERSIONS)
         return self._versions.get(shapes, values)
@@ -106,6 +109,6 @@ class Launcher:
         if frame is not None and frame.compiled is compiled:
             frame.set_call(arrays, values)
             return frame
-        from .runtime.frames import Frame  # which loads LLVM
+        from .runtime.frames import Frame  # which `compiled` has loaded
 
         return Frame(compiled, arrays, values, arena_of=frame)
