@@ -53,7 +53,7 @@ def script(tmp_path):
 
 @pytest.fixture
 def never_descheduled(monkeypatch):
-    monkeypatch.setattr(SwitchRecords, "drain", lambda _: ())
+    monkeypatch.setattr(SwitchRecords, "drain", lambda _: iter(()))
 
 
 def line_of(program, site):
