@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
+from itertools import islice
 
 from ....base.source import Site
 from ...ir.build import add, index
@@ -35,6 +36,9 @@ from .atomics import emit_atomic
 from .text import ModuleWriter, identifier, spell
 from .values import Pointer, Values, in_memory
 from .writer import Writer
+
+_SMALL_BODY = 32  # nodes that move with the counter
+_NO_EFFECTS = "memory(none) nounwind willreturn"
 
 
 class LlvmFunction:
@@ -151,7 +155,11 @@ class LlvmFunction:
             w.do(f"{name}.loop:")
             w.do(f"%{name} = phi i64 [{first}, %{name}.enter], [%{name}.next, %{name}.step]")
             w.bind(loop.var)
-            w.remember(node(Op.INDEX, loop.min.type, (), loop.var), f"%{name}")
+            counter = f"%{name}"
+            if "sse2" in self.module.features and not _repays_strength_reduction(loop):
+                # LLVM cannot see through this, which makes no instruction.
+                counter = w.let(f'call i64 asm "", "=r,0"(i64 {counter}) {_NO_EFFECTS}')
+            w.remember(node(Op.INDEX, loop.min.type, (), loop.var), counter)
             self.stmt(loop.body)
             w.aim(None, site)
             w.do(f"br label %{name}.step")
@@ -249,6 +257,16 @@ class LlvmFunction:
         self._finish(
             name, f"define internal void @{name}(ptr %thread, ptr %closure, i64 %index)", loop.body
         )
+
+
+def _repays_strength_reduction(loop: For) -> bool:
+    """It is a fifth of LLVM's time, and on x86 saves only an instruction or two an iteration."""
+    body = list(walk(loop.body))
+    if any(isinstance(stmt, For) for stmt in body):
+        return False
+    roots = (e.plain for stmt in body for e in expressions(stmt))
+    nodes = postorder(roots, enter=lambda e: loop.var in e.free)
+    return loop.is_reduction or next(islice(nodes, _SMALL_BODY, None), None) is None
 
 
 def _calls_out(loop: For) -> bool:

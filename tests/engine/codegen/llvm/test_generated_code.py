@@ -56,6 +56,19 @@ def test_each_operation_keeps_its_own_columns_and_its_inlined_func():
     assert blamed("fdiv") == ("inner[x] / image[x]", "outer", "outer")
 
 
+def test_strength_reduction_sees_only_the_inner_counter_on_x86():
+    image, r, total = hl.Buffer(noise((40, 64), np.int32)), hl.RDom([(0, 40)]), hl.Func("total")
+    total[x] = 0
+    total[x] += image[x, r]
+
+    def hidden(triple, features):
+        lines = emit_llvm(lowered(total, [64]), triple, features).listing.lines
+        return [line.partition("%_")[2].partition(".")[0] for line in lines if " asm " in line]
+
+    assert hidden(X86, AVX2) == ["total_x"]
+    assert hidden("aarch64-unknown-linux-gnu", frozenset({"neon"})) == []
+
+
 def test_stages_that_are_done_give_their_memory_to_later_ones():
     stages = [hl.Func("first")]
     stages[0][x] = x
