@@ -333,6 +333,14 @@ def test_a_func_that_is_read_through_a_mirror_is_not_offered_strips_of_rows(case
     assert "through `mirror_image`" in finding.advice
 
 
+def test_a_producer_that_shares_its_consumers_loop_gets_the_wait_for_its_own_loads(simulate):
+    run = simulate(MIRRORED.format(256, "compute_root()"))
+    shared = next(loop for loop in run.loops if loop.func == "f")
+    slight = replace(shared, func="sum", iterations=1, code_lines=None)  # as an outer loop may be
+    summing = next(f for f in run(loops=[shared, slight]).account.funcs if f.name == "sum")
+    assert summing.parts["memory"] > 0.4 * summing.seconds
+
+
 @pytest.mark.parametrize(("second", "slides"), [("x, y + 1", True), ("x + 1, y", False)])
 def test_a_window_is_offered_only_where_it_would_slide(case, second, slides):
     text = f"""

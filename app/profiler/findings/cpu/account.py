@@ -10,12 +10,11 @@ a finding. At this machine's rates, it divides the time that was measured.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from math import hypot
 
 from ....engine.ir.pipeline import LoopKind
-from ...recording import Loop
 from ...recording.account import PARTS, Account, FuncAccount
 from ..limits import Limits
 from ..nests import Nest, trips
@@ -28,6 +27,7 @@ from .memory import MemoryCosts
 from .run import CpuRun
 from .scans import hidden_wait
 from .threads import measured_threads, parallel_loops, planned_threads
+from .verdicts import take_verdicts
 
 _STEPS_A_CYCLE = 3  # loads, stores and operations, where instructions cannot be counted
 _LONE_STREAM = 2  # times as long as on all threads, that one thread takes to stream shared memory
@@ -67,7 +67,7 @@ def price_nests(run: CpuRun, memory: MemoryCosts) -> None:
             paging=memory.paging(nest),
         )
     _share_out_the_floor(run, run.costs, limits)
-    _take_verdicts(run.loops or (), run.costs, limits.hertz() * limits.threads)
+    take_verdicts(run, run.loops or (), run.costs, limits.hertz() * limits.threads)
     for nest, costs in run.costs.items():
         planned = planned_threads(run, nest, costs.busy) / limits.threads
         seconds = costs.busy / planned
@@ -130,11 +130,11 @@ def _divided(run: CpuRun, memory: MemoryCosts) -> dict[Nest, Split]:
             paging=memory.paging(nest, is_measured=True),
         )
     _share_out_the_floor(run, found, limits)
-    _take_verdicts(run.loops or (), found, limits.hertz() * limits.threads)
+    take_verdicts(run, run.loops or (), found, limits.hertz() * limits.threads)
     if run.asked_loops:  # of a like core with caches of its own, so it only ever adds
         asked = {nest: replace(costs) for nest, costs in found.items()}
         rate = limits.hertz() * limits.threads / conditions.together.units
-        _take_verdicts(run.asked_loops, asked, rate)
+        take_verdicts(run, run.asked_loops, asked, rate)
         found = {
             nest: max(costs, asked[nest], key=lambda c: c.busy) for nest, costs in found.items()
         }
@@ -196,29 +196,3 @@ def _share_out_the_floor(run: CpuRun, costs: Mapping[Nest, NestCosts], limits: L
     left = max(0.0, bandwidth.seconds_for(outer) - sum(e.arithmetic for e in costs.values()))
     for nest, each in costs.items():
         each.floor = each.arithmetic + left * beyond[nest] / (sum(beyond.values()) or 1)
-
-
-def _take_verdicts(loops: Sequence[Loop], costs: Mapping[Nest, NestCosts], rate: float) -> None:
-    """A simulated loop's waits are the cycles that it saves when they are taken away."""
-    for name in dict.fromkeys(loop.func for loop in loops):
-        own = [each for nest, each in costs.items() if nest.name == name]
-        memory = dependences = pressing = 0.0
-        for loop in (each for each in loops if each.func == name):
-            seconds = loop.iterations * loop.cycles_per_iteration / rate
-            gains = loop.gain("memory"), loop.gain("dependences")
-            # Either relief also shortens the other's waits, so the verdict's own limit goes first.
-            if loop.limit == "memory":
-                gains = gains[0], max(0.0, gains[1] - gains[0])
-            elif loop.limit == "dependences":
-                gains = max(0.0, gains[0] - gains[1]), gains[1]
-            scale = seconds / max(1.0, sum(gains))
-            memory += scale * gains[0]
-            dependences += scale * gains[1] * (loop.limit == "dependences")
-            pressing += seconds - scale * (gains[0] + gains[1] * (loop.limit == "dependences"))
-        issuing = sum(each.issuing for each in own) or 1.0
-        streams = [each.waiting + 1e-3 * each.issuing for each in own]
-        chains = [each.dependences + 1e-3 * each.issuing for each in own]
-        for each, stream, chain in zip(own, streams, chains, strict=True):
-            each.memory = memory * stream / (sum(streams) or 1)
-            each.dependences = dependences * chain / (sum(chains) or 1)
-            each.issuing *= max(1.0, pressing / issuing)

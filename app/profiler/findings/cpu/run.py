@@ -39,6 +39,7 @@ class Line(NamedTuple):
     mnemonic: str
     site: Site  # whom its time goes to
     share: float  # of the run, as sampled
+    number: int = 0  # in the assembly listing
     # Where sites are too coarse to tell: the Func or input that it accesses or addresses, or "".
     buffer: str | None = None
     runs: int = 0  # this and the rest are known only where instructions were counted
@@ -314,6 +315,6 @@ def code_lines(recording: Recording, code: Disassembly, owners: Sequence[Site]) 
     assert shares is not None
     each, texts = shares.tolist(), code.text.lines
     return [
-        Line(one.decoded, texts[one.line - 1].split()[0], owner, each[one.line - 1])
+        Line(one.decoded, texts[one.line - 1].split()[0], owner, each[one.line - 1], one.line)
         for one, owner in zip(code.instructions, owners, strict=True)
     ]
