@@ -49,12 +49,13 @@ def lanescope(folder, *arguments):
 def test_the_program_runs_once_and_its_schedule_is_right_at_other_sizes(tmp_path, where):
     tuning.write(tmp_path, GAIN)
     options = "--out", "out.py", "--budget", "600", "--max-trials", "3", "--no-halide"
-    lanescope(tmp_path, "tune", "script.py", *options, "--", where, "256", "6")
+    options += "--target", "sim:zen3"  # so that no clock decides whether vectors win
+    lanescope(tmp_path, "tune", "script.py", *options, "--", where, "64", "6")
     assert ".vectorize(" in (tmp_path / "out.py").read_text()
     options = "--schedule", "out.py", "--runs", "1"
     lanescope(tmp_path, "run", "script.py", *options, "--", where, "1", "101")
     lines = (tmp_path / "results.txt").read_text().splitlines()
-    assert lines == [f"{size} 0 wrong" for size in (256, 6, 1, 101)]
+    assert lines == [f"{size} 0 wrong" for size in (64, 6, 1, 101)]
 
 
 def tuned_with(folder, text):

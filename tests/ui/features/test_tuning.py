@@ -17,7 +17,7 @@ def test_tune_stop_resume_and_use_a_row(ide):
     ide.settle()
     assert pane.status.text().startswith("Stopped"), ide.console
     before = list(tuner.rows)
-    assert pane.chart.best[-1][1] == min(row.seconds for row in before if row.status == "ok")
+    assert pane.chart.best[-1][1] == min(row.score for row in before if row.status == "ok")
 
     tuner.start(script, 600, most=1)
     ide.settle()

@@ -4,7 +4,8 @@ from tests.support.ide import SMOOTH
 
 
 def test_halides_code_follows_the_first_picture_and_is_one_click_away(ide):
-    path = ide.open(SMOOTH)
+    # So many roots that theirs is the hottest loop, however the samples fall.
+    path = ide.open(SMOOTH.replace("(pixels[x, y])", "(hl.sqrt" * 15 + "(pixels[x, y]" + ")" * 16))
     ide.workspace.change_settings(path, under_halide=True)
     tasks, running = ide.workspace.tasks, ide.window.feature(Running)
     pictures, images = [], []
@@ -28,10 +29,13 @@ def test_halides_code_follows_the_first_picture_and_is_one_click_away(ide):
     assert (ide.recording.compiler, running.target.currentText()) == ("halide", "cpu")
     assert ide.recording.output_digest == ours.output_digest
     assert ide.workspace.settings_of(path).target == "halide"
+    queues = []
+    tasks.changed.connect(lambda: queues.append([task.title for task in tasks.active]))
     ide.workspace.compare_with(ide.workspace.halide_runs.partner_of(ide.workspace.shown_run))
     compare = ide.window.show_pane("Compare")
     ide.wait(lambda: compare.new_loop.toPlainText())
-    assert tasks.active[0].title == "Measuring both runs again"  # ahead of other background work
+    again = "Measuring both runs again"  # ahead of other background work
+    assert max((queue for queue in reversed(queues) if again in queue), key=len)[0] == again
     assert all("sqrt" in pane.toPlainText() for pane in (compare.old_loop, compare.new_loop))
     running.compilers["lanescope"].trigger()
     assert ide.recording is ours
