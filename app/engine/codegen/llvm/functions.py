@@ -24,6 +24,7 @@ from ...ir.stmt import (
     Storage,
     Store,
     Variable,
+    Write,
     expressions,
     walk,
     written_in,
@@ -48,7 +49,9 @@ class LlvmFunction:
         self.values = Values(self.w)
         self._arena_address = ""
         self._thread_address = ""
-        self._updated: set[Storage] = set()
+        self._reread: set[Storage] = set()  # soon after a store, so perhaps from a register
+        self._stored: set[tuple[Storage, Expr]] = set()
+        self._innermost: For | None = None
         self._on_stack: set[Storage] = set()
 
     def emit_entry(self, program: LoweredProgram) -> None:
@@ -74,8 +77,19 @@ class LlvmFunction:
         self.module.add_function(name, heading, self.w.lines, self._is_plain())
 
     def _is_plain(self) -> bool:
-        """Whether it updates nothing in memory. Keeping that in registers takes all of LLVM."""
-        return self._updated <= self._on_stack - self.values.indexed
+        """Whether it rereads nothing in memory. Keeping that in registers takes all of LLVM."""
+        return self._reread <= self._on_stack - self.values.indexed
+
+    def _rereads(self, write: Write) -> bool:
+        """Not so an update of a row, or of a histogram, whose stores each go elsewhere."""
+        storage, (at,), value = write
+        if storage not in value.reads:
+            return False
+        loop = self._innermost
+        if loop is None or loop.var not in at.free or (loop.is_reduction and not at.reads):
+            return True
+        loads = postorder((value.plain,), enter=lambda e: storage in e.reads)
+        return any(e.op is Op.LOAD and (e.storage, e.args[0]) in self._stored for e in loads)
 
     def stmt(self, stmt: Stmt) -> None:
         if isinstance(stmt, Block):
@@ -87,7 +101,8 @@ class LlvmFunction:
         within = stmt.func if isinstance(stmt, Produce) else around.within
         if isinstance(stmt, Store):
             within = stmt.site.func
-            self._updated.update(w.storage for w in stmt.writes if w.storage in w.value.reads)
+            self._reread.update(w.storage for w in stmt.writes if self._rereads(w))
+            self._stored.update((w.storage, w.index[0].plain) for w in stmt.writes)
         values.context = stmt.site._replace(within=within or stmt.site.func)
         if isinstance(stmt, Store):
             emit_atomic(values, stmt) if stmt.atomic else values.store(stmt.writes)
@@ -160,7 +175,9 @@ class LlvmFunction:
                 # LLVM cannot see through this, which makes no instruction.
                 counter = w.let(f'call i64 asm "", "=r,0"(i64 {counter}) {_NO_EFFECTS}')
             w.remember(node(Op.INDEX, loop.min.type, (), loop.var), counter)
+            around, self._innermost = self._innermost, loop
             self.stmt(loop.body)
+            self._innermost = around
             w.aim(None, site)
             w.do(f"br label %{name}.step")
             w.do(f"{name}.step:")

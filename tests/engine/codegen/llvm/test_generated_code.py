@@ -69,6 +69,15 @@ def test_strength_reduction_sees_only_the_inner_counter_on_x86():
     assert hidden("aarch64-unknown-linux-gnu", frozenset({"neon"})) == []
 
 
+@pytest.mark.parametrize(("order", "is_plain"), [("x r", True), ("r x", False)])
+def test_only_a_sum_that_could_stay_in_a_register_gets_all_of_llvm(order, is_plain):
+    image, r, total = hl.Buffer(noise((40, 64), np.int32)), hl.RDom([(0, 40)]), hl.Func("total")
+    total[x] = 0
+    total[x] += image[x, r]
+    total.update().reorder(*({"x": x, "r": r.x}[name] for name in order.split()))
+    assert ('"plain"' in emit_llvm(lowered(total, [64]), X86, AVX2).text) == is_plain
+
+
 def test_stages_that_are_done_give_their_memory_to_later_ones():
     stages = [hl.Func("first")]
     stages[0][x] = x
