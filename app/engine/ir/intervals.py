@@ -260,7 +260,12 @@ def _arithmetic(e: Expr, a: Interval, b: Interval) -> Interval:
         k = as_int(b.high) if b.is_point else None
         if k and a.low and a.high and build.div(a.low, k) is build.div(a.high, k):
             return Interval(apply(a.low, b.high), apply(a.high, b.high))
-        return Interval(zero, _either(minimum, limit, a.high) if a_low >= 0 else limit)
+        found = Interval(zero, _either(minimum, limit, a.high) if a_low >= 0 else limit)
+        if k and a.low and a.high and e.args[0].op is Op.LINEAR:  # (2 * x + 1) % 4 is 1 or 3
+            step = math.gcd(k, *e.args[0].linear.factors)
+            least = e.args[0].linear.constant % step
+            return intersection(found, Interval(const(type, least), const(type, k - step + least)))
+        return found
     if op in (Op.SHL, Op.SHR) and (b_low < 0 or b_high >= type.bits):
         return EVERYTHING
     if op is Op.DIV and b_low <= 0 <= b_high and not (type.is_float and b.is_point):

@@ -10,7 +10,7 @@ from ...ir.build import ZERO, add, le, sub
 from ...ir.expr import Expr
 from ...ir.intervals import Interval, IntervalScope, intersection, never_positive
 from ...ir.ranges import bounds, may_wrap
-from ...ir.stmt import Storage
+from ...ir.stmt import Shift, Storage, params_in, variables_in
 from ...ir.types import I32
 from ..model.arguments import BoundArguments, NeedsValues
 from ..model.funcs import Box, Buffer, StoredFunc
@@ -85,7 +85,7 @@ class ExternalAccesses:
         self.limits: dict[Storage, Limits] = {}
         self._culprits: dict[Storage, Span | None] = {}
 
-    def add(self, footprint: Footprint, buffer: Buffer) -> None:
+    def add(self, footprint: Footprint, buffer: Buffer, frames: Sequence[OpenLoop]) -> None:
         for box in touched_by(footprint, buffer):
             if any(None in interval for interval in box):
                 _try_with_values(footprint, buffer)
@@ -98,6 +98,7 @@ class ExternalAccesses:
                     _inside(storage, box)
                 ):
                     _try_with_values(footprint, buffer)
+                    _try_with_switches(frames)
                     self._culprits.setdefault(storage, _culprit(footprint, buffer, storage))
 
     def check(self) -> None:
@@ -126,6 +127,14 @@ def _try_with_values(footprint: Footprint, buffer: Buffer) -> None:
     needed = NeedsValues(var for e in used for var in e.free)
     if needed.params:
         raise needed
+
+
+def _try_with_switches(frames: Sequence[OpenLoop]) -> None:
+    """As in Halide, nothing is needed for what lies inside an update that a Param turns off."""
+    conditions = (c for frame in frames for c in frame.place.owners[0][0].conditions)
+    switches = (c for c in conditions if not (c.reads or variables_in(c)))
+    if params := [p for c in switches for p in params_in(c) if not isinstance(p, Shift)]:
+        raise NeedsValues(params)
 
 
 def _limits(box: Box) -> Limits:

@@ -71,7 +71,7 @@ class Footprint:
             narrow(ranges, limit)
         for condition in stage.conditions:
             _drop_false_ends(ranges, condition)
-        self.is_empty = not stage.writes or is_empty(ranges.values())
+        self.is_empty = not stage.writes or FALSE in stage.conditions or is_empty(ranges.values())
         self._scope = IntervalScope(ranges)
 
     def reads(self, buffer: Buffer) -> Box:
