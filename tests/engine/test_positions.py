@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from lanescope.engine.ir.expr import Op
 from lanescope.engine.ir.stmt import Shift
+from lanescope.engine.lower import shifting
 from lanescope.engine.lower.shifting import survey_call
 from lanescope.engine.runtime.opencl import executable
 from lanescope.halide.internal import call_of
@@ -79,6 +80,18 @@ def test_scaled_indices_with_several_params(compiles, index, is_stored):
         found, i, j = realized(f, position)
         assert np.array_equal(found, at(index(i + 5 - 3 * n), np.clip(j + 3 * n * n, 2, 70)) + 1)
     assert len(compiles) == 1
+
+
+def test_positions_that_are_too_tangled_to_prove_each_get_their_own_code(compiles, monkeypatch):
+    monkeypatch.setattr(shifting, "_MOST_SPLITS", -1)
+    image, rows, f = edged(), hl.Func("rows"), hl.Func("f")
+    rows[x, y] = image[x - 1, y]
+    f[x, y] = rows[x, y - 1] + rows[x, y + 1]
+    SCHEDULES["tiles"](rows, f)
+    for position in POSITIONS[:3]:
+        found, i, j = realized(f, position)
+        assert np.array_equal(found, at(i - 1, j - 1) + at(i - 1, j + 1))
+    assert len(compiles) == 3
 
 
 def test_panning_is_refused_exactly_where_it_leaves_the_input(compiles):

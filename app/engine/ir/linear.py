@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from math import gcd
 from operator import attrgetter
@@ -16,6 +19,21 @@ _age = attrgetter("plain.serial")
 
 _CASE_BUDGET = 96  # splits in one proof; beyond it the answer is merely looser
 _CHOICES = (Op.MIN, Op.MAX, Op.SELECT)
+_splits_left: ContextVar[int | None] = ContextVar("splits_left", default=None)
+
+
+class TooTangled(Exception):
+    """The proofs within `at_most` have used up its splits."""
+
+
+@contextmanager
+def at_most(splits: int) -> Iterator[None]:
+    """For work that may be given up."""
+    before = _splits_left.set(splits)
+    try:
+        yield
+    finally:
+        _splits_left.reset(before)
 
 
 def terms_of(e: Expr) -> tuple[int, Terms]:
@@ -90,7 +108,13 @@ def _is_a_width(e: Expr) -> bool:
 
 @lru_cache(maxsize=4096)
 def _highest_of(terms: frozenset[tuple[Expr, int]]) -> int:
-    return _search(dict(sorted(terms, key=lambda term: term[0].serial)), [_CASE_BUDGET])
+    budget = [_CASE_BUDGET]
+    found = _search(dict(sorted(terms, key=lambda term: term[0].serial)), budget)
+    if (left := _splits_left.get()) is not None:
+        if left < 0:
+            raise TooTangled
+        _splits_left.set(left - _CASE_BUDGET + budget[0])
+    return found
 
 
 def _search(terms: Terms, budget: list[int]) -> int:

@@ -18,7 +18,7 @@ from weakref import WeakKeyDictionary
 
 from ...base.errors import HalideError
 from ..ir.build import substitute
-from ..ir.linear import highest
+from ..ir.linear import TooTangled, at_most, highest
 from ..ir.pipeline import Image, Parameter, PipelineDef, PlacedDim, Scalar, Shape
 from ..ir.program import LoweredProgram
 from ..ir.shifts import is_right_for
@@ -31,6 +31,7 @@ T = TypeVar("T")
 Changes = frozenset[BufferMin | Parameter]  # what differed in earlier calls of the same sizes
 _MOST_CHANNELS = 4
 _NEARLY_ALL = 15 / 16
+_MOST_SPLITS = 30_000  # about a second; large pipelines take under 1,000
 _latest_regions: WeakKeyDictionary[PipelineDef, tuple[object, dict[Image, Region]]]
 _latest_regions = WeakKeyDictionary()
 
@@ -123,11 +124,14 @@ def _whole_image(
 def _with_shifts(
     pipeline: PipelineDef, arguments: ShiftedArguments, exact: LoweredProgram
 ) -> LoweredProgram | None:
-    """None where it would serve no more calls than the exact program."""
+    """None where it would serve no more calls than the exact program, or take too long."""
     is_tight = False
     while True:
         try:
-            program, _ = build_with_regions(pipeline, arguments)
+            with at_most(_MOST_SPLITS):
+                program, _ = build_with_regions(pipeline, arguments)
+        except TooTangled:
+            return None
         except NeedsValues as needed:
             arguments.settle(needed.params)
             continue
