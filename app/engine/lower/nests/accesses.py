@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import TypeVar
 
 from ....base.errors import HalideError
 from ....base.source import Span
@@ -14,10 +16,11 @@ from ...ir.stmt import Shift, Storage, params_in, variables_in
 from ...ir.types import I32
 from ..model.arguments import BoundArguments, NeedsValues
 from ..model.funcs import Box, Buffer, StoredFunc
-from .regions import Footprint, Ranges, ends, is_empty, narrow, unbounded_access
+from .regions import Footprint, Ranges, ends, is_empty, join, narrow, unbounded_access
 from .sliding import OpenLoop
 from .splits import StageLoops
 
+Key = TypeVar("Key")
 Limits = tuple[tuple[int, int], ...]  # the lowest and highest coordinate in each dimension
 
 
@@ -46,7 +49,7 @@ def where_it_runs(nest: StageLoops, frames: Sequence[OpenLoop]) -> Ranges:
     return {s: intersection(ranges[s], each) for s, each in _over_each(inside, loops).items()}
 
 
-def _over_each(ranges: Ranges, loops: Ranges) -> Ranges:
+def _over_each(ranges: dict[Key, Interval], loops: Ranges) -> dict[Key, Interval]:
     """One loop at a time, as each one's extent may depend on the next."""
     for var, counted in reversed(loops.items()):
         if any(end and var in end.free for each in ranges.values() for end in each):
@@ -71,6 +74,17 @@ def touched_by(footprint: Footprint, buffer: Buffer) -> list[Box]:
     return [box for box in boxes if not is_empty(box)]
 
 
+def _correlated(nest: StageLoops, frames: Sequence[OpenLoop], buffer: Buffer, box: Box) -> Box:
+    """Tighter where outer loops move two coordinates together, as `in[x - y]` at `[r, r]`."""
+    own = len(nest.stage.loops)
+    outer = _counters(frames[:-own])
+    boxes = touched_by(Footprint(nest.stage, widened(nest, frames[-own:])), buffer) if outer else []
+    if not boxes:
+        return box
+    inside = dict(enumerate(reduce(join, boxes)))
+    return tuple(map(intersection, box, _over_each(inside, outer).values()))
+
+
 def has_limits(box: Box) -> bool:
     return all(
         end and bounds(end)[1] - bounds(end)[0] <= I32.highest for each in box for end in each
@@ -85,21 +99,27 @@ class ExternalAccesses:
         self.limits: dict[Storage, Limits] = {}
         self._culprits: dict[Storage, Span | None] = {}
 
-    def add(self, footprint: Footprint, buffer: Buffer, frames: Sequence[OpenLoop]) -> None:
+    def add(
+        self, footprint: Footprint, buffer: Buffer, nest: StageLoops, frames: Sequence[OpenLoop]
+    ) -> None:
+        storages = buffer.storages if isinstance(buffer, StoredFunc) else (buffer,)
         for box in touched_by(footprint, buffer):
             if any(None in interval for interval in box):
                 _try_with_values(footprint, buffer)
                 raise unbounded_access(footprint, buffer, box)
+            if not all(self._holds(storage, box) for storage in storages):
+                box = _correlated(nest, frames, buffer, box)
             found = _limits(box)
-            for storage in buffer.storages if isinstance(buffer, StoredFunc) else (buffer,):
+            for storage in storages:
                 pairs = zip(self.limits.get(storage, found), found, strict=True)
                 self.limits[storage] = tuple((min(a[0], b[0]), max(a[1], b[1])) for a, b in pairs)
-                if not _covers(storage, found) and not self._arguments.require(
-                    _inside(storage, box)
-                ):
+                if not self._holds(storage, box):
                     _try_with_values(footprint, buffer)
                     _try_with_switches(frames)
                     self._culprits.setdefault(storage, _culprit(footprint, buffer, storage))
+
+    def _holds(self, storage: Storage, box: Box) -> bool:
+        return _covers(storage, _limits(box)) or self._arguments.require(_inside(storage, box))
 
     def check(self) -> None:
         for storage, span in self._culprits.items():

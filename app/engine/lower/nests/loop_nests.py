@@ -340,7 +340,7 @@ class NestBuilder:
         for buffer in dict.fromkeys([stage.func, *stage.reads]):
             if not isinstance(buffer, StoredFunc) or buffer.is_output:
                 if not (running and running.is_empty):
-                    self.external.add(running or footprint(0), buffer, self._frames)
+                    self.external.add(running or footprint(0), buffer, nest, self._frames)
                 continue
             if buffer not in self._live:  # only rounded-up iterations read it, so it holds nothing
                 self._realize(buffer, SlidingWindow((), len(self._frames)), ())
