@@ -122,6 +122,8 @@ def build_with_regions(
     with compiling():
         arguments.check_constraints()
         inliner, builder, body = _build_nests(pipeline, arguments)
+        if builder.external.is_exceeded and arguments.bake_the_rest():  # as a bounds query may
+            inliner, builder, body = _build_nests(pipeline, arguments)
         builder.external.check()
         program = LoweredProgram(
             pipeline.name,

@@ -106,6 +106,12 @@ class BoundArguments:
     def bake(self, params: Iterable[Parameter]) -> None:
         self.baked.update({param: self.values[param] for param in params})
 
+    def bake_the_rest(self) -> bool:
+        """The last resort of a call that would be refused. False if nothing changes."""
+        rest = self.values.keys() - self.baked.keys()
+        self.bake(rest)
+        return bool(rest)
+
     def translate(self, e: Expr) -> Expr:
         return Translator(lambda leaf, _: self.leaf(leaf)).translate(e)
 

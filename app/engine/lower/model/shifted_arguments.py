@@ -161,6 +161,9 @@ class ShiftedArguments(BoundArguments):
                 self._narrow(shift, shift.usual - reach, shift.usual + reach)
         self._shifts, self._conditions = {}, {}
 
+    def bake_the_rest(self) -> bool:
+        return False  # the constant form is the last resort
+
     def tighten(self) -> bool:
         """Cuts each range to where the buffers hold what is accessed. False if none changed."""
         has_changed = False

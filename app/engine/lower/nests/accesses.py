@@ -121,6 +121,10 @@ class ExternalAccesses:
     def _holds(self, storage: Storage, box: Box) -> bool:
         return _covers(storage, _limits(box)) or self._arguments.require(_inside(storage, box))
 
+    @property
+    def is_exceeded(self) -> bool:
+        return bool(self._culprits)
+
     def check(self) -> None:
         for storage, span in self._culprits.items():
             needed, held = (
