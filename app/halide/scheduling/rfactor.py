@@ -171,6 +171,12 @@ def _partial_stage(
 ) -> StageState:
     new_vars = {rvar: nodes.variable(var) for rvar, var in kept.items()}
     _replace(stage, new_vars)
+    # As in Halide, a tail or a bound on a new Var reads nothing beyond the RDom.
+    for rvar in (each for each in stage.rvars if each.name in kept):
+        var, end = new_vars[rvar.name], nodes.binary(Op.ADD, rvar.min, rvar.extent)
+        for test in (nodes.binary(Op.LE, rvar.min, var), nodes.binary(Op.LT, var, end)):
+            former = stage.predicate
+            stage.predicate = test if former is None else nodes.binary(Op.AND, former, test)
     extra = tuple(new_vars.values())
     stage.map_computed(lambda root: redirect_calls(root, function, partial, extra))
     stage.args += extra
