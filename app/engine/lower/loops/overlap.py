@@ -116,8 +116,9 @@ def _pipelined(loop: For) -> Stmt | None:
     leads = sorted({_lead(part) for part in parts})
     if len(leads) < 2 or loop.kind is not LoopKind.SERIAL:
         return None
-    cause = next(part for part in parts if _is_async(part) and _lead(part))
-    assert isinstance(cause, Produce)
+    cause = next((part for part in parts if _is_async(part) and _lead(part)), None)
+    if not isinstance(cause, Produce):  # it has gone, as a select never uses it
+        return None
     groups = {lead: block(part for part in parts if _lead(part) == lead) for lead in leads}
     touched = {lead: read_in(group) | written_in(group) for lead, group in groups.items()}
     rings: dict[Storage, tuple[Storage, Expr]] = {}
