@@ -83,3 +83,27 @@ def test_a_predicate_that_fails_at_the_ends_of_a_domain_needs_no_input_there():
     total[x] += image[r.x]
     total.infer_input_bounds([4])
     assert (image.get().dim(0).min(), image.get().dim(0).max()) == (2, 6)
+
+
+def test_nor_does_a_producer_that_is_computed_in_those_iterations():
+    image, r, total = hl.ImageParam(hl.Int(32), 1), hl.RDom([(-1, 4)]), hl.lambda_func(x, x)
+    r.where(r.x % 2 == 0)
+    producer = hl.lambda_func(x, image[x])
+    total[x] += producer[x + r.x] + producer[x]
+    producer.compute_at(total, r.x)
+    image.set(hl.Buffer(np.arange(6, dtype=np.int32)))
+    assert np.array(total.realize([4])).tolist() == [2, 7, 12, 17]
+
+
+@pytest.mark.parametrize("width", [4, 32])
+@pytest.mark.parametrize("level", ["row", "root"])
+def test_bound_extent_asks_nothing_of_a_producer_from_further_out(level, width):
+    y, xo, xi = hl.vars("y xo xi")
+    data = np.arange(3 * (width + 1), dtype=np.int32).reshape(3, width + 1)
+    doubled = hl.lambda_func(x, y, hl.Buffer(data)[x, y] * 2)
+    tile = hl.lambda_func(x, y, doubled[x, y] + 1)
+    result = hl.lambda_func(x, y, tile[x, y] + tile[x + 1, y]).split(x, xo, xi, 4)
+    tile.compute_at(result, xo).bound_extent(x, 8)
+    doubled.compute_at(hl.LoopLevel(result, y) if level == "row" else hl.LoopLevel.root())
+    wanted = 2 * (data[:, :-1] + data[:, 1:]) + 2
+    assert np.array(result.realize([width, 3])).tolist() == wanted.tolist()

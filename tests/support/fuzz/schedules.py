@@ -242,7 +242,9 @@ class Scheduler:
         else:
             forms = [f"align_bounds({arg}, {modulus})", f"align_extent({arg}, {modulus})"] * 2
             forms += [f"align_bounds({arg}, {modulus}, 1)"] * 2
-            form = self.rng.choice([*forms, f"bound({arg}, -70, 280)", f"bound_extent({arg}, 128)"])
+            extent = 128 if modulus % 4 else 2 * modulus  # a small one may still cover a tile
+            forms += [f"bound({arg}, -70, 280)", f"bound_extent({arg}, {extent})"]
+            form = self.rng.choice(forms)
         self.lines.append(f"{func.name}.{form}")
 
     def shape_loops(self, nest):

@@ -29,6 +29,7 @@ from .regions import (
     Regions,
     ends,
     extent_of,
+    has_false_ends,
     join,
     stage_ranges,
     unbounded_access,
@@ -44,7 +45,7 @@ _CONCURRENT = (LoopKind.PARALLEL, LoopKind.GPU_BLOCK, LoopKind.GPU_THREAD, LoopK
 class NestBuilder:
     def __init__(self, funcs: Sequence[StoredFunc], arguments: BoundArguments) -> None:
         self.funcs, self.arguments = funcs, arguments
-        self.whole = Regions(funcs, arguments, None)
+        self.whole = Regions(funcs, arguments)
         self.external = ExternalAccesses(arguments)
         self.messages: list[Message] = []
         self.remarks: list[Remark] = []
@@ -193,8 +194,9 @@ class NestBuilder:
         funcs: list[StoredFunc],
         adjust: Adjust | None = None,
     ) -> Regions:
-        is_confined = any(nest.has_ragged_fuse for nest in nests)
-        regions = Regions(funcs, self.arguments, self.whole, adjust, is_confined)
+        is_confined = any(nest.has_ragged_fuse or has_false_ends(nest.stage) for nest in nests)
+        place = self._frames[-1].place
+        regions = Regions(funcs, self.arguments, self.whole, place, adjust, is_confined)
         for nest in nests:
             inner = [self._ahead[place] for place in nest.stage.loops[position + 1 :]]
             regions.add_reads(nest.stage, widened(nest, inner))

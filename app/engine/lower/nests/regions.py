@@ -20,7 +20,7 @@ from ...ir.ranges import bounds
 from ...ir.stmt import Variable, has_known_ranges, variables_in
 from ...ir.types import I32
 from ..model.arguments import BoundArguments
-from ..model.funcs import Box, Buffer, Coordinates, StoredFunc, StoredStage
+from ..model.funcs import Box, Buffer, Coordinates, LoopSlot, StoredFunc, StoredStage
 
 _MOST_ENDS_TRIED = 16
 Ranges = dict[Variable, Interval]
@@ -130,6 +130,19 @@ def _drop_false_ends(ranges: Ranges, condition: Expr) -> None:
     ranges[var] = constant_interval(low, high - low + 1)
 
 
+def has_false_ends(stage: StoredStage) -> bool:
+    """Whether only trying its predicate shows that the stage skips an end of its RDom."""
+    narrowed = dict(stage.domain)
+    for condition in stage.conditions:
+        for limit in never_positive(condition):
+            if limit.free <= narrowed.keys():
+                narrow(narrowed, limit)
+    tried = dict(narrowed)
+    for condition in stage.conditions:
+        _drop_false_ends(tried, condition)
+    return tried != narrowed
+
+
 def unbounded_access(footprint: Footprint, buffer: Buffer, box: Box) -> HalideError:
     stage = footprint.stage
     d = next((d for d, interval in enumerate(box) if None in interval), 0)
@@ -149,15 +162,16 @@ class Regions:
         self,
         funcs: Sequence[StoredFunc],
         arguments: BoundArguments,
-        whole: Regions | None,
+        whole: Regions | None = None,
+        place: LoopSlot | None = None,
         adjust: Adjust | None = None,
         is_confined: bool = False,
     ) -> None:
-        """`funcs` are those computed inside, producers first. `whole` is the root's answer.
+        """`funcs` are those computed inside `place`, producers first. `whole` is the root's answer.
 
         `is_confined` clamps each box to the root's, for loops that intervals cannot follow.
         """
-        self._is_confined = is_confined
+        self._place, self._is_confined = place, is_confined
         self._funcs, self._arguments, self._whole, self._adjust = funcs, arguments, whole, adjust
         self._members = set(funcs)
         self.required: dict[StoredFunc, Box] = {}
@@ -202,7 +216,7 @@ class Regions:
         An update that is pure in that dimension would run over the wider box, so it rules this out.
         """
         intervals = list(box)
-        for bound in func.source.bounds:
+        for bound in self._bounds_of(func):
             d = func.source.args.index(bound.var)
             updates = func.stages[1:]
             if bound.extent and not bound.min and updates and all(d not in s.pure for s in updates):
@@ -240,7 +254,7 @@ class Regions:
 
     def _with_bounds(self, func: StoredFunc, box: Box) -> Box:
         intervals = list(box)
-        for bound in func.source.bounds:
+        for bound in self._bounds_of(func):
             d = func.source.args.index(bound.var)
             intervals[d] = self._apply_bound(func, bound, *ends(intervals[d]))
         return tuple(intervals)
@@ -254,9 +268,8 @@ class Regions:
             start = low if first is None else const(I32, first)
             end = high if extent is None else add(start, extent - 1)
             is_final = self._whole is None and first is not None
-            is_fixed = first is None and self._is_computed_here(func)
             if (is_final and lowest(sub(start, low)) > 0) or (
-                (is_final or is_fixed) and lowest(sub(high, end)) > 0
+                (is_final or first is None) and lowest(sub(high, end)) > 0
             ):
                 given = f"[{start}, {end}]" if is_final else f"{extent} values"
                 raise HalideError(
@@ -265,7 +278,7 @@ class Regions:
                     bound.span,
                     "Widen the bound, or ask for less.",
                 )
-            if is_final or (is_fixed and self._whole is None):
+            if self._whole is None:
                 self._arguments.require_or_fix([le(start, low), le(high, end)])
             low, high = start, (maximum(end, high) if first is None else end)
         if modulus is not None and remainder is None:
@@ -275,10 +288,13 @@ class Regions:
             high = add(mul(div(add(high, modulus - remainder), modulus), modulus), remainder - 1)
         return Interval(low, high)
 
-    def _is_computed_here(self, func: StoredFunc) -> bool:
-        return not any(place.owners[0][0].func in self._members for place in func.places) and (
-            self._whole is not None or not func.places
-        )
+    def _bounds_of(self, func: StoredFunc) -> list[Bound]:
+        """As in Halide, `bound_extent` counts only in the loop where its Func is computed.
+
+        So a producer from further out supplies what is required, and no more.
+        """
+        is_here = self._place in func.places if self._place else not func.places
+        return [each for each in func.source.bounds if is_here or each.min or not each.extent]
 
 
 def _within(found: Interval, whole: Interval) -> Interval:
