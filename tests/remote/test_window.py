@@ -56,7 +56,13 @@ def test_from_the_toolbar_and_f5_to_local_source_and_code(ide, host):
     ide.choose(ide.right_click_block(produces_root), "Go to Source")
     assert (ide.page.document.path, ide.selected_text) == (path, "root[x, y]")
     ide.choose(ide.right_click_block(produces_root), "Go to Generated Code")
-    assert "sqrtps" in ide.selected_code()[1]
+    # Which of its instructions has the most samples depends on the CPU.
+    listing, line = (
+        recording.listings["assembly"],
+        next(filter(produces_root, recording.kinds)).code_line,
+    )
+    assert ide.selected_code()[1].strip() == listing.text.split("\n")[line - 1].strip()
+    assert recording.sites[listing.sites[line - 1]].within == "root"
 
     ide.press("Ctrl+Shift+I")
     ide.wait(lambda: recording.images)

@@ -80,7 +80,13 @@ def test_from_errors_in_a_header_to_a_fix_in_cpp(ide):
     assert 10 in ide.editor.gutter.shares
     ide.editor.select_span(Span("", 10, 17, 10, 21))
     ide.press("F12")
-    assert "sqrt" in ide.selected_code()[1]
+    # Which of the stage's instructions has the most samples depends on the CPU.
+    title, text = ide.selected_code()
+    listing = ide.recording.listings["assembly"]
+    spans = (site >= 0 and ide.recording.sites[site].span for site in listing.sites)
+    lines = zip(listing.text.split("\n"), spans, strict=False)
+    own = [line.strip() for line, span in lines if span and span.line == 10]
+    assert title == "Assembly" and text.strip() in own and any("sqrt" in line for line in own)
 
     view = ide.window.show_pane("Findings")
     view.show_finding(next(f for f in ide.recording.findings if f.rule == "not-vectorized"))
