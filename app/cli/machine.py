@@ -39,8 +39,9 @@ def command(
     from ..engine.sim.x86.model.machine import KIND
 
     if list_all:
-        for known, path in {HOST: host_path(), **known_machines(KIND)}.items():
-            typer.echo(f"{known:12} {path}")
+        paths = {HOST: host_path(), **known_machines(KIND)}
+        for known, path in paths.items():
+            typer.echo(f"{known:{max(map(len, paths))}}  {path}")
         return
     if calibrate and name != HOST:
         raise typer.BadParameter("only the host can be calibrated", param_hint="--calibrate")

@@ -293,3 +293,19 @@ def test_the_host_and_each_form_are_measured_once(own_cache, monkeypatch, tmp_pa
     with pytest.raises(LanescopeError, match="lanescope machine --calibrate"):
         host.load_machine("host")
     assert host.recalibrate().core.window == 256
+
+
+@pytest.mark.parametrize(
+    ("vendor", "features", "name", "width"),
+    [
+        ("GenuineIntel", {"avx512bw", "avx512fp16"}, "emerald_rapids", 6),
+        ("GenuineIntel", {"avx512bw"}, "skylake", 4),
+        ("AuthenticAMD", {"avx512bw"}, "zen4", 6),
+        ("AuthenticAMD", set(), "zen3", 6),
+    ],
+)
+def test_the_nearest_shipped_machine_stands_in(monkeypatch, vendor, features, name, width):
+    monkeypatch.setattr(host, "cpu_vendor", lambda: vendor)
+    monkeypatch.setattr(host, "host_features", lambda: features)
+    machine = host.stand_in_machine.__wrapped__()
+    assert (machine.name, machine.core.dispatch_width) == (name, width)

@@ -26,7 +26,8 @@ TRIAL_TICKS = 8000
 ROUNDS = 12
 SURVEY = 0.2  # seconds in which to find the dispatch width
 PATIENCE = 40  # seconds of waiting for the machine, in all
-NOP = b"\x0f\x1f\x00"
+NOP = b"\x0f\x1f\x40\x00"  # with shorter ones, Intel's Golden Cove stays a tenth below its width
+_SHORT_NOP = b"\x0f\x1f\x00"
 _ZEROING = b"\x45\x31\xdb"  # xor r11d, r11d
 SCRATCH_BYTES = 1 << 17
 
@@ -191,7 +192,7 @@ class NativeBench:
 
     def _fuses_nops(self) -> bool:
         """Zen 4 issues a nop together with the instruction before it."""
-        nops, zeroings = (self.routine(BenchLoop(c * _NOPS)) for c in (NOP, _ZEROING))
+        nops, zeroings = (self.routine(BenchLoop(c * _NOPS)) for c in (_SHORT_NOP, _ZEROING))
         return bool(np.median([zeroings.ticks(40) / nops.ticks(40) for _ in range(100)]) > 1.7)
 
     def cycle_ticks(self) -> float:

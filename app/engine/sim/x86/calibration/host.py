@@ -26,8 +26,7 @@ from .clock import SAME_CLOCK, at_clock, present_clock_ghz
 from .topology import cpu_identity, cpu_vendor, physical_cores
 
 HOST = "host"
-_STAND_INS = {"GenuineIntel": "skylake"}  # by vendor; it gives what calibration cannot measure
-_USUAL_STAND_IN, _WIDE_STAND_IN = "zen3", "zen4"
+_USUAL_STAND_IN = "zen3"
 _METHOD = 11  # part of the file's name: raising it would hide the calibration that a user has
 _unsaved: dict[Path, str] = {}  # where the cache cannot be written, a process still calibrates once
 
@@ -77,9 +76,11 @@ def host_or_stand_in(progress: Progress = no_progress) -> Machine:
 
 @cache
 def stand_in_machine() -> Machine:
-    """The file that comes nearest to this host, with nothing measured."""
-    usual = _WIDE_STAND_IN if "avx512bw" in host_features() else _USUAL_STAND_IN
-    name = _STAND_INS.get(cpu_vendor(), usual)
+    """The file that comes nearest to this host. It gives what calibration cannot measure."""
+    if cpu_vendor() == "GenuineIntel":
+        name = "emerald_rapids" if "avx512fp16" in host_features() else "skylake"
+    else:
+        name = "zen4" if "avx512bw" in host_features() else _USUAL_STAND_IN
     return Machine(name, read_files(name, KIND))
 
 
