@@ -20,7 +20,7 @@ class EstimatedText(PipelineText):
         scalars: Mapping[Parameter, Scalar],
     ) -> None:
         super().__init__(call, PythonDialect())
-        self._regions, self._scalars = regions, scalars
+        self._regions, self._estimates = regions, scalars
 
     def funcs(self) -> dict[str, Image | FuncDef]:
         """What the name of each of Halide's Funcs stands for. It reads an input through one."""
@@ -38,6 +38,6 @@ class EstimatedText(PipelineText):
                     self._statement(f"{name}.dim({d}).set_estimate({low}, {extent})")
                 else:
                     self._statement(f"{name}.set_estimate({name}.args()[{d}], {low}, {extent})")
-        for param, value in self._scalars.items():
+        for param, value in self._estimates.items():
             number = self._dialect.scalar(param.type, value)
             self._statement(f"{self._names[param]}.set_estimate({number})")

@@ -59,10 +59,11 @@ class ExpressionWriter:
         self._dialect, self._names, self._lines = dialect, names, lines
         self._buffer_name = buffer_name
         self.variables: dict[str, str] = {}  # how the current stage writes each Var and RVar
+        self.reads: dict[Expr, Expr] = {}  # what to write for Params that the program lacks
         self._texts: dict[Expr, ExprText] = {}
 
     def write(self, roots: Sequence[Expr]) -> list[ExprText]:
-        done: dict[Expr, Expr] = {}
+        done = dict(self.reads)
         roots = [rewrite(root, _tidied, done) for root in roots]
         plain = [root.plain for root in roots]
         order = list(postorder(plain))

@@ -82,7 +82,7 @@ class GeneratorText(PipelineText):
     def _arguments(self) -> None:
         for image in self._pipeline.inputs:
             self._buffer_port("Input", image, [image])
-        for param, value in zip(self._pipeline.params, self._measured.values, strict=True):
+        for param, value in self._scalars.items():
             self._scalar_port(param, value)
         for func in self._pipeline.outputs:
             self._buffer_port("Output", func, list(func.outputs))
@@ -145,7 +145,7 @@ class GeneratorText(PipelineText):
             )
             if image.dimensions:
                 self._statement(f"{self._own}{self._names[port]}.set_estimates({region})")
-        for param, value in zip(pipeline.params, self._measured.values, strict=True):
+        for param, value in self._scalars.items():
             if param.type.kind != "handle":
                 number = dialect.scalar(param.type, value)
                 self._statement(f"{self._own}{self._names[param]}.set_estimate({number})")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..engine.ir.expr import Op, const, postorder
+from ..engine.ir.expr import Op, const, node, postorder, rewrite, with_args
 from ..engine.ir.pipeline import (
     OUTERMOST,
     Definition,
@@ -38,11 +38,18 @@ class PipelineText:
         self._measured, self._pipeline, self._dialect = measured, measured.pipeline, dialect
         self._shapes = dict(zip(self._pipeline.images, measured.shapes, strict=True))
         self._names = identifiers(measured)
+        pairs = zip(self._pipeline.params, measured.values, strict=True)
+        self._scalars = {param: value for param, value in pairs if self._takes(param)}
         self._lines: list[str] = []
         self._variables: dict[str, list[str]] = {"Var": [], "RVar": []}
         self._rvars: dict[Definition, dict[str, str]] = {}
         self._declared: set[FuncDef] = set()
         self._expressions = ExpressionWriter(dialect, self._names, self._lines, self._buffer_name)
+        reads = self._expressions.reads
+        for param in self._pipeline.params:
+            if param.element is not None and param not in self._scalars:
+                read = rewrite(param.element, with_args, dict(reads))
+                reads[node(Op.PARAM, param.type, (), param)] = read
 
     def write(self) -> ProgramParts:
         pipeline, names, lines = self._pipeline, self._names, self._lines
@@ -63,7 +70,7 @@ class PipelineText:
             [*self._declared_variables(), *lines],
             [self._buffer(image) for image in pipeline.inputs],
             [self._buffer(image) for image in pipeline.images[len(pipeline.inputs) :]],
-            [names[param] for param in pipeline.params],
+            [names[param] for param in self._scalars],
             [name for token, name in _FEATURES.items() if token in features],
         )
 
@@ -77,6 +84,10 @@ class PipelineText:
         for rvars in self._rvars.values():
             found |= {text.replace(".", "$"): (name, True) for name, text in rvars.items()}
         return found
+
+    def _takes(self, param: Parameter) -> bool:
+        """Other elements stay Params, as Halide takes no read of an ImageParam in an RDom."""
+        return not param.is_index
 
     def _buffer_name(self, image: Image) -> str:
         """An output has a buffer before it is defined only if it is declared with its types."""
@@ -109,7 +120,7 @@ class PipelineText:
         for image in self._pipeline.inputs:
             fields = dialect.type(image.type), image.dimensions, self._label(image)
             self._lines.append(dialect.construct("ImageParam", names[image], *fields))
-        for param, value in zip(self._pipeline.params, self._measured.values, strict=True):
+        for param, value in self._scalars.items():
             number = dialect.scalar(param.type, value)
             self._lines += dialect.parameter(names[param], param.type, self._label(param), number)
         self._limits()

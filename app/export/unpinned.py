@@ -17,6 +17,10 @@ class UnpinnedText(PipelineText):
     def identifier(self, func: FuncDef) -> str:
         return self._names[func]
 
+    def _takes(self, param: Parameter) -> bool:
+        """Its caller passes every value of our own call."""
+        return True
+
     def _label(self, thing: Image | Parameter | FuncDef) -> str:
         """Halide orders Funcs by name, so they keep theirs. It numbers those that repeat."""
         is_func = isinstance(thing, FuncDef)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from ..engine.ir.expr import Op, node
 from ..engine.ir.pipeline import Image, Shape
 from ..export.library import LibraryText
 from ..export.measured import Measured
@@ -29,11 +28,7 @@ def compiling_general(
 ) -> Iterator[list[HalideJob[HalideFunction]]]:
     """A job for each level. `shapes` count only for the Buffers that definitions read."""
     pipeline = interface.pipeline
-    elements = {
-        each.param: node(Op.IMAGE, each.image.type, each.coordinates, each.image)
-        for each in interface.snapshot.elements.values()
-    }
-    text = _PinnedText(Measured(pipeline, tuple(shapes), (0,) * len(pipeline.params)), elements)
+    text = _PinnedText(Measured(pipeline, tuple(shapes), (0,) * len(pipeline.params)))
     names: list[str] = []
     inputs = []
     for each in interface.arguments[interface.has_context :]:

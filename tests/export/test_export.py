@@ -103,6 +103,28 @@ def test_a_generator_pins_no_shape_and_gives_our_results(to, out):
         np.testing.assert_array_equal(theirs, ours)
 
 
+@pytest.mark.parametrize("flags", [(), ("--generator",)])
+def test_an_offset_from_an_input_stays_a_read(flags):
+    Path("script.py").write_text("""
+import halide as hl, numpy as np
+x, f = hl.Var("x"), hl.Func("f")
+source = hl.Buffer(np.arange(20, dtype=np.int32), name="source")
+offsets = hl.Buffer(np.array([2, 0, 9], np.int32), name="offsets")
+f[x] = source[x + offsets[offsets[hl.Expr(0)]]]
+f.realize([4])
+""")
+    assert export(*flags) == 0
+    text = Path("exported.py").read_text()
+    assert "f[x] = source[x + offsets[offsets[" in text and "element" not in text
+    if flags:  # its inputs are made up, but must still fit each other
+        (call,) = captured(Path("exported.py").absolute()).calls
+        assert call.values == [0, 0]
+    else:
+        assert export("--data", "data") == 0
+        runpy.run_path("exported.py")["main"]("data")
+        assert np.fromfile("data/f_output.raw", np.int32).tolist() == [9, 10, 11, 12]
+
+
 def test_it_takes_a_schedule_file():
     Path("s.py").write_text("def schedule(funcs):\n    funcs['max'].compute_root()\n")
     assert export("--schedule", "s.py") == 0

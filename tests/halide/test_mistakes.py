@@ -67,6 +67,8 @@ MISTAKES = [
     ("scan.in_(g)\nh[x] = g[x, x] + scan[x]\nh.realize([8])", "g, which does not call it"),
     ("g.unroll(x, 1 << 20)\ng.realize([1 << 20, 1])", "unroll"),
     ("h[x] = image[x + 1, 0]\nh.realize([8])", r"\[1, 8\]"),
+    ("h[x] = f[x + source[0, 0], 0]\nh.infer_input_bounds([8])", "has no data yet"),
+    ("h[x] = f[x + image[hl.Expr(8), 0], 0]\nh.realize([8])", "but covers"),
     ("h[x] = image[hl.ImageParam(hl.Int(32), 1)[x], 0]\nh.infer_input_bounds([8])", "clamp"),
     ("h[x] = source[x, 0]\nh.realize([8])  # here", r"source\.set\(buffer\)"),
     ("g.realize([8])", "g has 2 dimensions, but was given 1 sizes"),

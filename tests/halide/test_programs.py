@@ -500,6 +500,36 @@ def loops_that_depend_on_elements(hl):
     return first, second
 
 
+def crop_at_an_offset_from_an_input(hl):
+    x, y, image = hl.Var("x"), hl.Var("y"), picture(hl, 20, 30)
+    results = []
+    for type, dtype in ((hl.Int(32), "i4"), (hl.Int(16), "i2"), (hl.Float(32), "f4")):
+        corner, top, crop = hl.ImageParam(type, 1), hl.Func("top"), hl.Func("crop")
+        edges = hl.Func("edges")
+        edges[x, y] = image[x + 1, y] - image[x, y + 1]
+        top[()] = hl.i32(corner[hl.i32(corner[2])]) + 1
+        crop[x, y] = edges[x + hl.i32(corner[0]), hl.min(y + top[()], 18)] + hl.u8(corner[0])
+        edges.compute_root()
+        crop.vectorize(x, 4)
+        numbers = np.zeros(3, dtype)
+        corner.set(hl.Buffer(numbers))
+        for numbers[:] in ([3, 5, 1], [21, 0, 1], [0, 16, 1], [7, 2, 0]):
+            results.append(crop.realize([8, 6]))
+        numbers[0] = 22
+        with pytest.raises(hl.HalideError):
+            crop.realize([8, 6])
+    return results
+
+
+def region_at_an_offset_from_an_input(hl):
+    x, f = hl.Var("x"), hl.Func("f")
+    source, offsets = hl.ImageParam(hl.Int(32), 1), hl.ImageParam(hl.UInt(8), 1)
+    f[x] = source[2 * x + offsets[1]]
+    offsets.set(hl.Buffer(np.array([0, 7], np.uint8)))
+    f.infer_input_bounds([4])
+    return source.get().dim(0).min(), source.get().dim(0).extent()
+
+
 def conditional_count_in_parallel(hl):
     image, r, u = picture(hl, 6, 10), hl.RDom([(0, 10), (0, 6)]), hl.Var("u")
     bright = hl.Func("bright")

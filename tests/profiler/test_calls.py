@@ -116,6 +116,17 @@ def test_only_what_the_pipeline_reads_is_copied():
     assert np.array_equal(output_of(pickle.loads(pickle.dumps(call))), pixels[50:58, 100:116])
 
 
+def test_elements_that_are_read_before_the_run_are_copied():
+    flags, offsets = hl.Buffer(np.array([0, 3, 0], "i4")), hl.Buffer(np.array([0, 0, 5], "i4"))
+    f = hl.Func("f")
+    f[x] = hl.Buffer(np.arange(20, dtype="i4"))[x + offsets[hl.Expr(2)]]
+    f.specialize(flags[hl.Expr(1)] > 0).vectorize(x, 4)
+    call = pickle.loads(pickle.dumps(captured(lambda: f.realize([4]))))
+    inputs = call.arrays[: len(call.signature.inputs)]
+    kept = [array.data[part].tolist() for array, part in zip(inputs, call.parts(), strict=False)]
+    assert sorted(kept) == [[3], [5], [5, 6, 7, 8]]
+
+
 def test_a_copy_of_an_in_place_call_is_in_place():
     image, pixels = hl.ImageParam(hl.Int(32), 1), np.arange(10, dtype=np.int32)
     f = hl.Func("f")

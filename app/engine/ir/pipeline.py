@@ -41,6 +41,8 @@ class Parameter:
     low: Expr | None = None
     high: Expr | None = None
     span: Span | None = None
+    element: Expr | None = None  # the read of an input that it stands for, if the program has that
+    is_index: bool = False  # whether definitions alone use that element, and no RDom or schedule
 
 
 @dataclass(eq=False)

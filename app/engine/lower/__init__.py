@@ -25,6 +25,7 @@ from .loops.trim import trim_loops
 from .loops.unroll import unroll_loops
 from .model.arguments import BoundArguments, NeedsValues
 from .model.cpu_only import refuse_gpu_loops
+from .model.evaluate import evaluate_constant
 from .model.funcs import Box, StoredFunc
 from .model.inline import Inliner
 from .model.oversized import TooLarge, announce, funcs_to_store
@@ -137,7 +138,7 @@ def build_with_regions(
             tuple(arguments.conditions),
         )
         program = _verified(trace(program, pipeline), "building loop nests")
-    return program, _regions(inliner, builder, arguments.shapes)
+    return program, _regions(inliner, builder, arguments)
 
 
 def infer_regions(
@@ -157,21 +158,25 @@ def infer_regions(
     arguments = BoundArguments(shapes, dict(zip(pipeline.params, values, strict=True)))
     with compiling():
         inliner, builder, _ = _build_nests(pipeline, arguments)
-    return _regions(inliner, builder, shapes)
+    return _regions(inliner, builder, arguments)
 
 
 def _regions(
-    inliner: Inliner, builder: NestBuilder, shapes: Mapping[Image, Shape]
+    inliner: Inliner, builder: NestBuilder, arguments: BoundArguments
 ) -> dict[Image, Region]:
-    regions = {}
+    """With the elements that are read before the run, and all of each output."""
+    shapes, regions = arguments.shapes, {}
+    boxes: dict[Image, list[Sequence[tuple[int, int]]]] = {image: [] for image in inliner.buffers}
+    for read in (param.element for param in arguments.values if param.element is not None):
+        point = [evaluate_constant(each, shapes, arguments.values) for each in read.args]
+        boxes[read.image].append([(int(at or 0),) * 2 for at in point])
     for image, storage in inliner.buffers.items():
-        limits = builder.external.limits.get(storage, ((0, -1),) * image.dimensions)
+        if storage in builder.external.limits:
+            boxes[image].append(builder.external.limits[storage])
         if storage.func is not None:
-            asked = [(dim.min, dim.min + dim.extent - 1) for dim in shapes[image]]
-            touched = builder.external.limits.get(storage, asked)
-            limits = tuple(
-                (min(a[0], b[0]), max(a[1], b[1])) for a, b in zip(asked, touched, strict=True)
-            )
+            boxes[image].append([(dim.min, dim.min + dim.extent - 1) for dim in shapes[image]])
+        spans = zip(*boxes[image] or [[(0, -1)] * image.dimensions], strict=True)
+        limits = [(min(low for low, _ in each), max(high for _, high in each)) for each in spans]
         regions[image] = tuple((low, high - low + 1) for low, high in limits)
     return regions
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 from ...base.errors import LanescopeError
 from ...engine import interception
-from ...engine.ir.expr import Op, node
 from ...engine.ir.pipeline import Image, Parameter
 from ...engine.ir.types import BF16
 from ...engine.runtime.opencl import GPU_FEATURES
@@ -128,12 +127,8 @@ def spelled(target: Target) -> str:
 
 def library_of(compiled: CompiledPipeline, arguments: Sequence[object]) -> Library:
     snapshot, pipeline = compiled.snapshot, compiled.snapshot.definition
-    elements = {
-        each.param: node(Op.IMAGE, each.image.type, each.coordinates, each.image)
-        for each in snapshot.elements.values()
-    }
     shapes = ((),) * len(pipeline.images)
-    text = LibraryText(Measured(pipeline, shapes, (0,) * len(pipeline.params)), elements)
+    text = LibraryText(Measured(pipeline, shapes, (0,) * len(pipeline.params)))
     used: dict[BufferSlot | ScalarSlot, Image | Parameter] = {}
     used.update((slot, snapshot.images[slot]) for slot in snapshot.inputs)
     used.update(snapshot.scalars.items())

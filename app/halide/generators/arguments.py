@@ -90,7 +90,19 @@ class GeneratorArguments:
     def buffers_for(self, compiled: CompiledPipeline) -> list[Buffer]:
         snapshot, values = compiled.snapshot, compiled.values()
         chosen = estimates.typical_shapes(snapshot, values, self._given_sizes, self._assume)
-        return self._buffers(compiled.slots, chosen)
+        buffers = self._buffers(compiled.slots, chosen)
+        pipeline = snapshot.definition
+        made_up = {
+            image: buffer._held
+            for image, slot, buffer in zip(pipeline.images, compiled.slots, buffers, strict=True)
+            if slot.buffer is None and self._keys.get(slot) not in self.files
+        }
+        by_param = dict(zip(pipeline.params, values, strict=True))
+        for each in snapshot.elements.values():  # the shapes hold only for the value assumed
+            if each.param.is_index and each.image in made_up:
+                place = each.place(dict(zip(pipeline.images, chosen, strict=True)), by_param)
+                made_up[each.image].data[place] = by_param[each.param]
+        return buffers
 
     def guessed_buffers(self, slots: Sequence[BufferSlot]) -> list[Buffer]:
         """For a pipeline whose bounds we cannot infer."""

@@ -223,6 +223,13 @@ def answer(
     """A shape for every buffer. Those given that have no memory take theirs."""
     guesses = {image: each._held.shape for image, each in given.items()}
     known = {image: guesses[image] for image, each in given.items() if each._held.address}
+    for each in snapshot.elements.values():
+        if each.param.is_index and each.image not in known:
+            raise mistake(
+                f"the regions depend on an element of {each.image.name}, which has no data yet",
+                "Give it a Buffer before the query, or clamp the index.",
+                each.param.span,
+            )
     shapes = infer_shapes(snapshot, requested, known, values, guesses)
     for image, buffer in given.items():
         if image not in known:

@@ -25,7 +25,7 @@ from ..funcs.loop_level import LoopLevel
 from ..funcs.wrappers import stand_in
 from ..scheduling.loops import loop_for
 from ..scheduling.schedule_checks import check_schedule, check_wrappers
-from .elements import Element
+from .elements import Element, image_read, reads_in_indices
 
 T = TypeVar("T")
 _TRACE_FEATURES = {
@@ -57,6 +57,7 @@ class Snapshot:
         self.sources: list[Editable] = []  # an edit to any of these makes the snapshot stale
 
         used = self._declare_funcs()
+        self._in_indices = reads_in_indices(used)
         results = [slot for function in outputs for slot in output_slots(function)]
         for function in outputs:
             self._declare_outputs(function)
@@ -169,21 +170,28 @@ class Snapshot:
         return rewrite(root, self._visit_fixed)
 
     def _visit_fixed(self, current: Node, args: tuple[Node, ...]) -> Node:
-        read = current
-        while read.op is Op.CALL and called(read).passes_image:
-            read = called(read).stages[0].values[0]
-        if read.op is not Op.IMAGE:
+        if image_read(current).op is not Op.IMAGE:
+            return self._visit(current, args)
+        value = self._visit_element(current, args)
+        value.param.is_index = False
+        return value
+
+    def _visit_element(self, current: Node, args: tuple[Node, ...]) -> Node:
+        if (read := image_read(current)).op is not Op.IMAGE:
             return self._visit(current, args)
         image = self._image(slot_of(read))
         key = current.plain
         if key not in self.elements:
             name = self._argument_names.take(f"{image.name} element")
             param = ir.Parameter(name, image.type, span=current.site and current.site.span)
+            param.element, param.is_index = node(Op.IMAGE, image.type, args, image), True
             self.elements[key] = Element(param, image, args)
         return node(Op.PARAM, image.type, (), self.elements[key].param)
 
     def _visit(self, current: Node, args: tuple[Node, ...]) -> Node:
         op, payload = current.op, current.payload
+        if current.plain in self._in_indices:
+            return rewrite(current, self._visit_element)
         if op is Op.CALL:
             callee = self._read_instead_of(called(current), self._consumer)
             if isinstance(callee, ir.Image):
