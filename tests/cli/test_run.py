@@ -40,8 +40,9 @@ def test_the_report_the_trace_and_the_profile(tmp_path, capsys):
     assert {func["name"]: func["line"] for func in recording["funcs"]} == {"across": 5, "blur": 7}
     assert [lane["name"] for lane in recording["lanes"]] == ["Thread 0", "Thread 1", "Thread 2"]
     events = json.loads((tmp_path / "t.json").read_text())["traceEvents"]
-    blocks = [event["args"] for event in events if event["ph"] == "X"]
-    assert len(blocks) == sum(lane["blocks"] for lane in recording["lanes"])
+    drawn = [event for event in events if event["ph"] == "X"]
+    assert len(drawn) == sum(lane["blocks"] for lane in recording["lanes"])
+    blocks = [event["args"] for event in drawn if event["name"] != "Descheduled"]
     assert {(block["func"], block["line"]) for block in blocks} == {("across", 5), ("blur", 7)}
     assert all(block["code_line"] >= 1 for block in blocks)
     assert main(["report", "p.lanes"]) == 0
