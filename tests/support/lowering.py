@@ -6,6 +6,7 @@ import lanescope.halide as hl
 import numpy as np
 import pytest
 from lanescope.engine.ir.expr import postorder
+from lanescope.engine.ir.program import LoweredProgram
 from lanescope.engine.ir.stmt import expressions, walk
 from lanescope.engine.lower import lower, machine_passes, run_passes
 from lanescope.engine.runtime import compiled
@@ -47,6 +48,7 @@ def statements(program, kind):
 
 
 def nodes(stmt, op):
+    stmt = stmt.body if isinstance(stmt, LoweredProgram) else stmt
     roots = [e for each in walk(stmt) for e in expressions(each)]
     return [e for e in postorder(roots) if e.op is op]
 

@@ -1,22 +1,25 @@
 """Turns a store under a condition that differs by lane into a store of a select.
 
-The lanes whose condition fails write back what they held. That needs every access to stay inside
-its buffer for all lanes, since the condition no longer protects it.
+The lanes whose condition fails write back what they held. The condition no longer protects them, so
+every access must stay inside its buffer, and every write on an element that nobody else may change.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
 from ...ir.build import and_, load, select
 from ...ir.expr import Op, postorder
 from ...ir.linear import terms_of
-from ...ir.stmt import NOTHING, If, Store, Variable, expressions
+from ...ir.stmt import NOTHING, If, Stmt, Store, Variable, expressions
 from ...ir.vectors import is_inside
+from .ownership import is_owned
 
 
-def as_select(branch: If, lane: Variable) -> Store | None:
+def as_select(branch: If, lane: Variable, around: Sequence[Stmt]) -> Store | None:
+    """`around` holds the statements that enclose the vector loop, outermost first."""
     conditions, body = [branch.condition], branch.body
     while isinstance(body, If) and body.otherwise is NOTHING:
         conditions.append(body.condition)
@@ -29,9 +32,9 @@ def as_select(branch: If, lane: Variable) -> Store | None:
     ]
     if not all(is_inside(storage, at, 1) for storage, at in accesses):
         return None
-    for write in body.writes:  # each lane must own its element
-        moving = [atom for atom in terms_of(write.index[0])[1] if lane in atom.free]
-        if [atom.op for atom in moving] != [Op.INDEX]:
+    for storage, (at,), _ in body.writes:  # each lane must own its element
+        moving = [atom for atom in terms_of(at)[1] if lane in atom.free]
+        if [atom.op for atom in moving] != [Op.INDEX] or not is_owned(storage, at, around):
             return None
     holds = reduce(and_, conditions)
     writes = [

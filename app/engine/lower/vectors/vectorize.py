@@ -49,13 +49,11 @@ class _StaysSerial(Exception):
 def vectorize_loops(program: LoweredProgram) -> LoweredProgram:
     remarks = list(program.remarks)
 
-    def visit(stmt: Stmt, is_shared: bool = False) -> Stmt:
-        if isinstance(stmt, For) and stmt.kind is LoopKind.PARALLEL:
-            is_shared |= stmt.is_reduction
+    def visit(stmt: Stmt, around: tuple[Stmt, ...] = ()) -> Stmt:
         if not isinstance(stmt, For) or stmt.kind is not LoopKind.VECTORIZED:
-            return map_children(stmt, lambda child: visit(child, is_shared))
+            return map_children(stmt, lambda child: visit(child, (*around, stmt)))
         try:
-            vectorizer = _Vectorizer(stmt, is_shared)
+            vectorizer = _Vectorizer(stmt, around)
             body = vectorizer.stmt(vectorizer.body)
             remarks.extend(vectorizer.remarks)
             return body
@@ -69,8 +67,7 @@ def vectorize_loops(program: LoweredProgram) -> LoweredProgram:
 
 
 class _Vectorizer:
-    def __init__(self, loop: For, is_shared: bool = True) -> None:
-        self.is_shared = is_shared  # other threads may own the elements that a condition skips
+    def __init__(self, loop: For, around: tuple[Stmt, ...]) -> None:
         self.lanes = as_int(loop.extent) or 0
         self.is_reduction = loop.is_reduction
         self.var, self.body = loop.var, loop.body
@@ -78,6 +75,7 @@ class _Vectorizer:
             self.var = Variable(loop.var.name, 0, self.lanes - 1)
             self.body = specialize(loop.body, {loop.var: add(loop.min, index(self.var))})
         self.body = self._with_private_storage(self.body)
+        self.around = (*around, *[each for each in walk(self.body) if isinstance(each, Allocate)])
         self.indices = LaneIndices(self.var)
         self.remarks: list[Remark] = []
         self._done: dict[Expr, Expr] = {}
@@ -107,7 +105,7 @@ class _Vectorizer:
         if isinstance(stmt, For) and stmt.kind is not LoopKind.SERIAL:
             raise _StaysSerial(f"it holds a {stmt.kind.value} loop")
         if any(self.var in e.free for e in expressions(stmt)):
-            if isinstance(stmt, If) and not self.is_shared and (store := as_select(stmt, self.var)):
+            if isinstance(stmt, If) and (store := as_select(stmt, self.var, self.around)):
                 return self.stmt(store)
             what = "a condition" if isinstance(stmt, If) else "the length of an inner loop"
             raise _StaysSerial(f"{what} differs from lane to lane")

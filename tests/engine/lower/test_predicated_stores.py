@@ -1,0 +1,77 @@
+"""A vector store under a condition writes back the lanes that it skips, where nobody can tell."""
+
+import lanescope.halide as hl
+import numpy as np
+import pytest
+from lanescope.engine.ir.expr import Op
+
+from tests.support.lowering import lowered, nodes, noise, result
+
+x, y, c, xo, xi, yi, lane, task = hl.vars("x y c xo xi yi lane task")
+GUARD = hl.TailStrategy.GuardWithIf
+
+
+def writes_back(func, sizes):
+    return any(node.type.lanes > 1 for node in nodes(lowered(func, sizes), Op.SELECT))
+
+
+def in_strided_lanes(stage):
+    """The tail's guard is `4 * lane + xi < extent`, which no loop's bounds can take over."""
+    return stage.split(x, x, xi, 4, GUARD).split(x, xo, lane, 8, GUARD).vectorize(lane)
+
+
+def test_the_elements_beside_a_crop_are_left_alone():
+    f, r = hl.Func("f"), hl.RDom([(1, 3)])
+    f[x, y] = x > y
+    f[x, r.x] = ~f[x, r.x]
+    in_strided_lanes(f.update()).reorder(xi, r.x, lane, xo)
+    whole = np.full((9, 48), 100, np.uint8)  # written back as a bool, 100 would become 1
+    f.realize(hl.Buffer(whole.view(bool)[:, :5]))
+    assert (whole[:, 5:] == 100).all()
+    assert whole[:4, :5].tolist() == [[0, 1, 1, 1, 1], *np.tri(4, 5)[1:].tolist()]
+
+
+def test_the_next_tasks_elements_are_left_alone():
+    f, out, r = hl.Func("f"), hl.Func("out"), hl.RDom([(0, 200_000)])
+    f[x, y] = 0
+    f[x, y] += 1 + r.x % 2
+    out[x, y] = f[x, y]
+    stage = f.compute_root().align_storage(x, 64).update().split(x, task, x, 5, GUARD)
+    in_strided_lanes(stage).reorder(xi, lane, r.x, xo, task).parallel(task)
+    assert not writes_back(out, [10, 1])
+    assert (result(out, [10, 1]) == 300_000).all()
+
+
+def test_the_next_tasks_row_is_left_alone():
+    f, r = hl.Func("f"), hl.RDom([(0, 200_000), (0, 2)])
+    f[x, y] = 0
+    f[x, r.y] += 1 + r.x % 2
+    in_strided_lanes(f.update()).reorder(xi, lane, r.x, xo, r.y).parallel(r.y)
+    assert not writes_back(f, [5, 9])
+    assert (result(f, [5, 9])[:2] == 300_000).all()
+
+
+SCHEDULES = {
+    "serial": lambda stage: stage,
+    "rows": lambda stage: stage.parallel(y),
+    "rows in planes": lambda stage: stage.parallel(y).parallel(c),
+    "fused rows": lambda stage: stage.fuse(y, c, task).parallel(task),
+    "strips": lambda stage: stage.reorder(x, c, y).split(y, y, yi, 4).unroll(c).parallel(y),
+    "tiles": lambda stage: stage.tile(x, y, xo, y, x, yi, 16, 4).fuse(xo, y, task).parallel(task),
+}
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES)
+@pytest.mark.parametrize("width", [32, 40])
+def test_an_rdoms_condition_is_vectorized(schedule, width):
+    values = noise((3, 8, 33), np.uint8)
+    image, f, r = hl.Buffer(values), hl.Func("f"), hl.RDom([(0, 2)])
+    r.where(image[x + r.x, y, c] > 100)
+    f[x, y, c] = 0
+    f[x, y, c] += hl.i32(image[x + r.x, y, c])
+    SCHEDULES[schedule](f.update()).vectorize(x, 8)
+    assert writes_back(f, [32, 8, 3])
+    whole, bright = np.full((3, 8, width), -1, np.int32), (values * (values > 100)).astype(int)
+    f.realize(hl.Buffer(whole[..., :32]))
+    assert np.array_equal(whole[..., :32], bright[..., :-1] + bright[..., 1:])
+    assert (whole[..., 32:] == -1).all()
