@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tests.support.fuzz.engines import TOO_LONG, Engine, kind_of
-from tests.support.fuzz.model import all_at_root, unscheduled, without_rounding
+from tests.support.fuzz.model import on_every_func, unscheduled, without_rounding
 
 SAMPLE = 50  # Halide is given one in this many of the schedules that pass
 DISAGREEMENT = "the reference differs from Halide"
 GREEDY_ALGORITHM = "the algorithm needs more input than under Halide"
 OF_THE_ALGORITHM = (DISAGREEMENT, GREEDY_ALGORITHM)
+WAYS_AROUND = {"inlining": "compute_root", "loop partitioning": "never_partition_all"}
 
 
 class Verdict(NamedTuple):
@@ -115,9 +116,10 @@ class Judge:
             kind = f"Halide {plain.status} on the algorithm: {kind_of(plain.message)}"
             return Verdict("skipped", kind, plain.message)
         if wrong := difference(self.expected.results, plain.results):
-            stored = self.halide.run(all_at_root(self.algorithm))
-            if stored.status == "ran" and not difference(self.expected.results, stored.results):
-                return Verdict("skipped", "Halide's own result depends on inlining", wrong)
+            for cause, directive in WAYS_AROUND.items():
+                other = self.halide.run(on_every_func(self.algorithm, directive))
+                if other.status == "ran" and not difference(self.expected.results, other.results):
+                    return Verdict("skipped", f"Halide's own result depends on {cause}", wrong)
             return Verdict("failed", DISAGREEMENT, wrong)
         if excess := _excess(self.expected.regions, plain.regions, self.expected.reads):
             return Verdict("failed", GREEDY_ALGORITHM, excess)

@@ -55,6 +55,6 @@ def without_rounding(script):
     return re.sub(r"(?m)^.*\.(bound|bound_extent|align_bounds|align_extent)\(.*\n", "", script)
 
 
-def all_at_root(algorithm):
+def on_every_func(algorithm, directive):
     names = re.findall(r"(?m)^(\w+) = hl\.Func\(", algorithm)
-    return algorithm.replace("# Run", "".join(f"{n}.compute_root()\n" for n in names) + "# Run")
+    return algorithm.replace("# Run", "".join(f"{n}.{directive}()\n" for n in names) + "# Run")
