@@ -34,9 +34,10 @@ from .expressions.expr import Expr, ExprLike, to_node, wrap
 from .expressions.locations import attributed_to
 from .expressions.target_queries import TargetQuery
 from .expressions.variables import to_coordinates
-from .funcs.function import DirectiveCall, Function, called
+from .funcs.function import DirectiveCall, Function
 from .funcs.graph import algorithm_of, schedule_keys
 from .funcs.loop_level import LoopLevel
+from .pipelines.elements import image_read
 from .pipelines.snapshot import Snapshot
 
 _AT_ROOT = {
@@ -194,9 +195,7 @@ class _Converter:
             return ParamArg(self._name(expr.param))
         if expr.op is Op.SHAPE:
             return ShapeArg(self._buffer(expr.shape.image), expr.shape.dimension, expr.shape.field)
-        read = expr
-        while read.op is Op.CALL and called(read).passes_image:
-            read = called(read).stages[0].values[0]
+        read = image_read(expr)
         if read.op is not Op.IMAGE:
             raise _Foreign
         return ExprArg("read", (self._buffer(read.image), *map(self._value, expr.args)))

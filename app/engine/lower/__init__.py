@@ -161,23 +161,29 @@ def infer_regions(
     return _regions(inliner, builder, arguments)
 
 
+def union(first: Region, second: Region) -> Region:
+    joined = []
+    for pair in zip(first, second, strict=True):
+        filled = [each for each in pair if each[1] > 0] or [pair[1]]
+        low = min(start for start, _ in filled)
+        joined.append((low, max(start + extent for start, extent in filled) - low))
+    return tuple(joined)
+
+
 def _regions(
     inliner: Inliner, builder: NestBuilder, arguments: BoundArguments
 ) -> dict[Image, Region]:
     """With the elements that are read before the run, and all of each output."""
     shapes, regions = arguments.shapes, {}
-    boxes: dict[Image, list[Sequence[tuple[int, int]]]] = {image: [] for image in inliner.buffers}
+    for image, storage in inliner.buffers.items():
+        limits = builder.external.limits.get(storage, ((0, -1),) * image.dimensions)
+        regions[image] = tuple((low, high - low + 1) for low, high in limits)
+        if storage.func is not None:
+            asked = tuple((dim.min, dim.extent) for dim in shapes[image])
+            regions[image] = union(regions[image], asked)
     for read in (param.element for param in arguments.values if param.element is not None):
         point = [evaluate_constant(each, shapes, arguments.values) for each in read.args]
-        boxes[read.image].append([(int(at or 0),) * 2 for at in point])
-    for image, storage in inliner.buffers.items():
-        if storage in builder.external.limits:
-            boxes[image].append(builder.external.limits[storage])
-        if storage.func is not None:
-            boxes[image].append([(dim.min, dim.min + dim.extent - 1) for dim in shapes[image]])
-        spans = zip(*boxes[image] or [[(0, -1)] * image.dimensions], strict=True)
-        limits = [(min(low for low, _ in each), max(high for _, high in each)) for each in spans]
-        regions[image] = tuple((low, high - low + 1) for low, high in limits)
+        regions[read.image] = union(regions[read.image], tuple((int(at or 0), 1) for at in point))
     return regions
 
 

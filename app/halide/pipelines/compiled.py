@@ -101,7 +101,7 @@ class CompiledPipeline:
     def completed(
         self, values: list[Scalar], inputs: Callable[[], Sequence[Buffer | None]]
     ) -> list[Scalar]:
-        """The values of the script's Params, then those of the elements that decide the loops."""
+        """The values of the script's Params, then those of the elements that are read first."""
         if not self.snapshot.elements:
             return values
         pipeline = self.snapshot.definition

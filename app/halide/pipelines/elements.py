@@ -7,7 +7,7 @@ The engine needs such a value before the run, so it gets a Param, which is read 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from ...engine.ir.expr import Expr as Node
 from ...engine.ir.expr import Op, postorder
@@ -29,8 +29,14 @@ _ARITHMETIC = frozenset(
 
 class Element(NamedTuple):
     param: Parameter
-    image: Image
-    coordinates: tuple[Node, ...]
+
+    @property
+    def image(self) -> Image:
+        return cast(Node, self.param.element).image
+
+    @property
+    def coordinates(self) -> tuple[Node, ...]:
+        return cast(Node, self.param.element).args
 
     def place(
         self, shapes: Mapping[Image, Shape], values: Mapping[Parameter, Scalar]

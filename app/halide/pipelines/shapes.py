@@ -17,7 +17,7 @@ from ...engine.ir.pipeline import (
     Shape,
     Tail,
 )
-from ...engine.lower import infer_regions
+from ...engine.lower import infer_regions, union
 from ...engine.lower.model.evaluate import evaluate_constant
 from ..buffers import host_memory
 from ..buffers.buffer import Buffer
@@ -92,12 +92,12 @@ def infer_shapes(
     asked = dict(zip(results, requested, strict=True))
     for _ in range(_MOST_ROUNDS):
         regions = infer_regions(pipeline, list(asked.values()), inputs, values)
-        regions |= {image: _union(regions[image], region_of(inputs[image])) for image in growing}
+        regions |= {image: union(regions[image], region_of(inputs[image])) for image in growing}
         shapes = _settled(regions, known, by_param)
         changed = [image for image in growing if shapes[image] != inputs[image]]
         inputs |= {image: shapes[image] for image in changed}
         for image in (each for each in results if each not in known):
-            wider = _union(asked[image], region_of(shapes[image]))
+            wider = union(asked[image], region_of(shapes[image]))
             if wider != asked[image] and not (has_all_inputs and wider == regions[image]):
                 asked[image] = wider
                 changed.append(image)
@@ -126,15 +126,6 @@ def _never_enough(image: Image) -> HalideError:
         "Check the indices and constraints that use its size, and any split that rounds it up.",
         image.span,
     )
-
-
-def _union(first: Region, second: Region) -> Region:
-    joined = []
-    for pair in zip(first, second, strict=True):
-        filled = [each for each in pair if each[1] > 0] or [pair[1]]
-        low = min(start for start, _ in filled)
-        joined.append((low, max(start + extent for start, extent in filled) - low))
-    return tuple(joined)
 
 
 def bound_shapes(snapshot: Snapshot) -> dict[Image, Shape]:

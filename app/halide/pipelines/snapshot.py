@@ -185,7 +185,7 @@ class Snapshot:
             name = self._argument_names.take(f"{image.name} element")
             param = ir.Parameter(name, image.type, span=current.site and current.site.span)
             param.element, param.is_index = node(Op.IMAGE, image.type, args, image), True
-            self.elements[key] = Element(param, image, args)
+            self.elements[key] = Element(param)
         return node(Op.PARAM, image.type, (), self.elements[key].param)
 
     def _visit(self, current: Node, args: tuple[Node, ...]) -> Node:

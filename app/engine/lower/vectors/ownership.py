@@ -27,9 +27,7 @@ def is_owned(storage: Storage, at: Expr, around: Sequence[Stmt]) -> bool:
             break
         if isinstance(stmt, For) and stmt.kind is LoopKind.PARALLEL and not stmt.is_fork:
             outer = {each.var for each in around[:depth] if isinstance(each, For)}
-            # A fused loop runs through the outer dimensions as if they were one.
-            views = (dims[first:] for first in range(len(dims)))
-            if stmt.is_reduction or not any(_stay_apart(stmt, storage, v, outer) for v in views):
+            if stmt.is_reduction or not _stay_apart(stmt, storage, dims, outer):
                 return False
     return True
 
@@ -46,18 +44,21 @@ def _avoids_gaps(dims: _Dims, at: Expr) -> bool:
 def _stay_apart(loop: For, storage: Storage, dims: _Dims, outer: set[Variable]) -> bool:
     """Each task writes a box of its own. A split's guard may be all that keeps two apart."""
     inside = list(walk(loop.body))
-    points = [
-        _coordinates(dims, write.index[0])
-        for stmt in inside
-        if isinstance(stmt, Store)
-        for write in stmt.writes
-        if write.storage is storage
-    ]
-    if None in points or any(isinstance(s, For) and loop.var in s.min.free for s in inside):
+    if any(isinstance(stmt, For) and loop.var in stmt.min.free for stmt in inside):
+        return False
+    writes = [write for stmt in inside if isinstance(stmt, Store) for write in stmt.writes]
+    indices = [write.index[0] for write in writes if write.storage is storage]
+    # A fused loop runs through the outer dimensions as if they were one.
+    return any(_are_boxes(indices, dims[first:], loop.var, outer) for first in range(len(dims)))
+
+
+def _are_boxes(indices: Sequence[Expr], dims: _Dims, task: Variable, outer: set[Variable]) -> bool:
+    points = [_coordinates(dims, at) for at in indices]
+    if None in points:
         return False
     dimensions = zip(*filter(None, points), strict=True)
-    divided = [each for each in dimensions if any(loop.var in at.free for at in each)]
-    return bool(divided) and all(_is_divided(each, loop.var, outer) for each in divided)
+    divided = [each for each in dimensions if any(task in at.free for at in each)]
+    return bool(divided) and all(_is_divided(each, task, outer) for each in divided)
 
 
 def _is_divided(coordinates: Sequence[Expr], task: Variable, outer: set[Variable]) -> bool:

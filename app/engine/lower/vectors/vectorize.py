@@ -75,7 +75,7 @@ class _Vectorizer:
             self.var = Variable(loop.var.name, 0, self.lanes - 1)
             self.body = specialize(loop.body, {loop.var: add(loop.min, index(self.var))})
         self.body = self._with_private_storage(self.body)
-        self.around = (*around, *[each for each in walk(self.body) if isinstance(each, Allocate)])
+        self.around = around
         self.indices = LaneIndices(self.var)
         self.remarks: list[Remark] = []
         self._done: dict[Expr, Expr] = {}
@@ -105,7 +105,9 @@ class _Vectorizer:
         if isinstance(stmt, For) and stmt.kind is not LoopKind.SERIAL:
             raise _StaysSerial(f"it holds a {stmt.kind.value} loop")
         if any(self.var in e.free for e in expressions(stmt)):
-            if isinstance(stmt, If) and (store := as_select(stmt, self.var, self.around)):
+            allocations = [each for each in walk(self.body) if isinstance(each, Allocate)]
+            around = (*self.around, *allocations)
+            if isinstance(stmt, If) and (store := as_select(stmt, self.var, around)):
                 return self.stmt(store)
             what = "a condition" if isinstance(stmt, If) else "the length of an inner loop"
             raise _StaysSerial(f"{what} differs from lane to lane")
