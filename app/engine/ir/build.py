@@ -260,6 +260,8 @@ def _extreme(op: Op, type: Type, args: Args, payload: Payload, site: Site | None
 
 def _compare(op: Op, type: Type, args: Args, payload: Payload, site: Site | None) -> Expr | None:
     a, b = args
+    if a.plain is b.plain and (op is Op.LT or not a.type.is_float):  # a NaN differs from itself
+        return FALSE if op is Op.LT or op is Op.NE else TRUE
     if a.type.is_float:
         return None
     high, low = greatest_difference(a, b), -greatest_difference(b, a)

@@ -6,17 +6,22 @@ The engine needs such a value before the run, so it gets a Param, which is read 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, cast
 
+from ...engine.ir.build import as_int, index
 from ...engine.ir.expr import Expr as Node
-from ...engine.ir.expr import Op, postorder
-from ...engine.ir.pipeline import Image, Parameter, Scalar, Shape
+from ...engine.ir.expr import Op, postorder, with_args
+from ...engine.ir.pipeline import Definition, Image, Parameter, Scalar, Shape
+from ...engine.ir.stmt import Variable
+from ...engine.ir.types import I32
 from ...engine.lower.model.evaluate import evaluate_constant
+from ...engine.lower.model.translate import Translator
 from ...engine.runtime import residency
 from ...engine.runtime.arrays import HostArray
 from ..buffers.slots import slot_of
 from ..expressions.diagnostics import mistake
+from ..expressions.nodes import substitute, variables_in
 from ..funcs.function import Function, called
 
 _READS = (Op.CALL, Op.IMAGE)
@@ -72,30 +77,91 @@ def image_read(read: Node) -> Node:
     return read
 
 
-def reads_in_indices(functions: Iterable[Function]) -> set[Node]:
+def reads_in_indices(functions: Sequence[Function]) -> dict[Node, Node]:
     """The plain reads at one fixed point that reach an index with no clamp on the way.
 
+    Each is given as itself, or as an equal value in which that point is plain to see.
     Only its type would bound such an index. The schedule has no say here, as a rescheduled
     pipeline takes the same values.
     """
     stages = [stage for function in functions for stage in function.stages]
+    rvars = _constant_rvars(stages, {arg for function in functions for arg in function.args})
     pending = [arg.plain for stage in stages for arg in stage.args]
     for each in postorder(root.plain for stage in stages for root in stage.computed()):
         if each.op in _READS:
             pending += each.args
-    seen, found = set[Node](), set[Node]()
+    seen, found = set[Node](), dict[Node, Node]()
     while pending:
         if (each := pending.pop()) in seen:
             continue
         seen.add(each)
         if each.op in _READS and image_read(each).op is Op.IMAGE:
-            if all(map(_is_fixed, postorder([each]))):
-                found.add(each)
+            if fixed := _at_fixed_point(each, rvars):
+                found |= {each: fixed, fixed: fixed}
         elif each.op is Op.CALL and len(called(each).stages) == 1:
-            pending.append(called(each).stages[0].values[each.callee.element].plain)
+            if _views_fixed_point(each, rvars):
+                found[each] = _inlined(each)
+            pending.append(found.get(each) or _definition(each))
         elif each.op in _ARITHMETIC and not _is_clamp(each):
             pending += each.args[each.op in (Op.SELECT, Op.MUX) :]
     return found
+
+
+def _constant_rvars(stages: Iterable[Definition], pure: set[str]) -> dict[str, Variable]:
+    """By name, those that have one constant range wherever the name is used."""
+    ranges: dict[str, set[tuple[int | None, int | None]]] = {}
+    for rvar in (rvar for stage in _with_branches(stages) for rvar in stage.rvars):
+        ranges.setdefault(rvar.name, set()).add((as_int(rvar.min), as_int(rvar.extent)))
+    return {
+        name: Variable(name, first, first + extent - 1)
+        for name, ((first, extent), *others) in ranges.items()
+        if first is not None and extent and extent > 1 and not others and name not in pure
+    }
+
+
+def _with_branches(stages: Iterable[Definition]) -> Iterator[Definition]:
+    for stage in stages:
+        yield stage
+        yield from _with_branches(filter(None, (s.definition for s in stage.specializations)))
+
+
+def _definition(call: Node) -> Node:
+    return called(call).stages[0].values[call.callee.element].plain
+
+
+def _inlined(call: Node) -> Node:
+    return substitute(_definition(call), dict(zip(called(call).args, call.args, strict=True)))
+
+
+def _views_fixed_point(call: Node, rvars: Mapping[str, Variable]) -> bool:
+    """Whether its Func holds one read, as a boundary condition does, and that one is fixed here."""
+    while image_read(call).op is Op.CALL:
+        if len(called(call).stages) > 1 or len(_reads(_definition(call))) != 1:
+            return False
+        if not (reads := _reads(_inlined(call))):
+            return False
+        call = reads[-1]  # any before it are in its coordinates
+    return _at_fixed_point(call, rvars) is not None
+
+
+def _reads(value: Node) -> list[Node]:
+    return [each for each in postorder([value]) if each.op in _READS]
+
+
+def _at_fixed_point(read: Node, rvars: Mapping[str, Variable]) -> Node | None:
+    """With no Vars, if none of them moves it: a clamp to one element leaves nothing of `x`."""
+    if not all(part.op is Op.VAR or _is_fixed(part) for part in postorder([read])):
+        return None
+
+    def resolve(leaf: Node, args: tuple[Node, ...]) -> Node:
+        if leaf.op is not Op.VAR:
+            return with_args(leaf, args)
+        return index(rvars.get(leaf.name) or Variable(leaf.name, I32.lowest, I32.highest))
+
+    simplify = Translator(resolve).translate
+    point = tuple(simplify(each) if variables_in([each]) else each for each in read.args)
+    moved = (new for new, old in zip(point, read.args, strict=True) if new is not old)
+    return with_args(read, point) if all(each.op is Op.CONST for each in moved) else None
 
 
 def _is_fixed(part: Node) -> bool:

@@ -190,8 +190,10 @@ class Snapshot:
 
     def _visit(self, current: Node, args: tuple[Node, ...]) -> Node:
         op, payload = current.op, current.payload
-        if current.plain in self._in_indices:
+        if (same := self._in_indices.get(current.plain)) is current.plain:
             return rewrite(current, self._visit_element)
+        if same is not None:
+            return self._expr(same)
         if op is Op.CALL:
             callee = self._read_instead_of(called(current), self._consumer)
             if isinstance(callee, ir.Image):

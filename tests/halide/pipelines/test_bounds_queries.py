@@ -73,3 +73,48 @@ def test_fixed_point_indices_need_no_more_than_under_halide(operands, wheel):
         return [(table.get().left(), table.get().right()) for table in tables]
 
     assert needed(hl) == needed(wheel)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        "hl.BoundaryConditions.repeat_edge(one)[x]",
+        "hl.BoundaryConditions.repeat_edge(many)[7]",
+        "hl.BoundaryConditions.repeat_edge(many)[r]",
+        "hl.BoundaryConditions.mirror_image(many)[-2]",
+        "hl.BoundaryConditions.constant_exterior(many, 0)[1]",
+        "many[x - x]",
+        "moved[x, 1]",
+    ],
+)
+def test_an_index_from_a_point_that_is_fixed_once_inlined_needs_what_halide_needs(index, wheel):
+    def run(module):
+        x, y = module.vars("x y")
+        r, table = module.RDom([(2, 3)]), module.ImageParam(module.Int(32), 1)
+        one, many = (module.Buffer(np.array(each, "u1")).copy() for each in ([9], [4, 11, 30]))
+        f, moved = module.Func(), module.Func()
+        moved[x, y] = x + many[y]
+        names = {"hl": module, "x": x, "r": r.x, "one": one, "many": many, "moved": moved}
+        f[x] = 0
+        f[x] += table[module.i32(eval(index, names))] * r.x
+        f.infer_input_bounds([5])
+        np.asarray(table.get())[:] = np.arange(table.get().left(), table.get().right() + 1)
+        return table.get().left(), table.get().right(), np.array(f.realize([5])).tolist()
+
+    assert run(hl) == run(wheel)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4"])
+def test_a_where_that_compares_a_value_with_itself_needs_no_input(dtype):
+    x, r, f = hl.Var(), hl.RDom([(0, 4)]), hl.Func()
+    data = hl.Buffer(np.ones(1, dtype))
+    r.where(data[0] > data[0])
+    f[x] = 0
+    f[x] += hl.i32(data[r.x])
+    assert np.array(f.realize([2])).tolist() == [0, 0]
+
+
+def test_a_nan_still_differs_from_itself():
+    x, f, data = hl.Var(), hl.Func(), hl.Buffer(np.array([np.nan, 1], "f4"))
+    f[x] = data[x] != data[x]
+    assert np.array(f.realize([2])).tolist() == [True, False]
