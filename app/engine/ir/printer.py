@@ -162,7 +162,7 @@ def _store_lines(store: Store, in_full: bool, note: str | None) -> Iterator[str]
         return
     lets, texts = _format_shared(expressions(store))
     yield from (f"let {let}" for let in lets)
-    remaining = iter(texts)
+    remaining, where = iter(texts), f" where {texts[-1]}" if store.mask else ""
     for write in store.writes:
         index = ", ".join(next(remaining) for _ in write.index)
-        yield f"{prefix}{write.storage.name}[{index}] = {next(remaining)}"
+        yield f"{prefix}{write.storage.name}[{index}] = {next(remaining)}{where}"

@@ -78,6 +78,12 @@ class Store:
     site: Site
     stage: int = 0
     atomic: bool = False  # other threads may update the same element
+    mask: Expr | None = None  # the lanes that are written. All of them are evaluated
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it only writes all of its lanes, so that it may be merged or moved."""
+        return not self.atomic and self.mask is None
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -251,7 +257,8 @@ def walk(stmt: Stmt) -> Iterator[Stmt]:
 def expressions(stmt: Stmt) -> tuple[Expr, ...]:
     """The expressions that the statement itself evaluates."""
     if isinstance(stmt, Store):
-        return tuple([e for _, at, value in stmt.writes for e in (*at, value)])
+        own = tuple([e for _, at, value in stmt.writes for e in (*at, value)])
+        return own if stmt.mask is None else (*own, stmt.mask)
     if isinstance(stmt, For):
         return stmt.min, stmt.extent
     if isinstance(stmt, If):
@@ -273,7 +280,8 @@ def map_expressions(stmt: Stmt, visit: Callable[[Expr], Expr]) -> Stmt:
     """The statement with its own expressions replaced; those of its children stay."""
     if isinstance(stmt, Store):
         writes = [Write(w.storage, tuple(map(visit, w.index)), visit(w.value)) for w in stmt.writes]
-        return Store(tuple(writes), stmt.site, stmt.stage, stmt.atomic)
+        mask = stmt.mask and visit(stmt.mask)
+        return Store(tuple(writes), stmt.site, stmt.stage, stmt.atomic, mask)
     if isinstance(stmt, For):
         first, extent = visit(stmt.min), visit(stmt.extent)
         return stmt.over(stmt.var, first, extent, stmt.body)

@@ -50,6 +50,8 @@ class _Verifier:
                 _require(storage in scope, "store out of scope", storage.name)
                 _require(value.type.scalar is storage.type, "store of another type", value)
                 _require(_can_index(storage, index, value.type.lanes), "bad index", index)
+                if stmt.mask is not None:
+                    _require(stmt.mask.type is BOOL.with_lanes(value.type.lanes), "bad mask", value)
         elif isinstance(stmt, If):
             _require(stmt.condition.type is BOOL, "not a scalar condition", stmt.condition)
         elif isinstance(stmt, For):

@@ -1,9 +1,10 @@
-"""A vector store under a condition writes back the lanes that it skips, where nobody can tell."""
+"""A vector store under a condition is masked, unless nobody can tell that it writes back."""
 
 import lanescope.halide as hl
 import numpy as np
 import pytest
 from lanescope.engine.ir.expr import Op
+from lanescope.engine.ir.stmt import Store, walk
 
 from tests.support.lowering import lowered, nodes, noise, result
 
@@ -13,6 +14,10 @@ GUARD = hl.TailStrategy.GuardWithIf
 
 def writes_back(func, sizes):
     return any(node.type.lanes > 1 for node in nodes(lowered(func, sizes), Op.SELECT))
+
+
+def is_masked(func, sizes):
+    return any(isinstance(each, Store) and each.mask for each in walk(lowered(func, sizes).body))
 
 
 def in_strided_lanes(stage):
@@ -38,7 +43,7 @@ def test_the_next_tasks_elements_are_left_alone():
     out[x, y] = f[x, y]
     stage = f.compute_root().align_storage(x, 64).update().split(x, task, x, 5, GUARD)
     in_strided_lanes(stage).reorder(xi, lane, r.x, xo, task).parallel(task)
-    assert not writes_back(out, [10, 1])
+    assert is_masked(out, [10, 1]) and not writes_back(out, [10, 1])
     assert (result(out, [10, 1]) == 300_000).all()
 
 
@@ -75,3 +80,31 @@ def test_an_rdoms_condition_is_vectorized(schedule, width):
     f.realize(hl.Buffer(whole[..., :32]))
     assert np.array_equal(whole[..., :32], bright[..., :-1] + bright[..., 1:])
     assert (whole[..., 32:] == -1).all()
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32, np.float64, bool])
+@pytest.mark.parametrize("width", [32, 40])
+def test_an_rdoms_condition_is_vectorized_in_uneven_strips(dtype, width):
+    values = noise((11, 33), np.uint8)
+    image, f, r = hl.Buffer(values), hl.Func("f"), hl.RDom([(0, 2)])
+    whole = np.ones((12, width), dtype)
+    output = hl.Buffer(whole[:11, :32])
+    r.where(image[x + r.x, y] > 100)
+    f[x, y] = hl.cast(output.type(), 0)
+    f[x, y] = hl.cast(output.type(), image[x, y] % 2 + 0 * hl.u8(r.x))
+    f.update().split(y, y, yi, 4, GUARD).parallel(y).vectorize(x, 8)
+    assert writes_back(f, [32, 11])
+    f.realize(output)
+    is_bright = (values[:, :-1] > 100) | (values[:, 1:] > 100)
+    assert np.array_equal(whole[:11, :32], is_bright * (values[:, :32] % 2))
+    assert (whole[:, 32:] == 1).all() and (whole[11] == 1).all()
+
+
+def test_a_dense_masked_store_keeps_the_other_tasks_elements():
+    f, r = hl.Func("f"), hl.RDom([(0, 100_000), (0, 2)])
+    r.where(x % 2 == r.y)  # the two tasks take alternate lanes of the same vectors
+    f[x] = 0
+    f[x] += 1 + r.x % 2
+    f.update().allow_race_conditions().vectorize(x, 8).reorder(x, r.x, r.y).parallel(r.y)
+    assert is_masked(f, [16])
+    assert (result(f, [16]) == 150_000).all()

@@ -105,7 +105,7 @@ class LlvmFunction:
             self._stored.update((w.storage, w.index[0].plain) for w in stmt.writes)
         values.context = stmt.site._replace(within=within or stmt.site.func)
         if isinstance(stmt, Store):
-            emit_atomic(values, stmt) if stmt.atomic else values.store(stmt.writes)
+            emit_atomic(values, stmt) if stmt.atomic else values.store(stmt.writes, stmt.mask)
         elif isinstance(stmt, For):
             self._parallel(stmt) if stmt.kind is LoopKind.PARALLEL else self._loop(stmt)
         elif isinstance(stmt, If):

@@ -19,7 +19,7 @@ from ...ir.vectors import dense_load, is_inside, is_paired, narrowest, shuffle, 
 from . import lanes, tables
 from .arithmetic import COMPARISONS, combine, compare, convert, emit_operation, reduce_lanes
 from .fixed_point import emit_fixed_point
-from .text import literal, spell
+from .text import literal, spell, suffix
 from .writer import Writer
 
 _WIDE = (Op.INDEX, Op.LINEAR, Op.MIN, Op.MAX, Op.SELECT)
@@ -271,7 +271,10 @@ class Values:
         value, bits = tables.permuted(w, how, rows, type, indices), register.with_lanes(lanes)
         return w.let(f"bitcast {spell(bits)} {value} to {spell(in_memory(e.type))}")
 
-    def store(self, writes: tuple[Write, ...]) -> None:
+    def store(self, writes: tuple[Write, ...], mask: Expr | None = None) -> None:
+        if mask is not None:
+            self._store_masked(writes, mask)
+            return
         w, pending = self.w, []
         for storage, (at,), value in writes:
             stored, type = self.of(value), in_memory(value.type)
@@ -288,6 +291,27 @@ class Values:
         w.aim(None, self.context)
         for line in pending:
             w.do(line)
+        w.forget(write.storage for write in writes)
+
+    def _store_masked(self, writes: tuple[Write, ...], mask: Expr) -> None:
+        w, count, pending = self.w, mask.type.lanes, []
+        holds = spell(mask.type), self.of(mask)
+        for storage, (at,), value in writes:
+            stored, type = self.of(value), in_memory(value.type)
+            w.aim(None, self.context)
+            data = spell(type), convert(w, value.type, type, stored)
+            self.indexed.add(storage)  # so LLVM cannot keep it in registers
+            if _is_dense(at):
+                where = "ptr", self._dense_address(storage, at, None)
+                pending.append((f"store.{suffix(type)}.p0", data, where))
+                continue
+            pointers, vector = f"<{count} x ptr>", "poison"
+            for lane, address in enumerate(self._lane_addresses(storage, at, None)):
+                vector = w.let(f"insertelement {pointers} {vector}, ptr {address}, i32 {lane}")
+            pending.append((f"scatter.{suffix(type)}.v{count}p0", data, (pointers, vector)))
+        w.aim(None, self.context)
+        for name, data, where in pending:
+            w.call("void", f"llvm.masked.{name}", data, where, holds)
         w.forget(write.storage for write in writes)
 
 

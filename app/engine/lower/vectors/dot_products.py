@@ -96,6 +96,7 @@ def _accumulations(stmt: Stmt) -> list[_Accumulation]:
         storage, (at,), value = store.writes[0]
         if (
             len(store.writes) > 1
+            or store.mask is not None
             or value.type.is_float
             or at.op is not Op.RAMP
             or at.reads

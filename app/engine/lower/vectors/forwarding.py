@@ -55,7 +55,8 @@ class _Forwarder:
         assert isinstance(result, Store)
         for storage, (at,), value in result.writes:
             span = _span(at)
-            if span is None or storage.image or storage.bytes > self._most_bytes or store.atomic:
+            is_held = store.is_plain and not storage.image and storage.bytes <= self._most_bytes
+            if span is None or not is_held:
                 self._held.pop(storage, None)
             else:
                 lanes = {n: (value, lane) for lane, n in enumerate(span)}

@@ -32,7 +32,7 @@ def _interleave(stmt: Stmt) -> Stmt:
 
 def _strided_site(stmt: Stmt) -> Site | None:
     """Only a pure definition's stores may be reordered: they read nothing that they write."""
-    if isinstance(stmt, Store) and stmt.stage == 0:
+    if isinstance(stmt, Store) and stmt.stage == 0 and stmt.mask is None:
         at = stmt.writes[0].index[0]
         if (
             at.op is Op.RAMP

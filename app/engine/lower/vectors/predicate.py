@@ -1,7 +1,8 @@
-"""Turns a store under a condition that differs by lane into a store of a select.
+"""Turns a store under a condition that differs by lane into a store of a select, or a masked one.
 
-The lanes whose condition fails write back what they held. The condition no longer protects them, so
-every access must stay inside its buffer, and every write on an element that nobody else may change.
+The condition no longer protects the loads, so each must stay inside its buffer. With a select, the
+lanes whose condition fails write back what they held. That is the quicker, but it needs elements
+that nobody else may change. A condition around loops or several stores moves in to each store.
 """
 
 from __future__ import annotations
@@ -10,37 +11,76 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
-from ...ir.build import and_, load, select
-from ...ir.expr import Op, postorder
-from ...ir.linear import terms_of
-from ...ir.stmt import NOTHING, If, Stmt, Store, Variable, expressions
+from ....base.source import Site
+from ...ir.build import add, and_, load, select, sub
+from ...ir.expr import Expr, Op, postorder
+from ...ir.intervals import Interval, IntervalScope
+from ...ir.linear import highest, lowest, terms_of
+from ...ir.stmt import (
+    NOTHING,
+    Fetch,
+    For,
+    If,
+    Invoke,
+    Stmt,
+    Storage,
+    Store,
+    Variable,
+    expressions,
+    map_children,
+    written_in,
+)
 from ...ir.vectors import is_inside
 from .ownership import is_owned
 
 
-def as_select(branch: If, lane: Variable, around: Sequence[Stmt]) -> Store | None:
+def predicated(branch: If, lane: Variable, around: Sequence[Stmt]) -> Stmt | None:
     """`around` holds the statements that enclose the vector loop, outermost first."""
     conditions, body = [branch.condition], branch.body
     while isinstance(body, If) and body.otherwise is NOTHING:
         conditions.append(body.condition)
         body = body.body
-    if branch.otherwise is not NOTHING or not isinstance(body, Store) or body.atomic:
+    if branch.otherwise is not NOTHING or isinstance(body, If | Invoke | Fetch):
         return None
     loads = [e for e in postorder([*conditions[1:], *expressions(body)]) if e.op is Op.LOAD]
-    accesses = [(e.storage, e.args[0]) for e in loads] + [
-        (w.storage, w.index[0]) for w in body.writes
-    ]
-    if not all(is_inside(storage, at, 1) for storage, at in accesses):
+    if not all(_stays_inside(e.storage, e.args[0], around) for e in loads):
         return None
-    for storage, (at,), _ in body.writes:  # each lane must own its element
-        moving = [atom for atom in terms_of(at)[1] if lane in atom.free]
-        if [atom.op for atom in moving] != [Op.INDEX] or not is_owned(storage, at, around):
-            return None
     holds = reduce(and_, conditions)
+    if isinstance(body, Store):
+        return _store_if(holds, body, lane, around, branch.site)
+    if not holds.reads.isdisjoint(written_in(body)):
+        return None
+    return map_children(body, lambda child: If(holds, child, NOTHING, branch.site))
+
+
+def _store_if(
+    holds: Expr, store: Store, lane: Variable, around: Sequence[Stmt], site: Site
+) -> Store | None:
+    places = [(write.storage, write.index[0]) for write in store.writes]
+    for _, at in places:  # each lane must have an element of its own
+        if store.atomic or [e.op for e in terms_of(at)[1] if lane in e.free] != [Op.INDEX]:
+            return None
+    if not all(_stays_inside(*each, around) and is_owned(*each, around) for each in places):
+        return replace(store, mask=holds)
     writes = [
-        write._replace(
-            value=select(holds, write.value, load(write.storage, write.index), branch.site)
-        )
-        for write in body.writes
+        write._replace(value=select(holds, write.value, load(write.storage, write.index), site))
+        for write in store.writes
     ]
-    return replace(body, writes=tuple(writes))
+    return replace(store, writes=tuple(writes))
+
+
+def _stays_inside(storage: Storage, at: Expr, around: Sequence[Stmt]) -> bool:
+    """The last strip of an uneven split is short, which only its loop's own bounds show."""
+    if is_inside(storage, at, 1):
+        return True
+    low: Expr | None = at.plain
+    high = low
+    for loop in reversed([each for each in around if isinstance(each, For)]):
+        if low is None or high is None or loop.min.reads or loop.extent.reads:
+            break
+        last = sub(add(loop.min.plain, loop.extent.plain), 1)
+        scope = IntervalScope({loop.var: Interval(loop.min.plain, last)})
+        low, high = scope.interval(low).low, scope.interval(high).high
+        if low and high and lowest(low) >= 0 and highest(high) < storage.size:
+            return True
+    return False

@@ -82,7 +82,7 @@ def _chains(loops: list[For], stores: list[Store]) -> list[list[Store]]:
         is_dense = at.op is Op.RAMP and at.stride == 1
         if (
             len(store.writes) > 1
-            or store.atomic
+            or not store.is_plain
             or not is_alike
             or not is_dense
             or at.reads

@@ -36,7 +36,7 @@ from ...ir.stmt import (
 from ...ir.types import I32
 from ...ir.vectors import ramp
 from ..loops.flatten import relocate
-from .predicate import as_select
+from .predicate import predicated
 from .vector_loads import LaneIndices
 
 _ASSOCIATIVE = (Op.ADD, Op.MUL, Op.MIN, Op.MAX, Op.AND, Op.OR, Op.XOR)
@@ -107,8 +107,8 @@ class _Vectorizer:
         if any(self.var in e.free for e in expressions(stmt)):
             allocations = [each for each in walk(self.body) if isinstance(each, Allocate)]
             around = (*self.around, *allocations)
-            if isinstance(stmt, If) and (store := as_select(stmt, self.var, around)):
-                return self.stmt(store)
+            if isinstance(stmt, If) and (inner := predicated(stmt, self.var, around)):
+                return self.stmt(inner)
             what = "a condition" if isinstance(stmt, If) else "the length of an inner loop"
             raise _StaysSerial(f"{what} differs from lane to lane")
         return map_children(stmt, self.stmt)
@@ -122,7 +122,7 @@ class _Vectorizer:
         writes = [
             Write(s, (self._vector(at[0]),), self._vector(value)) for s, at, value in store.writes
         ]
-        return replace(store, writes=tuple(writes))
+        return replace(store, writes=tuple(writes), mask=store.mask and self._vector(store.mask))
 
     def _lanes_are_apart(self, store: Store) -> bool:
         """Each lane writes an element of its own, and reads no other of that Func."""
