@@ -81,7 +81,7 @@ class Case:
         target = open_target(Options(code, is_quick=True))
         assert isinstance(target, NativeTarget)
         self.executable = target.compile(Call(Launcher(pipeline), arrays, values), threads)
-        digest = hashlib.sha256(self.executable.compiled.object_code).hexdigest()
+        digest = hashlib.sha256(str(self.executable.code.assembly.text).encode()).hexdigest()
         self.key = f"{name} {threads} {digest[:12]}"
 
     def measure_round(self) -> float:

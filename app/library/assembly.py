@@ -23,7 +23,7 @@ def compile_variant(variant: Variant, level: Level, symbol: str) -> CompiledVari
     isa = level.isa
     program = run_passes(variant.program, machine_passes(isa.features))
     module = emit_llvm(program, isa.triple, isa.features)
-    text = versioned_ir(module.text.replace("void @ls_entry(", f"hidden void @{symbol}("))
+    text = versioned_ir(module.whole.text.replace("void @ls_entry(", f"hidden void @{symbol}("))
     if level.tuned_for and level.machine == "x86_64":
         text = text.replace(
             "attributes #0 = {", f'attributes #0 = {{ "tune-cpu"="{level.tuned_for}"'

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..codegen.llvm import LlvmModule, emit_llvm
+from ..codegen.llvm import ENTRY, LlvmModule, emit_llvm
 from ..ir.compiling import compiling
 from ..ir.pipeline import LoopKind, PipelineDef, Scalar, Shape
 from ..ir.program import LoweredProgram
@@ -21,7 +21,6 @@ from .isa import Isa, isa_for
 from .pool import link
 from .versions import Versions
 
-ENTRY = "ls_entry"
 _NO_EFFECT = ("async_", "memoize")  # remarks that a directive has no effect, which no finding shows
 
 
@@ -31,12 +30,16 @@ class Compiled:
     scheduled: LoweredProgram  # before them: scalar, with its loops as the schedule wrote them
     module: LlvmModule
     isa: Isa
-    object_code: bytes
+    objects: list[bytes]  # one for each of the module's parts
     library: jit.Library
     entry: int
     is_parallel: bool
     compile_seconds: float
-    from_disk: bool  # LLVM's part came from the disk cache
+    from_disk: int  # how many of the objects came from the disk cache
+
+    @property
+    def exports(self) -> list[str]:
+        return [part.export for part in self.module.parts]
 
 
 class CrossCompiled(NamedTuple):
@@ -52,7 +55,7 @@ def cross_compile(program: LoweredProgram, isa: Isa) -> CrossCompiled:
     """For what `lower` gives."""
     program = run_passes(program, machine_passes(isa.features))
     module = emit_llvm(program, isa.triple, isa.features)
-    return CrossCompiled(program, module, isa, jit.compile_object(module.text, isa)[0])
+    return CrossCompiled(program, module, isa, jit.compile_object(module.whole.text, isa)[0])
 
 
 def cpu_versions(pipeline: PipelineDef, features: frozenset[str], most: int) -> Versions[Compiled]:
@@ -100,8 +103,9 @@ def load_program(
     """Compiles it exactly as it is."""
     started = time.perf_counter()
     module = emit_llvm(program, isa.triple, isa.features)
-    object_code, from_disk = jit.compile_object(with_inline_events(module.text, isa.triple), isa)
-    library = link(object_code, [ENTRY], symbols)
+    texts = (with_inline_events(part.text, isa.triple) for part in module.parts)
+    objects, from_disk = zip(*[jit.compile_object(text, isa) for text in texts], strict=True)
+    library = link(objects, [part.export for part in module.parts], symbols)
     is_parallel = any(
         isinstance(stmt, For) and stmt.kind is LoopKind.PARALLEL for stmt in walk(program.body)
     )
@@ -110,10 +114,10 @@ def load_program(
         scheduled=program,
         module=module,
         isa=isa,
-        object_code=object_code,
+        objects=list(objects),
         library=library,
         entry=library[ENTRY],
         is_parallel=is_parallel,
         compile_seconds=time.perf_counter() - started,
-        from_disk=from_disk,
+        from_disk=sum(from_disk),
     )

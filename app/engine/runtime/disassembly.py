@@ -19,7 +19,8 @@ from ..ir.program import Text
 from .decoding import Decoded, Flow, decode
 
 if TYPE_CHECKING:
-    from .compiled import Compiled, CrossCompiled
+    from ..codegen.llvm import ModulePart
+    from .compiled import Compiled
 
 _JUMPS = (Flow.BRANCH, Flow.JUMP)
 # By ELF's name for a machine: what to add to a relocation's addend, for the address that it means.
@@ -37,7 +38,7 @@ Locate = Callable[[str, Sequence[Decoded]], Sequence[InstructionPlace]]
 
 class Instruction(NamedTuple):
     decoded: Decoded  # its `ip` is `offset`
-    offset: int  # in the object's code sections, laid end to end
+    offset: int  # in the objects' code sections, laid end to end
     function: str
     site: Site | None
     line: int  # in `Disassembly.text`, from 1
@@ -59,27 +60,42 @@ def can_disassemble(triple: str) -> bool:
 
 
 def disassemble(object_code: bytes, locate: Locate | None = None) -> Disassembly:
-    elf = _open(object_code)
-    layout = _lay_out(elf)
-    result = Disassembly([], layout.sections, layout.functions, Text([], []))
-    writer = _Writer(result, dict(_relocations(elf, layout)))
-    for name, decoded in layout.decode():
-        places = locate(name, decoded) if locate else [InstructionPlace()] * len(decoded)
-        writer.add_function(name, decoded, places)
-    return result
+    return _disassemble_all([(object_code, locate)])
 
 
-def disassemble_compiled(compiled: Compiled | CrossCompiled) -> Disassembly:
+def disassemble_compiled(compiled: Compiled) -> Disassembly:
+    return disassemble_parts(compiled.objects, compiled.module.parts)
+
+
+def disassemble_parts(objects: Sequence[bytes], parts: Sequence[ModulePart]) -> Disassembly:
     """Our compiler writes the number of each Site as a debug line."""
-    lines, sites = debug_lines(compiled.object_code), compiled.module.sites
 
-    def locate(function: str, decoded: Sequence[Decoded]) -> list[InstructionPlace]:
-        return [
+    def locator(object_code: bytes, sites: Sequence[Site]) -> Locate:
+        lines = debug_lines(object_code)
+        return lambda function, _: [
             InstructionPlace(sites[n - 1] if 0 < n <= len(sites) else None)
             for _, n in lines[function]
         ]
 
-    return disassemble(compiled.object_code, locate)
+    pairs = zip(objects, parts, strict=True)
+    return _disassemble_all([(code, locator(code, part.sites)) for code, part in pairs])
+
+
+def _disassemble_all(objects: Sequence[tuple[bytes, Locate | None]]) -> Disassembly:
+    result, labels, end = Disassembly([], {}, {}, Text([], [])), dict[int, str](), 0
+    for number, (object_code, locate) in enumerate(objects):
+        elf = _open(object_code)
+        layout = _lay_out(elf, end)
+        end = len(layout.code)
+        result.sections |= {
+            name + f".{number}" * bool(number): span for name, span in layout.sections.items()
+        }
+        result.functions |= layout.functions
+        writer = _Writer(result, dict(_relocations(elf, layout)), labels)
+        for name, decoded in layout.decode():
+            places = locate(name, decoded) if locate else [InstructionPlace()] * len(decoded)
+            writer.add_function(name, decoded, places)
+    return result
 
 
 def debug_lines(object_code: bytes) -> dict[str, list[tuple[Decoded, int]]]:
@@ -106,8 +122,8 @@ class _Layout(NamedTuple):
             yield name, decode(self.machine, self.code[span.start : span.stop], span.start)
 
 
-def _lay_out(elf: ELFFile) -> _Layout:
-    code, sections, starts = bytearray(), {}, {}
+def _lay_out(elf: ELFFile, start: int = 0) -> _Layout:
+    code, sections, starts = bytearray(start), {}, {}
     for number, section in enumerate(elf.iter_sections()):
         if section["sh_flags"] & SH_FLAGS.SHF_EXECINSTR and section["sh_size"]:
             starts[number] = len(code)
@@ -167,11 +183,13 @@ def _line_table(elf: ELFFile) -> dict[int, int]:
 
 
 class _Writer:
-    def __init__(self, result: Disassembly, relocations: dict[int, str]) -> None:
+    def __init__(
+        self, result: Disassembly, relocations: dict[int, str], labels: dict[int, str]
+    ) -> None:
         self.result = result
         self._starts = {span.start: name for name, span in result.functions.items()}
         self._relocations, self._relocated = relocations, sorted(relocations)
-        self._labels: dict[int, str] = {}
+        self._labels = labels
 
     def add_function(
         self, name: str, decoded: list[Decoded], places: Sequence[InstructionPlace]

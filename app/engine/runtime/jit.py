@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TypeAlias
@@ -20,6 +20,7 @@ from .isa import Isa, host_isa
 
 # `library[name]` is an address, valid while the library is referenced.
 Library: TypeAlias = ResourceTracker
+Objects: TypeAlias = bytes | Sequence[bytes]  # one, or several that call each other
 
 _library_numbers = itertools.count()
 # Generated code calls these for what has no instruction: libm, and conversions of float16.
@@ -103,13 +104,15 @@ def keep_for_ever(resource: llvm.ffi.ObjectRef) -> llvm.ffi.ObjectRef:
 
 @compiling()
 def link_alone(
-    object_code: bytes,
+    object_code: Objects,
     names: Iterable[str],
     symbols: Mapping[str, int],
     libraries: Iterable[Library] = (),
 ) -> Library:
     """Loads an object that needs only `symbols`, `libraries` and libc, and looks up `names`."""
-    builder = llvm.JITLibraryBuilder().add_object_img(object_code)
+    builder = llvm.JITLibraryBuilder()
+    for each in [object_code] if isinstance(object_code, bytes) else object_code:
+        builder.add_object_img(each)
     for library in libraries:
         builder.add_jit_library(library.name)
     builder.add_current_process()

@@ -104,7 +104,7 @@ def runtime() -> Runtime:
 
 
 def link(
-    object_code: bytes, names: Iterable[str], symbols: Mapping[str, int] | None = None
+    object_code: jit.Objects, names: Iterable[str], symbols: Mapping[str, int] | None = None
 ) -> jit.Library:
     """Loads generated code against the runtime, whose functions `symbols` may replace."""
     return jit.link_alone(object_code, names, {**runtime().symbols, **(symbols or {})})

@@ -116,7 +116,7 @@ def test_they_compile_for_other_cpus(features, triple, cpu):
         total_of(lambda r: hl.u32(values[r]), 1024, 64),
         total_of(lambda r: hl.i32(values[r]) * values[1023 - r], 1024, 64),
     ):
-        text = emit_llvm(lowered(f, [64], features), triple, features).text
+        text = emit_llvm(lowered(f, [64], features), triple, features).whole.text
         assert ("llvm.x86" in text) == (triple == X86)
         object_code, _ = compile_object(text, Isa(triple, cpu, features))
         assert b"llvm.x86" not in object_code  # an unknown intrinsic would be left as a call

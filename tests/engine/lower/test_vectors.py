@@ -39,7 +39,9 @@ def test_planned_steps_keep_every_bit_through_their_fences(dtype, monkeypatch):
     pixels, f = noise((64, 3), dtype) | noise((64, 3), dtype, 1), hl.Func("f")
     f[c, x] = hl.mux(c, [hl.Buffer(pixels)[n, x] for n in (2, 0, 1)])
     f.bound(c, 0, 3).unroll(c).vectorize(x, 32)
-    assert "fence" in emit_llvm(lowered(f, [3, 64], AVX2), "x86_64-unknown-linux-gnu", AVX2).text
+    assert (
+        "fence" in emit_llvm(lowered(f, [3, 64], AVX2), "x86_64-unknown-linux-gnu", AVX2).whole.text
+    )
     assert np.array_equal(result(f, [3, 64]), pixels[:, [2, 0, 1]])
 
 

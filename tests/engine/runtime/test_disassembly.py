@@ -3,8 +3,8 @@ import linecache
 
 import lanescope.halide as hl
 import pytest
+from lanescope.engine.codegen.llvm import ENTRY
 from lanescope.engine.launcher import Launcher
-from lanescope.engine.runtime.compiled import ENTRY
 from lanescope.engine.runtime.decoding import decode
 from lanescope.engine.runtime.disassembly import disassemble_compiled
 from lanescope.halide.internal import call_of

@@ -10,9 +10,9 @@ from ...ir.compiling import compiling
 from ...ir.program import LoweredProgram
 from .arena import ArenaPlan
 from .functions import LlvmFunction
-from .text import LlvmModule, ModuleWriter
+from .module import ENTRY, LlvmModule, ModulePart, ModuleWriter
 
-__all__ = ["LlvmModule", "emit_llvm"]
+__all__ = ["ENTRY", "LlvmModule", "ModulePart", "emit_llvm"]
 
 
 def emit_llvm(program: LoweredProgram, triple: str, features: frozenset[str]) -> LlvmModule:
@@ -20,9 +20,8 @@ def emit_llvm(program: LoweredProgram, triple: str, features: frozenset[str]) ->
         module, arena = ModuleWriter(features), ArenaPlan(program.body)
         LlvmFunction(module, arena).emit_entry(program)
     return LlvmModule(
-        module.text(triple),
-        list(module.sites),
-        module.listing,
+        triple,
+        module.functions,
         module.tasks,
         arena.shared_bytes,
         arena.thread_bytes,

@@ -18,7 +18,7 @@ _STACK_BUDGET = 128 * 1024
 
 @dataclass(eq=False)
 class Slot:
-    per_thread: bool
+    loop: For | None  # the outermost parallel one around it, if each thread has its own
     bytes: int
     free_from: int
     offset: int = 0
@@ -27,7 +27,7 @@ class Slot:
 @dataclass
 class _Lifetime:
     allocation: Allocate
-    per_thread: bool
+    loop: For | None
     depth: int  # of loops
     first: int | None = None
     last: int = 0
@@ -40,27 +40,27 @@ class ArenaPlan:
         self._open: dict[Storage, _Lifetime] = {}
         self._clock = 0
         self._on_stack = 0
-        self._visit(body, 0, False)
+        self._visit(body, 0, None)
         self.keeps_results = bool(self.slots)
         slots: list[Slot] = []
         for life in sorted(self._lifetimes, key=lambda life: life.first or 0):
             size = life.allocation.storage.bytes
-            free = [
-                s
-                for s in slots
-                if s.per_thread == life.per_thread and s.free_from <= (life.first or 0)
-            ]
+            free = [s for s in slots if s.loop is life.loop and s.free_from <= (life.first or 0)]
             if free:
                 slot = min(free, key=lambda slot: (slot.bytes < size, abs(slot.bytes - size)))
             else:
-                slots.append(slot := Slot(life.per_thread, 0, 0))
+                slots.append(slot := Slot(life.loop, 0, 0))
             slot.bytes, slot.free_from = max(slot.bytes, size), life.last + 1
             self.slots[life.allocation] = slot
         slots += [slot for each, slot in self.slots.items() if each.storage.memory == KEPT]
-        self.shared_bytes = _place([slot for slot in slots if not slot.per_thread])
-        self.thread_bytes = _place([slot for slot in slots if slot.per_thread])
+        sizes = {
+            loop: _place([slot for slot in slots if slot.loop is loop])
+            for loop in dict.fromkeys(slot.loop for slot in slots)
+        }
+        self.shared_bytes = sizes.pop(None, 0)
+        self.thread_bytes = max(sizes.values(), default=0)  # those loops run one after another
 
-    def _visit(self, stmt: Stmt, depth: int, per_thread: bool) -> set[Storage]:
+    def _visit(self, stmt: Stmt, depth: int, parallel: For | None) -> set[Storage]:
         """Returns the storage that the statement touches."""
         self._clock += 1
         start = self._clock
@@ -70,19 +70,20 @@ class ArenaPlan:
                 _STACK_BUDGET if stmt.storage.memory in ("Stack", "Register") else _LARGEST_ON_STACK
             )
             if stmt.storage.memory == KEPT:
-                self.slots[stmt] = Slot(False, size, 0)
+                self.slots[stmt] = Slot(None, size, 0)
             elif size <= limit and self._on_stack + size <= _STACK_BUDGET:
                 self._on_stack += size
             else:
-                self._open[stmt.storage] = _Lifetime(stmt, per_thread, depth)
+                self._open[stmt.storage] = _Lifetime(stmt, parallel, depth)
                 self._lifetimes.append(self._open[stmt.storage])
         is_loop = isinstance(stmt, For)
-        per_thread |= isinstance(stmt, For) and stmt.kind is LoopKind.PARALLEL
+        if parallel is None and isinstance(stmt, For) and stmt.kind is LoopKind.PARALLEL:
+            parallel = stmt
         own = {storage for e in expressions(stmt) for storage in e.reads}
         if isinstance(stmt, Store):
             own.update(write.storage for write in stmt.writes)
         touched = own.union(
-            *[self._visit(child, depth + is_loop, per_thread) for child in children(stmt)]
+            *[self._visit(child, depth + is_loop, parallel) for child in children(stmt)]
         )
         # What a loop touches lives through all of it, unless it is allocated inside.
         for storage in touched if is_loop else own:

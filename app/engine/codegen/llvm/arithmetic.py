@@ -293,7 +293,7 @@ def _call_libm(w: Writer, function: str, type: Type, operands: list[str]) -> str
     scalar, spelled = spell(type.scalar), spell(type)
     types = ", ".join([scalar] * len(operands))
     declaration = f"declare {scalar} @{function}({types}) nounwind willreturn memory(none)"
-    w.module.declarations[function] = declaration
+    w.declarations[function] = declaration
     if type.lanes == 1:
         return w.call(scalar, function, *[(scalar, each) for each in operands])
     result = "poison"

@@ -63,7 +63,7 @@ def _compare_and_swap(values: Values, write: Write, own: Expr) -> None:
 def _under_lock(values: Values, store: Store) -> None:
     """No instruction updates the values of a Tuple together."""
     w = values.w
-    w.module.declarations[_LOCK] = f"@{_LOCK} = internal global i32 0, align 64"
+    w.declarations[_LOCK] = f"@{_LOCK} = internal global i32 0, align 64"
     wait, held = w.fresh("wait"), w.fresh("locked")
     w.aim(None, values.context)
     w.do(f"br label %{wait}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
-from itertools import islice
+from itertools import chain, count, islice
 
 from ....base.source import Site
 from ...ir.build import add, index
@@ -34,7 +34,8 @@ from ...machines.cpu import OVERREAD
 from .arena import ArenaPlan
 from .arithmetic import convert
 from .atomics import emit_atomic
-from .text import ModuleWriter, identifier, spell
+from .module import ENTRY, FunctionText, ModuleWriter
+from .text import identifier, spell
 from .values import Pointer, Values, in_memory
 from .writer import Writer
 
@@ -43,12 +44,13 @@ _NO_EFFECTS = "memory(none) nounwind willreturn"
 
 
 class LlvmFunction:
-    def __init__(self, module: ModuleWriter, arena: ArenaPlan) -> None:
-        self.module, self.arena = module, arena
+    def __init__(self, module: ModuleWriter, arena: ArenaPlan, stage: str = ENTRY) -> None:
+        self.module, self.arena, self._stage = module, arena, stage
         self.w = Writer(module)
         self.values = Values(self.w)
         self._arena_address = ""
         self._thread_address = ""
+        self._threads = ("", "")  # the address of the first one's memory, and the bytes of each
         self._reread: set[Storage] = set()  # soon after a store, so perhaps from a register
         self._stored: set[tuple[Storage, Expr]] = set()
         self._innermost: For | None = None
@@ -59,22 +61,28 @@ class LlvmFunction:
         self._arena_address = self._word("%slots", 0, "ptr", "arena")
         for n, storage in enumerate(program.buffers, 1):
             address = self._word("%slots", n, "ptr", identifier(storage.name))
-            self.values.pointers[storage] = Pointer(address, self.module.alias_tag(storage))
+            self.values.pointers[storage] = Pointer(address, storage)
         for n, param in enumerate(program.params, 1 + len(program.buffers)):
             type = in_memory(param.type)
             value = self._word("%slots", n, spell(type), identifier(param.name))
             w.known[node(Op.PARAM, param.type, (), param)] = convert(w, type, param.type, value)
-        self._finish("ls_entry", "define void @ls_entry(ptr %thread, ptr %slots)", program.body)
+        threads = w.let(
+            f"getelementptr i8, ptr {self._arena_address}, i64 {self.arena.shared_bytes}"
+        )
+        self._threads = threads, str(self.arena.thread_bytes)
+        self._finish(ENTRY, "ptr %thread, ptr %slots", program.body)
 
     def _word(self, table: str, position: int, type: str, hint: str) -> str:
         address = self.w.let(f"getelementptr i64, ptr {table}, i64 {position}")
         return self.w.let(f"load {type}, ptr {address}", f"_{hint}" if hint[:1].isdigit() else hint)
 
-    def _finish(self, name: str, heading: str, body: Stmt) -> None:
+    def _finish(self, name: str, parameters: str, body: Stmt) -> None:
+        w = self.w
         self.stmt(body)
-        self.w.aim(None, None)
-        self.w.do("ret void")
-        self.module.add_function(name, heading, self.w.lines, self._is_plain())
+        w.aim(None, None)
+        w.do("ret void")
+        uses = w.declarations, len(w.alias_tags), self._is_plain()
+        self.module.functions.append(FunctionText(name, parameters, w.lines, *uses, self._stage))
 
     def _is_plain(self) -> bool:
         """Whether it rereads nothing in memory. Keeping that in registers takes all of LLVM."""
@@ -130,15 +138,14 @@ class LlvmFunction:
     def _allocate(self, allocation: Allocate) -> None:
         w, storage = self.w, allocation.storage
         slot = self.arena.slots.get(allocation)
-        tag = self.module.alias_tag(slot or allocation)
         if slot is None:
             pointer = Pointer(
-                w.reserve(storage.bytes + OVERREAD, "_" + identifier(storage.name)), tag
+                w.reserve(storage.bytes + OVERREAD, "_" + identifier(storage.name)), allocation
             )
             self._on_stack.add(storage)
         else:
-            base = self._thread_address if slot.per_thread else self._arena_address
-            pointer = Pointer(base, tag, slot.offset // storage.type.bytes)
+            base = self._thread_address if slot.loop else self._arena_address
+            pointer = Pointer(base, slot, slot.offset // storage.type.bytes)
         w.forget([storage])
         self.values.pointers[storage] = pointer
         w.bind(storage)
@@ -221,22 +228,30 @@ class LlvmFunction:
 
     def _parallel(self, loop: For) -> None:
         w = self.w
-        first, count = self.values.wide(loop.min), self.values.wide(loop.extent)
-        name = f"task{len(self.module.tasks)}_{identifier(loop.var.name)}"
+        first, extent = self.values.wide(loop.min), self.values.wide(loop.extent)
+        name = self._task_name(loop)
         self.module.tasks[name] = loop
-        task = LlvmFunction(self.module, self.arena)
-        words = [("ptr", self._arena_address)]
-        task._arena_address = task._word("%closure", 0, "ptr", "arena")
-        bases = {self._arena_address: task._arena_address}
-        for subject in _captured(loop):
+        task = LlvmFunction(self.module, self.arena, name if self._stage == ENTRY else self._stage)
+        # Sizes and places in the arena come as arguments, so other stages cannot change its text.
+        words = [("ptr", self._threads[0]), ("i64", self._threads[1])]
+        threads = task._word("%closure", 0, "ptr", "threads")
+        task._threads = threads, task._word("%closure", 1, "i64", "thread_bytes")
+        self._here()
+        captured = _captured(loop)
+        by_base: dict[str, dict[Storage, Pointer]] = {}
+        for storage in (each for each in captured if isinstance(each, Storage)):
+            pointer = self.values.pointers[storage]
+            by_base.setdefault(pointer.base, {})[storage] = pointer
+        for base, pointers in by_base.items():
+            start = min(each.offset * storage.type.bytes for storage, each in pointers.items())
+            hint = identifier(next(iter(pointers)).name) if len(pointers) == 1 else "arena"
+            own = task._word("%closure", len(words), "ptr", hint)
+            words.append(("ptr", w.let(f"getelementptr i8, ptr {base}, i64 {start}")))
+            for storage, (_, memory, offset) in pointers.items():
+                offset -= start // storage.type.bytes
+                task.values.pointers[storage] = Pointer(own, memory, offset)
+        for subject in (each for each in captured if not isinstance(each, Storage)):
             hint = identifier(subject.name)
-            if isinstance(subject, Storage):
-                pointer = self.values.pointers[subject]
-                if pointer.base not in bases:
-                    bases[pointer.base] = task._word("%closure", len(words), "ptr", hint)
-                    words.append(("ptr", pointer.base))
-                task.values.pointers[subject] = pointer._replace(base=bases[pointer.base])
-                continue
             is_param = isinstance(subject, Parameter)
             e = (
                 node(Op.PARAM, subject.type, (), subject)
@@ -246,7 +261,6 @@ class LlvmFunction:
             type = spell(e.type) if is_param else "i64"
             task.w.known[e] = task._word("%closure", len(words), type, hint)
             words.append((type, w.known[e]))
-        self._here()
         closure = w.reserve(8 * len(words), "closure")
         for position, (type, value) in enumerate(words):
             word = w.let(f"getelementptr i64, ptr {closure}, i64 {position}")
@@ -256,24 +270,25 @@ class LlvmFunction:
             ("ptr", f"@{name}"),
             ("ptr", closure),
             ("i64", first),
-            ("i64", count),
+            ("i64", extent),
         )
         w.call("void", "ls_parallel_for", *arguments)
         w.forget(written_in(loop.body))
         task._emit_task(name, loop, self.values.context)
 
+    def _task_name(self, loop: For) -> str:
+        """Not its number among all tasks, which a new stage would change."""
+        name = f"task_{identifier(loop.var.name)}"
+        candidates = chain([name], (f"{name}.{number}" for number in count(2)))
+        return next(each for each in candidates if each not in self.module.tasks)
+
     def _emit_task(self, name: str, loop: For, context: Site) -> None:
-        w = self.w
-        offset = w.let(f"mul i64 {w.let('load i64, ptr %thread')}, {self.arena.thread_bytes}")
-        threads = w.let(
-            f"getelementptr i8, ptr {self._arena_address}, i64 {self.arena.shared_bytes}"
-        )
+        w, (threads, size) = self.w, self._threads
+        offset = w.let(f"mul i64 {w.let('load i64, ptr %thread')}, {size}")
         self._thread_address = w.let(f"getelementptr i8, ptr {threads}, i64 {offset}", "scratch")
         w.known[node(Op.INDEX, loop.min.type, (), loop.var)] = "%index"
         self.values.context = context
-        self._finish(
-            name, f"define internal void @{name}(ptr %thread, ptr %closure, i64 %index)", loop.body
-        )
+        self._finish(name, "ptr %thread, ptr %closure, i64 %index", loop.body)
 
 
 def _repays_strength_reduction(loop: For) -> bool:

@@ -37,7 +37,7 @@ class Pointer(NamedTuple):
     """Buffers in one arena share a base, and so the registers that hold their rows' addresses."""
 
     base: str
-    alias_tag: str
+    memory: object  # pointers with the same one may touch the same bytes
     offset: int = 0  # elements
 
 
@@ -221,9 +221,13 @@ class Values:
         )
         return lanes.from_scalars(self.w, type, loaded, type.lanes)
 
+    def _access(self, storage: Storage) -> str:
+        tag = self.w.alias_tag(self.pointers[storage].memory)
+        return f"align {in_memory(storage.type).bytes}, !tbaa {tag}"
+
     def _load(self, e: Expr) -> str:
         w, storage, at, type = self.w, e.storage, e.args[0], in_memory(e.type)
-        tail = f"align {type.bytes}, !tbaa {self.pointers[storage].alias_tag}"
+        tail = self._access(storage)
         if _is_dense(at):
             address = self._dense_address(storage, at, e.site)
             self._aim(e)
@@ -280,7 +284,7 @@ class Values:
             stored, type = self.of(value), in_memory(value.type)
             w.aim(None, self.context)
             stored = convert(w, value.type, type, stored)
-            tail = f"align {type.bytes}, !tbaa {self.pointers[storage].alias_tag}"
+            tail = self._access(storage)
             if _is_dense(at):
                 address = self._dense_address(storage, at, None)
                 pending.append(f"store {spell(type)} {stored}, ptr {address}, {tail}")

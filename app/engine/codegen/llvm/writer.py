@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from ....base.source import Site
 from ...ir.stmt import Storage, Variable
 from ...ir.types import Type
-from .text import Line, ModuleWriter, spell, suffix
+from .module import Line, ModuleWriter, alias_tag
+from .text import spell, suffix
 
 
 @dataclass
@@ -27,6 +28,8 @@ class Writer:
         self.module = module
         self.site: Site | None = None
         self.known: dict[Hashable, str] = {}
+        self.declarations: dict[str, str] = {}
+        self.alias_tags: dict[object, str] = {}
         self.prologue: list[Line] = []
         self.depths: dict[object, int] = {}  # the scope that binds each variable and storage
         self._scopes = [_Scope(False)]
@@ -41,6 +44,9 @@ class Writer:
     def fresh(self, hint: str = "") -> str:
         self._count += 1
         return f"{hint}.{self._count}" if hint else f"v{self._count}"
+
+    def alias_tag(self, memory: object) -> str:
+        return self.alias_tags.setdefault(memory, alias_tag(len(self.alias_tags)))
 
     def do(self, text: str) -> None:
         self._target.lines.append((text, self.site))
@@ -58,7 +64,7 @@ class Writer:
 
     def call(self, result: str, function: str, *args: tuple[str, str]) -> str:
         types = ", ".join(type for type, _ in args)
-        self.module.declarations.setdefault(function, f"declare {result} @{function}({types})")
+        self.declarations.setdefault(function, f"declare {result} @{function}({types})")
         text = f"call {result} @{function}({', '.join(map(' '.join, args))})"
         if result != "void":
             return self.let(text)

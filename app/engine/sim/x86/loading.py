@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 
 from numpy.lib.array_utils import byte_bounds
 
+from ...codegen.llvm import ENTRY
 from ...ir.pipeline import Scalar
 from ...machines.cpu import KEPT_ALIGNMENT
 from ...runtime import jit
 from ...runtime.arrays import HostArray
-from ...runtime.compiled import ENTRY, Compiled
+from ...runtime.compiled import Compiled
 from ...runtime.frames import words_of
 from ...runtime.pool import runtime
 from .execution import IGNORED_CALL, PARALLEL_FOR, Execution
@@ -48,7 +49,7 @@ def regions_of(arrays: Sequence[HostArray], outputs: int) -> list[Region]:
 
 
 def load_call(
-    object_code: bytes,
+    object_code: jit.Objects,
     entry: str,
     exports: Iterable[str],
     symbols: Mapping[str, int],
@@ -78,11 +79,11 @@ def load_compiled(
     cores: int = 1,
     alignment: int = KEPT_ALIGNMENT,
 ) -> LoadedCall:
-    """Our compiler's object, the same that runs natively, with the pool left to `Execution`."""
+    """Our compiler's code, the same that runs natively, with the pool left to `Execution`."""
     symbols = dict.fromkeys(runtime().symbols, IGNORED_CALL) | {"ls_parallel_for": PARALLEL_FOR}
     words = words_of(compiled.program, [array.shape for array in arrays], values)
     threads = cores if compiled.is_parallel else 1
     memory = arrays, outputs, words, compiled.module.arena_bytes(threads), threads
-    loaded = load_call(compiled.object_code, ENTRY, (), symbols, *memory, alignment)
+    loaded = load_call(compiled.objects, ENTRY, compiled.exports, symbols, *memory, alignment)
     kept = tuple(each.message for each in compiled.program.remarks if each.rule == "memoized")
     return replace(loaded, kept_results=kept)

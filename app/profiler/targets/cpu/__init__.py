@@ -5,7 +5,7 @@ from __future__ import annotations
 from ....engine.ir.program import Text
 from ....engine.lower import lower
 from ....engine.runtime.compiled import cross_compile
-from ....engine.runtime.disassembly import disassemble_compiled
+from ....engine.runtime.disassembly import disassemble_parts
 from ....engine.runtime.isa import isa_named
 from ....engine.runtime.pool import runtime
 from ...calls import Call
@@ -30,7 +30,8 @@ class CpuTarget(NativeTarget):
 
     def arm_assembly(self, call: Call) -> Text:
         program = lower(call.pipeline, call.shapes, call.values)
-        return disassemble_compiled(cross_compile(program, isa_named(call.features | {"arm"}))).text
+        compiled = cross_compile(program, isa_named(call.features | {"arm"}))
+        return disassemble_parts([compiled.object_code], [compiled.module.whole]).text
 
 
 TARGET = CpuTarget

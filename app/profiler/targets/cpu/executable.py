@@ -14,7 +14,7 @@ from ....engine.ir.stmt import For, Produce, walk
 from ....engine.lower.instrument.counting import Tally, task_tally
 from ....engine.lower.instrument.probes import ParallelLoop, insert_probes
 from ....engine.machines.cpu import KEPT_ALIGNMENT
-from ....engine.runtime.compiled import ENTRY, Compiled, load_program
+from ....engine.runtime.compiled import Compiled, load_program
 from ....engine.runtime.disassembly import can_disassemble, disassemble_compiled
 from ....engine.runtime.frames import Frame
 from ....engine.runtime.pool import runtime, thread_count
@@ -69,7 +69,7 @@ class CpuExecutable(NativeExecutable):
             return None
         loops = compiled.module.tasks.items()
         tasks = {name: ParallelLoop(loop.var, loop.site) for name, loop in loops}
-        loaded = {ENTRY: compiled.entry}
+        loaded = {name: compiled.library[name] for name in compiled.exports}
         return CodeImage(disassemble_compiled(compiled), loaded, tasks, runtime().symbols)
 
     def listings(self) -> dict[str, tuple[str, Text]]:
@@ -79,8 +79,10 @@ class CpuExecutable(NativeExecutable):
         }
 
     def facts(self) -> dict[str, str]:
+        kept, parts = self.compiled.from_disk, len(self.compiled.objects)
+        share = f"{kept} of {parts} parts " * (kept < parts)
         return {
-            "code": f"for {self.isa.cpu}" + ", from the cache" * self.compiled.from_disk,
+            "code": f"for {self.isa.cpu}" + f", {share}from the cache" * bool(kept),
             "arena": format_bytes(self.compiled.module.arena_bytes(self.threads)),
         }
 

@@ -33,7 +33,7 @@ def test_code_for_other_cpus_verifies_and_compiles(name, isa, monkeypatch):
     call = call_of(*build("cpu", 256, 128))
     program = lower(call.pipeline, [array.shape for array in call.arrays], call.values)
     module = emit_llvm(run_passes(program, machine_passes(isa.features)), isa.triple, isa.features)
-    object_code, _ = compile_object(module.text, isa)
+    object_code, _ = compile_object(module.whole.text, isa)
     assert object_code[18] == ELF_MACHINES[isa.triple.partition("-")[0]]
 
 
@@ -75,7 +75,7 @@ def test_only_a_sum_that_could_stay_in_a_register_gets_all_of_llvm(order, is_pla
     total[x] = 0
     total[x] += image[x, r]
     total.update().reorder(*({"x": x, "r": r.x}[name] for name in order.split()))
-    assert ('"plain"' in emit_llvm(lowered(total, [64]), X86, AVX2).text) == is_plain
+    assert ('"plain"' in emit_llvm(lowered(total, [64]), X86, AVX2).whole.text) == is_plain
 
 
 def test_stages_that_are_done_give_their_memory_to_later_ones():
@@ -202,7 +202,9 @@ def test_only_updates_in_memory_get_all_of_llvms_passes():
     f, g = hl.Func("f"), hl.Func("g")
     f[x] = hl.sum(image[x + r.x])
     g[x] += image[x + r.x]
-    texts = [emit_llvm(lowered(each.vectorize(x, 8), [64]), X86, AVX2).text for each in (f, g)]
+    texts = [
+        emit_llvm(lowered(each.vectorize(x, 8), [64]), X86, AVX2).whole.text for each in (f, g)
+    ]
     assert ['"plain"' in text for text in texts] == [True, False]
 
 
