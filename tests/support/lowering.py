@@ -14,6 +14,8 @@ from lanescope.engine.runtime.disassembly import disassemble
 from lanescope.engine.runtime.isa import Isa, host_isa
 from lanescope.halide.internal import call_of
 
+from tests.support.avx512 import emulate
+
 SSE4 = frozenset({"sse2", "ssse3", "sse4.1"})
 AVX2 = SSE4 | {"avx", "avx2", "fma"}
 AVX512 = AVX2 | {"avx512f", "avx512bw", "avx512vl", "avx512dq", "avx512vbmi"}
@@ -28,11 +30,14 @@ def lowered(func, sizes, features=None):
 
 
 def run_at_level(features, monkeypatch):
-    """Makes `realize` compile for exactly these features. Skips the test if this CPU lacks one."""
+    """Makes `realize` compile for exactly these features. Without AVX-512, that is emulated."""
     host = host_isa()
-    if not features <= host.features:
+    if features <= host.features:
+        monkeypatch.setattr(compiled, "isa_for", lambda _: Isa(host.triple, "x86-64", features))
+    elif host.features >= AVX2:
+        emulate(features, monkeypatch.setattr)
+    else:
         pytest.skip(f"this CPU lacks {min(features - host.features)}")
-    monkeypatch.setattr(compiled, "isa_for", lambda _: Isa(host.triple, "x86-64", features))
 
 
 def instructions(func, sizes, features):

@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 PRELUDE = Path(__file__).with_name("prelude.py")
+EMULATED = "emulated-avx512"  # in place of a JIT target
 CPU_SECONDS = 10
 TOO_LONG = "took too long"
 WALL_SECONDS = 180  # only a deadlock gets this far
@@ -103,6 +104,14 @@ def _serve(module, environment, pipe, log):
     warnings.simplefilter("ignore")
     faulthandler.register(signal.SIGPROF, 2, chain=True)  # says where the time went
     sys.modules["halide"] = importlib.import_module(module)
+    if environment["HL_JIT_TARGET"] == EMULATED:
+        os.environ["HL_JIT_TARGET"] = "host"
+        if module != "halide":
+            from lanescope.engine.runtime.isa import isa_named
+
+            from tests.support.avx512 import emulate
+
+            emulate(isa_named(frozenset({"avx512_zen4"})).features, setattr)
     with contextlib.suppress(EOFError, KeyboardInterrupt):
         while True:
             script, mode = pipe.recv()

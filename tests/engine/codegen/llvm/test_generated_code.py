@@ -11,7 +11,7 @@ from lanescope.engine.runtime.isa import Isa
 from lanescope.engine.runtime.jit import compile_object
 from lanescope.halide.internal import call_of
 
-from tests.support.lowering import AVX2, AVX512, instructions, lowered, noise, result
+from tests.support.lowering import AVX2, AVX512, instructions, lowered, noise, result, run_at_level
 
 x, y = hl.vars("x y")
 X86 = "x86_64-unknown-linux-gnu"
@@ -113,6 +113,11 @@ def test_division_is_euclidean_and_never_traps(dtype, lanes):
     assert applied(lambda n, d: n % d, a, b, lanes=lanes).tolist() == remainders
 
 
+@pytest.fixture(params=[AVX2, AVX512], ids=["avx2", "avx512"])
+def level(request, monkeypatch):
+    run_at_level(request.param, monkeypatch)
+
+
 SPECIAL = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, 1e-42, 88.7, -103.0, 1e30, 5e4]
 
 
@@ -128,7 +133,7 @@ SPECIAL = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, 1e-42, 88.7, -103.0, 1
     ],
 )
 @pytest.mark.parametrize("lanes", [8, 16])  # AVX-512 has instructions for each
-def test_polynomials_are_within_four_ulp(name, truth, low, high, lanes):
+def test_polynomials_are_within_four_ulp(name, truth, low, high, lanes, level):
     values = np.concatenate([np.linspace(low, high, 50_000), SPECIAL]).astype(np.float32)
     with np.errstate(all="ignore"):
         expected = truth(values.astype(np.float64)).astype(np.float32)
@@ -140,7 +145,7 @@ def test_polynomials_are_within_four_ulp(name, truth, low, high, lanes):
 
 
 @pytest.mark.parametrize(("name", "truth"), [("pow", np.power), ("atan2", np.arctan2)])
-def test_functions_of_two_numbers_handle_signs_and_zeros(name, truth):
+def test_functions_of_two_numbers_handle_signs_and_zeros(name, truth, level):
     edges = [-3.0, -2.0, -1.0, -0.5, 0.0, 0.25, 1.0, 2.0, 7.5]
     a, b = (grid.ravel().astype(np.float32) for grid in np.meshgrid(edges, edges))
     with np.errstate(all="ignore"):
@@ -150,7 +155,7 @@ def test_functions_of_two_numbers_handle_signs_and_zeros(name, truth):
 
 
 @pytest.mark.parametrize("lanes", [8, 32])
-def test_pow_of_special_values_is_the_same_in_vectors_and_scalars(lanes):
+def test_pow_of_special_values_is_the_same_in_vectors_and_scalars(lanes, level):
     a, b = (grid.ravel().astype(np.float32) for grid in np.meshgrid(SPECIAL, [*SPECIAL, 0.45, -3]))
     np.testing.assert_allclose(
         applied(hl.pow, a, b, lanes=lanes), applied(hl.pow, a, b, lanes=1), rtol=1e-5, atol=3e-45
@@ -176,7 +181,7 @@ def test_fast_inverses_are_within_twelve_bits(lanes):
         (lambda n: hl.exp(hl.f32(n) / -2), lambda n: np.exp(n / -2)),
     ],
 )
-def test_polynomials_keep_the_special_cases_that_their_operand_can_reach(function, truth):
+def test_polynomials_keep_the_special_cases_that_their_operand_can_reach(function, truth, level):
     values = np.arange(256, dtype=np.uint8)
     with np.errstate(all="ignore"):
         expected = truth(values.astype(np.float64))
