@@ -144,3 +144,22 @@ def test_a_memoized_func_inside_a_loop_says_that_it_is_computed_again():
     f.compute_at(g, x).memoize()
     with pytest.warns(RuntimeWarning, match="`f` is computed again on every run"):
         assert result(g, [3]).tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize(("fold", "meetings"), [(None, 256), (8, 683), (64, 67), (512, 32)])
+def test_a_deep_fold_lets_the_threads_meet_less_often(fold, meetings):
+    f, out = hl.Func("f"), hl.Func("out")
+    f[x, y] = x + y * y
+    out[x, y] = f[x, y + 1] - f[x, y]
+    f.store_root().compute_at(out, y).async_()
+    if fold:
+        f.fold_storage(y, fold)
+    loops = statements(lowered(out, [8, 2048]), For)
+    assert (
+        abs(
+            next(each for each in loops if not each.is_fork and forks(each)).extent.integer
+            - meetings
+        )
+        <= 2
+    )
+    assert np.array_equal(result(out, [8, 2048])[:, 3], 2 * np.arange(2048) + 1)

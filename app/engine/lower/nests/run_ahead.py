@@ -7,6 +7,7 @@ What it reads must then run ahead too. `overlap.py` turns these leads into threa
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 
 from ...ir.build import add, index, substitute
@@ -23,6 +24,7 @@ from .sliding import OpenLoop, SlidingWindow
 # Threads meet after each batch of iterations. Large ones meet less often, and overlap less.
 _LARGEST_BATCH = 8
 _FEWEST_BATCHES = 4
+_MANY_BATCHES = 32  # the first and the last, which run alone, then cost little
 
 
 def plan_leads(
@@ -60,9 +62,15 @@ def plan_leads(
         later = [substitute(end, {var: add(index(var), iterations - 1)}) for end in ends(now)]
         return highest(extent_of(hull(now, Interval(*later))))
 
-    batch = max(1, min(_LARGEST_BATCH, highest(frames[-1].extent) // _FEWEST_BATCHES))
-    while batch > 1 and any(held(f, batch) > _room(f, windows[f], arguments) for f in gaps):
-        batch -= 1
+    extent, rooms = highest(frames[-1].extent), {f: _room(f, windows[f], arguments) for f in gaps}
+    most = min(_LARGEST_BATCH, extent // _FEWEST_BATCHES)
+    if max(rooms.values()) < math.inf:  # a deep fold or ring is there to even out uneven work
+        most = max(most, extent // _MANY_BATCHES)
+
+    def is_too_large(batch: int) -> bool:
+        return any(held(func, batch) > room for func, room in rooms.items())
+
+    batch = 1 + bisect_left(range(2, most + 1), True, key=is_too_large)
     for func in gaps:
         window = windows[func]
         window.fold = window.fold and (window.fold[0], held(func, batch))
