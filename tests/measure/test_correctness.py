@@ -107,8 +107,10 @@ def test_one_more_size_is_compiled_to_machine_code(calls, monkeypatch):
     gain(128, 128)[0].realize([128, 128])
     check = ScheduleCheck(calls, open_target(Options()), skips_first=True)
     check.prepare()
-    compiles, compile_object = [], jit.compile_object
-    monkeypatch.setattr(jit, "compile_object", lambda *a: compiles.append(a) or compile_object(*a))
+    compiles, compile_objects = [], jit.compile_objects
+    monkeypatch.setattr(
+        jit, "compile_objects", lambda *a: compiles.append(a) or compile_objects(*a)
+    )
     assert (
         check.problem_with(lambda call: call.edited(lambda p: p.outputs()[0].parallel(y))) is None
     )

@@ -128,11 +128,13 @@ def without_avx512(text):
 
 def emulate(features, patch):
     """Makes `realize` compile for exactly these features. `patch` is like `setattr`."""
-    host, compile_object = host_isa(), jit.compile_object
+    host, compile_objects = host_isa(), jit.compile_objects
     asked = Isa(host.triple, "x86-64", features)
 
-    def for_host(text, isa):
-        return compile_object(*(without_avx512(text), host) if isa is asked else (text, isa))
+    def for_host(texts, isa):
+        if isa is not asked:
+            return compile_objects(texts, isa)
+        return compile_objects([without_avx512(text) for text in texts], host)
 
     patch(compiled, "isa_for", lambda _: asked)
-    patch(jit, "compile_object", for_host)
+    patch(jit, "compile_objects", for_host)

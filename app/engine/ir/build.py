@@ -161,7 +161,47 @@ def _add(op: Op, type: Type, args: Args, strict: Payload, site: Site | None) -> 
         return None
     if _is(b, 0):
         return a
-    return b if op is Op.ADD and _is(a, 0) else None
+    if op is Op.ADD and _is(a, 0):
+        return b
+    outer = _offset(op, args) if type.is_float else None
+    if outer and _may_reorder(outer[0]) and (inner := _offset(outer[0].op, outer[0].args)):
+        total = inner[1] + outer[1]
+        # Constants that cancel are there for their rounding.
+        if _is_ordinary(total) and 2 * abs(total) >= max(abs(inner[1]), abs(outer[1])):
+            return add(inner[0], total, site)
+    return None
+
+
+def _offset(op: Op, args: Args) -> tuple[Expr, float] | None:
+    """The value and the constant of `value + constant`."""
+    if op is Op.ADD or op is Op.SUB:
+        a, b = args[::-1] if op is Op.ADD and args[0].op is Op.CONST else args
+        if b.op is Op.CONST:
+            return a, b.value if op is Op.ADD else -b.value
+    return None
+
+
+def _may_reorder(e: Expr) -> bool:
+    """Only on loaded values: on coordinates, bounds inference must get the same value."""
+    is_arithmetic = e.op in (Op.ADD, Op.SUB, Op.MUL) and not e.strict
+    return is_arithmetic and bool(e.reads) and e.type.is_float and e.type.bits > 16
+
+
+def _is_ordinary(number: float) -> bool:
+    return 1e-30 < abs(number) < 1e30
+
+
+def _rescaled(a: Expr, factor: float, site: Site | None) -> Expr | None:
+    """`a * factor` with one operation less, where `a` is itself scaled by a constant."""
+    if not _may_reorder(a):
+        return None
+    if a.op is Op.MUL:
+        is_scaled = a.args[1].op is Op.CONST and _is_ordinary(a.args[1].value * factor)
+        return mul(a.args[0], a.args[1].value * factor, site) if is_scaled else None
+    value, offset = _offset(a.op, a.args) or (a, 0)
+    if value.op is Op.MUL and _is_ordinary(offset * factor):
+        return (scaled := _rescaled(value, factor, site)) and add(scaled, offset * factor, site)
+    return None
 
 
 def _mul(op: Op, type: Type, args: Args, strict: Payload, site: Site | None) -> Expr | None:
@@ -174,7 +214,9 @@ def _mul(op: Op, type: Type, args: Args, strict: Payload, site: Site | None) -> 
         return combine((a, b.integer), site=site)
     if _is(b, 1):
         return a
-    return b if _is(b, 0) and not strict else None
+    if strict:
+        return None
+    return b if _is(b, 0) else _rescaled(a, b.value, site)
 
 
 def _divide(op: Op, type: Type, args: Args, strict: Payload, site: Site | None) -> Expr | None:
@@ -183,7 +225,7 @@ def _divide(op: Op, type: Type, args: Args, strict: Payload, site: Site | None) 
         return None
     k = b.value
     if type.is_float:
-        if op is Op.DIV and not strict and type.bits > 16 and 1e-30 < abs(k) < 1e30:
+        if op is Op.DIV and not strict and type.bits > 16 and _is_ordinary(k):
             return mul(a, 1 / k, site)
         return None
     if k == 0:

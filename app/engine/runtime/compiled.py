@@ -103,8 +103,8 @@ def load_program(
     """Compiles it exactly as it is."""
     started = time.perf_counter()
     module = emit_llvm(program, isa.triple, isa.features)
-    texts = (with_inline_events(part.text, isa.triple) for part in module.parts)
-    objects, from_disk = zip(*[jit.compile_object(text, isa) for text in texts], strict=True)
+    texts = [with_inline_events(part.text, isa.triple) for part in module.parts]
+    objects, from_disk = zip(*jit.compile_objects(texts, isa), strict=True)
     library = link(objects, [part.export for part in module.parts], symbols)
     is_parallel = any(
         isinstance(stmt, For) and stmt.kind is LoopKind.PARALLEL for stmt in walk(program.body)

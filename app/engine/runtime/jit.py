@@ -5,15 +5,19 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
+from queue import SimpleQueue
 from typing import TypeAlias
 
 import llvmlite.binding as llvm
 from llvmlite.binding.orcjit import ResourceTracker
 
+from ...base.cores import usable_cores
 from ...base.errors import CompilerFault
+from ..codegen.llvm import IN_ORDER
 from ..ir.compiling import compiling, hold_across_forks
 from . import disk_cache, optimize
 from .isa import Isa, host_isa
@@ -22,6 +26,7 @@ from .isa import Isa, host_isa
 Library: TypeAlias = ResourceTracker
 Objects: TypeAlias = bytes | Sequence[bytes]  # one, or several that call each other
 
+_MOST_THREADS = 4  # parsing and optimising, a quarter of the work, take turns
 _library_numbers = itertools.count()
 # Generated code calls these for what has no instruction: libm, and conversions of float16.
 _SUPPORT_LIBRARIES = ("libm.so.6", "libgcc_s.so.1")
@@ -52,7 +57,7 @@ def _has_jitlink(isa: Isa) -> bool:
 
 
 @cache
-def target_machine(isa: Isa) -> llvm.TargetMachine:
+def target_machine(isa: Isa, thread: int = 0) -> llvm.TargetMachine:
     return new_machine(isa)
 
 
@@ -61,20 +66,78 @@ def _toolchain() -> str:
     return f"{llvm.llvm_version_info} {Path(optimize.__file__).read_text(encoding='utf-8')}"
 
 
-@compiling()
 def compile_object(text: str, isa: Isa) -> tuple[bytes, bool]:
     """The object for LLVM text, and whether the disk cache had it."""
-    key = disk_cache.key_of(_toolchain(), isa.triple, isa.cpu, isa.flags, text)
-    if cached := disk_cache.fetch(key):
-        return cached, True
-    machine = target_machine(isa)
+    return compile_objects([text], isa)[0]
+
+
+@compiling()
+def compile_objects(texts: Sequence[str], isa: Isa) -> list[tuple[bytes, bool]]:
+    """Those that the disk cache lacks are compiled side by side."""
+    keys = {t: disk_cache.key_of(_toolchain(), isa.triple, isa.cpu, isa.flags, t) for t in texts}
+    cached = {text: found for text, key in keys.items() if (found := disk_cache.fetch(key))}
+    missing = sorted(keys.keys() - cached.keys(), key=len, reverse=True)
+    made = _compile_all([text for text in missing if not text.startswith(IN_ORDER)], isa)
+    if in_order := [text for text in missing if text not in made]:
+        with _unscheduled():
+            made |= _compile_all(in_order, isa)
+    for text, object_code in made.items():
+        disk_cache.store(keys[text], object_code)
+    return [(cached.get(text) or made[text], text in cached) for text in texts]
+
+
+def _compile_all(texts: Sequence[str], isa: Isa) -> dict[str, bytes]:
+    threads = min(len(texts), usable_cores(), _MOST_THREADS)
+    idle = SimpleQueue[llvm.TargetMachine]()
+    for number in range(threads):
+        idle.put(target_machine(isa, number))
+
+    def compile(text: str) -> bytes:
+        machine = idle.get()
+        try:
+            return _compile(text, isa, machine)
+        finally:
+            idle.put(machine)
+
+    if threads < 2:
+        return {text: compile(text) for text in texts}
+    with ThreadPoolExecutor(threads) as pool:
+        return dict(zip(texts, pool.map(compile, texts), strict=True))
+
+
+def _compile(text: str, isa: Isa, machine: llvm.TargetMachine) -> bytes:
     # A context of its own frees the module's constants and debug locations afterwards.
     with llvm.create_context() as context, _parse(text, context) as module:
         module.triple, module.data_layout = isa.triple, str(machine.target_data)
         optimize.optimize(module, machine)
-        object_code = machine.emit_object(module)
-    disk_cache.store(key, object_code)
-    return object_code, False
+        return _emit_object(module, machine)
+
+
+def _emit_object(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> bytes:
+    """As `machine.emit_object`, without the one lock that llvmlite holds around every call.
+
+    LLVM allows threads that each have their own context and machine.
+    """
+    library = llvm.ffi.lib
+    with llvm.ffi.OutputString() as error:
+        buffer = library.LLVMPY_TargetMachineEmitToMemory._cfn(machine, module, 1, error)
+        if not buffer:
+            raise CompilerFault(f"LLVM made no object: {error}")
+    try:
+        start, size = library.LLVMPY_GetBufferStart(buffer), library.LLVMPY_GetBufferSize(buffer)
+        return ctypes.string_at(start, size)
+    finally:
+        library.LLVMPY_DisposeMemoryBuffer(buffer)
+
+
+@contextlib.contextmanager
+def _unscheduled() -> Iterator[None]:
+    """LLVM has no such switch for one module or one function."""
+    llvm.set_option("lanescope", "--enable-misched=false")
+    try:
+        yield
+    finally:
+        llvm.set_option("lanescope", "--enable-misched=true")
 
 
 def _parse(text: str, context: llvm.ContextRef) -> llvm.ModuleRef:

@@ -10,9 +10,9 @@ from ...ir.compiling import compiling
 from ...ir.program import LoweredProgram
 from .arena import ArenaPlan
 from .functions import LlvmFunction
-from .module import ENTRY, LlvmModule, ModulePart, ModuleWriter
+from .module import ENTRY, IN_ORDER, LlvmModule, ModulePart, ModuleWriter
 
-__all__ = ["ENTRY", "LlvmModule", "ModulePart", "emit_llvm"]
+__all__ = ["ENTRY", "IN_ORDER", "LlvmModule", "ModulePart", "emit_llvm"]
 
 
 def emit_llvm(program: LoweredProgram, triple: str, features: frozenset[str]) -> LlvmModule:

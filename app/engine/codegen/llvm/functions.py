@@ -30,11 +30,12 @@ from ...ir.stmt import (
     written_in,
 )
 from ...ir.types import F64, I64
-from ...machines.cpu import OVERREAD
+from ...machines.cpu import OVERREAD, CpuFeatures
 from .arena import ArenaPlan
 from .arithmetic import convert
 from .atomics import emit_atomic
 from .module import ENTRY, FunctionText, ModuleWriter
+from .ordering import LONG_CHAIN, is_best_in_order
 from .text import identifier, spell
 from .values import Pointer, Values, in_memory
 from .writer import Writer
@@ -55,6 +56,7 @@ class LlvmFunction:
         self._stored: set[tuple[Storage, Expr]] = set()
         self._innermost: For | None = None
         self._on_stack: set[Storage] = set()
+        self._loops: list[For] = []
 
     def emit_entry(self, program: LoweredProgram) -> None:
         w = self.w
@@ -81,12 +83,18 @@ class LlvmFunction:
         self.stmt(body)
         w.aim(None, None)
         w.do("ret void")
-        uses = w.declarations, len(w.alias_tags), self._is_plain()
+        uses = w.declarations, len(w.alias_tags), self._is_plain(), self._is_in_order()
         self.module.functions.append(FunctionText(name, parameters, w.lines, *uses, self._stage))
 
     def _is_plain(self) -> bool:
         """Whether it rereads nothing in memory. Keeping that in registers takes all of LLVM."""
         return self._reread <= self._on_stack - self.values.indexed
+
+    def _is_in_order(self) -> bool:
+        if sum("= fmul " in text for text, _ in self.w.lines) < LONG_CHAIN // 2:
+            return False
+        features = self.module.features
+        return "sse2" in features and is_best_in_order(self._loops, CpuFeatures(features))
 
     def _rereads(self, write: Write) -> bool:
         """Not so an update of a row, or of a histogram, whose stores each go elsewhere."""
@@ -159,6 +167,7 @@ class LlvmFunction:
 
     def _loop(self, loop: For) -> None:
         w, site = self.w, self.values.context
+        self._loops.append(loop)
         first, end = self.values.wide(loop.min), self.values.wide(add(loop.min, loop.extent))
         name = w.fresh("_" + identifier(loop.var.name))
         writes = written_in(loop.body)

@@ -12,6 +12,7 @@ from ...ir.program import Text
 from ...ir.stmt import For
 
 ENTRY = "ls_entry"
+IN_ORDER = "; in order"  # a first line that turns LLVM's instruction scheduler off
 Line = tuple[str, Site | None]
 _FIRST_NODE = 5  # metadata numbers below this are in the fixed preamble
 _PREAMBLE = """\
@@ -23,7 +24,7 @@ attributes #0 = { nounwind "prefer-vector-width"="512" "no-builtins" }
 !2 = !{i32 2, !"Debug Info Version", i32 3}
 !3 = !DISubroutineType(types: !{})
 !4 = !{!"storage"}"""
-_SMALLEST_PART = 120  # lines; a part costs as much again as compiling about 30 of them
+_SMALLEST_PART = 120  # lines; a part of its own costs a few milliseconds, as these do
 
 
 def alias_tag(number: int) -> str:
@@ -38,6 +39,7 @@ class FunctionText(NamedTuple):
     declarations: Mapping[str, str]  # of its callees, by name
     alias_tags: int  # how many it uses
     is_plain: bool  # see `runtime/optimize.py`
+    is_in_order: bool  # see `ordering.py`
     stage: str  # the outermost task around it, or the entry
 
     def heading(self, is_exported: bool) -> str:
@@ -117,6 +119,10 @@ class LlvmModule:
             kind = node(f'!{{!"{number}", !4, i64 0}}')
             node(f"!{{{kind}, {kind}, i64 0}}")
         code = [f'target triple = "{self.triple}"']
+        if any(f.is_in_order for f in functions) and all(
+            f.is_in_order or len(f.lines) < _SMALLEST_PART for f in functions
+        ):
+            code.insert(0, IN_ORDER)
         declared = {name: f"declare void @{name}(ptr, ptr, i64)" for name in imports}
         for function in functions:
             scope = node(
