@@ -6,10 +6,9 @@ import contextlib
 import ctypes
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
-from queue import SimpleQueue
+from threading import Thread
 from typing import TypeAlias
 
 import llvmlite.binding as llvm
@@ -27,6 +26,7 @@ Library: TypeAlias = ResourceTracker
 Objects: TypeAlias = bytes | Sequence[bytes]  # one, or several that call each other
 
 _MOST_THREADS = 4  # parsing and optimising, a quarter of the work, take turns
+_idle_machines: dict[Isa, list[llvm.TargetMachine]] = {}  # each serves one thread at a time
 _library_numbers = itertools.count()
 # Generated code calls these for what has no instruction: libm, and conversions of float16.
 _SUPPORT_LIBRARIES = ("libm.so.6", "libgcc_s.so.1")
@@ -57,11 +57,6 @@ def _has_jitlink(isa: Isa) -> bool:
 
 
 @cache
-def target_machine(isa: Isa, thread: int = 0) -> llvm.TargetMachine:
-    return new_machine(isa)
-
-
-@cache
 def _toolchain() -> str:
     return f"{llvm.llvm_version_info} {Path(optimize.__file__).read_text(encoding='utf-8')}"
 
@@ -76,6 +71,7 @@ def compile_objects(texts: Sequence[str], isa: Isa) -> list[tuple[bytes, bool]]:
     """Those that the disk cache lacks are compiled side by side."""
     keys = {t: disk_cache.key_of(_toolchain(), isa.triple, isa.cpu, isa.flags, t) for t in texts}
     cached = {text: found for text, key in keys.items() if (found := disk_cache.fetch(key))}
+    _initialize()
     missing = sorted(keys.keys() - cached.keys(), key=len, reverse=True)
     made = _compile_all([text for text in missing if not text.startswith(IN_ORDER)], isa)
     if in_order := [text for text in missing if text not in made]:
@@ -87,30 +83,36 @@ def compile_objects(texts: Sequence[str], isa: Isa) -> list[tuple[bytes, bool]]:
 
 
 def _compile_all(texts: Sequence[str], isa: Isa) -> dict[str, bytes]:
-    threads = min(len(texts), usable_cores(), _MOST_THREADS)
-    idle = SimpleQueue[llvm.TargetMachine]()
-    for number in range(threads):
-        idle.put(target_machine(isa, number))
+    """On plain threads: an executor's fork hooks would take their locks in the wrong order."""
+    pending, made = list(reversed(texts)), dict[str, bytes]()
 
-    def compile(text: str) -> bytes:
-        machine = idle.get()
-        try:
-            return _compile(text, isa, machine)
-        finally:
-            idle.put(machine)
+    def work() -> None:
+        with contextlib.suppress(IndexError, CompilerFault):  # the last line meets a fault again
+            while text := pending.pop():
+                made[text] = _compile(text, isa)
 
-    if threads < 2:
-        return {text: compile(text) for text in texts}
-    with ThreadPoolExecutor(threads) as pool:
-        return dict(zip(texts, pool.map(compile, texts), strict=True))
+    with contextlib.ExitStack() as running:
+        with contextlib.suppress(RuntimeError):  # no thread starts while Python exits
+            for _ in range(1, min(len(texts), usable_cores(), _MOST_THREADS)):
+                (helper := Thread(target=work)).start()
+                running.callback(helper.join)
+        running.callback(pending.clear)
+        work()
+    return {text: made.get(text) or _compile(text, isa) for text in texts}
 
 
-def _compile(text: str, isa: Isa, machine: llvm.TargetMachine) -> bytes:
+def _compile(text: str, isa: Isa) -> bytes:
+    try:
+        machine = _idle_machines.setdefault(isa, []).pop()
+    except IndexError:
+        machine = new_machine(isa)
     # A context of its own frees the module's constants and debug locations afterwards.
     with llvm.create_context() as context, _parse(text, context) as module:
         module.triple, module.data_layout = isa.triple, str(machine.target_data)
         optimize.optimize(module, machine)
-        return _emit_object(module, machine)
+        object_code = _emit_object(module, machine)
+    _idle_machines[isa].append(machine)
+    return object_code
 
 
 def _emit_object(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> bytes:

@@ -3,6 +3,8 @@
 import lanescope.halide as hl
 import numpy as np
 import pytest
+from lanescope.base.errors import CompilerFault
+from lanescope.engine.runtime import jit
 from lanescope.engine.runtime.disassembly import can_disassemble, disassemble_compiled
 from lanescope.engine.runtime.isa import host_isa
 
@@ -66,3 +68,13 @@ def test_each_parts_instructions_lead_to_its_own_funcs(compiles):
         assert {one.site.within for one in own if one.site} == {stage, f"{stage}_rows"}
     offsets = [one.offset for one in assembly.instructions]
     assert offsets == sorted(set(offsets))
+
+
+def test_parts_that_compile_side_by_side_give_the_same_objects(compiles, monkeypatch):
+    monkeypatch.setenv("LANESCOPE_CACHE_DIR", "")
+    monkeypatch.setattr(jit, "usable_cores", lambda: 4)
+    code = compiled(compiles)
+    texts = [part.text for part in code.module.parts]
+    assert code.objects == [jit.compile_object(text, code.isa)[0] for text in texts]
+    with pytest.raises(CompilerFault, match="LLVM refused"):
+        jit.compile_objects([*texts, "define i32 @f() {\n  ret i64 1\n}"], code.isa)

@@ -58,4 +58,4 @@ def _compile() -> bytes:
     compiled = cfunc(signature, **options)(advance)
     with compiling(), llvm.parse_assembly(compiled.inspect_llvm()) as module:
         module.get_function(compiled.native_name).name = _ENTRY
-        return jit.target_machine(host_isa()).emit_object(module)
+        return jit.new_machine(host_isa()).emit_object(module)
