@@ -15,6 +15,7 @@ from ..ir.stmt import Stmt
 from ..ir.verifier import verify
 from ..machines.cpu import CpuFeatures
 from .instrument.tracing import trace
+from .loops.carry import carry_scans
 from .loops.flatten import flatten
 from .loops.memoize import keep_memoized
 from .loops.overlap import overlap_producers
@@ -80,6 +81,7 @@ def machine_passes(features: frozenset[str]) -> tuple[Pass, ...]:
         narrow_arithmetic,  # before registers are counted
         partial(shorten_requantizing, machine=machine),  # it hides the ranges that narrowing needs
         partial(block_registers, machine=machine),  # while each load is still one node
+        partial(carry_scans, machine=machine),
         prefetch_streams,  # once the loops are final, and before wide loads are cut up
         partial(forward_stores, machine=machine),  # once no pass counts a value twice for that
         partial(align_shifted_loads, machine=machine),

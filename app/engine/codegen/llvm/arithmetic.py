@@ -8,6 +8,7 @@ from functools import partial
 from ...ir.expr import Expr, Op
 from ...ir.ranges import bounds
 from ...ir.types import BOOL, F32, I32, Type
+from ...machines.cpu import CpuFeatures
 from .lanes import lane_of, shuffle
 from .text import literal, spell, suffix
 from .transcendental import Polynomials
@@ -36,6 +37,14 @@ def combine(w: Writer, op: Op, type: Type, a: str, b: str, flags: str = "") -> s
         return w.let(f"{'f' * type.is_float}{_PLAIN[op]} {flags}{spell(type)} {a}, {b}")
     if not type.is_float:
         return w.intrinsic(("s" if type.is_signed else "u") + op.name.lower(), type, a, b)
+    features = w.module.features
+    if (
+        b == literal(type, 0)
+        and "sse2" in features
+        and CpuFeatures(features).registers_for(type) > 1
+    ):
+        # Before it splits the vector, LLVM would make a compare and a mask of this one instruction.
+        b = w.intrinsic("arithmetic.fence", type, b)
     return _select(w, type, compare(w, "lt" if op is Op.MIN else "gt", type, a, b), a, b)
 
 

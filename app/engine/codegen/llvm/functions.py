@@ -102,10 +102,12 @@ class LlvmFunction:
         if storage not in value.reads:
             return False
         loop = self._innermost
-        if loop is None or loop.var not in at.free or (loop.is_reduction and not at.reads):
+        if loop is None or loop.var not in at.free:
             return True
-        loads = postorder((value.plain,), enter=lambda e: storage in e.reads)
-        return any(e.op is Op.LOAD and (e.storage, e.args[0]) in self._stored for e in loads)
+        nodes = postorder((value.plain,), enter=lambda e: storage in e.reads)
+        places = {(e.storage, e.args[0]) for e in nodes if e.op is Op.LOAD}
+        is_scan = loop.is_reduction and not at.reads and places != {(storage, at.plain)}
+        return is_scan or not places.isdisjoint(self._stored)
 
     def stmt(self, stmt: Stmt) -> None:
         if isinstance(stmt, Block):

@@ -32,11 +32,13 @@ from ...ir.stmt import (
     map_children,
     sequence,
     walk,
+    written_in,
 )
 from ...ir.types import I32
 from ...ir.vectors import ramp
 from ..loops.flatten import relocate
 from .predicate import predicated
+from .strided_loads import WIDEST_STRIDE
 from .vector_loads import LaneIndices
 
 _ASSOCIATIVE = (Op.ADD, Op.MUL, Op.MIN, Op.MAX, Op.AND, Op.OR, Op.XOR)
@@ -76,6 +78,8 @@ class _Vectorizer:
             self.body = specialize(loop.body, {loop.var: add(loop.min, index(self.var))})
         self.body = self._with_private_storage(self.body)
         self.around = around
+        outer = next((each for each in reversed(around) if isinstance(each, For)), None)
+        self._scanned = written_in(self.body) if outer and outer.is_reduction else set()
         self.indices = LaneIndices(self.var)
         self.remarks: list[Remark] = []
         self._done: dict[Expr, Expr] = {}
@@ -175,7 +179,8 @@ class _Vectorizer:
         if self.var not in e.free:
             return False
         if e.op is Op.LOAD:
-            loaded = self.indices.load(e.storage, e.args[0], e.site)
+            is_lone = e.storage in self._scanned and self._crosses_rows(e)
+            loaded = None if is_lone else self.indices.load(e.storage, e.args[0], e.site)
             if loaded is not None:
                 self._done[e] = loaded
                 if loaded.op is Op.SHUFFLE:
@@ -186,9 +191,16 @@ class _Vectorizer:
                 self.remarks.append(Remark("gather", message, e.site or Site(None)))
         return True
 
-    def _note_stride(self, load: Expr) -> bool:
+    def _stride(self, load: Expr) -> int:
         varying = self.indices.split(load.args[0])[1]
-        stride = varying.get(index(self.var), 0) if len(varying) == 1 else 0
+        return varying.get(index(self.var), 0) if len(varying) == 1 else 0
+
+    def _crosses_rows(self, load: Expr) -> bool:
+        """In a scan, a window of each row would wait for the element that was just stored in it."""
+        return abs(self._stride(load)) * load.type.bytes > WIDEST_STRIDE
+
+    def _note_stride(self, load: Expr) -> bool:
+        stride = self._stride(load)
         if abs(stride) > 1:
             message = f"neighbouring lanes load `{load.storage.name}` {stride} elements apart"
             self.remarks.append(Remark("strided-access", message, load.site or Site(None)))

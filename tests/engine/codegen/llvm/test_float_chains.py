@@ -12,7 +12,7 @@ from lanescope.engine.runtime.compiled import cross_compile
 from lanescope.engine.runtime.disassembly import disassemble
 from lanescope.engine.runtime.isa import Isa
 
-from tests.support.lowering import AVX2, lowered, nodes, result
+from tests.support.lowering import AVX2, instructions, lowered, nodes, result
 
 x = hl.Var("x")
 ISA = Isa("x86_64-unknown-linux-gnu", "x86-64-v3", AVX2)
@@ -76,3 +76,12 @@ def test_the_chains_of_a_wide_vector_take_turns():
 def test_llvm_orders_one_chain_short_ones_and_those_that_overfill_the_registers(steps, lanes):
     f = mapped(lambda v: polynomial(v, steps), lanes)
     assert not emit_llvm(lowered(f, [256]), ISA.triple, AVX2).whole.text.startswith(IN_ORDER)
+
+
+def test_a_wide_vector_is_rectified_by_one_instruction_a_register():
+    f = mapped(lambda v: hl.max(v, 0.0), 32)
+    counts = instructions(f, [256], AVX2)
+    assert counts["vmaxps"] and not counts["vandps"]
+    g = hl.Func()
+    g[x] = hl.max(hl.Buffer(np.array([np.nan, -1, 2, 0] * 8, "f4"))[x], 0.0)
+    assert result(g.vectorize(x, 32), [32]).tolist() == [0, 0, 2, 0] * 8
