@@ -108,3 +108,20 @@ def test_a_dense_masked_store_keeps_the_other_tasks_elements():
     f.update().allow_race_conditions().vectorize(x, 8).reorder(x, r.x, r.y).parallel(r.y)
     assert is_masked(f, [16])
     assert (result(f, [16]) == 150_000).all()
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.float32])
+@pytest.mark.parametrize(
+    ("combine", "truth"), [(lambda a, b: a + b, np.add), (hl.min, np.minimum), (hl.max, np.maximum)]
+)
+def test_a_reduction_across_lanes_leaves_out_those_that_fail(combine, truth, dtype):
+    values = noise((5, 43), np.uint8).astype(dtype)
+    values[2] = 7  # so that no lane of this row holds
+    image, f, r = hl.Buffer(values), hl.Func("f"), hl.RDom([(0, 43)])
+    r.where(image[r.x, y] > 100)
+    f[y] = hl.cast(image.type(), 150)
+    f[y] = combine(f[y], image[r.x, y])
+    f.update().atomic().vectorize(r.x, 8).parallel(y)
+    assert nodes(lowered(f, [5]), Op.REDUCE)
+    wanted = truth.reduce(values, 1, dtype, initial=150, where=values > 100)
+    assert np.array_equal(result(f, [5]), wanted)

@@ -233,12 +233,19 @@ def _saturate(w: Writer, e: Expr, a: str) -> str:
         return convert(w, source, type, a)
     if source.bits == 16:
         a, source = convert(w, source, F32.with_lanes(type.lanes), a), F32.with_lanes(type.lanes)
-    if type.bits >= 32 or ("neon" in w.module.features and not type.is_bool):
+    is_single = type.bits > 32 or (type.bits == 32 and type.lanes == 1)  # x86 has no vector form
+    if is_single or ("neon" in w.module.features and not type.is_bool):
         name = f"llvm.fpto{'s' if type.is_signed else 'u'}i.sat.{suffix(type)}.{suffix(source)}"
         return w.call(spell(type), name, (spell(source), a))
     if type.is_signed:
         a = _select(w, source, compare(w, "eq", source, a, a), a, literal(source, 0))
     a = combine(w, Op.MAX, source, a, literal(source, type.lowest))
+    if type.bits == 32:
+        # No float32 is the highest value, so those past the last one that fits take it afterwards.
+        last = type.highest if source.bits > 32 else type.highest - (type.highest >> 24)
+        is_past = compare(w, "gt", source, a, literal(source, last))
+        whole = convert(w, source, type, combine(w, Op.MIN, source, a, literal(source, last)))
+        return _select(w, type, is_past, literal(type, type.highest), whole)
     a = combine(w, Op.MIN, source, a, literal(source, type.highest))
     wide = I32.with_lanes(type.lanes)
     whole = w.let(f"fptosi {spell(source)} {a} to {spell(wide)}")

@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import reduce
 
 from ....base.source import Site
-from ...ir.build import add, and_, load, select, sub
+from ...ir.build import add, and_, load, make, operands, select, sub
 from ...ir.expr import Expr, Op, postorder
 from ...ir.intervals import Interval, IntervalScope
 from ...ir.linear import highest, lowest, terms_of
@@ -26,12 +26,14 @@ from ...ir.stmt import (
     Storage,
     Store,
     Variable,
+    Write,
     expressions,
     map_children,
     written_in,
 )
 from ...ir.vectors import is_inside
 from .ownership import is_owned
+from .reductions import ASSOCIATIVE, identity
 
 
 def predicated(branch: If, lane: Variable, around: Sequence[Stmt]) -> Stmt | None:
@@ -57,16 +59,34 @@ def _store_if(
     holds: Expr, store: Store, lane: Variable, around: Sequence[Stmt], site: Site
 ) -> Store | None:
     places = [(write.storage, write.index[0]) for write in store.writes]
+    may_write_back = all(_stays_inside(*at, around) and is_owned(*at, around) for at in places)
+    if all(lane not in at.free for _, at in places):
+        return _reduction_if(holds, store, site) if may_write_back else None
     for _, at in places:  # each lane must have an element of its own
         if store.atomic or [e.op for e in terms_of(at)[1] if lane in e.free] != [Op.INDEX]:
             return None
-    if not all(_stays_inside(*each, around) and is_owned(*each, around) for each in places):
+    if not may_write_back:
         return replace(store, mask=holds)
     writes = [
         write._replace(value=select(holds, write.value, load(write.storage, write.index), site))
         for write in store.writes
     ]
     return replace(store, writes=tuple(writes))
+
+
+def _reduction_if(holds: Expr, store: Store, site: Site) -> Store | None:
+    """The lanes share an element, and those that fail bring it a value that changes nothing."""
+    (storage, (at,), value), *others = store.writes
+    if others or value.op not in ASSOCIATIVE or storage in holds.reads:
+        return None
+    own = load(storage, (at,)).plain
+    parts = operands(value.op, value)
+    if [part.plain for part in parts if storage in part.reads] != [own]:
+        return None
+    nothing = identity(value.op, value.type)
+    parts = [each if each.plain is own else select(holds, each, nothing, site) for each in parts]
+    total = reduce(lambda a, b: make(value.op, value.type, (a, b), value.strict, value.site), parts)
+    return replace(store, writes=(Write(storage, (at,), total),))
 
 
 def _stays_inside(storage: Storage, at: Expr, around: Sequence[Stmt]) -> bool:

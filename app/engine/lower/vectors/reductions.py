@@ -31,6 +31,8 @@ from ...ir.vectors import narrowest, ramp, splat
 from ...machines.cpu import CpuFeatures
 from .dot_products import byte_dot_product, byte_factors, dot_product, is_short_product
 
+ASSOCIATIVE = (Op.ADD, Op.MUL, Op.MIN, Op.MAX, Op.AND, Op.OR, Op.XOR)
+
 
 def hoist_reductions(program: LoweredProgram, machine: CpuFeatures) -> LoweredProgram:
     return replace(program, body=_visit(program.body, machine))

@@ -38,10 +38,9 @@ from ...ir.types import I32
 from ...ir.vectors import ramp
 from ..loops.flatten import relocate
 from .predicate import predicated
+from .reductions import ASSOCIATIVE
 from .strided_loads import WIDEST_STRIDE
 from .vector_loads import LaneIndices
-
-_ASSOCIATIVE = (Op.ADD, Op.MUL, Op.MIN, Op.MAX, Op.AND, Op.OR, Op.XOR)
 
 
 class _StaysSerial(Exception):
@@ -148,7 +147,7 @@ class _Vectorizer:
         storage, at, value = write
         if self.var not in value.free and not self.is_reduction:
             return write
-        parts = operands(value.op, value) if value.op in _ASSOCIATIVE else []
+        parts = operands(value.op, value) if value.op in ASSOCIATIVE else []
         own = [
             p
             for p in parts

@@ -113,6 +113,18 @@ def test_division_is_euclidean_and_never_traps(dtype, lanes):
     assert applied(lambda n, d: n % d, a, b, lanes=lanes).tolist() == remainders
 
 
+@pytest.mark.parametrize("lanes", [1, 8, 16])
+@pytest.mark.parametrize("source", [np.float32, np.float64])
+@pytest.mark.parametrize(("cast", "dtype"), [(hl.i32_sat, np.int32), (hl.u32_sat, np.uint32)])
+def test_floats_saturate_to_32_bits(cast, dtype, source, lanes):
+    edges = np.array([0, 0.9, 1.5, 2.0**31, 2.0**32, 1e30, np.inf], source)
+    values = np.concatenate([edges, np.nextafter(edges, 0), np.array([np.nan], source)])
+    values = np.concatenate([values, -values])
+    limits = np.iinfo(dtype)
+    wanted = np.nan_to_num(values.astype(np.float64)).clip(limits.min, limits.max).astype(dtype)
+    assert np.array_equal(applied(cast, values, lanes=lanes), wanted)
+
+
 @pytest.fixture(params=[AVX2, AVX512], ids=["avx2", "avx512"])
 def level(request, monkeypatch):
     run_at_level(request.param, monkeypatch)
