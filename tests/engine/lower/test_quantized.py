@@ -156,3 +156,24 @@ def test_a_dot_product_across_lanes_takes_four_bytes_at_a_time(lanes, monkeypatc
     assert instructions(dot, [5], VNNI)["vpdpbusd"]
     run_at_level(VNNI, monkeypatch)
     assert np.array_equal(result(dot, [5]), (a.astype(int) * b).sum(axis=1))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "function", "instruction"),
+    [
+        (np.int16, lambda a, b: hl.rounding_mul_shift_right(a, b, 15), "vpmulhrsw"),
+        (np.uint16, lambda a, b: hl.rounding_mul_shift_right(a, b, 15), "vpmulld"),
+        (np.int8, lambda a, b: hl.rounding_mul_shift_right(a, b, 7), "vpmullw"),
+        (np.int16, lambda a, b: hl.rounding_shift_right(a * b, 3), "vpmullw"),  # which wraps
+        (np.uint8, hl.saturating_add, "vpaddusb"),
+        (np.uint8, lambda a, b: hl.u8_sat(hl.i32(a) + b), "vpaddusb"),
+        (np.uint8, lambda a, b: hl.u8(hl.min(hl.u16(a + b), 255)), "vpaddb"),  # so does this
+        (np.uint8, hl.saturating_sub, "vpsubusb"),
+    ],
+)
+def test_fixed_point_functions_of_whole_ranges(dtype, function, instruction, any_level):
+    f = hl.Func("f")
+    f[x] = function(extremes(128, dtype, 0)[x], extremes(128, dtype, 1)[x])
+    f.vectorize(x, 32)
+    assert instructions(f, [128], AVX2)[instruction]
+    assert agrees(f, 128)

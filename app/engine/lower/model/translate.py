@@ -8,6 +8,7 @@ from ....base.source import Site
 from ...ir import build
 from ...ir.build import Args, add, cast, make, mul, select, shr, sub, xor
 from ...ir.expr import Expr, Format, Op, const, node, rewrite
+from ...ir.ranges import may_wrap
 from ...ir.types import F64, I32, I64, U32, Type
 
 _NAMED = (Op.VAR, Op.PARAM, Op.SHAPE, Op.CALL, Op.IMAGE)
@@ -45,6 +46,12 @@ class Translator:
             return e.plain
         if op in _NAMED:
             return self.resolve(e, args)
+        if (
+            op is Op.INTRINSIC
+            and e.name == "rounding_shift_right"
+            and (rounded := _rounded_product(args[1], args[2], site))
+        ):
+            return rounded
         if op is Op.INTRINSIC and (exact := _plain_form(e.name, *args)):
             return make(Op.PROMISE, e.type, (args[0], exact, exact), None, site)
         if op is Op.STRICT or op is Op.LIKELY or op is Op.INTRINSIC:
@@ -109,6 +116,15 @@ def _plain_form(name: str, value: Expr, *operands: Expr) -> Expr | None:
     count = (build.as_int(b) or 0) * (1 if name == "rounding_shift_right" else -1)
     fits = 0 < count < min(value.type.bits, 31)
     return cast(value.type, shr(add(a, 1 << count - 1), count)) if fits else None
+
+
+def _rounded_product(value: Expr, count: Expr, site: Site | None) -> Expr | None:
+    """A widened product has room for the half, and in that form it can be one instruction."""
+    bits = build.as_int(count) or 0
+    if value.op is not Op.MUL or not value.reads or not 0 < bits < value.type.bits <= 32:
+        return None
+    total = add(value, 1 << bits - 1, site)
+    return None if may_wrap(total) or may_wrap(value) else shr(total, bits, site)
 
 
 def _whole_power(base: Expr, exponent: Expr, site: Site | None) -> Expr | None:

@@ -13,7 +13,7 @@ from ...ir.expr import Expr, Op, node, rewrite, with_args
 from ...ir.program import LoweredProgram
 from ...ir.ranges import bounds, may_wrap
 from ...ir.stmt import Stmt, map_children, map_expressions
-from ...ir.types import BOOL, I16, I32, U32, U64, Type
+from ...ir.types import BOOL, I16, I32, U8, U32, U64, Type
 from ...ir.vectors import (
     concatenate,
     constant_of,
@@ -39,6 +39,8 @@ def shorten_requantizing(program: LoweredProgram, machine: CpuFeatures) -> Lower
         if e.op is Op.ADD and not e.type.is_float:
             return _rounding_shift(e) or e
         if e.op is Op.CAST and _is_integer(e.type) and _is_integer(args[0].type):
+            if e.type.scalar is U8 and (total := _saturated_bytes(e)):
+                return total
             return _high_product(e) or (has_slow_casts and _packed(e, machine.vector_bytes)) or e
         return e
 
@@ -61,6 +63,18 @@ def _as(type: Type, e: Expr) -> Expr:
     """The same bits, as lanes of another size."""
     lanes = e.type.lanes * e.type.bits // type.bits
     return node(Op.REINTERPRET, type.with_lanes(lanes), (e,), None, e.site)
+
+
+def _saturated_bytes(cast: Expr) -> Expr | None:
+    """For `u8(min(a + b, 255))` of two vectors of bytes, which LLVM would widen."""
+    limited = narrowest(cast.args[0])
+    if limited.op is not Op.MIN or constant_of(limited.args[1]) != U8.highest:
+        return None
+    total = narrowest(limited.args[0])
+    terms = tuple(map(narrowest, total.args))
+    if total.op is not Op.ADD or may_wrap(total) or any(t.type is not cast.type for t in terms):
+        return None
+    return node(Op.FIXED, cast.type, terms, "saturating_add", total.site)
 
 
 def _rounding_shift(e: Expr) -> Expr | None:
