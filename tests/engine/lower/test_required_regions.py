@@ -4,6 +4,7 @@ import lanescope.halide as hl
 import numpy as np
 import pytest
 
+from tests.support.lowering import lowered, result
 from tests.support.reference import evaluating
 
 x = hl.Var("x")
@@ -107,3 +108,22 @@ def test_bound_extent_asks_nothing_of_a_producer_from_further_out(level, width):
     doubled.compute_at(hl.LoopLevel(result, y) if level == "row" else hl.LoopLevel.root())
     wanted = 2 * (data[:, :-1] + data[:, 1:]) + 2
     assert np.array(result.realize([width, 3])).tolist() == wanted.tolist()
+
+
+@pytest.mark.parametrize("is_direct", [True, False], ids=["itself", "its producer"])
+@pytest.mark.parametrize(("extent", "slides"), [(2, True), (16, False)])
+def test_rows_that_bound_extent_adds_are_not_kept_for_later(extent, slides, is_direct):
+    x, y, xi = hl.vars("x y xi")
+    far, near, padded, out = map(hl.Func, ("far", "near", "padded", "out"))
+    far[x, y] = x + 10 * y
+    near[x, y] = far[x, y] + 1
+    padded[x, y] = near[x, y] + 1
+    out[x, y] = padded[x, y] + padded[x, y + 1]
+    out.split(x, x, xi, 2)
+    far.compute_at(out, y)
+    padded.compute_at(out, x).bound_extent(y, extent)
+    (padded if is_direct else near.compute_at(out, x)).store_root()
+    remarks = [each.rule for each in lowered(out, [4, 5]).remarks]
+    assert ("no-sliding" not in remarks) == slides
+    wanted = 2 * np.arange(4) + 20 * np.arange(5)[:, None] + 14
+    assert np.array_equal(result(out, [4, 5]), wanted)

@@ -15,7 +15,19 @@ from ...ir.linear import lowest
 from ...ir.pipeline import OUTERMOST, LoopKind, Prefetch
 from ...ir.program import Message, Remark
 from ...ir.specialize import counter
-from ...ir.stmt import NOTHING, Allocate, For, If, Produce, Stmt, Storage, Store, Write, block
+from ...ir.stmt import (
+    NOTHING,
+    Allocate,
+    For,
+    If,
+    Produce,
+    Stmt,
+    Storage,
+    Store,
+    Variable,
+    Write,
+    block,
+)
 from ..model.arguments import BoundArguments
 from ..model.funcs import Box, LoopSlot, StoredFunc, StoredStage
 from .accesses import ExternalAccesses, has_limits, touched_by, where_it_runs, widened
@@ -211,8 +223,9 @@ class NestBuilder:
         windows = {}
         for func in here:
             depth = storage_depth(func, path)
+            limits = self._conditions, self._unsupplied(func, regions, inside)
             windows[func] = slide(
-                func, regions.required[func], self._frames, depth, self._conditions, self.remarks
+                func, regions.required[func], self._frames, depth, *limits, self.remarks
             )
         plan_leads(windows, regions, self._frames, self.arguments, self.remarks)
         is_sliding = any(window.exact for window in windows.values())
@@ -234,6 +247,15 @@ class NestBuilder:
                 windows[func].box = regions.required[func]
             self._realize(func, windows[func], regions.required[func])
         return self._produce(here, regions, windows)
+
+    def _unsupplied(
+        self, func: StoredFunc, regions: Regions, inside: list[StoredFunc]
+    ) -> set[Variable]:
+        """Only the producers inside this loop supply the points that `bound_extent` adds."""
+        padded = [v for each, v in regions.padded.items() if depends(each, func)]
+        if padded and any(depends(func, each) for each in self.funcs if each not in inside):
+            return set().union(*padded)
+        return set()
 
     def _readers(self, nests: list[StageLoops], position: int) -> list[Footprint]:
         """What the stages that own a loop touch in one iteration of it."""

@@ -176,6 +176,8 @@ class Regions:
         self._members = set(funcs)
         self.required: dict[StoredFunc, Box] = {}
         self.stages: dict[StoredStage, Box] = {}
+        # Where `bound_extent` adds points: the variables that they move with.
+        self.padded: dict[StoredFunc, set[Variable]] = {}
 
     def add_reads(self, stage: StoredStage, ranges: Ranges) -> Footprint:
         footprint = Footprint(stage, ranges)
@@ -280,6 +282,8 @@ class Regions:
                 )
             if self._whole is None:
                 self._arguments.require_or_fix([le(start, low), le(high, end)])
+            if first is None and greatest_difference(end, high) > 0:
+                self.padded.setdefault(func, set()).update(variables_in(low), variables_in(high))
             low, high = start, (maximum(end, high) if first is None else end)
         if modulus is not None and remainder is None:
             high = add(low, sub(mul(div(add(sub(high, low), modulus), modulus), modulus), 1))

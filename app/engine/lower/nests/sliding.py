@@ -7,7 +7,7 @@ unless exactly one pure dimension moves with it, always the same way.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -46,11 +46,13 @@ def slide(
     frames: Sequence[OpenLoop],
     stored: int,
     conditions: Sequence[Expr],
+    padded: Set[Variable],
     remarks: list[Remark],
 ) -> SlidingWindow:
     """`frames[stored:]` are the loops between the Func's storage and its computation.
 
-    It is computed only in the iterations where all the `conditions` hold.
+    It is computed only in the iterations where all the `conditions` hold. Part of the box may get
+    no true values, and `padded` holds the variables that this part moves with.
     """
     window = SlidingWindow(box, len(frames))
     moves = [{var for end in ends(interval) for var in end.free} for interval in box]
@@ -72,6 +74,8 @@ def slide(
             reason = "an inner loop moves it along the same dimension"
         elif any(var in condition.free for condition in conditions):
             reason = "its consumer skips some iterations"
+        elif padded & between:
+            reason = "`bound_extent` adds points that a producer further out does not supply"
         elif slid is None:
             reason = "its region does not always move the same way"
         else:
