@@ -50,9 +50,9 @@ CASES = {
         f.realize([n, n])
     """,
     "low-occupancy": """
-        image = data(2 * n + 2, n + 2)
-        g[x, y] = image[x, y] + image[x + 1, y] + image[x + 2, y]
-        f[x, y] = g[x, y] + g[x, y + 1] + g[x, y + 2]
+        image = data(2 * n + 2, n + 2, np.uint8)  # with floats, an H100 waits for DRAM anyway
+        g[x, y] = hl.f32(image[x, y]) + image[x + 1, y] + image[x + 2, y]
+        f[x, y] = hl.u8((g[x, y] + g[x, y + 1] + g[x, y + 2]) / 9)
         f.tile(x, y, xi, yi, 32, 256).reorder(yi, xi).gpu_blocks(x, y).gpu_threads(xi)
         g.compute_at(f, x).reorder(y, x).gpu_threads(x)
         f.realize([2 * n, n])
@@ -95,9 +95,9 @@ CASES = {
         f.realize([35 * n])
     """,
     "bank-conflicts": """
-        image = data(n, 2 * n)
-        g[x, y] = image[x, y] * 2
-        f[x, y] = g[y, x]
+        image = data(n, 2 * n, np.uint8)  # here too
+        g[x, y] = hl.i32(image[x, y]) * 3
+        f[x, y] = hl.u8(g[y, x] >> 2)
         f.tile(x, y, xi, yi, 32, 32).unroll(yi, 4).gpu_blocks(x, y).gpu_threads(xi, yi)
         g.compute_at(f, x).unroll(y, 4).gpu_threads(x, y)
         f.realize([2 * n, n])

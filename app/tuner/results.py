@@ -117,7 +117,10 @@ class Result:
             notes.append(describe(self.under_halide, basis, is_final=False))
             if self.under_halide.seconds is None:
                 target = counterpart_of(self.target)
-                notes.append(f"`lanescope run --target {target} --schedule FILE` times it there.")
+                notes.append(
+                    f"`lanescope run --target {target} --schedule FILE` times it there. If Halide"
+                    f" refuses it, tune with `--target {target}`."
+                )
         if self.uses_host:
             notes.append("A schedule that leaves a Func to the host is timed as a whole call.")
         if self.starts_simple:

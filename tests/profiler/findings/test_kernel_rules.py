@@ -114,6 +114,15 @@ def test_a_row_does_not_and_counters_have_the_last_word(compiled):
     assert not compiled(TURNED.format("y, x"), "bank-conflicts", bank_conflicts=0.05)
 
 
+def test_conflicts_cost_no_more_than_dram_leaves(compiled):
+    def cost(dram):
+        counted = {"bank_conflicts": 0.9, "units": {"L1": 60, "DRAM": dram}}
+        finding = compiled(TURNED.format("y, x"), "bank-conflicts", **counted)
+        return finding.cost if finding else 0
+
+    assert cost(10) > 0.3 and cost(92) <= 0.08
+
+
 SUMS = """
 image, output, r = data({0}, {1}, type=np.int32), data({1}, type=np.int32), hl.RDom([(0, {0})])
 f[x] = 0

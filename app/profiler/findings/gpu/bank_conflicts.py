@@ -37,7 +37,9 @@ def find(run: GpuRun) -> Iterator[FindingDraft]:
         lost = sum(conflict.cycles for conflict in conflicts)
         if stats.bank_conflicts is not None:
             share = stats.bank_conflicts
-            cost = share * stats.units.get("L1", 100) / 100
+            # A kernel that waits for DRAM hides its conflicts behind that.
+            room = min(1 - stats.units.get("DRAM", 0) / 100, launched.slack if kernel else 1)
+            cost = min(share * stats.units.get("L1", 100) / 100, room)
             evidence = [
                 f"By the device's counters, they take {share:.0%} of local memory's cycles."
             ]
